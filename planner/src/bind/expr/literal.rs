@@ -1,0 +1,102 @@
+//! Constants and parameters.
+
+use covey_storage::values::Numeric;
+use datafusion::logical_expr::lit;
+use datafusion::scalar::ScalarValue;
+use sqlparser::ast;
+
+use super::{Typed, Untyped};
+use crate::bind::{Binder, Parameters};
+use crate::error::{Error, Result, bail};
+use crate::types::interval::{self, Unit};
+use crate::types::{SqlType, parse_value};
+
+/// The wire protocol counts parameters in 16 bits.
+const MAX_PARAMETERS: usize = u16::MAX as usize;
+
+/// A number has the first type that holds it: integer, bigint, or numeric.
+pub(super) fn number(written: &str) -> Result<Typed> {
+    Ok(match written.parse::<i64>() {
+        Ok(whole) => i32::try_from(whole).map_or_else(|_| Typed::new(lit(whole), SqlType::BigInt), Typed::integer),
+        Err(_) => match parse_value(written, SqlType::Numeric(Numeric::BARE)) {
+            Ok(value) => value.into(),
+            // Too long for a numeric of ours, but it may be meant as a float: `1e300::float8`.
+            Err(error) => match parse_value(written, SqlType::Double) {
+                Ok(_) => {
+                    let failing = crate::functions::misc::fail(&error, SqlType::Numeric(Numeric::BARE));
+                    Typed {
+                        expr: failing,
+                        sql_type: SqlType::Numeric(Numeric::BARE),
+                        untyped: Some(Untyped::Literal(written.into())),
+                    }
+                }
+                Err(_) => return Err(error),
+            },
+        },
+    })
+}
+
+impl Binder<'_> {
+    pub(super) fn literal(&mut self, value: &ast::Value) -> Result<Typed> {
+        match value {
+            ast::Value::Number(written, _) => number(written),
+            ast::Value::Boolean(truth) => Ok(Typed::boolean(lit(*truth))),
+            ast::Value::Null => Ok(Typed::unknown(Untyped::Null)),
+            ast::Value::Placeholder(name) => self.parameter(name),
+            ast::Value::SingleQuotedString(text)
+            | ast::Value::EscapedStringLiteral(text)
+            | ast::Value::UnicodeStringLiteral(text)
+            | ast::Value::NationalStringLiteral(text)
+            | ast::Value::DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => {
+                Ok(Typed::unknown(Untyped::Literal(crate::types::text_from_bytes(text.as_bytes())?.to_owned())))
+            }
+            other => Err(Error::unsupported(format_args!("the constant {other}"))),
+        }
+    }
+
+    fn parameter(&mut self, name: &str) -> Result<Typed> {
+        let Some(number) = name.strip_prefix('$').and_then(|digits| digits.parse::<usize>().ok()) else {
+            bail!(SYNTAX_ERROR, "syntax error at or near \"{name}\"");
+        };
+        match (&mut self.parameters, number.checked_sub(1)) {
+            (Parameters::Given(values), Some(position)) if position < values.len() => {
+                Ok(values[position].clone().into())
+            }
+            (Parameters::Described(types), Some(position @ ..MAX_PARAMETERS)) => {
+                types.resize(types.len().max(number), None);
+                Ok(types[position].map_or_else(|| Typed::unknown(Untyped::Parameter(position)), Typed::null))
+            }
+            _ => bail!(UNDEFINED_PARAMETER, "there is no parameter {name}"),
+        }
+    }
+
+    /// `interval '3' month`: the last field is the unit of a bare number, and anything finer is dropped.
+    pub(super) fn interval_literal(&mut self, literal: &ast::Interval) -> Result<Typed> {
+        let Some(Untyped::Literal(written)) = self.expr(&literal.value)?.untyped else {
+            bail!(SYNTAX_ERROR, "syntax error at or near \"{}\"", literal.value);
+        };
+        if literal.leading_precision.or(literal.fractional_seconds_precision).is_some() {
+            return Err(Error::unsupported("an interval's precision"));
+        }
+        let unit = match literal.last_field.as_ref().or(literal.leading_field.as_ref()) {
+            None => Unit::Second,
+            Some(ast::DateTimeField::Year) => Unit::Year,
+            Some(ast::DateTimeField::Month) => Unit::Month,
+            Some(ast::DateTimeField::Day) => Unit::Day,
+            Some(ast::DateTimeField::Hour) => Unit::Hour,
+            Some(ast::DateTimeField::Minute) => Unit::Minute,
+            Some(ast::DateTimeField::Second) if literal.leading_field != Some(ast::DateTimeField::Minute) => {
+                Unit::Second
+            }
+            Some(_) => {
+                return Err(Error::unsupported(format_args!("the fields of {literal}"))
+                    .with_hint("Put the unit inside the quotes."));
+            }
+        };
+        let value = interval::truncate(
+            interval::parse(&written, unit)?,
+            if unit == Unit::Second { Unit::Microsecond } else { unit },
+        );
+        Ok(Typed::new(lit(ScalarValue::IntervalMonthDayNano(Some(value.into()))), SqlType::Interval))
+    }
+}

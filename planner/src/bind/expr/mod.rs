@@ -1,0 +1,182 @@
+//! Binds expressions.
+
+pub(super) mod coerce;
+mod conditional;
+mod label;
+mod literal;
+pub(super) mod numeric;
+mod predicate;
+mod subquery;
+mod typed;
+
+use datafusion::logical_expr::{Expr, Operator};
+pub(super) use label::label;
+use sqlparser::ast::{self, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, TrimWhereField, UnaryOperator};
+pub(super) use typed::{Typed, Untyped};
+
+use super::{Binder, type_name};
+use crate::error::{Error, Result};
+use crate::sql::{identifier, name_parts};
+use crate::types::SqlType;
+
+impl Binder<'_> {
+    pub(super) fn expr(&mut self, expr: &ast::Expr) -> Result<Typed> {
+        self.nested(|binder| binder.expr_unguarded(expr))
+    }
+
+    pub(super) fn exprs<'e>(&mut self, exprs: impl IntoIterator<Item = &'e ast::Expr>) -> Result<Vec<Typed>> {
+        exprs.into_iter().map(|expr| self.expr(expr)).collect()
+    }
+
+    pub(super) fn condition(&mut self, clause: &str, expr: &ast::Expr) -> Result<Expr> {
+        let value = self.expr(expr)?;
+        self.argument_of(clause, value, SqlType::Boolean)
+    }
+
+    #[recursive::recursive]
+    fn expr_unguarded(&mut self, expr: &ast::Expr) -> Result<Typed> {
+        use ast::Expr as Ast;
+
+        match expr {
+            Ast::Nested(inner) => self.expr(inner),
+            Ast::Identifier(name) => match self
+                .session_value(&identifier(name))
+                .filter(|_| name.quote_style.is_none() && is_value_keyword(name))
+            {
+                Some(value) => Ok(value),
+                None => self.column_reference(&[identifier(name)]),
+            },
+            Ast::CompoundIdentifier(path) => self.column_reference(&path.iter().map(identifier).collect::<Vec<_>>()),
+            Ast::Value(value) => self.literal(&value.value),
+            Ast::Interval(interval) => self.interval_literal(interval),
+            Ast::TypedString(typed) => {
+                let target = match &typed.data_type {
+                    ast::DataType::Char(None) | ast::DataType::Character(None) => SqlType::Char(None),
+                    other => type_name::sql_type(other)?,
+                };
+                let value = self.literal(&typed.value.value)?;
+                self.explicit_cast(value, target)
+            }
+            Ast::Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, array: false, format: None } => {
+                let value = self.expr(expr)?;
+                self.explicit_cast(value, type_name::sql_type(data_type)?)
+            }
+            Ast::Collate { expr, collation }
+                if name_parts(collation)
+                    .last()
+                    .is_some_and(|name| ["C", "POSIX", "default", "ucs_basic"].contains(&name.as_str())) =>
+            {
+                self.expr(expr)
+            }
+
+            Ast::UnaryOp { op: UnaryOperator::Not, expr } => Ok(Typed::boolean(!self.condition("NOT", expr)?)),
+            Ast::UnaryOp { op, expr } => match (op, unparenthesized(expr)) {
+                (UnaryOperator::Minus, Ast::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. })) => {
+                    literal::number(&format!("-{digits}"))
+                }
+                _ => self.call_on(&op.to_string(), [&**expr]),
+            },
+            Ast::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => self.connective(expr, op),
+            Ast::BinaryOp { left, op, right } => match predicate::comparison(op) {
+                Some(operator) => self.compare(left, operator, right),
+                None => self.call_on(&op.to_string(), [&**left, right]),
+            },
+            Ast::IsDistinctFrom(left, right) => self.compare(left, Operator::IsDistinctFrom, right),
+            Ast::IsNotDistinctFrom(left, right) => self.compare(left, Operator::IsNotDistinctFrom, right),
+            Ast::IsNull(value) => Ok(Typed::boolean(self.expr(value)?.expr.is_null())),
+            Ast::IsNotNull(value) => Ok(Typed::boolean(self.expr(value)?.expr.is_not_null())),
+            Ast::IsTrue(value) => Ok(Typed::boolean(self.condition("IS TRUE", value)?.is_true())),
+            Ast::IsNotTrue(value) => Ok(Typed::boolean(self.condition("IS NOT TRUE", value)?.is_not_true())),
+            Ast::IsFalse(value) => Ok(Typed::boolean(self.condition("IS FALSE", value)?.is_false())),
+            Ast::IsNotFalse(value) => Ok(Typed::boolean(self.condition("IS NOT FALSE", value)?.is_not_false())),
+            Ast::IsUnknown(value) => Ok(Typed::boolean(self.condition("IS UNKNOWN", value)?.is_null())),
+            Ast::IsNotUnknown(value) => Ok(Typed::boolean(self.condition("IS NOT UNKNOWN", value)?.is_not_null())),
+            Ast::Between { expr, negated, low, high } => self.between(expr, low, high).map(negate_if(*negated)),
+            Ast::InList { expr, list, negated } => self.in_list(expr, list).map(negate_if(*negated)),
+            Ast::Like { negated, any: false, expr, pattern, escape_char } => {
+                self.like("~~", expr, pattern, escape_char).map(negate_if(*negated))
+            }
+            Ast::ILike { negated, any: false, expr, pattern, escape_char } => {
+                self.like("~~*", expr, pattern, escape_char).map(negate_if(*negated))
+            }
+            Ast::Case { operand, conditions, else_result, .. } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref())
+            }
+
+            Ast::Subquery(query) => self.scalar_subquery(query),
+            Ast::Exists { subquery, negated } => self.exists(subquery).map(negate_if(*negated)),
+            Ast::InSubquery { expr, subquery, negated } => {
+                self.any_row(expr, Operator::Eq, subquery).map(negate_if(*negated))
+            }
+            Ast::AnyOp { left, compare_op, right, .. } => self.quantified(left, compare_op, right, false),
+            Ast::AllOp { left, compare_op, right } => self.quantified(left, compare_op, right, true),
+
+            Ast::Function(function) => self.function(function),
+            Ast::Extract { field, expr, .. } => {
+                let field = match field {
+                    DateTimeField::Custom(name) => name.value.clone(),
+                    keyword => keyword.to_string(),
+                };
+                let args = vec![Typed::text(field.to_lowercase()), self.expr(expr)?];
+                self.call("extract", args)
+            }
+            Ast::Ceil { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
+                self.call_on("ceil", [&**expr])
+            }
+            Ast::Floor { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
+                self.call_on("floor", [&**expr])
+            }
+            Ast::Position { expr, r#in } => self.call_on("strpos", [&**r#in, expr]),
+            Ast::Substring { expr, substring_from, substring_for, shorthand, .. } => {
+                let mut args = vec![
+                    self.expr(expr)?,
+                    substring_from.as_ref().map_or(Ok(Typed::integer(1)), |from| self.expr(from))?,
+                ];
+                args.extend(self.exprs(substring_for.as_deref())?);
+                self.call(if *shorthand { "substr" } else { "substring" }, args)
+            }
+            Ast::Trim { expr, trim_where, trim_what, trim_characters } => {
+                let characters = trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
+                self.call_on(trim_function(trim_where), std::iter::once(&**expr).chain(characters))
+            }
+
+            Ast::Tuple(_) => Err(Error::unsupported("a row as a value")),
+            Ast::Array(_) | Ast::CompoundFieldAccess { .. } => Err(Error::unsupported("an array")),
+            Ast::GroupingSets(_) | Ast::Cube(_) | Ast::Rollup(_) => {
+                Err(Error::unsupported("GROUPING SETS, ROLLUP or CUBE"))
+            }
+            Ast::AtTimeZone { .. } => Err(Error::unsupported("AT TIME ZONE")),
+            Ast::SimilarTo { .. } => Err(Error::unsupported("SIMILAR TO")),
+            other => Err(Error::unsupported(format_args!("the expression \"{other:.80}\"", other = other.to_string()))),
+        }
+    }
+
+    fn call_on<'e>(&mut self, name: &str, args: impl IntoIterator<Item = &'e ast::Expr>) -> Result<Typed> {
+        let args = self.exprs(args)?;
+        self.call(name, args)
+    }
+}
+
+fn is_value_keyword(name: &ast::Ident) -> bool {
+    ["current_schema", "current_role", "current_catalog", "current_user", "session_user", "user"]
+        .contains(&identifier(name).as_str())
+}
+
+fn trim_function(side: &Option<TrimWhereField>) -> &'static str {
+    match side {
+        Some(TrimWhereField::Leading) => "ltrim",
+        Some(TrimWhereField::Trailing) => "rtrim",
+        Some(TrimWhereField::Both) | None => "btrim",
+    }
+}
+
+pub(super) fn negate_if(is_negated: bool) -> impl Fn(Typed) -> Typed {
+    move |value| if is_negated { Typed::boolean(!value.expr) } else { value }
+}
+
+pub(super) fn unparenthesized(mut expr: &ast::Expr) -> &ast::Expr {
+    while let ast::Expr::Nested(inner) = expr {
+        expr = inner;
+    }
+    expr
+}

@@ -1,0 +1,112 @@
+use std::sync::Arc;
+
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{Expr, ScalarUDF, cast, lit};
+
+use crate::functions::{Kernel, datetime};
+use crate::plan::expr::{fold, null, text};
+use crate::types::{SqlType, Value};
+
+/// An expression with its SQL type.
+#[derive(Clone, Debug)]
+pub(in crate::bind) struct Typed {
+    pub(in crate::bind) expr: Expr,
+    /// Text, if it is `untyped` and nothing decides otherwise.
+    pub(in crate::bind) sql_type: SqlType,
+    pub(in crate::bind) untyped: Option<Untyped>,
+}
+
+/// What PostgreSQL calls the type `unknown`: it takes the type that its place asks for.
+#[derive(Clone, Debug)]
+pub(in crate::bind) enum Untyped {
+    Null,
+    Literal(String),
+    Parameter(usize),
+}
+
+impl Typed {
+    pub(in crate::bind) fn new(expr: Expr, sql_type: SqlType) -> Self {
+        Self { expr: fold(expr), sql_type, untyped: None }
+    }
+
+    pub(in crate::bind) fn boolean(expr: Expr) -> Self {
+        Self::new(expr, SqlType::Boolean)
+    }
+
+    pub(in crate::bind) fn integer(value: i32) -> Self {
+        Self::new(lit(value), SqlType::Integer)
+    }
+
+    pub(in crate::bind) fn text(value: impl Into<String>) -> Self {
+        Self::new(text(value), SqlType::Text)
+    }
+
+    pub(in crate::bind) fn null(sql_type: SqlType) -> Self {
+        Self::new(null(&sql_type.arrow()), sql_type)
+    }
+
+    pub(in crate::bind) fn unknown(untyped: Untyped) -> Self {
+        let as_text =
+            if let Untyped::Literal(value) = &untyped { Self::text(value) } else { Self::null(SqlType::Text) };
+        Self { untyped: Some(untyped), ..as_text }
+    }
+
+    pub(in crate::bind) fn kernel(
+        kernel: &'static Kernel,
+        args: impl IntoIterator<Item = Self>,
+        result: SqlType,
+    ) -> Self {
+        Self::new(kernel.call(args.into_iter().map(|arg| arg.expr).collect(), result.arrow()), result)
+    }
+
+    /// One of DataFusion's functions, which take 64-bit integers and choose their own result types.
+    pub(in crate::bind) fn fusion(
+        function: Arc<ScalarUDF>,
+        args: impl IntoIterator<Item = Self>,
+        result: SqlType,
+    ) -> Self {
+        let args = args
+            .into_iter()
+            .map(|arg| if arg.sql_type.is_integer() { arg.widen(SqlType::BigInt).expr } else { arg.expr });
+        Self::new(
+            cast(fold(Expr::ScalarFunction(ScalarFunction::new_udf(function, args.collect()))), result.arrow()),
+            result,
+        )
+    }
+
+    /// A cast that cannot fail, and in which Arrow agrees with PostgreSQL.
+    pub(in crate::bind) fn widen(self, target: SqlType) -> Self {
+        if self.sql_type.arrow() == target.arrow() {
+            self.labelled(target)
+        } else {
+            Self::new(cast(self.expr, target.arrow()), target)
+        }
+    }
+
+    /// The same values, as another type that holds them in the same way.
+    pub(in crate::bind) fn labelled(self, sql_type: SqlType) -> Self {
+        Self { expr: self.expr, sql_type, untyped: None }
+    }
+
+    pub(in crate::bind) fn is_literal(&self) -> bool {
+        matches!(self.expr, Expr::Literal(..))
+    }
+
+    pub(in crate::bind) fn type_name(&self) -> &'static str {
+        if self.untyped.is_some() { "unknown" } else { self.sql_type.name() }
+    }
+
+    /// What to compare, sort and group by. For intervals it is not the value: a day equals 24 hours.
+    pub(in crate::bind) fn key(self) -> Expr {
+        match self.sql_type {
+            SqlType::Interval => Self::kernel(&datetime::INTERVAL_SPAN, [self], super::numeric::exact(30, 0)).expr,
+            _ => self.expr,
+        }
+    }
+}
+
+impl From<Value> for Typed {
+    fn from(value: Value) -> Self {
+        Self::new(lit(value.scalar), value.sql_type)
+    }
+}

@@ -1,0 +1,134 @@
+//! Gives SQL its meaning, by PostgreSQL's rules: names, types, casts and error codes.
+//!
+//! The result is a logical plan with no subqueries: each has become a join, or a step that runs first.
+
+mod calls;
+mod expr;
+mod query;
+mod scope;
+mod statement;
+mod table;
+mod type_name;
+
+use std::collections::HashMap;
+
+use covey_storage::catalog::Catalog;
+use datafusion::logical_expr::LogicalPlan;
+use expr::Typed;
+use query::Cte;
+use scope::{Output, Scope};
+pub(crate) use statement::Insertion;
+pub(crate) use table::{NewTable, Relation, resolve_relation};
+
+use crate::error::Result;
+use crate::plan::{Names, Query, Step};
+use crate::session::Settings;
+use crate::types::{SqlType, Value};
+
+/// A column of a statement's result.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ResultColumn {
+    pub name: String,
+    pub sql_type: SqlType,
+}
+
+/// What a statement's meaning depends on, besides its text.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub(crate) catalog: &'a Catalog,
+    pub(crate) settings: &'a Settings,
+    pub(crate) database: &'a str,
+    /// When the transaction began.
+    pub(crate) now_micros: i64,
+}
+
+pub(crate) enum Parameters<'a> {
+    /// The statement is only being described. Types that the client left open are worked out.
+    Described(Vec<Option<SqlType>>),
+    Given(&'a [Value]),
+}
+
+pub(crate) struct Binder<'a> {
+    context: Context<'a>,
+    parameters: Parameters<'a>,
+    names: Names,
+    /// The type of every column that has been named.
+    types: HashMap<String, SqlType>,
+    /// The query being bound is last.
+    scopes: Vec<Scope>,
+    ctes: Vec<Cte>,
+    steps: Vec<Step>,
+    depth: usize,
+    relation_count: usize,
+}
+
+/// A query's plan. It has the query's columns, and may have others.
+#[derive(Clone)]
+struct Bound {
+    plan: LogicalPlan,
+    columns: Vec<Output>,
+}
+
+impl<'a> Binder<'a> {
+    pub(crate) fn new(context: Context<'a>, parameters: Parameters<'a>) -> Self {
+        let (names, types) = (Names::default(), HashMap::new());
+        Self {
+            context,
+            parameters,
+            names,
+            types,
+            scopes: Vec::new(),
+            ctes: Vec::new(),
+            steps: Vec::new(),
+            depth: 0,
+            relation_count: 0,
+        }
+    }
+
+    /// The parameters' types, once a statement has been bound. One that nothing decides is text.
+    pub(crate) fn parameter_types(&self) -> Vec<SqlType> {
+        match &self.parameters {
+            Parameters::Described(types) => types.iter().map(|known| known.unwrap_or(SqlType::Text)).collect(),
+            Parameters::Given(values) => values.iter().map(|value| value.sql_type).collect(),
+        }
+    }
+
+    fn new_column(&mut self, name: &str, sql_type: SqlType) -> Output {
+        let id = self.names.fresh(name);
+        self.types.insert(id.clone(), sql_type);
+        Output { name: name.to_owned(), id, sql_type, untyped: None }
+    }
+
+    fn add_step(&mut self, step: Step) -> usize {
+        self.steps.push(step);
+        self.steps.len() - 1
+    }
+
+    fn finish(&mut self, plan: LogicalPlan) -> Query {
+        Query { steps: std::mem::take(&mut self.steps), plan }
+    }
+
+    /// Counts a level of nesting, so that no plan is deeper than later passes can walk.
+    fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        const MAX_DEPTH: usize = 1000;
+        if self.depth == MAX_DEPTH {
+            return Err(crate::sql::too_deep());
+        }
+        self.depth += 1;
+        let bound = bind(self);
+        self.depth -= 1;
+        bound
+    }
+
+    /// Names each of these values, for a projection.
+    fn name_all(
+        &mut self,
+        values: impl IntoIterator<Item = (String, Typed)>,
+    ) -> (Vec<datafusion::logical_expr::Expr>, Vec<Output>) {
+        let name = |(name, value): (String, Typed)| {
+            let output = Output { untyped: value.untyped, ..self.new_column(&name, value.sql_type) };
+            (value.expr.alias(&output.id), output)
+        };
+        values.into_iter().map(name).unzip()
+    }
+}

@@ -1,0 +1,175 @@
+//! What names mean at a place in a query.
+
+use std::sync::Arc;
+
+use arrow::datatypes::Field;
+use datafusion::common::{Column, DFSchema, DFSchemaRef};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use sqlparser::ast;
+
+use super::Binder;
+use super::expr::{Typed, Untyped};
+use crate::error::{Error, Result, bail};
+use crate::plan::expr::column;
+use crate::types::SqlType;
+
+#[derive(Clone, Debug)]
+pub(super) struct Output {
+    /// What the user calls it.
+    pub(super) name: String,
+    /// What the plan calls it.
+    pub(super) id: String,
+    pub(super) sql_type: SqlType,
+    /// Set while a `UNION` or `INSERT` around it may still decide its type.
+    pub(super) untyped: Option<Untyped>,
+}
+
+impl Output {
+    pub(super) fn typed(&self) -> Typed {
+        Typed { expr: column(&self.id), sql_type: self.sql_type, untyped: self.untyped.clone() }
+    }
+}
+
+/// The names that a `FROM` clause, or a part of one, brings in.
+#[derive(Clone, Default)]
+pub(super) struct Namespace {
+    pub(super) relations: Vec<(String, Vec<Output>)>,
+    /// What `*` and unqualified names see. `USING` merges some of the relations' columns.
+    pub(super) columns: Vec<Output>,
+}
+
+impl Namespace {
+    pub(super) fn beside(mut self, other: Self) -> Result<Self> {
+        if let Some((name, _)) = other.relations.iter().find(|(name, _)| self.relation(name).is_some()) {
+            bail!(DUPLICATE_ALIAS, "table name \"{name}\" specified more than once");
+        }
+        self.relations.extend(other.relations);
+        self.columns.extend(other.columns);
+        Ok(self)
+    }
+
+    pub(super) fn relation(&self, name: &str) -> Option<&[Output]> {
+        self.relations.iter().find(|(own, _)| own == name).map(|(_, columns)| &columns[..])
+    }
+}
+
+/// A subquery that needs the outer row. A column stands for it until it is joined in.
+#[derive(Clone)]
+pub(super) struct Subquery {
+    pub(super) id: String,
+    pub(super) plan: LogicalPlan,
+    /// `None` for `EXISTS`.
+    pub(super) value: Option<Output>,
+}
+
+/// One query's names, and the calls that its expressions make which need a plan node of their own.
+pub(super) struct Scope {
+    pub(super) namespace: Namespace,
+    pub(super) schema: DFSchemaRef,
+    /// The part of the query being bound, if aggregates and the like are not allowed in it.
+    pub(super) no_aggregates_in: Option<&'static str>,
+    pub(super) no_windows_in: Option<&'static str>,
+    pub(super) aggregates: Vec<(Expr, String)>,
+    pub(super) windows: Vec<(Expr, String)>,
+    pub(super) named_windows: Vec<(String, ast::WindowSpec)>,
+    pub(super) series: Option<(Vec<Expr>, Output)>,
+    pub(super) subqueries: Vec<Subquery>,
+}
+
+impl Scope {
+    pub(super) fn new(namespace: Namespace, schema: DFSchemaRef) -> Self {
+        Self {
+            namespace,
+            schema,
+            no_aggregates_in: None,
+            no_windows_in: None,
+            aggregates: Vec::new(),
+            windows: Vec::new(),
+            named_windows: Vec::new(),
+            series: None,
+            subqueries: Vec::new(),
+        }
+    }
+
+    /// For expressions that have no rows of their own.
+    pub(super) fn bare(namespace: Namespace, clause: &'static str) -> Self {
+        Self {
+            no_aggregates_in: Some(clause),
+            no_windows_in: Some(clause),
+            ..Self::new(namespace, Arc::new(DFSchema::empty()))
+        }
+    }
+}
+
+pub(super) fn find_column<'a>(columns: &'a [Output], name: &str) -> Result<Option<&'a Output>> {
+    let mut found = columns.iter().filter(|column| column.name == name);
+    match (found.next(), found.next()) {
+        (Some(_), Some(_)) => bail!(AMBIGUOUS_COLUMN, "column reference \"{name}\" is ambiguous"),
+        (first, _) => Ok(first),
+    }
+}
+
+pub(super) fn outer_reference(id: &str, sql_type: SqlType) -> Expr {
+    Expr::OuterReferenceColumn(Arc::new(Field::new(id, sql_type.arrow(), true)), Column::new_unqualified(id))
+}
+
+impl Binder<'_> {
+    pub(super) fn scope(&mut self) -> &mut Scope {
+        self.scopes.last_mut().expect("expressions are bound within a scope")
+    }
+
+    pub(super) fn within<T>(&mut self, scope: Scope, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.scopes.push(scope);
+        let bound = bind(self);
+        self.scopes.pop();
+        bound
+    }
+
+    /// Binds a part of the query in which no aggregate or window function may stand.
+    pub(super) fn in_clause<T>(
+        &mut self,
+        clause: &'static str,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let before = self.scope().no_aggregates_in.replace(clause);
+        let bound = self.without_windows(clause, bind);
+        self.scope().no_aggregates_in = before;
+        bound
+    }
+
+    pub(super) fn without_windows<T>(
+        &mut self,
+        clause: &'static str,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let before = self.scope().no_windows_in.replace(clause);
+        let bound = bind(self);
+        self.scope().no_windows_in = before;
+        bound
+    }
+
+    /// `path` is a column's name, after those of its table and maybe its schema.
+    pub(super) fn column_reference(&self, path: &[String]) -> Result<Typed> {
+        let (name, qualifiers) = path.split_last().ok_or_else(|| Error::bug("an empty name"))?;
+        for (level, scope) in self.scopes.iter().rev().enumerate() {
+            let found = match qualifiers.last().map(|table| scope.namespace.relation(table)) {
+                None => find_column(&scope.namespace.columns, name)?,
+                Some(None) => None,
+                Some(Some(columns)) => match find_column(columns, name)? {
+                    None => bail!(UNDEFINED_COLUMN, "column {} does not exist", path.join(".")),
+                    found => found,
+                },
+            };
+            if let Some(Output { id, sql_type, .. }) = found {
+                return Ok(Typed::new(if level == 0 { column(id) } else { outer_reference(id, *sql_type) }, *sql_type));
+            }
+        }
+        match qualifiers.last() {
+            Some(table) => bail!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{table}\""),
+            None if self.scopes.iter().any(|scope| scope.namespace.relation(name).is_some()) => {
+                Err(Error::unsupported("a whole row as a value"))
+            }
+            None => bail!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Cuts a record into fields, and undoes their quotes or escapes.
+
+use std::borrow::Cow;
+
+use super::format::{Format, Quoting};
+
+pub(super) struct Field<'a> {
+    /// As it was written. Only a field that was written as the null marker is NULL.
+    pub(super) raw: &'a [u8],
+    pub(super) value: Cow<'a, [u8]>,
+}
+
+pub(super) fn fields<'a>(record: &'a [u8], format: &Format) -> impl Iterator<Item = Field<'a>> {
+    let (delimiter, csv) = (format.delimiter, format.csv);
+    let opener = csv.map_or(b'\\', |csv| csv.quote);
+    let mut rest = Some(record);
+    std::iter::from_fn(move || {
+        let bytes = rest?;
+        let (mut at, mut unescaped) = (0, None::<Vec<u8>>);
+        loop {
+            let plain =
+                bytes[at..].iter().position(|&byte| byte == delimiter || byte == opener).unwrap_or(bytes.len() - at);
+            if let Some(unescaped) = &mut unescaped {
+                unescaped.extend_from_slice(&bytes[at..at + plain]);
+            }
+            at += plain;
+            if bytes.get(at) != Some(&opener) {
+                rest = bytes.get(at + 1..);
+                return Some(Field {
+                    raw: &bytes[..at],
+                    value: unescaped.map_or(Cow::Borrowed(&bytes[..at]), Cow::Owned),
+                });
+            }
+            let out = unescaped.get_or_insert_with(|| bytes[..at].to_vec());
+            at += match csv {
+                Some(csv) => unquote(&bytes[at..], csv, out),
+                None => unescape(&bytes[at..], out),
+            };
+        }
+    })
+}
+
+/// Each of these two appends what its sequence stands for, and returns the sequence's length.
+fn unquote(bytes: &[u8], csv: Quoting, out: &mut Vec<u8>) -> usize {
+    let length = csv.quoted_length(bytes).unwrap_or(bytes.len());
+    let mut inner = bytes[..length - 1].iter().skip(1).copied().peekable();
+    while let Some(byte) = inner.next() {
+        out.push(
+            inner.next_if(|&next| byte == csv.escape && (next == csv.quote || next == csv.escape)).unwrap_or(byte),
+        );
+    }
+    length
+}
+
+fn unescape(bytes: &[u8], out: &mut Vec<u8>) -> usize {
+    let number = |from: usize, radix: u32, most_digits: usize| {
+        let digits = bytes[from..].iter().take(most_digits).map_while(|&digit| char::from(digit).to_digit(radix));
+        digits.fold((0_u8, from), |(value, length), digit| ((u32::from(value) * radix + digit) as u8, length + 1))
+    };
+    let (byte, length) = match bytes[1..] {
+        [] => return 1,
+        [b'0'..=b'7', ..] => number(1, 8, 3),
+        [b'x', digit, ..] if digit.is_ascii_hexdigit() => number(2, 16, 2),
+        [letter, ..] => {
+            (super::encode::ESCAPES.iter().find(|&&(_, own)| own == letter).map_or(letter, |&(control, _)| control), 2)
+        }
+    };
+    out.push(byte);
+    length
+}

@@ -1,0 +1,11 @@
+//! `COPY`'s text and CSV formats.
+
+mod decode;
+mod encode;
+mod fields;
+mod format;
+mod records;
+
+pub(crate) use decode::decode;
+pub use encode::Encoder;
+pub(crate) use format::Format;

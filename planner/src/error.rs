@@ -1,0 +1,266 @@
+//! Errors as clients see them: each has PostgreSQL's SQLSTATE.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Deref;
+
+use arrow::error::ArrowError;
+use covey_storage::Error as StorageError;
+use datafusion::error::DataFusionError;
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SqlState(Cow<'static, str>);
+
+macro_rules! states {
+    ($($name:ident = $code:literal,)*) => {
+        impl SqlState {
+            $(pub const $name: Self = Self(Cow::Borrowed($code));)*
+        }
+    };
+}
+
+states! {
+    SUCCESSFUL_COMPLETION = "00000",
+    CONNECTION_FAILURE = "08006",
+    PROTOCOL_VIOLATION = "08P01",
+    FEATURE_NOT_SUPPORTED = "0A000",
+    CARDINALITY_VIOLATION = "21000",
+    STRING_DATA_RIGHT_TRUNCATION = "22001",
+    NUMERIC_VALUE_OUT_OF_RANGE = "22003",
+    INVALID_DATETIME_FORMAT = "22007",
+    DATETIME_FIELD_OVERFLOW = "22008",
+    SUBSTRING_ERROR = "22011",
+    DIVISION_BY_ZERO = "22012",
+    INVALID_WINDOW_OFFSET = "22013",
+    INVALID_ARGUMENT_FOR_LOGARITHM = "2201E",
+    INVALID_ARGUMENT_FOR_POWER = "2201F",
+    INVALID_REGULAR_EXPRESSION = "2201B",
+    INVALID_ROW_COUNT_IN_LIMIT = "2201W",
+    INVALID_ROW_COUNT_IN_OFFSET = "2201X",
+    CHARACTER_NOT_IN_REPERTOIRE = "22021",
+    INVALID_PARAMETER_VALUE = "22023",
+    INVALID_ESCAPE_SEQUENCE = "22025",
+    INVALID_TEXT_REPRESENTATION = "22P02",
+    INVALID_BINARY_REPRESENTATION = "22P03",
+    BAD_COPY_FILE_FORMAT = "22P04",
+    NOT_NULL_VIOLATION = "23502",
+    ACTIVE_SQL_TRANSACTION = "25001",
+    READ_ONLY_SQL_TRANSACTION = "25006",
+    NO_ACTIVE_SQL_TRANSACTION = "25P01",
+    IN_FAILED_SQL_TRANSACTION = "25P02",
+    INVALID_SQL_STATEMENT_NAME = "26000",
+    INVALID_AUTHORIZATION_SPECIFICATION = "28000",
+    INVALID_CURSOR_NAME = "34000",
+    INVALID_CATALOG_NAME = "3D000",
+    INVALID_SCHEMA_NAME = "3F000",
+    SERIALIZATION_FAILURE = "40001",
+    STATEMENT_COMPLETION_UNKNOWN = "40003",
+    INSUFFICIENT_PRIVILEGE = "42501",
+    SYNTAX_ERROR = "42601",
+    DUPLICATE_COLUMN = "42701",
+    AMBIGUOUS_COLUMN = "42702",
+    UNDEFINED_COLUMN = "42703",
+    UNDEFINED_OBJECT = "42704",
+    DUPLICATE_ALIAS = "42712",
+    AMBIGUOUS_FUNCTION = "42725",
+    GROUPING_ERROR = "42803",
+    DATATYPE_MISMATCH = "42804",
+    WRONG_OBJECT_TYPE = "42809",
+    CANNOT_COERCE = "42846",
+    UNDEFINED_FUNCTION = "42883",
+    UNDEFINED_TABLE = "42P01",
+    UNDEFINED_PARAMETER = "42P02",
+    DUPLICATE_CURSOR = "42P03",
+    DUPLICATE_PREPARED_STATEMENT = "42P05",
+    DUPLICATE_TABLE = "42P07",
+    INVALID_COLUMN_REFERENCE = "42P10",
+    WINDOWING_ERROR = "42P20",
+    DISK_FULL = "53100",
+    OUT_OF_MEMORY = "53200",
+    PROGRAM_LIMIT_EXCEEDED = "54000",
+    STATEMENT_TOO_COMPLEX = "54001",
+    TOO_MANY_COLUMNS = "54011",
+    OBJECT_NOT_IN_PREREQUISITE_STATE = "55000",
+    CANT_CHANGE_RUNTIME_PARAM = "55P02",
+    QUERY_CANCELED = "57014",
+    ADMIN_SHUTDOWN = "57P01",
+    IO_ERROR = "58030",
+    INTERNAL_ERROR = "XX000",
+    DATA_CORRUPTED = "XX001",
+}
+
+impl SqlState {
+    pub fn code(&self) -> &str {
+        &self.0
+    }
+
+    pub fn error(self, message: impl Into<String>) -> Error {
+        Error(Box::new(Report { state: self, message: message.into(), detail: None, hint: None, context: None }))
+    }
+}
+
+/// Messages are lowercase facts. Advice goes in the hint.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub state: SqlState,
+    pub message: String,
+    pub detail: Option<String>,
+    pub hint: Option<String>,
+    pub context: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Error(Box<Report>);
+
+/// Returns an error: `bail!(SYNTAX_ERROR, "format {arguments}")`.
+macro_rules! bail {
+    ($state:ident, $($message:tt)*) => {
+        return Err($crate::error::SqlState::$state.error(format!($($message)*)).into())
+    };
+}
+pub(crate) use bail;
+
+/// DataFusion carries our errors between nodes as text only, so they travel as JSON after this.
+const SHIPPED: &str = "covey-error:";
+
+impl Error {
+    pub fn unsupported(feature: impl fmt::Display) -> Self {
+        SqlState::FEATURE_NOT_SUPPORTED.error(format!("{feature} is not supported"))
+    }
+
+    pub(crate) fn bug(what: impl fmt::Display) -> Self {
+        SqlState::INTERNAL_ERROR.error(format!("internal error: {what}"))
+    }
+
+    pub fn from_panic(payload: Box<dyn std::any::Any + Send>) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Self::bug(text.unwrap_or("a task panicked"))
+    }
+
+    pub(crate) fn node_lost(cause: impl fmt::Display) -> Self {
+        (SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE.error("a node stopped answering while it ran this statement"))
+            .with_detail(cause.to_string())
+            .with_hint("Run the statement again.")
+    }
+
+    pub fn with_detail(mut self, detail: impl Into<String>) -> Self {
+        self.0.detail = Some(detail.into());
+        self
+    }
+
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    pub(crate) fn with_context(mut self, context: String) -> Self {
+        self.0.context = Some(context);
+        self
+    }
+
+    fn ship(&self) -> String {
+        format!("{SHIPPED}{}", serde_json::json!(self))
+    }
+
+    fn unship(text: &str) -> Option<Self> {
+        serde_json::Deserializer::from_str(text.split_once(SHIPPED)?.1).into_iter().next()?.ok()
+    }
+}
+
+impl Deref for Error {
+    type Target = Report;
+
+    fn deref(&self) -> &Report {
+        &self.0
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<StorageError> for Error {
+    fn from(error: StorageError) -> Self {
+        let state = match &error {
+            StorageError::Store(_) | StorageError::Io { .. } if is_disk_full(&error) => SqlState::DISK_FULL,
+            StorageError::Store(_) | StorageError::Io { .. } | StorageError::NoConditionalPut => SqlState::IO_ERROR,
+            StorageError::NewerFormat { .. } => SqlState::FEATURE_NOT_SUPPORTED,
+            StorageError::Damaged { .. } => SqlState::DATA_CORRUPTED,
+            // Clients retry a serialization failure, which here could load the rows twice.
+            StorageError::CommitInDoubt { .. } => SqlState::STATEMENT_COMPLETION_UNKNOWN,
+            StorageError::TableExists(_) => SqlState::DUPLICATE_TABLE,
+            StorageError::TableDropped => SqlState::UNDEFINED_TABLE,
+            StorageError::MembersChanged => SqlState::SERIALIZATION_FAILURE,
+            StorageError::Fenced => SqlState::ADMIN_SHUTDOWN,
+            StorageError::Codec(_) => SqlState::INTERNAL_ERROR,
+        };
+        state.error(error.to_string())
+    }
+}
+
+fn is_disk_full(error: &(dyn std::error::Error + 'static)) -> bool {
+    std::iter::successors(Some(error), |error| error.source()).any(|cause| {
+        cause.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == std::io::ErrorKind::StorageFull)
+    })
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        let root = error.find_root();
+        if let Some(ours) = Self::unship(&root.message()) {
+            return ours;
+        }
+        match root {
+            DataFusionError::ResourcesExhausted(detail) => {
+                SqlState::OUT_OF_MEMORY.error("out of memory").with_detail(detail)
+            }
+            DataFusionError::NotImplemented(detail) => Self::unsupported("this query").with_detail(detail),
+            // All of our own external errors were unshipped above, so these are the network's.
+            DataFusionError::External(_) | DataFusionError::IoError(_) => Self::node_lost(root.message()),
+            _ => Self::bug(root.message()),
+        }
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::Execution(error.ship())
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        Self::bug(error)
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::bug(error)
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        error.try_into_panic().map_or_else(Self::bug, Self::from_panic)
+    }
+}
+
+impl From<Error> for tonic::Status {
+    fn from(error: Error) -> Self {
+        Self::aborted(error.ship())
+    }
+}
+
+impl From<tonic::Status> for Error {
+    fn from(status: tonic::Status) -> Self {
+        Self::unship(status.message()).unwrap_or_else(|| Self::node_lost(status.message()))
+    }
+}

@@ -1,0 +1,101 @@
+//! Our own operators, and how a node runs its share of a plan.
+
+mod codec;
+pub(crate) mod key_filter;
+pub(crate) mod scan;
+pub(crate) mod series;
+pub(crate) mod stage;
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+pub(crate) use codec::Codec;
+use covey_storage::container::Containers;
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr::{EquivalenceProperties, Partitioning};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
+
+use crate::error::{Error, Result};
+
+pub(crate) type Plan = Arc<dyn ExecutionPlan>;
+
+/// The most rows that an operator of ours puts in a batch.
+pub(crate) const BATCH_ROWS: usize = 8192;
+
+/// What operators need of the node that they run on.
+pub(crate) struct Host {
+    pub(crate) containers: Arc<Containers>,
+    pub(crate) key_filters: key_filter::Slots,
+}
+
+impl Host {
+    fn of(context: &TaskContext) -> Result<Arc<Self>> {
+        context.session_config().get_extension().ok_or_else(|| Error::bug("a task has no host"))
+    }
+}
+
+/// Properties that promise nothing of how rows are ordered or split.
+fn plain_properties(schema: SchemaRef, partition_count: usize) -> Arc<PlanProperties> {
+    let partitioning = Partitioning::UnknownPartitioning(partition_count);
+    Arc::new(PlanProperties::new(
+        EquivalenceProperties::new(schema),
+        partitioning,
+        EmissionType::Incremental,
+        Boundedness::Bounded,
+    ))
+}
+
+/// The parts of `ExecutionPlan` that are the same for all our operators. Each has the fields
+/// `inputs`, `properties` and `metrics`, and a method `over` that puts it over new inputs.
+macro_rules! operator_basics {
+    ($name:literal) => {
+        fn name(&self) -> &str {
+            $name
+        }
+
+        fn properties(&self) -> &Arc<datafusion::physical_plan::PlanProperties> {
+            &self.properties
+        }
+
+        fn children(&self) -> Vec<&$crate::exec::Plan> {
+            self.inputs.iter().collect()
+        }
+
+        fn apply_expressions(
+            &self,
+            _: &mut dyn FnMut(
+                &Arc<dyn datafusion::physical_expr::PhysicalExpr>,
+            ) -> datafusion::error::Result<datafusion::common::tree_node::TreeNodeRecursion>,
+        ) -> datafusion::error::Result<datafusion::common::tree_node::TreeNodeRecursion> {
+            Ok(datafusion::common::tree_node::TreeNodeRecursion::Continue)
+        }
+
+        fn with_new_children(
+            self: Arc<Self>,
+            inputs: Vec<$crate::exec::Plan>,
+        ) -> datafusion::error::Result<$crate::exec::Plan> {
+            Ok(self.over(inputs))
+        }
+
+        fn metrics(&self) -> Option<datafusion::physical_plan::metrics::MetricsSet> {
+            Some(self.metrics.clone_inner())
+        }
+    };
+}
+use operator_basics;
+
+macro_rules! display_as_name {
+    ($operator:ty) => {
+        impl datafusion::physical_plan::DisplayAs for $operator {
+            fn fmt_as(
+                &self,
+                _: datafusion::physical_plan::DisplayFormatType,
+                f: &mut std::fmt::Formatter,
+            ) -> std::fmt::Result {
+                f.write_str(self.name())
+            }
+        }
+    };
+}
+use display_as_name;

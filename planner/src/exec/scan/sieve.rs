@@ -1,0 +1,216 @@
+//! Reads one chunk: tests its rows a column at a time, and decodes the other columns only for those that pass.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::SchemaRef;
+use covey_storage::container::{Block, ContainerReader, Dictionary, Selection};
+use datafusion::physical_expr::PhysicalExpr;
+
+use super::{Scan, Test};
+use crate::error::Result;
+use crate::exec::key_filter::KeyFilter;
+
+/// A key filter is dropped if it passes more than this share, once it has seen enough rows.
+const USELESS_SHARE: f64 = 0.7;
+const TRIAL_ROWS: f64 = 60_000.0;
+
+enum Check {
+    Predicate(Arc<dyn PhysicalExpr>, SchemaRef),
+    Keys(Arc<KeyFilter>),
+}
+
+struct Screen {
+    test: Test,
+    check: Check,
+    rows_seen: f64,
+    rows_passed: f64,
+    seconds: f64,
+}
+
+impl Screen {
+    fn new(test: Test, check: Check) -> Self {
+        Self { test, check, rows_seen: 0.0, rows_passed: 0.0, seconds: 0.0 }
+    }
+
+    /// The time spent for each row dropped. Those that may fail stay last, in their order.
+    fn rank(&self) -> f64 {
+        if self.test.may_fail { f64::INFINITY } else { self.seconds / (self.rows_seen - self.rows_passed + 1.0) }
+    }
+
+    fn is_useless(&self) -> bool {
+        matches!(self.check, Check::Keys(_))
+            && self.rows_seen > TRIAL_ROWS
+            && self.rows_passed > self.rows_seen * USELESS_SHARE
+    }
+
+    fn evaluate(&self, columns: Vec<ArrayRef>, row_count: usize) -> Result<BooleanBuffer> {
+        match &self.check {
+            Check::Keys(filter) => filter.test(&columns[0]),
+            Check::Predicate(predicate, schema) => {
+                let verdicts = predicate.evaluate(&batch(schema, columns, row_count)?)?.into_array(row_count)?;
+                let verdicts = verdicts.as_boolean();
+                Ok(verdicts
+                    .nulls()
+                    .map_or_else(|| verdicts.values().clone(), |nulls| nulls.inner() & verdicts.values()))
+            }
+        }
+    }
+
+    /// Tests each distinct value once. `None` if that fails, which a value of a dropped row may cause.
+    fn evaluate_dictionary(&self, Dictionary { values, codes }: Dictionary) -> Option<BooleanBuffer> {
+        let verdicts: Vec<u64> =
+            self.evaluate(vec![values.clone()], values.len()).ok()?.iter().map(u64::from).collect();
+        let pack = |codes: &[u16]| {
+            codes.iter().rev().fold(0, |word, &code| word << 1 | verdicts.get(usize::from(code)).unwrap_or(&0))
+        };
+        (codes.null_count() == 0).then(|| {
+            BooleanBuffer::new(codes.values().chunks(64).map(pack).collect::<Vec<u64>>().into(), 0, codes.len())
+        })
+    }
+}
+
+fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, row_count: usize) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        columns,
+        &RecordBatchOptions::new().with_row_count(Some(row_count)),
+    )?)
+}
+
+pub(super) struct Sieve {
+    scan: Arc<Scan>,
+    schema: SchemaRef,
+    screens: Vec<Screen>,
+}
+
+impl Sieve {
+    pub(super) fn new(scan: Arc<Scan>, predicates: &[Arc<dyn PhysicalExpr>]) -> Self {
+        let screen = |(test, predicate): (&Test, &Arc<dyn PhysicalExpr>)| {
+            Screen::new(
+                test.clone(),
+                Check::Predicate(predicate.clone(), Arc::new(scan.schema_of(test.columns.iter().copied()))),
+            )
+        };
+        let screens = scan.tests.iter().zip(predicates).map(screen).collect();
+        Self { schema: Arc::new(scan.schema_of(0..scan.output_count)), scan, screens }
+    }
+
+    pub(super) fn add_key_filter(&mut self, column: usize, filter: Arc<KeyFilter>) {
+        self.screens.insert(
+            0,
+            Screen::new(Test { columns: vec![column], may_fail: false, is_volatile: false }, Check::Keys(filter)),
+        );
+    }
+
+    pub(super) async fn read(&mut self, container: &ContainerReader, chunk: usize) -> Result<RecordBatch> {
+        let row_count = container.chunks()[chunk].row_count;
+        let mut reading = Reading {
+            scan: &self.scan,
+            container,
+            chunk,
+            row_count,
+            whole: vec![None; self.scan.columns.len()],
+            selection: None,
+        };
+        for screen in &mut self.screens {
+            let (started, before) = (Instant::now(), reading.count());
+            if before > 0 {
+                reading.apply(screen).await?;
+                screen.seconds += started.elapsed().as_secs_f64();
+                screen.rows_seen += before as f64;
+                screen.rows_passed += reading.count() as f64;
+            }
+        }
+        self.screens.retain(|screen| !screen.is_useless());
+        self.screens.sort_by(|a, b| a.rank().total_cmp(&b.rank()));
+        if reading.count() == 0 {
+            return Ok(RecordBatch::new_empty(self.schema.clone()));
+        }
+        let mut columns = Vec::new();
+        for column in 0..self.scan.output_count {
+            columns.push(reading.selected(column).await?);
+        }
+        batch(&self.schema, columns, reading.count())
+    }
+}
+
+struct Reading<'a> {
+    scan: &'a Scan,
+    container: &'a ContainerReader,
+    chunk: usize,
+    row_count: usize,
+    /// The columns that have been decoded for all rows.
+    whole: Vec<Option<ArrayRef>>,
+    /// `None` while every row is in.
+    selection: Option<Selection>,
+}
+
+impl Reading<'_> {
+    fn count(&self) -> usize {
+        self.selection.as_ref().map_or(self.row_count, Selection::count)
+    }
+
+    async fn block(&self, column: usize) -> Result<Block> {
+        Ok(self.container.block(self.chunk, self.scan.columns[column].id).await?)
+    }
+
+    async fn whole(&mut self, column: usize) -> Result<ArrayRef> {
+        let array = match &self.whole[column] {
+            Some(array) => array.clone(),
+            None => self.block(column).await?.decode(&self.scan.columns[column].sql_type.arrow(), None)?,
+        };
+        Ok(self.whole[column].insert(array).clone())
+    }
+
+    async fn selected(&self, column: usize) -> Result<ArrayRef> {
+        Ok(match (&self.whole[column], &self.selection) {
+            (Some(array), None) => array.clone(),
+            (Some(array), Some(selection)) => selection.pick(array)?,
+            (None, selection) => {
+                self.block(column).await?.decode(&self.scan.columns[column].sql_type.arrow(), selection.as_ref())?
+            }
+        })
+    }
+
+    async fn apply(&mut self, screen: &Screen) -> Result<()> {
+        let places = &screen.test.columns;
+        let is_text = places.iter().any(|&place| self.scan.columns[place].sql_type.is_text());
+        if let [only] = places[..]
+            && is_text
+            && !screen.test.is_volatile
+            && let Some(dictionary) = self.block(only).await?.dictionary(&self.scan.columns[only].sql_type.arrow())?
+            && let Some(passed) = screen.evaluate_dictionary(dictionary)
+        {
+            self.keep(passed);
+            return Ok(());
+        }
+
+        let mut columns = Vec::new();
+        if self.selection.as_ref().is_none_or(|selection| selection.is_dense() && !is_text && !screen.test.may_fail) {
+            for &place in places {
+                columns.push(self.whole(place).await?);
+            }
+            self.keep(screen.evaluate(columns, self.row_count)?);
+        } else {
+            for &place in places {
+                columns.push(self.selected(place).await?);
+            }
+            let passed = screen.evaluate(columns, self.count())?;
+            let mut rows = BooleanBufferBuilder::new(self.row_count);
+            rows.append_n(self.row_count, false);
+            let selected = self.selection.iter().flat_map(|selection| selection.rows().set_indices());
+            selected.zip(&passed).filter(|&(_, has_passed)| has_passed).for_each(|(row, _)| rows.set_bit(row, true));
+            self.selection = Some(Selection::new(rows.finish()));
+        }
+        Ok(())
+    }
+
+    /// `passed` has a verdict for every row of the chunk.
+    fn keep(&mut self, passed: BooleanBuffer) {
+        let rows = self.selection.as_ref().map_or(passed.clone(), |selection| selection.rows() & &passed);
+        self.selection = Some(Selection::new(rows)).filter(|selection| selection.count() < self.row_count);
+    }
+}

@@ -1,0 +1,151 @@
+//! The kernels that DataFusion lacks, or has with another meaning than PostgreSQL's.
+//!
+//! Functions travel between nodes by name alone. So a kernel holds no state: it finds its result type
+//! in the call, and takes any other setting as a constant argument.
+
+pub(crate) mod arithmetic;
+mod call;
+pub(crate) mod cast;
+pub(crate) mod datetime;
+pub(crate) mod math;
+pub(crate) mod misc;
+pub(crate) mod numeric;
+pub(crate) mod sum;
+pub(crate) mod text;
+
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{ArrayRef, new_empty_array};
+use arrow::datatypes::{DataType, Field, FieldRef};
+use call::Call;
+use datafusion::error::Result as FusionResult;
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use datafusion::scalar::ScalarValue;
+
+use crate::error::Result;
+
+#[derive(Debug)]
+pub(crate) struct Kernel {
+    pub(crate) name: &'static str,
+    run: fn(&Call) -> Result<ArrayRef>,
+    nulls: Nulls,
+    is_volatile: bool,
+}
+
+/// When a kernel's result is NULL.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Nulls {
+    WhenAnArgumentIs,
+    AlsoForSomeValues,
+    Never,
+}
+
+impl Kernel {
+    const fn new(name: &'static str, run: fn(&Call) -> Result<ArrayRef>) -> Self {
+        Self { name, run, nulls: Nulls::WhenAnArgumentIs, is_volatile: false }
+    }
+
+    const fn with_nulls(self, nulls: Nulls) -> Self {
+        Self { nulls, ..self }
+    }
+
+    pub(crate) fn call(&'static self, args: Vec<Expr>, result: DataType) -> Expr {
+        Expr::ScalarFunction(ScalarFunction::new_udf(self.udf(result), args))
+    }
+
+    fn udf(&'static self, result: DataType) -> Arc<ScalarUDF> {
+        Arc::new(ScalarUDF::new_from_impl(Typed { kernel: self, result }))
+    }
+}
+
+/// What a node must know to run another's plan. Each call in the plan brings its result type.
+pub(crate) fn kernels() -> impl Iterator<Item = Arc<ScalarUDF>> {
+    [arithmetic::ALL, cast::ALL, datetime::ALL, math::ALL, misc::ALL, numeric::ALL, text::ALL]
+        .into_iter()
+        .flatten()
+        .map(|kernel| kernel.udf(DataType::Null))
+}
+
+/// Declares a module's kernels, and `ALL`, which lists them.
+macro_rules! declare {
+    ($($(#[$doc:meta])* $name:ident = $kernel:expr;)*) => {
+        $($(#[$doc])* pub(crate) static $name: super::Kernel = $kernel;)*
+        pub(super) static ALL: &[&super::Kernel] = &[$(&$name),*];
+    };
+}
+use declare;
+
+/// A kernel with the result type that the binder chose.
+#[derive(Debug)]
+struct Typed {
+    kernel: &'static Kernel,
+    result: DataType,
+}
+
+impl PartialEq for Typed {
+    fn eq(&self, other: &Self) -> bool {
+        self.kernel.name == other.kernel.name && self.result == other.result
+    }
+}
+
+impl Eq for Typed {}
+
+impl Hash for Typed {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.kernel.name.hash(state);
+    }
+}
+
+impl ScalarUDFImpl for Typed {
+    fn name(&self) -> &str {
+        self.kernel.name
+    }
+
+    fn signature(&self) -> &Signature {
+        static IMMUTABLE: LazyLock<Signature> = LazyLock::new(|| Signature::user_defined(Volatility::Immutable));
+        static VOLATILE: LazyLock<Signature> = LazyLock::new(|| Signature::user_defined(Volatility::Volatile));
+        if self.kernel.is_volatile { &VOLATILE } else { &IMMUTABLE }
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> FusionResult<Vec<DataType>> {
+        Ok(types.to_vec())
+    }
+
+    fn return_type(&self, _: &[DataType]) -> FusionResult<DataType> {
+        Ok(self.result.clone())
+    }
+
+    fn return_field_from_args(&self, args: ReturnFieldArgs) -> FusionResult<FieldRef> {
+        let is_nullable = match self.kernel.nulls {
+            Nulls::WhenAnArgumentIs => args.arg_fields.iter().any(|field| field.is_nullable()),
+            Nulls::AlsoForSomeValues => true,
+            Nulls::Never => false,
+        };
+        Ok(Arc::new(Field::new(self.kernel.name, self.result.clone(), is_nullable)))
+    }
+
+    fn is_strict(&self) -> bool {
+        self.kernel.nulls != Nulls::Never
+    }
+
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> FusionResult<ColumnarValue> {
+        let result = args.return_field.data_type();
+        // With no rows there is nothing to fail on, even if the arguments are constants.
+        if args.number_rows == 0 {
+            return Ok(ColumnarValue::Array(new_empty_array(result)));
+        }
+        let is_constant =
+            !self.kernel.is_volatile && args.args.iter().all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
+        let array =
+            (self.kernel.run)(&Call::new(args.args, if is_constant { 1 } else { args.number_rows }, result.clone())?)?;
+        Ok(if is_constant {
+            ColumnarValue::Scalar(ScalarValue::try_from_array(&array, 0)?)
+        } else {
+            ColumnarValue::Array(array)
+        })
+    }
+}

@@ -1,0 +1,134 @@
+//! Checked arithmetic on decimals. The binder chose the result's precision and scale.
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Decimal128Type, i256};
+
+use super::arithmetic::{Operator, division_by_zero};
+use super::{Call, Kernel, declare};
+use crate::error::{Error, Result, SqlState};
+use crate::types::numeric::{POWERS_OF_TEN, divide_rounding, leading_group, quotient_places, ten_to};
+
+declare! {
+    /// Each takes a value and the places to keep, which may be negative.
+    ROUND = Kernel::new("round_numeric", |call| to_places(call, divide_rounding));
+    TRUNCATE = Kernel::new("trunc_numeric", |call| to_places(call, |value, unit| value / unit));
+    FLOOR = Kernel::new("floor_numeric", |call| to_places(call, i128::div_euclid));
+    CEILING = Kernel::new("ceil_numeric", |call| to_places(call, |value, unit| -(-value).div_euclid(unit)));
+}
+
+/// Precision and scale.
+pub(super) fn shape(decimal: &DataType) -> (u8, u8) {
+    match decimal {
+        DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) => {
+            (*precision, scale.cast_unsigned())
+        }
+        _ => (0, 0),
+    }
+}
+
+pub(super) fn overflow() -> Error {
+    SqlState::NUMERIC_VALUE_OUT_OF_RANGE
+        .error("value overflows numeric format")
+        .with_detail("A numeric holds 38 digits.")
+}
+
+fn wide_power(exponent: u8) -> Option<i256> {
+    match POWERS_OF_TEN.get(usize::from(exponent)) {
+        Some(&power) => Some(i256::from_i128(power)),
+        None => i256::from_i128(10).checked_pow(exponent.into()),
+    }
+}
+
+fn wide_divide_rounding(dividend: i256, divisor: i256) -> Option<i256> {
+    if let Some((dividend, divisor)) = dividend.to_i128().zip(divisor.to_i128()).filter(|&(_, divisor)| divisor != 0) {
+        return Some(i256::from_i128(divide_rounding(dividend, divisor)));
+    }
+    let remainder = dividend.checked_rem(divisor)?.wrapping_abs();
+    let away =
+        if remainder >= divisor.wrapping_abs() - remainder { dividend.signum() * divisor.signum() } else { i256::ZERO };
+    Some(dividend / divisor + away)
+}
+
+fn wide_rescale(value: i256, from: u8, to: u8) -> Option<i256> {
+    match to.checked_sub(from) {
+        Some(0) => Some(value),
+        Some(up) => value.checked_mul(wide_power(up)?),
+        None => wide_divide_rounding(value, wide_power(from - to)?),
+    }
+}
+
+pub(super) fn compute(call: &Call, operator: Operator) -> Result<ArrayRef> {
+    let (left_scale, right_scale) = (shape(call.args[0].data_type()).1, shape(call.args[1].data_type()).1);
+    let (precision, scale) = shape(&call.result);
+    let limit = ten_to(precision).unsigned_abs();
+    let common = left_scale.max(right_scale);
+
+    let exactly = |a: i128, b: i128| -> Option<i128> {
+        let aligned =
+            || Some((wide_rescale(a.into(), left_scale, common)?, wide_rescale(b.into(), right_scale, common)?));
+        let (value, value_scale) = match operator {
+            Operator::Add => (aligned().and_then(|(a, b)| a.checked_add(b))?, common),
+            Operator::Subtract => (aligned().and_then(|(a, b)| a.checked_sub(b))?, common),
+            Operator::Modulo => (aligned().and_then(|(a, b)| a.checked_rem(b))?, common),
+            Operator::Multiply => (i256::from(a).checked_mul(b.into())?, left_scale + right_scale),
+            Operator::Divide => {
+                // Round where PostgreSQL does, so that the digits are the same.
+                let (dividend, divisor) = (leading_group(a, left_scale), leading_group(b, right_scale));
+                let places =
+                    quotient_places(dividend.0 - divisor.0 - i32::from(dividend.1 <= divisor.1)).max(common).min(scale);
+                let shifted = left_scale.max(right_scale + places);
+                let (a, b) = (
+                    wide_rescale(a.into(), left_scale, shifted)?,
+                    wide_rescale(b.into(), right_scale, shifted - places)?,
+                );
+                (wide_divide_rounding(a, b)?, places)
+            }
+        };
+        wide_rescale(value, value_scale, scale)?.to_i128()
+    };
+    let error = |_, b| {
+        if b == 0 && matches!(operator, Operator::Divide | Operator::Modulo) { division_by_zero() } else { overflow() }
+    };
+
+    // Most values fit 64 bits, where these cannot overflow.
+    macro_rules! narrow_or_exactly {
+        (|$a:ident, $b:ident| $narrow:expr) => {
+            call.binary::<Decimal128Type, Decimal128Type, Decimal128Type>(
+                |a, b| {
+                    let value = match (i64::try_from(a), i64::try_from(b)) {
+                        (Ok($a), Ok($b)) => $narrow,
+                        _ => cold(|| exactly(a, b))?,
+                    };
+                    (value.unsigned_abs() < limit).then_some(value)
+                },
+                error,
+            )
+        };
+    }
+    let factor = |from: u8| scale.checked_sub(from).and_then(|up| i64::try_from(ten_to(up)).ok());
+    let times = |a: i64, b: i64| i128::from(a) * i128::from(b);
+    match (operator, factor(left_scale), factor(right_scale)) {
+        (Operator::Add, Some(left), Some(right)) => narrow_or_exactly!(|a, b| times(a, left) + times(b, right)),
+        (Operator::Subtract, Some(left), Some(right)) => narrow_or_exactly!(|a, b| times(a, left) - times(b, right)),
+        (Operator::Multiply, ..) if scale == left_scale + right_scale => narrow_or_exactly!(|a, b| times(a, b)),
+        _ => narrow_or_exactly!(|a, b| exactly(a.into(), b.into())?),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn cold<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
+fn to_places(call: &Call, divide: impl Fn(i128, i128) -> i128) -> Result<ArrayRef> {
+    let from = shape(call.args[0].data_type()).1;
+    let (precision, scale) = shape(&call.result);
+    call.map::<Decimal128Type>(|row| {
+        let dropped = i32::from(from).saturating_sub(row.integer(1)).max(0);
+        let Some(&unit) = POWERS_OF_TEN.get(dropped as usize) else { return Ok(0) };
+        let rounded = i256::from(divide(row.get::<Decimal128Type>(0), unit)) * i256::from(unit);
+        let value = wide_rescale(rounded, from, scale).and_then(i256::to_i128);
+        value.filter(|value| value.unsigned_abs() < ten_to(precision).unsigned_abs()).ok_or_else(overflow)
+    })
+}

@@ -1,0 +1,177 @@
+//! The sum of decimals. DataFusion's wraps around on overflow.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Decimal128Array};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{DataType, Decimal128Type, FieldRef};
+use covey_storage::values::Numeric;
+use datafusion::error::Result;
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature, Volatility,
+};
+use datafusion::scalar::ScalarValue;
+
+use super::numeric::{overflow, shape};
+use crate::types::numeric::ten_to;
+
+/// The result has the argument's scale, and all 38 digits.
+pub(crate) static SUM: LazyLock<Arc<AggregateUDF>> =
+    LazyLock::new(|| Arc::new(AggregateUDF::new_from_impl(Sum(Signature::any(1, Volatility::Immutable)))));
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Sum(Signature);
+
+impl AggregateUDFImpl for Sum {
+    fn name(&self) -> &str {
+        "sum_numeric"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Decimal128(Numeric::MAX_DIGITS, shape(&types[0]).1.cast_signed()))
+    }
+
+    fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        Ok(vec![Arc::new(args.return_field.as_ref().clone().with_name(format!("{}[sum]", args.name)))])
+    }
+
+    fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(Box::new(Total { sum: 0, count: 0, data_type: args.return_type().clone() }))
+    }
+
+    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
+        true
+    }
+
+    fn create_groups_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(Box::new(Totals { sums: Vec::new(), data_type: args.return_type().clone() }))
+    }
+}
+
+fn fits(sum: i128) -> bool {
+    sum.unsigned_abs() < ten_to(Numeric::MAX_DIGITS).unsigned_abs()
+}
+
+#[derive(Debug)]
+struct Total {
+    sum: i128,
+    count: usize,
+    data_type: DataType,
+}
+
+impl Total {
+    /// Returns how many values there were.
+    fn fold(&mut self, values: &ArrayRef, f: impl Fn(i128, i128) -> Option<i128>) -> Result<usize> {
+        self.sum =
+            values.as_primitive::<Decimal128Type>().iter().flatten().try_fold(self.sum, f).ok_or_else(overflow)?;
+        Ok(values.len() - values.null_count())
+    }
+}
+
+impl Accumulator for Total {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.count += self.fold(&values[0], i128::checked_add)?;
+        Ok(())
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.count -= self.fold(&values[0], i128::checked_sub)?;
+        Ok(())
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        true
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.update_batch(states)
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        if !fits(self.sum) {
+            return Err(overflow().into());
+        }
+        ScalarValue::new_primitive::<Decimal128Type>((self.count > 0).then_some(self.sum), &self.data_type)
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        Ok(vec![self.evaluate()?])
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>()
+    }
+}
+
+struct Totals {
+    sums: Vec<i128>,
+    data_type: DataType,
+}
+
+/// Marks a group that has had no value. It is past the 38 digits that a sum may have.
+const NO_SUM: i128 = i128::MIN;
+
+fn wanted(values: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuffer> {
+    let passed = filter.map(|filter| {
+        NullBuffer::new(filter.nulls().map_or(filter.values().clone(), |nulls| nulls.inner() & filter.values()))
+    });
+    NullBuffer::union(values.nulls(), passed.as_ref())
+}
+
+impl GroupsAccumulator for Totals {
+    fn update_batch(
+        &mut self,
+        values: &[ArrayRef],
+        groups: &[usize],
+        filter: Option<&BooleanArray>,
+        group_count: usize,
+    ) -> Result<()> {
+        self.sums.resize(group_count, NO_SUM);
+        let mut has_overflowed = false;
+        let mut add = |group: usize, value: i128| {
+            let sum = &mut self.sums[group];
+            let (next, is_wrapped) = if *sum == NO_SUM { (value, false) } else { sum.overflowing_add(value) };
+            has_overflowed |= is_wrapped | (next == NO_SUM);
+            *sum = next;
+        };
+        let numbers = values[0].as_primitive::<Decimal128Type>().values();
+        match wanted(&values[0], filter) {
+            None => groups.iter().zip(numbers).for_each(|(&group, &value)| add(group, value)),
+            Some(rows) => rows.valid_indices().for_each(|row| add(groups[row], numbers[row])),
+        }
+        if has_overflowed { Err(overflow().into()) } else { Ok(()) }
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
+        self.update_batch(states, groups, None, group_count)
+    }
+
+    fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
+        let sums = emit_to.take_needed(&mut self.sums);
+        if sums.iter().any(|&sum| sum != NO_SUM && !fits(sum)) {
+            return Err(overflow().into());
+        }
+        let nulls = sums.contains(&NO_SUM).then(|| sums.iter().map(|&sum| sum != NO_SUM).collect());
+        Ok(Arc::new(Decimal128Array::new(sums.into(), nulls).with_data_type(self.data_type.clone())))
+    }
+
+    fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
+        Ok(vec![self.evaluate(emit_to)?])
+    }
+
+    fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+        let numbers = values[0].as_primitive::<Decimal128Type>().values().clone();
+        Ok(vec![Arc::new(
+            Decimal128Array::new(numbers, wanted(&values[0], filter)).with_data_type(self.data_type.clone()),
+        )])
+    }
+
+    fn size(&self) -> usize {
+        self.sums.capacity() * size_of::<i128>()
+    }
+}

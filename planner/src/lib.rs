@@ -1,0 +1,24 @@
+//! covey's SQL: parse, bind, optimise, place on nodes, and run.
+//!
+//! An [`Engine`] is one node's part in this. Each client has a [`Session`] on it.
+
+mod bind;
+pub mod cluster;
+mod copy;
+mod engine;
+mod error;
+mod exec;
+mod functions;
+mod optimize;
+mod place;
+mod plan;
+pub mod session;
+mod sql;
+mod system;
+pub mod types;
+
+pub use bind::ResultColumn;
+pub use engine::Engine;
+pub use error::{Error, Report, Result, SqlState};
+pub use session::Session;
+pub use sql::{Statement, parse};

@@ -1,0 +1,80 @@
+//! Rewrites a logical plan into one that gives the same rows for less work.
+
+mod estimate;
+mod join_order;
+mod predicate;
+mod unnest;
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::RecordBatch;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::error::Result as FusionResult;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
+use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
+use datafusion::optimizer::push_down_filter::PushDownFilter;
+use datafusion::optimizer::{Optimizer, OptimizerContext};
+pub(crate) use estimate::Estimator;
+pub(crate) use predicate::{JoinCondition, comparison_with_constant, conjuncts};
+pub(crate) use unnest::{Unnester, outer_columns, too_many_rows};
+
+use crate::error::{Error, Result};
+use crate::plan::expr::{fold, step_of};
+use crate::plan::{Leaf, Source, build};
+
+/// What a query's steps came to, by their positions.
+#[derive(Default)]
+pub(crate) struct StepResults {
+    pub(crate) values: HashMap<usize, Expr>,
+    pub(crate) rows: HashMap<usize, Vec<RecordBatch>>,
+}
+
+pub(crate) fn optimize(plan: LogicalPlan, results: &StepResults) -> Result<LogicalPlan> {
+    // DataFusion's simplifier is left out: the binder has folded constants, by PostgreSQL's rules.
+    static RULES: LazyLock<(Optimizer, OptimizerContext)> = LazyLock::new(|| {
+        let rules = Optimizer::with_rules(vec![
+            Arc::new(EliminateOuterJoin::new()),
+            Arc::new(PushDownFilter::new()),
+            Arc::new(ExtractEquijoinPredicate::new()),
+        ]);
+        (rules, OptimizerContext::new())
+    });
+
+    let mut has_joins = false;
+    let plan = plan.transform_up(|node| {
+        has_joins |= matches!(node, LogicalPlan::Join(_));
+        Ok(Transformed::yes(simplify(fill_in(node, results)?)?))
+    })?;
+    let plan = RULES.0.optimize(plan.data, &RULES.1, |_, _| {})?;
+    if has_joins { join_order::reorder(&Estimator::of(&plan), plan) } else { Ok(plan) }
+}
+
+fn fill_in(node: LogicalPlan, results: &StepResults) -> FusionResult<LogicalPlan> {
+    if let Some(leaf @ Leaf { source: Source::Step(step), .. }) = Leaf::of(&node) {
+        let rows = results.rows.get(step).ok_or_else(|| Error::bug("a step has not run"))?;
+        return Ok(Leaf { source: Source::Rows(rows.clone()), ..leaf.clone() }.into_plan());
+    }
+    if results.values.is_empty() {
+        return Ok(node);
+    }
+    let fill = |part: Expr| {
+        Ok(Transformed::yes(
+            step_of(&part).and_then(|step| results.values.get(&step)).cloned().unwrap_or_else(|| fold(part)),
+        ))
+    };
+    Ok(node.map_expressions(|expr| expr.transform_up(fill))?.data)
+}
+
+fn simplify(node: LogicalPlan) -> Result<LogicalPlan> {
+    match node {
+        LogicalPlan::Filter(filter) => match (conjuncts(filter.predicate), Arc::unwrap_or_clone(filter.input)) {
+            (conjuncts, input) if conjuncts == [lit(false)] => Ok(build::limit(input, 0, Some(0))),
+            (conjuncts, input) => build::filter(input, conjuncts),
+        },
+        // DataFusion would sink a test that reads no column below this, which makes a row out of none.
+        LogicalPlan::Aggregate(ref aggregate) if aggregate.group_expr.is_empty() => Ok(build::limit(node, 0, Some(1))),
+        other => Ok(other),
+    }
+}

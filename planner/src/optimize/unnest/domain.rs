@@ -1,0 +1,235 @@
+//! Unnests any subquery, by the method of Neumann and Kemper, "Unnesting Arbitrary Queries" (2015).
+//!
+//! The *domain* is the distinct outer values that the subquery reads. It is joined in below the nodes
+//! that read them, and every node above then keeps the rows of different outer values apart.
+
+use datafusion::common::JoinType;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::{Expr, Join, Limit, LogicalPlan, Operator, SortExpr, binary_expr, lit};
+
+use super::{depends, localize, over_no_rows};
+use crate::error::{Error, Result};
+use crate::optimize::JoinCondition;
+use crate::plan::expr::{coalesce, column, row_number, visit_plan};
+use crate::plan::{Names, Series, build};
+
+/// The outer plan is copied into the domain, so subqueries side by side double it each time.
+const MAX_OUTER_NODES: usize = 5000;
+
+pub(super) struct Domain<'a> {
+    names: &'a Names,
+    outer: &'a [String],
+    values: LogicalPlan,
+}
+
+/// A plan with no outer references, and the names of its columns that hold the outer values.
+type Unnested = (LogicalPlan, Vec<String>);
+
+pub(super) fn same_values(left: &[String], right: &[String]) -> Vec<Expr> {
+    left.iter()
+        .zip(right)
+        .map(|(left, right)| binary_expr(column(left), Operator::IsNotDistinctFrom, column(right)))
+        .collect()
+}
+
+impl<'a> Domain<'a> {
+    pub(super) fn of(names: &'a Names, outer_plan: &LogicalPlan, outer: &'a [String]) -> Result<Self> {
+        let (mut is_volatile, mut node_count) = (false, 0);
+        if outer_plan.exists(|_| {
+            node_count += 1;
+            Ok(node_count > MAX_OUTER_NODES)
+        })? {
+            return Err(crate::sql::too_deep());
+        }
+        visit_plan(outer_plan, |part| is_volatile |= part.is_volatile_node());
+        if is_volatile {
+            return Err(Error::unsupported("this subquery over rows that depend on random()"));
+        }
+        Ok(Self { names, outer, values: build::aggregate(unlimited(outer_plan, outer)?, outer, Vec::new())? })
+    }
+
+    fn fresh_names(&self) -> Vec<String> {
+        self.outer.iter().map(|name| self.names.fresh(name)).collect()
+    }
+
+    fn copy(&self) -> Result<Unnested> {
+        let names = self.fresh_names();
+        Ok((
+            build::project(
+                self.values.clone(),
+                self.outer.iter().zip(&names).map(|(old, new)| column(old).alias(new)),
+            )?,
+            names,
+        ))
+    }
+
+    fn localize_all(&self, exprs: &[Expr], values: &[String]) -> Result<Vec<Expr>> {
+        exprs.iter().map(|expr| localize(expr.clone(), self.outer, values)).collect()
+    }
+
+    #[recursive::recursive]
+    pub(super) fn push_into(&self, plan: &LogicalPlan) -> Result<Unnested> {
+        if !depends(plan, self.outer) {
+            let (domain, values) = self.copy()?;
+            return Ok((build::join(plan.clone(), domain, JoinType::Inner, Vec::new())?, values));
+        }
+        let input = match plan {
+            LogicalPlan::Join(join) => return self.push_into_join(join),
+            LogicalPlan::Limit(limit) => return self.push_into_limit(limit),
+            LogicalPlan::Union(union) => return self.push_into_union(plan, &union.inputs),
+            other => other.inputs().pop().ok_or_else(|| Error::bug("a leaf reads an outer row"))?,
+        };
+        let (input, values) = self.push_into(input)?;
+        let unnested = match plan {
+            LogicalPlan::Sort(_) => input,
+            LogicalPlan::Filter(filter) => {
+                build::filter(input, vec![localize(filter.predicate.clone(), self.outer, &values)?])?
+            }
+            LogicalPlan::Projection(projection) => build::project(
+                input,
+                self.localize_all(&projection.expr, &values)?.into_iter().chain(values.iter().map(column)),
+            )?,
+            LogicalPlan::Window(window) => {
+                let by_outer_value = |call: Expr| {
+                    crate::plan::expr::replace(call, |part| {
+                        let Expr::WindowFunction(mut call) = part.clone() else { return None };
+                        call.params.partition_by.extend(values.iter().map(column));
+                        Some(Expr::WindowFunction(call))
+                    })
+                };
+                self.localize_all(&window.window_expr, &values)?
+                    .into_iter()
+                    .try_fold(input, |input, call| build::window(input, by_outer_value(call)?))?
+            }
+            LogicalPlan::Aggregate(aggregate) => {
+                let keys: Vec<_> =
+                    build::names_of(plan).take(aggregate.group_expr.len()).chain(&values).cloned().collect();
+                let grouped = build::aggregate(input, &keys, self.localize_all(&aggregate.aggr_expr, &values)?)?;
+                if !aggregate.group_expr.is_empty() {
+                    return Ok((grouped, values));
+                }
+                // With no keys there is a row even for an outer value that met none.
+                let (domain, all_values) = self.copy()?;
+                let filled = aggregate
+                    .aggr_expr
+                    .iter()
+                    .zip(build::names_of(plan))
+                    .map(|(call, name)| over_no_rows(call, name).alias(name));
+                let joined = build::join(domain, grouped, JoinType::Left, same_values(&all_values, &values))?;
+                return Ok((build::project(joined, filled.chain(all_values.iter().map(column)))?, all_values));
+            }
+            other => {
+                let series =
+                    Series::of(other).ok_or_else(|| Error::bug(format_args!("cannot unnest {}", other.display())))?;
+                series.over(input, self.localize_all(&series.args, &values)?)?
+            }
+        };
+        Ok((unnested, values))
+    }
+
+    fn push_into_join(&self, join: &Join) -> Result<Unnested> {
+        let (kind, tests) = (join.join_type, JoinCondition::tests(join));
+        if kind != JoinType::Full && !depends(&join.right, self.outer) {
+            let (left, values) = self.push_into(&join.left)?;
+            return Ok((
+                build::join(left, join.right.as_ref().clone(), kind, self.localize_all(&tests, &values)?)?,
+                values,
+            ));
+        }
+        let (right, right_values) = self.push_into(&join.right)?;
+        if kind == JoinType::Inner && !depends(&join.left, self.outer) {
+            return Ok((
+                build::join(join.left.as_ref().clone(), right, kind, self.localize_all(&tests, &right_values)?)?,
+                right_values,
+            ));
+        }
+        let (left, values) = self.push_into(&join.left)?;
+        let joined = build::join(
+            left,
+            right,
+            kind,
+            [self.localize_all(&tests, &values)?, same_values(&values, &right_values)].concat(),
+        )?;
+        if kind != JoinType::Full {
+            return Ok((joined, values));
+        }
+        let merged = self.fresh_names();
+        let either = values
+            .iter()
+            .zip(&right_values)
+            .zip(&merged)
+            .map(|((left, right), name)| coalesce(column(left), column(right)).alias(name));
+        Ok((build::extend(joined, either.collect())?, merged))
+    }
+
+    /// A limit for each outer value is a test of the row's number among that value's rows.
+    fn push_into_limit(&self, limit: &Limit) -> Result<Unnested> {
+        let (input, order) = match &*limit.input {
+            LogicalPlan::Sort(sort) => (&sort.input, &sort.expr[..]),
+            _ => (&limit.input, &[][..]),
+        };
+        let (input, values) = self.push_into(input)?;
+        let order = order
+            .iter()
+            .map(|key| Ok(key.with_expr(localize(key.expr.clone(), self.outer, &values)?)))
+            .collect::<Result<Vec<SortExpr>>>()?;
+        let number = self.names.fresh("row_number");
+        let numbered = build::window(input, row_number(values.iter().map(column).collect(), order).alias(&number))?;
+        let (skip, fetch) = build::limits_of(limit);
+        let last = fetch.map_or(u64::MAX, |fetch| (skip as u64).saturating_add(fetch as u64));
+        Ok((
+            build::filter(numbered, vec![column(&number).gt(lit(skip as u64)), column(&number).lt_eq(lit(last))])?,
+            values,
+        ))
+    }
+
+    fn push_into_union(&self, union: &LogicalPlan, inputs: &[std::sync::Arc<LogicalPlan>]) -> Result<Unnested> {
+        let merged = self.fresh_names();
+        let branch = |input: &std::sync::Arc<LogicalPlan>| {
+            let (input, values) = self.push_into(input)?;
+            build::project(
+                input,
+                build::names_of(union)
+                    .map(column)
+                    .chain(values.iter().zip(&merged).map(|(old, new)| column(old).alias(new))),
+            )
+        };
+        Ok((build::union(inputs.iter().map(branch).collect::<Result<_>>()?)?, merged))
+    }
+}
+
+/// The domain may hold more values than occur, but never fewer. A limit could pick other rows
+/// in the copy than in the outer plan, so the copy goes without, where that only adds rows.
+fn unlimited(plan: &LogicalPlan, outer: &[String]) -> Result<LogicalPlan> {
+    let has_all = |input: &LogicalPlan| outer.iter().all(|name| build::has_column(input, name));
+    match plan {
+        LogicalPlan::Limit(Limit { input, .. }) | LogicalPlan::Sort(datafusion::logical_expr::Sort { input, .. }) => {
+            unlimited(input, outer)
+        }
+        LogicalPlan::Projection(projection) if has_all(&projection.input) => unlimited(&projection.input, outer),
+        LogicalPlan::Join(join)
+            if join.join_type != JoinType::Full && has_all(&join.left) && join.join_type != JoinType::Inner =>
+        {
+            unlimited(&join.left, outer)
+        }
+        _ if plan.exists(|node| Ok(matches!(node, LogicalPlan::Limit(_))))? => {
+            let without = plan.clone().transform_up(|node| {
+                Ok(match node {
+                    LogicalPlan::Limit(limit) => {
+                        datafusion::common::tree_node::Transformed::yes(limit.input.as_ref().clone())
+                    }
+                    other => datafusion::common::tree_node::Transformed::no(other),
+                })
+            });
+            let only_adds = |node: &LogicalPlan| match node {
+                LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) => {
+                    !node.exists(|below| Ok(matches!(below, LogicalPlan::Limit(_)))).unwrap_or(true)
+                }
+                LogicalPlan::Join(join) => join.join_type == JoinType::Inner,
+                _ => true,
+            };
+            if plan.exists(|node| Ok(!only_adds(node)))? { Ok(plan.clone()) } else { Ok(without?.data) }
+        }
+        _ => Ok(plan.clone()),
+    }
+}

@@ -1,0 +1,177 @@
+//! Describes a placed plan: its stages, their nodes and, once it has run, their rows and times.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use datafusion::common::JoinType;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
+use datafusion::physical_plan::metrics::{Metric, MetricValue};
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
+use datafusion_distributed::{
+    DISTRIBUTED_DATAFUSION_TASK_ID_LABEL, NetworkBoundaryExt, NetworkBroadcastExec, NetworkShuffleExec,
+};
+use itertools::Itertools;
+
+use crate::exec::Plan;
+use crate::exec::scan::{COMMUNAL_READS, DEPOT_READS, ScanExec};
+use crate::exec::stage::StageExec;
+
+/// The lines for a plan. With `has_run`, its operators hold their metrics.
+pub(crate) fn explain(plan: &Plan, has_run: bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    describe(plan, 0, has_run, &mut lines);
+    lines
+}
+
+#[recursive::recursive]
+fn describe(plan: &Plan, depth: usize, has_run: bool, lines: &mut Vec<String>) {
+    let Some((title, mut details)) = heading(plan) else {
+        return plan.children().into_iter().for_each(|input| describe(input, depth, has_run, lines));
+    };
+    let mut title = without_suffixes(&title);
+    if let Some(boundary) = plan.as_network_boundary()
+        && let Some(&input) = plan.children().first()
+        && let Some(root) = [input].into_iter().chain(input.children()).find(|root| root.is::<StageExec>())
+        && let Some(exec) = root.downcast_ref::<StageExec>()
+    {
+        let nodes = &exec.stage.nodes;
+        title += &format!(
+            " from stage {} on {}",
+            boundary.input_stage().num(),
+            nodes.iter().map(|node| &node.name).unique().join(", ")
+        );
+        let report = |(task, node): (usize, &crate::cluster::Peer)| {
+            Some(format!("{}: {}", node.name, actuals(root, Some(task))?))
+        };
+        details.extend(nodes.iter().enumerate().filter(|_| has_run).filter_map(report));
+    } else if let Some(actuals) = actuals(plan, None).filter(|_| has_run) {
+        title += &format!(" ({actuals})");
+    }
+    if has_run && plan.is::<ScanExec>() {
+        let count =
+            |name| plan.metrics().and_then(|metrics| metrics.sum_by_name(name)).map_or(0, |value| value.as_usize());
+        details.push(format!(
+            "Containers read: {} from the depot, {} from communal storage",
+            count(DEPOT_READS),
+            count(COMMUNAL_READS)
+        ));
+    }
+    let indent = "  ".repeat(depth);
+    lines.push(format!("{indent}-> {title}"));
+    lines.extend(details.iter().map(|detail| format!("{indent}     {}", without_suffixes(detail))));
+    plan.children().into_iter().for_each(|input| describe(input, depth + 1, has_run, lines));
+}
+
+/// A title and details. `None` for operators that only arrange columns or partitions.
+fn heading(plan: &Plan) -> Option<(String, Vec<String>)> {
+    let condition = |filter: Option<&JoinFilter>| {
+        filter.map(|filter| format!("Filter: {}", filter.expression())).into_iter().collect()
+    };
+    let title = if let Some(exec) = plan.downcast_ref::<ScanExec>() {
+        let scan = &exec.scan;
+        let details = [
+            labelled("Columns", scan.columns.iter().map(|column| &column.name)),
+            labelled("Filter", exec.predicates.iter()),
+            labelled("Join filters on", scan.key_filters.iter().map(|&(place, _)| &scan.columns[place].name)),
+        ];
+        return Some((format!("Scan {}", scan.description), details.into_iter().flatten().collect()));
+    } else if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
+        let keys = join.on().iter().map(|(left, right)| format!("{left} = {right}")).join(", ");
+        return Some((format!("Hash {} on {keys}", join_name(*join.join_type())), condition(join.filter())));
+    } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {
+        return Some((format!("Nested Loop {}", join_name(*join.join_type())), condition(join.filter())));
+    } else if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
+        let phase = match aggregate.mode() {
+            AggregateMode::Partial => "Partial ",
+            AggregateMode::Final | AggregateMode::FinalPartitioned => "Final ",
+            _ => "",
+        };
+        let keys = aggregate.group_expr().expr().iter().map(|(_, name)| name).join(", ");
+        format!("{phase}Aggregate{}{keys}", if keys.is_empty() { "" } else { " by " })
+    } else if let Some(filter) = plan.downcast_ref::<FilterExec>() {
+        format!("Filter {}", filter.predicate())
+    } else if let Some(sort) = plan.downcast_ref::<SortExec>() {
+        let keys = sort
+            .expr()
+            .iter()
+            .map(|key| format!("{}{}", key.expr, if key.options.descending { " DESC" } else { "" }))
+            .join(", ");
+        format!("Sort by {keys}{}", sort.fetch().map(|rows| format!(", keeping {rows}")).unwrap_or_default())
+    } else if plan.is::<GlobalLimitExec>()
+        && plan.children()[0].downcast_ref::<AggregateExec>().is_some_and(|total| total.group_expr().is_empty())
+    {
+        return None;
+    } else if plan.is::<GlobalLimitExec>() || plan.is::<LocalLimitExec>() {
+        "Limit".into()
+    } else if let (true, Partitioning::Hash(keys, _)) = (plan.is::<NetworkShuffleExec>(), plan.output_partitioning()) {
+        format!("Shuffle by {}", keys.iter().join(", "))
+    } else if plan.is_network_boundary() {
+        if plan.is::<NetworkBroadcastExec>() { "Broadcast" } else { "Gather" }.into()
+    } else {
+        match plan.name() {
+            "SortPreservingMergeExec" => "Merge",
+            "BoundedWindowAggExec" | "WindowAggExec" => "Window",
+            "UnionExec" => "Append",
+            "DataSourceExec" => "Rows",
+            "PlaceholderRowExec" => "One Row",
+            "Series" => "Series",
+            _ => return None,
+        }
+        .into()
+    };
+    Some((title, Vec::new()))
+}
+
+fn labelled(label: &str, mut items: impl ExactSizeIterator<Item: Display>) -> Option<String> {
+    (items.len() > 0).then(|| format!("{label}: {}", items.join(", ")))
+}
+
+/// The first input is the build side.
+fn join_name(kind: JoinType) -> &'static str {
+    match kind {
+        JoinType::Inner => "Join",
+        JoinType::Left => "Left Join",
+        JoinType::Right => "Right Join",
+        JoinType::Full => "Full Join",
+        JoinType::LeftSemi => "Semi Join",
+        JoinType::RightSemi => "Right Semi Join",
+        JoinType::LeftAnti => "Anti Join",
+        JoinType::RightAnti => "Right Anti Join",
+        JoinType::LeftMark => "Mark Join",
+        JoinType::RightMark => "Right Mark Join",
+    }
+}
+
+/// For an operator, its rows and working time over all tasks. For one task of a stage, its rows and how long it ran.
+fn actuals(plan: &Plan, task: Option<usize>) -> Option<String> {
+    let metrics = plan.metrics()?;
+    let is_of_task = |metric: &Metric| {
+        task.is_none_or(|task| {
+            metric
+                .labels()
+                .iter()
+                .any(|label| label.name() == DISTRIBUTED_DATAFUSION_TASK_ID_LABEL && label.value() == task.to_string())
+        })
+    };
+    let values = || metrics.iter().filter(|metric| is_of_task(metric)).map(|metric| metric.value());
+    let rows: usize =
+        values().filter(|value| matches!(value, MetricValue::OutputRows(_))).map(MetricValue::as_usize).sum();
+    let times = values().filter(|value| matches!(value, MetricValue::ElapsedCompute(_))).map(MetricValue::as_usize);
+    let nanos = if task.is_some() { times.max().unwrap_or(0) } else { times.sum() };
+    Some(format!("rows={rows} time={:.3} ms", Duration::from_nanos(nanos as u64).as_secs_f64() * 1000.0))
+}
+
+/// Turns `price#7@2`, a column's unique name and its place, into `price`.
+fn without_suffixes(text: &str) -> String {
+    let mut pieces = text.split('#');
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, piece| match piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == '@') {
+        rest if rest.len() < piece.len() => text + rest,
+        _ => text + "#" + piece,
+    })
+}

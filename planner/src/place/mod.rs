@@ -1,0 +1,242 @@
+//! Turns a logical plan into operators, and decides which nodes run them.
+//!
+//! One pass, from the leaves up, tracks how each subtree's rows lie, and moves rows over the network
+//! only where an operator needs them together. Each node is asked for just the columns that are read above it.
+
+mod aggregate;
+mod exchange;
+mod explain;
+mod join;
+mod key_filters;
+mod order;
+mod pruning;
+mod scan;
+mod spread;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::Schema;
+use covey_storage::catalog::Cluster;
+use datafusion::common::DFSchema;
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::logical_expr::utils::split_conjunction_owned;
+use datafusion::logical_expr::{Expr, Filter, LogicalPlan};
+use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion_distributed::DistributedExec;
+pub(crate) use explain::explain;
+use spread::{Split, Spread};
+use uuid::Uuid;
+
+use crate::cluster::{Peer, Team};
+use crate::error::{Error, Result};
+use crate::exec::Plan;
+use crate::exec::series::SeriesExec;
+use crate::optimize::Estimator;
+use crate::plan::expr::{all, column, columns_in, may_fail, physical};
+use crate::plan::{Leaf, Series, Source, build};
+
+/// The names of the columns that are read above a node. Some may not be its own.
+type Needed = HashSet<String>;
+
+fn also<'e>(needed: &Needed, exprs: impl IntoIterator<Item = &'e Expr>) -> Needed {
+    needed.iter().cloned().chain(exprs.into_iter().flat_map(columns_in)).collect()
+}
+
+/// Operators, and how their rows lie. Columns are found by name: their order is not fixed.
+struct Placed {
+    plan: Plan,
+    spread: Spread,
+}
+
+pub(crate) struct Placement<'a> {
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) team: &'a Team,
+    /// How many partitions a task may run at once.
+    pub(crate) parallelism: usize,
+    pub(crate) collects_metrics: bool,
+}
+
+/// A plan of one partition, which runs at the initiator.
+pub(crate) struct Executable {
+    pub(crate) plan: Plan,
+    /// The nodes that run its stages.
+    pub(crate) nodes: Vec<Peer>,
+}
+
+struct Placer<'a> {
+    placement: &'a Placement<'a>,
+    estimator: Estimator,
+    query_id: Uuid,
+    stage_count: usize,
+    nodes: Vec<Peer>,
+}
+
+impl Placement<'_> {
+    pub(crate) fn place(&self, plan: &LogicalPlan) -> Result<Executable> {
+        let mut placer = Placer {
+            placement: self,
+            estimator: Estimator::of(plan),
+            query_id: Uuid::new_v4(),
+            stage_count: 0,
+            nodes: Vec::new(),
+        };
+        let placed = placer.place(plan, &build::names_of(plan).cloned().collect())?;
+        let placed = Placed { plan: select(placed.plan, build::names_of(plan))?, ..placed };
+        let mut plan = one_partition(placer.gather(placed)?.plan);
+        if placer.stage_count > 0 {
+            plan = Arc::new(DistributedExec::new(plan).with_metrics_collection(self.collects_metrics));
+        }
+        Ok(Executable { plan, nodes: placer.nodes })
+    }
+}
+
+impl Placer<'_> {
+    /// The result has at least the needed columns of the node.
+    #[recursive::recursive]
+    fn place(&mut self, plan: &LogicalPlan, needed: &Needed) -> Result<Placed> {
+        match plan {
+            LogicalPlan::EmptyRelation(_) => Ok(Placed {
+                plan: Arc::new(PlaceholderRowExec::new(Arc::new(Schema::empty()))),
+                spread: Spread::Initiator,
+            }),
+            LogicalPlan::Filter(filter) => self.filter(filter, needed),
+            LogicalPlan::Projection(projection) => {
+                let items =
+                    projection.expr.iter().zip(build::names_of(plan)).filter(|(_, name)| needed.contains(*name));
+                let items: Vec<_> = items.map(|(expr, name)| (expr.clone().unalias(), name.clone())).collect();
+                let input = self.place(&projection.input, &also(&Needed::new(), items.iter().map(|(expr, _)| expr)))?;
+                let spread = input.spread.computing(items.iter().map(|(expr, _)| expr)).renamed(&items);
+                Ok(Placed { plan: project(input.plan, items)?, spread })
+            }
+            LogicalPlan::Join(join) => self.join(join, needed),
+            LogicalPlan::Aggregate(aggregate) => self.aggregate(plan, aggregate, needed),
+            LogicalPlan::Window(window) => self.window(window, needed),
+            LogicalPlan::Sort(sort) => self.sort(sort, None, needed),
+            LogicalPlan::Limit(limit) => self.limit(limit, needed),
+            LogicalPlan::Union(union) => self.union(plan, &union.inputs, needed),
+            _ => match (Leaf::of(plan), Series::of(plan)) {
+                (Some(leaf @ Leaf { source: Source::Table(table), .. }), _) => {
+                    self.scan(leaf, table, Vec::new(), needed)
+                }
+                (Some(leaf @ Leaf { source: Source::Rows(batches), .. }), _) => rows(leaf, batches),
+                (_, Some(series)) => self.series(series, needed),
+                _ => Err(Error::bug(format_args!("cannot place {}", plan.display()))),
+            },
+        }
+    }
+
+    fn filter(&mut self, filter: &Filter, needed: &Needed) -> Result<Placed> {
+        let (mut tests, mut input) = (split_conjunction_owned(filter.predicate.clone()), &*filter.input);
+        while let LogicalPlan::Filter(below) = input {
+            tests.splice(0..0, split_conjunction_owned(below.predicate.clone()));
+            input = &below.input;
+        }
+        if let Some(leaf @ Leaf { source: Source::Table(table), .. }) = Leaf::of(input) {
+            return self.scan(leaf, table, tests, needed);
+        }
+        let input = self.place(input, &also(needed, &tests))?;
+        Ok(Placed { spread: input.spread.computing(&tests), plan: apply_tests(input.plan, tests)? })
+    }
+
+    fn series(&mut self, series: &Series, needed: &Needed) -> Result<Placed> {
+        let input = self.place(&series.input, &also(needed, &series.args))?;
+        let carried =
+            names(&input.plan).into_iter().filter(|name| needed.contains(name)).map(|name| (column(&name), name));
+        let items =
+            carried.chain(series.args.iter().cloned().zip(["start", "stop", "step"].map(String::from))).collect();
+        Ok(Placed {
+            plan: SeriesExec::plan(series.value().name().clone(), project(input.plan, items)?),
+            spread: input.spread.computing(&series.args),
+        })
+    }
+
+    fn union(&mut self, union: &LogicalPlan, inputs: &[Arc<LogicalPlan>], needed: &Needed) -> Result<Placed> {
+        let mut branches = Vec::new();
+        for input in inputs {
+            let placed = self.place(input, needed)?;
+            branches.push(Placed {
+                plan: select(placed.plan, build::names_of(union).filter(|name| needed.contains(*name)))?,
+                ..placed
+            });
+        }
+        let is_spread = branches.iter().any(|branch| matches!(branch.spread, Spread::Team(_)));
+        let plans = branches
+            .into_iter()
+            .map(|branch| if is_spread { self.onto_team(branch) } else { Ok(self.gather(branch)?.plan) });
+        let plan = UnionExec::try_new(plans.collect::<Result<_>>()?)?;
+        Ok(Placed { plan, spread: if is_spread { Spread::Team(Split::Arbitrary) } else { Spread::Initiator } })
+    }
+}
+
+fn rows(leaf: &Leaf, batches: &[RecordBatch]) -> Result<Placed> {
+    let schema = leaf.schema.inner();
+    let rename = |batch: &RecordBatch| {
+        RecordBatch::try_new_with_options(
+            schema.clone(),
+            batch.columns().to_vec(),
+            &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())),
+        )
+    };
+    let batches = batches.iter().map(rename).collect::<Result<Vec<_>, _>>()?;
+    Ok(Placed { plan: MemorySourceConfig::try_new_exec(&[batches], schema.clone(), None)?, spread: Spread::Initiator })
+}
+
+fn names(plan: &Plan) -> Vec<String> {
+    plan.schema().fields().iter().map(|field| field.name().clone()).collect()
+}
+
+fn schema_of(plan: &Plan) -> Result<DFSchema> {
+    Ok(DFSchema::try_from(plan.schema())?)
+}
+
+fn partition_count(plan: &Plan) -> usize {
+    plan.output_partitioning().partition_count()
+}
+
+fn one_partition(plan: Plan) -> Plan {
+    if partition_count(&plan) == 1 { plan } else { Arc::new(CoalescePartitionsExec::new(plan)) }
+}
+
+fn project(input: Plan, items: Vec<(Expr, String)>) -> Result<Plan> {
+    let is_same = |(expr, name): &(Expr, String)| crate::plan::expr::name_of(expr) == Some(name);
+    if items.iter().all(is_same) && items.iter().map(|(_, name)| name).eq(&names(&input)) {
+        return Ok(input);
+    }
+    let schema = schema_of(&input)?;
+    let items: Vec<_> =
+        items.into_iter().map(|(expr, name)| Ok((physical(&expr, &schema)?, name))).collect::<Result<_>>()?;
+    Ok(Arc::new(ProjectionExec::try_new(items, input)?))
+}
+
+fn select<'n>(input: Plan, names: impl IntoIterator<Item = &'n String>) -> Result<Plan> {
+    project(input, names.into_iter().map(|name| (column(name), name.clone())).collect())
+}
+
+/// Drops the columns that are not needed, before rows are sent, sorted or kept.
+fn trim(placed: Placed, needed: &Needed) -> Result<Placed> {
+    let kept = names(&placed.plan);
+    Ok(Placed { plan: select(placed.plan, kept.iter().filter(|name| needed.contains(*name)))?, ..placed })
+}
+
+/// A test that may fail sees only the rows that passed the others, as in `b <> 0 AND a / b > 1`.
+fn apply_tests(input: Plan, tests: Vec<Expr>) -> Result<Plan> {
+    const MAX_SEPARATE: usize = 16;
+    let schema = schema_of(&input)?;
+    let (mut fallible, safe): (Vec<_>, Vec<_>) = tests.into_iter().partition(may_fail);
+    let last = fallible.split_off(fallible.len().min(MAX_SEPARATE));
+    let steps = [safe]
+        .into_iter()
+        .chain(fallible.into_iter().map(|test| vec![test]))
+        .chain([last])
+        .filter(|tests| !tests.is_empty());
+    steps.map(all).try_fold(input, |input, test| -> Result<Plan> {
+        Ok(Arc::new(FilterExec::try_new(physical(&test, &schema)?, input)?))
+    })
+}

@@ -1,0 +1,121 @@
+//! Places the operators that care about the order of rows: sorts, limits and windows.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{Expr, Limit, LogicalPlan, Sort, SortExpr, Window};
+use datafusion::physical_expr::{LexOrdering, create_physical_sort_exprs};
+use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
+use datafusion::physical_planner::create_window_expr;
+
+use super::exchange::by_hash;
+use super::{Needed, Placed, Placer, Spread, also, one_partition, partition_count, schema_of, trim};
+use crate::error::{Error, Result, SqlState};
+use crate::exec::Plan;
+use crate::plan::build;
+use crate::plan::expr::PROPS;
+
+/// A larger limit is cheaper to apply after a plain sort than through a heap.
+const MAX_HEAP_ROWS: usize = 100_000;
+
+/// `None` if there are no keys.
+fn ordering(input: &Plan, keys: &[SortExpr]) -> Result<Option<LexOrdering>> {
+    Ok(LexOrdering::new(create_physical_sort_exprs(
+        keys,
+        &schema_of(input)?,
+        &PROPS,
+        &PhysicalPlanningContext::default(),
+    )?))
+}
+
+fn sort_partitions(input: Plan, ordering: &LexOrdering, fetch: Option<usize>) -> Result<Plan> {
+    if input.equivalence_properties().ordering_satisfy(ordering.clone())? {
+        return Ok(input);
+    }
+    let fetch = fetch.filter(|&rows| rows <= MAX_HEAP_ROWS);
+    Ok(Arc::new(SortExec::new(ordering.clone(), input).with_preserve_partitioning(true).with_fetch(fetch)))
+}
+
+impl Placer<'_> {
+    /// Each task sorts its rows, and the initiator merges them. Only the first `fetch` are wanted.
+    pub(super) fn sort(&mut self, sort: &Sort, fetch: Option<usize>, needed: &Needed) -> Result<Placed> {
+        let read = also(needed, sort.expr.iter().map(|key| &key.expr));
+        let input = trim(self.place(&sort.input, &read)?, &read)?;
+        let Some(ordering) = ordering(&input.plan, &sort.expr)? else { return Ok(input) };
+        let merge = |plan: Plan| -> Plan {
+            if partition_count(&plan) == 1 {
+                plan
+            } else {
+                Arc::new(SortPreservingMergeExec::new(ordering.clone(), plan).with_fetch(fetch))
+            }
+        };
+        let sorted = Placed { plan: merge(sort_partitions(input.plan, &ordering, fetch)?), spread: input.spread };
+        if !matches!(sorted.spread, Spread::Team(_)) {
+            return Ok(sorted);
+        }
+        Ok(Placed { plan: merge(self.gather(sorted)?.plan), spread: Spread::Initiator })
+    }
+
+    pub(super) fn limit(&mut self, limit: &Limit, needed: &Needed) -> Result<Placed> {
+        let (skip, fetch) = build::limits_of(limit);
+        // A plan carries these to other nodes in 32 bits.
+        if u32::try_from(skip).is_err() {
+            return Err(SqlState::PROGRAM_LIMIT_EXCEEDED.error(format!("OFFSET may be at most {}", u32::MAX)));
+        }
+        let wanted = fetch.map(|fetch| fetch.saturating_add(skip));
+        let mut input = match &*limit.input {
+            LogicalPlan::Sort(sort) => self.sort(sort, wanted.filter(|&rows| rows > 0), needed)?,
+            other => trim(self.place(other, needed)?, needed)?,
+        };
+        if matches!(input.spread, Spread::Team(_)) {
+            if let Some(wanted) = wanted.filter(|&rows| u32::try_from(rows).is_ok()) {
+                input.plan = Arc::new(LocalLimitExec::new(one_partition(input.plan), wanted));
+            }
+            input = self.gather(input)?;
+        }
+        Ok(Placed {
+            plan: Arc::new(GlobalLimitExec::new(one_partition(input.plan), skip, fetch)),
+            spread: input.spread.run_once(),
+        })
+    }
+
+    pub(super) fn window(&mut self, window: &Window, needed: &Needed) -> Result<Placed> {
+        let [call @ Expr::Alias(alias)] = &window.window_expr[..] else {
+            return Err(Error::bug("a window has no name"));
+        };
+        let Expr::WindowFunction(function) = &*alias.expr else { return Err(Error::bug("a window has no function")) };
+        if !needed.contains(&alias.name) {
+            return self.place(&window.input, needed);
+        }
+        let (keys, read) = (&function.params.partition_by, also(needed, [call]));
+        let input = trim(self.place(&window.input, &read)?, &read)?;
+        let Placed { plan, spread } = match input.spread {
+            _ if keys.is_empty() => self.gather(input).map(|all| Placed { plan: one_partition(all.plan), ..all })?,
+            _ if !input.spread.keeps_together(keys) => self.shuffle(input, keys)?,
+            _ if partition_count(&input.plan) > 1 => {
+                Placed { plan: by_hash(input.plan, keys, self.placement.parallelism)?, ..input }
+            }
+            _ => input,
+        };
+
+        let order: Vec<_> = keys
+            .iter()
+            .map(|key| key.clone().sort(true, false))
+            .chain(function.params.order_by.iter().cloned())
+            .collect();
+        let plan = match ordering(&plan, &order)? {
+            Some(ordering) => sort_partitions(plan, &ordering, None)?,
+            None => plan,
+        };
+        let call = create_window_expr(call, &schema_of(&plan)?, &PROPS, &PhysicalPlanningContext::default())?;
+        let plan: Plan = match call.uses_bounded_memory() {
+            true => Arc::new(BoundedWindowAggExec::try_new(vec![call], plan, InputOrderMode::Sorted, true)?),
+            false => Arc::new(WindowAggExec::try_new(vec![call], plan, true)?),
+        };
+        Ok(Placed { plan, spread: spread.run_once() })
+    }
+}

@@ -1,0 +1,90 @@
+//! Constructors of plan nodes. Unlike DataFusion's builder, they resolve and rewrite nothing.
+
+use std::sync::Arc;
+
+use datafusion::common::{DFSchema, JoinConstraint, JoinType, NullEquality};
+use datafusion::logical_expr::{
+    Aggregate, EmptyRelation, Expr, Filter, Join, Limit, LogicalPlan, Projection, Sort, SortExpr, Union, Window, lit,
+};
+
+use super::expr::{all, column};
+use crate::error::Result;
+
+pub(crate) fn one_row() -> LogicalPlan {
+    LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema: Arc::new(DFSchema::empty()) })
+}
+
+pub(crate) fn names_of(plan: &LogicalPlan) -> impl Iterator<Item = &String> {
+    plan.schema().fields().iter().map(|field| field.name())
+}
+
+pub(crate) fn has_column(plan: &LogicalPlan, name: &str) -> bool {
+    names_of(plan).any(|own| own == name)
+}
+
+pub(crate) fn project(input: LogicalPlan, exprs: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Projection(Projection::try_new(exprs.into_iter().collect(), Arc::new(input))?))
+}
+
+/// Adds columns to those of the input.
+pub(crate) fn extend(input: LogicalPlan, added: Vec<Expr>) -> Result<LogicalPlan> {
+    if added.is_empty() {
+        return Ok(input);
+    }
+    let exprs: Vec<_> = names_of(&input).map(column).chain(added).collect();
+    project(input, exprs)
+}
+
+pub(crate) fn filter(input: LogicalPlan, conjuncts: Vec<Expr>) -> Result<LogicalPlan> {
+    if conjuncts.is_empty() {
+        return Ok(input);
+    }
+    Ok(LogicalPlan::Filter(Filter::try_new(all(conjuncts), Arc::new(input))?))
+}
+
+pub(crate) fn join(left: LogicalPlan, right: LogicalPlan, kind: JoinType, conjuncts: Vec<Expr>) -> Result<LogicalPlan> {
+    let condition = (!conjuncts.is_empty()).then(|| all(conjuncts));
+    let (left, right, nulls) = (Arc::new(left), Arc::new(right), NullEquality::NullEqualsNothing);
+    Ok(LogicalPlan::Join(Join::try_new(left, right, Vec::new(), condition, kind, JoinConstraint::On, nulls, false)?))
+}
+
+/// `aggregates` have aliases.
+pub(crate) fn aggregate(input: LogicalPlan, keys: &[String], aggregates: Vec<Expr>) -> Result<LogicalPlan> {
+    if keys.is_empty() && aggregates.is_empty() {
+        return Ok(one_row());
+    }
+    Ok(LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(input), keys.iter().map(column).collect(), aggregates)?))
+}
+
+pub(crate) fn window(input: LogicalPlan, function: Expr) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Window(Window::try_new(vec![function], Arc::new(input))?))
+}
+
+pub(crate) fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
+    if keys.is_empty() { input } else { LogicalPlan::Sort(Sort { expr: keys, input: Arc::new(input), fetch: None }) }
+}
+
+pub(crate) fn limit(input: LogicalPlan, skip: i64, fetch: Option<i64>) -> LogicalPlan {
+    if skip == 0 && fetch.is_none() {
+        return input;
+    }
+    let literal = |count| Box::new(lit(count));
+    LogicalPlan::Limit(Limit { skip: Some(literal(skip)), fetch: fetch.map(literal), input: Arc::new(input) })
+}
+
+/// The rows to skip, and to fetch, of a node that `limit` made.
+pub(crate) fn limits_of(limit: &Limit) -> (usize, Option<usize>) {
+    let count = |expr: &Option<Box<Expr>>| match expr.as_deref()?.as_literal()? {
+        datafusion::scalar::ScalarValue::Int64(count) => usize::try_from((*count)?).ok(),
+        _ => None,
+    };
+    (count(&limit.skip).unwrap_or(0), count(&limit.fetch))
+}
+
+/// The inputs have the same column names.
+pub(crate) fn union(mut inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
+    if inputs.len() == 1 {
+        return Ok(inputs.remove(0));
+    }
+    Ok(LogicalPlan::Union(Union::try_new(inputs.into_iter().map(Arc::new).collect())?))
+}

@@ -1,0 +1,168 @@
+//! Making and taking apart expressions.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::expr::{AggregateFunction, Case, Placeholder, WindowFunction};
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, Operator, SortExpr, WindowFrame, binary_expr, lit};
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+use datafusion::scalar::ScalarValue;
+use itertools::Itertools;
+
+use crate::error::Result;
+
+pub(crate) static PROPS: LazyLock<ExecutionProps> = LazyLock::new(|| {
+    let mut props = ExecutionProps::new();
+    props.config_options = Some(Arc::default());
+    props
+});
+
+pub(crate) fn column(name: impl Into<String>) -> Expr {
+    Expr::Column(Column::new_unqualified(name))
+}
+
+pub(crate) fn name_of(expr: &Expr) -> Option<&String> {
+    expr.try_as_col().map(|column| &column.name)
+}
+
+pub(crate) fn text(value: impl Into<String>) -> Expr {
+    lit(ScalarValue::Utf8View(Some(value.into())))
+}
+
+pub(crate) fn null(data_type: &DataType) -> Expr {
+    lit(ScalarValue::try_from(data_type).unwrap_or(ScalarValue::Null))
+}
+
+/// The value of a scalar step of the query.
+pub(crate) fn step_value(step: usize, data_type: DataType) -> Expr {
+    Expr::Placeholder(Placeholder::new_with_field(format!("${step}"), Some(Arc::new(Field::new("", data_type, true)))))
+}
+
+pub(crate) fn step_of(expr: &Expr) -> Option<usize> {
+    match expr {
+        Expr::Placeholder(placeholder) => placeholder.id.strip_prefix('$')?.parse().ok(),
+        _ => None,
+    }
+}
+
+/// The tree is balanced, so that thousands of terms do not make it deep.
+fn connect(terms: Vec<Expr>, operator: Operator) -> Option<Expr> {
+    terms.into_iter().tree_reduce(|left, right| binary_expr(left, operator, right))
+}
+
+pub(crate) fn all(terms: Vec<Expr>) -> Expr {
+    connect(terms, Operator::And).unwrap_or(lit(true))
+}
+
+pub(crate) fn any(terms: Vec<Expr>) -> Expr {
+    connect(terms, Operator::Or).unwrap_or(lit(false))
+}
+
+pub(crate) fn case(branches: Vec<(Expr, Expr)>, otherwise: Expr) -> Expr {
+    if branches.is_empty() {
+        return otherwise;
+    }
+    let branches = branches.into_iter().map(|(when, then)| (Box::new(when), Box::new(then))).collect();
+    Expr::Case(Case::new(None, branches, Some(Box::new(otherwise))))
+}
+
+pub(crate) fn coalesce(first: Expr, second: Expr) -> Expr {
+    case(vec![(first.clone().is_not_null(), first)], second)
+}
+
+pub(crate) fn aggregate_call(function: Arc<AggregateUDF>, args: Vec<Expr>) -> Expr {
+    Expr::AggregateFunction(AggregateFunction::new_udf(function, args, false, None, Vec::new(), None))
+}
+
+pub(crate) fn count_rows() -> Expr {
+    aggregate_call(datafusion::functions_aggregate::count::count_udaf(), vec![lit(1_i64)])
+}
+
+pub(crate) fn any_value(value: Expr) -> Expr {
+    aggregate_call(datafusion::functions_aggregate::first_last::first_value_udaf(), vec![value])
+}
+
+/// An unsigned 64-bit number.
+pub(crate) fn row_number(partition_by: Vec<Expr>, order_by: Vec<SortExpr>) -> Expr {
+    let mut call = WindowFunction::new(datafusion::functions_window::row_number::row_number_udwf(), Vec::new());
+    (call.params.partition_by, call.params.order_by) = (partition_by, order_by);
+    call.params.window_frame = WindowFrame::new(Some(true));
+    call.into()
+}
+
+/// Replaces the largest parts for which `replacement` has an answer.
+pub(crate) fn replace(expr: Expr, mut replacement: impl FnMut(&Expr) -> Option<Expr>) -> Result<Expr> {
+    let replaced = expr.transform_down(|part| {
+        Ok(match replacement(&part) {
+            Some(new) => Transformed::new(new, true, TreeNodeRecursion::Jump),
+            None => Transformed::no(part),
+        })
+    });
+    Ok(replaced?.data)
+}
+
+pub(crate) fn visit(expr: &Expr, mut f: impl FnMut(&Expr)) {
+    let walked = expr.apply(|part| {
+        f(part);
+        Ok(TreeNodeRecursion::Continue)
+    });
+    debug_assert!(walked.is_ok());
+}
+
+/// Visits every part of every expression of a plan.
+pub(crate) fn visit_plan(plan: &LogicalPlan, mut f: impl FnMut(&Expr)) {
+    let walked = plan.apply(|node| {
+        node.apply_expressions(|expr| {
+            visit(expr, &mut f);
+            Ok(TreeNodeRecursion::Continue)
+        })
+    });
+    debug_assert!(walked.is_ok());
+}
+
+/// The names of the columns that an expression reads, in the order of their first use.
+pub(crate) fn columns_in(expr: &Expr) -> Vec<String> {
+    let mut names = Vec::new();
+    visit(expr, |part| names.extend(name_of(part).cloned()));
+    names.into_iter().unique().collect()
+}
+
+/// Whether it could raise an error for some row.
+pub(crate) fn may_fail(expr: &Expr) -> bool {
+    expr.exists(|part| Ok(matches!(part, Expr::ScalarFunction(_)))).unwrap_or(true)
+}
+
+pub(crate) fn physical(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
+    Ok(create_physical_expr(expr, schema, &PROPS, &PhysicalPlanningContext::default())?)
+}
+
+/// The value of an expression that reads no column.
+pub(crate) fn evaluate(expr: &Expr) -> Result<ScalarValue> {
+    if let Expr::Literal(value, _) = expr {
+        return Ok(value.clone());
+    }
+    let row = RecordBatch::try_new_with_options(
+        Arc::new(Schema::empty()),
+        Vec::new(),
+        &RecordBatchOptions::new().with_row_count(Some(1)),
+    )?;
+    let value = physical(expr, &DFSchema::empty())?.evaluate(&row)?.into_array(1)?;
+    Ok(ScalarValue::try_from_array(&value, 0)?)
+}
+
+/// Works out an operation on constants. One that fails is kept, to fail only if a row needs it.
+pub(crate) fn fold(expr: Expr) -> Expr {
+    let (mut has_parts, mut is_constant) = (false, !expr.is_volatile_node());
+    let walked = expr.apply_children(|part| {
+        has_parts = true;
+        is_constant &= matches!(part, Expr::Literal(..));
+        Ok(TreeNodeRecursion::Continue)
+    });
+    let is_operation = !matches!(expr, Expr::Alias(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_));
+    if walked.is_ok() && has_parts && is_constant && is_operation { evaluate(&expr).map_or(expr, lit) } else { expr }
+}

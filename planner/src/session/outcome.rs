@@ -1,0 +1,76 @@
+//! What statements give back.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
+use covey_storage::catalog::TableDefinition;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+
+use super::CopyEncoder;
+use crate::bind::ResultColumn;
+use crate::copy::Format;
+use crate::error::{Error, Result};
+use crate::types::SqlType;
+
+/// Dropping it stops the query, on every node.
+pub type RowStream = BoxStream<'static, Result<RecordBatch>>;
+
+pub enum Outcome {
+    /// With no `tag`, the client is told `SELECT` and the count of rows.
+    Rows {
+        columns: Vec<ResultColumn>,
+        rows: RowStream,
+        tag: Option<&'static str>,
+    },
+    /// Holds the command tag.
+    Done(String),
+    /// The client must now send its data, to [`super::Session::copy_in`].
+    CopyIn(CopyIn),
+    CopyOut {
+        encoder: CopyEncoder,
+        rows: RowStream,
+    },
+    /// The client's prepared statement of this name must go, or all of them.
+    Deallocate(Option<String>),
+}
+
+pub struct CopyIn {
+    pub(super) table: Arc<TableDefinition>,
+    pub(super) places: Vec<usize>,
+    pub(super) format: Format,
+}
+
+impl CopyIn {
+    pub fn column_count(&self) -> usize {
+        self.places.len()
+    }
+}
+
+pub struct Description {
+    pub parameters: Vec<SqlType>,
+    /// `None` if the statement gives no rows.
+    pub columns: Option<Vec<ResultColumn>>,
+}
+
+pub struct Notice {
+    pub is_warning: bool,
+    pub report: Error,
+}
+
+pub(super) fn text_columns(names: &[&str]) -> Vec<ResultColumn> {
+    names.iter().map(|&name| ResultColumn { name: name.into(), sql_type: SqlType::Text }).collect()
+}
+
+impl Outcome {
+    /// `values` holds each column's text.
+    pub(super) fn text(
+        columns: Vec<ResultColumn>,
+        values: Vec<Vec<String>>,
+        tag: Option<&'static str>,
+    ) -> Result<Self> {
+        let arrays = values.into_iter().map(|values| Arc::new(StringViewArray::from(values)) as ArrayRef);
+        let rows = RecordBatch::try_from_iter(columns.iter().map(|column| &column.name).zip(arrays))?;
+        Ok(Self::Rows { columns, rows: futures::stream::iter([Ok(rows)]).boxed(), tag })
+    }
+}

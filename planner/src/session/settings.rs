@@ -1,0 +1,208 @@
+//! The settings that `SET` and `SHOW` reach. A value that covey would not honour is refused.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use arrow::array::timezone::Tz;
+use chrono::DateTime;
+
+use super::{SERVER_VERSION, SUPERUSER};
+use crate::error::{Error, Result, SqlState, bail};
+use crate::types::parse_boolean;
+
+enum Accepts {
+    Nothing,
+    Anything,
+    Boolean,
+    Milliseconds,
+    TimeZone,
+    /// Only values that mean the same as the default.
+    SameAsDefault(fn(&str) -> bool),
+    /// These values are kept as given, but change nothing.
+    Harmless(fn(&str) -> bool),
+}
+
+struct Setting {
+    name: &'static str,
+    default: &'static str,
+    /// Whether clients are told of its value, and of changes to it.
+    is_reported: bool,
+    accepts: Accepts,
+}
+
+const fn setting(name: &'static str, default: &'static str, is_reported: bool, accepts: Accepts) -> Setting {
+    Setting { name, default, is_reported, accepts }
+}
+
+const FORCE_DISTRIBUTED: &str = "covey.force_distributed";
+
+static SETTINGS: &[Setting] = &[
+    setting("application_name", "", true, Accepts::Anything),
+    setting("client_encoding", "UTF8", true, Accepts::SameAsDefault(|name| is_utf8(name) || name == "sql_ascii")),
+    setting(
+        "client_min_messages",
+        "notice",
+        false,
+        Accepts::Harmless(|level| ["log", "notice", "warning", "error"].contains(&level) || level.starts_with("debug")),
+    ),
+    setting(FORCE_DISTRIBUTED, "off", false, Accepts::Boolean),
+    setting(
+        "DateStyle",
+        "ISO, MDY",
+        true,
+        Accepts::SameAsDefault(|style| style.split(',').all(|part| ["iso", "mdy", "us"].contains(&part.trim()))),
+    ),
+    setting(
+        "default_transaction_isolation",
+        "read committed",
+        false,
+        Accepts::SameAsDefault(|level| level == "read committed"),
+    ),
+    setting(
+        "default_transaction_read_only",
+        "off",
+        true,
+        Accepts::SameAsDefault(|value| matches!(parse_boolean(value), Ok(false))),
+    ),
+    setting("extra_float_digits", "1", false, Accepts::Harmless(|digits| ["1", "2", "3"].contains(&digits))),
+    setting("in_hot_standby", "off", true, Accepts::Nothing),
+    setting("integer_datetimes", "on", true, Accepts::Nothing),
+    setting("IntervalStyle", "postgres", true, Accepts::SameAsDefault(|style| style == "postgres")),
+    setting("is_superuser", "on", true, Accepts::Nothing),
+    setting("lc_collate", "C", false, Accepts::Nothing),
+    setting("lock_timeout", "0", false, Accepts::Milliseconds),
+    setting("max_identifier_length", "63", false, Accepts::Nothing),
+    setting(
+        "search_path",
+        "\"$user\", public",
+        false,
+        Accepts::Harmless(|path| path.split(',').any(|schema| schema.trim() == "public")),
+    ),
+    setting("server_encoding", "UTF8", true, Accepts::Nothing),
+    setting("server_version", SERVER_VERSION, true, Accepts::Nothing),
+    setting("server_version_num", "150000", false, Accepts::Nothing),
+    setting("session_authorization", SUPERUSER, true, Accepts::Nothing),
+    setting(
+        "standard_conforming_strings",
+        "on",
+        true,
+        Accepts::SameAsDefault(|value| matches!(parse_boolean(value), Ok(true))),
+    ),
+    setting("statement_timeout", "0", false, Accepts::Milliseconds),
+    setting("TimeZone", "UTC", true, Accepts::TimeZone),
+    setting(
+        "transaction_isolation",
+        "read committed",
+        false,
+        Accepts::SameAsDefault(|level| level == "read committed"),
+    ),
+];
+
+pub(crate) fn is_utf8(encoding: &str) -> bool {
+    ["utf8", "utf-8", "unicode"].contains(&encoding.trim_matches('\'').to_lowercase().as_str())
+}
+
+const TIME_UNITS: [(&str, u64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1000), ("ms", 1)];
+
+fn milliseconds(value: &str) -> Option<u64> {
+    let (amount, unit) = value.split_at(value.find(|c: char| c.is_alphabetic()).unwrap_or(value.len()));
+    let unit = if unit.is_empty() { 1 } else { TIME_UNITS.iter().find(|(name, _)| *name == unit)?.1 };
+    Some(amount.trim().parse::<f64>().ok()? * unit as f64)
+        .filter(|total| (0.0..=i32::MAX.into()).contains(total))
+        .map(|total| total.round() as u64)
+}
+
+/// Only names: an offset means one thing to PostgreSQL and the opposite to Arrow.
+fn named_zone(name: &str) -> Option<Tz> {
+    name.parse().or_else(|_| name.to_uppercase().parse()).ok().filter(|_| name.starts_with(char::is_alphabetic))
+}
+
+impl Setting {
+    fn find(name: &str) -> Option<&'static Self> {
+        SETTINGS.iter().find(|setting| setting.name.eq_ignore_ascii_case(name))
+    }
+
+    /// The value as `SHOW` will give it.
+    fn check(&self, value: &str) -> Result<String> {
+        let name = self.name;
+        let invalid =
+            || SqlState::INVALID_PARAMETER_VALUE.error(format!("invalid value for parameter \"{name}\": \"{value}\""));
+        Ok(match self.accepts {
+            Accepts::Nothing => bail!(CANT_CHANGE_RUNTIME_PARAM, "parameter \"{name}\" cannot be changed"),
+            Accepts::Anything => value.into(),
+            Accepts::Boolean => if parse_boolean(value).map_err(|_| invalid())? { "on" } else { "off" }.into(),
+            Accepts::Milliseconds => match milliseconds(value).ok_or_else(invalid)? {
+                0 => "0".into(),
+                total => TIME_UNITS
+                    .iter()
+                    .find(|(_, unit)| total % unit == 0)
+                    .map(|(name, unit)| format!("{}{name}", total / unit))
+                    .ok_or_else(invalid)?,
+            },
+            Accepts::TimeZone if value.contains(|c: char| c.is_ascii_digit()) => value.into(),
+            Accepts::TimeZone => named_zone(value).ok_or_else(invalid)?.to_string(),
+            Accepts::SameAsDefault(is_same) if is_same(&value.to_lowercase()) => self.default.into(),
+            Accepts::Harmless(is_harmless) if is_harmless(&value.to_lowercase()) => value.into(),
+            Accepts::SameAsDefault(_) | Accepts::Harmless(_) => {
+                return Err(Error::unsupported(format_args!("{name} = \"{value}\"")));
+            }
+        })
+    }
+}
+
+/// The values that differ from the defaults, by lowercase name.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings(BTreeMap<String, String>);
+
+fn unrecognized(name: &str) -> Error {
+    SqlState::UNDEFINED_OBJECT.error(format!("unrecognized configuration parameter \"{name}\""))
+}
+
+impl Settings {
+    /// A name with a dot in it is the application's own, and takes any value.
+    pub(super) fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let value = match Setting::find(name) {
+            Some(setting) => setting.check(value)?,
+            None if name.contains('.') && !name.starts_with("covey.") => value.into(),
+            None => return Err(unrecognized(name)),
+        };
+        self.0.insert(name.to_lowercase(), value);
+        Ok(())
+    }
+
+    /// The setting's proper name, and its value.
+    pub(crate) fn show(&self, name: &str) -> Result<(String, String)> {
+        let (setting, value) = (Setting::find(name), self.0.get(&name.to_lowercase()).map(String::as_str));
+        let value = value.or(setting.map(|setting| setting.default)).ok_or_else(|| unrecognized(name))?;
+        Ok((setting.map_or(name, |setting| setting.name).into(), value.into()))
+    }
+
+    fn value(&self, name: &str) -> String {
+        self.show(name).map(|(_, value)| value).unwrap_or_default()
+    }
+
+    pub(super) fn all(&self, only_reported: bool) -> impl Iterator<Item = (&'static str, String)> {
+        SETTINGS
+            .iter()
+            .filter(move |setting| setting.is_reported || !only_reported)
+            .map(|setting| (setting.name, self.value(setting.name)))
+    }
+
+    pub(super) fn forces_distribution(&self) -> bool {
+        self.value(FORCE_DISTRIBUTED) == "on"
+    }
+
+    pub(super) fn wants_notices(&self) -> bool {
+        !["warning", "error"].contains(&self.value("client_min_messages").to_lowercase().as_str())
+    }
+
+    pub(super) fn statement_timeout(&self) -> Option<Duration> {
+        milliseconds(&self.value("statement_timeout")).filter(|&total| total > 0).map(Duration::from_millis)
+    }
+
+    /// A moment as the session's clocks show it. `None` if its zone is an offset.
+    pub(crate) fn local_time(&self, utc_micros: i64) -> Option<i64> {
+        let zoned = DateTime::from_timestamp_micros(utc_micros)?.with_timezone(&named_zone(&self.value("TimeZone"))?);
+        Some(zoned.naive_local().and_utc().timestamp_micros())
+    }
+}

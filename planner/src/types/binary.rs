@@ -1,0 +1,122 @@
+//! The binary forms of PostgreSQL's wire protocol.
+
+use std::fmt;
+
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::{
+    Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type, IntervalMonthDayNanoType,
+    TimestampMicrosecondType,
+};
+use bytes::{Buf, BufMut, BytesMut};
+use covey_storage::values::{DAY_MICROS, Interval, Numeric, SqlType};
+use datafusion::scalar::ScalarValue;
+
+use super::{Value, WireType, datetime, float, numeric, parse_value, read_text, write_text};
+use crate::error::{Result, SqlState};
+
+/// PostgreSQL counts from 2000, and Arrow from 1970.
+const EPOCH_DAYS: i32 = 10_957;
+const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * DAY_MICROS;
+const NUMERIC_NEGATIVE: u16 = 0x4000;
+
+/// Writes a row's value, which is not NULL.
+pub fn write_binary(out: &mut BytesMut, array: &dyn Array, row: usize, sql_type: SqlType) -> fmt::Result {
+    match sql_type {
+        SqlType::Boolean => out.put_u8(array.as_boolean().value(row).into()),
+        SqlType::SmallInt => out.put_i16(array.as_primitive::<Int16Type>().value(row)),
+        SqlType::Integer => out.put_i32(array.as_primitive::<Int32Type>().value(row)),
+        SqlType::BigInt => out.put_i64(array.as_primitive::<Int64Type>().value(row)),
+        SqlType::Real => out.put_f32(array.as_primitive::<Float32Type>().value(row)),
+        SqlType::Double => out.put_f64(array.as_primitive::<Float64Type>().value(row)),
+        SqlType::Numeric(numeric) => write_numeric(out, array.as_primitive::<Decimal128Type>().value(row), numeric)?,
+        SqlType::Text | SqlType::Varchar(_) | SqlType::Char(_) => write_text(out, array, row, sql_type)?,
+        SqlType::Date => out.put_i32(match array.as_primitive::<Date32Type>().value(row) {
+            infinite @ (i32::MIN | i32::MAX) => infinite,
+            days => days - EPOCH_DAYS,
+        }),
+        SqlType::Timestamp => out.put_i64(match array.as_primitive::<TimestampMicrosecondType>().value(row) {
+            infinite @ (i64::MIN | i64::MAX) => infinite,
+            micros => micros - EPOCH_MICROS,
+        }),
+        SqlType::Interval => {
+            let interval = Interval::from(array.as_primitive::<IntervalMonthDayNanoType>().value(row));
+            out.put_i64(interval.micros);
+            out.put_i32(interval.days);
+            out.put_i32(interval.months);
+        }
+    }
+    Ok(())
+}
+
+/// A numeric travels as digits of base 10,000, with the place of the first.
+fn write_numeric(out: &mut BytesMut, value: i128, numeric: Numeric) -> fmt::Result {
+    let mut text = String::new();
+    numeric::write(&mut text, value.abs(), numeric)?;
+    let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
+    let (whole_groups, fraction_groups) = (whole.len().div_ceil(4), fraction.len().div_ceil(4));
+    let aligned = format!("{whole:0>0$}{fraction:0<1$}", whole_groups * 4, fraction_groups * 4);
+    let group = |digits: &[u8]| digits.iter().fold(0, |group, digit| group * 10 + i16::from(digit - b'0'));
+    let groups: Vec<i16> = aligned.as_bytes().chunks(4).map(group).collect();
+    let first = groups.iter().position(|&group| group != 0).unwrap_or(0);
+    let end = groups.iter().rposition(|&group| group != 0).map_or(0, |last| last + 1);
+
+    out.put_i16((end - first) as i16);
+    out.put_i16(whole_groups as i16 - 1 - first as i16);
+    out.put_u16(if value < 0 { NUMERIC_NEGATIVE } else { 0 });
+    out.put_i16(fraction.len() as i16);
+    groups[first..end].iter().for_each(|&group| out.put_i16(group));
+    Ok(())
+}
+
+pub fn read_binary(mut bytes: &[u8], sql_type: SqlType) -> Result<Value> {
+    let malformed =
+        || SqlState::INVALID_BINARY_REPRESENTATION.error(format!("incorrect binary data format for type {sql_type}"));
+    if usize::try_from(WireType::of(sql_type).size_bytes).is_ok_and(|size| size != bytes.len()) {
+        return Err(malformed());
+    }
+    let scalar = match sql_type {
+        SqlType::Boolean => ScalarValue::from(bytes.get_u8() != 0),
+        SqlType::SmallInt => bytes.get_i16().into(),
+        SqlType::Integer => bytes.get_i32().into(),
+        SqlType::BigInt => bytes.get_i64().into(),
+        SqlType::Real => (float::canonical(bytes.get_f32().into()) as f32).into(),
+        SqlType::Double => float::canonical(bytes.get_f64()).into(),
+        SqlType::Numeric(_) => return parse_value(&numeric_text(bytes).ok_or_else(malformed)?, sql_type),
+        SqlType::Text | SqlType::Varchar(_) | SqlType::Char(_) => return read_text(bytes, sql_type),
+        SqlType::Date => ScalarValue::Date32(Some(match bytes.get_i32() {
+            infinite @ (i32::MIN | i32::MAX) => infinite,
+            days => datetime::checked_date(days.checked_add(EPOCH_DAYS))?,
+        })),
+        SqlType::Timestamp => {
+            let micros = match bytes.get_i64() {
+                infinite @ (i64::MIN | i64::MAX) => infinite,
+                micros => datetime::checked_timestamp(micros.checked_add(EPOCH_MICROS))?,
+            };
+            ScalarValue::TimestampMicrosecond(Some(micros), None)
+        }
+        SqlType::Interval => {
+            let (micros, days, months) = (bytes.get_i64(), bytes.get_i32(), bytes.get_i32());
+            ScalarValue::IntervalMonthDayNano(Some(Interval { months, days, micros }.into()))
+        }
+    };
+    Ok(Value { scalar, sql_type })
+}
+
+fn numeric_text(mut bytes: &[u8]) -> Option<String> {
+    let (count, weight) = (bytes.try_get_u16().ok()?, bytes.try_get_i16().ok()?);
+    let (sign, places) = (bytes.try_get_u16().ok()?, bytes.try_get_u16().ok()?);
+    let sign = match sign {
+        0 => "",
+        NUMERIC_NEGATIVE => "-",
+        _ => return Some("NaN".into()),
+    };
+    let mut digits = String::from("0");
+    for _ in 0..count {
+        digits += &format!("{:04}", bytes.try_get_u16().ok().filter(|&group| group < 10_000)?);
+    }
+    // Pad or cut the digits so that exactly `places` of them follow the point.
+    let padding = (isize::from(weight) + 1 - count as isize) * 4 + places as isize;
+    let length = digits.len().saturating_add_signed(padding).max(1);
+    let digits: String = digits.chars().chain(std::iter::repeat('0')).take(length).collect();
+    bytes.is_empty().then(|| format!("{sign}{digits}e-{places}"))
+}

@@ -1,0 +1,93 @@
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use clap::{Args, Parser};
+
+/// An analytic database that speaks PostgreSQL's wire protocol.
+#[derive(Parser)]
+#[command(name = "covey", version)]
+pub(crate) enum Command {
+    /// Run one node. It creates the database if the storage is empty, and else joins it.
+    Serve(Serve),
+    /// Run a balanced cluster of nodes on this machine. Ctrl-C stops them, and the data stays.
+    Local(Local),
+    /// Print TPC-H's queries, for the tests and the benchmark.
+    #[command(hide = true)]
+    TpchQueries { scale_factor: f64 },
+}
+
+#[derive(Args)]
+pub(crate) struct Shared {
+    /// The folder of communal storage
+    #[arg(long, env = "COVEY_STORAGE", value_name = "PATH", default_value = "covey-data/communal")]
+    pub(crate) storage: PathBuf,
+    /// How many segment shards to have; used only when the database is created
+    #[arg(long, env = "COVEY_SHARDS", value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=1024))]
+    pub(crate) shards: u32,
+    /// The database's name; used only when it is created
+    #[arg(long, env = "COVEY_DATABASE", value_name = "NAME", default_value = "covey", value_parser = name)]
+    pub(crate) database: String,
+    /// The most that a node's depot may hold, such as 20GB, or 0 for no depot [default: 60% of its disk]
+    #[arg(long, env = "COVEY_DEPOT_SIZE", value_name = "SIZE")]
+    pub(crate) depot_size: Option<ByteSize>,
+}
+
+#[derive(Args)]
+pub(crate) struct Serve {
+    #[command(flatten)]
+    pub(crate) shared: Shared,
+    /// The folder for this node's name and depot
+    #[arg(long, env = "COVEY_NODE_DIR", value_name = "DIR", default_value = "covey-data/node")]
+    pub(crate) node_dir: PathBuf,
+    /// Where clients connect; it must be a loopback address
+    #[arg(long, env = "COVEY_LISTEN", value_name = "ADDR:PORT", default_value = "127.0.0.1:5433")]
+    pub(crate) listen: String,
+    /// Where other nodes connect; it must be a loopback address, and port 0 takes a free one
+    #[arg(long, env = "COVEY_CLUSTER_LISTEN", value_name = "ADDR:PORT", default_value = "127.0.0.1:0")]
+    pub(crate) cluster_listen: String,
+    /// The address that other nodes are told to use [default: that of --cluster-listen]
+    #[arg(long, env = "COVEY_ADVERTISE", value_name = "ADDR:PORT", value_parser = address)]
+    pub(crate) advertise: Option<String>,
+    /// Be this member, or join under this name [default: the name in --node-dir; else the place of a member that
+    /// is not running; else a new member]
+    #[arg(long, env = "COVEY_NODE", value_name = "NAME", value_parser = name)]
+    pub(crate) node: Option<String>,
+    /// Stop when standard input closes, so as not to outlive the process that started this one
+    #[arg(long, hide = true)]
+    pub(crate) stop_with_stdin: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Local {
+    /// How many nodes to run. A database that has more runs them all
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=64))]
+    pub(crate) nodes: u16,
+    /// Load TPC-H at scale factor 0.1, unless its tables are there already
+    #[arg(long)]
+    pub(crate) sample: bool,
+    /// The first node's port. The others take the next ones; 0 takes any that are free
+    #[arg(long, default_value_t = 5433)]
+    pub(crate) port: u16,
+    /// The folder in which each node gets one of its own
+    #[arg(long, value_name = "DIR", default_value = "covey-data")]
+    pub(crate) nodes_dir: PathBuf,
+    #[command(flatten)]
+    pub(crate) shared: Shared,
+}
+
+fn name(text: &str) -> Result<String, &'static str> {
+    let is_plain = text.chars().all(|character| character.is_alphanumeric() || "_-.".contains(character));
+    (is_plain && (1..=63).contains(&text.len()))
+        .then(|| text.into())
+        .ok_or("use 1 to 63 letters, digits, '_', '-' or '.'")
+}
+
+fn address(text: &str) -> Result<String, &'static str> {
+    let is_host = |host: &str| {
+        !host.is_empty()
+            && host.chars().all(|character| character.is_ascii_alphanumeric() || "-.:[]".contains(character))
+    };
+    let is_valid =
+        text.rsplit_once(':').is_some_and(|(host, port)| is_host(host) && port.parse::<std::num::NonZeroU16>().is_ok());
+    is_valid.then(|| text.into()).ok_or("give a host and a port, such as 127.0.0.1:7433")
+}

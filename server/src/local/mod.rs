@@ -1,0 +1,112 @@
+//! `covey local`: a cluster of real `serve` processes on this machine.
+
+pub(crate) mod sample;
+
+use std::net::SocketAddr;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail};
+use covey_planner::session::SUPERUSER;
+use covey_storage::log::CommitLog;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, ChildStdin, Command};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_postgres::{Client, NoTls};
+
+use crate::cli::Local;
+use crate::node::READY;
+
+struct Process {
+    child: Child,
+    /// The node stops when this closes, however this process ends.
+    stdin: Option<ChildStdin>,
+    name: String,
+    address: SocketAddr,
+}
+
+pub(crate) fn run(options: Local) -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut nodes = Vec::new();
+        let outcome = tokio::select! {
+            outcome = run_cluster(&options, &mut nodes) => outcome,
+            _ = interrupt.recv() => Ok(()),
+            _ = terminate.recv() => Ok(()),
+        };
+        nodes.iter_mut().for_each(|node| node.stdin = None);
+        for node in &mut nodes {
+            node.child.wait().await?;
+        }
+        outcome
+    })
+}
+
+async fn run_cluster(options: &Local, nodes: &mut Vec<Process>) -> Result<()> {
+    nodes.push(start_node(options, 0).await?);
+    let catalog = CommitLog::open(covey_storage::communal::open_folder(&options.shared.storage).await?).await?.cached();
+    let (database, member_count) = (&catalog.database().name, catalog.cluster().nodes().count());
+    // Shards that only the other members subscribe to could not be read without them.
+    for position in 1..options.nodes.max(member_count.try_into()?) {
+        nodes.push(start_node(options, position).await?);
+    }
+
+    let first = nodes[0].address;
+    let client = connect(first, database).await?;
+    client.batch_execute("SELECT rebalance_shards()").await.map_err(describe)?;
+    if options.sample {
+        sample::load(&client).await.map_err(describe)?;
+    }
+    drop(client);
+
+    for node in nodes.iter() {
+        println!("{}{READY}{}", node.name, node.address);
+    }
+    println!("\nConnect with:\n\n    psql -h {} -p {} -U {SUPERUSER} {database}\n", first.ip(), first.port());
+    println!("Press Ctrl-C to stop. The data stays in {}.", options.shared.storage.display());
+    // The others go on without a node that has stopped, as they would in production.
+    let watch = nodes.iter_mut().map(async |node| {
+        node.child.wait().await.map(|status| eprintln!("covey: {} has stopped ({status})", node.name))
+    });
+    futures::future::try_join_all(watch).await?;
+    bail!("every node has stopped")
+}
+
+async fn start_node(options: &Local, position: u16) -> Result<Process> {
+    let port = if options.port == 0 { Some(0) } else { options.port.checked_add(position) }
+        .context("--port is too high for that many nodes")?;
+    let shared = &options.shared;
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["serve", "--stop-with-stdin"]).env("COVEY_LISTEN", format!("127.0.0.1:{port}"));
+    command
+        .env("COVEY_STORAGE", &shared.storage)
+        .env("COVEY_NODE_DIR", options.nodes_dir.join(format!("node{}", position + 1)));
+    command.env("COVEY_SHARDS", shared.shards.to_string()).env("COVEY_DATABASE", &shared.database);
+    command.envs(shared.depot_size.map(|size| ("COVEY_DEPOT_SIZE", size.as_u64().to_string())));
+    command.env_remove("COVEY_NODE").env_remove("COVEY_CLUSTER_LISTEN").env_remove("COVEY_ADVERTISE");
+    // In a group of its own, a node does not see Ctrl-C, and is not reported as having stopped unasked.
+    let mut child =
+        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+
+    let (stdout, mut stderr) = child.stdout.take().zip(child.stderr.take()).context("a node has no output")?;
+    let line = BufReader::new(stdout).lines().next_line().await?.unwrap_or_default();
+    let Some((name, address)) = line.split_once(READY) else {
+        let reason =
+            BufReader::new(stderr).lines().next_line().await?.unwrap_or_else(|| "a node stopped as it started".into());
+        bail!("{}", reason.trim_start_matches("covey: "));
+    };
+    tokio::spawn(async move { tokio::io::copy(&mut stderr, &mut tokio::io::stderr()).await });
+    Ok(Process { stdin: child.stdin.take(), child, name: name.into(), address: address.parse()? })
+}
+
+async fn connect(address: SocketAddr, database: &str) -> Result<Client> {
+    let mut config = tokio_postgres::Config::new();
+    let (client, connection) =
+        config.hostaddr(address.ip()).port(address.port()).user(SUPERUSER).dbname(database).connect(NoTls).await?;
+    tokio::spawn(connection);
+    Ok(client)
+}
+
+/// The client library's own text for a server's error is just "db error".
+fn describe(error: tokio_postgres::Error) -> anyhow::Error {
+    error.as_db_error().map(|error| anyhow::anyhow!("{}", error.message())).unwrap_or_else(|| error.into())
+}

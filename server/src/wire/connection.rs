@@ -1,0 +1,214 @@
+//! One client's loop: read a message, act on it, and answer.
+
+use std::collections::HashMap;
+use std::io;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use covey_planner::session::{Outcome, TransactionStatus};
+use covey_planner::types::Value;
+use covey_planner::{Error, Session, SqlState, Statement};
+use futures::FutureExt;
+use pgwire::messages::PgWireFrontendMessage as Frontend;
+use pgwire::messages::response::{self, CommandComplete, EmptyQueryResponse, ReadyForQuery};
+use pgwire::messages::startup::{Authentication, BackendKeyData, ParameterStatus, SecretKey};
+
+use super::cancel::{Interrupt, Registration};
+use super::extended::{Portal, Prepared};
+use super::rows::{Cursor, describe_rows};
+use super::socket::{Failure, Result, Socket, protocol_violation};
+
+pub(super) struct Connection {
+    pub(super) socket: Socket,
+    pub(super) session: Session,
+    registration: Registration,
+    /// Both by name. The unnamed one's is empty.
+    pub(super) statements: HashMap<String, Arc<Prepared>>,
+    pub(super) portals: HashMap<String, Portal>,
+    reported_settings: Vec<(&'static str, String)>,
+}
+
+/// How far a statement has come.
+pub(super) enum Progress {
+    Reading(Box<Cursor>),
+    /// Holds the command tag.
+    Done(String),
+}
+
+/// Does work that sends nothing, until it is interrupted or the client has gone.
+pub(super) async fn attend<T>(
+    socket: &mut Socket,
+    interrupt: &Interrupt,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T> {
+    tokio::select! {
+        biased;
+        outcome = interrupt.guard(work) => Ok(outcome?),
+        error = socket.closed() => Err(error.into()),
+    }
+}
+
+impl Connection {
+    pub(super) fn new(socket: Socket, session: Session, registration: Registration) -> Self {
+        Self {
+            socket,
+            session,
+            registration,
+            statements: HashMap::new(),
+            portals: HashMap::new(),
+            reported_settings: Vec::new(),
+        }
+    }
+
+    pub(super) async fn serve(mut self) -> io::Result<()> {
+        let (process_id, secret) = self.registration.key;
+        self.socket.send(Authentication::Ok);
+        self.socket.send(BackendKeyData::new(process_id, SecretKey::I32(secret)));
+        self.ready().await?;
+        // After an error in the extended protocol, everything up to the next Sync is ignored.
+        let mut is_skipping = false;
+        loop {
+            let (kind, outcome) = match self.socket.receive().await {
+                Ok((b'X', _)) => return Ok(()),
+                Ok((kind, _)) if is_skipping && kind != b'S' => continue,
+                Ok((kind, Ok(message))) => {
+                    let caught = AssertUnwindSafe(self.act_on(message)).catch_unwind().await;
+                    (kind, caught.unwrap_or_else(|panic| Err(Error::from_panic(panic).into())))
+                }
+                Ok((kind, Err(error))) => (kind, Err(error.into())),
+                Err(failure) => (0, Err(failure)),
+            };
+            let ends_exchange = b"QSF".contains(&kind);
+            is_skipping = outcome.is_err() && !ends_exchange;
+            match outcome {
+                Ok(()) => self.socket.flush_if_full().await?,
+                Err(Failure::Statement(error)) => self.report(&error).await?,
+                Err(Failure::Fatal(error)) => {
+                    self.socket.send_error("FATAL", &error);
+                    return self.socket.flush().await;
+                }
+                Err(Failure::Gone(error)) => return Err(error),
+            }
+            if ends_exchange {
+                self.ready().await?;
+            }
+        }
+    }
+
+    async fn act_on(&mut self, message: Frontend) -> Result<()> {
+        match message {
+            Frontend::Query(query) => self.simple_query(&query.query).await,
+            Frontend::Parse(parse) => self.parse(parse).await,
+            Frontend::Bind(bind) => self.bind(bind),
+            Frontend::Describe(describe) => self.describe(describe),
+            Frontend::Execute(execute) => self.execute(execute).await,
+            Frontend::Close(close) => self.close(close),
+            Frontend::Flush(_) => Ok(self.socket.flush().await?),
+            Frontend::Sync(_) => Ok(self.session.end_implicit().await?),
+            // What is left of a COPY that has failed.
+            Frontend::CopyData(_) | Frontend::CopyDone(_) | Frontend::CopyFail(_) => Ok(()),
+            _ => Err(Failure::Fatal(protocol_violation("unexpected message"))),
+        }
+    }
+
+    async fn report(&mut self, error: &Error) -> io::Result<()> {
+        if error.state.code().starts_with("XX") {
+            tracing::error!("{:?}", error.message);
+        }
+        self.session.fail();
+        self.portals.clear();
+        self.send_notices();
+        self.socket.send_error("ERROR", error);
+        self.socket.flush().await
+    }
+
+    fn send_notices(&mut self) {
+        for notice in self.session.take_notices() {
+            self.socket.send_notice(if notice.is_warning { "WARNING" } else { "NOTICE" }, &notice.report);
+        }
+    }
+
+    async fn ready(&mut self) -> io::Result<()> {
+        let settings = self.session.reported_settings();
+        for (name, value) in settings.iter().filter(|setting| !self.reported_settings.contains(setting)) {
+            self.socket.send(ParameterStatus::new((*name).into(), value.clone()));
+        }
+        self.reported_settings = settings;
+        let status = match self.session.transaction_status() {
+            TransactionStatus::Idle => response::TransactionStatus::Idle,
+            TransactionStatus::Open => response::TransactionStatus::Transaction,
+            TransactionStatus::Failed => response::TransactionStatus::Error,
+        };
+        if status == response::TransactionStatus::Idle {
+            self.portals.clear();
+        }
+        self.socket.send(ReadyForQuery::new(status));
+        self.socket.flush().await
+    }
+
+    /// The statements of one message are one transaction, unless they say otherwise.
+    async fn simple_query(&mut self, sql: &str) -> Result<()> {
+        self.statements.remove("");
+        self.portals.remove("");
+        let statements = covey_planner::parse(sql)?;
+        if statements.is_empty() {
+            self.socket.send(EmptyQueryResponse::new());
+        }
+        for (position, statement) in statements.iter().enumerate() {
+            let interrupt = self.arm();
+            let tag = match self.start(statement, &[], &interrupt).await? {
+                Progress::Done(tag) => tag,
+                Progress::Reading(mut cursor) => {
+                    self.socket.send(describe_rows(&cursor.columns, &[]));
+                    cursor.send_rows(&mut self.socket, &interrupt, &[], None).await?.unwrap_or_default()
+                }
+            };
+            // The last tag tells the client that all is done, so the commit comes first.
+            if position + 1 == statements.len() {
+                self.session.end_implicit().await?;
+            }
+            self.socket.send(CommandComplete::new(tag));
+        }
+        Ok(self.session.end_implicit().await?)
+    }
+
+    pub(super) fn arm(&self) -> Interrupt {
+        self.registration.arm(self.session.statement_timeout())
+    }
+
+    /// Runs a statement up to its first rows, or to its end if it has none.
+    pub(super) async fn start(
+        &mut self,
+        statement: &Statement,
+        parameters: &[Value],
+        interrupt: &Interrupt,
+    ) -> Result<Progress> {
+        let work = self.session.execute(statement, parameters);
+        // A commit that was abandoned half-way would leave the client not knowing whether it happened.
+        let outcome =
+            if statement.ends_transaction() { work.await? } else { attend(&mut self.socket, interrupt, work).await? };
+        self.send_notices();
+        if statement.ends_transaction() {
+            self.portals.clear();
+        }
+        Ok(Progress::Done(match outcome {
+            Outcome::Rows { columns, rows, tag } => {
+                return Ok(Progress::Reading(Box::new(Cursor::new(columns, rows, tag))));
+            }
+            Outcome::Done(tag) => tag,
+            Outcome::CopyIn(copy) => format!("COPY {}", self.copy_in(copy, interrupt).await?),
+            Outcome::CopyOut { encoder, rows } => format!("COPY {}", self.copy_out(encoder, rows, interrupt).await?),
+            Outcome::Deallocate(None) => {
+                self.statements.retain(|name, _| name.is_empty());
+                "DEALLOCATE ALL".into()
+            }
+            Outcome::Deallocate(Some(name)) => {
+                self.statements.remove(&name).map(|_| "DEALLOCATE".into()).ok_or_else(|| no_such_statement(&name))?
+            }
+        }))
+    }
+}
+
+pub(super) fn no_such_statement(name: &str) -> Error {
+    SqlState::INVALID_SQL_STATEMENT_NAME.error(format!("prepared statement \"{name}\" does not exist"))
+}

@@ -1,0 +1,194 @@
+//! The extended protocol: prepared statements, and portals that bind them to values.
+
+use std::sync::Arc;
+
+use covey_planner::session::Description;
+use covey_planner::types::{SqlType, Value, WireType, read_binary, read_text, type_with_oid};
+use covey_planner::{Error, ResultColumn, SqlState, Statement};
+use pgwire::messages::data::{NoData, ParameterDescription};
+use pgwire::messages::extendedquery::{
+    Bind, BindComplete, Close, CloseComplete, Describe, Execute, Parse, ParseComplete, PortalSuspended,
+    TARGET_TYPE_BYTE_PORTAL, TARGET_TYPE_BYTE_STATEMENT,
+};
+use pgwire::messages::response::{CommandComplete, EmptyQueryResponse};
+
+use super::connection::{Connection, Progress, no_such_statement};
+use super::rows::{describe_rows, is_binary};
+use super::socket::{Result, protocol_violation};
+
+/// Both leave a parameter's type to the server.
+const UNSPECIFIED_OIDS: [u32; 2] = [0, 705];
+
+/// It is bound anew at each execution, with its parameters as constants.
+pub(super) struct Prepared {
+    /// `None` if the text was empty.
+    statement: Option<Statement>,
+    description: Description,
+}
+
+pub(super) struct Portal {
+    prepared: Arc<Prepared>,
+    parameters: Vec<Value>,
+    format_codes: Vec<i16>,
+    /// `None` until it is executed.
+    progress: Option<Progress>,
+}
+
+fn no_such_portal(name: &str) -> Error {
+    SqlState::INVALID_CURSOR_NAME.error(format!("portal \"{name}\" does not exist"))
+}
+
+fn declared_type(oid: u32) -> Result<Option<SqlType>, Error> {
+    match type_with_oid(oid) {
+        None if !UNSPECIFIED_OIDS.contains(&oid) => {
+            Err(Error::unsupported(format_args!("a parameter of the type with OID {oid}")))
+        }
+        known => Ok(known),
+    }
+}
+
+fn check_format_codes(codes: &[i16], count: usize, what: &str) -> Result<(), Error> {
+    match codes.iter().find(|code| !(0..=1).contains(*code)) {
+        Some(code) => Err(SqlState::INVALID_PARAMETER_VALUE.error(format!("unsupported format code: {code}"))),
+        None if codes.len() > 1 && codes.len() != count => {
+            Err(protocol_violation(format!("bind message has {} formats but there are {count} {what}", codes.len())))
+        }
+        None => Ok(()),
+    }
+}
+
+fn oids(columns: &[ResultColumn]) -> impl Iterator<Item = u32> {
+    columns.iter().map(|column| WireType::of(column.sql_type).oid)
+}
+
+impl Connection {
+    pub(super) async fn parse(&mut self, parse: Parse) -> Result<()> {
+        let name = parse.name.unwrap_or_default();
+        if name.is_empty() {
+            self.statements.remove(&name);
+        } else if self.statements.contains_key(&name) {
+            return Err(SqlState::DUPLICATE_PREPARED_STATEMENT
+                .error(format!("prepared statement \"{name}\" already exists"))
+                .into());
+        }
+        let mut statements = covey_planner::parse(&parse.query)?;
+        if statements.len() > 1 {
+            return Err(SqlState::SYNTAX_ERROR
+                .error("cannot insert multiple commands into a prepared statement")
+                .into());
+        }
+        let (statement, types) =
+            (statements.pop(), parse.type_oids.into_iter().map(declared_type).collect::<Result<_, _>>()?);
+        let description = match &statement {
+            Some(statement) => self.session.describe(statement, types).await?,
+            None => Description { parameters: Vec::new(), columns: None },
+        };
+        self.statements.insert(name, Arc::new(Prepared { statement, description }));
+        self.socket.send(ParseComplete::new());
+        Ok(())
+    }
+
+    fn prepared(&self, name: Option<String>) -> Result<Arc<Prepared>, Error> {
+        let name = name.unwrap_or_default();
+        self.statements.get(&name).cloned().ok_or_else(|| no_such_statement(&name))
+    }
+
+    pub(super) fn bind(&mut self, bind: Bind) -> Result<()> {
+        let (name, prepared) = (bind.portal_name.unwrap_or_default(), self.prepared(bind.statement_name)?);
+        if !name.is_empty() && self.portals.contains_key(&name) {
+            return Err(SqlState::DUPLICATE_CURSOR.error(format!("cursor \"{name}\" already exists")).into());
+        }
+        let Description { parameters: types, columns } = &prepared.description;
+        if bind.parameters.len() != types.len() {
+            let (given, wanted) = (bind.parameters.len(), types.len());
+            return Err(protocol_violation(format!(
+                "bind message supplies {given} parameters, but the prepared statement requires {wanted}"
+            ))
+            .into());
+        }
+        check_format_codes(&bind.parameter_format_codes, types.len(), "parameters")?;
+        columns.iter().try_for_each(|columns| {
+            check_format_codes(&bind.result_column_format_codes, columns.len(), "result columns")
+        })?;
+        let read = |(place, (bytes, &sql_type)): (usize, (&Option<bytes::Bytes>, &SqlType))| match bytes {
+            None => Ok(Value::null(sql_type)),
+            Some(bytes) if is_binary(&bind.parameter_format_codes, place) => read_binary(bytes, sql_type),
+            Some(bytes) => read_text(bytes, sql_type),
+        };
+        let parameters = bind.parameters.iter().zip(types).enumerate().map(read).collect::<Result<_, _>>()?;
+        self.portals.insert(
+            name,
+            Portal { prepared, parameters, format_codes: bind.result_column_format_codes, progress: None },
+        );
+        self.socket.send(BindComplete::new());
+        Ok(())
+    }
+
+    pub(super) fn describe(&mut self, describe: Describe) -> Result<()> {
+        let (prepared, format_codes) = match describe.target_type {
+            TARGET_TYPE_BYTE_STATEMENT => {
+                let prepared = self.prepared(describe.name)?;
+                self.socket.send(ParameterDescription::new(
+                    prepared.description.parameters.iter().map(|&each| WireType::of(each).oid).collect(),
+                ));
+                (prepared, &[][..])
+            }
+            TARGET_TYPE_BYTE_PORTAL => {
+                let name = describe.name.unwrap_or_default();
+                let portal = self.portals.get(&name).ok_or_else(|| no_such_portal(&name))?;
+                (portal.prepared.clone(), &portal.format_codes[..])
+            }
+            other => return Err(protocol_violation(format!("invalid DESCRIBE message subtype {other}")).into()),
+        };
+        match &prepared.description.columns {
+            Some(columns) => self.socket.send(describe_rows(columns, format_codes)),
+            None => self.socket.send(NoData::new()),
+        }
+        Ok(())
+    }
+
+    pub(super) async fn execute(&mut self, execute: Execute) -> Result<()> {
+        let name = execute.name.unwrap_or_default();
+        let mut portal = self.portals.remove(&name).ok_or_else(|| no_such_portal(&name))?;
+        let Prepared { statement: Some(statement), description } = &*portal.prepared else {
+            self.socket.send(EmptyQueryResponse::new());
+            return Ok(());
+        };
+        let interrupt = self.arm();
+        let progress = match portal.progress.take() {
+            None => self.start(statement, &portal.parameters, &interrupt).await?,
+            Some(progress) => progress,
+        };
+        let (tag, progress) = match progress {
+            Progress::Done(tag) => (Some(tag.clone()), Progress::Done(tag)),
+            // The client has been told the columns, and a table may have been made anew since.
+            Progress::Reading(cursor)
+                if !description.columns.as_ref().is_some_and(|told| oids(told).eq(oids(&cursor.columns))) =>
+            {
+                return Err(SqlState::FEATURE_NOT_SUPPORTED.error("cached plan must not change result type").into());
+            }
+            Progress::Reading(mut cursor) => {
+                let limit = usize::try_from(execute.max_rows).ok().filter(|&rows| rows > 0);
+                let tag = cursor.send_rows(&mut self.socket, &interrupt, &portal.format_codes, limit).await?;
+                (tag.clone(), if tag.is_some() { Progress::Done("SELECT 0".into()) } else { Progress::Reading(cursor) })
+            }
+        };
+        match tag {
+            Some(tag) => self.socket.send(CommandComplete::new(tag)),
+            None => self.socket.send(PortalSuspended::new()),
+        }
+        self.portals.insert(name, Portal { progress: Some(progress), ..portal });
+        Ok(())
+    }
+
+    pub(super) fn close(&mut self, close: Close) -> Result<()> {
+        let name = close.name.unwrap_or_default();
+        match close.target_type {
+            TARGET_TYPE_BYTE_STATEMENT => drop(self.statements.remove(&name)),
+            TARGET_TYPE_BYTE_PORTAL => drop(self.portals.remove(&name)),
+            other => return Err(protocol_violation(format!("invalid CLOSE message subtype {other}")).into()),
+        }
+        self.socket.send(CloseComplete::new());
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! Sends a result's rows as they come, and only as fast as the client reads them.
+
+use arrow::array::RecordBatch;
+use bytes::{BufMut, BytesMut};
+use covey_planner::session::RowStream;
+use covey_planner::types::{WireType, write_binary, write_text};
+use covey_planner::{Error, ResultColumn, SqlState};
+use futures::TryStreamExt;
+use pgwire::messages::data::{FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, RowDescription};
+
+use super::cancel::Interrupt;
+use super::connection::attend;
+use super::socket::{Result, Socket, with_length};
+
+/// Whether the value at `place` is in binary. No codes mean text, and one code holds for all.
+pub(super) fn is_binary(format_codes: &[i16], place: usize) -> bool {
+    format_codes.get(place).or(format_codes.first()) == Some(&1)
+}
+
+pub(super) fn describe_rows(columns: &[ResultColumn], format_codes: &[i16]) -> RowDescription {
+    let describe = |(place, column): (usize, &ResultColumn)| {
+        let WireType { oid, size_bytes, modifier } = WireType::of(column.sql_type);
+        FieldDescription::new(
+            column.name.clone(),
+            0,
+            0,
+            oid,
+            size_bytes,
+            modifier,
+            is_binary(format_codes, place).into(),
+        )
+    };
+    RowDescription::new(columns.iter().enumerate().map(describe).collect())
+}
+
+pub(super) struct Cursor {
+    pub(super) columns: Vec<ResultColumn>,
+    rows: RowStream,
+    /// Rows that have come, but were more than the client asked for.
+    held: Option<RecordBatch>,
+    tag: Option<&'static str>,
+}
+
+impl Cursor {
+    pub(super) fn new(columns: Vec<ResultColumn>, rows: RowStream, tag: Option<&'static str>) -> Self {
+        Self { columns, rows, held: None, tag }
+    }
+
+    /// Gives the command tag, or `None` if it stopped at `limit`.
+    pub(super) async fn send_rows(
+        &mut self,
+        socket: &mut Socket,
+        interrupt: &Interrupt,
+        format_codes: &[i16],
+        limit: Option<usize>,
+    ) -> Result<Option<String>> {
+        let mut sent = 0;
+        while Some(sent) != limit {
+            let next = match self.held.take() {
+                None => attend(socket, interrupt, self.rows.try_next()).await?,
+                held => held,
+            };
+            let Some(batch) = next else {
+                return Ok(Some(self.tag.map_or_else(|| format!("SELECT {sent}"), String::from)));
+            };
+            let count = limit.map_or(batch.num_rows(), |limit| batch.num_rows().min(limit - sent));
+            for row in 0..count {
+                socket.send_with(MESSAGE_TYPE_BYTE_DATA_ROW, |out| self.write_row(out, &batch, row, format_codes))?;
+                socket.flush_if_full().await?;
+            }
+            sent += count;
+            self.held = (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));
+        }
+        Ok(None)
+    }
+
+    fn write_row(
+        &self,
+        out: &mut BytesMut,
+        batch: &RecordBatch,
+        row: usize,
+        format_codes: &[i16],
+    ) -> Result<(), Error> {
+        out.put_u16(self.columns.len() as u16);
+        for (place, (column, values)) in self.columns.iter().zip(batch.columns()).enumerate() {
+            if values.is_null(row) {
+                out.put_i32(-1);
+                continue;
+            }
+            let write = if is_binary(format_codes, place) { write_binary } else { write_text };
+            with_length(out, 0, |out| {
+                write(out, values, row, column.sql_type)
+                    .map_err(|error| SqlState::INTERNAL_ERROR.error(error.to_string()))
+            })?;
+        }
+        Ok(())
+    }
+}

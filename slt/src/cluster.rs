@@ -1,0 +1,112 @@
+//! A cluster of `covey serve` processes in a temporary folder, on free loopback ports.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio_postgres::{Client, Config, NoTls};
+
+struct Process {
+    child: Child,
+    port: u16,
+}
+
+/// Dropping it kills the nodes and removes their data.
+pub struct Cluster {
+    binary: PathBuf,
+    flags: Vec<String>,
+    nodes: Vec<Process>,
+    folder: TempDir,
+}
+
+pub async fn connect(config: &Config) -> Result<Client, tokio_postgres::Error> {
+    let (client, connection) = config.connect(NoTls).await?;
+    tokio::spawn(connection);
+    Ok(client)
+}
+
+impl Cluster {
+    /// Starts the nodes, each with these flags, and balances their shards.
+    pub async fn start(binary: impl AsRef<Path>, node_count: usize, flags: &[&str]) -> Result<Self> {
+        let flags = flags.iter().map(|&flag| flag.to_owned()).collect();
+        let mut cluster =
+            Self { binary: binary.as_ref().to_owned(), flags, nodes: Vec::new(), folder: TempDir::new()? };
+        for _ in 0..node_count {
+            cluster.add_node().await?;
+        }
+        cluster.connect(0).await?.batch_execute("SELECT rebalance_shards()").await?;
+        Ok(cluster)
+    }
+
+    pub async fn add_node(&mut self) -> Result<()> {
+        let process = self.launch(self.nodes.len()).await?;
+        self.nodes.push(process);
+        Ok(())
+    }
+
+    pub fn storage(&self) -> PathBuf {
+        self.folder.path().join("communal")
+    }
+
+    pub fn node_dir(&self, node: usize) -> PathBuf {
+        self.folder.path().join(format!("node{node}"))
+    }
+
+    pub fn port(&self, node: usize) -> u16 {
+        self.nodes[node].port
+    }
+
+    pub fn config(&self, node: usize) -> Config {
+        Config::new().host("127.0.0.1").port(self.port(node)).user("dbadmin").dbname("covey").clone()
+    }
+
+    pub async fn connect(&self, node: usize) -> Result<Client> {
+        Ok(connect(&self.config(node)).await?)
+    }
+
+    /// `kill -9`, for all of these nodes at once.
+    pub async fn kill(&mut self, nodes: impl IntoIterator<Item = usize> + Clone) -> Result<()> {
+        nodes.clone().into_iter().try_for_each(|node| self.nodes[node].child.start_kill())?;
+        for node in nodes {
+            self.nodes[node].child.wait().await?;
+        }
+        Ok(())
+    }
+
+    /// Stops a node's process where it is, with its connections still open.
+    pub fn freeze(&self, node: usize) -> Result<()> {
+        let pid = self.nodes[node].child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        Ok(kill_process(pid.context("the node has stopped")?, Signal::STOP)?)
+    }
+
+    /// Starts a node that was killed. It gets a new port.
+    pub async fn restart(&mut self, node: usize) -> Result<()> {
+        self.nodes[node] = self.launch(node).await?;
+        Ok(())
+    }
+
+    /// The command that starts a node, for tests that expect it to fail.
+    pub fn command(&self, node: usize) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.args(["serve", "--stop-with-stdin"]).args(&self.flags).env("COVEY_LISTEN", "127.0.0.1:0");
+        command
+            .env("COVEY_STORAGE", self.storage())
+            .env("COVEY_NODE_DIR", self.node_dir(node))
+            .env("COVEY_LOG", "covey=error");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+        command
+    }
+
+    async fn launch(&self, node: usize) -> Result<Process> {
+        let mut child = self.command(node).spawn().with_context(|| format!("cannot run {}", self.binary.display()))?;
+        let stdout = child.stdout.take().context("a node has no output")?;
+        let Some(ready) = BufReader::new(stdout).lines().next_line().await? else {
+            bail!("node {node} stopped as it started");
+        };
+        Ok(Process { child, port: ready.rsplit(':').next().unwrap_or_default().parse()? })
+    }
+}

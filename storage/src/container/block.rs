@@ -1,0 +1,114 @@
+use arrow::array::{ArrayRef, AsArray, BooleanArray, UInt16Array};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{DataType, Field, UInt16Type};
+use vortex::array::VortexSessionExecute;
+use vortex::array::arrays::Dict;
+use vortex::array::arrays::dict::DictArraySlotsExt;
+use vortex::arrow::{ArrowExportOptions, ArrowSessionExt, CompactBuffers};
+use vortex::mask::Mask;
+
+use super::stored;
+use super::vortex::SESSION;
+use crate::Result;
+
+/// Above this share of a block's rows, decoding all and then picking is faster than picking first.
+const DENSE_SELECTION: f64 = 0.1;
+
+/// One column of one chunk, still compressed if it came from the depot.
+#[derive(Clone)]
+pub struct Block(Encoding);
+
+#[derive(Clone)]
+enum Encoding {
+    Arrow(ArrayRef),
+    Vortex(vortex::array::ArrayRef),
+}
+
+/// Some of a chunk's rows.
+pub struct Selection {
+    rows: BooleanBuffer,
+    for_arrow: arrow::compute::FilterPredicate,
+    for_vortex: Mask,
+}
+
+/// A block as its distinct values and, for each row, the place of its value.
+pub struct Dictionary {
+    pub values: ArrayRef,
+    pub codes: UInt16Array,
+}
+
+impl Selection {
+    pub fn new(rows: BooleanBuffer) -> Self {
+        let for_arrow = arrow::compute::FilterBuilder::new(&BooleanArray::new(rows.clone(), None)).build();
+        Self { for_vortex: Mask::from_buffer(rows.clone().into()), for_arrow, rows }
+    }
+
+    pub fn rows(&self) -> &BooleanBuffer {
+        &self.rows
+    }
+
+    pub fn count(&self) -> usize {
+        self.for_arrow.count()
+    }
+
+    pub fn is_dense(&self) -> bool {
+        self.for_vortex.density() > DENSE_SELECTION
+    }
+
+    pub fn pick(&self, whole: &ArrayRef) -> Result<ArrayRef> {
+        Ok(self.for_arrow.filter(whole)?)
+    }
+}
+
+impl Block {
+    pub(super) fn plain(array: ArrayRef) -> Self {
+        Self(Encoding::Arrow(array))
+    }
+
+    pub(super) fn compressed(array: vortex::array::ArrayRef) -> Self {
+        Self(Encoding::Vortex(array))
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        match &self.0 {
+            Encoding::Arrow(array) => array.get_array_memory_size(),
+            Encoding::Vortex(array) => array.nbytes() as usize + 1024,
+        }
+    }
+
+    pub(super) fn slice(&self, offset: usize, length: usize) -> Result<Self> {
+        Ok(match &self.0 {
+            Encoding::Arrow(array) => Self::plain(array.slice(offset, length)),
+            Encoding::Vortex(array) => Self::compressed(array.slice(offset..offset + length)?),
+        })
+    }
+
+    /// The selected rows, or all of them.
+    pub fn decode(&self, data_type: &DataType, selection: Option<&Selection>) -> Result<ArrayRef> {
+        let array = match (&self.0, selection) {
+            (Encoding::Arrow(array), None) => array.clone(),
+            (Encoding::Arrow(array), Some(selection)) => selection.pick(array)?,
+            (Encoding::Vortex(array), None) => export(array.clone(), data_type)?,
+            (Encoding::Vortex(array), Some(selection)) => {
+                export(array.filter(selection.for_vortex.clone())?, data_type)?
+            }
+        };
+        stored::for_queries(array, data_type)
+    }
+
+    /// `Some` if the block is stored as a dictionary, so that a filter can test each value once.
+    pub fn dictionary(&self, data_type: &DataType) -> Result<Option<Dictionary>> {
+        let Encoding::Vortex(array) = &self.0 else { return Ok(None) };
+        let Some(dictionary) = array.as_opt::<Dict>() else { return Ok(None) };
+        Ok(Some(Dictionary {
+            values: stored::for_queries(export(dictionary.values().clone(), data_type)?, data_type)?,
+            codes: export(dictionary.codes().clone(), &DataType::UInt16)?.as_primitive::<UInt16Type>().clone(),
+        }))
+    }
+}
+
+fn export(array: vortex::array::ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    let field = Field::new("", stored::vortex_type(data_type), array.dtype().is_nullable());
+    let options = ArrowExportOptions::default().with(CompactBuffers(false));
+    Ok(SESSION.arrow().exporter(&options).execute_arrow(array, Some(&field), &mut SESSION.create_execution_ctx())?)
+}

@@ -1,0 +1,167 @@
+//! A container's lasting form: plain Parquet, with our index and checksums in its key-value metadata.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::DataType;
+use bytes::{Buf, Bytes};
+use object_store::ObjectStoreExt;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::{ArrowWriter, ProjectionMask};
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ColumnChunkMetaData, KeyValue, ParquetMetaDataReader};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::reader::{ChunkReader, Length};
+use serde::{Deserialize, Serialize};
+
+use super::ContainerFile;
+use super::index::{CHUNK_ROWS, Index, runs};
+use crate::communal::Communal;
+use crate::format::{CONTAINER_INDEX, verify};
+use crate::ids::StorageId;
+use crate::{Error, Result};
+
+/// Longer runs compress better than single chunks would.
+pub(super) const CHUNKS_PER_ROW_GROUP: usize = 4;
+const METADATA_KEY: &str = "covey";
+
+#[derive(Serialize, Deserialize)]
+struct Metadata {
+    index: Arc<Index>,
+    /// By row group, then column.
+    checksums: Vec<Vec<u32>>,
+}
+
+pub(super) fn encode(id: StorageId, rows: &RecordBatch, index: Arc<Index>) -> Result<(ContainerFile, Bytes)> {
+    let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties(rows)))?;
+    for row_group in runs(rows, CHUNK_ROWS * CHUNKS_PER_ROW_GROUP) {
+        writer.write(&row_group)?;
+        writer.flush()?;
+    }
+    writer.sync().map_err(ParquetError::from)?;
+    let blocks = writer.inner();
+    let checksum = |column: &ColumnChunkMetaData| {
+        let range = byte_range(column);
+        crc32fast::hash(&blocks[range.start as usize..range.end as usize])
+    };
+    let checksums =
+        writer.flushed_row_groups().iter().map(|group| group.columns().iter().map(checksum).collect()).collect();
+    let tail_offset = blocks.len();
+    let metadata = CONTAINER_INDEX.encode(&Metadata { index, checksums })?;
+    writer.append_key_value_metadata(KeyValue::new(METADATA_KEY.into(), metadata));
+
+    let bytes = writer.into_inner()?;
+    let tail_checksum = crc32fast::hash(&bytes[tail_offset..]);
+    let file = ContainerFile { id, size_bytes: bytes.len() as u64, tail_offset: tail_offset as u64, tail_checksum };
+    Ok((file, bytes.into()))
+}
+
+fn properties(rows: &RecordBatch) -> WriterProperties {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
+        .set_dictionary_page_size_limit(64 * 1024);
+    for field in rows.schema().fields() {
+        // Used once a column outgrows its dictionary. Sorted and clustered values shrink most.
+        if matches!(field.data_type(), DataType::Int32 | DataType::Int64 | DataType::Date32 | DataType::Timestamp(..)) {
+            properties = properties.set_column_encoding(field.name().as_str().into(), Encoding::DELTA_BINARY_PACKED);
+        }
+    }
+    properties.build()
+}
+
+fn byte_range(column: &ColumnChunkMetaData) -> Range<u64> {
+    let (start, length) = column.byte_range();
+    start..start + length
+}
+
+/// A container in communal storage, of which only the tail has been read.
+pub(super) struct ParquetFile {
+    file: ContainerFile,
+    footer: ArrowReaderMetadata,
+    metadata: Metadata,
+}
+
+impl ParquetFile {
+    pub(super) async fn open(store: &Communal, file: ContainerFile) -> Result<Self> {
+        let tail = fetch(store, &file, file.tail_offset..file.size_bytes, file.tail_checksum).await?;
+        let footer = ParquetMetaDataReader::new().parse_and_finish(&tail.bytes)?;
+        let pairs = footer.file_metadata().key_value_metadata().into_iter().flatten();
+        let text = pairs.filter(|pair| pair.key == METADATA_KEY).find_map(|pair| pair.value.as_deref());
+        let metadata = CONTAINER_INDEX.decode(text.unwrap_or_default().as_bytes(), name(&file))?;
+        Ok(Self { file, footer: ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new())?, metadata })
+    }
+
+    pub(super) fn index(&self) -> &Arc<Index> {
+        &self.metadata.index
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.footer.metadata().memory_size() * 2
+    }
+
+    /// One column of one row group, in its stored type.
+    pub(super) async fn read(&self, store: &Communal, row_group: usize, column: usize) -> Result<ArrayRef> {
+        let group = self.footer.metadata().row_group(row_group);
+        let checksum = self.metadata.checksums[row_group][column];
+        let bytes = fetch(store, &self.file, byte_range(group.column(column)), checksum).await?;
+        let mut batches = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, self.footer.clone())
+            .with_row_groups(vec![row_group])
+            .with_projection(ProjectionMask::roots(self.footer.parquet_schema(), [column]))
+            .with_batch_size(group.num_rows() as usize)
+            .build()?;
+        let batch = batches.next().ok_or_else(|| Error::damaged(name(&self.file), "a row group is empty"))??;
+        Ok(batch.column(0).clone())
+    }
+
+    pub(super) async fn read_chunks(&self, store: &Communal) -> Result<Vec<RecordBatch>> {
+        let schema = Arc::new(arrow::datatypes::Schema::new(self.footer.schema().fields().clone()));
+        let mut chunks = Vec::new();
+        for row_group in 0..self.footer.metadata().num_row_groups() {
+            let reads = (0..schema.fields().len()).map(|column| self.read(store, row_group, column));
+            let rows = RecordBatch::try_new(schema.clone(), futures::future::try_join_all(reads).await?)?;
+            chunks.extend(runs(&rows, CHUNK_ROWS));
+        }
+        Ok(chunks)
+    }
+}
+
+fn name(file: &ContainerFile) -> String {
+    format!("container \"{}\"", file.path())
+}
+
+async fn fetch(store: &Communal, file: &ContainerFile, range: Range<u64>, checksum: u32) -> Result<Excerpt> {
+    let bytes = match store.get_range(&file.path(), range.clone()).await {
+        Err(object_store::Error::NotFound { .. }) => return Err(Error::damaged(name(file), "it is missing")),
+        other => other?,
+    };
+    verify(&bytes, Some(checksum), name(file))?;
+    Ok(Excerpt { offset: range.start, bytes })
+}
+
+/// Verified bytes from the middle of a file, which the Parquet reader addresses as the whole file.
+struct Excerpt {
+    offset: u64,
+    bytes: Bytes,
+}
+
+impl Length for Excerpt {
+    fn len(&self) -> u64 {
+        self.offset + self.bytes.len() as u64
+    }
+}
+
+impl ChunkReader for Excerpt {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
+        Ok(self.get_bytes(start, self.len().saturating_sub(start) as usize)?.reader())
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        self.bytes.get_bytes(start.wrapping_sub(self.offset), length)
+    }
+}

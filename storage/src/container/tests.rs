@@ -1,0 +1,125 @@
+use std::path::PathBuf;
+
+use arrow::array::{
+    ArrayRef, Date32Array, Float64Array, Int64Array, IntervalMonthDayNanoArray, RecordBatch, StringViewArray,
+};
+use arrow::compute::concat;
+use arrow::datatypes::IntervalMonthDayNano;
+use object_store::ObjectStoreExt;
+use object_store::memory::InMemory;
+
+use super::index::CHUNK_ROWS;
+use super::*;
+use crate::catalog::{Column, Projection, TableDefinition};
+use crate::communal::Communal;
+use crate::depot::Depot;
+use crate::ids::{IdSource, Incarnation, TableId};
+use crate::values::SqlType;
+use crate::{Error, Result};
+
+/// Enough for two row groups, the last of them short.
+const ROWS: i64 = CHUNK_ROWS as i64 * 4 + 10;
+const TYPES: [SqlType; 5] = [SqlType::BigInt, SqlType::Text, SqlType::Date, SqlType::Double, SqlType::Interval];
+
+fn columns(keys: impl Iterator<Item = i64> + Clone) -> Vec<ArrayRef> {
+    let pick = |key: i64| key as usize % 3;
+    vec![
+        Arc::new(Int64Array::from_iter_values(keys.clone())),
+        Arc::new(
+            keys.clone()
+                .map(|key| [Some("a text that is not inlined"), Some(""), None][pick(key)])
+                .collect::<StringViewArray>(),
+        ),
+        Arc::new(keys.clone().map(|key| [Some(i32::MAX), Some(i32::MIN), None][pick(key)]).collect::<Date32Array>()),
+        Arc::new(Float64Array::from_iter_values(keys.clone().map(|key| [-0.0, f64::NAN, 0.0][pick(key)]))),
+        Arc::new(IntervalMonthDayNanoArray::from_iter_values(keys.map(|key| IntervalMonthDayNano::new(-1, 2, -key)))),
+    ]
+}
+
+struct Fixture {
+    store: Communal,
+    folder: tempfile::TempDir,
+    file: ContainerFile,
+}
+
+impl Fixture {
+    async fn loaded() -> Self {
+        let column = |(id, sql_type)| Column { id: ColumnId(id), name: format!("n{id}"), sql_type, not_null: false };
+        let superprojection = Projection { name: "p".into(), order_by: vec![ColumnId(1)], segmented_by: None };
+        let table = TableDefinition {
+            id: TableId(1),
+            name: "t".into(),
+            columns: (1..).zip(TYPES).map(column).collect(),
+            superprojection,
+        };
+        let (store, folder): (Communal, _) = (Arc::new(InMemory::new()), tempfile::tempdir().unwrap());
+        let containers = Arc::new(Containers::new(store.clone(), Depot::open(folder.path(), u64::MAX).unwrap(), 0));
+
+        let rows = RecordBatch::try_new(table.schema(), columns((0..ROWS).rev())).unwrap();
+        let mut writer = LoadWriter::new(containers, Arc::new(IdSource::new(Incarnation(1))), Arc::new(table));
+        writer.push(ShardId::REPLICA, rows).await.unwrap();
+        let file = writer.finish().await.unwrap().containers[0].file;
+        Self { store, folder, file }
+    }
+
+    fn restart(&self, depot_bytes: u64) -> Arc<Containers> {
+        Arc::new(Containers::new(self.store.clone(), Depot::open(self.folder.path(), depot_bytes).unwrap(), 64 << 20))
+    }
+
+    fn depot_file(&self) -> PathBuf {
+        self.folder.path().join(format!("{}.vortex", self.file.id))
+    }
+
+    async fn read(&self, containers: &Arc<Containers>) -> Result<Vec<ArrayRef>> {
+        let reader = containers.open(self.file).await?;
+        let mut columns = Vec::new();
+        for (id, sql_type) in (1..).zip(TYPES) {
+            let mut blocks = Vec::new();
+            for chunk in 0..reader.chunks().len() {
+                blocks.push(reader.block(chunk, ColumnId(id)).await?.decode(&sql_type.arrow(), None)?);
+            }
+            columns.push(concat(&blocks.iter().map(AsRef::as_ref).collect::<Vec<_>>())?);
+        }
+        Ok(columns)
+    }
+}
+
+#[tokio::test]
+async fn both_forms_give_back_the_rows_sorted() {
+    let fixture = Fixture::loaded().await;
+    for (depot_bytes, is_in_depot) in [(u64::MAX, true), (0, false)] {
+        let containers = fixture.restart(depot_bytes);
+        assert_eq!(fixture.read(&containers).await.unwrap(), columns(0..ROWS));
+        assert_eq!(containers.open(fixture.file).await.unwrap().is_in_depot(), is_in_depot);
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_depot_file_is_dropped_and_can_be_made_again() {
+    let fixture = Fixture::loaded().await;
+    let size = fixture.depot_file().metadata().unwrap().len() as usize;
+    for offset in [size / 20, size - 100, size - 1] {
+        let mut bytes = std::fs::read(fixture.depot_file()).unwrap();
+        bytes[offset] ^= 0x40;
+        std::fs::write(fixture.depot_file(), bytes).unwrap();
+
+        let containers = fixture.restart(u64::MAX);
+        assert_eq!(fixture.read(&containers).await.unwrap(), columns(0..ROWS));
+        assert!(!fixture.depot_file().exists(), "damage at {offset} of {size}");
+        assert!(containers.warm(fixture.file).await.unwrap());
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_container_is_reported_by_name() {
+    let fixture = Fixture::loaded().await;
+    let path = fixture.file.path();
+    let sound = fixture.store.get(&path).await.unwrap().bytes().await.unwrap();
+    for offset in [10, sound.len() - 20] {
+        let mut bytes = sound.to_vec();
+        bytes[offset] ^= 1;
+        fixture.store.put(&path, bytes.into()).await.unwrap();
+        let error = fixture.read(&fixture.restart(0)).await.unwrap_err();
+        assert!(matches!(&error, Error::Damaged { what, .. } if what.contains(path.as_ref())), "{error}");
+    }
+}

@@ -1,0 +1,173 @@
+//! A container's form in the depot: a Vortex file with one segment to a block, then our trailer,
+//! then the trailer's length in four bytes.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::RecordBatch;
+use arrow::compute::cast;
+use serde::{Deserialize, Serialize};
+use vortex::VortexSessionDefault;
+use vortex::array::ArrayRef;
+use vortex::array::iter::ArrayIteratorAdapter;
+use vortex::array::serde::SerializedArray;
+use vortex::arrow::ArrowSessionExt;
+use vortex::buffer::{Alignment, ByteBuffer, ByteBufferMut};
+use vortex::compressor::BtrBlocksCompressor;
+use vortex::file::{DeserializeStep, Footer, VortexWriteOptions};
+use vortex::io::runtime::BlockingRuntime;
+use vortex::io::runtime::single::SingleThreadRuntime;
+use vortex::io::session::RuntimeSessionExt;
+use vortex::layout::layouts::chunked::writer::ChunkedLayoutStrategy;
+use vortex::layout::layouts::compressed::CompressingStrategy;
+use vortex::layout::layouts::flat::writer::FlatLayoutStrategy;
+use vortex::layout::layouts::flat::{Flat, FlatLayout};
+use vortex::layout::layouts::table::TableStrategy;
+use vortex::session::VortexSession;
+
+use super::index::Index;
+use super::{Block, ContainerFile, stored};
+use crate::format::{DEPOT_TRAILER, verify};
+use crate::{Error, Result};
+
+pub(super) static SESSION: LazyLock<VortexSession> = LazyLock::new(VortexSession::default);
+
+#[derive(Serialize, Deserialize)]
+struct Trailer {
+    /// The container that this is a copy of.
+    source: ContainerFile,
+    index: Arc<Index>,
+    segment_checksums: Vec<u32>,
+    footer_offset: u64,
+    footer_checksum: u32,
+}
+
+/// Encodes chunks that are in Parquet's types. This takes a while: call it off the runtime.
+pub(super) fn encode(source: ContainerFile, chunks: &[RecordBatch], index: Arc<Index>) -> Result<Vec<u8>> {
+    // A session's runtime is shared with its clones, so each write has a session of its own.
+    let runtime = SingleThreadRuntime::default();
+    let session = VortexSession::default().with_handle(runtime.handle());
+    let arrays: Vec<ArrayRef> = chunks.iter().map(import).collect::<Result<_>>()?;
+    let dtype = arrays.first().ok_or_else(|| Error::Codec("a container has no rows".into()))?.dtype().clone();
+
+    let blocks = ChunkedLayoutStrategy::new(FlatLayoutStrategy::default());
+    let columns = CompressingStrategy::new(blocks, BtrBlocksCompressor::from_session(&session));
+    let table = TableStrategy::new(Arc::new(FlatLayoutStrategy::default()), Arc::new(columns));
+    let mut bytes = Vec::new();
+    let summary = VortexWriteOptions::new(session)
+        .with_strategy(Arc::new(table))
+        .with_file_statistics(Vec::new())
+        .blocking(&runtime)
+        .write(&mut bytes, ArrayIteratorAdapter::new(dtype, arrays.into_iter().map(Ok)))?;
+
+    let segments = summary.footer().segment_map().iter().map(|segment| segment.byte_range());
+    let footer_offset = segments.clone().map(|range| range.end).max().unwrap_or(0);
+    let trailer = DEPOT_TRAILER.encode(&Trailer {
+        source,
+        index,
+        segment_checksums: segments
+            .map(|range| crc32fast::hash(&bytes[range.start as usize..range.end as usize]))
+            .collect(),
+        footer_offset,
+        footer_checksum: crc32fast::hash(&bytes[footer_offset as usize..]),
+    })?;
+    bytes.extend(trailer.as_bytes());
+    bytes.extend((trailer.len() as u32).to_le_bytes());
+    Ok(bytes)
+}
+
+fn import(chunk: &RecordBatch) -> Result<ArrayRef> {
+    let mut columns = Vec::new();
+    for (field, array) in chunk.schema_ref().fields().iter().zip(chunk.columns()) {
+        columns.push((field.name(), cast(array, &stored::vortex_type(array.data_type()))?, field.is_nullable()));
+    }
+    let chunk = RecordBatch::try_from_iter_with_nullable(columns)?;
+    let schema = chunk.schema();
+    Ok(SESSION.arrow().from_arrow_record_batch(chunk, &schema)?)
+}
+
+/// A depot file, of which only the footer has been read. It holds no file descriptor.
+pub(crate) struct VortexFile {
+    path: PathBuf,
+    trailer: Trailer,
+    footer: Footer,
+    /// By column, then chunk.
+    blocks: Vec<Vec<FlatLayout>>,
+}
+
+impl VortexFile {
+    pub(super) fn open(path: &Path, source: ContainerFile) -> Result<Self> {
+        let damaged = |cause| Error::damaged(path.display(), cause);
+        let size = path.metadata().map_err(Error::io(path))?.len();
+        let trailer_end = size.checked_sub(4).ok_or_else(|| damaged("it is cut short"))?;
+        let length = bytes::Buf::get_u32_le(&mut read(path, trailer_end..size, Alignment::none())?.as_slice());
+        let footer_end = trailer_end.checked_sub(length.into()).ok_or_else(|| damaged("it is cut short"))?;
+        let trailer = read(path, footer_end..trailer_end, Alignment::none())?;
+        let trailer: Trailer = DEPOT_TRAILER.decode(&trailer, path.display())?;
+        if trailer.source != source || trailer.footer_offset > footer_end {
+            return Err(damaged("it is a copy of another container"));
+        }
+
+        let bytes = read(path, trailer.footer_offset..footer_end, Alignment::none())?;
+        verify(&bytes, Some(trailer.footer_checksum), path.display())?;
+        let DeserializeStep::Done(footer) =
+            Footer::deserializer(bytes, SESSION.clone()).with_size(footer_end).deserialize()?
+        else {
+            return Err(damaged("its footer is incomplete"));
+        };
+        let mut blocks = Vec::new();
+        for column in footer.layout().children()? {
+            let layouts = column.depth_first_traversal().collect::<Result<Vec<_>, _>>()?;
+            blocks.push(layouts.iter().filter_map(|layout| layout.as_opt::<Flat>().cloned()).collect::<Vec<_>>());
+        }
+        if blocks.len() != trailer.index.columns.len()
+            || blocks.iter().any(|column| column.len() != trailer.index.chunks.len())
+        {
+            return Err(damaged("its blocks do not match its index"));
+        }
+        Ok(Self { path: path.to_owned(), trailer, footer, blocks })
+    }
+
+    pub(super) fn index(&self) -> &Arc<Index> {
+        &self.trailer.index
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        1024 + 512 * self.trailer.segment_checksums.len()
+    }
+
+    pub(super) fn read(&self, chunk: usize, column: usize) -> Result<Block> {
+        let layout = &self.blocks[column][chunk];
+        let position = *layout.segment_id() as usize;
+        let segment = &self.footer.segment_map()[position];
+        let bytes = read(&self.path, segment.byte_range(), segment.alignment)?;
+        verify(&bytes, self.trailer.segment_checksums.get(position).copied(), self.path.display())?;
+        let serialized = SerializedArray::try_from(bytes)?;
+        Ok(Block::compressed(serialized.decode(
+            layout.dtype(),
+            layout.row_count() as usize,
+            layout.array_ctx(),
+            &SESSION,
+        )?))
+    }
+
+    /// Vortex is young, so a new file is trusted only once it has given back what went in.
+    pub(super) fn check_against(&self, chunks: &[RecordBatch]) -> Result<()> {
+        for (chunk, rows) in chunks.iter().enumerate() {
+            for (column, written) in rows.columns().iter().enumerate() {
+                if self.read(chunk, column)?.decode(written.data_type(), None)?.as_ref() != written.as_ref() {
+                    return Err(Error::damaged(self.path.display(), "it does not read back as written"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read(path: &Path, range: std::ops::Range<u64>, alignment: Alignment) -> Result<ByteBuffer> {
+    let mut bytes = ByteBufferMut::zeroed_aligned((range.end - range.start) as usize, alignment);
+    File::open(path).and_then(|file| file.read_exact_at(&mut bytes, range.start)).map_err(Error::io(path))?;
+    Ok(bytes.freeze())
+}

@@ -1,0 +1,71 @@
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::Depot;
+use crate::catalog::Database;
+use crate::format::NODE_IDENTITY;
+use crate::{Error, Result};
+
+/// The share of its disk that a depot may fill, unless a size is given.
+const DEFAULT_DISK_SHARE: f64 = 0.6;
+
+#[derive(Serialize, Deserialize)]
+struct Identity {
+    database: Uuid,
+    node_name: String,
+}
+
+/// A node's folder, locked against other processes for as long as this lives.
+#[derive(Debug)]
+pub struct NodeDir {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl NodeDir {
+    pub fn open(path: &Path) -> Result<Self> {
+        let lock = || -> io::Result<File> {
+            fs::create_dir_all(path)?;
+            let file = File::create(path.join("lock"))?;
+            match file.try_lock() {
+                Err(fs::TryLockError::WouldBlock) => Err(io::Error::other("another node is running in it")),
+                other => other.map(|()| file).map_err(io::Error::from),
+            }
+        };
+        Ok(Self { _lock: lock().map_err(Error::io(path))?, path: path.to_owned() })
+    }
+
+    /// The name under which this folder last served in this database.
+    pub fn node_name(&self, database: &Database) -> Result<Option<String>> {
+        let path = self.path.join("identity");
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            other => other.map_err(Error::io(&path))?,
+        };
+        let identity: Identity = NODE_IDENTITY.decode(&bytes, format_args!("\"{}\"", path.display()))?;
+        Ok((identity.database == database.id).then_some(identity.node_name))
+    }
+
+    pub fn remember(&self, database: &Database, node_name: &str) -> Result<()> {
+        let text = NODE_IDENTITY.encode(&Identity { database: database.id, node_name: node_name.into() })?;
+        let staged = self.path.join("identity.new");
+        (fs::write(&staged, text).and_then(|()| File::open(&staged)?.sync_all()))
+            .and_then(|()| fs::rename(&staged, self.path.join("identity")))
+            .map_err(Error::io(&self.path))
+    }
+
+    pub fn depot(&self, capacity_bytes: Option<u64>) -> Result<Depot> {
+        let capacity_bytes = match capacity_bytes {
+            Some(given) => given,
+            None => {
+                let disk = rustix::fs::statvfs(&self.path).map_err(|errno| Error::io(&self.path)(errno.into()))?;
+                ((disk.f_blocks * disk.f_frsize) as f64 * DEFAULT_DISK_SHARE) as u64
+            }
+        };
+        Depot::open(&self.path.join("depot"), capacity_bytes)
+    }
+}

@@ -1,0 +1,16 @@
+//! What covey keeps: the commit log and the catalog made from it, shards, containers and the depot.
+//!
+//! Communal storage is the only truth. A node's depot is a cache, and may vanish.
+
+pub mod catalog;
+pub mod communal;
+pub mod container;
+pub mod depot;
+mod error;
+mod format;
+pub mod ids;
+pub mod log;
+pub mod shards;
+pub mod values;
+
+pub use error::{Error, Result};

@@ -1,0 +1,9 @@
+//! SQL's types as they are stored, and summaries of a column's values.
+
+mod bounds;
+mod sketch;
+mod types;
+
+pub use bounds::{Bounds, Condition, Key};
+pub use sketch::DistinctSketch;
+pub use types::{DAY_MICROS, Interval, Numeric, Places, SqlType};
