@@ -14,6 +14,9 @@ use object_store::{
     PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 
+const STAGING: &str = "staging";
+const FOLDERS: [&str; 4] = ["data", "log", "probe", STAGING];
+
 #[derive(Debug)]
 pub(super) struct DurableFolder {
     files: LocalFileSystem,
@@ -23,8 +26,9 @@ pub(super) struct DurableFolder {
 
 impl DurableFolder {
     pub(super) fn open(root: &path::Path) -> crate::Result<Self> {
-        let staging = path::absolute(root.join("staging")).map_err(crate::Error::io(root))?;
-        create_folder(&staging).map_err(crate::Error::io(root))?;
+        let absolute = path::absolute(root).map_err(crate::Error::io(root))?;
+        create_folders(&absolute).map_err(crate::Error::io(root))?;
+        let staging = absolute.join(STAGING);
         Ok(Self { files: LocalFileSystem::new_with_prefix(root)?, staging })
     }
 
@@ -33,25 +37,27 @@ impl DurableFolder {
     }
 }
 
-fn create_folder(folder: &path::Path) -> io::Result<()> {
-    let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else {
-        return Ok(());
-    };
-    create_folder(parent)?;
-    fs::create_dir_all(folder)?;
-    File::open(parent)?.sync_all()
+/// They are all made at the start, so that no write depends on another's having synced its folder.
+fn create_folders(root: &path::Path) -> io::Result<()> {
+    let made_count = root.ancestors().take_while(|folder| !folder.exists()).count();
+    FOLDERS.iter().try_for_each(|name| fs::create_dir_all(root.join(name)))?;
+    root.ancestors().take(made_count + 1).try_for_each(|folder| File::open(folder)?.sync_all())
 }
 
 fn create_file(staging: &path::Path, target: &path::Path, payload: &PutPayload) -> io::Result<()> {
-    let folder = target.parent().unwrap_or(staging);
-    create_folder(folder)?;
+    let folder = File::open(target.parent().unwrap_or(staging))?;
     let mut file = tempfile::NamedTempFile::new_in(staging)?;
     for part in payload {
         file.write_all(part)?;
     }
     file.as_file().sync_all()?;
     file.persist_noclobber(target)?;
-    File::open(folder)?.sync_all()
+    if let Err(error) = folder.sync_all() {
+        // The object can now be read, so an error would be taken for a commit whose reply was lost.
+        tracing::error!("cannot make {} durable: {error}", target.display());
+        std::process::abort();
+    }
+    Ok(())
 }
 
 impl fmt::Display for DurableFolder {

@@ -39,7 +39,7 @@ pub struct ContainerFile {
 
 impl ContainerFile {
     fn path(&self) -> Path {
-        Path::from(format!("data/{:02x}/{}.parquet", self.id.0 % 256, self.id))
+        Path::from(format!("data/{}.parquet", self.id))
     }
 }
 

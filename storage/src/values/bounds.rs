@@ -99,8 +99,6 @@ pub enum Condition {
 }
 
 impl Condition {
-    pub const ALWAYS: Self = Self::All(Vec::new());
-
     /// False only if none of `row_count` rows with these bounds can satisfy the condition.
     pub fn may_hold<'a>(&self, row_count: u64, bounds: &impl Fn(ColumnId) -> Option<&'a Bounds>) -> bool {
         match self {
