@@ -11,6 +11,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
 
 from engines import Covey, DuckDB, Engine, Row
@@ -49,7 +50,7 @@ def milliseconds(engine: Engine, sql: str) -> float:
 
 def print_row(label: str, times: Sequence[float]) -> None:
     """Times are DuckDB's and then covey's. Each of covey's is compared with the one before it."""
-    ratios = [f"{later / earlier:.2f}x" for earlier, later in zip(times, times[1:], strict=False)]
+    ratios = [f"{later / earlier:.2f}x" for earlier, later in pairwise(times)]
     print(f"{label:<8}" + "".join(f"{cell:>18}" for cell in [*(f"{each:.1f}" for each in times), *ratios]), flush=True)
 
 
@@ -77,7 +78,7 @@ def main() -> int:
             print(f"{engine.name} loaded in {time.perf_counter() - started:.1f} s", flush=True)
 
         names = [engine.name for engine in engines]
-        headings = [f"{name}, ms" for name in names] + [f"{b} / {a}" for a, b in zip(names, names[1:], strict=False)]
+        headings = [f"{name}, ms" for name in names] + [f"{b} / {a}" for a, b in pairwise(names)]
         print(f"\n{'Query':<8}" + "".join(f"{heading:>18}" for heading in headings))
         all_times, wrong = [], []
         for number, sql in enumerate(queries, start=1):

@@ -55,7 +55,10 @@ impl Engine {
         let worker = Worker::from_session_builder(move |WorkerQueryContext { mut builder, .. }| {
             *builder.config() = builder.config().take().map(&equip);
             builder.scalar_functions().get_or_insert_default().extend(kernels.iter().cloned());
-            builder.aggregate_functions().get_or_insert_default().push(functions::sum::SUM.clone());
+            builder
+                .aggregate_functions()
+                .get_or_insert_default()
+                .extend([functions::sum::SUM.clone(), functions::moving_sum::MOVING_SUM.clone()]);
             std::future::ready(Ok(builder.build()))
         });
         let (ids, liveness) = (Arc::new(IdSource::new(me.incarnation)), Liveness::default());

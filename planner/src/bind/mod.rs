@@ -21,7 +21,8 @@ pub(crate) use statement::Insertion;
 pub(crate) use table::{NewTable, Relation, resolve_relation};
 
 use crate::error::Result;
-use crate::plan::{Names, Query, Step};
+use crate::optimize::Unnester;
+use crate::plan::{Names, Query, Steps};
 use crate::session::Settings;
 use crate::types::{SqlType, Value};
 
@@ -57,7 +58,7 @@ pub(crate) struct Binder<'a> {
     /// The query being bound is last.
     scopes: Vec<Scope>,
     ctes: Vec<Cte>,
-    steps: Vec<Step>,
+    steps: Steps,
     depth: usize,
     relation_count: usize,
 }
@@ -79,7 +80,7 @@ impl<'a> Binder<'a> {
             types,
             scopes: Vec::new(),
             ctes: Vec::new(),
-            steps: Vec::new(),
+            steps: Steps::default(),
             depth: 0,
             relation_count: 0,
         }
@@ -99,13 +100,12 @@ impl<'a> Binder<'a> {
         Output { name: name.to_owned(), id, sql_type, untyped: None }
     }
 
-    fn add_step(&mut self, step: Step) -> usize {
-        self.steps.push(step);
-        self.steps.len() - 1
+    fn unnester(&mut self) -> Unnester<'_> {
+        Unnester { names: &self.names, steps: &mut self.steps }
     }
 
     fn finish(&mut self, plan: LogicalPlan) -> Query {
-        Query { steps: std::mem::take(&mut self.steps), plan }
+        Query { steps: std::mem::take(&mut self.steps.0), plan }
     }
 
     /// Counts a level of nesting, so that no plan is deeper than later passes can walk.

@@ -9,6 +9,7 @@ pub(crate) mod cast;
 pub(crate) mod datetime;
 pub(crate) mod math;
 pub(crate) mod misc;
+pub(crate) mod moving_sum;
 pub(crate) mod numeric;
 pub(crate) mod sum;
 pub(crate) mod text;

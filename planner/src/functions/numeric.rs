@@ -28,8 +28,8 @@ pub(super) fn shape(decimal: &DataType) -> (u8, u8) {
 
 pub(super) fn overflow() -> Error {
     SqlState::NUMERIC_VALUE_OUT_OF_RANGE
-        .error("value overflows numeric format")
-        .with_detail("A numeric holds 38 digits.")
+        .error("value is out of range for type numeric")
+        .with_detail("A numeric holds 38 digits, and a rounded result must keep 12 that are significant.")
 }
 
 fn wide_power(exponent: u8) -> Option<i256> {
@@ -47,6 +47,12 @@ fn wide_divide_rounding(dividend: i256, divisor: i256) -> Option<i256> {
     let away =
         if remainder >= divisor.wrapping_abs() - remainder { dividend.signum() * divisor.signum() } else { i256::ZERO };
     Some(dividend / divisor + away)
+}
+
+/// `None` if rounding would leave fewer than 12 significant digits.
+fn keeping_digits(dividend: i256, divisor: i256) -> Option<i256> {
+    let is_enough = |quotient: &i256| quotient.wrapping_abs() >= ten_to(11).into() || dividend % divisor == i256::ZERO;
+    wide_divide_rounding(dividend, divisor).filter(is_enough)
 }
 
 fn wide_rescale(value: i256, from: u8, to: u8) -> Option<i256> {
@@ -70,7 +76,13 @@ pub(super) fn compute(call: &Call, operator: Operator) -> Result<ArrayRef> {
             Operator::Add => (aligned().and_then(|(a, b)| a.checked_add(b))?, common),
             Operator::Subtract => (aligned().and_then(|(a, b)| a.checked_sub(b))?, common),
             Operator::Modulo => (aligned().and_then(|(a, b)| a.checked_rem(b))?, common),
-            Operator::Multiply => (i256::from(a).checked_mul(b.into())?, left_scale + right_scale),
+            Operator::Multiply => {
+                let dropped = (left_scale + right_scale).saturating_sub(scale);
+                (
+                    keeping_digits(i256::from(a).checked_mul(b.into())?, wide_power(dropped)?)?,
+                    left_scale + right_scale - dropped,
+                )
+            }
             Operator::Divide => {
                 // Round where PostgreSQL does, so that the digits are the same.
                 let (dividend, divisor) = (leading_group(a, left_scale), leading_group(b, right_scale));
@@ -81,7 +93,7 @@ pub(super) fn compute(call: &Call, operator: Operator) -> Result<ArrayRef> {
                     wide_rescale(a.into(), left_scale, shifted)?,
                     wide_rescale(b.into(), right_scale, shifted - places)?,
                 );
-                (wide_divide_rounding(a, b)?, places)
+                (keeping_digits(a, b)?, places)
             }
         };
         wide_rescale(value, value_scale, scale)?.to_i128()

@@ -123,6 +123,18 @@ fn wanted(values: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuffer
     NullBuffer::union(values.nulls(), passed.as_ref())
 }
 
+/// Adds each value to its group's sum. True if one overflowed.
+fn add_all(sums: &mut [i128], values: impl Iterator<Item = (usize, i128)>) -> bool {
+    for (group, value) in values {
+        let sum = &mut sums[group];
+        match if *sum == NO_SUM { Some(value) } else { sum.checked_add(value) } {
+            None | Some(NO_SUM) => return true,
+            Some(next) => *sum = next,
+        }
+    }
+    false
+}
+
 impl GroupsAccumulator for Totals {
     fn update_batch(
         &mut self,
@@ -132,18 +144,11 @@ impl GroupsAccumulator for Totals {
         group_count: usize,
     ) -> Result<()> {
         self.sums.resize(group_count, NO_SUM);
-        let mut has_overflowed = false;
-        let mut add = |group: usize, value: i128| {
-            let sum = &mut self.sums[group];
-            let (next, is_wrapped) = if *sum == NO_SUM { (value, false) } else { sum.overflowing_add(value) };
-            has_overflowed |= is_wrapped | (next == NO_SUM);
-            *sum = next;
-        };
         let numbers = values[0].as_primitive::<Decimal128Type>().values();
-        match wanted(&values[0], filter) {
-            None => groups.iter().zip(numbers).for_each(|(&group, &value)| add(group, value)),
-            Some(rows) => rows.valid_indices().for_each(|row| add(groups[row], numbers[row])),
-        }
+        let has_overflowed = match wanted(&values[0], filter) {
+            None => add_all(&mut self.sums, groups.iter().copied().zip(numbers.iter().copied())),
+            Some(rows) => add_all(&mut self.sums, rows.valid_indices().map(|row| (groups[row], numbers[row]))),
+        };
         if has_overflowed { Err(overflow().into()) } else { Ok(()) }
     }
 

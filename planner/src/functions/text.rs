@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray};
+use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::compute::kernels::regexp::regexp_is_match_scalar;
 use arrow::datatypes::Int32Type;
 
@@ -11,6 +11,7 @@ use crate::error::{Result, SqlState, bail};
 const MAX_TEXT_BYTES: usize = 64 << 20;
 
 declare! {
+    MD5 = Kernel::new("md5", |call| call.map_to_text(|row| Ok(format!("{:x}", <md5::Md5 as md5::Digest>::digest(row.text(0))))));
     SUBSTRING = Kernel::new("substring_of", |call| call.map_to_text(|row| substring(row.text(0), row.integer(1), row.has(2).then(|| row.integer(2)))));
     REPLACE = Kernel::new("replace_text", |call| call.map_to_text(|row| replace(row.text(0), row.text(1), row.text(2))));
     CHARACTER = Kernel::new("character_of", |call| call.map_to_text(|row| match char::from_u32(row.integer(0).cast_unsigned()) {
@@ -82,12 +83,30 @@ fn like_escape(pattern: &str, escape: &str) -> Result<String> {
     Ok(rewritten)
 }
 
-fn regex_match(call: &Call) -> Result<ArrayRef> {
-    use arrow::array::AsArray;
+/// Rewrites the escapes that mean something else, or nothing, to Rust's `regex`.
+fn in_rust_syntax(pattern: &str) -> String {
+    let (mut rewritten, mut characters) = (String::new(), pattern.chars());
+    while let Some(character) = characters.next() {
+        rewritten.push(character);
+        match (character == '\\').then(|| characters.next()).flatten() {
+            Some('b') => rewritten += "x08",
+            Some('B') => rewritten += "\\",
+            Some('y') => rewritten += "b",
+            Some('Y') => rewritten += "B",
+            Some('m') => rewritten += "<",
+            Some('M') => rewritten += ">",
+            Some('Z') => rewritten += "z",
+            Some(plain @ ('<' | '>')) => rewritten += &format!("x{:x}", u32::from(plain)),
+            other => rewritten.extend(other),
+        }
+    }
+    rewritten
+}
 
+fn regex_match(call: &Call) -> Result<ArrayRef> {
     let flags = call.first_row().text(2);
     let matches = |texts: &ArrayRef, pattern: &str| {
-        regexp_is_match_scalar(texts.as_string_view(), pattern, Some(flags)).map_err(|_| {
+        regexp_is_match_scalar(texts.as_string_view(), &in_rust_syntax(pattern), Some(flags)).map_err(|_| {
             SqlState::INVALID_REGULAR_EXPRESSION.error(format!("invalid regular expression: \"{pattern}\""))
         })
     };

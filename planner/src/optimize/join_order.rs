@@ -112,7 +112,7 @@ impl<'a> Graph<'a> {
                 relations.iter().positions(|relation| columns.iter().any(|name| build::has_column(relation, name)));
             let set: Set = read.fold(0, |set, position| set | 1 << position);
             match set.count_ones() {
-                _ if test.is_volatile() || set == 0 => tests.push((everything, test, 1.0)),
+                0 => tests.push((everything, test, 1.0)),
                 1 => restrict(&mut relations, set, test)?,
                 _ => tests.push((set, test.clone(), estimator.share(&test))),
             }

@@ -21,7 +21,7 @@ pub(crate) use predicate::{JoinCondition, comparison_with_constant, conjuncts};
 pub(crate) use unnest::{Unnester, outer_columns, too_many_rows};
 
 use crate::error::{Error, Result};
-use crate::plan::expr::{fold, step_of};
+use crate::plan::expr::{all, column, fold, step_of};
 use crate::plan::{Leaf, Source, build};
 
 /// What a query's steps came to, by their positions.
@@ -71,10 +71,27 @@ fn simplify(node: LogicalPlan) -> Result<LogicalPlan> {
     match node {
         LogicalPlan::Filter(filter) => match (conjuncts(filter.predicate), Arc::unwrap_or_clone(filter.input)) {
             (conjuncts, input) if conjuncts == [lit(false)] => Ok(build::limit(input, 0, Some(0))),
-            (conjuncts, input) => build::filter(input, conjuncts),
+            (conjuncts, input) => {
+                let (volatile, stable) = conjuncts.into_iter().partition(Expr::is_volatile);
+                filter_in_place(build::filter(input, stable)?, volatile)
+            }
         },
         // DataFusion would sink a test that reads no column below this, which makes a row out of none.
         LogicalPlan::Aggregate(ref aggregate) if aggregate.group_expr.is_empty() => Ok(build::limit(node, 0, Some(1))),
         other => Ok(other),
     }
+}
+
+/// A test of `random()` must be made once for each of these rows. DataFusion would sink it below joins
+/// and aggregates, but leaves it alone as a computed column.
+fn filter_in_place(input: LogicalPlan, tests: Vec<Expr>) -> Result<LogicalPlan> {
+    const VERDICT: &str = "passes";
+    if tests.is_empty() {
+        return Ok(input);
+    }
+    let columns: Vec<_> = build::names_of(&input).map(column).collect();
+    build::project(
+        build::filter(build::extend(input, vec![all(tests).alias(VERDICT)])?, vec![column(VERDICT)])?,
+        columns,
+    )
 }

@@ -20,6 +20,7 @@ use itertools::Itertools;
 use crate::exec::Plan;
 use crate::exec::scan::{COMMUNAL_READS, DEPOT_READS, ScanExec};
 use crate::exec::stage::StageExec;
+use crate::plan::SUFFIX_MARK;
 
 /// The lines for a plan. With `has_run`, its operators hold their metrics.
 pub(crate) fn explain(plan: &Plan, has_run: bool) -> Vec<String> {
@@ -166,12 +167,9 @@ fn actuals(plan: &Plan, task: Option<usize>) -> Option<String> {
     Some(format!("rows={rows} time={:.3} ms", Duration::from_nanos(nanos as u64).as_secs_f64() * 1000.0))
 }
 
-/// Turns `price#7@2`, a column's unique name and its place, into `price`.
+/// Drops the number that makes a column's name unique, and the `@place` that DataFusion shows after it.
 fn without_suffixes(text: &str) -> String {
-    let mut pieces = text.split('#');
+    let mut pieces = text.split(SUFFIX_MARK);
     let first = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(first, |text, piece| match piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == '@') {
-        rest if rest.len() < piece.len() => text + rest,
-        _ => text + "#" + piece,
-    })
+    pieces.fold(first, |text, piece| text + piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == '@'))
 }

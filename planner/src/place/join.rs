@@ -16,6 +16,9 @@ use crate::exec::Plan;
 use crate::optimize::JoinCondition;
 use crate::plan::expr::{all, case, columns_in, may_fail, name_of, physical};
 
+/// Less than the count of tasks, because a copy that is built can filter the other side's scans.
+const COPY_PENALTY: f64 = 1.5;
+
 /// One input of a join.
 pub(super) struct Side {
     pub(super) plan: Plan,
@@ -63,11 +66,11 @@ impl Placer<'_> {
         };
         let mut left = side(&join.left, left_keys, matches!(kind, JoinType::Inner | JoinType::Right))?;
         let mut right = side(&join.right, right_keys, !matches!(kind, JoinType::Right | JoinType::Full))?;
-        let spread = self.bring_together(&mut left, &mut right, &condition.keys, kind)?.computing(&condition.rest);
+        let spread = self.bring_together(&mut left, &mut right, &condition.keys, kind)?;
 
-        let task_rows = |side: &Side| if side.is_copied { side.rows * self.task_count() as f64 } else { side.rows };
-        // A copy is judged by its whole size, except against a side that it may filter.
-        if task_rows(&right).min(right.rows * 2.0) < task_rows(&left).min(left.rows * 2.0) {
+        // Every task builds a copy whole, and only its share of any other side.
+        let build_cost = |side: &Side| side.rows * if side.is_copied { COPY_PENALTY } else { 1.0 };
+        if build_cost(&right) < build_cost(&left) {
             (left, right, kind) = (right, left, kind.swap());
         }
         // An inner join's tests that may fail come after it, so that they see only rows that passed the rest.
@@ -100,7 +103,8 @@ impl Placer<'_> {
                 Spread::Anywhere => 0.0,
                 _ => side.bytes() * self.task_count() as f64,
             };
-            let shuffling = |side: &Side| if side.spread.is_shuffled_by(&side.keys) { 0.0 } else { side.bytes() };
+            // A side that need not move still loses the filter that a copy of the other would give its scans.
+            let shuffling = |side: &Side| side.bytes() * if side.spread.is_shuffled_by(&side.keys) { 0.5 } else { 1.0 };
             let (copy_left, copy_right) = (copying(left, right), copying(right, left));
             let shuffle_both = if pairs.is_empty() { f64::INFINITY } else { shuffling(left) + shuffling(right) };
             if shuffle_both < copy_left.min(copy_right) {

@@ -142,7 +142,7 @@ impl Placer<'_> {
             return self.scan(leaf, table, tests, needed);
         }
         let input = self.place(input, &also(needed, &tests))?;
-        Ok(Placed { spread: input.spread.computing(&tests), plan: apply_tests(input.plan, tests)? })
+        Ok(Placed { plan: apply_tests(input.plan, tests)?, ..input })
     }
 
     fn series(&mut self, series: &Series, needed: &Needed) -> Result<Placed> {

@@ -66,7 +66,6 @@ impl Placer<'_> {
             partition_count: ((most_rows / PARTITION_ROWS) as usize).clamp(1, self.placement.parallelism),
         };
 
-        let spread = spread.computing(&tests);
         let mut predicates = Vec::new();
         for test in merge_by_columns(tests) {
             let places: Vec<_> = columns_in(&test)
@@ -74,7 +73,7 @@ impl Placer<'_> {
                 .filter_map(|name| scan.columns.iter().position(|column| column.name == *name))
                 .collect();
             predicates.push(physical(&test, &DFSchema::try_from(scan.schema_of(places.iter().copied()))?)?);
-            scan.tests.push(Test { columns: places, may_fail: may_fail(&test), is_volatile: test.is_volatile() });
+            scan.tests.push(Test { columns: places, may_fail: may_fail(&test) });
         }
         Ok(Placed { plan: ScanExec::plan(scan, predicates), spread })
     }

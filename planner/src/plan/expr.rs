@@ -9,7 +9,9 @@ use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::expr::{AggregateFunction, Case, Placeholder, WindowFunction};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, Operator, SortExpr, WindowFrame, binary_expr, lit};
+use datafusion::logical_expr::{
+    AggregateUDF, BinaryExpr, Expr, LogicalPlan, Operator, SortExpr, WindowFrame, binary_expr, lit,
+};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
@@ -137,7 +139,23 @@ pub(crate) fn may_fail(expr: &Expr) -> bool {
     expr.exists(|part| Ok(matches!(part, Expr::ScalarFunction(_)))).unwrap_or(true)
 }
 
+/// Makes `b = 0 OR a / b > 1` divide only where the first test leaves the answer open.
+fn short_circuit(expr: Expr) -> Expr {
+    // The first test is written twice, which nesting would multiply.
+    const MAX_GUARD_NODES: usize = 100;
+    let Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) = &expr else {
+        return expr;
+    };
+    let mut nodes = 0..MAX_GUARD_NODES;
+    if left.exists(|part| Ok(nodes.next().is_none() || part.is_volatile_node())).unwrap_or(true) || !may_fail(right) {
+        return expr;
+    }
+    let decided = lit(*op == Operator::Or);
+    case(vec![(left.as_ref().clone().eq(decided.clone()), decided)], expr)
+}
+
 pub(crate) fn physical(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
+    let expr = &expr.clone().transform_up(|part| Ok(Transformed::yes(short_circuit(part))))?.data;
     Ok(create_physical_expr(expr, schema, &PROPS, &PhysicalPlanningContext::default())?)
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Instant;
 
 use arrow::array::RecordBatch;
@@ -12,7 +13,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::physical_plan::collect;
 use datafusion::scalar::ScalarValue;
 use datafusion_distributed::{DistributedMetricsFormat, rewrite_distributed_plan_with_metrics};
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use super::RowStream;
 use crate::cluster::{Participation, Team};
@@ -69,10 +70,10 @@ impl Runner {
 
     fn start(&self, executable: &Executable, collects_metrics: bool) -> Result<RowStream> {
         let mut rows = executable.plan.execute(0, self.engine.task_context(self.team.is_forced, collects_metrics)?)?;
-        let mut loss = Box::pin(self.engine.liveness().loss_of(executable.nodes.clone()));
-        let watched = futures::stream::poll_fn(move |waker| match rows.poll_next_unpin(waker) {
-            std::task::Poll::Pending => loss.as_mut().poll(waker).map(|lost| Some(Err(lost))),
-            ready => ready.map_err(Error::from),
+        let mut loss = Box::pin(self.engine.liveness().loss_of(executable.nodes.clone()).fuse());
+        let watched = futures::stream::poll_fn(move |waker| match loss.as_mut().poll(waker) {
+            Poll::Ready(lost) => Poll::Ready(Some(Err(lost))),
+            Poll::Pending => rows.poll_next_unpin(waker).map_err(Error::from),
         });
         Ok(watched.boxed())
     }

@@ -7,6 +7,8 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::error::{Error, Result, SqlState};
 
+/// A syntax tree takes over a hundred times the memory of its text.
+const MAX_TEXT_BYTES: usize = 16 << 20;
 const MAX_PARENTHESES: usize = 200;
 /// The parser counts several levels for each pair of parentheses.
 pub(super) const PARSER_DEPTH: usize = 4 * MAX_PARENTHESES;
@@ -16,6 +18,15 @@ const MAX_SET_OPERATIONS: usize = 10_000;
 
 pub(crate) fn too_deep() -> Error {
     SqlState::STATEMENT_TOO_COMPLEX.error("statement is nested too deeply")
+}
+
+pub(super) fn check_length(sql: &str) -> Result<()> {
+    if sql.len() <= MAX_TEXT_BYTES {
+        return Ok(());
+    }
+    let error =
+        SqlState::PROGRAM_LIMIT_EXCEEDED.error(format!("a statement may be at most {} MB", MAX_TEXT_BYTES >> 20));
+    Err(error.with_hint("Use COPY to load many rows."))
 }
 
 pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {

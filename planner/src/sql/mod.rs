@@ -152,9 +152,10 @@ pub(crate) enum Kind {
 
 /// Parses all the statements of a text. A syntax error in any of them fails it whole.
 pub fn parse(sql: &str) -> Result<Vec<Statement>> {
-    let mut tokens = (Tokenizer::new(&dialect::Covey, sql).tokenize_with_location())
+    limits::check_length(sql)?;
+    let mut tokens = (Tokenizer::new(&dialect::Covey::for_tokens(0), sql).tokenize_with_location())
         .map_err(|error| SqlState::SYNTAX_ERROR.error(format!("syntax error: {}", error.message.to_lowercase())))?;
-    // Otherwise `0x1f` would be 0 with the alias `x1f`.
+    // Otherwise `10x` would be 10 with the alias `x`.
     if let Some([number, junk]) =
         tokens.array_windows().find(|[a, b]| matches!(a.token, Token::Number(..)) && keyword(&b.token).is_some())
     {
@@ -267,9 +268,9 @@ fn explain(tokens: &[TokenWithSpan]) -> Result<Kind> {
 
 /// Runs `parse`, which must use up the tokens.
 fn whole<T>(tokens: &[TokenWithSpan], parse: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
-    let mut parser = Parser::new(&dialect::Covey)
-        .with_recursion_limit(limits::PARSER_DEPTH)
-        .with_tokens_with_locations(tokens.to_vec());
+    let dialect = dialect::Covey::for_tokens(tokens.len());
+    let mut parser =
+        Parser::new(&dialect).with_recursion_limit(limits::PARSER_DEPTH).with_tokens_with_locations(tokens.to_vec());
     let parsed = parse(&mut parser)?;
     match parser.next_token().token {
         Token::EOF => Ok(parsed),

@@ -11,6 +11,7 @@ use covey_storage::log::CommitLog;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, ChildStdin, Command};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinHandle;
 use tokio_postgres::{Client, NoTls};
 
 use crate::cli::Local;
@@ -19,7 +20,9 @@ use crate::node::READY;
 struct Process {
     child: Child,
     /// The node stops when this closes, however this process ends.
-    stdin: Option<ChildStdin>,
+    _stdin: Option<ChildStdin>,
+    /// Passes the node's log on to ours.
+    log: JoinHandle<std::io::Result<u64>>,
     name: String,
     address: SocketAddr,
 }
@@ -33,7 +36,9 @@ pub(crate) fn run(options: Local) -> Result<()> {
             _ = interrupt.recv() => Ok(()),
             _ = terminate.recv() => Ok(()),
         };
-        nodes.iter_mut().for_each(|node| node.stdin = None);
+        // Every acknowledged commit is durable, and the nodes' reports of losing each other would only alarm.
+        nodes.iter().for_each(|node| node.log.abort());
+        nodes.iter_mut().for_each(|node| drop(node.child.start_kill()));
         for node in &mut nodes {
             node.child.wait().await?;
         }
@@ -94,8 +99,8 @@ async fn start_node(options: &Local, position: u16) -> Result<Process> {
             BufReader::new(stderr).lines().next_line().await?.unwrap_or_else(|| "a node stopped as it started".into());
         bail!("{}", reason.trim_start_matches("covey: "));
     };
-    tokio::spawn(async move { tokio::io::copy(&mut stderr, &mut tokio::io::stderr()).await });
-    Ok(Process { stdin: child.stdin.take(), child, name: name.into(), address: address.parse()? })
+    let log = tokio::spawn(async move { tokio::io::copy(&mut stderr, &mut tokio::io::stderr()).await });
+    Ok(Process { log, _stdin: child.stdin.take(), child, name: name.into(), address: address.parse()? })
 }
 
 async fn connect(address: SocketAddr, database: &str) -> Result<Client> {

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::functions_aggregate::{bool_and_or, count, first_last, min_max, stddev, string_agg, sum, variance};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::functions_aggregate::{bool_and_or, count, first_last, min_max, string_agg, sum, variance};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Expr, cast, lit};
 use sqlparser::ast::{self, DuplicateTreatment, FunctionArgumentClause, FunctionArgumentList};
 
+use super::operators::decimal;
 use super::{NUMERIC, Signature, no_such_call, unpack};
 use crate::bind::Binder;
 use crate::bind::expr::coerce::{Strength, convert, convert_to_kind, only_if};
-use crate::bind::expr::{Typed, numeric};
+use crate::bind::expr::{Typed, check_repeatable, numeric};
 use crate::error::{Error, Result, bail};
 use crate::functions::{arithmetic, cast as casts, datetime, math};
 use crate::plan::expr::{column, name_of, visit};
@@ -55,10 +57,10 @@ static AGGREGATES: &[&[Aggregate]] = aggregates! {
     "avg": [SmallInt; Integer; BigInt; NUMERIC; Double; Interval] => average,
     "bool_and" | "every": [Boolean] => |parts, args| parts.of_one(bool_and_or::bool_and_udaf(), args),
     "bool_or": [Boolean] => |parts, args| parts.of_one(bool_and_or::bool_or_udaf(), args),
-    "stddev" | "stddev_samp": [Integer; BigInt; NUMERIC; Double] => |parts, args| spread(parts, stddev::stddev_udaf(), args),
-    "stddev_pop": [Integer; BigInt; NUMERIC; Double] => |parts, args| spread(parts, stddev::stddev_pop_udaf(), args),
-    "variance" | "var_samp": [Integer; BigInt; NUMERIC; Double] => |parts, args| spread(parts, variance::var_samp_udaf(), args),
-    "var_pop": [Integer; BigInt; NUMERIC; Double] => |parts, args| spread(parts, variance::var_pop_udaf(), args),
+    "stddev" | "stddev_samp": [Integer; BigInt; NUMERIC; Double] => |parts, args| spread(parts, args, Of::Sample, true),
+    "stddev_pop": [Integer; BigInt; NUMERIC; Double] => |parts, args| spread(parts, args, Of::Population, true),
+    "variance" | "var_samp": [Integer; BigInt; NUMERIC; Double] => |parts, args| spread(parts, args, Of::Sample, false),
+    "var_pop": [Integer; BigInt; NUMERIC; Double] => |parts, args| spread(parts, args, Of::Population, false),
     "string_agg": [Text, Text] => join_text,
 };
 
@@ -85,6 +87,7 @@ fn total(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
         }
         Interval if parts.is_distinct => Err(Error::unsupported("a sum of distinct intervals")),
         Interval => {
+            check_repeatable(&value, 3)?;
             let part = |part| {
                 total(
                     parts,
@@ -112,6 +115,10 @@ fn total(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
 
 fn average(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     let source = args[0].sql_type;
+    // A random value is drawn anew for the count, which is right only if it is never NULL by chance.
+    if args[0].expr.exists(|part| Ok(matches!(part, Expr::Case(_))))? {
+        check_repeatable(&args[0], 2)?;
+    }
     let count = count_values(parts, args[0].clone())?;
     // With no values the sum is NULL, so the count of 0 divides nothing.
     let sum = total(parts, args)?;
@@ -130,14 +137,41 @@ fn average(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     })
 }
 
-fn spread(parts: &mut Parts, function: Arc<AggregateUDF>, args: Vec<Typed>) -> Result<Typed> {
+#[derive(Clone, Copy, PartialEq)]
+enum Of {
+    Sample,
+    Population,
+}
+
+/// The variance, or its root.
+fn spread(parts: &mut Parts, args: Vec<Typed>, of: Of, is_root: bool) -> Result<Typed> {
     let [value] = unpack(args);
     if parts.is_distinct {
         return Err(Error::unsupported("a variance of distinct values"));
     }
-    let result = if value.sql_type == Double { Double } else { NUMERIC };
-    let spread = parts.of(function, vec![convert(value, Double, Strength::Implicit).expr], Double)?;
-    Ok(convert(Typed::kernel(&math::CANONICAL, [spread], Double), result, Strength::Explicit))
+    let root = |variance| Typed::kernel(if is_root { &math::SQRT } else { &math::CANONICAL }, [variance], Double);
+    if value.sql_type == Double {
+        let function = if of == Of::Sample { variance::var_samp_udaf() } else { variance::var_pop_udaf() };
+        return Ok(root(parts.of(function, vec![value.expr], Double)?));
+    }
+    // (nΣx² − (Σx)²) / n², which loses nothing in exact numbers.
+    check_repeatable(&value, 4)?;
+    let exact = |value| convert_to_kind(value, NUMERIC, Strength::Implicit);
+    let times = |a: &Typed, b: &Typed| decimal(&arithmetic::MULTIPLY, vec![a.clone(), b.clone()], numeric::product);
+    let minus = |a, b| decimal(&arithmetic::SUBTRACT, vec![a, b], numeric::sum);
+    let value = exact(value);
+    let (count, sum) = (count_values(parts, value.clone())?, total(parts, vec![value.clone()])?);
+    let has_enough = count.expr.clone().gt(lit(i64::from(of == Of::Sample)));
+    let count = exact(count);
+    let dividend = minus(times(&count, &total(parts, vec![times(&value, &value)])?), times(&sum, &sum));
+    let divisor = times(&count, &minus(count.clone(), exact(Typed::integer((of == Of::Sample).into()))));
+    let spread = if is_root {
+        let in_double = [dividend, divisor].map(|part| convert(part, Double, Strength::Implicit));
+        convert(root(Typed::kernel(&arithmetic::DIVIDE, in_double, Double)), NUMERIC, Strength::Explicit)
+    } else {
+        decimal(&arithmetic::DIVIDE, vec![dividend, divisor], numeric::quotient)
+    };
+    Ok(only_if(has_enough, spread))
 }
 
 fn join_text(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {

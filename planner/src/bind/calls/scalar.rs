@@ -100,6 +100,7 @@ pub(super) static FUNCTIONS: &[Scalar] = &[
     scalar("split_part", &[Text, Text, Integer], |args| in_first_type(&text::SPLIT_PART, args)),
     scalar("starts_with", &[Text, Text], |args| Typed::fusion(string::starts_with(), args, Boolean)),
     scalar("ascii", &[Text], |args| Typed::fusion(string::ascii(), args, Integer)),
+    scalar("md5", &[Text], |args| in_first_type(&text::MD5, args)),
     scalar("chr", &[Integer], |args| Typed::kernel(&text::CHARACTER, args, Text)),
     scalar("extract", &[Text, Date], extract),
     scalar("extract", &[Text, Timestamp], extract),

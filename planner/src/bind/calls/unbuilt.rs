@@ -10,7 +10,7 @@ const FUNCTIONS: &str = "\
     date_bin decode degrees designer_deploy designer_propose div do_tm_task drop_partitions encode export_objects \
     factorial format format_type gcd gen_random_uuid generate_subscripts get_ahm_epoch get_current_epoch grouping \
     isfinite justify_days justify_hours justify_interval lastval lcm localtime localtimestamp make_ahm_now make_interval \
-    make_time make_timestamp make_timestamptz mark_design_ksafe md5 min_scale mode nextval now num_nonnulls num_nulls \
+    make_time make_timestamp make_timestamptz mark_design_ksafe min_scale mode nextval now num_nonnulls num_nulls \
     obj_description overlay percentile_cont percentile_disc purge purge_table quote_ident quote_literal quote_nullable \
     radians refresh remove_node reshard_database row row_to_json scale set_config set_config_parameter \
     set_depot_pin_policy_table setseed setval sha256 sin sind sinh start_refresh statement_timestamp string_to_array \

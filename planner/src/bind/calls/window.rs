@@ -13,6 +13,7 @@ use crate::bind::Binder;
 use crate::bind::expr::Typed;
 use crate::bind::query::sort_key;
 use crate::error::{Error, Result, bail};
+use crate::functions::moving_sum::MOVING_SUM;
 use crate::plan::expr::column;
 use crate::sql::identifier;
 use crate::types::{SqlType, without_modifier};
@@ -63,7 +64,8 @@ impl Binder<'_> {
                     {
                         return Err(Error::unsupported(format_args!("this {name}() over a window")));
                     }
-                    Ok(binder.add_window(name, part.func.into(), part.params.args, &window, result))
+                    let function = if is_sliding && result == SqlType::Double { MOVING_SUM.clone() } else { part.func };
+                    Ok(binder.add_window(name, function.into(), part.params.args, &window, result))
                 },
             );
         }

@@ -265,7 +265,8 @@ impl Binder<'_> {
                 fold(cast(value.expr, DataType::Decimal256(2 * Numeric::MAX_DIGITS, scale.cast_signed())))
             }
             SqlType::Numeric(_) => value.widen(numeric::exact(whole_digits, scale)).expr,
-            _ => value.key(),
+            SqlType::Interval => value.key(),
+            _ => value.expr,
         };
         Ok(values.into_iter().map(key).collect())
     }

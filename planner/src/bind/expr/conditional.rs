@@ -12,9 +12,9 @@ use crate::types::SqlType;
 /// Some constructs are bound by writing a value out several times, so nesting them multiplies.
 const MAX_REPEATED_NODES: usize = 1_000_000;
 
-pub(super) fn check_repeatable(value: &Typed, times: usize) -> Result<()> {
+pub(in crate::bind) fn check_repeatable(value: &Typed, times: usize) -> Result<()> {
     if times > 1 && value.expr.is_volatile() {
-        return Err(Error::unsupported("comparing a random value several times").with_hint("Compute it in a subquery."));
+        return Err(Error::unsupported("using one random value several times").with_hint("Compute it in a subquery."));
     }
     let mut node_count = 0;
     visit(&value.expr, |_| node_count += 1);

@@ -9,6 +9,7 @@ mod predicate;
 mod subquery;
 mod typed;
 
+pub(super) use conditional::check_repeatable;
 use datafusion::logical_expr::{Expr, Operator};
 pub(super) use label::label;
 use sqlparser::ast::{self, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, TrimWhereField, UnaryOperator};

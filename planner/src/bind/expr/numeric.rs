@@ -2,13 +2,15 @@
 //!
 //! PostgreSQL keeps a scale in each value and has no limit. We fix the scale in the type, and have
 //! 38 digits. Sums and products of exact numbers stay exact, and fail if they outgrow those. Results
-//! that have no exact scale, such as quotients, keep at least 18 places.
+//! that have no exact scale, such as quotients, keep at least 18 places, and fail if that leaves too few digits.
 
 use covey_storage::values::{Numeric, Places};
 
 use crate::types::SqlType;
 
 const MAX: u8 = Numeric::MAX_DIGITS;
+/// For inexact results of any size: 12 significant digits from 10^-11 up to 10^16.
+const UNBOUNDED_SCALE: u8 = 22;
 
 /// An integer as the numeric that holds all of its values.
 pub(in crate::bind) fn shape(sql_type: SqlType) -> Numeric {
@@ -28,7 +30,8 @@ pub(in crate::bind) fn exact(whole_digits: u8, scale: u8) -> SqlType {
 
 pub(in crate::bind) fn sized(whole_digits: u8, scale: u8, places: Places) -> SqlType {
     let is_exact = places == Places::AtLeast(scale) && scale <= MAX;
-    let scale = if is_exact { scale } else { scale.min(MAX.saturating_sub(whole_digits).max(Numeric::BARE.scale)) };
+    let room = MAX.checked_sub(whole_digits).filter(|&room| room >= Numeric::BARE.scale);
+    let scale = if is_exact { scale } else { scale.min(room.unwrap_or(UNBOUNDED_SCALE)) };
     let places = match places {
         Places::Quotient(least) => Places::Quotient(least.min(scale)),
         Places::AtLeast(least) => Places::AtLeast(least.min(scale)),
@@ -43,7 +46,14 @@ pub(in crate::bind) fn sum(a: Numeric, b: Numeric) -> SqlType {
 }
 
 pub(in crate::bind) fn product(a: Numeric, b: Numeric) -> SqlType {
-    sized(a.whole_digits() + b.whole_digits(), a.scale + b.scale, Places::AtLeast(a.least_places() + b.least_places()))
+    let (scale, places) = (a.scale + b.scale, a.least_places() + b.least_places());
+    // The product of two bare numerics has the range of one.
+    let is_bare = places < scale && a.scale.max(b.scale) <= Numeric::BARE.scale;
+    sized(
+        a.whole_digits() + b.whole_digits(),
+        if is_bare { scale.min(Numeric::BARE.scale) } else { scale },
+        Places::AtLeast(places),
+    )
 }
 
 pub(in crate::bind) fn quotient(a: Numeric, b: Numeric) -> SqlType {

@@ -15,7 +15,7 @@ use super::{Typed, negate_if};
 use crate::bind::scope::{Output, Subquery, outer_reference};
 use crate::bind::{Binder, Bound};
 use crate::error::{Error, Result, bail};
-use crate::optimize::{Unnester, conjuncts, outer_columns};
+use crate::optimize::{conjuncts, outer_columns};
 use crate::plan::expr::{all, any, column, columns_in, name_of, null, replace, step_value};
 use crate::plan::{Step, build, readable};
 use crate::types::SqlType;
@@ -30,7 +30,10 @@ impl Binder<'_> {
         if outer_columns(&plan).is_empty() {
             // A second row is enough to show that there are too many.
             let plan = build::limit(build::project(plan, [column(&value.id)])?, 0, Some(2));
-            return Ok(Typed::new(step_value(self.add_step(Step::Scalar(plan, sql_type)), sql_type.arrow()), sql_type));
+            return Ok(Typed::new(
+                step_value(self.steps.add(Step::Scalar(plan, sql_type)), sql_type.arrow()),
+                sql_type,
+            ));
         }
         Ok(self.defer(plan, Some(value), sql_type))
     }
@@ -43,7 +46,9 @@ impl Binder<'_> {
     fn has_rows(&mut self, plan: LogicalPlan) -> Result<Expr> {
         if outer_columns(&plan).is_empty() {
             let plan = build::limit(build::project(plan, [lit(true).alias(self.names.fresh("exists"))])?, 0, Some(1));
-            return Ok(step_value(self.add_step(Step::Scalar(plan, SqlType::Boolean)), DataType::Boolean).is_not_null());
+            return Ok(
+                step_value(self.steps.add(Step::Scalar(plan, SqlType::Boolean)), DataType::Boolean).is_not_null()
+            );
         }
         Ok(self.defer(plan, None, SqlType::Boolean).expr)
     }
@@ -73,6 +78,7 @@ impl Binder<'_> {
     /// True if the comparison holds for some row; else NULL if it is NULL for some row; else false.
     pub(super) fn any_row(&mut self, left: &ast::Expr, operator: Operator, query: &ast::Query) -> Result<Typed> {
         let left = self.exprs(row_members(left))?;
+        left.iter().try_for_each(|value| super::check_repeatable(value, 2))?;
         let Bound { plan, columns } = self.query(query)?;
         if left.len() != columns.len() {
             bail!(SYNTAX_ERROR, "subquery has too {} columns", if columns.len() > left.len() { "many" } else { "few" });
@@ -137,8 +143,8 @@ impl Binder<'_> {
         };
         let plan = self.supply_subquery(plan, &subquery)?;
         match subquery.value {
-            Some(value) => Unnester(&self.names).join_scalar(plan, subquery.plan, &value.id, value.sql_type, id),
-            None => Unnester(&self.names).join_mark(plan, subquery.plan, id),
+            Some(value) => self.unnester().join_scalar(plan, subquery.plan, &value.id, value.sql_type, id),
+            None => self.unnester().join_mark(plan, subquery.plan, id),
         }
     }
 
@@ -172,7 +178,7 @@ impl Binder<'_> {
             plan = match name_of(tested).and_then(|id| self.deferred(id)).filter(|subquery| subquery.value.is_none()) {
                 Some(subquery) => {
                     let plan = self.supply_subquery(plan, &subquery)?;
-                    Unnester(&self.names).join(plan, subquery.plan, kind, Vec::new())?
+                    self.unnester().join(plan, subquery.plan, kind, Vec::new())?
                 }
                 None => build::filter(self.supply(plan, [&conjunct])?, vec![conjunct])?,
             };

@@ -96,10 +96,13 @@ impl Typed {
         if self.untyped.is_some() { "unknown" } else { self.sql_type.name() }
     }
 
-    /// What to compare, sort and group by. For intervals it is not the value: a day equals 24 hours.
+    /// What to compare, sort and group by. Values that differ can be equal, as a day and 24 hours are.
     pub(in crate::bind) fn key(self) -> Expr {
         match self.sql_type {
             SqlType::Interval => Self::kernel(&datetime::INTERVAL_SPAN, [self], super::numeric::exact(30, 0)).expr,
+            // Adding zero turns -0 into 0.
+            SqlType::Real => fold(self.expr + lit(0_f32)),
+            SqlType::Double => fold(self.expr + lit(0_f64)),
             _ => self.expr,
         }
     }

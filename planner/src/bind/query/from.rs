@@ -10,7 +10,7 @@ use crate::bind::calls::{function_name, no_such_table_function};
 use crate::bind::scope::{Namespace, Output, Scope, find_column};
 use crate::bind::{Binder, Bound, Relation, resolve_relation};
 use crate::error::{Error, Result, bail};
-use crate::optimize::{Unnester, conjuncts, outer_columns};
+use crate::optimize::{conjuncts, outer_columns};
 use crate::plan::expr::columns_in;
 use crate::plan::{Leaf, Series, Source, Step, build};
 use crate::sql::{identifier, name_parts};
@@ -153,7 +153,7 @@ impl Binder<'_> {
             }
             Relation::System(table) => {
                 let columns = table.columns.iter().map(|&(name, sql_type)| (name.to_owned(), sql_type, true));
-                (Source::Step(self.add_step(Step::System(table))), columns.collect())
+                (Source::Step(self.steps.add(Step::System(table))), columns.collect())
             }
         };
         let add = |(name, sql_type, is_nullable): (String, _, _)| {
@@ -250,6 +250,9 @@ impl Binder<'_> {
             let product = self.join_plans(left, right, kind, Vec::new())?;
             return self.apply_condition(product, condition);
         }
+        if condition.is_volatile() {
+            return Err(Error::unsupported("random() in the condition of an outer join"));
+        }
         let conditions = conjuncts(condition);
         let used: Vec<_> = conditions.iter().flat_map(columns_in).collect();
         for subquery in self.scope().subqueries.clone().iter().filter(|subquery| used.contains(&subquery.id)) {
@@ -278,7 +281,7 @@ impl Binder<'_> {
     ) -> Result<LogicalPlan> {
         match kind {
             JoinType::Right => build::join(right, left, JoinType::Left, conditions),
-            _ => Unnester(&self.names).join(left, right, kind, conditions),
+            _ => self.unnester().join(left, right, kind, conditions),
         }
     }
 }

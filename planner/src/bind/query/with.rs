@@ -2,7 +2,6 @@
 
 use std::ops::ControlFlow;
 
-use arrow::datatypes::Field;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::LogicalPlan;
 use sqlparser::ast::{self, CteAsMaterialized};
@@ -10,8 +9,7 @@ use sqlparser::ast::{self, CteAsMaterialized};
 use crate::bind::{Binder, Bound};
 use crate::error::{Error, Result, bail};
 use crate::optimize::{Estimator, outer_columns};
-use crate::plan::expr::{column, visit_plan};
-use crate::plan::{Leaf, Source, Step, build};
+use crate::plan::{build, may_vary};
 use crate::sql::{identifier, name_parts};
 
 /// Grouped rows up to this many are worked out once, and kept at the initiator.
@@ -33,19 +31,9 @@ fn reference_count(node: &impl ast::Visit, name: &str) -> usize {
     count
 }
 
-/// Whether two runs of the plan could give different rows.
-fn may_vary(plan: &LogicalPlan) -> bool {
-    let mut is_volatile = false;
-    visit_plan(plan, |part| is_volatile |= part.is_volatile_node());
-    is_volatile
-        || plan.exists(|node| Ok(matches!(node, LogicalPlan::Limit(_) | LogicalPlan::Window(_)))).unwrap_or(true)
-}
-
 fn is_small_summary(plan: &LogicalPlan) -> bool {
     let is_grouped = plan.exists(|node| Ok(matches!(node, LogicalPlan::Aggregate(_)))).unwrap_or(false);
-    // A sum of floats depends on the order of its terms, and a query may compare the two copies.
-    let has_floats = plan.schema().fields().iter().any(|field| field.data_type().is_floating());
-    is_grouped && (has_floats || Estimator::of(plan).rows(plan) <= MAX_SHARED_ROWS)
+    is_grouped && Estimator::of(plan).rows(plan) <= MAX_SHARED_ROWS
 }
 
 impl Binder<'_> {
@@ -70,9 +58,8 @@ impl Binder<'_> {
                 && (may_vary(&bound.plan) || is_small_summary(&bound.plan))
                 && reference_count(query, &name) > 1
             {
-                let plan = build::project(bound.plan, bound.columns.iter().map(|output| column(&output.id)))?;
-                let fields: Vec<Field> = plan.schema().fields().iter().map(|field| field.as_ref().clone()).collect();
-                bound.plan = Leaf::plan(Source::Step(self.add_step(Step::Rows(plan))), fields)?;
+                bound.plan =
+                    self.steps.share(bound.plan, bound.columns.iter().map(|output| output.id.clone()).collect())?;
                 relation_count = 1;
             }
             self.ctes.push(Cte { name, bound, relation_count });

@@ -49,8 +49,6 @@ pub(crate) struct Test {
     pub(crate) columns: Vec<usize>,
     /// If so, it must see only rows that passed the tests before it.
     pub(crate) may_fail: bool,
-    /// If so, rows with equal values may get different verdicts.
-    pub(crate) is_volatile: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

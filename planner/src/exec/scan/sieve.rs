@@ -99,10 +99,7 @@ impl Sieve {
     }
 
     pub(super) fn add_key_filter(&mut self, column: usize, filter: Arc<KeyFilter>) {
-        self.screens.insert(
-            0,
-            Screen::new(Test { columns: vec![column], may_fail: false, is_volatile: false }, Check::Keys(filter)),
-        );
+        self.screens.insert(0, Screen::new(Test { columns: vec![column], may_fail: false }, Check::Keys(filter)));
     }
 
     pub(super) async fn read(&mut self, container: &ContainerReader, chunk: usize) -> Result<RecordBatch> {
@@ -180,7 +177,6 @@ impl Reading<'_> {
         let is_text = places.iter().any(|&place| self.scan.columns[place].sql_type.is_text());
         if let [only] = places[..]
             && is_text
-            && !screen.test.is_volatile
             && let Some(dictionary) = self.block(only).await?.dictionary(&self.scan.columns[only].sql_type.arrow())?
             && let Some(passed) = screen.evaluate_dictionary(dictionary)
         {

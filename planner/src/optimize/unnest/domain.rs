@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Expr, Join, Limit, LogicalPlan, Operator, SortExp
 use super::{depends, localize, over_no_rows};
 use crate::error::{Error, Result};
 use crate::optimize::JoinCondition;
-use crate::plan::expr::{coalesce, column, row_number, visit_plan};
+use crate::plan::expr::{coalesce, column, row_number};
 use crate::plan::{Names, Series, build};
 
 /// The outer plan is copied into the domain, so subqueries side by side double it each time.
@@ -33,19 +33,13 @@ pub(super) fn same_values(left: &[String], right: &[String]) -> Vec<Expr> {
 }
 
 impl<'a> Domain<'a> {
+    /// The outer plan must give the same rows each time that it runs.
     pub(super) fn of(names: &'a Names, outer_plan: &LogicalPlan, outer: &'a [String]) -> Result<Self> {
-        let (mut is_volatile, mut node_count) = (false, 0);
-        if outer_plan.exists(|_| {
-            node_count += 1;
-            Ok(node_count > MAX_OUTER_NODES)
-        })? {
+        let mut nodes = 0..MAX_OUTER_NODES;
+        if outer_plan.exists(|_| Ok(nodes.next().is_none()))? {
             return Err(crate::sql::too_deep());
         }
-        visit_plan(outer_plan, |part| is_volatile |= part.is_volatile_node());
-        if is_volatile {
-            return Err(Error::unsupported("this subquery over rows that depend on random()"));
-        }
-        Ok(Self { names, outer, values: build::aggregate(unlimited(outer_plan, outer)?, outer, Vec::new())? })
+        Ok(Self { names, outer, values: build::aggregate(outer_plan.clone(), outer, Vec::new())? })
     }
 
     fn fresh_names(&self) -> Vec<String> {
@@ -195,41 +189,5 @@ impl<'a> Domain<'a> {
             )
         };
         Ok((build::union(inputs.iter().map(branch).collect::<Result<_>>()?)?, merged))
-    }
-}
-
-/// The domain may hold more values than occur, but never fewer. A limit could pick other rows
-/// in the copy than in the outer plan, so the copy goes without, where that only adds rows.
-fn unlimited(plan: &LogicalPlan, outer: &[String]) -> Result<LogicalPlan> {
-    let has_all = |input: &LogicalPlan| outer.iter().all(|name| build::has_column(input, name));
-    match plan {
-        LogicalPlan::Limit(Limit { input, .. }) | LogicalPlan::Sort(datafusion::logical_expr::Sort { input, .. }) => {
-            unlimited(input, outer)
-        }
-        LogicalPlan::Projection(projection) if has_all(&projection.input) => unlimited(&projection.input, outer),
-        LogicalPlan::Join(join)
-            if join.join_type != JoinType::Full && has_all(&join.left) && join.join_type != JoinType::Inner =>
-        {
-            unlimited(&join.left, outer)
-        }
-        _ if plan.exists(|node| Ok(matches!(node, LogicalPlan::Limit(_))))? => {
-            let without = plan.clone().transform_up(|node| {
-                Ok(match node {
-                    LogicalPlan::Limit(limit) => {
-                        datafusion::common::tree_node::Transformed::yes(limit.input.as_ref().clone())
-                    }
-                    other => datafusion::common::tree_node::Transformed::no(other),
-                })
-            });
-            let only_adds = |node: &LogicalPlan| match node {
-                LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) => {
-                    !node.exists(|below| Ok(matches!(below, LogicalPlan::Limit(_)))).unwrap_or(true)
-                }
-                LogicalPlan::Join(join) => join.join_type == JoinType::Inner,
-                _ => true,
-            };
-            if plan.exists(|node| Ok(!only_adds(node)))? { Ok(plan.clone()) } else { Ok(without?.data) }
-        }
-        _ => Ok(plan.clone()),
     }
 }

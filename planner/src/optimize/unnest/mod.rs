@@ -14,12 +14,12 @@ use datafusion::logical_expr::{Aggregate, BinaryExpr, Expr, LogicalPlan, Operato
 use itertools::Itertools;
 
 use super::JoinCondition;
-use crate::error::{Result, SqlState};
+use crate::error::{Error, Result, SqlState};
 use crate::functions::misc::fail;
 use crate::plan::expr::{
     any_value, case, coalesce, column, columns_in, count_rows, name_of, replace, visit, visit_plan,
 };
-use crate::plan::{Names, build};
+use crate::plan::{Names, Steps, build, may_vary};
 use crate::types::SqlType;
 
 /// The columns of outer queries that a plan reads.
@@ -61,17 +61,20 @@ fn over_no_rows(aggregate: &Expr, name: &str) -> Expr {
     }
 }
 
-pub(crate) fn too_many_rows() -> crate::Error {
+pub(crate) fn too_many_rows() -> Error {
     SqlState::CARDINALITY_VIOLATION.error("more than one row returned by a subquery used as an expression")
 }
 
-pub(crate) struct Unnester<'a>(pub(crate) &'a Names);
+pub(crate) struct Unnester<'a> {
+    pub(crate) names: &'a Names,
+    pub(crate) steps: &'a mut Steps,
+}
 
 impl Unnester<'_> {
     /// Joins two plans, of which the right may read the left's columns.
     pub(crate) fn join(
-        &self,
-        left: LogicalPlan,
+        &mut self,
+        mut left: LogicalPlan,
         right: LogicalPlan,
         kind: JoinType,
         mut tests: Vec<Expr>,
@@ -84,7 +87,14 @@ impl Unnester<'_> {
                 right
             }
             None => {
-                let (right, values) = domain::Domain::of(self.0, &left, &outer)?.push_into(&right)?;
+                if may_vary(&left) {
+                    if !outer_columns(&left).is_empty() {
+                        return Err(Error::unsupported("this nesting of subqueries over rows that may vary"));
+                    }
+                    let columns = build::names_of(&left).cloned().collect();
+                    left = self.steps.share(left, columns)?;
+                }
+                let (right, values) = domain::Domain::of(self.names, &left, &outer)?.push_into(&right)?;
                 tests.extend(domain::same_values(&outer, &values));
                 right
             }
@@ -93,7 +103,7 @@ impl Unnester<'_> {
     }
 
     /// Adds a column that says whether the subquery has rows.
-    pub(crate) fn join_mark(&self, left: LogicalPlan, subquery: LogicalPlan, name: &str) -> Result<LogicalPlan> {
+    pub(crate) fn join_mark(&mut self, left: LogicalPlan, subquery: LogicalPlan, name: &str) -> Result<LogicalPlan> {
         let kept: Vec<_> = build::names_of(&left).map(column).collect();
         let marked = self.join(left, subquery, JoinType::LeftMark, Vec::new())?;
         build::project(marked, kept.into_iter().chain([column("mark").alias(name)]))
@@ -101,7 +111,7 @@ impl Unnester<'_> {
 
     /// Adds a column with the subquery's one `value`.
     pub(crate) fn join_scalar(
-        &self,
+        &mut self,
         left: LogicalPlan,
         subquery: LogicalPlan,
         value: &str,
@@ -113,7 +123,7 @@ impl Unnester<'_> {
         let (input, aggregates, value) = match over_one_aggregate(&subquery, column(value))? {
             Some((aggregate, value)) => (aggregate.input.as_ref().clone(), aggregate.aggr_expr.clone(), value),
             None => {
-                let (count, first) = (self.0.fresh("count"), self.0.fresh(value));
+                let (count, first) = (self.names.fresh("count"), self.names.fresh(value));
                 let checked =
                     case(vec![(column(&count).gt(lit(1_i64)), fail(&too_many_rows(), sql_type))], column(&first));
                 (subquery, vec![count_rows().alias(count), any_value(column(value)).alias(first)], checked)
@@ -155,7 +165,7 @@ impl Unnester<'_> {
             if outer_value.any_column_refs() || reads(&own, outer) {
                 return Ok(None);
             }
-            let key = self.0.fresh(name_of(&own).map_or("key", String::as_str));
+            let key = self.names.fresh(name_of(&own).map_or("key", String::as_str));
             tests.push(localize(outer_value, outer, outer)?.eq(column(&key)));
             added.push(own.alias(&key));
             keys.push(key);
@@ -179,7 +189,7 @@ impl Unnester<'_> {
         let correlated =
             |tests: Vec<Expr>| -> (Vec<_>, Vec<_>) { tests.into_iter().partition(|test| reads(test, outer)) };
         Ok(Some(match plan {
-            LogicalPlan::Filter(filter) => {
+            LogicalPlan::Filter(filter) if !filter.predicate.is_volatile() => {
                 let ((input, below), (own, kept)) =
                     (pulled!(&filter.input), correlated(split_conjunction_owned(filter.predicate.clone())));
                 (build::filter(input, kept)?, [below, own].concat())
@@ -188,7 +198,7 @@ impl Unnester<'_> {
             LogicalPlan::Projection(projection) if projection.expr.iter().all(|expr| !reads(expr, outer)) => {
                 let (input, tests) = pulled!(&projection.input);
                 let carried: Vec<_> =
-                    tests.iter().flat_map(columns_in).unique().map(|name| (self.0.fresh(&name), name)).collect();
+                    tests.iter().flat_map(columns_in).unique().map(|name| (self.names.fresh(&name), name)).collect();
                 let new_names: HashMap<_, _> = carried.iter().map(|(new, old)| (old, new)).collect();
                 let rename = |test| replace(test, |part| new_names.get(name_of(part)?).map(|&new| column(new)));
                 let tests = tests.into_iter().map(rename).collect::<Result<_>>()?;

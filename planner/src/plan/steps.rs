@@ -1,0 +1,56 @@
+//! Work that is done once, before the plans that use it.
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
+
+use super::expr::{column, visit, visit_plan};
+use super::{Leaf, Source, build};
+use crate::error::Result;
+use crate::system::SystemTable;
+use crate::types::SqlType;
+
+#[derive(Debug)]
+pub(crate) enum Step {
+    /// A subquery that needs no outer row. A placeholder stands for its value.
+    Scalar(LogicalPlan, SqlType),
+    /// Rows that are read more than once. They are kept at the initiator.
+    Rows(LogicalPlan),
+    System(SystemTable),
+}
+
+/// A query's steps. Plans, and later steps, refer to them by position.
+#[derive(Debug, Default)]
+pub(crate) struct Steps(pub(crate) Vec<Step>);
+
+impl Steps {
+    pub(crate) fn add(&mut self, step: Step) -> usize {
+        self.0.push(step);
+        self.0.len() - 1
+    }
+
+    /// A plan that reads these columns of one run of `plan`, however often it is copied.
+    pub(crate) fn share(&mut self, plan: LogicalPlan, columns: Vec<String>) -> Result<LogicalPlan> {
+        let plan = build::project(plan, columns.into_iter().map(column))?;
+        let fields = plan.schema().fields().iter().map(|field| field.as_ref().clone()).collect();
+        Leaf::plan(Source::Step(self.add(Step::Rows(plan))), fields)
+    }
+}
+
+/// Whether two runs of the plan could give different rows, because they depend on chance or on the order of rows.
+pub(crate) fn may_vary(plan: &LogicalPlan) -> bool {
+    let depends_on_order = |node: &LogicalPlan| match node {
+        LogicalPlan::Limit(_) | LogicalPlan::Window(_) => true,
+        LogicalPlan::Aggregate(aggregate) => aggregate.aggr_expr.iter().any(|call| {
+            // Adding floats rounds at each step.
+            let mut is_sensitive = call.get_type(aggregate.input.schema()).is_ok_and(|result| result.is_floating());
+            visit(call, |part| {
+                is_sensitive |= matches!(part, Expr::AggregateFunction(call) if call.func.name() == "string_agg")
+            });
+            is_sensitive
+        }),
+        _ => false,
+    };
+    let mut is_volatile = false;
+    visit_plan(plan, |part| is_volatile |= part.is_volatile_node());
+    is_volatile || plan.exists(|node| Ok(depends_on_order(node))).unwrap_or(true)
+}
