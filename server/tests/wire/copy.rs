@@ -1,0 +1,120 @@
+use std::pin::pin;
+
+use bytes::Bytes;
+use futures::{SinkExt, TryStreamExt};
+use tokio_postgres::Client;
+use tokio_postgres::error::DbError;
+
+use crate::{error, run, start, value};
+
+const TABLE: &str = "CREATE TABLE t (id int NOT NULL, note varchar(12), price numeric(5,2))";
+
+/// The data goes in messages that end anywhere, even within a character.
+async fn copy_in(client: &Client, options: &str, data: &[u8]) -> Result<u64, DbError> {
+    let send = async {
+        let mut sink = pin!(client.copy_in(&format!("COPY t FROM STDIN {options}")).await?);
+        for piece in data.chunks(data.len() / 50 + 3) {
+            sink.send(Bytes::copy_from_slice(piece)).await?;
+            sink.flush().await?;
+        }
+        sink.finish().await
+    };
+    send.await.map_err(|error| error.as_db_error().unwrap().clone())
+}
+
+async fn copy_out(client: &Client, options: &str) -> String {
+    let stream = client.copy_out(&format!("COPY (SELECT * FROM t ORDER BY id) TO STDOUT {options}")).await.unwrap();
+    String::from_utf8(stream.try_collect::<Vec<_>>().await.unwrap().concat()).unwrap()
+}
+
+#[tokio::test]
+async fn a_file_as_people_save_it_loads_like_a_clean_one() {
+    let (_cluster, client) = start(2, &[]).await;
+    let clean = "1,\"a,\"\"é\"\"\",1.50\n2,,\n3,\"\",-2.00\n";
+    for (options, data) in [
+        ("CSV", clean.to_owned()),
+        ("CSV", format!("\u{feff}{clean}")),
+        ("CSV", clean.replace('\n', "\r\n")),
+        ("CSV", clean.replace('\n', "\r")),
+        ("CSV", clean.replacen('\n', "\r\n", 1)),
+        ("CSV", clean.trim_end().to_owned()),
+        ("CSV", format!("{clean}\n\r\n")),
+        ("CSV", format!("{clean}\\.\n")),
+        ("(FORMAT csv, HEADER match)", format!("\u{feff}\"id\",note,price\n{clean}")),
+        ("(FORMAT csv, DELIMITER ';', NULL 'NA', QUOTE '''')", " 1 ;'a,\"é\"';1.5\n'2';NA;NA\n+3;;-2e0\n".into()),
+        ("(FORMAT csv, ESCAPE '\\', FORCE_NULL (price))", "1,\"a,\\\"é\\\"\",1.499\n2,,\"\"\n3,\"\",-2\n".into()),
+        ("", "1\ta,\"\\303\\xa9\"\t1.5\n2\t\\N\t\\N\n3\t\t-2\n".into()),
+    ] {
+        run(&client, &format!("DROP TABLE IF EXISTS t; {TABLE}")).await;
+        assert_eq!(copy_in(&client, options, data.as_bytes()).await, Ok(3), "{data:?}");
+        assert_eq!(copy_out(&client, "CSV").await, clean, "{data:?}");
+    }
+}
+
+#[tokio::test]
+async fn what_goes_out_comes_back_the_same() {
+    let (_cluster, client) = start(1, &[]).await;
+    run(
+        &client,
+        &format!(
+            r#"{TABLE}; INSERT INTO t VALUES (1, E'a\tb\r\nc\\', 1), (2, '\N', NULL), (3, '\.', 3), (4, '|"', 4)"#
+        ),
+    )
+    .await;
+    let text = "1\ta\\tb\\r\\nc\\\\\t1.00\n2\t\\\\N\t\\N\n3\t\\\\.\t3.00\n4\t|\"\t4.00\n";
+    for options in ["", "(DELIMITER '|', HEADER)", "CSV HEADER", "(FORMAT csv, NULL '\\N', ESCAPE '\\')"] {
+        let data = copy_out(&client, options).await;
+        run(&client, &format!("DROP TABLE t; {TABLE}")).await;
+        assert_eq!(copy_in(&client, options, data.as_bytes()).await, Ok(4));
+        assert_eq!(copy_out(&client, "").await, text, "{options}");
+    }
+}
+
+#[tokio::test]
+async fn a_bad_row_is_named_and_nothing_is_kept() {
+    let (_cluster, client) = start(3, &[]).await;
+    run(&client, TABLE).await;
+    for (data, state, place) in [
+        (&b"1,\"two\nlines\",1\nx,a,1\n"[..], "22P02", "line 3, column id: \"x\""),
+        (b"1,a,1\n2,a,1000\n", "22003", "line 2, column price"),
+        (b"1,thirteen char,1\n", "22001", "line 1, column note"),
+        (b"1,a,1\n,a,1\n", "23502", "line 2, column id"),
+        (b"1,caf\xe9,1\n", "22021", "line 1, column note"),
+        (b"1,a\0,1\n", "22021", "line 1, column note"),
+        (b"\xff\xfe1\0", "22021", "line 1"),
+        (b"1,a\n", "22P04", "line 1"),
+        (b"1;a;1\n", "22P04", "line 1"),
+        (b"1,a,1,\n", "22P04", "line 1"),
+        (b"1,a,1\n\n2,b,2\n", "22P04", "line 2"),
+        (b"1,a,1\n\\.\n2,b,2\n", "22P04", "line 2"),
+        (b"1,a,1\n2,a\rb,2\n", "22P04", "line 2"),
+        (b"1,a,1\n2,\"open,2\n3,c,3\n", "22P04", "line 2"),
+    ] {
+        let failure = copy_in(&client, "CSV", data).await.unwrap_err();
+        assert_eq!(failure.code().code(), state, "{failure:?}");
+        assert!(failure.where_().unwrap().starts_with(&format!("COPY t, {place}")), "{failure:?}");
+    }
+    let many: String = (1..=200_000).map(|id| format!("{id},\"some\ntext\",1\n")).collect();
+    let failure = copy_in(&client, "CSV", format!("{many}0,a,b\n").as_bytes()).await.unwrap_err();
+    assert_eq!(failure.where_(), Some("COPY t, line 400001, column price: \"b\""));
+    assert_eq!(value(&client, "SELECT count(*) FROM t").await, "0");
+
+    assert_eq!(copy_in(&client, "CSV", many.as_bytes()).await, Ok(200_000));
+    assert_eq!(value(&client, "SELECT count(DISTINCT id), count(DISTINCT note) FROM t").await, "200000|1");
+}
+
+#[tokio::test]
+async fn a_copy_that_the_client_abandons_keeps_nothing() {
+    let (_cluster, client) = start(1, &[]).await;
+    run(&client, TABLE).await;
+    let mut sink = Box::pin(client.copy_in("COPY t FROM STDIN").await.unwrap());
+    sink.send(Bytes::from("1\ta\t1\n")).await.unwrap();
+    drop(sink);
+    assert_eq!(value(&client, "SELECT count(*) FROM t").await, "0");
+
+    for (options, state) in
+        [("(QUOTE '\"')", "0A000"), ("(FORMAT xml)", "22023"), ("(COLOUR red)", "42601"), ("BINARY", "0A000")]
+    {
+        assert_eq!(error(&client, &format!("COPY t FROM STDIN {options}")).await.code().code(), state);
+    }
+}

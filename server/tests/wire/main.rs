@@ -1,0 +1,66 @@
+//! Tests through the wire, on real processes. They are one binary, since each would take long to link.
+
+mod cluster;
+mod copy;
+mod durability;
+mod limits;
+mod plans;
+mod postgresql;
+mod protocol;
+mod raw;
+mod sqllogictest;
+mod startup;
+mod tpch;
+
+use std::time::{Duration, Instant};
+
+use covey_slt::Cluster;
+use tokio_postgres::error::DbError;
+use tokio_postgres::{Client, SimpleQueryMessage};
+
+const COVEY: &str = env!("CARGO_BIN_EXE_covey");
+
+async fn start(node_count: usize, flags: &[&str]) -> (Cluster, Client) {
+    let cluster = Cluster::start(COVEY, node_count, flags).await.unwrap();
+    let client = cluster.connect(0).await.unwrap();
+    (cluster, client)
+}
+
+async fn run(client: &Client, sql: &str) {
+    rows(client, sql).await;
+}
+
+/// Each row as psql's unaligned format has it.
+async fn rows(client: &Client, sql: &str) -> Vec<String> {
+    let messages = client.simple_query(sql).await.unwrap_or_else(|error| panic!("{sql:.200}: {error:?}"));
+    let line = |message| match message {
+        SimpleQueryMessage::Row(row) => {
+            Some((0..row.len()).map(|place| row.get(place).unwrap_or("NULL")).collect::<Vec<_>>().join("|"))
+        }
+        _ => None,
+    };
+    messages.into_iter().filter_map(line).collect()
+}
+
+async fn value(client: &Client, sql: &str) -> String {
+    rows(client, sql).await.join("\n")
+}
+
+async fn error(client: &Client, sql: &str) -> DbError {
+    client.simple_query(sql).await.expect_err("the statement fails").as_db_error().unwrap().clone()
+}
+
+/// For what nodes do in the background.
+async fn eventually(client: &Client, sql: &str, expected: &str) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while value(client, sql).await != expected {
+        assert!(Instant::now() < deadline, "{sql} never gave {expected}");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+async fn wait_for_warm_depots(client: &Client) {
+    let cold =
+        "SELECT node_name, storage_id FROM storage_containers EXCEPT SELECT node_name, storage_id FROM depot_files";
+    eventually(client, cold, "").await;
+}

@@ -1,0 +1,81 @@
+//! Tests that need PostgreSQL's own programs.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use covey_slt::{Target, connect};
+use tempfile::TempDir;
+use tokio_postgres::Config;
+
+use crate::sqllogictest::{assert_passes, files};
+use crate::{run, start, value};
+
+fn program(name: &str) -> PathBuf {
+    let versions = Path::new("/usr/lib/postgresql").read_dir().expect("Debian's postgresql package is installed");
+    versions.map(|version| version.unwrap().path().join("bin").join(name)).filter(|path| path.exists()).max().unwrap()
+}
+
+/// A server that listens only on a socket in its own folder.
+struct PostgreSql(TempDir);
+
+impl PostgreSql {
+    fn start() -> Self {
+        let server = Self(TempDir::new().unwrap());
+        std::fs::set_permissions(server.0.path(), std::fs::Permissions::from_mode(0o777)).unwrap();
+        server.run("initdb", &["--username=postgres", "--auth=trust", "--locale=C", "--encoding=UTF8", "--no-sync"]);
+        let options = format!("-c listen_addresses= -c fsync=off -k {}", server.0.path().display());
+        server.run("pg_ctl", &["start", "--wait", "--log=log", "-o", &options]);
+        server
+    }
+
+    fn run(&self, name: &str, args: &[&str]) {
+        // It refuses to run as root.
+        let mut command = Command::new(if rustix::process::geteuid().is_root() { "runuser" } else { "env" });
+        if rustix::process::geteuid().is_root() {
+            command.args(["-u", "postgres", "--"]);
+        }
+        let output = command.arg(program(name)).args(args).args(["-D", "data"]).current_dir(&self.0).output().unwrap();
+        assert!(output.status.success() || std::thread::panicking(), "{output:?}");
+    }
+
+    fn config(&self, database: &str) -> Config {
+        Config::new().host_path(&self.0).user("postgres").dbname(database).clone()
+    }
+}
+
+impl Drop for PostgreSql {
+    fn drop(&mut self) {
+        self.run("pg_ctl", &["stop", "--mode=immediate"]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn the_standard_files_expect_postgresqls_own_answers() {
+    let server = PostgreSql::start();
+    let admin = connect(&server.config("postgres")).await.unwrap();
+    for (number, file) in files("standard").iter().enumerate() {
+        run(&admin, &format!("CREATE DATABASE file{number}")).await;
+        assert_passes(&Target { servers: vec![server.config(&format!("file{number}"))], is_forced: false }, file).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs psql"]
+async fn psql_copies_files_in_and_out() {
+    let (cluster, client) = start(3, &[]).await;
+    let folder = TempDir::new().unwrap();
+    let csv = "id,note\n1,\"two\nlines\"\n2,\n3,\"\"\n";
+    std::fs::write(folder.path().join("in.csv"), csv).unwrap();
+    let mut psql = Command::new(program("psql"));
+    psql.args(["-X", "-h", "127.0.0.1", "-p", &cluster.port(1).to_string(), "-U", "dbadmin", "covey"])
+        .current_dir(&folder);
+    psql.args(["-c", "CREATE TABLE t (id int, note text)", "-c", "\\copy t FROM in.csv CSV HEADER"]);
+    let output =
+        psql.args(["-c", "\\copy (SELECT * FROM t ORDER BY id) TO out.csv (FORMAT csv, HEADER)"]).output().unwrap();
+
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "CREATE TABLE\nCOPY 3\nCOPY 3\n", "{output:?}");
+    assert_eq!(std::fs::read_to_string(folder.path().join("out.csv")).unwrap(), csv);
+    assert_eq!(value(&client, "SELECT count(note) FROM t").await, "2");
+}
