@@ -1,9 +1,8 @@
 use std::sync::Arc;
 
-use covey_storage::catalog::{Catalog, Change, Node};
-use covey_storage::container::Containers;
-use covey_storage::ids::IdSource;
-use covey_storage::log::CommitLog;
+use covey_storage::Storage;
+use covey_storage::catalog::Node;
+use covey_storage::upkeep::TupleMover;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::prelude::SessionConfig;
@@ -20,9 +19,8 @@ use crate::functions;
 /// One node's means to run statements, for its own sessions and for other nodes'.
 pub struct Engine {
     pub(crate) me: Peer,
-    pub(crate) log: Arc<CommitLog>,
-    pub(crate) containers: Arc<Containers>,
-    pub(crate) ids: Arc<IdSource>,
+    pub(crate) storage: Arc<Storage>,
+    pub(crate) tuple_mover: Arc<TupleMover>,
     pub(crate) channels: Channels,
     pub(crate) parallelism: usize,
     /// The state that DataFusion's own interfaces ask for.
@@ -33,9 +31,14 @@ pub struct Engine {
 
 impl Engine {
     /// `me` is this node as the log has just recorded it.
-    pub fn new(me: &Node, log: Arc<CommitLog>, containers: Arc<Containers>, parallelism: usize) -> Result<Arc<Self>> {
-        let channels = Channels::new(log.cached().database().cluster_key);
-        let host = Arc::new(Host { containers: containers.clone(), key_filters: Default::default() });
+    pub fn new(
+        me: &Node,
+        storage: Arc<Storage>,
+        tuple_mover: Arc<TupleMover>,
+        parallelism: usize,
+    ) -> Result<Arc<Self>> {
+        let channels = Channels::new(storage.log.cached().database().cluster_key);
+        let host = Arc::new(Host { containers: storage.containers.clone(), key_filters: Default::default() });
         let runtime = Arc::new(RuntimeEnv::default());
         let equip = {
             let channels = channels.clone();
@@ -61,16 +64,14 @@ impl Engine {
                 .extend([functions::sum::SUM.clone(), functions::moving_sum::MOVING_SUM.clone()]);
             std::future::ready(Ok(builder.build()))
         });
-        let (ids, liveness) = (Arc::new(IdSource::new(me.incarnation)), Liveness::default());
         Ok(Arc::new(Self {
             me: Peer::of(me),
-            log,
-            containers,
-            ids,
+            storage,
+            tuple_mover,
             channels,
             parallelism,
             state,
-            liveness,
+            liveness: Liveness::default(),
             worker: worker.with_runtime_env(runtime),
         }))
     }
@@ -88,10 +89,6 @@ impl Engine {
             .add_service(self.worker.clone().into_worker_server())
             .add_service(NodeService(self));
         server.serve_with_incoming(connections.map(Ok::<_, std::io::Error>)).await.map_err(Error::bug)
-    }
-
-    pub(crate) async fn commit(&self, changes: Vec<Change>) -> Result<Arc<Catalog>> {
-        Ok(self.log.commit(Some(self.me.incarnation), changes).await?)
     }
 
     /// For the initiator's part of one plan. Its own tasks skip the network, unless that is `is_forced`.

@@ -7,7 +7,10 @@ use std::ops::Deref;
 use arrow::error::ArrowError;
 use covey_storage::Error as StorageError;
 use datafusion::error::DataFusionError;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+
+use crate::types::shown;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -46,14 +49,19 @@ states! {
     INVALID_TEXT_REPRESENTATION = "22P02",
     INVALID_BINARY_REPRESENTATION = "22P03",
     BAD_COPY_FILE_FORMAT = "22P04",
+    SEQUENCE_GENERATOR_LIMIT_EXCEEDED = "2200H",
     NOT_NULL_VIOLATION = "23502",
+    UNIQUE_VIOLATION = "23505",
+    CHECK_VIOLATION = "23514",
     ACTIVE_SQL_TRANSACTION = "25001",
     READ_ONLY_SQL_TRANSACTION = "25006",
     NO_ACTIVE_SQL_TRANSACTION = "25P01",
     IN_FAILED_SQL_TRANSACTION = "25P02",
     INVALID_SQL_STATEMENT_NAME = "26000",
     INVALID_AUTHORIZATION_SPECIFICATION = "28000",
+    DEPENDENT_OBJECTS_STILL_EXIST = "2BP01",
     INVALID_CURSOR_NAME = "34000",
+    INVALID_SAVEPOINT_SPECIFICATION = "3B001",
     INVALID_CATALOG_NAME = "3D000",
     INVALID_SCHEMA_NAME = "3F000",
     SERIALIZATION_FAILURE = "40001",
@@ -64,19 +72,26 @@ states! {
     AMBIGUOUS_COLUMN = "42702",
     UNDEFINED_COLUMN = "42703",
     UNDEFINED_OBJECT = "42704",
+    DUPLICATE_OBJECT = "42710",
     DUPLICATE_ALIAS = "42712",
     AMBIGUOUS_FUNCTION = "42725",
     GROUPING_ERROR = "42803",
     DATATYPE_MISMATCH = "42804",
     WRONG_OBJECT_TYPE = "42809",
+    INVALID_FOREIGN_KEY = "42830",
     CANNOT_COERCE = "42846",
     UNDEFINED_FUNCTION = "42883",
+    GENERATED_ALWAYS = "428C9",
+    RESERVED_NAME = "42939",
     UNDEFINED_TABLE = "42P01",
     UNDEFINED_PARAMETER = "42P02",
     DUPLICATE_CURSOR = "42P03",
+    DUPLICATE_DATABASE = "42P04",
     DUPLICATE_PREPARED_STATEMENT = "42P05",
+    DUPLICATE_SCHEMA = "42P06",
     DUPLICATE_TABLE = "42P07",
     INVALID_COLUMN_REFERENCE = "42P10",
+    INVALID_TABLE_DEFINITION = "42P16",
     WINDOWING_ERROR = "42P20",
     DISK_FULL = "53100",
     OUT_OF_MEMORY = "53200",
@@ -84,10 +99,12 @@ states! {
     STATEMENT_TOO_COMPLEX = "54001",
     TOO_MANY_COLUMNS = "54011",
     OBJECT_NOT_IN_PREREQUISITE_STATE = "55000",
+    OBJECT_IN_USE = "55006",
     CANT_CHANGE_RUNTIME_PARAM = "55P02",
     QUERY_CANCELED = "57014",
     ADMIN_SHUTDOWN = "57P01",
     IO_ERROR = "58030",
+    SNAPSHOT_TOO_OLD = "72000",
     INTERNAL_ERROR = "XX000",
     DATA_CORRUPTED = "XX001",
 }
@@ -189,26 +206,34 @@ impl std::error::Error for Error {}
 impl From<StorageError> for Error {
     fn from(error: StorageError) -> Self {
         let state = match &error {
-            StorageError::Store(_) | StorageError::Io { .. } if is_disk_full(&error) => SqlState::DISK_FULL,
-            StorageError::Store(_) | StorageError::Io { .. } | StorageError::NoConditionalPut => SqlState::IO_ERROR,
+            StorageError::DiskFull(_) => SqlState::DISK_FULL,
+            StorageError::Io(_) | StorageError::NoConditionalPut => SqlState::IO_ERROR,
             StorageError::NewerFormat { .. } => SqlState::FEATURE_NOT_SUPPORTED,
-            StorageError::Damaged { .. } => SqlState::DATA_CORRUPTED,
+            StorageError::Damaged { .. } | StorageError::Missing(_) => SqlState::DATA_CORRUPTED,
             // Clients retry a serialization failure, which here could load the rows twice.
             StorageError::CommitInDoubt { .. } => SqlState::STATEMENT_COMPLETION_UNKNOWN,
-            StorageError::TableExists(_) => SqlState::DUPLICATE_TABLE,
-            StorageError::TableDropped => SqlState::UNDEFINED_TABLE,
-            StorageError::MembersChanged => SqlState::SERIALIZATION_FAILURE,
+            StorageError::Conflict(_) => {
+                return SqlState::SERIALIZATION_FAILURE
+                    .error(error.to_string())
+                    .with_hint("The transaction might succeed if retried.");
+            }
+            StorageError::NameTaken { kind: "database", .. } => SqlState::DUPLICATE_DATABASE,
+            StorageError::NameTaken { kind: "schema", .. } => SqlState::DUPLICATE_SCHEMA,
+            StorageError::NameTaken { .. } => SqlState::DUPLICATE_TABLE,
+            StorageError::Dropped => SqlState::UNDEFINED_TABLE,
+            StorageError::KeyTaken { key, .. } => {
+                let names = key.iter().map(|(column, _)| &column.name).join(", ");
+                let values = key.iter().map(|(column, value)| shown(value, 0, column.sql_type)).join(", ");
+                return SqlState::UNIQUE_VIOLATION
+                    .error(error.to_string())
+                    .with_detail(format!("Key ({names})=({values}) already exists."));
+            }
+            StorageError::SequenceExhausted { .. } => SqlState::SEQUENCE_GENERATOR_LIMIT_EXCEEDED,
             StorageError::Fenced => SqlState::ADMIN_SHUTDOWN,
             StorageError::Codec(_) => SqlState::INTERNAL_ERROR,
         };
         state.error(error.to_string())
     }
-}
-
-fn is_disk_full(error: &(dyn std::error::Error + 'static)) -> bool {
-    std::iter::successors(Some(error), |error| error.source()).any(|cause| {
-        cause.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == std::io::ErrorKind::StorageFull)
-    })
 }
 
 impl From<DataFusionError> for Error {

@@ -1,29 +1,42 @@
-use std::path::{Path, PathBuf};
+use std::io::ErrorKind;
+use std::path::Path;
 
+use arrow::array::ArrayRef;
+
+use crate::catalog::Column;
 use crate::ids::Version;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
-    #[error("communal storage failed: {0}")]
-    Store(#[from] object_store::Error),
-    #[error("cannot use \"{}\": {cause}", path.display())]
-    Io { path: PathBuf, cause: std::io::Error },
+    #[error("{0}")]
+    Io(String),
+    #[error("{0}")]
+    DiskFull(String),
     #[error("communal storage overwrote an object that it was told only to create")]
     NoConditionalPut,
     #[error("{what} has format version {found}, and this build reads up to {known}: upgrade covey")]
     NewerFormat { what: String, found: u32, known: u32 },
     #[error("{what} is damaged: {cause}")]
     Damaged { what: String, cause: String },
+    /// It was lost, or was cleaned away while the reader's lease had expired.
+    #[error("{0} is missing from communal storage")]
+    Missing(String),
     #[error("commit {version} may or may not have been written: {cause}")]
-    CommitInDoubt { version: Version, cause: object_store::Error },
-    #[error("relation \"{0}\" already exists")]
-    TableExists(String),
-    #[error("the table was dropped by another session")]
-    TableDropped,
-    #[error("the members of the cluster changed meanwhile")]
-    MembersChanged,
+    CommitInDoubt { version: Version, cause: String },
+    /// Nothing was committed, and the same work may succeed on a newer snapshot.
+    #[error("could not serialize access due to {0}")]
+    Conflict(&'static str),
+    #[error("{kind} \"{name}\" already exists")]
+    NameTaken { kind: &'static str, name: String },
+    #[error("an object that the transaction uses was dropped by another session")]
+    Dropped,
+    /// `key` has each column, with one value.
+    #[error("duplicate key value violates unique constraint \"{constraint}\"")]
+    KeyTaken { constraint: String, key: Vec<(Column, ArrayRef)> },
+    #[error("nextval: reached {end} value of sequence \"{name}\" ({limit})")]
+    SequenceExhausted { name: String, end: &'static str, limit: i64 },
     #[error("another process has taken this node's place")]
     Fenced,
     #[error("cannot encode or decode a container: {0}")]
@@ -32,11 +45,24 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn io(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
-        move |cause| Self::Io { path: path.to_owned(), cause }
+        move |cause| Self::failure(format!("cannot use \"{}\": {cause}", path.display()), &cause)
+    }
+
+    fn failure(message: String, cause: &(dyn std::error::Error + 'static)) -> Self {
+        let is_full = std::iter::successors(Some(cause), |cause| cause.source())
+            .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
+            .any(|cause| matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded));
+        if is_full { Self::DiskFull(message) } else { Self::Io(message) }
     }
 
     pub(crate) fn damaged(what: impl ToString, cause: impl ToString) -> Self {
         Self::Damaged { what: what.to_string(), cause: cause.to_string() }
+    }
+}
+
+impl From<object_store::Error> for Error {
+    fn from(cause: object_store::Error) -> Self {
+        Self::failure(format!("communal storage failed: {cause}"), &cause)
     }
 }
 

@@ -22,13 +22,14 @@ macro_rules! ids {
 ids! {
     /// A position in the commit log. The first entry is 1.
     Version(u64);
-    /// Counts the commits that changed data.
+    /// Each commit that changes data closes one.
     Epoch(u64);
     NodeId(u64);
     /// One run of one node. Each start takes the next number in the database.
     Incarnation(u64);
     ShardId(u64);
-    TableId(u64);
+    /// Names a database, a schema or a relation.
+    ObjectId(u64);
     /// Names a column within its table, whatever the column is called.
     ColumnId(u32);
     /// Names a container.
@@ -39,23 +40,51 @@ impl ShardId {
     pub const REPLICA: Self = Self(0);
 }
 
+impl Epoch {
+    /// Later than any other.
+    pub const LAST: Self = Self(u64::MAX);
+}
+
+impl ObjectId {
+    /// The parent of the databases.
+    pub const ROOT: Self = Self(0);
+}
+
+/// The hidden columns.
+impl ColumnId {
+    /// Names one version of a row, in whichever container it is.
+    pub(crate) const ROW: Self = Self(0);
+    /// The epoch in which the row was added.
+    pub(crate) const EPOCH: Self = Self(u32::MAX);
+    pub(crate) const CONTAINER: Self = Self(u32::MAX - 1);
+}
+
 /// Hands out ids with no commit, so that files can be written before their log entry.
 /// The incarnation in the high bits keeps processes apart.
 #[derive(Debug)]
-pub struct IdSource(AtomicU64);
+pub struct IdSource {
+    things: AtomicU64,
+    rows: AtomicU64,
+}
 
 impl IdSource {
-    const COUNTER_BITS: u32 = 40;
+    const COUNTER_BITS: u32 = 43;
 
-    pub fn new(incarnation: Incarnation) -> Self {
-        Self(AtomicU64::new(incarnation.0 << Self::COUNTER_BITS))
+    pub(crate) fn new(incarnation: Incarnation) -> Self {
+        let first = incarnation.0 << Self::COUNTER_BITS;
+        Self { things: first.into(), rows: first.into() }
     }
 
-    pub fn table(&self) -> TableId {
-        TableId(self.0.fetch_add(1, Ordering::Relaxed))
+    pub fn object(&self) -> ObjectId {
+        ObjectId(self.things.fetch_add(1, Ordering::Relaxed))
     }
 
     pub(crate) fn storage(&self) -> StorageId {
-        StorageId(self.0.fetch_add(1, Ordering::Relaxed))
+        StorageId(self.things.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// The first of `count` consecutive ids.
+    pub(crate) fn rows(&self, count: usize) -> u64 {
+        self.rows.fetch_add(count as u64, Ordering::Relaxed)
     }
 }

@@ -10,7 +10,11 @@ mod error;
 mod format;
 pub mod ids;
 pub mod log;
+mod node;
 pub mod shards;
+pub mod transaction;
+pub mod upkeep;
 pub mod values;
 
 pub use error::{Error, Result};
+pub use node::{Clock, Storage, system_clock};

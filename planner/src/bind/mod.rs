@@ -4,21 +4,30 @@
 
 mod calls;
 mod expr;
+mod lookup;
+mod modify;
 mod query;
+mod relation;
 mod scope;
 mod statement;
-mod table;
+mod stored;
 mod type_name;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use covey_storage::catalog::Catalog;
+use covey_storage::ids::ObjectId;
 use datafusion::logical_expr::LogicalPlan;
 use expr::Typed;
+pub(crate) use lookup::{Home, Relation, is_system_schema, is_temporary};
+pub(crate) use modify::{Modification, Repeats, RowRules, null_violation};
 use query::Cte;
+pub(crate) use query::order_keys;
 use scope::{Output, Scope};
-pub(crate) use statement::Insertion;
-pub(crate) use table::{NewTable, Relation, resolve_relation};
+pub(crate) use statement::places_of;
+use stored::Naming;
+pub(crate) use stored::drawing_default;
+pub(crate) use type_name::sql_type;
 
 use crate::error::Result;
 use crate::optimize::Unnester;
@@ -38,7 +47,11 @@ pub struct ResultColumn {
 pub(crate) struct Context<'a> {
     pub(crate) catalog: &'a Catalog,
     pub(crate) settings: &'a Settings,
-    pub(crate) database: &'a str,
+    pub(crate) home: &'a Home,
+    /// Names the session's [`crate::functions::sequence::Draws`].
+    pub(crate) draws: u64,
+    /// Whether tables are read as they once were.
+    pub(crate) is_past: bool,
     /// When the transaction began.
     pub(crate) now_micros: i64,
 }
@@ -61,6 +74,17 @@ pub(crate) struct Binder<'a> {
     steps: Steps,
     depth: usize,
     relation_count: usize,
+    naming: Naming,
+    pub(crate) reads: Reads,
+}
+
+/// The tables that a statement reads.
+#[derive(Default)]
+pub(crate) struct Reads {
+    pub(crate) all: BTreeSet<ObjectId>,
+    /// With `FOR UPDATE` or the like.
+    pub(crate) locked: BTreeSet<ObjectId>,
+    is_locking: bool,
 }
 
 /// A query's plan. It has the query's columns, and may have others.
@@ -83,6 +107,8 @@ impl<'a> Binder<'a> {
             steps: Steps::default(),
             depth: 0,
             relation_count: 0,
+            naming: Naming::default(),
+            reads: Reads::default(),
         }
     }
 

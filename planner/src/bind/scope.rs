@@ -149,7 +149,7 @@ impl Binder<'_> {
     }
 
     /// `path` is a column's name, after those of its table and maybe its schema.
-    pub(super) fn column_reference(&self, path: &[String]) -> Result<Typed> {
+    pub(super) fn column_reference(&mut self, path: &[String]) -> Result<Typed> {
         let (name, qualifiers) = path.split_last().ok_or_else(|| Error::bug("an empty name"))?;
         for (level, scope) in self.scopes.iter().rev().enumerate() {
             let found = match qualifiers.last().map(|table| scope.namespace.relation(table)) {
@@ -161,6 +161,7 @@ impl Binder<'_> {
                 },
             };
             if let Some(Output { id, sql_type, .. }) = found {
+                self.naming.note_use(&column(id));
                 return Ok(Typed::new(if level == 0 { column(id) } else { outer_reference(id, *sql_type) }, *sql_type));
             }
         }

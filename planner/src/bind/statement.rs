@@ -1,19 +1,23 @@
-//! Binds the statements that read or add rows.
+//! Binds the queries whose rows a statement sends, or stores in a table that it makes or alters.
 
 use std::sync::Arc;
 
-use covey_storage::catalog::{Column, TableDefinition};
-use datafusion::logical_expr::Expr;
+use covey_storage::catalog::{Column, Rule, Table};
+use covey_storage::ids::ColumnId;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use itertools::Itertools;
-use sqlparser::ast::{self, ObjectName, SetExpr};
+use sqlparser::ast::{self, ObjectName};
 
-use super::expr::Typed;
 use super::expr::coerce::Strength;
-use super::{Binder, Bound, ResultColumn, resolve_relation};
+use super::expr::{Typed, numeric};
+use super::query::named;
+use super::scope::{Namespace, Output, Scope};
+use super::{Binder, Bound, ResultColumn};
 use crate::error::{Error, Result, SqlState, bail};
-use crate::plan::expr::column;
+use crate::plan::expr::{column, evaluate};
 use crate::plan::{Query, build};
 use crate::sql::name_parts;
+use crate::types::SqlType;
 
 pub(crate) struct Select {
     /// Its plan has exactly the result's columns.
@@ -21,10 +25,10 @@ pub(crate) struct Select {
     pub(crate) columns: Vec<ResultColumn>,
 }
 
-pub(crate) struct Insertion {
-    pub(crate) table: Arc<TableDefinition>,
-    /// Its plan has exactly the table's columns.
-    pub(crate) query: Query,
+impl Output {
+    pub(super) fn described(&self) -> ResultColumn {
+        ResultColumn { name: self.name.clone(), sql_type: self.sql_type }
+    }
 }
 
 impl Binder<'_> {
@@ -36,83 +40,95 @@ impl Binder<'_> {
     /// Some columns of a table, or all if none are named.
     pub(crate) fn select_columns(&mut self, table: &ObjectName, names: &[String]) -> Result<Select> {
         let Bound { plan, columns } = self.relation(table)?;
-        let own: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
-        let places = places_of(&name_parts(table).join("."), &own, names)?;
+        let places = places_of(&name_parts(table).join("."), columns.iter().map(|column| &column.name), names)?;
         self.result(Bound { plan, columns: places.into_iter().map(|place| columns[place].clone()).collect() })
     }
 
     fn result(&mut self, Bound { plan, columns }: Bound) -> Result<Select> {
         let plan = build::project(plan, columns.iter().map(|output| column(&output.id)))?;
-        let columns =
-            columns.into_iter().map(|output| ResultColumn { name: output.name, sql_type: output.sql_type }).collect();
-        Ok(Select { query: self.finish(plan), columns })
+        Ok(Select { query: self.finish(plan), columns: columns.iter().map(Output::described).collect() })
     }
 
-    /// The table, and the places of the named columns in it: all of them if none are named.
-    pub(crate) fn target(&self, table: &ObjectName, names: &[String]) -> Result<(Arc<TableDefinition>, Vec<usize>)> {
-        let table = resolve_relation(self.context, table)?.into_table()?.definition.clone();
-        let places = places_of(
-            &table.name,
-            &table.columns.iter().map(|column| column.name.as_str()).collect::<Vec<_>>(),
-            names,
-        )?;
-        Ok((table, places))
-    }
-
-    pub(crate) fn insert(&mut self, insert: &ast::Insert) -> Result<Insertion> {
-        if insert.on.is_some() || insert.returning.is_some() {
-            return Err(Error::unsupported(if insert.on.is_some() { "ON CONFLICT" } else { "RETURNING" }));
+    /// With the types that a table's columns can have.
+    pub(crate) fn select_for_table(&mut self, query: &ast::Query) -> Result<Select> {
+        let Bound { plan, columns } = self.query(query)?;
+        let mut values = Vec::new();
+        for output in columns {
+            let sql_type = if let SqlType::Numeric(computed) = output.sql_type {
+                SqlType::Numeric(numeric::for_column(computed))
+            } else {
+                output.sql_type
+            };
+            let stored =
+                self.assign(output.typed(), &Column::new(ColumnId::default(), output.name.clone(), sql_type))?;
+            values.push((output.name, Typed::new(stored, sql_type)));
         }
-        let (ast::TableObject::TableName(name), None, false, false) =
-            (&insert.table, insert.or, insert.ignore, insert.overwrite)
-        else {
-            bail!(SYNTAX_ERROR, "syntax error in INSERT");
-        };
-        let names: Vec<_> = insert.columns.iter().map(|name| name_parts(name).join(".")).collect();
-        let (table, places) = self.target(name, &names)?;
-        let too_many = || SqlState::SYNTAX_ERROR.error("INSERT has more expressions than target columns");
-        let source = match insert.source.as_deref() {
-            None => Bound { plan: build::one_row(), columns: Vec::new() },
-            // Each value of a plain list is cast to its column, and need not match those above and below it.
-            Some(ast::Query { with: None, order_by: None, limit_clause: None, fetch: None, body, .. })
-                if let SetExpr::Values(values) = &**body =>
-            {
-                self.values_with(values, |binder, place, values| {
-                    let target = &table.columns[*places.get(place).ok_or_else(too_many)?];
-                    Ok((
-                        values.into_iter().map(|value| binder.assign(value, target)).collect::<Result<_>>()?,
-                        target.sql_type,
-                    ))
-                })?
-            }
-            Some(query) => self.query(query)?,
-        };
-        if source.columns.len() > places.len() {
-            return Err(too_many());
-        } else if source.columns.len() < names.len() {
-            bail!(SYNTAX_ERROR, "INSERT has more target columns than expressions");
-        }
-        self.rows_for(table, &places, source)
+        let (exprs, columns) = self.name_all(values);
+        self.result(Bound { plan: build::project(plan, exprs)?, columns })
     }
 
-    /// Puts the source's columns at these places of the table, and NULL in the rest.
-    pub(super) fn rows_for(
+    /// A table's rows with these columns. `changed` is new, and takes its default, or takes `using` or its old value.
+    pub(crate) fn rewritten(
         &mut self,
-        table: Arc<TableDefinition>,
-        places: &[usize],
-        source: Bound,
-    ) -> Result<Insertion> {
-        let mut exprs = Vec::new();
-        for (place, target) in table.columns.iter().enumerate() {
-            let given = places.iter().zip(&source.columns).find(|&(&own, _)| own == place);
-            let value = given.map_or_else(|| Typed::null(target.sql_type), |(_, output)| output.typed());
-            exprs.push(self.assign(value, target)?.alias(self.names.fresh(&target.name)));
-        }
-        let plan = build::project(source.plan, exprs)?;
-        Ok(Insertion { table, query: self.finish(plan) })
+        table: &Arc<Table>,
+        columns: &[Column],
+        changed: ColumnId,
+        using: Option<&ast::Expr>,
+    ) -> Result<Query> {
+        let old = named(self.table_rows(table, &[])?, Some(table.name.clone()), &None)?;
+        let (outputs, mut exprs) = (old.namespace.columns.clone(), Vec::new());
+        self.within(Scope::bare(old.namespace, "transform expressions"), |binder| {
+            for target in columns {
+                let value =
+                    match (table.definition.positions(&[target.id]).first(), using.filter(|_| target.id == changed)) {
+                        (None, _) => binder.default_of(target)?,
+                        (_, Some(using)) => binder.expr(using).and_then(|value| binder.assign(value, target))?,
+                        (Some(&place), None) => {
+                            binder.assign(outputs[place].typed(), target).map_err(|_| no_automatic_cast(target))?
+                        }
+                    };
+                exprs.push(value.alias(binder.names.fresh(&target.name)));
+            }
+            let plan = build::project(binder.supply(old.plan, &exprs)?, exprs)?;
+            Ok(binder.finish(plan))
+        })
     }
 
-    fn assign(&mut self, value: Typed, target: &Column) -> Result<Expr> {
+    /// Gives a row if some row of the table has NULL at this place.
+    pub(crate) fn null_search(&mut self, table: &Arc<Table>, place: usize) -> Result<Query> {
+        let Bound { plan, columns } = self.unchecked_rows(table)?;
+        self.search(plan, column(&columns[place].id).is_null())
+    }
+
+    /// Gives a row if some row of the table breaks the check.
+    pub(crate) fn breach_search(&mut self, table: &Arc<Table>, check: &Rule) -> Result<Query> {
+        let Rule::Check { text, columns: named } = check else { return Err(Error::bug("a rule is not a check")) };
+        let Bound { plan, columns } = self.unchecked_rows(table)?;
+        let breach = self.breach(text, named, &table.definition.columns, &columns)?;
+        self.search(plan, breach)
+    }
+
+    /// Like those of the past, they may not satisfy the table's definition.
+    fn unchecked_rows(&mut self, table: &Arc<Table>) -> Result<Bound> {
+        self.context.is_past = true;
+        self.table_rows(table, &[])
+    }
+
+    fn search(&mut self, plan: LogicalPlan, test: Expr) -> Result<Query> {
+        let found = build::project(build::filter(plan, vec![test])?, [lit(true).alias(self.names.fresh("found"))])?;
+        Ok(self.finish(build::limit(found, 0, Some(1))))
+    }
+
+    /// The text of an argument that must be a constant. `None` if it is NULL.
+    pub(crate) fn constant_argument(&mut self, function: &str, expr: &ast::Expr) -> Result<Option<String>> {
+        let value = self.within(Scope::bare(Namespace::default(), "arguments"), |binder| binder.expr(expr))?;
+        if !self.steps.0.is_empty() {
+            return Err(Error::unsupported(format_args!("a subquery as an argument of {function}()")));
+        }
+        Ok(evaluate(&self.argument_of(function, value, SqlType::Text)?)?.try_as_str().flatten().map(String::from))
+    }
+
+    pub(super) fn assign(&mut self, value: Typed, target: &Column) -> Result<Expr> {
         let source = value.type_name();
         let mismatch = || {
             let message = format!(
@@ -126,13 +142,24 @@ impl Binder<'_> {
     }
 }
 
-fn places_of(table: &str, columns: &[&str], names: &[String]) -> Result<Vec<usize>> {
+fn no_automatic_cast(Column { name, sql_type, .. }: &Column) -> Error {
+    (SqlState::DATATYPE_MISMATCH
+        .error(format!("column \"{name}\" cannot be cast automatically to type {}", sql_type.name())))
+    .with_hint(format!("You might need to specify \"USING {name}::{sql_type}\"."))
+}
+
+/// The places of the named columns: all of them if none are named.
+pub(crate) fn places_of<'c>(
+    table: &str,
+    columns: impl Iterator<Item = &'c String> + Clone,
+    names: &[String],
+) -> Result<Vec<usize>> {
     if let Some(name) = names.iter().duplicates().next() {
         bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
     }
-    let place = |name: &String| match columns.iter().position(|own| own == name) {
+    let place = |name: &String| match columns.clone().position(|own| own == name) {
         Some(place) => Ok(place),
         None => bail!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{table}\" does not exist"),
     };
-    if names.is_empty() { Ok((0..columns.len()).collect()) } else { names.iter().map(place).collect() }
+    if names.is_empty() { Ok((0..columns.count()).collect()) } else { names.iter().map(place).collect() }
 }

@@ -45,7 +45,7 @@ const UNBUILT: &[&str] = &[
     "tstzrange",
 ];
 
-pub(super) fn sql_type(written: &DataType) -> Result<SqlType> {
+pub(crate) fn sql_type(written: &DataType) -> Result<SqlType> {
     Ok(match written {
         DataType::Bool | DataType::Boolean => SqlType::Boolean,
         DataType::SmallInt(None) | DataType::Int2(None) => SqlType::SmallInt,

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
-use covey_storage::ids::Incarnation;
+use covey_storage::catalog::{Cluster, Node};
+use covey_storage::ids::{Incarnation, ShardId};
 use tokio::sync::watch;
 
 use super::Peer;
@@ -26,6 +27,20 @@ impl Liveness {
     /// A timestamp, if the node is down.
     pub(crate) fn down_since(&self, node: Incarnation) -> Option<i64> {
         self.0.borrow().get(&node).copied()
+    }
+
+    pub(crate) fn is_up(&self, node: &Node) -> bool {
+        self.down_since(node.incarnation).is_none()
+    }
+
+    /// The node that does a shard's upkeep: its primary, or while that is down its first subscriber that is up.
+    pub fn keeper_of<'c>(&self, cluster: &'c Cluster, shard: ShardId) -> Option<&'c Node> {
+        cluster
+            .primary(shard)
+            .into_iter()
+            .chain(cluster.subscribers(shard))
+            .filter_map(|id| cluster.node(id))
+            .find(|node| self.is_up(node))
     }
 
     /// Waits until one of these nodes is down. A frozen node closes no connection, so calls to it need this to end.

@@ -6,15 +6,16 @@ use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use covey_storage::catalog::{Cluster, TableDefinition};
-use covey_storage::container::{LoadWriter, Loaded};
-use covey_storage::ids::ShardId;
+use covey_storage::container::{LoadWriter, Loaded, Size, compact};
+use covey_storage::ids::{ShardId, Version};
 use covey_storage::shards::hash_rows;
 use futures::{Stream, StreamExt, TryStreamExt};
+use itertools::Itertools;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_stream::wrappers::ReceiverStream;
@@ -22,24 +23,53 @@ use tokio_stream::wrappers::ReceiverStream;
 use super::service::{LOAD, Part, call};
 use super::{Peer, Team};
 use crate::engine::Engine;
-use crate::error::{Error, Result, SqlState};
+use crate::error::{Error, Result};
 
 const QUEUED_BATCHES: usize = 4;
 
 type ShardRows = (ShardId, RecordBatch);
 
-/// `rows` have the table's columns. Returns once their containers are durable.
+/// What a writer is told before its rows: the table, and a catalog that the transaction holds.
+type Heading = (Arc<TableDefinition>, Version);
+
+/// `rows` have the table's columns. Returns once their containers are durable, or, if the rows are few, at once with
+/// containers that the commit will carry.
 pub(crate) async fn load(
     engine: &Arc<Engine>,
     cluster: &Cluster,
     team: &Team,
     table: &Arc<TableDefinition>,
+    begun: Version,
     rows: impl Stream<Item = Result<Vec<ArrayRef>>>,
+) -> Result<Loaded> {
+    let mut rows = pin!(rows.and_then(|columns| std::future::ready(split(cluster, table, columns))).fuse());
+    let (mut first, mut size) = (Vec::new(), Size::default());
+    while size.is_small() && !team.is_forced {
+        let Some(pieces) = rows.try_next().await? else { return logged(engine, table, first) };
+        pieces.iter().for_each(|(_, rows)| size += Size::of(rows));
+        first.extend(pieces);
+    }
+    write_files(engine, team, (table.clone(), begun), futures::stream::iter([Ok(first)]).chain(rows)).await
+}
+
+fn logged(engine: &Engine, table: &TableDefinition, pieces: Vec<ShardRows>) -> Result<Loaded> {
+    let mut loaded = Loaded::default();
+    for (shard, batches) in pieces.into_iter().into_group_map() {
+        loaded.merge(Loaded::logged(&engine.storage, table, shard, batches)?);
+    }
+    Ok(loaded)
+}
+
+async fn write_files(
+    engine: &Arc<Engine>,
+    team: &Team,
+    heading: Heading,
+    rows: impl Stream<Item = Result<Vec<ShardRows>>>,
 ) -> Result<Loaded> {
     let (mut queues, mut writers) = (BTreeMap::new(), JoinSet::new());
     let mut rows = pin!(rows);
-    'rows: while let Some(columns) = rows.try_next().await? {
-        for (shard, rows) in split(cluster, table, columns)? {
+    'rows: while let Some(pieces) = rows.try_next().await? {
+        for (shard, rows) in pieces {
             let node = if shard == ShardId::REPLICA { &team.initiator } else { &team.tasks[team.task_of(shard)?].node };
             let queue = queues.entry(node.incarnation).or_insert_with(|| {
                 let (queue, queued) = mpsc::channel(QUEUED_BATCHES);
@@ -47,7 +77,7 @@ pub(crate) async fn load(
                     engine.clone(),
                     node.clone(),
                     team.is_forced,
-                    table.clone(),
+                    heading.clone(),
                     ReceiverStream::new(queued),
                 ));
                 queue
@@ -67,50 +97,41 @@ pub(crate) async fn load(
     if is_cut_short { Err(Error::bug("a writer stopped before the end of its rows")) } else { Ok(loaded) }
 }
 
-pub(crate) fn null_violation(table: &TableDefinition, column: &str) -> Error {
-    SqlState::NOT_NULL_VIOLATION
-        .error(format!("null value in column \"{column}\" of relation \"{}\" violates not-null constraint", table.name))
-}
-
 fn split(cluster: &Cluster, table: &TableDefinition, columns: Vec<ArrayRef>) -> Result<Vec<ShardRows>> {
-    if let Some((column, _)) =
-        table.columns.iter().zip(&columns).find(|(column, values)| column.not_null && values.null_count() > 0)
-    {
-        return Err(null_violation(table, &column.name));
-    }
     let rows = RecordBatch::try_new(table.schema(), columns)?;
-    let Some(segmented_by) = &table.superprojection.segmented_by else {
-        return Ok(vec![(ShardId::REPLICA, compact(rows)?)]);
-    };
+    if rows.num_rows() == 0 {
+        return Ok(Vec::new());
+    } else if table.superprojection.segmented_by.is_none() {
+        return Ok(vec![(ShardId::REPLICA, compacted(rows)?)]);
+    }
+    // Once a column of the segmentation has been dropped, any shard will do.
+    let hashed = rows.project(&table.hashed_positions().unwrap_or_else(|| (0..rows.num_columns()).collect()))?;
     let mut by_shard: BTreeMap<ShardId, Vec<u32>> = BTreeMap::new();
-    for (row, hash) in (0..).zip(hash_rows(rows.project(&table.positions(segmented_by))?.columns())?) {
+    for (row, hash) in (0..).zip(hash_rows(hashed.columns())?) {
         by_shard.entry(cluster.shard_of(hash)).or_default().push(row);
     }
     by_shard
         .into_iter()
-        .map(|(shard, own)| Ok((shard, compact(take_record_batch(&rows, &UInt32Array::from(own))?)?)))
+        .map(|(shard, own)| Ok((shard, compacted(take_record_batch(&rows, &UInt32Array::from(own))?)?)))
         .collect()
 }
 
-/// Text that was picked from a batch still holds all of the batch's bytes.
-fn compact(rows: RecordBatch) -> Result<RecordBatch> {
-    let own =
-        |column: &ArrayRef| column.as_string_view_opt().map_or_else(|| column.clone(), |text| Arc::new(text.gc()));
-    Ok(RecordBatch::try_new(rows.schema(), rows.columns().iter().map(own).collect())?)
+fn compacted(rows: RecordBatch) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_new(rows.schema(), rows.columns().iter().cloned().map(compact).collect())?)
 }
 
 async fn write_on(
     engine: Arc<Engine>,
     node: Peer,
     is_forced: bool,
-    table: Arc<TableDefinition>,
+    heading: Heading,
     rows: ReceiverStream<ShardRows>,
 ) -> Result<Loaded> {
     if node == engine.me && !is_forced {
-        return write(&engine, table, rows.map(Ok)).await;
+        return write(&engine, heading, rows.map(Ok)).await;
     }
     // A part that cannot be encoded goes as an empty one, which the other node refuses.
-    let parts = futures::stream::iter([Part::of(&table)]).chain(rows.map(encode)).map(Result::unwrap_or_default);
+    let parts = futures::stream::iter([Part::of(&heading)]).chain(rows.map(encode)).map(Result::unwrap_or_default);
     call(&engine, &node, LOAD, parts).await
 }
 
@@ -120,10 +141,10 @@ fn encode((shard, rows): ShardRows) -> Result<Part> {
     Ok(Part { rows: writer.into_inner()?.into(), ..Part::of(&shard)? })
 }
 
-/// The other end of a load: the table's definition, then rows.
+/// The other end of a load: its heading, then rows.
 pub(super) async fn receive(engine: &Engine, parts: impl Stream<Item = Result<Part>>) -> Result<Loaded> {
     let mut parts = pin!(parts);
-    let table = parts.try_next().await?.unwrap_or_default().value()?;
+    let heading = parts.try_next().await?.unwrap_or_default().value()?;
     let decode = |part: Result<Part>| {
         let part = part?;
         let rows = StreamReader::try_new(&part.rows[..], None)?
@@ -131,15 +152,15 @@ pub(super) async fn receive(engine: &Engine, parts: impl Stream<Item = Result<Pa
             .ok_or_else(|| Error::bug("a part of a load has no rows"))??;
         Ok((part.value()?, rows))
     };
-    write(engine, table, parts.map(decode)).await
+    write(engine, heading, parts.map(decode)).await
 }
 
 async fn write(
     engine: &Engine,
-    table: Arc<TableDefinition>,
+    (table, begun): Heading,
     rows: impl Stream<Item = Result<ShardRows>>,
 ) -> Result<Loaded> {
-    let (mut writer, mut rows) = (LoadWriter::new(engine.containers.clone(), engine.ids.clone(), table), pin!(rows));
+    let (mut writer, mut rows) = (LoadWriter::new(engine.storage.clone(), table, begun), pin!(rows));
     while let Some((shard, rows)) = rows.try_next().await? {
         writer.push(shard, rows).await?;
     }

@@ -6,6 +6,8 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use covey_storage::depot::DepotFile;
+use covey_storage::ids::{ObjectId, ShardId};
+use covey_storage::upkeep::{Goal, Operation};
 use futures::future::BoxFuture;
 use futures::{Stream, TryStreamExt};
 use serde::de::DeserializeOwned;
@@ -20,6 +22,8 @@ use crate::error::{Error, Result};
 
 pub(super) const LOAD: &str = "/covey.Node/Load";
 const DEPOT_FILES: &str = "/covey.Node/DepotFiles";
+const MOVE_TUPLES: &str = "/covey.Node/MoveTuples";
+const TUPLE_MOVER_OPERATIONS: &str = "/covey.Node/TupleMoverOperations";
 
 /// Every call sends a stream of these, and gets one back.
 #[derive(prost::Message)]
@@ -67,6 +71,20 @@ pub(crate) async fn depot_files(engine: &Engine, node: &Peer) -> Result<Vec<Depo
     call(engine, node, DEPOT_FILES, futures::stream::empty()).await
 }
 
+pub(crate) async fn move_tuples(
+    engine: &Engine,
+    node: &Peer,
+    goal: Goal,
+    table: ObjectId,
+    shards: &[ShardId],
+) -> Result<()> {
+    call(engine, node, MOVE_TUPLES, futures::stream::iter([Part::of(&(goal, table, shards))?])).await
+}
+
+pub(crate) async fn tuple_mover_operations(engine: &Engine, node: &Peer) -> Result<Vec<Operation>> {
+    call(engine, node, TUPLE_MOVER_OPERATIONS, futures::stream::empty()).await
+}
+
 #[derive(Clone)]
 pub(crate) struct NodeService(pub(crate) Arc<Engine>);
 
@@ -93,10 +111,15 @@ impl tower::Service<http::Request<Body>> for NodeService {
     }
 }
 
-async fn answer(engine: Arc<Engine>, method: String, parts: Streaming<Part>) -> Result<Response<Part>, Status> {
+async fn answer(engine: Arc<Engine>, method: String, mut parts: Streaming<Part>) -> Result<Response<Part>, Status> {
     Ok(Response::new(match method.as_str() {
         LOAD => Part::of(&load::receive(&engine, parts.map_err(Error::from)).await?)?,
-        DEPOT_FILES => Part::of(&engine.containers.depot().files())?,
+        DEPOT_FILES => Part::of(&engine.storage.containers.depot().files())?,
+        MOVE_TUPLES => {
+            let (goal, table, shards): (_, _, Vec<_>) = parts.try_next().await?.unwrap_or_default().value()?;
+            Part::of(&engine.tuple_mover.reach(goal, table, &shards).await.map_err(Error::from)?)?
+        }
+        TUPLE_MOVER_OPERATIONS => Part::of(&engine.tuple_mover.operations())?,
         _ => return Err(Status::unimplemented(method)),
     }))
 }

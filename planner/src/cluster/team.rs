@@ -19,7 +19,7 @@ pub(crate) struct Participation {
 
 impl Participation {
     pub(crate) fn refresh(&mut self, cluster: &Cluster, liveness: &Liveness) {
-        let is_up = |id| cluster.node(id).is_some_and(|node| liveness.down_since(node.incarnation).is_none());
+        let is_up = |id| cluster.node(id).is_some_and(|node| liveness.is_up(node));
         let subscriptions =
             cluster.segments().iter().flat_map(|shard| cluster.subscribers(shard.id).map(|node| (shard.id, node)));
         let available: Vec<_> = subscriptions.filter(|&(_, node)| is_up(node)).collect();

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::array::ArrayRef;
 use bytes::Bytes;
-use covey_storage::catalog::{Column, TableDefinition};
+use covey_storage::catalog::{Column, Table};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::fields::{Field, fields};
 use super::format::{Format, Header};
 use super::records::{Piece, Record, Splitter, bad_format};
-use crate::cluster::null_violation;
+use crate::bind::null_violation;
 use crate::error::{Error, Result};
 use crate::types::{ColumnBuilder, text_from_bytes};
 
@@ -19,20 +19,26 @@ use crate::types::{ColumnBuilder, text_from_bytes};
 const SHOWN_BYTES: usize = 100;
 
 struct Decoder {
-    table: Arc<TableDefinition>,
+    table: Arc<Table>,
     /// Where in the table each field of a record goes.
     places: Vec<usize>,
     format: Format,
 }
 
-/// Each item has all of the table's columns.
+pub(crate) struct Decoded {
+    /// A column for each field of the records.
+    pub(crate) fields: Vec<ArrayRef>,
+    /// The line on which each row starts.
+    pub(crate) lines: Vec<u64>,
+}
+
 pub(crate) fn decode(
     data: impl Stream<Item = Result<Bytes>>,
-    table: Arc<TableDefinition>,
+    table: Arc<Table>,
     places: Vec<usize>,
     format: Format,
     parallelism: usize,
-) -> impl Stream<Item = Result<Vec<ArrayRef>>> {
+) -> impl Stream<Item = Result<Decoded>> {
     let mut splitter = Splitter::new(&table.name, &format, places.len());
     let decoder = Arc::new(Decoder { table, places, format });
     let ended = data.map_ok(Some).chain(stream::iter([Ok(None)]));
@@ -51,37 +57,23 @@ fn excerpt(bytes: &[u8]) -> String {
 
 impl Decoder {
     fn copied(&self) -> impl Iterator<Item = &Column> {
-        self.places.iter().map(|&place| &self.table.columns[place])
+        self.places.iter().map(|&place| &self.table.definition.columns[place])
     }
 
-    fn columns(&self, piece: &Piece) -> Result<Vec<ArrayRef>> {
+    fn columns(&self, piece: &Piece) -> Result<Decoded> {
         let mut builders: Vec<_> =
             self.copied().map(|column| ColumnBuilder::new(column.sql_type, piece.records.len())).collect();
-        let omitted = self
-            .table
-            .columns
-            .iter()
-            .enumerate()
-            .find(|(place, column)| column.not_null && !self.places.contains(place));
+        let mut lines = Vec::with_capacity(piece.records.len());
         for record in &piece.records {
             let bytes = &piece.bytes[record.range.clone()];
-            match omitted {
-                _ if record.is_header => {
-                    self.check_header(bytes).map_err(|error| self.locate(error, record, None, bytes))?
-                }
-                Some((_, column)) => {
-                    return Err(self.locate(null_violation(&self.table, &column.name), record, None, bytes));
-                }
-                None => self.row(record, bytes, &mut builders)?,
+            if record.is_header {
+                self.check_header(bytes).map_err(|error| self.locate(error, record, None, bytes))?;
+            } else {
+                self.row(record, bytes, &mut builders)?;
+                lines.push(record.line);
             }
         }
-        let row_count = piece.records.iter().filter(|record| !record.is_header).count();
-        let mut columns: Vec<Option<ArrayRef>> = vec![None; self.table.columns.len()];
-        self.places.iter().zip(builders).for_each(|(&place, builder)| columns[place] = Some(builder.finish()));
-        let or_nulls = |(values, column): (Option<ArrayRef>, &Column)| {
-            values.unwrap_or_else(|| new_null_array(&column.sql_type.arrow(), row_count))
-        };
-        Ok(columns.into_iter().zip(&self.table.columns).map(or_nulls).collect())
+        Ok(Decoded { fields: builders.into_iter().map(ColumnBuilder::finish).collect(), lines })
     }
 
     fn row(&self, record: &Record, bytes: &[u8], builders: &mut [ColumnBuilder]) -> Result<()> {

@@ -6,6 +6,6 @@ mod fields;
 mod format;
 mod records;
 
-pub(crate) use decode::decode;
+pub(crate) use decode::{Decoded, decode};
 pub use encode::Encoder;
 pub(crate) use format::Format;

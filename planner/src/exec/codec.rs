@@ -75,11 +75,7 @@ impl PhysicalExtensionCodec for Codec {
                 let context = PhysicalPlanDecodeContext::new(context, self);
                 let predicates = (scan.tests.iter().zip(&envelope.predicates))
                     .map(|(test, predicate)| {
-                        converter.proto_to_physical_expr(
-                            predicate,
-                            &scan.schema_of(test.columns.iter().copied()),
-                            &context,
-                        )
+                        converter.proto_to_physical_expr(predicate, &scan.schema_of(test), &context)
                     })
                     .collect::<Result<_>>()?;
                 ScanExec::plan(Arc::unwrap_or_clone(scan), predicates)

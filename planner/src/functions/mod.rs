@@ -11,6 +11,7 @@ pub(crate) mod math;
 pub(crate) mod misc;
 pub(crate) mod moving_sum;
 pub(crate) mod numeric;
+pub(crate) mod sequence;
 pub(crate) mod sum;
 pub(crate) mod text;
 
@@ -65,7 +66,7 @@ impl Kernel {
 
 /// What a node must know to run another's plan. Each call in the plan brings its result type.
 pub(crate) fn kernels() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    [arithmetic::ALL, cast::ALL, datetime::ALL, math::ALL, misc::ALL, numeric::ALL, text::ALL]
+    [arithmetic::ALL, cast::ALL, datetime::ALL, math::ALL, misc::ALL, numeric::ALL, sequence::ALL, text::ALL]
         .into_iter()
         .flatten()
         .map(|kernel| kernel.udf(DataType::Null))

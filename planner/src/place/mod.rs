@@ -19,6 +19,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
 use covey_storage::catalog::Cluster;
+use covey_storage::ids::Epoch;
 use datafusion::common::DFSchema;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::logical_expr::utils::split_conjunction_owned;
@@ -38,6 +39,7 @@ use crate::cluster::{Peer, Team};
 use crate::error::{Error, Result};
 use crate::exec::Plan;
 use crate::exec::series::SeriesExec;
+use crate::functions::sequence::uses_sequence;
 use crate::optimize::Estimator;
 use crate::plan::expr::{all, column, columns_in, may_fail, physical};
 use crate::plan::{Leaf, Series, Source, build};
@@ -58,6 +60,8 @@ struct Placed {
 pub(crate) struct Placement<'a> {
     pub(crate) cluster: &'a Cluster,
     pub(crate) team: &'a Team,
+    /// Tables are read as they were when it closed.
+    pub(crate) epoch: Epoch,
     /// How many partitions a task may run at once.
     pub(crate) parallelism: usize,
     pub(crate) collects_metrics: bool,
@@ -108,10 +112,18 @@ impl Placer<'_> {
             }),
             LogicalPlan::Filter(filter) => self.filter(filter, needed),
             LogicalPlan::Projection(projection) => {
-                let items =
-                    projection.expr.iter().zip(build::names_of(plan)).filter(|(_, name)| needed.contains(*name));
+                let items = projection
+                    .expr
+                    .iter()
+                    .zip(build::names_of(plan))
+                    .filter(|(expr, name)| needed.contains(*name) || uses_sequence(expr));
                 let items: Vec<_> = items.map(|(expr, name)| (expr.clone().unalias(), name.clone())).collect();
-                let input = self.place(&projection.input, &also(&Needed::new(), items.iter().map(|(expr, _)| expr)))?;
+                let read = also(&Needed::new(), items.iter().map(|(expr, _)| expr));
+                let mut input = self.place(&projection.input, &read)?;
+                if items.iter().any(|(expr, _)| uses_sequence(expr)) {
+                    input =
+                        self.gather(trim(input, &read)?).map(|all| Placed { plan: one_partition(all.plan), ..all })?;
+                }
                 let spread = input.spread.computing(items.iter().map(|(expr, _)| expr)).renamed(&items);
                 Ok(Placed { plan: project(input.plan, items)?, spread })
             }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use covey_storage::catalog::Table;
-use covey_storage::container::Container;
+use arrow::datatypes::FieldRef;
+use covey_storage::catalog::{Column, StoredContainer, Table};
+use covey_storage::container::Part;
 use covey_storage::values::Condition;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
@@ -11,7 +12,7 @@ use itertools::Itertools;
 
 use super::{Needed, Placed, Placer, Split, Spread, also, pruning};
 use crate::error::Result;
-use crate::exec::scan::{Scan, ScanColumn, ScanExec, Test};
+use crate::exec::scan::{Scan, ScanExec, Test};
 use crate::plan::Leaf;
 use crate::plan::expr::{all, columns_in, may_fail, physical};
 
@@ -23,43 +24,51 @@ const PARTITION_ROWS: u64 = 32 * 1024;
 impl Placer<'_> {
     pub(super) fn scan(&mut self, leaf: &Leaf, table: &Table, tests: Vec<Expr>, needed: &Needed) -> Result<Placed> {
         let definition = &table.definition;
-        let names: Vec<_> = leaf.schema.fields().iter().map(|field| field.name().clone()).collect();
-        let id_of = |name: &str| Some(definition.columns[names.iter().position(|own| own == name)?].id);
-        let segmented_by: Option<Vec<_>> = (definition.superprojection.segmented_by.as_ref())
-            .map(|ids| definition.positions(ids).into_iter().map(|place| names[place].clone()).collect());
+        let named = |(column, field): (&Column, &FieldRef)| Column {
+            not_null: !field.is_nullable(),
+            missing: column.missing.clone(),
+            ..Column::new(column.id, field.name().clone(), column.sql_type)
+        };
+        let mut columns: Vec<_> =
+            definition.columns.iter().chain(Column::locators()).zip(leaf.schema.fields()).map(named).collect();
+        let id_of = |name: &str| Some(columns.iter().find(|column| column.name == name)?.id);
+        let hashed: Option<Vec<_>> = definition
+            .hashed_positions()
+            .map(|places| places.into_iter().map(|place| columns[place].name.clone()).collect());
 
         let condition = Condition::All(tests.iter().filter_map(|test| pruning::condition(test, &id_of)).collect());
-        let shards = segmented_by.as_ref().and_then(|names| pruning::shards(&tests, names, self.placement.cluster));
-        let containers: Vec<&Container> = (table.containers().map(|stored| &*stored.container))
-            .filter(|container| shards.as_ref().is_none_or(|shards| shards.contains(&container.shard)))
-            .filter(|container| condition.may_hold(container.row_count, &|column| container.bounds.get(&column)))
+        let shards = hashed.as_ref().and_then(|names| pruning::shards(&tests, names, self.placement.cluster));
+        let containers: Vec<_> = (table.containers())
+            .filter(|stored| shards.as_ref().is_none_or(|shards| shards.contains(&stored.container.shard)))
+            .filter(|stored| stored.container.may_satisfy(&condition))
             .collect();
         let description = format!(
             "{} (containers: {} of {}; shards: {})",
             definition.superprojection.name,
             containers.len(),
-            table.containers().count(),
-            containers.iter().map(|container| container.shard).sorted().dedup().map(|shard| shard.name()).join(", "),
+            table.container_count(),
+            containers
+                .iter()
+                .map(|stored| stored.container.shard)
+                .sorted()
+                .dedup()
+                .map(|shard| shard.name())
+                .join(", "),
         );
-        let (spread, shares) = self.share_out(containers, segmented_by)?;
-        let most_rows =
-            shares.iter().map(|share| share.iter().map(|container| container.row_count).sum()).max().unwrap_or(0);
+        let split =
+            hashed.map_or(Split::Arbitrary, |names| Split::ByShard(names.into_iter().map(|name| vec![name]).collect()));
+        let (spread, shares) =
+            self.share_out(containers, definition.superprojection.segmented_by.as_ref().map(|_| split))?;
+        let most_rows = shares.iter().map(|share| row_count(share)).max().unwrap_or(0);
 
         let read = also(needed, &tests);
-        let column = |(column, name): (&covey_storage::catalog::Column, &String)| ScanColumn {
-            id: column.id,
-            name: name.clone(),
-            sql_type: column.sql_type,
-            is_nullable: !column.not_null,
-        };
-        let mut columns: Vec<_> =
-            definition.columns.iter().zip(&names).filter(|(_, name)| read.contains(*name)).map(column).collect();
+        columns.retain(|column| read.contains(&column.name));
         columns.sort_by_key(|column| !needed.contains(&column.name));
         let mut scan = Scan {
             description: description.replace("; shards: )", ")"),
             output_count: columns.iter().filter(|column| needed.contains(&column.name)).count(),
+            parts: shares.into_iter().map(|share| Part::all_at(self.placement.epoch, share, &columns)).try_collect()?,
             columns,
-            files: shares.iter().map(|share| share.iter().map(|container| container.file).collect()).collect(),
             condition,
             tests: Vec::new(),
             key_filters: Vec::new(),
@@ -72,34 +81,38 @@ impl Placer<'_> {
                 .iter()
                 .filter_map(|name| scan.columns.iter().position(|column| column.name == *name))
                 .collect();
-            predicates.push(physical(&test, &DFSchema::try_from(scan.schema_of(places.iter().copied()))?)?);
-            scan.tests.push(Test { columns: places, may_fail: may_fail(&test) });
+            let described = Test { columns: places, may_fail: may_fail(&test) };
+            predicates.push(physical(&test, &DFSchema::try_from(scan.schema_of(&described))?)?);
+            scan.tests.push(described);
         }
         Ok(Placed { plan: ScanExec::plan(scan, predicates), spread })
     }
 
-    /// Where the scan runs, and the containers of each of its tasks.
+    /// Where the scan runs, and the containers of each of its tasks. An unsegmented table has no `split`.
     fn share_out<'c>(
         &self,
-        containers: Vec<&'c Container>,
-        segmented_by: Option<Vec<String>>,
-    ) -> Result<(Spread, Vec<Vec<&'c Container>>)> {
+        containers: Vec<&'c StoredContainer>,
+        split: Option<Split>,
+    ) -> Result<(Spread, Vec<Vec<&'c StoredContainer>>)> {
         let team = self.placement.team;
-        let is_tiny =
-            !team.is_forced && containers.iter().map(|container| container.row_count).sum::<u64>() <= TINY_ROWS;
-        let Some(segmented_by) = segmented_by.filter(|_| !is_tiny && !containers.is_empty()) else {
+        let is_tiny = !team.is_forced && row_count(&containers) <= TINY_ROWS;
+        let Some(split) = split.filter(|_| !is_tiny && !containers.is_empty()) else {
             return Ok((Spread::Anywhere, vec![containers]));
         };
         let mut shares = vec![Vec::new(); team.tasks.len()];
-        for &container in &containers {
-            shares[team.task_of(container.shard)?].push(container);
+        for &stored in &containers {
+            shares[team.task_of(stored.container.shard)?].push(stored);
         }
         Ok(match shares.iter().positions(|share| !share.is_empty()).exactly_one() {
             Ok(task) if team.is_at_initiator(task) => (Spread::Initiator, vec![containers]),
             Ok(task) => (Spread::Task(task), vec![containers]),
-            Err(_) => (Spread::Team(Split::ByShard(segmented_by.into_iter().map(|name| vec![name]).collect())), shares),
+            Err(_) => (Spread::Team(split), shares),
         })
     }
+}
+
+fn row_count(containers: &[&StoredContainer]) -> u64 {
+    containers.iter().map(|stored| stored.container.row_count).sum()
 }
 
 /// Makes one test of those that read the same columns, such as the two ends of a range.

@@ -21,7 +21,7 @@ pub(crate) enum Source {
     Step(usize),
 }
 
-/// Where rows come from. Its columns are the source's, in order, under new names.
+/// Where rows come from. Its columns are the source's, in order, under new names. A table's locators may follow them.
 #[derive(Clone, Debug)]
 pub(crate) struct Leaf {
     pub(crate) source: Source,

@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
-use covey_storage::catalog::TableDefinition;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
-use super::CopyEncoder;
+use super::{CopyEncoder, CopyIn};
 use crate::bind::ResultColumn;
-use crate::copy::Format;
 use crate::error::{Error, Result};
 use crate::types::SqlType;
 
@@ -21,30 +19,18 @@ pub enum Outcome {
     Rows {
         columns: Vec<ResultColumn>,
         rows: RowStream,
-        tag: Option<&'static str>,
+        tag: Option<String>,
     },
     /// Holds the command tag.
     Done(String),
     /// The client must now send its data, to [`super::Session::copy_in`].
-    CopyIn(CopyIn),
+    CopyIn(Box<CopyIn>),
     CopyOut {
         encoder: CopyEncoder,
         rows: RowStream,
     },
     /// The client's prepared statement of this name must go, or all of them.
     Deallocate(Option<String>),
-}
-
-pub struct CopyIn {
-    pub(super) table: Arc<TableDefinition>,
-    pub(super) places: Vec<usize>,
-    pub(super) format: Format,
-}
-
-impl CopyIn {
-    pub fn column_count(&self) -> usize {
-        self.places.len()
-    }
 }
 
 pub struct Description {
@@ -71,6 +57,6 @@ impl Outcome {
     ) -> Result<Self> {
         let arrays = values.into_iter().map(|values| Arc::new(StringViewArray::from(values)) as ArrayRef);
         let rows = RecordBatch::try_from_iter(columns.iter().map(|column| &column.name).zip(arrays))?;
-        Ok(Self::Rows { columns, rows: futures::stream::iter([Ok(rows)]).boxed(), tag })
+        Ok(Self::Rows { columns, rows: futures::stream::iter([Ok(rows)]).boxed(), tag: tag.map(String::from) })
     }
 }

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use covey_storage::catalog::Catalog;
+use covey_storage::ids::{Epoch, ObjectId};
 use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
@@ -15,7 +16,7 @@ use datafusion::scalar::ScalarValue;
 use datafusion_distributed::{DistributedMetricsFormat, rewrite_distributed_plan_with_metrics};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
-use super::RowStream;
+use super::{RowStream, Settings};
 use crate::cluster::{Participation, Team};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -31,6 +32,11 @@ use crate::types::SqlType;
 pub(super) struct Runner {
     pub(super) engine: Arc<Engine>,
     pub(super) catalog: Arc<Catalog>,
+    /// Keeps the files of that catalog.
+    pub(super) held: Arc<Catalog>,
+    pub(super) epoch: Epoch,
+    pub(super) database: ObjectId,
+    pub(super) settings: Settings,
     pub(super) participation: Participation,
     pub(super) team: Team,
 }
@@ -62,6 +68,7 @@ impl Runner {
         let placement = Placement {
             cluster: self.catalog.cluster(),
             team: &self.team,
+            epoch: self.epoch,
             parallelism: self.engine.parallelism,
             collects_metrics,
         };
@@ -71,9 +78,13 @@ impl Runner {
     fn start(&self, executable: &Executable, collects_metrics: bool) -> Result<RowStream> {
         let mut rows = executable.plan.execute(0, self.engine.task_context(self.team.is_forced, collects_metrics)?)?;
         let mut loss = Box::pin(self.engine.liveness().loss_of(executable.nodes.clone()).fuse());
-        let watched = futures::stream::poll_fn(move |waker| match loss.as_mut().poll(waker) {
-            Poll::Ready(lost) => Poll::Ready(Some(Err(lost))),
-            Poll::Pending => rows.poll_next_unpin(waker).map_err(Error::from),
+        let held = self.held.clone();
+        let watched = futures::stream::poll_fn(move |waker| {
+            let _kept_until_the_end = &held;
+            match loss.as_mut().poll(waker) {
+                Poll::Ready(lost) => Poll::Ready(Some(Err(lost))),
+                Poll::Pending => rows.poll_next_unpin(waker).map_err(Error::from),
+            }
         });
         Ok(watched.boxed())
     }
@@ -137,6 +148,8 @@ impl Runner {
         let view = View {
             engine: self.engine.clone(),
             catalog: self.catalog.clone(),
+            database: self.database,
+            settings: self.settings.clone(),
             participation: self.participation.clone(),
         };
         let plan = Provider { table, view }.scan(&self.engine.state, None, &[], None).await?;

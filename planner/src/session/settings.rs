@@ -1,6 +1,7 @@
 //! The settings that `SET` and `SHOW` reach. A value that covey would not honour is refused.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::timezone::Tz;
@@ -14,6 +15,7 @@ enum Accepts {
     Nothing,
     Anything,
     Boolean,
+    IsolationLevel,
     Milliseconds,
     TimeZone,
     /// Only values that mean the same as the default.
@@ -35,6 +37,10 @@ const fn setting(name: &'static str, default: &'static str, is_reported: bool, a
 }
 
 const FORCE_DISTRIBUTED: &str = "covey.force_distributed";
+const ISOLATION: &str = "transaction_isolation";
+const READ_ONLY: &str = "transaction_read_only";
+const TRANSACTION_MODES: [&str; 3] = [ISOLATION, READ_ONLY, "transaction_deferrable"];
+const ISOLATION_LEVELS: [&str; 4] = ["read uncommitted", "read committed", "repeatable read", "serializable"];
 
 static SETTINGS: &[Setting] = &[
     setting("application_name", "", true, Accepts::Anything),
@@ -52,18 +58,9 @@ static SETTINGS: &[Setting] = &[
         true,
         Accepts::SameAsDefault(|style| style.split(',').all(|part| ["iso", "mdy", "us"].contains(&part.trim()))),
     ),
-    setting(
-        "default_transaction_isolation",
-        "read committed",
-        false,
-        Accepts::SameAsDefault(|level| level == "read committed"),
-    ),
-    setting(
-        "default_transaction_read_only",
-        "off",
-        true,
-        Accepts::SameAsDefault(|value| matches!(parse_boolean(value), Ok(false))),
-    ),
+    setting("default_transaction_deferrable", "off", false, Accepts::Boolean),
+    setting("default_transaction_isolation", "read committed", false, Accepts::IsolationLevel),
+    setting("default_transaction_read_only", "off", true, Accepts::Boolean),
     setting("extra_float_digits", "1", false, Accepts::Harmless(|digits| ["1", "2", "3"].contains(&digits))),
     setting("in_hot_standby", "off", true, Accepts::Nothing),
     setting("integer_datetimes", "on", true, Accepts::Nothing),
@@ -72,12 +69,7 @@ static SETTINGS: &[Setting] = &[
     setting("lc_collate", "C", false, Accepts::Nothing),
     setting("lock_timeout", "0", false, Accepts::Milliseconds),
     setting("max_identifier_length", "63", false, Accepts::Nothing),
-    setting(
-        "search_path",
-        "\"$user\", public",
-        false,
-        Accepts::Harmless(|path| path.split(',').any(|schema| schema.trim() == "public")),
-    ),
+    setting("search_path", "\"$user\", public", false, Accepts::Anything),
     setting("server_encoding", "UTF8", true, Accepts::Nothing),
     setting("server_version", SERVER_VERSION, true, Accepts::Nothing),
     setting("server_version_num", "150000", false, Accepts::Nothing),
@@ -90,13 +82,15 @@ static SETTINGS: &[Setting] = &[
     ),
     setting("statement_timeout", "0", false, Accepts::Milliseconds),
     setting("TimeZone", "UTC", true, Accepts::TimeZone),
-    setting(
-        "transaction_isolation",
-        "read committed",
-        false,
-        Accepts::SameAsDefault(|level| level == "read committed"),
-    ),
+    setting("transaction_deferrable", "off", false, Accepts::Boolean),
+    setting(ISOLATION, "read committed", false, Accepts::IsolationLevel),
+    setting(READ_ONLY, "off", false, Accepts::Boolean),
 ];
+
+/// One of these lasts only for its transaction. Until it is set, it has the value of its `default_` setting.
+pub(super) fn is_transaction_mode(name: &str) -> bool {
+    TRANSACTION_MODES.contains(&name)
+}
 
 pub(crate) fn is_utf8(encoding: &str) -> bool {
     ["utf8", "utf-8", "unicode"].contains(&encoding.trim_matches('\'').to_lowercase().as_str())
@@ -131,6 +125,9 @@ impl Setting {
             Accepts::Nothing => bail!(CANT_CHANGE_RUNTIME_PARAM, "parameter \"{name}\" cannot be changed"),
             Accepts::Anything => value.into(),
             Accepts::Boolean => if parse_boolean(value).map_err(|_| invalid())? { "on" } else { "off" }.into(),
+            Accepts::IsolationLevel => {
+                ISOLATION_LEVELS.into_iter().find(|level| level.eq_ignore_ascii_case(value)).ok_or_else(invalid)?.into()
+            }
             Accepts::Milliseconds => match milliseconds(value).ok_or_else(invalid)? {
                 0 => "0".into(),
                 total => TIME_UNITS
@@ -152,7 +149,7 @@ impl Setting {
 
 /// The values that differ from the defaults, by lowercase name.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Settings(BTreeMap<String, String>);
+pub(crate) struct Settings(Arc<BTreeMap<String, String>>);
 
 fn unrecognized(name: &str) -> Error {
     SqlState::UNDEFINED_OBJECT.error(format!("unrecognized configuration parameter \"{name}\""))
@@ -166,13 +163,15 @@ impl Settings {
             None if name.contains('.') && !name.starts_with("covey.") => value.into(),
             None => return Err(unrecognized(name)),
         };
-        self.0.insert(name.to_lowercase(), value);
+        Arc::make_mut(&mut self.0).insert(name.to_lowercase(), value);
         Ok(())
     }
 
     /// The setting's proper name, and its value.
     pub(crate) fn show(&self, name: &str) -> Result<(String, String)> {
         let (setting, value) = (Setting::find(name), self.0.get(&name.to_lowercase()).map(String::as_str));
+        let value = value
+            .or_else(|| is_transaction_mode(name).then(|| self.0.get(&format!("default_{name}")))?.map(String::as_str));
         let value = value.or(setting.map(|setting| setting.default)).ok_or_else(|| unrecognized(name))?;
         Ok((setting.map_or(name, |setting| setting.name).into(), value.into()))
     }
@@ -186,6 +185,51 @@ impl Settings {
             .iter()
             .filter(move |setting| setting.is_reported || !only_reported)
             .map(|setting| (setting.name, self.value(setting.name)))
+    }
+
+    pub(super) fn take_transaction_modes(&mut self, other: &Self) -> Result<()> {
+        TRANSACTION_MODES.into_iter().try_for_each(|name| self.set(name, &other.value(name)))
+    }
+
+    /// For a transaction that has already read something.
+    pub(super) fn check_late_change(&self, before: &Self) -> Result<()> {
+        if self.value(ISOLATION) != before.value(ISOLATION) {
+            bail!(ACTIVE_SQL_TRANSACTION, "SET TRANSACTION ISOLATION LEVEL must be called before any query");
+        } else if before.is_read_only() && !self.is_read_only() {
+            bail!(ACTIVE_SQL_TRANSACTION, "transaction read-write mode must be set before any query");
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.value(READ_ONLY) == "on"
+    }
+
+    /// Whether all of a transaction's statements see one snapshot.
+    pub(super) fn keeps_snapshot(&self) -> bool {
+        !self.value(ISOLATION).starts_with("read")
+    }
+
+    pub(super) fn is_serializable(&self) -> bool {
+        self.value(ISOLATION) == "serializable"
+    }
+
+    /// The names of its schemas.
+    pub(crate) fn search_path(&self) -> Vec<String> {
+        let Some(path) = self.0.get("search_path") else { return vec![SUPERUSER.into(), "public".into()] };
+        let name = |name: String| if name == "$user" { SUPERUSER.into() } else { name };
+        crate::sql::listed_names(path).into_iter().map(name).collect()
+    }
+
+    /// A moment that is given with its zone, or else as the session's clocks show it.
+    pub(super) fn read_moment(&self, text: &str) -> Result<i64> {
+        let zone = named_zone(&self.value("TimeZone")).map_or_else(|| "+00:00".parse(), Ok)?;
+        let moment = arrow::compute::kernels::cast_utils::string_to_datetime(&zone, text.trim());
+        let invalid = |_| {
+            SqlState::INVALID_DATETIME_FORMAT
+                .error(format!("invalid input syntax for type timestamp with time zone: \"{text}\""))
+        };
+        Ok(moment.map_err(invalid)?.timestamp_micros())
     }
 
     pub(super) fn forces_distribution(&self) -> bool {

@@ -1,13 +1,21 @@
-//! Transactions. Their changes wait in the session, and are committed as one entry of the log.
-//!
-//! Each statement sees every commit made before it began, and its own transaction's changes: READ COMMITTED.
+//! A session's transaction: its status, isolation level, savepoints and end.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use covey_storage::catalog::{Catalog, Change};
+use covey_storage::Error as StorageError;
+use covey_storage::catalog::{Catalog, Change, Table};
+use covey_storage::transaction::{Savepoint, Transaction as Work};
 
-use super::{Notice, Session, Settings};
-use crate::error::{Result, SqlState, bail};
+use super::{Session, Settings};
+use crate::bind::is_temporary;
+use crate::error::{Error, Result, SqlState, bail};
+use crate::sql::Control;
+
+/// How often a lone statement is run before its conflict is reported.
+const MAX_ATTEMPTS: u32 = 1000;
+const LONGEST_PAUSE: Duration = Duration::from_millis(64);
+const MAX_SAVEPOINTS: usize = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TransactionStatus {
@@ -16,17 +24,34 @@ pub enum TransactionStatus {
     Failed,
 }
 
+/// What a rollback goes back to.
+#[derive(Clone)]
+struct Mark {
+    name: String,
+    staged: Savepoint,
+    settings: Settings,
+    settings_after: Settings,
+}
+
 pub(super) struct Transaction {
     /// `Idle` if it is implicit, and so ends with the client's message or pipeline.
     status: TransactionStatus,
-    is_read_only: bool,
     pub(super) started_micros: i64,
-    changes: Vec<Change>,
-    /// A catalog with the changes applied, kept until someone else commits.
-    view: Option<Arc<Catalog>>,
+    pub(super) statement_count: usize,
+    /// `None` until a statement reads the database.
+    work: Option<Work>,
+    /// Whether it has run `ON CONFLICT`, and so may have acted otherwise had it seen a key that another took first.
+    pub(super) resolves_conflicts: bool,
+    savepoints: Vec<Mark>,
     settings_before: Settings,
     /// Without those of `SET LOCAL`.
     pub(super) settings_after: Settings,
+}
+
+impl Transaction {
+    pub(super) fn has_snapshot(&self) -> bool {
+        self.work.is_some()
+    }
 }
 
 impl Session {
@@ -34,15 +59,44 @@ impl Session {
         self.transaction.as_ref().map_or(TransactionStatus::Idle, |transaction| transaction.status)
     }
 
-    /// Commits an implicit transaction. Call it before telling the client that its statements are done.
-    pub async fn end_implicit(&mut self) -> Result<()> {
-        if self.transaction_status() == TransactionStatus::Idle { self.end(true).await } else { Ok(()) }
+    /// Whether the next statement is the first of an implicit transaction.
+    pub fn is_between_transactions(&self) -> bool {
+        self.transaction
+            .as_ref()
+            .is_none_or(|transaction| transaction.status == TransactionStatus::Idle && transaction.statement_count == 0)
     }
 
-    /// Call it after any error. Nothing of the transaction is kept.
+    /// Commits an implicit transaction. Call it before telling the client that its statements are done.
+    pub async fn end_implicit(&mut self) -> Result<()> {
+        if self.transaction_status() == TransactionStatus::Idle { Ok(self.end(true).await??) } else { Ok(()) }
+    }
+
+    /// Commits the transaction of a lone statement, which has now run `attempts` times.
+    /// If another commit got in its way, this gives the time to wait before running it again.
+    pub async fn end_lone_statement(&mut self, attempts: u32) -> Result<Option<Duration>> {
+        match self.end(true).await? {
+            Err(
+                StorageError::Conflict(_)
+                | StorageError::Dropped
+                | StorageError::KeyTaken { .. }
+                | StorageError::NameTaken { .. },
+            ) if attempts < MAX_ATTEMPTS => {
+                self.notices.clear();
+                Ok(Some(LONGEST_PAUSE.min(Duration::from_micros(250 << attempts.min(10))).mul_f64(rand::random())))
+            }
+            outcome => Ok(outcome.map(|()| None)?),
+        }
+    }
+
+    /// Call it after any error. Nothing is kept but what a savepoint can bring back.
     pub fn fail(&mut self) {
         let Some(transaction) = &mut self.transaction else { return };
-        self.settings = transaction.settings_before.clone();
+        self.settings =
+            transaction.savepoints.last().map_or(&transaction.settings_before, |mark| &mark.settings).clone();
+        if transaction.savepoints.is_empty() {
+            transaction.work = None;
+            self.draws.release();
+        }
         match transaction.status {
             TransactionStatus::Idle => self.transaction = None,
             _ => transaction.status = TransactionStatus::Failed,
@@ -53,72 +107,176 @@ impl Session {
     pub(super) fn transaction(&mut self) -> &mut Transaction {
         self.transaction.get_or_insert_with(|| Transaction {
             status: TransactionStatus::Idle,
-            is_read_only: false,
             started_micros: chrono::Utc::now().timestamp_micros(),
-            changes: Vec::new(),
-            view: None,
+            statement_count: 0,
+            work: None,
+            resolves_conflicts: false,
+            savepoints: Vec::new(),
             settings_before: self.settings.clone(),
             settings_after: self.settings.clone(),
         })
     }
 
-    pub(super) fn begin(&mut self, is_read_only: bool) {
-        if self.transaction_status() == TransactionStatus::Open {
-            return self.warn(SqlState::ACTIVE_SQL_TRANSACTION, "there is already a transaction in progress");
+    /// Takes the snapshot for a statement that begins now.
+    pub(super) async fn take_snapshot(&mut self) -> Result<()> {
+        if !self.transaction().has_snapshot() {
+            let latest = self.engine.storage.log.latest().await?;
+            self.transaction().work = Some(Work::new(self.engine.storage.clone(), latest));
+        } else if !self.settings.keeps_snapshot() {
+            self.settle_draws()?;
+            let latest = self.engine.storage.log.latest().await?;
+            self.work()?.advance(latest)?;
         }
-        let transaction = self.transaction();
-        (transaction.status, transaction.is_read_only) = (TransactionStatus::Open, is_read_only);
+        self.settle_draws()
     }
 
-    /// `COMMIT` or `ROLLBACK`. Gives the tag, which says which of them happened.
-    pub(super) async fn end_explicit(&mut self, wants_commit: bool) -> Result<&'static str> {
-        if self.transaction_status() == TransactionStatus::Idle {
-            self.warn(SqlState::NO_ACTIVE_SQL_TRANSACTION, "there is no transaction in progress");
-        }
-        let commits = wants_commit && self.transaction_status() != TransactionStatus::Failed;
-        self.end(commits).await.map(|()| if commits { "COMMIT" } else { "ROLLBACK" })
+    pub(super) fn settle_draws(&mut self) -> Result<()> {
+        self.transaction
+            .as_mut()
+            .and_then(|transaction| transaction.work.as_mut())
+            .map_or(Ok(()), |work| self.draws.settle(work))
     }
 
-    async fn end(&mut self, commits: bool) -> Result<()> {
-        let Some(transaction) = self.transaction.take() else { return Ok(()) };
-        self.settings = transaction.settings_before;
-        if commits {
-            if !transaction.changes.is_empty() {
-                self.engine.commit(transaction.changes).await?;
-            }
-            self.settings = transaction.settings_after;
-        }
-        Ok(())
+    pub(super) fn work(&mut self) -> Result<&mut Work> {
+        self.transaction().work.as_mut().ok_or_else(|| Error::bug("a statement has no snapshot"))
     }
 
-    fn warn(&mut self, state: SqlState, message: &str) {
-        self.notices.push(Notice { is_warning: true, report: state.error(message) });
+    /// What the statement sees, with the changes that it has staged so far.
+    pub(super) fn catalog(&mut self) -> Result<Arc<Catalog>> {
+        Ok(self.work()?.view().clone())
     }
 
-    /// The catalog for a statement that begins now.
-    pub(super) async fn catalog(&mut self) -> Result<Arc<Catalog>> {
-        let latest = self.engine.log.latest().await?;
-        let transaction = self.transaction();
-        match &transaction.view {
-            _ if transaction.changes.is_empty() => Ok(latest),
-            Some(view) if view.version() == latest.version() => Ok(view.clone()),
-            _ => Ok(transaction.view.insert(Arc::new(latest.with_changes(&transaction.changes)?)).clone()),
-        }
+    pub(super) fn stage(&mut self, change: Change) -> Result<()> {
+        self.settle_draws()?;
+        self.work()?.stage(change)?;
+        self.settle_draws()
     }
 
-    pub(super) fn check_writable(&mut self, command: &str) -> Result<()> {
-        if self.transaction().is_read_only {
+    pub(super) fn check_writable(&self, command: &str) -> Result<()> {
+        if self.settings.is_read_only() {
             bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {command} in a read-only transaction");
         }
         Ok(())
     }
 
-    /// Adds changes that were worked out from `catalog`.
-    pub(super) fn stage(&mut self, catalog: &Catalog, changes: Vec<Change>) -> Result<()> {
-        let view = Arc::new(catalog.with_changes(&changes)?);
-        let transaction = self.transaction();
-        transaction.changes.extend(changes);
-        transaction.view = Some(view);
+    pub(super) fn check_writable_table(&mut self, command: &str, table: &Table) -> Result<()> {
+        let catalog = self.catalog()?;
+        if catalog.objects().get(table.id).is_some_and(|object| is_temporary(&catalog, object)) {
+            Ok(())
+        } else {
+            self.check_writable(command)
+        }
+    }
+
+    /// Gives the command tag.
+    pub(super) async fn control(&mut self, control: &Control) -> Result<&'static str> {
+        let status = self.transaction_status();
+        let only_in_block = |command: &str| {
+            SqlState::NO_ACTIVE_SQL_TRANSACTION.error(format!("{command} can only be used in transaction blocks"))
+        };
+        match control {
+            Control::Begin { modes, tag } => {
+                if status == TransactionStatus::Open {
+                    self.warn(SqlState::ACTIVE_SQL_TRANSACTION.error("there is already a transaction in progress"));
+                }
+                self.transaction().status = TransactionStatus::Open;
+                modes.iter().try_for_each(|(name, value)| self.change_setting(name, Some(value), true)).map(|()| *tag)
+            }
+            Control::SetTransaction(modes) => {
+                if status == TransactionStatus::Idle {
+                    self.warn(only_in_block("SET TRANSACTION"));
+                }
+                modes.iter().try_for_each(|(name, value)| self.change_setting(name, Some(value), true)).map(|()| "SET")
+            }
+            Control::SetDefaults(modes) => modes
+                .iter()
+                .try_for_each(|(name, value)| self.change_setting(&format!("default_{name}"), Some(value), false))
+                .map(|()| "SET"),
+            Control::End { chains: true, commits } if status == TransactionStatus::Idle => {
+                Err(only_in_block(if *commits { "COMMIT AND CHAIN" } else { "ROLLBACK AND CHAIN" }))
+            }
+            Control::End { commits, chains } => {
+                self.end_explicit(*commits && status != TransactionStatus::Failed, *chains).await
+            }
+            Control::Savepoint(_) if status == TransactionStatus::Idle => Err(only_in_block("SAVEPOINT")),
+            Control::Release(_) if status == TransactionStatus::Idle => Err(only_in_block("RELEASE SAVEPOINT")),
+            Control::RollBackTo(_) if status == TransactionStatus::Idle => Err(only_in_block("ROLLBACK TO SAVEPOINT")),
+            Control::Savepoint(name) => self.add_savepoint(name).map(|()| "SAVEPOINT"),
+            Control::Release(name) => self.take_savepoint(name).map(|_| "RELEASE"),
+            Control::RollBackTo(name) => self.roll_back_to(name).map(|()| "ROLLBACK"),
+        }
+    }
+
+    fn add_savepoint(&mut self, name: &str) -> Result<()> {
+        self.settle_draws()?;
+        let (settings, transaction) = (self.settings.clone(), self.transaction());
+        if transaction.savepoints.len() == MAX_SAVEPOINTS {
+            bail!(PROGRAM_LIMIT_EXCEEDED, "a transaction may have at most {MAX_SAVEPOINTS} savepoints");
+        }
+        let staged = transaction.work.as_ref().map(Work::savepoint).unwrap_or_default();
+        transaction.savepoints.push(Mark {
+            name: name.into(),
+            staged,
+            settings,
+            settings_after: transaction.settings_after.clone(),
+        });
         Ok(())
+    }
+
+    /// Removes it, and all later ones.
+    fn take_savepoint(&mut self, name: &str) -> Result<Mark> {
+        let savepoints = &mut self.transaction().savepoints;
+        let place = savepoints.iter().rposition(|mark| mark.name == name);
+        place.and_then(|place| savepoints.drain(place..).next()).ok_or_else(|| {
+            SqlState::INVALID_SAVEPOINT_SPECIFICATION.error(format!("savepoint \"{name}\" does not exist"))
+        })
+    }
+
+    fn roll_back_to(&mut self, name: &str) -> Result<()> {
+        let mark = self.take_savepoint(name)?;
+        self.settings = mark.settings.clone();
+        let transaction = self.transaction();
+        transaction.work.iter_mut().try_for_each(|work| work.roll_back_to(mark.staged.clone()))?;
+        (transaction.status, transaction.settings_after) = (TransactionStatus::Open, mark.settings_after.clone());
+        transaction.savepoints.push(mark);
+        self.settle_draws()
+    }
+
+    /// Gives the tag, which says what happened.
+    async fn end_explicit(&mut self, commits: bool, chains: bool) -> Result<&'static str> {
+        if self.transaction_status() == TransactionStatus::Idle {
+            self.warn(SqlState::NO_ACTIVE_SQL_TRANSACTION.error("there is no transaction in progress"));
+        }
+        let ended = self.settings.clone();
+        self.end(commits).await??;
+        if chains {
+            self.transaction().status = TransactionStatus::Open;
+            self.settings.take_transaction_modes(&ended)?;
+        }
+        Ok(if commits { "COMMIT" } else { "ROLLBACK" })
+    }
+
+    /// The inner result is that of the commit itself.
+    async fn end(&mut self, commits: bool) -> Result<Result<(), StorageError>> {
+        let prepared = match &self.transaction {
+            Some(transaction) if commits && transaction.has_snapshot() => {
+                self.settle_draws().and_then(|()| self.clear_temporary_tables())
+            }
+            _ => Ok(()),
+        };
+        let Some(transaction) = self.transaction.take() else { return Ok(Ok(())) };
+        self.draws.release();
+        self.settings = transaction.settings_before;
+        prepared?;
+        if commits {
+            match futures::future::OptionFuture::from(transaction.work.map(Work::commit)).await {
+                Some(Err(StorageError::KeyTaken { .. })) if transaction.resolves_conflicts => {
+                    return Ok(Err(StorageError::Conflict("concurrent update")));
+                }
+                Some(Err(error)) => return Ok(Err(error)),
+                _ => self.settings = transaction.settings_after,
+            }
+        }
+        Ok(Ok(()))
     }
 }

@@ -18,6 +18,10 @@ impl Covey {
     pub(super) fn for_tokens(count: usize) -> Self {
         Self { attempts_left: Cell::new(100_000 + 8 * count) }
     }
+
+    pub(super) fn has_given_up(&self) -> bool {
+        self.attempts_left.get() == 0
+    }
 }
 
 macro_rules! as_in_postgresql {

@@ -1,105 +1,42 @@
 //! Parses SQL. Queries are `sqlparser`'s; statements with covey's own clauses are parsed here.
 
+mod control;
 mod copy;
-mod create_table;
+mod define;
 mod dialect;
+mod element;
 mod limits;
+mod manage;
+mod modify;
+mod sequence;
 mod session;
+mod stored;
+mod table;
 
 use std::sync::Arc;
 
+pub(crate) use control::Control;
 pub(crate) use copy::{Copy, CopySubject, OptionValue};
-pub(crate) use create_table::{CreateTable, Design, Segmentation};
+pub(crate) use define::{Action, ColumnAction, Define, NewName, Noun};
+pub(crate) use element::{ColumnElement, ConstraintElement, Filler, RuleElement};
+pub(crate) use limits::too_deep;
+pub(crate) use manage::{MANAGEMENT_FUNCTIONS, Manage};
+pub(crate) use modify::{Merge, MergeAction, Modify, Verb};
+pub(crate) use sequence::SequenceOptions;
 use sqlparser::ast::{self, Ident, ObjectName};
-use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+pub(crate) use stored::{Written, listed_names, parse_expr, parse_name, parse_query, quoted, quoted_if_needed};
+pub(crate) use table::{CreateTable, Design, Segmentation};
 
 use crate::error::{Error, Result, SqlState};
 
 /// PostgreSQL cuts longer names short.
-const MAX_NAME_BYTES: usize = 63;
+pub(crate) const MAX_NAME_BYTES: usize = 63;
 
 /// The first words of PostgreSQL's and Vertica's statements that covey does not run.
-const UNBUILT: &[&str] = &[
-    "ALTER",
-    "ANALYZE",
-    "AT",
-    "CALL",
-    "CHECKPOINT",
-    "CLOSE",
-    "CLUSTER",
-    "COMMENT",
-    "DECLARE",
-    "DELETE",
-    "DISCARD",
-    "DO",
-    "EXECUTE",
-    "FETCH",
-    "GRANT",
-    "IMPORT",
-    "LISTEN",
-    "LOAD",
-    "LOCK",
-    "MERGE",
-    "MOVE",
-    "NOTIFY",
-    "PREPARE",
-    "REASSIGN",
-    "REFRESH",
-    "REINDEX",
-    "RELEASE",
-    "REVOKE",
-    "SAVEPOINT",
-    "SECURITY",
-    "TRUNCATE",
-    "UNLISTEN",
-    "UPDATE",
-    "VACUUM",
-];
-
-/// The kinds of object, and the words before them, that `CREATE` and `DROP` take besides `TABLE`.
-const UNBUILT_OBJECTS: &[&str] = &[
-    "AGGREGATE",
-    "CAST",
-    "COLLATION",
-    "DATABASE",
-    "DOMAIN",
-    "EXTENSION",
-    "FAULT",
-    "FOREIGN",
-    "FUNCTION",
-    "GLOBAL",
-    "GROUP",
-    "INDEX",
-    "LOCAL",
-    "MATERIALIZED",
-    "OPERATOR",
-    "OR",
-    "OWNED",
-    "POLICY",
-    "PROCEDURE",
-    "PROJECTION",
-    "PUBLICATION",
-    "RECURSIVE",
-    "RESOURCE",
-    "ROLE",
-    "RULE",
-    "SCHEMA",
-    "SEQUENCE",
-    "SERVER",
-    "STATISTICS",
-    "SUBSCRIPTION",
-    "TABLESPACE",
-    "TEMP",
-    "TEMPORARY",
-    "TRIGGER",
-    "TYPE",
-    "UNIQUE",
-    "UNLOGGED",
-    "USER",
-    "VIEW",
-];
+const UNBUILT: &str = "ANALYZE CALL CHECKPOINT CLOSE CLUSTER COMMENT DECLARE DISCARD DO EXECUTE FETCH GRANT IMPORT LISTEN LOAD \
+    LOCK MOVE NOTIFY PREPARE REASSIGN REFRESH REINDEX REVOKE SECURITY UNLISTEN VACUUM";
 
 /// A parsed statement. Cloning is cheap.
 #[derive(Clone, Debug)]
@@ -107,19 +44,29 @@ pub struct Statement(pub(crate) Arc<Kind>);
 
 impl Statement {
     pub fn ends_transaction(&self) -> bool {
-        matches!(*self.0, Kind::Commit | Kind::Rollback)
+        matches!(*self.0, Kind::Control(Control::End { .. }))
     }
+
+    /// Whether it changes data, and can be run again if its commit meets a conflict.
+    pub fn is_repeatable_write(&self) -> bool {
+        matches!(*self.0, Kind::Modify(_) | Kind::Define(_))
+    }
+}
+
+/// The state of the database that a query reads.
+#[derive(Debug)]
+pub(crate) enum Moment {
+    Now,
+    Epoch(i64),
+    LatestEpoch,
+    Time(String),
 }
 
 #[derive(Debug)]
 pub(crate) enum Kind {
-    Query(Box<ast::Query>),
-    Insert(Box<ast::Insert>),
-    CreateTable(CreateTable),
-    DropTable {
-        names: Vec<ObjectName>,
-        if_exists: bool,
-    },
+    Query(Box<ast::Query>, Moment),
+    Modify(Modify),
+    Define(Define),
     Copy(Copy),
     Explain {
         analyze: bool,
@@ -134,25 +81,25 @@ pub(crate) enum Kind {
     /// For these two, no name means all of them.
     Reset(Option<String>),
     Show(Option<String>),
-    /// `SELECT rebalance_shards()`, with the name of its result.
-    Rebalance {
-        column: String,
-    },
-    Begin {
-        is_read_only: bool,
-        tag: &'static str,
-    },
-    Commit,
-    Rollback,
+    Manage(Manage),
+    /// `ALTER DATABASE DEFAULT`. No value means the default.
+    SetParameters(Vec<(String, Option<String>)>),
+    Control(Control),
     /// No name means all of them.
     Deallocate(Option<String>),
     /// It fails when its turn comes, not when the text is parsed.
-    Unsupported(String),
+    Unsupported(Error),
 }
 
 /// Parses all the statements of a text. A syntax error in any of them fails it whole.
 pub fn parse(sql: &str) -> Result<Vec<Statement>> {
     limits::check_length(sql)?;
+    let tokens = tokenize(sql)?;
+    let parse = |tokens| limits::check(tokens).and_then(|()| statement(tokens));
+    tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty()).map(parse).collect()
+}
+
+fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     let mut tokens = (Tokenizer::new(&dialect::Covey::for_tokens(0), sql).tokenize_with_location())
         .map_err(|error| SqlState::SYNTAX_ERROR.error(format!("syntax error: {}", error.message.to_lowercase())))?;
     // Otherwise `10x` would be 10 with the alias `x`.
@@ -164,70 +111,59 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
         );
     }
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    let statements = tokens.split_mut(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty());
-    statements
-        .map(|tokens| {
-            limits::check(tokens)?;
-            statement(tokens)
-        })
-        .collect()
+    Ok(tokens)
 }
 
 fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
-    let word = |position: usize| tokens.get(position).and_then(|token| keyword(&token.token)).unwrap_or_default();
-    let (first, second) = (word(0), word(1));
-    let kind = match first.as_str() {
-        "CREATE" if second == "TABLE" => Kind::CreateTable(create_table::parse(&tokens[2..])?),
-        "CREATE" | "DROP" if UNBUILT_OBJECTS.contains(&second.as_str()) => {
-            Kind::Unsupported(format!("{first} {second}"))
-        }
-        "COPY" => Kind::Copy(whole(&tokens[1..], copy::parse)?),
-        "EXPLAIN" => explain(&tokens[1..])?,
-        "SET" => whole(&tokens[1..], session::set)?,
-        "RESET" => whole(&tokens[1..], session::reset)?,
-        "SHOW" => whole(&tokens[1..], session::show)?,
-        "DEALLOCATE" => whole(&tokens[1..], session::deallocate)?,
-        "TABLE" => {
-            let select_all =
-                [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")].map(TokenWithSpan::wrap);
-            return statement(&[&select_all, &tokens[1..]].concat());
-        }
-        "SELECT" if let Ok(rebalance) = whole(&tokens[1..tokens.len().min(REBALANCE_TOKENS)], rebalance) => rebalance,
-        "ABORT" if tokens.len() == 1 => Kind::Rollback,
-        _ if UNBUILT.contains(&first.as_str()) => Kind::Unsupported(first),
-        _ => standard(whole(tokens, |parser| Ok(parser.parse_statement()?))?, first),
+    let kind = match kind(tokens) {
+        Err(error) if error.state == SqlState::FEATURE_NOT_SUPPORTED => Kind::Unsupported(error),
+        other => other?,
     };
     Ok(Statement(Arc::new(kind)))
 }
 
-fn standard(statement: ast::Statement, first_word: String) -> Kind {
-    match statement {
-        ast::Statement::Query(query) => Kind::Query(query),
-        ast::Statement::Insert(insert) => Kind::Insert(Box::new(insert)),
-        ast::Statement::Drop { object_type: ast::ObjectType::Table, names, if_exists, .. } => {
-            Kind::DropTable { names, if_exists }
+fn kind(tokens: &[TokenWithSpan]) -> Result<Kind> {
+    let (first, rest) = tokens.split_first().ok_or_else(|| syntax_error(&Token::EOF))?;
+    let verb = keyword(&first.token).unwrap_or_default();
+    match verb.as_str() {
+        "CREATE" | "ALTER" | "DROP" | "TRUNCATE" => define::parse(&verb, rest),
+        "BEGIN" | "START" | "COMMIT" | "END" | "ROLLBACK" | "ABORT" | "SAVEPOINT" | "RELEASE" => {
+            whole(rest, |parser| control::parse(&verb, parser))
         }
-        ast::Statement::StartTransaction { modes, begin, .. } => {
-            session::begin(&modes, if begin { "BEGIN" } else { "START TRANSACTION" })
+        "COPY" => whole(rest, copy::parse).map(Kind::Copy),
+        "EXPLAIN" => explain(rest),
+        "SET" => whole(rest, session::set),
+        "RESET" => whole(rest, session::reset),
+        "SHOW" => whole(rest, session::show),
+        "DEALLOCATE" => whole(rest, session::deallocate),
+        "AT" => whole(rest, past_query),
+        "TABLE" => {
+            let select_all =
+                [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")].map(TokenWithSpan::wrap);
+            kind(&[&select_all, rest].concat())
         }
-        ast::Statement::Commit { chain: false, .. } => Kind::Commit,
-        ast::Statement::Rollback { chain: false, savepoint: None } => Kind::Rollback,
-        _ => Kind::Unsupported(format!("this form of {first_word}")),
+        "SELECT" if let Some(manage) = manage::parse(rest) => Ok(Kind::Manage(manage)),
+        _ if let Some(start) = modify::start_of(tokens) => modify::parse(tokens, start).map(Kind::Modify),
+        _ if UNBUILT.split(' ').any(|unbuilt| unbuilt == verb) => Err(Error::unsupported(verb)),
+        _ if first.token == Token::LParen || ["SELECT", "WITH", "VALUES"].contains(&verb.as_str()) => {
+            whole(tokens, |parser| Ok(Kind::Query(parser.parse_query()?, Moment::Now)))
+        }
+        _ => Err(syntax_error(first)),
     }
 }
 
-/// More than the longest form of the call has, so that a longer statement is seen not to be one.
-const REBALANCE_TOKENS: usize = 8;
-
-/// A function that changes the cluster is a statement of its own, though it is written as a query.
-fn rebalance(parser: &mut Parser) -> Result<Kind> {
-    if !take_word(parser, "REBALANCE_SHARDS") {
-        expect_word(parser, "REBALANCE_CLUSTER")?;
-    }
-    let name = parser.get_current_token().to_string().to_lowercase();
-    parser.expect_token(&Token::LParen)?;
-    parser.expect_token(&Token::RParen)?;
-    Ok(Kind::Rebalance { column: if take_word(parser, "AS") { identifier(&parser.parse_identifier()?) } else { name } })
+/// What follows `AT`.
+fn past_query(parser: &mut Parser) -> Result<Kind> {
+    let moment = if take_words(parser, &["EPOCH", "LATEST"]) {
+        Moment::LatestEpoch
+    } else if take_word(parser, "EPOCH") {
+        Moment::Epoch(sequence::integer(parser)?)
+    } else {
+        expect_word(parser, "TIME")?;
+        let time = parser.next_token().token;
+        Moment::Time(string_literal(&time).ok_or_else(|| syntax_error(&time))?.into())
+    };
+    Ok(Kind::Query(parser.parse_query()?, moment))
 }
 
 fn explain(tokens: &[TokenWithSpan]) -> Result<Kind> {
@@ -257,7 +193,7 @@ fn explain(tokens: &[TokenWithSpan]) -> Result<Kind> {
             ["analyze" | "analyse"] => analyze = true,
             ["analyze" | "analyse", value] => analyze = crate::types::parse_boolean(value)?,
             ["verbose" | "costs" | "buffers" | "timing" | "summary" | "settings", ..] | ["format", "text"] => {}
-            _ => return Ok(Kind::Unsupported(format!("the EXPLAIN option \"{}\"", words.join(" ")))),
+            _ => return Err(Error::unsupported(format_args!("the EXPLAIN option \"{}\"", words.join(" ")))),
         }
     }
     match rest.first() {
@@ -271,7 +207,8 @@ fn whole<T>(tokens: &[TokenWithSpan], parse: impl FnOnce(&mut Parser) -> Result<
     let dialect = dialect::Covey::for_tokens(tokens.len());
     let mut parser =
         Parser::new(&dialect).with_recursion_limit(limits::PARSER_DEPTH).with_tokens_with_locations(tokens.to_vec());
-    let parsed = parse(&mut parser)?;
+    // The parser may report the failure of an earlier attempt instead.
+    let parsed = parse(&mut parser).map_err(|error| if dialect.has_given_up() { limits::too_deep() } else { error })?;
     match parser.next_token().token {
         Token::EOF => Ok(parsed),
         extra => Err(syntax_error(&extra)),
@@ -286,12 +223,21 @@ fn keyword(token: &Token) -> Option<String> {
     }
 }
 
+fn is_word(token: &Token, expected: &str) -> bool {
+    matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(expected))
+}
+
 fn take_word(parser: &mut Parser, word: &str) -> bool {
-    let is_next = keyword(&parser.peek_token_ref().token).is_some_and(|next| next == word);
-    if is_next {
-        parser.advance_token();
+    take_words(parser, &[word])
+}
+
+/// All of them, or none.
+fn take_words(parser: &mut Parser, words: &[&str]) -> bool {
+    let are_next = (0..).zip(words).all(|(ahead, word)| is_word(&parser.peek_nth_token_ref(ahead).token, word));
+    if are_next {
+        words.iter().for_each(|_| parser.advance_token());
     }
-    is_next
+    are_next
 }
 
 fn expect_word(parser: &mut Parser, word: &str) -> Result<()> {
@@ -302,8 +248,20 @@ fn names(parser: &mut Parser) -> Result<Vec<String>> {
     Ok(parser.parse_comma_separated(Parser::parse_identifier)?.iter().map(identifier).collect())
 }
 
-fn if_not_exists(parser: &mut Parser) -> bool {
-    parser.parse_keywords(&[Keyword::IF, Keyword::NOT, Keyword::EXISTS])
+fn name(parser: &mut Parser) -> Result<String> {
+    match parser.next_token() {
+        TokenWithSpan { token: Token::Word(word), span } if !word.value.is_empty() => {
+            Ok(identifier(&word.into_ident(span)))
+        }
+        other => Err(syntax_error(&other)),
+    }
+}
+
+fn enclosed<T>(parser: &mut Parser, parse: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
+    parser.expect_token(&Token::LParen)?;
+    let parsed = parse(parser)?;
+    parser.expect_token(&Token::RParen)?;
+    Ok(parsed)
 }
 
 fn syntax_error(near: &dyn std::fmt::Display) -> Error {
@@ -348,5 +306,3 @@ pub(crate) fn string_literal(token: &Token) -> Option<&str> {
         _ => None,
     }
 }
-
-pub(crate) use limits::too_deep;

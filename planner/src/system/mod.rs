@@ -1,5 +1,7 @@
 //! System tables: table providers over the catalog and the cluster as they are now.
 
+mod members;
+mod storage;
 mod tables;
 
 use std::fmt;
@@ -9,6 +11,7 @@ use arrow::array::{RecordBatch, new_empty_array};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use covey_storage::catalog::Catalog;
+use covey_storage::ids::ObjectId;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::TableType;
 use datafusion::datasource::memory::MemorySourceConfig;
@@ -20,6 +23,7 @@ use crate::cluster::Participation;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::exec::Plan;
+use crate::session::Settings;
 use crate::types::SqlType;
 
 type Row = Vec<ScalarValue>;
@@ -28,6 +32,9 @@ type Row = Vec<ScalarValue>;
 pub(crate) struct View {
     pub(crate) engine: Arc<Engine>,
     pub(crate) catalog: Arc<Catalog>,
+    /// Only its tables are listed.
+    pub(crate) database: ObjectId,
+    pub(crate) settings: Settings,
     pub(crate) participation: Participation,
 }
 

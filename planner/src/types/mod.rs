@@ -13,6 +13,7 @@ pub use covey_storage::values::SqlType;
 use covey_storage::values::{Numeric, Places};
 pub(crate) use input::{ColumnBuilder, fit_length, parse_boolean, parse_value};
 pub use input::{Value, read_text, text_from_bytes};
+pub(crate) use output::shown;
 pub use output::write_text;
 
 use crate::error::{Error, SqlState};

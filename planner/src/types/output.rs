@@ -34,3 +34,13 @@ pub fn write_text(out: &mut impl Write, array: &dyn Array, row: usize, sql_type:
         SqlType::Interval => interval::write(out, array.as_primitive::<IntervalMonthDayNanoType>().value(row).into()),
     }
 }
+
+/// A value as an error's detail has it.
+pub(crate) fn shown(array: &dyn Array, row: usize, sql_type: SqlType) -> String {
+    const MAX_BYTES: usize = 64;
+    let mut text = String::new();
+    if array.is_null(row) || write_text(&mut text, array, row, sql_type).is_err() {
+        return "null".into();
+    }
+    if text.len() > MAX_BYTES { format!("{}...", &text[..text.floor_char_boundary(MAX_BYTES)]) } else { text }
+}

@@ -1,5 +1,7 @@
 //! Joining the cluster. Nodes find each other through communal storage alone.
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail};
 use covey_storage::Error as StorageError;
 use covey_storage::catalog::{Catalog, Change, Database, Node};
@@ -11,7 +13,7 @@ use super::heartbeat::is_running;
 use crate::cli::Serve;
 
 /// Creates the database if there is none, and logs the start of this node.
-pub(super) async fn join(log: &CommitLog, node_dir: &NodeDir, options: &Serve, address: String) -> Result<Node> {
+pub(super) async fn join(log: &Arc<CommitLog>, node_dir: &NodeDir, options: &Serve, address: String) -> Result<Node> {
     loop {
         let catalog = log.latest().await?;
         let is_new = catalog.version() == Version(0);
@@ -26,9 +28,9 @@ pub(super) async fn join(log: &CommitLog, node_dir: &NodeDir, options: &Serve, a
         let changes = is_new.then(|| Change::CreateDatabase(database.clone())).into_iter().chain([start]).collect();
         match log.commit(None, changes).await {
             // Another node was starting at the same time, and took that place.
-            Err(StorageError::MembersChanged) => {}
+            Err(StorageError::Conflict(_)) => {}
             other => {
-                if let Some(me) = other?.cluster().node_named(&name) {
+                if let Some(me) = other?.after.cluster().node_named(&name) {
                     node_dir.remember(&database, &name)?;
                     return Ok(me.clone());
                 }

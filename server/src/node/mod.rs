@@ -5,6 +5,7 @@
 
 mod heartbeat;
 mod membership;
+mod upkeep;
 
 use std::net::ToSocketAddrs;
 use std::sync::Arc;
@@ -15,9 +16,10 @@ use covey_planner::Engine;
 use covey_planner::cluster::{Greeting, Purpose};
 use covey_storage::catalog::Node;
 use covey_storage::container::Containers;
-use covey_storage::depot::{NodeDir, Warmer};
-use covey_storage::ids::NodeId;
+use covey_storage::depot::NodeDir;
 use covey_storage::log::CommitLog;
+use covey_storage::upkeep::TupleMover;
+use covey_storage::{Storage, system_clock};
 use futures::StreamExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle};
@@ -67,28 +69,30 @@ async fn run(options: &Serve, queries: &Handle, parallelism: usize) -> Result<()
     let (clients, peers) =
         (listen("--listen", &options.listen).await?, listen("--cluster-listen", &options.cluster_listen).await?);
     let store = covey_storage::communal::open_folder(&options.shared.storage).await?;
-    let log = Arc::new(CommitLog::open(store.clone()).await?);
+    let log = CommitLog::open(store.clone(), system_clock()).await?;
     let node_dir = NodeDir::open(&options.node_dir)?;
     let depot = node_dir.depot(options.shared.depot_size.map(|size| size.as_u64()))?;
     let address = options.advertise.clone().unwrap_or(peers.local_addr()?.to_string());
     let me = membership::join(&log, &node_dir, options, address).await?;
 
-    let containers = Arc::new(Containers::new(store, depot, CACHE_BYTES));
-    let engine = Engine::new(&me, log.clone(), containers.clone(), parallelism)?;
+    let storage = Storage::new(&me, log.clone(), Containers::new(store, depot, CACHE_BYTES));
+    let tuple_mover = Arc::new(TupleMover::new(storage.clone()));
+    let engine = Engine::new(&me, storage.clone(), tuple_mover.clone(), parallelism)?;
     let (calls, incoming) = mpsc::unbounded_channel();
     let incoming = UnboundedReceiverStream::new(incoming).filter_map(async |stream| TcpStream::from_std(stream).ok());
     let calls_served = queries.spawn(engine.clone().serve_peers(incoming));
-    queries.spawn(keep_depot_warm(me.id, log.clone(), containers));
     let greeting = Greeting { cluster_key: log.cached().database().cluster_key, incarnation: me.incarnation };
     tokio::spawn(accept_peers(peers, greeting, calls));
 
     let mut watcher = heartbeat::Watcher::new(engine.liveness().clone(), me.incarnation);
     watcher.follow(&log.cached()).await;
+    let upkeep = queries.spawn(upkeep::run(storage, tuple_mover, engine.liveness().clone()));
     println!("{}{READY}{}", me.name, clients.local_addr()?);
     tokio::select! {
         () = wire::accept_clients(clients, engine, queries) => Ok(()),
         outcome = calls_served => Ok(outcome??),
-        outcome = follow_log(&me, &log, watcher) => outcome,
+        outcome = upkeep => Ok(outcome??),
+        outcome = follow_log(&me, &log, watcher, queries) => outcome,
     }
 }
 
@@ -127,11 +131,12 @@ async fn accept_peers(listener: TcpListener, greeting: Greeting, calls: mpsc::Un
 }
 
 /// Ends only if another process has taken this node's place.
-async fn follow_log(me: &Node, log: &CommitLog, mut watcher: heartbeat::Watcher) -> Result<()> {
+async fn follow_log(me: &Node, log: &Arc<CommitLog>, mut watcher: heartbeat::Watcher, queries: &Handle) -> Result<()> {
     let mut has_warned = false;
     loop {
         tokio::time::sleep(FOLLOW_INTERVAL).await;
-        match log.latest().await {
+        let log = log.clone();
+        match queries.spawn(async move { log.latest().await }).await? {
             Ok(catalog) if catalog.cluster().node(me.id) != Some(me) => {
                 bail!("{}: {}", me.name, covey_storage::Error::Fenced)
             }
@@ -143,15 +148,6 @@ async fn follow_log(me: &Node, log: &CommitLog, mut watcher: heartbeat::Watcher)
                 tracing::warn!("cannot read the commit log: {error}")
             }
             Err(_) => {}
-        }
-    }
-}
-
-async fn keep_depot_warm(node: NodeId, log: Arc<CommitLog>, containers: Arc<Containers>) {
-    let mut warmer = Warmer::new(node);
-    loop {
-        if !warmer.step(&log.cached(), &containers).await {
-            tokio::time::sleep(FOLLOW_INTERVAL).await;
         }
     }
 }

@@ -155,8 +155,8 @@ impl Connection {
             self.socket.send(EmptyQueryResponse::new());
         }
         for (position, statement) in statements.iter().enumerate() {
-            let interrupt = self.arm();
-            let tag = match self.start(statement, &[], &interrupt).await? {
+            let (interrupt, is_lone) = (self.arm(), position + 1 == statements.len() && self.may_run_alone(statement));
+            let tag = match self.start(statement, &[], is_lone, &interrupt).await? {
                 Progress::Done(tag) => tag,
                 Progress::Reading(mut cursor) => {
                     self.socket.send(describe_rows(&cursor.columns, &[]));
@@ -176,17 +176,44 @@ impl Connection {
         self.registration.arm(self.session.statement_timeout())
     }
 
+    pub(super) fn may_run_alone(&self, statement: &Statement) -> bool {
+        statement.is_repeatable_write() && self.session.is_between_transactions()
+    }
+
+    /// Runs a statement that is a whole transaction, again and again if other commits get in its way.
+    async fn run_alone(
+        &mut self,
+        statement: &Statement,
+        parameters: &[Value],
+        interrupt: &Interrupt,
+    ) -> Result<Outcome> {
+        let mut attempts = 0;
+        loop {
+            let outcome = attend(&mut self.socket, interrupt, self.session.execute(statement, parameters)).await?;
+            attempts += 1;
+            match self.session.end_lone_statement(attempts).await? {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => return Ok(outcome),
+            }
+        }
+    }
+
     /// Runs a statement up to its first rows, or to its end if it has none.
     pub(super) async fn start(
         &mut self,
         statement: &Statement,
         parameters: &[Value],
+        is_lone: bool,
         interrupt: &Interrupt,
     ) -> Result<Progress> {
-        let work = self.session.execute(statement, parameters);
-        // A commit that was abandoned half-way would leave the client not knowing whether it happened.
-        let outcome =
-            if statement.ends_transaction() { work.await? } else { attend(&mut self.socket, interrupt, work).await? };
+        let outcome = if is_lone {
+            self.run_alone(statement, parameters, interrupt).await?
+        } else if statement.ends_transaction() {
+            // A commit that was abandoned half-way would leave the client not knowing whether it happened.
+            self.session.execute(statement, parameters).await?
+        } else {
+            attend(&mut self.socket, interrupt, self.session.execute(statement, parameters)).await?
+        };
         self.send_notices();
         if statement.ends_transaction() {
             self.portals.clear();
@@ -196,7 +223,7 @@ impl Connection {
                 return Ok(Progress::Reading(Box::new(Cursor::new(columns, rows, tag))));
             }
             Outcome::Done(tag) => tag,
-            Outcome::CopyIn(copy) => format!("COPY {}", self.copy_in(copy, interrupt).await?),
+            Outcome::CopyIn(copy) => format!("COPY {}", self.copy_in(*copy, interrupt).await?),
             Outcome::CopyOut { encoder, rows } => format!("COPY {}", self.copy_out(encoder, rows, interrupt).await?),
             Outcome::Deallocate(None) => {
                 self.statements.retain(|name, _| name.is_empty());

@@ -156,7 +156,10 @@ impl Connection {
         };
         let interrupt = self.arm();
         let progress = match portal.progress.take() {
-            None => self.start(statement, &portal.parameters, &interrupt).await?,
+            None => {
+                let is_lone = self.may_run_alone(statement) && self.socket.is_at_sync().await?;
+                self.start(statement, &portal.parameters, is_lone, &interrupt).await?
+            }
             Some(progress) => progress,
         };
         let (tag, progress) = match progress {

@@ -38,11 +38,11 @@ pub(super) struct Cursor {
     rows: RowStream,
     /// Rows that have come, but were more than the client asked for.
     held: Option<RecordBatch>,
-    tag: Option<&'static str>,
+    tag: Option<String>,
 }
 
 impl Cursor {
-    pub(super) fn new(columns: Vec<ResultColumn>, rows: RowStream, tag: Option<&'static str>) -> Self {
+    pub(super) fn new(columns: Vec<ResultColumn>, rows: RowStream, tag: Option<String>) -> Self {
         Self { columns, rows, held: None, tag }
     }
 
@@ -61,7 +61,7 @@ impl Cursor {
                 held => held,
             };
             let Some(batch) = next else {
-                return Ok(Some(self.tag.map_or_else(|| format!("SELECT {sent}"), String::from)));
+                return Ok(Some(self.tag.clone().unwrap_or_else(|| format!("SELECT {sent}"))));
             };
             let count = limit.map_or(batch.num_rows(), |limit| batch.num_rows().min(limit - sent));
             for row in 0..count {

@@ -81,6 +81,19 @@ impl Socket {
         Ok((kind, decode(self.input.split_to(length))))
     }
 
+    /// Whether a Sync comes before anything else is run.
+    pub(super) async fn is_at_sync(&mut self) -> io::Result<bool> {
+        let mut start = 0;
+        while start < READ_BYTES {
+            self.fill(start + HEADER_BYTES).await?;
+            match self.input[start] {
+                b'C' => start += (&self.input[start + 1..]).get_u32() as usize + 1,
+                kind => return Ok(kind == b'S'),
+            }
+        }
+        Ok(false)
+    }
+
     /// Waits until the client has closed its end. Whatever it sends meanwhile is kept, up to a point.
     pub(super) async fn closed(&mut self) -> io::Error {
         match self.fill(READ_BYTES).await {

@@ -40,7 +40,7 @@ pub(super) async fn greet(
     let stream = stream.into_std()?;
     queries.spawn(async move {
         let mut socket = Socket::new(TcpStream::from_std(stream)?);
-        match open_session(&mut socket, engine, version, &body) {
+        match open_session(&mut socket, engine, version, &body).await {
             Ok(session) => Connection::new(socket, session, Registration::new(cancels)).serve().await,
             Err(error) => {
                 socket.send_error("FATAL", &error);
@@ -66,7 +66,7 @@ async fn read_request(stream: &mut TcpStream) -> io::Result<(u32, Vec<u8>)> {
     }
 }
 
-fn open_session(socket: &mut Socket, engine: Arc<Engine>, version: u32, body: &[u8]) -> Result<Session, Error> {
+async fn open_session(socket: &mut Socket, engine: Arc<Engine>, version: u32, body: &[u8]) -> Result<Session, Error> {
     if version >> 16 != VERSION_3_0 >> 16 {
         return Err(Error::unsupported(format_args!("frontend protocol {}.{}", version >> 16, version & 0xffff)));
     }
@@ -87,7 +87,7 @@ fn open_session(socket: &mut Socket, engine: Arc<Engine>, version: u32, body: &[
     let user = user.ok_or_else(|| {
         SqlState::INVALID_AUTHORIZATION_SPECIFICATION.error("no user name specified in startup packet")
     })?;
-    Session::new(engine, user, database.unwrap_or(user), &settings)
+    Session::new(engine, user, database.unwrap_or(user), &settings).await
 }
 
 /// Reads `-c name=value` and `--name=value`. A backslash keeps a space within a value.

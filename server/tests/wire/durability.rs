@@ -67,7 +67,7 @@ pub(crate) fn files_under(folder: &Path) -> Vec<PathBuf> {
 #[tokio::test]
 async fn a_damaged_container_is_an_error_that_names_it() {
     let (cluster, client) = start(1, &["--depot-size", "0", "--shards", "1"]).await;
-    run(&client, "CREATE TABLE t AS SELECT g FROM generate_series(1, 1000) g").await;
+    run(&client, "CREATE TABLE t AS SELECT g FROM generate_series(1, 2000) g").await;
     let file = files_under(&cluster.storage().join("data")).remove(0);
     let mut bytes = std::fs::read(&file).unwrap();
     bytes[40] ^= 1;
@@ -79,11 +79,15 @@ async fn a_damaged_container_is_an_error_that_names_it() {
 }
 
 #[tokio::test]
-async fn rows_for_a_table_that_was_dropped_meanwhile_are_refused() {
-    let (cluster, client) = start(2, &[]).await;
-    run(&client, "CREATE TABLE t (id int)").await;
-    run(&client, "BEGIN; INSERT INTO t VALUES (1)").await;
-    run(&cluster.connect(1).await.unwrap(), "DROP TABLE t; CREATE TABLE t (name text)").await;
-    assert_eq!(error(&client, "COMMIT").await.code(), &SqlState::UNDEFINED_TABLE);
-    assert_eq!(value(&client, "SELECT count(name) FROM t").await, "0");
+async fn a_store_that_cannot_be_written_refuses_commits_and_loses_nothing() {
+    let (cluster, client) = start(1, &[]).await;
+    run(&client, "CREATE TABLE t AS SELECT 1 AS n").await;
+    let (staging, aside) = (cluster.storage().join("staging"), cluster.storage().join("aside"));
+    std::fs::rename(&staging, &aside).unwrap();
+    for refused in ["INSERT INTO t VALUES (2)", "INSERT INTO t SELECT generate_series(1, 2000)", "DELETE FROM t"] {
+        assert_eq!(error(&client, refused).await.code(), &SqlState::IO_ERROR);
+    }
+    assert_eq!(value(&client, "TABLE t").await, "1");
+    std::fs::rename(&aside, &staging).unwrap();
+    assert_eq!(value(&client, "INSERT INTO t VALUES (3); SELECT sum(n) FROM t").await, "4");
 }

@@ -1,8 +1,10 @@
 //! Tests through the wire, on real processes. They are one binary, since each would take long to link.
 
 mod cluster;
+mod conflicts;
 mod copy;
 mod durability;
+mod formats;
 mod limits;
 mod plans;
 mod postgresql;
@@ -11,6 +13,7 @@ mod raw;
 mod sqllogictest;
 mod startup;
 mod tpch;
+mod upkeep;
 
 use std::time::{Duration, Instant};
 
@@ -55,6 +58,14 @@ async fn eventually(client: &Client, sql: &str, expected: &str) {
     let deadline = Instant::now() + Duration::from_secs(120);
     while value(client, sql).await != expected {
         assert!(Instant::now() < deadline, "{sql} never gave {expected}");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+async fn until(condition: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !condition() {
+        assert!(Instant::now() < deadline, "it never happened");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }

@@ -1,11 +1,16 @@
-use std::collections::BTreeMap;
+//! Changes, and their rules. A commit is checked by applying it to the newest catalog, so this is where conflicts show.
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, Cluster, Database, Subscribers, Table, TableDefinition};
-use crate::container::Loaded;
-use crate::ids::{Incarnation, ShardId, TableId};
+use super::{
+    Catalog, Cluster, Database, Merge, Object, ObjectKind, Objects, Parameter, SequenceState, Subscribers, Table,
+};
+use crate::container::{Container, Loaded};
+use crate::ids::{Epoch, Incarnation, ObjectId, ShardId, StorageId, Version};
+use crate::values::RowSet;
 use crate::{Error, Result};
 
 /// One step of a commit, as the log stores it.
@@ -20,55 +25,179 @@ pub enum Change {
     },
     /// Replaces the subscriptions to segment shards.
     Subscribe(BTreeMap<ShardId, Subscribers>),
-    CreateTable(TableDefinition),
-    DropTable(TableId),
+    /// No value means the default.
+    SetParameter(Parameter, Option<i64>),
+
+    Create(Object),
+    /// The object as it shall be, with the revision that it has now.
+    Alter(Object),
+    Drop(BTreeSet<ObjectId>),
+    Draw {
+        sequence: ObjectId,
+        count: usize,
+    },
+    /// Fails if `from` is given and is not the state that it finds.
+    Restart {
+        sequence: ObjectId,
+        from: Option<SequenceState>,
+        to: SequenceState,
+    },
+
+    /// `design` is that of the definition for which the rows were checked and placed.
     Load {
-        table: TableId,
+        table: ObjectId,
+        design: u32,
         loaded: Loaded,
     },
+    /// The rows are listed under the containers in which they were found.
+    Delete {
+        table: ObjectId,
+        rows: BTreeMap<StorageId, Arc<RowSet>>,
+    },
+    Truncate(ObjectId),
+    /// Changes nothing, but fails if another commit has changed the table's rows in this epoch or since.
+    Unchanged {
+        table: ObjectId,
+        since: Epoch,
+    },
+
+    Merge(Merge),
+    AdvanceAhm(Epoch),
+    /// The holder uses no catalog older than `oldest`.
+    RenewLease {
+        holder: Incarnation,
+        oldest: Version,
+    },
+    /// These dropped files have been deleted.
+    Forget(Vec<StorageId>),
 }
 
 impl Catalog {
-    /// The catalog after one commit of these changes, or why they cannot be made now.
-    ///
-    /// A commit is checked by applying it to the newest catalog, so this is also where conflicts show.
-    pub fn with_changes(&self, changes: &[Change]) -> Result<Self> {
-        let mut next = self.clone();
-        if changes.iter().any(|change| matches!(change, Change::Load { .. })) {
-            next.epoch.0 += 1;
-        }
-        for change in changes {
-            next.apply(change)?;
-        }
-        Ok(next)
+    /// Starts on the next entry of the log.
+    pub(crate) fn advance(&mut self, time_micros: i64) {
+        self.version.0 += 1;
+        self.time_micros = time_micros;
     }
 
-    fn apply(&mut self, change: &Change) -> Result<()> {
+    /// Ends a commit whose changes have been applied.
+    pub(crate) fn close(&mut self, changes: &[Arc<Change>]) {
+        if changes
+            .iter()
+            .any(|change| matches!(**change, Change::Load { .. } | Change::Delete { .. } | Change::Truncate(_)))
+        {
+            self.history.close_epoch(self.time_micros);
+        }
+    }
+
+    /// After an error the catalog is half changed, and must be thrown away.
+    pub(crate) fn apply(&mut self, change: &Change) -> Result<()> {
+        let (epoch, version) = (self.history.current_epoch(), self.version);
         match change {
-            Change::CreateDatabase(_) if !self.database.id.is_nil() => return Err(Error::MembersChanged),
+            Change::CreateDatabase(_) if !self.database.id.is_nil() => {
+                return Err(Error::Conflict("another node's start"));
+            }
             Change::CreateDatabase(database) => {
                 self.cluster = Arc::new(Cluster::new(database.shard_count));
                 self.database = Arc::new(database.clone());
+                self.objects = Objects::of_new_cluster(&database.name)?;
+                self.history.close_epoch(self.time_micros);
             }
             Change::StartNode { name, address, replaces } => {
-                Arc::make_mut(&mut self.cluster).start_node(name, address, *replaces)?;
+                let started = Arc::make_mut(&mut self.cluster).start_node(name, address, *replaces)?;
+                self.retention.hand_over(*replaces, started, version, self.time_micros);
             }
             Change::Subscribe(subscriptions) => Arc::make_mut(&mut self.cluster).subscribe(subscriptions.clone()),
-            Change::CreateTable(definition) => {
-                if self.table_names.insert(definition.name.clone(), definition.id).is_some() {
-                    return Err(Error::TableExists(definition.name.clone()));
+            Change::SetParameter(parameter, value) => {
+                Arc::make_mut(&mut self.parameters).insert(*parameter, value.unwrap_or(parameter.default_value()));
+                Arc::make_mut(&mut self.parameters).retain(|parameter, value| *value != parameter.default_value());
+            }
+
+            Change::Create(object) => {
+                self.objects.create(object.clone())?;
+                self.define(object);
+            }
+            Change::Alter(object) => {
+                self.objects.alter(object.clone())?;
+                self.define(object);
+            }
+            Change::Drop(ids) => {
+                self.objects.drop_all(ids)?;
+                for id in ids {
+                    self.sequences.remove(id);
+                    if let Some(table) = self.tables.remove(id) {
+                        self.retire(table.files().map(|stored| stored.container.clone()));
+                    }
                 }
-                self.tables.insert(definition.id, Arc::new(Table::new(definition.clone())));
             }
-            Change::DropTable(id) => {
-                let table = self.tables.remove(id).ok_or(Error::TableDropped)?;
-                self.table_names.remove(&table.definition.name);
+            Change::Draw { sequence, count } => {
+                let state = self.draw(*sequence, None, *count)?.1;
+                self.sequences.insert(*sequence, state);
             }
-            Change::Load { table, loaded } => {
-                let table = self.tables.get_mut(table).ok_or(Error::TableDropped)?;
-                Arc::make_mut(table).add(loaded, self.epoch);
+            Change::Restart { sequence, from, to } => {
+                let found = self.sequences.insert(*sequence, *to).ok_or(Error::Dropped)?;
+                if from.is_some_and(|from| from != found) {
+                    return Err(Error::Conflict("concurrent use of a sequence that the transaction altered"));
+                }
             }
+
+            Change::Load { table, design, loaded } => {
+                loaded.containers.iter().try_for_each(|container| self.retention.admit(container))?;
+                self.table_mut(*table)?.load(loaded, *design, epoch)?;
+            }
+            Change::Delete { table, rows } => self.table_mut(*table)?.delete(rows, epoch)?,
+            Change::Truncate(table) => {
+                let removed = self.table_mut(*table)?.truncate(epoch);
+                self.retire(removed);
+            }
+            Change::Unchanged { table, since } => {
+                if self.table(*table).ok_or(Error::Dropped)?.has_changed(*since, epoch) {
+                    return Err(Error::Conflict("a concurrent change to a table that the transaction read"));
+                }
+            }
+
+            Change::Merge(merge) => {
+                merge.output.iter().try_for_each(|container| self.retention.admit(container))?;
+                let removed = self.table_mut(merge.table)?.merge(merge, version)?;
+                self.retire(removed);
+            }
+            Change::AdvanceAhm(epoch) => self.history.advance_ahm(*epoch),
+            Change::RenewLease { holder, oldest } => {
+                if self.retention.renew(*holder, *oldest, self.time_micros) {
+                    let due: Vec<_> =
+                        self.tables().filter(|table| table.has_successors()).map(|table| table.id).collect();
+                    let horizon = self.retention.horizon;
+                    due.into_iter()
+                        .try_for_each(|id| self.table_mut(id).map(|table| table.forget_successors(horizon)))?;
+                }
+            }
+            Change::Forget(ids) => ids.iter().for_each(|id| _ = self.retention.dropped.remove(id)),
         }
         Ok(())
+    }
+
+    fn table_mut(&mut self, id: ObjectId) -> Result<&mut Table> {
+        self.tables.get_mut(&id).map(Arc::make_mut).ok_or(Error::Dropped)
+    }
+
+    /// Keeps what an object holds in step with its definition.
+    fn define(&mut self, object: &Object) {
+        match &object.kind {
+            ObjectKind::Table(definition) => {
+                let table =
+                    self.tables.entry(object.id).or_insert_with(|| Arc::new(Table::new(object.id, definition.clone())));
+                let table = Arc::make_mut(table);
+                (table.name, table.definition) = (object.name.clone(), definition.clone());
+            }
+            ObjectKind::Sequence(sequence) => {
+                self.sequences.entry(object.id).or_insert(SequenceState::before(sequence.start));
+            }
+            ObjectKind::Database | ObjectKind::Schema { .. } | ObjectKind::View(_) => {}
+        }
+    }
+
+    fn retire(&mut self, containers: impl IntoIterator<Item = Arc<Container>>) {
+        for file in containers.into_iter().filter_map(|container| container.file()) {
+            self.retention.retire(file, self.version, self.time_micros);
+        }
     }
 }

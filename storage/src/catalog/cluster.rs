@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::ids::{Incarnation, NodeId, ShardId};
 use crate::{Error, Result};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Node {
     pub id: NodeId,
     pub name: String,
@@ -16,7 +16,7 @@ pub struct Node {
 }
 
 /// A segment shard. Unsegmented data lies in [`ShardId::REPLICA`], to which every node subscribes.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shard {
     pub id: ShardId,
     pub hashes: RangeInclusive<u32>,
@@ -28,7 +28,7 @@ pub struct Subscribers {
     pub nodes: BTreeSet<NodeId>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cluster {
     nodes: BTreeMap<NodeId, Node>,
     segments: Vec<Shard>,
@@ -89,10 +89,19 @@ impl Cluster {
         self.subscriptions.get(&shard).map(|subscribers| subscribers.primary)
     }
 
-    pub(crate) fn start_node(&mut self, name: &str, address: &str, replaces: Option<Incarnation>) -> Result<()> {
+    pub(crate) fn is_current(&self, incarnation: Incarnation) -> bool {
+        self.nodes().any(|node| node.incarnation == incarnation)
+    }
+
+    pub(crate) fn start_node(
+        &mut self,
+        name: &str,
+        address: &str,
+        replaces: Option<Incarnation>,
+    ) -> Result<Incarnation> {
         let member = self.node_named(name);
         if member.map(|node| node.incarnation) != replaces {
-            return Err(Error::MembersChanged);
+            return Err(Error::Conflict("another node's start"));
         }
         let id = member.map_or(NodeId(self.nodes.len() as u64 + 1), |node| node.id);
         self.last_incarnation.0 += 1;
@@ -107,7 +116,7 @@ impl Cluster {
                 subscribers.nodes.insert(id);
             }
         }
-        Ok(())
+        Ok(self.last_incarnation)
     }
 
     pub(crate) fn subscribe(&mut self, subscriptions: BTreeMap<ShardId, Subscribers>) {
@@ -132,6 +141,6 @@ mod tests {
         let mut cluster = Cluster::new(1);
         cluster.start_node("a", "first", None).unwrap();
         cluster.start_node("a", "second", Some(Incarnation(1))).unwrap();
-        assert!(matches!(cluster.start_node("a", "third", Some(Incarnation(1))), Err(Error::MembersChanged)));
+        assert!(matches!(cluster.start_node("a", "third", Some(Incarnation(1))), Err(Error::Conflict(_))));
     }
 }

@@ -2,19 +2,33 @@
 
 mod change;
 mod cluster;
+mod definition;
+mod history;
+mod objects;
+mod parameters;
+mod retention;
+mod sequence;
 mod table;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use change::Change;
 pub use cluster::{Cluster, Node, Shard, Subscribers};
+pub use definition::{Column, Constraint, Identity, OnCommit, Projection, Rule, TableDefinition, UniqueKey};
+pub use history::History;
+use imbl::OrdMap;
+pub use objects::{Binding, Object, ObjectKind, Objects, StoredSql, View};
+pub use parameters::Parameter;
+pub(crate) use retention::{LEASE_MICROS, Retention};
+pub use sequence::{Sequence, SequenceState};
 use serde::{Deserialize, Serialize};
-pub use table::{Column, Projection, StoredContainer, Table, TableDefinition};
+pub use table::{Merge, StoredContainer, Table};
 use uuid::Uuid;
 
-use crate::ids::{Epoch, TableId, Version};
+use crate::ids::{ObjectId, Version};
 
-/// What is fixed when a database is created.
+/// What is fixed when communal storage is first used.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Database {
     pub id: Uuid,
@@ -30,15 +44,20 @@ impl Database {
     }
 }
 
-/// Cloning is cheap, whatever the size.
-#[derive(Clone, Debug, Default)]
+/// Cloning is cheap, whatever the size. A checkpoint is this, as JSON.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Catalog {
-    pub(crate) version: Version,
-    epoch: Epoch,
+    version: Version,
+    /// By the clock of the node that wrote the last entry.
+    time_micros: i64,
     database: Arc<Database>,
     cluster: Arc<Cluster>,
-    tables: imbl::OrdMap<TableId, Arc<Table>>,
-    table_names: imbl::OrdMap<String, TableId>,
+    objects: Objects,
+    tables: OrdMap<ObjectId, Arc<Table>>,
+    sequences: OrdMap<ObjectId, SequenceState>,
+    history: History,
+    retention: Retention,
+    parameters: Arc<BTreeMap<Parameter, i64>>,
 }
 
 impl Catalog {
@@ -54,11 +73,41 @@ impl Catalog {
         &self.cluster
     }
 
+    pub fn objects(&self) -> &Objects {
+        &self.objects
+    }
+
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
         self.tables.values()
     }
 
-    pub fn table_named(&self, name: &str) -> Option<&Arc<Table>> {
-        self.tables.get(self.table_names.get(name)?)
+    pub fn table(&self, id: ObjectId) -> Option<&Arc<Table>> {
+        self.tables.get(&id)
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    pub(crate) fn retention(&self) -> &Retention {
+        &self.retention
+    }
+
+    pub fn parameter(&self, parameter: Parameter) -> i64 {
+        self.parameters.get(&parameter).copied().unwrap_or(parameter.default_value())
+    }
+
+    /// A quick test of whether each node needs the same files under both, which may be false when it does.
+    pub(crate) fn has_same_files(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.cluster, &other.cluster)
+            && self.retention.dropped.ptr_eq(&other.retention.dropped)
+            && self.tables.len() == other.tables.len()
+            && self.tables().zip(other.tables()).all(|(own, other)| own.has_same_files(other))
+    }
+
+    /// A measure of the work of writing a checkpoint.
+    pub(crate) fn record_count(&self) -> usize {
+        let of_tables: usize = self.tables().map(|table| table.record_count()).sum();
+        of_tables + self.retention.dropped.len() + self.history.epoch_count() / 16
     }
 }

@@ -1,96 +1,251 @@
+//! A table's rows: its containers, and their delete vectors.
+//!
+//! A delete vector holds the ids of rows, which a mergeout keeps. So when a container is merged, its vectors simply
+//! move to the output, and so does a delete that is committed later by someone who still saw the old container.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
+use super::TableDefinition;
 use crate::container::{Container, Loaded};
-use crate::ids::{ColumnId, Epoch, StorageId, TableId};
-use crate::values::{DistinctSketch, SqlType};
+use crate::ids::{ColumnId, Epoch, ObjectId, StorageId, Version};
+use crate::values::{DistinctSketch, RowSet};
+use crate::{Error, Result};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Column {
-    pub id: ColumnId,
-    pub name: String,
-    pub sql_type: SqlType,
-    pub not_null: bool,
-}
+const CONCURRENT_UPDATE: Error = Error::Conflict("concurrent update");
 
-/// How a table's rows are laid out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Projection {
-    pub name: String,
-    pub order_by: Vec<ColumnId>,
-    /// `None` if it is unsegmented.
-    pub segmented_by: Option<Vec<ColumnId>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TableDefinition {
-    pub id: TableId,
-    pub name: String,
-    pub columns: Vec<Column>,
-    pub superprojection: Projection,
-}
-
-impl TableDefinition {
-    /// The places in `columns` of these ids.
-    pub fn positions(&self, ids: &[ColumnId]) -> Vec<usize> {
-        ids.iter().filter_map(|&id| self.columns.iter().position(|column| column.id == id)).collect()
-    }
-
-    /// The schema of rows on their way to a container.
-    pub fn schema(&self) -> SchemaRef {
-        let field = |column: &Column| Field::new(&column.name, column.sql_type.arrow(), !column.not_null);
-        Arc::new(Schema::new(self.columns.iter().map(field).collect::<Vec<_>>()))
-    }
-}
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StoredContainer {
     pub container: Arc<Container>,
-    /// The epoch of the commit that added it.
-    pub epoch: Epoch,
+    /// The first and last epochs in which its rows were added.
+    pub epochs: (Epoch, Epoch),
+    /// By the epoch of the delete.
+    #[serde(default, skip_serializing_if = "OrdMap::is_empty")]
+    pub delete_vectors: OrdMap<Epoch, Arc<RowSet>>,
+    /// All of those together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    deleted: Option<Arc<RowSet>>,
 }
 
-#[derive(Clone, Debug)]
+impl StoredContainer {
+    fn new(container: Arc<Container>, epochs: (Epoch, Epoch)) -> Self {
+        Self { container, epochs, delete_vectors: OrdMap::new(), deleted: None }
+    }
+
+    pub fn deleted_count(&self) -> u64 {
+        self.deleted.as_ref().map_or(0, |rows| rows.0.len())
+    }
+
+    /// The rows that were deleted in this epoch or before it, if there are any.
+    pub(crate) fn deleted_by(&self, epoch: Epoch) -> Option<Arc<RowSet>> {
+        if self.delete_vectors.get_max()?.0 <= epoch {
+            return self.deleted.clone();
+        }
+        let mut deleted = RowSet::default();
+        self.delete_vectors.range(..=epoch).for_each(|(_, rows)| deleted.0 |= &rows.0);
+        (!deleted.0.is_empty()).then(|| Arc::new(deleted))
+    }
+
+    fn add_deletes(&mut self, epoch: Epoch, rows: &Arc<RowSet>) {
+        Arc::make_mut(self.deleted.get_or_insert_default()).0 |= &rows.0;
+        match self.delete_vectors.get_mut(&epoch) {
+            Some(vector) => Arc::make_mut(vector).0 |= &rows.0,
+            None => drop(self.delete_vectors.insert(epoch, rows.clone())),
+        }
+    }
+}
+
+/// Replaces containers of one shard with one that has their rows, less those deleted at or before `ahm`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Merge {
+    pub(crate) table: ObjectId,
+    pub(crate) inputs: Vec<StorageId>,
+    pub(crate) ahm: Epoch,
+    /// `None` if no row is left.
+    pub(crate) output: Option<Arc<Container>>,
+}
+
+/// Where the rows of a merged container went. It is kept while some transaction may still see that container.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Successor {
+    output: Option<StorageId>,
+    version: Version,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    purged: Option<Arc<RowSet>>,
+}
+
+type ContainerMap = OrdMap<StorageId, Arc<StoredContainer>>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Table {
+    pub id: ObjectId,
+    pub name: String,
     pub definition: Arc<TableDefinition>,
-    containers: imbl::OrdMap<StorageId, StoredContainer>,
-    sketches: BTreeMap<ColumnId, DistinctSketch>,
+    files: ContainerMap,
+    /// Those whose rows are still only in the log.
+    logged: ContainerMap,
+    successors: OrdMap<StorageId, Successor>,
+    sketches: BTreeMap<ColumnId, Arc<DistinctSketch>>,
     row_count: u64,
+    /// The last two epochs in which rows changed. The later may be that of the commit that is being checked.
+    changed_in: [Epoch; 2],
+    truncated_in: Epoch,
 }
 
 impl Table {
-    pub(super) fn new(definition: TableDefinition) -> Self {
+    pub(super) fn new(id: ObjectId, definition: Arc<TableDefinition>) -> Self {
         Self {
-            definition: Arc::new(definition),
-            containers: imbl::OrdMap::new(),
+            id,
+            name: String::new(),
+            definition,
+            files: OrdMap::new(),
+            logged: OrdMap::new(),
+            successors: OrdMap::new(),
             sketches: BTreeMap::new(),
             row_count: 0,
+            changed_in: Default::default(),
+            truncated_in: Epoch(0),
         }
     }
 
     pub fn containers(&self) -> impl Iterator<Item = &StoredContainer> {
-        self.containers.values()
+        self.files().chain(self.logged())
     }
 
+    pub fn container_count(&self) -> usize {
+        self.files.len() + self.logged.len()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &StoredContainer> {
+        self.files.values().map(Arc::as_ref)
+    }
+
+    pub(crate) fn logged(&self) -> impl Iterator<Item = &StoredContainer> {
+        self.logged.values().map(Arc::as_ref)
+    }
+
+    pub(crate) fn container(&self, id: StorageId) -> Option<&StoredContainer> {
+        self.files.get(&id).or_else(|| self.logged.get(&id)).map(Arc::as_ref)
+    }
+
+    /// A quick test, which may be false when they are the same.
+    pub(crate) fn has_same_files(&self, other: &Self) -> bool {
+        self.files.ptr_eq(&other.files)
+    }
+
+    /// Those that have not been deleted.
     pub fn row_count(&self) -> u64 {
         self.row_count
     }
 
     /// An estimate.
     pub fn distinct_count(&self, column: ColumnId) -> f64 {
-        self.sketches.get(&column).map_or(0.0, DistinctSketch::estimate)
+        self.sketches.get(&column).map_or(0.0, |sketch| sketch.estimate())
     }
 
-    pub(super) fn add(&mut self, loaded: &Loaded, epoch: Epoch) {
+    /// The table has no history from before this epoch.
+    pub fn truncated_in(&self) -> Epoch {
+        self.truncated_in
+    }
+
+    pub(super) fn record_count(&self) -> usize {
+        1 + self.container_count() + self.successors.len() / 4
+    }
+
+    /// Whether rows changed in a closed epoch, from `since` on.
+    pub(super) fn has_changed(&self, since: Epoch, open: Epoch) -> bool {
+        self.changed_in.iter().any(|epoch| (since..open).contains(epoch))
+    }
+
+    fn note_change(&mut self, epoch: Epoch) {
+        if self.changed_in[1] != epoch {
+            self.changed_in = [self.changed_in[1], epoch];
+        }
+    }
+
+    fn add(&mut self, stored: StoredContainer) {
+        let map = if stored.container.file().is_some() { &mut self.files } else { &mut self.logged };
+        map.insert(stored.container.id, Arc::new(stored));
+    }
+
+    pub(super) fn load(&mut self, loaded: &Loaded, design: u32, epoch: Epoch) -> Result<()> {
+        if design != self.definition.design {
+            return Err(Error::Conflict("a concurrent change to the table's definition"));
+        }
+        self.note_change(epoch);
         for container in &loaded.containers {
             self.row_count += container.row_count;
-            self.containers.insert(container.file.id, StoredContainer { container: container.clone(), epoch });
+            self.add(StoredContainer::new(container.clone(), (epoch, epoch)));
         }
         for (column, sketch) in &loaded.sketches {
-            self.sketches.entry(*column).or_default().merge(sketch);
+            let known = self.sketches.entry(*column).or_default();
+            if !known.covers(sketch) {
+                Arc::make_mut(known).merge(sketch);
+            }
         }
+        Ok(())
+    }
+
+    pub(super) fn delete(&mut self, by_container: &BTreeMap<StorageId, Arc<RowSet>>, epoch: Epoch) -> Result<()> {
+        self.note_change(epoch);
+        for (&found_in, rows) in by_container {
+            let overlaps = |gone: &Option<Arc<RowSet>>| gone.as_ref().is_some_and(|gone| !gone.0.is_disjoint(&rows.0));
+            let mut id = found_in;
+            while let Some(successor) = self.successors.get(&id) {
+                id = successor.output.filter(|_| !overlaps(&successor.purged)).ok_or(CONCURRENT_UPDATE)?;
+            }
+            let map = if self.files.contains_key(&id) { &mut self.files } else { &mut self.logged };
+            let stored = map.get_mut(&id).filter(|stored| !overlaps(&stored.deleted)).ok_or(CONCURRENT_UPDATE)?;
+            Arc::make_mut(stored).add_deletes(epoch, rows);
+            self.row_count -= rows.0.len();
+        }
+        Ok(())
+    }
+
+    /// Gives the containers that it had.
+    pub(super) fn truncate(&mut self, epoch: Epoch) -> Vec<Arc<Container>> {
+        self.note_change(epoch);
+        let removed = self.files().map(|stored| stored.container.clone()).collect();
+        let empty = Self::new(self.id, self.definition.clone());
+        *self =
+            Self { name: std::mem::take(&mut self.name), changed_in: self.changed_in, truncated_in: epoch, ..empty };
+        removed
+    }
+
+    /// Gives the containers that were replaced.
+    pub(super) fn merge(&mut self, merge: &Merge, version: Version) -> Result<Vec<Arc<Container>>> {
+        let mut output = merge.output.clone().map(|output| StoredContainer::new(output, (Epoch::LAST, Epoch(0))));
+        let (mut removed, mut kept_count) = (Vec::new(), 0);
+        for id in &merge.inputs {
+            let input =
+                self.files.remove(id).or_else(|| self.logged.remove(id)).ok_or(Error::Conflict("another mergeout"))?;
+            let purged = input.deleted_by(merge.ahm);
+            kept_count += input.container.row_count - purged.as_ref().map_or(0, |rows| rows.0.len());
+            if let Some(output) = &mut output {
+                output.epochs = (output.epochs.0.min(input.epochs.0), output.epochs.1.max(input.epochs.1));
+                let later = input.delete_vectors.range(Epoch(merge.ahm.0 + 1)..);
+                later.for_each(|(&epoch, rows)| output.add_deletes(epoch, rows));
+            }
+            self.successors
+                .insert(*id, Successor { output: merge.output.as_ref().map(|output| output.id), version, purged });
+            removed.push(input.container.clone());
+        }
+        if kept_count != merge.output.as_ref().map_or(0, |output| output.row_count) {
+            return Err(Error::Codec("a mergeout did not keep the rows that it should".into()));
+        }
+        output.into_iter().for_each(|output| self.add(output));
+        Ok(removed)
+    }
+
+    pub(super) fn has_successors(&self) -> bool {
+        !self.successors.is_empty()
+    }
+
+    pub(super) fn forget_successors(&mut self, horizon: Version) {
+        let needed = self.successors.iter().filter(|(_, successor)| successor.version > horizon);
+        self.successors = needed.map(|(&id, successor)| (id, successor.clone())).collect();
     }
 }

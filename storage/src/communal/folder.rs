@@ -14,8 +14,9 @@ use object_store::{
     PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 
-const STAGING: &str = "staging";
-const FOLDERS: [&str; 4] = ["data", "log", "probe", STAGING];
+pub(crate) const STAGING: &str = "staging";
+const FOLDERS: [&str; 6] = ["checkpoint", "data", "floor", "log", "probe", STAGING];
+pub(super) const STORE_NAME: &str = "folder";
 
 #[derive(Debug)]
 pub(super) struct DurableFolder {
@@ -78,7 +79,7 @@ impl ObjectStore for DurableFolder {
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
                 Err(Error::AlreadyExists { path: location.to_string(), source: cause.into() })
             }
-            Err(cause) => Err(Error::Generic { store: "folder", source: cause.into() }),
+            Err(cause) => Err(Error::Generic { store: STORE_NAME, source: cause.into() }),
         }
     }
 
@@ -91,6 +92,12 @@ impl ObjectStore for DurableFolder {
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
+        // Every statement asks for objects that are not there. This answers without a change of thread.
+        if let Err(cause) = self.files.path_to_filesystem(location)?.metadata()
+            && cause.kind() == io::ErrorKind::NotFound
+        {
+            return Err(Error::NotFound { path: location.to_string(), source: cause.into() });
+        }
         self.files.get_opts(location, options).await
     }
 

@@ -23,10 +23,19 @@ pub struct Chunk {
 }
 
 impl Index {
-    pub(super) fn of(rows: &RecordBatch, columns: Vec<ColumnId>) -> Self {
-        let chunk = |rows: RecordBatch| Chunk { row_count: rows.num_rows(), bounds: bounds_of(&rows, &columns) };
-        let chunks = runs(rows, CHUNK_ROWS).map(chunk).collect();
-        Self { columns, chunks }
+    pub(super) fn add(&mut self, rows: &RecordBatch) {
+        let chunk = |rows: RecordBatch| Chunk { row_count: rows.num_rows(), bounds: bounds_of(&rows, &self.columns) };
+        self.chunks.extend(runs(rows, CHUNK_ROWS).map(chunk));
+    }
+
+    /// Of all the chunks together.
+    pub(super) fn bounds(&self) -> BTreeMap<ColumnId, Bounds> {
+        let around = |id| Bounds::around(self.chunks.iter().map(|chunk| (chunk.row_count as u64, &chunk.bounds[&id])));
+        self.columns
+            .iter()
+            .filter(|id| ![ColumnId::ROW, ColumnId::EPOCH].contains(id))
+            .map(|&id| (id, around(id)))
+            .collect()
     }
 }
 

@@ -1,12 +1,17 @@
-//! Containers: immutable, sorted files of one table's rows in one shard.
+//! Containers: immutable, sorted runs of one table's rows in one shard.
 //!
 //! The lasting form is Parquet, in communal storage. The depot holds the same rows in the same order
 //! as Vortex, which scans faster. A *chunk* is a run of rows, and a *block* is one column of a chunk.
 //! Neither format checks its bytes, so we keep a checksum for each block, and verify before decoding.
+//!
+//! The rows of a small commit are a container too, but lie unsorted in its log entry until they are merged.
 
 mod block;
+mod files;
 mod index;
+mod merge;
 mod parquet;
+mod part;
 mod reader;
 mod stored;
 #[cfg(test)]
@@ -18,19 +23,25 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use block::{Block, Dictionary, Selection};
+pub use files::Containers;
 pub use index::Chunk;
+pub(crate) use merge::merge;
 use object_store::path::Path;
-pub use reader::{ContainerReader, Containers};
+pub use part::{Part, compact};
+pub use reader::ContainerReader;
 use serde::{Deserialize, Serialize};
-pub use writer::LoadWriter;
+pub use writer::{LoadWriter, Size};
 
-use crate::ids::{ColumnId, ShardId, StorageId};
-use crate::values::{Bounds, DistinctSketch};
+use crate::ids::{ColumnId, ShardId, StorageId, Version};
+use crate::values::{Bounds, Condition, DistinctSketch, Rows};
 
-/// All that a node needs to read a container.
+pub(crate) const DATA: &str = "data";
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ContainerFile {
     pub id: StorageId,
+    /// The catalog that its writer held. Its name shows this, so that a cleaner knows when it can no longer commit.
+    pub(crate) begun: Version,
     pub size_bytes: u64,
     /// The tail is all that follows the last block. It holds the blocks' checksums.
     tail_offset: u64,
@@ -38,21 +49,57 @@ pub struct ContainerFile {
 }
 
 impl ContainerFile {
-    fn path(&self) -> Path {
-        Path::from(format!("data/{}.parquet", self.id))
+    pub(crate) fn path(&self) -> Path {
+        Path::from(format!("{DATA}/{}-{}.parquet", self.id, self.begun))
     }
+
+    pub(crate) fn parse_path(path: &Path) -> Option<(StorageId, Version)> {
+        let (id, begun) = path.filename()?.strip_suffix(".parquet")?.split_once('-')?;
+        Some((StorageId(id.parse().ok()?), Version(begun.parse().ok()?)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Body {
+    File(ContainerFile),
+    Logged(Rows),
 }
 
 /// The catalog's record of a container.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Container {
-    pub file: ContainerFile,
+    pub id: StorageId,
     pub shard: ShardId,
     pub row_count: u64,
+    /// The id of its first row, which the others follow. `None` if it has a column of ids.
+    first_row: Option<u64>,
+    body: Body,
     pub bounds: BTreeMap<ColumnId, Bounds>,
 }
 
-/// Containers that are durable, and wait for their commit.
+impl Container {
+    /// `None` while its rows are only in the log.
+    pub fn file(&self) -> Option<ContainerFile> {
+        match self.body {
+            Body::File(file) => Some(file),
+            Body::Logged(_) => None,
+        }
+    }
+
+    pub fn may_satisfy(&self, condition: &Condition) -> bool {
+        condition.may_hold(self.row_count, &|column| self.bounds.get(&column))
+    }
+
+    /// How much of it a log entry carries.
+    pub(crate) fn logged_size(&self) -> Size {
+        match &self.body {
+            Body::File(_) => Size::default(),
+            Body::Logged(rows) => Size::of(&rows.0),
+        }
+    }
+}
+
+/// Containers that wait for their commit. Their files are durable.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Loaded {
     pub(crate) containers: Vec<Arc<Container>>,
@@ -70,4 +117,9 @@ impl Loaded {
             self.sketches.entry(*column).or_default().merge(sketch);
         }
     }
+}
+
+/// Columns are stored by id, so that renaming one rewrites nothing.
+fn stored_name(column: ColumnId) -> String {
+    format!("c{column}")
 }

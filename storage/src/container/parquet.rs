@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::DataType;
+use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
+use arrow::compute::concat_batches;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bytes::{Buf, Bytes};
 use object_store::ObjectStoreExt;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
@@ -16,15 +17,17 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::reader::{ChunkReader, Length};
 use serde::{Deserialize, Serialize};
 
-use super::ContainerFile;
 use super::index::{CHUNK_ROWS, Index, runs};
+use super::{ContainerFile, stored, stored_name};
+use crate::catalog::Column;
 use crate::communal::Communal;
 use crate::format::{CONTAINER_INDEX, verify};
-use crate::ids::StorageId;
+use crate::ids::{StorageId, Version};
 use crate::{Error, Result};
 
 /// Longer runs compress better than single chunks would.
 pub(super) const CHUNKS_PER_ROW_GROUP: usize = 4;
+const ROW_GROUP_ROWS: usize = CHUNK_ROWS * CHUNKS_PER_ROW_GROUP;
 const METADATA_KEY: &str = "covey";
 
 #[derive(Serialize, Deserialize)]
@@ -34,37 +37,86 @@ struct Metadata {
     checksums: Vec<Vec<u32>>,
 }
 
-pub(super) fn encode(id: StorageId, rows: &RecordBatch, index: Arc<Index>) -> Result<(ContainerFile, Bytes)> {
-    let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties(rows)))?;
-    for row_group in runs(rows, CHUNK_ROWS * CHUNKS_PER_ROW_GROUP) {
-        writer.write(&row_group)?;
-        writer.flush()?;
-    }
-    writer.sync().map_err(ParquetError::from)?;
-    let blocks = writer.inner();
-    let checksum = |column: &ColumnChunkMetaData| {
-        let range = byte_range(column);
-        crc32fast::hash(&blocks[range.start as usize..range.end as usize])
-    };
-    let checksums =
-        writer.flushed_row_groups().iter().map(|group| group.columns().iter().map(checksum).collect()).collect();
-    let tail_offset = blocks.len();
-    let metadata = CONTAINER_INDEX.encode(&Metadata { index, checksums })?;
-    writer.append_key_value_metadata(KeyValue::new(METADATA_KEY.into(), metadata));
-
-    let bytes = writer.into_inner()?;
-    let tail_checksum = crc32fast::hash(&bytes[tail_offset..]);
-    let file = ContainerFile { id, size_bytes: bytes.len() as u64, tail_offset: tail_offset as u64, tail_checksum };
-    Ok((file, bytes.into()))
+/// Takes sorted rows a few at a time, and holds only one row group of them.
+pub(super) struct Encoder {
+    writer: ArrowWriter<Vec<u8>>,
+    schema: SchemaRef,
+    index: Index,
+    waiting: Vec<RecordBatch>,
+    row_count: u64,
 }
 
-fn properties(rows: &RecordBatch) -> WriterProperties {
+impl Encoder {
+    pub(super) fn new(columns: &[Column]) -> Result<Self> {
+        let field = |column: &Column| {
+            let data_type = stored::for_parquet(&new_empty_array(&column.sql_type.arrow())).data_type().clone();
+            Field::new(stored_name(column.id), data_type, !column.not_null)
+        };
+        let schema = Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()));
+        let writer = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties(&schema)))?;
+        let index = Index { columns: columns.iter().map(|column| column.id).collect(), chunks: Vec::new() };
+        Ok(Self { writer, schema, index, waiting: Vec::new(), row_count: 0 })
+    }
+
+    pub(super) fn row_count(&self) -> u64 {
+        self.row_count
+    }
+
+    /// Gives the rows back, in their stored types.
+    pub(super) fn push(&mut self, columns: &[ArrayRef]) -> Result<RecordBatch> {
+        let rows = RecordBatch::try_new(self.schema.clone(), columns.iter().map(stored::for_parquet).collect())?;
+        let mut start = 0;
+        while start < rows.num_rows() {
+            let room = ROW_GROUP_ROWS - self.row_count as usize % ROW_GROUP_ROWS;
+            let count = room.min(rows.num_rows() - start);
+            self.waiting.push(rows.slice(start, count));
+            (start, self.row_count) = (start + count, self.row_count + count as u64);
+            if count == room {
+                self.write_row_group()?;
+            }
+        }
+        Ok(rows)
+    }
+
+    fn write_row_group(&mut self) -> Result<()> {
+        let rows = concat_batches(&self.schema, &std::mem::take(&mut self.waiting))?;
+        self.index.add(&rows);
+        self.writer.write(&rows)?;
+        Ok(self.writer.flush()?)
+    }
+
+    pub(super) fn finish(mut self, id: StorageId, begun: Version) -> Result<(ContainerFile, Bytes, Arc<Index>)> {
+        self.write_row_group()?;
+        let Self { mut writer, index, .. } = self;
+        writer.sync().map_err(ParquetError::from)?;
+        let blocks = writer.inner();
+        let checksum = |column: &ColumnChunkMetaData| {
+            let range = byte_range(column);
+            crc32fast::hash(&blocks[range.start as usize..range.end as usize])
+        };
+        let checksums =
+            writer.flushed_row_groups().iter().map(|group| group.columns().iter().map(checksum).collect()).collect();
+        let (tail_offset, index) = (blocks.len(), Arc::new(index));
+        let metadata = CONTAINER_INDEX.encode(&Metadata { index: index.clone(), checksums })?;
+        writer.append_key_value_metadata(KeyValue::new(METADATA_KEY.into(), metadata));
+
+        let bytes = writer.into_inner()?;
+        let (size_bytes, tail_checksum) = (bytes.len() as u64, crc32fast::hash(&bytes[tail_offset..]));
+        Ok((
+            ContainerFile { id, begun, size_bytes, tail_offset: tail_offset as u64, tail_checksum },
+            bytes.into(),
+            index,
+        ))
+    }
+}
+
+fn properties(schema: &Schema) -> WriterProperties {
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
         .set_dictionary_page_size_limit(64 * 1024);
-    for field in rows.schema().fields() {
+    for field in schema.fields() {
         // Used once a column outgrows its dictionary. Sorted and clustered values shrink most.
         if matches!(field.data_type(), DataType::Int32 | DataType::Int64 | DataType::Date32 | DataType::Timestamp(..)) {
             properties = properties.set_column_encoding(field.name().as_str().into(), Encoding::DELTA_BINARY_PACKED);
@@ -118,7 +170,7 @@ impl ParquetFile {
     }
 
     pub(super) async fn read_chunks(&self, store: &Communal) -> Result<Vec<RecordBatch>> {
-        let schema = Arc::new(arrow::datatypes::Schema::new(self.footer.schema().fields().clone()));
+        let schema = Arc::new(Schema::new(self.footer.schema().fields().clone()));
         let mut chunks = Vec::new();
         for row_group in 0..self.footer.metadata().num_row_groups() {
             let reads = (0..schema.fields().len()).map(|column| self.read(store, row_group, column));
@@ -135,7 +187,7 @@ fn name(file: &ContainerFile) -> String {
 
 async fn fetch(store: &Communal, file: &ContainerFile, range: Range<u64>, checksum: u32) -> Result<Excerpt> {
     let bytes = match store.get_range(&file.path(), range.clone()).await {
-        Err(object_store::Error::NotFound { .. }) => return Err(Error::damaged(name(file), "it is missing")),
+        Err(object_store::Error::NotFound { .. }) => return Err(Error::Missing(name(file))),
         other => other?,
     };
     verify(&bytes, Some(checksum), name(file))?;

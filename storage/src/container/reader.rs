@@ -1,152 +1,85 @@
-//! Reads a container from the depot's copy, or from communal storage if there is no sound copy.
+//! Reads the blocks of one part, in whichever form it is.
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use moka::sync::Cache;
+use arrow::array::{ArrayRef, AsArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{DataType, Int64Type};
 
+use super::files::OpenFile;
 use super::index::{CHUNK_ROWS, Index};
-use super::parquet::{CHUNKS_PER_ROW_GROUP, ParquetFile};
-use super::vortex::{self, VortexFile};
-use super::{Block, Chunk, ContainerFile};
-use crate::communal::Communal;
-use crate::depot::Depot;
-use crate::ids::{ColumnId, StorageId};
-use crate::{Error, Result};
-
-/// A node's access to containers, with verified footers and blocks kept in memory.
-pub struct Containers {
-    pub(super) store: Communal,
-    depot: Arc<Depot>,
-    parquet_files: Cache<StorageId, Arc<ParquetFile>>,
-    vortex_files: Cache<StorageId, Arc<VortexFile>>,
-    blocks: Cache<(StorageId, Run, usize), Block>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Run {
-    DepotChunk(usize),
-    RowGroup(usize),
-}
-
-fn cache<K, V>(capacity_bytes: u64, bytes: fn(&V) -> usize) -> Cache<K, V>
-where
-    K: std::hash::Hash + Eq + Send + Sync + 'static,
-    V: Clone + Send + Sync + 'static,
-{
-    let weigh = move |_: &K, value: &V| u32::try_from(bytes(value)).unwrap_or(u32::MAX);
-    Cache::builder().max_capacity(capacity_bytes).weigher(weigh).build()
-}
-
-impl Containers {
-    pub fn new(store: Communal, depot: Depot, cache_bytes: u64) -> Self {
-        Self {
-            store,
-            depot: Arc::new(depot),
-            parquet_files: cache(cache_bytes / 16, |file| file.memory_bytes()),
-            vortex_files: cache(cache_bytes / 16, |file| file.memory_bytes()),
-            blocks: cache(cache_bytes / 8 * 7, Block::memory_bytes),
-        }
-    }
-
-    pub fn depot(&self) -> &Depot {
-        &self.depot
-    }
-
-    pub async fn open(self: &Arc<Self>, file: ContainerFile) -> Result<ContainerReader> {
-        let copy = self.depot_copy(file);
-        let index = match &copy {
-            Some(copy) => copy.index().clone(),
-            None => self.parquet(file).await?.index().clone(),
-        };
-        Ok(ContainerReader { containers: self.clone(), file, index, copy })
-    }
-
-    fn depot_copy(&self, file: ContainerFile) -> Option<Arc<VortexFile>> {
-        let path = self.depot.access(file.id)?;
-        let opened = self.vortex_files.try_get_with(file.id, || VortexFile::open(&path, file).map(Arc::new));
-        opened.inspect_err(|error| self.discard_copy(file.id, error)).ok()
-    }
-
-    fn discard_copy(&self, id: StorageId, cause: &Error) {
-        if self.depot.remove(id) {
-            tracing::warn!("dropped a file from the depot: {cause}");
-        }
-        self.vortex_files.invalidate(&id);
-    }
-
-    async fn parquet(&self, file: ContainerFile) -> Result<Arc<ParquetFile>> {
-        if let Some(opened) = self.parquet_files.get(&file.id) {
-            return Ok(opened);
-        }
-        let opened = Arc::new(ParquetFile::open(&self.store, file).await?);
-        self.parquet_files.insert(file.id, opened.clone());
-        Ok(opened)
-    }
-
-    /// Copies a container from communal storage into the depot. False if there was no room.
-    pub async fn warm(&self, file: ContainerFile) -> Result<bool> {
-        let parquet = self.parquet(file).await?;
-        let chunks = parquet.read_chunks(&self.store).await?;
-        self.keep_in_depot(file, chunks, parquet.index().clone()).await
-    }
-
-    pub(super) async fn keep_in_depot(
-        &self,
-        file: ContainerFile,
-        chunks: Vec<RecordBatch>,
-        index: Arc<Index>,
-    ) -> Result<bool> {
-        if !self.depot.has_room(file.size_bytes) {
-            return Ok(false);
-        }
-        self.vortex_files.invalidate(&file.id);
-        let depot = self.depot.clone();
-        tokio::task::spawn_blocking(move || {
-            let bytes = vortex::encode(file, &chunks, index)?;
-            depot.add(file.id, &bytes, |path| VortexFile::open(path, file)?.check_against(&chunks))
-        })
-        .await?
-    }
-}
+use super::part::undeleted;
+use super::{Block, Body, Chunk, Containers, Part, Selection, stored_name};
+use crate::Result;
+use crate::catalog::Column;
+use crate::ids::ColumnId;
+use crate::values::{Key, Rows};
 
 pub struct ContainerReader {
-    containers: Arc<Containers>,
-    file: ContainerFile,
+    part: Part,
     index: Arc<Index>,
-    copy: Option<Arc<VortexFile>>,
+    file: Option<OpenFile>,
 }
 
 impl ContainerReader {
+    pub async fn open(containers: &Arc<Containers>, part: Part) -> Result<Self> {
+        let (index, file) = match &part.body {
+            Body::File(file) => containers.open(*file).await.map(|file| (file.index.clone(), Some(file)))?,
+            Body::Logged(Rows(rows)) => {
+                let chunk = Chunk { row_count: rows.num_rows(), bounds: Default::default() };
+                (Arc::new(Index { columns: Vec::new(), chunks: vec![chunk] }), None)
+            }
+        };
+        Ok(Self { part, index, file })
+    }
+
     pub fn chunks(&self) -> &[Chunk] {
         &self.index.chunks
     }
 
-    pub fn is_in_depot(&self) -> bool {
-        self.copy.is_some()
+    /// `None` for rows that came from the log.
+    pub fn is_in_depot(&self) -> Option<bool> {
+        self.file.as_ref().map(OpenFile::is_in_depot)
     }
 
-    pub async fn block(&self, chunk: usize, column: ColumnId) -> Result<Block> {
-        let Self { containers, file, .. } = self;
-        let column = (self.index.columns.iter().position(|&id| id == column))
-            .ok_or_else(|| Error::damaged(file.path(), format_args!("it has no column {column}")))?;
-        if let Some(copy) = &self.copy {
-            let key = (file.id, Run::DepotChunk(chunk), column);
-            match containers.blocks.try_get_with(key, || copy.read(chunk, column)) {
-                Ok(block) => return Ok(block),
-                Err(error) => containers.discard_copy(file.id, &error),
+    pub async fn block(&self, chunk: usize, column: &Column) -> Result<Block> {
+        match (&self.file, self.index.columns.iter().position(|&id| id == column.id), &self.part.body) {
+            (Some(file), Some(place), _) => file.block(chunk, place).await,
+            (_, _, Body::Logged(Rows(rows))) if let Some(values) = rows.column_by_name(&stored_name(column.id)) => {
+                Ok(Block::plain(values.clone()))
             }
+            _ => self.part.unstored(column, chunk * CHUNK_ROWS, self.chunks()[chunk].row_count).map(Block::plain),
         }
+    }
 
-        let row_group = chunk / CHUNKS_PER_ROW_GROUP;
-        let key = (file.id, Run::RowGroup(row_group), column);
-        let whole = match containers.blocks.get(&key) {
-            Some(block) => block,
-            None => {
-                let array = containers.parquet(*file).await?.read(&containers.store, row_group, column).await?;
-                containers.blocks.entry(key).or_insert(Block::plain(array)).into_value()
+    /// The rows of a chunk that the part has. `None` if that is all of them.
+    pub async fn visible(&self, chunk: usize) -> Result<Option<Selection>> {
+        let Chunk { row_count, bounds } = &self.chunks()[chunk];
+        let hidden = async |id| self.block(chunk, &Column::hidden(id, "")).await?.decode(&DataType::Int64, None);
+        let mut kept = match (&self.part.deleted, bounds.get(&ColumnId::ROW).and_then(|ids| ids.range.as_ref())) {
+            (Some(deleted), Some((Key::Number(least), Key::Number(greatest))))
+                if deleted.0.range_cardinality(*least as u64..=*greatest as u64) == 0 =>
+            {
+                None
             }
+            (Some(deleted), _) if self.part.has_id_column() => undeleted(deleted, &hidden(ColumnId::ROW).await?),
+            _ => self.part.undeleted_run(chunk * CHUNK_ROWS, *row_count),
         };
-        whole.slice(chunk % CHUNKS_PER_ROW_GROUP * CHUNK_ROWS, self.chunks()[chunk].row_count)
+        if let Some(through) = self.part.through {
+            let epochs = hidden(ColumnId::EPOCH).await?;
+            let epochs = epochs.as_primitive::<Int64Type>().values();
+            let is_old = BooleanBuffer::collect_bool(*row_count, |row| epochs[row].cast_unsigned() <= through.0);
+            kept = Some(kept.map_or(is_old.clone(), |kept| &kept & &is_old));
+        }
+        Ok(kept.map(Selection::new))
+    }
+
+    /// These columns of a chunk's visible rows.
+    pub async fn read(&self, chunk: usize, columns: &[Column]) -> Result<Vec<ArrayRef>> {
+        let (visible, mut arrays) = (self.visible(chunk).await?, Vec::new());
+        for column in columns {
+            arrays.push(self.block(chunk, column).await?.decode(&column.sql_type.arrow(), visible.as_ref())?);
+        }
+        Ok(arrays)
     }
 }

@@ -10,12 +10,13 @@ use object_store::memory::InMemory;
 
 use super::index::CHUNK_ROWS;
 use super::*;
-use crate::catalog::{Column, Projection, TableDefinition};
+use crate::catalog::{Change, Column, Database, Object, ObjectKind, Projection, Table, TableDefinition};
 use crate::communal::Communal;
 use crate::depot::Depot;
-use crate::ids::{IdSource, Incarnation, TableId};
+use crate::ids::{Epoch, ObjectId};
+use crate::log::CommitLog;
 use crate::values::SqlType;
-use crate::{Error, Result};
+use crate::{Error, Result, Storage};
 
 /// Enough for two row groups, the last of them short.
 const ROWS: i64 = CHUNK_ROWS as i64 * 4 + 10;
@@ -39,27 +40,43 @@ fn columns(keys: impl Iterator<Item = i64> + Clone) -> Vec<ArrayRef> {
 struct Fixture {
     store: Communal,
     folder: tempfile::TempDir,
+    table: Arc<Table>,
     file: ContainerFile,
 }
 
 impl Fixture {
     async fn loaded() -> Self {
-        let column = |(id, sql_type)| Column { id: ColumnId(id), name: format!("n{id}"), sql_type, not_null: false };
+        let column = |(id, sql_type)| Column::new(ColumnId(id), format!("n{id}"), sql_type);
         let superprojection = Projection { name: "p".into(), order_by: vec![ColumnId(1)], segmented_by: None };
-        let table = TableDefinition {
-            id: TableId(1),
-            name: "t".into(),
-            columns: (1..).zip(TYPES).map(column).collect(),
-            superprojection,
-        };
+        let (id, definition) =
+            (ObjectId(100), Arc::new(TableDefinition::new((1..).zip(TYPES).map(column).collect(), superprojection)));
         let (store, folder): (Communal, _) = (Arc::new(InMemory::new()), tempfile::tempdir().unwrap());
-        let containers = Arc::new(Containers::new(store.clone(), Depot::open(folder.path(), u64::MAX).unwrap(), 0));
+        let log = CommitLog::open(store.clone(), crate::system_clock()).await.unwrap();
+        let changes = vec![
+            Change::CreateDatabase(Database::new("covey".into(), 1)),
+            Change::StartNode { name: "n".into(), address: String::new(), replaces: None },
+            Change::Create(Object::new(id, ObjectId::ROOT, "t".into(), ObjectKind::Table(definition.clone()))),
+        ];
+        let catalog = log.commit(None, changes).await.unwrap().after;
+        let containers = Containers::new(store.clone(), Depot::open(folder.path(), u64::MAX).unwrap(), 0);
+        let storage = Storage::new(catalog.cluster().node_named("n").unwrap(), log, containers);
 
-        let rows = RecordBatch::try_new(table.schema(), columns((0..ROWS).rev())).unwrap();
-        let mut writer = LoadWriter::new(containers, Arc::new(IdSource::new(Incarnation(1))), Arc::new(table));
-        writer.push(ShardId::REPLICA, rows).await.unwrap();
-        let file = writer.finish().await.unwrap().containers[0].file;
-        Self { store, folder, file }
+        let mut writer = LoadWriter::new(storage.clone(), definition.clone(), catalog.version());
+        writer
+            .push(ShardId::REPLICA, RecordBatch::try_new(definition.schema(), columns((0..ROWS).rev())).unwrap())
+            .await
+            .unwrap();
+        let loaded = writer.finish().await.unwrap();
+        let file = loaded.containers[0].file().unwrap();
+        let table = storage
+            .commit(Change::Load { table: id, design: 0, loaded })
+            .await
+            .unwrap()
+            .after
+            .table(id)
+            .unwrap()
+            .clone();
+        Self { store, folder, table, file }
     }
 
     fn restart(&self, depot_bytes: u64) -> Arc<Containers> {
@@ -71,12 +88,14 @@ impl Fixture {
     }
 
     async fn read(&self, containers: &Arc<Containers>) -> Result<Vec<ArrayRef>> {
-        let reader = containers.open(self.file).await?;
+        let reader =
+            ContainerReader::open(containers, Part::all_at(Epoch::LAST, self.table.containers(), &[])?.remove(0))
+                .await?;
         let mut columns = Vec::new();
-        for (id, sql_type) in (1..).zip(TYPES) {
+        for column in &self.table.definition.columns {
             let mut blocks = Vec::new();
             for chunk in 0..reader.chunks().len() {
-                blocks.push(reader.block(chunk, ColumnId(id)).await?.decode(&sql_type.arrow(), None)?);
+                blocks.push(reader.block(chunk, column).await?.decode(&column.sql_type.arrow(), None)?);
             }
             columns.push(concat(&blocks.iter().map(AsRef::as_ref).collect::<Vec<_>>())?);
         }

@@ -4,22 +4,77 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::compute::{SortColumn, SortOptions, concat, lexsort_to_indices, take};
-use object_store::PutMode;
+use arrow::compute::{SortColumn, SortOptions, lexsort_to_indices, take};
 use tokio::task::JoinSet;
 
-use super::index::{CHUNK_ROWS, Index, bounds_of, runs};
-use super::{Container, Containers, Loaded, parquet, stored};
-use crate::Result;
+use super::index::{CHUNK_ROWS, bounds_of, runs};
+use super::parquet::Encoder;
+use super::part::{compact, join};
+use super::{Body, Container, Loaded, stored_name};
 use crate::catalog::TableDefinition;
-use crate::ids::{IdSource, ShardId, StorageId};
-use crate::values::DistinctSketch;
+use crate::ids::{ColumnId, ShardId, Version};
+use crate::node::off_runtime;
+use crate::values::{DistinctSketch, Rows};
+use crate::{Result, Storage, communal};
+
+pub(super) const SORT_OPTIONS: SortOptions = SortOptions { descending: false, nulls_first: false };
 
 /// When the waiting rows of all shards pass this, the fullest shard's become a container.
 const WAITING_BYTES: usize = 192 << 20;
+const ARRAY_OVERHEAD_BYTES: usize = 256;
 const CONTAINER_ROWS: usize = 1 << 20;
 /// Containers that are being sorted and written while more rows come in.
 const WRITES_IN_FLIGHT: usize = 2;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Size {
+    row_count: usize,
+    bytes: usize,
+}
+
+impl Size {
+    pub fn of(rows: &RecordBatch) -> Self {
+        Self { row_count: rows.num_rows(), bytes: rows.columns().iter().map(held_bytes).sum() }
+    }
+
+    /// Whether rows this few may travel in a log entry.
+    pub fn is_small(self) -> bool {
+        self.row_count <= 1000 && self.bytes <= 256 << 10
+    }
+}
+
+impl std::ops::AddAssign for Size {
+    fn add_assign(&mut self, other: Self) {
+        *self = Self { row_count: self.row_count + other.row_count, bytes: self.bytes + other.bytes };
+    }
+}
+
+impl Loaded {
+    /// A container that its log entry will carry. `batches` have the table's columns, and all belong to `shard`.
+    pub fn logged(
+        storage: &Storage,
+        table: &TableDefinition,
+        shard: ShardId,
+        batches: Vec<RecordBatch>,
+    ) -> Result<Self> {
+        let columns = sort(&[], batches.into_iter().map(|batch| batch.into_parts().1).collect())?;
+        let ids: Vec<_> = table.columns.iter().map(|column| column.id).collect();
+        let sketches = sketches(&ids, &columns)?;
+        let rows =
+            RecordBatch::try_from_iter(ids.iter().copied().map(stored_name).zip(columns.into_iter().map(compact)))?;
+        let (id, row_count, first_row) =
+            (storage.ids.storage(), rows.num_rows() as u64, Some(storage.ids.rows(rows.num_rows())));
+        let container = Container {
+            id,
+            shard,
+            row_count,
+            first_row,
+            bounds: bounds_of(&rows, &ids),
+            body: Body::Logged(Rows(rows)),
+        };
+        Ok(Self { containers: vec![Arc::new(container)], sketches })
+    }
+}
 
 #[derive(Default)]
 struct Waiting {
@@ -29,24 +84,25 @@ struct Waiting {
 }
 
 pub struct LoadWriter {
-    containers: Arc<Containers>,
-    ids: Arc<IdSource>,
+    storage: Arc<Storage>,
     table: Arc<TableDefinition>,
+    begun: Version,
     waiting: BTreeMap<ShardId, Waiting>,
     writes: JoinSet<Result<Loaded>>,
     loaded: Loaded,
 }
 
 impl LoadWriter {
-    pub fn new(containers: Arc<Containers>, ids: Arc<IdSource>, table: Arc<TableDefinition>) -> Self {
-        Self { containers, ids, table, waiting: BTreeMap::new(), writes: JoinSet::new(), loaded: Loaded::default() }
+    /// `begun` is the version of a catalog that the load's transaction holds.
+    pub fn new(storage: Arc<Storage>, table: Arc<TableDefinition>, begun: Version) -> Self {
+        Self { storage, table, begun, waiting: BTreeMap::new(), writes: JoinSet::new(), loaded: Loaded::default() }
     }
 
     /// `rows` have the table's columns, and all belong to `shard`.
     pub async fn push(&mut self, shard: ShardId, rows: RecordBatch) -> Result<()> {
         let waiting = self.waiting.entry(shard).or_default();
         waiting.row_count += rows.num_rows();
-        waiting.bytes += rows.columns().iter().map(held_bytes).sum::<usize>();
+        waiting.bytes += Size::of(&rows).bytes + rows.num_columns() * ARRAY_OVERHEAD_BYTES;
         waiting.batches.push(rows);
         if waiting.row_count >= CONTAINER_ROWS {
             self.start_write(shard).await?;
@@ -71,13 +127,7 @@ impl LoadWriter {
     async fn start_write(&mut self, shard: ShardId) -> Result<()> {
         self.wait_for_writes(WRITES_IN_FLIGHT - 1).await?;
         if let Some(waiting) = self.waiting.remove(&shard).filter(|waiting| waiting.row_count > 0) {
-            self.writes.spawn(write(
-                self.containers.clone(),
-                self.table.clone(),
-                self.ids.storage(),
-                shard,
-                waiting.batches,
-            ));
+            self.writes.spawn(write(self.storage.clone(), self.table.clone(), self.begun, shard, waiting.batches));
         }
         Ok(())
     }
@@ -94,63 +144,58 @@ impl LoadWriter {
 
 /// Arrays decoded from one message share its buffer, so their capacities would count it many times.
 fn held_bytes(array: &ArrayRef) -> usize {
-    const OVERHEAD: usize = 256;
     let text = array.as_string_view_opt().map_or(0, |text| text.data_buffers().iter().map(|buffer| buffer.len()).sum());
-    OVERHEAD + text + array.len() * array.data_type().primitive_width().unwrap_or(16)
+    text + array.len() * array.data_type().primitive_width().unwrap_or(16)
+}
+
+fn sketches(ids: &[ColumnId], columns: &[ArrayRef]) -> Result<BTreeMap<ColumnId, DistinctSketch>> {
+    ids.iter().zip(columns).map(|(&id, array)| Ok((id, DistinctSketch::of(array)?))).collect()
 }
 
 async fn write(
-    containers: Arc<Containers>,
+    storage: Arc<Storage>,
     table: Arc<TableDefinition>,
-    id: StorageId,
+    begun: Version,
     shard: ShardId,
     batches: Vec<RecordBatch>,
 ) -> Result<Loaded> {
-    let (loaded, file, bytes, rows, index) = tokio::task::spawn_blocking(move || -> Result<_> {
+    let id = storage.ids.storage();
+    let (sketches, rows, (file, bytes, index)) = off_runtime(move || {
+        let key = table.positions(&table.superprojection.order_by);
+        let columns = sort(&key, batches.into_iter().map(|batch| batch.into_parts().1).collect())?;
         let ids: Vec<_> = table.columns.iter().map(|column| column.id).collect();
-        let columns = sort(&table, batches)?;
-        let sketches =
-            ids.iter().zip(&columns).map(|(&id, array)| Ok((id, DistinctSketch::of(array)?))).collect::<Result<_>>()?;
-        // Columns are stored by id, so that renaming one rewrites nothing.
-        let named = (table.columns.iter().zip(&columns))
-            .map(|(column, array)| (format!("c{}", column.id), stored::for_parquet(array), !column.not_null));
-        let rows = RecordBatch::try_from_iter_with_nullable(named)?;
-        let bounds = bounds_of(&rows, &ids);
-        let index = Arc::new(Index::of(&rows, ids));
-        let (file, bytes) = parquet::encode(id, &rows, index.clone())?;
-        let container = Container { file, shard, row_count: rows.num_rows() as u64, bounds };
-        Ok((Loaded { containers: vec![Arc::new(container)], sketches }, file, bytes, rows, index))
+        let mut encoder = Encoder::new(&table.columns)?;
+        Ok((sketches(&ids, &columns)?, encoder.push(&columns)?, encoder.finish(id, begun)?))
     })
-    .await??;
+    .await?;
+    let (row_count, first_row) = (rows.num_rows() as u64, Some(storage.ids.rows(rows.num_rows())));
+    let container = Container { id, shard, row_count, first_row, body: Body::File(file), bounds: index.bounds() };
 
-    let path = file.path();
+    let (containers, path) = (&storage.containers, file.path());
     let (put, kept) = tokio::join!(
-        containers.store.put_opts(&path, bytes.into(), PutMode::Create.into()),
+        communal::create(&containers.store, &path, bytes),
         containers.keep_in_depot(file, runs(&rows, CHUNK_ROWS).collect(), index),
     );
     put?;
     if let Err(error) = kept {
         tracing::warn!("a loaded container stays out of the depot: {error}");
     }
-    Ok(loaded)
+    Ok(Loaded { containers: vec![Arc::new(container)], sketches })
 }
 
-/// Works a column at a time, and frees each as it goes, so that the rows are not held twice.
-fn sort(table: &TableDefinition, batches: Vec<RecordBatch>) -> Result<Vec<ArrayRef>> {
-    let pieces: Vec<Vec<ArrayRef>> = (0..table.columns.len())
-        .map(|column| batches.iter().map(|batch| batch.column(column).clone()).collect())
+/// Joins batches, and sorts them by the columns at these places.
+/// It works a column at a time, and frees each as it goes, so that the rows are not held twice.
+pub(super) fn sort(key: &[usize], batches: Vec<Vec<ArrayRef>>) -> Result<Vec<ArrayRef>> {
+    let pieces: Vec<Vec<ArrayRef>> = (0..batches.first().map_or(0, Vec::len))
+        .map(|column| batches.iter().map(|batch| batch[column].clone()).collect())
         .collect();
     drop(batches);
-    let join = |pieces: Vec<ArrayRef>| concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>());
-    let columns = pieces.into_iter().map(join).collect::<Result<Vec<_>, _>>()?;
-
-    let options = Some(SortOptions { descending: false, nulls_first: false });
-    let keys: Vec<_> = (table.positions(&table.superprojection.order_by).into_iter())
-        .map(|position| SortColumn { values: columns[position].clone(), options })
-        .collect();
-    if keys.is_empty() {
+    let columns: Vec<_> = pieces.into_iter().map(|pieces| join(&pieces)).collect::<Result<_>>()?;
+    if key.is_empty() {
         return Ok(columns);
     }
-    let order = lexsort_to_indices(&keys, None)?;
+    let key: Vec<_> =
+        key.iter().map(|&place| SortColumn { values: columns[place].clone(), options: Some(SORT_OPTIONS) }).collect();
+    let order = lexsort_to_indices(&key, None)?;
     Ok(columns.into_iter().map(|column| take(&column, &order, None)).collect::<Result<_, _>>()?)
 }

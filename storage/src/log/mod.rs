@@ -1,159 +1,163 @@
 //! The commit log. A commit is the creation of the next numbered object in communal storage.
 //!
 //! The store lets only one writer create an object, so it orders commits, and no node leads.
-//! A writer that loses a slot applies the winner's entry, checks its own changes against the
-//! result, and tries the next slot. Files that an entry names must be durable before it is written.
+//! Files that an entry names must be durable before it is written.
+//!
+//! Old entries are trimmed, after which a stalled writer could fill their slots again, and a stalled reader could take
+//! the gap for the end. So nothing that was read or written counts until the floor has been checked *after* it.
 
+mod commit;
 #[cfg(test)]
 mod tests;
+mod trim;
 
-use std::sync::Arc;
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
+pub use commit::Committed;
+pub(crate) use commit::Request;
 use object_store::path::Path;
-use object_store::{ObjectStoreExt, PutMode};
-use parking_lot::RwLock;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Mutex;
+use trim::Floor;
 use uuid::Uuid;
 
 use crate::catalog::{Catalog, Change};
-use crate::communal::Communal;
+use crate::communal::{self, Communal};
 use crate::format::LOG_ENTRY;
-use crate::ids::{Incarnation, Version};
-use crate::{Error, Result};
-
-/// How often a failed write to a slot that stays empty is tried.
-const APPEND_ATTEMPTS: usize = 3;
+use crate::ids::Version;
+use crate::{Clock, Error, Result};
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Entry {
     /// Tells a writer whether the entry in a slot is its own.
-    commit_id: Uuid,
-    changes: Vec<Change>,
+    id: Uuid,
+    time_micros: i64,
+    commits: Vec<Vec<Arc<Change>>>,
 }
 
-enum Append {
-    Won,
-    Lost(Entry),
+#[derive(Default)]
+struct Known {
+    newest: Arc<Catalog>,
+    /// Oldest first. Whoever holds one of these keeps its files from being deleted.
+    handed_out: VecDeque<Weak<Catalog>>,
 }
 
-#[derive(Debug)]
 pub struct CommitLog {
-    store: Communal,
-    newest_known: RwLock<Arc<Catalog>>,
+    pub(crate) store: Communal,
+    pub(crate) clock: Clock,
+    known: Mutex<Known>,
+    floor: Mutex<Floor>,
     probes_sent: AtomicU64,
     /// The number of the last probe that reached the end of the log.
-    last_probe: Mutex<u64>,
-    /// Sessions of one node queue here, since racing each other would only waste writes.
-    writer: Mutex<()>,
+    last_probe: tokio::sync::Mutex<u64>,
+    queue: Mutex<commit::Queue>,
 }
 
 impl CommitLog {
-    /// Reads the whole log. The catalog of an empty store has version 0.
-    pub async fn open(store: Communal) -> Result<Self> {
-        let log = Self {
-            store,
-            newest_known: RwLock::default(),
-            probes_sent: AtomicU64::new(0),
-            last_probe: Mutex::new(0),
-            writer: Mutex::new(()),
-        };
-        let end = Version(log.latest().await?.version.0 + 1);
+    /// Reads the last checkpoint and the entries after it. The catalog of an empty store has version 0.
+    pub async fn open(store: Communal, clock: Clock) -> Result<Arc<Self>> {
+        let (known, floor, queue) = Default::default();
+        let log = Self { store, clock, known, floor, probes_sent: 0.into(), last_probe: 0.into(), queue };
+        log.load_checkpoint().await?;
+        let end = Version(log.latest().await?.version().0 + 1);
         // A lost entry looks like the end of the log, and writing on from there would fork it.
-        if log.read(Version(end.0 + 1)).await?.is_some() && log.read(end).await?.is_none() {
-            return Err(Error::damaged("the commit log", format!("\"{}\" is missing", path(end))));
+        let has_later = log.numbered("log").await?.last().is_some_and(|&last| last > end.0);
+        if has_later && log.latest().await?.version() < end {
+            return Err(Error::damaged("the commit log", format!("\"{}\" is missing", path("log", end.0))));
         }
-        Ok(log)
+        Ok(Arc::new(log))
     }
 
     /// The newest catalog that this node has seen. Others may have committed since.
     pub fn cached(&self) -> Arc<Catalog> {
-        self.newest_known.read().clone()
+        self.known.lock().newest.clone()
     }
 
     /// A catalog with every commit that was acknowledged, on any node, before this call.
+    /// Its files stay in communal storage for as long as it is held.
     pub async fn latest(&self) -> Result<Arc<Catalog>> {
         let sent_before = self.probes_sent.load(Ordering::SeqCst);
         let mut last_probe = self.last_probe.lock().await;
         // A probe sent while we waited began after we did, so it answers for us too.
         if *last_probe <= sent_before {
             let probe = self.probes_sent.fetch_add(1, Ordering::SeqCst) + 1;
-            let mut catalog = self.cached();
-            while let Some(entry) = self.read(Version(catalog.version.0 + 1)).await? {
-                catalog = self.follow(&catalog, &entry)?;
-            }
+            self.catch_up().await?;
             *last_probe = probe;
         }
         Ok(self.cached())
     }
 
-    /// Makes the changes durable, all or none, and returns the catalog just after them.
-    /// A `writer` whose node has since started again is refused.
-    pub async fn commit(&self, writer: Option<Incarnation>, changes: Vec<Change>) -> Result<Arc<Catalog>> {
-        let entry = Entry { commit_id: Uuid::new_v4(), changes };
-        let bytes = bytes::Bytes::from(LOG_ENTRY.encode(&entry)?);
-        let _turn = self.writer.lock().await;
+    /// The version of the oldest catalog that is still held.
+    pub(crate) fn oldest_in_use(&self) -> Version {
+        let mut known = self.known.lock();
+        known.handed_out.retain(|catalog| catalog.strong_count() > 0);
+        known.handed_out.iter().find_map(Weak::upgrade).unwrap_or_else(|| known.newest.clone()).version()
+    }
+
+    async fn catch_up(&self) -> Result<()> {
         loop {
-            let before = self.latest().await?;
-            if writer.is_some_and(|writer| before.cluster().nodes().all(|node| node.incarnation != writer)) {
-                return Err(Error::Fenced);
+            let start = self.cached();
+            let read = self.read_after(&start).await;
+            if self.refresh_floor().await? <= start.version() {
+                read?.into_iter().for_each(|catalog| self.publish(catalog));
+                return Ok(());
             }
-            let mut after = before.with_changes(&entry.changes)?;
-            after.version.0 += 1;
-            match self.append(after.version, entry.commit_id, &bytes).await? {
-                Append::Won => return Ok(self.publish(after)),
-                Append::Lost(winner) => self.follow(&before, &winner)?,
-            };
+            self.load_checkpoint().await?;
         }
     }
 
-    async fn append(&self, version: Version, commit_id: Uuid, bytes: &bytes::Bytes) -> Result<Append> {
-        let mut attempt = 1;
-        loop {
-            let Err(cause) = self.store.put_opts(&path(version), bytes.clone().into(), PutMode::Create.into()).await
-            else {
-                return Ok(Append::Won);
-            };
-            // An error is not a loss: even "already exists" can be our own write, retried.
-            match self.read(version).await {
-                Ok(Some(found)) if found.commit_id == commit_id => return Ok(Append::Won),
-                Ok(Some(found)) => return Ok(Append::Lost(found)),
-                _ if attempt < APPEND_ATTEMPTS => attempt += 1,
-                // The write may still be on its way.
-                _ => return Err(Error::CommitInDoubt { version, cause }),
+    /// `None` if there are no later entries.
+    async fn read_after(&self, start: &Catalog) -> Result<Option<Catalog>> {
+        let (mut version, mut catalog) = (Version(start.version().0 + 1), None);
+        while let Some(entry) = self.read(version).await? {
+            let catalog = catalog.get_or_insert_with(|| start.clone());
+            catalog.advance(entry.time_micros);
+            for changes in &entry.commits {
+                (changes.iter().try_for_each(|change| catalog.apply(change)))
+                    .map_err(|cause| Error::damaged(entry_name(version), cause))?;
+                catalog.close(changes);
             }
+            version.0 += 1;
         }
+        Ok(catalog)
     }
 
     async fn read(&self, version: Version) -> Result<Option<Entry>> {
-        let path = path(version);
-        match self.store.get(&path).await {
-            Ok(object) => LOG_ENTRY.decode(&object.bytes().await?, format_args!("log entry \"{path}\"")).map(Some),
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
-            Err(other) => Err(other.into()),
+        let bytes = communal::read(&self.store, &path("log", version.0)).await?;
+        bytes.map(|bytes| LOG_ENTRY.decode(&bytes, entry_name(version))).transpose()
+    }
+
+    fn publish(&self, catalog: Catalog) {
+        let mut known = self.known.lock();
+        if catalog.version() > known.newest.version() {
+            let (catalog, handed_out) = (Arc::new(catalog), &mut known.handed_out);
+            if handed_out.len() == handed_out.capacity() {
+                handed_out.retain(|catalog| catalog.strong_count() > 0);
+            }
+            handed_out.push_back(Arc::downgrade(&catalog));
+            let replaced = std::mem::replace(&mut known.newest, catalog);
+            // Freeing it may take a while.
+            drop(known);
+            drop(replaced);
         }
     }
 
-    /// Applies the entry that comes after `catalog`.
-    fn follow(&self, catalog: &Catalog, entry: &Entry) -> Result<Arc<Catalog>> {
-        let version = Version(catalog.version.0 + 1);
-        let mut next = (catalog.with_changes(&entry.changes))
-            .map_err(|cause| Error::damaged(format_args!("log entry \"{}\"", path(version)), cause))?;
-        next.version = version;
-        Ok(self.publish(next))
-    }
-
-    fn publish(&self, catalog: Catalog) -> Arc<Catalog> {
-        let catalog = Arc::new(catalog);
-        let mut newest = self.newest_known.write();
-        if catalog.version > newest.version {
-            *newest = catalog.clone();
-        }
-        catalog
+    /// The numbers of the objects in a folder, in order.
+    async fn numbered(&self, folder: &str) -> Result<Vec<u64>> {
+        let objects = communal::list(&self.store, folder).await?;
+        let mut numbers: Vec<_> =
+            objects.iter().filter_map(|object| object.location.filename()?.parse().ok()).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
     }
 }
 
-fn path(version: Version) -> Path {
-    Path::from(format!("log/{version:020}"))
+fn path(folder: &str, number: u64) -> Path {
+    Path::from(format!("{folder}/{number:020}"))
+}
+
+fn entry_name(version: Version) -> String {
+    format!("log entry \"{}\"", path("log", version.0))
 }

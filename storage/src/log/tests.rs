@@ -4,13 +4,14 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use object_store::memory::InMemory;
 use object_store::{
-    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMultipartOptions,
-    PutOptions, PutPayload, PutResult,
+    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt,
+    PutMultipartOptions, PutOptions, PutPayload, PutResult,
 };
 
+use super::commit::APPEND_ATTEMPTS;
 use super::*;
-use crate::catalog::{Database, Projection, TableDefinition};
-use crate::ids::TableId;
+use crate::catalog::{Database, Object, ObjectKind};
+use crate::ids::{Incarnation, ObjectId};
 
 #[derive(Debug)]
 enum Fault {
@@ -45,7 +46,13 @@ impl ObjectStore for FaultyStore {
                 return self.objects.put_opts(path, payload, options).await.and(Err(timed_out));
             }
             Some(Fault::LoseTo(changes)) => {
-                let entry = LOG_ENTRY.encode(&Entry { commit_id: Uuid::new_v4(), changes }).unwrap();
+                let entry = LOG_ENTRY
+                    .encode(&Entry {
+                        id: Uuid::new_v4(),
+                        time_micros: 0,
+                        commits: vec![changes.into_iter().map(Arc::new).collect()],
+                    })
+                    .unwrap();
                 self.objects.put(path, entry.into()).await?;
             }
             None => {}
@@ -82,50 +89,58 @@ impl ObjectStore for FaultyStore {
     }
 }
 
-fn create_table(id: u64, name: &str) -> Vec<Change> {
-    let superprojection = Projection { name: format!("{name}_super"), order_by: vec![], segmented_by: None };
-    vec![Change::CreateTable(TableDefinition { id: TableId(id), name: name.into(), columns: vec![], superprojection })]
+fn create_schema(id: u64, name: &str) -> Vec<Change> {
+    vec![Change::Create(Object::new(
+        ObjectId(100 + id),
+        ObjectId(1),
+        name.into(),
+        ObjectKind::Schema { temporary_on: None },
+    ))]
 }
 
-async fn new_database(faults: impl IntoIterator<Item = Fault>) -> (Arc<FaultyStore>, CommitLog) {
+async fn open(store: Arc<FaultyStore>) -> Result<Arc<CommitLog>> {
+    CommitLog::open(store, crate::system_clock()).await
+}
+
+async fn new_database(faults: impl IntoIterator<Item = Fault>) -> (Arc<FaultyStore>, Arc<CommitLog>) {
     let store = Arc::new(FaultyStore::default());
-    let log = CommitLog::open(store.clone()).await.unwrap();
+    let log = open(store.clone()).await.unwrap();
     log.commit(None, vec![Change::CreateDatabase(Database::new("covey".into(), 2))]).await.unwrap();
     store.next_puts.lock().extend(faults);
     (store, log)
 }
 
-async fn stored_tables(store: Arc<FaultyStore>) -> Vec<String> {
+async fn stored_schemas(store: Arc<FaultyStore>) -> Vec<String> {
     assert!(store.next_puts.lock().is_empty(), "every fault fired");
-    let catalog = CommitLog::open(store).await.unwrap().cached();
-    catalog.tables().map(|table| table.definition.name.clone()).collect()
+    let catalog = open(store).await.unwrap().cached();
+    catalog.objects().children(ObjectId(1)).map(|schema| schema.name.clone()).filter(|name| name != "public").collect()
 }
 
 #[tokio::test]
 async fn a_commit_whose_reply_is_lost_lands_once() {
     let (store, log) = new_database([Fault::FailBeforeWriting, Fault::FailAfterWriting]).await;
-    assert_eq!(log.commit(None, create_table(1, "a")).await.unwrap().version(), Version(2));
-    assert_eq!(stored_tables(store).await, ["a"]);
+    assert_eq!(log.commit(None, create_schema(1, "a")).await.unwrap().after.version(), Version(2));
+    assert_eq!(stored_schemas(store).await, ["a"]);
 }
 
 #[tokio::test]
 async fn a_commit_that_cannot_be_confirmed_is_in_doubt() {
     let (_, log) = new_database((0..APPEND_ATTEMPTS).map(|_| Fault::FailBeforeWriting)).await;
-    assert!(matches!(log.commit(None, create_table(1, "a")).await, Err(Error::CommitInDoubt { .. })));
+    assert!(matches!(log.commit(None, create_schema(1, "a")).await, Err(Error::CommitInDoubt { .. })));
 }
 
 #[tokio::test]
 async fn the_loser_of_a_race_takes_the_next_slot() {
-    let (store, log) = new_database([Fault::LoseTo(create_table(1, "a"))]).await;
-    assert_eq!(log.commit(None, create_table(2, "b")).await.unwrap().version(), Version(3));
-    assert_eq!(stored_tables(store).await, ["a", "b"]);
+    let (store, log) = new_database([Fault::LoseTo(create_schema(1, "a"))]).await;
+    assert_eq!(log.commit(None, create_schema(2, "b")).await.unwrap().after.version(), Version(3));
+    assert_eq!(stored_schemas(store).await, ["a", "b"]);
 }
 
 #[tokio::test]
 async fn the_loser_of_a_race_is_checked_against_the_winner() {
-    let (store, log) = new_database([Fault::LoseTo(create_table(1, "a"))]).await;
-    assert!(matches!(log.commit(None, create_table(2, "a")).await, Err(Error::TableExists(_))));
-    assert_eq!(stored_tables(store).await, ["a"]);
+    let (store, log) = new_database([Fault::LoseTo(create_schema(1, "a"))]).await;
+    assert!(matches!(log.commit(None, create_schema(2, "a")).await, Err(Error::NameTaken { .. })));
+    assert_eq!(stored_schemas(store).await, ["a"]);
 }
 
 #[tokio::test]
@@ -134,15 +149,25 @@ async fn a_replaced_process_cannot_commit() {
     for replaces in [None, Some(Incarnation(1))] {
         log.commit(None, vec![Change::StartNode { name: "n".into(), address: String::new(), replaces }]).await.unwrap();
     }
-    assert!(matches!(log.commit(Some(Incarnation(1)), create_table(1, "a")).await, Err(Error::Fenced)));
-    log.commit(Some(Incarnation(2)), create_table(1, "a")).await.unwrap();
+    assert!(matches!(log.commit(Some(Incarnation(1)), create_schema(1, "a")).await, Err(Error::Fenced)));
+    log.commit(Some(Incarnation(2)), create_schema(1, "a")).await.unwrap();
 }
 
 #[tokio::test]
 async fn a_gap_is_not_taken_for_the_end() {
     let (store, log) = new_database([]).await;
-    log.commit(None, create_table(1, "a")).await.unwrap();
-    log.commit(None, create_table(2, "b")).await.unwrap();
-    store.delete(&path(Version(2))).await.unwrap();
-    assert!(matches!(CommitLog::open(store).await, Err(Error::Damaged { .. })));
+    log.commit(None, create_schema(1, "a")).await.unwrap();
+    log.commit(None, create_schema(2, "b")).await.unwrap();
+    store.delete(&path("log", 2)).await.unwrap();
+    assert!(matches!(open(store).await, Err(Error::Damaged { .. })));
+}
+
+#[tokio::test]
+async fn a_damaged_entry_is_reported_by_name() {
+    let (store, log) = new_database([]).await;
+    log.commit(None, create_schema(1, "a")).await.unwrap();
+    let sound = store.get(&path("log", 2)).await.unwrap().bytes().await.unwrap();
+    store.put(&path("log", 2), str::from_utf8(&sound).unwrap().replace("\"a\"", "\"b\"").into()).await.unwrap();
+    let error = open(store).await.err().unwrap().to_string();
+    assert_eq!(error, "log entry \"log/00000000000000000002\" is damaged: its checksum does not match");
 }

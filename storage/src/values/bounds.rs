@@ -68,6 +68,15 @@ impl Bounds {
         };
         Self { range, null_count: array.null_count() as u64 }
     }
+
+    /// The bounds of several runs of rows together. Each comes with its count of rows.
+    pub(crate) fn around<'a>(runs: impl Iterator<Item = (u64, &'a Self)> + Clone) -> Self {
+        let with_values = runs.clone().filter(|(row_count, bounds)| bounds.null_count < *row_count);
+        let ranges: Option<Vec<_>> = with_values.map(|(_, bounds)| bounds.range.as_ref()).collect();
+        let ends = ranges.into_iter().flatten().flat_map(|(least, greatest)| [least, greatest]);
+        let range = itertools::Itertools::minmax(ends).into_option().map(|(least, most)| (least.clone(), most.clone()));
+        Self { range, null_count: runs.map(|(_, bounds)| bounds.null_count).sum() }
+    }
 }
 
 fn number_range<T: ArrowPrimitiveType<Native: Into<i128>>>(array: &PrimitiveArray<T>) -> Option<(Key, Key)> {

@@ -24,6 +24,12 @@ impl DistinctSketch {
         self.extend(other.0.iter().copied());
     }
 
+    /// Whether merging the other would change nothing.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        let ceiling = self.0.last().filter(|_| self.0.len() == KEPT_HASHES).copied().unwrap_or(u32::MAX);
+        other.0.range(..=ceiling).all(|hash| self.0.contains(hash))
+    }
+
     fn extend(&mut self, hashes: impl IntoIterator<Item = u32>) {
         let mut ceiling = u32::MAX;
         for hash in hashes {

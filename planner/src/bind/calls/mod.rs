@@ -3,6 +3,7 @@
 mod aggregate;
 mod operators;
 mod scalar;
+mod sequence;
 mod special;
 mod unbuilt;
 mod window;
@@ -153,8 +154,12 @@ impl Binder<'_> {
         if window::is_window_function(&name) {
             bail!(WRONG_OBJECT_TYPE, "window function {name} requires an OVER clause");
         }
-        let args = self.arguments(list.map_or(&[], |list| &list.args))?;
-        let value = if name == "generate_series" { self.series_in_select_list(args)? } else { self.call(&name, args)? };
+        let args = list.map_or(&[][..], |list| &list.args);
+        let value = match name.as_str() {
+            "nextval" | "currval" | "setval" | "lastval" => self.sequence_call(&name, args)?,
+            "generate_series" => self.arguments(args).and_then(|args| self.series_in_select_list(args))?,
+            _ => self.arguments(args).and_then(|args| self.call(&name, args))?,
+        };
         if call.filter.is_some()
             || list.is_some_and(|list| list.duplicate_treatment.is_some() || !list.clauses.is_empty())
         {

@@ -12,11 +12,12 @@ mod typed;
 pub(super) use conditional::check_repeatable;
 use datafusion::logical_expr::{Expr, Operator};
 pub(super) use label::label;
+pub(super) use predicate::row_members;
 use sqlparser::ast::{self, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, TrimWhereField, UnaryOperator};
 pub(super) use typed::{Typed, Untyped};
 
 use super::{Binder, type_name};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, SqlState};
 use crate::sql::{identifier, name_parts};
 use crate::types::SqlType;
 
@@ -40,6 +41,9 @@ impl Binder<'_> {
 
         match expr {
             Ast::Nested(inner) => self.expr(inner),
+            _ if super::query::is_default(expr) => {
+                Err(SqlState::SYNTAX_ERROR.error("DEFAULT is not allowed in this context"))
+            }
             Ast::Identifier(name) => match self
                 .session_value(&identifier(name))
                 .filter(|_| name.quote_style.is_none() && is_value_keyword(name))

@@ -23,7 +23,7 @@ pub(super) fn comparison(operator: &BinaryOperator) -> Option<Operator> {
 }
 
 /// The members of `(a, b)`. Any other expression is a row of one.
-pub(super) fn row_members(expr: &ast::Expr) -> &[ast::Expr] {
+pub(in crate::bind) fn row_members(expr: &ast::Expr) -> &[ast::Expr] {
     match unparenthesized(expr) {
         ast::Expr::Tuple(members) => members,
         single => std::slice::from_ref(single),

@@ -22,9 +22,16 @@ use crate::types::SqlType;
 
 impl Binder<'_> {
     pub(super) fn scalar_subquery(&mut self, query: &ast::Query) -> Result<Typed> {
+        self.subquery_column(query, 0, 1)
+    }
+
+    /// One value of the only row of a subquery, which must have `width` columns.
+    pub(in crate::bind) fn subquery_column(&mut self, query: &ast::Query, place: usize, width: usize) -> Result<Typed> {
         let Bound { plan, mut columns } = self.query(query)?;
-        let (Some(value), None) = (columns.pop(), columns.pop()) else {
-            bail!(SYNTAX_ERROR, "subquery must return only one column");
+        let value = match width {
+            _ if columns.len() == width => columns.swap_remove(place),
+            1 => bail!(SYNTAX_ERROR, "subquery must return only one column"),
+            _ => bail!(SYNTAX_ERROR, "number of columns does not match number of values"),
         };
         let sql_type = value.sql_type;
         if outer_columns(&plan).is_empty() {

@@ -92,6 +92,11 @@ impl Typed {
         matches!(self.expr, Expr::Literal(..))
     }
 
+    /// `None` unless it is a constant text that is not NULL.
+    pub(in crate::bind) fn constant_text(&self) -> Option<&str> {
+        self.expr.as_literal()?.try_as_str()?
+    }
+
     pub(in crate::bind) fn type_name(&self) -> &'static str {
         if self.untyped.is_some() { "unknown" } else { self.sql_type.name() }
     }

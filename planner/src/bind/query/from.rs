@@ -1,6 +1,5 @@
 //! The `FROM` clause.
 
-use arrow::datatypes::Field;
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 use itertools::Itertools;
@@ -8,20 +7,20 @@ use sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFactor};
 
 use crate::bind::calls::{function_name, no_such_table_function};
 use crate::bind::scope::{Namespace, Output, Scope, find_column};
-use crate::bind::{Binder, Bound, Relation, resolve_relation};
+use crate::bind::{Binder, Bound};
 use crate::error::{Error, Result, bail};
 use crate::optimize::{conjuncts, outer_columns};
 use crate::plan::expr::columns_in;
-use crate::plan::{Leaf, Series, Source, Step, build};
+use crate::plan::{Series, build};
 use crate::sql::{identifier, name_parts};
 
 /// In one `FROM` clause, and in a statement with its `WITH` queries written out.
 const MAX_JOINED: usize = 256;
 const MAX_RELATIONS: usize = 20_000;
 
-pub(super) struct Sources {
-    pub(super) plan: LogicalPlan,
-    pub(super) namespace: Namespace,
+pub(in crate::bind) struct Sources {
+    pub(in crate::bind) plan: LogicalPlan,
+    pub(in crate::bind) namespace: Namespace,
 }
 
 pub(super) fn rename(columns: &mut [Output], alias: &ast::TableAlias, what: &str) -> Result<()> {
@@ -38,7 +37,7 @@ pub(super) fn rename(columns: &mut [Output], alias: &ast::TableAlias, what: &str
     Ok(())
 }
 
-fn named(
+pub(in crate::bind) fn named(
     Bound { plan, mut columns }: Bound,
     own_name: Option<String>,
     alias: &Option<ast::TableAlias>,
@@ -53,7 +52,7 @@ fn named(
 }
 
 impl Binder<'_> {
-    pub(super) fn from(&mut self, items: &[ast::TableWithJoins]) -> Result<Sources> {
+    pub(in crate::bind) fn from(&mut self, items: &[ast::TableWithJoins]) -> Result<Sources> {
         if items.iter().map(|item| 1 + item.joins.len()).sum::<usize>() > MAX_JOINED {
             bail!(STATEMENT_TOO_COMPLEX, "a query may join at most {MAX_JOINED} tables");
         }
@@ -136,34 +135,6 @@ impl Binder<'_> {
         }
     }
 
-    pub(in crate::bind) fn relation(&mut self, name: &ast::ObjectName) -> Result<Bound> {
-        if let [unqualified] = &name_parts(name)[..]
-            && let Some(bound) = self.cte_reference(unqualified)?
-        {
-            return Ok(bound);
-        }
-        let (source, described): (_, Vec<_>) = match resolve_relation(self.context, name)? {
-            Relation::Table(table) => {
-                let columns = table
-                    .definition
-                    .columns
-                    .iter()
-                    .map(|column| (column.name.clone(), column.sql_type, !column.not_null));
-                (Source::Table(table.clone()), columns.collect())
-            }
-            Relation::System(table) => {
-                let columns = table.columns.iter().map(|&(name, sql_type)| (name.to_owned(), sql_type, true));
-                (Source::Step(self.steps.add(Step::System(table))), columns.collect())
-            }
-        };
-        let add = |(name, sql_type, is_nullable): (String, _, _)| {
-            let output = self.new_column(&name, sql_type);
-            (Field::new(&output.id, sql_type.arrow(), is_nullable), output)
-        };
-        let (fields, columns) = described.into_iter().map(add).unzip();
-        Ok(Bound { plan: Leaf::plan(source, fields)?, columns })
-    }
-
     fn table_function(&mut self, name: &str, args: &[ast::FunctionArg], column_name: &str) -> Result<Bound> {
         self.within(Scope::bare(Namespace::default(), "functions in FROM"), |binder| {
             let args = binder.arguments(args)?;
@@ -178,7 +149,13 @@ impl Binder<'_> {
         })
     }
 
-    fn join(&mut self, left: Sources, right: Sources, kind: JoinType, constraint: &JoinConstraint) -> Result<Sources> {
+    pub(in crate::bind) fn join(
+        &mut self,
+        left: Sources,
+        right: Sources,
+        kind: JoinType,
+        constraint: &JoinConstraint,
+    ) -> Result<Sources> {
         let shared_names: Vec<String> = match constraint {
             JoinConstraint::Using(names) => names.iter().flat_map(name_parts).collect(),
             JoinConstraint::Natural => {
@@ -200,6 +177,7 @@ impl Binder<'_> {
                 ),
             };
             let pair = [side(&left, "left")?, side(&right, "right")?];
+            pair.iter().for_each(|value| self.naming.note_use(&value.expr));
             let (mut values, sql_type) = self.unify("JOIN/USING", pair.to_vec())?;
             conditions.push(self.compare_values(pair[0].clone(), Operator::Eq, pair[1].clone())?);
             let value = match kind {

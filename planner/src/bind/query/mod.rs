@@ -9,7 +9,9 @@ mod with;
 
 use datafusion::logical_expr::SortExpr;
 use datafusion::scalar::ScalarValue;
+pub(super) use from::{Sources, named};
 use sqlparser::ast::{self, LimitClause, OrderByKind, SetExpr};
+pub(super) use values::is_default;
 pub(super) use with::Cte;
 
 use super::expr::Typed;
@@ -26,7 +28,7 @@ pub(super) fn sort_key(value: Typed, key: &ast::OrderByExpr) -> SortExpr {
     value.key().sort(is_ascending, key.options.nulls_first.unwrap_or(!is_ascending))
 }
 
-pub(super) fn order_keys(query: &ast::Query) -> &[ast::OrderByExpr] {
+pub(crate) fn order_keys(query: &ast::Query) -> &[ast::OrderByExpr] {
     match query.order_by.as_ref().map(|order| &order.kind) {
         Some(OrderByKind::Expressions(keys)) => keys,
         _ => &[],
@@ -35,12 +37,13 @@ pub(super) fn order_keys(query: &ast::Query) -> &[ast::OrderByExpr] {
 
 impl Binder<'_> {
     pub(super) fn query(&mut self, query: &ast::Query) -> Result<Bound> {
-        if !query.locks.is_empty() {
-            return Err(Error::unsupported("locking rows with FOR UPDATE or FOR SHARE"));
+        if query.locks.iter().any(|lock| lock.nonblock == Some(ast::NonBlock::SkipLocked)) {
+            return Err(Error::unsupported("SKIP LOCKED"));
         }
-        let outer_cte_count = self.ctes.len();
+        let (outer_cte_count, was_locking) = (self.ctes.len(), self.reads.is_locking);
         let bound = self.nested(|binder| {
-            binder.with(query)?;
+            binder.with(query.with.as_ref(), |name| with::reference_count(query, name))?;
+            binder.reads.is_locking |= !query.locks.is_empty();
             let Bound { plan, columns } = match (&*query.body, order_keys(query)) {
                 (SetExpr::Select(select), keys) => binder.select(select, keys)?,
                 (body, []) => binder.body(body)?,
@@ -53,6 +56,7 @@ impl Binder<'_> {
             Ok(Bound { plan: build::limit(plan, skip, fetch), columns })
         });
         self.ctes.truncate(outer_cte_count);
+        self.reads.is_locking = was_locking;
         bound
     }
 

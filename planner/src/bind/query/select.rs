@@ -20,7 +20,7 @@ use crate::sql::{identifier, name_parts};
 const MAX_RESULT_COLUMNS: usize = 1664;
 
 /// An entry of the select list, with its name.
-pub(super) type Item = (String, Typed);
+pub(in crate::bind) type Item = (String, Typed);
 
 impl Binder<'_> {
     pub(super) fn select(&mut self, select: &ast::Select, order: &[ast::OrderByExpr]) -> Result<Bound> {
@@ -144,7 +144,7 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn items(&mut self, list: &[SelectItem], has_no_tables: bool) -> Result<Vec<Item>> {
+    pub(in crate::bind) fn items(&mut self, list: &[SelectItem], has_no_tables: bool) -> Result<Vec<Item>> {
         let all =
             |columns: &[Output]| columns.iter().map(|column| (column.name.clone(), column.typed())).collect::<Vec<_>>();
         let mut items = Vec::new();
@@ -172,6 +172,7 @@ impl Binder<'_> {
                 bail!(TOO_MANY_COLUMNS, "target lists can have at most {MAX_RESULT_COLUMNS} entries");
             }
         }
+        items.iter().for_each(|(_, value)| self.naming.note_use(&value.expr));
         Ok(items)
     }
 

@@ -4,28 +4,37 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 use sqlparser::ast;
 
-use crate::bind::expr::Typed;
 use crate::bind::scope::{Namespace, Output, Scope};
 use crate::bind::{Binder, Bound};
 use crate::error::{Result, bail};
+use crate::functions::sequence::uses_sequence;
+use crate::optimize::outer_columns;
+use crate::plan::expr::column;
 use crate::plan::{Leaf, Source, build};
 use crate::types::SqlType;
 
+pub(in crate::bind) fn is_default(expr: &ast::Expr) -> bool {
+    matches!(expr, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+}
+
 impl Binder<'_> {
     pub(super) fn values(&mut self, values: &ast::Values) -> Result<Bound> {
-        self.values_with(values, |binder, _, column| binder.unify("VALUES", column))
+        self.values_with(values, |binder, _, cells| {
+            let column = binder.exprs(cells)?;
+            Ok(vec![binder.unify("VALUES", column)?])
+        })
     }
 
-    /// `type_column` gives one type to the values at a place in the rows.
+    /// `bind_cells` makes one or more columns, each of one type, from the values at a place in the rows.
     pub(in crate::bind) fn values_with(
         &mut self,
         values: &ast::Values,
-        type_column: impl Fn(&mut Self, usize, Vec<Typed>) -> Result<(Vec<Expr>, SqlType)>,
+        mut bind_cells: impl FnMut(&mut Self, usize, Vec<&ast::Expr>) -> Result<Vec<(Vec<Expr>, SqlType)>>,
     ) -> Result<Bound> {
         let width = match values.rows.iter().map(|row| row.len()).all_equal_value() {
             Ok(0) => bail!(SYNTAX_ERROR, "syntax error at or near \")\""),
@@ -35,42 +44,48 @@ impl Binder<'_> {
         self.within(Scope::bare(Namespace::default(), "VALUES"), |binder| {
             let (mut rows, mut columns) = (vec![Vec::with_capacity(width); values.rows.len()], Vec::new());
             for place in 0..width {
-                let bind = |expr: &ast::Expr| match expr {
-                    // No column has a default but NULL.
-                    ast::Expr::Identifier(word)
-                        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default") =>
-                    {
-                        Ok(Typed::unknown(crate::bind::expr::Untyped::Null))
-                    }
-                    _ => binder.expr(expr),
-                };
-                let column = values.rows.iter().map(|row| &row[place]).map(bind).collect::<Result<_>>()?;
-                let (exprs, sql_type) = type_column(binder, place, column)?;
-                rows.iter_mut().zip(exprs).for_each(|(row, expr)| row.push(expr));
-                columns.push(binder.new_column(&format!("column{}", place + 1), sql_type));
-            }
-
-            let mut inputs = Vec::new();
-            let runs = rows.into_iter().chunk_by(|row| row.iter().all(|expr| expr.as_literal().is_some()));
-            for (is_constant, run) in &runs {
-                if is_constant {
-                    inputs.push(constant_rows(&run.collect::<Vec<_>>(), &columns)?);
-                    continue;
-                }
-                for row in run {
-                    let input = binder.supply(build::one_row(), &row)?;
-                    inputs.push(build::project(
-                        input,
-                        row.into_iter().zip(&columns).map(|(expr, column)| expr.alias(&column.id)),
-                    )?);
+                for (exprs, sql_type) in bind_cells(binder, place, values.rows.iter().map(|row| &row[place]).collect())?
+                {
+                    rows.iter_mut().zip(exprs).for_each(|(row, expr)| row.push(expr));
+                    columns.push(binder.new_column(&format!("column{}", place + 1), sql_type));
                 }
             }
-            Ok(Bound { plan: build::union(inputs)?, columns })
+            Ok(Bound { plan: binder.rows_in_order(rows, columns.clone())?, columns })
         })
+    }
+
+    fn rows_in_order(&mut self, mut rows: Vec<Vec<Expr>>, mut columns: Vec<Output>) -> Result<LogicalPlan> {
+        let is_constant = |row: &Vec<Expr>| row.iter().all(|expr| expr.as_literal().is_some());
+        let mut order = Vec::new();
+        // The branches of a union finish in any order.
+        if rows.len() > 1 && !rows.iter().all(is_constant) {
+            (0_i64..).zip(&mut rows).for_each(|(position, row)| row.push(lit(position)));
+            let position = self.new_column("position", SqlType::BigInt);
+            order.push(column(&position.id).sort(true, false));
+            columns.push(position);
+        }
+        let mut inputs = Vec::new();
+        for (is_constant, run) in &rows.into_iter().chunk_by(is_constant) {
+            if is_constant {
+                inputs.push(constant_rows(&run.collect::<Vec<_>>(), &columns)?);
+                continue;
+            }
+            for row in run {
+                let (input, draws) = (self.supply(build::one_row(), &row)?, row.iter().any(uses_sequence));
+                let plan =
+                    build::project(input, row.into_iter().zip(&columns).map(|(expr, column)| expr.alias(&column.id)))?;
+                // Steps run one after another, so the rows get their numbers in order.
+                inputs.push(match draws && !order.is_empty() && outer_columns(&plan).is_empty() {
+                    true => self.steps.share(plan, columns.iter().map(|column| column.id.clone()).collect())?,
+                    false => plan,
+                });
+            }
+        }
+        Ok(build::sort(build::union(inputs)?, order))
     }
 }
 
-fn constant_rows(rows: &[Vec<Expr>], columns: &[Output]) -> Result<datafusion::logical_expr::LogicalPlan> {
+fn constant_rows(rows: &[Vec<Expr>], columns: &[Output]) -> Result<LogicalPlan> {
     let array =
         |place: usize| ScalarValue::iter_to_array(rows.iter().filter_map(|row| row[place].as_literal().cloned()));
     let arrays: Vec<_> = (0..columns.len()).map(array).collect::<Result<_, _>>()?;

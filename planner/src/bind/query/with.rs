@@ -22,7 +22,7 @@ pub(in crate::bind) struct Cte {
     relation_count: usize,
 }
 
-fn reference_count(node: &impl ast::Visit, name: &str) -> usize {
+pub(super) fn reference_count(node: &impl ast::Visit, name: &str) -> usize {
     let mut count = 0;
     let _: ControlFlow<()> = ast::visit_relations(node, |relation| {
         count += usize::from(name_parts(relation) == [name]);
@@ -37,8 +37,9 @@ fn is_small_summary(plan: &LogicalPlan) -> bool {
 }
 
 impl Binder<'_> {
-    pub(super) fn with(&mut self, query: &ast::Query) -> Result<()> {
-        let Some(with) = &query.with else { return Ok(()) };
+    /// `use_count` says how often the statement names a relation.
+    pub(in crate::bind) fn with(&mut self, with: Option<&ast::With>, use_count: impl Fn(&str) -> usize) -> Result<()> {
+        let Some(with) = with else { return Ok(()) };
         let first = self.ctes.len();
         for cte in &with.cte_tables {
             let name = identifier(&cte.alias.name);
@@ -54,10 +55,7 @@ impl Binder<'_> {
             let may_share =
                 cte.materialized != Some(CteAsMaterialized::NotMaterialized) && outer_columns(&bound.plan).is_empty();
             let mut relation_count = self.relation_count - relations_before;
-            if may_share
-                && (may_vary(&bound.plan) || is_small_summary(&bound.plan))
-                && reference_count(query, &name) > 1
-            {
+            if may_share && (may_vary(&bound.plan) || is_small_summary(&bound.plan)) && use_count(&name) > 1 {
                 bound.plan =
                     self.steps.share(bound.plan, bound.columns.iter().map(|output| output.id.clone()).collect())?;
                 relation_count = 1;
@@ -67,7 +65,7 @@ impl Binder<'_> {
         Ok(())
     }
 
-    pub(super) fn cte_reference(&mut self, name: &str) -> Result<Option<Bound>> {
+    pub(in crate::bind) fn cte_reference(&mut self, name: &str) -> Result<Option<Bound>> {
         let Some(cte) = self.ctes.iter().rfind(|cte| cte.name == name) else { return Ok(None) };
         let Bound { plan, columns } = cte.bound.clone();
         self.count_relations(cte.relation_count)?;

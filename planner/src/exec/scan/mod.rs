@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
-use covey_storage::container::{ContainerFile, ContainerReader};
-use covey_storage::ids::ColumnId;
+use covey_storage::catalog::Column;
+use covey_storage::container::{ContainerReader, Part};
 use covey_storage::values::{Condition, Key};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
@@ -27,21 +27,12 @@ use tokio::sync::Mutex;
 use super::key_filter::{FilterId, Offer, Slot};
 use super::{BATCH_ROWS, Host, Plan, display_as_name, operator_basics, plain_properties};
 use crate::error::Result;
-use crate::types::SqlType;
 
 /// How long a scan waits for key filters before it starts without them.
 const KEY_FILTER_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) const DEPOT_READS: &str = "from_depot";
 pub(crate) const COMMUNAL_READS: &str = "from_communal";
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct ScanColumn {
-    pub(crate) id: ColumnId,
-    pub(crate) name: String,
-    pub(crate) sql_type: SqlType,
-    pub(crate) is_nullable: bool,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Test {
@@ -56,11 +47,12 @@ pub(crate) struct Scan {
     /// For `EXPLAIN`, at the initiator.
     #[serde(skip)]
     pub(crate) description: String,
-    pub(crate) columns: Vec<ScanColumn>,
+    /// Named as in the plan.
+    pub(crate) columns: Vec<Column>,
     /// How many of the columns are output. The rest are only tested.
     pub(crate) output_count: usize,
     /// For each task, or one list that every task reads whole.
-    pub(crate) files: Vec<Vec<ContainerFile>>,
+    pub(crate) parts: Vec<Vec<Part>>,
     /// Rules out chunks by their bounds.
     pub(crate) condition: Condition,
     pub(crate) tests: Vec<Test>,
@@ -69,9 +61,15 @@ pub(crate) struct Scan {
 }
 
 impl Scan {
-    pub(crate) fn schema_of(&self, places: impl IntoIterator<Item = usize>) -> Schema {
-        let field = |column: &ScanColumn| Field::new(&column.name, column.sql_type.arrow(), column.is_nullable);
-        Schema::new(places.into_iter().map(|place| field(&self.columns[place])).collect::<Vec<_>>())
+    fn output_schema(&self) -> Schema {
+        let field = |column: &Column| Field::new(&column.name, column.sql_type.arrow(), !column.not_null);
+        Schema::new(self.columns[..self.output_count].iter().map(field).collect::<Vec<_>>())
+    }
+
+    /// A test may see deleted rows, which can be older than a column's NOT NULL.
+    pub(crate) fn schema_of(&self, test: &Test) -> Schema {
+        let field = |&place: &usize| Field::new(&self.columns[place].name, self.columns[place].sql_type.arrow(), true);
+        Schema::new(test.columns.iter().map(field).collect::<Vec<_>>())
     }
 }
 
@@ -88,7 +86,7 @@ pub(crate) struct ScanExec {
 
 impl ScanExec {
     pub(crate) fn plan(scan: Scan, predicates: Vec<Arc<dyn PhysicalExpr>>) -> Plan {
-        let properties = plain_properties(Arc::new(scan.schema_of(0..scan.output_count)), scan.partition_count);
+        let properties = plain_properties(Arc::new(scan.output_schema()), scan.partition_count);
         let metrics = ExecutionPlanMetricsSet::new();
         Arc::new(Self { scan: Arc::new(scan), predicates, queue: OnceLock::new(), inputs: [], properties, metrics })
     }
@@ -111,10 +109,10 @@ impl ExecutionPlan for ScanExec {
         let (host, scan) = (Host::of(&context)?, &self.scan);
         let metric = || MetricBuilder::new(&self.metrics);
         let queue = self.queue.get_or_init(|| {
-            let task = if scan.files.len() == 1 { 0 } else { DistributedTaskContext::from_ctx(&context).task_index };
+            let task = if scan.parts.len() == 1 { 0 } else { DistributedTaskContext::from_ctx(&context).task_index };
             let reads = [metric().global_counter(COMMUNAL_READS), metric().global_counter(DEPOT_READS)];
             Arc::new(Mutex::new(Queue {
-                files: scan.files[task].clone().into_iter(),
+                parts: scan.parts[task].clone().into_iter(),
                 open: None,
                 next_chunk: 0,
                 reads,
@@ -147,7 +145,7 @@ impl ExecutionPlan for ScanExec {
 }
 
 struct Queue {
-    files: std::vec::IntoIter<ContainerFile>,
+    parts: std::vec::IntoIter<Part>,
     open: Option<Arc<ContainerReader>>,
     next_chunk: usize,
     /// Of containers from communal storage, and from the depot.
@@ -156,7 +154,7 @@ struct Queue {
 
 impl std::fmt::Debug for Queue {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Queue").field("files", &self.files).finish_non_exhaustive()
+        f.debug_struct("Queue").field("parts", &self.parts).finish_non_exhaustive()
     }
 }
 
@@ -174,9 +172,9 @@ impl Queue {
                     return Ok(Some((open.clone(), self.next_chunk - 1)));
                 }
             }
-            let Some(file) = self.files.next() else { return Ok(None) };
-            let opened = host.containers.open(file).await?;
-            self.reads[usize::from(opened.is_in_depot())].add(1);
+            let Some(part) = self.parts.next() else { return Ok(None) };
+            let opened = ContainerReader::open(&host.containers, part).await?;
+            opened.is_in_depot().inspect(|&is_in_depot| self.reads[usize::from(is_in_depot)].add(1));
             (self.open, self.next_chunk) = (Some(Arc::new(opened)), 0);
         }
     }

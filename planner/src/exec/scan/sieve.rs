@@ -89,13 +89,10 @@ pub(super) struct Sieve {
 impl Sieve {
     pub(super) fn new(scan: Arc<Scan>, predicates: &[Arc<dyn PhysicalExpr>]) -> Self {
         let screen = |(test, predicate): (&Test, &Arc<dyn PhysicalExpr>)| {
-            Screen::new(
-                test.clone(),
-                Check::Predicate(predicate.clone(), Arc::new(scan.schema_of(test.columns.iter().copied()))),
-            )
+            Screen::new(test.clone(), Check::Predicate(predicate.clone(), Arc::new(scan.schema_of(test))))
         };
         let screens = scan.tests.iter().zip(predicates).map(screen).collect();
-        Self { schema: Arc::new(scan.schema_of(0..scan.output_count)), scan, screens }
+        Self { schema: Arc::new(scan.output_schema()), scan, screens }
     }
 
     pub(super) fn add_key_filter(&mut self, column: usize, filter: Arc<KeyFilter>) {
@@ -110,7 +107,7 @@ impl Sieve {
             chunk,
             row_count,
             whole: vec![None; self.scan.columns.len()],
-            selection: None,
+            selection: container.visible(chunk).await?,
         };
         for screen in &mut self.screens {
             let (started, before) = (Instant::now(), reading.count());
@@ -151,7 +148,7 @@ impl Reading<'_> {
     }
 
     async fn block(&self, column: usize) -> Result<Block> {
-        Ok(self.container.block(self.chunk, self.scan.columns[column].id).await?)
+        Ok(self.container.block(self.chunk, &self.scan.columns[column]).await?)
     }
 
     async fn whole(&mut self, column: usize) -> Result<ArrayRef> {

@@ -1,0 +1,127 @@
+use covey_storage::catalog::{Column, Identity};
+use datafusion::logical_expr::{Expr, lit};
+use sqlparser::ast::{self, SetExpr};
+
+use super::{Effect, Modification, Target, scope_over};
+use crate::bind::expr::Typed;
+use crate::bind::query::is_default;
+use crate::bind::scope::Namespace;
+use crate::bind::{Binder, Bound, places_of};
+use crate::error::{Result, SqlState, bail};
+use crate::plan::build;
+use crate::plan::expr::{case, column};
+use crate::sql::name_parts;
+use crate::types::SqlType;
+
+/// A value for a column, and the test of whether the default is wanted in its place.
+pub(super) type Given = (Typed, Option<Expr>);
+
+/// The places of the columns that `count` values go to.
+pub(super) fn listed_places(target: &Target, names: &[String], count: usize) -> Result<Vec<usize>> {
+    let places = places_of(&target.table.name, target.columns().iter().map(|column| &column.name), names)?;
+    if count > places.len() {
+        bail!(SYNTAX_ERROR, "INSERT has more expressions than target columns");
+    } else if count < names.len() {
+        bail!(SYNTAX_ERROR, "INSERT has more target columns than expressions");
+    }
+    Ok(places[..count].to_vec())
+}
+
+pub(super) fn check_identity(column: &Column, overrides: bool) -> Result<()> {
+    if column.identity != Some(Identity::Always) || overrides {
+        return Ok(());
+    }
+    Err((SqlState::GENERATED_ALWAYS
+        .error(format!("cannot insert a non-DEFAULT value into column \"{}\"", column.name)))
+    .with_detail(format!("Column \"{}\" is an identity column defined as GENERATED ALWAYS.", column.name))
+    .with_hint("Use OVERRIDING SYSTEM VALUE to override."))
+}
+
+impl Binder<'_> {
+    pub(super) fn insert(&mut self, insert: &ast::Insert, overrides_identity: bool) -> Result<Modification> {
+        let is_plain = insert.or.is_none()
+            && !insert.ignore
+            && !insert.overwrite
+            && insert.assignments.is_empty()
+            && insert.partitioned.is_none();
+        let (ast::TableObject::TableName(name), true, None | Some(ast::OnInsert::OnConflict(_))) =
+            (&insert.table, is_plain, &insert.on)
+        else {
+            bail!(SYNTAX_ERROR, "syntax error in INSERT");
+        };
+        let target = self.target(name, insert.table_alias.as_ref().map(|alias| &alias.alias))?;
+        let names: Vec<_> = insert.columns.iter().map(|name| name_parts(name).join(".")).collect();
+        let (plan, given) = match insert.source.as_deref() {
+            None => (build::one_row(), Vec::new()),
+            Some(ast::Query { with: None, order_by: None, limit_clause: None, fetch: None, body, .. })
+                if let SetExpr::Values(values) = &**body =>
+            {
+                self.listed_rows(&target, &names, values, overrides_identity)?
+            }
+            Some(query) => {
+                let Bound { plan, columns } = self.query(query)?;
+                let places = listed_places(&target, &names, columns.len())?;
+                places.iter().try_for_each(|&place| check_identity(&target.columns()[place], overrides_identity))?;
+                (plan, places.into_iter().zip(columns.iter().map(|output| (output.typed(), None))).collect())
+            }
+        };
+        let added = self.new_row(&target, given)?;
+        if let Some(ast::OnInsert::OnConflict(conflict)) = &insert.on {
+            return self.upsert(target, plan, added, conflict, insert.returning.as_deref());
+        }
+        self.within(scope_over(&plan, Namespace::default(), "INSERT"), |binder| {
+            binder.conclude(
+                target,
+                Effect { added, ..Effect::over(plan, Vec::new()) },
+                Namespace::default(),
+                insert.returning.as_deref(),
+            )
+        })
+    }
+
+    /// Each value of a plain list is cast to its column, and need not match those above and below it.
+    fn listed_rows(
+        &mut self,
+        target: &Target,
+        names: &[String],
+        values: &ast::Values,
+        overrides_identity: bool,
+    ) -> Result<(datafusion::logical_expr::LogicalPlan, Vec<(usize, Given)>)> {
+        let (places, mut has_flags) =
+            (listed_places(target, names, values.rows.first().map_or(0, |row| row.len()))?, Vec::new());
+        let Bound { plan, columns } = self.values_with(values, |binder, position, cells| {
+            let column = &target.columns()[places[position]];
+            let bind = |cell: &&ast::Expr| match is_default(cell) {
+                true => Ok(Typed::null(column.sql_type).expr),
+                false => check_identity(column, overrides_identity)
+                    .and_then(|()| binder.expr(cell))
+                    .and_then(|value| binder.assign(value, column)),
+            };
+            let mut made = vec![(cells.iter().map(bind).collect::<Result<_>>()?, column.sql_type)];
+            if column.default.is_some() && cells.iter().any(|cell| is_default(cell)) {
+                made.push((cells.iter().map(|cell| lit(is_default(cell))).collect(), SqlType::Boolean));
+            }
+            has_flags.push(made.len() > 1);
+            Ok(made)
+        })?;
+        let mut columns = columns.iter();
+        let given = |(place, has_flag): (usize, bool)| {
+            Some((place, (columns.next()?.typed(), if has_flag { Some(column(&columns.next()?.id)) } else { None })))
+        };
+        Ok((plan, places.into_iter().zip(has_flags).filter_map(given).collect()))
+    }
+
+    /// A value for each of the target's columns: the one given for its place, or else its default.
+    pub(super) fn new_row(&mut self, target: &Target, given: Vec<(usize, Given)>) -> Result<Vec<Expr>> {
+        let mut by_place = vec![None; target.columns().len()];
+        given.into_iter().for_each(|(place, value)| by_place[place] = Some(value));
+        let value = |(column, given): (&Column, Option<Given>)| match given {
+            None => self.default_of(column),
+            Some((value, None)) => self.assign(value, column),
+            Some((value, Some(wants_default))) => {
+                Ok(case(vec![(wants_default, self.default_of(column)?)], self.assign(value, column)?))
+            }
+        };
+        target.columns().iter().zip(by_place).map(value).collect()
+    }
+}

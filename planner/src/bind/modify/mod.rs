@@ -1,0 +1,192 @@
+//! Binds `INSERT`, `UPDATE`, `DELETE` and `MERGE`. Each becomes one query, whose rows say what to remove and add.
+
+mod insert;
+mod merge;
+mod rules;
+mod update;
+mod upsert;
+
+use std::sync::Arc;
+
+use covey_storage::catalog::{Column, ObjectKind, Table, UniqueKey};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+pub(crate) use rules::{RowRules, null_violation};
+use sqlparser::ast::{self, ObjectName, TableFactor};
+
+use super::expr::Typed;
+use super::query::{Sources, named};
+use super::scope::{Namespace, Output, Scope};
+use super::{Binder, Relation, ResultColumn};
+use crate::error::{Error, Result, bail};
+use crate::plan::expr::column;
+use crate::plan::{Query, build};
+use crate::sql::{Modify, Verb, identifier};
+
+pub(crate) struct Modification {
+    pub(crate) table: Arc<Table>,
+    /// Its columns are, as far as each applies: the locators of a row to remove, which may be NULL; whether to add a
+    /// row, if it may do both; the row to add; and what is returned.
+    pub(crate) query: Query,
+    pub(crate) removes: bool,
+    /// `None` if it adds no rows.
+    pub(crate) rules: Option<RowRules>,
+    /// Those that the added rows could break.
+    pub(crate) keys: Vec<UniqueKey>,
+    pub(crate) repeats: Repeats,
+    pub(crate) returning: Option<Vec<ResultColumn>>,
+}
+
+/// What becomes of a second change to a row, or a second new row with one of these keys.
+#[derive(Default)]
+pub(crate) struct Repeats {
+    pub(crate) keys: Vec<UniqueKey>,
+    /// The command to name in the error. With none, the repeat is skipped.
+    pub(crate) refused_by: Option<&'static str>,
+}
+
+struct Target {
+    table: Arc<Table>,
+    /// What the statement calls it.
+    name: String,
+}
+
+/// The target's rows as they are.
+struct Existing {
+    plan: LogicalPlan,
+    namespace: Namespace,
+    locators: Vec<Output>,
+}
+
+/// What each row of a plan does.
+struct Effect {
+    plan: LogicalPlan,
+    locators: Vec<Output>,
+    /// Needed only if it both removes and adds.
+    adds_if: Option<Expr>,
+    /// Empty if it adds nothing.
+    added: Vec<Expr>,
+    /// The places of the only columns that can differ from those of a removed row, if every added row has one.
+    assigned: Option<Vec<usize>>,
+    repeats: Repeats,
+}
+
+impl Effect {
+    fn over(plan: LogicalPlan, locators: Vec<Output>) -> Self {
+        Self { plan, locators, adds_if: None, added: Vec::new(), assigned: None, repeats: Repeats::default() }
+    }
+}
+
+impl Target {
+    fn columns(&self) -> &[Column] {
+        &self.table.definition.columns
+    }
+}
+
+impl Existing {
+    fn sources(&self) -> Sources {
+        Sources { plan: self.plan.clone(), namespace: self.namespace.clone() }
+    }
+
+    /// After an outer join.
+    fn is_matched(&self) -> Expr {
+        column(&self.locators[0].id).is_not_null()
+    }
+}
+
+fn scope_over(plan: &LogicalPlan, namespace: Namespace, clause: &'static str) -> Scope {
+    Scope { schema: plan.schema().clone(), ..Scope::bare(namespace, clause) }
+}
+
+impl Binder<'_> {
+    pub(crate) fn modification(&mut self, modify: &Modify) -> Result<Modification> {
+        self.with(modify.with.as_ref(), |_| usize::MAX)?;
+        match &modify.verb {
+            Verb::Insert(insert) => self.insert(insert, modify.overrides_identity),
+            Verb::Update(update) => self.update(update),
+            Verb::Delete(delete) => self.delete(delete),
+            Verb::Merge(merge) => self.merge(merge, modify.overrides_identity),
+        }
+    }
+
+    fn target(&self, name: &ObjectName, alias: Option<&ast::Ident>) -> Result<Target> {
+        if matches!(self.context.relation(name)?, Relation::Own(object) if matches!(object.kind, ObjectKind::View(_))) {
+            return Err(Error::unsupported("changing the rows of a view"));
+        }
+        let table = self.context.table(name)?;
+        Ok(Target { name: alias.map_or_else(|| table.name.clone(), identifier), table })
+    }
+
+    fn written_target(&self, written: &TableFactor) -> Result<Target> {
+        match written {
+            TableFactor::Table { name, alias, args: None, sample: None, .. }
+                if alias.as_ref().is_none_or(|alias| alias.columns.is_empty()) =>
+            {
+                self.target(name, alias.as_ref().map(|alias| &alias.name))
+            }
+            other => bail!(SYNTAX_ERROR, "syntax error at or near \"{:.80}\"", other.to_string()),
+        }
+    }
+
+    fn existing(&mut self, target: &Target) -> Result<Existing> {
+        let mut bound = self.table_rows(&target.table, Column::locators())?;
+        let locators = bound.columns.split_off(target.columns().len());
+        let Sources { plan, namespace } = named(bound, Some(target.name.clone()), &None)?;
+        Ok(Existing { plan, namespace, locators })
+    }
+
+    /// The current scope is that of the effect's expressions. `RETURNING` sees `visible`, where the added row stands
+    /// for the target.
+    fn conclude(
+        &mut self,
+        target: Target,
+        effect: Effect,
+        mut visible: Namespace,
+        returning: Option<&[ast::SelectItem]>,
+    ) -> Result<Modification> {
+        let Effect { plan, locators, adds_if, added, assigned, repeats } = effect;
+        let values = target
+            .columns()
+            .iter()
+            .zip(added)
+            .map(|(column, expr)| (column.name.clone(), Typed::new(expr, column.sql_type)));
+        let (mut exprs, added) = self.name_all(values);
+        let (flag_exprs, flag) = self.name_all(adds_if.map(|test| ("adds".into(), Typed::boolean(test))));
+        exprs.extend(flag_exprs);
+        let mut plan = build::extend(self.supply(plan, &exprs)?, exprs)?;
+        let mut outputs: Vec<_> = locators.iter().chain(&flag).chain(&added).map(|output| column(&output.id)).collect();
+
+        let mut returned = None;
+        if let Some(items) = returning {
+            if !added.is_empty() {
+                let old_count: usize =
+                    visible.relations.extract_if(.., |(name, _)| *name == target.name).map(|(_, old)| old.len()).sum();
+                visible.columns.splice(..old_count, added.clone());
+                visible.relations.push((target.name, added.clone()));
+            }
+            plan = self.within(scope_over(&plan, visible, "RETURNING"), |binder| {
+                let items = binder.items(items, false)?;
+                let (exprs, columns) = binder.name_all(items);
+                returned = Some(columns.iter().map(Output::described).collect());
+                let plan = binder.supply(plan, &exprs);
+                outputs.extend(exprs);
+                plan
+            })?;
+        }
+
+        let (table, definition) = (target.table.clone(), &target.table.definition);
+        let may_break = |key: &&UniqueKey| {
+            assigned
+                .as_ref()
+                .is_none_or(|assigned| definition.positions(&key.columns).iter().any(|place| assigned.contains(place)))
+        };
+        Ok(Modification {
+            removes: !locators.is_empty(),
+            rules: (!added.is_empty()).then(|| self.row_rules(&table)).transpose()?,
+            keys: definition.unique_keys().map(|(_, key)| key).filter(may_break).cloned().collect(),
+            query: self.finish(build::project(plan, outputs)?),
+            repeats,
+            returning: returned,
+            table,
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! What each new row of a table must satisfy by itself: `NOT NULL` and `CHECK`.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use covey_storage::catalog::{Rule, Table};
+use datafusion::common::DFSchema;
+use datafusion::physical_expr::PhysicalExpr;
+use itertools::Itertools;
+
+use crate::bind::Binder;
+use crate::error::{Error, Result, SqlState};
+use crate::plan::expr::physical;
+use crate::types::shown;
+
+pub(crate) struct RowRules {
+    table: Arc<Table>,
+    schema: SchemaRef,
+    /// Each with its constraint's name, in the order of those.
+    breaches: Vec<(String, Arc<dyn PhysicalExpr>)>,
+}
+
+pub(crate) fn null_violation(table: &Table, column: &str) -> Error {
+    SqlState::NOT_NULL_VIOLATION
+        .error(format!("null value in column \"{column}\" of relation \"{}\" violates not-null constraint", table.name))
+}
+
+impl Binder<'_> {
+    pub(crate) fn row_rules(&mut self, table: &Arc<Table>) -> Result<RowRules> {
+        let (definition, mut breaches) = (&table.definition, Vec::new());
+        let outputs: Vec<_> =
+            definition.columns.iter().map(|column| self.new_column(&column.name, column.sql_type)).collect();
+        let schema = Arc::new(Schema::new(
+            outputs.iter().map(|output| Field::new(&output.id, output.sql_type.arrow(), true)).collect_vec(),
+        ));
+        for constraint in definition.constraints.iter().sorted_by_key(|constraint| &constraint.name) {
+            if let Rule::Check { text, columns } = &constraint.rule {
+                let breach = self.breach(text, columns, &definition.columns, &outputs)?;
+                breaches.push((constraint.name.clone(), physical(&breach, &DFSchema::try_from(schema.clone())?)?));
+            }
+        }
+        Ok(RowRules { table: table.clone(), schema, breaches })
+    }
+}
+
+impl RowRules {
+    /// The first row that breaks a rule, and the error for it.
+    pub(crate) fn first_breach(&self, values: &[ArrayRef]) -> Result<Option<(usize, Error)>> {
+        let (name, columns) = (&self.table.name, &self.table.definition.columns);
+        let mut found = Vec::new();
+        for (column, values) in
+            columns.iter().zip(values).filter(|(column, values)| column.not_null && values.null_count() > 0)
+        {
+            found.extend(
+                (0..values.len())
+                    .find(|&row| values.is_null(row))
+                    .map(|row| (row, null_violation(&self.table, &column.name))),
+            );
+        }
+        for (constraint, breach) in &self.breaches {
+            let rows = RecordBatch::try_new(self.schema.clone(), values.to_vec())?;
+            if let Some(row) =
+                breach.evaluate(&rows)?.into_array(rows.num_rows())?.as_boolean().values().set_indices().next()
+            {
+                found.push((
+                    row,
+                    SqlState::CHECK_VIOLATION
+                        .error(format!("new row for relation \"{name}\" violates check constraint \"{constraint}\"")),
+                ));
+            }
+        }
+        Ok(found.into_iter().min_by_key(|(row, _)| *row).map(|(row, error)| {
+            let shown =
+                columns.iter().zip(values).map(|(column, values)| shown(values, row, column.sql_type)).join(", ");
+            (row, error.with_detail(format!("Failing row contains ({shown}).")))
+        }))
+    }
+}

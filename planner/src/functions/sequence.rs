@@ -1,0 +1,156 @@
+//! `nextval` and its kin. They run at the initiator, and reach their session by a number that is their first argument.
+//!
+//! A draw is a commit of its own, so no value is given out twice, whatever becomes of the transaction.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::Int64Type;
+use covey_storage::Storage;
+use covey_storage::catalog::{Catalog, Change, ObjectKind, SequenceState};
+use covey_storage::ids::ObjectId;
+use covey_storage::log::Committed;
+use covey_storage::transaction::Transaction;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::Expr;
+use parking_lot::Mutex;
+
+use super::{Call, Kernel, declare};
+use crate::error::{Error, Result, SqlState, bail};
+
+declare! {
+    NEXTVAL = Kernel { is_volatile: true, ..Kernel::new("nextval", |call| with_draws(call, |draws, sequence| {
+        let mut values = draws.draw(sequence, call.row_count)?.into_iter();
+        call.map::<Int64Type>(|_| values.next().ok_or_else(|| Error::bug("too few values were drawn")))
+    })) };
+    SETVAL = Kernel { is_volatile: true, ..Kernel::new("setval", |call| with_draws(call, |draws, sequence| call.map::<Int64Type>(|row| {
+        let state = SequenceState { last_value: row.get::<Int64Type>(2), is_called: call.args[3].as_boolean().value(row.place(3)) };
+        draws.set(sequence, state).map(|()| state.last_value)
+    }))) };
+    /// For [`ObjectId::ROOT`], that of whichever sequence was last drawn from.
+    CURRVAL = Kernel { is_volatile: true, ..Kernel::new("currval", |call| with_draws(call, |draws, sequence| {
+        let value = draws.current(sequence)?;
+        call.map::<Int64Type>(|_| Ok(value))
+    })) };
+}
+
+static SESSIONS: Mutex<BTreeMap<u64, Weak<Draws>>> = Mutex::new(BTreeMap::new());
+
+pub(crate) fn uses_sequence(expr: &Expr) -> bool {
+    let is_ours =
+        |part: &Expr| matches!(part, Expr::ScalarFunction(call) if ALL.iter().any(|kernel| kernel.name == call.name()));
+    expr.exists(|part| Ok(is_ours(part))).unwrap_or(true)
+}
+
+fn with_draws(call: &Call, run: impl FnOnce(&mut State, ObjectId) -> Result<ArrayRef>) -> Result<ArrayRef> {
+    let [session, sequence] = [0, 1].map(|arg| call.first_row().get::<Int64Type>(arg).cast_unsigned());
+    let draws = SESSIONS.lock().get(&session).and_then(Weak::upgrade);
+    let draws = draws.ok_or_else(|| {
+        Error::unsupported("a sequence function in this place").with_hint("Call it in a select list.")
+    })?;
+    tokio::task::block_in_place(|| run(&mut draws.state.lock(), ObjectId(sequence)))
+}
+
+/// One session's use of sequences.
+pub(crate) struct Draws {
+    pub(crate) number: u64,
+    state: Mutex<State>,
+}
+
+struct State {
+    storage: Arc<Storage>,
+    /// A copy of what the statement sees, which keeps no file from being deleted.
+    view: Catalog,
+    /// Of the transaction's own sequences, whose draws are not commits.
+    own: BTreeMap<ObjectId, SequenceState>,
+    current: HashMap<ObjectId, i64>,
+    last_drawn: ObjectId,
+}
+
+impl Draws {
+    pub(crate) fn new(storage: Arc<Storage>) -> Arc<Self> {
+        let (view, own, current, last_drawn) = Default::default();
+        let draws = Arc::new(Self {
+            number: rand::random(),
+            state: Mutex::new(State { storage, view, own, current, last_drawn }),
+        });
+        SESSIONS.lock().insert(draws.number, Arc::downgrade(&draws));
+        draws
+    }
+
+    /// Stages the draws from the transaction's own sequences, and takes up its view.
+    pub(crate) fn settle(&self, transaction: &mut Transaction) -> Result<()> {
+        let mut state = self.state.lock();
+        for (sequence, to) in std::mem::take(&mut state.own) {
+            let from = state.view.sequence_state(sequence);
+            if from != Some(to) && transaction.view().sequence_state(sequence) == from {
+                transaction.stage(Change::Restart { sequence, from, to })?;
+            }
+        }
+        let view = transaction.view();
+        state.own = transaction.own_sequences().filter_map(|id| Some((id, view.sequence_state(id)?))).collect();
+        state.view = view.as_ref().clone();
+        Ok(())
+    }
+
+    /// For when the transaction is over.
+    pub(crate) fn release(&self) {
+        let mut state = self.state.lock();
+        (state.own, state.view) = Default::default();
+    }
+}
+
+impl Drop for Draws {
+    fn drop(&mut self) {
+        SESSIONS.lock().remove(&self.number);
+    }
+}
+
+impl State {
+    fn commit(&self, change: Change) -> Result<Committed> {
+        Ok(tokio::runtime::Handle::current().block_on(self.storage.commit(change))?)
+    }
+
+    fn draw(&mut self, sequence: ObjectId, count: usize) -> Result<Vec<i64>> {
+        let (values, after) = match self.own.get(&sequence) {
+            Some(&state) => self.view.draw(sequence, Some(state), count)?,
+            None => self.commit(Change::Draw { sequence, count })?.before.draw(sequence, None, count)?,
+        };
+        self.own.entry(sequence).and_modify(|state| *state = after);
+        self.current.insert(sequence, after.last_value);
+        self.last_drawn = sequence;
+        Ok(values)
+    }
+
+    fn set(&mut self, sequence: ObjectId, to: SequenceState) -> Result<()> {
+        if let Some(object) = self.view.objects().get(sequence)
+            && let ObjectKind::Sequence(defined) = &object.kind
+            && !(defined.least..=defined.greatest).contains(&to.last_value)
+        {
+            let (value, name, least, greatest) = (to.last_value, &object.name, defined.least, defined.greatest);
+            bail!(
+                NUMERIC_VALUE_OUT_OF_RANGE,
+                "setval: value {value} is out of bounds for sequence \"{name}\" ({least}..{greatest})"
+            );
+        }
+        match self.own.get_mut(&sequence) {
+            Some(state) => *state = to,
+            None => drop(self.commit(Change::Restart { sequence, from: None, to })?),
+        }
+        self.current.extend(to.is_called.then_some((sequence, to.last_value)));
+        Ok(())
+    }
+
+    fn current(&self, sequence: ObjectId) -> Result<i64> {
+        let value = self.current.get(if sequence == ObjectId::ROOT { &self.last_drawn } else { &sequence });
+        value.copied().ok_or_else(|| {
+            let what = self
+                .view
+                .objects()
+                .get(sequence)
+                .map_or("lastval".into(), |object| format!("currval of sequence \"{}\"", object.name));
+            SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE.error(format!("{what} is not yet defined in this session"))
+        })
+    }
+}

@@ -1,0 +1,97 @@
+use covey_storage::catalog::{Change, Object, ObjectKind, View};
+use itertools::Itertools;
+use sqlparser::ast;
+
+use crate::bind::{ResultColumn, places_of};
+use crate::error::{Result, bail};
+use crate::session::Session;
+use crate::sql::{NewName, Written};
+
+impl Session {
+    pub(super) fn create_view(
+        &mut self,
+        new: &NewName,
+        replaces: bool,
+        names: &[String],
+        query: &Written<Box<ast::Query>>,
+    ) -> Result<()> {
+        let (query, mut columns) = self.bind(&[], |binder| binder.new_view(query))?;
+        if names.len() > columns.len() {
+            bail!(SYNTAX_ERROR, "CREATE VIEW specifies more column names than columns");
+        }
+        columns.iter_mut().zip(names).for_each(|(column, name)| column.name = name.clone());
+        if let Some(name) = columns.iter().map(|column| &column.name).duplicates().next() {
+            bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
+        }
+        let (catalog, temporary) = (self.catalog()?, self.home.temporary_schema);
+        let reads_temporary = catalog.objects().children(temporary).any(|relation| query.names(relation.id));
+        let (schema, name) =
+            self.with_context(|context| context.place_for(&new.name, new.is_temporary || reads_temporary))?;
+        if reads_temporary && !new.is_temporary {
+            self.notify(format!("view \"{name}\" will be a temporary view"));
+        }
+
+        let kind =
+            ObjectKind::View(View { columns: columns.iter().map(|column| column.name.clone()).collect(), query });
+        match catalog.objects().named(schema, &name).filter(|_| replaces) {
+            Some(old) => {
+                self.check_replacement(old, &columns)?;
+                self.stage(Change::Alter(Object { kind, ..old.as_ref().clone() }))?;
+                // This fails if the view now reads itself.
+                self.object(old.id).and_then(|new| self.columns_of(&new)).map(drop)
+            }
+            None => match self.place_for(&NewName {
+                name: new.name.clone(),
+                is_temporary: schema == temporary,
+                if_not_exists: new.if_not_exists,
+            })? {
+                Some((schema, name)) => self.stage(Change::Create(Object::new(self.new_id(), schema, name, kind))),
+                None => Ok(()),
+            },
+        }
+    }
+
+    fn columns_of(&mut self, relation: &Object) -> Result<Vec<ResultColumn>> {
+        self.bind(&[], |binder| binder.columns_of(relation))
+    }
+
+    /// Others may read the view, so columns may only be added at its end.
+    fn check_replacement(&mut self, old: &Object, columns: &[ResultColumn]) -> Result<()> {
+        if !matches!(old.kind, ObjectKind::View(_)) {
+            bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a view", old.name);
+        }
+        for (place, old) in self.columns_of(old)?.iter().enumerate() {
+            match columns.get(place) {
+                None => bail!(INVALID_TABLE_DEFINITION, "cannot drop columns from view"),
+                Some(new) if new.name != old.name => bail!(
+                    INVALID_TABLE_DEFINITION,
+                    "cannot change name of view column \"{}\" to \"{}\"",
+                    old.name,
+                    new.name
+                ),
+                Some(new) if new.sql_type.to_string() != old.sql_type.to_string() => {
+                    bail!(
+                        INVALID_TABLE_DEFINITION,
+                        "cannot change data type of view column \"{}\" from {} to {}",
+                        old.name,
+                        old.sql_type,
+                        new.sql_type
+                    )
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn rename_view_column(&mut self, mut object: Object, old: &String, new: &String) -> Result<()> {
+        if let ObjectKind::View(view) = &mut object.kind {
+            let place = places_of(&object.name, view.columns.iter(), std::slice::from_ref(old))?[0];
+            if view.columns.contains(new) {
+                bail!(DUPLICATE_COLUMN, "column \"{new}\" of relation \"{}\" already exists", object.name);
+            }
+            view.columns[place] = new.clone();
+        }
+        self.stage(Change::Alter(object))
+    }
+}

@@ -1,0 +1,136 @@
+//! The functions that manage the cluster. They act at once, on what is committed, whatever becomes of the transaction.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use covey_storage::catalog::{Catalog, Change, Parameter, Table};
+use covey_storage::shards::rebalance;
+use covey_storage::upkeep::Goal;
+use itertools::Itertools;
+
+use super::Session;
+use crate::cluster::{self, Peer};
+use crate::error::{Error, Result, SqlState, bail};
+use crate::sql::{Manage, parse_name};
+use crate::types::Value;
+
+pub(crate) fn parameter_named(name: &str) -> Result<Parameter> {
+    match Parameter::ALL.into_iter().find(|parameter| parameter.name().eq_ignore_ascii_case(name)) {
+        Some(parameter) => Ok(parameter),
+        None => bail!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\""),
+    }
+}
+
+impl Session {
+    pub(super) async fn manage(
+        &mut self,
+        Manage { function, args, .. }: &Manage,
+        parameters: &[Value],
+    ) -> Result<String> {
+        let command = format!("{function}()");
+        self.check_writable(&command)?;
+        let args: Vec<_> = self
+            .bind(parameters, |binder| args.iter().map(|arg| binder.constant_argument(function, arg)).try_collect())?;
+        let storage = self.engine.storage.clone();
+        match (function.as_str(), &args.iter().map(Option::as_deref).collect_vec()[..]) {
+            ("rebalance_shards" | "rebalance_cluster", []) => {
+                self.rebalance().await.map(|()| "REBALANCED SHARDS".into())
+            }
+            ("make_ahm_now", [] | [_]) => {
+                let latest = storage.log.latest().await?.history().last_closed();
+                Ok(format!(
+                    "AHM set (New AHM Epoch: {})",
+                    storage.commit(Change::AdvanceAhm(latest)).await?.after.history().ahm()
+                ))
+            }
+            ("do_tm_task", [Some(task), table @ ..]) if table.len() < 2 => {
+                let goal = match task.to_lowercase().as_str() {
+                    "mergeout" => Goal::FewestContainers,
+                    "moveout" => Goal::FilesOnly,
+                    _ => {
+                        return Err(SqlState::INVALID_PARAMETER_VALUE
+                            .error(format!("unknown Tuple Mover task \"{task}\""))
+                            .with_hint("The tasks are mergeout and moveout."));
+                    }
+                };
+                self.move_tuples(&task.to_lowercase(), goal, table.first().copied().flatten()).await
+            }
+            ("purge", []) => self.move_tuples("purge operation", Goal::Purge, None).await,
+            ("purge_table", [Some(table)]) => self.move_tuples("purge operation", Goal::Purge, Some(table)).await,
+            ("set_config_parameter", [Some(name), value]) => self
+                .set_parameters(&command, &[(name.to_string(), value.map(String::from))])
+                .await
+                .map(|()| "Parameter set successfully".into()),
+            ("clear_config_parameter", [Some(name)]) => self
+                .set_parameters(&command, &[(name.to_string(), None)])
+                .await
+                .map(|()| "Parameter cleared successfully".into()),
+            _ if args.contains(&None) => bail!(INVALID_PARAMETER_VALUE, "an argument of {command} is NULL"),
+            _ => bail!(UNDEFINED_FUNCTION, "function {command} does not take {} arguments", args.len()),
+        }
+    }
+
+    /// No value means the default.
+    pub(super) async fn set_parameters(&mut self, command: &str, values: &[(String, Option<String>)]) -> Result<()> {
+        self.check_writable(command)?;
+        let change = |(name, value): &(String, Option<String>)| {
+            let parameter = parameter_named(name)?;
+            let checked = |text: &String| {
+                text.trim().parse().ok().filter(|value| parameter.allowed().contains(value)).ok_or_else(|| {
+                    (SqlState::INVALID_PARAMETER_VALUE
+                        .error(format!("invalid value for parameter \"{}\": \"{text}\"", parameter.name())))
+                    .with_hint(format!(
+                        "Give a whole number from {} to {}.",
+                        parameter.allowed().start(),
+                        parameter.allowed().end()
+                    ))
+                })
+            };
+            Ok::<_, Error>(Change::SetParameter(parameter, value.as_ref().map(checked).transpose()?))
+        };
+        let storage = &self.engine.storage;
+        Ok(storage.log.commit(Some(storage.incarnation), values.iter().map(change).try_collect()?).await.map(drop)?)
+    }
+
+    async fn rebalance(&mut self) -> Result<()> {
+        let catalog = self.engine.storage.log.latest().await?;
+        if let Some(down) = catalog.cluster().nodes().find(|node| !self.engine.liveness().is_up(node)) {
+            bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot rebalance shards while node {} is down", down.name);
+        }
+        Ok(self.engine.storage.commit(Change::Subscribe(rebalance(catalog.cluster()))).await.map(drop)?)
+    }
+
+    /// Has each shard's Tuple Mover work on a table, or on all of the database's. Gives the report.
+    async fn move_tuples(&mut self, task: &str, goal: Goal, table: Option<&str>) -> Result<String> {
+        let (catalog, database) = (self.catalog()?, self.home.database);
+        let schema_of =
+            |table: &Table| catalog.objects().parent_of(table.id).filter(|schema| schema.parent == database);
+        let tables: Vec<Arc<Table>> = match table.filter(|name| !name.is_empty()) {
+            Some(name) => vec![self.with_context(|context| context.table(&parse_name(name)?))?],
+            None => catalog.tables().filter(|table| schema_of(table).is_some()).cloned().collect(),
+        };
+        let (movers, mut report) = (self.movers(&catalog), format!("Task: {task}"));
+        for table in tables {
+            let calls =
+                movers.values().map(|(node, shards)| cluster::move_tuples(&self.engine, node, goal, table.id, shards));
+            futures::future::try_join_all(calls).await?;
+            let schema = schema_of(&table).map_or("", |schema| &schema.name);
+            report += &format!(
+                "\n(Table: {schema}.{}) (Projection: {schema}.{})",
+                table.name, table.definition.superprojection.name
+            );
+        }
+        Ok(report)
+    }
+
+    /// The nodes that merge containers, by name, with their shards. This node stands in where no subscriber is up.
+    fn movers(&self, catalog: &Catalog) -> BTreeMap<String, (Peer, Vec<covey_storage::ids::ShardId>)> {
+        let mut movers = BTreeMap::new();
+        for shard in catalog.cluster().shard_ids() {
+            let node =
+                self.engine.liveness().keeper_of(catalog.cluster(), shard).map_or(self.engine.me.clone(), Peer::of);
+            movers.entry(node.name.clone()).or_insert((node, Vec::new())).1.push(shard);
+        }
+        movers
+    }
+}

@@ -1,0 +1,315 @@
+//! `CREATE`, `ALTER`, `DROP` and `TRUNCATE`.
+
+use sqlparser::ast::{self, ObjectName};
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::element::{self, ColumnElement, ConstraintElement, Filler};
+use super::sequence::{SequenceOptions, sequence_options};
+use super::stored::{Written, written};
+use super::table::{self, CreateTable};
+use super::{
+    Kind, enclosed, expect_word, keyword, name, names, session, string_literal, syntax_error, take_word, take_words,
+    whole,
+};
+use crate::error::{Error, Result};
+
+/// The kinds of object, and the words before them, that PostgreSQL or Vertica has and covey does not.
+const UNBUILT: &str = "AGGREGATE CAST COLLATION DEFAULT DOMAIN EXTENSION FAULT FOREIGN FUNCTION GROUP INDEX MATERIALIZED NODE \
+    OPERATOR OWNED POLICY PROCEDURE PROJECTION PUBLICATION RECURSIVE RESOURCE ROLE RULE SERVER STATISTICS SUBSCRIPTION \
+    SYSTEM TABLESPACE TRIGGER TYPE UNIQUE USER";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Noun {
+    Database,
+    Schema,
+    Table,
+    View,
+    Sequence,
+}
+
+impl Noun {
+    fn take(parser: &mut Parser) -> Option<Self> {
+        [Self::Database, Self::Schema, Self::Table, Self::View, Self::Sequence]
+            .into_iter()
+            .find(|noun| take_word(parser, &noun.word().to_uppercase()))
+    }
+
+    pub(crate) fn word(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct NewName {
+    pub(crate) name: ObjectName,
+    pub(crate) is_temporary: bool,
+    pub(crate) if_not_exists: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Define {
+    CreateDatabase(NewName),
+    CreateSchema(NewName),
+    CreateTable(Box<CreateTable>),
+    CreateView { name: NewName, replaces: bool, columns: Vec<String>, query: Written<Box<ast::Query>> },
+    CreateSequence(NewName, SequenceOptions),
+    Alter { noun: Noun, name: ObjectName, if_exists: bool, actions: Vec<Action> },
+    Drop { noun: Noun, names: Vec<ObjectName>, if_exists: bool, cascades: bool },
+    Truncate { names: Vec<ObjectName>, restarts_identity: bool },
+}
+
+#[derive(Debug)]
+pub(crate) enum Action {
+    Rename(String),
+    SetSchema(String),
+    /// There is one user, so this changes nothing.
+    SetOwner(String),
+    Sequence(SequenceOptions),
+    AddColumn {
+        column: ColumnElement,
+        if_not_exists: bool,
+    },
+    DropColumn {
+        name: String,
+        if_exists: bool,
+        cascades: bool,
+    },
+    Column(String, ColumnAction),
+    AddConstraint(ConstraintElement),
+    DropConstraint {
+        name: String,
+        if_exists: bool,
+        cascades: bool,
+    },
+    RenameConstraint(String, String),
+}
+
+#[derive(Debug)]
+pub(crate) enum ColumnAction {
+    Rename(String),
+    SetNotNull(bool),
+    SetFiller(Option<Filler>),
+    DropIdentity { if_exists: bool },
+    Restart(SequenceOptions),
+    SetType(ast::DataType, Option<Box<ast::Expr>>),
+}
+
+impl Define {
+    pub(crate) fn tag(&self) -> String {
+        match self {
+            Self::CreateDatabase(_) => "CREATE DATABASE".into(),
+            Self::CreateSchema(_) => "CREATE SCHEMA".into(),
+            Self::CreateTable(create) => if create.query.is_some() { "CREATE TABLE AS" } else { "CREATE TABLE" }.into(),
+            Self::CreateView { .. } => "CREATE VIEW".into(),
+            Self::CreateSequence(..) => "CREATE SEQUENCE".into(),
+            Self::Alter { noun, .. } => format!("ALTER {}", noun.word().to_uppercase()),
+            Self::Drop { noun, .. } => format!("DROP {}", noun.word().to_uppercase()),
+            Self::Truncate { .. } => "TRUNCATE TABLE".into(),
+        }
+    }
+}
+
+/// `tokens` follow the verb.
+pub(super) fn parse(verb: &str, tokens: &[TokenWithSpan]) -> Result<Kind> {
+    let (body, closing) = if verb == "CREATE" { table::split_closing(tokens) } else { (tokens, &[][..]) };
+    whole(body, |parser| {
+        let replaces = verb == "CREATE" && take_words(parser, &["OR", "REPLACE"]);
+        let _ = verb == "CREATE" && ["GLOBAL", "LOCAL", "UNLOGGED"].iter().any(|word| take_word(parser, word));
+        let is_temporary = verb == "CREATE" && (take_word(parser, "TEMP") || take_word(parser, "TEMPORARY"));
+        let define = match (verb, Noun::take(parser)) {
+            ("TRUNCATE", None | Some(Noun::Table)) => truncate(parser)?,
+            ("CREATE", Some(noun))
+                if (noun == Noun::View || !replaces) && (noun == Noun::Table || closing.is_empty()) =>
+            {
+                create(parser, noun, replaces, is_temporary, closing)?
+            }
+            ("ALTER", Some(Noun::Database)) if take_word(parser, "DEFAULT") => return session::parameters(parser),
+            ("ALTER", Some(noun)) => alter(parser, noun)?,
+            ("DROP", Some(noun)) => {
+                let (if_exists, names) = (take_words(parser, &["IF", "EXISTS"]), object_names(parser)?);
+                if noun == Noun::Database
+                    && (take_word(parser, "WITH") || parser.peek_token_ref().token == Token::LParen)
+                {
+                    enclosed(parser, |parser| expect_word(parser, "FORCE"))?;
+                }
+                Define::Drop { noun, names, if_exists, cascades: cascades(parser) }
+            }
+            _ => {
+                let next = parser.next_token().token;
+                let word = keyword(&next).filter(|word| UNBUILT.split(' ').any(|unbuilt| unbuilt == word));
+                return Err(
+                    word.map_or_else(|| syntax_error(&next), |word| Error::unsupported(format_args!("{verb} {word}")))
+                );
+            }
+        };
+        Ok(Kind::Define(define))
+    })
+}
+
+fn object_names(parser: &mut Parser) -> Result<Vec<ObjectName>> {
+    Ok(parser.parse_comma_separated(|parser| {
+        take_word(parser, "ONLY");
+        parser.parse_object_name(false)
+    })?)
+}
+
+fn cascades(parser: &mut Parser) -> bool {
+    !take_word(parser, "RESTRICT") && take_word(parser, "CASCADE")
+}
+
+fn truncate(parser: &mut Parser) -> Result<Define> {
+    let names = object_names(parser)?;
+    let restarts_identity =
+        !take_words(parser, &["CONTINUE", "IDENTITY"]) && take_words(parser, &["RESTART", "IDENTITY"]);
+    if cascades(parser) {
+        return Err(
+            Error::unsupported("TRUNCATE with CASCADE").with_hint("Foreign keys are not enforced. Name each table.")
+        );
+    }
+    Ok(Define::Truncate { names, restarts_identity })
+}
+
+fn create(
+    parser: &mut Parser,
+    noun: Noun,
+    replaces: bool,
+    is_temporary: bool,
+    closing: &[TokenWithSpan],
+) -> Result<Define> {
+    let if_not_exists = take_words(parser, &["IF", "NOT", "EXISTS"]);
+    let name = NewName { name: parser.parse_object_name(false)?, is_temporary, if_not_exists };
+    Ok(match noun {
+        Noun::Database => database_options(parser).map(|()| Define::CreateDatabase(name))?,
+        Noun::Schema => {
+            take_word(parser, "AUTHORIZATION").then(|| super::name(parser)).transpose()?;
+            Define::CreateSchema(name)
+        }
+        Noun::Table => Define::CreateTable(Box::new(table::parse(parser, name, closing)?)),
+        Noun::View => {
+            let columns =
+                if parser.peek_token_ref().token == Token::LParen { enclosed(parser, names)? } else { Vec::new() };
+            expect_word(parser, "AS")?;
+            let query = written(parser, |parser| Ok(parser.parse_query()?))?;
+            if take_word(parser, "WITH") {
+                return Err(Error::unsupported("WITH CHECK OPTION"));
+            }
+            Define::CreateView { name, replaces, columns, query }
+        }
+        Noun::Sequence => Define::CreateSequence(name, sequence_options(parser)?),
+    })
+}
+
+/// Takes those that ask for what every database has.
+fn database_options(parser: &mut Parser) -> Result<()> {
+    take_word(parser, "WITH");
+    while parser.peek_token_ref().token != Token::EOF {
+        let option = name(parser)?;
+        let _ = parser.consume_token(&Token::Eq);
+        let value = parser.next_token().token;
+        let value = string_literal(&value).map_or_else(|| value.to_string(), String::from).to_lowercase();
+        let is_met = match option.as_str() {
+            "encoding" => crate::session::is_utf8(&value),
+            "template" => value == "template0" || value == "template1",
+            "locale" | "lc_collate" | "lc_ctype" => value == "c" || value == "posix",
+            "owner" => value == crate::session::SUPERUSER,
+            _ => false,
+        };
+        if !is_met {
+            return Err(Error::unsupported(format_args!("CREATE DATABASE with {option} {value}")));
+        }
+    }
+    Ok(())
+}
+
+fn alter(parser: &mut Parser, noun: Noun) -> Result<Define> {
+    let if_exists = take_words(parser, &["IF", "EXISTS"]);
+    take_word(parser, "ONLY");
+    let (name, mut actions) = (parser.parse_object_name(false)?, Vec::new());
+    while actions.is_empty() || parser.consume_token(&Token::Comma) {
+        actions.push(action(parser, noun)?);
+    }
+    Ok(Define::Alter { noun, name, if_exists, actions })
+}
+
+fn action(parser: &mut Parser, noun: Noun) -> Result<Action> {
+    let renaming = |parser: &mut Parser| -> Result<_> {
+        Ok((name(parser)?, expect_word(parser, "TO").and_then(|()| name(parser))?))
+    };
+    Ok(if take_words(parser, &["RENAME", "TO"]) {
+        Action::Rename(name(parser)?)
+    } else if take_words(parser, &["SET", "SCHEMA"]) {
+        Action::SetSchema(name(parser)?)
+    } else if take_words(parser, &["OWNER", "TO"]) {
+        Action::SetOwner(name(parser)?)
+    } else if noun == Noun::Sequence {
+        Action::Sequence(sequence_options(parser)?)
+    } else if take_words(parser, &["RENAME", "CONSTRAINT"]) {
+        renaming(parser).map(|(old, new)| Action::RenameConstraint(old, new))?
+    } else if take_words(parser, &["RENAME", "COLUMN"]) || take_word(parser, "RENAME") {
+        renaming(parser).map(|(old, new)| Action::Column(old, ColumnAction::Rename(new)))?
+    } else if noun == Noun::Table && take_word(parser, "ADD") {
+        match element::starts_constraint(parser) {
+            true => Action::AddConstraint(element::table_constraint(parser)?),
+            false => {
+                take_word(parser, "COLUMN");
+                Action::AddColumn {
+                    if_not_exists: take_words(parser, &["IF", "NOT", "EXISTS"]),
+                    column: element::column(parser)?,
+                }
+            }
+        }
+    } else if noun == Noun::Table && take_words(parser, &["DROP", "CONSTRAINT"]) {
+        Action::DropConstraint {
+            if_exists: take_words(parser, &["IF", "EXISTS"]),
+            name: name(parser)?,
+            cascades: cascades(parser),
+        }
+    } else if noun == Noun::Table && (take_words(parser, &["DROP", "COLUMN"]) || take_word(parser, "DROP")) {
+        Action::DropColumn {
+            if_exists: take_words(parser, &["IF", "EXISTS"]),
+            name: name(parser)?,
+            cascades: cascades(parser),
+        }
+    } else if noun == Noun::Table && (take_words(parser, &["ALTER", "COLUMN"]) || take_word(parser, "ALTER")) {
+        Action::Column(name(parser)?, column_action(parser)?)
+    } else {
+        return Err(unbuilt_action(parser));
+    })
+}
+
+fn column_action(parser: &mut Parser) -> Result<ColumnAction> {
+    Ok(if take_words(parser, &["SET", "NOT", "NULL"]) {
+        ColumnAction::SetNotNull(true)
+    } else if take_words(parser, &["DROP", "NOT", "NULL"]) {
+        ColumnAction::SetNotNull(false)
+    } else if take_words(parser, &["SET", "DEFAULT"]) {
+        ColumnAction::SetFiller(Some(Filler::Default(element::default(parser)?)))
+    } else if take_words(parser, &["DROP", "DEFAULT"]) {
+        ColumnAction::SetFiller(None)
+    } else if take_words(parser, &["ADD", "GENERATED"]) {
+        ColumnAction::SetFiller(Some(element::identity(parser)?))
+    } else if take_words(parser, &["DROP", "IDENTITY"]) {
+        ColumnAction::DropIdentity { if_exists: take_words(parser, &["IF", "EXISTS"]) }
+    } else if keyword(&parser.peek_token_ref().token).as_deref() == Some("RESTART") {
+        ColumnAction::Restart(sequence_options(parser)?)
+    } else if take_words(parser, &["SET", "DATA", "TYPE"]) || take_word(parser, "TYPE") {
+        let data_type = parser.parse_data_type()?;
+        ColumnAction::SetType(
+            data_type,
+            take_word(parser, "USING").then(|| parser.parse_expr().map(Box::new)).transpose()?,
+        )
+    } else {
+        return Err(unbuilt_action(parser));
+    })
+}
+
+fn unbuilt_action(parser: &mut Parser) -> Error {
+    const FIRST_WORDS: &str =
+        "ATTACH CLUSTER DETACH DISABLE DROP ENABLE FORCE INHERIT NO PARTITION REPLICA RESET SET VALIDATE ALTER";
+    let [first, second] = parser.peek_tokens();
+    match keyword(&first).filter(|word| FIRST_WORDS.split(' ').any(|known| known == word)) {
+        Some(word) => Error::unsupported(format_args!("ALTER with {word} {}", keyword(&second).unwrap_or_default())),
+        None => syntax_error(&first),
+    }
+}

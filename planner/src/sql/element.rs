@@ -1,0 +1,193 @@
+//! The elements of a table's definition: columns and constraints.
+
+use covey_storage::catalog::Identity;
+use sqlparser::ast::{self, ObjectName};
+use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Token;
+
+use super::sequence::{SequenceOptions, sequence_options};
+use super::stored::{Written, written};
+use super::{enclosed, expect_word, keyword, name, name_parts, names, syntax_error, take_word, take_words};
+use crate::error::{Error, Result, bail};
+
+#[derive(Debug)]
+pub(crate) struct ColumnElement {
+    pub(crate) name: String,
+    pub(crate) data_type: ast::DataType,
+    pub(crate) not_null: bool,
+    pub(crate) filler: Option<Filler>,
+    pub(crate) constraints: Vec<ConstraintElement>,
+}
+
+/// Where a column's value comes from when none is given.
+#[derive(Debug)]
+pub(crate) enum Filler {
+    Default(Box<Written<ast::Expr>>),
+    /// With no identity, it is a serial column.
+    Sequence(Option<Identity>, SequenceOptions),
+}
+
+#[derive(Debug)]
+pub(crate) struct ConstraintElement {
+    pub(crate) name: Option<String>,
+    pub(crate) rule: RuleElement,
+}
+
+#[derive(Debug)]
+pub(crate) enum RuleElement {
+    Unique {
+        columns: Vec<String>,
+        is_primary: bool,
+        nulls_are_equal: bool,
+    },
+    Check(Box<Written<ast::Expr>>),
+    /// No `referenced` columns means the primary key.
+    ForeignKey {
+        columns: Vec<String>,
+        table: ObjectName,
+        referenced: Vec<String>,
+        actions: String,
+    },
+}
+
+pub(super) fn starts_constraint(parser: &Parser) -> bool {
+    let word = keyword(&parser.peek_token_ref().token);
+    matches!(word.as_deref(), Some("CONSTRAINT" | "PRIMARY" | "UNIQUE" | "CHECK" | "FOREIGN"))
+}
+
+pub(super) fn table_constraint(parser: &mut Parser) -> Result<ConstraintElement> {
+    let name = take_word(parser, "CONSTRAINT").then(|| name(parser)).transpose()?;
+    let rule = rule(parser, None)?.ok_or_else(|| syntax_error(&parser.peek_token_ref().token))?;
+    Ok(ConstraintElement { name, rule })
+}
+
+pub(super) fn column(parser: &mut Parser) -> Result<ColumnElement> {
+    let (name, written_type) = (name(parser)?, parser.parse_data_type()?);
+    let serial = serial_type(&written_type);
+    let mut column = ColumnElement {
+        not_null: serial.is_some(),
+        filler: serial.as_ref().map(|_| Filler::Sequence(None, SequenceOptions::default())),
+        data_type: serial.unwrap_or(written_type),
+        name,
+        constraints: Vec::new(),
+    };
+    let mut says_null = false;
+    loop {
+        let constraint_name = take_word(parser, "CONSTRAINT").then(|| super::name(parser)).transpose()?;
+        let mut filler = None;
+        if take_words(parser, &["NOT", "NULL"]) {
+            column.not_null = true;
+        } else if take_word(parser, "NULL") {
+            says_null = true;
+        } else if take_word(parser, "DEFAULT") {
+            filler = Some(Filler::Default(default(parser)?));
+        } else if take_word(parser, "GENERATED") {
+            (filler, column.not_null) = (Some(identity(parser)?), true);
+        } else if take_word(parser, "COLLATE") {
+            let collation = name_parts(&parser.parse_object_name(false)?).pop().unwrap_or_default();
+            if !["C", "POSIX", "default", "ucs_basic"].contains(&collation.as_str()) {
+                return Err(Error::unsupported(format_args!("the collation \"{collation}\"")));
+            }
+        } else if let Some(rule) = rule(parser, Some(&column.name))? {
+            column.constraints.push(ConstraintElement { name: constraint_name, rule });
+        } else if says_null && column.not_null {
+            bail!(SYNTAX_ERROR, "conflicting NULL/NOT NULL declarations for column \"{}\"", column.name);
+        } else {
+            return Ok(column);
+        }
+        if filler.is_some() && std::mem::replace(&mut column.filler, filler).is_some() {
+            bail!(SYNTAX_ERROR, "multiple default values specified for column \"{}\"", column.name);
+        }
+    }
+}
+
+fn serial_type(written: &ast::DataType) -> Option<ast::DataType> {
+    let ast::DataType::Custom(name, _) = written else { return None };
+    match name_parts(name).join(".").as_str() {
+        "smallserial" | "serial2" => Some(ast::DataType::SmallInt(None)),
+        "serial" | "serial4" => Some(ast::DataType::Integer(None)),
+        "bigserial" | "serial8" => Some(ast::DataType::BigInt(None)),
+        _ => None,
+    }
+}
+
+/// It stops before a `NOT NULL`, which would otherwise be read as a test.
+pub(super) fn default(parser: &mut Parser) -> Result<Box<Written<ast::Expr>>> {
+    written(parser, |parser| Ok(parser.parse_subexpr(PostgreSqlDialect {}.prec_value(Precedence::Is))?)).map(Box::new)
+}
+
+/// What follows `GENERATED`.
+pub(super) fn identity(parser: &mut Parser) -> Result<Filler> {
+    let identity = if take_words(parser, &["BY", "DEFAULT"]) {
+        Identity::ByDefault
+    } else {
+        expect_word(parser, "ALWAYS").map(|()| Identity::Always)?
+    };
+    if !take_words(parser, &["AS", "IDENTITY"]) {
+        return Err(Error::unsupported("a generated column"));
+    }
+    let has_options = parser.peek_token_ref().token == Token::LParen;
+    Ok(Filler::Sequence(
+        Some(identity),
+        if has_options { enclosed(parser, sequence_options)? } else { Default::default() },
+    ))
+}
+
+/// `own` is the column on which it is written, if any.
+fn rule(parser: &mut Parser, own: Option<&String>) -> Result<Option<RuleElement>> {
+    let columns = |parser: &mut Parser| own.map_or_else(|| enclosed(parser, names), |own| Ok(vec![own.clone()]));
+    let rule = if take_words(parser, &["PRIMARY", "KEY"]) {
+        RuleElement::Unique { columns: columns(parser)?, is_primary: true, nulls_are_equal: false }
+    } else if take_word(parser, "UNIQUE") {
+        let nulls_are_equal =
+            !take_words(parser, &["NULLS", "DISTINCT"]) && take_words(parser, &["NULLS", "NOT", "DISTINCT"]);
+        RuleElement::Unique { columns: columns(parser)?, is_primary: false, nulls_are_equal }
+    } else if take_word(parser, "CHECK") {
+        RuleElement::Check(Box::new(enclosed(parser, |parser| written(parser, |parser| Ok(parser.parse_expr()?)))?))
+    } else if own.is_none() && take_words(parser, &["FOREIGN", "KEY"]) {
+        let columns = columns(parser)?;
+        expect_word(parser, "REFERENCES")?;
+        reference(parser, columns)?
+    } else if own.is_some() && take_word(parser, "REFERENCES") {
+        let columns = columns(parser)?;
+        reference(parser, columns)?
+    } else {
+        return Ok(None);
+    };
+    let mut is_lax = false;
+    loop {
+        if take_word(parser, "DEFERRABLE")
+            || take_words(parser, &["INITIALLY", "DEFERRED"])
+            || take_words(parser, &["NOT", "VALID"])
+        {
+            is_lax = true;
+        } else if !(take_words(parser, &["NOT", "DEFERRABLE"])
+            || take_words(parser, &["INITIALLY", "IMMEDIATE"])
+            || take_word(parser, "ENABLED"))
+        {
+            break;
+        }
+    }
+    if is_lax && !matches!(rule, RuleElement::ForeignKey { .. }) {
+        return Err(Error::unsupported("a DEFERRABLE or NOT VALID constraint"));
+    }
+    Ok(Some(rule))
+}
+
+fn reference(parser: &mut Parser, columns: Vec<String>) -> Result<RuleElement> {
+    const ACTIONS: [&[&str]; 5] =
+        [&["NO", "ACTION"], &["RESTRICT"], &["CASCADE"], &["SET", "NULL"], &["SET", "DEFAULT"]];
+    let table = parser.parse_object_name(false)?;
+    let referenced = if parser.peek_token_ref().token == Token::LParen { enclosed(parser, names)? } else { Vec::new() };
+    let actions = written(parser, |parser| {
+        let _ = take_words(parser, &["MATCH", "FULL"]) || take_words(parser, &["MATCH", "SIMPLE"]);
+        while take_words(parser, &["ON", "DELETE"]) || take_words(parser, &["ON", "UPDATE"]) {
+            if !ACTIONS.iter().any(|action| take_words(parser, action)) {
+                return Err(syntax_error(&parser.peek_token_ref().token));
+            }
+        }
+        Ok(())
+    })?;
+    Ok(RuleElement::ForeignKey { columns, table, referenced, actions: actions.text.to_uppercase() })
+}

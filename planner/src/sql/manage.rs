@@ -1,0 +1,42 @@
+//! A function that changes the cluster is a statement of its own, though it is written as a query.
+
+use sqlparser::ast;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::{enclosed, keyword, name, take_word, whole};
+use crate::error::Result;
+
+pub(crate) const MANAGEMENT_FUNCTIONS: [&str; 8] = [
+    "clear_config_parameter",
+    "do_tm_task",
+    "make_ahm_now",
+    "purge",
+    "purge_table",
+    "rebalance_cluster",
+    "rebalance_shards",
+    "set_config_parameter",
+];
+
+#[derive(Debug)]
+pub(crate) struct Manage {
+    pub(crate) function: String,
+    pub(crate) args: Vec<ast::Expr>,
+    /// The name of its result.
+    pub(crate) column: String,
+}
+
+/// `tokens` follow `SELECT`.
+pub(super) fn parse(tokens: &[TokenWithSpan]) -> Option<Manage> {
+    let function = keyword(&tokens.first()?.token)?.to_lowercase();
+    let call = |parser: &mut Parser| -> Result<_> {
+        let args = enclosed(parser, |parser| Ok(parser.parse_comma_separated0(Parser::parse_expr, Token::RParen)?))?;
+        let has_alias = take_word(parser, "AS") || parser.peek_token_ref().token != Token::EOF;
+        Ok(Manage {
+            column: if has_alias { name(parser)? } else { function.clone() },
+            function: function.clone(),
+            args,
+        })
+    };
+    MANAGEMENT_FUNCTIONS.contains(&function.as_str()).then(|| whole(&tokens[1..], call).ok())?
+}

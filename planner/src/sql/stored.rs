@@ -1,0 +1,69 @@
+//! SQL that the catalog keeps as text: views, defaults and checks.
+
+use sqlparser::ast;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::{identifier, string_literal, tokenize, whole};
+use crate::error::Result;
+
+/// Something parsed, with a text that parses to the same.
+#[derive(Clone, Debug)]
+pub(crate) struct Written<T> {
+    pub(crate) parsed: T,
+    pub(crate) text: String,
+}
+
+pub(crate) fn quoted(text: &str, quote: char) -> String {
+    format!("{quote}{}{quote}", text.replace(quote, &format!("{quote}{quote}")))
+}
+
+pub(crate) fn quoted_if_needed(name: &str) -> String {
+    let is_plain = name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
+    if is_plain { name.into() } else { quoted(name, '"') }
+}
+
+/// The text is made from the tokens, because `sqlparser` does not print every quote back as it was.
+pub(super) fn written<T>(parser: &mut Parser, parse: impl FnOnce(&mut Parser) -> Result<T>) -> Result<Written<T>> {
+    let start = parser.index();
+    let parsed = parse(parser)?;
+    let (mut text, mut previous) = (String::new(), &Token::LParen);
+    for token in (start..parser.index()).map(|at| &parser.token_at(at).token).filter(|token| **token != Token::EOF) {
+        let is_joined = matches!(previous, Token::LParen | Token::Period | Token::DoubleColon)
+            || matches!(token, Token::RParen | Token::Comma | Token::DoubleColon)
+            || matches!((previous, token), (Token::Word(_), Token::Period));
+        text += if is_joined { "" } else { " " };
+        text += &match (token, string_literal(token)) {
+            (Token::NationalStringLiteral(value), _) => quoted(value, '\''),
+            (Token::Word(word), _) if word.quote_style.is_some() => quoted(&word.value, '"'),
+            (_, Some(value)) => quoted(value, '\''),
+            _ => token.to_string(),
+        };
+        previous = token;
+    }
+    Ok(Written { parsed, text })
+}
+
+pub(crate) fn parse_query(text: &str) -> Result<Box<ast::Query>> {
+    whole(&tokenize(text)?, |parser| Ok(parser.parse_query()?))
+}
+
+pub(crate) fn parse_expr(text: &str) -> Result<ast::Expr> {
+    whole(&tokenize(text)?, |parser| Ok(parser.parse_expr()?))
+}
+
+/// A relation's name that was given as a string.
+pub(crate) fn parse_name(text: &str) -> Result<ast::ObjectName> {
+    whole(&tokenize(text)?, |parser| Ok(parser.parse_object_name(false)?))
+}
+
+/// The names in a setting that lists them.
+pub(crate) fn listed_names(text: &str) -> Vec<String> {
+    let name = |token: TokenWithSpan| match token.token {
+        Token::Word(word) => Some(identifier(&word.into_ident(token.span))),
+        Token::Placeholder(name) => Some(name),
+        _ => None,
+    };
+    tokenize(text).into_iter().flatten().filter_map(name).collect()
+}

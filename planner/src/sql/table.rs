@@ -1,0 +1,146 @@
+//! `CREATE TABLE`, with its design.
+
+use covey_storage::catalog::OnCommit;
+use sqlparser::ast;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::define::NewName;
+use super::element::{self, ColumnElement, ConstraintElement};
+use super::{enclosed, expect_word, identifier, is_word, keyword, names, syntax_error, take_word, take_words, whole};
+use crate::error::{Error, Result};
+
+#[derive(Debug)]
+pub(crate) struct CreateTable {
+    pub(crate) name: NewName,
+    pub(crate) columns: Vec<ColumnElement>,
+    pub(crate) constraints: Vec<ConstraintElement>,
+    pub(crate) on_commit: Option<OnCommit>,
+    /// With `AS`, the names to give the query's columns.
+    pub(crate) column_names: Vec<String>,
+    pub(crate) query: Option<Box<ast::Query>>,
+    pub(crate) with_no_data: bool,
+    pub(crate) design: Design,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Design {
+    pub(crate) order_by: Option<Vec<String>>,
+    pub(crate) segmentation: Option<Segmentation>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Segmentation {
+    ByHash(Vec<String>),
+    Unsegmented,
+}
+
+/// Cuts off the clauses that may follow a query, which would otherwise take one for an alias.
+pub(super) fn split_closing(tokens: &[TokenWithSpan]) -> (&[TokenWithSpan], &[TokenWithSpan]) {
+    const CLOSINGS: [&[&str]; 4] =
+        [&["SEGMENTED", "BY"], &["UNSEGMENTED", "ALL", "NODES"], &["WITH", "NO", "DATA"], &["WITH", "DATA"]];
+    let starts_with = |at: usize, words: &[&str]| {
+        (at..).zip(words).all(|(at, word)| tokens.get(at).is_some_and(|token| is_word(&token.token, word)))
+    };
+    let last_as = tokens.iter().rposition(|token| is_word(&token.token, "AS")).unwrap_or(0);
+    tokens.split_at(
+        (last_as + 1..tokens.len())
+            .find(|&at| CLOSINGS.iter().any(|words| starts_with(at, words)))
+            .unwrap_or(tokens.len()),
+    )
+}
+
+/// The parser is just past the table's name.
+pub(super) fn parse(parser: &mut Parser, name: NewName, closing: &[TokenWithSpan]) -> Result<CreateTable> {
+    let (columns, constraints, column_names, design) = Default::default();
+    let mut create = CreateTable {
+        name,
+        columns,
+        constraints,
+        on_commit: None,
+        column_names,
+        query: None,
+        with_no_data: false,
+        design,
+    };
+    let [open, first, after_first] = parser.peek_tokens();
+    if is_word(&first, "LIKE") || is_word(&open, "LIKE") {
+        return Err(Error::unsupported("CREATE TABLE … LIKE"));
+    } else if open == Token::LParen && matches!(after_first, Token::Comma | Token::RParen) {
+        create.column_names = enclosed(parser, names)?;
+    } else if parser.consume_token(&Token::LParen) {
+        while !parser.consume_token(&Token::RParen) {
+            if create.columns.len() + create.constraints.len() > 0 {
+                parser.expect_token(&Token::Comma)?;
+            }
+            match element::starts_constraint(parser) {
+                true => create.constraints.push(element::table_constraint(parser)?),
+                false => create.columns.push(element::column(parser)?),
+            }
+        }
+    }
+    if take_words(parser, &["ON", "COMMIT"]) {
+        let choices = [
+            (&["PRESERVE", "ROWS"][..], OnCommit::PreserveRows),
+            (&["DELETE", "ROWS"], OnCommit::DeleteRows),
+            (&["DROP"], OnCommit::Drop),
+        ];
+        let choice = choices.into_iter().find(|(words, _)| take_words(parser, words));
+        create.on_commit = Some(choice.ok_or_else(|| syntax_error(&parser.peek_token_ref().token))?.1);
+    }
+    self::design(parser, &mut create.design)?;
+    if open != Token::LParen || !create.column_names.is_empty() {
+        expect_word(parser, "AS")?;
+        create.query = Some(parser.parse_query()?);
+    }
+    whole(closing, |parser| {
+        self::design(parser, &mut create.design)?;
+        if create.query.is_some() && take_word(parser, "WITH") {
+            create.with_no_data = take_word(parser, "NO");
+            expect_word(parser, "DATA")?;
+        }
+        Ok(())
+    })?;
+    Ok(create)
+}
+
+fn design(parser: &mut Parser, design: &mut Design) -> Result<()> {
+    if take_word(parser, "ORDER") {
+        expect_word(parser, "BY")?;
+        design.order_by = Some(column_list(parser, "ORDER BY")?);
+    }
+    if take_word(parser, "UNSEGMENTED") {
+        design.segmentation = Some(Segmentation::Unsegmented);
+    } else if take_word(parser, "SEGMENTED") {
+        expect_word(parser, "BY")?;
+        expect_word(parser, "HASH")?;
+        parser.expect_token(&Token::LParen)?;
+        design.segmentation = Some(Segmentation::ByHash(column_list(parser, "SEGMENTED BY")?));
+        parser.expect_token(&Token::RParen)?;
+    }
+    if design.segmentation.is_some() && take_word(parser, "ALL") {
+        expect_word(parser, "NODES")?;
+    }
+    match keyword(&parser.peek_token_ref().token).as_deref() {
+        Some(word @ ("PARTITION" | "KSAFE" | "INHERITS" | "TABLESPACE" | "USING")) => {
+            Err(Error::unsupported(format_args!("{word} in CREATE TABLE")))
+        }
+        Some("WITH") if parser.peek_nth_token_ref(1).token == Token::LParen => {
+            Err(Error::unsupported("WITH in CREATE TABLE"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn column_list(parser: &mut Parser, clause: &str) -> Result<Vec<String>> {
+    let column = |key: ast::OrderByExpr| match (&key.expr, key.options.asc, key.options.nulls_first) {
+        (ast::Expr::Identifier(name), None | Some(true), None) => Ok(identifier(name)),
+        (ast::Expr::CompoundIdentifier(path), None | Some(true), None) => {
+            path.last().map(identifier).ok_or_else(|| syntax_error(&key))
+        }
+        _ => {
+            Err(Error::unsupported(format_args!("{clause} {key} in a table's design")).with_hint("Name plain columns."))
+        }
+    };
+    parser.parse_comma_separated(Parser::parse_order_by_expr)?.into_iter().map(column).collect()
+}

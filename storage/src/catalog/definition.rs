@@ -1,0 +1,156 @@
+//! What a table is, apart from its rows.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use serde::{Deserialize, Serialize};
+
+use super::StoredSql;
+use crate::ids::{ColumnId, ObjectId};
+use crate::values::{Rows, SqlType};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    pub id: ColumnId,
+    pub name: String,
+    pub sql_type: SqlType,
+    pub not_null: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default: Option<StoredSql>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Identity>,
+    /// The value in containers that are older than the column, if it is not NULL.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub missing: Option<Rows>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Identity {
+    Always,
+    ByDefault,
+}
+
+impl Column {
+    pub fn new(id: ColumnId, name: String, sql_type: SqlType) -> Self {
+        Self { id, name, sql_type, not_null: false, default: None, identity: None, missing: None }
+    }
+
+    pub(crate) fn hidden(id: ColumnId, name: &str) -> Self {
+        Self { not_null: true, ..Self::new(id, name.into(), SqlType::BigInt) }
+    }
+
+    /// The hidden columns that say where a row is: its container, and its id.
+    pub fn locators() -> &'static [Self; 2] {
+        static LOCATORS: LazyLock<[Column; 2]> =
+            LazyLock::new(|| [Column::hidden(ColumnId::CONTAINER, "container"), Column::hidden(ColumnId::ROW, "row")]);
+        &LOCATORS
+    }
+}
+
+/// How a table's rows are laid out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Projection {
+    pub name: String,
+    pub order_by: Vec<ColumnId>,
+    /// `None` if it is unsegmented. If one of these has been dropped, a row may be in any shard.
+    pub segmented_by: Option<Vec<ColumnId>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Constraint {
+    pub name: String,
+    pub rule: Rule,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Rule {
+    Unique(UniqueKey),
+    /// `columns` are those that the text reads, with the names that it has for them.
+    Check {
+        text: String,
+        columns: Vec<(ColumnId, String)>,
+    },
+    /// It is not enforced. `actions` are its `ON DELETE` and `ON UPDATE` clauses, as text.
+    ForeignKey {
+        columns: Vec<ColumnId>,
+        table: ObjectId,
+        referenced: Vec<ColumnId>,
+        actions: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct UniqueKey {
+    pub columns: Vec<ColumnId>,
+    pub is_primary: bool,
+    pub nulls_are_equal: bool,
+}
+
+impl Rule {
+    pub fn columns(&self) -> Vec<ColumnId> {
+        match self {
+            Self::Unique(UniqueKey { columns, .. }) | Self::ForeignKey { columns, .. } => columns.clone(),
+            Self::Check { columns, .. } => columns.iter().map(|&(id, _)| id).collect(),
+        }
+    }
+}
+
+/// What becomes of a temporary table when a transaction commits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum OnCommit {
+    #[default]
+    PreserveRows,
+    DeleteRows,
+    Drop,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableDefinition {
+    pub columns: Vec<Column>,
+    /// The greatest id that a column has had.
+    pub last_column: ColumnId,
+    pub superprojection: Projection,
+    pub constraints: Vec<Constraint>,
+    pub on_commit: OnCommit,
+    /// Rises with each change after which rows that were made before it could be wrong.
+    pub design: u32,
+}
+
+impl TableDefinition {
+    pub fn new(columns: Vec<Column>, superprojection: Projection) -> Self {
+        let last_column = columns.iter().map(|column| column.id).max().unwrap_or_default();
+        Self {
+            columns,
+            last_column,
+            superprojection,
+            constraints: Vec::new(),
+            on_commit: OnCommit::default(),
+            design: 0,
+        }
+    }
+
+    /// The places in `columns` of these ids.
+    pub fn positions(&self, ids: &[ColumnId]) -> Vec<usize> {
+        ids.iter().filter_map(|&id| self.columns.iter().position(|column| column.id == id)).collect()
+    }
+
+    /// The places of the columns whose hash is each row's shard, if there are such.
+    pub fn hashed_positions(&self) -> Option<Vec<usize>> {
+        let ids = self.superprojection.segmented_by.as_ref()?;
+        Some(self.positions(ids)).filter(|places| places.len() == ids.len())
+    }
+
+    /// With the names of their constraints.
+    pub fn unique_keys(&self) -> impl Iterator<Item = (&String, &UniqueKey)> {
+        self.constraints.iter().filter_map(|constraint| match &constraint.rule {
+            Rule::Unique(key) => Some((&constraint.name, key)),
+            _ => None,
+        })
+    }
+
+    /// The schema of rows on their way to a container.
+    pub fn schema(&self) -> SchemaRef {
+        let field = |column: &Column| Field::new(&column.name, column.sql_type.arrow(), !column.not_null);
+        Arc::new(Schema::new(self.columns.iter().map(field).collect::<Vec<_>>()))
+    }
+}

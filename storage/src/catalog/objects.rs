@@ -1,0 +1,210 @@
+//! Named objects. They form a tree: databases hold schemas, and schemas hold relations.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Rule, Sequence, TableDefinition};
+use crate::ids::{ColumnId, Incarnation, ObjectId};
+use crate::{Error, Result};
+
+const CONCURRENT_DDL: Error = Error::Conflict("a concurrent change to a definition");
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Object {
+    pub id: ObjectId,
+    pub parent: ObjectId,
+    pub name: String,
+    /// Counts the changes to it, so that two at once cannot undo each other.
+    pub revision: u64,
+    pub kind: ObjectKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ObjectKind {
+    Database,
+    /// A temporary schema is one session's, on that run of a node.
+    Schema {
+        temporary_on: Option<Incarnation>,
+    },
+    Table(Arc<TableDefinition>),
+    View(View),
+    Sequence(Sequence),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct View {
+    pub columns: Vec<String>,
+    pub query: StoredSql,
+}
+
+/// SQL that keeps its meaning when what it names is renamed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredSql {
+    pub text: String,
+    /// By the name as the text has it.
+    pub relations: BTreeMap<String, Binding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Binding {
+    pub object: ObjectId,
+    /// The relation's columns, with the names that they had. A view's are numbered from 1.
+    pub columns: Vec<(ColumnId, String)>,
+    pub used: BTreeSet<ColumnId>,
+}
+
+impl StoredSql {
+    fn dependencies(&self) -> impl Iterator<Item = (ObjectId, Vec<ColumnId>)> {
+        self.relations.values().map(|binding| (binding.object, binding.used.iter().copied().collect()))
+    }
+
+    pub fn names(&self, object: ObjectId) -> bool {
+        self.relations.values().any(|binding| binding.object == object)
+    }
+}
+
+impl Object {
+    pub fn new(id: ObjectId, parent: ObjectId, name: String, kind: ObjectKind) -> Self {
+        Self { id, parent, name, revision: 0, kind }
+    }
+
+    /// The word for it in messages.
+    pub fn noun(&self) -> &'static str {
+        match self.kind {
+            ObjectKind::Database => "database",
+            ObjectKind::Schema { .. } => "schema",
+            ObjectKind::Table(_) => "table",
+            ObjectKind::View(_) => "view",
+            ObjectKind::Sequence(_) => "sequence",
+        }
+    }
+
+    pub fn name_taken(&self) -> Error {
+        let is_relation = !matches!(self.kind, ObjectKind::Database | ObjectKind::Schema { .. });
+        Error::NameTaken { kind: if is_relation { "relation" } else { self.noun() }, name: self.name.clone() }
+    }
+
+    /// The objects that it needs, each with the columns that it needs of them.
+    pub fn dependencies(&self) -> Vec<(ObjectId, Vec<ColumnId>)> {
+        match &self.kind {
+            ObjectKind::View(view) => view.query.dependencies().collect(),
+            ObjectKind::Table(table) => {
+                let defaults =
+                    table.columns.iter().flat_map(|column| &column.default).flat_map(StoredSql::dependencies);
+                let references = table.constraints.iter().filter_map(|constraint| match &constraint.rule {
+                    Rule::ForeignKey { table, referenced, .. } => Some((*table, referenced.clone())),
+                    _ => None,
+                });
+                defaults.chain(references).collect()
+            }
+            ObjectKind::Database | ObjectKind::Schema { .. } | ObjectKind::Sequence(_) => Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Objects {
+    by_id: OrdMap<ObjectId, Arc<Object>>,
+    by_parent: OrdMap<ObjectId, OrdMap<String, ObjectId>>,
+}
+
+impl Objects {
+    /// The cluster's own database and `postgres`, each with the schema `public`.
+    pub(super) fn of_new_cluster(database: &str) -> Result<Self> {
+        let mut objects = Self::default();
+        for (id, name) in (1..).step_by(2).zip(BTreeSet::from([database, "postgres"])) {
+            objects.create(Object::new(ObjectId(id), ObjectId::ROOT, name.into(), ObjectKind::Database))?;
+            let public = ObjectKind::Schema { temporary_on: None };
+            objects.create(Object::new(ObjectId(id + 1), ObjectId(id), "public".into(), public))?;
+        }
+        Ok(objects)
+    }
+
+    pub fn get(&self, id: ObjectId) -> Option<&Arc<Object>> {
+        self.by_id.get(&id)
+    }
+
+    pub fn named(&self, parent: ObjectId, name: &str) -> Option<&Arc<Object>> {
+        self.get(*self.by_parent.get(&parent)?.get(name)?)
+    }
+
+    pub fn parent_of(&self, id: ObjectId) -> Option<&Arc<Object>> {
+        self.get(self.get(id)?.parent)
+    }
+
+    pub fn children(&self, parent: ObjectId) -> impl Iterator<Item = &Arc<Object>> {
+        self.by_parent.get(&parent).into_iter().flat_map(OrdMap::values).filter_map(|&id| self.get(id))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.by_id.values()
+    }
+
+    /// The sequences that a table's columns own. They are in its schema.
+    pub fn sequences_of(&self, table: ObjectId) -> impl Iterator<Item = (ColumnId, &Arc<Object>)> {
+        self.get(table).into_iter().flat_map(|table| self.children(table.parent)).filter_map(move |object| match object
+            .kind
+        {
+            ObjectKind::Sequence(Sequence { owner: Some((owner, column)), .. }) if owner == table => {
+                Some((column, object))
+            }
+            _ => None,
+        })
+    }
+
+    pub fn sequence_of(&self, table: ObjectId, column: ColumnId) -> Option<&Arc<Object>> {
+        self.sequences_of(table).find_map(|(owner, sequence)| (owner == column).then_some(sequence))
+    }
+
+    /// The object, and all that it holds.
+    pub fn subtree(&self, id: ObjectId) -> BTreeSet<ObjectId> {
+        self.children(id).flat_map(|child| self.subtree(child.id)).chain([id]).collect()
+    }
+
+    pub(super) fn create(&mut self, object: Object) -> Result<()> {
+        if object.parent != ObjectId::ROOT && self.get(object.parent).is_none() {
+            return Err(Error::Dropped);
+        }
+        if self.by_parent.entry(object.parent).or_default().insert(object.name.clone(), object.id).is_some() {
+            return Err(object.name_taken());
+        }
+        let object = Arc::new(object);
+        self.by_id.insert(object.id, object.clone());
+        self.check_dependencies(&object)
+    }
+
+    pub(super) fn alter(&mut self, mut object: Object) -> Result<()> {
+        if self.remove(object.id)?.revision != object.revision {
+            return Err(CONCURRENT_DDL);
+        }
+        object.revision += 1;
+        self.create(object)?;
+        self.all().try_for_each(|other| self.check_dependencies(other))
+    }
+
+    /// The ids must include whatever depends on them.
+    pub(super) fn drop_all(&mut self, ids: &BTreeSet<ObjectId>) -> Result<()> {
+        ids.iter().try_for_each(|&id| self.remove(id).map(drop))?;
+        if ids.iter().filter_map(|id| self.by_parent.remove(id)).any(|children| !children.is_empty()) {
+            return Err(CONCURRENT_DDL);
+        }
+        self.all().try_for_each(|other| self.check_dependencies(other))
+    }
+
+    fn remove(&mut self, id: ObjectId) -> Result<Arc<Object>> {
+        let object = self.by_id.remove(&id).ok_or(Error::Dropped)?;
+        self.by_parent.entry(object.parent).or_default().remove(&object.name);
+        Ok(object)
+    }
+
+    fn check_dependencies(&self, object: &Object) -> Result<()> {
+        let exists = |(id, columns): &(ObjectId, Vec<ColumnId>)| match self.get(*id).map(|needed| &needed.kind) {
+            Some(ObjectKind::Table(table)) => table.positions(columns).len() == columns.len(),
+            other => other.is_some(),
+        };
+        if object.dependencies().iter().all(exists) { Ok(()) } else { Err(CONCURRENT_DDL) }
+    }
+}

@@ -1,0 +1,151 @@
+//! Reads a container's file from the depot's copy, or from communal storage if there is no sound copy.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use moka::sync::Cache;
+
+use super::index::{CHUNK_ROWS, Index};
+use super::parquet::{CHUNKS_PER_ROW_GROUP, ParquetFile};
+use super::vortex::{self, VortexFile};
+use super::{Block, ContainerFile};
+use crate::communal::Communal;
+use crate::depot::Depot;
+use crate::ids::StorageId;
+use crate::node::off_runtime;
+use crate::{Error, Result};
+
+/// A node's access to containers, with verified footers and blocks kept in memory.
+pub struct Containers {
+    pub(super) store: Communal,
+    depot: Arc<Depot>,
+    parquet_files: Cache<StorageId, Arc<ParquetFile>>,
+    vortex_files: Cache<StorageId, Arc<VortexFile>>,
+    blocks: Cache<(StorageId, Run, usize), Block>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Run {
+    DepotChunk(usize),
+    RowGroup(usize),
+}
+
+fn cache<K, V>(capacity_bytes: u64, bytes: fn(&V) -> usize) -> Cache<K, V>
+where
+    K: std::hash::Hash + Eq + Send + Sync + 'static,
+    V: Clone + Send + Sync + 'static,
+{
+    let weigh = move |_: &K, value: &V| u32::try_from(bytes(value)).unwrap_or(u32::MAX);
+    Cache::builder().max_capacity(capacity_bytes).weigher(weigh).build()
+}
+
+impl Containers {
+    pub fn new(store: Communal, depot: Depot, cache_bytes: u64) -> Self {
+        Self {
+            store,
+            depot: Arc::new(depot),
+            parquet_files: cache(cache_bytes / 16, |file| file.memory_bytes()),
+            vortex_files: cache(cache_bytes / 16, |file| file.memory_bytes()),
+            blocks: cache(cache_bytes / 8 * 7, Block::memory_bytes),
+        }
+    }
+
+    pub fn depot(&self) -> &Depot {
+        &self.depot
+    }
+
+    pub(super) async fn open(self: &Arc<Self>, file: ContainerFile) -> Result<OpenFile> {
+        let copy = self.depot_copy(file);
+        let index = match &copy {
+            Some(copy) => copy.index().clone(),
+            None => self.parquet(file).await?.index().clone(),
+        };
+        Ok(OpenFile { containers: self.clone(), file, index, copy })
+    }
+
+    fn depot_copy(&self, file: ContainerFile) -> Option<Arc<VortexFile>> {
+        let path = self.depot.access(file.id)?;
+        let opened = self.vortex_files.try_get_with(file.id, || VortexFile::open(&path, file).map(Arc::new));
+        opened.inspect_err(|error| self.discard_copy(file.id, error)).ok()
+    }
+
+    fn discard_copy(&self, id: StorageId, cause: &Error) {
+        if self.depot.remove(id) {
+            tracing::warn!("dropped a file from the depot: {cause}");
+        }
+        self.vortex_files.invalidate(&id);
+    }
+
+    async fn parquet(&self, file: ContainerFile) -> Result<Arc<ParquetFile>> {
+        if let Some(opened) = self.parquet_files.get(&file.id) {
+            return Ok(opened);
+        }
+        let opened = Arc::new(ParquetFile::open(&self.store, file).await?);
+        self.parquet_files.insert(file.id, opened.clone());
+        Ok(opened)
+    }
+
+    /// Copies a container from communal storage into the depot. False if there was no room.
+    pub(crate) async fn warm(&self, file: ContainerFile) -> Result<bool> {
+        if !self.depot.has_room(file.size_bytes) {
+            return Ok(false);
+        }
+        let parquet = self.parquet(file).await?;
+        let chunks = parquet.read_chunks(&self.store).await?;
+        self.keep_in_depot(file, chunks, parquet.index().clone()).await
+    }
+
+    pub(super) async fn keep_in_depot(
+        &self,
+        file: ContainerFile,
+        chunks: Vec<RecordBatch>,
+        index: Arc<Index>,
+    ) -> Result<bool> {
+        if !self.depot.has_room(file.size_bytes) {
+            return Ok(false);
+        }
+        self.vortex_files.invalidate(&file.id);
+        let depot = self.depot.clone();
+        off_runtime(move || {
+            let bytes = vortex::encode(file, &chunks, index)?;
+            depot.add(file.id, &bytes, |path| VortexFile::open(path, file)?.check_against(&chunks))
+        })
+        .await
+    }
+}
+
+pub(super) struct OpenFile {
+    containers: Arc<Containers>,
+    file: ContainerFile,
+    pub(super) index: Arc<Index>,
+    copy: Option<Arc<VortexFile>>,
+}
+
+impl OpenFile {
+    pub(super) fn is_in_depot(&self) -> bool {
+        self.copy.is_some()
+    }
+
+    /// `column` is a place in the index's columns.
+    pub(super) async fn block(&self, chunk: usize, column: usize) -> Result<Block> {
+        let Self { containers, file, .. } = self;
+        if let Some(copy) = &self.copy {
+            let key = (file.id, Run::DepotChunk(chunk), column);
+            match containers.blocks.try_get_with(key, || copy.read(chunk, column)) {
+                Ok(block) => return Ok(block),
+                Err(error) => containers.discard_copy(file.id, &error),
+            }
+        }
+
+        let row_group = chunk / CHUNKS_PER_ROW_GROUP;
+        let key = (file.id, Run::RowGroup(row_group), column);
+        let whole = match containers.blocks.get(&key) {
+            Some(block) => block,
+            None => {
+                let array = containers.parquet(*file).await?.read(&containers.store, row_group, column).await?;
+                containers.blocks.entry(key).or_insert(Block::plain(array)).into_value()
+            }
+        };
+        whole.slice(chunk % CHUNKS_PER_ROW_GROUP * CHUNK_ROWS, self.index.chunks[chunk].row_count)
+    }
+}

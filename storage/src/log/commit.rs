@@ -1,0 +1,162 @@
+//! Writes entries. The commits that wait on one node share the next one.
+//!
+//! A writer that loses a slot applies the winner's entry, checks its commits against the result, and tries the next.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+use uuid::Uuid;
+
+use super::{CommitLog, Entry, path};
+use crate::catalog::{Catalog, Change};
+use crate::communal;
+use crate::format::LOG_ENTRY;
+use crate::ids::{Incarnation, Version};
+use crate::transaction::Claims;
+use crate::{Error, Result};
+
+/// How often a failed write to a slot that stays empty is tried.
+pub(super) const APPEND_ATTEMPTS: usize = 3;
+const MAX_COMMITS_IN_ENTRY: usize = 128;
+
+pub(crate) struct Request {
+    /// One whose node has since started again is refused.
+    pub(crate) writer: Option<Incarnation>,
+    pub(crate) changes: Vec<Arc<Change>>,
+    pub(crate) claims: Option<Claims>,
+}
+
+/// The catalog on either side of one commit.
+pub struct Committed {
+    pub before: Catalog,
+    pub after: Catalog,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    waiting: Vec<(Request, oneshot::Sender<Result<Committed>>)>,
+    has_writer: bool,
+}
+
+/// Lets the next commit start a writer, even if this one has panicked.
+struct Turn<'a>(&'a CommitLog);
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            *self.0.queue.lock() = Queue::default();
+        }
+    }
+}
+
+impl CommitLog {
+    /// Makes the changes durable, all or none.
+    pub async fn commit(self: &Arc<Self>, writer: Option<Incarnation>, changes: Vec<Change>) -> Result<Committed> {
+        self.submit(Request { writer, changes: changes.into_iter().map(Arc::new).collect(), claims: None }).await
+    }
+
+    /// The commit goes on even if this is dropped.
+    pub(crate) async fn submit(self: &Arc<Self>, request: Request) -> Result<Committed> {
+        let (reply, outcome) = oneshot::channel();
+        {
+            let mut queue = self.queue.lock();
+            queue.waiting.push((request, reply));
+            if !std::mem::replace(&mut queue.has_writer, true) {
+                tokio::spawn(self.clone().write_all());
+            }
+        }
+        let stopped = |_| Error::CommitInDoubt { version: self.cached().version(), cause: "its writer stopped".into() };
+        outcome.await.map_err(stopped)?
+    }
+
+    async fn write_all(self: Arc<Self>) {
+        let _turn = Turn(&self);
+        loop {
+            let (mut requests, replies): (Vec<_>, Vec<_>) = {
+                let mut queue = self.queue.lock();
+                queue.has_writer = !queue.waiting.is_empty();
+                let count = queue.waiting.len().min(MAX_COMMITS_IN_ENTRY);
+                queue.waiting.drain(..count).unzip()
+            };
+            if requests.is_empty() {
+                return;
+            }
+            let outcomes = self.write(&mut requests).await;
+            let outcomes = outcomes.unwrap_or_else(|error| requests.iter().map(|_| Err(error.clone())).collect());
+            replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| drop(reply.send(outcome)));
+        }
+    }
+
+    async fn write(&self, requests: &mut [Request]) -> Result<Vec<Result<Committed>>> {
+        loop {
+            let latest = self.latest().await?;
+            let mut entry = Entry { id: Uuid::new_v4(), time_micros: (self.clock)(), commits: Vec::new() };
+            let (mut catalog, mut outcomes) = (latest.as_ref().clone(), Vec::new());
+            catalog.advance(entry.time_micros);
+            for request in requests.iter_mut() {
+                outcomes.push(request.applied_to(&catalog).await.map(|after| {
+                    entry.commits.push(request.changes.clone());
+                    Committed { before: std::mem::replace(&mut catalog, after.clone()), after }
+                }));
+            }
+            if entry.commits.is_empty() {
+                return Ok(outcomes);
+            }
+            match self.append(catalog.version(), &entry).await {
+                Ok(false) => continue,
+                Ok(true) => self.publish(catalog),
+                Err(error) => {
+                    outcomes.iter_mut().filter(|outcome| outcome.is_ok()).for_each(|lost| *lost = Err(error.clone()))
+                }
+            }
+            return Ok(outcomes);
+        }
+    }
+
+    /// False if another writer has the slot.
+    async fn append(&self, version: Version, entry: &Entry) -> Result<bool> {
+        let bytes = bytes::Bytes::from(LOG_ENTRY.encode(entry)?);
+        let in_doubt = |cause: &dyn std::fmt::Display| Error::CommitInDoubt { version, cause: cause.to_string() };
+        let mut attempt = 1;
+        let has_won = loop {
+            let Err(cause) = communal::create(&self.store, &path("log", version.0), bytes.clone()).await else {
+                break true;
+            };
+            if attempt == 1 && communal::is_final(&cause) {
+                return Err(cause.into());
+            }
+            // An error is not a loss: even "already exists" can be our own write, retried.
+            match self.read(version).await {
+                Ok(Some(found)) => break found.id == entry.id,
+                _ if attempt < APPEND_ATTEMPTS => attempt += 1,
+                // The write may still be on its way.
+                _ => return Err(in_doubt(&cause)),
+            }
+        };
+        let mut floor = self.refresh_floor().await;
+        for _ in 1..APPEND_ATTEMPTS {
+            if floor.is_err() {
+                floor = self.refresh_floor().await;
+            }
+        }
+        match floor.map_err(|cause| in_doubt(&cause))? {
+            floor if floor < version => Ok(has_won),
+            _ => Err(in_doubt(&"the log was trimmed past it while this node stalled")),
+        }
+    }
+}
+
+impl Request {
+    async fn applied_to(&mut self, catalog: &Catalog) -> Result<Catalog> {
+        if self.writer.is_some_and(|writer| !catalog.cluster().is_current(writer)) {
+            return Err(Error::Fenced);
+        }
+        let mut after = catalog.clone();
+        self.changes.iter().try_for_each(|change| after.apply(change))?;
+        if let Some(claims) = &mut self.claims {
+            claims.check_newcomers(&after).await?;
+        }
+        after.close(&self.changes);
+        Ok(after)
+    }
+}

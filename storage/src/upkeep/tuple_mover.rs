@@ -1,0 +1,194 @@
+//! The Tuple Mover: turns logged rows into files, and merges files. It changes no table's rows, and so fails no commit.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::SECOND_MICROS;
+use super::mergeout::{Goal, choose};
+use crate::catalog::{Catalog, Change, Merge, StoredContainer, Table};
+use crate::container::merge;
+use crate::ids::{ObjectId, ShardId};
+use crate::{Error, Result, Storage};
+
+/// A shard's logged rows are moved out when the oldest has waited this long, or there are this many commits of them.
+const LOGGED_MICROS: i64 = 3 * SECOND_MICROS;
+const LOGGED_CONTAINERS: usize = 256;
+const MAX_MOVED_CONTAINERS: usize = 4096;
+/// A step starts no merge of files after this long, so that logged rows get their turn.
+const STEP_MICROS: i64 = 2 * SECOND_MICROS;
+/// How long a table's shard is left alone after a merge of it has failed.
+const REST_MICROS: i64 = 5 * SECOND_MICROS;
+const REMEMBERED_OPERATIONS: usize = 1000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Operation {
+    pub started_micros: i64,
+    pub name: String,
+    pub status: String,
+    pub table: ObjectId,
+    pub table_name: String,
+    pub projection_name: String,
+    pub shard: ShardId,
+    pub input_count: usize,
+}
+
+/// A table, a shard, and whether these are its logged containers.
+type Place = (ObjectId, ShardId, bool);
+
+pub struct TupleMover {
+    storage: Arc<Storage>,
+    /// Held through each merge, since two at once on one node would only clash.
+    turn: tokio::sync::Mutex<()>,
+    resting_until: Mutex<BTreeMap<Place, i64>>,
+    operations: Mutex<VecDeque<Operation>>,
+}
+
+impl TupleMover {
+    pub fn new(storage: Arc<Storage>) -> Self {
+        let (turn, resting_until, operations) = Default::default();
+        Self { storage, turn, resting_until, operations }
+    }
+
+    /// The latest, oldest first.
+    pub fn operations(&self) -> Vec<Operation> {
+        self.operations.lock().iter().cloned().collect()
+    }
+
+    /// Does the routine work that is due in these shards.
+    pub async fn step(&self, is_mine: impl Fn(ShardId) -> bool) -> Result<()> {
+        let (clock, mut outcome) = (&self.storage.log.clock, Ok(()));
+        self.resting_until.lock().retain(|_, until| *until > clock());
+        for is_logged in [true, false] {
+            let _turn = self.turn.lock().await;
+            let (catalog, started) = (self.storage.log.cached(), clock());
+            let due: Vec<_> = catalog
+                .tables()
+                .flat_map(|table| self.due(&catalog, table, is_logged, Goal::Routine, &is_mine))
+                .collect();
+            for (place, inputs) in due {
+                if !is_logged && clock() > started + STEP_MICROS || self.resting_until.lock().contains_key(&place) {
+                    continue;
+                }
+                if let Err(error) = self.run(&catalog, place, &inputs).await {
+                    self.resting_until.lock().insert(place, clock() + REST_MICROS);
+                    outcome = Err(error);
+                }
+            }
+        }
+        outcome
+    }
+
+    /// Works on a table's shards until the goal is met. Rows that come meanwhile do not keep it going.
+    pub async fn reach(&self, goal: Goal, table: ObjectId, shards: &[ShardId]) -> Result<()> {
+        const MAX_ROUNDS: usize = 100_000;
+        for is_logged in [true, false] {
+            let _turn = self.turn.lock().await;
+            let mut catalog = self.storage.log.latest().await?;
+            let (before, ahm) = (catalog.history().current_epoch(), catalog.history().ahm());
+            for _ in 0..MAX_ROUNDS {
+                let Some(table) = catalog.table(table) else { break };
+                let mut due = self.due(&catalog, table, is_logged, goal, &|shard| shards.contains(&shard));
+                due.retain(|(_, inputs)| {
+                    let old = inputs.iter().filter(|stored| stored.epochs.0 < before);
+                    old.clone().count() > usize::from(!is_logged)
+                        || old.into_iter().any(|stored| stored.deleted_by(ahm).is_some())
+                });
+                if due.is_empty() {
+                    break;
+                }
+                for (place, inputs) in due {
+                    self.run(&catalog, place, &inputs).await?;
+                }
+                catalog = self.storage.log.latest().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The next merge for each shard of a table, among its logged containers or among its files.
+    fn due<'a>(
+        &self,
+        catalog: &Catalog,
+        table: &'a Table,
+        is_logged: bool,
+        goal: Goal,
+        is_mine: &impl Fn(ShardId) -> bool,
+    ) -> Vec<(Place, Vec<&'a StoredContainer>)> {
+        let mut by_shard: BTreeMap<ShardId, Vec<&StoredContainer>> = BTreeMap::new();
+        let add = |stored: &'a StoredContainer| by_shard.entry(stored.container.shard).or_default().push(stored);
+        if is_logged {
+            table.logged().for_each(add)
+        } else {
+            table.files().for_each(add)
+        }
+
+        let (history, now) = (catalog.history(), (self.storage.log.clock)());
+        let has_waited = |stored: &&StoredContainer| {
+            history.close_time(stored.epochs.0).is_none_or(|closed| (now - closed).abs() >= LOGGED_MICROS)
+        };
+        let inputs = |mut containers: Vec<&'a StoredContainer>| {
+            if !is_logged {
+                return choose(&containers, goal, history.ahm());
+            }
+            containers.sort_by_key(|stored| stored.epochs.0);
+            containers.truncate(MAX_MOVED_CONTAINERS);
+            (goal != Goal::Routine || containers.len() >= LOGGED_CONTAINERS || containers.iter().any(has_waited))
+                .then_some(containers)
+        };
+        let mine = by_shard.into_iter().filter(|(shard, _)| is_mine(*shard));
+        mine.filter_map(|(shard, containers)| Some(((table.id, shard, is_logged), inputs(containers)?))).collect()
+    }
+
+    async fn run(
+        &self,
+        catalog: &Catalog,
+        (table, shard, is_logged): Place,
+        inputs: &[&StoredContainer],
+    ) -> Result<()> {
+        let (storage, table) = (&self.storage, catalog.table(table).ok_or(Error::Dropped)?);
+        self.operations.lock().push_back(Operation {
+            started_micros: (storage.log.clock)(),
+            name: if is_logged { "Moveout" } else { "Mergeout" }.into(),
+            status: "Running".into(),
+            table: table.id,
+            table_name: table.name.clone(),
+            projection_name: table.definition.superprojection.name.clone(),
+            shard,
+            input_count: inputs.len(),
+        });
+        let mut record = Record { operations: &self.operations, status: "Abort" };
+        let ahm = catalog.history().ahm();
+        let output = merge(storage, &table.definition, inputs, ahm, catalog.version()).await?;
+        if let Some(file) = output.as_ref().and_then(|output| output.file())
+            && let Err(error) = storage.containers.warm(file).await
+        {
+            tracing::warn!("a merged container stays out of the depot: {error}");
+        }
+        let inputs = inputs.iter().map(|stored| stored.container.id).collect();
+        match storage.commit(Change::Merge(Merge { table: table.id, inputs, ahm, output })).await {
+            Ok(_) => record.status = "Complete",
+            Err(Error::Conflict(_) | Error::Dropped) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}
+
+/// Gives the last operation its status, however it ends.
+struct Record<'a> {
+    operations: &'a Mutex<VecDeque<Operation>>,
+    status: &'static str,
+}
+
+impl Drop for Record<'_> {
+    fn drop(&mut self) {
+        let mut operations = self.operations.lock();
+        operations.back_mut().into_iter().for_each(|last| last.status = self.status.into());
+        if operations.len() > REMEMBERED_OPERATIONS {
+            operations.pop_front();
+        }
+    }
+}

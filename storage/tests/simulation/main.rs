@@ -1,0 +1,49 @@
+//! A seeded simulation of the storage layer: three nodes on a faulty store and a paused clock, compared with a model.
+//!
+//! `COVEY_SEEDS=7..8` replays a seed, and `COVEY_SECONDS=3600` runs new ones for that long.
+
+mod client;
+mod model;
+mod process;
+mod store;
+mod world;
+
+use std::time::{Duration, Instant};
+
+const QUICK_SEEDS: std::ops::Range<u64> = 0..24;
+
+fn simulate(seed: u64) -> model::Summary {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let run = std::panic::AssertUnwindSafe(|| runtime.block_on(world::run(seed)));
+    std::panic::catch_unwind(run)
+        .unwrap_or_else(|_| panic!("seed {seed} failed: replay it with COVEY_SEEDS={seed}..{}", seed + 1))
+}
+
+#[test]
+fn no_fault_loses_or_repeats_a_commit() {
+    let seeds: Box<dyn Iterator<Item = u64>> = match (std::env::var("COVEY_SEEDS"), std::env::var("COVEY_SECONDS")) {
+        (Ok(seeds), _) => {
+            Box::new(seeds.split_once("..").map(|(first, end)| first.parse().unwrap()..end.parse().unwrap()).unwrap())
+        }
+        (_, Ok(seconds)) => {
+            let end = Instant::now() + Duration::from_secs(seconds.parse().unwrap());
+            Box::new((u64::from(rand::random::<u32>())..).take_while(move |_| Instant::now() < end))
+        }
+        _ => Box::new(QUICK_SEEDS),
+    };
+    let (mut total, mut seed_count) = (model::Summary::new(), 0);
+    for seed in seeds {
+        simulate(seed).into_iter().for_each(|(what, count)| *total.entry(what).or_default() += count);
+        seed_count += 1;
+    }
+    println!("{seed_count} seeds passed: {total:?}");
+    assert!(
+        seed_count < QUICK_SEEDS.end || total.values().all(|&count| count > 0),
+        "something never happened: {total:?}"
+    );
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    assert_eq!(simulate(1), simulate(1));
+}
