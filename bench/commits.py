@@ -2,9 +2,7 @@
 
 import argparse
 import os
-import re
 import shutil
-import socket
 import statistics
 import subprocess
 import sys
@@ -12,39 +10,15 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
-import psycopg
+from servers import Server, covey, free_port, program
 
 TABLE = "CREATE TABLE event (id int, kind int, note text)"
 INSERT = "\\set id random(1, 1000000000)\nINSERT INTO event VALUES (:id, :client_id, 'a short note');\n"
 ROUNDS = 5
 # With a container in each, a table has this many that no mergeout can join.
 MANY_SHARDS = 1000
-
-
-def program(name: str) -> Path:
-    return max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
-
-
-@dataclass
-class Server:
-    port: int
-    user: str
-    database: str
-
-    def execute(self, text: str) -> object:
-        """Gives the first value of the result, if there is one."""
-        with psycopg.connect(host="127.0.0.1", port=self.port, user=self.user, dbname=self.database) as connection:
-            cursor = connection.execute(text.encode())
-            return cursor.fetchall()[0][0] if cursor.description else None
-
-    def inserts_per_second(self, clients: int, *length: str) -> float:
-        address = ["-h", "127.0.0.1", "-p", str(self.port), "-U", self.user, self.database]
-        command = [str(program("pgbench")), "--no-vacuum", "--file=-", f"--client={clients}", *length, *address]
-        report = subprocess.run(command, input=INSERT, text=True, check=True, capture_output=True).stdout
-        return float(re.findall(r"tps = ([\d.]+)", report)[0])
 
 
 @contextmanager
@@ -54,8 +28,7 @@ def postgresql(folder: Path) -> Iterator[Server]:
     folder.mkdir()
     if owner:
         shutil.chown(folder, owner)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
 
     def run(name: str, *flags: str) -> None:
         subprocess.run([program(name), "-D", "data", *flags], cwd=folder, user=owner, check=True, capture_output=True)
@@ -66,17 +39,6 @@ def postgresql(folder: Path) -> Iterator[Server]:
         yield Server(port, "postgres", "postgres")
     finally:
         run("pg_ctl", "stop", "--mode=immediate")
-
-
-@contextmanager
-def covey(binary: Path, folder: Path, *flags: str) -> Iterator[Server]:
-    """One node, which is killed at the end."""
-    places = ["--storage", str(folder / "communal"), "--node-dir", str(folder / "node"), "--listen", "127.0.0.1:0"]
-    with subprocess.Popen([str(binary), "serve", *places, *flags], stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield Server(int(next(iter(process.stdout or [])).rsplit(":", 1)[1]), "dbadmin", "covey")
-        finally:
-            process.kill()
 
 
 def durable_file_milliseconds(folder: Path, count: int = 2000) -> float:
@@ -100,7 +62,7 @@ def beside_postgresql(binary: Path, folder: Path) -> None:
         for server in (theirs, ours):
             server.execute(TABLE)
         rounds = [
-            [server.inserts_per_second(clients, "--time=5") for clients in (16, 1) for server in (theirs, ours)]
+            [server.runs_per_second(INSERT, clients, "--time=5") for clients in (16, 1) for server in (theirs, ours)]
             + [durable_file_milliseconds(folder)]
             for _ in range(ROUNDS)
         ]
@@ -120,7 +82,7 @@ def opening_seconds(binary: Path, folder: Path, *flags: str) -> float:
 def as_the_log_grows(binary: Path, folder: Path) -> None:
     with covey(binary, folder) as server:
         server.execute(TABLE)
-        server.inserts_per_second(1, "--transactions=100000")
+        server.runs_per_second(INSERT, 1, "--transactions=100000")
     print(f"From start to first answer after 100,000 commits: {opening_seconds(binary, folder):.2f} s", flush=True)
 
 
@@ -134,7 +96,7 @@ def as_the_catalog_grows(binary: Path, folder: Path) -> None:
                 table_count += 1
                 server.execute(f"CREATE TABLE t{table_count} AS SELECT generate_series(1, 30 * {MANY_SHARDS}) AS id")
             count = server.execute("SELECT count(*) FROM storage_containers")
-            rate = statistics.median(server.inserts_per_second(1, "--time=5") for _ in range(ROUNDS))
+            rate = statistics.median(server.runs_per_second(INSERT, 1, "--time=5") for _ in range(ROUNDS))
             ratio = 1000 / rate / durable_file_milliseconds(folder)
             print(f"With {count} containers: {1000 / rate:.3f} ms, {ratio:.2f}x one durable file", flush=True)
     print(f"From start to first answer with those containers: {opening_seconds(binary, folder, *flags):.2f} s")

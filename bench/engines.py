@@ -1,5 +1,6 @@
 """The databases that are compared, behind one interface. Each runs with its default settings."""
 
+import os
 import re
 import subprocess
 import time
@@ -10,6 +11,8 @@ from typing import Protocol, Self
 import duckdb
 import psycopg
 from psycopg import sql
+
+from servers import s3_settings
 
 Row = tuple[object, ...]
 
@@ -53,19 +56,13 @@ class DuckDB:
 class Covey:
     """A cluster that `covey local` runs, reached over the wire."""
 
-    def __init__(self, binary: Path, folder: Path, node_count: int) -> None:
+    def __init__(self, binary: Path, folder: Path, node_count: int, s3_port: int | None = None) -> None:
         self.name = "1 node" if node_count == 1 else f"{node_count} nodes"
-        flags = [
-            "--nodes",
-            str(node_count),
-            "--port",
-            "0",
-            "--nodes-dir",
-            str(folder),
-            "--storage",
-            str(folder / "data"),
-        ]
-        self.process = subprocess.Popen([str(binary), "local", *flags], stdout=subprocess.PIPE, text=True)
+        storage, settings = ("s3://bucket/tpch", s3_settings(s3_port)) if s3_port else (str(folder / "data"), {})
+        flags = ["--nodes", str(node_count), "--port", "0", "--nodes-dir", str(folder), "--storage", storage]
+        self.process = subprocess.Popen(
+            [str(binary), "local", *flags], stdout=subprocess.PIPE, text=True, env={**os.environ, **settings}
+        )
         ports = (match[1] for line in self.process.stdout or [] if (match := re.search(r"psql .* -p (\d+)", line)))
         self.connection = psycopg.connect(
             host="127.0.0.1", port=next(ports), user="dbadmin", dbname="covey", autocommit=True, prepare_threshold=None

@@ -30,6 +30,11 @@ def generate(work: Path, scale: float) -> list[Path]:
     return sorted(folder.glob("*.csv"))
 
 
+def list_queries(binary: Path, scale: float) -> list[str]:
+    listing = subprocess.run([binary, "tpch-queries", str(scale)], check=True, capture_output=True)
+    return listing.stdout.decode().split(";")[:-1]
+
+
 def same_value(ours: object, theirs: object) -> bool:
     if isinstance(ours, Decimal) and isinstance(theirs, float):
         return math.isclose(ours, theirs, rel_tol=RELATIVE_TOLERANCE)
@@ -49,7 +54,7 @@ def milliseconds(engine: Engine, sql: str) -> float:
 
 
 def print_row(label: str, times: Sequence[float]) -> None:
-    """Times are DuckDB's and then covey's. Each of covey's is compared with the one before it."""
+    """Each time is compared with the one before it."""
     ratios = [f"{later / earlier:.2f}x" for earlier, later in pairwise(times)]
     print(f"{label:<8}" + "".join(f"{cell:>18}" for cell in [*(f"{each:.1f}" for each in times), *ratios]), flush=True)
 
@@ -64,8 +69,7 @@ def main() -> int:
     options = parser.parse_args()
 
     files = generate(options.work, options.scale)
-    listing = subprocess.run([options.covey, "tpch-queries", str(options.scale)], check=True, capture_output=True)
-    queries = listing.stdout.decode().split(";")[:-1]
+    queries = list_queries(options.covey, options.scale)
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=options.work)))

@@ -1,27 +1,43 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use covey_storage::Storage;
 use covey_storage::catalog::Node;
+use covey_storage::depot::Passes;
+use covey_storage::ids::Incarnation;
 use covey_storage::upkeep::TupleMover;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{DistributedExt, RouteTasksEvent, RouteTasksEventResponse, Worker, WorkerQueryContext};
 use futures::{Stream, StreamExt};
+use http_body_util::BodyExt;
+use parking_lot::Mutex;
 use tokio::net::TcpStream;
+use tokio_util::task::TaskTracker;
+use tonic::body::Body;
+use tonic::codegen::http::Response;
+use tower::util::MapResponseLayer;
 
-use crate::cluster::{Channels, Liveness, NodeService, Peer};
+use crate::cluster::{Channels, Liveness, NodeService, Outlook, Peer};
 use crate::error::{Error, Result};
 use crate::exec::stage::StageExec;
 use crate::exec::{Codec, Host};
 use crate::functions;
+
+/// A caller that has vanished with its connection open loses its tasks after twice this.
+const PEER_PATIENCE: Duration = Duration::from_secs(60);
 
 /// One node's means to run statements, for its own sessions and for other nodes'.
 pub struct Engine {
     pub(crate) me: Peer,
     pub(crate) storage: Arc<Storage>,
     pub(crate) tuple_mover: Arc<TupleMover>,
+    pub(crate) passes: Arc<Passes>,
     pub(crate) channels: Channels,
+    /// Those of other nodes that this one is answering.
+    pub(crate) peer_calls: TaskTracker,
+    pub(crate) last_outlook: Mutex<Option<Arc<Outlook>>>,
     pub(crate) parallelism: usize,
     /// The state that DataFusion's own interfaces ask for.
     pub(crate) state: SessionState,
@@ -35,6 +51,7 @@ impl Engine {
         me: &Node,
         storage: Arc<Storage>,
         tuple_mover: Arc<TupleMover>,
+        passes: Arc<Passes>,
         parallelism: usize,
     ) -> Result<Arc<Self>> {
         let channels = Channels::new(storage.log.cached().database().cluster_key);
@@ -68,7 +85,10 @@ impl Engine {
             me: Peer::of(me),
             storage,
             tuple_mover,
+            passes,
             channels,
+            peer_calls: TaskTracker::new(),
+            last_outlook: Mutex::default(),
             parallelism,
             state,
             liveness: Liveness::default(),
@@ -80,9 +100,34 @@ impl Engine {
         &self.liveness
     }
 
+    /// A node's heartbeats have stopped. Statements that were using it are run again, or fail.
+    pub fn lose(&self, node: Incarnation) {
+        self.channels.close(node);
+        self.liveness.lose(node);
+    }
+
+    /// Waits for a moment at which this node is doing no work for another.
+    pub async fn finish_peer_calls(&self) {
+        self.peer_calls.close();
+        self.peer_calls.wait().await;
+    }
+
     /// Serves other nodes' calls, on connections whose greeting has been checked.
     pub async fn serve_peers(self: Arc<Self>, connections: impl Stream<Item = TcpStream>) -> Result<()> {
+        let calls = self.peer_calls.clone();
+        let count_until_sent = move |response: Response<Body>| {
+            let token = calls.token();
+            response.map(|body| {
+                body.map_err(move |error| {
+                    let _in_progress = &token;
+                    error
+                })
+            })
+        };
         let server = (tonic::transport::Server::builder())
+            .http2_keepalive_interval(Some(PEER_PATIENCE))
+            .http2_keepalive_timeout(Some(PEER_PATIENCE))
+            .layer(MapResponseLayer::new(count_until_sent))
             .initial_stream_window_size(crate::cluster::WINDOW_BYTES)
             .initial_connection_window_size(crate::cluster::CONNECTION_WINDOW_BYTES)
             .max_frame_size(crate::cluster::FRAME_BYTES)

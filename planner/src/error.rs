@@ -27,6 +27,7 @@ macro_rules! states {
 
 states! {
     SUCCESSFUL_COMPLETION = "00000",
+    WARNING = "01000",
     CONNECTION_FAILURE = "08006",
     PROTOCOL_VIOLATION = "08P01",
     FEATURE_NOT_SUPPORTED = "0A000",
@@ -103,6 +104,7 @@ states! {
     CANT_CHANGE_RUNTIME_PARAM = "55P02",
     QUERY_CANCELED = "57014",
     ADMIN_SHUTDOWN = "57P01",
+    CANNOT_CONNECT_NOW = "57P03",
     IO_ERROR = "58030",
     SNAPSHOT_TOO_OLD = "72000",
     INTERNAL_ERROR = "XX000",
@@ -115,7 +117,14 @@ impl SqlState {
     }
 
     pub fn error(self, message: impl Into<String>) -> Error {
-        Error(Box::new(Report { state: self, message: message.into(), detail: None, hint: None, context: None }))
+        Error(Box::new(Report {
+            state: self,
+            message: message.into(),
+            detail: None,
+            hint: None,
+            context: None,
+            is_node_loss: false,
+        }))
     }
 }
 
@@ -127,6 +136,8 @@ pub struct Report {
     pub detail: Option<String>,
     pub hint: Option<String>,
     pub context: Option<String>,
+    /// If so, the statement may succeed on other nodes.
+    pub(crate) is_node_loss: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -158,9 +169,10 @@ impl Error {
     }
 
     pub(crate) fn node_lost(cause: impl fmt::Display) -> Self {
-        (SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE.error("a node stopped answering while it ran this statement"))
-            .with_detail(cause.to_string())
-            .with_hint("Run the statement again.")
+        let mut error =
+            SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE.error("a node stopped answering while it ran this statement");
+        error.0.is_node_loss = true;
+        error.with_detail(cause.to_string()).with_hint("Run the statement again.")
     }
 
     pub fn with_detail(mut self, detail: impl Into<String>) -> Self {
@@ -219,6 +231,9 @@ impl From<StorageError> for Error {
             }
             StorageError::NameTaken { kind: "database", .. } => SqlState::DUPLICATE_DATABASE,
             StorageError::NameTaken { kind: "schema", .. } => SqlState::DUPLICATE_SCHEMA,
+            StorageError::NameTaken { kind: "fault group", .. } => SqlState::DUPLICATE_OBJECT,
+            StorageError::Unknown { .. } => SqlState::UNDEFINED_OBJECT,
+            StorageError::Refused(_) => SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
             StorageError::NameTaken { .. } => SqlState::DUPLICATE_TABLE,
             StorageError::Dropped => SqlState::UNDEFINED_TABLE,
             StorageError::KeyTaken { key, .. } => {

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use clap::{Args, Parser};
+use covey_storage::shards::MAX_SHARDS;
 
 /// An analytic database that speaks PostgreSQL's wire protocol.
 #[derive(Parser)]
@@ -18,11 +19,11 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct Shared {
-    /// The folder of communal storage
+    /// Communal storage: a folder, or s3://bucket/prefix with the usual AWS_* settings
     #[arg(long, env = "COVEY_STORAGE", value_name = "PATH", default_value = "covey-data/communal")]
     pub(crate) storage: PathBuf,
     /// How many segment shards to have; used only when the database is created
-    #[arg(long, env = "COVEY_SHARDS", value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=1024))]
+    #[arg(long, env = "COVEY_SHARDS", value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_SHARDS)))]
     pub(crate) shards: u32,
     /// The database's name; used only when it is created
     #[arg(long, env = "COVEY_DATABASE", value_name = "NAME", default_value = "covey", value_parser = name)]

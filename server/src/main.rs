@@ -32,7 +32,7 @@ fn main() -> ExitCode {
     };
     outcome.map_or_else(
         |error| {
-            eprintln!("covey: {error}");
+            eprintln!("covey: {}", error.to_string().replace('\n', " "));
             ExitCode::FAILURE
         },
         |()| ExitCode::SUCCESS,

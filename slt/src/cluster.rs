@@ -1,7 +1,7 @@
 //! A cluster of `covey serve` processes in a temporary folder, on free loopback ports.
 
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
@@ -13,12 +13,15 @@ use tokio_postgres::{Client, Config, NoTls};
 struct Process {
     child: Child,
     port: u16,
+    flags: Vec<String>,
 }
 
 /// Dropping it kills the nodes and removes their data.
 pub struct Cluster {
     binary: PathBuf,
     flags: Vec<String>,
+    /// For nodes that start from now on.
+    pub environment: Vec<(&'static str, String)>,
     nodes: Vec<Process>,
     folder: TempDir,
 }
@@ -30,22 +33,31 @@ pub async fn connect(config: &Config) -> Result<Client, tokio_postgres::Error> {
 }
 
 impl Cluster {
-    /// Starts the nodes, each with these flags, and balances their shards.
+    /// It has no nodes yet. Each will get these flags.
+    pub fn new(binary: impl AsRef<Path>, flags: &[&str]) -> Result<Self> {
+        let (binary, flags) = (binary.as_ref().to_owned(), flags.iter().map(|&flag| flag.to_owned()).collect());
+        Ok(Self { binary, flags, environment: Vec::new(), nodes: Vec::new(), folder: TempDir::new()? })
+    }
+
     pub async fn start(binary: impl AsRef<Path>, node_count: usize, flags: &[&str]) -> Result<Self> {
-        let flags = flags.iter().map(|&flag| flag.to_owned()).collect();
-        let mut cluster =
-            Self { binary: binary.as_ref().to_owned(), flags, nodes: Vec::new(), folder: TempDir::new()? };
-        for _ in 0..node_count {
-            cluster.add_node().await?;
-        }
-        cluster.connect(0).await?.batch_execute("SELECT rebalance_shards()").await?;
+        let mut cluster = Self::new(binary, flags)?;
+        cluster.grow(node_count).await?;
         Ok(cluster)
     }
 
-    pub async fn add_node(&mut self) -> Result<()> {
-        let process = self.launch(self.nodes.len()).await?;
+    /// Adds nodes, and balances the shards.
+    pub async fn grow(&mut self, added_count: usize) -> Result<()> {
+        for _ in 0..added_count {
+            self.add_node(&[]).await?;
+        }
+        Ok(self.connect(0).await?.batch_execute("SELECT rebalance_shards()").await?)
+    }
+
+    /// Gives its number, which counts from 0.
+    pub async fn add_node(&mut self, own_flags: &[&str]) -> Result<usize> {
+        let process = self.launch(self.nodes.len(), own_flags.iter().map(|&flag| flag.to_owned()).collect()).await?;
         self.nodes.push(process);
-        Ok(())
+        Ok(self.nodes.len() - 1)
     }
 
     pub fn storage(&self) -> PathBuf {
@@ -77,15 +89,20 @@ impl Cluster {
         Ok(())
     }
 
-    /// Stops a node's process where it is, with its connections still open.
-    pub fn freeze(&self, node: usize) -> Result<()> {
+    pub fn signal(&self, node: usize, signal: Signal) -> Result<()> {
         let pid = self.nodes[node].child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        Ok(kill_process(pid.context("the node has stopped")?, Signal::STOP)?)
+        Ok(kill_process(pid.context("the node has stopped")?, signal)?)
+    }
+
+    pub async fn exit_of(&mut self, node: usize) -> Result<ExitStatus> {
+        // Waiting would close it, and so stop the node.
+        let _input = self.nodes[node].child.stdin.take();
+        Ok(self.nodes[node].child.wait().await?)
     }
 
     /// Starts a node that was killed. It gets a new port.
     pub async fn restart(&mut self, node: usize) -> Result<()> {
-        self.nodes[node] = self.launch(node).await?;
+        self.nodes[node] = self.launch(node, self.nodes[node].flags.clone()).await?;
         Ok(())
     }
 
@@ -96,17 +113,19 @@ impl Cluster {
         command
             .env("COVEY_STORAGE", self.storage())
             .env("COVEY_NODE_DIR", self.node_dir(node))
-            .env("COVEY_LOG", "covey=error");
+            .env("COVEY_LOG", std::env::var("COVEY_LOG").unwrap_or("covey=error".into()))
+            .envs(self.environment.clone());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
         command
     }
 
-    async fn launch(&self, node: usize) -> Result<Process> {
-        let mut child = self.command(node).spawn().with_context(|| format!("cannot run {}", self.binary.display()))?;
+    async fn launch(&self, node: usize, flags: Vec<String>) -> Result<Process> {
+        let spawned = self.command(node).args(&flags).spawn();
+        let mut child = spawned.with_context(|| format!("cannot run {}", self.binary.display()))?;
         let stdout = child.stdout.take().context("a node has no output")?;
         let Some(ready) = BufReader::new(stdout).lines().next_line().await? else {
             bail!("node {node} stopped as it started");
         };
-        Ok(Process { child, port: ready.rsplit(':').next().unwrap_or_default().parse()? })
+        Ok(Process { child, port: ready.rsplit(':').next().unwrap_or_default().parse()?, flags })
     }
 }

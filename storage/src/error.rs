@@ -30,6 +30,11 @@ pub enum Error {
     Conflict(&'static str),
     #[error("{kind} \"{name}\" already exists")]
     NameTaken { kind: &'static str, name: String },
+    #[error("{kind} \"{name}\" does not exist")]
+    Unknown { kind: &'static str, name: String },
+    /// The cluster is in no state for a change to it.
+    #[error("{0}")]
+    Refused(String),
     #[error("an object that the transaction uses was dropped by another session")]
     Dropped,
     /// `key` has each column, with one value.

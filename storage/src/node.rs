@@ -3,11 +3,11 @@ use std::time::SystemTime;
 
 use tokio::runtime::{Handle, RuntimeFlavor};
 
-use crate::Result;
-use crate::catalog::{Change, Node};
+use crate::catalog::{Change, Cluster, Node};
 use crate::container::Containers;
 use crate::ids::{IdSource, Incarnation, NodeId};
 use crate::log::{CommitLog, Committed};
+use crate::{Error, Result};
 
 /// Gives microseconds since 1970. No guarantee rests on it: a wrong clock only makes upkeep early or late.
 pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
@@ -35,6 +35,21 @@ impl Storage {
     /// Commits at once, outside any transaction.
     pub async fn commit(&self, change: Change) -> Result<Committed> {
         self.log.commit(Some(self.incarnation), vec![change]).await
+    }
+
+    /// Commits what `change` does to the newest state of the cluster. It is called again if another change came first.
+    pub async fn change_cluster<T>(&self, change: impl Fn(&mut Cluster) -> Result<T>) -> Result<T> {
+        loop {
+            let before = self.log.latest().await?.cluster().clone();
+            let mut after = before.as_ref().clone();
+            let outcome = change(&mut after)?;
+            after.settle();
+            let Some(patch) = before.patch_to(&after) else { return Ok(outcome) };
+            match self.commit(Change::Cluster(patch)).await {
+                Err(Error::Conflict(_)) => {}
+                other => return other.map(|_| outcome),
+            }
+        }
     }
 }
 

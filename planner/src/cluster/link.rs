@@ -90,6 +90,11 @@ impl Channels {
         Self { cluster_key, open: Arc::default() }
     }
 
+    /// A connection over a link that was cut may never answer again, even once a new one would.
+    pub(crate) fn close(&self, node: Incarnation) {
+        self.open.lock().retain(|_, (known, _)| *known != node);
+    }
+
     pub(crate) fn to(&self, url: &Url) -> Result<Channel> {
         let (address, incarnation) =
             (url.authority().to_owned(), Incarnation(url.path().trim_start_matches('/').parse().map_err(Error::bug)?));

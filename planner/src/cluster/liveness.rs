@@ -1,56 +1,100 @@
-use std::collections::BTreeMap;
+//! Which nodes this one hears, and which they hear. It is only a hint: safety comes from the commit log.
 
-use covey_storage::catalog::{Cluster, Node};
-use covey_storage::ids::{Incarnation, ShardId};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use covey_storage::ids::Incarnation;
 use tokio::sync::watch;
 
 use super::Peer;
 use crate::error::Error;
 
-/// Which nodes this one cannot reach. It is only a hint: safety comes from the commit log.
-///
-/// A node that has just started is taken to be up, since it logs its start only once it listens.
-#[derive(Clone, Default)]
-pub struct Liveness(watch::Sender<BTreeMap<Incarnation, i64>>);
+/// A node that has just started is taken to be heard, since it logs its start only once it listens.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Hearing {
+    /// Each with the time since when, in microseconds since 1970.
+    pub unheard: BTreeMap<Incarnation, i64>,
+    /// For each node that is heard, those that it says it cannot hear, if there are any.
+    pub(super) reports: BTreeMap<Incarnation, BTreeSet<Incarnation>>,
+}
 
-impl Liveness {
-    pub fn mark_up(&self, node: Incarnation) {
-        self.0.send_if_modified(|down| down.remove(&node).is_some());
+impl Hearing {
+    /// How many nodes are known not to hear this one.
+    pub fn votes_against(&self, node: Incarnation) -> usize {
+        usize::from(self.unheard.contains_key(&node))
+            + self.reports.values().filter(|lost| lost.contains(&node)).count()
     }
 
-    pub fn mark_down(&self, node: Incarnation) {
-        self.0.send_if_modified(|down| {
-            !down.contains_key(&node) && down.insert(node, chrono::Utc::now().timestamp_micros()).is_none()
+    /// Whether every statement that was using the node has had time to notice.
+    pub fn has_long_lost(&self, node: Incarnation) -> bool {
+        const MINUTE_MICROS: i64 = 60_000_000;
+        self.unheard.get(&node).is_some_and(|since| since + MINUTE_MICROS < chrono::Utc::now().timestamp_micros())
+    }
+
+    fn fault_among(&self, nodes: &[Peer]) -> Option<String> {
+        nodes.iter().find_map(|node| {
+            if self.unheard.contains_key(&node.incarnation) {
+                return Some(format!("Node {} is down.", node.name));
+            }
+            let lost = self.reports.get(&node.incarnation)?;
+            let other = nodes.iter().find(|other| lost.contains(&other.incarnation))?;
+            Some(format!("Node {} cannot reach node {}.", node.name, other.name))
+        })
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Liveness(watch::Sender<Arc<Hearing>>);
+
+impl Liveness {
+    pub fn now(&self) -> Arc<Hearing> {
+        self.0.borrow().clone()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Arc<Hearing>> {
+        self.0.subscribe()
+    }
+
+    /// A heartbeat has come, with the nodes that its sender cannot hear.
+    pub fn hear(&self, node: Incarnation, report: BTreeSet<Incarnation>) {
+        self.change(|hearing| {
+            hearing.unheard.remove(&node);
+            hearing.reports.remove(&node);
+            hearing.reports.extend((!report.is_empty()).then_some((node, report)));
         });
     }
 
-    /// A timestamp, if the node is down.
-    pub(crate) fn down_since(&self, node: Incarnation) -> Option<i64> {
-        self.0.borrow().get(&node).copied()
+    pub(crate) fn lose(&self, node: Incarnation) {
+        self.change(|hearing| {
+            hearing.unheard.entry(node).or_insert_with(|| chrono::Utc::now().timestamp_micros());
+            hearing.reports.remove(&node);
+        });
     }
 
-    pub(crate) fn is_up(&self, node: &Node) -> bool {
-        self.down_since(node.incarnation).is_none()
+    pub fn forget(&self, node: Incarnation) {
+        self.hear(node, BTreeSet::new());
     }
 
-    /// The node that does a shard's upkeep: its primary, or while that is down its first subscriber that is up.
-    pub fn keeper_of<'c>(&self, cluster: &'c Cluster, shard: ShardId) -> Option<&'c Node> {
-        cluster
-            .primary(shard)
-            .into_iter()
-            .chain(cluster.subscribers(shard))
-            .filter_map(|id| cluster.node(id))
-            .find(|node| self.is_up(node))
+    fn change(&self, change: impl FnOnce(&mut Hearing)) {
+        self.0.send_if_modified(|hearing| {
+            let mut next = hearing.as_ref().clone();
+            change(&mut next);
+            let differs = next != **hearing;
+            if differs {
+                *hearing = Arc::new(next);
+            }
+            differs
+        });
     }
 
-    /// Waits until one of these nodes is down. A frozen node closes no connection, so calls to it need this to end.
+    /// Waits until one of these nodes is lost, to this one or to another of them.
+    /// A frozen node closes no connection, so calls to it need this to end.
     pub(crate) fn loss_of(&self, nodes: Vec<Peer>) -> impl Future<Output = Error> + Send + use<> {
-        let mut changes = self.0.subscribe();
+        let mut changes = self.changes();
         async move {
             loop {
-                let down = changes.borrow_and_update().clone();
-                if let Some(node) = nodes.iter().find(|node| down.contains_key(&node.incarnation)) {
-                    return Error::node_lost(format_args!("Node {} is down.", node.name));
+                if let Some(fault) = changes.borrow_and_update().fault_among(&nodes) {
+                    return Error::node_lost(fault);
                 }
                 if changes.changed().await.is_err() {
                     return std::future::pending().await;

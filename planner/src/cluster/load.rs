@@ -36,13 +36,12 @@ type Heading = (Arc<TableDefinition>, Version);
 /// containers that the commit will carry.
 pub(crate) async fn load(
     engine: &Arc<Engine>,
-    cluster: &Cluster,
     team: &Team,
     table: &Arc<TableDefinition>,
     begun: Version,
     rows: impl Stream<Item = Result<Vec<ArrayRef>>>,
 ) -> Result<Loaded> {
-    let mut rows = pin!(rows.and_then(|columns| std::future::ready(split(cluster, table, columns))).fuse());
+    let mut rows = pin!(rows.and_then(|columns| std::future::ready(split(&team.cluster, table, columns))).fuse());
     let (mut first, mut size) = (Vec::new(), Size::default());
     while size.is_small() && !team.is_forced {
         let Some(pieces) = rows.try_next().await? else { return logged(engine, table, first) };
@@ -132,13 +131,13 @@ async fn write_on(
     }
     // A part that cannot be encoded goes as an empty one, which the other node refuses.
     let parts = futures::stream::iter([Part::of(&heading)]).chain(rows.map(encode)).map(Result::unwrap_or_default);
-    call(&engine, &node, LOAD, parts).await
+    call(&engine, &node, LOAD, parts).await?.value()
 }
 
 fn encode((shard, rows): ShardRows) -> Result<Part> {
     let mut writer = StreamWriter::try_new(Vec::new(), &rows.schema())?;
     writer.write(&rows)?;
-    Ok(Part { rows: writer.into_inner()?.into(), ..Part::of(&shard)? })
+    Ok(Part { bytes: writer.into_inner()?.into(), ..Part::of(&shard)? })
 }
 
 /// The other end of a load: its heading, then rows.
@@ -147,7 +146,7 @@ pub(super) async fn receive(engine: &Engine, parts: impl Stream<Item = Result<Pa
     let heading = parts.try_next().await?.unwrap_or_default().value()?;
     let decode = |part: Result<Part>| {
         let part = part?;
-        let rows = StreamReader::try_new(&part.rows[..], None)?
+        let rows = StreamReader::try_new(&part.bytes[..], None)?
             .next()
             .ok_or_else(|| Error::bug("a part of a load has no rows"))??;
         Ok((part.value()?, rows))

@@ -1,14 +1,17 @@
 //! How a node works with the others: links to them, which are up, and which serve a session.
 
+mod depots;
 mod link;
 mod liveness;
 mod load;
+mod outlook;
 mod service;
 mod team;
 
 pub(crate) use link::{CONNECTION_WINDOW_BYTES, Channels, FRAME_BYTES, Peer, WINDOW_BYTES};
 pub use link::{Greeting, Purpose};
-pub use liveness::Liveness;
+pub use liveness::{Hearing, Liveness};
 pub(crate) use load::load;
-pub(crate) use service::{NodeService, depot_files, move_tuples, tuple_mover_operations};
+pub(crate) use outlook::{Outlook, check_safe, unserved};
+pub(crate) use service::{Ask, NodeService};
 pub(crate) use team::{Participation, Team};

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use covey_storage::depot::DepotFile;
-use covey_storage::ids::{ObjectId, ShardId};
-use covey_storage::upkeep::{Goal, Operation};
+use covey_storage::catalog::Node;
+use covey_storage::ids::{ObjectId, ShardId, StorageId};
+use covey_storage::upkeep::Goal;
 use futures::future::BoxFuture;
 use futures::{Stream, TryStreamExt};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tonic::body::Body;
 use tonic::codegen::http;
 use tonic::{Request, Response, Status, Streaming};
@@ -21,23 +22,37 @@ use crate::engine::Engine;
 use crate::error::{Error, Result};
 
 pub(super) const LOAD: &str = "/covey.Node/Load";
-const DEPOT_FILES: &str = "/covey.Node/DepotFiles";
-const MOVE_TUPLES: &str = "/covey.Node/MoveTuples";
-const TUPLE_MOVER_OPERATIONS: &str = "/covey.Node/TupleMoverOperations";
+const ASK: &str = "/covey.Node/Ask";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Ask {
+    ClearDepot,
+    DepotFile(StorageId),
+    DepotFiles,
+    /// Its capacity, and what is used of it.
+    DepotSize,
+    MoveTuples {
+        goal: Goal,
+        table: ObjectId,
+        shards: Vec<ShardId>,
+    },
+    RecoveryPasses,
+    TupleMoverOperations,
+}
 
 /// Every call sends a stream of these, and gets one back.
 #[derive(prost::Message)]
 pub(super) struct Part {
     #[prost(bytes = "bytes", tag = "1")]
     pub(super) json: Bytes,
-    /// In Arrow's stream format.
+    /// Rows in Arrow's stream format, or a file.
     #[prost(bytes = "bytes", tag = "2")]
-    pub(super) rows: Bytes,
+    pub(super) bytes: Bytes,
 }
 
 impl Part {
-    pub(super) fn of(value: &impl serde::Serialize) -> Result<Self> {
-        Ok(Self { json: serde_json::to_vec(value)?.into(), rows: Bytes::new() })
+    pub(super) fn of(value: &impl Serialize) -> Result<Self> {
+        Ok(Self { json: serde_json::to_vec(value)?.into(), bytes: Bytes::new() })
     }
 
     pub(super) fn value<T: DeserializeOwned>(&self) -> Result<T> {
@@ -45,21 +60,17 @@ impl Part {
     }
 }
 
-pub(super) async fn call<T: DeserializeOwned>(
+pub(super) async fn call(
     engine: &Engine,
     node: &Peer,
     method: &'static str,
     parts: impl Stream<Item = Part> + Send + 'static,
-) -> Result<T> {
+) -> Result<Part> {
     let mut client = tonic::client::Grpc::new(engine.channels.to(&node.url()?)?).max_decoding_message_size(usize::MAX);
     let reply = async {
         client.ready().await.map_err(Error::node_lost)?;
         let path = http::uri::PathAndQuery::from_static(method);
-        client
-            .client_streaming(Request::new(parts), path, ProstCodec::<Part, Part>::default())
-            .await?
-            .into_inner()
-            .value()
+        Ok(client.client_streaming(Request::new(parts), path, ProstCodec::<Part, Part>::default()).await?.into_inner())
     };
     tokio::select! {
         reply = reply => reply,
@@ -67,22 +78,37 @@ pub(super) async fn call<T: DeserializeOwned>(
     }
 }
 
-pub(crate) async fn depot_files(engine: &Engine, node: &Peer) -> Result<Vec<DepotFile>> {
-    call(engine, node, DEPOT_FILES, futures::stream::empty()).await
-}
+impl Engine {
+    pub(super) async fn ask_for_part(&self, node: &Node, ask: &Ask) -> Result<Part> {
+        if node.incarnation == self.me.incarnation {
+            return self.answer(ask).await;
+        }
+        call(self, &Peer::of(node), ASK, futures::stream::iter([Part::of(ask)?])).await
+    }
 
-pub(crate) async fn move_tuples(
-    engine: &Engine,
-    node: &Peer,
-    goal: Goal,
-    table: ObjectId,
-    shards: &[ShardId],
-) -> Result<()> {
-    call(engine, node, MOVE_TUPLES, futures::stream::iter([Part::of(&(goal, table, shards))?])).await
-}
+    pub(crate) async fn ask<T: DeserializeOwned>(&self, node: &Node, ask: &Ask) -> Result<T> {
+        self.ask_for_part(node, ask).await?.value()
+    }
 
-pub(crate) async fn tuple_mover_operations(engine: &Engine, node: &Peer) -> Result<Vec<Operation>> {
-    call(engine, node, TUPLE_MOVER_OPERATIONS, futures::stream::empty()).await
+    /// Asks each node that is up.
+    pub(crate) async fn ask_all<T: DeserializeOwned>(&self, ask: &Ask) -> Result<Vec<(Node, T)>> {
+        let nodes: Vec<_> = self.cluster().up_nodes().cloned().collect();
+        let answers = futures::future::try_join_all(nodes.iter().map(|node| self.ask(node, ask))).await?;
+        Ok(nodes.into_iter().zip(answers).collect())
+    }
+
+    async fn answer(&self, ask: &Ask) -> Result<Part> {
+        let depot = self.storage.containers.depot();
+        match ask {
+            Ask::ClearDepot => Part::of(&self.storage.containers.clear_depot()),
+            Ask::DepotFile(id) => Ok(Part { bytes: depot.read(*id).await?.into(), json: Bytes::new() }),
+            Ask::DepotFiles => Part::of(&depot.files()),
+            Ask::DepotSize => Part::of(&[depot.capacity_bytes(), depot.used_bytes()]),
+            Ask::MoveTuples { goal, table, shards } => Part::of(&self.tuple_mover.reach(*goal, *table, shards).await?),
+            Ask::RecoveryPasses => Part::of(&self.passes.all()),
+            Ask::TupleMoverOperations => Part::of(&self.tuple_mover.operations()),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -104,22 +130,18 @@ impl tower::Service<http::Request<Body>> for NodeService {
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
         let (engine, method) = (self.0.clone(), request.uri().path().to_owned());
         let handler = tower::service_fn(move |request: Request<Streaming<Part>>| {
-            answer(engine.clone(), method.clone(), request.into_inner())
+            serve(engine.clone(), method.clone(), request.into_inner())
         });
         let mut server = tonic::server::Grpc::new(ProstCodec::default()).max_decoding_message_size(usize::MAX);
         Box::pin(async move { Ok(server.client_streaming(handler, request).await) })
     }
 }
 
-async fn answer(engine: Arc<Engine>, method: String, mut parts: Streaming<Part>) -> Result<Response<Part>, Status> {
+async fn serve(engine: Arc<Engine>, method: String, mut parts: Streaming<Part>) -> Result<Response<Part>, Status> {
+    let _in_progress = engine.peer_calls.token();
     Ok(Response::new(match method.as_str() {
         LOAD => Part::of(&load::receive(&engine, parts.map_err(Error::from)).await?)?,
-        DEPOT_FILES => Part::of(&engine.storage.containers.depot().files())?,
-        MOVE_TUPLES => {
-            let (goal, table, shards): (_, _, Vec<_>) = parts.try_next().await?.unwrap_or_default().value()?;
-            Part::of(&engine.tuple_mover.reach(goal, table, &shards).await.map_err(Error::from)?)?
-        }
-        TUPLE_MOVER_OPERATIONS => Part::of(&engine.tuple_mover.operations())?,
+        ASK => engine.answer(&parts.try_next().await?.unwrap_or_default().value()?).await?,
         _ => return Err(Status::unimplemented(method)),
     }))
 }

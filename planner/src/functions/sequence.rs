@@ -17,7 +17,7 @@ use datafusion::logical_expr::Expr;
 use parking_lot::Mutex;
 
 use super::{Call, Kernel, declare};
-use crate::error::{Error, Result, SqlState, bail};
+use crate::error::{Error, Result, bail};
 
 declare! {
     NEXTVAL = Kernel { is_volatile: true, ..Kernel::new("nextval", |call| with_draws(call, |draws, sequence| {
@@ -30,8 +30,8 @@ declare! {
     }))) };
     /// For [`ObjectId::ROOT`], that of whichever sequence was last drawn from.
     CURRVAL = Kernel { is_volatile: true, ..Kernel::new("currval", |call| with_draws(call, |draws, sequence| {
-        let value = draws.current(sequence)?;
-        call.map::<Int64Type>(|_| Ok(value))
+        let mut values = draws.current(sequence, call.row_count)?.into_iter();
+        call.map::<Int64Type>(|_| values.next().ok_or_else(|| Error::bug("too few current values")))
     })) };
 }
 
@@ -64,7 +64,8 @@ struct State {
     view: Catalog,
     /// Of the transaction's own sequences, whose draws are not commits.
     own: BTreeMap<ObjectId, SequenceState>,
-    current: HashMap<ObjectId, i64>,
+    /// The values of the last batch of rows, while its statement runs. Then only the last of them.
+    current: HashMap<ObjectId, Vec<i64>>,
     last_drawn: ObjectId,
 }
 
@@ -88,6 +89,7 @@ impl Draws {
                 transaction.stage(Change::Restart { sequence, from, to })?;
             }
         }
+        state.current.values_mut().for_each(|values| *values = values.split_off(values.len().saturating_sub(1)));
         let view = transaction.view();
         state.own = transaction.own_sequences().filter_map(|id| Some((id, view.sequence_state(id)?))).collect();
         state.view = view.as_ref().clone();
@@ -118,7 +120,7 @@ impl State {
             None => self.commit(Change::Draw { sequence, count })?.before.draw(sequence, None, count)?,
         };
         self.own.entry(sequence).and_modify(|state| *state = after);
-        self.current.insert(sequence, after.last_value);
+        self.current.extend((count > 0).then(|| (sequence, values.clone())));
         self.last_drawn = sequence;
         Ok(values)
     }
@@ -138,19 +140,21 @@ impl State {
             Some(state) => *state = to,
             None => drop(self.commit(Change::Restart { sequence, from: None, to })?),
         }
-        self.current.extend(to.is_called.then_some((sequence, to.last_value)));
+        self.current.extend(to.is_called.then(|| (sequence, vec![to.last_value])));
         Ok(())
     }
 
-    fn current(&self, sequence: ObjectId) -> Result<i64> {
-        let value = self.current.get(if sequence == ObjectId::ROOT { &self.last_drawn } else { &sequence });
-        value.copied().ok_or_else(|| {
-            let what = self
-                .view
-                .objects()
-                .get(sequence)
-                .map_or("lastval".into(), |object| format!("currval of sequence \"{}\"", object.name));
-            SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE.error(format!("{what} is not yet defined in this session"))
-        })
+    /// A call beside `nextval` gets the value that was drawn for its own row.
+    fn current(&self, sequence: ObjectId, count: usize) -> Result<Vec<i64>> {
+        let drawn = self.current.get(if sequence == ObjectId::ROOT { &self.last_drawn } else { &sequence });
+        match drawn.map(Vec::as_slice) {
+            Some(values) if values.len() == count => return Ok(values.to_vec()),
+            Some(&[only]) => return Ok(vec![only; count]),
+            Some(_) => return Err(Error::unsupported("currval() for only some of the rows that call nextval()")),
+            None => {}
+        }
+        let named = self.view.objects().get(sequence).map(|object| format!("currval of sequence \"{}\"", object.name));
+        let what = named.unwrap_or("lastval".into());
+        bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "{what} is not yet defined in this session")
     }
 }

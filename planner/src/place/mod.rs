@@ -18,7 +18,6 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
-use covey_storage::catalog::Cluster;
 use covey_storage::ids::Epoch;
 use datafusion::common::DFSchema;
 use datafusion::datasource::memory::MemorySourceConfig;
@@ -58,7 +57,6 @@ struct Placed {
 }
 
 pub(crate) struct Placement<'a> {
-    pub(crate) cluster: &'a Cluster,
     pub(crate) team: &'a Team,
     /// Tables are read as they were when it closed.
     pub(crate) epoch: Epoch,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use arrow::datatypes::FieldRef;
 use covey_storage::catalog::{Column, StoredContainer, Table};
 use covey_storage::container::Part;
+use covey_storage::depot::TINY_ROWS;
 use covey_storage::values::Condition;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
@@ -16,14 +17,12 @@ use crate::exec::scan::{Scan, ScanExec, Test};
 use crate::plan::Leaf;
 use crate::plan::expr::{all, columns_in, may_fail, physical};
 
-/// Reading this few rows from communal storage, wherever they are wanted, costs less than a stage.
-const TINY_ROWS: u64 = 256;
 /// Fewer rows than this do not repay a partition of their own.
 const PARTITION_ROWS: u64 = 32 * 1024;
 
 impl Placer<'_> {
     pub(super) fn scan(&mut self, leaf: &Leaf, table: &Table, tests: Vec<Expr>, needed: &Needed) -> Result<Placed> {
-        let definition = &table.definition;
+        let (definition, cluster) = (&table.definition, &*self.placement.team.cluster);
         let named = |(column, field): (&Column, &FieldRef)| Column {
             not_null: !field.is_nullable(),
             missing: column.missing.clone(),
@@ -37,9 +36,11 @@ impl Placer<'_> {
             .map(|places| places.into_iter().map(|place| columns[place].name.clone()).collect());
 
         let condition = Condition::All(tests.iter().filter_map(|test| pruning::condition(test, &id_of)).collect());
-        let shards = hashed.as_ref().and_then(|names| pruning::shards(&tests, names, self.placement.cluster));
+        let shards = hashed.as_ref().and_then(|names| pruning::shards(&tests, names, cluster));
         let containers: Vec<_> = (table.containers())
-            .filter(|stored| shards.as_ref().is_none_or(|shards| shards.contains(&stored.container.shard)))
+            .filter(|stored| {
+                shards.as_ref().is_none_or(|shards| shards.iter().any(|shard| shard.overlaps(stored.container.shard)))
+            })
             .filter(|stored| stored.container.may_satisfy(&condition))
             .collect();
         let description = format!(
@@ -49,12 +50,13 @@ impl Placer<'_> {
             table.container_count(),
             containers
                 .iter()
-                .map(|stored| stored.container.shard)
+                .map(|stored| cluster.home_of(stored.container.shard))
                 .sorted()
                 .dedup()
                 .map(|shard| shard.name())
                 .join(", "),
         );
+        let hashed = hashed.filter(|_| !containers.iter().any(|stored| cluster.straddles(stored.container.shard)));
         let split =
             hashed.map_or(Split::Arbitrary, |names| Split::ByShard(names.into_iter().map(|name| vec![name]).collect()));
         let (spread, shares) =
@@ -101,7 +103,7 @@ impl Placer<'_> {
         };
         let mut shares = vec![Vec::new(); team.tasks.len()];
         for &stored in &containers {
-            shares[team.task_of(stored.container.shard)?].push(stored);
+            shares[team.task_of(team.cluster.home_of(stored.container.shard))?].push(stored);
         }
         Ok(match shares.iter().positions(|share| !share.is_empty()).exactly_one() {
             Ok(task) if team.is_at_initiator(task) => (Spread::Initiator, vec![containers]),

@@ -79,7 +79,7 @@ impl Session {
         )?;
         Ok(Outcome::CopyOut {
             encoder: CopyEncoder::new(format, select.columns),
-            rows: self.runner()?.rows(select.query).await?,
+            rows: self.runner()?.rows_for_client(select.query).await?,
         })
     }
 

@@ -1,15 +1,13 @@
 //! The functions that manage the cluster. They act at once, on what is committed, whatever becomes of the transaction.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use covey_storage::catalog::{Catalog, Change, Parameter, Table};
-use covey_storage::shards::rebalance;
+use covey_storage::catalog::{Change, Parameter, Table};
 use covey_storage::upkeep::Goal;
 use itertools::Itertools;
 
 use super::Session;
-use crate::cluster::{self, Peer};
+use crate::cluster::{Ask, check_safe};
 use crate::error::{Error, Result, SqlState, bail};
 use crate::sql::{Manage, parse_name};
 use crate::types::Value;
@@ -35,6 +33,19 @@ impl Session {
         match (function.as_str(), &args.iter().map(Option::as_deref).collect_vec()[..]) {
             ("rebalance_shards" | "rebalance_cluster", []) => {
                 self.rebalance().await.map(|()| "REBALANCED SHARDS".into())
+            }
+            ("cancel_rebalance_cluster", []) => self.cancel_rebalance().await,
+            ("mark_design_ksafe", [Some(k)]) => self.set_k_safety(k).await,
+            ("remove_node", [Some(name)]) => self.remove_node(name).await.map(|()| "REMOVED NODE".into()),
+            ("reshard_database", [Some(count)]) => self.reshard(count).await.map(|()| "RESHARDED DATABASE".into()),
+            ("clear_data_depot", []) => {
+                self.engine.ask_all::<()>(&Ask::ClearDepot).await.map(|_| "Depot cleared".into())
+            }
+            ("set_depot_pin_policy_table", [Some(table)]) => {
+                self.pin(table, true).await.map(|()| "Table pinned".into())
+            }
+            ("clear_depot_pin_policy_table", [Some(table)]) => {
+                self.pin(table, false).await.map(|()| "Table unpinned".into())
             }
             ("make_ahm_now", [] | [_]) => {
                 let latest = storage.log.latest().await?.history().last_closed();
@@ -92,12 +103,9 @@ impl Session {
         Ok(storage.log.commit(Some(storage.incarnation), values.iter().map(change).try_collect()?).await.map(drop)?)
     }
 
-    async fn rebalance(&mut self) -> Result<()> {
-        let catalog = self.engine.storage.log.latest().await?;
-        if let Some(down) = catalog.cluster().nodes().find(|node| !self.engine.liveness().is_up(node)) {
-            bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot rebalance shards while node {} is down", down.name);
-        }
-        Ok(self.engine.storage.commit(Change::Subscribe(rebalance(catalog.cluster()))).await.map(drop)?)
+    async fn pin(&mut self, table: &str, is_pinned: bool) -> Result<()> {
+        let table = self.with_context(|context| context.table(&parse_name(table)?))?.id;
+        Ok(self.engine.storage.commit(Change::Pin { table, is_pinned }).await.map(drop)?)
     }
 
     /// Has each shard's Tuple Mover work on a table, or on all of the database's. Gives the report.
@@ -109,11 +117,16 @@ impl Session {
             Some(name) => vec![self.with_context(|context| context.table(&parse_name(name)?))?],
             None => catalog.tables().filter(|table| schema_of(table).is_some()).cloned().collect(),
         };
-        let (movers, mut report) = (self.movers(&catalog), format!("Task: {task}"));
+        let (cluster, mut report) = (self.engine.cluster(), format!("Task: {task}"));
+        check_safe(&cluster)?;
         for table in tables {
-            let calls =
-                movers.values().map(|(node, shards)| cluster::move_tuples(&self.engine, node, goal, table.id, shards));
-            futures::future::try_join_all(calls).await?;
+            let asks = cluster.nodes().filter_map(|node| {
+                let shards =
+                    node.subscriptions.iter().filter(|(_, own)| own.is_primary).map(|(&id, _)| id).collect_vec();
+                (!shards.is_empty()).then_some((node, Ask::MoveTuples { goal, table: table.id, shards }))
+            });
+            let asks = asks.collect_vec();
+            futures::future::try_join_all(asks.iter().map(|(node, ask)| self.engine.ask::<()>(node, ask))).await?;
             let schema = schema_of(&table).map_or("", |schema| &schema.name);
             report += &format!(
                 "\n(Table: {schema}.{}) (Projection: {schema}.{})",
@@ -121,16 +134,5 @@ impl Session {
             );
         }
         Ok(report)
-    }
-
-    /// The nodes that merge containers, by name, with their shards. This node stands in where no subscriber is up.
-    fn movers(&self, catalog: &Catalog) -> BTreeMap<String, (Peer, Vec<covey_storage::ids::ShardId>)> {
-        let mut movers = BTreeMap::new();
-        for shard in catalog.cluster().shard_ids() {
-            let node =
-                self.engine.liveness().keeper_of(catalog.cluster(), shard).map_or(self.engine.me.clone(), Peer::of);
-            movers.entry(node.name.clone()).or_insert((node, Vec::new())).1.push(shard);
-        }
-        movers
     }
 }

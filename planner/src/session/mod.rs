@@ -2,6 +2,7 @@
 
 mod copy;
 mod define;
+mod elasticity;
 mod manage;
 mod outcome;
 mod past;
@@ -25,7 +26,7 @@ use transaction::Transaction;
 pub use transaction::TransactionStatus;
 
 use crate::bind::{Binder, Context, Home, Parameters};
-use crate::cluster::{Participation, Team};
+use crate::cluster::{Participation, Team, check_safe};
 pub use crate::copy::Encoder as CopyEncoder;
 use crate::engine::Engine;
 use crate::error::{Error, Result, SqlState, bail};
@@ -126,6 +127,9 @@ impl Session {
             let mut binder = Binder::new(context, Parameters::Given(parameters));
             Ok((bind(&mut binder)?, binder.reads))
         })?;
+        if !reads.all.is_empty() {
+            check_safe(&self.engine.cluster())?;
+        }
         if self.epoch != Epoch::LAST {
             return self.check_history(&reads.all).map(|()| bound);
         } else if !reads.locked.is_empty() {
@@ -138,9 +142,14 @@ impl Session {
 
     fn runner(&mut self) -> Result<Runner> {
         let (catalog, held, engine) = (self.catalog()?, self.work()?.hold(), self.engine.clone());
-        self.participation.refresh(catalog.cluster(), engine.liveness());
-        let team =
-            Team::new(engine.me.clone(), catalog.cluster(), &self.participation, self.settings.forces_distribution());
+        let outlook = engine.outlook();
+        self.participation.refresh(&outlook, engine.storage.node);
+        let team = Team::new(
+            engine.me.clone(),
+            outlook.cluster.clone(),
+            &self.participation,
+            self.settings.forces_distribution(),
+        );
         let (participation, settings) = (self.participation.clone(), self.settings.clone());
         Ok(Runner {
             engine,

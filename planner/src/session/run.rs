@@ -28,6 +28,9 @@ use crate::plan::{Leaf, Query, Source, Step};
 use crate::system::{Provider, View};
 use crate::types::SqlType;
 
+const HELD_VALUES: usize = 1 << 19;
+const HELD_BYTES: usize = 64 << 20;
+
 /// What one statement runs on.
 pub(super) struct Runner {
     pub(super) engine: Arc<Engine>,
@@ -53,6 +56,22 @@ impl Runner {
         self.start(&self.place(query.plan, &results, false)?, false)
     }
 
+    /// Holds the first rows back, because a query whose node is lost can be run again only if it has sent none.
+    pub(super) async fn rows_for_client(&self, query: Query) -> Result<RowStream> {
+        let (mut rows, mut first) = (self.rows(query).await?.fuse(), Vec::new());
+        let (mut value_count, mut bytes) = (0, 0);
+        while self.team.has_others()
+            && value_count < HELD_VALUES
+            && bytes < HELD_BYTES
+            && let Some(batch) = rows.try_next().await?
+        {
+            value_count += batch.num_rows() * batch.num_columns().max(1);
+            bytes += batch.get_array_memory_size();
+            first.push(Ok(batch));
+        }
+        Ok(futures::stream::iter(first).chain(rows).boxed())
+    }
+
     pub(super) async fn explain(&self, query: Query, analyzes: bool) -> Result<Vec<String>> {
         let started = Instant::now();
         let mut explanation = Explanation { analyzes, lines: Vec::new() };
@@ -65,13 +84,8 @@ impl Runner {
     }
 
     fn place(&self, plan: LogicalPlan, results: &StepResults, collects_metrics: bool) -> Result<Executable> {
-        let placement = Placement {
-            cluster: self.catalog.cluster(),
-            team: &self.team,
-            epoch: self.epoch,
-            parallelism: self.engine.parallelism,
-            collects_metrics,
-        };
+        let placement =
+            Placement { team: &self.team, epoch: self.epoch, parallelism: self.engine.parallelism, collects_metrics };
         placement.place(&optimize(plan, results)?)
     }
 
@@ -148,6 +162,7 @@ impl Runner {
         let view = View {
             engine: self.engine.clone(),
             catalog: self.catalog.clone(),
+            cluster: self.team.cluster.clone(),
             database: self.database,
             settings: self.settings.clone(),
             participation: self.participation.clone(),

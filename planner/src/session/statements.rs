@@ -1,15 +1,20 @@
 //! What each kind of statement does.
 
+use std::time::Duration;
+
 use covey_storage::ids::Epoch;
 
 use super::outcome::text_columns;
 use super::{Description, Outcome, Session, TransactionStatus};
 use crate::bind::{Binder, Parameters, ResultColumn};
+use crate::cluster::check_safe;
 use crate::error::{Error, Result, bail};
 use crate::sql::{Control, Define, Kind, Statement};
 use crate::types::{SqlType, Value};
 
 const PLAN_COLUMN: &str = "QUERY PLAN";
+/// A call may fail a moment before heartbeats show which node is lost, so each rerun waits a little longer.
+const RERUN_PAUSES_MILLIS: [u64; 8] = [0, 10, 50, 100, 200, 400, 500, 500];
 
 impl Session {
     /// Checks a statement, and works out the types of its parameters and result. `None` leaves a type to us.
@@ -52,15 +57,48 @@ impl Session {
     }
 
     /// Runs a statement in the open transaction, or in an implicit one.
+    /// If a node is lost meanwhile, it runs again on the others, at the same snapshot.
     pub async fn execute(&mut self, statement: &Statement, parameters: &[Value]) -> Result<Outcome> {
         self.prepare_for(statement).await?;
         self.transaction().statement_count += 1;
+        if !reads_database(statement) {
+            return self.execute_once(statement, parameters).await;
+        }
+        let (before, notice_count) = (self.work()?.savepoint(), self.notices.len());
+        let mut pauses = RERUN_PAUSES_MILLIS.into_iter();
+        loop {
+            match self.execute_once(statement, parameters).await {
+                Err(error)
+                    if error.is_node_loss
+                        && let Some(pause) = pauses.next() =>
+                {
+                    tracing::debug!("running a statement again: {:?}", error.detail);
+                    tokio::time::sleep(Duration::from_millis(pause)).await;
+                }
+                outcome => return outcome,
+            }
+            self.notices.truncate(notice_count);
+            self.work()?.roll_back_to(before.clone())?;
+            self.settle_draws()?;
+            // A node that is being drained says so there.
+            self.engine.storage.log.latest().await?;
+        }
+    }
+
+    async fn execute_once(&mut self, statement: &Statement, parameters: &[Value]) -> Result<Outcome> {
+        if statement.is_repeatable_write() || matches!(&*statement.0, Kind::Copy(copy) if copy.is_inward) {
+            check_safe(&self.engine.cluster())?;
+        }
         let done = |tag: &str| Ok(Outcome::Done(tag.into()));
         match &*statement.0 {
             Kind::Query(query, moment) => {
                 self.epoch = self.epoch_of(moment)?;
                 let select = self.bind(parameters, |binder| binder.select_statement(query))?;
-                Ok(Outcome::Rows { columns: select.columns, rows: self.runner()?.rows(select.query).await?, tag: None })
+                Ok(Outcome::Rows {
+                    columns: select.columns,
+                    rows: self.runner()?.rows_for_client(select.query).await?,
+                    tag: None,
+                })
             }
             Kind::Modify(modify) => self.modify(modify, parameters).await,
             Kind::Define(define) => Box::pin(self.define(define, parameters)).await.map(Outcome::Done),
@@ -69,6 +107,7 @@ impl Session {
             Kind::Manage(call) => {
                 Outcome::text(text_columns(&[&call.column]), vec![vec![self.manage(call, parameters).await?]], None)
             }
+            Kind::Arrange(arrange) => self.arrange(arrange).await.and(done(arrange.tag())),
             Kind::SetParameters(values) => {
                 self.set_parameters("ALTER DATABASE", values).await.and(done("ALTER DATABASE"))
             }

@@ -54,6 +54,13 @@ impl Transaction {
     }
 }
 
+fn as_conflict(error: StorageError, resolves_conflicts: bool) -> StorageError {
+    match error {
+        StorageError::KeyTaken { .. } if resolves_conflicts => StorageError::Conflict("concurrent update"),
+        other => other,
+    }
+}
+
 impl Session {
     pub fn transaction_status(&self) -> TransactionStatus {
         self.transaction.as_ref().map_or(TransactionStatus::Idle, |transaction| transaction.status)
@@ -125,7 +132,8 @@ impl Session {
         } else if !self.settings.keeps_snapshot() {
             self.settle_draws()?;
             let latest = self.engine.storage.log.latest().await?;
-            self.work()?.advance(latest)?;
+            let advanced = self.work()?.advance(latest).await;
+            advanced.map_err(|error| as_conflict(error, self.transaction().resolves_conflicts))?;
         }
         self.settle_draws()
     }
@@ -270,10 +278,7 @@ impl Session {
         prepared?;
         if commits {
             match futures::future::OptionFuture::from(transaction.work.map(Work::commit)).await {
-                Some(Err(StorageError::KeyTaken { .. })) if transaction.resolves_conflicts => {
-                    return Ok(Err(StorageError::Conflict("concurrent update")));
-                }
-                Some(Err(error)) => return Ok(Err(error)),
+                Some(Err(error)) => return Ok(Err(as_conflict(error, transaction.resolves_conflicts))),
                 _ => self.settings = transaction.settings_after,
             }
         }

@@ -12,7 +12,7 @@ use covey_storage::values::{RowSet, fingerprints};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use super::run::Runner;
-use super::{Outcome, Session};
+use super::{Outcome, Session, TransactionStatus};
 use crate::bind::{Modification, Repeats, RowRules};
 use crate::cluster::load;
 use crate::error::{Result, SqlState};
@@ -114,18 +114,17 @@ impl Session {
 
         let added = runner.rows(query).await?.try_filter_map(|rows| std::future::ready(sorter.take(rows)));
         let begun = self.work()?.begun();
-        let loaded =
-            load(&runner.engine, runner.catalog.cluster(), &runner.team, &table.definition, begun, added).await?;
+        let loaded = load(&runner.engine, &runner.team, &table.definition, begun, added).await?;
         let Sorter { removed, returned, row_count, .. } = sorter;
-        let (keeps_snapshot, work) = (self.settings.keeps_snapshot(), self.work()?);
+        // A lone statement meets its conflict at the commit, where it is run again.
+        let fails_early = self.settings.keeps_snapshot() && self.transaction_status() == TransactionStatus::Open;
+        let work = self.work()?;
         if !removed.is_empty() {
-            work.stage(Change::Delete {
-                table: table.id,
-                rows: removed.into_iter().map(|(id, rows)| (id, Arc::new(rows))).collect(),
-            })?;
-            if keeps_snapshot {
-                work.check_for_conflicts().await?;
+            let rows: BTreeMap<_, _> = removed.into_iter().map(|(id, rows)| (id, Arc::new(rows))).collect();
+            if fails_early {
+                work.check_unchanged(table.id, rows.clone()).await?;
             }
+            work.stage(Change::Delete { table: table.id, rows })?;
         }
         work.load(table.id, loaded, &keys).await?;
 
@@ -150,8 +149,7 @@ impl Session {
         rows: impl Stream<Item = Result<Vec<ArrayRef>>>,
     ) -> Result<u64> {
         let begun = self.work()?.begun();
-        let loaded =
-            load(&runner.engine, runner.catalog.cluster(), &runner.team, &table.definition, begun, rows).await?;
+        let loaded = load(&runner.engine, &runner.team, &table.definition, begun, rows).await?;
         let (row_count, keys): (_, Vec<_>) =
             (loaded.row_count(), table.definition.unique_keys().map(|(_, key)| key.clone()).collect());
         self.work()?.load(table.id, loaded, &keys).await?;

@@ -9,13 +9,13 @@ use super::sequence::{SequenceOptions, sequence_options};
 use super::stored::{Written, written};
 use super::table::{self, CreateTable};
 use super::{
-    Kind, enclosed, expect_word, keyword, name, names, session, string_literal, syntax_error, take_word, take_words,
-    whole,
+    Kind, cluster, enclosed, expect_word, keyword, name, names, session, string_literal, syntax_error, take_word,
+    take_words, whole,
 };
 use crate::error::{Error, Result};
 
 /// The kinds of object, and the words before them, that PostgreSQL or Vertica has and covey does not.
-const UNBUILT: &str = "AGGREGATE CAST COLLATION DEFAULT DOMAIN EXTENSION FAULT FOREIGN FUNCTION GROUP INDEX MATERIALIZED NODE \
+const UNBUILT: &str = "AGGREGATE CAST COLLATION DEFAULT DOMAIN EXTENSION FOREIGN FUNCTION GROUP INDEX MATERIALIZED \
     OPERATOR OWNED POLICY PROCEDURE PROJECTION PUBLICATION RECURSIVE RESOURCE ROLE RULE SERVER STATISTICS SUBSCRIPTION \
     SYSTEM TABLESPACE TRIGGER TYPE UNIQUE USER";
 
@@ -114,6 +114,11 @@ impl Define {
 pub(super) fn parse(verb: &str, tokens: &[TokenWithSpan]) -> Result<Kind> {
     let (body, closing) = if verb == "CREATE" { table::split_closing(tokens) } else { (tokens, &[][..]) };
     whole(body, |parser| {
+        if closing.is_empty()
+            && let Some(arrange) = cluster::parse(verb, parser)?
+        {
+            return Ok(Kind::Arrange(arrange));
+        }
         let replaces = verb == "CREATE" && take_words(parser, &["OR", "REPLACE"]);
         let _ = verb == "CREATE" && ["GLOBAL", "LOCAL", "UNLOGGED"].iter().any(|word| take_word(parser, word));
         let is_temporary = verb == "CREATE" && (take_word(parser, "TEMP") || take_word(parser, "TEMPORARY"));

@@ -7,15 +7,22 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::{enclosed, keyword, name, take_word, whole};
 use crate::error::Result;
 
-pub(crate) const MANAGEMENT_FUNCTIONS: [&str; 8] = [
+pub(crate) const MANAGEMENT_FUNCTIONS: [&str; 15] = [
+    "cancel_rebalance_cluster",
     "clear_config_parameter",
+    "clear_data_depot",
+    "clear_depot_pin_policy_table",
     "do_tm_task",
     "make_ahm_now",
+    "mark_design_ksafe",
     "purge",
     "purge_table",
     "rebalance_cluster",
     "rebalance_shards",
+    "remove_node",
+    "reshard_database",
     "set_config_parameter",
+    "set_depot_pin_policy_table",
 ];
 
 #[derive(Debug)]

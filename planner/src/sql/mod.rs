@@ -1,5 +1,6 @@
 //! Parses SQL. Queries are `sqlparser`'s; statements with covey's own clauses are parsed here.
 
+mod cluster;
 mod control;
 mod copy;
 mod define;
@@ -15,6 +16,7 @@ mod table;
 
 use std::sync::Arc;
 
+pub(crate) use cluster::Arrange;
 pub(crate) use control::Control;
 pub(crate) use copy::{Copy, CopySubject, OptionValue};
 pub(crate) use define::{Action, ColumnAction, Define, NewName, Noun};
@@ -82,6 +84,7 @@ pub(crate) enum Kind {
     Reset(Option<String>),
     Show(Option<String>),
     Manage(Manage),
+    Arrange(Arrange),
     /// `ALTER DATABASE DEFAULT`. No value means the default.
     SetParameters(Vec<(String, Option<String>)>),
     Control(Control),
@@ -111,6 +114,13 @@ fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
         );
     }
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    // No table inherits from another, so `ONLY` before its name changes nothing.
+    let mut is_before_table = false;
+    tokens.retain(|TokenWithSpan { token, .. }| {
+        let leads_table = *token == Token::Comma
+            || ["FROM", "JOIN", "UPDATE", "USING", "INTO"].iter().any(|word| is_word(token, word));
+        !(std::mem::replace(&mut is_before_table, leads_table) && is_word(token, "ONLY"))
+    });
     Ok(tokens)
 }
 

@@ -1,6 +1,8 @@
 //! The rows of the tables about nodes, shards and the cluster as a whole.
 
-use covey_storage::catalog::{Node, Parameter};
+use std::collections::HashSet;
+
+use covey_storage::catalog::{Action, Node, Parameter, Readiness, Subscription};
 use covey_storage::ids::ShardId;
 use datafusion::scalar::ScalarValue;
 
@@ -9,90 +11,92 @@ use super::{Row, View};
 use crate::error::Result;
 
 impl View {
-    fn down_since(&self, node: &Node) -> Option<i64> {
-        self.engine.liveness().down_since(node.incarnation)
+    /// A row for each subscription, which ends with what `rest` gives.
+    fn subscriptions<const N: usize>(
+        &self,
+        rest: impl Fn(&Node, ShardId, Subscription) -> [ScalarValue; N],
+    ) -> Vec<Row> {
+        let all = self
+            .cluster
+            .nodes()
+            .flat_map(|node| node.subscriptions.iter().map(move |(&shard, &own)| (node, shard, own)));
+        let row = |(node, shard, own): (&Node, ShardId, _)| {
+            let names = [number(node.id.0), text(&node.name), number(shard.0), text(shard.name())];
+            names.into_iter().chain(rest(node, shard, own)).collect()
+        };
+        all.map(row).collect()
     }
-
-    fn subscriptions(&self) -> impl Iterator<Item = (&Node, ShardId)> {
-        let cluster = self.catalog.cluster();
-        cluster.nodes().flat_map(move |node| {
-            cluster.shard_ids().filter(|&shard| cluster.subscribes(node.id, shard)).map(move |shard| (node, shard))
-        })
-    }
-}
-
-fn subscription(node: &Node, shard: ShardId, rest: impl IntoIterator<Item = ScalarValue>) -> Row {
-    [number(node.id.0), text(&node.name), number(shard.0), text(shard.name())].into_iter().chain(rest).collect()
 }
 
 pub(super) async fn shards(view: &View) -> Result<Vec<Row>> {
-    let row = |id: ShardId, bounds: Option<(u32, u32)>| {
-        let (kind, (lower, upper)) = (if bounds.is_some() { "Segment" } else { "Replica" }, bounds.unzip());
+    let row = |id: ShardId| {
+        let (is_replica, (lower, upper)) =
+            (id == ShardId::REPLICA, id.hashes().map(|range| range.into_inner()).unzip());
         vec![
             number(id.0),
             text(id.name()),
-            text(kind),
+            text(if is_replica { "Replica" } else { "Segment" }),
             lower.map(i64::from).into(),
             upper.map(i64::from).into(),
-            bounds.is_none().into(),
+            is_replica.into(),
         ]
     };
-    let segments =
-        view.catalog.cluster().segments().iter().map(|shard| row(shard.id, Some(shard.hashes.clone().into_inner())));
-    Ok(std::iter::once(row(ShardId::REPLICA, None)).chain(segments).collect())
+    Ok(view.cluster.shard_ids().map(row).collect())
 }
 
 pub(super) async fn node_subscriptions(view: &View) -> Result<Vec<Row>> {
-    let row = |(node, shard): (&Node, ShardId)| {
-        let state = if view.down_since(node).is_some() { "INACTIVE" } else { "ACTIVE" };
-        subscription(node, shard, [text(state), (view.catalog.cluster().primary(shard) == Some(node.id)).into()])
-    };
-    Ok(view.subscriptions().map(row).collect())
+    let leaving = view.cluster.moves().filter(|each| each.action == Action::Unsubscribe);
+    let leaving: HashSet<_> = leaving.map(|each| (each.node, each.shard)).collect();
+    Ok(view.subscriptions(|node, shard, own| {
+        let state = match own.readiness {
+            _ if !node.is_up() => "INACTIVE",
+            _ if leaving.contains(&(node.id, shard)) => "REMOVING",
+            Readiness::Pending => "PENDING",
+            Readiness::Passive => "PASSIVE",
+            Readiness::Active => "ACTIVE",
+        };
+        [text(state), own.is_primary.into()]
+    }))
 }
 
 pub(super) async fn session_subscriptions(view: &View) -> Result<Vec<Row>> {
     let chosen = &view.participation.nodes;
-    let row = |(node, shard): (&Node, ShardId)| {
-        let is_participating =
-            chosen.iter().any(|(&own, &id)| id == node.id && (own == shard || shard == ShardId::REPLICA));
-        subscription(node, shard, [is_participating.into()])
-    };
-    Ok(view.subscriptions().map(row).collect())
+    Ok(view.subscriptions(|node, shard, _| {
+        [chosen.iter().any(|(&own, &id)| id == node.id && (own == shard || shard == ShardId::REPLICA)).into()]
+    }))
 }
 
 pub(super) async fn nodes(view: &View) -> Result<Vec<Row>> {
     let row = |node: &Node| {
-        let down_since = view.down_since(node);
-        let state = if down_since.is_some() { "DOWN" } else { "UP" };
         vec![
             text(&node.name),
             number(node.id.0),
-            text(state),
+            text(if node.is_up() { "UP" } else { "DOWN" }),
             text(&node.address),
-            false.into(),
-            view.timestamp(down_since),
+            node.is_ephemeral.into(),
+            view.timestamp(node.down_since),
         ]
     };
-    Ok(view.catalog.cluster().nodes().map(row).collect())
+    Ok(view.cluster.nodes().map(row).collect())
+}
+
+pub(super) async fn fault_groups(view: &View) -> Result<Vec<Row>> {
+    const GROUP: &str = "FAULT GROUP";
+    let row = |kind: &str, name: &String, parent: Option<&String>| {
+        let (parent_kind, parent) = parent.map_or(("DATABASE", &view.catalog.database().name), |group| (GROUP, group));
+        [kind, name, parent_kind, parent].map(text).into()
+    };
+    let groups = view.cluster.fault_groups().map(|(name, parent)| row(GROUP, name, parent));
+    let members = view.cluster.nodes().filter(|node| node.fault_group.is_some());
+    Ok(groups.chain(members.map(|node| row("NODE", &node.name, node.fault_group.as_ref()))).collect())
 }
 
 pub(super) async fn system(view: &View) -> Result<Vec<Row>> {
-    let (cluster, history) = (view.catalog.cluster(), view.catalog.history());
-    let tolerance = |counts: &dyn Fn(&Node) -> bool| {
-        let subscribers =
-            |shard| cluster.subscribers(shard).filter_map(|id| cluster.node(id)).filter(|node| counts(node)).count();
-        cluster.shard_ids().map(subscribers).min().unwrap_or(0).saturating_sub(1) as u64
-    };
-    let is_up = |node: &Node| view.down_since(node).is_none();
-    let down_count = cluster.nodes().filter(|node| !is_up(node)).count() as u64;
+    let (cluster, history) = (&view.cluster, view.catalog.history());
     let epochs = [history.current_epoch().0, history.ahm().0, history.last_closed().0];
-    Ok(vec![
-        epochs
-            .into_iter()
-            .chain([tolerance(&|_| true), tolerance(&is_up), cluster.nodes().count() as u64, down_count])
-            .map(number)
-            .collect(),
-    ])
+    let (node_count, up_count) = (cluster.nodes().len(), cluster.up_nodes().count());
+    let counts = [cluster.k_safety(), cluster.fault_tolerance(), node_count, node_count - up_count];
+    Ok(vec![epochs.into_iter().chain(counts.map(|count| count as u64)).map(number).collect()])
 }
 
 pub(super) async fn configuration_parameters(view: &View) -> Result<Vec<Row>> {

@@ -1,5 +1,6 @@
 //! System tables: table providers over the catalog and the cluster as they are now.
 
+mod depots;
 mod members;
 mod storage;
 mod tables;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, new_empty_array};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
-use covey_storage::catalog::Catalog;
+use covey_storage::catalog::{Catalog, Cluster};
 use covey_storage::ids::ObjectId;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::TableType;
@@ -32,6 +33,8 @@ type Row = Vec<ScalarValue>;
 pub(crate) struct View {
     pub(crate) engine: Arc<Engine>,
     pub(crate) catalog: Arc<Catalog>,
+    /// As this node sees it now.
+    pub(crate) cluster: Arc<Cluster>,
     /// Only its tables are listed.
     pub(crate) database: ObjectId,
     pub(crate) settings: Settings,

@@ -1,14 +1,13 @@
 //! The rows of the tables about what is stored, and its history.
 
-use std::collections::HashMap;
-
 use covey_storage::catalog::{Node, StoredContainer, Table};
+use covey_storage::upkeep::Operation;
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::tables::{number, text};
 use super::{Row, View};
-use crate::cluster::{self, Peer};
+use crate::cluster::Ask;
 use crate::error::Result;
 
 impl View {
@@ -26,7 +25,7 @@ impl View {
         table: &'a Table,
         containers: impl Iterator<Item = &'a StoredContainer>,
     ) -> impl Iterator<Item = (Row, &'a StoredContainer)> {
-        let cluster = self.catalog.cluster();
+        let cluster = &self.cluster;
         containers.flat_map(move |stored| {
             let owner = move |node: &Node| {
                 vec![
@@ -36,15 +35,8 @@ impl View {
                     number(stored.container.id.0),
                 ]
             };
-            cluster
-                .subscribers(stored.container.shard)
-                .filter_map(|id| cluster.node(id))
-                .map(move |node| (owner(node), stored))
+            cluster.subscribers(cluster.home_of(stored.container.shard)).map(move |node| (owner(node), stored))
         })
-    }
-
-    fn up_nodes(&self) -> impl Iterator<Item = &Node> {
-        self.catalog.cluster().nodes().filter(|node| self.engine.liveness().is_up(node))
     }
 }
 
@@ -81,7 +73,11 @@ pub(super) async fn storage_containers(view: &View) -> Result<Vec<Row>> {
             stored.epochs.1.0,
             stored.delete_vectors.len() as u64,
         ];
-        owner.into_iter().chain([text(container.shard.name())]).chain(counts.map(number)).collect()
+        owner
+            .into_iter()
+            .chain([text(view.cluster.home_of(container.shard).name())])
+            .chain(counts.map(number))
+            .collect()
     };
     Ok(view.tables().flat_map(|(schema, table)| view.copies(schema, table, table.files())).map(row).collect())
 }
@@ -111,44 +107,21 @@ pub(super) async fn epochs(view: &View) -> Result<Vec<Row>> {
 
 pub(super) async fn tuple_mover_operations(view: &View) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for node in view.up_nodes() {
-        rows.extend(cluster::tuple_mover_operations(&view.engine, &Peer::of(node)).await?.into_iter().map(
-            |operation| {
-                let names = [
-                    node.name.clone(),
-                    operation.name,
-                    operation.status,
-                    operation.table_name,
-                    operation.projection_name,
-                    operation.shard.name(),
-                ];
-                [view.timestamp(Some(operation.started_micros))]
-                    .into_iter()
-                    .chain(names.map(text))
-                    .chain([number(operation.input_count as u64)])
-                    .collect()
-            },
-        ));
-    }
-    Ok(rows)
-}
-
-pub(super) async fn depot_files(view: &View) -> Result<Vec<Row>> {
-    let containers = view.catalog.tables().flat_map(|table| table.files());
-    let shards: HashMap<_, _> = containers.map(|stored| (stored.container.id, stored.container.shard)).collect();
-    let mut rows = Vec::new();
-    for node in view.up_nodes() {
-        rows.extend(cluster::depot_files(&view.engine, &Peer::of(node)).await?.into_iter().map(|file| {
-            let last_access = chrono::DateTime::<chrono::Utc>::from(file.last_access).timestamp_micros();
-            let shard_name = ScalarValue::Utf8View(shards.get(&file.id).map(|shard| shard.name()));
-            vec![
-                text(&node.name),
-                number(file.id.0),
-                shard_name,
-                number(file.size_bytes),
-                number(file.access_count),
-                view.timestamp(Some(last_access)),
-            ]
+    for (node, operations) in view.engine.ask_all::<Vec<Operation>>(&Ask::TupleMoverOperations).await? {
+        rows.extend(operations.into_iter().map(|operation| {
+            let names = [
+                node.name.clone(),
+                operation.name,
+                operation.status,
+                operation.table_name,
+                operation.projection_name,
+                operation.shard.name(),
+            ];
+            [view.timestamp(Some(operation.started_micros))]
+                .into_iter()
+                .chain(names.map(text))
+                .chain([number(operation.input_count as u64)])
+                .collect()
         }));
     }
     Ok(rows)

@@ -2,13 +2,15 @@
 
 use datafusion::scalar::ScalarValue;
 
-use super::members::{configuration_parameters, node_subscriptions, nodes, session_subscriptions, shards, system};
-use super::storage::{delete_vectors, depot_files, epochs, projections, storage_containers, tuple_mover_operations};
+use super::depots::{depot_files, depot_sizes, rebalance_status, recovery_status};
+use super::members::{
+    configuration_parameters, fault_groups, node_subscriptions, nodes, session_subscriptions, shards, system,
+};
+use super::storage::{delete_vectors, epochs, projections, storage_containers, tuple_mover_operations};
 use super::{SystemTable, View};
 use crate::types::SqlType::{BigInt, Boolean, Text, Timestamp};
 
-pub(super) const UNBUILT: &str = "depot_sizes fault_groups projection_columns query_requests rebalance_status \
-    recovery_status resource_pool_status resource_pools sessions";
+pub(super) const UNBUILT: &str = "projection_columns query_requests resource_pool_status resource_pools sessions";
 
 macro_rules! tables {
     ($($name:ident($($column:ident $type:ident),*),)*) => {
@@ -43,7 +45,18 @@ pub(super) static ALL: &[SystemTable] = tables! {
         current_fault_tolerance BigInt, node_count BigInt, node_down_count BigInt
     ),
     configuration_parameters(parameter_name Text, current_value Text, default_value Text, description Text),
-    depot_files(node_name Text, storage_id BigInt, shard_name Text, file_size_bytes BigInt, number_of_accesses BigInt, last_access_time Timestamp),
+    fault_groups(member_type Text, member_name Text, parent_type Text, parent_name Text),
+    depot_files(
+        node_name Text, storage_id BigInt, shard_name Text, file_size_bytes BigInt, number_of_accesses BigInt,
+        last_access_time Timestamp, source Text, is_pinned Boolean
+    ),
+    depot_sizes(node_name Text, max_size_bytes BigInt, current_usage_bytes BigInt),
+    recovery_status(
+        node_name Text, recovery_phase Text, pass BigInt, current_pass_schema_changes BigInt,
+        current_pass_row_changes BigInt, next_pass_schema_changes BigInt, next_pass_row_changes BigInt,
+        file_count BigInt, files_left BigInt, bytes_left BigInt, percent_complete BigInt, is_running Boolean
+    ),
+    rebalance_status(node_name Text, shard_name Text, action Text, percent_complete BigInt, is_running Boolean),
 };
 
 pub(super) fn text(value: impl Into<String>) -> ScalarValue {

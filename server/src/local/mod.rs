@@ -48,9 +48,9 @@ pub(crate) fn run(options: Local) -> Result<()> {
 
 async fn run_cluster(options: &Local, nodes: &mut Vec<Process>) -> Result<()> {
     nodes.push(start_node(options, 0).await?);
-    let store = covey_storage::communal::open_folder(&options.shared.storage).await?;
+    let store = covey_storage::communal::open(&options.shared.storage).await?;
     let catalog = CommitLog::open(store, covey_storage::system_clock()).await?.cached().as_ref().clone();
-    let (database, member_count) = (&catalog.database().name, catalog.cluster().nodes().count());
+    let (database, member_count) = (&catalog.database().name, catalog.cluster().nodes().len());
     // Shards that only the other members subscribe to could not be read without them.
     for position in 1..options.nodes.max(member_count.try_into()?) {
         nodes.push(start_node(options, position).await?);

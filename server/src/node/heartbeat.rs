@@ -1,33 +1,58 @@
-//! Each node listens to every other's heartbeats. A closed connection or a long silence means that it is down.
+//! Each node listens to every other's heartbeats. A closed connection or a long silence means that it is lost.
+//!
+//! A beat is a line of JSON, which lists the nodes that its sender cannot hear.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
+use covey_planner::Engine;
 use covey_planner::cluster::{Greeting, Liveness, Purpose};
 use covey_storage::catalog::{Catalog, Database, Node};
 use covey_storage::ids::Incarnation;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 const BEAT_INTERVAL: Duration = Duration::from_millis(500);
-const LONGEST_SILENCE: Duration = Duration::from_secs(4);
+const MISSED_BEATS: usize = 8;
 
-pub(super) async fn send(mut stream: TcpStream) -> io::Result<()> {
+type Beats = Lines<BufReader<TcpStream>>;
+
+pub(super) async fn send(mut stream: TcpStream, liveness: Liveness) -> io::Result<()> {
+    let mut changes = liveness.changes();
     loop {
-        stream.write_u8(0).await?;
-        sleep(BEAT_INTERVAL).await;
+        let unheard: Vec<_> = changes.borrow_and_update().unheard.keys().copied().collect();
+        stream.write_all(format!("{}\n", serde_json::json!(unheard)).as_bytes()).await?;
+        _ = timeout(BEAT_INTERVAL, changes.wait_for(|now| !now.unheard.keys().eq(&unheard))).await;
     }
 }
 
-/// A connection on which the first beat has come.
-async fn connect(greeting: Greeting, address: &str) -> io::Result<TcpStream> {
-    let mut stream = timeout(LONGEST_SILENCE, greeting.connect(address, Purpose::Heartbeats)).await??;
-    timeout(LONGEST_SILENCE, stream.read_u8()).await??;
-    Ok(stream)
+/// The wait is counted in intervals, so that a pause of this process is not taken for a silence of the other.
+async fn patiently<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let mut work = std::pin::pin!(work);
+    for _ in 0..MISSED_BEATS {
+        if let Ok(outcome) = timeout(BEAT_INTERVAL, &mut work).await {
+            return outcome;
+        }
+    }
+    Err(io::ErrorKind::TimedOut.into())
+}
+
+async fn next_beat(beats: &mut Beats) -> io::Result<BTreeSet<Incarnation>> {
+    Ok(serde_json::from_str(&beats.next_line().await?.ok_or(io::ErrorKind::UnexpectedEof)?)?)
+}
+
+/// A connection, and its first beat.
+async fn connect(greeting: Greeting, address: &str) -> io::Result<(Beats, BTreeSet<Incarnation>)> {
+    patiently(async {
+        let mut beats = BufReader::new(greeting.connect(address, Purpose::Heartbeats).await?).lines();
+        next_beat(&mut beats).await.map(|first| (beats, first))
+    })
+    .await
 }
 
 fn greeting_for(database: &Database, node: &Node) -> Greeting {
@@ -40,52 +65,52 @@ pub(super) async fn is_running(database: &Database, node: &Node) -> bool {
 
 /// Keeps one listener running for each other member.
 pub(super) struct Watcher {
-    liveness: Liveness,
+    engine: Arc<Engine>,
     me: Incarnation,
     listeners: HashMap<Incarnation, AbortOnDropHandle<()>>,
 }
 
 impl Watcher {
-    pub(super) fn new(liveness: Liveness, me: Incarnation) -> Self {
-        Self { liveness, me, listeners: HashMap::new() }
+    pub(super) fn new(engine: Arc<Engine>, me: Incarnation) -> Self {
+        Self { engine, me, listeners: HashMap::new() }
     }
 
-    /// Returns once it is known whether each new member is up.
-    pub(super) async fn follow(&mut self, catalog: &Catalog) {
+    /// What this gives is ready once each new member has been heard, or given up on.
+    pub(super) fn follow(&mut self, catalog: &Catalog) -> impl Future + use<> {
         let members = || catalog.cluster().nodes().filter(|node| node.incarnation != self.me);
-        for (replaced, _) in
-            self.listeners.extract_if(|&incarnation, _| members().all(|node| node.incarnation != incarnation))
-        {
-            self.liveness.mark_down(replaced);
-        }
+        let current: BTreeSet<_> = members().map(|node| node.incarnation).collect();
         let mut verdicts = Vec::new();
         for node in members() {
             self.listeners.entry(node.incarnation).or_insert_with(|| {
-                let (known, verdict) = oneshot::channel();
+                let ((known, verdict), greeting) = (oneshot::channel(), greeting_for(catalog.database(), node));
                 verdicts.push(verdict);
-                AbortOnDropHandle::new(tokio::spawn(listen(
-                    self.liveness.clone(),
-                    greeting_for(catalog.database(), node),
-                    node.clone(),
-                    known,
-                )))
+                AbortOnDropHandle::new(tokio::spawn(listen(self.engine.clone(), greeting, node.clone(), known)))
             });
         }
-        futures::future::join_all(verdicts).await;
+        // A process that is no longer a member is watched for as long as statements may be waiting on it.
+        let hearing = self.engine.liveness().now();
+        let is_over = |node: &Incarnation| !current.contains(node) && hearing.has_long_lost(*node);
+        self.listeners.extract_if(|node, _| is_over(node)).for_each(|(gone, _)| self.engine.liveness().forget(gone));
+        futures::future::join_all(verdicts)
     }
 }
 
-/// Drops `known` once the node has been marked up or down for the first time.
-async fn listen(liveness: Liveness, greeting: Greeting, node: Node, known: oneshot::Sender<()>) {
+/// Drops `known` once the node has been heard or lost for the first time.
+async fn listen(engine: Arc<Engine>, greeting: Greeting, node: Node, known: oneshot::Sender<()>) {
     let mut known = Some(known);
     loop {
-        if let Ok(mut stream) = connect(greeting, &node.address).await {
-            liveness.mark_up(node.incarnation);
+        if let Ok((mut beats, first)) = connect(greeting, &node.address).await {
+            engine.liveness().hear(node.incarnation, first);
             known.take();
-            while let Ok(Ok(_)) = timeout(LONGEST_SILENCE, stream.read_u8()).await {}
-            tracing::warn!("node {} is down", node.name);
+            let silence = loop {
+                match patiently(next_beat(&mut beats)).await {
+                    Ok(report) => engine.liveness().hear(node.incarnation, report),
+                    Err(error) => break error,
+                }
+            };
+            tracing::warn!("node {} is not answering: {silence}", node.name);
         }
-        liveness.mark_down(node.incarnation);
+        engine.lose(node.incarnation);
         known.take();
         sleep(BEAT_INTERVAL).await;
     }

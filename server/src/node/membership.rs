@@ -54,7 +54,7 @@ async fn choose_name(catalog: &Catalog, database: &Database, wanted: Option<Stri
             return Ok(member.name.clone());
         }
     }
-    let mut number = cluster.nodes().count();
+    let mut number = cluster.joined_count();
     loop {
         number += 1;
         let name = format!("v_{}_node{number:04}", database.name);

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use covey_planner::cluster::Liveness;
+use covey_planner::Engine;
 use covey_storage::Storage;
 use covey_storage::depot::Warmer;
 use covey_storage::ids::ShardId;
 use covey_storage::upkeep::{Cleaner, LeaseKeeper, TupleMover};
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::verdicts;
 
 const PAUSE: Duration = Duration::from_millis(250);
 /// In entries of the log.
@@ -17,20 +20,23 @@ const CHECKPOINT_INTERVAL: u64 = 1000;
 
 /// Ends only if a duty panics.
 pub(super) async fn run(
+    engine: Arc<Engine>,
     storage: Arc<Storage>,
     tuple_mover: Arc<TupleMover>,
-    liveness: Liveness,
+    warmer: Warmer,
+    draining: CancellationToken,
 ) -> Result<(), JoinError> {
     let mut duties = JoinSet::new();
     duties.spawn(keep_lease(storage.clone()));
-    duties.spawn(move_tuples(storage.clone(), tuple_mover, liveness.clone()));
-    duties.spawn(clean(storage.clone(), liveness));
-    duties.spawn(keep_depot_warm(storage));
+    duties.spawn(move_tuples(storage.clone(), tuple_mover, engine.clone()));
+    duties.spawn(clean(storage.clone(), engine.clone()));
+    duties.spawn(keep_depot_warm(warmer));
+    duties.spawn(pass_verdicts(storage, engine, draining));
     duties.join_next().await.unwrap_or(Ok(()))
 }
 
-fn is_keeper(storage: &Storage, liveness: &Liveness, shard: ShardId) -> bool {
-    liveness.keeper_of(storage.log.cached().cluster(), shard).is_some_and(|keeper| keeper.id == storage.node)
+fn is_primary(storage: &Storage, engine: &Engine, shard: ShardId) -> bool {
+    engine.cluster().subscription(storage.node, shard).is_some_and(|own| own.is_primary)
 }
 
 /// Logs a duty's failure once, however often it repeats.
@@ -59,28 +65,35 @@ async fn keep_lease(storage: Arc<Storage>) {
     }
 }
 
-async fn move_tuples(storage: Arc<Storage>, tuple_mover: Arc<TupleMover>, liveness: Liveness) {
+async fn move_tuples(storage: Arc<Storage>, tuple_mover: Arc<TupleMover>, engine: Arc<Engine>) {
     let mut reporter = Reporter::new("merge containers");
     loop {
-        reporter.pause_after(tuple_mover.step(|shard| is_keeper(&storage, &liveness, shard)).await).await;
+        reporter.pause_after(tuple_mover.step(|shard| is_primary(&storage, &engine, shard)).await).await;
     }
 }
 
-async fn clean(storage: Arc<Storage>, liveness: Liveness) {
+async fn clean(storage: Arc<Storage>, engine: Arc<Engine>) {
     let (mut cleaner, mut reporter) = (Cleaner::new(CHECKPOINT_INTERVAL), Reporter::new("clean communal storage"));
     loop {
         let outcome =
-            if is_keeper(&storage, &liveness, ShardId::REPLICA) { cleaner.step(&storage).await } else { Ok(()) };
+            if is_primary(&storage, &engine, ShardId::REPLICA) { cleaner.step(&storage).await } else { Ok(()) };
         reporter.pause_after(outcome).await;
     }
 }
 
-async fn keep_depot_warm(storage: Arc<Storage>) {
-    let mut warmer = Warmer::default();
+async fn keep_depot_warm(mut warmer: Warmer) {
+    let mut reporter = Reporter::new("warm the depot");
     loop {
-        match warmer.step(&storage).await {
-            true => tokio::task::yield_now().await,
-            false => sleep(PAUSE).await,
+        match warmer.step().await {
+            Ok(true) => tokio::task::yield_now().await,
+            outcome => reporter.pause_after(outcome.map(drop)).await,
         }
+    }
+}
+
+async fn pass_verdicts(storage: Arc<Storage>, engine: Arc<Engine>, draining: CancellationToken) {
+    let mut reporter = Reporter::new("record which nodes are down");
+    loop {
+        reporter.pause_after(verdicts::step(&engine, &storage, &draining).await).await;
     }
 }

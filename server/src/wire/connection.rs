@@ -6,12 +6,13 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use covey_planner::session::{Outcome, TransactionStatus};
-use covey_planner::types::Value;
-use covey_planner::{Error, Session, SqlState, Statement};
+use covey_planner::types::{Value, WireType};
+use covey_planner::{Error, ResultColumn, Session, SqlState, Statement};
 use futures::FutureExt;
 use pgwire::messages::PgWireFrontendMessage as Frontend;
 use pgwire::messages::response::{self, CommandComplete, EmptyQueryResponse, ReadyForQuery};
 use pgwire::messages::startup::{Authentication, BackendKeyData, ParameterStatus, SecretKey};
+use tokio_util::sync::CancellationToken;
 
 use super::cancel::{Interrupt, Registration};
 use super::extended::{Portal, Prepared};
@@ -26,6 +27,14 @@ pub(super) struct Connection {
     pub(super) statements: HashMap<String, Arc<Prepared>>,
     pub(super) portals: HashMap<String, Portal>,
     reported_settings: Vec<(&'static str, String)>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Run<'a> {
+    pub(super) statement: &'a Statement,
+    pub(super) parameters: &'a [Value],
+    /// The columns that the client expects, if it has been told any. A table may have changed since.
+    pub(super) told: Option<&'a [ResultColumn]>,
 }
 
 /// How far a statement has come.
@@ -60,15 +69,22 @@ impl Connection {
         }
     }
 
-    pub(super) async fn serve(mut self) -> io::Result<()> {
+    pub(super) async fn serve(mut self, draining: CancellationToken) -> io::Result<()> {
         let (process_id, secret) = self.registration.key;
         self.socket.send(Authentication::Ok);
         self.socket.send(BackendKeyData::new(process_id, SecretKey::I32(secret)));
         self.ready().await?;
         // After an error in the extended protocol, everything up to the next Sync is ignored.
-        let mut is_skipping = false;
+        let (mut is_skipping, mut is_at_rest) = (false, true);
         loop {
-            let (kind, outcome) = match self.socket.receive().await {
+            let received = tokio::select! {
+                biased;
+                () = draining.cancelled(), if is_at_rest => {
+                    Err(Failure::Fatal(SqlState::ADMIN_SHUTDOWN.error("terminating connection due to administrator command")))
+                }
+                received = self.socket.receive() => received,
+            };
+            let (kind, outcome) = match received {
                 Ok((b'X', _)) => return Ok(()),
                 Ok((kind, _)) if is_skipping && kind != b'S' => continue,
                 Ok((kind, Ok(message))) => {
@@ -92,6 +108,7 @@ impl Connection {
             if ends_exchange {
                 self.ready().await?;
             }
+            is_at_rest = ends_exchange && self.session.transaction_status() == TransactionStatus::Idle;
         }
     }
 
@@ -156,7 +173,7 @@ impl Connection {
         }
         for (position, statement) in statements.iter().enumerate() {
             let (interrupt, is_lone) = (self.arm(), position + 1 == statements.len() && self.may_run_alone(statement));
-            let tag = match self.start(statement, &[], is_lone, &interrupt).await? {
+            let tag = match self.start(Run { statement, parameters: &[], told: None }, is_lone, &interrupt).await? {
                 Progress::Done(tag) => tag,
                 Progress::Reading(mut cursor) => {
                     self.socket.send(describe_rows(&cursor.columns, &[]));
@@ -180,16 +197,22 @@ impl Connection {
         statement.is_repeatable_write() && self.session.is_between_transactions()
     }
 
+    async fn run(&mut self, run: Run<'_>, interrupt: &Interrupt) -> Result<Outcome> {
+        let outcome = attend(&mut self.socket, interrupt, self.session.execute(run.statement, run.parameters)).await?;
+        let oid = |column: &ResultColumn| WireType::of(column.sql_type).oid;
+        match (&outcome, run.told) {
+            (Outcome::Rows { columns, .. }, Some(told)) if !told.iter().map(oid).eq(columns.iter().map(oid)) => {
+                Err(SqlState::FEATURE_NOT_SUPPORTED.error("cached plan must not change result type").into())
+            }
+            _ => Ok(outcome),
+        }
+    }
+
     /// Runs a statement that is a whole transaction, again and again if other commits get in its way.
-    async fn run_alone(
-        &mut self,
-        statement: &Statement,
-        parameters: &[Value],
-        interrupt: &Interrupt,
-    ) -> Result<Outcome> {
+    async fn run_alone(&mut self, run: Run<'_>, interrupt: &Interrupt) -> Result<Outcome> {
         let mut attempts = 0;
         loop {
-            let outcome = attend(&mut self.socket, interrupt, self.session.execute(statement, parameters)).await?;
+            let outcome = self.run(run, interrupt).await?;
             attempts += 1;
             match self.session.end_lone_statement(attempts).await? {
                 Some(pause) => tokio::time::sleep(pause).await,
@@ -199,20 +222,15 @@ impl Connection {
     }
 
     /// Runs a statement up to its first rows, or to its end if it has none.
-    pub(super) async fn start(
-        &mut self,
-        statement: &Statement,
-        parameters: &[Value],
-        is_lone: bool,
-        interrupt: &Interrupt,
-    ) -> Result<Progress> {
+    pub(super) async fn start(&mut self, run: Run<'_>, is_lone: bool, interrupt: &Interrupt) -> Result<Progress> {
+        let Run { statement, parameters, .. } = run;
         let outcome = if is_lone {
-            self.run_alone(statement, parameters, interrupt).await?
+            self.run_alone(run, interrupt).await?
         } else if statement.ends_transaction() {
             // A commit that was abandoned half-way would leave the client not knowing whether it happened.
             self.session.execute(statement, parameters).await?
         } else {
-            attend(&mut self.socket, interrupt, self.session.execute(statement, parameters)).await?
+            self.run(run, interrupt).await?
         };
         self.send_notices();
         if statement.ends_transaction() {

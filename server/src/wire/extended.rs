@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use covey_planner::session::Description;
 use covey_planner::types::{SqlType, Value, WireType, read_binary, read_text, type_with_oid};
-use covey_planner::{Error, ResultColumn, SqlState, Statement};
+use covey_planner::{Error, SqlState, Statement};
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{
     Bind, BindComplete, Close, CloseComplete, Describe, Execute, Parse, ParseComplete, PortalSuspended,
@@ -12,7 +12,7 @@ use pgwire::messages::extendedquery::{
 };
 use pgwire::messages::response::{CommandComplete, EmptyQueryResponse};
 
-use super::connection::{Connection, Progress, no_such_statement};
+use super::connection::{Connection, Progress, Run, no_such_statement};
 use super::rows::{describe_rows, is_binary};
 use super::socket::{Result, protocol_violation};
 
@@ -55,10 +55,6 @@ fn check_format_codes(codes: &[i16], count: usize, what: &str) -> Result<(), Err
         }
         None => Ok(()),
     }
-}
-
-fn oids(columns: &[ResultColumn]) -> impl Iterator<Item = u32> {
-    columns.iter().map(|column| WireType::of(column.sql_type).oid)
 }
 
 impl Connection {
@@ -158,18 +154,17 @@ impl Connection {
         let progress = match portal.progress.take() {
             None => {
                 let is_lone = self.may_run_alone(statement) && self.socket.is_at_sync().await?;
-                self.start(statement, &portal.parameters, is_lone, &interrupt).await?
+                self.start(
+                    Run { statement, parameters: &portal.parameters, told: description.columns.as_deref() },
+                    is_lone,
+                    &interrupt,
+                )
+                .await?
             }
             Some(progress) => progress,
         };
         let (tag, progress) = match progress {
             Progress::Done(tag) => (Some(tag.clone()), Progress::Done(tag)),
-            // The client has been told the columns, and a table may have been made anew since.
-            Progress::Reading(cursor)
-                if !description.columns.as_ref().is_some_and(|told| oids(told).eq(oids(&cursor.columns))) =>
-            {
-                return Err(SqlState::FEATURE_NOT_SUPPORTED.error("cached plan must not change result type").into());
-            }
             Progress::Reading(mut cursor) => {
                 let limit = usize::try_from(execute.max_rows).ok().filter(|&rows| rows > 0);
                 let tag = cursor.send_rows(&mut self.socket, &interrupt, &portal.format_codes, limit).await?;

@@ -57,6 +57,8 @@ impl Cursor {
         let mut sent = 0;
         while Some(sent) != limit {
             let next = match self.held.take() {
+                // Such rows are all in memory, and may be those of a write that has committed.
+                None if self.tag.is_some() => self.rows.try_next().await?,
                 None => attend(socket, interrupt, self.rows.try_next()).await?,
                 held => held,
             };

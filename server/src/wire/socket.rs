@@ -20,7 +20,7 @@ const HEADER_BYTES: usize = 5;
 pub(super) enum Failure {
     /// The statement failed, and the connection goes on.
     Statement(Error),
-    /// The client broke the protocol. It is told so, and the connection ends.
+    /// The client is told, and the connection ends.
     Fatal(Error),
     Gone(io::Error),
 }

@@ -12,6 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 
+use super::Sessions;
 use super::cancel::{Registration, Registry};
 use super::connection::Connection;
 use super::socket::{Socket, protocol_violation};
@@ -29,6 +30,7 @@ pub(super) async fn greet(
     engine: Arc<Engine>,
     cancels: Arc<Registry>,
     queries: Handle,
+    sessions: Sessions,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let (version, body) = tokio::time::timeout(PATIENCE, read_request(&mut stream)).await??;
@@ -38,16 +40,21 @@ pub(super) async fn greet(
         return Ok(());
     }
     let stream = stream.into_std()?;
-    queries.spawn(async move {
+    let Sessions { running, draining } = sessions;
+    queries.spawn(running.track_future(async move {
         let mut socket = Socket::new(TcpStream::from_std(stream)?);
-        match open_session(&mut socket, engine, version, &body).await {
-            Ok(session) => Connection::new(socket, session, Registration::new(cancels)).serve().await,
+        let session = match draining.is_cancelled() {
+            true => Err(SqlState::CANNOT_CONNECT_NOW.error("the database system is shutting down")),
+            false => open_session(&mut socket, engine, version, &body).await,
+        };
+        match session {
+            Ok(session) => Connection::new(socket, session, Registration::new(cancels)).serve(draining).await,
             Err(error) => {
                 socket.send_error("FATAL", &error);
                 socket.flush().await
             }
         }
-    });
+    }));
     Ok(())
 }
 

@@ -98,6 +98,7 @@ async fn lone_statements_are_retried_and_lose_no_update() {
     let clients = try_join_all((0..6).map(|session| cluster.connect(session % 3))).await.unwrap();
     let count = async |client: &Client| {
         let mut seen = Vec::new();
+        run(client, "SET default_transaction_isolation = 'repeatable read'").await;
         run(client, "CREATE TABLE IF NOT EXISTS drawn (n bigint)").await;
         for key in 1..=10 {
             run(
@@ -129,6 +130,8 @@ async fn of_two_transactions_that_get_in_each_others_way_the_later_is_refused() 
     for (slow, quick, expected) in [
         ("UPDATE t SET n = 5", "UPDATE t SET n = 6", &conflict),
         ("DELETE FROM t", "TRUNCATE t", &conflict),
+        ("TRUNCATE t", "INSERT INTO t VALUES (2, 0)", &conflict),
+        ("DROP TABLE t", "INSERT INTO t VALUES (2, 0)", &conflict),
         ("INSERT INTO t VALUES (20, 0)", "INSERT INTO t VALUES (20, 1)", &repeat),
         ("INSERT INTO t VALUES (20, 0)", many, &repeat),
         (many, "UPDATE t SET id = 2000", &repeat),
@@ -155,6 +158,20 @@ async fn of_two_transactions_that_get_in_each_others_way_the_later_is_refused() 
         assert_eq!(error(&one, "COMMIT").await.code(), expected, "{slow} against {quick}");
         assert_eq!(rows(&one, "SELECT * FROM t ORDER BY 1").await, after_quick);
     }
+}
+
+#[tokio::test]
+async fn no_statement_sees_a_key_twice_when_a_rival_has_taken_it() {
+    let (_cluster, one, other) = two_sessions("CREATE TABLE t (id int PRIMARY KEY, n int)").await;
+    for (id, clause, expected) in
+        [(1, "", SqlState::UNIQUE_VIOLATION), (2, "ON CONFLICT DO NOTHING", SqlState::T_R_SERIALIZATION_FAILURE)]
+    {
+        run(&one, &format!("BEGIN; INSERT INTO t VALUES ({id}, 1) {clause}")).await;
+        run(&other, &format!("INSERT INTO t VALUES ({id}, 2)")).await;
+        assert_eq!(error(&one, "UPDATE t SET n = n + 10").await.code(), &expected);
+        run(&one, "COMMIT").await;
+    }
+    assert_eq!(rows(&one, "SELECT * FROM t ORDER BY 1").await, ["1|2", "2|2"]);
 }
 
 #[tokio::test]

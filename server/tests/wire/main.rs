@@ -56,8 +56,10 @@ async fn error(client: &Client, sql: &str) -> DbError {
 /// For what nodes do in the background.
 async fn eventually(client: &Client, sql: &str, expected: &str) {
     let deadline = Instant::now() + Duration::from_secs(120);
-    while value(client, sql).await != expected {
-        assert!(Instant::now() < deadline, "{sql} never gave {expected}");
+    while let found = value(client, sql).await
+        && found != expected
+    {
+        assert!(Instant::now() < deadline, "{sql} gives {found}, and never gave {expected}");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }

@@ -6,7 +6,7 @@ use tokio::process::Command;
 
 use crate::start;
 
-async fn refusal(command: &mut Command) -> String {
+pub(crate) async fn refusal(command: &mut Command) -> String {
     let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
     let _keeps_it_running = child.stdin.take();
     let output = child.wait_with_output().await.unwrap();

@@ -5,11 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Catalog, Cluster, Database, Merge, Object, ObjectKind, Objects, Parameter, SequenceState, Subscribers, Table,
-};
+use super::{Catalog, Cluster, Database, Merge, Object, ObjectKind, Objects, Parameter, Patch, SequenceState, Table};
 use crate::container::{Container, Loaded};
-use crate::ids::{Epoch, Incarnation, ObjectId, ShardId, StorageId, Version};
+use crate::ids::{Epoch, Incarnation, ObjectId, StorageId, Version};
 use crate::values::RowSet;
 use crate::{Error, Result};
 
@@ -23,10 +21,13 @@ pub enum Change {
         address: String,
         replaces: Option<Incarnation>,
     },
-    /// Replaces the subscriptions to segment shards.
-    Subscribe(BTreeMap<ShardId, Subscribers>),
+    Cluster(Patch),
     /// No value means the default.
     SetParameter(Parameter, Option<i64>),
+    Pin {
+        table: ObjectId,
+        is_pinned: bool,
+    },
 
     Create(Object),
     /// The object as it shall be, with the revision that it has now.
@@ -104,9 +105,14 @@ impl Catalog {
             }
             Change::StartNode { name, address, replaces } => {
                 let started = Arc::make_mut(&mut self.cluster).start_node(name, address, *replaces)?;
-                self.retention.hand_over(*replaces, started, version, self.time_micros);
+                self.retention.hand_over(*replaces, started, version, self.time_micros + self.lease_micros());
             }
-            Change::Subscribe(subscriptions) => Arc::make_mut(&mut self.cluster).subscribe(subscriptions.clone()),
+            Change::Cluster(patch) => Arc::make_mut(&mut self.cluster).apply(patch)?,
+            Change::Pin { table, is_pinned } => {
+                self.table(*table).ok_or(Error::Dropped)?;
+                self.pinned.remove(table);
+                self.pinned.extend(is_pinned.then_some(*table));
+            }
             Change::SetParameter(parameter, value) => {
                 Arc::make_mut(&mut self.parameters).insert(*parameter, value.unwrap_or(parameter.default_value()));
                 Arc::make_mut(&mut self.parameters).retain(|parameter, value| *value != parameter.default_value());
@@ -124,6 +130,7 @@ impl Catalog {
                 self.objects.drop_all(ids)?;
                 for id in ids {
                     self.sequences.remove(id);
+                    self.pinned.remove(id);
                     if let Some(table) = self.tables.remove(id) {
                         self.retire(table.files().map(|stored| stored.container.clone()));
                     }
@@ -156,13 +163,13 @@ impl Catalog {
             }
 
             Change::Merge(merge) => {
-                merge.output.iter().try_for_each(|container| self.retention.admit(container))?;
+                merge.outputs.iter().try_for_each(|output| self.retention.admit(&output.container))?;
                 let removed = self.table_mut(merge.table)?.merge(merge, version)?;
                 self.retire(removed);
             }
             Change::AdvanceAhm(epoch) => self.history.advance_ahm(*epoch),
             Change::RenewLease { holder, oldest } => {
-                if self.retention.renew(*holder, *oldest, self.time_micros) {
+                if self.retention.renew(*holder, *oldest, self.time_micros, self.lease_micros()) {
                     let due: Vec<_> =
                         self.tables().filter(|table| table.has_successors()).map(|table| table.id).collect();
                     let horizon = self.retention.horizon;

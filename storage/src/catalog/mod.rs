@@ -14,15 +14,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use change::Change;
-pub use cluster::{Cluster, Node, Shard, Subscribers};
+pub use cluster::{
+    Action, Cluster, GroupMember, Move, Node, Patch, Readiness, Rebalance, RebalanceState, Subscription,
+};
 pub use definition::{Column, Constraint, Identity, OnCommit, Projection, Rule, TableDefinition, UniqueKey};
 pub use history::History;
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 pub use objects::{Binding, Object, ObjectKind, Objects, StoredSql, View};
 pub use parameters::Parameter;
-pub(crate) use retention::{LEASE_MICROS, Retention};
+pub(crate) use retention::Retention;
 pub use sequence::{Sequence, SequenceState};
 use serde::{Deserialize, Serialize};
+pub(crate) use table::Output;
 pub use table::{Merge, StoredContainer, Table};
 use uuid::Uuid;
 
@@ -58,6 +61,8 @@ pub struct Catalog {
     history: History,
     retention: Retention,
     parameters: Arc<BTreeMap<Parameter, i64>>,
+    /// The tables whose files no depot evicts.
+    pinned: OrdSet<ObjectId>,
 }
 
 impl Catalog {
@@ -69,7 +74,7 @@ impl Catalog {
         &self.database
     }
 
-    pub fn cluster(&self) -> &Cluster {
+    pub fn cluster(&self) -> &Arc<Cluster> {
         &self.cluster
     }
 
@@ -97,9 +102,14 @@ impl Catalog {
         self.parameters.get(&parameter).copied().unwrap_or(parameter.default_value())
     }
 
+    pub fn is_pinned(&self, table: ObjectId) -> bool {
+        self.pinned.contains(&table)
+    }
+
     /// A quick test of whether each node needs the same files under both, which may be false when it does.
     pub(crate) fn has_same_files(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.cluster, &other.cluster)
+            && self.pinned == other.pinned
             && self.retention.dropped.ptr_eq(&other.retention.dropped)
             && self.tables.len() == other.tables.len()
             && self.tables().zip(other.tables()).all(|(own, other)| own.has_same_files(other))

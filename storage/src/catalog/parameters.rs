@@ -3,13 +3,21 @@ use serde::{Deserialize, Serialize};
 /// A setting of the whole cluster. Its name is that of its variant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Parameter {
+    AdoptOrphanedShards,
     AdvanceAHMInterval,
     DelayForDeletes,
+    EnableDepotWarmingFromPeers,
     HistoryRetentionTime,
 }
 
 impl Parameter {
-    pub const ALL: [Self; 3] = [Self::AdvanceAHMInterval, Self::DelayForDeletes, Self::HistoryRetentionTime];
+    pub const ALL: [Self; 5] = [
+        Self::AdoptOrphanedShards,
+        Self::AdvanceAHMInterval,
+        Self::DelayForDeletes,
+        Self::EnableDepotWarmingFromPeers,
+        Self::HistoryRetentionTime,
+    ];
 
     pub fn name(self) -> String {
         format!("{self:?}")
@@ -17,6 +25,8 @@ impl Parameter {
 
     pub fn default_value(self) -> i64 {
         match self {
+            Self::AdoptOrphanedShards => 0,
+            Self::EnableDepotWarmingFromPeers => 1,
             Self::AdvanceAHMInterval => 180,
             Self::DelayForDeletes => 7200,
             Self::HistoryRetentionTime => 3600,
@@ -25,6 +35,7 @@ impl Parameter {
 
     pub fn allowed(self) -> std::ops::RangeInclusive<i64> {
         let least = match self {
+            Self::AdoptOrphanedShards | Self::EnableDepotWarmingFromPeers => return 0..=1,
             Self::AdvanceAHMInterval => 1,
             Self::DelayForDeletes => 0,
             Self::HistoryRetentionTime => -1,
@@ -34,6 +45,8 @@ impl Parameter {
 
     pub fn description(self) -> &'static str {
         match self {
+            Self::AdoptOrphanedShards => "1 if a majority of nodes subscribes to shards whose subscribers are all down",
+            Self::EnableDepotWarmingFromPeers => "1 if a node warms its depot before a subscription turns active",
             Self::AdvanceAHMInterval => "Seconds between advances of the Ancient History Mark",
             Self::DelayForDeletes => "Seconds for which dropped files stay in communal storage",
             Self::HistoryRetentionTime => "Seconds of history that are kept, or -1 to keep all",

@@ -10,11 +10,17 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
+use super::Catalog;
 use crate::container::{Container, ContainerFile};
 use crate::ids::{Incarnation, StorageId, Version};
 use crate::{Error, Result};
 
-pub(crate) const LEASE_MICROS: i64 = 60_000_000;
+impl Catalog {
+    /// A minute for every twenty nodes, so that renewals take a bounded share of the log's commits.
+    pub(crate) fn lease_micros(&self) -> i64 {
+        60_000_000 * self.cluster.nodes().len().div_ceil(20).max(1) as i64
+    }
+}
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Lease {
@@ -38,15 +44,15 @@ pub(crate) struct Retention {
 }
 
 impl Retention {
-    pub(super) fn hand_over(&mut self, from: Option<Incarnation>, to: Incarnation, oldest: Version, time_micros: i64) {
+    pub(super) fn hand_over(&mut self, from: Option<Incarnation>, to: Incarnation, oldest: Version, until_micros: i64) {
         let leases = Arc::make_mut(&mut self.leases);
         leases.retain(|&holder, _| Some(holder) != from);
-        leases.insert(to, Lease { oldest, until_micros: time_micros + LEASE_MICROS });
+        leases.insert(to, Lease { oldest, until_micros });
     }
 
     /// True if the horizon has moved.
-    pub(super) fn renew(&mut self, holder: Incarnation, oldest: Version, time_micros: i64) -> bool {
-        self.hand_over(None, holder, oldest, time_micros);
+    pub(super) fn renew(&mut self, holder: Incarnation, oldest: Version, time_micros: i64, lease_micros: i64) -> bool {
+        self.hand_over(None, holder, oldest, time_micros + lease_micros);
         Arc::make_mut(&mut self.leases).retain(|_, lease| lease.until_micros > time_micros);
         let (before, held) = (self.horizon, self.leases.values().map(|lease| lease.oldest).min());
         self.horizon = before.max(held.unwrap_or(before));

@@ -1,7 +1,7 @@
 //! A table's rows: its containers, and their delete vectors.
 //!
 //! A delete vector holds the ids of rows, which a mergeout keeps. So when a container is merged, its vectors simply
-//! move to the output, and so does a delete that is committed later by someone who still saw the old container.
+//! move to the output that has those rows, and so does a delete that is committed later by someone who still saw the old container.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -58,20 +58,34 @@ impl StoredContainer {
     }
 }
 
-/// Replaces containers of one shard with one that has their rows, less those deleted at or before `ahm`.
+/// Replaces containers with others that have their rows, less those deleted at or before `ahm`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Merge {
     pub(crate) table: ObjectId,
     pub(crate) inputs: Vec<StorageId>,
     pub(crate) ahm: Epoch,
-    /// `None` if no row is left.
-    pub(crate) output: Option<Arc<Container>>,
+    /// One for each shard in which rows are left.
+    pub(crate) outputs: Vec<Output>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Output {
+    pub(crate) container: Arc<Container>,
+    /// The ids of its rows, if there are other outputs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) share: Option<Arc<RowSet>>,
+}
+
+/// Those of the rows that are in a share, if any are.
+fn within(share: &Option<Arc<RowSet>>, rows: &Arc<RowSet>) -> Option<Arc<RowSet>> {
+    let Some(share) = share else { return Some(rows.clone()) };
+    Some(RowSet(&share.0 & &rows.0)).filter(|rows| !rows.0.is_empty()).map(Arc::new)
 }
 
 /// Where the rows of a merged container went. It is kept while some transaction may still see that container.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Successor {
-    output: Option<StorageId>,
+    outputs: Vec<(StorageId, Option<Arc<RowSet>>)>,
     version: Version,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     purged: Option<Arc<RowSet>>,
@@ -156,7 +170,7 @@ impl Table {
     }
 
     /// Whether rows changed in a closed epoch, from `since` on.
-    pub(super) fn has_changed(&self, since: Epoch, open: Epoch) -> bool {
+    pub(crate) fn has_changed(&self, since: Epoch, open: Epoch) -> bool {
         self.changed_in.iter().any(|epoch| (since..open).contains(epoch))
     }
 
@@ -191,15 +205,19 @@ impl Table {
 
     pub(super) fn delete(&mut self, by_container: &BTreeMap<StorageId, Arc<RowSet>>, epoch: Epoch) -> Result<()> {
         self.note_change(epoch);
-        for (&found_in, rows) in by_container {
+        let mut waiting: Vec<_> = by_container.clone().into_iter().collect();
+        while let Some((id, rows)) = waiting.pop() {
             let overlaps = |gone: &Option<Arc<RowSet>>| gone.as_ref().is_some_and(|gone| !gone.0.is_disjoint(&rows.0));
-            let mut id = found_in;
-            while let Some(successor) = self.successors.get(&id) {
-                id = successor.output.filter(|_| !overlaps(&successor.purged)).ok_or(CONCURRENT_UPDATE)?;
+            if let Some(successor) = self.successors.get(&id) {
+                if overlaps(&successor.purged) {
+                    return Err(CONCURRENT_UPDATE);
+                }
+                waiting.extend(successor.outputs.iter().filter_map(|(id, share)| Some((*id, within(share, &rows)?))));
+                continue;
             }
             let map = if self.files.contains_key(&id) { &mut self.files } else { &mut self.logged };
             let stored = map.get_mut(&id).filter(|stored| !overlaps(&stored.deleted)).ok_or(CONCURRENT_UPDATE)?;
-            Arc::make_mut(stored).add_deletes(epoch, rows);
+            Arc::make_mut(stored).add_deletes(epoch, &rows);
             self.row_count -= rows.0.len();
         }
         Ok(())
@@ -217,26 +235,29 @@ impl Table {
 
     /// Gives the containers that were replaced.
     pub(super) fn merge(&mut self, merge: &Merge, version: Version) -> Result<Vec<Arc<Container>>> {
-        let mut output = merge.output.clone().map(|output| StoredContainer::new(output, (Epoch::LAST, Epoch(0))));
+        let stored = |output: &Output| StoredContainer::new(output.container.clone(), (Epoch::LAST, Epoch(0)));
+        let mut outputs: Vec<_> = merge.outputs.iter().map(stored).collect();
+        let shares: Vec<_> = merge.outputs.iter().map(|output| (output.container.id, output.share.clone())).collect();
         let (mut removed, mut kept_count) = (Vec::new(), 0);
         for id in &merge.inputs {
             let input =
                 self.files.remove(id).or_else(|| self.logged.remove(id)).ok_or(Error::Conflict("another mergeout"))?;
             let purged = input.deleted_by(merge.ahm);
             kept_count += input.container.row_count - purged.as_ref().map_or(0, |rows| rows.0.len());
-            if let Some(output) = &mut output {
+            for (output, (_, share)) in outputs.iter_mut().zip(&shares) {
                 output.epochs = (output.epochs.0.min(input.epochs.0), output.epochs.1.max(input.epochs.1));
                 let later = input.delete_vectors.range(Epoch(merge.ahm.0 + 1)..);
-                later.for_each(|(&epoch, rows)| output.add_deletes(epoch, rows));
+                for (epoch, rows) in later.filter_map(|(&epoch, rows)| Some((epoch, within(share, rows)?))) {
+                    output.add_deletes(epoch, &rows);
+                }
             }
-            self.successors
-                .insert(*id, Successor { output: merge.output.as_ref().map(|output| output.id), version, purged });
+            self.successors.insert(*id, Successor { outputs: shares.clone(), version, purged });
             removed.push(input.container.clone());
         }
-        if kept_count != merge.output.as_ref().map_or(0, |output| output.row_count) {
+        if kept_count != outputs.iter().map(|output| output.container.row_count).sum::<u64>() {
             return Err(Error::Codec("a mergeout did not keep the rows that it should".into()));
         }
-        output.into_iter().for_each(|output| self.add(output));
+        outputs.into_iter().for_each(|output| self.add(output));
         Ok(removed)
     }
 

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use bytes::Bytes;
 use moka::sync::Cache;
+use object_store::ObjectStoreExt;
+use object_store::memory::InMemory;
 
 use super::index::{CHUNK_ROWS, Index};
 use super::parquet::{CHUNKS_PER_ROW_GROUP, ParquetFile};
 use super::vortex::{self, VortexFile};
 use super::{Block, ContainerFile};
 use crate::communal::Communal;
-use crate::depot::Depot;
+use crate::depot::{Arrival, Depot, Source};
 use crate::ids::StorageId;
 use crate::node::off_runtime;
 use crate::{Error, Result};
@@ -54,6 +57,14 @@ impl Containers {
         &self.depot
     }
 
+    /// Forgets what is in memory too.
+    pub fn clear_depot(&self) {
+        self.depot.clear();
+        self.parquet_files.invalidate_all();
+        self.vortex_files.invalidate_all();
+        self.blocks.invalidate_all();
+    }
+
     pub(super) async fn open(self: &Arc<Self>, file: ContainerFile) -> Result<OpenFile> {
         let copy = self.depot_copy(file);
         let index = match &copy {
@@ -72,6 +83,8 @@ impl Containers {
     fn discard_copy(&self, id: StorageId, cause: &Error) {
         if self.depot.remove(id) {
             tracing::warn!("dropped a file from the depot: {cause}");
+            // This is a miss now, and so has it fetched again.
+            self.depot.access(id);
         }
         self.vortex_files.invalidate(&id);
     }
@@ -85,14 +98,24 @@ impl Containers {
         Ok(opened)
     }
 
-    /// Copies a container from communal storage into the depot. False if there was no room.
-    pub(crate) async fn warm(&self, file: ContainerFile) -> Result<bool> {
-        if !self.depot.has_room(file.size_bytes) {
-            return Ok(false);
+    /// Makes the depot's copy from communal storage.
+    pub(crate) async fn warm(&self, file: ContainerFile, arrival: Arrival) -> Result<()> {
+        self.copy_from(&self.store, file, arrival).await
+    }
+
+    /// Makes the depot's copy from the Parquet file that a merge has just written.
+    pub(super) async fn keep_merged(&self, file: ContainerFile, bytes: Bytes) -> Result<()> {
+        let written: Communal = Arc::new(InMemory::new());
+        written.put(&file.path(), bytes.into()).await?;
+        self.copy_from(&written, file, Arrival::new(Source::Mergeout)).await
+    }
+
+    async fn copy_from(&self, store: &Communal, file: ContainerFile, arrival: Arrival) -> Result<()> {
+        if !self.depot.would_take(file.id, file.size_bytes, arrival) {
+            return Ok(());
         }
-        let parquet = self.parquet(file).await?;
-        let chunks = parquet.read_chunks(&self.store).await?;
-        self.keep_in_depot(file, chunks, parquet.index().clone()).await
+        let parquet = ParquetFile::open(store, file).await?;
+        self.keep_in_depot(file, parquet.read_chunks(store).await?, parquet.index().clone(), arrival).await
     }
 
     pub(super) async fn keep_in_depot(
@@ -100,17 +123,26 @@ impl Containers {
         file: ContainerFile,
         chunks: Vec<RecordBatch>,
         index: Arc<Index>,
-    ) -> Result<bool> {
-        if !self.depot.has_room(file.size_bytes) {
-            return Ok(false);
+        arrival: Arrival,
+    ) -> Result<()> {
+        if !self.depot.would_take(file.id, file.size_bytes, arrival) {
+            return Ok(());
         }
         self.vortex_files.invalidate(&file.id);
         let depot = self.depot.clone();
         off_runtime(move || {
             let bytes = vortex::encode(file, &chunks, index)?;
-            depot.add(file.id, &bytes, |path| VortexFile::open(path, file)?.check_against(&chunks))
+            depot.add(file.id, &bytes, arrival, |path| VortexFile::open(path, file)?.check_against(&chunks))
         })
         .await
+    }
+
+    /// Keeps another node's copy, if it is sound.
+    pub(crate) async fn keep_copy(&self, file: ContainerFile, bytes: Bytes, arrival: Arrival) -> Result<()> {
+        self.vortex_files.invalidate(&file.id);
+        let depot = self.depot.clone();
+        off_runtime(move || depot.add(file.id, &bytes, arrival, |path| VortexFile::open(path, file)?.check_blocks()))
+            .await
     }
 }
 

@@ -69,6 +69,7 @@ enum Body {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Container {
     pub id: StorageId,
+    /// As it was when the container was written.
     pub shard: ShardId,
     pub row_count: u64,
     /// The id of its first row, which the others follow. `None` if it has a column of ids.

@@ -12,7 +12,7 @@ use super::index::CHUNK_ROWS;
 use super::*;
 use crate::catalog::{Change, Column, Database, Object, ObjectKind, Projection, Table, TableDefinition};
 use crate::communal::Communal;
-use crate::depot::Depot;
+use crate::depot::{Arrival, Depot, Source};
 use crate::ids::{Epoch, ObjectId};
 use crate::log::CommitLog;
 use crate::values::SqlType;
@@ -125,7 +125,8 @@ async fn a_damaged_depot_file_is_dropped_and_can_be_made_again() {
         let containers = fixture.restart(u64::MAX);
         assert_eq!(fixture.read(&containers).await.unwrap(), columns(0..ROWS));
         assert!(!fixture.depot_file().exists(), "damage at {offset} of {size}");
-        assert!(containers.warm(fixture.file).await.unwrap());
+        containers.warm(fixture.file, Arrival::new(Source::Communal)).await.unwrap();
+        assert!(fixture.depot_file().exists());
     }
 }
 

@@ -153,6 +153,12 @@ impl VortexFile {
         )?))
     }
 
+    pub(super) fn check_blocks(&self) -> Result<()> {
+        let chunk_count = self.index().chunks.len();
+        (0..self.blocks.len())
+            .try_for_each(|column| (0..chunk_count).try_for_each(|chunk| self.read(chunk, column).map(drop)))
+    }
+
     /// Vortex is young, so a new file is trusted only once it has given back what went in.
     pub(super) fn check_against(&self, chunks: &[RecordBatch]) -> Result<()> {
         for (chunk, rows) in chunks.iter().enumerate() {

@@ -12,6 +12,7 @@ use super::parquet::Encoder;
 use super::part::{compact, join};
 use super::{Body, Container, Loaded, stored_name};
 use crate::catalog::TableDefinition;
+use crate::depot::{Arrival, Source};
 use crate::ids::{ColumnId, ShardId, Version};
 use crate::node::off_runtime;
 use crate::values::{DistinctSketch, Rows};
@@ -173,8 +174,8 @@ async fn write(
 
     let (containers, path) = (&storage.containers, file.path());
     let (put, kept) = tokio::join!(
-        communal::create(&containers.store, &path, bytes),
-        containers.keep_in_depot(file, runs(&rows, CHUNK_ROWS).collect(), index),
+        communal::upload(&containers.store, &path, bytes),
+        containers.keep_in_depot(file, runs(&rows, CHUNK_ROWS).collect(), index, Arrival::new(Source::Load)),
     );
     put?;
     if let Err(error) = kept {

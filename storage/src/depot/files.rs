@@ -1,118 +1,141 @@
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
+use super::contents::{Arrival, Contents, DepotFile, Source};
 use crate::ids::StorageId;
 use crate::{Error, Result};
 
 const EXTENSION: &str = ".vortex";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct DepotFile {
-    pub id: StorageId,
-    pub size_bytes: u64,
-    pub access_count: u64,
-    pub last_access: SystemTime,
-}
-
-/// The folder of copies, and its size limit. A full depot takes no more: scans read around it.
+/// The folder of copies, kept within its size limit.
 ///
 /// Nothing here is synced to disk, because a torn file fails its checksums and is made again.
+/// A scan whose copy is removed goes on from communal storage.
 #[derive(Debug)]
 pub struct Depot {
     folder: PathBuf,
-    capacity_bytes: u64,
     contents: Mutex<Contents>,
 }
 
-#[derive(Debug, Default)]
-struct Contents {
-    files: HashMap<StorageId, DepotFile>,
-    used_bytes: u64,
-}
-
-impl Contents {
-    fn admit(&mut self, id: StorageId, size_bytes: u64, capacity_bytes: u64) -> bool {
-        let fits = self.used_bytes + size_bytes <= capacity_bytes;
-        if fits {
-            let file = DepotFile { id, size_bytes, access_count: 0, last_access: SystemTime::now() };
-            self.used_bytes += size_bytes;
-            self.used_bytes -= self.files.insert(id, file).map_or(0, |old| old.size_bytes);
-        }
-        fits
-    }
-}
-
 impl Depot {
-    /// Takes up the files of an earlier run, as far as they fit.
+    /// Takes up the files of an earlier run, the newest first, as far as they fit.
     pub fn open(folder: &Path, capacity_bytes: u64) -> Result<Self> {
-        let mut contents = Contents::default();
-        let mut take_up = || -> std::io::Result<()> {
+        let depot = Self {
+            folder: folder.to_owned(),
+            contents: Mutex::new(Contents { capacity_bytes, ..Contents::default() }),
+        };
+        let take_up = || -> io::Result<()> {
             fs::create_dir_all(folder)?;
+            let mut found = Vec::new();
             for entry in fs::read_dir(folder)? {
                 let entry = entry?;
-                let name = entry.file_name();
-                let id = name.to_str().and_then(|name| name.strip_suffix(EXTENSION)?.parse().ok()).map(StorageId);
-                let size_bytes = entry.metadata()?.len();
-                let is_ours = id.is_some() || name.as_encoded_bytes().starts_with(b".tmp");
-                if is_ours && !id.is_some_and(|id| contents.admit(id, size_bytes, capacity_bytes)) {
-                    fs::remove_file(entry.path())?;
+                let (name, metadata) = (entry.file_name(), entry.metadata()?);
+                match name.to_str().and_then(|name| name.strip_suffix(EXTENSION)?.parse().ok()) {
+                    Some(id) => found.push((Reverse(metadata.modified()?), StorageId(id), metadata.len())),
+                    None if name.as_encoded_bytes().starts_with(b".tmp") => fs::remove_file(entry.path())?,
+                    None => {}
+                }
+            }
+            found.sort();
+            let mut contents = depot.contents.lock();
+            for (Reverse(written), id, size_bytes) in found {
+                match contents.used_bytes + size_bytes <= capacity_bytes {
+                    true => contents.insert(id, size_bytes, Source::Restart, written),
+                    false => fs::remove_file(depot.path(id))?,
                 }
             }
             Ok(())
         };
         take_up().map_err(Error::io(folder))?;
-        Ok(Self { folder: folder.to_owned(), capacity_bytes, contents: Mutex::new(contents) })
+        Ok(depot)
+    }
+
+    pub fn capacity_bytes(&self) -> u64 {
+        self.contents.lock().capacity_bytes
+    }
+
+    pub fn used_bytes(&self) -> u64 {
+        self.contents.lock().used_bytes
     }
 
     pub fn files(&self) -> Vec<DepotFile> {
         self.contents.lock().files.values().cloned().collect()
     }
 
-    pub(crate) fn contains(&self, id: StorageId) -> bool {
+    /// A whole copy, for another node. This does not count as a use of it.
+    pub async fn read(&self, id: StorageId) -> Result<Vec<u8>> {
+        let path = self.path(id);
+        tokio::fs::read(&path).await.map_err(Error::io(&path))
+    }
+
+    pub(super) fn contains(&self, id: StorageId) -> bool {
         self.contents.lock().files.contains_key(&id)
     }
 
-    pub(crate) fn has_room(&self, size_bytes: u64) -> bool {
-        self.contents.lock().used_bytes + size_bytes <= self.capacity_bytes
+    pub(super) fn pin_only(&self, ids: HashSet<StorageId>) {
+        self.contents.lock().pinned = ids;
     }
 
-    /// The path of a container's copy, if there is one. This counts as a use of it.
-    pub(crate) fn access(&self, id: StorageId) -> Option<PathBuf> {
+    /// The files that readers have missed since the last call, and whether each had been missed before.
+    pub(super) fn take_misses(&self) -> Vec<(StorageId, bool)> {
         let mut contents = self.contents.lock();
-        let file = contents.files.get_mut(&id)?;
-        file.access_count += 1;
-        file.last_access = SystemTime::now();
-        Some(self.path(id))
+        std::mem::take(&mut contents.unfilled).into_iter().map(|id| (id, contents.has_missed_again(id))).collect()
     }
 
-    /// Stores a copy if `check` passes on the written file. False if there was no room.
-    pub(crate) fn add(&self, id: StorageId, bytes: &[u8], check: impl FnOnce(&Path) -> Result<()>) -> Result<bool> {
+    pub(crate) fn would_take(&self, id: StorageId, size_bytes: u64, arrival: Arrival) -> bool {
+        self.contents.lock().plan_eviction(id, size_bytes, arrival).is_some()
+    }
+
+    /// The path of a container's copy, if there is one. This counts as a use of it, or as a miss.
+    pub(crate) fn access(&self, id: StorageId) -> Option<PathBuf> {
+        self.contents.lock().access(id).then(|| self.path(id))
+    }
+
+    /// Stores a copy if `check` passes on the written file, and there is room or room can be made.
+    pub(crate) fn add(
+        &self,
+        id: StorageId,
+        bytes: &[u8],
+        arrival: Arrival,
+        check: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<()> {
         let mut staged = tempfile::NamedTempFile::new_in(&self.folder).map_err(Error::io(&self.folder))?;
         staged.write_all(bytes).map_err(Error::io(&self.folder))?;
         check(staged.path())?;
         let mut contents = self.contents.lock();
-        let fits = contents.admit(id, bytes.len() as u64, self.capacity_bytes);
-        if fits {
+        if let Some(victims) = contents.plan_eviction(id, bytes.len() as u64, arrival) {
+            victims.into_iter().for_each(|victim| _ = self.delete(&mut contents, victim));
             staged.persist(self.path(id)).map_err(|failed| Error::io(&self.folder)(failed.error))?;
+            contents.insert(id, bytes.len() as u64, arrival.source, SystemTime::now());
         }
-        Ok(fits)
+        Ok(())
     }
 
-    /// False if the depot did not have it. A scan that is using the copy goes on from communal storage.
+    /// False if the depot did not have it.
     pub(crate) fn remove(&self, id: StorageId) -> bool {
+        self.delete(&mut self.contents.lock(), id)
+    }
+
+    pub(crate) fn clear(&self) {
         let mut contents = self.contents.lock();
-        let Some(file) = contents.files.remove(&id) else { return false };
-        contents.used_bytes -= file.size_bytes;
-        if let Err(error) = fs::remove_file(self.path(id)) {
+        let ids: Vec<_> = contents.files.keys().copied().collect();
+        ids.into_iter().for_each(|id| _ = self.delete(&mut contents, id));
+        contents.misses.clear();
+        contents.unfilled.clear();
+    }
+
+    fn delete(&self, contents: &mut Contents, id: StorageId) -> bool {
+        let was_there = contents.remove(id);
+        if was_there && let Err(error) = fs::remove_file(self.path(id)) {
             tracing::debug!("cannot remove {id} from the depot: {error}");
         }
-        true
+        was_there
     }
 
     fn path(&self, id: StorageId) -> PathBuf {

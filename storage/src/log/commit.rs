@@ -15,8 +15,6 @@ use crate::ids::{Incarnation, Version};
 use crate::transaction::Claims;
 use crate::{Error, Result};
 
-/// How often a failed write to a slot that stays empty is tried.
-pub(super) const APPEND_ATTEMPTS: usize = 3;
 const MAX_COMMITS_IN_ENTRY: usize = 128;
 
 pub(crate) struct Request {
@@ -95,6 +93,12 @@ impl CommitLog {
             catalog.advance(entry.time_micros);
             for request in requests.iter_mut() {
                 outcomes.push(request.applied_to(&catalog).await.map(|after| {
+                    // A lost slot need not repeat this check, unless it leant on a commit that may yet be refused.
+                    request
+                        .claims
+                        .iter_mut()
+                        .filter(|_| entry.commits.is_empty())
+                        .for_each(|claims| claims.settle(&latest));
                     entry.commits.push(request.changes.clone());
                     Committed { before: std::mem::replace(&mut catalog, after.clone()), after }
                 }));
@@ -128,13 +132,14 @@ impl CommitLog {
             // An error is not a loss: even "already exists" can be our own write, retried.
             match self.read(version).await {
                 Ok(Some(found)) => break found.id == entry.id,
-                _ if attempt < APPEND_ATTEMPTS => attempt += 1,
+                _ if attempt < communal::ATTEMPTS => communal::back_off(attempt).await,
                 // The write may still be on its way.
                 _ => return Err(in_doubt(&cause)),
             }
+            attempt += 1;
         };
         let mut floor = self.refresh_floor().await;
-        for _ in 1..APPEND_ATTEMPTS {
+        for _ in 1..communal::ATTEMPTS {
             if floor.is_err() {
                 floor = self.refresh_floor().await;
             }

@@ -8,7 +8,6 @@ use object_store::{
     PutMultipartOptions, PutOptions, PutPayload, PutResult,
 };
 
-use super::commit::APPEND_ATTEMPTS;
 use super::*;
 use crate::catalog::{Database, Object, ObjectKind};
 use crate::ids::{Incarnation, ObjectId};
@@ -125,7 +124,7 @@ async fn a_commit_whose_reply_is_lost_lands_once() {
 
 #[tokio::test]
 async fn a_commit_that_cannot_be_confirmed_is_in_doubt() {
-    let (_, log) = new_database((0..APPEND_ATTEMPTS).map(|_| Fault::FailBeforeWriting)).await;
+    let (_, log) = new_database((0..communal::ATTEMPTS).map(|_| Fault::FailBeforeWriting)).await;
     assert!(matches!(log.commit(None, create_schema(1, "a")).await, Err(Error::CommitInDoubt { .. })));
 }
 

@@ -5,31 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rand::Rng;
-use rand::seq::SliceRandom;
-
-use crate::catalog::Cluster;
 use crate::ids::{NodeId, ShardId};
 
-/// Picks a session's node for each segment shard, among subscribers that are up.
-/// Ties are broken at random, so that sessions spread. A shard with no such subscriber is left out.
-pub fn choose_participants(
-    cluster: &Cluster,
-    is_up: impl Fn(NodeId) -> bool,
-    rng: &mut impl Rng,
-) -> BTreeMap<ShardId, NodeId> {
-    let mut candidates: Vec<(ShardId, Vec<NodeId>)> = (cluster.segments().iter())
-        .map(|shard| (shard.id, cluster.subscribers(shard.id).filter(|&node| is_up(node)).collect()))
-        .collect();
-    candidates.shuffle(rng);
-    for (_, nodes) in &mut candidates {
-        nodes.shuffle(rng);
-    }
-    match_evenly(&candidates)
-}
-
-/// Earlier candidates are preferred.
-pub(super) fn match_evenly(candidates: &[(ShardId, Vec<NodeId>)]) -> BTreeMap<ShardId, NodeId> {
+/// Earlier candidates are preferred. A shard with none is left out.
+pub(crate) fn match_evenly(candidates: &[(ShardId, Vec<NodeId>)]) -> BTreeMap<ShardId, NodeId> {
     let mut flow = Flow { candidates, capacity: 0, held: BTreeMap::new() };
     let mut waiting: Vec<usize> = (0..candidates.len()).filter(|&shard| !candidates[shard].1.is_empty()).collect();
     while !waiting.is_empty() {

@@ -48,6 +48,10 @@ impl Claims {
         self.by_key.values().any(|claim| claim.fingerprints.len() > 1)
     }
 
+    pub(super) fn keys_of(&self, table: ObjectId) -> impl Iterator<Item = &UniqueKey> {
+        self.by_key.keys().filter(move |(own, _)| *own == table).map(|(_, key)| key)
+    }
+
     /// Claims the keys of these containers, unless one of them is in the table twice.
     pub(super) async fn add(
         &mut self,
@@ -91,19 +95,26 @@ impl Claims {
 
     /// `view` has the transaction's changes in its open epoch.
     pub(crate) async fn check_newcomers(&mut self, view: &Catalog) -> Result<()> {
+        self.check_since(view, Epoch::default()).await
+    }
+
+    pub(super) async fn check_since(&mut self, view: &Catalog, since: Epoch) -> Result<()> {
         let open = view.history().current_epoch();
         for ((table, key), claim) in &mut self.by_key {
             let Some(search) = Search::new(&self.containers, view, *table, key) else { continue };
-            claim.sort();
-            if search.finds(claim, |stored| (claim.checked_before..open).contains(&stored.epochs.1)).await? {
-                search.report_repeat(claim).await?;
+            let since = since.max(claim.checked_before);
+            if search.table.has_changed(since, open) {
+                claim.sort();
+                if search.finds(claim, |stored| (since..open).contains(&stored.epochs.1)).await? {
+                    search.report_repeat(claim).await?;
+                }
             }
         }
         Ok(())
     }
 
     /// For a view whose closed epochs are all in the log, and so need not be looked at again.
-    pub(super) fn settle(&mut self, view: &Catalog) {
+    pub(crate) fn settle(&mut self, view: &Catalog) {
         self.by_key.values_mut().for_each(|claim| claim.checked_before = view.history().current_epoch());
     }
 }

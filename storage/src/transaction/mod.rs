@@ -15,6 +15,7 @@ use crate::catalog::{Catalog, Change, Object, ObjectKind, UniqueKey};
 use crate::container::{Loaded, Size, merge};
 use crate::ids::{Epoch, ObjectId, StorageId, Version};
 use crate::log::Request;
+use crate::values::RowSet;
 use crate::{Error, Result, Storage};
 
 /// A transaction's changes up to some point.
@@ -73,16 +74,19 @@ impl Transaction {
         self.staged.sequences.iter().copied()
     }
 
-    /// Fails if a commit has already got in the way of the changes.
-    pub async fn check_for_conflicts(&self) -> Result<()> {
-        applied(&self.storage.log.latest().await?, &self.staged.changes).map(drop)
+    /// Fails if a commit since the snapshot has changed any of these rows.
+    pub async fn check_unchanged(&self, table: ObjectId, mut rows: BTreeMap<StorageId, Arc<RowSet>>) -> Result<()> {
+        let Some(shared) = self.snapshot.table(table) else { return Ok(()) };
+        rows.retain(|&container, _| shared.container(container).is_some());
+        applied(&self.storage.log.latest().await?, [&Arc::new(Change::Delete { table, rows })]).map(drop)
     }
 
-    /// Moves on to a newer snapshot.
-    pub fn advance(&mut self, snapshot: Arc<Catalog>) -> Result<()> {
+    /// Moves on to a newer snapshot, unless a statement would see one of its keys there twice.
+    pub async fn advance(&mut self, snapshot: Arc<Catalog>) -> Result<()> {
         if snapshot.version() != self.snapshot.version() {
-            self.view = applied(&snapshot, &self.staged.changes)?;
-            self.snapshot = snapshot;
+            let view = applied(&snapshot, &self.staged.changes)?;
+            self.claims.check_since(&view, self.snapshot.history().current_epoch()).await?;
+            (self.view, self.snapshot) = (view, snapshot);
         }
         Ok(())
     }
@@ -121,7 +125,9 @@ impl Transaction {
         }
         let design = self.view.table(table).ok_or(Error::Dropped)?.definition.design;
         self.stage(Change::Load { table, design, loaded })?;
-        for key in keys {
+        // An update that keeps a key may still bring a rival's row for it into this transaction, where no commit looks.
+        let keys: BTreeSet<_> = keys.iter().chain(self.claims.keys_of(table)).cloned().collect();
+        for key in &keys {
             self.claims.add(&self.view, table, key, &added).await?;
         }
         if self.staged.logged.is_small() { Ok(()) } else { self.move_out().await }
@@ -148,7 +154,7 @@ impl Transaction {
         }
         // Most of the checking is done here, where it holds up no other session's commit.
         if self.claims.are_many() {
-            self.advance(self.storage.log.latest().await?)?;
+            self.advance(self.storage.log.latest().await?).await?;
             self.claims.check_newcomers(&self.view).await?;
             self.claims.settle(&self.view);
         }
@@ -193,9 +199,8 @@ impl Transaction {
             let sources =
                 moved.into_iter().filter_map(|id| table.container(id)).sorted_by_key(|stored| stored.container.shard);
             for sources in sources.collect::<Vec<_>>().chunk_by(|a, b| a.container.shard == b.container.shard) {
-                loaded
-                    .containers
-                    .extend(merge(&self.storage, &table.definition, sources, Epoch::LAST, self.begun()).await?);
+                let outputs = merge(&self.storage, &table.definition, sources, Epoch::LAST, &self.snapshot).await?;
+                loaded.containers.extend(outputs.into_iter().map(|output| output.container));
             }
             changes.push_back(Arc::new(Change::Load { table: id, design: table.definition.design, loaded }));
         }

@@ -1,5 +1,5 @@
 use super::{SECOND_MICROS, Schedule};
-use crate::catalog::{Change, LEASE_MICROS, Parameter};
+use crate::catalog::{Change, Parameter};
 use crate::{Result, Storage};
 
 /// Renews a process's lease, and moves it up to the oldest catalog that the process still holds.
@@ -9,8 +9,10 @@ pub struct LeaseKeeper(Schedule);
 impl LeaseKeeper {
     pub async fn step(&mut self, storage: &Storage) -> Result<()> {
         // Files are deleted no sooner than leases move, so a short delay needs frequent renewals.
-        let interval =
-            (storage.log.cached().parameter(Parameter::DelayForDeletes) / 2).min(LEASE_MICROS / SECOND_MICROS / 6);
+        let interval = {
+            let catalog = storage.log.cached();
+            (catalog.parameter(Parameter::DelayForDeletes) / 2).min(catalog.lease_micros() / SECOND_MICROS / 6)
+        };
         let now = (storage.log.clock)();
         if self.0.is_due(now, interval) {
             storage

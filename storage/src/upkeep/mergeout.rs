@@ -16,6 +16,8 @@ const MAX_BYTES: u64 = 64 << 20;
 const MAX_FILES: usize = 64;
 /// A container is rewritten once one in this many of its rows can be dropped.
 const PURGED_ONE_IN: u64 = 5;
+/// Or once it has this many delete vectors that can go, since every node holds them in memory.
+const PURGED_VECTORS: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Goal {
@@ -51,7 +53,9 @@ pub(super) fn choose<'a>(files: &[&'a StoredContainer], goal: Goal, ahm: Epoch) 
     };
     let is_worth_purging = |(kept, stored): &&(u64, &StoredContainer)| {
         let dropped = stored.container.row_count - kept;
-        dropped > 0 && (goal != Goal::Routine || dropped * PURGED_ONE_IN >= stored.container.row_count)
+        let has_many_vectors = || stored.delete_vectors.range(..=ahm).nth(PURGED_VECTORS - 1).is_some();
+        dropped > 0
+            && (goal != Goal::Routine || has_many_vectors() || dropped * PURGED_ONE_IN >= stored.container.row_count)
     };
     merge.or_else(|| sized.iter().find(is_worth_purging).map(|&(_, stored)| vec![stored]))
 }

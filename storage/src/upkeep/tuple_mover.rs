@@ -85,16 +85,19 @@ impl TupleMover {
     pub async fn reach(&self, goal: Goal, table: ObjectId, shards: &[ShardId]) -> Result<()> {
         const MAX_ROUNDS: usize = 100_000;
         for is_logged in [true, false] {
-            let _turn = self.turn.lock().await;
-            let mut catalog = self.storage.log.latest().await?;
-            let (before, ahm) = (catalog.history().current_epoch(), catalog.history().ahm());
+            let history = self.storage.log.latest().await?.history().clone();
+            let (before, ahm) = (history.current_epoch(), history.ahm());
             for _ in 0..MAX_ROUNDS {
+                let _turn = self.turn.lock().await;
+                let catalog = self.storage.log.latest().await?;
                 let Some(table) = catalog.table(table) else { break };
                 let mut due = self.due(&catalog, table, is_logged, goal, &|shard| shards.contains(&shard));
                 due.retain(|(_, inputs)| {
                     let old = inputs.iter().filter(|stored| stored.epochs.0 < before);
                     old.clone().count() > usize::from(!is_logged)
-                        || old.into_iter().any(|stored| stored.deleted_by(ahm).is_some())
+                        || old.into_iter().any(|stored| {
+                            stored.deleted_by(ahm).is_some() || catalog.cluster().straddles(stored.container.shard)
+                        })
                 });
                 if due.is_empty() {
                     break;
@@ -102,7 +105,6 @@ impl TupleMover {
                 for (place, inputs) in due {
                     self.run(&catalog, place, &inputs).await?;
                 }
-                catalog = self.storage.log.latest().await?;
             }
         }
         Ok(())
@@ -118,7 +120,10 @@ impl TupleMover {
         is_mine: &impl Fn(ShardId) -> bool,
     ) -> Vec<(Place, Vec<&'a StoredContainer>)> {
         let mut by_shard: BTreeMap<ShardId, Vec<&StoredContainer>> = BTreeMap::new();
-        let add = |stored: &'a StoredContainer| by_shard.entry(stored.container.shard).or_default().push(stored);
+        let cluster = catalog.cluster();
+        let add = |stored: &'a StoredContainer| {
+            by_shard.entry(cluster.home_of(stored.container.shard)).or_default().push(stored)
+        };
         if is_logged {
             table.logged().for_each(add)
         } else {
@@ -131,7 +136,8 @@ impl TupleMover {
         };
         let inputs = |mut containers: Vec<&'a StoredContainer>| {
             if !is_logged {
-                return choose(&containers, goal, history.ahm());
+                let straddling = containers.iter().find(|stored| cluster.straddles(stored.container.shard));
+                return straddling.map(|&stored| vec![stored]).or_else(|| choose(&containers, goal, history.ahm()));
             }
             containers.sort_by_key(|stored| stored.epochs.0);
             containers.truncate(MAX_MOVED_CONTAINERS);
@@ -161,14 +167,9 @@ impl TupleMover {
         });
         let mut record = Record { operations: &self.operations, status: "Abort" };
         let ahm = catalog.history().ahm();
-        let output = merge(storage, &table.definition, inputs, ahm, catalog.version()).await?;
-        if let Some(file) = output.as_ref().and_then(|output| output.file())
-            && let Err(error) = storage.containers.warm(file).await
-        {
-            tracing::warn!("a merged container stays out of the depot: {error}");
-        }
+        let outputs = merge(storage, &table.definition, inputs, ahm, catalog).await?;
         let inputs = inputs.iter().map(|stored| stored.container.id).collect();
-        match storage.commit(Change::Merge(Merge { table: table.id, inputs, ahm, output })).await {
+        match storage.commit(Change::Merge(Merge { table: table.id, inputs, ahm, outputs })).await {
             Ok(_) => record.status = "Complete",
             Err(Error::Conflict(_) | Error::Dropped) => {}
             Err(error) => return Err(error),

@@ -1,14 +1,16 @@
 //! What sessions do. Each transaction changes some accounts, and enters its own number in the ledger.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
 use covey_storage::catalog::{
-    Catalog, Change, Column, Constraint, Object, ObjectKind, Projection, Rule, TableDefinition, UniqueKey,
+    Catalog, Change, Cluster, Column, Constraint, Object, ObjectKind, Projection, Rule, TableDefinition, UniqueKey,
 };
 use covey_storage::container::{ContainerReader, LoadWriter, Loaded, Part};
-use covey_storage::ids::{ColumnId, Epoch, ObjectId, ShardId, StorageId};
+use covey_storage::ids::{ColumnId, Epoch, ObjectId, StorageId};
+use covey_storage::shards::hash_rows;
 use covey_storage::transaction::Transaction;
 use covey_storage::values::{RowSet, SqlType};
 use covey_storage::{Error, Result, Storage};
@@ -18,7 +20,7 @@ use crate::world::World;
 
 pub(crate) const ACCOUNTS: ObjectId = ObjectId(100);
 pub(crate) const LEDGER: ObjectId = ObjectId(101);
-pub(crate) const SHARD_COUNT: u64 = 2;
+pub(crate) const MAX_SHARDS: u64 = 3;
 const KEY_COUNT: u64 = 16;
 
 /// Both tables have a unique key and a value.
@@ -39,7 +41,21 @@ pub(crate) async fn run(world: &World, storage: &Arc<Storage>) {
         world.pause(4000).await;
         let outcome = if world.chance(0.3) { read_slowly(world, storage).await } else { write(world, storage).await };
         world.expect_only_faults(outcome);
+        if world.chance(0.01) {
+            let shard_count = 1 + world.below(MAX_SHARDS) as u32;
+            let reshard = |cluster: &mut Cluster| {
+                cluster.reshard(shard_count);
+                Ok(())
+            };
+            if world.expect_only_faults(storage.change_cluster(reshard).await).is_some() {
+                world.model.lock().count("reshards");
+            }
+        }
     }
+}
+
+fn hash(key: i64) -> u32 {
+    hash_rows(&[Arc::new(Int64Array::from(vec![key]))]).unwrap()[0]
 }
 
 /// Each row's key and value, container and id.
@@ -56,6 +72,10 @@ async fn scan(storage: &Storage, catalog: &Catalog, table: ObjectId, epoch: Epoc
             );
         }
     }
+    let shards: BTreeMap<_, _> =
+        table.containers().map(|stored| (stored.container.id.0, stored.container.shard)).collect();
+    let is_in_place = |row: &[i64; 4]| shards[&(row[2] as u64)].hashes().unwrap().contains(&hash(row[0]));
+    assert!(rows.iter().all(is_in_place), "a row is outside its container's shard");
     assert!(epoch != Epoch::LAST || table.row_count() == rows.len() as u64, "the catalog's count of rows is wrong");
     Ok(rows)
 }
@@ -97,7 +117,7 @@ async fn add(
     value: i64,
 ) -> Result<()> {
     let (definition, shard) =
-        (transaction.view().table(table).unwrap().definition.clone(), ShardId(1 + key as u64 % SHARD_COUNT));
+        (transaction.view().table(table).unwrap().definition.clone(), transaction.view().cluster().shard_of(hash(key)));
     let rows = RecordBatch::try_new(
         definition.schema(),
         [key, value].map(|value| Arc::new(Int64Array::from(vec![value])) as _).into(),
@@ -149,7 +169,7 @@ async fn write(world: &World, storage: &Arc<Storage>) -> Result<()> {
         }
         world.pause(if world.chance(0.05) { 30_000 } else { 500 }).await;
         if !is_serializable && world.chance(0.5) {
-            transaction.advance(storage.log.latest().await?)?;
+            transaction.advance(storage.log.latest().await?).await?;
         }
     }
 

@@ -77,9 +77,9 @@ async fn keep_lease(world: &World, storage: &Storage) {
 }
 
 async fn move_tuples(world: &World, storage: &Arc<Storage>) {
-    let (mover, shards) =
-        (TupleMover::new(storage.clone()), Vec::from_iter(storage.log.cached().cluster().shard_ids()));
+    let mover = TupleMover::new(storage.clone());
     loop {
+        let shards = Vec::from_iter(storage.log.cached().cluster().shard_ids());
         world.expect_only_faults(match world.below(20) {
             0 => mover.reach(Goal::Purge, ACCOUNTS, &shards).await,
             1 => mover.reach(Goal::FewestContainers, ACCOUNTS, &shards).await,

@@ -126,7 +126,7 @@ async fn create_database(world: &World) {
         set(Parameter::HistoryRetentionTime, 20),
         set(Parameter::DelayForDeletes, 10),
     ];
-    let database = Change::CreateDatabase(Database::new("covey".into(), client::SHARD_COUNT as u32));
+    let database = Change::CreateDatabase(Database::new("covey".into(), 2));
     log.commit(
         None,
         [database, client::create_table(ACCOUNTS), client::create_table(LEDGER)]
@@ -165,8 +165,10 @@ async fn come_to_rest(world: &Arc<World>) {
     let stored = world.names_in("data").await.iter().map(|name| name.split('-').next().unwrap().to_owned()).collect();
     assert_eq!(named, stored, "the catalog's files, and those in the store");
     assert!(
-        catalog.tables().all(|table| table.container_count() as u64 <= 3 * client::SHARD_COUNT),
+        catalog.tables().all(|table| table.container_count() as u64 <= 3 * client::MAX_SHARDS),
         "containers have piled up"
     );
+    let mut containers = catalog.tables().flat_map(|table| table.containers());
+    assert!(!containers.any(|stored| catalog.cluster().straddles(stored.container.shard)), "a container was not split");
     assert!(world.names_in("log").await.len() < 100, "the log has not been trimmed");
 }

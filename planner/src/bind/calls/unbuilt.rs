@@ -4,15 +4,15 @@ use crate::bind::expr::Typed;
 
 const FUNCTIONS: &str = "\
     acos acosd acosh age analyze_statistics array array_agg array_length array_position array_to_string asin asind \
-    asinh atan atan2 atan2d atand atanh bit_and bit_length bit_or bit_xor cancel_rebalance_cluster cardinality cbrt \
-    clear_data_depot clear_depot_pin_policy_table clock_timestamp col_description convert_from convert_to corr cos \
+    asinh atan atan2 atan2d atand atanh bit_and bit_length bit_or bit_xor cardinality cbrt \
+    clock_timestamp col_description convert_from convert_to corr cos \
     cosd cosh cot covar_pop covar_samp current_date current_schemas current_setting current_time current_timestamp \
     date_bin decode degrees designer_deploy designer_propose div drop_partitions encode export_objects factorial \
     format format_type gcd gen_random_uuid generate_subscripts grouping isfinite justify_days justify_hours \
     justify_interval lcm localtime localtimestamp make_interval make_time make_timestamp make_timestamptz \
-    mark_design_ksafe min_scale mode now num_nonnulls num_nulls obj_description overlay percentile_cont \
-    percentile_disc quote_ident quote_literal quote_nullable radians refresh remove_node reshard_database row \
-    row_to_json scale set_config set_depot_pin_policy_table setseed sha256 sin sind sinh start_refresh \
+    min_scale mode now num_nonnulls num_nulls obj_description overlay percentile_cont \
+    percentile_disc quote_ident quote_literal quote_nullable radians refresh row \
+    row_to_json scale set_config setseed sha256 sin sind sinh start_refresh \
     statement_timestamp string_to_array string_to_table tan tand tanh timeofday timezone transaction_timestamp \
     trim_scale txid_current unnest width_bucket";
 

@@ -6,13 +6,16 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use covey_storage::catalog::{Rule, Table};
 use datafusion::common::DFSchema;
+use datafusion::logical_expr::{Expr, lit};
 use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
 
 use crate::bind::Binder;
+use crate::bind::scope::Output;
 use crate::error::{Error, Result, SqlState};
-use crate::plan::expr::physical;
-use crate::types::shown;
+use crate::functions::misc::fail;
+use crate::plan::expr::{case, physical};
+use crate::types::{SqlType, shown};
 
 pub(crate) struct RowRules {
     table: Arc<Table>,
@@ -26,7 +29,27 @@ pub(crate) fn null_violation(table: &Table, column: &str) -> Error {
         .error(format!("null value in column \"{column}\" of relation \"{}\" violates not-null constraint", table.name))
 }
 
+fn check_violation(table: &Table, constraint: &str) -> Error {
+    SqlState::CHECK_VIOLATION
+        .error(format!("new row for relation \"{}\" violates check constraint \"{constraint}\"", table.name))
+}
+
 impl Binder<'_> {
+    /// The rules as a condition that is true or fails, for rows that may never be added.
+    pub(super) fn rule_guard(&mut self, table: &Table, row: &[Output]) -> Result<Expr> {
+        let (definition, mut branches) = (&table.definition, Vec::new());
+        for (column, value) in definition.columns.iter().zip(row).filter(|(column, _)| column.not_null) {
+            branches.push((value.typed().expr.is_null(), null_violation(table, &column.name)));
+        }
+        for constraint in definition.constraints.iter().sorted_by_key(|constraint| &constraint.name) {
+            if let Rule::Check { text, columns } = &constraint.rule {
+                let breach = self.breach(text, columns, &definition.columns, row)?;
+                branches.push((breach, check_violation(table, &constraint.name)));
+            }
+        }
+        Ok(case(branches.into_iter().map(|(test, error)| (test, fail(&error, SqlType::Boolean))).collect(), lit(true)))
+    }
+
     pub(crate) fn row_rules(&mut self, table: &Arc<Table>) -> Result<RowRules> {
         let (definition, mut breaches) = (&table.definition, Vec::new());
         let outputs: Vec<_> =
@@ -47,7 +70,7 @@ impl Binder<'_> {
 impl RowRules {
     /// The first row that breaks a rule, and the error for it.
     pub(crate) fn first_breach(&self, values: &[ArrayRef]) -> Result<Option<(usize, Error)>> {
-        let (name, columns) = (&self.table.name, &self.table.definition.columns);
+        let columns = &self.table.definition.columns;
         let mut found = Vec::new();
         for (column, values) in
             columns.iter().zip(values).filter(|(column, values)| column.not_null && values.null_count() > 0)
@@ -63,11 +86,7 @@ impl RowRules {
             if let Some(row) =
                 breach.evaluate(&rows)?.into_array(rows.num_rows())?.as_boolean().values().set_indices().next()
             {
-                found.push((
-                    row,
-                    SqlState::CHECK_VIOLATION
-                        .error(format!("new row for relation \"{name}\" violates check constraint \"{constraint}\"")),
-                ));
+                found.push((row, check_violation(&self.table, constraint)));
             }
         }
         Ok(found.into_iter().min_by_key(|(row, _)| *row).map(|(row, error)| {

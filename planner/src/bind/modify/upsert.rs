@@ -77,7 +77,8 @@ impl Binder<'_> {
             .zip(row)
             .map(|(column, expr)| (column.name.clone(), Typed::new(expr, column.sql_type)));
         let (exprs, columns) = self.name_all(values);
-        let (mut plan, mut order) = (build::project(source, exprs)?, Vec::new());
+        let guard = self.rule_guard(&target.table, &columns)?;
+        let (mut plan, mut order) = (build::filter(build::project(source, exprs)?, vec![guard])?, Vec::new());
         // Of two rows with one key the first wins, so their order must outlast the join.
         if is_ordered(&plan) {
             let position = self.names.fresh("position");

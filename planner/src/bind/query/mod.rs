@@ -22,6 +22,9 @@ use crate::plan::build;
 use crate::plan::expr::{evaluate, visit};
 use crate::types::SqlType;
 
+/// The rows to skip, and to fetch.
+type Limits = (i64, Option<i64>);
+
 /// NULL sorts as the greatest value, unless the key says otherwise.
 pub(super) fn sort_key(value: Typed, key: &ast::OrderByExpr) -> SortExpr {
     let is_ascending = key.options.asc.unwrap_or(true);
@@ -44,15 +47,15 @@ impl Binder<'_> {
         let bound = self.nested(|binder| {
             binder.with(query.with.as_ref(), |name| with::reference_count(query, name))?;
             binder.reads.is_locking |= !query.locks.is_empty();
+            let (skip, fetch) = binder.limits(query)?;
             let Bound { plan, columns } = match (&*query.body, order_keys(query)) {
-                (SetExpr::Select(select), keys) => binder.select(select, keys)?,
+                (SetExpr::Select(select), keys) => return binder.select(select, keys, (skip, fetch)),
                 (body, []) => binder.body(body)?,
                 (body, keys) => {
                     let bound = binder.body(body)?;
                     binder.order_result(bound, keys)?
                 }
             };
-            let (skip, fetch) = binder.limits(query)?;
             Ok(Bound { plan: build::limit(plan, skip, fetch), columns })
         });
         self.ctes.truncate(outer_cte_count);
@@ -63,7 +66,7 @@ impl Binder<'_> {
     #[recursive::recursive]
     fn body(&mut self, body: &SetExpr) -> Result<Bound> {
         match body {
-            SetExpr::Select(select) => self.select(select, &[]),
+            SetExpr::Select(select) => self.select(select, &[], (0, None)),
             SetExpr::Query(query) => self.query(query),
             SetExpr::SetOperation { .. } => self.nested(|binder| binder.set_operation(body)),
             SetExpr::Values(values) => self.values(values),
@@ -86,7 +89,7 @@ impl Binder<'_> {
         })
     }
 
-    fn limits(&mut self, query: &ast::Query) -> Result<(i64, Option<i64>)> {
+    fn limits(&mut self, query: &ast::Query) -> Result<Limits> {
         let (limit, offset) = match &query.limit_clause {
             None => (None, None),
             Some(LimitClause::LimitOffset { limit, offset, .. }) => {

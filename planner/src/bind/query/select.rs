@@ -8,12 +8,13 @@ use sqlparser::ast::{
 };
 
 use super::from::Sources;
-use super::sort_key;
+use super::{Limits, sort_key};
 use crate::bind::expr::{Typed, label, unparenthesized};
 use crate::bind::scope::{Output, Scope};
 use crate::bind::{Binder, Bound};
 use crate::error::{Error, Result, bail};
-use crate::plan::expr::{column, row_number};
+use crate::functions::sequence::uses_sequence;
+use crate::plan::expr::{column, columns_in, row_number};
 use crate::plan::{Series, build};
 use crate::sql::{identifier, name_parts};
 
@@ -23,7 +24,7 @@ const MAX_RESULT_COLUMNS: usize = 1664;
 pub(in crate::bind) type Item = (String, Typed);
 
 impl Binder<'_> {
-    pub(super) fn select(&mut self, select: &ast::Select, order: &[ast::OrderByExpr]) -> Result<Bound> {
+    pub(super) fn select(&mut self, select: &ast::Select, order: &[ast::OrderByExpr], limits: Limits) -> Result<Bound> {
         if select.into.is_some() {
             return Err(Error::unsupported("SELECT INTO").with_hint("Use CREATE TABLE AS."));
         }
@@ -40,7 +41,9 @@ impl Binder<'_> {
             bail!(SYNTAX_ERROR, "syntax error: the query has a clause that PostgreSQL does not");
         }
         let Sources { plan, namespace } = self.from(&select.from)?;
-        self.within(Scope::new(namespace, plan.schema().clone()), |binder| binder.select_over(plan, select, order))
+        self.within(Scope::new(namespace, plan.schema().clone()), |binder| {
+            binder.select_over(plan, select, order, limits)
+        })
     }
 
     fn select_over(
@@ -48,6 +51,7 @@ impl Binder<'_> {
         mut plan: LogicalPlan,
         select: &ast::Select,
         order: &[ast::OrderByExpr],
+        limits: Limits,
     ) -> Result<Bound> {
         self.name_windows(&select.named_window)?;
         let mut items = self.items(&select.projection, select.from.is_empty())?;
@@ -97,7 +101,18 @@ impl Binder<'_> {
         };
         let sort_places: Vec<_> = sort_values.into_iter().map(&mut place_of).collect();
         let distinct_places: Vec<_> = distinct_on.into_iter().map(place_of).collect();
-        let (exprs, mut columns) = self.name_all(items);
+        let (mut exprs, mut columns) = self.name_all(items);
+        // Like PostgreSQL, draw numbers in the order of the result, and only for the rows that it keeps.
+        let mut late = Vec::new();
+        if select.distinct.is_none() {
+            let mut places = 0..;
+            let is_late = |expr: &mut Expr| {
+                let is_key = places.next().is_some_and(|place| sort_places.contains(&place));
+                !is_key && uses_sequence(expr)
+            };
+            late = exprs.extract_if(.., is_late).collect();
+            exprs.extend(late.iter().flat_map(columns_in).unique().map(column));
+        }
         plan = build::project(self.supply(plan, &exprs)?, exprs)?;
 
         if select.distinct == Some(Distinct::Distinct) {
@@ -119,7 +134,8 @@ impl Binder<'_> {
             plan = self.first_of_each(plan, distinct_places.iter().map(|&place| &columns[place]), sort_keys.clone())?;
         }
         columns.truncate(shown_count);
-        Ok(Bound { plan: build::sort(plan, sort_keys), columns })
+        let (skip, fetch) = limits;
+        Ok(Bound { plan: build::extend(build::limit(build::sort(plan, sort_keys), skip, fetch), late)?, columns })
     }
 
     fn first_of_each<'c>(

@@ -207,6 +207,11 @@ impl Partition {
             return Ok(None);
         };
         let started = std::time::Instant::now();
+        if container.is_in_depot() == Some(false) {
+            // One after another, each column would wait for the store in its turn.
+            futures::future::try_join_all(self.scan.columns.iter().map(|column| container.block(chunk, column)))
+                .await?;
+        }
         let rows = self.sieve.read(&container, chunk).await?;
         self.elapsed.add_elapsed(started);
         self.row_count.add(rows.num_rows());

@@ -151,6 +151,7 @@ impl Session {
             ),
         }
 
+        doomed.objects.iter().try_for_each(|&object| self.spare_later_rows(object))?;
         // Nothing may depend on what is gone, at any step: a column goes after its views, and before its sequence.
         others.into_iter().try_for_each(|trimmed| self.stage(Change::Alter(trimmed)))?;
         let is_view = |id: &ObjectId| objects.get(*id).is_some_and(|object| matches!(object.kind, ObjectKind::View(_)));

@@ -8,14 +8,16 @@ mod sequence;
 mod table;
 mod view;
 
+use std::ops::ControlFlow;
+
 use covey_storage::catalog::{Change, Object, ObjectKind, SequenceState};
 use covey_storage::ids::ObjectId;
-use sqlparser::ast::ObjectName;
+use sqlparser::ast::{self, ObjectName};
 
 use super::{Session, TransactionStatus};
 use crate::bind::is_system_schema;
 use crate::error::{Error, Result, SqlState, bail};
-use crate::sql::{Define, MAX_NAME_BYTES, NewName, Noun, name_parts};
+use crate::sql::{Action, ColumnAction, Define, MAX_NAME_BYTES, NewName, Noun, identifier, name_parts};
 use crate::types::Value;
 
 const PLAIN_SCHEMA: ObjectKind = ObjectKind::Schema { temporary_on: None };
@@ -46,6 +48,31 @@ fn made_name(stem: &str, suffix: &str, is_taken: impl Fn(&str) -> bool) -> Strin
         format!("{}{suffix}", &stem[..stem.floor_char_boundary(MAX_NAME_BYTES - suffix.len())])
     };
     (0..).map(name).find(|name| !is_taken(name)).unwrap_or_default()
+}
+
+/// Actions run in turn, but each `USING` must see the row as it was before any of them.
+fn check_transforms(actions: &[Action]) -> Result<()> {
+    let mut retyped = Vec::new();
+    for action in actions {
+        let Action::Column(name, ColumnAction::SetType(_, using)) = action else { continue };
+        let reads_retyped = ast::visit_expressions(using, |part| {
+            let last = match part {
+                ast::Expr::Identifier(name) => Some(name),
+                ast::Expr::CompoundIdentifier(path) => path.last(),
+                _ => None,
+            };
+            match last.map(identifier).filter(|name| retyped.contains(&name)) {
+                Some(name) => ControlFlow::Break(name),
+                None => ControlFlow::Continue(()),
+            }
+        });
+        if let ControlFlow::Break(name) = reads_retyped {
+            return Err(Error::unsupported(format_args!("USING of column \"{name}\" after its own type has changed"))
+                .with_hint("Put this action first, or in a statement of its own."));
+        }
+        retyped.push(name);
+    }
+    Ok(())
 }
 
 impl Session {
@@ -80,6 +107,7 @@ impl Session {
             Define::CreateSequence(name, options) => self.create_sequence(name, options)?,
             Define::Alter { noun, name, if_exists, actions } => {
                 if let Some(object) = self.find(*noun, name, *if_exists, true)? {
+                    check_transforms(actions)?;
                     for action in actions {
                         self.alter(object.id, action).await?;
                     }
@@ -172,8 +200,17 @@ impl Session {
         Ok(None)
     }
 
+    /// Rows that others add once the client has been told that a table is emptied or dropped must not be taken along.
+    fn spare_later_rows(&mut self, table: ObjectId) -> Result<()> {
+        if self.transaction_status() == TransactionStatus::Open {
+            self.work()?.depend_on(table);
+        }
+        Ok(())
+    }
+
     fn truncate(&mut self, name: &ObjectName, restarts_identity: bool) -> Result<()> {
         let (table, catalog) = (self.with_context(|context| context.table(name))?, self.catalog()?);
+        self.spare_later_rows(table.id)?;
         self.stage(Change::Truncate(table.id))?;
         for (_, object) in catalog.objects().sequences_of(table.id).filter(|_| restarts_identity) {
             if let ObjectKind::Sequence(sequence) = &object.kind {

@@ -1,0 +1,133 @@
+"""Servers on loopback ports: covey's nodes, MinIO, and a proxy that delays or cuts what passes through it."""
+
+import os
+import re
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from pathlib import Path
+
+import psycopg
+
+MINIO_KEY = "covey-bench-key"
+
+
+def program(name: str) -> Path:
+    """One of PostgreSQL's."""
+    return max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@dataclass
+class Server:
+    port: int
+    user: str
+    database: str
+
+    def connect(self) -> psycopg.Connection:
+        return psycopg.connect(host="127.0.0.1", port=self.port, user=self.user, dbname=self.database, autocommit=True)
+
+    def execute(self, text: str) -> object:
+        """Gives the first value of the result, if there is one."""
+        with self.connect() as connection:
+            cursor = connection.execute(text.encode())
+            return cursor.fetchall()[0][0] if cursor.description else None
+
+    def runs_per_second(self, script: str, clients: int, *length: str) -> float:
+        address = ["-h", "127.0.0.1", "-p", str(self.port), "-U", self.user, self.database]
+        command = [str(program("pgbench")), "--no-vacuum", "--file=-", f"--client={clients}", *length, *address]
+        report = subprocess.run(command, input=script, text=True, check=True, capture_output=True).stdout
+        return float(re.findall(r"tps = ([\d.]+)", report)[0])
+
+
+@dataclass
+class Node(Server):
+    process: subprocess.Popen[str]
+
+    def cpu_seconds(self) -> float:
+        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().split()[13:15]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+@contextmanager
+def covey(binary: Path, folder: Path, *flags: str, name: str = "node") -> Iterator[Node]:
+    """One node, which is killed at the end. Those with one folder are a cluster."""
+    places = ["--storage", str(folder / "communal"), "--node-dir", str(folder / name), "--listen", "127.0.0.1:0"]
+    command, settings = [str(binary), "serve", *places, *flags], {**os.environ, "COVEY_LOG": "covey=error"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=settings) as process:
+        try:
+            yield Node(int(next(iter(process.stdout or [])).rsplit(":", 1)[1]), "dbadmin", "covey", process)
+        finally:
+            process.kill()
+
+
+def s3_settings(port: int) -> dict[str, str]:
+    endpoint = f"http://127.0.0.1:{port}"
+    return {"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": MINIO_KEY, "AWS_SECRET_ACCESS_KEY": MINIO_KEY}
+
+
+def is_healthy(port: int) -> bool:
+    with suppress(OSError):
+        connection = HTTPConnection("127.0.0.1", port)
+        connection.request("GET", "/minio/health/cluster")
+        return connection.getresponse().status == 200
+    return False
+
+
+@contextmanager
+def minio(folder: Path) -> Iterator[int]:
+    """Gives its port. It has a bucket named `bucket`."""
+    (folder / "data/bucket").mkdir(parents=True)
+    port, keys = free_port(), {"MINIO_ROOT_USER": MINIO_KEY, "MINIO_ROOT_PASSWORD": MINIO_KEY}
+    command = ["minio", "server", "data", "--quiet", "--certs-dir", "certs", "--address", f"127.0.0.1:{port}"]
+    settings = {**os.environ, **keys, "MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
+    with subprocess.Popen(command, cwd=folder, env=settings, stdout=subprocess.DEVNULL) as process:
+        try:
+            while not is_healthy(port):
+                if process.poll() is not None:
+                    raise RuntimeError("minio stopped as it started")
+                time.sleep(0.05)
+            yield port
+        finally:
+            process.kill()
+
+
+class Proxy:
+    def __init__(self, target_port: int) -> None:
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.port: int = self.listener.getsockname()[1]
+        self.request_delay_seconds = 0.0
+        self.container_reads: list[bytes] = []
+        # While it is clear, bytes are held and connections stay open.
+        self.is_open = threading.Event()
+        self.is_open.set()
+        threading.Thread(target=self.accept, args=[target_port], daemon=True).start()
+
+    def accept(self, target_port: int) -> None:
+        while True:
+            client = self.listener.accept()[0]
+            with suppress(OSError):
+                server = socket.create_connection(("127.0.0.1", target_port))
+                for ends in ((client, server), (server, client)):
+                    threading.Thread(target=self.relay, args=ends, daemon=True).start()
+
+    def relay(self, source: socket.socket, sink: socket.socket) -> None:
+        with suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(1 << 20):
+                self.is_open.wait()
+                if request := re.match(rb"[A-Z]+ \S+(?= HTTP/1\.1\r)", data):
+                    time.sleep(self.request_delay_seconds)
+                    self.container_reads += re.findall(rb"^GET .*\.parquet", request[0])
+                sink.sendall(data)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,73 @@
+//! The cluster as one node sees it now. It acts on a silence at once, before a majority has committed a verdict.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use covey_storage::catalog::Cluster;
+use covey_storage::ids::{NodeId, ShardId};
+use itertools::Itertools;
+
+use super::Hearing;
+use crate::engine::Engine;
+use crate::error::{Error, Result, SqlState};
+
+pub(crate) struct Outlook {
+    /// The log's, with the nodes that this one cannot hear as down, and this one as up.
+    pub(crate) cluster: Arc<Cluster>,
+    /// They cannot hear some other node that is up, so a plan with both would fail.
+    pub(super) cut_off: BTreeSet<NodeId>,
+    made_from: (Arc<Cluster>, Arc<Hearing>),
+}
+
+impl Engine {
+    pub(crate) fn outlook(&self) -> Arc<Outlook> {
+        let (logged, hearing) = (self.storage.log.cached().cluster().clone(), self.liveness().now());
+        let mut last = self.last_outlook.lock();
+        last.take_if(|last| !Arc::ptr_eq(&last.made_from.0, &logged) || !Arc::ptr_eq(&last.made_from.1, &hearing));
+        let outlook = last.get_or_insert_with(|| {
+            let mut cluster = logged.as_ref().clone();
+            hearing.unheard.iter().for_each(|(&node, &since)| cluster.mark_down(node, since));
+            cluster.mark_up(self.me.incarnation);
+            cluster.elect_primaries();
+
+            let others = || cluster.up_nodes().filter(|node| node.id != self.storage.node);
+            let up: BTreeSet<_> = others().map(|node| node.incarnation).collect();
+            let is_cut_off = |node| hearing.reports.get(node).is_some_and(|lost| !lost.is_disjoint(&up));
+            let cut_off = others().filter(|node| is_cut_off(&node.incarnation)).map(|node| node.id).collect();
+            Arc::new(Outlook { cluster: Arc::new(cluster), cut_off, made_from: (logged, hearing.clone()) })
+        });
+        outlook.clone()
+    }
+
+    /// Which nodes are up, and which is each shard's primary, as far as this one knows.
+    pub fn cluster(&self) -> Arc<Cluster> {
+        self.outlook().cluster.clone()
+    }
+}
+
+fn unsafe_because(cause: String) -> Error {
+    (SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE.error(format!("the database is UNSAFE: {cause}")))
+        .with_hint("See nodes and node_subscriptions. Start or replace the nodes that are DOWN, or remove them.")
+}
+
+pub(crate) fn unserved(shard: ShardId) -> Error {
+    unsafe_because(no_subscriber(shard))
+}
+
+fn no_subscriber(shard: ShardId) -> String {
+    format!("no subscriber of shard {} is up", shard.name())
+}
+
+/// For statements on user data.
+pub(crate) fn check_safe(cluster: &Cluster) -> Result<()> {
+    let (count, up_count) = (cluster.nodes().len(), cluster.up_nodes().count());
+    if up_count == count {
+        return Ok(());
+    }
+    let minority = (!cluster.is_majority(up_count)).then(|| format!("only {up_count} of {count} nodes can be reached"));
+    let orphan = cluster.coverage().into_iter().find(|&(_, count)| count == 0).map(|(shard, _)| no_subscriber(shard));
+    match minority.into_iter().chain(orphan).join(", and ") {
+        cause if cause.is_empty() => Ok(()),
+        cause => Err(unsafe_because(cause)),
+    }
+}

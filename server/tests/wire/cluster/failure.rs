@@ -1,0 +1,165 @@
+use std::time::Duration;
+
+use covey_slt::connect;
+use futures::future::{join_all, try_join_all};
+use rustix::process::Signal;
+use tokio_postgres::Client;
+use tokio_postgres::error::SqlState;
+
+use super::proxy::Link;
+use super::{DOWN, FILL, FILLED, NOT_ACTIVE, PARTICIPATING, TOTAL, name, start_behind_proxies, states_of};
+use crate::{error, eventually, rows, run, start, value};
+
+const TOLERANCE: &str = "SELECT designed_fault_tolerance, current_fault_tolerance, node_down_count FROM system";
+
+/// The first word of each operator's line.
+async fn plan_shape(client: &Client) -> Vec<String> {
+    let plan = rows(client, "EXPLAIN SELECT id % 100, count(*) FROM t GROUP BY 1").await;
+    plan.iter().filter_map(|line| Some(line.split_whitespace().find(|word| *word != "->")?.to_owned())).collect()
+}
+
+async fn assert_unsafe(client: &Client, sql: &str, cause: &str) {
+    let failure = error(client, sql).await;
+    assert_eq!(failure.code(), &SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE);
+    assert!(failure.message().contains("UNSAFE") && failure.message().contains(cause), "{failure}");
+}
+
+#[tokio::test]
+async fn sessions_and_transactions_go_on_when_another_node_is_killed() {
+    let (mut cluster, client) = start(3, &["--shards", "3"]).await;
+    run(&client, FILL).await;
+    let (loader, shape) = (cluster.connect(1).await.unwrap(), plan_shape(&client).await);
+    run(&loader, "BEGIN; INSERT INTO t SELECT -id FROM t").await;
+    assert_eq!((rows(&client, PARTICIPATING).await.len(), value(&client, TOLERANCE).await), (6, "1|1|0".into()));
+
+    cluster.kill([2]).await.unwrap();
+    assert_eq!(value(&client, TOTAL).await, FILLED);
+    assert_eq!((rows(&client, PARTICIPATING).await.len(), value(&client, TOLERANCE).await), (5, "1|0|1".into()));
+    assert_eq!(states_of(&client, 2).await, "INACTIVE");
+    let primaries =
+        "SELECT subscription_state, count(DISTINCT shard_name) FROM node_subscriptions WHERE is_primary GROUP BY 1";
+    assert_eq!(value(&client, primaries).await, "ACTIVE|4");
+    assert_eq!(value(&client, "SELECT node_name FROM nodes WHERE node_down_since IS NOT NULL").await, name(2));
+    assert_eq!(plan_shape(&client).await, shape);
+
+    run(&loader, "DELETE FROM t WHERE id > 0; COMMIT").await;
+    assert_eq!(value(&client, TOTAL).await, "10000|-50005000");
+}
+
+#[tokio::test]
+async fn statements_that_meet_a_frozen_node_run_again_at_their_snapshot_and_it_wakes_to_nothing_stale() {
+    let (cluster, client) = start(3, &["--shards", "3"]).await;
+    run(&client, &format!("{FILL}; CREATE TABLE copy (id int)")).await;
+    let [reader, writer, sleeper] =
+        try_join_all([0, 1, 2].map(|node| cluster.connect(node))).await.unwrap().try_into().unwrap();
+    assert_eq!(value(&sleeper, TOTAL).await, FILLED);
+
+    cluster.signal(2, Signal::STOP).unwrap();
+    let change_meanwhile = async {
+        tokio::time::sleep(Duration::from_millis(1500)).await;
+        run(&client, "INSERT INTO t VALUES (0)").await;
+    };
+    let (total, copied, ()) =
+        tokio::join!(value(&reader, TOTAL), writer.execute("INSERT INTO copy SELECT id FROM t", &[]), change_meanwhile);
+    assert_eq!((total.as_str(), copied.unwrap()), (FILLED, 10000));
+    eventually(&client, DOWN, &name(2)).await;
+    run(&client, "DELETE FROM t WHERE id > 100; SELECT do_tm_task('mergeout')").await;
+
+    let wake = async { cluster.signal(2, Signal::CONT).unwrap() };
+    let both = "SELECT count(*), (SELECT count(*) FROM copy) FROM t";
+    assert_eq!(tokio::join!(value(&sleeper, both), wake).0, "101|10000");
+    eventually(&client, NOT_ACTIVE, "").await;
+}
+
+#[tokio::test]
+async fn a_node_that_cannot_be_reached_is_passed_over_until_it_can() {
+    let (cluster, links, client) = start_behind_proxies(3, &["--shards", "3"]).await;
+    run(&client, FILL).await;
+    let beyond = cluster.connect(2).await.unwrap();
+    links[2].set(Link::Cut);
+    assert_eq!(value(&client, TOTAL).await, FILLED);
+    assert_eq!(value(&client, DOWN).await, name(2));
+    run(&client, "UPDATE t SET id = -id").await;
+    assert_eq!(value(&beyond, TOTAL).await, "10000|-50005000");
+
+    links[2].set(Link::Open);
+    eventually(&client, NOT_ACTIVE, "").await;
+    assert_eq!(rows(&client, PARTICIPATING).await.len(), 6);
+    assert_eq!(value(&client, TOTAL).await, "10000|-50005000");
+}
+
+#[tokio::test]
+async fn a_node_with_every_core_busy_is_not_marked_down() {
+    let (cluster, client) = start(3, &[]).await;
+    let busy = try_join_all((0..8).map(|_| cluster.connect(2))).await.unwrap();
+    let burn = async |client: &Client| {
+        run(client, "SET statement_timeout = '8s'").await;
+        error(client, "SELECT max(md5(g::text)) FROM generate_series(1, 100000000000) g").await.code().clone()
+    };
+    let watch = async {
+        loop {
+            assert_eq!(value(&client, DOWN).await, "");
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    tokio::select! {
+        ends = join_all(busy.iter().map(burn)) => assert_eq!(ends, vec![SqlState::QUERY_CANCELED; 8]),
+        () = watch => {}
+    }
+}
+
+#[tokio::test]
+async fn with_half_the_nodes_down_the_database_is_unsafe_until_they_return_or_are_removed() {
+    let (mut cluster, client) = start(3, &["--shards", "3"]).await;
+    run(&client, FILL).await;
+    cluster.kill([1, 2]).await.unwrap();
+    eventually(&client, TOLERANCE, "1|0|2").await;
+    for sql in [TOTAL, "INSERT INTO t VALUES (1)", "CREATE TABLE u (id int)", "COPY t TO STDOUT"] {
+        assert_unsafe(&client, sql, "only 1 of 3 nodes can be reached, and no subscriber of shard segment000").await;
+    }
+    cluster.restart(2).await.unwrap();
+    eventually(&client, DOWN, &name(1)).await;
+    assert_eq!(value(&client, TOTAL).await, FILLED);
+
+    cluster.kill([2]).await.unwrap();
+    eventually(&client, TOLERANCE, "1|0|2").await;
+    run(&client, "SELECT mark_design_ksafe(0)").await;
+    run(&client, &format!("SELECT remove_node('{}')", name(1))).await;
+    assert_unsafe(&client, TOTAL, "only 1 of 2 nodes").await;
+    run(&client, &format!("SELECT remove_node('{}')", name(2))).await;
+    assert_eq!(value(&client, TOTAL).await, FILLED);
+}
+
+#[tokio::test]
+async fn a_majority_adopts_a_lost_shard_only_if_it_is_allowed_to() {
+    let (mut cluster, client) = start(5, &["--shards", "5"]).await;
+    run(&client, FILL).await;
+    let subscribers = "SELECT right(node_name, 4)::int - 1 FROM node_subscriptions WHERE shard_name = 'segment0003'";
+    let lost: Vec<usize> = rows(&client, subscribers).await.iter().map(|node| node.parse().unwrap()).collect();
+    let client = cluster.connect((0..5).find(|node| !lost.contains(node)).unwrap()).await.unwrap();
+    cluster.kill(lost).await.unwrap();
+    assert_unsafe(&client, TOTAL, "UNSAFE: no subscriber of shard segment000").await;
+
+    run(&client, "ALTER DATABASE DEFAULT SET AdoptOrphanedShards = 1").await;
+    let served = "SELECT count(DISTINCT shard_name) FROM node_subscriptions WHERE subscription_state = 'ACTIVE'";
+    eventually(&client, served, "6").await;
+    assert_eq!(value(&client, TOTAL).await, FILLED);
+}
+
+#[tokio::test]
+async fn sigterm_lets_a_nodes_transactions_finish_and_takes_no_new_sessions() {
+    let (mut cluster, client) = start(3, &[]).await;
+    run(&client, FILL).await;
+    let (working, idle) = (cluster.connect(2).await.unwrap(), cluster.connect(2).await.unwrap());
+    run(&working, "BEGIN; DELETE FROM t WHERE id > 10").await;
+    cluster.signal(2, Signal::TERM).unwrap();
+    eventually(&client, DOWN, &name(2)).await;
+
+    assert_eq!(connect(&cluster.config(2)).await.unwrap_err().code(), Some(&SqlState::CANNOT_CONNECT_NOW));
+    assert!(idle.simple_query("SELECT 1").await.is_err());
+    assert_eq!(value(&client, TOTAL).await, FILLED);
+    assert_eq!(value(&working, TOTAL).await, "10|55");
+    run(&working, "COMMIT").await;
+    assert!(cluster.exit_of(2).await.unwrap().success());
+    assert_eq!(value(&client, TOTAL).await, "10|55");
+}

@@ -1,0 +1,66 @@
+use tokio_postgres::error::SqlState;
+
+use super::minio::MinIo;
+use super::{FILL, FILLED, TOTAL, bulky};
+use crate::startup::refusal;
+use crate::{error, run, value, wait_for_warm_depots};
+
+fn container_reads(minio: &MinIo) -> usize {
+    minio.proxy.take_requests().iter().filter(|line| line.starts_with("GET ") && line.contains(".parquet")).count()
+}
+
+#[tokio::test]
+#[ignore = "needs MinIO"]
+async fn a_bucket_holds_the_database_and_a_warm_depot_spares_it() {
+    let minio = MinIo::start().await;
+    let mut cluster = minio.cluster("s3://bucket/some/prefix", &[]);
+    cluster.grow(3).await.unwrap();
+    let client = cluster.connect(0).await.unwrap();
+    run(&client, FILL).await;
+    wait_for_warm_depots(&client).await;
+    assert_eq!(value(&client, TOTAL).await, FILLED);
+    assert_eq!(container_reads(&minio), 0);
+
+    drop(cluster);
+    let mut revived = minio.cluster("s3://bucket/some/prefix/", &[]);
+    revived.grow(3).await.unwrap();
+    assert_eq!(value(&revived.connect(2).await.unwrap(), TOTAL).await, FILLED);
+    assert!(container_reads(&minio) >= 4);
+
+    let mut beside = minio.cluster("s3://bucket/some/prefix2", &[]);
+    beside.grow(1).await.unwrap();
+    assert_eq!(error(&beside.connect(0).await.unwrap(), TOTAL).await.code(), &SqlState::UNDEFINED_TABLE);
+}
+
+#[tokio::test]
+#[ignore = "needs MinIO"]
+async fn large_files_go_up_in_parts_and_failed_requests_are_made_again() {
+    let minio = MinIo::start().await;
+    let mut cluster = minio.cluster("s3://bucket", &["--shards", "1", "--depot-size", "0"]);
+    minio.proxy.spoil(0.1);
+    cluster.grow(1).await.unwrap();
+    let client = cluster.connect(0).await.unwrap();
+    run(&client, &bulky("big", 600_000)).await;
+    assert!(minio.proxy.take_requests().iter().any(|line| line.starts_with("PUT ") && line.contains("partNumber=2")));
+    for id in 1..=100 {
+        run(&client, &format!("INSERT INTO big VALUES (-{id}, md5('-{id}big'))")).await;
+    }
+    let whole = "SELECT count(*), count(*) FILTER (WHERE note = md5(id || 'big')) FROM big";
+    assert_eq!(value(&client, whole).await, "600100|600100");
+    assert!(minio.proxy.fault_count() > 30);
+
+    minio.proxy.spoil(1.0);
+    assert_eq!(error(&client, "DELETE FROM big").await.code(), &SqlState::IO_ERROR);
+    minio.proxy.spoil(0.0);
+    assert_eq!(value(&client, "SELECT count(*) FROM big").await, "600100");
+}
+
+#[tokio::test]
+#[ignore = "needs MinIO"]
+async fn a_wrong_bucket_or_key_is_named_at_the_start() {
+    let minio = MinIo::start().await;
+    let message = refusal(&mut minio.cluster("s3://missing/prefix", &[]).command(0)).await;
+    assert!(message.contains("bucket does not exist"), "{message}");
+    let message = refusal(minio.cluster("s3://bucket", &[]).command(0).env("AWS_SECRET_ACCESS_KEY", "mistyped")).await;
+    assert!(message.contains("SignatureDoesNotMatch") && !message.contains("mistyped"), "{message}");
+}

@@ -1,0 +1,184 @@
+//! The members of the cluster, and their subscriptions.
+//!
+//! A change is worked out on a copy, and the log stores only the difference. So the rules here are no part of the
+//! stored format.
+
+mod fault_groups;
+mod members;
+mod patch;
+mod rebalance;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+pub use fault_groups::GroupMember;
+pub use patch::Patch;
+pub use rebalance::{Action, Move, Rebalance, RebalanceState};
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{Incarnation, NodeId, ShardId};
+use crate::{Error, Result};
+
+/// How far a node has come in taking up a subscription.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Readiness {
+    /// It is catching up with the log.
+    #[default]
+    Pending,
+    /// It is warming its depot.
+    Passive,
+    Active,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Subscription {
+    pub readiness: Readiness,
+    pub is_primary: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    pub id: NodeId,
+    pub name: String,
+    /// Where other nodes reach it.
+    pub address: String,
+    pub incarnation: Incarnation,
+    /// In microseconds since 1970. A node that is down keeps its subscriptions, for its return.
+    pub down_since: Option<i64>,
+    pub is_ephemeral: bool,
+    pub fault_group: Option<String>,
+    /// Every node has one to [`ShardId::REPLICA`], where unsegmented data lies.
+    pub subscriptions: BTreeMap<ShardId, Subscription>,
+}
+
+impl Node {
+    pub fn is_up(&self) -> bool {
+        self.down_since.is_none()
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.subscriptions.values().all(|subscription| subscription.readiness == Readiness::Active)
+    }
+
+    pub(crate) fn segments(&self) -> impl Iterator<Item = (ShardId, Subscription)> {
+        self.subscriptions.iter().map(|(&shard, &own)| (shard, own)).filter(|(shard, _)| *shard != ShardId::REPLICA)
+    }
+}
+
+/// What is not any one node's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Layout {
+    shard_count: u32,
+    /// `None` until it is set.
+    k_safety: Option<usize>,
+    /// Each with its parent.
+    fault_groups: BTreeMap<String, Option<String>>,
+    /// The last that was started.
+    rebalance: Rebalance,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Cluster {
+    /// Counts its changes, so that two at once cannot undo each other.
+    revision: u64,
+    last_node: NodeId,
+    last_incarnation: Incarnation,
+    nodes: BTreeMap<NodeId, Node>,
+    layout: Layout,
+}
+
+impl Cluster {
+    pub(crate) fn new(shard_count: u32) -> Self {
+        Self { layout: Layout { shard_count, ..Layout::default() }, ..Self::default() }
+    }
+
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Node> + Clone {
+        self.nodes.values()
+    }
+
+    pub fn up_nodes(&self) -> impl Iterator<Item = &Node> + Clone {
+        self.nodes().filter(|node| node.is_up())
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<&Node> {
+        self.nodes.get(&id)
+    }
+
+    pub fn node_named(&self, name: &str) -> Option<&Node> {
+        self.nodes().find(|node| node.name == name)
+    }
+
+    /// Like [`Self::node_named`], for a name that a user gave.
+    pub fn member(&self, name: &str) -> Result<&Node> {
+        self.node_named(name).ok_or_else(|| Error::Unknown { kind: "node", name: name.into() })
+    }
+
+    /// How many members there have ever been.
+    pub fn joined_count(&self) -> u64 {
+        self.last_node.0
+    }
+
+    pub(crate) fn is_current(&self, incarnation: Incarnation) -> bool {
+        self.nodes().any(|node| node.incarnation == incarnation)
+    }
+
+    pub fn is_majority(&self, node_count: usize) -> bool {
+        node_count * 2 > self.nodes.len()
+    }
+
+    pub(crate) fn shard_count(&self) -> usize {
+        self.layout.shard_count as usize
+    }
+
+    /// In the order of their hash ranges.
+    pub fn segments(&self) -> impl Iterator<Item = ShardId> + use<> {
+        let count = self.layout.shard_count;
+        (0..count.into()).map(move |position| ShardId::segment(position, count))
+    }
+
+    /// The replica, then the segments.
+    pub fn shard_ids(&self) -> impl Iterator<Item = ShardId> + use<> {
+        [ShardId::REPLICA].into_iter().chain(self.segments())
+    }
+
+    pub fn shard_of(&self, hash: u32) -> ShardId {
+        ShardId::containing(hash, self.layout.shard_count)
+    }
+
+    /// The shard that serves a container, which may have been written under another shard count.
+    pub fn home_of(&self, written_for: ShardId) -> ShardId {
+        written_for.hashes().map_or(ShardId::REPLICA, |hashes| self.shard_of(*hashes.start()))
+    }
+
+    /// Whether such a container may have rows of other shards than its home, until a mergeout splits it.
+    pub fn straddles(&self, written_for: ShardId) -> bool {
+        written_for.hashes().is_some_and(|hashes| self.shard_of(*hashes.start()) != self.shard_of(*hashes.end()))
+    }
+
+    pub fn subscribers(&self, shard: ShardId) -> impl Iterator<Item = &Node> {
+        self.nodes().filter(move |node| node.subscriptions.contains_key(&shard))
+    }
+
+    pub fn primary(&self, shard: ShardId) -> Option<&Node> {
+        self.nodes().find(|node| node.subscriptions.get(&shard).is_some_and(|own| own.is_primary))
+    }
+
+    /// How many nodes the cluster is meant to survive the loss of.
+    pub fn k_safety(&self) -> usize {
+        self.layout.k_safety.unwrap_or(usize::from(self.nodes.len() >= 3))
+    }
+
+    /// For each shard, how many of its subscribers are up.
+    pub fn coverage(&self) -> BTreeMap<ShardId, usize> {
+        let mut counts: BTreeMap<_, _> = self.shard_ids().map(|shard| (shard, 0)).collect();
+        self.up_nodes().flat_map(|node| node.subscriptions.keys()).for_each(|&id| *counts.entry(id).or_default() += 1);
+        counts
+    }
+
+    /// How many more nodes may go down, whichever they are.
+    pub fn fault_tolerance(&self) -> usize {
+        let spare_votes = self.up_nodes().count().saturating_sub(self.nodes.len() / 2 + 1);
+        self.coverage().into_values().min().unwrap_or(0).saturating_sub(1).min(spare_votes)
+    }
+}
