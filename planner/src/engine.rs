@@ -75,10 +75,8 @@ impl Engine {
         let worker = Worker::from_session_builder(move |WorkerQueryContext { mut builder, .. }| {
             *builder.config() = builder.config().take().map(&equip);
             builder.scalar_functions().get_or_insert_default().extend(kernels.iter().cloned());
-            builder
-                .aggregate_functions()
-                .get_or_insert_default()
-                .extend([functions::sum::SUM.clone(), functions::moving_sum::MOVING_SUM.clone()]);
+            builder.aggregate_functions().get_or_insert_default().push(functions::sum::SUM.clone());
+            builder.window_functions().get_or_insert_default().push(functions::frame::OVER_FRAME.clone());
             std::future::ready(Ok(builder.build()))
         });
         Ok(Arc::new(Self {

@@ -9,6 +9,7 @@ use covey_storage::Error as StorageError;
 use datafusion::error::DataFusionError;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use sqlparser::tokenizer::Location;
 
 use crate::types::shown;
 
@@ -32,25 +33,35 @@ states! {
     PROTOCOL_VIOLATION = "08P01",
     FEATURE_NOT_SUPPORTED = "0A000",
     CARDINALITY_VIOLATION = "21000",
+    DATA_EXCEPTION = "22000",
     STRING_DATA_RIGHT_TRUNCATION = "22001",
     NUMERIC_VALUE_OUT_OF_RANGE = "22003",
+    NULL_VALUE_NOT_ALLOWED = "22004",
     INVALID_DATETIME_FORMAT = "22007",
     DATETIME_FIELD_OVERFLOW = "22008",
+    INVALID_TIME_ZONE_DISPLACEMENT = "22009",
+    SEQUENCE_GENERATOR_LIMIT_EXCEEDED = "2200H",
     SUBSTRING_ERROR = "22011",
     DIVISION_BY_ZERO = "22012",
     INVALID_WINDOW_OFFSET = "22013",
+    INVALID_ARGUMENT_FOR_NTILE = "22014",
+    INTERVAL_FIELD_OVERFLOW = "22015",
+    INVALID_ARGUMENT_FOR_NTH_VALUE = "22016",
+    INVALID_REGULAR_EXPRESSION = "2201B",
     INVALID_ARGUMENT_FOR_LOGARITHM = "2201E",
     INVALID_ARGUMENT_FOR_POWER = "2201F",
-    INVALID_REGULAR_EXPRESSION = "2201B",
+    INVALID_ARGUMENT_FOR_WIDTH_BUCKET = "2201G",
     INVALID_ROW_COUNT_IN_LIMIT = "2201W",
     INVALID_ROW_COUNT_IN_OFFSET = "2201X",
     CHARACTER_NOT_IN_REPERTOIRE = "22021",
     INVALID_PARAMETER_VALUE = "22023",
     INVALID_ESCAPE_SEQUENCE = "22025",
+    ARRAY_SUBSCRIPT_ERROR = "2202E",
+    INVALID_TABLESAMPLE_ARGUMENT = "2202H",
     INVALID_TEXT_REPRESENTATION = "22P02",
     INVALID_BINARY_REPRESENTATION = "22P03",
     BAD_COPY_FILE_FORMAT = "22P04",
-    SEQUENCE_GENERATOR_LIMIT_EXCEEDED = "2200H",
+    UNTRANSLATABLE_CHARACTER = "22P05",
     NOT_NULL_VIOLATION = "23502",
     UNIQUE_VIOLATION = "23505",
     CHECK_VIOLATION = "23514",
@@ -93,6 +104,8 @@ states! {
     DUPLICATE_TABLE = "42P07",
     INVALID_COLUMN_REFERENCE = "42P10",
     INVALID_TABLE_DEFINITION = "42P16",
+    INDETERMINATE_DATATYPE = "42P18",
+    INVALID_RECURSION = "42P19",
     WINDOWING_ERROR = "42P20",
     DISK_FULL = "53100",
     OUT_OF_MEMORY = "53200",
@@ -123,6 +136,8 @@ impl SqlState {
             detail: None,
             hint: None,
             context: None,
+            position: None,
+            location: None,
             is_node_loss: false,
         }))
     }
@@ -136,6 +151,10 @@ pub struct Report {
     pub detail: Option<String>,
     pub hint: Option<String>,
     pub context: Option<String>,
+    /// In characters of the statement's text, from 1.
+    pub position: Option<usize>,
+    /// The line and column, until the text is at hand.
+    location: Option<(u64, u64)>,
     /// If so, the statement may succeed on other nodes.
     pub(crate) is_node_loss: bool,
 }
@@ -187,6 +206,27 @@ impl Error {
 
     pub(crate) fn with_context(mut self, context: String) -> Self {
         self.0.context = Some(context);
+        self
+    }
+
+    /// Says where in the text it lies, unless that is known already.
+    pub(crate) fn at(mut self, Location { line, column }: Location) -> Self {
+        self.0.location = self.0.location.or((line > 0).then_some((line, column)));
+        self
+    }
+
+    /// For an error in other text than the statement's.
+    pub(crate) fn unlocated(mut self) -> Self {
+        self.0.location = None;
+        self
+    }
+
+    pub(crate) fn within(mut self, text: &str) -> Self {
+        if let Some((line, column)) = self.0.location {
+            let before: usize =
+                text.split_inclusive('\n').take(line as usize - 1).map(|line| line.chars().count()).sum();
+            self.0.position = Some(before + column as usize);
+        }
         self
     }
 

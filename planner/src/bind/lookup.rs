@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use covey_storage::catalog::{Catalog, Object, ObjectKind, Table};
 use covey_storage::ids::ObjectId;
-use sqlparser::ast::ObjectName;
+use sqlparser::ast::{ObjectName, Spanned};
 
 use super::Context;
 use crate::error::{Error, Result, SqlState, bail};
@@ -96,13 +96,17 @@ impl<'a> Context<'a> {
         }
     }
 
-    pub(crate) fn find_relation(self, name: &ObjectName) -> Result<Option<Relation>> {
+    /// Where a name is looked for, in order, and its last part.
+    pub(crate) fn schemas_for(self, name: &ObjectName) -> Result<(Vec<ObjectId>, String)> {
         let (schema, name) = self.split_name(name)?;
-        let within = |schema: &Arc<Object>| self.catalog.objects().named(schema.id, &name);
-        let own = match &schema {
-            Some(schema) => self.schema_named(schema).and_then(within),
-            None => self.schema_named(TEMPORARY_SCHEMA).into_iter().chain(self.search_path()).find_map(within),
-        };
+        let path = schema.is_none().then(|| self.search_path()).into_iter().flatten();
+        let first = self.schema_named(schema.as_deref().unwrap_or(TEMPORARY_SCHEMA));
+        Ok((first.into_iter().chain(path).map(|schema| schema.id).collect(), name))
+    }
+
+    pub(crate) fn find_relation(self, name: &ObjectName) -> Result<Option<Relation>> {
+        let (schema, (schemas, name)) = (self.split_name(name)?.0, self.schemas_for(name)?);
+        let own = schemas.into_iter().find_map(|schema| self.catalog.objects().named(schema, &name));
         let system = || {
             SystemTable::named(&name).filter(|_| matches!(schema.as_deref(), None | Some("v_catalog" | "v_monitor")))
         };
@@ -122,7 +126,9 @@ impl<'a> Context<'a> {
                 Error::unsupported(format_args!("the system table {written}"))
             }
             None if own_name.starts_with("pg_") => Error::unsupported(format_args!("the catalog table {written}")),
-            _ => SqlState::UNDEFINED_TABLE.error(format!("relation \"{written}\" does not exist")),
+            _ => {
+                SqlState::UNDEFINED_TABLE.error(format!("relation \"{written}\" does not exist")).at(name.span().start)
+            }
         })
     }
 

@@ -7,13 +7,14 @@ mod expr;
 mod lookup;
 mod modify;
 mod query;
+mod registry;
 mod relation;
 mod scope;
 mod statement;
 mod stored;
 mod type_name;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use covey_storage::catalog::Catalog;
 use covey_storage::ids::ObjectId;
@@ -27,13 +28,13 @@ use scope::{Output, Scope};
 pub(crate) use statement::places_of;
 use stored::Naming;
 pub(crate) use stored::drawing_default;
-pub(crate) use type_name::sql_type;
+pub(crate) use type_name::{column_type, sql_type};
 
 use crate::error::Result;
 use crate::optimize::Unnester;
 use crate::plan::{Names, Query, Steps};
 use crate::session::Settings;
-use crate::types::{SqlType, Value};
+use crate::types::{SqlType, Style, Value};
 
 /// A column of a statement's result.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,8 +53,7 @@ pub(crate) struct Context<'a> {
     pub(crate) draws: u64,
     /// Whether tables are read as they once were.
     pub(crate) is_past: bool,
-    /// When the transaction began.
-    pub(crate) now_micros: i64,
+    pub(crate) style: &'a Style,
 }
 
 pub(crate) enum Parameters<'a> {
@@ -72,9 +72,18 @@ pub(crate) struct Binder<'a> {
     scopes: Vec<Scope>,
     ctes: Vec<Cte>,
     steps: Steps,
+    started_micros: i64,
     depth: usize,
     relation_count: usize,
     naming: Naming,
+    /// The names and types of the fields of each [`SqlType::Record`], from 1.
+    shapes: Vec<Vec<(String, SqlType)>>,
+    /// For each table that is read and has a primary key, the columns of that and all its columns.
+    keyed: Vec<(Vec<String>, Vec<Output>)>,
+    /// Columns that an outer join may have filled with NULL.
+    null_extended: HashSet<String>,
+    /// Columns of functions in `FROM` that are also what the function's alias means.
+    lone_values: HashSet<String>,
     pub(crate) reads: Reads,
 }
 
@@ -105,9 +114,14 @@ impl<'a> Binder<'a> {
             scopes: Vec::new(),
             ctes: Vec::new(),
             steps: Steps::default(),
+            started_micros: chrono::Utc::now().timestamp_micros(),
             depth: 0,
             relation_count: 0,
             naming: Naming::default(),
+            shapes: Vec::new(),
+            keyed: Vec::new(),
+            null_extended: HashSet::new(),
+            lone_values: HashSet::new(),
             reads: Reads::default(),
         }
     }
@@ -118,6 +132,11 @@ impl<'a> Binder<'a> {
             Parameters::Described(types) => types.iter().map(|known| known.unwrap_or(SqlType::Text)).collect(),
             Parameters::Given(values) => values.iter().map(|value| value.sql_type).collect(),
         }
+    }
+
+    /// If so, each parameter is NULL.
+    fn is_describing(&self) -> bool {
+        matches!(self.parameters, Parameters::Described(_))
     }
 
     fn new_column(&mut self, name: &str, sql_type: SqlType) -> Output {

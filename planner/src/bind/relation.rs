@@ -6,35 +6,48 @@ use arrow::datatypes::Field;
 use covey_storage::catalog::{Column, Object, ObjectKind, Table, View};
 use covey_storage::ids::ColumnId;
 use datafusion::logical_expr::lit;
-use sqlparser::ast::ObjectName;
+use datafusion::scalar::ScalarValue;
+use sqlparser::ast::{ObjectName, TableSample, TableSampleMethod};
 
 use super::expr::Typed;
-use super::scope::Output;
+use super::scope::{Namespace, Output, Scope};
 use super::{Binder, Bound, Relation, ResultColumn};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bail};
+use crate::functions::misc::HASH;
 use crate::plan::{Leaf, Source, Step, build};
 use crate::sql::{name_parts, parse_query};
 use crate::types::SqlType;
 
 impl Binder<'_> {
-    pub(super) fn relation(&mut self, name: &ObjectName) -> Result<Bound> {
-        if let [unqualified] = &name_parts(name)[..]
+    pub(super) fn relation(&mut self, name: &ObjectName, sample: Option<&TableSample>) -> Result<Bound> {
+        if let ([unqualified], None) = (&name_parts(name)[..], sample)
             && let Some(bound) = self.cte_reference(unqualified)?
         {
             return Ok(bound);
         }
         match self.look_up(name)? {
+            Relation::Own(object) if let Some(table) = self.context.catalog.table(object.id) => {
+                let bound = match sample {
+                    Some(sample) => self.sampled(table, sample)?,
+                    None => self.table_rows(table, &[])?,
+                };
+                let (bound, ids) =
+                    self.as_named(name, bound, table.definition.columns.iter().map(|column| column.id).collect())?;
+                let column_of = |id: &ColumnId| Some(bound.columns[ids.iter().position(|own| own == id)?].id.clone());
+                let primary = table.definition.unique_keys().find(|(_, key)| key.is_primary);
+                let primary = primary.and_then(|(_, key)| key.columns.iter().map(column_of).collect());
+                self.keyed.extend(primary.map(|key| (key, bound.columns.clone())));
+                Ok(bound)
+            }
+            _ if sample.is_some() => bail!(FEATURE_NOT_SUPPORTED, "TABLESAMPLE clause can only be applied to tables"),
             Relation::System(table) => {
                 let source = Source::Step(self.steps.add(Step::System(table)));
                 self.leaf(source, table.columns.iter().map(|&(name, sql_type)| (name, sql_type, true)))
             }
             Relation::Own(object) => {
                 let bound = self.rows_of(&object)?;
-                let ids = match &object.kind {
-                    ObjectKind::Table(table) => table.columns.iter().map(|column| column.id).collect(),
-                    _ => (1..).map(ColumnId).take(bound.columns.len()).collect(),
-                };
-                self.as_named(name, bound, ids)
+                let ids = (1..).map(ColumnId).take(bound.columns.len()).collect();
+                Ok(self.as_named(name, bound, ids)?.0)
             }
         }
     }
@@ -62,6 +75,29 @@ impl Binder<'_> {
         }
     }
 
+    /// Both methods pick each row by itself, by a hash of its id and the seed.
+    fn sampled(&mut self, table: &Arc<Table>, sample: &TableSample) -> Result<Bound> {
+        let (Some(TableSampleMethod::System | TableSampleMethod::Bernoulli), Some(quantity)) =
+            (&sample.name, &sample.quantity)
+        else {
+            bail!(UNDEFINED_OBJECT, "the methods of TABLESAMPLE are BERNOULLI and SYSTEM");
+        };
+        let percent =
+            self.within(Scope::bare(Namespace::default(), "TABLESAMPLE"), |binder| binder.expr(&quantity.value))?;
+        let percent = match self.argument_of("TABLESAMPLE", percent, SqlType::Double)?.as_literal() {
+            Some(&ScalarValue::Float64(Some(percent @ 0.0..=100.0))) => percent,
+            Some(_) if self.is_describing() => 100.0,
+            Some(_) => bail!(INVALID_TABLESAMPLE_ARGUMENT, "sample percentage must be between 0 and 100"),
+            None => return Err(Error::unsupported("TABLESAMPLE with a percentage that is not a constant")),
+        };
+        let seed =
+            sample.seed.as_ref().map_or_else(|| rand::random::<u64>().to_string(), |seed| seed.value.to_string());
+        let Bound { plan, mut columns } = self.table_rows(table, Column::locators())?;
+        let row = columns.split_off(table.definition.columns.len())[1].typed();
+        let draw = Typed::kernel(&HASH, [row, Typed::text(seed)], SqlType::BigInt).expr;
+        Ok(Bound { plan: build::filter(plan, vec![draw.lt(lit((percent / 100.0 * 2_f64.powi(32)) as i64))])?, columns })
+    }
+
     /// Its columns, and then the `hidden` ones.
     pub(super) fn table_rows(&mut self, table: &Arc<Table>, hidden: &[Column]) -> Result<Bound> {
         self.reads.all.insert(table.id);
@@ -75,7 +111,11 @@ impl Binder<'_> {
     }
 
     /// Each column is given as its name, its type, and whether it may be NULL.
-    fn leaf<'n>(&mut self, source: Source, columns: impl Iterator<Item = (&'n str, SqlType, bool)>) -> Result<Bound> {
+    pub(super) fn leaf<'n>(
+        &mut self,
+        source: Source,
+        columns: impl Iterator<Item = (&'n str, SqlType, bool)>,
+    ) -> Result<Bound> {
         let add = |(name, sql_type, is_nullable)| {
             let output = self.new_column(name, sql_type);
             (Field::new(&output.id, sql_type.arrow(), is_nullable), output)

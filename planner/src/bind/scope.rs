@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, DFSchemaRef};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast;
@@ -10,7 +11,8 @@ use sqlparser::ast;
 use super::Binder;
 use super::expr::{Typed, Untyped};
 use crate::error::{Error, Result, bail};
-use crate::plan::expr::column;
+use crate::plan::Generator;
+use crate::plan::expr::{column, replace};
 use crate::types::SqlType;
 
 #[derive(Clone, Debug)]
@@ -60,6 +62,25 @@ pub(super) struct Subquery {
     pub(super) plan: LogicalPlan,
     /// `None` for `EXISTS`.
     pub(super) value: Option<Output>,
+    /// True for the rows that need it, if it could fail for others.
+    pub(super) guard: Option<Expr>,
+}
+
+impl Subquery {
+    pub(super) fn replace(&mut self, replacement: impl Fn(&Expr) -> Option<Expr>) -> Result<()> {
+        let rewrite =
+            |node: LogicalPlan| node.map_expressions(|expr| Ok(Transformed::yes(replace(expr, &replacement)?)));
+        self.plan = std::mem::take(&mut self.plan).transform_up(rewrite)?.data;
+        Ok(())
+    }
+}
+
+/// A call of a set-returning function. Its column stands for it until the rows are expanded.
+#[derive(Clone)]
+pub(super) struct SetCall {
+    pub(super) generator: Generator,
+    pub(super) args: Vec<Expr>,
+    pub(super) value: Output,
 }
 
 /// One query's names, and the calls that its expressions make which need a plan node of their own.
@@ -72,7 +93,9 @@ pub(super) struct Scope {
     pub(super) aggregates: Vec<(Expr, String)>,
     pub(super) windows: Vec<(Expr, String)>,
     pub(super) named_windows: Vec<(String, ast::WindowSpec)>,
-    pub(super) series: Option<(Vec<Expr>, Output)>,
+    pub(super) sets: Vec<SetCall>,
+    /// The arguments of each call of `GROUPING`.
+    pub(super) groupings: Vec<(Vec<Expr>, String)>,
     pub(super) subqueries: Vec<Subquery>,
 }
 
@@ -86,7 +109,8 @@ impl Scope {
             aggregates: Vec::new(),
             windows: Vec::new(),
             named_windows: Vec::new(),
-            series: None,
+            sets: Vec::new(),
+            groupings: Vec::new(),
             subqueries: Vec::new(),
         }
     }
@@ -167,10 +191,32 @@ impl Binder<'_> {
         }
         match qualifiers.last() {
             Some(table) => bail!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{table}\""),
-            None if self.scopes.iter().any(|scope| scope.namespace.relation(name).is_some()) => {
-                Err(Error::unsupported("a whole row as a value"))
-            }
+            None if self.scopes.iter().any(|scope| scope.namespace.relation(name).is_some()) => self.whole_row(name),
             None => bail!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"),
         }
+    }
+
+    /// What `table.*` stands for, and the ids of those columns.
+    pub(super) fn all_columns(&mut self, table: &str) -> Result<(Vec<(String, Typed)>, Vec<String>)> {
+        let found = self
+            .scopes
+            .iter()
+            .rev()
+            .enumerate()
+            .find_map(|(level, scope)| Some((level, scope.namespace.relation(table)?)));
+        let Some((level, columns)) = found else {
+            bail!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{table}\"")
+        };
+        columns.iter().for_each(|output| self.naming.note_use(&column(&output.id)));
+        let value = |Output { name, id, sql_type, .. }: &Output| {
+            (
+                (
+                    name.clone(),
+                    Typed::new(if level == 0 { column(id) } else { outer_reference(id, *sql_type) }, *sql_type),
+                ),
+                id.clone(),
+            )
+        };
+        Ok(columns.iter().map(value).unzip())
     }
 }

@@ -8,13 +8,13 @@ use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use itertools::Itertools;
 use sqlparser::ast::{self, ObjectName};
 
-use super::expr::coerce::Strength;
+use super::expr::cast::Strength;
 use super::expr::{Typed, numeric};
 use super::query::named;
 use super::scope::{Namespace, Output, Scope};
 use super::{Binder, Bound, ResultColumn};
 use crate::error::{Error, Result, SqlState, bail};
-use crate::plan::expr::{column, evaluate};
+use crate::plan::expr::{column, columns_in, evaluate};
 use crate::plan::{Query, build};
 use crate::sql::name_parts;
 use crate::types::SqlType;
@@ -39,7 +39,7 @@ impl Binder<'_> {
 
     /// Some columns of a table, or all if none are named.
     pub(crate) fn select_columns(&mut self, table: &ObjectName, names: &[String]) -> Result<Select> {
-        let Bound { plan, columns } = self.relation(table)?;
+        let Bound { plan, columns } = self.relation(table, None)?;
         let places = places_of(&name_parts(table).join("."), columns.iter().map(|column| &column.name), names)?;
         self.result(Bound { plan, columns: places.into_iter().map(|place| columns[place].clone()).collect() })
     }
@@ -57,7 +57,7 @@ impl Binder<'_> {
             let sql_type = if let SqlType::Numeric(computed) = output.sql_type {
                 SqlType::Numeric(numeric::for_column(computed))
             } else {
-                output.sql_type
+                super::type_name::storable(output.sql_type)?
             };
             let stored =
                 self.assign(output.typed(), &Column::new(ColumnId::default(), output.name.clone(), sql_type))?;
@@ -92,6 +92,22 @@ impl Binder<'_> {
             let plan = build::project(binder.supply(old.plan, &exprs)?, exprs)?;
             Ok(binder.finish(plan))
         })
+    }
+
+    /// Checks expressions over a table's row, and gives the columns that they read.
+    pub(crate) fn columns_read<'e>(
+        &mut self,
+        table: &Arc<Table>,
+        exprs: impl Iterator<Item = &'e ast::Expr>,
+    ) -> Result<Vec<ColumnId>> {
+        let namespace = named(self.table_rows(table, &[])?, Some(table.name.clone()), &None)?.namespace;
+        let ids: Vec<_> = namespace.columns.iter().map(|output| output.id.clone()).collect();
+        let values = self.within(Scope::bare(namespace, "index expressions"), |binder| binder.exprs(exprs))?;
+        let places = values
+            .iter()
+            .flat_map(|value| columns_in(&value.expr))
+            .filter_map(|read| ids.iter().position(|id| *id == read));
+        Ok(places.unique().map(|place| table.definition.columns[place].id).collect())
     }
 
     /// Gives a row if some row of the table has NULL at this place.

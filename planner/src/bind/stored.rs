@@ -84,8 +84,13 @@ impl Binder<'_> {
         Ok(relation)
     }
 
-    /// The columns that this name stands for. `ids` are those of the relation's columns as they are now.
-    pub(super) fn as_named(&mut self, name: &ObjectName, bound: Bound, ids: Vec<ColumnId>) -> Result<Bound> {
+    /// The columns that this name stands for, with their ids. `ids` are those of the relation's columns as they are now.
+    pub(super) fn as_named(
+        &mut self,
+        name: &ObjectName,
+        bound: Bound,
+        ids: Vec<ColumnId>,
+    ) -> Result<(Bound, Vec<ColumnId>)> {
         let then = match &mut self.naming {
             Naming::Current => None,
             Naming::Stored(relations) => relations.get(&key(name)).map(|binding| binding.columns.clone()),
@@ -98,15 +103,15 @@ impl Binder<'_> {
                 None
             }
         };
-        let Some(then) = then else { return Ok(bound) };
+        let Some(then) = then else { return Ok((bound, ids)) };
         // A column that has been dropped was not used, but keeps its place.
         let value = |id| {
             ids.iter()
                 .position(|&own| own == id)
                 .map_or(Typed::unknown(Untyped::Null), |place| bound.columns[place].typed())
         };
-        let (exprs, columns) = self.name_all(then.into_iter().map(|(id, name)| (name, value(id))));
-        Ok(Bound { plan: build::project(bound.plan, exprs)?, columns })
+        let (exprs, columns) = self.name_all(then.iter().map(|(id, name)| (name.clone(), value(*id))));
+        Ok((Bound { plan: build::project(bound.plan, exprs)?, columns }, then.into_iter().map(|(id, _)| id).collect()))
     }
 
     /// Binds text that sees nothing of the statement around it.
@@ -123,7 +128,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn in_stored<T>(&mut self, stored: &StoredSql, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        Ok(self.apart(Naming::Stored(stored.relations.clone()), bind)?.0)
+        Ok(self.apart(Naming::Stored(stored.relations.clone()), bind).map_err(Error::unlocated)?.0)
     }
 
     fn recording<T>(&mut self, text: &str, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<(StoredSql, T)> {
@@ -196,6 +201,9 @@ impl Binder<'_> {
             ControlFlow::Continue(())
         });
         let scope = Scope::bare(Namespace { relations: Vec::new(), columns }, "check constraints");
-        Ok(self.apart(Naming::Current, |binder| binder.within(scope, |binder| binder.condition("CHECK", &check)))?.0)
+        Ok(self
+            .apart(Naming::Current, |binder| binder.within(scope, |binder| binder.condition("CHECK", &check)))
+            .map_err(Error::unlocated)?
+            .0)
     }
 }

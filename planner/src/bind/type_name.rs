@@ -1,49 +1,50 @@
-use covey_storage::values::{Numeric, Places};
-use sqlparser::ast::{CharacterLength, DataType, ExactNumberInfo, TimezoneInfo};
+use covey_storage::values::{IntervalFields, Numeric, Places, Registry};
+use sqlparser::ast::{ArrayElemTypeDef, CharacterLength, DataType, ExactNumberInfo, TimezoneInfo};
 
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Result, SqlState, bail};
 use crate::sql::name_parts;
 use crate::types::{SqlType, type_with_internal_name};
 
 const MAX_TEXT_LENGTH: u64 = 10_485_760;
 
 /// PostgreSQL's types that covey lacks, as far as `sqlparser` does not know them either.
-const UNBUILT: &[&str] = &[
-    "bigserial",
-    "box",
-    "bytea",
-    "cidr",
-    "circle",
-    "inet",
-    "json",
-    "jsonb",
-    "line",
-    "macaddr",
-    "money",
-    "name",
-    "oid",
-    "point",
-    "regclass",
-    "regnamespace",
-    "regproc",
-    "regtype",
-    "serial",
-    "serial2",
-    "serial4",
-    "serial8",
-    "smallserial",
-    "time",
-    "timestamptz",
-    "timetz",
-    "uuid",
-    "xml",
-    "daterange",
-    "int4range",
-    "int8range",
-    "numrange",
-    "tsrange",
-    "tstzrange",
-];
+const UNBUILT: &str = "aclitem bigserial box cid cidr circle daterange inet int2vector int4range int8range jsonpath line \
+    macaddr money numrange oidvector point regconfig regoper regoperator serial serial2 serial4 serial8 smallserial tid \
+    timetz tsrange tstzrange void xid xml";
+
+/// For a column of a table.
+pub(crate) fn column_type(written: &DataType) -> Result<SqlType> {
+    storable(sql_type(written)?)
+}
+
+pub(super) fn storable(sql_type: SqlType) -> Result<SqlType> {
+    if matches!(sql_type.element().unwrap_or(sql_type), SqlType::Record(_)) {
+        bail!(INVALID_TABLE_DEFINITION, "a column cannot have the pseudo-type {sql_type}");
+    }
+    Ok(sql_type)
+}
+
+/// Of a second. More than there are mean all.
+pub(super) fn places(written: Option<u64>) -> Option<u8> {
+    written.map(|places| places.min(6) as u8)
+}
+
+/// `fields` is such as `DAY TO SECOND`.
+pub(super) fn interval_type(fields: Option<String>, precision: Option<u64>) -> Result<SqlType> {
+    let rank =
+        |name: &str| (0..).zip(["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"]).find(|(_, known)| *known == name);
+    let fields = fields.or(precision.map(|_| "YEAR TO SECOND".into()));
+    let Some(fields) = fields else { return Ok(SqlType::Interval(None)) };
+    let (first, last) = fields.split_once(" TO ").unwrap_or((&fields, &fields));
+    match rank(first).zip(rank(last)) {
+        Some(((first, _), (last, _))) if first <= last => {
+            Ok(SqlType::Interval(Some(IntervalFields { first, last, places: places(precision) })))
+        }
+        _ => Err(SqlState::SYNTAX_ERROR
+            .error(format!("syntax error at or near \"{last}\""))
+            .with_hint("Put the unit inside the quotes.")),
+    }
+}
 
 pub(crate) fn sql_type(written: &DataType) -> Result<SqlType> {
     Ok(match written {
@@ -64,13 +65,31 @@ pub(crate) fn sql_type(written: &DataType) -> Result<SqlType> {
         }
         DataType::Char(length) | DataType::Character(length) => SqlType::Char(text_length(length, "char")?.or(Some(1))),
         DataType::Date => SqlType::Date,
-        DataType::Timestamp(None | Some(6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => SqlType::Timestamp,
-        DataType::Interval { fields: None, precision: None | Some(6) } => SqlType::Interval,
+        DataType::Timestamp(digits, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
+            SqlType::Timestamp(places(*digits))
+        }
+        DataType::Timestamp(digits, _) => SqlType::TimestampTz(places(*digits)),
+        DataType::Time(digits, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => SqlType::Time(places(*digits)),
+        DataType::Interval { fields, precision } => interval_type(fields.map(|fields| fields.to_string()), *precision)?,
+        DataType::Bytea => SqlType::Bytes,
+        DataType::Uuid => SqlType::Uuid,
+        DataType::JSON => SqlType::Json,
+        DataType::JSONB => SqlType::Jsonb,
+        DataType::Regclass => SqlType::Reg(Registry::Class),
+        DataType::Array(ArrayElemTypeDef::SquareBracket(element, _)) => sql_type(element)?.array(),
         DataType::Custom(name, modifiers) => {
             let name = name_parts(name).pop().unwrap_or_default();
             match type_with_internal_name(&name) {
                 Some(known) if modifiers.is_empty() => known,
-                None if !UNBUILT.contains(&name.as_str()) => bail!(UNDEFINED_OBJECT, "type \"{name}\" does not exist"),
+                Some(SqlType::Char(_))
+                    if let [length] = &modifiers[..]
+                        && let Ok(length @ 1..=MAX_TEXT_LENGTH) = length.parse() =>
+                {
+                    SqlType::Char(Some(length as u32))
+                }
+                None if !UNBUILT.split(' ').any(|known| known == name) => {
+                    bail!(UNDEFINED_OBJECT, "type \"{name}\" does not exist")
+                }
                 _ => return Err(unsupported(written)),
             }
         }

@@ -13,7 +13,7 @@ use super::format::{Format, Header};
 use super::records::{Piece, Record, Splitter, bad_format};
 use crate::bind::null_violation;
 use crate::error::{Error, Result};
-use crate::types::{ColumnBuilder, text_from_bytes};
+use crate::types::{ColumnBuilder, Style, text_from_bytes};
 
 /// How much of a bad line or value an error shows.
 const SHOWN_BYTES: usize = 100;
@@ -23,6 +23,7 @@ struct Decoder {
     /// Where in the table each field of a record goes.
     places: Vec<usize>,
     format: Format,
+    style: Style,
 }
 
 pub(crate) struct Decoded {
@@ -37,10 +38,11 @@ pub(crate) fn decode(
     table: Arc<Table>,
     places: Vec<usize>,
     format: Format,
+    style: Style,
     parallelism: usize,
 ) -> impl Stream<Item = Result<Decoded>> {
     let mut splitter = Splitter::new(&table.name, &format, places.len());
-    let decoder = Arc::new(Decoder { table, places, format });
+    let decoder = Arc::new(Decoder { table, places, format, style });
     let ended = data.map_ok(Some).chain(stream::iter([Ok(None)]));
     let pieces = ended.try_filter_map(move |bytes| std::future::ready(splitter.push(bytes.as_deref())));
     let parse = move |piece: Result<Piece>| {
@@ -62,7 +64,7 @@ impl Decoder {
 
     fn columns(&self, piece: &Piece) -> Result<Decoded> {
         let mut builders: Vec<_> =
-            self.copied().map(|column| ColumnBuilder::new(column.sql_type, piece.records.len())).collect();
+            self.copied().map(|column| ColumnBuilder::new(column.sql_type, piece.records.len(), &self.style)).collect();
         let mut lines = Vec::with_capacity(piece.records.len());
         for record in &piece.records {
             let bytes = &piece.bytes[record.range.clone()];

@@ -6,7 +6,7 @@ use bytes::{BufMut, BytesMut};
 use super::format::{Format, Header};
 use crate::bind::ResultColumn;
 use crate::error::{Error, Result};
-use crate::types::write_text;
+use crate::types::{Style, write_text};
 
 /// The control characters that the text format writes as a backslash and a letter.
 pub(super) const ESCAPES: [(u8, u8); 6] =
@@ -16,11 +16,12 @@ pub(super) const ESCAPES: [(u8, u8); 6] =
 pub struct Encoder {
     format: Format,
     columns: Vec<ResultColumn>,
+    style: Style,
 }
 
 impl Encoder {
-    pub(crate) fn new(format: Format, columns: Vec<ResultColumn>) -> Self {
-        Self { format, columns }
+    pub(crate) fn new(format: Format, columns: Vec<ResultColumn>, style: Style) -> Self {
+        Self { format, columns, style }
     }
 
     pub fn column_count(&self) -> usize {
@@ -43,7 +44,7 @@ impl Encoder {
         for (place, (column, values)) in self.columns.iter().zip(rows.columns()).enumerate() {
             text.clear();
             if values.is_valid(row) {
-                write_text(&mut text, values, row, column.sql_type).map_err(Error::bug)?;
+                write_text(&mut text, values, row, column.sql_type, &self.style).map_err(Error::bug)?;
             }
             self.write_field(out, place, values.is_valid(row).then_some(&text), self.format.force_quote[place]);
         }

@@ -17,12 +17,13 @@ use super::scan::{Scan, ScanExec};
 use super::series::SeriesExec;
 use super::stage::{Stage, StageExec};
 use crate::error::Error;
+use crate::plan::Generator;
 
 #[derive(Serialize, Deserialize)]
 enum Operator {
     Scan(Arc<Scan>),
     CollectKeys(Vec<(String, FilterId)>),
-    Series(String),
+    Series(Vec<(Generator, String)>),
     Stage(Stage),
 }
 
@@ -51,7 +52,7 @@ impl PhysicalExtensionCodec for Codec {
         } else if let Some(exec) = plan.downcast_ref::<CollectKeysExec>() {
             Operator::CollectKeys(exec.filters.clone())
         } else if let Some(exec) = plan.downcast_ref::<SeriesExec>() {
-            Operator::Series(exec.value_name.clone())
+            Operator::Series(exec.values.clone())
         } else if let Some(exec) = plan.downcast_ref::<StageExec>() {
             Operator::Stage(exec.stage.clone())
         } else {
@@ -81,7 +82,7 @@ impl PhysicalExtensionCodec for Codec {
                 ScanExec::plan(Arc::unwrap_or_clone(scan), predicates)
             }
             Operator::CollectKeys(filters) => CollectKeysExec::plan(filters, input()?),
-            Operator::Series(value_name) => SeriesExec::plan(value_name, input()?),
+            Operator::Series(values) => SeriesExec::plan(values, input()?),
             Operator::Stage(stage) => StageExec::plan(stage, input()?),
         })
     }

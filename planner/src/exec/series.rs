@@ -1,4 +1,4 @@
-//! `generate_series`, for each input row.
+//! Set-returning functions, for each input row.
 
 use std::sync::Arc;
 
@@ -15,28 +15,46 @@ use futures::{TryStreamExt, stream};
 
 use super::{BATCH_ROWS, Plan, display_as_name, operator_basics, plain_properties};
 use crate::error::{Result, bail};
-use crate::functions::datetime::add_interval;
+use crate::functions::library::add_in_zone;
+use crate::plan::Generator;
+use crate::types::datetime::Zone;
 
-/// The input's last three columns are the start, stop and step. The value takes their place.
+/// The input's last columns are the generators' arguments. Their values take those places.
 #[derive(Debug)]
 pub(crate) struct SeriesExec {
-    pub(crate) value_name: String,
+    pub(crate) values: Vec<(Generator, String)>,
     inputs: Vec<Plan>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
+/// The columns that are carried along, and each generator's arguments.
+fn split_columns<T>(columns: &[T], generators: impl DoubleEndedIterator<Item = Generator>) -> (&[T], Vec<&[T]>) {
+    let mut carried = columns;
+    let mut args: Vec<_> =
+        generators.rev().filter_map(|each| carried.split_off(carried.len() - each.arg_count()..)).collect();
+    args.reverse();
+    (carried, args)
+}
+
 impl SeriesExec {
-    pub(crate) fn plan(value_name: String, input: Plan) -> Plan {
-        let mut fields = input.schema().fields().to_vec();
-        let start = fields.split_off(fields.len() - 3).remove(0);
-        fields.push(Arc::new(Field::new(&value_name, start.data_type().clone(), false)));
+    pub(crate) fn plan(values: Vec<(Generator, String)>, input: Plan) -> Plan {
+        let schema = input.schema();
+        let (carried, args) = split_columns(schema.fields(), values.iter().map(|(generator, _)| *generator));
+        let added = values.iter().zip(args).map(|((_, name), args)| {
+            let data_type = match args.first().map_or(&DataType::Int64, |first| first.data_type()) {
+                DataType::List(member) => member.data_type(),
+                other => other,
+            };
+            Arc::new(Field::new(name, data_type.clone(), true))
+        });
+        let fields: Vec<_> = carried.iter().cloned().chain(added).collect();
         let properties = plain_properties(Arc::new(Schema::new(fields)), input.output_partitioning().partition_count());
-        Arc::new(Self { value_name, inputs: vec![input], properties, metrics: ExecutionPlanMetricsSet::new() })
+        Arc::new(Self { values, inputs: vec![input], properties, metrics: ExecutionPlanMetricsSet::new() })
     }
 
     fn over(&self, mut inputs: Vec<Plan>) -> Plan {
-        Self::plan(self.value_name.clone(), inputs.remove(0))
+        Self::plan(self.values.clone(), inputs.remove(0))
     }
 }
 
@@ -51,8 +69,15 @@ impl ExecutionPlan for SeriesExec {
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
         let (schema, row_count) = (self.schema(), MetricBuilder::new(&self.metrics).output_rows(partition));
+        let generators: Vec<_> = self.values.iter().map(|(generator, _)| *generator).collect();
         let expand = move |batch| {
-            let mut expansion = Expansion { batch, schema: schema.clone(), row: 0, next: None };
+            let mut expansion = Expansion {
+                batch,
+                schema: schema.clone(),
+                generators: generators.clone(),
+                row: 0,
+                cursors: Vec::new(),
+            };
             stream::iter(std::iter::from_fn(move || expansion.next_batch().map_err(Into::into).transpose()))
         };
         let batches = self.inputs[0].execute(partition, context)?.map_ok(expand).try_flatten();
@@ -61,12 +86,13 @@ impl ExecutionPlan for SeriesExec {
     }
 }
 
-struct Expansion {
-    batch: RecordBatch,
-    schema: SchemaRef,
-    row: usize,
-    /// Where the row's series stopped when the last batch was full.
+/// One generator's way through one row's values. A list's are the places of its members.
+#[derive(Default)]
+struct Cursor {
     next: Option<i128>,
+    stop: i128,
+    step: i128,
+    calendar_step: Option<(Interval, Zone)>,
 }
 
 fn number(array: &ArrayRef, row: usize) -> Result<i128> {
@@ -76,47 +102,91 @@ fn number(array: &ArrayRef, row: usize) -> Result<i128> {
     })
 }
 
-impl Expansion {
-    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let (carried, args) = self.batch.columns().split_at(self.batch.num_columns() - 3);
-        let (mut rows, mut values) = (Vec::new(), Vec::new());
-        while self.row < self.batch.num_rows() && values.len() < BATCH_ROWS {
-            let row = self.row;
-            if args.iter().all(|arg| arg.is_valid(row)) {
+impl Cursor {
+    fn new(generator: Generator, args: &[ArrayRef], row: usize) -> Result<Self> {
+        let (start, stop, step, calendar_step) = match generator {
+            _ if args.iter().any(|arg| arg.is_null(row)) => return Ok(Self::default()),
+            Generator::Position => (1, i128::MAX, 1, None),
+            Generator::List => {
+                let offsets = args[0].as_list::<i32>().offsets();
+                (offsets[row].into(), i128::from(offsets[row + 1]) - 1, 1, None)
+            }
+            Generator::Range(zone) => {
                 let interval = args[2]
                     .as_primitive_opt::<IntervalMonthDayNanoType>()
                     .map(|steps| Interval::from(steps.value(row)));
                 let step = interval.map_or_else(|| number(&args[2], row), |interval| Ok(interval.span_micros()))?;
-                if step == 0 {
-                    bail!(INVALID_PARAMETER_VALUE, "step size cannot equal zero");
-                }
-                let stop = number(&args[1], row)?;
-                let is_within = |value: &i128| if step > 0 { *value <= stop } else { *value >= stop };
-                self.next = Some(self.next.map_or_else(|| number(&args[0], row), Ok)?).filter(is_within);
-                while let Some(value) = self.next.filter(|_| values.len() < BATCH_ROWS) {
-                    rows.push(row as u32);
-                    values.push(value);
-                    self.next = match interval {
-                        Some(interval) => Some(add_interval(value as i64, interval)?.into()),
-                        None => value.checked_add(step),
-                    }
-                    .filter(is_within);
-                }
+                (number(&args[0], row)?, number(&args[1], row)?, step, interval.map(|interval| (interval, zone)))
             }
-            self.row += usize::from(self.next.is_none());
+        };
+        if step == 0 {
+            bail!(INVALID_PARAMETER_VALUE, "step size cannot equal zero");
         }
-        if values.is_empty() {
+        Ok(Self { next: Some(start), stop, step, calendar_step })
+    }
+
+    /// Adds values until there are `most`, or no more.
+    fn fill(&mut self, values: &mut Vec<Option<i128>>, most: usize) -> Result<()> {
+        while values.len() < most
+            && let Some(value) =
+                self.next.filter(|&next| if self.step > 0 { next <= self.stop } else { next >= self.stop })
+        {
+            values.push(Some(value));
+            self.next = match self.calendar_step {
+                Some((interval, zone)) => Some(add_in_zone(value as i64, interval, zone)?.into()),
+                None => value.checked_add(self.step),
+            };
+        }
+        Ok(())
+    }
+}
+
+struct Expansion {
+    batch: RecordBatch,
+    schema: SchemaRef,
+    generators: Vec<Generator>,
+    row: usize,
+    /// Empty between rows.
+    cursors: Vec<Cursor>,
+}
+
+impl Expansion {
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let (carried, args) = split_columns(self.batch.columns(), self.generators.iter().copied());
+        let (mut rows, mut values) = (Vec::new(), vec![Vec::new(); args.len()]);
+        while self.row < self.batch.num_rows() && rows.len() < BATCH_ROWS {
+            if self.cursors.is_empty() {
+                let start = |(&generator, args): (_, &&[_])| Cursor::new(generator, args, self.row);
+                self.cursors = self.generators.iter().zip(&args).map(start).collect::<Result<_>>()?;
+            }
+            // A position comes last, and goes as far as the others.
+            let mut end = rows.len();
+            for ((cursor, values), generator) in self.cursors.iter_mut().zip(&mut values).zip(&self.generators) {
+                cursor.fill(values, if *generator == Generator::Position { end } else { BATCH_ROWS })?;
+                end = end.max(values.len());
+            }
+            values.iter_mut().for_each(|values| values.resize(end, None));
+            rows.resize(end, self.row as u32);
+            if end < BATCH_ROWS {
+                self.row += 1;
+                self.cursors.clear();
+            }
+        }
+        if rows.is_empty() {
             return Ok(None);
         }
-        let values: ArrayRef = match args[0].data_type() {
-            decimal @ DataType::Decimal128(..) => {
-                Arc::new(Decimal128Array::from(values).with_data_type(decimal.clone()))
+        let added = values.into_iter().zip(args).map(|(values, args)| {
+            let narrow = || values.iter().map(|value| value.map(|value| value as i64)).collect::<Int64Array>();
+            match args.first().map_or(&DataType::Int64, |first| first.data_type()) {
+                DataType::List(_) => take(args[0].as_list::<i32>().values(), &narrow(), None),
+                decimal @ DataType::Decimal128(..) => {
+                    Ok(Arc::new(Decimal128Array::from(values).with_data_type(decimal.clone())) as _)
+                }
+                other => cast(&narrow(), other),
             }
-            other => cast(&Int64Array::from_iter_values(values.into_iter().map(|value| value as i64)), other)?,
-        };
+        });
         let rows = UInt32Array::from(rows);
-        let columns =
-            carried.iter().map(|column| take(column, &rows, None)).chain([Ok(values)]).collect::<Result<_, _>>()?;
+        let columns = carried.iter().map(|column| take(column, &rows, None)).chain(added).collect::<Result<_, _>>()?;
         Ok(Some(RecordBatch::try_new(self.schema.clone(), columns)?))
     }
 }

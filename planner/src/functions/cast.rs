@@ -16,7 +16,7 @@ use super::numeric::shape;
 use super::{Call, Kernel, declare};
 use crate::error::{Error, Result};
 use crate::types::numeric::{Written, divide_rounding, overflow, ten_to, too_many_places};
-use crate::types::{ColumnBuilder, datetime, fit_length, write_text};
+use crate::types::{ColumnBuilder, Style, datetime, fit_length, write_text};
 
 declare! {
     /// Between numbers, or between a date and a timestamp.
@@ -27,30 +27,33 @@ declare! {
     FROM_TEXT = Kernel::new("from_text", from_text);
     TO_TEXT = Kernel::new("to_text", to_text);
     FIT_LENGTH = Kernel::new("fit_length", |call| {
-        let sql_type = type_of(call)?;
+        let sql_type = type_of(call)?.0;
         call.map_to_text(|row| fit_length(row.text(0), sql_type))
     });
 }
 
-pub(crate) fn type_argument(sql_type: SqlType) -> Expr {
-    lit(ScalarValue::Utf8View(Some(serde_json::json!(sql_type).to_string())))
+pub(crate) fn type_argument(sql_type: SqlType, style: &Style) -> Expr {
+    let style = (!sql_type.is_text() && !sql_type.is_integer()).then_some(style);
+    lit(ScalarValue::Utf8View(Some(serde_json::json!((sql_type, style)).to_string())))
 }
 
-fn type_of(call: &Call) -> Result<SqlType> {
-    Ok(serde_json::from_str(call.first_row().text(1))?)
+fn type_of(call: &Call) -> Result<(SqlType, Style)> {
+    let (sql_type, style): (_, Option<_>) = serde_json::from_str(call.first_row().text(1))?;
+    Ok((sql_type, style.unwrap_or(Style::STORED)))
 }
 
 fn from_text(call: &Call) -> Result<ArrayRef> {
-    let mut builder = ColumnBuilder::new(type_of(call)?, call.row_count);
+    let (sql_type, style) = type_of(call)?;
+    let mut builder = ColumnBuilder::new(sql_type, call.row_count, &style);
     call.args[0].as_string_view().iter().try_for_each(|text| builder.push(text))?;
     Ok(builder.finish())
 }
 
 fn to_text(call: &Call) -> Result<ArrayRef> {
-    let sql_type = type_of(call)?;
+    let (sql_type, style) = type_of(call)?;
     call.map_to_text(|row| {
         let mut text = String::new();
-        write_text(&mut text, &call.args[0], row.place(0), sql_type).map_err(Error::bug)?;
+        write_text(&mut text, &call.args[0], row.place(0), sql_type, &style).map_err(Error::bug)?;
         Ok(text)
     })
 }

@@ -40,7 +40,7 @@ fn square_root(x: f64) -> Result<f64> {
     Ok(x.sqrt())
 }
 
-fn positive(x: f64) -> Result<f64> {
+pub(super) fn positive(x: f64) -> Result<f64> {
     if x <= 0.0 {
         bail!(
             INVALID_ARGUMENT_FOR_LOGARITHM,

@@ -7,9 +7,10 @@ pub(crate) mod arithmetic;
 mod call;
 pub(crate) mod cast;
 pub(crate) mod datetime;
+pub(crate) mod frame;
+pub(crate) mod library;
 pub(crate) mod math;
 pub(crate) mod misc;
-pub(crate) mod moving_sum;
 pub(crate) mod numeric;
 pub(crate) mod sequence;
 pub(crate) mod sum;
@@ -44,6 +45,8 @@ enum Nulls {
     WhenAnArgumentIs,
     AlsoForSomeValues,
     Never,
+    /// Whatever the arguments are.
+    Anyhow,
 }
 
 impl Kernel {
@@ -66,10 +69,20 @@ impl Kernel {
 
 /// What a node must know to run another's plan. Each call in the plan brings its result type.
 pub(crate) fn kernels() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    [arithmetic::ALL, cast::ALL, datetime::ALL, math::ALL, misc::ALL, numeric::ALL, sequence::ALL, text::ALL]
-        .into_iter()
-        .flatten()
-        .map(|kernel| kernel.udf(DataType::Null))
+    [
+        arithmetic::ALL,
+        cast::ALL,
+        datetime::ALL,
+        library::ALL,
+        math::ALL,
+        misc::ALL,
+        numeric::ALL,
+        sequence::ALL,
+        text::ALL,
+    ]
+    .into_iter()
+    .flatten()
+    .map(|kernel| kernel.udf(DataType::Null))
 }
 
 /// Declares a module's kernels, and `ALL`, which lists them.
@@ -124,14 +137,14 @@ impl ScalarUDFImpl for Typed {
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> FusionResult<FieldRef> {
         let is_nullable = match self.kernel.nulls {
             Nulls::WhenAnArgumentIs => args.arg_fields.iter().any(|field| field.is_nullable()),
-            Nulls::AlsoForSomeValues => true,
+            Nulls::AlsoForSomeValues | Nulls::Anyhow => true,
             Nulls::Never => false,
         };
         Ok(Arc::new(Field::new(self.kernel.name, self.result.clone(), is_nullable)))
     }
 
     fn is_strict(&self) -> bool {
-        self.kernel.nulls != Nulls::Never
+        !matches!(self.kernel.nulls, Nulls::Never | Nulls::Anyhow)
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> FusionResult<ColumnarValue> {

@@ -1,14 +1,8 @@
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, AsArray, BooleanArray};
-use arrow::compute::kernels::regexp::regexp_is_match_scalar;
 use arrow::datatypes::Int32Type;
 
-use super::{Call, Kernel, declare};
+use super::{Kernel, declare};
 use crate::error::{Result, SqlState, bail};
-
-/// The longest text that a function will make.
-const MAX_TEXT_BYTES: usize = 64 << 20;
+use crate::types::check_size;
 
 declare! {
     MD5 = Kernel::new("md5", |call| call.map_to_text(|row| Ok(format!("{:x}", <md5::Md5 as md5::Digest>::digest(row.text(0))))));
@@ -22,18 +16,13 @@ declare! {
     SPLIT_PART = Kernel::new("split_part_of", |call| call.map_to_text(|row| split_part(row.text(0), row.text(1), row.integer(2))));
     /// Passes a count through, if text of that many copies of the second argument is not too long.
     CHECK_LENGTH = Kernel::new("check_length", |call| call.map::<Int32Type>(|row| {
-        if usize::try_from(row.integer(0)).is_ok_and(|count| count * row.text(1).len() > MAX_TEXT_BYTES) {
-            bail!(PROGRAM_LIMIT_EXCEEDED, "requested length too large");
-        }
-        Ok(row.integer(0))
+        check_size(usize::try_from(row.integer(0)).unwrap_or(0) * row.text(1).len()).map(|()| row.integer(0))
     }));
     /// Rewrites a LIKE pattern with any escape character to one with a backslash.
     LIKE_ESCAPE = Kernel::new("like_escape", |call| call.map_to_text(|row| like_escape(row.text(0), row.text(1))));
-    /// The third argument holds the flags.
-    REGEX_MATCH = Kernel::new("regex_match", regex_match);
 }
 
-fn substring(text: &str, start: i32, length: Option<i32>) -> Result<&str> {
+pub(super) fn substring(text: &str, start: i32, length: Option<i32>) -> Result<&str> {
     if length.is_some_and(|length| length < 0) {
         bail!(SUBSTRING_ERROR, "negative substring length not allowed");
     }
@@ -46,8 +35,8 @@ fn replace(text: &str, old: &str, new: &str) -> Result<String> {
     if old.is_empty() {
         return Ok(text.to_owned());
     }
-    if new.len() > old.len() && text.matches(old).count() * new.len() > MAX_TEXT_BYTES {
-        bail!(PROGRAM_LIMIT_EXCEEDED, "requested length too large");
+    if new.len() > old.len() {
+        check_size(text.matches(old).count() * new.len())?;
     }
     Ok(text.replace(old, new))
 }
@@ -81,40 +70,4 @@ fn like_escape(pattern: &str, escape: &str) -> Result<String> {
         }
     }
     Ok(rewritten)
-}
-
-/// Rewrites the escapes that mean something else, or nothing, to Rust's `regex`.
-fn in_rust_syntax(pattern: &str) -> String {
-    let (mut rewritten, mut characters) = (String::new(), pattern.chars());
-    while let Some(character) = characters.next() {
-        rewritten.push(character);
-        match (character == '\\').then(|| characters.next()).flatten() {
-            Some('b') => rewritten += "x08",
-            Some('B') => rewritten += "\\",
-            Some('y') => rewritten += "b",
-            Some('Y') => rewritten += "B",
-            Some('m') => rewritten += "<",
-            Some('M') => rewritten += ">",
-            Some('Z') => rewritten += "z",
-            Some(plain @ ('<' | '>')) => rewritten += &format!("x{:x}", u32::from(plain)),
-            other => rewritten.extend(other),
-        }
-    }
-    rewritten
-}
-
-fn regex_match(call: &Call) -> Result<ArrayRef> {
-    let flags = call.first_row().text(2);
-    let matches = |texts: &ArrayRef, pattern: &str| {
-        regexp_is_match_scalar(texts.as_string_view(), &in_rust_syntax(pattern), Some(flags)).map_err(|_| {
-            SqlState::INVALID_REGULAR_EXPRESSION.error(format!("invalid regular expression: \"{pattern}\""))
-        })
-    };
-    if call.args[1].len() == 1 && call.args[1].is_valid(0) {
-        return Ok(Arc::new(matches(&call.args[0], call.first_row().text(1))?));
-    }
-    let each = call
-        .rows()
-        .map(|row| row.map(|row| Ok(matches(&call.args[0].slice(row.place(0), 1), row.text(1))?.value(0))).transpose());
-    Ok(Arc::new(each.collect::<Result<BooleanArray>>()?))
 }

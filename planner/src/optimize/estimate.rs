@@ -119,7 +119,8 @@ impl Estimator {
                 self.combinations(aggregate.group_expr.iter(), (input / 10.0).max(1.0)).min(input)
             }
             LogicalPlan::Limit(limit) => {
-                self.rows(&limit.input).min(build::limits_of(limit).1.map_or(f64::MAX, |fetch| fetch as f64))
+                let fetch = build::limits_of(limit).ok().and_then(|(_, fetch)| fetch);
+                self.rows(&limit.input).min(fetch.map_or(f64::MAX, |fetch| fetch as f64))
             }
             _ => match (Leaf::of(plan).map(|leaf| &leaf.source), Series::of(plan)) {
                 (Some(Source::Table(table)), _) => table.row_count() as f64,

@@ -159,10 +159,10 @@ impl Placer<'_> {
         let input = self.place(&series.input, &also(needed, &series.args))?;
         let carried =
             names(&input.plan).into_iter().filter(|name| needed.contains(name)).map(|name| (column(&name), name));
-        let items =
-            carried.chain(series.args.iter().cloned().zip(["start", "stop", "step"].map(String::from))).collect();
+        let items = carried.chain(series.args.iter().enumerate().map(|(place, arg)| (arg.clone(), place.to_string())));
+        let values = series.generators.iter().copied().zip(series.values().map(|value| value.name().clone()));
         Ok(Placed {
-            plan: SeriesExec::plan(series.value().name().clone(), project(input.plan, items)?),
+            plan: SeriesExec::plan(values.collect(), project(input.plan, items.collect())?),
             spread: input.spread.computing(&series.args),
         })
     }

@@ -61,7 +61,7 @@ impl Placer<'_> {
     }
 
     pub(super) fn limit(&mut self, limit: &Limit, needed: &Needed) -> Result<Placed> {
-        let (skip, fetch) = build::limits_of(limit);
+        let (skip, fetch) = build::limits_of(limit)?;
         // A plan carries these to other nodes in 32 bits.
         if u32::try_from(skip).is_err() {
             return Err(SqlState::PROGRAM_LIMIT_EXCEEDED.error(format!("OFFSET may be at most {}", u32::MAX)));

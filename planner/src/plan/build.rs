@@ -7,8 +7,10 @@ use datafusion::logical_expr::{
     Aggregate, EmptyRelation, Expr, Filter, Join, Limit, LogicalPlan, Projection, Sort, SortExpr, Union, Window, lit,
 };
 
-use super::expr::{all, column};
-use crate::error::Result;
+use datafusion::scalar::ScalarValue;
+
+use super::expr::{all, column, evaluate};
+use crate::error::{Error, Result};
 
 pub(crate) fn one_row() -> LogicalPlan {
     LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema: Arc::new(DFSchema::empty()) })
@@ -65,20 +67,24 @@ pub(crate) fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
 }
 
 pub(crate) fn limit(input: LogicalPlan, skip: i64, fetch: Option<i64>) -> LogicalPlan {
-    if skip == 0 && fetch.is_none() {
-        return input;
-    }
-    let literal = |count| Box::new(lit(count));
-    LogicalPlan::Limit(Limit { skip: Some(literal(skip)), fetch: fetch.map(literal), input: Arc::new(input) })
+    limit_by(input, lit(skip), lit(ScalarValue::Int64(fetch)))
 }
 
-/// The rows to skip, and to fetch, of a node that `limit` made.
-pub(crate) fn limits_of(limit: &Limit) -> (usize, Option<usize>) {
-    let count = |expr: &Option<Box<Expr>>| match expr.as_deref()?.as_literal()? {
-        datafusion::scalar::ScalarValue::Int64(count) => usize::try_from((*count)?).ok(),
-        _ => None,
+/// The counts are `bigint`s that read no column. A NULL `fetch` is no limit.
+pub(crate) fn limit_by(input: LogicalPlan, skip: Expr, fetch: Expr) -> LogicalPlan {
+    if skip == lit(0_i64) && fetch == lit(ScalarValue::Int64(None)) {
+        return input;
+    }
+    LogicalPlan::Limit(Limit { skip: Some(Box::new(skip)), fetch: Some(Box::new(fetch)), input: Arc::new(input) })
+}
+
+/// The rows to skip, and to fetch. It fails if a subquery has yet to give one of them.
+pub(crate) fn limits_of(limit: &Limit) -> Result<(usize, Option<usize>)> {
+    let count = |expr: &Option<Box<Expr>>| match expr.as_deref().map(evaluate).transpose()? {
+        Some(ScalarValue::Int64(Some(count))) => Ok::<_, Error>(usize::try_from(count).ok()),
+        _ => Ok(None),
     };
-    (count(&limit.skip).unwrap_or(0), count(&limit.fetch))
+    Ok((count(&limit.skip)?.unwrap_or(0), count(&limit.fetch)?))
 }
 
 /// The inputs have the same column names.

@@ -139,6 +139,20 @@ pub(crate) fn may_fail(expr: &Expr) -> bool {
     expr.exists(|part| Ok(matches!(part, Expr::ScalarFunction(_)))).unwrap_or(true)
 }
 
+/// Whether ordinary values could make it fail, and not only extreme ones.
+pub(crate) fn is_risky(expr: &Expr) -> bool {
+    let is_partial = |part: &Expr| match part {
+        Expr::ScalarFunction(call) if ["divide", "modulo"].contains(&call.name()) => {
+            call.args[1].as_literal().is_none()
+        }
+        Expr::ScalarFunction(call) => {
+            ["from_text", "square_root", "natural_log", "decimal_log", "call", "fail"].contains(&call.name())
+        }
+        _ => false,
+    };
+    expr.exists(|part| Ok(is_partial(part))).unwrap_or(true)
+}
+
 /// Makes `b = 0 OR a / b > 1` divide only where the first test leaves the answer open.
 fn short_circuit(expr: Expr) -> Expr {
     // The first test is written twice, which nesting would multiply.

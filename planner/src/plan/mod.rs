@@ -4,14 +4,16 @@
 
 pub(crate) mod build;
 pub(crate) mod expr;
+mod listed;
 mod nodes;
 mod steps;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::logical_expr::LogicalPlan;
-pub(crate) use nodes::{Leaf, Series, Source};
-pub(crate) use steps::{Step, Steps, may_vary};
+pub(crate) use listed::listed_rows;
+pub(crate) use nodes::{Generator, Leaf, Series, Source};
+pub(crate) use steps::{Recursion, Step, Steps, may_vary};
 
 /// Comes before a name's number. No name or text of a user's can hold it.
 pub(crate) const SUFFIX_MARK: char = '\0';

@@ -9,9 +9,12 @@ use arrow::datatypes::{DataType, Field, Schema};
 use covey_storage::catalog::Table;
 use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::error::Result as FusionResult;
-use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
+use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore, lit};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::types::datetime::Zone;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Source {
@@ -28,13 +31,34 @@ pub(crate) struct Leaf {
     pub(crate) schema: DFSchemaRef,
 }
 
-/// Repeats each input row for each value of `generate_series`, which is added as the last column.
+/// Repeats each input row for each value of some set-returning functions, which are added as the last columns.
+/// They go in step, and those that end early give NULL.
 #[derive(Clone, Debug)]
 pub(crate) struct Series {
     pub(crate) input: LogicalPlan,
-    /// Start, stop and step.
+    pub(crate) generators: Vec<Generator>,
+    /// Those of each generator in turn.
     pub(crate) args: Vec<Expr>,
     pub(crate) schema: DFSchemaRef,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Generator {
+    /// From a start to a stop, by a step. Days and months are counted in the zone.
+    Range(Zone),
+    List,
+    /// Numbers the others' rows.
+    Position,
+}
+
+impl Generator {
+    pub(crate) fn arg_count(self) -> usize {
+        match self {
+            Self::Range(_) => 3,
+            Self::List => 1,
+            Self::Position => 0,
+        }
+    }
 }
 
 impl Leaf {
@@ -44,19 +68,44 @@ impl Leaf {
 }
 
 impl Series {
-    pub(crate) fn plan(input: LogicalPlan, args: Vec<Expr>, name: &str, data_type: DataType) -> Result<LogicalPlan> {
-        let value = DFSchema::try_from(Schema::new(vec![Field::new(name, data_type, false)]))?;
-        // Built anew, so that it does not claim that the input's keys are still unique.
-        let schema = Arc::new(DFSchema::try_from(input.schema().as_arrow().clone())?.join(&value)?);
-        Ok(Self { input, args, schema }.into_plan())
+    /// Each value is given as its generator, the arguments of that, its name and its type.
+    pub(crate) fn plan(
+        input: LogicalPlan,
+        values: Vec<(Generator, Vec<Expr>, String, DataType)>,
+    ) -> Result<LogicalPlan> {
+        let (generators, args, fields): (Vec<_>, Vec<_>, Vec<_>) = values
+            .into_iter()
+            .map(|(generator, args, name, data_type)| (generator, args, Field::new(name, data_type, true)))
+            .multiunzip();
+        Self::with_fields(input, generators, args.concat(), fields)
     }
 
-    pub(crate) fn value(&self) -> &Field {
-        self.schema.field(self.schema.fields().len() - 1)
+    /// The whole numbers from 1.
+    pub(crate) fn counting(input: LogicalPlan, last: Expr, name: &str) -> Result<LogicalPlan> {
+        Self::plan(
+            input,
+            vec![(Generator::Range(Zone::UTC), vec![lit(1_i64), last, lit(1_i64)], name.into(), DataType::Int64)],
+        )
+    }
+
+    fn with_fields(
+        input: LogicalPlan,
+        generators: Vec<Generator>,
+        args: Vec<Expr>,
+        fields: Vec<Field>,
+    ) -> Result<LogicalPlan> {
+        // Built anew, so that it does not claim that the input's keys are still unique.
+        let schema =
+            DFSchema::try_from(input.schema().as_arrow().clone())?.join(&DFSchema::try_from(Schema::new(fields))?)?;
+        Ok(Self { input, generators, args, schema: Arc::new(schema) }.into_plan())
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = &Field> {
+        self.schema.fields()[self.schema.fields().len() - self.generators.len()..].iter().map(AsRef::as_ref)
     }
 
     pub(crate) fn over(&self, input: LogicalPlan, args: Vec<Expr>) -> Result<LogicalPlan> {
-        Self::plan(input, args, self.value().name(), self.value().data_type().clone())
+        Self::with_fields(input, self.generators.clone(), args, self.values().cloned().collect())
     }
 }
 
@@ -144,14 +193,14 @@ impl UserDefinedLogicalNodeCore for Series {
     }
 
     fn prevent_predicate_push_down_columns(&self) -> HashSet<String> {
-        HashSet::from([self.value().name().clone()])
+        self.values().map(|value| value.name().clone()).collect()
     }
 
     fn fmt_for_explain(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "Series: {}", self.value().name())
+        write!(f, "Series: {:?}", self.generators)
     }
 
     fn with_exprs_and_inputs(&self, args: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> FusionResult<Self> {
-        Ok(Self { input: inputs.remove(0), args, schema: self.schema.clone() })
+        Ok(Self { input: inputs.remove(0), generators: self.generators.clone(), args, schema: self.schema.clone() })
     }
 }

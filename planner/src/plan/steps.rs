@@ -16,6 +16,29 @@ pub(crate) enum Step {
     /// Rows that are read more than once. They are kept at the initiator.
     Rows(LogicalPlan),
     System(SystemTable),
+    /// The rows that the last round of a recursion added. The steps up to that recursion's may read them.
+    Working,
+    Recursion(Box<Recursion>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Recursion {
+    pub(crate) start: LogicalPlan,
+    pub(crate) next: LogicalPlan,
+    /// The position of its [`Step::Working`].
+    pub(crate) working: usize,
+    /// Any columns of the plans after these are keys, and a row whose keys have been seen is dropped.
+    pub(crate) width: usize,
+}
+
+impl Step {
+    pub(crate) fn plans(&self) -> Vec<&LogicalPlan> {
+        match self {
+            Self::Scalar(plan, _) | Self::Rows(plan) => vec![plan],
+            Self::Recursion(recursion) => vec![&recursion.start, &recursion.next],
+            Self::System(_) | Self::Working => Vec::new(),
+        }
+    }
 }
 
 /// A query's steps. Plans, and later steps, refer to them by position.
@@ -44,7 +67,7 @@ pub(crate) fn may_vary(plan: &LogicalPlan) -> bool {
             // Adding floats rounds at each step.
             let mut is_sensitive = call.get_type(aggregate.input.schema()).is_ok_and(|result| result.is_floating());
             visit(call, |part| {
-                is_sensitive |= matches!(part, Expr::AggregateFunction(call) if call.func.name() == "string_agg")
+                is_sensitive |= matches!(part, Expr::AggregateFunction(call) if call.func.name() == "array_agg")
             });
             is_sensitive
         }),

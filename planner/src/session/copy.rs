@@ -78,7 +78,7 @@ impl Session {
             false,
         )?;
         Ok(Outcome::CopyOut {
-            encoder: CopyEncoder::new(format, select.columns),
+            encoder: CopyEncoder::new(format, select.columns, self.style()),
             rows: self.runner()?.rows_for_client(select.query).await?,
         })
     }
@@ -112,7 +112,7 @@ impl Session {
         data: BoxStream<'_, Result<Bytes>>,
     ) -> Result<u64> {
         let (runner, table) = (self.runner()?, filler.table.clone());
-        let rows = decode(data, table.clone(), places, format, self.engine.parallelism);
+        let rows = decode(data, table.clone(), places, format, self.style(), self.engine.parallelism);
         self.add_rows(&runner, &table, rows.and_then(move |rows| std::future::ready(filler.fill(rows))).boxed()).await
     }
 }

@@ -9,6 +9,7 @@ mod past;
 mod run;
 mod settings;
 mod statements;
+mod steps;
 mod temporary;
 mod transaction;
 mod write;
@@ -31,7 +32,7 @@ pub use crate::copy::Encoder as CopyEncoder;
 use crate::engine::Engine;
 use crate::error::{Error, Result, SqlState, bail};
 use crate::functions::sequence::Draws;
-use crate::types::Value;
+use crate::types::{Style, Value};
 
 /// The PostgreSQL whose behaviour covey follows.
 pub(crate) const SERVER_VERSION: &str = "15.0";
@@ -92,6 +93,12 @@ impl Session {
         self.settings.all(true).collect()
     }
 
+    /// How the session reads and writes values now.
+    pub fn style(&self) -> Style {
+        let started = self.transaction.as_ref().map(|transaction| transaction.started_micros);
+        self.settings.style(started.unwrap_or_else(|| chrono::Utc::now().timestamp_micros()))
+    }
+
     pub fn statement_timeout(&self) -> Option<Duration> {
         self.settings.statement_timeout()
     }
@@ -116,9 +123,9 @@ impl Session {
 
     /// For looking up names in what the statement sees.
     fn with_context<T>(&mut self, use_context: impl FnOnce(Context) -> Result<T>) -> Result<T> {
-        let (catalog, now_micros) = (self.catalog()?, self.transaction().started_micros);
+        let (catalog, style) = (self.catalog()?, &self.style());
         let (settings, home, is_past) = (&self.settings, &self.home, self.epoch != Epoch::LAST);
-        use_context(Context { catalog: &catalog, settings, home, draws: self.draws.number, is_past, now_micros })
+        use_context(Context { catalog: &catalog, settings, home, draws: self.draws.number, is_past, style })
     }
 
     /// Binds something that is about to run.
@@ -150,17 +157,8 @@ impl Session {
             &self.participation,
             self.settings.forces_distribution(),
         );
-        let (participation, settings) = (self.participation.clone(), self.settings.clone());
-        Ok(Runner {
-            engine,
-            catalog,
-            held,
-            epoch: self.epoch,
-            database: self.home.database,
-            settings,
-            participation,
-            team,
-        })
+        let participation = self.participation.clone();
+        Ok(Runner { engine, catalog, held, epoch: self.epoch, database: self.home.database, participation, team })
     }
 
     fn change_setting(&mut self, name: &str, value: Option<&str>, is_local: bool) -> Result<()> {

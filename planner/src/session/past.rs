@@ -8,6 +8,7 @@ use covey_storage::ids::{Epoch, ObjectId};
 use super::Session;
 use crate::error::{Error, Result, SqlState, bail};
 use crate::sql::Moment;
+use crate::types::datetime::{parse_timestamptz, write_timestamp};
 
 impl Session {
     pub(super) fn epoch_of(&mut self, moment: &Moment) -> Result<Epoch> {
@@ -28,7 +29,7 @@ impl Session {
                     history.ahm(),
                 )),
             },
-            Moment::Time(text) => (history.epoch_at(self.settings.read_moment(text)?)).ok_or_else(|| {
+            Moment::Time(text) => (history.epoch_at(parse_timestamptz(text, &self.style())?)).ok_or_else(|| {
                 self.too_old(format_args!("\"{text}\" is before the Ancient History Mark"), history, history.ahm())
             }),
         }
@@ -47,11 +48,11 @@ impl Session {
     }
 
     fn too_old(&self, cause: std::fmt::Arguments, history: &History, oldest: Epoch) -> Error {
-        let closed = history
-            .close_time(oldest)
-            .map(|utc| self.settings.local_time(utc).unwrap_or(utc))
-            .and_then(chrono::DateTime::from_timestamp_micros);
-        let closed = closed.map(|time| format!(", which closed at {}", time.naive_utc())).unwrap_or_default();
+        let (mut closed, style) = (String::new(), self.style());
+        if let Some(time) = history.close_time(oldest) {
+            closed += ", which closed at ";
+            _ = write_timestamp(&mut closed, time, Some(style.zone), &style);
+        }
         SqlState::SNAPSHOT_TOO_OLD.error(format!("{cause}: history goes back to epoch {oldest}{closed}"))
     }
 }

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::timezone::Tz;
-use chrono::DateTime;
-
 use super::{SERVER_VERSION, SUPERUSER};
 use crate::error::{Error, Result, SqlState, bail};
+use crate::types::datetime::{Zone, offset_text};
 use crate::types::parse_boolean;
+use crate::types::style::{DateFormat, DateOrder, IntervalFormat, Style};
 
 enum Accepts {
     Nothing,
@@ -18,6 +17,9 @@ enum Accepts {
     IsolationLevel,
     Milliseconds,
     TimeZone,
+    DateStyle,
+    /// In lowercase.
+    Matching(fn(&str) -> bool),
     /// Only values that mean the same as the default.
     SameAsDefault(fn(&str) -> bool),
     /// These values are kept as given, but change nothing.
@@ -42,8 +44,16 @@ const READ_ONLY: &str = "transaction_read_only";
 const TRANSACTION_MODES: [&str; 3] = [ISOLATION, READ_ONLY, "transaction_deferrable"];
 const ISOLATION_LEVELS: [&str; 4] = ["read uncommitted", "read committed", "repeatable read", "serializable"];
 
+const INTERVAL_STYLES: [(&str, IntervalFormat); 4] = [
+    ("postgres", IntervalFormat::Postgres),
+    ("postgres_verbose", IntervalFormat::Verbose),
+    ("sql_standard", IntervalFormat::Standard),
+    ("iso_8601", IntervalFormat::Iso),
+];
+
 static SETTINGS: &[Setting] = &[
     setting("application_name", "", true, Accepts::Anything),
+    setting("bytea_output", "hex", false, Accepts::Matching(|form| form == "hex" || form == "escape")),
     setting("client_encoding", "UTF8", true, Accepts::SameAsDefault(|name| is_utf8(name) || name == "sql_ascii")),
     setting(
         "client_min_messages",
@@ -52,19 +62,19 @@ static SETTINGS: &[Setting] = &[
         Accepts::Harmless(|level| ["log", "notice", "warning", "error"].contains(&level) || level.starts_with("debug")),
     ),
     setting(FORCE_DISTRIBUTED, "off", false, Accepts::Boolean),
-    setting(
-        "DateStyle",
-        "ISO, MDY",
-        true,
-        Accepts::SameAsDefault(|style| style.split(',').all(|part| ["iso", "mdy", "us"].contains(&part.trim()))),
-    ),
+    setting("DateStyle", "ISO, MDY", true, Accepts::DateStyle),
     setting("default_transaction_deferrable", "off", false, Accepts::Boolean),
     setting("default_transaction_isolation", "read committed", false, Accepts::IsolationLevel),
     setting("default_transaction_read_only", "off", true, Accepts::Boolean),
-    setting("extra_float_digits", "1", false, Accepts::Harmless(|digits| ["1", "2", "3"].contains(&digits))),
+    setting("extra_float_digits", "1", false, Accepts::Matching(|digits| matches!(digits.parse(), Ok(-15..=3)))),
     setting("in_hot_standby", "off", true, Accepts::Nothing),
     setting("integer_datetimes", "on", true, Accepts::Nothing),
-    setting("IntervalStyle", "postgres", true, Accepts::SameAsDefault(|style| style == "postgres")),
+    setting(
+        "IntervalStyle",
+        "postgres",
+        true,
+        Accepts::Matching(|style| INTERVAL_STYLES.iter().any(|(name, _)| *name == style)),
+    ),
     setting("is_superuser", "on", true, Accepts::Nothing),
     setting("lc_collate", "C", false, Accepts::Nothing),
     setting("lock_timeout", "0", false, Accepts::Milliseconds),
@@ -106,9 +116,31 @@ fn milliseconds(value: &str) -> Option<u64> {
         .map(|total| total.round() as u64)
 }
 
-/// Only names: an offset means one thing to PostgreSQL and the opposite to Arrow.
-fn named_zone(name: &str) -> Option<Tz> {
-    name.parse().or_else(|_| name.to_uppercase().parse()).ok().filter(|_| name.starts_with(char::is_alphabetic))
+/// A number is hours to the east, and is shown as POSIX has it.
+fn zone_name(value: &str) -> Option<String> {
+    if let Some(hours) = value.parse::<f64>().ok().filter(|hours| hours.abs() < 168.0) {
+        let offset = (hours * 3600.0) as i32;
+        return Some(format!("<{}>{}", offset_text(offset), offset_text(-offset)));
+    }
+    Some(if let Zone::Named(zone) = Zone::named(value)? { zone.name().into() } else { value.to_uppercase() })
+}
+
+/// What the text leaves out stays as it is.
+fn date_style(text: &str, current: &Style) -> Option<(DateFormat, DateOrder)> {
+    let (mut format, mut order) = (None, None);
+    for word in text.to_lowercase().split(',').map(str::trim) {
+        match word {
+            "iso" => format = Some(DateFormat::Iso),
+            "sql" => format = Some(DateFormat::Sql),
+            "postgres" => format = Some(DateFormat::Postgres),
+            "german" => (format, order) = (Some(DateFormat::German), order.or(Some(DateOrder::Dmy))),
+            "ymd" => order = Some(DateOrder::Ymd),
+            "dmy" | "euro" | "european" => order = Some(DateOrder::Dmy),
+            "mdy" | "us" | "noneuro" | "noneuropean" => order = Some(DateOrder::Mdy),
+            _ => return None,
+        }
+    }
+    Some((format.unwrap_or(current.dates), order.unwrap_or(current.order)))
 }
 
 impl Setting {
@@ -117,7 +149,7 @@ impl Setting {
     }
 
     /// The value as `SHOW` will give it.
-    fn check(&self, value: &str) -> Result<String> {
+    fn check(&self, value: &str, current: &Settings) -> Result<String> {
         let name = self.name;
         let invalid =
             || SqlState::INVALID_PARAMETER_VALUE.error(format!("invalid value for parameter \"{name}\": \"{value}\""));
@@ -136,8 +168,18 @@ impl Setting {
                     .map(|(name, unit)| format!("{}{name}", total / unit))
                     .ok_or_else(invalid)?,
             },
-            Accepts::TimeZone if value.contains(|c: char| c.is_ascii_digit()) => value.into(),
-            Accepts::TimeZone => named_zone(value).ok_or_else(invalid)?.to_string(),
+            Accepts::TimeZone => zone_name(value).ok_or_else(invalid)?,
+            Accepts::DateStyle => {
+                let (format, order) = date_style(value, &current.style(0)).ok_or_else(invalid)?;
+                format!(
+                    "{}, {}",
+                    ["ISO", "SQL", "Postgres", "German"][format as usize],
+                    format!("{order:?}").to_uppercase()
+                )
+            }
+            Accepts::Matching(is_known) => {
+                Some(value.to_lowercase()).filter(|value| is_known(value)).ok_or_else(invalid)?
+            }
             Accepts::SameAsDefault(is_same) if is_same(&value.to_lowercase()) => self.default.into(),
             Accepts::Harmless(is_harmless) if is_harmless(&value.to_lowercase()) => value.into(),
             Accepts::SameAsDefault(_) | Accepts::Harmless(_) => {
@@ -159,7 +201,7 @@ impl Settings {
     /// A name with a dot in it is the application's own, and takes any value.
     pub(super) fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let value = match Setting::find(name) {
-            Some(setting) => setting.check(value)?,
+            Some(setting) => setting.check(value, self)?,
             None if name.contains('.') && !name.starts_with("covey.") => value.into(),
             None => return Err(unrecognized(name)),
         };
@@ -221,15 +263,23 @@ impl Settings {
         crate::sql::listed_names(path).into_iter().map(name).collect()
     }
 
-    /// A moment that is given with its zone, or else as the session's clocks show it.
-    pub(super) fn read_moment(&self, text: &str) -> Result<i64> {
-        let zone = named_zone(&self.value("TimeZone")).map_or_else(|| "+00:00".parse(), Ok)?;
-        let moment = arrow::compute::kernels::cast_utils::string_to_datetime(&zone, text.trim());
-        let invalid = |_| {
-            SqlState::INVALID_DATETIME_FORMAT
-                .error(format!("invalid input syntax for type timestamp with time zone: \"{text}\""))
-        };
-        Ok(moment.map_err(invalid)?.timestamp_micros())
+    pub(super) fn style(&self, now_micros: i64) -> Style {
+        let given = |name: &str| self.0.get(name).map(String::as_str);
+        let (dates, order) = given("datestyle")
+            .and_then(|text| date_style(text, &Style::STORED))
+            .unwrap_or((DateFormat::Iso, DateOrder::Mdy));
+        Style {
+            zone: given("timezone").and_then(Zone::named).unwrap_or(Zone::UTC),
+            dates,
+            order,
+            intervals: INTERVAL_STYLES
+                .into_iter()
+                .find(|(name, _)| Some(*name) == given("intervalstyle"))
+                .map_or(IntervalFormat::Postgres, |(_, format)| format),
+            extra_float_digits: given("extra_float_digits").and_then(|digits| digits.parse().ok()).unwrap_or(1),
+            escapes_bytes: given("bytea_output") == Some("escape"),
+            now_micros,
+        }
     }
 
     pub(super) fn forces_distribution(&self) -> bool {
@@ -242,11 +292,5 @@ impl Settings {
 
     pub(super) fn statement_timeout(&self) -> Option<Duration> {
         milliseconds(&self.value("statement_timeout")).filter(|&total| total > 0).map(Duration::from_millis)
-    }
-
-    /// A moment as the session's clocks show it. `None` if its zone is an offset.
-    pub(crate) fn local_time(&self, utc_micros: i64) -> Option<i64> {
-        let zoned = DateTime::from_timestamp_micros(utc_micros)?.with_timezone(&named_zone(&self.value("TimeZone"))?);
-        Some(zoned.naive_local().and_utc().timestamp_micros())
     }
 }

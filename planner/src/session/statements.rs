@@ -35,7 +35,7 @@ impl Session {
                 columns,
             });
         }
-        self.with_context(|context| {
+        let described = self.with_context(|context| {
             let mut binder = Binder::new(context, Parameters::Described(parameter_types));
             let columns = match subject {
                 Kind::Query(query, _) => Some(binder.select_statement(query)?.columns),
@@ -53,7 +53,8 @@ impl Session {
                 parameters: binder.parameter_types(),
                 columns: if is_explained { Some(text_columns(&[PLAN_COLUMN])) } else { columns },
             })
-        })
+        });
+        described.map_err(|error| error.within(&statement.1))
     }
 
     /// Runs a statement in the open transaction, or in an implicit one.
@@ -75,7 +76,7 @@ impl Session {
                     tracing::debug!("running a statement again: {:?}", error.detail);
                     tokio::time::sleep(Duration::from_millis(pause)).await;
                 }
-                outcome => return outcome,
+                outcome => return outcome.map_err(|error| error.within(&statement.1)),
             }
             self.notices.truncate(notice_count);
             self.work()?.roll_back_to(before.clone())?;

@@ -5,6 +5,7 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::element::{self, ColumnElement, ConstraintElement, Filler};
+use super::index::{self, CreateIndex};
 use super::sequence::{SequenceOptions, sequence_options};
 use super::stored::{Written, written};
 use super::table::{self, CreateTable};
@@ -15,9 +16,9 @@ use super::{
 use crate::error::{Error, Result};
 
 /// The kinds of object, and the words before them, that PostgreSQL or Vertica has and covey does not.
-const UNBUILT: &str = "AGGREGATE CAST COLLATION DEFAULT DOMAIN EXTENSION FOREIGN FUNCTION GROUP INDEX MATERIALIZED \
+const UNBUILT: &str = "AGGREGATE CAST COLLATION DEFAULT DOMAIN EXTENSION FOREIGN FUNCTION GROUP MATERIALIZED \
     OPERATOR OWNED POLICY PROCEDURE PROJECTION PUBLICATION RECURSIVE RESOURCE ROLE RULE SERVER STATISTICS SUBSCRIPTION \
-    SYSTEM TABLESPACE TRIGGER TYPE UNIQUE USER";
+    SYSTEM TABLESPACE TRIGGER TYPE USER";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Noun {
@@ -54,6 +55,8 @@ pub(crate) enum Define {
     CreateTable(Box<CreateTable>),
     CreateView { name: NewName, replaces: bool, columns: Vec<String>, query: Written<Box<ast::Query>> },
     CreateSequence(NewName, SequenceOptions),
+    CreateIndex(Box<CreateIndex>),
+    DropIndexes { names: Vec<ObjectName>, if_exists: bool, cascades: bool },
     Alter { noun: Noun, name: ObjectName, if_exists: bool, actions: Vec<Action> },
     Drop { noun: Noun, names: Vec<ObjectName>, if_exists: bool, cascades: bool },
     Truncate { names: Vec<ObjectName>, restarts_identity: bool },
@@ -103,6 +106,8 @@ impl Define {
             Self::CreateTable(create) => if create.query.is_some() { "CREATE TABLE AS" } else { "CREATE TABLE" }.into(),
             Self::CreateView { .. } => "CREATE VIEW".into(),
             Self::CreateSequence(..) => "CREATE SEQUENCE".into(),
+            Self::CreateIndex(_) => "CREATE INDEX".into(),
+            Self::DropIndexes { .. } => "DROP INDEX".into(),
             Self::Alter { noun, .. } => format!("ALTER {}", noun.word().to_uppercase()),
             Self::Drop { noun, .. } => format!("DROP {}", noun.word().to_uppercase()),
             Self::Truncate { .. } => "TRUNCATE TABLE".into(),
@@ -129,6 +134,20 @@ pub(super) fn parse(verb: &str, tokens: &[TokenWithSpan]) -> Result<Kind> {
             {
                 create(parser, noun, replaces, is_temporary, closing)?
             }
+            ("CREATE", None) if take_word(parser, "INDEX") => {
+                Define::CreateIndex(Box::new(index::parse(parser, false)?))
+            }
+            ("CREATE", None) if take_words(parser, &["UNIQUE", "INDEX"]) => {
+                Define::CreateIndex(Box::new(index::parse(parser, true)?))
+            }
+            ("DROP", None) if take_words(parser, &["INDEX", "CONCURRENTLY"]) || take_word(parser, "INDEX") => {
+                Define::DropIndexes {
+                    if_exists: take_words(parser, &["IF", "EXISTS"]),
+                    names: object_names(parser)?,
+                    cascades: cascades(parser),
+                }
+            }
+            ("ALTER", None) if take_word(parser, "INDEX") => return Err(Error::unsupported("ALTER INDEX")),
             ("ALTER", Some(Noun::Database)) if take_word(parser, "DEFAULT") => return session::parameters(parser),
             ("ALTER", Some(noun)) => alter(parser, noun)?,
             ("DROP", Some(noun)) => {

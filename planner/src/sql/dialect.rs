@@ -3,10 +3,13 @@
 use std::any::TypeId;
 use std::cell::Cell;
 
-use sqlparser::ast::Expr;
+use sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
 use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
+
+use super::{is_word, take_words};
 
 #[derive(Debug)]
 pub(super) struct Covey {
@@ -47,7 +50,6 @@ impl Dialect for Covey {
         fn is_identifier_start(character: char) -> bool;
         fn is_identifier_part(character: char) -> bool;
         fn is_custom_operator_part(character: char) -> bool;
-        fn get_next_precedence(parser: &Parser) -> Option<Result<u8, ParserError>>;
         fn prec_value(precedence: Precedence) -> u8;
     }
 
@@ -60,20 +62,72 @@ impl Dialect for Covey {
             || PostgreSqlDialect {}.is_reserved_for_identifier(keyword)
     }
 
-    fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
-        let left = self.attempts_left.replace(self.attempts_left.get().saturating_sub(1));
-        (left == 0).then_some(Err(ParserError::RecursionLimitExceeded))
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        if self.attempts_left.replace(self.attempts_left.get().saturating_sub(1)) == 0 {
+            return Some(Err(ParserError::RecursionLimitExceeded));
+        }
+        // A sign binds more tightly than `^`, and the other operators less tightly than `+`.
+        let (sign, other) = (self.prec_value(Precedence::AtTz), self.prec_value(Precedence::PgOther));
+        let (op, precedence) = match &parser.peek_token_ref().token {
+            Token::Minus => (UnaryOperator::Minus, sign),
+            Token::Plus => (UnaryOperator::Plus, sign),
+            Token::Tilde => (UnaryOperator::BitwiseNot, other),
+            Token::AtSign => (UnaryOperator::PGAbs, other),
+            Token::PGSquareRoot => (UnaryOperator::PGSquareRoot, other),
+            Token::PGCubeRoot => (UnaryOperator::PGCubeRoot, other),
+            word if is_word(word, "ROW") && parser.peek_nth_token_ref(1).token == Token::LParen => {
+                return Some(row(parser));
+            }
+            _ => return None,
+        };
+        parser.advance_token();
+        Some(parser.parse_subexpr(precedence).map(|operand| Expr::UnaryOp { op, expr: Box::new(operand) }))
     }
 
-    /// `sqlparser` takes all of `b AND c` as the operand in `a IS DISTINCT FROM b AND c`.
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        use Token::*;
+        match parser.peek_token_ref().token {
+            Tilde
+            | TildeAsterisk
+            | ExclamationMarkTilde
+            | ExclamationMarkTildeAsterisk
+            | DoubleTilde
+            | DoubleTildeAsterisk
+            | ExclamationMarkDoubleTilde
+            | ExclamationMarkDoubleTildeAsterisk => Some(Ok(self.prec_value(Precedence::PgOther))),
+            _ => PostgreSqlDialect {}.get_next_precedence(parser),
+        }
+    }
+
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
+        // `sqlparser` takes all of `b AND c` as the operand in `a IS DISTINCT FROM b AND c`.
         let test = if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) {
             Expr::IsDistinctFrom
         } else if parser.parse_keywords(&[Keyword::IS, Keyword::NOT, Keyword::DISTINCT, Keyword::FROM]) {
             Expr::IsNotDistinctFrom
         } else {
-            return None;
+            let is_negated = take_words(parser, &["NOT", "BETWEEN", "SYMMETRIC"]);
+            return (is_negated || take_words(parser, &["BETWEEN", "SYMMETRIC"]))
+                .then(|| either_way(parser, left, is_negated));
         };
         Some(parser.parse_subexpr(precedence).map(|right| test(Box::new(left.clone()), Box::new(right))))
     }
+}
+
+/// `ROW(…)` may have one member, or none.
+fn row(parser: &mut Parser) -> Result<Expr, ParserError> {
+    (0..2).for_each(|_| parser.advance_token());
+    let members = parser.parse_comma_separated0(Parser::parse_expr, Token::RParen)?;
+    parser.expect_token(&Token::RParen).map(|_| Expr::Tuple(members))
+}
+
+/// What follows `BETWEEN SYMMETRIC`.
+fn either_way(parser: &mut Parser, value: &Expr, negated: bool) -> Result<Expr, ParserError> {
+    let forward = parser.parse_between(value.clone(), negated)?;
+    let mut backward = forward.clone();
+    if let Expr::Between { low, high, .. } = &mut backward {
+        std::mem::swap(low, high);
+    }
+    let op = if negated { BinaryOperator::And } else { BinaryOperator::Or };
+    Ok(Expr::Nested(Box::new(Expr::BinaryOp { left: Box::new(forward), op, right: Box::new(backward) })))
 }

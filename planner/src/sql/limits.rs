@@ -36,8 +36,8 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
     for token in tokens {
         chain += 1;
         match &token.token {
-            Token::LParen => openings.push(chain),
-            Token::RParen => chain = openings.pop().unwrap_or(chain),
+            Token::LParen | Token::LBracket => openings.push(chain),
+            Token::RParen | Token::RBracket => chain = openings.pop().unwrap_or(chain),
             Token::Comma => chain = openings.last().copied().unwrap_or(0),
             Token::Word(word) if matches!(word.keyword, Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT) => {
                 set_operations += 1

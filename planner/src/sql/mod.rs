@@ -6,9 +6,12 @@ mod copy;
 mod define;
 mod dialect;
 mod element;
+mod index;
+mod keywords;
 mod limits;
 mod manage;
 mod modify;
+mod respell;
 mod sequence;
 mod session;
 mod stored;
@@ -21,14 +24,18 @@ pub(crate) use control::Control;
 pub(crate) use copy::{Copy, CopySubject, OptionValue};
 pub(crate) use define::{Action, ColumnAction, Define, NewName, Noun};
 pub(crate) use element::{ColumnElement, ConstraintElement, Filler, RuleElement};
+pub(crate) use index::CreateIndex;
 pub(crate) use limits::too_deep;
 pub(crate) use manage::{MANAGEMENT_FUNCTIONS, Manage};
 pub(crate) use modify::{Merge, MergeAction, Modify, Verb};
+pub(crate) use respell::{ALL_FIELDS, DISTINCT_SETS, ROWS_FROM, exclusion_of};
 pub(crate) use sequence::SequenceOptions;
 use sqlparser::ast::{self, Ident, ObjectName};
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
-pub(crate) use stored::{Written, listed_names, parse_expr, parse_name, parse_query, quoted, quoted_if_needed};
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+pub(crate) use stored::{
+    Written, listed_names, parse_expr, parse_name, parse_query, parse_type, plain_spelling, quoted, quoted_if_needed,
+};
 pub(crate) use table::{CreateTable, Design, Segmentation};
 
 use crate::error::{Error, Result, SqlState};
@@ -40,9 +47,9 @@ pub(crate) const MAX_NAME_BYTES: usize = 63;
 const UNBUILT: &str = "ANALYZE CALL CHECKPOINT CLOSE CLUSTER COMMENT DECLARE DISCARD DO EXECUTE FETCH GRANT IMPORT LISTEN LOAD \
     LOCK MOVE NOTIFY PREPARE REASSIGN REFRESH REINDEX REVOKE SECURITY UNLISTEN VACUUM";
 
-/// A parsed statement. Cloning is cheap.
+/// A parsed statement, and the text that it is part of. Cloning is cheap.
 #[derive(Clone, Debug)]
-pub struct Statement(pub(crate) Arc<Kind>);
+pub struct Statement(pub(crate) Arc<Kind>, pub(crate) Arc<str>);
 
 impl Statement {
     pub fn ends_transaction(&self) -> bool {
@@ -97,8 +104,11 @@ pub(crate) enum Kind {
 /// Parses all the statements of a text. A syntax error in any of them fails it whole.
 pub fn parse(sql: &str) -> Result<Vec<Statement>> {
     limits::check_length(sql)?;
-    let tokens = tokenize(sql)?;
-    let parse = |tokens| limits::check(tokens).and_then(|()| statement(tokens));
+    let (tokens, text) = (tokenize(sql)?, Arc::<str>::from(sql));
+    let parse = |tokens| match limits::check(tokens).and_then(|()| statement(tokens)) {
+        Ok(Statement(kind, _)) => Ok(Statement(kind, text.clone())),
+        Err(error) => Err(error.within(sql)),
+    };
     tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty()).map(parse).collect()
 }
 
@@ -114,14 +124,7 @@ fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
         );
     }
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    // No table inherits from another, so `ONLY` before its name changes nothing.
-    let mut is_before_table = false;
-    tokens.retain(|TokenWithSpan { token, .. }| {
-        let leads_table = *token == Token::Comma
-            || ["FROM", "JOIN", "UPDATE", "USING", "INTO"].iter().any(|word| is_word(token, word));
-        !(std::mem::replace(&mut is_before_table, leads_table) && is_word(token, "ONLY"))
-    });
-    Ok(tokens)
+    Ok(respell::respelled(&tokens))
 }
 
 fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
@@ -129,7 +132,7 @@ fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
         Err(error) if error.state == SqlState::FEATURE_NOT_SUPPORTED => Kind::Unsupported(error),
         other => other?,
     };
-    Ok(Statement(Arc::new(kind)))
+    Ok(Statement(Arc::new(kind), Arc::default()))
 }
 
 fn kind(tokens: &[TokenWithSpan]) -> Result<Kind> {
@@ -147,18 +150,13 @@ fn kind(tokens: &[TokenWithSpan]) -> Result<Kind> {
         "SHOW" => whole(rest, session::show),
         "DEALLOCATE" => whole(rest, session::deallocate),
         "AT" => whole(rest, past_query),
-        "TABLE" => {
-            let select_all =
-                [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")].map(TokenWithSpan::wrap);
-            kind(&[&select_all, rest].concat())
-        }
         "SELECT" if let Some(manage) = manage::parse(rest) => Ok(Kind::Manage(manage)),
         _ if let Some(start) = modify::start_of(tokens) => modify::parse(tokens, start).map(Kind::Modify),
         _ if UNBUILT.split(' ').any(|unbuilt| unbuilt == verb) => Err(Error::unsupported(verb)),
         _ if first.token == Token::LParen || ["SELECT", "WITH", "VALUES"].contains(&verb.as_str()) => {
             whole(tokens, |parser| Ok(Kind::Query(parser.parse_query()?, Moment::Now)))
         }
-        _ => Err(syntax_error(first)),
+        _ => Err(syntax_error(first).at(first.span.start)),
     }
 }
 
@@ -219,9 +217,9 @@ fn whole<T>(tokens: &[TokenWithSpan], parse: impl FnOnce(&mut Parser) -> Result<
         Parser::new(&dialect).with_recursion_limit(limits::PARSER_DEPTH).with_tokens_with_locations(tokens.to_vec());
     // The parser may report the failure of an earlier attempt instead.
     let parsed = parse(&mut parser).map_err(|error| if dialect.has_given_up() { limits::too_deep() } else { error })?;
-    match parser.next_token().token {
-        Token::EOF => Ok(parsed),
-        extra => Err(syntax_error(&extra)),
+    match parser.next_token() {
+        end if end == Token::EOF => Ok(parsed),
+        extra => Err(syntax_error(&extra).at(extra.span.start)),
     }
 }
 
@@ -289,9 +287,11 @@ impl From<ParserError> for Error {
                 let found = message
                     .split_once("found: ")
                     .map(|(_, found)| found.rsplit_once(" at Line:").map_or(found, |(token, _)| token));
-                found
-                    .map_or(SqlState::SYNTAX_ERROR.error("syntax error"), |token| syntax_error(&token))
-                    .with_detail(format!("{message}."))
+                let place = message.rsplit_once(" at Line: ").and_then(|(_, place)| place.split_once(", Column: "));
+                let [line, column] =
+                    <[&str; 2]>::from(place.unwrap_or_default()).map(|number| number.parse().unwrap_or(0));
+                let error = found.map_or(SqlState::SYNTAX_ERROR.error("syntax error"), |token| syntax_error(&token));
+                error.at(Location { line, column })
             }
         }
     }

@@ -21,7 +21,7 @@ pub(crate) fn quoted(text: &str, quote: char) -> String {
 pub(crate) fn quoted_if_needed(name: &str) -> String {
     let is_plain = name.starts_with(|first: char| !first.is_ascii_digit())
         && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
-    if is_plain { name.into() } else { quoted(name, '"') }
+    if is_plain && !super::keywords::needs_quotes(name) { name.into() } else { quoted(name, '"') }
 }
 
 /// The text is made from the tokens, because `sqlparser` does not print every quote back as it was.
@@ -56,6 +56,16 @@ pub(crate) fn parse_expr(text: &str) -> Result<ast::Expr> {
 /// A relation's name that was given as a string.
 pub(crate) fn parse_name(text: &str) -> Result<ast::ObjectName> {
     whole(&tokenize(text)?, |parser| Ok(parser.parse_object_name(false)?))
+}
+
+pub(crate) fn parse_type(text: &str) -> Result<ast::DataType> {
+    whole(&tokenize(text)?, |parser| Ok(parser.parse_data_type()?))
+}
+
+/// A name that was given as a string, with only the quotes that it needs.
+pub(crate) fn plain_spelling(text: &str) -> String {
+    let parts = parse_name(text).map(|name| super::name_parts(&name)).unwrap_or_default();
+    parts.iter().map(|part| quoted_if_needed(part)).collect::<Vec<_>>().join(".")
 }
 
 /// The names in a setting that lists them.

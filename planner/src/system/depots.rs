@@ -6,7 +6,7 @@ use covey_storage::catalog::{Action, Move, Node, RebalanceState};
 use covey_storage::depot::{DepotFile, Pass, Phase};
 use datafusion::scalar::ScalarValue;
 
-use super::tables::{number, text};
+use super::tables::{number, text, timestamp};
 use super::{Row, View};
 use crate::cluster::Ask;
 use crate::error::Result;
@@ -26,7 +26,7 @@ pub(super) async fn depot_files(view: &View) -> Result<Vec<Row>> {
             ScalarValue::Utf8View(shard.map(|shard| view.cluster.home_of(shard).name())),
             number(file.size_bytes),
             number(file.access_count),
-            view.timestamp(Some(chrono::DateTime::<chrono::Utc>::from(file.last_access).timestamp_micros())),
+            timestamp(Some(chrono::DateTime::<chrono::Utc>::from(file.last_access).timestamp_micros())),
             text(format!("{:?}", file.source).to_lowercase()),
             table.is_some_and(|table| view.catalog.is_pinned(table)).into(),
         ]

@@ -6,7 +6,7 @@ use covey_storage::catalog::{Action, Node, Parameter, Readiness, Subscription};
 use covey_storage::ids::ShardId;
 use datafusion::scalar::ScalarValue;
 
-use super::tables::{number, text};
+use super::tables::{number, text, timestamp};
 use super::{Row, View};
 use crate::error::Result;
 
@@ -74,7 +74,7 @@ pub(super) async fn nodes(view: &View) -> Result<Vec<Row>> {
             text(if node.is_up() { "UP" } else { "DOWN" }),
             text(&node.address),
             node.is_ephemeral.into(),
-            view.timestamp(node.down_since),
+            timestamp(node.down_since),
         ]
     };
     Ok(view.cluster.nodes().map(row).collect())

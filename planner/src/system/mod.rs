@@ -24,7 +24,6 @@ use crate::cluster::Participation;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::exec::Plan;
-use crate::session::Settings;
 use crate::types::SqlType;
 
 type Row = Vec<ScalarValue>;
@@ -37,7 +36,6 @@ pub(crate) struct View {
     pub(crate) cluster: Arc<Cluster>,
     /// Only its tables are listed.
     pub(crate) database: ObjectId,
-    pub(crate) settings: Settings,
     pub(crate) participation: Participation,
 }
 

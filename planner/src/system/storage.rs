@@ -5,7 +5,7 @@ use covey_storage::upkeep::Operation;
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
-use super::tables::{number, text};
+use super::tables::{number, text, timestamp};
 use super::{Row, View};
 use crate::cluster::Ask;
 use crate::error::Result;
@@ -97,12 +97,7 @@ pub(super) async fn delete_vectors(view: &View) -> Result<Vec<Row>> {
 }
 
 pub(super) async fn epochs(view: &View) -> Result<Vec<Row>> {
-    Ok(view
-        .catalog
-        .history()
-        .epochs()
-        .map(|(epoch, closed)| vec![number(epoch.0), view.timestamp(Some(closed))])
-        .collect())
+    Ok(view.catalog.history().epochs().map(|(epoch, closed)| vec![number(epoch.0), timestamp(Some(closed))]).collect())
 }
 
 pub(super) async fn tuple_mover_operations(view: &View) -> Result<Vec<Row>> {
@@ -117,7 +112,7 @@ pub(super) async fn tuple_mover_operations(view: &View) -> Result<Vec<Row>> {
                 operation.projection_name,
                 operation.shard.name(),
             ];
-            [view.timestamp(Some(operation.started_micros))]
+            [timestamp(Some(operation.started_micros))]
                 .into_iter()
                 .chain(names.map(text))
                 .chain([number(operation.input_count as u64)])

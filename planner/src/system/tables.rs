@@ -2,13 +2,14 @@
 
 use datafusion::scalar::ScalarValue;
 
+use super::SystemTable;
 use super::depots::{depot_files, depot_sizes, rebalance_status, recovery_status};
 use super::members::{
     configuration_parameters, fault_groups, node_subscriptions, nodes, session_subscriptions, shards, system,
 };
 use super::storage::{delete_vectors, epochs, projections, storage_containers, tuple_mover_operations};
-use super::{SystemTable, View};
-use crate::types::SqlType::{BigInt, Boolean, Text, Timestamp};
+use crate::types::SqlType::{BigInt, Boolean, Text};
+use crate::types::TIMESTAMPTZ;
 
 pub(super) const UNBUILT: &str = "projection_columns query_requests resource_pool_status resource_pools sessions";
 
@@ -22,7 +23,7 @@ pub(super) static ALL: &[SystemTable] = tables! {
     shards(shard_oid BigInt, shard_name Text, shard_type Text, lower_hash_bound BigInt, upper_hash_bound BigInt, is_replicated Boolean),
     node_subscriptions(node_oid BigInt, node_name Text, shard_oid BigInt, shard_name Text, subscription_state Text, is_primary Boolean),
     session_subscriptions(node_oid BigInt, node_name Text, shard_oid BigInt, shard_name Text, is_participating Boolean),
-    nodes(node_name Text, node_id BigInt, node_state Text, node_address Text, is_ephemeral Boolean, node_down_since Timestamp),
+    nodes(node_name Text, node_id BigInt, node_state Text, node_address Text, is_ephemeral Boolean, node_down_since TIMESTAMPTZ),
     projections(
         projection_schema Text, projection_name Text, anchor_table_name Text, is_prejoin Boolean, is_up_to_date Boolean,
         is_segmented Boolean, segment_expression Text, is_super_projection Boolean, is_aggregate_projection Boolean, order_by Text
@@ -35,9 +36,9 @@ pub(super) static ALL: &[SystemTable] = tables! {
         node_name Text, schema_name Text, projection_name Text, storage_id BigInt, deleted_row_count BigInt,
         used_bytes BigInt, start_epoch BigInt, end_epoch BigInt
     ),
-    epochs(epoch_number BigInt, epoch_close_time Timestamp),
+    epochs(epoch_number BigInt, epoch_close_time TIMESTAMPTZ),
     tuple_mover_operations(
-        operation_start_timestamp Timestamp, node_name Text, operation_name Text, operation_status Text,
+        operation_start_timestamp TIMESTAMPTZ, node_name Text, operation_name Text, operation_status Text,
         table_name Text, projection_name Text, shard_name Text, ros_count BigInt
     ),
     system(
@@ -48,7 +49,7 @@ pub(super) static ALL: &[SystemTable] = tables! {
     fault_groups(member_type Text, member_name Text, parent_type Text, parent_name Text),
     depot_files(
         node_name Text, storage_id BigInt, shard_name Text, file_size_bytes BigInt, number_of_accesses BigInt,
-        last_access_time Timestamp, source Text, is_pinned Boolean
+        last_access_time TIMESTAMPTZ, source Text, is_pinned Boolean
     ),
     depot_sizes(node_name Text, max_size_bytes BigInt, current_usage_bytes BigInt),
     recovery_status(
@@ -67,9 +68,6 @@ pub(super) fn number(value: u64) -> ScalarValue {
     value.cast_signed().into()
 }
 
-impl View {
-    /// As the session's clocks show it.
-    pub(super) fn timestamp(&self, utc_micros: Option<i64>) -> ScalarValue {
-        ScalarValue::TimestampMicrosecond(utc_micros.map(|utc| self.settings.local_time(utc).unwrap_or(utc)), None)
-    }
+pub(super) fn timestamp(utc_micros: Option<i64>) -> ScalarValue {
+    ScalarValue::TimestampMicrosecond(utc_micros, None)
 }

@@ -11,11 +11,11 @@ pub(crate) fn canonical(value: f64) -> f64 {
     if value.is_nan() { f64::NAN.abs() } else { value }
 }
 
-pub(super) fn parse<T: FromStr + Copy + Into<f64>>(text: &str, sql_type: SqlType) -> Result<T> {
+pub(crate) fn parse<T: FromStr + Copy + Into<f64>>(text: &str, sql_type: SqlType) -> Result<T> {
     let trimmed = text.trim_ascii();
     let trimmed = if trimmed.eq_ignore_ascii_case("-nan") { "nan" } else { trimmed };
     let parsed: T =
-        trimmed.parse().map_err(|_| invalid_syntax(SqlState::INVALID_TEXT_REPRESENTATION, sql_type.name(), text))?;
+        trimmed.parse().map_err(|_| invalid_syntax(SqlState::INVALID_TEXT_REPRESENTATION, &sql_type.name(), text))?;
     let value: f64 = parsed.into();
     let has_magnitude =
         || trimmed.bytes().take_while(|byte| !byte.is_ascii_alphabetic()).any(|byte| matches!(byte, b'1'..=b'9'));
@@ -25,15 +25,21 @@ pub(super) fn parse<T: FromStr + Copy + Into<f64>>(text: &str, sql_type: SqlType
     Ok(parsed)
 }
 
-/// The shortest text that reads back the same. `digits` is where the exponent form takes over.
+/// The shortest text that reads back the same, unless `extra_digits` is below 1. The type has `digits` for certain.
 pub(super) fn write<T: Copy + Into<f64> + Display + LowerExp>(
-    out: &mut impl Write,
+    out: &mut dyn Write,
     value: T,
     digits: u32,
+    extra_digits: i8,
 ) -> fmt::Result {
     let wide: f64 = value.into();
     if wide.is_infinite() {
         return out.write_str(if wide < 0.0 { "-Infinity" } else { "Infinity" });
+    }
+    if extra_digits < 1 && !wide.is_nan() {
+        let digits = digits.saturating_add_signed(extra_digits.into()).max(1);
+        let rounded: f64 = format!("{wide:.0$e}", digits as usize - 1).parse().map_err(|_| fmt::Error)?;
+        return write::<f64>(out, if rounded.is_finite() { rounded } else { wide }, digits, 1);
     }
     let scientific = format!("{value:e}");
     let parts =

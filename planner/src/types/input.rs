@@ -4,16 +4,17 @@ use std::num::{IntErrorKind, ParseIntError};
 use std::str::FromStr;
 
 use arrow::array::{
-    ArrayBuilder, ArrayRef, BooleanBuilder, Date32Builder, Decimal128Builder, Float32Builder, Float64Builder,
-    Int16Builder, Int32Builder, Int64Builder, IntervalMonthDayNanoBuilder, StringViewBuilder,
+    ArrayBuilder, ArrayRef, BinaryViewBuilder, BooleanBuilder, Date32Builder, Decimal128Builder, Float32Builder,
+    Float64Builder, Int16Builder, Int32Builder, Int64Builder, IntervalMonthDayNanoBuilder, StringViewBuilder,
     TimestampMicrosecondBuilder,
 };
-use covey_storage::values::{Numeric, SqlType};
+use covey_storage::values::{Numeric, Places, SqlType};
 use datafusion::scalar::ScalarValue;
 
+use super::array::Array;
 use super::numeric::Written;
-use super::{datetime, float, interval, invalid_syntax};
-use crate::error::{Result, SqlState, bail};
+use super::{Style, bytea, datetime, element_text, float, interval, invalid_syntax, json};
+use crate::error::{Error, Result, SqlState, bail};
 
 /// One value, such as a statement's parameter.
 #[derive(Clone, Debug)]
@@ -40,24 +41,34 @@ pub fn text_from_bytes(bytes: &[u8]) -> Result<&str> {
     bail!(CHARACTER_NOT_IN_REPERTOIRE, "invalid byte sequence for encoding \"UTF8\": 0x{:02x}", bytes[bad_at])
 }
 
-pub fn read_text(bytes: &[u8], sql_type: SqlType) -> Result<Value> {
-    parse_value(text_from_bytes(bytes)?, sql_type)
+pub fn read_text(bytes: &[u8], sql_type: SqlType, style: &Style) -> Result<Value> {
+    parse_value(text_from_bytes(bytes)?, sql_type, style)
 }
 
 /// A numeric with no declared scale keeps the digits that it was written with.
-pub(crate) fn parse_value(text: &str, sql_type: SqlType) -> Result<Value> {
+pub(crate) fn parse_value(text: &str, sql_type: SqlType, style: &Style) -> Result<Value> {
     let sql_type = match sql_type {
-        SqlType::Numeric(numeric) if numeric.places != covey_storage::values::Places::Declared => {
+        SqlType::Numeric(numeric) if numeric.places != Places::Declared => {
             SqlType::Numeric(Written::parse(text)?.natural_type()?)
         }
         other => other,
     };
-    let mut builder = ColumnBuilder::new(sql_type, 1);
-    builder.push(Some(text))?;
-    Ok(Value { scalar: ScalarValue::try_from_array(&builder.finish(), 0)?, sql_type })
+    Ok(Value { scalar: ScalarValue::try_from_array(&ColumnBuilder::of_one(text, sql_type, style)?, 0)?, sql_type })
 }
 
-pub(crate) enum ColumnBuilder {
+/// Text as a user wrote it, as an array keeps it.
+pub(crate) fn read_element(text: &str, sql_type: SqlType, style: &Style) -> Result<String> {
+    let Value { scalar, sql_type } = parse_value(text, sql_type, style)?;
+    Ok(element_text(&scalar.to_array()?, 0, sql_type)?.into())
+}
+
+pub(crate) struct ColumnBuilder {
+    values: Values,
+    sql_type: SqlType,
+    style: Style,
+}
+
+enum Values {
     Boolean(BooleanBuilder),
     SmallInt(Int16Builder),
     Integer(Int32Builder),
@@ -65,31 +76,39 @@ pub(crate) enum ColumnBuilder {
     Real(Float32Builder),
     Double(Float64Builder),
     Numeric(Decimal128Builder, Numeric),
-    Text(StringViewBuilder, SqlType),
+    Text(StringViewBuilder),
+    Bytes(BinaryViewBuilder),
     Date(Date32Builder),
     Timestamp(TimestampMicrosecondBuilder),
     Interval(IntervalMonthDayNanoBuilder),
 }
 
 impl ColumnBuilder {
-    pub(crate) fn new(sql_type: SqlType, rows: usize) -> Self {
-        match sql_type {
-            SqlType::Boolean => Self::Boolean(BooleanBuilder::with_capacity(rows)),
-            SqlType::SmallInt => Self::SmallInt(Int16Builder::with_capacity(rows)),
-            SqlType::Integer => Self::Integer(Int32Builder::with_capacity(rows)),
-            SqlType::BigInt => Self::BigInt(Int64Builder::with_capacity(rows)),
-            SqlType::Real => Self::Real(Float32Builder::with_capacity(rows)),
-            SqlType::Double => Self::Double(Float64Builder::with_capacity(rows)),
+    pub(crate) fn new(sql_type: SqlType, rows: usize, style: &Style) -> Self {
+        let values = match sql_type {
+            SqlType::Boolean => Values::Boolean(BooleanBuilder::with_capacity(rows)),
+            SqlType::SmallInt => Values::SmallInt(Int16Builder::with_capacity(rows)),
+            SqlType::Integer => Values::Integer(Int32Builder::with_capacity(rows)),
+            SqlType::BigInt | SqlType::Oid | SqlType::Time(_) => Values::BigInt(Int64Builder::with_capacity(rows)),
+            SqlType::Real => Values::Real(Float32Builder::with_capacity(rows)),
+            SqlType::Double => Values::Double(Float64Builder::with_capacity(rows)),
             SqlType::Numeric(numeric) => {
-                Self::Numeric(Decimal128Builder::with_capacity(rows).with_data_type(sql_type.arrow()), numeric)
+                Values::Numeric(Decimal128Builder::with_capacity(rows).with_data_type(sql_type.arrow()), numeric)
             }
-            SqlType::Text | SqlType::Varchar(_) | SqlType::Char(_) => {
-                Self::Text(StringViewBuilder::with_capacity(rows), sql_type)
+            SqlType::Bytes | SqlType::Uuid => Values::Bytes(BinaryViewBuilder::with_capacity(rows)),
+            SqlType::Date => Values::Date(Date32Builder::with_capacity(rows)),
+            SqlType::Timestamp(_) | SqlType::TimestampTz(_) => {
+                Values::Timestamp(TimestampMicrosecondBuilder::with_capacity(rows))
             }
-            SqlType::Date => Self::Date(Date32Builder::with_capacity(rows)),
-            SqlType::Timestamp => Self::Timestamp(TimestampMicrosecondBuilder::with_capacity(rows)),
-            SqlType::Interval => Self::Interval(IntervalMonthDayNanoBuilder::with_capacity(rows)),
-        }
+            SqlType::Interval(_) => Values::Interval(IntervalMonthDayNanoBuilder::with_capacity(rows)),
+            _ => Values::Text(StringViewBuilder::with_capacity(rows)),
+        };
+        Self { values, sql_type, style: *style }
+    }
+
+    pub(super) fn of_one(text: &str, sql_type: SqlType, style: &Style) -> Result<ArrayRef> {
+        let mut builder = Self::new(sql_type, 1, style);
+        builder.push(Some(text)).map(|()| builder.finish())
     }
 
     pub(crate) fn push(&mut self, text: Option<&str>) -> Result<()> {
@@ -98,40 +117,83 @@ impl ColumnBuilder {
                 $builder.append_option(text.map($parse).transpose()?)
             };
         }
-        match self {
-            Self::Boolean(builder) => append!(builder, parse_boolean),
-            Self::SmallInt(builder) => append!(builder, |text| parse_integer(text, SqlType::SmallInt)),
-            Self::Integer(builder) => append!(builder, |text| parse_integer(text, SqlType::Integer)),
-            Self::BigInt(builder) => append!(builder, |text| parse_integer(text, SqlType::BigInt)),
-            Self::Real(builder) => append!(builder, |text| float::parse(text, SqlType::Real)),
-            Self::Double(builder) => append!(builder, |text| float::parse(text, SqlType::Double)),
-            Self::Numeric(builder, numeric) => append!(builder, |text| Written::parse(text)?.fit(*numeric)),
-            Self::Text(builder, sql_type) => append!(builder, |text| fit_length(text, *sql_type)),
-            Self::Date(builder) => append!(builder, datetime::parse_date),
-            Self::Timestamp(builder) => append!(builder, datetime::parse_timestamp),
-            Self::Interval(builder) => {
-                append!(builder, |text| interval::parse(text, interval::Unit::Second).map(Into::into))
+        let (sql_type, style) = (self.sql_type, &self.style);
+        match (&mut self.values, sql_type) {
+            (Values::Boolean(builder), _) => append!(builder, parse_boolean),
+            (Values::SmallInt(builder), _) => append!(builder, |text| parse_integer(text, sql_type)),
+            (Values::Integer(builder), _) => append!(builder, |text| parse_integer(text, sql_type)),
+            (Values::BigInt(builder), SqlType::Oid) => append!(builder, parse_oid),
+            (Values::BigInt(builder), SqlType::Time(places)) => {
+                append!(builder, |text| datetime::parse_time(text, style).map(|time| datetime::round(time, places)))
+            }
+            (Values::BigInt(builder), _) => append!(builder, |text| parse_integer(text, sql_type)),
+            (Values::Real(builder), _) => append!(builder, |text| float::parse(text, sql_type)),
+            (Values::Double(builder), _) => append!(builder, |text| float::parse(text, sql_type)),
+            (Values::Numeric(builder, numeric), _) => append!(builder, |text| Written::parse(text)?.fit(*numeric)),
+            (Values::Text(builder), _) if sql_type.is_text() => append!(builder, |text| fit_length(text, sql_type)),
+            (Values::Text(builder), _) => append!(builder, |text| parse_structured(text, sql_type, style)),
+            (Values::Bytes(builder), SqlType::Uuid) => append!(builder, parse_uuid),
+            (Values::Bytes(builder), _) => append!(builder, bytea::parse),
+            (Values::Date(builder), _) => append!(builder, |text| datetime::parse_date(text, style)),
+            (Values::Timestamp(builder), _) => append!(builder, |text| {
+                let parse = if let SqlType::Timestamp(_) = sql_type {
+                    datetime::parse_timestamp
+                } else {
+                    datetime::parse_timestamptz
+                };
+                parse(text, style).map(|micros| datetime::fit(micros, sql_type))
+            }),
+            (Values::Interval(builder), _) => {
+                append!(builder, |text| interval::parse_as(text, sql_type, style).map(Into::into))
             }
         }
         Ok(())
     }
 
     pub(crate) fn finish(mut self) -> ArrayRef {
-        let builder: &mut dyn ArrayBuilder = match &mut self {
-            Self::Boolean(builder) => builder,
-            Self::SmallInt(builder) => builder,
-            Self::Integer(builder) => builder,
-            Self::BigInt(builder) => builder,
-            Self::Real(builder) => builder,
-            Self::Double(builder) => builder,
-            Self::Numeric(builder, _) => builder,
-            Self::Text(builder, _) => builder,
-            Self::Date(builder) => builder,
-            Self::Timestamp(builder) => builder,
-            Self::Interval(builder) => builder,
+        let builder: &mut dyn ArrayBuilder = match &mut self.values {
+            Values::Boolean(builder) => builder,
+            Values::SmallInt(builder) => builder,
+            Values::Integer(builder) => builder,
+            Values::BigInt(builder) => builder,
+            Values::Real(builder) => builder,
+            Values::Double(builder) => builder,
+            Values::Numeric(builder, _) => builder,
+            Values::Text(builder) => builder,
+            Values::Bytes(builder) => builder,
+            Values::Date(builder) => builder,
+            Values::Timestamp(builder) => builder,
+            Values::Interval(builder) => builder,
         };
         builder.finish()
     }
+}
+
+fn parse_structured(text: &str, sql_type: SqlType, style: &Style) -> Result<String> {
+    match sql_type {
+        SqlType::Json => json::check(text).map(String::from),
+        SqlType::Jsonb => json::normalized(json::check(text)?),
+        SqlType::Array(element) => {
+            Ok(Array::parse(text)?.try_map(|text| read_element(text, *element.0, style))?.to_string())
+        }
+        SqlType::Reg(_) if let Ok(oid) = parse_oid(text) => Ok(format!("{oid} {oid}")),
+        _ => Err(Error::unsupported(format_args!("input of the type {sql_type} in this place"))),
+    }
+}
+
+fn parse_oid(text: &str) -> Result<i64> {
+    match parse_integer::<i64>(text, SqlType::Oid)? {
+        oid if (i32::MIN.into()..=u32::MAX.into()).contains(&oid) => Ok((oid as u32).into()),
+        _ => bail!(NUMERIC_VALUE_OUT_OF_RANGE, "value \"{text}\" is out of range for type oid"),
+    }
+}
+
+/// A hyphen may follow any four digits.
+fn parse_uuid(text: &str) -> Result<Vec<u8>> {
+    let digits = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
+    let is_grouped = digits.split('-').all(|group| !group.is_empty() && group.len() % 4 == 0);
+    let bytes = hex::decode(digits.replace('-', "")).ok().filter(|bytes| bytes.len() == 16 && is_grouped);
+    bytes.ok_or_else(|| invalid_syntax(SqlState::INVALID_TEXT_REPRESENTATION, "uuid", text))
 }
 
 pub(crate) fn parse_boolean(text: &str) -> Result<bool> {
@@ -151,7 +213,7 @@ fn parse_integer<T: FromStr<Err = ParseIntError>>(text: &str, sql_type: SqlType)
         IntErrorKind::PosOverflow | IntErrorKind::NegOverflow => {
             SqlState::NUMERIC_VALUE_OUT_OF_RANGE.error(format!("value \"{text}\" is out of range for type {sql_type}"))
         }
-        _ => invalid_syntax(SqlState::INVALID_TEXT_REPRESENTATION, sql_type.name(), text),
+        _ => invalid_syntax(SqlState::INVALID_TEXT_REPRESENTATION, &sql_type.name(), text),
     })
 }
 
@@ -160,6 +222,8 @@ pub(crate) fn fit_length(text: &str, sql_type: SqlType) -> Result<&str> {
     let (text, length) = match sql_type {
         SqlType::Char(length) => (text.trim_end_matches(' '), length),
         SqlType::Varchar(length) => (text, length),
+        SqlType::Name => return Ok(&text[..text.floor_char_boundary(crate::sql::MAX_NAME_BYTES)]),
+        SqlType::Letter => return Ok(&text[..text.ceil_char_boundary(1)]),
         _ => (text, None),
     };
     let Some(length) = length.map(|length| length as usize).filter(|&length| text.len() > length) else {

@@ -238,7 +238,7 @@ impl Connection {
         }
         Ok(Progress::Done(match outcome {
             Outcome::Rows { columns, rows, tag } => {
-                return Ok(Progress::Reading(Box::new(Cursor::new(columns, rows, tag))));
+                return Ok(Progress::Reading(Box::new(Cursor::new(columns, rows, tag, self.session.style()))));
             }
             Outcome::Done(tag) => tag,
             Outcome::CopyIn(copy) => format!("COPY {}", self.copy_in(*copy, interrupt).await?),

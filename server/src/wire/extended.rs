@@ -106,10 +106,11 @@ impl Connection {
         columns.iter().try_for_each(|columns| {
             check_format_codes(&bind.result_column_format_codes, columns.len(), "result columns")
         })?;
+        let style = self.session.style();
         let read = |(place, (bytes, &sql_type)): (usize, (&Option<bytes::Bytes>, &SqlType))| match bytes {
             None => Ok(Value::null(sql_type)),
             Some(bytes) if is_binary(&bind.parameter_format_codes, place) => read_binary(bytes, sql_type),
-            Some(bytes) => read_text(bytes, sql_type),
+            Some(bytes) => read_text(bytes, sql_type, &style),
         };
         let parameters = bind.parameters.iter().zip(types).enumerate().map(read).collect::<Result<_, _>>()?;
         self.portals.insert(

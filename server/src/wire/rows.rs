@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 use bytes::{BufMut, BytesMut};
 use covey_planner::session::RowStream;
-use covey_planner::types::{WireType, write_binary, write_text};
+use covey_planner::types::{Style, WireType, write_binary, write_text};
 use covey_planner::{Error, ResultColumn, SqlState};
 use futures::TryStreamExt;
 use pgwire::messages::data::{FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, RowDescription};
@@ -39,11 +39,12 @@ pub(super) struct Cursor {
     /// Rows that have come, but were more than the client asked for.
     held: Option<RecordBatch>,
     tag: Option<String>,
+    style: Style,
 }
 
 impl Cursor {
-    pub(super) fn new(columns: Vec<ResultColumn>, rows: RowStream, tag: Option<String>) -> Self {
-        Self { columns, rows, held: None, tag }
+    pub(super) fn new(columns: Vec<ResultColumn>, rows: RowStream, tag: Option<String>, style: Style) -> Self {
+        Self { columns, rows, held: None, tag, style }
     }
 
     /// Gives the command tag, or `None` if it stopped at `limit`.
@@ -89,10 +90,12 @@ impl Cursor {
                 out.put_i32(-1);
                 continue;
             }
-            let write = if is_binary(format_codes, place) { write_binary } else { write_text };
             with_length(out, 0, |out| {
-                write(out, values, row, column.sql_type)
-                    .map_err(|error| SqlState::INTERNAL_ERROR.error(error.to_string()))
+                match is_binary(format_codes, place) {
+                    true => write_binary(out, values, row, column.sql_type),
+                    false => write_text(out, values, row, column.sql_type, &self.style),
+                }
+                .map_err(|error| SqlState::INTERNAL_ERROR.error(error.to_string()))
             })?;
         }
         Ok(())

@@ -153,7 +153,8 @@ pub(super) fn with_length(
 
 fn fields(severity: &str, report: &Report) -> Vec<(u8, String)> {
     let always = [(b'S', severity), (b'V', severity), (b'C', report.state.code()), (b'M', &report.message)];
-    let optional = [(b'D', &report.detail), (b'H', &report.hint), (b'W', &report.context)];
+    let position = report.position.map(|position| position.to_string());
+    let optional = [(b'D', &report.detail), (b'H', &report.hint), (b'P', &position), (b'W', &report.context)];
     let optional = optional.into_iter().filter_map(|(kind, text)| Some((kind, text.as_deref()?)));
     always.into_iter().chain(optional).map(|(kind, text)| (kind, text.replace('\0', " "))).collect()
 }

@@ -11,12 +11,12 @@ async fn long_statements_work_across_nodes() {
     let (_cluster, client) = start(2, &[]).await;
     run(&client, "CREATE TABLE t AS SELECT g AS id FROM generate_series(1, 1000) g").await;
     for (sql, expected) in [
-        (format!("SELECT count(*) FROM t WHERE id IN ({})", repeated(20_000, ", ", |n| (n * 2).to_string())), "500"),
-        (format!("SELECT count(*) FROM t WHERE {}", repeated(3000, " OR ", |n| format!("id = {}", n * 4))), "250"),
-        (format!("SELECT count(*) FROM ({}) u", repeated(500, " UNION ALL ", |n| format!("SELECT {n}"))), "500"),
+        (format!("SELECT count(*) FROM t WHERE id IN ({})", repeated(100_000, ", ", |n| (n * 2).to_string())), "500"),
+        (format!("SELECT count(*) FROM t WHERE {}", repeated(10_000, " OR ", |n| format!("id = {}", n * 4))), "250"),
+        (format!("SELECT count(*) FROM ({}) u", repeated(1000, " UNION ALL ", |n| format!("SELECT {n}"))), "1000"),
         (format!("SELECT max({}id::text{}) FROM t", "lower(".repeat(60), ")".repeat(60)), "999"),
         (format!("SELECT max({}) FROM t", repeated(300, " + ", |_| "id".into())), "300000"),
-        (format!("SELECT count(*) FROM t {}", repeated(40, " ", |n| format!("JOIN t t{n} ON t{n}.id = t.id"))), "1000"),
+        (format!("SELECT count(*) FROM t {}", repeated(63, " ", |n| format!("JOIN t t{n} ON t{n}.id = t.id"))), "1000"),
     ] {
         assert_eq!(value(&client, &sql).await, expected, "{sql:.60}");
     }

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use covey_slt::{Target, connect};
+use covey_slt::{Target, compare, connect};
 use tempfile::TempDir;
 use tokio_postgres::Config;
 
@@ -59,6 +59,29 @@ async fn the_standard_files_expect_postgresqls_own_answers() {
         run(&admin, &format!("CREATE DATABASE file{number}")).await;
         assert_passes(&Target { servers: vec![server.config(&format!("file{number}"))], is_forced: false }, file).await;
     }
+}
+
+/// `COVEY_SEEDS=100..600` runs other seeds, of 100 queries each.
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn generated_queries_get_postgresqls_answers_on_one_node_and_on_three() {
+    let seeds = std::env::var("COVEY_SEEDS").unwrap_or("0..3".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    let (server, (one, _), (three, _)) = (PostgreSql::start(), start(1, &[]).await, start(3, &[]).await);
+    let targets = [
+        Target { servers: vec![one.config(0)], is_forced: false },
+        Target { servers: (0..3).map(|node| three.config(node)).collect(), is_forced: true },
+    ];
+    let (mut agreed, mut unjudged, mut refused, mut differing) = (0, 0, 0, 0);
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        let found = compare(&server.config("postgres"), &targets, seed, 100).await.unwrap();
+        found.differences.iter().for_each(|case| println!("# Seed {seed}\n{case}"));
+        differing += found.differences.len();
+        (agreed, unjudged, refused) = (agreed + found.agreed, unjudged + found.unjudged, refused + found.refused);
+    }
+    println!("{agreed} agreed, {unjudged} failed on PostgreSQL, {refused} refused by covey");
+    assert_eq!(differing, 0, "queries differ");
+    assert!(agreed > 4 * unjudged && agreed > 30 * refused, "too few queries were answered");
 }
 
 #[tokio::test]

@@ -75,7 +75,7 @@ async fn files_go_only_once_no_one_on_any_node_needs_them() {
 async fn the_past_can_be_read_by_time_until_the_ahm_passes_it() {
     let (_cluster, client) = start(2, &[]).await;
     run(&client, "SET timezone = 'Asia/Tokyo'; CREATE TABLE t AS SELECT 1 AS n").await;
-    let then = value(&client, "SELECT max(epoch_close_time) FROM epochs").await;
+    let then = value(&client, "SELECT max(epoch_close_time)::timestamp FROM epochs").await;
     run(&client, "UPDATE t SET n = 2").await;
     let past = format!("AT TIME '{then}' SELECT n FROM t");
     assert_eq!(value(&client, &past).await, "1");

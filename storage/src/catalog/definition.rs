@@ -77,6 +77,12 @@ pub enum Rule {
         referenced: Vec<ColumnId>,
         actions: String,
     },
+    /// Only its key, if it is unique, has any effect. `text` is what followed the table's name.
+    Index {
+        columns: Vec<ColumnId>,
+        text: String,
+        key: Option<UniqueKey>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -87,9 +93,18 @@ pub struct UniqueKey {
 }
 
 impl Rule {
+    pub fn key(&self) -> Option<&UniqueKey> {
+        match self {
+            Self::Unique(key) | Self::Index { key: Some(key), .. } => Some(key),
+            _ => None,
+        }
+    }
+
     pub fn columns(&self) -> Vec<ColumnId> {
         match self {
-            Self::Unique(UniqueKey { columns, .. }) | Self::ForeignKey { columns, .. } => columns.clone(),
+            Self::Unique(UniqueKey { columns, .. })
+            | Self::ForeignKey { columns, .. }
+            | Self::Index { columns, .. } => columns.clone(),
             Self::Check { columns, .. } => columns.iter().map(|&(id, _)| id).collect(),
         }
     }
@@ -142,10 +157,7 @@ impl TableDefinition {
 
     /// With the names of their constraints.
     pub fn unique_keys(&self) -> impl Iterator<Item = (&String, &UniqueKey)> {
-        self.constraints.iter().filter_map(|constraint| match &constraint.rule {
-            Rule::Unique(key) => Some((&constraint.name, key)),
-            _ => None,
-        })
+        self.constraints.iter().filter_map(|constraint| Some((&constraint.name, constraint.rule.key()?)))
     }
 
     /// The schema of rows on their way to a container.

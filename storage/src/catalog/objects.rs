@@ -10,11 +10,17 @@ use super::{Rule, Sequence, TableDefinition};
 use crate::ids::{ColumnId, Incarnation, ObjectId};
 use crate::{Error, Result};
 
+/// Those below are PostgreSQL's own.
+const FIRST_OID: u32 = 16_384;
+/// Some clients read an OID as a signed number.
+const OID_COUNT: u32 = 1 << 30;
 const CONCURRENT_DDL: Error = Error::Conflict("a concurrent change to a definition");
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Object {
     pub id: ObjectId,
+    /// What clients know it by. The catalog gives it one as it is created.
+    pub oid: u32,
     pub parent: ObjectId,
     pub name: String,
     /// Counts the changes to it, so that two at once cannot undo each other.
@@ -68,7 +74,7 @@ impl StoredSql {
 
 impl Object {
     pub fn new(id: ObjectId, parent: ObjectId, name: String, kind: ObjectKind) -> Self {
-        Self { id, parent, name, revision: 0, kind }
+        Self { id, oid: 0, parent, name, revision: 0, kind }
     }
 
     /// The word for it in messages.
@@ -109,6 +115,7 @@ impl Object {
 pub struct Objects {
     by_id: OrdMap<ObjectId, Arc<Object>>,
     by_parent: OrdMap<ObjectId, OrdMap<String, ObjectId>>,
+    created_count: u32,
 }
 
 impl Objects {
@@ -165,6 +172,11 @@ impl Objects {
     }
 
     pub(super) fn create(&mut self, object: Object) -> Result<()> {
+        self.created_count = (self.created_count + 1) % OID_COUNT;
+        self.insert(Object { oid: FIRST_OID + self.created_count, ..object })
+    }
+
+    fn insert(&mut self, object: Object) -> Result<()> {
         if object.parent != ObjectId::ROOT && self.get(object.parent).is_none() {
             return Err(Error::Dropped);
         }
@@ -177,11 +189,12 @@ impl Objects {
     }
 
     pub(super) fn alter(&mut self, mut object: Object) -> Result<()> {
-        if self.remove(object.id)?.revision != object.revision {
+        let old = self.remove(object.id)?;
+        if old.revision != object.revision {
             return Err(CONCURRENT_DDL);
         }
-        object.revision += 1;
-        self.create(object)?;
+        (object.revision, object.oid) = (old.revision + 1, old.oid);
+        self.insert(object)?;
         self.all().try_for_each(|other| self.check_dependencies(other))
     }
 

@@ -154,5 +154,9 @@ pub(super) fn join(pieces: &[ArrayRef]) -> Result<ArrayRef> {
 
 /// Text that was picked from a batch still holds all of the batch's bytes.
 pub fn compact(column: ArrayRef) -> ArrayRef {
-    column.as_string_view_opt().map_or_else(|| column.clone(), |text| Arc::new(text.gc()))
+    match (column.as_string_view_opt(), column.as_binary_view_opt()) {
+        (Some(text), _) => Arc::new(text.gc()),
+        (_, Some(bytes)) => Arc::new(bytes.gc()),
+        _ => column.clone(),
+    }
 }

@@ -20,7 +20,7 @@ use crate::{Error, Result, Storage};
 
 /// Enough for two row groups, the last of them short.
 const ROWS: i64 = CHUNK_ROWS as i64 * 4 + 10;
-const TYPES: [SqlType; 5] = [SqlType::BigInt, SqlType::Text, SqlType::Date, SqlType::Double, SqlType::Interval];
+const TYPES: [SqlType; 5] = [SqlType::BigInt, SqlType::Text, SqlType::Date, SqlType::Double, SqlType::Interval(None)];
 
 fn columns(keys: impl Iterator<Item = i64> + Clone) -> Vec<ArrayRef> {
     let pick = |key: i64| key as usize % 3;

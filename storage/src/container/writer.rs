@@ -145,7 +145,9 @@ impl LoadWriter {
 
 /// Arrays decoded from one message share its buffer, so their capacities would count it many times.
 fn held_bytes(array: &ArrayRef) -> usize {
-    let text = array.as_string_view_opt().map_or(0, |text| text.data_buffers().iter().map(|buffer| buffer.len()).sum());
+    let text = array.as_string_view_opt().map(|text| text.data_buffers());
+    let buffers = text.or_else(|| array.as_binary_view_opt().map(|bytes| bytes.data_buffers()));
+    let text: usize = buffers.into_iter().flat_map(|buffers| buffers.iter()).map(|buffer| buffer.len()).sum();
     text + array.len() * array.data_type().primitive_width().unwrap_or(16)
 }
 

@@ -32,6 +32,7 @@ pub fn hash_rows(columns: &[ArrayRef]) -> Result<Vec<u32>> {
                 absorb(states, column.as_primitive::<Decimal128Type>(), |v| decimal_word(v, *scale));
             }
             DataType::Utf8View => absorb(states, column.as_string_view(), |v| XxHash3_64::oneshot(v.as_bytes())),
+            DataType::BinaryView => absorb(states, column.as_binary_view(), XxHash3_64::oneshot),
             DataType::Date32 => absorb(states, column.as_primitive::<Date32Type>(), |days| {
                 i64::from(days).wrapping_mul(DAY_MICROS).cast_unsigned()
             }),

@@ -1,6 +1,9 @@
+use std::collections::HashSet;
 use std::fmt;
+use std::sync::LazyLock;
 
 use arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalUnit, TimeUnit};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 pub const DAY_MICROS: i64 = 86_400_000_000;
@@ -21,8 +24,67 @@ pub enum SqlType {
     /// Days since 1970. The least and greatest values are the infinities.
     Date,
     /// Microseconds since 1970. The least and greatest values are the infinities.
-    Timestamp,
-    Interval,
+    Timestamp(Option<u8>),
+    /// As `Timestamp`, in UTC. The modifier of each is the decimal places of its seconds.
+    TimestampTz(Option<u8>),
+    /// Microseconds since midnight.
+    Time(Option<u8>),
+    Interval(Option<IntervalFields>),
+    Name,
+    /// PostgreSQL's `"char"`.
+    Letter,
+    Bytes,
+    Uuid,
+    /// Kept as it was written.
+    Json,
+    /// Kept as it is output.
+    Jsonb,
+    Oid,
+    /// Kept as the OID, a space and the name.
+    Reg(Registry),
+    /// Kept in PostgreSQL's text form, with ISO dates in UTC.
+    Array(Element),
+    /// No column of a table has this type. The number is the binder's, for the fields that it knows of.
+    Record(u32),
+}
+
+/// What a value of a `reg*` type names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Registry {
+    Class,
+    Type,
+    Namespace,
+    Role,
+    Proc,
+    Procedure,
+}
+
+/// As in `interval day to second(3)`. Fields count from 0, for years, to 5, for seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct IntervalFields {
+    pub first: u8,
+    pub last: u8,
+    pub places: Option<u8>,
+}
+
+/// The type of an array's elements. Each is made once and kept, so that types can be copied freely.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Element(pub &'static SqlType);
+
+impl From<SqlType> for Element {
+    fn from(sql_type: SqlType) -> Self {
+        static KNOWN: LazyLock<Mutex<HashSet<&'static SqlType>>> = LazyLock::new(Mutex::default);
+        let mut known = KNOWN.lock();
+        let kept = known.get(&sql_type).copied().unwrap_or_else(|| Box::leak(Box::new(sql_type)));
+        known.insert(kept);
+        Self(kept)
+    }
+}
+
+impl<'de> Deserialize<'de> for Element {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        SqlType::deserialize(deserializer).map(Self::from)
+    }
 }
 
 /// A decimal of `precision` digits, `scale` of them after the point.
@@ -97,20 +159,22 @@ impl SqlType {
             Self::Boolean => DataType::Boolean,
             Self::SmallInt => DataType::Int16,
             Self::Integer => DataType::Int32,
-            Self::BigInt => DataType::Int64,
+            Self::BigInt | Self::Time(_) | Self::Oid => DataType::Int64,
             Self::Real => DataType::Float32,
             Self::Double => DataType::Float64,
             Self::Numeric(numeric) => DataType::Decimal128(numeric.precision, numeric.scale.cast_signed()),
-            Self::Text | Self::Varchar(_) | Self::Char(_) => DataType::Utf8View,
+            Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name | Self::Letter => DataType::Utf8View,
+            Self::Json | Self::Jsonb | Self::Reg(_) | Self::Array(_) | Self::Record(_) => DataType::Utf8View,
+            Self::Bytes | Self::Uuid => DataType::BinaryView,
             Self::Date => DataType::Date32,
-            Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
-            Self::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
+            Self::Timestamp(_) | Self::TimestampTz(_) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Self::Interval(_) => DataType::Interval(IntervalUnit::MonthDayNano),
         }
     }
 
     /// PostgreSQL's name for the type, with no modifier.
-    pub fn name(self) -> &'static str {
-        match self {
+    pub fn name(self) -> String {
+        let name = match self {
             Self::Boolean => "boolean",
             Self::SmallInt => "smallint",
             Self::Integer => "integer",
@@ -122,9 +186,34 @@ impl SqlType {
             Self::Varchar(_) => "character varying",
             Self::Char(_) => "character",
             Self::Date => "date",
-            Self::Timestamp => "timestamp without time zone",
-            Self::Interval => "interval",
+            Self::Timestamp(_) => "timestamp without time zone",
+            Self::TimestampTz(_) => "timestamp with time zone",
+            Self::Time(_) => "time without time zone",
+            Self::Interval(_) => "interval",
+            Self::Name => "name",
+            Self::Letter => "\"char\"",
+            Self::Bytes => "bytea",
+            Self::Uuid => "uuid",
+            Self::Json => "json",
+            Self::Jsonb => "jsonb",
+            Self::Oid => "oid",
+            Self::Reg(registry) => return format!("reg{registry:?}").to_lowercase(),
+            Self::Array(element) => return element.0.name() + "[]",
+            Self::Record(_) => "record",
+        };
+        name.into()
+    }
+
+    /// An array of arrays has the type of either.
+    pub fn array(self) -> Self {
+        match self {
+            Self::Array(_) => self,
+            element => Self::Array(element.into()),
         }
+    }
+
+    pub fn element(self) -> Option<Self> {
+        if let Self::Array(element) = self { Some(*element.0) } else { None }
     }
 
     pub fn is_integer(self) -> bool {
@@ -140,19 +229,32 @@ impl SqlType {
     }
 
     pub fn is_text(self) -> bool {
-        matches!(self, Self::Text | Self::Varchar(_) | Self::Char(_))
+        matches!(self, Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name | Self::Letter)
     }
 }
 
 impl fmt::Display for SqlType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())?;
-        match self {
-            Self::Varchar(Some(length)) | Self::Char(Some(length)) => write!(f, "({length})"),
+        const FIELDS: [&str; 6] = ["year", "month", "day", "hour", "minute", "second"];
+        let name = self.name();
+        match *self {
+            Self::Varchar(Some(length)) | Self::Char(Some(length)) => write!(f, "{name}({length})"),
             Self::Numeric(Numeric { precision, scale, places: Places::Declared }) => {
-                write!(f, "({precision},{scale})")
+                write!(f, "{name}({precision},{scale})")
             }
-            _ => Ok(()),
+            Self::Timestamp(Some(places)) | Self::TimestampTz(Some(places)) | Self::Time(Some(places)) => {
+                f.write_str(&name.replacen(' ', &format!("({places}) "), 1))
+            }
+            Self::Interval(Some(IntervalFields { first, last, places })) => {
+                match [first, last].map(|field| FIELDS[usize::from(field)]) {
+                    ["year", "second"] => f.write_str(&name),
+                    [first, last] if first == last => write!(f, "{name} {first}"),
+                    [first, last] => write!(f, "{name} {first} to {last}"),
+                }?;
+                places.map_or(Ok(()), |places| write!(f, "({places})"))
+            }
+            Self::Array(element) => write!(f, "{}[]", element.0),
+            _ => f.write_str(&name),
         }
     }
 }

@@ -35,7 +35,8 @@ impl Process {
                 }
             };
             let clients = join_all((0..client_count).map(|_| client::run(&world, storage)));
-            futures::join!(clients, keep_lease(&world, storage), move_tuples(&world, storage), clean(&world, storage));
+            let moves = move_tuples(&world, storage, client_count > 0);
+            futures::join!(clients, keep_lease(&world, storage), moves, clean(&world, storage));
         });
         process
     }
@@ -76,13 +77,14 @@ async fn keep_lease(world: &World, storage: &Storage) {
     }
 }
 
-async fn move_tuples(world: &World, storage: &Arc<Storage>) {
+/// Only clients ask for merges. A late one would drop files that there is no time left to delete.
+async fn move_tuples(world: &World, storage: &Arc<Storage>, has_clients: bool) {
     let mover = TupleMover::new(storage.clone());
     loop {
         let shards = Vec::from_iter(storage.log.cached().cluster().shard_ids());
         world.expect_only_faults(match world.below(20) {
-            0 => mover.reach(Goal::Purge, ACCOUNTS, &shards).await,
-            1 => mover.reach(Goal::FewestContainers, ACCOUNTS, &shards).await,
+            0 if has_clients => mover.reach(Goal::Purge, ACCOUNTS, &shards).await,
+            1 if has_clients => mover.reach(Goal::FewestContainers, ACCOUNTS, &shards).await,
             _ => mover.step(|_| true).await,
         });
         world.pause(8000).await;

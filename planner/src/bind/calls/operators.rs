@@ -4,11 +4,12 @@ use datafusion::logical_expr::expr::Like;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 
 use super::{NUMERIC, Scalar, scalar, unpack};
-use crate::bind::expr::coerce::{Strength, convert, output_text};
+use crate::bind::expr::cast::{Strength, convert, output_text};
 use crate::bind::expr::{Typed, negate_if, numeric};
 use crate::functions::arithmetic::{ADD, DIVIDE, MODULO, MULTIPLY, SUBTRACT};
 use crate::functions::{Kernel, datetime, math, text};
-use crate::types::SqlType::{self, BigInt, Char, Date, Double, Integer, Interval, Real, SmallInt, Text, Timestamp};
+use crate::types::SqlType::{self, BigInt, Char, Date, Double, Integer, Real, SmallInt, Text};
+use crate::types::{INTERVAL, Style, TIMESTAMP};
 
 macro_rules! operators {
     (numbers: $($symbol:literal $kernel:ident $numeric_type:ident),*; integers: $($bit_symbol:literal $body:expr),*; $($other:expr,)*) => {
@@ -50,7 +51,7 @@ pub(super) static OPERATORS: &[Scalar] = operators! {
     scalar("-", &[NUMERIC], negate),
     scalar("-", &[Real], negate),
     scalar("-", &[Double], negate),
-    scalar("-", &[Interval], negate),
+    scalar("-", &[INTERVAL], negate),
     scalar("+", &[SmallInt], itself),
     scalar("+", &[Integer], itself),
     scalar("+", &[BigInt], itself),
@@ -62,15 +63,18 @@ pub(super) static OPERATORS: &[Scalar] = operators! {
     scalar("+", &[Integer, Date], |args| in_first_type(&datetime::ADD_DAYS, swapped(args))),
     scalar("-", &[Date, Integer], |args| in_first_type(&datetime::ADD_DAYS, second_negated(args))),
     scalar("-", &[Date, Date], |args| Typed::kernel(&datetime::DAYS_BETWEEN, args, Integer)),
-    scalar("+", &[Timestamp, Interval], |args| in_first_type(&datetime::ADD_INTERVAL, args)),
-    scalar("+", &[Interval, Timestamp], |args| in_first_type(&datetime::ADD_INTERVAL, swapped(args))),
-    scalar("-", &[Timestamp, Interval], |args| in_first_type(&datetime::ADD_INTERVAL, second_negated(args))),
-    scalar("-", &[Timestamp, Timestamp], |args| Typed::kernel(&datetime::TIME_BETWEEN, args, Interval)),
-    scalar("+", &[Interval, Interval], |args| in_first_type(&datetime::ADD_INTERVALS, args)),
-    scalar("-", &[Interval, Interval], |args| in_first_type(&datetime::ADD_INTERVALS, second_negated(args))),
-    scalar("*", &[Interval, Double], |args| in_first_type(&datetime::MULTIPLY_INTERVAL, args)),
-    scalar("*", &[Double, Interval], |args| in_first_type(&datetime::MULTIPLY_INTERVAL, swapped(args))),
-    scalar("/", &[Interval, Double], |args| in_first_type(&datetime::DIVIDE_INTERVAL, args)),
+    scalar("+", &[Date, INTERVAL], |args| in_first_type(&datetime::ADD_INTERVAL, from_midnight(args))),
+    scalar("+", &[INTERVAL, Date], |args| in_first_type(&datetime::ADD_INTERVAL, from_midnight(swapped(args)))),
+    scalar("-", &[Date, INTERVAL], |args| in_first_type(&datetime::ADD_INTERVAL, from_midnight(second_negated(args)))),
+    scalar("+", &[TIMESTAMP, INTERVAL], |args| in_first_type(&datetime::ADD_INTERVAL, args)),
+    scalar("+", &[INTERVAL, TIMESTAMP], |args| in_first_type(&datetime::ADD_INTERVAL, swapped(args))),
+    scalar("-", &[TIMESTAMP, INTERVAL], |args| in_first_type(&datetime::ADD_INTERVAL, second_negated(args))),
+    scalar("-", &[TIMESTAMP, TIMESTAMP], |args| Typed::kernel(&datetime::TIME_BETWEEN, args, INTERVAL)),
+    scalar("+", &[INTERVAL, INTERVAL], |args| in_first_type(&datetime::ADD_INTERVALS, args)),
+    scalar("-", &[INTERVAL, INTERVAL], |args| in_first_type(&datetime::ADD_INTERVALS, second_negated(args))),
+    scalar("*", &[INTERVAL, Double], |args| in_first_type(&datetime::MULTIPLY_INTERVAL, args)),
+    scalar("*", &[Double, INTERVAL], |args| in_first_type(&datetime::MULTIPLY_INTERVAL, swapped(args))),
+    scalar("/", &[INTERVAL, Double], |args| in_first_type(&datetime::DIVIDE_INTERVAL, args)),
 
     scalar("||", &[Text, Text], |args| native(Operator::StringConcat, args)),
     scalar("~~", &[Text, Text], |args| like(args, false)),
@@ -119,7 +123,9 @@ fn itself(args: Vec<Typed>) -> Typed {
 
 pub(super) fn negate(args: Vec<Typed>) -> Typed {
     match unpack(args) {
-        [value] if value.sql_type == Interval => in_first_type(&datetime::NEGATE_INTERVAL, vec![value]),
+        [value] if matches!(value.sql_type, SqlType::Interval(_)) => {
+            in_first_type(&datetime::NEGATE_INTERVAL, vec![value])
+        }
         [value] if matches!(value.sql_type, SqlType::Numeric(_)) => {
             Typed::new(Expr::Negative(Box::new(value.expr)), crate::types::without_modifier(value.sql_type))
         }
@@ -141,13 +147,22 @@ fn second_negated(mut args: Vec<Typed>) -> Vec<Typed> {
     args
 }
 
+pub(super) fn from_midnight(mut args: Vec<Typed>) -> Vec<Typed> {
+    args[0] = convert(args[0].clone(), TIMESTAMP, Strength::Implicit);
+    args
+}
+
+pub(super) fn padded(text: Typed) -> Typed {
+    output_text(text, &Style::STORED)
+}
+
 /// Patterns see the padding of a `char(n)`.
 fn like(args: Vec<Typed>, case_insensitive: bool) -> Typed {
     let [value, pattern] = unpack(args);
     let pattern = Typed::kernel(&text::LIKE_ESCAPE, [pattern, Typed::text("\\")], Text);
     Typed::boolean(Expr::Like(Like::new(
         false,
-        Box::new(output_text(value).expr),
+        Box::new(padded(value).expr),
         Box::new(pattern.expr),
         None,
         case_insensitive,
@@ -156,5 +171,5 @@ fn like(args: Vec<Typed>, case_insensitive: bool) -> Typed {
 
 fn regex(args: Vec<Typed>, flags: &str) -> Typed {
     let [value, pattern] = unpack(args);
-    Typed::kernel(&text::REGEX_MATCH, [output_text(value), pattern, Typed::text(flags)], SqlType::Boolean)
+    Typed::internal(":matches", [padded(value), pattern, Typed::text(flags)], SqlType::Boolean, &Style::STORED)
 }

@@ -5,17 +5,16 @@ use datafusion::functions::{math as fusion_math, string, unicode};
 use datafusion::logical_expr::lit;
 use datafusion::scalar::ScalarValue;
 
-use super::operators::{decimal, in_first_type, negate, swapped};
+use super::operators::{decimal, in_first_type, negate, padded, swapped};
 use super::{NUMERIC, Scalar, scalar, unpack};
-use crate::bind::expr::coerce::{Strength, convert, output_text};
+use crate::bind::expr::cast::{Strength, convert};
 use crate::bind::expr::{Typed, numeric};
 use crate::functions::arithmetic::MODULO;
 use crate::functions::datetime::{self, Field};
 use crate::functions::{Kernel, math, numeric as decimals, text};
 use crate::plan::expr::{case, fold};
-use crate::types::SqlType::{
-    self, BigInt, Boolean, Char, Date, Double, Integer, Interval, Real, SmallInt, Text, Timestamp,
-};
+use crate::types::SqlType::{self, BigInt, Boolean, Char, Date, Double, Integer, Real, SmallInt, Text};
+use crate::types::{INTERVAL, TIME, TIMESTAMP, TIMESTAMPTZ};
 
 pub(super) static FUNCTIONS: &[Scalar] = &[
     scalar("abs", &[SmallInt], absolute),
@@ -65,7 +64,7 @@ pub(super) static FUNCTIONS: &[Scalar] = &[
     scalar("character_length", &[Text], |args| Typed::fusion(unicode::character_length(), args, Integer)),
     scalar("octet_length", &[Text], |args| Typed::fusion(string::octet_length(), args, Integer)),
     scalar("octet_length", &[Char(None)], |args| {
-        Typed::fusion(string::octet_length(), args.into_iter().map(output_text), Integer)
+        Typed::fusion(string::octet_length(), args.into_iter().map(padded), Integer)
     }),
     scalar("lower", &[Text], |args| Typed::fusion(string::lower(), args, Text)),
     scalar("upper", &[Text], |args| Typed::fusion(string::upper(), args, Text)),
@@ -103,12 +102,13 @@ pub(super) static FUNCTIONS: &[Scalar] = &[
     scalar("md5", &[Text], |args| in_first_type(&text::MD5, args)),
     scalar("chr", &[Integer], |args| Typed::kernel(&text::CHARACTER, args, Text)),
     scalar("extract", &[Text, Date], extract),
-    scalar("extract", &[Text, Timestamp], extract),
-    scalar("extract", &[Text, Interval], extract),
-    scalar("date_part", &[Text, Timestamp], |args| convert(extract(args), Double, Strength::Implicit)),
-    scalar("date_part", &[Text, Interval], |args| convert(extract(args), Double, Strength::Implicit)),
-    scalar("date_trunc", &[Text, Timestamp], |args| in_first_type(&datetime::TRUNCATE, swapped(args))),
-    scalar("date_trunc", &[Text, Interval], |args| in_first_type(&datetime::TRUNCATE, swapped(args))),
+    scalar("extract", &[Text, TIMESTAMP], extract),
+    scalar("extract", &[Text, INTERVAL], extract),
+    scalar("extract", &[Text, TIME], extract),
+    // With the zone's offset.
+    scalar(":extract", &[Text, TIMESTAMPTZ, Integer], extract),
+    scalar("date_trunc", &[Text, TIMESTAMP], |args| in_first_type(&datetime::TRUNCATE, swapped(args))),
+    scalar("date_trunc", &[Text, INTERVAL], |args| in_first_type(&datetime::TRUNCATE, swapped(args))),
     scalar("make_date", &[Integer, Integer, Integer], |args| Typed::kernel(&datetime::MAKE_DATE, args, Date)),
 ];
 
@@ -158,7 +158,7 @@ fn bounded(mut args: Vec<Typed>, unit: Typed) -> Vec<Typed> {
 
 fn extract(args: Vec<Typed>) -> Typed {
     let field = args[0].expr.as_literal().and_then(|name| Field::named(name.try_as_str()??));
-    let result = field.map_or(numeric::sized(18, 6, Places::AtLeast(0)), |field| {
+    let result = field.map_or(numeric::sized(18, 12, Places::AtLeast(0)), |field| {
         numeric::exact(18, if args[1].sql_type == Date { 0 } else { field.scale() })
     });
     Typed::kernel(&datetime::EXTRACT, swapped(args), result)

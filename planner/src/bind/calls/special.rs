@@ -1,40 +1,55 @@
 //! Calls that no signature describes: those that take any type or number of arguments, or read the session.
 
 use covey_storage::ids::Epoch;
+use covey_storage::values::Registry;
 use datafusion::functions::{core, string};
-use datafusion::logical_expr::lit;
+use datafusion::logical_expr::{Operator, lit};
 use datafusion::scalar::ScalarValue;
 
 use super::unpack;
 use crate::bind::Binder;
-use crate::bind::expr::Typed;
-use crate::bind::expr::coerce::{Strength, convert, output_text};
+use crate::bind::expr::cast::{Strength, output_text};
+use crate::bind::expr::{Typed, check_repeatable};
 use crate::error::{Error, Result, bail};
 use crate::functions::misc::HASH;
+use crate::plan::expr::case;
 use crate::session::{SERVER_VERSION, SUPERUSER};
 use crate::sql::MANAGEMENT_FUNCTIONS;
-use crate::types::{SqlType, type_with_internal_name};
+use crate::types::{SqlType, TIME, TIMESTAMP, TIMESTAMPTZ, WireType, has_own_key, type_with_internal_name};
+
+const UNKNOWN_OID: u32 = 705;
+
+/// Anything but an array may be joined to text. An untyped operand is text unless the other has its own `||`.
+fn joins_as_text(args: &[Typed]) -> bool {
+    let is_untyped = args.iter().any(|arg| arg.untyped.is_some());
+    let has_own = |arg: &Typed| {
+        arg.sql_type.element().is_some() || is_untyped && matches!(arg.sql_type, SqlType::Jsonb | SqlType::Bytes)
+    };
+    args.iter().any(|arg| arg.sql_type.is_text()) && !args.iter().any(has_own)
+}
 
 impl Binder<'_> {
     /// The value of a function with no arguments that is fixed for the statement.
     pub(in crate::bind) fn session_value(&self, name: &str) -> Option<Typed> {
-        let now = || {
-            let local = self.context.settings.local_time(self.context.now_micros)?;
-            Some(Typed::new(lit(ScalarValue::TimestampMicrosecond(Some(local), None)), SqlType::Timestamp))
-        };
+        let at = |micros| Typed::new(lit(ScalarValue::TimestampMicrosecond(Some(micros), None)), TIMESTAMPTZ);
+        let now = |target| self.cast(at(self.context.style.now_micros), target, Strength::Explicit);
+        let named = |name: &str| Typed::text(name).labelled(SqlType::Name);
         let epoch = |epoch: Epoch| Typed::new(lit(epoch.0.cast_signed()), SqlType::BigInt);
         Some(match name {
             "version" => Typed::text(format!("PostgreSQL {SERVER_VERSION} (covey {})", env!("CARGO_PKG_VERSION"))),
-            "current_database" | "current_catalog" => Typed::text(&self.context.home.database_name),
+            "current_database" | "current_catalog" => named(&self.context.home.database_name),
             "current_schema" => {
-                self.context.search_path().next().map_or(Typed::null(SqlType::Text), |schema| Typed::text(&schema.name))
+                self.context.search_path().next().map_or(Typed::null(SqlType::Name), |schema| named(&schema.name))
             }
             "get_current_epoch" => epoch(self.context.catalog.history().current_epoch()),
             "get_ahm_epoch" => epoch(self.context.catalog.history().ahm()),
             "get_last_good_epoch" => epoch(self.context.catalog.history().last_closed()),
-            "current_user" | "current_role" | "session_user" | "user" => Typed::text(SUPERUSER),
-            "localtimestamp" => now()?,
-            "current_date" => convert(now()?, SqlType::Date, Strength::Explicit),
+            "current_user" | "current_role" | "session_user" | "user" => named(SUPERUSER),
+            "now" | "current_timestamp" | "transaction_timestamp" => now(TIMESTAMPTZ),
+            "statement_timestamp" => at(self.started_micros.max(self.context.style.now_micros)),
+            "localtimestamp" => now(TIMESTAMP),
+            "localtime" => now(TIME),
+            "current_date" => now(SqlType::Date),
             _ => return None,
         })
     }
@@ -44,6 +59,8 @@ impl Binder<'_> {
         if let Some(value) = self.session_value(name).filter(|_| args.is_empty()) {
             return Ok(Ok(value));
         }
+        let style = self.context.style;
+        let shown = |value| output_text(value, style);
         Ok(Ok(match (name, args.len()) {
             ("coalesce", _) => self.coalesce(args)?,
             ("nullif", 2) => {
@@ -51,21 +68,78 @@ impl Binder<'_> {
                 self.null_if(value, other)?
             }
             ("greatest" | "least", 1..) => match self.unify(&name.to_uppercase(), args)? {
-                (_, SqlType::Interval) => return Err(Error::unsupported(format_args!("{name}() of intervals"))),
+                (values, sql_type) if has_own_key(sql_type) => {
+                    let is_first = if name == "least" { Operator::LtEq } else { Operator::GtEq };
+                    let mut values = values.into_iter().map(|value| Typed::new(value, sql_type));
+                    let first = values.next().unwrap_or(Typed::null(sql_type));
+                    values.try_fold(first, |best, next| {
+                        check_repeatable(&best, 2)?;
+                        let stays = next.expr.clone().is_null().or(self.compare_values(
+                            best.clone(),
+                            is_first,
+                            next.clone(),
+                        )?);
+                        Ok::<_, Error>(Typed::new(case(vec![(stays, best.expr)], next.expr), sql_type))
+                    })?
+                }
                 (values, sql_type) => {
                     let function = if name == "least" { core::least() } else { core::greatest() };
                     Typed::fusion(function, values.into_iter().map(|value| Typed::new(value, sql_type)), sql_type)
                 }
             },
             ("hash", 1..) => Typed::kernel(&HASH, args, SqlType::BigInt),
-            ("concat", 1..) => Typed::fusion(string::concat(), args.into_iter().map(output_text), SqlType::Text),
+            ("concat", 1..) => Typed::fusion(string::concat(), args.into_iter().map(shown), SqlType::Text),
             ("concat_ws", 2..) if args[0].sql_type.is_text() => {
-                Typed::fusion(string::concat_ws(), args.into_iter().map(output_text), SqlType::Text)
+                Typed::fusion(string::concat_ws(), args.into_iter().map(shown), SqlType::Text)
             }
-            ("||", 2) if args.iter().any(|arg| arg.sql_type.is_text()) => {
-                return Ok(Err(args.into_iter().map(|arg| convert(arg, SqlType::Text, Strength::Explicit)).collect()));
+            ("||", 2) if joins_as_text(&args) => {
+                return Ok(Err(args
+                    .into_iter()
+                    .map(|arg| self.explicit_cast(arg, SqlType::Text))
+                    .collect::<Result<_>>()?));
             }
-            ("pg_typeof", 1) => Typed::text(args[0].type_name()),
+            ("@", 1) => self.call("abs", args)?,
+            ("|/", 1) => {
+                self.explicit_cast(args.remove(0), SqlType::Double).and_then(|value| self.call("sqrt", vec![value]))?
+            }
+            ("^@", 2) => self.call("starts_with", args)?,
+            ("generate_series", _) => self.series_call(args)?,
+            ("current_timestamp" | "localtimestamp" | "localtime", 1)
+                if let Some(&ScalarValue::Int32(Some(digits @ 0..))) = args[0].expr.as_literal()
+                    && let Some(now) = self.session_value(name) =>
+            {
+                let places = crate::bind::type_name::places(Some(digits as u64));
+                let target = match now.sql_type {
+                    TIME => SqlType::Time(places),
+                    TIMESTAMP => SqlType::Timestamp(places),
+                    _ => SqlType::TimestampTz(places),
+                };
+                self.cast(now, target, Strength::Explicit)
+            }
+            ("extract", 2) if matches!(args[1].sql_type, SqlType::TimestampTz(_)) => {
+                args.push(self.internal(":utc_offset", [args[1].clone()], SqlType::Integer));
+                self.call(":extract", args)?
+            }
+            ("date_part", 2) => {
+                if args[1].sql_type == SqlType::Date {
+                    args[1] = self.cast(args[1].clone(), TIMESTAMP, Strength::Implicit);
+                }
+                self.call("extract", args).map(|part| self.cast(part, SqlType::Double, Strength::Implicit))?
+            }
+            ("pg_typeof", 1) => {
+                let oid = if args[0].untyped.is_some() { UNKNOWN_OID } else { WireType::of(args[0].sql_type).oid };
+                Typed::text(format!("{oid} {}", args[0].type_name())).labelled(SqlType::Reg(Registry::Type))
+            }
+            (_, 1) if let Some(SqlType::Reg(registry)) = name.strip_prefix("to_").and_then(type_with_internal_name) => {
+                self.coerce_to_kind(args.remove(0), SqlType::Text).map(|name| self.registered(name, registry, false))?
+            }
+            ("current_setting", 2)
+                if args[1].expr == lit(true)
+                    && let Some(setting) = args[0].constant_text() =>
+            {
+                self.context.settings.show(setting).map_or(Typed::null(SqlType::Text), |(_, value)| Typed::text(value))
+            }
+            ("current_setting", 2) if args[1].expr == lit(false) => self.call(name, vec![args.remove(0)])?,
             ("current_setting", 1) if args[0].is_literal() => match args[0].constant_text() {
                 Some(setting) => Typed::text(self.context.settings.show(setting)?.1),
                 None => Typed::null(SqlType::Text),

@@ -52,14 +52,18 @@ impl Binder<'_> {
         results.extend(self.exprs(branches.iter().map(|branch| &branch.result))?);
         let (mut results, sql_type) = self.unify("CASE", results)?;
         let otherwise = results.remove(0);
-        Ok(choose(conditions.into_iter().zip(results), otherwise, sql_type))
+        Ok(self.choose_branch(conditions.into_iter().zip(results), otherwise, sql_type))
     }
 
     pub(in crate::bind) fn coalesce(&mut self, values: Vec<Typed>) -> Result<Typed> {
         values.iter().rev().skip(1).try_for_each(|value| check_repeatable(value, 2))?;
         let (mut values, sql_type) = self.unify("COALESCE", values)?;
         let last = values.pop().ok_or_else(|| SqlState::SYNTAX_ERROR.error("syntax error at or near \")\""))?;
-        Ok(choose(values.into_iter().map(|value| (fold(value.clone().is_not_null()), value)), last, sql_type))
+        Ok(self.choose_branch(
+            values.into_iter().map(|value| (fold(value.clone().is_not_null()), value)),
+            last,
+            sql_type,
+        ))
     }
 
     pub(in crate::bind) fn null_if(&mut self, value: Typed, other: Typed) -> Result<Typed> {
@@ -72,20 +76,26 @@ impl Binder<'_> {
             kind if is_widened => self.coerce_to_kind(value, kind)?,
             _ => value,
         };
-        Ok(choose([(is_equal, Typed::null(value.sql_type).expr)], value.expr, value.sql_type))
+        Ok(self.choose_branch([(is_equal, Typed::null(value.sql_type).expr)], value.expr, value.sql_type))
     }
-}
 
-/// Drops the branches that constants rule out.
-fn choose(branches: impl IntoIterator<Item = (Expr, Expr)>, mut otherwise: Expr, sql_type: SqlType) -> Typed {
-    let mut open = Vec::new();
-    for (condition, result) in branches {
-        if condition == lit(true) {
-            otherwise = result;
-            break;
-        } else if condition.as_literal().is_none() {
-            open.push((condition, result));
+    /// Drops the branches that constants rule out.
+    fn choose_branch(
+        &mut self,
+        branches: impl IntoIterator<Item = (Expr, Expr)>,
+        mut otherwise: Expr,
+        sql_type: SqlType,
+    ) -> Typed {
+        let mut open = Vec::new();
+        for (condition, result) in branches {
+            if condition == lit(true) {
+                otherwise = result;
+                break;
+            } else if condition.as_literal().is_none() {
+                open.push((condition, result));
+            }
         }
+        self.guard_subqueries(&open, &otherwise);
+        Typed::new(case(open, otherwise), sql_type)
     }
-    Typed::new(case(open, otherwise), sql_type)
 }

@@ -1,4 +1,4 @@
-use sqlparser::ast::{Expr, SelectItem, SetExpr};
+use sqlparser::ast::{AccessExpr, BinaryOperator, Expr, SelectItem, SetExpr};
 
 use crate::bind::type_name::sql_type;
 use crate::sql::{identifier, name_parts};
@@ -7,6 +7,7 @@ use crate::types::internal_name;
 /// The name that PostgreSQL gives a result column that has no alias.
 pub(in crate::bind) fn label(expr: &Expr) -> String {
     own_name(expr).unwrap_or_else(|| match super::unparenthesized(expr) {
+        Expr::CompoundFieldAccess { root, .. } => label(root),
         Expr::Cast { data_type, .. } => sql_type(data_type).map_or("?column?", internal_name).into(),
         Expr::TypedString(typed) => sql_type(&typed.data_type).map_or("?column?", internal_name).into(),
         Expr::Interval(_) => "interval".into(),
@@ -25,6 +26,18 @@ fn own_name(expr: &Expr) -> Option<String> {
         Expr::Case { else_result, .. } => own_name(else_result.as_ref()?)?,
         Expr::Subquery(query) => first_label(&query.body)?,
         Expr::Exists { negated: false, .. } => "exists".into(),
+        Expr::Array(_) => "array".into(),
+        Expr::Tuple(_) => "row".into(),
+        Expr::AtTimeZone { .. } => "timezone".into(),
+        Expr::Overlay { .. } => "overlay".into(),
+        Expr::BinaryOp { op: BinaryOperator::Overlaps, .. } => "overlaps".into(),
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            let last_field = access_chain
+                .iter()
+                .rev()
+                .find_map(|step| if let AccessExpr::Dot(field) = step { Some(field) } else { None });
+            own_name(last_field.unwrap_or(root))?
+        }
         Expr::Extract { .. } => "extract".into(),
         Expr::Ceil { .. } => "ceil".into(),
         Expr::Floor { .. } => "floor".into(),

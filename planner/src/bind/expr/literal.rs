@@ -2,14 +2,13 @@
 
 use covey_storage::values::Numeric;
 use datafusion::logical_expr::lit;
-use datafusion::scalar::ScalarValue;
 use sqlparser::ast;
 
 use super::{Typed, Untyped};
+use crate::bind::type_name::interval_type;
 use crate::bind::{Binder, Parameters};
 use crate::error::{Error, Result, bail};
-use crate::types::interval::{self, Unit};
-use crate::types::{SqlType, parse_value};
+use crate::types::{SqlType, Style, parse_value};
 
 /// The wire protocol counts parameters in 16 bits.
 const MAX_PARAMETERS: usize = u16::MAX as usize;
@@ -18,10 +17,10 @@ const MAX_PARAMETERS: usize = u16::MAX as usize;
 pub(super) fn number(written: &str) -> Result<Typed> {
     Ok(match written.parse::<i64>() {
         Ok(whole) => i32::try_from(whole).map_or_else(|_| Typed::new(lit(whole), SqlType::BigInt), Typed::integer),
-        Err(_) => match parse_value(written, SqlType::Numeric(Numeric::BARE)) {
+        Err(_) => match parse_value(written, SqlType::Numeric(Numeric::BARE), &Style::STORED) {
             Ok(value) => value.into(),
             // Too long for a numeric of ours, but it may be meant as a float: `1e300::float8`.
-            Err(error) => match parse_value(written, SqlType::Double) {
+            Err(error) => match parse_value(written, SqlType::Double, &Style::STORED) {
                 Ok(_) => {
                     let failing = crate::functions::misc::fail(&error, SqlType::Numeric(Numeric::BARE));
                     Typed {
@@ -75,28 +74,13 @@ impl Binder<'_> {
         let Some(Untyped::Literal(written)) = self.expr(&literal.value)?.untyped else {
             bail!(SYNTAX_ERROR, "syntax error at or near \"{}\"", literal.value);
         };
-        if literal.leading_precision.or(literal.fractional_seconds_precision).is_some() {
-            return Err(Error::unsupported("an interval's precision"));
-        }
-        let unit = match literal.last_field.as_ref().or(literal.leading_field.as_ref()) {
-            None => Unit::Second,
-            Some(ast::DateTimeField::Year) => Unit::Year,
-            Some(ast::DateTimeField::Month) => Unit::Month,
-            Some(ast::DateTimeField::Day) => Unit::Day,
-            Some(ast::DateTimeField::Hour) => Unit::Hour,
-            Some(ast::DateTimeField::Minute) => Unit::Minute,
-            Some(ast::DateTimeField::Second) if literal.leading_field != Some(ast::DateTimeField::Minute) => {
-                Unit::Second
-            }
-            Some(_) => {
-                return Err(Error::unsupported(format_args!("the fields of {literal}"))
-                    .with_hint("Put the unit inside the quotes."));
-            }
-        };
-        let value = interval::truncate(
-            interval::parse(&written, unit)?,
-            if unit == Unit::Second { Unit::Microsecond } else { unit },
-        );
-        Ok(Typed::new(lit(ScalarValue::IntervalMonthDayNano(Some(value.into()))), SqlType::Interval))
+        let fields = literal
+            .leading_field
+            .iter()
+            .chain(&literal.last_field)
+            .map(ToString::to_string)
+            .reduce(|first, last| format!("{first} TO {last}"));
+        let sql_type = interval_type(fields, literal.fractional_seconds_precision.or(literal.leading_precision))?;
+        Ok(parse_value(&written, sql_type, self.context.style)?.into())
     }
 }

@@ -1,6 +1,8 @@
 //! Binds expressions.
 
+pub(super) mod cast;
 pub(super) mod coerce;
+mod composite;
 mod conditional;
 mod label;
 mod literal;
@@ -49,9 +51,11 @@ impl Binder<'_> {
                 .filter(|_| name.quote_style.is_none() && is_value_keyword(name))
             {
                 Some(value) => Ok(value),
-                None => self.column_reference(&[identifier(name)]),
+                None => self.column_reference(&[identifier(name)]).map_err(|error| error.at(name.span.start)),
             },
-            Ast::CompoundIdentifier(path) => self.column_reference(&path.iter().map(identifier).collect::<Vec<_>>()),
+            Ast::CompoundIdentifier(path) => self
+                .column_reference(&path.iter().map(identifier).collect::<Vec<_>>())
+                .map_err(|error| error.at(path[0].span.start)),
             Ast::Value(value) => self.literal(&value.value),
             Ast::Interval(interval) => self.interval_literal(interval),
             Ast::TypedString(typed) => {
@@ -62,9 +66,13 @@ impl Binder<'_> {
                 let value = self.literal(&typed.value.value)?;
                 self.explicit_cast(value, target)
             }
-            Ast::Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, array: false, format: None } => {
-                let value = self.expr(expr)?;
-                self.explicit_cast(value, type_name::sql_type(data_type)?)
+            Ast::Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, array, format: None } => {
+                let target = type_name::sql_type(data_type).map(|named| if *array { named.array() } else { named })?;
+                let value = match (unparenthesized(expr), target.element()) {
+                    (Ast::Array(array), Some(element)) => self.array(array, Some(element))?,
+                    _ => self.expr(expr)?,
+                };
+                self.explicit_cast(value, target)
             }
             Ast::Collate { expr, collation }
                 if name_parts(collation)
@@ -82,14 +90,15 @@ impl Binder<'_> {
                 _ => self.call_on(&op.to_string(), [&**expr]),
             },
             Ast::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => self.connective(expr, op),
+            Ast::BinaryOp { left, op: BinaryOperator::Overlaps, right } => self.overlaps(left, right),
             Ast::BinaryOp { left, op, right } => match predicate::comparison(op) {
                 Some(operator) => self.compare(left, operator, right),
                 None => self.call_on(&op.to_string(), [&**left, right]),
             },
             Ast::IsDistinctFrom(left, right) => self.compare(left, Operator::IsDistinctFrom, right),
             Ast::IsNotDistinctFrom(left, right) => self.compare(left, Operator::IsNotDistinctFrom, right),
-            Ast::IsNull(value) => Ok(Typed::boolean(self.expr(value)?.expr.is_null())),
-            Ast::IsNotNull(value) => Ok(Typed::boolean(self.expr(value)?.expr.is_not_null())),
+            Ast::IsNull(value) => self.null_test(value, true),
+            Ast::IsNotNull(value) => self.null_test(value, false),
             Ast::IsTrue(value) => Ok(Typed::boolean(self.condition("IS TRUE", value)?.is_true())),
             Ast::IsNotTrue(value) => Ok(Typed::boolean(self.condition("IS NOT TRUE", value)?.is_not_true())),
             Ast::IsFalse(value) => Ok(Typed::boolean(self.condition("IS FALSE", value)?.is_false())),
@@ -116,7 +125,9 @@ impl Binder<'_> {
             Ast::AnyOp { left, compare_op, right, .. } => self.quantified(left, compare_op, right, false),
             Ast::AllOp { left, compare_op, right } => self.quantified(left, compare_op, right, true),
 
-            Ast::Function(function) => self.function(function),
+            Ast::Function(function) => {
+                self.function(function).map_err(|error| error.at(ast::Spanned::span(&function.name).start))
+            }
             Ast::Extract { field, expr, .. } => {
                 let field = match field {
                     DateTimeField::Custom(name) => name.value.clone(),
@@ -145,13 +156,23 @@ impl Binder<'_> {
                 self.call_on(trim_function(trim_where), std::iter::once(&**expr).chain(characters))
             }
 
-            Ast::Tuple(_) => Err(Error::unsupported("a row as a value")),
-            Ast::Array(_) | Ast::CompoundFieldAccess { .. } => Err(Error::unsupported("an array")),
-            Ast::GroupingSets(_) | Ast::Cube(_) | Ast::Rollup(_) => {
-                Err(Error::unsupported("GROUPING SETS, ROLLUP or CUBE"))
+            Ast::Overlay { expr, overlay_what, overlay_from, overlay_for } => self.call_on(
+                "overlay",
+                [expr, overlay_what, overlay_from].into_iter().chain(overlay_for).map(AsRef::as_ref),
+            ),
+            Ast::AtTimeZone { timestamp, time_zone } => self.call_on("timezone", [&**time_zone, timestamp]),
+            Ast::SimilarTo { negated, expr, pattern, escape_char } => {
+                let escape =
+                    escape_char.as_ref().map_or(Ok(Typed::text("\\")), |escape| self.literal(&escape.value))?;
+                let (value, pattern) = (self.expr(expr)?, self.expr(pattern)?);
+                let pattern = self.call("similar_to_escape", vec![pattern, escape])?;
+                self.call("~", vec![value, pattern]).map(negate_if(*negated))
             }
-            Ast::AtTimeZone { .. } => Err(Error::unsupported("AT TIME ZONE")),
-            Ast::SimilarTo { .. } => Err(Error::unsupported("SIMILAR TO")),
+
+            Ast::Tuple(members) => self.row(members),
+            Ast::QualifiedWildcard(table, _) => self.whole_row(&name_parts(table).pop().unwrap_or_default()),
+            Ast::Array(array) => self.array(array, None),
+            Ast::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             other => Err(Error::unsupported(format_args!("the expression \"{other:.80}\"", other = other.to_string()))),
         }
     }

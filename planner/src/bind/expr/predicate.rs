@@ -44,7 +44,16 @@ impl Binder<'_> {
     }
 
     pub(super) fn compare(&mut self, left: &ast::Expr, operator: Operator, right: &ast::Expr) -> Result<Typed> {
-        let (left, right) = (self.exprs(row_members(left))?, self.exprs(row_members(right))?);
+        let (left, right) = match [left, right].map(unparenthesized) {
+            [ast::Expr::Tuple(left), ast::Expr::Tuple(right)] => (self.members(left)?, self.members(right)?),
+            [ast::Expr::Tuple(left), ast::Expr::Subquery(query)] => {
+                let right = (0..left.len())
+                    .map(|place| self.subquery_column(query, place, left.len()))
+                    .collect::<Result<_>>()?;
+                (self.members(left)?, right)
+            }
+            _ => (vec![self.expr(left)?], vec![self.expr(right)?]),
+        };
         self.compare_rows(left, operator, right).map(Typed::boolean)
     }
 
@@ -93,6 +102,10 @@ impl Binder<'_> {
     pub(super) fn in_list(&mut self, value: &ast::Expr, list: &[ast::Expr]) -> Result<Typed> {
         let row = self.exprs(row_members(value))?;
         let rows: Vec<_> = list.iter().map(|item| self.exprs(row_members(item))).collect::<Result<_>>()?;
+        self.is_among(row, rows)
+    }
+
+    pub(super) fn is_among(&mut self, row: Vec<Typed>, rows: Vec<Vec<Typed>>) -> Result<Typed> {
         // DataFusion's set of constants tells -0 from 0.
         let is_set = row.len() == 1
             && rows.len() > 1
@@ -104,6 +117,30 @@ impl Binder<'_> {
         row.iter().try_for_each(|member| super::conditional::check_repeatable(member, rows.len()))?;
         let tests = rows.into_iter().map(|item| self.compare_rows(row.clone(), Operator::Eq, item));
         Ok(Typed::boolean(any(tests.collect::<Result<_>>()?)))
+    }
+
+    /// Periods have their start and not their end, unless they are one instant.
+    pub(super) fn overlaps(&mut self, left: &ast::Expr, right: &ast::Expr) -> Result<Typed> {
+        let mut period = |written| {
+            let Ok([start, mut end]) = <[Typed; 2]>::try_from(self.exprs(row_members(written))?) else {
+                bail!(SYNTAX_ERROR, "wrong number of parameters on a side of OVERLAPS expression");
+            };
+            if matches!(end.sql_type, SqlType::Interval(_)) {
+                end = self.call("+", vec![start.clone(), end])?;
+            }
+            let is_open = start.expr.clone().is_null().or(end.expr.clone().is_null());
+            let (first, last) =
+                (self.call("least", vec![start.clone(), end.clone()])?, self.call("greatest", vec![start, end])?);
+            Ok::<_, crate::error::Error>((first, super::coerce::only_if(!is_open, last)))
+        };
+        let ((start, end), (other_start, other_end)) = (period(left)?, period(right)?);
+        let mut test = |a: &Typed, operator, b: &Typed| self.compare_values(a.clone(), operator, b.clone());
+        let branches = vec![
+            (test(&start, Operator::Gt, &other_start)?, test(&start, Operator::Lt, &other_end)?),
+            (test(&start, Operator::Lt, &other_start)?, test(&other_start, Operator::Lt, &end)?),
+        ];
+        let together = test(&end, Operator::LtEq, &end)?.and(test(&other_end, Operator::LtEq, &other_end)?);
+        Ok(Typed::boolean(crate::plan::expr::case(branches, together)))
     }
 
     pub(super) fn like(

@@ -3,22 +3,39 @@
 //! One that needs no outer row becomes a step, and runs first. Any other is stood for by a column,
 //! and is joined to the plan just before the node that reads that column.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::JoinType;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, cast, lit};
 use sqlparser::ast;
 
+use super::coerce::only_if;
 use super::predicate::{comparison, row_members};
 use super::{Typed, negate_if};
-use crate::bind::scope::{Output, Subquery, outer_reference};
+use crate::bind::calls::Rows;
+use crate::bind::scope::{Namespace, Output, Scope, Subquery, outer_reference};
 use crate::bind::{Binder, Bound};
-use crate::error::{Error, Result, bail};
+use crate::error::{Result, bail};
 use crate::optimize::{conjuncts, outer_columns};
-use crate::plan::expr::{all, any, column, columns_in, name_of, null, replace, step_value};
+use crate::plan::expr::{
+    all, any, case, coalesce, column, columns_in, is_risky, name_of, null, replace, row_number, step_value, text,
+    visit_plan,
+};
 use crate::plan::{Step, build, readable};
 use crate::types::SqlType;
+use crate::types::array::Array;
+
+fn could_fail(subquery: &Subquery) -> bool {
+    let is_one_row =
+        matches!(subquery.plan.inputs()[..], [LogicalPlan::Aggregate(total)] if total.group_expr.is_empty());
+    let mut could_fail = subquery.value.is_some() && !is_one_row;
+    visit_plan(&subquery.plan, |part| {
+        could_fail = could_fail || matches!(part, Expr::ScalarFunction(_)) && is_risky(part)
+    });
+    could_fail
+}
 
 impl Binder<'_> {
     pub(super) fn scalar_subquery(&mut self, query: &ast::Query) -> Result<Typed> {
@@ -33,6 +50,32 @@ impl Binder<'_> {
             1 => bail!(SYNTAX_ERROR, "subquery must return only one column"),
             _ => bail!(SYNTAX_ERROR, "number of columns does not match number of values"),
         };
+        self.only_value(plan, value)
+    }
+
+    /// `ARRAY(SELECT …)`.
+    pub(in crate::bind) fn array_subquery(&mut self, query: &ast::Query) -> Result<Typed> {
+        let Bound { mut plan, columns } = self.query(query)?;
+        let [value] = &columns[..] else { bail!(SYNTAX_ERROR, "subquery must return only one column") };
+        // Unnesting keeps no order, so the rows carry theirs.
+        let mut order = Vec::new();
+        if let LogicalPlan::Sort(sort) = if let LogicalPlan::Limit(limit) = &plan { &*limit.input } else { &plan } {
+            let number = self.names.fresh("row_number");
+            order.push((Typed::new(cast(column(&number), DataType::Int64), SqlType::BigInt), (true, false)));
+            plan = build::window(plan.clone(), row_number(Vec::new(), sort.expr.clone()).alias(number))?;
+        }
+        let scope = Scope::new(Namespace::default(), plan.schema().clone());
+        let (array, calls) = self.within(scope, |binder| {
+            let rows = Rows { args: vec![value.typed().labelled(value.sql_type)], order, ..Rows::default() };
+            Ok((binder.grouped_aggregate("array_agg", rows)?, std::mem::take(&mut binder.scope().aggregates)))
+        })?;
+        let (exprs, mut columns) =
+            self.name_all([("array".into(), Typed::new(coalesce(array.expr, text("{}")), array.sql_type))]);
+        let plan = build::aggregate(plan, &[], calls.into_iter().map(|(call, id)| call.alias(id)).collect())?;
+        self.only_value(build::project(plan, exprs)?, columns.remove(0))
+    }
+
+    fn only_value(&mut self, plan: LogicalPlan, value: Output) -> Result<Typed> {
         let sql_type = value.sql_type;
         if outer_columns(&plan).is_empty() {
             // A second row is enough to show that there are too many.
@@ -62,7 +105,7 @@ impl Binder<'_> {
 
     fn defer(&mut self, plan: LogicalPlan, value: Option<Output>, sql_type: SqlType) -> Typed {
         let stand_in = self.new_column("subquery", sql_type);
-        self.scope().subqueries.push(Subquery { id: stand_in.id.clone(), plan, value });
+        self.scope().subqueries.push(Subquery { id: stand_in.id.clone(), plan, value, guard: None });
         stand_in.typed()
     }
 
@@ -74,19 +117,70 @@ impl Binder<'_> {
         right: &ast::Expr,
         is_all: bool,
     ) -> Result<Typed> {
-        let operator =
+        let compared =
             comparison(operator).and_then(|operator| if is_all { operator.negate() } else { Some(operator) });
-        match (operator, super::unparenthesized(right)) {
-            (Some(operator), ast::Expr::Subquery(query)) => self.any_row(left, operator, query).map(negate_if(is_all)),
-            _ => Err(Error::unsupported("ANY or ALL with an array")),
+        let test = |binder: &mut Self, left: Vec<Typed>, right: Vec<Typed>| match compared {
+            Some(operator) => binder.compare_rows(left, operator, right),
+            None => {
+                let value = binder.call(&operator.to_string(), [left, right].concat())?;
+                binder.argument_of("ANY", value, SqlType::Boolean).map(|test| if is_all { !test } else { test })
+            }
+        };
+        if let ast::Expr::Subquery(query) = super::unparenthesized(right) {
+            let (left, rows) = (self.exprs(row_members(left))?, self.query(query)?);
+            return self.holds_for_some(left, rows, test).map(negate_if(is_all));
         }
+        let (value, mut array) = (self.expr(left)?, self.expr(right)?);
+        if array.untyped.is_some() {
+            array = self.coerce_to_kind(array, value.sql_type.array())?;
+        }
+        let Some(element) = array.sql_type.element() else {
+            bail!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires array on right side")
+        };
+        let found = match (array.constant_text().map(Array::parse).transpose()?, compared) {
+            (Some(Array { elements, .. }), _) => {
+                let constant = |text: Option<String>| {
+                    text.map_or(Ok(Typed::null(element)), |text| Typed::of_element(&text, element))
+                };
+                let rows: Vec<_> =
+                    elements.into_iter().map(|text| constant(text).map(|value| vec![value])).collect::<Result<_>>()?;
+                if compared == Some(Operator::Eq) {
+                    self.is_among(vec![value], rows)?
+                } else {
+                    super::check_repeatable(&value, rows.len())?;
+                    Typed::boolean(any(rows
+                        .into_iter()
+                        .map(|row| test(self, vec![value.clone()], row))
+                        .collect::<Result<_>>()?))
+                }
+            }
+            (None, Some(Operator::Eq)) => {
+                self.compare_values(value.clone(), Operator::Eq, Typed::null(element))?;
+                self.call(":equals_any", vec![value, array])?
+            }
+            (None, _) => {
+                let outer = Typed { expr: self.seen_from_subquery(array.expr.clone())?, ..array.clone() };
+                let rows = self
+                    .rows_of_calls(false, |binder| Ok(vec![("unnest".into(), binder.call("unnest", vec![outer])?)]))?;
+                only_if(array.expr.is_not_null(), self.holds_for_some(vec![value], rows, test)?)
+            }
+        };
+        Ok(negate_if(is_all)(found))
     }
 
     /// True if the comparison holds for some row; else NULL if it is NULL for some row; else false.
     pub(super) fn any_row(&mut self, left: &ast::Expr, operator: Operator, query: &ast::Query) -> Result<Typed> {
-        let left = self.exprs(row_members(left))?;
+        let (left, rows) = (self.exprs(row_members(left))?, self.query(query)?);
+        self.holds_for_some(left, rows, |binder, left, right| binder.compare_rows(left, operator, right))
+    }
+
+    fn holds_for_some(
+        &mut self,
+        left: Vec<Typed>,
+        Bound { plan, columns }: Bound,
+        test: impl FnOnce(&mut Self, Vec<Typed>, Vec<Typed>) -> Result<Expr>,
+    ) -> Result<Typed> {
         left.iter().try_for_each(|value| super::check_repeatable(value, 2))?;
-        let Bound { plan, columns } = self.query(query)?;
         if left.len() != columns.len() {
             bail!(SYNTAX_ERROR, "subquery has too {} columns", if columns.len() > left.len() { "many" } else { "few" });
         }
@@ -94,7 +188,7 @@ impl Binder<'_> {
         let outer =
             left.iter().map(|value| Ok(Typed { expr: self.seen_from_subquery(value.expr.clone())?, ..value.clone() }));
         let outer = outer.collect::<Result<_>>()?;
-        let test = self.compare_rows(outer, operator, right.clone())?;
+        let test = test(self, outer, right.clone())?;
         let matches = self.has_rows(build::filter(plan.clone(), vec![test.clone()])?)?;
 
         let schema = Arc::clone(&self.scope().schema);
@@ -123,6 +217,44 @@ impl Binder<'_> {
         replace(expr, |part| name_of(part).and_then(|id| Some(outer_reference(id, *self.types.get(id)?))))
     }
 
+    /// Has each subquery of a `CASE` that could fail see only the rows that reach it.
+    pub(super) fn guard_subqueries(&mut self, branches: &[(Expr, Expr)], otherwise: &Expr) {
+        let Some(scope) = self.scopes.last_mut().filter(|scope| !scope.subqueries.is_empty()) else { return };
+        let (mut seen, mut passed) = (HashSet::new(), Vec::new());
+        for (condition, result) in
+            branches.iter().map(|(condition, result)| (condition, result)).chain([(&lit(true), otherwise)])
+        {
+            for (part, last_test) in [(condition, lit(true)), (result, condition.clone())] {
+                let ids: Vec<_> = columns_in(part).into_iter().filter(|id| seen.insert(id.clone())).collect();
+                for subquery in
+                    scope.subqueries.iter_mut().filter(|subquery| ids.contains(&subquery.id) && could_fail(subquery))
+                {
+                    let inner = subquery.guard.take().unwrap_or(lit(true));
+                    let guard = case([passed.clone(), vec![(last_test.clone(), inner)]].concat(), lit(false));
+                    subquery.guard = Some(guard).filter(|guard| !guard.is_volatile());
+                }
+            }
+            passed.push((condition.clone(), lit(false)));
+        }
+    }
+
+    /// For rows that do not need the subquery, it reads NULL in place of the outer values.
+    fn apply_guard(&mut self, plan: LogicalPlan, subquery: &mut Subquery) -> Result<LogicalPlan> {
+        let Some(guard) = subquery.guard.take() else { return Ok(plan) };
+        let (plan, mut added, mut renamed) = (self.supply(plan, [&guard])?, Vec::new(), HashMap::new());
+        for id in outer_columns(&subquery.plan) {
+            if let (true, Some(&sql_type)) = (build::has_column(&plan, &id), self.types.get(&id)) {
+                let copy = self.new_column(&id, sql_type).id;
+                added.push(only_if(guard.clone(), Typed::new(column(&id), sql_type)).expr.alias(&copy));
+                renamed.insert(id, outer_reference(&copy, sql_type));
+            }
+        }
+        subquery.replace(|part| {
+            if let Expr::OuterReferenceColumn(_, old) = part { renamed.get(&old.name).cloned() } else { None }
+        })?;
+        build::extend(plan, added)
+    }
+
     fn deferred(&mut self, id: &str) -> Option<Subquery> {
         self.scope().subqueries.iter().find(|subquery| subquery.id == id).cloned()
     }
@@ -141,7 +273,7 @@ impl Binder<'_> {
             return Ok(plan);
         }
         // Only grouping takes a query's columns away.
-        let Some(subquery) = self.deferred(id) else {
+        let Some(mut subquery) = self.deferred(id) else {
             bail!(
                 GROUPING_ERROR,
                 "column \"{}\" must appear in the GROUP BY clause or be used in an aggregate function",
@@ -149,6 +281,7 @@ impl Binder<'_> {
             );
         };
         let plan = self.supply_subquery(plan, &subquery)?;
+        let plan = self.apply_guard(plan, &mut subquery)?;
         match subquery.value {
             Some(value) => self.unnester().join_scalar(plan, subquery.plan, &value.id, value.sql_type, id),
             None => self.unnester().join_mark(plan, subquery.plan, id),

@@ -3,9 +3,10 @@ use std::sync::Arc;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ScalarUDF, cast, lit};
 
-use crate::functions::{Kernel, datetime};
+use crate::error::Result;
+use crate::functions::{Kernel, datetime, library};
 use crate::plan::expr::{fold, null, text};
-use crate::types::{SqlType, Value};
+use crate::types::{SqlType, Style, Value, has_own_key, parse_value};
 
 /// An expression with its SQL type.
 #[derive(Clone, Debug)]
@@ -45,6 +46,14 @@ impl Typed {
         Self::new(null(&sql_type.arrow()), sql_type)
     }
 
+    /// A constant, from its text in an array.
+    pub(in crate::bind) fn of_element(stored: &str, sql_type: SqlType) -> Result<Self> {
+        match sql_type {
+            SqlType::Reg(_) | SqlType::Record(_) => Ok(Self::new(text(stored), sql_type)),
+            _ => Ok(parse_value(stored, sql_type, &Style::STORED)?.into()),
+        }
+    }
+
     pub(in crate::bind) fn unknown(untyped: Untyped) -> Self {
         let as_text =
             if let Untyped::Literal(value) = &untyped { Self::text(value) } else { Self::null(SqlType::Text) };
@@ -57,6 +66,17 @@ impl Typed {
         result: SqlType,
     ) -> Self {
         Self::new(kernel.call(args.into_iter().map(|arg| arg.expr).collect(), result.arrow()), result)
+    }
+
+    /// The first function of the library that has this name. The arguments have its parameters' types.
+    pub(in crate::bind) fn internal(
+        name: &str,
+        args: impl IntoIterator<Item = Self>,
+        result: SqlType,
+        style: &Style,
+    ) -> Self {
+        let args = args.into_iter().map(|arg| (arg.expr, arg.sql_type)).collect();
+        Self::new(library::named(name)[0].call(args, result, style, None), result)
     }
 
     /// One of DataFusion's functions, which take 64-bit integers and choose their own result types.
@@ -97,14 +117,16 @@ impl Typed {
         self.expr.as_literal()?.try_as_str()?
     }
 
-    pub(in crate::bind) fn type_name(&self) -> &'static str {
-        if self.untyped.is_some() { "unknown" } else { self.sql_type.name() }
+    pub(in crate::bind) fn type_name(&self) -> String {
+        if self.untyped.is_some() { "unknown".into() } else { self.sql_type.name() }
     }
 
     /// What to compare, sort and group by. Values that differ can be equal, as a day and 24 hours are.
     pub(in crate::bind) fn key(self) -> Expr {
         match self.sql_type {
-            SqlType::Interval => Self::kernel(&datetime::INTERVAL_SPAN, [self], super::numeric::exact(30, 0)).expr,
+            SqlType::Interval(_) => Self::kernel(&datetime::INTERVAL_SPAN, [self], super::numeric::exact(30, 0)).expr,
+            SqlType::Reg(_) => Self::internal(":oid_of", [self], SqlType::Oid, &Style::STORED).expr,
+            sql_type if has_own_key(sql_type) => Self::internal(":key", [self], SqlType::Bytes, &Style::STORED).expr,
             // Adding zero turns -0 into 0.
             SqlType::Real => fold(self.expr + lit(0_f32)),
             SqlType::Double => fold(self.expr + lit(0_f64)),

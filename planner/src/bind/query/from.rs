@@ -3,15 +3,15 @@
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 use itertools::Itertools;
-use sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFactor};
+use sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFactor, TableSampleKind};
 
-use crate::bind::calls::{function_name, no_such_table_function};
+use crate::bind::calls::function_name;
 use crate::bind::scope::{Namespace, Output, Scope, find_column};
 use crate::bind::{Binder, Bound};
 use crate::error::{Error, Result, bail};
 use crate::optimize::{conjuncts, outer_columns};
+use crate::plan::build;
 use crate::plan::expr::columns_in;
-use crate::plan::{Series, build};
 use crate::sql::{identifier, name_parts};
 
 /// In one `FROM` clause, and in a statement with its `WITH` queries written out.
@@ -100,22 +100,34 @@ impl Binder<'_> {
         self.count_relations(1)?;
         let lateral = |clause| Scope::bare(earlier.clone(), clause);
         match factor {
-            TableFactor::Table { name, alias, args: None, sample: None, .. } => {
-                let bound = self.relation(name)?;
-                named(bound, name_parts(name).pop(), alias)
+            TableFactor::Table { name, alias, args: None, sample, .. } => {
+                let sample = sample
+                    .as_ref()
+                    .map(|(TableSampleKind::BeforeTableAlias(own) | TableSampleKind::AfterTableAlias(own))| &**own);
+                named(self.relation(name, sample)?, name_parts(name).pop(), alias)
             }
             TableFactor::Table {
                 name,
                 alias,
                 args: Some(ast::TableFunctionArgs { args, .. }),
-                with_ordinality: false,
+                with_ordinality,
                 ..
             }
-            | TableFactor::Function { name, alias, args, with_ordinality: false, .. } => {
+            | TableFactor::Function { name, alias, args, with_ordinality, .. } => {
                 let name = function_name(name)?;
-                let column_name = alias.as_ref().map_or(name.clone(), |alias| identifier(&alias.name));
-                let bound = self.within(lateral("FROM"), |binder| binder.table_function(&name, args, &column_name))?;
-                named(bound, Some(name), alias)
+                named(
+                    self.within(lateral("FROM"), |binder| binder.table_function(&name, args, *with_ordinality, alias))?,
+                    Some(name),
+                    alias,
+                )
+            }
+            TableFactor::UNNEST { alias, array_exprs, with_ordinality, with_offset: false, .. } => {
+                let args: Vec<_> =
+                    array_exprs.iter().map(|array| ast::FunctionArg::Unnamed(array.clone().into())).collect();
+                let bound = self.within(lateral("FROM"), |binder| {
+                    binder.table_function("unnest", &args, *with_ordinality, alias)
+                })?;
+                named(bound, Some("unnest".into()), alias)
             }
             TableFactor::Derived { lateral: false, subquery, alias, sample: None } => {
                 named(self.query(subquery)?, None, alias)
@@ -133,20 +145,6 @@ impl Binder<'_> {
             }
             other => Err(Error::unsupported(format_args!("\"{other:.80}\" in FROM", other = other.to_string()))),
         }
-    }
-
-    fn table_function(&mut self, name: &str, args: &[ast::FunctionArg], column_name: &str) -> Result<Bound> {
-        self.within(Scope::bare(Namespace::default(), "functions in FROM"), |binder| {
-            let args = binder.arguments(args)?;
-            if name != "generate_series" {
-                return Err(no_such_table_function(name, &args));
-            }
-            let args = binder.series_arguments(args)?;
-            let value = binder.new_column(column_name, args[0].sql_type);
-            let args: Vec<_> = args.into_iter().map(|arg| arg.expr).collect();
-            let input = binder.supply(build::one_row(), &args)?;
-            Ok(Bound { plan: Series::plan(input, args, &value.id, value.sql_type.arrow())?, columns: vec![value] })
-        })
     }
 
     pub(in crate::bind) fn join(
@@ -187,6 +185,12 @@ impl Binder<'_> {
             merged.push((name.clone(), crate::bind::expr::Typed::new(value, sql_type)));
         }
 
+        for (side, keeping_other) in [(&left, JoinType::Right), (&right, JoinType::Left)] {
+            let columns = side.namespace.relations.iter().flat_map(|(_, columns)| columns);
+            self.null_extended.extend(
+                columns.filter(|_| [keeping_other, JoinType::Full].contains(&kind)).map(|output| output.id.clone()),
+            );
+        }
         let mut namespace = left.namespace.beside(right.namespace)?;
         let plan = match constraint {
             JoinConstraint::On(condition) => {

@@ -14,9 +14,9 @@ use crate::bind::scope::{Output, Scope};
 use crate::bind::{Binder, Bound};
 use crate::error::{Error, Result, bail};
 use crate::functions::sequence::uses_sequence;
+use crate::plan::build;
 use crate::plan::expr::{column, columns_in, row_number};
-use crate::plan::{Series, build};
-use crate::sql::{identifier, name_parts};
+use crate::sql::{ALL_FIELDS, identifier, name_parts};
 
 const MAX_RESULT_COLUMNS: usize = 1664;
 
@@ -76,8 +76,12 @@ impl Binder<'_> {
             bail!(SYNTAX_ERROR, "syntax error at or near \"ALL\"");
         };
 
-        if !group_by.is_empty() || having.is_some() || !self.scope().aggregates.is_empty() {
-            let keys = self.group_keys(group_by, &items)?;
+        if !group_by.is_empty()
+            || having.is_some()
+            || !self.scope().aggregates.is_empty()
+            || !self.scope().groupings.is_empty()
+        {
+            let keys = self.grouping(group_by, &items)?;
             let values = items.iter_mut().map(|(_, value)| value).chain(&mut sort_values).chain(&mut distinct_on);
             plan = self.group(plan, keys, values.map(|value| &mut value.expr).chain(&mut having).collect())?;
         }
@@ -87,9 +91,8 @@ impl Binder<'_> {
         for (call, id) in std::mem::take(&mut self.scope().windows) {
             plan = build::window(self.supply(plan, [&call])?, call.alias(id))?;
         }
-        if let Some((args, value)) = self.scope().series.take() {
-            plan = Series::plan(self.supply(plan, &args)?, args, &value.id, value.sql_type.arrow())?;
-        }
+        let calls = std::mem::take(&mut self.scope().sets);
+        plan = self.expand(plan, calls, None)?;
 
         // Keys that are not in the select list ride along as further columns.
         let shown_count = items.len();
@@ -134,8 +137,7 @@ impl Binder<'_> {
             plan = self.first_of_each(plan, distinct_places.iter().map(|&place| &columns[place]), sort_keys.clone())?;
         }
         columns.truncate(shown_count);
-        let (skip, fetch) = limits;
-        Ok(Bound { plan: build::extend(build::limit(build::sort(plan, sort_keys), skip, fetch), late)?, columns })
+        Ok(Bound { plan: build::extend(self.sort_and_limit(plan, sort_keys, limits)?, late)?, columns })
     }
 
     fn first_of_each<'c>(
@@ -166,6 +168,16 @@ impl Binder<'_> {
         let mut items = Vec::new();
         for item in list {
             match item {
+                SelectItem::UnnamedExpr(ast::Expr::CompoundFieldAccess { root, access_chain })
+                    if let [path @ .., ast::AccessExpr::Dot(ast::Expr::Identifier(last))] = &access_chain[..]
+                        && last.value == ALL_FIELDS =>
+                {
+                    let row = self.access(root, path)?;
+                    let Some(fields) = self.fields_of(&row) else {
+                        bail!(WRONG_OBJECT_TYPE, "type {} is not composite", row.type_name())
+                    };
+                    items.extend(fields);
+                }
                 SelectItem::UnnamedExpr(expr) => {
                     let value = self.expr(expr)?;
                     items.push((label(expr), value));
@@ -176,11 +188,7 @@ impl Binder<'_> {
                 }
                 SelectItem::Wildcard(_) => items.extend(all(&self.scope().namespace.columns)),
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), _) => {
-                    let table = name_parts(name).pop().unwrap_or_default();
-                    let Some(columns) = self.scope().namespace.relation(&table) else {
-                        bail!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{table}\"");
-                    };
-                    items.extend(all(columns));
+                    items.extend(self.all_columns(&name_parts(name).pop().unwrap_or_default())?.0);
                 }
                 other => return Err(Error::unsupported(format_args!("\"{other}\" in a select list"))),
             }

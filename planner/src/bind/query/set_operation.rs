@@ -1,6 +1,5 @@
 //! `UNION`, `INTERSECT` and `EXCEPT`. The last two count each row's copies on either side.
 
-use arrow::datatypes::DataType;
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
@@ -84,7 +83,7 @@ impl Binder<'_> {
             (false, false) => case(vec![(right.eq(lit(0_i64)), left)], lit(0_i64)),
         };
         if keeps_copies {
-            Series::plan(counted, vec![lit(1_i64), copies, lit(1_i64)], &self.names.fresh("copy"), DataType::Int64)
+            Series::counting(counted, copies, &self.names.fresh("copy"))
         } else {
             build::filter(counted, vec![copies.gt(lit(0_i64))])
         }

@@ -1,7 +1,7 @@
 //! `extract` and `date_trunc`.
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, Date32Type, Decimal128Type, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Int64Type, TimestampMicrosecondType};
 use chrono::{Datelike, NaiveDate};
 use covey_storage::values::{DAY_MICROS, Interval};
 
@@ -9,9 +9,11 @@ use super::{interval, intervals, timestamp};
 use crate::error::{Error, Result, SqlState};
 use crate::functions::call::{Call, Row};
 use crate::functions::numeric::shape;
-use crate::types::datetime::{HOUR_MICROS, MINUTE_MICROS, calendar, checked_timestamp, is_infinite, midnight, split};
+use crate::types::datetime::{
+    HOUR_MICROS, JULIAN_DAYS, MINUTE_MICROS, SECOND_MICROS, calendar, checked_timestamp, is_infinite, midnight, split,
+};
 use crate::types::interval::{self as intervals_of, Length, MONTH_DAYS, Unit};
-use crate::types::numeric::ten_to;
+use crate::types::numeric::{divide_rounding, ten_to};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Field {
@@ -21,6 +23,11 @@ pub(crate) enum Field {
     DayOfYear,
     IsoYear,
     Epoch,
+    Julian,
+    /// The whole offset in seconds, its hours, and its minutes.
+    Zone,
+    ZoneHour,
+    ZoneMinute,
 }
 
 impl Field {
@@ -31,6 +38,10 @@ impl Field {
             "doy" => Self::DayOfYear,
             "isoyear" => Self::IsoYear,
             "epoch" => Self::Epoch,
+            "julian" => Self::Julian,
+            "timezone" => Self::Zone,
+            "timezone_hour" => Self::ZoneHour,
+            "timezone_minute" => Self::ZoneMinute,
             other => Self::Unit(Unit::named(other)?),
         })
     }
@@ -39,6 +50,7 @@ impl Field {
     pub(crate) fn scale(self) -> u8 {
         match self {
             Self::Epoch | Self::Unit(Unit::Second) => 6,
+            Self::Julian => 12,
             Self::Unit(Unit::Millisecond) => 3,
             _ => 0,
         }
@@ -49,6 +61,8 @@ fn type_name(call: &Call) -> &'static str {
     match call.args[0].data_type() {
         DataType::Date32 => "date",
         DataType::Interval(_) => "interval",
+        DataType::Int64 => "time without time zone",
+        _ if call.args.len() > 2 => "timestamp with time zone",
         _ => "timestamp without time zone",
     }
 }
@@ -84,11 +98,23 @@ pub(super) fn extract(call: &Call) -> Result<ArrayRef> {
             DataType::Date32 if matches!(field, Field::Unit(unit) if unit < Unit::Day) => {
                 return Err(unsupported(call, row));
             }
+            DataType::Int64 => match field {
+                Field::Epoch
+                | Field::Unit(Unit::Microsecond | Unit::Millisecond | Unit::Second | Unit::Minute | Unit::Hour) => {
+                    let micros = row.get::<Int64Type>(0);
+                    of_interval(Interval { micros, ..Interval::default() }, field).unwrap_or(0)
+                }
+                _ => return Err(unsupported(call, row)),
+            },
+            _ if matches!(field, Field::Zone | Field::ZoneHour | Field::ZoneMinute) && !row.has(2) => {
+                return Err(unsupported(call, row));
+            }
             _ => {
+                let offset = if row.has(2) { row.integer(2).into() } else { 0 };
                 let micros =
                     if *source == DataType::Date32 { midnight(row.get::<Date32Type>(0)) } else { timestamp(row, 0) };
                 match field {
-                    _ if !is_infinite(micros) => of_timestamp(micros, field).into(),
+                    _ if !is_infinite(micros) => of_timestamp(micros, offset, field),
                     Field::Epoch
                     | Field::IsoYear
                     | Field::Unit(Unit::Year | Unit::Decade | Unit::Century | Unit::Millennium) => {
@@ -106,14 +132,14 @@ pub(super) fn extract(call: &Call) -> Result<ArrayRef> {
 }
 
 /// In units of the field's last decimal place.
-fn of_timestamp(micros: i64, field: Field) -> i64 {
-    let (days, time) = split(micros);
+fn of_timestamp(micros: i64, offset: i64, field: Field) -> i128 {
+    let (days, time) = split(micros + offset * SECOND_MICROS);
     let date = calendar(days);
     // There is no year 0, nor a century 0.
     let ordinal = |year: i32, length: i32| {
         i64::from(if year > 0 { (year + length - 1) / length } else { -((length - year) / length) })
     };
-    match field {
+    i128::from(match field {
         Field::Unit(Unit::Microsecond | Unit::Millisecond | Unit::Second) => time % MINUTE_MICROS,
         Field::Unit(Unit::Minute) => time / MINUTE_MICROS % 60,
         Field::Unit(Unit::Hour) => time / HOUR_MICROS,
@@ -130,7 +156,14 @@ fn of_timestamp(micros: i64, field: Field) -> i64 {
         Field::DayOfYear => date.ordinal().into(),
         Field::IsoYear => ordinal(date.iso_week().year(), 1),
         Field::Epoch => micros,
-    }
+        Field::Zone => offset,
+        Field::ZoneHour => offset / 3600,
+        Field::ZoneMinute => offset / 60 % 60,
+        Field::Julian => {
+            let micros = i128::from(days + JULIAN_DAYS) * i128::from(DAY_MICROS) + i128::from(time);
+            return divide_rounding(micros * ten_to(field.scale()), DAY_MICROS.into());
+        }
+    })
 }
 
 fn of_interval(Interval { months, days, micros }: Interval, field: Field) -> Option<i128> {
@@ -171,7 +204,7 @@ pub(super) fn truncate(call: &Call) -> Result<ArrayRef> {
     })
 }
 
-fn start_of(micros: i64, unit: Unit) -> Option<i64> {
+pub(crate) fn start_of(micros: i64, unit: Unit) -> Option<i64> {
     let days = split(micros).0;
     let date = calendar(days);
     Some(match unit.length() {

@@ -8,7 +8,7 @@ use arrow::datatypes::{
 };
 use chrono::{Months, NaiveDate};
 use covey_storage::values::{DAY_MICROS, Interval};
-pub(crate) use fields::Field;
+pub(crate) use fields::{Field, start_of};
 
 use super::arithmetic::division_by_zero;
 use super::call::Row;
@@ -30,10 +30,7 @@ declare! {
         call.map::<TimestampMicrosecondType>(|row| add_interval(timestamp(row, 0), interval(row, 1)))
     });
     TIME_BETWEEN = Kernel::new("time_between", |call| intervals(call, |row| time_between(timestamp(row, 0), timestamp(row, 1))));
-    ADD_INTERVALS = Kernel::new("add_intervals", |call| intervals(call, |row| {
-        let (a, b) = (interval(row, 0), interval(row, 1));
-        checked_interval(a.months.checked_add(b.months), a.days.checked_add(b.days), a.micros.checked_add(b.micros))
-    }));
+    ADD_INTERVALS = Kernel::new("add_intervals", |call| intervals(call, |row| add_intervals(interval(row, 0), interval(row, 1))));
     NEGATE_INTERVAL = Kernel::new("negate_interval", |call| intervals(call, |row| {
         let Interval { months, days, micros } = interval(row, 0);
         checked_interval(months.checked_neg(), days.checked_neg(), micros.checked_neg())
@@ -57,7 +54,7 @@ declare! {
         checked_interval(part(0).try_into().ok(), part(1).try_into().ok(), part(2).try_into().ok())
     }));
     MAKE_DATE = Kernel::new("date_of_parts", |call| call.map::<Date32Type>(|row| make_date(row.integer(0), row.integer(1), row.integer(2))));
-    /// The field's name comes second. Most fields of an infinite timestamp are NULL.
+    /// The field's name comes second, and for a `timestamptz` its zone's offset third. Most fields of an infinite timestamp are NULL.
     EXTRACT = Kernel::new("extract", fields::extract).with_nulls(Nulls::AlsoForSomeValues);
     TRUNCATE = Kernel::new("truncate_time", fields::truncate);
 }
@@ -74,7 +71,11 @@ fn intervals(call: &Call, f: impl Fn(Row) -> Result<Interval>) -> Result<ArrayRe
     call.map::<IntervalMonthDayNanoType>(|row| f(row).map(Into::into))
 }
 
-fn checked_interval(months: Option<i32>, days: Option<i32>, micros: Option<i64>) -> Result<Interval> {
+pub(super) fn add_intervals(a: Interval, b: Interval) -> Result<Interval> {
+    checked_interval(a.months.checked_add(b.months), a.days.checked_add(b.days), a.micros.checked_add(b.micros))
+}
+
+pub(super) fn checked_interval(months: Option<i32>, days: Option<i32>, micros: Option<i64>) -> Result<Interval> {
     months
         .zip(days)
         .zip(micros)
@@ -98,7 +99,7 @@ pub(crate) fn add_interval(micros: i64, interval: Interval) -> Result<i64> {
     checked_timestamp(start.and_then(|start| start.checked_add(time)?.checked_add(interval.micros)))
 }
 
-fn time_between(later: i64, earlier: i64) -> Result<Interval> {
+pub(super) fn time_between(later: i64, earlier: i64) -> Result<Interval> {
     if is_infinite(later) || is_infinite(earlier) {
         bail!(DATETIME_FIELD_OVERFLOW, "cannot subtract infinite timestamps");
     }
@@ -107,7 +108,7 @@ fn time_between(later: i64, earlier: i64) -> Result<Interval> {
 }
 
 /// A fraction of a month spills into days, and one of a day into time.
-fn scale(interval: Interval, by: impl Fn(f64) -> f64) -> Result<Interval> {
+pub(super) fn scale(interval: Interval, by: impl Fn(f64) -> f64) -> Result<Interval> {
     const DAY_SECONDS: f64 = (DAY_MICROS / SECOND_MICROS) as f64;
     let to_micros = |value: f64| (value * 1e6).round_ties_even() / 1e6;
     let (months, days) = (by(interval.months.into()), by(interval.days.into()));
@@ -120,7 +121,7 @@ fn scale(interval: Interval, by: impl Fn(f64) -> f64) -> Result<Interval> {
     checked_interval(narrow(months), narrow(days), whole(micros).and_then(|micros| micros.try_into().ok()))
 }
 
-fn make_date(year: i32, month: i32, day: i32) -> Result<i32> {
+pub(super) fn make_date(year: i32, month: i32, day: i32) -> Result<i32> {
     let invalid = || -> Error {
         SqlState::DATETIME_FIELD_OVERFLOW.error(format!("date field value out of range: {year}-{month:02}-{day:02}"))
     };

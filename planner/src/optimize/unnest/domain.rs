@@ -3,9 +3,10 @@
 //! The *domain* is the distinct outer values that the subquery reads. It is joined in below the nodes
 //! that read them, and every node above then keeps the rows of different outer values apart.
 
+use arrow::datatypes::DataType;
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::{Expr, Join, Limit, LogicalPlan, Operator, SortExpr, binary_expr, lit};
+use datafusion::logical_expr::{Expr, Join, Limit, LogicalPlan, Operator, SortExpr, binary_expr, cast, lit};
 
 use super::{depends, localize, over_no_rows};
 use crate::error::{Error, Result};
@@ -169,12 +170,11 @@ impl<'a> Domain<'a> {
             .collect::<Result<Vec<SortExpr>>>()?;
         let number = self.names.fresh("row_number");
         let numbered = build::window(input, row_number(values.iter().map(column).collect(), order).alias(&number))?;
-        let (skip, fetch) = build::limits_of(limit);
-        let last = fetch.map_or(u64::MAX, |fetch| (skip as u64).saturating_add(fetch as u64));
-        Ok((
-            build::filter(numbered, vec![column(&number).gt(lit(skip as u64)), column(&number).lt_eq(lit(last))])?,
-            values,
-        ))
+        let count =
+            |count: &Option<Box<Expr>>| localize(count.as_deref().cloned().unwrap_or_default(), self.outer, &values);
+        let (place, fetch) = (cast(column(number), DataType::Int64) - count(&limit.skip)?, count(&limit.fetch)?);
+        let tests = vec![place.clone().gt(lit(0_i64)), fetch.clone().is_null().or(place.lt_eq(fetch))];
+        Ok((build::filter(numbered, tests)?, values))
     }
 
     fn push_into_union(&self, union: &LogicalPlan, inputs: &[std::sync::Arc<LogicalPlan>]) -> Result<Unnested> {

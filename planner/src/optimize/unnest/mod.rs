@@ -17,9 +17,9 @@ use super::JoinCondition;
 use crate::error::{Error, Result, SqlState};
 use crate::functions::misc::fail;
 use crate::plan::expr::{
-    any_value, case, coalesce, column, columns_in, count_rows, name_of, replace, visit, visit_plan,
+    any_value, case, coalesce, column, columns_in, count_rows, is_risky, name_of, replace, visit, visit_plan,
 };
-use crate::plan::{Names, Steps, build, may_vary};
+use crate::plan::{Names, Series, Steps, build, may_vary};
 use crate::types::SqlType;
 
 /// The columns of outer queries that a plan reads.
@@ -80,6 +80,12 @@ impl Unnester<'_> {
         mut tests: Vec<Expr>,
     ) -> Result<LogicalPlan> {
         let outer: Vec<_> = outer_columns(&right).into_iter().filter(|name| build::has_column(&left, name)).collect();
+        if kind == JoinType::Inner
+            && !outer.is_empty()
+            && let Some(inlined) = inline(&left, &right, &outer)?
+        {
+            return build::filter(inlined, tests);
+        }
         let right = match self.pull_up(&right, &outer)? {
             Some((right, pulled)) => {
                 tests
@@ -155,8 +161,10 @@ impl Unnester<'_> {
         aggregates: &[Expr],
         outer: &[String],
     ) -> Result<Option<(LogicalPlan, Vec<Expr>)>> {
-        let pulled =
-            self.pull_up(input, outer)?.filter(|_| aggregates.iter().all(|aggregate| !reads(aggregate, outer)));
+        // What could fail must not meet the rows that no outer row asks for.
+        let pulled = self
+            .pull_up(input, outer)?
+            .filter(|_| aggregates.iter().all(|aggregate| !reads(aggregate, outer) && !is_risky(aggregate)));
         let Some((input, correlations)) = pulled else { return Ok(None) };
         let (mut keys, mut added, mut tests) = (Vec::new(), Vec::new(), Vec::new());
         for correlation in correlations {
@@ -195,7 +203,9 @@ impl Unnester<'_> {
                 (build::filter(input, kept)?, [below, own].concat())
             }
             LogicalPlan::Sort(sort) => pulled!(&sort.input),
-            LogicalPlan::Projection(projection) if projection.expr.iter().all(|expr| !reads(expr, outer)) => {
+            LogicalPlan::Projection(projection)
+                if projection.expr.iter().all(|expr| !reads(expr, outer) && !is_risky(expr)) =>
+            {
                 let (input, tests) = pulled!(&projection.input);
                 let carried: Vec<_> =
                     tests.iter().flat_map(columns_in).unique().map(|name| (self.names.fresh(&name), name)).collect();
@@ -221,6 +231,25 @@ impl Unnester<'_> {
             _ => return Ok(None),
         }))
     }
+}
+
+/// A plan that makes its rows from the outer row alone can make them from each row of `left` in turn.
+#[recursive::recursive]
+fn inline(left: &LogicalPlan, plan: &LogicalPlan, outer: &[String]) -> Result<Option<LogicalPlan>> {
+    let input = match plan {
+        LogicalPlan::EmptyRelation(_) => return Ok(Some(left.clone())),
+        _ if matches!(plan, LogicalPlan::Projection(_) | LogicalPlan::Filter(_)) || Series::of(plan).is_some() => {
+            plan.inputs()[0]
+        }
+        _ => return Ok(None),
+    };
+    let Some(input) = inline(left, input, outer)? else { return Ok(None) };
+    let exprs: Vec<_> = plan.expressions().into_iter().map(|expr| localize(expr, outer, outer)).try_collect()?;
+    Ok(Some(match (plan, Series::of(plan)) {
+        (_, Some(series)) => series.over(input, exprs)?,
+        (LogicalPlan::Filter(_), _) => build::filter(input, exprs)?,
+        _ => build::project(input, build::names_of(left).map(column).chain(exprs))?,
+    }))
 }
 
 /// If the plan only computes from an aggregate with no keys, that aggregate and `value` in its terms.

@@ -8,7 +8,7 @@ use sqlparser::ast;
 
 use super::drop::Doomed;
 use super::table::{Draft, MAX_COLUMNS, too_many_columns};
-use crate::bind::sql_type;
+use crate::bind::column_type;
 use crate::error::{Error, Result, SqlState, bail};
 use crate::plan::expr::evaluate;
 use crate::session::Session;
@@ -69,7 +69,7 @@ impl Session {
         let id = draft.definition.last_column;
         draft.definition.columns.push(Column {
             not_null: element.not_null,
-            ..Column::new(id, element.name.clone(), sql_type(&element.data_type)?)
+            ..Column::new(id, element.name.clone(), column_type(&element.data_type)?)
         });
         self.set_filler(&mut draft, place, element.filler.as_ref())?;
         self.add_constraints(&mut draft, element.constraints.iter())?;
@@ -144,7 +144,7 @@ impl Session {
                 bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "{subject} is not an identity column")
             }
             (ColumnAction::SetType(written, using), _) => {
-                return self.set_type(draft, place, sql_type(written)?, using.as_deref()).await;
+                return self.set_type(draft, place, column_type(written)?, using.as_deref()).await;
             }
         }
         self.tighten(draft).await

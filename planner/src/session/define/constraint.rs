@@ -29,11 +29,12 @@ impl Draft {
         })
     }
 
-    fn name_for(&self, rule: &Rule) -> String {
+    pub(super) fn name_for(&self, rule: &Rule) -> String {
         let (named, suffix) = match rule {
             Rule::Unique(UniqueKey { is_primary: true, .. }) => (Vec::new(), "pkey"),
             Rule::Unique(_) => (rule.columns(), "key"),
             Rule::Check { columns, .. } => (if columns.len() == 1 { rule.columns() } else { Vec::new() }, "check"),
+            Rule::Index { .. } => (rule.columns(), "idx"),
             Rule::ForeignKey { .. } => (rule.columns(), "fkey"),
         };
         let names = self.definition.positions(&named).into_iter().map(|place| &self.definition.columns[place].name);
@@ -140,7 +141,8 @@ impl Session {
             draft.definition.columns.iter().enumerate().filter(|(_, column)| column.not_null && may_hold_null(column));
         let columns: Vec<_> = columns.map(|(place, column)| (place, column.name.clone())).collect();
         let is_new = |constraint: &&Constraint| {
-            !before.constraints.contains(constraint) && !matches!(constraint.rule, Rule::ForeignKey { .. })
+            !before.constraints.contains(constraint)
+                && !matches!(constraint.rule, Rule::ForeignKey { .. } | Rule::Index { key: None, .. })
         };
         let constraints: Vec<_> = draft.definition.constraints.iter().filter(is_new).cloned().collect();
         if columns.len() + constraints.len() > 0 {
@@ -159,7 +161,7 @@ impl Session {
             }
         }
         for Constraint { name, rule } in constraints {
-            if let Rule::Unique(key) = &rule {
+            if let Some(key) = rule.key() {
                 self.work()?.check_key(table.id, key).await.map_err(|error| repeated_key(error.into(), &name))?;
                 continue;
             }

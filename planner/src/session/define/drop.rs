@@ -65,7 +65,8 @@ impl Doomed {
     fn breaks(&self, objects: &Objects, rule: &Rule) -> bool {
         let Rule::ForeignKey { table, referenced, .. } = rule else { return false };
         let Some(ObjectKind::Table(other)) = objects.get(*table).map(|object| &object.kind) else { return true };
-        let is_its_key = |constraint: &&Constraint| matches!(&constraint.rule, Rule::Unique(key) if is_same_set(&key.columns, referenced));
+        let is_its_key =
+            |constraint: &&Constraint| constraint.rule.key().is_some_and(|key| is_same_set(&key.columns, referenced));
         other.constraints.iter().filter(is_its_key).all(|key| self.takes_constraint(*table, key))
     }
 

@@ -4,6 +4,7 @@ mod alter;
 mod column;
 mod constraint;
 mod drop;
+mod index;
 mod sequence;
 mod table;
 mod view;
@@ -105,6 +106,10 @@ impl Session {
                 self.create_view(name, *replaces, columns, query)?
             }
             Define::CreateSequence(name, options) => self.create_sequence(name, options)?,
+            Define::CreateIndex(create) => self.create_index(create).await?,
+            Define::DropIndexes { names, if_exists, cascades } => {
+                names.iter().try_for_each(|name| self.drop_index(name, *if_exists, *cascades))?
+            }
             Define::Alter { noun, name, if_exists, actions } => {
                 if let Some(object) = self.find(*noun, name, *if_exists, true)? {
                     check_transforms(actions)?;

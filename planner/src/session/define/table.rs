@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 use sqlparser::ast;
 
-use crate::bind::{order_keys, places_of, sql_type};
+use crate::bind::{column_type, order_keys, places_of};
 use crate::error::{Error, Result, SqlState, bail};
 use crate::plan::Query;
 use crate::session::Session;
@@ -45,6 +45,7 @@ impl Draft {
     pub(super) fn object(&self) -> Object {
         Object {
             id: self.id,
+            oid: 0,
             parent: self.schema,
             name: self.name.clone(),
             revision: self.revision,
@@ -111,7 +112,7 @@ impl Session {
             None => create
                 .columns
                 .iter()
-                .map(|column| sql_type(&column.data_type).map(|sql_type| (&column.name, sql_type)))
+                .map(|column| column_type(&column.data_type).map(|sql_type| (&column.name, sql_type)))
                 .try_collect()?,
             Some(select) if create.column_names.len() > select.columns.len() => {
                 bail!(SYNTAX_ERROR, "too many column names were specified")

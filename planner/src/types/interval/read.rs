@@ -1,90 +1,9 @@
-use std::fmt::{self, Write};
-
 use covey_storage::values::{DAY_MICROS, Interval};
 
-use super::datetime::{HOUR_MICROS, MINUTE_MICROS, SECOND_MICROS, write_clock};
-use super::invalid_syntax;
-use crate::error::{Error, Result, SqlState};
-
-pub(crate) const MONTH_DAYS: i32 = 30;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Unit {
-    Microsecond,
-    Millisecond,
-    Second,
-    Minute,
-    Hour,
-    Day,
-    Week,
-    Month,
-    Quarter,
-    Year,
-    Decade,
-    Century,
-    Millennium,
-}
-
-/// A unit's length, in the one part of an interval that measures it.
-pub(crate) enum Length {
-    Micros(i64),
-    Days(i32),
-    Months(i32),
-}
-
-impl Unit {
-    /// `word` is in lowercase.
-    pub(crate) fn named(word: &str) -> Option<Self> {
-        Some(match word {
-            "us" | "usec" | "usecs" | "microsecond" | "microseconds" => Self::Microsecond,
-            "ms" | "msec" | "msecs" | "millisecond" | "milliseconds" => Self::Millisecond,
-            "s" | "sec" | "secs" | "second" | "seconds" => Self::Second,
-            "m" | "min" | "mins" | "minute" | "minutes" => Self::Minute,
-            "h" | "hr" | "hrs" | "hour" | "hours" => Self::Hour,
-            "d" | "day" | "days" => Self::Day,
-            "w" | "week" | "weeks" => Self::Week,
-            "mon" | "mons" | "month" | "months" => Self::Month,
-            "qtr" | "quarter" => Self::Quarter,
-            "y" | "yr" | "yrs" | "year" | "years" => Self::Year,
-            "dec" | "decs" | "decade" | "decades" => Self::Decade,
-            "c" | "cent" | "century" | "centuries" => Self::Century,
-            "mil" | "mils" | "millennium" | "millennia" => Self::Millennium,
-            _ => return None,
-        })
-    }
-
-    pub(crate) fn length(self) -> Length {
-        match self {
-            Self::Microsecond => Length::Micros(1),
-            Self::Millisecond => Length::Micros(1000),
-            Self::Second => Length::Micros(SECOND_MICROS),
-            Self::Minute => Length::Micros(MINUTE_MICROS),
-            Self::Hour => Length::Micros(HOUR_MICROS),
-            Self::Day => Length::Days(1),
-            Self::Week => Length::Days(7),
-            Self::Month => Length::Months(1),
-            Self::Quarter => Length::Months(3),
-            Self::Year => Length::Months(12),
-            Self::Decade => Length::Months(120),
-            Self::Century => Length::Months(1200),
-            Self::Millennium => Length::Months(12_000),
-        }
-    }
-}
-
-pub(crate) fn out_of_range() -> Error {
-    SqlState::DATETIME_FIELD_OVERFLOW.error("interval out of range")
-}
-
-/// Drops everything finer than `unit`.
-pub(crate) fn truncate(interval: Interval, unit: Unit) -> Interval {
-    let Interval { months, days, micros } = interval;
-    match unit.length() {
-        Length::Micros(length) => Interval { months, days, micros: micros - micros % length },
-        Length::Days(length) => Interval { months, days: days - days % length, micros: 0 },
-        Length::Months(length) => Interval { months: months - months % length, days: 0, micros: 0 },
-    }
-}
+use super::{Length, MONTH_DAYS, Unit};
+use crate::error::{Result, SqlState};
+use crate::types::invalid_syntax;
+use crate::types::style::{IntervalFormat, Style};
 
 /// Wide enough that no text can overflow it.
 #[derive(Default)]
@@ -139,17 +58,24 @@ impl Total {
 }
 
 /// A last number with no unit counts in `default_unit`.
-pub(crate) fn parse(text: &str, default_unit: Unit) -> Result<Interval> {
+pub(crate) fn parse(text: &str, default_unit: Unit, style: &Style) -> Result<Interval> {
     let lower = text.trim_ascii().to_ascii_lowercase();
     let total = match lower.strip_prefix('p') {
         Some(designators) => parse_iso(designators),
+        // In the standard's style, a sign that is the only one covers every field.
+        None if style.intervals == IntervalFormat::Standard
+            && let Some(rest) = lower.strip_prefix('-')
+            && !words(rest).any(|word| word.starts_with(['+', '-'])) =>
+        {
+            parse_words(&format!("{rest} ago"), default_unit)
+        }
         None => parse_words(lower.trim_start_matches('@'), default_unit),
     };
     let total = total.filter(|total| !total.units.is_empty());
     let total = total.ok_or_else(|| invalid_syntax(SqlState::INVALID_DATETIME_FORMAT, "interval", text))?;
     match (total.months.try_into(), total.days.try_into(), total.micros.try_into()) {
         (Ok(months), Ok(days), Ok(micros)) => Ok(Interval { months, days, micros }),
-        _ => Err(out_of_range()),
+        _ => Err(SqlState::INTERVAL_FIELD_OVERFLOW.error(format!("interval field value out of range: \"{text}\""))),
     }
 }
 
@@ -173,6 +99,8 @@ fn parse_words(text: &str, default_unit: Unit) -> Option<Total> {
             (total.months, total.days, total.micros) = (-total.months, -total.days, -total.micros);
         } else if word.starts_with(char::is_alphabetic) {
             return None;
+        } else if word.matches(':').count() == 1 && word.contains('.') {
+            total.add_joined(word, ':', &[(Unit::Minute, 60.0), (Unit::Second, 61.0)])?;
         } else if word.contains(':') {
             total.add_joined(word, ':', &[(Unit::Hour, f64::MAX), (Unit::Minute, 60.0), (Unit::Second, 61.0)])?;
         } else if word.trim_start_matches('-').contains('-') {
@@ -181,6 +109,7 @@ fn parse_words(text: &str, default_unit: Unit) -> Option<Total> {
             let unit = match words.peek() {
                 None | Some(&"ago") => default_unit,
                 Some(clock) if clock.contains(':') => Unit::Day,
+                Some(hours) if default_unit == Unit::Hour && !hours.starts_with(char::is_alphabetic) => Unit::Day,
                 Some(_) => Unit::named(words.next()?)?,
             };
             total.add(word, unit)?;
@@ -192,6 +121,14 @@ fn parse_words(text: &str, default_unit: Unit) -> Option<Total> {
 fn parse_iso(text: &str) -> Option<Total> {
     let mut total = Total::default();
     let (date, time) = text.split_once('t').unwrap_or((text, ""));
+    if !text.contains(|c: char| c.is_alphabetic() && c != 't') && (date.contains('-') || time.contains(':')) {
+        let parts =
+            [(date, '-', [Unit::Year, Unit::Month, Unit::Day]), (time, ':', [Unit::Hour, Unit::Minute, Unit::Second])];
+        for (part, separator, units) in parts.into_iter().filter(|(part, ..)| !part.is_empty()) {
+            total.add_joined(part, separator, &units.map(|unit| (unit, f64::MAX)))?;
+        }
+        return Some(total);
+    }
     for (part, meaning_of_m) in [(date, Unit::Month), (time, Unit::Minute)] {
         let mut words = words(part);
         while let Some(number) = words.next() {
@@ -200,25 +137,4 @@ fn parse_iso(text: &str) -> Option<Total> {
         }
     }
     Some(total)
-}
-
-pub(super) fn write(out: &mut impl Write, interval: Interval) -> fmt::Result {
-    let (mut gap, mut follows_negative) = ("", false);
-    for (amount, unit) in [(interval.months / 12, "year"), (interval.months % 12, "mon"), (interval.days, "day")] {
-        if amount != 0 {
-            let sign = if follows_negative && amount > 0 { "+" } else { "" };
-            write!(out, "{gap}{sign}{amount} {unit}{}", if amount == 1 { "" } else { "s" })?;
-            (gap, follows_negative) = (" ", amount < 0);
-        }
-    }
-    if interval.micros == 0 && !gap.is_empty() {
-        return Ok(());
-    }
-    let sign = match interval.micros < 0 {
-        true => "-",
-        false if follows_negative => "+",
-        false => "",
-    };
-    write!(out, "{gap}{sign}")?;
-    write_clock(out, interval.micros.unsigned_abs())
 }

@@ -1,0 +1,116 @@
+//! Set-returning functions. Each call is stood for by a column, and the rows are expanded before that is read.
+
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+use super::{NUMERIC, Signature};
+use crate::bind::expr::{Typed, numeric};
+use crate::bind::scope::{Namespace, Scope, SetCall};
+use crate::bind::{Binder, Bound};
+use crate::error::{Result, bail};
+use crate::plan::expr::columns_in;
+use crate::plan::{Generator, Series, build};
+use crate::types::SqlType::{self, BigInt, Integer};
+use crate::types::datetime::Zone;
+use crate::types::{INTERVAL, TIMESTAMP, TIMESTAMPTZ};
+
+const fn series(parameters: &'static [SqlType]) -> Signature<()> {
+    Signature { name: "generate_series", parameters, body: () }
+}
+
+static SERIES: [Signature<()>; 8] = [
+    series(&[Integer, Integer]),
+    series(&[Integer, Integer, Integer]),
+    series(&[BigInt, BigInt]),
+    series(&[BigInt, BigInt, BigInt]),
+    series(&[NUMERIC, NUMERIC]),
+    series(&[NUMERIC, NUMERIC, NUMERIC]),
+    series(&[TIMESTAMP, TIMESTAMP, INTERVAL]),
+    series(&[TIMESTAMPTZ, TIMESTAMPTZ, INTERVAL]),
+];
+
+impl Binder<'_> {
+    pub(super) fn series_call(&mut self, args: Vec<Typed>) -> Result<Typed> {
+        let mut args = self.resolve(&SERIES, "generate_series", args)?.1;
+        args.resize(3, Typed::integer(1));
+        let (zone, (args, sql_type)) = match args[0].sql_type {
+            SqlType::Timestamp(_) => (Zone::UTC, (args.into_iter().map(|arg| arg.expr).collect(), TIMESTAMP)),
+            SqlType::TimestampTz(_) => {
+                (self.context.style.zone, (args.into_iter().map(|arg| arg.expr).collect(), TIMESTAMPTZ))
+            }
+            _ => (Zone::UTC, self.unify("generate_series", args)?),
+        };
+        let sql_type = match sql_type {
+            SqlType::Numeric(shape) if shape.scale < numeric::shape(NUMERIC).scale => {
+                numeric::exact(shape.whole_digits(), shape.scale)
+            }
+            other => other,
+        };
+        self.add_set("generate_series", Generator::Range(zone), args, sql_type)
+    }
+
+    pub(super) fn add_set(
+        &mut self,
+        name: &str,
+        generator: Generator,
+        args: Vec<Expr>,
+        sql_type: SqlType,
+    ) -> Result<Typed> {
+        if let Some(clause) = self.scope().no_windows_in.filter(|&clause| clause != "GROUP BY") {
+            bail!(FEATURE_NOT_SUPPORTED, "set-returning functions are not allowed in {clause}");
+        }
+        if let Some(earlier) =
+            self.scope().sets.iter().find(|earlier| earlier.generator == generator && earlier.args == args)
+        {
+            return Ok(earlier.value.typed());
+        }
+        let value = self.new_column(name, sql_type);
+        self.scope().sets.push(SetCall { generator, args, value: value.clone() });
+        Ok(value.typed())
+    }
+
+    /// Calls go in step, except that one comes after those whose values it takes. The last step's rows may be numbered.
+    pub(in crate::bind) fn expand(
+        &mut self,
+        mut plan: LogicalPlan,
+        mut calls: Vec<SetCall>,
+        position: Option<&str>,
+    ) -> Result<LogicalPlan> {
+        while !calls.is_empty() {
+            let waiting: Vec<_> = calls.iter().map(|call| call.value.id.clone()).collect();
+            let ready: Vec<_> = calls
+                .extract_if(.., |call| call.args.iter().flat_map(columns_in).all(|id| !waiting.contains(&id)))
+                .collect();
+            plan = self.supply(plan, ready.iter().flat_map(|call| &call.args))?;
+            let position = position
+                .filter(|_| calls.is_empty())
+                .map(|name| (Generator::Position, Vec::new(), name.into(), BigInt.arrow()));
+            let values =
+                ready.into_iter().map(|call| (call.generator, call.args, call.value.id, call.value.sql_type.arrow()));
+            plan = Series::plan(plan, values.chain(position).collect())?;
+        }
+        Ok(plan)
+    }
+
+    /// The rows of some functions by themselves, as in `FROM`. `bind` gives the columns.
+    pub(in crate::bind) fn rows_of_calls(
+        &mut self,
+        is_numbered: bool,
+        bind: impl FnOnce(&mut Self) -> Result<Vec<(String, Typed)>>,
+    ) -> Result<Bound> {
+        self.within(Scope { no_windows_in: None, ..Scope::bare(Namespace::default(), "functions in FROM") }, |binder| {
+            let (mut values, position) = (bind(binder)?, binder.new_column("ordinality", BigInt));
+            let calls = std::mem::take(&mut binder.scope().sets);
+            if !binder.scope().windows.is_empty() {
+                bail!(WINDOWING_ERROR, "window functions are not allowed in functions in FROM");
+            } else if is_numbered {
+                values.push((
+                    position.name.clone(),
+                    if calls.is_empty() { Typed::integer(1).widen(BigInt) } else { position.typed() },
+                ));
+            }
+            let plan = binder.expand(build::one_row(), calls, is_numbered.then_some(&position.id))?;
+            let (exprs, columns) = binder.name_all(values);
+            Ok(Bound { plan: build::project(binder.supply(plan, &exprs)?, exprs)?, columns })
+        })
+    }
+}

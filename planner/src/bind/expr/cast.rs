@@ -1,0 +1,216 @@
+//! Which casts there are, and how each is made.
+
+use covey_storage::values::{Places, Registry};
+use datafusion::functions::string::rtrim;
+
+use super::{Typed, numeric};
+use crate::bind::Binder;
+use crate::functions::{Kernel, cast as casts, text as texts};
+use crate::plan::expr::{case, fold, text};
+use crate::types::datetime::Zone;
+use crate::types::{INTERVAL, SqlType, Style, TIME, TIMESTAMP, TIMESTAMPTZ, is_same_kind, without_modifier};
+
+/// Where a cast may happen unasked. Each allows more than the one before.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(in crate::bind) enum Strength {
+    Implicit,
+    Assignment,
+    Explicit,
+}
+
+/// As `pg_type` has it.
+pub(in crate::bind) fn category(sql_type: SqlType) -> char {
+    match sql_type {
+        SqlType::Boolean => 'B',
+        _ if sql_type.is_text() => 'S',
+        _ if sql_type.is_number() => 'N',
+        SqlType::Oid | SqlType::Reg(_) => 'N',
+        SqlType::Date | SqlType::Time(_) | SqlType::Timestamp(_) | SqlType::TimestampTz(_) => 'D',
+        SqlType::Interval(_) => 'T',
+        SqlType::Array(_) => 'A',
+        SqlType::Record(_) => 'P',
+        _ => 'U',
+    }
+}
+
+/// Within its category, where a call could take several types.
+pub(in crate::bind) fn is_preferred(sql_type: SqlType) -> bool {
+    matches!(sql_type, SqlType::Text | SqlType::Double | SqlType::Oid | SqlType::TimestampTz(_))
+}
+
+/// Numbers and points in time are cast implicitly to those of higher rank.
+fn rank(sql_type: SqlType) -> Option<u8> {
+    Some(match sql_type {
+        SqlType::SmallInt | SqlType::Date => 0,
+        SqlType::Integer | SqlType::Timestamp(_) => 1,
+        SqlType::BigInt | SqlType::TimestampTz(_) => 2,
+        SqlType::Numeric(_) => 3,
+        SqlType::Real => 4,
+        SqlType::Double => 5,
+        _ => return None,
+    })
+}
+
+/// The least that a cast between these types needs, if there is one.
+pub(in crate::bind) fn cast_strength(from: SqlType, to: SqlType) -> Option<Strength> {
+    use SqlType::*;
+    Some(match (from, to) {
+        _ if is_same_kind(from, to) || from.is_text() && to.is_text() => Strength::Implicit,
+        _ if let Some((low, high)) = rank(from).zip(rank(to)).filter(|_| category(from) == category(to)) => {
+            if low <= high { Strength::Implicit } else { Strength::Assignment }
+        }
+        (Array(from), Array(to)) => cast_strength(*from.0, *to.0)?,
+        (SmallInt | Integer | BigInt | Oid, Oid | Reg(_)) | (Reg(_), Oid) | (Time(_), Interval(_)) => {
+            Strength::Implicit
+        }
+        (Text | Varchar(_), Reg(Registry::Class)) => Strength::Implicit,
+        (Oid | Reg(_), Integer | BigInt) | (Timestamp(_) | TimestampTz(_) | Interval(_), Time(_)) => {
+            Strength::Assignment
+        }
+        (Json, Jsonb) | (Jsonb, Json) => Strength::Assignment,
+        _ if to.is_text() => Strength::Assignment,
+        (Integer, Boolean) | (Boolean, Integer) | (Jsonb, Boolean) => Strength::Explicit,
+        _ if from.is_text() || from == Jsonb && to.is_number() => Strength::Explicit,
+        _ => return None,
+    })
+}
+
+fn with_type(kernel: &'static Kernel, value: Typed, argument: SqlType, result: SqlType, style: &Style) -> Typed {
+    Typed::new(kernel.call(vec![value.expr, casts::type_argument(argument, style)], result.arrow()), result)
+}
+
+/// A value's text as it is output, which for `char(n)` has the padding.
+pub(in crate::bind) fn output_text(value: Typed, style: &Style) -> Typed {
+    match value.sql_type {
+        SqlType::Text
+        | SqlType::Varchar(_)
+        | SqlType::Char(None)
+        | SqlType::Name
+        | SqlType::Letter
+        | SqlType::Json
+        | SqlType::Jsonb => value.labelled(SqlType::Text),
+        source => with_type(&casts::TO_TEXT, value, source, SqlType::Text, style),
+    }
+}
+
+/// Converts a number to exactly `target`, or a date to a timestamp and back.
+pub(in crate::bind) fn convert(value: Typed, target: SqlType, strength: Strength) -> Typed {
+    let source = value.sql_type;
+    match (source, target) {
+        _ if source == target => value.labelled(target),
+        (SqlType::Boolean, _) | (_, SqlType::Boolean) => value.widen(target),
+        (SqlType::SmallInt | SqlType::Integer | SqlType::BigInt | SqlType::Numeric(_), SqlType::Numeric(to)) => {
+            let from = numeric::shape(source);
+            if from.whole_digits() <= to.whole_digits() && from.scale <= to.scale {
+                return value.widen(target);
+            }
+            let must_keep_digits =
+                strength == Strength::Assignment && to.places != Places::Declared && from.least_places() > to.scale;
+            Typed::kernel(if must_keep_digits { &casts::RESCALE_EXACTLY } else { &casts::CONVERT }, [value], target)
+        }
+        _ if (source.is_integer() || source.is_float())
+            && cast_strength(source, target) == Some(Strength::Implicit) =>
+        {
+            value.widen(target)
+        }
+        _ => Typed::kernel(&casts::CONVERT, [value], target),
+    }
+}
+
+/// Converts a number to the kind of `target`, whatever its modifier. It keeps the digits that it has.
+pub(in crate::bind) fn convert_to_kind(value: Typed, target: SqlType, strength: Strength) -> Typed {
+    match (target, value.expr.as_literal().and_then(|literal| literal.to_string().parse::<i64>().ok())) {
+        _ if is_same_kind(value.sql_type, target) => value,
+        (SqlType::Numeric(_), Some(whole)) if value.sql_type.is_integer() => {
+            value.widen(numeric::exact(whole.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1, 0))
+        }
+        (SqlType::Numeric(_), _) => convert(value.clone(), SqlType::Numeric(numeric::shape(value.sql_type)), strength),
+        _ => convert(value, without_modifier(target), strength),
+    }
+}
+
+impl Binder<'_> {
+    pub(in crate::bind) fn internal(
+        &self,
+        name: &str,
+        args: impl IntoIterator<Item = Typed>,
+        result: SqlType,
+    ) -> Typed {
+        Typed::internal(name, args, result, self.context.style)
+    }
+
+    /// Converts a typed value to exactly `target`. There must be such a cast.
+    pub(in crate::bind) fn cast(&self, value: Typed, target: SqlType, strength: Strength) -> Typed {
+        use SqlType::*;
+        let (source, style) = (value.sql_type, self.context.style);
+        let via = |value: Typed| self.cast(value, target, strength);
+        match (source, target) {
+            _ if source == target || target == without_modifier(source) => value.labelled(target),
+            _ if target.is_text() => self.to_text(value, target, strength),
+            (Reg(_), _) => via(self.internal(":oid_of", [value], Oid)),
+            (_, Reg(registry)) => {
+                self.registered(if source.is_text() { value } else { self.cast(value, Oid, strength) }, registry, true)
+            }
+            _ if source.is_text() => with_type(&casts::FROM_TEXT, value, target, target, style),
+            (_, Oid) => value.widen(Oid),
+            (Oid, Integer) => self.internal(":integer_of_oid", [value.labelled(BigInt)], target),
+            (Oid, _) => via(value.labelled(BigInt)),
+            (Record(_), _) | (Jsonb, Json) => value.labelled(target),
+            (Json, _) => self.internal(":jsonb_of_json", [value], target),
+            (Jsonb, _) => self.internal(":scalar_of_jsonb", [value], target),
+            (Array(_), _) => self.internal(":cast_array", [value], target),
+            (Time(_), Time(_)) => self.internal(":fit_time", [value], target),
+            (Interval(_), Interval(_)) => self.internal(":fit_interval", [value], target),
+            (Timestamp(_), Timestamp(_)) | (TimestampTz(_), TimestampTz(_)) => {
+                self.internal(":fit_timestamp", [value], target)
+            }
+            (Time(_), _) => via(self.internal(":interval_of_time", [value], INTERVAL)),
+            (Interval(_), _) => via(self.internal(":time_of_interval", [value], TIME)),
+            (Date, _) => via(convert(value, TIMESTAMP, strength)),
+            (Timestamp(_), Time(_)) => via(self.internal(":time_of_day", [value], TIME)),
+            (Timestamp(_), TimestampTz(_)) if style.zone == Zone::UTC => via(value.labelled(TIMESTAMPTZ)),
+            (Timestamp(_), TimestampTz(_)) => via(self.internal(":to_utc", [value], TIMESTAMPTZ)),
+            (TimestampTz(_), _) if style.zone == Zone::UTC => via(value.labelled(TIMESTAMP)),
+            (TimestampTz(_), _) => via(self.internal(":to_local", [value], TIMESTAMP)),
+            _ => convert(value, target, strength),
+        }
+    }
+
+    /// Converts to the kind of `target`, whatever its modifier.
+    pub(in crate::bind) fn cast_to_kind(&self, value: Typed, target: SqlType) -> Typed {
+        match target {
+            _ if is_same_kind(value.sql_type, target) => value,
+            SqlType::Numeric(_) => convert_to_kind(value, target, Strength::Implicit),
+            _ => self.cast(value, without_modifier(target), Strength::Implicit),
+        }
+    }
+
+    fn to_text(&self, value: Typed, target: SqlType, strength: Strength) -> Typed {
+        let source = value.sql_type;
+        let value = match source {
+            SqlType::Boolean => {
+                let branches = vec![(value.expr.clone(), text("true")), (fold(!value.expr), text("false"))];
+                Typed::new(case(branches, Typed::null(SqlType::Text).expr), SqlType::Text)
+            }
+            _ if source.is_text() => value,
+            _ => output_text(value, self.context.style),
+        };
+        match target {
+            SqlType::Varchar(Some(length)) | SqlType::Char(Some(length)) if strength == Strength::Explicit => {
+                let cut = Typed::kernel(
+                    &texts::SUBSTRING,
+                    [value, Typed::integer(1), Typed::integer(length.cast_signed())],
+                    SqlType::Text,
+                );
+                self.to_text(cut, without_modifier(target), strength).labelled(target)
+            }
+            SqlType::Varchar(Some(_)) | SqlType::Char(Some(_)) | SqlType::Name | SqlType::Letter => {
+                with_type(&casts::FIT_LENGTH, value, target, target, self.context.style)
+            }
+            SqlType::Char(None) if !matches!(source, SqlType::Char(_)) => {
+                Typed::fusion(rtrim(), [value, Typed::text(" ")], target)
+            }
+            _ => value.labelled(target),
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Arrays and rows as values, and their parts.
+
+use datafusion::logical_expr::lit;
+use sqlparser::ast::{self, AccessExpr, Subscript};
+
+use super::cast::Strength;
+use super::coerce::only_if;
+use super::{Typed, unparenthesized};
+use crate::bind::Binder;
+use crate::error::{Error, Result, SqlState, bail};
+use crate::plan::expr::{all, any, text};
+use crate::sql::{identifier, name_parts};
+use crate::types::array::Array;
+use crate::types::{SqlType, TEXT_ARRAY, without_modifier};
+
+type Fields = Vec<(String, Typed)>;
+
+impl Binder<'_> {
+    /// `element` is given by a cast around it.
+    pub(super) fn array(&mut self, array: &ast::Array, element: Option<SqlType>) -> Result<Typed> {
+        let mut values = Vec::new();
+        for member in &array.elem {
+            let value = match member {
+                ast::Expr::Array(inner) => self.nested(|binder| binder.array(inner, element))?,
+                other => self.expr(other)?,
+            };
+            let target =
+                element.map(|element| if value.sql_type.element().is_some() { element.array() } else { element });
+            values.push(if let Some(target) = target { self.explicit_cast(value, target)? } else { value });
+        }
+        if values.is_empty() && element.is_none() {
+            let error = SqlState::INDETERMINATE_DATATYPE.error("cannot determine type of empty array");
+            return Err(error.with_hint("Explicitly cast to the desired type, for example ARRAY[]::integer[]."));
+        }
+        let (exprs, common) = self.unify("ARRAY", values.clone())?;
+        // Each numeric keeps the places that it is shown with.
+        let own = |(value, expr): (Typed, _)| {
+            if matches!((value.sql_type, common), (SqlType::Numeric(_), SqlType::Numeric(_))) {
+                value
+            } else {
+                Typed::new(expr, common)
+            }
+        };
+        let name = if common.element().is_some() { ":array_of_arrays" } else { ":array" };
+        Ok(self.internal(name, values.into_iter().zip(exprs).map(own), element.unwrap_or(common).array()))
+    }
+
+    pub(super) fn row(&mut self, members: &[ast::Expr]) -> Result<Typed> {
+        let values = self.members(members)?;
+        Ok(self.record((1..).map(|place| format!("f{place}")).zip(values).collect()))
+    }
+
+    /// With each `table.*` written out.
+    pub(super) fn members(&mut self, members: &[ast::Expr]) -> Result<Vec<Typed>> {
+        let mut values = Vec::new();
+        for member in members {
+            match member {
+                ast::Expr::QualifiedWildcard(table, _) => values.extend(
+                    self.all_columns(&name_parts(table).pop().unwrap_or_default())?
+                        .0
+                        .into_iter()
+                        .map(|(_, value)| value),
+                ),
+                other => values.push(self.expr(other)?),
+            }
+        }
+        Ok(values)
+    }
+
+    pub(in crate::bind) fn record_type(&mut self, shape: Vec<(String, SqlType)>) -> SqlType {
+        let place = self.shapes.iter().position(|known| *known == shape).unwrap_or(self.shapes.len());
+        self.shapes.extend((place == self.shapes.len()).then_some(shape));
+        SqlType::Record(place as u32 + 1)
+    }
+
+    fn record(&mut self, fields: Fields) -> Typed {
+        let sql_type = self.record_type(fields.iter().map(|(name, value)| (name.clone(), value.sql_type)).collect());
+        let names = Typed::new(
+            text(fields.iter().map(|(name, _)| Some(name.clone())).collect::<Array>().to_string()),
+            TEXT_ARRAY,
+        );
+        self.internal(":record", [names].into_iter().chain(fields.into_iter().map(|(_, value)| value)), sql_type)
+    }
+
+    pub(in crate::bind) fn whole_row(&mut self, table: &str) -> Result<Typed> {
+        let (mut fields, ids) = self.all_columns(table)?;
+        if matches!(&ids[..], [only] if self.lone_values.contains(only)) {
+            return Ok(fields.remove(0).1);
+        }
+        let is_there = match ids.iter().any(|id| self.null_extended.contains(id)) {
+            true => any(fields.iter().map(|(_, value)| value.expr.clone().is_not_null()).collect()),
+            false => lit(true),
+        };
+        Ok(only_if(is_there, self.record(fields)))
+    }
+
+    /// `None` unless it is a row whose fields are known.
+    pub(in crate::bind) fn fields_of(&self, row: &Typed) -> Option<Fields> {
+        let SqlType::Record(number) = row.sql_type else { return None };
+        let field = |(place, (name, sql_type)): (i32, &(String, SqlType))| {
+            (name.clone(), self.internal(":field", [row.clone(), Typed::integer(place)], *sql_type))
+        };
+        Some((0..).zip(self.shapes.get((number as usize).checked_sub(1)?)?).map(field).collect())
+    }
+
+    /// A row is NULL if all its fields are, and is not NULL if none is.
+    pub(super) fn null_test(&mut self, value: &ast::Expr, is_null: bool) -> Result<Typed> {
+        let test = |value: Typed| if is_null { value.expr.is_null() } else { value.expr.is_not_null() };
+        if let ast::Expr::Tuple(members) = unparenthesized(value) {
+            return Ok(Typed::boolean(all(self.members(members)?.into_iter().map(test).collect())));
+        }
+        let value = self.expr(value)?;
+        if !matches!(value.sql_type, SqlType::Record(_)) {
+            return Ok(Typed::boolean(test(value)));
+        }
+        let each = self.internal(":all_fields_null", [value, Typed::boolean(lit(is_null))], SqlType::Boolean).expr;
+        Ok(Typed::boolean(if is_null { each.is_not_false() } else { each.is_true() }))
+    }
+
+    pub(in crate::bind) fn access(&mut self, root: &ast::Expr, chain: &[AccessExpr]) -> Result<Typed> {
+        let name_in = |step: &AccessExpr| {
+            if let AccessExpr::Dot(ast::Expr::Identifier(name)) = step { Some(identifier(name)) } else { None }
+        };
+        let (mut value, mut rest) = match (root, chain) {
+            (ast::Expr::Identifier(schema), [AccessExpr::Dot(ast::Expr::Function(call)), rest @ ..]) => {
+                let name = ast::ObjectName(
+                    [vec![ast::ObjectNamePart::Identifier(schema.clone())], call.name.0.clone()].concat(),
+                );
+                (self.function(&ast::Function { name, ..call.clone() })?, rest)
+            }
+            (ast::Expr::Identifier(first), _) => {
+                let path: Vec<_> = [identifier(first)].into_iter().chain(chain.iter().map_while(name_in)).collect();
+                (self.column_reference(&path)?, &chain[path.len() - 1..])
+            }
+            _ => (self.expr(root)?, chain),
+        };
+        while let Some(step) = rest.first() {
+            let subscripts: Vec<_> = rest
+                .iter()
+                .map_while(|step| if let AccessExpr::Subscript(each) = step { Some(each) } else { None })
+                .collect();
+            rest = &rest[subscripts.len().max(1)..];
+            value = match name_in(step) {
+                None if subscripts.is_empty() => bail!(SYNTAX_ERROR, "syntax error at or near \"{step}\""),
+                None => self.subscripted(value, &subscripts)?,
+                Some(name) => match self
+                    .fields_of(&value)
+                    .map(|fields| fields.into_iter().find(|(own, _)| *own == name))
+                {
+                    Some(Some((_, field))) => field,
+                    Some(None) => bail!(UNDEFINED_COLUMN, "could not identify column \"{name}\" in record data type"),
+                    None => bail!(
+                        WRONG_OBJECT_TYPE,
+                        "column notation .{name} applied to type {}, which is not a composite type",
+                        value.type_name()
+                    ),
+                },
+            };
+        }
+        Ok(value)
+    }
+
+    fn subscripted(&mut self, mut value: Typed, subscripts: &[&Subscript]) -> Result<Typed> {
+        if value.sql_type == SqlType::Jsonb {
+            for subscript in subscripts {
+                let Subscript::Index { index } = subscript else {
+                    bail!(DATATYPE_MISMATCH, "jsonb subscript does not support slices")
+                };
+                let step = self.expr(index).and_then(|index| self.explicit_cast(index, SqlType::Text))?;
+                value = self.call("jsonb_extract_path", vec![value, step])?;
+            }
+            return Ok(value);
+        }
+        let Some(element) = value.sql_type.element() else {
+            bail!(
+                DATATYPE_MISMATCH,
+                "cannot subscript type {} because it does not support subscripting",
+                value.type_name()
+            );
+        };
+        let (is_slice, sql_type, mut args) =
+            (subscripts.iter().any(|each| matches!(each, Subscript::Slice { .. })), value.sql_type, vec![value]);
+        for subscript in subscripts {
+            let bounds = match subscript {
+                Subscript::Index { index } if is_slice => vec![(None, 1), (Some(index), 0)],
+                Subscript::Index { index } => vec![(Some(index), 0)],
+                Subscript::Slice { stride: Some(_), .. } => return Err(Error::unsupported("a slice with a step")),
+                Subscript::Slice { lower_bound, upper_bound, .. } => {
+                    vec![(lower_bound.as_ref(), i32::MIN), (upper_bound.as_ref(), i32::MAX)]
+                }
+            };
+            for (written, default) in bounds {
+                let bound = written.map_or(Ok(Typed::integer(default)), |written| self.expr(written))?;
+                let mismatch = || SqlState::DATATYPE_MISMATCH.error("array subscript must have type integer");
+                args.push(self.coerce(bound, SqlType::Integer, Strength::Assignment)?.ok_or_else(mismatch)?);
+            }
+        }
+        Ok(if is_slice {
+            self.internal(":slice", args, without_modifier(sql_type))
+        } else {
+            self.internal(":subscript", args, element)
+        })
+    }
+}

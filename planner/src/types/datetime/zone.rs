@@ -1,0 +1,122 @@
+//! Time zones. Offsets are in seconds east of Greenwich.
+
+use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeZone};
+use chrono_tz::{OffsetName, TZ_VARIANTS, Tz};
+use covey_storage::values::DAY_MICROS;
+use serde::{Deserialize, Serialize};
+
+use super::{SECOND_MICROS, calendar, checked_timestamp, is_infinite, offset_text, split};
+use crate::error::{Result, SqlState};
+
+/// The database of zones lists changes up to this year.
+const LAST_LISTED_YEAR: i32 = 2099;
+
+/// The common ones of PostgreSQL's default set, with their offsets in minutes.
+const ABBREVIATIONS: &str = "z 0 zulu 0 ut 0 utc 0 uct 0 gmt 0 wet 0 bst 60 cet 60 met 60 mez 60 wat 60 cest 120 mest 120 \
+    mesz 120 eet 120 sast 120 ist 120 eest 180 eat 180 msk 180 pkt 300 ict 420 hkt 480 sgt 480 awst 480 jst 540 kst 540 \
+    acst 570 aest 600 acdt 630 aedt 660 nzst 720 nzdt 780 brt -180 adt -180 ndt -150 nst -210 ast -240 edt -240 est -300 \
+    cdt -300 cst -360 mdt -360 mst -420 pdt -420 pst -480 akdt -480 akst -540 hst -600";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Zone {
+    Named(#[serde(with = "by_name")] Tz),
+    Fixed(i32),
+}
+
+mod by_name {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub(super) fn serialize<S: Serializer>(zone: &super::Tz, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(zone.name())
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<super::Tz, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+    }
+}
+
+impl Zone {
+    pub(crate) const UTC: Self = Self::Named(Tz::UTC);
+
+    /// A place, or an offset as POSIX writes it, which counts westward: `UTC+3`.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        let known =
+            name.parse().ok().or_else(|| TZ_VARIANTS.into_iter().find(|zone| zone.name().eq_ignore_ascii_case(name)));
+        let offset = name.rsplit_once('>').map_or(name.trim_start_matches(char::is_alphabetic), |(_, offset)| offset);
+        known.map(Self::Named).or_else(|| Some(Self::Fixed(-parse_offset(offset, 167)?)))
+    }
+
+    /// As within a value, or after `AT TIME ZONE`, where abbreviations are known too.
+    pub(crate) fn written(name: &str) -> Result<Self> {
+        let unknown = || SqlState::INVALID_PARAMETER_VALUE.error(format!("time zone \"{name}\" not recognized"));
+        Self::abbreviated(name).or_else(|| Self::named(name)).ok_or_else(unknown)
+    }
+
+    pub(super) fn abbreviated(name: &str) -> Option<Self> {
+        let mut pairs = itertools::Itertools::tuples(ABBREVIATIONS.split(' '));
+        Some(Self::Fixed(pairs.find(|(known, _)| known.eq_ignore_ascii_case(name))?.1.parse::<i32>().ok()? * 60))
+    }
+
+    fn rule_at(zone: Tz, utc_micros: i64) -> <Tz as TimeZone>::Offset {
+        let (days, time) = split(utc_micros);
+        let mut date = calendar(days);
+        if date.year() > LAST_LISTED_YEAR {
+            let shape = |date: NaiveDate| (date.weekday(), date.leap_year());
+            let mut earlier = (0..28).filter_map(|back| date.with_year(LAST_LISTED_YEAR - back));
+            date = earlier.find(|&other| shape(other) == shape(date)).unwrap_or(date);
+        }
+        let moment = DateTime::from_timestamp_micros(i64::from(date.to_epoch_days()) * DAY_MICROS + time);
+        zone.offset_from_utc_datetime(&moment.unwrap_or_default().naive_utc())
+    }
+
+    pub(crate) fn offset_at(self, utc_micros: i64) -> i32 {
+        match self {
+            Self::UTC => 0,
+            Self::Named(zone) => Self::rule_at(zone, utc_micros).fix().local_minus_utc(),
+            Self::Fixed(offset) => offset,
+        }
+    }
+
+    pub(crate) fn abbreviation_at(self, utc_micros: i64) -> String {
+        let named = if let Self::Named(zone) = self { Some(Self::rule_at(zone, utc_micros)) } else { None };
+        named
+            .and_then(|rule| rule.abbreviation().map(String::from))
+            .unwrap_or_else(|| offset_text(self.offset_at(utc_micros)))
+    }
+
+    pub(crate) fn to_local(self, utc_micros: i64) -> Result<i64> {
+        if is_infinite(utc_micros) {
+            return Ok(utc_micros);
+        }
+        checked_timestamp(Some(utc_micros + i64::from(self.offset_at(utc_micros)) * SECOND_MICROS))
+    }
+
+    /// A time that the clocks skip or repeat is taken as the later of the two moments that it could be.
+    pub(crate) fn to_utc(self, local_micros: i64) -> Result<i64> {
+        if is_infinite(local_micros) {
+            return Ok(local_micros);
+        }
+        let with = |offset: i32| local_micros - i64::from(offset) * SECOND_MICROS;
+        let [before, after] = [-DAY_MICROS, DAY_MICROS].map(|shift| self.offset_at(local_micros + shift));
+        checked_timestamp(Some(with(if before == after || self.offset_at(with(after)) == after {
+            after
+        } else {
+            before
+        })))
+    }
+}
+
+/// Such as `-3`, `+0530` or `+05:30:00`.
+pub(super) fn parse_offset(text: &str, most_hours: i32) -> Option<i32> {
+    let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let parts: Vec<_> = digits.split(':').map(|part| part.parse::<u16>().ok().map(i32::from)).collect::<Option<_>>()?;
+    let (hours, minutes, seconds) = match parts[..] {
+        [packed] if digits.len() > 2 => (packed / 100, packed % 100, 0),
+        [hours] => (hours, 0, 0),
+        [hours, minutes] => (hours, minutes, 0),
+        [hours, minutes, seconds] => (hours, minutes, seconds),
+        _ => return None,
+    };
+    let sign = if text.starts_with('-') { -1 } else { 1 };
+    (hours <= most_hours && minutes < 60 && seconds < 60).then(|| sign * (hours * 3600 + minutes * 60 + seconds))
+}

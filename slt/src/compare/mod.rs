@@ -1,0 +1,152 @@
+//! Puts generated queries to PostgreSQL and to covey, and cuts each difference down to a small case.
+
+mod grammar;
+mod query;
+mod tables;
+
+use anyhow::Result;
+use itertools::Itertools;
+use query::Part;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use tables::{Statement, TABLES};
+use tokio_postgres::{Client, Config, SimpleQueryMessage};
+
+use crate::Target;
+
+#[derive(Debug, Default)]
+pub struct Comparison {
+    pub agreed: usize,
+    /// PostgreSQL gave an error.
+    pub unjudged: usize,
+    /// covey said that it lacks a feature, or met a value out of range, as another plan may.
+    pub refused: usize,
+    /// Each is the text of an `.slt` file.
+    pub differences: Vec<String>,
+}
+
+/// Sorted rows, or a SQLSTATE and a message.
+type Answer = Result<Vec<String>, String>;
+
+enum Verdict {
+    Agreed,
+    Unjudged,
+    Refused,
+    Differs { expected: Vec<String>, found: Answer },
+}
+
+struct Pair<'a> {
+    postgresql: &'a Client,
+    covey: Client,
+}
+
+/// Makes the tables `t1`, `t2` and `t3` anew on every server, from the seed, and asks each of them the same queries.
+pub async fn compare(postgresql: &Config, targets: &[Target], seed: u64, query_count: usize) -> Result<Comparison> {
+    let (mut rng, mut comparison) = (StdRng::seed_from_u64(seed), Comparison::default());
+    let set_up = tables::set_up(&mut rng);
+    let queries: Vec<_> = (0..query_count).map(|_| Part::query(&mut rng)).collect();
+    let postgresql = crate::connect(postgresql).await?;
+    postgresql.batch_execute("SET jit = off").await?;
+    for target in targets {
+        let covey = crate::connect(&target.servers[seed as usize % target.servers.len()]).await?;
+        covey.batch_execute(&format!("SET covey.force_distributed = {}", target.is_forced)).await?;
+        let pair = Pair { postgresql: &postgresql, covey };
+        pair.set_up(&set_up).await?;
+        for query in &queries {
+            match pair.judge(query).await? {
+                Verdict::Agreed => comparison.agreed += 1,
+                Verdict::Unjudged => comparison.unjudged += 1,
+                Verdict::Refused => comparison.refused += 1,
+                Verdict::Differs { expected, found } => {
+                    comparison.differences.push(pair.reduce(set_up.clone(), query.clone(), expected, found).await?);
+                    pair.set_up(&set_up).await?;
+                }
+            }
+        }
+    }
+    Ok(comparison)
+}
+
+impl Pair<'_> {
+    async fn set_up(&self, statements: &[Statement]) -> Result<()> {
+        let clear = format!("DROP TABLE IF EXISTS {}; RESET TimeZone", TABLES.join(", "));
+        self.postgresql.batch_execute(&clear).await?;
+        self.covey.batch_execute(&clear).await?;
+        for Statement { standard, extension } in statements {
+            self.postgresql.batch_execute(standard).await?;
+            self.covey.batch_execute(&format!("{standard} {extension}")).await?;
+        }
+        Ok(())
+    }
+
+    async fn judge(&self, query: &Part) -> Result<Verdict> {
+        let Ok(expected) = answer(self.postgresql, query).await? else { return Ok(Verdict::Unjudged) };
+        Ok(match answer(&self.covey, query).await? {
+            Ok(rows) if rows == expected => Verdict::Agreed,
+            Err(error) if error.starts_with("22") || error.starts_with("0A") => Verdict::Refused,
+            found => Verdict::Differs { expected, found },
+        })
+    }
+
+    async fn reduce(
+        &self,
+        mut set_up: Vec<Statement>,
+        mut query: Part,
+        mut expected: Vec<String>,
+        mut found: Answer,
+    ) -> Result<String> {
+        let mut candidates = query.smaller().into_iter();
+        while let Some(smaller) = candidates.next() {
+            if let Verdict::Differs { expected: right, found: wrong } = self.judge(&smaller).await? {
+                (candidates, query, expected, found) = (smaller.smaller().into_iter(), smaller, right, wrong);
+            }
+        }
+        for length in [32, 8, 2, 1] {
+            for start in (0..set_up.len()).step_by(length).rev() {
+                let is_kept = |place: usize| {
+                    !(start..start + length).contains(&place) || set_up[place].standard.starts_with("CREATE")
+                };
+                let fewer = (0..set_up.len()).filter(|&place| is_kept(place)).map(|place| set_up[place].clone());
+                let fewer = fewer.collect_vec();
+                self.set_up(&fewer).await?;
+                if let Verdict::Differs { expected: right, found: wrong } = self.judge(&query).await? {
+                    (set_up, expected, found) = (fewer, right, wrong);
+                }
+            }
+        }
+        let mut statements =
+            set_up.iter().map(|each| format!("statement ok\n{} {}\n\n", each.standard, each.extension));
+        let (statements, expected) = (statements.join(""), expected.join("\n"));
+        Ok(format!("{statements}# covey gave {found:?}\nquery T rowsort\n{query}\n----\n{expected}\n"))
+    }
+}
+
+async fn answer(client: &Client, query: &Part) -> Result<Answer> {
+    let messages = match client.simple_query(&query.to_string()).await {
+        Ok(messages) => messages,
+        Err(error) => match error.as_db_error() {
+            Some(error) => return Ok(Err(format!("{} {}", error.code().code(), error.message()))),
+            None => return Err(anyhow::Error::new(error).context(query.to_string())),
+        },
+    };
+    let rows = messages.iter().filter_map(|message| match message {
+        SimpleQueryMessage::Row(row) => Some((0..row.len()).map(|place| by_value(row.get(place))).join(" ")),
+        _ => None,
+    });
+    Ok(Ok(rows.sorted().collect()))
+}
+
+/// A fraction counts to 12 digits, and its trailing zeros not at all.
+fn by_value(value: Option<&str>) -> String {
+    match value {
+        None => "NULL".into(),
+        Some("") => "(empty)".into(),
+        Some("-0") => "0".into(),
+        Some(text) if text.contains('.') && text.parse::<f64>().is_ok() => {
+            let trimmed = if text.contains('e') { text } else { text.trim_end_matches('0') };
+            let rounded = || format!("{:.11e}", text.parse().unwrap_or(0.0)).parse().unwrap_or(0.0).to_string();
+            trimmed.strip_suffix('.').map_or_else(rounded, str::to_owned)
+        }
+        Some(text) => text.into(),
+    }
+}

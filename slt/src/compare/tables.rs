@@ -1,0 +1,72 @@
+//! Generated tables. They share their columns, and differ in design, size, skew and history.
+
+use itertools::Itertools;
+use rand::Rng;
+use rand::rngs::StdRng;
+
+pub(super) const TABLES: [&str; 3] = ["t1", "t2", "t3"];
+
+/// Each column with its values, the ordinary ones first.
+#[rustfmt::skip]
+const COLUMNS: [(&str, &[&str]); 13] = [
+    ("i int", &["1", "2", "0", "3", "-1", "7", "40", "2147483647", "-2147483648"]),
+    ("j smallint", &["1", "0", "2", "3", "-5", "9", "32767", "-32768"]),
+    ("b bigint", &["1", "2", "0", "-3", "5000000000", "9223372036854775807", "-9223372036854775808"]),
+    ("n numeric(12, 2)", &["1", "1.5", "0", "-2.25", "2.5", "0.01", "100", "9999999999.99"]),
+    ("f float8", &["1", "0", "-0", "2.5", "-1.5", "NaN", "Infinity", "-Infinity"]),
+    ("s text", &["a", "b", "", "ab", "a ", "A", "é b", "50%_", "it''s"]),
+    ("v varchar(5)", &["a", "", "b", " a", "ab", "日本"]),
+    ("d date", &["2020-02-29", "2021-03-14", "1999-12-31", "2000-01-01", "1970-01-01", "1883-11-18"]),
+    ("t timestamp", &["2020-02-29", "2021-03-14 02:30", "2021-11-07 01:30", "1999-12-31 23:59:59.5", "1900-01-31 12:00"]),
+    ("z timestamptz", &["2020-02-29 00:00Z", "2021-11-07 01:30-04", "2021-11-07 01:30-05", "1969-12-31 23:59:59.25Z"]),
+    ("p boolean", &["t", "f"]),
+    ("a int[]", &["{1,2}", "{}", "{1}", "{2,NULL}", "{10,1,1}", "{-1}"]),
+    ("o jsonb", &[r#"{"k": 1}"#, "1", "null", r#"{"k": [1, "a"], "w": null}"#, "[1, 2]", r#""a""#, "{}"]),
+];
+
+const DESIGNS: [&str; 5] = [
+    "",
+    "UNSEGMENTED ALL NODES",
+    "ORDER BY f, s SEGMENTED BY HASH(i) ALL NODES",
+    "ORDER BY i SEGMENTED BY HASH(j) ALL NODES",
+    "ORDER BY d SEGMENTED BY HASH(s, f) ALL NODES",
+];
+
+/// A statement of the set-up. It is all run on covey, and its first part on PostgreSQL.
+#[derive(Clone, Default)]
+pub(super) struct Statement {
+    pub(super) standard: String,
+    pub(super) extension: String,
+}
+
+fn standard(standard: String) -> Statement {
+    Statement { standard, extension: String::new() }
+}
+
+pub(super) fn set_up(rng: &mut StdRng) -> Vec<Statement> {
+    let zone = ["UTC", "America/New_York", "Asia/Kolkata"][rng.random_range(..3_usize)];
+    let mut statements = vec![standard(format!("SET TIME ZONE '{zone}'"))];
+    for table in TABLES {
+        statements.push(Statement {
+            standard: format!("CREATE TABLE {table} (id int, {})", COLUMNS.iter().map(|column| column.0).join(", ")),
+            extension: DESIGNS[rng.random_range(..DESIGNS.len())].into(),
+        });
+        let row_count = [0, 1, 6, 12, 12, 25][rng.random_range(..6_usize)];
+        let (skew, nulls) = (rng.random_range(1..5), rng.random_range(0.0..0.4));
+        for id in 0..row_count {
+            let mut value = |choices: &[&str]| match rng.random_bool(nulls) {
+                true => "NULL".into(),
+                false => format!("'{}'", choices[(rng.random::<f64>().powi(skew) * choices.len() as f64) as usize]),
+            };
+            let values = COLUMNS.iter().map(|column| value(column.1)).join(", ");
+            statements.push(standard(format!("INSERT INTO {table} VALUES ({id}, {values})")));
+            statements.extend(match rng.random_range(0..24) {
+                0 | 1 => Some(Statement { extension: "SELECT do_tm_task('moveout')".into(), ..Statement::default() }),
+                2 => Some(standard(format!("DELETE FROM {table} WHERE id % 5 = {}", id % 5))),
+                3 => Some(standard(format!("UPDATE {table} SET i = j, s = v WHERE p"))),
+                _ => None,
+            });
+        }
+    }
+    statements
+}
