@@ -42,7 +42,7 @@ pub enum Error {
     KeyTaken { constraint: String, key: Vec<(Column, ArrayRef)> },
     #[error("nextval: reached {end} value of sequence \"{name}\" ({limit})")]
     SequenceExhausted { name: String, end: &'static str, limit: i64 },
-    #[error("another process has taken this node's place")]
+    #[error("this node has been removed, or another process has taken its place")]
     Fenced,
     #[error("cannot encode or decode a container: {0}")]
     Codec(String),

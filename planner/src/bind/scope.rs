@@ -15,6 +15,8 @@ use crate::plan::Generator;
 use crate::plan::expr::{column, replace};
 use crate::types::SqlType;
 
+type Named = (String, Typed);
+
 #[derive(Clone, Debug)]
 pub(super) struct Output {
     /// What the user calls it.
@@ -197,7 +199,7 @@ impl Binder<'_> {
     }
 
     /// What `table.*` stands for, and the ids of those columns.
-    pub(super) fn all_columns(&mut self, table: &str) -> Result<(Vec<(String, Typed)>, Vec<String>)> {
+    pub(super) fn all_columns(&mut self, table: &str) -> Result<(Vec<Named>, Vec<String>)> {
         let found = self
             .scopes
             .iter()

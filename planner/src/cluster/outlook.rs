@@ -14,7 +14,7 @@ use crate::error::{Error, Result, SqlState};
 pub(crate) struct Outlook {
     /// The log's, with the nodes that this one cannot hear as down, and this one as up.
     pub(crate) cluster: Arc<Cluster>,
-    /// They cannot hear some other node that is up, so a plan with both would fail.
+    /// They cannot hear some node that is up, so a plan with both would fail.
     pub(super) cut_off: BTreeSet<NodeId>,
     made_from: (Arc<Cluster>, Arc<Hearing>),
 }
@@ -31,7 +31,10 @@ impl Engine {
             cluster.elect_primaries();
 
             let others = || cluster.up_nodes().filter(|node| node.id != self.storage.node);
-            let up: BTreeSet<_> = others().map(|node| node.incarnation).collect();
+            let mut up: BTreeSet<_> = others().map(|node| node.incarnation).collect();
+            // If most cannot hear this node, it is the one to take no part.
+            let me = self.me.incarnation;
+            up.extend((!cluster.is_majority(hearing.votes_against(me))).then_some(me));
             let is_cut_off = |node| hearing.reports.get(node).is_some_and(|lost| !lost.is_disjoint(&up));
             let cut_off = others().filter(|node| is_cut_off(&node.incarnation)).map(|node| node.id).collect();
             Arc::new(Outlook { cluster: Arc::new(cluster), cut_off, made_from: (logged, hearing.clone()) })

@@ -56,11 +56,11 @@ impl Session {
 
     async fn await_rebalance(&self) -> Result<()> {
         loop {
-            self.engine.storage.log.latest().await?;
+            let logged = self.engine.storage.log.latest().await?.cluster().clone();
             let seen = self.engine.cluster();
             match seen.rebalance().state {
                 RebalanceState::Cancelled => bail!(QUERY_CANCELED, "the rebalance was cancelled"),
-                RebalanceState::Running if seen.is_rebalance_stalled() => {
+                RebalanceState::Running if seen.is_rebalance_stalled() || logged.is_rebalance_stalled() => {
                     self.change_cluster(Cluster::start_rebalance).await?
                 }
                 // This node may be one that the others cannot hear, and so never become active.
@@ -86,7 +86,9 @@ impl Session {
         if self.engine.cluster().k_safety() != k || k > 0 && self.engine.cluster().moves().next().is_some() {
             self.await_rebalance().await?;
         }
-        if k == 0 {
+        if self.engine.cluster().k_safety() != k {
+            bail!(QUERY_CANCELED, "another change of the cluster has replaced the rebalance for K-safety {k}");
+        } else if k == 0 {
             let warning = SqlState::WARNING.error("with K-safety 0, the loss of one node may stop the database");
             self.warn(warning.with_hint("No committed data is at risk, since it is all in communal storage."));
         }
@@ -95,13 +97,13 @@ impl Session {
 
     pub(super) async fn remove_node(&self, name: &str) -> Result<()> {
         self.change_cluster(|cluster, seen| {
-            cluster.check_removal(name)?;
+            cluster.check_removal(name, seen)?;
             cluster.set_ephemeral(name, true)?;
             cluster.start_rebalance(seen)
         })
         .await?;
         self.await_rebalance().await?;
-        self.change_cluster(|cluster, _| cluster.remove_node(name)).await
+        self.change_cluster(|cluster, seen| cluster.remove_node(name, seen)).await
     }
 
     pub(super) async fn reshard(&self, count: &str) -> Result<()> {

@@ -172,7 +172,12 @@ async fn follow_log(
         tokio::time::sleep(FOLLOW_INTERVAL).await;
         let log = log.clone();
         match queries.spawn(async move { log.latest().await }).await? {
-            Ok(catalog) if catalog.cluster().node(me.id).is_none() => draining.cancel(),
+            Ok(catalog) if catalog.cluster().node(me.id).is_none() => {
+                if !draining.is_cancelled() {
+                    tracing::warn!("{} has been removed, and stops", me.name);
+                }
+                draining.cancel();
+            }
             Ok(catalog) if catalog.cluster().node(me.id).is_some_and(|node| node.incarnation != me.incarnation) => {
                 bail!("{}: {}", me.name, covey_storage::Error::Fenced)
             }

@@ -92,8 +92,8 @@ async fn keep_depot_warm(mut warmer: Warmer) {
 }
 
 async fn pass_verdicts(storage: Arc<Storage>, engine: Arc<Engine>, draining: CancellationToken) {
-    let mut reporter = Reporter::new("record which nodes are down");
+    let (mut waited, mut reporter) = (0, Reporter::new("record which nodes are down"));
     loop {
-        reporter.pause_after(verdicts::step(&engine, &storage, &draining).await).await;
+        reporter.pause_after(verdicts::step(&engine, &storage, &draining, &mut waited).await).await;
     }
 }

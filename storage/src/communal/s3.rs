@@ -29,7 +29,7 @@ pub(super) fn open(place: &str) -> Result<Communal> {
         .with_bucket_name(bucket)
         // Only an endpoint that was given as `http://` is reached that way.
         .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::AllowHttp), "true")
-        .with_retry(RetryConfig { backoff, max_retries: 20, retry_timeout: RETRY_TIME })
+        .with_retry(RetryConfig { backoff, max_retries: 1000, retry_timeout: RETRY_TIME })
         .build()
         .map_err(|cause| invalid(&cause))?;
     Ok(Arc::new(PrefixStore::new(store, Path::parse(prefix).map_err(|cause| invalid(&cause))?)))

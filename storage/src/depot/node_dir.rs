@@ -47,6 +47,10 @@ impl NodeDir {
             other => other.map_err(Error::io(&path))?,
         };
         let identity: Identity = NODE_IDENTITY.decode(&bytes, format_args!("\"{}\"", path.display()))?;
+        if identity.database != database.id {
+            let folder = self.path.display();
+            tracing::warn!("\"{folder}\" last served another database: if that is not meant, check --storage");
+        }
         Ok((identity.database == database.id).then_some(identity.node_name))
     }
 

@@ -107,7 +107,7 @@ proptest! {
 
         cluster.set_ephemeral(&lost.name, true).unwrap();
         prop_assert!(cluster.balance() <= load(&lost) + 2);
-        cluster.remove_node(&lost.name).unwrap();
+        cluster.remove_node(&lost.name, &cluster.clone()).unwrap();
         check_balance(&mut cluster, 2);
     }
 

@@ -53,12 +53,13 @@ fn arranged(rows: Vec<Row>, Arrangement { types, order, is_distinct }: &Arrangem
     };
     let mut keyed: Vec<_> = rows.into_iter().map(|row| key(&row).map(|key| (key, row))).try_collect()?;
     keyed.sort_by(|(a, row_a), (b, row_b)| {
-        let compare = |((a, b), &(place, (is_ascending, has_nulls_first))): ((&Vec<u8>, _), &(usize, (bool, bool)))| {
+        let compare = |(key, &(place, (is_ascending, has_nulls_first))): (usize, &(usize, (bool, bool)))| {
+            let (a, b) = (&a[key], &b[key]);
             let is_reversed =
                 if row_a[place].is_none() || row_b[place].is_none() { has_nulls_first } else { !is_ascending };
             if is_reversed { a.cmp(b).reverse() } else { a.cmp(b) }
         };
-        a.iter().zip(b).zip(&order).map(compare).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+        order.iter().enumerate().map(compare).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     });
     keyed.dedup_by(|later, kept| *is_distinct && later.0 == kept.0);
     Ok(keyed.into_iter().map(|(_, row)| row).collect())

@@ -131,6 +131,29 @@ async fn with_half_the_nodes_down_the_database_is_unsafe_until_they_return_or_ar
 }
 
 #[tokio::test]
+async fn a_node_that_the_majority_needs_is_not_removed() {
+    let (mut cluster, client) = start(5, &["--shards", "1"]).await;
+    cluster.kill([3, 4]).await.unwrap();
+    eventually(&client, "SELECT node_down_count FROM system", "2").await;
+    let refusal = error(&client, &format!("SELECT remove_node('{}')", name(2))).await;
+    assert!(refusal.message().contains("only 2 of the other 4 are up"), "{refusal}");
+    run(&client, &format!("SELECT remove_node('{}')", name(4))).await;
+    run(&client, &format!("SELECT remove_node('{}')", name(2))).await;
+}
+
+#[tokio::test]
+async fn ephemeral_nodes_keep_their_shards_while_too_few_are_up_to_take_them() {
+    let (mut cluster, client) = start(4, &[]).await;
+    cluster.kill([3]).await.unwrap();
+    eventually(&client, DOWN, &name(3)).await;
+    for node in [0, 1] {
+        run(&client, &format!("ALTER NODE {} IS EPHEMERAL", name(node))).await;
+    }
+    let refusal = error(&client, "SELECT rebalance_shards()").await;
+    assert!(refusal.message().contains("at least 2 of the permanent nodes to be up"), "{refusal}");
+}
+
+#[tokio::test]
 async fn a_majority_adopts_a_lost_shard_only_if_it_is_allowed_to() {
     let (mut cluster, client) = start(5, &["--shards", "5"]).await;
     run(&client, FILL).await;

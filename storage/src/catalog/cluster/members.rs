@@ -45,21 +45,26 @@ impl Cluster {
         Ok(())
     }
 
-    pub fn check_removal(&self, name: &str) -> Result<NodeId> {
+    /// `seen` is the cluster as the caller's node sees it.
+    pub fn check_removal(&self, name: &str, seen: &Self) -> Result<NodeId> {
         let (id, k) = (self.member(name)?.id, self.k_safety().max(self.coming_k_safety().unwrap_or(0)));
+        let others_up = seen.up_nodes().filter(|node| node.id != id).count();
         match self.nodes.len() - 1 {
             0 => Err(Error::Refused(format!("cannot remove node {name}, which is the only one"))),
             left if left <= 2 * k => Err(Error::Refused(format!(
                 "cannot remove node {name}: K-safety {k} needs {} nodes, so lower it first with mark_design_ksafe()",
                 2 * k + 1
             ))),
+            left if others_up * 2 <= left && seen.node(id).is_some_and(Node::is_up) => Err(Error::Refused(format!(
+                "cannot remove node {name}: only {others_up} of the other {left} are up, so start or remove the rest first"
+            ))),
             _ => Ok(id),
         }
     }
 
     /// A rebalance must have emptied it.
-    pub fn remove_node(&mut self, name: &str) -> Result<()> {
-        let id = self.check_removal(name)?;
+    pub fn remove_node(&mut self, name: &str, seen: &Self) -> Result<()> {
+        let id = self.check_removal(name, seen)?;
         if self.nodes[&id].segments().next().is_some() {
             return Err(Error::Refused(format!("node {name} was given shards again while it was being removed")));
         }

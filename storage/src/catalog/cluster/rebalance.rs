@@ -1,5 +1,5 @@
 //! A rebalance is a list of moves in the catalog. No one drives it: each node takes up its new subscriptions, and the
-//! commit that makes a shard's last one active drops the old ones. So it goes on whichever node is lost.
+//! commit that makes a shard's last one active drops the old ones. So it goes on if its caller is lost.
 
 use std::collections::BTreeSet;
 
@@ -98,10 +98,12 @@ impl Cluster {
         let is_up = |node: &Node| node.is_up() && seen.node(node.id).is_none_or(Node::is_up);
         let permanent = self.nodes().filter(|node| !node.is_ephemeral);
         let takers = permanent.clone().filter(|node| is_up(node)).collect_vec();
+        // Those that give up their shards must leave enough copies behind.
+        let is_leaving = |node: &Node| node.is_ephemeral && is_up(node) && node.segments().next().is_some();
+        let needed = if self.nodes().any(is_leaving) { k + 1 } else { k_safety.unwrap_or(0) + 1 };
         if permanent.count() <= k {
             return Err(Error::Refused(format!("K-safety {k} needs at least {} of the nodes to be permanent", k + 1)));
-        } else if takers.len() <= k_safety.unwrap_or(0) {
-            let needed = k_safety.unwrap_or(0) + 1;
+        } else if takers.len() < needed {
             return Err(Error::Refused(format!(
                 "the rebalance needs at least {needed} of the permanent nodes to be up"
             )));
