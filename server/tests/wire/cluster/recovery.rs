@@ -22,7 +22,8 @@ async fn a_returning_node_catches_up_in_passes_while_writes_go_on() {
     );
     eventually(&client, &status, "1|offline catchup|2|4|0|0|t").await;
     assert_eq!(rows(&client, PARTICIPATING).await.len(), 5, "sessions wait until it is active");
-    run(&client, "DROP TABLE brief; CREATE TABLE later AS SELECT * FROM t").await;
+    // It reads no table, since rows from another node could be a large reply.
+    run(&client, "DROP TABLE brief; CREATE TABLE later AS SELECT generate_series(1, 10000) AS id").await;
     let returning = cluster.connect(2).await.unwrap();
 
     links.iter().for_each(|link| link.set(Link::Open));
