@@ -8,6 +8,7 @@ use tokio::sync::watch;
 
 use super::Peer;
 use crate::error::Error;
+use crate::types::datetime::MINUTE_MICROS;
 
 /// A node that has just started is taken to be heard, since it logs its start only once it listens.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,7 +28,6 @@ impl Hearing {
 
     /// Whether every statement that was using the node has had time to notice.
     pub fn has_long_lost(&self, node: Incarnation) -> bool {
-        const MINUTE_MICROS: i64 = 60_000_000;
         self.unheard.get(&node).is_some_and(|since| since + MINUTE_MICROS < chrono::Utc::now().timestamp_micros())
     }
 

@@ -57,22 +57,18 @@ impl Session {
     async fn await_rebalance(&self) -> Result<()> {
         loop {
             let logged = self.engine.storage.log.latest().await?.cluster().clone();
-            let seen = self.engine.cluster();
+            let (is_up, seen) = (logged.node(self.engine.storage.node).is_some_and(Node::is_up), self.engine.cluster());
             match seen.rebalance().state {
                 RebalanceState::Cancelled => bail!(QUERY_CANCELED, "the rebalance was cancelled"),
                 RebalanceState::Running if seen.is_rebalance_stalled() || logged.is_rebalance_stalled() => {
                     self.change_cluster(Cluster::start_rebalance).await?
                 }
                 // This node may be one that the others cannot hear, and so never become active.
-                RebalanceState::Complete if !self.is_up() || seen.up_nodes().all(Node::is_active) => return Ok(()),
+                RebalanceState::Complete if !is_up || seen.up_nodes().all(Node::is_active) => return Ok(()),
                 _ => {}
             }
             tokio::time::sleep(POLL_INTERVAL).await;
         }
-    }
-
-    fn is_up(&self) -> bool {
-        self.engine.storage.log.cached().cluster().node(self.engine.storage.node).is_some_and(Node::is_up)
     }
 
     pub(super) async fn cancel_rebalance(&self) -> Result<String> {

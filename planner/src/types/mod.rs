@@ -24,7 +24,7 @@ pub(crate) use key::{has_own_key, key_of};
 pub use listing::{WireType, type_with_oid};
 pub(crate) use listing::{all_types, internal_name, type_with_internal_name};
 pub use output::write_text;
-pub(crate) use output::{element_text, restyled, shown};
+pub(crate) use output::{element_text, restyled, shown, shown_as_stored};
 pub use style::Style;
 
 use crate::error::{Error, Result, SqlState};

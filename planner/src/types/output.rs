@@ -14,6 +14,20 @@ use super::record::Record;
 use super::{ColumnBuilder, Style, array, bytea, datetime, float, interval, numeric};
 use crate::error::{Error, Result};
 
+/// The types whose stored text is their output. A pattern, so that matches on it stay exhaustive.
+macro_rules! shown_as_stored {
+    () => {
+        SqlType::Text
+            | SqlType::Varchar(_)
+            | SqlType::Char(None)
+            | SqlType::Name
+            | SqlType::Letter
+            | SqlType::Json
+            | SqlType::Jsonb
+    };
+}
+pub(crate) use shown_as_stored;
+
 /// Writes a row's value, which is not NULL.
 pub fn write_text(
     out: &mut impl Write,
@@ -40,13 +54,7 @@ pub fn write_text(
             out.write_str(text)?;
             (text.chars().count()..length as usize).try_for_each(|_| out.write_char(' '))
         }
-        SqlType::Text
-        | SqlType::Varchar(_)
-        | SqlType::Char(None)
-        | SqlType::Name
-        | SqlType::Letter
-        | SqlType::Json
-        | SqlType::Jsonb => out.write_str(array.as_string_view().value(row)),
+        shown_as_stored!() => out.write_str(array.as_string_view().value(row)),
         SqlType::Reg(_) | SqlType::Array(_) | SqlType::Record(_) => {
             out.write_str(&restyled(array.as_string_view().value(row), sql_type, style).map_err(|_| fmt::Error)?)
         }

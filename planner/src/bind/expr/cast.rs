@@ -8,7 +8,9 @@ use crate::bind::Binder;
 use crate::functions::{Kernel, cast as casts, text as texts};
 use crate::plan::expr::{case, fold, text};
 use crate::types::datetime::Zone;
-use crate::types::{INTERVAL, SqlType, Style, TIME, TIMESTAMP, TIMESTAMPTZ, is_same_kind, without_modifier};
+use crate::types::{
+    INTERVAL, SqlType, Style, TIME, TIMESTAMP, TIMESTAMPTZ, is_same_kind, shown_as_stored, without_modifier,
+};
 
 /// Where a cast may happen unasked. Each allows more than the one before.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -82,13 +84,7 @@ fn with_type(kernel: &'static Kernel, value: Typed, argument: SqlType, result: S
 /// A value's text as it is output, which for `char(n)` has the padding.
 pub(in crate::bind) fn output_text(value: Typed, style: &Style) -> Typed {
     match value.sql_type {
-        SqlType::Text
-        | SqlType::Varchar(_)
-        | SqlType::Char(None)
-        | SqlType::Name
-        | SqlType::Letter
-        | SqlType::Json
-        | SqlType::Jsonb => value.labelled(SqlType::Text),
+        shown_as_stored!() => value.labelled(SqlType::Text),
         source => with_type(&casts::TO_TEXT, value, source, SqlType::Text, style),
     }
 }
