@@ -91,7 +91,7 @@ impl Warmer {
         }
         let (is_recovery, mut number) = (shards.contains(&ShardId::REPLICA), 1);
         if warms {
-            self.advance(&shards, Readiness::Passive).await?;
+            self.advance(&shards, Readiness::Pending, Readiness::Passive).await?;
             self.queue_hot_files(&shards).await;
             while number == 1
                 || number <= MAX_OFFLINE_PASSES && self.backlog(&self.due, &HashSet::new()).size_bytes > LITTLE_BYTES
@@ -100,16 +100,16 @@ impl Warmer {
                 number += 1;
             }
         }
-        self.advance(&shards, Readiness::Active).await?;
+        self.advance(&shards, if warms { Readiness::Passive } else { Readiness::Pending }, Readiness::Active).await?;
         self.pass(is_recovery, number, Phase::Online).await;
         Ok(true)
     }
 
-    async fn advance(&self, shards: &[ShardId], readiness: Readiness) -> Result<()> {
+    async fn advance(&self, shards: &[ShardId], from: Readiness, to: Readiness) -> Result<()> {
         let storage = &self.storage;
         storage
             .change_cluster(|cluster| {
-                cluster.advance(storage.incarnation, shards, readiness);
+                cluster.advance(storage.incarnation, shards, from, to);
                 Ok(())
             })
             .await

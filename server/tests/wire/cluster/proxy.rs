@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
@@ -98,7 +99,8 @@ async fn relay(
     let mut server = TcpStream::connect(target).await?;
     [&client, &server].into_iter().try_for_each(|stream| stream.set_nodelay(true))?;
     let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (client.split(), server.split());
-    let fault = Mutex::new(None);
+    // A large reply may be read in small pieces.
+    let (fault, reply_bytes) = (Mutex::new(None), AtomicUsize::new(0));
     let forward = async {
         let (mut buffer, mut link) = (vec![0; 4 * LARGE_BYTES], link.clone());
         while let count @ 1.. = from_client.read(&mut buffer).await? {
@@ -108,6 +110,7 @@ async fn relay(
             {
                 break;
             }
+            reply_bytes.store(0, Ordering::Relaxed);
             to_server.write_all(&buffer[..count]).await?;
         }
         io::Result::Ok(())
@@ -117,7 +120,8 @@ async fn relay(
         while let count @ 1.. = from_server.read(&mut buffer).await?
             && fault.lock().is_none()
         {
-            _ = link.wait_for(|&link| link == Link::Open || link == Link::Narrow && count < LARGE_BYTES).await;
+            let is_small = reply_bytes.fetch_add(count, Ordering::Relaxed) + count < LARGE_BYTES;
+            _ = link.wait_for(|&link| link == Link::Open || link == Link::Narrow && is_small).await;
             to_client.write_all(&buffer[..count]).await?;
         }
         io::Result::Ok(())

@@ -32,10 +32,13 @@ impl Cluster {
         self.run_of(incarnation).filter(|node| !node.is_up()).into_iter().for_each(Node::come_back);
     }
 
-    pub(crate) fn advance(&mut self, incarnation: Incarnation, shards: &[ShardId], readiness: Readiness) {
+    /// A subscription that is not at `from` was dropped and made anew meanwhile, and must start over.
+    pub(crate) fn advance(&mut self, incarnation: Incarnation, shards: &[ShardId], from: Readiness, to: Readiness) {
         let Some(node) = self.run_of(incarnation).filter(|node| node.is_up()) else { return };
         for (_, subscription) in node.subscriptions.iter_mut().filter(|(shard, _)| shards.contains(shard)) {
-            subscription.readiness = readiness.max(subscription.readiness);
+            if (from..to).contains(&subscription.readiness) {
+                subscription.readiness = to;
+            }
         }
     }
 
