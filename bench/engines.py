@@ -36,6 +36,8 @@ class DuckDB:
 
     def __init__(self, path: Path) -> None:
         self.connection = duckdb.connect(path)
+        # These give its answers PostgreSQL's meaning.
+        self.connection.execute("SET integer_division = true; SET default_null_order = 'postgres'")
 
     def __enter__(self) -> Self:
         return self
