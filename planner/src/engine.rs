@@ -1,4 +1,5 @@
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use covey_storage::Storage;
@@ -13,17 +14,17 @@ use datafusion_distributed::{DistributedExt, RouteTasksEvent, RouteTasksEventRes
 use futures::{Stream, StreamExt};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
 use tokio_util::task::TaskTracker;
 use tonic::body::Body;
 use tonic::codegen::http::Response;
 use tower::util::MapResponseLayer;
 
-use crate::cluster::{Channels, Liveness, NodeService, Outlook, Peer};
+use crate::cluster::{Channels, Credentials, Liveness, NodeService, Outlook, Peer, Proven};
 use crate::error::{Error, Result};
 use crate::exec::stage::StageExec;
 use crate::exec::{Codec, Host};
 use crate::functions;
+use crate::session::Backends;
 
 /// A caller that has vanished with its connection open loses its tasks after twice this.
 const PEER_PATIENCE: Duration = Duration::from_secs(60);
@@ -41,6 +42,10 @@ pub struct Engine {
     pub(crate) parallelism: usize,
     /// The state that DataFusion's own interfaces ask for.
     pub(crate) state: SessionState,
+    pub(crate) backends: Backends,
+    pub(crate) spill_folder: PathBuf,
+    pub(crate) started_micros: i64,
+    this: Weak<Self>,
     liveness: Liveness,
     worker: Worker,
 }
@@ -52,9 +57,11 @@ impl Engine {
         storage: Arc<Storage>,
         tuple_mover: Arc<TupleMover>,
         passes: Arc<Passes>,
+        credentials: Credentials,
         parallelism: usize,
+        spill_folder: PathBuf,
     ) -> Result<Arc<Self>> {
-        let channels = Channels::new(storage.log.cached().database().cluster_key);
+        let channels = Channels::new(credentials);
         let host = Arc::new(Host { containers: storage.containers.clone(), key_filters: Default::default() });
         let runtime = Arc::new(RuntimeEnv::default());
         let equip = {
@@ -69,9 +76,13 @@ impl Engine {
         // Shuffles stay on the local network, where compressing costs more than it saves.
         let config =
             equip(SessionConfig::new()).with_distributed_compression(None)?.with_distributed_route_tasks_handler(route);
-        let state = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.clone()).build();
-
         let kernels: Vec<_> = functions::kernels().collect();
+        let state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(runtime.clone())
+            .with_scalar_functions(kernels.clone())
+            .build();
+
         let worker = Worker::from_session_builder(move |WorkerQueryContext { mut builder, .. }| {
             *builder.config() = builder.config().take().map(&equip);
             builder.scalar_functions().get_or_insert_default().extend(kernels.iter().cloned());
@@ -79,7 +90,11 @@ impl Engine {
             builder.window_functions().get_or_insert_default().push(functions::frame::OVER_FRAME.clone());
             std::future::ready(Ok(builder.build()))
         });
-        Ok(Arc::new(Self {
+        Ok(Arc::new_cyclic(|this| Self {
+            backends: Backends::default(),
+            spill_folder,
+            started_micros: chrono::Utc::now().timestamp_micros(),
+            this: this.clone(),
             me: Peer::of(me),
             storage,
             tuple_mover,
@@ -92,6 +107,10 @@ impl Engine {
             liveness: Liveness::default(),
             worker: worker.with_runtime_env(runtime),
         }))
+    }
+
+    pub(crate) fn arc(&self) -> Result<Arc<Self>> {
+        self.this.upgrade().ok_or_else(|| Error::bug("the engine has stopped"))
     }
 
     pub fn liveness(&self) -> &Liveness {
@@ -110,8 +129,8 @@ impl Engine {
         self.peer_calls.wait().await;
     }
 
-    /// Serves other nodes' calls, on connections whose greeting has been checked.
-    pub async fn serve_peers(self: Arc<Self>, connections: impl Stream<Item = TcpStream>) -> Result<()> {
+    /// Serves other nodes' calls.
+    pub async fn serve_peers(self: Arc<Self>, connections: impl Stream<Item = Proven>) -> Result<()> {
         let calls = self.peer_calls.clone();
         let count_until_sent = move |response: Response<Body>| {
             let token = calls.token();

@@ -29,9 +29,12 @@ macro_rules! states {
 states! {
     SUCCESSFUL_COMPLETION = "00000",
     WARNING = "01000",
+    PRIVILEGE_NOT_REVOKED = "01006",
+    PRIVILEGE_NOT_GRANTED = "01007",
     CONNECTION_FAILURE = "08006",
     PROTOCOL_VIOLATION = "08P01",
     FEATURE_NOT_SUPPORTED = "0A000",
+    INVALID_GRANT_OPERATION = "0LP01",
     CARDINALITY_VIOLATION = "21000",
     DATA_EXCEPTION = "22000",
     STRING_DATA_RIGHT_TRUNCATION = "22001",
@@ -69,8 +72,10 @@ states! {
     READ_ONLY_SQL_TRANSACTION = "25006",
     NO_ACTIVE_SQL_TRANSACTION = "25P01",
     IN_FAILED_SQL_TRANSACTION = "25P02",
+    IDLE_IN_TRANSACTION_SESSION_TIMEOUT = "25P03",
     INVALID_SQL_STATEMENT_NAME = "26000",
     INVALID_AUTHORIZATION_SPECIFICATION = "28000",
+    INVALID_PASSWORD = "28P01",
     DEPENDENT_OBJECTS_STILL_EXIST = "2BP01",
     INVALID_CURSOR_NAME = "34000",
     INVALID_SAVEPOINT_SPECIFICATION = "3B001",
@@ -80,6 +85,7 @@ states! {
     STATEMENT_COMPLETION_UNKNOWN = "40003",
     INSUFFICIENT_PRIVILEGE = "42501",
     SYNTAX_ERROR = "42601",
+    INVALID_NAME = "42602",
     DUPLICATE_COLUMN = "42701",
     AMBIGUOUS_COLUMN = "42702",
     UNDEFINED_COLUMN = "42703",
@@ -109,6 +115,7 @@ states! {
     WINDOWING_ERROR = "42P20",
     DISK_FULL = "53100",
     OUT_OF_MEMORY = "53200",
+    TOO_MANY_CONNECTIONS = "53300",
     PROGRAM_LIMIT_EXCEEDED = "54000",
     STATEMENT_TOO_COMPLEX = "54001",
     TOO_MANY_COLUMNS = "54011",
@@ -118,7 +125,9 @@ states! {
     QUERY_CANCELED = "57014",
     ADMIN_SHUTDOWN = "57P01",
     CANNOT_CONNECT_NOW = "57P03",
+    IDLE_SESSION_TIMEOUT = "57P05",
     IO_ERROR = "58030",
+    UNDEFINED_FILE = "58P01",
     SNAPSHOT_TOO_OLD = "72000",
     INTERNAL_ERROR = "XX000",
     DATA_CORRUPTED = "XX001",
@@ -199,6 +208,17 @@ impl Error {
         self
     }
 
+    pub(crate) fn without_detail(mut self) -> Self {
+        self.0.detail = None;
+        self
+    }
+
+    /// For what is reported, but ends nothing.
+    pub(crate) fn into_notice(mut self, preface: &str) -> Self {
+        (self.0.state, self.0.message) = (SqlState::SUCCESSFUL_COMPLETION, format!("{preface}{self}"));
+        self
+    }
+
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
         self
@@ -271,7 +291,7 @@ impl From<StorageError> for Error {
             }
             StorageError::NameTaken { kind: "database", .. } => SqlState::DUPLICATE_DATABASE,
             StorageError::NameTaken { kind: "schema", .. } => SqlState::DUPLICATE_SCHEMA,
-            StorageError::NameTaken { kind: "fault group", .. } => SqlState::DUPLICATE_OBJECT,
+            StorageError::NameTaken { kind: "fault group" | "role", .. } => SqlState::DUPLICATE_OBJECT,
             StorageError::Unknown { .. } => SqlState::UNDEFINED_OBJECT,
             StorageError::Refused(_) => SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
             StorageError::NameTaken { .. } => SqlState::DUPLICATE_TABLE,
@@ -318,6 +338,13 @@ impl From<Error> for DataFusionError {
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
         Self::bug(error)
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        let is_full = error.kind() == std::io::ErrorKind::StorageFull;
+        if is_full { SqlState::DISK_FULL } else { SqlState::IO_ERROR }.error(error.to_string())
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! An [`Engine`] is one node's part in this. Each client has a [`Session`] on it.
 
+mod access;
 mod bind;
 pub mod cluster;
 mod copy;
@@ -10,6 +11,7 @@ mod error;
 mod exec;
 mod functions;
 mod optimize;
+mod pg_catalog;
 mod place;
 mod plan;
 pub mod session;
@@ -17,6 +19,7 @@ mod sql;
 mod system;
 pub mod types;
 
+pub use access::hashed_password;
 pub use bind::ResultColumn;
 pub use engine::Engine;
 pub use error::{Error, Report, Result, SqlState};

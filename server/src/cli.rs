@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use anyhow::{Result, anyhow};
 use bytesize::ByteSize;
 use clap::{Args, Parser};
 use covey_storage::shards::MAX_SHARDS;
@@ -31,6 +32,22 @@ pub(crate) struct Shared {
     /// The most that a node's depot may hold, such as 20GB, or 0 for no depot [default: 60% of its disk]
     #[arg(long, env = "COVEY_DEPOT_SIZE", value_name = "SIZE")]
     pub(crate) depot_size: Option<ByteSize>,
+    /// A file whose first line is the superuser's password, or set COVEY_PASSWORD; used only when the database is created
+    #[arg(long, env = "COVEY_PASSWORD_FILE", value_name = "FILE")]
+    pub(crate) password_file: Option<PathBuf>,
+}
+
+impl Shared {
+    /// It is not a flag, since anyone on the machine can read those.
+    pub(crate) fn password(&self) -> Result<Option<String>> {
+        let Some(path) = &self.password_file else {
+            return Ok(std::env::var("COVEY_PASSWORD").ok().filter(|text| !text.is_empty()));
+        };
+        let text =
+            std::fs::read_to_string(path).map_err(|cause| anyhow!("cannot read \"{}\": {cause}", path.display()))?;
+        let first = text.trim_start_matches('\u{feff}').lines().next().filter(|line| !line.is_empty());
+        Ok(Some(first.ok_or_else(|| anyhow!("the first line of \"{}\" is empty", path.display()))?.into()))
+    }
 }
 
 #[derive(Args)]
@@ -40,10 +57,10 @@ pub(crate) struct Serve {
     /// The folder for this node's name and depot
     #[arg(long, env = "COVEY_NODE_DIR", value_name = "DIR", default_value = "covey-data/node")]
     pub(crate) node_dir: PathBuf,
-    /// Where clients connect; it must be a loopback address
+    /// Where clients connect. Beyond loopback, the superuser must have a password
     #[arg(long, env = "COVEY_LISTEN", value_name = "ADDR:PORT", default_value = "127.0.0.1:5433")]
     pub(crate) listen: String,
-    /// Where other nodes connect; it must be a loopback address, and port 0 takes a free one
+    /// Where other nodes connect, under the same rule. Port 0 takes a free one
     #[arg(long, env = "COVEY_CLUSTER_LISTEN", value_name = "ADDR:PORT", default_value = "127.0.0.1:0")]
     pub(crate) cluster_listen: String,
     /// The address that other nodes are told to use [default: that of --cluster-listen]
@@ -53,6 +70,15 @@ pub(crate) struct Serve {
     /// is not running; else a new member]
     #[arg(long, env = "COVEY_NODE", value_name = "NAME", value_parser = name)]
     pub(crate) node: Option<String>,
+    /// A PEM file with the certificate, and its chain, for clients that ask for TLS
+    #[arg(long, env = "COVEY_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    pub(crate) tls_cert: Option<PathBuf>,
+    /// A PEM file with that certificate's key
+    #[arg(long, env = "COVEY_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    pub(crate) tls_key: Option<PathBuf>,
+    /// Refuse clients that do not use TLS
+    #[arg(long, env = "COVEY_REQUIRE_TLS", requires = "tls_cert", value_parser = clap::builder::BoolishValueParser::new())]
+    pub(crate) require_tls: bool,
     /// Stop when standard input closes, so as not to outlive the process that started this one
     #[arg(long, hide = true)]
     pub(crate) stop_with_stdin: bool,

@@ -22,6 +22,8 @@ pub struct Cluster {
     flags: Vec<String>,
     /// For nodes that start from now on.
     pub environment: Vec<(&'static str, String)>,
+    /// Where those write their logs, in place of standard error.
+    pub log: Option<PathBuf>,
     nodes: Vec<Process>,
     folder: TempDir,
 }
@@ -36,7 +38,7 @@ impl Cluster {
     /// It has no nodes yet. Each will get these flags.
     pub fn new(binary: impl AsRef<Path>, flags: &[&str]) -> Result<Self> {
         let (binary, flags) = (binary.as_ref().to_owned(), flags.iter().map(|&flag| flag.to_owned()).collect());
-        Ok(Self { binary, flags, environment: Vec::new(), nodes: Vec::new(), folder: TempDir::new()? })
+        Ok(Self { binary, flags, environment: Vec::new(), log: None, nodes: Vec::new(), folder: TempDir::new()? })
     }
 
     pub async fn start(binary: impl AsRef<Path>, node_count: usize, flags: &[&str]) -> Result<Self> {
@@ -73,7 +75,11 @@ impl Cluster {
     }
 
     pub fn config(&self, node: usize) -> Config {
-        Config::new().host("127.0.0.1").port(self.port(node)).user("dbadmin").dbname("covey").clone()
+        let mut config = Config::new();
+        if let Some((_, password)) = self.environment.iter().find(|(name, _)| *name == "COVEY_PASSWORD") {
+            config.password(password);
+        }
+        config.host("127.0.0.1").port(self.port(node)).user("dbadmin").dbname("covey").clone()
     }
 
     pub async fn connect(&self, node: usize) -> Result<Client> {
@@ -89,9 +95,12 @@ impl Cluster {
         Ok(())
     }
 
+    pub fn pid(&self, node: usize) -> Result<Pid> {
+        self.nodes[node].child.id().and_then(|id| Pid::from_raw(id.cast_signed())).context("the node has stopped")
+    }
+
     pub fn signal(&self, node: usize, signal: Signal) -> Result<()> {
-        let pid = self.nodes[node].child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        Ok(kill_process(pid.context("the node has stopped")?, signal)?)
+        Ok(kill_process(self.pid(node)?, signal)?)
     }
 
     pub async fn exit_of(&mut self, node: usize) -> Result<ExitStatus> {
@@ -120,7 +129,11 @@ impl Cluster {
     }
 
     async fn launch(&self, node: usize, flags: Vec<String>) -> Result<Process> {
-        let spawned = self.command(node).args(&flags).spawn();
+        let mut command = self.command(node);
+        if let Some(log) = &self.log {
+            command.stderr(std::fs::File::options().create(true).append(true).open(log)?);
+        }
+        let spawned = command.args(&flags).spawn();
         let mut child = spawned.with_context(|| format!("cannot run {}", self.binary.display()))?;
         let stdout = child.stdout.take().context("a node has no output")?;
         let Some(ready) = BufReader::new(stdout).lines().next_line().await? else {

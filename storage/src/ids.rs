@@ -28,7 +28,7 @@ ids! {
     /// One run of one node. Each start takes the next number in the database.
     Incarnation(u64);
     ShardId(u64);
-    /// Names a database, a schema or a relation.
+    /// Names a role, a database, a schema or a relation.
     ObjectId(u64);
     /// Names a column within its table, whatever the column is called.
     ColumnId(u32);
@@ -48,6 +48,8 @@ impl Epoch {
 impl ObjectId {
     /// The parent of the databases.
     pub const ROOT: Self = Self(0);
+    /// The parent of the roles.
+    pub const ROLES: Self = Self(u64::MAX);
 }
 
 /// The hidden columns.

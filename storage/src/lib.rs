@@ -7,6 +7,7 @@ pub mod communal;
 pub mod container;
 pub mod depot;
 mod error;
+pub mod external;
 mod format;
 pub mod ids;
 pub mod log;

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use covey_storage::catalog::{Catalog, Object, ObjectKind, Table};
+use covey_storage::catalog::{Catalog, Object, ObjectKind, Privilege, Table};
 use covey_storage::ids::ObjectId;
 use sqlparser::ast::{ObjectName, Spanned};
 
 use super::Context;
 use crate::error::{Error, Result, SqlState, bail};
+use crate::pg_catalog::{CATALOG_SCHEMA, CatalogTable, INFORMATION_SCHEMA, Schema};
 use crate::sql::name_parts;
 use crate::system::SystemTable;
 
@@ -21,18 +22,33 @@ pub(crate) struct Home {
     pub(crate) database_name: String,
     /// The schema is made when it is first needed.
     pub(crate) temporary_schema: ObjectId,
+    /// The role that logged in, as it was then.
+    pub(crate) login: Arc<Object>,
 }
 
 pub(crate) enum Relation {
     Own(Arc<Object>),
     System(SystemTable),
+    Catalog(&'static CatalogTable),
 }
 
 impl Relation {
+    /// What a name means, if it is not of our own catalog.
+    pub(super) fn of_system(path: &[String]) -> Option<Self> {
+        let (name, schema) = path.split_last().map(|(name, rest)| (name, rest.last().map(String::as_str)))?;
+        let system = SystemTable::named(name).filter(|_| matches!(schema, None | Some("v_catalog" | "v_monitor")));
+        let mut schemas =
+            [CATALOG_SCHEMA, INFORMATION_SCHEMA].into_iter().filter(|own| schema.is_none_or(|name| name == own.name));
+        system
+            .map(Self::System)
+            .or_else(|| schemas.find_map(|schema| CatalogTable::named(schema.name, name)).map(Self::Catalog))
+    }
+
     pub(crate) fn name(&self) -> &str {
         match self {
             Self::Own(object) => &object.name,
             Self::System(table) => table.name,
+            Self::Catalog(table) => table.name,
         }
     }
 
@@ -40,9 +56,7 @@ impl Relation {
     pub(crate) fn into_own(self) -> Result<Arc<Object>> {
         match self {
             Self::Own(object) => Ok(object),
-            Self::System(table) => {
-                bail!(INSUFFICIENT_PRIVILEGE, "permission denied: \"{}\" is a system table", table.name)
-            }
+            other => bail!(INSUFFICIENT_PRIVILEGE, "permission denied: \"{}\" is a system table", other.name()),
         }
     }
 }
@@ -79,9 +93,34 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Those of the setting that exist.
-    pub(crate) fn search_path(self) -> impl Iterator<Item = &'a Arc<Object>> {
-        self.settings.search_path().into_iter().filter_map(move |name| self.schema_named(&name))
+    fn check_usage(self, schema: &Object) -> Result<()> {
+        if schema.id == self.home.temporary_schema { Ok(()) } else { self.rights.check(&[Privilege::Usage], schema.id) }
+    }
+
+    pub(crate) fn usable_schema(self, name: &str) -> Result<Schema<'a>> {
+        let fixed = [CATALOG_SCHEMA, INFORMATION_SCHEMA].into_iter().find(|schema| schema.name == name);
+        fixed.map_or_else(
+            || self.schema(name).and_then(|schema| self.check_usage(schema).map(|()| Schema::of(schema))),
+            Ok,
+        )
+    }
+
+    /// Those of the setting that exist, that the user may use, and that are of our own catalog.
+    fn search_path(self) -> impl Iterator<Item = &'a Arc<Object>> {
+        let listed = self.settings.search_path(self.rights.name()).into_iter();
+        listed.filter_map(move |name| self.schema_named(&name)).filter(move |schema| self.check_usage(schema).is_ok())
+    }
+
+    /// With PostgreSQL's two as well, where the setting has them.
+    pub(crate) fn listed_path(self) -> Vec<Schema<'a>> {
+        self.settings.search_path(self.rights.name()).iter().filter_map(|name| self.usable_schema(name).ok()).collect()
+    }
+
+    /// With those that are searched unasked.
+    pub(crate) fn whole_path(self) -> Vec<Schema<'a>> {
+        let unasked =
+            self.schema_named(TEMPORARY_SCHEMA).map(|schema| Schema::of(schema)).into_iter().chain([CATALOG_SCHEMA]);
+        itertools::Itertools::unique_by(unasked.chain(self.listed_path()), |schema| schema.oid).collect()
     }
 
     /// The schema, if one was written, and the name within it.
@@ -101,16 +140,23 @@ impl<'a> Context<'a> {
         let (schema, name) = self.split_name(name)?;
         let path = schema.is_none().then(|| self.search_path()).into_iter().flatten();
         let first = self.schema_named(schema.as_deref().unwrap_or(TEMPORARY_SCHEMA));
+        first.iter().try_for_each(|schema| self.check_usage(schema))?;
         Ok((first.into_iter().chain(path).map(|schema| schema.id).collect(), name))
     }
 
     pub(crate) fn find_relation(self, name: &ObjectName) -> Result<Option<Relation>> {
-        let (schema, (schemas, name)) = (self.split_name(name)?.0, self.schemas_for(name)?);
-        let own = schemas.into_iter().find_map(|schema| self.catalog.objects().named(schema, &name));
-        let system = || {
-            SystemTable::named(&name).filter(|_| matches!(schema.as_deref(), None | Some("v_catalog" | "v_monitor")))
+        let (path, (schemas, name)) = (name_parts(name), self.schemas_for(name)?);
+        let own = schemas
+            .into_iter()
+            .find_map(|schema| self.catalog.objects().named(schema, &name))
+            .cloned()
+            .map(Relation::Own);
+        let is_searched = |relation: &Relation| match relation {
+            Relation::Catalog(table) if path.len() == 1 => self.whole_path().contains(&table.schema),
+            _ => true,
         };
-        Ok(own.cloned().map(Relation::Own).or_else(|| system().map(Relation::System)))
+        let system = || Relation::of_system(&path).filter(is_searched);
+        Ok(if name.starts_with("pg_") { system().or(own) } else { own.or_else(system) })
     }
 
     pub(crate) fn relation(self, name: &ObjectName) -> Result<Relation> {
@@ -119,13 +165,12 @@ impl<'a> Context<'a> {
         }
         let ((schema, own_name), written) = (self.split_name(name)?, name_parts(name).join("."));
         Err(match schema.as_deref() {
-            Some("pg_catalog" | "information_schema") => {
-                Error::unsupported(format_args!("the catalog table {written}"))
-            }
             None | Some("v_catalog" | "v_monitor") if SystemTable::is_unbuilt(&own_name) => {
                 Error::unsupported(format_args!("the system table {written}"))
             }
-            None if own_name.starts_with("pg_") => Error::unsupported(format_args!("the catalog table {written}")),
+            None | Some("pg_catalog") if own_name.starts_with("pg_stat") => {
+                Error::unsupported(format_args!("the catalog table {written}"))
+            }
             _ => {
                 SqlState::UNDEFINED_TABLE.error(format!("relation \"{written}\" does not exist")).at(name.span().start)
             }
@@ -156,6 +201,11 @@ impl<'a> Context<'a> {
         if is_temporary && schema != self.home.temporary_schema {
             bail!(INVALID_TABLE_DEFINITION, "cannot create temporary relation in non-temporary schema");
         }
-        Ok((schema, name))
+        let needed = if schema == self.home.temporary_schema {
+            (Privilege::Temporary, self.home.database)
+        } else {
+            (Privilege::Create, schema)
+        };
+        self.rights.check(&[needed.0], needed.1).map(|()| (schema, name))
     }
 }

@@ -4,6 +4,7 @@
 
 mod calls;
 mod expr;
+mod guard;
 mod lookup;
 mod modify;
 mod query;
@@ -14,12 +15,17 @@ mod statement;
 mod stored;
 mod type_name;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
+pub(crate) use calls::signatures;
 use covey_storage::catalog::Catalog;
 use covey_storage::ids::ObjectId;
 use datafusion::logical_expr::LogicalPlan;
 use expr::Typed;
+pub(crate) use expr::cast::{category, is_preferred};
+use guard::Watched;
 pub(crate) use lookup::{Home, Relation, is_system_schema, is_temporary};
 pub(crate) use modify::{Modification, Repeats, RowRules, null_violation};
 use query::Cte;
@@ -27,13 +33,16 @@ pub(crate) use query::order_keys;
 use scope::{Output, Scope};
 pub(crate) use statement::places_of;
 use stored::Naming;
-pub(crate) use stored::drawing_default;
-pub(crate) use type_name::{column_type, sql_type};
+pub(crate) use stored::{Mention, drawing_default};
+pub(crate) use type_name::{column_type, is_type_name, sql_type};
 
+use crate::access::Rights;
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::optimize::Unnester;
+use crate::pg_catalog::Viewpoint;
 use crate::plan::{Names, Query, Steps};
-use crate::session::Settings;
+use crate::session::{Backend, Settings};
 use crate::types::{SqlType, Style, Value};
 
 /// A column of a statement's result.
@@ -41,6 +50,8 @@ use crate::types::{SqlType, Style, Value};
 pub struct ResultColumn {
     pub name: String,
     pub sql_type: SqlType,
+    /// The OID of a relation and the number of its column, if it is just that.
+    pub origin: Option<(u32, i16)>,
 }
 
 /// What a statement's meaning depends on, besides its text.
@@ -49,6 +60,10 @@ pub(crate) struct Context<'a> {
     pub(crate) catalog: &'a Catalog,
     pub(crate) settings: &'a Settings,
     pub(crate) home: &'a Home,
+    /// The current user's.
+    pub(crate) rights: &'a Rights,
+    pub(crate) engine: &'a Arc<Engine>,
+    pub(crate) backend: &'a Arc<Backend>,
     /// Names the session's [`crate::functions::sequence::Draws`].
     pub(crate) draws: u64,
     /// Whether tables are read as they once were.
@@ -84,6 +99,14 @@ pub(crate) struct Binder<'a> {
     null_extended: HashSet<String>,
     /// Columns of functions in `FROM` that are also what the function's alias means.
     lone_values: HashSet<String>,
+    /// For the columns that are a relation's own.
+    origins: HashMap<String, (u32, i16)>,
+    /// The owner's, within a view.
+    acting: Option<Rights>,
+    watched: Watched,
+    /// An identity column needs no privilege on its sequence.
+    fills_identity: bool,
+    viewpoint: OnceCell<Arc<Viewpoint>>,
     pub(crate) reads: Reads,
 }
 
@@ -122,6 +145,11 @@ impl<'a> Binder<'a> {
             keyed: Vec::new(),
             null_extended: HashSet::new(),
             lone_values: HashSet::new(),
+            origins: HashMap::new(),
+            acting: None,
+            watched: Watched::default(),
+            fills_identity: false,
+            viewpoint: OnceCell::new(),
             reads: Reads::default(),
         }
     }
@@ -172,6 +200,9 @@ impl<'a> Binder<'a> {
     ) -> (Vec<datafusion::logical_expr::Expr>, Vec<Output>) {
         let name = |(name, value): (String, Typed)| {
             let output = Output { untyped: value.untyped, ..self.new_column(&name, value.sql_type) };
+            if let Some(&origin) = crate::plan::expr::name_of(&value.expr).and_then(|id| self.origins.get(id)) {
+                self.origins.insert(output.id.clone(), origin);
+            }
             (value.expr.alias(&output.id), output)
         };
         values.into_iter().map(name).unzip()

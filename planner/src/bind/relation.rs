@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
-use covey_storage::catalog::{Column, Object, ObjectKind, Table, View};
-use covey_storage::ids::ColumnId;
+use covey_storage::catalog::{Column, Object, ObjectKind, Privilege, StoredSql, Table, View};
+use covey_storage::ids::{ColumnId, ObjectId};
 use datafusion::logical_expr::lit;
 use datafusion::scalar::ScalarValue;
 use sqlparser::ast::{ObjectName, TableSample, TableSampleMethod};
@@ -12,8 +12,10 @@ use sqlparser::ast::{ObjectName, TableSample, TableSampleMethod};
 use super::expr::Typed;
 use super::scope::{Namespace, Output, Scope};
 use super::{Binder, Bound, Relation, ResultColumn};
+use crate::access::denied;
 use crate::error::{Error, Result, bail};
 use crate::functions::misc::HASH;
+use crate::pg_catalog::CatalogTable;
 use crate::plan::{Leaf, Source, Step, build};
 use crate::sql::{name_parts, parse_query};
 use crate::types::SqlType;
@@ -25,7 +27,12 @@ impl Binder<'_> {
         {
             return Ok(bound);
         }
-        match self.look_up(name)? {
+        let relation = self.look_up(name)?;
+        if let Relation::Own(object) = &relation {
+            self.require(&[Privilege::Select], object.id)?;
+            self.reads.is_locking.then(|| self.require(&[Privilege::Update], object.id)).transpose()?;
+        }
+        match relation {
             Relation::Own(object) if let Some(table) = self.context.catalog.table(object.id) => {
                 let bound = match sample {
                     Some(sample) => self.sampled(table, sample)?,
@@ -39,27 +46,60 @@ impl Binder<'_> {
                 self.keyed.extend(primary.map(|key| (key, bound.columns.clone())));
                 Ok(bound)
             }
-            _ if sample.is_some() => bail!(FEATURE_NOT_SUPPORTED, "TABLESAMPLE clause can only be applied to tables"),
-            Relation::System(table) => {
-                let source = Source::Step(self.steps.add(Step::System(table)));
-                self.leaf(source, table.columns.iter().map(|&(name, sql_type)| (name, sql_type, true)))
+            Relation::Catalog(table) if sample.is_none() => {
+                if table.is_for_superusers() && self.checked_rights().is_some_and(|rights| !rights.is_superuser()) {
+                    return Err(denied(format!("permission denied for table {}", table.name)));
+                }
+                let bound = self.catalog_rows(table)?;
+                self.note_origins(table.oid, &bound.columns, (1..).map(ColumnId));
+                Ok(bound)
             }
-            Relation::Own(object) => {
+            Relation::Own(object) if sample.is_none() => {
                 let bound = self.rows_of(&object)?;
+                self.note_origins(object.oid, &bound.columns, (1..).map(ColumnId));
                 let ids = (1..).map(ColumnId).take(bound.columns.len()).collect();
                 Ok(self.as_named(name, bound, ids)?.0)
             }
+            Relation::System(table) if sample.is_none() => {
+                let source = Source::Step(self.steps.add(Step::System(table, self.viewpoint())));
+                self.leaf(source, table.columns.iter().map(|&(name, sql_type)| (name, sql_type, true)))
+            }
+            _ => bail!(FEATURE_NOT_SUPPORTED, "TABLESAMPLE clause can only be applied to tables"),
         }
     }
 
     pub(crate) fn columns_of(&mut self, relation: &Object) -> Result<Vec<ResultColumn>> {
-        Ok(self.rows_of(relation)?.columns.iter().map(Output::described).collect())
+        self.rows_of(relation).map(|bound| self.described(&bound.columns))
+    }
+
+    pub(super) fn note_origins(&mut self, oid: u32, columns: &[Output], ids: impl Iterator<Item = ColumnId>) {
+        self.origins.extend(columns.iter().zip(ids).map(|(column, id)| (column.id.clone(), (oid, id.0 as i16))));
+    }
+
+    fn catalog_rows(&mut self, table: &'static CatalogTable) -> Result<Bound> {
+        if let Some(text) = table.query {
+            let (query, stored) =
+                (parse_query(text)?, StoredSql { text: String::new(), relations: Default::default() });
+            return self
+                .as_owner(ObjectId::SUPERUSER, |binder| binder.in_stored(&stored, |binder| binder.query(&query)));
+        }
+        let known =
+            self.steps.0.iter().position(|step| matches!(step, Step::Catalog(other, _) if other.oid == table.oid));
+        let step = known.unwrap_or_else(|| self.steps.add(Step::Catalog(table, self.viewpoint())));
+        self.leaf(
+            Source::Step(step),
+            table.columns(self.context)?.iter().map(|(name, sql_type)| (name.as_str(), *sql_type, true)),
+        )
+    }
+
+    pub(crate) fn catalog_view_columns(&mut self, view: &'static CatalogTable) -> Result<Vec<(String, SqlType)>> {
+        Ok(self.catalog_rows(view)?.columns.into_iter().map(|column| (column.name, column.sql_type)).collect())
     }
 
     fn rows_of(&mut self, object: &Object) -> Result<Bound> {
         let catalog = self.context.catalog;
         match (&object.kind, catalog.table(object.id), catalog.sequence_state(object.id)) {
-            (ObjectKind::View(view), ..) => self.view(view),
+            (ObjectKind::View(view), ..) => self.as_owner(object.owner, |binder| binder.view(view)),
             (_, Some(table), _) => self.table_rows(table, &[]),
             (_, _, Some(state)) => {
                 let number = |value: i64| Typed::new(lit(value), SqlType::BigInt);
@@ -104,10 +144,13 @@ impl Binder<'_> {
         self.reads.locked.extend(self.reads.is_locking.then_some(table.id));
         // Rows of the past may be older than a column's NOT NULL.
         let (columns, is_past) = (table.definition.columns.iter().chain(hidden), self.context.is_past);
-        self.leaf(
+        let bound = self.leaf(
             Source::Table(table.clone()),
             columns.map(|column| (column.name.as_str(), column.sql_type, is_past || !column.not_null)),
-        )
+        )?;
+        let oid = self.context.catalog.objects().get(table.id).map_or(0, |object| object.oid);
+        self.note_origins(oid, &bound.columns, table.definition.columns.iter().map(|column| column.id));
+        Ok(bound)
     }
 
     /// Each column is given as its name, its type, and whether it may be NULL.
@@ -127,7 +170,7 @@ impl Binder<'_> {
     fn view(&mut self, view: &View) -> Result<Bound> {
         let query = parse_query(&view.query.text)?;
         let mut bound = self.in_stored(&view.query, |binder| binder.query(&query))?;
-        bound.columns.iter_mut().zip(&view.columns).for_each(|(column, name)| column.name = name.clone());
+        bound.columns.iter_mut().zip(&view.columns).for_each(|(column, (name, _))| column.name = name.clone());
         Ok(bound)
     }
 }

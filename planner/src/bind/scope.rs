@@ -182,20 +182,33 @@ impl Binder<'_> {
                 None => find_column(&scope.namespace.columns, name)?,
                 Some(None) => None,
                 Some(Some(columns)) => match find_column(columns, name)? {
+                    None if let Some(oid) = self.table_oid(name, columns) => return Ok(oid),
                     None => bail!(UNDEFINED_COLUMN, "column {} does not exist", path.join(".")),
                     found => found,
                 },
             };
             if let Some(Output { id, sql_type, .. }) = found {
                 self.naming.note_use(&column(id));
+                self.watched.note_use(&column(id));
                 return Ok(Typed::new(if level == 0 { column(id) } else { outer_reference(id, *sql_type) }, *sql_type));
             }
         }
         match qualifiers.last() {
             Some(table) => bail!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{table}\""),
             None if self.scopes.iter().any(|scope| scope.namespace.relation(name).is_some()) => self.whole_row(name),
+            None if let Some([(_, only)]) = self.scopes.last().map(|scope| &scope.namespace.relations[..])
+                && let Some(oid) = self.table_oid(name, only) =>
+            {
+                Ok(oid)
+            }
             None => bail!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"),
         }
+    }
+
+    /// The hidden column `tableoid` of the relation that has these columns, if that is the name.
+    fn table_oid(&self, name: &str, columns: &[Output]) -> Option<Typed> {
+        let (oid, _) = self.origins.get(&columns.first()?.id).filter(|_| name == "tableoid")?;
+        Some(Typed::new(datafusion::logical_expr::lit(i64::from(*oid)), SqlType::Oid))
     }
 
     /// What `table.*` stands for, and the ids of those columns.
@@ -209,7 +222,10 @@ impl Binder<'_> {
         let Some((level, columns)) = found else {
             bail!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{table}\"")
         };
-        columns.iter().for_each(|output| self.naming.note_use(&column(&output.id)));
+        for output in columns {
+            self.naming.note_use(&column(&output.id));
+            self.watched.note_use(&column(&output.id));
+        }
         let value = |Output { name, id, sql_type, .. }: &Output| {
             (
                 (

@@ -14,10 +14,10 @@ use super::query::named;
 use super::scope::{Namespace, Output, Scope};
 use super::{Binder, Bound, ResultColumn};
 use crate::error::{Error, Result, SqlState, bail};
-use crate::plan::expr::{column, columns_in, evaluate};
+use crate::plan::expr::{column, columns_in};
 use crate::plan::{Query, build};
 use crate::sql::name_parts;
-use crate::types::SqlType;
+use crate::types::{SqlType, Value};
 
 pub(crate) struct Select {
     /// Its plan has exactly the result's columns.
@@ -25,13 +25,16 @@ pub(crate) struct Select {
     pub(crate) columns: Vec<ResultColumn>,
 }
 
-impl Output {
-    pub(super) fn described(&self) -> ResultColumn {
-        ResultColumn { name: self.name.clone(), sql_type: self.sql_type }
-    }
-}
-
 impl Binder<'_> {
+    pub(super) fn described(&self, columns: &[Output]) -> Vec<ResultColumn> {
+        let describe = |Output { name, id, sql_type, .. }: &Output| ResultColumn {
+            name: name.clone(),
+            sql_type: *sql_type,
+            origin: self.origins.get(id).copied(),
+        };
+        columns.iter().map(describe).collect()
+    }
+
     pub(crate) fn select_statement(&mut self, query: &ast::Query) -> Result<Select> {
         let bound = self.query(query)?;
         self.result(bound)
@@ -46,7 +49,7 @@ impl Binder<'_> {
 
     fn result(&mut self, Bound { plan, columns }: Bound) -> Result<Select> {
         let plan = build::project(plan, columns.iter().map(|output| column(&output.id)))?;
-        Ok(Select { query: self.finish(plan), columns: columns.iter().map(Output::described).collect() })
+        Ok(Select { query: self.finish(plan), columns: self.described(&columns) })
     }
 
     /// With the types that a table's columns can have.
@@ -99,7 +102,7 @@ impl Binder<'_> {
         &mut self,
         table: &Arc<Table>,
         exprs: impl Iterator<Item = &'e ast::Expr>,
-    ) -> Result<Vec<ColumnId>> {
+    ) -> Result<Vec<(ColumnId, String)>> {
         let namespace = named(self.table_rows(table, &[])?, Some(table.name.clone()), &None)?.namespace;
         let ids: Vec<_> = namespace.columns.iter().map(|output| output.id.clone()).collect();
         let values = self.within(Scope::bare(namespace, "index expressions"), |binder| binder.exprs(exprs))?;
@@ -107,7 +110,11 @@ impl Binder<'_> {
             .iter()
             .flat_map(|value| columns_in(&value.expr))
             .filter_map(|read| ids.iter().position(|id| *id == read));
-        Ok(places.unique().map(|place| table.definition.columns[place].id).collect())
+        Ok(places
+            .unique()
+            .map(|place| &table.definition.columns[place])
+            .map(|column| (column.id, column.name.clone()))
+            .collect())
     }
 
     /// Gives a row if some row of the table has NULL at this place.
@@ -141,7 +148,24 @@ impl Binder<'_> {
         if !self.steps.0.is_empty() {
             return Err(Error::unsupported(format_args!("a subquery as an argument of {function}()")));
         }
-        Ok(evaluate(&self.argument_of(function, value, SqlType::Text)?)?.try_as_str().flatten().map(String::from))
+        let text = self.argument_of(function, value, SqlType::Text)?;
+        Ok(self.value_now(&text, SqlType::Text)?.try_as_str().flatten().map(String::from))
+    }
+
+    /// An argument of `EXECUTE`.
+    pub(crate) fn constant(&mut self, expr: &ast::Expr, sql_type: SqlType) -> Result<Value> {
+        let value = self.within(Scope::bare(Namespace::default(), "EXECUTE parameters"), |binder| binder.expr(expr))?;
+        if !self.steps.0.is_empty() {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot use subquery in EXECUTE parameter");
+        }
+        // A numeric keeps the digits that it has.
+        let keeps_digits =
+            matches!(sql_type, SqlType::Numeric(_)) && (value.sql_type.is_number() || value.untyped.is_some());
+        let value = match keeps_digits {
+            true => self.coerce_to_kind(value, sql_type)?,
+            false => Typed::new(self.argument_of("EXECUTE", value, sql_type)?, sql_type),
+        };
+        Ok(Value { scalar: self.value_now(&value.expr, value.sql_type)?, sql_type: value.sql_type })
     }
 
     pub(super) fn assign(&mut self, value: Typed, target: &Column) -> Result<Expr> {

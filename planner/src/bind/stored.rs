@@ -4,11 +4,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::ControlFlow;
 
-use covey_storage::catalog::{Binding, Column, Object, Rule, StoredSql};
+use covey_storage::catalog::{Binding, Column, Object, Rule, StoredSql, View};
 use covey_storage::ids::ColumnId;
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
-use sqlparser::ast::{self, ObjectName};
+use sqlparser::ast::{self, ObjectName, Spanned, Visit};
+use sqlparser::tokenizer::Span;
 
 use super::expr::{Typed, Untyped};
 use super::scope::{Namespace, Output, Scope};
@@ -16,8 +17,7 @@ use super::{Binder, Bound, Relation, ResultColumn};
 use crate::error::{Error, Result, SqlState, bail};
 use crate::plan::build;
 use crate::plan::expr::{columns_in, name_of};
-use crate::sql::{Written, name_parts, parse_expr, quoted, quoted_if_needed};
-use crate::system::SystemTable;
+use crate::sql::{Written, name_parts, parse_expr, parse_query, quoted, quoted_if_needed};
 
 /// How the names of relations get their meaning.
 #[derive(Default)]
@@ -25,11 +25,32 @@ pub(super) enum Naming {
     #[default]
     Current,
     /// As `Current`, but for a text that is to be stored. `origins` has the name and id that each column of the plan came by.
-    Recorded {
-        relations: BTreeMap<String, Binding>,
-        origins: HashMap<String, (String, ColumnId)>,
-    },
-    Stored(BTreeMap<String, Binding>),
+    Recorded { relations: BTreeMap<String, Binding>, origins: HashMap<String, (String, ColumnId)> },
+    /// With the names by which the text has read relations so far.
+    Stored(BTreeMap<String, Binding>, Vec<ObjectName>),
+}
+
+/// A place in a view's text that names a relation of our own catalog.
+pub(crate) struct Mention {
+    pub(crate) span: Span,
+    /// Its last part.
+    pub(crate) name: String,
+    pub(crate) has_alias: bool,
+    pub(crate) binding: Binding,
+}
+
+/// Where the relations that have an alias are named.
+struct Aliased(Vec<Span>);
+
+impl ast::Visitor for Aliased {
+    type Break = ();
+
+    fn pre_visit_table_factor(&mut self, factor: &ast::TableFactor) -> ControlFlow<()> {
+        if let ast::TableFactor::Table { name, alias: Some(_), .. } = factor {
+            self.0.push(name.span());
+        }
+        ControlFlow::Continue(())
+    }
 }
 
 impl Naming {
@@ -66,10 +87,10 @@ fn refuse_subqueries(expr: &ast::Expr, place: &str) -> Result<()> {
 
 impl Binder<'_> {
     pub(super) fn look_up(&mut self, name: &ObjectName) -> Result<Relation> {
-        if let Naming::Stored(relations) = &self.naming {
+        if let Naming::Stored(relations, _) = &self.naming {
             let found = match relations.get(&key(name)) {
                 Some(binding) => self.context.catalog.objects().get(binding.object).cloned().map(Relation::Own),
-                None => name_parts(name).last().and_then(|name| SystemTable::named(name)).map(Relation::System),
+                None => Relation::of_system(&name_parts(name)),
             };
             return found.map_or_else(|| self.context.relation(name), Ok);
         }
@@ -93,7 +114,10 @@ impl Binder<'_> {
     ) -> Result<(Bound, Vec<ColumnId>)> {
         let then = match &mut self.naming {
             Naming::Current => None,
-            Naming::Stored(relations) => relations.get(&key(name)).map(|binding| binding.columns.clone()),
+            Naming::Stored(relations, mentioned) => {
+                mentioned.push(name.clone());
+                relations.get(&key(name)).map(|binding| binding.columns.clone())
+            }
             Naming::Recorded { relations, origins } => {
                 let columns = || ids.iter().copied().zip(&bound.columns);
                 origins.extend(columns().map(|(id, output)| (output.id.clone(), (key(name), id))));
@@ -128,7 +152,22 @@ impl Binder<'_> {
     }
 
     pub(super) fn in_stored<T>(&mut self, stored: &StoredSql, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        Ok(self.apart(Naming::Stored(stored.relations.clone()), bind).map_err(Error::unlocated)?.0)
+        Ok(self.apart(Naming::Stored(stored.relations.clone(), Vec::new()), bind).map_err(Error::unlocated)?.0)
+    }
+
+    /// Also gives the names that its query has for its columns.
+    pub(crate) fn mentions_in(&mut self, view: &View) -> Result<(Vec<Mention>, Vec<String>)> {
+        let (query, mut aliased) = (parse_query(&view.query.text)?, Aliased(Vec::new()));
+        let _ = query.visit(&mut aliased);
+        let naming = Naming::Stored(view.query.relations.clone(), Vec::new());
+        let (bound, Naming::Stored(relations, names)) = self.apart(naming, |binder| binder.query(&query))? else {
+            return Err(Error::bug("a record of names was lost"));
+        };
+        let mention = |written: &ObjectName| {
+            let (span, binding) = (written.span(), relations.get(&key(written))?.clone());
+            Some(Mention { span, name: name_parts(written).pop()?, has_alias: aliased.0.contains(&span), binding })
+        };
+        Ok((names.iter().filter_map(mention).collect(), bound.columns.into_iter().map(|column| column.name).collect()))
     }
 
     fn recording<T>(&mut self, text: &str, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<(StoredSql, T)> {
@@ -161,7 +200,10 @@ impl Binder<'_> {
     /// The value that a column takes when none is given.
     pub(crate) fn default_of(&mut self, column: &Column) -> Result<Expr> {
         let Some(stored) = &column.default else { return Ok(Typed::null(column.sql_type).expr) };
-        self.in_stored(stored, |binder| binder.default_from(&parse_expr(&stored.text)?, column))
+        self.fills_identity = column.identity.is_some();
+        let value = self.in_stored(stored, |binder| binder.default_from(&parse_expr(&stored.text)?, column));
+        self.fills_identity = false;
+        value
     }
 
     pub(crate) fn new_check(&mut self, check: &Written<ast::Expr>, columns: &[Column]) -> Result<Rule> {

@@ -8,9 +8,14 @@ use crate::types::{SqlType, type_with_internal_name};
 const MAX_TEXT_LENGTH: u64 = 10_485_760;
 
 /// PostgreSQL's types that covey lacks, as far as `sqlparser` does not know them either.
-const UNBUILT: &str = "aclitem bigserial box cid cidr circle daterange inet int2vector int4range int8range jsonpath line \
-    macaddr money numrange oidvector point regconfig regoper regoperator serial serial2 serial4 serial8 smallserial tid \
+const UNBUILT: &str = "bigserial box cid cidr circle daterange inet int4range int8range jsonpath line \
+    macaddr money numrange pg_lsn pg_node_tree point regconfig regoper regoperator serial serial2 serial4 serial8 smallserial tid \
     timetz tsrange tstzrange void xid xml";
+
+/// As `pg_type` has it, here or in PostgreSQL.
+pub(crate) fn is_type_name(name: &str) -> bool {
+    type_with_internal_name(name).is_some() || UNBUILT.split(' ').any(|known| known == name)
+}
 
 /// For a column of a table.
 pub(crate) fn column_type(written: &DataType) -> Result<SqlType> {
@@ -20,6 +25,10 @@ pub(crate) fn column_type(written: &DataType) -> Result<SqlType> {
 pub(super) fn storable(sql_type: SqlType) -> Result<SqlType> {
     if matches!(sql_type.element().unwrap_or(sql_type), SqlType::Record(_)) {
         bail!(INVALID_TABLE_DEFINITION, "a column cannot have the pseudo-type {sql_type}");
+    } else if matches!(sql_type.element().unwrap_or(sql_type), SqlType::Opaque(_))
+        || matches!(sql_type, SqlType::Vector(_))
+    {
+        return Err(Error::unsupported(format_args!("a column of the type {sql_type}")).with_hint("Cast it to text."));
     }
     Ok(sql_type)
 }

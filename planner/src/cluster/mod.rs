@@ -5,13 +5,15 @@ mod link;
 mod liveness;
 mod load;
 mod outlook;
+mod proven;
 mod service;
 mod team;
 
 pub(crate) use link::{CONNECTION_WINDOW_BYTES, Channels, FRAME_BYTES, Peer, WINDOW_BYTES};
-pub use link::{Greeting, Purpose};
+pub use link::{Credentials, Purpose, crypto_provider};
 pub use liveness::{Hearing, Liveness};
 pub(crate) use load::load;
 pub(crate) use outlook::{Outlook, check_safe, unserved};
+pub use proven::Proven;
 pub(crate) use service::{Ask, NodeService};
 pub(crate) use team::{Participation, Team};

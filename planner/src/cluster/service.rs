@@ -18,25 +18,30 @@ use tonic::{Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use super::{Peer, load};
+use crate::copy::Share;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
+use crate::session::Signal;
 
 pub(super) const LOAD: &str = "/covey.Node/Load";
 const ASK: &str = "/covey.Node/Ask";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Ask {
+    Activities,
     ClearDepot,
     DepotFile(StorageId),
     DepotFiles,
     /// Its capacity, and what is used of it.
     DepotSize,
+    LoadFiles(Box<Share>),
     MoveTuples {
         goal: Goal,
         table: ObjectId,
         shards: Vec<ShardId>,
     },
     RecoveryPasses,
+    Signal(i32, Signal),
     TupleMoverOperations,
 }
 
@@ -100,6 +105,9 @@ impl Engine {
     async fn answer(&self, ask: &Ask) -> Result<Part> {
         let depot = self.storage.containers.depot();
         match ask {
+            Ask::Activities => Part::of(&self.backends.activities()),
+            Ask::Signal(pid, signal) => Part::of(&self.backends.signal(*pid, *signal)),
+            Ask::LoadFiles(share) => Part::of(&Box::pin(share.load(&self.arc()?)).await?),
             Ask::ClearDepot => Part::of(&self.storage.containers.clear_depot()),
             Ask::DepotFile(id) => Ok(Part { bytes: depot.read(*id).await?.into(), json: Bytes::new() }),
             Ask::DepotFiles => Part::of(&depot.files()),

@@ -20,6 +20,11 @@ pub(crate) struct Participation {
 }
 
 impl Participation {
+    /// For work that another node's session has asked for.
+    pub(crate) fn fixed(nodes: BTreeMap<ShardId, NodeId>) -> Self {
+        Self { nodes, ..Self::default() }
+    }
+
     pub(crate) fn refresh(&mut self, outlook: &Arc<Outlook>, initiator: NodeId) {
         if !std::mem::replace(&mut self.checked_against, Arc::downgrade(outlook)).ptr_eq(&self.checked_against) {
             let candidates = Candidates::new(&outlook.cluster, initiator, &outlook.cut_off);

@@ -1,14 +1,18 @@
 //! Cuts incoming bytes into records. This is the only part of reading that cannot run in parallel.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes, BytesMut};
 
-use super::format::{Format, Header, Quoting};
+use super::advice;
+use super::collect::Layout;
+use super::format::{Header, Kind, Quoting};
 use crate::error::{Error, Result, SqlState};
+use crate::types::encoding::Transcoder;
 
-const PIECE_BYTES: usize = 2 << 20;
-const MAX_RECORD_BYTES: usize = 64 << 20;
+pub(super) const PIECE_BYTES: usize = 2 << 20;
+pub(super) const MAX_RECORD_BYTES: usize = 64 << 20;
 const END_MARKER: &[u8] = b"\\.";
 
 pub(super) struct Record {
@@ -23,6 +27,8 @@ pub(super) struct Record {
 pub(super) struct Piece {
     pub(super) bytes: Bytes,
     pub(super) records: Vec<Record>,
+    /// Where the header seems to be, if it is below a title.
+    pub(super) header_line: Option<u64>,
 }
 
 struct Found {
@@ -32,15 +38,14 @@ struct Found {
 }
 
 pub(super) struct Splitter {
-    table: String,
-    csv: Option<Quoting>,
-    /// With one column, an empty line is a row.
-    has_one_column: bool,
+    layout: Arc<Layout>,
+    transcoder: Transcoder,
+    /// As they came. `None` once they have been looked at.
+    first_bytes: Option<Vec<u8>>,
     buffer: BytesMut,
     wanted_bytes: usize,
     line: u64,
-    has_started: bool,
-    awaits_header: bool,
+    header_line: Option<u64>,
     /// A lone carriage return ends a line only if it ended the first.
     first_ending: Option<&'static [u8]>,
     /// The line after which only blank ones may come, and the error if another does.
@@ -52,16 +57,15 @@ pub(super) fn bad_format(message: impl Into<String>) -> Error {
 }
 
 impl Splitter {
-    pub(super) fn new(table: &str, format: &Format, column_count: usize) -> Self {
+    pub(super) fn new(layout: Arc<Layout>) -> Self {
         Self {
-            table: table.to_owned(),
-            csv: format.csv,
-            has_one_column: column_count == 1,
+            transcoder: layout.format.encoding.reader(),
+            layout,
+            first_bytes: Some(Vec::new()),
             buffer: BytesMut::new(),
             wanted_bytes: PIECE_BYTES,
             line: 1,
-            has_started: false,
-            awaits_header: format.header != Header::Absent,
+            header_line: None,
             first_ending: None,
             end: None,
         }
@@ -69,29 +73,29 @@ impl Splitter {
 
     /// Takes more bytes, or `None` at the end of them. Gives a piece when enough have come.
     pub(super) fn push(&mut self, bytes: Option<&[u8]>) -> Result<Option<Piece>> {
-        self.buffer.extend_from_slice(bytes.unwrap_or_default());
+        if let Some(first) = &mut self.first_bytes {
+            first.extend(bytes.unwrap_or_default().iter().take(16 - first.len()));
+        }
+        self.buffer.extend_from_slice(&self.transcoder.decode(bytes.unwrap_or_default(), bytes.is_none()));
         if bytes.is_some() && self.buffer.len() < self.wanted_bytes {
             return Ok(None);
         }
-        if !std::mem::replace(&mut self.has_started, true) {
-            self.skip_byte_order_mark()?;
+        if let Some(first) = self.first_bytes.take() {
+            self.start(&first)?;
         }
         let (mut start, mut records) = (0, Vec::new());
         while let Some(Found { length, ending, inner_line_count }) =
             self.find(&self.buffer[start..], bytes.is_none())?
         {
             self.first_ending.get_or_insert(ending);
-            if self.is_data(start..start + length)? {
-                records.push(Record {
-                    range: start..start + length,
-                    line: self.line,
-                    is_header: std::mem::take(&mut self.awaits_header),
-                });
+            let is_header = self.line <= self.layout.format.header_line_count();
+            if is_header || self.is_data(start..start + length)? {
+                records.push(Record { range: start..start + length, line: self.line, is_header });
             }
             self.line += 1 + inner_line_count;
             start += length + ending.len();
         }
-        let piece = Piece { bytes: self.buffer.split_to(start).freeze(), records };
+        let piece = Piece { bytes: self.buffer.split_to(start).freeze(), records, header_line: self.header_line };
         if self.buffer.len() > MAX_RECORD_BYTES {
             let error =
                 SqlState::PROGRAM_LIMIT_EXCEEDED.error(format!("a row is longer than {} MB", MAX_RECORD_BYTES >> 20));
@@ -103,29 +107,32 @@ impl Splitter {
     }
 
     fn at_line(&self, error: Error) -> Error {
-        error.with_context(format!("COPY {}, line {}", self.table, self.line))
+        self.layout.locate(advice::for_title(error, self.line, self.header_line), self.line, None, None)
     }
 
-    fn skip_byte_order_mark(&mut self) -> Result<()> {
-        match self.buffer[..] {
-            [0xef, 0xbb, 0xbf, ..] => self.buffer.advance(3),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-                let error = SqlState::CHARACTER_NOT_IN_REPERTOIRE
-                    .error("the data is in UTF-16 or UTF-32, and COPY reads UTF-8");
-                return Err(self.at_line(error.with_hint("Save the file as UTF-8.")));
-            }
-            _ => {}
+    fn start(&mut self, first_bytes: &[u8]) -> Result<()> {
+        advice::check_start(&self.layout, first_bytes)?;
+        if self.buffer.starts_with("\u{feff}".as_bytes()) {
+            self.buffer.advance(3);
         }
-        Ok(())
+        self.header_line = advice::header_below_title(&self.layout, &self.buffer[..self.buffer.len().min(PIECE_BYTES)]);
+        match (self.header_line, self.layout.format.header) {
+            (Some(line), Header::Present | Header::Matching) => Err(advice::title_error(&self.layout, line)),
+            _ => Ok(()),
+        }
     }
 
     /// Blank lines at the end are not rows. Anywhere else one may be a row that has lost its values.
     fn is_data(&mut self, range: Range<usize>) -> Result<bool> {
+        let (format, has_one_column) = (&self.layout.format, self.layout.places.len() == 1);
         let error = match (&self.buffer[range], &self.end) {
+            (line, _) if format.kind == Kind::Json => return Ok(!line.trim_ascii().is_empty()),
             (b"" | END_MARKER, Some(_)) => return Ok(false),
             (_, Some(error)) => return Err(error.clone()),
             (END_MARKER, None) => bad_format("data follows the end-of-copy marker \\."),
-            (b"", None) if !self.has_one_column => {
+            // With one column, an empty line is a row.
+            (b"", None) if !has_one_column && format.reject_limit.is_some() => return Ok(false),
+            (b"", None) if !has_one_column => {
                 bad_format("missing data: the line is empty").with_hint("Remove blank lines between rows.")
             }
             _ => return Ok(true),
@@ -137,10 +144,13 @@ impl Splitter {
     /// The first record of `bytes`. `None` if it is not all there yet, or there is none.
     fn find(&self, bytes: &[u8], is_last: bool) -> Result<Option<Found>> {
         let (mut at, mut inner_line_count) = (0, 0);
-        let opener = self.csv.map_or(b'\\', |csv| csv.quote);
+        // Quotes and backslashes mean nothing in a line that is only skipped, or in JSON.
+        let format = &self.layout.format;
+        let is_plain = format.kind == Kind::Json || self.line < format.header_line_count();
+        let opener = if is_plain { b'\n' } else { format.csv.map_or(b'\\', |csv| csv.quote) };
         while let Some(ahead) = bytes.get(at..).and_then(|rest| memchr::memchr3(b'\n', b'\r', opener, rest)) {
             at += ahead;
-            let ending: &[u8] = match (&bytes[at..], self.csv) {
+            let ending: &[u8] = match (&bytes[at..], format.csv) {
                 ([b'\n', ..], _) => b"\n",
                 ([b'\r', b'\n', ..], _) => b"\r\n",
                 ([b'\r'], _) if !is_last => return Ok(None),

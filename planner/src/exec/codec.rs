@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Plan;
 use super::key_filter::{CollectKeysExec, FilterId};
+use super::pace::PaceExec;
 use super::scan::{Scan, ScanExec};
 use super::series::SeriesExec;
 use super::stage::{Stage, StageExec};
@@ -23,6 +24,7 @@ use crate::plan::Generator;
 enum Operator {
     Scan(Arc<Scan>),
     CollectKeys(Vec<(String, FilterId)>),
+    Pace,
     Series(Vec<(Generator, String)>),
     Stage(Stage),
 }
@@ -51,6 +53,8 @@ impl PhysicalExtensionCodec for Codec {
             Operator::Scan(exec.scan.clone())
         } else if let Some(exec) = plan.downcast_ref::<CollectKeysExec>() {
             Operator::CollectKeys(exec.filters.clone())
+        } else if plan.is::<PaceExec>() {
+            Operator::Pace
         } else if let Some(exec) = plan.downcast_ref::<SeriesExec>() {
             Operator::Series(exec.values.clone())
         } else if let Some(exec) = plan.downcast_ref::<StageExec>() {
@@ -82,6 +86,7 @@ impl PhysicalExtensionCodec for Codec {
                 ScanExec::plan(Arc::unwrap_or_clone(scan), predicates)
             }
             Operator::CollectKeys(filters) => CollectKeysExec::plan(filters, input()?),
+            Operator::Pace => PaceExec::plan(input()?),
             Operator::Series(values) => SeriesExec::plan(values, input()?),
             Operator::Stage(stage) => StageExec::plan(stage, input()?),
         })

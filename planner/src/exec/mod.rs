@@ -2,6 +2,7 @@
 
 mod codec;
 pub(crate) mod key_filter;
+pub(crate) mod pace;
 pub(crate) mod scan;
 pub(crate) mod series;
 pub(crate) mod stage;

@@ -22,6 +22,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use call::Call;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result as FusionResult;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
@@ -83,6 +84,25 @@ pub(crate) fn kernels() -> impl Iterator<Item = Arc<ScalarUDF>> {
     .into_iter()
     .flatten()
     .map(|kernel| kernel.udf(DataType::Null))
+}
+
+/// Whether this very expression is a call of one of the kernels.
+fn is_call_of(expr: &Expr, kernels: &[&Kernel]) -> bool {
+    matches!(expr, Expr::ScalarFunction(call) if kernels.iter().any(|kernel| kernel.name == call.name()))
+}
+
+/// Whether it changes something, and so must be run even if its value is not used.
+pub(crate) fn has_effect(expr: &Expr) -> bool {
+    expr.exists(|part| Ok(is_call_of(part, sequence::ALL) || may_block(part))).unwrap_or(true)
+}
+
+/// These two look only at the top of the expression.
+pub(crate) fn needs_session(part: &Expr) -> bool {
+    is_call_of(part, &[&library::IN_SESSION, &library::ON_SESSION])
+}
+
+pub(crate) fn may_block(part: &Expr) -> bool {
+    is_call_of(part, &[&library::ON_SESSION])
 }
 
 /// Declares a module's kernels, and `ALL`, which lists them.

@@ -12,8 +12,6 @@ use covey_storage::catalog::{Catalog, Change, ObjectKind, SequenceState};
 use covey_storage::ids::ObjectId;
 use covey_storage::log::Committed;
 use covey_storage::transaction::Transaction;
-use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::Expr;
 use parking_lot::Mutex;
 
 use super::{Call, Kernel, declare};
@@ -36,12 +34,6 @@ declare! {
 }
 
 static SESSIONS: Mutex<BTreeMap<u64, Weak<Draws>>> = Mutex::new(BTreeMap::new());
-
-pub(crate) fn uses_sequence(expr: &Expr) -> bool {
-    let is_ours =
-        |part: &Expr| matches!(part, Expr::ScalarFunction(call) if ALL.iter().any(|kernel| kernel.name == call.name()));
-    expr.exists(|part| Ok(is_ours(part))).unwrap_or(true)
-}
 
 fn with_draws(call: &Call, run: impl FnOnce(&mut State, ObjectId) -> Result<ArrayRef>) -> Result<ArrayRef> {
     let [session, sequence] = [0, 1].map(|arg| call.first_row().get::<Int64Type>(arg).cast_unsigned());
@@ -94,6 +86,10 @@ impl Draws {
         state.own = transaction.own_sequences().filter_map(|id| Some((id, view.sequence_state(id)?))).collect();
         state.view = view.as_ref().clone();
         Ok(())
+    }
+
+    pub(crate) fn forget(&self) {
+        self.state.lock().current.clear();
     }
 
     /// For when the transaction is over.

@@ -13,6 +13,7 @@ use itertools::Itertools;
 use super::{Needed, Placed, Placer, Split, Spread, also, apply_tests, one_partition, schema_of, trim};
 use crate::error::Result;
 use crate::exec::Plan;
+use crate::exec::pace::PaceExec;
 use crate::optimize::JoinCondition;
 use crate::plan::expr::{all, case, columns_in, may_fail, name_of, physical};
 
@@ -164,12 +165,15 @@ impl Placer<'_> {
             build.plan = one_partition(build.plan);
         }
         if build.keys.is_empty() {
-            let join = NestedLoopJoinExec::try_new(build.plan, probe.plan, filter, &kind, projection)?;
+            let join = NestedLoopJoinExec::try_new(build.plan, PaceExec::plan(probe.plan), filter, &kind, projection)?;
             // It can work for long without waiting on its inputs, and a cancel must get its turn.
             return Ok(Arc::new(CooperativeExec::new(Arc::new(join))));
         }
         if !is_partitioned {
             self.add_key_filters(&mut build, &mut probe, kind, condition.nulls)?;
+        }
+        if filter.is_some() {
+            probe.plan = PaceExec::plan(probe.plan);
         }
         let (build_schema, probe_schema) = (schema_of(&build.plan)?, schema_of(&probe.plan)?);
         let keys = build

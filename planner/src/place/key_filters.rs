@@ -21,6 +21,7 @@ use super::join::Side;
 use crate::error::Result;
 use crate::exec::Plan;
 use crate::exec::key_filter::{CollectKeysExec, FilterId, is_filterable};
+use crate::exec::pace::PaceExec;
 use crate::exec::scan::ScanExec;
 use crate::exec::stage::StageExec;
 use crate::plan::expr::name_of;
@@ -100,6 +101,7 @@ fn sources<'p>(plan: &'p Plan, name: &'p str, filter: FilterId) -> Vec<(usize, &
         // Another stage's scans serve every task, so only a filter with all the keys will do.
         None if plan.is_network_boundary() => filter.is_complete,
         // One task's filter must not thin out keys that are offered to others as complete.
+        None if plan.is::<PaceExec>() => true,
         None if let Some(collect) = plan.downcast_ref::<CollectKeysExec>() => {
             filter.is_complete || collect.filters.iter().all(|(_, own)| !own.is_complete)
         }

@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
+use covey_storage::catalog::Table;
 use covey_storage::ids::Epoch;
 use datafusion::common::DFSchema;
 use datafusion::datasource::memory::MemorySourceConfig;
@@ -38,9 +39,9 @@ use crate::cluster::{Peer, Team};
 use crate::error::{Error, Result};
 use crate::exec::Plan;
 use crate::exec::series::SeriesExec;
-use crate::functions::sequence::uses_sequence;
+use crate::functions::{has_effect, may_block, needs_session};
 use crate::optimize::Estimator;
-use crate::plan::expr::{all, column, columns_in, may_fail, physical};
+use crate::plan::expr::{all, column, columns_in, may_fail, physical, visit, visit_plan};
 use crate::plan::{Leaf, Series, Source, build};
 
 /// The names of the columns that are read above a node. Some may not be its own.
@@ -70,6 +71,8 @@ pub(crate) struct Executable {
     pub(crate) plan: Plan,
     /// The nodes that run its stages.
     pub(crate) nodes: Vec<Peer>,
+    /// Whether it calls a function that waits.
+    pub(crate) may_block: bool,
 }
 
 struct Placer<'a> {
@@ -77,12 +80,17 @@ struct Placer<'a> {
     estimator: Estimator,
     query_id: Uuid,
     stage_count: usize,
+    /// Whether it calls a function that needs the session. If so, only its scans run on other nodes.
+    stays_home: bool,
     nodes: Vec<Peer>,
 }
 
 impl Placement<'_> {
     pub(crate) fn place(&self, plan: &LogicalPlan) -> Result<Executable> {
+        let (mut stays_home, mut blocks) = (false, false);
+        visit_plan(plan, |part| (stays_home, blocks) = (stays_home || needs_session(part), blocks || may_block(part)));
         let mut placer = Placer {
+            stays_home,
             placement: self,
             estimator: Estimator::of(plan),
             query_id: Uuid::new_v4(),
@@ -95,7 +103,7 @@ impl Placement<'_> {
         if placer.stage_count > 0 {
             plan = Arc::new(DistributedExec::new(plan).with_metrics_collection(self.collects_metrics));
         }
-        Ok(Executable { plan, nodes: placer.nodes })
+        Ok(Executable { plan, nodes: placer.nodes, may_block: blocks })
     }
 }
 
@@ -114,11 +122,11 @@ impl Placer<'_> {
                     .expr
                     .iter()
                     .zip(build::names_of(plan))
-                    .filter(|(expr, name)| needed.contains(*name) || uses_sequence(expr));
+                    .filter(|(expr, name)| needed.contains(*name) || has_effect(expr));
                 let items: Vec<_> = items.map(|(expr, name)| (expr.clone().unalias(), name.clone())).collect();
                 let read = also(&Needed::new(), items.iter().map(|(expr, _)| expr));
                 let mut input = self.place(&projection.input, &read)?;
-                if items.iter().any(|(expr, _)| uses_sequence(expr)) {
+                if items.iter().any(|(expr, _)| has_effect(expr)) {
                     input =
                         self.gather(trim(input, &read)?).map(|all| Placed { plan: one_partition(all.plan), ..all })?;
                 }
@@ -133,7 +141,7 @@ impl Placer<'_> {
             LogicalPlan::Union(union) => self.union(plan, &union.inputs, needed),
             _ => match (Leaf::of(plan), Series::of(plan)) {
                 (Some(leaf @ Leaf { source: Source::Table(table), .. }), _) => {
-                    self.scan(leaf, table, Vec::new(), needed)
+                    self.table(leaf, table, Vec::new(), needed)
                 }
                 (Some(leaf @ Leaf { source: Source::Rows(batches), .. }), _) => rows(leaf, batches),
                 (_, Some(series)) => self.series(series, needed),
@@ -149,10 +157,23 @@ impl Placer<'_> {
             input = &below.input;
         }
         if let Some(leaf @ Leaf { source: Source::Table(table), .. }) = Leaf::of(input) {
-            return self.scan(leaf, table, tests, needed);
+            return self.table(leaf, table, tests, needed);
         }
         let input = self.place(input, &also(needed, &tests))?;
         Ok(Placed { plan: apply_tests(input.plan, tests)?, ..input })
+    }
+
+    fn table(&mut self, leaf: &Leaf, table: &Table, tests: Vec<Expr>, needed: &Needed) -> Result<Placed> {
+        if !self.stays_home {
+            return self.scan(leaf, table, tests, needed);
+        }
+        let (at_home, anywhere): (Vec<_>, _) = tests.into_iter().partition(|test| {
+            let mut is_needed = false;
+            visit(test, |part| is_needed |= needs_session(part));
+            is_needed
+        });
+        let scanned = self.scan(leaf, table, anywhere, &also(needed, &at_home))?;
+        Ok(Placed { plan: apply_tests(self.gather(scanned)?.plan, at_home)?, spread: Spread::Initiator })
     }
 
     fn series(&mut self, series: &Series, needed: &Needed) -> Result<Placed> {

@@ -146,7 +146,8 @@ pub(crate) fn is_risky(expr: &Expr) -> bool {
             call.args[1].as_literal().is_none()
         }
         Expr::ScalarFunction(call) => {
-            ["from_text", "square_root", "natural_log", "decimal_log", "call", "fail"].contains(&call.name())
+            ["from_text", "square_root", "natural_log", "decimal_log", "call", "call_in_session", "fail"]
+                .contains(&call.name())
         }
         _ => false,
     };

@@ -1,11 +1,14 @@
 //! Work that is done once, before the plans that use it.
 
+use std::sync::Arc;
+
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 
 use super::expr::{column, visit, visit_plan};
 use super::{Leaf, Source, build};
 use crate::error::Result;
+use crate::pg_catalog::{CatalogTable, Viewpoint};
 use crate::system::SystemTable;
 use crate::types::SqlType;
 
@@ -15,7 +18,8 @@ pub(crate) enum Step {
     Scalar(LogicalPlan, SqlType),
     /// Rows that are read more than once. They are kept at the initiator.
     Rows(LogicalPlan),
-    System(SystemTable),
+    System(SystemTable, Arc<Viewpoint>),
+    Catalog(&'static CatalogTable, Arc<Viewpoint>),
     /// The rows that the last round of a recursion added. The steps up to that recursion's may read them.
     Working,
     Recursion(Box<Recursion>),
@@ -36,7 +40,7 @@ impl Step {
         match self {
             Self::Scalar(plan, _) | Self::Rows(plan) => vec![plan],
             Self::Recursion(recursion) => vec![&recursion.start, &recursion.next],
-            Self::System(_) | Self::Working => Vec::new(),
+            Self::System(..) | Self::Catalog(..) | Self::Working => Vec::new(),
         }
     }
 }

@@ -1,74 +1,45 @@
 //! `COPY`, in and out.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::Schema;
 use bytes::Bytes;
-use covey_storage::catalog::Table;
-use datafusion::common::DFSchema;
-use datafusion::physical_expr::PhysicalExpr;
+use covey_storage::catalog::Privilege;
+use covey_storage::container::Loaded;
+use covey_storage::ids::ObjectId;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use sqlparser::ast::ObjectName;
 
-use super::{CopyEncoder, Outcome, Session};
-use crate::bind::{RowRules, places_of};
-use crate::copy::{Decoded, Format, decode};
+use super::{Outcome, Session};
+use crate::access::denied;
+use crate::bind::places_of;
+use crate::copy::{CopyOut, Format, Layout, Loader, Tally, load_files, matching_files, write_file};
 use crate::error::Result;
-use crate::plan::expr::physical;
 use crate::sql::{Copy, CopySubject};
 
-pub struct CopyIn {
-    places: Vec<usize>,
-    format: Format,
-    filler: Filler,
-}
+pub struct CopyIn(Loader);
 
 impl CopyIn {
     pub fn column_count(&self) -> usize {
-        self.places.len()
+        self.0.layout.places.len()
     }
-}
 
-/// Makes whole rows of those that were read.
-struct Filler {
-    table: Arc<Table>,
-    sources: Vec<Source>,
-    rules: RowRules,
-}
-
-enum Source {
-    Field(usize),
-    Default(Arc<dyn PhysicalExpr>),
-}
-
-impl Filler {
-    fn fill(&self, Decoded { fields, lines }: Decoded) -> Result<Vec<ArrayRef>> {
-        let bare = RecordBatch::try_new_with_options(
-            Arc::new(Schema::empty()),
-            Vec::new(),
-            &RecordBatchOptions::new().with_row_count(Some(lines.len())),
-        )?;
-        let values = |source: &Source| match source {
-            Source::Field(position) => Ok(fields[*position].clone()),
-            Source::Default(default) => Ok(default.evaluate(&bare)?.into_array(lines.len())?),
-        };
-        let columns: Vec<_> = self.sources.iter().map(values).collect::<Result<_>>()?;
-        match self.rules.first_breach(&columns)? {
-            Some((row, error)) => Err(error.with_context(format!("COPY {}, line {}", self.table.name, lines[row]))),
-            None => Ok(columns),
-        }
+    pub fn is_binary(&self) -> bool {
+        self.0.layout.format.is_binary()
     }
 }
 
 impl Session {
     pub(super) async fn copy(&mut self, copy: &Copy) -> Result<Outcome> {
+        let (role, name) = match copy.is_inward {
+            true => (ObjectId::READ_SERVER_FILES, "pg_read_server_files"),
+            false => (ObjectId::WRITE_SERVER_FILES, "pg_write_server_files"),
+        };
+        if copy.location.is_some() && !self.rights()?.acts_as(role) {
+            return Err(denied(format!(
+                "must be superuser or have privileges of the {name} role to COPY with a file or URL"
+            ))
+            .with_hint("Anyone can COPY from STDIN or to STDOUT, as psql's \\copy does."));
+        }
         let select = match &copy.subject {
-            CopySubject::Table { name, columns } if copy.is_inward => {
-                let table = self.with_context(|context| context.table(name))?;
-                self.check_writable_table("COPY FROM", &table)?;
-                return self.await_data(table, columns, copy).map(|copy| Outcome::CopyIn(Box::new(copy)));
-            }
+            CopySubject::Table { name, columns } if copy.is_inward => return self.copy_from(name, columns, copy).await,
             CopySubject::Table { name, columns } => self.bind(&[], |binder| binder.select_columns(name, columns))?,
             CopySubject::Query(query) => self.bind(&[], |binder| binder.select_statement(query))?,
         };
@@ -77,42 +48,50 @@ impl Session {
             &select.columns.iter().map(|column| column.name.as_str()).collect::<Vec<_>>(),
             false,
         )?;
-        Ok(Outcome::CopyOut {
-            encoder: CopyEncoder::new(format, select.columns, self.style()),
-            rows: self.runner()?.rows_for_client(select.query).await?,
-        })
+        let (runner, style, parallelism) = (self.runner()?, self.style(), self.engine.parallelism);
+        let Some(location) = &copy.location else {
+            format.check_for_client()?;
+            let rows = runner.rows_for_client(select.query).await?;
+            return Ok(Outcome::CopyOut(Box::new(CopyOut::new(format, select.columns, style, rows, parallelism))));
+        };
+        let row_count =
+            write_file(location, format, select.columns, style, runner.rows_when_asked(select.query), parallelism)
+                .await?;
+        Ok(Outcome::Done(format!("COPY {row_count}")))
     }
 
-    fn await_data(&mut self, table: Arc<Table>, names: &[String], copy: &Copy) -> Result<CopyIn> {
-        let columns = &table.definition.columns;
-        let places = places_of(&table.name, columns.iter().map(|column| &column.name), names)?;
+    async fn copy_from(&mut self, name: &ObjectName, columns: &[String], copy: &Copy) -> Result<Outcome> {
+        let table = self.with_context(|context| context.table(name))?;
+        self.rights()?.check(&[Privilege::Insert], table.id)?;
+        self.check_writable_table("COPY FROM", &table)?;
+        let all = &table.definition.columns;
+        let places = places_of(&table.name, all.iter().map(|column| &column.name), columns)?;
         let format = Format::new(
             &copy.options,
-            &places.iter().map(|&place| columns[place].name.as_str()).collect::<Vec<_>>(),
+            &places.iter().map(|&place| all[place].name.as_str()).collect::<Vec<_>>(),
             true,
         )?;
-        let filler = self.bind(&[], |binder| {
-            let source = |(place, column)| match places.iter().position(|&own| own == place) {
-                Some(position) => Ok(Source::Field(position)),
-                None => Ok(Source::Default(physical(&binder.default_of(column)?, &DFSchema::empty())?)),
-            };
-            Ok(Filler {
-                sources: columns.iter().enumerate().map(source).collect::<Result<_>>()?,
-                rules: binder.row_rules(&table)?,
-                table: table.clone(),
-            })
-        })?;
-        Ok(CopyIn { places, format, filler })
+        let layout = Layout { table: table.clone(), places, format, style: self.style(), file: None };
+        let loader = self.bind(&[], |binder| Loader::new(binder, layout))?;
+        let Some(location) = &copy.location else {
+            return loader.layout.format.check_for_client().map(|()| Outcome::CopyIn(Box::new(CopyIn(loader))));
+        };
+        let (files, runner, begun) = (matching_files(location).await?, self.runner()?, self.work()?.begun());
+        let loaded =
+            load_files(&runner.engine, (&runner.team, &runner.participation), begun, &loader, &copy.options, files)
+                .await?;
+        Ok(Outcome::Done(format!("COPY {}", self.conclude_load(&loader, loaded).await?)))
     }
 
     /// Loads the data of a `COPY … FROM STDIN`, and gives the count of rows.
-    pub async fn copy_in(
-        &mut self,
-        CopyIn { places, format, filler }: CopyIn,
-        data: BoxStream<'_, Result<Bytes>>,
-    ) -> Result<u64> {
-        let (runner, table) = (self.runner()?, filler.table.clone());
-        let rows = decode(data, table.clone(), places, format, self.style(), self.engine.parallelism);
-        self.add_rows(&runner, &table, rows.and_then(move |rows| std::future::ready(filler.fill(rows))).boxed()).await
+    pub async fn copy_in(&mut self, CopyIn(loader): CopyIn, data: BoxStream<'_, Result<Bytes>>) -> Result<u64> {
+        let (runner, begun) = (self.runner()?, self.work()?.begun());
+        let loaded = loader.load_stream(&runner.engine, &runner.team, begun, data).await?;
+        self.conclude_load(&loader, loaded).await
+    }
+
+    async fn conclude_load(&mut self, loader: &Loader, (loaded, tally): (Loaded, Tally)) -> Result<u64> {
+        tally.into_notices().into_iter().for_each(|notice| self.notify_with(notice));
+        self.stage_rows(&loader.layout.table, loaded).await
     }
 }

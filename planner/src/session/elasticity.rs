@@ -37,7 +37,8 @@ impl Session {
         Ok(self.engine.storage.change_cluster(|cluster| change(cluster, &self.engine.cluster())).await?)
     }
 
-    pub(super) async fn arrange(&self, arrange: &Arrange) -> Result<()> {
+    pub(super) async fn arrange(&mut self, arrange: &Arrange) -> Result<()> {
+        self.rights()?.check_superuser("change the cluster")?;
         self.check_writable(arrange.tag())?;
         self.change_cluster(|cluster, _| match arrange {
             Arrange::SetEphemeral { node, is_ephemeral } => cluster.set_ephemeral(node, *is_ephemeral),

@@ -26,6 +26,7 @@ impl Session {
         parameters: &[Value],
     ) -> Result<String> {
         let command = format!("{function}()");
+        self.rights()?.check_superuser(&format!("call {command}"))?;
         self.check_writable(&command)?;
         let args: Vec<_> = self
             .bind(parameters, |binder| args.iter().map(|arg| binder.constant_argument(function, arg)).try_collect())?;
@@ -83,6 +84,7 @@ impl Session {
 
     /// No value means the default.
     pub(super) async fn set_parameters(&mut self, command: &str, values: &[(String, Option<String>)]) -> Result<()> {
+        self.rights()?.check_superuser("change a configuration parameter")?;
         self.check_writable(command)?;
         let change = |(name, value): &(String, Option<String>)| {
             let parameter = parameter_named(name)?;

@@ -1,11 +1,16 @@
 //! One client's state, and the running of its statements.
 
+mod backend;
+mod configure;
 mod copy;
+mod cursor;
 mod define;
 mod elasticity;
+mod login;
 mod manage;
 mod outcome;
 mod past;
+mod prepared;
 mod run;
 mod settings;
 mod statements;
@@ -17,30 +22,35 @@ mod write;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use backend::{Activity, Backend, Backends, Signal};
 pub use copy::CopyIn;
-use covey_storage::ids::{Epoch, ObjectId};
+use covey_storage::ids::Epoch;
+pub use login::Login;
 pub(crate) use manage::parameter_named;
-pub use outcome::{Description, Notice, Outcome, RowStream};
+pub use outcome::{Description, Notice, Outcome, RowStream, Tag};
+pub use prepared::Prepared;
 use run::Runner;
 pub(crate) use settings::{Settings, is_utf8};
+use tokio_util::sync::CancellationToken;
 use transaction::Transaction;
 pub use transaction::TransactionStatus;
 
 use crate::bind::{Binder, Context, Home, Parameters};
 use crate::cluster::{Participation, Team, check_safe};
-pub use crate::copy::Encoder as CopyEncoder;
+pub use crate::copy::{Chunk, CopyOut};
 use crate::engine::Engine;
-use crate::error::{Error, Result, SqlState, bail};
+use crate::error::{Error, Result, SqlState};
 use crate::functions::sequence::Draws;
+use crate::sql::Statement;
 use crate::types::{Style, Value};
 
 /// The PostgreSQL whose behaviour covey follows.
 pub(crate) const SERVER_VERSION: &str = "15.0";
-pub const SUPERUSER: &str = "dbadmin";
 
 pub struct Session {
     engine: Arc<Engine>,
     home: Home,
+    backend: Arc<Backend>,
     /// As the client gave them when it connected. `RESET` goes back to these.
     initial_settings: Settings,
     settings: Settings,
@@ -50,42 +60,44 @@ pub struct Session {
     epoch: Epoch,
     draws: Arc<Draws>,
     notices: Vec<Notice>,
+    /// Of cursors.
+    declared_count: u64,
+    is_in_batch: bool,
 }
 
 impl Session {
-    pub async fn new(
-        engine: Arc<Engine>,
-        user: &str,
-        database: &str,
-        given_settings: &[(String, String)],
-    ) -> Result<Self> {
-        let catalog = engine.storage.log.latest().await?;
-        if user != SUPERUSER {
-            let error = SqlState::INVALID_AUTHORIZATION_SPECIFICATION.error(format!("role \"{user}\" does not exist"));
-            return Err(error.with_hint(format!("Connect as {SUPERUSER}.")));
-        }
-        let Some(found) = catalog.objects().named(ObjectId::ROOT, database) else {
-            let error = SqlState::INVALID_CATALOG_NAME.error(format!("database \"{database}\" does not exist"));
-            return Err(error.with_hint(format!("Connect to {}.", catalog.database().name)));
-        };
-        let mut settings = Settings::default();
-        let mut lasting = given_settings.iter().filter(|(name, _)| !settings::is_transaction_mode(name));
-        lasting.try_for_each(|(name, value)| settings.set(name, value))?;
-        Ok(Self {
-            home: Home {
-                database: found.id,
-                database_name: database.into(),
-                temporary_schema: engine.storage.ids.object(),
-            },
-            initial_settings: settings.clone(),
-            settings,
-            participation: Participation::default(),
-            transaction: None,
-            epoch: Epoch::LAST,
-            draws: Draws::new(engine.storage.clone()),
-            notices: Vec::new(),
-            engine,
-        })
+    /// The process id and the secret with which its client can cancel a statement.
+    pub fn key(&self) -> (i32, i32) {
+        (self.backend.pid, self.backend.secret)
+    }
+
+    /// It is cancelled when the session is told to end.
+    pub fn termination(&self) -> CancellationToken {
+        self.backend.terminated.clone()
+    }
+
+    /// Starts a statement, and gives what cancels it. A request that came before it does not touch it.
+    /// `is_in_batch` says that its message has others, with which it makes a transaction block.
+    pub fn begin_statement(&mut self, statement: Option<&Statement>, is_in_batch: bool) -> CancellationToken {
+        let (now, token) = (chrono::Utc::now().timestamp_micros(), CancellationToken::new());
+        let (started, text) =
+            (self.transaction().started_micros, statement.map(|statement| backend::shown(&statement.1)));
+        (*self.backend.statement.lock(), self.is_in_batch) = (token.clone(), is_in_batch);
+        let mut activity = self.backend.activity.lock();
+        (activity.status, activity.changed_micros) = (None, now);
+        (activity.transaction_micros, activity.statement_micros) = (Some(started), Some(now));
+        text.into_iter().for_each(|text| activity.statement = text);
+        token
+    }
+
+    /// Call it before waiting for the client. Gives how long that may take.
+    pub fn rest(&mut self) -> Option<Duration> {
+        let (status, mut activity) = (self.transaction_status(), self.backend.activity.lock());
+        (activity.status, activity.changed_micros) = (Some(status), chrono::Utc::now().timestamp_micros());
+        activity.transaction_micros.take_if(|_| status == TransactionStatus::Idle);
+        activity.application = self.settings.value("application_name");
+        let is_idle = status == TransactionStatus::Idle;
+        self.settings.duration(if is_idle { "idle_session_timeout" } else { "idle_in_transaction_session_timeout" })
     }
 
     /// The settings that a client must be kept told of.
@@ -100,7 +112,7 @@ impl Session {
     }
 
     pub fn statement_timeout(&self) -> Option<Duration> {
-        self.settings.statement_timeout()
+        self.settings.duration("statement_timeout")
     }
 
     pub fn take_notices(&mut self) -> Vec<Notice> {
@@ -118,14 +130,17 @@ impl Session {
     }
 
     fn warn(&mut self, report: Error) {
-        self.notices.push(Notice { is_warning: true, report });
+        if self.settings.value("client_min_messages") != "error" {
+            self.notices.push(Notice { is_warning: true, report });
+        }
     }
 
     /// For looking up names in what the statement sees.
     fn with_context<T>(&mut self, use_context: impl FnOnce(Context) -> Result<T>) -> Result<T> {
-        let (catalog, style) = (self.catalog()?, &self.style());
+        let (catalog, style, rights) = (self.catalog()?, &self.style(), &self.rights()?);
         let (settings, home, is_past) = (&self.settings, &self.home, self.epoch != Epoch::LAST);
-        use_context(Context { catalog: &catalog, settings, home, draws: self.draws.number, is_past, style })
+        let (engine, backend, draws) = (&self.engine, &self.backend, self.draws.number);
+        use_context(Context { catalog: &catalog, settings, home, rights, engine, backend, draws, is_past, style })
     }
 
     /// Binds something that is about to run.
@@ -158,27 +173,6 @@ impl Session {
             self.settings.forces_distribution(),
         );
         let participation = self.participation.clone();
-        Ok(Runner { engine, catalog, held, epoch: self.epoch, database: self.home.database, participation, team })
-    }
-
-    fn change_setting(&mut self, name: &str, value: Option<&str>, is_local: bool) -> Result<()> {
-        let value = match (value, self.initial_settings.show(name)) {
-            (Some(value), _) => value.to_owned(),
-            (None, Ok((_, initial))) => initial,
-            (None, Err(_)) if name.contains('.') => String::new(),
-            (None, Err(_)) => bail!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\""),
-        };
-        let before = self.settings.clone();
-        // A new default is for later transactions.
-        self.settings.take_transaction_modes(&before)?;
-        self.settings.set(name, &value)?;
-        if self.transaction().has_snapshot() {
-            self.settings.check_late_change(&before)?;
-        }
-        if is_local || settings::is_transaction_mode(name) {
-            Ok(())
-        } else {
-            self.transaction().settings_after.set(name, &value)
-        }
+        Ok(Runner { engine, catalog, held, epoch: self.epoch, participation, team })
     }
 }

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
-use super::{CopyEncoder, CopyIn};
+use super::{CopyIn, CopyOut};
 use crate::bind::ResultColumn;
 use crate::error::{Error, Result};
 use crate::types::SqlType;
@@ -15,22 +15,27 @@ use crate::types::SqlType;
 pub type RowStream = BoxStream<'static, Result<RecordBatch>>;
 
 pub enum Outcome {
-    /// With no `tag`, the client is told `SELECT` and the count of rows.
     Rows {
         columns: Vec<ResultColumn>,
         rows: RowStream,
-        tag: Option<String>,
+        tag: Tag,
     },
     /// Holds the command tag.
     Done(String),
     /// The client must now send its data, to [`super::Session::copy_in`].
     CopyIn(Box<CopyIn>),
-    CopyOut {
-        encoder: CopyEncoder,
-        rows: RowStream,
-    },
-    /// The client's prepared statement of this name must go, or all of them.
-    Deallocate(Option<String>),
+    CopyOut(Box<CopyOut>),
+}
+
+/// What a client is told after some rows.
+#[derive(Clone)]
+pub enum Tag {
+    /// These two are followed by the count.
+    Select,
+    /// A binary cursor's rows are sent so, unless the client asks for a format.
+    Fetch { is_binary: bool },
+    /// The rows are all in memory, and may be those of a write that has committed.
+    Whole(String),
 }
 
 pub struct Description {
@@ -45,18 +50,14 @@ pub struct Notice {
 }
 
 pub(super) fn text_columns(names: &[&str]) -> Vec<ResultColumn> {
-    names.iter().map(|&name| ResultColumn { name: name.into(), sql_type: SqlType::Text }).collect()
+    names.iter().map(|&name| ResultColumn { name: name.into(), sql_type: SqlType::Text, origin: None }).collect()
 }
 
 impl Outcome {
     /// `values` holds each column's text.
-    pub(super) fn text(
-        columns: Vec<ResultColumn>,
-        values: Vec<Vec<String>>,
-        tag: Option<&'static str>,
-    ) -> Result<Self> {
+    pub(super) fn text(columns: Vec<ResultColumn>, values: Vec<Vec<String>>, tag: &str) -> Result<Self> {
         let arrays = values.into_iter().map(|values| Arc::new(StringViewArray::from(values)) as ArrayRef);
         let rows = RecordBatch::try_from_iter(columns.iter().map(|column| &column.name).zip(arrays))?;
-        Ok(Self::Rows { columns, rows: futures::stream::iter([Ok(rows)]).boxed(), tag: tag.map(String::from) })
+        Ok(Self::Rows { columns, rows: futures::stream::iter([Ok(rows)]).boxed(), tag: Tag::Whole(tag.into()) })
     }
 }

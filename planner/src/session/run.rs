@@ -6,8 +6,9 @@ use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use covey_storage::catalog::Catalog;
-use covey_storage::ids::{Epoch, ObjectId};
+use covey_storage::ids::Epoch;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion_distributed::{DistributedMetricsFormat, rewrite_distributed_plan_with_metrics};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
@@ -29,7 +30,6 @@ pub(super) struct Runner {
     /// Keeps the files of that catalog.
     pub(super) held: Arc<Catalog>,
     pub(super) epoch: Epoch,
-    pub(super) database: ObjectId,
     pub(super) participation: Participation,
     pub(super) team: Team,
 }
@@ -65,6 +65,11 @@ impl Runner {
         Ok(futures::stream::iter(first).chain(rows).boxed())
     }
 
+    /// Nothing runs until the first row is wanted.
+    pub(super) fn rows_when_asked(self, query: Query) -> RowStream {
+        futures::stream::once(async move { self.rows(query).await }).try_flatten().boxed()
+    }
+
     pub(super) async fn explain(&self, query: Query, analyzes: bool) -> Result<Vec<String>> {
         let started = Instant::now();
         let mut explanation = Explanation { analyzes, lines: Vec::new() };
@@ -84,6 +89,18 @@ impl Runner {
 
     fn start(&self, executable: &Executable, collects_metrics: bool) -> Result<RowStream> {
         let mut rows = executable.plan.execute(0, self.engine.task_context(self.team.is_forced, collects_metrics)?)?;
+        // On a task of its own, a function that waits does not keep the session from hearing that it should stop.
+        if executable.may_block {
+            let mut apart = RecordBatchReceiverStream::builder(rows.schema(), 1);
+            let sender = apart.tx();
+            apart.spawn(async move {
+                while let Some(batch) = rows.next().await
+                    && sender.send(batch).await.is_ok()
+                {}
+                Ok(())
+            });
+            rows = apart.build();
+        }
         let mut loss = Box::pin(self.engine.liveness().loss_of(executable.nodes.clone()).fuse());
         let held = self.held.clone();
         let watched = futures::stream::poll_fn(move |waker| {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{SERVER_VERSION, SUPERUSER};
+use covey_storage::catalog::{Catalog, Parameter};
+
+use super::SERVER_VERSION;
 use crate::error::{Error, Result, SqlState, bail};
 use crate::types::datetime::{Zone, offset_text};
 use crate::types::parse_boolean;
@@ -39,6 +41,8 @@ const fn setting(name: &'static str, default: &'static str, is_reported: bool, a
 }
 
 const FORCE_DISTRIBUTED: &str = "covey.force_distributed";
+pub(super) const ROLE: &str = "role";
+pub(super) const SESSION_USER: &str = "session_authorization";
 const ISOLATION: &str = "transaction_isolation";
 const READ_ONLY: &str = "transaction_read_only";
 const TRANSACTION_MODES: [&str; 3] = [ISOLATION, READ_ONLY, "transaction_deferrable"];
@@ -53,7 +57,10 @@ const INTERVAL_STYLES: [(&str, IntervalFormat); 4] = [
 
 static SETTINGS: &[Setting] = &[
     setting("application_name", "", true, Accepts::Anything),
+    setting("array_nulls", "on", false, Accepts::SameAsDefault(is_on)),
+    setting("block_size", "8192", false, Accepts::Nothing),
     setting("bytea_output", "hex", false, Accepts::Matching(|form| form == "hex" || form == "escape")),
+    setting("check_function_bodies", "on", false, Accepts::Boolean),
     setting("client_encoding", "UTF8", true, Accepts::SameAsDefault(|name| is_utf8(name) || name == "sql_ascii")),
     setting(
         "client_min_messages",
@@ -63,10 +70,16 @@ static SETTINGS: &[Setting] = &[
     ),
     setting(FORCE_DISTRIBUTED, "off", false, Accepts::Boolean),
     setting("DateStyle", "ISO, MDY", true, Accepts::DateStyle),
+    setting("default_table_access_method", "heap", false, Accepts::SameAsDefault(|method| method == "heap")),
+    setting("default_tablespace", "", false, Accepts::Harmless(|name| name.is_empty() || name == "pg_default")),
     setting("default_transaction_deferrable", "off", false, Accepts::Boolean),
     setting("default_transaction_isolation", "read committed", false, Accepts::IsolationLevel),
     setting("default_transaction_read_only", "off", true, Accepts::Boolean),
+    setting("default_with_oids", "off", false, Accepts::SameAsDefault(|value| !is_on(value))),
+    setting("escape_string_warning", "on", false, Accepts::Boolean),
     setting("extra_float_digits", "1", false, Accepts::Matching(|digits| matches!(digits.parse(), Ok(-15..=3)))),
+    setting("idle_in_transaction_session_timeout", "0", false, Accepts::Milliseconds),
+    setting("idle_session_timeout", "0", false, Accepts::Milliseconds),
     setting("in_hot_standby", "off", true, Accepts::Nothing),
     setting("integer_datetimes", "on", true, Accepts::Nothing),
     setting(
@@ -76,26 +89,41 @@ static SETTINGS: &[Setting] = &[
         Accepts::Matching(|style| INTERVAL_STYLES.iter().any(|(name, _)| *name == style)),
     ),
     setting("is_superuser", "on", true, Accepts::Nothing),
+    setting("jit", "off", false, Accepts::Boolean),
     setting("lc_collate", "C", false, Accepts::Nothing),
+    setting("lc_ctype", "C", false, Accepts::Nothing),
+    setting("lc_messages", "C", false, Accepts::Anything),
+    setting("lc_monetary", "C", false, Accepts::SameAsDefault(|locale| locale == "c")),
+    setting("lc_numeric", "C", false, Accepts::SameAsDefault(|locale| locale == "c")),
+    setting("lc_time", "C", false, Accepts::SameAsDefault(|locale| locale == "c")),
     setting("lock_timeout", "0", false, Accepts::Milliseconds),
+    setting("max_connections", "", false, Accepts::Nothing),
     setting("max_identifier_length", "63", false, Accepts::Nothing),
+    setting("max_index_keys", "32", false, Accepts::Nothing),
+    setting("password_encryption", "scram-sha-256", false, Accepts::SameAsDefault(|method| method == "scram-sha-256")),
+    setting("quote_all_identifiers", "off", false, Accepts::SameAsDefault(|value| !is_on(value))),
+    setting(ROLE, "none", false, Accepts::Anything),
+    setting("row_security", "on", false, Accepts::Boolean),
     setting("search_path", "\"$user\", public", false, Accepts::Anything),
     setting("server_encoding", "UTF8", true, Accepts::Nothing),
     setting("server_version", SERVER_VERSION, true, Accepts::Nothing),
     setting("server_version_num", "150000", false, Accepts::Nothing),
-    setting("session_authorization", SUPERUSER, true, Accepts::Nothing),
-    setting(
-        "standard_conforming_strings",
-        "on",
-        true,
-        Accepts::SameAsDefault(|value| matches!(parse_boolean(value), Ok(true))),
-    ),
+    setting(SESSION_USER, "", true, Accepts::Anything),
+    setting("standard_conforming_strings", "on", true, Accepts::SameAsDefault(is_on)),
     setting("statement_timeout", "0", false, Accepts::Milliseconds),
+    setting("synchronize_seqscans", "on", false, Accepts::Boolean),
+    setting("synchronous_commit", "on", false, Accepts::Anything),
     setting("TimeZone", "UTC", true, Accepts::TimeZone),
     setting("transaction_deferrable", "off", false, Accepts::Boolean),
     setting(ISOLATION, "read committed", false, Accepts::IsolationLevel),
     setting(READ_ONLY, "off", false, Accepts::Boolean),
+    setting("work_mem", "4MB", false, Accepts::Anything),
+    setting("xmloption", "content", false, Accepts::Matching(|form| form == "content" || form == "document")),
 ];
+
+fn is_on(value: &str) -> bool {
+    matches!(parse_boolean(value), Ok(true))
+}
 
 /// One of these lasts only for its transaction. Until it is set, it has the value of its `default_` setting.
 pub(super) fn is_transaction_mode(name: &str) -> bool {
@@ -198,14 +226,40 @@ fn unrecognized(name: &str) -> Error {
 }
 
 impl Settings {
+    pub(super) fn of_user(name: &str, catalog: &Catalog) -> Self {
+        let limit = catalog.parameter(Parameter::MaxClientSessions).to_string();
+        Self(Arc::new([(SESSION_USER.into(), name.into()), ("max_connections".into(), limit)].into()))
+    }
+
+    pub(super) fn note_superuser(&mut self, is_superuser: bool) {
+        Arc::make_mut(&mut self.0).insert("is_superuser".into(), if is_superuser { "on" } else { "off" }.into());
+    }
+
+    pub(super) fn with_user_of(&self, other: &Self) -> Self {
+        let user = [SESSION_USER, ROLE, "is_superuser"].map(|name| (name.to_owned(), other.value(name)));
+        Self(Arc::new(self.0.as_ref().clone().into_iter().chain(user).collect()))
+    }
+
+    pub(crate) fn session_user(&self) -> &str {
+        self.0.get(SESSION_USER).map_or("", String::as_str)
+    }
+
+    pub(super) fn role(&self) -> Option<&str> {
+        self.0.get(ROLE).map(String::as_str).filter(|&role| role != "none")
+    }
+
     /// A name with a dot in it is the application's own, and takes any value.
-    pub(super) fn set(&mut self, name: &str, value: &str) -> Result<()> {
+    pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let value = match Setting::find(name) {
             Some(setting) => setting.check(value, self)?,
             None if name.contains('.') && !name.starts_with("covey.") => value.into(),
             None => return Err(unrecognized(name)),
         };
-        Arc::make_mut(&mut self.0).insert(name.to_lowercase(), value);
+        let (values, name) = (Arc::make_mut(&mut self.0), name.to_lowercase());
+        if name == SESSION_USER {
+            values.remove(ROLE);
+        }
+        values.insert(name, value);
         Ok(())
     }
 
@@ -218,15 +272,33 @@ impl Settings {
         Ok((setting.map_or(name, |setting| setting.name).into(), value.into()))
     }
 
-    fn value(&self, name: &str) -> String {
+    pub(super) fn value(&self, name: &str) -> String {
         self.show(name).map(|(_, value)| value).unwrap_or_default()
     }
 
-    pub(super) fn all(&self, only_reported: bool) -> impl Iterator<Item = (&'static str, String)> {
+    pub(crate) fn all(&self, only_reported: bool) -> impl Iterator<Item = (&'static str, String)> {
         SETTINGS
             .iter()
             .filter(move |setting| setting.is_reported || !only_reported)
             .map(|setting| (setting.name, self.value(setting.name)))
+    }
+
+    /// For `pg_settings`: the value as a bare number if it has a unit, that unit, the type, and whether `SET` may change it.
+    pub(crate) fn described(
+        &self,
+    ) -> impl Iterator<Item = (&'static str, String, Option<&'static str>, &'static str, bool)> {
+        SETTINGS.iter().filter(|setting| ![ROLE, SESSION_USER, "is_superuser"].contains(&setting.name)).map(|setting| {
+            let (name, value) = (setting.name, self.value(setting.name));
+            let is_free = !matches!(setting.accepts, Accepts::Nothing);
+            match setting.accepts {
+                Accepts::Milliseconds => {
+                    (name, milliseconds(&value).unwrap_or(0).to_string(), Some("ms"), "integer", is_free)
+                }
+                _ if ["on", "off"].contains(&setting.default) => (name, value, None, "bool", is_free),
+                _ if value.parse::<i64>().is_ok() => (name, value, None, "integer", is_free),
+                _ => (name, value, None, "string", is_free),
+            }
+        })
     }
 
     pub(super) fn take_transaction_modes(&mut self, other: &Self) -> Result<()> {
@@ -257,9 +329,9 @@ impl Settings {
     }
 
     /// The names of its schemas.
-    pub(crate) fn search_path(&self) -> Vec<String> {
-        let Some(path) = self.0.get("search_path") else { return vec![SUPERUSER.into(), "public".into()] };
-        let name = |name: String| if name == "$user" { SUPERUSER.into() } else { name };
+    pub(crate) fn search_path(&self, user: &str) -> Vec<String> {
+        let Some(path) = self.0.get("search_path") else { return vec![user.into(), "public".into()] };
+        let name = |name: String| if name == "$user" { user.into() } else { name };
         crate::sql::listed_names(path).into_iter().map(name).collect()
     }
 
@@ -290,7 +362,8 @@ impl Settings {
         !["warning", "error"].contains(&self.value("client_min_messages").to_lowercase().as_str())
     }
 
-    pub(super) fn statement_timeout(&self) -> Option<Duration> {
-        milliseconds(&self.value("statement_timeout")).filter(|&total| total > 0).map(Duration::from_millis)
+    /// `None` if the timeout is off.
+    pub(super) fn duration(&self, name: &str) -> Option<Duration> {
+        milliseconds(self.0.get(name)?).filter(|&total| total > 0).map(Duration::from_millis)
     }
 }

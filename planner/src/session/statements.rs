@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use covey_storage::ids::Epoch;
 
+use super::configure::names_user;
 use super::outcome::text_columns;
-use super::{Description, Outcome, Session, TransactionStatus};
-use crate::bind::{Binder, Parameters, ResultColumn};
+use super::{Description, Outcome, Session, Tag, TransactionStatus};
+use crate::bind::{Binder, Parameters, ResultColumn, sql_type};
 use crate::cluster::check_safe;
 use crate::error::{Error, Result, bail};
 use crate::sql::{Control, Define, Kind, Statement};
-use crate::types::{SqlType, Value};
+use crate::types::{SqlType, Value, without_modifier};
 
 const PLAN_COLUMN: &str = "QUERY PLAN";
 /// A call may fail a moment before heartbeats show which node is lost, so each rerun waits a little longer.
@@ -18,7 +19,7 @@ const RERUN_PAUSES_MILLIS: [u64; 8] = [0, 10, 50, 100, 200, 400, 500, 500];
 
 impl Session {
     /// Checks a statement, and works out the types of its parameters and result. `None` leaves a type to us.
-    pub async fn describe(
+    pub(super) async fn describe(
         &mut self,
         statement: &Statement,
         parameter_types: Vec<Option<SqlType>>,
@@ -28,12 +29,14 @@ impl Session {
             Kind::Explain { statement, .. } => (&*statement.0, true),
             other => (other, false),
         };
+        let known = match subject {
+            Kind::Show(name) => Some(self.shown(name.as_deref())?.0),
+            Kind::Execute { name, .. } => self.prepared(name).ok().and_then(|named| named.description.columns.clone()),
+            _ => None,
+        };
         if !reads_database(statement) {
-            let columns = if let Kind::Show(name) = subject { Some(self.shown(name.as_deref())?.0) } else { None };
-            return Ok(Description {
-                parameters: parameter_types.into_iter().map(|known| known.unwrap_or(SqlType::Text)).collect(),
-                columns,
-            });
+            let parameters = parameter_types.into_iter().map(|known| known.unwrap_or(SqlType::Text)).collect();
+            return Ok(Description { parameters, columns: known });
         }
         let described = self.with_context(|context| {
             let mut binder = Binder::new(context, Parameters::Described(parameter_types));
@@ -43,11 +46,12 @@ impl Session {
                 Kind::Define(Define::CreateTable(create)) if let Some(query) = &create.query => {
                     binder.select_statement(query).map(|_| None)?
                 }
+                Kind::Declare(declare) => binder.select_statement(&declare.query).map(|_| None)?,
                 Kind::Manage(call) => {
                     call.args.iter().try_for_each(|arg| binder.constant_argument(&call.function, arg).map(drop))?;
                     Some(text_columns(&[&call.column]))
                 }
-                _ => None,
+                _ => known,
             };
             Ok(Description {
                 parameters: binder.parameter_types(),
@@ -62,6 +66,12 @@ impl Session {
     pub async fn execute(&mut self, statement: &Statement, parameters: &[Value]) -> Result<Outcome> {
         self.prepare_for(statement).await?;
         self.transaction().statement_count += 1;
+        let named = if let Kind::Execute { name, args } = &*statement.0 {
+            Some(self.executed(name, args, parameters)?)
+        } else {
+            None
+        };
+        let (statement, parameters) = named.as_ref().map_or((statement, parameters), |(named, values)| (named, values));
         if !reads_database(statement) {
             return self.execute_once(statement, parameters).await;
         }
@@ -98,39 +108,63 @@ impl Session {
                 Ok(Outcome::Rows {
                     columns: select.columns,
                     rows: self.runner()?.rows_for_client(select.query).await?,
-                    tag: None,
+                    tag: Tag::Select,
                 })
             }
             Kind::Modify(modify) => self.modify(modify, parameters).await,
             Kind::Define(define) => Box::pin(self.define(define, parameters)).await.map(Outcome::Done),
-            Kind::Copy(copy) => self.copy(copy).await,
+            Kind::Copy(copy) => Box::pin(self.copy(copy)).await,
             Kind::Explain { analyze, statement } => self.explain(statement, *analyze, parameters).await,
-            Kind::Manage(call) => {
-                Outcome::text(text_columns(&[&call.column]), vec![vec![self.manage(call, parameters).await?]], None)
-            }
+            Kind::Manage(call) => Outcome::text(
+                text_columns(&[&call.column]),
+                vec![vec![self.manage(call, parameters).await?]],
+                "SELECT 1",
+            ),
             Kind::Arrange(arrange) => self.arrange(arrange).await.and(done(arrange.tag())),
             Kind::SetParameters(values) => {
                 self.set_parameters("ALTER DATABASE", values).await.and(done("ALTER DATABASE"))
             }
             Kind::Set { name, value, is_local } => {
+                if names_user(name) {
+                    self.engine.storage.log.latest().await?;
+                }
                 self.change_setting(name, value.as_deref(), *is_local).and(done("SET"))
             }
             Kind::Reset(Some(name)) => self.change_setting(name, None, false).and(done("RESET")),
-            Kind::Reset(None) => {
-                let before = std::mem::replace(&mut self.settings, self.initial_settings.clone());
-                self.transaction().settings_after = self.settings.clone();
-                self.settings.take_transaction_modes(&before).and(done("RESET"))
-            }
+            Kind::Reset(None) => self.reset_settings().and(done("RESET")),
             Kind::Show(name) => {
-                self.shown(name.as_deref()).and_then(|(columns, values)| Outcome::text(columns, values, Some("SHOW")))
+                self.shown(name.as_deref()).and_then(|(columns, values)| Outcome::text(columns, values, "SHOW"))
             }
             Kind::Control(control) => done(self.control(control).await?),
-            Kind::Deallocate(name) => Ok(Outcome::Deallocate(name.clone())),
+            Kind::Prepare { name, types, statement: inner } => {
+                let types = types
+                    .iter()
+                    .map(|written| sql_type(written).map(without_modifier).map(Some))
+                    .collect::<Result<_>>()?;
+                let inner = Statement(inner.0.clone(), statement.1.clone());
+                Box::pin(self.add_prepared(name.clone(), Some(inner), types, true)).await.and(done("PREPARE"))
+            }
+            Kind::Execute { .. } => Err(Error::bug("EXECUTE names an EXECUTE")),
+            Kind::Deallocate(name) => done(self.deallocate_named(name.as_deref())?),
+            Kind::Declare(declare) => self.declare(declare, &statement.1, parameters).and(done("DECLARE CURSOR")),
+            Kind::Fetch(fetch) => self.fetch(fetch).await,
+            Kind::Close(name) => done(self.close_cursor(name.as_deref())?),
+            Kind::Discard(discarded) => self.discard(*discarded).map(Outcome::Done),
+            // No session listens.
+            Kind::Unlisten => done("UNLISTEN"),
+            Kind::Lock { names, only_reads, excludes_writers } => names
+                .iter()
+                .try_for_each(|name| self.lock(name, *only_reads, *excludes_writers))
+                .and(done("LOCK TABLE")),
+            Kind::Upkeep { tag, names } => self
+                .with_context(|context| names.iter().try_for_each(|name| context.relation(name).map(drop)))
+                .and(done(tag)),
             Kind::Unsupported(error) => Err(error.clone()),
         }
     }
 
-    async fn prepare_for(&mut self, statement: &Statement) -> Result<()> {
+    /// After an error in a transaction, only a statement that ends it may run.
+    pub fn check_runnable(&self, statement: &Statement) -> Result<()> {
         if self.transaction_status() == TransactionStatus::Failed
             && !matches!(*statement.0, Kind::Control(Control::End { .. } | Control::RollBackTo(_)))
         {
@@ -139,12 +173,21 @@ impl Session {
                 "current transaction is aborted, commands ignored until end of transaction block"
             );
         }
+        Ok(())
+    }
+
+    async fn prepare_for(&mut self, statement: &Statement) -> Result<()> {
+        self.check_runnable(statement)?;
         self.epoch = Epoch::LAST;
         if reads_database(statement) { self.take_snapshot().await } else { Ok(()) }
     }
 
     async fn explain(&mut self, statement: &Statement, analyze: bool, parameters: &[Value]) -> Result<Outcome> {
         let query = match &*statement.0 {
+            Kind::Execute { name, args } => {
+                let (named, values) = self.executed(name, args, parameters)?;
+                return Box::pin(self.explain(&named, analyze, &values)).await;
+            }
             Kind::Query(query, moment) => {
                 self.epoch = self.epoch_of(moment)?;
                 self.bind(parameters, |binder| binder.select_statement(query))?.query
@@ -157,18 +200,16 @@ impl Session {
                 )));
             }
         };
-        Outcome::text(
-            text_columns(&[PLAN_COLUMN]),
-            vec![self.runner()?.explain(query, analyze).await?],
-            Some("EXPLAIN"),
-        )
+        Outcome::text(text_columns(&[PLAN_COLUMN]), vec![self.runner()?.explain(query, analyze).await?], "EXPLAIN")
     }
 
     /// The columns of `SHOW`, and the values of each.
     fn shown(&self, name: Option<&str>) -> Result<(Vec<ResultColumn>, Vec<Vec<String>>)> {
         let Some(name) = name else {
-            let (names, values) = self.settings.all(false).map(|(name, value)| (name.to_owned(), value)).unzip();
-            return Ok((text_columns(&["name", "setting"]), vec![names, values]));
+            let (names, values): (Vec<_>, _) =
+                self.settings.all(false).map(|(name, value)| (name.to_owned(), value)).unzip();
+            let descriptions = vec![String::new(); names.len()];
+            return Ok((text_columns(&["name", "setting", "description"]), vec![names, values, descriptions]));
         };
         let (name, value) = self.settings.show(name)?;
         Ok((text_columns(&[&name]), vec![vec![value]]))
@@ -176,8 +217,9 @@ impl Session {
 }
 
 fn reads_database(statement: &Statement) -> bool {
-    matches!(
+    use Kind::*;
+    !matches!(
         *statement.0,
-        Kind::Query(..) | Kind::Modify(_) | Kind::Define(_) | Kind::Copy(_) | Kind::Explain { .. } | Kind::Manage(_)
+        Set { .. } | Reset(_) | Show(_) | Control(_) | Deallocate(_) | Fetch(_) | Close(_) | Unlisten | Unsupported(_)
     )
 }

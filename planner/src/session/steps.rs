@@ -15,6 +15,7 @@ use super::run::{Explanation, Runner};
 use crate::error::{Error, Result, SqlState};
 use crate::functions::misc::{fail, not_yet_known};
 use crate::optimize::{StepResults, too_many_rows};
+use crate::pg_catalog::Viewpoint;
 use crate::plan::expr::{null, step_of, visit_plan};
 use crate::plan::{Leaf, Query, Recursion, Source, Step, build};
 use crate::system::{Provider, SystemTable, View};
@@ -48,7 +49,12 @@ impl Runner {
     ) -> Result<()> {
         while let Some(&position) = positions.split_off_first() {
             match &query.steps[position] {
-                Step::System(table) => drop(results.rows.insert(position, self.system_rows(*table).await?)),
+                Step::System(table, viewpoint) => {
+                    drop(results.rows.insert(position, self.system_rows(*table, viewpoint).await?))
+                }
+                Step::Catalog(table, viewpoint) => {
+                    drop(results.rows.insert(position, vec![table.rows(viewpoint).await?]))
+                }
                 Step::Rows(plan) => {
                     let rows = self.rows_of_step(position, plan, results, explanation.as_deref_mut()).await?;
                     results.rows.insert(position, rows);
@@ -147,12 +153,13 @@ impl Runner {
         Ok(())
     }
 
-    async fn system_rows(&self, table: SystemTable) -> Result<Vec<RecordBatch>> {
+    async fn system_rows(&self, table: SystemTable, viewpoint: &Viewpoint) -> Result<Vec<RecordBatch>> {
         let view = View {
             engine: self.engine.clone(),
             catalog: self.catalog.clone(),
             cluster: self.team.cluster.clone(),
-            database: self.database,
+            database: viewpoint.home.database,
+            rights: viewpoint.rights.clone(),
             participation: self.participation.clone(),
         };
         let plan = Provider { table, view }.scan(&self.engine.state, None, &[], None).await?;

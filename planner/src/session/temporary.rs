@@ -1,6 +1,7 @@
 //! A session's temporary relations. They lie in a schema of their own, which goes when the session does.
 
 use covey_storage::catalog::{Change, Object, ObjectKind, OnCommit};
+use covey_storage::ids::ObjectId;
 
 use super::Session;
 use crate::error::Result;
@@ -12,7 +13,18 @@ impl Session {
             return Ok(());
         }
         let kind = ObjectKind::Schema { temporary_on: Some(self.engine.storage.incarnation) };
-        self.stage(Change::Create(Object::new(id, self.home.database, format!("pg_temp_{id}"), kind)))
+        self.stage(Change::Create(Object::new(
+            id,
+            self.home.database,
+            format!("pg_temp_{id}"),
+            kind,
+            ObjectId::SUPERUSER,
+        )))
+    }
+
+    pub(super) fn drop_temporary_relations(&mut self) -> Result<()> {
+        let relations = self.catalog()?.objects().children(self.home.temporary_schema).map(|each| each.id).collect();
+        self.drop_objects(relations, true)
     }
 
     /// Does what the tables' `ON COMMIT` clauses ask for.
@@ -34,6 +46,7 @@ impl Session {
 impl Drop for Session {
     /// If this fails, the schema goes once the node has started again.
     fn drop(&mut self) {
+        self.engine.backends.remove(&self.backend);
         let (storage, schema) = (self.engine.storage.clone(), self.home.temporary_schema);
         let catalog = storage.log.cached();
         if let (Some(_), Ok(runtime)) = (catalog.objects().get(schema), tokio::runtime::Handle::try_current()) {

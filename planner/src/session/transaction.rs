@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use covey_storage::Error as StorageError;
-use covey_storage::catalog::{Catalog, Change, Table};
+use covey_storage::catalog::{Catalog, Change, Privilege, Table};
 use covey_storage::transaction::{Savepoint, Transaction as Work};
+use serde::{Deserialize, Serialize};
+use sqlparser::ast::ObjectName;
 
 use super::{Session, Settings};
-use crate::bind::is_temporary;
+use crate::bind::{Relation, is_temporary};
 use crate::error::{Error, Result, SqlState, bail};
 use crate::sql::Control;
 
@@ -17,7 +19,7 @@ const MAX_ATTEMPTS: u32 = 1000;
 const LONGEST_PAUSE: Duration = Duration::from_millis(64);
 const MAX_SAVEPOINTS: usize = 100_000;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum TransactionStatus {
     Idle,
     Open,
@@ -31,6 +33,7 @@ struct Mark {
     staged: Savepoint,
     settings: Settings,
     settings_after: Settings,
+    cursor_count: u64,
 }
 
 pub(super) struct Transaction {
@@ -43,6 +46,8 @@ pub(super) struct Transaction {
     /// Whether it has run `ON CONFLICT`, and so may have acted otherwise had it seen a key that another took first.
     pub(super) resolves_conflicts: bool,
     savepoints: Vec<Mark>,
+    /// How many cursors the session had declared before it.
+    cursor_count: u64,
     settings_before: Settings,
     /// Without those of `SET LOCAL`.
     pub(super) settings_after: Settings,
@@ -97,7 +102,10 @@ impl Session {
 
     /// Call it after any error. Nothing is kept but what a savepoint can bring back.
     pub fn fail(&mut self) {
+        self.backend.statement.lock().cancel();
+        self.backend.setting_changes.lock().clear();
         let Some(transaction) = &mut self.transaction else { return };
+        let cursor_count = transaction.savepoints.last().map_or(transaction.cursor_count, |mark| mark.cursor_count);
         self.settings =
             transaction.savepoints.last().map_or(&transaction.settings_before, |mark| &mark.settings).clone();
         if transaction.savepoints.is_empty() {
@@ -108,6 +116,7 @@ impl Session {
             TransactionStatus::Idle => self.transaction = None,
             _ => transaction.status = TransactionStatus::Failed,
         }
+        self.close_cursors_since(cursor_count);
     }
 
     /// The open transaction. If there is none, an implicit one begins.
@@ -119,6 +128,7 @@ impl Session {
             work: None,
             resolves_conflicts: false,
             savepoints: Vec::new(),
+            cursor_count: self.declared_count,
             settings_before: self.settings.clone(),
             settings_after: self.settings.clone(),
         })
@@ -126,12 +136,12 @@ impl Session {
 
     /// Takes the snapshot for a statement that begins now.
     pub(super) async fn take_snapshot(&mut self) -> Result<()> {
+        // Even with an older snapshot, privileges are checked as they are now.
+        let latest = self.engine.storage.log.latest().await?;
         if !self.transaction().has_snapshot() {
-            let latest = self.engine.storage.log.latest().await?;
             self.transaction().work = Some(Work::new(self.engine.storage.clone(), latest));
         } else if !self.settings.keeps_snapshot() {
             self.settle_draws()?;
-            let latest = self.engine.storage.log.latest().await?;
             let advanced = self.work()?.advance(latest).await;
             advanced.map_err(|error| as_conflict(error, self.transaction().resolves_conflicts))?;
         }
@@ -176,6 +186,21 @@ impl Session {
         }
     }
 
+    /// Nothing waits. A mode that excludes writers makes the commit fail if one gets in.
+    pub(super) fn lock(&mut self, name: &ObjectName, only_reads: bool, excludes_writers: bool) -> Result<()> {
+        use Privilege::{Delete, Select, Truncate, Update};
+        if self.transaction_status() == TransactionStatus::Idle && !self.is_in_batch {
+            bail!(NO_ACTIVE_SQL_TRANSACTION, "LOCK TABLE can only be used in transaction blocks");
+        }
+        if let Relation::Own(object) = self.with_context(|context| context.relation(name))? {
+            self.rights()?.check(&[Select, Update, Delete, Truncate][usize::from(!only_reads)..], object.id)?;
+            if excludes_writers {
+                self.work()?.depend_on(object.id);
+            }
+        }
+        Ok(())
+    }
+
     /// Gives the command tag.
     pub(super) async fn control(&mut self, control: &Control) -> Result<&'static str> {
         let status = self.transaction_status();
@@ -191,7 +216,7 @@ impl Session {
                 modes.iter().try_for_each(|(name, value)| self.change_setting(name, Some(value), true)).map(|()| *tag)
             }
             Control::SetTransaction(modes) => {
-                if status == TransactionStatus::Idle {
+                if status == TransactionStatus::Idle && !self.is_in_batch {
                     self.warn(only_in_block("SET TRANSACTION"));
                 }
                 modes.iter().try_for_each(|(name, value)| self.change_setting(name, Some(value), true)).map(|()| "SET")
@@ -217,7 +242,7 @@ impl Session {
 
     fn add_savepoint(&mut self, name: &str) -> Result<()> {
         self.settle_draws()?;
-        let (settings, transaction) = (self.settings.clone(), self.transaction());
+        let (settings, cursor_count, transaction) = (self.settings.clone(), self.declared_count, self.transaction());
         if transaction.savepoints.len() == MAX_SAVEPOINTS {
             bail!(PROGRAM_LIMIT_EXCEEDED, "a transaction may have at most {MAX_SAVEPOINTS} savepoints");
         }
@@ -227,6 +252,7 @@ impl Session {
             staged,
             settings,
             settings_after: transaction.settings_after.clone(),
+            cursor_count,
         });
         Ok(())
     }
@@ -243,6 +269,7 @@ impl Session {
     fn roll_back_to(&mut self, name: &str) -> Result<()> {
         let mark = self.take_savepoint(name)?;
         self.settings = mark.settings.clone();
+        self.close_cursors_since(mark.cursor_count);
         let transaction = self.transaction();
         transaction.work.iter_mut().try_for_each(|work| work.roll_back_to(mark.staged.clone()))?;
         (transaction.status, transaction.settings_after) = (TransactionStatus::Open, mark.settings_after.clone());
@@ -266,22 +293,26 @@ impl Session {
 
     /// The inner result is that of the commit itself.
     async fn end(&mut self, commits: bool) -> Result<Result<(), StorageError>> {
-        let prepared = match &self.transaction {
-            Some(transaction) if commits && transaction.has_snapshot() => {
-                self.settle_draws().and_then(|()| self.clear_temporary_tables())
-            }
-            _ => Ok(()),
-        };
+        let prepared = if commits { self.prepare_commit().await } else { Ok(()) };
         let Some(transaction) = self.transaction.take() else { return Ok(Ok(())) };
         self.draws.release();
-        self.settings = transaction.settings_before;
-        prepared?;
-        if commits {
-            match futures::future::OptionFuture::from(transaction.work.map(Work::commit)).await {
-                Some(Err(error)) => return Ok(Err(as_conflict(error, transaction.resolves_conflicts))),
-                _ => self.settings = transaction.settings_after,
-            }
+        let work = transaction.work.filter(|_| commits && prepared.is_ok());
+        let committed = futures::future::OptionFuture::from(work.map(Work::commit)).await.transpose();
+        if commits && prepared.is_ok() && committed.is_ok() {
+            self.settings = transaction.settings_after;
+        } else {
+            self.settings = transaction.settings_before;
+            self.close_cursors_since(transaction.cursor_count);
         }
-        Ok(Ok(()))
+        prepared.map(|()| committed.map(drop).map_err(|error| as_conflict(error, transaction.resolves_conflicts)))
+    }
+
+    async fn prepare_commit(&mut self) -> Result<()> {
+        self.hold_cursors().await?;
+        if self.transaction.as_ref().is_some_and(Transaction::has_snapshot) {
+            self.settle_draws()?;
+            self.clear_temporary_tables()?;
+        }
+        Ok(())
     }
 }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::{filter, filter_record_batch};
 use arrow::datatypes::Int64Type;
-use covey_storage::catalog::{Change, Table, UniqueKey};
+use covey_storage::catalog::{Change, Privilege, Table, UniqueKey};
+use covey_storage::container::Loaded;
 use covey_storage::ids::StorageId;
 use covey_storage::values::{RowSet, fingerprints};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use super::run::Runner;
-use super::{Outcome, Session, TransactionStatus};
+use super::{Outcome, Session, Tag, TransactionStatus};
 use crate::bind::{Modification, Repeats, RowRules};
 use crate::cluster::load;
 use crate::error::{Result, SqlState};
@@ -96,8 +97,19 @@ impl Sorter<'_> {
 
 impl Session {
     pub(super) async fn modify(&mut self, modify: &Modify, parameters: &[Value]) -> Result<Outcome> {
-        let Modification { table, query, removes, rules, keys, repeats, returning } =
-            self.bind(parameters, |binder| binder.modification(modify))?;
+        let modification = self.bind(parameters, |binder| binder.modification(modify))?;
+        let table = modification.table.id;
+        match self.apply(modify, modification).await {
+            // A broken constraint's detail shows values of the table.
+            Err(error) if error.state.code().starts_with("23") && !self.rights()?.may(Privilege::Select, table) => {
+                Err(error.without_detail())
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn apply(&mut self, modify: &Modify, modification: Modification) -> Result<Outcome> {
+        let Modification { table, query, removes, rules, keys, repeats, returning } = modification;
         self.check_writable_table(modify.verb.word(), &table)?;
         self.transaction().resolves_conflicts |= !repeats.keys.is_empty();
         let (runner, seen) = (self.runner()?, vec![HashSet::new(); repeats.keys.len()]);
@@ -135,7 +147,7 @@ impl Session {
         );
         Ok(match returning {
             Some(columns) => {
-                Outcome::Rows { columns, rows: futures::stream::iter(returned).map(Ok).boxed(), tag: Some(tag) }
+                Outcome::Rows { columns, rows: futures::stream::iter(returned).map(Ok).boxed(), tag: Tag::Whole(tag) }
             }
             None => Outcome::Done(tag),
         })
@@ -149,7 +161,10 @@ impl Session {
         rows: impl Stream<Item = Result<Vec<ArrayRef>>>,
     ) -> Result<u64> {
         let begun = self.work()?.begun();
-        let loaded = load(&runner.engine, &runner.team, &table.definition, begun, rows).await?;
+        self.stage_rows(table, load(&runner.engine, &runner.team, &table.definition, begun, rows).await?).await
+    }
+
+    pub(super) async fn stage_rows(&mut self, table: &Table, loaded: Loaded) -> Result<u64> {
         let (row_count, keys): (_, Vec<_>) =
             (loaded.row_count(), table.definition.unique_keys().map(|(_, key)| key.clone()).collect());
         self.work()?.load(table.id, loaded, &keys).await?;

@@ -54,6 +54,26 @@ pub(super) fn parse(verb: &str, parser: &mut Parser) -> Result<Kind> {
     }))
 }
 
+/// What follows `LOCK`.
+pub(super) fn lock(parser: &mut Parser) -> Result<Kind> {
+    const MODES: [&str; 8] = [
+        "ACCESS SHARE",
+        "ROW SHARE",
+        "ROW EXCLUSIVE",
+        "SHARE UPDATE EXCLUSIVE",
+        "SHARE",
+        "SHARE ROW EXCLUSIVE",
+        "EXCLUSIVE",
+        "ACCESS EXCLUSIVE",
+    ];
+    take_word(parser, "TABLE");
+    let names = super::define::object_names(parser)?;
+    let is_next = |mode: &&str| take_words(parser, &format!("IN {mode} MODE").split(' ').collect::<Vec<_>>());
+    let strength = MODES.iter().position(is_next).unwrap_or(MODES.len());
+    take_word(parser, "NOWAIT");
+    Ok(Kind::Lock { names, only_reads: strength == 0, excludes_writers: strength > 3 })
+}
+
 pub(super) fn modes(parser: &mut Parser) -> Result<Modes> {
     const MODES: [(&[&str], &str, &str); 8] = [
         (&["ISOLATION", "LEVEL", "READ", "UNCOMMITTED"], "transaction_isolation", "read uncommitted"),

@@ -1,3 +1,4 @@
+use serde::{Deserialize, Serialize};
 use sqlparser::ast::{self, ObjectName};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
@@ -9,6 +10,8 @@ use crate::error::{Error, Result};
 pub(crate) struct Copy {
     pub(crate) subject: CopySubject,
     pub(crate) is_inward: bool,
+    /// A path or a URL. `None` for the client.
+    pub(crate) location: Option<String>,
     /// By lowercase name. The old syntax is turned into the new.
     pub(crate) options: Vec<(String, OptionValue)>,
 }
@@ -23,7 +26,7 @@ pub(crate) enum CopySubject {
     Query(Box<ast::Query>),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum OptionValue {
     Absent,
     Text(String),
@@ -47,15 +50,16 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Copy> {
     if !is_inward {
         expect_word(parser, "TO")?;
     }
-    if !take_word(parser, "STDIN") && !take_word(parser, "STDOUT") {
-        let next = parser.next_token().token;
-        if string_literal(&next).is_none() && !matches!(keyword(&next).as_deref(), Some("PROGRAM" | "LOCAL")) {
-            return Err(syntax_error(&next));
+    let next = parser.next_token().token;
+    let location = match (keyword(&next).as_deref(), string_literal(&next)) {
+        (Some("STDIN" | "STDOUT"), _) => None,
+        (Some(word @ ("PROGRAM" | "LOCAL")), _) => {
+            return Err(Error::unsupported(format_args!("COPY with {word}")).with_hint("Use psql's \\copy."));
         }
-        return Err(Error::unsupported("COPY with a file or program on the server")
-            .with_hint("Use psql's \\copy, or STDIN and STDOUT."));
-    }
+        (_, location) => Some(location.ok_or_else(|| syntax_error(&next))?.into()),
+    };
 
+    take_word(parser, "USING");
     take_word(parser, "WITH");
     let mut options = Vec::new();
     if parser.consume_token(&Token::LParen) {
@@ -71,7 +75,7 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Copy> {
     if take_word(parser, "WHERE") {
         return Err(Error::unsupported("COPY with WHERE"));
     }
-    Ok(Copy { subject, is_inward, options })
+    Ok(Copy { subject, is_inward, location, options })
 }
 
 fn closed_names(parser: &mut Parser) -> Result<Vec<String>> {
@@ -99,8 +103,9 @@ fn old_option(parser: &mut Parser) -> Result<Option<(String, OptionValue)>> {
     let word = word.to_lowercase();
     Ok(Some(match word.as_str() {
         "csv" | "binary" => ("format".into(), OptionValue::Text(word)),
+        "header" if matches!(parser.peek_token_ref().token, Token::Number(..)) => (word, value(parser)?),
         "header" | "freeze" => (word, OptionValue::Absent),
-        "delimiter" | "null" | "quote" | "escape" | "encoding" => {
+        "delimiter" | "null" | "quote" | "escape" | "encoding" | "on_error" | "reject_limit" => {
             take_word(parser, "AS");
             (word, value(parser)?)
         }

@@ -6,19 +6,20 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::element::{self, ColumnElement, ConstraintElement, Filler};
 use super::index::{self, CreateIndex};
+use super::role::{self, role_name};
 use super::sequence::{SequenceOptions, sequence_options};
 use super::stored::{Written, written};
 use super::table::{self, CreateTable};
 use super::{
-    Kind, cluster, enclosed, expect_word, keyword, name, names, session, string_literal, syntax_error, take_word,
-    take_words, whole,
+    Commented, Granted, Granting, Kind, RoleName, RoleOption, cluster, enclosed, expect_word, keyword, name, names,
+    session, string_literal, syntax_error, take_word, take_words, whole,
 };
 use crate::error::{Error, Result};
 
 /// The kinds of object, and the words before them, that PostgreSQL or Vertica has and covey does not.
-const UNBUILT: &str = "AGGREGATE CAST COLLATION DEFAULT DOMAIN EXTENSION FOREIGN FUNCTION GROUP MATERIALIZED \
-    OPERATOR OWNED POLICY PROCEDURE PROJECTION PUBLICATION RECURSIVE RESOURCE ROLE RULE SERVER STATISTICS SUBSCRIPTION \
-    SYSTEM TABLESPACE TRIGGER TYPE USER";
+const UNBUILT: &str = "AGGREGATE CAST COLLATION DEFAULT DOMAIN EXTENSION FOREIGN FUNCTION MATERIALIZED \
+    OPERATOR POLICY PROCEDURE PROJECTION PUBLICATION RECURSIVE RESOURCE RULE SERVER STATISTICS SUBSCRIPTION \
+    SYSTEM TABLESPACE TRIGGER TYPE";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Noun {
@@ -30,7 +31,7 @@ pub(crate) enum Noun {
 }
 
 impl Noun {
-    fn take(parser: &mut Parser) -> Option<Self> {
+    pub(super) fn take(parser: &mut Parser) -> Option<Self> {
         [Self::Database, Self::Schema, Self::Table, Self::View, Self::Sequence]
             .into_iter()
             .find(|noun| take_word(parser, &noun.word().to_uppercase()))
@@ -50,41 +51,69 @@ pub(crate) struct NewName {
 
 #[derive(Debug)]
 pub(crate) enum Define {
-    CreateDatabase(NewName),
-    CreateSchema(NewName),
+    /// These two may name an owner.
+    CreateDatabase(NewName, Option<RoleName>),
+    CreateSchema(NewName, Option<RoleName>),
     CreateTable(Box<CreateTable>),
-    CreateView { name: NewName, replaces: bool, columns: Vec<String>, query: Written<Box<ast::Query>> },
+    CreateView {
+        name: NewName,
+        replaces: bool,
+        columns: Vec<String>,
+        query: Written<Box<ast::Query>>,
+    },
     CreateSequence(NewName, SequenceOptions),
     CreateIndex(Box<CreateIndex>),
-    DropIndexes { names: Vec<ObjectName>, if_exists: bool, cascades: bool },
-    Alter { noun: Noun, name: ObjectName, if_exists: bool, actions: Vec<Action> },
-    Drop { noun: Noun, names: Vec<ObjectName>, if_exists: bool, cascades: bool },
-    Truncate { names: Vec<ObjectName>, restarts_identity: bool },
+    DropIndexes {
+        names: Vec<ObjectName>,
+        if_exists: bool,
+        cascades: bool,
+    },
+    Alter {
+        noun: Noun,
+        name: ObjectName,
+        if_exists: bool,
+        actions: Vec<Action>,
+    },
+    Drop {
+        noun: Noun,
+        names: Vec<ObjectName>,
+        if_exists: bool,
+        cascades: bool,
+    },
+    Truncate {
+        names: Vec<ObjectName>,
+        restarts_identity: bool,
+    },
+    CreateRole(RoleName, Vec<RoleOption>),
+    AlterRole(RoleName, Vec<RoleOption>),
+    DropRoles {
+        roles: Vec<RoleName>,
+        if_exists: bool,
+    },
+    DropOwned {
+        roles: Vec<RoleName>,
+        cascades: bool,
+    },
+    Reassign {
+        roles: Vec<RoleName>,
+        heir: RoleName,
+    },
+    Grant(Granting),
+    /// An empty one is none.
+    Comment(Commented, String),
 }
 
 #[derive(Debug)]
 pub(crate) enum Action {
     Rename(String),
     SetSchema(String),
-    /// There is one user, so this changes nothing.
-    SetOwner(String),
+    SetOwner(RoleName),
     Sequence(SequenceOptions),
-    AddColumn {
-        column: ColumnElement,
-        if_not_exists: bool,
-    },
-    DropColumn {
-        name: String,
-        if_exists: bool,
-        cascades: bool,
-    },
+    AddColumn { column: ColumnElement, if_not_exists: bool },
+    DropColumn { name: String, if_exists: bool, cascades: bool },
     Column(String, ColumnAction),
     AddConstraint(ConstraintElement),
-    DropConstraint {
-        name: String,
-        if_exists: bool,
-        cascades: bool,
-    },
+    DropConstraint { name: String, if_exists: bool, cascades: bool },
     RenameConstraint(String, String),
 }
 
@@ -101,8 +130,8 @@ pub(crate) enum ColumnAction {
 impl Define {
     pub(crate) fn tag(&self) -> String {
         match self {
-            Self::CreateDatabase(_) => "CREATE DATABASE".into(),
-            Self::CreateSchema(_) => "CREATE SCHEMA".into(),
+            Self::CreateDatabase(..) => "CREATE DATABASE".into(),
+            Self::CreateSchema(..) => "CREATE SCHEMA".into(),
             Self::CreateTable(create) => if create.query.is_some() { "CREATE TABLE AS" } else { "CREATE TABLE" }.into(),
             Self::CreateView { .. } => "CREATE VIEW".into(),
             Self::CreateSequence(..) => "CREATE SEQUENCE".into(),
@@ -111,6 +140,16 @@ impl Define {
             Self::Alter { noun, .. } => format!("ALTER {}", noun.word().to_uppercase()),
             Self::Drop { noun, .. } => format!("DROP {}", noun.word().to_uppercase()),
             Self::Truncate { .. } => "TRUNCATE TABLE".into(),
+            Self::CreateRole(..) => "CREATE ROLE".into(),
+            Self::AlterRole(..) => "ALTER ROLE".into(),
+            Self::DropRoles { .. } => "DROP ROLE".into(),
+            Self::DropOwned { .. } => "DROP OWNED".into(),
+            Self::Reassign { .. } => "REASSIGN OWNED".into(),
+            Self::Grant(Granting { is_revoked, granted, .. }) => {
+                let noun = if matches!(granted, Granted::Roles(_)) { " ROLE" } else { "" };
+                format!("{}{noun}", if *is_revoked { "REVOKE" } else { "GRANT" })
+            }
+            Self::Comment(..) => "COMMENT".into(),
         }
     }
 }
@@ -123,6 +162,8 @@ pub(super) fn parse(verb: &str, tokens: &[TokenWithSpan]) -> Result<Kind> {
             && let Some(arrange) = cluster::parse(verb, parser)?
         {
             return Ok(Kind::Arrange(arrange));
+        } else if let Some(define) = role::parse(verb, parser)? {
+            return Ok(Kind::Define(define));
         }
         let replaces = verb == "CREATE" && take_words(parser, &["OR", "REPLACE"]);
         let _ = verb == "CREATE" && ["GLOBAL", "LOCAL", "UNLOGGED"].iter().any(|word| take_word(parser, word));
@@ -171,14 +212,14 @@ pub(super) fn parse(verb: &str, tokens: &[TokenWithSpan]) -> Result<Kind> {
     })
 }
 
-fn object_names(parser: &mut Parser) -> Result<Vec<ObjectName>> {
+pub(super) fn object_names(parser: &mut Parser) -> Result<Vec<ObjectName>> {
     Ok(parser.parse_comma_separated(|parser| {
         take_word(parser, "ONLY");
         parser.parse_object_name(false)
     })?)
 }
 
-fn cascades(parser: &mut Parser) -> bool {
+pub(super) fn cascades(parser: &mut Parser) -> bool {
     !take_word(parser, "RESTRICT") && take_word(parser, "CASCADE")
 }
 
@@ -202,17 +243,22 @@ fn create(
     closing: &[TokenWithSpan],
 ) -> Result<Define> {
     let if_not_exists = take_words(parser, &["IF", "NOT", "EXISTS"]);
+    let is_named_for_owner = noun == Noun::Schema && take_word(parser, "AUTHORIZATION");
     let name = NewName { name: parser.parse_object_name(false)?, is_temporary, if_not_exists };
     Ok(match noun {
-        Noun::Database => database_options(parser).map(|()| Define::CreateDatabase(name))?,
+        Noun::Database => Define::CreateDatabase(name, database_options(parser)?),
         Noun::Schema => {
-            take_word(parser, "AUTHORIZATION").then(|| super::name(parser)).transpose()?;
-            Define::CreateSchema(name)
+            is_named_for_owner.then(|| parser.prev_token());
+            let has_owner = is_named_for_owner || take_word(parser, "AUTHORIZATION");
+            Define::CreateSchema(name, has_owner.then(|| role_name(parser)).transpose()?)
         }
         Noun::Table => Define::CreateTable(Box::new(table::parse(parser, name, closing)?)),
         Noun::View => {
             let columns =
                 if parser.peek_token_ref().token == Token::LParen { enclosed(parser, names)? } else { Vec::new() };
+            if take_word(parser, "WITH") {
+                return Err(Error::unsupported("an option of a view"));
+            }
             expect_word(parser, "AS")?;
             let query = written(parser, |parser| Ok(parser.parse_query()?))?;
             if take_word(parser, "WITH") {
@@ -224,32 +270,43 @@ fn create(
     })
 }
 
-/// Takes those that ask for what every database has.
-fn database_options(parser: &mut Parser) -> Result<()> {
+/// Gives the owner, and takes any others that ask for what every database has.
+fn database_options(parser: &mut Parser) -> Result<Option<RoleName>> {
     take_word(parser, "WITH");
+    let mut owner = None;
     while parser.peek_token_ref().token != Token::EOF {
         let option = name(parser)?;
         let _ = parser.consume_token(&Token::Eq);
+        if option == "owner" {
+            owner = Some(role_name(parser)?);
+            continue;
+        }
         let value = parser.next_token().token;
         let value = string_literal(&value).map_or_else(|| value.to_string(), String::from).to_lowercase();
         let is_met = match option.as_str() {
             "encoding" => crate::session::is_utf8(&value),
             "template" => value == "template0" || value == "template1",
             "locale" | "lc_collate" | "lc_ctype" => value == "c" || value == "posix",
-            "owner" => value == crate::session::SUPERUSER,
+            "locale_provider" => value == "libc",
             _ => false,
         };
         if !is_met {
             return Err(Error::unsupported(format_args!("CREATE DATABASE with {option} {value}")));
         }
     }
-    Ok(())
+    Ok(owner)
 }
 
 fn alter(parser: &mut Parser, noun: Noun) -> Result<Define> {
     let if_exists = take_words(parser, &["IF", "EXISTS"]);
     take_word(parser, "ONLY");
     let (name, mut actions) = (parser.parse_object_name(false)?, Vec::new());
+    // There are no triggers, so this has nothing to do. A dump of data has it.
+    if noun == Noun::Table && ["DISABLE", "ENABLE"].iter().any(|&verb| take_words(parser, &[verb, "TRIGGER", "ALL"])) {
+        return Ok(Define::Alter { noun, name, if_exists, actions });
+    } else if noun == Noun::Database && (take_word(parser, "SET") || take_word(parser, "RESET")) {
+        return Err(Error::unsupported("a setting for a database").with_hint("Use ALTER ROLE … SET."));
+    }
     while actions.is_empty() || parser.consume_token(&Token::Comma) {
         actions.push(action(parser, noun)?);
     }
@@ -265,7 +322,7 @@ fn action(parser: &mut Parser, noun: Noun) -> Result<Action> {
     } else if take_words(parser, &["SET", "SCHEMA"]) {
         Action::SetSchema(name(parser)?)
     } else if take_words(parser, &["OWNER", "TO"]) {
-        Action::SetOwner(name(parser)?)
+        Action::SetOwner(role_name(parser)?)
     } else if noun == Noun::Sequence {
         Action::Sequence(sequence_options(parser)?)
     } else if take_words(parser, &["RENAME", "CONSTRAINT"]) {

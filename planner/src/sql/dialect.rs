@@ -3,13 +3,13 @@
 use std::any::TypeId;
 use std::cell::Cell;
 
-use sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
+use sqlparser::ast::{BinaryOperator, Expr, TypedString, UnaryOperator};
 use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
-use super::{is_word, take_words};
+use super::{is_word, string_literal, take_words};
 
 #[derive(Debug)]
 pub(super) struct Covey {
@@ -78,6 +78,11 @@ impl Dialect for Covey {
             word if is_word(word, "ROW") && parser.peek_nth_token_ref(1).token == Token::LParen => {
                 return Some(row(parser));
             }
+            Token::Word(word)
+                if word.quote_style.is_none() && is_string(parser, 1) && is_type_name(&word.value.to_lowercase()) =>
+            {
+                return Some(typed_string(parser));
+            }
             _ => return None,
         };
         parser.advance_token();
@@ -112,6 +117,20 @@ impl Dialect for Covey {
         };
         Some(parser.parse_subexpr(precedence).map(|right| test(Box::new(left.clone()), Box::new(right))))
     }
+}
+
+fn is_string(parser: &Parser, ahead: usize) -> bool {
+    string_literal(&parser.peek_nth_token_ref(ahead).token).is_some()
+}
+
+/// `sqlparser` takes some types' names for columns, and the string for an alias.
+fn is_type_name(word: &str) -> bool {
+    word != "interval" && crate::bind::is_type_name(word)
+}
+
+fn typed_string(parser: &mut Parser) -> Result<Expr, ParserError> {
+    let data_type = parser.parse_data_type()?;
+    Ok(Expr::TypedString(TypedString { data_type, value: parser.parse_value()?, uses_odbc_syntax: false }))
 }
 
 /// `ROW(…)` may have one member, or none.

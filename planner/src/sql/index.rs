@@ -5,7 +5,7 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::stored::{Written, written};
-use super::{enclosed, expect_word, name, names, take_word, take_words};
+use super::{enclosed, expect_word, listed, name, names, take_word, take_words, tokenize, whole};
 use crate::error::Result;
 
 #[derive(Debug)]
@@ -14,14 +14,15 @@ pub(crate) struct CreateIndex {
     pub(crate) if_not_exists: bool,
     pub(crate) is_unique: bool,
     pub(crate) table: ObjectName,
-    pub(crate) body: Written<Body>,
+    pub(crate) body: Written<IndexBody>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Body {
-    pub(crate) keys: Vec<ast::Expr>,
+pub(crate) struct IndexBody {
+    pub(crate) method: String,
+    pub(crate) keys: Vec<Written<ast::OrderByExpr>>,
     pub(crate) nulls_are_equal: bool,
-    pub(crate) condition: Option<ast::Expr>,
+    pub(crate) condition: Option<Written<ast::Expr>>,
 }
 
 /// What follows `INDEX`.
@@ -40,15 +41,21 @@ pub(super) fn parse(parser: &mut Parser, is_unique: bool) -> Result<CreateIndex>
     })
 }
 
-fn body(parser: &mut Parser) -> Result<Body> {
-    take_word(parser, "USING").then(|| name(parser)).transpose()?;
-    let keys = enclosed(parser, |parser| Ok(parser.parse_comma_separated(Parser::parse_create_index_expr)?))?;
+pub(crate) fn parse_index(text: &str) -> Result<IndexBody> {
+    whole(&tokenize(text)?, body)
+}
+
+fn body(parser: &mut Parser) -> Result<IndexBody> {
+    let method = take_word(parser, "USING").then(|| name(parser)).transpose()?.unwrap_or("btree".into());
+    let key = |parser: &mut Parser| written(parser, |parser| Ok(parser.parse_create_index_expr()?.column));
+    let keys = enclosed(parser, |parser| listed(parser, key))?;
     take_word(parser, "INCLUDE").then(|| enclosed(parser, names)).transpose()?;
     let nulls_are_equal =
         !take_words(parser, &["NULLS", "DISTINCT"]) && take_words(parser, &["NULLS", "NOT", "DISTINCT"]);
     if take_word(parser, "WITH") {
         enclosed(parser, |parser| Ok(parser.parse_comma_separated0(Parser::parse_expr, Token::RParen)?))?;
     }
-    let condition = take_word(parser, "WHERE").then(|| parser.parse_expr()).transpose()?;
-    Ok(Body { keys: keys.into_iter().map(|key| key.column.expr).collect(), nulls_are_equal, condition })
+    let condition =
+        take_word(parser, "WHERE").then(|| written(parser, |parser| Ok(parser.parse_expr()?))).transpose()?;
+    Ok(IndexBody { method, keys, nulls_are_equal, condition })
 }

@@ -47,3 +47,20 @@ pub(super) fn parse(tokens: &[TokenWithSpan]) -> Option<Manage> {
     };
     MANAGEMENT_FUNCTIONS.contains(&function.as_str()).then(|| whole(&tokens[1..], call).ok())?
 }
+
+/// What follows `ANALYZE` or `VACUUM`. Their options have no meaning here.
+pub(super) fn upkeep(parser: &mut Parser, tag: &'static str) -> Result<super::Kind> {
+    if parser.consume_token(&Token::LParen) {
+        while ![Token::RParen, Token::EOF].contains(&parser.next_token().token) {}
+    }
+    while ["FULL", "FREEZE", "VERBOSE", "ANALYZE"].iter().any(|word| take_word(parser, word)) {}
+    let table = |parser: &mut Parser| {
+        let name = parser.parse_object_name(false)?;
+        (parser.peek_token_ref().token == Token::LParen)
+            .then(|| enclosed(parser, super::names))
+            .transpose()
+            .map(|_| name)
+    };
+    let names = (parser.peek_token_ref().token != Token::EOF).then(|| super::listed(parser, table)).transpose()?;
+    Ok(super::Kind::Upkeep { tag, names: names.unwrap_or_default() })
+}

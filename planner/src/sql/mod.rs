@@ -1,40 +1,52 @@
 //! Parses SQL. Queries are `sqlparser`'s; statements with covey's own clauses are parsed here.
 
 mod cluster;
+mod comment;
 mod control;
 mod copy;
+mod cursor;
 mod define;
 mod dialect;
 mod element;
+mod grant;
 mod index;
 mod keywords;
 mod limits;
 mod manage;
 mod modify;
 mod respell;
+mod role;
 mod sequence;
 mod session;
 mod stored;
 mod table;
+mod unbuilt;
 
 use std::sync::Arc;
 
 pub(crate) use cluster::Arrange;
+pub(crate) use comment::Commented;
 pub(crate) use control::Control;
 pub(crate) use copy::{Copy, CopySubject, OptionValue};
+pub(crate) use cursor::{Declare, Direction, Fetch};
 pub(crate) use define::{Action, ColumnAction, Define, NewName, Noun};
 pub(crate) use element::{ColumnElement, ConstraintElement, Filler, RuleElement};
-pub(crate) use index::CreateIndex;
+pub(crate) use grant::{Granted, Granting};
+pub(crate) use index::{CreateIndex, parse_index};
+pub(crate) use keywords::keywords;
 pub(crate) use limits::too_deep;
 pub(crate) use manage::{MANAGEMENT_FUNCTIONS, Manage};
 pub(crate) use modify::{Merge, MergeAction, Modify, Verb};
 pub(crate) use respell::{ALL_FIELDS, DISTINCT_SETS, ROWS_FROM, exclusion_of};
+pub(crate) use role::{RoleName, RoleOption, without_secrets};
 pub(crate) use sequence::SequenceOptions;
+pub(crate) use session::Discarded;
 use sqlparser::ast::{self, Ident, ObjectName};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 pub(crate) use stored::{
     Written, listed_names, parse_expr, parse_name, parse_query, parse_type, plain_spelling, quoted, quoted_if_needed,
+    replace_spans, replace_tokens,
 };
 pub(crate) use table::{CreateTable, Design, Segmentation};
 
@@ -42,10 +54,6 @@ use crate::error::{Error, Result, SqlState};
 
 /// PostgreSQL cuts longer names short.
 pub(crate) const MAX_NAME_BYTES: usize = 63;
-
-/// The first words of PostgreSQL's and Vertica's statements that covey does not run.
-const UNBUILT: &str = "ANALYZE CALL CHECKPOINT CLOSE CLUSTER COMMENT DECLARE DISCARD DO EXECUTE FETCH GRANT IMPORT LISTEN LOAD \
-    LOCK MOVE NOTIFY PREPARE REASSIGN REFRESH REINDEX REVOKE SECURITY UNLISTEN VACUUM";
 
 /// A parsed statement, and the text that it is part of. Cloning is cheap.
 #[derive(Clone, Debug)]
@@ -56,8 +64,12 @@ impl Statement {
         matches!(*self.0, Kind::Control(Control::End { .. }))
     }
 
+    pub fn commits(&self) -> bool {
+        matches!(*self.0, Kind::Control(Control::End { commits: true, .. }))
+    }
+
     /// Whether it changes data, and can be run again if its commit meets a conflict.
-    pub fn is_repeatable_write(&self) -> bool {
+    pub(crate) fn is_repeatable_write(&self) -> bool {
         matches!(*self.0, Kind::Modify(_) | Kind::Define(_))
     }
 }
@@ -95,8 +107,32 @@ pub(crate) enum Kind {
     /// `ALTER DATABASE DEFAULT`. No value means the default.
     SetParameters(Vec<(String, Option<String>)>),
     Control(Control),
-    /// No name means all of them.
+    Prepare {
+        name: String,
+        types: Vec<ast::DataType>,
+        statement: Statement,
+    },
+    Execute {
+        name: String,
+        args: Vec<ast::Expr>,
+    },
+    Declare(Declare),
+    Fetch(Fetch),
+    /// For these two, no name means all of them.
     Deallocate(Option<String>),
+    Close(Option<String>),
+    Discard(Discarded),
+    Unlisten,
+    Lock {
+        names: Vec<ObjectName>,
+        only_reads: bool,
+        excludes_writers: bool,
+    },
+    /// `ANALYZE` or `VACUUM`, whose work is always being done.
+    Upkeep {
+        tag: &'static str,
+        names: Vec<ObjectName>,
+    },
     /// It fails when its turn comes, not when the text is parsed.
     Unsupported(Error),
 }
@@ -106,7 +142,12 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
     limits::check_length(sql)?;
     let (tokens, text) = (tokenize(sql)?, Arc::<str>::from(sql));
     let parse = |tokens| match limits::check(tokens).and_then(|()| statement(tokens)) {
-        Ok(Statement(kind, _)) => Ok(Statement(kind, text.clone())),
+        Ok(Statement(mut kind, _)) => {
+            if let Some(Kind::Define(Define::CreateView { query, .. })) = Arc::get_mut(&mut kind) {
+                query.restore_text(sql);
+            }
+            Ok(Statement(kind, text.clone()))
+        }
         Err(error) => Err(error.within(sql)),
     };
     tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty()).map(parse).collect()
@@ -119,16 +160,15 @@ fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     if let Some([number, junk]) =
         tokens.array_windows().find(|[a, b]| matches!(a.token, Token::Number(..)) && keyword(&b.token).is_some())
     {
-        return Err(
-            SqlState::SYNTAX_ERROR.error(format!("trailing junk after numeric literal at or near \"{number}{junk}\""))
-        );
+        let near = if without_secrets(sql) == sql { format!(" at or near \"{number}{junk}\"") } else { String::new() };
+        return Err(SqlState::SYNTAX_ERROR.error(format!("trailing junk after numeric literal{near}")));
     }
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     Ok(respell::respelled(&tokens))
 }
 
 fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
-    let kind = match kind(tokens) {
+    let kind = match kind(tokens).map_err(|error| unbuilt::explained(error, tokens)) {
         Err(error) if error.state == SqlState::FEATURE_NOT_SUPPORTED => Kind::Unsupported(error),
         other => other?,
     };
@@ -149,12 +189,25 @@ fn kind(tokens: &[TokenWithSpan]) -> Result<Kind> {
         "RESET" => whole(rest, session::reset),
         "SHOW" => whole(rest, session::show),
         "DEALLOCATE" => whole(rest, session::deallocate),
+        "PREPARE" => whole(rest, session::prepare),
+        "EXECUTE" => whole(rest, session::execute),
+        "DISCARD" => whole(rest, session::discard),
+        "UNLISTEN" => whole(rest, session::unlisten),
+        "DECLARE" => whole(rest, cursor::declare).map(Kind::Declare),
+        "FETCH" | "MOVE" => whole(rest, |parser| cursor::fetch(parser, verb == "FETCH")).map(Kind::Fetch),
+        "CLOSE" => whole(rest, |parser| (!take_word(parser, "ALL")).then(|| name(parser)).transpose()).map(Kind::Close),
+        "GRANT" | "REVOKE" => whole(rest, |parser| grant::parse(parser, verb == "REVOKE")).map(Kind::Define),
+        "REASSIGN" => whole(rest, role::reassign).map(Kind::Define),
+        "COMMENT" => whole(rest, comment::parse).map(Kind::Define),
+        "LOCK" => whole(rest, control::lock),
+        "ANALYZE" | "ANALYSE" => whole(rest, |parser| manage::upkeep(parser, "ANALYZE")),
+        "VACUUM" => whole(rest, |parser| manage::upkeep(parser, "VACUUM")),
         "AT" => whole(rest, past_query),
         "SELECT" if let Some(manage) = manage::parse(rest) => Ok(Kind::Manage(manage)),
         _ if let Some(start) = modify::start_of(tokens) => modify::parse(tokens, start).map(Kind::Modify),
-        _ if UNBUILT.split(' ').any(|unbuilt| unbuilt == verb) => Err(Error::unsupported(verb)),
+        _ if unbuilt::is_unbuilt_verb(&verb) => Err(Error::unsupported(verb)),
         _ if first.token == Token::LParen || ["SELECT", "WITH", "VALUES"].contains(&verb.as_str()) => {
-            whole(tokens, |parser| Ok(Kind::Query(parser.parse_query()?, Moment::Now)))
+            whole(tokens, |parser| Ok(table::query_or_new_table(parser.parse_query()?)))
         }
         _ => Err(syntax_error(first).at(first.span.start)),
     }
@@ -250,6 +303,15 @@ fn take_words(parser: &mut Parser, words: &[&str]) -> bool {
 
 fn expect_word(parser: &mut Parser, word: &str) -> Result<()> {
     if take_word(parser, word) { Ok(()) } else { Err(syntax_error(&parser.peek_token_ref().token)) }
+}
+
+/// One or more, with commas between them.
+fn listed<T>(parser: &mut Parser, mut parse: impl FnMut(&mut Parser) -> Result<T>) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    while items.is_empty() || parser.consume_token(&Token::Comma) {
+        items.push(parse(parser)?);
+    }
+    Ok(items)
 }
 
 fn names(parser: &mut Parser) -> Result<Vec<String>> {

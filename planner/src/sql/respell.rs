@@ -27,7 +27,7 @@ pub(crate) fn exclusion_of(key: &ast::Expr) -> Option<Exclusion> {
     EXCLUSIONS.into_iter().find(|(words, _)| name.value == words.join(" ")).map(|(_, exclusion)| exclusion)
 }
 
-fn begins(tokens: &[TokenWithSpan], words: &[&str]) -> bool {
+pub(super) fn begins(tokens: &[TokenWithSpan], words: &[&str]) -> bool {
     let is_it = |(token, word): (&TokenWithSpan, &&str)| match &token.token {
         Token::Word(_) => is_word(&token.token, word),
         Token::LParen | Token::RParen | Token::Period | Token::Mul | Token::Lt | Token::Gt | Token::Comma => {
@@ -76,7 +76,9 @@ pub(super) fn respelled(mut rest: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
         let call = openings.last().and_then(|start| out.get(start.checked_sub(2)?));
         match replacement(&out, rest, call.is_some_and(|name| is_word(&name.token, "SUBSTRING"))) {
             Some((length, tokens)) => {
-                out.extend(tokens.into_iter().map(|token| TokenWithSpan::new(token, first.span)));
+                out.extend(
+                    tokens.into_iter().map(|token| TokenWithSpan::new(token, first.span.union(&rest[length - 1].span))),
+                );
                 rest = &rest[length..];
             }
             None => out.extend(rest.split_off_first().cloned()),
@@ -104,6 +106,8 @@ fn replacement(before: &[TokenWithSpan], rest: &[TokenWithSpan], is_in_substring
         "BY" if follows(&["GROUP"]) && begins(&rest[1..], &["DISTINCT"]) => {
             (2, vec![Token::make_keyword("BY"), quoted_word(DISTINCT_SETS), Token::Comma])
         }
+        "FOR" if begins(rest, &["FOR", "KEY", "SHARE"]) => (3, words("FOR SHARE")),
+        "FOR" if begins(rest, &["FOR", "NO", "KEY", "UPDATE"]) => (4, words("FOR UPDATE")),
         "ASYMMETRIC" if follows(&["BETWEEN"]) => (1, Vec::new()),
         "TABLE" if matches!(rest.get(1)?.token, Token::Word(_)) && !begins(&rest[1..], &["FROM"]) => {
             let starts = before.last().is_none_or(|last| last.token == Token::SemiColon);
@@ -111,7 +115,7 @@ fn replacement(before: &[TokenWithSpan], rest: &[TokenWithSpan], is_in_substring
                 && !follows(&["INTO", "TEMP", "TEMPORARY"]);
             let is_query = starts
                 || is_inserted
-                || follows(&["(", ")", "AS", "UNION", "INTERSECT", "EXCEPT", "ALL", "EXPLAIN", "ANALYZE"]);
+                || follows(&["(", ")", "AS", "UNION", "INTERSECT", "EXCEPT", "ALL", "EXPLAIN", "ANALYZE", "FOR"]);
             is_query.then(|| (1, vec![Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")]))?
         }
         "ISNULL" if !follows(&["AS"]) && !begins(&rest[1..], &["("]) => (1, words("IS NULL")),

@@ -4,18 +4,28 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::{
-    Control, Kind, control, expect_word, identifier, name_parts, quoted_if_needed, sequence, string_literal,
-    syntax_error, take_word, take_words,
+    Control, Kind, control, enclosed, expect_word, identifier, listed, name, name_parts, quoted_if_needed, sequence,
+    statement, string_literal, syntax_error, take_word, take_words,
 };
 use crate::error::{Error, Result};
 
 /// The settings that SQL also spells as phrases.
-const PHRASES: [(&[&str], &str); 4] = [
+const PHRASES: [(&[&str], &str); 6] = [
     (&["TIME", "ZONE"], "timezone"),
     (&["TRANSACTION", "ISOLATION", "LEVEL"], "transaction_isolation"),
     (&["NAMES"], "client_encoding"),
     (&["SCHEMA"], "search_path"),
+    (&["SESSION", "AUTHORIZATION"], "session_authorization"),
+    (&["ROLE"], "role"),
 ];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Discarded {
+    All,
+    Plans,
+    Sequences,
+    Temp,
+}
 
 /// The name, and whether it was a phrase.
 fn setting_name(parser: &mut Parser) -> Result<(String, bool)> {
@@ -28,18 +38,19 @@ fn setting_name(parser: &mut Parser) -> Result<(String, bool)> {
 }
 
 pub(super) fn set(parser: &mut Parser) -> Result<Kind> {
-    let is_local = !take_word(parser, "SESSION") && take_word(parser, "LOCAL");
+    let is_scoped = !super::is_word(&parser.peek_nth_token_ref(1).token, "AUTHORIZATION");
+    let is_local = !(is_scoped && take_word(parser, "SESSION")) && take_word(parser, "LOCAL");
     if take_word(parser, "TRANSACTION") {
         return Ok(Kind::Control(Control::SetTransaction(control::modes(parser)?)));
     } else if take_words(parser, &["CHARACTERISTICS", "AS", "TRANSACTION"]) {
         return Ok(Kind::Control(Control::SetDefaults(control::modes(parser)?)));
     }
     let (name, is_phrase) = setting_name(parser)?;
-    if matches!(name.as_str(), "role" | "authorization" | "constraints") {
-        return Err(Error::unsupported(format_args!("SET {}", name.to_uppercase())));
+    if name == "constraints" {
+        return Err(Error::unsupported("SET CONSTRAINTS"));
     }
-    if !is_phrase && !parser.consume_token(&Token::Eq) {
-        expect_word(parser, "TO")?;
+    if !parser.consume_token(&Token::Eq) && !take_word(parser, "TO") && !is_phrase {
+        return Err(syntax_error(&parser.peek_token_ref().token));
     }
     if take_word(parser, "DEFAULT") || name == "timezone" && take_word(parser, "LOCAL") {
         return Ok(Kind::Set { name, value: None, is_local });
@@ -91,6 +102,44 @@ pub(super) fn show(parser: &mut Parser) -> Result<Kind> {
 pub(super) fn deallocate(parser: &mut Parser) -> Result<Kind> {
     take_word(parser, "PREPARE");
     Ok(Kind::Deallocate(if take_word(parser, "ALL") { None } else { Some(identifier(&parser.parse_identifier()?)) }))
+}
+
+pub(super) fn prepare(parser: &mut Parser) -> Result<Kind> {
+    let (name, has_types) = (name(parser)?, parser.peek_token_ref().token == Token::LParen);
+    if name == "transaction" && string_literal(&parser.peek_token_ref().token).is_some() {
+        return Err(Error::unsupported("a prepared transaction"));
+    }
+    let types = has_types.then(|| enclosed(parser, |parser| listed(parser, |parser| Ok(parser.parse_data_type()?))));
+    let types = types.transpose()?.unwrap_or_default();
+    expect_word(parser, "AS")?;
+    let tokens: Vec<_> =
+        std::iter::repeat_with(|| parser.next_token()).take_while(|token| *token != Token::EOF).collect();
+    let first = tokens.first().map_or(&Token::EOF, |first| &first.token);
+    let is_preparable = |word| super::is_word(first, word);
+    if *first != Token::LParen && !"SELECT WITH VALUES INSERT UPDATE DELETE MERGE AT".split(' ').any(is_preparable) {
+        return Err(syntax_error(first));
+    }
+    Ok(Kind::Prepare { name, types, statement: statement(&tokens)? })
+}
+
+pub(super) fn execute(parser: &mut Parser) -> Result<Kind> {
+    let (name, has_args) = (name(parser)?, parser.peek_token_ref().token == Token::LParen);
+    let args = has_args.then(|| enclosed(parser, |parser| listed(parser, |parser| Ok(parser.parse_expr()?))));
+    Ok(Kind::Execute { name, args: args.transpose()?.unwrap_or_default() })
+}
+
+pub(super) fn discard(parser: &mut Parser) -> Result<Kind> {
+    Ok(Kind::Discard(match name(parser)?.as_str() {
+        "all" => Discarded::All,
+        "plans" => Discarded::Plans,
+        "sequences" => Discarded::Sequences,
+        "temp" | "temporary" => Discarded::Temp,
+        other => return Err(syntax_error(&other)),
+    }))
+}
+
+pub(super) fn unlisten(parser: &mut Parser) -> Result<Kind> {
+    (!parser.consume_token(&Token::Mul)).then(|| name(parser)).transpose().map(|_| Kind::Unlisten)
 }
 
 /// What follows `ALTER DATABASE DEFAULT`.

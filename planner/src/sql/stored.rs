@@ -2,7 +2,7 @@
 
 use sqlparser::ast;
 use sqlparser::parser::Parser;
-use sqlparser::tokenizer::{Token, TokenWithSpan};
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
 
 use super::{identifier, string_literal, tokenize, whole};
 use crate::error::Result;
@@ -12,6 +12,54 @@ use crate::error::Result;
 pub(crate) struct Written<T> {
     pub(crate) parsed: T,
     pub(crate) text: String,
+    span: Span,
+}
+
+impl<T> Written<T> {
+    /// Takes the text from the statement's, with its layout and remarks.
+    pub(super) fn restore_text(&mut self, statement: &str) {
+        let mut offset_of = offsets(statement);
+        self.text = statement[offset_of(self.span.start)..offset_of(self.span.end)].into();
+    }
+}
+
+/// Gives the byte at which each place in the text lies. They must be asked for in order.
+fn offsets(text: &str) -> impl FnMut(Location) -> usize {
+    let (mut rest, mut here) = (text.chars(), Location::new(1, 1));
+    move |wanted| {
+        while here < wanted
+            && let Some(character) = rest.next()
+        {
+            here = if character == '\n' {
+                Location::new(here.line + 1, 1)
+            } else {
+                Location::new(here.line, here.column + 1)
+            };
+        }
+        text.len() - rest.as_str().len()
+    }
+}
+
+/// A span that lies within an earlier one is left out.
+pub(crate) fn replace_spans(text: &str, mut replacements: Vec<(Span, String)>) -> String {
+    replacements.sort();
+    let (mut out, mut copied, mut offset_of, mut end) = (String::new(), 0, offsets(text), Location::empty());
+    for (span, new) in replacements {
+        if span.start >= end {
+            out = out + &text[copied..offset_of(span.start)] + &new;
+            (copied, end) = (offset_of(span.end), span.end);
+        }
+    }
+    out + &text[copied..]
+}
+
+/// `replacement` sees each token between the two before it and the two after it.
+pub(crate) fn replace_tokens(text: &str, replacement: impl Fn([&Token; 5]) -> Option<String>) -> Result<String> {
+    let edge = [Token::EOF, Token::EOF].map(TokenWithSpan::wrap);
+    let tokens = [&edge[..], &tokenize(text)?, &edge].concat();
+    let replaced =
+        |around: &[TokenWithSpan; 5]| Some((around[2].span, replacement(around.each_ref().map(|each| &each.token))?));
+    Ok(replace_spans(text, tokens.array_windows().filter_map(replaced).collect()))
 }
 
 pub(crate) fn quoted(text: &str, quote: char) -> String {
@@ -24,6 +72,10 @@ pub(crate) fn quoted_if_needed(name: &str) -> String {
     if is_plain && !super::keywords::needs_quotes(name) { name.into() } else { quoted(name, '"') }
 }
 
+fn is_callable(word: &str) -> bool {
+    !super::keywords::keywords().any(|(own, code, _)| code != 'C' && own.eq_ignore_ascii_case(word))
+}
+
 /// The text is made from the tokens, because `sqlparser` does not print every quote back as it was.
 pub(super) fn written<T>(parser: &mut Parser, parse: impl FnOnce(&mut Parser) -> Result<T>) -> Result<Written<T>> {
     let start = parser.index();
@@ -32,7 +84,8 @@ pub(super) fn written<T>(parser: &mut Parser, parse: impl FnOnce(&mut Parser) ->
     for token in (start..parser.index()).map(|at| &parser.token_at(at).token).filter(|token| **token != Token::EOF) {
         let is_joined = matches!(previous, Token::LParen | Token::Period | Token::DoubleColon)
             || matches!(token, Token::RParen | Token::Comma | Token::DoubleColon)
-            || matches!((previous, token), (Token::Word(_), Token::Period));
+            || matches!((previous, token), (Token::Word(_), Token::Period))
+            || matches!((previous, token), (Token::Word(word), Token::LParen) if is_callable(&word.value));
         text += if is_joined { "" } else { " " };
         text += &match (token, string_literal(token)) {
             (Token::NationalStringLiteral(value), _) => quoted(value, '\''),
@@ -42,7 +95,8 @@ pub(super) fn written<T>(parser: &mut Parser, parse: impl FnOnce(&mut Parser) ->
         };
         previous = token;
     }
-    Ok(Written { parsed, text })
+    let spans = (start..parser.index()).map(|at| parser.token_at(at).span);
+    Ok(Written { parsed, text, span: Span::union_iter(spans) })
 }
 
 pub(crate) fn parse_query(text: &str) -> Result<Box<ast::Query>> {

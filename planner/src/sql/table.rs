@@ -5,9 +5,12 @@ use sqlparser::ast;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::define::NewName;
+use super::define::{Define, NewName};
 use super::element::{self, ColumnElement, ConstraintElement};
-use super::{enclosed, expect_word, identifier, is_word, keyword, names, syntax_error, take_word, take_words, whole};
+use super::{
+    Kind, Moment, enclosed, expect_word, identifier, is_word, keyword, names, syntax_error, take_word, take_words,
+    whole,
+};
 use crate::error::{Error, Result};
 
 #[derive(Debug)]
@@ -21,6 +24,13 @@ pub(crate) struct CreateTable {
     pub(crate) query: Option<Box<ast::Query>>,
     pub(crate) with_no_data: bool,
     pub(crate) design: Design,
+}
+
+impl CreateTable {
+    fn named(name: NewName) -> Self {
+        let (columns, constraints, column_names, design) = Default::default();
+        Self { name, columns, constraints, on_commit: None, column_names, query: None, with_no_data: false, design }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -52,17 +62,7 @@ pub(super) fn split_closing(tokens: &[TokenWithSpan]) -> (&[TokenWithSpan], &[To
 
 /// The parser is just past the table's name.
 pub(super) fn parse(parser: &mut Parser, name: NewName, closing: &[TokenWithSpan]) -> Result<CreateTable> {
-    let (columns, constraints, column_names, design) = Default::default();
-    let mut create = CreateTable {
-        name,
-        columns,
-        constraints,
-        on_commit: None,
-        column_names,
-        query: None,
-        with_no_data: false,
-        design,
-    };
+    let mut create = CreateTable::named(name);
     let [open, first, after_first] = parser.peek_tokens();
     if is_word(&first, "LIKE") || is_word(&open, "LIKE") {
         return Err(Error::unsupported("CREATE TABLE … LIKE"));
@@ -102,6 +102,18 @@ pub(super) fn parse(parser: &mut Parser, name: NewName, closing: &[TokenWithSpan
         Ok(())
     })?;
     Ok(create)
+}
+
+/// `SELECT … INTO` makes a table.
+pub(super) fn query_or_new_table(mut query: Box<ast::Query>) -> Kind {
+    let mut first = &mut *query.body;
+    while let ast::SetExpr::SetOperation { left, .. } = first {
+        first = left;
+    }
+    let into = if let ast::SetExpr::Select(select) = first { select.into.take() } else { None };
+    let Some(ast::SelectInto { name, temporary, .. }) = into else { return Kind::Query(query, Moment::Now) };
+    let name = NewName { name, is_temporary: temporary, if_not_exists: false };
+    Kind::Define(Define::CreateTable(Box::new(CreateTable { query: Some(query), ..CreateTable::named(name) })))
 }
 
 fn design(parser: &mut Parser, design: &mut Design) -> Result<()> {

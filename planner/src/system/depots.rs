@@ -31,7 +31,10 @@ pub(super) async fn depot_files(view: &View) -> Result<Vec<Row>> {
             table.is_some_and(|table| view.catalog.is_pinned(table)).into(),
         ]
     };
-    Ok(each(&view.engine.ask_all(&Ask::DepotFiles).await?).map(row).collect())
+    let is_shown = |(_, file): &(_, &DepotFile)| {
+        known.get(&file.id).map_or(view.rights.is_superuser(), |&(table, _)| view.rights.sees(table))
+    };
+    Ok(each(&view.engine.ask_all(&Ask::DepotFiles).await?).filter(is_shown).map(row).collect())
 }
 
 pub(super) async fn depot_sizes(view: &View) -> Result<Vec<Row>> {

@@ -112,3 +112,18 @@ pub(super) async fn configuration_parameters(view: &View) -> Result<Vec<Row>> {
     };
     Ok(Parameter::ALL.map(row).into())
 }
+
+pub(super) async fn sessions(view: &View) -> Result<Vec<Row>> {
+    let row = |(node, own): (String, crate::session::Activity)| {
+        let user = view.catalog.objects().get(own.user).map_or("", |user| &user.name);
+        let [current, last] = if own.status.is_none() { [own.statement.as_str(), ""] } else { ["", &own.statement] };
+        let times = [Some(own.connected_micros), own.statement_micros].map(timestamp);
+        [
+            [node.as_str(), user, &own.pid.to_string()].map(text).to_vec(),
+            times.to_vec(),
+            [current, last].map(text).to_vec(),
+        ]
+        .concat()
+    };
+    Ok(view.engine.activities().await?.into_iter().filter(|(_, own)| own.is_shown_to(&view.rights)).map(row).collect())
+}

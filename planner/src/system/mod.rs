@@ -20,6 +20,7 @@ use datafusion::logical_expr::Expr;
 use datafusion::scalar::ScalarValue;
 use futures::future::BoxFuture;
 
+use crate::access::Rights;
 use crate::cluster::Participation;
 use crate::engine::Engine;
 use crate::error::Result;
@@ -36,6 +37,8 @@ pub(crate) struct View {
     pub(crate) cluster: Arc<Cluster>,
     /// Only its tables are listed.
     pub(crate) database: ObjectId,
+    /// It shows only the objects and statements that these allow.
+    pub(crate) rights: Rights,
     pub(crate) participation: Participation,
 }
 

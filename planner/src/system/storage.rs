@@ -11,10 +11,14 @@ use crate::cluster::Ask;
 use crate::error::Result;
 
 impl View {
-    /// Those of the session's database, with the names of their schemas.
+    /// Those of the session's database that its user may know of, with the names of their schemas.
     fn tables(&self) -> impl Iterator<Item = (&String, &Table)> {
-        let schema_of =
-            |table: &Table| self.catalog.objects().parent_of(table.id).filter(|schema| schema.parent == self.database);
+        let schema_of = |table: &Table| {
+            self.catalog
+                .objects()
+                .parent_of(table.id)
+                .filter(|schema| schema.parent == self.database && self.rights.sees(table.id))
+        };
         self.catalog.tables().filter_map(move |table| Some((&schema_of(table)?.name, &**table)))
     }
 
@@ -102,8 +106,9 @@ pub(super) async fn epochs(view: &View) -> Result<Vec<Row>> {
 
 pub(super) async fn tuple_mover_operations(view: &View) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
+    let is_shown = |operation: &Operation| view.rights.is_superuser() || view.rights.sees(operation.table);
     for (node, operations) in view.engine.ask_all::<Vec<Operation>>(&Ask::TupleMoverOperations).await? {
-        rows.extend(operations.into_iter().map(|operation| {
+        rows.extend(operations.into_iter().filter(is_shown).map(|operation| {
             let names = [
                 node.name.clone(),
                 operation.name,

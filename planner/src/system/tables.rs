@@ -5,13 +5,13 @@ use datafusion::scalar::ScalarValue;
 use super::SystemTable;
 use super::depots::{depot_files, depot_sizes, rebalance_status, recovery_status};
 use super::members::{
-    configuration_parameters, fault_groups, node_subscriptions, nodes, session_subscriptions, shards, system,
+    configuration_parameters, fault_groups, node_subscriptions, nodes, session_subscriptions, sessions, shards, system,
 };
 use super::storage::{delete_vectors, epochs, projections, storage_containers, tuple_mover_operations};
 use crate::types::SqlType::{BigInt, Boolean, Text};
 use crate::types::TIMESTAMPTZ;
 
-pub(super) const UNBUILT: &str = "projection_columns query_requests resource_pool_status resource_pools sessions";
+pub(super) const UNBUILT: &str = "projection_columns query_requests resource_pool_status resource_pools";
 
 macro_rules! tables {
     ($($name:ident($($column:ident $type:ident),*),)*) => {
@@ -35,6 +35,10 @@ pub(super) static ALL: &[SystemTable] = tables! {
     delete_vectors(
         node_name Text, schema_name Text, projection_name Text, storage_id BigInt, deleted_row_count BigInt,
         used_bytes BigInt, start_epoch BigInt, end_epoch BigInt
+    ),
+    sessions(
+        node_name Text, user_name Text, session_id Text, login_timestamp TIMESTAMPTZ, statement_start TIMESTAMPTZ,
+        current_statement Text, last_statement Text
     ),
     epochs(epoch_number BigInt, epoch_close_time TIMESTAMPTZ),
     tuple_mover_operations(

@@ -6,7 +6,7 @@ use std::str::Chars;
 
 use crate::error::{Error, Result, SqlState, bail};
 
-const MAX_DIMENSIONS: usize = 6;
+pub(crate) const MAX_DIMENSIONS: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Dimension {

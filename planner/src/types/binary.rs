@@ -1,6 +1,7 @@
 //! The binary forms of PostgreSQL's wire protocol.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{
@@ -8,17 +9,15 @@ use arrow::datatypes::{
     TimestampMicrosecondType,
 };
 use bytes::{Buf, BufMut, BytesMut};
-use covey_storage::values::{DAY_MICROS, Interval, Numeric, SqlType};
+use covey_storage::values::{DAY_MICROS, Interval, Numeric, Opaque, SqlType};
 use datafusion::scalar::ScalarValue;
 
 use super::array::{self, Dimension};
+use super::datetime::{EPOCH_DAYS, EPOCH_MICROS};
 use super::record::{Field, Record};
 use super::{Style, Value, WireType, datetime, element_text, float, numeric, parse_value, read_text, write_text};
 use crate::error::{Error, Result, SqlState};
 
-/// PostgreSQL counts from 2000, and Arrow from 1970.
-const EPOCH_DAYS: i32 = 10_957;
-const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * DAY_MICROS;
 const JSONB_VERSION: u8 = 1;
 const NUMERIC_NEGATIVE: u16 = 0x4000;
 
@@ -37,7 +36,13 @@ pub fn write_binary(out: &mut BytesMut, array: &dyn Array, row: usize, sql_type:
         }
         SqlType::Oid => out.put_u32(array.as_primitive::<Int64Type>().value(row) as u32),
         SqlType::Bytes | SqlType::Uuid => out.put_slice(array.as_binary_view().value(row)),
-        SqlType::Letter | SqlType::Jsonb | SqlType::Reg(_) | SqlType::Array(_) | SqlType::Record(_) => {
+        SqlType::Letter
+        | SqlType::Jsonb
+        | SqlType::Reg(_)
+        | SqlType::Array(_)
+        | SqlType::Vector(_)
+        | SqlType::Opaque(_)
+        | SqlType::Record(_) => {
             write_element(out, array.as_string_view().value(row), sql_type).map_err(|_| fmt::Error)?
         }
         SqlType::Date => out.put_i32(match array.as_primitive::<Date32Type>().value(row) {
@@ -73,7 +78,14 @@ fn write_element(out: &mut BytesMut, text: &str, sql_type: SqlType) -> Result<()
         SqlType::Letter => out.put_u8(text.bytes().next().unwrap_or(0)),
         SqlType::Jsonb => out.extend([JSONB_VERSION].into_iter().chain(text.bytes())),
         SqlType::Reg(_) => out.put_u32(text.split(' ').next().unwrap_or_default().parse().map_err(Error::bug)?),
-        SqlType::Array(element) => {
+        SqlType::Opaque(Opaque::Xid) => out.put_u32(text.parse().map_err(Error::bug)?),
+        // The family, the bits of the mask, that it is no network, and the address after its length.
+        SqlType::Opaque(Opaque::Inet) => match text.parse().map_err(Error::bug)? {
+            IpAddr::V4(address) => out.extend([2, 32, 0, 4].into_iter().chain(address.octets())),
+            IpAddr::V6(address) => out.extend([3, 128, 0, 16].into_iter().chain(address.octets())),
+        },
+        SqlType::Opaque(_) => out.put_slice(text.as_bytes()),
+        SqlType::Array(element) | SqlType::Vector(element) => {
             let array::Array { dimensions, elements } = array::Array::parse(text)?;
             out.put_u32(dimensions.len() as u32);
             out.put_u32(elements.contains(&None).into());
@@ -164,6 +176,7 @@ pub fn read_binary(mut bytes: &[u8], sql_type: SqlType) -> Result<Value> {
         | SqlType::Name
         | SqlType::Letter
         | SqlType::Json
+        | SqlType::Opaque(_)
         | SqlType::Record(_) => {
             return read_text(bytes, sql_type, style);
         }
@@ -172,7 +185,7 @@ pub fn read_binary(mut bytes: &[u8], sql_type: SqlType) -> Result<Value> {
         }
         SqlType::Oid | SqlType::Reg(_) => return parse_value(&bytes.get_u32().to_string(), sql_type, style),
         SqlType::Bytes | SqlType::Uuid => ScalarValue::BinaryView(Some(bytes.into())),
-        SqlType::Array(element) => {
+        SqlType::Array(element) | SqlType::Vector(element) => {
             ScalarValue::Utf8View(Some(read_array(bytes, *element.0).ok_or_else(malformed)??.to_string()))
         }
         SqlType::Time(_) => match bytes.get_i64() {

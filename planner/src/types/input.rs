@@ -150,6 +150,28 @@ impl ColumnBuilder {
         Ok(())
     }
 
+    /// From the wire's binary form.
+    pub(crate) fn push_binary(&mut self, bytes: &[u8]) -> Result<()> {
+        match &mut self.values {
+            Values::Integer(builder) if let Ok(bytes) = bytes.try_into() => {
+                builder.append_value(i32::from_be_bytes(bytes))
+            }
+            Values::BigInt(builder) if let (Ok(bytes), SqlType::BigInt) = (bytes.try_into(), self.sql_type) => {
+                builder.append_value(i64::from_be_bytes(bytes))
+            }
+            _ if self.sql_type.is_text() => self.push(Some(text_from_bytes(bytes)?))?,
+            // By way of its text, it is fitted to the type's modifier.
+            _ => {
+                let Value { scalar, sql_type } = super::read_binary(bytes, self.sql_type)?;
+                let style = std::mem::replace(&mut self.style, Style::STORED);
+                let pushed = self.push(Some(&element_text(&scalar.to_array()?, 0, sql_type)?));
+                self.style = style;
+                pushed?;
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn finish(mut self) -> ArrayRef {
         let builder: &mut dyn ArrayBuilder = match &mut self.values {
             Values::Boolean(builder) => builder,
@@ -176,6 +198,11 @@ fn parse_structured(text: &str, sql_type: SqlType, style: &Style) -> Result<Stri
         SqlType::Array(element) => {
             Ok(Array::parse(text)?.try_map(|text| read_element(text, *element.0, style))?.to_string())
         }
+        SqlType::Vector(element) => {
+            let elements = text.split_ascii_whitespace().map(|text| read_element(text, *element.0, style).map(Some));
+            Ok(Array::starting_at(0, elements.collect::<Result<_>>()?).to_string())
+        }
+        SqlType::Opaque(_) => Ok(text.into()),
         SqlType::Reg(_) if let Ok(oid) = parse_oid(text) => Ok(format!("{oid} {oid}")),
         _ => Err(Error::unsupported(format_args!("input of the type {sql_type} in this place"))),
     }

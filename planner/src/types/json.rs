@@ -149,7 +149,7 @@ pub(crate) fn of_value(value: Option<&str>, sql_type: SqlType, style: &Style) ->
         SqlType::Date => quoted(text),
         SqlType::Timestamp(_) => quoted(&text.replacen(' ', "T", 1)),
         SqlType::TimestampTz(_) => quoted(&datetime::for_json(datetime::parse_timestamptz(text, style)?, style.zone)),
-        SqlType::Array(element) => {
+        SqlType::Array(element) | SqlType::Vector(element) => {
             let (array, mut out) =
                 (Array::parse(text)?.try_map(|text| of_value(Some(text), *element.0, style))?, String::new());
             let write =

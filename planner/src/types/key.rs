@@ -12,8 +12,8 @@ use crate::error::{Error, Result, bail};
 
 /// Whether values that differ as they are kept can be equal, or in another order.
 pub(crate) fn has_own_key(sql_type: SqlType) -> bool {
-    use SqlType::{Array, Interval, Json, Jsonb, Record, Reg};
-    matches!(sql_type, Interval(_) | Json | Jsonb | Reg(_) | Array(_) | Record(_))
+    use SqlType::{Array, Interval, Json, Jsonb, Record, Reg, Vector};
+    matches!(sql_type, Interval(_) | Json | Jsonb | Reg(_) | Array(_) | Vector(_) | Record(_))
 }
 
 /// `text` is in the stored style. NULL is greatest.
@@ -45,7 +45,7 @@ fn put_nullable(key: &mut Vec<u8>, text: Option<&str>, sql_type: SqlType) -> Res
         // An empty array at the top is less than all else.
         SqlType::Jsonb if text == "[]" => key.push(0),
         SqlType::Jsonb => put_json(key, text)?,
-        SqlType::Array(element) => {
+        SqlType::Array(element) | SqlType::Vector(element) => {
             let Array { dimensions, elements } = Array::parse(text)?;
             elements.iter().try_for_each(|text| put_nullable(key, text.as_deref(), *element.0))?;
             key.extend([0, dimensions.len() as u8]);

@@ -4,6 +4,7 @@ pub(crate) mod array;
 mod binary;
 pub(crate) mod bytea;
 pub(crate) mod datetime;
+pub(crate) mod encoding;
 pub(crate) mod float;
 mod input;
 pub(crate) mod interval;
@@ -21,8 +22,11 @@ use covey_storage::values::{Element, Numeric, Places};
 pub(crate) use input::{ColumnBuilder, fit_length, parse_boolean, parse_value, read_element};
 pub use input::{Value, read_text, text_from_bytes};
 pub(crate) use key::{has_own_key, key_of};
+pub(crate) use listing::{
+    ANY_ARRAY_OID, ANY_ELEMENT_OID, ANY_OID, PSEUDO_TYPES, UNKNOWN_OID, all_types, catalog_name, internal_name,
+    shown_type, type_name, type_with_internal_name, type_with_modifier,
+};
 pub use listing::{WireType, type_with_oid};
-pub(crate) use listing::{all_types, internal_name, type_with_internal_name};
 pub use output::write_text;
 pub(crate) use output::{element_text, restyled, shown, shown_as_stored};
 pub use style::Style;
@@ -53,6 +57,7 @@ pub(crate) fn check_size(bytes: usize) -> Result<()> {
 pub(crate) fn is_same_kind(left: SqlType, right: SqlType) -> bool {
     match (left, right) {
         (SqlType::Array(left), SqlType::Array(right)) => is_same_kind(*left.0, *right.0),
+        (SqlType::Vector(_) | SqlType::Opaque(_), _) => left == right,
         (SqlType::Reg(left), SqlType::Reg(right)) => left == right,
         _ => std::mem::discriminant(&left) == std::mem::discriminant(&right),
     }

@@ -146,8 +146,12 @@ impl<'a> Written<'a> {
 
 pub(super) fn write(out: &mut impl Write, value: i128, numeric: Numeric) -> fmt::Result {
     let scale = usize::from(numeric.scale);
-    let digits = format!("{:0width$}", value.unsigned_abs(), width = scale + 1);
-    let (whole, fraction) = digits.split_at(digits.len() - scale);
+    let mut buffer = itoa::Buffer::new();
+    let digits = match u64::try_from(value.unsigned_abs()) {
+        Ok(narrow) => buffer.format(narrow),
+        Err(_) => buffer.format(value.unsigned_abs()),
+    };
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
     let places = match numeric.places {
         Places::Quotient(least) => {
             let weight = if value == 0 { -1 } else { leading_group(value, numeric.scale).0 };
@@ -157,9 +161,11 @@ pub(super) fn write(out: &mut impl Write, value: i128, numeric: Numeric) -> fmt:
         _ => numeric.least_places(),
     };
     out.write_str(if value < 0 { "-" } else { "" })?;
-    out.write_str(whole)?;
-    match fraction.trim_end_matches('0') {
-        "" if places == 0 => Ok(()),
-        fraction => write!(out, ".{fraction:0<0$}", usize::from(places)),
-    }
+    out.write_str(if whole.is_empty() { "0" } else { whole })?;
+    let significant = fraction.trim_end_matches('0');
+    let leading_zeros = if significant.is_empty() { 0 } else { scale - fraction.len() };
+    out.write_str(if places > 0 || !significant.is_empty() { "." } else { "" })?;
+    (0..leading_zeros).try_for_each(|_| out.write_char('0'))?;
+    out.write_str(significant)?;
+    (leading_zeros + significant.len()..places.into()).try_for_each(|_| out.write_char('0'))
 }

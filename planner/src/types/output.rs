@@ -9,6 +9,7 @@ use arrow::datatypes::{
     TimestampMicrosecondType,
 };
 use covey_storage::values::SqlType;
+use itertools::Itertools;
 
 use super::record::Record;
 use super::{ColumnBuilder, Style, array, bytea, datetime, float, interval, numeric};
@@ -24,6 +25,7 @@ macro_rules! shown_as_stored {
             | SqlType::Letter
             | SqlType::Json
             | SqlType::Jsonb
+            | SqlType::Opaque(_)
     };
 }
 pub(crate) use shown_as_stored;
@@ -39,9 +41,11 @@ pub fn write_text(
     let micros = || array.as_primitive::<TimestampMicrosecondType>().value(row);
     match sql_type {
         SqlType::Boolean => out.write_char(if array.as_boolean().value(row) { 't' } else { 'f' }),
-        SqlType::SmallInt => write!(out, "{}", array.as_primitive::<Int16Type>().value(row)),
-        SqlType::Integer => write!(out, "{}", array.as_primitive::<Int32Type>().value(row)),
-        SqlType::BigInt | SqlType::Oid => write!(out, "{}", array.as_primitive::<Int64Type>().value(row)),
+        SqlType::SmallInt => out.write_str(itoa::Buffer::new().format(array.as_primitive::<Int16Type>().value(row))),
+        SqlType::Integer => out.write_str(itoa::Buffer::new().format(array.as_primitive::<Int32Type>().value(row))),
+        SqlType::BigInt | SqlType::Oid => {
+            out.write_str(itoa::Buffer::new().format(array.as_primitive::<Int64Type>().value(row)))
+        }
         SqlType::Real => {
             float::write(out, array.as_primitive::<Float32Type>().value(row), f32::DIGITS, style.extra_float_digits)
         }
@@ -55,7 +59,7 @@ pub fn write_text(
             (text.chars().count()..length as usize).try_for_each(|_| out.write_char(' '))
         }
         shown_as_stored!() => out.write_str(array.as_string_view().value(row)),
-        SqlType::Reg(_) | SqlType::Array(_) | SqlType::Record(_) => {
+        SqlType::Reg(_) | SqlType::Array(_) | SqlType::Vector(_) | SqlType::Record(_) => {
             out.write_str(&restyled(array.as_string_view().value(row), sql_type, style).map_err(|_| fmt::Error)?)
         }
         SqlType::Bytes if style.escapes_bytes => {
@@ -98,6 +102,7 @@ pub(crate) fn restyled<'t>(text: &'t str, sql_type: SqlType, style: &Style) -> R
     };
     let mut out = String::new();
     match sql_type {
+        SqlType::Vector(_) => return Ok(array::Array::parse(text)?.elements.iter().flatten().join(" ").into()),
         _ if is_plain(sql_type.element().unwrap_or(sql_type)) => return Ok(text.into()),
         SqlType::Reg(_) => return Ok(text.split_once(' ').map_or(text, |(_, name)| name).into()),
         SqlType::Array(element) => {

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
-use covey_planner::session::SUPERUSER;
+use covey_storage::catalog::SUPERUSER;
 use covey_storage::log::CommitLog;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, ChildStdin, Command};
@@ -16,6 +16,7 @@ use tokio_postgres::{Client, NoTls};
 
 use crate::cli::Local;
 use crate::node::READY;
+use crate::wire::superuser_has_password;
 
 struct Process {
     child: Child,
@@ -56,13 +57,16 @@ async fn run_cluster(options: &Local, nodes: &mut Vec<Process>) -> Result<()> {
         nodes.push(start_node(options, position).await?);
     }
 
-    let first = nodes[0].address;
-    let client = connect(first, database).await?;
-    client.batch_execute("SELECT rebalance_shards()").await.map_err(describe)?;
-    if options.sample {
-        sample::load(&client).await.map_err(describe)?;
+    let (first, password) = (nodes[0].address, options.shared.password()?);
+    if password.is_some() || !superuser_has_password(&catalog) {
+        let client = connect(first, database, password).await.map_err(describe)?;
+        client.batch_execute("SELECT rebalance_shards()").await.map_err(describe)?;
+        if options.sample {
+            sample::load(&client).await.map_err(describe)?;
+        }
+    } else if options.sample || nodes.len() > member_count {
+        bail!("{SUPERUSER} has a password, which new nodes and --sample need: use --password-file or COVEY_PASSWORD");
     }
-    drop(client);
 
     for node in nodes.iter() {
         println!("{}{READY}{}", node.name, node.address);
@@ -88,6 +92,7 @@ async fn start_node(options: &Local, position: u16) -> Result<Process> {
         .env("COVEY_NODE_DIR", options.nodes_dir.join(format!("node{}", position + 1)));
     command.env("COVEY_SHARDS", shared.shards.to_string()).env("COVEY_DATABASE", &shared.database);
     command.envs(shared.depot_size.map(|size| ("COVEY_DEPOT_SIZE", size.as_u64().to_string())));
+    command.envs(shared.password_file.iter().map(|file| ("COVEY_PASSWORD_FILE", file))).env_remove("COVEY_REQUIRE_TLS");
     command.env_remove("COVEY_NODE").env_remove("COVEY_CLUSTER_LISTEN").env_remove("COVEY_ADVERTISE");
     // In a group of its own, a node does not see Ctrl-C, and is not reported as having stopped unasked.
     let mut child =
@@ -104,8 +109,13 @@ async fn start_node(options: &Local, position: u16) -> Result<Process> {
     Ok(Process { log, _stdin: child.stdin.take(), child, name: name.into(), address: address.parse()? })
 }
 
-async fn connect(address: SocketAddr, database: &str) -> Result<Client> {
+async fn connect(
+    address: SocketAddr,
+    database: &str,
+    password: Option<String>,
+) -> Result<Client, tokio_postgres::Error> {
     let mut config = tokio_postgres::Config::new();
+    config.password(password.unwrap_or_default());
     let (client, connection) =
         config.hostaddr(address.ip()).port(address.port()).user(SUPERUSER).dbname(database).connect(NoTls).await?;
     tokio::spawn(connection);

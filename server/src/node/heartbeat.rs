@@ -8,25 +8,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use covey_planner::Engine;
-use covey_planner::cluster::{Greeting, Liveness, Purpose};
-use covey_storage::catalog::{Catalog, Database, Node};
+use covey_planner::cluster::{Credentials, Liveness, Proven, Purpose};
+use covey_storage::catalog::{Catalog, Node};
 use covey_storage::ids::Incarnation;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
+use tokio_rustls::client;
 use tokio_util::task::AbortOnDropHandle;
 
 const BEAT_INTERVAL: Duration = Duration::from_millis(500);
 const MISSED_BEATS: usize = 8;
 
-type Beats = Lines<BufReader<TcpStream>>;
+type Beats = Lines<BufReader<client::TlsStream<TcpStream>>>;
 
-pub(super) async fn send(mut stream: TcpStream, liveness: Liveness) -> io::Result<()> {
+pub(super) async fn send(mut stream: Proven, liveness: Liveness) -> io::Result<()> {
     let mut changes = liveness.changes();
     loop {
         let unheard: Vec<_> = changes.borrow_and_update().unheard.keys().copied().collect();
         stream.write_all(format!("{}\n", serde_json::json!(unheard)).as_bytes()).await?;
+        stream.flush().await?;
         _ = timeout(BEAT_INTERVAL, changes.wait_for(|now| !now.unheard.keys().eq(&unheard))).await;
     }
 }
@@ -47,32 +49,30 @@ async fn next_beat(beats: &mut Beats) -> io::Result<BTreeSet<Incarnation>> {
 }
 
 /// A connection, and its first beat.
-async fn connect(greeting: Greeting, address: &str) -> io::Result<(Beats, BTreeSet<Incarnation>)> {
+async fn connect(credentials: &Credentials, node: &Node) -> io::Result<(Beats, BTreeSet<Incarnation>)> {
     patiently(async {
-        let mut beats = BufReader::new(greeting.connect(address, Purpose::Heartbeats).await?).lines();
+        let mut beats =
+            BufReader::new(credentials.connect(&node.address, node.incarnation, Purpose::Heartbeats).await?).lines();
         next_beat(&mut beats).await.map(|first| (beats, first))
     })
     .await
 }
 
-fn greeting_for(database: &Database, node: &Node) -> Greeting {
-    Greeting { cluster_key: database.cluster_key, incarnation: node.incarnation }
-}
-
-pub(super) async fn is_running(database: &Database, node: &Node) -> bool {
-    connect(greeting_for(database, node), &node.address).await.is_ok()
+pub(super) async fn is_running(credentials: &Credentials, node: &Node) -> bool {
+    connect(credentials, node).await.is_ok()
 }
 
 /// Keeps one listener running for each other member.
 pub(super) struct Watcher {
     engine: Arc<Engine>,
+    credentials: Credentials,
     me: Incarnation,
     listeners: HashMap<Incarnation, AbortOnDropHandle<()>>,
 }
 
 impl Watcher {
-    pub(super) fn new(engine: Arc<Engine>, me: Incarnation) -> Self {
-        Self { engine, me, listeners: HashMap::new() }
+    pub(super) fn new(engine: Arc<Engine>, credentials: Credentials, me: Incarnation) -> Self {
+        Self { engine, credentials, me, listeners: HashMap::new() }
     }
 
     /// What this gives is ready once each new member has been heard, or given up on.
@@ -82,9 +82,9 @@ impl Watcher {
         let mut verdicts = Vec::new();
         for node in members() {
             self.listeners.entry(node.incarnation).or_insert_with(|| {
-                let ((known, verdict), greeting) = (oneshot::channel(), greeting_for(catalog.database(), node));
+                let ((known, verdict), credentials) = (oneshot::channel(), self.credentials.clone());
                 verdicts.push(verdict);
-                AbortOnDropHandle::new(tokio::spawn(listen(self.engine.clone(), greeting, node.clone(), known)))
+                AbortOnDropHandle::new(tokio::spawn(listen(self.engine.clone(), credentials, node.clone(), known)))
             });
         }
         // A process that is no longer a member is watched for as long as statements may be waiting on it.
@@ -96,10 +96,10 @@ impl Watcher {
 }
 
 /// Drops `known` once the node has been heard or lost for the first time.
-async fn listen(engine: Arc<Engine>, greeting: Greeting, node: Node, known: oneshot::Sender<()>) {
+async fn listen(engine: Arc<Engine>, credentials: Credentials, node: Node, known: oneshot::Sender<()>) {
     let mut known = Some(known);
     loop {
-        if let Ok((mut beats, first)) = connect(greeting, &node.address).await {
+        if let Ok((mut beats, first)) = connect(&credentials, &node).await {
             engine.liveness().hear(node.incarnation, first);
             known.take();
             let silence = loop {

@@ -1,19 +1,29 @@
 //! Joining the cluster. Nodes find each other through communal storage alone.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use covey_planner::cluster::Credentials;
+use covey_planner::hashed_password;
 use covey_storage::Error as StorageError;
-use covey_storage::catalog::{Catalog, Change, Database, Node};
+use covey_storage::catalog::{Catalog, Change, Database, Node, Object};
 use covey_storage::depot::NodeDir;
-use covey_storage::ids::Version;
+use covey_storage::ids::{Incarnation, Version};
 use covey_storage::log::CommitLog;
 
 use super::heartbeat::is_running;
 use crate::cli::Serve;
+use crate::wire::superuser_has_password;
 
-/// Creates the database if there is none, and logs the start of this node.
-pub(super) async fn join(log: &Arc<CommitLog>, node_dir: &NodeDir, options: &Serve, address: String) -> Result<Node> {
+/// Creates the database if there is none, and logs the start of this node. `exposed` is where it listens beyond loopback.
+pub(super) async fn join(
+    log: &Arc<CommitLog>,
+    node_dir: &NodeDir,
+    options: &Serve,
+    address: String,
+    exposed: Option<SocketAddr>,
+) -> Result<Node> {
     loop {
         let catalog = log.latest().await?;
         let is_new = catalog.version() == Version(0);
@@ -22,10 +32,27 @@ pub(super) async fn join(log: &Arc<CommitLog>, node_dir: &NodeDir, options: &Ser
         } else {
             catalog.database().clone()
         };
+        let password = if is_new {
+            options.shared.password()?.map(|text| hashed_password(&text)).transpose()?.flatten()
+        } else {
+            None
+        };
+        if let Some(exposed) = exposed.filter(|_| password.is_none() && !superuser_has_password(&catalog)) {
+            let advice = if is_new {
+                "use --password-file or COVEY_PASSWORD"
+            } else {
+                "run ALTER USER dbadmin PASSWORD '...' on loopback"
+            };
+            bail!(
+                "cannot listen on {exposed}: only a loopback address is allowed until the superuser has a password; {advice}"
+            );
+        }
         let name = choose_name(&catalog, &database, options.node.clone().or(node_dir.node_name(&database)?)).await?;
         let replaces = catalog.cluster().node_named(&name).map(|member| member.incarnation);
         let start = Change::StartNode { name: name.clone(), address: address.clone(), replaces };
-        let changes = is_new.then(|| Change::CreateDatabase(database.clone())).into_iter().chain([start]).collect();
+        let secure = password.map(|password| Change::Alter(Object::superuser(Some(password))));
+        let changes =
+            is_new.then(|| Change::CreateDatabase(database.clone())).into_iter().chain(secure).chain([start]).collect();
         match log.commit(None, changes).await {
             // Another node was starting at the same time, and took that place.
             Err(StorageError::Conflict(_)) => {}
@@ -40,17 +67,18 @@ pub(super) async fn join(log: &Arc<CommitLog>, node_dir: &NodeDir, options: &Ser
 }
 
 async fn choose_name(catalog: &Catalog, database: &Database, wanted: Option<String>) -> Result<String> {
-    let cluster = catalog.cluster();
+    // They are only for calling, so the incarnation does not matter.
+    let (cluster, credentials) = (catalog.cluster(), Credentials::new(database, Incarnation::default())?);
     if let Some(name) = wanted {
         if let Some(member) = cluster.node_named(&name)
-            && is_running(database, member).await
+            && is_running(&credentials, member).await
         {
             bail!("node {name} is already running, at {}", member.address);
         }
         return Ok(name);
     }
     for member in cluster.nodes() {
-        if !is_running(database, member).await {
+        if !is_running(&credentials, member).await {
             return Ok(member.name.clone());
         }
     }

@@ -8,24 +8,24 @@ mod membership;
 mod upkeep;
 mod verdicts;
 
-use std::net::ToSocketAddrs;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use covey_planner::Engine;
-use covey_planner::cluster::{Greeting, Liveness, Purpose};
+use covey_planner::cluster::{Credentials, Liveness, Proven, Purpose};
 use covey_storage::catalog::{Cluster, Node};
 use covey_storage::container::Containers;
 use covey_storage::depot::{NodeDir, Passes, Warmer};
 use covey_storage::log::CommitLog;
 use covey_storage::upkeep::TupleMover;
 use covey_storage::{Storage, system_clock};
-use futures::StreamExt;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
+use tokio::time::{Instant, timeout_at};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -39,13 +39,17 @@ const STACK_BYTES: usize = 256 << 20;
 const CACHE_BYTES: u64 = 1 << 30;
 /// How often an idle node looks for other nodes' commits.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(250);
-const GREETING_PATIENCE: Duration = Duration::from_secs(10);
+const PROOF_PATIENCE: Duration = Duration::from_secs(10);
+const MAX_UNPROVEN_PEERS: usize = 1024;
 const DRAIN_PATIENCE: Duration = Duration::from_secs(30);
 
 /// The line that a node prints once it takes connections. `covey local` reads it.
 pub(crate) const READY: &str = " is ready on ";
 
 pub(crate) fn serve(options: Serve) -> Result<()> {
+    // The usual soft limit is lower than the connections that a node takes.
+    let files = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let parallelism = std::thread::available_parallelism()?.get();
     let queries =
         Builder::new_multi_thread().enable_all().thread_name("query").thread_stack_size(STACK_BYTES).build()?;
@@ -72,33 +76,54 @@ pub(crate) fn serve(options: Serve) -> Result<()> {
 }
 
 async fn run(options: &Serve, queries: &Handle, parallelism: usize, draining: &CancellationToken) -> Result<()> {
-    let (clients, peers) =
-        (listen("--listen", &options.listen).await?, listen("--cluster-listen", &options.cluster_listen).await?);
+    let tls = options.tls_cert.as_ref().zip(options.tls_key.as_ref());
+    let tls = tls.map(|(certificate, key)| wire::Tls::load(certificate, key, options.require_tls)).transpose()?;
+    let (clients, peers) = (listen(&options.listen).await?, listen(&options.cluster_listen).await?);
+    let exposed = [clients.local_addr()?, peers.local_addr()?].into_iter().find(|own| !own.ip().is_loopback());
+    if peers.local_addr()?.ip().is_unspecified() && options.advertise.is_none() {
+        bail!("--cluster-listen {} is no address that other nodes can call: add --advertise", options.cluster_listen);
+    }
     let store = covey_storage::communal::open(&options.shared.storage).await?;
     let log = CommitLog::open(store.clone(), system_clock()).await?;
     let node_dir = NodeDir::open(&options.node_dir)?;
     let depot = node_dir.depot(options.shared.depot_size.map(|size| size.as_u64()))?;
     let address = options.advertise.clone().unwrap_or(peers.local_addr()?.to_string());
-    let me = membership::join(&log, &node_dir, options, address).await?;
+    let me = membership::join(&log, &node_dir, options, address, exposed).await?;
 
     let storage = Storage::new(&me, log.clone(), Containers::new(store, depot, CACHE_BYTES));
     let (tuple_mover, passes) = (Arc::new(TupleMover::new(storage.clone())), Arc::new(Passes::default()));
-    let engine = Engine::new(&me, storage.clone(), tuple_mover.clone(), passes.clone(), parallelism)?;
+    let (credentials, spill_folder) =
+        (Credentials::new(log.cached().database(), me.incarnation)?, node_dir.spill_folder()?);
+    let engine = Engine::new(
+        &me,
+        storage.clone(),
+        tuple_mover.clone(),
+        passes.clone(),
+        credentials.clone(),
+        parallelism,
+        spill_folder,
+    )?;
     let (calls, incoming) = mpsc::unbounded_channel();
-    let incoming = UnboundedReceiverStream::new(incoming).filter_map(async |stream| TcpStream::from_std(stream).ok());
-    let calls_served = queries.spawn(engine.clone().serve_peers(incoming));
-    let greeting = Greeting { cluster_key: log.cached().database().cluster_key, incarnation: me.incarnation };
-    tokio::spawn(accept_peers(peers, greeting, engine.liveness().clone(), calls));
+    let calls_served = queries.spawn(engine.clone().serve_peers(UnboundedReceiverStream::new(incoming)));
+    tokio::spawn(accept_peers(peers, credentials.clone(), engine.liveness().clone(), queries.clone(), calls));
 
-    let mut watcher = heartbeat::Watcher::new(engine.clone(), me.incarnation);
+    let mut watcher = heartbeat::Watcher::new(engine.clone(), credentials, me.incarnation);
     watcher.follow(&log.cached()).await;
     let warmer = Warmer::new(storage.clone(), engine.clone(), passes);
     let upkeep = queries.spawn(upkeep::run(engine.clone(), storage.clone(), tuple_mover, warmer, draining.clone()));
     println!("{}{READY}{}", me.name, clients.local_addr()?);
-    let sessions = wire::Sessions { running: TaskTracker::new(), draining: draining.clone() };
+    let door = Arc::new(wire::Door {
+        engine,
+        log: log.clone(),
+        tls,
+        is_loopback: clients.local_addr()?.ip().is_loopback(),
+        queries: queries.clone(),
+        sessions: TaskTracker::new(),
+        draining: draining.clone(),
+    });
     tokio::select! {
-        () = wire::accept_clients(clients, engine.clone(), queries, sessions.clone()) => Ok(()),
-        () = drain(&engine, &storage, &sessions) => Ok(()),
+        () = wire::accept_clients(clients, door.clone()) => Ok(()),
+        () = drain(&storage, &door) => Ok(()),
         outcome = calls_served => Ok(outcome??),
         outcome = upkeep => Ok(outcome??),
         outcome = follow_log(&me, &log, watcher, queries, draining) => outcome,
@@ -106,8 +131,8 @@ async fn run(options: &Serve, queries: &Handle, parallelism: usize, draining: &C
 }
 
 /// Once it is asked to, tells the other nodes to stop using this one, and waits for the work that it has.
-async fn drain(engine: &Engine, storage: &Storage, sessions: &wire::Sessions) {
-    sessions.draining.cancelled().await;
+async fn drain(storage: &Storage, door: &wire::Door) {
+    door.draining.cancelled().await;
     let leave = |cluster: &mut Cluster| {
         cluster.mark_down(storage.incarnation, system_clock()());
         Ok(())
@@ -115,18 +140,13 @@ async fn drain(engine: &Engine, storage: &Storage, sessions: &wire::Sessions) {
     if let Err(error) = storage.change_cluster(leave).await {
         tracing::warn!("cannot tell the other nodes that this one is stopping: {error}");
     }
-    sessions.running.close();
-    sessions.running.wait().await;
-    engine.finish_peer_calls().await;
+    door.sessions.close();
+    door.sessions.wait().await;
+    door.engine.finish_peer_calls().await;
 }
 
-async fn listen(flag: &str, address: &str) -> Result<TcpListener> {
-    let failed = |cause| anyhow!("cannot listen on {address}: {cause}");
-    let addresses: Vec<_> = address.to_socket_addrs().map_err(failed)?.collect();
-    if addresses.iter().any(|address| !address.ip().is_loopback()) {
-        bail!("{flag} {address}: there are no passwords, so only a loopback address is allowed");
-    }
-    TcpListener::bind(&addresses[..]).await.map_err(failed)
+async fn listen(address: &str) -> Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|cause| anyhow!("cannot listen on {address}: {cause}"))
 }
 
 /// Waits out a failure to accept, such as having too many open files.
@@ -140,19 +160,31 @@ pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
     }
 }
 
+/// Heartbeats stay on this runtime. Calls move to the one for queries.
 async fn accept_peers(
     listener: TcpListener,
-    greeting: Greeting,
+    credentials: Credentials,
     liveness: Liveness,
-    calls: mpsc::UnboundedSender<std::net::TcpStream>,
+    queries: Handle,
+    calls: mpsc::UnboundedSender<Proven>,
 ) {
-    loop {
-        let (mut stream, liveness, calls) = (accept(&listener).await, liveness.clone(), calls.clone());
+    let places = Arc::new(Semaphore::new(MAX_UNPROVEN_PEERS));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let mut stream = accept(&listener).await;
+        let (credentials, liveness, queries, calls) =
+            (credentials.clone(), liveness.clone(), queries.clone(), calls.clone());
+        let deadline = Instant::now() + PROOF_PATIENCE;
+        let prove = async move |stream| {
+            let _until_proven = place;
+            timeout_at(deadline, credentials.accept(stream)).await?
+        };
         tokio::spawn(async move {
-            match tokio::time::timeout(GREETING_PATIENCE, greeting.expect(&mut stream)).await?? {
-                Some(Purpose::Heartbeats) => heartbeat::send(stream, liveness).await?,
-                Some(Purpose::Calls) => calls.send(stream.into_std()?)?,
-                None => {}
+            match timeout_at(deadline, Purpose::of(&mut stream)).await?? {
+                Purpose::Heartbeats => heartbeat::send(prove(stream).await?, liveness).await?,
+                Purpose::Calls => {
+                    let stream = stream.into_std()?;
+                    queries.spawn(async move { anyhow::Ok(calls.send(prove(TcpStream::from_std(stream)?).await?)?) });
+                }
             }
             anyhow::Ok(())
         });

@@ -3,28 +3,27 @@
 use std::collections::HashMap;
 use std::io;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::time::Duration;
 
 use covey_planner::session::{Outcome, TransactionStatus};
 use covey_planner::types::{Value, WireType};
 use covey_planner::{Error, ResultColumn, Session, SqlState, Statement};
 use futures::FutureExt;
+use futures::future::OptionFuture;
 use pgwire::messages::PgWireFrontendMessage as Frontend;
 use pgwire::messages::response::{self, CommandComplete, EmptyQueryResponse, ReadyForQuery};
 use pgwire::messages::startup::{Authentication, BackendKeyData, ParameterStatus, SecretKey};
 use tokio_util::sync::CancellationToken;
 
-use super::cancel::{Interrupt, Registration};
-use super::extended::{Portal, Prepared};
+use super::extended::Portal;
+use super::interrupt::{Interrupt, termination};
 use super::rows::{Cursor, describe_rows};
 use super::socket::{Failure, Result, Socket, protocol_violation};
 
 pub(super) struct Connection {
     pub(super) socket: Socket,
     pub(super) session: Session,
-    registration: Registration,
-    /// Both by name. The unnamed one's is empty.
-    pub(super) statements: HashMap<String, Arc<Prepared>>,
+    /// By name. The unnamed one's is empty.
     pub(super) portals: HashMap<String, Portal>,
     reported_settings: Vec<(&'static str, String)>,
 }
@@ -58,31 +57,25 @@ pub(super) async fn attend<T>(
 }
 
 impl Connection {
-    pub(super) fn new(socket: Socket, session: Session, registration: Registration) -> Self {
-        Self {
-            socket,
-            session,
-            registration,
-            statements: HashMap::new(),
-            portals: HashMap::new(),
-            reported_settings: Vec::new(),
-        }
+    pub(super) fn new(mut socket: Socket, session: Session) -> Self {
+        socket.terminated = session.termination();
+        Self { socket, session, portals: HashMap::new(), reported_settings: Vec::new() }
     }
 
     pub(super) async fn serve(mut self, draining: CancellationToken) -> io::Result<()> {
-        let (process_id, secret) = self.registration.key;
+        let ((process_id, secret), terminated) = (self.session.key(), self.session.termination());
         self.socket.send(Authentication::Ok);
         self.socket.send(BackendKeyData::new(process_id, SecretKey::I32(secret)));
-        self.ready().await?;
+        let mut patience = self.ready().await?;
         // After an error in the extended protocol, everything up to the next Sync is ignored.
         let (mut is_skipping, mut is_at_rest) = (false, true);
         loop {
             let received = tokio::select! {
                 biased;
-                () = draining.cancelled(), if is_at_rest => {
-                    Err(Failure::Fatal(SqlState::ADMIN_SHUTDOWN.error("terminating connection due to administrator command")))
-                }
+                () = terminated.cancelled() => Err(Failure::Fatal(termination())),
+                () = draining.cancelled(), if is_at_rest => Err(Failure::Fatal(termination())),
                 received = self.socket.receive() => received,
+                Some(()) = OptionFuture::from(patience.take().map(tokio::time::sleep)) => Err(Failure::Fatal(idle_too_long(is_at_rest))),
             };
             let (kind, outcome) = match received {
                 Ok((b'X', _)) => return Ok(()),
@@ -98,15 +91,15 @@ impl Connection {
             is_skipping = outcome.is_err() && !ends_exchange;
             match outcome {
                 Ok(()) => self.socket.flush_if_full().await?,
-                Err(Failure::Statement(error)) => self.report(&error).await?,
-                Err(Failure::Fatal(error)) => {
-                    self.socket.send_error("FATAL", &error);
-                    return self.socket.flush().await;
+                Err(Failure::Statement(_)) if terminated.is_cancelled() => {
+                    return self.socket.end_with(&termination()).await;
                 }
+                Err(Failure::Statement(error)) => self.report(&error).await?,
+                Err(Failure::Fatal(error)) => return self.socket.end_with(&error).await,
                 Err(Failure::Gone(error)) => return Err(error),
             }
             if ends_exchange {
-                self.ready().await?;
+                patience = self.ready().await?;
             }
             is_at_rest = ends_exchange && self.session.transaction_status() == TransactionStatus::Idle;
         }
@@ -121,7 +114,7 @@ impl Connection {
             Frontend::Execute(execute) => self.execute(execute).await,
             Frontend::Close(close) => self.close(close),
             Frontend::Flush(_) => Ok(self.socket.flush().await?),
-            Frontend::Sync(_) => Ok(self.session.end_implicit().await?),
+            Frontend::Sync(_) => self.end_implicit().await,
             // What is left of a COPY that has failed.
             Frontend::CopyData(_) | Frontend::CopyDone(_) | Frontend::CopyFail(_) => Ok(()),
             _ => Err(Failure::Fatal(protocol_violation("unexpected message"))),
@@ -133,7 +126,6 @@ impl Connection {
             tracing::error!("{:?}", error.message);
         }
         self.session.fail();
-        self.portals.clear();
         self.send_notices();
         self.socket.send_error("ERROR", error);
         self.socket.flush().await
@@ -145,7 +137,8 @@ impl Connection {
         }
     }
 
-    async fn ready(&mut self) -> io::Result<()> {
+    /// Gives how long the client may now be silent.
+    async fn ready(&mut self) -> io::Result<Option<Duration>> {
         let settings = self.session.reported_settings();
         for (name, value) in settings.iter().filter(|setting| !self.reported_settings.contains(setting)) {
             self.socket.send(ParameterStatus::new((*name).into(), value.clone()));
@@ -160,41 +153,70 @@ impl Connection {
             self.portals.clear();
         }
         self.socket.send(ReadyForQuery::new(status));
-        self.socket.flush().await
+        let patience = self.session.rest();
+        self.socket.flush().await.map(|()| patience)
     }
 
     /// The statements of one message are one transaction, unless they say otherwise.
     async fn simple_query(&mut self, sql: &str) -> Result<()> {
-        self.statements.remove("");
+        self.session.deallocate("");
         self.portals.remove("");
         let statements = covey_planner::parse(sql)?;
         if statements.is_empty() {
             self.socket.send(EmptyQueryResponse::new());
         }
         for (position, statement) in statements.iter().enumerate() {
-            let (interrupt, is_lone) = (self.arm(), position + 1 == statements.len() && self.may_run_alone(statement));
+            let interrupt = self.arm(Some(statement), statements.len() > 1);
+            let is_lone = position + 1 == statements.len() && self.session.may_run_alone(statement);
             let tag = match self.start(Run { statement, parameters: &[], told: None }, is_lone, &interrupt).await? {
                 Progress::Done(tag) => tag,
                 Progress::Reading(mut cursor) => {
-                    self.socket.send(describe_rows(&cursor.columns, &[]));
-                    cursor.send_rows(&mut self.socket, &interrupt, &[], None).await?.unwrap_or_default()
+                    let format_codes = cursor.own_format_codes();
+                    self.socket.send(describe_rows(&cursor.columns, format_codes));
+                    cursor.send_rows(&mut self.socket, &interrupt, format_codes, None).await?.unwrap_or_default()
                 }
             };
+            self.session.end_statement()?;
             // The last tag tells the client that all is done, so the commit comes first.
             if position + 1 == statements.len() {
-                self.session.end_implicit().await?;
+                self.end_implicit().await?;
             }
             self.socket.send(CommandComplete::new(tag));
+        }
+        self.end_implicit().await
+    }
+
+    pub(super) fn arm(&mut self, statement: Option<&Statement>, is_in_batch: bool) -> Interrupt {
+        let cancelled = self.session.begin_statement(statement, is_in_batch);
+        Interrupt::new(cancelled, self.session.termination(), self.session.statement_timeout())
+    }
+
+    /// It may take long, and unlike the commit that follows, it can be interrupted.
+    async fn hold_cursors(&mut self) -> Result<()> {
+        if !self.session.has_cursors() {
+            return Ok(());
+        }
+        let interrupt = self.arm(None, false);
+        attend(&mut self.socket, &interrupt, self.session.hold_cursors()).await
+    }
+
+    async fn end_implicit(&mut self) -> Result<()> {
+        if self.session.transaction_status() == TransactionStatus::Idle {
+            self.hold_cursors().await?;
         }
         Ok(self.session.end_implicit().await?)
     }
 
-    pub(super) fn arm(&self) -> Interrupt {
-        self.registration.arm(self.session.statement_timeout())
-    }
-
-    pub(super) fn may_run_alone(&self, statement: &Statement) -> bool {
-        statement.is_repeatable_write() && self.session.is_between_transactions()
+    /// A commit that was abandoned half-way would leave the client not knowing whether it happened.
+    async fn end_transaction(&mut self, statement: &Statement) -> Result<Outcome> {
+        let commits = statement.commits() && self.session.transaction_status() != TransactionStatus::Failed;
+        let held = if commits { self.hold_cursors().await } else { Ok(()) };
+        if held.is_err() {
+            self.session.fail();
+        }
+        self.portals.clear();
+        let outcome = self.session.execute(statement, &[]).await;
+        held.and(outcome.map_err(Failure::from))
     }
 
     async fn run(&mut self, run: Run<'_>, interrupt: &Interrupt) -> Result<Outcome> {
@@ -214,6 +236,7 @@ impl Connection {
         loop {
             let outcome = self.run(run, interrupt).await?;
             attempts += 1;
+            self.session.end_statement()?;
             match self.session.end_lone_statement(attempts).await? {
                 Some(pause) => tokio::time::sleep(pause).await,
                 None => return Ok(outcome),
@@ -223,37 +246,34 @@ impl Connection {
 
     /// Runs a statement up to its first rows, or to its end if it has none.
     pub(super) async fn start(&mut self, run: Run<'_>, is_lone: bool, interrupt: &Interrupt) -> Result<Progress> {
-        let Run { statement, parameters, .. } = run;
+        let statement = run.statement;
         let outcome = if is_lone {
             self.run_alone(run, interrupt).await?
         } else if statement.ends_transaction() {
-            // A commit that was abandoned half-way would leave the client not knowing whether it happened.
-            self.session.execute(statement, parameters).await?
+            self.end_transaction(statement).await?
         } else {
             self.run(run, interrupt).await?
         };
         self.send_notices();
-        if statement.ends_transaction() {
-            self.portals.clear();
-        }
         Ok(Progress::Done(match outcome {
             Outcome::Rows { columns, rows, tag } => {
                 return Ok(Progress::Reading(Box::new(Cursor::new(columns, rows, tag, self.session.style()))));
             }
             Outcome::Done(tag) => tag,
-            Outcome::CopyIn(copy) => format!("COPY {}", self.copy_in(*copy, interrupt).await?),
-            Outcome::CopyOut { encoder, rows } => format!("COPY {}", self.copy_out(encoder, rows, interrupt).await?),
-            Outcome::Deallocate(None) => {
-                self.statements.retain(|name, _| name.is_empty());
-                "DEALLOCATE ALL".into()
+            Outcome::CopyIn(copy) => {
+                let row_count = self.copy_in(*copy, interrupt).await?;
+                self.send_notices();
+                format!("COPY {row_count}")
             }
-            Outcome::Deallocate(Some(name)) => {
-                self.statements.remove(&name).map(|_| "DEALLOCATE".into()).ok_or_else(|| no_such_statement(&name))?
-            }
+            Outcome::CopyOut(copy) => format!("COPY {}", self.copy_out(*copy, interrupt).await?),
         }))
     }
 }
 
-pub(super) fn no_such_statement(name: &str) -> Error {
-    SqlState::INVALID_SQL_STATEMENT_NAME.error(format!("prepared statement \"{name}\" does not exist"))
+fn idle_too_long(is_between_transactions: bool) -> Error {
+    match is_between_transactions {
+        true => SqlState::IDLE_SESSION_TIMEOUT.error("terminating connection due to idle-session timeout"),
+        false => SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT
+            .error("terminating connection due to idle-in-transaction timeout"),
+    }
 }

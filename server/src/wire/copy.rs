@@ -1,21 +1,26 @@
 //! The `COPY` sub-protocol.
 
 use bytes::Bytes;
-use covey_planner::session::{CopyEncoder, CopyIn, RowStream};
+use covey_planner::session::{CopyIn, CopyOut};
 use covey_planner::{Error, SqlState};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use pgwire::messages::PgWireFrontendMessage as Frontend;
 use pgwire::messages::copy::{CopyDone, CopyInResponse, CopyOutResponse, MESSAGE_TYPE_BYTE_COPY_DATA};
 
-use super::cancel::Interrupt;
 use super::connection::{Connection, attend};
+use super::interrupt::Interrupt;
 use super::socket::{Failure, Result, Socket, protocol_violation};
 
 impl Connection {
     /// Gives the count of rows.
     pub(super) async fn copy_in(&mut self, copy: CopyIn, interrupt: &Interrupt) -> Result<u64> {
-        self.socket.send(CopyInResponse::new(0, copy.column_count() as i16, vec![0; copy.column_count()]));
+        let (is_binary, column_count) = (copy.is_binary(), copy.column_count());
+        self.socket.send(CopyInResponse::new(
+            is_binary.into(),
+            column_count as i16,
+            vec![is_binary.into(); column_count],
+        ));
         self.socket.flush().await?;
         let mut broken = None;
         let data: BoxStream<Result<Bytes, Error>> =
@@ -35,27 +40,20 @@ impl Connection {
     }
 
     /// Gives the count of rows.
-    pub(super) async fn copy_out(
-        &mut self,
-        encoder: CopyEncoder,
-        mut rows: RowStream,
-        interrupt: &Interrupt,
-    ) -> Result<usize> {
-        let socket = &mut self.socket;
-        socket.send(CopyOutResponse::new(0, encoder.column_count() as i16, vec![0; encoder.column_count()]));
-        if encoder.has_header() {
-            socket.send_with(MESSAGE_TYPE_BYTE_COPY_DATA, |out| {
-                encoder.write_header(out);
-                Ok(())
-            })?;
-        }
+    pub(super) async fn copy_out(&mut self, copy: CopyOut, interrupt: &Interrupt) -> Result<u64> {
+        let (CopyOut { is_binary, column_count, mut preamble, mut chunks }, socket) = (copy, &mut self.socket);
+        socket.send(CopyOutResponse::new(is_binary.into(), column_count as i16, vec![is_binary.into(); column_count]));
         let mut row_count = 0;
-        while let Some(batch) = attend(socket, interrupt, rows.try_next()).await? {
-            for row in 0..batch.num_rows() {
-                socket.send_with(MESSAGE_TYPE_BYTE_COPY_DATA, |out| encoder.write_row(out, &batch, row))?;
-                socket.flush_if_full().await?;
+        while let Some(chunk) = attend(socket, interrupt, chunks.try_next()).await? {
+            for (start, end) in [0].iter().chain(&chunk.ends).zip(&chunk.ends) {
+                socket.send_with(MESSAGE_TYPE_BYTE_COPY_DATA, |out| {
+                    out.extend_from_slice(&std::mem::take(&mut preamble));
+                    out.extend_from_slice(&chunk.bytes[*start..*end]);
+                    Ok(())
+                })?;
             }
-            row_count += batch.num_rows();
+            socket.flush_if_full().await?;
+            row_count += chunk.row_count;
         }
         socket.send(CopyDone::new());
         Ok(row_count)

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use covey_planner::session::Description;
+use covey_planner::session::Prepared;
 use covey_planner::types::{SqlType, Value, WireType, read_binary, read_text, type_with_oid};
-use covey_planner::{Error, SqlState, Statement};
+use covey_planner::{Error, ResultColumn, SqlState};
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{
     Bind, BindComplete, Close, CloseComplete, Describe, Execute, Parse, ParseComplete, PortalSuspended,
@@ -12,23 +12,17 @@ use pgwire::messages::extendedquery::{
 };
 use pgwire::messages::response::{CommandComplete, EmptyQueryResponse};
 
-use super::connection::{Connection, Progress, Run, no_such_statement};
+use super::connection::{Connection, Progress, Run};
 use super::rows::{describe_rows, is_binary};
 use super::socket::{Result, protocol_violation};
 
 /// Both leave a parameter's type to the server.
 const UNSPECIFIED_OIDS: [u32; 2] = [0, 705];
 
-/// It is bound anew at each execution, with its parameters as constants.
-pub(super) struct Prepared {
-    /// `None` if the text was empty.
-    statement: Option<Statement>,
-    description: Description,
-}
-
 pub(super) struct Portal {
     prepared: Arc<Prepared>,
     parameters: Vec<Value>,
+    columns: Option<Vec<ResultColumn>>,
     format_codes: Vec<i16>,
     /// `None` until it is executed.
     progress: Option<Progress>,
@@ -59,42 +53,20 @@ fn check_format_codes(codes: &[i16], count: usize, what: &str) -> Result<(), Err
 
 impl Connection {
     pub(super) async fn parse(&mut self, parse: Parse) -> Result<()> {
-        let name = parse.name.unwrap_or_default();
-        if name.is_empty() {
-            self.statements.remove(&name);
-        } else if self.statements.contains_key(&name) {
-            return Err(SqlState::DUPLICATE_PREPARED_STATEMENT
-                .error(format!("prepared statement \"{name}\" already exists"))
-                .into());
-        }
-        let mut statements = covey_planner::parse(&parse.query)?;
-        if statements.len() > 1 {
-            return Err(SqlState::SYNTAX_ERROR
-                .error("cannot insert multiple commands into a prepared statement")
-                .into());
-        }
-        let (statement, types) =
-            (statements.pop(), parse.type_oids.into_iter().map(declared_type).collect::<Result<_, _>>()?);
-        let description = match &statement {
-            Some(statement) => self.session.describe(statement, types).await?,
-            None => Description { parameters: Vec::new(), columns: None },
-        };
-        self.statements.insert(name, Arc::new(Prepared { statement, description }));
+        let types = parse.type_oids.into_iter().map(declared_type).collect::<Result<_, _>>()?;
+        self.session.prepare(parse.name.unwrap_or_default(), &parse.query, types).await?;
         self.socket.send(ParseComplete::new());
         Ok(())
     }
 
-    fn prepared(&self, name: Option<String>) -> Result<Arc<Prepared>, Error> {
-        let name = name.unwrap_or_default();
-        self.statements.get(&name).cloned().ok_or_else(|| no_such_statement(&name))
-    }
-
     pub(super) fn bind(&mut self, bind: Bind) -> Result<()> {
-        let (name, prepared) = (bind.portal_name.unwrap_or_default(), self.prepared(bind.statement_name)?);
+        let (name, prepared) =
+            (bind.portal_name.unwrap_or_default(), self.session.prepared(&bind.statement_name.unwrap_or_default())?);
+        prepared.statement.iter().try_for_each(|statement| self.session.check_runnable(statement))?;
         if !name.is_empty() && self.portals.contains_key(&name) {
             return Err(SqlState::DUPLICATE_CURSOR.error(format!("cursor \"{name}\" already exists")).into());
         }
-        let Description { parameters: types, columns } = &prepared.description;
+        let (types, columns) = (&prepared.description.parameters, self.session.columns_of_prepared(&prepared));
         if bind.parameters.len() != types.len() {
             let (given, wanted) = (bind.parameters.len(), types.len());
             return Err(protocol_violation(format!(
@@ -115,30 +87,30 @@ impl Connection {
         let parameters = bind.parameters.iter().zip(types).enumerate().map(read).collect::<Result<_, _>>()?;
         self.portals.insert(
             name,
-            Portal { prepared, parameters, format_codes: bind.result_column_format_codes, progress: None },
+            Portal { prepared, parameters, columns, format_codes: bind.result_column_format_codes, progress: None },
         );
         self.socket.send(BindComplete::new());
         Ok(())
     }
 
     pub(super) fn describe(&mut self, describe: Describe) -> Result<()> {
-        let (prepared, format_codes) = match describe.target_type {
-            TARGET_TYPE_BYTE_STATEMENT => {
-                let prepared = self.prepared(describe.name)?;
+        let name = describe.name.unwrap_or_default();
+        let (columns, format_codes) = match (describe.target_type, self.portals.get(&name)) {
+            (TARGET_TYPE_BYTE_STATEMENT, _) => {
+                let prepared = self.session.prepared(&name)?;
                 self.socket.send(ParameterDescription::new(
                     prepared.description.parameters.iter().map(|&each| WireType::of(each).oid).collect(),
                 ));
-                (prepared, &[][..])
+                (self.session.columns_of_prepared(&prepared), &[][..])
             }
-            TARGET_TYPE_BYTE_PORTAL => {
-                let name = describe.name.unwrap_or_default();
-                let portal = self.portals.get(&name).ok_or_else(|| no_such_portal(&name))?;
-                (portal.prepared.clone(), &portal.format_codes[..])
+            (TARGET_TYPE_BYTE_PORTAL, Some(portal)) => (portal.columns.clone(), &portal.format_codes[..]),
+            (TARGET_TYPE_BYTE_PORTAL, None) => {
+                (Some(self.session.cursor_columns(&name).map_err(|_| no_such_portal(&name))?), &[][..])
             }
-            other => return Err(protocol_violation(format!("invalid DESCRIBE message subtype {other}")).into()),
+            (other, _) => return Err(protocol_violation(format!("invalid DESCRIBE message subtype {other}")).into()),
         };
-        match &prepared.description.columns {
-            Some(columns) => self.socket.send(describe_rows(columns, format_codes)),
+        match columns {
+            Some(columns) => self.socket.send(describe_rows(&columns, format_codes)),
             None => self.socket.send(NoData::new()),
         }
         Ok(())
@@ -147,16 +119,18 @@ impl Connection {
     pub(super) async fn execute(&mut self, execute: Execute) -> Result<()> {
         let name = execute.name.unwrap_or_default();
         let mut portal = self.portals.remove(&name).ok_or_else(|| no_such_portal(&name))?;
-        let Prepared { statement: Some(statement), description } = &*portal.prepared else {
+        let Some(statement) = &portal.prepared.statement else {
+            self.portals.insert(name, portal);
             self.socket.send(EmptyQueryResponse::new());
             return Ok(());
         };
-        let interrupt = self.arm();
+        self.session.check_runnable(statement)?;
+        let interrupt = self.arm(Some(statement), false);
         let progress = match portal.progress.take() {
             None => {
-                let is_lone = self.may_run_alone(statement) && self.socket.is_at_sync().await?;
+                let is_lone = self.session.may_run_alone(statement) && self.socket.is_at_sync().await?;
                 self.start(
-                    Run { statement, parameters: &portal.parameters, told: description.columns.as_deref() },
+                    Run { statement, parameters: &portal.parameters, told: portal.columns.as_deref() },
                     is_lone,
                     &interrupt,
                 )
@@ -172,6 +146,7 @@ impl Connection {
                 (tag.clone(), if tag.is_some() { Progress::Done("SELECT 0".into()) } else { Progress::Reading(cursor) })
             }
         };
+        self.session.end_statement()?;
         match tag {
             Some(tag) => self.socket.send(CommandComplete::new(tag)),
             None => self.socket.send(PortalSuspended::new()),
@@ -183,8 +158,9 @@ impl Connection {
     pub(super) fn close(&mut self, close: Close) -> Result<()> {
         let name = close.name.unwrap_or_default();
         match close.target_type {
-            TARGET_TYPE_BYTE_STATEMENT => drop(self.statements.remove(&name)),
-            TARGET_TYPE_BYTE_PORTAL => drop(self.portals.remove(&name)),
+            TARGET_TYPE_BYTE_STATEMENT => self.session.deallocate(&name),
+            TARGET_TYPE_BYTE_PORTAL if self.portals.remove(&name).is_some() => {}
+            TARGET_TYPE_BYTE_PORTAL => drop(self.session.close_cursor(Some(&name))),
             other => return Err(protocol_violation(format!("invalid CLOSE message subtype {other}")).into()),
         }
         self.socket.send(CloseComplete::new());

@@ -1,34 +1,49 @@
 //! PostgreSQL's wire protocol. `pgwire` encodes and decodes the messages, and the loop around them is ours.
 
-mod cancel;
+mod authentication;
 mod connection;
 mod copy;
+mod decode;
 mod extended;
+mod interrupt;
 mod rows;
 mod socket;
 mod startup;
+mod tls;
 
 use std::sync::Arc;
 
+pub(crate) use authentication::superuser_has_password;
 use covey_planner::Engine;
+use covey_storage::log::CommitLog;
+pub(crate) use tls::Tls;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-#[derive(Clone)]
-pub(crate) struct Sessions {
-    pub(crate) running: TaskTracker,
+/// Further clients wait to be accepted.
+const MAX_LOGGING_IN: usize = 1024;
+
+/// What every client of a node meets.
+pub(crate) struct Door {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) log: Arc<CommitLog>,
+    pub(crate) tls: Option<Tls>,
+    /// If not, every user needs a password.
+    pub(crate) is_loopback: bool,
+    pub(crate) queries: Handle,
+    pub(crate) sessions: TaskTracker,
     /// Once this is cancelled, no session starts, and each ends when it is between transactions.
     pub(crate) draining: CancellationToken,
 }
 
-/// Greets clients on this runtime, and then serves each on `queries`.
-pub(crate) async fn accept_clients(listener: TcpListener, engine: Arc<Engine>, queries: &Handle, sessions: Sessions) {
-    let cancels = Arc::new(cancel::Registry::default());
-    loop {
-        let stream = crate::node::accept(&listener).await;
-        let greeted = startup::greet(stream, engine.clone(), cancels.clone(), queries.clone(), sessions.clone());
+/// Greets clients on this runtime, and then serves each on the one for queries.
+pub(crate) async fn accept_clients(listener: TcpListener, door: Arc<Door>) {
+    let places = Arc::new(Semaphore::new(MAX_LOGGING_IN));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let greeted = startup::greet(crate::node::accept(&listener).await, door.clone(), place);
         tokio::spawn(async {
             if let Err(error) = greeted.await {
                 tracing::debug!("a client left while connecting: {error}");

@@ -2,14 +2,14 @@
 
 use arrow::array::RecordBatch;
 use bytes::{BufMut, BytesMut};
-use covey_planner::session::RowStream;
+use covey_planner::session::{RowStream, Tag};
 use covey_planner::types::{Style, WireType, write_binary, write_text};
 use covey_planner::{Error, ResultColumn, SqlState};
 use futures::TryStreamExt;
 use pgwire::messages::data::{FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, RowDescription};
 
-use super::cancel::Interrupt;
 use super::connection::attend;
+use super::interrupt::Interrupt;
 use super::socket::{Result, Socket, with_length};
 
 /// Whether the value at `place` is in binary. No codes mean text, and one code holds for all.
@@ -20,10 +20,11 @@ pub(super) fn is_binary(format_codes: &[i16], place: usize) -> bool {
 pub(super) fn describe_rows(columns: &[ResultColumn], format_codes: &[i16]) -> RowDescription {
     let describe = |(place, column): (usize, &ResultColumn)| {
         let WireType { oid, size_bytes, modifier } = WireType::of(column.sql_type);
+        let (table, number) = column.origin.unwrap_or_default();
         FieldDescription::new(
             column.name.clone(),
-            0,
-            0,
+            table.cast_signed(),
+            number,
             oid,
             size_bytes,
             modifier,
@@ -38,13 +39,18 @@ pub(super) struct Cursor {
     rows: RowStream,
     /// Rows that have come, but were more than the client asked for.
     held: Option<RecordBatch>,
-    tag: Option<String>,
+    tag: Tag,
     style: Style,
 }
 
 impl Cursor {
-    pub(super) fn new(columns: Vec<ResultColumn>, rows: RowStream, tag: Option<String>, style: Style) -> Self {
+    pub(super) fn new(columns: Vec<ResultColumn>, rows: RowStream, tag: Tag, style: Style) -> Self {
         Self { columns, rows, held: None, tag, style }
+    }
+
+    /// For a client that cannot ask for any.
+    pub(super) fn own_format_codes(&self) -> &'static [i16] {
+        if matches!(self.tag, Tag::Fetch { is_binary: true }) { &[1] } else { &[] }
     }
 
     /// Gives the command tag, or `None` if it stopped at `limit`.
@@ -58,13 +64,16 @@ impl Cursor {
         let mut sent = 0;
         while Some(sent) != limit {
             let next = match self.held.take() {
-                // Such rows are all in memory, and may be those of a write that has committed.
-                None if self.tag.is_some() => self.rows.try_next().await?,
+                None if matches!(self.tag, Tag::Whole(_)) => self.rows.try_next().await?,
                 None => attend(socket, interrupt, self.rows.try_next()).await?,
                 held => held,
             };
             let Some(batch) = next else {
-                return Ok(Some(self.tag.clone().unwrap_or_else(|| format!("SELECT {sent}"))));
+                return Ok(Some(match &self.tag {
+                    Tag::Select => format!("SELECT {sent}"),
+                    Tag::Fetch { .. } => format!("FETCH {sent}"),
+                    Tag::Whole(tag) => tag.clone(),
+                }));
             };
             let count = limit.map_or(batch.num_rows(), |limit| batch.num_rows().min(limit - sent));
             for row in 0..count {

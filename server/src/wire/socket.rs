@@ -3,18 +3,20 @@
 use std::io;
 
 use bytes::{Buf, BufMut, BytesMut};
-use covey_planner::types::text_from_bytes;
 use covey_planner::{Error, Report, SqlState};
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
-use pgwire::messages::{DecodeContext, Message, PgWireFrontendMessage, ProtocolVersion};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use pgwire::messages::{Message, PgWireFrontendMessage};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio_util::sync::CancellationToken;
+
+use super::decode::decode;
 
 const MAX_MESSAGE_BYTES: usize = 128 << 20;
+pub(super) const MAX_LOGIN_BYTES: usize = 10_000;
 const READ_BYTES: usize = 64 << 10;
 /// Rows are sent on once this much is waiting.
 const WRITE_BYTES: usize = 128 << 10;
-const HEADER_BYTES: usize = 5;
+pub(super) const HEADER_BYTES: usize = 5;
 
 /// Why a step of the protocol did not finish.
 pub(super) enum Failure {
@@ -43,15 +45,26 @@ pub(super) fn protocol_violation(message: impl Into<String>) -> Error {
     SqlState::PROTOCOL_VIOLATION.error(message)
 }
 
+pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for T {}
+
 pub(super) struct Socket {
-    stream: TcpStream,
+    stream: Box<dyn Stream>,
+    /// Once this is cancelled, a client that does not read is not waited for.
+    pub(super) terminated: CancellationToken,
     input: BytesMut,
     output: BytesMut,
 }
 
 impl Socket {
-    pub(super) fn new(stream: TcpStream) -> Self {
-        Self { stream, input: BytesMut::new(), output: BytesMut::new() }
+    pub(super) fn new(stream: impl Stream + 'static) -> Self {
+        Self {
+            stream: Box::new(stream),
+            terminated: CancellationToken::new(),
+            input: BytesMut::new(),
+            output: BytesMut::new(),
+        }
     }
 
     /// Nothing is lost if this is dropped while it waits.
@@ -79,6 +92,18 @@ impl Socket {
         }
         self.fill(length).await?;
         Ok((kind, decode(self.input.split_to(length))))
+    }
+
+    /// Sends what is waiting, and gives the body of the client's answer to it.
+    pub(super) async fn exchange_secret(&mut self) -> Result<BytesMut> {
+        self.flush().await?;
+        self.fill(HEADER_BYTES).await?;
+        let length = (&self.input[1..]).get_u32() as usize + 1;
+        if self.input[0] != b'p' || !(HEADER_BYTES..=MAX_LOGIN_BYTES).contains(&length) {
+            return Err(Failure::Fatal(protocol_violation("expected a SASL response")));
+        }
+        self.fill(length).await?;
+        Ok(self.input.split_to(length).split_off(HEADER_BYTES))
     }
 
     /// Whether a Sync comes before anything else is run.
@@ -128,7 +153,20 @@ impl Socket {
     }
 
     pub(super) async fn flush(&mut self) -> io::Result<()> {
-        self.stream.write_all_buf(&mut self.output).await
+        let written = async {
+            self.stream.write_all_buf(&mut self.output).await?;
+            self.stream.flush().await
+        };
+        tokio::select! {
+            biased;
+            outcome = written => outcome,
+            () = self.terminated.cancelled() => Err(io::ErrorKind::ConnectionAborted.into()),
+        }
+    }
+
+    pub(super) async fn end_with(&mut self, error: &Error) -> io::Result<()> {
+        self.send_error("FATAL", error);
+        self.flush().await
     }
 
     pub(super) async fn flush_if_full(&mut self) -> io::Result<()> {
@@ -157,27 +195,4 @@ fn fields(severity: &str, report: &Report) -> Vec<(u8, String)> {
     let optional = [(b'D', &report.detail), (b'H', &report.hint), (b'P', &position), (b'W', &report.context)];
     let optional = optional.into_iter().filter_map(|(kind, text)| Some((kind, text.as_deref()?)));
     always.into_iter().chain(optional).map(|(kind, text)| (kind, text.replace('\0', " "))).collect()
-}
-
-fn decode(mut frame: BytesMut) -> Result<PgWireFrontendMessage, Error> {
-    // `pgwire` would replace bad bytes in a statement, and so change its meaning.
-    let text_count = match frame[0] {
-        b'Q' => 1,
-        b'P' => 2,
-        b'F' => return Err(Error::unsupported("the function call message")),
-        _ => 0,
-    };
-    frame[HEADER_BYTES..]
-        .split(|&byte| byte == 0)
-        .take(text_count)
-        .try_for_each(|text| text_from_bytes(text).map(drop))?;
-
-    let mut context = DecodeContext::new(ProtocolVersion::PROTOCOL3_0);
-    (context.awaiting_frontend_ssl, context.awaiting_frontend_startup) = (false, false);
-    // It also panics if a message is shorter than its own counts say.
-    match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| PgWireFrontendMessage::decode(&mut frame, &context)))
-    {
-        Ok(Ok(Some(message))) => Ok(message),
-        _ => Err(protocol_violation("invalid message format")),
-    }
 }

@@ -1,81 +1,114 @@
 //! The first packets of a connection, which have no type byte.
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Buf;
+use covey_planner::session::Login;
 use covey_planner::types::text_from_bytes;
-use covey_planner::{Engine, Error, Session, SqlState};
+use covey_planner::{Error, Session, SqlState};
+use covey_storage::catalog::Parameter;
 use pgwire::messages::startup::NegotiateProtocolVersion;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::runtime::Handle;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::{Instant, timeout_at};
 
-use super::Sessions;
-use super::cancel::{Registration, Registry};
+use super::Door;
+use super::authentication::authenticate;
 use super::connection::Connection;
-use super::socket::{Socket, protocol_violation};
+use super::socket::{Failure, MAX_LOGIN_BYTES, Result, Socket, Stream, protocol_violation};
 
-const PATIENCE: Duration = Duration::from_secs(60);
-const PACKET_BYTES: std::ops::RangeInclusive<usize> = 8..=10_000;
+const HEADER_BYTES: usize = 8;
 const VERSION_3_0: u32 = 3 << 16;
 const CANCEL_REQUEST: u32 = 80_877_102;
-/// For TLS and for GSSAPI.
-const ENCRYPTION_REQUESTS: [u32; 2] = [80_877_103, 80_877_104];
+const TLS_REQUEST: u32 = 80_877_103;
+const GSSAPI_REQUEST: u32 = 80_877_104;
 
-/// Answers a cancel request here, where no query can hold it up. Hands any other client to `queries`.
-pub(super) async fn greet(
-    mut stream: TcpStream,
-    engine: Arc<Engine>,
-    cancels: Arc<Registry>,
-    queries: Handle,
-    sessions: Sessions,
-) -> io::Result<()> {
+/// The version of the protocol or a kind of request, and the rest of the packet.
+type Request = (u32, Vec<u8>);
+
+/// Answers a cancel request here, where no query can hold it up. Hands any other client to the runtime for queries.
+/// `place` is held until the client has logged in.
+pub(super) async fn greet(mut stream: TcpStream, door: Arc<Door>, place: OwnedSemaphorePermit) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let (version, body) = tokio::time::timeout(PATIENCE, read_request(&mut stream)).await??;
-    if version == CANCEL_REQUEST {
-        let mut key = &body[..];
-        cancels.cancel((key.try_get_i32()?, key.try_get_i32()?));
-        return Ok(());
+    let patience = Duration::from_secs(door.log.cached().parameter(Parameter::AuthenticationTimeout).unsigned_abs());
+    let deadline = Instant::now() + patience;
+    let request = timeout_at(deadline, read_request(&mut stream, door.tls.is_some())).await??;
+    if request.0 == CANCEL_REQUEST {
+        return timeout_at(deadline, cancel(&door, &request.1)).await?;
     }
     let stream = stream.into_std()?;
-    let Sessions { running, draining } = sessions;
-    queries.spawn(running.track_future(async move {
-        let mut socket = Socket::new(TcpStream::from_std(stream)?);
-        let session = match draining.is_cancelled() {
-            true => Err(SqlState::CANNOT_CONNECT_NOW.error("the database system is shutting down")),
-            false => open_session(&mut socket, engine, version, &body).await,
-        };
-        match session {
-            Ok(session) => Connection::new(socket, session, Registration::new(cancels)).serve(draining).await,
-            Err(error) => {
-                socket.send_error("FATAL", &error);
-                socket.flush().await
-            }
-        }
+    door.queries.clone().spawn(door.sessions.clone().track_future(async move {
+        let connection = timeout_at(deadline, log_in(TcpStream::from_std(stream)?, &door, request)).await??;
+        drop(place);
+        if let Some(connection) = connection { connection.serve(door.draining.clone()).await } else { Ok(()) }
     }));
     Ok(())
 }
 
-async fn read_request(stream: &mut TcpStream) -> io::Result<(u32, Vec<u8>)> {
+async fn read_request(stream: &mut impl Stream, offers_tls: bool) -> io::Result<Request> {
     loop {
         let length = stream.read_u32().await? as usize;
-        if !PACKET_BYTES.contains(&length) {
+        if !(HEADER_BYTES..=MAX_LOGIN_BYTES).contains(&length) {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        let (code, mut body) = (stream.read_u32().await?, vec![0; length - PACKET_BYTES.start()]);
+        let (code, mut body) = (stream.read_u32().await?, vec![0; length - HEADER_BYTES]);
         stream.read_exact(&mut body).await?;
-        if !ENCRYPTION_REQUESTS.contains(&code) {
+        if code != GSSAPI_REQUEST && (code != TLS_REQUEST || offers_tls) {
             return Ok((code, body));
         }
         stream.write_u8(b'N').await?;
     }
 }
 
-async fn open_session(socket: &mut Socket, engine: Arc<Engine>, version: u32, body: &[u8]) -> Result<Session, Error> {
+/// The client waits until this connection ends, and may then send its next statement.
+async fn cancel(door: &Door, mut key: &[u8]) -> io::Result<()> {
+    let passed_on = door.engine.clone().cancel(key.try_get_i32()?, key.try_get_i32()?);
+    door.queries.spawn(passed_on).await?.map_err(io::Error::other)
+}
+
+/// `None` if the client only cancels, or has been turned away.
+async fn log_in(mut stream: TcpStream, door: &Door, mut request: Request) -> io::Result<Option<Connection>> {
+    let (ends, is_encrypted) = ([stream.peer_addr()?, stream.local_addr()?], request.0 == TLS_REQUEST);
+    let mut socket = match door.tls.as_ref().filter(|_| is_encrypted) {
+        Some(tls) => {
+            stream.write_u8(b'S').await?;
+            let mut stream = tls.acceptor.accept(stream).await?;
+            request = read_request(&mut stream, false).await?;
+            if request.0 == CANCEL_REQUEST {
+                cancel(door, &request.1).await?;
+                return stream.shutdown().await.map(|()| None);
+            }
+            Socket::new(stream)
+        }
+        None => Socket::new(stream),
+    };
+    match open_session(&mut socket, door, request, ends, is_encrypted).await {
+        Ok(session) => Ok(Some(Connection::new(socket, session))),
+        Err(Failure::Statement(error) | Failure::Fatal(error)) => socket.end_with(&error).await.map(|()| None),
+        Err(Failure::Gone(error)) => Err(error),
+    }
+}
+
+async fn open_session(
+    socket: &mut Socket,
+    door: &Door,
+    (version, body): Request,
+    [client, server]: [SocketAddr; 2],
+    is_encrypted: bool,
+) -> Result<Session> {
+    if door.draining.is_cancelled() {
+        return Err(SqlState::CANNOT_CONNECT_NOW.error("the database system is shutting down").into());
+    } else if door.tls.as_ref().is_some_and(|tls| tls.is_required) && !is_encrypted {
+        let error =
+            SqlState::INVALID_AUTHORIZATION_SPECIFICATION.error("this server takes only connections with TLS (SSL)");
+        return Err(error.with_hint("Connect with sslmode=require.").into());
+    }
     if version >> 16 != VERSION_3_0 >> 16 {
-        return Err(Error::unsupported(format_args!("frontend protocol {}.{}", version >> 16, version & 0xffff)));
+        return Err(Error::unsupported(format_args!("frontend protocol {}.{}", version >> 16, version & 0xffff)).into());
     }
     let texts: Vec<_> = body.split(|&byte| byte == 0).map(text_from_bytes).collect::<Result<_, _>>()?;
     let (mut user, mut database, mut settings, mut extensions) = (None, None, Vec::new(), Vec::new());
@@ -84,6 +117,8 @@ async fn open_session(socket: &mut Socket, engine: Arc<Engine>, version: u32, bo
             "user" => user = Some(value),
             "database" => database = Some(value).filter(|name| !name.is_empty()),
             "options" => settings.extend(command_line_settings(value)?),
+            "replication" if ["false", "off", "no", "0"].contains(&value) => {}
+            "replication" => return Err(Error::unsupported("replication").into()),
             _ if name.starts_with("_pq_.") => extensions.push(name.to_owned()),
             _ => settings.push((name.to_owned(), value.to_owned())),
         }
@@ -94,7 +129,9 @@ async fn open_session(socket: &mut Socket, engine: Arc<Engine>, version: u32, bo
     let user = user.ok_or_else(|| {
         SqlState::INVALID_AUTHORIZATION_SPECIFICATION.error("no user name specified in startup packet")
     })?;
-    Session::new(engine, user, database.unwrap_or(user), &settings).await
+    let (role, catalog) = authenticate(socket, door, user, is_encrypted).await?;
+    let login = Login { role, database: database.unwrap_or(user).into(), settings, client, server, is_encrypted };
+    Ok(Session::new(door.engine.clone(), &catalog, login)?)
 }
 
 /// Reads `-c name=value` and `--name=value`. A backslash keeps a space within a value.

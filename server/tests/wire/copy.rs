@@ -10,7 +10,7 @@ use crate::{error, run, start, value};
 const TABLE: &str = "CREATE TABLE t (id int NOT NULL, note varchar(12), price numeric(5,2))";
 
 /// The data goes in messages that end anywhere, even within a character.
-async fn copy_in(client: &Client, options: &str, data: &[u8]) -> Result<u64, DbError> {
+pub(crate) async fn copy_in(client: &Client, options: &str, data: &[u8]) -> Result<u64, DbError> {
     let send = async {
         let mut sink = pin!(client.copy_in(&format!("COPY t FROM STDIN {options}")).await?);
         for piece in data.chunks(data.len() / 50 + 3) {
@@ -113,8 +113,57 @@ async fn a_copy_that_the_client_abandons_keeps_nothing() {
     assert_eq!(value(&client, "SELECT count(*) FROM t").await, "0");
 
     for (options, state) in
-        [("(QUOTE '\"')", "0A000"), ("(FORMAT xml)", "22023"), ("(COLOUR red)", "42601"), ("BINARY", "0A000")]
+        [("(QUOTE '\"')", "0A000"), ("(FORMAT xml)", "22023"), ("(COLOUR red)", "42601"), ("(REJECT_LIMIT 1)", "22023")]
     {
         assert_eq!(error(&client, &format!("COPY t FROM STDIN {options}")).await.code().code(), state);
     }
+}
+
+#[tokio::test]
+async fn csv_means_the_same_wherever_a_message_ends() {
+    let (_cluster, client) = start(1, &[]).await;
+    run(&client, TABLE).await;
+    let data = b"1,,1\r\n2,\"\",2\r\n3,\"\\.\",3\r\n4,\"a\r\n\\.\r\nb\",4\r\n";
+    for cut in 1..data.len() {
+        let mut sink = pin!(client.copy_in("COPY t FROM STDIN CSV").await.unwrap());
+        for piece in [&data[..cut], &data[cut..]] {
+            sink.send(Bytes::copy_from_slice(piece)).await.unwrap();
+        }
+        assert_eq!(sink.finish().await.unwrap(), 4, "{cut}");
+    }
+    let distinct = "SELECT DISTINCT id, note FROM t ORDER BY id";
+    assert_eq!(value(&client, distinct).await, "1|NULL\n2|\n3|\\.\n4|a\r\n\\.\r\nb");
+}
+
+#[tokio::test]
+async fn another_kind_of_file_gets_an_error_that_names_the_option() {
+    let (_cluster, client) = start(1, &[]).await;
+    let utf16: Vec<u8> = "\u{feff}1,é,2024-12-31\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (data, line, hint, options) in [
+        (&b"1;\xc3\xa9;2024-12-31\n"[..], 1, "DELIMITER", "DELIMITER ';'"),
+        (b"1,\xe9,2024-12-31\n", 1, "ENCODING 'WIN1252'", "ENCODING 'WIN1252'"),
+        (&utf16, 1, "ENCODING 'UTF16'", "ENCODING 'UTF16'"),
+        (b"id,note,day\n1,\xc3\xa9,2024-12-31\n", 1, "HEADER option", "HEADER"),
+        (b"Sales,,\n\nid,note,day\n1,\xc3\xa9,2024-12-31\n", 2, "HEADER 3", "HEADER 3"),
+        (b"1,\xc3\xa9,31/12/2024\n", 1, "DateStyle = 'ISO, DMY'", "HEADER false"),
+    ] {
+        run(&client, "RESET DateStyle; DROP TABLE IF EXISTS t; CREATE TABLE t (id int, note text, day date)").await;
+        let failure = copy_in(&client, "CSV", data).await.unwrap_err();
+        assert!(failure.hint().is_some_and(|given| given.contains(hint)), "{failure:?}");
+        assert!(failure.where_().unwrap().contains(&format!("line {line}")), "{failure:?}");
+        run(&client, "SET DateStyle = 'ISO, DMY'").await;
+        assert_eq!(copy_in(&client, &format!("(FORMAT csv, {options})"), data).await, Ok(1));
+        assert_eq!(value(&client, "TABLE t").await, "1|é|2024-12-31");
+    }
+}
+
+#[tokio::test]
+async fn bad_rows_can_be_skipped_up_to_a_limit() {
+    let (_cluster, client) = start(2, &[]).await;
+    run(&client, TABLE).await;
+    let data = b"1,a,1\nx,b,2\n3,c\n4,d,1000\n5,e,5\n";
+    let failure = copy_in(&client, "(FORMAT csv, ON_ERROR ignore, REJECT_LIMIT 2)", data).await.unwrap_err();
+    assert!(failure.message().contains("REJECT_LIMIT (2)"), "{failure:?}");
+    assert_eq!(copy_in(&client, "(FORMAT csv, ON_ERROR ignore, REJECT_LIMIT 3)", data).await, Ok(2));
+    assert_eq!(copy_out(&client, "CSV").await, "1,a,1.00\n5,e,5.00\n");
 }

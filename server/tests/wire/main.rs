@@ -1,11 +1,17 @@
 //! Tests through the wire, on real processes. They are one binary, since each would take long to link.
 
+mod access;
+mod clients;
 mod cluster;
 mod conflicts;
 mod copy;
+mod copy_files;
 mod durability;
 mod formats;
+mod garbage;
+mod interrupts;
 mod limits;
+mod login;
 mod plans;
 mod postgresql;
 mod protocol;
@@ -22,11 +28,38 @@ use tokio_postgres::error::DbError;
 use tokio_postgres::{Client, SimpleQueryMessage};
 
 const COVEY: &str = env!("CARGO_BIN_EXE_covey");
+const PASSWORD: &str = "sésame ouvre-toi";
 
 async fn start(node_count: usize, flags: &[&str]) -> (Cluster, Client) {
     let cluster = Cluster::start(COVEY, node_count, flags).await.unwrap();
     let client = cluster.connect(0).await.unwrap();
     (cluster, client)
+}
+
+/// The superuser has a password, and the nodes keep a log.
+async fn start_guarded(node_count: usize, flags: &[&str]) -> (Cluster, Client) {
+    let mut cluster = Cluster::new(COVEY, flags).unwrap();
+    cluster.environment = vec![("COVEY_PASSWORD", PASSWORD.into()), ("COVEY_LOG", "covey=debug".into())];
+    cluster.log = Some(cluster.storage().with_file_name("log"));
+    cluster.grow(node_count).await.unwrap();
+    let client = cluster.connect(0).await.unwrap();
+    (cluster, client)
+}
+
+fn log_of(cluster: &Cluster) -> String {
+    std::fs::read_to_string(cluster.log.as_ref().unwrap()).unwrap()
+}
+
+/// A failure is its SQLSTATE.
+async fn log_in(cluster: &Cluster, node: usize, user: &str, password: &str) -> Result<Client, String> {
+    let attempt = covey_slt::connect(cluster.config(node).user(user).password(password)).await;
+    attempt.map_err(|error| error.code().unwrap_or_else(|| panic!("{error:?}")).code().into())
+}
+
+/// The SQLSTATE, or "ok".
+async fn outcome(client: &Client, sql: &str) -> String {
+    let failure = client.simple_query(sql).await.err();
+    failure.map_or("ok".into(), |error| error.code().unwrap_or_else(|| panic!("{sql}: {error:?}")).code().into())
 }
 
 async fn run(client: &Client, sql: &str) {

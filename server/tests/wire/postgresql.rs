@@ -9,18 +9,18 @@ use tempfile::TempDir;
 use tokio_postgres::Config;
 
 use crate::sqllogictest::{assert_passes, files};
-use crate::{run, start, value};
+use crate::{run, start};
 
-fn program(name: &str) -> PathBuf {
+pub(crate) fn program(name: &str) -> PathBuf {
     let versions = Path::new("/usr/lib/postgresql").read_dir().expect("Debian's postgresql package is installed");
     versions.map(|version| version.unwrap().path().join("bin").join(name)).filter(|path| path.exists()).max().unwrap()
 }
 
 /// A server that listens only on a socket in its own folder.
-struct PostgreSql(TempDir);
+pub(crate) struct PostgreSql(pub(crate) TempDir);
 
 impl PostgreSql {
-    fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let server = Self(TempDir::new().unwrap());
         std::fs::set_permissions(server.0.path(), std::fs::Permissions::from_mode(0o777)).unwrap();
         server.run("initdb", &["--username=postgres", "--auth=trust", "--locale=C", "--encoding=UTF8", "--no-sync"]);
@@ -82,23 +82,4 @@ async fn generated_queries_get_postgresqls_answers_on_one_node_and_on_three() {
     println!("{agreed} agreed, {unjudged} failed on PostgreSQL, {refused} refused by covey");
     assert_eq!(differing, 0, "queries differ");
     assert!(agreed > 4 * unjudged && agreed > 30 * refused, "too few queries were answered");
-}
-
-#[tokio::test]
-#[ignore = "needs psql"]
-async fn psql_copies_files_in_and_out() {
-    let (cluster, client) = start(3, &[]).await;
-    let folder = TempDir::new().unwrap();
-    let csv = "id,note\n1,\"two\nlines\"\n2,\n3,\"\"\n";
-    std::fs::write(folder.path().join("in.csv"), csv).unwrap();
-    let mut psql = Command::new(program("psql"));
-    psql.args(["-X", "-h", "127.0.0.1", "-p", &cluster.port(1).to_string(), "-U", "dbadmin", "covey"])
-        .current_dir(&folder);
-    psql.args(["-c", "CREATE TABLE t (id int, note text)", "-c", "\\copy t FROM in.csv CSV HEADER"]);
-    let output =
-        psql.args(["-c", "\\copy (SELECT * FROM t ORDER BY id) TO out.csv (FORMAT csv, HEADER)"]).output().unwrap();
-
-    assert_eq!(String::from_utf8_lossy(&output.stdout), "CREATE TABLE\nCOPY 3\nCOPY 3\n", "{output:?}");
-    assert_eq!(std::fs::read_to_string(folder.path().join("out.csv")).unwrap(), csv);
-    assert_eq!(value(&client, "SELECT count(note) FROM t").await, "2");
 }

@@ -6,12 +6,12 @@ use tokio::net::TcpStream;
 
 use crate::{run, start, value};
 
-type Message = (u8, Vec<u8>);
+pub(crate) type Message = (u8, Vec<u8>);
 
-struct Wire(TcpStream);
+pub(crate) struct Wire(pub(crate) TcpStream);
 
 impl Wire {
-    async fn connect(port: u16) -> Self {
+    pub(crate) async fn connect(port: u16) -> Self {
         let mut stream = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
         let body = b"\0\x03\0\0user\0dbadmin\0database\0covey\0\0";
         stream.write_all(&[&(body.len() as u32 + 4).to_be_bytes(), &body[..]].concat()).await.unwrap();
@@ -20,11 +20,14 @@ impl Wire {
         wire
     }
 
+    pub(crate) async fn send(&mut self, messages: &[Message]) {
+        let frame = |(kind, body): &Message| [&[*kind][..], &(body.len() as u32 + 4).to_be_bytes(), body].concat();
+        self.0.write_all(&messages.iter().flat_map(frame).collect::<Vec<_>>()).await.unwrap();
+    }
+
     /// The replies, up to the one that says that the server is ready.
-    async fn exchange(&mut self, messages: &[Message]) -> Vec<Message> {
-        for (kind, body) in messages {
-            self.0.write_all(&[&[*kind][..], &(body.len() as u32 + 4).to_be_bytes(), body].concat()).await.unwrap();
-        }
+    pub(crate) async fn exchange(&mut self, messages: &[Message]) -> Vec<Message> {
+        self.send(messages).await;
         let mut replies: Vec<Message> = Vec::new();
         while replies.last().is_none_or(|(kind, _)| *kind != b'Z') {
             let (kind, mut body) =
@@ -36,7 +39,7 @@ impl Wire {
     }
 
     /// The replies' types, with each error's SQLSTATE.
-    async fn outline(&mut self, messages: &[Message]) -> String {
+    pub(crate) async fn outline(&mut self, messages: &[Message]) -> String {
         let show = |(kind, body): Message| match body
             .split(|&byte| byte == 0)
             .find(|field| kind == b'E' && field.starts_with(b"C"))
@@ -48,11 +51,11 @@ impl Wire {
     }
 }
 
-fn parse(sql: &str) -> Message {
+pub(crate) fn parse(sql: &str) -> Message {
     (b'P', format!("\0{sql}\0\0\0").into())
 }
 
-fn bind(formats: &[i16], values: &[&[u8]], result_formats: &[i16]) -> Message {
+pub(crate) fn bind(formats: &[i16], values: &[&[u8]], result_formats: &[i16]) -> Message {
     let mut body = vec![0, 0];
     let codes = |body: &mut Vec<u8>, codes: &[i16]| {
         [codes.len() as i16].iter().chain(codes).for_each(|&code| body.put_i16(code))
@@ -67,11 +70,11 @@ fn bind(formats: &[i16], values: &[&[u8]], result_formats: &[i16]) -> Message {
     (b'B', body)
 }
 
-fn execute() -> Message {
+pub(crate) fn execute() -> Message {
     (b'E', vec![0; 5])
 }
 
-fn sync() -> Message {
+pub(crate) fn sync() -> Message {
     (b'S', Vec::new())
 }
 

@@ -198,7 +198,7 @@ impl Catalog {
             ObjectKind::Sequence(sequence) => {
                 self.sequences.entry(object.id).or_insert(SequenceState::before(sequence.start));
             }
-            ObjectKind::Database | ObjectKind::Schema { .. } | ObjectKind::View(_) => {}
+            ObjectKind::Database | ObjectKind::Schema { .. } | ObjectKind::View(_) | ObjectKind::Role(_) => {}
         }
     }
 

@@ -77,9 +77,9 @@ pub enum Rule {
         referenced: Vec<ColumnId>,
         actions: String,
     },
-    /// Only its key, if it is unique, has any effect. `text` is what followed the table's name.
+    /// Only its key, if it is unique, has any effect. `text` is what followed the table's name, and `columns` are as a check's.
     Index {
-        columns: Vec<ColumnId>,
+        columns: Vec<(ColumnId, String)>,
         text: String,
         key: Option<UniqueKey>,
     },
@@ -100,12 +100,15 @@ impl Rule {
         }
     }
 
+    /// Whether clients see an index of the same name.
+    pub fn has_index(&self) -> bool {
+        matches!(self, Self::Unique(_) | Self::Index { .. })
+    }
+
     pub fn columns(&self) -> Vec<ColumnId> {
         match self {
-            Self::Unique(UniqueKey { columns, .. })
-            | Self::ForeignKey { columns, .. }
-            | Self::Index { columns, .. } => columns.clone(),
-            Self::Check { columns, .. } => columns.iter().map(|&(id, _)| id).collect(),
+            Self::Unique(UniqueKey { columns, .. }) | Self::ForeignKey { columns, .. } => columns.clone(),
+            Self::Check { columns, .. } | Self::Index { columns, .. } => columns.iter().map(|&(id, _)| id).collect(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The catalog: an immutable snapshot of the database, made by applying the commit log's changes.
 
+mod access;
 mod change;
 mod cluster;
 mod definition;
@@ -13,6 +14,7 @@ mod table;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use access::{Grant, Password, Privilege, Role, SUPERUSER};
 pub use change::Change;
 pub use cluster::{
     Action, Cluster, GroupMember, Move, Node, Patch, Readiness, Rebalance, RebalanceState, Subscription,
@@ -20,7 +22,7 @@ pub use cluster::{
 pub use definition::{Column, Constraint, Identity, OnCommit, Projection, Rule, TableDefinition, UniqueKey};
 pub use history::History;
 use imbl::{OrdMap, OrdSet};
-pub use objects::{Binding, Object, ObjectKind, Objects, StoredSql, View};
+pub use objects::{Binding, Object, ObjectKind, Objects, StoredSql, Subject, View};
 pub use parameters::Parameter;
 pub(crate) use retention::Retention;
 pub use sequence::{Sequence, SequenceState};
@@ -37,7 +39,7 @@ pub struct Database {
     pub id: Uuid,
     pub name: String,
     pub shard_count: u32,
-    /// Nodes show this to each other. Whoever can read communal storage can read the data anyway.
+    /// The key with which nodes know each other is made from this. Whoever can read communal storage can read the data anyway.
     pub cluster_key: Uuid,
 }
 

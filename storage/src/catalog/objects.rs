@@ -1,4 +1,4 @@
-//! Named objects. They form a tree: databases hold schemas, and schemas hold relations.
+//! Named objects. They form a tree: databases hold schemas, and schemas hold relations. Roles stand apart.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,8 +6,10 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Rule, Sequence, TableDefinition};
+use super::access::PREDEFINED_ROLES;
+use super::{Grant, Privilege, Role, Rule, Sequence, TableDefinition};
 use crate::ids::{ColumnId, Incarnation, ObjectId};
+use crate::values::SqlType;
 use crate::{Error, Result};
 
 /// Those below are PostgreSQL's own.
@@ -26,6 +28,24 @@ pub struct Object {
     /// Counts the changes to it, so that two at once cannot undo each other.
     pub revision: u64,
     pub kind: ObjectKind,
+    pub owner: ObjectId,
+    /// `None` until the first `GRANT` or `REVOKE`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grants: Option<Vec<Grant>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub comments: Vec<(Subject, String)>,
+    /// By name. The catalog gives these too.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub constraint_oids: BTreeMap<String, u32>,
+}
+
+/// What part of an object a comment is on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Subject {
+    Whole,
+    Column(ColumnId),
+    Constraint(String),
+    Index(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,11 +58,12 @@ pub enum ObjectKind {
     Table(Arc<TableDefinition>),
     View(View),
     Sequence(Sequence),
+    Role(Role),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct View {
-    pub columns: Vec<String>,
+    pub columns: Vec<(String, SqlType)>,
     pub query: StoredSql,
 }
 
@@ -73,8 +94,25 @@ impl StoredSql {
 }
 
 impl Object {
-    pub fn new(id: ObjectId, parent: ObjectId, name: String, kind: ObjectKind) -> Self {
-        Self { id, oid: 0, parent, name, revision: 0, kind }
+    pub fn new(id: ObjectId, parent: ObjectId, name: String, kind: ObjectKind, owner: ObjectId) -> Self {
+        let (grants, comments, constraint_oids) = Default::default();
+        Self { id, oid: 0, parent, name, revision: 0, kind, owner, grants, comments, constraint_oids }
+    }
+
+    /// The schema that a new database has. Everyone may use it, but not create in it.
+    pub fn public_schema(id: ObjectId, database: ObjectId) -> Self {
+        let kind = ObjectKind::Schema { temporary_on: None };
+        let schema = Self::new(id, database, "public".into(), kind, ObjectId::DATABASE_OWNER);
+        let grants = [schema.effective_grants(), vec![schema.grant_by_owner(None, Privilege::Usage)]].concat();
+        Self { grants: Some(grants), comments: vec![(Subject::Whole, "standard public schema".into())], ..schema }
+    }
+
+    pub fn definition(&self) -> Option<&Arc<TableDefinition>> {
+        if let ObjectKind::Table(definition) = &self.kind { Some(definition) } else { None }
+    }
+
+    pub fn comment(&self, subject: &Subject) -> Option<&String> {
+        self.comments.iter().find(|(own, _)| own == subject).map(|(_, text)| text)
     }
 
     /// The word for it in messages.
@@ -85,11 +123,12 @@ impl Object {
             ObjectKind::Table(_) => "table",
             ObjectKind::View(_) => "view",
             ObjectKind::Sequence(_) => "sequence",
+            ObjectKind::Role(_) => "role",
         }
     }
 
     pub fn name_taken(&self) -> Error {
-        let is_relation = !matches!(self.kind, ObjectKind::Database | ObjectKind::Schema { .. });
+        let is_relation = !matches!(self.kind, ObjectKind::Database | ObjectKind::Schema { .. } | ObjectKind::Role(_));
         Error::NameTaken { kind: if is_relation { "relation" } else { self.noun() }, name: self.name.clone() }
     }
 
@@ -106,7 +145,9 @@ impl Object {
                 });
                 defaults.chain(references).collect()
             }
-            ObjectKind::Database | ObjectKind::Schema { .. } | ObjectKind::Sequence(_) => Vec::new(),
+            ObjectKind::Database | ObjectKind::Schema { .. } | ObjectKind::Sequence(_) | ObjectKind::Role(_) => {
+                Vec::new()
+            }
         }
     }
 }
@@ -119,13 +160,22 @@ pub struct Objects {
 }
 
 impl Objects {
-    /// The cluster's own database and `postgres`, each with the schema `public`.
+    /// The first roles, the cluster's own database and `postgres`.
     pub(super) fn of_new_cluster(database: &str) -> Result<Self> {
         let mut objects = Self::default();
+        objects.insert(Object::superuser(None))?;
+        for (id, oid, name) in PREDEFINED_ROLES {
+            objects.insert(Object { oid, ..Object::new_role(id, name.into(), Role::default()) })?;
+        }
         for (id, name) in (1..).step_by(2).zip(BTreeSet::from([database, "postgres"])) {
-            objects.create(Object::new(ObjectId(id), ObjectId::ROOT, name.into(), ObjectKind::Database))?;
-            let public = ObjectKind::Schema { temporary_on: None };
-            objects.create(Object::new(ObjectId(id + 1), ObjectId(id), "public".into(), public))?;
+            objects.create(Object::new(
+                ObjectId(id),
+                ObjectId::ROOT,
+                name.into(),
+                ObjectKind::Database,
+                ObjectId::SUPERUSER,
+            ))?;
+            objects.create(Object::public_schema(ObjectId(id + 1), ObjectId(id)))?;
         }
         Ok(objects)
     }
@@ -171,13 +221,30 @@ impl Objects {
         self.children(id).flat_map(|child| self.subtree(child.id)).chain([id]).collect()
     }
 
-    pub(super) fn create(&mut self, object: Object) -> Result<()> {
+    fn next_oid(&mut self) -> u32 {
         self.created_count = (self.created_count + 1) % OID_COUNT;
-        self.insert(Object { oid: FIRST_OID + self.created_count, ..object })
+        FIRST_OID + self.created_count
+    }
+
+    /// Those that were `known` keep their OIDs.
+    fn number_constraints(&mut self, object: &mut Object, known: &BTreeMap<String, u32>) {
+        let names = object.definition().into_iter().flat_map(|table| &table.constraints).map(|each| &each.name);
+        let numbered = |name: &String| (name.clone(), known.get(name).copied().unwrap_or_else(|| self.next_oid()));
+        object.constraint_oids = names.map(numbered).collect();
+        object.comments.retain(|(subject, _)| match subject {
+            Subject::Constraint(name) | Subject::Index(name) => object.constraint_oids.contains_key(name),
+            Subject::Whole | Subject::Column(_) => true,
+        });
+    }
+
+    pub(super) fn create(&mut self, mut object: Object) -> Result<()> {
+        object.oid = self.next_oid();
+        self.number_constraints(&mut object, &BTreeMap::new());
+        self.insert(object)
     }
 
     fn insert(&mut self, object: Object) -> Result<()> {
-        if object.parent != ObjectId::ROOT && self.get(object.parent).is_none() {
+        if ![ObjectId::ROOT, ObjectId::ROLES].contains(&object.parent) && self.get(object.parent).is_none() {
             return Err(Error::Dropped);
         }
         if self.by_parent.entry(object.parent).or_default().insert(object.name.clone(), object.id).is_some() {
@@ -194,8 +261,23 @@ impl Objects {
             return Err(CONCURRENT_DDL);
         }
         (object.revision, object.oid) = (old.revision + 1, old.oid);
+        self.number_constraints(&mut object, &old.constraint_oids);
+        let (id, may_lose_columns) = (object.id, object.role().is_none() && object.kind != old.kind);
         self.insert(object)?;
-        self.all().try_for_each(|other| self.check_dependencies(other))
+        if self.is_in_itself(id) {
+            return Err(CONCURRENT_DDL);
+        }
+        self.all().take_while(|_| may_lose_columns).try_for_each(|other| self.check_dependencies(other))
+    }
+
+    /// Two grants of membership that are each sound may close a circle together.
+    fn is_in_itself(&self, role: ObjectId) -> bool {
+        let (mut found, mut waiting) = (BTreeSet::new(), vec![role]);
+        while let Some(id) = waiting.pop() {
+            let groups = self.get(id).and_then(|member| member.role()).into_iter().flat_map(|own| own.member_of.keys());
+            waiting.extend(groups.filter(|&&group| found.insert(group)));
+        }
+        found.contains(&role)
     }
 
     /// The ids must include whatever depends on them.
@@ -218,6 +300,7 @@ impl Objects {
             Some(ObjectKind::Table(table)) => table.positions(columns).len() == columns.len(),
             other => other.is_some(),
         };
-        if object.dependencies().iter().all(exists) { Ok(()) } else { Err(CONCURRENT_DDL) }
+        let has_roles = object.roles().all(|role| self.get(role).is_some());
+        if has_roles && object.dependencies().iter().all(exists) { Ok(()) } else { Err(CONCURRENT_DDL) }
     }
 }

@@ -5,18 +5,22 @@ use serde::{Deserialize, Serialize};
 pub enum Parameter {
     AdoptOrphanedShards,
     AdvanceAHMInterval,
+    AuthenticationTimeout,
     DelayForDeletes,
     EnableDepotWarmingFromPeers,
     HistoryRetentionTime,
+    MaxClientSessions,
 }
 
 impl Parameter {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 7] = [
         Self::AdoptOrphanedShards,
         Self::AdvanceAHMInterval,
+        Self::AuthenticationTimeout,
         Self::DelayForDeletes,
         Self::EnableDepotWarmingFromPeers,
         Self::HistoryRetentionTime,
+        Self::MaxClientSessions,
     ];
 
     pub fn name(self) -> String {
@@ -30,14 +34,16 @@ impl Parameter {
             Self::AdvanceAHMInterval => 180,
             Self::DelayForDeletes => 7200,
             Self::HistoryRetentionTime => 3600,
+            Self::AuthenticationTimeout => 60,
+            Self::MaxClientSessions => 500,
         }
     }
 
     pub fn allowed(self) -> std::ops::RangeInclusive<i64> {
         let least = match self {
             Self::AdoptOrphanedShards | Self::EnableDepotWarmingFromPeers => return 0..=1,
-            Self::AdvanceAHMInterval => 1,
-            Self::DelayForDeletes => 0,
+            Self::AdvanceAHMInterval | Self::AuthenticationTimeout => 1,
+            Self::DelayForDeletes | Self::MaxClientSessions => 0,
             Self::HistoryRetentionTime => -1,
         };
         least..=i32::MAX.into()
@@ -50,6 +56,8 @@ impl Parameter {
             Self::AdvanceAHMInterval => "Seconds between advances of the Ancient History Mark",
             Self::DelayForDeletes => "Seconds for which dropped files stay in communal storage",
             Self::HistoryRetentionTime => "Seconds of history that are kept, or -1 to keep all",
+            Self::AuthenticationTimeout => "Seconds that a client has to log in",
+            Self::MaxClientSessions => "Sessions that each node takes, besides five for superusers",
         }
     }
 }

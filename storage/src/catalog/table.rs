@@ -125,6 +125,11 @@ impl Table {
         }
     }
 
+    /// All that another node needs to make rows for it.
+    pub fn without_rows(&self) -> Self {
+        Self { name: self.name.clone(), ..Self::new(self.id, self.definition.clone()) }
+    }
+
     pub fn containers(&self) -> impl Iterator<Item = &StoredContainer> {
         self.files().chain(self.logged())
     }

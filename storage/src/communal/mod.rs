@@ -1,7 +1,7 @@
 //! Communal storage: objects that are created once, durably, and never changed.
 
 mod folder;
-mod s3;
+pub(crate) mod s3;
 mod upload;
 
 use std::sync::Arc;

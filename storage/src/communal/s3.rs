@@ -15,7 +15,7 @@ use crate::{Error, Result};
 const RETRY_TIME: Duration = Duration::from_secs(10);
 
 /// `place` is `bucket` or `bucket/prefix`.
-pub(super) fn open(place: &str) -> Result<Communal> {
+pub(crate) fn open(place: &str) -> Result<Communal> {
     let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
     let invalid = |cause: &dyn std::fmt::Display| Error::Io(format!("cannot use \"s3://{place}\": {cause}"));
     if bucket.is_empty()

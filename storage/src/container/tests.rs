@@ -55,7 +55,13 @@ impl Fixture {
         let changes = vec![
             Change::CreateDatabase(Database::new("covey".into(), 1)),
             Change::StartNode { name: "n".into(), address: String::new(), replaces: None },
-            Change::Create(Object::new(id, ObjectId::ROOT, "t".into(), ObjectKind::Table(definition.clone()))),
+            Change::Create(Object::new(
+                id,
+                ObjectId::ROOT,
+                "t".into(),
+                ObjectKind::Table(definition.clone()),
+                ObjectId::SUPERUSER,
+            )),
         ];
         let catalog = log.commit(None, changes).await.unwrap().after;
         let containers = Containers::new(store.clone(), Depot::open(folder.path(), u64::MAX).unwrap(), 0);

@@ -62,6 +62,12 @@ impl NodeDir {
             .map_err(Error::io(&self.path))
     }
 
+    /// For files that have no name, and so go when they are closed.
+    pub fn spill_folder(&self) -> Result<PathBuf> {
+        let folder = self.path.join("spill");
+        fs::create_dir_all(&folder).map_err(Error::io(&folder)).map(|()| folder)
+    }
+
     pub fn depot(&self, capacity_bytes: Option<u64>) -> Result<Depot> {
         let capacity_bytes = match capacity_bytes {
             Some(given) => given,

@@ -94,6 +94,7 @@ fn create_schema(id: u64, name: &str) -> Vec<Change> {
         ObjectId(1),
         name.into(),
         ObjectKind::Schema { temporary_on: None },
+        ObjectId::SUPERUSER,
     ))]
 }
 

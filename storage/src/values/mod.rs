@@ -10,4 +10,4 @@ pub use bounds::{Bounds, Condition, Key};
 pub use encoded::{RowSet, Rows};
 pub use fingerprint::fingerprints;
 pub use sketch::DistinctSketch;
-pub use types::{DAY_MICROS, Element, Interval, IntervalFields, Numeric, Places, Registry, SqlType};
+pub use types::{DAY_MICROS, Element, Interval, IntervalFields, Numeric, Opaque, Places, Registry, SqlType};

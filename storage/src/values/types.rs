@@ -46,6 +46,21 @@ pub enum SqlType {
     Array(Element),
     /// No column of a table has this type. The number is the binder's, for the fields that it knows of.
     Record(u32),
+    /// `int2vector` or `oidvector`, which only the catalog has. Kept as an array that starts at 0.
+    Vector(Element),
+    /// Kept as it is output.
+    Opaque(Opaque),
+}
+
+/// The types that only PostgreSQL's catalog and its functions have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Opaque {
+    AclItem,
+    Inet,
+    Lsn,
+    NodeTree,
+    Void,
+    Xid,
 }
 
 /// What a value of a `reg*` type names.
@@ -165,6 +180,7 @@ impl SqlType {
             Self::Numeric(numeric) => DataType::Decimal128(numeric.precision, numeric.scale.cast_signed()),
             Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name | Self::Letter => DataType::Utf8View,
             Self::Json | Self::Jsonb | Self::Reg(_) | Self::Array(_) | Self::Record(_) => DataType::Utf8View,
+            Self::Vector(_) | Self::Opaque(_) => DataType::Utf8View,
             Self::Bytes | Self::Uuid => DataType::BinaryView,
             Self::Date => DataType::Date32,
             Self::Timestamp(_) | Self::TimestampTz(_) => DataType::Timestamp(TimeUnit::Microsecond, None),
@@ -200,6 +216,11 @@ impl SqlType {
             Self::Reg(registry) => return format!("reg{registry:?}").to_lowercase(),
             Self::Array(element) => return element.0.name() + "[]",
             Self::Record(_) => "record",
+            Self::Vector(Element(Self::Oid)) => "oidvector",
+            Self::Vector(_) => "int2vector",
+            Self::Opaque(Opaque::Lsn) => "pg_lsn",
+            Self::Opaque(Opaque::NodeTree) => "pg_node_tree",
+            Self::Opaque(other) => return format!("{other:?}").to_lowercase(),
         };
         name.into()
     }
@@ -207,13 +228,13 @@ impl SqlType {
     /// An array of arrays has the type of either.
     pub fn array(self) -> Self {
         match self {
-            Self::Array(_) => self,
+            Self::Array(element) | Self::Vector(element) => Self::Array(element),
             element => Self::Array(element.into()),
         }
     }
 
     pub fn element(self) -> Option<Self> {
-        if let Self::Array(element) = self { Some(*element.0) } else { None }
+        if let Self::Array(element) | Self::Vector(element) = self { Some(*element.0) } else { None }
     }
 
     pub fn is_integer(self) -> bool {

@@ -33,7 +33,13 @@ pub(crate) fn create_table(id: ObjectId) -> Change {
     );
     let rule = Rule::Unique(UniqueKey { columns: key, is_primary: false, nulls_are_equal: false });
     definition.constraints.extend((id == ACCOUNTS).then(|| Constraint { name: "key".into(), rule }));
-    Change::Create(Object::new(id, ObjectId::ROOT, id.to_string(), ObjectKind::Table(Arc::new(definition))))
+    Change::Create(Object::new(
+        id,
+        ObjectId::ROOT,
+        id.to_string(),
+        ObjectKind::Table(Arc::new(definition)),
+        ObjectId::SUPERUSER,
+    ))
 }
 
 pub(crate) async fn run(world: &World, storage: &Arc<Storage>) {

@@ -3,6 +3,7 @@
 mod aggregate;
 mod defaults;
 mod frame;
+mod listing;
 mod operators;
 mod resolve;
 mod scalar;
@@ -14,6 +15,7 @@ mod window;
 
 pub(super) use aggregate::Rows;
 use itertools::Itertools;
+pub(crate) use listing::signatures;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::Binder;
@@ -91,12 +93,7 @@ impl Binder<'_> {
             (Err((builtin, element)), args) => (builtin, element, args),
         };
         let result = self.result_type(builtin.returns, element);
-        let call = builtin.call(
-            args.into_iter().map(|arg| (arg.expr, arg.sql_type)).collect(),
-            result,
-            self.context.style,
-            None,
-        );
+        let call = self.builtin_call(builtin, args, result);
         match builtin.returns {
             Returns::Set(_) => self.add_set(name, Generator::List, vec![call], result),
             _ => Ok(Typed::new(call, result)),
@@ -165,9 +162,7 @@ impl Binder<'_> {
 pub(super) fn function_name(name: &ast::ObjectName) -> Result<String> {
     match &mut name_parts(name)[..] {
         [name] if !is_operator(name) => Ok(std::mem::take(name)),
-        [schema, name] if ["pg_catalog", "v_catalog"].contains(&schema.as_str()) && !is_operator(name) => {
-            Ok(std::mem::take(name))
-        }
+        [schema, name] if super::is_system_schema(schema) && !is_operator(name) => Ok(std::mem::take(name)),
         path => bail!(UNDEFINED_FUNCTION, "function {} does not exist", path.join(".")),
     }
 }

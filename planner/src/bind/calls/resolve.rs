@@ -47,8 +47,12 @@ fn guess<T>(candidates: &mut Vec<(Vec<SqlType>, T)>, args: &[Typed]) {
 
 /// The types that a function's parameters have for these arguments, and that of its elements.
 pub(super) fn instantiate(builtin: &Builtin, args: &[Typed]) -> Option<(Vec<SqlType>, SqlType)> {
-    let mut parameters =
-        builtin.parameters.iter().copied().filter(|&parameter| parameter != Parameter::Style).collect_vec();
+    let mut parameters = builtin
+        .parameters
+        .iter()
+        .copied()
+        .filter(|&parameter| !matches!(parameter, Parameter::Style | Parameter::Viewpoint))
+        .collect_vec();
     if parameters.pop_if(|last| *last == Parameter::Rest).is_some() {
         parameters.resize(args.len().max(parameters.len()), Parameter::Any);
     }

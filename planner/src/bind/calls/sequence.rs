@@ -1,19 +1,19 @@
 //! The functions that take a sequence's name.
 
-use covey_storage::catalog::ObjectKind;
+use covey_storage::catalog::{ObjectKind, Privilege};
 use covey_storage::ids::ObjectId;
 use datafusion::logical_expr::lit;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
 
 use super::Signature;
 use crate::bind::expr::Typed;
-use crate::bind::{Binder, Relation, places_of};
+use crate::bind::{Binder, Relation};
 use crate::error::{Error, Result, bail};
 use crate::functions::sequence::{CURRVAL, NEXTVAL, SETVAL};
-use crate::sql::{parse_name, quoted_if_needed};
+use crate::sql::parse_name;
 use crate::types::SqlType::{BigInt, Boolean, Text};
 
-static SIGNATURES: [Signature<()>; 5] = [
+pub(super) static SIGNATURES: [Signature<()>; 5] = [
     Signature { name: "nextval", parameters: &[Text], body: () },
     Signature { name: "currval", parameters: &[Text], body: () },
     Signature { name: "lastval", parameters: &[], body: () },
@@ -21,6 +21,7 @@ static SIGNATURES: [Signature<()>; 5] = [
     Signature { name: "setval", parameters: &[Text, BigInt, Boolean], body: () },
 ];
 
+/// A stored name keeps its meaning when the sequence is renamed, so it must not be looked up as other casts are.
 fn without_regclass(arg: &FunctionArg) -> FunctionArg {
     match arg {
         FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Cast {
@@ -49,6 +50,15 @@ impl Binder<'_> {
                 Some(other) => bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", other.name()),
             },
         };
+        let privileges: &[_] = match function {
+            "nextval" => &[Privilege::Usage, Privilege::Update],
+            "setval" => &[Privilege::Update],
+            _ => &[Privilege::Usage, Privilege::Select],
+        };
+        // Even in a view, it is the user who must have them.
+        if sequence != ObjectId::ROOT && self.checked_rights().is_some() && !self.fills_identity {
+            self.context.rights.check(privileges, sequence)?;
+        }
         let kernel = match function {
             "nextval" | "setval" if self.context.settings.is_read_only() && !is_temporary => {
                 bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {function}() in a read-only transaction")
@@ -60,23 +70,5 @@ impl Binder<'_> {
         let numbers = [self.context.draws, sequence.0].map(|number| Typed::new(lit(number.cast_signed()), BigInt));
         let is_called = (args.len() == 1).then(|| Typed::boolean(lit(true)));
         Ok(Typed::kernel(kernel, numbers.into_iter().chain(args).chain(is_called), BigInt))
-    }
-
-    /// The name of the sequence that a column owns.
-    pub(super) fn serial_sequence(&self, table: &Typed, column: &Typed) -> Result<Typed> {
-        let Some((table, column)) = table.constant_text().zip(column.constant_text()) else {
-            return Ok(Typed::null(Text));
-        };
-        let (table, objects) = (self.context.table(&parse_name(table)?)?, self.context.catalog.objects());
-        let columns = &table.definition.columns;
-        let place = places_of(&table.name, columns.iter().map(|column| &column.name), &[column.into()])?[0];
-        let name = objects.sequence_of(table.id, columns[place].id).and_then(|sequence| {
-            Some(format!(
-                "{}.{}",
-                quoted_if_needed(&objects.get(sequence.parent)?.name),
-                quoted_if_needed(&sequence.name)
-            ))
-        });
-        Ok(name.map_or(Typed::null(Text), Typed::text))
     }
 }

@@ -17,7 +17,7 @@ const fn series(parameters: &'static [SqlType]) -> Signature<()> {
     Signature { name: "generate_series", parameters, body: () }
 }
 
-static SERIES: [Signature<()>; 8] = [
+pub(super) static SERIES: [Signature<()>; 8] = [
     series(&[Integer, Integer]),
     series(&[Integer, Integer, Integer]),
     series(&[BigInt, BigInt]),

@@ -13,11 +13,11 @@ use crate::bind::expr::{Typed, check_repeatable};
 use crate::error::{Error, Result, bail};
 use crate::functions::misc::HASH;
 use crate::plan::expr::case;
-use crate::session::{SERVER_VERSION, SUPERUSER};
+use crate::session::SERVER_VERSION;
 use crate::sql::MANAGEMENT_FUNCTIONS;
-use crate::types::{SqlType, TIME, TIMESTAMP, TIMESTAMPTZ, WireType, has_own_key, type_with_internal_name};
-
-const UNKNOWN_OID: u32 = 705;
+use crate::types::{
+    SqlType, TIME, TIMESTAMP, TIMESTAMPTZ, UNKNOWN_OID, WireType, has_own_key, type_with_internal_name,
+};
 
 /// Anything but an array may be joined to text. An untyped operand is text unless the other has its own `||`.
 fn joins_as_text(args: &[Typed]) -> bool {
@@ -39,12 +39,13 @@ impl Binder<'_> {
             "version" => Typed::text(format!("PostgreSQL {SERVER_VERSION} (covey {})", env!("CARGO_PKG_VERSION"))),
             "current_database" | "current_catalog" => named(&self.context.home.database_name),
             "current_schema" => {
-                self.context.search_path().next().map_or(Typed::null(SqlType::Name), |schema| named(&schema.name))
+                self.context.listed_path().first().map_or(Typed::null(SqlType::Name), |schema| named(schema.name))
             }
             "get_current_epoch" => epoch(self.context.catalog.history().current_epoch()),
             "get_ahm_epoch" => epoch(self.context.catalog.history().ahm()),
             "get_last_good_epoch" => epoch(self.context.catalog.history().last_closed()),
-            "current_user" | "current_role" | "session_user" | "user" => named(SUPERUSER),
+            "current_user" | "current_role" | "user" => named(self.context.rights.name()),
+            "session_user" => named(self.context.settings.session_user()),
             "now" | "current_timestamp" | "transaction_timestamp" => now(TIMESTAMPTZ),
             "statement_timestamp" => at(self.started_micros.max(self.context.style.now_micros)),
             "localtimestamp" => now(TIMESTAMP),
@@ -133,19 +134,11 @@ impl Binder<'_> {
             (_, 1) if let Some(SqlType::Reg(registry)) = name.strip_prefix("to_").and_then(type_with_internal_name) => {
                 self.coerce_to_kind(args.remove(0), SqlType::Text).map(|name| self.registered(name, registry, false))?
             }
-            ("current_setting", 2)
-                if args[1].expr == lit(true)
-                    && let Some(setting) = args[0].constant_text() =>
-            {
-                self.context.settings.show(setting).map_or(Typed::null(SqlType::Text), |(_, value)| Typed::text(value))
-            }
-            ("current_setting", 2) if args[1].expr == lit(false) => self.call(name, vec![args.remove(0)])?,
-            ("current_setting", 1) if args[0].is_literal() => match args[0].constant_text() {
-                Some(setting) => Typed::text(self.context.settings.show(setting)?.1),
-                None => Typed::null(SqlType::Text),
-            },
-            ("pg_get_serial_sequence", 2) if args.iter().all(Typed::is_literal) => {
-                self.serial_sequence(&args[0], &args[1])?
+            ("_pg_expandarray", 1) => {
+                let count = self.call("cardinality", args.clone())?;
+                let fields =
+                    [("x", self.call("unnest", args)?), ("n", self.series_call(vec![Typed::integer(1), count])?)];
+                self.record(fields.map(|(name, value)| (name.into(), value)).into())
             }
             ("get_config_parameter", 1) if let Some(name) = args[0].constant_text() => {
                 Typed::text(self.context.catalog.parameter(crate::session::parameter_named(name)?).to_string())

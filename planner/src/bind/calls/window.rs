@@ -20,10 +20,11 @@ use crate::types::without_modifier;
 
 const DEFINITION: &str = "window definitions";
 
+pub(super) const FUNCTIONS: &str =
+    "row_number rank dense_rank percent_rank cume_dist ntile lag lead first_value last_value nth_value";
+
 pub(super) fn is_window_function(name: &str) -> bool {
-    "row_number rank dense_rank percent_rank cume_dist ntile lag lead first_value last_value nth_value"
-        .split(' ')
-        .any(|known| known == name)
+    FUNCTIONS.split(' ').any(|known| known == name)
 }
 
 impl Binder<'_> {

@@ -21,7 +21,7 @@ pub(in crate::bind) enum Strength {
 }
 
 /// As `pg_type` has it.
-pub(in crate::bind) fn category(sql_type: SqlType) -> char {
+pub(crate) fn category(sql_type: SqlType) -> char {
     match sql_type {
         SqlType::Boolean => 'B',
         _ if sql_type.is_text() => 'S',
@@ -29,14 +29,14 @@ pub(in crate::bind) fn category(sql_type: SqlType) -> char {
         SqlType::Oid | SqlType::Reg(_) => 'N',
         SqlType::Date | SqlType::Time(_) | SqlType::Timestamp(_) | SqlType::TimestampTz(_) => 'D',
         SqlType::Interval(_) => 'T',
-        SqlType::Array(_) => 'A',
+        SqlType::Array(_) | SqlType::Vector(_) => 'A',
         SqlType::Record(_) => 'P',
         _ => 'U',
     }
 }
 
 /// Within its category, where a call could take several types.
-pub(in crate::bind) fn is_preferred(sql_type: SqlType) -> bool {
+pub(crate) fn is_preferred(sql_type: SqlType) -> bool {
     matches!(sql_type, SqlType::Text | SqlType::Double | SqlType::Oid | SqlType::TimestampTz(_))
 }
 
@@ -61,7 +61,7 @@ pub(in crate::bind) fn cast_strength(from: SqlType, to: SqlType) -> Option<Stren
         _ if let Some((low, high)) = rank(from).zip(rank(to)).filter(|_| category(from) == category(to)) => {
             if low <= high { Strength::Implicit } else { Strength::Assignment }
         }
-        (Array(from), Array(to)) => cast_strength(*from.0, *to.0)?,
+        (Array(from) | Vector(from), Array(to)) => cast_strength(*from.0, *to.0)?,
         (SmallInt | Integer | BigInt | Oid, Oid | Reg(_)) | (Reg(_), Oid) | (Time(_), Interval(_)) => {
             Strength::Implicit
         }
@@ -143,6 +143,8 @@ impl Binder<'_> {
         match (source, target) {
             _ if source == target || target == without_modifier(source) => value.labelled(target),
             _ if target.is_text() => self.to_text(value, target, strength),
+            (Vector(_), _) => via(value.labelled(source.array())),
+            (_, Array(element)) if matches!(element.0, Reg(_)) => self.registered_array(value, target),
             (Reg(_), _) => via(self.internal(":oid_of", [value], Oid)),
             (_, Reg(registry)) => {
                 self.registered(if source.is_text() { value } else { self.cast(value, Oid, strength) }, registry, true)

@@ -47,6 +47,9 @@ impl Binder<'_> {
             Some(Untyped::Literal(written)) if let SqlType::Reg(registry) = target => {
                 Typed::new(lit(evaluate(&self.registered(Typed::text(written), registry, true).expr)?), target)
             }
+            Some(Untyped::Literal(written)) if let Some(SqlType::Reg(_)) = target.element() => {
+                self.registered_array(Typed::text(written), target)
+            }
             Some(Untyped::Literal(written)) => parse_value(&written, target, self.context.style)?.into(),
             Some(Untyped::Parameter(position)) => {
                 if let Parameters::Described(types) = &mut self.parameters {

@@ -73,7 +73,7 @@ impl Binder<'_> {
         SqlType::Record(place as u32 + 1)
     }
 
-    fn record(&mut self, fields: Fields) -> Typed {
+    pub(in crate::bind) fn record(&mut self, fields: Fields) -> Typed {
         let sql_type = self.record_type(fields.iter().map(|(name, value)| (name.clone(), value.sql_type)).collect());
         let names = Typed::new(
             text(fields.iter().map(|(name, _)| Some(name.clone())).collect::<Array>().to_string()),
@@ -171,6 +171,11 @@ impl Binder<'_> {
             }
             return Ok(value);
         }
+        if let (SqlType::Name, [Subscript::Index { index }]) = (value.sql_type, subscripts) {
+            let index = self.expr(index)?;
+            let letter = self.call(":letter_of_name", vec![value, index])?;
+            return self.explicit_cast(letter, SqlType::Letter);
+        }
         let Some(element) = value.sql_type.element() else {
             bail!(
                 DATATYPE_MISMATCH,
@@ -196,7 +201,7 @@ impl Binder<'_> {
             }
         }
         Ok(if is_slice {
-            self.internal(":slice", args, without_modifier(sql_type))
+            self.internal(":slice", args, without_modifier(sql_type).array())
         } else {
             self.internal(":subscript", args, element)
         })

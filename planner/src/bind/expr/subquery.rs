@@ -259,6 +259,12 @@ impl Binder<'_> {
         self.scope().subqueries.iter().find(|subquery| subquery.id == id).cloned()
     }
 
+    /// The outer columns that it reads, also by way of other subqueries' values.
+    pub(in crate::bind) fn read_by_subquery(&mut self, subquery: &Subquery) -> Vec<String> {
+        let ids = outer_columns(&subquery.plan).into_iter().chain(subquery.guard.iter().flat_map(columns_in));
+        ids.flat_map(|id| self.deferred(&id).map_or(vec![id], |inner| self.read_by_subquery(&inner))).collect()
+    }
+
     /// Makes the plan supply every column that these expressions read.
     pub(in crate::bind) fn supply<'e>(
         &mut self,

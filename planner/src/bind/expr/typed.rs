@@ -76,7 +76,7 @@ impl Typed {
         style: &Style,
     ) -> Self {
         let args = args.into_iter().map(|arg| (arg.expr, arg.sql_type)).collect();
-        Self::new(library::named(name)[0].call(args, result, style, None), result)
+        Self::new(library::named(name)[0].call(args, result, style, None, None), result)
     }
 
     /// One of DataFusion's functions, which take 64-bit integers and choose their own result types.

@@ -8,7 +8,7 @@ mod upsert;
 
 use std::sync::Arc;
 
-use covey_storage::catalog::{Column, ObjectKind, Table, UniqueKey};
+use covey_storage::catalog::{Column, ObjectKind, Privilege, Table, UniqueKey};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 pub(crate) use rules::{RowRules, null_violation};
 use sqlparser::ast::{self, ObjectName, TableFactor};
@@ -20,7 +20,7 @@ use super::{Binder, Relation, ResultColumn};
 use crate::error::{Error, Result, bail};
 use crate::plan::expr::column;
 use crate::plan::{Query, build};
-use crate::sql::{Modify, Verb, identifier};
+use crate::sql::{MergeAction, Modify, Verb, identifier};
 
 pub(crate) struct Modification {
     pub(crate) table: Arc<Table>,
@@ -93,6 +93,30 @@ impl Existing {
     }
 }
 
+/// Besides `SELECT` for the columns that its expressions read.
+fn privileges_for(verb: &Verb) -> Vec<Privilege> {
+    use Privilege::{Delete, Insert, Select, Update};
+    match verb {
+        Verb::Insert(insert) => match &insert.on {
+            Some(ast::OnInsert::OnConflict(ast::OnConflict { action: ast::OnConflictAction::DoUpdate(_), .. })) => {
+                vec![Insert, Update, Select]
+            }
+            Some(ast::OnInsert::OnConflict(ast::OnConflict { conflict_target: Some(_), .. })) => vec![Insert, Select],
+            _ => vec![Insert],
+        },
+        Verb::Update(_) => vec![Update],
+        Verb::Delete(_) => vec![Delete],
+        Verb::Merge(merge) => (merge.clauses.iter())
+            .map(|clause| match clause.action {
+                MergeAction::Insert { .. } => Insert,
+                MergeAction::Update(_) => Update,
+                MergeAction::Delete => Delete,
+                MergeAction::Nothing => Select,
+            })
+            .collect(),
+    }
+}
+
 fn scope_over(plan: &LogicalPlan, namespace: Namespace, clause: &'static str) -> Scope {
     Scope { schema: plan.schema().clone(), ..Scope::bare(namespace, clause) }
 }
@@ -100,12 +124,15 @@ fn scope_over(plan: &LogicalPlan, namespace: Namespace, clause: &'static str) ->
 impl Binder<'_> {
     pub(crate) fn modification(&mut self, modify: &Modify) -> Result<Modification> {
         self.with(modify.with.as_ref(), |_| usize::MAX)?;
-        match &modify.verb {
+        let modification = match &modify.verb {
             Verb::Insert(insert) => self.insert(insert, modify.overrides_identity),
             Verb::Update(update) => self.update(update),
             Verb::Delete(delete) => self.delete(delete),
             Verb::Merge(merge) => self.merge(merge, modify.overrides_identity),
-        }
+        }?;
+        let mut needed =
+            privileges_for(&modify.verb).into_iter().chain(self.watched.is_read.then_some(Privilege::Select));
+        needed.try_for_each(|privilege| self.require(&[privilege], modification.table.id)).map(|()| modification)
     }
 
     fn target(&self, name: &ObjectName, alias: Option<&ast::Ident>) -> Result<Target> {
@@ -130,6 +157,7 @@ impl Binder<'_> {
     fn existing(&mut self, target: &Target) -> Result<Existing> {
         let mut bound = self.table_rows(&target.table, Column::locators())?;
         let locators = bound.columns.split_off(target.columns().len());
+        self.watched.add(&bound.columns);
         let Sources { plan, namespace } = named(bound, Some(target.name.clone()), &None)?;
         Ok(Existing { plan, namespace, locators })
     }
@@ -157,6 +185,9 @@ impl Binder<'_> {
 
         let mut returned = None;
         if let Some(items) = returning {
+            self.watched.add(&added);
+            let oid = self.context.catalog.objects().get(target.table.id).map_or(0, |object| object.oid);
+            self.note_origins(oid, &added, target.columns().iter().map(|column| column.id));
             if !added.is_empty() {
                 let old_count: usize =
                     visible.relations.extract_if(.., |(name, _)| *name == target.name).map(|(_, old)| old.len()).sum();
@@ -166,7 +197,7 @@ impl Binder<'_> {
             plan = self.within(scope_over(&plan, visible, "RETURNING"), |binder| {
                 let items = binder.items(items, false)?;
                 let (exprs, columns) = binder.name_all(items);
-                returned = Some(columns.iter().map(Output::described).collect());
+                returned = Some(binder.described(&columns));
                 let plan = binder.supply(plan, &exprs);
                 outputs.extend(exprs);
                 plan

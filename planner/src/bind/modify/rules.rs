@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::is_null;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use covey_storage::catalog::{Rule, Table};
 use datafusion::common::DFSchema;
@@ -18,10 +19,10 @@ use crate::plan::expr::{case, physical};
 use crate::types::{SqlType, shown};
 
 pub(crate) struct RowRules {
-    table: Arc<Table>,
-    schema: SchemaRef,
+    pub(crate) table: Arc<Table>,
+    pub(crate) schema: SchemaRef,
     /// Each with its constraint's name, in the order of those.
-    breaches: Vec<(String, Arc<dyn PhysicalExpr>)>,
+    pub(crate) breaches: Vec<(String, Arc<dyn PhysicalExpr>)>,
 }
 
 pub(crate) fn null_violation(table: &Table, column: &str) -> Error {
@@ -70,29 +71,27 @@ impl Binder<'_> {
 impl RowRules {
     /// The first row that breaks a rule, and the error for it.
     pub(crate) fn first_breach(&self, values: &[ArrayRef]) -> Result<Option<(usize, Error)>> {
-        let columns = &self.table.definition.columns;
-        let mut found = Vec::new();
+        Ok(self.breaches(values)?.next())
+    }
+
+    /// Each row that breaks a rule, in order, with the error for the first that it breaks.
+    pub(crate) fn breaches(&self, values: &[ArrayRef]) -> Result<impl Iterator<Item = (usize, Error)>> {
+        let (columns, mut broken) = (&self.table.definition.columns, Vec::new());
         for (column, values) in
             columns.iter().zip(values).filter(|(column, values)| column.not_null && values.null_count() > 0)
         {
-            found.extend(
-                (0..values.len())
-                    .find(|&row| values.is_null(row))
-                    .map(|row| (row, null_violation(&self.table, &column.name))),
-            );
+            broken.push((is_null(values)?.into_parts().0, null_violation(&self.table, &column.name)));
         }
         for (constraint, breach) in &self.breaches {
             let rows = RecordBatch::try_new(self.schema.clone(), values.to_vec())?;
-            if let Some(row) =
-                breach.evaluate(&rows)?.into_array(rows.num_rows())?.as_boolean().values().set_indices().next()
-            {
-                found.push((row, check_violation(&self.table, constraint)));
-            }
+            let marks = breach.evaluate(&rows)?.into_array(rows.num_rows())?.as_boolean().values().clone();
+            broken.extend((marks.count_set_bits() > 0).then(|| (marks, check_violation(&self.table, constraint))));
         }
-        Ok(found.into_iter().min_by_key(|(row, _)| *row).map(|(row, error)| {
+        Ok((0..broken.first().map_or(0, |(marks, _)| marks.len())).filter_map(move |row| {
+            let error = broken.iter().find(|(marks, _)| marks.value(row))?.1.clone();
             let shown =
                 columns.iter().zip(values).map(|(column, values)| shown(values, row, column.sql_type)).join(", ");
-            (row, error.with_detail(format!("Failing row contains ({shown}).")))
+            Some((row, error.with_detail(format!("Failing row contains ({shown})."))))
         }))
     }
 }

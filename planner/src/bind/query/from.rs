@@ -9,7 +9,7 @@ use crate::bind::calls::function_name;
 use crate::bind::scope::{Namespace, Output, Scope, find_column};
 use crate::bind::{Binder, Bound};
 use crate::error::{Error, Result, bail};
-use crate::optimize::{conjuncts, outer_columns};
+use crate::optimize::conjuncts;
 use crate::plan::build;
 use crate::plan::expr::columns_in;
 use crate::sql::{identifier, name_parts};
@@ -175,7 +175,7 @@ impl Binder<'_> {
                 ),
             };
             let pair = [side(&left, "left")?, side(&right, "right")?];
-            pair.iter().for_each(|value| self.naming.note_use(&value.expr));
+            pair.iter().for_each(|value| self.note_use(&value.expr));
             let (mut values, sql_type) = self.unify("JOIN/USING", pair.to_vec())?;
             conditions.push(self.compare_values(pair[0].clone(), Operator::Eq, pair[1].clone())?);
             let value = match kind {
@@ -238,7 +238,8 @@ impl Binder<'_> {
         let conditions = conjuncts(condition);
         let used: Vec<_> = conditions.iter().flat_map(columns_in).collect();
         for subquery in self.scope().subqueries.clone().iter().filter(|subquery| used.contains(&subquery.id)) {
-            let reads = |side: &LogicalPlan| outer_columns(&subquery.plan).iter().any(|id| build::has_column(side, id));
+            let read = self.read_by_subquery(subquery);
+            let reads = |side: &LogicalPlan| read.iter().any(|id| build::has_column(side, id));
             let stand_in = crate::plan::expr::column(&subquery.id);
             match (reads(&left), reads(&right)) {
                 (_, false) => left = self.supply(left, [&stand_in])?,

@@ -131,12 +131,12 @@ impl Binder<'_> {
             plan = build::union([vec![plan], blanks].concat())?;
             let skip_blank = |part: &Expr| {
                 let Expr::AggregateFunction(mut call) = part.clone() else { return None };
-                let first = Box::new(std::mem::take(&mut call.params.args[0]));
-                call.params.args[0] = Expr::Case(datafusion::logical_expr::Case::new(
-                    None,
-                    vec![(Box::new(column(&is_real)), first)],
-                    None,
-                ));
+                // The keys too, or an aggregate that takes the first row in some order could take that one.
+                let keys = call.params.order_by.iter_mut().map(|key| &mut key.expr);
+                for value in call.params.args.iter_mut().take(1).chain(keys) {
+                    let branch = (Box::new(column(&is_real)), Box::new(std::mem::take(value)));
+                    *value = Expr::Case(datafusion::logical_expr::Case::new(None, vec![branch], None));
+                }
                 Some(Expr::AggregateFunction(call))
             };
             *aggregates = std::mem::take(aggregates).into_iter().map(|call| replace(call, skip_blank)).try_collect()?;

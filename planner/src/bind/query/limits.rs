@@ -69,7 +69,7 @@ impl Binder<'_> {
         }
         let mut is_constant = !count.contains_outer();
         visit(&count, |part| is_constant &= step_of(part).is_none());
-        let count = if is_constant { lit(evaluate(&count)?) } else { count };
+        let count = if is_constant { lit(self.value_now(&count, SqlType::BigInt)?) } else { count };
         let refusal = fail(&if_negative.error(format!("{clause} must not be negative")), SqlType::BigInt);
         let checked = case(vec![(count.clone().lt(lit(0_i64)), refusal)], coalesce(count, if_null));
         Ok(if is_constant { lit(evaluate(&checked)?) } else { checked })

@@ -5,6 +5,7 @@ mod functions;
 mod grouping;
 mod grouping_sets;
 mod limits;
+mod recursion;
 mod select;
 mod set_operation;
 mod values;

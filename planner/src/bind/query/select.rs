@@ -13,7 +13,7 @@ use crate::bind::expr::{Typed, label, unparenthesized};
 use crate::bind::scope::{Output, Scope};
 use crate::bind::{Binder, Bound};
 use crate::error::{Error, Result, bail};
-use crate::functions::sequence::uses_sequence;
+use crate::functions::has_effect;
 use crate::plan::build;
 use crate::plan::expr::{column, columns_in, row_number};
 use crate::sql::{ALL_FIELDS, identifier, name_parts};
@@ -26,7 +26,7 @@ pub(in crate::bind) type Item = (String, Typed);
 impl Binder<'_> {
     pub(super) fn select(&mut self, select: &ast::Select, order: &[ast::OrderByExpr], limits: Limits) -> Result<Bound> {
         if select.into.is_some() {
-            return Err(Error::unsupported("SELECT INTO").with_hint("Use CREATE TABLE AS."));
+            bail!(SYNTAX_ERROR, "SELECT ... INTO is not allowed here");
         }
         let has_foreign_clause =
             select.top.is_some() || select.qualify.is_some() || select.prewhere.is_some() || select.exclude.is_some();
@@ -111,7 +111,7 @@ impl Binder<'_> {
             let mut places = 0..;
             let is_late = |expr: &mut Expr| {
                 let is_key = places.next().is_some_and(|place| sort_places.contains(&place));
-                !is_key && uses_sequence(expr)
+                !is_key && has_effect(expr)
             };
             late = exprs.extract_if(.., is_late).collect();
             exprs.extend(late.iter().flat_map(columns_in).unique().map(column));
@@ -196,20 +196,26 @@ impl Binder<'_> {
                 bail!(TOO_MANY_COLUMNS, "target lists can have at most {MAX_RESULT_COLUMNS} entries");
             }
         }
-        items.iter().for_each(|(_, value)| self.naming.note_use(&value.expr));
+        items.iter().for_each(|(_, value)| self.note_use(&value.expr));
         Ok(items)
     }
 
     /// A key of `ORDER BY` and the like: an item's position or name, or else an expression.
     pub(super) fn item_or_expr(&mut self, clause: &str, key: &ast::Expr, items: &[Item]) -> Result<Typed> {
-        match unparenthesized(key) {
+        // Signs are part of a number.
+        let (mut bare, mut sign) = (unparenthesized(key), 1);
+        while let ast::Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr } = bare {
+            (bare, sign) = (unparenthesized(expr), -sign);
+        }
+        let is_number = matches!(bare, ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(..), .. }));
+        match if is_number { bare } else { unparenthesized(key) } {
             ast::Expr::Value(ast::ValueWithSpan { value, .. })
                 if !matches!(value, ast::Value::Placeholder(_) | ast::Value::Boolean(_)) =>
             {
-                let Ok(position) = value.to_string().parse::<usize>() else {
+                let Ok(position) = value.to_string().parse::<i32>().map(|number| number * sign) else {
                     bail!(SYNTAX_ERROR, "non-integer constant in {clause}")
                 };
-                match position.checked_sub(1).and_then(|place| items.get(place)) {
+                match usize::try_from(position - 1).ok().and_then(|place| items.get(place)) {
                     Some((_, item)) => Ok(item.clone()),
                     None => bail!(INVALID_COLUMN_REFERENCE, "{clause} position {position} is not in select list"),
                 }

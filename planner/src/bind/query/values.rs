@@ -12,7 +12,7 @@ use sqlparser::ast;
 use crate::bind::scope::{Namespace, Output, Scope};
 use crate::bind::{Binder, Bound};
 use crate::error::{Result, bail};
-use crate::functions::sequence::uses_sequence;
+use crate::functions::has_effect;
 use crate::optimize::outer_columns;
 use crate::plan::expr::column;
 use crate::plan::{Leaf, Source, build};
@@ -71,7 +71,7 @@ impl Binder<'_> {
                 continue;
             }
             for row in run {
-                let (input, draws) = (self.supply(build::one_row(), &row)?, row.iter().any(uses_sequence));
+                let (input, draws) = (self.supply(build::one_row(), &row)?, row.iter().any(has_effect));
                 let plan =
                     build::project(input, row.into_iter().zip(&columns).map(|(expr, column)| expr.alias(&column.id)))?;
                 // Steps run one after another, so the rows get their numbers in order.

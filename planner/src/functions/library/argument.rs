@@ -7,10 +7,11 @@ use arrow::datatypes::{
     Date32Type, Float64Type, Int16Type, Int32Type, Int64Type, IntervalMonthDayNanoType, TimestampMicrosecondType,
 };
 use bigdecimal::BigDecimal;
-use covey_storage::values::{Element as ElementType, Interval};
+use covey_storage::values::{Element as ElementType, Interval, Opaque};
 
 use super::Header;
 use crate::error::{Error, Result};
+use crate::pg_catalog::Viewpoint;
 use crate::types::array::Array;
 use crate::types::record::Record;
 use crate::types::{self, SqlType, Style, element_text, key_of};
@@ -24,8 +25,9 @@ pub(crate) enum Parameter {
     /// All arrays and elements of one call have one type of element.
     Array,
     Element,
-    /// The session's, for which the caller gives nothing.
+    /// The session's. For these two the caller gives nothing.
     Style,
+    Viewpoint,
     /// The rows of an aggregate.
     Collected,
 }
@@ -36,11 +38,12 @@ pub(super) struct Reader<'a> {
     row: usize,
     position: usize,
     pub(super) header: &'a Header,
+    viewpoint: Option<&'a Viewpoint>,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(args: &'a [ArrayRef], row: usize, header: &'a Header) -> Self {
-        Self { args, row, position: 0, header }
+    pub(super) fn new(args: &'a [ArrayRef], row: usize, header: &'a Header, viewpoint: Option<&'a Viewpoint>) -> Self {
+        Self { args, row, position: 0, header, viewpoint }
     }
 
     /// `None` if it is NULL.
@@ -69,13 +72,24 @@ pub(super) struct Time(pub(super) i64);
 pub(super) struct Timestamp(pub(super) i64);
 /// A `timestamptz`.
 pub(super) struct Moment(pub(super) i64);
-pub(super) struct Oid(pub(super) i64);
 /// A `jsonb` if `IS_BINARY`.
 pub(super) struct Json<'a, const IS_BINARY: bool>(pub(super) Cow<'a, str>);
 pub(super) type Jsonb<'a> = Json<'a, true>;
 pub(super) struct Texts(pub(super) Array);
 pub(super) struct Integers(pub(super) Array);
 pub(super) struct Doubles(pub(super) Array);
+
+pub(super) struct AclItems(pub(super) Array);
+/// A `pg_node_tree`, which here is the text of an expression.
+pub(super) struct Tree<'a>(pub(super) &'a str);
+
+/// An object of the catalog, given by its OID or by its name.
+pub(super) enum Key<'a> {
+    Oid(u32),
+    Name(Cow<'a, str>),
+}
+
+pub(super) const ACL_ITEMS: SqlType = SqlType::Array(ElementType(&SqlType::Opaque(Opaque::AclItem)));
 
 /// An array of any type.
 pub(super) struct Elements {
@@ -129,7 +143,9 @@ arguments! { 'a;
     f64: SqlType::Double => |array, row| array.as_primitive::<Float64Type>().value(row);
     &'a str: SqlType::Text => |array, row| array.as_string_view().value(row);
     &'a [u8]: SqlType::Bytes => |array, row| array.as_binary_view().value(row);
-    Oid: SqlType::Oid => |array, row| Oid(array.as_primitive::<Int64Type>().value(row));
+    u32: SqlType::Oid => |array, row| array.as_primitive::<Int64Type>().value(row) as u32;
+    Tree<'a>: SqlType::Opaque(Opaque::NodeTree) => |array, row| Tree(array.as_string_view().value(row));
+    AclItems: ACL_ITEMS => |array, row| AclItems(Array::parse(array.as_string_view().value(row))?);
     Date: SqlType::Date => |array, row| Date(array.as_primitive::<Date32Type>().value(row));
     Time: types::TIME => |array, row| Time(array.as_primitive::<Int64Type>().value(row));
     Timestamp: types::TIMESTAMP => |array, row| Timestamp(array.as_primitive::<TimestampMicrosecondType>().value(row));
@@ -199,6 +215,24 @@ impl<'a> Argument<'a> for &'a Style {
 
     fn read(reader: &mut Reader<'a>) -> Result<Option<Self>> {
         Ok(reader.header.style.as_ref())
+    }
+}
+
+impl<'a> Argument<'a> for &'a Viewpoint {
+    const PARAMETER: Parameter = Parameter::Viewpoint;
+
+    fn read(reader: &mut Reader<'a>) -> Result<Option<Self>> {
+        reader.viewpoint.map(Some).ok_or_else(|| Error::bug("a call has no session"))
+    }
+}
+
+impl<'a> Argument<'a> for Key<'a> {
+    const PARAMETER: Parameter = Parameter::Any;
+
+    fn read(reader: &mut Reader<'a>) -> Result<Option<Self>> {
+        let Any { text, sql_type } = reader.any()?;
+        let oid = |text: &str| text.split(' ').next()?.parse().ok().filter(|_| !sql_type.is_text());
+        Ok(text.map(|text| oid(&text).map_or(Self::Name(text), Self::Oid)))
     }
 }
 

@@ -5,7 +5,7 @@ use sha2::Digest;
 
 use super::{Builtin, builtins};
 use crate::error::{Error, Result, SqlState, bail};
-use crate::session::is_utf8;
+use crate::types::encoding::Encoding;
 use crate::types::{bytea, text_from_bytes};
 
 const BASE64_LINE_BYTES: usize = 57;
@@ -39,8 +39,8 @@ pub(super) fn all() -> Vec<Builtin> {
         "sha256"(bytes: &[u8]) -> Vec<u8> { sha2::Sha256::digest(bytes).to_vec() }
         "sha384"(bytes: &[u8]) -> Vec<u8> { sha2::Sha384::digest(bytes).to_vec() }
         "sha512"(bytes: &[u8]) -> Vec<u8> { sha2::Sha512::digest(bytes).to_vec() }
-        "convert_from"(bytes: &[u8], encoding: &str) -> String { utf8(encoding).and_then(|()| text_from_bytes(bytes))?.into() }
-        "convert_to"(text: &str, encoding: &str) -> Vec<u8> { utf8(encoding).map(|()| text.into())? }
+        "convert_from"(bytes: &[u8], encoding: &str) -> String { text_from_bytes(&Encoding::named(encoding)?.reader().decode(bytes, true))?.into() }
+        "convert_to"(text: &str, encoding: &str) -> Vec<u8> { Encoding::named(encoding)?.encode(text)?.into() }
         "encode"(bytes: &[u8], format: &str) -> String {
             let mut text = String::new();
             match format.to_lowercase().as_str() {
@@ -74,10 +74,6 @@ fn index(count: usize, at: i64) -> Result<usize> {
     let out_of_range =
         || SqlState::ARRAY_SUBSCRIPT_ERROR.error(format!("index {at} out of valid range, 0..{}", count as i64 - 1));
     usize::try_from(at).ok().filter(|&at| at < count).ok_or_else(out_of_range)
-}
-
-fn utf8(encoding: &str) -> Result<()> {
-    if is_utf8(encoding) { Ok(()) } else { Err(Error::unsupported(format_args!("the encoding \"{encoding}\""))) }
 }
 
 fn unknown_format(format: &str) -> Error {

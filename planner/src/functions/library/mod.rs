@@ -3,9 +3,11 @@
 //! All run through one kernel. Its first argument is a [`Header`], which names the function and its arguments' types.
 //! The binder calls those whose names begin with a colon; users cannot.
 
+mod access;
 mod argument;
 mod array;
 mod bytes;
+mod catalog;
 mod collected;
 mod format;
 mod json;
@@ -13,6 +15,7 @@ mod math;
 mod output;
 mod pattern;
 mod record;
+mod session;
 mod text;
 mod time;
 
@@ -32,15 +35,20 @@ pub(crate) use time::add_in_zone;
 
 use super::{Call, Kernel, Nulls, declare};
 use crate::error::{Error, Result};
+use crate::pg_catalog::Viewpoint;
 use crate::types::{SqlType, Style};
 
 declare! {
     STRICT = Kernel::new("call", run).with_nulls(Nulls::AlsoForSomeValues);
     LAX = Kernel::new("call_on_nulls", run).with_nulls(Nulls::Anyhow);
     VOLATILE = Kernel { is_volatile: true, ..Kernel::new("call_each_time", run) }.with_nulls(Nulls::Anyhow);
+    /// These two take a [`Viewpoint`]. The second may also change something, or wait.
+    IN_SESSION = Kernel::new("call_in_session", run).with_nulls(Nulls::Anyhow);
+    ON_SESSION = Kernel { is_volatile: true, ..Kernel::new("call_on_session", run) }.with_nulls(Nulls::Anyhow);
 }
 
-const VOLATILE_NAMES: [&str; 2] = ["gen_random_uuid", "clock_timestamp"];
+const VOLATILE_NAMES: [&str; 6] =
+    ["gen_random_uuid", "clock_timestamp", "pg_cancel_backend", "pg_sleep", "pg_terminate_backend", "set_config"];
 
 pub(crate) struct Builtin {
     /// With spaces between them.
@@ -74,14 +82,17 @@ use builtins;
 
 static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
     let tables = [
+        access::all,
         array::all,
         bytes::all,
+        catalog::all,
         collected::all,
         format::all,
         json::all,
         math::all,
         pattern::all,
         record::all,
+        session::all,
         text::all,
         time::all,
     ];
@@ -97,6 +108,14 @@ static BY_KEY: LazyLock<HashMap<String, &Builtin>> =
 
 pub(crate) fn named(name: &str) -> &'static [&'static Builtin] {
     BY_NAME.get(name).map_or(&[], Vec::as_slice)
+}
+
+/// Those that users can call, each after one of its names.
+pub(crate) fn public() -> impl Iterator<Item = (&'static str, &'static Builtin)> {
+    BY_NAME
+        .iter()
+        .filter(|(name, _)| !name.starts_with(':'))
+        .flat_map(|(&name, all)| all.iter().map(move |&each| (name, each)))
 }
 
 /// How an aggregate's rows are put in order before it sees them.
@@ -117,11 +136,17 @@ struct Header {
     result: SqlType,
     style: Option<Style>,
     arrangement: Option<Arrangement>,
+    /// The process id of the session, for a function that needs it.
+    session: Option<i32>,
 }
 
 impl Builtin {
     fn key(&self) -> String {
         format!("{} {:?}", self.names, self.parameters)
+    }
+
+    pub(crate) fn is_volatile(&self) -> bool {
+        VOLATILE_NAMES.contains(&self.names.as_str())
     }
 
     /// A set is one value, which is a list.
@@ -131,13 +156,15 @@ impl Builtin {
         result: SqlType,
         style: &Style,
         arrangement: Option<Arrangement>,
+        session: Option<i32>,
     ) -> Expr {
         let (args, types): (Vec<_>, _) = args.into_iter().unzip();
         let style = self.parameters.contains(&Parameter::Style).then_some(*style);
-        let header =
-            serde_json::to_string(&Header { key: self.key(), types, result, style, arrangement }).unwrap_or_default();
+        let header = serde_json::to_string(&Header { key: self.key(), types, result, style, arrangement, session })
+            .unwrap_or_default();
         let kernel = match self.is_strict {
-            _ if VOLATILE_NAMES.contains(&self.names.as_str()) => &VOLATILE,
+            _ if session.is_some() => [&IN_SESSION, &ON_SESSION][usize::from(self.is_volatile())],
+            _ if self.is_volatile() => &VOLATILE,
             true => &STRICT,
             false => &LAX,
         };
@@ -152,7 +179,9 @@ impl Builtin {
 fn run(call: &Call) -> Result<ArrayRef> {
     let header: Header = serde_json::from_str(call.first_row().text(0))?;
     let builtin = BY_KEY.get(&header.key).ok_or_else(|| Error::bug(format_args!("no function is {}", header.key)))?;
-    let values = (0..call.row_count).map(|row| (builtin.run)(&mut Reader::new(&call.args[1..], row, &header)));
+    let viewpoint = header.session.map(Viewpoint::of).transpose()?;
+    let values = (0..call.row_count)
+        .map(|row| (builtin.run)(&mut Reader::new(&call.args[1..], row, &header, viewpoint.as_deref())));
     output::collect(values.try_collect()?, header.result, &call.result)
 }
 

@@ -1,5 +1,6 @@
 //! The Rust types that a function's result may have.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -10,9 +11,9 @@ use arrow::buffer::OffsetBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use bigdecimal::BigDecimal;
-use covey_storage::values::{Element as ElementType, Interval, Numeric, Places};
+use covey_storage::values::{Element as ElementType, Interval, Numeric, Opaque, Places};
 
-use super::argument::{Date, Doubles, Element, Integers, Json, Moment, Oid, Texts, Time, Timestamp};
+use super::argument::{ACL_ITEMS, AclItems, Date, Doubles, Element, Integers, Json, Moment, Texts, Time, Timestamp};
 use crate::error::Result;
 use crate::types::array::Array;
 use crate::types::record::{Field, Record};
@@ -46,6 +47,9 @@ pub(super) trait Output {
     fn datum(self) -> Datum;
 }
 
+pub(super) struct Name(pub(super) String);
+pub(super) struct Names(pub(super) Array);
+pub(super) struct YesOrNo(pub(super) bool);
 pub(super) struct Set<T>(pub(super) Vec<T>);
 /// A row of `json_each` and its kin.
 pub(super) struct Entry<T>(pub(super) String, pub(super) T);
@@ -73,7 +77,13 @@ outputs! {
     String: Returns::Is(SqlType::Text) => |value| Datum::Text(value);
     Vec<u8>: Returns::Is(SqlType::Bytes) => |value| Datum::Bytes(value);
     uuid::Uuid: Returns::Is(SqlType::Uuid) => |value| Datum::Bytes(value.into());
-    Oid: Returns::Is(SqlType::Oid) => |value| Datum::Integer(value.0);
+    u32: Returns::Is(SqlType::Oid) => |value| Datum::Integer(value.into());
+    (): Returns::Is(SqlType::Opaque(Opaque::Void)) => |_value| Datum::Text(String::new());
+    IpAddr: Returns::Is(SqlType::Opaque(Opaque::Inet)) => |value| Datum::Text(value.to_string());
+    Name: Returns::Is(SqlType::Name) => |value| Datum::Text(value.0);
+    Names: Returns::Is(SqlType::Array(ElementType(&SqlType::Name))) => |value| value.0.datum();
+    AclItems: Returns::Is(ACL_ITEMS) => |value| value.0.datum();
+    YesOrNo: Returns::Is(SqlType::Varchar(Some(3))) => |value| Datum::Text(if value.0 { "YES" } else { "NO" }.into());
     Date: Returns::Is(SqlType::Date) => |value| Datum::Integer(value.0.into());
     Time: Returns::Is(types::TIME) => |value| Datum::Integer(value.0);
     Timestamp: Returns::Is(types::TIMESTAMP) => |value| Datum::Integer(value.0);
@@ -124,6 +134,22 @@ impl<T: Output> Output for Entry<T> {
             .datum()
     }
 }
+
+/// Declares a result that is a row with these fields. Each is given as text, in the stored style.
+macro_rules! shape {
+    ($name:ident { $($field:ident: $type:expr),* }) => {
+        struct $name { $($field: Option<String>),* }
+
+        impl super::output::Output for $name {
+            const RETURNS: super::Returns = super::Returns::Record(&[$((stringify!($field), $type)),*]);
+
+            fn datum(self) -> super::Datum {
+                $crate::types::record::Record(vec![$($crate::types::record::Field(stringify!($field).into(), $type, self.$field)),*]).datum()
+            }
+        }
+    };
+}
+pub(super) use shape;
 
 /// `data_type` is that of `sql_type`, or a list of it.
 pub(super) fn collect(values: Vec<Datum>, sql_type: SqlType, data_type: &DataType) -> Result<ArrayRef> {

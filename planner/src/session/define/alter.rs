@@ -1,13 +1,13 @@
 //! `ALTER`: which action applies to which kind of object, and those that apply to all.
 
-use covey_storage::catalog::{Change, Object, ObjectKind, Sequence};
+use covey_storage::catalog::{Change, Object, ObjectKind, Privilege, Sequence, Subject};
 use covey_storage::ids::ObjectId;
 
 use super::check_schema_name;
 use super::drop::Doomed;
 use super::table::Draft;
 use crate::error::{Error, Result, bail};
-use crate::session::{SUPERUSER, Session};
+use crate::session::Session;
 use crate::sql::{Action, ColumnAction};
 
 impl Session {
@@ -19,12 +19,7 @@ impl Session {
                 bail!(SYNTAX_ERROR, "syntax error at or near \"SCHEMA\"")
             }
             (Action::SetSchema(schema), _) => self.set_schema(object, schema),
-            (Action::SetOwner(owner), _)
-                if [SUPERUSER, "current_user", "session_user", "current_role"].contains(&owner.as_str()) =>
-            {
-                Ok(())
-            }
-            (Action::SetOwner(owner), _) => bail!(UNDEFINED_OBJECT, "role \"{owner}\" does not exist"),
+            (Action::SetOwner(owner), _) => self.set_owner(object, owner),
             (Action::Sequence(options), _) => self.alter_sequence(object, options),
             (Action::Column(old, ColumnAction::Rename(new)), ObjectKind::View(_)) => {
                 self.rename_view_column(object, old, new)
@@ -60,6 +55,13 @@ impl Session {
                 let place = draft.constraint_place(old)?;
                 draft.check_constraint_name(new)?;
                 draft.definition.constraints[place].name = new.clone();
+                for (subject, _) in &mut draft.base.comments {
+                    if let Subject::Constraint(name) | Subject::Index(name) = subject
+                        && name == old
+                    {
+                        name.clone_from(new);
+                    }
+                }
                 self.stage(Change::Alter(draft.object()))
             }
         }
@@ -67,12 +69,16 @@ impl Session {
 
     fn rename(&mut self, mut object: Object, name: &str) -> Result<()> {
         match &mut object.kind {
-            ObjectKind::Database => self.check_not_in_use(&object, "rename")?,
-            ObjectKind::Schema { .. } => check_schema_name(name)?,
+            ObjectKind::Database => {
+                self.check_creates_databases().and_then(|()| self.check_not_in_use(&object, "rename"))?
+            }
+            ObjectKind::Schema { .. } => {
+                check_schema_name(name).and_then(|()| self.rights()?.check(&[Privilege::Create], object.parent))?
+            }
             ObjectKind::Table(definition) => {
                 std::sync::Arc::make_mut(definition).superprojection.name = format!("{name}_super")
             }
-            ObjectKind::View(_) | ObjectKind::Sequence(_) => {}
+            ObjectKind::View(_) | ObjectKind::Sequence(_) | ObjectKind::Role(_) => {}
         }
         if object.name == name {
             return Err(object.name_taken().into());
@@ -83,6 +89,7 @@ impl Session {
     /// A table takes its sequences with it.
     fn set_schema(&mut self, object: Object, schema: &str) -> Result<()> {
         let (parent, catalog) = (self.with_context(|context| Ok(context.schema(schema)?.id))?, self.catalog()?);
+        self.rights()?.check(&[Privilege::Create], parent)?;
         if [parent, object.parent].contains(&self.home.temporary_schema) {
             return Err(Error::unsupported("moving a relation into or out of the temporary schema"));
         } else if matches!(object.kind, ObjectKind::Sequence(Sequence { owner: Some(_), .. })) {

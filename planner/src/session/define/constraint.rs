@@ -1,6 +1,6 @@
 //! Adds and drops a table's constraints.
 
-use covey_storage::catalog::{Change, Column, Constraint, Rule, UniqueKey};
+use covey_storage::catalog::{Change, Column, Constraint, Privilege, Rule, UniqueKey};
 use covey_storage::ids::{ColumnId, ObjectId};
 use futures::TryStreamExt;
 use itertools::Itertools;
@@ -124,6 +124,7 @@ impl Session {
                 name == draft.name && (schema.is_none() || context.place_for(table, false)?.0 == draft.schema);
             (!is_itself).then(|| Draft::of(&*context.relation(table)?.into_own()?)).transpose()
         })?;
+        other.iter().try_for_each(|other| self.rights()?.check(&[Privilege::References], other.id))?;
         let other = other.as_ref().unwrap_or(draft);
         Ok((other.id, other.referenced(columns)?))
     }

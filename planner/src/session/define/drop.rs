@@ -14,7 +14,7 @@ use crate::session::Session;
 use crate::sql::Noun;
 
 /// How many dependents a message lists.
-const MAX_LISTED: usize = 100;
+pub(super) const MAX_LISTED: usize = 100;
 
 /// What is to go.
 #[derive(Default)]
@@ -103,6 +103,9 @@ impl Session {
     ) -> Result<()> {
         let found: Vec<_> =
             names.iter().map(|name| self.find(noun, name, if_exists, false)).flatten_ok().try_collect()?;
+        let rights = self.rights()?;
+        let is_in_own_schema = |object: &&Object| noun != Noun::Schema && rights.owns(object.parent);
+        found.iter().filter(|object| !is_in_own_schema(object)).try_for_each(|object| rights.check_owner(object))?;
         found
             .iter()
             .filter(|_| noun == Noun::Database)

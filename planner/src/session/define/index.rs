@@ -16,7 +16,7 @@ fn index_named<'c>(catalog: &'c Catalog, schema: ObjectId, name: &str) -> Option
     catalog.objects().children(schema).find_map(|object| {
         let ObjectKind::Table(table) = &object.kind else { return None };
         let rule = &table.constraints.iter().find(|constraint| constraint.name == name)?.rule;
-        matches!(rule, Rule::Index { .. } | Rule::Unique(_)).then_some((object.id, rule))
+        rule.has_index().then_some((object.id, rule))
     })
 }
 
@@ -25,6 +25,7 @@ impl Session {
         let (table, catalog, body) =
             (self.with_context(|context| context.table(&create.table))?, self.catalog()?, &create.body.parsed);
         let mut draft = Draft::of(&self.object(table.id)?)?;
+        self.rights()?.check_owner(&draft.base)?;
         let is_taken = |name: &&String| {
             catalog.objects().named(draft.schema, name).is_some() || index_named(&catalog, draft.schema, name).is_some()
         };
@@ -36,10 +37,12 @@ impl Session {
             Some(name) => bail!(DUPLICATE_TABLE, "relation \"{name}\" already exists"),
             None => {}
         }
-        let columns = self.bind(&[], |binder| binder.columns_read(&table, body.keys.iter().chain(&body.condition)))?;
+        let keys = || body.keys.iter().map(|key| &key.parsed.expr);
+        let read = keys().chain(body.condition.iter().map(|condition| &condition.parsed));
+        let columns = self.bind(&[], |binder| binder.columns_read(&table, read))?;
         let name_of =
             |key: &ast::Expr| if let ast::Expr::Identifier(name) = key { Some(identifier(name)) } else { None };
-        let key = match body.keys.iter().map(name_of).collect::<Option<Vec<_>>>().filter(|_| body.condition.is_none()) {
+        let key = match keys().map(name_of).collect::<Option<Vec<_>>>().filter(|_| body.condition.is_none()) {
             _ if !create.is_unique => None,
             Some(names) => {
                 let columns = draft.ids(&names.into_iter().unique().collect_vec())?;
@@ -55,9 +58,17 @@ impl Session {
         self.tighten(draft).await
     }
 
-    pub(super) fn drop_index(&mut self, name: &ObjectName, if_exists: bool, cascades: bool) -> Result<()> {
+    /// The last part of the name, and the table and rule of the index if there is one.
+    pub(super) fn find_index(&mut self, name: &ObjectName) -> Result<(String, Option<(ObjectId, Rule)>)> {
         let (catalog, (schemas, name)) = (self.catalog()?, self.with_context(|context| context.schemas_for(name))?);
-        match schemas.into_iter().find_map(|schema| index_named(&catalog, schema, &name)) {
+        let found = schemas.into_iter().find_map(|schema| index_named(&catalog, schema, &name));
+        Ok((name, found.map(|(table, rule)| (table, rule.clone()))))
+    }
+
+    pub(super) fn drop_index(&mut self, name: &ObjectName, if_exists: bool, cascades: bool) -> Result<()> {
+        let (name, found) = self.find_index(name)?;
+        found.iter().try_for_each(|&(table, _)| self.rights()?.check_owner(&self.object(table)?))?;
+        match found {
             Some((table, Rule::Index { .. })) => self.remove(
                 Doomed { constraint: Some((table, name.clone())), ..Doomed::default() },
                 &format!("index {name}"),

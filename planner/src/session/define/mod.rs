@@ -1,21 +1,25 @@
-//! `CREATE`, `ALTER`, `DROP` and `TRUNCATE`. Each stages changes in the transaction, like any other write.
+//! `CREATE`, `ALTER`, `DROP`, `GRANT` and their kin. Each stages changes in the transaction, like any other write.
 
 mod alter;
 mod column;
+mod comment;
 mod constraint;
 mod drop;
+mod grant;
 mod index;
+mod role;
 mod sequence;
 mod table;
 mod view;
 
 use std::ops::ControlFlow;
 
-use covey_storage::catalog::{Change, Object, ObjectKind, SequenceState};
+use covey_storage::catalog::{Change, Object, ObjectKind, Privilege, SequenceState};
 use covey_storage::ids::ObjectId;
 use sqlparser::ast::{self, ObjectName};
 
 use super::{Session, TransactionStatus};
+use crate::access::denied;
 use crate::bind::is_system_schema;
 use crate::error::{Error, Result, SqlState, bail};
 use crate::sql::{Action, ColumnAction, Define, MAX_NAME_BYTES, NewName, Noun, identifier, name_parts};
@@ -81,23 +85,28 @@ impl Session {
     pub(super) async fn define(&mut self, define: &Define, parameters: &[Value]) -> Result<String> {
         let tag = define.tag();
         self.check_writable(&tag)?;
-        let is_of_database = matches!(define, Define::CreateDatabase(_) | Define::Drop { noun: Noun::Database, .. });
+        let is_of_database = matches!(define, Define::CreateDatabase(..) | Define::Drop { noun: Noun::Database, .. });
         if is_of_database && self.transaction_status() != TransactionStatus::Idle {
             bail!(ACTIVE_SQL_TRANSACTION, "{tag} cannot run inside a transaction block");
         }
         match define {
-            Define::CreateDatabase(new) => {
-                let database =
-                    Object::new(self.new_id(), ObjectId::ROOT, simple_name(&new.name)?, ObjectKind::Database);
-                let public = Object::new(self.new_id(), database.id, "public".into(), PLAIN_SCHEMA);
+            Define::CreateDatabase(new, owner) => {
+                self.check_creates_databases()?;
+                let (name, owner) = (simple_name(&new.name)?, self.new_owner(owner.as_ref())?);
+                let database = Object::new(self.new_id(), ObjectId::ROOT, name, ObjectKind::Database, owner);
+                let public = Object::public_schema(self.new_id(), database.id);
                 if self.create(database, new.if_not_exists)? {
                     self.stage(Change::Create(public))?;
                 }
             }
-            Define::CreateSchema(new) => {
-                let name = simple_name(&new.name)?;
+            Define::CreateSchema(new, owner) => {
+                let (name, owner) = (simple_name(&new.name)?, self.new_owner(owner.as_ref())?);
+                self.rights()?.check(&[Privilege::Create], self.home.database)?;
                 check_schema_name(&name)?;
-                self.create(Object::new(self.new_id(), self.home.database, name, PLAIN_SCHEMA), new.if_not_exists)?;
+                self.create(
+                    Object::new(self.new_id(), self.home.database, name, PLAIN_SCHEMA, owner),
+                    new.if_not_exists,
+                )?;
             }
             Define::CreateTable(create) => {
                 return Ok(self.create_table(create, parameters).await?.map_or(tag, |count| format!("SELECT {count}")));
@@ -112,6 +121,7 @@ impl Session {
             }
             Define::Alter { noun, name, if_exists, actions } => {
                 if let Some(object) = self.find(*noun, name, *if_exists, true)? {
+                    self.rights()?.check_owner(&object)?;
                     check_transforms(actions)?;
                     for action in actions {
                         self.alter(object.id, action).await?;
@@ -124,12 +134,31 @@ impl Session {
             Define::Truncate { names, restarts_identity } => {
                 names.iter().try_for_each(|name| self.truncate(name, *restarts_identity))?
             }
+            Define::CreateRole(name, options) => self.create_role(name, options)?,
+            Define::AlterRole(name, options) => self.alter_role(name, options)?,
+            Define::DropRoles { roles, if_exists } => {
+                roles.iter().try_for_each(|role| self.drop_role(role, *if_exists))?
+            }
+            Define::DropOwned { roles, cascades } => self.drop_owned(roles, *cascades)?,
+            Define::Reassign { roles, heir } => self.reassign(roles, heir)?,
+            Define::Grant(granting) => self.grant(granting)?,
+            Define::Comment(commented, text) => self.comment(commented, text)?,
         }
         Ok(tag)
     }
 
     fn new_id(&self) -> ObjectId {
         self.engine.storage.ids.object()
+    }
+
+    /// One that the current user will own.
+    fn new_relation(&mut self, schema: ObjectId, name: String, kind: ObjectKind) -> Result<Object> {
+        Ok(Object::new(self.new_id(), schema, name, kind, self.rights()?.id()))
+    }
+
+    fn check_creates_databases(&mut self) -> Result<()> {
+        let may = self.rights()?.has(|role| role.creates_databases);
+        if may { Ok(()) } else { Err(denied("permission denied to create database")) }
     }
 
     /// A copy to change.
@@ -215,10 +244,12 @@ impl Session {
 
     fn truncate(&mut self, name: &ObjectName, restarts_identity: bool) -> Result<()> {
         let (table, catalog) = (self.with_context(|context| context.table(name))?, self.catalog()?);
+        self.rights()?.check(&[Privilege::Truncate], table.id)?;
         self.spare_later_rows(table.id)?;
         self.stage(Change::Truncate(table.id))?;
         for (_, object) in catalog.objects().sequences_of(table.id).filter(|_| restarts_identity) {
             if let ObjectKind::Sequence(sequence) = &object.kind {
+                self.rights()?.check_owner(object)?;
                 self.stage(Change::Restart {
                     sequence: object.id,
                     from: None,

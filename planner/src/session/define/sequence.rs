@@ -65,12 +65,8 @@ impl Session {
         let Some((schema, name)) = self.place_for(new)? else { return Ok(()) };
         let sequence = with_options(None, options.data_type.as_ref().map_or(Ok(SqlType::BigInt), sql_type)?, options)?;
         let owner = options.owner.iter().flatten().next().map(|owner| self.owner(owner, schema)).transpose()?;
-        self.stage(Change::Create(Object::new(
-            self.new_id(),
-            schema,
-            name,
-            ObjectKind::Sequence(Sequence { owner, ..sequence }),
-        )))
+        let object = self.new_relation(schema, name, ObjectKind::Sequence(Sequence { owner, ..sequence }))?;
+        self.stage(Change::Create(object))
     }
 
     /// Gives the default that draws from it.
@@ -89,6 +85,7 @@ impl Session {
             table.schema,
             name,
             ObjectKind::Sequence(Sequence { owner: Some((table.id, column.id)), ..sequence }),
+            table.base.owner,
         );
         let default = drawing_default(&object);
         self.stage(Change::Create(object)).map(|()| default)
@@ -122,6 +119,7 @@ impl Session {
         let (column, table) =
             (name_parts(written).pop().unwrap_or_default(), ObjectName(written.0[..written.0.len() - 1].to_vec()));
         let table = self.with_context(|context| Draft::of(&*context.relation(&table)?.into_own()?))?;
+        self.rights()?.check_owner(&table.base)?;
         if table.schema != schema {
             bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "sequence must be in same schema as table it is linked to");
         }

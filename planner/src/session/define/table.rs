@@ -24,7 +24,8 @@ pub(super) struct Draft {
     pub(super) id: ObjectId,
     pub(super) schema: ObjectId,
     pub(super) name: String,
-    revision: u64,
+    /// What it is a draft of.
+    pub(super) base: Object,
     pub(super) definition: TableDefinition,
 }
 
@@ -37,20 +38,13 @@ impl Draft {
             id: object.id,
             schema: object.parent,
             name: object.name.clone(),
-            revision: object.revision,
+            base: object.clone(),
             definition: definition.as_ref().clone(),
         })
     }
 
     pub(super) fn object(&self) -> Object {
-        Object {
-            id: self.id,
-            oid: 0,
-            parent: self.schema,
-            name: self.name.clone(),
-            revision: self.revision,
-            kind: ObjectKind::Table(Arc::new(self.definition.clone())),
-        }
+        Object { kind: ObjectKind::Table(Arc::new(self.definition.clone())), ..self.base.clone() }
     }
 
     pub(super) fn places(&self, names: &[String]) -> Result<Vec<usize>> {
@@ -135,7 +129,7 @@ impl Session {
             on_commit: create.on_commit.unwrap_or_default(),
             ..TableDefinition::new(columns, unplaced)
         };
-        let mut draft = Draft { id: self.new_id(), schema, name, revision: 0, definition };
+        let mut draft = Draft::of(&self.new_relation(schema, name, ObjectKind::Table(Arc::new(definition)))?)?;
         for (place, element) in create.columns.iter().enumerate() {
             draft.definition.columns[place].not_null = element.not_null;
             self.set_filler(&mut draft, place, element.filler.as_ref())?;

@@ -31,10 +31,13 @@ impl Session {
             self.notify(format!("view \"{name}\" will be a temporary view"));
         }
 
-        let kind =
-            ObjectKind::View(View { columns: columns.iter().map(|column| column.name.clone()).collect(), query });
+        let kind = ObjectKind::View(View {
+            columns: columns.iter().map(|column| (column.name.clone(), column.sql_type)).collect(),
+            query,
+        });
         match catalog.objects().named(schema, &name).filter(|_| replaces) {
             Some(old) => {
+                self.rights()?.check_owner(old)?;
                 self.check_replacement(old, &columns)?;
                 self.stage(Change::Alter(Object { kind, ..old.as_ref().clone() }))?;
                 // This fails if the view now reads itself.
@@ -45,7 +48,9 @@ impl Session {
                 is_temporary: schema == temporary,
                 if_not_exists: new.if_not_exists,
             })? {
-                Some((schema, name)) => self.stage(Change::Create(Object::new(self.new_id(), schema, name, kind))),
+                Some((schema, name)) => {
+                    self.new_relation(schema, name, kind).and_then(|view| self.stage(Change::Create(view)))
+                }
                 None => Ok(()),
             },
         }
@@ -86,11 +91,12 @@ impl Session {
 
     pub(super) fn rename_view_column(&mut self, mut object: Object, old: &String, new: &String) -> Result<()> {
         if let ObjectKind::View(view) = &mut object.kind {
-            let place = places_of(&object.name, view.columns.iter(), std::slice::from_ref(old))?[0];
-            if view.columns.contains(new) {
+            let place =
+                places_of(&object.name, view.columns.iter().map(|(name, _)| name), std::slice::from_ref(old))?[0];
+            if view.columns.iter().any(|(name, _)| name == new) {
                 bail!(DUPLICATE_COLUMN, "column \"{new}\" of relation \"{}\" already exists", object.name);
             }
-            view.columns[place] = new.clone();
+            view.columns[place].0 = new.clone();
         }
         self.stage(Change::Alter(object))
     }

@@ -19,6 +19,10 @@ pub(crate) const HOUR_MICROS: i64 = 60 * MINUTE_MICROS;
 /// From PostgreSQL's first day, in 4714 BC, to the end of the year 262142.
 const DAYS: std::ops::RangeInclusive<i32> = -2_440_588..=NaiveDate::MAX.to_epoch_days();
 
+/// PostgreSQL counts from 2000, and Arrow from 1970.
+pub(super) const EPOCH_DAYS: i32 = 10_957;
+pub(super) const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * DAY_MICROS;
+
 /// From the first day of the Julian period to 1970.
 pub(crate) const JULIAN_DAYS: i32 = 2_440_588;
 
@@ -85,12 +89,10 @@ pub(crate) fn round(micros: i64, places: Option<u8>) -> i64 {
 
 /// Rounds a time or timestamp as its type's modifier asks.
 pub(crate) fn fit(micros: i64, sql_type: SqlType) -> i64 {
-    // PostgreSQL's zero is the year 2000.
-    const ORIGIN: i64 = 10_957 * DAY_MICROS;
     match sql_type {
         SqlType::Time(places) => round(micros, places),
         SqlType::Timestamp(places @ Some(_)) | SqlType::TimestampTz(places @ Some(_)) if !is_infinite(micros) => {
-            round(micros - ORIGIN, places) + ORIGIN
+            round(micros - EPOCH_MICROS, places) + EPOCH_MICROS
         }
         _ => micros,
     }

@@ -53,6 +53,11 @@ fn write_moment(out: &mut impl Write, days: i32, time: Option<i64>, zone: &str, 
     let ((is_ad, year), month, day) = (date.year_ce(), date.month(), date.day());
     let (first, second) = if style.order == DateOrder::Dmy { (day, month) } else { (month, day) };
     match style.dates {
+        DateFormat::Iso if year < 10_000 => {
+            let [a, b, c, d, e, f, g, h] = [year / 1000, year / 100, year / 10, year, month / 10, month, day / 10, day]
+                .map(|rest| b'0' + (rest % 10) as u8);
+            out.write_str(str::from_utf8(&[a, b, c, d, b'-', e, f, b'-', g, h]).map_err(|_| fmt::Error)?)
+        }
         DateFormat::Iso => write!(out, "{year:04}-{month:02}-{day:02}"),
         DateFormat::Sql => write!(out, "{first:02}/{second:02}/{year:04}"),
         DateFormat::German => write!(out, "{day:02}.{month:02}.{year:04}"),
@@ -73,7 +78,8 @@ fn write_moment(out: &mut impl Write, days: i32, time: Option<i64>, zone: &str, 
             write!(out, " {year:04}")?;
         }
     }
-    write!(out, "{zone}{}", if is_ad { "" } else { " BC" })
+    out.write_str(zone)?;
+    out.write_str(if is_ad { "" } else { " BC" })
 }
 
 pub(crate) fn write_clock(out: &mut impl Write, micros: u64) -> fmt::Result {

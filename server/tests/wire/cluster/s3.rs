@@ -64,3 +64,12 @@ async fn a_wrong_bucket_or_key_is_named_at_the_start() {
     let message = refusal(minio.cluster("s3://bucket", &[]).command(0).env("AWS_SECRET_ACCESS_KEY", "mistyped")).await;
     assert!(message.contains("SignatureDoesNotMatch") && !message.contains("mistyped"), "{message}");
 }
+
+#[tokio::test]
+#[ignore = "needs MinIO"]
+async fn copy_writes_and_reads_files_in_a_bucket() {
+    let server = MinIo::start().await;
+    let mut cluster = server.cluster("s3://bucket/database", &[]);
+    cluster.grow(3).await.unwrap();
+    crate::copy_files::assert_round_trips(&cluster.connect(1).await.unwrap(), "s3://bucket/exports").await;
+}

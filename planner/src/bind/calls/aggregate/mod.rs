@@ -38,7 +38,7 @@ pub(in crate::bind) struct Rows {
 }
 
 /// Adds one of DataFusion's aggregates to the query, and gives the column that will hold its value.
-struct Parts<'a> {
+pub(super) struct Parts<'a> {
     name: &'a str,
     is_distinct: bool,
     add: &'a mut dyn FnMut(AggregateFunction, SqlType) -> Expr,
@@ -102,14 +102,21 @@ const COLLECTING: [&str; 9] = [
 ];
 const AGGREGATE: &str = "an aggregate's arguments";
 
-fn signatures() -> impl Iterator<Item = &'static Aggregate> {
+pub(super) fn signatures() -> impl Iterator<Item = &'static Aggregate> {
     AGGREGATES.iter().copied().flatten()
 }
 
+pub(super) fn of_any_type() -> impl Iterator<Item = &'static str> {
+    ["count", "min", "max"].into_iter().chain(COLLECTING)
+}
+
+pub(super) fn result_type(aggregate: &Aggregate, args: Vec<Typed>) -> Option<SqlType> {
+    let mut parts = Parts { name: aggregate.name, is_distinct: false, add: &mut |_, _| column("part") };
+    (aggregate.body)(&mut parts, args).ok().map(|result| result.sql_type)
+}
+
 pub(super) fn is_aggregate(name: &str) -> bool {
-    matches!(name, "count" | "min" | "max")
-        || COLLECTING.contains(&name)
-        || signatures().any(|signature| signature.name == name)
+    of_any_type().any(|known| known == name) || signatures().any(|signature| signature.name == name)
 }
 
 fn extreme(parts: &mut Parts, is_least: bool, value: Typed) -> Result<Typed> {
@@ -236,7 +243,10 @@ impl Binder<'_> {
         );
         let args =
             [(all, TEXT_ARRAY)].into_iter().chain(direct.into_iter().map(|arg| (arg.expr, arg.sql_type))).collect();
-        Ok(Typed::new(library::named(&finisher)[0].call(args, result, self.context.style, Some(arrangement)), result))
+        Ok(Typed::new(
+            library::named(&finisher)[0].call(args, result, self.context.style, Some(arrangement), None),
+            result,
+        ))
     }
 
     pub(super) fn aggregate_call(

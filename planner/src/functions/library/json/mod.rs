@@ -15,6 +15,12 @@ use crate::types::{RECORD, SqlType, Style};
 pub(super) fn all() -> Vec<Builtin> {
     let own = builtins! {
         "row_to_json"(row: Record, style: &Style) -> Json<false> { made(json::of_value(Some(&row.stored()), RECORD, style)?)? }
+        "row_to_json"(row: Record, is_pretty: bool, style: &Style) -> Json<false> {
+            made(on_lines(json::of_value(Some(&row.stored()), RECORD, style)?, is_pretty)?)?
+        }
+        "array_to_json"(of: Elements, is_pretty: bool, style: &Style) -> Json<false> {
+            made(on_lines(json::of_value(Some(&of.array.to_string()), of.element_type.array(), style)?, is_pretty)?)?
+        }
         "array_to_json"(of: Elements, style: &Style) -> Json<false> {
             made(json::of_value(Some(&of.array.to_string()), of.element_type.array(), style)?)?
         }
@@ -179,4 +185,17 @@ fn object_of_texts<'t, const B: bool>(texts: impl Iterator<Item = &'t Option<Str
         &texts.map(|text| Any { text: text.as_deref().map(Into::into), sql_type: SqlType::Text }).collect_vec(),
         &Style::STORED,
     )
+}
+
+/// With a line for each member of the outermost array or object.
+fn on_lines(text: String, is_wanted: bool) -> Result<String> {
+    Ok(match Node::of(&text)? {
+        Node::Array(values) if is_wanted => format!("[{}]", values.join(",\n ")),
+        Node::Object(fields) if is_wanted => {
+            let fields: Vec<_> =
+                fields.iter().map(|(name, value)| format!("{}:{value}", serde_json::json!(name))).collect();
+            format!("{{{}}}", fields.join(",\n "))
+        }
+        _ => text,
+    })
 }

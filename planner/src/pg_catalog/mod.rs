@@ -1,0 +1,14 @@
+//! `pg_catalog` and `information_schema`: our catalog, as PostgreSQL's clients expect to find it.
+//!
+//! Rows are made when a statement reads them. A relation about something that covey does not have is empty.
+
+mod class;
+mod definitions;
+mod listing;
+mod rows;
+mod viewpoint;
+
+pub(crate) use class::{Class, Schema};
+pub(crate) use listing::{CATALOG_SCHEMA, CatalogTable, INFORMATION_SCHEMA};
+pub(crate) use rows::routines::{Routine, routine_with_oid, routines};
+pub(crate) use viewpoint::{Entry, Viewpoint};
