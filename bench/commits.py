@@ -2,43 +2,19 @@
 
 import argparse
 import os
-import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from servers import Server, covey, free_port, program
+from servers import covey, postgresql
 
 TABLE = "CREATE TABLE event (id int, kind int, note text)"
 INSERT = "\\set id random(1, 1000000000)\nINSERT INTO event VALUES (:id, :client_id, 'a short note');\n"
 ROUNDS = 5
 # With a container in each, a table has this many that no mergeout can join.
 MANY_SHARDS = 1000
-
-
-@contextmanager
-def postgresql(folder: Path) -> Iterator[Server]:
-    """With its default settings, which include fsync. It refuses to run as root."""
-    owner = "postgres" if os.geteuid() == 0 else None
-    folder.mkdir()
-    if owner:
-        shutil.chown(folder, owner)
-    port = free_port()
-
-    def run(name: str, *flags: str) -> None:
-        subprocess.run([program(name), "-D", "data", *flags], cwd=folder, user=owner, check=True, capture_output=True)
-
-    run("initdb", "--username=postgres", "--auth=trust")
-    run("pg_ctl", "start", "--wait", "--log=log", "-o", f"-p {port} -c unix_socket_directories=")
-    try:
-        yield Server(port, "postgres", "postgres")
-    finally:
-        run("pg_ctl", "stop", "--mode=immediate")
 
 
 def durable_file_milliseconds(folder: Path, count: int = 2000) -> float:

@@ -29,6 +29,11 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def same_value(ours: object, theirs: object) -> bool:
+    if isinstance(ours, Decimal) and isinstance(theirs, float) and Decimal(f"{theirs:.2f}") == Decimal(repr(theirs)):
+        # It also rounds such a quotient in binary, where a half may go down.
+        return ours - Decimal(repr(theirs)) in (0, Decimal("0.01")) or math.isclose(
+            ours, theirs, rel_tol=RELATIVE_TOLERANCE
+        )
     if isinstance(ours, Decimal | float) and isinstance(theirs, float):
         return math.isclose(ours, theirs, rel_tol=RELATIVE_TOLERANCE)
     return ours == theirs

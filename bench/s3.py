@@ -7,9 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from compare import milliseconds, print_row
 from engines import Covey
 from servers import Proxy, minio
-from tpch import SCHEMA, generate, list_queries, milliseconds, print_row
+from tpch import SCHEMA, generate, list_queries
 
 NODE_COUNT = 3
 RUNS = 7

@@ -1,7 +1,8 @@
-"""Servers on loopback ports: covey's nodes, MinIO, and a proxy that delays or cuts what passes through it."""
+"""Servers on loopback ports: covey's nodes, PostgreSQL, MinIO, and a proxy that delays or cuts what passes."""
 
 import os
 import re
+import shutil
 import socket
 import subprocess
 import threading
@@ -68,6 +69,26 @@ def covey(binary: Path, folder: Path, *flags: str, name: str = "node") -> Iterat
             yield Node(int(next(iter(process.stdout or [])).rsplit(":", 1)[1]), "dbadmin", "covey", process)
         finally:
             process.kill()
+
+
+@contextmanager
+def postgresql(folder: Path) -> Iterator[Server]:
+    """With its default settings, which include fsync. It refuses to run as root."""
+    owner = "postgres" if os.geteuid() == 0 else None
+    folder.mkdir()
+    if owner:
+        shutil.chown(folder, owner)
+    port = free_port()
+
+    def run(name: str, *flags: str) -> None:
+        subprocess.run([program(name), "-D", "data", *flags], cwd=folder, user=owner, check=True, capture_output=True)
+
+    run("initdb", "--username=postgres", "--auth=trust")
+    run("pg_ctl", "start", "--wait", "--log=log", "-o", f"-p {port} -c unix_socket_directories=")
+    try:
+        yield Server(port, "postgres", "postgres")
+    finally:
+        run("pg_ctl", "stop", "--mode=immediate")
 
 
 def s3_settings(port: int) -> dict[str, str]:
