@@ -172,6 +172,10 @@ impl ScalarUDFImpl for Typed {
         // With no rows there is nothing to fail on, even if the arguments are constants.
         if args.number_rows == 0 {
             return Ok(ColumnarValue::Array(new_empty_array(result)));
+        } else if args.args.iter().any(|arg| matches!(arg, ColumnarValue::Array(array) if array.data_type().is_null()))
+        {
+            // The optimiser tries conditions on such columns, and takes an error to mean that it cannot tell.
+            return datafusion::common::plan_err!("an argument has no type");
         }
         let is_constant =
             !self.kernel.is_volatile && args.args.iter().all(|arg| matches!(arg, ColumnarValue::Scalar(_)));

@@ -77,6 +77,7 @@ pub(crate) struct Executable {
 
 struct Placer<'a> {
     placement: &'a Placement<'a>,
+    root: &'a LogicalPlan,
     estimator: Estimator,
     query_id: Uuid,
     stage_count: usize,
@@ -92,6 +93,7 @@ impl Placement<'_> {
         let mut placer = Placer {
             stays_home,
             placement: self,
+            root: plan,
             estimator: Estimator::of(plan),
             query_id: Uuid::new_v4(),
             stage_count: 0,

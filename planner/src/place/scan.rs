@@ -19,6 +19,8 @@ use crate::plan::expr::{all, columns_in, may_fail, physical};
 
 /// Fewer rows than this do not repay a partition of their own.
 const PARTITION_ROWS: u64 = 32 * 1024;
+/// A query that gives more rows than this spends its time on sending them, so cached blocks would not speed it.
+const EXPORT_ROWS: u64 = 1 << 20;
 
 impl Placer<'_> {
     pub(super) fn scan(&mut self, leaf: &Leaf, table: &Table, tests: Vec<Expr>, needed: &Needed) -> Result<Placed> {
@@ -74,6 +76,7 @@ impl Placer<'_> {
             condition,
             tests: Vec::new(),
             key_filters: Vec::new(),
+            is_export: most_rows > EXPORT_ROWS && self.estimator.rows(self.root) > EXPORT_ROWS as f64,
             partition_count: ((most_rows / PARTITION_ROWS) as usize).clamp(1, self.placement.parallelism),
         };
 

@@ -100,8 +100,11 @@ async fn no_side_door_gives_a_right() {
     run(&admin, "REVOKE readers FROM ann").await;
     assert_eq!(outcome(&ann, "TABLE t").await, "42501");
 
-    run(&ann, "ROLLBACK; PREPARE p AS SELECT 1 LIMIT setval('s', 7); CREATE TEMP VIEW w AS SELECT 1 LIMIT nextval('s')")
-        .await;
+    run(
+        &ann,
+        "ROLLBACK; PREPARE p AS SELECT 1 LIMIT setval('s', 7); CREATE TEMP VIEW w AS SELECT 1 LIMIT nextval('s')",
+    )
+    .await;
     assert_eq!(value(&admin, "SELECT nextval('s')").await, "1");
 
     run(&admin, "GRANT pg_write_server_files TO readers; GRANT readers TO ann").await;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
-use moka::sync::Cache;
+use moka::policy::EvictionPolicy;
+use moka::sync::{Cache, CacheBuilder};
 use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 
@@ -24,8 +25,12 @@ pub struct Containers {
     depot: Arc<Depot>,
     parquet_files: Cache<StorageId, Arc<ParquetFile>>,
     vortex_files: Cache<StorageId, Arc<VortexFile>>,
-    blocks: Cache<(StorageId, Run, usize), Block>,
+    blocks: Blocks,
+    /// Of files that are read once through.
+    passing: Blocks,
 }
+
+type Blocks = Cache<(StorageId, Run, usize), Block>;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Run {
@@ -33,13 +38,13 @@ enum Run {
     RowGroup(usize),
 }
 
-fn cache<K, V>(capacity_bytes: u64, bytes: fn(&V) -> usize) -> Cache<K, V>
+fn cache<K, V>(capacity_bytes: u64, bytes: fn(&V) -> usize) -> CacheBuilder<K, V, Cache<K, V>>
 where
     K: std::hash::Hash + Eq + Send + Sync + 'static,
     V: Clone + Send + Sync + 'static,
 {
     let weigh = move |_: &K, value: &V| u32::try_from(bytes(value)).unwrap_or(u32::MAX);
-    Cache::builder().max_capacity(capacity_bytes).weigher(weigh).build()
+    Cache::builder().max_capacity(capacity_bytes).weigher(weigh)
 }
 
 impl Containers {
@@ -47,9 +52,10 @@ impl Containers {
         Self {
             store,
             depot: Arc::new(depot),
-            parquet_files: cache(cache_bytes / 16, |file| file.memory_bytes()),
-            vortex_files: cache(cache_bytes / 16, |file| file.memory_bytes()),
-            blocks: cache(cache_bytes / 8 * 7, Block::memory_bytes),
+            parquet_files: cache(cache_bytes / 16, |file: &Arc<ParquetFile>| file.memory_bytes()).build(),
+            vortex_files: cache(cache_bytes / 16, |file: &Arc<VortexFile>| file.memory_bytes()).build(),
+            blocks: cache(cache_bytes / 16 * 13, Block::memory_bytes).build(),
+            passing: cache(cache_bytes / 16, Block::memory_bytes).eviction_policy(EvictionPolicy::lru()).build(),
         }
     }
 
@@ -63,6 +69,7 @@ impl Containers {
         self.parquet_files.invalidate_all();
         self.vortex_files.invalidate_all();
         self.blocks.invalidate_all();
+        self.passing.invalidate_all();
     }
 
     pub(super) async fn open(self: &Arc<Self>, file: ContainerFile) -> Result<OpenFile> {
@@ -71,7 +78,7 @@ impl Containers {
             Some(copy) => copy.index().clone(),
             None => self.parquet(file).await?.index().clone(),
         };
-        Ok(OpenFile { containers: self.clone(), file, index, copy })
+        Ok(OpenFile { containers: self.clone(), file, index, copy, is_passing: false })
     }
 
     fn depot_copy(&self, file: ContainerFile) -> Option<Arc<VortexFile>> {
@@ -151,6 +158,7 @@ pub(super) struct OpenFile {
     file: ContainerFile,
     pub(super) index: Arc<Index>,
     copy: Option<Arc<VortexFile>>,
+    pub(super) is_passing: bool,
 }
 
 impl OpenFile {
@@ -161,9 +169,10 @@ impl OpenFile {
     /// `column` is a place in the index's columns.
     pub(super) async fn block(&self, chunk: usize, column: usize) -> Result<Block> {
         let Self { containers, file, .. } = self;
+        let blocks = if self.is_passing { &containers.passing } else { &containers.blocks };
         if let Some(copy) = &self.copy {
             let key = (file.id, Run::DepotChunk(chunk), column);
-            match containers.blocks.try_get_with(key, || copy.read(chunk, column)) {
+            match blocks.try_get_with(key, || copy.read(chunk, column)) {
                 Ok(block) => return Ok(block),
                 Err(error) => containers.discard_copy(file.id, &error),
             }
@@ -171,11 +180,11 @@ impl OpenFile {
 
         let row_group = chunk / CHUNKS_PER_ROW_GROUP;
         let key = (file.id, Run::RowGroup(row_group), column);
-        let whole = match containers.blocks.get(&key) {
+        let whole = match blocks.get(&key) {
             Some(block) => block,
             None => {
                 let array = containers.parquet(*file).await?.read(&containers.store, row_group, column).await?;
-                containers.blocks.entry(key).or_insert(Block::plain(array)).into_value()
+                blocks.entry(key).or_insert(Block::plain(array)).into_value()
             }
         };
         whole.slice(chunk % CHUNKS_PER_ROW_GROUP * CHUNK_ROWS, self.index.chunks[chunk].row_count)

@@ -33,6 +33,11 @@ impl ContainerReader {
         Ok(Self { part, index, file })
     }
 
+    /// Its blocks will be kept in memory only briefly, and displace no others.
+    pub fn spare_cache(&mut self) {
+        self.file.iter_mut().for_each(|file| file.is_passing = true);
+    }
+
     pub fn chunks(&self) -> &[Chunk] {
         &self.index.chunks
     }

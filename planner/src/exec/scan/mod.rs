@@ -57,6 +57,7 @@ pub(crate) struct Scan {
     pub(crate) condition: Condition,
     pub(crate) tests: Vec<Test>,
     pub(crate) key_filters: Vec<(usize, FilterId)>,
+    pub(crate) is_export: bool,
     pub(crate) partition_count: usize,
 }
 
@@ -115,6 +116,7 @@ impl ExecutionPlan for ScanExec {
                 parts: scan.parts[task].clone().into_iter(),
                 open: None,
                 next_chunk: 0,
+                is_export: scan.is_export,
                 reads,
             }))
         });
@@ -148,6 +150,7 @@ struct Queue {
     parts: std::vec::IntoIter<Part>,
     open: Option<Arc<ContainerReader>>,
     next_chunk: usize,
+    is_export: bool,
     /// Of containers from communal storage, and from the depot.
     reads: [Count; 2],
 }
@@ -173,7 +176,10 @@ impl Queue {
                 }
             }
             let Some(part) = self.parts.next() else { return Ok(None) };
-            let opened = ContainerReader::open(&host.containers, part).await?;
+            let mut opened = ContainerReader::open(&host.containers, part).await?;
+            if self.is_export {
+                opened.spare_cache();
+            }
             opened.is_in_depot().inspect(|&is_in_depot| self.reads[usize::from(is_in_depot)].add(1));
             (self.open, self.next_chunk) = (Some(Arc::new(opened)), 0);
         }
