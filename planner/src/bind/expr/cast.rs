@@ -191,7 +191,13 @@ impl Binder<'_> {
                 Typed::new(case(branches, Typed::null(SqlType::Text).expr), SqlType::Text)
             }
             _ if source.is_text() => value,
-            _ => output_text(value, self.context.style),
+            _ => match output_text(value.clone(), self.context.style) {
+                // It is stored as this text, but compares otherwise, so the two must not be taken for one key.
+                same if same.expr == value.expr => {
+                    Typed::new(datafusion::logical_expr::cast(same.expr, SqlType::Text.arrow()), SqlType::Text)
+                }
+                text => text,
+            },
         };
         match target {
             SqlType::Varchar(Some(length)) | SqlType::Char(Some(length)) if strength == Strength::Explicit => {

@@ -26,11 +26,6 @@ pub(in crate::bind) enum Untyped {
 }
 
 impl Typed {
-    /// A cast to text may leave an expression as it is, and yet change how its values compare.
-    pub(in crate::bind) fn is_same_as(&self, other: &Self) -> bool {
-        self.expr == other.expr && self.sql_type.is_text() == other.sql_type.is_text()
-    }
-
     pub(in crate::bind) fn new(expr: Expr, sql_type: SqlType) -> Self {
         Self { expr: fold(expr), sql_type, untyped: None }
     }

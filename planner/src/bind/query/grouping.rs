@@ -45,7 +45,7 @@ impl Binder<'_> {
             {
                 bail!(GROUPING_ERROR, "aggregate and window functions are not allowed in GROUP BY");
             }
-            let place = keys.iter().position(|earlier| earlier.is_same_as(&key)).unwrap_or(keys.len());
+            let place = keys.iter().position(|earlier| earlier.expr == key.expr).unwrap_or(keys.len());
             keys.extend((place == keys.len()).then_some(key));
             places.insert(written, place);
         }

@@ -97,7 +97,7 @@ impl Binder<'_> {
         // Keys that are not in the select list ride along as further columns.
         let shown_count = items.len();
         let mut place_of = |value: Typed| {
-            items.iter().position(|(_, item)| item.is_same_as(&value)).unwrap_or_else(|| {
+            items.iter().position(|(_, item)| item.expr == value.expr).unwrap_or_else(|| {
                 items.push(("key".into(), value));
                 items.len() - 1
             })
@@ -224,7 +224,7 @@ impl Binder<'_> {
                 let name = identifier(name);
                 let mut named = items.iter().filter(|(own, _)| *own == name).map(|(_, item)| item);
                 match named.next() {
-                    Some(first) if named.any(|other| !other.is_same_as(first)) => {
+                    Some(first) if named.any(|other| other.expr != first.expr) => {
                         bail!(AMBIGUOUS_COLUMN, "{clause} \"{name}\" is ambiguous")
                     }
                     Some(first) => Ok(first.clone()),
