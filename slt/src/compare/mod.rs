@@ -1,16 +1,18 @@
 //! Puts generated queries to PostgreSQL and to covey, and cuts each difference down to a small case.
 
+mod answer;
 mod grammar;
 mod query;
 mod tables;
 
+use answer::{Answer, Rows, answer};
 use anyhow::Result;
 use itertools::Itertools;
 use query::Part;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use tables::{Statement, TABLES};
-use tokio_postgres::{Client, Config, SimpleQueryMessage};
+use tokio_postgres::{Client, Config};
 
 use crate::Target;
 
@@ -25,14 +27,11 @@ pub struct Comparison {
     pub differences: Vec<String>,
 }
 
-/// Sorted rows, or a SQLSTATE and a message.
-type Answer = Result<Vec<String>, String>;
-
 enum Verdict {
     Agreed,
     Unjudged,
     Refused,
-    Differs { expected: Vec<String>, found: Answer },
+    Differs { expected: Rows, found: Answer },
 }
 
 struct Pair<'a> {
@@ -80,14 +79,10 @@ impl Pair<'_> {
     }
 
     async fn judge(&self, query: &Part) -> Result<Verdict> {
-        let Ok(expected) = answer(self.postgresql, query).await? else { return Ok(Verdict::Unjudged) };
-        Ok(match answer(&self.covey, query).await? {
-            Ok(rows)
-                if rows.len() == expected.len()
-                    && rows.iter().zip(&expected).all(|(ours, right)| agree(ours, right)) =>
-            {
-                Verdict::Agreed
-            }
+        let query = query.to_string();
+        let Ok(expected) = answer(self.postgresql, &query).await? else { return Ok(Verdict::Unjudged) };
+        Ok(match answer(&self.covey, &query).await? {
+            Ok(rows) if rows.agree_with(&expected) => Verdict::Agreed,
             Err(error) if error.starts_with("22") || error.starts_with("0A") => Verdict::Refused,
             found => Verdict::Differs { expected, found },
         })
@@ -97,7 +92,7 @@ impl Pair<'_> {
         &self,
         mut set_up: Vec<Statement>,
         mut query: Part,
-        mut expected: Vec<String>,
+        mut expected: Rows,
         mut found: Answer,
     ) -> Result<String> {
         let mut candidates = query.smaller().into_iter();
@@ -121,45 +116,7 @@ impl Pair<'_> {
         }
         let mut statements =
             set_up.iter().map(|each| format!("statement ok\n{} {}\n\n", each.standard, each.extension));
-        let (statements, expected) = (statements.join(""), expected.join("\n"));
-        Ok(format!("{statements}# covey gave {found:?}\nquery T rowsort\n{query}\n----\n{expected}\n"))
-    }
-}
-
-async fn answer(client: &Client, query: &Part) -> Result<Answer> {
-    let messages = match client.simple_query(&query.to_string()).await {
-        Ok(messages) => messages,
-        Err(error) => match error.as_db_error() {
-            Some(error) => return Ok(Err(format!("{} {}", error.code().code(), error.message()))),
-            None => return Err(anyhow::Error::new(error).context(query.to_string())),
-        },
-    };
-    let rows = messages.iter().filter_map(|message| match message {
-        SimpleQueryMessage::Row(row) => Some((0..row.len()).map(|place| by_value(row.get(place))).join(" ")),
-        _ => None,
-    });
-    Ok(Ok(rows.sorted().collect()))
-}
-
-fn agree(ours: &str, right: &str) -> bool {
-    // PostgreSQL gives a huge quotient no fraction, so only covey's has been rounded.
-    let same = |(ours, right): (&str, &str)| {
-        ours == right || right.len() > 15 && ours.ends_with("0000") && ours == by_value(Some(&format!("{right}.1")))
-    };
-    ours.split(' ').count() == right.split(' ').count() && ours.split(' ').zip(right.split(' ')).all(same)
-}
-
-/// A fraction counts to 12 digits, and its trailing zeros not at all.
-fn by_value(value: Option<&str>) -> String {
-    match value {
-        None => "NULL".into(),
-        Some("") => "(empty)".into(),
-        Some("-0") => "0".into(),
-        Some(text) if text.contains('.') && text.parse::<f64>().is_ok() => {
-            let trimmed = if text.contains('e') { text } else { text.trim_end_matches('0') };
-            let rounded = || format!("{:.11e}", text.parse().unwrap_or(0.0)).parse().unwrap_or(0.0).to_string();
-            trimmed.strip_suffix('.').map_or_else(rounded, str::to_owned)
-        }
-        Some(text) => text.into(),
+        let (statements, types) = (statements.join(""), &expected.types);
+        Ok(format!("{statements}# covey gave {found:?}\n# {types:?}\nquery T rowsort\n{query}\n----\n{expected}\n"))
     }
 }
