@@ -14,7 +14,7 @@ use crate::optimize::JoinCondition;
 use crate::plan::expr::{coalesce, column, row_number};
 use crate::plan::{Names, Series, build};
 
-/// The outer plan is copied into the domain, so subqueries side by side double it each time.
+/// The outer plan is copied into the domain, so subqueries that read each other's values double it each time.
 const MAX_OUTER_NODES: usize = 5000;
 
 pub(super) struct Domain<'a> {
@@ -33,10 +33,25 @@ pub(super) fn same_values(left: &[String], right: &[String]) -> Vec<Expr> {
         .collect()
 }
 
+/// The least part of a plan in which these columns take the same values. It leaves out the joins of other subqueries.
+fn source_of<'p>(mut plan: &'p LogicalPlan, columns: &[String]) -> &'p LogicalPlan {
+    loop {
+        let input = match plan {
+            LogicalPlan::Projection(projection) => &projection.input,
+            LogicalPlan::Join(Join { join_type: JoinType::Left | JoinType::LeftMark, left, .. }) => left,
+            _ => return plan,
+        };
+        if !columns.iter().all(|name| build::has_column(input, name)) {
+            return plan;
+        }
+        plan = input;
+    }
+}
+
 impl<'a> Domain<'a> {
     /// The outer plan must give the same rows each time that it runs.
     pub(super) fn of(names: &'a Names, outer_plan: &LogicalPlan, outer: &'a [String]) -> Result<Self> {
-        let mut nodes = 0..MAX_OUTER_NODES;
+        let (outer_plan, mut nodes) = (source_of(outer_plan, outer), 0..MAX_OUTER_NODES);
         if outer_plan.exists(|_| Ok(nodes.next().is_none()))? {
             return Err(crate::sql::too_deep());
         }
