@@ -43,9 +43,12 @@ class Server:
             cursor = connection.execute(text.encode())
             return cursor.fetchall()[0][0] if cursor.description else None
 
+    def command(self, name: str, *flags: str) -> list[str]:
+        """Points one of PostgreSQL's client programs at this server."""
+        return [str(program(name)), *flags, "-h", "127.0.0.1", "-p", str(self.port), "-U", self.user, self.database]
+
     def runs_per_second(self, script: str, clients: int, *length: str) -> float:
-        address = ["-h", "127.0.0.1", "-p", str(self.port), "-U", self.user, self.database]
-        command = [str(program("pgbench")), "--no-vacuum", "--file=-", f"--client={clients}", *length, *address]
+        command = self.command("pgbench", "--no-vacuum", "--file=-", f"--client={clients}", *length)
         report = subprocess.run(command, input=script, text=True, check=True, capture_output=True).stdout
         return float(re.findall(r"tps = ([\d.]+)", report)[0])
 

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from servers import Node, Server, covey, postgresql, program
+from servers import Node, Server, covey, postgresql
 from tpch import SCHEMA, generate
 
 ROUNDS = 3
@@ -16,11 +16,10 @@ STREAMED_ROWS = 60_000_000
 
 
 def psql_seconds(server: Server, command: str, file: Path, mode: str) -> float:
-    address = ["-h", "127.0.0.1", "-p", str(server.port), "-U", server.user, server.database]
     with file.open(mode) as data:
         stdin, stdout = (data, None) if mode == "rb" else (None, data)
         started = time.perf_counter()
-        subprocess.run([program("psql"), "-Xqc", command, *address], stdin=stdin, stdout=stdout, check=True)
+        subprocess.run(server.command("psql", "-Xqc", command), stdin=stdin, stdout=stdout, check=True)
     return time.perf_counter() - started
 
 
@@ -28,9 +27,9 @@ def round_trip_seconds(server: Server, source: Path, copy: Path) -> tuple[float,
     server.execute("TRUNCATE lineitem")
     inward = psql_seconds(server, "\\copy lineitem FROM pstdin CSV HEADER", source, "rb")
     # Neither one's work in the background should slow what follows.
-    server.execute("SELECT do_tm_task('mergeout')" if isinstance(server, Node) else "VACUUM ANALYZE lineitem")
-    if not isinstance(server, Node):
-        server.execute("CHECKPOINT")
+    upkeep = ["SELECT do_tm_task('mergeout')"] if isinstance(server, Node) else ["VACUUM ANALYZE lineitem", "CHECKPOINT"]
+    for statement in upkeep:
+        server.execute(statement)
     return inward, psql_seconds(server, "\\copy lineitem TO pstdout CSV HEADER", copy, "wb")
 
 

@@ -101,7 +101,6 @@ fn sources<'p>(plan: &'p Plan, name: &'p str, filter: FilterId) -> Vec<(usize, &
         // Another stage's scans serve every task, so only a filter with all the keys will do.
         None if plan.is_network_boundary() => filter.is_complete,
         // One task's filter must not thin out keys that are offered to others as complete.
-        None if plan.is::<PaceExec>() => true,
         None if let Some(collect) = plan.downcast_ref::<CollectKeysExec>() => {
             filter.is_complete || collect.filters.iter().all(|(_, own)| !own.is_complete)
         }
@@ -109,6 +108,7 @@ fn sources<'p>(plan: &'p Plan, name: &'p str, filter: FilterId) -> Vec<(usize, &
             plan.is::<FilterExec>()
                 || plan.is::<RepartitionExec>()
                 || plan.is::<CoalescePartitionsExec>()
+                || plan.is::<PaceExec>()
                 || plan.is::<UnionExec>()
                 || plan.is::<StageExec>()
                 || plan.is::<BroadcastExec>()

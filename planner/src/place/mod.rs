@@ -21,6 +21,7 @@ use arrow::datatypes::Schema;
 use covey_storage::catalog::Table;
 use covey_storage::ids::Epoch;
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan};
@@ -41,7 +42,7 @@ use crate::exec::Plan;
 use crate::exec::series::SeriesExec;
 use crate::functions::{has_effect, may_block, needs_session};
 use crate::optimize::Estimator;
-use crate::plan::expr::{all, column, columns_in, may_fail, physical, visit, visit_plan};
+use crate::plan::expr::{all, column, columns_in, may_fail, physical, visit_plan};
 use crate::plan::{Leaf, Series, Source, build};
 
 /// The names of the columns that are read above a node. Some may not be its own.
@@ -169,11 +170,8 @@ impl Placer<'_> {
         if !self.stays_home {
             return self.scan(leaf, table, tests, needed);
         }
-        let (at_home, anywhere): (Vec<_>, _) = tests.into_iter().partition(|test| {
-            let mut is_needed = false;
-            visit(test, |part| is_needed |= needs_session(part));
-            is_needed
-        });
+        let (at_home, anywhere): (Vec<_>, _) =
+            tests.into_iter().partition(|test| test.exists(|part| Ok(needs_session(part))).unwrap_or(true));
         let scanned = self.scan(leaf, table, anywhere, &also(needed, &at_home))?;
         Ok(Placed { plan: apply_tests(self.gather(scanned)?.plan, at_home)?, spread: Spread::Initiator })
     }

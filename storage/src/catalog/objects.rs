@@ -267,7 +267,7 @@ impl Objects {
         if self.is_in_itself(id) {
             return Err(CONCURRENT_DDL);
         }
-        self.all().take_while(|_| may_lose_columns).try_for_each(|other| self.check_dependencies(other))
+        if may_lose_columns { self.all().try_for_each(|other| self.check_dependencies(other)) } else { Ok(()) }
     }
 
     /// Two grants of membership that are each sound may close a circle together.
