@@ -84,7 +84,7 @@ impl Series {
     pub(crate) fn counting(input: LogicalPlan, last: Expr, name: &str) -> Result<LogicalPlan> {
         Self::plan(
             input,
-            vec![(Generator::Range(Zone::UTC), vec![lit(1_i64), last, lit(1_i64)], name.into(), DataType::Int64)],
+            vec![(Generator::Range(Zone::Utc), vec![lit(1_i64), last, lit(1_i64)], name.into(), DataType::Int64)],
         )
     }
 

@@ -150,7 +150,7 @@ fn zone_name(value: &str) -> Option<String> {
         let offset = (hours * 3600.0) as i32;
         return Some(format!("<{}>{}", offset_text(offset), offset_text(-offset)));
     }
-    Some(if let Zone::Named(zone) = Zone::named(value)? { zone.name().into() } else { value.to_uppercase() })
+    Some(if let Zone::Named(zone) = Zone::named(value)? { zone.name.into() } else { value.to_uppercase() })
 }
 
 /// What the text leaves out stays as it is.
@@ -341,7 +341,7 @@ impl Settings {
             .and_then(|text| date_style(text, &Style::STORED))
             .unwrap_or((DateFormat::Iso, DateOrder::Mdy));
         Style {
-            zone: given("timezone").and_then(Zone::named).unwrap_or(Zone::UTC),
+            zone: given("timezone").and_then(Zone::named).unwrap_or(Zone::Utc),
             dates,
             order,
             intervals: INTERVAL_STYLES

@@ -42,7 +42,7 @@ pub struct Style {
 impl Style {
     /// That of the elements of arrays and records, as they are kept.
     pub(crate) const STORED: Self = Self {
-        zone: Zone::UTC,
+        zone: Zone::Utc,
         dates: DateFormat::Iso,
         order: DateOrder::Mdy,
         intervals: IntervalFormat::Postgres,

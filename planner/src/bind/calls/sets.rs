@@ -33,11 +33,11 @@ impl Binder<'_> {
         let mut args = self.resolve(&SERIES, "generate_series", args)?.1;
         args.resize(3, Typed::integer(1));
         let (zone, (args, sql_type)) = match args[0].sql_type {
-            SqlType::Timestamp(_) => (Zone::UTC, (args.into_iter().map(|arg| arg.expr).collect(), TIMESTAMP)),
+            SqlType::Timestamp(_) => (Zone::Utc, (args.into_iter().map(|arg| arg.expr).collect(), TIMESTAMP)),
             SqlType::TimestampTz(_) => {
                 (self.context.style.zone, (args.into_iter().map(|arg| arg.expr).collect(), TIMESTAMPTZ))
             }
-            _ => (Zone::UTC, self.unify("generate_series", args)?),
+            _ => (Zone::Utc, self.unify("generate_series", args)?),
         };
         let sql_type = match sql_type {
             SqlType::Numeric(shape) if shape.scale < numeric::shape(NUMERIC).scale => {

@@ -166,9 +166,9 @@ impl Binder<'_> {
             (Interval(_), _) => via(self.internal(":time_of_interval", [value], TIME)),
             (Date, _) => via(convert(value, TIMESTAMP, strength)),
             (Timestamp(_), Time(_)) => via(self.internal(":time_of_day", [value], TIME)),
-            (Timestamp(_), TimestampTz(_)) if style.zone == Zone::UTC => via(value.labelled(TIMESTAMPTZ)),
+            (Timestamp(_), TimestampTz(_)) if style.zone == Zone::Utc => via(value.labelled(TIMESTAMPTZ)),
             (Timestamp(_), TimestampTz(_)) => via(self.internal(":to_utc", [value], TIMESTAMPTZ)),
-            (TimestampTz(_), _) if style.zone == Zone::UTC => via(value.labelled(TIMESTAMP)),
+            (TimestampTz(_), _) if style.zone == Zone::Utc => via(value.labelled(TIMESTAMP)),
             (TimestampTz(_), _) => via(self.internal(":to_local", [value], TIMESTAMP)),
             _ => convert(value, target, strength),
         }

@@ -70,7 +70,7 @@ fn vector(values: impl IntoIterator<Item: Cell>) -> Array {
 }
 
 fn moment(micros: i64) -> String {
-    crate::types::datetime::for_json(micros, crate::types::datetime::Zone::UTC)
+    crate::types::datetime::for_json(micros, crate::types::datetime::Zone::Utc)
 }
 
 impl Viewpoint {

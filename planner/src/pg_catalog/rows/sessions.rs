@@ -1,6 +1,5 @@
 //! Sessions on every node, and the state of this one.
 
-use chrono_tz::{OffsetComponents, TZ_VARIANTS};
 use covey_storage::ids::ObjectId;
 
 use super::{Row, array, moment, row};
@@ -9,7 +8,7 @@ use crate::pg_catalog::Viewpoint;
 use crate::session::{Activity, TransactionStatus};
 use crate::sql::without_secrets;
 use crate::types::WireType;
-use crate::types::datetime::Zone;
+use crate::types::datetime::{Place, Zone};
 
 impl Viewpoint {
     fn name_of(&self, id: ObjectId) -> Option<&String> {
@@ -80,13 +79,13 @@ pub(super) fn settings(of: &Viewpoint) -> Vec<Row> {
 }
 
 pub(super) fn time_zones() -> Vec<Row> {
-    let now = chrono::Utc::now();
-    let row = |place: chrono_tz::Tz| {
-        let (zone, micros) = (Zone::Named(place), now.timestamp_micros());
+    let micros = chrono::Utc::now().timestamp_micros();
+    let row = |place: &'static Place| {
+        let zone = Zone::Named(place);
         row! {
-            name: place.name(), abbrev: zone.abbreviation_at(micros), utc_offset: format!("{} seconds", zone.offset_at(micros)),
-            is_dst: !now.with_timezone(&place).offset().dst_offset().is_zero(),
+            name: place.name, abbrev: zone.abbreviation_at(micros), utc_offset: format!("{} seconds", zone.offset_at(micros)),
+            is_dst: place.has_summer_time_at(micros),
         }
     };
-    TZ_VARIANTS.map(row).into()
+    Place::all().iter().map(row).collect()
 }

@@ -8,7 +8,7 @@ use chrono::NaiveDate;
 use covey_storage::values::{DAY_MICROS, SqlType};
 pub(crate) use read::{parse_date, parse_time, parse_timestamp, parse_timestamptz};
 pub(crate) use write::{for_json, offset_text, write_clock, write_date, write_timestamp};
-pub(crate) use zone::Zone;
+pub(crate) use zone::{Place, Zone};
 
 use crate::error::{Result, SqlState};
 

@@ -231,7 +231,7 @@ impl Fields {
             "am" | "pm" => set(&mut self.is_pm, word == "pm")?,
             "infinity" | "+infinity" => set(&mut self.epoch_days, i32::MAX)?,
             "-infinity" => set(&mut self.epoch_days, i32::MIN)?,
-            "epoch" => (self.epoch_days, self.zone) = (Some(0), Some(Zone::UTC)),
+            "epoch" => (self.epoch_days, self.zone) = (Some(0), Some(Zone::Utc)),
             "allballs" => set(&mut self.time, 0)?,
             "now" => {
                 (self.epoch_days, self.time) = Some(now()?).unzip();
