@@ -14,7 +14,8 @@ use crate::optimize::JoinCondition;
 use crate::plan::expr::{coalesce, column, row_number};
 use crate::plan::{Names, Series, build};
 
-/// The outer plan is copied into the domain, so subqueries that read each other's values double it each time.
+/// The outer plan is copied into the domain, so each subquery doubles it. Past this size it is run once, if it can be.
+const LARGE_OUTER_NODES: usize = 400;
 const MAX_OUTER_NODES: usize = 5000;
 
 pub(super) struct Domain<'a> {
@@ -48,11 +49,20 @@ fn source_of<'p>(mut plan: &'p LogicalPlan, columns: &[String]) -> &'p LogicalPl
     }
 }
 
+fn has_more_nodes(plan: &LogicalPlan, count: usize) -> bool {
+    let mut nodes = 0..count;
+    plan.exists(|_| Ok(nodes.next().is_none())).unwrap_or(true)
+}
+
+pub(super) fn is_costly_to_copy(plan: &LogicalPlan, outer: &[String]) -> bool {
+    has_more_nodes(source_of(plan, outer), LARGE_OUTER_NODES)
+}
+
 impl<'a> Domain<'a> {
     /// The outer plan must give the same rows each time that it runs.
     pub(super) fn of(names: &'a Names, outer_plan: &LogicalPlan, outer: &'a [String]) -> Result<Self> {
-        let (outer_plan, mut nodes) = (source_of(outer_plan, outer), 0..MAX_OUTER_NODES);
-        if outer_plan.exists(|_| Ok(nodes.next().is_none()))? {
+        let outer_plan = source_of(outer_plan, outer);
+        if has_more_nodes(outer_plan, MAX_OUTER_NODES) {
             return Err(crate::sql::too_deep());
         }
         Ok(Self { names, outer, values: build::aggregate(outer_plan.clone(), outer, Vec::new())? })

@@ -93,7 +93,7 @@ impl Unnester<'_> {
                 right
             }
             None => {
-                if may_vary(&left) {
+                if may_vary(&left) || domain::is_costly_to_copy(&left, &outer) && outer_columns(&left).is_empty() {
                     if !outer_columns(&left).is_empty() {
                         return Err(Error::unsupported("this nesting of subqueries over rows that may vary"));
                     }
