@@ -14,6 +14,9 @@ from pathlib import Path
 
 from engines import Covey, DuckDB, Engine, Row
 
+# A schema, a CSV file for each of its tables, and queries.
+Suite = tuple[str, list[Path], list[str]]
+
 # DuckDB divides decimals in double precision.
 RELATIVE_TOLERANCE = 1e-12
 

@@ -86,6 +86,9 @@ class Covey:
             with self.connection.cursor().copy(statement) as copy, file.open("rb") as data:
                 while block := data.read(READ_BYTES):
                     copy.write(block)
+        self.wait_for_depots()
+
+    def wait_for_depots(self) -> None:
         deadline = time.monotonic() + WARMING_SECONDS
         cold = (
             "SELECT node_name, storage_id FROM storage_containers EXCEPT SELECT node_name, storage_id FROM depot_files"

@@ -1,5 +1,6 @@
 """Runs TPC-DS on covey and on DuckDB, checks that they agree, and prints their times."""
 
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from compare import argument_parser, compare
+from compare import Suite, argument_parser, compare
 
 
 def generate(work: Path, scale: float) -> Path:
@@ -27,13 +28,17 @@ def generate(work: Path, scale: float) -> Path:
     return unfinished.rename(folder)
 
 
+def suite(options: argparse.Namespace) -> Suite:
+    folder = generate(options.work, options.scale)
+    queries = [file.read_text() for file in sorted(options.queries.glob("*.sql"))]
+    return (folder / "schema.sql").read_text(), sorted(folder.glob("*.csv")), queries
+
+
 def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("--queries", type=Path, required=True, help="a folder with an .sql file for each query")
     options = parser.parse_args()
-    folder = generate(options.work, options.scale)
-    queries = [file.read_text() for file in sorted(options.queries.glob("*.sql"))]
-    return compare("TPC-DS", options, (folder / "schema.sql").read_text(), sorted(folder.glob("*.csv")), queries)
+    return compare("TPC-DS", options, *suite(options))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """Runs TPC-H on covey and on DuckDB, checks that they agree, and prints their times."""
 
+import argparse
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from compare import argument_parser, compare
+from compare import Suite, argument_parser, compare
 
 SCHEMA = Path(__file__).parent.parent / "server/src/local/sample/schema.sql"
 
@@ -24,10 +25,13 @@ def list_queries(binary: Path, scale: float) -> list[str]:
     return listing.stdout.decode().split(";")[:-1]
 
 
+def suite(options: argparse.Namespace) -> Suite:
+    return SCHEMA.read_text(), generate(options.work, options.scale), list_queries(options.covey, options.scale)
+
+
 def main() -> int:
     options = argument_parser(__doc__).parse_args()
-    files, queries = generate(options.work, options.scale), list_queries(options.covey, options.scale)
-    return compare("TPC-H", options, SCHEMA.read_text(), files, queries)
+    return compare("TPC-H", options, *suite(options))
 
 
 if __name__ == "__main__":

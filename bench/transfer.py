@@ -27,7 +27,9 @@ def round_trip_seconds(server: Server, source: Path, copy: Path) -> tuple[float,
     server.execute("TRUNCATE lineitem")
     inward = psql_seconds(server, "\\copy lineitem FROM pstdin CSV HEADER", source, "rb")
     # Neither one's work in the background should slow what follows.
-    upkeep = ["SELECT do_tm_task('mergeout')"] if isinstance(server, Node) else ["VACUUM ANALYZE lineitem", "CHECKPOINT"]
+    upkeep = (
+        ["SELECT do_tm_task('mergeout')"] if isinstance(server, Node) else ["VACUUM ANALYZE lineitem", "CHECKPOINT"]
+    )
     for statement in upkeep:
         server.execute(statement)
     return inward, psql_seconds(server, "\\copy lineitem TO pstdout CSV HEADER", copy, "wb")

@@ -24,7 +24,7 @@ use crate::error::{Error, Result};
 use crate::exec::stage::StageExec;
 use crate::exec::{Codec, Host};
 use crate::functions;
-use crate::session::Backends;
+use crate::session::{Backends, RequestLog};
 
 /// A caller that has vanished with its connection open loses its tasks after twice this.
 const PEER_PATIENCE: Duration = Duration::from_secs(60);
@@ -43,6 +43,7 @@ pub struct Engine {
     /// The state that DataFusion's own interfaces ask for.
     pub(crate) state: SessionState,
     pub(crate) backends: Backends,
+    pub(crate) request_log: Arc<RequestLog>,
     pub(crate) spill_folder: PathBuf,
     pub(crate) started_micros: i64,
     this: Weak<Self>,
@@ -62,7 +63,8 @@ impl Engine {
         spill_folder: PathBuf,
     ) -> Result<Arc<Self>> {
         let channels = Channels::new(credentials);
-        let host = Arc::new(Host { containers: storage.containers.clone(), key_filters: Default::default() });
+        let (containers, request_log) = (storage.containers.clone(), Arc::<RequestLog>::default());
+        let host = Arc::new(Host { containers, key_filters: Default::default(), request_log: request_log.clone() });
         let runtime = Arc::new(RuntimeEnv::default());
         let equip = {
             let channels = channels.clone();
@@ -92,6 +94,7 @@ impl Engine {
         });
         Ok(Arc::new_cyclic(|this| Self {
             backends: Backends::default(),
+            request_log,
             spill_folder,
             started_micros: chrono::Utc::now().timestamp_micros(),
             this: this.clone(),

@@ -110,6 +110,7 @@ states! {
     DUPLICATE_TABLE = "42P07",
     INVALID_COLUMN_REFERENCE = "42P10",
     INVALID_TABLE_DEFINITION = "42P16",
+    INVALID_OBJECT_DEFINITION = "42P17",
     INDETERMINATE_DATATYPE = "42P18",
     INVALID_RECURSION = "42P19",
     WINDOWING_ERROR = "42P20",
@@ -284,7 +285,7 @@ impl From<StorageError> for Error {
             StorageError::Damaged { .. } | StorageError::Missing(_) => SqlState::DATA_CORRUPTED,
             // Clients retry a serialization failure, which here could load the rows twice.
             StorageError::CommitInDoubt { .. } => SqlState::STATEMENT_COMPLETION_UNKNOWN,
-            StorageError::Conflict(_) => {
+            StorageError::Conflict(_) | StorageError::Underived => {
                 return SqlState::SERIALIZATION_FAILURE
                     .error(error.to_string())
                     .with_hint("The transaction might succeed if retried.");

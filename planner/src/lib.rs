@@ -6,6 +6,7 @@ mod access;
 mod bind;
 pub mod cluster;
 mod copy;
+mod designer;
 mod engine;
 mod error;
 mod exec;

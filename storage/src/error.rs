@@ -28,6 +28,9 @@ pub enum Error {
     /// Nothing was committed, and the same work may succeed on a newer snapshot.
     #[error("could not serialize access due to {0}")]
     Conflict(&'static str),
+    /// Nothing was committed, and it may succeed once its changes to projections have been worked out again.
+    #[error("could not serialize access due to concurrent changes to a projection")]
+    Underived,
     #[error("{kind} \"{name}\" already exists")]
     NameTaken { kind: &'static str, name: String },
     #[error("{kind} \"{name}\" does not exist")]

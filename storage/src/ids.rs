@@ -28,7 +28,7 @@ ids! {
     /// One run of one node. Each start takes the next number in the database.
     Incarnation(u64);
     ShardId(u64);
-    /// Names a role, a database, a schema or a relation.
+    /// Names a role, a database, a schema, a relation or a projection.
     ObjectId(u64);
     /// Names a column within its table, whatever the column is called.
     ColumnId(u32);
@@ -59,6 +59,10 @@ impl ColumnId {
     /// The epoch in which the row was added.
     pub(crate) const EPOCH: Self = Self(u32::MAX);
     pub(crate) const CONTAINER: Self = Self(u32::MAX - 1);
+    /// Only a container's bounds have it.
+    pub const PARTITION: Self = Self(u32::MAX - 2);
+    /// A projection's computed columns count from here.
+    pub const FIRST_COMPUTED: Self = Self(1 << 31);
 }
 
 /// Hands out ids with no commit, so that files can be written before their log entry.

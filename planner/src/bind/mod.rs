@@ -3,6 +3,7 @@
 //! The result is a logical plan with no subqueries: each has become a join, or a step that runs first.
 
 mod calls;
+mod design;
 mod expr;
 mod guard;
 mod lookup;
@@ -15,14 +16,15 @@ mod statement;
 mod stored;
 mod type_name;
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub(crate) use calls::signatures;
 use covey_storage::catalog::Catalog;
-use covey_storage::ids::ObjectId;
+use covey_storage::ids::{Epoch, ObjectId};
 use datafusion::logical_expr::LogicalPlan;
+pub(crate) use design::{Among, Imagined};
 use expr::Typed;
 pub(crate) use expr::cast::{category, is_preferred};
 use guard::Watched;
@@ -66,7 +68,9 @@ pub(crate) struct Context<'a> {
     pub(crate) backend: &'a Arc<Backend>,
     /// Names the session's [`crate::functions::sequence::Draws`].
     pub(crate) draws: u64,
-    /// Whether tables are read as they once were.
+    /// Tables are read as they were when it closed.
+    pub(crate) epoch: Epoch,
+    /// Whether rows may be read that are older than their table's definition.
     pub(crate) is_past: bool,
     pub(crate) style: &'a Style,
 }
@@ -107,6 +111,9 @@ pub(crate) struct Binder<'a> {
     /// An identity column needs no privilege on its sequence.
     fills_identity: bool,
     viewpoint: OnceCell<Arc<Viewpoint>>,
+    /// Whether a value has been bound that holds only for this statement, such as the user's name.
+    reads_moment: Cell<bool>,
+    pub(crate) imagined: &'a [Imagined],
     pub(crate) reads: Reads,
 }
 
@@ -150,6 +157,8 @@ impl<'a> Binder<'a> {
             watched: Watched::default(),
             fills_identity: false,
             viewpoint: OnceCell::new(),
+            reads_moment: Cell::new(false),
+            imagined: &[],
             reads: Reads::default(),
         }
     }

@@ -11,6 +11,7 @@ use sqlparser::ast::{ObjectName, TableSample, TableSampleMethod};
 
 use super::expr::Typed;
 use super::scope::{Namespace, Output, Scope};
+use super::stored::Naming;
 use super::{Binder, Bound, Relation, ResultColumn};
 use crate::access::denied;
 use crate::error::{Error, Result, bail};
@@ -27,7 +28,19 @@ impl Binder<'_> {
         {
             return Ok(bound);
         }
-        let relation = self.look_up(name)?;
+        let relation = match self.look_up(name) {
+            Err(_)
+                if sample.is_none()
+                    && let Ok(Some((table, name))) = self.context.find_projection(name) =>
+            {
+                if !matches!(self.naming, Naming::Current) {
+                    return Err(Error::unsupported("a view of a projection").with_hint("Name its table."));
+                }
+                self.require(&[Privilege::Select], table.id)?;
+                return self.projection_rows(&table, &name);
+            }
+            found => found?,
+        };
         if let Relation::Own(object) = &relation {
             self.require(&[Privilege::Select], object.id)?;
             self.reads.is_locking.then(|| self.require(&[Privilege::Update], object.id)).transpose()?;
@@ -150,7 +163,7 @@ impl Binder<'_> {
         )?;
         let oid = self.context.catalog.objects().get(table.id).map_or(0, |object| object.oid);
         self.note_origins(oid, &bound.columns, table.definition.columns.iter().map(|column| column.id));
-        Ok(bound)
+        self.with_design(table, bound, hidden.is_empty())
     }
 
     /// Each column is given as its name, its type, and whether it may be NULL.

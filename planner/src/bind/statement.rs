@@ -75,21 +75,23 @@ impl Binder<'_> {
         &mut self,
         table: &Arc<Table>,
         columns: &[Column],
-        changed: ColumnId,
+        changed: Option<ColumnId>,
         using: Option<&ast::Expr>,
     ) -> Result<Query> {
         let old = named(self.table_rows(table, &[])?, Some(table.name.clone()), &None)?;
         let (outputs, mut exprs) = (old.namespace.columns.clone(), Vec::new());
         self.within(Scope::bare(old.namespace, "transform expressions"), |binder| {
             for target in columns {
-                let value =
-                    match (table.definition.positions(&[target.id]).first(), using.filter(|_| target.id == changed)) {
-                        (None, _) => binder.default_of(target)?,
-                        (_, Some(using)) => binder.expr(using).and_then(|value| binder.assign(value, target))?,
-                        (Some(&place), None) => {
-                            binder.assign(outputs[place].typed(), target).map_err(|_| no_automatic_cast(target))?
-                        }
-                    };
+                let value = match (
+                    table.definition.positions(&[target.id]).first(),
+                    using.filter(|_| Some(target.id) == changed),
+                ) {
+                    (None, _) => binder.default_of(target)?,
+                    (_, Some(using)) => binder.expr(using).and_then(|value| binder.assign(value, target))?,
+                    (Some(&place), None) => {
+                        binder.assign(outputs[place].typed(), target).map_err(|_| no_automatic_cast(target))?
+                    }
+                };
                 exprs.push(value.alias(binder.names.fresh(&target.name)));
             }
             let plan = build::project(binder.supply(old.plan, &exprs)?, exprs)?;

@@ -77,12 +77,34 @@ pub(crate) fn drawing_default(sequence: &Object) -> StoredSql {
     StoredSql { text: format!("nextval({}::regclass)", quoted(&name, '\'')), relations: [(name, binding)].into() }
 }
 
-fn refuse_subqueries(expr: &ast::Expr, place: &str) -> Result<()> {
+pub(super) fn refuse_subqueries(expr: &ast::Expr, place: &str) -> Result<()> {
     let found = ast::visit_expressions(expr, |part| match part {
         ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),
     });
     if found.is_break() { bail!(FEATURE_NOT_SUPPORTED, "cannot use subquery in {place}") } else { Ok(()) }
+}
+
+/// An expression over a row of a table, which may have been renamed since.
+pub(super) fn unqualified(text: &str) -> Result<ast::Expr> {
+    let mut expr = parse_expr(text)?;
+    let _: ControlFlow<()> = ast::visit_expressions_mut(&mut expr, |part| {
+        if let ast::Expr::CompoundIdentifier(path) = part
+            && let Some(column) = path.pop()
+        {
+            *part = ast::Expr::Identifier(column);
+        }
+        ControlFlow::Continue(())
+    });
+    Ok(expr)
+}
+
+/// Some of the `outputs`, which hold the values of a table's `columns`, under the names that a stored text has for them.
+pub(super) fn named_as(named: &[(ColumnId, String)], columns: &[Column], outputs: &[Output]) -> Vec<Output> {
+    let output = |(id, name): &(ColumnId, String)| {
+        Some(Output { name: name.clone(), ..outputs[columns.iter().position(|column| column.id == *id)?].clone() })
+    };
+    named.iter().filter_map(output).collect()
 }
 
 impl Binder<'_> {
@@ -139,7 +161,11 @@ impl Binder<'_> {
     }
 
     /// Binds text that sees nothing of the statement around it.
-    fn apart<T>(&mut self, naming: Naming, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, Naming)> {
+    pub(super) fn apart<T>(
+        &mut self,
+        naming: Naming,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, Naming)> {
         let outer = (
             std::mem::replace(&mut self.naming, naming),
             std::mem::take(&mut self.scopes),
@@ -208,7 +234,7 @@ impl Binder<'_> {
 
     pub(crate) fn new_check(&mut self, check: &Written<ast::Expr>, columns: &[Column]) -> Result<Rule> {
         refuse_subqueries(&check.parsed, "check constraint")?;
-        let outputs: Vec<_> = columns.iter().map(|column| self.new_column(&column.name, column.sql_type)).collect();
+        let outputs = self.outputs_for(columns);
         let used = columns_in(&self.check_over(&check.text, outputs.clone())?);
         let used = columns.iter().zip(outputs).filter(|(_, output)| used.contains(&output.id));
         Ok(Rule::Check {
@@ -225,23 +251,11 @@ impl Binder<'_> {
         columns: &[Column],
         outputs: &[Output],
     ) -> Result<Expr> {
-        let output = |(id, name): &(ColumnId, String)| {
-            Some(Output { name: name.clone(), ..outputs[columns.iter().position(|column| column.id == *id)?].clone() })
-        };
-        Ok(self.check_over(text, named.iter().filter_map(output).collect())?.is_false())
+        Ok(self.check_over(text, named_as(named, columns, outputs))?.is_false())
     }
 
     fn check_over(&mut self, text: &str, columns: Vec<Output>) -> Result<Expr> {
-        let mut check = parse_expr(text)?;
-        // The table may have been renamed.
-        let _: ControlFlow<()> = ast::visit_expressions_mut(&mut check, |part| {
-            if let ast::Expr::CompoundIdentifier(path) = part
-                && let Some(column) = path.pop()
-            {
-                *part = ast::Expr::Identifier(column);
-            }
-            ControlFlow::Continue(())
-        });
+        let check = unqualified(text)?;
         let scope = Scope::bare(Namespace { relations: Vec::new(), columns }, "check constraints");
         Ok(self
             .apart(Naming::Current, |binder| binder.within(scope, |binder| binder.condition("CHECK", &check)))

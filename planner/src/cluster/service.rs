@@ -41,6 +41,7 @@ pub(crate) enum Ask {
         shards: Vec<ShardId>,
     },
     RecoveryPasses,
+    Requests,
     Signal(i32, Signal),
     TupleMoverOperations,
 }
@@ -113,6 +114,7 @@ impl Engine {
             Ask::DepotFiles => Part::of(&depot.files()),
             Ask::DepotSize => Part::of(&[depot.capacity_bytes(), depot.used_bytes()]),
             Ask::MoveTuples { goal, table, shards } => Part::of(&self.tuple_mover.reach(*goal, *table, shards).await?),
+            Ask::Requests => Part::of(&self.request_log.all()),
             Ask::RecoveryPasses => Part::of(&self.passes.all()),
             Ask::TupleMoverOperations => Part::of(&self.tuple_mover.operations()),
         }

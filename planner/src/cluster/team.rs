@@ -38,7 +38,7 @@ impl Participation {
 #[derive(Debug)]
 pub(crate) struct Task {
     pub(crate) node: Peer,
-    shards: Vec<ShardId>,
+    pub(crate) shards: Vec<ShardId>,
 }
 
 /// Who runs one statement. A stage that runs on the team has one task for each entry of `tasks`.

@@ -111,6 +111,6 @@ impl Loader {
             are_kept[row] = false;
         }
         total.add(tally, &layout.format)?;
-        only(whole, are_kept)
+        self.rules.with_partitions(only(whole, are_kept)?)
     }
 }

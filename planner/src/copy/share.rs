@@ -35,6 +35,7 @@ pub(crate) struct Share {
     style: Style,
     defaults: Vec<Option<Vec<u8>>>,
     checks: Vec<(String, Vec<u8>)>,
+    partition: Option<Vec<u8>>,
     begun: Version,
     writers: BTreeMap<ShardId, NodeId>,
     files: Vec<File>,
@@ -64,6 +65,7 @@ pub(crate) async fn load_files(
             .iter()
             .map(|(name, breach)| encode(breach).map(|bytes| (name.clone(), bytes)))
             .try_collect()?,
+        partition: loader.rules.partition.as_ref().map(encode).transpose()?,
         begun,
         writers: participation.nodes.clone(),
         files: Vec::new(),
@@ -140,11 +142,12 @@ impl Share {
         )?;
         let breaches =
             self.checks.iter().map(|(name, bytes)| decode(bytes).map(|breach| (name.clone(), breach))).try_collect()?;
+        let partition = self.partition.as_ref().map(decode).transpose()?;
         Ok(Loader {
             defaults: self.defaults.iter().map(|default| default.as_ref().map(decode).transpose()).try_collect()?,
             layout: Layout { table: table.clone(), places: self.places.clone(), format, style: self.style, file: None }
                 .into(),
-            rules: RowRules { table, schema, breaches },
+            rules: RowRules { table, schema, breaches, partition },
             needs_session: false,
         })
     }

@@ -18,6 +18,7 @@ use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 
 use crate::error::{Error, Result};
+use crate::session::RequestLog;
 
 pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 
@@ -28,6 +29,7 @@ pub(crate) const BATCH_ROWS: usize = 8192;
 pub(crate) struct Host {
     pub(crate) containers: Arc<Containers>,
     pub(crate) key_filters: key_filter::Slots,
+    pub(crate) request_log: Arc<RequestLog>,
 }
 
 impl Host {

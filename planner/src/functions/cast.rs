@@ -33,7 +33,9 @@ declare! {
 }
 
 pub(crate) fn type_argument(sql_type: SqlType, style: &Style) -> Expr {
-    let style = (!sql_type.is_text() && !sql_type.is_integer()).then_some(style);
+    let is_plain =
+        matches!(sql_type, SqlType::Numeric(_) | SqlType::Boolean | SqlType::Uuid | SqlType::Json | SqlType::Jsonb);
+    let style = (!is_plain && !sql_type.is_text() && !sql_type.is_integer()).then_some(style);
     lit(ScalarValue::Utf8View(Some(serde_json::json!((sql_type, style)).to_string())))
 }
 

@@ -157,11 +157,13 @@ impl GroupsAccumulator for Totals {
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
-        let sums = emit_to.take_needed(&mut self.sums);
+        let mut sums = emit_to.take_needed(&mut self.sums);
         if sums.iter().any(|&sum| sum != NO_SUM && !fits(sum)) {
             return Err(overflow().into());
         }
         let nulls = sums.contains(&NO_SUM).then(|| sums.iter().map(|&sum| sum != NO_SUM).collect());
+        // Kernels also work on what lies under a NULL.
+        sums.iter_mut().filter(|sum| **sum == NO_SUM).for_each(|sum| *sum = 0);
         Ok(Arc::new(Decimal128Array::new(sums.into(), nulls).with_data_type(self.data_type.clone())))
     }
 

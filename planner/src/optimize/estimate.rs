@@ -59,7 +59,7 @@ impl Estimator {
 
     fn trace(&mut self, plan: &LogicalPlan) {
         plan.inputs().into_iter().for_each(|input| self.trace(input));
-        if let Some(Leaf { source: Source::Table(table), schema }) = Leaf::of(plan) {
+        if let Some(Leaf { source: Source::Table(table), schema, .. }) = Leaf::of(plan) {
             let leaf = self.origins.len();
             for (field, column) in schema.fields().iter().zip(&table.definition.columns) {
                 let distinct_count = table.distinct_count(column.id).min(table.row_count() as f64).max(1.0);

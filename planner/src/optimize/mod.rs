@@ -3,6 +3,7 @@
 mod estimate;
 mod join_order;
 mod predicate;
+mod projections;
 mod unnest;
 
 use std::collections::HashMap;
@@ -18,6 +19,8 @@ use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{Optimizer, OptimizerContext};
 pub(crate) use estimate::Estimator;
 pub(crate) use predicate::{JoinCondition, comparison_with_constant, conjuncts};
+use projections::Chooser;
+pub(crate) use projections::Survey;
 pub(crate) use unnest::{Unnester, outer_columns, too_many_rows};
 
 use crate::error::{Error, Result};
@@ -31,7 +34,26 @@ pub(crate) struct StepResults {
     pub(crate) rows: HashMap<usize, Vec<RecordBatch>>,
 }
 
-pub(crate) fn optimize(plan: LogicalPlan, results: &StepResults) -> Result<LogicalPlan> {
+/// `task_count` tasks will share the work on segmented tables.
+pub(crate) fn optimize(plan: LogicalPlan, results: &StepResults, task_count: usize) -> Result<LogicalPlan> {
+    let plan = over_tables(plan, results)?;
+    if !projections::has_choices(&plan) {
+        return Ok(plan);
+    }
+    let mut chooser = Chooser::new(&plan, task_count, None);
+    let plan = chooser.choose(plan)?;
+    if chooser.has_merged { join_order::reorder(&Estimator::of(&plan), plan) } else { Ok(plan) }
+}
+
+/// What each read of a table would cost, with each projection that could serve it.
+pub(crate) fn survey(plan: LogicalPlan, results: &StepResults, task_count: usize) -> Result<Vec<Survey>> {
+    let (plan, mut surveys) = (over_tables(plan, results)?, Vec::new());
+    Chooser::new(&plan, task_count, Some(&mut surveys)).choose(plan)?;
+    Ok(surveys)
+}
+
+/// The best plan that reads only superprojections.
+fn over_tables(plan: LogicalPlan, results: &StepResults) -> Result<LogicalPlan> {
     // DataFusion's simplifier is left out: the binder has folded constants, by PostgreSQL's rules.
     static RULES: LazyLock<(Optimizer, OptimizerContext)> = LazyLock::new(|| {
         let rules = Optimizer::with_rules(vec![

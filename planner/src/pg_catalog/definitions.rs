@@ -38,7 +38,7 @@ fn column_list(table: &Object, ids: &[ColumnId]) -> String {
 }
 
 /// An expression over a table's row. `then` has the names that its text has for the columns.
-pub(super) fn over_row(text: &str, table: &Object, then: &[(ColumnId, String)]) -> Result<String> {
+pub(crate) fn over_row(text: &str, table: &Object, then: &[(ColumnId, String)]) -> Result<String> {
     replace_tokens(text, |[_, before, token, after, _]| match (before, token, after) {
         (Token::DoubleColon, ..) | (.., Token::LParen) => None,
         // The table's own name is not needed, and may have changed.

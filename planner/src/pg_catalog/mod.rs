@@ -4,11 +4,13 @@
 
 mod class;
 mod definitions;
+mod export;
 mod listing;
 mod rows;
 mod viewpoint;
 
 pub(crate) use class::{Class, Schema};
+pub(crate) use definitions::over_row;
 pub(crate) use listing::{CATALOG_SCHEMA, CatalogTable, INFORMATION_SCHEMA};
 pub(crate) use rows::routines::{Routine, routine_with_oid, routines};
 pub(crate) use viewpoint::{Entry, Viewpoint};

@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use covey_storage::catalog::{Catalog, Constraint, Object};
-use covey_storage::ids::ObjectId;
+use covey_storage::ids::{Epoch, ObjectId};
 use covey_storage::values::Registry;
 use parking_lot::Mutex;
 
@@ -85,7 +85,18 @@ impl Viewpoint {
 
     pub(crate) fn context(&self) -> Context<'_> {
         let Self { engine, backend, catalog, settings, home, rights, style, draws, .. } = self;
-        Context { engine, backend, catalog, settings, home, rights, style, draws: *draws, is_past: false }
+        Context {
+            engine,
+            backend,
+            catalog,
+            settings,
+            home,
+            rights,
+            style,
+            draws: *draws,
+            epoch: Epoch::LAST,
+            is_past: false,
+        }
     }
 
     pub(crate) fn search_path(&self) -> impl Iterator<Item = Schema<'_>> {

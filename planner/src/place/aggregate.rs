@@ -9,6 +9,7 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, Physic
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 
 use super::exchange::by_hash;
+use super::sorted::{Scanned, Wish};
 use super::{Needed, Placed, Placer, Spread, also, one_partition, partition_count, schema_of, trim};
 use crate::error::Result;
 use crate::exec::Plan;
@@ -17,6 +18,8 @@ use crate::plan::expr::{PROPS, physical, visit};
 
 /// Up to this many groups are merged in one partition, at the initiator. More are merged on the nodes.
 const FEW_GROUPS: f64 = 4096.0;
+/// A table of more than these outgrows the processor's cache, so groups that come in order are best finished as they come.
+const MANY_GROUPS: f64 = 100_000.0;
 
 impl Placer<'_> {
     pub(super) fn aggregate(&mut self, plan: &LogicalPlan, aggregate: &Aggregate, needed: &Needed) -> Result<Placed> {
@@ -30,7 +33,11 @@ impl Placer<'_> {
             });
         }
         let read = also(&Needed::new(), keys.iter().chain(calls.iter().copied()));
-        let mut input = self.place(&aggregate.input, &read)?;
+        let is_worth_streaming = || self.placement.team.is_forced || self.estimator.rows(plan) > MANY_GROUPS;
+        let scanned = Scanned::of(&aggregate.input, keys)
+            .filter(|own| own.places_in_order().is_some() && own.hashed_places().is_some());
+        let wish = scanned.filter(|_| is_worth_streaming()).map(|_| Wish::Merged { key_count: keys.len() });
+        let (mut input, is_streamed) = self.place_wishing(&aggregate.input, &read, wish)?;
         input.spread = input.spread.run_once();
 
         let (mut is_ordered, key_names) = (false, build::names_of(plan).take(keys.len()).collect::<Vec<_>>());
@@ -41,7 +48,7 @@ impl Placer<'_> {
         });
         let is_together =
             input.spread.keeps_together(keys) && !(keys.is_empty() && matches!(input.spread, Spread::Team(_)));
-        if is_ordered {
+        if is_ordered && !is_streamed {
             // Its parts cannot be merged, so one partition sees all of a group's rows.
             input = match (is_together, keys.is_empty()) {
                 (true, _) => input,
@@ -77,7 +84,9 @@ impl Placer<'_> {
 
         let spread =
             input.spread.map_keys(|holders| holders.iter().filter(|name| key_names.contains(name)).cloned().collect());
-        if (is_together || is_ordered) && partition_count(&input.plan) == 1 {
+        if is_streamed {
+            return Ok(Placed { plan: phase(AggregateMode::SinglePartitioned, input.plan)?, spread });
+        } else if (is_together || is_ordered) && partition_count(&input.plan) == 1 {
             return Ok(Placed { plan: phase(AggregateMode::Single, input.plan)?, spread });
         }
         let partial = Placed { plan: phase(AggregateMode::Partial, input.plan)?, spread };

@@ -7,7 +7,7 @@ use datafusion::common::JoinType;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::metrics::{Metric, MetricValue};
 use datafusion::physical_plan::sorts::sort::SortExec;
@@ -18,7 +18,7 @@ use datafusion_distributed::{
 use itertools::Itertools;
 
 use crate::exec::Plan;
-use crate::exec::scan::{COMMUNAL_READS, DEPOT_READS, ScanExec};
+use crate::exec::scan::{BYTES_READ, COMMUNAL_READS, DEPOT_READS, Order, ScanExec};
 use crate::exec::stage::StageExec;
 use crate::plan::SUFFIX_MARK;
 
@@ -61,6 +61,7 @@ fn describe(plan: &Plan, depth: usize, has_run: bool, lines: &mut Vec<String>) {
             count(DEPOT_READS),
             count(COMMUNAL_READS)
         ));
+        details.push(format!("Bytes read: {}", count(BYTES_READ)));
     }
     let indent = "  ".repeat(depth);
     lines.push(format!("{indent}-> {title}"));
@@ -79,16 +80,30 @@ fn heading(plan: &Plan) -> Option<(String, Vec<String>)> {
             labelled("Columns", scan.columns.iter().map(|column| &column.name)),
             labelled("Filter", exec.predicates.iter()),
             labelled("Join filters on", scan.key_filters.iter().map(|&(place, _)| &scan.columns[place].name)),
+            match scan.order {
+                Order::First { count, is_from_end } => Some(format!(
+                    "Stops after the {} {count} rows of each container",
+                    if is_from_end { "last" } else { "first" }
+                )),
+                Order::Any | Order::Merged { .. } => None,
+            },
         ];
         return Some((format!("Scan {}", scan.description), details.into_iter().flatten().collect()));
     } else if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
         let keys = join.on().iter().map(|(left, right)| format!("{left} = {right}")).join(", ");
         return Some((format!("Hash {} on {keys}", join_name(*join.join_type())), condition(join.filter())));
+    } else if let Some(join) = plan.downcast_ref::<SortMergeJoinExec>() {
+        format!(
+            "Merge {} on {}",
+            join_name(join.join_type()),
+            join.on().iter().map(|(left, right)| format!("{left} = {right}")).join(", ")
+        )
     } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {
         return Some((format!("Nested Loop {}", join_name(*join.join_type())), condition(join.filter())));
     } else if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
         let phase = match aggregate.mode() {
             AggregateMode::Partial => "Partial ",
+            AggregateMode::SinglePartitioned => "Streaming ",
             AggregateMode::Final | AggregateMode::FinalPartitioned => "Final ",
             _ => "",
         };

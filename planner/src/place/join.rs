@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
-use datafusion::common::{DFSchema, JoinSide, JoinType};
+use covey_storage::container::SORT_OPTIONS;
+use datafusion::common::{DFSchema, JoinSide, JoinType, NullEquality};
 use datafusion::logical_expr::{Expr, Join};
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
-use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode};
+use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec};
 use itertools::Itertools;
 
+use super::sorted::{Scanned, Wish};
 use super::{Needed, Placed, Placer, Split, Spread, also, apply_tests, one_partition, schema_of, trim};
 use crate::error::Result;
 use crate::exec::Plan;
@@ -19,6 +21,8 @@ use crate::plan::expr::{all, case, columns_in, may_fail, name_of, physical};
 
 /// Less than the count of tasks, because a copy that is built can filter the other side's scans.
 const COPY_PENALTY: f64 = 1.5;
+/// A hash table is quicker than a merge, but one of more rows than this takes too much memory.
+const MERGED_ROWS: f64 = 2e7;
 
 /// One input of a join.
 pub(super) struct Side {
@@ -42,6 +46,11 @@ impl Side {
         matches!(self.spread, Spread::Team(_))
     }
 
+    /// For two merged scans, whether partitions of the same number hold the same shard.
+    fn has_lanes_of(&self, other: &Self) -> bool {
+        self.is_on_team() && other.is_on_team() || self.spread == other.spread
+    }
+
     fn bytes(&self) -> f64 {
         let width = |data_type: &DataType| data_type.primitive_width().unwrap_or(32) as f64;
         self.rows * self.plan.schema().fields().iter().map(|field| width(field.data_type())).sum::<f64>().max(1.0)
@@ -53,8 +62,12 @@ impl Placer<'_> {
         let (mut condition, mut kind) = (JoinCondition::of(join), join.join_type);
         let read = also(needed, condition.keys.iter().flat_map(|(left, right)| [left, right]).chain(&condition.rest));
         let (left_keys, right_keys) = condition.keys.iter().cloned().unzip();
+        let merge_order = self.merge_order(join, &condition);
+        let (wish, mut are_merged) = (merge_order.as_ref().map(|order| Wish::Merged { key_count: order.len() }), true);
         let mut side = |input, keys, may_be_copied| -> Result<Side> {
-            let Placed { plan, spread } = trim(self.place(input, &read)?, &read)?;
+            let (placed, is_merged) = self.place_wishing(input, &read, wish)?;
+            let Placed { plan, spread } = trim(placed, &read)?;
+            are_merged &= is_merged;
             Ok(Side {
                 plan,
                 spread,
@@ -67,6 +80,9 @@ impl Placer<'_> {
         };
         let mut left = side(&join.left, left_keys, matches!(kind, JoinType::Inner | JoinType::Right))?;
         let mut right = side(&join.right, right_keys, !matches!(kind, JoinType::Right | JoinType::Full))?;
+        if let Some(order) = merge_order.filter(|_| are_merged && left.has_lanes_of(&right)) {
+            return merge_join(left, right, kind, &order);
+        }
         let spread = self.bring_together(&mut left, &mut right, &condition.keys, kind)?;
 
         // Every task builds a copy whole, and only its share of any other side.
@@ -81,6 +97,19 @@ impl Placer<'_> {
             .collect();
         let plan = self.operator(left, right, kind, condition, &also(needed, &later))?;
         Ok(Placed { plan: apply_tests(plan, later)?, spread })
+    }
+
+    /// The places of the keys, in the order of both tables' rows, if the join is best done by merging those.
+    fn merge_order(&self, join: &Join, condition: &JoinCondition) -> Option<Vec<usize>> {
+        let left = Scanned::of(&join.left, condition.keys.iter().map(|(own, _)| own))?;
+        let right = Scanned::of(&join.right, condition.keys.iter().map(|(_, own)| own))?;
+        let is_plain = condition.rest.is_empty()
+            && condition.nulls == NullEquality::NullEqualsNothing
+            && matches!(join.join_type, JoinType::Inner | JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti);
+        let is_large = || [&join.left, &join.right].iter().all(|side| self.estimator.rows(side) > MERGED_ROWS);
+        let is_alike =
+            left.hashed_places()? == right.hashed_places()? && left.places_in_order()? == right.places_in_order()?;
+        (is_plain && is_alike && (self.placement.team.is_forced || is_large())).then(|| left.places_in_order())?
     }
 
     /// Moves as few bytes as will put matching rows in the same task. Returns the spread of the result.
@@ -188,6 +217,23 @@ impl Placer<'_> {
             .with_partition_mode(if is_partitioned { PartitionMode::Partitioned } else { PartitionMode::CollectLeft });
         Ok(join.build_exec()?)
     }
+}
+
+fn merge_join(left: Side, right: Side, kind: JoinType, order: &[usize]) -> Result<Placed> {
+    let (left_schema, right_schema) = (schema_of(&left.plan)?, schema_of(&right.plan)?);
+    let pair =
+        |&place: &usize| Ok((physical(&left.keys[place], &left_schema)?, physical(&right.keys[place], &right_schema)?));
+    let (keys, directions) = (order.iter().map(pair).collect::<Result<_>>()?, vec![SORT_OPTIONS; order.len()]);
+    let join = SortMergeJoinExec::try_new(
+        left.plan,
+        right.plan,
+        keys,
+        None,
+        kind,
+        directions,
+        NullEquality::NullEqualsNothing,
+    )?;
+    Ok(Placed { plan: Arc::new(join), spread: left.spread })
 }
 
 fn residual_filter(tests: Vec<Expr>, left: &Plan, right: &Plan) -> Result<Option<JoinFilter>> {

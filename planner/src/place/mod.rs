@@ -11,9 +11,9 @@ mod key_filters;
 mod order;
 mod pruning;
 mod scan;
+mod sorted;
 mod spread;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
@@ -33,6 +33,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion_distributed::DistributedExec;
 pub(crate) use explain::explain;
+use sorted::Wish;
 use spread::{Split, Spread};
 use uuid::Uuid;
 
@@ -42,15 +43,9 @@ use crate::exec::Plan;
 use crate::exec::series::SeriesExec;
 use crate::functions::{has_effect, may_block, needs_session};
 use crate::optimize::Estimator;
-use crate::plan::expr::{all, column, columns_in, may_fail, physical, visit_plan};
-use crate::plan::{Leaf, Series, Source, build};
-
-/// The names of the columns that are read above a node. Some may not be its own.
-type Needed = HashSet<String>;
-
-fn also<'e>(needed: &Needed, exprs: impl IntoIterator<Item = &'e Expr>) -> Needed {
-    needed.iter().cloned().chain(exprs.into_iter().flat_map(columns_in)).collect()
-}
+use crate::plan::expr::{all, column, may_fail, physical, visit_plan};
+use crate::plan::{Leaf, Needed, Series, Source, also, build};
+use crate::session::RequestId;
 
 /// Operators, and how their rows lie. Columns are found by name: their order is not fixed.
 struct Placed {
@@ -62,6 +57,7 @@ pub(crate) struct Placement<'a> {
     pub(crate) team: &'a Team,
     /// Tables are read as they were when it closed.
     pub(crate) epoch: Epoch,
+    pub(crate) request: Option<RequestId>,
     /// How many partitions a task may run at once.
     pub(crate) parallelism: usize,
     pub(crate) collects_metrics: bool,
@@ -85,6 +81,8 @@ struct Placer<'a> {
     /// Whether it calls a function that needs the session. If so, only its scans run on other nodes.
     stays_home: bool,
     nodes: Vec<Peer>,
+    /// For the next scan, which leaves it here if it cannot be met.
+    wish: Option<Wish>,
 }
 
 impl Placement<'_> {
@@ -99,6 +97,7 @@ impl Placement<'_> {
             query_id: Uuid::new_v4(),
             stage_count: 0,
             nodes: Vec::new(),
+            wish: None,
         };
         let placed = placer.place(plan, &build::names_of(plan).cloned().collect())?;
         let placed = Placed { plan: select(placed.plan, build::names_of(plan))?, ..placed };
@@ -153,6 +152,14 @@ impl Placer<'_> {
         }
     }
 
+    /// For a plan that only filters a table. True if the scan has met the wish.
+    fn place_wishing(&mut self, plan: &LogicalPlan, needed: &Needed, wish: Option<Wish>) -> Result<(Placed, bool)> {
+        let wish = wish.filter(|_| !self.stays_home && !has_effects(plan));
+        self.wish = wish;
+        let placed = self.place(plan, needed)?;
+        Ok((placed, self.wish.take().is_none() && wish.is_some()))
+    }
+
     fn filter(&mut self, filter: &Filter, needed: &Needed) -> Result<Placed> {
         let (mut tests, mut input) = (split_conjunction_owned(filter.predicate.clone()), &*filter.input);
         while let LogicalPlan::Filter(below) = input {
@@ -204,6 +211,10 @@ impl Placer<'_> {
         let plan = UnionExec::try_new(plans.collect::<Result<_>>()?)?;
         Ok(Placed { plan, spread: if is_spread { Spread::Team(Split::Arbitrary) } else { Spread::Initiator } })
     }
+}
+
+fn has_effects(plan: &LogicalPlan) -> bool {
+    plan.exists(|node| Ok(node.expressions().iter().any(has_effect))).unwrap_or(true)
 }
 
 fn rows(leaf: &Leaf, batches: &[RecordBatch]) -> Result<Placed> {

@@ -13,6 +13,7 @@ use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
 use datafusion::physical_planner::create_window_expr;
 
 use super::exchange::by_hash;
+use super::sorted::first_rows;
 use super::{Needed, Placed, Placer, Spread, also, one_partition, partition_count, schema_of, trim};
 use crate::error::{Error, Result, SqlState};
 use crate::exec::Plan;
@@ -44,7 +45,8 @@ impl Placer<'_> {
     /// Each task sorts its rows, and the initiator merges them. Only the first `fetch` are wanted.
     pub(super) fn sort(&mut self, sort: &Sort, fetch: Option<usize>, needed: &Needed) -> Result<Placed> {
         let read = also(needed, sort.expr.iter().map(|key| &key.expr));
-        let input = trim(self.place(&sort.input, &read)?, &read)?;
+        let wish = fetch.and_then(|count| first_rows(&sort.input, &sort.expr, count));
+        let input = trim(self.place_wishing(&sort.input, &read, wish)?.0, &read)?;
         let Some(ordering) = ordering(&input.plan, &sort.expr)? else { return Ok(input) };
         let merge = |plan: Plan| -> Plan {
             if partition_count(&plan) == 1 {

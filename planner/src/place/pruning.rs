@@ -13,7 +13,7 @@ use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use crate::optimize::comparison_with_constant;
-use crate::plan::expr::name_of;
+use crate::plan::expr::{column, name_of, replace};
 
 /// A longer list is summed up by its least and greatest values, and prunes no shards.
 const MAX_LISTED: usize = 64;
@@ -72,6 +72,13 @@ pub(super) fn condition(test: &Expr, id_of: &impl Fn(&str) -> Option<ColumnId>) 
             Some(Condition::Within { column: id_of(column)?, low, high })
         }
     }
+}
+
+/// What a test of the value that a table is partitioned by says of its partitions.
+pub(super) fn of_partition(test: &Expr, partition: &Expr) -> Option<Condition> {
+    const NAME: &str = "partition";
+    let test = replace(test.clone(), |part| (part == partition).then(|| column(NAME))).ok()?;
+    condition(&test, &|name| (name == NAME).then_some(ColumnId::PARTITION))
 }
 
 /// The only shards that can hold wanted rows, if the tests fix every column of the segmentation.

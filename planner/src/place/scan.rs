@@ -6,14 +6,16 @@ use arrow::datatypes::FieldRef;
 use covey_storage::catalog::{Column, StoredContainer, Table};
 use covey_storage::container::Part;
 use covey_storage::depot::TINY_ROWS;
+use covey_storage::ids::{ColumnId, ShardId};
 use covey_storage::values::Condition;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 
+use super::sorted::{Wish, lanes};
 use super::{Needed, Placed, Placer, Split, Spread, also, pruning};
 use crate::error::Result;
-use crate::exec::scan::{Scan, ScanExec, Test};
+use crate::exec::scan::{Order, Run, Scan, ScanExec, Test};
 use crate::plan::Leaf;
 use crate::plan::expr::{all, columns_in, may_fail, physical};
 
@@ -37,7 +39,10 @@ impl Placer<'_> {
             .hashed_positions()
             .map(|places| places.into_iter().map(|place| columns[place].name.clone()).collect());
 
-        let condition = Condition::All(tests.iter().filter_map(|test| pruning::condition(test, &id_of)).collect());
+        let of_partition = tests.iter().filter_map(|test| pruning::of_partition(test, leaf.partition.as_ref()?));
+        let condition = Condition::All(
+            tests.iter().filter_map(|test| pruning::condition(test, &id_of)).chain(of_partition).collect(),
+        );
         let shards = hashed.as_ref().and_then(|names| pruning::shards(&tests, names, cluster));
         let containers: Vec<_> = (table.containers())
             .filter(|stored| {
@@ -71,7 +76,9 @@ impl Placer<'_> {
         let mut scan = Scan {
             description: description.replace("; shards: )", ")"),
             output_count: columns.iter().filter(|column| needed.contains(&column.name)).count(),
-            parts: shares.into_iter().map(|share| Part::all_at(self.placement.epoch, share, &columns)).try_collect()?,
+            parts: Vec::new(),
+            order: Order::Any,
+            request: self.placement.request,
             columns,
             condition,
             tests: Vec::new(),
@@ -79,6 +86,7 @@ impl Placer<'_> {
             is_export: most_rows > EXPORT_ROWS && self.estimator.rows(self.root) > EXPORT_ROWS as f64,
             partition_count: ((most_rows / PARTITION_ROWS) as usize).clamp(1, self.placement.parallelism),
         };
+        self.add_parts(&mut scan, &definition.superprojection.order_by, &spread, shares)?;
 
         let mut predicates = Vec::new();
         for test in merge_by_columns(tests) {
@@ -91,6 +99,48 @@ impl Placer<'_> {
             scan.tests.push(described);
         }
         Ok(Placed { plan: ScanExec::plan(scan, predicates), spread })
+    }
+
+    /// Gives each task its parts, in the order that the wish asks for if it can be met.
+    fn add_parts(
+        &mut self,
+        scan: &mut Scan,
+        order_by: &[ColumnId],
+        spread: &Spread,
+        shares: Vec<Vec<&StoredContainer>>,
+    ) -> Result<()> {
+        let (team, epoch) = (self.placement.team, self.placement.epoch);
+        if let Some(Wish::First { count, is_from_end }) = self.wish.take_if(|wish| matches!(wish, Wish::First { .. })) {
+            scan.order = Order::First { count, is_from_end };
+        }
+        let keys = if let Some(Wish::Merged { key_count }) = self.wish { &order_by[..key_count] } else { &[] };
+        let lanes_of = |(task, share): (usize, &Vec<_>)| {
+            let is_own = |own: &usize| !matches!(spread, Spread::Team(_)) || *own == task;
+            let shards = (0..team.tasks.len()).filter(is_own).flat_map(|own| team.tasks[own].shards.clone());
+            lanes(share, &shards.filter(|&shard| shard != ShardId::REPLICA).sorted().collect_vec(), &team.cluster, keys)
+        };
+        let Some(tasks) =
+            (!keys.is_empty()).then(|| shares.iter().enumerate().map(lanes_of).collect::<Option<Vec<_>>>()).flatten()
+        else {
+            scan.parts = shares.into_iter().map(|share| Part::all_at(epoch, share, &scan.columns)).try_collect()?;
+            return Ok(());
+        };
+        let mut runs = Vec::new();
+        scan.partition_count = tasks.iter().map(Vec::len).max().unwrap_or(0).max(1);
+        for (task, lanes) in tasks.into_iter().enumerate() {
+            let mut parts = Vec::new();
+            for (partition, containers) in
+                lanes.into_iter().enumerate().flat_map(|(lane, runs)| runs.into_iter().map(move |run| (lane, run)))
+            {
+                let start = parts.len();
+                parts.extend(Part::all_at(epoch, containers, &scan.columns)?);
+                runs.push(Run { task, partition, parts: start..parts.len() });
+            }
+            scan.parts.push(parts);
+        }
+        let keys = keys.iter().filter_map(|&id| scan.columns.iter().position(|column| column.id == id)).collect();
+        (scan.order, self.wish) = (Order::Merged { keys, runs }, None);
+        Ok(())
     }
 
     /// Where the scan runs, and the containers of each of its tasks. An unsegmented table has no `split`.

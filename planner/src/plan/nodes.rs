@@ -13,6 +13,7 @@ use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalN
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::Alternative;
 use crate::error::Result;
 use crate::types::datetime::Zone;
 
@@ -29,6 +30,10 @@ pub(crate) enum Source {
 pub(crate) struct Leaf {
     pub(crate) source: Source,
     pub(crate) schema: DFSchemaRef,
+    /// What a table is partitioned by.
+    pub(crate) partition: Option<Expr>,
+    /// The projections that may stand in for a table.
+    pub(crate) alternatives: Arc<[Alternative]>,
 }
 
 /// Repeats each input row for each value of some set-returning functions, which are added as the last columns.
@@ -62,8 +67,13 @@ impl Generator {
 }
 
 impl Leaf {
+    pub(crate) fn new(source: Source, fields: Vec<Field>) -> Result<Self> {
+        let schema = Arc::new(DFSchema::try_from(Schema::new(fields))?);
+        Ok(Self { source, schema, partition: None, alternatives: Arc::default() })
+    }
+
     pub(crate) fn plan(source: Source, fields: Vec<Field>) -> Result<LogicalPlan> {
-        Ok(Self { source, schema: Arc::new(DFSchema::try_from(Schema::new(fields))?) }.into_plan())
+        Self::new(source, fields).map(Self::into_plan)
     }
 }
 

@@ -7,6 +7,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 
 use super::expr::{column, visit, visit_plan};
 use super::{Leaf, Source, build};
+use crate::designer::Request;
 use crate::error::Result;
 use crate::pg_catalog::{CatalogTable, Viewpoint};
 use crate::system::SystemTable;
@@ -20,6 +21,7 @@ pub(crate) enum Step {
     Rows(LogicalPlan),
     System(SystemTable, Arc<Viewpoint>),
     Catalog(&'static CatalogTable, Arc<Viewpoint>),
+    Proposals(Request, Arc<Viewpoint>),
     /// The rows that the last round of a recursion added. The steps up to that recursion's may read them.
     Working,
     Recursion(Box<Recursion>),
@@ -40,7 +42,7 @@ impl Step {
         match self {
             Self::Scalar(plan, _) | Self::Rows(plan) => vec![plan],
             Self::Recursion(recursion) => vec![&recursion.start, &recursion.next],
-            Self::System(..) | Self::Catalog(..) | Self::Working => Vec::new(),
+            Self::System(..) | Self::Catalog(..) | Self::Proposals(..) | Self::Working => Vec::new(),
         }
     }
 }

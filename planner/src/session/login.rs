@@ -131,6 +131,7 @@ impl Session {
             notices: Vec::new(),
             declared_count: 0,
             is_in_batch: false,
+            request: None,
             engine,
         })
     }

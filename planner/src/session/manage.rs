@@ -1,14 +1,14 @@
 //! The functions that manage the cluster. They act at once, on what is committed, whatever becomes of the transaction.
 
-use std::sync::Arc;
-
-use covey_storage::catalog::{Change, Parameter, Table};
+use covey_storage::catalog::{Change, Parameter};
 use covey_storage::upkeep::Goal;
 use itertools::Itertools;
 
 use super::Session;
 use crate::cluster::{Ask, check_safe};
+use crate::designer::Request;
 use crate::error::{Error, Result, SqlState, bail};
+use crate::pg_catalog::Viewpoint;
 use crate::sql::{Manage, parse_name};
 use crate::types::Value;
 
@@ -26,8 +26,10 @@ impl Session {
         parameters: &[Value],
     ) -> Result<String> {
         let command = format!("{function}()");
-        self.rights()?.check_superuser(&format!("call {command}"))?;
-        self.check_writable(&command)?;
+        if !["analyze_statistics", "export_objects"].contains(&function.as_str()) {
+            self.rights()?.check_superuser(&format!("call {command}"))?;
+            self.check_writable(&command)?;
+        }
         let args: Vec<_> = self
             .bind(parameters, |binder| args.iter().map(|arg| binder.constant_argument(function, arg)).try_collect())?;
         let storage = self.engine.storage.clone();
@@ -67,6 +69,20 @@ impl Session {
                 };
                 self.move_tuples(&task.to_lowercase(), goal, table.first().copied().flatten()).await
             }
+            ("refresh", tables @ ([] | [Some(_)])) => self.refresh(tables.first().copied().flatten()).await,
+            ("start_refresh", []) => self.start_refresh().await,
+            ("drop_partitions", [Some(table), Some(first), Some(last)] | [Some(table), Some(first), Some(last), _]) => {
+                self.drop_partitions(table, [first, last])
+            }
+            // Counts and sketches are kept current as rows are loaded.
+            ("analyze_statistics", [Some(tables), ..]) => self.tables_named(Some(tables)).map(|_| "0".into()),
+            ("export_objects", [Some(""), rest @ ..]) if rest.len() < 3 => {
+                let scope = rest.first().copied().flatten().unwrap_or_default();
+                self.with_context(|context| Viewpoint::publish(context).export(scope))
+            }
+            ("export_objects", [Some(_), ..]) => Err(Error::unsupported("export_objects() to a file")
+                .with_hint("Give '' as the first argument, and save the result with psql -At.")),
+            ("designer_deploy", args) if args.len() < 3 => self.deploy_design(Request::new(args)?).await,
             ("purge", []) => self.move_tuples("purge operation", Goal::Purge, None).await,
             ("purge_table", [Some(table)]) => self.move_tuples("purge operation", Goal::Purge, Some(table)).await,
             ("set_config_parameter", [Some(name), value]) => self
@@ -112,13 +128,8 @@ impl Session {
 
     /// Has each shard's Tuple Mover work on a table, or on all of the database's. Gives the report.
     async fn move_tuples(&mut self, task: &str, goal: Goal, table: Option<&str>) -> Result<String> {
-        let (catalog, database) = (self.catalog()?, self.home.database);
-        let schema_of =
-            |table: &Table| catalog.objects().parent_of(table.id).filter(|schema| schema.parent == database);
-        let tables: Vec<Arc<Table>> = match table.filter(|name| !name.is_empty()) {
-            Some(name) => vec![self.with_context(|context| context.table(&parse_name(name)?))?],
-            None => catalog.tables().filter(|table| schema_of(table).is_some()).cloned().collect(),
-        };
+        let (catalog, mut tables) = (self.catalog()?, self.tables_named(table)?);
+        tables.extend(tables.clone().iter().flat_map(|table| catalog.derived(table)).map(|(_, rows)| rows.clone()));
         let (cluster, mut report) = (self.engine.cluster(), format!("Task: {task}"));
         check_safe(&cluster)?;
         for table in tables {
@@ -129,7 +140,7 @@ impl Session {
             });
             let asks = asks.collect_vec();
             futures::future::try_join_all(asks.iter().map(|(node, ask)| self.engine.ask::<()>(node, ask))).await?;
-            let schema = schema_of(&table).map_or("", |schema| &schema.name);
+            let schema = catalog.objects().parent_of(table.anchor()).map_or("", |schema| &schema.name);
             report += &format!(
                 "\n(Table: {schema}.{}) (Projection: {schema}.{})",
                 table.name, table.definition.superprojection.name

@@ -5,12 +5,14 @@ mod configure;
 mod copy;
 mod cursor;
 mod define;
+mod design;
 mod elasticity;
 mod login;
 mod manage;
 mod outcome;
 mod past;
 mod prepared;
+mod requests;
 mod run;
 mod settings;
 mod statements;
@@ -25,11 +27,13 @@ use std::time::Duration;
 pub(crate) use backend::{Activity, Backend, Backends, Signal};
 pub use copy::CopyIn;
 use covey_storage::ids::Epoch;
+pub(crate) use define::{automatic_name, made_name};
 pub use login::Login;
 pub(crate) use manage::parameter_named;
 pub use outcome::{Description, Notice, Outcome, RowStream, Tag};
 pub use prepared::Prepared;
-use run::Runner;
+pub(crate) use requests::{QueryContext, RequestId, RequestLog, Requested};
+pub(crate) use run::Runner;
 pub(crate) use settings::{Settings, is_utf8};
 use tokio_util::sync::CancellationToken;
 use transaction::Transaction;
@@ -63,6 +67,8 @@ pub struct Session {
     /// Of cursors.
     declared_count: u64,
     is_in_batch: bool,
+    /// The statement's entry in `query_requests`.
+    request: Option<RequestId>,
 }
 
 impl Session {
@@ -83,6 +89,7 @@ impl Session {
         let (started, text) =
             (self.transaction().started_micros, statement.map(|statement| backend::shown(&statement.1)));
         (*self.backend.statement.lock(), self.is_in_batch) = (token.clone(), is_in_batch);
+        statement.into_iter().for_each(|statement| self.begin_request(statement, now));
         let mut activity = self.backend.activity.lock();
         (activity.status, activity.changed_micros) = (None, now);
         (activity.transaction_micros, activity.statement_micros) = (Some(started), Some(now));
@@ -92,6 +99,7 @@ impl Session {
 
     /// Call it before waiting for the client. Gives how long that may take.
     pub fn rest(&mut self) -> Option<Duration> {
+        self.end_request(true);
         let (status, mut activity) = (self.transaction_status(), self.backend.activity.lock());
         (activity.status, activity.changed_micros) = (Some(status), chrono::Utc::now().timestamp_micros());
         activity.transaction_micros.take_if(|_| status == TransactionStatus::Idle);
@@ -139,8 +147,19 @@ impl Session {
     fn with_context<T>(&mut self, use_context: impl FnOnce(Context) -> Result<T>) -> Result<T> {
         let (catalog, style, rights) = (self.catalog()?, &self.style(), &self.rights()?);
         let (settings, home, is_past) = (&self.settings, &self.home, self.epoch != Epoch::LAST);
-        let (engine, backend, draws) = (&self.engine, &self.backend, self.draws.number);
-        use_context(Context { catalog: &catalog, settings, home, rights, engine, backend, draws, is_past, style })
+        let (engine, backend, draws, epoch) = (&self.engine, &self.backend, self.draws.number, self.epoch);
+        use_context(Context {
+            catalog: &catalog,
+            settings,
+            home,
+            rights,
+            engine,
+            backend,
+            draws,
+            epoch,
+            is_past,
+            style,
+        })
     }
 
     /// Binds something that is about to run.
@@ -173,6 +192,6 @@ impl Session {
             self.settings.forces_distribution(),
         );
         let participation = self.participation.clone();
-        Ok(Runner { engine, catalog, held, epoch: self.epoch, participation, team })
+        Ok(Runner { engine, catalog, held, epoch: self.epoch, participation, team, request: self.request })
     }
 }

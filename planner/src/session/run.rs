@@ -12,7 +12,7 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion_distributed::{DistributedMetricsFormat, rewrite_distributed_plan_with_metrics};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
-use super::RowStream;
+use super::{RequestId, RowStream};
 use crate::cluster::{Participation, Team};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -24,14 +24,15 @@ const HELD_VALUES: usize = 1 << 19;
 const HELD_BYTES: usize = 64 << 20;
 
 /// What one statement runs on.
-pub(super) struct Runner {
+pub(crate) struct Runner {
     pub(super) engine: Arc<Engine>,
     pub(super) catalog: Arc<Catalog>,
     /// Keeps the files of that catalog.
     pub(super) held: Arc<Catalog>,
     pub(super) epoch: Epoch,
     pub(super) participation: Participation,
-    pub(super) team: Team,
+    pub(crate) team: Team,
+    pub(super) request: Option<RequestId>,
 }
 
 /// The lines of an `EXPLAIN`, as they are gathered.
@@ -41,7 +42,7 @@ pub(super) struct Explanation {
 }
 
 impl Runner {
-    pub(super) async fn rows(&self, query: Query) -> Result<RowStream> {
+    pub(crate) async fn rows(&self, query: Query) -> Result<RowStream> {
         let results = self.run_steps(&query, None).await?;
         if let Some(rows) = listed_rows(&query.plan) {
             return Ok(futures::stream::iter([Ok(rows)]).boxed());
@@ -82,9 +83,15 @@ impl Runner {
     }
 
     fn place(&self, plan: LogicalPlan, results: &StepResults, collects_metrics: bool) -> Result<Executable> {
-        let placement =
-            Placement { team: &self.team, epoch: self.epoch, parallelism: self.engine.parallelism, collects_metrics };
-        placement.place(&optimize(plan, results)?)
+        let Self { team, epoch, request, .. } = self;
+        let placement = Placement {
+            team,
+            epoch: *epoch,
+            request: *request,
+            parallelism: self.engine.parallelism,
+            collects_metrics,
+        };
+        placement.place(&optimize(plan, results, team.tasks.len())?)
     }
 
     fn start(&self, executable: &Executable, collects_metrics: bool) -> Result<RowStream> {

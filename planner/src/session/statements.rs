@@ -17,6 +17,10 @@ const PLAN_COLUMN: &str = "QUERY PLAN";
 /// A call may fail a moment before heartbeats show which node is lost, so each rerun waits a little longer.
 const RERUN_PAUSES_MILLIS: [u64; 8] = [0, 10, 50, 100, 200, 400, 500, 500];
 
+pub(super) fn rerun_pauses() -> impl Iterator<Item = Duration> {
+    RERUN_PAUSES_MILLIS.into_iter().map(Duration::from_millis)
+}
+
 impl Session {
     /// Checks a statement, and works out the types of its parameters and result. `None` leaves a type to us.
     pub(super) async fn describe(
@@ -72,11 +76,12 @@ impl Session {
             None
         };
         let (statement, parameters) = named.as_ref().map_or((statement, parameters), |(named, values)| (named, values));
+        self.note_query(statement, parameters);
         if !reads_database(statement) {
             return self.execute_once(statement, parameters).await;
         }
         let (before, notice_count) = (self.work()?.savepoint(), self.notices.len());
-        let mut pauses = RERUN_PAUSES_MILLIS.into_iter();
+        let mut pauses = rerun_pauses();
         loop {
             match self.execute_once(statement, parameters).await {
                 Err(error)
@@ -84,7 +89,7 @@ impl Session {
                         && let Some(pause) = pauses.next() =>
                 {
                     tracing::debug!("running a statement again: {:?}", error.detail);
-                    tokio::time::sleep(Duration::from_millis(pause)).await;
+                    tokio::time::sleep(pause).await;
                 }
                 outcome => return outcome.map_err(|error| error.within(&statement.1)),
             }
@@ -117,7 +122,7 @@ impl Session {
             Kind::Explain { analyze, statement } => self.explain(statement, *analyze, parameters).await,
             Kind::Manage(call) => Outcome::text(
                 text_columns(&[&call.column]),
-                vec![vec![self.manage(call, parameters).await?]],
+                vec![vec![Box::pin(self.manage(call, parameters)).await?]],
                 "SELECT 1",
             ),
             Kind::Arrange(arrange) => self.arrange(arrange).await.and(done(arrange.tag())),
@@ -141,7 +146,7 @@ impl Session {
                     .iter()
                     .map(|written| sql_type(written).map(without_modifier).map(Some))
                     .collect::<Result<_>>()?;
-                let inner = Statement(inner.0.clone(), statement.1.clone());
+                let inner = Statement(inner.0.clone(), statement.1.clone(), statement.2.clone());
                 Box::pin(self.add_prepared(name.clone(), Some(inner), types, true)).await.and(done("PREPARE"))
             }
             Kind::Execute { .. } => Err(Error::bug("EXECUTE names an EXECUTE")),

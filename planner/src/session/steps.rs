@@ -1,6 +1,7 @@
 //! Runs the steps that come before a query's plan: subqueries, shared rows, system tables and recursions.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
@@ -12,6 +13,7 @@ use datafusion::physical_plan::collect;
 use datafusion::scalar::ScalarValue;
 
 use super::run::{Explanation, Runner};
+use crate::designer::{Proposal, propose};
 use crate::error::{Error, Result, SqlState};
 use crate::functions::misc::{fail, not_yet_known};
 use crate::optimize::{StepResults, too_many_rows};
@@ -54,6 +56,10 @@ impl Runner {
                 }
                 Step::Catalog(table, viewpoint) => {
                     drop(results.rows.insert(position, vec![table.rows(viewpoint).await?]))
+                }
+                Step::Proposals(request, viewpoint) => {
+                    let proposals = propose(self, viewpoint, request).await?;
+                    results.rows.insert(position, vec![Proposal::rows(&proposals)?]);
                 }
                 Step::Rows(plan) => {
                     let rows = self.rows_of_step(position, plan, results, explanation.as_deref_mut()).await?;
@@ -153,13 +159,12 @@ impl Runner {
         Ok(())
     }
 
-    async fn system_rows(&self, table: SystemTable, viewpoint: &Viewpoint) -> Result<Vec<RecordBatch>> {
+    async fn system_rows(&self, table: SystemTable, viewpoint: &Arc<Viewpoint>) -> Result<Vec<RecordBatch>> {
         let view = View {
             engine: self.engine.clone(),
             catalog: self.catalog.clone(),
             cluster: self.team.cluster.clone(),
-            database: viewpoint.home.database,
-            rights: viewpoint.rights.clone(),
+            viewpoint: viewpoint.clone(),
             participation: self.participation.clone(),
         };
         let plan = Provider { table, view }.scan(&self.engine.state, None, &[], None).await?;

@@ -46,6 +46,7 @@ impl Session {
 impl Drop for Session {
     /// If this fails, the schema goes once the node has started again.
     fn drop(&mut self) {
+        self.end_request(false);
         self.engine.backends.remove(&self.backend);
         let (storage, schema) = (self.engine.storage.clone(), self.home.temporary_schema);
         let catalog = storage.log.cached();

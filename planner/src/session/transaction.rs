@@ -15,7 +15,7 @@ use crate::error::{Error, Result, SqlState, bail};
 use crate::sql::Control;
 
 /// How often a lone statement is run before its conflict is reported.
-const MAX_ATTEMPTS: u32 = 1000;
+pub(super) const MAX_ATTEMPTS: u32 = 1000;
 const LONGEST_PAUSE: Duration = Duration::from_millis(64);
 const MAX_SAVEPOINTS: usize = 100_000;
 
@@ -42,7 +42,9 @@ pub(super) struct Transaction {
     pub(super) started_micros: i64,
     pub(super) statement_count: usize,
     /// `None` until a statement reads the database.
-    work: Option<Work>,
+    pub(super) work: Option<Work>,
+    /// `Some` once what follows for projections has been staged.
+    pub(super) before_derivation: Option<Savepoint>,
     /// Whether it has run `ON CONFLICT`, and so may have acted otherwise had it seen a key that another took first.
     pub(super) resolves_conflicts: bool,
     savepoints: Vec<Mark>,
@@ -57,6 +59,11 @@ impl Transaction {
     pub(super) fn has_snapshot(&self) -> bool {
         self.work.is_some()
     }
+}
+
+/// After so many attempts that met a conflict.
+pub(super) fn pause_before(attempts: u32) -> Duration {
+    LONGEST_PAUSE.min(Duration::from_micros(250 << attempts.min(10))).mul_f64(rand::random())
 }
 
 fn as_conflict(error: StorageError, resolves_conflicts: bool) -> StorageError {
@@ -94,7 +101,7 @@ impl Session {
                 | StorageError::NameTaken { .. },
             ) if attempts < MAX_ATTEMPTS => {
                 self.notices.clear();
-                Ok(Some(LONGEST_PAUSE.min(Duration::from_micros(250 << attempts.min(10))).mul_f64(rand::random())))
+                Ok(Some(pause_before(attempts)))
             }
             outcome => Ok(outcome.map(|()| None)?),
         }
@@ -102,6 +109,7 @@ impl Session {
 
     /// Call it after any error. Nothing is kept but what a savepoint can bring back.
     pub fn fail(&mut self) {
+        self.end_request(false);
         self.backend.statement.lock().cancel();
         self.backend.setting_changes.lock().clear();
         let Some(transaction) = &mut self.transaction else { return };
@@ -126,6 +134,7 @@ impl Session {
             started_micros: chrono::Utc::now().timestamp_micros(),
             statement_count: 0,
             work: None,
+            before_derivation: None,
             resolves_conflicts: false,
             savepoints: Vec::new(),
             cursor_count: self.declared_count,
@@ -293,25 +302,47 @@ impl Session {
 
     /// The inner result is that of the commit itself.
     async fn end(&mut self, commits: bool) -> Result<Result<(), StorageError>> {
-        let prepared = if commits { self.prepare_commit().await } else { Ok(()) };
+        let committed = if commits { self.commit().await } else { Ok(Ok(())) };
         let Some(transaction) = self.transaction.take() else { return Ok(Ok(())) };
         self.draws.release();
-        let work = transaction.work.filter(|_| commits && prepared.is_ok());
-        let committed = futures::future::OptionFuture::from(work.map(Work::commit)).await.transpose();
-        if commits && prepared.is_ok() && committed.is_ok() {
+        if commits && matches!(committed, Ok(Ok(()))) {
             self.settings = transaction.settings_after;
         } else {
             self.settings = transaction.settings_before;
             self.close_cursors_since(transaction.cursor_count);
         }
-        prepared.map(|()| committed.map(drop).map_err(|error| as_conflict(error, transaction.resolves_conflicts)))
+        committed.map(|outcome| outcome.map_err(|error| as_conflict(error, transaction.resolves_conflicts)))
     }
 
-    async fn prepare_commit(&mut self) -> Result<()> {
+    async fn commit(&mut self) -> Result<Result<(), StorageError>> {
+        let mut attempts = 0;
+        loop {
+            self.prepare_commit().await?;
+            let Some(Transaction { work: Some(work), before_derivation, .. }) = &mut self.transaction else {
+                return Ok(Ok(()));
+            };
+            attempts += 1;
+            match work.commit().await {
+                Err(StorageError::Underived) if attempts < MAX_ATTEMPTS => {}
+                outcome => return Ok(outcome.map(drop)),
+            }
+            tokio::time::sleep(pause_before(attempts)).await;
+            before_derivation.take().into_iter().try_for_each(|before| work.roll_back_to(before))?;
+            if let Err(conflict) = work.advance(self.engine.storage.log.latest().await?).await {
+                return Ok(Err(conflict));
+            }
+        }
+    }
+
+    /// Call it before a commit, where it can still be interrupted.
+    pub async fn prepare_commit(&mut self) -> Result<()> {
         self.hold_cursors().await?;
         if self.transaction.as_ref().is_some_and(Transaction::has_snapshot) {
             self.settle_draws()?;
             self.clear_temporary_tables()?;
+            if self.has_work_before_commit() {
+                Box::pin(self.derive()).await?;
+            }
         }
         Ok(())
     }

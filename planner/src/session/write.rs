@@ -55,7 +55,7 @@ impl Sorter<'_> {
         if self.removes {
             added = added.iter().map(|values| filter(values, rows.column(2).as_boolean())).collect::<Result<_, _>>()?;
         }
-        rules.first_breach(&added)?.map_or(Ok(Some(added)), |(_, error)| Err(error))
+        rules.admit(added).map(Some)
     }
 
     /// Notes the rows that are removed.

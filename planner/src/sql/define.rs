@@ -6,19 +6,20 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::element::{self, ColumnElement, ConstraintElement, Filler};
 use super::index::{self, CreateIndex};
+use super::projection::{self, CreateProjection};
 use super::role::{self, role_name};
 use super::sequence::{SequenceOptions, sequence_options};
 use super::stored::{Written, written};
 use super::table::{self, CreateTable};
 use super::{
-    Commented, Granted, Granting, Kind, RoleName, RoleOption, cluster, enclosed, expect_word, keyword, name, names,
-    session, string_literal, syntax_error, take_word, take_words, whole,
+    Commented, Granted, Granting, Kind, RoleName, RoleOption, cluster, design, enclosed, expect_word, is_word, keyword,
+    name, names, session, string_literal, syntax_error, take_word, take_words, whole,
 };
 use crate::error::{Error, Result};
 
 /// The kinds of object, and the words before them, that PostgreSQL or Vertica has and covey does not.
 const UNBUILT: &str = "AGGREGATE CAST COLLATION DEFAULT DOMAIN EXTENSION FOREIGN FUNCTION MATERIALIZED \
-    OPERATOR POLICY PROCEDURE PROJECTION PUBLICATION RECURSIVE RESOURCE RULE SERVER STATISTICS SUBSCRIPTION \
+    OPERATOR POLICY PROCEDURE PUBLICATION RECURSIVE RESOURCE RULE SERVER STATISTICS SUBSCRIPTION \
     SYSTEM TABLESPACE TRIGGER TYPE";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,6 +69,16 @@ pub(crate) enum Define {
         if_exists: bool,
         cascades: bool,
     },
+    CreateProjection(Box<CreateProjection>),
+    RenameProjection {
+        old: ObjectName,
+        new: String,
+        if_exists: bool,
+    },
+    DropProjections {
+        names: Vec<ObjectName>,
+        if_exists: bool,
+    },
     Alter {
         noun: Noun,
         name: ObjectName,
@@ -115,6 +126,7 @@ pub(crate) enum Action {
     AddConstraint(ConstraintElement),
     DropConstraint { name: String, if_exists: bool, cascades: bool },
     RenameConstraint(String, String),
+    Partition(Option<Box<Written<ast::Expr>>>),
 }
 
 #[derive(Debug)]
@@ -137,6 +149,9 @@ impl Define {
             Self::CreateSequence(..) => "CREATE SEQUENCE".into(),
             Self::CreateIndex(_) => "CREATE INDEX".into(),
             Self::DropIndexes { .. } => "DROP INDEX".into(),
+            Self::CreateProjection(_) => "CREATE PROJECTION".into(),
+            Self::RenameProjection { .. } => "ALTER PROJECTION".into(),
+            Self::DropProjections { .. } => "DROP PROJECTION".into(),
             Self::Alter { noun, .. } => format!("ALTER {}", noun.word().to_uppercase()),
             Self::Drop { noun, .. } => format!("DROP {}", noun.word().to_uppercase()),
             Self::Truncate { .. } => "TRUNCATE TABLE".into(),
@@ -156,6 +171,12 @@ impl Define {
 
 /// `tokens` follow the verb.
 pub(super) fn parse(verb: &str, tokens: &[TokenWithSpan]) -> Result<Kind> {
+    if let [noun, rest @ ..] = tokens
+        && is_word(&noun.token, "PROJECTION")
+        && verb != "TRUNCATE"
+    {
+        return whole(rest, |parser| projection::parse(verb, parser)).map(Kind::Define);
+    }
     let (body, closing) = if verb == "CREATE" { table::split_closing(tokens) } else { (tokens, &[][..]) };
     whole(body, |parser| {
         if closing.is_empty()
@@ -329,6 +350,12 @@ fn action(parser: &mut Parser, noun: Noun) -> Result<Action> {
         renaming(parser).map(|(old, new)| Action::RenameConstraint(old, new))?
     } else if take_words(parser, &["RENAME", "COLUMN"]) || take_word(parser, "RENAME") {
         renaming(parser).map(|(old, new)| Action::Column(old, ColumnAction::Rename(new)))?
+    } else if noun == Noun::Table && take_words(parser, &["PARTITION", "BY"]) {
+        let expr = design::partitioning(parser)?;
+        take_word(parser, "REORGANIZE");
+        Action::Partition(Some(Box::new(expr)))
+    } else if noun == Noun::Table && take_words(parser, &["REMOVE", "PARTITIONING"]) {
+        Action::Partition(None)
     } else if noun == Noun::Table && take_word(parser, "ADD") {
         match element::starts_constraint(parser) {
             true => Action::AddConstraint(element::table_constraint(parser)?),

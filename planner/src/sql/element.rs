@@ -1,14 +1,16 @@
 //! The elements of a table's definition: columns and constraints.
 
 use covey_storage::catalog::Identity;
+use itertools::Itertools;
 use sqlparser::ast::{self, ObjectName};
 use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::sequence::{SequenceOptions, sequence_options};
-use super::stored::{Written, written};
-use super::{enclosed, expect_word, keyword, name, name_parts, names, syntax_error, take_word, take_words};
+use super::design::encoding;
+use super::sequence::{SequenceOptions, integer, sequence_options};
+use super::stored::{Written, parse_type, written};
+use super::{enclosed, expect_word, keyword, listed, name, name_parts, names, syntax_error, take_word, take_words};
 use crate::error::{Error, Result, bail};
 
 #[derive(Debug)]
@@ -16,6 +18,7 @@ pub(crate) struct ColumnElement {
     pub(crate) name: String,
     pub(crate) data_type: ast::DataType,
     pub(crate) not_null: bool,
+    pub(crate) encoding: Option<String>,
     pub(crate) filler: Option<Filler>,
     pub(crate) constraints: Vec<ConstraintElement>,
 }
@@ -63,15 +66,18 @@ pub(super) fn table_constraint(parser: &mut Parser) -> Result<ConstraintElement>
 }
 
 pub(super) fn column(parser: &mut Parser) -> Result<ColumnElement> {
-    let (name, written_type) = (name(parser)?, parser.parse_data_type()?);
-    let serial = serial_type(&written_type);
-    let mut column = ColumnElement {
-        not_null: serial.is_some(),
-        filler: serial.as_ref().map(|_| Filler::Sequence(None, SequenceOptions::default())),
-        data_type: serial.unwrap_or(written_type),
-        name,
-        constraints: Vec::new(),
+    let name = name(parser)?;
+    let (data_type, filler) = match take_word(parser, "IDENTITY") || take_word(parser, "AUTO_INCREMENT") {
+        true => (ast::DataType::BigInt(None), Some(Filler::Sequence(Some(Identity::Always), counter(parser)?))),
+        false => match column_data_type(parser)? {
+            written if let Some(serial) = serial_type(&written) => {
+                (serial, Some(Filler::Sequence(None, SequenceOptions::default())))
+            }
+            written => (written, None),
+        },
     };
+    let mut column =
+        ColumnElement { not_null: filler.is_some(), encoding: None, filler, data_type, name, constraints: Vec::new() };
     let mut says_null = false;
     loop {
         let constraint_name = take_word(parser, "CONSTRAINT").then(|| super::name(parser)).transpose()?;
@@ -84,6 +90,8 @@ pub(super) fn column(parser: &mut Parser) -> Result<ColumnElement> {
             filler = Some(Filler::Default(default(parser)?));
         } else if take_word(parser, "GENERATED") {
             (filler, column.not_null) = (Some(identity(parser)?), true);
+        } else if matches!(keyword(&parser.peek_token_ref().token).as_deref(), Some("ENCODING" | "ACCESSRANK")) {
+            column.encoding = encoding(parser)?;
         } else if take_word(parser, "COLLATE") {
             let collation = name_parts(&parser.parse_object_name(false)?).pop().unwrap_or_default();
             if !["C", "POSIX", "default", "ucs_basic"].contains(&collation.as_str()) {
@@ -99,6 +107,43 @@ pub(super) fn column(parser: &mut Parser) -> Result<ColumnElement> {
         if filler.is_some() && std::mem::replace(&mut column.filler, filler).is_some() {
             bail!(SYNTAX_ERROR, "multiple default values specified for column \"{}\"", column.name);
         }
+    }
+}
+
+/// What may follow Vertica's `IDENTITY`: a cache size, or a start and a step, or all three.
+fn counter(parser: &mut Parser) -> Result<SequenceOptions> {
+    let has_numbers = parser.peek_token_ref().token == Token::LParen;
+    Ok(match has_numbers.then(|| enclosed(parser, |parser| listed(parser, integer))).transpose()?.as_deref() {
+        Some(&[start, step, ..]) => SequenceOptions { start: Some(start), increment: Some(step), ..Default::default() },
+        _ => SequenceOptions::default(),
+    })
+}
+
+/// A column may also have one of Vertica's types, which becomes the one of PostgreSQL's that holds its values.
+pub(super) fn column_data_type(parser: &mut Parser) -> Result<ast::DataType> {
+    const TYPES: [(&[&str], &str); 11] = [
+        (&["LONG", "VARCHAR"], "text"),
+        (&["LONG", "VARBINARY"], "bytea"),
+        (&["VARBINARY"], "bytea"),
+        (&["BINARY", "VARYING"], "bytea"),
+        (&["BINARY"], "bytea"),
+        (&["RAW"], "bytea"),
+        (&["TINYINT"], "bigint"),
+        (&["DATETIME"], "timestamp"),
+        (&["SMALLDATETIME"], "timestamp"),
+        (&["NUMBER"], "numeric(38, 0)"),
+        (&["MONEY"], "numeric(18, 4)"),
+    ];
+    let Some((_, same)) = TYPES.into_iter().find(|(words, _)| take_words(parser, words)) else {
+        return Ok(parser.parse_data_type()?);
+    };
+    let has_size = parser.peek_token_ref().token == Token::LParen;
+    let size = has_size.then(|| enclosed(parser, |parser| listed(parser, integer))).transpose()?;
+    match (size, same.split('(').next()) {
+        (Some(size), Some(name @ ("numeric" | "timestamp"))) => {
+            parse_type(&format!("{name}({})", size.iter().join(", ")))
+        }
+        _ => parse_type(same),
     }
 }
 
@@ -164,7 +209,8 @@ fn rule(parser: &mut Parser, own: Option<&String>) -> Result<Option<RuleElement>
             is_lax = true;
         } else if !(take_words(parser, &["NOT", "DEFERRABLE"])
             || take_words(parser, &["INITIALLY", "IMMEDIATE"])
-            || take_word(parser, "ENABLED"))
+            || take_word(parser, "ENABLED")
+            || take_word(parser, "DISABLED"))
         {
             break;
         }

@@ -7,22 +7,28 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::{enclosed, keyword, name, take_word, whole};
 use crate::error::Result;
 
-pub(crate) const MANAGEMENT_FUNCTIONS: [&str; 15] = [
+pub(crate) const MANAGEMENT_FUNCTIONS: [&str; 21] = [
+    "analyze_statistics",
     "cancel_rebalance_cluster",
     "clear_config_parameter",
     "clear_data_depot",
     "clear_depot_pin_policy_table",
+    "designer_deploy",
     "do_tm_task",
+    "drop_partitions",
+    "export_objects",
     "make_ahm_now",
     "mark_design_ksafe",
     "purge",
     "purge_table",
     "rebalance_cluster",
     "rebalance_shards",
+    "refresh",
     "remove_node",
     "reshard_database",
     "set_config_parameter",
     "set_depot_pin_policy_table",
+    "start_refresh",
 ];
 
 #[derive(Debug)]

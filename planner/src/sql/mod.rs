@@ -6,6 +6,7 @@ mod control;
 mod copy;
 mod cursor;
 mod define;
+mod design;
 mod dialect;
 mod element;
 mod grant;
@@ -14,6 +15,7 @@ mod keywords;
 mod limits;
 mod manage;
 mod modify;
+mod projection;
 mod respell;
 mod role;
 mod sequence;
@@ -22,6 +24,7 @@ mod stored;
 mod table;
 mod unbuilt;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use cluster::Arrange;
@@ -30,6 +33,7 @@ pub(crate) use control::Control;
 pub(crate) use copy::{Copy, CopySubject, OptionValue};
 pub(crate) use cursor::{Declare, Direction, Fetch};
 pub(crate) use define::{Action, ColumnAction, Define, NewName, Noun};
+pub(crate) use design::{Design, Segmentation, column_named};
 pub(crate) use element::{ColumnElement, ConstraintElement, Filler, RuleElement};
 pub(crate) use grant::{Granted, Granting};
 pub(crate) use index::{CreateIndex, parse_index};
@@ -37,29 +41,34 @@ pub(crate) use keywords::keywords;
 pub(crate) use limits::too_deep;
 pub(crate) use manage::{MANAGEMENT_FUNCTIONS, Manage};
 pub(crate) use modify::{Merge, MergeAction, Modify, Verb};
+pub(crate) use projection::{CreateProjection, limit_over};
 pub(crate) use respell::{ALL_FIELDS, DISTINCT_SETS, ROWS_FROM, exclusion_of};
 pub(crate) use role::{RoleName, RoleOption, without_secrets};
 pub(crate) use sequence::SequenceOptions;
 pub(crate) use session::Discarded;
 use sqlparser::ast::{self, Ident, ObjectName};
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 pub(crate) use stored::{
-    Written, listed_names, parse_expr, parse_name, parse_query, parse_type, plain_spelling, quoted, quoted_if_needed,
-    replace_spans, replace_tokens,
+    Written, listed_names, parse_expr, parse_name, parse_names, parse_query, parse_type, plain_spelling, quoted,
+    quoted_if_needed, replace_spans, replace_tokens,
 };
-pub(crate) use table::{CreateTable, Design, Segmentation};
+pub(crate) use table::CreateTable;
 
 use crate::error::{Error, Result, SqlState};
 
 /// PostgreSQL cuts longer names short.
 pub(crate) const MAX_NAME_BYTES: usize = 63;
 
-/// A parsed statement, and the text that it is part of. Cloning is cheap.
+/// A parsed statement, the text that it is part of, and its place there. Cloning is cheap.
 #[derive(Clone, Debug)]
-pub struct Statement(pub(crate) Arc<Kind>, pub(crate) Arc<str>);
+pub struct Statement(pub(crate) Arc<Kind>, pub(crate) Arc<str>, pub(crate) Range<usize>);
 
 impl Statement {
+    pub(crate) fn text(&self) -> &str {
+        &self.1[self.2.clone()]
+    }
+
     pub fn ends_transaction(&self) -> bool {
         matches!(*self.0, Kind::Control(Control::End { .. }))
     }
@@ -141,12 +150,14 @@ pub(crate) enum Kind {
 pub fn parse(sql: &str) -> Result<Vec<Statement>> {
     limits::check_length(sql)?;
     let (tokens, text) = (tokenize(sql)?, Arc::<str>::from(sql));
-    let parse = |tokens| match limits::check(tokens).and_then(|()| statement(tokens)) {
-        Ok(Statement(mut kind, _)) => {
+    let mut offset_of = stored::offsets(sql);
+    let parse = |tokens: &[TokenWithSpan]| match limits::check(tokens).and_then(|()| statement(tokens)) {
+        Ok(Statement(mut kind, ..)) => {
             if let Some(Kind::Define(Define::CreateView { query, .. })) = Arc::get_mut(&mut kind) {
                 query.restore_text(sql);
             }
-            Ok(Statement(kind, text.clone()))
+            let span = Span::union_iter(tokens.iter().map(|token| token.span));
+            Ok(Statement(kind, text.clone(), offset_of(span.start)..offset_of(span.end)))
         }
         Err(error) => Err(error.within(sql)),
     };
@@ -163,6 +174,7 @@ fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
         let near = if without_secrets(sql) == sql { format!(" at or near \"{number}{junk}\"") } else { String::new() };
         return Err(SqlState::SYNTAX_ERROR.error(format!("trailing junk after numeric literal{near}")));
     }
+    projection::keep_export_marks(&mut tokens);
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     Ok(respell::respelled(&tokens))
 }
@@ -172,7 +184,7 @@ fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
         Err(error) if error.state == SqlState::FEATURE_NOT_SUPPORTED => Kind::Unsupported(error),
         other => other?,
     };
-    Ok(Statement(Arc::new(kind), Arc::default()))
+    Ok(Statement(Arc::new(kind), Arc::default(), 0..0))
 }
 
 fn kind(tokens: &[TokenWithSpan]) -> Result<Kind> {

@@ -11,6 +11,9 @@ pub(crate) const ALL_FIELDS: &str = "*";
 /// The function that `ROWS FROM (…)` becomes.
 pub(crate) const ROWS_FROM: &str = "rows from";
 
+/// The window function that the count of `LIMIT n OVER (…)` becomes.
+pub(super) const LIMIT_OVER: &str = "limit over";
+
 /// The first key that `GROUP BY DISTINCT` gets.
 pub(crate) const DISTINCT_SETS: &str = "distinct sets";
 
@@ -108,6 +111,14 @@ fn replacement(before: &[TokenWithSpan], rest: &[TokenWithSpan], is_in_substring
         }
         "FOR" if begins(rest, &["FOR", "KEY", "SHARE"]) => (3, words("FOR SHARE")),
         "FOR" if begins(rest, &["FOR", "NO", "KEY", "UPDATE"]) => (4, words("FOR UPDATE")),
+        "LIMIT" if begins(rest.get(2..)?, &["OVER", "("]) => (
+            2,
+            vec![rest[0].token.clone(), quoted_word(LIMIT_OVER), Token::LParen, rest[1].token.clone(), Token::RParen],
+        ),
+        // It gives rows of several columns.
+        "DESIGNER_PROPOSE" if follows(&["SELECT"]) && begins(&rest[1..], &["("]) => {
+            (1, vec![Token::Mul, Token::make_keyword("FROM"), rest[0].token.clone()])
+        }
         "ASYMMETRIC" if follows(&["BETWEEN"]) => (1, Vec::new()),
         "TABLE" if matches!(rest.get(1)?.token, Token::Word(_)) && !begins(&rest[1..], &["FROM"]) => {
             let starts = before.last().is_none_or(|last| last.token == Token::SemiColon);

@@ -24,7 +24,7 @@ impl<T> Written<T> {
 }
 
 /// Gives the byte at which each place in the text lies. They must be asked for in order.
-fn offsets(text: &str) -> impl FnMut(Location) -> usize {
+pub(super) fn offsets(text: &str) -> impl FnMut(Location) -> usize {
     let (mut rest, mut here) = (text.chars(), Location::new(1, 1));
     move |wanted| {
         while here < wanted
@@ -110,6 +110,10 @@ pub(crate) fn parse_expr(text: &str) -> Result<ast::Expr> {
 /// A relation's name that was given as a string.
 pub(crate) fn parse_name(text: &str) -> Result<ast::ObjectName> {
     whole(&tokenize(text)?, |parser| Ok(parser.parse_object_name(false)?))
+}
+
+pub(crate) fn parse_names(text: &str) -> Result<Vec<ast::ObjectName>> {
+    whole(&tokenize(text)?, super::define::object_names)
 }
 
 pub(crate) fn parse_type(text: &str) -> Result<ast::DataType> {

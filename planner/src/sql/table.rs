@@ -6,11 +6,9 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::define::{Define, NewName};
+use super::design::Design;
 use super::element::{self, ColumnElement, ConstraintElement};
-use super::{
-    Kind, Moment, enclosed, expect_word, identifier, is_word, keyword, names, syntax_error, take_word, take_words,
-    whole,
-};
+use super::{Kind, Moment, enclosed, expect_word, is_word, keyword, names, syntax_error, take_word, take_words, whole};
 use crate::error::{Error, Result};
 
 #[derive(Debug)]
@@ -31,18 +29,6 @@ impl CreateTable {
         let (columns, constraints, column_names, design) = Default::default();
         Self { name, columns, constraints, on_commit: None, column_names, query: None, with_no_data: false, design }
     }
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Design {
-    pub(crate) order_by: Option<Vec<String>>,
-    pub(crate) segmentation: Option<Segmentation>,
-}
-
-#[derive(Debug)]
-pub(crate) enum Segmentation {
-    ByHash(Vec<String>),
-    Unsegmented,
 }
 
 /// Cuts off the clauses that may follow a query, which would otherwise take one for an alias.
@@ -117,24 +103,9 @@ pub(super) fn query_or_new_table(mut query: Box<ast::Query>) -> Kind {
 }
 
 fn design(parser: &mut Parser, design: &mut Design) -> Result<()> {
-    if take_word(parser, "ORDER") {
-        expect_word(parser, "BY")?;
-        design.order_by = Some(column_list(parser, "ORDER BY")?);
-    }
-    if take_word(parser, "UNSEGMENTED") {
-        design.segmentation = Some(Segmentation::Unsegmented);
-    } else if take_word(parser, "SEGMENTED") {
-        expect_word(parser, "BY")?;
-        expect_word(parser, "HASH")?;
-        parser.expect_token(&Token::LParen)?;
-        design.segmentation = Some(Segmentation::ByHash(column_list(parser, "SEGMENTED BY")?));
-        parser.expect_token(&Token::RParen)?;
-    }
-    if design.segmentation.is_some() && take_word(parser, "ALL") {
-        expect_word(parser, "NODES")?;
-    }
+    design.parse(parser)?;
     match keyword(&parser.peek_token_ref().token).as_deref() {
-        Some(word @ ("PARTITION" | "KSAFE" | "INHERITS" | "TABLESPACE" | "USING")) => {
+        Some(word @ ("PARTITION" | "INHERITS" | "TABLESPACE" | "USING")) => {
             Err(Error::unsupported(format_args!("{word} in CREATE TABLE")))
         }
         Some("WITH") if parser.peek_nth_token_ref(1).token == Token::LParen => {
@@ -142,17 +113,4 @@ fn design(parser: &mut Parser, design: &mut Design) -> Result<()> {
         }
         _ => Ok(()),
     }
-}
-
-fn column_list(parser: &mut Parser, clause: &str) -> Result<Vec<String>> {
-    let column = |key: ast::OrderByExpr| match (&key.expr, key.options.asc, key.options.nulls_first) {
-        (ast::Expr::Identifier(name), None | Some(true), None) => Ok(identifier(name)),
-        (ast::Expr::CompoundIdentifier(path), None | Some(true), None) => {
-            path.last().map(identifier).ok_or_else(|| syntax_error(&key))
-        }
-        _ => {
-            Err(Error::unsupported(format_args!("{clause} {key} in a table's design")).with_hint("Name plain columns."))
-        }
-    };
-    parser.parse_comma_separated(Parser::parse_order_by_expr)?.into_iter().map(column).collect()
 }

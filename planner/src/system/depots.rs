@@ -32,7 +32,9 @@ pub(super) async fn depot_files(view: &View) -> Result<Vec<Row>> {
         ]
     };
     let is_shown = |(_, file): &(_, &DepotFile)| {
-        known.get(&file.id).map_or(view.rights.is_superuser(), |&(table, _)| view.rights.sees(table))
+        known
+            .get(&file.id)
+            .map_or(view.viewpoint.rights.is_superuser(), |&(table, _)| view.viewpoint.rights.sees(table))
     };
     Ok(each(&view.engine.ask_all(&Ask::DepotFiles).await?).filter(is_shown).map(row).collect())
 }

@@ -9,6 +9,8 @@ use datafusion::scalar::ScalarValue;
 use super::tables::{number, text, timestamp};
 use super::{Row, View};
 use crate::error::Result;
+use crate::session::Requested;
+use covey_storage::ids::ObjectId;
 
 impl View {
     /// A row for each subscription, which ends with what `rest` gives.
@@ -125,5 +127,34 @@ pub(super) async fn sessions(view: &View) -> Result<Vec<Row>> {
         ]
         .concat()
     };
-    Ok(view.engine.activities().await?.into_iter().filter(|(_, own)| own.is_shown_to(&view.rights)).map(row).collect())
+    Ok(view
+        .engine
+        .activities()
+        .await?
+        .into_iter()
+        .filter(|(_, own)| own.is_shown_to(&view.viewpoint.rights))
+        .map(row)
+        .collect())
+}
+
+pub(super) async fn query_requests(view: &View) -> Result<Vec<Row>> {
+    let rights = &view.viewpoint.rights;
+    let is_shown =
+        |(_, request): &(_, Requested)| rights.acts_as(request.user) || rights.acts_as(ObjectId::READ_ALL_STATS);
+    let row = |(node, request): (String, Requested)| {
+        vec![
+            text(&node),
+            text(view.catalog.objects().get(request.user).map_or("", |user| &user.name)),
+            text(request.pid.to_string()),
+            number(request.id.1),
+            text(request.text),
+            timestamp(Some(request.started_micros)),
+            request.end.map(|(ended, _)| (ended - request.started_micros) / 1000).into(),
+            request.end.map(|(_, has_succeeded)| has_succeeded).into(),
+            request.end.is_none().into(),
+            number(request.read_bytes[1]),
+            number(request.read_bytes[0]),
+        ]
+    };
+    Ok(view.engine.requests().await?.into_iter().filter(is_shown).map(row).collect())
 }

@@ -2,6 +2,7 @@
 
 mod depots;
 mod members;
+mod projections;
 mod storage;
 mod tables;
 
@@ -12,7 +13,6 @@ use arrow::array::{RecordBatch, new_empty_array};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use covey_storage::catalog::{Catalog, Cluster};
-use covey_storage::ids::ObjectId;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::TableType;
 use datafusion::datasource::memory::MemorySourceConfig;
@@ -20,11 +20,11 @@ use datafusion::logical_expr::Expr;
 use datafusion::scalar::ScalarValue;
 use futures::future::BoxFuture;
 
-use crate::access::Rights;
 use crate::cluster::Participation;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::exec::Plan;
+use crate::pg_catalog::Viewpoint;
 use crate::types::SqlType;
 
 type Row = Vec<ScalarValue>;
@@ -35,10 +35,8 @@ pub(crate) struct View {
     pub(crate) catalog: Arc<Catalog>,
     /// As this node sees it now.
     pub(crate) cluster: Arc<Cluster>,
-    /// Only its tables are listed.
-    pub(crate) database: ObjectId,
-    /// It shows only the objects and statements that these allow.
-    pub(crate) rights: Rights,
+    /// Only the objects of its database are shown, and only the objects and statements that its rights allow.
+    pub(crate) viewpoint: Arc<Viewpoint>,
     pub(crate) participation: Participation,
 }
 

@@ -2,8 +2,6 @@
 
 use covey_storage::catalog::{Node, StoredContainer, Table};
 use covey_storage::upkeep::Operation;
-use datafusion::scalar::ScalarValue;
-use itertools::Itertools;
 
 use super::tables::{number, text, timestamp};
 use super::{Row, View};
@@ -11,13 +9,12 @@ use crate::cluster::Ask;
 use crate::error::Result;
 
 impl View {
-    /// Those of the session's database that its user may know of, with the names of their schemas.
-    fn tables(&self) -> impl Iterator<Item = (&String, &Table)> {
+    /// One for each projection of the session's database that its user may know of, with the names of their schemas.
+    pub(super) fn tables(&self) -> impl Iterator<Item = (&String, &Table)> {
         let schema_of = |table: &Table| {
-            self.catalog
-                .objects()
-                .parent_of(table.id)
-                .filter(|schema| schema.parent == self.database && self.rights.sees(table.id))
+            self.catalog.objects().parent_of(table.anchor()).filter(|schema| {
+                schema.parent == self.viewpoint.home.database && self.viewpoint.rights.sees(table.anchor())
+            })
         };
         self.catalog.tables().filter_map(move |table| Some((&schema_of(table)?.name, &**table)))
     }
@@ -42,28 +39,6 @@ impl View {
             cluster.subscribers(cluster.home_of(stored.container.shard)).map(move |node| (owner(node), stored))
         })
     }
-}
-
-pub(super) async fn projections(view: &View) -> Result<Vec<Row>> {
-    let row = |(schema, table): (&String, &Table)| {
-        let (definition, projection) = (&table.definition, &table.definition.superprojection);
-        let names = |places: Vec<usize>| {
-            places.into_iter().map(|place| format!("{}.{}", table.name, definition.columns[place].name)).join(", ")
-        };
-        vec![
-            text(schema),
-            text(&projection.name),
-            text(&table.name),
-            false.into(),
-            true.into(),
-            projection.segmented_by.is_some().into(),
-            ScalarValue::Utf8View(definition.hashed_positions().map(|places| format!("hash({})", names(places)))),
-            true.into(),
-            false.into(),
-            text(names(definition.positions(&projection.order_by))),
-        ]
-    };
-    Ok(view.tables().map(row).collect())
 }
 
 pub(super) async fn storage_containers(view: &View) -> Result<Vec<Row>> {
@@ -106,7 +81,8 @@ pub(super) async fn epochs(view: &View) -> Result<Vec<Row>> {
 
 pub(super) async fn tuple_mover_operations(view: &View) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    let is_shown = |operation: &Operation| view.rights.is_superuser() || view.rights.sees(operation.table);
+    let is_shown =
+        |operation: &Operation| view.viewpoint.rights.is_superuser() || view.viewpoint.rights.sees(operation.table);
     for (node, operations) in view.engine.ask_all::<Vec<Operation>>(&Ask::TupleMoverOperations).await? {
         rows.extend(operations.into_iter().filter(is_shown).map(|operation| {
             let names = [

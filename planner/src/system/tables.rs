@@ -5,13 +5,15 @@ use datafusion::scalar::ScalarValue;
 use super::SystemTable;
 use super::depots::{depot_files, depot_sizes, rebalance_status, recovery_status};
 use super::members::{
-    configuration_parameters, fault_groups, node_subscriptions, nodes, session_subscriptions, sessions, shards, system,
+    configuration_parameters, fault_groups, node_subscriptions, nodes, query_requests, session_subscriptions, sessions,
+    shards, system,
 };
-use super::storage::{delete_vectors, epochs, projections, storage_containers, tuple_mover_operations};
+use super::projections::{partitions, projection_columns, projections};
+use super::storage::{delete_vectors, epochs, storage_containers, tuple_mover_operations};
 use crate::types::SqlType::{BigInt, Boolean, Text};
 use crate::types::TIMESTAMPTZ;
 
-pub(super) const UNBUILT: &str = "projection_columns query_requests resource_pool_status resource_pools";
+pub(super) const UNBUILT: &str = "resource_pool_status resource_pools";
 
 macro_rules! tables {
     ($($name:ident($($column:ident $type:ident),*),)*) => {
@@ -26,7 +28,21 @@ pub(super) static ALL: &[SystemTable] = tables! {
     nodes(node_name Text, node_id BigInt, node_state Text, node_address Text, is_ephemeral Boolean, node_down_since TIMESTAMPTZ),
     projections(
         projection_schema Text, projection_name Text, anchor_table_name Text, is_prejoin Boolean, is_up_to_date Boolean,
-        is_segmented Boolean, segment_expression Text, is_super_projection Boolean, is_aggregate_projection Boolean, order_by Text
+        is_segmented Boolean, segment_expression Text, is_super_projection Boolean, is_aggregate_projection Boolean, order_by Text,
+        is_refreshing Boolean, row_count BigInt, used_bytes BigInt
+    ),
+    projection_columns(
+        table_schema Text, table_name Text, projection_name Text, projection_column_name Text, table_column_name Text,
+        column_expression Text, column_position BigInt, sort_position BigInt, data_type Text, encoding_type Text
+    ),
+    partitions(
+        table_schema Text, table_name Text, projection_name Text, partition_key Text, ros_id BigInt, shard_name Text,
+        ros_row_count BigInt, deleted_row_count BigInt, ros_size_bytes BigInt
+    ),
+    query_requests(
+        node_name Text, user_name Text, session_id Text, request_id BigInt, request Text, start_timestamp TIMESTAMPTZ,
+        request_duration_ms BigInt, success Boolean, is_executing Boolean, bytes_read_from_depot BigInt,
+        bytes_read_from_communal BigInt
     ),
     storage_containers(
         node_name Text, schema_name Text, projection_name Text, storage_id BigInt, shard_name Text, total_row_count BigInt,

@@ -50,4 +50,15 @@ impl Style {
         escapes_bytes: false,
         now_micros: 0,
     };
+
+    /// It differs from that in every way.
+    pub(crate) const UNLIKE_STORED: Self = Self {
+        zone: Zone::Fixed(-12_345),
+        dates: DateFormat::German,
+        order: DateOrder::Dmy,
+        intervals: IntervalFormat::Iso,
+        extra_float_digits: -3,
+        escapes_bytes: true,
+        now_micros: 1_234_567_890_123_456,
+    };
 }

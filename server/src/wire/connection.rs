@@ -192,17 +192,17 @@ impl Connection {
     }
 
     /// It may take long, and unlike the commit that follows, it can be interrupted.
-    async fn hold_cursors(&mut self) -> Result<()> {
-        if !self.session.has_cursors() {
+    async fn prepare_commit(&mut self) -> Result<()> {
+        if !self.session.has_work_before_commit() {
             return Ok(());
         }
         let interrupt = self.arm(None, false);
-        attend(&mut self.socket, &interrupt, self.session.hold_cursors()).await
+        attend(&mut self.socket, &interrupt, self.session.prepare_commit()).await
     }
 
     async fn end_implicit(&mut self) -> Result<()> {
         if self.session.transaction_status() == TransactionStatus::Idle {
-            self.hold_cursors().await?;
+            self.prepare_commit().await?;
         }
         Ok(self.session.end_implicit().await?)
     }
@@ -210,7 +210,7 @@ impl Connection {
     /// A commit that was abandoned half-way would leave the client not knowing whether it happened.
     async fn end_transaction(&mut self, statement: &Statement) -> Result<Outcome> {
         let commits = statement.commits() && self.session.transaction_status() != TransactionStatus::Failed;
-        let held = if commits { self.hold_cursors().await } else { Ok(()) };
+        let held = if commits { self.prepare_commit().await } else { Ok(()) };
         if held.is_err() {
             self.session.fail();
         }
@@ -237,6 +237,9 @@ impl Connection {
             let outcome = self.run(run, interrupt).await?;
             attempts += 1;
             self.session.end_statement()?;
+            if self.session.has_work_before_commit() {
+                attend(&mut self.socket, interrupt, self.session.prepare_commit()).await?;
+            }
             match self.session.end_lone_statement(attempts).await? {
                 Some(pause) => tokio::time::sleep(pause).await,
                 None => return Ok(outcome),

@@ -6,6 +6,7 @@ mod cluster;
 mod conflicts;
 mod copy;
 mod copy_files;
+mod design;
 mod durability;
 mod formats;
 mod garbage;

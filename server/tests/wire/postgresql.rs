@@ -72,14 +72,16 @@ async fn generated_queries_get_postgresqls_answers_on_one_node_and_on_three() {
         Target { servers: vec![one.config(0)], is_forced: false },
         Target { servers: (0..3).map(|node| three.config(node)).collect(), is_forced: true },
     ];
-    let (mut agreed, mut unjudged, mut refused, mut differing) = (0, 0, 0, 0);
+    let (mut agreed, mut unjudged, mut refused, mut differing, mut derived) = (0, 0, 0, 0, 0);
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         let found = compare(&server.config("postgres"), &targets, seed, 100).await.unwrap();
         found.differences.iter().for_each(|case| println!("# Seed {seed}\n{case}"));
-        differing += found.differences.len();
+        (differing, derived) = (differing + found.differences.len(), derived + found.derived);
         (agreed, unjudged, refused) = (agreed + found.agreed, unjudged + found.unjudged, refused + found.refused);
     }
     println!("{agreed} agreed, {unjudged} failed on PostgreSQL, {refused} refused by covey");
+    println!("{derived} of the plans that were looked at, a tenth of all, read a derived projection");
     assert_eq!(differing, 0, "queries differ");
+    assert!(derived > 0, "no query read a projection");
     assert!(agreed > 4 * unjudged && agreed > 30 * refused, "too few queries were answered");
 }

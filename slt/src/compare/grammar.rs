@@ -28,6 +28,32 @@ pub(super) fn forms(kind: &str) -> &'static [&'static str] {
         "link" => {
             &["@.i = @.i", "@.id = @.id", "@.j = @.b", "@.s = @.v", "@.f = @.f", "@.n = @.i", "@.d = @.t", "{bool}"]
         }
+        // These three suit the projections that tables are given.
+        "grouped" => &["@.i", "@.j", "@.s", "@.p", "@.f", "@.d", "lower(@.s)", "@.i % 3", "extract(year FROM @.d)"],
+        "sifted" => &[
+            "true",
+            "@.p",
+            "@.i {compare} {small}",
+            "{grouped} IS NULL",
+            "@.s {compare} 'a'",
+            "@.i % 3 = 1",
+            "@.f >= 0",
+        ],
+        "kept" => &[
+            "count(*)",
+            "sum(@.n)",
+            "avg(@.n)",
+            "avg(@.j)",
+            "sum(@.b)",
+            "count(@.v)",
+            "min(@.f)",
+            "max(@.f)",
+            "max(@.v)",
+            "min(@.t)",
+            "sum(@.n * @.j)",
+            "count(DISTINCT {grouped})",
+            "max(@.i)",
+        ],
         "compare" => &["=", "<>", "<", "<=", ">", ">="],
         "is" => &["=", "<>", "<", ">=", "IS DISTINCT FROM", "IS NOT DISTINCT FROM"],
         "join" => &["JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"],
@@ -62,6 +88,12 @@ const QUERY: &[&str] = &[
     "SELECT $x.id, l.* FROM {from} $x LEFT JOIN LATERAL (SELECT {any=xy} FROM # $y WHERE {bool=xy} ORDER BY $y.id LIMIT {small}) l ON true",
     "SELECT $x.id, l.* FROM {from} $x, LATERAL (SELECT {aggregate=y} FROM # $y WHERE {link=xy} GROUP BY $y.p) l",
     "SELECT $x.id, u.* FROM {from} $x, unnest({array=x}) WITH ORDINALITY u",
+    "SELECT {grouped=x}, {kept=x}, {kept=x} FROM # $x WHERE {sifted=x} GROUP BY 1",
+    "SELECT {kept=x}, {kept=x} FROM # $x WHERE {sifted=x} AND {sifted=x}",
+    "SELECT {grouped=xy}, {kept=x}, {kept=xy} FROM # $x {join} # $y ON $x.i = $y.i WHERE {sifted=xy} GROUP BY 1",
+    "SELECT $x.id, $x.n FROM # $x WHERE {sifted=x} AND NOT EXISTS (SELECT FROM # $y WHERE $y.i = $x.i AND {sifted=y})",
+    "SELECT * FROM (SELECT id, s, row_number() OVER (PARTITION BY {grouped=x} ORDER BY n DESC, id) r FROM # $x WHERE {sifted=x}) w WHERE r <= {small}",
+    "SELECT {grouped=x} FROM # $x WHERE {sifted=x} ORDER BY 1 {order} LIMIT {small}",
     "WITH w AS (SELECT * FROM {from} $x WHERE {bool=x}) SELECT $x.id, {any=xy} FROM w $x JOIN w $y ON {link=xy}",
     "WITH RECURSIVE r (k) AS (SELECT {small} UNION SELECT ({int=x} % 9)::int FROM r JOIN # $x ON $x.id = r.k) SELECT * FROM r",
 ];

@@ -1,20 +1,23 @@
 //! Puts generated queries to PostgreSQL and to covey, and cuts each difference down to a small case.
 
 mod answer;
+mod designs;
 mod grammar;
 mod query;
 mod tables;
 
 use answer::{Answer, Rows, answer};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use itertools::Itertools;
 use query::Part;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use tables::{Statement, TABLES};
+use tables::{MARK_EPOCH, Statement, TABLES};
 use tokio_postgres::{Client, Config};
 
 use crate::Target;
+
+const EXPLAINED_ONE_IN: usize = 10;
 
 #[derive(Debug, Default)]
 pub struct Comparison {
@@ -23,6 +26,8 @@ pub struct Comparison {
     pub unjudged: usize,
     /// covey said that it lacks a feature, or met a value out of range, as another plan may.
     pub refused: usize,
+    /// Of the queries whose plans were looked at, those that read another projection than the superprojection.
+    pub derived: usize,
     /// Each is the text of an `.slt` file.
     pub differences: Vec<String>,
 }
@@ -37,6 +42,8 @@ enum Verdict {
 struct Pair<'a> {
     postgresql: &'a Client,
     covey: Client,
+    /// What comes before covey's queries.
+    moment: String,
 }
 
 /// Makes the tables `t1`, `t2` and `t3` anew on every server, from the seed, and asks each of them the same queries.
@@ -49,8 +56,12 @@ pub async fn compare(postgresql: &Config, targets: &[Target], seed: u64, query_c
     for target in targets {
         let covey = crate::connect(&target.servers[seed as usize % target.servers.len()]).await?;
         covey.batch_execute(&format!("SET covey.force_distributed = {}", target.is_forced)).await?;
-        let pair = Pair { postgresql: &postgresql, covey };
+        let mut pair = Pair { postgresql: &postgresql, covey, moment: String::new() };
         pair.set_up(&set_up).await?;
+        for query in queries.iter().step_by(EXPLAINED_ONE_IN) {
+            let plan = answer(&pair.covey, &format!("EXPLAIN {}{query}", pair.moment)).await?;
+            comparison.derived += usize::from(plan.is_ok_and(|plan| plan.to_string().contains("_derived")));
+        }
         for query in &queries {
             match pair.judge(query).await? {
                 Verdict::Agreed => comparison.agreed += 1,
@@ -67,13 +78,18 @@ pub async fn compare(postgresql: &Config, targets: &[Target], seed: u64, query_c
 }
 
 impl Pair<'_> {
-    async fn set_up(&self, statements: &[Statement]) -> Result<()> {
+    async fn set_up(&mut self, statements: &[Statement]) -> Result<()> {
         let clear = format!("DROP TABLE IF EXISTS {}; RESET TimeZone", TABLES.join(", "));
         self.postgresql.batch_execute(&clear).await?;
         self.covey.batch_execute(&clear).await?;
+        self.moment.clear();
         for Statement { standard, extension } in statements {
+            if extension == MARK_EPOCH {
+                self.moment = format!("AT EPOCH {} ", self.covey.query_one(MARK_EPOCH, &[]).await?.get::<_, i64>(0));
+            }
             self.postgresql.batch_execute(standard).await?;
-            self.covey.batch_execute(&format!("{standard} {extension}")).await?;
+            let text = format!("{standard} {extension}");
+            self.covey.batch_execute(&text).await.context(text)?;
         }
         Ok(())
     }
@@ -81,7 +97,7 @@ impl Pair<'_> {
     async fn judge(&self, query: &Part) -> Result<Verdict> {
         let query = query.to_string();
         let Ok(expected) = answer(self.postgresql, &query).await? else { return Ok(Verdict::Unjudged) };
-        Ok(match answer(&self.covey, &query).await? {
+        Ok(match answer(&self.covey, &format!("{}{query}", self.moment)).await? {
             Ok(rows) if rows.agree_with(&expected) => Verdict::Agreed,
             Err(error) if error.starts_with("22") || error.starts_with("0A") => Verdict::Refused,
             found => Verdict::Differs { expected, found },
@@ -89,7 +105,7 @@ impl Pair<'_> {
     }
 
     async fn reduce(
-        &self,
+        &mut self,
         mut set_up: Vec<Statement>,
         mut query: Part,
         mut expected: Rows,
@@ -104,7 +120,9 @@ impl Pair<'_> {
         for length in [32, 8, 2, 1] {
             for start in (0..set_up.len()).step_by(length).rev() {
                 let is_kept = |place: usize| {
-                    !(start..start + length).contains(&place) || set_up[place].standard.starts_with("CREATE")
+                    !(start..start + length).contains(&place)
+                        || set_up[place].standard.starts_with("CREATE")
+                        || set_up[place].extension == MARK_EPOCH
                 };
                 let fewer = (0..set_up.len()).filter(|&place| is_kept(place)).map(|place| set_up[place].clone());
                 let fewer = fewer.collect_vec();
@@ -117,6 +135,9 @@ impl Pair<'_> {
         let mut statements =
             set_up.iter().map(|each| format!("statement ok\n{} {}\n\n", each.standard, each.extension));
         let (statements, types) = (statements.join(""), &expected.types);
-        Ok(format!("{statements}# covey gave {found:?}\n# {types:?}\nquery T rowsort\n{query}\n----\n{expected}\n"))
+        Ok(format!(
+            "{statements}# covey gave {found:?}\n# {types:?}\nquery T rowsort\n{}{query}\n----\n{expected}\n",
+            self.moment
+        ))
     }
 }

@@ -4,6 +4,8 @@ use itertools::Itertools;
 use rand::Rng;
 use rand::rngs::StdRng;
 
+use super::designs;
+
 pub(super) const TABLES: [&str; 3] = ["t1", "t2", "t3"];
 
 /// Each column with its values, the ordinary ones first.
@@ -24,13 +26,8 @@ const COLUMNS: [(&str, &[&str]); 13] = [
     ("o jsonb", &[r#"{"k": 1}"#, "1", "null", r#"{"k": [1, "a"], "w": null}"#, "[1, 2]", r#""a""#, "{}"]),
 ];
 
-const DESIGNS: [&str; 5] = [
-    "",
-    "UNSEGMENTED ALL NODES",
-    "ORDER BY f, s SEGMENTED BY HASH(i) ALL NODES",
-    "ORDER BY i SEGMENTED BY HASH(j) ALL NODES",
-    "ORDER BY d SEGMENTED BY HASH(s, f) ALL NODES",
-];
+/// It gives the epoch that the queries read. The statements after it are covey's alone.
+pub(super) const MARK_EPOCH: &str = "SELECT get_current_epoch() - 1";
 
 /// A statement of the set-up. It is all run on covey, and its first part on PostgreSQL.
 #[derive(Clone, Default)]
@@ -43,14 +40,21 @@ fn standard(standard: String) -> Statement {
     Statement { standard, extension: String::new() }
 }
 
+fn extension(extension: String) -> Statement {
+    Statement { standard: String::new(), extension }
+}
+
 pub(super) fn set_up(rng: &mut StdRng) -> Vec<Statement> {
     let zone = ["UTC", "America/New_York", "Asia/Kolkata"][rng.random_range(..3_usize)];
     let mut statements = vec![standard(format!("SET TIME ZONE '{zone}'"))];
     for table in TABLES {
         statements.push(Statement {
             standard: format!("CREATE TABLE {table} (id int, {})", COLUMNS.iter().map(|column| column.0).join(", ")),
-            extension: DESIGNS[rng.random_range(..DESIGNS.len())].into(),
+            extension: designs::of_table(rng),
         });
+        let mut projections =
+            (0..rng.random_range(0..6)).map(|number| designs::projection(rng, table, number)).collect_vec();
+        statements.extend(projections.split_off(projections.len() / 2).into_iter().map(extension));
         let row_count = [0, 1, 6, 12, 12, 25][rng.random_range(..6_usize)];
         let (skew, nulls) = (rng.random_range(1..5), rng.random_range(0.0..0.4));
         for id in 0..row_count {
@@ -61,12 +65,22 @@ pub(super) fn set_up(rng: &mut StdRng) -> Vec<Statement> {
             let values = COLUMNS.iter().map(|column| value(column.1)).join(", ");
             statements.push(standard(format!("INSERT INTO {table} VALUES ({id}, {values})")));
             statements.extend(match rng.random_range(0..24) {
-                0 | 1 => Some(Statement { extension: "SELECT do_tm_task('moveout')".into(), ..Statement::default() }),
+                0 | 1 => Some(extension("SELECT do_tm_task('moveout')".into())),
                 2 => Some(standard(format!("DELETE FROM {table} WHERE id % 5 = {}", id % 5))),
                 3 => Some(standard(format!("UPDATE {table} SET i = j, s = v WHERE p"))),
+                4 => Some(extension(format!("SELECT do_tm_task('mergeout', '{table}')"))),
+                5 | 6 => projections.pop().map(|create| extension(create + "; SELECT refresh()")),
                 _ => None,
             });
         }
+        statements.extend(projections.into_iter().chain(["SELECT refresh()".into()]).map(extension));
+    }
+    if rng.random_bool(0.3) {
+        let later = TABLES.map(|table| {
+            format!("UPDATE {table} SET j = 1, n = 7 WHERE id % 3 = 0; DELETE FROM {table} WHERE id % 4 = 1")
+        });
+        let upkeep = rng.random_bool(0.5).then(|| "SELECT do_tm_task('mergeout')".into());
+        statements.extend([MARK_EPOCH.into()].into_iter().chain(later).chain(upkeep).map(extension));
     }
     statements
 }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, Cluster, Database, Merge, Object, ObjectKind, Objects, Parameter, Patch, SequenceState, Table};
+use super::{
+    Catalog, Cluster, Database, Derivation, Merge, Object, ObjectKind, Objects, Parameter, Patch, SequenceState, Table,
+};
 use crate::container::{Container, Loaded};
 use crate::ids::{Epoch, Incarnation, ObjectId, StorageId, Version};
-use crate::values::RowSet;
+use crate::values::{Key, RowSet};
 use crate::{Error, Result};
 
 /// One step of a commit, as the log stores it.
@@ -56,6 +58,22 @@ pub enum Change {
         rows: BTreeMap<StorageId, Arc<RowSet>>,
     },
     Truncate(ObjectId),
+    /// Both ends are included. `design` is that of the definition whose partitions they name.
+    DropPartitions {
+        table: ObjectId,
+        design: u32,
+        first: Key,
+        last: Key,
+    },
+    Derive {
+        projection: ObjectId,
+        generation: u32,
+        step: Derivation,
+    },
+    Promote {
+        table: ObjectId,
+        projection: ObjectId,
+    },
     /// Changes nothing, but fails if another commit has changed the table's rows in this epoch or since.
     Unchanged {
         table: ObjectId,
@@ -73,6 +91,13 @@ pub enum Change {
     Forget(Vec<StorageId>),
 }
 
+impl Change {
+    /// The table whose rows it adds or deletes.
+    pub(crate) fn written_table(&self) -> Option<ObjectId> {
+        if let Self::Load { table, .. } | Self::Delete { table, .. } = self { Some(*table) } else { None }
+    }
+}
+
 impl Catalog {
     /// Starts on the next entry of the log.
     pub(crate) fn advance(&mut self, time_micros: i64) {
@@ -82,10 +107,11 @@ impl Catalog {
 
     /// Ends a commit whose changes have been applied.
     pub(crate) fn close(&mut self, changes: &[Arc<Change>]) {
-        if changes
-            .iter()
-            .any(|change| matches!(**change, Change::Load { .. } | Change::Delete { .. } | Change::Truncate(_)))
-        {
+        use Change::{Delete, Derive, DropPartitions, Load, Truncate};
+        let changes_rows = |change: &Change| {
+            matches!(change, Load { .. } | Delete { .. } | Truncate(_) | DropPartitions { .. } | Derive { .. })
+        };
+        if changes.iter().any(|change| changes_rows(change)) {
             self.history.close_epoch(self.time_micros);
         }
     }
@@ -131,9 +157,7 @@ impl Catalog {
                 for id in ids {
                     self.sequences.remove(id);
                     self.pinned.remove(id);
-                    if let Some(table) = self.tables.remove(id) {
-                        self.retire(table.files().map(|stored| stored.container.clone()));
-                    }
+                    self.derived_ids(*id).into_iter().chain([*id]).for_each(|table| self.drop_table(table));
                 }
             }
             Change::Draw { sequence, count } => {
@@ -149,13 +173,18 @@ impl Catalog {
 
             Change::Load { table, design, loaded } => {
                 loaded.containers.iter().try_for_each(|container| self.retention.admit(container))?;
-                self.table_mut(*table)?.load(loaded, *design, epoch)?;
+                let table = self.table_mut(*table)?;
+                table.check_design(*design)?;
+                table.load(loaded, epoch);
             }
             Change::Delete { table, rows } => self.table_mut(*table)?.delete(rows, epoch)?,
-            Change::Truncate(table) => {
-                let removed = self.table_mut(*table)?.truncate(epoch);
-                self.retire(removed);
+            Change::Truncate(table) => self.cut(*table, |table| table.truncate(epoch))?,
+            Change::DropPartitions { table, design, first, last } => {
+                self.table(*table).ok_or(Error::Dropped)?.check_design(*design)?;
+                self.cut(*table, |table| table.drop_partitions(first..=last, epoch))?
             }
+            Change::Derive { projection, generation, step } => self.derive(*projection, *generation, step)?,
+            Change::Promote { table, projection } => self.promote(*table, *projection)?,
             Change::Unchanged { table, since } => {
                 if self.table(*table).ok_or(Error::Dropped)?.has_changed(*since, epoch) {
                     return Err(Error::Conflict("a concurrent change to a table that the transaction read"));
@@ -182,7 +211,13 @@ impl Catalog {
         Ok(())
     }
 
-    fn table_mut(&mut self, id: ObjectId) -> Result<&mut Table> {
+    pub(super) fn drop_table(&mut self, id: ObjectId) {
+        if let Some(table) = self.tables.remove(&id) {
+            self.retire(table.files().map(|stored| stored.container.clone()));
+        }
+    }
+
+    pub(super) fn table_mut(&mut self, id: ObjectId) -> Result<&mut Table> {
         self.tables.get_mut(&id).map(Arc::make_mut).ok_or(Error::Dropped)
     }
 
@@ -193,7 +228,9 @@ impl Catalog {
                 let table =
                     self.tables.entry(object.id).or_insert_with(|| Arc::new(Table::new(object.id, definition.clone())));
                 let table = Arc::make_mut(table);
-                (table.name, table.definition) = (object.name.clone(), definition.clone());
+                table.name.clone_from(&object.name);
+                let before = std::mem::replace(&mut table.definition, definition.clone());
+                self.define_derived(object.id, &before);
             }
             ObjectKind::Sequence(sequence) => {
                 self.sequences.entry(object.id).or_insert(SequenceState::before(sequence.start));
@@ -202,7 +239,7 @@ impl Catalog {
         }
     }
 
-    fn retire(&mut self, containers: impl IntoIterator<Item = Arc<Container>>) {
+    pub(super) fn retire(&mut self, containers: impl IntoIterator<Item = Arc<Container>>) {
         for file in containers.into_iter().filter_map(|container| container.file()) {
             self.retention.retire(file, self.version, self.time_micros);
         }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
-use super::StoredSql;
+use super::{Derived, Formula, Projection, StoredSql};
 use crate::ids::{ColumnId, ObjectId};
 use crate::values::{Rows, SqlType};
 
@@ -45,15 +45,6 @@ impl Column {
             LazyLock::new(|| [Column::hidden(ColumnId::CONTAINER, "container"), Column::hidden(ColumnId::ROW, "row")]);
         &LOCATORS
     }
-}
-
-/// How a table's rows are laid out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Projection {
-    pub name: String,
-    pub order_by: Vec<ColumnId>,
-    /// `None` if it is unsegmented. If one of these has been dropped, a row may be in any shard.
-    pub segmented_by: Option<Vec<ColumnId>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,6 +119,14 @@ pub struct TableDefinition {
     /// The greatest id that a column has had.
     pub last_column: ColumnId,
     pub superprojection: Projection,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub derived: Vec<Derived>,
+    /// Each container, of any projection, holds rows with one value of this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition_by: Option<Formula>,
+    /// Whether new rows come with their ids, which are those of another table's rows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub borrows_ids: bool,
     pub constraints: Vec<Constraint>,
     pub on_commit: OnCommit,
     /// Rises with each change after which rows that were made before it could be wrong.
@@ -141,6 +140,9 @@ impl TableDefinition {
             columns,
             last_column,
             superprojection,
+            derived: Vec::new(),
+            partition_by: None,
+            borrows_ids: false,
             constraints: Vec::new(),
             on_commit: OnCommit::default(),
             design: 0,
@@ -163,9 +165,18 @@ impl TableDefinition {
         self.constraints.iter().filter_map(|constraint| Some((&constraint.name, constraint.rule.key()?)))
     }
 
+    pub fn projections(&self) -> impl Iterator<Item = &Projection> {
+        [&self.superprojection].into_iter().chain(self.derived.iter().map(|derived| &derived.projection))
+    }
+
+    /// Those that new rows have.
+    pub(crate) fn loaded_columns(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().chain(self.borrows_ids.then(|| &Column::locators()[1]))
+    }
+
     /// The schema of rows on their way to a container.
     pub fn schema(&self) -> SchemaRef {
         let field = |column: &Column| Field::new(&column.name, column.sql_type.arrow(), !column.not_null);
-        Arc::new(Schema::new(self.columns.iter().map(field).collect::<Vec<_>>()))
+        Arc::new(Schema::new(self.loaded_columns().map(field).collect::<Vec<_>>()))
     }
 }

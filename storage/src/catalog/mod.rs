@@ -4,9 +4,11 @@ mod access;
 mod change;
 mod cluster;
 mod definition;
+mod derivation;
 mod history;
 mod objects;
 mod parameters;
+mod projection;
 mod retention;
 mod sequence;
 mod table;
@@ -19,15 +21,18 @@ pub use change::Change;
 pub use cluster::{
     Action, Cluster, GroupMember, Move, Node, Patch, Readiness, Rebalance, RebalanceState, Subscription,
 };
-pub use definition::{Column, Constraint, Identity, OnCommit, Projection, Rule, TableDefinition, UniqueKey};
+pub use definition::{Column, Constraint, Identity, OnCommit, Rule, TableDefinition, UniqueKey};
+pub use derivation::{Derivation, Freshness, Origin};
 pub use history::History;
 use imbl::{OrdMap, OrdSet};
 pub use objects::{Binding, Object, ObjectKind, Objects, StoredSql, Subject, View};
 pub use parameters::Parameter;
+pub use projection::{Computed, Derived, Formula, Projection, Shape};
 pub(crate) use retention::Retention;
 pub use sequence::{Sequence, SequenceState};
 use serde::{Deserialize, Serialize};
 pub(crate) use table::Output;
+use table::Removed;
 pub use table::{Merge, StoredContainer, Table};
 use uuid::Uuid;
 
@@ -84,6 +89,7 @@ impl Catalog {
         &self.objects
     }
 
+    /// With those that keep the rows of derived projections.
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
         self.tables.values()
     }
@@ -105,7 +111,7 @@ impl Catalog {
     }
 
     pub fn is_pinned(&self, table: ObjectId) -> bool {
-        self.pinned.contains(&table)
+        self.table(table).is_some_and(|table| self.pinned.contains(&table.anchor()))
     }
 
     /// A quick test of whether each node needs the same files under both, which may be false when it does.

@@ -4,15 +4,16 @@
 //! move to the output that has those rows, and so does a delete that is committed later by someone who still saw the old container.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
-use super::TableDefinition;
+use super::{Freshness, Origin, TableDefinition};
 use crate::container::{Container, Loaded};
 use crate::ids::{ColumnId, Epoch, ObjectId, StorageId, Version};
-use crate::values::{DistinctSketch, RowSet};
+use crate::values::{DistinctSketch, Key, RowSet};
 use crate::{Error, Result};
 
 const CONCURRENT_UPDATE: Error = Error::Conflict("concurrent update");
@@ -91,6 +92,8 @@ struct Successor {
     purged: Option<Arc<RowSet>>,
 }
 
+pub(super) type Removed = Vec<Arc<Container>>;
+
 type ContainerMap = OrdMap<StorageId, Arc<StoredContainer>>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,6 +101,9 @@ pub struct Table {
     pub id: ObjectId,
     pub name: String,
     pub definition: Arc<TableDefinition>,
+    /// `Some` if it keeps the rows of another table's projection.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
     files: ContainerMap,
     /// Those whose rows are still only in the log.
     logged: ContainerMap,
@@ -110,11 +116,12 @@ pub struct Table {
 }
 
 impl Table {
-    pub(super) fn new(id: ObjectId, definition: Arc<TableDefinition>) -> Self {
+    pub fn new(id: ObjectId, definition: Arc<TableDefinition>) -> Self {
         Self {
             id,
             name: String::new(),
             definition,
+            origin: None,
             files: OrdMap::new(),
             logged: OrdMap::new(),
             successors: OrdMap::new(),
@@ -128,6 +135,44 @@ impl Table {
     /// All that another node needs to make rows for it.
     pub fn without_rows(&self) -> Self {
         Self { name: self.name.clone(), ..Self::new(self.id, self.definition.clone()) }
+    }
+
+    /// The table that users know its rows by.
+    pub fn anchor(&self) -> ObjectId {
+        self.origin.map_or(self.id, |origin| origin.anchor)
+    }
+
+    pub fn freshness(&self) -> Freshness {
+        self.origin.map(|origin| origin.freshness).unwrap_or_default()
+    }
+
+    fn with_only(&self, containers: impl Iterator<Item = StoredContainer>) -> Self {
+        let mut part = Self { sketches: self.sketches.clone(), ..self.without_rows() };
+        for stored in containers {
+            part.row_count += stored.container.row_count - stored.deleted_count();
+            part.add(stored);
+        }
+        part
+    }
+
+    /// A copy with only these containers.
+    pub fn part(&self, ids: impl Iterator<Item = StorageId>) -> Self {
+        self.with_only(ids.filter_map(|id| self.container(id).cloned()))
+    }
+
+    /// The rows that were deleted in this epoch or since, and a copy with their containers, in which nothing is deleted.
+    pub fn deleted_since(&self, epoch: Epoch) -> (RowSet, Self) {
+        let (mut rows, mut hit) = (RowSet::default(), Vec::new());
+        for stored in self.containers().filter(|stored| stored.delete_vectors.range(epoch..).next().is_some()) {
+            stored.delete_vectors.range(epoch..).for_each(|(_, vector)| rows.0 |= &vector.0);
+            hit.push(StoredContainer::new(stored.container.clone(), stored.epochs));
+        }
+        (rows, self.with_only(hit.into_iter()))
+    }
+
+    /// Of its files.
+    pub fn size_bytes(&self) -> u64 {
+        self.files().filter_map(|stored| stored.container.file()).map(|file| file.size_bytes).sum()
     }
 
     pub fn containers(&self) -> impl Iterator<Item = &StoredContainer> {
@@ -179,6 +224,14 @@ impl Table {
         self.changed_in.iter().any(|epoch| (since..open).contains(epoch))
     }
 
+    pub fn has_changed_in(&self, open: Epoch) -> bool {
+        self.changed_in[1] == open
+    }
+
+    pub(super) fn start_history(&mut self, epoch: Epoch) {
+        self.truncated_in = epoch;
+    }
+
     fn note_change(&mut self, epoch: Epoch) {
         if self.changed_in[1] != epoch {
             self.changed_in = [self.changed_in[1], epoch];
@@ -190,10 +243,14 @@ impl Table {
         map.insert(stored.container.id, Arc::new(stored));
     }
 
-    pub(super) fn load(&mut self, loaded: &Loaded, design: u32, epoch: Epoch) -> Result<()> {
+    pub(super) fn check_design(&self, design: u32) -> Result<()> {
         if design != self.definition.design {
             return Err(Error::Conflict("a concurrent change to the table's definition"));
         }
+        Ok(())
+    }
+
+    pub(super) fn load(&mut self, loaded: &Loaded, epoch: Epoch) {
         self.note_change(epoch);
         for container in &loaded.containers {
             self.row_count += container.row_count;
@@ -205,7 +262,6 @@ impl Table {
                 Arc::make_mut(known).merge(sketch);
             }
         }
-        Ok(())
     }
 
     pub(super) fn delete(&mut self, by_container: &BTreeMap<StorageId, Arc<RowSet>>, epoch: Epoch) -> Result<()> {
@@ -228,18 +284,37 @@ impl Table {
         Ok(())
     }
 
-    /// Gives the containers that it had.
-    pub(super) fn truncate(&mut self, epoch: Epoch) -> Vec<Arc<Container>> {
+    pub(super) fn truncate(&mut self, epoch: Epoch) -> Removed {
         self.note_change(epoch);
         let removed = self.files().map(|stored| stored.container.clone()).collect();
-        let empty = Self::new(self.id, self.definition.clone());
-        *self =
-            Self { name: std::mem::take(&mut self.name), changed_in: self.changed_in, truncated_in: epoch, ..empty };
+        let origin = self.origin.map(|origin| Origin { whole_row_count: 0, ..origin });
+        *self = Self { origin, changed_in: self.changed_in, truncated_in: epoch, ..self.without_rows() };
+        removed
+    }
+
+    pub(super) fn drop_partitions(&mut self, range: RangeInclusive<&Key>, epoch: Epoch) -> Removed {
+        let is_dropped =
+            |stored: &&StoredContainer| stored.container.partition().is_some_and(|key| range.contains(&key));
+        let removed: Removed = self.containers().filter(is_dropped).map(|stored| stored.container.clone()).collect();
+        for id in removed.iter().map(|container| container.id) {
+            let stored = self.files.remove(&id).or_else(|| self.logged.remove(&id));
+            self.row_count -= stored.map_or(0, |stored| stored.container.row_count - stored.deleted_count());
+            self.note_change(epoch);
+            self.start_history(epoch);
+        }
+        removed
+    }
+
+    /// Takes the containers of another table that has the same rows.
+    pub(super) fn inherit(&mut self, heir: &Self) -> Removed {
+        let removed = self.files().map(|stored| stored.container.clone()).collect();
+        (self.files, self.logged, self.successors) = (heir.files.clone(), heir.logged.clone(), OrdMap::new());
+        self.start_history(self.truncated_in.max(heir.truncated_in));
         removed
     }
 
     /// Gives the containers that were replaced.
-    pub(super) fn merge(&mut self, merge: &Merge, version: Version) -> Result<Vec<Arc<Container>>> {
+    pub(super) fn merge(&mut self, merge: &Merge, version: Version) -> Result<Removed> {
         let stored = |output: &Output| StoredContainer::new(output.container.clone(), (Epoch::LAST, Epoch(0)));
         let mut outputs: Vec<_> = merge.outputs.iter().map(stored).collect();
         let shares: Vec<_> = merge.outputs.iter().map(|output| (output.container.id, output.share.clone())).collect();

@@ -76,6 +76,11 @@ impl Block {
         }
     }
 
+    /// `None` unless it came from the depot.
+    pub(super) fn compressed_bytes(&self) -> Option<u64> {
+        if let Encoding::Vortex(array) = &self.0 { Some(array.nbytes()) } else { None }
+    }
+
     pub(super) fn slice(&self, offset: usize, length: usize) -> Result<Self> {
         Ok(match &self.0 {
             Encoding::Arrow(array) => Self::plain(array.slice(offset, length)),

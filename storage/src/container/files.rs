@@ -166,6 +166,14 @@ impl OpenFile {
         self.copy.is_some()
     }
 
+    /// What was read for a block, from communal storage and from the depot.
+    pub(super) async fn stored_bytes(&self, block: &Block, chunk: usize, column: usize) -> Result<[u64; 2]> {
+        Ok(match block.compressed_bytes() {
+            Some(bytes) => [0, bytes],
+            None => [self.containers.parquet(self.file).await?.block_bytes(chunk, column), 0],
+        })
+    }
+
     /// `column` is a place in the index's columns.
     pub(super) async fn block(&self, chunk: usize, column: usize) -> Result<Block> {
         let Self { containers, file, .. } = self;

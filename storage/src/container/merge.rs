@@ -94,7 +94,7 @@ impl Outputs {
     }
 }
 
-/// Writes the rows of containers with one home, less those deleted at or before `ahm`. The caller holds `catalog`.
+/// Writes the rows of containers with one home and partition, less those deleted at or before `ahm`. The caller holds `catalog`.
 pub(crate) async fn merge(
     storage: &Storage,
     table: &TableDefinition,
@@ -149,8 +149,8 @@ pub(crate) async fn merge(
         if let Err(error) = storage.containers.keep_merged(file, bytes).await {
             tracing::warn!("a merged container stays out of the depot: {error}");
         }
-        let container =
-            Container { id, shard, row_count, first_row: None, body: Body::File(file), bounds: index.bounds() };
+        let bounds = sources[0].container.slice().bounded(index.bounds());
+        let container = Container { id, shard, row_count, first_row: None, body: Body::File(file), bounds };
         written.push(Output { container: Arc::new(container), share: is_split.then(|| Arc::new(share)) });
     }
     Ok(written)

@@ -1,4 +1,4 @@
-//! Containers: immutable, sorted runs of one table's rows in one shard.
+//! Containers: immutable, sorted runs of one projection's rows in one shard and partition.
 //!
 //! The lasting form is Parquet, in communal storage. The depot holds the same rows in the same order
 //! as Vortex, which scans faster. A *chunk* is a run of rows, and a *block* is one column of a chunk.
@@ -30,10 +30,10 @@ use object_store::path::Path;
 pub use part::{Part, compact};
 pub use reader::ContainerReader;
 use serde::{Deserialize, Serialize};
-pub use writer::{LoadWriter, Size};
+pub use writer::{LoadWriter, SORT_OPTIONS, Size, encoded_bytes};
 
 use crate::ids::{ColumnId, ShardId, StorageId, Version};
-use crate::values::{Bounds, Condition, DistinctSketch, Rows};
+use crate::values::{Bounds, Condition, DistinctSketch, Key, Rows};
 
 pub(crate) const DATA: &str = "data";
 
@@ -65,6 +65,23 @@ enum Body {
     Logged(Rows),
 }
 
+/// Rows that may share a container.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Slice {
+    pub shard: ShardId,
+    /// `None` for NULL, and for a table that is not partitioned.
+    pub partition: Option<Key>,
+}
+
+impl Slice {
+    /// Adds the partition to a container's bounds.
+    fn bounded(&self, mut bounds: BTreeMap<ColumnId, Bounds>) -> BTreeMap<ColumnId, Bounds> {
+        let only = |key: &Key| Bounds { range: Some((key.clone(), key.clone())), null_count: 0 };
+        bounds.extend(self.partition.as_ref().map(|key| (ColumnId::PARTITION, only(key))));
+        bounds
+    }
+}
+
 /// The catalog's record of a container.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Container {
@@ -85,6 +102,14 @@ impl Container {
             Body::File(file) => Some(file),
             Body::Logged(_) => None,
         }
+    }
+
+    pub fn partition(&self) -> Option<&Key> {
+        Some(&self.bounds.get(&ColumnId::PARTITION)?.range.as_ref()?.0)
+    }
+
+    pub(crate) fn slice(&self) -> Slice {
+        Slice { shard: self.shard, partition: self.partition().cloned() }
     }
 
     pub fn may_satisfy(&self, condition: &Condition) -> bool {

@@ -155,6 +155,12 @@ impl ParquetFile {
         self.footer.metadata().memory_size() * 2
     }
 
+    /// A chunk's share of its row group's column.
+    pub(super) fn block_bytes(&self, chunk: usize, column: usize) -> u64 {
+        let group = self.footer.metadata().row_group(chunk / CHUNKS_PER_ROW_GROUP);
+        group.column(column).byte_range().1 * self.index().chunks[chunk].row_count as u64 / group.num_rows() as u64
+    }
+
     /// One column of one row group, in its stored type.
     pub(super) async fn read(&self, store: &Communal, row_group: usize, column: usize) -> Result<ArrayRef> {
         let group = self.footer.metadata().row_group(row_group);

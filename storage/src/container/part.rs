@@ -67,7 +67,11 @@ impl Part {
                 files.push(part);
                 continue;
             };
-            let kept = part.undeleted_run(0, rows.num_rows()).map(|kept| BooleanArray::new(kept, None));
+            let kept = match (&part.deleted, rows.column_by_name(&stored_name(ColumnId::ROW))) {
+                (Some(deleted), Some(ids)) => undeleted(deleted, ids),
+                _ => part.undeleted_run(0, rows.num_rows()),
+            };
+            let kept = kept.map(|kept| BooleanArray::new(kept, None));
             row_count += kept.as_ref().map_or(rows.num_rows(), BooleanArray::true_count);
             for ((column, name), pieces) in columns.iter().zip(&names).zip(&mut pieces) {
                 let values =

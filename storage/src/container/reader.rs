@@ -57,6 +57,14 @@ impl ContainerReader {
         }
     }
 
+    /// The size of one of its blocks as it is stored, in communal storage or else in the depot.
+    pub async fn stored_bytes(&self, block: &Block, chunk: usize, column: ColumnId) -> Result<[u64; 2]> {
+        match self.file.as_ref().zip(self.index.columns.iter().position(|&id| id == column)) {
+            Some((file, place)) => file.stored_bytes(block, chunk, place).await,
+            None => Ok([0, 0]),
+        }
+    }
+
     /// The rows of a chunk that the part has. `None` if that is all of them.
     pub async fn visible(&self, chunk: usize) -> Result<Option<Selection>> {
         let Chunk { row_count, bounds } = &self.chunks()[chunk];

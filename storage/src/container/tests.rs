@@ -47,7 +47,7 @@ struct Fixture {
 impl Fixture {
     async fn loaded() -> Self {
         let column = |(id, sql_type)| Column::new(ColumnId(id), format!("n{id}"), sql_type);
-        let superprojection = Projection { name: "p".into(), order_by: vec![ColumnId(1)], segmented_by: None };
+        let superprojection = Projection { name: "p".into(), order_by: vec![ColumnId(1)], ..Projection::default() };
         let (id, definition) =
             (ObjectId(100), Arc::new(TableDefinition::new((1..).zip(TYPES).map(column).collect(), superprojection)));
         let (store, folder): (Communal, _) = (Arc::new(InMemory::new()), tempfile::tempdir().unwrap());
@@ -69,7 +69,10 @@ impl Fixture {
 
         let mut writer = LoadWriter::new(storage.clone(), definition.clone(), catalog.version());
         writer
-            .push(ShardId::REPLICA, RecordBatch::try_new(definition.schema(), columns((0..ROWS).rev())).unwrap())
+            .push(
+                Slice { shard: ShardId::REPLICA, partition: None },
+                RecordBatch::try_new(definition.schema(), columns((0..ROWS).rev())).unwrap(),
+            )
             .await
             .unwrap();
         let loaded = writer.finish().await.unwrap();

@@ -10,17 +10,18 @@ use tokio::task::JoinSet;
 use super::index::{CHUNK_ROWS, bounds_of, runs};
 use super::parquet::Encoder;
 use super::part::{compact, join};
-use super::{Body, Container, Loaded, stored_name};
+use super::{Body, Container, Loaded, Slice, stored_name};
 use crate::catalog::TableDefinition;
 use crate::depot::{Arrival, Source};
-use crate::ids::{ColumnId, ShardId, Version};
+use crate::ids::{ColumnId, Version};
 use crate::node::off_runtime;
 use crate::values::{DistinctSketch, Rows};
 use crate::{Result, Storage, communal};
 
-pub(super) const SORT_OPTIONS: SortOptions = SortOptions { descending: false, nulls_first: false };
+/// Of every sort key.
+pub const SORT_OPTIONS: SortOptions = SortOptions { descending: false, nulls_first: false };
 
-/// When the waiting rows of all shards pass this, the fullest shard's become a container.
+/// When the waiting rows of all slices pass this, the fullest slice's become a container.
 const WAITING_BYTES: usize = 192 << 20;
 const ARRAY_OVERHEAD_BYTES: usize = 256;
 const CONTAINER_ROWS: usize = 1 << 20;
@@ -51,26 +52,26 @@ impl std::ops::AddAssign for Size {
 }
 
 impl Loaded {
-    /// A container that its log entry will carry. `batches` have the table's columns, and all belong to `shard`.
+    /// A container that its log entry will carry. `batches` have the table's columns, and all belong to `slice`.
     pub fn logged(
         storage: &Storage,
         table: &TableDefinition,
-        shard: ShardId,
+        slice: &Slice,
         batches: Vec<RecordBatch>,
     ) -> Result<Self> {
         let columns = sort(&[], batches.into_iter().map(|batch| batch.into_parts().1).collect())?;
-        let ids: Vec<_> = table.columns.iter().map(|column| column.id).collect();
+        let ids: Vec<_> = table.loaded_columns().map(|column| column.id).collect();
         let sketches = sketches(&ids, &columns)?;
         let rows =
             RecordBatch::try_from_iter(ids.iter().copied().map(stored_name).zip(columns.into_iter().map(compact)))?;
         let (id, row_count, first_row) =
-            (storage.ids.storage(), rows.num_rows() as u64, Some(storage.ids.rows(rows.num_rows())));
+            (storage.ids.storage(), rows.num_rows() as u64, first_row(storage, table, &rows));
         let container = Container {
             id,
-            shard,
+            shard: slice.shard,
             row_count,
             first_row,
-            bounds: bounds_of(&rows, &ids),
+            bounds: slice.bounded(bounds_of(&rows, &ids[..table.columns.len()])),
             body: Body::Logged(Rows(rows)),
         };
         Ok(Self { containers: vec![Arc::new(container)], sketches })
@@ -88,7 +89,8 @@ pub struct LoadWriter {
     storage: Arc<Storage>,
     table: Arc<TableDefinition>,
     begun: Version,
-    waiting: BTreeMap<ShardId, Waiting>,
+    waiting: BTreeMap<Slice, Waiting>,
+    waiting_bytes: usize,
     writes: JoinSet<Result<Loaded>>,
     loaded: Loaded,
 }
@@ -96,39 +98,52 @@ pub struct LoadWriter {
 impl LoadWriter {
     /// `begun` is the version of a catalog that the load's transaction holds.
     pub fn new(storage: Arc<Storage>, table: Arc<TableDefinition>, begun: Version) -> Self {
-        Self { storage, table, begun, waiting: BTreeMap::new(), writes: JoinSet::new(), loaded: Loaded::default() }
+        Self {
+            storage,
+            table,
+            begun,
+            waiting: BTreeMap::new(),
+            waiting_bytes: 0,
+            writes: JoinSet::new(),
+            loaded: Loaded::default(),
+        }
     }
 
-    /// `rows` have the table's columns, and all belong to `shard`.
-    pub async fn push(&mut self, shard: ShardId, rows: RecordBatch) -> Result<()> {
-        let waiting = self.waiting.entry(shard).or_default();
+    /// `rows` have the table's columns, and all belong to `slice`.
+    pub async fn push(&mut self, slice: Slice, rows: RecordBatch) -> Result<()> {
+        let (waiting, bytes) = (
+            self.waiting.entry(slice.clone()).or_default(),
+            Size::of(&rows).bytes + rows.num_columns() * ARRAY_OVERHEAD_BYTES,
+        );
         waiting.row_count += rows.num_rows();
-        waiting.bytes += Size::of(&rows).bytes + rows.num_columns() * ARRAY_OVERHEAD_BYTES;
+        waiting.bytes += bytes;
+        self.waiting_bytes += bytes;
         waiting.batches.push(rows);
         if waiting.row_count >= CONTAINER_ROWS {
-            self.start_write(shard).await?;
+            self.start_write(slice).await?;
         }
-        if self.waiting.values().map(|waiting| waiting.bytes).sum::<usize>() > WAITING_BYTES
-            && let Some((&fullest, _)) = self.waiting.iter().max_by_key(|(_, waiting)| waiting.bytes)
+        if self.waiting_bytes > WAITING_BYTES
+            && let Some((fullest, _)) = self.waiting.iter().max_by_key(|(_, waiting)| waiting.bytes)
         {
-            self.start_write(fullest).await?;
+            self.start_write(fullest.clone()).await?;
         }
         Ok(())
     }
 
     /// Returns once every container is durable. Nothing is visible until it is committed.
     pub async fn finish(mut self) -> Result<Loaded> {
-        while let Some(&shard) = self.waiting.keys().next() {
-            self.start_write(shard).await?;
+        while let Some(slice) = self.waiting.keys().next() {
+            self.start_write(slice.clone()).await?;
         }
         self.wait_for_writes(0).await?;
         Ok(self.loaded)
     }
 
-    async fn start_write(&mut self, shard: ShardId) -> Result<()> {
+    async fn start_write(&mut self, slice: Slice) -> Result<()> {
         self.wait_for_writes(WRITES_IN_FLIGHT - 1).await?;
-        if let Some(waiting) = self.waiting.remove(&shard).filter(|waiting| waiting.row_count > 0) {
-            self.writes.spawn(write(self.storage.clone(), self.table.clone(), self.begun, shard, waiting.batches));
+        if let Some(waiting) = self.waiting.remove(&slice).filter(|waiting| waiting.row_count > 0) {
+            self.waiting_bytes -= waiting.bytes;
+            self.writes.spawn(write(self.storage.clone(), self.table.clone(), self.begun, slice, waiting.batches));
         }
         Ok(())
     }
@@ -152,27 +167,33 @@ fn held_bytes(array: &ArrayRef) -> usize {
 }
 
 fn sketches(ids: &[ColumnId], columns: &[ArrayRef]) -> Result<BTreeMap<ColumnId, DistinctSketch>> {
-    ids.iter().zip(columns).map(|(&id, array)| Ok((id, DistinctSketch::of(array)?))).collect()
+    let own = ids.iter().zip(columns).filter(|(id, _)| **id != ColumnId::ROW);
+    own.map(|(&id, array)| Ok((id, DistinctSketch::of(array)?))).collect()
+}
+
+fn first_row(storage: &Storage, table: &TableDefinition, rows: &RecordBatch) -> Option<u64> {
+    (!table.borrows_ids).then(|| storage.ids.rows(rows.num_rows()))
 }
 
 async fn write(
     storage: Arc<Storage>,
     table: Arc<TableDefinition>,
     begun: Version,
-    shard: ShardId,
+    slice: Slice,
     batches: Vec<RecordBatch>,
 ) -> Result<Loaded> {
-    let id = storage.ids.storage();
+    let (id, definition) = (storage.ids.storage(), table.clone());
     let (sketches, rows, (file, bytes, index)) = off_runtime(move || {
         let key = table.positions(&table.superprojection.order_by);
         let columns = sort(&key, batches.into_iter().map(|batch| batch.into_parts().1).collect())?;
-        let ids: Vec<_> = table.columns.iter().map(|column| column.id).collect();
-        let mut encoder = Encoder::new(&table.columns)?;
+        let ids: Vec<_> = table.loaded_columns().map(|column| column.id).collect();
+        let mut encoder = Encoder::new(&table.loaded_columns().cloned().collect::<Vec<_>>())?;
         Ok((sketches(&ids, &columns)?, encoder.push(&columns)?, encoder.finish(id, begun)?))
     })
     .await?;
-    let (row_count, first_row) = (rows.num_rows() as u64, Some(storage.ids.rows(rows.num_rows())));
-    let container = Container { id, shard, row_count, first_row, body: Body::File(file), bounds: index.bounds() };
+    let (row_count, first_row) = (rows.num_rows() as u64, first_row(&storage, &definition, &rows));
+    let (shard, bounds) = (slice.shard, slice.bounded(index.bounds()));
+    let container = Container { id, shard, row_count, first_row, body: Body::File(file), bounds };
 
     let (containers, path) = (&storage.containers, file.path());
     let (put, kept) = tokio::join!(
@@ -201,4 +222,15 @@ pub(super) fn sort(key: &[usize], batches: Vec<Vec<ArrayRef>>) -> Result<Vec<Arr
         key.iter().map(|&place| SortColumn { values: columns[place].clone(), options: Some(SORT_OPTIONS) }).collect();
     let order = lexsort_to_indices(&key, None)?;
     Ok(columns.into_iter().map(|column| take(&column, &order, None)).collect::<Result<_, _>>()?)
+}
+
+/// The size of a file of these rows, which have the table's columns. Nothing is written.
+pub async fn encoded_bytes(table: TableDefinition, batches: Vec<RecordBatch>) -> Result<u64> {
+    off_runtime(move || {
+        let key = table.positions(&table.superprojection.order_by);
+        let mut encoder = Encoder::new(&table.loaded_columns().cloned().collect::<Vec<_>>())?;
+        encoder.push(&sort(&key, batches.into_iter().map(|batch| batch.into_parts().1).collect())?)?;
+        Ok(encoder.finish(Default::default(), Version::default())?.0.size_bytes)
+    })
+    .await
 }

@@ -158,6 +158,7 @@ impl Request {
         }
         let mut after = catalog.clone();
         self.changes.iter().try_for_each(|change| after.apply(change))?;
+        after.check_derived(&self.changes)?;
         if let Some(claims) = &mut self.claims {
             claims.check_newcomers(&after).await?;
         }

@@ -16,8 +16,9 @@ use crate::values::{Bounds, Condition, fingerprints};
 use crate::{Error, Result};
 
 /// The keys that a transaction has added under one constraint. It may have deleted some of them again.
+#[derive(Clone)]
 struct Claim {
-    fingerprints: Vec<u128>,
+    fingerprints: Arc<Vec<u128>>,
     is_sorted: bool,
     /// Of each column of the key.
     bounds: Vec<Bounds>,
@@ -25,6 +26,7 @@ struct Claim {
     checked_before: Epoch,
 }
 
+#[derive(Clone)]
 pub(crate) struct Claims {
     containers: Arc<Containers>,
     by_key: BTreeMap<(ObjectId, UniqueKey), Claim>,
@@ -78,7 +80,7 @@ impl Claims {
         };
         let (bounds, checked_before) = (key.columns.iter().map(around).collect(), view.history().current_epoch());
 
-        let mut claim = Claim { fingerprints, is_sorted: false, bounds, checked_before };
+        let mut claim = Claim { fingerprints: fingerprints.into(), is_sorted: false, bounds, checked_before };
         let count = claim.fingerprints.len();
         claim.sort();
         if claim.fingerprints.len() < count
@@ -122,8 +124,9 @@ impl Claims {
 impl Claim {
     fn sort(&mut self) {
         if !std::mem::replace(&mut self.is_sorted, true) {
-            self.fingerprints.sort_unstable();
-            self.fingerprints.dedup();
+            let fingerprints = Arc::make_mut(&mut self.fingerprints);
+            fingerprints.sort_unstable();
+            fingerprints.dedup();
         }
     }
 
@@ -131,7 +134,7 @@ impl Claim {
         for (own, other) in self.bounds.iter_mut().zip(&later.bounds) {
             *own = Bounds::around([(u64::MAX, &*own), (u64::MAX, other)].into_iter());
         }
-        self.fingerprints.extend(later.fingerprints);
+        Arc::make_mut(&mut self.fingerprints).extend(later.fingerprints.iter());
         self.is_sorted = false;
     }
 

@@ -74,6 +74,18 @@ impl Transaction {
         self.staged.sequences.iter().copied()
     }
 
+    /// The tables whose rows it has changed, each with the containers that it has added.
+    pub fn written(&self) -> BTreeMap<ObjectId, Vec<StorageId>> {
+        let mut written = BTreeMap::<_, Vec<_>>::new();
+        for change in &self.staged.changes {
+            let added = change.written_table().map(|table| written.entry(table).or_default());
+            if let (Some(added), Change::Load { loaded, .. }) = (added, &**change) {
+                added.extend(loaded.containers.iter().map(|container| container.id));
+            }
+        }
+        written
+    }
+
     /// Fails if a commit since the snapshot has changed any of these rows.
     pub async fn check_unchanged(&self, table: ObjectId, mut rows: BTreeMap<StorageId, Arc<RowSet>>) -> Result<()> {
         let Some(shared) = self.snapshot.table(table) else { return Ok(()) };
@@ -148,7 +160,8 @@ impl Transaction {
     }
 
     /// Gives the catalog just after the commit, or `None` if there was nothing to commit.
-    pub async fn commit(mut self) -> Result<Option<Catalog>> {
+    /// After [`Error::Underived`] it may be mended, and committed again.
+    pub async fn commit(&mut self) -> Result<Option<Catalog>> {
         if !self.has_changes() {
             return Ok(None);
         }
@@ -158,9 +171,9 @@ impl Transaction {
             self.claims.check_newcomers(&self.view).await?;
             self.claims.settle(&self.view);
         }
-        let reads = self.read.into_iter().map(|(table, since)| Arc::new(Change::Unchanged { table, since }));
-        let changes = reads.chain(self.staged.changes).collect();
-        let request = Request { writer: Some(self.storage.incarnation), changes, claims: Some(self.claims) };
+        let reads = self.read.iter().map(|(&table, &since)| Arc::new(Change::Unchanged { table, since }));
+        let changes = reads.chain(self.staged.changes.iter().cloned()).collect();
+        let request = Request { writer: Some(self.storage.incarnation), changes, claims: Some(self.claims.clone()) };
         Ok(Some(self.storage.log.submit(request).await?.after))
     }
 
@@ -196,9 +209,13 @@ impl Transaction {
             let Some(table) = self.view.table(id) else { continue };
             let mut loaded = Loaded::default();
             loads.extract_if(.., |(table, _)| *table == id).for_each(|(_, sketches)| loaded.merge(sketches));
-            let sources =
-                moved.into_iter().filter_map(|id| table.container(id)).sorted_by_key(|stored| stored.container.shard);
-            for sources in sources.collect::<Vec<_>>().chunk_by(|a, b| a.container.shard == b.container.shard) {
+            let sources = moved.into_iter().filter_map(|id| table.container(id));
+            for (_, sources) in &sources
+                .into_group_map_by(|stored| stored.container.slice())
+                .into_iter()
+                .sorted_by(|a, b| a.0.cmp(&b.0))
+                .collect_vec()
+            {
                 let outputs = merge(&self.storage, &table.definition, sources, Epoch::LAST, &self.snapshot).await?;
                 loaded.containers.extend(outputs.into_iter().map(|output| output.container));
             }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::SECOND_MICROS;
 use super::mergeout::{Goal, choose};
 use crate::catalog::{Catalog, Change, Merge, StoredContainer, Table};
-use crate::container::merge;
+use crate::container::{Slice, merge};
 use crate::ids::{ObjectId, ShardId};
 use crate::{Error, Result, Storage};
 
@@ -85,8 +85,10 @@ impl TupleMover {
     pub async fn reach(&self, goal: Goal, table: ObjectId, shards: &[ShardId]) -> Result<()> {
         const MAX_ROUNDS: usize = 100_000;
         for is_logged in [true, false] {
-            let history = self.storage.log.latest().await?.history().clone();
-            let (before, ahm) = (history.current_epoch(), history.ahm());
+            let start = self.storage.log.latest().await?;
+            let Some(ahm) = start.table(table).map(|table| start.purge_limit(table)) else { break };
+            let before = start.history().current_epoch();
+            drop(start);
             for _ in 0..MAX_ROUNDS {
                 let _turn = self.turn.lock().await;
                 let catalog = self.storage.log.latest().await?;
@@ -110,7 +112,7 @@ impl TupleMover {
         Ok(())
     }
 
-    /// The next merge for each shard of a table, among its logged containers or among its files.
+    /// The next merge for each shard and partition of a table, among its logged containers or among its files.
     fn due<'a>(
         &self,
         catalog: &Catalog,
@@ -119,10 +121,11 @@ impl TupleMover {
         goal: Goal,
         is_mine: &impl Fn(ShardId) -> bool,
     ) -> Vec<(Place, Vec<&'a StoredContainer>)> {
-        let mut by_shard: BTreeMap<ShardId, Vec<&StoredContainer>> = BTreeMap::new();
+        let mut by_slice: BTreeMap<Slice, Vec<&StoredContainer>> = BTreeMap::new();
         let cluster = catalog.cluster();
         let add = |stored: &'a StoredContainer| {
-            by_shard.entry(cluster.home_of(stored.container.shard)).or_default().push(stored)
+            let slice = Slice { shard: cluster.home_of(stored.container.shard), ..stored.container.slice() };
+            by_slice.entry(slice).or_default().push(stored)
         };
         if is_logged {
             table.logged().for_each(add)
@@ -130,22 +133,22 @@ impl TupleMover {
             table.files().for_each(add)
         }
 
-        let (history, now) = (catalog.history(), (self.storage.log.clock)());
+        let (history, ahm, now) = (catalog.history(), catalog.purge_limit(table), (self.storage.log.clock)());
         let has_waited = |stored: &&StoredContainer| {
             history.close_time(stored.epochs.0).is_none_or(|closed| (now - closed).abs() >= LOGGED_MICROS)
         };
         let inputs = |mut containers: Vec<&'a StoredContainer>| {
             if !is_logged {
                 let straddling = containers.iter().find(|stored| cluster.straddles(stored.container.shard));
-                return straddling.map(|&stored| vec![stored]).or_else(|| choose(&containers, goal, history.ahm()));
+                return straddling.map(|&stored| vec![stored]).or_else(|| choose(&containers, goal, ahm));
             }
             containers.sort_by_key(|stored| stored.epochs.0);
             containers.truncate(MAX_MOVED_CONTAINERS);
             (goal != Goal::Routine || containers.len() >= LOGGED_CONTAINERS || containers.iter().any(has_waited))
                 .then_some(containers)
         };
-        let mine = by_shard.into_iter().filter(|(shard, _)| is_mine(*shard));
-        mine.filter_map(|(shard, containers)| Some(((table.id, shard, is_logged), inputs(containers)?))).collect()
+        let mine = by_slice.into_iter().filter(|(slice, _)| is_mine(slice.shard));
+        mine.filter_map(|(slice, containers)| Some(((table.id, slice.shard, is_logged), inputs(containers)?))).collect()
     }
 
     async fn run(
@@ -159,14 +162,14 @@ impl TupleMover {
             started_micros: (storage.log.clock)(),
             name: if is_logged { "Moveout" } else { "Mergeout" }.into(),
             status: "Running".into(),
-            table: table.id,
+            table: table.anchor(),
             table_name: table.name.clone(),
             projection_name: table.definition.superprojection.name.clone(),
             shard,
             input_count: inputs.len(),
         });
         let mut record = Record { operations: &self.operations, status: "Abort" };
-        let ahm = catalog.history().ahm();
+        let ahm = catalog.purge_limit(table);
         let outputs = merge(storage, &table.definition, inputs, ahm, catalog).await?;
         let inputs = inputs.iter().map(|stored| stored.container.id).collect();
         match storage.commit(Change::Merge(Merge { table: table.id, inputs, ahm, outputs })).await {

@@ -1,9 +1,12 @@
 //! The least and greatest value of a column, and conditions that bounds can rule out.
 
 use std::ops::Bound;
+use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, PrimitiveArray};
-use arrow::compute::{max, max_string_view, min, min_string_view};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, PrimitiveArray, StringViewArray,
+};
+use arrow::compute::{cast, max, max_boolean, max_string_view, min, min_boolean, min_string_view};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
 };
@@ -15,7 +18,7 @@ use crate::ids::ColumnId;
 const TEXT_BOUND_CHARS: usize = 32;
 
 /// A value in a form that keeps its column's order. Keys of different columns do not compare.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Key {
     #[serde(rename = "n")]
     Number(i128),
@@ -28,6 +31,22 @@ impl Key {
     fn of_float(value: f64) -> Self {
         let magnitude = i128::from(if value.is_nan() { u64::MAX } else { value.abs().to_bits() });
         Self::Number(if value < 0.0 { -magnitude } else { magnitude })
+    }
+
+    /// The value that has this key, as an array of one row.
+    pub fn value(&self, data_type: &DataType) -> crate::Result<ArrayRef> {
+        let value: ArrayRef = match (self, data_type) {
+            (Self::Text(text), _) => Arc::new(StringViewArray::from(vec![text.as_str()])),
+            (&Self::Number(number), DataType::Decimal128(..)) => {
+                Arc::new(Decimal128Array::from(vec![number]).with_data_type(data_type.clone()))
+            }
+            (&Self::Number(number), DataType::Float32 | DataType::Float64) => {
+                let magnitude = f64::from_bits(number.unsigned_abs() as u64);
+                Arc::new(Float64Array::from(vec![if number < 0 { -magnitude } else { magnitude }]))
+            }
+            (&Self::Number(number), _) => Arc::new(Int64Array::from(vec![number as i64])),
+        };
+        Ok(cast(&value, data_type)?)
     }
 
     /// The key of one row. `None` for NULL, and for types that have no bounds.
@@ -60,6 +79,10 @@ impl Bounds {
                 key_range(array.as_primitive::<arrow::datatypes::Float32Type>().iter().flatten().map(f64::from))
             }
             DataType::Float64 => key_range(array.as_primitive::<arrow::datatypes::Float64Type>().iter().flatten()),
+            DataType::Boolean => {
+                let key = |truth: bool| Key::Number(truth.into());
+                min_boolean(array.as_boolean()).map(key).zip(max_boolean(array.as_boolean()).map(key))
+            }
             DataType::Utf8View => {
                 let text = array.as_string_view();
                 min_string_view(text).zip(max_string_view(text)).and_then(text_range)
@@ -129,7 +152,6 @@ impl Condition {
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::{Float64Array, StringViewArray};
     use proptest::prelude::*;
 
     use super::*;

@@ -8,7 +8,7 @@ use arrow::datatypes::Int64Type;
 use covey_storage::catalog::{
     Catalog, Change, Cluster, Column, Constraint, Object, ObjectKind, Projection, Rule, TableDefinition, UniqueKey,
 };
-use covey_storage::container::{ContainerReader, LoadWriter, Loaded, Part};
+use covey_storage::container::{ContainerReader, LoadWriter, Loaded, Part, Slice};
 use covey_storage::ids::{ColumnId, Epoch, ObjectId, StorageId};
 use covey_storage::shards::hash_rows;
 use covey_storage::transaction::Transaction;
@@ -29,7 +29,7 @@ pub(crate) fn create_table(id: ObjectId) -> Change {
         ([1, 2].map(|id| Column::new(ColumnId(id), format!("c{id}"), SqlType::BigInt)), vec![ColumnId(1)]);
     let mut definition = TableDefinition::new(
         columns.into(),
-        Projection { name: String::new(), order_by: key.clone(), segmented_by: Some(key.clone()) },
+        Projection { order_by: key.clone(), segmented_by: Some(key.clone()), ..Projection::default() },
     );
     let rule = Rule::Unique(UniqueKey { columns: key, is_primary: false, nulls_are_equal: false });
     definition.constraints.extend((id == ACCOUNTS).then(|| Constraint { name: "key".into(), rule }));
@@ -128,11 +128,12 @@ async fn add(
         definition.schema(),
         [key, value].map(|value| Arc::new(Int64Array::from(vec![value])) as _).into(),
     )?;
+    let slice = Slice { shard, partition: None };
     let loaded = if world.chance(0.8) {
-        Loaded::logged(storage, &definition, shard, vec![rows])?
+        Loaded::logged(storage, &definition, &slice, vec![rows])?
     } else {
         let mut writer = LoadWriter::new(storage.clone(), definition.clone(), transaction.begun());
-        writer.push(shard, rows).await?;
+        writer.push(slice, rows).await?;
         writer.finish().await?
     };
     transaction.load(table, loaded, &Vec::from_iter(definition.unique_keys().map(|(_, key)| key.clone()))).await

@@ -35,7 +35,7 @@ impl Binder<'_> {
         let now = |target| self.cast(at(self.context.style.now_micros), target, Strength::Explicit);
         let named = |name: &str| Typed::text(name).labelled(SqlType::Name);
         let epoch = |epoch: Epoch| Typed::new(lit(epoch.0.cast_signed()), SqlType::BigInt);
-        Some(match name {
+        let value = match name {
             "version" => Typed::text(format!("PostgreSQL {SERVER_VERSION} (covey {})", env!("CARGO_PKG_VERSION"))),
             "current_database" | "current_catalog" => named(&self.context.home.database_name),
             "current_schema" => {
@@ -52,7 +52,9 @@ impl Binder<'_> {
             "localtime" => now(TIME),
             "current_date" => now(SqlType::Date),
             _ => return None,
-        })
+        };
+        self.reads_moment.set(true);
+        Some(value)
     }
 
     /// Gives the arguments back if the call is an ordinary one.
@@ -141,6 +143,7 @@ impl Binder<'_> {
                 self.record(fields.map(|(name, value)| (name.into(), value)).into())
             }
             ("get_config_parameter", 1) if let Some(name) = args[0].constant_text() => {
+                self.reads_moment.set(true);
                 Typed::text(self.context.catalog.parameter(crate::session::parameter_named(name)?).to_string())
             }
             _ if MANAGEMENT_FUNCTIONS.contains(&name) => {

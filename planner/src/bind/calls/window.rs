@@ -75,6 +75,11 @@ impl Binder<'_> {
         Ok(Typed::new(cast(value, result.arrow()), result))
     }
 
+    pub(in crate::bind) fn row_number_over(&mut self, over: &WindowType) -> Result<Expr> {
+        let window = self.without_windows(DEFINITION, |binder| binder.window(over))?;
+        Ok(self.window_function("row_number", Vec::new(), &window)?.0)
+    }
+
     fn window_function(&mut self, name: &str, args: Vec<Typed>, window: &Window) -> Result<(Expr, SqlType)> {
         let of_value = |value: &Typed| without_modifier(value.sql_type);
         let mut count = |value: &Typed| {

@@ -1,4 +1,4 @@
-//! What each new row of a table must satisfy by itself: `NOT NULL` and `CHECK`.
+//! What each new row of a table must satisfy by itself: `NOT NULL` and `CHECK`. It also decides its partition.
 
 use std::sync::Arc;
 
@@ -23,6 +23,7 @@ pub(crate) struct RowRules {
     pub(crate) schema: SchemaRef,
     /// Each with its constraint's name, in the order of those.
     pub(crate) breaches: Vec<(String, Arc<dyn PhysicalExpr>)>,
+    pub(crate) partition: Option<Arc<dyn PhysicalExpr>>,
 }
 
 pub(crate) fn null_violation(table: &Table, column: &str) -> Error {
@@ -53,8 +54,7 @@ impl Binder<'_> {
 
     pub(crate) fn row_rules(&mut self, table: &Arc<Table>) -> Result<RowRules> {
         let (definition, mut breaches) = (&table.definition, Vec::new());
-        let outputs: Vec<_> =
-            definition.columns.iter().map(|column| self.new_column(&column.name, column.sql_type)).collect();
+        let outputs = self.outputs_for(&definition.columns);
         let schema = Arc::new(Schema::new(
             outputs.iter().map(|output| Field::new(&output.id, output.sql_type.arrow(), true)).collect_vec(),
         ));
@@ -64,14 +64,26 @@ impl Binder<'_> {
                 breaches.push((constraint.name.clone(), physical(&breach, &DFSchema::try_from(schema.clone())?)?));
             }
         }
-        Ok(RowRules { table: table.clone(), schema, breaches })
+        let partition = self.partition_of(table, &outputs)?;
+        let partition =
+            partition.map(|value| physical(&value.expr, &DFSchema::try_from(schema.clone())?)).transpose()?;
+        Ok(RowRules { table: table.clone(), schema, breaches, partition })
     }
 }
 
 impl RowRules {
-    /// The first row that breaks a rule, and the error for it.
-    pub(crate) fn first_breach(&self, values: &[ArrayRef]) -> Result<Option<(usize, Error)>> {
-        Ok(self.breaches(values)?.next())
+    /// Fails for the first row that breaks a rule. Gives the rows as a load takes them.
+    pub(crate) fn admit(&self, values: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
+        let first = self.breaches(&values)?.next();
+        first.map_or_else(|| self.with_partitions(values), |(_, error)| Err(error))
+    }
+
+    pub(crate) fn with_partitions(&self, mut values: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
+        if let Some(partition) = &self.partition {
+            let rows = RecordBatch::try_new(self.schema.clone(), values.clone())?;
+            values.push(partition.evaluate(&rows)?.into_array(rows.num_rows())?);
+        }
+        Ok(values)
     }
 
     /// Each row that breaks a rule, in order, with the error for the first that it breaks.

@@ -19,6 +19,9 @@ impl Binder<'_> {
         is_numbered: bool,
         alias: &Option<ast::TableAlias>,
     ) -> Result<Bound> {
+        if name == "designer_propose" && !is_numbered {
+            return self.proposals(args);
+        }
         let mut is_lone = false;
         let bound = self.rows_of_calls(is_numbered, |binder| {
             if let Some(family) = name.strip_suffix("_to_record").or(name.strip_suffix("_to_recordset")) {

@@ -13,6 +13,7 @@ use crate::error::{Error, Result, SqlState, bail};
 use crate::functions::misc::fail;
 use crate::plan::build;
 use crate::plan::expr::{case, coalesce, column, evaluate, step_of, visit};
+use crate::sql::limit_over;
 use crate::types::SqlType;
 
 pub(super) struct Limits {
@@ -20,11 +21,13 @@ pub(super) struct Limits {
     /// NULL for all rows.
     fetch: Expr,
     has_ties: bool,
+    /// The limit is for each partition of this window.
+    over: Option<ast::WindowType>,
 }
 
 impl Limits {
     pub(super) fn none() -> Self {
-        Self { skip: lit(0_i64), fetch: Typed::null(SqlType::BigInt).expr, has_ties: false }
+        Self { skip: lit(0_i64), fetch: Typed::null(SqlType::BigInt).expr, has_ties: false, over: None }
     }
 }
 
@@ -44,6 +47,9 @@ impl Binder<'_> {
                 bail!(SYNTAX_ERROR, "syntax error at or near \"PERCENT\"")
             }
             Some(count) => {
+                let (count, over) =
+                    limit_over(count).map_or((count, None), |(count, over)| (count, Some(over.clone())));
+                limits.over = over;
                 limits.fetch = self.row_count("LIMIT", count, SqlState::INVALID_ROW_COUNT_IN_LIMIT, limits.fetch)?
             }
             None if query.fetch.is_some() => limits.fetch = lit(1_i64),
@@ -75,13 +81,22 @@ impl Binder<'_> {
         Ok(if is_constant { lit(evaluate(&checked)?) } else { checked })
     }
 
+    /// For `LIMIT n OVER (…)`, numbers the rows in that window, and gives the test of the number.
+    pub(super) fn limit_in_window(&mut self, limits: &mut Limits) -> Result<Option<Expr>> {
+        let Some(over) = limits.over.take() else { return Ok(None) };
+        let number = self.row_number_over(&over)?;
+        Ok(Some(cast(number, DataType::Int64).lt_eq(std::mem::replace(&mut limits.fetch, Limits::none().fetch))))
+    }
+
     pub(super) fn sort_and_limit(
         &mut self,
         mut plan: LogicalPlan,
         keys: Vec<SortExpr>,
         mut limits: Limits,
     ) -> Result<LogicalPlan> {
-        if limits.has_ties && keys.is_empty() {
+        if limits.over.is_some() {
+            return Err(Error::unsupported("LIMIT … OVER on anything but a plain SELECT"));
+        } else if limits.has_ties && keys.is_empty() {
             bail!(SYNTAX_ERROR, "WITH TIES cannot be specified without ORDER BY clause");
         } else if limits.has_ties && limits.fetch != lit(0_i64) {
             let (mut call, rank) = (WindowFunction::new(rank_udwf(), Vec::new()), self.names.fresh("rank"));

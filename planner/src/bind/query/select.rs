@@ -51,7 +51,7 @@ impl Binder<'_> {
         mut plan: LogicalPlan,
         select: &ast::Select,
         order: &[ast::OrderByExpr],
-        limits: Limits,
+        mut limits: Limits,
     ) -> Result<Bound> {
         self.name_windows(&select.named_window)?;
         let mut items = self.items(&select.projection, select.from.is_empty())?;
@@ -72,6 +72,7 @@ impl Binder<'_> {
             }
             _ => Vec::new(),
         };
+        let is_kept = if select.distinct.is_none() { self.limit_in_window(&mut limits)? } else { None };
         let GroupByExpr::Expressions(group_by, _) = &select.group_by else {
             bail!(SYNTAX_ERROR, "syntax error at or near \"ALL\"");
         };
@@ -92,7 +93,7 @@ impl Binder<'_> {
             plan = build::window(self.supply(plan, [&call])?, call.alias(id))?;
         }
         let calls = std::mem::take(&mut self.scope().sets);
-        plan = self.expand(plan, calls, None)?;
+        plan = self.expand(build::filter(plan, Vec::from_iter(is_kept))?, calls, None)?;
 
         // Keys that are not in the select list ride along as further columns.
         let shown_count = items.len();

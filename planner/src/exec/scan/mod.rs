@@ -2,35 +2,34 @@
 //!
 //! The partitions of a task take chunks from one queue, so that a large container keeps all cores busy.
 
+mod queue;
+mod reader;
 mod sieve;
 
-use std::ops::Bound;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
 use covey_storage::catalog::Column;
-use covey_storage::container::{ContainerReader, Part};
-use covey_storage::values::{Condition, Key};
+use covey_storage::container::{Part, SORT_OPTIONS};
+use covey_storage::values::Condition;
+use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder, Time};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
+use datafusion::physical_expr::{EquivalenceProperties, LexOrdering, PhysicalExpr, PhysicalSortExpr, expressions};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder};
+use datafusion::physical_plan::sorts::streaming_merge::StreamingMergeBuilder;
+use datafusion::physical_plan::{EmptyRecordBatchStream, ExecutionPlan, PlanProperties};
 use datafusion_distributed::DistributedTaskContext;
-use futures::{TryStreamExt, stream};
+use queue::Queue;
 use serde::{Deserialize, Serialize};
-use sieve::Sieve;
 use tokio::sync::Mutex;
 
-use super::key_filter::{FilterId, Offer, Slot};
-use super::{BATCH_ROWS, Host, Plan, display_as_name, operator_basics, plain_properties};
+use super::key_filter::FilterId;
+use super::{BATCH_ROWS, Plan, display_as_name, operator_basics, plain_properties};
 use crate::error::Result;
+use crate::session::RequestId;
 
-/// How long a scan waits for key filters before it starts without them.
-const KEY_FILTER_PATIENCE: Duration = Duration::from_secs(2);
-
+pub(crate) const BYTES_READ: &str = "bytes_read";
 pub(crate) const DEPOT_READS: &str = "from_depot";
 pub(crate) const COMMUNAL_READS: &str = "from_communal";
 
@@ -40,6 +39,29 @@ pub(crate) struct Test {
     pub(crate) columns: Vec<usize>,
     /// If so, it must see only rows that passed the tests before it.
     pub(crate) may_fail: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Order {
+    Any,
+    /// It leaves a container once so many of its rows have passed.
+    First {
+        count: usize,
+        is_from_end: bool,
+    },
+    /// Each partition merges its runs, and so is sorted by the columns at these places.
+    Merged {
+        keys: Vec<usize>,
+        runs: Vec<Run>,
+    },
+}
+
+/// Some of a task's parts, whose rows are in order when they are read in turn.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Run {
+    pub(crate) task: usize,
+    pub(crate) partition: usize,
+    pub(crate) parts: Range<usize>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,6 +75,9 @@ pub(crate) struct Scan {
     pub(crate) output_count: usize,
     /// For each task, or one list that every task reads whole.
     pub(crate) parts: Vec<Vec<Part>>,
+    pub(crate) order: Order,
+    /// The statement that its reads count for.
+    pub(crate) request: Option<RequestId>,
     /// Rules out chunks by their bounds.
     pub(crate) condition: Condition,
     pub(crate) tests: Vec<Test>,
@@ -65,6 +90,12 @@ impl Scan {
     fn output_schema(&self) -> Schema {
         let field = |column: &Column| Field::new(&column.name, column.sql_type.arrow(), !column.not_null);
         Schema::new(self.columns[..self.output_count].iter().map(field).collect::<Vec<_>>())
+    }
+
+    fn ordering(&self) -> Option<LexOrdering> {
+        let Order::Merged { keys, .. } = &self.order else { return None };
+        let column = |&place: &usize| Arc::new(expressions::Column::new(&self.columns[place].name, place));
+        LexOrdering::new(keys.iter().map(|place| PhysicalSortExpr::new(column(place), SORT_OPTIONS)))
     }
 
     /// A test may see deleted rows, which can be older than a column's NOT NULL.
@@ -87,8 +118,12 @@ pub(crate) struct ScanExec {
 
 impl ScanExec {
     pub(crate) fn plan(scan: Scan, predicates: Vec<Arc<dyn PhysicalExpr>>) -> Plan {
-        let properties = plain_properties(Arc::new(scan.output_schema()), scan.partition_count);
-        let metrics = ExecutionPlanMetricsSet::new();
+        let (schema, metrics) = (Arc::new(scan.output_schema()), ExecutionPlanMetricsSet::new());
+        let mut properties = plain_properties(schema.clone(), scan.partition_count);
+        if let Some(ordering) = scan.ordering() {
+            Arc::make_mut(&mut properties)
+                .set_eq_properties(EquivalenceProperties::new_with_orderings(schema, [ordering]));
+        }
         Arc::new(Self { scan: Arc::new(scan), predicates, queue: OnceLock::new(), inputs: [], properties, metrics })
     }
 
@@ -107,132 +142,30 @@ impl ExecutionPlan for ScanExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
-        let (host, scan) = (Host::of(&context)?, &self.scan);
-        let metric = || MetricBuilder::new(&self.metrics);
-        let queue = self.queue.get_or_init(|| {
-            let task = if scan.parts.len() == 1 { 0 } else { DistributedTaskContext::from_ctx(&context).task_index };
-            let reads = [metric().global_counter(COMMUNAL_READS), metric().global_counter(DEPOT_READS)];
-            Arc::new(Mutex::new(Queue {
-                parts: scan.parts[task].clone().into_iter(),
-                open: None,
-                next_chunk: 0,
-                is_export: scan.is_export,
-                reads,
-            }))
-        });
-        let reader = Partition {
-            sieve: Sieve::new(scan.clone(), &self.predicates),
-            awaited: scan
-                .key_filters
-                .iter()
-                .map(|&(column, id)| (column, host.key_filters.get(id, &context)))
-                .collect(),
-            has_started: false,
-            conditions: vec![scan.condition.clone()],
-            scan: scan.clone(),
-            queue: queue.clone(),
-            host,
-            row_count: metric().output_rows(partition),
-            elapsed: metric().elapsed_compute(partition),
+        let scan = &self.scan;
+        let task = if scan.parts.len() == 1 { 0 } else { DistributedTaskContext::from_ctx(&context).task_index };
+        let queue_of = |parts: &[Part]| {
+            let reads =
+                [COMMUNAL_READS, DEPOT_READS].map(|name| MetricBuilder::new(&self.metrics).counter(name, partition));
+            Arc::new(Mutex::new(Queue::new(scan.clone(), parts.to_vec(), reads)))
         };
-        let chunks = stream::try_unfold(reader, async |mut reader| -> datafusion::error::Result<_> {
-            Ok(reader.next().await?.map(|rows| (rows, reader)))
-        });
-        let slices = |rows: RecordBatch| {
-            let starts = (0..rows.num_rows()).step_by(BATCH_ROWS);
-            stream::iter(starts.map(move |start| Ok(rows.slice(start, BATCH_ROWS.min(rows.num_rows() - start)))))
+        let (Order::Merged { runs, .. }, Some(ordering)) = (&scan.order, scan.ordering()) else {
+            let shared = self.queue.get_or_init(|| queue_of(&scan.parts[task]));
+            return Ok(reader::read(self, shared.clone(), partition, &context)?);
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), chunks.map_ok(slices).try_flatten())))
-    }
-}
-
-struct Queue {
-    parts: std::vec::IntoIter<Part>,
-    open: Option<Arc<ContainerReader>>,
-    next_chunk: usize,
-    is_export: bool,
-    /// Of containers from communal storage, and from the depot.
-    reads: [Count; 2],
-}
-
-impl std::fmt::Debug for Queue {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Queue").field("parts", &self.parts).finish_non_exhaustive()
-    }
-}
-
-impl Queue {
-    async fn take(&mut self, host: &Host, conditions: &[Condition]) -> Result<Option<(Arc<ContainerReader>, usize)>> {
-        loop {
-            while let Some(open) = &self.open
-                && let Some(chunk) = open.chunks().get(self.next_chunk)
-            {
-                self.next_chunk += 1;
-                if conditions
-                    .iter()
-                    .all(|condition| condition.may_hold(chunk.row_count as u64, &|column| chunk.bounds.get(&column)))
-                {
-                    return Ok(Some((open.clone(), self.next_chunk - 1)));
-                }
-            }
-            let Some(part) = self.parts.next() else { return Ok(None) };
-            let mut opened = ContainerReader::open(&host.containers, part).await?;
-            if self.is_export {
-                opened.spare_cache();
-            }
-            opened.is_in_depot().inspect(|&is_in_depot| self.reads[usize::from(is_in_depot)].add(1));
-            (self.open, self.next_chunk) = (Some(Arc::new(opened)), 0);
+        let own = runs.iter().filter(|run| (run.task, run.partition) == (task, partition));
+        let read = |run: &Run| reader::read(self, queue_of(&scan.parts[task][run.parts.clone()]), partition, &context);
+        let mut streams: Vec<_> = own.map(read).collect::<Result<_>>()?;
+        if streams.len() < 2 {
+            return Ok(streams.pop().unwrap_or_else(|| Box::pin(EmptyRecordBatchStream::new(self.schema()))));
         }
-    }
-}
-
-struct Partition {
-    scan: Arc<Scan>,
-    host: Arc<Host>,
-    queue: Arc<Mutex<Queue>>,
-    sieve: Sieve,
-    conditions: Vec<Condition>,
-    awaited: Vec<(usize, Slot)>,
-    has_started: bool,
-    row_count: Count,
-    elapsed: Time,
-}
-
-impl Partition {
-    async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        if !std::mem::replace(&mut self.has_started, true) && !self.awaited.is_empty() {
-            let settled = self.awaited.iter().map(async |(_, slot)| {
-                slot.subscribe().wait_for(|offer| !matches!(offer, Offer::Pending)).await.is_ok()
-            });
-            tokio::time::timeout(KEY_FILTER_PATIENCE, futures::future::join_all(settled)).await.ok();
-        }
-        // Nothing below waits when the blocks are in memory, and a cancel must get its turn.
-        tokio::task::yield_now().await;
-        self.adopt_key_filters();
-        let Some((container, chunk)) = self.queue.lock().await.take(&self.host, &self.conditions).await? else {
-            return Ok(None);
-        };
-        let started = std::time::Instant::now();
-        if container.is_in_depot() == Some(false) {
-            // One after another, each column would wait for the store in its turn.
-            futures::future::try_join_all(self.scan.columns.iter().map(|column| container.block(chunk, column)))
-                .await?;
-        }
-        let rows = self.sieve.read(&container, chunk).await?;
-        self.elapsed.add_elapsed(started);
-        self.row_count.add(rows.num_rows());
-        Ok(Some(rows))
-    }
-
-    fn adopt_key_filters(&mut self) {
-        self.awaited.retain(|(column, slot)| {
-            let offer = slot.borrow().clone();
-            if let Offer::Ready(filter) = &offer {
-                let [low, high] = [filter.least, filter.greatest].map(|key| Bound::Included(Key::Number(key.into())));
-                self.conditions.push(Condition::Within { column: self.scan.columns[*column].id, low, high });
-                self.sieve.add_key_filter(*column, filter.clone());
-            }
-            matches!(offer, Offer::Pending)
-        });
+        StreamingMergeBuilder::new()
+            .with_streams(streams)
+            .with_schema(self.schema())
+            .with_expressions(&ordering)
+            .with_metrics(BaselineMetrics::new(&ExecutionPlanMetricsSet::new(), partition))
+            .with_batch_size(BATCH_ROWS)
+            .with_reservation(MemoryConsumer::new("Scan").register(context.memory_pool()))
+            .build()
     }
 }

@@ -99,13 +99,16 @@ impl Sieve {
         self.screens.insert(0, Screen::new(Test { columns: vec![column], may_fail: false }, Check::Keys(filter)));
     }
 
-    pub(super) async fn read(&mut self, container: &ContainerReader, chunk: usize) -> Result<RecordBatch> {
+    /// Also gives the stored bytes that it read, from communal storage and from the depot.
+    pub(super) async fn read(&mut self, container: &ContainerReader, chunk: usize) -> Result<(RecordBatch, [u64; 2])> {
         let row_count = container.chunks()[chunk].row_count;
         let mut reading = Reading {
             scan: &self.scan,
             container,
             chunk,
             row_count,
+            blocks: vec![None; self.scan.columns.len()],
+            bytes: [0, 0],
             whole: vec![None; self.scan.columns.len()],
             selection: container.visible(chunk).await?,
         };
@@ -121,13 +124,13 @@ impl Sieve {
         self.screens.retain(|screen| !screen.is_useless());
         self.screens.sort_by(|a, b| a.rank().total_cmp(&b.rank()));
         if reading.count() == 0 {
-            return Ok(RecordBatch::new_empty(self.schema.clone()));
+            return Ok((RecordBatch::new_empty(self.schema.clone()), reading.bytes));
         }
         let mut columns = Vec::new();
         for column in 0..self.scan.output_count {
             columns.push(reading.selected(column).await?);
         }
-        batch(&self.schema, columns, reading.count())
+        Ok((batch(&self.schema, columns, reading.count())?, reading.bytes))
     }
 }
 
@@ -136,6 +139,8 @@ struct Reading<'a> {
     container: &'a ContainerReader,
     chunk: usize,
     row_count: usize,
+    blocks: Vec<Option<Block>>,
+    bytes: [u64; 2],
     /// The columns that have been decoded for all rows.
     whole: Vec<Option<ArrayRef>>,
     /// `None` while every row is in.
@@ -147,8 +152,15 @@ impl Reading<'_> {
         self.selection.as_ref().map_or(self.row_count, Selection::count)
     }
 
-    async fn block(&self, column: usize) -> Result<Block> {
-        Ok(self.container.block(self.chunk, &self.scan.columns[column]).await?)
+    async fn block(&mut self, place: usize) -> Result<Block> {
+        if let Some(block) = &self.blocks[place] {
+            return Ok(block.clone());
+        }
+        let column = &self.scan.columns[place];
+        let block = self.container.block(self.chunk, column).await?;
+        let [communal, depot] = self.container.stored_bytes(&block, self.chunk, column.id).await?;
+        self.bytes = [self.bytes[0] + communal, self.bytes[1] + depot];
+        Ok(self.blocks[place].insert(block).clone())
     }
 
     async fn whole(&mut self, column: usize) -> Result<ArrayRef> {
@@ -159,13 +171,14 @@ impl Reading<'_> {
         Ok(self.whole[column].insert(array).clone())
     }
 
-    async fn selected(&self, column: usize) -> Result<ArrayRef> {
+    async fn selected(&mut self, column: usize) -> Result<ArrayRef> {
         Ok(match (&self.whole[column], &self.selection) {
             (Some(array), None) => array.clone(),
             (Some(array), Some(selection)) => selection.pick(array)?,
-            (None, selection) => {
-                self.block(column).await?.decode(&self.scan.columns[column].sql_type.arrow(), selection.as_ref())?
-            }
+            (None, _) => self
+                .block(column)
+                .await?
+                .decode(&self.scan.columns[column].sql_type.arrow(), self.selection.as_ref())?,
         })
     }
 

@@ -25,9 +25,10 @@ pub(crate) enum Parameter {
     /// All arrays and elements of one call have one type of element.
     Array,
     Element,
-    /// The session's. For these two the caller gives nothing.
+    /// For these three the caller gives nothing.
     Style,
     Viewpoint,
+    ResultType,
     /// The rows of an aggregate.
     Collected,
 }
@@ -238,7 +239,7 @@ impl<'a> Argument<'a> for Key<'a> {
 
 /// The type of the result, where the binder chooses it.
 impl Argument<'_> for SqlType {
-    const PARAMETER: Parameter = Parameter::Style;
+    const PARAMETER: Parameter = Parameter::ResultType;
 
     fn read(reader: &mut Reader) -> Result<Option<Self>> {
         Ok(Some(reader.header.result))

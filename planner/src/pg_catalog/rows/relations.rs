@@ -19,8 +19,9 @@ const FIRST_DEFAULT_OID: u32 = 16_384;
 impl Viewpoint {
     /// Of its files in communal storage.
     pub(crate) fn size_bytes(&self, relation: &Object) -> u64 {
-        let files = self.catalog.table(relation.id).into_iter().flat_map(|table| table.files());
-        files.filter_map(|stored| stored.container.file()).map(|file| file.size_bytes).sum()
+        let all = self.catalog.table(relation.id).into_iter();
+        let all = all.flat_map(|table| self.catalog.derived(table).map(|(_, rows)| rows).chain([table]));
+        all.map(|rows| rows.size_bytes()).sum()
     }
 
     /// Those that are live, and those that are deleted but still stored.

@@ -145,12 +145,12 @@ impl Session {
         self.backend.cursors.lock().retain(|_, cursor| cursor.number < count);
     }
 
-    pub fn has_cursors(&self) -> bool {
+    pub(super) fn has_cursors(&self) -> bool {
         !self.backend.cursors.lock().is_empty()
     }
 
-    /// Call it before a commit, where it can still be interrupted. Only the held cursors are left.
-    pub async fn hold_cursors(&mut self) -> Result<()> {
+    /// Only the held cursors are left.
+    pub(super) async fn hold_cursors(&mut self) -> Result<()> {
         self.backend.cursors.lock().retain(|_, cursor| cursor.is_held);
         let held: Vec<_> = self.backend.cursors.lock().values().cloned().collect();
         for cursor in held {

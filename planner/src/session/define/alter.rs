@@ -50,6 +50,7 @@ impl Session {
                     Err(missing) => Err(missing),
                 }
             }
+            (Action::Partition(by), _) => self.partition(Draft::of(&object)?, by.as_deref()).await,
             (Action::RenameConstraint(old, new), _) => {
                 let mut draft = Draft::of(&object)?;
                 let place = draft.constraint_place(old)?;
@@ -68,15 +69,17 @@ impl Session {
     }
 
     fn rename(&mut self, mut object: Object, name: &str) -> Result<()> {
-        match &mut object.kind {
+        match &object.kind {
             ObjectKind::Database => {
                 self.check_creates_databases().and_then(|()| self.check_not_in_use(&object, "rename"))?
             }
             ObjectKind::Schema { .. } => {
                 check_schema_name(name).and_then(|()| self.rights()?.check(&[Privilege::Create], object.parent))?
             }
-            ObjectKind::Table(definition) => {
-                std::sync::Arc::make_mut(definition).superprojection.name = format!("{name}_super")
+            ObjectKind::Table(_) => {
+                let mut draft = Draft::of(&object)?;
+                draft.rename_superprojection(name);
+                object = draft.object();
             }
             ObjectKind::View(_) | ObjectKind::Sequence(_) | ObjectKind::Role(_) => {}
         }

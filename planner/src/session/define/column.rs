@@ -1,7 +1,7 @@
 //! Adds, drops and changes a table's columns. Rows are rewritten only for a new type, or a default that varies.
 
 use arrow::array::RecordBatch;
-use covey_storage::catalog::{Change, Column, ObjectKind};
+use covey_storage::catalog::{Change, Column, ObjectKind, TableDefinition};
 use covey_storage::ids::ColumnId;
 use covey_storage::values::Rows;
 use sqlparser::ast;
@@ -66,7 +66,10 @@ impl Session {
             checked => checked?,
         }
         draft.definition.last_column.0 += 1;
-        let id = draft.definition.last_column;
+        let (id, before) = (draft.definition.last_column, draft.definition.clone());
+        let supers = draft.definition.derived.iter_mut().filter(|derived| derived.is_super(&before));
+        supers.for_each(|derived| derived.columns.push(id));
+        draft.definition.superprojection.encodings.extend(element.encoding.clone().map(|encoding| (id, encoding)));
         draft.definition.columns.push(Column {
             not_null: element.not_null,
             ..Column::new(id, element.name.clone(), column_type(&element.data_type)?)
@@ -76,7 +79,7 @@ impl Session {
 
         let default = self.bind(&[], |binder| binder.default_of(&draft.definition.columns[place]))?;
         if default.is_volatile() {
-            return self.rewrite(draft, id, None).await;
+            return self.rewrite(draft, Some(id), None).await;
         }
         let value = evaluate(&default)?;
         if !value.is_null() {
@@ -95,6 +98,17 @@ impl Session {
             Ok(_) if draft.definition.columns.len() == 1 => return Err(Error::unsupported("a table with no columns")),
             found => found?[0],
         };
+        let TableDefinition { superprojection, partition_by, .. } = &draft.definition;
+        if partition_by.as_ref().is_some_and(|by| by.reads(id)) {
+            bail!(INVALID_TABLE_DEFINITION, "cannot drop column \"{name}\" because the table is partitioned by it");
+        } else if superprojection.is_designed && superprojection.order_by.contains(&id) && !cascades {
+            return Err(SqlState::DEPENDENT_OBJECTS_STILL_EXIST
+                .error(format!(
+                    "cannot drop column \"{name}\" because projection \"{}\" is sorted on it",
+                    superprojection.name
+                ))
+                .with_hint("With CASCADE, the projection stays sorted on the columns before it."));
+        }
         self.remove(
             Doomed { column: Some((draft.id, id)), ..Doomed::default() },
             &format!("column {name} of table {}", draft.name),
@@ -157,6 +171,7 @@ impl Session {
         new_type: SqlType,
         using: Option<&ast::Expr>,
     ) -> Result<()> {
+        draft.check_retyping(place)?;
         let (catalog, column) = (self.catalog()?, &mut draft.definition.columns[place]);
         let (id, old_type) = (column.id, std::mem::replace(&mut column.sql_type, new_type));
         let uses_column = |(table, columns): &(_, Vec<_>)| *table == draft.id && columns.contains(&id);
@@ -181,13 +196,18 @@ impl Session {
             self.retype_sequence(object.as_ref().clone(), new_type)?;
         }
         if using.is_some() || !holds_alike(old_type, new_type) {
-            return self.rewrite(draft, id, using).await;
+            return self.rewrite(draft, Some(id), using).await;
         }
         self.stage(Change::Alter(draft.object()))
     }
 
-    /// Replaces every row, for a definition in which one column is new or has changed.
-    async fn rewrite(&mut self, mut draft: Draft, changed: ColumnId, using: Option<&ast::Expr>) -> Result<()> {
+    /// Replaces every row, for a definition in which the partitions have changed, or one column has or is new.
+    pub(super) async fn rewrite(
+        &mut self,
+        mut draft: Draft,
+        changed: Option<ColumnId>,
+        using: Option<&ast::Expr>,
+    ) -> Result<()> {
         let old = self.table(draft.id)?;
         let query = self.bind(&[], |binder| binder.rewritten(&old, &draft.definition.columns, changed, using))?;
         draft.definition.columns.iter_mut().for_each(|column| column.missing = None);

@@ -87,6 +87,11 @@ impl Doomed {
                 dependents.push(format!("default value for column {} of table {name}", column.name));
             }
         }
+        if let Some((_, column)) = self.column.filter(|&(own, _)| own == table.id) {
+            let broken = definition.derived.extract_if(.., |derived| derived.rests_on(column));
+            dependents.extend(broken.map(|derived| format!("projection {}", derived.projection.name)));
+            definition.derived.iter_mut().for_each(|derived| derived.columns.retain(|&id| id != column));
+        }
         let order_by = &mut definition.superprojection.order_by;
         order_by.truncate(order_by.iter().take_while(|&&column| !self.includes(table.id, &[column])).count());
         Some(draft.object()).filter(|trimmed| trimmed != table)
@@ -139,11 +144,13 @@ impl Session {
         let listed = |prefix: &str, suffix: &str| {
             dependents.iter().take(MAX_LISTED).map(|dependent| format!("{prefix}{dependent}{suffix}")).join("\n")
         };
+        let projection = dependents.iter().find(|dependent| dependent.starts_with("projection "));
+        let cause = projection.map_or("other objects depend on it".into(), |name| format!("{name} depends on it"));
         match dependents.len() {
             0 => {}
             _ if !cascades => {
                 return Err((SqlState::DEPENDENT_OBJECTS_STILL_EXIST
-                    .error(format!("cannot drop {subject} because other objects depend on it")))
+                    .error(format!("cannot drop {subject} because {cause}")))
                 .with_detail(listed("", &format!(" depends on {subject}")))
                 .with_hint("Use DROP ... CASCADE to drop the dependent objects too."));
             }

@@ -7,6 +7,7 @@ mod constraint;
 mod drop;
 mod grant;
 mod index;
+mod projection;
 mod role;
 mod sequence;
 mod table;
@@ -18,6 +19,7 @@ use covey_storage::catalog::{Change, Object, ObjectKind, Privilege, SequenceStat
 use covey_storage::ids::ObjectId;
 use sqlparser::ast::{self, ObjectName};
 
+pub(crate) use self::table::automatic_name;
 use super::{Session, TransactionStatus};
 use crate::access::denied;
 use crate::bind::is_system_schema;
@@ -47,7 +49,7 @@ fn check_schema_name(name: &str) -> Result<()> {
 }
 
 /// As in `orders_pkey`, or `orders_pkey1` if that is taken.
-fn made_name(stem: &str, suffix: &str, is_taken: impl Fn(&str) -> bool) -> String {
+pub(crate) fn made_name(stem: &str, suffix: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let name = |number: usize| {
         let suffix = if number == 0 { format!("_{suffix}") } else { format!("_{suffix}{number}") };
         format!("{}{suffix}", &stem[..stem.floor_char_boundary(MAX_NAME_BYTES - suffix.len())])
@@ -116,6 +118,11 @@ impl Session {
             }
             Define::CreateSequence(name, options) => self.create_sequence(name, options)?,
             Define::CreateIndex(create) => self.create_index(create).await?,
+            Define::CreateProjection(create) => self.create_projection(create)?,
+            Define::RenameProjection { old, new, if_exists } => self.rename_projection(old, new, *if_exists)?,
+            Define::DropProjections { names, if_exists } => {
+                names.iter().try_for_each(|name| self.drop_projection(name, *if_exists))?
+            }
             Define::DropIndexes { names, if_exists, cascades } => {
                 names.iter().try_for_each(|name| self.drop_index(name, *if_exists, *cascades))?
             }
@@ -235,7 +242,7 @@ impl Session {
     }
 
     /// Rows that others add once the client has been told that a table is emptied or dropped must not be taken along.
-    fn spare_later_rows(&mut self, table: ObjectId) -> Result<()> {
+    pub(super) fn spare_later_rows(&mut self, table: ObjectId) -> Result<()> {
         if self.transaction_status() == TransactionStatus::Open {
             self.work()?.depend_on(table);
         }

@@ -12,12 +12,16 @@ use crate::bind::{column_type, order_keys, places_of};
 use crate::error::{Error, Result, SqlState, bail};
 use crate::plan::Query;
 use crate::session::Session;
-use crate::sql::{CreateTable, Design, Segmentation, identifier};
+use crate::sql::{CreateTable, Design, Segmentation, column_named, identifier};
 use crate::types::{SqlType, Value};
 
 pub(super) const MAX_COLUMNS: usize = 1600;
 /// How many columns a table is segmented by when it has no key, and its first does not look like one.
 const HASHED_COLUMNS: usize = 8;
+
+pub(crate) fn automatic_name(table: &str) -> String {
+    format!("{table}_super")
+}
 
 /// A table's definition while it is being made or changed.
 pub(super) struct Draft {
@@ -63,12 +67,15 @@ impl Draft {
     /// on it then move no rows. Any other table is hashed by several columns, so that a few values do not skew it.
     fn superprojection(&self, design: &Design, query_order: Vec<ColumnId>) -> Result<Projection> {
         let (columns, key) = (&self.definition.columns, self.primary_key());
-        let ids = |names: &[String]| self.ids(&names.iter().unique().cloned().collect_vec());
+        let id = |key: &ast::Expr| match column_named(key) {
+            Some(name) => Ok(self.ids(&[name])?[0]),
+            None => Err(Error::unsupported(format_args!("the expression {key} in a table's design"))
+                .with_hint("Name plain columns, or use CREATE PROJECTION.")),
+        };
+        let ids = |keys: &[ast::Expr]| keys.iter().map(id).collect::<Result<Vec<_>>>();
         let leads_with_integer = matches!(columns[0].sql_type, SqlType::Integer | SqlType::BigInt);
         let segmented_by = match (&design.segmentation, &key) {
-            (Some(Segmentation::ByHash(names)), _) => {
-                Some(names.iter().map(|name| ids(std::slice::from_ref(name))).flatten_ok().try_collect()?)
-            }
+            (Some(Segmentation::ByHash(keys)), _) => Some(ids(keys)?),
             (Some(Segmentation::Unsegmented), _) => None,
             (None, Some(key)) => Some(key.clone()),
             (None, None) => Some(
@@ -80,12 +87,13 @@ impl Draft {
             ),
         };
         let order_by = match (&design.order_by, &design.segmentation) {
-            (Some(names), _) => ids(names)?,
+            (Some(keys), _) => ids(keys)?,
             _ if !query_order.is_empty() => query_order,
-            (None, Some(Segmentation::ByHash(names))) => key.map_or_else(|| ids(names), Ok)?,
+            (None, Some(Segmentation::ByHash(keys))) => key.map_or_else(|| ids(keys), Ok)?,
             (None, _) => key.unwrap_or(vec![columns[0].id]),
         };
-        Ok(Projection { name: format!("{}_super", self.name), order_by, segmented_by })
+        let (name, order_by) = (automatic_name(&self.name), order_by.into_iter().unique().collect());
+        Ok(Projection { name, order_by, segmented_by, is_designed: design.order_by.is_some(), ..Projection::default() })
     }
 }
 
@@ -124,10 +132,12 @@ impl Session {
             .collect();
         check_columns(&columns)?;
 
-        let unplaced = Projection { name: String::new(), order_by: Vec::new(), segmented_by: None };
+        let partition_by = create.design.partition_by.as_ref();
+        let partition_by = partition_by.map(|by| self.bind(&[], |binder| binder.new_partitioning(by, &columns)));
         let definition = TableDefinition {
             on_commit: create.on_commit.unwrap_or_default(),
-            ..TableDefinition::new(columns, unplaced)
+            partition_by: partition_by.transpose()?,
+            ..TableDefinition::new(columns, Projection::default())
         };
         let mut draft = Draft::of(&self.new_relation(schema, name, ObjectKind::Table(Arc::new(definition)))?)?;
         for (place, element) in create.columns.iter().enumerate() {
@@ -141,6 +151,9 @@ impl Session {
         let query_order =
             create.query.as_ref().map(|query| leading_columns(order_keys(query), &draft.definition.columns));
         draft.definition.superprojection = draft.superprojection(&create.design, query_order.unwrap_or_default())?;
+        let encodings =
+            (1..).zip(&create.columns).filter_map(|(id, column)| Some((ColumnId(id), column.encoding.clone()?)));
+        draft.definition.superprojection.encodings = encodings.collect();
         self.check_lifetimes(&draft.object())?;
         self.stage(Change::Create(draft.object()))?;
         match select.filter(|_| !create.with_no_data) {
@@ -149,7 +162,7 @@ impl Session {
         }
     }
 
-    pub(super) fn table(&mut self, id: ObjectId) -> Result<Arc<Table>> {
+    pub(in crate::session) fn table(&mut self, id: ObjectId) -> Result<Arc<Table>> {
         Ok(self.catalog()?.table(id).ok_or(covey_storage::Error::Dropped)?.clone())
     }
 
@@ -157,11 +170,7 @@ impl Session {
     pub(super) async fn fill(&mut self, table: ObjectId, query: Query) -> Result<u64> {
         let (runner, table) = (self.runner()?, self.table(table)?);
         let rules = self.bind(&[], |binder| binder.row_rules(&table))?;
-        let check = move |rows: arrow::array::RecordBatch| match rules.first_breach(rows.columns())? {
-            Some((_, error)) => Err(error),
-            None => Ok(rows.into_parts().1),
-        };
-        let rows = runner.rows(query).await?.and_then(move |rows| std::future::ready(check(rows)));
+        let rows = runner.rows(query).await?.and_then(move |rows| std::future::ready(rules.admit(rows.into_parts().1)));
         self.add_rows(&runner, &table, rows).await
     }
 }

@@ -1,0 +1,104 @@
+//! Expressions whose values are stored. They must give the same value in every session, for ever.
+
+use std::ops::ControlFlow;
+
+use arrow::datatypes::DataType;
+use covey_storage::catalog::{Column, Formula, Table};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::Expr;
+use sqlparser::ast;
+
+use crate::bind::Binder;
+use crate::bind::expr::Typed;
+use crate::bind::scope::{Namespace, Output, Scope};
+use crate::bind::stored::{Naming, named_as, refuse_subqueries, unqualified};
+use crate::bind::type_name::storable;
+use crate::error::{Error, Result, SqlState, bail};
+use crate::plan::expr::{name_of, replace};
+use crate::sql::{Written, column_named};
+use crate::types::{SqlType, Style, has_own_key};
+
+pub(super) fn has_aggregate(value: &Expr) -> bool {
+    value.exists(|part| Ok(matches!(part, Expr::AggregateFunction(_)))).unwrap_or(true)
+}
+
+impl Binder<'_> {
+    /// `outputs` hold the values of the table's `columns`. Calls of aggregates stay within the expression.
+    pub(super) fn formula(&mut self, formula: &Formula, columns: &[Column], outputs: &[Output]) -> Result<Typed> {
+        self.in_style(&Style::STORED, &unqualified(&formula.text)?, named_as(&formula.columns, columns, outputs))
+    }
+
+    fn in_style(&mut self, style: &'static Style, expr: &ast::Expr, columns: Vec<Output>) -> Result<Typed> {
+        const PLACE: &str = "a projection or a partition";
+        let scope =
+            Scope { no_aggregates_in: None, ..Scope::bare(Namespace { relations: Vec::new(), columns }, PLACE) };
+        let session_style = std::mem::replace(&mut self.context.style, style);
+        let bound = self.apart(Naming::Current, |binder| {
+            binder.within(scope, |binder| {
+                let (value, scope) = (binder.expr(expr)?, binder.scope());
+                if scope.sets.len() + scope.groupings.len() > 0 {
+                    return Err(Error::unsupported(format_args!("a set-returning function or GROUPING in {PLACE}")));
+                }
+                let call = |part: &Expr| scope.aggregates.iter().find(|(_, id)| name_of(part) == Some(id));
+                Ok(Typed { expr: replace(value.expr, |part| Some(call(part)?.0.clone()))?, ..value })
+            })
+        });
+        self.context.style = session_style;
+        Ok(bound.map_err(Error::unlocated)?.0)
+    }
+
+    /// Checks an expression that is to be stored.
+    pub(super) fn new_formula(
+        &mut self,
+        text: &str,
+        columns: &[Column],
+        outputs: &[Output],
+    ) -> Result<(Formula, Typed)> {
+        let expr = unqualified(text)?;
+        refuse_subqueries(&expr, "a projection or a partition")?;
+        let value = self.in_style(&Style::STORED, &expr, outputs.to_vec())?;
+        // Whatever reads a setting or the clock is bound otherwise under another style.
+        let is_fixed =
+            self.in_style(&Style::UNLIKE_STORED, &expr, outputs.to_vec()).is_ok_and(|other| other.expr == value.expr);
+        if !is_fixed || value.expr.is_volatile() || self.reads_session() || self.reads_moment.get() {
+            return Err(SqlState::INVALID_OBJECT_DEFINITION
+                .error(format!("the expression {text} is volatile, or depends on the session"))
+                .with_detail("Functions in a projection or a partition must be immutable.")
+                .with_hint("For a timestamptz, name a zone: (at AT TIME ZONE 'UTC')::date."));
+        }
+        storable(value.sql_type)?;
+        // By the text, since folding may drop a name that it still needs.
+        let mut names = Vec::new();
+        let _: ControlFlow<()> = ast::visit_expressions(&expr, |part| {
+            names.extend(column_named(part));
+            ControlFlow::Continue(())
+        });
+        let read = columns.iter().filter(|column| names.contains(&column.name));
+        Ok((
+            Formula { text: text.into(), columns: read.map(|column| (column.id, column.name.clone())).collect() },
+            value,
+        ))
+    }
+
+    pub(in crate::bind) fn outputs_for(&mut self, columns: &[Column]) -> Vec<Output> {
+        columns.iter().map(|column| self.new_column(&column.name, column.sql_type)).collect()
+    }
+
+    pub(crate) fn new_partitioning(&mut self, expr: &Written<ast::Expr>, columns: &[Column]) -> Result<Formula> {
+        let outputs = self.outputs_for(columns);
+        let (formula, value) = self.new_formula(&expr.text, columns, &outputs)?;
+        if has_aggregate(&value.expr) {
+            bail!(GROUPING_ERROR, "aggregate functions are not allowed in PARTITION BY");
+        } else if formula.columns.is_empty() {
+            bail!(INVALID_OBJECT_DEFINITION, "PARTITION BY must read a column");
+        } else if has_own_key(value.sql_type) || matches!(value.sql_type.arrow(), DataType::BinaryView) {
+            bail!(INVALID_OBJECT_DEFINITION, "cannot partition by a value of type {}", value.sql_type.name());
+        }
+        Ok(formula)
+    }
+
+    pub(crate) fn partition_type(&mut self, table: &Table) -> Result<Option<SqlType>> {
+        let outputs = self.outputs_for(&table.definition.columns);
+        Ok(self.partition_of(table, &outputs)?.map(|value| value.sql_type))
+    }
+}

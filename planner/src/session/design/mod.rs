@@ -1,0 +1,76 @@
+//! Keeps projections filled, and runs the functions of physical design.
+
+mod derive;
+mod refresh;
+
+use std::sync::Arc;
+
+use covey_storage::catalog::{Change, Table};
+use covey_storage::values::Key;
+
+use super::{Login, Session};
+use crate::designer::{Request, propose};
+use crate::error::{Result, bail};
+use crate::pg_catalog::Viewpoint;
+use crate::sql::{parse, parse_name};
+use crate::types::parse_value;
+
+impl Session {
+    /// A session of the same user's, whose transactions are apart from this one's.
+    fn helper(&self) -> Result<Self> {
+        let (activity, catalog) = (self.backend.activity.lock().clone(), self.engine.storage.log.cached());
+        let login = Login {
+            role: self.home.login.clone(),
+            database: self.home.database_name.clone(),
+            settings: vec![("application_name".into(), "refresh".into())],
+            client: activity.client,
+            server: activity.server,
+            is_encrypted: activity.is_encrypted,
+        };
+        Self::new(self.engine.clone(), &catalog, login)
+    }
+
+    /// Those of a list with commas, or all of the database's if it is empty.
+    pub(super) fn tables_named(&mut self, list: Option<&str>) -> Result<Vec<Arc<Table>>> {
+        let database = self.home.database;
+        self.with_context(|context| match list.filter(|list| !list.trim().is_empty()) {
+            Some(list) => crate::sql::parse_names(list)?.iter().map(|name| context.table(name)).collect(),
+            None => {
+                let is_here = |table: &&Arc<Table>| {
+                    context.catalog.objects().parent_of(table.id).is_some_and(|schema| schema.parent == database)
+                };
+                Ok(context.catalog.tables().filter(is_here).cloned().collect())
+            }
+        })
+    }
+
+    /// Like `TRUNCATE`, it is part of the transaction.
+    pub(super) fn drop_partitions(&mut self, name: &str, ends: [&str; 2]) -> Result<String> {
+        let (table, style) = (self.with_context(|context| context.table(&parse_name(name)?))?, self.style());
+        let Some(sql_type) = self.bind(&[], |binder| binder.partition_type(&table))? else {
+            bail!(WRONG_OBJECT_TYPE, "table \"{}\" is not partitioned", table.name)
+        };
+        let key = |text| Ok::<_, crate::Error>(Key::of(&parse_value(text, sql_type, &style)?.scalar.to_array()?, 0));
+        let (first, last) = match (key(ends[0])?, key(ends[1])?) {
+            (Some(first), Some(last)) if first <= last => (first, last),
+            _ => bail!(INVALID_PARAMETER_VALUE, "the first partition, {}, is after the last, {}", ends[0], ends[1]),
+        };
+        self.spare_later_rows(table.id)?;
+        self.stage(Change::DropPartitions { table: table.id, design: table.definition.design, first, last })?;
+        Ok("Partition dropped".into())
+    }
+
+    pub(super) async fn deploy_design(&mut self, request: Request) -> Result<String> {
+        let viewpoint = self.with_context(|context| Ok(Viewpoint::publish(context)))?;
+        let proposals = propose(&self.runner()?, &viewpoint, &request).await?;
+        let (mut helper, mut made) = (self.helper()?, Vec::new());
+        for proposal in proposals.iter().filter(|proposal| proposal.is_deployed()) {
+            for statement in parse(proposal.ddl.as_deref().unwrap_or_default())? {
+                Box::pin(helper.execute(&statement, &[])).await?;
+                helper.end_implicit().await?;
+            }
+            made.push(proposal.table);
+        }
+        Ok(format!("Deployed {} projections{}", made.len(), helper.refresh_online(made).await?))
+    }
+}

@@ -1,0 +1,170 @@
+//! Each node's record of its latest statements, and of the bytes that its scans read for any node's.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use covey_storage::ids::{Incarnation, ObjectId};
+use itertools::Itertools;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::Session;
+use crate::cluster::Ask;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::sql::{Kind, Statement, quoted, without_secrets};
+use crate::types::{SqlType, Value, element_text};
+
+const MAX_REQUESTS: usize = 10_000;
+const MAX_BYTES: usize = 16 << 20;
+const MAX_TEXT_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct RequestId(Incarnation, pub(crate) u64);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Requested {
+    pub(crate) id: RequestId,
+    pub(crate) pid: i32,
+    pub(crate) user: ObjectId,
+    pub(crate) database: ObjectId,
+    pub(crate) text: String,
+    pub(crate) started_micros: i64,
+    /// When it ended, and whether it succeeded.
+    pub(crate) end: Option<(i64, bool)>,
+    /// For a query, what else the designer needs to bind it again.
+    pub(crate) query: Option<QueryContext>,
+    /// From communal storage and from depots, on all nodes. Only [`Engine::requests`] fills it in.
+    pub(crate) read_bytes: [u64; 2],
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct QueryContext {
+    pub(crate) search_path: String,
+    /// As SQL.
+    pub(crate) parameters: Vec<String>,
+}
+
+impl Requested {
+    fn size_bytes(&self) -> usize {
+        self.text.len() + self.query.iter().flat_map(|query| &query.parameters).map(String::len).sum::<usize>()
+    }
+}
+
+#[derive(Default)]
+struct Own {
+    requests: VecDeque<Requested>,
+    size_bytes: usize,
+    count: u64,
+}
+
+type ReadBytes = Arc<[AtomicU64; 2]>;
+
+#[derive(Default)]
+pub(crate) struct RequestLog {
+    own: Mutex<Own>,
+    reads: Mutex<VecDeque<(RequestId, ReadBytes)>>,
+}
+
+impl RequestLog {
+    fn add(&self, mut request: Requested) -> RequestId {
+        let mut own = self.own.lock();
+        own.count += 1;
+        own.size_bytes += request.size_bytes();
+        request.id.1 = own.count;
+        while (own.requests.len() >= MAX_REQUESTS || own.size_bytes > MAX_BYTES)
+            && let Some(oldest) = own.requests.pop_front()
+        {
+            own.size_bytes -= oldest.size_bytes();
+        }
+        let id = request.id;
+        own.requests.push_back(request);
+        id
+    }
+
+    fn change(&self, id: RequestId, change: impl FnOnce(&mut Requested)) {
+        let Own { requests, size_bytes, .. } = &mut *self.own.lock();
+        if let Ok(place) = requests.binary_search_by_key(&id, |request| request.id) {
+            *size_bytes -= requests[place].size_bytes();
+            change(&mut requests[place]);
+            *size_bytes += requests[place].size_bytes();
+        }
+    }
+
+    /// Counters for a scan to add to. One request's scans start close together, and then share them.
+    pub(crate) fn counters(&self, id: RequestId) -> ReadBytes {
+        const RECENT: usize = 64;
+        let mut reads = self.reads.lock();
+        if let Some((_, known)) = reads.iter().rev().take(RECENT).find(|(own, _)| *own == id) {
+            return known.clone();
+        } else if reads.len() == 10 * MAX_REQUESTS {
+            reads.pop_front();
+        }
+        let counters = ReadBytes::default();
+        reads.push_back((id, counters.clone()));
+        counters
+    }
+
+    pub(crate) fn all(&self) -> (Vec<Requested>, Vec<(RequestId, [u64; 2])>) {
+        let now =
+            |(id, bytes): &(RequestId, ReadBytes)| (*id, bytes.each_ref().map(|count| count.load(Ordering::Relaxed)));
+        (self.own.lock().requests.iter().cloned().collect(), self.reads.lock().iter().map(now).collect())
+    }
+}
+
+impl Engine {
+    /// Each after the name of its node.
+    pub(crate) async fn requests(&self) -> Result<Vec<(String, Requested)>> {
+        let answers = self.ask_all::<(Vec<Requested>, Vec<(RequestId, [u64; 2])>)>(&Ask::Requests).await?;
+        let (mut all, mut totals) = (Vec::new(), std::collections::BTreeMap::<_, [u64; 2]>::new());
+        for (node, (requests, reads)) in answers {
+            all.extend(requests.into_iter().map(|request| (node.name.clone(), request)));
+            for (id, bytes) in reads {
+                totals.entry(id).or_default().iter_mut().zip(bytes).for_each(|(total, bytes)| *total += bytes);
+            }
+        }
+        all.iter_mut().for_each(|(_, request)| request.read_bytes = totals.remove(&request.id).unwrap_or_default());
+        Ok(all)
+    }
+}
+
+/// `None` if it is long.
+fn as_sql(Value { scalar, sql_type }: &Value) -> Option<String> {
+    const MAX_VALUE_BYTES: usize = 1024;
+    let values = (scalar.size() <= MAX_VALUE_BYTES).then(|| scalar.to_array().ok())??;
+    let text = if scalar.is_null() { "NULL".into() } else { quoted(&element_text(&values, 0, *sql_type).ok()?, '\'') };
+    Some(if *sql_type == SqlType::Text { text } else { format!("{text}::{}", sql_type.name()) })
+}
+
+impl Session {
+    pub(super) fn begin_request(&mut self, statement: &Statement, started_micros: i64) {
+        self.end_request(true);
+        let text = statement.text();
+        self.request = Some(self.engine.request_log.add(Requested {
+            id: RequestId(self.engine.storage.incarnation, 0),
+            pid: self.backend.pid,
+            user: self.home.login.id,
+            database: self.home.database,
+            text: without_secrets(&text[..text.floor_char_boundary(MAX_TEXT_BYTES)]),
+            started_micros,
+            end: None,
+            query: None,
+            read_bytes: [0, 0],
+        }));
+    }
+
+    pub(super) fn note_query(&self, statement: &Statement, parameters: &[Value]) {
+        const MAX_PARAMETERS: usize = 100;
+        if let (Some(id), Kind::Query(..), ..=MAX_PARAMETERS) = (self.request, &*statement.0, parameters.len()) {
+            let parameters = parameters.iter().map(as_sql).while_some().collect();
+            let query = QueryContext { search_path: self.settings.value("search_path"), parameters };
+            self.engine.request_log.change(id, |request| request.query = Some(query));
+        }
+    }
+
+    pub(super) fn end_request(&mut self, has_succeeded: bool) {
+        let end = Some((chrono::Utc::now().timestamp_micros(), has_succeeded));
+        self.request.take().into_iter().for_each(|id| self.engine.request_log.change(id, |request| request.end = end));
+    }
+}
