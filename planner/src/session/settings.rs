@@ -9,6 +9,7 @@ use covey_storage::catalog::{Catalog, Parameter};
 use super::SERVER_VERSION;
 use crate::error::{Error, Result, SqlState, bail};
 use crate::types::datetime::{Zone, offset_text};
+use crate::types::interval::{self, Unit};
 use crate::types::parse_boolean;
 use crate::types::style::{DateFormat, DateOrder, IntervalFormat, Style};
 
@@ -146,8 +147,13 @@ fn milliseconds(value: &str) -> Option<u64> {
 
 /// A number is hours to the east, and is shown as POSIX has it.
 fn zone_name(value: &str) -> Option<String> {
-    if let Some(hours) = value.parse::<f64>().ok().filter(|hours| hours.abs() < 168.0) {
-        let offset = (hours * 3600.0) as i32;
+    let span = |text: &str| interval::parse(text.trim().trim_matches('\''), Unit::Second, &Style::STORED).ok();
+    let seconds = match value.to_lowercase().strip_prefix("interval") {
+        Some(text) => Some(span(text)?.span_micros() as f64 / 1e6),
+        None => value.parse::<f64>().ok().map(|hours| hours * 3600.0),
+    };
+    if let Some(seconds) = seconds {
+        let offset = (seconds.abs() < 168.0 * 3600.0).then_some(seconds as i32)?;
         return Some(format!("<{}>{}", offset_text(offset), offset_text(-offset)));
     }
     Some(if let Zone::Named(zone) = Zone::named(value)? { zone.name.into() } else { value.to_uppercase() })

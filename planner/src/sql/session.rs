@@ -55,6 +55,9 @@ pub(super) fn set(parser: &mut Parser) -> Result<Kind> {
     if take_word(parser, "DEFAULT") || name == "timezone" && take_word(parser, "LOCAL") {
         return Ok(Kind::Set { name, value: None, is_local });
     }
+    if name == "timezone" && take_word(parser, "INTERVAL") {
+        return Ok(Kind::Set { name, value: Some(zone_interval(parser)?), is_local });
+    }
     let mut value = String::new();
     loop {
         match parser.next_token() {
@@ -80,6 +83,21 @@ pub(super) fn set(parser: &mut Parser) -> Result<Kind> {
         }
     }
     Ok(Kind::Set { name, value: Some(value), is_local })
+}
+
+/// What follows `SET TIME ZONE INTERVAL`.
+fn zone_interval(parser: &mut Parser) -> Result<String> {
+    let token = parser.next_token().token;
+    let text = string_literal(&token).ok_or_else(|| syntax_error(&token))?;
+    let is_bare = text.trim().parse::<f64>().is_ok();
+    let unit = if take_words(parser, &["HOUR", "TO", "MINUTE"]) {
+        if is_bare { " minutes" } else { "" }
+    } else if is_bare && take_word(parser, "HOUR") {
+        " hours"
+    } else {
+        ""
+    };
+    Ok(format!("INTERVAL '{text}{unit}'"))
 }
 
 /// A schema's name as the setting shows it, in quotes if it needs them.
