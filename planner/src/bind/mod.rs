@@ -110,6 +110,8 @@ pub(crate) struct Binder<'a> {
     watched: Watched,
     /// An identity column needs no privilege on its sequence.
     fills_identity: bool,
+    /// In `PARTITION BY`, a function of timestamps takes a date as one with no time zone, as Vertica does.
+    is_partitioning: bool,
     viewpoint: OnceCell<Arc<Viewpoint>>,
     /// Whether a value has been bound that holds only for this statement, such as the user's name.
     reads_moment: Cell<bool>,
@@ -156,6 +158,7 @@ impl<'a> Binder<'a> {
             acting: None,
             watched: Watched::default(),
             fills_identity: false,
+            is_partitioning: false,
             viewpoint: OnceCell::new(),
             reads_moment: Cell::new(false),
             imagined: &[],

@@ -36,14 +36,13 @@ impl Binder<'_> {
                 if !matches!(self.naming, Naming::Current) {
                     return Err(Error::unsupported("a view of a projection").with_hint("Name its table."));
                 }
-                self.require(&[Privilege::Select], table.id)?;
+                self.require_reading(table.id)?;
                 return self.projection_rows(&table, &name);
             }
             found => found?,
         };
         if let Relation::Own(object) = &relation {
-            self.require(&[Privilege::Select], object.id)?;
-            self.reads.is_locking.then(|| self.require(&[Privilege::Update], object.id)).transpose()?;
+            self.require_reading(object.id)?;
         }
         match relation {
             Relation::Own(object) if let Some(table) = self.context.catalog.table(object.id) => {
@@ -79,6 +78,11 @@ impl Binder<'_> {
             }
             _ => bail!(FEATURE_NOT_SUPPORTED, "TABLESAMPLE clause can only be applied to tables"),
         }
+    }
+
+    fn require_reading(&mut self, relation: ObjectId) -> Result<()> {
+        self.require(&[Privilege::Select], relation)?;
+        if self.reads.is_locking { self.require(&[Privilege::Update], relation) } else { Ok(()) }
     }
 
     pub(crate) fn columns_of(&mut self, relation: &Object) -> Result<Vec<ResultColumn>> {

@@ -104,6 +104,12 @@ pub(super) fn query_or_new_table(mut query: Box<ast::Query>) -> Kind {
 
 fn design(parser: &mut Parser, design: &mut Design) -> Result<()> {
     design.parse(parser)?;
+    // Vertica exports these. A table has only the privileges that are granted on it.
+    if take_word(parser, "INCLUDE") || take_word(parser, "EXCLUDE") {
+        take_word(parser, "SCHEMA");
+        expect_word(parser, "PRIVILEGES")?;
+        design.parse(parser)?;
+    }
     match keyword(&parser.peek_token_ref().token).as_deref() {
         Some(word @ ("PARTITION" | "INHERITS" | "TABLESPACE" | "USING")) => {
             Err(Error::unsupported(format_args!("{word} in CREATE TABLE")))

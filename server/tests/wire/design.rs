@@ -161,6 +161,15 @@ async fn a_refresh_that_crashed_can_be_run_again() {
 }
 
 #[tokio::test]
+async fn a_projection_filled_in_a_transaction_is_not_read_after_another_commit() {
+    let (cluster, client) = start(1, &[]).await;
+    run(&client, "CREATE TABLE t AS SELECT g AS v FROM generate_series(1, 100) g").await;
+    run(&client, "BEGIN; CREATE PROJECTION total AS SELECT sum(v) FROM t; SELECT refresh('t')").await;
+    run(&cluster.connect(0).await.unwrap(), "INSERT INTO t VALUES (1000)").await;
+    assert_eq!(outcome(&client, "SELECT sum(v) FROM t").await, "40001");
+}
+
+#[tokio::test]
 async fn the_rows_of_many_small_commits_are_summed_up_again() {
     let (_cluster, client) = start(1, &[]).await;
     run(&client, "CREATE TABLE t (k int, v int); CREATE PROJECTION totals AS SELECT k, sum(v) FROM t GROUP BY k").await;

@@ -48,6 +48,7 @@ pub enum Derivation {
     BeginRefresh,
     Fill(Loaded),
     FinishRefresh,
+    AbandonRefresh,
 }
 
 impl Origin {
@@ -117,6 +118,10 @@ impl Catalog {
             Derivation::Fill(loaded) => {
                 table.load(loaded, epoch);
                 origin.enter(origin.freshness);
+            }
+            Derivation::AbandonRefresh => {
+                removed = table.truncate(epoch);
+                origin.enter(Freshness::Stale);
             }
             Derivation::FinishRefresh => {
                 table.start_history(epoch);

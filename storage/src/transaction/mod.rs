@@ -159,6 +159,12 @@ impl Transaction {
         }
     }
 
+    /// For changes that are right only while the table has just these rows. Unlike [`Self::depend_on`], it also keeps
+    /// the transaction from moving on to a snapshot that has others.
+    pub fn exclude_writers(&mut self, table: ObjectId) -> Result<()> {
+        self.stage(Change::Unchanged { table, since: self.snapshot.history().current_epoch() })
+    }
+
     /// Gives the catalog just after the commit, or `None` if there was nothing to commit.
     /// After [`Error::Underived`] it may be mended, and committed again.
     pub async fn commit(&mut self) -> Result<Option<Catalog>> {

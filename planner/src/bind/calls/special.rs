@@ -28,6 +28,10 @@ fn joins_as_text(args: &[Typed]) -> bool {
     args.iter().any(|arg| arg.sql_type.is_text()) && !args.iter().any(has_own)
 }
 
+fn is_dated(sql_type: SqlType) -> bool {
+    matches!(sql_type, SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_))
+}
+
 impl Binder<'_> {
     /// The value of a function with no arguments that is fixed for the statement.
     pub(in crate::bind) fn session_value(&self, name: &str) -> Option<Typed> {
@@ -48,7 +52,7 @@ impl Binder<'_> {
             "session_user" => named(self.context.settings.session_user()),
             "now" | "current_timestamp" | "transaction_timestamp" => now(TIMESTAMPTZ),
             "statement_timestamp" => at(self.started_micros.max(self.context.style.now_micros)),
-            "localtimestamp" => now(TIMESTAMP),
+            "localtimestamp" | "sysdate" | "getdate" => now(TIMESTAMP),
             "localtime" => now(TIME),
             "current_date" => now(SqlType::Date),
             _ => return None,
@@ -128,6 +132,18 @@ impl Binder<'_> {
                     args[1] = self.cast(args[1].clone(), TIMESTAMP, Strength::Implicit);
                 }
                 self.call("extract", args).map(|part| self.cast(part, SqlType::Double, Strength::Implicit))?
+            }
+            ("date_trunc" | "to_char", 2)
+                if self.is_partitioning
+                    && let Some(date) = args.iter_mut().find(|arg| arg.sql_type == SqlType::Date) =>
+            {
+                *date = self.cast(date.clone(), TIMESTAMP, Strength::Implicit);
+                return Ok(Err(args));
+            }
+            // Vertica's, which its designs partition by.
+            ("year" | "quarter" | "month" | "day", 1) if args[0].untyped.is_none() && is_dated(args[0].sql_type) => {
+                let part = self.call("extract", vec![Typed::text(name), args.remove(0)])?;
+                self.cast(part, SqlType::Integer, Strength::Explicit)
             }
             ("pg_typeof", 1) => {
                 let oid = if args[0].untyped.is_some() { UNKNOWN_OID } else { WireType::of(args[0].sql_type).oid };

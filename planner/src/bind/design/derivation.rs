@@ -9,14 +9,16 @@ use covey_storage::ids::ColumnId;
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, lit};
 use datafusion::scalar::ScalarValue;
+use itertools::Itertools;
 
 use crate::bind::expr::Typed;
+use crate::bind::expr::cast::output_text;
 use crate::bind::{Binder, Bound};
 use crate::error::Result;
 use crate::functions::misc::HASH;
 use crate::plan::expr::{any, column, count_rows};
 use crate::plan::{Alternative, Leaf, Query, Source, build};
-use crate::types::SqlType;
+use crate::types::{SqlType, Style};
 
 /// Some of a table's rows, as one of its projections tells them apart.
 #[derive(Clone)]
@@ -114,7 +116,22 @@ impl Binder<'_> {
         let is_sample = matches!(among, Among::Sample(_));
         let Feed { plan, alternative, id, partition, .. } = self.feed(table, derived, among)?;
         let extra = (derived.shape == Shape::Rows).then_some(id).into_iter().chain(partition.filter(|_| !is_sample));
-        let plan = alternative.over(plan, extra.collect(), &self.names)?;
+        let extra: Vec<_> = extra.collect();
+        let width = alternative.values.len() + extra.len();
+        // 0 and -0 are one key, but an expression can tell them apart. So a float is grouped by its text too.
+        let (columns, keys) = (&alternative.rows.definition.columns, derived.group_keys().unwrap_or_default());
+        let is_float = |own: &Column| keys.contains(&own.id) && matches!(own.sql_type, SqlType::Real | SqlType::Double);
+        let floats: Vec<_> = columns.iter().positions(is_float).collect();
+        let text = |&place: &usize| {
+            output_text(Typed::new(alternative.values[place].clone(), columns[place].sql_type), &Style::STORED).expr
+        };
+        let plan = alternative.over(plan, extra.into_iter().chain(floats.iter().map(text)).collect(), &self.names)?;
+        let mut stored: Vec<_> = build::names_of(&plan).map(column).collect();
+        for (&place, text) in floats.iter().zip(stored.split_off(width)) {
+            let float = self.explicit_cast(Typed::new(text, SqlType::Text), columns[place].sql_type)?;
+            stored[place] = float.expr.alias(self.names.fresh("key"));
+        }
+        let plan = build::project(plan, stored)?;
         // With no keys, an aggregate makes a row even of none.
         let count = alternative.values.iter().zip(build::names_of(&plan)).find(|(value, _)| **value == count_rows());
         let has_rows = count.map(|(_, name)| column(name).gt(lit(0_i64)));

@@ -61,10 +61,12 @@ impl Binder<'_> {
         let is_fixed =
             self.in_style(&Style::UNLIKE_STORED, &expr, outputs.to_vec()).is_ok_and(|other| other.expr == value.expr);
         if !is_fixed || value.expr.is_volatile() || self.reads_session() || self.reads_moment.get() {
-            return Err(SqlState::INVALID_OBJECT_DEFINITION
+            let error = SqlState::INVALID_OBJECT_DEFINITION
                 .error(format!("the expression {text} is volatile, or depends on the session"))
-                .with_detail("Functions in a projection or a partition must be immutable.")
-                .with_hint("For a timestamptz, name a zone: (at AT TIME ZONE 'UTC')::date."));
+                .with_detail("Functions in a projection or a partition must be immutable.");
+            const HINT: &str =
+                "For a timestamptz, name a zone: at AT TIME ZONE 'UTC'. For a date, write day::timestamp.";
+            return Err(if is_fixed || self.reads_moment.get() { error } else { error.with_hint(HINT) });
         }
         storable(value.sql_type)?;
         // By the text, since folding may drop a name that it still needs.
@@ -84,9 +86,16 @@ impl Binder<'_> {
         columns.iter().map(|column| self.new_column(&column.name, column.sql_type)).collect()
     }
 
+    pub(super) fn partitioning<T>(&mut self, bind: impl FnOnce(&mut Self) -> T) -> T {
+        self.is_partitioning = true;
+        let bound = bind(self);
+        self.is_partitioning = false;
+        bound
+    }
+
     pub(crate) fn new_partitioning(&mut self, expr: &Written<ast::Expr>, columns: &[Column]) -> Result<Formula> {
         let outputs = self.outputs_for(columns);
-        let (formula, value) = self.new_formula(&expr.text, columns, &outputs)?;
+        let (formula, value) = self.partitioning(|binder| binder.new_formula(&expr.text, columns, &outputs))?;
         if has_aggregate(&value.expr) {
             bail!(GROUPING_ERROR, "aggregate functions are not allowed in PARTITION BY");
         } else if formula.columns.is_empty() {

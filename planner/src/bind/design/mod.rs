@@ -65,7 +65,8 @@ impl Binder<'_> {
     /// `outputs` hold the values of the table's columns.
     pub(super) fn partition_of(&mut self, table: &Table, outputs: &[Output]) -> Result<Option<Typed>> {
         let definition = &table.definition;
-        definition.partition_by.as_ref().map(|formula| self.formula(formula, &definition.columns, outputs)).transpose()
+        let bind = |formula| self.partitioning(|binder| binder.formula(formula, &definition.columns, outputs));
+        definition.partition_by.as_ref().map(bind).transpose()
     }
 
     fn alternative(

@@ -5,7 +5,7 @@ use covey_storage::ids::ObjectId;
 
 use super::check_schema_name;
 use super::drop::Doomed;
-use super::table::Draft;
+use super::table::{Draft, automatic_name};
 use crate::error::{Error, Result, bail};
 use crate::session::Session;
 use crate::sql::{Action, ColumnAction};
@@ -78,7 +78,9 @@ impl Session {
             }
             ObjectKind::Table(_) => {
                 let mut draft = Draft::of(&object)?;
-                draft.rename_superprojection(name);
+                if draft.definition.superprojection.name == automatic_name(&object.name) {
+                    draft.definition.superprojection.name = self.superprojection_name(object.parent, name)?;
+                }
                 object = draft.object();
             }
             ObjectKind::View(_) | ObjectKind::Sequence(_) | ObjectKind::Role(_) => {}

@@ -4,6 +4,7 @@ use covey_storage::catalog::{Change, Derived, Freshness, Projection, TableDefini
 use covey_storage::ids::ObjectId;
 use sqlparser::ast::{self, ObjectName};
 
+use super::made_name;
 use super::table::{Draft, automatic_name};
 use crate::error::{Error, Result, SqlState, bail};
 use crate::session::Session;
@@ -42,6 +43,15 @@ impl Session {
         })
     }
 
+    /// A name for a table's first superprojection that no other projection has.
+    pub(super) fn superprojection_name(&mut self, schema: ObjectId, table: &str) -> Result<String> {
+        self.with_context(|context| {
+            let is_taken = |name: &str| context.projection_owner(schema, name).is_some();
+            let usual = Some(automatic_name(table)).filter(|name| !is_taken(name));
+            Ok(usual.unwrap_or_else(|| made_name(table, "super", is_taken)))
+        })
+    }
+
     pub(super) fn create_projection(&mut self, create: &CreateProjection) -> Result<()> {
         let (table, id) = (self.with_context(|context| context.table(&create.table))?, self.new_id());
         let mut draft = self.own_table(table.id)?;
@@ -52,7 +62,10 @@ impl Session {
         if schema.is_some_and(|schema| schema != draft.schema) {
             bail!(INVALID_OBJECT_DEFINITION, "a projection must be in the schema of its table");
         }
-        let derived = self.bind(&[], |binder| binder.new_projection(create, &table.definition, id))?;
+        let mut derived = self.bind(&[], |binder| binder.new_projection(create, &table.definition, id))?;
+        // Vertica exports a set of buddies under their base name, which may be the table's.
+        let name = if name == table.name { format!("{name}_b0") } else { name };
+        derived.projection.name.clone_from(&name);
         let (definition, is_taken) = (&mut draft.definition, self.is_projection_name_taken(draft.schema, &name)?);
         let has_own_name = definition.superprojection.name == name;
         // In Vertica a new table has no projection yet, so an exported design brings its own.
@@ -62,7 +75,7 @@ impl Session {
             && (has_own_name || create.is_exported && !is_taken);
         if replaces {
             (definition.superprojection, definition.design) = (derived.projection, definition.design + 1);
-            self.work()?.depend_on(table.id);
+            self.work()?.exclude_writers(table.id)?;
         } else if is_taken && !create.if_not_exists {
             bail!(DUPLICATE_TABLE, "relation \"{name}\" already exists");
         } else if is_taken {
@@ -91,7 +104,10 @@ impl Session {
         let missing = format!("projection \"{}\" does not exist", name_parts(name).join("."));
         match self.with_context(|context| context.find_projection(name))? {
             Some((table, name)) => return Ok(Some((self.own_table(table.id)?, name))),
-            None if if_exists => self.notify(format!("{missing}, skipping")),
+            // A buddy was skipped when it was created.
+            None if if_exists || name_parts(name).last().is_some_and(|last| is_buddy(last)) => {
+                self.notify(format!("{missing}, skipping"))
+            }
             None => return Err(SqlState::UNDEFINED_OBJECT.error(missing)),
         }
         Ok(None)
@@ -145,13 +161,6 @@ impl Session {
 }
 
 impl Draft {
-    /// An automatic name follows the table's.
-    pub(super) fn rename_superprojection(&mut self, table_name: &str) {
-        if self.definition.superprojection.name == automatic_name(&self.name) {
-            self.definition.superprojection.name = automatic_name(table_name);
-        }
-    }
-
     /// Stored values were worked out for a column's old type.
     pub(super) fn check_retyping(&self, place: usize) -> Result<()> {
         let (definition, column) = (&self.definition, &self.definition.columns[place]);
@@ -164,6 +173,7 @@ impl Draft {
             None if definition.partition_by.as_ref().is_some_and(|by| by.reads(column.id)) => "PARTITION BY".into(),
             None => return Ok(()),
         };
-        Err(Error::unsupported(format_args!("altering the type of column \"{}\", which {user} uses,", column.name)))
+        Err(Error::unsupported(format_args!("altering the type of column \"{}\", which {user} uses,", column.name))
+            .with_hint("Drop that, alter the type, and make it again."))
     }
 }

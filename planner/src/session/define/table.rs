@@ -92,8 +92,8 @@ impl Draft {
             (None, Some(Segmentation::ByHash(keys))) => key.map_or_else(|| ids(keys), Ok)?,
             (None, _) => key.unwrap_or(vec![columns[0].id]),
         };
-        let (name, order_by) = (automatic_name(&self.name), order_by.into_iter().unique().collect());
-        Ok(Projection { name, order_by, segmented_by, is_designed: design.order_by.is_some(), ..Projection::default() })
+        let order_by = order_by.into_iter().unique().collect();
+        Ok(Projection { order_by, segmented_by, is_designed: design.order_by.is_some(), ..Projection::default() })
     }
 }
 
@@ -154,6 +154,7 @@ impl Session {
         let encodings =
             (1..).zip(&create.columns).filter_map(|(id, column)| Some((ColumnId(id), column.encoding.clone()?)));
         draft.definition.superprojection.encodings = encodings.collect();
+        draft.definition.superprojection.name = self.superprojection_name(schema, &draft.name)?;
         self.check_lifetimes(&draft.object())?;
         self.stage(Change::Create(draft.object()))?;
         match select.filter(|_| !create.with_no_data) {

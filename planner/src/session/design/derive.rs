@@ -133,7 +133,12 @@ impl Session {
         }
         let rows = self.run_inner(epoch, |binder| binder.derived_rows(table, derived, among)).await?;
         let (runner, kept, begun) = (self.runner()?, self.table(derived.id)?, self.work()?.begun());
-        load(&runner.engine, &runner.team, &kept.definition, begun, rows.map_ok(|rows| rows.into_parts().1)).await
+        let rows =
+            rows.map_ok(|rows| rows.into_parts().1).map_err(|error| match error.state.code().starts_with("22") {
+                true => error.with_detail(format!("It came from projection \"{}\".", derived.projection.name)),
+                false => error,
+            });
+        load(&runner.engine, &runner.team, &kept.definition, begun, rows).await
     }
 
     /// Runs a query that is not the user's, and so does not count among the transaction's reads.

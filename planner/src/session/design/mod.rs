@@ -6,14 +6,40 @@ mod refresh;
 use std::sync::Arc;
 
 use covey_storage::catalog::{Change, Table};
-use covey_storage::values::Key;
+use covey_storage::values::{DAY_MICROS, Key, Numeric};
 
 use super::{Login, Session};
 use crate::designer::{Request, propose};
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
 use crate::pg_catalog::Viewpoint;
 use crate::sql::{parse, parse_name};
-use crate::types::parse_value;
+use crate::types::datetime::is_infinite;
+use crate::types::numeric::Written;
+use crate::types::{SqlType, Style, TIMESTAMP, parse_value, without_modifier};
+
+/// An end of a range is never rounded, since the range might then take in another partition.
+fn partition_key(text: &str, sql_type: SqlType, style: &Style) -> Result<Option<Key>> {
+    let read = |sql_type| Ok::<_, Error>(Key::of(&parse_value(text, sql_type, style)?.scalar.to_array()?, 0));
+    let (key, is_exact) = match sql_type {
+        SqlType::Numeric(numeric) => {
+            let (digits, is_exact) = Written::parse(text)?.round(Numeric::MAX_DIGITS, numeric.scale)?;
+            (Some(Key::Number(digits)), is_exact)
+        }
+        SqlType::Date => {
+            let has_time = |micros: i64| !is_infinite(micros) && micros % DAY_MICROS != 0;
+            (read(sql_type)?, !matches!(read(TIMESTAMP)?, Some(Key::Number(micros)) if has_time(micros as i64)))
+        }
+        _ => (read(without_modifier(sql_type))?, true),
+    };
+    if !is_exact {
+        bail!(
+            INVALID_PARAMETER_VALUE,
+            "\"{text}\" lies between two values of the partitions' type, {}",
+            sql_type.name()
+        );
+    }
+    Ok(key)
+}
 
 impl Session {
     /// A session of the same user's, whose transactions are apart from this one's.
@@ -50,7 +76,7 @@ impl Session {
         let Some(sql_type) = self.bind(&[], |binder| binder.partition_type(&table))? else {
             bail!(WRONG_OBJECT_TYPE, "table \"{}\" is not partitioned", table.name)
         };
-        let key = |text| Ok::<_, crate::Error>(Key::of(&parse_value(text, sql_type, &style)?.scalar.to_array()?, 0));
+        let key = |text| partition_key(text, sql_type, &style);
         let (first, last) = match (key(ends[0])?, key(ends[1])?) {
             (Some(first), Some(last)) if first <= last => (first, last),
             _ => bail!(INVALID_PARAMETER_VALUE, "the first partition, {}, is after the last, {}", ends[0], ends[1]),

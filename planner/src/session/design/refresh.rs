@@ -1,9 +1,10 @@
 //! Fills projections that are out of date, while writes go on. `storage/src/catalog/derivation.rs` has the steps.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use covey_storage::Error as StorageError;
-use covey_storage::catalog::{Derivation, Derived, Freshness, Table};
+use covey_storage::catalog::{Change, Derivation, Derived, Freshness, Table};
 use covey_storage::container::Loaded;
 use covey_storage::ids::{Epoch, ObjectId};
 use datafusion::scalar::ScalarValue;
@@ -52,9 +53,12 @@ impl Session {
                     shared.push(table.id);
                     continue;
                 }
-                self.work()?.depend_on(table.id);
+                self.work()?.exclude_writers(table.id)?;
                 self.stage_derived(derived.id, Derivation::BeginRefresh)?;
-                self.fill_derived(&table, derived, catalog.history().current_epoch()).await?;
+                // The commit derives the rows that the transaction has added.
+                let added = BTreeSet::from_iter(self.work()?.written().remove(&table.id).unwrap_or_default());
+                let older = table.containers().map(|stored| stored.container.id).filter(|id| !added.contains(id));
+                self.fill_derived(&Arc::new(table.part(older)), derived, Epoch::LAST).await?;
                 self.stage_derived(derived.id, Derivation::FinishRefresh)?;
                 report += &self.refreshed(&table, derived)?;
             }
@@ -79,10 +83,21 @@ impl Session {
         Ok(report)
     }
 
-    /// Takes the next step that the projection needs, each in a transaction of its own, until it is up to date or gone.
+    /// If it fails, writers stop maintaining the projection, since what failed here might fail them too.
     async fn refresh_projection(&mut self, id: ObjectId) -> Result<String> {
-        // The generation that its own last step made, and whether that step was the fill.
         let mut reached = None;
+        let outcome = self.take_steps(id, &mut reached).await;
+        if let (Err(_), Some((generation, _))) = (&outcome, reached) {
+            let change = Change::Derive { projection: id, generation, step: Derivation::AbandonRefresh };
+            // It is refused if another refresh has taken over.
+            self.engine.storage.commit(change).await.ok();
+        }
+        outcome
+    }
+
+    /// Takes the next step that the projection needs, each in a transaction of its own, until it is up to date or gone.
+    /// `reached` has the generation that the last step made, and whether that step was the fill.
+    async fn take_steps(&mut self, id: ObjectId, reached: &mut Option<(u32, bool)>) -> Result<String> {
         for attempt in 1..MAX_ATTEMPTS {
             self.transaction = None;
             self.take_snapshot().await?;
@@ -91,7 +106,7 @@ impl Session {
             let table = self.table(origin.anchor)?;
             let derived =
                 table.definition.derived.iter().find(|derived| derived.id == id).ok_or(StorageError::Dropped)?;
-            let is_filled = match (origin.freshness, reached) {
+            let is_filled = match (origin.freshness, *reached) {
                 (Freshness::Current, None) => return Ok(String::new()),
                 (Freshness::Current, _) => return self.refreshed(&table, derived),
                 (Freshness::Stale, _) | (_, None) => {
@@ -101,7 +116,7 @@ impl Session {
                     bail!(OBJECT_IN_USE, "another refresh has taken over projection \"{}\"", derived.projection.name)
                 }
                 (Freshness::Refreshing { since }, Some((_, false))) => {
-                    self.fill_derived(&table, derived, since).await.map(|()| true)?
+                    self.fill_derived(&table, derived, Epoch(since.0 - 1)).await.map(|()| true)?
                 }
                 (Freshness::Refreshing { since }, Some((_, true))) => {
                     self.derive_deletes(&table, derived, since).await?;
@@ -110,7 +125,7 @@ impl Session {
             };
             let made = self.table(id)?.origin.map(|origin| (origin.generation, is_filled));
             match self.work()?.commit().await {
-                Ok(_) => reached = made,
+                Ok(_) => *reached = made,
                 Err(StorageError::Underived) => tokio::time::sleep(pause_before(attempt)).await,
                 Err(error) => return Err(error.into()),
             }
@@ -118,9 +133,9 @@ impl Session {
         Err(SqlState::SERIALIZATION_FAILURE.error("a refresh could not catch up with concurrent changes"))
     }
 
-    /// Stages the rows that the table had before this epoch.
-    async fn fill_derived(&mut self, table: &Arc<Table>, derived: &Derived, since: Epoch) -> Result<()> {
-        let (epoch, mut loaded) = (Epoch(since.0 - 1), Loaded::default());
+    /// Stages the rows that the table had when this epoch closed.
+    async fn fill_derived(&mut self, table: &Arc<Table>, derived: &Derived, epoch: Epoch) -> Result<()> {
+        let mut loaded = Loaded::default();
         let cuts = self.range_cuts(table, derived).await?.into_iter().map(Some);
         for (low, high) in [None].into_iter().chain(cuts).chain([None]).tuple_windows().collect_vec() {
             loaded.merge(self.load_derived(table, derived, Among::Between(low, high), epoch).await?);
