@@ -96,7 +96,7 @@ impl Estimator {
     }
 
     /// The combinations that these values take, which for one table are no more than its rows.
-    fn combinations<'e>(&self, exprs: impl Iterator<Item = &'e Expr>, rows: f64) -> f64 {
+    pub(super) fn combinations<'e>(&self, exprs: impl Iterator<Item = &'e Expr>, rows: f64) -> f64 {
         let (mut by_table, mut untraced) = (BTreeMap::new(), 1.0);
         for expr in exprs {
             match self.origin(expr) {

@@ -1,5 +1,6 @@
 //! Rewrites a logical plan into one that gives the same rows for less work.
 
+mod early_groups;
 mod estimate;
 mod join_order;
 mod predicate;
@@ -17,15 +18,17 @@ use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{Optimizer, OptimizerContext};
+use early_groups::EarlyGroups;
 pub(crate) use estimate::Estimator;
 pub(crate) use predicate::{JoinCondition, comparison_with_constant, conjuncts};
 use projections::Chooser;
 pub(crate) use projections::Survey;
 pub(crate) use unnest::{Unnester, outer_columns, too_many_rows};
 
+use crate::cluster::Team;
 use crate::error::{Error, Result};
 use crate::plan::expr::{all, column, fold, step_of};
-use crate::plan::{Leaf, Source, build};
+use crate::plan::{Leaf, Names, Source, build};
 
 /// What a query's steps came to, by their positions.
 #[derive(Default)]
@@ -34,21 +37,25 @@ pub(crate) struct StepResults {
     pub(crate) rows: HashMap<usize, Vec<RecordBatch>>,
 }
 
-/// `task_count` tasks will share the work on segmented tables.
-pub(crate) fn optimize(plan: LogicalPlan, results: &StepResults, task_count: usize) -> Result<LogicalPlan> {
-    let plan = over_tables(plan, results)?;
-    if !projections::has_choices(&plan) {
+pub(crate) fn optimize(plan: LogicalPlan, results: &StepResults, team: &Team) -> Result<LogicalPlan> {
+    let (mut plan, names) = (over_tables(plan, results)?, Names::after_binding());
+    if projections::has_choices(&plan) {
+        let mut chooser = Chooser::new(&plan, &names, team.tasks.len(), None);
+        plan = chooser.choose(plan)?;
+        if chooser.has_merged {
+            plan = join_order::reorder(&Estimator::of(&plan), plan)?;
+        }
+    }
+    if !plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))? {
         return Ok(plan);
     }
-    let mut chooser = Chooser::new(&plan, task_count, None);
-    let plan = chooser.choose(plan)?;
-    if chooser.has_merged { join_order::reorder(&Estimator::of(&plan), plan) } else { Ok(plan) }
+    EarlyGroups { estimator: Estimator::of(&plan), names: &names, is_forced: team.is_forced }.apply(plan)
 }
 
 /// What each read of a table would cost, with each projection that could serve it.
 pub(crate) fn survey(plan: LogicalPlan, results: &StepResults, task_count: usize) -> Result<Vec<Survey>> {
     let (plan, mut surveys) = (over_tables(plan, results)?, Vec::new());
-    Chooser::new(&plan, task_count, Some(&mut surveys)).choose(plan)?;
+    Chooser::new(&plan, &Names::after_binding(), task_count, Some(&mut surveys)).choose(plan)?;
     Ok(surveys)
 }
 

@@ -85,6 +85,7 @@ fn heading(plan: &Plan) -> Option<(String, Vec<String>)> {
                     "Stops after the {} {count} rows of each container",
                     if is_from_end { "last" } else { "first" }
                 )),
+                Order::Sifted(wanted) => Some(format!("Drops rows that sort after {} others", wanted.count)),
                 Order::Any | Order::Merged { .. } => None,
             },
         ];

@@ -110,8 +110,10 @@ impl Placer<'_> {
         shares: Vec<Vec<&StoredContainer>>,
     ) -> Result<()> {
         let (team, epoch) = (self.placement.team, self.placement.epoch);
-        if let Some(Wish::First { count, is_from_end }) = self.wish.take_if(|wish| matches!(wish, Wish::First { .. })) {
-            scan.order = Order::First { count, is_from_end };
+        match self.wish.take_if(|wish| !matches!(wish, Wish::Merged { .. })) {
+            Some(Wish::First { count, is_from_end }) => scan.order = Order::First { count, is_from_end },
+            Some(Wish::Sifted(wanted)) => scan.order = Order::Sifted(wanted),
+            _ => {}
         }
         let keys = if let Some(Wish::Merged { key_count }) = self.wish { &order_by[..key_count] } else { &[] };
         let lanes_of = |(task, share): (usize, &Vec<_>)| {

@@ -5,18 +5,23 @@ use covey_storage::ids::{ColumnId, ShardId};
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 use itertools::Itertools;
 
+use crate::exec::scan::Wanted;
 use crate::plan::expr::name_of;
 use crate::plan::{Leaf, Source, build};
 
 /// Past these, merging costs more than it saves.
 const MAX_RUNS: usize = 4;
 const MAX_LANES: usize = 64;
+/// So many keys are sorted again for each chunk that adds one.
+const MAX_SIFTED_ROWS: usize = 2000;
 
 /// What an operator asks of the scan just below it.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Wish {
     /// So many rows from the start of each container will do, or from its end.
     First { count: usize, is_from_end: bool },
+    /// Only the first rows in another order are wanted.
+    Sifted(Wanted),
     /// A partition for each shard, sorted by so many of the sort keys.
     Merged { key_count: usize },
 }
@@ -64,9 +69,16 @@ impl<'p> Scanned<'p> {
 
 /// For a sort of which only so many rows are wanted.
 pub(super) fn first_rows(input: &LogicalPlan, keys: &[SortExpr], count: usize) -> Option<Wish> {
-    let scanned = Scanned::of(input, keys.iter().map(|key| &key.expr))?;
-    let is_from_end = keys.iter().flat_map(|key| [!key.asc, key.nulls_first]).all_equal_value().ok()?;
-    scanned.order().starts_with(&scanned.columns).then_some(Wish::First { count, is_from_end })
+    let in_order = || {
+        let scanned = Scanned::of(input, keys.iter().map(|key| &key.expr))?;
+        let is_from_end = keys.iter().flat_map(|key| [!key.asc, key.nulls_first]).all_equal_value().ok()?;
+        scanned.order().starts_with(&scanned.columns).then_some(Wish::First { count, is_from_end })
+    };
+    in_order().or_else(|| {
+        let key = keys.first().filter(|_| count <= MAX_SIFTED_ROWS)?;
+        let column = Scanned::of(input, [&key.expr])?.columns[0];
+        Some(Wish::Sifted(Wanted { count, column, descends: !key.asc, nulls_first: key.nulls_first }))
+    })
 }
 
 /// For each of these shards, its containers as runs that can each be read in turn. `None` if there are too many.

@@ -5,6 +5,7 @@
 mod alternative;
 pub(crate) mod build;
 pub(crate) mod expr;
+mod halves;
 mod listed;
 mod nodes;
 mod steps;
@@ -14,6 +15,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub(crate) use alternative::Alternative;
 use datafusion::logical_expr::{Expr, LogicalPlan};
+pub(crate) use halves::Halves;
 pub(crate) use listed::listed_rows;
 pub(crate) use nodes::{Generator, Leaf, Series, Source};
 pub(crate) use steps::{Recursion, Step, Steps, may_vary};

@@ -91,7 +91,7 @@ impl Runner {
             parallelism: self.engine.parallelism,
             collects_metrics,
         };
-        placement.place(&optimize(plan, results, team.tasks.len())?)
+        placement.place(&optimize(plan, results, team)?)
     }
 
     fn start(&self, executable: &Executable, collects_metrics: bool) -> Result<RowStream> {

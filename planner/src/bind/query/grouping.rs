@@ -10,8 +10,8 @@ use crate::bind::Binder;
 use crate::bind::expr::Typed;
 use crate::bind::scope::{Output, outer_reference};
 use crate::error::{Result, bail};
-use crate::plan::build;
 use crate::plan::expr::{any_value, column, columns_in, name_of, replace};
+use crate::plan::{Halves, build};
 use crate::sql::{DISTINCT_SETS, identifier};
 use crate::types::{SqlType, has_own_key};
 
@@ -79,6 +79,14 @@ impl Binder<'_> {
         let (mut plan, set) = (build::extend(plan, added)?, self.new_column("set", SqlType::BigInt));
         let mut restored = self.grouping_values(&keys, &sets, &set)?;
         if sets.len() > 1 {
+            // Groups are repeated in the place of rows, unless a primary key among the keys brings other columns.
+            let is_key = |id: &String| columns.iter().any(|key| key.id == *id);
+            if !self.keyed.iter().any(|(primary, _)| primary.iter().all(is_key))
+                && let Some(halves) = Halves::of(&aggregates, &self.names)
+            {
+                (plan, aggregates) = (self.group_by_columns(plan, &columns, halves.first)?, halves.second);
+                restored.extend(halves.finish);
+            }
             plan = self.repeat_for_sets(plan, &mut columns, &sets, &set, &mut aggregates)?;
             columns.push(set);
         }
@@ -147,7 +155,7 @@ impl Binder<'_> {
         build::extend(grouped, restored)
     }
 
-    /// If every aggregate takes the distinct values of one expression, groups by that first.
+    /// If the aggregates of distinct values all take one expression, groups by that first.
     /// Grouping spreads over nodes and cores, which a set of values for each group does not.
     fn over_distinct_values(
         &mut self,
@@ -161,14 +169,17 @@ impl Binder<'_> {
             }
             _ => None,
         };
-        let Ok(Some(argument)) = aggregates.iter().map(distinct_argument).all_equal_value() else {
+        let (distinct, others): (Vec<_>, Vec<_>) = aggregates.iter().partition(|own| distinct_argument(own).is_some());
+        let argument = distinct.iter().copied().filter_map(distinct_argument).all_equal_value();
+        let Some((argument, halves)) = argument.ok().and_then(|own| Some((own, Halves::of(others, &self.names)?)))
+        else {
             return Ok(None);
         };
         let value = self.names.fresh(name_of(&argument).map_or("value", String::as_str));
         let values = build::aggregate(
             build::extend(plan.clone(), vec![argument.alias(&value)])?,
             &[keys, std::slice::from_ref(&value)].concat(),
-            Vec::new(),
+            halves.first,
         )?;
         let over_values = |aggregate: &Expr| {
             replace(aggregate.clone(), |part| {
@@ -177,6 +188,7 @@ impl Binder<'_> {
                 Some(Expr::AggregateFunction(call))
             })
         };
-        build::aggregate(values, keys, aggregates.iter().map(over_values).collect::<Result<_>>()?).map(Some)
+        let calls = distinct.into_iter().map(over_values).chain(halves.second.into_iter().map(Ok));
+        build::extend(build::aggregate(values, keys, calls.collect::<Result<_>>()?)?, halves.finish).map(Some)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The partitions of a task take chunks from one queue, so that a large container keeps all cores busy.
 
+mod cutoff;
 mod queue;
 mod reader;
 mod sieve;
@@ -13,6 +14,7 @@ use arrow::datatypes::{Field, Schema};
 use covey_storage::catalog::Column;
 use covey_storage::container::{Part, SORT_OPTIONS};
 use covey_storage::values::Condition;
+pub(crate) use cutoff::Wanted;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, LexOrdering, PhysicalExpr, PhysicalSortExpr, expressions};
@@ -49,6 +51,8 @@ pub(crate) enum Order {
         count: usize,
         is_from_end: bool,
     },
+    /// Any, and it may leave out rows that a sort would not put first.
+    Sifted(Wanted),
     /// Each partition merges its runs, and so is sorted by the columns at these places.
     Merged {
         keys: Vec<usize>,

@@ -39,11 +39,11 @@ impl Queue {
     pub(super) async fn take(
         &mut self,
         host: &Host,
-        conditions: &[Condition],
+        conditions: &[&Condition],
     ) -> Result<Option<(Arc<OpenPart>, usize)>> {
         let (wanted, is_from_end) = match self.scan.order {
             Order::First { count, is_from_end } => (count, is_from_end),
-            Order::Any | Order::Merged { .. } => (usize::MAX, false),
+            Order::Any | Order::Sifted(_) | Order::Merged { .. } => (usize::MAX, false),
         };
         loop {
             while let Some((open, places)) = &mut self.open

@@ -16,6 +16,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{TryStreamExt, stream};
 use tokio::sync::Mutex;
 
+use super::cutoff::Cutoff;
 use super::queue::Queue;
 use super::sieve::Sieve;
 use super::{BYTES_READ, Order, Scan, ScanExec};
@@ -81,7 +82,9 @@ impl Reader {
         // Nothing below waits when the blocks are in memory, and a cancel must get its turn.
         tokio::task::yield_now().await;
         self.adopt_key_filters();
-        let Some((part, chunk)) = self.queue.lock().await.take(&self.host, &self.conditions).await? else {
+        let cutoff = self.sieve.cutoff.as_ref().and_then(Cutoff::condition);
+        let conditions: Vec<_> = self.conditions.iter().chain(&cutoff).collect();
+        let Some((part, chunk)) = self.queue.lock().await.take(&self.host, &conditions).await? else {
             return Ok(None);
         };
         let (container, started) = (&part.reader, Instant::now());

@@ -9,7 +9,8 @@ use arrow::datatypes::SchemaRef;
 use covey_storage::container::{Block, ContainerReader, Dictionary, Selection};
 use datafusion::physical_expr::PhysicalExpr;
 
-use super::{Scan, Test};
+use super::cutoff::Cutoff;
+use super::{Order, Scan, Test};
 use crate::error::Result;
 use crate::exec::key_filter::KeyFilter;
 
@@ -84,6 +85,7 @@ pub(super) struct Sieve {
     scan: Arc<Scan>,
     schema: SchemaRef,
     screens: Vec<Screen>,
+    pub(super) cutoff: Option<Cutoff>,
 }
 
 impl Sieve {
@@ -92,7 +94,8 @@ impl Sieve {
             Screen::new(test.clone(), Check::Predicate(predicate.clone(), Arc::new(scan.schema_of(test))))
         };
         let screens = scan.tests.iter().zip(predicates).map(screen).collect();
-        Self { schema: Arc::new(scan.output_schema()), scan, screens }
+        let cutoff = if let Order::Sifted(wanted) = scan.order { Some(Cutoff::new(wanted)) } else { None };
+        Self { schema: Arc::new(scan.output_schema()), scan, screens, cutoff }
     }
 
     pub(super) fn add_key_filter(&mut self, column: usize, filter: Arc<KeyFilter>) {
@@ -123,6 +126,12 @@ impl Sieve {
         }
         self.screens.retain(|screen| !screen.is_useless());
         self.screens.sort_by(|a, b| a.rank().total_cmp(&b.rank()));
+        if let Some(cutoff) = self.cutoff.as_mut().filter(|_| reading.count() > 0)
+            && let Some(place) = self.scan.columns.iter().position(|column| column.id == cutoff.wanted.column)
+        {
+            let passed = cutoff.sift(&reading.selected(place).await?)?;
+            reading.narrow(passed);
+        }
         if reading.count() == 0 {
             return Ok((RecordBatch::new_empty(self.schema.clone()), reading.bytes));
         }
@@ -204,14 +213,19 @@ impl Reading<'_> {
             for &place in places {
                 columns.push(self.selected(place).await?);
             }
-            let passed = screen.evaluate(columns, self.count())?;
-            let mut rows = BooleanBufferBuilder::new(self.row_count);
-            rows.append_n(self.row_count, false);
-            let selected = self.selection.iter().flat_map(|selection| selection.rows().set_indices());
-            selected.zip(&passed).filter(|&(_, has_passed)| has_passed).for_each(|(row, _)| rows.set_bit(row, true));
-            self.selection = Some(Selection::new(rows.finish()));
+            self.narrow(screen.evaluate(columns, self.count())?);
         }
         Ok(())
+    }
+
+    /// `passed` has a verdict for each row that is still in.
+    fn narrow(&mut self, passed: BooleanBuffer) {
+        let Some(selection) = &self.selection else { return self.keep(passed) };
+        let mut rows = BooleanBufferBuilder::new(self.row_count);
+        rows.append_n(self.row_count, false);
+        let selected = selection.rows().set_indices().zip(&passed);
+        selected.filter(|&(_, has_passed)| has_passed).for_each(|(row, _)| rows.set_bit(row, true));
+        self.selection = Some(Selection::new(rows.finish()));
     }
 
     /// `passed` has a verdict for every row of the chunk.

@@ -60,7 +60,7 @@ pub(crate) struct Survey {
 
 pub(super) struct Chooser<'a> {
     estimator: Estimator,
-    names: Names,
+    names: &'a Names,
     task_count: usize,
     /// If so, it only takes note, and changes nothing.
     surveys: Option<&'a mut Vec<Survey>>,
@@ -136,8 +136,13 @@ fn first_of_window(filter: &Filter, window: &Window) -> Option<(Vec<Expr>, First
 }
 
 impl<'a> Chooser<'a> {
-    pub(super) fn new(plan: &LogicalPlan, task_count: usize, surveys: Option<&'a mut Vec<Survey>>) -> Self {
-        Self { estimator: Estimator::of(plan), names: Names::after_binding(), task_count, surveys, has_merged: false }
+    pub(super) fn new(
+        plan: &LogicalPlan,
+        names: &'a Names,
+        task_count: usize,
+        surveys: Option<&'a mut Vec<Survey>>,
+    ) -> Self {
+        Self { estimator: Estimator::of(plan), names, task_count, surveys, has_merged: false }
     }
 
     pub(super) fn choose(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -155,7 +160,7 @@ impl<'a> Chooser<'a> {
             let access = Access::along(&plan, &route, demand, &self.estimator)?;
             let own_cost = access.own_cost(self.task_count);
             let options =
-                access.leaf.alternatives.iter().filter_map(|each| Substitution::new(&access, each, &self.names));
+                access.leaf.alternatives.iter().filter_map(|each| Substitution::new(&access, each, self.names));
             let options = options.map(|option| (access.cost_of(&option, self.task_count), option));
             if let Some(surveys) = &mut self.surveys {
                 surveys.push(access.survey(own_cost, options));
