@@ -1,4 +1,4 @@
-"""Runs a suite of queries on covey and on DuckDB, checks that they agree, and prints their times."""
+"""Runs a suite of queries on covey and its peers, checks that they agree, and prints what it measures."""
 
 import argparse
 import math
@@ -8,26 +8,37 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import pairwise
 from pathlib import Path
 
-from engines import Covey, DuckDB, Engine, Row
+from engines import Covey, Engine, Row
+from peers import ClickHouse, DuckDB, apart
 
-# A schema, a CSV file for each of its tables, and queries.
-Suite = tuple[str, list[Path], list[str]]
+# For each engine, the milliseconds of each query. NaN is for one that a peer could not run.
+Times = dict[str, list[float]]
 
 # DuckDB divides decimals in double precision.
 RELATIVE_TOLERANCE = 1e-12
+
+
+@dataclass
+class Suite:
+    title: str
+    schema: str
+    # CSV with a header, each named for its table.
+    files: list[Path]
+    queries: list[str]
+    # A query with the parameter $1, and values for it.
+    lookup: tuple[str, list[int]] = field(default_factory=lambda: ("", []))
 
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--covey", type=Path, required=True, help="the covey binary")
     parser.add_argument("--work", type=Path, required=True, help="a folder for the generated data and the databases")
-    parser.add_argument("--scale", type=float, default=1, help="the scale factor (default: 1)")
-    parser.add_argument("--nodes", type=int, nargs="+", default=[1, 3], help="the sizes of cluster (default: 1 3)")
-    parser.add_argument("--runs", type=int, default=7, help="timed runs, of which the median counts (default: 7)")
+    parser.add_argument("--queries", type=Path, help="a folder with an .sql file for each of TPC-DS's queries")
+    parser.add_argument("--runs", type=int, default=5, help="timed runs, of which the median counts (default: 5)")
     return parser
 
 
@@ -37,7 +48,11 @@ def same_value(ours: object, theirs: object) -> bool:
         return ours - Decimal(repr(theirs)) in (0, Decimal("0.01")) or math.isclose(
             ours, theirs, rel_tol=RELATIVE_TOLERANCE
         )
-    if isinstance(ours, Decimal | float) and isinstance(theirs, float):
+    if (
+        isinstance(ours, Decimal | float)
+        and isinstance(theirs, Decimal | float)
+        and float in (type(ours), type(theirs))
+    ):
         return math.isclose(ours, theirs, rel_tol=RELATIVE_TOLERANCE)
     return ours == theirs
 
@@ -48,44 +63,57 @@ def same_rows(ours: Sequence[Row], theirs: Sequence[Row]) -> bool:
     )
 
 
-def milliseconds(engine: Engine, sql: str) -> float:
+def print_cells(label: str, cells: Sequence[str]) -> None:
+    print(f"{label:<12}" + "".join(f"{cell:>20}" for cell in cells), flush=True)
+
+
+def print_row(label: str, figures: Sequence[float]) -> None:
+    """Each figure is also given as a ratio to the first."""
+    print_cells(label, [f"{figures[0]:.2f}", *(f"{each:.2f} {each / figures[0]:6.2f}x" for each in figures[1:])])
+
+
+def load_seconds(engine: Engine, suite: Suite) -> float:
     started = time.perf_counter()
-    engine.query(sql)
-    return (time.perf_counter() - started) * 1000
+    engine.load(suite.schema, suite.files)
+    return time.perf_counter() - started
 
 
-def print_row(label: str, times: Sequence[float]) -> None:
-    """Each time is compared with the one before it."""
-    ratios = [f"{later / earlier:.2f}x" for earlier, later in pairwise(times)]
-    print(f"{label:<8}" + "".join(f"{cell:>18}" for cell in [*(f"{each:.1f}" for each in times), *ratios]), flush=True)
-
-
-def compare(title: str, options: argparse.Namespace, schema: str, files: Sequence[Path], queries: Sequence[str]) -> int:
-    """Gives the exit status."""
+def compare(suite: Suite, options: argparse.Namespace) -> tuple[Times, list[str]]:
+    """Also names the answers of covey's that are not DuckDB's."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=options.work)))
-        engines: list[Engine] = [stack.enter_context(DuckDB(folder / "peer.duckdb"))]
-        engines += [stack.enter_context(Covey(options.covey, folder / str(n), n)) for n in options.nodes]
-        print(f"{title} at scale factor {options.scale:g}, on {len(os.sched_getaffinity(0))} cores")
-        for engine in engines:
-            started = time.perf_counter()
-            engine.load(schema, files)
-            print(f"{engine.name} loaded in {time.perf_counter() - started:.1f} s", flush=True)
+        duckdb = stack.enter_context(apart(DuckDB, folder / "peer.duckdb"))
+        ours = {f"covey x{n}": stack.enter_context(Covey(options.covey, folder / str(n), n)) for n in options.nodes}
+        engines: dict[str, Engine] = {"DuckDB": duckdb, **ours}
+        if not options.no_clickhouse:
+            engines["ClickHouse"] = stack.enter_context(apart(ClickHouse, folder / "clickhouse"))
+        print(f"\n{suite.title}, on {len(os.sched_getaffinity(0))} cores. Queries are in ms.")
+        print_cells("", list(engines))
+        print_row("Load, s", [load_seconds(engine, suite) for engine in engines.values()])
+        print_row("Stored, MB", [engine.stored_bytes() / 1e6 for engine in engines.values()])
 
-        names = [engine.name for engine in engines]
-        headings = [f"{name}, ms" for name in names] + [f"{b} / {a}" for a, b in pairwise(names)]
-        print(f"\n{'Query':<8}" + "".join(f"{heading:>18}" for heading in headings))
-        all_times, wrong = [], []
-        for number, sql in enumerate(queries, start=1):
+        times: Times = {name: [] for name in engines}
+        differing = []
+        for number, sql in enumerate(suite.queries, start=1):
             # This run checks the answers, and warms the caches.
-            expected, *answers = (engine.query(sql) for engine in engines)
-            wrong += [
-                f"Q{number} on {n}" for n, rows in zip(names[1:], answers, strict=True) if not same_rows(rows, expected)
-            ]
-            runs = [[milliseconds(engine, sql) for engine in engines] for _ in range(options.runs)]
-            all_times.append([statistics.median(times) for times in zip(*runs, strict=True)])
-            print_row(f"Q{number}", all_times[-1])
-        print_row("Geomean", [statistics.geometric_mean(times) for times in zip(*all_times, strict=True)])
+            answers = {name: engine.answer(sql) for name, engine in engines.items()}
+            able = {name: rows for name, rows in answers.items() if rows is not None}
+            differing += [(name, number) for name, rows in able.items() if not same_rows(rows, able["DuckDB"])]
+            runs = [{name: engines[name].milliseconds(sql) for name in able} for _ in range(options.runs)]
+            for name in engines:
+                times[name].append(statistics.median(run.get(name, math.nan) for run in runs))
+            print_row(f"Q{number}", [own[-1] for own in times.values()])
+        print_row("Total", [sum(own) for own in times.values()])
+        # An engine's ratio is for the queries that it ran.
+        ratios = [[a / b for a, b in zip(own, times["DuckDB"], strict=True) if a > 0] for own in times.values()]
+        mean = statistics.geometric_mean(times["DuckDB"])
+        print_row("Geomean", [mean * statistics.geometric_mean(own) for own in ratios])
+        if suite.lookup[1]:
+            print_row("Lookup", [engine.lookup_milliseconds(*suite.lookup) for engine in engines.values()])
+        print_row("Peak, MB", [engine.peak_bytes() / 1e6 for engine in engines.values()])
 
-    print(f"\nWRONG ANSWERS: {', '.join(wrong)}" if wrong else f"\nAll {len(queries)} answers agree with DuckDB's.")
-    return 1 if wrong else 0
+    for name in engines:
+        own = [f"Q{number}" for other, number in differing if other == name]
+        if name != "DuckDB":
+            print(f"{name}: " + (f"OTHER ANSWERS in {', '.join(own)}" if own else "every answer agrees with DuckDB's"))
+    return times, [f"Q{number} on {name}" for name, number in differing if name in ours]

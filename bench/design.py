@@ -11,7 +11,7 @@ from pathlib import Path
 
 import tpcds
 import tpch
-from compare import argument_parser, milliseconds, print_row, same_rows
+from compare import argument_parser, print_cells, print_row, same_rows
 from engines import Covey
 
 DASHBOARD = """SELECT l_shipmode, date_trunc('month', l_shipdate), sum(l_extendedprice), avg(l_quantity), count(*)
@@ -34,7 +34,7 @@ def on_first_columns(schema: str) -> str:
 
 
 def median_time(engine: Covey, query: str, runs: int) -> float:
-    return statistics.median(milliseconds(engine, query) for _ in range(runs))
+    return statistics.median(engine.milliseconds(query) for _ in range(runs))
 
 
 def number(engine: Covey, query: str) -> int:
@@ -76,7 +76,7 @@ def designed(engine: Covey, queries: Sequence[str], runs: int) -> int:
         f"{report}\nin {time.perf_counter() - started:.0f} s, for {number(engine, size) / plain_bytes:.2f}x the storage"
     )
 
-    print(f"\n{'Query':<8}" + "".join(f"{heading:>18}" for heading in ["Designed, ms", "Plain, ms", "Gain"]))
+    print_cells("Query", ["Designed, ms", "Plain, ms"])
     all_times, wrong = [], []
     for place, (query, (expected, plain)) in enumerate(zip(queries, before, strict=True), start=1):
         wrong += [] if same_rows(engine.query(query), expected) else [f"Q{place}"]
@@ -89,22 +89,25 @@ def designed(engine: Covey, queries: Sequence[str], runs: int) -> int:
 
 def main() -> int:
     parser = argument_parser(__doc__)
-    parser.add_argument("--queries", type=Path, help="a folder with an .sql file for each of TPC-DS's queries")
-    parser.set_defaults(nodes=[1])
+    parser.add_argument("--scale", type=float, default=1, help="the scale factor (default: 1)")
+    parser.add_argument("--nodes", type=int, nargs="+", default=[1], help="the sizes of cluster (default: 1)")
     options = parser.parse_args()
-    schema, files, queries = tpcds.suite(options) if options.queries else tpch.suite(options)
+    if options.queries:
+        suite = tpcds.suite(options.work, options.scale, options.queries)
+    else:
+        suite = tpch.suite(options.work, options.scale, options.covey)
     status = 0
     for node_count in options.nodes:
         with (
             tempfile.TemporaryDirectory(dir=options.work) as folder,
             Covey(options.covey, Path(folder), node_count) as engine,
         ):
-            print(f"Scale factor {options.scale:g}, {engine.name}, {len(os.sched_getaffinity(0))} cores", flush=True)
-            engine.load(on_first_columns(schema), files)
+            print(f"{suite.title}, {engine.name}, {len(os.sched_getaffinity(0))} cores", flush=True)
+            engine.load(on_first_columns(suite.schema), suite.files)
             engine.query("SELECT do_tm_task('moveout')")
             if not options.queries:
                 single_projections(engine, options.runs)
-            status |= designed(engine, queries, options.runs)
+            status |= designed(engine, suite.queries, options.runs)
     return status
 
 

@@ -1,16 +1,18 @@
-"""The databases that are compared, behind one interface. Each runs with its default settings."""
+"""What the benchmarks ask of a database, and covey behind that interface."""
 
 import os
 import re
+import statistics
 import subprocess
 import time
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Self
 
-import duckdb
 import psycopg
 from psycopg import sql
+from psycopg.types.numeric import Int8
 
 from servers import s3_settings
 
@@ -20,47 +22,55 @@ READ_BYTES = 1 << 20
 WARMING_SECONDS = 1800
 
 
-class Engine(Protocol):
-    name: str
+def timed(work: Callable[..., object], *args: object) -> float:
+    """In milliseconds."""
+    started = time.perf_counter()
+    work(*args)
+    return (time.perf_counter() - started) * 1000
 
+
+class Engine(ABC):
+    @abstractmethod
     def load(self, schema: str, files: Sequence[Path]) -> None:
         """Each file is CSV with a header, and is named for its table."""
 
+    @abstractmethod
     def query(self, text: str) -> list[Row]: ...
 
+    @abstractmethod
+    def prepare(self, text: str) -> Callable[[int], object]:
+        """The query has one parameter, $1."""
 
-class DuckDB:
-    """In this process, on its own storage."""
+    @abstractmethod
+    def stored_bytes(self) -> int: ...
 
-    name = "DuckDB"
+    def process_ids(self) -> Iterable[int]:
+        return [os.getpid()]
 
-    def __init__(self, path: Path) -> None:
-        self.connection = duckdb.connect(path)
-        # These give its answers PostgreSQL's meaning.
-        self.connection.execute("SET integer_division = true; SET default_null_order = 'postgres'")
+    def answer(self, text: str) -> list[Row] | None:
+        """`None` is for a peer that may fail a query without ending the benchmark."""
+        return self.query(text)
 
-    def __enter__(self) -> Self:
-        return self
+    def milliseconds(self, text: str) -> float:
+        return timed(self.query, text)
 
-    def __exit__(self, *_: object) -> None:
-        self.connection.close()
+    def lookup_milliseconds(self, text: str, keys: Sequence[int]) -> float:
+        look_up = self.prepare(text)
+        return statistics.median(timed(look_up, key) for key in keys)
 
-    def load(self, schema: str, files: Sequence[Path]) -> None:
-        self.connection.execute(schema)
-        for file in files:
-            self.connection.execute(f'COPY "{file.stem}" FROM ? (FORMAT csv, HEADER)', [str(file)])
-        self.connection.execute("CHECKPOINT")
-
-    def query(self, text: str) -> list[Row]:
-        return self.connection.execute(text).fetchall()
+    def peak_bytes(self) -> int:
+        """The most that has been resident, summed over its processes."""
+        statuses = (Path(f"/proc/{pid}/status").read_text() for pid in self.process_ids())
+        return 1024 * sum(int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) for status in statuses)
 
 
-class Covey:
+class Covey(Engine):
     """A cluster that `covey local` runs, reached over the wire."""
 
     def __init__(self, binary: Path, folder: Path, node_count: int, s3_port: int | None = None) -> None:
         self.name = "1 node" if node_count == 1 else f"{node_count} nodes"
         storage, settings = ("s3://bucket/tpch", s3_settings(s3_port)) if s3_port else (str(folder / "data"), {})
+        self.storage = Path(storage)
         flags = ["--nodes", str(node_count), "--port", "0", "--nodes-dir", str(folder), "--storage", storage]
         self.process = subprocess.Popen(
             [str(binary), "local", *flags], stdout=subprocess.PIPE, text=True, env={**os.environ, **settings}
@@ -100,3 +110,15 @@ class Covey:
 
     def query(self, text: str) -> list[Row]:
         return self.connection.execute(text.encode()).fetchall()
+
+    def prepare(self, text: str) -> Callable[[int], object]:
+        self.connection.prepare_threshold = 0
+        cursor = psycopg.RawCursor(self.connection)
+        return lambda key: cursor.execute(text.encode(), [Int8(key)]).fetchall()
+
+    def stored_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self.storage.rglob("*") if file.is_file())
+
+    def process_ids(self) -> Iterable[int]:
+        threads = Path(f"/proc/{self.process.pid}/task").iterdir()
+        return [int(child) for thread in threads for child in (thread / "children").read_text().split()]

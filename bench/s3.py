@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from compare import milliseconds, print_row
+from compare import print_cells, print_row
 from engines import Covey
 from servers import Proxy, minio
 from tpch import SCHEMA, generate, list_queries
@@ -36,7 +36,7 @@ def main() -> int:
             for sql in queries:
                 if remote.query(sql) != local.query(sql):
                     raise RuntimeError(f"the answers differ: {sql}")
-                runs = [[milliseconds(engine, sql) for engine in (local, remote)] for _ in range(RUNS)]
+                runs = [[engine.milliseconds(sql) for engine in (local, remote)] for _ in range(RUNS)]
                 all_times.append([statistics.median(times) for times in zip(*runs, strict=True)])
 
         # New processes have nothing in memory, so these queries read the depots or the store.
@@ -46,13 +46,12 @@ def main() -> int:
                 restarted.query(sql)
         print(f"Reads of containers from the store, with warm depots: {len(proxy.container_reads)}\n")
 
-        headings = ["Folder, ms", "Warm, ms", "Cold, ms", "Warm / folder", "Cold / warm"]
-        print(f"{'Query':<8}" + "".join(f"{heading:>18}" for heading in headings))
+        print_cells("Query", ["Folder, ms", "Warm, ms", "Cold, ms"])
         for number, (sql, times) in enumerate(zip(queries, all_times, strict=True), start=1):
             shutil.rmtree(nodes_dir)
             with Covey(options.covey, nodes_dir, NODE_COUNT, proxy.port) as cold:
                 proxy.request_delay_seconds = COLD_DELAY_SECONDS
-                times.append(milliseconds(cold, sql))
+                times.append(cold.milliseconds(sql))
                 proxy.request_delay_seconds = 0
             print_row(f"Q{number}", times)
         print_row("Geomean", [statistics.geometric_mean(times) for times in zip(*all_times, strict=True)])

@@ -1,14 +1,12 @@
-"""Runs TPC-DS on covey and on DuckDB, checks that they agree, and prints their times."""
+"""TPC-DS's data. Its queries are the user's to bring."""
 
-import argparse
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import duckdb
 
-from compare import Suite, argument_parser, compare
+from compare import Suite
 
 
 def generate(work: Path, scale: float) -> Path:
@@ -28,18 +26,6 @@ def generate(work: Path, scale: float) -> Path:
     return unfinished.rename(folder)
 
 
-def suite(options: argparse.Namespace) -> Suite:
-    folder = generate(options.work, options.scale)
-    queries = [file.read_text() for file in sorted(options.queries.glob("*.sql"))]
-    return (folder / "schema.sql").read_text(), sorted(folder.glob("*.csv")), queries
-
-
-def main() -> int:
-    parser = argument_parser(__doc__)
-    parser.add_argument("--queries", type=Path, required=True, help="a folder with an .sql file for each query")
-    options = parser.parse_args()
-    return compare("TPC-DS", options, *suite(options))
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def suite(work: Path, scale: float, query_folder: Path) -> Suite:
+    folder, queries = generate(work, scale), [file.read_text() for file in sorted(query_folder.glob("*.sql"))]
+    return Suite(f"TPC-DS SF{scale:g}", (folder / "schema.sql").read_text(), sorted(folder.glob("*.csv")), queries)

@@ -1,12 +1,11 @@
-"""Runs TPC-H on covey and on DuckDB, checks that they agree, and prints their times."""
+"""TPC-H's data and queries."""
 
-import argparse
+import random
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from compare import Suite, argument_parser, compare
+from compare import Suite
 
 SCHEMA = Path(__file__).parent.parent / "server/src/local/sample/schema.sql"
 
@@ -25,14 +24,8 @@ def list_queries(binary: Path, scale: float) -> list[str]:
     return listing.stdout.decode().split(";")[:-1]
 
 
-def suite(options: argparse.Namespace) -> Suite:
-    return SCHEMA.read_text(), generate(options.work, options.scale), list_queries(options.covey, options.scale)
-
-
-def main() -> int:
-    options = argument_parser(__doc__).parse_args()
-    return compare("TPC-H", options, *suite(options))
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def suite(work: Path, scale: float, binary: Path) -> Suite:
+    # Of each 32 numbers, the first 8 are orders' keys.
+    keys = [32 * group + 1 for group in random.Random(1).choices(range(int(187_500 * scale)), k=500)]
+    lookup = ("SELECT l_partkey, l_quantity, l_shipdate FROM lineitem WHERE l_orderkey = $1", keys)
+    return Suite(f"TPC-H SF{scale:g}", SCHEMA.read_text(), generate(work, scale), list_queries(binary, scale), lookup)
