@@ -24,6 +24,7 @@ use crate::error::{Error, Result};
 use crate::exec::stage::StageExec;
 use crate::exec::{Codec, Host};
 use crate::functions;
+use crate::optimize::Memo;
 use crate::session::{Backends, RequestLog};
 
 /// A caller that has vanished with its connection open loses its tasks after twice this.
@@ -43,6 +44,7 @@ pub struct Engine {
     /// The state that DataFusion's own interfaces ask for.
     pub(crate) state: SessionState,
     pub(crate) backends: Backends,
+    pub(crate) plans: Memo,
     pub(crate) request_log: Arc<RequestLog>,
     pub(crate) spill_folder: PathBuf,
     pub(crate) started_micros: i64,
@@ -94,6 +96,7 @@ impl Engine {
         });
         Ok(Arc::new_cyclic(|this| Self {
             backends: Backends::default(),
+            plans: Memo::default(),
             request_log,
             spill_folder,
             started_micros: chrono::Utc::now().timestamp_micros(),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion_proto::physical_plan::{
@@ -12,6 +13,7 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
+use super::join::{BUILD, Join, JoinExec, Layout, PROBE};
 use super::key_filter::{CollectKeysExec, FilterId};
 use super::pace::PaceExec;
 use super::scan::{Scan, ScanExec};
@@ -24,6 +26,11 @@ use crate::plan::Generator;
 enum Operator {
     Scan(Arc<Scan>),
     CollectKeys(Vec<(String, FilterId)>),
+    /// Its expressions are each side of each key, and then the test if it has one.
+    Join {
+        kind: String,
+        layout: Layout,
+    },
     Pace,
     Series(Vec<(Generator, String)>),
     Stage(Stage),
@@ -35,7 +42,7 @@ struct Envelope {
     #[prost(bytes, tag = "1")]
     operator: Vec<u8>,
     #[prost(message, repeated, tag = "2")]
-    predicates: Vec<PhysicalExprNode>,
+    exprs: Vec<PhysicalExprNode>,
 }
 
 #[derive(Debug)]
@@ -43,14 +50,14 @@ pub(crate) struct Codec;
 
 impl PhysicalExtensionCodec for Codec {
     fn try_encode(&self, plan: Plan, out: &mut Vec<u8>, converter: &dyn PhysicalProtoConverterExtension) -> Result<()> {
-        let mut predicates = Vec::new();
+        let mut exprs = Vec::new();
         let operator = if let Some(exec) = plan.downcast_ref::<ScanExec>() {
-            predicates = exec
-                .predicates
-                .iter()
-                .map(|predicate| converter.physical_expr_to_proto(predicate, self))
-                .collect::<Result<_>>()?;
+            exprs.extend(&exec.predicates);
             Operator::Scan(exec.scan.clone())
+        } else if let Some(exec) = plan.downcast_ref::<JoinExec>() {
+            let Join { kind, layout, keys, test, .. } = &*exec.join;
+            exprs.extend(keys.iter().flatten().chain(test.iter().map(|(test, _)| test)));
+            Operator::Join { kind: kind.to_string(), layout: layout.clone() }
         } else if let Some(exec) = plan.downcast_ref::<CollectKeysExec>() {
             Operator::CollectKeys(exec.filters.clone())
         } else if plan.is::<PaceExec>() {
@@ -62,7 +69,9 @@ impl PhysicalExtensionCodec for Codec {
         } else {
             return Err(DataFusionError::Internal(format!("cannot send {} to another node", plan.name())));
         };
-        let envelope = Envelope { operator: serde_json::to_vec(&operator).map_err(Error::from)?, predicates };
+        let exprs =
+            exprs.into_iter().map(|expr| converter.physical_expr_to_proto(expr, self)).collect::<Result<_>>()?;
+        let envelope = Envelope { operator: serde_json::to_vec(&operator).map_err(Error::from)?, exprs };
         Ok(envelope.encode(out).map_err(Error::bug)?)
     }
 
@@ -75,15 +84,29 @@ impl PhysicalExtensionCodec for Codec {
     ) -> Result<Plan> {
         let envelope = Envelope::decode(bytes).map_err(Error::bug)?;
         let input = || inputs.first().cloned().ok_or_else(|| Error::bug("an operator came without its input"));
+        let context = PhysicalPlanDecodeContext::new(context, self);
+        let decode =
+            |expr: &PhysicalExprNode, schema: &Schema| converter.proto_to_physical_expr(expr, schema, &context);
         Ok(match serde_json::from_slice(&envelope.operator).map_err(Error::from)? {
             Operator::Scan(scan) => {
-                let context = PhysicalPlanDecodeContext::new(context, self);
-                let predicates = (scan.tests.iter().zip(&envelope.predicates))
-                    .map(|(test, predicate)| {
-                        converter.proto_to_physical_expr(predicate, &scan.schema_of(test), &context)
-                    })
+                let predicates = (scan.tests.iter().zip(&envelope.exprs))
+                    .map(|(test, predicate)| decode(predicate, &scan.schema_of(test)))
                     .collect::<Result<_>>()?;
                 ScanExec::plan(Arc::unwrap_or_clone(scan), predicates)
+            }
+            Operator::Join { kind, layout } => {
+                let (keys, test) = envelope.exprs.as_chunks();
+                let key = |[build, probe]: &[_; 2]| {
+                    Ok([decode(build, &inputs[BUILD].schema())?, decode(probe, &inputs[PROBE].schema())?])
+                };
+                let test = test.first().map(|test| decode(test, &layout.tested_schema(inputs))).transpose()?;
+                JoinExec::plan(
+                    kind.parse()?,
+                    layout,
+                    keys.iter().map(key).collect::<Result<_>>()?,
+                    test,
+                    inputs.to_vec(),
+                )?
             }
             Operator::CollectKeys(filters) => CollectKeysExec::plan(filters, input()?),
             Operator::Pace => PaceExec::plan(input()?),

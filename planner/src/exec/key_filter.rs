@@ -6,10 +6,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
 
-use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::buffer::{BooleanBuffer, ScalarBuffer};
-use arrow::compute::{cast, max, min};
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::array::{Array, ArrayRef};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{max, min};
+use covey_storage::values::{Bounds, Key};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -21,16 +21,12 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use uuid::Uuid;
 
+use super::integers::integers;
 use super::{Host, Plan, display_as_name, operator_basics};
-use crate::error::Result;
 
 /// A range of keys up to this wide gets a bit for each. A wider one is hashed into the bits.
 const EXACT_BITS: u64 = 1 << 26;
 const HASHED_BITS_PER_KEY: usize = 16;
-
-pub(crate) fn is_filterable(key: &DataType) -> bool {
-    matches!(key, DataType::Int16 | DataType::Int32 | DataType::Int64 | DataType::Date32)
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct FilterId {
@@ -41,21 +37,17 @@ pub(crate) struct FilterId {
 
 #[derive(Debug)]
 pub(crate) struct KeyFilter {
-    pub(crate) least: i64,
-    pub(crate) greatest: i64,
+    least: i64,
+    greatest: i64,
     /// A key's bit is its distance from the least, times `multiplier`, shifted right.
     multiplier: u64,
     shift: u32,
     words: Vec<u64>,
 }
 
-fn integers(keys: &ArrayRef) -> Result<arrow::array::Int64Array> {
-    Ok(cast(keys, &DataType::Int64)?.as_primitive::<Int64Type>().clone())
-}
-
 impl KeyFilter {
-    fn of(batches: &[ArrayRef]) -> Result<Self> {
-        let batches: Vec<_> = batches.iter().map(integers).collect::<Result<_>>()?;
+    fn of(batches: &[ArrayRef]) -> Self {
+        let batches: Vec<_> = batches.iter().map(integers).collect();
         let (least, greatest) =
             batches.iter().filter_map(min).min().zip(batches.iter().filter_map(max).max()).unwrap_or((0, 0));
         let span = greatest.abs_diff(least);
@@ -70,22 +62,39 @@ impl KeyFilter {
             let bit = filter.bit(key);
             filter.words[(bit / 64) as usize] |= 1 << (bit % 64);
         }
-        Ok(filter)
+        filter
     }
 
     fn bit(&self, key: i64) -> u64 {
         key.wrapping_sub(self.least).cast_unsigned().wrapping_mul(self.multiplier) >> self.shift
     }
 
-    pub(crate) fn test(&self, keys: &ArrayRef) -> Result<BooleanBuffer> {
-        let keys: ScalarBuffer<i64> = integers(keys)?.into_parts().1;
+    /// False only if none of so many keys within these bounds would match.
+    pub(crate) fn may_pass(&self, bounds: &Bounds, row_count: usize) -> bool {
+        let Some((Key::Number(low), Key::Number(high))) = bounds.range else {
+            return bounds.null_count < row_count as u64;
+        };
+        let (low, high) = (low.max(self.least.into()), high.min(self.greatest.into()));
+        if low > high || self.multiplier != 1 {
+            return low <= high;
+        }
+        let [first, last] = [low, high].map(|key| self.bit(key as i64));
+        (first / 64..=last / 64).any(|word| {
+            let within =
+                (u64::MAX << first.saturating_sub(word * 64)) & (u64::MAX >> (word * 64 + 63).saturating_sub(last));
+            self.words[word as usize] & within != 0
+        })
+    }
+
+    pub(crate) fn test(&self, keys: &ArrayRef) -> BooleanBuffer {
+        let keys = integers(keys).into_parts().1;
         let has = |&key: &i64| {
             let bit = self.bit(key);
             self.words.get((bit / 64) as usize).map_or(0, |word| word >> (bit % 64) & 1)
         };
         let words: Vec<u64> =
             keys.chunks(64).map(|keys| keys.iter().rev().fold(0, |word, key| word << 1 | has(key))).collect();
-        Ok(BooleanBuffer::new(words.into(), 0, keys.len()))
+        BooleanBuffer::new(words.into(), 0, keys.len())
     }
 }
 
@@ -188,10 +197,7 @@ impl ExecutionPlan for CollectKeysExec {
                 Some(Err(_)) => collectors.clear(),
                 None => {
                     for collector in collectors.drain(..) {
-                        collector.offer(
-                            KeyFilter::of(&collector.keys)
-                                .map_or(Offer::Withdrawn, |filter| Offer::Ready(Arc::new(filter))),
-                        );
+                        collector.offer(Offer::Ready(Arc::new(KeyFilter::of(&collector.keys))));
                     }
                 }
             }
@@ -214,15 +220,22 @@ mod tests {
         #[test]
         fn every_key_of_the_build_side_passes(keys in prop::collection::vec(any::<i64>(), 0..200), narrowing in 0..64_u32) {
             let keys: ArrayRef = Arc::new(Int64Array::from_iter_values(keys.iter().map(|key| key >> narrowing)));
-            let passed = KeyFilter::of(std::slice::from_ref(&keys)).unwrap().test(&keys).unwrap();
+            let passed = KeyFilter::of(std::slice::from_ref(&keys)).test(&keys);
             prop_assert_eq!(passed.count_set_bits(), keys.len());
+        }
+
+        #[test]
+        fn bounds_pass_only_around_a_key(keys in prop::collection::vec(-200..200_i64, 0..6), low in -220..220_i64, width in 0..200_i64) {
+            let filter = KeyFilter::of(&[Arc::new(Int64Array::from(keys.clone()))]);
+            let bounds = Bounds { range: Some((Key::Number(low.into()), Key::Number((low + width).into()))), null_count: 0 };
+            prop_assert_eq!(filter.may_pass(&bounds, 1), keys.iter().any(|key| (low..=low + width).contains(key)));
         }
     }
 
     #[test]
     fn a_narrow_range_passes_nothing_else() {
-        let filter = KeyFilter::of(&[Arc::new(Int64Array::from(vec![Some(-2), None, Some(70)]))]).unwrap();
-        let passed = filter.test(&(Arc::new(Int64Array::from_iter_values(-200..200)) as ArrayRef)).unwrap();
+        let filter = KeyFilter::of(&[Arc::new(Int64Array::from(vec![Some(-2), None, Some(70)]))]);
+        let passed = filter.test(&(Arc::new(Int64Array::from_iter_values(-200..200)) as ArrayRef));
         assert_eq!(passed.set_indices().collect::<Vec<_>>(), [198, 270]);
     }
 }

@@ -1,6 +1,8 @@
 //! Our own operators, and how a node runs its share of a plan.
 
 mod codec;
+pub(crate) mod integers;
+pub(crate) mod join;
 pub(crate) mod key_filter;
 pub(crate) mod pace;
 pub(crate) mod scan;
@@ -9,6 +11,8 @@ pub(crate) mod stage;
 
 use std::sync::Arc;
 
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 pub(crate) use codec::Codec;
 use covey_storage::container::Containers;
@@ -16,6 +20,7 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
+use futures::{Stream, stream};
 
 use crate::error::{Error, Result};
 use crate::session::RequestLog;
@@ -36,6 +41,21 @@ impl Host {
     fn of(context: &TaskContext) -> Result<Arc<Self>> {
         context.session_config().get_extension().ok_or_else(|| Error::bug("a task has no host"))
     }
+}
+
+fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, row_count: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(row_count));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+}
+
+fn slices(rows: RecordBatch) -> impl Stream<Item = datafusion::error::Result<RecordBatch>> {
+    let starts = (0..rows.num_rows()).step_by(BATCH_ROWS);
+    stream::iter(starts.map(move |start| Ok(rows.slice(start, BATCH_ROWS.min(rows.num_rows() - start)))))
+}
+
+/// NULL counts as false.
+fn truths(verdicts: &BooleanArray) -> BooleanBuffer {
+    verdicts.nulls().map_or_else(|| verdicts.values().clone(), |nulls| nulls.inner() & verdicts.values())
 }
 
 /// Properties that promise nothing of how rows are ordered or split.

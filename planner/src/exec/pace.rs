@@ -1,4 +1,4 @@
-//! Feeds a join no more rows at a time than it can test in a moment, so that a cancel gets its turn.
+//! Feeds a nested loop no more rows at a time than it can test in a moment, so that a cancel gets its turn.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

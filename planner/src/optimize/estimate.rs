@@ -2,6 +2,7 @@
 //!
 //! Columns are taken to be uniform and independent. A wrong estimate costs time, never an answer.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ const EQUAL_SHARE: f64 = 0.05;
 const PATTERN_SHARE: f64 = 0.1;
 const OTHER_SHARE: f64 = 1.0 / 3.0;
 const SERIES_LENGTH: f64 = 1000.0;
+const MAX_STRETCH_SHARE: f64 = 0.7;
 
 /// The stored column that a plan's column is a copy of.
 #[derive(Clone)]
@@ -32,10 +34,21 @@ struct Origin {
     /// Tells apart two reads of one table.
     leaf: usize,
     distinct_count: f64,
+    range: OnceCell<Option<(f64, f64)>>,
 }
 
 impl Origin {
     fn range(&self) -> Option<(f64, f64)> {
+        *self.range.get_or_init(|| self.find_range())
+    }
+
+    /// Of its values, those within the bounds of another column's.
+    fn distinct_within(&self, other: &Self) -> Option<f64> {
+        let ((least, greatest), (low, high)) = self.range().zip(other.range())?;
+        Some(self.distinct_count * (greatest.min(high) - least.max(low) + 1.0) / (greatest - least + 1.0))
+    }
+
+    fn find_range(&self) -> Option<(f64, f64)> {
         let ranges =
             self.table.containers().filter_map(|stored| match stored.container.bounds.get(&self.column)?.range {
                 Some((Key::Number(least), Key::Number(greatest))) => Some([least as f64, greatest as f64]),
@@ -65,7 +78,7 @@ impl Estimator {
                 let distinct_count = table.distinct_count(column.id).min(table.row_count() as f64).max(1.0);
                 self.origins.insert(
                     field.name().clone(),
-                    Origin { table: table.clone(), column: column.id, leaf, distinct_count },
+                    Origin { table: table.clone(), column: column.id, leaf, distinct_count, range: OnceCell::new() },
                 );
             }
         } else if let LogicalPlan::Projection(projection) = plan {
@@ -150,12 +163,21 @@ impl Estimator {
         }
     }
 
+    /// For a column like a calendar's, of which another uses only a stretch: the values in that stretch.
+    /// `None` unless a filter has left no more `rows` than those. It is then taken to have picked among them.
+    pub(super) fn stretch(&self, wide: &Expr, rows: f64, narrow: &Expr) -> Option<f64> {
+        let (wide, narrow) = self.origin(wide).zip(self.origin(narrow))?;
+        let count = wide.distinct_within(narrow)?.max(narrow.distinct_count);
+        (rows <= count && count < wide.distinct_count * MAX_STRETCH_SHARE).then_some(count)
+    }
+
     /// The share of all pairs of rows whose keys are equal.
     pub(super) fn key_share(&self, keys: &[(&Expr, &Expr)], left_rows: f64, right_rows: f64) -> f64 {
         // A computed key is taken to be drawn from the values of the stored one that it meets.
         let single = |&(left, right): &(&Expr, &Expr)| match (self.distinct_count(left), self.distinct_count(right)) {
             (None, None) => left_rows.min(right_rows),
-            (left, right) => left.unwrap_or(1.0).max(right.unwrap_or(1.0)),
+            (own, other) => (self.stretch(left, left_rows, right).or_else(|| self.stretch(right, right_rows, left)))
+                .unwrap_or(own.unwrap_or(1.0).max(other.unwrap_or(1.0))),
         };
         let most_distinct = keys.iter().map(single).fold(1.0, f64::max);
         let (lefts, rights): (Vec<_>, Vec<_>) =

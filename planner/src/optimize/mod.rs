@@ -3,6 +3,7 @@
 mod early_groups;
 mod estimate;
 mod join_order;
+mod memo;
 mod predicate;
 mod projections;
 mod unnest;
@@ -20,6 +21,7 @@ use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{Optimizer, OptimizerContext};
 use early_groups::EarlyGroups;
 pub(crate) use estimate::Estimator;
+pub(crate) use memo::Memo;
 pub(crate) use predicate::{JoinCondition, comparison_with_constant, conjuncts};
 use projections::Chooser;
 pub(crate) use projections::Survey;
@@ -37,8 +39,21 @@ pub(crate) struct StepResults {
     pub(crate) rows: HashMap<usize, Vec<RecordBatch>>,
 }
 
-pub(crate) fn optimize(plan: LogicalPlan, results: &StepResults, team: &Team) -> Result<LogicalPlan> {
-    let (mut plan, names) = (over_tables(plan, results)?, Names::after_binding());
+impl StepResults {
+    fn fill(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        if self.values.is_empty() && self.rows.is_empty() {
+            return Ok(plan);
+        }
+        Ok(plan.transform_up(|node| fill_in(node, self).map(Transformed::yes))?.data)
+    }
+}
+
+pub(crate) fn optimize(plan: LogicalPlan, results: &StepResults, team: &Team, memo: &Memo) -> Result<LogicalPlan> {
+    memo.optimized(results.fill(plan)?, team, |plan| best_plan(plan, team))
+}
+
+fn best_plan(plan: LogicalPlan, team: &Team) -> Result<LogicalPlan> {
+    let (mut plan, names) = (over_tables(plan)?, Names::after_binding());
     if projections::has_choices(&plan) {
         let mut chooser = Chooser::new(&plan, &names, team.tasks.len(), None);
         plan = chooser.choose(plan)?;
@@ -54,13 +69,13 @@ pub(crate) fn optimize(plan: LogicalPlan, results: &StepResults, team: &Team) ->
 
 /// What each read of a table would cost, with each projection that could serve it.
 pub(crate) fn survey(plan: LogicalPlan, results: &StepResults, task_count: usize) -> Result<Vec<Survey>> {
-    let (plan, mut surveys) = (over_tables(plan, results)?, Vec::new());
+    let (plan, mut surveys) = (over_tables(results.fill(plan)?)?, Vec::new());
     Chooser::new(&plan, &Names::after_binding(), task_count, Some(&mut surveys)).choose(plan)?;
     Ok(surveys)
 }
 
 /// The best plan that reads only superprojections.
-fn over_tables(plan: LogicalPlan, results: &StepResults) -> Result<LogicalPlan> {
+fn over_tables(plan: LogicalPlan) -> Result<LogicalPlan> {
     // DataFusion's simplifier is left out: the binder has folded constants, by PostgreSQL's rules.
     static RULES: LazyLock<(Optimizer, OptimizerContext)> = LazyLock::new(|| {
         let rules = Optimizer::with_rules(vec![
@@ -74,7 +89,7 @@ fn over_tables(plan: LogicalPlan, results: &StepResults) -> Result<LogicalPlan> 
     let mut has_joins = false;
     let plan = plan.transform_up(|node| {
         has_joins |= matches!(node, LogicalPlan::Join(_));
-        Ok(Transformed::yes(simplify(fill_in(node, results)?)?))
+        Ok(Transformed::yes(simplify(node)?))
     })?;
     let plan = RULES.0.optimize(plan.data, &RULES.1, |_, _| {})?;
     if has_joins { join_order::reorder(&Estimator::of(&plan), plan) } else { Ok(plan) }

@@ -1,13 +1,15 @@
 //! Describes a placed plan: its stages, their nodes and, once it has run, their rows and times.
 
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::common::JoinType;
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::joins::{NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::metrics::{Metric, MetricValue};
 use datafusion::physical_plan::sorts::sort::SortExec;
@@ -18,6 +20,7 @@ use datafusion_distributed::{
 use itertools::Itertools;
 
 use crate::exec::Plan;
+use crate::exec::join::JoinExec;
 use crate::exec::scan::{BYTES_READ, COMMUNAL_READS, DEPOT_READS, Order, ScanExec};
 use crate::exec::stage::StageExec;
 use crate::plan::SUFFIX_MARK;
@@ -71,9 +74,7 @@ fn describe(plan: &Plan, depth: usize, has_run: bool, lines: &mut Vec<String>) {
 
 /// A title and details. `None` for operators that only arrange columns or partitions.
 fn heading(plan: &Plan) -> Option<(String, Vec<String>)> {
-    let condition = |filter: Option<&JoinFilter>| {
-        filter.map(|filter| format!("Filter: {}", filter.expression())).into_iter().collect()
-    };
+    let condition = |test: Option<&Arc<dyn PhysicalExpr>>| Vec::from_iter(labelled("Filter", test.into_iter()));
     let title = if let Some(exec) = plan.downcast_ref::<ScanExec>() {
         let scan = &exec.scan;
         let details = [
@@ -90,9 +91,10 @@ fn heading(plan: &Plan) -> Option<(String, Vec<String>)> {
             },
         ];
         return Some((format!("Scan {}", scan.description), details.into_iter().flatten().collect()));
-    } else if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
-        let keys = join.on().iter().map(|(left, right)| format!("{left} = {right}")).join(", ");
-        return Some((format!("Hash {} on {keys}", join_name(*join.join_type())), condition(join.filter())));
+    } else if let Some(JoinExec { join, .. }) = plan.downcast_ref() {
+        let keys = join.keys.iter().map(|[left, right]| format!("{left} = {right}")).join(", ");
+        let test = join.test.as_ref().map(|(test, _)| test);
+        return Some((format!("Hash {} on {keys}", join_name(join.kind)), condition(test)));
     } else if let Some(join) = plan.downcast_ref::<SortMergeJoinExec>() {
         format!(
             "Merge {} on {}",
@@ -100,7 +102,10 @@ fn heading(plan: &Plan) -> Option<(String, Vec<String>)> {
             join.on().iter().map(|(left, right)| format!("{left} = {right}")).join(", ")
         )
     } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {
-        return Some((format!("Nested Loop {}", join_name(*join.join_type())), condition(join.filter())));
+        return Some((
+            format!("Nested Loop {}", join_name(*join.join_type())),
+            condition(join.filter().map(JoinFilter::expression)),
+        ));
     } else if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
         let phase = match aggregate.mode() {
             AggregateMode::Partial => "Partial ",

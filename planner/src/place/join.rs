@@ -8,13 +8,14 @@ use datafusion::common::{DFSchema, JoinSide, JoinType, NullEquality};
 use datafusion::logical_expr::{Expr, Join};
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
-use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec};
+use datafusion::physical_plan::joins::{NestedLoopJoinExec, SortMergeJoinExec};
 use itertools::Itertools;
 
 use super::sorted::{Scanned, Wish};
 use super::{Needed, Placed, Placer, Split, Spread, also, apply_tests, one_partition, schema_of, trim};
 use crate::error::Result;
 use crate::exec::Plan;
+use crate::exec::join::{BUILD, JoinExec, Layout, PROBE};
 use crate::exec::pace::PaceExec;
 use crate::optimize::JoinCondition;
 use crate::plan::expr::{all, case, columns_in, may_fail, name_of, physical};
@@ -188,34 +189,35 @@ impl Placer<'_> {
     ) -> Result<Plan> {
         let filter = residual_filter(condition.rest, &build.plan, &probe.plan)?;
         let output = build_join_schema(&build.plan.schema(), &probe.plan.schema(), &kind).0;
-        let projection = Some(output.fields().iter().positions(|field| needed.contains(field.name())).collect());
+        let projection = output.fields().iter().positions(|field| needed.contains(field.name())).collect();
         let is_partitioned = build.is_just_shuffled && probe.is_just_shuffled;
         if !is_partitioned {
             build.plan = one_partition(build.plan);
         }
         if build.keys.is_empty() {
-            let join = NestedLoopJoinExec::try_new(build.plan, PaceExec::plan(probe.plan), filter, &kind, projection)?;
+            let join =
+                NestedLoopJoinExec::try_new(build.plan, PaceExec::plan(probe.plan), filter, &kind, Some(projection))?;
             // It can work for long without waiting on its inputs, and a cancel must get its turn.
             return Ok(Arc::new(CooperativeExec::new(Arc::new(join))));
         }
         if !is_partitioned {
             self.add_key_filters(&mut build, &mut probe, kind, condition.nulls)?;
         }
-        if filter.is_some() {
-            probe.plan = PaceExec::plan(probe.plan);
-        }
         let (build_schema, probe_schema) = (schema_of(&build.plan)?, schema_of(&probe.plan)?);
         let keys = build
             .keys
             .iter()
             .zip(&probe.keys)
-            .map(|(a, b)| Ok((physical(a, &build_schema)?, physical(b, &probe_schema)?)));
-        let join = HashJoinExecBuilder::new(build.plan, probe.plan, keys.collect::<Result<_>>()?, kind)
-            .with_filter(filter)
-            .with_projection(projection)
-            .with_null_equality(condition.nulls)
-            .with_partition_mode(if is_partitioned { PartitionMode::Partitioned } else { PartitionMode::CollectLeft });
-        Ok(join.build_exec()?)
+            .map(|(a, b)| Ok([physical(a, &build_schema)?, physical(b, &probe_schema)?]));
+        let place = |own: &ColumnIndex| (if own.side == JoinSide::Left { BUILD } else { PROBE }, own.index);
+        let layout = Layout {
+            matches_nulls: condition.nulls == NullEquality::NullEqualsNull,
+            tested: filter.iter().flat_map(JoinFilter::column_indices).map(place).collect(),
+            is_partitioned,
+            projection,
+        };
+        let test = filter.map(|filter| filter.expression().clone());
+        JoinExec::plan(kind, layout, keys.collect::<Result<_>>()?, test, vec![build.plan, probe.plan])
     }
 }
 

@@ -8,7 +8,6 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::UnionExec;
@@ -20,8 +19,9 @@ use super::Placer;
 use super::join::Side;
 use crate::error::Result;
 use crate::exec::Plan;
-use crate::exec::key_filter::{CollectKeysExec, FilterId, is_filterable};
-use crate::exec::pace::PaceExec;
+use crate::exec::integers::is_integer;
+use crate::exec::join::{BUILD, JoinExec};
+use crate::exec::key_filter::{CollectKeysExec, FilterId};
 use crate::exec::scan::ScanExec;
 use crate::exec::stage::StageExec;
 use crate::plan::expr::name_of;
@@ -43,7 +43,7 @@ impl Placer<'_> {
         for (build_key, probe_key) in build.keys.iter().zip(&probe.keys) {
             let (Some(source), Some(target)) = (name_of(build_key), name_of(probe_key)) else { continue };
             let filter = FilterId { id: Uuid::new_v4(), is_complete: build.is_copied };
-            if is_filterable(build.plan.schema().field_with_name(source)?.data_type())
+            if is_integer(build.plan.schema().field_with_name(source)?.data_type())
                 && let Some(filtered) = attach(&probe.plan, target, filter)?
             {
                 probe.plan = filtered;
@@ -88,11 +88,11 @@ fn sources<'p>(plan: &'p Plan, name: &'p str, filter: FilterId) -> Vec<(usize, &
         let source = projection.expr().iter().find(|item| item.alias == name).and_then(|item| column_name(&item.expr));
         return source.map(|source| (0, source)).into_iter().collect();
     }
-    if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
-        let side = usize::from(join.left().schema().index_of(name).is_err());
+    if let Some(JoinExec { join, .. }) = plan.downcast_ref() {
+        let side = usize::from(plan.children()[BUILD].schema().index_of(name).is_err());
         let is_null_extended =
-            matches!((join.join_type(), side), (JoinType::Full, _) | (JoinType::Left, 1) | (JoinType::Right, 0));
-        let keys = join.on().iter().filter_map(|(left, right)| Some([column_name(left)?, column_name(right)?]));
+            matches!((join.kind, side), (JoinType::Full, _) | (JoinType::Left, 1) | (JoinType::Right, 0));
+        let keys = join.keys.iter().filter_map(|[left, right]| Some([column_name(left)?, column_name(right)?]));
         let matched = keys.filter(|pair| pair[side] == name).map(|pair| (1 - side, pair[1 - side]));
         return if is_null_extended { Vec::new() } else { matched.chain([(side, name)]).collect() };
     }
@@ -108,7 +108,6 @@ fn sources<'p>(plan: &'p Plan, name: &'p str, filter: FilterId) -> Vec<(usize, &
             plan.is::<FilterExec>()
                 || plan.is::<RepartitionExec>()
                 || plan.is::<CoalescePartitionsExec>()
-                || plan.is::<PaceExec>()
                 || plan.is::<UnionExec>()
                 || plan.is::<StageExec>()
                 || plan.is::<BroadcastExec>()

@@ -91,7 +91,7 @@ impl Runner {
             parallelism: self.engine.parallelism,
             collects_metrics,
         };
-        placement.place(&optimize(plan, results, team)?)
+        placement.place(&optimize(plan, results, team, &self.engine.plans)?)
     }
 
     fn start(&self, executable: &Executable, collects_metrics: bool) -> Result<RowStream> {

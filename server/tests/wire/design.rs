@@ -90,7 +90,7 @@ async fn sort_order_and_partitions_spare_work() {
     assert!(plan(&client, "SELECT * FROM p WHERE k % 5 = 2").await.contains("containers: 2 of 10"));
 
     run(&client, "SET covey.force_distributed = on").await;
-    let joined = "SELECT count(*) FROM t a JOIN t b USING (k) WHERE a.v < 100";
+    let joined = "SELECT count(a.v + b.v) FROM t a JOIN t b USING (k) WHERE a.v < 100";
     assert!(plan(&client, joined).await.contains("Merge Join"));
     assert_eq!(value(&client, joined).await, "205");
 }

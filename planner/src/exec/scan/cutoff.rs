@@ -85,7 +85,7 @@ mod tests {
         fn it_keeps_what_a_sort_puts_first_and_all_that_tie(
             chunks in prop::collection::vec(prop::collection::vec(prop::option::of(0..20), 0..30), 1..6),
             count in 1..12_usize,
-            (descends, nulls_first): (bool, bool),
+            (descends, nulls_first) in any::<(bool, bool)>(),
         ) {
             let mut cutoff = Cutoff::new(Wanted { count, column: ColumnId(1), descends, nulls_first });
             let array = |keys: Vec<Option<i32>>| Arc::new(Int32Array::from(keys)) as ArrayRef;

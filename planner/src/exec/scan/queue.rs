@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use covey_storage::container::{ContainerReader, Part};
-use covey_storage::values::Condition;
+use covey_storage::container::{Chunk, ContainerReader, Part};
 use datafusion::physical_plan::metrics::Count;
 
 use super::{Order, Scan};
@@ -39,7 +38,7 @@ impl Queue {
     pub(super) async fn take(
         &mut self,
         host: &Host,
-        conditions: &[&Condition],
+        is_wanted: impl Fn(&Chunk) -> bool,
     ) -> Result<Option<(Arc<OpenPart>, usize)>> {
         let (wanted, is_from_end) = match self.scan.order {
             Order::First { count, is_from_end } => (count, is_from_end),
@@ -50,11 +49,7 @@ impl Queue {
                 && open.passed_count.load(Ordering::Relaxed) < wanted
                 && let Some(place) = if is_from_end { places.next_back() } else { places.next() }
             {
-                let chunk = &open.reader.chunks()[place];
-                if conditions
-                    .iter()
-                    .all(|own| own.may_hold(chunk.row_count as u64, &|column| chunk.bounds.get(&column)))
-                {
+                if is_wanted(&open.reader.chunks()[place]) {
                     return Ok(Some((open.clone(), place)));
                 }
             }

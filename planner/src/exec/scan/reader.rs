@@ -1,14 +1,13 @@
 //! One stream of a scan: it takes chunks from a queue, and gives their rows that pass.
 
-use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use arrow::compute::{SortColumn, lexsort_to_indices, take_record_batch};
-use covey_storage::container::SORT_OPTIONS;
-use covey_storage::values::{Condition, Key};
+use covey_storage::container::{Chunk, SORT_OPTIONS};
+use covey_storage::ids::ColumnId;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{Count, MetricBuilder, Time};
@@ -21,8 +20,8 @@ use super::queue::Queue;
 use super::sieve::Sieve;
 use super::{BYTES_READ, Order, Scan, ScanExec};
 use crate::error::Result;
-use crate::exec::key_filter::{Offer, Slot};
-use crate::exec::{BATCH_ROWS, Host};
+use crate::exec::key_filter::{KeyFilter, Offer, Slot};
+use crate::exec::{Host, slices};
 
 /// How long a scan waits for key filters before it starts without them.
 const KEY_FILTER_PATIENCE: Duration = Duration::from_secs(2);
@@ -32,7 +31,7 @@ struct Reader {
     host: Arc<Host>,
     queue: Arc<Mutex<Queue>>,
     sieve: Sieve,
-    conditions: Vec<Condition>,
+    key_filters: Vec<(ColumnId, Arc<KeyFilter>)>,
     awaited: Vec<(usize, Slot)>,
     has_started: bool,
     row_count: Count,
@@ -52,7 +51,7 @@ pub(super) fn read(
         sieve: Sieve::new(scan.clone(), &exec.predicates),
         awaited: scan.key_filters.iter().map(|&(column, id)| (column, host.key_filters.get(id, context))).collect(),
         has_started: false,
-        conditions: vec![scan.condition.clone()],
+        key_filters: Vec::new(),
         scan: scan.clone(),
         queue,
         request_bytes: scan.request.map(|request| host.request_log.counters(request)),
@@ -64,10 +63,6 @@ pub(super) fn read(
     let chunks = stream::try_unfold(reader, async |mut reader| -> datafusion::error::Result<_> {
         Ok(reader.next().await?.map(|rows| (rows, reader)))
     });
-    let slices = |rows: RecordBatch| {
-        let starts = (0..rows.num_rows()).step_by(BATCH_ROWS);
-        stream::iter(starts.map(move |start| Ok(rows.slice(start, BATCH_ROWS.min(rows.num_rows() - start)))))
-    };
     Ok(Box::pin(RecordBatchStreamAdapter::new(exec.schema(), chunks.map_ok(slices).try_flatten())))
 }
 
@@ -83,8 +78,15 @@ impl Reader {
         tokio::task::yield_now().await;
         self.adopt_key_filters();
         let cutoff = self.sieve.cutoff.as_ref().and_then(Cutoff::condition);
-        let conditions: Vec<_> = self.conditions.iter().chain(&cutoff).collect();
-        let Some((part, chunk)) = self.queue.lock().await.take(&self.host, &conditions).await? else {
+        let (scan, key_filters) = (&self.scan, &self.key_filters);
+        let is_wanted = |Chunk { row_count, bounds }: &Chunk| {
+            let mut conditions = [&scan.condition].into_iter().chain(&cutoff);
+            conditions.all(|own| own.may_hold(*row_count as u64, &|column| bounds.get(&column)))
+                && key_filters
+                    .iter()
+                    .all(|(column, own)| bounds.get(column).is_none_or(|bounds| own.may_pass(bounds, *row_count)))
+        };
+        let Some((part, chunk)) = self.queue.lock().await.take(&self.host, is_wanted).await? else {
             return Ok(None);
         };
         let (container, started) = (&part.reader, Instant::now());
@@ -112,8 +114,7 @@ impl Reader {
         self.awaited.retain(|(column, slot)| {
             let offer = slot.borrow().clone();
             if let Offer::Ready(filter) = &offer {
-                let [low, high] = [filter.least, filter.greatest].map(|key| Bound::Included(Key::Number(key.into())));
-                self.conditions.push(Condition::Within { column: self.scan.columns[*column].id, low, high });
+                self.key_filters.push((self.scan.columns[*column].id, filter.clone()));
                 self.sieve.add_key_filter(*column, filter.clone());
             }
             matches!(offer, Offer::Pending)

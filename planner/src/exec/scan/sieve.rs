@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 use covey_storage::container::{Block, ContainerReader, Dictionary, Selection};
@@ -13,6 +13,7 @@ use super::cutoff::Cutoff;
 use super::{Order, Scan, Test};
 use crate::error::Result;
 use crate::exec::key_filter::KeyFilter;
+use crate::exec::{batch, truths};
 
 /// A key filter is dropped if it passes more than this share, once it has seen enough rows.
 const USELESS_SHARE: f64 = 0.7;
@@ -49,13 +50,10 @@ impl Screen {
 
     fn evaluate(&self, columns: Vec<ArrayRef>, row_count: usize) -> Result<BooleanBuffer> {
         match &self.check {
-            Check::Keys(filter) => filter.test(&columns[0]),
+            Check::Keys(filter) => Ok(filter.test(&columns[0])),
             Check::Predicate(predicate, schema) => {
                 let verdicts = predicate.evaluate(&batch(schema, columns, row_count)?)?.into_array(row_count)?;
-                let verdicts = verdicts.as_boolean();
-                Ok(verdicts
-                    .nulls()
-                    .map_or_else(|| verdicts.values().clone(), |nulls| nulls.inner() & verdicts.values()))
+                Ok(truths(verdicts.as_boolean()))
             }
         }
     }
@@ -71,14 +69,6 @@ impl Screen {
             BooleanBuffer::new(codes.values().chunks(64).map(pack).collect::<Vec<u64>>().into(), 0, codes.len())
         })
     }
-}
-
-fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, row_count: usize) -> Result<RecordBatch> {
-    Ok(RecordBatch::try_new_with_options(
-        schema.clone(),
-        columns,
-        &RecordBatchOptions::new().with_row_count(Some(row_count)),
-    )?)
 }
 
 pub(super) struct Sieve {

@@ -48,11 +48,26 @@ pub(super) enum Stage<'p> {
     },
 }
 
-/// The other side of the first join on the way.
-pub(super) struct Partner {
-    pub(super) rows: f64,
-    /// Of the table's rows, those that will find a match, if the scan can drop the others.
+/// A join on the way, whose other side's keys let the scan drop rows.
+pub(super) struct JoinFilter {
+    pub(super) key: Expr,
+    /// Of the table's rows, those that will find a match.
     pub(super) share: f64,
+    /// Whether the keys that pass are likely to be neighbours.
+    pub(super) is_stretch: bool,
+}
+
+impl JoinFilter {
+    /// For each pair of the table's key and the other side's, which has so many rows. Only the strictest counts.
+    fn of(pairs: Vec<(Expr, Expr)>, rows: f64, estimator: &Estimator) -> Option<Self> {
+        let filter = |(key, other): (Expr, Expr)| {
+            let stretch = estimator.stretch(&other, rows, &key);
+            let domain = estimator.distinct_count(&other)?.max(estimator.distinct_count(&key)?);
+            Some(Self { share: rows / stretch.unwrap_or(domain), is_stretch: stretch.is_some(), key })
+        };
+        let filters = pairs.into_iter().filter(|(key, _)| reads_only_own(key)).filter_map(filter);
+        filters.filter(|filter| filter.share < 1.0).min_by(|a, b| a.share.total_cmp(&b.share))
+    }
 }
 
 pub(super) struct Access<'p> {
@@ -68,7 +83,9 @@ pub(super) struct Access<'p> {
     pub(super) tests: Vec<Expr>,
     /// Of the first join, or else of the demand.
     pub(super) keys: Vec<Expr>,
-    pub(super) partner: Option<Partner>,
+    /// The rows of the other side of the first join.
+    pub(super) partner_rows: Option<f64>,
+    pub(super) join_filters: Vec<JoinFilter>,
     /// `None` if there is a join.
     pub(super) first: Option<First>,
 }
@@ -90,7 +107,7 @@ impl<'p> Access<'p> {
             return Err(Error::bug("a route does not end at a table"));
         };
         let mut values: HashMap<_, _> = build::names_of(plan).map(|name| (name.clone(), own_column(name))).collect();
-        let (mut stages, mut tests, mut first_join) = (Vec::new(), Vec::new(), None);
+        let (mut stages, mut tests, mut join_filters, mut first_join) = (Vec::new(), Vec::new(), Vec::new(), None);
         for (plan, side, needed) in steps.into_iter().rev() {
             let inline = |expr: Expr| replace(expr, |part| values.get(name_of(part)?).cloned());
             stages.push(match plan {
@@ -100,15 +117,13 @@ impl<'p> Access<'p> {
                     Stage::Filter(own)
                 }
                 LogicalPlan::Join(join) => {
-                    if first_join.is_none() {
-                        let pairs = JoinCondition::of(join).keys.into_iter();
-                        let (keys, others): (Vec<_>, Vec<_>) =
-                            pairs.map(|(a, b)| if side == 0 { (a, b) } else { (b, a) }).unzip();
-                        let rows = estimator.rows(plan.inputs()[1 - side]);
-                        let filters = matches!(join.join_type, JoinType::Inner | JoinType::LeftSemi);
-                        let known = others.iter().filter_map(|key| estimator.distinct_count(key)).filter(|_| filters);
-                        let share = known.map(|distinct_count| rows / distinct_count).fold(1.0, f64::min);
-                        first_join = Some((keys.into_iter().map(inline).try_collect()?, Partner { rows, share }));
+                    let (rows, mut pairs) = (estimator.rows(plan.inputs()[1 - side]), Vec::new());
+                    for (left, right) in JoinCondition::of(join).keys {
+                        pairs.push(if side == 0 { (inline(left)?, right) } else { (inline(right)?, left) });
+                    }
+                    first_join.get_or_insert_with(|| (pairs.iter().map(|(key, _)| key.clone()).collect(), Some(rows)));
+                    if matches!(join.join_type, JoinType::Inner | JoinType::LeftSemi) {
+                        join_filters.extend(JoinFilter::of(pairs, rows, estimator));
                     }
                     Stage::Join { join, side, tests: JoinCondition::tests(join).into_iter().map(inline).try_collect()? }
                 }
@@ -134,12 +149,9 @@ impl<'p> Access<'p> {
             let order = order.iter().map(|key| inline(&key.expr).map(|value| key.with_expr(value))).try_collect()?;
             Ok::<_, Error>(First { order, count: *count })
         });
-        let (keys, partner) = match first_join {
-            Some((keys, partner)) => (keys, Some(partner)),
-            None => (
-                demand.keys.iter().map(inline).try_collect()?,
-                demand.partner_rows.map(|rows| Partner { rows, share: 1.0 }),
-            ),
+        let (keys, partner_rows) = match first_join {
+            Some(joined) => joined,
+            None => (demand.keys.iter().map(inline).try_collect()?, demand.partner_rows),
         };
         Ok(Self {
             outputs: outputs.map(|name| inline(&column(name)).map(|value| value.alias(name))).try_collect()?,
@@ -151,7 +163,8 @@ impl<'p> Access<'p> {
             stages,
             tests,
             keys,
-            partner,
+            partner_rows,
+            join_filters,
         })
     }
 

@@ -7,7 +7,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use itertools::Itertools;
 
 use super::Survey;
-use super::access::{Access, own_column};
+use super::access::{Access, JoinFilter, own_column};
 use super::substitute::Substitution;
 
 /// For a row that passes the scan, and for one that crosses the network.
@@ -17,8 +17,6 @@ const MOVED: f64 = 20.0;
 const MOVED_ON_ONE_NODE: f64 = 0.2;
 /// A range within a run of equal leading keys is read to about this many rows.
 const GRAIN_ROWS: f64 = 65_536.0;
-/// Of a table sorted on a join's key, a filter from the other side is taken to leave this share.
-const SHARE_LEFT_BY_JOIN: f64 = 0.3;
 /// Of the cost, for groups that come in order, and for values that are stored and need not be worked out.
 const STREAMED: f64 = 0.7;
 const PRECOMPUTED: f64 = 0.8;
@@ -65,17 +63,20 @@ impl Access<'_> {
         self.tests.iter().filter(move |test| subject(test) == Some(value))
     }
 
+    /// Of rows that are sorted on this value, the share that would be read.
+    fn sorted_share(&self, value: &Expr) -> f64 {
+        // Keys that lie apart rule out few chunks, but they leave their rows in runs.
+        let share = |filter: &JoinFilter| if filter.is_stretch { filter.share } else { filter.share.cbrt() };
+        let joined = self.join_filters.iter().filter(|filter| filter.key == *value).map(share);
+        self.share(self.tests_of(value)) * joined.fold(1.0, f64::min)
+    }
+
     /// Of the rows, those in the chunks that bounds do not rule out.
     fn scanned_share(&self, order: &[&Expr], rows: f64) -> f64 {
         let (mut share, mut run_rows) = (1.0, f64::INFINITY);
         for value in order {
-            share *= (self.share(self.tests_of(value)) + GRAIN_ROWS / run_rows).min(1.0);
+            share *= (self.sorted_share(value) + GRAIN_ROWS / run_rows).min(1.0);
             run_rows = run_rows.min(rows) / self.estimator.distinct_count(value).unwrap_or(rows);
-        }
-        if self.partner.as_ref().is_some_and(|partner| partner.share < 0.5)
-            && order.first().is_some_and(|first| self.keys.contains(first))
-        {
-            share = share.min(SHARE_LEFT_BY_JOIN);
         }
         match &self.first {
             Some(first)
@@ -95,23 +96,24 @@ impl Access<'_> {
         let values_at = |places: Vec<usize>| places.into_iter().map(|place| &values[place]).collect_vec();
         let order = values_at(layout.positions(&layout.superprojection.order_by));
         let scanned = rows * self.scanned_share(&order, rows);
-        let passed = scanned
-            .min(rows * self.share(self.tests.iter()) * self.partner.as_ref().map_or(1.0, |partner| partner.share));
+        let passed = scanned.min(
+            rows * self.share(self.tests.iter()) * self.join_filters.iter().map(|filter| filter.share).product::<f64>(),
+        );
 
         let is_key = |value: &&Expr| {
             self.keys.iter().any(|key| key == *value || matches!(key, Expr::Cast(cast) if *cast.expr == **value))
         };
-        let is_streamed = self.partner.is_none()
+        let is_streamed = self.partner_rows.is_none()
             && !self.keys.is_empty()
             && order.iter().take_while(|key| is_key(key)).count() == self.keys.len();
         let work = scanned * (1 + width) as f64 + passed * PASSED * if is_streamed { STREAMED } else { 1.0 };
         let crossing = if task_count > 1 { MOVED } else { MOVED_ON_ONE_NODE };
-        match (&layout.superprojection.segmented_by, layout.hashed_positions().map(values_at), &self.partner) {
+        match (&layout.superprojection.segmented_by, layout.hashed_positions().map(values_at), self.partner_rows) {
             // Each task of a join reads all of it. Alone, it is read by one node, with no help.
             (None, ..) => work + scanned * (tasks - 1.0),
             (_, Some(hashed), _) if hashed.iter().all(is_key) => work,
             _ if self.keys.is_empty() => work,
-            (_, _, Some(partner)) => work + crossing * passed.min(partner.rows * tasks),
+            (_, _, Some(partner_rows)) => work + crossing * passed.min(partner_rows * tasks),
             (_, _, None) => {
                 let groups: f64 =
                     self.keys.iter().map(|key| self.estimator.distinct_count(key).unwrap_or(passed)).product();
@@ -123,7 +125,7 @@ impl Access<'_> {
     pub(super) fn survey<'s>(&self, own_cost: f64, options: impl Iterator<Item = (f64, Substitution<'s>)>) -> Survey {
         let values = self.own_values();
         let columns = || self.table.definition.columns.iter().zip(&values);
-        let shares = columns().map(|(column, value)| (self.share(self.tests_of(value)), column));
+        let shares = columns().map(|(column, value)| (self.sorted_share(value), column));
         let filtered =
             shares.filter(|(share, _)| *share < 0.5).sorted_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, column)| column);
         let column_of = |value: &Expr| columns().find(|(_, own)| *own == value).map(|(column, _)| column);

@@ -1,0 +1,109 @@
+//! The side of a join that is kept in memory.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::buffer::NullBuffer;
+use arrow::compute::concat_batches;
+use datafusion::common::hash_utils::{RandomState, create_hashes};
+use datafusion::common::utils::memory::get_record_batch_memory_size;
+use datafusion::common::utils::normalize_float_zero;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::physical_plan::metrics::Time;
+use futures::TryStreamExt;
+
+use super::index::Index;
+use super::{Alone, BUILD, Join};
+use crate::error::{Result, bail};
+use crate::exec::batch;
+use crate::exec::integers::{integers, is_integer};
+
+/// Every batch that takes a text from an array copies the array's list of buffers.
+const MAX_TEXT_BUFFERS: usize = 8;
+
+/// The keys of some rows, and a code for each row that may match.
+pub(super) struct Keys {
+    pub(super) codes: Int64Array,
+    /// Those to compare where codes agree. There are none if the code is the key.
+    pub(super) unproven: Vec<ArrayRef>,
+}
+
+impl Keys {
+    pub(super) fn of(join: &Join, side: usize, rows: &RecordBatch) -> Result<Self> {
+        let mut keys = Vec::new();
+        for pair in &join.keys {
+            keys.push(normalize_float_zero(&pair[side].evaluate(rows)?.into_array(rows.num_rows())?));
+        }
+        if let [only] = &keys[..]
+            && is_integer(only.data_type())
+            && !join.layout.matches_nulls
+        {
+            return Ok(Self { codes: integers(only), unproven: Vec::new() });
+        }
+        let mut hashes = vec![0; rows.num_rows()];
+        create_hashes(&keys, &RandomState::with_seed(1), &mut hashes)?;
+        let nulls = (keys.iter().filter(|_| !join.layout.matches_nulls))
+            .fold(None, |nulls, key| NullBuffer::union(nulls.as_ref(), key.logical_nulls().as_ref()));
+        Ok(Self { codes: Int64Array::new(hashes.into_iter().map(u64::cast_signed).collect(), nulls), unproven: keys })
+    }
+}
+
+pub(super) struct Built {
+    pub(super) rows: RecordBatch,
+    pub(super) unproven_keys: Vec<ArrayRef>,
+    pub(super) index: Index,
+    /// For each row, if the join gives any of them alone.
+    pub(super) has_matched: Vec<AtomicBool>,
+    /// The partitions that are still matching rows with it.
+    pub(super) prober_count: AtomicUsize,
+    _memory: MemoryReservation,
+}
+
+impl Built {
+    pub(super) async fn of(
+        join: Arc<Join>,
+        mut input: SendableRecordBatchStream,
+        prober_count: usize,
+        memory: MemoryReservation,
+        elapsed: Time,
+    ) -> Result<Arc<Self>> {
+        let mut batches = Vec::new();
+        while let Some(rows) = input.try_next().await? {
+            let _timer = elapsed.timer();
+            // Texts may be views of a whole block, or of another join's rows.
+            let rows = with_own_texts(&rows, 0)?;
+            memory.try_grow(get_record_batch_memory_size(&rows) + rows.num_rows() * Index::BYTES_PER_ROW)?;
+            batches.push(rows);
+        }
+        let _timer = elapsed.timer();
+        let rows = concat_batches(&input.schema(), &std::mem::take(&mut batches))?;
+        if rows.num_rows() > i32::MAX as usize {
+            bail!(PROGRAM_LIMIT_EXCEEDED, "the smaller side of a join has more than {} rows on one node", i32::MAX);
+        }
+        let rows = with_own_texts(&rows, MAX_TEXT_BUFFERS)?;
+        let Keys { codes, unproven } = Keys::of(&join, BUILD, &rows)?;
+        let marked_count = if join.alone(BUILD) == Alone::None { 0 } else { rows.num_rows() };
+        Ok(Arc::new(Self {
+            index: Index::of(&codes),
+            unproven_keys: unproven,
+            has_matched: (0..marked_count).map(|_| AtomicBool::new(false)).collect(),
+            prober_count: prober_count.into(),
+            rows,
+            _memory: memory,
+        }))
+    }
+}
+
+/// Copies the texts of each column that has more buffers than this.
+fn with_own_texts(rows: &RecordBatch, buffer_count: usize) -> Result<RecordBatch> {
+    let own = |column: &ArrayRef| -> ArrayRef {
+        match (column.as_string_view_opt(), column.as_binary_view_opt()) {
+            (Some(texts), _) if texts.data_buffers().len() > buffer_count => Arc::new(texts.gc()),
+            (_, Some(bytes)) if bytes.data_buffers().len() > buffer_count => Arc::new(bytes.gc()),
+            _ => column.clone(),
+        }
+    };
+    batch(rows.schema_ref(), rows.columns().iter().map(own).collect(), rows.num_rows())
+}

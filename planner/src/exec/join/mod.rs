@@ -1,0 +1,172 @@
+//! Joins on equal keys. The first input is kept in memory, and the second is looked up in it.
+//!
+//! Unlike DataFusion's join, it does not hash or compare a key that is one integer, and it passes on the columns of a
+//! batch as they are if each of its rows matches once.
+
+mod build;
+mod index;
+mod probe;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, OnceLock};
+
+use arrow::datatypes::{Schema, SchemaRef};
+use build::Built;
+use datafusion::common::{JoinSide, JoinType};
+use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::joins::utils::build_join_schema;
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, TryStreamExt, stream};
+use probe::Prober;
+use serde::{Deserialize, Serialize};
+
+use super::{Plan, display_as_name, operator_basics, plain_properties, slices};
+use crate::error::Result;
+
+pub(crate) const BUILD: usize = 0;
+pub(crate) const PROBE: usize = 1;
+/// Not a side: the column that says whether a row has matched.
+const MARK: usize = 2;
+
+/// A side, and a column of it.
+type Place = (usize, usize);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Layout {
+    pub(crate) matches_nulls: bool,
+    /// If so, each partition has a build side of its own. If not, that is one partition, which they all share.
+    pub(crate) is_partitioned: bool,
+    /// The places of the output's columns, among all that such a join has.
+    pub(crate) projection: Vec<usize>,
+    /// The columns that the test sees.
+    pub(crate) tested: Vec<Place>,
+}
+
+impl Layout {
+    pub(crate) fn tested_schema(&self, inputs: &[Plan]) -> Schema {
+        Schema::new(Vec::from_iter(
+            self.tested.iter().map(|&(side, place)| inputs[side].schema().fields()[place].clone()),
+        ))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Join {
+    pub(crate) kind: JoinType,
+    pub(crate) layout: Layout,
+    /// Each has a value for each side.
+    pub(crate) keys: Vec<[Arc<dyn PhysicalExpr>; 2]>,
+    /// What a pair of rows with equal keys must also pass.
+    pub(crate) test: Option<(Arc<dyn PhysicalExpr>, SchemaRef)>,
+    output: Vec<Place>,
+    schema: SchemaRef,
+}
+
+/// Which of a side's rows a join gives with no partner.
+#[derive(Clone, Copy, PartialEq)]
+enum Alone {
+    None,
+    Matched,
+    Unmatched,
+    /// All, each with a mark.
+    Marked,
+}
+
+impl Join {
+    fn gives_pairs(&self) -> bool {
+        matches!(self.kind, JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full)
+    }
+
+    fn alone(&self, side: usize) -> Alone {
+        match if side == BUILD { self.kind } else { self.kind.swap() } {
+            JoinType::LeftSemi => Alone::Matched,
+            JoinType::Left | JoinType::Full | JoinType::LeftAnti => Alone::Unmatched,
+            JoinType::LeftMark => Alone::Marked,
+            _ => Alone::None,
+        }
+    }
+}
+
+type Building = Shared<BoxFuture<'static, Result<Arc<Built>>>>;
+
+#[derive(Debug)]
+pub(crate) struct JoinExec {
+    pub(crate) join: Arc<Join>,
+    shared: OnceLock<Result<Building>>,
+    inputs: Vec<Plan>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl JoinExec {
+    pub(crate) fn plan(
+        kind: JoinType,
+        layout: Layout,
+        keys: Vec<[Arc<dyn PhysicalExpr>; 2]>,
+        test: Option<Arc<dyn PhysicalExpr>>,
+        inputs: Vec<Plan>,
+    ) -> Result<Plan> {
+        let (all, sources) = build_join_schema(&inputs[BUILD].schema(), &inputs[PROBE].schema(), &kind);
+        let place = |&place: &usize| match (sources[place].side, sources[place].index) {
+            (JoinSide::Left, own) => (BUILD, own),
+            (JoinSide::Right, own) => (PROBE, own),
+            (JoinSide::None, own) => (MARK, own),
+        };
+        let join = Join {
+            output: layout.projection.iter().map(place).collect(),
+            schema: Arc::new(all.project(&layout.projection)?),
+            test: test.map(|test| (test, Arc::new(layout.tested_schema(&inputs)))),
+            kind,
+            layout,
+            keys,
+        };
+        Ok(Self::of(Arc::new(join), inputs))
+    }
+
+    fn of(join: Arc<Join>, inputs: Vec<Plan>) -> Plan {
+        let properties = plain_properties(join.schema.clone(), inputs[PROBE].output_partitioning().partition_count());
+        Arc::new(Self { join, shared: OnceLock::new(), inputs, properties, metrics: ExecutionPlanMetricsSet::new() })
+    }
+
+    fn over(&self, inputs: Vec<Plan>) -> Plan {
+        Self::of(self.join.clone(), inputs)
+    }
+}
+
+display_as_name!(JoinExec);
+
+impl ExecutionPlan for JoinExec {
+    operator_basics!("Join");
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> datafusion::error::Result<SendableRecordBatchStream> {
+        let (join, metrics) = (self.join.clone(), BaselineMetrics::new(&self.metrics, partition));
+        let build = |partition, prober_count| -> Result<Building> {
+            let input = self.inputs[BUILD].execute(partition, context.clone())?;
+            let memory = MemoryConsumer::new("Join").register(context.memory_pool());
+            Ok(Built::of(join.clone(), input, prober_count, memory, metrics.elapsed_compute().clone()).boxed().shared())
+        };
+        let building = match join.layout.is_partitioned {
+            true => build(partition, 1)?,
+            false => self.shared.get_or_init(|| build(0, self.properties.partitioning.partition_count())).clone()?,
+        };
+        let input = self.inputs[PROBE].execute(partition, context)?;
+        let input = Box::pin(RecordBatchStreamAdapter::new(input.schema(), input.map_ok(slices).try_flatten()));
+        let probing = async move {
+            let prober = Prober::new(join, building.await?, input, metrics);
+            datafusion::error::Result::<_>::Ok(stream::try_unfold(prober, |mut prober| async {
+                datafusion::error::Result::<_>::Ok(prober.next().await?.zip(Some(prober)))
+            }))
+        };
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::once(probing).try_flatten())))
+    }
+}
