@@ -16,6 +16,11 @@ pub(super) fn fields<'a>(record: &'a [u8], format: &Format) -> impl Iterator<Ite
     let mut rest = Some(record);
     std::iter::from_fn(move || {
         let bytes = rest?;
+        if let Some(inner) = csv.and_then(|csv| simply_quoted(bytes, csv, delimiter)) {
+            let (raw, after) = bytes.split_at(inner.len() + 2);
+            rest = after.get(1..);
+            return Some(Field { raw, value: inner.into() });
+        }
         let (mut at, mut unescaped) = (0, None::<Vec<u8>>);
         loop {
             let plain =
@@ -38,6 +43,13 @@ pub(super) fn fields<'a>(record: &'a [u8], format: &Format) -> impl Iterator<Ite
             };
         }
     })
+}
+
+/// The first field's value, if it has quotes at its ends and nothing to undo between them.
+fn simply_quoted(bytes: &[u8], csv: Quoting, delimiter: u8) -> Option<&[u8]> {
+    let rest = bytes.strip_prefix(&[csv.quote])?;
+    let (inner, after) = rest.split_at(memchr::memchr2(csv.quote, csv.escape, rest)?);
+    (after == [csv.quote] || after.starts_with(&[csv.quote, delimiter]) && delimiter != csv.escape).then_some(inner)
 }
 
 /// Each of these two appends what its sequence stands for, and returns the sequence's length.

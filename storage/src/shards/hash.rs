@@ -72,8 +72,10 @@ fn float_word(value: f64) -> u64 {
 }
 
 fn decimal_word(mut digits: i128, mut scale: i8) -> u64 {
-    while scale > 0 && digits % 10 == 0 {
-        (digits, scale) = (digits / 10, scale - 1);
+    // Dividing 128 bits is slow.
+    let tenth = |digits: i128| i64::try_from(digits).map_or_else(|_| digits / 10, |narrow| (narrow / 10).into());
+    while scale > 0 && tenth(digits) * 10 == digits {
+        (digits, scale) = (tenth(digits), scale - 1);
     }
     match i64::try_from(digits) {
         Ok(whole) if scale == 0 => whole.cast_unsigned(),

@@ -15,8 +15,10 @@ pub struct DistinctSketch(BTreeSet<u32>);
 
 impl DistinctSketch {
     pub(crate) fn of(array: &ArrayRef) -> Result<Self> {
-        let mut sketch = Self::default();
-        sketch.extend(hash_rows(std::slice::from_ref(array))?);
+        // With few values every hash is low enough to be kept, and looking each one up would be slow.
+        let (mut sketch, mut recent) = (Self::default(), [None; 4 * KEPT_HASHES]);
+        let is_new = |&hash: &u32| recent[hash as usize % recent.len()].replace(hash) != Some(hash);
+        sketch.extend(hash_rows(std::slice::from_ref(array))?.into_iter().filter(is_new));
         Ok(sketch)
     }
 

@@ -11,18 +11,34 @@ use super::{
 use crate::error::{Error, Result, SqlState};
 use crate::types::style::{DateOrder, Style};
 
+fn digits(bytes: &[u8]) -> Option<u32> {
+    bytes.iter().try_fold(0, |sum, &digit| Some(sum * 10 + char::from(digit).to_digit(10)?))
+}
+
+/// This and the next read the commonest spelling quickly, and leave all else to [`read`].
+fn iso_days(bytes: &[u8]) -> Option<i32> {
+    let [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = *bytes else { return None };
+    let date =
+        NaiveDate::from_ymd_opt(digits(&[y1, y2, y3, y4])?.cast_signed(), digits(&[m1, m2])?, digits(&[d1, d2])?);
+    date.filter(|date| date.year() > 0).map(|date| date.to_epoch_days())
+}
+
+fn iso_micros(bytes: &[u8]) -> Option<i64> {
+    let (date, &[b' ' | b'T', h1, h2, b':', m1, m2, b':', s1, s2, ref rest @ ..]) = bytes.split_at_checked(10)? else {
+        return None;
+    };
+    let fraction = match rest {
+        [] => 0,
+        [b'.', places @ ..] if (1..=6).contains(&places.len()) => digits(places)? * 10_u32.pow(6 - places.len() as u32),
+        _ => return None,
+    };
+    let (hour, minute, second) = (digits(&[h1, h2])?, digits(&[m1, m2])?, digits(&[s1, s2])?);
+    let time = i64::from((hour * 60 + minute) * 60 + second) * SECOND_MICROS + i64::from(fraction);
+    (hour < 24 && minute < 60 && second < 60).then_some(i64::from(iso_days(date)?) * DAY_MICROS + time)
+}
+
 pub(crate) fn parse_date(text: &str, style: &Style) -> Result<i32> {
-    if let [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = *text.as_bytes() {
-        let number =
-            |digits: &[u8]| digits.iter().try_fold(0, |sum, &digit| Some(sum * 10 + char::from(digit).to_digit(10)?));
-        let date = || {
-            NaiveDate::from_ymd_opt(number(&[y1, y2, y3, y4])?.cast_signed(), number(&[m1, m2])?, number(&[d1, d2])?)
-        };
-        if let Some(date) = date().filter(|date| date.year() > 0) {
-            return Ok(date.to_epoch_days());
-        }
-    }
-    read(text, "date", style, |fields| fields.days())
+    iso_days(text.as_bytes()).map_or_else(|| read(text, "date", style, |fields| fields.days()), Ok)
 }
 
 pub(crate) fn parse_time(text: &str, style: &Style) -> Result<i64> {
@@ -31,7 +47,7 @@ pub(crate) fn parse_time(text: &str, style: &Style) -> Result<i64> {
 
 /// A zone is read and ignored.
 pub(crate) fn parse_timestamp(text: &str, style: &Style) -> Result<i64> {
-    read(text, "timestamp", style, Fields::local)
+    iso_micros(text.as_bytes()).map_or_else(|| read(text, "timestamp", style, Fields::local), Ok)
 }
 
 pub(crate) fn parse_timestamptz(text: &str, style: &Style) -> Result<i64> {
