@@ -8,11 +8,12 @@ use datafusion::execution::TaskContext;
 use datafusion_proto::physical_plan::{
     PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
 };
-use datafusion_proto::protobuf::PhysicalExprNode;
+use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalPlanNode};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
+use super::group::{GroupExec, aggregate_of};
 use super::join::{BUILD, Join, JoinExec, Layout, PROBE};
 use super::key_filter::{CollectKeysExec, FilterId};
 use super::pace::PaceExec;
@@ -31,6 +32,7 @@ enum Operator {
         kind: String,
         layout: Layout,
     },
+    Group,
     Pace,
     Series(Vec<(Generator, String)>),
     Stage(Stage),
@@ -43,6 +45,9 @@ struct Envelope {
     operator: Vec<u8>,
     #[prost(message, repeated, tag = "2")]
     exprs: Vec<PhysicalExprNode>,
+    /// The operator of DataFusion's that it stands in for.
+    #[prost(message, optional, tag = "3")]
+    model: Option<PhysicalPlanNode>,
 }
 
 #[derive(Debug)]
@@ -50,7 +55,7 @@ pub(crate) struct Codec;
 
 impl PhysicalExtensionCodec for Codec {
     fn try_encode(&self, plan: Plan, out: &mut Vec<u8>, converter: &dyn PhysicalProtoConverterExtension) -> Result<()> {
-        let mut exprs = Vec::new();
+        let (mut exprs, mut model) = (Vec::new(), None);
         let operator = if let Some(exec) = plan.downcast_ref::<ScanExec>() {
             exprs.extend(&exec.predicates);
             Operator::Scan(exec.scan.clone())
@@ -60,6 +65,9 @@ impl PhysicalExtensionCodec for Codec {
             Operator::Join { kind: kind.to_string(), layout: layout.clone() }
         } else if let Some(exec) = plan.downcast_ref::<CollectKeysExec>() {
             Operator::CollectKeys(exec.filters.clone())
+        } else if let Some(exec) = plan.downcast_ref::<GroupExec>() {
+            model = Some(converter.execution_plan_to_proto(&exec.bare_model()?, self)?);
+            Operator::Group
         } else if plan.is::<PaceExec>() {
             Operator::Pace
         } else if let Some(exec) = plan.downcast_ref::<SeriesExec>() {
@@ -71,7 +79,7 @@ impl PhysicalExtensionCodec for Codec {
         };
         let exprs =
             exprs.into_iter().map(|expr| converter.physical_expr_to_proto(expr, self)).collect::<Result<_>>()?;
-        let envelope = Envelope { operator: serde_json::to_vec(&operator).map_err(Error::from)?, exprs };
+        let envelope = Envelope { operator: serde_json::to_vec(&operator).map_err(Error::from)?, exprs, model };
         Ok(envelope.encode(out).map_err(Error::bug)?)
     }
 
@@ -109,6 +117,11 @@ impl PhysicalExtensionCodec for Codec {
                 )?
             }
             Operator::CollectKeys(filters) => CollectKeysExec::plan(filters, input()?),
+            Operator::Group => {
+                let model = converter.proto_to_execution_plan(&envelope.model.unwrap_or_default(), &context)?;
+                let model = aggregate_of(&model).ok_or_else(|| Error::bug("an aggregate came without its model"))?;
+                GroupExec::plan(Arc::new(model.clone()), input()?)
+            }
             Operator::Pace => PaceExec::plan(input()?),
             Operator::Series(values) => SeriesExec::plan(values, input()?),
             Operator::Stage(stage) => StageExec::plan(stage, input()?),

@@ -1,10 +1,13 @@
 //! Our own operators, and how a node runs its share of a plan.
 
 mod codec;
+pub(crate) mod group;
 pub(crate) mod integers;
 pub(crate) mod join;
 pub(crate) mod key_filter;
 pub(crate) mod pace;
+#[cfg(test)]
+mod samples;
 pub(crate) mod scan;
 pub(crate) mod series;
 pub(crate) mod stage;
@@ -16,11 +19,12 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 pub(crate) use codec::Codec;
 use covey_storage::container::Containers;
-use datafusion::execution::TaskContext;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
-use futures::{Stream, stream};
+use futures::{Stream, TryStreamExt, stream};
 
 use crate::error::{Error, Result};
 use crate::session::RequestLog;
@@ -51,6 +55,10 @@ fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, row_count: usize) -> Result
 fn slices(rows: RecordBatch) -> impl Stream<Item = datafusion::error::Result<RecordBatch>> {
     let starts = (0..rows.num_rows()).step_by(BATCH_ROWS);
     stream::iter(starts.map(move |start| Ok(rows.slice(start, BATCH_ROWS.min(rows.num_rows() - start)))))
+}
+
+fn sliced(input: SendableRecordBatchStream) -> SendableRecordBatchStream {
+    Box::pin(RecordBatchStreamAdapter::new(input.schema(), input.map_ok(slices).try_flatten()))
 }
 
 /// NULL counts as false.

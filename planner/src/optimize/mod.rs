@@ -1,5 +1,6 @@
 //! Rewrites a logical plan into one that gives the same rows for less work.
 
+mod aggregates;
 mod early_groups;
 mod estimate;
 mod join_order;
@@ -61,10 +62,10 @@ fn best_plan(plan: LogicalPlan, team: &Team) -> Result<LogicalPlan> {
             plan = join_order::reorder(&Estimator::of(&plan), plan)?;
         }
     }
-    if !plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))? {
-        return Ok(plan);
+    if plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))? {
+        plan = EarlyGroups { estimator: Estimator::of(&plan), names: &names, is_forced: team.is_forced }.apply(plan)?;
     }
-    EarlyGroups { estimator: Estimator::of(&plan), names: &names, is_forced: team.is_forced }.apply(plan)
+    aggregates::lighten(plan, &names)
 }
 
 /// What each read of a table would cost, with each projection that could serve it.

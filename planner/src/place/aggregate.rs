@@ -13,6 +13,7 @@ use super::sorted::{Scanned, Wish};
 use super::{Needed, Placed, Placer, Spread, also, one_partition, partition_count, schema_of, trim};
 use crate::error::Result;
 use crate::exec::Plan;
+use crate::exec::group::GroupExec;
 use crate::plan::build;
 use crate::plan::expr::{PROPS, physical, visit};
 
@@ -72,7 +73,7 @@ impl Placer<'_> {
                 .zip(&key_names)
                 .map(|(key, &name)| Ok((physical(key, &schema)?, name.clone())))
                 .collect::<Result<_>>()?;
-            Ok(Arc::new(AggregateExec::try_new(
+            Ok(GroupExec::replacing(AggregateExec::try_new(
                 mode,
                 PhysicalGroupBy::new_single(keys),
                 calls.clone(),

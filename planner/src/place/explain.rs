@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use datafusion::common::JoinType;
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::aggregates::AggregateMode;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{NestedLoopJoinExec, SortMergeJoinExec};
@@ -20,6 +20,7 @@ use datafusion_distributed::{
 use itertools::Itertools;
 
 use crate::exec::Plan;
+use crate::exec::group::aggregate_of;
 use crate::exec::join::JoinExec;
 use crate::exec::scan::{BYTES_READ, COMMUNAL_READS, DEPOT_READS, Order, ScanExec};
 use crate::exec::stage::StageExec;
@@ -106,7 +107,7 @@ fn heading(plan: &Plan) -> Option<(String, Vec<String>)> {
             format!("Nested Loop {}", join_name(*join.join_type())),
             condition(join.filter().map(JoinFilter::expression)),
         ));
-    } else if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
+    } else if let Some(aggregate) = aggregate_of(plan) {
         let phase = match aggregate.mode() {
             AggregateMode::Partial => "Partial ",
             AggregateMode::SinglePartitioned => "Streaming ",
@@ -125,7 +126,7 @@ fn heading(plan: &Plan) -> Option<(String, Vec<String>)> {
             .join(", ");
         format!("Sort by {keys}{}", sort.fetch().map(|rows| format!(", keeping {rows}")).unwrap_or_default())
     } else if plan.is::<GlobalLimitExec>()
-        && plan.children()[0].downcast_ref::<AggregateExec>().is_some_and(|total| total.group_expr().is_empty())
+        && aggregate_of(plan.children()[0]).is_some_and(|total| total.group_expr().is_empty())
     {
         return None;
     } else if plan.is::<GlobalLimitExec>() || plan.is::<LocalLimitExec>() {

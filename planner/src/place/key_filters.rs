@@ -5,7 +5,6 @@ use std::sync::Arc;
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -19,6 +18,7 @@ use super::Placer;
 use super::join::Side;
 use crate::error::Result;
 use crate::exec::Plan;
+use crate::exec::group::aggregate_of;
 use crate::exec::integers::is_integer;
 use crate::exec::join::{BUILD, JoinExec};
 use crate::exec::key_filter::{CollectKeysExec, FilterId};
@@ -96,7 +96,7 @@ fn sources<'p>(plan: &'p Plan, name: &'p str, filter: FilterId) -> Vec<(usize, &
         let matched = keys.filter(|pair| pair[side] == name).map(|pair| (1 - side, pair[1 - side]));
         return if is_null_extended { Vec::new() } else { matched.chain([(side, name)]).collect() };
     }
-    let passes_rows_on = match plan.downcast_ref::<AggregateExec>() {
+    let passes_rows_on = match aggregate_of(plan) {
         Some(aggregate) => aggregate.group_expr().expr().iter().any(|(_, key)| key == name),
         // Another stage's scans serve every task, so only a filter with all the keys will do.
         None if plan.is_network_boundary() => filter.is_complete,

@@ -26,7 +26,7 @@ use futures::{FutureExt, TryStreamExt, stream};
 use probe::Prober;
 use serde::{Deserialize, Serialize};
 
-use super::{Plan, display_as_name, operator_basics, plain_properties, slices};
+use super::{Plan, display_as_name, operator_basics, plain_properties, sliced};
 use crate::error::Result;
 
 pub(crate) const BUILD: usize = 0;
@@ -159,8 +159,7 @@ impl ExecutionPlan for JoinExec {
             true => build(partition, 1)?,
             false => self.shared.get_or_init(|| build(0, self.properties.partitioning.partition_count())).clone()?,
         };
-        let input = self.inputs[PROBE].execute(partition, context)?;
-        let input = Box::pin(RecordBatchStreamAdapter::new(input.schema(), input.map_ok(slices).try_flatten()));
+        let input = sliced(self.inputs[PROBE].execute(partition, context)?);
         let probing = async move {
             let prober = Prober::new(join, building.await?, input, metrics);
             datafusion::error::Result::<_>::Ok(stream::try_unfold(prober, |mut prober| async {

@@ -1,0 +1,150 @@
+//! Sums up one partition.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use datafusion::common::utils::normalize_float_zero;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::{
+    AggregateExec, AggregateInputMode, AggregateOutputMode, aggregate_expressions,
+};
+use datafusion::physical_plan::metrics::BaselineMetrics;
+use futures::TryStreamExt;
+use itertools::Itertools;
+
+use super::table::Table;
+use crate::error::Result;
+use crate::exec::batch;
+
+/// A partial aggregate that has this many groups asks itself whether keeping them pays.
+const CACHED_GROUPS: usize = if cfg!(test) { 64 } else { 1 << 17 };
+/// If more of the rows begin a group, summing up is left to the final aggregate.
+const USELESS_SHARE: f64 = 0.8;
+
+type Exprs = Vec<Arc<dyn PhysicalExpr>>;
+
+pub(super) struct Grouper {
+    /// `None` once it has ended.
+    input: Option<SendableRecordBatchStream>,
+    schema: SchemaRef,
+    keys: Exprs,
+    calls: Vec<(Box<dyn GroupsAccumulator>, Exprs)>,
+    is_merging: bool,
+    /// If so, it may give a group more than once.
+    is_partial: bool,
+    /// Whether each row is passed on as a group of its own.
+    has_given_up: bool,
+    table: Table,
+    /// Of those that the table's groups were made from.
+    row_count: usize,
+    memory: MemoryReservation,
+    metrics: BaselineMetrics,
+}
+
+fn values(exprs: &Exprs, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
+    exprs.iter().map(|expr| Ok(expr.evaluate(rows)?.into_array(rows.num_rows())?)).collect()
+}
+
+impl Grouper {
+    pub(super) fn new(
+        model: &AggregateExec,
+        input: SendableRecordBatchStream,
+        memory: MemoryReservation,
+        metrics: BaselineMetrics,
+    ) -> Result<Self> {
+        let (keys, mode) = (model.group_expr().input_exprs(), model.mode());
+        let accumulators: Vec<_> =
+            model.aggr_expr().iter().map(|call| call.create_groups_accumulator()).try_collect()?;
+        Ok(Self {
+            input: Some(input),
+            schema: model.schema(),
+            calls: accumulators.into_iter().zip(aggregate_expressions(model.aggr_expr(), mode, keys.len())?).collect(),
+            keys,
+            is_merging: mode.input_mode() == AggregateInputMode::Partial,
+            is_partial: mode.output_mode() == AggregateOutputMode::Partial,
+            has_given_up: false,
+            table: Table::default(),
+            row_count: 0,
+            memory,
+            metrics,
+        })
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Option<Vec<RecordBatch>>> {
+        let elapsed = self.metrics.elapsed_compute().clone();
+        while let Some(input) = &mut self.input {
+            let rows = input.try_next().await?;
+            let _timer = elapsed.timer();
+            let batches = match rows {
+                Some(rows) => self.add(&rows)?,
+                None => {
+                    self.input = None;
+                    self.take_groups()?
+                }
+            };
+            if !batches.is_empty() {
+                self.metrics.record_output(batches.iter().map(RecordBatch::num_rows).sum());
+                return Ok(Some(batches));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Gives the groups that it will not keep.
+    fn add(&mut self, rows: &RecordBatch) -> Result<Vec<RecordBatch>> {
+        let mut keys = values(&self.keys, rows)?.iter().map(normalize_float_zero).collect_vec();
+        if self.has_given_up {
+            self.memory.free();
+            for (accumulator, args) in &self.calls {
+                keys.extend(accumulator.convert_to_state(&values(args, rows)?, None)?);
+            }
+            return Ok(vec![batch(&self.schema, keys, rows.num_rows())?]);
+        }
+        let (old_count, groups) = (self.table.group_count(), self.table.assign(&keys)?);
+        let (group_count, mut bytes) = (self.table.group_count(), self.table.memory_bytes());
+        for (accumulator, args) in &mut self.calls {
+            match self.is_merging {
+                true => accumulator.merge_batch(&values(args, rows)?, &groups, group_count)?,
+                false => accumulator.update_batch(&values(args, rows)?, &groups, None, group_count)?,
+            }
+            bytes += accumulator.size();
+        }
+        self.row_count += rows.num_rows();
+        let reserved = self.memory.try_resize(bytes);
+        if !self.is_partial {
+            return Ok(reserved.map(|()| Vec::new())?);
+        }
+
+        // If new groups come as fast as they have all along, the old ones are not being met again.
+        let share = group_count as f64 / self.row_count as f64;
+        let is_moving_on = (group_count - old_count) as f64 > rows.num_rows() as f64 * share * USELESS_SHARE;
+        self.has_given_up = group_count >= CACHED_GROUPS && share > USELESS_SHARE;
+        let is_spent = self.has_given_up || group_count >= CACHED_GROUPS && is_moving_on;
+        if is_spent || reserved.is_err() { self.take_groups() } else { Ok(Vec::new()) }
+    }
+
+    fn take_groups(&mut self) -> Result<Vec<RecordBatch>> {
+        if std::mem::take(&mut self.row_count) == 0 {
+            return Ok(Vec::new());
+        }
+        let (portions, mut results, mut start) = (std::mem::take(&mut self.table).into_keys()?, Vec::new(), 0);
+        for (accumulator, _) in &mut self.calls {
+            match self.is_partial {
+                true => results.extend(accumulator.state(EmitTo::All)?),
+                false => results.push(accumulator.evaluate(EmitTo::All)?),
+            }
+        }
+        let with_results = |mut columns: Vec<ArrayRef>| {
+            let row_count = columns[0].len();
+            columns.extend(results.iter().map(|result| result.slice(start, row_count)));
+            start += row_count;
+            batch(&self.schema, columns, row_count)
+        };
+        portions.into_iter().map(with_results).collect()
+    }
+}
