@@ -53,7 +53,7 @@ pub(crate) use stored::{
     Written, listed_names, parse_expr, parse_name, parse_names, parse_query, parse_type, plain_spelling, quoted,
     quoted_if_needed, replace_spans, replace_tokens,
 };
-pub(crate) use table::CreateTable;
+pub(crate) use table::{CreateTable, Like, Property};
 
 use crate::error::{Error, Result, SqlState};
 

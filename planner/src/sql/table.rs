@@ -16,6 +16,7 @@ pub(crate) struct CreateTable {
     pub(crate) name: NewName,
     pub(crate) columns: Vec<ColumnElement>,
     pub(crate) constraints: Vec<ConstraintElement>,
+    pub(crate) likes: Vec<Like>,
     pub(crate) on_commit: Option<OnCommit>,
     /// With `AS`, the names to give the query's columns.
     pub(crate) column_names: Vec<String>,
@@ -24,10 +25,53 @@ pub(crate) struct CreateTable {
     pub(crate) design: Design,
 }
 
+#[derive(Debug)]
+pub(crate) struct Like {
+    pub(crate) source: ast::ObjectName,
+    /// How many of the columns that are written out come before it.
+    pub(crate) place: usize,
+    pub(crate) included: Vec<Property>,
+}
+
+/// What `LIKE` may copy besides names, types and `NOT NULL`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Property {
+    Comments,
+    Constraints,
+    Defaults,
+    Identity,
+    Indexes,
+}
+
 impl CreateTable {
     fn named(name: NewName) -> Self {
-        let (columns, constraints, column_names, design) = Default::default();
-        Self { name, columns, constraints, on_commit: None, column_names, query: None, with_no_data: false, design }
+        let (columns, constraints, likes, on_commit, column_names, design) = Default::default();
+        Self { name, columns, constraints, likes, on_commit, column_names, query: None, with_no_data: false, design }
+    }
+}
+
+fn like(parser: &mut Parser, place: usize) -> Result<Like> {
+    use Property::*;
+    let mut like = Like { source: parser.parse_object_name(false)?, place, included: Vec::new() };
+    loop {
+        let is_included = take_word(parser, "INCLUDING");
+        if !is_included && !take_word(parser, "EXCLUDING") {
+            return Ok(like);
+        }
+        let word = parser.next_token().token;
+        let named: &[_] = match keyword(&word).as_deref() {
+            Some("ALL") => &[Comments, Constraints, Defaults, Identity, Indexes],
+            Some("COMMENTS") => &[Comments],
+            Some("CONSTRAINTS") => &[Constraints],
+            Some("DEFAULTS") => &[Defaults],
+            Some("IDENTITY") => &[Identity],
+            Some("INDEXES") => &[Indexes],
+            // No table has these.
+            Some("COMPRESSION" | "GENERATED" | "STATISTICS" | "STORAGE") => &[],
+            _ => return Err(syntax_error(&word)),
+        };
+        like.included.retain(|property| !named.contains(property));
+        like.included.extend(named.iter().filter(|_| is_included));
     }
 }
 
@@ -49,18 +93,19 @@ pub(super) fn split_closing(tokens: &[TokenWithSpan]) -> (&[TokenWithSpan], &[To
 /// The parser is just past the table's name.
 pub(super) fn parse(parser: &mut Parser, name: NewName, closing: &[TokenWithSpan]) -> Result<CreateTable> {
     let mut create = CreateTable::named(name);
-    let [open, first, after_first] = parser.peek_tokens();
-    if is_word(&first, "LIKE") || is_word(&open, "LIKE") {
-        return Err(Error::unsupported("CREATE TABLE … LIKE"));
+    let [open, _, after_first] = parser.peek_tokens();
+    if is_word(&open, "LIKE") {
+        return Err(Error::unsupported("LIKE outside the list of columns").with_hint("Put it in parentheses."));
     } else if open == Token::LParen && matches!(after_first, Token::Comma | Token::RParen) {
         create.column_names = enclosed(parser, names)?;
     } else if parser.consume_token(&Token::LParen) {
         while !parser.consume_token(&Token::RParen) {
-            if create.columns.len() + create.constraints.len() > 0 {
+            if create.columns.len() + create.constraints.len() + create.likes.len() > 0 {
                 parser.expect_token(&Token::Comma)?;
             }
             match element::starts_constraint(parser) {
                 true => create.constraints.push(element::table_constraint(parser)?),
+                false if take_word(parser, "LIKE") => create.likes.push(like(parser, create.columns.len())?),
                 false => create.columns.push(element::column(parser)?),
             }
         }

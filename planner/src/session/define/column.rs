@@ -117,7 +117,7 @@ impl Session {
     }
 
     pub(super) async fn alter_column(&mut self, mut draft: Draft, name: &String, action: &ColumnAction) -> Result<()> {
-        let place = draft.places(std::slice::from_ref(name))?[0];
+        let place = draft.place(name)?;
         let (column, catalog) = (draft.definition.columns[place].clone(), self.catalog()?);
         let subject = format!("column \"{name}\" of relation \"{}\"", draft.name);
         let identity_sequence =

@@ -21,6 +21,13 @@ impl Draft {
         Ok(())
     }
 
+    pub(super) fn check_no_primary_key(&self) -> Result<()> {
+        if self.primary_key().is_some() {
+            bail!(INVALID_TABLE_DEFINITION, "multiple primary keys for table \"{}\" are not allowed", self.name);
+        }
+        Ok(())
+    }
+
     pub(super) fn constraint_place(&self, name: &str) -> Result<usize> {
         let place = self.definition.constraints.iter().position(|constraint| constraint.name == name);
         place.ok_or_else(|| {
@@ -74,14 +81,10 @@ impl Session {
     ) -> Result<()> {
         for element in elements.sorted_by_key(|element| matches!(element.rule, RuleElement::ForeignKey { .. })) {
             let rule = match &element.rule {
-                RuleElement::Unique { is_primary: true, .. } if draft.primary_key().is_some() => {
-                    bail!(
-                        INVALID_TABLE_DEFINITION,
-                        "multiple primary keys for table \"{}\" are not allowed",
-                        draft.name
-                    )
-                }
                 &RuleElement::Unique { ref columns, is_primary, nulls_are_equal } => {
+                    if is_primary {
+                        draft.check_no_primary_key()?;
+                    }
                     draft
                         .places(columns)?
                         .into_iter()

@@ -7,6 +7,7 @@ mod constraint;
 mod drop;
 mod grant;
 mod index;
+mod like;
 mod projection;
 mod role;
 mod sequence;

@@ -55,6 +55,10 @@ impl Draft {
         places_of(&self.name, self.definition.columns.iter().map(|column| &column.name), names)
     }
 
+    pub(super) fn place(&self, name: &String) -> Result<usize> {
+        Ok(self.places(std::slice::from_ref(name))?[0])
+    }
+
     pub(super) fn ids(&self, names: &[String]) -> Result<Vec<ColumnId>> {
         Ok(self.places(names)?.into_iter().map(|place| self.definition.columns[place].id).collect())
     }
@@ -109,7 +113,8 @@ impl Session {
         if create.on_commit.is_some() && schema != self.home.temporary_schema {
             bail!(INVALID_TABLE_DEFINITION, "ON COMMIT can only be used on temporary tables");
         }
-        let described: Vec<_> = match &select {
+        let models: Vec<_> = create.likes.iter().map(|like| self.model(like)).try_collect()?;
+        let mut described: Vec<_> = match &select {
             None if !create.column_names.is_empty() => bail!(SYNTAX_ERROR, "syntax error: a column needs a type"),
             None => create
                 .columns
@@ -126,6 +131,10 @@ impl Session {
                 .map(|(place, column)| (create.column_names.get(place).unwrap_or(&column.name), column.sql_type))
                 .collect(),
         };
+        for model in models.iter().rev() {
+            let place = model.like.place;
+            described.splice(place..place, model.columns.iter().map(|column| (&column.name, column.sql_type)));
+        }
         let columns: Vec<_> = (1..)
             .zip(described)
             .map(|(id, (name, sql_type))| Column::new(ColumnId(id), name.clone(), sql_type))
@@ -140,10 +149,14 @@ impl Session {
             ..TableDefinition::new(columns, Projection::default())
         };
         let mut draft = Draft::of(&self.new_relation(schema, name, ObjectKind::Table(Arc::new(definition)))?)?;
-        for (place, element) in create.columns.iter().enumerate() {
+        let mut encodings = Vec::new();
+        for element in &create.columns {
+            let place = draft.place(&element.name)?;
             draft.definition.columns[place].not_null = element.not_null;
+            encodings.extend(element.encoding.clone().map(|encoding| (draft.definition.columns[place].id, encoding)));
             self.set_filler(&mut draft, place, element.filler.as_ref())?;
         }
+        models.iter().try_for_each(|model| self.copy_properties(model, &mut draft))?;
         self.add_constraints(
             &mut draft,
             create.columns.iter().flat_map(|column| &column.constraints).chain(&create.constraints),
@@ -151,9 +164,7 @@ impl Session {
         let query_order =
             create.query.as_ref().map(|query| leading_columns(order_keys(query), &draft.definition.columns));
         draft.definition.superprojection = draft.superprojection(&create.design, query_order.unwrap_or_default())?;
-        let encodings =
-            (1..).zip(&create.columns).filter_map(|(id, column)| Some((ColumnId(id), column.encoding.clone()?)));
-        draft.definition.superprojection.encodings = encodings.collect();
+        draft.definition.superprojection.encodings = encodings.into_iter().collect();
         draft.definition.superprojection.name = self.superprojection_name(schema, &draft.name)?;
         self.check_lifetimes(&draft.object())?;
         self.stage(Change::Create(draft.object()))?;
