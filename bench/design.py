@@ -12,7 +12,8 @@ from pathlib import Path
 import tpcds
 import tpch
 from compare import argument_parser, print_cells, print_row, same_rows
-from engines import Covey
+from engines import Covey, Engine
+from peers import DuckDB, apart
 
 DASHBOARD = """SELECT l_shipmode, date_trunc('month', l_shipdate), sum(l_extendedprice), avg(l_quantity), count(*)
     FROM lineitem WHERE l_shipdate >= '1995-01-01' GROUP BY 1, 2 ORDER BY 1, 2"""
@@ -33,7 +34,7 @@ def on_first_columns(schema: str) -> str:
     return re.sub(r"(CREATE TABLE \w+ \(\s*(\w+).*?\));", design, schema, flags=re.DOTALL)
 
 
-def median_time(engine: Covey, query: str, runs: int) -> float:
+def median_time(engine: Engine, query: str, runs: int) -> float:
     return statistics.median(engine.milliseconds(query) for _ in range(runs))
 
 
@@ -63,7 +64,7 @@ def single_projections(engine: Covey, runs: int) -> None:
     engine.connection.execute("DROP PROJECTION totals, by_date")
 
 
-def designed(engine: Covey, queries: Sequence[str], runs: int) -> int:
+def designed(engine: Covey, peer: Engine, queries: Sequence[str], runs: int) -> int:
     """Gives the exit status."""
     size = "SELECT sum(used_bytes) FROM projections"
     plain_bytes = number(engine, size)
@@ -76,11 +77,12 @@ def designed(engine: Covey, queries: Sequence[str], runs: int) -> int:
         f"{report}\nin {time.perf_counter() - started:.0f} s, for {number(engine, size) / plain_bytes:.2f}x the storage"
     )
 
-    print_cells("Query", ["Designed, ms", "Plain, ms"])
+    print_cells("Query", ["Designed, ms", "Plain, ms", "DuckDB, ms"])
     all_times, wrong = [], []
     for place, (query, (expected, plain)) in enumerate(zip(queries, before, strict=True), start=1):
         wrong += [] if same_rows(engine.query(query), expected) else [f"Q{place}"]
-        all_times.append([median_time(engine, query, runs), plain])
+        peer.query(query)
+        all_times.append([median_time(engine, query, runs), plain, median_time(peer, query, runs)])
         print_row(f"Q{place}", all_times[-1])
     print_row("Geomean", [statistics.geometric_mean(times) for times in zip(*all_times, strict=True)])
     print(f"\nOTHER ANSWERS: {', '.join(wrong)}" if wrong else f"\nAll {len(queries)} answers are the same.")
@@ -101,13 +103,15 @@ def main() -> int:
         with (
             tempfile.TemporaryDirectory(dir=options.work) as folder,
             Covey(options.covey, Path(folder), node_count) as engine,
+            apart(DuckDB, Path(folder) / "peer.duckdb") as peer,
         ):
             print(f"{suite.title}, {engine.name}, {len(os.sched_getaffinity(0))} cores", flush=True)
+            peer.load(suite.schema, suite.files)
             engine.load(on_first_columns(suite.schema), suite.files)
             engine.query("SELECT do_tm_task('moveout')")
             if not options.queries:
                 single_projections(engine, options.runs)
-            status |= designed(engine, suite.queries, options.runs)
+            status |= designed(engine, peer, suite.queries, options.runs)
     return status
 
 
