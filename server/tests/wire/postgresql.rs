@@ -61,11 +61,12 @@ async fn the_standard_files_expect_postgresqls_own_answers() {
     }
 }
 
-/// `COVEY_SEEDS=100..600` runs other seeds, of 100 queries each.
+/// `COVEY_SEEDS=100..600` runs other seeds, and `COVEY_QUERIES=500` asks more queries of each.
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn generated_queries_get_postgresqls_answers_on_one_node_and_on_three() {
     let seeds = std::env::var("COVEY_SEEDS").unwrap_or("0..3".into());
+    let query_count = std::env::var("COVEY_QUERIES").map_or(100, |count| count.parse().unwrap());
     let (first, end) = seeds.split_once("..").unwrap();
     let (server, (one, _), (three, _)) = (PostgreSql::start(), start(1, &[]).await, start(3, &[]).await);
     let targets = [
@@ -74,7 +75,7 @@ async fn generated_queries_get_postgresqls_answers_on_one_node_and_on_three() {
     ];
     let (mut agreed, mut unjudged, mut refused, mut differing, mut derived) = (0, 0, 0, 0, 0);
     for seed in first.parse().unwrap()..end.parse().unwrap() {
-        let found = compare(&server.config("postgres"), &targets, seed, 100).await.unwrap();
+        let found = compare(&server.config("postgres"), &targets, seed, query_count).await.unwrap();
         found.differences.iter().for_each(|case| println!("# Seed {seed}\n{case}"));
         (differing, derived) = (differing + found.differences.len(), derived + found.derived);
         (agreed, unjudged, refused) = (agreed + found.agreed, unjudged + found.unjudged, refused + found.refused);
