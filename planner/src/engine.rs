@@ -1,13 +1,13 @@
-use std::path::PathBuf;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use covey_storage::Storage;
 use covey_storage::catalog::Node;
 use covey_storage::depot::Passes;
-use covey_storage::ids::Incarnation;
+use covey_storage::ids::{Incarnation, ObjectId};
 use covey_storage::upkeep::TupleMover;
-use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{DistributedExt, RouteTasksEvent, RouteTasksEventResponse, Worker, WorkerQueryContext};
@@ -19,13 +19,15 @@ use tonic::body::Body;
 use tonic::codegen::http::Response;
 use tower::util::MapResponseLayer;
 
-use crate::cluster::{Channels, Credentials, Liveness, NodeService, Outlook, Peer, Proven};
+use crate::cluster::{Channels, Credentials, Liveness, LoadLog, NodeService, Outlook, Peer, Proven};
 use crate::error::{Error, Result};
+use crate::exec::spill::SpillFolder;
 use crate::exec::stage::StageExec;
 use crate::exec::{Codec, Host};
 use crate::functions;
 use crate::optimize::Memo;
-use crate::session::{Backends, RequestLog};
+use crate::session::{Backends, Profiles, RequestLog};
+use crate::workload::{Resources, Ticket, Workload};
 
 /// A caller that has vanished with its connection open loses its tasks after twice this.
 const PEER_PATIENCE: Duration = Duration::from_secs(60);
@@ -46,8 +48,13 @@ pub struct Engine {
     pub(crate) backends: Backends,
     pub(crate) plans: Memo,
     pub(crate) request_log: Arc<RequestLog>,
-    pub(crate) spill_folder: PathBuf,
+    pub(crate) profiles: Arc<Profiles>,
+    pub(crate) loads: LoadLog,
+    pub(crate) workload: Arc<Workload>,
+    pub(crate) spill_folder: Arc<SpillFolder>,
     pub(crate) started_micros: i64,
+    /// By whether distribution is forced, and then by whether metrics are collected.
+    task_contexts: [[OnceLock<Result<Arc<TaskContext>>>; 2]; 2],
     this: Weak<Self>,
     liveness: Liveness,
     worker: Worker,
@@ -61,18 +68,32 @@ impl Engine {
         tuple_mover: Arc<TupleMover>,
         passes: Arc<Passes>,
         credentials: Credentials,
-        parallelism: usize,
-        spill_folder: PathBuf,
+        resources: Resources,
     ) -> Result<Arc<Self>> {
         let channels = Channels::new(credentials);
         let (containers, request_log) = (storage.containers.clone(), Arc::<RequestLog>::default());
-        let host = Arc::new(Host { containers, key_filters: Default::default(), request_log: request_log.clone() });
-        let runtime = Arc::new(RuntimeEnv::default());
+        let (workload, profiles) =
+            (Arc::new(Workload::new(storage.log.clone(), &resources)), Arc::<Profiles>::default());
+        let host = Arc::new(Host {
+            containers,
+            key_filters: Default::default(),
+            request_log: request_log.clone(),
+            profiles: profiles.clone(),
+            workload: workload.clone(),
+        });
+        let folders = DiskManagerMode::Directories(vec![resources.spill_folder.clone()]);
+        let disk = DiskManagerBuilder::default().with_mode(folders).with_max_temp_directory_size(u64::MAX);
+        // This pool is for the buffers between stages. Each stage has its own.
+        let between_stages = workload.memory(ObjectId::GENERAL_POOL, None);
+        let runtime =
+            RuntimeEnvBuilder::new().with_disk_manager_builder(disk).with_memory_pool(between_stages).build_arc()?;
+        let spill_folder = SpillFolder::new(resources.spill_folder);
         let equip = {
-            let channels = channels.clone();
+            let (channels, spill_folder) = (channels.clone(), spill_folder.clone());
             move |config: SessionConfig| {
                 config
                     .with_extension(host.clone())
+                    .with_extension(spill_folder.clone())
                     .with_distributed_user_codec(Codec)
                     .with_distributed_channel_resolver(channels.clone())
             }
@@ -98,7 +119,11 @@ impl Engine {
             backends: Backends::default(),
             plans: Memo::default(),
             request_log,
+            profiles,
+            loads: LoadLog::default(),
+            workload,
             spill_folder,
+            task_contexts: Default::default(),
             started_micros: chrono::Utc::now().timestamp_micros(),
             this: this.clone(),
             me: Peer::of(me),
@@ -108,7 +133,7 @@ impl Engine {
             channels,
             peer_calls: TaskTracker::new(),
             last_outlook: Mutex::default(),
-            parallelism,
+            parallelism: resources.parallelism,
             state,
             liveness: Liveness::default(),
             worker: worker.with_runtime_env(runtime),
@@ -127,6 +152,11 @@ impl Engine {
     pub fn lose(&self, node: Incarnation) {
         self.channels.close(node);
         self.liveness.lose(node);
+    }
+
+    /// A place in the pool `tm`, for a turn of the Tuple Mover.
+    pub async fn admit_tuple_mover(&self) -> Result<Ticket> {
+        self.workload.admit(ObjectId::TM_POOL, false).await
     }
 
     /// Waits for a moment at which this node is doing no work for another.
@@ -161,11 +191,14 @@ impl Engine {
 
     /// For the initiator's part of one plan. Its own tasks skip the network, unless that is `is_forced`.
     pub(crate) fn task_context(&self, is_forced: bool, collects_metrics: bool) -> Result<Arc<TaskContext>> {
-        let mut config = self.state.config().clone().with_distributed_metrics_collection(collects_metrics)?;
-        if !is_forced {
-            config.set_distributed_local_worker_context(self.worker.to_local_worker_context(self.me.url()?));
-        }
-        Ok(Arc::new(TaskContext::from(&self.state).with_session_config(config)))
+        let make = || {
+            let mut config = self.state.config().clone().with_distributed_metrics_collection(collects_metrics)?;
+            if !is_forced {
+                config.set_distributed_local_worker_context(self.worker.to_local_worker_context(self.me.url()?));
+            }
+            Ok(Arc::new(TaskContext::from(&self.state).with_session_config(config)))
+        };
+        self.task_contexts[usize::from(is_forced)][usize::from(collects_metrics)].get_or_init(make).clone()
     }
 }
 

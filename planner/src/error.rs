@@ -114,6 +114,7 @@ states! {
     INDETERMINATE_DATATYPE = "42P18",
     INVALID_RECURSION = "42P19",
     WINDOWING_ERROR = "42P20",
+    INSUFFICIENT_RESOURCES = "53000",
     DISK_FULL = "53100",
     OUT_OF_MEMORY = "53200",
     TOO_MANY_CONNECTIONS = "53300",
@@ -204,6 +205,12 @@ impl Error {
         error.with_detail(cause.to_string()).with_hint("Run the statement again.")
     }
 
+    pub(crate) fn spill_failure(cause: std::io::Error) -> Self {
+        let mut error = Self::from(cause);
+        error.0.message = format!("cannot spill to the disk of --node-dir: {error}");
+        error
+    }
+
     pub fn with_detail(mut self, detail: impl Into<String>) -> Self {
         self.0.detail = Some(detail.into());
         self
@@ -251,7 +258,7 @@ impl Error {
         self
     }
 
-    fn ship(&self) -> String {
+    pub(crate) fn ship(&self) -> String {
         format!("{SHIPPED}{}", serde_json::json!(self))
     }
 
@@ -292,7 +299,9 @@ impl From<StorageError> for Error {
             }
             StorageError::NameTaken { kind: "database", .. } => SqlState::DUPLICATE_DATABASE,
             StorageError::NameTaken { kind: "schema", .. } => SqlState::DUPLICATE_SCHEMA,
-            StorageError::NameTaken { kind: "fault group" | "role", .. } => SqlState::DUPLICATE_OBJECT,
+            StorageError::NameTaken { kind: "fault group" | "resource pool" | "role", .. } => {
+                SqlState::DUPLICATE_OBJECT
+            }
             StorageError::Unknown { .. } => SqlState::UNDEFINED_OBJECT,
             StorageError::Refused(_) => SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
             StorageError::NameTaken { .. } => SqlState::DUPLICATE_TABLE,
@@ -318,6 +327,10 @@ impl From<DataFusionError> for Error {
         if let Some(ours) = Self::unship(&root.message()) {
             return ours;
         }
+        let mut causes = std::iter::successors(Some(root as &dyn std::error::Error), |cause| cause.source());
+        if causes.any(|cause| cause.downcast_ref().is_some_and(is_disk_full)) {
+            return Self::spill_failure(std::io::ErrorKind::StorageFull.into());
+        }
         match root {
             DataFusionError::ResourcesExhausted(detail) => {
                 SqlState::OUT_OF_MEMORY.error("out of memory").with_detail(detail)
@@ -325,7 +338,12 @@ impl From<DataFusionError> for Error {
             DataFusionError::NotImplemented(detail) => Self::unsupported("this query").with_detail(detail),
             // All of our own external errors were unshipped above, so these are the network's.
             DataFusionError::External(_) | DataFusionError::IoError(_) => Self::node_lost(root.message()),
-            _ => Self::bug(root.message()),
+            // The library has no kind of error for this.
+_ if root.message().contains("waiting for the plan to be set") => {
+    (SqlState::INSUFFICIENT_RESOURCES.error("a node did not get its part of the plan in time"))
+        .with_hint("The cluster is too busy for so large a plan. Run it again, or simplify its subqueries.")
+}
+_ => Self::bug(root.message()),
         }
     }
 }
@@ -342,10 +360,13 @@ impl From<ArrowError> for Error {
     }
 }
 
+fn is_disk_full(error: &std::io::Error) -> bool {
+    matches!(error.kind(), std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded)
+}
+
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        let is_full = error.kind() == std::io::ErrorKind::StorageFull;
-        if is_full { SqlState::DISK_FULL } else { SqlState::IO_ERROR }.error(error.to_string())
+        if is_disk_full(&error) { SqlState::DISK_FULL } else { SqlState::IO_ERROR }.error(error.to_string())
     }
 }
 

@@ -19,6 +19,7 @@ pub mod session;
 mod sql;
 mod system;
 pub mod types;
+mod workload;
 
 pub use access::hashed_password;
 pub use bind::ResultColumn;
@@ -26,3 +27,5 @@ pub use engine::Engine;
 pub use error::{Error, Report, Result, SqlState};
 pub use session::Session;
 pub use sql::{Statement, parse};
+pub use system::Metric;
+pub use workload::{Resources, Ticket};

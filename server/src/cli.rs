@@ -2,17 +2,42 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use bytesize::ByteSize;
-use clap::{Args, Parser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use covey_storage::shards::MAX_SHARDS;
+
+/// With less, a node could not load or merge one container.
+pub(crate) const LEAST_MEMORY: ByteSize = ByteSize::mb(128);
 
 /// An analytic database that speaks PostgreSQL's wire protocol.
 #[derive(Parser)]
 #[command(name = "covey", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// The form of the log, on standard error. COVEY_LOG=covey=debug logs every statement
+    #[arg(long, global = true, env = "COVEY_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub(crate) log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
 pub(crate) enum Command {
     /// Run one node. It creates the database if the storage is empty, and else joins it.
     Serve(Serve),
     /// Run a balanced cluster of nodes on this machine. Ctrl-C stops them, and the data stays.
     Local(Local),
+    /// Copy one consistent snapshot, while the database runs. The copy opens as a database of its own.
+    Backup(Backup),
+    /// Print the script that completes covey's commands and flags in a shell.
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
     /// Print TPC-H's queries, for the tests and the benchmark.
     #[command(hide = true)]
     TpchQueries { scale_factor: f64 },
@@ -32,6 +57,10 @@ pub(crate) struct Shared {
     /// The most that a node's depot may hold, such as 20GB, or 0 for no depot [default: 60% of its disk]
     #[arg(long, env = "COVEY_DEPOT_SIZE", value_name = "SIZE")]
     pub(crate) depot_size: Option<ByteSize>,
+    /// The most memory for a node's statements, loads, mergeouts and caches, such as 8GB [default: 75% of the machine's
+    /// or its cgroup's, which the nodes of `local` share]
+    #[arg(long, env = "COVEY_MEMORY_LIMIT", value_name = "SIZE", value_parser = memory_limit)]
+    pub(crate) memory_limit: Option<ByteSize>,
     /// A file whose first line is the superuser's password, or set COVEY_PASSWORD; used only when the database is created
     #[arg(long, env = "COVEY_PASSWORD_FILE", value_name = "FILE")]
     pub(crate) password_file: Option<PathBuf>,
@@ -54,7 +83,7 @@ impl Shared {
 pub(crate) struct Serve {
     #[command(flatten)]
     pub(crate) shared: Shared,
-    /// The folder for this node's name and depot
+    /// The folder for this node's name, depot and spill files
     #[arg(long, env = "COVEY_NODE_DIR", value_name = "DIR", default_value = "covey-data/node")]
     pub(crate) node_dir: PathBuf,
     /// Where clients connect. Beyond loopback, the superuser must have a password
@@ -70,7 +99,10 @@ pub(crate) struct Serve {
     /// is not running; else a new member]
     #[arg(long, env = "COVEY_NODE", value_name = "NAME", value_parser = name)]
     pub(crate) node: Option<String>,
-    /// A PEM file with the certificate, and its chain, for clients that ask for TLS
+    /// Where the console, /metrics and /health are served, under the same rule as --listen [default: nowhere]
+    #[arg(long, env = "COVEY_HTTP_LISTEN", value_name = "ADDR:PORT")]
+    pub(crate) http_listen: Option<String>,
+    /// A PEM file with the certificate, and its chain, for clients and browsers that ask for TLS
     #[arg(long, env = "COVEY_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     pub(crate) tls_cert: Option<PathBuf>,
     /// A PEM file with that certificate's key
@@ -95,11 +127,32 @@ pub(crate) struct Local {
     /// The first node's port. The others take the next ones; 0 takes any that are free
     #[arg(long, default_value_t = 5433)]
     pub(crate) port: u16,
+    /// Where the first node serves the console, /metrics and /health. The others take the next ports [default: 3000
+    /// above each node's port, or any that is free]
+    #[arg(long, env = "COVEY_HTTP_LISTEN", value_name = "ADDR:PORT")]
+    pub(crate) http_listen: Option<std::net::SocketAddr>,
     /// The folder in which each node gets one of its own
     #[arg(long, value_name = "DIR", default_value = "covey-data")]
     pub(crate) nodes_dir: PathBuf,
     #[command(flatten)]
     pub(crate) shared: Shared,
+}
+
+#[derive(Args)]
+pub(crate) struct Backup {
+    /// The database's communal storage: a folder, or s3://bucket/prefix with the usual AWS_* settings
+    #[arg(long, env = "COVEY_STORAGE", value_name = "PATH", default_value = "covey-data/communal")]
+    pub(crate) storage: PathBuf,
+    /// Where the copy goes, in the same form: an empty place, or one with an earlier backup of this database
+    #[arg(long, value_name = "PATH")]
+    pub(crate) to: PathBuf,
+}
+
+fn memory_limit(text: &str) -> Result<ByteSize, String> {
+    text.parse()
+        .ok()
+        .filter(|&size| size >= LEAST_MEMORY)
+        .ok_or_else(|| format!("give a size of at least {}, such as 8GB", LEAST_MEMORY.display().si()))
 }
 
 fn name(text: &str) -> Result<String, &'static str> {

@@ -6,13 +6,15 @@ use std::process::{ExitStatus, Stdio};
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
-use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::{Child, Command};
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::process::{Child, ChildStdout, Command};
 use tokio_postgres::{Client, Config, NoTls};
 
 struct Process {
     child: Child,
     port: u16,
+    /// What it prints after it is ready.
+    output: Lines<BufReader<ChildStdout>>,
     flags: Vec<String>,
 }
 
@@ -72,6 +74,12 @@ impl Cluster {
 
     pub fn port(&self, node: usize) -> u16 {
         self.nodes[node].port
+    }
+
+    /// For a node that was started with `--http-listen`. Call it once.
+    pub async fn http_port(&mut self, node: usize) -> Result<u16> {
+        let line = self.nodes[node].output.next_line().await?.context("the node has stopped")?;
+        Ok(line.trim_end_matches('/').rsplit(':').next().unwrap_or_default().parse()?)
     }
 
     pub fn config(&self, node: usize) -> Config {
@@ -136,9 +144,10 @@ impl Cluster {
         let spawned = command.args(&flags).spawn();
         let mut child = spawned.with_context(|| format!("cannot run {}", self.binary.display()))?;
         let stdout = child.stdout.take().context("a node has no output")?;
-        let Some(ready) = BufReader::new(stdout).lines().next_line().await? else {
+        let mut output = BufReader::new(stdout).lines();
+        let Some(ready) = output.next_line().await? else {
             bail!("node {node} stopped as it started");
         };
-        Ok(Process { child, port: ready.rsplit(':').next().unwrap_or_default().parse()?, flags })
+        Ok(Process { child, port: ready.rsplit(':').next().unwrap_or_default().parse()?, output, flags })
     }
 }

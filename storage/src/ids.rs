@@ -50,6 +50,8 @@ impl ObjectId {
     pub const ROOT: Self = Self(0);
     /// The parent of the roles.
     pub const ROLES: Self = Self(u64::MAX);
+    /// The parent of the resource pools.
+    pub const POOLS: Self = Self(u64::MAX - 1);
 }
 
 /// The hidden columns.

@@ -2,6 +2,7 @@
 //!
 //! Communal storage is the only truth. A node's depot is a cache, and may vanish.
 
+pub mod backup;
 pub mod catalog;
 pub mod communal;
 pub mod container;

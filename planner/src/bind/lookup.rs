@@ -165,9 +165,6 @@ impl<'a> Context<'a> {
         }
         let ((schema, own_name), written) = (self.split_name(name)?, name_parts(name).join("."));
         Err(match schema.as_deref() {
-            None | Some("v_catalog" | "v_monitor") if SystemTable::is_unbuilt(&own_name) => {
-                Error::unsupported(format_args!("the system table {written}"))
-            }
             None | Some("pg_catalog") if own_name.starts_with("pg_stat") => {
                 Error::unsupported(format_args!("the catalog table {written}"))
             }

@@ -126,6 +126,14 @@ pub(crate) struct Reads {
     /// With `FOR UPDATE` or the like.
     pub(crate) locked: BTreeSet<ObjectId>,
     is_locking: bool,
+    /// Whether it reads a system table, or signals another session.
+    has_system: Cell<bool>,
+}
+
+impl Reads {
+    pub(crate) fn is_only_system(&self) -> bool {
+        self.has_system.get() && self.all.is_empty()
+    }
 }
 
 /// A query's plan. It has the query's columns, and may have others.

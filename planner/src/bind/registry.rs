@@ -27,6 +27,7 @@ impl Binder<'_> {
         args: Vec<Typed>,
         result: SqlType,
     ) -> datafusion::logical_expr::Expr {
+        self.reads.has_system.update(|has| has || builtin.is_signal());
         let session = builtin.parameters.contains(&Parameter::Viewpoint).then(|| self.viewpoint().backend.pid);
         builtin.call(
             args.into_iter().map(|arg| (arg.expr, arg.sql_type)).collect(),

@@ -73,6 +73,7 @@ impl Binder<'_> {
                 Ok(self.as_named(name, bound, ids)?.0)
             }
             Relation::System(table) if sample.is_none() => {
+                self.reads.has_system.set(true);
                 let source = Source::Step(self.steps.add(Step::System(table, self.viewpoint())));
                 self.leaf(source, table.columns.iter().map(|&(name, sql_type)| (name, sql_type, true)))
             }
@@ -102,6 +103,7 @@ impl Binder<'_> {
         }
         let known =
             self.steps.0.iter().position(|step| matches!(step, Step::Catalog(other, _) if other.oid == table.oid));
+        self.reads.has_system.set(true);
         let step = known.unwrap_or_else(|| self.steps.add(Step::Catalog(table, self.viewpoint())));
         self.leaf(
             Source::Step(step),

@@ -1,4 +1,5 @@
-//! Connections between nodes. One byte says what each is for, and the rest is TLS 1.3.
+//! Connections between nodes. One byte says what each is for, then each end gives its protocol version, and the rest
+//! is TLS 1.3.
 //!
 //! Both ends show a certificate with the database's own key. The one who is called also shows which run of a node it is,
 //! so that a later user of its port is not taken for it.
@@ -30,6 +31,9 @@ use url::Url;
 use super::Proven;
 use crate::error::{Error, Result};
 
+/// Raise it with any change to what nodes send each other, plans included.
+const PROTOCOL_VERSION: u16 = 1;
+
 /// HTTP/2's defaults suit small messages, not batches of rows.
 pub(crate) const WINDOW_BYTES: u32 = 4 << 20;
 pub(crate) const FRAME_BYTES: u32 = 1 << 20;
@@ -50,6 +54,20 @@ impl Purpose {
             .into_iter()
             .find(|&purpose| purpose as u8 == first)
             .ok_or(io::ErrorKind::InvalidData.into())
+    }
+}
+
+/// The error for another version is of the kind `Unsupported`.
+async fn compare_versions(stream: &mut TcpStream) -> io::Result<()> {
+    stream.write_u16(PROTOCOL_VERSION).await?;
+    match stream.read_u16().await? {
+        PROTOCOL_VERSION => Ok(()),
+        other => Err(io::Error::new(
+            io::ErrorKind::Unsupported,
+            format!(
+                "it speaks protocol version {other}, and this node {PROTOCOL_VERSION}: stop every node, and start them all on one build"
+            ),
+        )),
     }
 }
 
@@ -101,11 +119,13 @@ impl Credentials {
         let mut stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
         stream.write_u8(purpose as u8).await?;
+        compare_versions(&mut stream).await?;
         self.connector.connect(host_name(called).try_into().map_err(io::Error::other)?, stream).await
     }
 
     /// Its purpose has been read.
-    pub async fn accept(&self, stream: TcpStream) -> io::Result<Proven> {
+    pub async fn accept(&self, mut stream: TcpStream) -> io::Result<Proven> {
+        compare_versions(&mut stream).await?;
         self.acceptor.accept(stream).await.map(Proven)
     }
 }

@@ -10,8 +10,8 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use covey_storage::catalog::{Cluster, TableDefinition};
-use covey_storage::container::{LoadWriter, Loaded, Size, Slice, compact};
+use covey_storage::catalog::{Cluster, Table, TableDefinition};
+use covey_storage::container::{LoadWriter, Loaded, Size, Slice};
 use covey_storage::ids::{ShardId, Version};
 use covey_storage::shards::hash_rows;
 use covey_storage::values::{Key, fingerprints};
@@ -25,6 +25,7 @@ use super::service::{LOAD, Part, call};
 use super::{Peer, Team};
 use crate::engine::Engine;
 use crate::error::{Error, Result, SqlState};
+use crate::exec::spill::compacted;
 
 const QUEUED_BATCHES: usize = 4;
 /// Each has a container in every shard, and rows that wait for it.
@@ -40,11 +41,11 @@ type Heading = (Arc<TableDefinition>, Version);
 pub(crate) async fn load(
     engine: &Arc<Engine>,
     team: &Team,
-    table: &Arc<TableDefinition>,
+    target: &Table,
     begun: Version,
     rows: impl Stream<Item = Result<Vec<ArrayRef>>>,
 ) -> Result<Loaded> {
-    let mut partitions = BTreeSet::new();
+    let (table, mut partitions) = (&target.definition, BTreeSet::new());
     let mut sliced = move |columns| {
         let pieces = split(&team.cluster, table, columns)?;
         partitions
@@ -63,7 +64,10 @@ pub(crate) async fn load(
         pieces.iter().for_each(|(_, rows)| size += Size::of(rows));
         first.extend(pieces);
     }
-    write_files(engine, team, (table.clone(), begun), futures::stream::iter([Ok(first)]).chain(rows)).await
+    let logged = engine.loads.begin(target);
+    let all = futures::stream::iter([Ok(first)]).chain(rows);
+    let counted = all.inspect_ok(|pieces| logged.add_rows(pieces.iter().map(|(_, rows)| rows.num_rows()).sum()));
+    write_files(engine, team, (table.clone(), begun), counted).await
 }
 
 fn logged(engine: &Engine, table: &TableDefinition, pieces: Vec<SliceRows>) -> Result<Loaded> {
@@ -135,14 +139,10 @@ fn split(cluster: &Cluster, table: &TableDefinition, mut columns: Vec<ArrayRef>)
         };
         for run in runs {
             let partition = partitions.as_ref().and_then(|values| Key::of(values, run[0] as usize));
-            pieces.push((Slice { shard, partition }, compacted(take_record_batch(&rows, &UInt32Array::from(run))?)?));
+            pieces.push((Slice { shard, partition }, compacted(&take_record_batch(&rows, &UInt32Array::from(run))?)?));
         }
     }
     Ok(pieces)
-}
-
-fn compacted(rows: RecordBatch) -> Result<RecordBatch> {
-    Ok(RecordBatch::try_new(rows.schema(), rows.columns().iter().cloned().map(compact).collect())?)
 }
 
 async fn write_on(

@@ -4,6 +4,7 @@ mod depots;
 mod link;
 mod liveness;
 mod load;
+mod load_log;
 mod outlook;
 mod proven;
 mod service;
@@ -13,6 +14,7 @@ pub(crate) use link::{CONNECTION_WINDOW_BYTES, Channels, FRAME_BYTES, Peer, WIND
 pub use link::{Credentials, Purpose, crypto_provider};
 pub use liveness::{Hearing, Liveness};
 pub(crate) use load::load;
+pub(crate) use load_log::{LoadLog, LoadStream};
 pub(crate) use outlook::{Outlook, check_safe, unserved};
 pub use proven::Proven;
 pub(crate) use service::{Ask, NodeService};

@@ -41,6 +41,8 @@ pub(super) fn decode(
 impl Layout {
     fn columns(&self, piece: &Piece) -> Result<Decoded> {
         let mut rows = Collector::new(self, piece.records.len());
+        // Checked whole, the text need not be checked field by field.
+        let (text, columns) = (text_from_bytes(&piece.bytes).ok(), self.copied().collect_vec());
         for record in &piece.records {
             let (line, bytes) = (record.line, &piece.bytes[record.range.clone()]);
             match self.format.kind {
@@ -50,7 +52,7 @@ impl Layout {
                 Kind::Binary => rows.row(line, |rows| binary::read_row(self, line, bytes, rows))?,
                 Kind::Json => rows.row(line, |rows| json::read_row(self, line, bytes, rows))?,
                 _ => rows.row(line, |rows| {
-                    self.read_row(record, bytes, rows)
+                    self.read_row(record, (bytes, text.and_then(|text| text.get(record.range.clone()))), &columns, rows)
                         .map_err(|error| advice::for_title(error, line, piece.header_line))
                 })?,
             }
@@ -58,11 +60,17 @@ impl Layout {
         rows.finish()
     }
 
-    fn read_row(&self, record: &Record, bytes: &[u8], rows: &mut Collector) -> Result<()> {
+    fn read_row(
+        &self,
+        record: &Record,
+        (bytes, text): (&[u8], Option<&str>),
+        columns: &[&Column],
+        rows: &mut Collector,
+    ) -> Result<()> {
         let mut fields = fields(bytes, &self.format);
-        for (position, column) in self.copied().enumerate() {
+        for (position, column) in columns.iter().enumerate() {
             let Some(field) = fields.next() else { return Err(self.wrong_field_count(record, bytes)) };
-            if let Err(error) = self.push(position, column, &field, rows) {
+            if let Err(error) = self.push(position, column, &field, text, rows) {
                 // A value is not to blame if the line was cut in the wrong places.
                 return Err(match position + 1 + fields.count() == self.places.len() {
                     true => {
@@ -76,14 +84,24 @@ impl Layout {
         if fields.next().is_some() { Err(self.wrong_field_count(record, bytes)) } else { Ok(()) }
     }
 
-    fn push(&self, position: usize, column: &Column, field: &Field, rows: &mut Collector) -> Result<()> {
+    /// `record` is known if it is all valid text.
+    #[inline(always)]
+    fn push(
+        &self,
+        position: usize,
+        column: &Column,
+        field: &Field,
+        record: Option<&str>,
+        rows: &mut Collector,
+    ) -> Result<()> {
         let (format, null) = (&self.format, self.format.null.as_bytes());
         let is_null = if field.raw == null {
             !format.force_not_null[position]
         } else {
             format.force_null[position] && *field.value == *null
         };
-        rows.push(column, (!is_null).then(|| text_from_bytes(&field.value)).transpose()?)
+        let checked = record.zip(field.start).and_then(|(record, start)| record.get(start..start + field.value.len()));
+        rows.push(column, (!is_null).then(|| checked.map_or_else(|| text_from_bytes(&field.value), Ok)).transpose()?)
     }
 
     fn wrong_field_count(&self, record: &Record, bytes: &[u8]) -> Error {

@@ -86,7 +86,7 @@ impl Loader {
     async fn load(&self, engine: &Arc<Engine>, team: &Team, begun: Version, rows: Rows<'_>) -> Result<(Loaded, Tally)> {
         let mut tally = Tally::default();
         let whole = rows.map(|rows| rows.and_then(|(layout, rows)| self.fill(&layout, rows, &mut tally))).boxed();
-        let loaded = load(engine, team, &self.layout.table.definition, begun, whole).await?;
+        let loaded = load(engine, team, &self.layout.table, begun, whole).await?;
         Ok((loaded, tally))
     }
 

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use arrow::compute::SortOptions;
 use arrow::datatypes::Schema;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::windows::WindowAggExec;
 use datafusion_proto::physical_plan::{
     PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
 };
@@ -19,7 +22,9 @@ use super::key_filter::{CollectKeysExec, FilterId};
 use super::pace::PaceExec;
 use super::scan::{Scan, ScanExec};
 use super::series::SeriesExec;
+use super::sort::SortExec;
 use super::stage::{Stage, StageExec};
+use super::window::WindowExec;
 use crate::error::Error;
 use crate::plan::Generator;
 
@@ -35,7 +40,10 @@ enum Operator {
     Group,
     Pace,
     Series(Vec<(Generator, String)>),
+    /// For each key, whether it descends and whether NULL comes first.
+    Sort(Vec<(bool, bool)>),
     Stage(Stage),
+    Window,
 }
 
 #[derive(Message)]
@@ -68,6 +76,12 @@ impl PhysicalExtensionCodec for Codec {
         } else if let Some(exec) = plan.downcast_ref::<GroupExec>() {
             model = Some(converter.execution_plan_to_proto(&exec.bare_model()?, self)?);
             Operator::Group
+        } else if let Some(exec) = plan.downcast_ref::<WindowExec>() {
+            model = Some(converter.execution_plan_to_proto(&exec.bare_model()?, self)?);
+            Operator::Window
+        } else if let Some(SortExec { ordering, .. }) = plan.downcast_ref() {
+            exprs.extend(ordering.iter().map(|key| &key.expr));
+            Operator::Sort(ordering.iter().map(|key| (key.options.descending, key.options.nulls_first)).collect())
         } else if plan.is::<PaceExec>() {
             Operator::Pace
         } else if let Some(exec) = plan.downcast_ref::<SeriesExec>() {
@@ -121,6 +135,24 @@ impl PhysicalExtensionCodec for Codec {
                 let model = converter.proto_to_execution_plan(&envelope.model.unwrap_or_default(), &context)?;
                 let model = aggregate_of(&model).ok_or_else(|| Error::bug("an aggregate came without its model"))?;
                 GroupExec::plan(Arc::new(model.clone()), input()?)
+            }
+            Operator::Window => {
+                let model = converter.proto_to_execution_plan(&envelope.model.unwrap_or_default(), &context)?;
+                let call = model.downcast_ref::<WindowAggExec>().and_then(|model| model.window_expr().first());
+                WindowExec::plan(call.ok_or_else(|| Error::bug("a window came without its model"))?.clone(), input()?)?
+            }
+            Operator::Sort(options) => {
+                let key = |(expr, (descending, nulls_first))| {
+                    Ok(PhysicalSortExpr::new(
+                        decode(expr, &input()?.schema())?,
+                        SortOptions { descending, nulls_first },
+                    ))
+                };
+                let keys: Vec<_> = envelope.exprs.iter().zip(options).map(key).collect::<Result<_>>()?;
+                SortExec::plan(
+                    LexOrdering::new(keys).ok_or_else(|| Error::bug("a sort came without its keys"))?,
+                    input()?,
+                )
             }
             Operator::Pace => PaceExec::plan(input()?),
             Operator::Series(values) => SeriesExec::plan(values, input()?),

@@ -3,6 +3,9 @@
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::{DataType, Date32Type, Int16Type, Int32Type, Int64Type};
 
+/// 2^64 over the golden ratio. Multiplying by it spreads keys over the upper bits.
+pub(super) const SCATTERER: u64 = 0x9e37_79b9_7f4a_7c15;
+
 pub(crate) fn is_integer(key: &DataType) -> bool {
     matches!(key, DataType::Int16 | DataType::Int32 | DataType::Int64 | DataType::Date32)
 }

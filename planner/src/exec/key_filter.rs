@@ -6,9 +6,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{max, min};
+use arrow::datatypes::Int32Type;
 use covey_storage::values::{Bounds, Key};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
@@ -21,12 +22,16 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use uuid::Uuid;
 
-use super::integers::integers;
+use super::bits::verdicts;
+use super::integers::{SCATTERER, integers};
+use super::spill::spillable_memory;
 use super::{Host, Plan, display_as_name, operator_basics};
 
 /// A range of keys up to this wide gets a bit for each. A wider one is hashed into the bits.
 const EXACT_BITS: u64 = 1 << 26;
 const HASHED_BITS_PER_KEY: usize = 16;
+/// While a filter is made.
+const BYTES_PER_KEY: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct FilterId {
@@ -42,6 +47,7 @@ pub(crate) struct KeyFilter {
     /// A key's bit is its distance from the least, times `multiplier`, shifted right.
     multiplier: u64,
     shift: u32,
+    /// The last is empty, and stands for all that would follow.
     words: Vec<u64>,
 }
 
@@ -55,9 +61,9 @@ impl KeyFilter {
             (batches.iter().map(Array::len).sum::<usize>() * HASHED_BITS_PER_KEY).next_power_of_two().max(64) as u64;
         let (multiplier, shift, bits) = match span < EXACT_BITS.max(hashed_bits) {
             true => (1, 0, span + 1),
-            false => (0x9e37_79b9_7f4a_7c15, u64::BITS - hashed_bits.ilog2(), hashed_bits),
+            false => (SCATTERER, u64::BITS - hashed_bits.ilog2(), hashed_bits),
         };
-        let mut filter = Self { least, greatest, multiplier, shift, words: vec![0; bits.div_ceil(64) as usize] };
+        let mut filter = Self { least, greatest, multiplier, shift, words: vec![0; bits.div_ceil(64) as usize + 1] };
         for key in batches.iter().flatten().flatten() {
             let bit = filter.bit(key);
             filter.words[(bit / 64) as usize] |= 1 << (bit % 64);
@@ -87,14 +93,21 @@ impl KeyFilter {
     }
 
     pub(crate) fn test(&self, keys: &ArrayRef) -> BooleanBuffer {
-        let keys = integers(keys).into_parts().1;
-        let has = |&key: &i64| {
-            let bit = self.bit(key);
-            self.words.get((bit / 64) as usize).map_or(0, |word| word >> (bit % 64) & 1)
-        };
-        let words: Vec<u64> =
-            keys.chunks(64).map(|keys| keys.iter().rev().fold(0, |word, key| word << 1 | has(key))).collect();
-        BooleanBuffer::new(words.into(), 0, keys.len())
+        match keys.as_primitive_opt::<Int32Type>() {
+            Some(narrow) => self.test_all(narrow.values()),
+            None => self.test_all(integers(keys).values()),
+        }
+    }
+
+    fn test_all<K: Copy + Into<i64>>(&self, keys: &[K]) -> BooleanBuffer {
+        let Some(last) = self.words.len().checked_sub(1) else { return BooleanBuffer::new_unset(keys.len()) };
+        let (words, &Self { least, multiplier, shift, .. }) = (&self.words[..=last], self);
+        let has = move |bit: u64| words[((bit / 64) as usize).min(last)] >> (bit % 64) & 1 == 1;
+        let distance = move |key: K| key.into().wrapping_sub(least).cast_unsigned();
+        match multiplier {
+            1 => verdicts(keys, move |key| has(distance(key))),
+            _ => verdicts(keys, move |key| has(distance(key).wrapping_mul(multiplier) >> shift)),
+        }
     }
 }
 
@@ -103,7 +116,7 @@ pub(crate) enum Offer {
     #[default]
     Pending,
     Ready(Arc<KeyFilter>),
-    /// The join ended without reading its build side.
+    /// The join ended without reading its build side, or its keys do not fit in memory.
     Withdrawn,
 }
 
@@ -187,18 +200,25 @@ impl ExecutionPlan for CollectKeysExec {
         for ((name, _), slot) in self.filters.iter().zip(slots) {
             collectors.push(Collector { column: schema.index_of(name)?, keys: Vec::new(), slot: slot.clone() });
         }
+        let memory = spillable_memory("CollectKeys", &context);
         let mut input = self.inputs[0].execute(partition, context)?;
         let batches = futures::stream::poll_fn(move |waker| {
             let next = std::task::ready!(input.poll_next_unpin(waker));
             match &next {
-                Some(Ok(batch)) => collectors
-                    .iter_mut()
-                    .for_each(|collector| collector.keys.push(batch.column(collector.column).clone())),
-                Some(Err(_)) => collectors.clear(),
+                Some(Ok(batch)) if memory.try_grow(batch.num_rows() * collectors.len() * BYTES_PER_KEY).is_ok() => {
+                    collectors
+                        .iter_mut()
+                        .for_each(|collector| collector.keys.push(batch.column(collector.column).clone()))
+                }
+                Some(_) => {
+                    collectors.clear();
+                    memory.free();
+                }
                 None => {
                     for collector in collectors.drain(..) {
                         collector.offer(Offer::Ready(Arc::new(KeyFilter::of(&collector.keys))));
                     }
+                    memory.free();
                 }
             }
             next.into()

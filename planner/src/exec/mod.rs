@@ -1,5 +1,6 @@
 //! Our own operators, and how a node runs its share of a plan.
 
+mod bits;
 mod codec;
 pub(crate) mod group;
 pub(crate) mod integers;
@@ -10,7 +11,10 @@ pub(crate) mod pace;
 mod samples;
 pub(crate) mod scan;
 pub(crate) mod series;
+pub(crate) mod sort;
+pub(crate) mod spill;
 pub(crate) mod stage;
+pub(crate) mod window;
 
 use std::sync::Arc;
 
@@ -19,15 +23,19 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 pub(crate) use codec::Codec;
 use covey_storage::container::Containers;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, UnboundedMemoryPool};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, Partitioning};
+use datafusion::physical_expr::{EquivalenceProperties, LexOrdering, Partitioning};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
+use datafusion::physical_plan::sorts::streaming_merge::StreamingMergeBuilder;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
+use datafusion::physical_plan::{EmptyRecordBatchStream, ExecutionPlan, PlanProperties};
 use futures::{Stream, TryStreamExt, stream};
 
 use crate::error::{Error, Result};
-use crate::session::RequestLog;
+use crate::session::{Profiles, RequestLog};
+use crate::workload::Workload;
 
 pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 
@@ -39,6 +47,8 @@ pub(crate) struct Host {
     pub(crate) containers: Arc<Containers>,
     pub(crate) key_filters: key_filter::Slots,
     pub(crate) request_log: Arc<RequestLog>,
+    pub(crate) profiles: Arc<Profiles>,
+    pub(crate) workload: Arc<Workload>,
 }
 
 impl Host {
@@ -61,6 +71,23 @@ fn sliced(input: SendableRecordBatchStream) -> SendableRecordBatchStream {
     Box::pin(RecordBatchStreamAdapter::new(input.schema(), input.map_ok(slices).try_flatten()))
 }
 
+/// It holds a batch or two of each input, so its memory is not counted.
+fn merged(
+    mut inputs: Vec<SendableRecordBatchStream>,
+    schema: SchemaRef,
+    ordering: &LexOrdering,
+) -> Result<SendableRecordBatchStream> {
+    if inputs.len() < 2 {
+        return Ok(inputs.pop().unwrap_or_else(|| Box::pin(EmptyRecordBatchStream::new(schema))));
+    }
+    let uncounted: Arc<dyn MemoryPool> = Arc::new(UnboundedMemoryPool::default());
+    let merge = (StreamingMergeBuilder::new().with_streams(inputs).with_schema(schema).with_expressions(ordering))
+        .with_metrics(BaselineMetrics::new(&ExecutionPlanMetricsSet::new(), 0))
+        .with_batch_size(BATCH_ROWS)
+        .with_reservation(MemoryConsumer::new("Merge").register(&uncounted));
+    Ok(merge.build()?)
+}
+
 /// NULL counts as false.
 fn truths(verdicts: &BooleanArray) -> BooleanBuffer {
     verdicts.nulls().map_or_else(|| verdicts.values().clone(), |nulls| nulls.inner() & verdicts.values())
@@ -68,9 +95,13 @@ fn truths(verdicts: &BooleanArray) -> BooleanBuffer {
 
 /// Properties that promise nothing of how rows are ordered or split.
 fn plain_properties(schema: SchemaRef, partition_count: usize) -> Arc<PlanProperties> {
+    ordered_properties(schema, partition_count, None)
+}
+
+fn ordered_properties(schema: SchemaRef, partition_count: usize, ordering: Option<LexOrdering>) -> Arc<PlanProperties> {
     let partitioning = Partitioning::UnknownPartitioning(partition_count);
     Arc::new(PlanProperties::new(
-        EquivalenceProperties::new(schema),
+        EquivalenceProperties::new_with_orderings(schema, ordering),
         partitioning,
         EmissionType::Incremental,
         Boundedness::Bounded,

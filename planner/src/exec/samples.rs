@@ -12,9 +12,12 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::collect;
+use datafusion::prelude::SessionConfig;
 use itertools::Itertools;
+use proptest::prelude::*;
 
 use super::Plan;
+use super::spill::SpillFolder;
 
 pub(super) const NAMES: [&str; 7] = ["near", "far", "text", "float", "tested", "wide", "flag"];
 
@@ -48,15 +51,25 @@ pub(super) fn column(place: usize) -> Arc<dyn PhysicalExpr> {
     Arc::new(Column::new(NAMES[place], place))
 }
 
+/// Each but the last makes an operator spill, and the first more than once.
+pub(super) fn memory_limits() -> impl Strategy<Value = usize> {
+    prop::sample::select(vec![1 << 13, 1 << 15, usize::MAX])
+}
+
 pub(super) fn limited(limit_bytes: usize) -> TaskContext {
     let runtime = RuntimeEnvBuilder::new().with_memory_limit(limit_bytes, 1.0).build_arc().unwrap();
-    TaskContext::default().with_runtime(runtime)
+    let config = SessionConfig::new().with_extension(SpillFolder::new(std::env::temp_dir()));
+    TaskContext::default().with_runtime(runtime).with_session_config(config)
+}
+
+pub(super) fn run(plan: Plan, context: TaskContext) -> datafusion::error::Result<Vec<Vec<String>>> {
+    Ok(run_in_order(plan, context)?.into_iter().sorted().collect())
 }
 
 #[tokio::main(flavor = "current_thread")]
-pub(super) async fn run(plan: Plan, context: TaskContext) -> datafusion::error::Result<Vec<Vec<String>>> {
+pub(super) async fn run_in_order(plan: Plan, context: TaskContext) -> datafusion::error::Result<Vec<Vec<String>>> {
     let batches = collect(plan, Arc::new(context)).await?;
     let row =
         |rows: &RecordBatch, row| rows.columns().iter().map(|own| array_value_to_string(own, row).unwrap()).collect();
-    Ok(batches.iter().flat_map(|rows| (0..rows.num_rows()).map(|place| row(rows, place))).sorted().collect())
+    Ok(batches.iter().flat_map(|rows| (0..rows.num_rows()).map(|place| row(rows, place))).collect())
 }

@@ -2,30 +2,38 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Instant;
 
+use covey_storage::ids::ObjectId;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::stream::{RecordBatchReceiverStream, RecordBatchStreamAdapter};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
 
-use super::{Plan, display_as_name, operator_basics, plain_properties};
+use super::{Host, Plan, display_as_name, operator_basics, plain_properties};
 use crate::cluster::Peer;
 use crate::error::Error;
+use crate::session::{RequestId, StageId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Stage {
+    pub(crate) id: StageId,
     /// The node of each task. Only the initiator needs it.
     #[serde(skip)]
     pub(crate) nodes: Vec<Peer>,
     /// Whether the consumer keeps each task's rows apart, and so can rely on their order.
     pub(crate) keeps_order: bool,
+    /// Whether it calls a function that waits. On a task of its own, that does not keep its session from stopping.
+    pub(crate) may_block: bool,
+    pub(crate) request: Option<RequestId>,
+    pub(crate) pool: ObjectId,
 }
 
-/// The root of the part of a plan that runs between two crossings of the network.
+/// The root of the part of a plan that runs between two crossings of the network, or at the initiator.
 ///
-/// It turns a panic into an error, which the consumer would otherwise take for the end of the rows.
+/// It gives that part the memory and the threads of the statement's resource pool.
 #[derive(Debug)]
 pub(crate) struct StageExec {
     pub(crate) stage: Stage,
@@ -51,6 +59,47 @@ impl StageExec {
     fn over(&self, mut inputs: Vec<Plan>) -> Plan {
         Self::plan(self.stage.clone(), inputs.remove(0))
     }
+
+    fn context_within(&self, host: &Host, outer: &TaskContext) -> Arc<TaskContext> {
+        let mut runtime = outer.runtime_env().as_ref().clone();
+        runtime.memory_pool = host.workload.memory(self.stage.pool, self.stage.request);
+        // The plan has been decoded, so no function is looked up any more.
+        let ((scalar, higher, aggregate, window), config) = (Default::default(), outer.session_config().clone());
+        Arc::new(TaskContext::new(
+            outer.task_id(),
+            outer.session_id(),
+            config,
+            scalar,
+            higher,
+            aggregate,
+            window,
+            runtime.into(),
+        ))
+    }
+}
+
+/// A panic becomes an error, which the consumer would otherwise take for the end of the rows. Every error becomes one
+/// of ours, which keeps its SQLSTATE across the network.
+fn guarded(plan: &Plan, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    let started = std::panic::catch_unwind(AssertUnwindSafe(|| plan.execute(partition, context)));
+    let batches = AssertUnwindSafe(started.map_err(Error::from_panic)??).catch_unwind();
+    let batches = batches.map(|caught| Ok(caught.map_err(Error::from_panic)?.map_err(Error::from)?));
+    Ok(Box::pin(RecordBatchStreamAdapter::new(plan.schema(), batches)))
+}
+
+/// The tasks that its operators start are on that runtime too.
+fn apart(runtime: &Handle, plan: Plan, partition: usize, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+    let mut receiver = RecordBatchReceiverStream::builder(plan.schema(), 1);
+    let sender = receiver.tx();
+    let run = async move {
+        let mut batches = guarded(&plan, partition, context)?;
+        while let Some(batch) = batches.try_next().await?
+            && sender.send(Ok(batch)).await.is_ok()
+        {}
+        Ok(())
+    };
+    receiver.spawn_on(run, runtime);
+    receiver.build()
 }
 
 display_as_name!(StageExec);
@@ -63,19 +112,26 @@ impl ExecutionPlan for StageExec {
             MetricBuilder::new(&self.metrics).output_rows(partition),
             MetricBuilder::new(&self.metrics).elapsed_compute(partition),
         );
-        let mut last = Instant::now();
-        let started = std::panic::catch_unwind(AssertUnwindSafe(|| self.inputs[0].execute(partition, context)));
-        let mut batches = AssertUnwindSafe(started.map_err(Error::from_panic)??).catch_unwind();
-        let batches = futures::stream::poll_fn(move |waker| {
-            let next =
-                std::task::ready!(batches.poll_next_unpin(waker)).map(|caught| caught.map_err(Error::from_panic)?);
+        let (host, stage, mut last) = (Host::of(&context)?, &self.stage, Instant::now());
+        if let Some(request) = stage.request {
+            host.profiles.add_run(request, stage.id, row_count.clone(), elapsed.clone());
+        }
+        let context = self.context_within(&host, &context);
+        let batches = match host.workload.runtime(stage.pool).cloned().or_else(|| stage.may_block.then(Handle::current))
+        {
+            Some(runtime) => apart(&runtime, self.inputs[0].clone(), partition, context),
+            None => guarded(&self.inputs[0], partition, context)?,
+        };
+        let mut batches = batches.fuse();
+        let measured = futures::stream::poll_fn(move |waker| {
+            let next = std::task::ready!(batches.poll_next_unpin(waker));
             elapsed.add_elapsed(std::mem::replace(&mut last, Instant::now()));
             if let Some(Ok(batch)) = &next {
                 row_count.add(batch.num_rows());
             }
             next.into()
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), measured)))
     }
 }
 
@@ -105,8 +161,8 @@ mod tests {
         let input =
             StreamingTableExec::try_new(schema.clone(), vec![Arc::new(Panicking(schema))], None, [], false, None)
                 .unwrap();
-        let stage = StageExec::plan(Stage { nodes: Vec::new(), keeps_order: false }, Arc::new(input));
-        let error = Error::from(stage.execute(0, Arc::default()).unwrap().next().await.unwrap().unwrap_err());
+        let mut batches = guarded(&(Arc::new(input) as Plan), 0, Arc::default()).unwrap();
+        let error = Error::from(batches.next().await.unwrap().unwrap_err());
         assert_eq!((error.state.code(), error.message.as_str()), ("XX000", "internal error: on purpose"));
     }
 }

@@ -60,7 +60,7 @@ impl Call {
     }
 
     /// The rows in which some argument is NULL.
-    fn nulls(&self) -> Option<NullBuffer> {
+    pub(super) fn nulls(&self) -> Option<NullBuffer> {
         self.args.iter().filter(|arg| arg.null_count() > 0).fold(None, |nulls, arg| match arg.len() == self.row_count {
             true => NullBuffer::union(nulls.as_ref(), arg.nulls()),
             false => Some(NullBuffer::new_null(self.row_count)),

@@ -1,6 +1,8 @@
 //! Checked arithmetic on decimals. The binder chose the result's precision and scale.
 
-use arrow::array::ArrayRef;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Decimal128Array};
 use arrow::datatypes::{DataType, Decimal128Type, i256};
 
 use super::arithmetic::{Operator, division_by_zero};
@@ -102,35 +104,72 @@ pub(super) fn compute(call: &Call, operator: Operator) -> Result<ArrayRef> {
         if b == 0 && matches!(operator, Operator::Divide | Operator::Modulo) { division_by_zero() } else { overflow() }
     };
 
-    // Most values fit 64 bits, where these cannot overflow.
-    macro_rules! narrow_or_exactly {
-        (|$a:ident, $b:ident| $narrow:expr) => {
-            call.binary::<Decimal128Type, Decimal128Type, Decimal128Type>(
-                |a, b| {
-                    let value = match (i64::try_from(a), i64::try_from(b)) {
-                        (Ok($a), Ok($b)) => $narrow,
-                        _ => cold(|| exactly(a, b))?,
-                    };
-                    (value.unsigned_abs() < limit).then_some(value)
-                },
-                error,
-            )
-        };
-    }
     let factor = |from: u8| scale.checked_sub(from).and_then(|up| i64::try_from(ten_to(up)).ok());
-    let times = |a: i64, b: i64| i128::from(a) * i128::from(b);
-    match (operator, factor(left_scale), factor(right_scale)) {
-        (Operator::Add, Some(left), Some(right)) => narrow_or_exactly!(|a, b| times(a, left) + times(b, right)),
-        (Operator::Subtract, Some(left), Some(right)) => narrow_or_exactly!(|a, b| times(a, left) - times(b, right)),
-        (Operator::Multiply, ..) if scale == left_scale + right_scale => narrow_or_exactly!(|a, b| times(a, b)),
-        _ => narrow_or_exactly!(|a, b| exactly(a.into(), b.into())?),
+    let narrow = match (operator, factor(left_scale), factor(right_scale)) {
+        (Operator::Add, Some(left), Some(right)) => {
+            in_64_bits(call, limit, move |a, b| times(a, left) + times(b, right))
+        }
+        (Operator::Subtract, Some(left), Some(right)) => {
+            in_64_bits(call, limit, move |a, b| times(a, left) - times(b, right))
+        }
+        (Operator::Multiply, ..) if scale == left_scale + right_scale => in_64_bits(call, limit, times),
+        _ => None,
+    };
+    let checked = |a, b| exactly(a, b).filter(|value| value.unsigned_abs() < limit);
+    narrow.map_or_else(|| call.binary::<Decimal128Type, Decimal128Type, Decimal128Type>(checked, error), Ok)
+}
+
+fn times(a: i64, b: i64) -> i128 {
+    i128::from(a) * i128::from(b)
+}
+
+/// Notes how large some values are, with no branch.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Magnitude {
+    low_bits: i64,
+    high_bits: i64,
+}
+
+impl Magnitude {
+    /// What it gives means nothing if the value does not fit.
+    pub(super) fn narrowed(&mut self, value: i128) -> i64 {
+        let (low, sign) = (value as i64, value as i64 >> 63);
+        (self.low_bits, self.high_bits) = (self.low_bits | low ^ sign, self.high_bits | (value >> 64) as i64 ^ sign);
+        low
+    }
+
+    /// No value is further from zero. `None` if one did not fit.
+    pub(super) fn bound(self) -> Option<u128> {
+        (self.high_bits == 0).then_some(self.low_bits as u128 + 1)
     }
 }
 
-#[cold]
-#[inline(never)]
-fn cold<T>(work: impl FnOnce() -> T) -> T {
-    work()
+/// Works on every row with no branch. `None` if an argument did not fit 64 bits, or a result is not below the limit.
+fn in_64_bits(call: &Call, limit: u128, f: impl Fn(i64, i64) -> i128) -> Option<ArrayRef> {
+    #[inline(never)]
+    fn run(
+        pairs: impl Iterator<Item = (i128, i128)>,
+        results: &mut [i128],
+        f: impl Fn(i64, i64) -> i128,
+    ) -> Option<u128> {
+        let (mut left, mut right) = (Magnitude::default(), Magnitude::default());
+        for (result, (a, b)) in results.iter_mut().zip(pairs) {
+            *result = f(left.narrowed(a), right.narrowed(b));
+        }
+        // A sum, a difference and a product are each greatest at a corner.
+        let (a, b) = (i64::try_from(left.bound()?).ok()?, i64::try_from(right.bound()?).ok()?);
+        Some(f(a, b).unsigned_abs().max(f(a, -b).unsigned_abs()))
+    }
+    let [left, right] = [0, 1].map(|arg| &call.args[arg].as_primitive::<Decimal128Type>().values()[..]);
+    let mut results = vec![0; if left.len() == 1 { right.len() } else { left.len() }];
+    let bound = match (left, right) {
+        (&[left], right) => run(right.iter().map(|&right| (left, right)), &mut results, f),
+        (left, &[right]) => run(left.iter().map(|&left| (left, right)), &mut results, f),
+        _ => run(left.iter().copied().zip(right.iter().copied()), &mut results, f),
+    };
+    let is_within = bound? < limit || results.iter().all(|result| result.unsigned_abs() < limit);
+    is_within
+        .then(|| Arc::new(Decimal128Array::new(results.into(), call.nulls()).with_data_type(call.result.clone())) as _)
 }
 
 fn to_places(call: &Call, divide: impl Fn(i128, i128) -> i128) -> Result<ArrayRef> {

@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::scalar::ScalarValue;
 
-use super::numeric::{overflow, shape};
+use super::numeric::{Magnitude, overflow, shape};
 use crate::types::numeric::ten_to;
 
 /// The result has the argument's scale, and all 38 digits.
@@ -67,8 +67,12 @@ struct Total {
 impl Total {
     /// Returns how many values there were.
     fn fold(&mut self, values: &ArrayRef, f: impl Fn(i128, i128) -> Option<i128>) -> Result<usize> {
-        self.sum =
-            values.as_primitive::<Decimal128Type>().iter().flatten().try_fold(self.sum, f).ok_or_else(overflow)?;
+        let numbers = values.as_primitive::<Decimal128Type>();
+        let sum = match numbers.null_count() {
+            0 => numbers.values().iter().copied().try_fold(self.sum, f),
+            _ => numbers.iter().flatten().try_fold(self.sum, f),
+        };
+        self.sum = sum.ok_or_else(overflow)?;
         Ok(values.len() - values.null_count())
     }
 }
@@ -135,6 +139,20 @@ fn add_all(sums: &mut [i128], values: impl Iterator<Item = (usize, i128)>) -> bo
     false
 }
 
+/// Rows in turn add to different words, so that none waits for the one before.
+const LANES: usize = 4;
+
+/// Each group's sum, if there are few groups, and the values are so small that no sum can pass 64 bits.
+fn small_sums(numbers: &[i128], groups: &[usize], group_count: usize) -> Option<Vec<[i64; LANES]>> {
+    let mut lanes = (group_count * LANES * 4 <= numbers.len()).then(|| vec![[0_i64; LANES]; group_count])?;
+    let mut seen = Magnitude::default();
+    for (row, (&number, &group)) in numbers.iter().zip(groups).enumerate() {
+        let lane = &mut lanes[group][row % LANES];
+        *lane = lane.wrapping_add(seen.narrowed(number));
+    }
+    (seen.bound()? * numbers.len() as u128 <= i64::MAX as u128).then_some(lanes)
+}
+
 impl GroupsAccumulator for Totals {
     fn update_batch(
         &mut self,
@@ -143,9 +161,16 @@ impl GroupsAccumulator for Totals {
         filter: Option<&BooleanArray>,
         group_count: usize,
     ) -> Result<()> {
+        let old_count = self.sums.len();
         self.sums.resize(group_count, NO_SUM);
         let numbers = values[0].as_primitive::<Decimal128Type>().values();
         let has_overflowed = match wanted(&values[0], filter) {
+            // A new group has a row here. An old one with no sum may not.
+            None if let Some(lanes) =
+                small_sums(numbers, groups, group_count).filter(|_| !self.sums[..old_count].contains(&NO_SUM)) =>
+            {
+                add_all(&mut self.sums, lanes.iter().map(|own| own.iter().sum::<i64>().into()).enumerate())
+            }
             None => add_all(&mut self.sums, groups.iter().copied().zip(numbers.iter().copied())),
             Some(rows) => add_all(&mut self.sums, rows.valid_indices().map(|row| (groups[row], numbers[row]))),
         };

@@ -132,7 +132,7 @@ impl Viewpoint {
                 script.push(format!("CREATE TABLE {name} (\n    {}\n){layout}{partitions}", elements.join(",\n    ")));
                 script.extend(self.projections(object, |own| !is_plain || *own != table.superprojection)?);
             }
-            ObjectKind::Database | ObjectKind::Schema { .. } | ObjectKind::Role(_) => {}
+            ObjectKind::Database | ObjectKind::Schema { .. } | ObjectKind::Role(_) | ObjectKind::Pool(_) => {}
         }
         Ok(())
     }

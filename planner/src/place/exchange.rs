@@ -9,11 +9,13 @@ use datafusion_distributed::{
     BroadcastExec, NetworkBoundary, NetworkBroadcastExec, NetworkCoalesceExec, NetworkShuffleExec,
 };
 
-use super::{Placed, Placer, Split, Spread, one_partition, schema_of};
+use super::{Placed, Placement, Placer, Split, Spread, one_partition, schema_of};
+use crate::cluster::Peer;
 use crate::error::Result;
 use crate::exec::Plan;
 use crate::exec::stage::{Stage, StageExec};
 use crate::plan::expr::{name_of, physical};
+use crate::session::StageId;
 
 pub(super) fn by_hash(input: Plan, keys: &[Expr], partition_count: usize) -> Result<Plan> {
     let schema = schema_of(&input)?;
@@ -35,15 +37,21 @@ impl Placer<'_> {
             Spread::Team(_) => team.tasks.iter().map(|task| task.node.clone()).collect(),
         };
         self.nodes.extend(nodes.iter().cloned());
+        self.stage_count += 1;
         let task_count = nodes.len();
-        (StageExec::plan(Stage { nodes, keeps_order }, plan), task_count)
+        (StageExec::plan(self.stage(self.stage_count, nodes, keeps_order), plan), task_count)
+    }
+
+    /// The initiator's own is number 0.
+    pub(super) fn stage(&self, number: usize, nodes: Vec<Peer>, keeps_order: bool) -> Stage {
+        let (&Placement { request, pool, plan_number, .. }, may_block) = (self.placement, false);
+        Stage { id: StageId { plan: plan_number, number }, nodes, keeps_order, may_block, request, pool }
     }
 
     /// Numbers the stage here. The library's own pass would drop a boundary between two single tasks,
     /// and so run a one-shard scan on the wrong node.
     fn number(&mut self, boundary: impl NetworkBoundary) -> Result<Plan> {
         let mut stage = boundary.input_stage().clone();
-        self.stage_count += 1;
         if let datafusion_distributed::Stage::Local(local) = &mut stage {
             (local.query_id, local.num) = (self.query_id, self.stage_count);
         }

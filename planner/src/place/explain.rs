@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::common::JoinType;
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::aggregates::AggregateMode;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::metrics::{Metric, MetricValue};
-use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort::SortExec as TopExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use datafusion_distributed::{
     DISTRIBUTED_DATAFUSION_TASK_ID_LABEL, NetworkBoundaryExt, NetworkBroadcastExec, NetworkShuffleExec,
@@ -23,8 +23,10 @@ use crate::exec::Plan;
 use crate::exec::group::aggregate_of;
 use crate::exec::join::JoinExec;
 use crate::exec::scan::{BYTES_READ, COMMUNAL_READS, DEPOT_READS, Order, ScanExec};
+use crate::exec::sort::SortExec;
 use crate::exec::stage::StageExec;
 use crate::plan::SUFFIX_MARK;
+use crate::session::Outline;
 
 /// The lines for a plan. With `has_run`, its operators hold their metrics.
 pub(crate) fn explain(plan: &Plan, has_run: bool) -> Vec<String> {
@@ -35,10 +37,10 @@ pub(crate) fn explain(plan: &Plan, has_run: bool) -> Vec<String> {
 
 #[recursive::recursive]
 fn describe(plan: &Plan, depth: usize, has_run: bool, lines: &mut Vec<String>) {
-    let Some((title, mut details)) = heading(plan) else {
+    let Some(title) = title(plan) else {
         return plan.children().into_iter().for_each(|input| describe(input, depth, has_run, lines));
     };
-    let mut title = without_suffixes(&title);
+    let (mut title, mut details) = (without_suffixes(&title), details(plan));
     if let Some(boundary) = plan.as_network_boundary()
         && let Some(&input) = plan.children().first()
         && let Some(root) = [input].into_iter().chain(input.children()).find(|root| root.is::<StageExec>())
@@ -73,14 +75,34 @@ fn describe(plan: &Plan, depth: usize, has_run: bool, lines: &mut Vec<String>) {
     plan.children().into_iter().for_each(|input| describe(input, depth + 1, has_run, lines));
 }
 
-/// A title and details. `None` for operators that only arrange columns or partitions.
-fn heading(plan: &Plan) -> Option<(String, Vec<String>)> {
+/// A plan's stages, each with a line for each of its operators. A long plan is cut short.
+pub(crate) fn outline(plan: &Plan) -> Vec<Outline> {
+    const MAX_LINES: usize = 200;
+    const MAX_LINE_BYTES: usize = 120;
+    let (mut stages, mut line_count) = (Vec::<Outline>::new(), 0);
+    // Each with its stage's place, its depth there, and the last operator above it that has a title.
+    let mut waiting = vec![(plan, None::<usize>, 0, String::new())];
+    while let Some((plan, mut place, mut depth, mut above)) = waiting.pop().filter(|_| line_count < MAX_LINES) {
+        if let Some(StageExec { stage, .. }) = plan.downcast_ref() {
+            let consumer = place.map(|place| (stages[place].id.number, std::mem::take(&mut above)));
+            (place, depth) = (Some(stages.len()), 0);
+            stages.push(Outline { id: stage.id, consumer, operators: String::new() });
+        } else if let Some((title, place)) = title(plan).zip(place) {
+            above = without_suffixes(&title[..title.floor_char_boundary(MAX_LINE_BYTES)]);
+            stages[place].operators += &format!("{}{above}\n", "  ".repeat(depth.min(16)));
+            (depth, line_count) = (depth + 1, line_count + 1);
+        }
+        waiting.extend(plan.children().into_iter().rev().map(|input| (input, place, depth, above.clone())));
+    }
+    stages
+}
+
+fn details(plan: &Plan) -> Vec<String> {
     let condition = |test: Option<&Arc<dyn PhysicalExpr>>| Vec::from_iter(labelled("Filter", test.into_iter()));
-    let title = if let Some(exec) = plan.downcast_ref::<ScanExec>() {
-        let scan = &exec.scan;
+    if let Some(ScanExec { scan, predicates, .. }) = plan.downcast_ref() {
         let details = [
             labelled("Columns", scan.columns.iter().map(|column| &column.name)),
-            labelled("Filter", exec.predicates.iter()),
+            labelled("Filter", predicates.iter()),
             labelled("Join filters on", scan.key_filters.iter().map(|&(place, _)| &scan.columns[place].name)),
             match scan.order {
                 Order::First { count, is_from_end } => Some(format!(
@@ -91,11 +113,25 @@ fn heading(plan: &Plan) -> Option<(String, Vec<String>)> {
                 Order::Any | Order::Merged { .. } => None,
             },
         ];
-        return Some((format!("Scan {}", scan.description), details.into_iter().flatten().collect()));
+        details.into_iter().flatten().collect()
+    } else if let Some(JoinExec { join, .. }) = plan.downcast_ref() {
+        condition(join.test.as_ref().map(|(test, _)| test))
+    } else {
+        condition(plan.downcast_ref().and_then(NestedLoopJoinExec::filter).map(JoinFilter::expression))
+    }
+}
+
+/// `None` for operators that only arrange columns or partitions.
+fn title(plan: &Plan) -> Option<String> {
+    let sort_by = |ordering: &LexOrdering| {
+        let key = |key: &PhysicalSortExpr| format!("{}{}", key.expr, if key.options.descending { " DESC" } else { "" });
+        format!("Sort by {}", ordering.iter().map(key).join(", "))
+    };
+    Some(if let Some(exec) = plan.downcast_ref::<ScanExec>() {
+        format!("Scan {}", exec.scan.description)
     } else if let Some(JoinExec { join, .. }) = plan.downcast_ref() {
         let keys = join.keys.iter().map(|[left, right]| format!("{left} = {right}")).join(", ");
-        let test = join.test.as_ref().map(|(test, _)| test);
-        return Some((format!("Hash {} on {keys}", join_name(join.kind)), condition(test)));
+        format!("Hash {} on {keys}", join_name(join.kind))
     } else if let Some(join) = plan.downcast_ref::<SortMergeJoinExec>() {
         format!(
             "Merge {} on {}",
@@ -103,10 +139,7 @@ fn heading(plan: &Plan) -> Option<(String, Vec<String>)> {
             join.on().iter().map(|(left, right)| format!("{left} = {right}")).join(", ")
         )
     } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {
-        return Some((
-            format!("Nested Loop {}", join_name(*join.join_type())),
-            condition(join.filter().map(JoinFilter::expression)),
-        ));
+        format!("Nested Loop {}", join_name(*join.join_type()))
     } else if let Some(aggregate) = aggregate_of(plan) {
         let phase = match aggregate.mode() {
             AggregateMode::Partial => "Partial ",
@@ -119,12 +152,9 @@ fn heading(plan: &Plan) -> Option<(String, Vec<String>)> {
     } else if let Some(filter) = plan.downcast_ref::<FilterExec>() {
         format!("Filter {}", filter.predicate())
     } else if let Some(sort) = plan.downcast_ref::<SortExec>() {
-        let keys = sort
-            .expr()
-            .iter()
-            .map(|key| format!("{}{}", key.expr, if key.options.descending { " DESC" } else { "" }))
-            .join(", ");
-        format!("Sort by {keys}{}", sort.fetch().map(|rows| format!(", keeping {rows}")).unwrap_or_default())
+        sort_by(&sort.ordering)
+    } else if let Some(top) = plan.downcast_ref::<TopExec>() {
+        format!("{}, keeping {}", sort_by(top.expr()), top.fetch()?)
     } else if plan.is::<GlobalLimitExec>()
         && aggregate_of(plan.children()[0]).is_some_and(|total| total.group_expr().is_empty())
     {
@@ -138,7 +168,7 @@ fn heading(plan: &Plan) -> Option<(String, Vec<String>)> {
     } else {
         match plan.name() {
             "SortPreservingMergeExec" => "Merge",
-            "BoundedWindowAggExec" | "WindowAggExec" => "Window",
+            "BoundedWindowAggExec" | "Window" => "Window",
             "UnionExec" => "Append",
             "DataSourceExec" => "Rows",
             "PlaceholderRowExec" => "One Row",
@@ -146,8 +176,7 @@ fn heading(plan: &Plan) -> Option<(String, Vec<String>)> {
             _ => return None,
         }
         .into()
-    };
-    Some((title, Vec::new()))
+    })
 }
 
 fn labelled(label: &str, mut items: impl ExactSizeIterator<Item: Display>) -> Option<String> {

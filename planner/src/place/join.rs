@@ -132,6 +132,8 @@ impl Placer<'_> {
             let copying = |side: &Side, other: &Side| match side.spread {
                 _ if !side.may_be_copied || !other.is_on_team() => f64::INFINITY,
                 Spread::Anywhere => 0.0,
+                // A copy waits in memory for its readers, and cannot spill.
+                _ if !pairs.is_empty() && side.bytes() > self.placement.copied_bytes => f64::INFINITY,
                 _ => side.bytes() * self.task_count() as f64,
             };
             // A side that need not move still loses the filter that a copy of the other would give its scans.

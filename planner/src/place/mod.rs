@@ -19,7 +19,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
 use covey_storage::catalog::Table;
-use covey_storage::ids::Epoch;
+use covey_storage::ids::{Epoch, ObjectId};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::memory::MemorySourceConfig;
@@ -32,7 +32,7 @@ use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion_distributed::DistributedExec;
-pub(crate) use explain::explain;
+pub(crate) use explain::{explain, outline};
 use sorted::Wish;
 use spread::{Split, Spread};
 use uuid::Uuid;
@@ -41,6 +41,7 @@ use crate::cluster::{Peer, Team};
 use crate::error::{Error, Result};
 use crate::exec::Plan;
 use crate::exec::series::SeriesExec;
+use crate::exec::stage::{Stage, StageExec};
 use crate::functions::{has_effect, may_block, needs_session};
 use crate::optimize::Estimator;
 use crate::plan::expr::{all, column, may_fail, physical, visit_plan};
@@ -58,6 +59,11 @@ pub(crate) struct Placement<'a> {
     /// Tables are read as they were when it closed.
     pub(crate) epoch: Epoch,
     pub(crate) request: Option<RequestId>,
+    /// Among the request's plans.
+    pub(crate) plan_number: usize,
+    pub(crate) pool: ObjectId,
+    /// No more than this is copied to every node, if there is another way.
+    pub(crate) copied_bytes: f64,
     /// How many partitions a task may run at once.
     pub(crate) parallelism: usize,
     pub(crate) collects_metrics: bool,
@@ -68,8 +74,6 @@ pub(crate) struct Executable {
     pub(crate) plan: Plan,
     /// The nodes that run its stages.
     pub(crate) nodes: Vec<Peer>,
-    /// Whether it calls a function that waits.
-    pub(crate) may_block: bool,
 }
 
 struct Placer<'a> {
@@ -101,11 +105,12 @@ impl Placement<'_> {
         };
         let placed = placer.place(plan, &build::names_of(plan).cloned().collect())?;
         let placed = Placed { plan: select(placed.plan, build::names_of(plan))?, ..placed };
-        let mut plan = one_partition(placer.gather(placed)?.plan);
+        let stage = Stage { may_block: blocks, ..placer.stage(0, vec![self.team.initiator.clone()], true) };
+        let mut plan = StageExec::plan(stage, one_partition(placer.gather(placed)?.plan));
         if placer.stage_count > 0 {
             plan = Arc::new(DistributedExec::new(plan).with_metrics_collection(self.collects_metrics));
         }
-        Ok(Executable { plan, nodes: placer.nodes, may_block: blocks })
+        Ok(Executable { plan, nodes: placer.nodes })
     }
 }
 

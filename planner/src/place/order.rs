@@ -6,9 +6,9 @@ use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext
 use datafusion::logical_expr::{Expr, Limit, LogicalPlan, Sort, SortExpr, Window};
 use datafusion::physical_expr::{LexOrdering, create_physical_sort_exprs};
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
-use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort::SortExec as TopExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
 use datafusion::physical_planner::create_window_expr;
 
@@ -17,6 +17,8 @@ use super::sorted::first_rows;
 use super::{Needed, Placed, Placer, Spread, also, one_partition, partition_count, schema_of, trim};
 use crate::error::{Error, Result, SqlState};
 use crate::exec::Plan;
+use crate::exec::sort::SortExec;
+use crate::exec::window::WindowExec;
 use crate::plan::build;
 use crate::plan::expr::PROPS;
 
@@ -37,8 +39,10 @@ fn sort_partitions(input: Plan, ordering: &LexOrdering, fetch: Option<usize>) ->
     if input.equivalence_properties().ordering_satisfy(ordering.clone())? {
         return Ok(input);
     }
-    let fetch = fetch.filter(|&rows| rows <= MAX_HEAP_ROWS);
-    Ok(Arc::new(SortExec::new(ordering.clone(), input).with_preserve_partitioning(true).with_fetch(fetch)))
+    Ok(match fetch.filter(|&rows| rows <= MAX_HEAP_ROWS) {
+        None => SortExec::plan(ordering.clone(), input),
+        fetch => Arc::new(TopExec::new(ordering.clone(), input).with_preserve_partitioning(true).with_fetch(fetch)),
+    })
 }
 
 impl Placer<'_> {
@@ -116,7 +120,7 @@ impl Placer<'_> {
         let call = create_window_expr(call, &schema_of(&plan)?, &PROPS, &PhysicalPlanningContext::default())?;
         let plan: Plan = match call.uses_bounded_memory() {
             true => Arc::new(BoundedWindowAggExec::try_new(vec![call], plan, InputOrderMode::Sorted, true)?),
-            false => Arc::new(WindowAggExec::try_new(vec![call], plan, true)?),
+            false => WindowExec::plan(call, plan)?,
         };
         Ok(Placed { plan, spread: spread.run_once() })
     }

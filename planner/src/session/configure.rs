@@ -1,17 +1,23 @@
 //! `SET`, `RESET` and `DISCARD`.
 
-use super::settings::{self, ROLE, SESSION_USER};
+use super::settings::{self, RESOURCE_POOL, ROLE, SESSION_USER};
 use super::{Session, TransactionStatus};
 use crate::error::{Result, bail};
 use crate::sql::Discarded;
 
-pub(super) fn names_user(setting: &str) -> bool {
+/// Whether its value names something in the catalog, which may have just been made on another node.
+pub(super) fn names_object(setting: &str) -> bool {
+    names_user(setting) || RESOURCE_POOL.eq_ignore_ascii_case(setting)
+}
+
+fn names_user(setting: &str) -> bool {
     [ROLE, SESSION_USER].iter().any(|name| name.eq_ignore_ascii_case(setting))
 }
 
 impl Session {
     /// No value means the one that the session began with.
     pub(super) fn change_setting(&mut self, name: &str, value: Option<&str>, is_local: bool) -> Result<()> {
+        let is_chosen_pool = value.is_some() && RESOURCE_POOL.eq_ignore_ascii_case(name);
         let value = match (value, self.initial_settings.show(name)) {
             (Some(value), _) => value.to_owned(),
             (None, Ok((_, initial))) => initial,
@@ -24,6 +30,9 @@ impl Session {
         self.settings.set(name, &value)?;
         if has_snapshot {
             self.settings.check_late_change(&before)?;
+        }
+        if is_chosen_pool {
+            self.chosen_pool()?;
         }
         let is_superuser = names_user(name).then(|| self.rights().map(|rights| rights.is_superuser())).transpose()?;
         is_superuser.into_iter().for_each(|is_superuser| self.settings.note_superuser(is_superuser));

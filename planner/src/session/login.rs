@@ -26,6 +26,8 @@ pub struct Login {
     pub client: SocketAddr,
     pub server: SocketAddr,
     pub is_encrypted: bool,
+    /// If so, its queries are left out of `query_requests`, where they would soon be all that there is.
+    pub is_monitor: bool,
 }
 
 impl Home {
@@ -88,6 +90,9 @@ impl Session {
         Rights::new(versions.clone(), database.id, Some(login.role.id)).check(&[Privilege::Connect], database.id)?;
 
         let mut settings = Settings::of_user(&login.role.name, catalog);
+        if let Some(pool) = role.resource_pool.and_then(|pool| objects.get(pool)) {
+            settings.set(settings::RESOURCE_POOL, &pool.name)?;
+        }
         // A stored setting may name a role that has gone, which must not lock the user out.
         for (name, value) in role.settings.iter().filter(|(name, _)| !settings::is_transaction_mode(name)) {
             let mut changed = settings.clone();
@@ -119,7 +124,8 @@ impl Session {
         let backend = engine
             .backends
             .add(engine.storage.node, activity, |others| login.check_room(catalog, role.is_superuser, others))?;
-        Ok(Self {
+        let chooses_pool = login.settings.iter().any(|(name, _)| settings::RESOURCE_POOL.eq_ignore_ascii_case(name));
+        let mut session = Self {
             home,
             backend,
             initial_settings: settings.clone(),
@@ -132,8 +138,16 @@ impl Session {
             declared_count: 0,
             is_in_batch: false,
             request: None,
+            plan_count: Arc::default(),
+            admission: Default::default(),
+            is_monitor: login.is_monitor,
             engine,
-        })
+        };
+        if chooses_pool {
+            session.chosen_pool()?;
+            session.transaction = None;
+        }
+        Ok(session)
     }
 
     pub(super) fn users(&mut self) -> Result<[Rights; 2]> {

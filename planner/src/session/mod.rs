@@ -1,5 +1,6 @@
 //! One client's state, and the running of its statements.
 
+mod admission;
 mod backend;
 mod configure;
 mod copy;
@@ -12,6 +13,7 @@ mod manage;
 mod outcome;
 mod past;
 mod prepared;
+mod profiles;
 mod requests;
 mod run;
 mod settings;
@@ -22,16 +24,20 @@ mod transaction;
 mod write;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
+use admission::Admission;
 pub(crate) use backend::{Activity, Backend, Backends, Signal};
 pub use copy::CopyIn;
 use covey_storage::ids::Epoch;
+use datafusion::execution::memory_pool::MemoryConsumer;
 pub(crate) use define::{automatic_name, made_name};
 pub use login::Login;
 pub(crate) use manage::parameter_named;
 pub use outcome::{Description, Notice, Outcome, RowStream, Tag};
 pub use prepared::Prepared;
+pub(crate) use profiles::{Outline, Profiled, Profiles, StageId};
 pub(crate) use requests::{QueryContext, RequestId, RequestLog, Requested};
 pub(crate) use run::Runner;
 pub(crate) use settings::{Settings, is_utf8};
@@ -69,6 +75,10 @@ pub struct Session {
     is_in_batch: bool,
     /// The statement's entry in `query_requests`.
     request: Option<RequestId>,
+    /// How many plans the statement has run.
+    plan_count: Arc<AtomicUsize>,
+    admission: Admission,
+    is_monitor: bool,
 }
 
 impl Session {
@@ -90,6 +100,7 @@ impl Session {
             (self.transaction().started_micros, statement.map(|statement| backend::shown(&statement.1)));
         (*self.backend.statement.lock(), self.is_in_batch) = (token.clone(), is_in_batch);
         statement.into_iter().for_each(|statement| self.begin_request(statement, now));
+        self.admission.begin_statement();
         let mut activity = self.backend.activity.lock();
         (activity.status, activity.changed_micros) = (None, now);
         (activity.transaction_micros, activity.statement_micros) = (Some(started), Some(now));
@@ -99,7 +110,7 @@ impl Session {
 
     /// Call it before waiting for the client. Gives how long that may take.
     pub fn rest(&mut self) -> Option<Duration> {
-        self.end_request(true);
+        self.end_request(None);
         let (status, mut activity) = (self.transaction_status(), self.backend.activity.lock());
         (activity.status, activity.changed_micros) = (Some(status), chrono::Utc::now().timestamp_micros());
         activity.transaction_micros.take_if(|_| status == TransactionStatus::Idle);
@@ -192,6 +203,8 @@ impl Session {
             self.settings.forces_distribution(),
         );
         let participation = self.participation.clone();
-        Ok(Runner { engine, catalog, held, epoch: self.epoch, participation, team, request: self.request })
+        let (pool, request, plan_count) = (self.running_pool(), self.request, self.plan_count.clone());
+        let kept = Arc::new(MemoryConsumer::new("Steps").register(&engine.workload.memory(pool, request)));
+        Ok(Runner { engine, catalog, held, epoch: self.epoch, participation, team, request, plan_count, pool, kept })
     }
 }

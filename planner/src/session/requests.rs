@@ -1,6 +1,7 @@
 //! Each node's record of its latest statements, and of the bytes that its scans read for any node's.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -12,16 +13,26 @@ use serde::{Deserialize, Serialize};
 use super::Session;
 use crate::cluster::Ask;
 use crate::engine::Engine;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sql::{Kind, Statement, quoted, without_secrets};
 use crate::types::{SqlType, Value, element_text};
 
 const MAX_REQUESTS: usize = 10_000;
 const MAX_BYTES: usize = 16 << 20;
 const MAX_TEXT_BYTES: usize = 64 << 10;
+const LOGGED_TEXT_BYTES: usize = 200;
+/// A statement that takes this long is logged, even if it succeeds.
+const SLOW_MILLIS: i64 = 1000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct RequestId(Incarnation, pub(crate) u64);
+
+/// The `query_id` of `query_requests` and of the log.
+impl fmt::Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.0, self.1)
+    }
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Requested {
@@ -65,6 +76,17 @@ type ReadBytes = Arc<[AtomicU64; 2]>;
 pub(crate) struct RequestLog {
     own: Mutex<Own>,
     reads: Mutex<VecDeque<(RequestId, ReadBytes)>>,
+    pub(crate) totals: Totals,
+}
+
+/// Since the node started.
+#[derive(Default)]
+pub(crate) struct Totals {
+    pub(crate) succeeded_count: AtomicU64,
+    pub(crate) failed_count: AtomicU64,
+    pub(crate) elapsed_micros: AtomicU64,
+    /// From communal storage, and from the depot.
+    pub(crate) read_bytes: [AtomicU64; 2],
 }
 
 impl RequestLog {
@@ -139,7 +161,11 @@ fn as_sql(Value { scalar, sql_type }: &Value) -> Option<String> {
 
 impl Session {
     pub(super) fn begin_request(&mut self, statement: &Statement, started_micros: i64) {
-        self.end_request(true);
+        self.end_request(None);
+        if self.is_monitor && matches!(*statement.0, Kind::Query(..)) {
+            return;
+        }
+        self.plan_count = Arc::default();
         let text = statement.text();
         self.request = Some(self.engine.request_log.add(Requested {
             id: RequestId(self.engine.storage.incarnation, 0),
@@ -163,8 +189,37 @@ impl Session {
         }
     }
 
-    pub(super) fn end_request(&mut self, has_succeeded: bool) {
-        let end = Some((chrono::Utc::now().timestamp_micros(), has_succeeded));
-        self.request.take().into_iter().for_each(|id| self.engine.request_log.change(id, |request| request.end = end));
+    /// An error may come between two statements, as when a text cannot be parsed.
+    pub(super) fn end_request(&mut self, failure: Option<&Error>) {
+        self.admission.leave();
+        let (request, log) = (self.request.take(), &self.engine.request_log);
+        let (now, mut elapsed_micros, mut statement) = (chrono::Utc::now().timestamp_micros(), 0, String::new());
+        if let Some(id) = request {
+            log.change(id, |own| {
+                (own.end, elapsed_micros) = (Some((now, failure.is_none())), (now - own.started_micros).max(0));
+                statement = own.text[..own.text.floor_char_boundary(LOGGED_TEXT_BYTES)].into();
+            });
+        } else if failure.is_none() {
+            return;
+        }
+        let Totals { succeeded_count, failed_count, .. } = &log.totals;
+        if failure.is_none() { succeeded_count } else { failed_count }.fetch_add(1, Ordering::Relaxed);
+        log.totals.elapsed_micros.fetch_add(elapsed_micros.unsigned_abs(), Ordering::Relaxed);
+
+        // As strings, users' texts are quoted and escaped, so they cannot pass for lines of the log.
+        let (user, statement, duration_ms) = (self.home.login.name.as_str(), statement.as_str(), elapsed_micros / 1000);
+        let query_id = request.map(tracing::field::display);
+        match failure.map(|error| (error.state.code(), error.message.as_str())) {
+            Some((sqlstate, error)) if sqlstate.starts_with("XX") => {
+                tracing::error!(query_id, user, duration_ms, statement, sqlstate, error, "a statement failed");
+            }
+            Some((sqlstate, error)) => {
+                tracing::info!(query_id, user, duration_ms, statement, sqlstate, error, "a statement failed")
+            }
+            None if duration_ms >= SLOW_MILLIS => {
+                tracing::info!(query_id, user, duration_ms, statement, "a slow statement ended")
+            }
+            None => tracing::debug!(query_id, user, duration_ms, statement, "a statement ended"),
+        }
     }
 }

@@ -1,14 +1,16 @@
 //! Runs a bound query: its steps, then its plan.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Poll;
 use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use covey_storage::catalog::Catalog;
-use covey_storage::ids::Epoch;
+use covey_storage::ids::{Epoch, ObjectId};
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::stream::RecordBatchReceiverStream;
+
 use datafusion_distributed::{DistributedMetricsFormat, rewrite_distributed_plan_with_metrics};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
@@ -16,8 +18,9 @@ use super::{RequestId, RowStream};
 use crate::cluster::{Participation, Team};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
+use crate::exec::spill::{compacted, used_bytes};
 use crate::optimize::{StepResults, optimize};
-use crate::place::{Executable, Placement, explain};
+use crate::place::{Executable, Placement, explain, outline};
 use crate::plan::{Query, listed_rows};
 
 const HELD_VALUES: usize = 1 << 19;
@@ -33,6 +36,10 @@ pub(crate) struct Runner {
     pub(super) participation: Participation,
     pub(crate) team: Team,
     pub(super) request: Option<RequestId>,
+    pub(super) plan_count: Arc<AtomicUsize>,
+    pub(super) pool: ObjectId,
+    /// For the rows of steps, which are held until the statement ends.
+    pub(super) kept: Arc<MemoryReservation>,
 }
 
 /// The lines of an `EXPLAIN`, as they are gathered.
@@ -83,33 +90,29 @@ impl Runner {
     }
 
     fn place(&self, plan: LogicalPlan, results: &StepResults, collects_metrics: bool) -> Result<Executable> {
-        let Self { team, epoch, request, .. } = self;
+        let (Self { team, engine, .. }, workload) = (self, &self.engine.workload);
+        let most_partitions = workload.terms(self.pool).execution_parallelism.map_or(usize::MAX, |most| most as usize);
         let placement = Placement {
             team,
-            epoch: *epoch,
-            request: *request,
-            parallelism: self.engine.parallelism,
+            epoch: self.epoch,
+            request: self.request,
+            plan_number: self.plan_count.fetch_add(1, Ordering::Relaxed),
+            pool: self.pool,
+            copied_bytes: workload.capacity_bytes() as f64 / 8.0,
+            parallelism: engine.parallelism.min(most_partitions),
             collects_metrics,
         };
-        placement.place(&optimize(plan, results, team, &self.engine.plans)?)
+        let executable = placement.place(&optimize(plan, results, team, &engine.plans)?)?;
+        if let Some(request) = self.request {
+            engine.profiles.add_plan(request, placement.plan_number, || outline(&executable.plan));
+        }
+        Ok(executable)
     }
 
     fn start(&self, executable: &Executable, collects_metrics: bool) -> Result<RowStream> {
         let mut rows = executable.plan.execute(0, self.engine.task_context(self.team.is_forced, collects_metrics)?)?;
-        // On a task of its own, a function that waits does not keep the session from hearing that it should stop.
-        if executable.may_block {
-            let mut apart = RecordBatchReceiverStream::builder(rows.schema(), 1);
-            let sender = apart.tx();
-            apart.spawn(async move {
-                while let Some(batch) = rows.next().await
-                    && sender.send(batch).await.is_ok()
-                {}
-                Ok(())
-            });
-            rows = apart.build();
-        }
         let mut loss = Box::pin(self.engine.liveness().loss_of(executable.nodes.clone()).fuse());
-        let held = self.held.clone();
+        let held = (self.held.clone(), self.kept.clone());
         let watched = futures::stream::poll_fn(move |waker| {
             let _kept_until_the_end = &held;
             match loss.as_mut().poll(waker) {
@@ -121,7 +124,13 @@ impl Runner {
     }
 
     pub(super) async fn all_rows(&self, plan: &LogicalPlan, results: &StepResults) -> Result<Vec<RecordBatch>> {
-        self.start(&self.place(plan.clone(), results, false)?, false)?.try_collect().await
+        let rows = self.start(&self.place(plan.clone(), results, false)?, false)?;
+        rows.map(|batch| self.keep(&batch?)).try_collect().await
+    }
+
+    fn keep(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        self.kept.try_grow(used_bytes(rows))?;
+        compacted(rows)
     }
 
     /// Adds a plan's lines. If the plan is to be analysed it is run, and its rows are given if they are a step's.
@@ -137,7 +146,7 @@ impl Runner {
         if *analyzes {
             let mut rows = self.start(&executable, true)?;
             while let Some(batch) = rows.try_next().await? {
-                kept.extend((title != "Query").then_some(batch));
+                kept.extend((title != "Query").then(|| self.keep(&batch)).transpose()?);
             }
             executable.plan =
                 rewrite_distributed_plan_with_metrics(executable.plan, DistributedMetricsFormat::PerTask).await?;

@@ -42,6 +42,7 @@ const fn setting(name: &'static str, default: &'static str, is_reported: bool, a
 }
 
 const FORCE_DISTRIBUTED: &str = "covey.force_distributed";
+pub(super) const RESOURCE_POOL: &str = "resource_pool";
 pub(super) const ROLE: &str = "role";
 pub(super) const SESSION_USER: &str = "session_authorization";
 const ISOLATION: &str = "transaction_isolation";
@@ -103,6 +104,7 @@ static SETTINGS: &[Setting] = &[
     setting("max_index_keys", "32", false, Accepts::Nothing),
     setting("password_encryption", "scram-sha-256", false, Accepts::SameAsDefault(|method| method == "scram-sha-256")),
     setting("quote_all_identifiers", "off", false, Accepts::SameAsDefault(|value| !is_on(value))),
+    setting(RESOURCE_POOL, "general", false, Accepts::Anything),
     setting(ROLE, "none", false, Accepts::Anything),
     setting("row_security", "on", false, Accepts::Boolean),
     setting("search_path", "\"$user\", public", false, Accepts::Anything),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use covey_storage::ids::Epoch;
 
-use super::configure::names_user;
+use super::configure::names_object;
 use super::outcome::text_columns;
 use super::{Description, Outcome, Session, Tag, TransactionStatus};
 use crate::bind::{Binder, Parameters, ResultColumn, sql_type};
@@ -105,11 +105,16 @@ impl Session {
         if statement.is_repeatable_write() || matches!(&*statement.0, Kind::Copy(copy) if copy.is_inward) {
             check_safe(&self.engine.cluster())?;
         }
+        if does_work(statement) {
+            self.enter_pool(false).await?;
+        }
         let done = |tag: &str| Ok(Outcome::Done(tag.into()));
         match &*statement.0 {
             Kind::Query(query, moment) => {
                 self.epoch = self.epoch_of(moment)?;
-                let select = self.bind(parameters, |binder| binder.select_statement(query))?;
+                let (select, only_looks) = self
+                    .bind(parameters, |binder| Ok((binder.select_statement(query)?, binder.reads.is_only_system())))?;
+                self.enter_pool(only_looks).await?;
                 Ok(Outcome::Rows {
                     columns: select.columns,
                     rows: self.runner()?.rows_for_client(select.query).await?,
@@ -130,7 +135,7 @@ impl Session {
                 self.set_parameters("ALTER DATABASE", values).await.and(done("ALTER DATABASE"))
             }
             Kind::Set { name, value, is_local } => {
-                if names_user(name) {
+                if names_object(name) {
                     self.engine.storage.log.latest().await?;
                 }
                 self.change_setting(name, value.as_deref(), *is_local).and(done("SET"))
@@ -218,6 +223,15 @@ impl Session {
         };
         let (name, value) = self.settings.show(name)?;
         Ok((text_columns(&[&name]), vec![vec![value]]))
+    }
+}
+
+/// Whether it needs a place in the session's resource pool. For a query, that depends on what it reads.
+fn does_work(statement: &Statement) -> bool {
+    match &*statement.0 {
+        Kind::Define(Define::CreateTable(create)) => create.query.is_some(),
+        Kind::Explain { analyze, .. } => *analyze,
+        other => matches!(other, Kind::Modify(_) | Kind::Copy(_) | Kind::Fetch(_)),
     }
 }
 

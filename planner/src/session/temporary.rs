@@ -4,7 +4,7 @@ use covey_storage::catalog::{Change, Object, ObjectKind, OnCommit};
 use covey_storage::ids::ObjectId;
 
 use super::Session;
-use crate::error::Result;
+use crate::error::{Result, SqlState};
 
 impl Session {
     pub(super) fn make_temporary_schema(&mut self) -> Result<()> {
@@ -46,7 +46,9 @@ impl Session {
 impl Drop for Session {
     /// If this fails, the schema goes once the node has started again.
     fn drop(&mut self) {
-        self.end_request(false);
+        if self.request.is_some() {
+            self.end_request(Some(&SqlState::CONNECTION_FAILURE.error("the session has ended")));
+        }
         self.engine.backends.remove(&self.backend);
         let (storage, schema) = (self.engine.storage.clone(), self.home.temporary_schema);
         let catalog = storage.log.cached();

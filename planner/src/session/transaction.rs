@@ -107,9 +107,14 @@ impl Session {
         }
     }
 
-    /// Call it after any error. Nothing is kept but what a savepoint can bring back.
-    pub fn fail(&mut self) {
-        self.end_request(false);
+    /// Call it after any error.
+    pub fn fail(&mut self, error: &Error) {
+        self.end_request(Some(error));
+        self.abort();
+    }
+
+    /// Nothing is kept but what a savepoint can bring back.
+    pub fn abort(&mut self) {
         self.backend.statement.lock().cancel();
         self.backend.setting_changes.lock().clear();
         let Some(transaction) = &mut self.transaction else { return };

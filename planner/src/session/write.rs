@@ -126,7 +126,7 @@ impl Session {
 
         let added = runner.rows(query).await?.try_filter_map(|rows| std::future::ready(sorter.take(rows)));
         let begun = self.work()?.begun();
-        let loaded = load(&runner.engine, &runner.team, &table.definition, begun, added).await?;
+        let loaded = load(&runner.engine, &runner.team, &table, begun, added).await?;
         let Sorter { removed, returned, row_count, .. } = sorter;
         // A lone statement meets its conflict at the commit, where it is run again.
         let fails_early = self.settings.keeps_snapshot() && self.transaction_status() == TransactionStatus::Open;
@@ -161,7 +161,7 @@ impl Session {
         rows: impl Stream<Item = Result<Vec<ArrayRef>>>,
     ) -> Result<u64> {
         let begun = self.work()?.begun();
-        self.stage_rows(table, load(&runner.engine, &runner.team, &table.definition, begun, rows).await?).await
+        self.stage_rows(table, load(&runner.engine, &runner.team, table, begun, rows).await?).await
     }
 
     pub(super) async fn stage_rows(&mut self, table: &Table, loaded: Loaded) -> Result<u64> {

@@ -6,6 +6,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::element::{self, ColumnElement, ConstraintElement, Filler};
 use super::index::{self, CreateIndex};
+use super::pool::{self, PoolOption};
 use super::projection::{self, CreateProjection};
 use super::role::{self, role_name};
 use super::sequence::{SequenceOptions, sequence_options};
@@ -19,7 +20,7 @@ use crate::error::{Error, Result};
 
 /// The kinds of object, and the words before them, that PostgreSQL or Vertica has and covey does not.
 const UNBUILT: &str = "AGGREGATE CAST COLLATION DEFAULT DOMAIN EXTENSION FOREIGN FUNCTION MATERIALIZED \
-    OPERATOR POLICY PROCEDURE PUBLICATION RECURSIVE RESOURCE RULE SERVER STATISTICS SUBSCRIPTION \
+    OPERATOR POLICY PROCEDURE PUBLICATION RECURSIVE RULE SERVER STATISTICS SUBSCRIPTION \
     SYSTEM TABLESPACE TRIGGER TYPE";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,6 +30,8 @@ pub(crate) enum Noun {
     Table,
     View,
     Sequence,
+    /// Only `GRANT` and `REVOKE` name one this way.
+    Pool,
 }
 
 impl Noun {
@@ -39,7 +42,7 @@ impl Noun {
     }
 
     pub(crate) fn word(self) -> String {
-        format!("{self:?}").to_lowercase()
+        if self == Self::Pool { "resource pool".into() } else { format!("{self:?}").to_lowercase() }
     }
 }
 
@@ -109,6 +112,16 @@ pub(crate) enum Define {
         roles: Vec<RoleName>,
         heir: RoleName,
     },
+    CreatePool {
+        name: String,
+        if_not_exists: bool,
+        options: Vec<PoolOption>,
+    },
+    AlterPool(String, Vec<PoolOption>),
+    DropPool {
+        name: String,
+        if_exists: bool,
+    },
     Grant(Granting),
     /// An empty one is none.
     Comment(Commented, String),
@@ -159,6 +172,9 @@ impl Define {
             Self::AlterRole(..) => "ALTER ROLE".into(),
             Self::DropRoles { .. } => "DROP ROLE".into(),
             Self::DropOwned { .. } => "DROP OWNED".into(),
+            Self::CreatePool { .. } => "CREATE RESOURCE POOL".into(),
+            Self::AlterPool(..) => "ALTER RESOURCE POOL".into(),
+            Self::DropPool { .. } => "DROP RESOURCE POOL".into(),
             Self::Reassign { .. } => "REASSIGN OWNED".into(),
             Self::Grant(Granting { is_revoked, granted, .. }) => {
                 let noun = if matches!(granted, Granted::Roles(_)) { " ROLE" } else { "" };
@@ -183,6 +199,8 @@ pub(super) fn parse(verb: &str, tokens: &[TokenWithSpan]) -> Result<Kind> {
             && let Some(arrange) = cluster::parse(verb, parser)?
         {
             return Ok(Kind::Arrange(arrange));
+        } else if let Some(define) = pool::parse(verb, parser)? {
+            return Ok(Kind::Define(define));
         } else if let Some(define) = role::parse(verb, parser)? {
             return Ok(Kind::Define(define));
         }
@@ -288,6 +306,7 @@ fn create(
             Define::CreateView { name, replaces, columns, query }
         }
         Noun::Sequence => Define::CreateSequence(name, sequence_options(parser)?),
+        Noun::Pool => return Err(syntax_error(&name.name)),
     })
 }
 

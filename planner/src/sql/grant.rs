@@ -6,6 +6,7 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::define::{cascades, object_names};
+use super::pool::RESOURCE_POOL;
 use super::role::{RoleName, role_name};
 use super::{Define, Noun, expect_word, keyword, listed, names, take_word, take_words};
 use crate::access::privilege_named;
@@ -77,7 +78,8 @@ fn objects(parser: &mut Parser, words: &[String]) -> Result<Granted> {
     if has_noun && UNBUILT.split(' ').any(|word| word == first) {
         return Err(Error::unsupported(format_args!("a privilege on {first} {second}")));
     }
-    let noun = in_schemas.map(|(_, noun)| noun).or_else(|| Noun::take(parser)).unwrap_or(Noun::Table);
+    let noun = in_schemas.map(|(_, noun)| noun).or_else(|| take_words(parser, &RESOURCE_POOL).then_some(Noun::Pool));
+    let noun = noun.or_else(|| Noun::take(parser)).unwrap_or(Noun::Table);
     let privilege = |word: &String| {
         privilege_named(word)
             .ok_or_else(|| SqlState::SYNTAX_ERROR.error(format!("unrecognized privilege type \"{word}\"")))

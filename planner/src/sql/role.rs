@@ -30,6 +30,7 @@ pub(crate) enum RoleOption {
     ConnectionLimit(Option<u32>),
     Password(Option<Password>),
     ValidUntil(String),
+    ResourcePool(String),
     MemberOf(Vec<RoleName>),
     Members {
         roles: Vec<RoleName>,
@@ -155,6 +156,8 @@ fn options(parser: &mut Parser, is_new: bool) -> Result<Vec<RoleOption>> {
                 limit @ -1..=0x7fff_ffff => RoleOption::ConnectionLimit(limit.try_into().ok()),
                 limit => bail!(INVALID_PARAMETER_VALUE, "invalid connection limit: {limit}"),
             }
+        } else if take_words(parser, &super::pool::RESOURCE_POOL) {
+            RoleOption::ResourcePool(name(parser)?)
         } else if take_words(parser, &["VALID", "UNTIL"]) {
             RoleOption::ValidUntil(text(parser)?)
         } else if is_new && (take_words(parser, &["IN", "ROLE"]) || take_words(parser, &["IN", "GROUP"])) {

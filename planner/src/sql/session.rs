@@ -10,13 +10,14 @@ use super::{
 use crate::error::{Error, Result};
 
 /// The settings that SQL also spells as phrases.
-const PHRASES: [(&[&str], &str); 6] = [
+const PHRASES: [(&[&str], &str); 7] = [
     (&["TIME", "ZONE"], "timezone"),
     (&["TRANSACTION", "ISOLATION", "LEVEL"], "transaction_isolation"),
     (&["NAMES"], "client_encoding"),
     (&["SCHEMA"], "search_path"),
     (&["SESSION", "AUTHORIZATION"], "session_authorization"),
     (&["ROLE"], "role"),
+    (&["RESOURCE_POOL"], "resource_pool"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]

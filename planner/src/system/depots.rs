@@ -16,10 +16,10 @@ fn each<T>(answers: &[(Node, Vec<T>)]) -> impl Iterator<Item = (&Node, &T)> {
 }
 
 pub(super) async fn depot_files(view: &View) -> Result<Vec<Row>> {
-    let files = view.catalog.tables().flat_map(|table| table.files().map(|stored| (table.id, &stored.container)));
+    let files = view.catalog.tables().flat_map(|table| table.files().map(|stored| (table.anchor(), &stored.container)));
     let known: HashMap<_, _> = files.map(|(table, container)| (container.id, (table, container.shard))).collect();
     let row = |(node, file): (&Node, &DepotFile)| {
-        let (table, shard) = known.get(&file.id).copied().unzip();
+        let shard = known.get(&file.id).map(|&(_, shard)| shard);
         vec![
             text(&node.name),
             number(file.id.0),
@@ -28,7 +28,7 @@ pub(super) async fn depot_files(view: &View) -> Result<Vec<Row>> {
             number(file.access_count),
             timestamp(Some(chrono::DateTime::<chrono::Utc>::from(file.last_access).timestamp_micros())),
             text(format!("{:?}", file.source).to_lowercase()),
-            table.is_some_and(|table| view.catalog.is_pinned(table)).into(),
+            file.is_pinned.into(),
         ]
     };
     let is_shown = |(_, file): &(_, &DepotFile)| {

@@ -9,8 +9,6 @@ use datafusion::scalar::ScalarValue;
 use super::tables::{number, text, timestamp};
 use super::{Row, View};
 use crate::error::Result;
-use crate::session::Requested;
-use covey_storage::ids::ObjectId;
 
 impl View {
     /// A row for each subscription, which ends with what `rest` gives.
@@ -113,48 +111,4 @@ pub(super) async fn configuration_parameters(view: &View) -> Result<Vec<Row>> {
         .into()
     };
     Ok(Parameter::ALL.map(row).into())
-}
-
-pub(super) async fn sessions(view: &View) -> Result<Vec<Row>> {
-    let row = |(node, own): (String, crate::session::Activity)| {
-        let user = view.catalog.objects().get(own.user).map_or("", |user| &user.name);
-        let [current, last] = if own.status.is_none() { [own.statement.as_str(), ""] } else { ["", &own.statement] };
-        let times = [Some(own.connected_micros), own.statement_micros].map(timestamp);
-        [
-            [node.as_str(), user, &own.pid.to_string()].map(text).to_vec(),
-            times.to_vec(),
-            [current, last].map(text).to_vec(),
-        ]
-        .concat()
-    };
-    Ok(view
-        .engine
-        .activities()
-        .await?
-        .into_iter()
-        .filter(|(_, own)| own.is_shown_to(&view.viewpoint.rights))
-        .map(row)
-        .collect())
-}
-
-pub(super) async fn query_requests(view: &View) -> Result<Vec<Row>> {
-    let rights = &view.viewpoint.rights;
-    let is_shown =
-        |(_, request): &(_, Requested)| rights.acts_as(request.user) || rights.acts_as(ObjectId::READ_ALL_STATS);
-    let row = |(node, request): (String, Requested)| {
-        vec![
-            text(&node),
-            text(view.catalog.objects().get(request.user).map_or("", |user| &user.name)),
-            text(request.pid.to_string()),
-            number(request.id.1),
-            text(request.text),
-            timestamp(Some(request.started_micros)),
-            request.end.map(|(ended, _)| (ended - request.started_micros) / 1000).into(),
-            request.end.map(|(_, has_succeeded)| has_succeeded).into(),
-            request.end.is_none().into(),
-            number(request.read_bytes[1]),
-            number(request.read_bytes[0]),
-        ]
-    };
-    Ok(view.engine.requests().await?.into_iter().filter(is_shown).map(row).collect())
 }

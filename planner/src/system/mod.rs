@@ -2,9 +2,11 @@
 
 mod depots;
 mod members;
+mod metrics;
 mod projections;
 mod storage;
 mod tables;
+mod workload;
 
 use std::fmt;
 use std::sync::Arc;
@@ -19,6 +21,7 @@ use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::logical_expr::Expr;
 use datafusion::scalar::ScalarValue;
 use futures::future::BoxFuture;
+pub use metrics::Metric;
 
 use crate::cluster::Participation;
 use crate::engine::Engine;
@@ -50,11 +53,6 @@ pub(crate) struct SystemTable {
 impl SystemTable {
     pub(crate) fn named(name: &str) -> Option<Self> {
         tables::ALL.iter().find(|table| table.name == name).copied()
-    }
-
-    /// Whether Vertica has a table of this name that covey does not.
-    pub(crate) fn is_unbuilt(name: &str) -> bool {
-        tables::UNBUILT.split(' ').any(|unbuilt| unbuilt == name)
     }
 }
 

@@ -5,15 +5,13 @@ use datafusion::scalar::ScalarValue;
 use super::SystemTable;
 use super::depots::{depot_files, depot_sizes, rebalance_status, recovery_status};
 use super::members::{
-    configuration_parameters, fault_groups, node_subscriptions, nodes, query_requests, session_subscriptions, sessions,
-    shards, system,
+    configuration_parameters, fault_groups, node_subscriptions, nodes, session_subscriptions, shards, system,
 };
 use super::projections::{partitions, projection_columns, projections};
 use super::storage::{delete_vectors, epochs, storage_containers, tuple_mover_operations};
-use crate::types::SqlType::{BigInt, Boolean, Text};
-use crate::types::TIMESTAMPTZ;
-
-pub(super) const UNBUILT: &str = "resource_pool_status resource_pools";
+use super::workload::{load_streams, query_requests, query_stages, resource_pool_status, resource_pools, sessions};
+use crate::types::SqlType::{BigInt, Boolean, Double, Text};
+use crate::types::{INTERVAL, TIMESTAMPTZ};
 
 macro_rules! tables {
     ($($name:ident($($column:ident $type:ident),*),)*) => {
@@ -42,7 +40,23 @@ pub(super) static ALL: &[SystemTable] = tables! {
     query_requests(
         node_name Text, user_name Text, session_id Text, request_id BigInt, request Text, start_timestamp TIMESTAMPTZ,
         request_duration_ms BigInt, success Boolean, is_executing Boolean, bytes_read_from_depot BigInt,
-        bytes_read_from_communal BigInt
+        bytes_read_from_communal BigInt, query_id Text
+    ),
+    query_stages(
+        query_id Text, plan_number BigInt, stage_number BigInt, consumer_stage_number BigInt, exchange Text,
+        operators Text, node_name Text, row_count BigInt, duration_ms Double
+    ),
+    load_streams(
+        node_name Text, table_name Text, projection_name Text, load_start TIMESTAMPTZ, load_duration_ms BigInt,
+        is_executing Boolean, accepted_row_count BigInt
+    ),
+    resource_pools(
+        name Text, is_internal Boolean, memorysize Text, maxmemorysize Text, plannedconcurrency Text,
+        maxconcurrency BigInt, executionparallelism Text, priority BigInt, queuetimeout INTERVAL, runtimecap INTERVAL
+    ),
+    resource_pool_status(
+        node_name Text, pool_name Text, memory_size_kb BigInt, max_memory_size_kb BigInt, memory_inuse_kb BigInt,
+        running_query_count BigInt, queued_query_count BigInt
     ),
     storage_containers(
         node_name Text, schema_name Text, projection_name Text, storage_id BigInt, shard_name Text, total_row_count BigInt,

@@ -121,6 +121,17 @@ impl<'a> Written<'a> {
     pub(crate) fn round(&self, precision: u8, scale: u8) -> Result<(i128, bool)> {
         let limit = ten_to(precision);
         let shift = self.exponent + i64::from(scale);
+        // The commonest values lose no digit, and fit 64 bits.
+        if shift >= 0 && (self.whole.len() + self.fraction.len()) as i64 + shift <= 18 {
+            let append = |value: i64, digit: &u8| value * 10 + i64::from(digit - b'0');
+            let digits = self.fraction.iter().fold(self.whole.iter().fold(0, append), append);
+            let value = i128::from(digits * ten_to(shift as u8) as i64);
+            return if value < limit {
+                Ok((if self.is_negative { -value } else { value }, true))
+            } else {
+                Err(overflow(precision, scale))
+            };
+        }
         let kept = (self.whole.len() + self.fraction.len()) as i64 + shift.min(0);
         let (mut value, mut is_exact) = (0_i128, true);
         for (position, digit) in (0..).zip(self.digits()) {

@@ -58,8 +58,14 @@ async fn connect(credentials: &Credentials, node: &Node) -> io::Result<(Beats, B
     .await
 }
 
-pub(super) async fn is_running(credentials: &Credentials, node: &Node) -> bool {
-    connect(credentials, node).await.is_ok()
+/// An error if it runs a build that this one cannot work with.
+pub(super) async fn is_running(credentials: &Credentials, node: &Node) -> anyhow::Result<bool> {
+    match connect(credentials, node).await {
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+            anyhow::bail!("cannot join node {}: {error}", node.name)
+        }
+        outcome => Ok(outcome.is_ok()),
+    }
 }
 
 /// Keeps one listener running for each other member.

@@ -69,18 +69,17 @@ pub(super) async fn join(
 async fn choose_name(catalog: &Catalog, database: &Database, wanted: Option<String>) -> Result<String> {
     // They are only for calling, so the incarnation does not matter.
     let (cluster, credentials) = (catalog.cluster(), Credentials::new(database, Incarnation::default())?);
+    // A member that is down may be slow to refuse, so it is called only if its place may be taken.
+    let is_called = |member: &&Node| member.is_up() || wanted.as_ref().is_none_or(|name| *name == member.name);
+    let call = async |member| is_running(&credentials, member).await.map(|is_running| (member, is_running));
+    let members = futures::future::try_join_all(cluster.nodes().filter(is_called).map(call)).await?;
     if let Some(name) = wanted {
-        if let Some(member) = cluster.node_named(&name)
-            && is_running(&credentials, member).await
-        {
+        if let Some((member, _)) = members.iter().find(|(member, is_running)| member.name == name && *is_running) {
             bail!("node {name} is already running, at {}", member.address);
         }
         return Ok(name);
-    }
-    for member in cluster.nodes() {
-        if !is_running(&credentials, member).await {
-            return Ok(member.name.clone());
-        }
+    } else if let Some((member, _)) = members.iter().find(|(_, is_running)| !is_running) {
+        return Ok(member.name.clone());
     }
     let mut number = cluster.joined_count();
     loop {

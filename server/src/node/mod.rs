@@ -4,25 +4,28 @@
 //! so that a busy node does not look dead.
 
 mod heartbeat;
+pub(crate) mod machine;
 mod membership;
 mod upkeep;
 mod verdicts;
 
+use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use covey_planner::Engine;
 use covey_planner::cluster::{Credentials, Liveness, Proven, Purpose};
+use covey_planner::{Engine, Resources};
 use covey_storage::catalog::{Cluster, Node};
-use covey_storage::container::Containers;
+use covey_storage::container::{Budget, Containers};
 use covey_storage::depot::{NodeDir, Passes, Warmer};
 use covey_storage::log::CommitLog;
 use covey_storage::upkeep::TupleMover;
 use covey_storage::{Storage, system_clock};
+use futures::future::OptionFuture;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, timeout_at};
@@ -31,28 +34,24 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::cli::Serve;
-use crate::wire;
+use crate::{http, wire};
 
-/// The deepest statement that the parser's limits let through needs this much. Little of it is ever touched.
-const STACK_BYTES: usize = 256 << 20;
-/// For verified blocks of containers.
-const CACHE_BYTES: u64 = 1 << 30;
 /// How often an idle node looks for other nodes' commits.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(250);
 const PROOF_PATIENCE: Duration = Duration::from_secs(10);
 const MAX_UNPROVEN_PEERS: usize = 1024;
 const DRAIN_PATIENCE: Duration = Duration::from_secs(30);
 
-/// The line that a node prints once it takes connections. `covey local` reads it.
+/// The lines that a node prints once it takes connections. `covey local` reads them.
 pub(crate) const READY: &str = " is ready on ";
+pub(crate) const CONSOLE: &str = " has its console at ";
 
 pub(crate) fn serve(options: Serve) -> Result<()> {
     // The usual soft limit is lower than the connections that a node takes.
     let files = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    let parallelism = std::thread::available_parallelism()?.get();
-    let queries =
-        Builder::new_multi_thread().enable_all().thread_name("query").thread_stack_size(STACK_BYTES).build()?;
+    let queries = machine::query_runtime(0)?;
+    let lower: Vec<_> = machine::LOWER_NICENESS.into_iter().map(machine::query_runtime).collect::<Result<_, _>>()?;
     let sockets = Builder::new_current_thread().enable_all().build()?;
     let outcome = sockets.block_on(async {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -64,22 +63,24 @@ pub(crate) fn serve(options: Serve) -> Result<()> {
         };
         // Every acknowledged commit is durable, so a node may stop at any point.
         tokio::select! {
-            outcome = run(&options, queries.handle(), parallelism, &draining) => outcome,
+            outcome = run(&options, queries.handle(), &lower, &draining) => outcome,
             _ = interrupt.recv() => Ok(()),
             () = drain_is_cut_short => Ok(()),
             _ = tokio::io::copy(&mut stdin, &mut nowhere), if options.stop_with_stdin => Ok(()),
         }
     });
-    queries.shutdown_background();
-    sockets.shutdown_background();
+    lower.into_iter().chain([queries, sockets]).for_each(Runtime::shutdown_background);
     outcome
 }
 
-async fn run(options: &Serve, queries: &Handle, parallelism: usize, draining: &CancellationToken) -> Result<()> {
+async fn run(options: &Serve, queries: &Handle, lower: &[Runtime], draining: &CancellationToken) -> Result<()> {
     let tls = options.tls_cert.as_ref().zip(options.tls_key.as_ref());
     let tls = tls.map(|(certificate, key)| wire::Tls::load(certificate, key, options.require_tls)).transpose()?;
     let (clients, peers) = (listen(&options.listen).await?, listen(&options.cluster_listen).await?);
-    let exposed = [clients.local_addr()?, peers.local_addr()?].into_iter().find(|own| !own.ip().is_loopback());
+    let browsers = OptionFuture::from(options.http_listen.as_deref().map(listen)).await.transpose()?;
+    let console = browsers.as_ref().map(TcpListener::local_addr).transpose()?;
+    let exposed =
+        [clients.local_addr()?, peers.local_addr()?].into_iter().chain(console).find(|own| !own.ip().is_loopback());
     if peers.local_addr()?.ip().is_unspecified() && options.advertise.is_none() {
         bail!("--cluster-listen {} is no address that other nodes can call: add --advertise", options.cluster_listen);
     }
@@ -87,22 +88,24 @@ async fn run(options: &Serve, queries: &Handle, parallelism: usize, draining: &C
     let log = CommitLog::open(store.clone(), system_clock()).await?;
     let node_dir = NodeDir::open(&options.node_dir)?;
     let depot = node_dir.depot(options.shared.depot_size.map(|size| size.as_u64()))?;
+    let resources = Resources {
+        parallelism: std::thread::available_parallelism()?.get(),
+        memory_limit_bytes: options
+            .shared
+            .memory_limit
+            .map_or_else(|| machine::default_memory_limit_bytes(1), |size| Ok(size.as_u64()))?,
+        spill_folder: node_dir.empty_spill_folder()?,
+        lower_runtimes: lower.iter().map(|runtime| runtime.handle().clone()).collect(),
+    };
     let address = options.advertise.clone().unwrap_or(peers.local_addr()?.to_string());
     let me = membership::join(&log, &node_dir, options, address, exposed).await?;
 
-    let storage = Storage::new(&me, log.clone(), Containers::new(store, depot, CACHE_BYTES));
+    let storage =
+        Storage::new(&me, log.clone(), Containers::new(store, depot, Budget::within(resources.memory_limit_bytes)));
     let (tuple_mover, passes) = (Arc::new(TupleMover::new(storage.clone())), Arc::new(Passes::default()));
-    let (credentials, spill_folder) =
-        (Credentials::new(log.cached().database(), me.incarnation)?, node_dir.spill_folder()?);
-    let engine = Engine::new(
-        &me,
-        storage.clone(),
-        tuple_mover.clone(),
-        passes.clone(),
-        credentials.clone(),
-        parallelism,
-        spill_folder,
-    )?;
+    let credentials = Credentials::new(log.cached().database(), me.incarnation)?;
+    let engine =
+        Engine::new(&me, storage.clone(), tuple_mover.clone(), passes.clone(), credentials.clone(), resources)?;
     let (calls, incoming) = mpsc::unbounded_channel();
     let calls_served = queries.spawn(engine.clone().serve_peers(UnboundedReceiverStream::new(incoming)));
     tokio::spawn(accept_peers(peers, credentials.clone(), engine.liveness().clone(), queries.clone(), calls));
@@ -111,18 +114,22 @@ async fn run(options: &Serve, queries: &Handle, parallelism: usize, draining: &C
     watcher.follow(&log.cached()).await;
     let warmer = Warmer::new(storage.clone(), engine.clone(), passes);
     let upkeep = queries.spawn(upkeep::run(engine.clone(), storage.clone(), tuple_mover, warmer, draining.clone()));
-    println!("{}{READY}{}", me.name, clients.local_addr()?);
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    let console = console.map(|address| format!("\n{}{CONSOLE}{scheme}://{address}/", me.name)).unwrap_or_default();
+    // In one write, since a reader may leave after the first line.
+    std::io::stdout().write_all(format!("{}{READY}{}{console}\n", me.name, clients.local_addr()?).as_bytes())?;
     let door = Arc::new(wire::Door {
         engine,
         log: log.clone(),
         tls,
-        is_loopback: clients.local_addr()?.ip().is_loopback(),
+
         queries: queries.clone(),
         sessions: TaskTracker::new(),
         draining: draining.clone(),
     });
     tokio::select! {
-        () = wire::accept_clients(clients, door.clone()) => Ok(()),
+        outcome = wire::accept_clients(clients, door.clone()) => Ok(outcome?),
+        Some(outcome) = OptionFuture::from(browsers.map(|own| http::serve(own, door.clone()))) => outcome,
         () = drain(&storage, &door) => Ok(()),
         outcome = calls_served => Ok(outcome??),
         outcome = upkeep => Ok(outcome??),
@@ -176,7 +183,12 @@ async fn accept_peers(
         let deadline = Instant::now() + PROOF_PATIENCE;
         let prove = async move |stream| {
             let _until_proven = place;
-            timeout_at(deadline, credentials.accept(stream)).await?
+            let proven = timeout_at(deadline, credentials.accept(stream)).await?;
+            proven.inspect_err(|error| {
+                if error.kind() == std::io::ErrorKind::Unsupported {
+                    tracing::warn!("refused a node: {error}");
+                }
+            })
         };
         tokio::spawn(async move {
             match timeout_at(deadline, Purpose::of(&mut stream)).await?? {

@@ -68,7 +68,11 @@ async fn keep_lease(storage: Arc<Storage>) {
 async fn move_tuples(storage: Arc<Storage>, tuple_mover: Arc<TupleMover>, engine: Arc<Engine>) {
     let mut reporter = Reporter::new("merge containers");
     loop {
-        reporter.pause_after(tuple_mover.step(|shard| is_primary(&storage, &engine, shard)).await).await;
+        let outcome = match engine.admit_tuple_mover().await {
+            Ok(_ticket) => tuple_mover.step(|shard| is_primary(&storage, &engine, shard)).await,
+            Err(refusal) => Err(covey_storage::Error::Refused(refusal.to_string())),
+        };
+        reporter.pause_after(outcome).await;
     }
 }
 

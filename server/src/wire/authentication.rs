@@ -9,8 +9,8 @@ use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramSecret, ScramServerA
 use pgwire::messages::startup::Authentication;
 use sha2::{Digest, Sha256};
 
-use super::Door;
 use super::socket::{Result, Socket, protocol_violation};
+use super::{Approach, Door};
 
 const PLAIN: &str = "SCRAM-SHA-256";
 /// The proof is also bound to the TLS certificate.
@@ -41,21 +41,22 @@ pub(super) async fn authenticate(
     socket: &mut Socket,
     door: &Door,
     user: &str,
-    is_encrypted: bool,
+    approach: Approach,
 ) -> Result<(Arc<Object>, Arc<Catalog>)> {
     let catalog = door.log.latest().await.map_err(Error::from)?;
     let role = catalog.objects().named(ObjectId::ROLES, user).cloned();
     let password = match (role.as_deref().and_then(password_of), &role) {
         (Some(password), _) => password.clone(),
-        (None, Some(role)) if door.is_loopback => return Ok((role.clone(), catalog)),
-        (None, None) if door.is_loopback && !superuser_has_password(&catalog) => {
+        (None, Some(role)) if approach.is_loopback => return Ok((role.clone(), catalog)),
+        (None, None) if approach.is_loopback && !superuser_has_password(&catalog) => {
             let error = SqlState::INVALID_AUTHORIZATION_SPECIFICATION.error(format!("role \"{user}\" does not exist"));
             return Err(error.with_hint(format!("Connect as {SUPERUSER}.")).into());
         }
         (None, _) => decoy(&catalog, user),
     };
     drop(catalog);
-    let certificate = door.tls.as_ref().filter(|_| is_encrypted).map(|tls| &tls.certificate[..]);
+    let certificate =
+        door.tls.as_ref().filter(|_| approach.is_encrypted && !approach.is_console).map(|tls| &tls.certificate[..]);
     let signature = exchange(socket, &password, certificate).await?;
 
     // The password may have changed while the client thought.

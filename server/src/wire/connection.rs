@@ -122,10 +122,7 @@ impl Connection {
     }
 
     async fn report(&mut self, error: &Error) -> io::Result<()> {
-        if error.state.code().starts_with("XX") {
-            tracing::error!("{:?}", error.message);
-        }
-        self.session.fail();
+        self.session.fail(error);
         self.send_notices();
         self.socket.send_error("ERROR", error);
         self.socket.flush().await
@@ -188,7 +185,7 @@ impl Connection {
 
     pub(super) fn arm(&mut self, statement: Option<&Statement>, is_in_batch: bool) -> Interrupt {
         let cancelled = self.session.begin_statement(statement, is_in_batch);
-        Interrupt::new(cancelled, self.session.termination(), self.session.statement_timeout())
+        Interrupt::new(cancelled, &self.session)
     }
 
     /// It may take long, and unlike the commit that follows, it can be interrupted.
@@ -212,7 +209,7 @@ impl Connection {
         let commits = statement.commits() && self.session.transaction_status() != TransactionStatus::Failed;
         let held = if commits { self.prepare_commit().await } else { Ok(()) };
         if held.is_err() {
-            self.session.fail();
+            self.session.abort();
         }
         self.portals.clear();
         let outcome = self.session.execute(statement, &[]).await;

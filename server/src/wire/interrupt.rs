@@ -1,6 +1,4 @@
-use std::time::Duration;
-
-use covey_planner::{Error, SqlState};
+use covey_planner::{Error, Session, SqlState};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -8,6 +6,7 @@ use tokio_util::sync::CancellationToken;
 pub(super) struct Interrupt {
     cancelled: CancellationToken,
     terminated: CancellationToken,
+    capped: CancellationToken,
     deadline: Option<Instant>,
 }
 
@@ -16,8 +15,9 @@ pub(super) fn termination() -> Error {
 }
 
 impl Interrupt {
-    pub(super) fn new(cancelled: CancellationToken, terminated: CancellationToken, timeout: Option<Duration>) -> Self {
-        Self { cancelled, terminated, deadline: timeout.map(|timeout| Instant::now() + timeout) }
+    pub(super) fn new(cancelled: CancellationToken, session: &Session) -> Self {
+        let deadline = session.statement_timeout().map(|timeout| Instant::now() + timeout);
+        Self { cancelled, terminated: session.termination(), capped: session.runtime_cap(), deadline }
     }
 
     /// Does the work, unless the statement is cancelled or runs out of time first.
@@ -26,6 +26,7 @@ impl Interrupt {
             biased;
             () = self.terminated.cancelled() => return Err(termination()),
             () = self.cancelled.cancelled() => "user request",
+            () = self.capped.cancelled() => "the RUNTIMECAP of its resource pool",
             Some(()) = futures::future::OptionFuture::from(self.deadline.map(tokio::time::sleep_until)) => "statement timeout",
             outcome = work => return outcome,
         };

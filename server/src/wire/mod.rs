@@ -11,11 +11,13 @@ mod socket;
 mod startup;
 mod tls;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub(crate) use authentication::superuser_has_password;
 use covey_planner::Engine;
 use covey_storage::log::CommitLog;
+pub(crate) use startup::connect_within;
 pub(crate) use tls::Tls;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
@@ -31,23 +33,35 @@ pub(crate) struct Door {
     pub(crate) engine: Arc<Engine>,
     pub(crate) log: Arc<CommitLog>,
     pub(crate) tls: Option<Tls>,
-    /// If not, every user needs a password.
-    pub(crate) is_loopback: bool,
+
     pub(crate) queries: Handle,
     pub(crate) sessions: TaskTracker,
     /// Once this is cancelled, no session starts, and each ends when it is between transactions.
     pub(crate) draining: CancellationToken,
 }
 
+/// How a client has come to the door.
+#[derive(Clone, Copy)]
+pub(crate) struct Approach {
+    pub(crate) client: SocketAddr,
+    pub(crate) server: SocketAddr,
+    /// If not, every user needs a password.
+    pub(crate) is_loopback: bool,
+    pub(crate) is_encrypted: bool,
+    /// If so, it is the console, within this process.
+    pub(crate) is_console: bool,
+}
+
 /// Greets clients on this runtime, and then serves each on the one for queries.
-pub(crate) async fn accept_clients(listener: TcpListener, door: Arc<Door>) {
-    let places = Arc::new(Semaphore::new(MAX_LOGGING_IN));
+pub(crate) async fn accept_clients(listener: TcpListener, door: Arc<Door>) -> std::io::Result<()> {
+    let (places, is_loopback) = (Arc::new(Semaphore::new(MAX_LOGGING_IN)), listener.local_addr()?.ip().is_loopback());
     while let Ok(place) = places.clone().acquire_owned().await {
-        let greeted = startup::greet(crate::node::accept(&listener).await, door.clone(), place);
+        let greeted = startup::greet(crate::node::accept(&listener).await, door.clone(), is_loopback, place);
         tokio::spawn(async {
             if let Err(error) = greeted.await {
                 tracing::debug!("a client left while connecting: {error}");
             }
         });
     }
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! The first packets of a connection, which have no type byte.
 
 use std::io;
-use std::net::SocketAddr;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,15 +11,15 @@ use covey_planner::types::text_from_bytes;
 use covey_planner::{Error, Session, SqlState};
 use covey_storage::catalog::Parameter;
 use pgwire::messages::startup::NegotiateProtocolVersion;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
-use super::Door;
 use super::authentication::authenticate;
 use super::connection::Connection;
 use super::socket::{Failure, MAX_LOGIN_BYTES, Result, Socket, Stream, protocol_violation};
+use super::{Approach, Door};
 
 const HEADER_BYTES: usize = 8;
 const VERSION_3_0: u32 = 3 << 16;
@@ -32,7 +32,12 @@ type Request = (u32, Vec<u8>);
 
 /// Answers a cancel request here, where no query can hold it up. Hands any other client to the runtime for queries.
 /// `place` is held until the client has logged in.
-pub(super) async fn greet(mut stream: TcpStream, door: Arc<Door>, place: OwnedSemaphorePermit) -> io::Result<()> {
+pub(super) async fn greet(
+    mut stream: TcpStream,
+    door: Arc<Door>,
+    is_loopback: bool,
+    place: OwnedSemaphorePermit,
+) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let patience = Duration::from_secs(door.log.cached().parameter(Parameter::AuthenticationTimeout).unsigned_abs());
     let deadline = Instant::now() + patience;
@@ -40,13 +45,26 @@ pub(super) async fn greet(mut stream: TcpStream, door: Arc<Door>, place: OwnedSe
     if request.0 == CANCEL_REQUEST {
         return timeout_at(deadline, cancel(&door, &request.1)).await?;
     }
-    let stream = stream.into_std()?;
+    let (client, server, is_encrypted) = (stream.peer_addr()?, stream.local_addr()?, request.0 == TLS_REQUEST);
+    let (stream, approach) =
+        (stream.into_std()?, Approach { client, server, is_loopback, is_encrypted, is_console: false });
     door.queries.clone().spawn(door.sessions.clone().track_future(async move {
-        let connection = timeout_at(deadline, log_in(TcpStream::from_std(stream)?, &door, request)).await??;
+        let connection = timeout_at(deadline, log_in(TcpStream::from_std(stream)?, &door, request, approach)).await??;
         drop(place);
         if let Some(connection) = connection { connection.serve(door.draining.clone()).await } else { Ok(()) }
     }));
     Ok(())
+}
+
+/// A client's end of a connection that never leaves this process.
+pub(crate) fn connect_within(door: Arc<Door>, approach: Approach) -> DuplexStream {
+    let (client_end, mut stream) = tokio::io::duplex(64 << 10);
+    door.queries.clone().spawn(door.sessions.clone().track_future(async move {
+        let request = read_request(&mut stream, false).await?;
+        let connection = admit(Socket::new(stream), &door, request, approach).await?;
+        if let Some(connection) = connection { connection.serve(door.draining.clone()).await } else { Ok(()) }
+    }));
+    client_end
 }
 
 async fn read_request(stream: &mut impl Stream, offers_tls: bool) -> io::Result<Request> {
@@ -71,9 +89,13 @@ async fn cancel(door: &Door, mut key: &[u8]) -> io::Result<()> {
 }
 
 /// `None` if the client only cancels, or has been turned away.
-async fn log_in(mut stream: TcpStream, door: &Door, mut request: Request) -> io::Result<Option<Connection>> {
-    let (ends, is_encrypted) = ([stream.peer_addr()?, stream.local_addr()?], request.0 == TLS_REQUEST);
-    let mut socket = match door.tls.as_ref().filter(|_| is_encrypted) {
+async fn log_in(
+    mut stream: TcpStream,
+    door: &Door,
+    mut request: Request,
+    approach: Approach,
+) -> io::Result<Option<Connection>> {
+    let socket = match door.tls.as_ref().filter(|_| approach.is_encrypted) {
         Some(tls) => {
             stream.write_u8(b'S').await?;
             let mut stream = tls.acceptor.accept(stream).await?;
@@ -86,7 +108,16 @@ async fn log_in(mut stream: TcpStream, door: &Door, mut request: Request) -> io:
         }
         None => Socket::new(stream),
     };
-    match open_session(&mut socket, door, request, ends, is_encrypted).await {
+    admit(socket, door, request, approach).await
+}
+
+async fn admit(
+    mut socket: Socket,
+    door: &Door,
+    request: Request,
+    approach: Approach,
+) -> io::Result<Option<Connection>> {
+    match open_session(&mut socket, door, request, approach).await {
         Ok(session) => Ok(Some(Connection::new(socket, session))),
         Err(Failure::Statement(error) | Failure::Fatal(error)) => socket.end_with(&error).await.map(|()| None),
         Err(Failure::Gone(error)) => Err(error),
@@ -97,9 +128,9 @@ async fn open_session(
     socket: &mut Socket,
     door: &Door,
     (version, body): Request,
-    [client, server]: [SocketAddr; 2],
-    is_encrypted: bool,
+    approach: Approach,
 ) -> Result<Session> {
+    let Approach { client, server, is_encrypted, is_console, .. } = approach;
     if door.draining.is_cancelled() {
         return Err(SqlState::CANNOT_CONNECT_NOW.error("the database system is shutting down").into());
     } else if door.tls.as_ref().is_some_and(|tls| tls.is_required) && !is_encrypted {
@@ -129,8 +160,16 @@ async fn open_session(
     let user = user.ok_or_else(|| {
         SqlState::INVALID_AUTHORIZATION_SPECIFICATION.error("no user name specified in startup packet")
     })?;
-    let (role, catalog) = authenticate(socket, door, user, is_encrypted).await?;
-    let login = Login { role, database: database.unwrap_or(user).into(), settings, client, server, is_encrypted };
+    let (role, catalog) = authenticate(socket, door, user, approach).await?;
+    let login = Login {
+        role,
+        database: database.unwrap_or(user).into(),
+        settings,
+        client,
+        server,
+        is_encrypted,
+        is_monitor: is_console,
+    };
     Ok(Session::new(door.engine.clone(), &catalog, login)?)
 }
 

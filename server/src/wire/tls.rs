@@ -10,7 +10,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 /// TLS for clients.
 pub(crate) struct Tls {
-    pub(super) acceptor: TlsAcceptor,
+    pub(crate) acceptor: TlsAcceptor,
     /// As its file has it.
     pub(super) certificate: Vec<u8>,
     pub(super) is_required: bool,

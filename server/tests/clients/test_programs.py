@@ -20,3 +20,8 @@ def test_node():
 def test_superset(tmp_path):
     python = Path(os.environ["COVEY_CLIENTS"]) / "superset/bin/python"
     subprocess.run([python, HERE / "browse_superset.py"], cwd=tmp_path, check=True)
+
+
+def test_console(tmp_path):
+    python = Path(os.environ["COVEY_CLIENTS"]) / "superset/bin/python"
+    subprocess.run([python, HERE / "browse_console.py"], cwd=tmp_path, check=True)

@@ -164,7 +164,9 @@ async fn a_node_refuses_a_caller_that_lacks_the_databases_key() {
     for purpose in [1, 2] {
         let open = async || {
             let mut stream = TcpStream::connect(&address).await.unwrap();
-            stream.write_u8(purpose).await.map(|()| stream).unwrap()
+            stream.write_u8(purpose).await.unwrap();
+            let version = stream.read_u16().await.unwrap();
+            stream.write_u16(version).await.map(|()| stream).unwrap()
         };
         let mut plain = open().await;
         plain.write_all(HTTP2_GREETING).await.unwrap();

@@ -1,6 +1,7 @@
 //! Tests through the wire, on real processes. They are one binary, since each would take long to link.
 
 mod access;
+mod backup;
 mod clients;
 mod cluster;
 mod conflicts;
@@ -13,7 +14,10 @@ mod garbage;
 mod interrupts;
 mod limits;
 mod login;
+mod memory;
+mod monitoring;
 mod plans;
+mod pools;
 mod postgresql;
 mod protocol;
 mod raw;

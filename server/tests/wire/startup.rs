@@ -2,9 +2,12 @@
 
 use std::process::Stdio;
 
+use covey_slt::Cluster;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::process::Command;
 
-use crate::start;
+use crate::{COVEY, log_of, start, until};
 
 pub(crate) async fn refusal(command: &mut Command) -> String {
     let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
@@ -23,6 +26,7 @@ async fn a_node_refuses_to_start_where_it_cannot_work() {
     for (node, flags, expected) in [
         (1, ["--listen", &busy], format!("cannot listen on {busy}: Address already in use")),
         (1, ["--listen", "0.0.0.0:0"], "only a loopback address".into()),
+        (1, ["--http-listen", "0.0.0.0:0"], "only a loopback address".into()),
         (1, ["--storage", file.to_str().unwrap()], format!("cannot use \"{}\"", file.display())),
         (1, ["--node", "v_covey_node0001"], "node v_covey_node0001 is already running".into()),
         (0, ["--shards", "4"], "another node is running in it".into()),
@@ -36,4 +40,36 @@ async fn a_node_refuses_to_start_where_it_cannot_work() {
     std::fs::write(&entry, std::fs::read_to_string(&entry).unwrap().replace("covey-log 1", "covey-log 99")).unwrap();
     let message = refusal(&mut cluster.command(0)).await;
     assert!(message.contains("has format version 99, and this build reads up to 1"), "{message}");
+}
+
+#[tokio::test]
+async fn nodes_of_unlike_protocol_versions_refuse_each_other() {
+    // The first node is called at this address, where another build answers.
+    let other_build = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (advertised, own) =
+        (other_build.local_addr().unwrap(), format!("127.0.0.2:{}", other_build.local_addr().unwrap().port()));
+    let mut cluster = Cluster::new(COVEY, &[]).unwrap();
+    (cluster.environment, cluster.log) =
+        (vec![("COVEY_LOG", "covey=warn".into())], Some(cluster.storage().with_file_name("log")));
+    cluster.add_node(&["--cluster-listen", &own, "--advertise", &advertised.to_string()]).await.unwrap();
+    let answer = async {
+        let (mut caller, _) = other_build.accept().await.unwrap();
+        caller.write_u16(999).await.map(|()| caller).unwrap()
+    };
+    let mut second = cluster.command(1);
+    let (message, _caller) = tokio::join!(refusal(&mut second), answer);
+    assert!(message.contains("cannot join node v_covey_node0001: it speaks protocol version 999"), "{message}");
+
+    let mut called = TcpStream::connect(own).await.unwrap();
+    called.write_all(&[&[1][..], &999_u16.to_be_bytes()].concat()).await.unwrap();
+    until(|| log_of(&cluster).contains("refused a node: it speaks protocol version 999")).await;
+}
+
+#[tokio::test]
+async fn each_shells_completions_have_the_commands_and_flags() {
+    for shell in ["bash", "fish", "zsh"] {
+        let script =
+            String::from_utf8(Command::new(COVEY).args(["completions", shell]).output().await.unwrap().stdout).unwrap();
+        assert!(["backup", "memory-limit", "http-listen"].iter().all(|word| script.contains(word)), "{shell}");
+    }
 }

@@ -24,6 +24,9 @@ pub struct Role {
     pub member_of: BTreeMap<ObjectId, bool>,
     /// Its sessions start with these.
     pub settings: BTreeMap<String, String>,
+    /// `None` for the general one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resource_pool: Option<ObjectId>,
 }
 
 /// What SCRAM-SHA-256 keeps of one.
@@ -117,6 +120,7 @@ impl Object {
                 &[Insert, Select, Update, Delete, Truncate, References, Trigger]
             }
             ObjectKind::Sequence(_) => &[Select, Update, Usage],
+            ObjectKind::Pool(_) => &[Usage],
             ObjectKind::Role(_) => &[],
         }
     }

@@ -235,7 +235,11 @@ impl Catalog {
             ObjectKind::Sequence(sequence) => {
                 self.sequences.entry(object.id).or_insert(SequenceState::before(sequence.start));
             }
-            ObjectKind::Database | ObjectKind::Schema { .. } | ObjectKind::View(_) | ObjectKind::Role(_) => {}
+            ObjectKind::Database
+            | ObjectKind::Schema { .. }
+            | ObjectKind::View(_)
+            | ObjectKind::Role(_)
+            | ObjectKind::Pool(_) => {}
         }
     }
 

@@ -8,6 +8,7 @@ mod derivation;
 mod history;
 mod objects;
 mod parameters;
+mod pool;
 mod projection;
 mod retention;
 mod sequence;
@@ -27,6 +28,7 @@ pub use history::History;
 use imbl::{OrdMap, OrdSet};
 pub use objects::{Binding, Object, ObjectKind, Objects, StoredSql, Subject, View};
 pub use parameters::Parameter;
+pub use pool::{Amount, Pool};
 pub use projection::{Computed, Derived, Formula, Projection, Shape};
 pub(crate) use retention::Retention;
 pub use sequence::{Sequence, SequenceState};
@@ -112,6 +114,21 @@ impl Catalog {
 
     pub fn is_pinned(&self, table: ObjectId) -> bool {
         self.table(table).is_some_and(|table| self.pinned.contains(&table.anchor()))
+    }
+
+    /// The same data, as a database of its own that has no members yet.
+    pub(crate) fn detached(&self) -> Self {
+        Self {
+            database: Arc::new(Database::new(self.database.name.clone(), self.database.shard_count)),
+            cluster: Arc::new(self.cluster.without_members()),
+            retention: self.retention.without_holders(),
+            ..self.clone()
+        }
+    }
+
+    /// For a checkpoint, which may be older than one of them.
+    pub(crate) fn with_built_in_pools(mut self) -> crate::Result<Self> {
+        self.objects.add_built_in_pools().map(|()| self)
     }
 
     /// A quick test of whether each node needs the same files under both, which may be false when it does.

@@ -1,4 +1,5 @@
-//! Named objects. They form a tree: databases hold schemas, and schemas hold relations. Roles stand apart.
+//! Named objects. They form a tree: databases hold schemas, and schemas hold relations. Roles and
+//! resource pools stand apart.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,7 +8,8 @@ use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use super::access::PREDEFINED_ROLES;
-use super::{Grant, Privilege, Role, Rule, Sequence, TableDefinition};
+use super::pool::BUILT_IN_POOLS;
+use super::{Grant, Pool, Privilege, Role, Rule, Sequence, TableDefinition};
 use crate::ids::{ColumnId, Incarnation, ObjectId};
 use crate::values::SqlType;
 use crate::{Error, Result};
@@ -59,6 +61,7 @@ pub enum ObjectKind {
     View(View),
     Sequence(Sequence),
     Role(Role),
+    Pool(Pool),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -124,11 +127,12 @@ impl Object {
             ObjectKind::View(_) => "view",
             ObjectKind::Sequence(_) => "sequence",
             ObjectKind::Role(_) => "role",
+            ObjectKind::Pool(_) => "resource pool",
         }
     }
 
     pub fn name_taken(&self) -> Error {
-        let is_relation = !matches!(self.kind, ObjectKind::Database | ObjectKind::Schema { .. } | ObjectKind::Role(_));
+        let is_relation = matches!(self.kind, ObjectKind::Table(_) | ObjectKind::View(_) | ObjectKind::Sequence(_));
         Error::NameTaken { kind: if is_relation { "relation" } else { self.noun() }, name: self.name.clone() }
     }
 
@@ -145,7 +149,8 @@ impl Object {
                 });
                 defaults.chain(references).collect()
             }
-            ObjectKind::Database | ObjectKind::Schema { .. } | ObjectKind::Sequence(_) | ObjectKind::Role(_) => {
+            ObjectKind::Role(role) => role.resource_pool.iter().map(|&pool| (pool, Vec::new())).collect(),
+            ObjectKind::Database | ObjectKind::Schema { .. } | ObjectKind::Sequence(_) | ObjectKind::Pool(_) => {
                 Vec::new()
             }
         }
@@ -177,7 +182,18 @@ impl Objects {
             ))?;
             objects.create(Object::public_schema(ObjectId(id + 1), ObjectId(id)))?;
         }
-        Ok(objects)
+        objects.add_built_in_pools().map(|()| objects)
+    }
+
+    pub(super) fn add_built_in_pools(&mut self) -> Result<()> {
+        BUILT_IN_POOLS.into_iter().try_for_each(|(id, name)| match self.get(id) {
+            Some(_) => Ok(()),
+            None => self.insert(Object::new_pool(id, name.into())),
+        })
+    }
+
+    pub fn pools(&self) -> impl Iterator<Item = (&Object, &Pool)> {
+        self.children(ObjectId::POOLS).filter_map(|object| Some((&**object, object.pool()?)))
     }
 
     pub fn get(&self, id: ObjectId) -> Option<&Arc<Object>> {
@@ -244,7 +260,9 @@ impl Objects {
     }
 
     fn insert(&mut self, object: Object) -> Result<()> {
-        if ![ObjectId::ROOT, ObjectId::ROLES].contains(&object.parent) && self.get(object.parent).is_none() {
+        if ![ObjectId::ROOT, ObjectId::ROLES, ObjectId::POOLS].contains(&object.parent)
+            && self.get(object.parent).is_none()
+        {
             return Err(Error::Dropped);
         }
         if self.by_parent.entry(object.parent).or_default().insert(object.name.clone(), object.id).is_some() {

@@ -44,6 +44,10 @@ pub(crate) struct Retention {
 }
 
 impl Retention {
+    pub(super) fn without_holders(&self) -> Self {
+        Self { horizon: self.horizon, ..Self::default() }
+    }
+
     pub(super) fn hand_over(&mut self, from: Option<Incarnation>, to: Incarnation, oldest: Version, until_micros: i64) {
         let leases = Arc::make_mut(&mut self.leases);
         leases.retain(|&holder, _| Some(holder) != from);

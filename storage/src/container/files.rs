@@ -5,14 +5,14 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 use moka::policy::EvictionPolicy;
-use moka::sync::{Cache, CacheBuilder};
+use moka::sync::Cache;
 use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 
 use super::index::{CHUNK_ROWS, Index};
 use super::parquet::{CHUNKS_PER_ROW_GROUP, ParquetFile};
 use super::vortex::{self, VortexFile};
-use super::{Block, ContainerFile};
+use super::{Block, Budget, ContainerFile, decoded_bytes};
 use crate::communal::Communal;
 use crate::depot::{Arrival, Depot, Source};
 use crate::ids::StorageId;
@@ -22,6 +22,7 @@ use crate::{Error, Result};
 /// A node's access to containers, with verified footers and blocks kept in memory.
 pub struct Containers {
     pub(super) store: Communal,
+    pub(crate) budget: Budget,
     depot: Arc<Depot>,
     parquet_files: Cache<StorageId, Arc<ParquetFile>>,
     vortex_files: Cache<StorageId, Arc<VortexFile>>,
@@ -38,24 +39,27 @@ enum Run {
     RowGroup(usize),
 }
 
-fn cache<K, V>(capacity_bytes: u64, bytes: fn(&V) -> usize) -> CacheBuilder<K, V, Cache<K, V>>
+fn cache<K, V>(capacity_bytes: u64, bytes: fn(&V) -> usize) -> Cache<K, V>
 where
     K: std::hash::Hash + Eq + Send + Sync + 'static,
     V: Clone + Send + Sync + 'static,
 {
     let weigh = move |_: &K, value: &V| u32::try_from(bytes(value)).unwrap_or(u32::MAX);
-    Cache::builder().max_capacity(capacity_bytes).weigher(weigh)
+    // By default it would refuse what is read now, for as long as what it holds has been read more often.
+    Cache::builder().max_capacity(capacity_bytes).weigher(weigh).eviction_policy(EvictionPolicy::lru()).build()
 }
 
 impl Containers {
-    pub fn new(store: Communal, depot: Depot, cache_bytes: u64) -> Self {
+    pub fn new(store: Communal, depot: Depot, budget: Budget) -> Self {
+        let cache_bytes = budget.cache_bytes;
         Self {
             store,
+            budget,
             depot: Arc::new(depot),
-            parquet_files: cache(cache_bytes / 16, |file: &Arc<ParquetFile>| file.memory_bytes()).build(),
-            vortex_files: cache(cache_bytes / 16, |file: &Arc<VortexFile>| file.memory_bytes()).build(),
-            blocks: cache(cache_bytes / 16 * 13, Block::memory_bytes).build(),
-            passing: cache(cache_bytes / 16, Block::memory_bytes).eviction_policy(EvictionPolicy::lru()).build(),
+            parquet_files: cache(cache_bytes / 16, |file: &Arc<ParquetFile>| file.memory_bytes()),
+            vortex_files: cache(cache_bytes / 16, |file: &Arc<VortexFile>| file.memory_bytes()),
+            blocks: cache(cache_bytes / 16 * 13, Block::memory_bytes),
+            passing: cache(cache_bytes / 16, Block::memory_bytes),
         }
     }
 
@@ -122,7 +126,11 @@ impl Containers {
             return Ok(());
         }
         let parquet = ParquetFile::open(store, file).await?;
-        self.keep_in_depot(file, parquet.read_chunks(store).await?, parquet.index().clone(), arrival).await
+        let (index, row_count) =
+            (parquet.index(), parquet.index().chunks.iter().map(|chunk| chunk.row_count as u64).sum());
+        let _room =
+            self.budget.room_to_encode(decoded_bytes(row_count, index.columns.len(), file.size_bytes) as usize).await;
+        self.keep_in_depot(file, parquet.read_chunks(store).await?, index.clone(), arrival).await
     }
 
     pub(super) async fn keep_in_depot(

@@ -7,6 +7,7 @@
 //! The rows of a small commit are a container too, but lie unsorted in its log entry until they are merged.
 
 mod block;
+mod budget;
 mod files;
 mod index;
 mod merge;
@@ -23,10 +24,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use block::{Block, Dictionary, Selection};
+pub use budget::Budget;
+pub(crate) use budget::decoded_bytes;
 pub use files::Containers;
 pub use index::Chunk;
 pub(crate) use merge::merge;
 use object_store::path::Path;
+pub(crate) use parquet::read_verified;
 pub use part::{Part, compact};
 pub use reader::ContainerReader;
 use serde::{Deserialize, Serialize};

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use super::index::{CHUNK_ROWS, Index, runs};
 use super::{ContainerFile, stored, stored_name};
 use crate::catalog::Column;
-use crate::communal::Communal;
+use crate::communal::{self, Communal};
 use crate::format::{CONTAINER_INDEX, verify};
 use crate::ids::{StorageId, Version};
 use crate::{Error, Result};
@@ -139,8 +139,11 @@ pub(super) struct ParquetFile {
 
 impl ParquetFile {
     pub(super) async fn open(store: &Communal, file: ContainerFile) -> Result<Self> {
-        let tail = fetch(store, &file, file.tail_offset..file.size_bytes, file.tail_checksum).await?;
-        let footer = ParquetMetaDataReader::new().parse_and_finish(&tail.bytes)?;
+        Self::with_tail(file, &fetch(store, &file, file.tail_offset..file.size_bytes, file.tail_checksum).await?.bytes)
+    }
+
+    fn with_tail(file: ContainerFile, tail: &Bytes) -> Result<Self> {
+        let footer = ParquetMetaDataReader::new().parse_and_finish(tail)?;
         let pairs = footer.file_metadata().key_value_metadata().into_iter().flatten();
         let text = pairs.filter(|pair| pair.key == METADATA_KEY).find_map(|pair| pair.value.as_deref());
         let metadata = CONTAINER_INDEX.decode(text.unwrap_or_default().as_bytes(), name(&file))?;
@@ -185,6 +188,24 @@ impl ParquetFile {
         }
         Ok(chunks)
     }
+}
+
+/// A whole file, of which every byte has been checked.
+pub(crate) async fn read_verified(store: &Communal, file: ContainerFile) -> Result<Bytes> {
+    let bytes = communal::read(store, &file.path()).await?.ok_or_else(|| Error::Missing(name(&file)))?;
+    if bytes.len() as u64 != file.size_bytes || !bytes.starts_with(b"PAR1") {
+        return Err(Error::damaged(name(&file), "it is not as it was written"));
+    }
+    let checked = |range: Range<u64>, checksum| {
+        let part = bytes.slice(range.start as usize..range.end as usize);
+        verify(&part, Some(checksum), name(&file)).map(|()| part)
+    };
+    let parquet = ParquetFile::with_tail(file, &checked(file.tail_offset..file.size_bytes, file.tail_checksum)?)?;
+    let blocks = parquet.footer.metadata().row_groups().iter().flat_map(|group| group.columns());
+    for (block, &checksum) in blocks.zip(parquet.metadata.checksums.iter().flatten()) {
+        checked(byte_range(block), checksum)?;
+    }
+    Ok(bytes)
 }
 
 fn name(file: &ContainerFile) -> String {

@@ -64,7 +64,11 @@ impl Fixture {
             )),
         ];
         let catalog = log.commit(None, changes).await.unwrap().after;
-        let containers = Containers::new(store.clone(), Depot::open(folder.path(), u64::MAX).unwrap(), 0);
+        let containers = Containers::new(
+            store.clone(),
+            Depot::open(folder.path(), u64::MAX).unwrap(),
+            Budget::within(8 << 30).without_cache(),
+        );
         let storage = Storage::new(catalog.cluster().node_named("n").unwrap(), log, containers);
 
         let mut writer = LoadWriter::new(storage.clone(), definition.clone(), catalog.version());
@@ -89,7 +93,11 @@ impl Fixture {
     }
 
     fn restart(&self, depot_bytes: u64) -> Arc<Containers> {
-        Arc::new(Containers::new(self.store.clone(), Depot::open(self.folder.path(), depot_bytes).unwrap(), 64 << 20))
+        Arc::new(Containers::new(
+            self.store.clone(),
+            Depot::open(self.folder.path(), depot_bytes).unwrap(),
+            Budget::within(512 << 20),
+        ))
     }
 
     fn depot_file(&self) -> PathBuf {

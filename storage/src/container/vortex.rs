@@ -15,7 +15,7 @@ use vortex::array::iter::ArrayIteratorAdapter;
 use vortex::array::serde::SerializedArray;
 use vortex::arrow::ArrowSessionExt;
 use vortex::buffer::{Alignment, ByteBuffer, ByteBufferMut};
-use vortex::compressor::BtrBlocksCompressor;
+use vortex::compressor::{BtrBlocksCompressor, BtrBlocksCompressorBuilder, CompressionSessionExt};
 use vortex::file::{DeserializeStep, Footer, VortexWriteOptions};
 use vortex::io::runtime::BlockingRuntime;
 use vortex::io::runtime::single::SingleThreadRuntime;
@@ -26,6 +26,7 @@ use vortex::layout::layouts::flat::writer::FlatLayoutStrategy;
 use vortex::layout::layouts::flat::{Flat, FlatLayout};
 use vortex::layout::layouts::table::TableStrategy;
 use vortex::session::VortexSession;
+use vortex_btrblocks::SchemeExt;
 
 use super::index::Index;
 use super::{Block, ContainerFile, stored};
@@ -53,7 +54,7 @@ pub(super) fn encode(source: ContainerFile, chunks: &[RecordBatch], index: Arc<I
     let dtype = arrays.first().ok_or_else(|| Error::Codec("a container has no rows".into()))?.dtype().clone();
 
     let blocks = ChunkedLayoutStrategy::new(FlatLayoutStrategy::default());
-    let columns = CompressingStrategy::new(blocks, BtrBlocksCompressor::from_session(&session));
+    let columns = CompressingStrategy::new(blocks, compressor());
     let table = TableStrategy::new(Arc::new(FlatLayoutStrategy::default()), Arc::new(columns));
     let mut bytes = Vec::new();
     let summary = VortexWriteOptions::new(session)
@@ -76,6 +77,15 @@ pub(super) fn encode(source: ContainerFile, chunks: &[RecordBatch], index: Arc<I
     bytes.extend(trailer.as_bytes());
     bytes.extend((trailer.len() as u32).to_le_bytes());
     Ok(bytes)
+}
+
+/// Vortex's own choice, less the schemes that cost a load or a scan more time than their bytes are worth in a cache.
+fn compressor() -> BtrBlocksCompressor {
+    const LEFT_OUT: [&str; 5] =
+        ["vortex.int.delta", "vortex.int.dict", "vortex.int.rle", "vortex.int.sparse", "vortex.string.onpair"];
+    let schemes = SESSION.compression().schemes().to_vec();
+    let left_out = schemes.into_iter().filter(|scheme| LEFT_OUT.contains(&scheme.scheme_name()));
+    BtrBlocksCompressorBuilder::from_session(&SESSION).exclude_schemes(left_out.map(SchemeExt::id)).build()
 }
 
 fn import(chunk: &RecordBatch) -> Result<ArrayRef> {

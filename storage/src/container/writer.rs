@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::compute::{SortColumn, SortOptions, lexsort_to_indices, take};
+use arrow::compute::{LexicographicalComparator, SortColumn, SortOptions, lexsort_to_indices, take};
 use tokio::task::JoinSet;
 
 use super::index::{CHUNK_ROWS, bounds_of, runs};
@@ -21,12 +21,12 @@ use crate::{Result, Storage, communal};
 /// Of every sort key.
 pub const SORT_OPTIONS: SortOptions = SortOptions { descending: false, nulls_first: false };
 
-/// When the waiting rows of all slices pass this, the fullest slice's become a container.
-const WAITING_BYTES: usize = 192 << 20;
+/// However short of memory a node is, a load waits for this much. Smaller containers would only have to be merged.
+const LEAST_WAITING_BYTES: usize = 2 << 20;
 const ARRAY_OVERHEAD_BYTES: usize = 256;
 const CONTAINER_ROWS: usize = 1 << 20;
 /// Containers that are being sorted and written while more rows come in.
-const WRITES_IN_FLIGHT: usize = 2;
+const WRITES_IN_FLIGHT: usize = 3;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Size {
@@ -118,11 +118,12 @@ impl LoadWriter {
         waiting.row_count += rows.num_rows();
         waiting.bytes += bytes;
         self.waiting_bytes += bytes;
+        let has_room = self.storage.containers.budget.add_waiting(bytes);
         waiting.batches.push(rows);
         if waiting.row_count >= CONTAINER_ROWS {
             self.start_write(slice).await?;
-        }
-        if self.waiting_bytes > WAITING_BYTES
+        } else if !has_room
+            && self.waiting_bytes > LEAST_WAITING_BYTES
             && let Some((fullest, _)) = self.waiting.iter().max_by_key(|(_, waiting)| waiting.bytes)
         {
             self.start_write(fullest.clone()).await?;
@@ -136,14 +137,15 @@ impl LoadWriter {
             self.start_write(slice.clone()).await?;
         }
         self.wait_for_writes(0).await?;
-        Ok(self.loaded)
+        Ok(std::mem::take(&mut self.loaded))
     }
 
     async fn start_write(&mut self, slice: Slice) -> Result<()> {
         self.wait_for_writes(WRITES_IN_FLIGHT - 1).await?;
         if let Some(waiting) = self.waiting.remove(&slice).filter(|waiting| waiting.row_count > 0) {
             self.waiting_bytes -= waiting.bytes;
-            self.writes.spawn(write(self.storage.clone(), self.table.clone(), self.begun, slice, waiting.batches));
+            self.storage.containers.budget.remove_waiting(waiting.bytes);
+            self.writes.spawn(write(self.storage.clone(), self.table.clone(), self.begun, slice, waiting));
         }
         Ok(())
     }
@@ -155,6 +157,12 @@ impl LoadWriter {
             self.loaded.merge(written??);
         }
         Ok(())
+    }
+}
+
+impl Drop for LoadWriter {
+    fn drop(&mut self) {
+        self.storage.containers.budget.remove_waiting(self.waiting_bytes);
     }
 }
 
@@ -180,8 +188,9 @@ async fn write(
     table: Arc<TableDefinition>,
     begun: Version,
     slice: Slice,
-    batches: Vec<RecordBatch>,
+    Waiting { batches, bytes, .. }: Waiting,
 ) -> Result<Loaded> {
+    let _room = storage.containers.budget.room_to_encode(bytes).await;
     let (id, definition) = (storage.ids.storage(), table.clone());
     let (sketches, rows, (file, bytes, index)) = off_runtime(move || {
         let key = table.positions(&table.superprojection.order_by);
@@ -220,6 +229,10 @@ pub(super) fn sort(key: &[usize], batches: Vec<Vec<ArrayRef>>) -> Result<Vec<Arr
     }
     let key: Vec<_> =
         key.iter().map(|&place| SortColumn { values: columns[place].clone(), options: Some(SORT_OPTIONS) }).collect();
+    let rows = LexicographicalComparator::try_new(&key)?;
+    if (1..columns[0].len()).all(|row| rows.compare(row - 1, row).is_le()) {
+        return Ok(columns);
+    }
     let order = lexsort_to_indices(&key, None)?;
     Ok(columns.into_iter().map(|column| take(&column, &order, None)).collect::<Result<_, _>>()?)
 }

@@ -33,6 +33,7 @@ pub struct DepotFile {
     pub access_count: u64,
     pub last_access: SystemTime,
     pub source: Source,
+    pub is_pinned: bool,
 }
 
 /// A file on its way in.
@@ -54,7 +55,8 @@ pub(super) struct Contents {
     pub(super) capacity_bytes: u64,
     pub(super) used_bytes: u64,
     pub(super) files: HashMap<StorageId, DepotFile>,
-    pub(super) pinned: HashSet<StorageId>,
+    /// With those that have yet to come.
+    pinned: HashSet<StorageId>,
     /// How often each absent file has been asked for.
     pub(super) misses: HashMap<StorageId, u64>,
     /// The misses that no one has yet tried to fill.
@@ -76,6 +78,11 @@ impl Contents {
         false
     }
 
+    pub(super) fn pin_only(&mut self, ids: HashSet<StorageId>) {
+        self.files.values_mut().for_each(|file| file.is_pinned = ids.contains(&file.id));
+        self.pinned = ids;
+    }
+
     pub(super) fn has_missed_again(&self, id: StorageId) -> bool {
         self.misses.get(&id).is_some_and(|&count| count > 1)
     }
@@ -86,7 +93,7 @@ impl Contents {
         if lacking_bytes == 0 {
             return Some(Vec::new());
         }
-        let evictable = self.files.values().filter(|file| !self.pinned.contains(&file.id));
+        let evictable = self.files.values().filter(|file| !file.is_pinned);
         let mut allowance = Some(self.capacity_bytes / 4 * SPARED_QUARTERS);
         let (spared, others): (Vec<_>, Vec<_>) =
             evictable.sorted_by_key(|file| Reverse(file.last_access)).partition(|file| {
@@ -114,7 +121,8 @@ impl Contents {
         let access_count = self.misses.remove(&id).unwrap_or(0);
         self.remove(id);
         self.used_bytes += size_bytes;
-        self.files.insert(id, DepotFile { id, size_bytes, access_count, last_access, source });
+        let is_pinned = self.pinned.contains(&id);
+        self.files.insert(id, DepotFile { id, size_bytes, access_count, last_access, source, is_pinned });
     }
 
     pub(super) fn remove(&mut self, id: StorageId) -> bool {
@@ -147,7 +155,7 @@ mod tests {
     fn the_least_recently_used_go_first_unless_they_are_pinned() {
         let mut contents = full([1; 4]);
         assert_eq!(victims(&contents, 30), Some(vec![1, 2]));
-        contents.pinned.insert(StorageId(1));
+        contents.pin_only([StorageId(1)].into());
         assert_eq!(victims(&contents, 30), Some(vec![2, 3]));
         assert_eq!(victims(&contents, 76), None);
     }

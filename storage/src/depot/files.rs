@@ -79,7 +79,7 @@ impl Depot {
     }
 
     pub(super) fn pin_only(&self, ids: HashSet<StorageId>) {
-        self.contents.lock().pinned = ids;
+        self.contents.lock().pin_only(ids);
     }
 
     /// The files that readers have missed since the last call, and whether each had been missed before.

@@ -62,10 +62,13 @@ impl NodeDir {
             .map_err(Error::io(&self.path))
     }
 
-    /// For files that have no name, and so go when they are closed.
-    pub fn spill_folder(&self) -> Result<PathBuf> {
+    /// It deletes what an earlier run left there.
+    pub fn empty_spill_folder(&self) -> Result<PathBuf> {
         let folder = self.path.join("spill");
-        fs::create_dir_all(&folder).map_err(Error::io(&folder)).map(|()| folder)
+        let emptied = fs::create_dir_all(&folder)
+            .and_then(|()| fs::remove_dir_all(&folder))
+            .and_then(|()| fs::create_dir(&folder));
+        emptied.map_err(Error::io(&folder)).map(|()| folder)
     }
 
     pub fn depot(&self, capacity_bytes: Option<u64>) -> Result<Depot> {

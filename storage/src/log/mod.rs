@@ -63,9 +63,14 @@ impl CommitLog {
         log.load_checkpoint().await?;
         let end = Version(log.latest().await?.version().0 + 1);
         // A lost entry looks like the end of the log, and writing on from there would fork it.
-        let has_later = log.numbered("log").await?.last().is_some_and(|&last| last > end.0);
+        let has_later = numbered(&log.store, "log").await?.last().is_some_and(|&last| last > end.0);
         if has_later && log.latest().await?.version() < end {
             return Err(Error::damaged("the commit log", format!("\"{}\" is missing", path("log", end.0))));
+        }
+        if end == Version(1) && crate::backup::is_target(&log.store).await? {
+            return Err(Error::Refused(
+                "the storage holds a backup that was never finished: run covey backup again".into(),
+            ));
         }
         Ok(Arc::new(log))
     }
@@ -143,15 +148,14 @@ impl CommitLog {
             drop(replaced);
         }
     }
+}
 
-    /// The numbers of the objects in a folder, in order.
-    async fn numbered(&self, folder: &str) -> Result<Vec<u64>> {
-        let objects = communal::list(&self.store, folder).await?;
-        let mut numbers: Vec<_> =
-            objects.iter().filter_map(|object| object.location.filename()?.parse().ok()).collect();
-        numbers.sort_unstable();
-        Ok(numbers)
-    }
+/// The numbers of the objects in a folder, in order.
+async fn numbered(store: &Communal, folder: &str) -> Result<Vec<u64>> {
+    let objects = communal::list(store, folder).await?;
+    let mut numbers: Vec<_> = objects.iter().filter_map(|object| object.location.filename()?.parse().ok()).collect();
+    numbers.sort_unstable();
+    Ok(numbers)
 }
 
 fn path(folder: &str, number: u64) -> Path {

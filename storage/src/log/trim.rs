@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CommitLog, path};
+use super::{CommitLog, numbered, path};
 use crate::catalog::Catalog;
+use crate::communal::Communal;
 use crate::format::{CHECKPOINT, FLOOR};
 use crate::ids::Version;
 use crate::node::off_runtime;
@@ -31,7 +32,33 @@ struct Checkpoint {
     catalog: Catalog,
 }
 
+impl Checkpoint {
+    async fn encode(self) -> Result<String> {
+        off_runtime(move || CHECKPOINT.encode(&self)).await
+    }
+}
+
 impl CommitLog {
+    /// For a backup's target. Once a node has opened it, it may have commits of its own.
+    pub(crate) async fn check_replaceable(store: &Communal, version: Version) -> Result<()> {
+        let refuse = |cause: &str| Err(Error::Refused(format!("the target holds another database: {cause}")));
+        if !numbered(store, "log").await?.is_empty() || !numbered(store, "floor").await?.is_empty() {
+            return refuse("a node has opened that backup since it was made");
+        } else if numbered(store, "checkpoint").await?.last().is_some_and(|&newest| newest > version.0) {
+            return refuse("that backup is newer than the database");
+        }
+        Ok(())
+    }
+
+    /// Makes this the catalog that a backup's target opens with.
+    pub(crate) async fn replace(store: &Communal, catalog: Catalog) -> Result<()> {
+        let (version, text) = (catalog.version(), Checkpoint { floor: Floor::default(), catalog }.encode().await?);
+        Self::check_replaceable(store, version).await?;
+        communal::upload(store, &path("checkpoint", version.0), text.into()).await?;
+        let older = numbered(store, "checkpoint").await?.into_iter().filter(|&other| other < version.0);
+        communal::delete(store, older.map(|other| path("checkpoint", other)).collect()).await
+    }
+
     pub(super) async fn refresh_floor(&self) -> Result<Version> {
         let mut floor = *self.floor.lock();
         loop {
@@ -51,7 +78,7 @@ impl CommitLog {
     pub(super) async fn load_checkpoint(&self) -> Result<()> {
         let floor = self.floor.lock().version;
         for _ in 0..LOAD_ATTEMPTS {
-            let path = match self.numbered("checkpoint").await?.last() {
+            let path = match numbered(&self.store, "checkpoint").await?.last() {
                 None if floor == Version(0) => return Ok(()),
                 Some(&newest) if newest >= floor.0 => path("checkpoint", newest),
                 _ => continue,
@@ -60,7 +87,7 @@ impl CommitLog {
                 let Checkpoint { floor, catalog } =
                     off_runtime(move || CHECKPOINT.decode(&bytes, format_args!("checkpoint \"{path}\""))).await?;
                 self.note_floor(floor);
-                self.publish(catalog);
+                self.publish(catalog.with_built_in_pools()?);
                 return Ok(());
             }
         }
@@ -70,10 +97,9 @@ impl CommitLog {
     /// Writes a checkpoint if the last is `interval` entries old, and deletes what no lease needs.
     /// Gives the newest checkpoint's version, and the floor.
     pub(crate) async fn trim(&self, catalog: &Arc<Catalog>, interval: u64) -> Result<(Version, Version)> {
-        let (mut checkpoints, floor) = (self.numbered("checkpoint").await?, *self.floor.lock());
+        let (mut checkpoints, floor) = (numbered(&self.store, "checkpoint").await?, *self.floor.lock());
         if catalog.version().0 >= checkpoints.last().unwrap_or(&0) + interval {
-            let checkpoint = Checkpoint { floor, catalog: catalog.as_ref().clone() };
-            let text = off_runtime(move || CHECKPOINT.encode(&checkpoint)).await?;
+            let text = Checkpoint { floor, catalog: catalog.as_ref().clone() }.encode().await?;
             communal::create(&self.store, &path("checkpoint", catalog.version().0), text).await?;
             checkpoints.push(catalog.version().0);
         }
@@ -85,8 +111,11 @@ impl CommitLog {
 
         let raised = Floor { number: floor.number + 1, version: Version(version) };
         communal::create(&self.store, &path("floor", raised.number), FLOOR.encode(&raised)?).await?;
-        let entries =
-            self.numbered("log").await?.into_iter().filter(|&slot| slot <= version).map(|slot| path("log", slot));
+        let entries = numbered(&self.store, "log")
+            .await?
+            .into_iter()
+            .filter(|&slot| slot <= version)
+            .map(|slot| path("log", slot));
         let older = checkpoints.into_iter().filter(|&other| other < version).map(|other| path("checkpoint", other));
         communal::delete(&self.store, entries.chain(older).collect()).await?;
         Ok((newest, raised.version))

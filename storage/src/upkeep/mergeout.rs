@@ -4,10 +4,13 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::StoredContainer;
+use crate::container::decoded_bytes;
 use crate::ids::Epoch;
 
 /// A tier holds the containers with fewer rows than its bound. Larger ones are left as they are.
 const TIERS: [u64; 3] = [1 << 14, 1 << 16, 1 << 18];
+/// A wide row counts as several of this size.
+const ROW_BYTES: u64 = 32;
 /// A tier is merged when it has this many containers.
 const TIER_CONTAINERS: usize = 4;
 /// Of what one merge writes. A container's copy for the depot is made in memory.
@@ -34,8 +37,13 @@ fn purgeable(stored: &StoredContainer, ahm: Epoch) -> u64 {
     stored.delete_vectors.range(..=ahm).map(|(_, rows)| rows.0.len()).sum()
 }
 
-/// The next merge among these files, if one is due.
-pub(super) fn choose<'a>(files: &[&'a StoredContainer], goal: Goal, ahm: Epoch) -> Option<Vec<&'a StoredContainer>> {
+/// The next merge among these files, if one is due. Its rows take no more than `memory_bytes`, unless it has one input.
+pub(super) fn choose<'a>(
+    files: &[&'a StoredContainer],
+    goal: Goal,
+    ahm: Epoch,
+    memory_bytes: u64,
+) -> Option<Vec<&'a StoredContainer>> {
     let sized: Vec<_> = files
         .iter()
         .map(|&stored| (stored.container.row_count - purgeable(stored, ahm), stored))
@@ -43,11 +51,18 @@ pub(super) fn choose<'a>(files: &[&'a StoredContainer], goal: Goal, ahm: Epoch) 
         .collect();
     let merge = match goal {
         Goal::Routine => {
-            let tier = |rows: u64| TIERS.partition_point(|&bound| bound <= rows);
-            let tiers = sized.chunk_by(|a, b| tier(a.0) == tier(b.0));
-            tiers.filter(|same| same.len() >= TIER_CONTAINERS && tier(same[0].0) < TIERS.len()).find_map(as_many_as_fit)
+            let tier = |&(rows, stored): &(u64, &StoredContainer)| {
+                let bytes = stored.container.file().map_or(0, |file| file.size_bytes) * rows
+                    / stored.container.row_count.max(1);
+                TIERS.partition_point(|&bound| bound <= rows.max(bytes / ROW_BYTES))
+            };
+            let by_tier = sized.iter().copied().sorted_by_key(tier).collect_vec();
+            let tiers = by_tier.chunk_by(|a, b| tier(a) == tier(b));
+            tiers
+                .filter(|same| same.len() >= TIER_CONTAINERS && tier(&same[0]) < TIERS.len())
+                .find_map(|same| as_many_as_fit(same, memory_bytes))
         }
-        Goal::FewestContainers => as_many_as_fit(&sized),
+        Goal::FewestContainers => as_many_as_fit(&sized, memory_bytes),
         Goal::FilesOnly => return None,
         Goal::Purge => None,
     };
@@ -61,12 +76,17 @@ pub(super) fn choose<'a>(files: &[&'a StoredContainer], goal: Goal, ahm: Epoch) 
 }
 
 /// `None` if that is fewer than two.
-fn as_many_as_fit<'a>(smallest_first: &[(u64, &'a StoredContainer)]) -> Option<Vec<&'a StoredContainer>> {
+fn as_many_as_fit<'a>(
+    smallest_first: &[(u64, &'a StoredContainer)],
+    memory_bytes: u64,
+) -> Option<Vec<&'a StoredContainer>> {
     let (mut rows, mut bytes) = (0, 0);
     let fits = |(kept, stored): &&(u64, &StoredContainer)| {
         rows += kept;
         bytes += stored.container.file().map_or(0, |file| file.size_bytes);
-        rows <= MAX_ROWS && bytes <= MAX_BYTES
+        rows <= MAX_ROWS
+            && bytes <= MAX_BYTES
+            && decoded_bytes(rows, stored.container.bounds.len(), bytes) <= memory_bytes
     };
     let chosen: Vec<_> = smallest_first.iter().take(MAX_FILES).take_while(fits).map(|&(_, stored)| stored).collect();
     (chosen.len() > 1).then_some(chosen)

@@ -140,7 +140,9 @@ impl TupleMover {
         let inputs = |mut containers: Vec<&'a StoredContainer>| {
             if !is_logged {
                 let straddling = containers.iter().find(|stored| cluster.straddles(stored.container.shard));
-                return straddling.map(|&stored| vec![stored]).or_else(|| choose(&containers, goal, ahm));
+                return straddling
+                    .map(|&stored| vec![stored])
+                    .or_else(|| choose(&containers, goal, ahm, self.storage.containers.budget.container_bytes()));
             }
             containers.sort_by_key(|stored| stored.epochs.0);
             containers.truncate(MAX_MOVED_CONTAINERS);

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use covey_storage::catalog::Change;
-use covey_storage::container::Containers;
+use covey_storage::container::{Budget, Containers};
 use covey_storage::depot::Depot;
 use covey_storage::log::CommitLog;
 use covey_storage::upkeep::{Cleaner, Goal, LeaseKeeper, TupleMover};
@@ -65,7 +65,7 @@ async fn join(world: &World, store: &FaultyStore, name: &str) -> Result<Arc<Stor
     Ok(Storage::new(
         started.cluster().node_named(name).unwrap(),
         log,
-        Containers::new(store, Depot::open(world.depot.path(), 0)?, 0),
+        Containers::new(store, Depot::open(world.depot.path(), 0)?, Budget::within(1 << 30).without_cache()),
     ))
 }
 

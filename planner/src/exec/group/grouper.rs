@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::utils::normalize_float_zero;
-use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{
-    AggregateExec, AggregateInputMode, AggregateOutputMode, aggregate_expressions,
+    AggregateExec, AggregateInputMode, AggregateMode, AggregateOutputMode, aggregate_expressions,
 };
 use datafusion::physical_plan::metrics::BaselineMetrics;
 use futures::TryStreamExt;
@@ -20,18 +21,22 @@ use itertools::Itertools;
 use super::table::Table;
 use crate::error::Result;
 use crate::exec::batch;
+use crate::exec::spill::{Buckets, SpillFile, SpillFolder, spillable_memory};
 
 /// A partial aggregate that has this many groups asks itself whether keeping them pays.
 const CACHED_GROUPS: usize = if cfg!(test) { 64 } else { 1 << 17 };
 /// If more of the rows begin a group, summing up is left to the final aggregate.
 const USELESS_SHARE: f64 = 0.8;
 
+/// Groups that have been dealt this often, and still do not fit, never will.
+const MAX_DEPTH: usize = 4;
+
 type Exprs = Vec<Arc<dyn PhysicalExpr>>;
 
 pub(super) struct Grouper {
     /// `None` once it has ended.
     input: Option<SendableRecordBatchStream>,
-    schema: SchemaRef,
+    model: Arc<AggregateExec>,
     keys: Exprs,
     calls: Vec<(Box<dyn GroupsAccumulator>, Exprs)>,
     is_merging: bool,
@@ -43,6 +48,13 @@ pub(super) struct Grouper {
     /// Of those that the table's groups were made from.
     row_count: usize,
     memory: MemoryReservation,
+    folder: Arc<SpillFolder>,
+    /// The keys and states of the input's groups that did not fit.
+    overflow: Option<Buckets>,
+    /// How often the input has been dealt.
+    depth: usize,
+    /// Inputs that are still to come, each with its depth.
+    pending: Vec<(usize, SpillFile)>,
     metrics: BaselineMetrics,
 }
 
@@ -52,9 +64,9 @@ fn values(exprs: &Exprs, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
 
 impl Grouper {
     pub(super) fn new(
-        model: &AggregateExec,
+        model: Arc<AggregateExec>,
         input: SendableRecordBatchStream,
-        memory: MemoryReservation,
+        context: &TaskContext,
         metrics: BaselineMetrics,
     ) -> Result<Self> {
         let (keys, mode) = (model.group_expr().input_exprs(), model.mode());
@@ -62,7 +74,7 @@ impl Grouper {
             model.aggr_expr().iter().map(|call| call.create_groups_accumulator()).try_collect()?;
         Ok(Self {
             input: Some(input),
-            schema: model.schema(),
+
             calls: accumulators.into_iter().zip(aggregate_expressions(model.aggr_expr(), mode, keys.len())?).collect(),
             keys,
             is_merging: mode.input_mode() == AggregateInputMode::Partial,
@@ -70,8 +82,13 @@ impl Grouper {
             has_given_up: false,
             table: Table::default(),
             row_count: 0,
-            memory,
+            memory: spillable_memory("Group", context),
+            folder: SpillFolder::of(context)?,
+            overflow: None,
+            depth: 0,
+            pending: Vec::new(),
             metrics,
+            model,
         })
     }
 
@@ -82,10 +99,7 @@ impl Grouper {
             let _timer = elapsed.timer();
             let batches = match rows {
                 Some(rows) => self.add(&rows)?,
-                None => {
-                    self.input = None;
-                    self.take_groups()?
-                }
+                None => self.end_input()?,
             };
             if !batches.is_empty() {
                 self.metrics.record_output(batches.iter().map(RecordBatch::num_rows).sum());
@@ -103,7 +117,7 @@ impl Grouper {
             for (accumulator, args) in &self.calls {
                 keys.extend(accumulator.convert_to_state(&values(args, rows)?, None)?);
             }
-            return Ok(vec![batch(&self.schema, keys, rows.num_rows())?]);
+            return Ok(vec![batch(&self.model.schema(), keys, rows.num_rows())?]);
         }
         let (old_count, groups) = (self.table.group_count(), self.table.assign(&keys)?);
         let (group_count, mut bytes) = (self.table.group_count(), self.table.memory_bytes());
@@ -117,7 +131,11 @@ impl Grouper {
         self.row_count += rows.num_rows();
         let reserved = self.memory.try_resize(bytes);
         if !self.is_partial {
-            return Ok(reserved.map(|()| Vec::new())?);
+            return match reserved {
+                Err(refusal) if group_count == 1 || self.depth == MAX_DEPTH => Err(refusal.into()),
+                Err(_) => self.spill().map(|()| Vec::new()),
+                Ok(()) => Ok(Vec::new()),
+            };
         }
 
         // If new groups come as fast as they have all along, the old ones are not being met again.
@@ -125,26 +143,62 @@ impl Grouper {
         let is_moving_on = (group_count - old_count) as f64 > rows.num_rows() as f64 * share * USELESS_SHARE;
         self.has_given_up = group_count >= CACHED_GROUPS && share > USELESS_SHARE;
         let is_spent = self.has_given_up || group_count >= CACHED_GROUPS && is_moving_on;
-        if is_spent || reserved.is_err() { self.take_groups() } else { Ok(Vec::new()) }
+        if is_spent || reserved.is_err() { self.take_groups(true) } else { Ok(Vec::new()) }
     }
 
-    fn take_groups(&mut self) -> Result<Vec<RecordBatch>> {
+    fn spill(&mut self) -> Result<()> {
+        for groups in self.take_groups(true)? {
+            let overflow = self.overflow.get_or_insert_with(|| Buckets::new(&self.folder, groups.schema_ref()));
+            overflow.deal(&groups, &groups.columns()[..self.keys.len()])?;
+        }
+        self.memory.free();
+        Ok(())
+    }
+
+    /// Gives the input's groups unless they have spilled, and goes on to the next file.
+    fn end_input(&mut self) -> Result<Vec<RecordBatch>> {
+        if self.overflow.is_some() {
+            self.spill()?;
+        }
+        let files = self.overflow.take().into_iter().flat_map(|overflow| overflow.files);
+        self.pending.extend(files.filter(|file| !file.is_empty()).map(|file| (self.depth + 1, file)));
+        self.input = None;
+        if let Some((depth, file)) = self.pending.pop() {
+            let key_count = self.keys.len();
+            (self.input, self.depth, self.is_merging) = (Some(file.read()?), depth, true);
+            self.keys = (0..key_count).map(|place| Arc::new(Column::new("", place)) as _).collect();
+            let states = aggregate_expressions(self.model.aggr_expr(), &AggregateMode::Final, key_count)?;
+            self.calls.iter_mut().zip(states).for_each(|((_, args), state)| *args = state);
+        }
+        self.take_groups(self.is_partial)
+    }
+
+    /// With the states of their calls, or else with their results.
+    fn take_groups(&mut self, as_states: bool) -> Result<Vec<RecordBatch>> {
         if std::mem::take(&mut self.row_count) == 0 {
             return Ok(Vec::new());
         }
         let (portions, mut results, mut start) = (std::mem::take(&mut self.table).into_keys()?, Vec::new(), 0);
         for (accumulator, _) in &mut self.calls {
-            match self.is_partial {
+            match as_states {
                 true => results.extend(accumulator.state(EmitTo::All)?),
                 false => results.push(accumulator.evaluate(EmitTo::All)?),
             }
         }
+        let schema = match portions.first().filter(|_| as_states && !self.is_partial) {
+            Some(keys) => nameless_schema(keys.iter().chain(&results)),
+            None => self.model.schema(),
+        };
         let with_results = |mut columns: Vec<ArrayRef>| {
             let row_count = columns[0].len();
             columns.extend(results.iter().map(|result| result.slice(start, row_count)));
             start += row_count;
-            batch(&self.schema, columns, row_count)
+            batch(&schema, columns, row_count)
         };
         portions.into_iter().map(with_results).collect()
     }
+}
+
+fn nameless_schema<'a>(columns: impl Iterator<Item = &'a ArrayRef>) -> SchemaRef {
+    Arc::new(Schema::new(columns.map(|column| Field::new("", column.data_type().clone(), true)).collect_vec()))
 }

@@ -5,7 +5,7 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::{ArrowNativeType, DataType};
 use twox_hash::XxHash3_64;
 
-const SCATTERER: u64 = 0x9e37_79b9_7f4a_7c15;
+use crate::exec::integers::SCATTERER;
 
 pub(super) fn is_supported(key: &DataType) -> bool {
     use DataType::*;
@@ -56,6 +56,10 @@ fn is_long(view: u128) -> bool {
     view as u32 > MAX_INLINE_VIEW_LEN
 }
 
+fn has_long(texts: &ArrayData) -> bool {
+    texts.buffers().len() > 1 && texts.buffer::<u128>(0)[..texts.len()].iter().any(|&view| is_long(view))
+}
+
 fn long_text(view: u128, texts: &[Buffer]) -> &[u8] {
     let ByteView { length, buffer_index, offset, .. } = view.into();
     &texts[buffer_index as usize][offset as usize..][..length as usize]
@@ -67,13 +71,17 @@ where
 {
     fn mix_into(&self, keys: &ArrayData, hashes: &mut [u64]) {
         let texts = &keys.buffers()[1..];
-        let mixed = |hash, word: u128| match size_of::<Word>() {
-            _ if IS_TEXT && is_long(word) => mix(hash, XxHash3_64::oneshot(long_text(word, texts))),
-            16 => mix(mix(hash, word as u64), (word >> 64) as u64),
+        let of_word = |hash: u64, word: u128| match size_of::<Word>() {
+            16 => mix(hash, word as u64 ^ ((word >> 64) as u64).wrapping_mul(hash | 1)),
             _ => mix(hash, word as u64),
+        };
+        let mixed = |hash, word: u128| match IS_TEXT && is_long(word) {
+            true => mix(hash, XxHash3_64::oneshot(long_text(word, texts))),
+            false => of_word(hash, word),
         };
         let rows = hashes.iter_mut().zip(keys.buffer::<Word>(0));
         match keys.nulls() {
+            None if !IS_TEXT || !has_long(keys) => rows.for_each(|(hash, &word)| *hash = of_word(*hash, word.into())),
             None => rows.for_each(|(hash, &word)| *hash = mixed(*hash, word.into())),
             Some(nulls) => rows.zip(nulls).for_each(|((hash, &word), is_valid)| {
                 *hash = if is_valid { mixed(*hash, word.into()) } else { mix(*hash, SCATTERER) }
@@ -95,6 +103,14 @@ where
 
     fn compare(&self, keys: &ArrayData, rows: &[u32], groups: &[usize], unequal: &mut Vec<u32>) {
         let (words, texts) = (keys.buffer::<Word>(0), &keys.buffers()[1..]);
+        let has_nulls = self.has_nulls || keys.null_count() > 0;
+        if rows.len() == keys.len() && !has_nulls && !(IS_TEXT && has_long(keys)) {
+            // Nearly always they all are.
+            let pairs = words.iter().zip(groups).map(|(&word, &group)| (word.into(), self.words[group].into()));
+            if pairs.fold(0_u128, |bits, (own, other): (u128, u128)| bits | own ^ other) == 0 {
+                return;
+            }
+        }
         let is_same = |row: usize| match (self.words[groups[row]].into(), words[row].into()) {
             (own, other) if IS_TEXT && is_long(own) => {
                 own as u64 == other as u64 && long_text(own, &self.texts) == long_text(other, texts)
@@ -105,7 +121,7 @@ where
             (false, false) => is_same(row),
             (own, other) => own == other,
         };
-        match self.has_nulls || keys.null_count() > 0 {
+        match has_nulls {
             true => unequal.extend(rows.iter().filter(|&&row| !is_same_or_null(row as usize))),
             false => unequal.extend(rows.iter().filter(|&&row| !is_same(row as usize))),
         }

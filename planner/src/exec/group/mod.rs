@@ -1,6 +1,7 @@
 //! Sums up rows by their keys. It runs DataFusion's accumulators, and finds each row's group in a table of our own.
 //!
 //! That table works a column at a time, and loads a batch's slots together. A partial aggregate keeps it small.
+//! A final one that outgrows its memory deals its groups among files, and then sums up each of those.
 
 mod grouper;
 mod keys;
@@ -10,7 +11,6 @@ mod tests;
 
 use std::sync::Arc;
 
-use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::empty::EmptyExec;
@@ -79,9 +79,9 @@ impl ExecutionPlan for GroupExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
-        let memory = MemoryConsumer::new("Group").register(context.memory_pool());
-        let input = sliced(self.inputs[0].execute(partition, context)?);
-        let grouper = Grouper::new(&self.model, input, memory, BaselineMetrics::new(&self.metrics, partition))?;
+        let input = sliced(self.inputs[0].execute(partition, context.clone())?);
+        let grouper =
+            Grouper::new(self.model.clone(), input, &context, BaselineMetrics::new(&self.metrics, partition))?;
         let batches = stream::try_unfold(grouper, |mut grouper| async {
             let batches = grouper.next().await?.map(|batches| stream::iter(batches.into_iter().map(Ok)));
             datafusion::error::Result::<_>::Ok(batches.zip(Some(grouper)))

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::util::display::array_value_to_string;
-use datafusion::execution::TaskContext;
+
 use datafusion::functions_aggregate::{count, min_max, sum};
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
@@ -15,7 +15,7 @@ use super::GroupExec;
 use super::table::Table;
 use crate::error::Error;
 use crate::exec::Plan;
-use crate::exec::samples::{NAMES, Row, batch, column, limited, run, table};
+use crate::exec::samples::{NAMES, Row, batch, column, limited, memory_limits, run, table};
 
 /// `wrap` is given each phase.
 fn grouped(input: Plan, keys: &[usize], modes: &[AggregateMode], wrap: fn(AggregateExec) -> Plan) -> Plan {
@@ -55,11 +55,11 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 150, ..Default::default() })]
 
     #[test]
-    fn it_gives_the_groups_of_datafusions_aggregate(rows in rows(), keys in keys(), is_single in any::<bool>()) {
+    fn it_gives_the_groups_of_datafusions_aggregate(rows in rows(), keys in keys(), is_single in any::<bool>(), limit_bytes in memory_limits()) {
         let (single, halves) = ([AggregateMode::Single], [AggregateMode::Partial, AggregateMode::Final]);
         let found = grouped(table(&rows, 2), &keys, if is_single { &single } else { &halves }, ours);
         let expected = grouped(table(&rows, 2), &keys, &single, |model| Arc::new(model));
-        prop_assert!(run(found, TaskContext::default())? == run(expected, TaskContext::default())?);
+        prop_assert!(run(found, limited(limit_bytes))? == run(expected, limited(usize::MAX))?);
     }
 
     #[test]
@@ -78,10 +78,10 @@ proptest! {
 }
 
 #[test]
-fn only_the_final_groups_must_fit_the_memory_pool() {
+fn only_one_final_group_must_fit_the_memory_pool() {
     let rows = (0..1000).map(|key| (Some(key / 30), None)).collect_vec();
     let run_in = |mode, limit_bytes| run(grouped(table(&rows, 1), &[0], &[mode], ours), limited(limit_bytes));
-    assert_eq!(run_in(AggregateMode::Single, 1 << 20).unwrap().len(), 34);
+    assert_eq!(run_in(AggregateMode::Single, 1 << 13).unwrap().len(), 34);
     assert_eq!(run_in(AggregateMode::Partial, 1 << 10).unwrap().len(), 34);
     assert_eq!(Error::from(run_in(AggregateMode::Single, 1 << 10).unwrap_err()).state.code(), "53200");
 }

@@ -7,18 +7,20 @@ use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::compute::concat_batches;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
-use datafusion::common::utils::memory::get_record_batch_memory_size;
+
 use datafusion::common::utils::normalize_float_zero;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::memory_pool::MemoryReservation;
-use datafusion::physical_plan::metrics::Time;
+
 use futures::TryStreamExt;
 
 use super::index::Index;
-use super::{Alone, BUILD, Join};
+use super::overflow::Overflow;
+use super::{Alone, BUILD, Join, Work};
 use crate::error::{Result, bail};
 use crate::exec::batch;
 use crate::exec::integers::{integers, is_integer};
+use crate::exec::spill::{compacted, spillable_memory, used_bytes};
 
 /// Every batch that takes a text from an array copies the array's list of buffers.
 const MAX_TEXT_BUFFERS: usize = 8;
@@ -61,47 +63,56 @@ pub(super) struct Built {
     _memory: MemoryReservation,
 }
 
-impl Built {
-    pub(super) async fn of(
-        join: Arc<Join>,
-        mut input: SendableRecordBatchStream,
-        prober_count: usize,
-        memory: MemoryReservation,
-        elapsed: Time,
-    ) -> Result<Arc<Self>> {
-        let mut batches = Vec::new();
-        while let Some(rows) = input.try_next().await? {
-            let _timer = elapsed.timer();
-            // Texts may be views of a whole block, or of another join's rows.
-            let rows = with_own_texts(&rows, 0)?;
-            memory.try_grow(get_record_batch_memory_size(&rows) + rows.num_rows() * Index::BYTES_PER_ROW)?;
-            batches.push(rows);
+#[derive(Clone)]
+pub(super) enum Held {
+    InMemory(Arc<Built>),
+    OnDisk(Arc<Overflow>),
+}
+
+pub(super) async fn hold(work: Work, mut input: SendableRecordBatchStream, prober_count: usize) -> Result<Held> {
+    let (mut batches, memory) = (Vec::new(), spillable_memory("Join", &work.context));
+    while let Some(rows) = input.try_next().await? {
+        // They are held twice while they are made into one batch.
+        let reserved = memory.try_grow(2 * used_bytes(&rows) + rows.num_rows() * Index::BYTES_PER_ROW);
+        batches.push(compacted(&rows)?);
+        if let Err(refusal) = reserved {
+            drop(memory);
+            return Ok(Held::OnDisk(Arc::new(
+                Overflow::of(&work, batches, input, prober_count).await?.ok_or(refusal)?,
+            )));
         }
-        let _timer = elapsed.timer();
-        let rows = concat_batches(&input.schema(), &std::mem::take(&mut batches))?;
+    }
+    let _timer = work.metrics.elapsed_compute().timer();
+    let rows = concat_batches(&input.schema(), &std::mem::take(&mut batches))?;
+    Built::of(&work.join, rows, prober_count, memory).map(|built| Held::InMemory(Arc::new(built)))
+}
+
+impl Built {
+    fn of(join: &Join, rows: RecordBatch, prober_count: usize, memory: MemoryReservation) -> Result<Self> {
         if rows.num_rows() > i32::MAX as usize {
             bail!(PROGRAM_LIMIT_EXCEEDED, "the smaller side of a join has more than {} rows on one node", i32::MAX);
         }
-        let rows = with_own_texts(&rows, MAX_TEXT_BUFFERS)?;
-        let Keys { codes, unproven } = Keys::of(&join, BUILD, &rows)?;
+        let rows = with_few_buffers(&rows)?;
+        let Keys { codes, unproven } = Keys::of(join, BUILD, &rows)?;
         let marked_count = if join.alone(BUILD) == Alone::None { 0 } else { rows.num_rows() };
-        Ok(Arc::new(Self {
-            index: Index::of(&codes),
+        let index = Index::of(&codes);
+        memory.resize(used_bytes(&rows) + index.memory_bytes() + marked_count);
+        Ok(Self {
+            index,
             unproven_keys: unproven,
             has_matched: (0..marked_count).map(|_| AtomicBool::new(false)).collect(),
             prober_count: prober_count.into(),
             rows,
             _memory: memory,
-        }))
+        })
     }
 }
 
-/// Copies the texts of each column that has more buffers than this.
-fn with_own_texts(rows: &RecordBatch, buffer_count: usize) -> Result<RecordBatch> {
+fn with_few_buffers(rows: &RecordBatch) -> Result<RecordBatch> {
     let own = |column: &ArrayRef| -> ArrayRef {
         match (column.as_string_view_opt(), column.as_binary_view_opt()) {
-            (Some(texts), _) if texts.data_buffers().len() > buffer_count => Arc::new(texts.gc()),
-            (_, Some(bytes)) if bytes.data_buffers().len() > buffer_count => Arc::new(bytes.gc()),
+            (Some(texts), _) if texts.data_buffers().len() > MAX_TEXT_BUFFERS => Arc::new(texts.gc()),
+            (_, Some(bytes)) if bytes.data_buffers().len() > MAX_TEXT_BUFFERS => Arc::new(bytes.gc()),
             _ => column.clone(),
         }
     };

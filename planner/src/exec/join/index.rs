@@ -4,13 +4,16 @@ use std::ops::Range;
 
 use arrow::array::{Array, Int64Array};
 use arrow::compute::{max, min};
+use fearless_simd::{Level, dispatch};
 
 use crate::exec::BATCH_ROWS;
+use crate::exec::integers::SCATTERER;
 
 /// A range of codes gets a bit for each if it is no wider than this for each row, or than the least.
 const BITS_PER_ROW: u64 = 128;
 const LEAST_BITS: u64 = 1 << 18;
-const SCATTERER: u64 = 0x9e37_79b9_7f4a_7c15;
+/// More than these outgrow the processor's nearer caches.
+const CACHED_ROWS: usize = 1 << 15;
 
 #[derive(Clone, Copy, Default)]
 struct Word {
@@ -63,7 +66,7 @@ impl Buckets {
         (Self::Ranked { least, words }, count as usize)
     }
 
-    #[inline]
+    #[inline(always)]
     fn of(&self, code: i64) -> Option<usize> {
         match self {
             Self::Hashed { shift, .. } => Some((code.cast_unsigned().wrapping_mul(SCATTERER) >> shift) as usize),
@@ -104,17 +107,35 @@ impl Index {
         Self { buckets, starts, rows }
     }
 
+    pub(super) fn memory_bytes(&self) -> usize {
+        let buckets = match &self.buckets {
+            Buckets::Ranked { words, .. } => size_of_val(&words[..]),
+            Buckets::Hashed { codes, .. } => size_of_val(&codes[..]),
+        };
+        buckets + size_of_val(&self.starts[..]) + size_of_val(&self.rows[..])
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }
 
+    /// Whether each bucket has one row, whose code is known.
+    fn is_unique(&self) -> bool {
+        matches!(self.buckets, Buckets::Ranked { .. }) && self.starts.len() == self.rows.len() + 1
+    }
+
     pub(super) fn spans(&self, codes: &Int64Array) -> Vec<Span> {
         let mut spans = Vec::with_capacity(codes.len());
-        for (sought, &code) in (0..).zip(codes.values()) {
-            if let Some(bucket) = self.buckets.of(code) {
-                spans.push(Span { sought, places: self.starts[bucket]..self.starts[bucket + 1] });
+        let is_unique = self.is_unique();
+        // For its instruction that counts bits.
+        dispatch!(Level::new(), _ => {
+            for (sought, &code) in (0..).zip(codes.values()) {
+                if let Some(bucket) = self.buckets.of(code) {
+                    let places = if is_unique { bucket as u32..bucket as u32 + 1 } else { self.starts[bucket]..self.starts[bucket + 1] };
+                    spans.push(Span { sought, places });
+                }
             }
-        }
+        });
         if let Some(nulls) = codes.nulls() {
             spans.retain(|span| nulls.is_valid(span.sought as usize));
         }
@@ -123,9 +144,20 @@ impl Index {
 
     /// Takes up to a batch of pairs out of the spans, and from each no more than `most` places.
     pub(super) fn pair(&self, codes: &Int64Array, spans: &mut Vec<Span>, most: usize) -> Pairs {
+        if self.is_unique() && spans.len() <= BATCH_ROWS {
+            let found = spans.iter().map(|span| self.rows[span.places.start as usize]).collect();
+            return [found, spans.drain(..).map(|span| span.sought).collect()];
+        }
         let [mut found, mut sought] = [(); 2].map(|()| Vec::with_capacity(spans.len()));
         let own_codes = if let Buckets::Hashed { codes, .. } = &self.buckets { Some(&codes[..]) } else { None };
         let codes = &codes.values()[..];
+        if let Some(own) = own_codes.filter(|own| own.len() > CACHED_ROWS) {
+            // With no branch between them, many of these loads wait for memory at once.
+            let first = |span: &Span| (span.places.start as usize).min(own.len() - 1);
+            std::hint::black_box(
+                spans.iter().map(first).fold(0, |all, place| all ^ own[place] ^ i64::from(self.rows[place])),
+            );
+        }
         spans.retain_mut(|span| {
             let start = span.places.start as usize;
             let end = (span.places.end as usize).min(start + most.min(BATCH_ROWS - found.len()));

@@ -1,20 +1,23 @@
-//! Joins on equal keys. The first input is kept in memory, and the second is looked up in it.
+//! Joins on equal keys. The first input is kept in memory, and the second is looked up in it. If the first does
+//! not fit, both are dealt among files, and each pair of those is joined in turn.
 //!
 //! Unlike DataFusion's join, it does not hash or compare a key that is one integer, and it passes on the columns of a
 //! batch as they are if each of its rows matches once.
 
 mod build;
 mod index;
+mod overflow;
 mod probe;
 #[cfg(test)]
 mod tests;
 
 use std::sync::{Arc, OnceLock};
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-use build::Built;
+use build::{Held, hold};
 use datafusion::common::{JoinSide, JoinType};
-use datafusion::execution::memory_pool::MemoryConsumer;
+
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::joins::utils::build_join_schema;
@@ -22,7 +25,8 @@ use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSe
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, TryStreamExt, stream};
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use probe::Prober;
 use serde::{Deserialize, Serialize};
 
@@ -93,7 +97,7 @@ impl Join {
     }
 }
 
-type Building = Shared<BoxFuture<'static, Result<Arc<Built>>>>;
+type Building = Shared<BoxFuture<'static, Result<Held>>>;
 
 #[derive(Debug)]
 pub(crate) struct JoinExec {
@@ -149,23 +153,41 @@ impl ExecutionPlan for JoinExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
-        let (join, metrics) = (self.join.clone(), BaselineMetrics::new(&self.metrics, partition));
+        let metrics = BaselineMetrics::new(&self.metrics, partition);
+        let work = Work { join: self.join.clone(), context: context.clone(), metrics, depth: 0 };
         let build = |partition, prober_count| -> Result<Building> {
-            let input = self.inputs[BUILD].execute(partition, context.clone())?;
-            let memory = MemoryConsumer::new("Join").register(context.memory_pool());
-            Ok(Built::of(join.clone(), input, prober_count, memory, metrics.elapsed_compute().clone()).boxed().shared())
+            Ok(hold(work.clone(), self.inputs[BUILD].execute(partition, context.clone())?, prober_count)
+                .boxed()
+                .shared())
         };
-        let building = match join.layout.is_partitioned {
+        let building = match self.join.layout.is_partitioned {
             true => build(partition, 1)?,
             false => self.shared.get_or_init(|| build(0, self.properties.partitioning.partition_count())).clone()?,
         };
-        let input = sliced(self.inputs[PROBE].execute(partition, context)?);
+        let rows = work.joined(building, self.inputs[PROBE].execute(partition, context)?);
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.map_err(Into::into))))
+    }
+}
+
+/// One partition's part in a join.
+#[derive(Clone)]
+struct Work {
+    join: Arc<Join>,
+    context: Arc<TaskContext>,
+    metrics: BaselineMetrics,
+    /// How often its inputs have been dealt.
+    depth: usize,
+}
+
+impl Work {
+    fn joined(self, building: Building, input: SendableRecordBatchStream) -> BoxStream<'static, Result<RecordBatch>> {
         let probing = async move {
-            let prober = Prober::new(join, building.await?, input, metrics);
-            datafusion::error::Result::<_>::Ok(stream::try_unfold(prober, |mut prober| async {
-                datafusion::error::Result::<_>::Ok(prober.next().await?.zip(Some(prober)))
-            }))
+            let prober = match building.await? {
+                Held::InMemory(built) => Prober::new(self.join, built, sliced(input), self.metrics),
+                Held::OnDisk(overflow) => return overflow.joined(self, input).await,
+            };
+            Ok(stream::try_unfold(prober, |mut prober| async { Ok(prober.next().await?.zip(Some(prober))) }).boxed())
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::once(probing).try_flatten())))
+        stream::once(probing).try_flatten().boxed()
     }
 }

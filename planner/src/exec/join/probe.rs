@@ -4,8 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, make_comparator, new_null_array};
-use arrow::compute::{SortOptions, take};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::kernels::cmp::not_distinct;
+use arrow::compute::take;
 use arrow::datatypes::FieldRef;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::metrics::BaselineMetrics;
@@ -56,11 +58,11 @@ impl<'a> Picked<'a> {
     }
 }
 
-fn keep(pairs: &mut Pairs, mut is_kept: impl FnMut(usize, [u32; 2]) -> bool) {
+fn keep(pairs: &mut Pairs, kept: &BooleanBuffer) {
     let ([found, sought], mut count) = (pairs, 0);
     for place in 0..found.len() {
         (found[count], sought[count]) = (found[place], sought[place]);
-        count += usize::from(is_kept(place, [found[place], sought[place]]));
+        count += usize::from(kept.value(place));
     }
     found.truncate(count);
     sought.truncate(count);
@@ -164,15 +166,18 @@ impl Prober {
 
     fn matching(&self, probe: &Probe, mut pairs: Pairs) -> Result<Pairs> {
         for (built, sought) in self.built.unproven_keys.iter().zip(&probe.keys.unproven) {
-            let compare = make_comparator(built, sought, SortOptions::default())?;
-            keep(&mut pairs, |_, [built, sought]| compare(built as usize, sought as usize).is_eq());
+            // Taken first, many keys wait for memory at once.
+            let taken = |keys: &ArrayRef, side: usize| take(keys, &UInt32Array::from(pairs[side].clone()), None);
+            let are_equal = not_distinct(&taken(built, BUILD)?, &taken(sought, PROBE)?)?;
+            if are_equal.has_false() {
+                keep(&mut pairs, are_equal.values());
+            }
         }
         let count = pairs[BUILD].len();
         if let Some((test, schema)) = self.join.test.as_ref().filter(|_| count > 0) {
             let rows = batch(schema, self.columns(probe, pairs.clone(), &self.join.layout.tested)?, count)?;
             let verdicts = test.evaluate(&rows)?.into_array(count)?;
-            let passed = truths(verdicts.as_boolean());
-            keep(&mut pairs, |place, _| passed.value(place));
+            keep(&mut pairs, &truths(verdicts.as_boolean()));
         }
         Ok(pairs)
     }

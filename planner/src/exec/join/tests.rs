@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
 use datafusion::common::{JoinSide, JoinType, NullEquality};
-use datafusion::execution::TaskContext;
+
+use arrow::util::display::array_value_to_string;
+use datafusion::common::utils::normalize_float_zero;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column};
@@ -11,7 +13,7 @@ use itertools::Itertools;
 use proptest::prelude::*;
 
 use super::{BUILD, JoinExec, Layout, PROBE};
-use crate::exec::samples::{NAMES, Row, column, limited, run, table};
+use crate::exec::samples::{NAMES, Row, batch, column, limited, run, table};
 
 const KINDS: [JoinType; 10] = {
     use JoinType::*;
@@ -26,6 +28,10 @@ fn rows() -> impl Strategy<Value = Vec<Row>> {
     })
 }
 
+fn value(row: &Row, key: usize) -> String {
+    array_value_to_string(&normalize_float_zero(batch(&[*row]).column(key)), 0).unwrap()
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 600, ..Default::default() })]
 
@@ -35,6 +41,7 @@ proptest! {
         kind in prop::sample::select(&KINDS[..]),
         keys in prop::collection::vec(0..NAMES.len(), 1..3),
         (matches_nulls, is_tested) in (prop::bool::weighted(0.2), any::<bool>()),
+        spills in any::<bool>(),
     ) {
         let inputs = vec![table(&build, 1), table(&probe, 2)];
         let width = build_join_schema(&inputs[BUILD].schema(), &inputs[PROBE].schema(), &kind).0.fields().len();
@@ -51,19 +58,22 @@ proptest! {
             .with_null_equality(if matches_nulls { NullEquality::NullEqualsNull } else { NullEquality::NullEqualsNothing })
             .with_partition_mode(PartitionMode::CollectLeft);
         let ours = JoinExec::plan(kind, layout, keys.iter().map(|&key| [column(key), column(key)]).collect(), test, inputs);
-        prop_assert!(run(ours?, TaskContext::default())? == run(theirs.build_exec()?, TaskContext::default())?);
+        // The rows of one key must fit.
+        let commonest = build.iter().map(|row| keys.iter().map(|&key| value(row, key)).collect_vec()).counts().into_values().max();
+        let limit_bytes = if spills { 300 * (commonest.unwrap_or(0) + 8) } else { usize::MAX };
+        prop_assert!(run(ours?, limited(limit_bytes))? == run(theirs.build_exec()?, limited(usize::MAX))?);
     }
 }
 
 #[test]
-fn a_build_side_must_fit_the_memory_pool() {
-    let joined = |limit_bytes| {
-        let rows = (0..1000).map(|key| (Some(key), None)).collect_vec();
+fn only_the_rows_of_one_key_must_fit_the_memory_pool() {
+    let joined = |key_count| {
+        let rows = (0..1000).map(|row| (Some(row % key_count), None)).collect_vec();
         let layout = Layout { matches_nulls: false, is_partitioned: false, projection: vec![0], tested: Vec::new() };
         let inputs = vec![table(&rows, 1), table(&rows, 1)];
         let plan = JoinExec::plan(JoinType::Inner, layout, vec![[column(0), column(0)]], None, inputs).unwrap();
-        run(plan, limited(limit_bytes)).map(|rows| rows.len())
+        run(plan, limited(1 << 12)).map(|rows| rows.len())
     };
-    assert_eq!(joined(1 << 20).unwrap(), 1000);
-    assert_eq!(crate::error::Error::from(joined(1 << 14).unwrap_err()).state.code(), "53200");
+    assert_eq!(joined(1000).unwrap(), 1000);
+    assert_eq!(crate::error::Error::from(joined(1).unwrap_err()).state.code(), "53200");
 }

@@ -2,8 +2,9 @@
 
 use std::ops::Bound;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, make_comparator};
+use arrow::array::{Array, ArrayRef, BooleanArray, Scalar};
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::kernels::cmp::{gt_eq, lt_eq};
 use arrow::compute::{SortOptions, concat, filter, sort_limit};
 use covey_storage::container::compact;
 use covey_storage::ids::ColumnId;
@@ -11,6 +12,7 @@ use covey_storage::values::{Condition, Key};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::exec::truths;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Wanted {
@@ -42,10 +44,19 @@ impl Cutoff {
     }
 
     /// A tie is kept, since a later key may put it first.
-    fn are_in_time(&self, keys: &ArrayRef) -> Result<BooleanBuffer> {
+    pub(super) fn are_in_time(&self, keys: &ArrayRef) -> Result<BooleanBuffer> {
         let Some(first) = self.full() else { return Ok(BooleanBuffer::new_set(keys.len())) };
-        let (compare, last) = (make_comparator(keys, first, self.options())?, first.len() - 1);
-        Ok(BooleanBuffer::collect_bool(keys.len(), |row| compare(row, last).is_le()))
+        let (last, Wanted { descends, nulls_first, .. }) = (first.slice(first.len() - 1, 1), self.wanted);
+        let by_value = match last.is_null(0) {
+            true if nulls_first => BooleanBuffer::new_unset(keys.len()),
+            true => return Ok(BooleanBuffer::new_set(keys.len())),
+            false => truths(&if descends { gt_eq } else { lt_eq }(keys, &Scalar::new(last))?),
+        };
+        Ok(keys.nulls().filter(|_| nulls_first).map_or(by_value.clone(), |nulls| &by_value | &!nulls.inner()))
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.full().is_some()
     }
 
     /// Takes the keys of rows that have passed every test, and says which of those may be wanted.

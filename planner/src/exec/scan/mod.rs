@@ -4,6 +4,7 @@
 
 mod cutoff;
 mod queue;
+mod range;
 mod reader;
 mod sieve;
 
@@ -15,19 +16,19 @@ use covey_storage::catalog::Column;
 use covey_storage::container::{Part, SORT_OPTIONS};
 use covey_storage::values::Condition;
 pub(crate) use cutoff::Wanted;
-use datafusion::execution::memory_pool::MemoryConsumer;
+
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, LexOrdering, PhysicalExpr, PhysicalSortExpr, expressions};
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder};
-use datafusion::physical_plan::sorts::streaming_merge::StreamingMergeBuilder;
-use datafusion::physical_plan::{EmptyRecordBatchStream, ExecutionPlan, PlanProperties};
+use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr, expressions};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
+
+use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 use datafusion_distributed::DistributedTaskContext;
 use queue::Queue;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::key_filter::FilterId;
-use super::{BATCH_ROWS, Plan, display_as_name, operator_basics, plain_properties};
+use super::{Plan, display_as_name, merged, operator_basics, ordered_properties};
 use crate::error::Result;
 use crate::session::RequestId;
 
@@ -123,11 +124,7 @@ pub(crate) struct ScanExec {
 impl ScanExec {
     pub(crate) fn plan(scan: Scan, predicates: Vec<Arc<dyn PhysicalExpr>>) -> Plan {
         let (schema, metrics) = (Arc::new(scan.output_schema()), ExecutionPlanMetricsSet::new());
-        let mut properties = plain_properties(schema.clone(), scan.partition_count);
-        if let Some(ordering) = scan.ordering() {
-            Arc::make_mut(&mut properties)
-                .set_eq_properties(EquivalenceProperties::new_with_orderings(schema, [ordering]));
-        }
+        let properties = ordered_properties(schema, scan.partition_count, scan.ordering());
         Arc::new(Self { scan: Arc::new(scan), predicates, queue: OnceLock::new(), inputs: [], properties, metrics })
     }
 
@@ -159,17 +156,6 @@ impl ExecutionPlan for ScanExec {
         };
         let own = runs.iter().filter(|run| (run.task, run.partition) == (task, partition));
         let read = |run: &Run| reader::read(self, queue_of(&scan.parts[task][run.parts.clone()]), partition, &context);
-        let mut streams: Vec<_> = own.map(read).collect::<Result<_>>()?;
-        if streams.len() < 2 {
-            return Ok(streams.pop().unwrap_or_else(|| Box::pin(EmptyRecordBatchStream::new(self.schema()))));
-        }
-        StreamingMergeBuilder::new()
-            .with_streams(streams)
-            .with_schema(self.schema())
-            .with_expressions(&ordering)
-            .with_metrics(BaselineMetrics::new(&ExecutionPlanMetricsSet::new(), partition))
-            .with_batch_size(BATCH_ROWS)
-            .with_reservation(MemoryConsumer::new("Scan").register(context.memory_pool()))
-            .build()
+        Ok(merged(own.map(read).collect::<Result<_>>()?, self.schema(), &ordering)?)
     }
 }

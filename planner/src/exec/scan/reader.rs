@@ -104,7 +104,8 @@ impl Reader {
         self.elapsed.add_elapsed(started);
         self.row_count.add(rows.num_rows());
         self.byte_count.add(bytes.iter().sum::<u64>() as usize);
-        for (total, bytes) in self.request_bytes.iter().flat_map(|totals| totals.iter()).zip(bytes) {
+        let totals = self.request_bytes.as_deref().into_iter().chain([&self.host.request_log.totals.read_bytes]);
+        for (total, bytes) in totals.flat_map(|own| own.iter().zip(bytes)) {
             total.fetch_add(bytes, Ordering::Relaxed);
         }
         Ok(Some(rows))

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 use covey_storage::container::{Block, ContainerReader, Dictionary, Selection};
 use datafusion::physical_expr::PhysicalExpr;
 
 use super::cutoff::Cutoff;
+use super::range::Range;
 use super::{Order, Scan, Test};
 use crate::error::Result;
+use crate::exec::bits::{narrowed, verdicts};
 use crate::exec::key_filter::KeyFilter;
 use crate::exec::{batch, truths};
 
@@ -21,6 +23,7 @@ const TRIAL_ROWS: f64 = 60_000.0;
 
 enum Check {
     Predicate(Arc<dyn PhysicalExpr>, SchemaRef),
+    Range(Range),
     Keys(Arc<KeyFilter>),
 }
 
@@ -51,6 +54,7 @@ impl Screen {
     fn evaluate(&self, columns: Vec<ArrayRef>, row_count: usize) -> Result<BooleanBuffer> {
         match &self.check {
             Check::Keys(filter) => Ok(filter.test(&columns[0])),
+            Check::Range(range) => Ok(range.test(&columns[0])),
             Check::Predicate(predicate, schema) => {
                 let verdicts = predicate.evaluate(&batch(schema, columns, row_count)?)?.into_array(row_count)?;
                 Ok(truths(verdicts.as_boolean()))
@@ -60,14 +64,10 @@ impl Screen {
 
     /// Tests each distinct value once. `None` if that fails, which a value of a dropped row may cause.
     fn evaluate_dictionary(&self, Dictionary { values, codes }: Dictionary) -> Option<BooleanBuffer> {
-        let verdicts: Vec<u64> =
-            self.evaluate(vec![values.clone()], values.len()).ok()?.iter().map(u64::from).collect();
-        let pack = |codes: &[u16]| {
-            codes.iter().rev().fold(0, |word, &code| word << 1 | verdicts.get(usize::from(code)).unwrap_or(&0))
-        };
-        (codes.null_count() == 0).then(|| {
-            BooleanBuffer::new(codes.values().chunks(64).map(pack).collect::<Vec<u64>>().into(), 0, codes.len())
-        })
+        // With one more, no code needs a check of its bounds.
+        let passed: Vec<bool> = self.evaluate(vec![values.clone()], values.len()).ok()?.iter().chain([false]).collect();
+        let (passed, last) = (&passed[..], values.len());
+        (codes.null_count() == 0).then(|| verdicts(codes.values(), move |code| passed[usize::from(code).min(last)]))
     }
 }
 
@@ -81,7 +81,9 @@ pub(super) struct Sieve {
 impl Sieve {
     pub(super) fn new(scan: Arc<Scan>, predicates: &[Arc<dyn PhysicalExpr>]) -> Self {
         let screen = |(test, predicate): (&Test, &Arc<dyn PhysicalExpr>)| {
-            Screen::new(test.clone(), Check::Predicate(predicate.clone(), Arc::new(scan.schema_of(test))))
+            let schema = Arc::new(scan.schema_of(test));
+            let range = if let [only] = &schema.fields()[..] { Range::of(predicate, only.data_type()) } else { None };
+            Screen::new(test.clone(), range.map_or_else(|| Check::Predicate(predicate.clone(), schema), Check::Range))
         };
         let screens = scan.tests.iter().zip(predicates).map(screen).collect();
         let cutoff = if let Order::Sifted(wanted) = scan.order { Some(Cutoff::new(wanted)) } else { None };
@@ -105,6 +107,13 @@ impl Sieve {
             whole: vec![None; self.scan.columns.len()],
             selection: container.visible(chunk).await?,
         };
+        let place_of = |cutoff: &Cutoff| self.scan.columns.iter().position(|column| column.id == cutoff.wanted.column);
+        let mut cutoff = self.cutoff.as_mut().and_then(|cutoff| Some((place_of(cutoff)?, cutoff)));
+        // It soon drops nearly every row, which the tests then need not see.
+        if let Some((place, cutoff)) = cutoff.as_ref().filter(|(_, cutoff)| cutoff.is_full()) {
+            let passed = cutoff.are_in_time(&reading.whole(*place).await?)?;
+            reading.keep(passed);
+        }
         for screen in &mut self.screens {
             let (started, before) = (Instant::now(), reading.count());
             if before > 0 {
@@ -116,9 +125,7 @@ impl Sieve {
         }
         self.screens.retain(|screen| !screen.is_useless());
         self.screens.sort_by(|a, b| a.rank().total_cmp(&b.rank()));
-        if let Some(cutoff) = self.cutoff.as_mut().filter(|_| reading.count() > 0)
-            && let Some(place) = self.scan.columns.iter().position(|column| column.id == cutoff.wanted.column)
-        {
+        if let Some((place, cutoff)) = cutoff.take_if(|_| reading.count() > 0) {
             let passed = cutoff.sift(&reading.selected(place).await?)?;
             reading.narrow(passed);
         }
@@ -183,6 +190,14 @@ impl Reading<'_> {
 
     async fn apply(&mut self, screen: &Screen) -> Result<()> {
         let places = &screen.test.columns;
+        if let Check::Range(range) = &screen.check
+            && self.container.chunks()[self.chunk]
+                .bounds
+                .get(&self.scan.columns[places[0]].id)
+                .is_some_and(|own| range.holds_all(own))
+        {
+            return Ok(());
+        }
         let is_text = places.iter().any(|&place| self.scan.columns[place].sql_type.is_text());
         if let [only] = places[..]
             && is_text
@@ -211,11 +226,7 @@ impl Reading<'_> {
     /// `passed` has a verdict for each row that is still in.
     fn narrow(&mut self, passed: BooleanBuffer) {
         let Some(selection) = &self.selection else { return self.keep(passed) };
-        let mut rows = BooleanBufferBuilder::new(self.row_count);
-        rows.append_n(self.row_count, false);
-        let selected = selection.rows().set_indices().zip(&passed);
-        selected.filter(|&(_, has_passed)| has_passed).for_each(|(row, _)| rows.set_bit(row, true));
-        self.selection = Some(Selection::new(rows.finish()));
+        self.selection = Some(Selection::new(narrowed(selection.rows(), &passed)));
     }
 
     /// `passed` has a verdict for every row of the chunk.

@@ -149,6 +149,10 @@ impl Builtin {
         VOLATILE_NAMES.contains(&self.names.as_str())
     }
 
+    pub(crate) fn is_signal(&self) -> bool {
+        ["pg_cancel_backend", "pg_terminate_backend"].contains(&self.names.as_str())
+    }
+
     /// A set is one value, which is a list.
     pub(crate) fn call(
         &self,

@@ -82,7 +82,7 @@ impl Viewpoint {
     pub(crate) fn catalog_of(object: &Object) -> &'static str {
         match object.kind {
             ObjectKind::Database => "pg_database",
-            ObjectKind::Role(_) => "pg_authid",
+            ObjectKind::Role(_) | ObjectKind::Pool(_) => "pg_authid",
             ObjectKind::Schema { .. } => "pg_namespace",
             ObjectKind::Table(_) | ObjectKind::View(_) | ObjectKind::Sequence(_) => "pg_class",
         }

@@ -96,7 +96,7 @@ impl Session {
         let select = self.bind(parameters, |binder| binder.select_statement(query))?;
         let (rows, keeps_all) = (self.runner()?.rows_when_asked(select.query), is_held || scrolls == Some(true));
         let scrolls = scrolls.unwrap_or(true);
-        let reader = Reader::new(rows, (scrolls || keeps_all).then_some(&self.engine.spill_folder), keeps_all);
+        let reader = Reader::new(rows, (scrolls || keeps_all).then_some(&self.engine.spill_folder.path), keeps_all);
         let cursor = Cursor {
             text: text.clone(),
             is_binary,

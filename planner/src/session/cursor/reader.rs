@@ -6,11 +6,12 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use covey_storage::container::compact;
+
 use futures::TryStreamExt;
 use tempfile::SpooledTempFile;
 
 use crate::error::{Error, Result, SqlState};
+use crate::exec::spill::compacted;
 use crate::session::RowStream;
 
 const IN_MEMORY_BYTES: usize = 1 << 20;
@@ -74,9 +75,7 @@ impl Reader {
         let offset = spool.file.seek(SeekFrom::End(0))?;
         if self.keeps_all || offset < UNASKED_BYTES {
             let mut writer = StreamWriter::try_new(Vec::new(), &batch.schema())?;
-            let columns = batch.columns().iter().cloned().map(compact).collect();
-            let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            writer.write(&RecordBatch::try_new_with_options(batch.schema(), columns, &options)?)?;
+            writer.write(&compacted(batch)?)?;
             std::io::Write::write_all(&mut spool.file, &writer.into_inner()?)?;
             spool.starts.push((first, offset));
             self.spool = Some(spool);

@@ -83,7 +83,7 @@ impl Session {
                 }
                 object = draft.object();
             }
-            ObjectKind::View(_) | ObjectKind::Sequence(_) | ObjectKind::Role(_) => {}
+            ObjectKind::View(_) | ObjectKind::Sequence(_) | ObjectKind::Role(_) | ObjectKind::Pool(_) => {}
         }
         if object.name == name {
             return Err(object.name_taken().into());

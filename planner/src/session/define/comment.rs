@@ -30,7 +30,7 @@ impl Session {
                     ObjectKind::View(view) => {
                         ColumnId(places_of(&object.name, view.columns.iter().map(|(own, _)| own), name)?[0] as u32 + 1)
                     }
-                    _ => Draft::of(&object)?.ids(name)?[0],
+                    _ => Draft::of(&object)?.id(&name[0])?,
                 };
                 (object, Subject::Column(id))
             }

@@ -165,7 +165,7 @@ impl Session {
         }
         let here = catalog.objects().subtree(self.home.database);
         let is_tied = |object: &Object| {
-            (here.contains(&object.id) || object.kind == ObjectKind::Database)
+            (here.contains(&object.id) || matches!(object.kind, ObjectKind::Database | ObjectKind::Pool(_)))
                 && object.roles().any(|role| roles.contains(&role))
         };
         let objects =

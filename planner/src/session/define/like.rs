@@ -1,5 +1,7 @@
 //! `LIKE` in `CREATE TABLE`: what a new table takes from another relation.
 
+use std::sync::Arc;
+
 use covey_storage::catalog::{Column, Constraint, Object, ObjectKind, Privilege, Rule, Subject, UniqueKey};
 use covey_storage::ids::ColumnId;
 
@@ -12,8 +14,7 @@ use crate::sql::{Filler, Like, Property, SequenceOptions};
 pub(super) struct Model<'a> {
     pub(super) like: &'a Like,
     pub(super) columns: Vec<Column>,
-    object: Object,
-}
+    object: Arc<Object>, }
 
 impl Model<'_> {
     fn includes(&self, property: Property) -> bool {
@@ -78,7 +79,7 @@ impl Session {
                 .collect(),
             _ => bail!(WRONG_OBJECT_TYPE, "relation \"{}\" is invalid in LIKE clause", object.name),
         };
-        Ok(Model { like, columns, object: object.as_ref().clone() })
+        Ok(Model { like, columns, object })
     }
 
     /// The draft already has the model's names and types.

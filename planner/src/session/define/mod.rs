@@ -8,6 +8,7 @@ mod drop;
 mod grant;
 mod index;
 mod like;
+mod pool;
 mod projection;
 mod role;
 mod sequence;
@@ -149,6 +150,9 @@ impl Session {
             }
             Define::DropOwned { roles, cascades } => self.drop_owned(roles, *cascades)?,
             Define::Reassign { roles, heir } => self.reassign(roles, heir)?,
+            Define::CreatePool { name, if_not_exists, options } => self.create_pool(name, *if_not_exists, options)?,
+            Define::AlterPool(name, options) => self.alter_pool(name, options)?,
+            Define::DropPool { name, if_exists } => self.drop_pool(name, *if_exists)?,
             Define::Grant(granting) => self.grant(granting)?,
             Define::Comment(commented, text) => self.comment(commented, text)?,
         }
@@ -179,8 +183,13 @@ impl Session {
         match self.stage(Change::Create(object)) {
             Err(error)
                 if if_not_exists
-                    && [SqlState::DUPLICATE_DATABASE, SqlState::DUPLICATE_SCHEMA, SqlState::DUPLICATE_TABLE]
-                        .contains(&error.state) =>
+                    && [
+                        SqlState::DUPLICATE_DATABASE,
+                        SqlState::DUPLICATE_OBJECT,
+                        SqlState::DUPLICATE_SCHEMA,
+                        SqlState::DUPLICATE_TABLE,
+                    ]
+                    .contains(&error.state) =>
             {
                 self.notify(format!("{error}, skipping"));
                 Ok(false)
@@ -213,6 +222,10 @@ impl Session {
                 Noun::Database => (
                     context.catalog.objects().named(ObjectId::ROOT, &simple_name(name)?).cloned(),
                     SqlState::INVALID_CATALOG_NAME,
+                ),
+                Noun::Pool => (
+                    context.catalog.objects().named(ObjectId::POOLS, &simple_name(name)?).cloned(),
+                    SqlState::UNDEFINED_OBJECT,
                 ),
                 Noun::Schema => match context.schema(&simple_name(name)?) {
                     Err(error) if error.state != SqlState::INVALID_SCHEMA_NAME => return Err(error),

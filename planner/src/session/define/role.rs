@@ -86,6 +86,10 @@ impl Session {
             RoleOption::ConnectionLimit(limit) => role.connection_limit = *limit,
             RoleOption::Password(password) => role.password = password.clone(),
             RoleOption::ValidUntil(time) => role.valid_until_micros = Some(parse_timestamptz(time, &self.style())?),
+            RoleOption::ResourcePool(name) => {
+                self.rights()?.check_superuser("choose a role's resource pool")?;
+                role.resource_pool = Some(self.pool(name)?.id).filter(|&pool| pool != ObjectId::GENERAL_POOL);
+            }
             RoleOption::MemberOf(groups) => {
                 return groups
                     .iter()
@@ -137,7 +141,7 @@ impl Session {
         self.change_role(member, |role| *role.member_of.entry(group.id).or_default() |= is_admin)
     }
 
-    fn change_role(&mut self, id: ObjectId, change: impl FnOnce(&mut Role)) -> Result<()> {
+    pub(super) fn change_role(&mut self, id: ObjectId, change: impl FnOnce(&mut Role)) -> Result<()> {
         let object = self.object(id)?;
         let mut role = attributes(&object);
         change(&mut role);

@@ -123,6 +123,6 @@ impl Session {
         if table.schema != schema {
             bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "sequence must be in same schema as table it is linked to");
         }
-        Ok((table.id, table.ids(&[column])?[0]))
+        Ok((table.id, table.id(&column)?))
     }
 }

@@ -59,7 +59,11 @@ impl Draft {
         Ok(self.places(std::slice::from_ref(name))?[0])
     }
 
-    pub(super) fn ids(&self, names: &[String]) -> Result<Vec<ColumnId>> {
+    pub(super) fn id(&self, name: &String) -> Result<ColumnId> {
+Ok(self.definition.columns[self.place(name)?].id)
+}
+
+pub(super) fn ids(&self, names: &[String]) -> Result<Vec<ColumnId>> {
         Ok(self.places(names)?.into_iter().map(|place| self.definition.columns[place].id).collect())
     }
 
@@ -72,7 +76,7 @@ impl Draft {
     fn superprojection(&self, design: &Design, query_order: Vec<ColumnId>) -> Result<Projection> {
         let (columns, key) = (&self.definition.columns, self.primary_key());
         let id = |key: &ast::Expr| match column_named(key) {
-            Some(name) => Ok(self.ids(&[name])?[0]),
+            Some(name) => self.id(&name),
             None => Err(Error::unsupported(format_args!("the expression {key} in a table's design"))
                 .with_hint("Name plain columns, or use CREATE PROJECTION.")),
         };

@@ -138,7 +138,7 @@ impl Session {
                 true => error.with_detail(format!("It came from projection \"{}\".", derived.projection.name)),
                 false => error,
             });
-        load(&runner.engine, &runner.team, &kept.definition, begun, rows).await
+        load(&runner.engine, &runner.team, &kept, begun, rows).await
     }
 
     /// Runs a query that is not the user's, and so does not count among the transaction's reads.

@@ -52,6 +52,7 @@ impl Session {
             client: activity.client,
             server: activity.server,
             is_encrypted: activity.is_encrypted,
+            is_monitor: false,
         };
         Self::new(self.engine.clone(), &catalog, login)
     }

@@ -51,6 +51,9 @@ pub(crate) fn parse_timestamp(text: &str, style: &Style) -> Result<i64> {
 }
 
 pub(crate) fn parse_timestamptz(text: &str, style: &Style) -> Result<i64> {
+    if let Some(local) = iso_micros(text.as_bytes()) {
+        return style.zone.to_utc(local);
+    }
     read(text, "timestamp with time zone", style, |fields| {
         Ok(fields.zone.unwrap_or(style.zone).to_utc(fields.local()?)?)
     })

@@ -73,3 +73,17 @@ async fn copy_writes_and_reads_files_in_a_bucket() {
     cluster.grow(3).await.unwrap();
     crate::copy_files::assert_round_trips(&cluster.connect(1).await.unwrap(), "s3://bucket/exports").await;
 }
+
+#[tokio::test]
+#[ignore = "needs MinIO"]
+async fn a_backup_goes_between_folders_and_s3_in_any_direction() {
+    let (minio, (cluster, client)) = (MinIo::start().await, crate::start(1, &[]).await);
+    let settings = minio.cluster("s3://bucket/unused", &[]).environment;
+    run(&client, super::FILL).await;
+    crate::backup::back_up(cluster.storage(), "s3://bucket/one", &settings).await.unwrap();
+    crate::backup::back_up("s3://bucket/one", "s3://bucket/two", &settings).await.unwrap();
+    assert_eq!(
+        value(&crate::backup::restored("s3://bucket/two", &settings).await.1, super::TOTAL).await,
+        super::FILLED
+    );
+}

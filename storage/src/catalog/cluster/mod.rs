@@ -93,6 +93,11 @@ impl Cluster {
         Self { layout: Layout { shard_count, ..Layout::default() }, ..Self::default() }
     }
 
+    /// Ids are made from incarnations, so those go on from where they were.
+    pub(super) fn without_members(&self) -> Self {
+        Self { last_incarnation: self.last_incarnation, ..Self::new(self.layout.shard_count) }
+    }
+
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Node> + Clone {
         self.nodes.values()
     }

@@ -1,0 +1,105 @@
+//! A node's web server: its health, its metrics and the console.
+
+mod console;
+mod monitor;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use crate::wire::{Approach, Door};
+
+type Response = hyper::Response<Full<Bytes>>;
+
+const MAX_CONNECTIONS: usize = 256;
+/// For a client to say what it wants.
+const PATIENCE: Duration = Duration::from_secs(10);
+const TLS_HANDSHAKE: u8 = 0x16;
+const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
+const JSON: &str = "application/json";
+/// The page can load nothing from another site, run nothing that is written in it, and be framed by no other.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+pub(crate) async fn serve(listener: TcpListener, door: Arc<Door>) -> anyhow::Result<()> {
+    let (places, is_loopback) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), listener.local_addr()?.ip().is_loopback());
+    loop {
+        let place = places.clone().acquire_owned().await?;
+        let greeted = greet(crate::node::accept(&listener).await, door.clone(), is_loopback);
+        tokio::spawn(async move {
+            if let Err(error) = greeted.await {
+                tracing::debug!("an HTTP connection has failed: {error}");
+            }
+            drop(place);
+        });
+    }
+}
+
+/// One port takes both HTTP and HTTPS, as the clients' takes connections with and without TLS.
+async fn greet(stream: TcpStream, door: Arc<Door>, is_loopback: bool) -> anyhow::Result<()> {
+    let (client, server, mut first) = (stream.peer_addr()?, stream.local_addr()?, [0]);
+    timeout(PATIENCE, stream.peek(&mut first)).await??;
+    let tls = door.tls.as_ref().filter(|_| first == [TLS_HANDSHAKE]);
+    let approach = Approach { client, server, is_loopback, is_encrypted: tls.is_some(), is_console: true };
+    match tls {
+        Some(tls) => converse(timeout(PATIENCE, tls.acceptor.accept(stream)).await??, &door, approach).await,
+        None => converse(stream, &door, approach).await,
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    door: &Arc<Door>,
+    approach: Approach,
+) -> anyhow::Result<()> {
+    let service = service_fn(|request| {
+        let door = door.clone();
+        async move { Ok::<_, Infallible>(answer(request, door, approach).await) }
+    });
+    let mut server = http1::Builder::new();
+    Ok(server
+        .timer(TokioTimer::new())
+        .header_read_timeout(PATIENCE)
+        .serve_connection(TokioIo::new(stream), service)
+        .await?)
+}
+
+async fn answer(request: Request<Incoming>, door: Arc<Door>, approach: Approach) -> Response {
+    match (request.method(), request.uri().path()) {
+        (&Method::POST, "/console") => console::answer(request, door, approach).await,
+        (&Method::GET | &Method::HEAD, "/health" | "/health/ready") => monitor::health(&door, true),
+        (&Method::GET | &Method::HEAD, "/health/live") => monitor::health(&door, false),
+        (&Method::GET | &Method::HEAD, "/metrics") => monitor::metrics(&door),
+        (&Method::GET | &Method::HEAD, path) => match console::file(path) {
+            Some((kind, text)) => respond(StatusCode::OK, kind, text),
+            None => respond(StatusCode::NOT_FOUND, PLAIN_TEXT, "There is no such page.\n"),
+        },
+        _ => respond(StatusCode::METHOD_NOT_ALLOWED, PLAIN_TEXT, "Use GET.\n"),
+    }
+}
+
+fn respond(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
+    let headers = [
+        (header::CONTENT_TYPE, kind),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    *response.status_mut() = status;
+    response
+}

@@ -1,0 +1,113 @@
+//! Admission to resource pools. `slt/covey/pools.slt` has their definitions.
+
+use covey_slt::Cluster;
+use tokio::task::JoinHandle;
+use tokio_postgres::Client;
+
+use crate::{eventually, log_in, outcome, run, start, value};
+
+/// Runs it in a session of its own, and gives its SQLSTATE or "ok".
+async fn begin(cluster: &Cluster, node: usize, pool: &str, sql: &str) -> JoinHandle<String> {
+    let (client, sql) = (cluster.connect(node).await.unwrap(), sql.to_owned());
+    run(&client, &format!("SET SESSION RESOURCE_POOL = {pool}")).await;
+    tokio::spawn(async move { outcome(&client, &sql).await })
+}
+
+async fn wait_for(client: &Client, pool: &str, running_and_queued: &str) {
+    let counts = "SELECT sum(running_query_count), sum(queued_query_count) FROM resource_pool_status";
+    eventually(client, &format!("{counts} WHERE pool_name = '{pool}'"), running_and_queued).await;
+}
+
+async fn cancel(client: &Client, statement: &str) {
+    run(
+        client,
+        &format!("SELECT pg_cancel_backend(session_id::int) FROM sessions WHERE current_statement = '{statement}'"),
+    )
+    .await;
+}
+
+const SLEEP: &str = "SELECT pg_sleep(600)";
+
+#[tokio::test]
+async fn a_full_pool_queues_until_there_is_room_or_its_timeout_and_an_administrator_can_still_look() {
+    let (cluster, admin) = start(1, &[]).await;
+    run(&admin, "ALTER RESOURCE POOL general MAXCONCURRENCY 1").await;
+    let sleeper = begin(&cluster, 0, "general", SLEEP).await;
+    wait_for(&admin, "general", "1|0").await;
+    let (patient, cancelled) =
+        (begin(&cluster, 0, "general", "SELECT 1").await, begin(&cluster, 0, "general", "SELECT 2").await);
+    wait_for(&admin, "general", "1|2").await;
+    cancel(&admin, "SELECT 2").await;
+    assert_eq!(cancelled.await.unwrap(), "57014");
+    run(&admin, "ALTER RESOURCE POOL general MAXCONCURRENCY 2").await;
+    assert_eq!(patient.await.unwrap(), "ok");
+
+    run(&admin, "ALTER RESOURCE POOL general MAXCONCURRENCY 1 QUEUETIMEOUT '100 ms'").await;
+    assert_eq!(outcome(&admin, "SELECT 3").await, "53000");
+    cancel(&admin, SLEEP).await;
+    assert_eq!(sleeper.await.unwrap(), "57014");
+    wait_for(&admin, "general", "0|0").await;
+    // A session with an open cursor does not wait for itself.
+    assert_eq!(outcome(&admin, "BEGIN; DECLARE c CURSOR FOR SELECT 1; FETCH c; SELECT 4; COMMIT").await, "ok");
+}
+
+#[tokio::test]
+async fn a_full_node_admits_the_highest_priority_first() {
+    // It has four places.
+    let (cluster, admin) = start(1, &["--memory-limit", "128MB"]).await;
+    run(&admin, "CREATE RESOURCE POOL low PRIORITY -5; CREATE RESOURCE POOL high PRIORITY 5").await;
+    for sleep in [SLEEP, SLEEP, SLEEP, "SELECT pg_sleep(601)"] {
+        begin(&cluster, 0, "general", sleep).await;
+    }
+    wait_for(&admin, "general", "4|0").await;
+    for pool in ["low", "high"] {
+        begin(&cluster, 0, pool, SLEEP).await;
+        wait_for(&admin, pool, "0|1").await;
+    }
+    cancel(&admin, "SELECT pg_sleep(601)").await;
+    wait_for(&admin, "high", "1|0").await;
+    wait_for(&admin, "low", "0|1").await;
+}
+
+#[tokio::test]
+async fn distributed_queries_from_every_node_pass_through_one_place_each() {
+    let (cluster, admin) = start(3, &[]).await;
+    run(&admin, "CREATE TABLE t AS SELECT g AS id, g % 100 AS kind FROM generate_series(1, 5000) g").await;
+    run(&admin, "CREATE RESOURCE POOL narrow MAXCONCURRENCY 1 PRIORITY -1 EXECUTIONPARALLELISM 1").await;
+    let mut queries = Vec::new();
+    for node in (0..3).cycle().take(12) {
+        queries.push(
+            begin(&cluster, node, "narrow", "SELECT 1 / (count(*) = 4950)::int FROM t a JOIN t b ON a.kind = b.id")
+                .await,
+        );
+    }
+    for query in queries {
+        assert_eq!(query.await.unwrap(), "ok");
+    }
+    assert_eq!(value(&admin, "SELECT count(*) FROM resource_pool_status WHERE pool_name = 'narrow'").await, "3");
+}
+
+#[tokio::test]
+async fn a_user_runs_in_their_own_pool_or_one_that_was_granted() {
+    let (cluster, admin) = start(1, &[]).await;
+    run(&admin, "CREATE RESOURCE POOL brief RUNTIMECAP '200 ms'; CREATE RESOURCE POOL other; CREATE USER ann RESOURCE POOL brief").await;
+    let ann = log_in(&cluster, 0, "ann", "").await.unwrap();
+    assert_eq!(value(&ann, "SHOW resource_pool").await, "brief");
+    assert_eq!(outcome(&ann, SLEEP).await, "57014");
+    for refused in [
+        "SET SESSION RESOURCE_POOL = other",
+        "SET RESOURCE_POOL = sysquery",
+        "ALTER USER ann RESOURCE POOL other",
+        "ALTER RESOURCE POOL brief RUNTIMECAP NONE",
+        "SELECT set_config('resource_pool', 'other', false)",
+    ] {
+        assert_eq!(outcome(&ann, refused).await, "42501", "{refused}");
+    }
+
+    run(&admin, "GRANT USAGE ON RESOURCE POOL other TO ann").await;
+    assert_eq!(outcome(&ann, "SET SESSION RESOURCE_POOL = other; SELECT pg_sleep(0.4)").await, "ok");
+    run(&admin, "REVOKE USAGE ON RESOURCE POOL other FROM ann").await;
+    assert_eq!(outcome(&ann, SLEEP).await, "57014");
+    run(&admin, "DROP RESOURCE POOL brief").await;
+    assert_eq!(outcome(&ann, "SELECT pg_sleep(0.4)").await, "ok");
+}

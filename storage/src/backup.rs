@@ -1,0 +1,154 @@
+//! Copies one snapshot of a database to a place where it opens as a database of its own.
+//!
+//! The copy is the snapshot's files, and then a checkpoint that names them. Until that has been created, the place
+//! holds its previous backup whole. A lease keeps the source from deleting the files meanwhile.
+
+use std::collections::HashSet;
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use object_store::path::Path;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::catalog::{Catalog, Change};
+use crate::communal::{self, Communal};
+use crate::container::{ContainerFile, DATA, read_verified};
+use crate::format::BACKUP_ORIGIN;
+use crate::ids::{Incarnation, Version};
+use crate::log::CommitLog;
+use crate::{Clock, Error, Result};
+
+const ORIGIN: &str = "backup";
+const FILES_AT_ONCE: usize = 4;
+/// Well within the minute that a lease lasts.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(10);
+
+/// The first thing that a backup writes.
+#[derive(Serialize, Deserialize)]
+struct Origin {
+    database: Uuid,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Count {
+    pub files: usize,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub total: Count,
+    pub copied: Count,
+    /// The target had these already, and they are sound.
+    pub kept: Count,
+}
+
+impl Count {
+    fn add(&mut self, file: ContainerFile) {
+        *self = Self { files: self.files + 1, bytes: self.bytes + file.size_bytes };
+    }
+}
+
+/// Whether a backup has been begun in a place, finished or not.
+pub(crate) async fn is_target(store: &Communal) -> Result<bool> {
+    Ok(communal::read(store, &ORIGIN.into()).await?.is_some())
+}
+
+/// `report` is called at the start, and after each file.
+pub async fn back_up(source: Communal, target: Communal, clock: Clock, report: impl FnMut(Progress)) -> Result<()> {
+    let log = CommitLog::open(source.clone(), clock).await?;
+    let seen = log.cached();
+    if seen.version() == Version(0) {
+        return Err(Error::Refused("there is no database to back up".into()));
+    }
+    claim(&target, &seen).await?;
+    // Nothing cleans a backup that no node has opened, and a lease would be a change to it.
+    if seen.cluster().nodes().len() == 0 {
+        return copy(&source, &target, &seen, report).await;
+    }
+    // No node's incarnation comes near this.
+    let holder = Incarnation(rand::random::<u64>() | 1 << 63);
+    let lease = |oldest| log.commit(None, vec![Change::RenewLease { holder, oldest }]);
+    let snapshot = lease(seen.version()).await?.after;
+    let renew = async {
+        loop {
+            tokio::time::sleep(RENEWAL_INTERVAL).await;
+            if let Err(error) = lease(snapshot.version()).await {
+                tracing::warn!("cannot renew the backup's lease: {error}");
+            }
+        }
+    };
+    tokio::select! {
+        outcome = copy(&source, &target, &snapshot, report) => outcome,
+        never = renew => never,
+    }
+}
+
+/// The target must be empty, or hold only backups of this database.
+async fn claim(target: &Communal, catalog: &Catalog) -> Result<()> {
+    let (path, database) = (Path::from(ORIGIN), catalog.database().id);
+    let foreign = || Error::Refused("the target holds another database: give an empty place".into());
+    if communal::read(target, &path).await?.is_none() {
+        for folder in ["log", "checkpoint", DATA] {
+            if !communal::list(target, folder).await?.is_empty() {
+                return Err(foreign());
+            }
+        }
+        communal::upload(target, &path, BACKUP_ORIGIN.encode(&Origin { database })?.into()).await?;
+    }
+    let bytes = communal::read(target, &path).await?.unwrap_or_default();
+    let origin: Origin = BACKUP_ORIGIN.decode(&bytes, format_args!("the target's \"{ORIGIN}\""))?;
+    if origin.database == database {
+        CommitLog::check_replaceable(target, catalog.version()).await
+    } else {
+        Err(foreign())
+    }
+}
+
+async fn copy(
+    source: &Communal,
+    target: &Communal,
+    snapshot: &Catalog,
+    mut report: impl FnMut(Progress),
+) -> Result<()> {
+    let stored = snapshot.tables().flat_map(|table| table.files());
+    let (files, mut progress): (Vec<_>, _) =
+        (stored.filter_map(|own| own.container.file()).collect(), Progress::default());
+    files.iter().for_each(|&file| progress.total.add(file));
+    report(progress);
+    let mut copies =
+        futures::stream::iter(&files).map(|&file| copy_file(source, target, file)).buffer_unordered(FILES_AT_ONCE);
+    while let Some((file, is_copied)) = copies.try_next().await? {
+        if is_copied { &mut progress.copied } else { &mut progress.kept }.add(file);
+        report(progress);
+    }
+    CommitLog::replace(target, snapshot.detached()).await?;
+
+    // What another run is copying for a later snapshot is left alone.
+    let named: HashSet<_> = files.iter().map(|file| file.id).collect();
+    let (horizon, dropped) = (snapshot.retention().horizon, &snapshot.retention().dropped);
+    let is_unneeded = |path: &Path| {
+        ContainerFile::parse_path(path)
+            .is_some_and(|(id, begun)| !named.contains(&id) && (begun < horizon || dropped.contains_key(&id)))
+    };
+    let found = communal::list(target, DATA).await?.into_iter().map(|object| object.location);
+    communal::delete(target, found.filter(is_unneeded).collect()).await
+}
+
+/// Also gives whether the target lacked a sound copy.
+async fn copy_file(source: &Communal, target: &Communal, file: ContainerFile) -> Result<(ContainerFile, bool)> {
+    let is_damaged = match read_verified(target, file).await {
+        Ok(_) => return Ok((file, false)),
+        Err(Error::Missing(_)) => false,
+        Err(Error::Damaged { .. }) => true,
+        Err(other) => return Err(other),
+    };
+    let bytes = read_verified(source, file).await?;
+    if is_damaged {
+        communal::delete(target, vec![file.path()]).await?;
+    }
+    communal::upload(target, &file.path(), bytes).await?;
+    read_verified(target, file).await.map(|_| (file, true))
+}

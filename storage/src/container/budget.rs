@@ -1,0 +1,64 @@
+//! The memory that a node may spend on reading and writing containers.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+/// With more, a load's containers would be no better.
+const MAX_WAITING_BYTES: u64 = 192 << 20;
+/// Encoding takes about this many times the size of the rows.
+const ENCODING_FACTOR: usize = 3;
+
+pub struct Budget {
+    /// For verified blocks and footers.
+    pub(super) cache_bytes: u64,
+    /// For the rows that wait for their containers, in all loads together.
+    waiting_bytes: usize,
+    waiting_now: AtomicUsize,
+    /// For the containers that loads, merges and the depot are encoding.
+    encoding_kilobytes: u32,
+    encoding: Semaphore,
+}
+
+impl Budget {
+    /// It takes three eighths of the limit, at most.
+    pub fn within(memory_limit_bytes: u64) -> Self {
+        let encoding_kilobytes = u32::try_from(memory_limit_bytes / 16 * 3 / 1024).unwrap_or(u32::MAX);
+        Self {
+            cache_bytes: memory_limit_bytes / 8,
+            waiting_bytes: (memory_limit_bytes / 16).min(MAX_WAITING_BYTES) as usize,
+            waiting_now: AtomicUsize::new(0),
+            encoding_kilobytes,
+            encoding: Semaphore::new(encoding_kilobytes as usize),
+        }
+    }
+
+    pub fn without_cache(self) -> Self {
+        Self { cache_bytes: 0, ..self }
+    }
+
+    /// False if too many rows are waiting now.
+    pub(super) fn add_waiting(&self, bytes: usize) -> bool {
+        self.waiting_now.fetch_add(bytes, Ordering::Relaxed) + bytes <= self.waiting_bytes
+    }
+
+    pub(super) fn remove_waiting(&self, bytes: usize) {
+        self.waiting_now.fetch_sub(bytes, Ordering::Relaxed);
+    }
+
+    /// The size of the most rows that a merge may put in one container.
+    pub(crate) fn container_bytes(&self) -> u64 {
+        u64::from(self.encoding_kilobytes) * 1024 / 2
+    }
+
+    /// Waits for room to encode rows of this size. Those that need more than there is are encoded alone.
+    pub(super) async fn room_to_encode(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
+        let kilobytes = u32::try_from(bytes / 1024 * ENCODING_FACTOR).unwrap_or(u32::MAX);
+        self.encoding.acquire_many(kilobytes.min(self.encoding_kilobytes)).await.ok()
+    }
+}
+
+/// About the size of a file's rows, once they have been decoded.
+pub(crate) fn decoded_bytes(row_count: u64, column_count: usize, file_bytes: u64) -> u64 {
+    row_count * column_count as u64 * 12 + file_bytes * 2
+}
