@@ -6,7 +6,7 @@ import os
 import statistics
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -78,7 +78,11 @@ def load_seconds(engine: Engine, suite: Suite) -> float:
     return time.perf_counter() - started
 
 
-def compare(suite: Suite, options: argparse.Namespace) -> tuple[Times, list[str]]:
+# Gets the first cluster, DuckDB, the suite, each query's answer and time on that cluster, and the count of runs.
+Sequel = Callable[[Covey, Engine, Suite, list[tuple[list[Row], float]], int], list[str]]
+
+
+def compare(suite: Suite, options: argparse.Namespace, sequel: Sequel | None) -> tuple[Times, list[str]]:
     """Also names the answers of covey's that are not DuckDB's."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=options.work)))
@@ -93,12 +97,13 @@ def compare(suite: Suite, options: argparse.Namespace) -> tuple[Times, list[str]
         print_row("Stored, MB", [engine.stored_bytes() / 1e6 for engine in engines.values()])
 
         times: Times = {name: [] for name in engines}
-        differing = []
+        differing, first, first_answers = [], next(iter(ours)), []
         for number, sql in enumerate(suite.queries, start=1):
             # This run checks the answers, and warms the caches.
             answers = {name: engine.answer(sql) for name, engine in engines.items()}
             able = {name: rows for name, rows in answers.items() if rows is not None}
             differing += [(name, number) for name, rows in able.items() if not same_rows(rows, able["DuckDB"])]
+            first_answers.append(able[first])
             runs = [{name: engines[name].milliseconds(sql) for name in able} for _ in range(options.runs)]
             for name in engines:
                 times[name].append(statistics.median(run.get(name, math.nan) for run in runs))
@@ -111,9 +116,11 @@ def compare(suite: Suite, options: argparse.Namespace) -> tuple[Times, list[str]
         if suite.lookup[1]:
             print_row("Lookup", [engine.lookup_milliseconds(*suite.lookup) for engine in engines.values()])
         print_row("Peak, MB", [engine.peak_bytes() / 1e6 for engine in engines.values()])
+        plain = list(zip(first_answers, times[first], strict=True))
+        changed = sequel(ours[first], duckdb, suite, plain, options.runs) if sequel else []
 
     for name in engines:
         own = [f"Q{number}" for other, number in differing if other == name]
         if name != "DuckDB":
             print(f"{name}: " + (f"OTHER ANSWERS in {', '.join(own)}" if own else "every answer agrees with DuckDB's"))
-    return times, [f"Q{number} on {name}" for name, number in differing if name in ours]
+    return times, [f"Q{number} on {name}" for name, number in differing if name in ours] + changed

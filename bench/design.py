@@ -1,19 +1,11 @@
-"""Times TPC-H, or TPC-DS if --queries is given, before and after the designer has seen it with other constants."""
+"""Times a loaded suite again, after the designer has seen its queries with other constants."""
 
-import os
 import re
 import statistics
-import sys
-import tempfile
 import time
-from collections.abc import Sequence
-from pathlib import Path
 
-import tpcds
-import tpch
-from compare import argument_parser, print_cells, print_row, same_rows
-from engines import Covey, Engine
-from peers import DuckDB, apart
+from compare import Suite, print_cells, print_row, same_rows
+from engines import Covey, Engine, Row
 
 DASHBOARD = """SELECT l_shipmode, date_trunc('month', l_shipdate), sum(l_extendedprice), avg(l_quantity), count(*)
     FROM lineitem WHERE l_shipdate >= '1995-01-01' GROUP BY 1, 2 ORDER BY 1, 2"""
@@ -27,11 +19,6 @@ def with_other_constants(query: str) -> str:
     query = re.sub(r"([=<>]\s*)(\d{1,3})\b(?!\.)", lambda match: f"{match[1]}{int(match[2]) + 1}", query)
     query = re.sub(r"(=\s*'[A-Za-z][^']*)'", r"\1x'", query)
     return re.sub(r"\b(199\d|200\d)\b(?!-02-29)", lambda match: str(int(match[1]) - 1), query)
-
-
-def on_first_columns(schema: str) -> str:
-    design = r"\1 ORDER BY \2 SEGMENTED BY HASH(\2) ALL NODES;"
-    return re.sub(r"(CREATE TABLE \w+ \(\s*(\w+).*?\));", design, schema, flags=re.DOTALL)
 
 
 def median_time(engine: Engine, query: str, runs: int) -> float:
@@ -49,6 +36,7 @@ def bytes_read(engine: Covey, query: str) -> int:
 
 
 def single_projections(engine: Covey, runs: int) -> None:
+    """For TPC-H."""
     expected, before = engine.query(DASHBOARD), median_time(engine, DASHBOARD, runs)
     engine.connection.execute(f"CREATE PROJECTION totals AS {TOTALS}; CREATE PROJECTION by_date AS {BY_DATE}".encode())
     engine.query("SELECT refresh()")
@@ -64,56 +52,38 @@ def single_projections(engine: Covey, runs: int) -> None:
     engine.connection.execute("DROP PROJECTION totals, by_date")
 
 
-def designed(engine: Covey, peer: Engine, queries: Sequence[str], runs: int) -> int:
-    """Gives the exit status."""
+def check_baseline(engine: Covey) -> None:
+    """The tables were given no design, and these all lead with an integer."""
+    first = "SELECT projection_name, table_column_name FROM projection_columns WHERE column_position = 0"
+    layouts = f"SELECT order_by, segment_expression, table_column_name FROM projections JOIN ({first}) f USING (projection_name)"
+    for order, segments, column in engine.query(layouts):
+        if (order, segments) != (column, f"hash({column})"):
+            raise RuntimeError(f"a table is sorted on {order} and segmented by {segments}, not by its first column")
+
+
+def designed(engine: Covey, peer: Engine, suite: Suite, plain: list[tuple[list[Row], float]], runs: int) -> list[str]:
+    """`plain` has each query's answer and time with no design. Names the queries whose answers have changed."""
     size = "SELECT sum(used_bytes) FROM projections"
-    plain_bytes = number(engine, size)
-    before = [(engine.query(query), median_time(engine, query, runs)) for query in queries]
-    started = time.perf_counter()
-    workload = ";".join(with_other_constants(query).strip().removesuffix(";") + "\n" for query in queries)
+    check_baseline(engine)
+    if suite.title.startswith("TPC-H"):
+        single_projections(engine, runs)
+    plain_bytes, started = number(engine, size), time.perf_counter()
+    workload = ";".join(with_other_constants(query).strip().removesuffix(";") + "\n" for query in suite.queries)
     report = engine.connection.execute("SELECT designer_deploy(%s)", [workload]).fetchall()[0][0]
     engine.wait_for_depots()
     print(
         f"{report}\nin {time.perf_counter() - started:.0f} s, for {number(engine, size) / plain_bytes:.2f}x the storage"
     )
 
-    print_cells("Query", ["Designed, ms", "Plain, ms", "DuckDB, ms"])
+    print_cells("", ["Designed", "Plain", "DuckDB"])
     all_times, wrong = [], []
-    for place, (query, (expected, plain)) in enumerate(zip(queries, before, strict=True), start=1):
-        wrong += [] if same_rows(engine.query(query), expected) else [f"Q{place}"]
+    for place, (query, (expected, before)) in enumerate(zip(suite.queries, plain, strict=True), start=1):
+        wrong += [] if same_rows(engine.query(query), expected) else [f"Q{place} with the design"]
         peer.query(query)
-        all_times.append([median_time(engine, query, runs), plain, median_time(peer, query, runs)])
+        turns = [(engine.milliseconds(query), peer.milliseconds(query)) for _ in range(runs)]
+        own, others = map(statistics.median, zip(*turns, strict=True))
+        all_times.append([own, before, others])
         print_row(f"Q{place}", all_times[-1])
     print_row("Geomean", [statistics.geometric_mean(times) for times in zip(*all_times, strict=True)])
-    print(f"\nOTHER ANSWERS: {', '.join(wrong)}" if wrong else f"\nAll {len(queries)} answers are the same.")
-    return 1 if wrong else 0
-
-
-def main() -> int:
-    parser = argument_parser(__doc__)
-    parser.add_argument("--scale", type=float, default=1, help="the scale factor (default: 1)")
-    parser.add_argument("--nodes", type=int, nargs="+", default=[1], help="the sizes of cluster (default: 1)")
-    options = parser.parse_args()
-    if options.queries:
-        suite = tpcds.suite(options.work, options.scale, options.queries)
-    else:
-        suite = tpch.suite(options.work, options.scale, options.covey)
-    status = 0
-    for node_count in options.nodes:
-        with (
-            tempfile.TemporaryDirectory(dir=options.work) as folder,
-            Covey(options.covey, Path(folder), node_count) as engine,
-            apart(DuckDB, Path(folder) / "peer.duckdb") as peer,
-        ):
-            print(f"{suite.title}, {engine.name}, {len(os.sched_getaffinity(0))} cores", flush=True)
-            peer.load(suite.schema, suite.files)
-            engine.load(on_first_columns(suite.schema), suite.files)
-            engine.query("SELECT do_tm_task('moveout')")
-            if not options.queries:
-                single_projections(engine, options.runs)
-            status |= designed(engine, peer, suite.queries, options.runs)
-    return status
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    print(f"OTHER ANSWERS: {', '.join(wrong)}" if wrong else "Every answer is as it was.")
+    return wrong

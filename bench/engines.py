@@ -4,6 +4,7 @@ import os
 import re
 import statistics
 import subprocess
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -14,7 +15,7 @@ import psycopg
 from psycopg import sql
 from psycopg.types.numeric import Int8
 
-from servers import s3_settings
+from servers import peak_resident_bytes, s3_settings
 
 Row = tuple[object, ...]
 
@@ -60,8 +61,7 @@ class Engine(ABC):
 
     def peak_bytes(self) -> int:
         """The most that has been resident, summed over its processes."""
-        statuses = (Path(f"/proc/{pid}/status").read_text() for pid in self.process_ids())
-        return 1024 * sum(int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) for status in statuses)
+        return sum(map(peak_resident_bytes, self.process_ids()))
 
 
 class Covey(Engine):
@@ -77,7 +77,12 @@ class Covey(Engine):
         )
         ports = (match[1] for line in self.process.stdout or [] if (match := re.search(r"psql .* -p (\d+)", line)))
         self.connection = psycopg.connect(
-            host="127.0.0.1", port=next(ports), user="dbadmin", dbname="covey", autocommit=True, prepare_threshold=None
+            host="127.0.0.1",
+            port=next(ports),
+            user="dbadmin",
+            dbname="covey",
+            autocommit=True,
+            prepare_threshold=sys.maxsize,
         )
 
     def __enter__(self) -> Self:
@@ -112,9 +117,8 @@ class Covey(Engine):
         return self.connection.execute(text.encode()).fetchall()
 
     def prepare(self, text: str) -> Callable[[int], object]:
-        self.connection.prepare_threshold = 0
         cursor = psycopg.RawCursor(self.connection)
-        return lambda key: cursor.execute(text.encode(), [Int8(key)]).fetchall()
+        return lambda key: cursor.execute(text.encode(), [Int8(key)], prepare=True).fetchall()
 
     def stored_bytes(self) -> int:
         return sum(file.stat().st_size for file in self.storage.rglob("*") if file.is_file())

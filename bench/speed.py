@@ -10,6 +10,7 @@ import events
 import tpcds
 import tpch
 from compare import Suite, Times, argument_parser, compare
+from design import designed
 
 
 def suite_named(name: str, options: argparse.Namespace) -> Suite:
@@ -42,11 +43,14 @@ def main() -> int:
     parser.add_argument("--suites", nargs="+", help="(default: tpch-1 tpch-10 events-1, and tpcds-1 with --queries)")
     parser.add_argument("--nodes", type=int, nargs="+", default=[1, 3], help="the sizes of cluster (default: 1 3)")
     parser.add_argument("--no-clickhouse", action="store_true", help="leave ClickHouse out")
+    parser.add_argument("--design", action="store_true", help="time TPC-H and TPC-DS with the designer's design too")
     options = parser.parse_args()
     results, wrong = {}, []
     for name in options.suites or ["tpch-1", "tpch-10", "events-1", *(["tpcds-1"] if options.queries else [])]:
         suite = suite_named(name, options)
-        results[suite.title], faults = compare(suite, options)
+        results[suite.title], faults = compare(
+            suite, options, designed if options.design and name.startswith("tpc") else None
+        )
         wrong += faults
     draw(results, options.work / "speed.png")
     print(f"The chart is {options.work / 'speed.png'}")
