@@ -4,20 +4,17 @@ import argparse
 import signal
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from servers import Node, Proxy, covey, free_port
+from servers import Node, Proxy, cluster, free_port, wait_for_depots
 
 SALES = """CREATE TABLE sale AS SELECT g AS id, g % 365 AS day, g % 12 AS region, (g % 1000)::numeric(8, 2) AS amount
     FROM generate_series(1, 300000) g"""
 DASHBOARD = "SELECT region, count(*), sum(amount) FROM sale WHERE day >= 335 GROUP BY region ORDER BY region"
-COLD = """SELECT count(*) FROM
-    (SELECT node_name, storage_id FROM storage_containers EXCEPT SELECT node_name, storage_id FROM depot_files) cold"""
 ROUNDS = 5
 SESSIONS = 144
 QUERIES_PER_SESSION = 30
@@ -29,24 +26,20 @@ LOSSES: dict[str, Callable[[Node, Proxy], None]] = {
 }
 
 
-def start(stack: ExitStack, binary: Path, flags_by_node: Sequence[Sequence[str]]) -> list[Node]:
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-    nodes = [
-        stack.enter_context(covey(binary, folder, "--shards", "3", *flags, name=str(number)))
-        for number, flags in enumerate(flags_by_node)
-    ]
-    nodes[0].execute("SELECT rebalance_shards()")
-    nodes[0].execute(SALES)
-    while nodes[0].execute(COLD):
-        time.sleep(0.1)
+def start(stack: ExitStack, options: argparse.Namespace, flags_by_node: Sequence[Sequence[str]]) -> list[Node]:
+    sharded = [["--shards", "3", *flags] for flags in flags_by_node]
+    nodes = stack.enter_context(cluster(options.covey, options.work, sharded))
+    with nodes[0].connect() as connection:
+        connection.execute(SALES)
+        wait_for_depots(connection)
     return nodes
 
 
-def seconds_to_answer(binary: Path, lose: Callable[[Node, Proxy], None]) -> float:
+def seconds_to_answer(options: argparse.Namespace, lose: Callable[[Node, Proxy], None]) -> float:
     link = Proxy(port := free_port())
     behind_link = ["--cluster-listen", f"127.0.0.1:{port}", "--advertise", f"127.0.0.1:{link.port}"]
     with ExitStack() as stack:
-        nodes = start(stack, binary, [[], [], behind_link])
+        nodes = start(stack, options, [[], [], behind_link])
         session = stack.enter_context(nodes[0].connect())
         expected, started = session.execute(DASHBOARD).fetchall(), time.perf_counter()
         lose(nodes[2], link)
@@ -68,9 +61,9 @@ def cpu_milliseconds(nodes: Sequence[Node]) -> list[float]:
     return [(node.cpu_seconds() - earlier) * 1000 / count for node, earlier in zip(nodes, before, strict=True)]
 
 
-def as_nodes_are_added(binary: Path) -> None:
+def as_nodes_are_added(options: argparse.Namespace) -> None:
     with ExitStack() as stack:
-        clusters = [start(stack, binary, [[]] * count) for count in (3, 6, 9)]
+        clusters = [start(stack, options, [[]] * count) for count in (3, 6, 9)]
         rounds = [[cpu_milliseconds(nodes) for nodes in clusters] for _ in range(ROUNDS)]
     totals = [statistics.median(map(sum, runs)) for runs in zip(*rounds, strict=True)]
     for nodes, total, runs in zip(clusters, totals, zip(*rounds, strict=True), strict=True):
@@ -82,11 +75,12 @@ def as_nodes_are_added(binary: Path) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--covey", type=Path, required=True, help="the covey binary")
-    options = parser.parse_known_args()[0]
+    parser.add_argument("--work", type=Path, required=True, help="a folder for the databases")
+    options = parser.parse_args()
     for loss, lose in LOSSES.items():
-        slowest = max(seconds_to_answer(options.covey, lose) for _ in range(ROUNDS))
+        slowest = max(seconds_to_answer(options, lose) for _ in range(ROUNDS))
         print(f"With a node {loss}: the right answer within {slowest:.2f} s", flush=True)
-    as_nodes_are_added(options.covey)
+    as_nodes_are_added(options)
     return 0
 
 

@@ -6,6 +6,7 @@ import time
 
 from compare import Suite, print_cells, print_row, same_rows
 from engines import Covey, Engine, Row
+from servers import wait_for_depots
 
 DASHBOARD = """SELECT l_shipmode, date_trunc('month', l_shipdate), sum(l_extendedprice), avg(l_quantity), count(*)
     FROM lineitem WHERE l_shipdate >= '1995-01-01' GROUP BY 1, 2 ORDER BY 1, 2"""
@@ -40,7 +41,7 @@ def single_projections(engine: Covey, runs: int) -> None:
     expected, before = engine.query(DASHBOARD), median_time(engine, DASHBOARD, runs)
     engine.connection.execute(f"CREATE PROJECTION totals AS {TOTALS}; CREATE PROJECTION by_date AS {BY_DATE}".encode())
     engine.query("SELECT refresh()")
-    engine.wait_for_depots()
+    wait_for_depots(engine.connection)
     if engine.query(DASHBOARD) != expected:
         raise RuntimeError("the aggregate projection gives another answer")
     after = median_time(engine, DASHBOARD, runs)
@@ -53,9 +54,10 @@ def single_projections(engine: Covey, runs: int) -> None:
 
 
 def check_baseline(engine: Covey) -> None:
-    """The tables were given no design, and these all lead with an integer."""
+    """The tables were given no design, and those with more than a row all lead with an integer."""
     first = "SELECT projection_name, table_column_name FROM projection_columns WHERE column_position = 0"
-    layouts = f"SELECT order_by, segment_expression, table_column_name FROM projections JOIN ({first}) f USING (projection_name)"
+    layouts = f"""SELECT order_by, segment_expression, anchor_table_name || '.' || table_column_name
+        FROM projections JOIN ({first}) f USING (projection_name) WHERE row_count > 1"""
     for order, segments, column in engine.query(layouts):
         if (order, segments) != (column, f"hash({column})"):
             raise RuntimeError(f"a table is sorted on {order} and segmented by {segments}, not by its first column")
@@ -70,7 +72,7 @@ def designed(engine: Covey, peer: Engine, suite: Suite, plain: list[tuple[list[R
     plain_bytes, started = number(engine, size), time.perf_counter()
     workload = ";".join(with_other_constants(query).strip().removesuffix(";") + "\n" for query in suite.queries)
     report = engine.connection.execute("SELECT designer_deploy(%s)", [workload]).fetchall()[0][0]
-    engine.wait_for_depots()
+    wait_for_depots(engine.connection)
     print(
         f"{report}\nin {time.perf_counter() - started:.0f} s, for {number(engine, size) / plain_bytes:.2f}x the storage"
     )

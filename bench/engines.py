@@ -15,12 +15,11 @@ import psycopg
 from psycopg import sql
 from psycopg.types.numeric import Int8
 
-from servers import peak_resident_bytes, s3_settings
+from servers import peak_resident_bytes, s3_settings, wait_for_depots
 
 Row = tuple[object, ...]
 
 READ_BYTES = 1 << 20
-WARMING_SECONDS = 1800
 
 
 def timed(work: Callable[..., object], *args: object) -> float:
@@ -101,17 +100,7 @@ class Covey(Engine):
             with self.connection.cursor().copy(statement) as copy, file.open("rb") as data:
                 while block := data.read(READ_BYTES):
                     copy.write(block)
-        self.wait_for_depots()
-
-    def wait_for_depots(self) -> None:
-        deadline = time.monotonic() + WARMING_SECONDS
-        cold = (
-            "SELECT node_name, storage_id FROM storage_containers EXCEPT SELECT node_name, storage_id FROM depot_files"
-        )
-        while self.query(cold):
-            if time.monotonic() > deadline:
-                raise TimeoutError("the depots did not fill")
-            time.sleep(0.1)
+        wait_for_depots(self.connection)
 
     def query(self, text: str) -> list[Row]:
         return self.connection.execute(text.encode()).fetchall()

@@ -5,10 +5,11 @@ import re
 import shutil
 import socket
 import subprocess
+import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
@@ -16,6 +17,7 @@ from pathlib import Path
 import psycopg
 
 MINIO_KEY = "covey-bench-key"
+WARMING_SECONDS = 1800
 
 
 def program(name: str) -> Path:
@@ -85,6 +87,27 @@ def covey(binary: Path, folder: Path, *flags: str, name: str = "node") -> Iterat
             yield Node(int(next(iter(process.stdout or [])).rsplit(":", 1)[1]), "dbadmin", "covey", process)
         finally:
             process.kill()
+
+
+@contextmanager
+def cluster(binary: Path, work: Path, flags_by_node: Sequence[Sequence[str]]) -> Iterator[list[Node]]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=work)))
+        nodes = [
+            stack.enter_context(covey(binary, folder, *flags, name=str(number)))
+            for number, flags in enumerate(flags_by_node)
+        ]
+        nodes[0].execute("SELECT rebalance_shards()")
+        yield nodes
+
+
+def wait_for_depots(connection: psycopg.Connection) -> None:
+    deadline = time.monotonic() + WARMING_SECONDS
+    cold = "SELECT node_name, storage_id FROM storage_containers EXCEPT SELECT node_name, storage_id FROM depot_files"
+    while connection.execute(cold).fetchall():
+        if time.monotonic() > deadline:
+            raise TimeoutError("the depots did not fill")
+        time.sleep(0.1)
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import argparse
 import random
 import statistics
 import sys
-import tempfile
 import threading
 import time
 from collections import Counter
@@ -16,7 +15,7 @@ from pathlib import Path
 import psycopg
 
 from engines import timed
-from servers import Node, covey
+from servers import cluster
 
 LIMIT_BYTES = 512_000_000
 STRING_COUNT = 15_000_000
@@ -24,11 +23,15 @@ TOO_LARGE = {
     "A group": "SELECT count(*) FROM (SELECT note FROM strings GROUP BY note) groups",
     "A self-join": "SELECT count(*) FROM strings a JOIN strings b USING (note)",
     "A window sort": "SELECT max(n) FROM (SELECT row_number() OVER (ORDER BY note) n FROM strings) numbered",
+    "A window total": "SELECT max(n) FROM (SELECT count(note) OVER () n FROM strings) totalled",
 }
 HEAVY = "SELECT note, count(*) FROM facts GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10"
 BRIEF = "SELECT kind, count(*), sum(id) FROM facts WHERE id <= {} GROUP BY 1"
 BRIEF_MILLISECONDS = 20
 SESSION_COUNT, BUSY_COUNT = 500, 50
+SHOP = """CREATE TABLE sales AS SELECT g AS id, g % 50 AS kind, 0 AS amount FROM generate_series(1, 200000) g;
+    CREATE TABLE kinds AS SELECT g AS kind, 'kind ' || g AS name FROM generate_series(0, 49) g;
+    CREATE TABLE visits (session int, at timestamptz)"""
 # Each with its weight. The table keeps its size: a session replaces or changes its own rows.
 MIXED = {
     "SELECT amount FROM sales WHERE id = %(id)s": 8,
@@ -40,17 +43,8 @@ MIXED = {
 }
 
 
-@contextmanager
-def cluster(options: argparse.Namespace, node_count: int, *flags: str) -> Iterator[list[Node]]:
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=options.work)))
-        nodes = [stack.enter_context(covey(options.covey, folder, *flags, name=f"node{n}")) for n in range(node_count)]
-        nodes[0].execute("SELECT rebalance_shards()")
-        yield nodes
-
-
 def memory(options: argparse.Namespace) -> bool:
-    with cluster(options, 1, "--memory-limit", str(LIMIT_BYTES)) as (node,):
+    with cluster(options.covey, options.work, [["--memory-limit", str(LIMIT_BYTES)]]) as (node,):
         node.execute(
             f"CREATE TABLE strings AS SELECT g AS id, md5(g::text) AS note FROM generate_series(1, {STRING_COUNT}) g"
         )
@@ -82,7 +76,7 @@ def repeating(works: list[Callable[[], object]]) -> Iterator[None]:
 
 
 def priority(options: argparse.Namespace) -> bool:
-    with cluster(options, options.nodes) as nodes, nodes[0].connect() as session:
+    with cluster(options.covey, options.work, [[]] * options.nodes) as nodes, nodes[0].connect() as session:
         rows = "SELECT g AS id, g % 100 AS kind, md5(g::text) AS note FROM generate_series(1, 3000000) g"
         session.execute(f"CREATE TABLE facts AS {rows}".encode())
         session.execute("CREATE RESOURCE POOL low PRIORITY -10; CREATE RESOURCE POOL high PRIORITY 10")
@@ -104,12 +98,11 @@ def priority(options: argparse.Namespace) -> bool:
 
 
 def soak(options: argparse.Namespace) -> bool:
-    with cluster(options, options.nodes, "--memory-limit", "2GB") as nodes, ExitStack() as stack:
-        nodes[
-            0
-        ].execute("""CREATE TABLE sales AS SELECT g AS id, g % 50 AS kind, 0 AS amount FROM generate_series(1, 200000) g;
-            CREATE TABLE kinds AS SELECT g AS kind, 'kind ' || g AS name FROM generate_series(0, 49) g;
-            CREATE TABLE visits (session int, at timestamptz)""")
+    with (
+        cluster(options.covey, options.work, [["--memory-limit", "2GB"]] * options.nodes) as nodes,
+        ExitStack() as stack,
+    ):
+        nodes[0].execute(SHOP)
         # History and dropped files grow until they expire, which by default takes longer than this run.
         nodes[0].execute(
             "ALTER DATABASE DEFAULT SET HistoryRetentionTime = 60, AdvanceAHMInterval = 20, DelayForDeletes = 60"
