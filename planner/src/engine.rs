@@ -27,6 +27,7 @@ use crate::exec::{Codec, Host};
 use crate::functions;
 use crate::optimize::Memo;
 use crate::session::{Backends, Profiles, RequestLog};
+use crate::types::datetime::now_micros;
 use crate::workload::{Resources, Ticket, Workload};
 
 /// A caller that has vanished with its connection open loses its tasks after twice this.
@@ -124,7 +125,7 @@ impl Engine {
             workload,
             spill_folder,
             task_contexts: Default::default(),
-            started_micros: chrono::Utc::now().timestamp_micros(),
+            started_micros: now_micros(),
             this: this.clone(),
             me: Peer::of(me),
             storage,

@@ -339,11 +339,10 @@ impl From<DataFusionError> for Error {
             // All of our own external errors were unshipped above, so these are the network's.
             DataFusionError::External(_) | DataFusionError::IoError(_) => Self::node_lost(root.message()),
             // The library has no kind of error for this.
-_ if root.message().contains("waiting for the plan to be set") => {
-    (SqlState::INSUFFICIENT_RESOURCES.error("a node did not get its part of the plan in time"))
-        .with_hint("The cluster is too busy for so large a plan. Run it again, or simplify its subqueries.")
-}
-_ => Self::bug(root.message()),
+            _ if root.message().contains("waiting for the plan to be set") => (SqlState::INSUFFICIENT_RESOURCES
+                .error("a node did not get its part of the plan in time"))
+            .with_hint("The cluster is too busy for so large a plan. Run it again, or simplify its subqueries."),
+            _ => Self::bug(root.message()),
         }
     }
 }

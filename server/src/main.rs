@@ -3,6 +3,7 @@
 mod backup;
 mod cli;
 mod http;
+mod listener;
 mod local;
 mod node;
 mod wire;

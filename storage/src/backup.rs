@@ -4,32 +4,21 @@
 //! holds its previous backup whole. A lease keeps the source from deleting the files meanwhile.
 
 use std::collections::HashSet;
-
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
-use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use crate::catalog::{Catalog, Change};
 use crate::communal::{self, Communal};
 use crate::container::{ContainerFile, DATA, read_verified};
-use crate::format::BACKUP_ORIGIN;
 use crate::ids::{Incarnation, Version};
-use crate::log::CommitLog;
+use crate::log::{CommitLog, backup_target};
 use crate::{Clock, Error, Result};
 
-const ORIGIN: &str = "backup";
 const FILES_AT_ONCE: usize = 4;
-/// Well within the minute that a lease lasts.
+/// A lease lasts at least a minute.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(10);
-
-/// The first thing that a backup writes.
-#[derive(Serialize, Deserialize)]
-struct Origin {
-    database: Uuid,
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Count {
@@ -51,11 +40,6 @@ impl Count {
     }
 }
 
-/// Whether a backup has been begun in a place, finished or not.
-pub(crate) async fn is_target(store: &Communal) -> Result<bool> {
-    Ok(communal::read(store, &ORIGIN.into()).await?.is_some())
-}
-
 /// `report` is called at the start, and after each file.
 pub async fn back_up(source: Communal, target: Communal, clock: Clock, report: impl FnMut(Progress)) -> Result<()> {
     let log = CommitLog::open(source.clone(), clock).await?;
@@ -63,9 +47,11 @@ pub async fn back_up(source: Communal, target: Communal, clock: Clock, report: i
     if seen.version() == Version(0) {
         return Err(Error::Refused("there is no database to back up".into()));
     }
-    claim(&target, &seen).await?;
+    let is_unopened = seen.cluster().nodes().len() == 0;
+    let origin = backup_target::origin(&source).await?.filter(|_| is_unopened);
+    backup_target::claim(&target, origin.unwrap_or(seen.database().id), seen.version()).await?;
     // Nothing cleans a backup that no node has opened, and a lease would be a change to it.
-    if seen.cluster().nodes().len() == 0 {
+    if is_unopened {
         return copy(&source, &target, &seen, report).await;
     }
     // No node's incarnation comes near this.
@@ -86,27 +72,6 @@ pub async fn back_up(source: Communal, target: Communal, clock: Clock, report: i
     }
 }
 
-/// The target must be empty, or hold only backups of this database.
-async fn claim(target: &Communal, catalog: &Catalog) -> Result<()> {
-    let (path, database) = (Path::from(ORIGIN), catalog.database().id);
-    let foreign = || Error::Refused("the target holds another database: give an empty place".into());
-    if communal::read(target, &path).await?.is_none() {
-        for folder in ["log", "checkpoint", DATA] {
-            if !communal::list(target, folder).await?.is_empty() {
-                return Err(foreign());
-            }
-        }
-        communal::upload(target, &path, BACKUP_ORIGIN.encode(&Origin { database })?.into()).await?;
-    }
-    let bytes = communal::read(target, &path).await?.unwrap_or_default();
-    let origin: Origin = BACKUP_ORIGIN.decode(&bytes, format_args!("the target's \"{ORIGIN}\""))?;
-    if origin.database == database {
-        CommitLog::check_replaceable(target, catalog.version()).await
-    } else {
-        Err(foreign())
-    }
-}
-
 async fn copy(
     source: &Communal,
     target: &Communal,
@@ -124,7 +89,7 @@ async fn copy(
         if is_copied { &mut progress.copied } else { &mut progress.kept }.add(file);
         report(progress);
     }
-    CommitLog::replace(target, snapshot.detached()).await?;
+    backup_target::replace(target, snapshot.detached()).await?;
 
     // What another run is copying for a later snapshot is left alone.
     let named: HashSet<_> = files.iter().map(|file| file.id).collect();

@@ -45,6 +45,7 @@ use crate::optimize::Unnester;
 use crate::pg_catalog::Viewpoint;
 use crate::plan::{Names, Query, Steps};
 use crate::session::{Backend, Settings};
+use crate::types::datetime::now_micros;
 use crate::types::{SqlType, Style, Value};
 
 /// A column of a statement's result.
@@ -154,7 +155,7 @@ impl<'a> Binder<'a> {
             scopes: Vec::new(),
             ctes: Vec::new(),
             steps: Steps::default(),
-            started_micros: chrono::Utc::now().timestamp_micros(),
+            started_micros: now_micros(),
             depth: 0,
             relation_count: 0,
             naming: Naming::default(),

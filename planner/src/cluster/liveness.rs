@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::Peer;
 use crate::error::Error;
-use crate::types::datetime::MINUTE_MICROS;
+use crate::types::datetime::{MINUTE_MICROS, now_micros};
 
 /// A node that has just started is taken to be heard, since it logs its start only once it listens.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,7 +28,7 @@ impl Hearing {
 
     /// Whether every statement that was using the node has had time to notice.
     pub fn has_long_lost(&self, node: Incarnation) -> bool {
-        self.unheard.get(&node).is_some_and(|since| since + MINUTE_MICROS < chrono::Utc::now().timestamp_micros())
+        self.unheard.get(&node).is_some_and(|since| since + MINUTE_MICROS < now_micros())
     }
 
     fn fault_among(&self, nodes: &[Peer]) -> Option<String> {
@@ -66,7 +66,7 @@ impl Liveness {
 
     pub(crate) fn lose(&self, node: Incarnation) {
         self.change(|hearing| {
-            hearing.unheard.entry(node).or_insert_with(|| chrono::Utc::now().timestamp_micros());
+            hearing.unheard.entry(node).or_insert_with(now_micros);
             hearing.reports.remove(&node);
         });
     }

@@ -25,7 +25,7 @@ use super::service::{LOAD, Part, call};
 use super::{Peer, Team};
 use crate::engine::Engine;
 use crate::error::{Error, Result, SqlState};
-use crate::exec::spill::compacted;
+use crate::exec::compacted;
 
 const QUEUED_BATCHES: usize = 4;
 /// Each has a container in every shard, and rows that wait for it.

@@ -1,5 +1,6 @@
 //! The loads that a node is splitting among the shards, and its latest ones. Those of a few rows are left out.
 
+use crate::types::datetime::now_micros;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -32,7 +33,7 @@ impl LoadLog {
             table: table.anchor(),
             table_name: table.name.clone(),
             projection_name: table.definition.superprojection.name.clone(),
-            started_micros: chrono::Utc::now().timestamp_micros(),
+            started_micros: now_micros(),
             ended_micros: None,
             row_count: 0,
         }));
@@ -59,6 +60,6 @@ impl Logged {
 
 impl Drop for Logged {
     fn drop(&mut self) {
-        self.0.lock().ended_micros = Some(chrono::Utc::now().timestamp_micros());
+        self.0.lock().ended_micros = Some(now_micros());
     }
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::Hearing;
 use crate::engine::Engine;
-use crate::error::{Error, Result, SqlState};
+use crate::error::{Error, Result, SqlState, bail};
 
 pub(crate) struct Outlook {
     /// The log's, with the nodes that this one cannot hear as down, and this one as up.
@@ -20,6 +20,16 @@ pub(crate) struct Outlook {
 }
 
 impl Engine {
+    /// An error says why clients should be sent to another node.
+    pub fn check_ready(&self) -> Result<()> {
+        let cluster = self.cluster();
+        check_safe(&cluster)?;
+        if !cluster.node(self.storage.node).is_some_and(|me| me.is_active()) {
+            bail!(CANNOT_CONNECT_NOW, "the node is taking up its subscriptions");
+        }
+        Ok(())
+    }
+
     pub(crate) fn outlook(&self) -> Arc<Outlook> {
         let (logged, hearing) = (self.storage.log.cached().cluster().clone(), self.liveness().now());
         let mut last = self.last_outlook.lock();

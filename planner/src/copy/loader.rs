@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::ArrayRef;
 use arrow::datatypes::Schema;
 use bytes::Bytes;
 use covey_storage::container::Loaded;
@@ -22,6 +22,7 @@ use crate::bind::{Binder, RowRules};
 use crate::cluster::{Team, load};
 use crate::engine::Engine;
 use crate::error::Result;
+use crate::exec::batch;
 use crate::functions::has_effect;
 use crate::plan::expr::physical;
 
@@ -96,8 +97,7 @@ impl Loader {
         Decoded { columns, lines, mut tally }: Decoded,
         total: &mut Tally,
     ) -> Result<Vec<ArrayRef>> {
-        let options = RecordBatchOptions::new().with_row_count(Some(lines.len()));
-        let bare = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
+        let bare = batch(&Arc::new(Schema::empty()), Vec::new(), lines.len())?;
         let mut whole = vec![None; self.defaults.len()];
         layout.places.iter().zip(columns).for_each(|(&place, values)| whole[place] = Some(values));
         for (values, default) in whole.iter_mut().zip(&self.defaults) {

@@ -23,11 +23,11 @@ use super::json;
 use super::records::bad_format;
 use crate::bind::ResultColumn;
 use crate::error::{Error, Result, SqlState};
+use crate::exec::BATCH_ROWS;
 use crate::session::RowStream;
 use crate::types::array::Array;
 use crate::types::{SqlType, Style, text_from_bytes, write_text};
 
-const BATCH_ROWS: usize = 8192;
 const GROUP_BYTES: usize = 64 << 20;
 
 fn converted(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {

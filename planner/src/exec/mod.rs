@@ -7,6 +7,7 @@ pub(crate) mod integers;
 pub(crate) mod join;
 pub(crate) mod key_filter;
 pub(crate) mod pace;
+mod rows;
 #[cfg(test)]
 mod samples;
 pub(crate) mod scan;
@@ -18,7 +19,7 @@ pub(crate) mod window;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{Array, BooleanArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 pub(crate) use codec::Codec;
@@ -29,18 +30,15 @@ use datafusion::physical_expr::{EquivalenceProperties, LexOrdering, Partitioning
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
 use datafusion::physical_plan::sorts::streaming_merge::StreamingMergeBuilder;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{EmptyRecordBatchStream, ExecutionPlan, PlanProperties};
-use futures::{Stream, TryStreamExt, stream};
+pub(crate) use rows::{BATCH_ROWS, batch, compacted, used_bytes};
+use rows::{sliced, slices};
 
 use crate::error::{Error, Result};
 use crate::session::{Profiles, RequestLog};
 use crate::workload::Workload;
 
 pub(crate) type Plan = Arc<dyn ExecutionPlan>;
-
-/// The most rows that an operator of ours puts in a batch.
-pub(crate) const BATCH_ROWS: usize = 8192;
 
 /// What operators need of the node that they run on.
 pub(crate) struct Host {
@@ -55,20 +53,6 @@ impl Host {
     fn of(context: &TaskContext) -> Result<Arc<Self>> {
         context.session_config().get_extension().ok_or_else(|| Error::bug("a task has no host"))
     }
-}
-
-fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, row_count: usize) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(row_count));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
-}
-
-fn slices(rows: RecordBatch) -> impl Stream<Item = datafusion::error::Result<RecordBatch>> {
-    let starts = (0..rows.num_rows()).step_by(BATCH_ROWS);
-    stream::iter(starts.map(move |start| Ok(rows.slice(start, BATCH_ROWS.min(rows.num_rows() - start)))))
-}
-
-fn sliced(input: SendableRecordBatchStream) -> SendableRecordBatchStream {
-    Box::pin(RecordBatchStreamAdapter::new(input.schema(), input.map_ok(slices).try_flatten()))
 }
 
 /// It holds a batch or two of each input, so its memory is not counted.

@@ -6,25 +6,26 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_arrays};
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use covey_storage::container::compact;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::stream;
 
-use super::{BATCH_ROWS, batch};
+use super::{BATCH_ROWS, batch, compacted, used_bytes};
 use crate::error::{Error, Result};
 
 /// Of what is read at a time. A merge holds this much of each of its files.
 const PIECE_BYTES: usize = 256 << 10;
 const BUCKET_COUNT: usize = 32;
+/// Rows that have been dealt this often, and still do not fit, never will.
+pub(super) const MAX_DEPTH: usize = 4;
 
 #[derive(Debug)]
 pub(crate) struct SpillFolder {
@@ -45,21 +46,6 @@ impl SpillFolder {
 /// For an operator that spills when it is refused.
 pub(super) fn spillable_memory(operator: &str, context: &TaskContext) -> MemoryReservation {
     MemoryConsumer::new(operator).with_can_spill(true).register(context.memory_pool())
-}
-
-/// What the rows would take on their own. They may be slices of larger arrays, or share them.
-pub(crate) fn used_bytes(rows: &RecordBatch) -> usize {
-    let of_column = |column: &ArrayRef| match (column.as_string_view_opt(), column.as_binary_view_opt()) {
-        (Some(texts), _) => size_of_val(&texts.views()[..]) + texts.total_buffer_bytes_used(),
-        (_, Some(bytes)) => size_of_val(&bytes.views()[..]) + bytes.total_buffer_bytes_used(),
-        _ => column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_array_memory_size()),
-    };
-    rows.columns().iter().map(of_column).sum()
-}
-
-/// A text may be a view of a whole block, which it would keep in memory.
-pub(crate) fn compacted(rows: &RecordBatch) -> Result<RecordBatch> {
-    batch(rows.schema_ref(), rows.columns().iter().cloned().map(compact).collect(), rows.num_rows())
 }
 
 fn failure(error: ArrowError) -> Error {

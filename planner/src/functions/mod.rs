@@ -9,6 +9,7 @@ pub(crate) mod cast;
 pub(crate) mod datetime;
 pub(crate) mod frame;
 pub(crate) mod library;
+pub(crate) mod like;
 pub(crate) mod math;
 pub(crate) mod misc;
 pub(crate) mod numeric;
@@ -75,6 +76,7 @@ pub(crate) fn kernels() -> impl Iterator<Item = Arc<ScalarUDF>> {
         cast::ALL,
         datetime::ALL,
         library::ALL,
+        like::ALL,
         math::ALL,
         misc::ALL,
         numeric::ALL,

@@ -145,29 +145,38 @@ impl Magnitude {
 }
 
 /// Works on every row with no branch. `None` if an argument did not fit 64 bits, or a result is not below the limit.
-fn in_64_bits(call: &Call, limit: u128, f: impl Fn(i64, i64) -> i128) -> Option<ArrayRef> {
+fn in_64_bits(call: &Call, limit: u128, f: impl Fn(i64, i64) -> i128 + Copy) -> Option<ArrayRef> {
+    /// `bounds` are those of the arguments, if their types prove that they fit.
     #[inline(never)]
     fn run(
-        pairs: impl Iterator<Item = (i128, i128)>,
-        results: &mut [i128],
+        pairs: impl ExactSizeIterator<Item = (i128, i128)>,
+        bounds: Option<(u128, u128)>,
         f: impl Fn(i64, i64) -> i128,
-    ) -> Option<u128> {
-        let (mut left, mut right) = (Magnitude::default(), Magnitude::default());
+    ) -> (Vec<i128>, Option<(u128, u128)>) {
+        if bounds.is_some() {
+            return (pairs.map(|(a, b)| f(a as i64, b as i64)).collect(), bounds);
+        }
+        let (mut results, mut left, mut right) = (vec![0; pairs.len()], Magnitude::default(), Magnitude::default());
         for (result, (a, b)) in results.iter_mut().zip(pairs) {
             *result = f(left.narrowed(a), right.narrowed(b));
         }
-        // A sum, a difference and a product are each greatest at a corner.
-        let (a, b) = (i64::try_from(left.bound()?).ok()?, i64::try_from(right.bound()?).ok()?);
-        Some(f(a, b).unsigned_abs().max(f(a, -b).unsigned_abs()))
+        (results, left.bound().zip(right.bound()))
     }
-    let [left, right] = [0, 1].map(|arg| &call.args[arg].as_primitive::<Decimal128Type>().values()[..]);
-    let mut results = vec![0; if left.len() == 1 { right.len() } else { left.len() }];
-    let bound = match (left, right) {
-        (&[left], right) => run(right.iter().map(|&right| (left, right)), &mut results, f),
-        (left, &[right]) => run(left.iter().map(|&left| (left, right)), &mut results, f),
-        _ => run(left.iter().copied().zip(right.iter().copied()), &mut results, f),
+    let [left, right] = [0, 1].map(|arg| call.args[arg].as_primitive::<Decimal128Type>());
+    let bound_of = |values: &Decimal128Array| {
+        let bound = if let [only] = values.values()[..] { only } else { ten_to(values.precision()) }.unsigned_abs();
+        (bound <= i64::MAX as u128).then_some(bound)
     };
-    let is_within = bound? < limit || results.iter().all(|result| result.unsigned_abs() < limit);
+    let bounds = bound_of(left).zip(bound_of(right));
+    let (results, bounds) = match (&left.values()[..], &right.values()[..]) {
+        (&[left], right) => run(right.iter().map(|&right| (left, right)), bounds, f),
+        (left, &[right]) => run(left.iter().map(|&left| (left, right)), bounds, f),
+        (left, right) => run(left.iter().copied().zip(right.iter().copied()), bounds, f),
+    };
+    // A sum, a difference and a product are each greatest at a corner.
+    let (a, b) = (i64::try_from(bounds?.0).ok()?, i64::try_from(bounds?.1).ok()?);
+    let bound = f(a, b).unsigned_abs().max(f(a, -b).unsigned_abs());
+    let is_within = bound < limit || results.iter().all(|result| result.unsigned_abs() < limit);
     is_within
         .then(|| Arc::new(Decimal128Array::new(results.into(), call.nulls()).with_data_type(call.result.clone())) as _)
 }

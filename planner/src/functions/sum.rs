@@ -143,14 +143,23 @@ fn add_all(sums: &mut [i128], values: impl Iterator<Item = (usize, i128)>) -> bo
 const LANES: usize = 4;
 
 /// Each group's sum, if there are few groups, and the values are so small that no sum can pass 64 bits.
-fn small_sums(numbers: &[i128], groups: &[usize], group_count: usize) -> Option<Vec<[i64; LANES]>> {
-    let mut lanes = (group_count * LANES * 4 <= numbers.len()).then(|| vec![[0_i64; LANES]; group_count])?;
-    let mut seen = Magnitude::default();
-    for (row, (&number, &group)) in numbers.iter().zip(groups).enumerate() {
-        let lane = &mut lanes[group][row % LANES];
-        *lane = lane.wrapping_add(seen.narrowed(number));
+fn small_sums(values: &Decimal128Array, groups: &[usize], group_count: usize) -> Option<Vec<[i64; LANES]>> {
+    #[inline(never)]
+    fn add<const MEASURES: bool>(lanes: &mut [[i64; LANES]], numbers: &[i128], groups: &[usize]) -> Magnitude {
+        let mut seen = Magnitude::default();
+        for (row, (&number, &group)) in numbers.iter().zip(groups).enumerate() {
+            let lane = &mut lanes[group][row % LANES];
+            *lane = lane.wrapping_add(if MEASURES { seen.narrowed(number) } else { number as i64 });
+        }
+        seen
     }
-    (seen.bound()? * numbers.len() as u128 <= i64::MAX as u128).then_some(lanes)
+    let mut lanes = (group_count * LANES * 4 <= values.len()).then(|| vec![[0_i64; LANES]; group_count])?;
+    let is_small = |bound: u128| bound.saturating_mul(values.len() as u128) <= i64::MAX as u128;
+    if is_small(ten_to(values.precision()).unsigned_abs()) {
+        add::<false>(&mut lanes, values.values(), groups);
+        return Some(lanes);
+    }
+    is_small(add::<true>(&mut lanes, values.values(), groups).bound()?).then_some(lanes)
 }
 
 impl GroupsAccumulator for Totals {
@@ -166,8 +175,8 @@ impl GroupsAccumulator for Totals {
         let numbers = values[0].as_primitive::<Decimal128Type>().values();
         let has_overflowed = match wanted(&values[0], filter) {
             // A new group has a row here. An old one with no sum may not.
-            None if let Some(lanes) =
-                small_sums(numbers, groups, group_count).filter(|_| !self.sums[..old_count].contains(&NO_SUM)) =>
+            None if let Some(lanes) = small_sums(values[0].as_primitive(), groups, group_count)
+                .filter(|_| !self.sums[..old_count].contains(&NO_SUM)) =>
             {
                 add_all(&mut self.sums, lanes.iter().map(|own| own.iter().sum::<i64>().into()).enumerate())
             }

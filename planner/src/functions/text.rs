@@ -26,8 +26,10 @@ pub(super) fn substring(text: &str, start: i32, length: Option<i32>) -> Result<&
     if length.is_some_and(|length| length < 0) {
         bail!(SUBSTRING_ERROR, "negative substring length not allowed");
     }
-    let offset =
-        |position: i64| text.char_indices().nth((position - 1).max(0) as usize).map_or(text.len(), |(at, _)| at);
+    let offset = |position: i64| match ((position - 1).max(0) as usize).min(text.len()) {
+        skipped if text.as_bytes()[..skipped].is_ascii() => skipped,
+        skipped => text.char_indices().nth(skipped).map_or(text.len(), |(at, _)| at),
+    };
     Ok(&text[offset(start.into())..length.map_or(text.len(), |length| offset(i64::from(start) + i64::from(length)))])
 }
 

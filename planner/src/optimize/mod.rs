@@ -5,8 +5,10 @@ mod early_groups;
 mod estimate;
 mod join_order;
 mod memo;
+mod outer_joins;
 mod predicate;
 mod projections;
+mod shared_rows;
 mod unnest;
 
 use std::collections::HashMap;
@@ -26,6 +28,7 @@ pub(crate) use memo::Memo;
 pub(crate) use predicate::{JoinCondition, comparison_with_constant, conjuncts};
 use projections::Chooser;
 pub(crate) use projections::Survey;
+pub(crate) use shared_rows::wanted_rows;
 pub(crate) use unnest::{Unnester, outer_columns, too_many_rows};
 
 use crate::cluster::Team;
@@ -77,6 +80,12 @@ pub(crate) fn survey(plan: LogicalPlan, results: &StepResults, task_count: usize
 
 /// The best plan that reads only superprojections.
 fn over_tables(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let plan = with_filters_sunk(plan)?;
+    let has_joins = plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))?;
+    if has_joins { join_order::reorder(&Estimator::of(&plan), plan) } else { Ok(plan) }
+}
+
+fn with_filters_sunk(plan: LogicalPlan) -> Result<LogicalPlan> {
     // DataFusion's simplifier is left out: the binder has folded constants, by PostgreSQL's rules.
     static RULES: LazyLock<(Optimizer, OptimizerContext)> = LazyLock::new(|| {
         let rules = Optimizer::with_rules(vec![
@@ -87,13 +96,10 @@ fn over_tables(plan: LogicalPlan) -> Result<LogicalPlan> {
         (rules, OptimizerContext::new())
     });
 
-    let mut has_joins = false;
-    let plan = plan.transform_up(|node| {
-        has_joins |= matches!(node, LogicalPlan::Join(_));
-        Ok(Transformed::yes(simplify(node)?))
-    })?;
-    let plan = RULES.0.optimize(plan.data, &RULES.1, |_, _| {})?;
-    if has_joins { join_order::reorder(&Estimator::of(&plan), plan) } else { Ok(plan) }
+    let sunk = |plan| RULES.0.optimize(plan, &RULES.1, |_, _| {});
+    let plan = sunk(plan.transform_up(|node| Ok(Transformed::yes(simplify(node)?)))?.data)?;
+    let tested = outer_joins::test_filled_keys(plan)?;
+    Ok(if tested.transformed { sunk(tested.data)? } else { tested.data })
 }
 
 fn fill_in(node: LogicalPlan, results: &StepResults) -> FusionResult<LogicalPlan> {

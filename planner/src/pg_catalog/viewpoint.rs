@@ -160,7 +160,7 @@ impl Viewpoint {
         [CATALOG_SCHEMA, INFORMATION_SCHEMA].into_iter().chain(self.children(self.home.database).map(Schema::of))
     }
 
-    pub(crate) fn role_named(&self, name: &str) -> Result<&Object> {
+    fn role_named(&self, name: &str) -> Result<&Object> {
         Ok(self.catalog.objects().named(ObjectId::ROLES, name).ok_or_else(|| no_such_role(name))?)
     }
 

@@ -13,10 +13,11 @@ mod pruning;
 mod scan;
 mod sorted;
 mod spread;
+mod window;
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use covey_storage::catalog::Table;
 use covey_storage::ids::{Epoch, ObjectId};
@@ -39,9 +40,9 @@ use uuid::Uuid;
 
 use crate::cluster::{Peer, Team};
 use crate::error::{Error, Result};
-use crate::exec::Plan;
 use crate::exec::series::SeriesExec;
 use crate::exec::stage::{Stage, StageExec};
+use crate::exec::{Plan, batch};
 use crate::functions::{has_effect, may_block, needs_session};
 use crate::optimize::Estimator;
 use crate::plan::expr::{all, column, may_fail, physical, visit_plan};
@@ -224,14 +225,8 @@ fn has_effects(plan: &LogicalPlan) -> bool {
 
 fn rows(leaf: &Leaf, batches: &[RecordBatch]) -> Result<Placed> {
     let schema = leaf.schema.inner();
-    let rename = |batch: &RecordBatch| {
-        RecordBatch::try_new_with_options(
-            schema.clone(),
-            batch.columns().to_vec(),
-            &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())),
-        )
-    };
-    let batches = batches.iter().map(rename).collect::<Result<Vec<_>, _>>()?;
+    let rename = |rows: &RecordBatch| batch(schema, rows.columns().to_vec(), rows.num_rows());
+    let batches = batches.iter().map(rename).collect::<Result<Vec<_>>>()?;
     Ok(Placed { plan: MemorySourceConfig::try_new_exec(&[batches], schema.clone(), None)?, spread: Spread::Initiator })
 }
 

@@ -1,24 +1,20 @@
-//! Places the operators that care about the order of rows: sorts, limits and windows.
+//! Places sorts and limits.
 
 use std::sync::Arc;
 
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion::logical_expr::{Expr, Limit, LogicalPlan, Sort, SortExpr, Window};
+use datafusion::logical_expr::{Limit, LogicalPlan, Sort, SortExpr};
 use datafusion::physical_expr::{LexOrdering, create_physical_sort_exprs};
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::sorts::sort::SortExec as TopExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion::physical_plan::windows::BoundedWindowAggExec;
-use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
-use datafusion::physical_planner::create_window_expr;
 
-use super::exchange::by_hash;
 use super::sorted::first_rows;
 use super::{Needed, Placed, Placer, Spread, also, one_partition, partition_count, schema_of, trim};
-use crate::error::{Error, Result, SqlState};
+use crate::error::{Result, SqlState};
 use crate::exec::Plan;
 use crate::exec::sort::SortExec;
-use crate::exec::window::WindowExec;
 use crate::plan::build;
 use crate::plan::expr::PROPS;
 
@@ -26,7 +22,7 @@ use crate::plan::expr::PROPS;
 const MAX_HEAP_ROWS: usize = 100_000;
 
 /// `None` if there are no keys.
-fn ordering(input: &Plan, keys: &[SortExpr]) -> Result<Option<LexOrdering>> {
+pub(super) fn ordering(input: &Plan, keys: &[SortExpr]) -> Result<Option<LexOrdering>> {
     Ok(LexOrdering::new(create_physical_sort_exprs(
         keys,
         &schema_of(input)?,
@@ -35,7 +31,7 @@ fn ordering(input: &Plan, keys: &[SortExpr]) -> Result<Option<LexOrdering>> {
     )?))
 }
 
-fn sort_partitions(input: Plan, ordering: &LexOrdering, fetch: Option<usize>) -> Result<Plan> {
+pub(super) fn sort_partitions(input: Plan, ordering: &LexOrdering, fetch: Option<usize>) -> Result<Plan> {
     if input.equivalence_properties().ordering_satisfy(ordering.clone())? {
         return Ok(input);
     }
@@ -87,41 +83,5 @@ impl Placer<'_> {
             plan: Arc::new(GlobalLimitExec::new(one_partition(input.plan), skip, fetch)),
             spread: input.spread.run_once(),
         })
-    }
-
-    pub(super) fn window(&mut self, window: &Window, needed: &Needed) -> Result<Placed> {
-        let [call @ Expr::Alias(alias)] = &window.window_expr[..] else {
-            return Err(Error::bug("a window has no name"));
-        };
-        let Expr::WindowFunction(function) = &*alias.expr else { return Err(Error::bug("a window has no function")) };
-        if !needed.contains(&alias.name) {
-            return self.place(&window.input, needed);
-        }
-        let (keys, read) = (&function.params.partition_by, also(needed, [call]));
-        let input = trim(self.place(&window.input, &read)?, &read)?;
-        let Placed { plan, spread } = match input.spread {
-            _ if keys.is_empty() => self.gather(input).map(|all| Placed { plan: one_partition(all.plan), ..all })?,
-            _ if !input.spread.keeps_together(keys) => self.shuffle(input, keys)?,
-            _ if partition_count(&input.plan) > 1 => {
-                Placed { plan: by_hash(input.plan, keys, self.placement.parallelism)?, ..input }
-            }
-            _ => input,
-        };
-
-        let order: Vec<_> = keys
-            .iter()
-            .map(|key| key.clone().sort(true, false))
-            .chain(function.params.order_by.iter().cloned())
-            .collect();
-        let plan = match ordering(&plan, &order)? {
-            Some(ordering) => sort_partitions(plan, &ordering, None)?,
-            None => plan,
-        };
-        let call = create_window_expr(call, &schema_of(&plan)?, &PROPS, &PhysicalPlanningContext::default())?;
-        let plan: Plan = match call.uses_bounded_memory() {
-            true => Arc::new(BoundedWindowAggExec::try_new(vec![call], plan, InputOrderMode::Sorted, true)?),
-            false => WindowExec::plan(call, plan)?,
-        };
-        Ok(Placed { plan, spread: spread.run_once() })
     }
 }

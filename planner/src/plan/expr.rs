@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
@@ -17,6 +16,8 @@ use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use crate::error::Result;
+use crate::exec::batch;
+use crate::functions::like;
 
 pub(crate) static PROPS: LazyLock<ExecutionProps> = LazyLock::new(|| {
     let mut props = ExecutionProps::new();
@@ -170,7 +171,9 @@ fn short_circuit(expr: Expr) -> Expr {
 }
 
 pub(crate) fn physical(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
-    let expr = &expr.clone().transform_up(|part| Ok(Transformed::yes(short_circuit(part))))?.data;
+    let rewritten =
+        |expr: Expr, rewrite: fn(Expr) -> Expr| expr.transform_up(|part| Ok(Transformed::yes(rewrite(part))));
+    let expr = &rewritten(rewritten(expr.clone(), short_circuit)?.data, like::searched)?.data;
     Ok(create_physical_expr(expr, schema, &PROPS, &PhysicalPlanningContext::default())?)
 }
 
@@ -179,11 +182,7 @@ pub(crate) fn evaluate(expr: &Expr) -> Result<ScalarValue> {
     if let Expr::Literal(value, _) = expr {
         return Ok(value.clone());
     }
-    let row = RecordBatch::try_new_with_options(
-        Arc::new(Schema::empty()),
-        Vec::new(),
-        &RecordBatchOptions::new().with_row_count(Some(1)),
-    )?;
+    let row = batch(&Arc::new(Schema::empty()), Vec::new(), 1)?;
     let value = physical(expr, &DFSchema::empty())?.evaluate(&row)?.into_array(1)?;
     Ok(ScalarValue::try_from_array(&value, 0)?)
 }

@@ -1,10 +1,11 @@
 //! Rows that a plan lists outright, as that of `INSERT … VALUES` does.
 //! Placing and running it would cost more than the rest of the statement.
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::{Leaf, Source};
+use crate::exec::batch;
 
 /// `None` if anything has to be computed.
 pub(crate) fn listed_rows(plan: &LogicalPlan) -> Option<RecordBatch> {
@@ -22,6 +23,5 @@ pub(crate) fn listed_rows(plan: &LogicalPlan) -> Option<RecordBatch> {
         }
         _ => return None,
     };
-    let options = RecordBatchOptions::new().with_row_count(Some(input.num_rows()));
-    RecordBatch::try_new_with_options(plan.schema().inner().clone(), columns, &options).ok()
+    batch(plan.schema().inner(), columns, input.num_rows()).ok()
 }

@@ -10,13 +10,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Session;
 use super::settings::RESOURCE_POOL;
-use crate::error::{Result, SqlState};
+use crate::error::{Error, Result, SqlState};
 use crate::workload::Ticket;
 
 #[derive(Default)]
 pub(super) struct Admission {
-    /// With the timer of its pool's `RUNTIMECAP`.
-    place: Option<(Ticket, Option<AbortOnDropHandle<()>>)>,
+    /// With the pool whose memory and cores it uses.
+    place: Option<(Ticket, ObjectId)>,
+    cap_timer: Option<AbortOnDropHandle<()>>,
     capped: CancellationToken,
 }
 
@@ -26,10 +27,10 @@ impl Admission {
             self.capped = CancellationToken::new();
         }
     }
+}
 
-    pub(super) fn leave(&mut self) {
-        self.place = None;
-    }
+pub(super) fn no_such_pool(name: &str) -> Error {
+    SqlState::UNDEFINED_OBJECT.error(format!("resource pool \"{name}\" does not exist"))
 }
 
 impl Session {
@@ -49,8 +50,7 @@ impl Session {
         let (name, newest) = (self.settings.value(RESOURCE_POOL), self.engine.storage.log.cached());
         let seen = self.transaction().has_snapshot().then(|| self.catalog()).transpose()?;
         let named = |catalog: &Catalog| catalog.objects().named(ObjectId::POOLS, &name).map(|pool| pool.id);
-        let pool = (named(&newest).or_else(|| named(seen.as_deref()?)))
-            .ok_or_else(|| SqlState::UNDEFINED_OBJECT.error(format!("resource pool \"{name}\" does not exist")))?;
+        let pool = (named(&newest).or_else(|| named(seen.as_deref()?))).ok_or_else(|| no_such_pool(&name))?;
         if pool != self.users_pool() {
             self.rights()?.check(&[Privilege::Usage], pool)?;
         }
@@ -60,7 +60,7 @@ impl Session {
     /// Once the chosen one has been dropped or revoked, that is the user's own.
     pub(super) fn running_pool(&mut self) -> ObjectId {
         match &self.admission.place {
-            Some((ticket, _)) => ticket.pool,
+            Some((_, pool)) => *pool,
             None => self.chosen_pool().unwrap_or_else(|_| self.users_pool()),
         }
     }
@@ -71,19 +71,35 @@ impl Session {
         if self.admission.place.is_some() {
             return Ok(());
         }
-        let (own, workload) = (self.running_pool(), self.engine.workload.clone());
-        let pool = if only_looks { ObjectId::SYSQUERY_POOL } else { own };
-        let skips_queue = pool == ObjectId::SYSQUERY_POOL && self.rights()?.is_superuser();
-        let ticket = workload.admit(pool, skips_queue).await?;
-        let cap_micros = [own, pool].into_iter().filter_map(|id| workload.terms(id).runtime_cap_micros).min();
-        let timer = cap_micros.map(|micros| {
-            let capped = self.runtime_cap();
+        let own = self.running_pool();
+        let queue = if only_looks { ObjectId::SYSQUERY_POOL } else { own };
+        let is_privileged = queue == ObjectId::SYSQUERY_POOL && self.rights()?.is_superuser();
+        let ticket = self.engine.workload.admit(queue, is_privileged).await?;
+        // Any query can name a system table, which must not free it from its own pool's limits.
+        self.admission.place = Some((ticket, if is_privileged { queue } else { own }));
+        self.start_cap([own, queue]);
+        Ok(())
+    }
+
+    /// Call it before a portal goes on. That needs no place, but is capped anew.
+    pub fn resume_in_pool(&mut self) {
+        let own = self.running_pool();
+        self.start_cap([own]);
+    }
+
+    /// The end of a request does this too, but a client may pause before that.
+    pub fn leave_pool(&mut self) {
+        (self.admission.place, self.admission.cap_timer) = (None, None);
+    }
+
+    fn start_cap(&mut self, pools: impl IntoIterator<Item = ObjectId>) {
+        let cap_micros = pools.into_iter().filter_map(|id| self.engine.workload.terms(id).runtime_cap_micros).min();
+        let capped = self.runtime_cap();
+        self.admission.cap_timer = cap_micros.map(|micros| {
             AbortOnDropHandle::new(tokio::spawn(async move {
                 tokio::time::sleep(Duration::from_micros(micros)).await;
                 capped.cancel();
             }))
         });
-        self.admission.place = Some((ticket, timer));
-        Ok(())
     }
 }

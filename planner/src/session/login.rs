@@ -15,6 +15,7 @@ use crate::cluster::Participation;
 use crate::engine::Engine;
 use crate::error::{Result, SqlState, bail};
 use crate::functions::sequence::Draws;
+use crate::types::datetime::now_micros;
 
 /// An administrator can get in when others cannot.
 const RESERVED_SESSIONS: usize = 5;
@@ -105,7 +106,7 @@ impl Session {
             .try_for_each(|(name, value)| settings.set(name, value))?;
         settings.note_superuser(home.users(&versions, &settings)?[1].is_superuser());
 
-        let now = chrono::Utc::now().timestamp_micros();
+        let now = now_micros();
         let activity = Activity {
             pid: 0,
             user: login.role.id,

@@ -52,6 +52,7 @@ use crate::engine::Engine;
 use crate::error::{Error, Result, SqlState};
 use crate::functions::sequence::Draws;
 use crate::sql::Statement;
+use crate::types::datetime::now_micros;
 use crate::types::{Style, Value};
 
 /// The PostgreSQL whose behaviour covey follows.
@@ -95,7 +96,7 @@ impl Session {
     /// Starts a statement, and gives what cancels it. A request that came before it does not touch it.
     /// `is_in_batch` says that its message has others, with which it makes a transaction block.
     pub fn begin_statement(&mut self, statement: Option<&Statement>, is_in_batch: bool) -> CancellationToken {
-        let (now, token) = (chrono::Utc::now().timestamp_micros(), CancellationToken::new());
+        let (now, token) = (now_micros(), CancellationToken::new());
         let (started, text) =
             (self.transaction().started_micros, statement.map(|statement| backend::shown(&statement.1)));
         (*self.backend.statement.lock(), self.is_in_batch) = (token.clone(), is_in_batch);
@@ -112,7 +113,7 @@ impl Session {
     pub fn rest(&mut self) -> Option<Duration> {
         self.end_request(None);
         let (status, mut activity) = (self.transaction_status(), self.backend.activity.lock());
-        (activity.status, activity.changed_micros) = (Some(status), chrono::Utc::now().timestamp_micros());
+        (activity.status, activity.changed_micros) = (Some(status), now_micros());
         activity.transaction_micros.take_if(|_| status == TransactionStatus::Idle);
         activity.application = self.settings.value("application_name");
         let is_idle = status == TransactionStatus::Idle;
@@ -127,7 +128,7 @@ impl Session {
     /// How the session reads and writes values now.
     pub fn style(&self) -> Style {
         let started = self.transaction.as_ref().map(|transaction| transaction.started_micros);
-        self.settings.style(started.unwrap_or_else(|| chrono::Utc::now().timestamp_micros()))
+        self.settings.style(started.unwrap_or_else(now_micros))
     }
 
     pub fn statement_timeout(&self) -> Option<Duration> {

@@ -9,6 +9,7 @@ use super::{Description, Session};
 use crate::bind::ResultColumn;
 use crate::error::{Error, Result, SqlState, bail};
 use crate::sql::{Kind, Statement};
+use crate::types::datetime::now_micros;
 use crate::types::{SqlType, Value};
 
 /// It is bound anew at each execution, with its parameters as constants.
@@ -53,7 +54,7 @@ impl Session {
             None => Description { parameters: Vec::new(), columns: None },
         };
         let text = statement.as_ref().map(|statement| statement.1.clone()).unwrap_or_default();
-        let prepared_micros = chrono::Utc::now().timestamp_micros();
+        let prepared_micros = now_micros();
         self.backend
             .prepared
             .lock()

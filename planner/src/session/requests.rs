@@ -15,6 +15,7 @@ use crate::cluster::Ask;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::sql::{Kind, Statement, quoted, without_secrets};
+use crate::types::datetime::now_micros;
 use crate::types::{SqlType, Value, element_text};
 
 const MAX_REQUESTS: usize = 10_000;
@@ -191,9 +192,9 @@ impl Session {
 
     /// An error may come between two statements, as when a text cannot be parsed.
     pub(super) fn end_request(&mut self, failure: Option<&Error>) {
-        self.admission.leave();
+        self.leave_pool();
         let (request, log) = (self.request.take(), &self.engine.request_log);
-        let (now, mut elapsed_micros, mut statement) = (chrono::Utc::now().timestamp_micros(), 0, String::new());
+        let (now, mut elapsed_micros, mut statement) = (now_micros(), 0, String::new());
         if let Some(id) = request {
             log.change(id, |own| {
                 (own.end, elapsed_micros) = (Some((now, failure.is_none())), (now - own.started_micros).max(0));

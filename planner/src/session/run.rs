@@ -18,7 +18,7 @@ use super::{RequestId, RowStream};
 use crate::cluster::{Participation, Team};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
-use crate::exec::spill::{compacted, used_bytes};
+use crate::exec::{compacted, used_bytes};
 use crate::optimize::{StepResults, optimize};
 use crate::place::{Executable, Placement, explain, outline};
 use crate::plan::{Query, listed_rows};

@@ -15,8 +15,9 @@ use datafusion::scalar::ScalarValue;
 use super::run::{Explanation, Runner};
 use crate::designer::{Proposal, propose};
 use crate::error::{Error, Result, SqlState};
+use crate::exec::used_bytes;
 use crate::functions::misc::{fail, not_yet_known};
-use crate::optimize::{StepResults, too_many_rows};
+use crate::optimize::{StepResults, too_many_rows, wanted_rows};
 use crate::pg_catalog::Viewpoint;
 use crate::plan::expr::{null, step_of, visit_plan};
 use crate::plan::{Leaf, Query, Recursion, Source, Step, build};
@@ -62,6 +63,8 @@ impl Runner {
                     results.rows.insert(position, vec![Proposal::rows(&proposals)?]);
                 }
                 Step::Rows(plan) => {
+                    let plans = query.steps.iter().flat_map(Step::plans).chain([&query.plan]);
+                    let plan = &wanted_rows(position, plan, plans.filter(|plan| read_by(plan).contains(&position)))?;
                     let rows = self.rows_of_step(position, plan, results, explanation.as_deref_mut()).await?;
                     results.rows.insert(position, rows);
                 }
@@ -117,16 +120,14 @@ impl Runner {
         results: &mut StepResults,
         mut explanation: Option<&mut Explanation>,
     ) -> Result<()> {
-        let (mut seen, mut bytes, mut all) = (HashSet::new(), 0, Vec::new());
+        let (mut seen, mut bytes, mut all, kept_before) = (HashSet::new(), 0, Vec::new(), self.kept.size());
         let mut found = self.rows_of_step(position, start, results, explanation.as_deref_mut()).await?;
         for round in 1_u64.. {
             let new: Vec<_> = found.iter().map(|rows| unseen(rows, *width, &mut seen)).collect::<Result<_>>()?;
             let new: Vec<_> = new.into_iter().filter(|rows| rows.num_rows() > 0).collect();
-            bytes += new
-                .iter()
-                .flat_map(|rows| rows.columns())
-                .map(|values| values.to_data().get_slice_memory_size())
-                .sum::<Result<usize, _>>()?;
+            bytes += new.iter().map(used_bytes).sum::<usize>();
+            // The rest of what the rounds have made is gone.
+            self.kept.resize(kept_before + bytes);
             if bytes + round as usize * 1024 > MAX_RECURSION_BYTES {
                 let error = SqlState::PROGRAM_LIMIT_EXCEEDED.error("a recursive query has made too many rows");
                 return Err(error.with_hint("Make sure that it ends. UNION drops the rows that it has met before."));

@@ -13,6 +13,7 @@ use super::{Session, Settings};
 use crate::bind::{Relation, is_temporary};
 use crate::error::{Error, Result, SqlState, bail};
 use crate::sql::Control;
+use crate::types::datetime::now_micros;
 
 /// How often a lone statement is run before its conflict is reported.
 pub(super) const MAX_ATTEMPTS: u32 = 1000;
@@ -136,7 +137,7 @@ impl Session {
     pub(super) fn transaction(&mut self) -> &mut Transaction {
         self.transaction.get_or_insert_with(|| Transaction {
             status: TransactionStatus::Idle,
-            started_micros: chrono::Utc::now().timestamp_micros(),
+            started_micros: now_micros(),
             statement_count: 0,
             work: None,
             before_derivation: None,

@@ -120,7 +120,7 @@ fn counter(parser: &mut Parser) -> Result<SequenceOptions> {
 }
 
 /// A column may also have one of Vertica's types, which becomes the one of PostgreSQL's that holds its values.
-pub(super) fn column_data_type(parser: &mut Parser) -> Result<ast::DataType> {
+fn column_data_type(parser: &mut Parser) -> Result<ast::DataType> {
     const TYPES: [(&[&str], &str); 11] = [
         (&["LONG", "VARCHAR"], "text"),
         (&["LONG", "VARBINARY"], "bytea"),

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use covey_storage::catalog::Amount;
+use covey_storage::values::DAY_MICROS;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
@@ -15,7 +16,7 @@ use crate::types::interval::{self, Unit};
 pub(super) const RESOURCE_POOL: [&str; 2] = ["RESOURCE", "POOL"];
 const UNBUILT: &str = "CASCADE CPUAFFINITYMODE CPUAFFINITYSET FOR MAXQUERYMEMORYSIZE RUNTIMEPRIORITY \
     RUNTIMEPRIORITYTHRESHOLD SINGLEINITIATOR";
-const YEAR_MICROS: i128 = 366 * 86_400_000_000;
+const YEAR_MICROS: i128 = 366 * DAY_MICROS as i128;
 
 /// The outer `None` is `DEFAULT`. An inner one is `NONE` or `AUTO`.
 #[derive(Debug)]

@@ -2,7 +2,6 @@
 
 mod depots;
 mod members;
-mod metrics;
 mod projections;
 mod storage;
 mod tables;
@@ -21,7 +20,6 @@ use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::logical_expr::Expr;
 use datafusion::scalar::ScalarValue;
 use futures::future::BoxFuture;
-pub use metrics::Metric;
 
 use crate::cluster::Participation;
 use crate::engine::Engine;

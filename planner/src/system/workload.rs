@@ -49,6 +49,7 @@ pub(super) async fn sessions(view: &View) -> Result<Vec<Row>> {
 
 pub(super) async fn query_requests(view: &View) -> Result<Vec<Row>> {
     let row = |(node, request): (String, Requested)| {
+        let [communal_bytes, depot_bytes] = request.read_bytes;
         vec![
             text(&node),
             text(view.catalog.objects().get(request.user).map_or("", |user| &user.name)),
@@ -59,8 +60,8 @@ pub(super) async fn query_requests(view: &View) -> Result<Vec<Row>> {
             request.end.map(|(ended, _)| (ended - request.started_micros) / 1000).into(),
             request.end.map(|(_, has_succeeded)| has_succeeded).into(),
             request.end.is_none().into(),
-            number(request.read_bytes[1]),
-            number(request.read_bytes[0]),
+            number(depot_bytes),
+            number(communal_bytes),
             text(request.id.to_string()),
         ]
     };

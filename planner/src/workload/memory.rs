@@ -20,6 +20,8 @@ use crate::session::RequestId;
 
 /// An operator that can spill may always have this much, without which it could not get on.
 const LEAST_BYTES: u64 = 4 << 20;
+/// One that cannot may always have this much, so that others cannot make a small query fail.
+const SMALL_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 struct Uses {
@@ -94,10 +96,10 @@ impl Account {
     /// What the pool's own limit leaves, and what the node's does.
     fn free_bytes(&self, uses: &Uses) -> [u64; 2] {
         let used = |pool| uses.by_pool.get(&pool).copied().unwrap_or(0);
-        let others = self.reserved.iter().filter(|(pool, _)| *pool != self.pool);
-        let kept_free: u64 = others.map(|&(pool, bytes)| bytes.saturating_sub(used(pool))).sum();
-        let taken = uses.by_pool.values().sum::<u64>() + kept_free;
-        [self.max_bytes.saturating_sub(used(self.pool)), self.ledger.capacity_bytes.saturating_sub(taken)]
+        let unused = self.reserved.iter().map(|&(pool, bytes)| (pool, bytes.saturating_sub(used(pool))));
+        let own: u64 = unused.clone().filter(|(pool, _)| *pool == self.pool).map(|(_, bytes)| bytes).sum();
+        let taken = uses.by_pool.values().copied().chain(unused.map(|(_, bytes)| bytes)).sum();
+        [self.max_bytes.saturating_sub(used(self.pool)), own + self.ledger.capacity_bytes.saturating_sub(taken)]
     }
 
     fn refusal(&self, is_of_pool: bool) -> Error {
@@ -133,7 +135,9 @@ impl MemoryPool for Account {
         let is_within_budget = || uses.by_request.get(&self.request).unwrap_or(&0) + more <= self.budget_bytes;
         let fits = match reservation.consumer().can_spill() {
             true => size <= LEAST_BYTES || size + more <= in_pool.min(in_node) && is_within_budget(),
-            false => more <= in_pool.min(in_node),
+            // It holds only a batch or two of each sort below it, which may have taken all there is.
+            false if reservation.consumer().name().starts_with("SortPreservingMergeExec") => true,
+            false => size <= SMALL_BYTES || more <= in_pool.min(in_node),
         };
         if !fits {
             return Err(DataFusionError::ResourcesExhausted(self.refusal(in_pool < in_node).ship()));

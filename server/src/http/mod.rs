@@ -16,15 +16,15 @@ use hyper::service::service_fn;
 use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use crate::listener::Listener;
 use crate::wire::{Approach, Door};
 
 type Response = hyper::Response<Full<Bytes>>;
 
-const MAX_CONNECTIONS: usize = 256;
+pub(crate) const MAX_CONNECTIONS: usize = 256;
 /// For a client to say what it wants.
 const PATIENCE: Duration = Duration::from_secs(10);
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -34,11 +34,10 @@ const JSON: &str = "application/json";
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-pub(crate) async fn serve(listener: TcpListener, door: Arc<Door>) -> anyhow::Result<()> {
-    let (places, is_loopback) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), listener.local_addr()?.ip().is_loopback());
+pub(crate) async fn serve(listener: Listener, door: Arc<Door>) -> anyhow::Result<()> {
     loop {
-        let place = places.clone().acquire_owned().await?;
-        let greeted = greet(crate::node::accept(&listener).await, door.clone(), is_loopback);
+        let (stream, place) = listener.accept().await?;
+        let greeted = greet(stream, door.clone(), listener.address.ip().is_loopback());
         tokio::spawn(async move {
             if let Err(error) = greeted.await {
                 tracing::debug!("an HTTP connection has failed: {error}");

@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 use tokio_postgres::{Client, NoTls};
 
 use crate::cli::{Local, LogFormat};
-use crate::node::machine::default_memory_limit_bytes;
+use crate::node::machine::memory_limit_bytes;
 use crate::node::{CONSOLE, READY};
 use crate::wire::superuser_has_password;
 
@@ -113,9 +113,7 @@ async fn start_node(options: &Local, log_format: LogFormat, position: u16) -> Re
         .env("COVEY_STORAGE", &shared.storage)
         .env("COVEY_NODE_DIR", options.nodes_dir.join(format!("node{}", position + 1)));
     command.env("COVEY_SHARDS", shared.shards.to_string()).env("COVEY_DATABASE", &shared.database);
-    let memory_bytes = shared
-        .memory_limit
-        .map_or_else(|| default_memory_limit_bytes(options.nodes.into()), |size| Ok(size.as_u64()))?;
+    let memory_bytes = memory_limit_bytes(shared.memory_limit, options.nodes.into())?;
     command
         .env("COVEY_MEMORY_LIMIT", memory_bytes.to_string())
         .env("COVEY_LOG_FORMAT", format!("{log_format:?}").to_lowercase());
@@ -157,7 +155,6 @@ async fn connect(
     Ok(client)
 }
 
-/// The client library's own text for a server's error is just "db error".
 fn describe(error: tokio_postgres::Error) -> anyhow::Error {
-    error.as_db_error().map(|error| anyhow::anyhow!("{}", error.message())).unwrap_or_else(|| error.into())
+    anyhow::Error::msg(crate::wire::message_of(&error))
 }

@@ -1,11 +1,12 @@
 //! A node's life: it joins the cluster, serves clients and other nodes, and keeps up with the log.
 //!
-//! Queries have a runtime of their own. Accepting, cancelling and heartbeats stay on another,
+//! Queries have runtimes of their own. Accepting, cancelling and heartbeats stay on another,
 //! so that a busy node does not look dead.
 
 mod heartbeat;
 pub(crate) mod machine;
 mod membership;
+mod peers;
 mod upkeep;
 mod verdicts;
 
@@ -13,8 +14,8 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
-use covey_planner::cluster::{Credentials, Liveness, Proven, Purpose};
+use anyhow::{Result, bail};
+use covey_planner::cluster::Credentials;
 use covey_planner::{Engine, Resources};
 use covey_storage::catalog::{Cluster, Node};
 use covey_storage::container::{Budget, Containers};
@@ -24,22 +25,19 @@ use covey_storage::upkeep::TupleMover;
 use covey_storage::{Storage, system_clock};
 use futures::future::OptionFuture;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Semaphore, mpsc};
-use tokio::time::{Instant, timeout_at};
+use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::cli::Serve;
+use crate::listener::Listener;
 use crate::{http, wire};
 
 /// How often an idle node looks for other nodes' commits.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(250);
-const PROOF_PATIENCE: Duration = Duration::from_secs(10);
-const MAX_UNPROVEN_PEERS: usize = 1024;
 const DRAIN_PATIENCE: Duration = Duration::from_secs(30);
 
 /// The lines that a node prints once it takes connections. `covey local` reads them.
@@ -76,12 +74,13 @@ pub(crate) fn serve(options: Serve) -> Result<()> {
 async fn run(options: &Serve, queries: &Handle, lower: &[Runtime], draining: &CancellationToken) -> Result<()> {
     let tls = options.tls_cert.as_ref().zip(options.tls_key.as_ref());
     let tls = tls.map(|(certificate, key)| wire::Tls::load(certificate, key, options.require_tls)).transpose()?;
-    let (clients, peers) = (listen(&options.listen).await?, listen(&options.cluster_listen).await?);
-    let browsers = OptionFuture::from(options.http_listen.as_deref().map(listen)).await.transpose()?;
-    let console = browsers.as_ref().map(TcpListener::local_addr).transpose()?;
-    let exposed =
-        [clients.local_addr()?, peers.local_addr()?].into_iter().chain(console).find(|own| !own.ip().is_loopback());
-    if peers.local_addr()?.ip().is_unspecified() && options.advertise.is_none() {
+    let clients = Listener::bind(&options.listen, wire::MAX_LOGGING_IN).await?;
+    let peers = Listener::bind(&options.cluster_listen, peers::MAX_UNPROVEN).await?;
+    let browsers = options.http_listen.as_deref().map(|address| Listener::bind(address, http::MAX_CONNECTIONS));
+    let browsers = OptionFuture::from(browsers).await.transpose()?;
+    let console = browsers.as_ref().map(|own| own.address);
+    let exposed = [clients.address, peers.address].into_iter().chain(console).find(|own| !own.ip().is_loopback());
+    if peers.address.ip().is_unspecified() && options.advertise.is_none() {
         bail!("--cluster-listen {} is no address that other nodes can call: add --advertise", options.cluster_listen);
     }
     let store = covey_storage::communal::open(&options.shared.storage).await?;
@@ -90,14 +89,12 @@ async fn run(options: &Serve, queries: &Handle, lower: &[Runtime], draining: &Ca
     let depot = node_dir.depot(options.shared.depot_size.map(|size| size.as_u64()))?;
     let resources = Resources {
         parallelism: std::thread::available_parallelism()?.get(),
-        memory_limit_bytes: options
-            .shared
-            .memory_limit
-            .map_or_else(|| machine::default_memory_limit_bytes(1), |size| Ok(size.as_u64()))?,
+        memory_limit_bytes: machine::memory_limit_bytes(options.shared.memory_limit, 1)?,
         spill_folder: node_dir.empty_spill_folder()?,
         lower_runtimes: lower.iter().map(|runtime| runtime.handle().clone()).collect(),
     };
-    let address = options.advertise.clone().unwrap_or(peers.local_addr()?.to_string());
+    machine::choose_page_size(resources.memory_limit_bytes);
+    let address = options.advertise.clone().unwrap_or(peers.address.to_string());
     let me = membership::join(&log, &node_dir, options, address, exposed).await?;
 
     let storage =
@@ -108,7 +105,7 @@ async fn run(options: &Serve, queries: &Handle, lower: &[Runtime], draining: &Ca
         Engine::new(&me, storage.clone(), tuple_mover.clone(), passes.clone(), credentials.clone(), resources)?;
     let (calls, incoming) = mpsc::unbounded_channel();
     let calls_served = queries.spawn(engine.clone().serve_peers(UnboundedReceiverStream::new(incoming)));
-    tokio::spawn(accept_peers(peers, credentials.clone(), engine.liveness().clone(), queries.clone(), calls));
+    tokio::spawn(peers::accept(peers, credentials.clone(), engine.liveness().clone(), queries.clone(), calls));
 
     let mut watcher = heartbeat::Watcher::new(engine.clone(), credentials, me.incarnation);
     watcher.follow(&log.cached()).await;
@@ -117,18 +114,17 @@ async fn run(options: &Serve, queries: &Handle, lower: &[Runtime], draining: &Ca
     let scheme = if tls.is_some() { "https" } else { "http" };
     let console = console.map(|address| format!("\n{}{CONSOLE}{scheme}://{address}/", me.name)).unwrap_or_default();
     // In one write, since a reader may leave after the first line.
-    std::io::stdout().write_all(format!("{}{READY}{}{console}\n", me.name, clients.local_addr()?).as_bytes())?;
+    std::io::stdout().write_all(format!("{}{READY}{}{console}\n", me.name, clients.address).as_bytes())?;
     let door = Arc::new(wire::Door {
         engine,
         log: log.clone(),
         tls,
-
         queries: queries.clone(),
         sessions: TaskTracker::new(),
         draining: draining.clone(),
     });
     tokio::select! {
-        outcome = wire::accept_clients(clients, door.clone()) => Ok(outcome?),
+        outcome = wire::accept_clients(clients, door.clone()) => outcome,
         Some(outcome) = OptionFuture::from(browsers.map(|own| http::serve(own, door.clone()))) => outcome,
         () = drain(&storage, &door) => Ok(()),
         outcome = calls_served => Ok(outcome??),
@@ -150,57 +146,6 @@ async fn drain(storage: &Storage, door: &wire::Door) {
     door.sessions.close();
     door.sessions.wait().await;
     door.engine.finish_peer_calls().await;
-}
-
-async fn listen(address: &str) -> Result<TcpListener> {
-    TcpListener::bind(address).await.map_err(|cause| anyhow!("cannot listen on {address}: {cause}"))
-}
-
-/// Waits out a failure to accept, such as having too many open files.
-pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) => return stream,
-            Err(error) => tracing::warn!("cannot accept a connection: {error}"),
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-}
-
-/// Heartbeats stay on this runtime. Calls move to the one for queries.
-async fn accept_peers(
-    listener: TcpListener,
-    credentials: Credentials,
-    liveness: Liveness,
-    queries: Handle,
-    calls: mpsc::UnboundedSender<Proven>,
-) {
-    let places = Arc::new(Semaphore::new(MAX_UNPROVEN_PEERS));
-    while let Ok(place) = places.clone().acquire_owned().await {
-        let mut stream = accept(&listener).await;
-        let (credentials, liveness, queries, calls) =
-            (credentials.clone(), liveness.clone(), queries.clone(), calls.clone());
-        let deadline = Instant::now() + PROOF_PATIENCE;
-        let prove = async move |stream| {
-            let _until_proven = place;
-            let proven = timeout_at(deadline, credentials.accept(stream)).await?;
-            proven.inspect_err(|error| {
-                if error.kind() == std::io::ErrorKind::Unsupported {
-                    tracing::warn!("refused a node: {error}");
-                }
-            })
-        };
-        tokio::spawn(async move {
-            match timeout_at(deadline, Purpose::of(&mut stream)).await?? {
-                Purpose::Heartbeats => heartbeat::send(prove(stream).await?, liveness).await?,
-                Purpose::Calls => {
-                    let stream = stream.into_std()?;
-                    queries.spawn(async move { anyhow::Ok(calls.send(prove(TcpStream::from_std(stream)?).await?)?) });
-                }
-            }
-            anyhow::Ok(())
-        });
-    }
 }
 
 /// Ends only if another process has taken this node's place. A node that has been removed starts to drain.

@@ -136,7 +136,10 @@ impl Connection {
                 )
                 .await?
             }
-            Some(progress) => progress,
+            Some(progress) => {
+                self.session.resume_in_pool();
+                progress
+            }
         };
         let (tag, progress) = match progress {
             Progress::Done(tag) => (Some(tag.clone()), Progress::Done(tag)),
@@ -147,6 +150,7 @@ impl Connection {
             }
         };
         self.session.end_statement()?;
+        self.session.leave_pool();
         match tag {
             Some(tag) => self.socket.send(CommandComplete::new(tag)),
             None => self.socket.send(PortalSuspended::new()),

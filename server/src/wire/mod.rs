@@ -19,21 +19,19 @@ use covey_planner::Engine;
 use covey_storage::log::CommitLog;
 pub(crate) use startup::connect_within;
 pub(crate) use tls::Tls;
-use tokio::net::TcpListener;
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-/// Further clients wait to be accepted.
-const MAX_LOGGING_IN: usize = 1024;
+use crate::listener::Listener;
+
+pub(crate) const MAX_LOGGING_IN: usize = 1024;
 
 /// What every client of a node meets.
 pub(crate) struct Door {
     pub(crate) engine: Arc<Engine>,
     pub(crate) log: Arc<CommitLog>,
     pub(crate) tls: Option<Tls>,
-
     pub(crate) queries: Handle,
     pub(crate) sessions: TaskTracker,
     /// Once this is cancelled, no session starts, and each ends when it is between transactions.
@@ -53,15 +51,19 @@ pub(crate) struct Approach {
 }
 
 /// Greets clients on this runtime, and then serves each on the one for queries.
-pub(crate) async fn accept_clients(listener: TcpListener, door: Arc<Door>) -> std::io::Result<()> {
-    let (places, is_loopback) = (Arc::new(Semaphore::new(MAX_LOGGING_IN)), listener.local_addr()?.ip().is_loopback());
-    while let Ok(place) = places.clone().acquire_owned().await {
-        let greeted = startup::greet(crate::node::accept(&listener).await, door.clone(), is_loopback, place);
+pub(crate) async fn accept_clients(listener: Listener, door: Arc<Door>) -> anyhow::Result<()> {
+    loop {
+        let (stream, place) = listener.accept().await?;
+        let greeted = startup::greet(stream, door.clone(), listener.address.ip().is_loopback(), place);
         tokio::spawn(async {
             if let Err(error) = greeted.await {
                 tracing::debug!("a client left while connecting: {error}");
             }
         });
     }
-    Ok(())
+}
+
+/// For our own clients. The client library's text for a server's error is just "db error".
+pub(crate) fn message_of(error: &tokio_postgres::Error) -> String {
+    error.as_db_error().map_or_else(|| error.to_string(), |error| error.message().into())
 }

@@ -136,3 +136,16 @@ async fn a_backup_refuses_a_target_that_holds_another_database() {
     assert!(back_up(&missing, target.path(), &[]).await.unwrap_err().contains("there is no database"));
     assert!(!missing.exists());
 }
+
+#[tokio::test]
+async fn a_copy_of_a_backup_can_be_renewed_and_its_damaged_checkpoint_is_replaced() {
+    let ((cluster, client), near, far) = (start(1, &[]).await, TempDir::new().unwrap(), TempDir::new().unwrap());
+    for change in [FILL, "DELETE FROM t WHERE id > 10"] {
+        run(&client, change).await;
+        back_up(cluster.storage(), near.path(), &[]).await.unwrap();
+        back_up(near.path(), far.path(), &[]).await.unwrap();
+    }
+    damage(&files_in(far.path().join("checkpoint"))[0]);
+    back_up(near.path(), far.path(), &[]).await.unwrap();
+    assert_eq!(value(&restored(far.path(), &[]).await.1, "SELECT count(note) FROM t").await, "10");
+}

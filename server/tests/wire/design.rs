@@ -141,6 +141,10 @@ async fn projections_are_made_and_refreshed_while_writers_go_on() {
     };
     tokio::join!(write(0), write(1), write(2), design);
     assert_projections_agree(&client).await;
+    let unplaced =
+        "SELECT count(*) FROM storage_containers JOIN depot_files d USING (storage_id) WHERE d.shard_name IS NULL";
+    crate::wait_for_warm_depots(&client).await;
+    assert_eq!(value(&client, unplaced).await, "0");
 }
 
 #[tokio::test]

@@ -111,3 +111,23 @@ async fn a_user_runs_in_their_own_pool_or_one_that_was_granted() {
     run(&admin, "DROP RESOURCE POOL brief").await;
     assert_eq!(outcome(&ann, "SELECT pg_sleep(0.4)").await, "ok");
 }
+
+#[tokio::test]
+async fn the_cap_holds_for_a_portals_later_batches_and_for_a_held_cursor() {
+    const ENDLESS: &str = "SELECT g FROM generate_series(1, 100000000000) g WHERE g <= 100000";
+    let (_cluster, mut client) = start(1, &[]).await;
+    run(&client, "CREATE RESOURCE POOL brief RUNTIMECAP '1 second'; SET RESOURCE_POOL = brief").await;
+    assert_eq!(outcome(&client, &format!("DECLARE c CURSOR WITH HOLD FOR {ENDLESS}")).await, "57014");
+    let transaction = client.transaction().await.unwrap();
+    let portal = transaction.bind(ENDLESS, &[]).await.unwrap();
+    assert_eq!(transaction.query_portal(&portal, 1).await.unwrap().len(), 1);
+    assert_eq!(transaction.query_portal(&portal, 0).await.unwrap_err().code().unwrap().code(), "57014");
+}
+
+#[tokio::test]
+async fn naming_a_system_table_does_not_lift_a_users_memory_limit() {
+    let (cluster, admin) = start(1, &[]).await;
+    run(&admin, "CREATE RESOURCE POOL small MAXMEMORYSIZE '2M'; CREATE USER ann RESOURCE POOL small").await;
+    let held_whole = "SELECT max(n) FROM (SELECT ntile(3) OVER () n FROM generate_series(1, 100000) g, pg_database) w";
+    assert_eq!(outcome(&log_in(&cluster, 0, "ann", "").await.unwrap(), held_whole).await, "53200");
+}

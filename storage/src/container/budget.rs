@@ -33,6 +33,7 @@ impl Budget {
         }
     }
 
+    /// For tests, in which every read must reach a file.
     pub fn without_cache(self) -> Self {
         Self { cache_bytes: 0, ..self }
     }

@@ -118,7 +118,8 @@ fn properties(schema: &Schema) -> WriterProperties {
         .set_dictionary_page_size_limit(64 * 1024);
     for field in schema.fields() {
         // Used once a column outgrows its dictionary. Sorted and clustered values shrink most.
-        if matches!(field.data_type(), DataType::Int32 | DataType::Int64 | DataType::Date32 | DataType::Timestamp(..)) {
+        use DataType::{Date32, Decimal128, Int32, Int64, Timestamp};
+        if matches!(field.data_type(), Int32 | Int64 | Date32 | Timestamp(..) | Decimal128(..=18, _)) {
             properties = properties.set_column_encoding(field.name().as_str().into(), Encoding::DELTA_BINARY_PACKED);
         }
     }

@@ -56,7 +56,7 @@ pub(super) struct Contents {
     pub(super) used_bytes: u64,
     pub(super) files: HashMap<StorageId, DepotFile>,
     /// With those that have yet to come.
-    pinned: HashSet<StorageId>,
+    pub(super) pinned: HashSet<StorageId>,
     /// How often each absent file has been asked for.
     pub(super) misses: HashMap<StorageId, u64>,
     /// The misses that no one has yet tried to fill.

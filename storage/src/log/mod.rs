@@ -6,6 +6,7 @@
 //! Old entries are trimmed, after which a stalled writer could fill their slots again, and a stalled reader could take
 //! the gap for the end. So nothing that was read or written counts until the floor has been checked *after* it.
 
+pub(crate) mod backup_target;
 mod commit;
 #[cfg(test)]
 mod tests;
@@ -67,7 +68,7 @@ impl CommitLog {
         if has_later && log.latest().await?.version() < end {
             return Err(Error::damaged("the commit log", format!("\"{}\" is missing", path("log", end.0))));
         }
-        if end == Version(1) && crate::backup::is_target(&log.store).await? {
+        if end == Version(1) && backup_target::origin(&log.store).await?.is_some() {
             return Err(Error::Refused(
                 "the storage holds a backup that was never finished: run covey backup again".into(),
             ));

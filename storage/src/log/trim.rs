@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{CommitLog, numbered, path};
@@ -26,39 +27,29 @@ pub(super) struct Floor {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Checkpoint {
+pub(super) struct Checkpoint {
     /// Where to start looking for the floor.
     floor: Floor,
     catalog: Catalog,
 }
 
 impl Checkpoint {
-    async fn encode(self) -> Result<String> {
+    /// For a log that has no entries.
+    pub(super) fn alone(catalog: Catalog) -> Self {
+        Self { floor: Floor::default(), catalog }
+    }
+
+    pub(super) async fn read(store: &Communal, path: &Path) -> Result<Option<Self>> {
+        let (Some(bytes), path) = (communal::read(store, path).await?, path.clone()) else { return Ok(None) };
+        off_runtime(move || CHECKPOINT.decode(&bytes, format_args!("checkpoint \"{path}\""))).await.map(Some)
+    }
+
+    pub(super) async fn encode(self) -> Result<String> {
         off_runtime(move || CHECKPOINT.encode(&self)).await
     }
 }
 
 impl CommitLog {
-    /// For a backup's target. Once a node has opened it, it may have commits of its own.
-    pub(crate) async fn check_replaceable(store: &Communal, version: Version) -> Result<()> {
-        let refuse = |cause: &str| Err(Error::Refused(format!("the target holds another database: {cause}")));
-        if !numbered(store, "log").await?.is_empty() || !numbered(store, "floor").await?.is_empty() {
-            return refuse("a node has opened that backup since it was made");
-        } else if numbered(store, "checkpoint").await?.last().is_some_and(|&newest| newest > version.0) {
-            return refuse("that backup is newer than the database");
-        }
-        Ok(())
-    }
-
-    /// Makes this the catalog that a backup's target opens with.
-    pub(crate) async fn replace(store: &Communal, catalog: Catalog) -> Result<()> {
-        let (version, text) = (catalog.version(), Checkpoint { floor: Floor::default(), catalog }.encode().await?);
-        Self::check_replaceable(store, version).await?;
-        communal::upload(store, &path("checkpoint", version.0), text.into()).await?;
-        let older = numbered(store, "checkpoint").await?.into_iter().filter(|&other| other < version.0);
-        communal::delete(store, older.map(|other| path("checkpoint", other)).collect()).await
-    }
-
     pub(super) async fn refresh_floor(&self) -> Result<Version> {
         let mut floor = *self.floor.lock();
         loop {
@@ -83,9 +74,7 @@ impl CommitLog {
                 Some(&newest) if newest >= floor.0 => path("checkpoint", newest),
                 _ => continue,
             };
-            if let Some(bytes) = communal::read(&self.store, &path).await? {
-                let Checkpoint { floor, catalog } =
-                    off_runtime(move || CHECKPOINT.decode(&bytes, format_args!("checkpoint \"{path}\""))).await?;
+            if let Some(Checkpoint { floor, catalog }) = Checkpoint::read(&self.store, &path).await? {
                 self.note_floor(floor);
                 self.publish(catalog.with_built_in_pools()?);
                 return Ok(());

@@ -65,7 +65,7 @@ impl Transaction {
         self.snapshot.version()
     }
 
-    pub fn has_changes(&self) -> bool {
+    fn has_changes(&self) -> bool {
         !self.staged.changes.is_empty()
     }
 

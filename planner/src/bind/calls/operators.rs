@@ -147,7 +147,7 @@ fn second_negated(mut args: Vec<Typed>) -> Vec<Typed> {
     args
 }
 
-pub(super) fn from_midnight(mut args: Vec<Typed>) -> Vec<Typed> {
+fn from_midnight(mut args: Vec<Typed>) -> Vec<Typed> {
     args[0] = convert(args[0].clone(), TIMESTAMP, Strength::Implicit);
     args
 }

@@ -21,15 +21,12 @@ use itertools::Itertools;
 use super::table::Table;
 use crate::error::Result;
 use crate::exec::batch;
-use crate::exec::spill::{Buckets, SpillFile, SpillFolder, spillable_memory};
+use crate::exec::spill::{Buckets, MAX_DEPTH, SpillFile, SpillFolder, spillable_memory};
 
 /// A partial aggregate that has this many groups asks itself whether keeping them pays.
 const CACHED_GROUPS: usize = if cfg!(test) { 64 } else { 1 << 17 };
 /// If more of the rows begin a group, summing up is left to the final aggregate.
 const USELESS_SHARE: f64 = 0.8;
-
-/// Groups that have been dealt this often, and still do not fit, never will.
-const MAX_DEPTH: usize = 4;
 
 type Exprs = Vec<Arc<dyn PhysicalExpr>>;
 
@@ -129,7 +126,8 @@ impl Grouper {
             bytes += accumulator.size();
         }
         self.row_count += rows.num_rows();
-        let reserved = self.memory.try_resize(bytes);
+        // Its parts are held twice as they grow, and as they are given out.
+        let reserved = self.memory.try_resize(bytes + bytes / 2);
         if !self.is_partial {
             return match reserved {
                 Err(refusal) if group_count == 1 || self.depth == MAX_DEPTH => Err(refusal.into()),

@@ -1,10 +1,8 @@
 //! Numbers the distinct keys in the order of their arrival.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, UInt32Array};
-use arrow::compute::{cast, concat, take};
-use arrow::datatypes::DataType;
+use arrow::array::{Array, ArrayRef, UInt32Array};
+use arrow::compute::{concat, take};
+use covey_storage::container::compact;
 use itertools::Itertools;
 
 use super::keys::{KeyColumn, column_for};
@@ -49,10 +47,6 @@ impl Default for Table {
     }
 }
 
-fn words(keys: &ArrayRef) -> Result<ArrayData> {
-    Ok(if *keys.data_type() == DataType::Boolean { cast(keys, &DataType::UInt8)?.to_data() } else { keys.to_data() })
-}
-
 fn home(tag: u32, slot_count: usize) -> usize {
     ((u64::from(tag) * slot_count as u64) >> 32) as usize
 }
@@ -69,10 +63,11 @@ impl Table {
 
     /// The group of each row.
     pub(super) fn assign(&mut self, keys: &[ArrayRef]) -> Result<Vec<usize>> {
-        let (row_count, data): (_, Vec<_>) = (keys[0].len(), keys.iter().map(words).try_collect()?);
         if self.columns.is_empty() {
             self.columns = keys.iter().map(|key| column_for(key.data_type())).collect();
         }
+        let data: Vec<_> = self.columns.iter().zip(keys).map(|(column, values)| column.keys(values)).try_collect()?;
+        let row_count = keys[0].len();
         self.make_room(self.group_count + row_count)?;
         let mut hashes = vec![self.seed; row_count];
         self.columns.iter().zip(&data).for_each(|(column, keys)| column.mix_into(keys, &mut hashes));
@@ -122,14 +117,8 @@ impl Table {
     fn append(&mut self, keys: &[ArrayRef], rows: &UInt32Array) -> Result<()> {
         let mut arrival = Vec::new();
         for (column, keys) in self.columns.iter_mut().zip(keys) {
-            let taken = take(keys, rows, None)?;
-            // A view would keep all of its block in memory.
-            let own: ArrayRef = match (taken.as_string_view_opt(), taken.as_binary_view_opt()) {
-                (Some(texts), _) => Arc::new(texts.gc()),
-                (_, Some(bytes)) => Arc::new(bytes.gc()),
-                _ => taken,
-            };
-            column.append(&words(&own)?);
+            let own = compact(take(keys, rows, None)?);
+            column.append(column.keys(&own)?);
             self.arrival_bytes += own.get_array_memory_size();
             arrival.push(own);
         }

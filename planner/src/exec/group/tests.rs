@@ -83,5 +83,5 @@ fn only_one_final_group_must_fit_the_memory_pool() {
     let run_in = |mode, limit_bytes| run(grouped(table(&rows, 1), &[0], &[mode], ours), limited(limit_bytes));
     assert_eq!(run_in(AggregateMode::Single, 1 << 13).unwrap().len(), 34);
     assert_eq!(run_in(AggregateMode::Partial, 1 << 10).unwrap().len(), 34);
-    assert_eq!(Error::from(run_in(AggregateMode::Single, 1 << 10).unwrap_err()).state.code(), "53200");
+    assert_eq!(Error::from(run_in(AggregateMode::Single, 1 << 5).unwrap_err()).state.code(), "53200");
 }

@@ -18,9 +18,9 @@ use super::index::Index;
 use super::overflow::Overflow;
 use super::{Alone, BUILD, Join, Work};
 use crate::error::{Result, bail};
-use crate::exec::batch;
 use crate::exec::integers::{integers, is_integer};
-use crate::exec::spill::{compacted, spillable_memory, used_bytes};
+use crate::exec::spill::spillable_memory;
+use crate::exec::{batch, compacted, used_bytes};
 
 /// Every batch that takes a text from an array copies the array's list of buffers.
 const MAX_TEXT_BUFFERS: usize = 8;

@@ -13,10 +13,7 @@ use parking_lot::Mutex;
 use super::build::{Keys, hold};
 use super::{BUILD, Join, PROBE, Work};
 use crate::error::Result;
-use crate::exec::spill::{Buckets, SpillFile, SpillFolder};
-
-/// Rows that have been dealt this often, and still do not fit, never will.
-const MAX_DEPTH: usize = 4;
+use crate::exec::spill::{Buckets, MAX_DEPTH, SpillFile, SpillFolder};
 
 struct Dealing {
     build: Buckets,

@@ -19,8 +19,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::spill::{SpillFile, SpillFolder, compacted, spillable_memory, used_bytes};
-use super::{Plan, display_as_name, merged, operator_basics, ordered_properties, slices};
+use super::spill::{SpillFile, SpillFolder, spillable_memory};
+use super::{Plan, compacted, display_as_name, merged, operator_basics, ordered_properties, slices, used_bytes};
 use crate::error::Result;
 
 /// A run fits the processor's cache, and is sorted too soon to hold up a cancel.

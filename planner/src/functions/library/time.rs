@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use chrono::{Datelike, Utc};
+use chrono::Datelike;
 use covey_storage::values::{DAY_MICROS, Interval};
 
 use super::argument::{Date, Moment, Time, Timestamp};
@@ -8,7 +8,8 @@ use super::{Builtin, builtins};
 use crate::error::{Result, SqlState, bail};
 use crate::functions::datetime::{Field, add_interval, checked_interval, make_date, start_of, time_between};
 use crate::types::datetime::{
-    self, HOUR_MICROS, MINUTE_MICROS, SECOND_MICROS, Zone, calendar, checked_timestamp, is_infinite, midnight, split,
+    self, HOUR_MICROS, MINUTE_MICROS, SECOND_MICROS, Zone, calendar, checked_timestamp, is_infinite, midnight,
+    now_micros, split,
 };
 use crate::types::interval::{self, MONTH_DAYS, Unit};
 use crate::types::{SqlType, Style};
@@ -92,7 +93,7 @@ pub(super) fn all() -> Vec<Builtin> {
         "to_timestamp"(seconds: f64) -> Moment {
             Moment(if seconds.is_infinite() { seconds as i64 } else { checked_timestamp(micros_of(seconds))? })
         }
-        "clock_timestamp"() -> Moment { Moment(Utc::now().timestamp_micros()) }
+        "clock_timestamp"() -> Moment { Moment(now_micros()) }
     }
 }
 

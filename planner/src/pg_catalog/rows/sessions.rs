@@ -8,7 +8,7 @@ use crate::pg_catalog::Viewpoint;
 use crate::session::{Activity, TransactionStatus};
 use crate::sql::without_secrets;
 use crate::types::WireType;
-use crate::types::datetime::{Place, Zone};
+use crate::types::datetime::{Place, Zone, now_micros};
 
 impl Viewpoint {
     fn name_of(&self, id: ObjectId) -> Option<&String> {
@@ -79,7 +79,7 @@ pub(super) fn settings(of: &Viewpoint) -> Vec<Row> {
 }
 
 pub(super) fn time_zones() -> Vec<Row> {
-    let micros = chrono::Utc::now().timestamp_micros();
+    let micros = now_micros();
     let row = |place: &'static Place| {
         let zone = Zone::Named(place);
         row! {

@@ -14,6 +14,7 @@ use crate::bind::ResultColumn;
 use crate::error::{Error, Result, SqlState, bail};
 use crate::sql::{Declare, Direction, Fetch};
 use crate::types::Value;
+use crate::types::datetime::now_micros;
 
 pub(crate) struct Cursor {
     pub(crate) text: Arc<str>,
@@ -102,7 +103,7 @@ impl Session {
             is_binary,
             is_held,
             scrolls,
-            declared_micros: chrono::Utc::now().timestamp_micros(),
+            declared_micros: now_micros(),
             number: self.declared_count,
             columns: select.columns,
             state: State { reader, position: 0 }.into(),
@@ -154,7 +155,11 @@ impl Session {
         self.backend.cursors.lock().retain(|_, cursor| cursor.is_held);
         let held: Vec<_> = self.backend.cursors.lock().values().cloned().collect();
         for cursor in held {
-            cursor.state.lock().await.reader.reach(u64::MAX).await?;
+            let reader = &mut cursor.state.lock().await.reader;
+            if !reader.has_all() {
+                self.enter_pool(false).await?;
+                reader.reach(u64::MAX).await?;
+            }
         }
         Ok(())
     }

@@ -6,12 +6,11 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-
 use futures::TryStreamExt;
 use tempfile::SpooledTempFile;
 
 use crate::error::{Error, Result, SqlState};
-use crate::exec::spill::compacted;
+use crate::exec::compacted;
 use crate::session::RowStream;
 
 const IN_MEMORY_BYTES: usize = 1 << 20;
@@ -46,6 +45,10 @@ impl Reader {
         let spool = folder
             .map(|folder| Spool { file: tempfile::spooled_tempfile_in(IN_MEMORY_BYTES, folder), starts: Vec::new() });
         Self { rows: Some(rows), read_count: 0, current: None, spool, keeps_all }
+    }
+
+    pub(super) fn has_all(&self) -> bool {
+        self.rows.is_none()
     }
 
     /// Reads on until it has that many rows. Gives how many of them there are.

@@ -14,7 +14,8 @@ use crate::sql::{Filler, Like, Property, SequenceOptions};
 pub(super) struct Model<'a> {
     pub(super) like: &'a Like,
     pub(super) columns: Vec<Column>,
-    object: Arc<Object>, }
+    object: Arc<Object>,
+}
 
 impl Model<'_> {
     fn includes(&self, property: Property) -> bool {

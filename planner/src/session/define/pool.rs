@@ -6,6 +6,7 @@ use covey_storage::ids::ObjectId;
 
 use crate::error::{Result, SqlState, bail};
 use crate::session::Session;
+use crate::session::admission::no_such_pool;
 use crate::sql::PoolOption;
 use crate::workload::RESERVABLE_PERCENT;
 
@@ -15,7 +16,7 @@ const MAX_PRIORITY: i32 = 100;
 impl Session {
     pub(super) fn pool(&mut self, name: &str) -> Result<Object> {
         let found = self.catalog()?.objects().named(ObjectId::POOLS, name).map(|pool| pool.as_ref().clone());
-        found.ok_or_else(|| SqlState::UNDEFINED_OBJECT.error(format!("resource pool \"{name}\" does not exist")))
+        found.ok_or_else(|| no_such_pool(name))
     }
 
     pub(super) fn create_pool(&mut self, name: &str, if_not_exists: bool, options: &[PoolOption]) -> Result<()> {

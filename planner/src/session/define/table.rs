@@ -60,10 +60,10 @@ impl Draft {
     }
 
     pub(super) fn id(&self, name: &String) -> Result<ColumnId> {
-Ok(self.definition.columns[self.place(name)?].id)
-}
+        Ok(self.definition.columns[self.place(name)?].id)
+    }
 
-pub(super) fn ids(&self, names: &[String]) -> Result<Vec<ColumnId>> {
+    pub(super) fn ids(&self, names: &[String]) -> Result<Vec<ColumnId>> {
         Ok(self.places(names)?.into_iter().map(|place| self.definition.columns[place].id).collect())
     }
 

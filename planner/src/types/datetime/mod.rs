@@ -26,6 +26,10 @@ pub(super) const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * DAY_MICROS;
 /// From the first day of the Julian period to 1970.
 pub(crate) const JULIAN_DAYS: i32 = 2_440_588;
 
+pub(crate) fn now_micros() -> i64 {
+    chrono::Utc::now().timestamp_micros()
+}
+
 pub(crate) const MONTHS: [&str; 12] = [
     "January",
     "February",

@@ -114,7 +114,7 @@ impl Zone {
         Self::abbreviated(name).or_else(|| Self::named(name)).ok_or_else(unknown)
     }
 
-    pub(super) fn abbreviated(name: &str) -> Option<Self> {
+    fn abbreviated(name: &str) -> Option<Self> {
         match name.to_ascii_lowercase().as_str() {
             "msk" => return Some(Self::MoscowStandard),
             "sgt" => return Self::named("Asia/Singapore"),

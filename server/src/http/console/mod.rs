@@ -20,7 +20,7 @@ use tokio_postgres::{Config, NoTls, SimpleQueryMessage};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{JSON, PATIENCE, Response, respond};
-use crate::wire::{Approach, Door, connect_within};
+use crate::wire::{Approach, Door, connect_within, message_of};
 
 const MAX_CALL_BYTES: usize = 16 << 10;
 
@@ -102,7 +102,7 @@ async fn run(
     config.options("-c DateStyle=ISO -c IntervalStyle=postgres -c TimeZone=UTC");
     let (client, connection) = match config.connect_raw(connect_within(door, approach), NoTls).await {
         Ok(connected) => connected,
-        Err(error) => return refusal(StatusCode::UNAUTHORIZED, &message(&error)),
+        Err(error) => return refusal(StatusCode::UNAUTHORIZED, &message_of(&error)),
     };
     let (_connection, mut results) = (AbortOnDropHandle::new(tokio::spawn(connection)), Map::new());
     for (name, sql) in statements {
@@ -114,14 +114,11 @@ async fn run(
             }
             client.simple_query(sql).await
         };
-        let result = outcome.await.map_or_else(|error| json!({ "error": message(&error) }), |messages| rows(&messages));
+        let result =
+            outcome.await.map_or_else(|error| json!({ "error": message_of(&error) }), |messages| rows(&messages));
         results.insert(name.into(), result);
     }
     respond(StatusCode::OK, JSON, Value::Object(results).to_string())
-}
-
-fn message(error: &tokio_postgres::Error) -> String {
-    error.as_db_error().map_or_else(|| error.to_string(), |error| error.message().into())
 }
 
 /// Each is an object, whose values are text or null.

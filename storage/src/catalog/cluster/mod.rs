@@ -93,9 +93,11 @@ impl Cluster {
         Self { layout: Layout { shard_count, ..Layout::default() }, ..Self::default() }
     }
 
-    /// Ids are made from incarnations, so those go on from where they were.
+    /// Ids are made from incarnations, so those go on. They leave a gap, since an unfinished later backup may have put
+    /// files of the original's next incarnations beside this copy.
     pub(super) fn without_members(&self) -> Self {
-        Self { last_incarnation: self.last_incarnation, ..Self::new(self.layout.shard_count) }
+        const GAP: u64 = 1024;
+        Self { last_incarnation: Incarnation(self.last_incarnation.0 + GAP), ..Self::new(self.layout.shard_count) }
     }
 
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Node> + Clone {

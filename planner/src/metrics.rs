@@ -1,10 +1,8 @@
-//! One node's figures and health, for those who watch it without logging in.
+//! One node's figures, for those who watch it without logging in.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::cluster::check_safe;
 use crate::engine::Engine;
-use crate::error::{Result, bail};
 use crate::workload::PoolStatus;
 
 /// A series of figures. Its name ends in `_total` if they only grow.
@@ -32,16 +30,6 @@ impl Metric {
 }
 
 impl Engine {
-    /// An error says why clients should be sent to another node.
-    pub fn check_ready(&self) -> Result<()> {
-        let cluster = self.cluster();
-        check_safe(&cluster)?;
-        if !cluster.node(self.storage.node).is_some_and(|me| me.is_active()) {
-            bail!(CANNOT_CONNECT_NOW, "the node is taking up its subscriptions");
-        }
-        Ok(())
-    }
-
     pub fn metrics(&self) -> Vec<Metric> {
         let (catalog, cluster, totals) = (self.storage.log.cached(), self.cluster(), &self.request_log.totals);
         let (depot, pools, now) = (self.storage.containers.depot(), self.workload.statuses(), |count: &AtomicU64| {
@@ -52,7 +40,8 @@ impl Engine {
         };
         let (node_count, up_count) = (cluster.nodes().len() as u64, cluster.up_nodes().count() as u64);
         let outcomes = [("success", now(&totals.succeeded_count)), ("error", now(&totals.failed_count))];
-        let sources = [("communal", now(&totals.read_bytes[0])), ("depot", now(&totals.read_bytes[1]))];
+        let [communal, depot_read] = &totals.read_bytes;
+        let sources = [("communal", now(communal)), ("depot", now(depot_read))];
         let seconds = vec![(None, now(&totals.elapsed_micros) as f64 / 1e6)];
         vec![
             Metric::by("covey_statements_total", "Statements that have ended.", "outcome", outcomes),
