@@ -143,7 +143,7 @@ pub(crate) struct Backup {
     /// The database's communal storage: a folder, or s3://bucket/prefix with the usual AWS_* settings
     #[arg(long, env = "COVEY_STORAGE", value_name = "PATH", default_value = "covey-data/communal")]
     pub(crate) storage: PathBuf,
-    /// Where the copy goes, in the same form: an empty place, or one with an earlier backup of this database
+    /// Where the copy goes, in the same form: a place with no database, or with an earlier backup of this one
     #[arg(long, value_name = "PATH")]
     pub(crate) to: PathBuf,
 }

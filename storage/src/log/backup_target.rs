@@ -26,7 +26,7 @@ pub(crate) async fn origin(store: &Communal) -> Result<Option<Uuid>> {
     Ok(communal::read(store, &ORIGIN.into()).await?.map(decode).transpose()?.map(|origin: Origin| origin.database))
 }
 
-/// The target must be empty, or hold only backups of this database that are no newer than the version.
+/// The target must hold no database, or only backups of this database that are no newer than the version.
 pub(crate) async fn claim(target: &Communal, database: Uuid, version: Version) -> Result<()> {
     let foreign = || Error::Refused("the target holds another database: give an empty place".into());
     if origin(target).await?.is_none() {
