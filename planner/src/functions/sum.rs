@@ -140,7 +140,7 @@ fn add_all(sums: &mut [i128], values: impl Iterator<Item = (usize, i128)>) -> bo
 }
 
 /// Rows in turn add to different words, so that none waits for the one before.
-const LANES: usize = 4;
+pub(crate) const LANES: usize = 4;
 
 /// Each group's sum, if there are few groups, and the values are so small that no sum can pass 64 bits.
 fn small_sums(values: &Decimal128Array, groups: &[usize], group_count: usize) -> Option<Vec<[i64; LANES]>> {

@@ -1,8 +1,9 @@
 //! Sums up one partition.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::utils::normalize_float_zero;
 use datafusion::execution::memory_pool::MemoryReservation;
@@ -22,6 +23,7 @@ use super::table::Table;
 use crate::error::Result;
 use crate::exec::batch;
 use crate::exec::spill::{Buckets, MAX_DEPTH, SpillFile, SpillFolder, spillable_memory};
+use crate::functions::sum::LANES;
 
 /// A partial aggregate that has this many groups asks itself whether keeping them pays.
 const CACHED_GROUPS: usize = if cfg!(test) { 64 } else { 1 << 17 };
@@ -57,6 +59,12 @@ pub(super) struct Grouper {
 
 fn values(exprs: &Exprs, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
     exprs.iter().map(|expr| Ok(expr.evaluate(rows)?.into_array(rows.num_rows())?)).collect()
+}
+
+fn group_sizes(groups: &[usize], group_count: usize) -> ArrayRef {
+    let mut lanes = vec![[0; LANES]; group_count];
+    groups.iter().enumerate().for_each(|(row, &group)| lanes[group][row % LANES] += 1);
+    Arc::new(Int64Array::from_iter_values(lanes.iter().map(|own| own.iter().sum())))
 }
 
 impl Grouper {
@@ -118,10 +126,18 @@ impl Grouper {
         }
         let (old_count, groups) = (self.table.group_count(), self.table.assign(&keys)?);
         let (group_count, mut bytes) = (self.table.group_count(), self.table.memory_bytes());
-        for (accumulator, args) in &mut self.calls {
-            match self.is_merging {
-                true => accumulator.merge_batch(&values(args, rows)?, &groups, group_count)?,
-                false => accumulator.update_batch(&values(args, rows)?, &groups, None, group_count)?,
+        let (has_few_groups, sizes) = (group_count * LANES * 4 <= groups.len(), OnceCell::new());
+        for ((accumulator, args), call) in self.calls.iter_mut().zip(self.model.aggr_expr()) {
+            let args = values(args, rows)?;
+            let counts_rows = || call.fun().name() == "count" && args[0].logical_null_count() == 0;
+            if self.is_merging {
+                accumulator.merge_batch(&args, &groups, group_count)?;
+            } else if has_few_groups && counts_rows() && !call.is_distinct() {
+                // Each average has a count, and one pass serves them all.
+                let sizes = sizes.get_or_init(|| [group_sizes(&groups, group_count)]);
+                accumulator.merge_batch(sizes, &Vec::from_iter(0..group_count), group_count)?;
+            } else {
+                accumulator.update_batch(&args, &groups, None, group_count)?;
             }
             bytes += accumulator.size();
         }

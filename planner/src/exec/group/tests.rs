@@ -20,7 +20,7 @@ use crate::exec::samples::{NAMES, Row, batch, column, limited, memory_limits, ru
 /// `wrap` is given each phase.
 fn grouped(input: Plan, keys: &[usize], modes: &[AggregateMode], wrap: fn(AggregateExec) -> Plan) -> Plan {
     let schema = input.schema();
-    let calls = [(count::count_udaf(), "tested"), (sum::sum_udaf(), "far"), (min_max::max_udaf(), "text")];
+    let calls = [(count::count_udaf(), "near"), (sum::sum_udaf(), "far"), (min_max::max_udaf(), "text")];
     let calls = calls.map(|(function, name)| {
         let call = AggregateExprBuilder::new(function, vec![column(schema.index_of(name).unwrap())]);
         Arc::new(call.schema(schema.clone()).alias(format!("of {name}")).build().unwrap())
