@@ -117,11 +117,14 @@ fn properties(schema: &Schema) -> WriterProperties {
         .set_offset_index_disabled(true)
         .set_dictionary_page_size_limit(64 * 1024);
     for field in schema.fields() {
-        // Used once a column outgrows its dictionary. Sorted and clustered values shrink most.
+        // Used once a column outgrows its dictionary. Keys and times tend to rise, and amounts do not.
         use DataType::{Date32, Decimal128, Int32, Int64, Timestamp};
-        if matches!(field.data_type(), Int32 | Int64 | Date32 | Timestamp(..) | Decimal128(..=18, _)) {
-            properties = properties.set_column_encoding(field.name().as_str().into(), Encoding::DELTA_BINARY_PACKED);
-        }
+        let encoding = match field.data_type() {
+            Decimal128(..=9, _) => Encoding::BYTE_STREAM_SPLIT,
+            Int32 | Int64 | Date32 | Timestamp(..) | Decimal128(..=18, _) => Encoding::DELTA_BINARY_PACKED,
+            _ => continue,
+        };
+        properties = properties.set_column_encoding(field.name().as_str().into(), encoding);
     }
     properties.build()
 }

@@ -160,3 +160,13 @@ async fn a_damaged_container_is_reported_by_name() {
         assert!(matches!(&error, Error::Damaged { what, .. } if what.contains(path.as_ref())), "{error}");
     }
 }
+
+#[test]
+fn rows_that_tie_keep_their_order() {
+    let columns = |places: &[i64]| -> Vec<ArrayRef> {
+        let keys = places.iter().map(|place| Some(place % 3).filter(|&key| key < 2));
+        vec![Arc::new(Int64Array::from_iter(keys)), Arc::new(Int64Array::from(places.to_vec()))]
+    };
+    let sorted: Vec<i64> = (0..3).flat_map(|key| (key..1000).step_by(3)).collect();
+    assert_eq!(writer::sort(&[0], vec![columns(&Vec::from_iter(0..1000))]).unwrap(), columns(&sorted));
+}

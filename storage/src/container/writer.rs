@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{LexicographicalComparator, SortColumn, SortOptions, lexsort_to_indices, take};
 use tokio::task::JoinSet;
 
@@ -233,7 +233,10 @@ pub(super) fn sort(key: &[usize], batches: Vec<Vec<ArrayRef>>) -> Result<Vec<Arr
     if (1..columns[0].len()).all(|row| rows.compare(row - 1, row).is_le()) {
         return Ok(columns);
     }
-    let order = lexsort_to_indices(&key, None)?;
+    let mut order = lexsort_to_indices(&key, None)?.values().to_vec();
+    // Rows that tie stay as they came, since neighbours tend to share values, which then compress.
+    order.chunk_by_mut(|&a, &b| rows.compare(a as usize, b as usize).is_eq()).for_each(<[u32]>::sort_unstable);
+    let order = UInt32Array::from(order);
     Ok(columns.into_iter().map(|column| take(&column, &order, None)).collect::<Result<_, _>>()?)
 }
 
