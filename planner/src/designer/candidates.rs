@@ -26,6 +26,9 @@ const LEAST_ROWS: u64 = 1000;
 const UNSEGMENTED_ROWS: u64 = 100_000;
 const MAX_CANDIDATES: usize = 300;
 const SAMPLED_ROWS: f64 = 65_536.0;
+/// With fewer, a projection of the rows is as quick, serves more queries, and is cheaper to keep.
+const LEAST_ROWS_IN_GROUP: f64 = 2.0;
+const COUNT: &str = "count(*)";
 
 /// The clauses of a projection, as SQL.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -115,7 +118,12 @@ fn universal(viewpoint: &Viewpoint, table: &Table, query: &Asked) -> Vec<Imagine
     let groups = Sketch {
         is_grouped: true,
         columns: columns.iter().filter(|column| !has_own_key(column.sql_type)).map(|column| column.id).collect(),
-        aggregates: aggregates_in(&query.parsed).into_iter().chain(sums).filter(is_kept).collect(),
+        aggregates: aggregates_in(&query.parsed)
+            .into_iter()
+            .chain(sums)
+            .chain([COUNT.into()])
+            .filter(is_kept)
+            .collect(),
         ..bare.clone()
     };
     let rows = Sketch { columns: columns.iter().map(|column| column.id).collect(), ..bare };
@@ -151,7 +159,7 @@ fn sketches(
         let segmented_by =
             Some(keys).filter(is_varied).cloned().or(most_distinct.map(|id| vec![id]).filter(|ids| is_varied(&ids)));
         let order_by = filtered.iter().take(1).chain(keys).chain(&base.columns).copied().unique().collect();
-        let aggregates = base.aggregates.iter().cloned().chain(["count(*)".into()]).collect();
+        let aggregates = base.aggregates.iter().cloned().chain([COUNT.into()]).collect();
         return vec![Sketch { is_grouped: true, order_by, segmented_by, aggregates, ..base }];
     }
     let laid_out = |order_by: Vec<ColumnId>, segmented_by: Option<Vec<ColumnId>>| {
@@ -234,7 +242,8 @@ impl Candidate {
         let (table, derived) = (&self.table, &self.imagined.derived);
         let (table_rows, keys) = (table.row_count() as f64, derived.group_keys());
         let distinct_counts = || keys.iter().flatten().map(|&id| table.distinct_count(id).max(1.0));
-        if distinct_counts().any(|count| count > table_rows / 2.0) {
+        let most_groups = table_rows / LEAST_ROWS_IN_GROUP;
+        if distinct_counts().any(|count| count > most_groups) {
             return Ok(None);
         }
         let most_rows = if keys.is_some() { distinct_counts().product::<f64>().min(table_rows) } else { table_rows };
@@ -252,7 +261,9 @@ impl Candidate {
         let sampled_rows: usize = sample.iter().map(|rows| rows.num_rows()).sum();
         self.imagined.row_count =
             if keys.is_some() { (sampled_rows.max(1) as f64 / share).min(most_rows) } else { table_rows };
-        if sampled_rows > 0 {
+        if keys.is_some() && self.imagined.row_count > most_groups {
+            return Ok(None);
+        } else if sampled_rows > 0 {
             let bytes = encoded_bytes(derived.definition(&table.definition), sample).await?;
             self.size_bytes = (bytes as f64 * self.imagined.row_count / sampled_rows as f64) as u64;
         }

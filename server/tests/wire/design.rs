@@ -62,6 +62,34 @@ async fn the_planner_reads_the_projection_that_suits_the_query() {
 }
 
 #[tokio::test]
+async fn an_aggregate_projection_serves_totals_that_test_its_keys() {
+    let (_cluster, client) = start(3, &[]).await;
+    run(&client, SALES).await;
+    run(&client, "ALTER TABLE sale ADD price numeric(7, 2); UPDATE sale SET price = id / 4.0 WHERE shop > 1").await;
+    let totals = "SELECT shop, sum(amount), sum(price), count(price), count(*) FROM sale GROUP BY shop";
+    run(&client, &format!("CREATE PROJECTION totals AS {totals}; SELECT refresh()")).await;
+    for (call, projection) in [
+        ("count(*) FILTER (WHERE shop > 40)", "totals"),
+        ("count(*) FILTER (WHERE shop > 50)", "totals"),
+        ("sum(amount) FILTER (WHERE region = 2)", "totals"),
+        ("avg(price) FILTER (WHERE shop < 3)", "totals"),
+        ("sum(CASE region WHEN 1 THEN 1 ELSE 0 END)", "totals"),
+        ("sum(CASE WHEN shop < 2 THEN price WHEN region = 3 THEN 0 END)", "totals"),
+        ("sum(CASE WHEN shop > 40 THEN 2 END)", "sale_super"),
+        ("sum(CASE WHEN shop > 40 THEN price ELSE region END)", "sale_super"),
+        ("sum(price) FILTER (WHERE amount > 5)", "sale_super"),
+        ("count(*) FILTER (WHERE random() < 2)", "sale_super"),
+    ] {
+        for rest in ["GROUP BY region ORDER BY region", "WHERE shop > 50"] {
+            let over = |sales| format!("SELECT {call} FROM {sales} JOIN buyer ON buyer.id = shop {rest}");
+            let (query, reference) = (over("sale"), over("(SELECT * FROM sale TABLESAMPLE BERNOULLI (100)) s"));
+            assert!(plan(&client, &query).await.contains(&format!("Scan {projection} ")), "{query}");
+            assert_eq!(rows(&client, &query).await, rows(&client, &reference).await, "{query}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn sort_order_and_partitions_spare_work() {
     let (_cluster, client) = start(1, &["--shards", "2"]).await;
     run(&client, "CREATE TABLE t (k int, v int) ORDER BY k SEGMENTED BY HASH(k) ALL NODES").await;

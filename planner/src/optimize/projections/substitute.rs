@@ -2,17 +2,20 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
 use covey_storage::catalog::Shape;
 use covey_storage::ids::ColumnId;
+use covey_storage::values::Numeric;
 use datafusion::functions_aggregate::sum::sum_udaf;
-use datafusion::logical_expr::{Expr, LogicalPlan, cast};
+use datafusion::logical_expr::{AggregateUDF, Case, Cast, Expr, LogicalPlan, cast, lit};
+use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::access::{Access, Stage, as_own, reads_own};
 use crate::error::{Error, Result};
-use crate::plan::expr::{aggregate_call, column, columns_in, name_of, replace, visit};
+use crate::plan::expr::{aggregate_call, case, column, columns_in, count_rows, fold, name_of, replace, visit};
 use crate::plan::{Alternative, Leaf, Names, Source, build};
 
 /// Repeats among their arguments make no difference to these.
@@ -104,7 +107,12 @@ impl<'a> Substitution<'a> {
         let Expr::AggregateFunction(call) = &*alias.expr else { return None };
         let Some(place) = self.values.iter().position(|value| call_in(value).as_ref() == Some(&alias.expr)) else {
             let is_blind = call.params.distinct || BLIND_TO_REPEATS.contains(&call.func.name());
-            return self.lowered(aliased).filter(|_| is_blind && !aliased.is_volatile());
+            return match &call.params.args[..] {
+                _ if aliased.is_volatile() => None,
+                _ if is_blind => self.lowered(aliased),
+                [value] => Some(self.lowered_total(&call.func, value)?.alias(&alias.name)),
+                _ => None,
+            };
         };
         let joined = match (call.func.name(), &call.params.args[0]) {
             ("count", _) => aggregate_call(sum_udaf(), vec![self.read(place)]),
@@ -115,6 +123,43 @@ impl<'a> Substitution<'a> {
             _ => aggregate_call(call.func.clone(), vec![self.read(place)]),
         };
         Some(joined.alias(&alias.name))
+    }
+
+    /// A sum or a count with `FILTER` or `CASE`, whose tests take or leave whole groups.
+    fn lowered_total(&self, function: &Arc<AggregateUDF>, value: &Expr) -> Option<Expr> {
+        let total = match function.name() {
+            "count" | "sum" => sum_udaf(),
+            "sum_numeric" => function.clone(),
+            _ => return None,
+        };
+        Some(aggregate_call(total, vec![self.group_share(function, value)?]))
+    }
+
+    /// What all the rows of a group add to a sum or a count of the value.
+    #[recursive::recursive]
+    fn group_share(&self, function: &Arc<AggregateUDF>, value: &Expr) -> Option<Expr> {
+        let stored = |call: Expr| Some(self.read(self.values.iter().position(|own| *own == call)?));
+        let by_branch = |Case { expr, when_then_expr, else_expr }: &Case, convert: &dyn Fn(Expr) -> Expr| {
+            let share = |branch: &Expr| self.group_share(function, &convert(branch.clone()));
+            let branches = when_then_expr.iter().map(|(test, branch)| self.lowered(test).zip(share(branch)));
+            Some(case(branches.collect::<Option<_>>()?, share(else_expr.as_ref().filter(|_| expr.is_none())?)?))
+        };
+        stored(aggregate_call(function.clone(), vec![value.clone()])).or_else(|| match value {
+            Expr::Case(choice) => by_branch(choice, &|branch| branch),
+            Expr::Cast(Cast { expr, field }) if let Expr::Case(choice) = &**expr => {
+                by_branch(choice, &|branch| fold(cast(branch, field.data_type().clone())))
+            }
+            Expr::Literal(constant, _) => match (function.name(), constant) {
+                ("count", _) if constant.is_null() => Some(lit(0_i64)),
+                ("count", _) | (_, ScalarValue::Int64(Some(1))) => stored(count_rows()),
+                (_, ScalarValue::Int64(None | Some(0))) => Some(value.clone()),
+                (_, &ScalarValue::Decimal128(zero @ (None | Some(0)), _, scale)) => {
+                    Some(lit(ScalarValue::Decimal128(zero, Numeric::MAX_DIGITS, scale)))
+                }
+                _ => None,
+            },
+            _ => None,
+        })
     }
 
     /// The top of the region, and the calls to make over it.
