@@ -9,17 +9,14 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from decimal import Decimal
 from pathlib import Path
 
+from answers import same_answer
 from engines import Covey, Engine, Row
 from peers import ClickHouse, DuckDB, apart
 
 # For each engine, the milliseconds of each query. NaN is for one that a peer could not run.
 Times = dict[str, list[float]]
-
-# DuckDB divides decimals in double precision.
-RELATIVE_TOLERANCE = 1e-12
 
 
 @dataclass
@@ -40,27 +37,6 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--queries", type=Path, help="a folder with an .sql file for each of TPC-DS's queries")
     parser.add_argument("--runs", type=int, default=5, help="timed runs, of which the median counts (default: 5)")
     return parser
-
-
-def same_value(ours: object, theirs: object) -> bool:
-    if isinstance(ours, Decimal) and isinstance(theirs, float) and Decimal(f"{theirs:.2f}") == Decimal(repr(theirs)):
-        # It also rounds such a quotient in binary, where a half may go down.
-        return ours - Decimal(repr(theirs)) in (0, Decimal("0.01")) or math.isclose(
-            ours, theirs, rel_tol=RELATIVE_TOLERANCE
-        )
-    if (
-        isinstance(ours, Decimal | float)
-        and isinstance(theirs, Decimal | float)
-        and float in (type(ours), type(theirs))
-    ):
-        return math.isclose(ours, theirs, rel_tol=RELATIVE_TOLERANCE)
-    return ours == theirs
-
-
-def same_rows(ours: Sequence[Row], theirs: Sequence[Row]) -> bool:
-    return len(ours) == len(theirs) and all(
-        len(a) == len(b) and all(map(same_value, a, b)) for a, b in zip(ours, theirs, strict=True)
-    )
 
 
 def print_cells(label: str, cells: Sequence[str]) -> None:
@@ -102,7 +78,7 @@ def compare(suite: Suite, options: argparse.Namespace, sequel: Sequel | None) ->
             # This run checks the answers, and warms the caches.
             answers = {name: engine.answer(sql) for name, engine in engines.items()}
             able = {name: rows for name, rows in answers.items() if rows is not None}
-            differing += [(name, number) for name, rows in able.items() if not same_rows(rows, able["DuckDB"])]
+            differing += [(name, number) for name in able if not same_answer(able[name], able["DuckDB"], sql, duckdb)]
             first_answers.append(able[first])
             runs = [{name: engines[name].milliseconds(sql) for name in able} for _ in range(options.runs)]
             for name in engines:

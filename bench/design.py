@@ -4,7 +4,8 @@ import re
 import statistics
 import time
 
-from compare import Suite, print_cells, print_row, same_rows
+from answers import same_answer
+from compare import Suite, print_cells, print_row
 from engines import Covey, Engine, Row
 from servers import wait_for_depots
 
@@ -80,7 +81,7 @@ def designed(engine: Covey, peer: Engine, suite: Suite, plain: list[tuple[list[R
     print_cells("", ["Designed", "Plain", "DuckDB"])
     all_times, wrong = [], []
     for place, (query, (expected, before)) in enumerate(zip(suite.queries, plain, strict=True), start=1):
-        wrong += [] if same_rows(engine.query(query), expected) else [f"Q{place} with the design"]
+        wrong += [] if same_answer(engine.query(query), expected, query, peer) else [f"Q{place} with the design"]
         peer.query(query)
         turns = [(engine.milliseconds(query), peer.milliseconds(query)) for _ in range(runs)]
         own, others = map(statistics.median, zip(*turns, strict=True))
