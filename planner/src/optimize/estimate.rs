@@ -70,16 +70,16 @@ impl Estimator {
         estimator
     }
 
-    fn trace(&mut self, plan: &LogicalPlan) {
+    /// Learns of the plan's columns, besides those that it knows.
+    pub(super) fn trace(&mut self, plan: &LogicalPlan) {
         plan.inputs().into_iter().for_each(|input| self.trace(input));
         if let Some(Leaf { source: Source::Table(table), schema, .. }) = Leaf::of(plan) {
             let leaf = self.origins.len();
             for (field, column) in schema.fields().iter().zip(&table.definition.columns) {
-                let distinct_count = table.distinct_count(column.id).min(table.row_count() as f64).max(1.0);
-                self.origins.insert(
-                    field.name().clone(),
-                    Origin { table: table.clone(), column: column.id, leaf, distinct_count, range: OnceCell::new() },
-                );
+                self.origins.entry(field.name().clone()).or_insert_with(|| {
+                    let distinct_count = table.distinct_count(column.id).min(table.row_count() as f64).max(1.0);
+                    Origin { table: table.clone(), column: column.id, leaf, distinct_count, range: OnceCell::new() }
+                });
             }
         } else if let LogicalPlan::Projection(projection) = plan {
             for expr in &projection.expr {

@@ -1,6 +1,5 @@
 //! Rewrites a logical plan into one that gives the same rows for less work.
 
-mod aggregates;
 mod early_groups;
 mod estimate;
 mod join_order;
@@ -8,6 +7,7 @@ mod memo;
 mod outer_joins;
 mod predicate;
 mod projections;
+mod shared_arguments;
 mod shared_rows;
 mod unnest;
 
@@ -68,7 +68,7 @@ fn best_plan(plan: LogicalPlan, team: &Team) -> Result<LogicalPlan> {
     if plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))? {
         plan = EarlyGroups { estimator: Estimator::of(&plan), names: &names, is_forced: team.is_forced }.apply(plan)?;
     }
-    aggregates::lighten(plan, &names)
+    shared_arguments::share_arguments(plan, &names)
 }
 
 /// What each read of a table would cost, with each projection that could serve it.

@@ -62,6 +62,26 @@ async fn the_planner_reads_the_projection_that_suits_the_query() {
 }
 
 #[tokio::test]
+async fn a_join_still_guides_the_choice_when_its_other_side_reads_a_projection() {
+    let (_cluster, client) = start(1, &[]).await;
+    run(&client, SALES).await;
+    run(
+        &client,
+        "CREATE TABLE calendar AS SELECT date '2000-01-01' + g AS day, g / 7 AS week FROM generate_series(0, 29999) g;
+        CREATE PROJECTION by_week AS SELECT * FROM calendar ORDER BY week;
+        CREATE PROJECTION by_day AS SELECT * FROM sale ORDER BY day;
+        CREATE PROJECTION by_amount AS SELECT * FROM sale ORDER BY amount;
+        SELECT refresh()",
+    )
+    .await;
+    for tables in ["calendar JOIN sale", "sale JOIN calendar"] {
+        let plan =
+            plan(&client, &format!("SELECT sum(id) FROM {tables} USING (day) WHERE week = 1100 AND amount < 60")).await;
+        assert!(plan.contains("Scan by_week ") && plan.contains("Scan by_day "), "{plan}");
+    }
+}
+
+#[tokio::test]
 async fn an_aggregate_projection_serves_totals_that_test_its_keys() {
     let (_cluster, client) = start(3, &[]).await;
     run(&client, SALES).await;

@@ -17,6 +17,8 @@ const MOVED: f64 = 20.0;
 const MOVED_ON_ONE_NODE: f64 = 0.2;
 /// A range within a run of equal leading keys is read to about this many rows.
 const GRAIN_ROWS: f64 = 65_536.0;
+/// More of a column's keys than this, if they lie apart, are found about everywhere in its order.
+const RARE_SHARE: f64 = 0.05;
 /// Of the cost, for groups that come in order, and for values that are stored and need not be worked out.
 const STREAMED: f64 = 0.7;
 const PRECOMPUTED: f64 = 0.8;
@@ -65,8 +67,9 @@ impl Access<'_> {
 
     /// Of rows that are sorted on this value, the share that would be read.
     fn sorted_share(&self, value: &Expr) -> f64 {
-        // Keys that lie apart rule out few chunks, but they leave their rows in runs.
-        let share = |filter: &JoinFilter| if filter.is_stretch { filter.share } else { filter.share.cbrt() };
+        // Keys that lie apart rule out few chunks, but if they are rare they leave their rows in a few runs.
+        let share =
+            |filter: &JoinFilter| if filter.is_stretch { filter.share } else { (filter.share / RARE_SHARE).cbrt() };
         let joined = self.join_filters.iter().filter(|filter| filter.key == *value).map(share);
         self.share(self.tests_of(value)) * joined.fold(1.0, f64::min)
     }

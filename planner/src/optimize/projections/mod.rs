@@ -171,6 +171,7 @@ impl<'a> Chooser<'a> {
                 let (rebuilt, calls) = best.rebuild(&access)?;
                 drop(access);
                 demand.calls = demand.calls.take().map(|_| calls);
+                self.estimator.trace(&rebuilt);
                 plan = rebuilt;
                 continue;
             }
