@@ -12,8 +12,8 @@ pub(crate) struct Format {
     version: u32,
 }
 
-pub(crate) const LOG_ENTRY: Format = Format { name: "covey-log", version: 1 };
-pub(crate) const CHECKPOINT: Format = Format { name: "covey-checkpoint", version: 1 };
+pub(crate) const LOG_ENTRY: Format = Format { name: "covey-log", version: 2 };
+pub(crate) const CHECKPOINT: Format = Format { name: "covey-checkpoint", version: 2 };
 pub(crate) const FLOOR: Format = Format { name: "covey-floor", version: 1 };
 pub(crate) const CONTAINER_INDEX: Format = Format { name: "covey-container", version: 1 };
 pub(crate) const DEPOT_TRAILER: Format = Format { name: "covey-depot", version: 1 };
@@ -60,7 +60,7 @@ mod tests {
 
     #[test]
     fn the_envelope_is_pinned() {
-        assert_eq!(LOG_ENTRY.encode(&[1, 2]).unwrap(), "covey-log 1 088b50bf\n[1,2]");
+        assert_eq!(LOG_ENTRY.encode(&[1, 2]).unwrap(), "covey-log 2 088b50bf\n[1,2]");
     }
 
     #[test]
@@ -71,7 +71,7 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_refused_by_name() {
-        let error = LOG_ENTRY.decode::<Vec<u8>>(b"covey-log 2 anything", "entry 7").unwrap_err();
-        assert!(matches!(error, Error::NewerFormat { found: 2, known: 1, .. }));
+        let error = LOG_ENTRY.decode::<Vec<u8>>(b"covey-log 3 anything", "entry 7").unwrap_err();
+        assert!(matches!(error, Error::NewerFormat { found: 3, known: 2, .. }));
     }
 }

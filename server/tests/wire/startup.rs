@@ -37,9 +37,9 @@ async fn a_node_refuses_to_start_where_it_cannot_work() {
 
     cluster.kill([0]).await.unwrap();
     let entry = cluster.storage().join("log/00000000000000000001");
-    std::fs::write(&entry, std::fs::read_to_string(&entry).unwrap().replace("covey-log 1", "covey-log 99")).unwrap();
+    std::fs::write(&entry, std::fs::read_to_string(&entry).unwrap().replace("covey-log 2", "covey-log 99")).unwrap();
     let message = refusal(&mut cluster.command(0)).await;
-    assert!(message.contains("has format version 99, and this build reads up to 1"), "{message}");
+    assert!(message.contains("has format version 99, and this build reads up to 2"), "{message}");
 }
 
 #[tokio::test]
