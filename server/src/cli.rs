@@ -61,7 +61,8 @@ pub(crate) struct Shared {
     /// or its cgroup's, which the nodes of `local` share]
     #[arg(long, env = "COVEY_MEMORY_LIMIT", value_name = "SIZE", value_parser = memory_limit)]
     pub(crate) memory_limit: Option<ByteSize>,
-    /// A file whose first line is the superuser's password, or set COVEY_PASSWORD; used only when the database is created
+    /// A file whose first line is the superuser's password, or set COVEY_PASSWORD. It is set if there is none, and must
+    /// match if there is one
     #[arg(long, env = "COVEY_PASSWORD_FILE", value_name = "FILE")]
     pub(crate) password_file: Option<PathBuf>,
 }
@@ -102,7 +103,8 @@ pub(crate) struct Serve {
     /// Where the console, /metrics and /health are served, under the same rule as --listen [default: nowhere]
     #[arg(long, env = "COVEY_HTTP_LISTEN", value_name = "ADDR:PORT")]
     pub(crate) http_listen: Option<String>,
-    /// A PEM file with the certificate, and its chain, for clients and browsers that ask for TLS
+    /// A PEM file with the certificate, and its chain, for clients and browsers that ask for TLS [default: none for
+    /// clients, and for the console one that the node makes]
     #[arg(long, env = "COVEY_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     pub(crate) tls_cert: Option<PathBuf>,
     /// A PEM file with that certificate's key

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use covey_planner::cluster::Credentials;
-use covey_planner::hashed_password;
 use covey_storage::Error as StorageError;
-use covey_storage::catalog::{Catalog, Change, Database, Node, Object};
+use covey_storage::catalog::{Catalog, Change, Database, Node};
 use covey_storage::depot::NodeDir;
 use covey_storage::ids::{Incarnation, Version};
 use covey_storage::log::CommitLog;
 
 use super::heartbeat::is_running;
+use super::password;
 use crate::cli::Serve;
 use crate::wire::superuser_has_password;
 
@@ -32,25 +32,19 @@ pub(super) async fn join(
         } else {
             catalog.database().clone()
         };
-        let password = if is_new {
-            options.shared.password()?.map(|text| hashed_password(&text)).transpose()?.flatten()
-        } else {
-            None
+        let secure = match options.shared.password()? {
+            Some(given) => password::change_to(&given, &catalog)?,
+            None => None,
         };
-        if let Some(exposed) = exposed.filter(|_| password.is_none() && !superuser_has_password(&catalog)) {
-            let advice = if is_new {
-                "use --password-file or COVEY_PASSWORD"
-            } else {
-                "run ALTER USER dbadmin PASSWORD '...' on loopback"
-            };
+        if let Some(exposed) = exposed.filter(|_| secure.is_none() && !superuser_has_password(&catalog)) {
             bail!(
-                "cannot listen on {exposed}: only a loopback address is allowed until the superuser has a password; {advice}"
+                "cannot listen on {exposed}: only a loopback address is allowed until the superuser has a password; \
+                use --password-file or COVEY_PASSWORD"
             );
         }
         let name = choose_name(&catalog, &database, options.node.clone().or(node_dir.node_name(&database)?)).await?;
         let replaces = catalog.cluster().node_named(&name).map(|member| member.incarnation);
         let start = Change::StartNode { name: name.clone(), address: address.clone(), replaces };
-        let secure = password.map(|password| Change::Alter(Object::superuser(Some(password))));
         let changes =
             is_new.then(|| Change::CreateDatabase(database.clone())).into_iter().chain(secure).chain([start]).collect();
         match log.commit(None, changes).await {

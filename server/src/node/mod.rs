@@ -6,6 +6,7 @@
 mod heartbeat;
 pub(crate) mod machine;
 mod membership;
+mod password;
 mod peers;
 mod upkeep;
 mod verdicts;
@@ -86,6 +87,11 @@ async fn run(options: &Serve, queries: &Handle, lower: &[Runtime], draining: &Ca
     let store = covey_storage::communal::open(&options.shared.storage).await?;
     let log = CommitLog::open(store.clone(), system_clock()).await?;
     let node_dir = NodeDir::open(&options.node_dir)?;
+    let console_tls = match (&tls, console) {
+        (Some(given), _) => Some(given.acceptor.clone()),
+        (None, Some(address)) => Some(http::own_certificate(&options.node_dir, address)?.acceptor),
+        (None, None) => None,
+    };
     let depot = node_dir.depot(options.shared.depot_size.map(|size| size.as_u64()))?;
     let resources = Resources {
         parallelism: std::thread::available_parallelism()?.get(),
@@ -111,7 +117,8 @@ async fn run(options: &Serve, queries: &Handle, lower: &[Runtime], draining: &Ca
     watcher.follow(&log.cached()).await;
     let warmer = Warmer::new(storage.clone(), engine.clone(), passes);
     let upkeep = queries.spawn(upkeep::run(engine.clone(), storage.clone(), tuple_mover, warmer, draining.clone()));
-    let scheme = if tls.is_some() { "https" } else { "http" };
+    let is_console_exposed = console.is_some_and(|address| !address.ip().is_loopback());
+    let scheme = if tls.is_some() || is_console_exposed { "https" } else { "http" };
     let console = console.map(|address| format!("\n{}{CONSOLE}{scheme}://{address}/", me.name)).unwrap_or_default();
     // In one write, since a reader may leave after the first line.
     std::io::stdout().write_all(format!("{}{READY}{}{console}\n", me.name, clients.address).as_bytes())?;
@@ -125,7 +132,7 @@ async fn run(options: &Serve, queries: &Handle, lower: &[Runtime], draining: &Ca
     });
     tokio::select! {
         outcome = wire::accept_clients(clients, door.clone()) => outcome,
-        Some(outcome) = OptionFuture::from(browsers.map(|own| http::serve(own, door.clone()))) => outcome,
+        Some(outcome) = OptionFuture::from(browsers.zip(console_tls).map(|(own, tls)| http::serve(own, tls, door.clone()))) => outcome,
         () = drain(&storage, &door) => Ok(()),
         outcome = calls_served => Ok(outcome??),
         outcome = upkeep => Ok(outcome??),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use covey_planner::{Error, SqlState};
 use covey_storage::catalog::{Catalog, Object, Password, SUPERUSER};
 use covey_storage::ids::ObjectId;
-use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramSecret, ScramServerAuth};
+use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramSecret, ScramServerAuth, gen_salted_password};
 use pgwire::messages::startup::Authentication;
 use sha2::{Digest, Sha256};
 
@@ -22,6 +22,14 @@ fn password_of(role: &Object) -> Option<&Password> {
 
 pub(crate) fn superuser_has_password(catalog: &Catalog) -> bool {
     catalog.objects().get(ObjectId::SUPERUSER).is_some_and(|role| password_of(role).is_some())
+}
+
+/// Whether `hashed` was made from this text.
+pub(crate) fn is_password(text: &str, hashed: &Password) -> bool {
+    let iterations = hashed.iterations as usize;
+    let salted = gen_salted_password(text, &hashed.salt, iterations);
+    let secret = ScramSecret::verifier_from_salted_password(hashed.salt.clone(), salted, iterations);
+    matches!(secret, ScramSecret::Verifier { stored_key, .. } if stored_key == hashed.stored_key)
 }
 
 /// One that nothing matches. Its salt is the same at each try, so that it does not show that there is no such user.

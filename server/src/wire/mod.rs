@@ -14,7 +14,7 @@ mod tls;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-pub(crate) use authentication::superuser_has_password;
+pub(crate) use authentication::{is_password, superuser_has_password};
 use covey_planner::Engine;
 use covey_storage::log::CommitLog;
 pub(crate) use startup::connect_within;
