@@ -306,6 +306,7 @@ impl From<StorageError> for Error {
             StorageError::Refused(_) => SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
             StorageError::NameTaken { .. } => SqlState::DUPLICATE_TABLE,
             StorageError::Dropped => SqlState::UNDEFINED_TABLE,
+            StorageError::KeyTaken { key, .. } if key.is_empty() => SqlState::UNIQUE_VIOLATION,
             StorageError::KeyTaken { key, .. } => {
                 let names = key.iter().map(|(column, _)| &column.name).join(", ");
                 let values = key.iter().map(|(column, value)| shown(value, 0, column.sql_type)).join(", ");

@@ -1,26 +1,29 @@
 //! Checks a statement's privileges as it is bound, which is at each execution.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use covey_storage::catalog::Privilege;
-use covey_storage::ids::ObjectId;
+use covey_storage::catalog::{Privilege, Table};
+use covey_storage::ids::{ColumnId, ObjectId};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
 use super::Binder;
 use super::scope::Output;
-use super::stored::Naming;
 use crate::access::Rights;
 use crate::error::Result;
 use crate::functions::has_effect;
 use crate::plan::expr::{evaluate, name_of};
 use crate::types::SqlType;
 
-/// The columns of the table that a statement changes. It needs `SELECT` only if it reads one.
+/// The columns whose use matters.
 #[derive(Default)]
 pub(super) struct Watched {
+    /// Those of the table that a statement changes. It needs `SELECT` only if it reads one.
     columns: HashSet<String>,
     pub(super) is_read: bool,
+    /// Those of the tables that a query of the past names. It fails if it uses one whose name was another's then.
+    in_past: HashMap<String, (ObjectId, ColumnId)>,
+    pub(super) used_in_past: BTreeSet<(ObjectId, ColumnId)>,
 }
 
 impl Watched {
@@ -28,15 +31,25 @@ impl Watched {
         self.columns.extend(columns.iter().map(|column| column.id.clone()));
     }
 
+    /// `outputs` hold the values of the table's columns.
+    pub(super) fn add_past(&mut self, table: &Table, outputs: &[Output]) {
+        for (output, column) in outputs.iter().zip(&table.definition.columns) {
+            self.in_past.insert(output.id.clone(), (table.id, column.id));
+        }
+    }
+
     pub(super) fn note_use(&mut self, value: &Expr) {
-        self.is_read |= name_of(value).is_some_and(|name| self.columns.contains(name));
+        if let Some(name) = name_of(value) {
+            self.is_read |= self.columns.contains(name);
+            self.used_in_past.extend(self.in_past.get(name));
+        }
     }
 }
 
 impl Binder<'_> {
     /// `None` where nothing will be run: in a statement that is only described, and in a definition that is being stored.
     pub(super) fn checked_rights(&self) -> Option<&Rights> {
-        let is_exempt = self.is_describing() || matches!(self.naming, Naming::Recorded { .. });
+        let is_exempt = self.is_describing() || self.is_defining;
         (!is_exempt).then(|| self.acting.as_ref().unwrap_or(self.context.rights))
     }
 

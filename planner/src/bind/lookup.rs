@@ -22,6 +22,7 @@ pub(crate) struct Home {
     pub(crate) database_name: String,
     /// The schema is made when it is first needed.
     pub(crate) temporary_schema: ObjectId,
+    pub(crate) temporary_name: String,
     /// The role that logged in, as it was then.
     pub(crate) login: Arc<Object>,
 }
@@ -105,22 +106,41 @@ impl<'a> Context<'a> {
         )
     }
 
-    /// Those of the setting that exist, that the user may use, and that are of our own catalog.
-    fn search_path(self) -> impl Iterator<Item = &'a Arc<Object>> {
-        let listed = self.settings.search_path(self.rights.name()).into_iter();
-        listed.filter_map(move |name| self.schema_named(&name)).filter(move |schema| self.check_usage(schema).is_ok())
-    }
-
-    /// With PostgreSQL's two as well, where the setting has them.
+    /// Those of the setting that exist and that the user may use. If `pg_temp` comes first it need not exist yet.
     pub(crate) fn listed_path(self) -> Vec<Schema<'a>> {
-        self.settings.search_path(self.rights.name()).iter().filter_map(|name| self.usable_schema(name).ok()).collect()
+        let mut path = Vec::new();
+        for name in self.settings.search_path(self.rights.name()) {
+            match self.usable_schema(&name) {
+                Ok(schema) if !path.contains(&schema) => path.push(schema),
+                Err(_) if name == TEMPORARY_SCHEMA && path.is_empty() => {
+                    path.push(Schema { oid: 0, name: &self.home.temporary_name });
+                }
+                _ => {}
+            }
+        }
+        path
     }
 
-    /// With those that are searched unasked.
+    /// The temporary schema and `pg_catalog` are searched first, unless the setting gives them a place.
     pub(crate) fn whole_path(self) -> Vec<Schema<'a>> {
-        let unasked =
-            self.schema_named(TEMPORARY_SCHEMA).map(|schema| Schema::of(schema)).into_iter().chain([CATALOG_SCHEMA]);
-        itertools::Itertools::unique_by(unasked.chain(self.listed_path()), |schema| schema.oid).collect()
+        let listed = self.listed_path();
+        let temporary = self.schema_named(TEMPORARY_SCHEMA).map(|schema| Schema::of(schema));
+        let mut path: Vec<_> =
+            temporary.into_iter().chain([CATALOG_SCHEMA]).filter(|schema| !listed.contains(schema)).collect();
+        path.extend(listed);
+        path
+    }
+
+    /// The first of the path that is of our own catalog.
+    fn schema_for_creation(self) -> Result<ObjectId> {
+        let id = |schema: Schema| match schema.name == self.home.temporary_name {
+            true => Some(self.home.temporary_schema),
+            false => self.schema_named(schema.name).map(|own| own.id),
+        };
+        match self.listed_path().into_iter().find_map(id) {
+            Some(id) => Ok(id),
+            None => bail!(INVALID_SCHEMA_NAME, "no schema has been selected to create in"),
+        }
     }
 
     /// The schema, if one was written, and the name within it.
@@ -138,25 +158,31 @@ impl<'a> Context<'a> {
     /// Where a name is looked for, in order, and its last part.
     pub(crate) fn schemas_for(self, name: &ObjectName) -> Result<(Vec<ObjectId>, String)> {
         let (schema, name) = self.split_name(name)?;
-        let path = schema.is_none().then(|| self.search_path()).into_iter().flatten();
-        let first = self.schema_named(schema.as_deref().unwrap_or(TEMPORARY_SCHEMA));
-        first.iter().try_for_each(|schema| self.check_usage(schema))?;
-        Ok((first.into_iter().chain(path).map(|schema| schema.id).collect(), name))
+        let schemas: Vec<_> = match schema {
+            Some(schema) => self.schema_named(&schema).into_iter().collect(),
+            None => self.whole_path().iter().filter_map(|schema| self.schema_named(schema.name)).collect(),
+        };
+        for schema in &schemas {
+            self.check_usage(schema)?;
+        }
+        Ok((schemas.into_iter().map(|schema| schema.id).collect(), name))
     }
 
-    pub(crate) fn find_relation(self, name: &ObjectName) -> Result<Option<Relation>> {
-        let (path, (schemas, name)) = (name_parts(name), self.schemas_for(name)?);
-        let own = schemas
-            .into_iter()
-            .find_map(|schema| self.catalog.objects().named(schema, &name))
-            .cloned()
-            .map(Relation::Own);
-        let is_searched = |relation: &Relation| match relation {
-            Relation::Catalog(table) if path.len() == 1 => self.whole_path().contains(&table.schema),
-            _ => true,
+    pub(crate) fn find_relation(self, written: &ObjectName) -> Result<Option<Relation>> {
+        let (schema, name) = self.split_name(written)?;
+        let own = |schema: &Object| self.catalog.objects().named(schema.id, &name).cloned().map(Relation::Own);
+        let Some(schema) = schema else {
+            let within = |schema: Schema| match self.schema_named(schema.name) {
+                Some(schema) => own(schema),
+                None => CatalogTable::named(schema.name, &name).map(Relation::Catalog),
+            };
+            let found = self.whole_path().into_iter().find_map(within);
+            return Ok(found.or_else(|| SystemTable::named(&name).map(Relation::System)));
         };
-        let system = || Relation::of_system(&path).filter(is_searched);
-        Ok(if name.starts_with("pg_") { system().or(own) } else { own.or_else(system) })
+        match self.schema_named(&schema) {
+            Some(schema) => self.check_usage(schema).map(|()| own(schema)),
+            None => Ok(Relation::of_system(&name_parts(written))),
+        }
     }
 
     pub(crate) fn relation(self, name: &ObjectName) -> Result<Relation> {
@@ -190,10 +216,7 @@ impl<'a> Context<'a> {
             Some(TEMPORARY_SCHEMA) => self.home.temporary_schema,
             Some(schema) => self.schema(schema)?.id,
             None if is_temporary => self.home.temporary_schema,
-            None => match self.search_path().next() {
-                Some(schema) => schema.id,
-                None => bail!(INVALID_SCHEMA_NAME, "no schema has been selected to create in"),
-            },
+            None => self.schema_for_creation()?,
         };
         if is_temporary && schema != self.home.temporary_schema {
             bail!(INVALID_TABLE_DEFINITION, "cannot create temporary relation in non-temporary schema");

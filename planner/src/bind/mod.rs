@@ -5,6 +5,7 @@
 mod calls;
 mod design;
 mod expr;
+mod fixed_literals;
 mod guard;
 mod lookup;
 mod modify;
@@ -14,6 +15,7 @@ mod relation;
 mod scope;
 mod statement;
 mod stored;
+mod table_sql;
 mod type_name;
 
 use std::cell::{Cell, OnceCell};
@@ -22,7 +24,7 @@ use std::sync::Arc;
 
 pub(crate) use calls::signatures;
 use covey_storage::catalog::Catalog;
-use covey_storage::ids::{Epoch, ObjectId};
+use covey_storage::ids::{ColumnId, Epoch, ObjectId};
 use datafusion::logical_expr::LogicalPlan;
 pub(crate) use design::{Among, Imagined};
 use expr::Typed;
@@ -35,7 +37,7 @@ pub(crate) use query::order_keys;
 use scope::{Output, Scope};
 pub(crate) use statement::places_of;
 use stored::Naming;
-pub(crate) use stored::{Mention, drawing_default};
+pub(crate) use stored::{Mention, Outdated, drawing_default};
 pub(crate) use type_name::{column_type, is_type_name, sql_type};
 
 use crate::access::Rights;
@@ -74,6 +76,8 @@ pub(crate) struct Context<'a> {
     /// Whether rows may be read that are older than their table's definition.
     pub(crate) is_past: bool,
     pub(crate) style: &'a Style,
+    /// That in which the statement's own literals are read. A prepared one keeps that of its `PREPARE`.
+    pub(crate) literal_style: &'a Style,
 }
 
 pub(crate) enum Parameters<'a> {
@@ -113,6 +117,10 @@ pub(crate) struct Binder<'a> {
     fills_identity: bool,
     /// In `PARTITION BY`, a function of timestamps takes a date as one with no time zone, as Vertica does.
     is_partitioning: bool,
+    /// Whether a definition is being stored, with all the views that it reads.
+    is_defining: bool,
+    /// A table whose primary key is about to be dropped.
+    doomed_key: Option<ObjectId>,
     viewpoint: OnceCell<Arc<Viewpoint>>,
     /// Whether a value has been bound that holds only for this statement, such as the user's name.
     reads_moment: Cell<bool>,
@@ -127,8 +135,24 @@ pub(crate) struct Reads {
     /// With `FOR UPDATE` or the like.
     pub(crate) locked: BTreeSet<ObjectId>,
     is_locking: bool,
+    pub(crate) secrets: Secrets,
+    /// Views and sequences too.
+    pub(crate) relations: BTreeSet<ObjectId>,
+    /// Those that the statement names itself, and not through a view.
+    pub(crate) named: BTreeSet<ObjectId>,
+    /// In a query of the past, the columns of those that it uses.
+    pub(crate) past_columns: BTreeSet<(ObjectId, ColumnId)>,
     /// Whether it reads a system table, or signals another session.
     has_system: Cell<bool>,
+}
+
+/// What a statement reads that its plan must not give away.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Secrets {
+    /// Whether a view reads what the user may not.
+    pub(crate) has_forbidden: bool,
+    /// The row of a sequence is bound as constants.
+    pub(crate) has_sequence: bool,
 }
 
 impl Reads {
@@ -168,6 +192,8 @@ impl<'a> Binder<'a> {
             watched: Watched::default(),
             fills_identity: false,
             is_partitioning: false,
+            is_defining: false,
+            doomed_key: None,
             viewpoint: OnceCell::new(),
             reads_moment: Cell::new(false),
             imagined: &[],
@@ -181,6 +207,10 @@ impl<'a> Binder<'a> {
             Parameters::Described(types) => types.iter().map(|known| known.unwrap_or(SqlType::Text)).collect(),
             Parameters::Given(values) => values.iter().map(|value| value.sql_type).collect(),
         }
+    }
+
+    pub(crate) fn into_reads(self) -> Reads {
+        Reads { past_columns: self.watched.used_in_past, ..self.reads }
     }
 
     /// If so, each parameter is NULL.

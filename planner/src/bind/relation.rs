@@ -12,9 +12,9 @@ use sqlparser::ast::{ObjectName, TableSample, TableSampleMethod};
 use super::expr::Typed;
 use super::scope::{Namespace, Output, Scope};
 use super::stored::Naming;
-use super::{Binder, Bound, Relation, ResultColumn};
+use super::{Binder, Bound, Context, Relation, ResultColumn};
 use crate::access::denied;
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Result, SqlState, bail};
 use crate::functions::misc::HASH;
 use crate::pg_catalog::CatalogTable;
 use crate::plan::{Leaf, Source, Step, build};
@@ -50,10 +50,14 @@ impl Binder<'_> {
                     Some(sample) => self.sampled(table, sample)?,
                     None => self.table_rows(table, &[])?,
                 };
+                if self.context.is_past && matches!(self.naming, Naming::Current) {
+                    self.watched.add_past(table, &bound.columns);
+                }
                 let (bound, ids) =
                     self.as_named(name, bound, table.definition.columns.iter().map(|column| column.id).collect())?;
                 let column_of = |id: &ColumnId| Some(bound.columns[ids.iter().position(|own| own == id)?].id.clone());
                 let primary = table.definition.unique_keys().find(|(_, key)| key.is_primary);
+                let primary = primary.filter(|_| self.may_rely_on_key(table.id));
                 let primary = primary.and_then(|(_, key)| key.columns.iter().map(column_of).collect());
                 self.keyed.extend(primary.map(|key| (key, bound.columns.clone())));
                 Ok(bound)
@@ -62,6 +66,7 @@ impl Binder<'_> {
                 if table.is_for_superusers() && self.checked_rights().is_some_and(|rights| !rights.is_superuser()) {
                     return Err(denied(format!("permission denied for table {}", table.name)));
                 }
+                self.reads.secrets.has_forbidden |= table.is_for_superusers() && !self.context.rights.is_superuser();
                 let bound = self.catalog_rows(table)?;
                 self.note_origins(table.oid, &bound.columns, (1..).map(ColumnId));
                 Ok(bound)
@@ -81,8 +86,26 @@ impl Binder<'_> {
         }
     }
 
+    /// Whether the rows that are read are known to satisfy the table's primary key.
+    fn may_rely_on_key(&self, table: ObjectId) -> bool {
+        let Context { catalog, epoch, .. } = self.context;
+        let is_older_than_key = catalog.lineage().keyed(table).is_some_and(|added| added.epoch > epoch);
+        self.doomed_key != Some(table) && (epoch >= catalog.history().last_closed() || !is_older_than_key)
+    }
+
+    /// Whether a view groups by this table's primary key, and reads the columns that the key decides.
+    pub(crate) fn needs_primary_key(&mut self, view: &View, table: ObjectId) -> bool {
+        self.doomed_key = Some(table);
+        self.view(view).is_err_and(|error| error.state == SqlState::GROUPING_ERROR)
+    }
+
     fn require_reading(&mut self, relation: ObjectId) -> Result<()> {
         self.require(&[Privilege::Select], relation)?;
+        self.reads.relations.insert(relation);
+        match self.naming {
+            Naming::Current => _ = self.reads.named.insert(relation),
+            _ => self.reads.secrets.has_forbidden |= !self.context.rights.may(Privilege::Select, relation),
+        }
         if self.reads.is_locking { self.require(&[Privilege::Update], relation) } else { Ok(()) }
     }
 
@@ -96,8 +119,8 @@ impl Binder<'_> {
 
     fn catalog_rows(&mut self, table: &'static CatalogTable) -> Result<Bound> {
         if let Some(text) = table.query {
-            let (query, stored) =
-                (parse_query(text)?, StoredSql { text: String::new(), relations: Default::default() });
+            let query = parse_query(text)?;
+            let stored = StoredSql::default();
             return self
                 .as_owner(ObjectId::SUPERUSER, |binder| binder.in_stored(&stored, |binder| binder.query(&query)));
         }
@@ -121,6 +144,7 @@ impl Binder<'_> {
             (ObjectKind::View(view), ..) => self.as_owner(object.owner, |binder| binder.view(view)),
             (_, Some(table), _) => self.table_rows(table, &[]),
             (_, _, Some(state)) => {
+                self.reads.secrets.has_sequence = true;
                 let number = |value: i64| Typed::new(lit(value), SqlType::BigInt);
                 let values = [
                     ("last_value", number(state.last_value)),

@@ -14,7 +14,7 @@ use super::query::named;
 use super::scope::{Namespace, Output, Scope};
 use super::{Binder, Bound, ResultColumn};
 use crate::error::{Error, Result, SqlState, bail};
-use crate::plan::expr::{column, columns_in};
+use crate::plan::expr::column;
 use crate::plan::{Query, build};
 use crate::sql::name_parts;
 use crate::types::{SqlType, Value};
@@ -99,26 +99,6 @@ impl Binder<'_> {
         })
     }
 
-    /// Checks expressions over a table's row, and gives the columns that they read.
-    pub(crate) fn columns_read<'e>(
-        &mut self,
-        table: &Arc<Table>,
-        exprs: impl Iterator<Item = &'e ast::Expr>,
-    ) -> Result<Vec<(ColumnId, String)>> {
-        let namespace = named(self.table_rows(table, &[])?, Some(table.name.clone()), &None)?.namespace;
-        let ids: Vec<_> = namespace.columns.iter().map(|output| output.id.clone()).collect();
-        let values = self.within(Scope::bare(namespace, "index expressions"), |binder| binder.exprs(exprs))?;
-        let places = values
-            .iter()
-            .flat_map(|value| columns_in(&value.expr))
-            .filter_map(|read| ids.iter().position(|id| *id == read));
-        Ok(places
-            .unique()
-            .map(|place| &table.definition.columns[place])
-            .map(|column| (column.id, column.name.clone()))
-            .collect())
-    }
-
     /// Gives a row if some row of the table has NULL at this place.
     pub(crate) fn null_search(&mut self, table: &Arc<Table>, place: usize) -> Result<Query> {
         let Bound { plan, columns } = self.unchecked_rows(table)?;
@@ -127,9 +107,9 @@ impl Binder<'_> {
 
     /// Gives a row if some row of the table breaks the check.
     pub(crate) fn breach_search(&mut self, table: &Arc<Table>, check: &Rule) -> Result<Query> {
-        let Rule::Check { text, columns: named } = check else { return Err(Error::bug("a rule is not a check")) };
+        let Rule::Check(check) = check else { return Err(Error::bug("a rule is not a check")) };
         let Bound { plan, columns } = self.unchecked_rows(table)?;
-        let breach = self.breach(text, named, &table.definition.columns, &columns)?;
+        let breach = self.breach(check, &table.definition.columns, &columns)?;
         self.search(plan, breach)
     }
 

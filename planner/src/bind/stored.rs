@@ -1,10 +1,10 @@
-//! Views, defaults and checks are kept as text, with a record of what each name in it stood for.
-//! So they keep their meaning when things are renamed, or the search path changes.
+//! Stored SQL is kept as text whose literals are fixed, with a record of what each name in it stood for.
+//! So it keeps its meaning when things are renamed, and under any reader's settings.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::ControlFlow;
 
-use covey_storage::catalog::{Binding, Column, Object, Rule, StoredSql, View};
+use covey_storage::catalog::{Binding, Object, StoredSql, View};
 use covey_storage::ids::ColumnId;
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
@@ -12,12 +12,12 @@ use sqlparser::ast::{self, ObjectName, Spanned, Visit};
 use sqlparser::tokenizer::Span;
 
 use super::expr::{Typed, Untyped};
-use super::scope::{Namespace, Output, Scope};
+use super::fixed_literals::Reading;
 use super::{Binder, Bound, Relation, ResultColumn};
-use crate::error::{Error, Result, SqlState, bail};
+use crate::error::{Error, Result};
 use crate::plan::build;
-use crate::plan::expr::{columns_in, name_of};
-use crate::sql::{Written, name_parts, parse_expr, parse_query, quoted, quoted_if_needed};
+use crate::plan::expr::name_of;
+use crate::sql::{Written, name_parts, parse_query, quoted, quoted_if_needed, replace_spans};
 
 /// How the names of relations get their meaning.
 #[derive(Default)]
@@ -25,9 +25,13 @@ pub(super) enum Naming {
     #[default]
     Current,
     /// As `Current`, but for a text that is to be stored. `origins` has the name and id that each column of the plan came by.
-    Recorded { relations: BTreeMap<String, Binding>, origins: HashMap<String, (String, ColumnId)> },
-    /// With the names by which the text has read relations so far.
-    Stored(BTreeMap<String, Binding>, Vec<ObjectName>),
+    Recorded {
+        relations: BTreeMap<String, Binding>,
+        origins: HashMap<String, (String, ColumnId)>,
+        readings: Vec<Reading>,
+    },
+    /// `mentioned` has the names by which the text has read relations so far.
+    Stored { relations: BTreeMap<String, Binding>, mentioned: Vec<ObjectName>, readings: Vec<Reading> },
 }
 
 /// A place in a view's text that names a relation of our own catalog.
@@ -53,9 +57,33 @@ impl ast::Visitor for Aliased {
     }
 }
 
+/// What must change in a view's text for it to be shown.
+pub(crate) struct Outdated {
+    pub(crate) mentions: Vec<Mention>,
+    pub(crate) literals: Vec<(Span, String)>,
+    /// The names that its query has for its columns.
+    pub(crate) column_names: Vec<String>,
+}
+
 impl Naming {
+    fn recorded() -> Self {
+        Self::Recorded { relations: BTreeMap::new(), origins: HashMap::new(), readings: Vec::new() }
+    }
+
+    fn stored(sql: &StoredSql) -> Self {
+        Self::Stored { relations: sql.relations.clone(), mentioned: Vec::new(), readings: Vec::new() }
+    }
+
+    /// Those of the text's literals so far, unless it is a statement's own.
+    pub(super) fn readings(&mut self) -> Option<&mut Vec<Reading>> {
+        match self {
+            Self::Current => None,
+            Self::Recorded { readings, .. } | Self::Stored { readings, .. } => Some(readings),
+        }
+    }
+
     pub(super) fn note_use(&mut self, value: &Expr) {
-        if let Self::Recorded { relations, origins } = self
+        if let Self::Recorded { relations, origins, .. } = self
             && let Some((relation, column)) = name_of(value).and_then(|name| origins.get(name))
             && let Some(binding) = relations.get_mut(relation)
         {
@@ -74,42 +102,17 @@ pub(crate) fn drawing_default(sequence: &Object) -> StoredSql {
         quoted_if_needed(&sequence.name),
         Binding { object: sequence.id, columns: Vec::new(), used: Default::default() },
     );
-    StoredSql { text: format!("nextval({}::regclass)", quoted(&name, '\'')), relations: [(name, binding)].into() }
+    let text = format!("nextval({}::regclass)", quoted(&name, '\''));
+    StoredSql { text, relations: [(name, binding)].into(), columns: Vec::new() }
 }
 
-pub(super) fn refuse_subqueries(expr: &ast::Expr, place: &str) -> Result<()> {
-    let found = ast::visit_expressions(expr, |part| match part {
-        ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    });
-    if found.is_break() { bail!(FEATURE_NOT_SUPPORTED, "cannot use subquery in {place}") } else { Ok(()) }
-}
-
-/// An expression over a row of a table, which may have been renamed since.
-pub(super) fn unqualified(text: &str) -> Result<ast::Expr> {
-    let mut expr = parse_expr(text)?;
-    let _: ControlFlow<()> = ast::visit_expressions_mut(&mut expr, |part| {
-        if let ast::Expr::CompoundIdentifier(path) = part
-            && let Some(column) = path.pop()
-        {
-            *part = ast::Expr::Identifier(column);
-        }
-        ControlFlow::Continue(())
-    });
-    Ok(expr)
-}
-
-/// Some of the `outputs`, which hold the values of a table's `columns`, under the names that a stored text has for them.
-pub(super) fn named_as(named: &[(ColumnId, String)], columns: &[Column], outputs: &[Output]) -> Vec<Output> {
-    let output = |(id, name): &(ColumnId, String)| {
-        Some(Output { name: name.clone(), ..outputs[columns.iter().position(|column| column.id == *id)?].clone() })
-    };
-    named.iter().filter_map(output).collect()
+fn lost_record() -> Error {
+    Error::bug("a record of names was lost")
 }
 
 impl Binder<'_> {
     pub(super) fn look_up(&mut self, name: &ObjectName) -> Result<Relation> {
-        if let Naming::Stored(relations, _) = &self.naming {
+        if let Naming::Stored { relations, .. } = &self.naming {
             let found = match relations.get(&key(name)) {
                 Some(binding) => self.context.catalog.objects().get(binding.object).cloned().map(Relation::Own),
                 None => Relation::of_system(&name_parts(name)),
@@ -136,11 +139,11 @@ impl Binder<'_> {
     ) -> Result<(Bound, Vec<ColumnId>)> {
         let then = match &mut self.naming {
             Naming::Current => None,
-            Naming::Stored(relations, mentioned) => {
+            Naming::Stored { relations, mentioned, .. } => {
                 mentioned.push(name.clone());
                 relations.get(&key(name)).map(|binding| binding.columns.clone())
             }
-            Naming::Recorded { relations, origins } => {
+            Naming::Recorded { relations, origins, .. } => {
                 let columns = || ids.iter().copied().zip(&bound.columns);
                 origins.extend(columns().map(|(id, output)| (output.id.clone(), (key(name), id))));
                 relations.entry(key(name)).and_modify(|binding| {
@@ -161,105 +164,84 @@ impl Binder<'_> {
     }
 
     /// Binds text that sees nothing of the statement around it.
-    pub(super) fn apart<T>(
-        &mut self,
-        naming: Naming,
-        bind: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<(T, Naming)> {
+    fn apart<T>(&mut self, naming: Naming, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, Naming)> {
+        let was_defining = self.is_defining;
+        self.is_defining |= matches!(naming, Naming::Recorded { .. });
         let outer = (
             std::mem::replace(&mut self.naming, naming),
             std::mem::take(&mut self.scopes),
             std::mem::take(&mut self.ctes),
         );
         let bound = bind(self);
+        self.is_defining = was_defining;
         (self.scopes, self.ctes) = (outer.1, outer.2);
         let naming = std::mem::replace(&mut self.naming, outer.0);
         Ok((bound?, naming))
     }
 
     pub(super) fn in_stored<T>(&mut self, stored: &StoredSql, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        Ok(self.apart(Naming::Stored(stored.relations.clone(), Vec::new()), bind).map_err(Error::unlocated)?.0)
+        Ok(self.apart(Naming::stored(stored), bind).map_err(Error::unlocated)?.0)
     }
 
-    /// Also gives the names that its query has for its columns.
-    pub(crate) fn mentions_in(&mut self, view: &View) -> Result<(Vec<Mention>, Vec<String>)> {
-        let (query, mut aliased) = (parse_query(&view.query.text)?, Aliased(Vec::new()));
-        let _ = query.visit(&mut aliased);
-        let naming = Naming::Stored(view.query.relations.clone(), Vec::new());
-        let (bound, Naming::Stored(relations, names)) = self.apart(naming, |binder| binder.query(&query))? else {
-            return Err(Error::bug("a record of names was lost"));
+    /// Makes what the catalog keeps of a text, which `bind` parses and binds. Also gives what that made of it.
+    pub(super) fn store<T>(
+        &mut self,
+        text: &str,
+        bind: impl Fn(&mut Self, &str) -> Result<T>,
+    ) -> Result<(StoredSql, T)> {
+        let relation_count = self.relation_count;
+        let (bound, mut naming) =
+            self.apart(Naming::recorded(), |binder| bind(binder, text)).map_err(Error::unlocated)?;
+        let fixed = replace_spans(text, self.respellings(text, naming.readings().ok_or_else(lost_record)?)?);
+        if fixed != text {
+            // A relation's name in a literal may be spelled otherwise now.
+            self.relation_count = relation_count;
+            naming = self.apart(Naming::recorded(), |binder| bind(binder, &fixed)).map_err(Error::unlocated)?.1;
+        }
+        let Naming::Recorded { relations, .. } = naming else { return Err(lost_record()) };
+        Ok((StoredSql { text: fixed, relations, columns: Vec::new() }, bound))
+    }
+
+    /// A stored text, with literals that this session would take for the same values, as would any other.
+    pub(super) fn with_literals_shown<T>(
+        &mut self,
+        stored: &StoredSql,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<String> {
+        let has_strings = stored.text.contains('\'');
+        // An index is not checked again when a column's type changes, so it may no longer bind.
+        let Some(Ok((_, mut naming))) = has_strings.then(|| self.apart(Naming::stored(stored), bind)) else {
+            return Ok(stored.text.clone());
         };
+        let literals = self.respellings(&stored.text, naming.readings().ok_or_else(lost_record)?)?;
+        Ok(replace_spans(&stored.text, literals))
+    }
+
+    pub(crate) fn outdated_in(&mut self, view: &View) -> Result<Outdated> {
+        let query = parse_query(&view.query.text)?;
+        let mut aliased = Aliased(Vec::new());
+        let _ = query.visit(&mut aliased);
+        let (bound, naming) = self.apart(Naming::stored(&view.query), |binder| binder.query(&query))?;
+        let Naming::Stored { relations, mentioned, readings } = naming else { return Err(lost_record()) };
         let mention = |written: &ObjectName| {
-            let (span, binding) = (written.span(), relations.get(&key(written))?.clone());
+            let span = written.span();
+            let binding = relations.get(&key(written))?.clone();
             Some(Mention { span, name: name_parts(written).pop()?, has_alias: aliased.0.contains(&span), binding })
         };
-        Ok((names.iter().filter_map(mention).collect(), bound.columns.into_iter().map(|column| column.name).collect()))
-    }
-
-    fn recording<T>(&mut self, text: &str, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<(StoredSql, T)> {
-        match self.apart(Naming::Recorded { relations: BTreeMap::new(), origins: HashMap::new() }, bind)? {
-            (bound, Naming::Recorded { relations, .. }) => Ok((StoredSql { text: text.into(), relations }, bound)),
-            _ => Err(Error::bug("a record of names was lost")),
-        }
-    }
-
-    pub(crate) fn new_view(&mut self, query: &Written<Box<ast::Query>>) -> Result<(StoredSql, Vec<ResultColumn>)> {
-        self.recording(&query.text, |binder| Ok(binder.select_statement(&query.parsed)?.columns))
-    }
-
-    pub(crate) fn new_default(&mut self, default: &Written<ast::Expr>, column: &Column) -> Result<StoredSql> {
-        refuse_subqueries(&default.parsed, "DEFAULT expression")?;
-        match self.recording(&default.text, |binder| binder.default_from(&default.parsed, column)) {
-            Err(error) if error.state == SqlState::UNDEFINED_COLUMN => {
-                bail!(FEATURE_NOT_SUPPORTED, "cannot use column reference in DEFAULT expression")
-            }
-            other => Ok(other?.0),
-        }
-    }
-
-    fn default_from(&mut self, expr: &ast::Expr, column: &Column) -> Result<Expr> {
-        let value =
-            self.within(Scope::bare(Namespace::default(), "DEFAULT expressions"), |binder| binder.expr(expr))?;
-        self.assign(value, column)
-    }
-
-    /// The value that a column takes when none is given.
-    pub(crate) fn default_of(&mut self, column: &Column) -> Result<Expr> {
-        let Some(stored) = &column.default else { return Ok(Typed::null(column.sql_type).expr) };
-        self.fills_identity = column.identity.is_some();
-        let value = self.in_stored(stored, |binder| binder.default_from(&parse_expr(&stored.text)?, column));
-        self.fills_identity = false;
-        value
-    }
-
-    pub(crate) fn new_check(&mut self, check: &Written<ast::Expr>, columns: &[Column]) -> Result<Rule> {
-        refuse_subqueries(&check.parsed, "check constraint")?;
-        let outputs = self.outputs_for(columns);
-        let used = columns_in(&self.check_over(&check.text, outputs.clone())?);
-        let used = columns.iter().zip(outputs).filter(|(_, output)| used.contains(&output.id));
-        Ok(Rule::Check {
-            text: check.text.clone(),
-            columns: used.map(|(column, _)| (column.id, column.name.clone())).collect(),
+        Ok(Outdated {
+            mentions: mentioned.iter().filter_map(mention).collect(),
+            literals: self.respellings(&view.query.text, &readings)?,
+            column_names: bound.columns.into_iter().map(|column| column.name).collect(),
         })
     }
 
-    /// Whether a row breaks a check. `outputs` hold the values of the table's `columns`.
-    pub(super) fn breach(
-        &mut self,
-        text: &str,
-        named: &[(ColumnId, String)],
-        columns: &[Column],
-        outputs: &[Output],
-    ) -> Result<Expr> {
-        Ok(self.check_over(text, named_as(named, columns, outputs))?.is_false())
-    }
-
-    fn check_over(&mut self, text: &str, columns: Vec<Output>) -> Result<Expr> {
-        let check = unqualified(text)?;
-        let scope = Scope::bare(Namespace { relations: Vec::new(), columns }, "check constraints");
-        Ok(self
-            .apart(Naming::Current, |binder| binder.within(scope, |binder| binder.condition("CHECK", &check)))
-            .map_err(Error::unlocated)?
-            .0)
+    pub(crate) fn new_view(&mut self, query: &Written<Box<ast::Query>>) -> Result<(StoredSql, Vec<ResultColumn>)> {
+        self.store(&query.text, |binder, text| Ok(binder.select_statement(&*parse_query(text)?)?.columns)).map_err(
+            |error| {
+                // Only the query as the statement has it can say where the error lies.
+                self.relation_count = 0;
+                self.apart(Naming::recorded(), |binder| binder.query(&query.parsed)).err().unwrap_or(error)
+            },
+        )
     }
 }

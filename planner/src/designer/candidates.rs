@@ -141,7 +141,7 @@ fn sketches(
     let Survey { table, filtered, keys, .. } = survey;
     let aggregate = |id: &ColumnId| {
         let formula = &universal.computed.get(id)?.formula;
-        over_row(&formula.text, viewpoint.catalog.objects().get(table.id)?, &formula.columns).ok()
+        over_row(formula, viewpoint.catalog.objects().get(table.id)?).ok()
     };
     let columns: BTreeSet<_> = used.iter().copied().filter(|id| !universal.computed.contains_key(id)).collect();
     let most_distinct =

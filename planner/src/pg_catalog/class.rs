@@ -140,9 +140,7 @@ impl Viewpoint {
                 let key = |key: super::definitions::IndexKey| {
                     key.column.map_or(("expr".into(), SqlType::Text), |own| (own.name.clone(), own.sql_type))
                 };
-                numbered(
-                    &super::definitions::index(table, &constraint.rule)?.keys.into_iter().map(key).collect::<Vec<_>>(),
-                )
+                numbered(&self.index(table, &constraint.rule)?.keys.into_iter().map(key).collect::<Vec<_>>())
             }
         })
     }

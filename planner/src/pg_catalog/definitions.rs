@@ -4,10 +4,10 @@ use covey_storage::catalog::{Column, Constraint, Object, ObjectKind, Rule, Store
 use covey_storage::ids::ColumnId;
 use itertools::Itertools;
 use sqlparser::ast;
-use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Span, Token};
 
 use super::{Class, Viewpoint};
-use crate::bind::{Binder, Mention, Parameters};
+use crate::bind::{Binder, Mention, Outdated, Parameters};
 use crate::error::Result;
 use crate::sql::{
     identifier, parse_expr, parse_index, plain_spelling, quoted, quoted_if_needed, replace_spans, replace_tokens,
@@ -30,52 +30,48 @@ pub(super) struct Index<'a> {
 }
 
 fn column_of(table: &Object, id: ColumnId) -> Option<&Column> {
-    table.definition()?.columns.iter().find(|column| column.id == id)
+    columns_of(table).iter().find(|column| column.id == id)
 }
 
 fn column_list(table: &Object, ids: &[ColumnId]) -> String {
     ids.iter().filter_map(|&id| column_of(table, id)).map(|column| quoted_if_needed(&column.name)).join(", ")
 }
 
-/// An expression over a table's row. `then` has the names that its text has for the columns.
-pub(crate) fn over_row(text: &str, table: &Object, then: &[(ColumnId, String)]) -> Result<String> {
-    replace_tokens(text, |[_, before, token, after, _]| match (before, token, after) {
-        (Token::DoubleColon, ..) | (.., Token::LParen) => None,
+fn is_word(token: &Token, words: &[&str]) -> bool {
+    matches!(token, Token::Word(word) if word.quote_style.is_none() && words.iter().any(|own| word.value.eq_ignore_ascii_case(own)))
+}
+
+/// Whether the word in the middle is a function, or part of a type or of a phrase, and so is no column.
+fn is_syntax([second_before, before, word, after, _]: [&Token; 5]) -> bool {
+    let is_type = *before == Token::DoubleColon || is_word(before, &["as"]) || string_literal(after).is_some();
+    let is_field = string_literal(before).is_some() || is_word(second_before, &["extract"]) && *before == Token::LParen;
+    let is_time_zone = is_word(word, &["at"]) && is_word(after, &["time"])
+        || is_word(word, &["time"]) && is_word(after, &["zone"])
+        || is_word(before, &["time"]) && is_word(word, &["zone"]);
+    *after == Token::LParen || is_type || is_field || is_time_zone
+}
+
+/// An expression over a table's row, with the names that its columns have now.
+pub(crate) fn over_row(stored: &StoredSql, table: &Object) -> Result<String> {
+    with_current_columns(&stored.text, table, &stored.columns)
+}
+
+/// `then` has the names that the text has for the columns.
+fn with_current_columns(text: &str, table: &Object, then: &[(ColumnId, String)]) -> Result<String> {
+    replace_tokens(text, |around| match (around[2], around[3]) {
         // The table's own name is not needed, and may have changed.
-        (_, Token::Word(_), Token::Period) | (_, Token::Period, _) => Some(String::new()),
-        (_, Token::Word(word), _) => {
-            let (id, _) = then
-                .iter()
-                .find(|(_, name)| *name == identifier(&word.to_ident(sqlparser::tokenizer::Span::empty())))?;
+        (Token::Word(_), Token::Period) | (Token::Period, _) => Some(String::new()),
+        (Token::Word(word), _) if !is_syntax(around) => {
+            let name = identifier(&word.to_ident(Span::empty()));
+            let (id, _) = then.iter().find(|(_, own)| *own == name)?;
             Some(quoted_if_needed(&column_of(table, *id)?.name))
         }
         _ => None,
     })
 }
 
-pub(super) fn index<'a>(table: &'a Object, rule: &Rule) -> Result<Index<'a>> {
-    let plain = |column: Option<&'a Column>| {
-        let text = column.map(|column| quoted_if_needed(&column.name)).unwrap_or_default();
-        IndexKey { column, text, is_descending: false, has_nulls_first: false }
-    };
-    let Rule::Index { columns, text, .. } = rule else {
-        let keys = rule.columns().into_iter().map(|id| plain(column_of(table, id))).collect();
-        return Ok(Index { method: "btree".into(), keys, condition: None });
-    };
-    let (body, mut keys) = (parse_index(text)?, Vec::new());
-    for key in &body.keys {
-        let (is_descending, nulls_first) = (key.parsed.options.asc == Some(false), key.parsed.options.nulls_first);
-        let named = columns
-            .iter()
-            .find(|(_, own)| matches!(&key.parsed.expr, ast::Expr::Identifier(name) if identifier(name) == *own));
-        let mut own = plain(named.and_then(|(id, _)| column_of(table, *id)));
-        if own.column.is_none() {
-            own.text = over_row(&key.parsed.expr.to_string(), table, columns)?;
-        }
-        keys.push(IndexKey { is_descending, has_nulls_first: nulls_first.unwrap_or(is_descending), ..own });
-    }
-    let condition = body.condition.map(|condition| over_row(&condition.text, table, columns)).transpose()?;
-    Ok(Index { method: body.method, keys, condition })
+fn columns_of(table: &Object) -> &[Column] {
+    table.definition().map_or(&[], |definition| &definition.columns)
 }
 
 /// In parentheses, unless the whole of it is.
@@ -84,6 +80,47 @@ pub(super) fn enclosed(text: String) -> String {
 }
 
 impl Viewpoint {
+    /// For stored SQL that is only shown.
+    fn binder(&self) -> Binder<'_> {
+        Binder::new(self.context(), Parameters::Described(Vec::new()))
+    }
+
+    pub(super) fn index<'a>(&self, table: &'a Object, rule: &Rule) -> Result<Index<'a>> {
+        let plain = |column: Option<&'a Column>| {
+            let text = column.map(|column| quoted_if_needed(&column.name)).unwrap_or_default();
+            IndexKey { column, text, is_descending: false, has_nulls_first: false }
+        };
+        let Rule::Index { body: stored, .. } = rule else {
+            let keys = rule.columns().into_iter().map(|id| plain(column_of(table, id))).collect();
+            return Ok(Index { method: "btree".into(), keys, condition: None });
+        };
+        let body = parse_index(&self.binder().shown_index(stored, columns_of(table))?)?;
+        let current = |text: &str| with_current_columns(text, table, &stored.columns);
+        let mut keys = Vec::new();
+        for key in &body.keys {
+            let is_descending = key.parsed.options.asc == Some(false);
+            let has_nulls_first = key.parsed.options.nulls_first.unwrap_or(is_descending);
+            let named = stored
+                .columns
+                .iter()
+                .find(|(_, own)| matches!(&key.parsed.expr, ast::Expr::Identifier(name) if identifier(name) == *own));
+            let mut own = plain(named.and_then(|(id, _)| column_of(table, *id)));
+            if own.column.is_none() {
+                own.text = current(&key.parsed.expr.to_string())?;
+            }
+            keys.push(IndexKey { is_descending, has_nulls_first, ..own });
+        }
+        let condition = body.condition.map(|condition| current(&condition.text)).transpose()?;
+        Ok(Index { method: body.method, keys, condition })
+    }
+
+    /// In parentheses.
+    pub(super) fn check_expression(&self, table: &Object, check: &StoredSql) -> Result<String> {
+        let text = self.binder().shown_check(check, columns_of(table))?;
+        let text = self.with_current_sequences(&text, check)?;
+        Ok(enclosed(with_current_columns(&text, table, &check.columns)?))
+    }
+
     /// `key` counts from 1, and 0 asks for the whole statement.
     pub(crate) fn index_definition(
         &self,
@@ -92,7 +129,7 @@ impl Viewpoint {
         key: usize,
         is_pretty: bool,
     ) -> Result<String> {
-        let (Index { method, keys, condition }, unique) = (index(table, &constraint.rule)?, constraint.rule.key());
+        let (Index { method, keys, condition }, unique) = (self.index(table, &constraint.rule)?, constraint.rule.key());
         if let Some(place) = key.checked_sub(1) {
             return Ok(keys.get(place).map(|key| key.text.clone()).unwrap_or_default());
         }
@@ -121,8 +158,8 @@ impl Viewpoint {
             Rule::Unique(key) => {
                 Some(format!("UNIQUE {}({own})", if key.nulls_are_equal { "NULLS NOT DISTINCT " } else { "" }))
             }
-            Rule::Check { text, columns } => {
-                let text = enclosed(over_row(text, table, columns)?);
+            Rule::Check(check) => {
+                let text = self.check_expression(table, check)?;
                 Some(if is_pretty { format!("CHECK {text}") } else { format!("CHECK ({text})") })
             }
             Rule::ForeignKey { table, referenced, actions, .. } => self.catalog.objects().get(*table).map(|other| {
@@ -146,11 +183,12 @@ impl Viewpoint {
     /// `None` for an identity, whose default is hidden.
     pub(super) fn default_definition(&self, column: &Column) -> Result<Option<String>> {
         let Some(stored) = column.default.as_ref().filter(|_| column.identity.is_none()) else { return Ok(None) };
-        Ok(Some(match parse_expr(&stored.text)? {
-            ast::Expr::Value(_) if stored.text.starts_with('\'') => {
-                format!("{}::{}", stored.text, crate::types::shown_type(without_modifier(column.sql_type)))
+        let text = self.binder().shown_default(stored, column)?;
+        Ok(Some(match parse_expr(&text)? {
+            ast::Expr::Value(_) if text.starts_with('\'') => {
+                format!("{text}::{}", crate::types::shown_type(without_modifier(column.sql_type)))
             }
-            _ => self.with_current_sequences(&stored.text, stored)?,
+            _ => self.with_current_sequences(&text, stored)?,
         }))
     }
 
@@ -166,14 +204,15 @@ impl Viewpoint {
     }
 
     pub(crate) fn view_definition(&self, view: &View) -> Result<String> {
-        let (mentions, own_names) = Binder::new(self.context(), Parameters::Described(Vec::new())).mentions_in(view)?;
+        let Outdated { mentions, literals, column_names } = self.binder().outdated_in(view)?;
         // Only then can a column that was added or dropped make no difference.
         let is_simple = mentions.len() == 1 && !view.query.text.replace("(*)", "").contains('*');
         let replaced = mentions.iter().map(|mention| Ok((mention.span, self.current_source(mention, is_simple)?)));
-        let text = replace_spans(&view.query.text, replaced.collect::<Result<_>>()?);
+        let text =
+            replace_spans(&view.query.text, replaced.chain(literals.into_iter().map(Ok)).collect::<Result<_>>()?);
         let (text, names) =
             (self.with_current_sequences(&text, &view.query)?, view.columns.iter().map(|(name, _)| name));
-        Ok(match names.clone().eq(&own_names) {
+        Ok(match names.clone().eq(&column_names) {
             true => format!(" {text};"),
             false => {
                 format!(" SELECT * FROM ({text}) AS renamed ({});", names.map(|name| quoted_if_needed(name)).join(", "))

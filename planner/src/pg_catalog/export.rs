@@ -120,8 +120,7 @@ impl Viewpoint {
                         (None, _) => last.insert(0, self.index_definition(object, constraint, 0, false)?),
                     }
                 }
-                let partitions =
-                    table.partition_by.as_ref().map(|by| over_row(&by.text, object, &by.columns)).transpose()?;
+                let partitions = table.partition_by.as_ref().map(|by| over_row(by, object)).transpose()?;
                 let partitions =
                     partitions.map(|text| format!("\n    PARTITION BY {}", enclosed(text))).unwrap_or_default();
                 let is_plain = table.superprojection.name == automatic_name(&object.name)
@@ -174,8 +173,7 @@ impl Viewpoint {
         let (projection, mut values, mut labels) = (&derived.projection, Vec::new(), Vec::new());
         for column in derived.definition(table).columns.iter().filter(|column| !derived.is_hidden(column.id)) {
             let own = table.columns.iter().find(|own| own.id == column.id).map(|own| quoted_if_needed(&own.name));
-            let computed =
-                derived.computed.get(&column.id).map(|own| over_row(&own.formula.text, object, &own.formula.columns));
+            let computed = derived.computed.get(&column.id).map(|own| over_row(&own.formula, object));
             values.push((column.id, computed.transpose()?.or(own).unwrap_or_default()));
             // Two aggregates may have one name, which a list of columns may not.
             let is_taken = labels.iter().any(|(name, _)| *name == column.name);

@@ -75,7 +75,7 @@ impl CatalogTable {
 
     /// These say who has a password.
     pub(crate) fn is_for_superusers(&self) -> bool {
-        ["pg_authid", "pg_shadow"].contains(&self.name)
+        ["pg_authid", "pg_shadow", "pg_largeobject"].contains(&self.name)
     }
 
     pub(crate) fn columns(&'static self, context: Context) -> Result<&'static [(String, SqlType)]> {

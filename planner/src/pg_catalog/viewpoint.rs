@@ -93,6 +93,7 @@ impl Viewpoint {
             home,
             rights,
             style,
+            literal_style: style,
             draws: *draws,
             epoch: Epoch::LAST,
             is_past: false,

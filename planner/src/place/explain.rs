@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::common::JoinType;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::aggregates::AggregateMode;
 use datafusion::physical_plan::filter::FilterExec;
@@ -26,21 +28,35 @@ use crate::exec::scan::{BYTES_READ, COMMUNAL_READS, DEPOT_READS, Order, ScanExec
 use crate::exec::sort::SortExec;
 use crate::exec::stage::StageExec;
 use crate::plan::SUFFIX_MARK;
-use crate::session::Outline;
+use crate::session::{Hidden, Outline};
+
+impl Hidden {
+    fn expr(self, expr: &Arc<dyn PhysicalExpr>) -> String {
+        if !self.constants || expr.downcast_ref::<Column>().is_some() {
+            return expr.to_string();
+        }
+        let columns = collect_columns(expr);
+        format!("expression({})", columns.iter().map(Column::name).sorted().join(", "))
+    }
+
+    fn count(self, count: impl Display) -> String {
+        if self.constants { "n".into() } else { count.to_string() }
+    }
+}
 
 /// The lines for a plan. With `has_run`, its operators hold their metrics.
-pub(crate) fn explain(plan: &Plan, has_run: bool) -> Vec<String> {
+pub(crate) fn explain(plan: &Plan, has_run: bool, hidden: Hidden) -> Vec<String> {
     let mut lines = Vec::new();
-    describe(plan, 0, has_run, &mut lines);
+    describe(plan, 0, has_run, hidden, &mut lines);
     lines
 }
 
 #[recursive::recursive]
-fn describe(plan: &Plan, depth: usize, has_run: bool, lines: &mut Vec<String>) {
-    let Some(title) = title(plan) else {
-        return plan.children().into_iter().for_each(|input| describe(input, depth, has_run, lines));
+fn describe(plan: &Plan, depth: usize, has_run: bool, hidden: Hidden, lines: &mut Vec<String>) {
+    let Some(title) = title(plan, hidden) else {
+        return plan.children().into_iter().for_each(|input| describe(input, depth, has_run, hidden, lines));
     };
-    let (mut title, mut details) = (without_suffixes(&title), details(plan));
+    let (mut title, mut details) = (without_suffixes(&title), details(plan, hidden));
     if let Some(boundary) = plan.as_network_boundary()
         && let Some(&input) = plan.children().first()
         && let Some(root) = [input].into_iter().chain(input.children()).find(|root| root.is::<StageExec>())
@@ -59,7 +75,7 @@ fn describe(plan: &Plan, depth: usize, has_run: bool, lines: &mut Vec<String>) {
     } else if let Some(actuals) = actuals(plan, None).filter(|_| has_run) {
         title += &format!(" ({actuals})");
     }
-    if has_run && plan.is::<ScanExec>() {
+    if has_run && !hidden.pruning && plan.is::<ScanExec>() {
         let count =
             |name| plan.metrics().and_then(|metrics| metrics.sum_by_name(name)).map_or(0, |value| value.as_usize());
         details.push(format!(
@@ -72,11 +88,11 @@ fn describe(plan: &Plan, depth: usize, has_run: bool, lines: &mut Vec<String>) {
     let indent = "  ".repeat(depth);
     lines.push(format!("{indent}-> {title}"));
     lines.extend(details.iter().map(|detail| format!("{indent}     {}", without_suffixes(detail))));
-    plan.children().into_iter().for_each(|input| describe(input, depth + 1, has_run, lines));
+    plan.children().into_iter().for_each(|input| describe(input, depth + 1, has_run, hidden, lines));
 }
 
 /// A plan's stages, each with a line for each of its operators. A long plan is cut short.
-pub(crate) fn outline(plan: &Plan) -> Vec<Outline> {
+pub(crate) fn outline(plan: &Plan, hidden: Hidden) -> Vec<Outline> {
     const MAX_LINES: usize = 200;
     const MAX_LINE_BYTES: usize = 120;
     let (mut stages, mut line_count) = (Vec::<Outline>::new(), 0);
@@ -87,7 +103,7 @@ pub(crate) fn outline(plan: &Plan) -> Vec<Outline> {
             let consumer = place.map(|place| (stages[place].id.number, std::mem::take(&mut above)));
             (place, depth) = (Some(stages.len()), 0);
             stages.push(Outline { id: stage.id, consumer, operators: String::new() });
-        } else if let Some((title, place)) = title(plan).zip(place) {
+        } else if let Some((title, place)) = title(plan, hidden).zip(place) {
             above = without_suffixes(&title[..title.floor_char_boundary(MAX_LINE_BYTES)]);
             stages[place].operators += &format!("{}{above}\n", "  ".repeat(depth.min(16)));
             (depth, line_count) = (depth + 1, line_count + 1);
@@ -97,19 +113,24 @@ pub(crate) fn outline(plan: &Plan) -> Vec<Outline> {
     stages
 }
 
-fn details(plan: &Plan) -> Vec<String> {
-    let condition = |test: Option<&Arc<dyn PhysicalExpr>>| Vec::from_iter(labelled("Filter", test.into_iter()));
+fn details(plan: &Plan, hidden: Hidden) -> Vec<String> {
+    let condition = |test: Option<&Arc<dyn PhysicalExpr>>| {
+        Vec::from_iter(labelled("Filter", test.into_iter().map(|test| hidden.expr(test))))
+    };
     if let Some(ScanExec { scan, predicates, .. }) = plan.downcast_ref() {
         let details = [
             labelled("Columns", scan.columns.iter().map(|column| &column.name)),
-            labelled("Filter", predicates.iter()),
+            labelled("Filter", predicates.iter().map(|test| hidden.expr(test))),
             labelled("Join filters on", scan.key_filters.iter().map(|&(place, _)| &scan.columns[place].name)),
             match scan.order {
                 Order::First { count, is_from_end } => Some(format!(
-                    "Stops after the {} {count} rows of each container",
-                    if is_from_end { "last" } else { "first" }
+                    "Stops after the {} {} rows of each container",
+                    if is_from_end { "last" } else { "first" },
+                    hidden.count(count)
                 )),
-                Order::Sifted(wanted) => Some(format!("Drops rows that sort after {} others", wanted.count)),
+                Order::Sifted(wanted) => {
+                    Some(format!("Drops rows that sort after {} others", hidden.count(wanted.count)))
+                }
                 Order::Any | Order::Merged { .. } => None,
             },
         ];
@@ -122,21 +143,28 @@ fn details(plan: &Plan) -> Vec<String> {
 }
 
 /// `None` for operators that only arrange columns or partitions.
-fn title(plan: &Plan) -> Option<String> {
+fn title(plan: &Plan, hidden: Hidden) -> Option<String> {
     let sort_by = |ordering: &LexOrdering| {
-        let key = |key: &PhysicalSortExpr| format!("{}{}", key.expr, if key.options.descending { " DESC" } else { "" });
+        let key = |key: &PhysicalSortExpr| {
+            format!("{}{}", hidden.expr(&key.expr), if key.options.descending { " DESC" } else { "" })
+        };
         format!("Sort by {}", ordering.iter().map(key).join(", "))
     };
+    let equation = |left, right| format!("{} = {}", hidden.expr(left), hidden.expr(right));
     Some(if let Some(exec) = plan.downcast_ref::<ScanExec>() {
-        format!("Scan {}", exec.scan.description)
+        let description = &exec.scan.description;
+        match description.rsplit_once(" (containers:").filter(|_| hidden.pruning) {
+            Some((projection, _)) => format!("Scan {projection}"),
+            None => format!("Scan {description}"),
+        }
     } else if let Some(JoinExec { join, .. }) = plan.downcast_ref() {
-        let keys = join.keys.iter().map(|[left, right]| format!("{left} = {right}")).join(", ");
+        let keys = join.keys.iter().map(|[left, right]| equation(left, right)).join(", ");
         format!("Hash {} on {keys}", join_name(join.kind))
     } else if let Some(join) = plan.downcast_ref::<SortMergeJoinExec>() {
         format!(
             "Merge {} on {}",
             join_name(join.join_type()),
-            join.on().iter().map(|(left, right)| format!("{left} = {right}")).join(", ")
+            join.on().iter().map(|(left, right)| equation(left, right)).join(", ")
         )
     } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {
         format!("Nested Loop {}", join_name(*join.join_type()))
@@ -150,11 +178,11 @@ fn title(plan: &Plan) -> Option<String> {
         let keys = aggregate.group_expr().expr().iter().map(|(_, name)| name).join(", ");
         format!("{phase}Aggregate{}{keys}", if keys.is_empty() { "" } else { " by " })
     } else if let Some(filter) = plan.downcast_ref::<FilterExec>() {
-        format!("Filter {}", filter.predicate())
+        format!("Filter {}", hidden.expr(filter.predicate()))
     } else if let Some(sort) = plan.downcast_ref::<SortExec>() {
         sort_by(&sort.ordering)
     } else if let Some(top) = plan.downcast_ref::<TopExec>() {
-        format!("{}, keeping {}", sort_by(top.expr()), top.fetch()?)
+        format!("{}, keeping {}", sort_by(top.expr()), hidden.count(top.fetch()?))
     } else if plan.is::<GlobalLimitExec>()
         && aggregate_of(plan.children()[0]).is_some_and(|total| total.group_expr().is_empty())
     {
@@ -162,7 +190,7 @@ fn title(plan: &Plan) -> Option<String> {
     } else if plan.is::<GlobalLimitExec>() || plan.is::<LocalLimitExec>() {
         "Limit".into()
     } else if let (true, Partitioning::Hash(keys, _)) = (plan.is::<NetworkShuffleExec>(), plan.output_partitioning()) {
-        format!("Shuffle by {}", keys.iter().join(", "))
+        format!("Shuffle by {}", keys.iter().map(|key| hidden.expr(key)).join(", "))
     } else if plan.is_network_boundary() {
         if plan.is::<NetworkBroadcastExec>() { "Broadcast" } else { "Gather" }.into()
     } else {

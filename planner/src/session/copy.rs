@@ -71,6 +71,7 @@ impl Session {
             &places.iter().map(|&place| all[place].name.as_str()).collect::<Vec<_>>(),
             true,
         )?;
+        self.check_freeze(copy, table.id)?;
         let layout = Layout { table: table.clone(), places, format, style: self.style(), file: None };
         let loader = self.bind(&[], |binder| Loader::new(binder, layout))?;
         let Some(location) = &copy.location else {

@@ -10,7 +10,7 @@ use super::backend::Activity;
 use super::settings::{self, Settings};
 use super::{Session, TransactionStatus};
 use crate::access::{Rights, Versions, denied, no_such_role};
-use crate::bind::Home;
+use crate::bind::{Home, Secrets};
 use crate::cluster::Participation;
 use crate::engine::Engine;
 use crate::error::{Result, SqlState, bail};
@@ -85,8 +85,13 @@ impl Session {
             return Err(error.with_hint(format!("Connect to {}.", catalog.database().name)));
         };
         let temporary_schema = engine.storage.ids.object();
-        let home =
-            Home { database: database.id, database_name: name.clone(), temporary_schema, login: login.role.clone() };
+        let home = Home {
+            database: database.id,
+            database_name: name.clone(),
+            temporary_schema,
+            temporary_name: format!("pg_temp_{temporary_schema}"),
+            login: login.role.clone(),
+        };
         let versions = Versions::only(objects);
         Rights::new(versions.clone(), database.id, Some(login.role.id)).check(&[Privilege::Connect], database.id)?;
 
@@ -134,6 +139,9 @@ impl Session {
             participation: Participation::default(),
             transaction: None,
             epoch: Epoch::LAST,
+            past_micros: None,
+            literal_style: None,
+            secrets: Secrets::default(),
             draws: Draws::new(engine.storage.clone()),
             notices: Vec::new(),
             declared_count: 0,

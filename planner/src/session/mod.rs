@@ -37,7 +37,7 @@ pub use login::Login;
 pub(crate) use manage::parameter_named;
 pub use outcome::{Description, Notice, Outcome, RowStream, Tag};
 pub use prepared::Prepared;
-pub(crate) use profiles::{Outline, Profiled, Profiles, StageId};
+pub(crate) use profiles::{Hidden, Outline, Profiled, Profiles, StageId};
 pub(crate) use requests::{QueryContext, RequestId, RequestLog, Requested};
 pub(crate) use run::Runner;
 pub(crate) use settings::{Settings, is_utf8};
@@ -45,7 +45,7 @@ use tokio_util::sync::CancellationToken;
 use transaction::Transaction;
 pub use transaction::TransactionStatus;
 
-use crate::bind::{Binder, Context, Home, Parameters};
+use crate::bind::{Binder, Context, Home, Parameters, Secrets};
 use crate::cluster::{Participation, Team, check_safe};
 pub use crate::copy::{Chunk, CopyOut};
 use crate::engine::Engine;
@@ -69,6 +69,12 @@ pub struct Session {
     transaction: Option<Transaction>,
     /// The statement reads tables as they were when this closed.
     epoch: Epoch,
+    /// The time by which a query of the past chose that epoch, unless it gave its number.
+    past_micros: Option<i64>,
+    /// That of a prepared statement's literals.
+    literal_style: Option<Style>,
+    /// Those of the statement's query.
+    secrets: Secrets,
     draws: Arc<Draws>,
     notices: Vec<Notice>,
     /// Of cursors.
@@ -171,6 +177,7 @@ impl Session {
             epoch,
             is_past,
             style,
+            literal_style: self.literal_style.as_ref().unwrap_or(style),
         })
     }
 
@@ -178,13 +185,15 @@ impl Session {
     fn bind<T>(&mut self, parameters: &[Value], bind: impl FnOnce(&mut Binder) -> Result<T>) -> Result<T> {
         let (bound, reads) = self.with_context(|context| {
             let mut binder = Binder::new(context, Parameters::Given(parameters));
-            Ok((bind(&mut binder)?, binder.reads))
+            Ok((bind(&mut binder)?, binder.into_reads()))
         })?;
+        self.secrets.has_forbidden |= reads.secrets.has_forbidden;
+        self.secrets.has_sequence |= reads.secrets.has_sequence;
         if !reads.all.is_empty() {
             check_safe(&self.engine.cluster())?;
         }
         if self.epoch != Epoch::LAST {
-            return self.check_history(&reads.all).map(|()| bound);
+            return self.check_history(&reads).map(|()| bound);
         } else if !reads.locked.is_empty() {
             self.check_writable("SELECT FOR UPDATE")?;
         }
@@ -206,6 +215,18 @@ impl Session {
         let participation = self.participation.clone();
         let (pool, request, plan_count) = (self.running_pool(), self.request, self.plan_count.clone());
         let kept = Arc::new(MemoryConsumer::new("Steps").register(&engine.workload.memory(pool, request)));
-        Ok(Runner { engine, catalog, held, epoch: self.epoch, participation, team, request, plan_count, pool, kept })
+        Ok(Runner {
+            engine,
+            catalog,
+            held,
+            epoch: self.epoch,
+            participation,
+            team,
+            request,
+            plan_count,
+            pool,
+            kept,
+            secrets: self.secrets,
+        })
     }
 }

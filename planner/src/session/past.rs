@@ -1,58 +1,140 @@
 //! `AT EPOCH` and `AT TIME`: how far back a query reads, and whether it can.
+//!
+//! The query is bound with today's definitions. It fails wherever those would give it other rows than its names stood
+//! for at that moment.
 
-use std::collections::BTreeSet;
-
-use covey_storage::catalog::History;
-use covey_storage::ids::{Epoch, ObjectId};
+use covey_storage::catalog::{Catalog, History, Object, ObjectKind, Stamp};
+use covey_storage::ids::Epoch;
 
 use super::Session;
+use crate::bind::Reads;
 use crate::error::{Error, Result, SqlState, bail};
 use crate::sql::Moment;
 use crate::types::datetime::{parse_timestamptz, write_timestamp};
 
 impl Session {
-    pub(super) fn epoch_of(&mut self, moment: &Moment) -> Result<Epoch> {
+    /// Makes the statement read tables as they were then.
+    pub(super) fn go_back_to(&mut self, moment: &Moment) -> Result<()> {
         let catalog = self.catalog()?;
         let history = catalog.history();
+        (self.epoch, self.past_micros) = match moment {
+            Moment::Now => (Epoch::LAST, None),
+            // A change to a definition closes no epoch, and this means all that has been committed.
+            Moment::LatestEpoch => (history.last_closed(), Some(i64::MAX)),
+            &Moment::Epoch(number) => (self.numbered_epoch(number, history)?, None),
+            Moment::Time(text) => {
+                let time_micros = parse_timestamptz(text, &self.style())?;
+                (self.epoch_at(text, time_micros, history)?, Some(time_micros))
+            }
+        };
+        Ok(())
+    }
+
+    fn numbered_epoch(&self, number: i64, history: &History) -> Result<Epoch> {
         let latest = history.last_closed();
-        match moment {
-            Moment::Now => Ok(Epoch::LAST),
-            Moment::LatestEpoch => Ok(latest),
-            &Moment::Epoch(number) => match u64::try_from(number).map(Epoch) {
-                Ok(epoch) if epoch > latest => {
-                    bail!(INVALID_PARAMETER_VALUE, "epoch {epoch} has not closed: the latest is {latest}")
-                }
-                Ok(epoch) if epoch >= history.ahm() => Ok(epoch),
-                _ => Err(self.too_old(
-                    format_args!("epoch {number} is before the Ancient History Mark"),
-                    history,
-                    history.ahm(),
-                )),
-            },
-            Moment::Time(text) => (history.epoch_at(parse_timestamptz(text, &self.style())?)).ok_or_else(|| {
-                self.too_old(format_args!("\"{text}\" is before the Ancient History Mark"), history, history.ahm())
-            }),
+        match u64::try_from(number).map(Epoch) {
+            Ok(epoch) if epoch > latest => {
+                bail!(INVALID_PARAMETER_VALUE, "epoch {epoch} has not closed: the latest is {latest}")
+            }
+            Ok(epoch) if epoch >= history.ahm() => Ok(epoch),
+            _ => {
+                Err(self.too_old(&format!("epoch {number} is before the Ancient History Mark"), history, history.ahm()))
+            }
         }
     }
 
-    pub(super) fn check_history(&mut self, tables: &BTreeSet<ObjectId>) -> Result<()> {
+    fn epoch_at(&self, text: &str, time_micros: i64, history: &History) -> Result<Epoch> {
+        let Some(epoch) = history.epoch_at(time_micros) else {
+            return Err(self.too_old(
+                &format!("\"{text}\" is before the Ancient History Mark"),
+                history,
+                history.ahm(),
+            ));
+        };
+        let newest = self.engine.storage.log.cached();
+        let first_unseen = newest.history().close_time(history.current_epoch());
+        if self.settings.keeps_snapshot()
+            && self.transaction.as_ref().is_some_and(|transaction| transaction.statement_count > 1)
+            && first_unseen.is_some_and(|closed| closed <= time_micros)
+        {
+            bail!(INVALID_PARAMETER_VALUE, "\"{text}\" is after a commit that the transaction's snapshot lacks");
+        }
+        Ok(epoch)
+    }
+
+    pub(super) fn check_history(&mut self, reads: &Reads) -> Result<()> {
         let catalog = self.catalog()?;
-        match tables.iter().filter_map(|&id| catalog.table(id)).find(|table| table.truncated_in() > self.epoch) {
-            Some(table) => Err(self.too_old(
-                format_args!("table \"{}\" has been truncated or rewritten since", table.name),
-                catalog.history(),
-                table.truncated_in(),
-            )),
+        let committed = self.work()?.snapshot().clone();
+        let objects = catalog.objects();
+        for relation in reads.relations.iter().filter_map(|&id| objects.get(id)) {
+            self.check_existed(relation, &catalog, &committed)?;
+        }
+        for relation in reads.named.iter().filter_map(|&id| objects.get(id)) {
+            for object in [relation].into_iter().chain(objects.get(relation.parent)) {
+                let cause = format!("the name of {} \"{}\" was another's then", object.noun(), object.name);
+                if committed.objects().named(object.parent, &object.name).is_some_and(|then| then.id != object.id) {
+                    return Err(SqlState::SNAPSHOT_TOO_OLD.error(cause));
+                }
+                self.check_since(catalog.lineage().took_name(object), &cause)?;
+            }
+        }
+        for table in reads.all.iter().filter_map(|&id| catalog.table(id)) {
+            if table.truncated_in() > self.epoch {
+                let cause = format!("table \"{}\" has been truncated or rewritten since", table.name);
+                return Err(self.too_old(&cause, catalog.history(), table.truncated_in()));
+            }
+            let columns = table.definition.columns.iter();
+            for column in columns.filter(|column| reads.past_columns.contains(&(table.id, column.id))) {
+                let cause = format!("the name of column \"{}\" of \"{}\" was another's then", column.name, table.name);
+                self.check_since(catalog.lineage().column_took_name(table.id, column), &cause)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `committed` is the catalog without the transaction's own changes.
+    fn check_existed(&self, relation: &Object, catalog: &Catalog, committed: &Catalog) -> Result<()> {
+        let name = &relation.name;
+        match relation.kind {
+            ObjectKind::Sequence(_) => bail!(SNAPSHOT_TOO_OLD, "sequence \"{name}\" has no history"),
+            // A newer view is only a way to ask about older tables.
+            ObjectKind::View(_) => self.check_since(
+                catalog.lineage().defined(relation.id),
+                &format!("view \"{name}\" had another query then"),
+            ),
+            _ if committed.objects().get(relation.id).is_none() => {
+                bail!(SNAPSHOT_TOO_OLD, "table \"{name}\" did not exist then")
+            }
+            _ => self
+                .check_since(catalog.lineage().defined(relation.id), &format!("table \"{name}\" did not exist then")),
+        }
+    }
+
+    /// Fails if a change came after the moment that the statement reads.
+    fn check_since(&self, change: Option<Stamp>, cause: &str) -> Result<()> {
+        let is_later = |change: &Stamp| match self.past_micros {
+            Some(time_micros) => change.time_micros > time_micros,
+            None => change.epoch > self.epoch,
+        };
+        match change.filter(is_later) {
+            Some(Stamp { epoch, time_micros }) => {
+                let time = self.time_text(time_micros);
+                bail!(SNAPSHOT_TOO_OLD, "{cause}: history goes back to {time}, in epoch {epoch}")
+            }
             None => Ok(()),
         }
     }
 
-    fn too_old(&self, cause: std::fmt::Arguments, history: &History, oldest: Epoch) -> Error {
-        let (mut closed, style) = (String::new(), self.style());
-        if let Some(time) = history.close_time(oldest) {
-            closed += ", which closed at ";
-            _ = write_timestamp(&mut closed, time, Some(style.zone), &style);
-        }
-        SqlState::SNAPSHOT_TOO_OLD.error(format!("{cause}: history goes back to epoch {oldest}{closed}"))
+    fn too_old(&self, cause: &str, history: &History, oldest: Epoch) -> Error {
+        let closed = history.close_time(oldest).map(|time| format!(", which closed at {}", self.time_text(time)));
+        SqlState::SNAPSHOT_TOO_OLD
+            .error(format!("{cause}: history goes back to epoch {oldest}{}", closed.unwrap_or_default()))
+    }
+
+    fn time_text(&self, time_micros: i64) -> String {
+        let mut text = String::new();
+        let style = self.style();
+        _ = write_timestamp(&mut text, time_micros, Some(style.zone), &style);
+        text
     }
 }

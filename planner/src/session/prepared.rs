@@ -42,7 +42,7 @@ impl Session {
     pub(super) async fn add_prepared(
         &mut self,
         name: String,
-        statement: Option<Statement>,
+        mut statement: Option<Statement>,
         types: Vec<Option<SqlType>>,
         is_from_sql: bool,
     ) -> Result<()> {
@@ -53,6 +53,10 @@ impl Session {
             Some(statement) => self.describe(statement, types).await?,
             None => Description { parameters: Vec::new(), columns: None },
         };
+        // As in PostgreSQL, a query's literals get their values now, and a definition's when it runs.
+        if let Some(statement) = statement.as_mut().filter(|own| matches!(*own.0, Kind::Query(..) | Kind::Modify(_))) {
+            statement.3 = Some(self.style());
+        }
         let text = statement.as_ref().map(|statement| statement.1.clone()).unwrap_or_default();
         let prepared_micros = now_micros();
         self.backend

@@ -28,6 +28,15 @@ pub(crate) struct Outline {
     pub(crate) operators: String,
 }
 
+/// What a plan's description leaves out, because it would tell of rows that its reader may not read.
+#[derive(Clone, Copy)]
+pub(crate) struct Hidden {
+    /// The value of a subquery that ran first is folded into the constants around it, so none of them can be shown.
+    pub(crate) constants: bool,
+    /// Which containers a test rules out tells of the least and greatest values in them.
+    pub(crate) pruning: bool,
+}
+
 /// All that one node has of one stage.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Effort {

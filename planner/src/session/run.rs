@@ -14,7 +14,9 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion_distributed::{DistributedMetricsFormat, rewrite_distributed_plan_with_metrics};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
-use super::{RequestId, RowStream};
+use super::steps::read_by;
+use super::{Hidden, RequestId, RowStream};
+use crate::bind::Secrets;
 use crate::cluster::{Participation, Team};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -40,12 +42,18 @@ pub(crate) struct Runner {
     pub(super) pool: ObjectId,
     /// For the rows of steps, which are held until the statement ends.
     pub(super) kept: Arc<MemoryReservation>,
+    pub(super) secrets: Secrets,
 }
 
 /// The lines of an `EXPLAIN`, as they are gathered.
 pub(super) struct Explanation {
     pub(super) analyzes: bool,
     lines: Vec<String>,
+}
+
+/// Whether the value of a subquery becomes a constant of this plan.
+fn uses_values(plan: &LogicalPlan, results: &StepResults) -> bool {
+    !results.values.is_empty() && read_by(plan).iter().any(|step| results.values.contains_key(step))
 }
 
 impl Runner {
@@ -102,9 +110,12 @@ impl Runner {
             parallelism: engine.parallelism.min(most_partitions),
             collects_metrics,
         };
+        // Others can see the outline, and may not be able to read what this user can.
+        let constants = self.secrets.has_sequence || uses_values(&plan, results);
+        let hidden = Hidden { constants, pruning: constants || self.secrets.has_forbidden };
         let executable = placement.place(&optimize(plan, results, team, &engine.plans)?)?;
         if let Some(request) = self.request {
-            engine.profiles.add_plan(request, placement.plan_number, || outline(&executable.plan));
+            engine.profiles.add_plan(request, placement.plan_number, || outline(&executable.plan, hidden));
         }
         Ok(executable)
     }
@@ -142,6 +153,9 @@ impl Runner {
         explanation: &mut Explanation,
     ) -> Result<Vec<RecordBatch>> {
         let Explanation { analyzes, lines } = explanation;
+        let Secrets { has_forbidden, has_sequence } = self.secrets;
+        let has_values = has_sequence || *analyzes && uses_values(&plan, results);
+        let hidden = Hidden { constants: has_forbidden && has_values, pruning: has_forbidden };
         let (mut executable, mut kept) = (self.place(plan, results, *analyzes)?, Vec::new());
         if *analyzes {
             let mut rows = self.start(&executable, true)?;
@@ -152,7 +166,7 @@ impl Runner {
                 rewrite_distributed_plan_with_metrics(executable.plan, DistributedMetricsFormat::PerTask).await?;
         }
         lines.push(format!("{title} at initiator {}", self.team.initiator.name));
-        lines.extend(explain(&executable.plan, *analyzes));
+        lines.extend(explain(&executable.plan, *analyzes, hidden));
         Ok(kept)
     }
 }

@@ -7,7 +7,7 @@ use covey_storage::ids::Epoch;
 use super::configure::names_object;
 use super::outcome::text_columns;
 use super::{Description, Outcome, Session, Tag, TransactionStatus};
-use crate::bind::{Binder, Parameters, ResultColumn, sql_type};
+use crate::bind::{Binder, Parameters, ResultColumn, Secrets, sql_type};
 use crate::cluster::check_safe;
 use crate::error::{Error, Result, bail};
 use crate::sql::{Control, Define, Kind, Statement};
@@ -76,6 +76,7 @@ impl Session {
             None
         };
         let (statement, parameters) = named.as_ref().map_or((statement, parameters), |(named, values)| (named, values));
+        self.literal_style = statement.3;
         self.note_query(statement, parameters);
         if !reads_database(statement) {
             return self.execute_once(statement, parameters).await;
@@ -111,7 +112,7 @@ impl Session {
         let done = |tag: &str| Ok(Outcome::Done(tag.into()));
         match &*statement.0 {
             Kind::Query(query, moment) => {
-                self.epoch = self.epoch_of(moment)?;
+                self.go_back_to(moment)?;
                 let (select, only_looks) = self
                     .bind(parameters, |binder| Ok((binder.select_statement(query)?, binder.reads.is_only_system())))?;
                 self.enter_pool(only_looks).await?;
@@ -151,7 +152,7 @@ impl Session {
                     .iter()
                     .map(|written| sql_type(written).map(without_modifier).map(Some))
                     .collect::<Result<_>>()?;
-                let inner = Statement(inner.0.clone(), statement.1.clone(), statement.2.clone());
+                let inner = Statement(inner.0.clone(), statement.1.clone(), statement.2.clone(), None);
                 Box::pin(self.add_prepared(name.clone(), Some(inner), types, true)).await.and(done("PREPARE"))
             }
             Kind::Execute { .. } => Err(Error::bug("EXECUTE names an EXECUTE")),
@@ -189,6 +190,8 @@ impl Session {
     async fn prepare_for(&mut self, statement: &Statement) -> Result<()> {
         self.check_runnable(statement)?;
         self.epoch = Epoch::LAST;
+        self.literal_style = None;
+        self.secrets = Secrets::default();
         if reads_database(statement) { self.take_snapshot().await } else { Ok(()) }
     }
 
@@ -196,10 +199,11 @@ impl Session {
         let query = match &*statement.0 {
             Kind::Execute { name, args } => {
                 let (named, values) = self.executed(name, args, parameters)?;
+                self.literal_style = named.3;
                 return Box::pin(self.explain(&named, analyze, &values)).await;
             }
             Kind::Query(query, moment) => {
-                self.epoch = self.epoch_of(moment)?;
+                self.go_back_to(moment)?;
                 self.bind(parameters, |binder| binder.select_statement(query))?.query
             }
             Kind::Modify(modify) if !analyze => self.bind(parameters, |binder| binder.modification(modify))?.query,

@@ -183,7 +183,7 @@ fn only_value(rows: &[RecordBatch], sql_type: SqlType) -> Result<Expr> {
 }
 
 /// The steps whose results a plan uses.
-fn read_by(plan: &LogicalPlan) -> BTreeSet<usize> {
+pub(super) fn read_by(plan: &LogicalPlan) -> BTreeSet<usize> {
     let mut steps = BTreeSet::new();
     visit_plan(plan, |part| steps.extend(step_of(part)));
     _ = plan.apply(|node| {

@@ -16,7 +16,7 @@ impl Session {
         self.stage(Change::Create(Object::new(
             id,
             self.home.database,
-            format!("pg_temp_{id}"),
+            self.home.temporary_name.clone(),
             kind,
             ObjectId::SUPERUSER,
         )))

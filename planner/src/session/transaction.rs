@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use covey_storage::Error as StorageError;
 use covey_storage::catalog::{Catalog, Change, Privilege, Table};
+use covey_storage::ids::ObjectId;
 use covey_storage::transaction::{Savepoint, Transaction as Work};
 use serde::{Deserialize, Serialize};
 use sqlparser::ast::ObjectName;
@@ -12,8 +13,9 @@ use sqlparser::ast::ObjectName;
 use super::{Session, Settings};
 use crate::bind::{Relation, is_temporary};
 use crate::error::{Error, Result, SqlState, bail};
-use crate::sql::Control;
+use crate::sql::{Control, Copy, OptionValue};
 use crate::types::datetime::now_micros;
+use crate::types::parse_boolean;
 
 /// How often a lone statement is run before its conflict is reported.
 pub(super) const MAX_ATTEMPTS: u32 = 1000;
@@ -48,7 +50,11 @@ pub(super) struct Transaction {
     pub(super) before_derivation: Option<Savepoint>,
     /// Whether it has run `ON CONFLICT`, and so may have acted otherwise had it seen a key that another took first.
     pub(super) resolves_conflicts: bool,
+    /// Whether it has changed a table that its user may not read, whose keys a conflict must not show.
+    pub(super) hides_keys: bool,
     savepoints: Vec<Mark>,
+    /// The tables that it has made or emptied, each with how many of those savepoints came before that.
+    emptied: Vec<(ObjectId, usize)>,
     /// How many cursors the session had declared before it.
     cursor_count: u64,
     settings_before: Settings,
@@ -60,18 +66,27 @@ impl Transaction {
     pub(super) fn has_snapshot(&self) -> bool {
         self.work.is_some()
     }
+
+    /// Whether it has made or emptied the table since its last savepoint.
+    pub(super) fn has_just_emptied(&self, table: ObjectId) -> bool {
+        self.emptied.contains(&(table, self.savepoints.len()))
+    }
+
+    /// What its user is told of a conflict with another's commit.
+    fn reported(&self, error: StorageError) -> StorageError {
+        match error {
+            StorageError::KeyTaken { .. } if self.resolves_conflicts => StorageError::Conflict("concurrent update"),
+            StorageError::KeyTaken { constraint, .. } if self.hides_keys => {
+                StorageError::KeyTaken { constraint, key: Vec::new() }
+            }
+            other => other,
+        }
+    }
 }
 
 /// After so many attempts that met a conflict.
 pub(super) fn pause_before(attempts: u32) -> Duration {
     LONGEST_PAUSE.min(Duration::from_micros(250 << attempts.min(10))).mul_f64(rand::random())
-}
-
-fn as_conflict(error: StorageError, resolves_conflicts: bool) -> StorageError {
-    match error {
-        StorageError::KeyTaken { .. } if resolves_conflicts => StorageError::Conflict("concurrent update"),
-        other => other,
-    }
 }
 
 impl Session {
@@ -120,8 +135,12 @@ impl Session {
         self.backend.setting_changes.lock().clear();
         let Some(transaction) = &mut self.transaction else { return };
         let cursor_count = transaction.savepoints.last().map_or(transaction.cursor_count, |mark| mark.cursor_count);
-        self.settings =
-            transaction.savepoints.last().map_or(&transaction.settings_before, |mark| &mark.settings).clone();
+        let restored = transaction.savepoints.last().map_or(&transaction.settings_before, |mark| &mark.settings);
+        let failed = std::mem::replace(&mut self.settings, restored.clone());
+        if transaction.savepoints.is_empty() && transaction.status != TransactionStatus::Idle {
+            // `AND CHAIN` passes them on. They were valid when they were set.
+            _ = self.settings.take_transaction_modes(&failed);
+        }
         if transaction.savepoints.is_empty() {
             transaction.work = None;
             self.draws.release();
@@ -142,7 +161,9 @@ impl Session {
             work: None,
             before_derivation: None,
             resolves_conflicts: false,
+            hides_keys: false,
             savepoints: Vec::new(),
+            emptied: Vec::new(),
             cursor_count: self.declared_count,
             settings_before: self.settings.clone(),
             settings_after: self.settings.clone(),
@@ -158,7 +179,7 @@ impl Session {
         } else if !self.settings.keeps_snapshot() {
             self.settle_draws()?;
             let advanced = self.work()?.advance(latest).await;
-            advanced.map_err(|error| as_conflict(error, self.transaction().resolves_conflicts))?;
+            advanced.map_err(|error| self.transaction().reported(error))?;
         }
         self.settle_draws()
     }
@@ -181,7 +202,16 @@ impl Session {
 
     pub(super) fn stage(&mut self, change: Change) -> Result<()> {
         self.settle_draws()?;
+        let emptied = match &change {
+            Change::Create(object) => object.definition().map(|_| object.id),
+            Change::Truncate(table) => Some(*table),
+            _ => None,
+        };
         self.work()?.stage(change)?;
+        if let Some(table) = emptied {
+            let transaction = self.transaction();
+            transaction.emptied.push((table, transaction.savepoints.len()));
+        }
         self.settle_draws()
     }
 
@@ -199,6 +229,21 @@ impl Session {
         } else {
             self.check_writable(command)
         }
+    }
+
+    /// No row needs freezing here, but the option is allowed only where PostgreSQL allows it.
+    pub(super) fn check_freeze(&mut self, copy: &Copy, table: ObjectId) -> Result<()> {
+        let freezes = match copy.options.iter().find(|(name, _)| name == "freeze") {
+            Some((_, OptionValue::Text(word))) => parse_boolean(word)?,
+            other => other.is_some(),
+        };
+        if freezes && !self.transaction().has_just_emptied(table) {
+            bail!(
+                OBJECT_NOT_IN_PREREQUISITE_STATE,
+                "cannot perform COPY FREEZE because the table was not created or truncated in the current subtransaction"
+            );
+        }
+        Ok(())
     }
 
     /// Nothing waits. A mode that excludes writers makes the commit fail if one gets in.
@@ -250,7 +295,7 @@ impl Session {
             Control::Release(_) if status == TransactionStatus::Idle => Err(only_in_block("RELEASE SAVEPOINT")),
             Control::RollBackTo(_) if status == TransactionStatus::Idle => Err(only_in_block("ROLLBACK TO SAVEPOINT")),
             Control::Savepoint(name) => self.add_savepoint(name).map(|()| "SAVEPOINT"),
-            Control::Release(name) => self.take_savepoint(name).map(|_| "RELEASE"),
+            Control::Release(name) => self.release_savepoint(name).map(|()| "RELEASE"),
             Control::RollBackTo(name) => self.roll_back_to(name).map(|()| "ROLLBACK"),
         }
     }
@@ -281,6 +326,15 @@ impl Session {
         })
     }
 
+    fn release_savepoint(&mut self, name: &str) -> Result<()> {
+        self.take_savepoint(name)?;
+        let Transaction { savepoints, emptied, .. } = self.transaction();
+        for (_, depth) in emptied {
+            *depth = savepoints.len().min(*depth);
+        }
+        Ok(())
+    }
+
     fn roll_back_to(&mut self, name: &str) -> Result<()> {
         let mark = self.take_savepoint(name)?;
         self.settings = mark.settings.clone();
@@ -288,6 +342,7 @@ impl Session {
         let transaction = self.transaction();
         transaction.work.iter_mut().try_for_each(|work| work.roll_back_to(mark.staged.clone()))?;
         (transaction.status, transaction.settings_after) = (TransactionStatus::Open, mark.settings_after.clone());
+        transaction.emptied.retain(|&(_, depth)| depth <= transaction.savepoints.len());
         transaction.savepoints.push(mark);
         self.settle_draws()
     }
@@ -310,6 +365,7 @@ impl Session {
     async fn end(&mut self, commits: bool) -> Result<Result<(), StorageError>> {
         let committed = if commits { self.commit().await } else { Ok(Ok(())) };
         let Some(transaction) = self.transaction.take() else { return Ok(Ok(())) };
+        let committed = committed.map(|outcome| outcome.map_err(|error| transaction.reported(error)));
         self.draws.release();
         if commits && matches!(committed, Ok(Ok(()))) {
             self.settings = transaction.settings_after;
@@ -317,7 +373,7 @@ impl Session {
             self.settings = transaction.settings_before;
             self.close_cursors_since(transaction.cursor_count);
         }
-        committed.map(|outcome| outcome.map_err(|error| as_conflict(error, transaction.resolves_conflicts)))
+        committed
     }
 
     async fn commit(&mut self) -> Result<Result<(), StorageError>> {

@@ -8,7 +8,7 @@ use arrow::compute::{filter, filter_record_batch};
 use arrow::datatypes::Int64Type;
 use covey_storage::catalog::{Change, Privilege, Table, UniqueKey};
 use covey_storage::container::Loaded;
-use covey_storage::ids::StorageId;
+use covey_storage::ids::{ObjectId, StorageId};
 use covey_storage::values::{RowSet, fingerprints};
 use futures::{Stream, StreamExt, TryStreamExt};
 
@@ -16,7 +16,7 @@ use super::run::Runner;
 use super::{Outcome, Session, Tag, TransactionStatus};
 use crate::bind::{Modification, Repeats, RowRules};
 use crate::cluster::load;
-use crate::error::{Result, SqlState};
+use crate::error::{Error, Result, SqlState};
 use crate::sql::{Modify, Verb};
 use crate::types::Value;
 
@@ -99,13 +99,17 @@ impl Session {
     pub(super) async fn modify(&mut self, modify: &Modify, parameters: &[Value]) -> Result<Outcome> {
         let modification = self.bind(parameters, |binder| binder.modification(modify))?;
         let table = modification.table.id;
-        match self.apply(modify, modification).await {
-            // A broken constraint's detail shows values of the table.
-            Err(error) if error.state.code().starts_with("23") && !self.rights()?.may(Privilege::Select, table) => {
-                Err(error.without_detail())
-            }
-            outcome => outcome,
+        let outcome = self.apply(modify, modification).await;
+        self.without_hidden_values(table, outcome)
+    }
+
+    /// For a change to a table. The detail of a broken constraint shows its values, as may a conflict at the commit.
+    fn without_hidden_values<T>(&mut self, table: ObjectId, outcome: Result<T>) -> Result<T> {
+        if self.rights()?.may(Privilege::Select, table) {
+            return outcome;
         }
+        self.transaction().hides_keys = true;
+        outcome.map_err(|error| if error.state.code().starts_with("23") { error.without_detail() } else { error })
     }
 
     async fn apply(&mut self, modify: &Modify, modification: Modification) -> Result<Outcome> {
@@ -167,7 +171,8 @@ impl Session {
     pub(super) async fn stage_rows(&mut self, table: &Table, loaded: Loaded) -> Result<u64> {
         let (row_count, keys): (_, Vec<_>) =
             (loaded.row_count(), table.definition.unique_keys().map(|(_, key)| key.clone()).collect());
-        self.work()?.load(table.id, loaded, &keys).await?;
+        let outcome = self.work()?.load(table.id, loaded, &keys).await.map_err(Error::from);
+        self.without_hidden_values(table.id, outcome)?;
         Ok(row_count)
     }
 }

@@ -16,7 +16,7 @@ use super::{
     Commented, Granted, Granting, Kind, RoleName, RoleOption, cluster, design, enclosed, expect_word, is_word, keyword,
     name, names, session, string_literal, syntax_error, take_word, take_words, whole,
 };
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, SqlState};
 
 /// The kinds of object, and the words before them, that PostgreSQL or Vertica has and covey does not.
 const UNBUILT: &str = "AGGREGATE CAST COLLATION DEFAULT DOMAIN EXTENSION FOREIGN FUNCTION MATERIALIZED \
@@ -205,14 +205,19 @@ pub(super) fn parse(verb: &str, tokens: &[TokenWithSpan]) -> Result<Kind> {
             return Ok(Kind::Define(define));
         }
         let replaces = verb == "CREATE" && take_words(parser, &["OR", "REPLACE"]);
-        let _ = verb == "CREATE" && ["GLOBAL", "LOCAL", "UNLOGGED"].iter().any(|word| take_word(parser, word));
+        let _ = verb == "CREATE" && (take_word(parser, "GLOBAL") || take_word(parser, "LOCAL"));
+        let is_unlogged = verb == "CREATE" && take_word(parser, "UNLOGGED");
         let is_temporary = verb == "CREATE" && (take_word(parser, "TEMP") || take_word(parser, "TEMPORARY"));
         let define = match (verb, Noun::take(parser)) {
             ("TRUNCATE", None | Some(Noun::Table)) => truncate(parser)?,
             ("CREATE", Some(noun))
                 if (noun == Noun::View || !replaces) && (noun == Noun::Table || closing.is_empty()) =>
             {
-                create(parser, noun, replaces, is_temporary, closing)?
+                let define = create(parser, noun, replaces, is_temporary, closing)?;
+                if is_unlogged {
+                    check_unlogged(&define)?;
+                }
+                define
             }
             ("CREATE", None) if take_word(parser, "INDEX") => {
                 Define::CreateIndex(Box::new(index::parse(parser, false)?))
@@ -260,6 +265,22 @@ pub(super) fn object_names(parser: &mut Parser) -> Result<Vec<ObjectName>> {
 
 pub(super) fn cascades(parser: &mut Parser) -> bool {
     !take_word(parser, "RESTRICT") && take_word(parser, "CASCADE")
+}
+
+/// Every table is logged, so the word only has to be in its place.
+fn check_unlogged(define: &Define) -> Result<()> {
+    let is_in_temporary_schema =
+        |new: &NewName| super::name_parts(&new.name).iter().rev().nth(1).is_some_and(|schema| schema == "pg_temp");
+    match define {
+        Define::CreateTable(create) if is_in_temporary_schema(&create.name) => {
+            Err(SqlState::INVALID_TABLE_DEFINITION
+                .error("only temporary relations may be created in temporary schemas"))
+        }
+        Define::CreateView { .. } => {
+            Err(SqlState::SYNTAX_ERROR.error("views cannot be unlogged because they do not have storage"))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn truncate(parser: &mut Parser) -> Result<Define> {

@@ -87,7 +87,9 @@ pub(super) fn column(parser: &mut Parser) -> Result<ColumnElement> {
         } else if take_word(parser, "NULL") {
             says_null = true;
         } else if take_word(parser, "DEFAULT") {
-            filler = Some(Filler::Default(default(parser)?));
+            let default = default(parser)?;
+            check_bare_default(&default.parsed)?;
+            filler = Some(Filler::Default(default));
         } else if take_word(parser, "GENERATED") {
             (filler, column.not_null) = (Some(identity(parser)?), true);
         } else if matches!(keyword(&parser.peek_token_ref().token).as_deref(), Some("ENCODING" | "ACCESSRANK")) {
@@ -160,6 +162,18 @@ fn serial_type(written: &ast::DataType) -> Option<ast::DataType> {
 /// It stops before a `NOT NULL`, which would otherwise be read as a test.
 pub(super) fn default(parser: &mut Parser) -> Result<Box<Written<ast::Expr>>> {
     written(parser, |parser| Ok(parser.parse_subexpr(PostgreSqlDialect {}.prec_value(Precedence::Is))?)).map(Box::new)
+}
+
+/// In a column's definition, these need parentheses.
+fn check_bare_default(default: &ast::Expr) -> Result<()> {
+    match default {
+        ast::Expr::InList { .. } => Err(syntax_error(&"IN")),
+        ast::Expr::Between { .. } => Err(syntax_error(&"BETWEEN")),
+        ast::Expr::Like { .. } => Err(syntax_error(&"LIKE")),
+        ast::Expr::ILike { .. } => Err(syntax_error(&"ILIKE")),
+        ast::Expr::SimilarTo { .. } => Err(syntax_error(&"SIMILAR")),
+        _ => Ok(()),
+    }
 }
 
 /// What follows `GENERATED`.

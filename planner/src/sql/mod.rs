@@ -41,7 +41,7 @@ pub(crate) use index::{CreateIndex, parse_index};
 pub(crate) use keywords::keywords;
 pub(crate) use limits::too_deep;
 pub(crate) use manage::{MANAGEMENT_FUNCTIONS, Manage};
-pub(crate) use modify::{Merge, MergeAction, Modify, Verb};
+pub(crate) use modify::{Merge, MergeAction, Modify, Overriding, Verb};
 pub(crate) use pool::PoolOption;
 pub(crate) use projection::{CreateProjection, limit_over};
 pub(crate) use respell::{ALL_FIELDS, DISTINCT_SETS, ROWS_FROM, exclusion_of};
@@ -53,18 +53,20 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 pub(crate) use stored::{
     Written, listed_names, parse_expr, parse_name, parse_names, parse_query, parse_type, plain_spelling, quoted,
-    quoted_if_needed, replace_spans, replace_tokens,
+    quoted_if_needed, replace_spans, replace_tokens, token_replacements,
 };
 pub(crate) use table::{CreateTable, Like, Property};
 
 use crate::error::{Error, Result, SqlState};
+use crate::types::Style;
 
 /// PostgreSQL cuts longer names short.
 pub(crate) const MAX_NAME_BYTES: usize = 63;
 
 /// A parsed statement, the text that it is part of, and its place there. Cloning is cheap.
+/// A prepared one also has the style in which its literals are read.
 #[derive(Clone, Debug)]
-pub struct Statement(pub(crate) Arc<Kind>, pub(crate) Arc<str>, pub(crate) Range<usize>);
+pub struct Statement(pub(crate) Arc<Kind>, pub(crate) Arc<str>, pub(crate) Range<usize>, pub(crate) Option<Style>);
 
 impl Statement {
     pub(crate) fn text(&self) -> &str {
@@ -159,7 +161,7 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
                 query.restore_text(sql);
             }
             let span = Span::union_iter(tokens.iter().map(|token| token.span));
-            Ok(Statement(kind, text.clone(), offset_of(span.start)..offset_of(span.end)))
+            Ok(Statement(kind, text.clone(), offset_of(span.start)..offset_of(span.end), None))
         }
         Err(error) => Err(error.within(sql)),
     };
@@ -186,7 +188,7 @@ fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
         Err(error) if error.state == SqlState::FEATURE_NOT_SUPPORTED => Kind::Unsupported(error),
         other => other?,
     };
-    Ok(Statement(Arc::new(kind), Arc::default(), 0..0))
+    Ok(Statement(Arc::new(kind), Arc::default(), 0..0, None))
 }
 
 fn kind(tokens: &[TokenWithSpan]) -> Result<Kind> {

@@ -4,6 +4,7 @@ use sqlparser::ast::{self, Assignment, TableFactor, TableWithJoins};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::respell::begins;
 use super::{enclosed, expect_word, keyword, names, syntax_error, take_word, take_words, whole};
 use crate::error::Result;
 
@@ -11,8 +12,14 @@ use crate::error::Result;
 pub(crate) struct Modify {
     pub(crate) with: Option<ast::With>,
     pub(crate) verb: Verb,
-    /// `OVERRIDING SYSTEM VALUE`.
-    pub(crate) overrides_identity: bool,
+    pub(crate) overriding: Option<Overriding>,
+}
+
+/// Which of two values for an identity column is thrown away.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Overriding {
+    SystemValue,
+    UserValue,
 }
 
 #[derive(Debug)]
@@ -79,10 +86,7 @@ pub(super) fn parse(tokens: &[TokenWithSpan], start: usize) -> Result<Modify> {
     let with =
         if start == 0 { None } else { whole(&[with, &select].concat(), |parser| Ok(parser.parse_query()?))?.with };
 
-    let is_override = |words: &[TokenWithSpan]| {
-        words.iter().zip(["OVERRIDING", "SYSTEM", "VALUE"]).all(|(token, word)| super::is_word(&token.token, word))
-    };
-    let overriding = tokens.windows(3).position(is_override).inspect(|&at| drop(tokens.drain(at..at + 3)));
+    let overriding = take_overriding(&mut tokens);
     let verb = whole(&tokens, |parser| {
         if take_word(parser, "MERGE") {
             return Ok(Verb::Merge(Box::new(merge(parser)?)));
@@ -94,7 +98,19 @@ pub(super) fn parse(tokens: &[TokenWithSpan], start: usize) -> Result<Modify> {
             _ => Err(syntax_error(&tokens[0])),
         }
     })?;
-    Ok(Modify { with, verb, overrides_identity: overriding.is_some() })
+    Ok(Modify { with, verb, overriding })
+}
+
+/// `sqlparser` does not know the clause.
+fn take_overriding(tokens: &mut Vec<TokenWithSpan>) -> Option<Overriding> {
+    for (word, overriding) in [("SYSTEM", Overriding::SystemValue), ("USER", Overriding::UserValue)] {
+        let clause = ["OVERRIDING", word, "VALUE"];
+        if let Some(start) = (0..tokens.len()).find(|&at| begins(&tokens[at..], &clause)) {
+            tokens.drain(start..start + clause.len());
+            return Some(overriding);
+        }
+    }
+    None
 }
 
 fn merge(parser: &mut Parser) -> Result<Merge> {

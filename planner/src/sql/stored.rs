@@ -55,11 +55,21 @@ pub(crate) fn replace_spans(text: &str, mut replacements: Vec<(Span, String)>) -
 
 /// `replacement` sees each token between the two before it and the two after it.
 pub(crate) fn replace_tokens(text: &str, replacement: impl Fn([&Token; 5]) -> Option<String>) -> Result<String> {
+    Ok(replace_spans(text, token_replacements(text, |_, around| replacement(around))?))
+}
+
+/// What [`replace_tokens`] would replace. `replacement` also sees the token's place.
+pub(crate) fn token_replacements(
+    text: &str,
+    replacement: impl Fn(Span, [&Token; 5]) -> Option<String>,
+) -> Result<Vec<(Span, String)>> {
     let edge = [Token::EOF, Token::EOF].map(TokenWithSpan::wrap);
     let tokens = [&edge[..], &tokenize(text)?, &edge].concat();
-    let replaced =
-        |around: &[TokenWithSpan; 5]| Some((around[2].span, replacement(around.each_ref().map(|each| &each.token))?));
-    Ok(replace_spans(text, tokens.array_windows().filter_map(replaced).collect()))
+    let replaced = |around: &[TokenWithSpan; 5]| {
+        let span = around[2].span;
+        Some((span, replacement(span, around.each_ref().map(|each| &each.token))?))
+    };
+    Ok(tokens.array_windows().filter_map(replaced).collect())
 }
 
 pub(crate) fn quoted(text: &str, quote: char) -> String {

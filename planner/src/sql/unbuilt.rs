@@ -9,7 +9,7 @@ use crate::error::{Error, SqlState};
 const VERBS: &str = "CALL CHECKPOINT CLUSTER DO IMPORT LISTEN LOAD NOTIFY REFRESH REINDEX SECURITY";
 
 /// Some tokens, and the feature that they show.
-const PHRASES: [(&str, &str); 13] = [
+const PHRASES: [(&str, &str); 16] = [
     (") SEARCH", "SEARCH in a recursive query"),
     (") CYCLE", "CYCLE in a recursive query"),
     ("( VARIADIC", "VARIADIC"),
@@ -17,7 +17,10 @@ const PHRASES: [(&str, &str); 13] = [
     ("EXCLUDE USING", "an exclusion constraint"),
     (", EXCLUDE (", "an exclusion constraint"),
     ("WHERE CURRENT OF", "WHERE CURRENT OF"),
-    ("OVERRIDING USER VALUE", "OVERRIDING USER VALUE"),
+    (") NO INHERIT", "NO INHERIT"),
+    ("ALTER CONSTRAINT", "ALTER CONSTRAINT"),
+    ("KEY USING INDEX", "a constraint that takes over an index"),
+    ("AS EXECUTE", "CREATE TABLE AS EXECUTE"),
     ("IS DOCUMENT", "XML"),
     ("XMLELEMENT (", "XML"),
     ("XMLPARSE (", "XML"),

@@ -1,6 +1,6 @@
 //! The rows of the tables about physical design.
 
-use covey_storage::catalog::{Derived, Freshness, Shape, Table};
+use covey_storage::catalog::{Derived, Freshness, Privilege, Shape, Table};
 use covey_storage::values::{Key, SqlType};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
@@ -66,9 +66,7 @@ pub(super) async fn projection_columns(view: &View) -> Result<Vec<Row>> {
                 ScalarValue::Utf8View(
                     table.definition.columns.iter().find(|own| own.id == column.id).map(|own| own.name.clone()),
                 ),
-                ScalarValue::Utf8View(
-                    formula.map(|(own, table)| over_row(&own.text, table, &own.columns)).transpose()?,
-                ),
+                ScalarValue::Utf8View(formula.map(|(own, table)| over_row(own, table)).transpose()?),
                 number(position),
                 projection.order_by.iter().position(|&id| id == column.id).map(|place| place as i64).into(),
                 text(column.sql_type.to_string()),
@@ -81,7 +79,9 @@ pub(super) async fn projection_columns(view: &View) -> Result<Vec<Row>> {
 
 pub(super) async fn partitions(view: &View) -> Result<Vec<Row>> {
     let mut all = Vec::new();
-    for (schema, rows) in view.tables() {
+    // A partition's key is a value of its rows.
+    let is_readable = |rows: &Table| view.viewpoint.rights.may(Privilege::Select, rows.anchor());
+    for (schema, rows) in view.tables().filter(|(_, rows)| is_readable(rows)) {
         let mut binder = Binder::new(view.viewpoint.context(), Parameters::Given(&[]));
         let Some(sql_type) = binder.partition_type(view.anchor(rows).0)? else { continue };
         for stored in rows.containers() {

@@ -145,14 +145,17 @@ impl Catalog {
             }
 
             Change::Create(object) => {
+                self.trace_creation(object);
                 self.objects.create(object.clone())?;
                 self.define(object);
             }
             Change::Alter(object) => {
+                self.trace_alteration(object);
                 self.objects.alter(object.clone())?;
                 self.define(object);
             }
             Change::Drop(ids) => {
+                self.trace_drops(ids);
                 self.objects.drop_all(ids)?;
                 for id in ids {
                     self.sequences.remove(id);
@@ -196,7 +199,10 @@ impl Catalog {
                 let removed = self.table_mut(merge.table)?.merge(merge, version)?;
                 self.retire(removed);
             }
-            Change::AdvanceAhm(epoch) => self.history.advance_ahm(*epoch),
+            Change::AdvanceAhm(epoch) => {
+                self.history.advance_ahm(*epoch);
+                self.lineage.forget_through(self.history.ahm());
+            }
             Change::RenewLease { holder, oldest } => {
                 if self.retention.renew(*holder, *oldest, self.time_micros, self.lease_micros()) {
                     let due: Vec<_> =

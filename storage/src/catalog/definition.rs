@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
-use super::{Derived, Formula, Projection, StoredSql};
+use super::{Derived, Projection, StoredSql};
 use crate::ids::{ColumnId, ObjectId};
 use crate::values::{Rows, SqlType};
 
@@ -56,11 +56,7 @@ pub struct Constraint {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Rule {
     Unique(UniqueKey),
-    /// `columns` are those that the text reads, with the names that it has for them.
-    Check {
-        text: String,
-        columns: Vec<(ColumnId, String)>,
-    },
+    Check(StoredSql),
     /// It is not enforced. `actions` are its `ON DELETE` and `ON UPDATE` clauses, as text.
     ForeignKey {
         columns: Vec<ColumnId>,
@@ -68,10 +64,10 @@ pub enum Rule {
         referenced: Vec<ColumnId>,
         actions: String,
     },
-    /// Only its key, if it is unique, has any effect. `text` is what followed the table's name, and `columns` are as a check's.
+    /// Only its key, if it is unique, has any effect. `body` is what followed the table's name.
     Index {
-        columns: Vec<(ColumnId, String)>,
-        text: String,
+        #[serde(flatten)]
+        body: StoredSql,
         key: Option<UniqueKey>,
     },
 }
@@ -91,6 +87,13 @@ impl Rule {
         }
     }
 
+    pub fn sql(&self) -> Option<&StoredSql> {
+        match self {
+            Self::Check(sql) | Self::Index { body: sql, .. } => Some(sql),
+            Self::Unique(_) | Self::ForeignKey { .. } => None,
+        }
+    }
+
     /// Whether clients see an index of the same name.
     pub fn has_index(&self) -> bool {
         matches!(self, Self::Unique(_) | Self::Index { .. })
@@ -99,7 +102,7 @@ impl Rule {
     pub fn columns(&self) -> Vec<ColumnId> {
         match self {
             Self::Unique(UniqueKey { columns, .. }) | Self::ForeignKey { columns, .. } => columns.clone(),
-            Self::Check { columns, .. } | Self::Index { columns, .. } => columns.iter().map(|&(id, _)| id).collect(),
+            Self::Check(sql) | Self::Index { body: sql, .. } => sql.columns.iter().map(|&(id, _)| id).collect(),
         }
     }
 }
@@ -123,7 +126,7 @@ pub struct TableDefinition {
     pub derived: Vec<Derived>,
     /// Each container, of any projection, holds rows with one value of this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub partition_by: Option<Formula>,
+    pub partition_by: Option<StoredSql>,
     /// Whether new rows come with their ids, which are those of another table's rows.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub borrows_ids: bool,

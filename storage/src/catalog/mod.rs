@@ -6,12 +6,14 @@ mod cluster;
 mod definition;
 mod derivation;
 mod history;
+mod lineage;
 mod objects;
 mod parameters;
 mod pool;
 mod projection;
 mod retention;
 mod sequence;
+mod stored_sql;
 mod table;
 
 use std::collections::BTreeMap;
@@ -26,13 +28,15 @@ pub use definition::{Column, Constraint, Identity, OnCommit, Rule, TableDefiniti
 pub use derivation::{Derivation, Freshness, Origin};
 pub use history::History;
 use imbl::{OrdMap, OrdSet};
-pub use objects::{Binding, Object, ObjectKind, Objects, StoredSql, Subject, View};
+pub use lineage::{Lineage, Stamp};
+pub use objects::{Object, ObjectKind, Objects, Subject, View};
 pub use parameters::Parameter;
 pub use pool::{Amount, Pool};
-pub use projection::{Computed, Derived, Formula, Projection, Shape};
+pub use projection::{Computed, Derived, Projection, Shape};
 pub(crate) use retention::Retention;
 pub use sequence::{Sequence, SequenceState};
 use serde::{Deserialize, Serialize};
+pub use stored_sql::{Binding, StoredSql};
 pub(crate) use table::Output;
 use table::Removed;
 pub use table::{Merge, StoredContainer, Table};
@@ -68,6 +72,8 @@ pub struct Catalog {
     tables: OrdMap<ObjectId, Arc<Table>>,
     sequences: OrdMap<ObjectId, SequenceState>,
     history: History,
+    #[serde(default)]
+    lineage: Lineage,
     retention: Retention,
     parameters: Arc<BTreeMap<Parameter, i64>>,
     /// The tables whose files no depot evicts.
@@ -102,6 +108,10 @@ impl Catalog {
 
     pub fn history(&self) -> &History {
         &self.history
+    }
+
+    pub fn lineage(&self) -> &Lineage {
+        &self.lineage
     }
 
     pub(crate) fn retention(&self) -> &Retention {

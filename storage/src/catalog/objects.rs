@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::access::PREDEFINED_ROLES;
 use super::pool::BUILT_IN_POOLS;
-use super::{Grant, Pool, Privilege, Role, Rule, Sequence, TableDefinition};
+use super::{Grant, Pool, Privilege, Role, Rule, Sequence, StoredSql, TableDefinition};
 use crate::ids::{ColumnId, Incarnation, ObjectId};
 use crate::values::SqlType;
 use crate::{Error, Result};
@@ -70,32 +70,6 @@ pub struct View {
     pub query: StoredSql,
 }
 
-/// SQL that keeps its meaning when what it names is renamed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct StoredSql {
-    pub text: String,
-    /// By the name as the text has it.
-    pub relations: BTreeMap<String, Binding>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Binding {
-    pub object: ObjectId,
-    /// The relation's columns, with the names that they had. A view's are numbered from 1.
-    pub columns: Vec<(ColumnId, String)>,
-    pub used: BTreeSet<ColumnId>,
-}
-
-impl StoredSql {
-    fn dependencies(&self) -> impl Iterator<Item = (ObjectId, Vec<ColumnId>)> {
-        self.relations.values().map(|binding| (binding.object, binding.used.iter().copied().collect()))
-    }
-
-    pub fn names(&self, object: ObjectId) -> bool {
-        self.relations.values().any(|binding| binding.object == object)
-    }
-}
-
 impl Object {
     pub fn new(id: ObjectId, parent: ObjectId, name: String, kind: ObjectKind, owner: ObjectId) -> Self {
         let (grants, comments, constraint_oids) = Default::default();
@@ -141,13 +115,13 @@ impl Object {
         match &self.kind {
             ObjectKind::View(view) => view.query.dependencies().collect(),
             ObjectKind::Table(table) => {
-                let defaults =
-                    table.columns.iter().flat_map(|column| &column.default).flat_map(StoredSql::dependencies);
+                let defaults = table.columns.iter().flat_map(|column| &column.default);
+                let rules = table.constraints.iter().filter_map(|constraint| constraint.rule.sql());
                 let references = table.constraints.iter().filter_map(|constraint| match &constraint.rule {
                     Rule::ForeignKey { table, referenced, .. } => Some((*table, referenced.clone())),
                     _ => None,
                 });
-                defaults.chain(references).collect()
+                defaults.chain(rules).flat_map(StoredSql::dependencies).chain(references).collect()
             }
             ObjectKind::Role(role) => role.resource_pool.iter().map(|&pool| (pool, Vec::new())).collect(),
             ObjectKind::Database | ObjectKind::Schema { .. } | ObjectKind::Sequence(_) | ObjectKind::Pool(_) => {

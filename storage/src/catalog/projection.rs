@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Column, TableDefinition};
+use super::{Column, StoredSql, TableDefinition};
 use crate::ids::{ColumnId, ObjectId};
 use crate::values::SqlType;
 
@@ -25,14 +25,6 @@ pub struct Projection {
     pub encodings: BTreeMap<ColumnId, String>,
 }
 
-/// An expression over a table's row.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Formula {
-    pub text: String,
-    /// Those that the text reads, with the names that it has for them.
-    pub columns: Vec<(ColumnId, String)>,
-}
-
 /// A projection whose rows are made from the superprojection's. They are kept as a table of their own, under `id`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Derived {
@@ -46,7 +38,7 @@ pub struct Derived {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Computed {
-    pub formula: Formula,
+    pub formula: StoredSql,
     pub sql_type: SqlType,
     pub is_aggregate: bool,
     /// A count that was not asked for, and that averages need.
@@ -61,12 +53,6 @@ pub enum Shape {
     Groups,
     /// The first rows of each group, and perhaps more. Each key of the order says if it ascends, and if NULLs come first.
     FirstRows { count: u64, keys: Vec<ColumnId>, order: Vec<(ColumnId, bool, bool)> },
-}
-
-impl Formula {
-    pub fn reads(&self, column: ColumnId) -> bool {
-        self.columns.iter().any(|&(id, _)| id == column)
-    }
 }
 
 impl Derived {

@@ -59,8 +59,9 @@ impl Binder<'_> {
         if sequence != ObjectId::ROOT && self.checked_rights().is_some() && !self.fills_identity {
             self.context.rights.check(privileges, sequence)?;
         }
+        let will_run = self.checked_rights().is_some();
         let kernel = match function {
-            "nextval" | "setval" if self.context.settings.is_read_only() && !is_temporary => {
+            "nextval" | "setval" if will_run && self.context.settings.is_read_only() && !is_temporary => {
                 bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {function}() in a read-only transaction")
             }
             "nextval" => &NEXTVAL,

@@ -1,9 +1,7 @@
 //! Expressions whose values are stored. They must give the same value in every session, for ever.
 
-use std::ops::ControlFlow;
-
 use arrow::datatypes::DataType;
-use covey_storage::catalog::{Column, Formula, Table};
+use covey_storage::catalog::{Column, StoredSql, Table};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
 use sqlparser::ast;
@@ -11,11 +9,11 @@ use sqlparser::ast;
 use crate::bind::Binder;
 use crate::bind::expr::Typed;
 use crate::bind::scope::{Namespace, Output, Scope};
-use crate::bind::stored::{Naming, named_as, refuse_subqueries, unqualified};
+use crate::bind::table_sql::{columns_named, named_as, refuse_subqueries, unqualified};
 use crate::bind::type_name::storable;
 use crate::error::{Error, Result, SqlState, bail};
 use crate::plan::expr::{name_of, replace};
-use crate::sql::{Written, column_named};
+use crate::sql::{Written, parse_expr};
 use crate::types::{SqlType, Style, has_own_key};
 
 pub(super) fn has_aggregate(value: &Expr) -> bool {
@@ -24,27 +22,28 @@ pub(super) fn has_aggregate(value: &Expr) -> bool {
 
 impl Binder<'_> {
     /// `outputs` hold the values of the table's `columns`. Calls of aggregates stay within the expression.
-    pub(super) fn formula(&mut self, formula: &Formula, columns: &[Column], outputs: &[Output]) -> Result<Typed> {
-        self.in_style(&Style::STORED, &unqualified(&formula.text)?, named_as(&formula.columns, columns, outputs))
+    pub(super) fn formula(&mut self, formula: &StoredSql, columns: &[Column], outputs: &[Output]) -> Result<Typed> {
+        let row = named_as(formula, columns, outputs);
+        self.in_stored(formula, |binder| binder.in_style(&Style::STORED, &formula.text, row))
     }
 
-    fn in_style(&mut self, style: &'static Style, expr: &ast::Expr, columns: Vec<Output>) -> Result<Typed> {
+    fn in_style(&mut self, style: &'static Style, text: &str, columns: Vec<Output>) -> Result<Typed> {
         const PLACE: &str = "a projection or a partition";
+        let expr = unqualified(parse_expr(text)?);
         let scope =
             Scope { no_aggregates_in: None, ..Scope::bare(Namespace { relations: Vec::new(), columns }, PLACE) };
         let session_style = std::mem::replace(&mut self.context.style, style);
-        let bound = self.apart(Naming::Current, |binder| {
-            binder.within(scope, |binder| {
-                let (value, scope) = (binder.expr(expr)?, binder.scope());
-                if scope.sets.len() + scope.groupings.len() > 0 {
-                    return Err(Error::unsupported(format_args!("a set-returning function or GROUPING in {PLACE}")));
-                }
-                let call = |part: &Expr| scope.aggregates.iter().find(|(_, id)| name_of(part) == Some(id));
-                Ok(Typed { expr: replace(value.expr, |part| Some(call(part)?.0.clone()))?, ..value })
-            })
+        let bound = self.within(scope, |binder| {
+            let value = binder.expr(&expr)?;
+            let scope = binder.scope();
+            if scope.sets.len() + scope.groupings.len() > 0 {
+                return Err(Error::unsupported(format_args!("a set-returning function or GROUPING in {PLACE}")));
+            }
+            let call = |part: &Expr| scope.aggregates.iter().find(|(_, id)| name_of(part) == Some(id));
+            Ok(Typed { expr: replace(value.expr, |part| Some(call(part)?.0.clone()))?, ..value })
         });
         self.context.style = session_style;
-        Ok(bound.map_err(Error::unlocated)?.0)
+        bound
     }
 
     /// Checks an expression that is to be stored.
@@ -53,13 +52,15 @@ impl Binder<'_> {
         text: &str,
         columns: &[Column],
         outputs: &[Output],
-    ) -> Result<(Formula, Typed)> {
-        let expr = unqualified(text)?;
+    ) -> Result<(StoredSql, Typed)> {
+        let expr = unqualified(parse_expr(text)?);
         refuse_subqueries(&expr, "a projection or a partition")?;
-        let value = self.in_style(&Style::STORED, &expr, outputs.to_vec())?;
+        let (formula, value) =
+            self.store(text, |binder, text| binder.in_style(&Style::STORED, text, outputs.to_vec()))?;
         // Whatever reads a setting or the clock is bound otherwise under another style.
-        let is_fixed =
-            self.in_style(&Style::UNLIKE_STORED, &expr, outputs.to_vec()).is_ok_and(|other| other.expr == value.expr);
+        let other =
+            self.in_stored(&formula, |binder| binder.in_style(&Style::UNLIKE_STORED, &formula.text, outputs.to_vec()));
+        let is_fixed = other.is_ok_and(|other| other.expr == value.expr);
         if !is_fixed || value.expr.is_volatile() || self.reads_session() || self.reads_moment.get() {
             let error = SqlState::INVALID_OBJECT_DEFINITION
                 .error(format!("the expression {text} is volatile, or depends on the session"))
@@ -69,17 +70,7 @@ impl Binder<'_> {
             return Err(if is_fixed || self.reads_moment.get() { error } else { error.with_hint(HINT) });
         }
         storable(value.sql_type)?;
-        // By the text, since folding may drop a name that it still needs.
-        let mut names = Vec::new();
-        let _: ControlFlow<()> = ast::visit_expressions(&expr, |part| {
-            names.extend(column_named(part));
-            ControlFlow::Continue(())
-        });
-        let read = columns.iter().filter(|column| names.contains(&column.name));
-        Ok((
-            Formula { text: text.into(), columns: read.map(|column| (column.id, column.name.clone())).collect() },
-            value,
-        ))
+        Ok((StoredSql { columns: columns_named(&[expr], columns), ..formula }, value))
     }
 
     pub(in crate::bind) fn outputs_for(&mut self, columns: &[Column]) -> Vec<Output> {
@@ -93,7 +84,7 @@ impl Binder<'_> {
         bound
     }
 
-    pub(crate) fn new_partitioning(&mut self, expr: &Written<ast::Expr>, columns: &[Column]) -> Result<Formula> {
+    pub(crate) fn new_partitioning(&mut self, expr: &Written<ast::Expr>, columns: &[Column]) -> Result<StoredSql> {
         let outputs = self.outputs_for(columns);
         let (formula, value) = self.partitioning(|binder| binder.new_formula(&expr.text, columns, &outputs))?;
         if has_aggregate(&value.expr) {

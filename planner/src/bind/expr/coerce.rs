@@ -8,8 +8,8 @@ use super::cast::{Strength, cast_strength, category};
 use super::{Typed, Untyped, numeric};
 use crate::bind::{Binder, Parameters};
 use crate::error::{Result, bail};
-use crate::plan::expr::{case, evaluate, fold};
-use crate::types::{SqlType, has_own_key, parse_value, without_modifier};
+use crate::plan::expr::{case, fold};
+use crate::types::{SqlType, has_own_key, without_modifier};
 
 /// The kind of type that all of these can become, or the first two that do not go together.
 pub(in crate::bind) fn common_type(
@@ -45,12 +45,12 @@ impl Binder<'_> {
             None => value,
             Some(Untyped::Null) => Typed::null(target),
             Some(Untyped::Literal(written)) if let SqlType::Reg(registry) = target => {
-                Typed::new(lit(evaluate(&self.registered(Typed::text(written), registry, true).expr)?), target)
+                self.read_registered(&written, registry)?
             }
             Some(Untyped::Literal(written)) if let Some(SqlType::Reg(_)) = target.element() => {
-                self.registered_array(Typed::text(written), target)
+                self.registered_array(Typed::text(written.text), target)
             }
-            Some(Untyped::Literal(written)) => parse_value(&written, target, self.context.style)?.into(),
+            Some(Untyped::Literal(written)) => self.read_literal(&written, target)?,
             Some(Untyped::Parameter(position)) => {
                 if let Parameters::Described(types) = &mut self.parameters {
                     types[position].get_or_insert(if matches!(target, SqlType::Reg(_)) {
@@ -76,7 +76,7 @@ impl Binder<'_> {
             (
                 Some(Untyped::Literal(written)),
                 SqlType::Numeric(Numeric { places: Places::Declared, .. }) | SqlType::Interval(_),
-            ) => parse_value(written, target, self.context.style)?.into(),
+            ) => self.read_literal(written, target)?,
             _ => self.settle(value, target)?,
         };
         let is_allowed = cast_strength(value.sql_type, target).is_some_and(|needed| needed <= strength);

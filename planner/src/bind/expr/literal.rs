@@ -5,6 +5,7 @@ use datafusion::logical_expr::lit;
 use sqlparser::ast;
 
 use super::{Typed, Untyped};
+use crate::bind::fixed_literals::Literal;
 use crate::bind::type_name::interval_type;
 use crate::bind::{Binder, Parameters};
 use crate::error::{Error, Result, bail};
@@ -36,8 +37,8 @@ pub(super) fn number(written: &str) -> Result<Typed> {
 }
 
 impl Binder<'_> {
-    pub(super) fn literal(&mut self, value: &ast::Value) -> Result<Typed> {
-        match value {
+    pub(super) fn literal(&mut self, literal: &ast::ValueWithSpan) -> Result<Typed> {
+        match &literal.value {
             ast::Value::Number(written, _) => number(written),
             ast::Value::Boolean(truth) => Ok(Typed::boolean(lit(*truth))),
             ast::Value::Null => Ok(Typed::unknown(Untyped::Null)),
@@ -47,7 +48,8 @@ impl Binder<'_> {
             | ast::Value::UnicodeStringLiteral(text)
             | ast::Value::NationalStringLiteral(text)
             | ast::Value::DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => {
-                Ok(Typed::unknown(Untyped::Literal(crate::types::text_from_bytes(text.as_bytes())?.to_owned())))
+                let text = crate::types::text_from_bytes(text.as_bytes())?;
+                Ok(Typed::unknown(Untyped::Literal(Literal { text: text.to_owned(), span: literal.span })))
             }
             other => Err(Error::unsupported(format_args!("the constant {other}"))),
         }
@@ -81,6 +83,6 @@ impl Binder<'_> {
             .map(ToString::to_string)
             .reduce(|first, last| format!("{first} TO {last}"));
         let sql_type = interval_type(fields, literal.fractional_seconds_precision.or(literal.leading_precision))?;
-        Ok(parse_value(&written, sql_type, self.context.style)?.into())
+        self.read_literal(&written, sql_type)
     }
 }

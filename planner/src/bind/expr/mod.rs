@@ -56,14 +56,14 @@ impl Binder<'_> {
             Ast::CompoundIdentifier(path) => self
                 .column_reference(&path.iter().map(identifier).collect::<Vec<_>>())
                 .map_err(|error| error.at(path[0].span.start)),
-            Ast::Value(value) => self.literal(&value.value),
+            Ast::Value(value) => self.literal(value),
             Ast::Interval(interval) => self.interval_literal(interval),
             Ast::TypedString(typed) => {
                 let target = match &typed.data_type {
                     ast::DataType::Char(None) | ast::DataType::Character(None) => SqlType::Char(None),
                     other => type_name::sql_type(other)?,
                 };
-                let value = self.literal(&typed.value.value)?;
+                let value = self.literal(&typed.value)?;
                 self.explicit_cast(value, target)
             }
             Ast::Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, array, format: None } => {
@@ -162,8 +162,7 @@ impl Binder<'_> {
             ),
             Ast::AtTimeZone { timestamp, time_zone } => self.call_on("timezone", [&**time_zone, timestamp]),
             Ast::SimilarTo { negated, expr, pattern, escape_char } => {
-                let escape =
-                    escape_char.as_ref().map_or(Ok(Typed::text("\\")), |escape| self.literal(&escape.value))?;
+                let escape = escape_char.as_ref().map_or(Ok(Typed::text("\\")), |escape| self.literal(escape))?;
                 let (value, pattern) = (self.expr(expr)?, self.expr(pattern)?);
                 let pattern = self.call("similar_to_escape", vec![pattern, escape])?;
                 self.call("~", vec![value, pattern]).map(negate_if(*negated))

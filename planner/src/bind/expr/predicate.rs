@@ -152,7 +152,7 @@ impl Binder<'_> {
     ) -> Result<Typed> {
         let (value, mut pattern) = (self.expr(value)?, self.expr(pattern)?);
         if let Some(escape) = escape.as_ref().filter(|_| pattern.sql_type.is_text()) {
-            let escape = self.literal(&escape.value)?;
+            let escape = self.literal(escape)?;
             let args = [self.coerce_to_kind(pattern, SqlType::Text)?, self.coerce_to_kind(escape, SqlType::Text)?];
             pattern = Typed::kernel(&LIKE_ESCAPE, args, SqlType::Text);
         }

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ScalarUDF, cast, lit};
 
+use crate::bind::fixed_literals::Literal;
 use crate::error::Result;
 use crate::functions::{Kernel, datetime, library};
 use crate::plan::expr::{fold, null, text};
@@ -21,7 +22,7 @@ pub(in crate::bind) struct Typed {
 #[derive(Clone, Debug)]
 pub(in crate::bind) enum Untyped {
     Null,
-    Literal(String),
+    Literal(Literal),
     Parameter(usize),
 }
 
@@ -56,7 +57,7 @@ impl Typed {
 
     pub(in crate::bind) fn unknown(untyped: Untyped) -> Self {
         let as_text =
-            if let Untyped::Literal(value) = &untyped { Self::text(value) } else { Self::null(SqlType::Text) };
+            if let Untyped::Literal(value) = &untyped { Self::text(&value.text) } else { Self::null(SqlType::Text) };
         Self { untyped: Some(untyped), ..as_text }
     }
 

@@ -10,7 +10,7 @@ use crate::bind::{Binder, Bound, places_of};
 use crate::error::{Result, SqlState, bail};
 use crate::plan::build;
 use crate::plan::expr::{case, column};
-use crate::sql::name_parts;
+use crate::sql::{Overriding, name_parts};
 use crate::types::SqlType;
 
 /// A value for a column, and the test of whether the default is wanted in its place.
@@ -27,8 +27,8 @@ pub(super) fn listed_places(target: &Target, names: &[String], count: usize) -> 
     Ok(places[..count].to_vec())
 }
 
-pub(super) fn check_identity(column: &Column, overrides: bool) -> Result<()> {
-    if column.identity != Some(Identity::Always) || overrides {
+pub(super) fn check_identity(column: &Column, overriding: Option<Overriding>) -> Result<()> {
+    if column.identity != Some(Identity::Always) || overriding.is_some() {
         return Ok(());
     }
     Err((SqlState::GENERATED_ALWAYS
@@ -38,7 +38,7 @@ pub(super) fn check_identity(column: &Column, overrides: bool) -> Result<()> {
 }
 
 impl Binder<'_> {
-    pub(super) fn insert(&mut self, insert: &ast::Insert, overrides_identity: bool) -> Result<Modification> {
+    pub(super) fn insert(&mut self, insert: &ast::Insert, overriding: Option<Overriding>) -> Result<Modification> {
         let is_plain = insert.or.is_none()
             && !insert.ignore
             && !insert.overwrite
@@ -56,16 +56,16 @@ impl Binder<'_> {
             Some(ast::Query { with: None, order_by: None, limit_clause: None, fetch: None, body, .. })
                 if let SetExpr::Values(values) = &**body =>
             {
-                self.listed_rows(&target, &names, values, overrides_identity)?
+                self.listed_rows(&target, &names, values, overriding)?
             }
             Some(query) => {
                 let Bound { plan, columns } = self.query(query)?;
                 let places = listed_places(&target, &names, columns.len())?;
-                places.iter().try_for_each(|&place| check_identity(&target.columns()[place], overrides_identity))?;
+                places.iter().try_for_each(|&place| check_identity(&target.columns()[place], overriding))?;
                 (plan, places.into_iter().zip(columns.iter().map(|output| (output.typed(), None))).collect())
             }
         };
-        let added = self.new_row(&target, given)?;
+        let added = self.new_row(&target, given, overriding)?;
         if let Some(ast::OnInsert::OnConflict(conflict)) = &insert.on {
             return self.upsert(target, plan, added, conflict, insert.returning.as_deref());
         }
@@ -85,7 +85,7 @@ impl Binder<'_> {
         target: &Target,
         names: &[String],
         values: &ast::Values,
-        overrides_identity: bool,
+        overriding: Option<Overriding>,
     ) -> Result<(datafusion::logical_expr::LogicalPlan, Vec<(usize, Given)>)> {
         let (places, mut has_flags) =
             (listed_places(target, names, values.rows.first().map_or(0, |row| row.len()))?, Vec::new());
@@ -93,7 +93,7 @@ impl Binder<'_> {
             let column = &target.columns()[places[position]];
             let bind = |cell: &&ast::Expr| match is_default(cell) {
                 true => Ok(Typed::null(column.sql_type).expr),
-                false => check_identity(column, overrides_identity)
+                false => check_identity(column, overriding)
                     .and_then(|()| binder.expr(cell))
                     .and_then(|value| binder.assign(value, column)),
             };
@@ -112,11 +112,19 @@ impl Binder<'_> {
     }
 
     /// A value for each of the target's columns: the one given for its place, or else its default.
-    pub(super) fn new_row(&mut self, target: &Target, given: Vec<(usize, Given)>) -> Result<Vec<Expr>> {
+    pub(super) fn new_row(
+        &mut self,
+        target: &Target,
+        given: Vec<(usize, Given)>,
+        overriding: Option<Overriding>,
+    ) -> Result<Vec<Expr>> {
         let mut by_place = vec![None; target.columns().len()];
         given.into_iter().for_each(|(place, value)| by_place[place] = Some(value));
         let value = |(column, given): (&Column, Option<Given>)| match given {
             None => self.default_of(column),
+            Some(_) if column.identity.is_some() && overriding == Some(Overriding::UserValue) => {
+                self.default_of(column)
+            }
             Some((value, None)) => self.assign(value, column),
             Some((value, Some(wants_default))) => {
                 Ok(case(vec![(wants_default, self.default_of(column)?)], self.assign(value, column)?))

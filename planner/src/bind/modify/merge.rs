@@ -13,12 +13,12 @@ use crate::bind::scope::Namespace;
 use crate::error::{Result, bail};
 use crate::plan::build;
 use crate::plan::expr::{any, case, column};
-use crate::sql::{Merge, MergeAction};
+use crate::sql::{Merge, MergeAction, Overriding};
 
 const NO_CLAUSE: i32 = -1;
 
 impl Binder<'_> {
-    pub(super) fn merge(&mut self, merge: &Merge, overrides_identity: bool) -> Result<Modification> {
+    pub(super) fn merge(&mut self, merge: &Merge, overriding: Option<Overriding>) -> Result<Modification> {
         let target = self.written_target(&merge.target)?;
         let (existing, source) = (self.existing(&target)?, self.from(std::slice::from_ref(&merge.source))?);
         let of_source = source.namespace.clone();
@@ -44,7 +44,7 @@ impl Binder<'_> {
                     condition,
                     lit(if matches!(clause.action, MergeAction::Nothing) { NO_CLAUSE } else { number }),
                 ));
-                let row = binder.merged_row(&target, &existing, &clause.action, overrides_identity)?;
+                let row = binder.merged_row(&target, &existing, &clause.action, overriding)?;
                 rows.extend(row.map(|row| (column(&chosen).eq(lit(number)), row)));
             }
             let [unmatched, matched] = choices.map(|choices| case(choices, lit(NO_CLAUSE)));
@@ -76,7 +76,7 @@ impl Binder<'_> {
         target: &Target,
         existing: &Existing,
         action: &MergeAction,
-        overrides_identity: bool,
+        overriding: Option<Overriding>,
     ) -> Result<Option<Vec<Expr>>> {
         match action {
             MergeAction::Delete | MergeAction::Nothing => Ok(None),
@@ -88,10 +88,10 @@ impl Binder<'_> {
                     .zip(values)
                     .filter(|(_, value)| !is_default(value))
                 {
-                    check_identity(&target.columns()[place], overrides_identity)?;
+                    check_identity(&target.columns()[place], overriding)?;
                     given.push((place, (self.expr(value)?, None)));
                 }
-                self.new_row(target, given).map(Some)
+                self.new_row(target, given, overriding).map(Some)
             }
         }
     }

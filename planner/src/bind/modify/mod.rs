@@ -125,10 +125,10 @@ impl Binder<'_> {
     pub(crate) fn modification(&mut self, modify: &Modify) -> Result<Modification> {
         self.with(modify.with.as_ref(), |_| usize::MAX)?;
         let modification = match &modify.verb {
-            Verb::Insert(insert) => self.insert(insert, modify.overrides_identity),
+            Verb::Insert(insert) => self.insert(insert, modify.overriding),
             Verb::Update(update) => self.update(update),
             Verb::Delete(delete) => self.delete(delete),
-            Verb::Merge(merge) => self.merge(merge, modify.overrides_identity),
+            Verb::Merge(merge) => self.merge(merge, modify.overriding),
         }?;
         let mut needed =
             privileges_for(&modify.verb).into_iter().chain(self.watched.is_read.then_some(Privilege::Select));

@@ -44,8 +44,8 @@ impl Binder<'_> {
             branches.push((value.typed().expr.is_null(), null_violation(table, &column.name)));
         }
         for constraint in definition.constraints.iter().sorted_by_key(|constraint| &constraint.name) {
-            if let Rule::Check { text, columns } = &constraint.rule {
-                let breach = self.breach(text, columns, &definition.columns, row)?;
+            if let Rule::Check(check) = &constraint.rule {
+                let breach = self.breach(check, &definition.columns, row)?;
                 branches.push((breach, check_violation(table, &constraint.name)));
             }
         }
@@ -59,8 +59,8 @@ impl Binder<'_> {
             outputs.iter().map(|output| Field::new(&output.id, output.sql_type.arrow(), true)).collect_vec(),
         ));
         for constraint in definition.constraints.iter().sorted_by_key(|constraint| &constraint.name) {
-            if let Rule::Check { text, columns } = &constraint.rule {
-                let breach = self.breach(text, columns, &definition.columns, &outputs)?;
+            if let Rule::Check(check) = &constraint.rule {
+                let breach = self.breach(check, &definition.columns, &outputs)?;
                 breaches.push((constraint.name.clone(), physical(&breach, &DFSchema::try_from(schema.clone())?)?));
             }
         }

@@ -2,6 +2,7 @@
 
 use covey_storage::catalog::{Grant, Object, ObjectKind, Privilege};
 use covey_storage::ids::ObjectId;
+use covey_storage::values::Registry;
 use itertools::Itertools;
 
 use super::argument::{AclItems, Key};
@@ -23,11 +24,15 @@ shape!(Exploded {
 
 pub(super) fn all() -> Vec<Builtin> {
     builtins! {
-        "has_table_privilege has_any_column_privilege has_sequence_privilege"(relation: Key, wanted: &str, of: &Viewpoint) -> Option<bool> {
+        "has_table_privilege has_any_column_privilege"(relation: Key, wanted: &str, of: &Viewpoint) -> Option<bool> {
             on_relation(of, &of.rights, &relation, wanted)?
         }
-        "has_table_privilege has_any_column_privilege has_sequence_privilege"(user: Key, relation: Key, wanted: &str, of: &Viewpoint) -> Option<bool> {
+        "has_table_privilege has_any_column_privilege"(user: Key, relation: Key, wanted: &str, of: &Viewpoint) -> Option<bool> {
             on_relation(of, &rights(of, &user)?, &relation, wanted)?
+        }
+        "has_sequence_privilege"(sequence: Key, wanted: &str, of: &Viewpoint) -> Option<bool> { on_sequence(of, &of.rights, &sequence, wanted)? }
+        "has_sequence_privilege"(user: Key, sequence: Key, wanted: &str, of: &Viewpoint) -> Option<bool> {
+            on_sequence(of, &rights(of, &user)?, &sequence, wanted)?
         }
         "has_column_privilege"(relation: Key, column: Key, wanted: &str, of: &Viewpoint) -> Option<bool> { on_column(of, &of.rights, &relation, &column, wanted)? }
         "has_column_privilege"(user: Key, relation: Key, column: Key, wanted: &str, of: &Viewpoint) -> Option<bool> {
@@ -42,8 +47,20 @@ pub(super) fn all() -> Vec<Builtin> {
             child(of, ObjectId::ROOT, &database)?.map(|database| on_object(&rights(of, &user)?, database, wanted)).transpose()?
         }
         // Everyone may use every function, type and language.
-        "has_function_privilege has_type_privilege has_language_privilege"(_object: Key, _wanted: &str) -> bool { true }
-        "has_function_privilege has_type_privilege has_language_privilege"(_user: Key, _object: Key, _wanted: &str) -> bool { true }
+        "has_function_privilege"(function: Key, wanted: &str, of: &Viewpoint) -> Option<bool> {
+            on_built_in(of, &of.rights, Registry::Procedure, &function, wanted)?
+        }
+        "has_function_privilege"(user: Key, function: Key, wanted: &str, of: &Viewpoint) -> Option<bool> {
+            on_built_in(of, &rights(of, &user)?, Registry::Procedure, &function, wanted)?
+        }
+        "has_type_privilege"(sql_type: Key, wanted: &str, of: &Viewpoint) -> Option<bool> {
+            on_built_in(of, &of.rights, Registry::Type, &sql_type, wanted)?
+        }
+        "has_type_privilege"(user: Key, sql_type: Key, wanted: &str, of: &Viewpoint) -> Option<bool> {
+            on_built_in(of, &rights(of, &user)?, Registry::Type, &sql_type, wanted)?
+        }
+        "has_language_privilege"(_language: Key, _wanted: &str) -> bool { true }
+        "has_language_privilege"(_user: Key, _language: Key, _wanted: &str) -> bool { true }
         "pg_has_role"(role: Key, wanted: &str, of: &Viewpoint) -> bool { in_role(of, &of.rights, &role, wanted)? }
         "pg_has_role"(user: Key, role: Key, wanted: &str, of: &Viewpoint) -> bool { in_role(of, &rights(of, &user)?, &role, wanted)? }
         "_pg_is_accessible"(oid: u32, of: &Viewpoint) -> bool {
@@ -130,6 +147,38 @@ fn on_relation(of: &Viewpoint, rights: &Rights, relation: &Key, wanted: &str) ->
         }),
     };
     class(of, relation)?.map(answer).transpose()
+}
+
+fn on_sequence(of: &Viewpoint, rights: &Rights, sequence: &Key, wanted: &str) -> Result<Option<bool>> {
+    if let Some((word, _)) =
+        questions(wanted).iter().find(|(word, _)| !["USAGE", "SELECT", "UPDATE"].contains(&word.as_str()))
+    {
+        return Err(unrecognized(word));
+    }
+    match class(of, sequence)? {
+        Some(Class::Own(object)) if matches!(object.kind, ObjectKind::Sequence(_)) => {
+            on_object(rights, object, wanted).map(Some)
+        }
+        Some(other) => Err(SqlState::WRONG_OBJECT_TYPE.error(format!("\"{}\" is not a sequence", other.name()))),
+        None => Ok(None),
+    }
+}
+
+/// For a function or a type.
+fn on_built_in(of: &Viewpoint, rights: &Rights, registry: Registry, key: &Key, wanted: &str) -> Result<Option<bool>> {
+    let oid = match key {
+        Key::Oid(oid) => *oid,
+        Key::Name(name) => of.registered_oid(registry, name)?,
+    };
+    let only = if registry == Registry::Type { "USAGE" } else { "EXECUTE" };
+    let mut has_any = false;
+    for (word, passes_on) in questions(wanted) {
+        if word != only {
+            return Err(unrecognized(&word));
+        }
+        has_any |= !passes_on || rights.is_superuser();
+    }
+    Ok(of.registered_name(registry, oid).map(|_| has_any))
 }
 
 fn on_column(of: &Viewpoint, rights: &Rights, relation: &Key, column: &Key, wanted: &str) -> Result<Option<bool>> {

@@ -87,8 +87,8 @@ pub(super) fn all() -> Vec<Builtin> {
         }
 
         "current_schemas"(has_implicit: bool, of: &Viewpoint) -> Names {
-            let listed = of.settings.search_path(of.rights.name());
-            Names(of.search_path().filter(|schema| has_implicit || listed.iter().any(|name| name == schema.name)).map(|schema| Some(schema.name.into())).collect())
+            let path = if has_implicit { of.context().whole_path() } else { of.context().listed_path() };
+            Names(path.into_iter().map(|schema| Some(schema.name.into())).collect())
         }
         "pg_table_is_visible"(oid: u32, of: &Viewpoint) -> Option<bool> { of.class(oid).map(|class| of.is_visible(class)) }
         "pg_type_is_visible"(oid: u32) -> Option<bool> { type_name(oid, None).map(|_| true) }

@@ -61,7 +61,11 @@ pub(super) fn dependencies(of: &Viewpoint) -> Vec<Row> {
                     add(own, 'n', parts(of.oid_of(*table), referenced));
                     add(own, 'n', Vec::from_iter(of.referenced_index(rule).map(|index| address("pg_class", index))));
                 }
-                Rule::Check { .. } | Rule::Index { .. } => {}
+                Rule::Check(check) => {
+                    let named = check.relations.values();
+                    add(own, 'n', named.map(|binding| address("pg_class", of.oid_of(binding.object))).collect());
+                }
+                Rule::Index { .. } => {}
             }
         }
     }

@@ -9,7 +9,7 @@ use super::{Row, SUPERUSER_OID, array, row, vector};
 use crate::bind::is_temporary;
 use crate::error::Result;
 use crate::pg_catalog::class::constraints as constraints_of;
-use crate::pg_catalog::definitions::{enclosed, index, over_row};
+use crate::pg_catalog::definitions::enclosed;
 use crate::pg_catalog::{Class, Viewpoint};
 use crate::types::WireType;
 
@@ -70,7 +70,7 @@ pub(super) fn classes(of: &Viewpoint) -> Result<Vec<Row>> {
             relpersistence: if class.object().is_some_and(|object| is_temporary(&of.catalog, object)) { 't' } else { 'p' },
             relnatts: column_count(class, &of.columns(class)?),
             relhasindex: rules().any(Rule::has_index),
-            relchecks: rules().filter(|rule| matches!(rule, Rule::Check { .. })).count(),
+            relchecks: rules().filter(|rule| matches!(rule, Rule::Check(_))).count(),
             // Clients look for foreign keys only where there are triggers.
             relhastriggers: rules().any(|rule| matches!(rule, Rule::ForeignKey { .. })) || rules().any(Rule::has_index) && own.is_some_and(is_referenced),
             relhasrules: kind == 'v', relispopulated: true, relreplident: if kind == 'r' { 'd' } else { 'n' },
@@ -117,7 +117,7 @@ pub(super) fn indexes(of: &Viewpoint) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for class in of.classes() {
         let Class::Index(table, constraint) = class else { continue };
-        let (index, unique) = (index(table, &constraint.rule)?, constraint.rule.key());
+        let (index, unique) = (of.index(table, &constraint.rule)?, constraint.rule.key());
         let (keys, expressions) =
             (&index.keys, index.keys.iter().filter(|key| key.column.is_none()).map(|key| &key.text).join(", "));
         rows.push(row! {
@@ -146,8 +146,8 @@ pub(super) fn constraints(of: &Viewpoint) -> Result<Vec<Row>> {
             Rule::Unique(key) => {
                 [row! { contype: if key.is_primary { 'p' } else { 'u' }, conindid: oid }, not_foreign].concat()
             }
-            Rule::Check { text, columns } => {
-                [row! { contype: 'c', conbin: enclosed(over_row(text, table, columns)?) }, not_foreign].concat()
+            Rule::Check(check) => {
+                [row! { contype: 'c', conbin: of.check_expression(table, check)? }, not_foreign].concat()
             }
             Rule::ForeignKey { table, referenced, actions, .. } => {
                 let codes = [("RESTRICT", 'r'), ("CASCADE", 'c'), ("SET NULL", 'n'), ("SET DEFAULT", 'd')];
@@ -165,7 +165,7 @@ pub(super) fn constraints(of: &Viewpoint) -> Result<Vec<Row>> {
         };
         let common = row! {
             oid: oid, conname: constraint.name, connamespace: of.oid_of(table.parent), conrelid: table.oid, conkey: array(rule.columns()),
-            convalidated: true, conislocal: true, connoinherit: !matches!(rule, Rule::Check { .. }),
+            convalidated: true, conislocal: true, connoinherit: !matches!(rule, Rule::Check(_)),
         };
         rows.push([common, own].concat());
     }

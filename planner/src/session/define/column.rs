@@ -130,6 +130,9 @@ impl Session {
             (ColumnAction::SetNotNull(false), _) if draft.primary_key().is_some_and(|key| key.contains(&column.id)) => {
                 bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" is in a primary key")
             }
+            (ColumnAction::SetFiller(Some(Filler::Sequence(..))), Some(_)) => {
+                bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "{subject} is already an identity column")
+            }
             (ColumnAction::SetNotNull(false) | ColumnAction::SetFiller(_), Some(_)) => {
                 bail!(SYNTAX_ERROR, "{subject} is an identity column")
             }

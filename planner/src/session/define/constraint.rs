@@ -40,7 +40,7 @@ impl Draft {
         let (named, suffix) = match rule {
             Rule::Unique(UniqueKey { is_primary: true, .. }) => (Vec::new(), "pkey"),
             Rule::Unique(_) => (rule.columns(), "key"),
-            Rule::Check { columns, .. } => (if columns.len() == 1 { rule.columns() } else { Vec::new() }, "check"),
+            Rule::Check(check) => (if check.columns.len() == 1 { rule.columns() } else { Vec::new() }, "check"),
             Rule::Index { .. } => (rule.columns(), "idx"),
             Rule::ForeignKey { .. } => (rule.columns(), "fkey"),
         };

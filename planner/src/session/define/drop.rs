@@ -1,6 +1,7 @@
 //! Drops objects, columns and constraints, and finds what depends on them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use covey_storage::catalog::{Change, Constraint, Object, ObjectKind, Objects, Rule, Sequence, StoredSql};
 use covey_storage::ids::{ColumnId, ObjectId};
@@ -9,6 +10,7 @@ use sqlparser::ast::ObjectName;
 
 use super::constraint::is_same_set;
 use super::table::Draft;
+use crate::bind::{Binder, Parameters};
 use crate::error::{Result, SqlState};
 use crate::session::Session;
 use crate::sql::Noun;
@@ -61,9 +63,15 @@ impl Doomed {
         }
     }
 
-    /// Whether a foreign key loses what it refers to.
+    fn is_named_in(&self, sql: &StoredSql) -> bool {
+        sql.relations.values().any(|binding| self.objects.contains(&binding.object))
+    }
+
+    /// Whether a rule loses what it refers to.
     fn breaks(&self, objects: &Objects, rule: &Rule) -> bool {
-        let Rule::ForeignKey { table, referenced, .. } = rule else { return false };
+        let Rule::ForeignKey { table, referenced, .. } = rule else {
+            return rule.sql().is_some_and(|sql| self.is_named_in(sql));
+        };
         let Some(ObjectKind::Table(other)) = objects.get(*table).map(|object| &object.kind) else { return true };
         let is_its_key =
             |constraint: &&Constraint| constraint.rule.key().is_some_and(|key| is_same_set(&key.columns, referenced));
@@ -79,10 +87,7 @@ impl Doomed {
         dependents.extend(broken.map(|constraint| format!("constraint {} on table {name}", constraint.name)));
         definition.columns.retain(|column| !self.includes(table.id, &[column.id]));
         for column in &mut definition.columns {
-            let is_broken = |default: &mut StoredSql| {
-                default.relations.values().any(|binding| self.objects.contains(&binding.object))
-            };
-            if column.default.take_if(is_broken).is_some() {
+            if column.default.take_if(|default| self.is_named_in(default)).is_some() {
                 column.identity = None;
                 dependents.push(format!("default value for column {} of table {name}", column.name));
             }
@@ -132,11 +137,33 @@ impl Session {
         }
     }
 
+    /// Those that would not bind without a primary key that is to go.
+    fn views_needing_key(&mut self, doomed: &Doomed) -> Result<Vec<Arc<Object>>> {
+        let Some((table, name)) = &doomed.constraint else { return Ok(Vec::new()) };
+        if !self.table(*table)?.definition.unique_keys().any(|(own, key)| own == name && key.is_primary) {
+            return Ok(Vec::new());
+        }
+        self.with_context(|context| {
+            let needs_key = |object: &&Arc<Object>| match &object.kind {
+                ObjectKind::View(view) if view.query.names(*table) => {
+                    Binder::new(context, Parameters::Described(Vec::new())).needs_primary_key(view, *table)
+                }
+                _ => false,
+            };
+            Ok(context.catalog.objects().all().filter(needs_key).cloned().collect())
+        })
+    }
+
     /// `subject` names what the user asked to drop.
     pub(super) fn remove(&mut self, mut doomed: Doomed, subject: &str, cascades: bool) -> Result<()> {
         let catalog = self.catalog()?;
         let objects = catalog.objects();
-        let mut dependents = doomed.spread(objects);
+        let mut dependents = Vec::new();
+        for view in self.views_needing_key(&doomed)? {
+            doomed.objects.insert(view.id);
+            dependents.push(format!("view {}", view.name));
+        }
+        dependents.extend(doomed.spread(objects));
         let (own, others): (Vec<_>, Vec<_>) = (objects.all().filter(|object| !doomed.objects.contains(&object.id)))
             .filter_map(|table| doomed.trim(objects, table, &mut dependents))
             .partition(|trimmed| doomed.column.is_some_and(|(table, _)| table == trimmed.id));

@@ -38,8 +38,7 @@ impl Session {
             None => {}
         }
         let keys = || body.keys.iter().map(|key| &key.parsed.expr);
-        let read = keys().chain(body.condition.iter().map(|condition| &condition.parsed));
-        let columns = self.bind(&[], |binder| binder.columns_read(&table, read))?;
+        let stored = self.bind(&[], |binder| binder.new_index(&create.body.text, &table.definition.columns))?;
         let name_of =
             |key: &ast::Expr| if let ast::Expr::Identifier(name) = key { Some(identifier(name)) } else { None };
         let key = match keys().map(name_of).collect::<Option<Vec<_>>>().filter(|_| body.condition.is_none()) {
@@ -50,7 +49,7 @@ impl Session {
             }
             None => return Err(Error::unsupported("a unique index on an expression, or with WHERE,")),
         };
-        let rule = Rule::Index { columns, text: create.body.text.clone(), key };
+        let rule = Rule::Index { body: stored, key };
         let name = create.name.clone().unwrap_or_else(|| draft.name_for(&rule));
         draft.check_constraint_name(&name)?;
         self.notify(format!("index \"{name}\" is recorded, but not built: a table's projections do that job"));

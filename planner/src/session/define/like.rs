@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use covey_storage::catalog::{Column, Constraint, Object, ObjectKind, Privilege, Rule, Subject, UniqueKey};
+use covey_storage::catalog::{Column, Constraint, Object, ObjectKind, Privilege, Rule, StoredSql, Subject, UniqueKey};
 use covey_storage::ids::ColumnId;
 
 use super::table::Draft;
@@ -33,17 +33,16 @@ impl Model<'_> {
             let name = &self.columns.iter().find(|column| column.id == *id)?.name;
             draft.definition.columns.iter().find(|column| column.name == *name).map(|column| column.id)
         };
-        let named = |columns: &[(ColumnId, String)]| {
-            columns.iter().filter_map(|(id, name)| Some((new_id(id)?, name.clone()))).collect()
+        let copied = |sql: &StoredSql| {
+            let columns = sql.columns.iter().filter_map(|(id, name)| Some((new_id(id)?, name.clone()))).collect();
+            StoredSql { columns, ..sql.clone() }
         };
         let new_key = |key: &UniqueKey| UniqueKey { columns: key.columns.iter().filter_map(new_id).collect(), ..*key };
         match rule {
-            Rule::Check { text, columns } if self.includes(Property::Constraints) => {
-                Some(Rule::Check { text: text.clone(), columns: named(columns) })
-            }
+            Rule::Check(check) if self.includes(Property::Constraints) => Some(Rule::Check(copied(check))),
             Rule::Unique(key) if self.includes(Property::Indexes) => Some(Rule::Unique(new_key(key))),
-            Rule::Index { columns, text, key } if self.includes(Property::Indexes) => {
-                Some(Rule::Index { columns: named(columns), text: text.clone(), key: key.as_ref().map(new_key) })
+            Rule::Index { body, key } if self.includes(Property::Indexes) => {
+                Some(Rule::Index { body: copied(body), key: key.as_ref().map(new_key) })
             }
             _ => None,
         }

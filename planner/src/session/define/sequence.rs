@@ -105,6 +105,11 @@ impl Session {
         };
         let mut new = with_options(Some(old), sql_type.unwrap_or(old.sql_type), options)?;
         if let Some(owner) = &options.owner {
+            if let Some((table, column)) = old.owner
+                && self.table(table)?.definition.columns.iter().any(|own| own.id == column && own.identity.is_some())
+            {
+                bail!(FEATURE_NOT_SUPPORTED, "cannot change ownership of identity sequence");
+            }
             new.owner = owner.as_ref().map(|owner| self.owner(owner, object.parent)).transpose()?;
         }
         let restart = options.restart.map(|value| SequenceState::before(value.unwrap_or(new.start)));

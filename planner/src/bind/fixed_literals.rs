@@ -1,0 +1,132 @@
+//! Fixes the literals of stored SQL, whose meaning would otherwise follow each reader's settings.
+//!
+//! What a literal means is known only once its place has given it a type, so the binder notes each as it reads it. The
+//! text is then respelled with values that read the same under any `TimeZone`, `DateStyle`, `IntervalStyle` and clock.
+
+use covey_storage::values::{DAY_MICROS, Registry};
+use datafusion::logical_expr::lit;
+use itertools::Itertools;
+use sqlparser::tokenizer::{Span, Token};
+
+use super::expr::Typed;
+use super::stored::Naming;
+use super::{Binder, Relation};
+use crate::error::{Error, Result};
+use crate::plan::expr::evaluate;
+use crate::sql::{parse_name, quoted, string_literal, token_replacements};
+use crate::types::datetime::Zone;
+use crate::types::{SqlType, Style, Value, parse_value, shown_type, without_modifier, write_text};
+
+const REGCLASS: SqlType = SqlType::Reg(Registry::Class);
+
+/// A constant whose type is not known yet.
+#[derive(Clone, Debug)]
+pub(super) struct Literal {
+    pub(super) text: String,
+    /// Empty if the SQL does not have it.
+    pub(super) span: Span,
+}
+
+impl From<&str> for Literal {
+    fn from(text: &str) -> Self {
+        Self { text: text.into(), span: Span::empty() }
+    }
+}
+
+/// What a literal was taken for. One that is compared with values of several types has a reading for each.
+pub(super) struct Reading {
+    span: Span,
+    value: Value,
+    /// Whether it is a `'now'` or the like that was stored unfixed, in format 1. Its moment is lost, so it is the reader's.
+    follows_clock: bool,
+}
+
+fn depends_on_style(sql_type: SqlType) -> bool {
+    use SqlType::{Date, Interval, Time, Timestamp, TimestampTz};
+    matches!(sql_type.element().unwrap_or(sql_type), Date | Time(_) | Timestamp(_) | TimestampTz(_) | Interval(_))
+}
+
+impl Binder<'_> {
+    /// Gives a literal its type.
+    pub(super) fn read_literal(&mut self, &Literal { ref text, span }: &Literal, target: SqlType) -> Result<Typed> {
+        let is_stored = matches!(self.naming, Naming::Stored { .. });
+        let style = match is_stored {
+            true => Style { now_micros: self.context.style.now_micros, ..Style::STORED },
+            false => *self.context.literal_style,
+        };
+        let value = parse_value(text, target, &style)?;
+        if let Some(readings) = self.naming.readings().filter(|_| depends_on_style(target)) {
+            let later = Style { now_micros: style.now_micros + DAY_MICROS * 3 / 2, ..style };
+            let follows_clock = is_stored && parse_value(text, target, &later)?.scalar != value.scalar;
+            readings.push(Reading { span, value: value.clone(), follows_clock });
+        }
+        Ok(value.into())
+    }
+
+    /// A literal of a `reg*` type. In stored SQL a relation's name is bound as those in `FROM` are.
+    pub(super) fn read_registered(
+        &mut self,
+        &Literal { ref text, span }: &Literal,
+        registry: Registry,
+    ) -> Result<Typed> {
+        let is_kept = registry == Registry::Class && !matches!(self.naming, Naming::Current);
+        let name = parse_name(text).ok().filter(|_| is_kept);
+        let key = match name.and_then(|name| self.look_up(&name).ok()) {
+            Some(Relation::Own(object)) => Typed::new(lit(i64::from(object.oid)), SqlType::Oid),
+            _ => Typed::text(text),
+        };
+        let scalar = evaluate(&self.registered(key, registry, true).expr)?;
+        let value = Value { scalar, sql_type: SqlType::Reg(registry) };
+        if let Some(readings) = self.naming.readings().filter(|_| is_kept) {
+            readings.push(Reading { span, value: value.clone(), follows_clock: false });
+        }
+        Ok(value.into())
+    }
+
+    /// What to put in place of each literal of `text` that has been read.
+    pub(super) fn respellings(&self, text: &str, readings: &[Reading]) -> Result<Vec<(Span, String)>> {
+        if readings.is_empty() {
+            return Ok(Vec::new());
+        }
+        let by_place = readings.iter().into_group_map_by(|reading| reading.span);
+        token_replacements(text, |span, around| respelled(around, by_place.get(&span)?, self.context.style.zone))
+    }
+}
+
+/// `None` leaves the literal as it is.
+fn respelled(around: [&Token; 5], readings: &[&Reading], zone: Zone) -> Option<String> {
+    let [second_before, before, literal, after, _] = around;
+    let is_one_of = |token: &Token, words: &[&str]| matches!(token, Token::Word(word) if words.iter().any(|own| word.value.eq_ignore_ascii_case(own)));
+    // In these places the grammar wants a bare string.
+    let must_be_bare = *before == Token::RParen
+        || is_one_of(before, &["date", "time", "timestamp", "timestamptz", "zone", "interval", "regclass"])
+        || is_one_of(after, &["preceding", "following"]);
+    let is_cast = *after == Token::DoubleColon || is_one_of(second_before, &["cast"]) && is_one_of(after, &["as"]);
+    // With its type, it keeps its meaning when a column's type changes.
+    let types = readings.iter().map(|reading| without_modifier(reading.value.sql_type));
+    let cast = match types.dedup().exactly_one() {
+        Ok(only) if !must_be_bare && !is_cast => format!("::{}", shown_type(only)),
+        _ => String::new(),
+    };
+    if readings.iter().any(|reading| reading.follows_clock) {
+        let is_typed = !must_be_bare && (is_cast || !cast.is_empty());
+        return Some(format!("{}::text{cast}", quoted(string_literal(literal)?, '\''))).filter(|_| is_typed);
+    }
+    let candidates = [zone, Zone::Utc].into_iter().cartesian_product(readings);
+    let mut texts = candidates.filter_map(|(zone, reading)| iso_text(&reading.value, zone).ok());
+    let text = texts.find(|text| readings.iter().all(|reading| is_unambiguous(text, &reading.value)))?;
+    Some(quoted(&text, '\'') + &cast)
+}
+
+fn iso_text(value: &Value, zone: Zone) -> Result<String> {
+    let mut text = String::new();
+    let style = Style { zone, ..Style::STORED };
+    write_text(&mut text, &value.scalar.to_array()?, 0, value.sql_type, &style).map_err(Error::bug)?;
+    Ok(text)
+}
+
+/// A relation's name is written as the session's search path needs it.
+fn is_unambiguous(text: &str, value: &Value) -> bool {
+    let reads_back = |style| parse_value(text, value.sql_type, style).is_ok_and(|read| read.scalar == value.scalar);
+    value.sql_type == REGCLASS || reads_back(&Style::STORED) && reads_back(&Style::UNLIKE_STORED)
+}

@@ -1,0 +1,143 @@
+//! The stored SQL of a table: its defaults, checks and indexes.
+
+use std::ops::ControlFlow;
+
+use covey_storage::catalog::{Column, Rule, StoredSql};
+use covey_storage::ids::ColumnId;
+use datafusion::logical_expr::Expr;
+use itertools::Itertools;
+use sqlparser::ast;
+
+use super::Binder;
+use super::expr::Typed;
+use super::scope::{Namespace, Output, Scope};
+use crate::error::{Result, SqlState, bail};
+use crate::sql::{Written, column_named, parse_expr, parse_index};
+
+pub(super) fn refuse_subqueries(expr: &ast::Expr, place: &str) -> Result<()> {
+    let found = ast::visit_expressions(expr, |part| match part {
+        ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    if found.is_break() { bail!(FEATURE_NOT_SUPPORTED, "cannot use subquery in {place}") } else { Ok(()) }
+}
+
+/// An expression over a row of a table, which may have been renamed since.
+pub(super) fn unqualified(mut expr: ast::Expr) -> ast::Expr {
+    let _: ControlFlow<()> = ast::visit_expressions_mut(&mut expr, |part| {
+        if let ast::Expr::CompoundIdentifier(path) = part
+            && let Some(column) = path.pop()
+        {
+            *part = ast::Expr::Identifier(column);
+        }
+        ControlFlow::Continue(())
+    });
+    expr
+}
+
+/// The columns that these name, in the order in which they do. Binding may fold away one that the text still needs.
+pub(super) fn columns_named(exprs: &[ast::Expr], columns: &[Column]) -> Vec<(ColumnId, String)> {
+    let mut names = Vec::new();
+    for expr in exprs {
+        let _: ControlFlow<()> = ast::visit_expressions(expr, |part| {
+            names.extend(column_named(part));
+            ControlFlow::Continue(())
+        });
+    }
+    let with_id = |name: String| Some((columns.iter().find(|column| column.name == name)?.id, name));
+    names.into_iter().unique().filter_map(with_id).collect()
+}
+
+/// Some of the `outputs`, which hold the values of a table's `columns`, under the names that a stored text has for them.
+pub(super) fn named_as(stored: &StoredSql, columns: &[Column], outputs: &[Output]) -> Vec<Output> {
+    let output = |(id, name): &(ColumnId, String)| {
+        Some(Output { name: name.clone(), ..outputs[columns.iter().position(|column| column.id == *id)?].clone() })
+    };
+    stored.columns.iter().filter_map(output).collect()
+}
+
+/// Its keys, and then its condition.
+fn index_expressions(text: &str) -> Result<Vec<ast::Expr>> {
+    let body = parse_index(text)?;
+    let keys = body.keys.into_iter().map(|key| key.parsed.expr);
+    Ok(keys.chain(body.condition.map(|condition| condition.parsed)).map(unqualified).collect())
+}
+
+impl Binder<'_> {
+    pub(crate) fn new_default(&mut self, default: &Written<ast::Expr>, column: &Column) -> Result<StoredSql> {
+        refuse_subqueries(&default.parsed, "DEFAULT expression")?;
+        match self.store(&default.text, |binder, text| binder.default_from(text, column)) {
+            Err(error) if error.state == SqlState::UNDEFINED_COLUMN => {
+                bail!(FEATURE_NOT_SUPPORTED, "cannot use column reference in DEFAULT expression")
+            }
+            other => Ok(other?.0),
+        }
+    }
+
+    fn default_from(&mut self, text: &str, column: &Column) -> Result<Expr> {
+        let expr = parse_expr(text)?;
+        let value =
+            self.within(Scope::bare(Namespace::default(), "DEFAULT expressions"), |binder| binder.expr(&expr))?;
+        self.assign(value, column)
+    }
+
+    /// The value that a column takes when none is given.
+    pub(crate) fn default_of(&mut self, column: &Column) -> Result<Expr> {
+        let Some(stored) = &column.default else { return Ok(Typed::null(column.sql_type).expr) };
+        self.fills_identity = column.identity.is_some();
+        let value = self.in_stored(stored, |binder| binder.default_from(&stored.text, column));
+        self.fills_identity = false;
+        value
+    }
+
+    pub(crate) fn shown_default(&mut self, stored: &StoredSql, column: &Column) -> Result<String> {
+        self.with_literals_shown(stored, |binder| binder.default_from(&stored.text, column))
+    }
+
+    pub(crate) fn new_check(&mut self, check: &Written<ast::Expr>, columns: &[Column]) -> Result<Rule> {
+        refuse_subqueries(&check.parsed, "check constraint")?;
+        let outputs = self.outputs_for(columns);
+        let (stored, _) = self.store(&check.text, |binder, text| binder.check_over(text, outputs.clone()))?;
+        let columns = columns_named(&[unqualified(check.parsed.clone())], columns);
+        Ok(Rule::Check(StoredSql { columns, ..stored }))
+    }
+
+    /// Whether a row breaks a check. `outputs` hold the values of the table's `columns`.
+    pub(super) fn breach(&mut self, check: &StoredSql, columns: &[Column], outputs: &[Output]) -> Result<Expr> {
+        let row = named_as(check, columns, outputs);
+        Ok(self.in_stored(check, |binder| binder.check_over(&check.text, row))?.is_false())
+    }
+
+    fn check_over(&mut self, text: &str, columns: Vec<Output>) -> Result<Expr> {
+        let check = unqualified(parse_expr(text)?);
+        let scope = Scope::bare(Namespace { relations: Vec::new(), columns }, "check constraints");
+        self.within(scope, |binder| binder.condition("CHECK", &check))
+    }
+
+    /// `text` is what follows the table's name.
+    pub(crate) fn new_index(&mut self, text: &str, columns: &[Column]) -> Result<StoredSql> {
+        let exprs = index_expressions(text)?;
+        for expr in &exprs {
+            refuse_subqueries(expr, "index expression")?;
+        }
+        let outputs = self.outputs_for(columns);
+        let (stored, _) = self.store(text, |binder, text| binder.index_over(text, outputs.clone()))?;
+        Ok(StoredSql { columns: columns_named(&exprs, columns), ..stored })
+    }
+
+    fn index_over(&mut self, text: &str, columns: Vec<Output>) -> Result<Vec<Typed>> {
+        let exprs = index_expressions(text)?;
+        let scope = Scope::bare(Namespace { relations: Vec::new(), columns }, "index expressions");
+        self.within(scope, |binder| binder.exprs(&exprs))
+    }
+
+    pub(crate) fn shown_check(&mut self, check: &StoredSql, columns: &[Column]) -> Result<String> {
+        let row = named_as(check, columns, &self.outputs_for(columns));
+        self.with_literals_shown(check, |binder| binder.check_over(&check.text, row))
+    }
+
+    pub(crate) fn shown_index(&mut self, body: &StoredSql, columns: &[Column]) -> Result<String> {
+        let row = named_as(body, columns, &self.outputs_for(columns));
+        self.with_literals_shown(body, |binder| binder.index_over(&body.text, row))
+    }
+}

@@ -1,0 +1,139 @@
+//! Since when each relation has existed, and each name has meant what it means now.
+//!
+//! A query of the past is bound with today's definitions. This tells it where they would mislead: a relation that was
+//! made later, or a name that another relation, schema or column had then. Nothing older than the AHM is kept.
+
+use std::collections::BTreeSet;
+
+use imbl::OrdMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Catalog, Column, Object, ObjectKind, UniqueKey};
+use crate::ids::{Epoch, ObjectId};
+
+/// When a definition changed. Such a change closes no epoch, so it needs a time of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stamp {
+    /// The one that was open.
+    pub epoch: Epoch,
+    pub time_micros: i64,
+}
+
+/// The id of an object or column that had a name, and when it lost that.
+type Release = (u64, Stamp);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Lineage {
+    /// When each table was made, and each view's query was last replaced.
+    defined: OrdMap<ObjectId, Stamp>,
+    /// When each table that was made without its primary key got that.
+    keyed: OrdMap<ObjectId, Stamp>,
+    /// By parent and name, the last two who had it: one of them may have it again. A column's parent is its table.
+    released: OrdMap<ObjectId, OrdMap<String, Vec<Release>>>,
+}
+
+/// Whether a query can reach rows through its name.
+fn is_traced(object: &Object) -> bool {
+    matches!(object.kind, ObjectKind::Table(_) | ObjectKind::View(_) | ObjectKind::Schema { temporary_on: None })
+}
+
+fn columns_of(object: &Object) -> &[Column] {
+    object.definition().map_or(&[], |definition| &definition.columns)
+}
+
+fn primary_key(object: &Object) -> Option<&UniqueKey> {
+    object.definition()?.unique_keys().map(|(_, key)| key).find(|key| key.is_primary)
+}
+
+impl Lineage {
+    /// `None` if that was before the AHM.
+    pub fn defined(&self, relation: ObjectId) -> Option<Stamp> {
+        self.defined.get(&relation).copied()
+    }
+
+    pub fn keyed(&self, table: ObjectId) -> Option<Stamp> {
+        self.keyed.get(&table).copied()
+    }
+
+    /// When its name last belonged to another.
+    pub fn took_name(&self, object: &Object) -> Option<Stamp> {
+        self.released_by_another(object.parent, &object.name, object.id.0)
+    }
+
+    pub fn column_took_name(&self, table: ObjectId, column: &Column) -> Option<Stamp> {
+        self.released_by_another(table, &column.name, column.id.0.into())
+    }
+
+    fn released_by_another(&self, parent: ObjectId, name: &str, holder: u64) -> Option<Stamp> {
+        let releases = self.released.get(&parent)?.get(name)?;
+        releases.iter().rfind(|(other, _)| *other != holder).map(|&(_, stamp)| stamp)
+    }
+
+    fn release(&mut self, parent: ObjectId, name: &str, holder: u64, now: Stamp) {
+        let releases = self.released.entry(parent).or_default().entry(name.into()).or_default();
+        let other = releases.iter().rfind(|(other, _)| *other != holder).copied();
+        *releases = other.into_iter().chain([(holder, now)]).collect();
+    }
+
+    /// No moment before this epoch's close will be asked for again.
+    pub(super) fn forget_through(&mut self, ahm: Epoch) {
+        for stamps in [&mut self.defined, &mut self.keyed] {
+            *stamps = std::mem::take(stamps).into_iter().filter(|(_, stamp)| stamp.epoch > ahm).collect();
+        }
+        for (parent, names) in std::mem::take(&mut self.released) {
+            for (name, releases) in names {
+                if releases.iter().any(|(_, stamp)| stamp.epoch > ahm) {
+                    self.released.entry(parent).or_default().insert(name, releases);
+                }
+            }
+        }
+    }
+}
+
+/// Each of these is called before the objects change.
+impl Catalog {
+    fn stamp(&self) -> Stamp {
+        // Like the time at which an epoch closes, it never goes back.
+        let last_close = self.history.close_time(self.history.last_closed()).unwrap_or(i64::MIN);
+        Stamp { epoch: self.history.current_epoch(), time_micros: self.time_micros.max(last_close) }
+    }
+
+    pub(super) fn trace_creation(&mut self, object: &Object) {
+        if object.definition().is_some() {
+            self.lineage.defined.insert(object.id, self.stamp());
+        }
+    }
+
+    pub(super) fn trace_alteration(&mut self, new: &Object) {
+        let now = self.stamp();
+        let Some(old) = self.objects.get(new.id).filter(|old| is_traced(old)) else { return };
+        if old.parent != new.parent || old.name != new.name {
+            self.lineage.release(old.parent, &old.name, old.id.0, now);
+        }
+        if let (ObjectKind::View(before), ObjectKind::View(after)) = (&old.kind, &new.kind)
+            && before.query != after.query
+        {
+            self.lineage.defined.insert(new.id, now);
+        }
+        if primary_key(new).is_some() && primary_key(new) != primary_key(old) {
+            self.lineage.keyed.insert(new.id, now);
+        }
+        for column in columns_of(old) {
+            if !columns_of(new).iter().any(|kept| kept.id == column.id && kept.name == column.name) {
+                self.lineage.release(old.id, &column.name, column.id.0.into(), now);
+            }
+        }
+    }
+
+    pub(super) fn trace_drops(&mut self, ids: &BTreeSet<ObjectId>) {
+        let now = self.stamp();
+        for object in ids.iter().filter_map(|&id| self.objects.get(id)) {
+            if is_traced(object) && !ids.contains(&object.parent) {
+                self.lineage.release(object.parent, &object.name, object.id.0, now);
+            }
+            self.lineage.defined.remove(&object.id);
+            self.lineage.keyed.remove(&object.id);
+            self.lineage.released.remove(&object.id);
+        }
+    }
+}
