@@ -19,6 +19,7 @@ use super::Plan;
 use super::group::{GroupExec, aggregate_of};
 use super::join::{BUILD, Join, JoinExec, Layout, PROBE};
 use super::key_filter::{CollectKeysExec, FilterId};
+use super::ordered::OrderedExec;
 use super::pace::PaceExec;
 use super::scan::{Scan, ScanExec};
 use super::series::SeriesExec;
@@ -38,6 +39,8 @@ enum Operator {
         layout: Layout,
     },
     Group,
+    /// Its keys, if it has any, travel as those of a sort.
+    Ordered(Vec<(bool, bool)>),
     Pace,
     Series(Vec<(Generator, String)>),
     /// For each key, whether it descends and whether NULL comes first.
@@ -56,6 +59,10 @@ struct Envelope {
     /// The operator of DataFusion's that it stands in for.
     #[prost(message, optional, tag = "3")]
     model: Option<PhysicalPlanNode>,
+}
+
+fn direction(key: &PhysicalSortExpr) -> (bool, bool) {
+    (key.options.descending, key.options.nulls_first)
 }
 
 #[derive(Debug)]
@@ -81,7 +88,10 @@ impl PhysicalExtensionCodec for Codec {
             Operator::Window
         } else if let Some(SortExec { ordering, .. }) = plan.downcast_ref() {
             exprs.extend(ordering.iter().map(|key| &key.expr));
-            Operator::Sort(ordering.iter().map(|key| (key.options.descending, key.options.nulls_first)).collect())
+            Operator::Sort(ordering.iter().map(direction).collect())
+        } else if let Some(OrderedExec { ordering, .. }) = plan.downcast_ref() {
+            exprs.extend(ordering.iter().flatten().map(|key| &key.expr));
+            Operator::Ordered(ordering.iter().flatten().map(direction).collect())
         } else if plan.is::<PaceExec>() {
             Operator::Pace
         } else if let Some(exec) = plan.downcast_ref::<SeriesExec>() {
@@ -109,6 +119,14 @@ impl PhysicalExtensionCodec for Codec {
         let context = PhysicalPlanDecodeContext::new(context, self);
         let decode =
             |expr: &PhysicalExprNode, schema: &Schema| converter.proto_to_physical_expr(expr, schema, &context);
+        let ordering = |directions: Vec<(bool, bool)>| -> Result<Option<LexOrdering>> {
+            let mut keys = Vec::new();
+            for (expr, (descending, nulls_first)) in envelope.exprs.iter().zip(directions) {
+                let options = SortOptions { descending, nulls_first };
+                keys.push(PhysicalSortExpr::new(decode(expr, &input()?.schema())?, options));
+            }
+            Ok(LexOrdering::new(keys))
+        };
         Ok(match serde_json::from_slice(&envelope.operator).map_err(Error::from)? {
             Operator::Scan(scan) => {
                 let predicates = (scan.tests.iter().zip(&envelope.exprs))
@@ -141,19 +159,11 @@ impl PhysicalExtensionCodec for Codec {
                 let call = model.downcast_ref::<WindowAggExec>().and_then(|model| model.window_expr().first());
                 WindowExec::plan(call.ok_or_else(|| Error::bug("a window came without its model"))?.clone(), input()?)?
             }
-            Operator::Sort(options) => {
-                let key = |(expr, (descending, nulls_first))| {
-                    Ok(PhysicalSortExpr::new(
-                        decode(expr, &input()?.schema())?,
-                        SortOptions { descending, nulls_first },
-                    ))
-                };
-                let keys: Vec<_> = envelope.exprs.iter().zip(options).map(key).collect::<Result<_>>()?;
-                SortExec::plan(
-                    LexOrdering::new(keys).ok_or_else(|| Error::bug("a sort came without its keys"))?,
-                    input()?,
-                )
+            Operator::Sort(directions) => {
+                let ordering = ordering(directions)?.ok_or_else(|| Error::bug("a sort came without its keys"))?;
+                SortExec::plan(ordering, input()?)
             }
+            Operator::Ordered(directions) => OrderedExec::plan(ordering(directions)?, input()?),
             Operator::Pace => PaceExec::plan(input()?),
             Operator::Series(values) => SeriesExec::plan(values, input()?),
             Operator::Stage(stage) => StageExec::plan(stage, input()?),

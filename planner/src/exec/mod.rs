@@ -6,6 +6,7 @@ pub(crate) mod group;
 pub(crate) mod integers;
 pub(crate) mod join;
 pub(crate) mod key_filter;
+pub(crate) mod ordered;
 pub(crate) mod pace;
 mod rows;
 #[cfg(test)]

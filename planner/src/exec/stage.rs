@@ -23,8 +23,6 @@ pub(crate) struct Stage {
     /// The node of each task. Only the initiator needs it.
     #[serde(skip)]
     pub(crate) nodes: Vec<Peer>,
-    /// Whether the consumer keeps each task's rows apart, and so can rely on their order.
-    pub(crate) keeps_order: bool,
     /// Whether it calls a function that waits. On a task of its own, that does not keep its session from stopping.
     pub(crate) may_block: bool,
     pub(crate) request: Option<RequestId>,
@@ -44,10 +42,7 @@ pub(crate) struct StageExec {
 
 impl StageExec {
     pub(crate) fn plan(stage: Stage, input: Plan) -> Plan {
-        let properties = match stage.keeps_order {
-            true => input.properties().clone(),
-            false => plain_properties(input.schema(), input.output_partitioning().partition_count()),
-        };
+        let properties = plain_properties(input.schema(), input.output_partitioning().partition_count());
         Arc::new(Self { stage, inputs: vec![input], properties, metrics: ExecutionPlanMetricsSet::new() })
     }
 

@@ -9,11 +9,13 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, Physic
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 
 use super::exchange::by_hash;
+use super::known_order::known_order;
 use super::sorted::{Scanned, Wish};
 use super::{Needed, Placed, Placer, Spread, also, one_partition, partition_count, schema_of, trim};
 use crate::error::Result;
 use crate::exec::Plan;
 use crate::exec::group::GroupExec;
+use crate::exec::ordered::OrderedExec;
 use crate::plan::build;
 use crate::plan::expr::{PROPS, physical, visit};
 
@@ -67,6 +69,9 @@ impl Placer<'_> {
         };
         let calls: Vec<Arc<AggregateFunctionExpr>> = calls.into_iter().map(lower).collect::<Result<_>>()?;
         let phase = |mode, input: Plan| -> Result<Plan> {
+            // Given an order, the operator finishes each group as soon as the next one starts.
+            let order = if is_streamed { known_order(&input) } else { None };
+            let input = OrderedExec::plan(order, input);
             let schema = schema_of(&input)?;
             let keys = keys
                 .iter()

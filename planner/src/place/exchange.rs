@@ -29,7 +29,7 @@ impl Placer<'_> {
     }
 
     /// The stage, and how many tasks it has.
-    fn end_stage(&mut self, plan: Plan, spread: &Spread, keeps_order: bool) -> (Plan, usize) {
+    fn end_stage(&mut self, plan: Plan, spread: &Spread) -> (Plan, usize) {
         let team = self.placement.team;
         let nodes = match spread {
             Spread::Anywhere | Spread::Initiator => vec![team.initiator.clone()],
@@ -39,13 +39,13 @@ impl Placer<'_> {
         self.nodes.extend(nodes.iter().cloned());
         self.stage_count += 1;
         let task_count = nodes.len();
-        (StageExec::plan(self.stage(self.stage_count, nodes, keeps_order), plan), task_count)
+        (StageExec::plan(self.stage(self.stage_count, nodes), plan), task_count)
     }
 
     /// The initiator's own is number 0.
-    pub(super) fn stage(&self, number: usize, nodes: Vec<Peer>, keeps_order: bool) -> Stage {
+    pub(super) fn stage(&self, number: usize, nodes: Vec<Peer>) -> Stage {
         let (&Placement { request, pool, plan_number, .. }, may_block) = (self.placement, false);
-        Stage { id: StageId { plan: plan_number, number }, nodes, keeps_order, may_block, request, pool }
+        Stage { id: StageId { plan: plan_number, number }, nodes, may_block, request, pool }
     }
 
     /// Numbers the stage here. The library's own pass would drop a boundary between two single tasks,
@@ -63,7 +63,7 @@ impl Placer<'_> {
         if matches!(spread, Spread::Anywhere | Spread::Initiator) {
             return Ok(Placed { plan, spread });
         }
-        let (stage, task_count) = self.end_stage(one_partition(plan), &spread, true);
+        let (stage, task_count) = self.end_stage(one_partition(plan), &spread);
         Ok(Placed {
             plan: self.number(NetworkCoalesceExec::try_new(stage, task_count, 1)?)?,
             spread: Spread::Initiator,
@@ -75,7 +75,7 @@ impl Placer<'_> {
         if matches!(spread, Spread::Team(_)) {
             return Ok(plan);
         }
-        let (stage, task_count) = self.end_stage(one_partition(plan), &spread, false);
+        let (stage, task_count) = self.end_stage(one_partition(plan), &spread);
         self.number(NetworkCoalesceExec::try_new(stage, task_count, self.task_count())?)
     }
 
@@ -84,14 +84,14 @@ impl Placer<'_> {
         if spread == Spread::Anywhere {
             return Ok(plan);
         }
-        let (stage, task_count) = self.end_stage(one_partition(plan), &spread, false);
+        let (stage, task_count) = self.end_stage(one_partition(plan), &spread);
         // This is the share of one consumer. Each producer multiplies it by their count as it starts.
         self.number(NetworkBroadcastExec::try_new(Arc::new(BroadcastExec::new(stage, 1)), task_count)?)
     }
 
     /// Sends rows with equal keys to the same task of the team, and the same partition of it.
     pub(super) fn shuffle(&mut self, Placed { plan, spread }: Placed, keys: &[Expr]) -> Result<Placed> {
-        let (stage, task_count) = self.end_stage(plan, &spread, false);
+        let (stage, task_count) = self.end_stage(plan, &spread);
         let plan =
             self.number(NetworkShuffleExec::try_new(by_hash(stage, keys, self.placement.parallelism)?, task_count)?)?;
         let holders = keys.iter().map(|key| name_of(key).cloned().into_iter().collect()).collect();

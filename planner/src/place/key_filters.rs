@@ -22,6 +22,7 @@ use crate::exec::group::aggregate_of;
 use crate::exec::integers::is_integer;
 use crate::exec::join::{BUILD, JoinExec};
 use crate::exec::key_filter::{CollectKeysExec, FilterId};
+use crate::exec::ordered::OrderedExec;
 use crate::exec::scan::ScanExec;
 use crate::exec::stage::StageExec;
 use crate::plan::expr::name_of;
@@ -106,6 +107,7 @@ fn sources<'p>(plan: &'p Plan, name: &'p str, filter: FilterId) -> Vec<(usize, &
         }
         None => {
             plan.is::<FilterExec>()
+                || plan.is::<OrderedExec>()
                 || plan.is::<RepartitionExec>()
                 || plan.is::<CoalescePartitionsExec>()
                 || plan.is::<UnionExec>()

@@ -8,6 +8,7 @@ mod exchange;
 mod explain;
 mod join;
 mod key_filters;
+mod known_order;
 mod order;
 mod pruning;
 mod scan;
@@ -106,7 +107,7 @@ impl Placement<'_> {
         };
         let placed = placer.place(plan, &build::names_of(plan).cloned().collect())?;
         let placed = Placed { plan: select(placed.plan, build::names_of(plan))?, ..placed };
-        let stage = Stage { may_block: blocks, ..placer.stage(0, vec![self.team.initiator.clone()], true) };
+        let stage = Stage { may_block: blocks, ..placer.stage(0, vec![self.team.initiator.clone()]) };
         let mut plan = StageExec::plan(stage, one_partition(placer.gather(placed)?.plan));
         if placer.stage_count > 0 {
             plan = Arc::new(DistributedExec::new(plan).with_metrics_collection(self.collects_metrics));

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Limit, LogicalPlan, Sort, SortExpr};
 use datafusion::physical_expr::{LexOrdering, create_physical_sort_exprs};
-use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::sorts::sort::SortExec as TopExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 
+use super::known_order::is_sorted_by;
 use super::sorted::first_rows;
 use super::{Needed, Placed, Placer, Spread, also, one_partition, partition_count, schema_of, trim};
-use crate::error::{Result, SqlState};
+use crate::error::{Error, Result, SqlState};
 use crate::exec::Plan;
+use crate::exec::ordered::OrderedExec;
 use crate::exec::sort::SortExec;
 use crate::plan::build;
 use crate::plan::expr::PROPS;
@@ -21,24 +22,28 @@ use crate::plan::expr::PROPS;
 /// A larger limit is cheaper to apply after a plain sort than through a heap.
 const MAX_HEAP_ROWS: usize = 100_000;
 
-/// `None` if there are no keys.
+/// `None` if there are no keys but constants.
 pub(super) fn ordering(input: &Plan, keys: &[SortExpr]) -> Result<Option<LexOrdering>> {
-    Ok(LexOrdering::new(create_physical_sort_exprs(
-        keys,
-        &schema_of(input)?,
-        &PROPS,
-        &PhysicalPlanningContext::default(),
-    )?))
+    // Sorts and merges work out a key more than once, so the binder makes a column of any that would then differ.
+    if keys.iter().any(|key| key.expr.is_volatile()) {
+        return Err(Error::bug("a sort key is volatile"));
+    }
+    let keys: Vec<_> = keys.iter().filter(|key| key.expr.as_literal().is_none()).cloned().collect();
+    let keys = create_physical_sort_exprs(&keys, &schema_of(input)?, &PROPS, &PhysicalPlanningContext::default())?;
+    Ok(LexOrdering::new(keys))
 }
 
-pub(super) fn sort_partitions(input: Plan, ordering: &LexOrdering, fetch: Option<usize>) -> Result<Plan> {
-    if input.equivalence_properties().ordering_satisfy(ordering.clone())? {
-        return Ok(input);
+pub(super) fn sort_partitions(input: Plan, ordering: &LexOrdering, fetch: Option<usize>) -> Plan {
+    if is_sorted_by(&input, ordering) {
+        return input;
     }
-    Ok(match fetch.filter(|&rows| rows <= MAX_HEAP_ROWS) {
+    match fetch.filter(|&rows| rows <= MAX_HEAP_ROWS) {
         None => SortExec::plan(ordering.clone(), input),
-        fetch => Arc::new(TopExec::new(ordering.clone(), input).with_preserve_partitioning(true).with_fetch(fetch)),
-    })
+        fetch => {
+            let top = TopExec::new(ordering.clone(), OrderedExec::plan(None, input));
+            Arc::new(top.with_preserve_partitioning(true).with_fetch(fetch))
+        }
+    }
 }
 
 impl Placer<'_> {
@@ -55,7 +60,7 @@ impl Placer<'_> {
                 Arc::new(SortPreservingMergeExec::new(ordering.clone(), plan).with_fetch(fetch))
             }
         };
-        let sorted = Placed { plan: merge(sort_partitions(input.plan, &ordering, fetch)?), spread: input.spread };
+        let sorted = Placed { plan: merge(sort_partitions(input.plan, &ordering, fetch)), spread: input.spread };
         if !matches!(sorted.spread, Spread::Team(_)) {
             return Ok(sorted);
         }

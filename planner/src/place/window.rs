@@ -18,6 +18,7 @@ use super::order::{ordering, sort_partitions};
 use super::{Needed, Placed, Placer, also, one_partition, partition_count, project, schema_of, trim};
 use crate::error::{Error, Result};
 use crate::exec::Plan;
+use crate::exec::ordered::OrderedExec;
 use crate::exec::window::WindowExec;
 use crate::plan::expr::{PROPS, column, name_of, replace};
 
@@ -61,15 +62,20 @@ fn lowered(function: &WindowFunction, name: &str, input: &Plan) -> Result<Arc<dy
 
 fn sorted(function: &WindowFunction, input: Plan) -> Result<Plan> {
     let keys = function.params.partition_by.iter().map(|key| key.clone().sort(true, false));
-    match ordering(&input, &keys.chain(function.params.order_by.iter().cloned()).collect_vec())? {
-        Some(ordering) => sort_partitions(input, &ordering, None),
-        None => Ok(input),
-    }
+    let ordering = ordering(&input, &keys.chain(function.params.order_by.iter().cloned()).collect_vec())?;
+    let input = match &ordering {
+        Some(ordering) => sort_partitions(input, ordering, None),
+        None => input,
+    };
+    Ok(OrderedExec::plan(ordering, input))
 }
 
 /// DataFusion's operator would keep every buffer that a view has ever pointed to, so it is given no views.
 fn streamed(mut function: WindowFunction, name: &str, input: Plan) -> Result<Plan> {
-    let (schema, params) = (schema_of(&input)?, &mut function.params);
+    let schema = schema_of(&input)?;
+    let params = &mut function.params;
+    // A constant splits no partition, and is in no ordering in which the operator could find it.
+    params.partition_by.retain(|key| key.as_literal().is_none());
     let keys = params.partition_by.iter_mut().chain(params.order_by.iter_mut().map(|key| &mut key.expr));
     for value in params.args.iter_mut().chain(keys).filter(|value| name_of(value).is_none()) {
         *value = over_packed(value.clone(), &schema)?;

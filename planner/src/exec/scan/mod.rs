@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::key_filter::FilterId;
-use super::{Plan, display_as_name, merged, operator_basics, ordered_properties};
+use super::{Plan, display_as_name, merged, operator_basics, plain_properties};
 use crate::error::Result;
 use crate::session::RequestId;
 
@@ -97,7 +97,7 @@ impl Scan {
         Schema::new(self.columns[..self.output_count].iter().map(field).collect::<Vec<_>>())
     }
 
-    fn ordering(&self) -> Option<LexOrdering> {
+    pub(crate) fn ordering(&self) -> Option<LexOrdering> {
         let Order::Merged { keys, .. } = &self.order else { return None };
         let column = |&place: &usize| Arc::new(expressions::Column::new(&self.columns[place].name, place));
         LexOrdering::new(keys.iter().map(|place| PhysicalSortExpr::new(column(place), SORT_OPTIONS)))
@@ -124,7 +124,7 @@ pub(crate) struct ScanExec {
 impl ScanExec {
     pub(crate) fn plan(scan: Scan, predicates: Vec<Arc<dyn PhysicalExpr>>) -> Plan {
         let (schema, metrics) = (Arc::new(scan.output_schema()), ExecutionPlanMetricsSet::new());
-        let properties = ordered_properties(schema, scan.partition_count, scan.ordering());
+        let properties = plain_properties(schema, scan.partition_count);
         Arc::new(Self { scan: Arc::new(scan), predicates, queue: OnceLock::new(), inputs: [], properties, metrics })
     }
 

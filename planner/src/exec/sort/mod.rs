@@ -20,7 +20,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProp
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::spill::{SpillFile, SpillFolder, spillable_memory};
-use super::{Plan, compacted, display_as_name, merged, operator_basics, ordered_properties, slices, used_bytes};
+use super::{Plan, compacted, display_as_name, merged, operator_basics, plain_properties, slices, used_bytes};
 use crate::error::Result;
 
 /// A run fits the processor's cache, and is sorted too soon to hold up a cancel.
@@ -39,7 +39,7 @@ pub(crate) struct SortExec {
 impl SortExec {
     pub(crate) fn plan(ordering: LexOrdering, input: Plan) -> Plan {
         let partition_count = input.output_partitioning().partition_count();
-        let properties = ordered_properties(input.schema(), partition_count, Some(ordering.clone()));
+        let properties = plain_properties(input.schema(), partition_count);
         Arc::new(Self { ordering, inputs: vec![input], properties, metrics: ExecutionPlanMetricsSet::new() })
     }
 

@@ -19,7 +19,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProp
 use futures::{TryStreamExt, stream};
 use gatherer::Gatherer;
 
-use super::{Plan, display_as_name, operator_basics, ordered_properties, slices};
+use super::{Plan, display_as_name, operator_basics, plain_properties, slices};
 use crate::error::Result;
 
 /// Its input is sorted by the function's keys.
@@ -39,7 +39,7 @@ impl WindowExec {
 
     fn of(call: Arc<dyn WindowExpr>, schema: SchemaRef, input: Plan) -> Plan {
         let partition_count = input.output_partitioning().partition_count();
-        let properties = ordered_properties(schema, partition_count, input.output_ordering().cloned());
+        let properties = plain_properties(schema, partition_count);
         Arc::new(Self { call, inputs: vec![input], properties, metrics: ExecutionPlanMetricsSet::new() })
     }
 
