@@ -7,6 +7,7 @@ mod memo;
 mod outer_joins;
 mod predicate;
 mod projections;
+mod push_filters;
 mod shared_arguments;
 mod shared_rows;
 mod unnest;
@@ -20,7 +21,6 @@ use datafusion::error::Result as FusionResult;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
-use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{Optimizer, OptimizerContext};
 use early_groups::EarlyGroups;
 pub(crate) use estimate::Estimator;
@@ -28,6 +28,7 @@ pub(crate) use memo::Memo;
 pub(crate) use predicate::{JoinCondition, comparison_with_constant, conjuncts};
 use projections::Chooser;
 pub(crate) use projections::Survey;
+use push_filters::PushFilters;
 pub(crate) use shared_rows::wanted_rows;
 pub(crate) use unnest::{Unnester, outer_columns, too_many_rows};
 
@@ -90,7 +91,7 @@ fn with_filters_sunk(plan: LogicalPlan) -> Result<LogicalPlan> {
     static RULES: LazyLock<(Optimizer, OptimizerContext)> = LazyLock::new(|| {
         let rules = Optimizer::with_rules(vec![
             Arc::new(EliminateOuterJoin::new()),
-            Arc::new(PushDownFilter::new()),
+            Arc::new(PushFilters),
             Arc::new(ExtractEquijoinPredicate::new()),
         ]);
         (rules, OptimizerContext::new())
