@@ -1,5 +1,6 @@
 //! What names mean at a place in a query.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
@@ -99,6 +100,12 @@ pub(super) struct Scope {
     /// The arguments of each call of `GROUPING`.
     pub(super) groupings: Vec<(Vec<Expr>, String)>,
     pub(super) subqueries: Vec<Subquery>,
+    /// Volatile values that an operator would work out more than once for a row. A column stands for each.
+    pub(super) drawn: Vec<(Expr, String)>,
+    /// The direct arguments of hypothetical-set aggregates, which read the keys of a row's group.
+    pub(super) direct_arguments: Vec<(Expr, String)>,
+    /// How often a name has been found to be a column of this query, also from within a subquery.
+    pub(super) reference_count: Cell<usize>,
 }
 
 impl Scope {
@@ -114,6 +121,9 @@ impl Scope {
             sets: Vec::new(),
             groupings: Vec::new(),
             subqueries: Vec::new(),
+            drawn: Vec::new(),
+            direct_arguments: Vec::new(),
+            reference_count: Cell::new(0),
         }
     }
 
@@ -174,6 +184,46 @@ impl Binder<'_> {
         bound
     }
 
+    /// A value that is the same wherever it is read for one row. A volatile one becomes a column for that.
+    pub(super) fn drawn_once(&mut self, value: Typed) -> Typed {
+        if !value.expr.is_volatile() {
+            return value;
+        }
+        let stand_in = self.new_column("drawn", value.sql_type);
+        self.scope().drawn.push((value.expr, stand_in.id.clone()));
+        stand_in.typed()
+    }
+
+    /// As [`Self::drawn_once`], but keys that are written alike are one key, so that two windows can share their order.
+    pub(super) fn key_drawn_once(&mut self, key: Typed) -> Typed {
+        match self.scope().drawn.iter().find(|(earlier, _)| *earlier == key.expr) {
+            Some((_, id)) => Typed::new(column(id), key.sql_type),
+            None => self.drawn_once(key),
+        }
+    }
+
+    /// Binds the arguments of an aggregate, which belongs to the innermost query that has a column among them.
+    /// Gives the position of that query's scope too, if it is an outer one.
+    pub(super) fn with_owner<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, Option<usize>)> {
+        let before: Vec<_> = self.scopes.iter().map(|scope| scope.reference_count.get()).collect();
+        let bound = bind(self)?;
+        let owner = self.scopes.iter().zip(before).rposition(|(scope, before)| scope.reference_count.get() > before);
+        Ok((bound, owner.filter(|owner| owner + 1 < self.scopes.len())))
+    }
+
+    /// Binds a value as a part of the outer query whose scope is at this position.
+    pub(super) fn in_outer_query(
+        &mut self,
+        owner: usize,
+        bind: impl FnOnce(&mut Self) -> Result<Typed>,
+    ) -> Result<Typed> {
+        let inner = self.scopes.split_off(owner + 1);
+        let value = bind(self);
+        self.scopes.extend(inner);
+        let value = value?;
+        Ok(Typed { expr: self.seen_from_subquery(value.expr.clone())?, ..value })
+    }
+
     /// `path` is a column's name, after those of its table and maybe its schema.
     pub(super) fn column_reference(&mut self, path: &[String]) -> Result<Typed> {
         let (name, qualifiers) = path.split_last().ok_or_else(|| Error::bug("an empty name"))?;
@@ -188,6 +238,7 @@ impl Binder<'_> {
                 },
             };
             if let Some(Output { id, sql_type, .. }) = found {
+                scope.reference_count.update(|count| count + 1);
                 self.naming.note_use(&column(id));
                 self.watched.note_use(&column(id));
                 return Ok(Typed::new(if level == 0 { column(id) } else { outer_reference(id, *sql_type) }, *sql_type));
@@ -222,6 +273,7 @@ impl Binder<'_> {
         let Some((level, columns)) = found else {
             bail!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{table}\"")
         };
+        self.scopes[self.scopes.len() - 1 - level].reference_count.update(|count| count + 1);
         for output in columns {
             self.naming.note_use(&column(&output.id));
             self.watched.note_use(&column(&output.id));

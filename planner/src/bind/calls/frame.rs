@@ -74,12 +74,9 @@ impl Binder<'_> {
 
         let spec = self.complete_window(over)?;
         let exclusion = spec.partition_by.iter().find_map(exclusion_of).unwrap_or(Exclusion::Nothing);
-        let partition_by = self
-            .exprs(spec.partition_by.iter().filter(|key| exclusion_of(key).is_none()))?
-            .into_iter()
-            .map(Typed::key)
-            .collect();
-        let keys = self.exprs(spec.order_by.iter().map(|key| &key.expr))?;
+        let partition_by = self.window_keys(spec.partition_by.iter().filter(|key| exclusion_of(key).is_none()))?;
+        let partition_by = partition_by.into_iter().map(Typed::key).collect();
+        let keys = self.window_keys(spec.order_by.iter().map(|key| &key.expr))?;
         let order_by: Vec<_> =
             keys.iter().cloned().zip(&spec.order_by).map(|(value, key)| sort_key(value, key)).collect();
         let (units, ends) = match &spec.window_frame {
@@ -127,6 +124,11 @@ impl Binder<'_> {
         Ok(Window { partition_by, order_by, bounds, exclusion, limits })
     }
 
+    fn window_keys<'e>(&mut self, written: impl Iterator<Item = &'e ast::Expr>) -> Result<Vec<Typed>> {
+        let keys = self.exprs(written)?;
+        Ok(keys.into_iter().map(|key| self.key_drawn_once(key)).collect())
+    }
+
     fn range_limit(&mut self, key: Typed, offset: &ast::Expr, subtracts: bool) -> Result<Vec<Expr>> {
         // These hold any key and offset together, with no overflow and no turning of the clock.
         let (key_type, offset_type) = match key.sql_type {
@@ -151,6 +153,9 @@ impl Binder<'_> {
 
     fn offset(&mut self, written: &ast::Expr, sql_type: SqlType) -> Result<Typed> {
         let offset = self.expr(written)?;
+        if sql_type == NUMERIC && matches!(offset.sql_type, SqlType::Real | SqlType::Double) {
+            return Err(Error::unsupported("RANGE with a floating-point offset for an exact key"));
+        }
         let offset = match self.argument_of("a window frame", offset.clone(), sql_type)? {
             _ if sql_type == NUMERIC => self.explicit_cast(offset, NUMERIC)?,
             exact => Typed::new(exact, sql_type),

@@ -4,7 +4,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::{NUMERIC, Signature};
 use crate::bind::expr::{Typed, numeric};
-use crate::bind::scope::{Namespace, Scope, SetCall};
+use crate::bind::scope::{Namespace, Output, Scope, SetCall};
 use crate::bind::{Binder, Bound};
 use crate::error::{Result, bail};
 use crate::plan::expr::columns_in;
@@ -68,27 +68,47 @@ impl Binder<'_> {
         Ok(value.typed())
     }
 
-    /// Calls go in step, except that one comes after those whose values it takes. The last step's rows may be numbered.
+    /// Whether it needs a value of one of this query's set-returning functions.
+    pub(in crate::bind) fn reads_set(&mut self, value: &Expr) -> bool {
+        if self.scopes.last().is_none_or(|scope| scope.sets.is_empty()) {
+            return false;
+        }
+        let mut read = columns_in(value);
+        for subquery in self.scope().subqueries.clone() {
+            if read.contains(&subquery.id) {
+                read.extend(self.read_by_subquery(&subquery));
+            }
+        }
+        self.scope().sets.iter().any(|call| read.contains(&call.value.id))
+    }
+
+    /// Calls go in step, except that one comes after those whose values it takes. If they are to be numbered, it also
+    /// gives a column for each step, which counts the rows that the step makes of one.
     pub(in crate::bind) fn expand(
         &mut self,
         mut plan: LogicalPlan,
         mut calls: Vec<SetCall>,
-        position: Option<&str>,
-    ) -> Result<LogicalPlan> {
+        is_numbered: bool,
+    ) -> Result<(LogicalPlan, Vec<Output>)> {
+        let mut positions = Vec::new();
         while !calls.is_empty() {
             let waiting: Vec<_> = calls.iter().map(|call| call.value.id.clone()).collect();
             let ready: Vec<_> = calls
                 .extract_if(.., |call| call.args.iter().flat_map(columns_in).all(|id| !waiting.contains(&id)))
                 .collect();
             plan = self.supply(plan, ready.iter().flat_map(|call| &call.args))?;
-            let position = position
-                .filter(|_| calls.is_empty())
-                .map(|name| (Generator::Position, Vec::new(), name.into(), BigInt.arrow()));
-            let values =
-                ready.into_iter().map(|call| (call.generator, call.args, call.value.id, call.value.sql_type.arrow()));
-            plan = Series::plan(plan, values.chain(position).collect())?;
+            let mut values: Vec<_> = ready
+                .into_iter()
+                .map(|call| (call.generator, call.args, call.value.id, call.value.sql_type.arrow()))
+                .collect();
+            if is_numbered {
+                let position = self.new_column("ordinality", BigInt);
+                values.push((Generator::Position, Vec::new(), position.id.clone(), BigInt.arrow()));
+                positions.push(position);
+            }
+            plan = Series::plan(plan, values)?;
         }
-        Ok(plan)
+        Ok((plan, positions))
     }
 
     /// The rows of some functions by themselves, as in `FROM`. `bind` gives the columns.
@@ -98,17 +118,16 @@ impl Binder<'_> {
         bind: impl FnOnce(&mut Self) -> Result<Vec<(String, Typed)>>,
     ) -> Result<Bound> {
         self.within(Scope { no_windows_in: None, ..Scope::bare(Namespace::default(), "functions in FROM") }, |binder| {
-            let (mut values, position) = (bind(binder)?, binder.new_column("ordinality", BigInt));
+            let mut values = bind(binder)?;
             let calls = std::mem::take(&mut binder.scope().sets);
             if !binder.scope().windows.is_empty() {
                 bail!(WINDOWING_ERROR, "window functions are not allowed in functions in FROM");
-            } else if is_numbered {
-                values.push((
-                    position.name.clone(),
-                    if calls.is_empty() { Typed::integer(1).widen(BigInt) } else { position.typed() },
-                ));
             }
-            let plan = binder.expand(build::one_row(), calls, is_numbered.then_some(&position.id))?;
+            let (plan, positions) = binder.expand(build::one_row(), calls, is_numbered)?;
+            if is_numbered {
+                let position = positions.last().map_or_else(|| Typed::integer(1).widen(BigInt), Output::typed);
+                values.push(("ordinality".into(), position));
+            }
             let (exprs, columns) = binder.name_all(values);
             Ok(Bound { plan: build::project(binder.supply(plan, &exprs)?, exprs)?, columns })
         })

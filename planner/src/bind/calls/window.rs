@@ -38,6 +38,9 @@ impl Binder<'_> {
         if let Some(clause) = self.scope().no_windows_in {
             bail!(WINDOWING_ERROR, "window functions are not allowed in {clause}");
         }
+        if name == "count" && list.is_some_and(|list| list.args.is_empty()) {
+            bail!(WRONG_OBJECT_TYPE, "count(*) must be used to call a parameterless aggregate function");
+        }
         if list.is_some_and(|list| {
             list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct) || !list.clauses.is_empty()
         }) || !call.within_group.is_empty()
@@ -71,6 +74,7 @@ impl Binder<'_> {
         } else if condition.is_some() {
             return Err(Error::unsupported("FILTER on a window function that is not an aggregate"));
         }
+        let args = args.into_iter().map(|arg| self.drawn_once(arg)).collect();
         let (value, result) = self.window_function(name, args, &window)?;
         Ok(Typed::new(cast(value, result.arrow()), result))
     }

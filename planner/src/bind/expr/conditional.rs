@@ -51,6 +51,7 @@ impl Binder<'_> {
             vec![otherwise.map_or(Ok(Typed::unknown(super::Untyped::Null)), |otherwise| self.expr(otherwise))?];
         results.extend(self.exprs(branches.iter().map(|branch| &branch.result))?);
         let (mut results, sql_type) = self.unify("CASE", results)?;
+        self.refuse_sets("CASE", conditions.iter().chain(&results))?;
         let otherwise = results.remove(0);
         Ok(self.choose_branch(conditions.into_iter().zip(results), otherwise, sql_type))
     }
@@ -58,6 +59,7 @@ impl Binder<'_> {
     pub(in crate::bind) fn coalesce(&mut self, values: Vec<Typed>) -> Result<Typed> {
         values.iter().rev().skip(1).try_for_each(|value| check_repeatable(value, 2))?;
         let (mut values, sql_type) = self.unify("COALESCE", values)?;
+        self.refuse_sets("COALESCE", &values)?;
         let last = values.pop().ok_or_else(|| SqlState::SYNTAX_ERROR.error("syntax error at or near \")\""))?;
         Ok(self.choose_branch(
             values.into_iter().map(|value| (fold(value.clone().is_not_null()), value)),
@@ -77,6 +79,16 @@ impl Binder<'_> {
             _ => value,
         };
         Ok(self.choose_branch([(is_equal, Typed::null(value.sql_type).expr)], value.expr, value.sql_type))
+    }
+
+    /// A set would be expanded even for the rows that take another branch.
+    fn refuse_sets<'e>(&mut self, construct: &str, parts: impl IntoIterator<Item = &'e Expr>) -> Result<()> {
+        if parts.into_iter().any(|part| self.reads_set(part)) {
+            let error = SqlState::FEATURE_NOT_SUPPORTED
+                .error(format!("set-returning functions are not allowed in {construct}"));
+            return Err(error.with_hint("Move the function into a LATERAL item of FROM."));
+        }
+        Ok(())
     }
 
     /// Drops the branches that constants rule out.

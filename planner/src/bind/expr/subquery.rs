@@ -278,6 +278,9 @@ impl Binder<'_> {
         if build::has_column(&plan, id) {
             return Ok(plan);
         }
+        if let Some((value, _)) = self.scope().drawn.iter().find(|(_, own)| own == id).cloned() {
+            return build::extend(self.supply(plan, [&value])?, vec![value.alias(id)]);
+        }
         // Only grouping takes a query's columns away.
         let Some(mut subquery) = self.deferred(id) else {
             bail!(

@@ -186,10 +186,11 @@ impl Binder<'_> {
         }
 
         for (side, keeping_other) in [(&left, JoinType::Right), (&right, JoinType::Left)] {
-            let columns = side.namespace.relations.iter().flat_map(|(_, columns)| columns);
-            self.null_extended.extend(
-                columns.filter(|_| [keeping_other, JoinType::Full].contains(&kind)).map(|output| output.id.clone()),
-            );
+            if [keeping_other, JoinType::Full].contains(&kind) {
+                self.check_null_extendable(&side.plan)?;
+                let columns = side.namespace.relations.iter().flat_map(|(_, columns)| columns);
+                self.null_extended.extend(columns.map(|output| output.id.clone()));
+            }
         }
         let mut namespace = left.namespace.beside(right.namespace)?;
         let plan = match constraint {

@@ -8,6 +8,7 @@ use crate::bind::calls::function_name;
 use crate::bind::expr::Typed;
 use crate::bind::{Binder, Bound, sql_type};
 use crate::error::{Result, bail};
+use crate::plan::expr::name_of;
 use crate::sql::{ROWS_FROM, identifier};
 use crate::types::SqlType;
 
@@ -30,6 +31,12 @@ impl Binder<'_> {
             let (mut items, calls) = (Vec::new(), calls_of(name, args)?);
             for (name, args) in &calls {
                 let value = binder.plain_call(name, args)?;
+                let sets = binder.scope().sets.clone();
+                let is_set = sets.iter().any(|call| name_of(&value.expr) == Some(&call.value.id));
+                let mut args = sets.iter().flat_map(|call| &call.args).chain((!is_set).then_some(&value.expr));
+                if args.any(|arg| binder.reads_set(arg)) {
+                    bail!(FEATURE_NOT_SUPPORTED, "set-returning functions must appear at top level of FROM");
+                }
                 let fields = binder.fields_of(&value);
                 is_lone = fields.is_none() && calls.len() == 1;
                 let name = match alias {

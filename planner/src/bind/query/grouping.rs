@@ -1,13 +1,15 @@
 //! `GROUP BY`.
 
+use std::collections::HashMap;
+
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
 use sqlparser::ast;
 
 use super::grouping_sets::sets_of;
-use super::select::{Item, rewrite};
+use super::keys::Key;
+use super::select::Item;
 use crate::bind::Binder;
-use crate::bind::expr::Typed;
 use crate::bind::scope::{Output, outer_reference};
 use crate::error::{Result, bail};
 use crate::plan::expr::{any_value, column, columns_in, name_of, replace};
@@ -16,7 +18,7 @@ use crate::sql::{DISTINCT_SETS, identifier};
 use crate::types::{SqlType, has_own_key};
 
 pub(super) struct Grouping {
-    keys: Vec<Typed>,
+    keys: Vec<Key>,
     /// Each has the places of its keys.
     sets: Vec<Vec<usize>>,
 }
@@ -30,26 +32,33 @@ impl Binder<'_> {
             let sets = sets.into_iter().map(|set| set.into_iter().sorted().dedup().collect_vec());
             return Ok(Grouping { keys, sets: sets.unique().collect() });
         }
-        let (written, mut keys, mut places) =
-            (sets_of(group_by)?, Vec::<Typed>::new(), std::collections::HashMap::new());
+        let written = sets_of(group_by)?;
+        let mut keys: Vec<Key> = Vec::new();
+        let mut places = HashMap::new();
         for &written in written.iter().flatten().unique() {
-            // Here, unlike in ORDER BY, a table's column wins over an item of the same name.
-            let is_column = matches!(written, ast::Expr::Identifier(name) if self.scope().namespace.columns.iter().any(|column| column.name == identifier(name)));
-            let key = self.in_clause("GROUP BY", |binder| {
-                if is_column { binder.expr(written) } else { binder.item_or_expr("GROUP BY", written, items) }
-            })?;
-            let scope = self.scope();
-            if columns_in(&key.expr)
-                .iter()
-                .any(|id| scope.aggregates.iter().chain(&scope.windows).any(|(_, own)| own == id))
-            {
-                bail!(GROUPING_ERROR, "aggregate and window functions are not allowed in GROUP BY");
+            let key = self.in_clause("GROUP BY", |binder| binder.grouping_key(written, items))?;
+            let place = keys.iter().position(|earlier| earlier.is_same_as(&key)).unwrap_or(keys.len());
+            if place == keys.len() {
+                keys.push(key);
             }
-            let place = keys.iter().position(|earlier| earlier.expr == key.expr).unwrap_or(keys.len());
-            keys.extend((place == keys.len()).then_some(key));
             places.insert(written, place);
         }
         Ok(Grouping { keys, sets: written.iter().map(|set| set.iter().map(|key| places[key]).collect()).collect() })
+    }
+
+    fn grouping_key(&mut self, written: &ast::Expr, items: &[Item]) -> Result<Key> {
+        // Here, unlike in ORDER BY, a table's column wins over an item of the same name.
+        let columns = &self.scope().namespace.columns;
+        let is_column = matches!(written, ast::Expr::Identifier(name)
+            if columns.iter().any(|column| column.name == identifier(name)));
+        let key = if is_column { Key::of(self.expr(written)?, items) } else { self.key("GROUP BY", written, items)? };
+        let scope = self.scope();
+        let calls = scope.aggregates.iter().chain(&scope.windows).map(|(_, id)| id);
+        let read = columns_in(&key.value.expr);
+        if calls.chain(scope.groupings.iter().map(|(_, id)| id)).any(|id| read.contains(id)) {
+            bail!(GROUPING_ERROR, "aggregate and window functions are not allowed in GROUP BY");
+        }
+        Ok(key)
     }
 
     /// Groups the plan, and makes every expression that comes after read the keys from it.
@@ -57,74 +66,135 @@ impl Binder<'_> {
         &mut self,
         plan: LogicalPlan,
         Grouping { keys, sets }: Grouping,
-        later: Vec<&mut Expr>,
+        items: &mut [Item],
+        having: Option<&mut Expr>,
     ) -> Result<LogicalPlan> {
         let mut aggregates: Vec<_> =
             std::mem::take(&mut self.scope().aggregates).into_iter().map(|(call, id)| call.alias(id)).collect();
-        let (mut read, mut early) = (keys.iter().flat_map(|key| columns_in(&key.expr)).collect_vec(), Vec::new());
-        while let Some(place) = self.scope().sets.iter().position(|call| read.contains(&call.value.id)) {
-            let call = self.scope().sets.remove(place);
-            read.extend(call.args.iter().flat_map(columns_in));
-            early.push(call);
-        }
-        let plan = self.expand(plan, early, None)?;
-        let plan = self.supply(plan, keys.iter().map(|key| &key.expr).chain(&aggregates))?;
-
-        let (mut columns, mut added) = (Vec::new(), Vec::new());
-        for Typed { expr, sql_type, .. } in keys.iter().cloned() {
-            let id = name_of(&expr).cloned().unwrap_or_else(|| self.new_column("key", sql_type).id);
-            added.extend(name_of(&expr).is_none().then(|| expr.alias(&id)));
-            columns.push(Output { name: String::new(), id, sql_type, untyped: None });
-        }
-        let (mut plan, set) = (build::extend(plan, added)?, self.new_column("set", SqlType::BigInt));
+        let (mut plan, mut columns) = self.with_key_columns(plan, &keys, &aggregates)?;
+        let set = self.new_column("set", SqlType::BigInt);
         let mut restored = self.grouping_values(&keys, &sets, &set)?;
         if sets.len() > 1 {
-            // Groups are repeated in the place of rows, unless a primary key among the keys brings other columns.
-            let is_key = |id: &String| columns.iter().any(|key| key.id == *id);
-            if !self.keyed.iter().any(|(primary, _)| primary.iter().all(is_key))
+            // Groups are repeated in the place of rows, unless the aggregates need more of a row than its keys.
+            if self.decided_by(&columns).is_empty()
+                && self.scope().direct_arguments.is_empty()
                 && let Some(halves) = Halves::of(&aggregates, &self.names)
             {
-                (plan, aggregates) = (self.group_by_columns(plan, &columns, halves.first)?, halves.second);
+                plan = self.group_by_columns(plan, &columns, halves.first)?;
+                aggregates = halves.second;
                 restored.extend(halves.finish);
             }
             plan = self.repeat_for_sets(plan, &mut columns, &sets, &set, &mut aggregates)?;
             columns.push(set);
         }
-        self.use_keys(&keys, &columns, later)?;
+        self.use_keys(&keys, &columns, items, having)?;
 
-        // A table's primary key decides its other columns.
-        let is_key = |id: &String| columns.iter().any(|key| key.id == *id);
-        let decided = self.keyed.iter().filter(|(primary, _)| primary.iter().all(is_key)).flat_map(|(_, all)| all);
-        for Output { id, .. } in decided.filter(|output| !is_key(&output.id) && build::has_column(&plan, &output.id)) {
-            let example = self.names.fresh(id);
-            aggregates.push(any_value(column(id)).alias(&example));
-            restored.push(column(example).alias(id));
-        }
-        build::extend(self.group_by_columns(plan, &columns, aggregates)?, restored)
-    }
-
-    fn use_keys(&mut self, keys: &[Typed], columns: &[Output], later: Vec<&mut Expr>) -> Result<()> {
-        let mut replacements = Vec::new();
-        for (Typed { expr, .. }, Output { id, sql_type, .. }) in keys.iter().zip(columns) {
-            if name_of(expr) != Some(id) && (expr.any_column_refs() || expr.is_volatile()) {
-                replacements.push((self.seen_from_subquery(expr.clone())?, outer_reference(id, *sql_type)));
-                replacements.push((expr.clone(), column(id)));
+        let direct = std::mem::take(&mut self.scope().direct_arguments);
+        let direct: Vec<_> = direct.into_iter().map(|(value, id)| value.alias(id)).collect();
+        plan = build::extend(self.supply(plan, &direct)?, direct.clone())?;
+        for id in self.decided_by(&columns) {
+            if columns.iter().all(|key| key.id != id) && build::has_column(&plan, &id) {
+                let example = self.names.fresh(&id);
+                aggregates.push(any_value(column(&id)).alias(&example));
+                restored.push(column(example).alias(id));
             }
         }
-        if replacements.is_empty() {
-            return Ok(());
+        let grouped = build::extend(self.group_by_columns(plan, &columns, aggregates)?, restored)?;
+        // This only checks that the direct arguments read no column that grouping takes away.
+        self.supply(grouped.clone(), &direct)?;
+        Ok(grouped)
+    }
+
+    /// Gives the plan a column of its own for each key, and all that the aggregates read but direct arguments.
+    fn with_key_columns(
+        &mut self,
+        plan: LogicalPlan,
+        keys: &[Key],
+        aggregates: &[Expr],
+    ) -> Result<(LogicalPlan, Vec<Output>)> {
+        let mut read = keys.iter().flat_map(|key| columns_in(&key.value.expr)).collect_vec();
+        let mut early = Vec::new();
+        while let Some(place) = self.scope().sets.iter().position(|call| read.contains(&call.value.id)) {
+            let call = self.scope().sets.remove(place);
+            read.extend(call.args.iter().flat_map(columns_in));
+            early.push(call);
         }
-        let (scope, key_for) =
-            (self.scope(), |part: &Expr| replacements.iter().rfind(|(key, _)| key == part).map(|(_, new)| new.clone()));
-        let calls =
-            scope.windows.iter_mut().map(|(call, _)| call).chain(scope.sets.iter_mut().flat_map(|call| &mut call.args));
-        let guards = scope.subqueries.iter_mut().flat_map(|subquery| &mut subquery.guard);
-        later
-            .into_iter()
-            .chain(calls)
-            .chain(guards)
-            .try_for_each(|expr| rewrite(expr, |expr| replace(expr, key_for)))?;
-        scope.subqueries.iter_mut().try_for_each(|subquery| subquery.replace(key_for))
+        let (plan, _) = self.expand(plan, early, false)?;
+        let direct = &self.scope().direct_arguments;
+        let aggregated = aggregates.iter().flat_map(columns_in).filter(|id| direct.iter().all(|(_, own)| own != id));
+        let aggregated = aggregated.map(column).collect_vec();
+        let plan = self.supply(plan, keys.iter().map(|key| &key.value.expr).chain(&aggregated))?;
+
+        let mut columns: Vec<Output> = Vec::new();
+        let mut added = Vec::new();
+        for Key { value, .. } in keys {
+            let id = match name_of(&value.expr) {
+                Some(id) if columns.iter().all(|earlier| earlier.id != *id) => id.clone(),
+                _ => {
+                    let id = self.new_column("key", value.sql_type).id;
+                    added.push(value.expr.clone().alias(&id));
+                    id
+                }
+            };
+            columns.push(Output { name: String::new(), id, sql_type: value.sql_type, untyped: None });
+        }
+        Ok((build::extend(plan, added)?, columns))
+    }
+
+    /// The columns of the tables whose primary keys are among these.
+    fn decided_by(&self, keys: &[Output]) -> Vec<String> {
+        let is_key = |id: &String| keys.iter().any(|key| key.id == *id);
+        let tables = self.keyed.iter().filter(|(primary, _)| primary.iter().all(is_key));
+        tables.flat_map(|(_, columns)| columns).map(|output| output.id.clone()).collect()
+    }
+
+    /// An item that is a key reads that key. In any other place, a value reads the first key that is written like it.
+    /// A constant does not, since it would then turn NULL wherever it was written.
+    fn use_keys(
+        &mut self,
+        keys: &[Key],
+        columns: &[Output],
+        items: &mut [Item],
+        having: Option<&mut Expr>,
+    ) -> Result<()> {
+        let mut in_this_query = Vec::new();
+        let mut in_subqueries = Vec::new();
+        let in_list_order = keys.iter().zip(columns).sorted_by_key(|(key, _)| key.item.unwrap_or(usize::MAX));
+        for (Key { value, .. }, output) in in_list_order.unique_by(|(key, _)| &key.value.expr) {
+            if value.is_literal() || name_of(&value.expr) == Some(&output.id) {
+                continue;
+            }
+            in_this_query.push((value.expr.clone(), column(&output.id)));
+            if value.expr.any_column_refs() {
+                let key = outer_reference(&output.id, output.sql_type);
+                in_subqueries.push((self.seen_from_subquery(value.expr.clone())?, key));
+            }
+        }
+        let find = |replacements: &[(Expr, Expr)], part: &Expr| {
+            replacements.iter().find(|(old, _)| old == part).map(|(_, new)| new.clone())
+        };
+
+        if !in_this_query.is_empty() {
+            let scope = self.scope();
+            let calls = scope.windows.iter_mut().chain(&mut scope.drawn).chain(&mut scope.direct_arguments);
+            let later = (items.iter_mut().map(|(_, value)| &mut value.expr))
+                .chain(having)
+                .chain(calls.map(|(call, _)| call))
+                .chain(scope.sets.iter_mut().flat_map(|call| &mut call.args))
+                .chain(scope.subqueries.iter_mut().flat_map(|subquery| &mut subquery.guard));
+            for expr in later {
+                *expr = replace(std::mem::take(expr), |part| find(&in_this_query, part))?;
+            }
+            for subquery in &mut scope.subqueries {
+                subquery.replace(|part| find(&in_subqueries, part))?;
+            }
+        }
+        for (key, output) in keys.iter().zip(columns) {
+            if let Some(item) = key.item {
+                items[item].1 = output.typed();
+            }
+        }
+        Ok(())
     }
 
     /// The result has the key columns, under the same names, and the aggregates.

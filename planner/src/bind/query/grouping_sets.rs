@@ -4,6 +4,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use itertools::Itertools;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 
+use super::keys::Key;
 use crate::bind::Binder;
 use crate::bind::expr::{Typed, row_members};
 use crate::bind::scope::Output;
@@ -68,12 +69,16 @@ fn is_one_of(set: &Output, numbers: impl Iterator<Item = usize>) -> Expr {
 
 impl Binder<'_> {
     pub(in crate::bind) fn grouping_call(&mut self, args: &[FunctionArg]) -> Result<Typed> {
-        if let Some(clause) = self.scope().no_aggregates_in {
-            bail!(GROUPING_ERROR, "grouping operations are not allowed in {clause}");
-        } else if args.len() > 31 {
+        if args.len() > 31 {
             bail!(PROGRAM_LIMIT_EXCEEDED, "GROUPING must have fewer than 32 arguments");
         }
-        let args = self.arguments(args)?.into_iter().map(|arg| arg.expr).collect_vec();
+        let (values, owner) = self.with_owner(|binder| binder.arguments(args))?;
+        if let Some(owner) = owner {
+            return self.in_outer_query(owner, |binder| binder.grouping_call(args));
+        } else if let Some(clause) = self.scope().no_aggregates_in {
+            bail!(GROUPING_ERROR, "grouping operations are not allowed in {clause}");
+        }
+        let args = values.into_iter().map(|arg| arg.expr).collect_vec();
         let known = self.scope().groupings.iter().find(|(earlier, _)| *earlier == args).map(|(_, id)| id.clone());
         let id = known.clone().unwrap_or_else(|| self.new_column("grouping", SqlType::Integer).id);
         self.scope().groupings.extend(known.is_none().then(|| (args, id.clone())));
@@ -81,10 +86,10 @@ impl Binder<'_> {
     }
 
     /// The values of the calls of `GROUPING`. With one set there is no column for its number.
-    pub(super) fn grouping_values(&mut self, keys: &[Typed], sets: &[Vec<usize>], set: &Output) -> Result<Vec<Expr>> {
+    pub(super) fn grouping_values(&mut self, keys: &[Key], sets: &[Vec<usize>], set: &Output) -> Result<Vec<Expr>> {
         let value = |(args, id): (Vec<Expr>, String)| {
             let Some(places) =
-                args.iter().map(|arg| keys.iter().position(|key| key.expr == *arg)).collect::<Option<Vec<_>>>()
+                args.iter().map(|arg| keys.iter().position(|key| key.value.expr == *arg)).collect::<Option<Vec<_>>>()
             else {
                 bail!(
                     GROUPING_ERROR,

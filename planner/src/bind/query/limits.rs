@@ -91,7 +91,8 @@ impl Binder<'_> {
     pub(super) fn sort_and_limit(
         &mut self,
         mut plan: LogicalPlan,
-        keys: Vec<SortExpr>,
+        mut keys: Vec<SortExpr>,
+        tie_breakers: Vec<SortExpr>,
         mut limits: Limits,
     ) -> Result<LogicalPlan> {
         if limits.over.is_some() {
@@ -104,6 +105,9 @@ impl Binder<'_> {
             let fetch = std::mem::replace(&mut limits.fetch, Limits::none().fetch);
             let is_kept = (cast(column(&rank), DataType::Int64) - limits.skip.clone()).lt_eq(fetch);
             plan = build::filter(build::window(plan, Expr::from(call).alias(rank))?, vec![is_kept])?;
+        }
+        if !keys.is_empty() {
+            keys.extend(tie_breakers);
         }
         Ok(build::limit_by(build::sort(plan, keys), limits.skip, limits.fetch))
     }

@@ -1,9 +1,11 @@
 //! Binds queries: `WITH`, the body, and the order and limit around it.
 
+mod distinct_on;
 mod from;
 mod functions;
 mod grouping;
 mod grouping_sets;
+mod keys;
 mod limits;
 mod recursion;
 mod select;
@@ -21,7 +23,7 @@ pub(super) use with::Cte;
 use super::expr::Typed;
 use super::scope::{Namespace, Scope};
 use super::{Binder, Bound};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bail};
 
 /// NULL sorts as the greatest value, unless the key says otherwise.
 pub(super) fn sort_key(value: Typed, key: &ast::OrderByExpr) -> SortExpr {
@@ -42,11 +44,19 @@ pub(crate) fn order_keys(query: &ast::Query) -> &[ast::OrderByExpr] {
     }
 }
 
+fn check_lockable(query: &ast::Query) -> Result<()> {
+    if !query.locks.is_empty() && matches!(*query.body, SetExpr::SetOperation { .. }) {
+        bail!(FEATURE_NOT_SUPPORTED, "FOR UPDATE and FOR SHARE are not allowed with UNION, INTERSECT or EXCEPT");
+    }
+    Ok(())
+}
+
 impl Binder<'_> {
     pub(super) fn query(&mut self, query: &ast::Query) -> Result<Bound> {
         if query.locks.iter().any(|lock| lock.nonblock == Some(ast::NonBlock::SkipLocked)) {
             return Err(Error::unsupported("SKIP LOCKED"));
         }
+        check_lockable(query)?;
         let (outer_cte_count, was_locking) = (self.ctes.len(), self.reads.is_locking);
         let bound = self.nested(|binder| {
             binder.with(query.with.as_ref(), |name| with::reference_count(query, name))?;
@@ -83,12 +93,13 @@ impl Binder<'_> {
         let items: Vec<_> = columns.iter().map(|column| (column.name.clone(), column.typed())).collect();
         let scope = Scope::bare(Namespace { relations: Vec::new(), columns: columns.clone() }, "ORDER BY");
         self.within(scope, |binder| {
-            let keys: Vec<_> = keys
-                .iter()
-                .map(|key| Ok(sort_key(binder.item_or_expr("ORDER BY", &key.expr, &items)?, key)))
-                .collect::<Result<_>>()?;
-            let plan = binder.supply(plan, keys.iter().map(|key| &key.expr))?;
-            Ok(Bound { plan: binder.sort_and_limit(plan, keys, limits)?, columns })
+            let mut sort_keys = Vec::new();
+            for key in keys {
+                let value = binder.key("ORDER BY", &key.expr, &items)?.value;
+                sort_keys.push(sort_key(binder.drawn_once(value), key));
+            }
+            let plan = binder.supply(plan, sort_keys.iter().map(|key| &key.expr))?;
+            Ok(Bound { plan: binder.sort_and_limit(plan, sort_keys, Vec::new(), limits)?, columns })
         })
     }
 }

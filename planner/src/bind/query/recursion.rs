@@ -1,6 +1,7 @@
 //! Recursive `WITH` queries, whose rounds the initiator runs.
 
 use datafusion::arrow::datatypes::Field;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
 use itertools::Itertools;
@@ -18,6 +19,18 @@ use crate::plan::{Leaf, Recursion, Source, Step, build, may_vary};
 use crate::types::{SqlType, without_modifier};
 
 impl Binder<'_> {
+    /// An outer join would fill a row with NULL anew in each round, for want of a match that another round has.
+    pub(super) fn check_null_extendable(&self, side: &LogicalPlan) -> Result<()> {
+        let is_working = |node: &LogicalPlan| {
+            matches!(Leaf::of(node), Some(Leaf { source: Source::Step(step), .. })
+                if matches!(self.steps.0[*step], Step::Working))
+        };
+        if side.exists(|node| Ok(is_working(node)))? {
+            bail!(INVALID_RECURSION, "a recursive reference must not appear within an outer join");
+        }
+        Ok(())
+    }
+
     pub(super) fn recursion(&mut self, name: &str, cte: &ast::Cte) -> Result<Bound> {
         let (query, outer_count) = (&cte.query, self.ctes.len());
         let ast::SetExpr::SetOperation { op: ast::SetOperator::Union, set_quantifier, left, right } = &*query.body
@@ -32,6 +45,7 @@ impl Binder<'_> {
         } else if query.order_by.is_some() || query.limit_clause.is_some() || query.fetch.is_some() {
             return Err(Error::unsupported("ORDER BY or LIMIT in a recursive query"));
         }
+        super::check_lockable(query)?;
         self.with(query.with.as_ref(), |_| usize::MAX)?;
         let mut start = self.body(left)?;
         super::from::rename(&mut start.columns, &cte.alias, "WITH query")?;

@@ -1,21 +1,22 @@
 //! One `SELECT`. All its expressions are bound over the `FROM` clause first, and then the plan is
-//! built in SQL's order: filter, group, windows, series, select list, distinct, sort.
+//! built in SQL's order: filter, group, windows, sets, select list, distinct, sort.
 
-use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
 use sqlparser::ast::{
     self, Distinct, GroupByExpr, NamedWindowExpr, SelectItem, SelectItemQualifiedWildcardKind, WindowType,
 };
 
+use super::distinct_on::KeyPlaces;
 use super::from::Sources;
 use super::{Limits, sort_key};
-use crate::bind::expr::{Typed, label, unparenthesized};
+use crate::bind::expr::{Typed, label};
 use crate::bind::scope::{Output, Scope};
 use crate::bind::{Binder, Bound};
 use crate::error::{Error, Result, bail};
 use crate::functions::has_effect;
 use crate::plan::build;
-use crate::plan::expr::{column, columns_in, row_number};
+use crate::plan::expr::{column, columns_in};
 use crate::sql::{ALL_FIELDS, identifier, name_parts};
 
 const MAX_RESULT_COLUMNS: usize = 1664;
@@ -64,14 +65,14 @@ impl Binder<'_> {
             .as_ref()
             .map(|having| self.without_windows("HAVING", |binder| binder.condition("HAVING", having)))
             .transpose()?;
-        let mut sort_values: Vec<_> =
-            order.iter().map(|key| self.item_or_expr("ORDER BY", &key.expr, &items)).collect::<Result<_>>()?;
-        let mut distinct_on: Vec<_> = match &select.distinct {
-            Some(Distinct::On(keys)) => {
-                keys.iter().map(|key| self.item_or_expr("DISTINCT ON", key, &items)).collect::<Result<_>>()?
-            }
+        // Keys that are not in the select list ride along as further columns.
+        let shown_count = items.len();
+        let sort_places = self.key_places("ORDER BY", order.iter().map(|key| &key.expr), &mut items, shown_count)?;
+        let distinct_places = match &select.distinct {
+            Some(Distinct::On(keys)) => self.key_places("DISTINCT ON", keys, &mut items, shown_count)?,
             _ => Vec::new(),
         };
+        let is_distinct = select.distinct == Some(Distinct::Distinct);
         let is_kept = if select.distinct.is_none() { self.limit_in_window(&mut limits)? } else { None };
         let GroupByExpr::Expressions(group_by, _) = &select.group_by else {
             bail!(SYNTAX_ERROR, "syntax error at or near \"ALL\"");
@@ -82,9 +83,8 @@ impl Binder<'_> {
             || !self.scope().aggregates.is_empty()
             || !self.scope().groupings.is_empty()
         {
-            let keys = self.grouping(group_by, &items)?;
-            let values = items.iter_mut().map(|(_, value)| value).chain(&mut sort_values).chain(&mut distinct_on);
-            plan = self.group(plan, keys, values.map(|value| &mut value.expr).chain(&mut having).collect())?;
+            let keys = self.grouping(group_by, &items[..shown_count])?;
+            plan = self.group(plan, keys, &mut items, having.as_mut())?;
         }
         if let Some(having) = having {
             plan = self.apply_condition(plan, having)?;
@@ -92,23 +92,30 @@ impl Binder<'_> {
         for (call, id) in std::mem::take(&mut self.scope().windows) {
             plan = build::window(self.supply(plan, [&call])?, call.alias(id))?;
         }
-        let calls = std::mem::take(&mut self.scope().sets);
-        plan = self.expand(build::filter(plan, Vec::from_iter(is_kept))?, calls, None)?;
+        plan = build::filter(plan, Vec::from_iter(is_kept))?;
 
-        // Keys that are not in the select list ride along as further columns.
-        let shown_count = items.len();
-        let mut place_of = |value: Typed| {
-            items.iter().position(|(_, item)| item.expr == value.expr).unwrap_or_else(|| {
-                items.push(("key".into(), value));
-                items.len() - 1
-            })
-        };
-        let sort_places: Vec<_> = sort_values.into_iter().map(&mut place_of).collect();
-        let distinct_places: Vec<_> = distinct_on.into_iter().map(place_of).collect();
+        // As in PostgreSQL, sets are expanded after an ORDER BY that needs none of them, and so after DISTINCT ON.
+        let keys = KeyPlaces { distinct: &distinct_places, sort: &sort_places, order };
+        let sorts_by_set =
+            sort_places.iter().chain(&distinct_places).any(|&place| self.reads_set(&items[place].1.expr));
+        let expands_last = !order.is_empty() && !sorts_by_set;
+        let calls = std::mem::take(&mut self.scope().sets);
+        if expands_last {
+            plan = self.distinct_on(plan, &mut items, &keys, &[])?;
+        }
+        // The rows that are made of one stay in their order where the keys tie.
+        let is_numbered = !is_distinct && sort_places.len() + distinct_places.len() > 0;
+        let (mut plan, positions) = self.expand(plan, calls, is_numbered)?;
+        if !expands_last {
+            plan = self.distinct_on(plan, &mut items, &keys, &positions)?;
+        }
+        let first_position = items.len();
+        items.extend(positions.iter().map(|position| (position.name.clone(), position.typed())));
+
         let (mut exprs, mut columns) = self.name_all(items);
         // Like PostgreSQL, draw numbers in the order of the result, and only for the rows that it keeps.
         let mut late = Vec::new();
-        if select.distinct.is_none() {
+        if !is_distinct {
             let mut places = 0..;
             let is_late = |expr: &mut Expr| {
                 let is_key = places.next().is_some_and(|place| sort_places.contains(&place));
@@ -119,7 +126,7 @@ impl Binder<'_> {
         }
         plan = build::project(self.supply(plan, &exprs)?, exprs)?;
 
-        if select.distinct == Some(Distinct::Distinct) {
+        if is_distinct {
             if columns.len() > shown_count {
                 bail!(INVALID_COLUMN_REFERENCE, "for SELECT DISTINCT, ORDER BY expressions must appear in select list");
             }
@@ -127,33 +134,18 @@ impl Binder<'_> {
         }
         let sort_keys: Vec<_> =
             sort_places.iter().zip(order).map(|(&place, key)| sort_key(columns[place].typed(), key)).collect();
-        if !distinct_places.is_empty() {
-            let leading = sort_places.iter().take_while(|place| distinct_places.contains(place)).unique().count();
-            if leading < sort_places.iter().unique().count().min(distinct_places.iter().unique().count()) {
-                bail!(
-                    INVALID_COLUMN_REFERENCE,
-                    "SELECT DISTINCT ON expressions must match initial ORDER BY expressions"
-                );
-            }
-            plan = self.first_of_each(plan, distinct_places.iter().map(|&place| &columns[place]), sort_keys.clone())?;
-        }
+        let tie_breakers: Vec<_> =
+            columns[first_position..].iter().map(|position| column(&position.id).sort(true, false)).collect();
         columns.truncate(shown_count);
-        Ok(Bound { plan: build::extend(self.sort_and_limit(plan, sort_keys, limits)?, late)?, columns })
-    }
-
-    fn first_of_each<'c>(
-        &mut self,
-        plan: LogicalPlan,
-        keys: impl Iterator<Item = &'c Output>,
-        order: Vec<SortExpr>,
-    ) -> Result<LogicalPlan> {
-        let rank = self.names.fresh("row_number");
-        let ranked = build::window(plan, row_number(keys.map(|key| key.typed().key()).collect(), order).alias(&rank))?;
-        build::filter(ranked, vec![column(rank).eq(lit(1_u64))])
+        let plan = self.sort_and_limit(plan, sort_keys, tie_breakers, limits)?;
+        Ok(Bound { plan: build::extend(plan, late)?, columns })
     }
 
     fn name_windows(&mut self, definitions: &[ast::NamedWindowDefinition]) -> Result<()> {
         for ast::NamedWindowDefinition(name, definition) in definitions {
+            if self.scope().named_windows.iter().any(|(earlier, _)| *earlier == identifier(name)) {
+                bail!(WINDOWING_ERROR, "window \"{}\" is already defined", identifier(name));
+            }
             let spec = self.complete_window(&match definition {
                 NamedWindowExpr::NamedWindow(other) => WindowType::NamedWindow(other.clone()),
                 NamedWindowExpr::WindowSpec(spec) => WindowType::WindowSpec(spec.clone()),
@@ -200,45 +192,4 @@ impl Binder<'_> {
         items.iter().for_each(|(_, value)| self.note_use(&value.expr));
         Ok(items)
     }
-
-    /// A key of `ORDER BY` and the like: an item's position or name, or else an expression.
-    pub(super) fn item_or_expr(&mut self, clause: &str, key: &ast::Expr, items: &[Item]) -> Result<Typed> {
-        // Signs are part of a number.
-        let (mut bare, mut sign) = (unparenthesized(key), 1);
-        while let ast::Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr } = bare {
-            (bare, sign) = (unparenthesized(expr), -sign);
-        }
-        let is_number = matches!(bare, ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(..), .. }));
-        match if is_number { bare } else { unparenthesized(key) } {
-            ast::Expr::Value(ast::ValueWithSpan { value, .. })
-                if !matches!(value, ast::Value::Placeholder(_) | ast::Value::Boolean(_)) =>
-            {
-                let Ok(position) = value.to_string().parse::<i32>().map(|number| number * sign) else {
-                    bail!(SYNTAX_ERROR, "non-integer constant in {clause}")
-                };
-                match usize::try_from(position - 1).ok().and_then(|place| items.get(place)) {
-                    Some((_, item)) => Ok(item.clone()),
-                    None => bail!(INVALID_COLUMN_REFERENCE, "{clause} position {position} is not in select list"),
-                }
-            }
-            ast::Expr::Identifier(name) => {
-                let name = identifier(name);
-                let mut named = items.iter().filter(|(own, _)| *own == name).map(|(_, item)| item);
-                match named.next() {
-                    Some(first) if named.any(|other| other.expr != first.expr) => {
-                        bail!(AMBIGUOUS_COLUMN, "{clause} \"{name}\" is ambiguous")
-                    }
-                    Some(first) => Ok(first.clone()),
-                    None => self.expr(key),
-                }
-            }
-            _ => self.expr(key),
-        }
-    }
-}
-
-/// Rewrites an expression in place.
-pub(super) fn rewrite(expr: &mut Expr, with: impl FnOnce(Expr) -> Result<Expr>) -> Result<()> {
-    *expr = with(std::mem::take(expr))?;
-    Ok(())
 }

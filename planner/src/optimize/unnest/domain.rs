@@ -12,7 +12,7 @@ use super::{depends, localize, over_no_rows};
 use crate::error::{Error, Result};
 use crate::optimize::JoinCondition;
 use crate::plan::expr::{coalesce, column, row_number};
-use crate::plan::{Names, Series, build};
+use crate::plan::{Names, Series, build, may_vary};
 
 /// The outer plan is copied into the domain, so each subquery doubles it. Past this size it is run once, if it can be.
 const LARGE_OUTER_NODES: usize = 400;
@@ -49,6 +49,23 @@ fn source_of<'p>(mut plan: &'p LogicalPlan, columns: &[String]) -> &'p LogicalPl
     }
 }
 
+/// A part of the plan that gives the same rows on each run, and in which these columns take at least the same values.
+/// The subquery may then be run for values that no outer row has, and those results are never read.
+fn steady_source_of<'p>(plan: &'p LogicalPlan, columns: &[String]) -> Result<&'p LogicalPlan> {
+    let mut plan = source_of(plan, columns);
+    while may_vary(plan) {
+        let inputs = match plan {
+            LogicalPlan::Join(join) if join.join_type == JoinType::Inner => vec![&*join.left, &*join.right],
+            LogicalPlan::Join(join) if join.join_type != JoinType::Full => vec![&*join.left],
+            LogicalPlan::Join(_) | LogicalPlan::Union(_) => Vec::new(),
+            other => other.inputs(),
+        };
+        plan = (inputs.into_iter().find(|input| columns.iter().all(|name| build::has_column(input, name))))
+            .ok_or_else(|| Error::unsupported("this nesting of subqueries over rows that may vary"))?;
+    }
+    Ok(plan)
+}
+
 fn has_more_nodes(plan: &LogicalPlan, count: usize) -> bool {
     let mut nodes = 0..count;
     plan.exists(|_| Ok(nodes.next().is_none())).unwrap_or(true)
@@ -59,9 +76,8 @@ pub(super) fn is_costly_to_copy(plan: &LogicalPlan, outer: &[String]) -> bool {
 }
 
 impl<'a> Domain<'a> {
-    /// The outer plan must give the same rows each time that it runs.
     pub(super) fn of(names: &'a Names, outer_plan: &LogicalPlan, outer: &'a [String]) -> Result<Self> {
-        let outer_plan = source_of(outer_plan, outer);
+        let outer_plan = steady_source_of(outer_plan, outer)?;
         if has_more_nodes(outer_plan, MAX_OUTER_NODES) {
             return Err(crate::sql::too_deep());
         }

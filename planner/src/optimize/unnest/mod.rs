@@ -8,6 +8,7 @@ mod domain;
 use std::collections::HashMap;
 
 use datafusion::common::JoinType;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Aggregate, BinaryExpr, Expr, LogicalPlan, Operator, lit};
@@ -93,12 +94,10 @@ impl Unnester<'_> {
                 right
             }
             None => {
-                if may_vary(&left) || domain::is_costly_to_copy(&left, &outer) && outer_columns(&left).is_empty() {
-                    if !outer_columns(&left).is_empty() {
-                        return Err(Error::unsupported("this nesting of subqueries over rows that may vary"));
-                    }
-                    let columns = build::names_of(&left).cloned().collect();
-                    left = self.steps.share(left, columns)?;
+                if domain::is_costly_to_copy(&left, &outer) && outer_columns(&left).is_empty() {
+                    left = self.share(left)?;
+                } else if may_vary(&left) {
+                    left = self.share_varying_parts(left)?;
                 }
                 let (right, values) = domain::Domain::of(self.names, &left, &outer)?.push_into(&right)?;
                 tests.extend(domain::same_values(&outer, &values));
@@ -106,6 +105,24 @@ impl Unnester<'_> {
             }
         };
         build::join(left, right, kind, tests)
+    }
+
+    fn share(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let columns = build::names_of(&plan).cloned().collect();
+        self.steps.share(plan, columns)
+    }
+
+    /// Has each part that could give other rows on a second run be run once, unless it reads an outer row.
+    fn share_varying_parts(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let shared = plan.transform_down(|node| {
+            // A sort stays with the limit above it, which needs its keys.
+            if matches!(node, LogicalPlan::Sort(_)) || !outer_columns(&node).is_empty() {
+                return Ok(Transformed::no(node));
+            }
+            let node = if may_vary(&node) { self.share(node)? } else { node };
+            Ok(Transformed::new(node, true, TreeNodeRecursion::Jump))
+        });
+        Ok(shared?.data)
     }
 
     /// Adds a column that says whether the subquery has rows.

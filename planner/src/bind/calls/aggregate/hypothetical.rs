@@ -5,7 +5,7 @@ use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 use super::Rows;
 use crate::bind::Binder;
 use crate::bind::calls::no_such_call;
-use crate::bind::expr::Typed;
+use crate::bind::expr::{Typed, check_repeatable};
 use crate::error::Result;
 use crate::plan::expr::{all, case};
 use crate::types::{SqlType, Style, TEXT_ARRAY};
@@ -16,13 +16,19 @@ pub(super) fn is_hypothetical(name: &str) -> bool {
 
 impl Binder<'_> {
     pub(super) fn hypothetical(&mut self, name: &str, rows: Rows) -> Result<Typed> {
-        let Rows { args, condition, order, direct, .. } = rows;
+        let Rows { args, condition, mut order, direct, .. } = rows;
         let direct = direct.unwrap_or_default();
         if direct.len() != order.len() {
             return Err(no_such_call(name, &[direct, args].concat()));
         }
+        for (key, _) in &mut order {
+            *key = self.drawn_once(key.clone());
+        }
+        let args: Vec<_> = order.iter().map(|(key, _)| key.clone()).collect();
+        let condition = condition.map(|condition| self.drawn_once(Typed::boolean(condition)).expr);
         let mut is_before = lit(name == "cume_dist");
         for ((key, (is_ascending, has_nulls_first)), value) in order.into_iter().zip(direct).rev() {
+            let value = self.direct_argument(value)?;
             let pair = self.comparable("<", vec![key, value])?;
             let (key, value) = (pair[0].clone(), pair[1].clone());
             let tests = vec![
@@ -48,5 +54,16 @@ impl Binder<'_> {
             _ => case(vec![(total.clone().eq(lit(0.0)), lit(0.0))], before / total),
         };
         Ok(Typed::new(share, SqlType::Double))
+    }
+
+    /// Each row is compared with the argument's value for its group, in which a grouping set may have made a key NULL.
+    fn direct_argument(&mut self, value: Typed) -> Result<Typed> {
+        check_repeatable(&value, 2)?;
+        if value.is_literal() {
+            return Ok(value);
+        }
+        let stand_in = self.new_column("argument", value.sql_type);
+        self.scope().direct_arguments.push((value.expr, stand_in.id.clone()));
+        Ok(stand_in.typed())
     }
 }

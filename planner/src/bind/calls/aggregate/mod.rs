@@ -21,7 +21,7 @@ use crate::bind::query::direction;
 use crate::error::{Error, Result, bail};
 use crate::functions::library::{self, Arrangement};
 use crate::functions::math;
-use crate::plan::expr::{column, name_of, visit};
+use crate::plan::expr::{column, name_of};
 use crate::types::SqlType::{self, BigInt, Boolean, Bytes, Double, Integer, Json, Jsonb, Real, SmallInt, Text};
 use crate::types::{INTERVAL, Style, TEXT_ARRAY, without_modifier};
 
@@ -149,6 +149,13 @@ impl Binder<'_> {
         is_over_window: bool,
         mut add: impl FnMut(&mut Self, AggregateFunction, SqlType) -> Expr,
     ) -> Result<Typed> {
+        // A sort key may repeat an argument, and must then have the same value.
+        for (key, _) in &mut rows.order {
+            if let Some(arg) = rows.args.iter_mut().find(|arg| arg.expr == key.expr) {
+                *arg = self.drawn_once(arg.clone());
+                *key = arg.clone();
+            }
+        }
         let is_ordered_set = name == "mode" || name.starts_with("percentile_");
         if is_ordered_set != rows.direct.is_some() {
             bail!(
@@ -160,6 +167,7 @@ impl Binder<'_> {
         let body = match (name, rows.args.iter().map(|arg| arg.sql_type).collect::<Vec<_>>().as_slice()) {
             _ if COLLECTING.contains(&name) => return self.collect(name, rows, add),
             ("min" | "max", [SqlType::Interval(_) | SqlType::Array(_)]) if is_over_window => {
+                rows.args[0] = self.drawn_once(rows.args[0].clone());
                 let order = vec![(rows.args[0].clone(), (name == "min", false))];
                 return self.collect(
                     "percentile_disc",
@@ -185,8 +193,8 @@ impl Binder<'_> {
         };
         // A row that `FILTER` leaves out raises no error this way.
         let given = if rows.args.is_empty() { vec![Typed::new(lit(1_i64), BigInt)] } else { rows.args };
-        let mut args: Vec<_> =
-            given.into_iter().map(|arg| only_if(rows.condition.clone().unwrap_or(lit(true)), arg)).collect();
+        let condition = self.drawn_once(Typed::boolean(rows.condition.unwrap_or(lit(true)))).expr;
+        let mut args: Vec<_> = given.into_iter().map(|arg| self.drawn_once(only_if(condition.clone(), arg))).collect();
         let parts =
             &mut Parts { name, is_distinct: rows.is_distinct, add: &mut |part, result| add(self, part, result) };
         match (body, name) {
@@ -236,6 +244,7 @@ impl Binder<'_> {
             Arrangement { types: values.iter().map(|value| value.sql_type).collect(), order, is_distinct };
         let row =
             only_if(condition.unwrap_or(lit(true)), Typed::internal(":array", values, TEXT_ARRAY, &Style::STORED));
+        let row = self.drawn_once(row);
         let all = add(
             self,
             AggregateFunction::new_udf(array_agg::array_agg_udaf(), vec![row.expr], false, None, Vec::new(), None),
@@ -264,35 +273,47 @@ impl Binder<'_> {
         let mut keys = &call.within_group;
         for clause in list.iter().flat_map(|list| &list.clauses) {
             let FunctionArgumentClause::OrderBy(listed) = clause else { return Err(Error::unsupported(clause)) };
+            if is_within_group {
+                bail!(SYNTAX_ERROR, "cannot use multiple ORDER BY clauses with WITHIN GROUP");
+            }
             keys = listed;
         }
-        let direct = is_within_group.then(|| self.arguments(written)).transpose()?;
         let is_distinct = list.is_some_and(|list| list.duplicate_treatment == Some(DuplicateTreatment::Distinct));
-        let rows = self.in_clause(AGGREGATE, |binder| {
-            let values = binder.exprs(keys.iter().map(|key| &key.expr))?;
-            let args = if is_within_group { values.clone() } else { binder.arguments(written)? };
-            let condition = call.filter.as_ref().map(|filter| binder.condition("FILTER", filter)).transpose()?;
-            Ok(Rows {
-                args,
-                condition,
-                order: values.into_iter().zip(keys.iter().map(direction)).collect(),
-                is_distinct,
-                direct,
+        if is_distinct && is_within_group {
+            bail!(SYNTAX_ERROR, "cannot use DISTINCT with WITHIN GROUP");
+        }
+        let (mut rows, owner) = self.with_owner(|binder| {
+            binder.in_clause(AGGREGATE, |binder| {
+                let values = binder.exprs(keys.iter().map(|key| &key.expr))?;
+                let args = if is_within_group { values.clone() } else { binder.arguments(written)? };
+                let condition = call.filter.as_ref().map(|filter| binder.condition("FILTER", filter)).transpose()?;
+                let order = values.into_iter().zip(keys.iter().map(direction)).collect();
+                Ok(Rows { args, condition, order, is_distinct, direct: None })
             })
         })?;
-
-        if let Some(level) = self.outer_level(&rows) {
-            let inner = self.scopes.split_off(level + 1);
-            let value = self.aggregate_call(name, call, list);
-            self.scopes.extend(inner);
-            return value.and_then(|value| Ok(Typed { expr: self.seen_from_subquery(value.expr.clone())?, ..value }));
+        let mut direct_owner = None;
+        if is_within_group {
+            let (direct, found) =
+                self.with_owner(|binder| binder.in_clause(AGGREGATE, |own| own.arguments(written)))?;
+            let reads_own_column = direct.iter().any(|arg| arg.expr.any_column_refs());
+            direct_owner = found.or(reads_own_column.then_some(self.scopes.len() - 1));
+            rows.direct = Some(direct);
         }
+        if let Some(owner) = owner {
+            if direct_owner > Some(owner) {
+                bail!(
+                    GROUPING_ERROR,
+                    "outer-level aggregate cannot contain a lower-level variable in its direct arguments"
+                );
+            }
+            return self.in_outer_query(owner, |binder| binder.aggregate_call(name, call, list));
+        }
+        let is_argument =
+            |key: &Typed| rows.args.iter().any(|arg| arg.expr == key.expr && arg.sql_type == key.sql_type);
         match self.scope().no_aggregates_in {
             Some(AGGREGATE) => bail!(GROUPING_ERROR, "aggregate function calls cannot be nested"),
             Some(clause) => bail!(GROUPING_ERROR, "aggregate functions are not allowed in {clause}"),
-            None if is_distinct
-                && rows.order.iter().any(|(key, _)| rows.args.iter().all(|arg| arg.expr != key.expr)) =>
-            {
+            None if is_distinct && !rows.order.iter().all(|(key, _)| is_argument(key)) => {
                 bail!(
                     INVALID_COLUMN_REFERENCE,
                     "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list"
@@ -301,23 +322,6 @@ impl Binder<'_> {
             None if is_hypothetical(name) => self.hypothetical(name, rows),
             None => self.grouped_aggregate(name, rows),
         }
-    }
-
-    /// An aggregate of outer columns alone belongs to the nearest query that has one of them.
-    fn outer_level(&self, rows: &Rows) -> Option<usize> {
-        let (mut is_local, mut outer) = (false, Vec::new());
-        for expr in rows.args.iter().map(|arg| &arg.expr).chain(&rows.condition) {
-            visit(expr, |part| match part {
-                Expr::Column(_) => is_local = true,
-                Expr::OuterReferenceColumn(_, column) => outer.push(column.name.clone()),
-                _ => {}
-            });
-        }
-        let has_one = |scope: &crate::bind::scope::Scope| {
-            let named = scope.namespace.relations.iter().flat_map(|(_, columns)| columns);
-            named.chain(&scope.namespace.columns).any(|output| outer.contains(&output.id))
-        };
-        (!is_local && !outer.is_empty()).then(|| self.scopes[..self.scopes.len() - 1].iter().rposition(has_one))?
     }
 
     pub(in crate::bind) fn grouped_aggregate(&mut self, name: &str, rows: Rows) -> Result<Typed> {
@@ -334,9 +338,7 @@ impl Binder<'_> {
             part.params.args = vec![lit(1_i64)];
         }
         let part = Expr::AggregateFunction(part);
-        if let Some((_, id)) =
-            self.scope().aggregates.iter().find(|(earlier, _)| *earlier == part && !part.is_volatile())
-        {
+        if let Some((_, id)) = self.scope().aggregates.iter().find(|(earlier, _)| *earlier == part) {
             return column(id);
         }
         let id = self.new_column(name, result).id;
