@@ -5,5 +5,5 @@ mod compare;
 mod runner;
 
 pub use cluster::{Cluster, connect};
-pub use compare::{Comparison, compare};
+pub use compare::{Comparison, Plans};
 pub use runner::{Report, Target, run_file};

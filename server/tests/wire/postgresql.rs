@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use covey_slt::{Target, compare, connect};
+use covey_slt::{Comparison, Target, connect};
 use tempfile::TempDir;
 use tokio_postgres::Config;
 
@@ -69,20 +69,28 @@ async fn generated_queries_get_postgresqls_answers_on_one_node_and_on_three() {
     let query_count = std::env::var("COVEY_QUERIES").map_or(100, |count| count.parse().unwrap());
     let (first, end) = seeds.split_once("..").unwrap();
     let (server, (one, _), (three, _)) = (PostgreSql::start(), start(1, &[]).await, start(3, &[]).await);
+    let three: Vec<_> = (0..3).map(|node| three.config(node)).collect();
     let targets = [
         Target { servers: vec![one.config(0)], is_forced: false },
-        Target { servers: (0..3).map(|node| three.config(node)).collect(), is_forced: true },
+        Target { servers: three.clone(), is_forced: false },
+        Target { servers: three, is_forced: true },
     ];
-    let (mut agreed, mut unjudged, mut refused, mut differing, mut derived) = (0, 0, 0, 0, 0);
+    let mut comparison = Comparison::default();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
-        let found = compare(&server.config("postgres"), &targets, seed, query_count).await.unwrap();
-        found.differences.iter().for_each(|case| println!("# Seed {seed}\n{case}"));
-        (differing, derived) = (differing + found.differences.len(), derived + found.derived);
-        (agreed, unjudged, refused) = (agreed + found.agreed, unjudged + found.unjudged, refused + found.refused);
+        let known_count = comparison.differences.len();
+        comparison.run(&server.config("postgres"), &targets, seed, query_count).await.unwrap();
+        for case in &comparison.differences[known_count..] {
+            println!("{case}");
+        }
     }
-    println!("{agreed} agreed, {unjudged} failed on PostgreSQL, {refused} refused by covey");
-    println!("{derived} of the plans that were looked at, a tenth of all, read a derived projection");
-    assert_eq!(differing, 0, "queries differ");
-    assert!(derived > 0, "no query read a projection");
-    assert!(agreed > 4 * unjudged && agreed > 30 * refused, "too few queries were answered");
+    let Comparison { same_rows, same_order, same_error, plans, differences } = comparison;
+    println!(
+        "{same_rows} runs gave the same rows, {same_order} of them in a checked order; {same_error} the same error"
+    );
+    println!("{plans:?}");
+    assert_eq!(differences.len(), 0, "queries differ");
+    assert!(same_rows > 10 * same_error && same_order > same_rows / 10, "too few answers were checked");
+    assert!(plans.reading_derived_projection > 0, "no query read a projection");
+    assert!(plans.aggregating_below_join > 0, "no query aggregated below a join");
+    assert!(plans.distributed_unforced > 0, "no query left the initiator without being forced to");
 }
