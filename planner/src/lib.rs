@@ -29,4 +29,5 @@ pub use error::{Error, Report, Result, SqlState};
 pub use metrics::Metric;
 pub use session::Session;
 pub use sql::{Statement, parse};
+pub use types::datetime::set_clock;
 pub use workload::{Resources, Ticket};

@@ -51,7 +51,8 @@ pub async fn back_up(source: Communal, target: Communal, clock: Clock, report: i
     let origin = backup_target::origin(&source).await?.filter(|_| is_unopened);
     backup_target::claim(&target, origin.unwrap_or(seen.database().id), seen.version()).await?;
     // Nothing cleans a backup that no node has opened, and a lease would be a change to it.
-    if is_unopened {
+    // A lease would also keep the release that wrote an unchained log from ever reading it again.
+    if is_unopened || !seen.is_chained() {
         return copy(&source, &target, &seen, report).await;
     }
     // No node's incarnation comes near this.

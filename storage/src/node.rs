@@ -9,7 +9,7 @@ use crate::ids::{IdSource, Incarnation, NodeId};
 use crate::log::{CommitLog, Committed};
 use crate::{Error, Result};
 
-/// Gives microseconds since 1970. No guarantee rests on it: a wrong clock only makes upkeep early or late.
+/// Gives microseconds since 1970. No guarantee rests on it: the log checks it against the store's clock.
 pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
 
 pub fn system_clock() -> Clock {

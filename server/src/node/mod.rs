@@ -86,6 +86,7 @@ async fn run(options: &Serve, queries: &Handle, lower: &[Runtime], draining: &Ca
     }
     let store = covey_storage::communal::open(&options.shared.storage).await?;
     let log = CommitLog::open(store.clone(), system_clock()).await?;
+    covey_planner::set_clock(log.corrected_clock());
     let node_dir = NodeDir::open(&options.node_dir)?;
     let console_tls = match (&tls, console) {
         (Some(given), _) => Some(given.acceptor.clone()),
@@ -167,7 +168,7 @@ async fn follow_log(
     loop {
         tokio::time::sleep(FOLLOW_INTERVAL).await;
         let log = log.clone();
-        match queries.spawn(async move { log.latest().await }).await? {
+        match queries.spawn(async move { log.follow().await }).await? {
             Ok(catalog) if catalog.cluster().node(me.id).is_none() => {
                 if !draining.is_cancelled() {
                     tracing::warn!("{} has been removed, and stops", me.name);

@@ -15,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 use super::verdicts;
 
 const PAUSE: Duration = Duration::from_millis(250);
-/// In entries of the log.
-const CHECKPOINT_INTERVAL: u64 = 1000;
+/// In entries of the log, which keeps up to twice as many.
+const CHECKPOINT_INTERVAL: u64 = 500;
 
 /// Ends only if a duty panics.
 pub(super) async fn run(
@@ -59,7 +59,8 @@ impl Reporter {
 }
 
 async fn keep_lease(storage: Arc<Storage>) {
-    let (mut keeper, mut reporter) = (LeaseKeeper::default(), Reporter::new("renew this node's lease"));
+    let (mut keeper, mut reporter) =
+        (LeaseKeeper::default(), Reporter::new("keep this node's lease and clock in order"));
     loop {
         reporter.pause_after(keeper.step(&storage).await).await;
     }

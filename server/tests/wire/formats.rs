@@ -1,28 +1,85 @@
-//! Each folder of `fixtures/` holds a database as some build stored it, and queries with their answers.
+//! Each folder of `fixtures/` holds a database as some release stored it, and queries with their answers.
+//!
+//! `contents.slt` is true of a backup too. `members.slt` is about the nodes, which a backup leaves out.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use covey_slt::Target;
+use covey_slt::{Cluster, Target};
+use tokio_postgres::Client;
 
+use crate::backup::restored;
 use crate::durability::files_under;
 use crate::sqllogictest::assert_passes;
-use crate::start;
+use crate::{COVEY, rows, run, value};
+
+fn fixtures() -> Vec<PathBuf> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
+    let fixtures: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!fixtures.is_empty());
+    fixtures
+}
+
+/// It has no nodes yet.
+fn cluster_on(fixture: &Path) -> Cluster {
+    let cluster = Cluster::new(COVEY, &[]).unwrap();
+    for file in files_under(&fixture.join("communal")) {
+        let copy = cluster.storage().join(file.strip_prefix(fixture.join("communal")).unwrap());
+        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        std::fs::copy(file, copy).unwrap();
+    }
+    cluster
+}
+
+async fn check(cluster: &Cluster, file: &Path) {
+    assert_passes(&Target { servers: vec![cluster.config(0)], is_forced: false }, file).await;
+}
+
+/// A digest of the rows of each table and view.
+async fn digests(client: &Client) -> Vec<String> {
+    let names = "SELECT table_schema || '.' || table_name FROM information_schema.tables
+        WHERE table_schema IN ('public', 'shop') ORDER BY 1";
+    let mut digests = Vec::new();
+    for name in rows(client, names).await {
+        let digest = format!("SELECT '{name}', md5(string_agg(own::text, '' ORDER BY own::text)) FROM {name} own");
+        digests.push(value(client, &digest).await);
+    }
+    assert!(digests.len() > 3, "{digests:?}");
+    digests
+}
+
+async fn assert_writes_outlast_a_restart_and_a_backup(mut cluster: Cluster, node_count: usize) {
+    let client = cluster.connect(0).await.unwrap();
+    run(&client, "CREATE TABLE later AS SELECT generate_series(1, 2000) AS n").await;
+    let expected = digests(&client).await;
+    run(&client, "SELECT do_tm_task('mergeout')").await;
+
+    cluster.kill(0..node_count).await.unwrap();
+    for node in 0..node_count {
+        cluster.restart(node).await.unwrap();
+    }
+    assert_eq!(digests(&cluster.connect(node_count - 1).await.unwrap()).await, expected);
+    let (_restored, client) = restored(cluster.storage(), &[]).await;
+    assert_eq!(digests(&client).await, expected);
+}
 
 #[tokio::test]
-async fn every_stored_database_opens_whole() {
-    let fixtures: Vec<_> = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").read_dir().unwrap().collect();
-    assert!(!fixtures.is_empty());
-    for fixture in fixtures.into_iter().map(|entry| entry.unwrap().path()) {
-        let (mut cluster, _) = start(1, &[]).await;
-        cluster.kill([0]).await.unwrap();
-        std::fs::remove_dir_all(cluster.storage()).unwrap();
-        for file in files_under(&fixture.join("communal")) {
-            let copy = cluster.storage().join(file.strip_prefix(fixture.join("communal")).unwrap());
-            std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
-            std::fs::copy(file, copy).unwrap();
-        }
-        cluster.restart(0).await.unwrap();
-        assert_passes(&Target { servers: vec![cluster.config(0)], is_forced: false }, &fixture.join("contents.slt"))
-            .await;
+async fn every_stored_database_opens_whole_on_three_nodes() {
+    for fixture in fixtures() {
+        let mut cluster = cluster_on(&fixture);
+        cluster.grow(3).await.unwrap();
+        check(&cluster, &fixture.join("members.slt")).await;
+        check(&cluster, &fixture.join("contents.slt")).await;
+        assert_writes_outlast_a_restart_and_a_backup(cluster, 3).await;
+    }
+}
+
+#[tokio::test]
+async fn a_backup_leaves_a_stored_database_as_it_was_and_opens_whole_on_one_node() {
+    for fixture in fixtures() {
+        let source = cluster_on(&fixture);
+        let (cluster, _) = restored(source.storage(), &[]).await;
+        assert_eq!(files_under(&source.storage()).len(), files_under(&fixture.join("communal")).len());
+        check(&cluster, &fixture.join("contents.slt")).await;
+        assert_writes_outlast_a_restart_and_a_backup(cluster, 1).await;
     }
 }

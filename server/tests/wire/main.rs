@@ -7,6 +7,7 @@ mod cluster;
 mod conflicts;
 mod copy;
 mod copy_files;
+mod damaged_log;
 mod design;
 mod durability;
 mod formats;

@@ -99,12 +99,6 @@ impl Change {
 }
 
 impl Catalog {
-    /// Starts on the next entry of the log.
-    pub(crate) fn advance(&mut self, time_micros: i64) {
-        self.version.0 += 1;
-        self.time_micros = time_micros;
-    }
-
     /// Ends a commit whose changes have been applied.
     pub(crate) fn close(&mut self, changes: &[Arc<Change>]) {
         use Change::{Delete, Derive, DropPartitions, Load, Truncate};
@@ -131,7 +125,7 @@ impl Catalog {
             }
             Change::StartNode { name, address, replaces } => {
                 let started = Arc::make_mut(&mut self.cluster).start_node(name, address, *replaces)?;
-                self.retention.hand_over(*replaces, started, version, self.time_micros + self.lease_micros());
+                self.retention.hand_over(*replaces, started, version, self.running_micros() + self.lease_micros());
             }
             Change::Cluster(patch) => Arc::make_mut(&mut self.cluster).apply(patch)?,
             Change::Pin { table, is_pinned } => {
@@ -204,7 +198,7 @@ impl Catalog {
                 self.lineage.forget_through(self.history.ahm());
             }
             Change::RenewLease { holder, oldest } => {
-                if self.retention.renew(*holder, *oldest, self.time_micros, self.lease_micros()) {
+                if self.retention.renew(*holder, *oldest, self.running_micros(), self.lease_micros()) {
                     let due: Vec<_> =
                         self.tables().filter(|table| table.has_successors()).map(|table| table.id).collect();
                     let horizon = self.retention.horizon;
@@ -251,7 +245,7 @@ impl Catalog {
 
     pub(super) fn retire(&mut self, containers: impl IntoIterator<Item = Arc<Container>>) {
         for file in containers.into_iter().filter_map(|container| container.file()) {
-            self.retention.retire(file, self.version, self.time_micros);
+            self.retention.retire(file, self.version, self.running_micros());
         }
     }
 }

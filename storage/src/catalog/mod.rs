@@ -15,6 +15,7 @@ mod retention;
 mod sequence;
 mod stored_sql;
 mod table;
+mod timeline;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -40,6 +41,8 @@ pub use stored_sql::{Binding, StoredSql};
 pub(crate) use table::Output;
 use table::Removed;
 pub use table::{Merge, StoredContainer, Table};
+pub(crate) use timeline::Stamp;
+use timeline::Timeline;
 use uuid::Uuid;
 
 use crate::ids::{ObjectId, Version};
@@ -64,8 +67,10 @@ impl Database {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Catalog {
     version: Version,
-    /// By the clock of the node that wrote the last entry.
+    /// The time of day of the last entry.
     time_micros: i64,
+    #[serde(default)]
+    timeline: Timeline,
     database: Arc<Database>,
     cluster: Arc<Cluster>,
     objects: Objects,

@@ -3,6 +3,8 @@
 //! Each process holds a lease on the oldest catalog that it uses. The *horizon* is the oldest that any live lease
 //! holds, and nothing that only older catalogs need is kept. A lease that has expired holds nothing back, so its
 //! holder may find a file gone, or have its commit refused. It never gets a wrong answer, or commits a lost file.
+//!
+//! Every time here is running time, so no clock that is wrong can make anything expire.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! Communal storage: objects that are created once, durably, and never changed.
 
-mod folder;
+pub(crate) mod folder;
 pub(crate) mod s3;
 mod upload;
 

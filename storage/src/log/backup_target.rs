@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::trim::Checkpoint;
+use super::checkpoint::Checkpoint;
 use super::{numbered, path};
 use crate::catalog::Catalog;
 use crate::communal::{self, Communal};
@@ -56,11 +56,11 @@ pub(crate) async fn replace(store: &Communal, catalog: Catalog) -> Result<()> {
     let (version, text) = (catalog.version(), Checkpoint::alone(catalog).encode().await?);
     check_replaceable(store, version).await?;
     let own = path("checkpoint", version.0);
-    if let Err(Error::Damaged { .. }) = Checkpoint::read(store, &own).await {
+    if let Err(Error::Damaged { .. }) = Checkpoint::read(store, version).await {
         communal::delete(store, vec![own.clone()]).await?;
     }
     communal::upload(store, &own, text.into()).await?;
-    Checkpoint::read(store, &own).await?.ok_or_else(|| Error::Missing(format!("checkpoint \"{own}\"")))?;
+    Checkpoint::read(store, version).await?.ok_or_else(|| Error::Missing(format!("checkpoint \"{own}\"")))?;
     let older = numbered(store, "checkpoint").await?.into_iter().filter(|&other| other < version.0);
     communal::delete(store, older.map(|other| path("checkpoint", other)).collect()).await
 }

@@ -4,9 +4,11 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
+use super::clock::Now;
 use super::{CommitLog, Entry, path};
 use crate::catalog::{Catalog, Change};
 use crate::communal;
@@ -87,12 +89,19 @@ impl CommitLog {
 
     async fn write(&self, requests: &mut [Request]) -> Result<Vec<Result<Committed>>> {
         loop {
-            let latest = self.latest().await?;
-            let mut entry = Entry { id: Uuid::new_v4(), time_micros: (self.clock)(), commits: Vec::new() };
+            let latest = self.latest_for_writing().await?;
+            let now = self.log_clock.now().await?;
+            let mut entry = Entry {
+                id: Uuid::new_v4(),
+                previous: latest.entry_id(),
+                time_micros: now.time_micros,
+                running_micros: Some(self.log_clock.running_micros()),
+                commits: Vec::new(),
+            };
             let (mut catalog, mut outcomes) = (latest.as_ref().clone(), Vec::new());
-            catalog.advance(entry.time_micros);
+            catalog.advance(entry.stamp());
             for request in requests.iter_mut() {
-                outcomes.push(request.applied_to(&catalog).await.map(|after| {
+                outcomes.push(request.applied_to(&catalog, now).await.map(|after| {
                     // A lost slot need not repeat this check, unless it leant on a commit that may yet be refused.
                     request
                         .claims
@@ -106,9 +115,10 @@ impl CommitLog {
             if entry.commits.is_empty() {
                 return Ok(outcomes);
             }
-            match self.append(catalog.version(), &entry).await {
+            let bytes = Bytes::from(LOG_ENTRY.encode(&entry)?);
+            match self.append(catalog.version(), entry.id, &bytes).await {
                 Ok(false) => continue,
-                Ok(true) => self.publish(catalog),
+                Ok(true) => self.publish(catalog, Some(bytes)),
                 Err(error) => {
                     outcomes.iter_mut().filter(|outcome| outcome.is_ok()).for_each(|lost| *lost = Err(error.clone()))
                 }
@@ -118,20 +128,17 @@ impl CommitLog {
     }
 
     /// False if another writer has the slot.
-    async fn append(&self, version: Version, entry: &Entry) -> Result<bool> {
-        let bytes = bytes::Bytes::from(LOG_ENTRY.encode(entry)?);
+    async fn append(&self, version: Version, id: Uuid, bytes: &Bytes) -> Result<bool> {
         let in_doubt = |cause: &dyn std::fmt::Display| Error::CommitInDoubt { version, cause: cause.to_string() };
         let mut attempt = 1;
         let has_won = loop {
             let Err(cause) = communal::create(&self.store, &path("log", version.0), bytes.clone()).await else {
                 break true;
             };
-            if attempt == 1 && communal::is_final(&cause) {
-                return Err(cause.into());
-            }
-            // An error is not a loss: even "already exists" can be our own write, retried.
+            // An error is not a loss. "Already exists" or "forbidden" may answer a repeat of a write that landed.
             match self.read(version).await {
-                Ok(Some(found)) => break found.id == entry.id,
+                Ok(Some(found)) => break found.id == id,
+                Ok(None) if attempt == 1 && communal::folder::has_failed_here(&cause) => return Err(cause.into()),
                 _ if attempt < communal::ATTEMPTS => communal::back_off(attempt).await,
                 // The write may still be on its way.
                 _ => return Err(in_doubt(&cause)),
@@ -152,9 +159,14 @@ impl CommitLog {
 }
 
 impl Request {
-    async fn applied_to(&mut self, catalog: &Catalog) -> Result<Catalog> {
-        if self.writer.is_some_and(|writer| !catalog.cluster().is_current(writer)) {
-            return Err(Error::Fenced);
+    async fn applied_to(&mut self, catalog: &Catalog, now: Now) -> Result<Catalog> {
+        if let Some(writer) = self.writer {
+            let node = catalog.cluster().nodes().find(|node| node.incarnation == writer).ok_or(Error::Fenced)?;
+            // A transaction's rows may hold `now()`. The node's other commits do not rest on its clock.
+            let is_transaction = self.claims.is_some();
+            if is_transaction {
+                now.check_clock(&node.name)?;
+            }
         }
         let mut after = catalog.clone();
         self.changes.iter().try_for_each(|change| after.apply(change))?;

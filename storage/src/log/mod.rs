@@ -7,73 +7,150 @@
 //! the gap for the end. So nothing that was read or written counts until the floor has been checked *after* it.
 
 pub(crate) mod backup_target;
+mod checkpoint;
+mod clock;
 mod commit;
+mod follow;
 #[cfg(test)]
 mod tests;
 mod trim;
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock, Weak};
 
+use bytes::Bytes;
+use clock::LogClock;
+pub(crate) use clock::PROBES;
 pub use commit::Committed;
 pub(crate) use commit::Request;
+use object_store::ObjectMeta;
 use object_store::path::Path;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use trim::Floor;
+pub(crate) use trim::Trimmed;
 use uuid::Uuid;
 
-use crate::catalog::{Catalog, Change};
+use crate::catalog::{Catalog, Change, Stamp};
 use crate::communal::{self, Communal};
+use crate::container::{ContainerFile, DATA};
 use crate::format::LOG_ENTRY;
 use crate::ids::Version;
 use crate::{Clock, Error, Result};
 
+/// Format version 1 has neither `previous` nor `running_micros`.
 #[derive(Debug, Serialize, Deserialize)]
 struct Entry {
     /// Tells a writer whether the entry in a slot is its own.
     id: Uuid,
+    /// The id of the entry before it, unless a checkpoint in format version 1 has taken that one's place.
+    previous: Option<Uuid>,
     time_micros: i64,
+    running_micros: Option<i64>,
     commits: Vec<Vec<Arc<Change>>>,
+}
+
+impl Entry {
+    fn decode(bytes: &[u8], version: Version) -> Result<Self> {
+        LOG_ENTRY.decode(bytes, entry_name(version))
+    }
+
+    fn stamp(&self) -> Stamp {
+        Stamp { id: self.id, time_micros: self.time_micros, running_micros: self.running_micros }
+    }
+
+    /// Once the chain has begun, every entry must be part of it.
+    fn follows(&self, catalog: &Catalog) -> bool {
+        match (self.previous, catalog.entry_id()) {
+            (Some(previous), Some(last)) => previous == last,
+            _ => !catalog.is_chained(),
+        }
+    }
+
+    fn apply_to(&self, catalog: &mut Catalog) -> Result<()> {
+        catalog.advance(self.stamp());
+        for changes in &self.commits {
+            for change in changes {
+                catalog.apply(change)?;
+            }
+            catalog.close(changes);
+        }
+        Ok(())
+    }
 }
 
 #[derive(Default)]
 struct Known {
     newest: Arc<Catalog>,
+    /// As it was stored. `None` if the newest catalog came from a checkpoint.
+    last_entry: Option<Bytes>,
     /// Oldest first. Whoever holds one of these keeps its files from being deleted.
     handed_out: VecDeque<Weak<Catalog>>,
 }
 
 pub struct CommitLog {
     pub(crate) store: Communal,
+    /// This node's own, which may be wrong.
     pub(crate) clock: Clock,
+    pub(crate) log_clock: LogClock,
     known: Mutex<Known>,
     floor: Mutex<Floor>,
+    /// The log is known to have come this far, so an end before it is a gap.
+    highest_slot: AtomicU64,
+    /// Once it is set, this node neither reads nor writes.
+    fork: OnceLock<Error>,
     probes_sent: AtomicU64,
-    /// The number of the last probe that reached the end of the log.
-    last_probe: tokio::sync::Mutex<u64>,
+    probes: tokio::sync::Mutex<follow::Probes>,
     queue: Mutex<commit::Queue>,
 }
 
 impl CommitLog {
-    /// Reads the last checkpoint and the entries after it. The catalog of an empty store has version 0.
+    /// Reads the last sound checkpoint and the entries after it. The catalog of an empty store has version 0.
     pub async fn open(store: Communal, clock: Clock) -> Result<Arc<Self>> {
-        let (known, floor, queue) = Default::default();
-        let log = Self { store, clock, known, floor, probes_sent: 0.into(), last_probe: 0.into(), queue };
-        log.load_checkpoint().await?;
-        let end = Version(log.latest().await?.version().0 + 1);
-        // A lost entry looks like the end of the log, and writing on from there would fork it.
-        let has_later = numbered(&log.store, "log").await?.last().is_some_and(|&last| last > end.0);
-        if has_later && log.latest().await?.version() < end {
-            return Err(Error::damaged("the commit log", format!("\"{}\" is missing", path("log", end.0))));
+        let log = Self {
+            log_clock: LogClock::new(store.clone(), clock.clone()),
+            store,
+            clock,
+            known: Mutex::default(),
+            floor: Mutex::default(),
+            highest_slot: AtomicU64::default(),
+            fork: OnceLock::new(),
+            probes_sent: AtomicU64::default(),
+            probes: tokio::sync::Mutex::default(),
+            queue: Mutex::default(),
+        };
+        match log.load_checkpoint().await {
+            // The log may be whole from its start. If it is not, the probe meets this error again.
+            Ok(_) | Err(Error::Damaged { .. } | Error::NewerFormat { .. }) => {}
+            Err(other) => return Err(other),
         }
-        if end == Version(1) && backup_target::origin(&log.store).await?.is_some() {
+        if log.latest().await?.version() == Version(0) {
+            log.check_unused().await?;
+        }
+        Ok(Arc::new(log))
+    }
+
+    /// A new database would take any container that it finds for one that never committed, and delete it.
+    async fn check_unused(&self) -> Result<()> {
+        if backup_target::origin(&self.store).await?.is_some() {
             return Err(Error::Refused(
                 "the storage holds a backup that was never finished: run covey backup again".into(),
             ));
         }
-        Ok(Arc::new(log))
+        let files = communal::list(&self.store, DATA).await?;
+        let has_containers = files.iter().any(|file| ContainerFile::parse_path(&file.location).is_some());
+        // Another node may have made the database meanwhile.
+        if has_containers && self.latest().await?.version() == Version(0) {
+            return Err(missing("log", Version(1)));
+        }
+        Ok(())
+    }
+
+    /// This node's clock, less any small error that the store's has shown in it.
+    pub fn corrected_clock(self: &Arc<Self>) -> Clock {
+        let log = self.clone();
+        Arc::new(move || log.log_clock.corrected_micros())
     }
 
     /// The newest catalog that this node has seen. Others may have committed since.
@@ -81,18 +158,9 @@ impl CommitLog {
         self.known.lock().newest.clone()
     }
 
-    /// A catalog with every commit that was acknowledged, on any node, before this call.
-    /// Its files stay in communal storage for as long as it is held.
-    pub async fn latest(&self) -> Result<Arc<Catalog>> {
-        let sent_before = self.probes_sent.load(Ordering::SeqCst);
-        let mut last_probe = self.last_probe.lock().await;
-        // A probe sent while we waited began after we did, so it answers for us too.
-        if *last_probe <= sent_before {
-            let probe = self.probes_sent.fetch_add(1, Ordering::SeqCst) + 1;
-            self.catch_up().await?;
-            *last_probe = probe;
-        }
-        Ok(self.cached())
+    fn cached_with_entry(&self) -> (Arc<Catalog>, Option<Bytes>) {
+        let known = self.known.lock();
+        (known.newest.clone(), known.last_entry.clone())
     }
 
     /// The version of the oldest catalog that is still held.
@@ -102,42 +170,19 @@ impl CommitLog {
         known.handed_out.iter().find_map(Weak::upgrade).unwrap_or_else(|| known.newest.clone()).version()
     }
 
-    async fn catch_up(&self) -> Result<()> {
-        loop {
-            let start = self.cached();
-            let read = self.read_after(&start).await;
-            if self.refresh_floor().await? <= start.version() {
-                read?.into_iter().for_each(|catalog| self.publish(catalog));
-                return Ok(());
-            }
-            self.load_checkpoint().await?;
-        }
-    }
-
-    /// `None` if there are no later entries.
-    async fn read_after(&self, start: &Catalog) -> Result<Option<Catalog>> {
-        let (mut version, mut catalog) = (Version(start.version().0 + 1), None);
-        while let Some(entry) = self.read(version).await? {
-            let catalog = catalog.get_or_insert_with(|| start.clone());
-            catalog.advance(entry.time_micros);
-            for changes in &entry.commits {
-                (changes.iter().try_for_each(|change| catalog.apply(change)))
-                    .map_err(|cause| Error::damaged(entry_name(version), cause))?;
-                catalog.close(changes);
-            }
-            version.0 += 1;
-        }
-        Ok(catalog)
+    async fn read_bytes(&self, version: Version) -> Result<Option<Bytes>> {
+        communal::read(&self.store, &path("log", version.0)).await
     }
 
     async fn read(&self, version: Version) -> Result<Option<Entry>> {
-        let bytes = communal::read(&self.store, &path("log", version.0)).await?;
-        bytes.map(|bytes| LOG_ENTRY.decode(&bytes, entry_name(version))).transpose()
+        self.read_bytes(version).await?.map(|bytes| Entry::decode(&bytes, version)).transpose()
     }
 
-    fn publish(&self, catalog: Catalog) {
+    fn publish(&self, catalog: Catalog, last_entry: Option<Bytes>) {
         let mut known = self.known.lock();
         if catalog.version() > known.newest.version() {
+            self.log_clock.observe(catalog.running_micros());
+            known.last_entry = last_entry;
             let (catalog, handed_out) = (Arc::new(catalog), &mut known.handed_out);
             if handed_out.len() == handed_out.capacity() {
                 handed_out.retain(|catalog| catalog.strong_count() > 0);
@@ -154,9 +199,17 @@ impl CommitLog {
 /// The numbers of the objects in a folder, in order.
 async fn numbered(store: &Communal, folder: &str) -> Result<Vec<u64>> {
     let objects = communal::list(store, folder).await?;
-    let mut numbers: Vec<_> = objects.iter().filter_map(|object| object.location.filename()?.parse().ok()).collect();
+    let mut numbers: Vec<_> = objects.iter().filter_map(number_of).collect();
     numbers.sort_unstable();
     Ok(numbers)
+}
+
+fn number_of(object: &ObjectMeta) -> Option<u64> {
+    object.location.filename()?.parse().ok()
+}
+
+fn missing(folder: &str, version: Version) -> Error {
+    Error::damaged("the commit log", format!("\"{}\" is missing", path(folder, version.0)))
 }
 
 fn path(folder: &str, number: u64) -> Path {

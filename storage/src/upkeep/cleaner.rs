@@ -1,16 +1,20 @@
 //! Lets go of the past: old epochs, dropped files, files that never committed, and log entries.
+//!
+//! It takes the time from the log, and never from its own clock.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 use super::{SECOND_MICROS, Schedule};
 use crate::catalog::{Catalog, Change, ObjectKind, Parameter};
 use crate::container::{ContainerFile, DATA};
-use crate::ids::Version;
+use crate::log::{PROBES, Trimmed};
 use crate::{Result, Storage, communal};
 
 const FILES_PER_STEP: usize = 10_000;
-/// A folder's half-written files are taken to be abandoned at this age.
+/// Probes, and a folder's half-written files, are taken to be abandoned at this age.
 const STAGING_SECONDS: i64 = 600;
 
 pub struct Cleaner {
@@ -18,8 +22,7 @@ pub struct Cleaner {
     checkpoint_interval: u64,
     ahm: Schedule,
     sweep: Schedule,
-    /// The newest checkpoint and the floor, as last seen.
-    trimmed: (Version, Version),
+    trimmed: Trimmed,
 }
 
 impl Cleaner {
@@ -29,34 +32,34 @@ impl Cleaner {
 
     /// Does whatever is due. One duty that fails does not stop the others.
     pub async fn step(&mut self, storage: &Storage) -> Result<()> {
-        let (catalog, now) = (storage.log.latest().await?, (storage.log.clock)());
+        let catalog = storage.log.follow().await?;
         let outcomes = [
-            self.advance_ahm(storage, &catalog, now).await,
+            self.advance_ahm(storage, &catalog).await,
             drop_temporary_schemas(storage, &catalog).await,
-            delete_dropped_files(storage, &catalog, now).await,
-            self.sweep(storage, &catalog, now).await,
+            delete_dropped_files(storage, &catalog).await,
+            self.sweep(storage, &catalog).await,
             self.trim(storage, &catalog).await,
         ];
         outcomes.into_iter().collect()
     }
 
-    async fn advance_ahm(&mut self, storage: &Storage, catalog: &Catalog, now: i64) -> Result<()> {
+    async fn advance_ahm(&mut self, storage: &Storage, catalog: &Catalog) -> Result<()> {
         let retention = catalog.parameter(Parameter::HistoryRetentionTime);
-        if retention >= 0 && self.ahm.is_due(now, catalog.parameter(Parameter::AdvanceAHMInterval)) {
+        if retention >= 0 && self.ahm.is_due(catalog.parameter(Parameter::AdvanceAHMInterval)) {
             let history = catalog.history();
             if let Some(epoch) =
-                history.epoch_at(now - retention * SECOND_MICROS).filter(|&epoch| epoch > history.ahm())
+                history.epoch_at(catalog.time_before(retention * SECOND_MICROS)).filter(|&epoch| epoch > history.ahm())
             {
                 storage.commit(Change::AdvanceAhm(epoch)).await?;
             }
-            self.ahm.last_micros = Some(now);
+            self.ahm.last = Some(Instant::now());
         }
         Ok(())
     }
 
     /// Deletes the files that no commit names, and that none can name any more.
-    async fn sweep(&mut self, storage: &Storage, catalog: &Catalog, now: i64) -> Result<()> {
-        if !self.sweep.is_due(now, catalog.parameter(Parameter::DelayForDeletes).min(600)) {
+    async fn sweep(&mut self, storage: &Storage, catalog: &Catalog) -> Result<()> {
+        if !self.sweep.is_due(catalog.parameter(Parameter::DelayForDeletes).min(600)) {
             return Ok(());
         }
         let (store, retention) = (&storage.log.store, catalog.retention());
@@ -67,20 +70,19 @@ impl Cleaner {
             ContainerFile::parse_path(&object.location)
                 .is_some_and(|(id, begun)| begun < retention.horizon && !named.contains(&id))
         });
-        let staged = communal::list(store, communal::STAGING).await?.into_iter();
-        objects
-            .extend(staged.filter(|object| object.last_modified.timestamp() + STAGING_SECONDS < now / SECOND_MICROS));
+        let abandoned_before = catalog.time_before(STAGING_SECONDS * SECOND_MICROS);
+        for folder in [communal::STAGING, PROBES] {
+            let found = communal::list(store, folder).await?.into_iter();
+            objects.extend(found.filter(|object| object.last_modified.timestamp_micros() < abandoned_before));
+        }
         communal::delete(store, objects.into_iter().map(|object| object.location).collect()).await?;
-        self.sweep.last_micros = Some(now);
+        self.sweep.last = Some(Instant::now());
         Ok(())
     }
 
     async fn trim(&mut self, storage: &Storage, catalog: &Arc<Catalog>) -> Result<()> {
         let interval = self.checkpoint_interval.max(catalog.record_count() as u64 / 8);
-        let (checkpoint, floor) = self.trimmed;
-        if catalog.version().0 >= checkpoint.0 + interval
-            || floor < checkpoint && checkpoint <= catalog.retention().horizon
-        {
+        if self.trimmed.is_outdated(catalog, interval) {
             self.trimmed = storage.log.trim(catalog, interval).await?;
         }
         Ok(())
@@ -99,12 +101,11 @@ async fn drop_temporary_schemas(storage: &Storage, catalog: &Catalog) -> Result<
     if ids.is_empty() { Ok(()) } else { storage.commit(Change::Drop(ids)).await.map(drop) }
 }
 
-async fn delete_dropped_files(storage: &Storage, catalog: &Catalog, now: i64) -> Result<()> {
+async fn delete_dropped_files(storage: &Storage, catalog: &Catalog) -> Result<()> {
     let (retention, delay) = (catalog.retention(), catalog.parameter(Parameter::DelayForDeletes) * SECOND_MICROS);
-    let due = retention
-        .dropped
-        .values()
-        .filter(|dropped| dropped.version <= retention.horizon && dropped.time_micros + delay <= now);
+    let due = retention.dropped.values().filter(|dropped| {
+        dropped.version <= retention.horizon && dropped.time_micros + delay <= catalog.running_micros()
+    });
     let (ids, paths): (Vec<_>, Vec<_>) =
         due.take(FILES_PER_STEP).map(|dropped| (dropped.file.id, dropped.file.path())).unzip();
     if !ids.is_empty() {

@@ -8,9 +8,12 @@ mod lease;
 mod mergeout;
 mod tuple_mover;
 
+use std::time::Duration;
+
 pub use cleaner::Cleaner;
 pub use lease::LeaseKeeper;
 pub use mergeout::Goal;
+use tokio::time::Instant;
 pub use tuple_mover::{Operation, TupleMover};
 
 const SECOND_MICROS: i64 = 1_000_000;
@@ -18,12 +21,11 @@ const SECOND_MICROS: i64 = 1_000_000;
 /// For work that is done at intervals.
 #[derive(Default)]
 struct Schedule {
-    last_micros: Option<i64>,
+    last: Option<Instant>,
 }
 
 impl Schedule {
-    fn is_due(&self, now_micros: i64, interval_seconds: i64) -> bool {
-        // A clock that is set back must not stop the work.
-        self.last_micros.is_none_or(|last| (now_micros - last).abs() >= interval_seconds * SECOND_MICROS)
+    fn is_due(&self, interval_seconds: i64) -> bool {
+        self.last.is_none_or(|last| last.elapsed() >= Duration::from_secs(interval_seconds.unsigned_abs()))
     }
 }

@@ -2,15 +2,36 @@
 //!
 //! `COVEY_SEEDS=7..8` replays a seed, and `COVEY_SECONDS=3600` runs new ones for that long.
 
+mod backup;
 mod client;
+mod clock;
+mod damage;
+mod design;
 mod model;
 mod process;
+mod rows;
 mod store;
 mod world;
 
 use std::time::{Duration, Instant};
 
 const QUICK_SEEDS: std::ops::Range<u64> = 0..24;
+/// The quick seeds must bring each of these about.
+const EVENTS: [&str; 13] = [
+    "backups",
+    "changes derived again",
+    "columns dropped",
+    "conflicts",
+    "damaged checkpoints",
+    "in doubt, landed",
+    "in doubt, lost",
+    "lost entries met",
+    "readings of a projection",
+    "refreshes",
+    "refusals for a clock",
+    "reshards",
+    "truncations",
+];
 
 fn simulate(seed: u64) -> model::Summary {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
@@ -37,10 +58,10 @@ fn no_fault_loses_or_repeats_a_commit() {
         seed_count += 1;
     }
     println!("{seed_count} seeds passed: {total:?}");
-    assert!(
-        seed_count < QUICK_SEEDS.end || total.values().all(|&count| count > 0),
-        "something never happened: {total:?}"
-    );
+    for event in EVENTS {
+        let has_happened = total.get(event).is_some_and(|&count| count > 0);
+        assert!(seed_count < QUICK_SEEDS.end || has_happened, "there were no {event}");
+    }
 }
 
 #[test]

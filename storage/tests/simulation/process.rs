@@ -3,19 +3,26 @@
 use std::sync::{Arc, OnceLock};
 
 use covey_storage::catalog::Change;
-use covey_storage::container::{Budget, Containers};
-use covey_storage::depot::Depot;
 use covey_storage::log::CommitLog;
 use covey_storage::upkeep::{Cleaner, Goal, LeaseKeeper, TupleMover};
 use covey_storage::{Result, Storage};
 use futures::future::join_all;
 use tokio::task::JoinSet;
 
-use crate::client::{self, ACCOUNTS};
+use crate::client;
+use crate::clock::SkewedClock;
+use crate::rows::ACCOUNTS;
 use crate::store::FaultyStore;
 use crate::world::World;
 
 const CHECKPOINT_INTERVAL: u64 = 20;
+
+/// What a process gives its clients.
+pub(crate) struct Host {
+    pub(crate) world: Arc<World>,
+    pub(crate) storage: Arc<Storage>,
+    pub(crate) clock: Arc<SkewedClock>,
+}
 
 pub(crate) struct Process {
     store: FaultyStore,
@@ -25,18 +32,23 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn start(world: Arc<World>, name: &'static str, client_count: usize) -> Self {
-        let mut process =
-            Self { store: FaultyStore::new(world.clone()), storage: Arc::default(), tasks: JoinSet::new() };
+        let mut process = Self {
+            store: FaultyStore::new(world.clone(), world.communal.clone()),
+            storage: Arc::default(),
+            tasks: JoinSet::new(),
+        };
         let (store, joined) = (process.store.clone(), process.storage.clone());
         process.tasks.spawn(async move {
+            let clock = SkewedClock::new(world.clone());
             let storage = loop {
-                if let Some(storage) = world.expect_only_faults(join(&world, &store, name).await) {
+                if let Some(storage) = world.expect_only_faults(join(&world, &store, &clock, name).await) {
                     break joined.get_or_init(|| storage);
                 }
             };
-            let clients = join_all((0..client_count).map(|_| client::run(&world, storage)));
+            let host = Host { world: world.clone(), storage: storage.clone(), clock };
+            let clients = join_all((0..client_count).map(|_| client::run(&host)));
             let moves = move_tuples(&world, storage, client_count > 0);
-            futures::join!(clients, keep_lease(&world, storage), moves, clean(&world, storage));
+            futures::join!(clients, keep_lease(&world, storage), moves, clean(&world, storage), set_clock(&host));
         });
         process
     }
@@ -55,18 +67,20 @@ impl Process {
     }
 }
 
-async fn join(world: &World, store: &FaultyStore, name: &str) -> Result<Arc<Storage>> {
+async fn join(world: &World, store: &FaultyStore, clock: &Arc<SkewedClock>, name: &str) -> Result<Arc<Storage>> {
     let store = Arc::new(store.clone());
-    let log = CommitLog::open(store.clone(), world.clock()).await?;
+    let log = CommitLog::open(store.clone(), clock.reader()).await?;
     let replaces = log.cached().cluster().node_named(name).map(|member| member.incarnation);
     let started =
         log.commit(None, vec![Change::StartNode { name: name.into(), address: String::new(), replaces }]).await?.after;
-    // With no cache, every read shows whether its file is still there.
-    Ok(Storage::new(
-        started.cluster().node_named(name).unwrap(),
-        log,
-        Containers::new(store, Depot::open(world.depot.path(), 0)?, Budget::within(1 << 30).without_cache()),
-    ))
+    Ok(Storage::new(started.cluster().node_named(name).unwrap(), log, world.containers(store)))
+}
+
+async fn set_clock(host: &Host) {
+    loop {
+        host.world.pause(60_000).await;
+        host.clock.set();
+    }
 }
 
 async fn keep_lease(world: &World, storage: &Storage) {

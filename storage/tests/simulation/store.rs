@@ -1,23 +1,70 @@
 //! One process's view of the store. Any request may be slow, fail before or after it acts, or be the process's last.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt,
     PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::world::World;
+
+/// Longer than a writer tries to learn whether its entry has landed.
+const OUTAGE: Duration = Duration::from_secs(2);
+
+/// What a store holds.
+#[derive(Default)]
+pub(crate) struct Bucket {
+    pub(crate) objects: InMemory,
+    /// When each object was written, by the simulation's clock.
+    dates: Mutex<BTreeMap<Path, SystemTime>>,
+    /// No one sees this object, for now.
+    pub(crate) lost: Mutex<Option<Path>>,
+}
+
+impl Bucket {
+    fn is_lost(&self, path: &Path) -> bool {
+        self.lost.lock().as_ref() == Some(path)
+    }
+
+    fn dated(&self, object: ObjectMeta) -> ObjectMeta {
+        let date = self.dates.lock()[&object.location];
+        ObjectMeta { last_modified: date.into(), ..object }
+    }
+
+    async fn put(&self, world: &World, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+        let written = self.objects.put_opts(path, payload, options).await?;
+        // Like S3, it keeps whole seconds.
+        let date = SystemTime::UNIX_EPOCH + Duration::from_secs(world.true_micros() as u64 / 1_000_000);
+        self.dates.lock().insert(path.clone(), date);
+        Ok(written)
+    }
+}
+
+/// Which objects a process has written to, and which it has found missing while they were lost.
+#[derive(Default)]
+struct Trail {
+    written: BTreeSet<Path>,
+    missed: BTreeSet<Path>,
+}
 
 #[derive(Clone)]
 pub(crate) struct FaultyStore {
     world: Arc<World>,
+    bucket: Arc<Bucket>,
+    trail: Arc<Mutex<Trail>>,
+    cut_off_at: Arc<Mutex<Option<Instant>>>,
     has_crashed: Arc<AtomicBool>,
 }
 
@@ -26,8 +73,8 @@ fn timed_out() -> Error {
 }
 
 impl FaultyStore {
-    pub(crate) fn new(world: Arc<World>) -> Self {
-        Self { world, has_crashed: Arc::default() }
+    pub(crate) fn new(world: Arc<World>, bucket: Arc<Bucket>) -> Self {
+        Self { world, bucket, trail: Arc::default(), cut_off_at: Arc::default(), has_crashed: Arc::default() }
     }
 
     pub(crate) fn has_crashed(&self) -> bool {
@@ -44,7 +91,30 @@ impl FaultyStore {
         if self.has_crashed() {
             std::future::pending::<()>().await;
         }
-        if world.chance(faults.error) { Err(timed_out()) } else { Ok(()) }
+        let is_cut_off = self.cut_off_at.lock().is_some_and(|start| start.elapsed() < OUTAGE);
+        if is_cut_off || world.chance(faults.error) { Err(timed_out()) } else { Ok(()) }
+    }
+
+    async fn read(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
+        if self.bucket.is_lost(path) {
+            self.trail.lock().missed.insert(path.clone());
+            self.world.model.lock().count("lost entries met");
+            return Err(Error::NotFound { path: path.to_string(), source: "lost".into() });
+        }
+        let found = self.bucket.objects.get_opts(path, options).await?;
+        Ok(GetResult { meta: self.bucket.dated(found.meta), ..found })
+    }
+
+    /// Only the same entry may be put in the place of a lost one, or one that was already being sent.
+    async fn check_fills_no_gap(&self, path: &Path, payload: &PutPayload) {
+        let is_first_try = self.trail.lock().written.insert(path.clone());
+        let has_missed = self.trail.lock().missed.contains(path);
+        if is_first_try
+            && has_missed
+            && let Ok(lost) = self.bucket.objects.get(path).await
+        {
+            assert!(lost.bytes().await.unwrap() == bytes::Bytes::from(payload.clone()), "a node wrote into a gap");
+        }
     }
 
     async fn request<T>(&self, act: impl Future<Output = Result<T>>) -> Result<T> {
@@ -69,8 +139,9 @@ impl fmt::Debug for FaultyStore {
 #[async_trait]
 impl ObjectStore for FaultyStore {
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        let (world, path) = (self.world.clone(), path.clone());
-        let put = async move |world: Arc<World>| world.objects.put_opts(&path, payload, options).await;
+        self.check_fills_no_gap(path, &payload).await;
+        let (world, bucket, path) = (self.world.clone(), self.bucket.clone(), path.clone());
+        let put = async move |world: Arc<World>| bucket.put(&world, &path, payload, options).await;
         if world.chance(world.faults().error) {
             // The write lands long after its sender has given up.
             tokio::spawn(async move {
@@ -80,6 +151,10 @@ impl ObjectStore for FaultyStore {
             return Err(timed_out());
         }
         let written = self.request(put(world)).await?;
+        if self.world.chance(self.world.faults().error) {
+            *self.cut_off_at.lock() = Some(Instant::now());
+            return Err(timed_out());
+        }
         // A client that retries by itself finds its own object.
         match self.world.chance(self.world.faults().error) {
             true => Err(Error::AlreadyExists { path: String::new(), source: "retried".into() }),
@@ -88,25 +163,28 @@ impl ObjectStore for FaultyStore {
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
-        self.request(self.world.objects.get_opts(path, options)).await
+        self.request(self.read(path, options)).await
     }
 
     fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
         let store = self.clone();
         let delete = move |path: Path| {
             let store = store.clone();
-            async move { store.request(store.world.objects.delete(&path)).await.map(|()| path) }
+            async move { store.request(store.bucket.objects.delete(&path)).await.map(|()| path) }
         };
         paths.map_ok(delete).try_buffered(32).boxed()
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
         let (store, prefix) = (self.clone(), prefix.cloned());
-        futures::stream::once(
-            async move { store.request(async { Ok(store.world.objects.list(prefix.as_ref())) }).await },
-        )
-        .try_flatten()
-        .boxed()
+        let listing = async move {
+            let bucket = &store.bucket;
+            let objects: Vec<_> =
+                store.request(async { bucket.objects.list(prefix.as_ref()).try_collect().await }).await?;
+            let seen = objects.into_iter().filter(|object: &ObjectMeta| !bucket.is_lost(&object.location));
+            Ok::<_, Error>(futures::stream::iter(Vec::from_iter(seen.map(|object| Ok(bucket.dated(object))))))
+        };
+        futures::stream::once(listing).try_flatten().boxed()
     }
 
     async fn put_multipart_opts(&self, _: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {

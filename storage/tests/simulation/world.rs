@@ -5,22 +5,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use covey_storage::catalog::{Change, Database, Parameter};
+use covey_storage::communal::Communal;
+use covey_storage::container::{Budget, Containers};
+use covey_storage::depot::Depot;
 use covey_storage::log::CommitLog;
 use covey_storage::{Error, Result};
 use futures::TryStreamExt;
 use object_store::ObjectStore;
-use object_store::memory::InMemory;
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use crate::client::{self, ACCOUNTS, LEDGER};
+use crate::clock::SkewedClock;
 use crate::model::{Model, Summary};
 use crate::process::Process;
+use crate::rows::{self, ACCOUNTS, LEDGER};
+use crate::store::{Bucket, FaultyStore};
+use crate::{backup, client, damage};
 
 const NODES: [&str; 3] = ["a", "b", "c"];
+/// The true time at which a run starts.
+const START: Duration = Duration::from_secs(1_700_000_000);
 const STORM: Duration = Duration::from_secs(100);
 /// Longer than any stall, and then a lease.
 const CALM: Duration = Duration::from_secs(240);
@@ -32,15 +39,18 @@ pub(crate) struct Faults {
     pub(crate) crash: f64,
     pub(crate) stall: f64,
     pub(crate) latency_millis: u64,
-    pub(crate) clock_skew_seconds: u64,
+    /// This one is for each time that a clock is set.
+    pub(crate) wrong_clock: f64,
 }
 
 pub(crate) struct World {
-    pub(crate) objects: Arc<InMemory>,
+    pub(crate) communal: Arc<Bucket>,
     pub(crate) model: Mutex<Model>,
-    /// If not, no lease can expire under a running process.
-    may_stall: bool,
-    pub(crate) depot: tempfile::TempDir,
+    /// If not, no lease can expire under a running process, whatever the clocks say.
+    pub(crate) may_stall: bool,
+    /// Whether checkpoints are spoilt, and entries lost.
+    pub(crate) may_damage: bool,
+    depot: tempfile::TempDir,
     faults: Mutex<Faults>,
     rng: Mutex<StdRng>,
     started: Instant,
@@ -63,23 +73,34 @@ impl World {
         sleep(Duration::from_millis(self.below(longest_millis))).await;
     }
 
-    pub(crate) fn clock(&self) -> covey_storage::Clock {
-        let (started, skew) = (self.started, Duration::from_secs(self.below(self.faults().clock_skew_seconds)));
-        Arc::new(move || (started.elapsed() + skew).as_micros() as i64)
+    pub(crate) fn true_micros(&self) -> i64 {
+        (START + self.started.elapsed()).as_micros() as i64
     }
 
-    /// No fault damages what is stored, and only a process whose lease has expired may find a file gone.
+    /// With no cache, every read shows whether its file is still there.
+    pub(crate) fn containers(&self, store: Communal) -> Containers {
+        Containers::new(store, Depot::open(self.depot.path(), 0).unwrap(), Budget::within(1 << 30).without_cache())
+    }
+
+    /// No one finds damage that was not done, and only a process whose lease has expired may find a file gone.
     pub(crate) fn expect_only_faults<T>(&self, outcome: Result<T>) -> Option<T> {
-        match &outcome {
-            Err(error @ (Error::Damaged { .. } | Error::Codec(_))) => panic!("{error}"),
-            Err(error @ Error::Missing(_)) => assert!(self.may_stall, "{error}"),
+        let Err(error) = &outcome else { return outcome.ok() };
+        let message = error.to_string();
+        let is_done_damage = message.starts_with("checkpoint") || message.ends_with("is missing");
+        match error {
+            Error::Damaged { .. } | Error::Missing(_) if self.may_damage && is_done_damage => {}
+            Error::Damaged { .. } | Error::Codec(_) => panic!("{error}"),
+            Error::Missing(_) => assert!(self.may_stall, "{error}"),
+            Error::Conflict(cause) if cause.contains("lease") => assert!(self.may_stall, "{error}"),
             _ => {}
         }
-        outcome.ok()
+        None
     }
 
-    async fn names_in(&self, folder: &str) -> Vec<String> {
-        self.objects
+    /// In order.
+    pub(crate) async fn names_in(&self, folder: &str) -> Vec<String> {
+        self.communal
+            .objects
             .list(Some(&folder.into()))
             .map_ok(|object| object.location.filename().unwrap().to_owned())
             .try_collect()
@@ -89,37 +110,47 @@ impl World {
 }
 
 pub(crate) async fn run(seed: u64) -> Summary {
-    let (objects, model, faults) = Default::default();
-    let (rng, depot) = (Mutex::new(StdRng::seed_from_u64(seed)), tempfile::tempdir().unwrap());
-    let world =
-        Arc::new(World { objects, model, may_stall: seed % 2 == 1, depot, faults, rng, started: Instant::now() });
+    let world = Arc::new(World {
+        communal: Arc::default(),
+        model: Mutex::default(),
+        may_stall: seed % 2 == 1,
+        may_damage: seed % 4 >= 2,
+        depot: tempfile::tempdir().unwrap(),
+        faults: Mutex::default(),
+        rng: Mutex::new(StdRng::seed_from_u64(seed)),
+        started: Instant::now(),
+    });
     create_database(&world).await;
 
     let pick = |choices: [f64; 3]| choices[world.below(3) as usize];
-    let (stall, clock_skew_seconds) =
-        if world.may_stall { (pick([1e-4, 5e-4, 2e-3]), pick([0.0, 5.0, 100.0]) as u64) } else { (0.0, 5) };
+    let stall = if world.may_stall { pick([1e-4, 5e-4, 2e-3]) } else { 0.0 };
     *world.faults.lock() = Faults {
         error: pick([0.0, 0.003, 0.02]),
         crash: pick([0.0, 3e-4, 2e-3]),
         stall,
         latency_millis: pick([3.0, 10.0, 40.0]) as u64,
-        clock_skew_seconds,
+        wrong_clock: pick([0.0, 0.3, 0.7]),
     };
     let mut nodes: JoinSet<_> = NODES.map(|name| keep_running(world.clone(), name)).into_iter().collect();
     tokio::select! {
         biased;
         failed = nodes.join_next() => panic!("a node failed: {failed:?}"),
         () = sleep(STORM) => nodes.shutdown().await,
+        () = backup::keep_backing_up(&world) => {}
+        () = damage::spoil_checkpoints(&world) => {}
+        () = damage::lose_entries(&world) => {}
     }
 
+    *world.communal.lost.lock() = None;
     *world.faults.lock() = Faults::default();
     sleep(CALM).await;
     come_to_rest(&world).await;
     world.model.lock().check()
 }
 
-async fn create_database(world: &World) {
-    let log = CommitLog::open(world.objects.clone(), world.clock()).await.unwrap();
+async fn create_database(world: &Arc<World>) {
+    let store = Arc::new(FaultyStore::new(world.clone(), world.communal.clone()));
+    let log = CommitLog::open(store, SkewedClock::new(world.clone()).reader()).await.unwrap();
     let set = |parameter, longest| Change::SetParameter(parameter, Some(1 + world.below(longest) as i64));
     let parameters = [
         set(Parameter::AdvanceAHMInterval, 5),
@@ -129,10 +160,7 @@ async fn create_database(world: &World) {
     let database = Change::CreateDatabase(Database::new("covey".into(), 2));
     log.commit(
         None,
-        [database, client::create_table(ACCOUNTS), client::create_table(LEDGER)]
-            .into_iter()
-            .chain(parameters)
-            .collect(),
+        [database, rows::create_table(ACCOUNTS), rows::create_table(LEDGER)].into_iter().chain(parameters).collect(),
     )
     .await
     .unwrap();

@@ -4,7 +4,10 @@ mod read;
 mod write;
 mod zone;
 
+use std::sync::OnceLock;
+
 use chrono::NaiveDate;
+use covey_storage::Clock;
 use covey_storage::values::{DAY_MICROS, SqlType};
 pub(crate) use read::{parse_date, parse_time, parse_timestamp, parse_timestamptz};
 pub(crate) use write::{for_json, offset_text, write_clock, write_date, write_timestamp};
@@ -26,8 +29,15 @@ pub(super) const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * DAY_MICROS;
 /// From the first day of the Julian period to 1970.
 pub(crate) const JULIAN_DAYS: i32 = 2_440_588;
 
+static CLOCK: OnceLock<Clock> = OnceLock::new();
+
+/// Makes `now()` and its kin read the clock that dates this process's commits, so that `AT TIME` agrees with them.
+pub fn set_clock(clock: Clock) {
+    CLOCK.get_or_init(|| clock);
+}
+
 pub(crate) fn now_micros() -> i64 {
-    chrono::Utc::now().timestamp_micros()
+    CLOCK.get().map_or_else(|| chrono::Utc::now().timestamp_micros(), |clock| clock())
 }
 
 pub(crate) const MONTHS: [&str; 12] = [

@@ -1,3 +1,7 @@
+mod checkpoints;
+mod clocks;
+mod losses;
+
 use std::collections::VecDeque;
 
 use async_trait::async_trait;
@@ -16,6 +20,10 @@ use crate::ids::{Incarnation, ObjectId};
 enum Fault {
     FailBeforeWriting,
     FailAfterWriting,
+    /// As when the S3 library repeats a write that has landed, and its key has expired meanwhile.
+    ForbidAfterWriting,
+    Forbid,
+    WriteGarbage,
     /// Another node takes the slot first, with these changes.
     LoseTo(Vec<Change>),
 }
@@ -38,21 +46,23 @@ type StoreResult<T> = object_store::Result<T>;
 impl ObjectStore for FaultyStore {
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> StoreResult<PutResult> {
         let timed_out = object_store::Error::Generic { store: "faulty", source: "timed out".into() };
-        let fault = self.next_puts.lock().pop_front();
+        let forbidden = object_store::Error::PermissionDenied { path: path.to_string(), source: "403".into() };
+        let fault = if path.as_ref().starts_with(PROBES) { None } else { self.next_puts.lock().pop_front() };
         match fault {
             Some(Fault::FailBeforeWriting) => return Err(timed_out),
             Some(Fault::FailAfterWriting) => {
                 return self.objects.put_opts(path, payload, options).await.and(Err(timed_out));
             }
+            Some(Fault::ForbidAfterWriting) => {
+                return self.objects.put_opts(path, payload, options).await.and(Err(forbidden));
+            }
+            Some(Fault::Forbid) => return Err(forbidden),
+            Some(Fault::WriteGarbage) => return self.objects.put_opts(path, "garbage".into(), options).await,
             Some(Fault::LoseTo(changes)) => {
-                let entry = LOG_ENTRY
-                    .encode(&Entry {
-                        id: Uuid::new_v4(),
-                        time_micros: 0,
-                        commits: vec![changes.into_iter().map(Arc::new).collect()],
-                    })
-                    .unwrap();
-                self.objects.put(path, entry.into()).await?;
+                let own = Entry::decode(&Bytes::from(payload.clone()), Version(0)).unwrap();
+                let commits = vec![changes.into_iter().map(Arc::new).collect()];
+                let rival = LOG_ENTRY.encode(&Entry { id: Uuid::new_v4(), commits, ..own }).unwrap();
+                self.objects.put(path, rival.into()).await?;
             }
             None => {}
         }
@@ -110,6 +120,29 @@ async fn new_database(faults: impl IntoIterator<Item = Fault>) -> (Arc<FaultySto
     (store, log)
 }
 
+/// Commits one schema in each entry, until the log ends at this one.
+async fn write_up_to(log: &Arc<CommitLog>, last: u64) {
+    for slot in log.latest().await.unwrap().version().0 + 1..=last {
+        log.commit(None, create_schema(slot, &format!("s{slot}"))).await.unwrap();
+    }
+}
+
+async fn flip_a_bit(store: &FaultyStore, path: &Path) {
+    let mut bytes = store.get(path).await.unwrap().bytes().await.unwrap().to_vec();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    store.put(path, bytes.into()).await.unwrap();
+}
+
+#[track_caller]
+fn assert_damaged<T>(outcome: Result<T>, expected: &str) {
+    match outcome {
+        Err(error @ Error::Damaged { .. }) => assert!(error.to_string().contains(expected), "{error}"),
+        Err(other) => panic!("{other}"),
+        Ok(_) => panic!("it succeeded"),
+    }
+}
+
 async fn stored_schemas(store: Arc<FaultyStore>) -> Vec<String> {
     assert!(store.next_puts.lock().is_empty(), "every fault fired");
     let catalog = open(store).await.unwrap().cached();
@@ -121,6 +154,19 @@ async fn a_commit_whose_reply_is_lost_lands_once() {
     let (store, log) = new_database([Fault::FailBeforeWriting, Fault::FailAfterWriting]).await;
     assert_eq!(log.commit(None, create_schema(1, "a")).await.unwrap().after.version(), Version(2));
     assert_eq!(stored_schemas(store).await, ["a"]);
+}
+
+#[tokio::test]
+async fn a_commit_that_lands_and_is_then_forbidden_is_acknowledged() {
+    let (store, log) = new_database([Fault::ForbidAfterWriting]).await;
+    log.commit(None, create_schema(1, "a")).await.unwrap();
+    assert_eq!(stored_schemas(store).await, ["a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_forbidden_commit_is_in_doubt_since_an_earlier_try_may_be_on_its_way() {
+    let (_, log) = new_database((0..communal::ATTEMPTS).map(|_| Fault::Forbid)).await;
+    assert!(matches!(log.commit(None, create_schema(1, "a")).await, Err(Error::CommitInDoubt { .. })));
 }
 
 #[tokio::test]
@@ -151,15 +197,6 @@ async fn a_replaced_process_cannot_commit() {
     }
     assert!(matches!(log.commit(Some(Incarnation(1)), create_schema(1, "a")).await, Err(Error::Fenced)));
     log.commit(Some(Incarnation(2)), create_schema(1, "a")).await.unwrap();
-}
-
-#[tokio::test]
-async fn a_gap_is_not_taken_for_the_end() {
-    let (store, log) = new_database([]).await;
-    log.commit(None, create_schema(1, "a")).await.unwrap();
-    log.commit(None, create_schema(2, "b")).await.unwrap();
-    store.delete(&path("log", 2)).await.unwrap();
-    assert!(matches!(open(store).await, Err(Error::Damaged { .. })));
 }
 
 #[tokio::test]
