@@ -15,8 +15,8 @@ pub(crate) struct Format {
 pub(crate) const LOG_ENTRY: Format = Format { name: "covey-log", version: 2 };
 pub(crate) const CHECKPOINT: Format = Format { name: "covey-checkpoint", version: 2 };
 pub(crate) const FLOOR: Format = Format { name: "covey-floor", version: 1 };
-pub(crate) const CONTAINER_INDEX: Format = Format { name: "covey-container", version: 1 };
-pub(crate) const DEPOT_TRAILER: Format = Format { name: "covey-depot", version: 1 };
+pub(crate) const CONTAINER_INDEX: Format = Format { name: "covey-container", version: 2 };
+pub(crate) const DEPOT_TRAILER: Format = Format { name: "covey-depot", version: 2 };
 pub(crate) const BACKUP_ORIGIN: Format = Format { name: "covey-backup", version: 1 };
 pub(crate) const NODE_IDENTITY: Format = Format { name: "covey-node", version: 1 };
 

@@ -24,7 +24,7 @@ impl Peers for Engine {
         self.ask(node, &Ask::DepotFiles).await.unwrap_or_default()
     }
 
-    async fn file(&self, node: &Node, id: StorageId) -> Option<Bytes> {
-        self.ask_for_part(node, &Ask::DepotFile(id)).await.ok().map(|part| part.bytes)
+    async fn file(&self, node: &Node, id: StorageId, max_bytes: u64) -> Option<Bytes> {
+        self.ask_for_part(node, &Ask::DepotFile { id, max_bytes }).await.ok().map(|part| part.bytes)
     }
 }

@@ -30,7 +30,10 @@ const ASK: &str = "/covey.Node/Ask";
 pub(crate) enum Ask {
     Activities,
     ClearDepot,
-    DepotFile(StorageId),
+    DepotFile {
+        id: StorageId,
+        max_bytes: u64,
+    },
     DepotFiles,
     /// Its capacity, and what is used of it.
     DepotSize,
@@ -113,7 +116,10 @@ impl Engine {
             Ask::Signal(pid, signal) => Part::of(&self.backends.signal(*pid, *signal)),
             Ask::LoadFiles(share) => Part::of(&Box::pin(share.load(&self.arc()?)).await?),
             Ask::ClearDepot => Part::of(&self.storage.containers.clear_depot()),
-            Ask::DepotFile(id) => Ok(Part { bytes: depot.read(*id).await?.into(), json: Bytes::new() }),
+            Ask::DepotFile { id, max_bytes } => {
+                let copy = self.storage.containers.copy_for_peer(*id, *max_bytes).await?;
+                Ok(Part { bytes: copy.into(), json: Bytes::new() })
+            }
             Ask::DepotFiles => Part::of(&depot.files()),
             Ask::DepotSize => Part::of(&[depot.capacity_bytes(), depot.used_bytes()]),
             Ask::MoveTuples { goal, table, shards } => Part::of(&self.tuple_mover.reach(*goal, *table, shards).await?),

@@ -4,12 +4,11 @@ use std::pin::Pin;
 
 use async_compression::tokio::{bufread, write};
 use bytes::Bytes;
-use covey_storage::external::{File, Place, is_location};
+use covey_storage::external::{File, Place, Reader, Writer, is_location};
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
-use object_store::ObjectStoreExt;
-use object_store::buffered::BufWriter;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use itertools::Itertools;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, DuplexStream};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::encode::CopyOut;
@@ -22,6 +21,7 @@ use crate::types::Style;
 
 const RANGE_BYTES: u64 = 8 << 20;
 const UNPACKED_BYTES: usize = 256 << 10;
+const PIPE_BYTES: usize = 1 << 20;
 const CLIENT_FILES: &str = "COPY uses the server's files. For the client's, use psql's \\copy.";
 
 fn place_of(location: &str) -> Result<Place> {
@@ -50,12 +50,12 @@ fn compression(format: &Format, location: &str) -> Compression {
     })
 }
 
-pub(super) fn read_file(place: &Place, file: &File, format: &Format) -> Result<BoxStream<'static, Result<Bytes>>> {
-    let (store, path, size, location) =
-        (place.store.clone(), place.path(&file.location)?, file.size_bytes, file.location.clone());
+pub(super) fn read_file(reader: Reader, format: &Format) -> BoxStream<'static, Result<Bytes>> {
+    let size = reader.file().size_bytes;
+    let location = reader.file().location.clone();
     let range = move |start: u64| {
-        let (store, path) = (store.clone(), path.clone());
-        async move { store.get_range(&path, start..size.min(start + RANGE_BYTES)).await.map_err(std::io::Error::from) }
+        let reader = reader.clone();
+        async move { reader.read(start..size.min(start + RANGE_BYTES)).await.map_err(std::io::Error::other) }
     };
     let stored = StreamReader::new(
         futures::stream::iter((0..size).step_by(RANGE_BYTES as usize)).map(range).buffered(2).boxed(),
@@ -73,12 +73,11 @@ pub(super) fn read_file(place: &Place, file: &File, format: &Format) -> Result<B
             Box::pin(decoder)
         }
     };
-    let failed = move |cause: std::io::Error| {
-        let is_of_store = cause.get_ref().is_some_and(|inner| inner.is::<object_store::Error>());
-        if is_of_store { SqlState::IO_ERROR } else { SqlState::BAD_COPY_FILE_FORMAT }
-            .error(format!("cannot read \"{location}\": {cause}"))
+    let failed = move |cause: std::io::Error| match cause.downcast::<covey_storage::Error>() {
+        Ok(of_store) => Error::from(of_store),
+        Err(cause) => SqlState::BAD_COPY_FILE_FORMAT.error(format!("cannot read \"{location}\": {cause}")),
     };
-    Ok(ReaderStream::with_capacity(plain, UNPACKED_BYTES).map_err(failed).boxed())
+    ReaderStream::with_capacity(plain, UNPACKED_BYTES).map_err(failed).boxed()
 }
 
 /// Gives the count of rows. The file appears only once it is whole.
@@ -98,20 +97,51 @@ pub(crate) async fn write_file(
     {
         bail!(WRONG_OBJECT_TYPE, "\"{location}\" is not a file");
     }
-    let stored = BufWriter::new(place.store.clone(), place.path(location)?).with_max_concurrency(2);
-    let mut out: Pin<Box<dyn AsyncWrite + Send>> = match compression(&format, location) {
-        _ if format.kind == Kind::Parquet => return parquet::write(stored, &columns, rows).await,
-        Compression::None => Box::pin(stored),
-        Compression::Gzip => Box::pin(write::GzipEncoder::new(stored)),
-        Compression::Zstd => Box::pin(write::ZstdEncoder::new(stored)),
+    if matches!(format.kind, Kind::Parquet | Kind::Json) {
+        check_distinct_names(&columns)?;
+    }
+    let mut writer = Writer::new(&place, location)?;
+    let (pipe, piped) = tokio::io::duplex(PIPE_BYTES);
+    let encode = async {
+        if format.kind == Kind::Parquet {
+            return parquet::write(pipe, &columns, rows).await;
+        }
+        let compression = compression(&format, location);
+        write_lines(pipe, compression, CopyOut::new(format, columns, style, rows, parallelism)).await
     };
-    let failed = |cause| Error::from(cause).with_context(format!("file \"{location}\""));
-    let (CopyOut { preamble, mut chunks, .. }, mut row_count) =
-        (CopyOut::new(format, columns, style, rows, parallelism), 0);
-    out.write_all(&preamble).await.map_err(failed)?;
+    let write = async {
+        let (row_count, ()) = futures::future::try_join(encode, writer.write_from(piped).err_into()).await?;
+        writer.finish().await?;
+        Ok(row_count)
+    };
+    let outcome = write.await;
+    if outcome.is_err() {
+        writer.abort().await;
+    }
+    outcome
+}
+
+/// Readers of these formats find columns by name, and would refuse the file or drop a column.
+fn check_distinct_names(columns: &[ResultColumn]) -> Result<()> {
+    let Some(name) = columns.iter().map(|column| &column.name).duplicates().next() else { return Ok(()) };
+    Err(SqlState::DUPLICATE_COLUMN
+        .error(format!("column \"{name}\" specified more than once"))
+        .with_hint("Give each column of the file a name of its own, with AS."))
+}
+
+async fn write_lines(pipe: DuplexStream, compression: Compression, lines: CopyOut) -> Result<u64> {
+    let mut out: Pin<Box<dyn AsyncWrite + Send>> = match compression {
+        Compression::None => Box::pin(pipe),
+        Compression::Gzip => Box::pin(write::GzipEncoder::new(pipe)),
+        Compression::Zstd => Box::pin(write::ZstdEncoder::new(pipe)),
+    };
+    let CopyOut { preamble, mut chunks, .. } = lines;
+    let mut row_count = 0;
+    out.write_all(&preamble).await?;
     while let Some(chunk) = chunks.try_next().await? {
-        out.write_all(&chunk.bytes).await.map_err(failed)?;
+        out.write_all(&chunk.bytes).await?;
         row_count += chunk.row_count;
     }
-    out.shutdown().await.map_err(failed).map(|()| row_count)
+    out.shutdown().await?;
+    Ok(row_count)
 }

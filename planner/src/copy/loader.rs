@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::Schema;
 use bytes::Bytes;
 use covey_storage::container::Loaded;
-use covey_storage::external::{File, Place};
+use covey_storage::external::{File, Place, Reader};
 use covey_storage::ids::Version;
 use datafusion::common::DFSchema;
 use datafusion::physical_expr::PhysicalExpr;
@@ -77,9 +77,10 @@ impl Loader {
 
     async fn open(&self, place: &Place, file: &File, parallelism: usize) -> Result<Rows<'static>> {
         let layout = Arc::new(Layout { file: Some(file.location.clone()), ..Layout::clone(&self.layout) });
+        let reader = Reader::new(place, file)?;
         let rows = match layout.format.kind {
-            Kind::Parquet => parquet::read(place, file, layout.clone(), parallelism).await?.boxed(),
-            _ => decode(read_file(place, file, &layout.format)?, layout.clone(), parallelism).boxed(),
+            Kind::Parquet => parquet::read(reader, layout.clone(), parallelism).await?.boxed(),
+            _ => decode(read_file(reader, &layout.format), layout.clone(), parallelism).boxed(),
         };
         Ok(rows.map_ok(move |rows| (layout.clone(), rows)).boxed())
     }

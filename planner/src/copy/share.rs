@@ -111,7 +111,7 @@ impl Share {
     pub(crate) async fn load(&self, engine: &Arc<Engine>) -> Result<Option<(Loaded, Tally)>> {
         let place = Place::of(self.files.first().map_or("/", |file| &file.location))?;
         for file in &self.files {
-            if place.file(&file.location).await.ok().flatten().is_none_or(|seen| place.is_local() && seen != *file) {
+            if place.file(&file.location).await.ok().flatten().is_none_or(|seen| !seen.is_same_as(file)) {
                 return Ok(None);
             }
         }

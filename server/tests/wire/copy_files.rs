@@ -82,6 +82,8 @@ async fn a_file_that_cannot_be_used_gets_a_clear_error() {
         (format!("COPY t FROM '{path}/bad.jsonl' (FORMAT json)"), "22P02"),
         (format!("COPY t TO '{path}'"), "42809"),
         (format!("COPY (SELECT 1 / (id - 9000) FROM t) TO '{path}/partial'"), "22012"),
+        (format!("COPY (SELECT id, id FROM t) TO '{path}/partial' (FORMAT parquet)"), "42701"),
+        (format!("COPY (SELECT id, id FROM t) TO '{path}/partial' (FORMAT json)"), "42701"),
         ("COPY t TO 'relative'".into(), "42602"),
         ("COPY t TO PROGRAM 'true'".into(), "0A000"),
     ] {

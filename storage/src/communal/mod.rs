@@ -1,6 +1,7 @@
 //! Communal storage: objects that are created once, durably, and never changed.
 
 pub(crate) mod folder;
+mod patience;
 pub(crate) mod s3;
 mod upload;
 
@@ -12,7 +13,7 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
-pub(crate) use upload::{ATTEMPTS, back_off, upload};
+pub(crate) use upload::{ATTEMPTS, OpenUpload, back_off, upload};
 
 use crate::{Error, Result};
 

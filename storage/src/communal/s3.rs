@@ -9,9 +9,10 @@ use object_store::prefix::PrefixStore;
 use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
 
 use super::Communal;
+use super::patience::PatientConnector;
 use crate::{Error, Result};
 
-/// The library's own limit is three minutes, for all of which a statement would hang.
+/// For requests that are throttled or refused. The library's own limit is three minutes, for all of which a statement would hang.
 const RETRY_TIME: Duration = Duration::from_secs(10);
 
 /// `place` is `bucket` or `bucket/prefix`.
@@ -29,6 +30,7 @@ pub(crate) fn open(place: &str) -> Result<Communal> {
         .with_bucket_name(bucket)
         // Only an endpoint that was given as `http://` is reached that way.
         .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::AllowHttp), "true")
+        .with_http_connector(PatientConnector)
         .with_retry(RetryConfig { backoff, max_retries: 1000, retry_timeout: RETRY_TIME })
         .build()
         .map_err(|cause| invalid(&cause))?;

@@ -7,7 +7,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
-use object_store::{Error, MultipartUpload, ObjectStoreExt, Result};
+use object_store::{Error, MultipartUpload, ObjectStoreExt, PutPayload, Result, UploadPart};
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
 
 use super::{Communal, create, is_final};
 
@@ -36,7 +38,7 @@ pub(crate) async fn upload(store: &Communal, path: &Path, bytes: Bytes) -> Resul
 
 async fn put(store: &Communal, path: &Path, bytes: &Bytes) -> Result<()> {
     if bytes.len() > PART_BYTES {
-        match store.put_multipart(path).await {
+        match OpenUpload::begin(store, path).await {
             // A folder has no use for parts.
             Err(Error::NotImplemented { .. }) => {}
             upload => return put_parts(upload?, bytes).await,
@@ -45,16 +47,64 @@ async fn put(store: &Communal, path: &Path, bytes: &Bytes) -> Result<()> {
     create(store, path, bytes.clone()).await
 }
 
-async fn put_parts(mut upload: Box<dyn MultipartUpload>, bytes: &Bytes) -> Result<()> {
+async fn put_parts(mut upload: OpenUpload, bytes: &Bytes) -> Result<()> {
     let parts: Vec<_> = bytes.chunks(PART_BYTES).map(|part| upload.put_part(bytes.slice_ref(part).into())).collect();
-    let mut outcome = futures::stream::iter(parts).buffer_unordered(PARTS_IN_FLIGHT).try_collect().await;
-    if outcome.is_ok() {
-        outcome = upload.complete().await.map(drop);
+    let sent: Result<()> = futures::stream::iter(parts).buffer_unordered(PARTS_IN_FLIGHT).try_collect().await;
+    if sent.is_err() {
+        upload.abort().await;
+        return sent;
     }
-    if outcome.is_err()
-        && let Err(error) = upload.abort().await
-    {
-        tracing::debug!("cannot abort an upload: {error}");
+    upload.complete().await
+}
+
+/// An upload in parts. S3 keeps and charges for the parts until it is ended, so one that is dropped aborts itself.
+pub(crate) struct OpenUpload {
+    /// `None` once it has ended.
+    upload: Option<Box<dyn MultipartUpload>>,
+}
+
+impl OpenUpload {
+    pub(crate) async fn begin(store: &Communal, path: &Path) -> Result<Self> {
+        let store = store.clone();
+        let path = path.clone();
+        // The task outlives a caller that is cancelled, and then drops the upload that the store has begun.
+        let begin = async move { Ok(Self { upload: Some(store.put_multipart(&path).await?) }) };
+        tokio::spawn(begin).await.map_err(|source| Error::JoinError { source })?
     }
-    outcome
+
+    pub(crate) fn put_part(&mut self, part: PutPayload) -> UploadPart {
+        self.upload.as_mut().expect("ending an upload consumes it").put_part(part)
+    }
+
+    /// Every part must have been sent. If this fails, the upload is aborted.
+    pub(crate) async fn complete(mut self) -> Result<()> {
+        let outcome = self.upload.as_mut().expect("ending an upload consumes it").complete().await;
+        match outcome {
+            Ok(_) => self.upload = None,
+            Err(_) => self.abort().await,
+        }
+        outcome.map(drop)
+    }
+
+    pub(crate) async fn abort(mut self) {
+        if let Some(task) = self.start_abort() {
+            task.await.ok();
+        }
+    }
+
+    fn start_abort(&mut self) -> Option<JoinHandle<()>> {
+        let mut upload = self.upload.take()?;
+        let abort = async move {
+            if let Err(error) = upload.abort().await {
+                tracing::debug!("cannot abort an upload: {error}");
+            }
+        };
+        Some(Handle::try_current().ok()?.spawn(abort))
+    }
+}
+
+impl Drop for OpenUpload {
+    fn drop(&mut self) {
+        self.start_abort();
+    }
 }

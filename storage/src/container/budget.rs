@@ -8,6 +8,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 const MAX_WAITING_BYTES: u64 = 192 << 20;
 /// Encoding takes about this many times the size of the rows.
 const ENCODING_FACTOR: usize = 3;
+/// Smaller chunks would be slow to scan, and larger ones no faster.
+const MIN_CHUNK_BYTES: u64 = 1 << 20;
+const MAX_CHUNK_BYTES: u64 = 64 << 20;
 
 pub struct Budget {
     /// For verified blocks and footers.
@@ -47,9 +50,19 @@ impl Budget {
         self.waiting_now.fetch_sub(bytes, Ordering::Relaxed);
     }
 
-    /// The size of the most rows that a merge may put in one container.
-    pub(crate) fn container_bytes(&self) -> u64 {
+    /// For a merge's inputs together, and again for the files that it is making.
+    pub(crate) fn merge_bytes(&self) -> u64 {
         u64::from(self.encoding_kilobytes) * 1024 / 2
+    }
+
+    /// For the decoded rows of one chunk, so that a merge has room for a chunk of each of many inputs.
+    pub(crate) fn chunk_bytes(&self) -> u64 {
+        (self.merge_bytes() / 16).clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES)
+    }
+
+    /// For a depot's copy that passes between nodes, which both of them hold whole.
+    pub(crate) fn transfer_bytes(&self) -> u64 {
+        self.merge_bytes()
     }
 
     /// Waits for room to encode rows of this size. Those that need more than there is are encoded alone.
@@ -57,9 +70,4 @@ impl Budget {
         let kilobytes = u32::try_from(bytes / 1024 * ENCODING_FACTOR).unwrap_or(u32::MAX);
         self.encoding.acquire_many(kilobytes.min(self.encoding_kilobytes)).await.ok()
     }
-}
-
-/// About the size of a file's rows, once they have been decoded.
-pub(crate) fn decoded_bytes(row_count: u64, column_count: usize, file_bytes: u64) -> u64 {
-    row_count * column_count as u64 * 12 + file_bytes * 2
 }

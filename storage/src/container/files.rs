@@ -1,18 +1,18 @@
 //! Reads a container's file from the depot's copy, or from communal storage if there is no sound copy.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
-use object_store::ObjectStoreExt;
-use object_store::memory::InMemory;
 
-use super::index::{CHUNK_ROWS, Index};
-use super::parquet::{CHUNKS_PER_ROW_GROUP, ParquetFile};
+use super::index::Index;
+use super::parquet::{ParquetFile, WholeFile};
+use super::stream::ChunkStream;
 use super::vortex::{self, VortexFile};
-use super::{Block, Budget, ContainerFile, decoded_bytes};
+use super::{Block, Budget, ContainerFile, DecodedSize};
 use crate::communal::Communal;
 use crate::depot::{Arrival, Depot, Source};
 use crate::ids::StorageId;
@@ -33,9 +33,10 @@ pub struct Containers {
 
 type Blocks = Cache<(StorageId, Run, usize), Block>;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 enum Run {
-    DepotChunk(usize),
+    /// By its rows, since a later copy of the same container may have other chunks.
+    DepotChunk(Range<usize>),
     RowGroup(usize),
 }
 
@@ -109,55 +110,102 @@ impl Containers {
         Ok(opened)
     }
 
+    /// Whether the depot has a copy of which any chunk can be decoded within the budget.
+    pub(super) fn has_copy_in_small_chunks(&self, file: ContainerFile) -> bool {
+        let largest_chunk_bytes = self.depot_copy(file).and_then(|copy| copy.index().largest_chunk_bytes);
+        largest_chunk_bytes.is_some_and(|bytes| bytes <= self.budget.chunk_bytes())
+    }
+
+    /// All of a container's rows, from communal storage.
+    pub(super) async fn stream(&self, file: ContainerFile) -> Result<ChunkStream> {
+        Ok(WholeFile::read(&self.store, file).await?.chunks(self.budget.chunk_bytes()))
+    }
+
+    /// Reads a container through, to learn what its record in the catalog does not say.
+    pub(crate) async fn measure(&self, file: ContainerFile) -> Result<DecodedSize> {
+        let chunks = self.stream(file).await?;
+        off_runtime(move || {
+            let mut size = DecodedSize::default();
+            for chunk in chunks {
+                size += DecodedSize::of(&chunk?);
+            }
+            Ok(size)
+        })
+        .await
+    }
+
     /// Makes the depot's copy from communal storage.
     pub(crate) async fn warm(&self, file: ContainerFile, arrival: Arrival) -> Result<()> {
-        self.copy_from(&self.store, file, arrival).await
+        self.copy_parquet(file, arrival, WholeFile::read(&self.store, file)).await
     }
 
     /// Makes the depot's copy from the Parquet file that a merge has just written.
     pub(super) async fn keep_merged(&self, file: ContainerFile, bytes: Bytes) -> Result<()> {
-        let written: Communal = Arc::new(InMemory::new());
-        written.put(&file.path(), bytes.into()).await?;
-        self.copy_from(&written, file, Arrival::new(Source::Mergeout)).await
+        self.copy_parquet(file, Arrival::new(Source::Mergeout), async { WholeFile::verified(file, bytes) }).await
     }
 
-    async fn copy_from(&self, store: &Communal, file: ContainerFile, arrival: Arrival) -> Result<()> {
-        if !self.depot.would_take(file.id, file.size_bytes, arrival) {
-            return Ok(());
-        }
-        let parquet = ParquetFile::open(store, file).await?;
-        let (index, row_count) =
-            (parquet.index(), parquet.index().chunks.iter().map(|chunk| chunk.row_count as u64).sum());
-        let _room =
-            self.budget.room_to_encode(decoded_bytes(row_count, index.columns.len(), file.size_bytes) as usize).await;
-        self.keep_in_depot(file, parquet.read_chunks(store).await?, index.clone(), arrival).await
-    }
-
-    pub(super) async fn keep_in_depot(
+    async fn copy_parquet(
         &self,
         file: ContainerFile,
-        chunks: Vec<RecordBatch>,
-        index: Arc<Index>,
         arrival: Arrival,
+        read: impl Future<Output = Result<WholeFile>>,
     ) -> Result<()> {
         if !self.depot.would_take(file.id, file.size_bytes, arrival) {
             return Ok(());
         }
-        self.vortex_files.invalidate(&file.id);
-        let depot = self.depot.clone();
-        off_runtime(move || {
-            let bytes = vortex::encode(file, &chunks, index)?;
-            depot.add(file.id, &bytes, arrival, |path| VortexFile::open(path, file)?.check_against(&chunks))
+        let chunk_bytes = self.budget.chunk_bytes();
+        let _room = self.budget.room_to_encode((file.size_bytes / 2 + chunk_bytes) as usize).await;
+        let parquet = read.await?;
+        self.add_copy(file.id, arrival, move |path| {
+            let mut index = Index::new(parquet.index().columns.clone());
+            let indexed = parquet.chunks(chunk_bytes).inspect(|chunk| {
+                if let Ok(chunk) = chunk {
+                    index.add(chunk);
+                }
+            });
+            let unsealed = vortex::write(path, indexed)?;
+            unsealed.seal(file, Arc::new(index))?.check_against(parquet.chunks(chunk_bytes))
+        })
+        .await
+    }
+
+    /// Makes the depot's copy from the rows that a load has just encoded, in their stored types.
+    pub(super) async fn keep_loaded(&self, file: ContainerFile, rows: RecordBatch, index: Arc<Index>) -> Result<()> {
+        let arrival = Arrival::new(Source::Load);
+        if !self.depot.would_take(file.id, file.size_bytes, arrival) {
+            return Ok(());
+        }
+        self.add_copy(file.id, arrival, move |path| {
+            let places = (0..index.chunks.len()).map(|chunk| index.rows_of(chunk));
+            let chunks = places.map(|places| Ok(rows.slice(places.start, places.len())));
+            vortex::write(path, chunks.clone())?.seal(file, index.clone())?.check_against(chunks)
         })
         .await
     }
 
     /// Keeps another node's copy, if it is sound.
     pub(crate) async fn keep_copy(&self, file: ContainerFile, bytes: Bytes, arrival: Arrival) -> Result<()> {
-        self.vortex_files.invalidate(&file.id);
+        self.add_copy(file.id, arrival, move |path| {
+            std::fs::write(path, bytes).map_err(Error::io(path))?;
+            VortexFile::open(path, file)?.check_blocks()
+        })
+        .await
+    }
+
+    /// A whole copy, for a node that can hold `max_bytes`. A node that is refused makes its own, as a stream.
+    pub async fn copy_for_peer(&self, id: StorageId, max_bytes: u64) -> Result<Vec<u8>> {
+        self.depot.read(id, max_bytes.min(self.budget.transfer_bytes())).await
+    }
+
+    async fn add_copy(
+        &self,
+        id: StorageId,
+        arrival: Arrival,
+        write: impl FnOnce(&std::path::Path) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        self.vortex_files.invalidate(&id);
         let depot = self.depot.clone();
-        off_runtime(move || depot.add(file.id, &bytes, arrival, |path| VortexFile::open(path, file)?.check_blocks()))
-            .await
+        off_runtime(move || depot.add(id, arrival, write)).await
     }
 }
 
@@ -178,7 +226,7 @@ impl OpenFile {
     pub(super) async fn stored_bytes(&self, block: &Block, chunk: usize, column: usize) -> Result<[u64; 2]> {
         Ok(match block.compressed_bytes() {
             Some(bytes) => [0, bytes],
-            None => [self.containers.parquet(self.file).await?.block_bytes(chunk, column), 0],
+            None => [self.containers.parquet(self.file).await?.block_bytes(self.index.rows_of(chunk), column)?, 0],
         })
     }
 
@@ -186,23 +234,25 @@ impl OpenFile {
     pub(super) async fn block(&self, chunk: usize, column: usize) -> Result<Block> {
         let Self { containers, file, .. } = self;
         let blocks = if self.is_passing { &containers.passing } else { &containers.blocks };
+        let rows = self.index.rows_of(chunk);
         if let Some(copy) = &self.copy {
-            let key = (file.id, Run::DepotChunk(chunk), column);
+            let key = (file.id, Run::DepotChunk(rows.clone()), column);
             match blocks.try_get_with(key, || copy.read(chunk, column)) {
                 Ok(block) => return Ok(block),
                 Err(error) => containers.discard_copy(file.id, &error),
             }
         }
 
-        let row_group = chunk / CHUNKS_PER_ROW_GROUP;
+        let parquet = containers.parquet(*file).await?;
+        let (row_group, offset) = parquet.locate(rows.start)?;
         let key = (file.id, Run::RowGroup(row_group), column);
         let whole = match blocks.get(&key) {
             Some(block) => block,
             None => {
-                let array = containers.parquet(*file).await?.read(&containers.store, row_group, column).await?;
+                let array = parquet.read(&containers.store, row_group, column).await?;
                 blocks.entry(key).or_insert(Block::plain(array)).into_value()
             }
         };
-        whole.slice(chunk % CHUNKS_PER_ROW_GROUP * CHUNK_ROWS, self.index.chunks[chunk].row_count)
+        whole.slice(offset, rows.len())
     }
 }

@@ -1,19 +1,24 @@
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 
+use super::DecodedSize;
 use crate::ids::ColumnId;
 use crate::values::Bounds;
 
-/// Small enough that a chunk's decoded columns stay in the processor's cache.
+/// Small enough that a chunk's decoded columns stay in the processor's cache. Wide rows make shorter chunks.
 pub(super) const CHUNK_ROWS: usize = 32 * 1024;
 
-/// What both forms of a container say of their rows.
+/// What either form of a container says of its rows. The two may cut them into different chunks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Index {
     pub(super) columns: Vec<ColumnId>,
     pub(super) chunks: Vec<Chunk>,
+    /// Once it is decoded. `None` in format version 1.
+    #[serde(default)]
+    pub(super) largest_chunk_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,9 +28,26 @@ pub struct Chunk {
 }
 
 impl Index {
-    pub(super) fn add(&mut self, rows: &RecordBatch) {
-        let chunk = |rows: RecordBatch| Chunk { row_count: rows.num_rows(), bounds: bounds_of(&rows, &self.columns) };
-        self.chunks.extend(runs(rows, CHUNK_ROWS).map(chunk));
+    pub(super) fn new(columns: Vec<ColumnId>) -> Self {
+        Self { columns, chunks: Vec::new(), largest_chunk_bytes: None }
+    }
+
+    /// Gives the chunk's size.
+    pub(super) fn add(&mut self, chunk: &RecordBatch) -> DecodedSize {
+        let size = DecodedSize::of(chunk);
+        self.largest_chunk_bytes = self.largest_chunk_bytes.max(Some(size.bytes));
+        self.chunks.push(Chunk { row_count: chunk.num_rows(), bounds: bounds_of(chunk, &self.columns) });
+        size
+    }
+
+    pub(super) fn row_count(&self) -> u64 {
+        self.chunks.iter().map(|chunk| chunk.row_count as u64).sum()
+    }
+
+    /// The places of a chunk's rows in the container.
+    pub(super) fn rows_of(&self, chunk: usize) -> Range<usize> {
+        let start = self.chunks[..chunk].iter().map(|earlier| earlier.row_count).sum();
+        start..start + self.chunks[chunk].row_count
     }
 
     /// Of all the chunks together.
@@ -41,8 +63,4 @@ impl Index {
 
 pub(super) fn bounds_of(rows: &RecordBatch, columns: &[ColumnId]) -> BTreeMap<ColumnId, Bounds> {
     columns.iter().copied().zip(rows.columns().iter().map(|array| Bounds::of(array))).collect()
-}
-
-pub(super) fn runs(rows: &RecordBatch, length: usize) -> impl Iterator<Item = RecordBatch> {
-    (0..rows.num_rows()).step_by(length).map(move |start| rows.slice(start, length.min(rows.num_rows() - start)))
 }

@@ -14,7 +14,9 @@ mod merge;
 mod parquet;
 mod part;
 mod reader;
+mod size;
 mod stored;
+mod stream;
 #[cfg(test)]
 mod tests;
 pub(crate) mod vortex;
@@ -25,15 +27,15 @@ use std::sync::Arc;
 
 pub use block::{Block, Dictionary, Selection};
 pub use budget::Budget;
-pub(crate) use budget::decoded_bytes;
 pub use files::Containers;
 pub use index::Chunk;
-pub(crate) use merge::merge;
+pub(crate) use merge::{input_bytes, merge};
 use object_store::path::Path;
 pub(crate) use parquet::read_verified;
 pub use part::{Part, compact};
 pub use reader::ContainerReader;
 use serde::{Deserialize, Serialize};
+pub(crate) use size::DecodedSize;
 pub use writer::{LoadWriter, SORT_OPTIONS, Size, encoded_bytes};
 
 use crate::ids::{ColumnId, ShardId, StorageId, Version};
@@ -97,6 +99,9 @@ pub struct Container {
     first_row: Option<u64>,
     body: Body,
     pub bounds: BTreeMap<ColumnId, Bounds>,
+    /// `None` for logged rows, and for a file of format version 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    decoded: Option<DecodedSize>,
 }
 
 impl Container {
@@ -118,6 +123,14 @@ impl Container {
 
     pub fn may_satisfy(&self, condition: &Condition) -> bool {
         condition.may_hold(self.row_count, &|column| self.bounds.get(&column))
+    }
+
+    /// `None` if it is known only by reading the file.
+    pub(crate) fn decoded_size(&self) -> Option<DecodedSize> {
+        match &self.body {
+            Body::File(_) => self.decoded,
+            Body::Logged(Rows(rows)) => Some(DecodedSize::of(rows)),
+        }
     }
 
     /// How much of it a log entry carries.

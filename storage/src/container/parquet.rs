@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
-use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bytes::{Buf, Bytes};
 use object_store::ObjectStoreExt;
@@ -17,8 +16,10 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::reader::{ChunkReader, Length};
 use serde::{Deserialize, Serialize};
 
-use super::index::{CHUNK_ROWS, Index, runs};
-use super::{ContainerFile, stored, stored_name};
+use super::index::Index;
+use super::size::Chunker;
+use super::stream::ChunkStream;
+use super::{ContainerFile, DecodedSize, stored, stored_name};
 use crate::catalog::Column;
 use crate::communal::{self, Communal};
 use crate::format::{CONTAINER_INDEX, verify};
@@ -27,7 +28,6 @@ use crate::{Error, Result};
 
 /// Longer runs compress better than single chunks would.
 pub(super) const CHUNKS_PER_ROW_GROUP: usize = 4;
-const ROW_GROUP_ROWS: usize = CHUNK_ROWS * CHUNKS_PER_ROW_GROUP;
 const METADATA_KEY: &str = "covey";
 
 #[derive(Serialize, Deserialize)]
@@ -42,52 +42,89 @@ pub(super) struct Encoder {
     writer: ArrowWriter<Vec<u8>>,
     schema: SchemaRef,
     index: Index,
+    chunker: Chunker,
+    /// The row group's full chunks.
     waiting: Vec<RecordBatch>,
-    row_count: u64,
+    waiting_bytes: u64,
+    decoded: DecodedSize,
+}
+
+/// A file that is ready to be written.
+pub(super) struct Finished {
+    pub(super) file: ContainerFile,
+    pub(super) bytes: Bytes,
+    pub(super) index: Arc<Index>,
+    pub(super) decoded: DecodedSize,
 }
 
 impl Encoder {
-    pub(super) fn new(columns: &[Column]) -> Result<Self> {
+    pub(super) fn new(columns: &[Column], chunk_bytes: u64) -> Result<Self> {
         let field = |column: &Column| {
             let data_type = stored::for_parquet(&new_empty_array(&column.sql_type.arrow())).data_type().clone();
             Field::new(stored_name(column.id), data_type, !column.not_null)
         };
         let schema = Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()));
         let writer = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties(&schema)))?;
-        let index = Index { columns: columns.iter().map(|column| column.id).collect(), chunks: Vec::new() };
-        Ok(Self { writer, schema, index, waiting: Vec::new(), row_count: 0 })
+        Ok(Self {
+            writer,
+            schema,
+            index: Index::new(columns.iter().map(|column| column.id).collect()),
+            chunker: Chunker::new(chunk_bytes),
+            waiting: Vec::new(),
+            waiting_bytes: 0,
+            decoded: DecodedSize::default(),
+        })
     }
 
-    pub(super) fn row_count(&self) -> u64 {
-        self.row_count
+    /// The decoded size of the rows that it has yet to encode.
+    pub(super) fn waiting_bytes(&self) -> u64 {
+        self.waiting_bytes + self.chunker.waiting_bytes()
+    }
+
+    /// The size of what it has encoded.
+    pub(super) fn file_bytes(&self) -> u64 {
+        self.writer.bytes_written() as u64
     }
 
     /// Gives the rows back, in their stored types.
     pub(super) fn push(&mut self, columns: &[ArrayRef]) -> Result<RecordBatch> {
         let rows = RecordBatch::try_new(self.schema.clone(), columns.iter().map(stored::for_parquet).collect())?;
-        let mut start = 0;
-        while start < rows.num_rows() {
-            let room = ROW_GROUP_ROWS - self.row_count as usize % ROW_GROUP_ROWS;
-            let count = room.min(rows.num_rows() - start);
-            self.waiting.push(rows.slice(start, count));
-            (start, self.row_count) = (start + count, self.row_count + count as u64);
-            if count == room {
-                self.write_row_group()?;
-            }
+        for chunk in self.chunker.push(&rows)? {
+            self.add_chunk(chunk)?;
         }
         Ok(rows)
     }
 
+    /// Encodes the rows that wait, however short a row group they make.
+    pub(super) fn flush(&mut self) -> Result<()> {
+        if let Some(chunk) = self.chunker.take()? {
+            self.add_chunk(chunk)?;
+        }
+        self.write_row_group()
+    }
+
+    fn add_chunk(&mut self, chunk: RecordBatch) -> Result<()> {
+        let size = self.index.add(&chunk);
+        self.decoded += size;
+        self.waiting_bytes += size.bytes;
+        self.waiting.push(chunk);
+        if self.waiting.len() == CHUNKS_PER_ROW_GROUP {
+            self.write_row_group()?;
+        }
+        Ok(())
+    }
+
     fn write_row_group(&mut self) -> Result<()> {
-        let rows = concat_batches(&self.schema, &std::mem::take(&mut self.waiting))?;
-        self.index.add(&rows);
-        self.writer.write(&rows)?;
+        for chunk in self.waiting.drain(..) {
+            self.writer.write(&chunk)?;
+        }
+        self.waiting_bytes = 0;
         Ok(self.writer.flush()?)
     }
 
-    pub(super) fn finish(mut self, id: StorageId, begun: Version) -> Result<(ContainerFile, Bytes, Arc<Index>)> {
-        self.write_row_group()?;
-        let Self { mut writer, index, .. } = self;
+    pub(super) fn finish(mut self, id: StorageId, begun: Version) -> Result<Finished> {
+        self.flush()?;
+        let Self { mut writer, index, decoded, .. } = self;
         writer.sync().map_err(ParquetError::from)?;
         let blocks = writer.inner();
         let checksum = |column: &ColumnChunkMetaData| {
@@ -102,11 +139,8 @@ impl Encoder {
 
         let bytes = writer.into_inner()?;
         let (size_bytes, tail_checksum) = (bytes.len() as u64, crc32fast::hash(&bytes[tail_offset..]));
-        Ok((
-            ContainerFile { id, begun, size_bytes, tail_offset: tail_offset as u64, tail_checksum },
-            bytes.into(),
-            index,
-        ))
+        let file = ContainerFile { id, begun, size_bytes, tail_offset: tail_offset as u64, tail_checksum };
+        Ok(Finished { file, bytes: bytes.into(), index, decoded })
     }
 }
 
@@ -162,10 +196,22 @@ impl ParquetFile {
         self.footer.metadata().memory_size() * 2
     }
 
+    /// The row group that has this row of the container, and the row's place in it.
+    pub(super) fn locate(&self, row: usize) -> Result<(usize, usize)> {
+        let mut offset = row;
+        for (row_group, group) in self.footer.metadata().row_groups().iter().enumerate() {
+            match offset.checked_sub(group.num_rows() as usize) {
+                Some(rest) => offset = rest,
+                None => return Ok((row_group, offset)),
+            }
+        }
+        Err(Error::damaged(name(&self.file), "it has too few rows"))
+    }
+
     /// A chunk's share of its row group's column.
-    pub(super) fn block_bytes(&self, chunk: usize, column: usize) -> u64 {
-        let group = self.footer.metadata().row_group(chunk / CHUNKS_PER_ROW_GROUP);
-        group.column(column).byte_range().1 * self.index().chunks[chunk].row_count as u64 / group.num_rows() as u64
+    pub(super) fn block_bytes(&self, rows: Range<usize>, column: usize) -> Result<u64> {
+        let group = self.footer.metadata().row_group(self.locate(rows.start)?.0);
+        Ok(group.column(column).byte_range().1 * rows.len() as u64 / group.num_rows() as u64)
     }
 
     /// One column of one row group, in its stored type.
@@ -181,35 +227,48 @@ impl ParquetFile {
         let batch = batches.next().ok_or_else(|| Error::damaged(name(&self.file), "a row group is empty"))??;
         Ok(batch.column(0).clone())
     }
+}
 
-    pub(super) async fn read_chunks(&self, store: &Communal) -> Result<Vec<RecordBatch>> {
-        let schema = Arc::new(Schema::new(self.footer.schema().fields().clone()));
-        let mut chunks = Vec::new();
-        for row_group in 0..self.footer.metadata().num_row_groups() {
-            let reads = (0..schema.fields().len()).map(|column| self.read(store, row_group, column));
-            let rows = RecordBatch::try_new(schema.clone(), futures::future::try_join_all(reads).await?)?;
-            chunks.extend(runs(&rows, CHUNK_ROWS));
+/// A whole file in memory, of which every byte has been checked.
+pub(super) struct WholeFile {
+    parquet: ParquetFile,
+    bytes: Bytes,
+}
+
+impl WholeFile {
+    pub(super) async fn read(store: &Communal, file: ContainerFile) -> Result<Self> {
+        let bytes = communal::read(store, &file.path()).await?.ok_or_else(|| Error::Missing(name(&file)))?;
+        Self::verified(file, bytes)
+    }
+
+    pub(super) fn verified(file: ContainerFile, bytes: Bytes) -> Result<Self> {
+        if bytes.len() as u64 != file.size_bytes || !bytes.starts_with(b"PAR1") {
+            return Err(Error::damaged(name(&file), "it is not as it was written"));
         }
-        Ok(chunks)
+        let checked = |range: Range<u64>, checksum| {
+            let part = bytes.slice(range.start as usize..range.end as usize);
+            verify(&part, Some(checksum), name(&file)).map(|()| part)
+        };
+        let parquet = ParquetFile::with_tail(file, &checked(file.tail_offset..file.size_bytes, file.tail_checksum)?)?;
+        let blocks = parquet.footer.metadata().row_groups().iter().flat_map(|group| group.columns());
+        for (block, &checksum) in blocks.zip(parquet.metadata.checksums.iter().flatten()) {
+            checked(byte_range(block), checksum)?;
+        }
+        Ok(Self { parquet, bytes })
+    }
+
+    pub(super) fn index(&self) -> &Index {
+        self.parquet.index()
+    }
+
+    pub(super) fn chunks(&self, chunk_bytes: u64) -> ChunkStream {
+        ChunkStream::new(self.bytes.clone(), self.parquet.footer.clone(), chunk_bytes)
     }
 }
 
 /// A whole file, of which every byte has been checked.
 pub(crate) async fn read_verified(store: &Communal, file: ContainerFile) -> Result<Bytes> {
-    let bytes = communal::read(store, &file.path()).await?.ok_or_else(|| Error::Missing(name(&file)))?;
-    if bytes.len() as u64 != file.size_bytes || !bytes.starts_with(b"PAR1") {
-        return Err(Error::damaged(name(&file), "it is not as it was written"));
-    }
-    let checked = |range: Range<u64>, checksum| {
-        let part = bytes.slice(range.start as usize..range.end as usize);
-        verify(&part, Some(checksum), name(&file)).map(|()| part)
-    };
-    let parquet = ParquetFile::with_tail(file, &checked(file.tail_offset..file.size_bytes, file.tail_checksum)?)?;
-    let blocks = parquet.footer.metadata().row_groups().iter().flat_map(|group| group.columns());
-    for (block, &checksum) in blocks.zip(parquet.metadata.checksums.iter().flatten()) {
-        checked(byte_range(block), checksum)?;
-    }
-    Ok(bytes)
+    Ok(WholeFile::read(store, file).await?.bytes)
 }
 
 fn name(file: &ContainerFile) -> String {

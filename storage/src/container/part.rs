@@ -11,6 +11,7 @@ use arrow::compute::{concat, filter, take};
 use arrow::datatypes::{Field, Int64Type, Schema};
 use serde::{Deserialize, Serialize};
 
+use super::stored::for_queries;
 use super::{Body, stored_name};
 use crate::Result;
 use crate::catalog::{Column, StoredContainer};
@@ -61,30 +62,23 @@ impl Part {
 
     pub(super) fn combine(parts: impl Iterator<Item = Self>, columns: &[Column]) -> Result<Vec<Self>> {
         let (mut files, mut pieces, mut row_count) = (Vec::new(), vec![Vec::new(); columns.len()], 0);
-        let names: Vec<_> = columns.iter().map(|column| stored_name(column.id)).collect();
         for part in parts {
             let Body::Logged(Rows(rows)) = &part.body else {
                 files.push(part);
                 continue;
             };
-            let kept = match (&part.deleted, rows.column_by_name(&stored_name(ColumnId::ROW))) {
-                (Some(deleted), Some(ids)) => undeleted(deleted, ids),
-                _ => part.undeleted_run(0, rows.num_rows()),
-            };
-            let kept = kept.map(|kept| BooleanArray::new(kept, None));
-            row_count += kept.as_ref().map_or(rows.num_rows(), BooleanArray::true_count);
-            for ((column, name), pieces) in columns.iter().zip(&names).zip(&mut pieces) {
-                let values =
-                    rows.column_by_name(name).cloned().map_or_else(|| part.unstored(column, 0, rows.num_rows()), Ok)?;
-                pieces.push(kept.as_ref().map_or(Ok(values.clone()), |kept| filter(&values, kept))?);
+            let (arrays, kept_count) = part.undeleted_rows(rows, 0, columns)?;
+            row_count += kept_count;
+            for (pieces, values) in pieces.iter_mut().zip(arrays) {
+                pieces.push(values);
             }
         }
         if row_count > 0 {
             let arrays: Vec<_> = pieces.iter().map(|pieces| join(pieces).map(compact)).collect::<Result<_>>()?;
-            let fields: Vec<_> = names
-                .into_iter()
+            let fields: Vec<_> = columns
+                .iter()
                 .zip(&arrays)
-                .map(|(name, array)| Field::new(name, array.data_type().clone(), true))
+                .map(|(column, array)| Field::new(stored_name(column.id), array.data_type().clone(), true))
                 .collect();
             let rows = RecordBatch::try_new_with_options(
                 Arc::new(Schema::new(fields)),
@@ -101,6 +95,32 @@ impl Part {
             });
         }
         Ok(files)
+    }
+
+    /// These columns of a run of the container's rows that starts at `offset`, less the deleted ones, and their count.
+    pub(super) fn undeleted_rows(
+        &self,
+        stored: &RecordBatch,
+        offset: usize,
+        columns: &[Column],
+    ) -> Result<(Vec<ArrayRef>, usize)> {
+        let kept = match (&self.deleted, stored.column_by_name(&stored_name(ColumnId::ROW))) {
+            (Some(deleted), Some(ids)) => undeleted(deleted, ids),
+            _ => self.undeleted_run(offset, stored.num_rows()),
+        };
+        let kept = kept.map(|kept| BooleanArray::new(kept, None));
+        let mut arrays = Vec::new();
+        for column in columns {
+            let mut values = match stored.column_by_name(&stored_name(column.id)) {
+                Some(values) => values.clone(),
+                None => self.unstored(column, offset, stored.num_rows())?,
+            };
+            if let Some(kept) = &kept {
+                values = filter(&values, kept)?;
+            }
+            arrays.push(for_queries(values, &column.sql_type.arrow())?);
+        }
+        Ok((arrays, kept.map_or(stored.num_rows(), |kept| kept.true_count())))
     }
 
     /// A run of a column that the container does not store.
@@ -154,6 +174,10 @@ pub(super) fn undeleted(deleted: &RowSet, ids: &ArrayRef) -> Option<BooleanBuffe
 
 pub(super) fn join(pieces: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+}
+
+pub(super) fn compact_rows(rows: &RecordBatch) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_new(rows.schema(), rows.columns().iter().cloned().map(compact).collect())?)
 }
 
 /// Text that was picked from a batch still holds all of the batch's bytes.

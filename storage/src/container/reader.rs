@@ -7,7 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Int64Type};
 
 use super::files::OpenFile;
-use super::index::{CHUNK_ROWS, Index};
+use super::index::Index;
 use super::part::undeleted;
 use super::{Block, Body, Chunk, Containers, Part, Selection, stored_name};
 use crate::Result;
@@ -27,7 +27,7 @@ impl ContainerReader {
             Body::File(file) => containers.open(*file).await.map(|file| (file.index.clone(), Some(file)))?,
             Body::Logged(Rows(rows)) => {
                 let chunk = Chunk { row_count: rows.num_rows(), bounds: Default::default() };
-                (Arc::new(Index { columns: Vec::new(), chunks: vec![chunk] }), None)
+                (Arc::new(Index { chunks: vec![chunk], ..Index::new(Vec::new()) }), None)
             }
         };
         Ok(Self { part, index, file })
@@ -53,7 +53,10 @@ impl ContainerReader {
             (_, _, Body::Logged(Rows(rows))) if let Some(values) = rows.column_by_name(&stored_name(column.id)) => {
                 Ok(Block::plain(values.clone()))
             }
-            _ => self.part.unstored(column, chunk * CHUNK_ROWS, self.chunks()[chunk].row_count).map(Block::plain),
+            _ => {
+                let rows = self.index.rows_of(chunk);
+                self.part.unstored(column, rows.start, rows.len()).map(Block::plain)
+            }
         }
     }
 
@@ -76,7 +79,7 @@ impl ContainerReader {
                 None
             }
             (Some(deleted), _) if self.part.has_id_column() => undeleted(deleted, &hidden(ColumnId::ROW).await?),
-            _ => self.part.undeleted_run(chunk * CHUNK_ROWS, *row_count),
+            _ => self.part.undeleted_run(self.index.rows_of(chunk).start, *row_count),
         };
         if let Some(through) = self.part.through {
             let epochs = hidden(ColumnId::EPOCH).await?;

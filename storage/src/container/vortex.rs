@@ -2,6 +2,7 @@
 //! then the trailer's length in four bytes.
 
 use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
@@ -11,7 +12,6 @@ use arrow::compute::cast;
 use serde::{Deserialize, Serialize};
 use vortex::VortexSessionDefault;
 use vortex::array::ArrayRef;
-use vortex::array::iter::ArrayIteratorAdapter;
 use vortex::array::serde::SerializedArray;
 use vortex::arrow::ArrowSessionExt;
 use vortex::buffer::{Alignment, ByteBuffer, ByteBufferMut};
@@ -33,6 +33,8 @@ use super::{Block, ContainerFile, stored};
 use crate::format::{DEPOT_TRAILER, verify};
 use crate::{Error, Result};
 
+const WRITE_BUFFER_BYTES: usize = 256 << 10;
+
 pub(super) static SESSION: LazyLock<VortexSession> = LazyLock::new(VortexSession::default);
 
 #[derive(Serialize, Deserialize)]
@@ -45,38 +47,58 @@ struct Trailer {
     footer_checksum: u32,
 }
 
-/// Encodes chunks that are in Parquet's types. This takes a while: call it off the runtime.
-pub(super) fn encode(source: ContainerFile, chunks: &[RecordBatch], index: Arc<Index>) -> Result<Vec<u8>> {
+/// A copy that has its blocks and footer, and lacks its trailer.
+pub(super) struct Unsealed<'a> {
+    path: &'a Path,
+    file: File,
+    footer: Footer,
+}
+
+/// Encodes chunks that are in Parquet's types, holding only a few at a time. This takes a while: call it off the runtime.
+pub(super) fn write(path: &Path, chunks: impl Iterator<Item = Result<RecordBatch>>) -> Result<Unsealed<'_>> {
     // A session's runtime is shared with its clones, so each write has a session of its own.
     let runtime = SingleThreadRuntime::default();
     let session = VortexSession::default().with_handle(runtime.handle());
-    let arrays: Vec<ArrayRef> = chunks.iter().map(import).collect::<Result<_>>()?;
-    let dtype = arrays.first().ok_or_else(|| Error::Codec("a container has no rows".into()))?.dtype().clone();
+    let mut arrays = chunks.map(|chunk| import(&chunk?));
+    let first = arrays.next().ok_or_else(|| Error::Codec("a container has no rows".into()))??;
 
     let blocks = ChunkedLayoutStrategy::new(FlatLayoutStrategy::default());
-    let columns = CompressingStrategy::new(blocks, compressor());
+    // By default it would hold a chunk for each of the machine's cores.
+    let columns = CompressingStrategy::new(blocks, compressor()).with_concurrency(1);
     let table = TableStrategy::new(Arc::new(FlatLayoutStrategy::default()), Arc::new(columns));
-    let mut bytes = Vec::new();
-    let summary = VortexWriteOptions::new(session)
+    let mut out = BufWriter::with_capacity(WRITE_BUFFER_BYTES, File::create(path).map_err(Error::io(path))?);
+    let mut writer = VortexWriteOptions::new(session)
         .with_strategy(Arc::new(table))
         .with_file_statistics(Vec::new())
         .blocking(&runtime)
-        .write(&mut bytes, ArrayIteratorAdapter::new(dtype, arrays.into_iter().map(Ok)))?;
+        .writer(&mut out, first.dtype().clone());
+    writer.push(first)?;
+    for array in arrays {
+        writer.push(array?)?;
+    }
+    let footer = writer.finish()?.footer().clone();
+    let file = out.into_inner().map_err(|failed| Error::io(path)(failed.into_error()))?;
+    Ok(Unsealed { path, file, footer })
+}
 
-    let segments = summary.footer().segment_map().iter().map(|segment| segment.byte_range());
-    let footer_offset = segments.clone().map(|range| range.end).max().unwrap_or(0);
-    let trailer = DEPOT_TRAILER.encode(&Trailer {
-        source,
-        index,
-        segment_checksums: segments
-            .map(|range| crc32fast::hash(&bytes[range.start as usize..range.end as usize]))
-            .collect(),
-        footer_offset,
-        footer_checksum: crc32fast::hash(&bytes[footer_offset as usize..]),
-    })?;
-    bytes.extend(trailer.as_bytes());
-    bytes.extend((trailer.len() as u32).to_le_bytes());
-    Ok(bytes)
+impl Unsealed<'_> {
+    pub(super) fn seal(self, source: ContainerFile, index: Arc<Index>) -> Result<VortexFile> {
+        let Self { path, mut file, footer } = self;
+        let checksum = |range| read(path, range, Alignment::none()).map(|bytes| crc32fast::hash(&bytes));
+        let segments = footer.segment_map().iter().map(|segment| segment.byte_range());
+        let footer_offset = segments.clone().map(|range| range.end).max().unwrap_or(0);
+        let footer_end = file.metadata().map_err(Error::io(path))?.len();
+        let trailer = DEPOT_TRAILER.encode(&Trailer {
+            source,
+            index,
+            segment_checksums: segments.map(checksum).collect::<Result<_>>()?,
+            footer_offset,
+            footer_checksum: checksum(footer_offset..footer_end)?,
+        })?;
+        let length = (trailer.len() as u32).to_le_bytes();
+        file.write_all(&[trailer.as_bytes(), &length].concat()).map_err(Error::io(path))?;
+        VortexFile::open(path, source)
+    }
 }
 
 /// Vortex's own choice, less the schemes that cost a load or a scan more time than their bytes are worth in a cache.
@@ -170,9 +192,9 @@ impl VortexFile {
     }
 
     /// Vortex is young, so a new file is trusted only once it has given back what went in.
-    pub(super) fn check_against(&self, chunks: &[RecordBatch]) -> Result<()> {
-        for (chunk, rows) in chunks.iter().enumerate() {
-            for (column, written) in rows.columns().iter().enumerate() {
+    pub(super) fn check_against(&self, chunks: impl Iterator<Item = Result<RecordBatch>>) -> Result<()> {
+        for (chunk, rows) in chunks.enumerate() {
+            for (column, written) in rows?.columns().iter().enumerate() {
                 if self.read(chunk, column)?.decode(written.data_type(), None)?.as_ref() != written.as_ref() {
                     return Err(Error::damaged(self.path.display(), "it does not read back as written"));
                 }

@@ -7,12 +7,11 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{LexicographicalComparator, SortColumn, SortOptions, lexsort_to_indices, take};
 use tokio::task::JoinSet;
 
-use super::index::{CHUNK_ROWS, bounds_of, runs};
-use super::parquet::Encoder;
+use super::index::bounds_of;
+use super::parquet::{Encoder, Finished};
 use super::part::{compact, join};
 use super::{Body, Container, Loaded, Slice, stored_name};
 use crate::catalog::TableDefinition;
-use crate::depot::{Arrival, Source};
 use crate::ids::{ColumnId, Version};
 use crate::node::off_runtime;
 use crate::values::{DistinctSketch, Rows};
@@ -73,6 +72,7 @@ impl Loaded {
             first_row,
             bounds: slice.bounded(bounds_of(&rows, &ids[..table.columns.len()])),
             body: Body::Logged(Rows(rows)),
+            decoded: None,
         };
         Ok(Self { containers: vec![Arc::new(container)], sketches })
     }
@@ -192,23 +192,23 @@ async fn write(
 ) -> Result<Loaded> {
     let _room = storage.containers.budget.room_to_encode(bytes).await;
     let (id, definition) = (storage.ids.storage(), table.clone());
-    let (sketches, rows, (file, bytes, index)) = off_runtime(move || {
+    let chunk_bytes = storage.containers.budget.chunk_bytes();
+    let (sketches, rows, Finished { file, bytes, index, decoded }) = off_runtime(move || {
         let key = table.positions(&table.superprojection.order_by);
         let columns = sort(&key, batches.into_iter().map(|batch| batch.into_parts().1).collect())?;
         let ids: Vec<_> = table.loaded_columns().map(|column| column.id).collect();
-        let mut encoder = Encoder::new(&table.loaded_columns().cloned().collect::<Vec<_>>())?;
+        let mut encoder = Encoder::new(&table.loaded_columns().cloned().collect::<Vec<_>>(), chunk_bytes)?;
         Ok((sketches(&ids, &columns)?, encoder.push(&columns)?, encoder.finish(id, begun)?))
     })
     .await?;
     let (row_count, first_row) = (rows.num_rows() as u64, first_row(&storage, &definition, &rows));
     let (shard, bounds) = (slice.shard, slice.bounded(index.bounds()));
-    let container = Container { id, shard, row_count, first_row, body: Body::File(file), bounds };
+    let container =
+        Container { id, shard, row_count, first_row, body: Body::File(file), bounds, decoded: Some(decoded) };
 
     let (containers, path) = (&storage.containers, file.path());
-    let (put, kept) = tokio::join!(
-        communal::upload(&containers.store, &path, bytes),
-        containers.keep_in_depot(file, runs(&rows, CHUNK_ROWS).collect(), index, Arrival::new(Source::Load)),
-    );
+    let (put, kept) =
+        tokio::join!(communal::upload(&containers.store, &path, bytes), containers.keep_loaded(file, rows, index),);
     put?;
     if let Err(error) = kept {
         tracing::warn!("a loaded container stays out of the depot: {error}");
@@ -244,9 +244,9 @@ pub(super) fn sort(key: &[usize], batches: Vec<Vec<ArrayRef>>) -> Result<Vec<Arr
 pub async fn encoded_bytes(table: TableDefinition, batches: Vec<RecordBatch>) -> Result<u64> {
     off_runtime(move || {
         let key = table.positions(&table.superprojection.order_by);
-        let mut encoder = Encoder::new(&table.loaded_columns().cloned().collect::<Vec<_>>())?;
+        let mut encoder = Encoder::new(&table.loaded_columns().cloned().collect::<Vec<_>>(), u64::MAX)?;
         encoder.push(&sort(&key, batches.into_iter().map(|batch| batch.into_parts().1).collect())?)?;
-        Ok(encoder.finish(Default::default(), Version::default())?.0.size_bytes)
+        Ok(encoder.finish(Default::default(), Version::default())?.file.size_bytes)
     })
     .await
 }

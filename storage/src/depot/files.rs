@@ -1,7 +1,7 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -69,7 +69,10 @@ impl Depot {
     }
 
     /// A whole copy, for another node. This does not count as a use of it.
-    pub async fn read(&self, id: StorageId) -> Result<Vec<u8>> {
+    pub(crate) async fn read(&self, id: StorageId, max_bytes: u64) -> Result<Vec<u8>> {
+        if self.contents.lock().files.get(&id).is_some_and(|file| file.size_bytes > max_bytes) {
+            return Err(Error::Refused(format!("the copy of container {id} is too large to send")));
+        }
         let path = self.path(id);
         tokio::fs::read(&path).await.map_err(Error::io(&path))
     }
@@ -97,22 +100,16 @@ impl Depot {
         self.contents.lock().access(id).then(|| self.path(id))
     }
 
-    /// Stores a copy if `check` passes on the written file, and there is room or room can be made.
-    pub(crate) fn add(
-        &self,
-        id: StorageId,
-        bytes: &[u8],
-        arrival: Arrival,
-        check: impl FnOnce(&Path) -> Result<()>,
-    ) -> Result<()> {
-        let mut staged = tempfile::NamedTempFile::new_in(&self.folder).map_err(Error::io(&self.folder))?;
-        staged.write_all(bytes).map_err(Error::io(&self.folder))?;
-        check(staged.path())?;
+    /// Stores the copy that `write` makes and checks at a path, if there is room or room can be made.
+    pub(crate) fn add(&self, id: StorageId, arrival: Arrival, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let staged = tempfile::NamedTempFile::new_in(&self.folder).map_err(Error::io(&self.folder))?;
+        write(staged.path())?;
+        let size_bytes = staged.as_file().metadata().map_err(Error::io(&self.folder))?.len();
         let mut contents = self.contents.lock();
-        if let Some(victims) = contents.plan_eviction(id, bytes.len() as u64, arrival) {
+        if let Some(victims) = contents.plan_eviction(id, size_bytes, arrival) {
             victims.into_iter().for_each(|victim| _ = self.delete(&mut contents, victim));
             staged.persist(self.path(id)).map_err(|failed| Error::io(&self.folder)(failed.error))?;
-            contents.insert(id, bytes.len() as u64, arrival.source, SystemTime::now());
+            contents.insert(id, size_bytes, arrival.source, SystemTime::now());
         }
         Ok(())
     }

@@ -24,7 +24,8 @@ pub trait Peers: Send + Sync {
     /// The other nodes that are up, and subscribe to any of these shards.
     fn subscribers(&self, shards: &[ShardId]) -> Vec<Node>;
     async fn files(&self, node: &Node) -> Vec<DepotFile>;
-    async fn file(&self, node: &Node, id: StorageId) -> Option<Bytes>;
+    /// `None` also if the copy is larger than `max_bytes`.
+    async fn file(&self, node: &Node, id: StorageId, max_bytes: u64) -> Option<Bytes>;
 }
 
 /// A container that this node's depot may hold.
@@ -81,7 +82,7 @@ impl Warmer {
         let is_needed = |wanted: &&Wanted| !depot.contains(id) && depot.would_take(id, wanted.file.size_bytes, arrival);
         let Some(&Wanted { file, shard, .. }) = self.wanted.get(&id).filter(is_needed) else { return Ok(()) };
         for peer in self.peers.subscribers(&[shard]) {
-            if let Some(bytes) = self.peers.file(&peer, id).await
+            if let Some(bytes) = self.peers.file(&peer, id, containers.budget.transfer_bytes()).await
                 && containers.keep_copy(file, bytes, arrival).await.is_ok()
             {
                 return Ok(());

@@ -4,18 +4,19 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::StoredContainer;
-use crate::container::decoded_bytes;
 use crate::ids::Epoch;
 
 /// A tier holds the containers with fewer rows than its bound. Larger ones are left as they are.
 const TIERS: [u64; 3] = [1 << 14, 1 << 16, 1 << 18];
-/// A wide row counts as several of this size.
+/// A wide row counts as several of this size, whether stored or decoded.
 const ROW_BYTES: u64 = 32;
+const DECODED_ROW_BYTES: u64 = 512;
 /// A tier is merged when it has this many containers.
 const TIER_CONTAINERS: usize = 4;
-/// Of what one merge writes. A container's copy for the depot is made in memory.
+/// Of what one merge reads, so that it ends soon and its output is quick to fetch.
 const MAX_ROWS: u64 = 1 << 21;
 const MAX_BYTES: u64 = 64 << 20;
+const MAX_DECODED_BYTES: u64 = 1 << 30;
 const MAX_FILES: usize = 64;
 /// A container is rewritten once one in this many of its rows can be dropped.
 const PURGED_ONE_IN: u64 = 5;
@@ -33,61 +34,84 @@ pub enum Goal {
     Purge,
 }
 
-fn purgeable(stored: &StoredContainer, ahm: Epoch) -> u64 {
-    stored.delete_vectors.range(..=ahm).map(|(_, rows)| rows.0.len()).sum()
+/// A file that might be merged.
+#[derive(Clone, Copy)]
+pub(super) struct Candidate<'a> {
+    pub(super) stored: &'a StoredContainer,
+    pub(super) file_bytes: u64,
+    pub(super) decoded_bytes: u64,
+    /// What a merge would hold in memory for it.
+    pub(super) held_bytes: u64,
 }
 
-/// The next merge among these files, if one is due. Its rows take no more than `memory_bytes`, unless it has one input.
+impl Candidate<'_> {
+    fn purgeable_rows(&self, ahm: Epoch) -> u64 {
+        self.stored.delete_vectors.range(..=ahm).map(|(_, rows)| rows.0.len()).sum()
+    }
+
+    fn kept_rows(&self, ahm: Epoch) -> u64 {
+        self.stored.container.row_count - self.purgeable_rows(ahm)
+    }
+
+    fn tier(&self, ahm: Epoch) -> usize {
+        let row_count = self.stored.container.row_count.max(1);
+        let weight = row_count.max(self.file_bytes / ROW_BYTES).max(self.decoded_bytes / DECODED_ROW_BYTES);
+        let kept_weight = weight * self.kept_rows(ahm) / row_count;
+        TIERS.partition_point(|&bound| bound <= kept_weight)
+    }
+
+    fn is_worth_purging(&self, goal: Goal, ahm: Epoch) -> bool {
+        let dropped = self.purgeable_rows(ahm);
+        let has_many_vectors = || self.stored.delete_vectors.range(..=ahm).nth(PURGED_VECTORS - 1).is_some();
+        let drops_many = dropped * PURGED_ONE_IN >= self.stored.container.row_count;
+        dropped > 0 && (goal != Goal::Routine || drops_many || has_many_vectors())
+    }
+}
+
+/// The next merge among these files, if one is due. Its inputs hold no more than `memory_bytes`, unless there is one.
 pub(super) fn choose<'a>(
-    files: &[&'a StoredContainer],
+    mut files: Vec<Candidate<'a>>,
     goal: Goal,
     ahm: Epoch,
     memory_bytes: u64,
 ) -> Option<Vec<&'a StoredContainer>> {
-    let sized: Vec<_> = files
-        .iter()
-        .map(|&stored| (stored.container.row_count - purgeable(stored, ahm), stored))
-        .sorted_by_key(|(rows, _)| *rows)
-        .collect();
+    files.sort_by_key(|file| file.held_bytes);
     let merge = match goal {
         Goal::Routine => {
-            let tier = |&(rows, stored): &(u64, &StoredContainer)| {
-                let bytes = stored.container.file().map_or(0, |file| file.size_bytes) * rows
-                    / stored.container.row_count.max(1);
-                TIERS.partition_point(|&bound| bound <= rows.max(bytes / ROW_BYTES))
-            };
-            let by_tier = sized.iter().copied().sorted_by_key(tier).collect_vec();
-            let tiers = by_tier.chunk_by(|a, b| tier(a) == tier(b));
-            tiers
-                .filter(|same| same.len() >= TIER_CONTAINERS && tier(&same[0]) < TIERS.len())
-                .find_map(|same| as_many_as_fit(same, memory_bytes))
+            let by_tier = files.iter().copied().into_group_map_by(|file| file.tier(ahm));
+            let tiers = (0..TIERS.len()).filter_map(|tier| by_tier.get(&tier));
+            tiers.filter(|same| same.len() >= TIER_CONTAINERS).find_map(|same| as_many_as_fit(same, ahm, memory_bytes))
         }
-        Goal::FewestContainers => as_many_as_fit(&sized, memory_bytes),
+        Goal::FewestContainers => as_many_as_fit(&files, ahm, memory_bytes),
         Goal::FilesOnly => return None,
         Goal::Purge => None,
     };
-    let is_worth_purging = |(kept, stored): &&(u64, &StoredContainer)| {
-        let dropped = stored.container.row_count - kept;
-        let has_many_vectors = || stored.delete_vectors.range(..=ahm).nth(PURGED_VECTORS - 1).is_some();
-        dropped > 0
-            && (goal != Goal::Routine || has_many_vectors() || dropped * PURGED_ONE_IN >= stored.container.row_count)
-    };
-    merge.or_else(|| sized.iter().find(is_worth_purging).map(|&(_, stored)| vec![stored]))
+    merge.or_else(|| files.iter().find(|file| file.is_worth_purging(goal, ahm)).map(|file| vec![file.stored]))
 }
 
 /// `None` if that is fewer than two.
 fn as_many_as_fit<'a>(
-    smallest_first: &[(u64, &'a StoredContainer)],
+    smallest_first: &[Candidate<'a>],
+    ahm: Epoch,
     memory_bytes: u64,
 ) -> Option<Vec<&'a StoredContainer>> {
-    let (mut rows, mut bytes) = (0, 0);
-    let fits = |(kept, stored): &&(u64, &StoredContainer)| {
-        rows += kept;
-        bytes += stored.container.file().map_or(0, |file| file.size_bytes);
-        rows <= MAX_ROWS
-            && bytes <= MAX_BYTES
-            && decoded_bytes(rows, stored.container.bounds.len(), bytes) <= memory_bytes
-    };
-    let chosen: Vec<_> = smallest_first.iter().take(MAX_FILES).take_while(fits).map(|&(_, stored)| stored).collect();
+    // A file may be small and yet too full to take another, so it must not stand in the way of those after it.
+    let is_half_full =
+        |file: &Candidate| file.kept_rows(ahm) > MAX_ROWS / 2 || file.decoded_bytes > MAX_DECODED_BYTES / 2;
+    let mut chosen = Vec::new();
+    let mut rows = 0;
+    let mut file_bytes = 0;
+    let mut decoded_bytes = 0;
+    let mut held_bytes = 0;
+    for file in smallest_first.iter().sorted_by_key(|file| is_half_full(file)).take(MAX_FILES) {
+        rows += file.kept_rows(ahm);
+        file_bytes += file.file_bytes;
+        decoded_bytes += file.decoded_bytes;
+        held_bytes += file.held_bytes;
+        if rows > MAX_ROWS || file_bytes > MAX_BYTES || decoded_bytes > MAX_DECODED_BYTES || held_bytes > memory_bytes {
+            break;
+        }
+        chosen.push(file.stored);
+    }
     (chosen.len() > 1).then_some(chosen)
 }

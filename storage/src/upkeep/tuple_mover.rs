@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::SECOND_MICROS;
-use super::mergeout::{Goal, choose};
+use super::mergeout::{Candidate, Goal, choose};
 use crate::catalog::{Catalog, Change, Merge, StoredContainer, Table};
-use crate::container::{Slice, merge};
-use crate::ids::{ObjectId, ShardId};
+use crate::container::{DecodedSize, Slice, input_bytes, merge};
+use crate::ids::{ObjectId, ShardId, StorageId};
 use crate::{Error, Result, Storage};
 
 /// A shard's logged rows are moved out when the oldest has waited this long, or there are this many commits of them.
@@ -44,12 +44,14 @@ pub struct TupleMover {
     turn: tokio::sync::Mutex<()>,
     resting_until: Mutex<BTreeMap<Place, i64>>,
     operations: Mutex<VecDeque<Operation>>,
+    /// The sizes of files of format version 1, which the catalog lacks.
+    measured: Mutex<BTreeMap<StorageId, DecodedSize>>,
 }
 
 impl TupleMover {
     pub fn new(storage: Arc<Storage>) -> Self {
-        let (turn, resting_until, operations) = Default::default();
-        Self { storage, turn, resting_until, operations }
+        let (turn, resting_until, operations, measured) = Default::default();
+        Self { storage, turn, resting_until, operations, measured }
     }
 
     /// The latest, oldest first.
@@ -137,28 +139,62 @@ impl TupleMover {
         let has_waited = |stored: &&StoredContainer| {
             history.close_time(stored.epochs.0).is_none_or(|closed| (now - closed).abs() >= LOGGED_MICROS)
         };
+        let memory_bytes = self.storage.containers.budget.merge_bytes();
         let inputs = |mut containers: Vec<&'a StoredContainer>| {
             if !is_logged {
                 let straddling = containers.iter().find(|stored| cluster.straddles(stored.container.shard));
-                return straddling
-                    .map(|&stored| vec![stored])
-                    .or_else(|| choose(&containers, goal, ahm, self.storage.containers.budget.container_bytes()));
+                if let Some(&stored) = straddling {
+                    return Some(vec![stored]);
+                }
+                let files = containers.into_iter().filter_map(|stored| self.candidate(table, stored)).collect();
+                return choose(files, goal, ahm, memory_bytes);
             }
             containers.sort_by_key(|stored| stored.epochs.0);
             containers.truncate(MAX_MOVED_CONTAINERS);
             (goal != Goal::Routine || containers.len() >= LOGGED_CONTAINERS || containers.iter().any(has_waited))
-                .then_some(containers)
+                .then(|| first_that_fit(table, containers, memory_bytes))
         };
         let mine = by_slice.into_iter().filter(|(slice, _)| is_mine(slice.shard));
         mine.filter_map(|(slice, containers)| Some(((table.id, slice.shard, is_logged), inputs(containers)?))).collect()
     }
 
+    fn candidate<'a>(&self, table: &Table, stored: &'a StoredContainer) -> Option<Candidate<'a>> {
+        let file = stored.container.file()?;
+        // One that has not been measured passes for as small as its file, until a merge would take it.
+        let size = self.decoded_size(stored).unwrap_or(DecodedSize { bytes: file.size_bytes, widest_row_bytes: 0 });
+        let held_bytes = input_bytes(&table.definition, file, size, &self.storage.containers.budget);
+        Some(Candidate { stored, file_bytes: file.size_bytes, decoded_bytes: size.bytes, held_bytes })
+    }
+
+    fn decoded_size(&self, stored: &StoredContainer) -> Option<DecodedSize> {
+        stored.container.decoded_size().or_else(|| self.measured.lock().get(&stored.container.id).copied())
+    }
+
+    /// Learns the sizes that are unknown. False if there were none.
+    async fn measure(&self, inputs: &[&StoredContainer]) -> Result<bool> {
+        let mut has_learned = false;
+        for stored in inputs {
+            if let Some(file) = stored.container.file()
+                && self.decoded_size(stored).is_none()
+            {
+                let size = self.storage.containers.measure(file).await?;
+                self.measured.lock().insert(file.id, size);
+                has_learned = true;
+            }
+        }
+        Ok(has_learned)
+    }
+
+    /// Does nothing if the inputs were chosen by sizes that were guessed. The next round chooses by their true ones.
     async fn run(
         &self,
         catalog: &Catalog,
         (table, shard, is_logged): Place,
         inputs: &[&StoredContainer],
     ) -> Result<()> {
+        if inputs.len() > 1 && self.measure(inputs).await? {
+            return Ok(());
+        }
         let (storage, table) = (&self.storage, catalog.table(table).ok_or(Error::Dropped)?);
         self.operations.lock().push_back(Operation {
             started_micros: (storage.log.clock)(),
@@ -181,6 +217,24 @@ impl TupleMover {
         }
         Ok(())
     }
+}
+
+/// A moveout sorts its rows in memory. It takes at least one container.
+fn first_that_fit<'a>(table: &Table, logged: Vec<&'a StoredContainer>, memory_bytes: u64) -> Vec<&'a StoredContainer> {
+    // A row that is older than a column is given that column's value.
+    let missing = table.definition.columns.iter().filter_map(|column| column.missing.as_ref());
+    let added_row_bytes: u64 = missing.map(|value| DecodedSize::of(&value.0).bytes).sum();
+    let mut chosen = Vec::new();
+    let mut bytes = 0;
+    for stored in logged {
+        bytes += stored.container.decoded_size().unwrap_or_default().bytes;
+        bytes += stored.container.row_count * added_row_bytes;
+        if bytes > memory_bytes && !chosen.is_empty() {
+            break;
+        }
+        chosen.push(stored);
+    }
+    chosen
 }
 
 /// Gives the last operation its status, however it ends.

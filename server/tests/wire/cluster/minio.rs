@@ -17,7 +17,7 @@ const KEY: &str = "covey-test-key";
 pub(super) struct MinIo {
     pub(super) proxy: Proxy,
     _server: Child,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 async fn is_ready(address: &str) -> std::io::Result<bool> {
@@ -41,7 +41,13 @@ impl MinIo {
             assert_eq!(server.try_wait().unwrap(), None, "minio stopped as it started");
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
-        Self { proxy: Proxy::start(|_| address).await, _server: server, _folder: folder }
+        Self { proxy: Proxy::start(|_| address).await, _server: server, folder }
+    }
+
+    /// Those that have been neither completed nor aborted.
+    pub(super) fn open_upload_count(&self) -> usize {
+        let objects = std::fs::read_dir(self.folder.path().join("data/.minio.sys/multipart")).unwrap().flatten();
+        objects.flat_map(|object| std::fs::read_dir(object.path())).flatten().count()
     }
 
     /// With no nodes yet.

@@ -11,6 +11,7 @@ use rand::{Rng, SeedableRng};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 const LARGE_BYTES: usize = 16 << 10;
@@ -32,11 +33,19 @@ enum Fault {
     LoseReply,
 }
 
+/// A request that is kept from its target until it is let go.
+struct Hold {
+    /// The method, and a part of the rest of its first line.
+    pattern: (&'static str, &'static str),
+    release: CancellationToken,
+}
+
 struct Requests {
     first_lines: Vec<String>,
     fault_rate: f64,
     fault_count: usize,
     rng: StdRng,
+    hold: Option<Hold>,
 }
 
 pub(super) struct Proxy {
@@ -50,8 +59,13 @@ impl Proxy {
     pub(super) async fn start(target: impl FnOnce(u16) -> String) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (port, link) = (listener.local_addr().unwrap().port(), watch::Sender::new(Link::Open));
-        let requests =
-            Requests { first_lines: Vec::new(), fault_rate: 0.0, fault_count: 0, rng: StdRng::seed_from_u64(1) };
+        let requests = Requests {
+            first_lines: Vec::new(),
+            fault_rate: 0.0,
+            fault_count: 0,
+            rng: StdRng::seed_from_u64(1),
+            hold: None,
+        };
         let requests = Arc::new(Mutex::new(requests));
         let (target, state, seen) = (target(port), link.subscribe(), requests.clone());
         let task = tokio::spawn(async move {
@@ -70,6 +84,18 @@ impl Proxy {
         self.requests.lock().fault_rate = share_of_requests;
     }
 
+    /// Keeps the next such request from its target, until the token is cancelled. Later ones pass.
+    pub(super) fn hold_next(&self, method: &'static str, part: &'static str) -> CancellationToken {
+        let release = CancellationToken::new();
+        self.requests.lock().hold = Some(Hold { pattern: (method, part), release: release.clone() });
+        release
+    }
+
+    /// Whether the request that was to be held has come.
+    pub(super) fn has_held(&self) -> bool {
+        self.requests.lock().hold.is_none()
+    }
+
     pub(super) fn fault_count(&self) -> usize {
         self.requests.lock().fault_count
     }
@@ -81,13 +107,22 @@ impl Proxy {
 }
 
 impl Requests {
-    /// A client sends no request before it has the last one's reply, so each begins a read.
+    fn take_hold(&mut self, bytes: &[u8]) -> Option<Hold> {
+        let line = first_line(bytes)?;
+        self.hold.take_if(|Hold { pattern: (method, part), .. }| line.starts_with(*method) && line.contains(*part))
+    }
+
     fn note(&mut self, bytes: &[u8]) -> Option<Fault> {
-        let line = str::from_utf8(bytes.split(|&byte| byte == b'\r').next()?).ok()?.strip_suffix(" HTTP/1.1")?;
+        let line = first_line(bytes)?;
         self.first_lines.push(line.into());
         self.rng.random_bool(self.fault_rate).then(|| self.fault_count += 1)?;
         [Fault::Throttle, Fault::LoseRequest, Fault::LoseReply].choose(&mut self.rng).copied()
     }
+}
+
+/// A client sends no request before it has the last one's reply, so each begins a read.
+fn first_line(bytes: &[u8]) -> Option<&str> {
+    str::from_utf8(bytes.split(|&byte| byte == b'\r').next()?).ok()?.strip_suffix(" HTTP/1.1")
 }
 
 async fn relay(
@@ -105,6 +140,10 @@ async fn relay(
         let (mut buffer, mut link) = (vec![0; 4 * LARGE_BYTES], link.clone());
         while let count @ 1.. = from_client.read(&mut buffer).await? {
             _ = link.wait_for(|&link| link != Link::Cut).await;
+            let hold = requests.lock().take_hold(&buffer[..count]);
+            if let Some(hold) = hold {
+                hold.release.cancelled().await;
+            }
             if let Some(new) = requests.lock().note(&buffer[..count])
                 && *fault.lock().insert(new) != Fault::LoseReply
             {

@@ -1,5 +1,8 @@
 //! Users' own files, which `COPY` reads and writes: on a node's disk, or in S3.
 
+mod reader;
+mod writer;
+
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::sync::Arc;
@@ -9,7 +12,9 @@ use glob::{MatchOptions, Pattern};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
+pub use reader::Reader;
 use serde::{Deserialize, Serialize};
+pub use writer::Writer;
 
 use crate::{Error, Result};
 
@@ -18,18 +23,29 @@ const S3: &str = "s3://";
 const MATCHING: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct File {
     /// An absolute path, or `s3://bucket/key`.
     pub location: String,
     pub size_bytes: u64,
-    /// With the size, it tells whether another node sees the same file there.
-    modified_millis: i64,
+    tag: Option<String>,
+    modified_seconds: i64,
+}
+
+impl File {
+    /// Whether a later look, or another node's, has found the same version of the file.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let is_same_version = match (&self.tag, &other.tag) {
+            (Some(own), Some(others)) => own == others,
+            _ => self.modified_seconds == other.modified_seconds,
+        };
+        is_same_version && self.size_bytes == other.size_bytes
+    }
 }
 
 /// Where some files are: the file system, or one bucket.
 pub struct Place {
-    pub store: Arc<dyn ObjectStore>,
+    store: Arc<dyn ObjectStore>,
     /// What the locations of its files begin with.
     root: String,
 }
@@ -58,7 +74,7 @@ impl Place {
         self.root == "/"
     }
 
-    pub fn path(&self, location: &str) -> Result<Path> {
+    fn path(&self, location: &str) -> Result<Path> {
         let (folder, name) = location.rsplit_once('/').unwrap_or_default();
         // A store takes no `..`, and would make a folder that is missing.
         let key = match self.is_local() {
@@ -129,5 +145,7 @@ fn refuse_unreadable_names(pattern: &str) -> Result<()> {
 }
 
 fn described(location: String, found: &object_store::ObjectMeta) -> File {
-    File { location, size_bytes: found.size, modified_millis: found.last_modified.timestamp_millis() }
+    // Some stores quote a tag in a reply's head, and not in a listing.
+    let tag = found.e_tag.as_ref().map(|tag| tag.trim_start_matches("W/").trim_matches('"').into());
+    File { location, size_bytes: found.size, tag, modified_seconds: found.last_modified.timestamp() }
 }

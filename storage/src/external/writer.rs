@@ -1,0 +1,116 @@
+//! Writes a user's file, which appears only once it is whole. A writer that is dropped leaves nothing behind.
+
+use std::sync::Arc;
+
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt, PutPayload};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::task::JoinSet;
+
+use super::{Place, failure};
+use crate::Result;
+use crate::communal::OpenUpload;
+
+const LEAST_PART_BYTES: u64 = 10 << 20;
+const MAX_PART_BYTES: u64 = 5 << 30;
+/// For the parts that are being sent while the next is filled. A larger part is sent alone.
+const IN_FLIGHT_BYTES: u64 = 2 * LEAST_PART_BYTES;
+
+/// S3 takes at most 10,000 parts, and we cannot know a file's size beforehand. So parts grow with the file, just fast
+/// enough to reach S3's largest object.
+fn next_part_bytes(sent_bytes: u64) -> u64 {
+    (sent_bytes / 1250).clamp(LEAST_PART_BYTES, MAX_PART_BYTES)
+}
+
+pub struct Writer {
+    store: Arc<dyn ObjectStore>,
+    path: Path,
+    location: String,
+    in_flight: JoinSet<object_store::Result<()>>,
+    /// `None` while the file is smaller than a part.
+    upload: Option<OpenUpload>,
+    sent_bytes: u64,
+    part: Vec<u8>,
+}
+
+impl Writer {
+    pub fn new(place: &Place, location: &str) -> Result<Self> {
+        Ok(Self {
+            store: place.store.clone(),
+            path: place.path(location)?,
+            location: location.into(),
+            in_flight: JoinSet::new(),
+            upload: None,
+            sent_bytes: 0,
+            part: Vec::new(),
+        })
+    }
+
+    /// Takes bytes until their end.
+    pub async fn write_from(&mut self, mut bytes: impl AsyncRead + Unpin) -> Result<()> {
+        loop {
+            let part_bytes = next_part_bytes(self.sent_bytes);
+            let mut rest_of_part = (&mut bytes).take(part_bytes - self.part.len() as u64);
+            rest_of_part.read_to_end(&mut self.part).await.map_err(|cause| failure(&self.location, cause))?;
+            if (self.part.len() as u64) < part_bytes {
+                return Ok(());
+            }
+            self.send_part().await?;
+            self.wait_for_parts((IN_FLIGHT_BYTES / part_bytes) as usize).await?;
+        }
+    }
+
+    /// Makes the file appear.
+    pub async fn finish(&mut self) -> Result<()> {
+        if self.upload.is_some() && !self.part.is_empty() {
+            self.send_part().await?;
+        }
+        self.wait_for_parts(0).await?;
+        let outcome = match self.upload.take() {
+            Some(upload) => upload.complete().await,
+            None => self.store.put(&self.path, std::mem::take(&mut self.part).into()).await.map(drop),
+        };
+        outcome.map_err(|cause| failure(&self.location, cause))
+    }
+
+    /// As dropping it does, but returns only once the store has been told.
+    pub async fn abort(mut self) {
+        self.in_flight.shutdown().await;
+        if let Some(upload) = self.upload {
+            upload.abort().await;
+        }
+    }
+
+    async fn send_part(&mut self) -> Result<()> {
+        let upload = match &mut self.upload {
+            Some(upload) => upload,
+            none => {
+                let begun = OpenUpload::begin(&self.store, &self.path).await;
+                none.insert(begun.map_err(|cause| failure(&self.location, cause))?)
+            }
+        };
+        self.sent_bytes += self.part.len() as u64;
+        self.in_flight.spawn(upload.put_part(PutPayload::from(std::mem::take(&mut self.part))));
+        Ok(())
+    }
+
+    async fn wait_for_parts(&mut self, left_running: usize) -> Result<()> {
+        while self.in_flight.len() > left_running
+            && let Some(sent) = self.in_flight.join_next().await
+        {
+            sent?.map_err(|cause| failure(&self.location, cause))?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ten_thousand_parts_hold_the_largest_object() {
+        let sent_bytes = (0..10_000).fold(0, |sent_bytes, _| sent_bytes + next_part_bytes(sent_bytes));
+        assert!(sent_bytes >= 5 << 40, "{sent_bytes}");
+    }
+}
