@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -43,6 +44,8 @@ pub struct Engine {
     /// Those of other nodes that this one is answering.
     pub(crate) peer_calls: TaskTracker,
     pub(crate) last_outlook: Mutex<Option<Arc<Outlook>>>,
+    /// The other nodes to which this one has sent time zone rules, each with the id of the rules.
+    pub(crate) sent_zone_rules: Mutex<HashSet<(Incarnation, u64)>>,
     pub(crate) parallelism: usize,
     /// The state that DataFusion's own interfaces ask for.
     pub(crate) state: SessionState,
@@ -112,7 +115,7 @@ impl Engine {
         let worker = Worker::from_session_builder(move |WorkerQueryContext { mut builder, .. }| {
             *builder.config() = builder.config().take().map(&equip);
             builder.scalar_functions().get_or_insert_default().extend(kernels.iter().cloned());
-            builder.aggregate_functions().get_or_insert_default().push(functions::sum::SUM.clone());
+            builder.aggregate_functions().get_or_insert_default().extend(functions::aggregates());
             builder.window_functions().get_or_insert_default().push(functions::frame::OVER_FRAME.clone());
             std::future::ready(Ok(builder.build()))
         });
@@ -134,6 +137,7 @@ impl Engine {
             channels,
             peer_calls: TaskTracker::new(),
             last_outlook: Mutex::default(),
+            sent_zone_rules: Mutex::default(),
             parallelism: resources.parallelism,
             state,
             liveness: Liveness::default(),

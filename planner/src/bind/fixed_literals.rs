@@ -54,6 +54,7 @@ impl Binder<'_> {
             true => Style { now_micros: self.context.style.now_micros, ..Style::STORED },
             false => *self.context.literal_style,
         };
+        let style = style.under(self.zone_rules());
         let value = parse_value(text, target, &style)?;
         if let Some(readings) = self.naming.readings().filter(|_| depends_on_style(target)) {
             let later = Style { now_micros: style.now_micros + DAY_MICROS * 3 / 2, ..style };

@@ -26,7 +26,7 @@ pub(crate) use calls::signatures;
 use covey_storage::catalog::Catalog;
 use covey_storage::ids::{ColumnId, Epoch, ObjectId};
 use datafusion::logical_expr::LogicalPlan;
-pub(crate) use design::{Among, Imagined};
+pub(crate) use design::{Among, Imagined, follows_zone_rules, has_outdated_partitions};
 use expr::Typed;
 pub(crate) use expr::cast::{category, is_preferred};
 use guard::Watched;

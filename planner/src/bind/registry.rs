@@ -9,9 +9,15 @@ use super::Binder;
 use super::expr::Typed;
 use crate::functions::library::{self, Builtin, Parameter};
 use crate::pg_catalog::Viewpoint;
-use crate::types::SqlType;
+use crate::types::datetime::ZoneRules;
+use crate::types::{SqlType, Style};
 
 impl Binder<'_> {
+    /// Stored SQL and prepared statements have a style of their own, but follow the same rules as everything else.
+    pub(super) fn zone_rules(&self) -> ZoneRules {
+        ZoneRules::of(self.context.catalog).unwrap_or(ZoneRules::BUNDLED)
+    }
+
     pub(super) fn viewpoint(&self) -> Arc<Viewpoint> {
         self.viewpoint.get_or_init(|| Viewpoint::publish(self.context)).clone()
     }
@@ -32,7 +38,7 @@ impl Binder<'_> {
         builtin.call(
             args.into_iter().map(|arg| (arg.expr, arg.sql_type)).collect(),
             result,
-            self.context.style,
+            &Style { zone_rules: self.zone_rules(), ..*self.context.style },
             None,
             session,
         )

@@ -32,7 +32,7 @@ use super::Proven;
 use crate::error::{Error, Result};
 
 /// Raise it with any change to what nodes send each other, plans included.
-const PROTOCOL_VERSION: u16 = 1;
+const PROTOCOL_VERSION: u16 = 2;
 
 /// HTTP/2's defaults suit small messages, not batches of rows.
 pub(crate) const WINDOW_BYTES: u32 = 4 << 20;

@@ -9,6 +9,7 @@ mod outlook;
 mod proven;
 mod service;
 mod team;
+mod time_zones;
 
 pub(crate) use link::{CONNECTION_WINDOW_BYTES, Channels, FRAME_BYTES, Peer, WINDOW_BYTES};
 pub use link::{Credentials, Purpose, crypto_provider};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use covey_storage::catalog::Node;
+use covey_storage::catalog::{Node, TimeZones};
 use covey_storage::ids::{ObjectId, ShardId, StorageId};
 use covey_storage::upkeep::Goal;
 use futures::future::BoxFuture;
@@ -22,9 +22,10 @@ use crate::copy::Share;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::session::Signal;
+use crate::types::datetime::ZoneRules;
 
 pub(super) const LOAD: &str = "/covey.Node/Load";
-const ASK: &str = "/covey.Node/Ask";
+pub(super) const ASK: &str = "/covey.Node/Ask";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Ask {
@@ -50,6 +51,8 @@ pub(crate) enum Ask {
     Requests,
     Signal(i32, Signal),
     TupleMoverOperations,
+    /// The plans that follow name these rules by their id.
+    UseTimeZones(Arc<TimeZones>),
 }
 
 /// Every call sends a stream of these, and gets one back.
@@ -128,6 +131,7 @@ impl Engine {
             Ask::Profiles => Part::of(&self.profiles.all()),
             Ask::Requests => Part::of(&self.request_log.all()),
             Ask::RecoveryPasses => Part::of(&self.passes.all()),
+            Ask::UseTimeZones(zones) => Part::of(&ZoneRules::unpacked(zones).map(drop)?),
             Ask::TupleMoverOperations => Part::of(&self.tuple_mover.operations()),
         }
     }

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Format, Layout, Loader, Tally};
 use crate::bind::RowRules;
-use crate::cluster::{Ask, Participation, Team};
+use crate::cluster::{Ask, Participation, Peer, Team};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::exec::Codec;
@@ -77,6 +77,7 @@ pub(crate) async fn load_files(
         loads.push(async move {
             let elsewhere = match other {
                 Some(other) => {
+                    engine.send_zone_rules(common.style.zone_rules, &[Peer::of(other)]).await?;
                     engine
                         .ask(other, &Ask::LoadFiles(Box::new(Share { files: files.clone(), ..common.clone() })))
                         .await?

@@ -132,7 +132,7 @@ impl Plan {
 
     fn aggregate(&self, args: &[ArrayRef], frames: Vec<Frame>) -> Result<ArrayRef> {
         static KNOWN: LazyLock<Vec<Arc<datafusion::logical_expr::AggregateUDF>>> =
-            LazyLock::new(|| [all_default_aggregate_functions(), vec![super::sum::SUM.clone()]].concat());
+            LazyLock::new(|| [all_default_aggregate_functions(), super::aggregates()].concat());
         let function = KNOWN
             .iter()
             .find(|known| known.name() == self.function)
@@ -148,7 +148,8 @@ impl Plan {
         };
 
         // Only exact sums can take rows out again.
-        let slides = ["count", super::sum::SUM.name()].contains(&self.function.as_str());
+        let slides = ["count", super::sum::SUM.name(), super::statistics::EXACT_MOMENTS.name()]
+            .contains(&self.function.as_str());
         let (mut accumulator, mut held, mut values) =
             (call.create_accumulator()?, None::<Range<usize>>, Vec::<ScalarValue>::new());
         for [frame, row, after] in frames {

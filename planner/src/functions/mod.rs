@@ -5,8 +5,10 @@
 
 pub(crate) mod arithmetic;
 mod call;
+pub(crate) mod case;
 pub(crate) mod cast;
 pub(crate) mod datetime;
+pub(crate) mod float_sum;
 pub(crate) mod frame;
 pub(crate) mod library;
 pub(crate) mod like;
@@ -14,6 +16,7 @@ pub(crate) mod math;
 pub(crate) mod misc;
 pub(crate) mod numeric;
 pub(crate) mod sequence;
+pub(crate) mod statistics;
 pub(crate) mod sum;
 pub(crate) mod text;
 
@@ -27,7 +30,8 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result as FusionResult;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    AggregateUDF, ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
 };
 use datafusion::scalar::ScalarValue;
 
@@ -73,6 +77,7 @@ impl Kernel {
 pub(crate) fn kernels() -> impl Iterator<Item = Arc<ScalarUDF>> {
     [
         arithmetic::ALL,
+        case::ALL,
         cast::ALL,
         datetime::ALL,
         library::ALL,
@@ -81,11 +86,24 @@ pub(crate) fn kernels() -> impl Iterator<Item = Arc<ScalarUDF>> {
         misc::ALL,
         numeric::ALL,
         sequence::ALL,
+        statistics::ALL,
         text::ALL,
     ]
     .into_iter()
     .flatten()
     .map(|kernel| kernel.udf(DataType::Null))
+}
+
+/// The aggregates that are not DataFusion's.
+pub(crate) fn aggregates() -> Vec<Arc<AggregateUDF>> {
+    let all = [
+        &sum::SUM,
+        &float_sum::FLOAT_SUM,
+        &statistics::EXACT_MOMENTS,
+        &statistics::FLOAT_MOMENTS,
+        &statistics::PAIR_MOMENTS,
+    ];
+    all.into_iter().map(|aggregate| Arc::clone(aggregate)).collect()
 }
 
 /// Whether this very expression is a call of one of the kernels.

@@ -120,7 +120,7 @@ struct Totals {
 /// Marks a group that has had no value. It is past the 38 digits that a sum may have.
 const NO_SUM: i128 = i128::MIN;
 
-fn wanted(values: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuffer> {
+pub(super) fn wanted(values: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuffer> {
     let passed = filter.map(|filter| {
         NullBuffer::new(filter.nulls().map_or(filter.values().clone(), |nulls| nulls.inner() & filter.values()))
     });

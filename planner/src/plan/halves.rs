@@ -7,8 +7,8 @@ use super::Names;
 use super::expr::{aggregate_call, coalesce, column};
 
 /// Each of these gives the same for its own results as for the values that they came from.
-const OWN_SECOND_HALF: [&str; 9] =
-    ["sum", "sum_numeric", "min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "bit_xor"];
+const OWN_SECOND_HALF: [&str; 10] =
+    ["sum", "sum_float", "sum_numeric", "min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "bit_xor"];
 
 /// All have aliases.
 #[derive(Default)]

@@ -50,6 +50,9 @@ impl Session {
             ("clear_depot_pin_policy_table", [Some(table)]) => {
                 self.pin(table, false).await.map(|()| "Table unpinned".into())
             }
+            ("load_time_zones", [Some(folder), version @ ..]) if version.len() < 2 => {
+                self.load_time_zones(folder, version.first().copied().flatten()).await
+            }
             ("make_ahm_now", [] | [_]) => {
                 let latest = storage.log.latest().await?.history().last_closed();
                 Ok(format!(

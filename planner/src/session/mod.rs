@@ -20,6 +20,7 @@ mod settings;
 mod statements;
 mod steps;
 mod temporary;
+mod time_zones;
 mod transaction;
 mod write;
 
@@ -52,7 +53,7 @@ use crate::engine::Engine;
 use crate::error::{Error, Result, SqlState};
 use crate::functions::sequence::Draws;
 use crate::sql::Statement;
-use crate::types::datetime::now_micros;
+use crate::types::datetime::{ZoneRules, now_micros};
 use crate::types::{Style, Value};
 
 /// The PostgreSQL whose behaviour covey follows.
@@ -134,7 +135,7 @@ impl Session {
     /// How the session reads and writes values now.
     pub fn style(&self) -> Style {
         let started = self.transaction.as_ref().map(|transaction| transaction.started_micros);
-        self.settings.style(started.unwrap_or_else(now_micros))
+        self.settings.style(started.unwrap_or_else(now_micros), self.zone_rules())
     }
 
     pub fn statement_timeout(&self) -> Option<Duration> {
@@ -214,10 +215,12 @@ impl Session {
         );
         let participation = self.participation.clone();
         let (pool, request, plan_count) = (self.running_pool(), self.request, self.plan_count.clone());
+        let zone_rules = ZoneRules::of(&catalog)?;
         let kept = Arc::new(MemoryConsumer::new("Steps").register(&engine.workload.memory(pool, request)));
         Ok(Runner {
             engine,
             catalog,
+            zone_rules,
             held,
             epoch: self.epoch,
             participation,

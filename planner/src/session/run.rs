@@ -24,6 +24,7 @@ use crate::exec::{compacted, used_bytes};
 use crate::optimize::{StepResults, optimize};
 use crate::place::{Executable, Placement, explain, outline};
 use crate::plan::{Query, listed_rows};
+use crate::types::datetime::ZoneRules;
 
 const HELD_VALUES: usize = 1 << 19;
 const HELD_BYTES: usize = 64 << 20;
@@ -32,6 +33,7 @@ const HELD_BYTES: usize = 64 << 20;
 pub(crate) struct Runner {
     pub(super) engine: Arc<Engine>,
     pub(super) catalog: Arc<Catalog>,
+    pub(super) zone_rules: ZoneRules,
     /// Keeps the files of that catalog.
     pub(super) held: Arc<Catalog>,
     pub(super) epoch: Epoch,
@@ -62,7 +64,7 @@ impl Runner {
         if let Some(rows) = listed_rows(&query.plan) {
             return Ok(futures::stream::iter([Ok(rows)]).boxed());
         }
-        self.start(&self.place(query.plan, &results, false)?, false)
+        self.start(&self.place(query.plan, &results, false)?, false).await
     }
 
     /// Holds the first rows back, because a query whose node is lost can be run again only if it has sent none.
@@ -120,7 +122,8 @@ impl Runner {
         Ok(executable)
     }
 
-    fn start(&self, executable: &Executable, collects_metrics: bool) -> Result<RowStream> {
+    async fn start(&self, executable: &Executable, collects_metrics: bool) -> Result<RowStream> {
+        self.engine.send_zone_rules(self.zone_rules, &executable.nodes).await?;
         let mut rows = executable.plan.execute(0, self.engine.task_context(self.team.is_forced, collects_metrics)?)?;
         let mut loss = Box::pin(self.engine.liveness().loss_of(executable.nodes.clone()).fuse());
         let held = (self.held.clone(), self.kept.clone());
@@ -135,7 +138,7 @@ impl Runner {
     }
 
     pub(super) async fn all_rows(&self, plan: &LogicalPlan, results: &StepResults) -> Result<Vec<RecordBatch>> {
-        let rows = self.start(&self.place(plan.clone(), results, false)?, false)?;
+        let rows = self.start(&self.place(plan.clone(), results, false)?, false).await?;
         rows.map(|batch| self.keep(&batch?)).try_collect().await
     }
 
@@ -158,7 +161,7 @@ impl Runner {
         let hidden = Hidden { constants: has_forbidden && has_values, pruning: has_forbidden };
         let (mut executable, mut kept) = (self.place(plan, results, *analyzes)?, Vec::new());
         if *analyzes {
-            let mut rows = self.start(&executable, true)?;
+            let mut rows = self.start(&executable, true).await?;
             while let Some(batch) = rows.try_next().await? {
                 kept.extend((title != "Query").then(|| self.keep(&batch)).transpose()?);
             }

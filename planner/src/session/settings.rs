@@ -8,7 +8,7 @@ use covey_storage::catalog::{Catalog, Parameter};
 
 use super::SERVER_VERSION;
 use crate::error::{Error, Result, SqlState, bail};
-use crate::types::datetime::{Zone, offset_text};
+use crate::types::datetime::{Zone, ZoneRules, offset_text};
 use crate::types::interval::{self, Unit};
 use crate::types::parse_boolean;
 use crate::types::style::{DateFormat, DateOrder, IntervalFormat, Style};
@@ -158,7 +158,7 @@ fn zone_name(value: &str) -> Option<String> {
         let offset = (seconds.abs() < 168.0 * 3600.0).then_some(seconds as i32)?;
         return Some(format!("<{}>{}", offset_text(offset), offset_text(-offset)));
     }
-    Some(if let Zone::Named(zone) = Zone::named(value)? { zone.name.into() } else { value.to_uppercase() })
+    Some(if let Zone::Named(zone) = ZoneRules::zone_in_any(value)? { zone.name().into() } else { value.to_uppercase() })
 }
 
 /// What the text leaves out stays as it is.
@@ -206,7 +206,7 @@ impl Setting {
             },
             Accepts::TimeZone => zone_name(value).ok_or_else(invalid)?,
             Accepts::DateStyle => {
-                let (format, order) = date_style(value, &current.style(0)).ok_or_else(invalid)?;
+                let (format, order) = date_style(value, &current.style(0, ZoneRules::BUNDLED)).ok_or_else(invalid)?;
                 format!(
                     "{}, {}",
                     ["ISO", "SQL", "Postgres", "German"][format as usize],
@@ -343,13 +343,16 @@ impl Settings {
         crate::sql::listed_names(path).into_iter().map(name).collect()
     }
 
-    pub(super) fn style(&self, now_micros: i64) -> Style {
+    pub(super) fn style(&self, now_micros: i64, zone_rules: ZoneRules) -> Style {
         let given = |name: &str| self.0.get(name).map(String::as_str);
         let (dates, order) = given("datestyle")
             .and_then(|text| date_style(text, &Style::STORED))
             .unwrap_or((DateFormat::Iso, DateOrder::Mdy));
+        // A transaction may name a place that is newer than its snapshot.
+        let zone = |name| Zone::named(name, zone_rules).or_else(|| ZoneRules::zone_in_any(name));
         Style {
-            zone: given("timezone").and_then(Zone::named).unwrap_or(Zone::Utc),
+            zone: given("timezone").and_then(zone).unwrap_or(Zone::Utc),
+            zone_rules,
             dates,
             order,
             intervals: INTERVAL_STYLES

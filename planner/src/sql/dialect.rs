@@ -53,6 +53,10 @@ impl Dialect for Covey {
         fn prec_value(precedence: Precedence) -> u8;
     }
 
+    fn supports_named_fn_args_with_assignment_operator(&self) -> bool {
+        true
+    }
+
     fn dialect(&self) -> TypeId {
         TypeId::of::<PostgreSqlDialect>()
     }
@@ -78,9 +82,7 @@ impl Dialect for Covey {
             word if is_word(word, "ROW") && parser.peek_nth_token_ref(1).token == Token::LParen => {
                 return Some(row(parser));
             }
-            Token::Word(word)
-                if word.quote_style.is_none() && is_string(parser, 1) && is_type_name(&word.value.to_lowercase()) =>
-            {
+            Token::Word(word) if word.quote_style.is_none() && begins_typed_string(parser, &word.value) => {
                 return Some(typed_string(parser));
             }
             _ => return None,
@@ -123,9 +125,17 @@ fn is_string(parser: &Parser, ahead: usize) -> bool {
     string_literal(&parser.peek_nth_token_ref(ahead).token).is_some()
 }
 
-/// `sqlparser` takes some types' names for columns, and the string for an alias.
-fn is_type_name(word: &str) -> bool {
-    word != "interval" && crate::bind::is_type_name(word)
+/// `sqlparser` takes some types' names for columns, or with a modifier for calls, and the string for an alias.
+fn begins_typed_string(parser: &Parser, word: &str) -> bool {
+    let ahead = |count| &parser.peek_nth_token_ref(count).token;
+    let has_modifier = matches!([ahead(1), ahead(2), ahead(3)], [Token::LParen, Token::Number(..), Token::RParen]);
+    // With no precision, an interval's fields may follow the string.
+    let is_before_string = if has_modifier {
+        is_string(parser, 4)
+    } else {
+        is_string(parser, 1) && !word.eq_ignore_ascii_case("interval")
+    };
+    is_before_string && crate::bind::is_type_name(&word.to_lowercase())
 }
 
 fn typed_string(parser: &mut Parser) -> Result<Expr, ParserError> {

@@ -7,7 +7,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::{enclosed, keyword, name, take_word, whole};
 use crate::error::Result;
 
-pub(crate) const MANAGEMENT_FUNCTIONS: [&str; 21] = [
+pub(crate) const MANAGEMENT_FUNCTIONS: [&str; 22] = [
     "analyze_statistics",
     "cancel_rebalance_cluster",
     "clear_config_parameter",
@@ -17,6 +17,7 @@ pub(crate) const MANAGEMENT_FUNCTIONS: [&str; 21] = [
     "do_tm_task",
     "drop_partitions",
     "export_objects",
+    "load_time_zones",
     "make_ahm_now",
     "mark_design_ksafe",
     "purge",

@@ -111,7 +111,7 @@ impl Array {
     }
 }
 
-fn too_many_dimensions() -> Error {
+pub(crate) fn too_many_dimensions() -> Error {
     SqlState::PROGRAM_LIMIT_EXCEEDED.error(format!("an array may have at most {MAX_DIMENSIONS} dimensions"))
 }
 
@@ -162,7 +162,8 @@ impl Reader<'_> {
             length += 1;
         }
         self.rest.next();
-        let is_even = self.element_depth.is_none_or(|depth| depth + 1 == self.lengths.len());
+        // Only the outermost list may be empty.
+        let is_even = self.element_depth.map_or(depth == 0, |depth| depth + 1 == self.lengths.len());
         (*self.lengths[depth].get_or_insert(length) == length && is_even).then_some(())
     }
 

@@ -13,7 +13,7 @@ use datafusion::scalar::ScalarValue;
 
 use super::array::Array;
 use super::numeric::Written;
-use super::{Style, bytea, datetime, element_text, float, interval, invalid_syntax, json};
+use super::{Style, bytea, datetime, element_text, float, interval, invalid_syntax, json, letter};
 use crate::error::{Error, Result, SqlState, bail};
 
 /// One value, such as a statement's parameter.
@@ -250,7 +250,7 @@ pub(crate) fn fit_length(text: &str, sql_type: SqlType) -> Result<&str> {
         SqlType::Char(length) => (text.trim_end_matches(' '), length),
         SqlType::Varchar(length) => (text, length),
         SqlType::Name => return Ok(&text[..text.floor_char_boundary(crate::sql::MAX_NAME_BYTES)]),
-        SqlType::Letter => return Ok(&text[..text.ceil_char_boundary(1)]),
+        SqlType::Letter => return Ok(letter::text_of(letter::byte_of(text))),
         _ => (text, None),
     };
     let Some(length) = length.map(|length| length as usize).filter(|&length| text.len() > length) else {

@@ -37,6 +37,22 @@ fn unquoted(text: &str) -> Result<String> {
     Ok(text)
 }
 
+/// `json` keeps a string that stands for no text, such as half a surrogate pair, but nothing can be looked up beside it.
+pub(crate) fn check_escapes(text: &str) -> Result<()> {
+    if !text.contains("\\u") {
+        return Ok(());
+    }
+    let mut rest = text;
+    while let Some(start) = rest.find('"') {
+        let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<IgnoredAny>();
+        values.next().transpose().map_err(invalid)?;
+        let (string, after) = rest[start..].split_at(values.byte_offset());
+        unquoted(string)?;
+        rest = after;
+    }
+    Ok(())
+}
+
 pub(crate) fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }

@@ -10,6 +10,7 @@ mod input;
 pub(crate) mod interval;
 pub(crate) mod json;
 mod key;
+pub(crate) mod letter;
 mod listing;
 pub(crate) mod numeric;
 mod output;

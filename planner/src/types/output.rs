@@ -97,7 +97,7 @@ pub(crate) fn restyled<'t>(text: &'t str, sql_type: SqlType, style: &Style) -> R
             sql_type.is_text()
                 || sql_type.is_integer()
                 || matches!(sql_type, SqlType::Numeric(_))
-                || Style { now_micros: 0, ..*style } == Style::STORED
+                || Style { now_micros: 0, zone_rules: Style::STORED.zone_rules, ..*style } == Style::STORED
         }
     };
     let mut out = String::new();

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::datetime::Zone;
+use super::datetime::{Zone, ZoneRules};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum DateFormat {
@@ -30,6 +30,8 @@ pub(crate) enum IntervalFormat {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Style {
     pub(crate) zone: Zone,
+    /// For the zones that values and arguments name.
+    pub(crate) zone_rules: ZoneRules,
     pub(crate) dates: DateFormat,
     pub(crate) order: DateOrder,
     pub(crate) intervals: IntervalFormat,
@@ -40,9 +42,16 @@ pub struct Style {
 }
 
 impl Style {
+    /// The same settings, under another version of the rules of time zones.
+    pub(crate) fn under(self, zone_rules: ZoneRules) -> Self {
+        let renewed = if let Zone::Named(place) = self.zone { Zone::named(place.name(), zone_rules) } else { None };
+        Self { zone: renewed.unwrap_or(self.zone), zone_rules, ..self }
+    }
+
     /// That of the elements of arrays and records, as they are kept.
     pub(crate) const STORED: Self = Self {
         zone: Zone::Utc,
+        zone_rules: ZoneRules::BUNDLED,
         dates: DateFormat::Iso,
         order: DateOrder::Mdy,
         intervals: IntervalFormat::Postgres,
@@ -54,6 +63,7 @@ impl Style {
     /// It differs from that in every way.
     pub(crate) const UNLIKE_STORED: Self = Self {
         zone: Zone::Fixed(-12_345),
+        zone_rules: ZoneRules::BUNDLED,
         dates: DateFormat::German,
         order: DateOrder::Dmy,
         intervals: IntervalFormat::Iso,

@@ -116,6 +116,7 @@ async fn run(options: &Serve, queries: &Handle, lower: &[Runtime], draining: &Ca
 
     let mut watcher = heartbeat::Watcher::new(engine.clone(), credentials, me.incarnation);
     watcher.follow(&log.cached()).await;
+    engine.adopt_bundled_time_zones().await?;
     let warmer = Warmer::new(storage.clone(), engine.clone(), passes);
     let upkeep = queries.spawn(upkeep::run(engine.clone(), storage.clone(), tuple_mover, warmer, draining.clone()));
     let is_console_exposed = console.is_some_and(|address| !address.ip().is_loopback());

@@ -28,6 +28,7 @@ mod raw;
 mod secrecy;
 mod sqllogictest;
 mod startup;
+mod time_zones;
 mod tpch;
 mod upkeep;
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Catalog, Cluster, Database, Derivation, Merge, Object, ObjectKind, Objects, Parameter, Patch, SequenceState, Table,
+    TimeZones,
 };
 use crate::container::{Container, Loaded};
 use crate::ids::{Epoch, Incarnation, ObjectId, StorageId, Version};
@@ -26,6 +27,11 @@ pub enum Change {
     Cluster(Patch),
     /// No value means the default.
     SetParameter(Parameter, Option<i64>),
+    /// `replaces` is the id of the rules that are in use.
+    SetTimeZones {
+        replaces: Option<u64>,
+        zones: Arc<TimeZones>,
+    },
     Pin {
         table: ObjectId,
         is_pinned: bool,
@@ -128,6 +134,7 @@ impl Catalog {
                 self.retention.hand_over(*replaces, started, version, self.running_micros() + self.lease_micros());
             }
             Change::Cluster(patch) => Arc::make_mut(&mut self.cluster).apply(patch)?,
+            Change::SetTimeZones { replaces, zones } => self.set_time_zones(*replaces, zones)?,
             Change::Pin { table, is_pinned } => {
                 self.table(*table).ok_or(Error::Dropped)?;
                 self.pinned.remove(table);

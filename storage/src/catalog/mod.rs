@@ -16,6 +16,7 @@ mod sequence;
 mod stored_sql;
 mod table;
 mod timeline;
+mod time_zones;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -43,9 +44,10 @@ use table::Removed;
 pub use table::{Merge, StoredContainer, Table};
 pub(crate) use timeline::Stamp;
 use timeline::Timeline;
+pub use time_zones::TimeZones;
 use uuid::Uuid;
 
-use crate::ids::{ObjectId, Version};
+use crate::ids::{Epoch, ObjectId, Version};
 
 /// What is fixed when communal storage is first used.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -83,6 +85,9 @@ pub struct Catalog {
     parameters: Arc<BTreeMap<Parameter, i64>>,
     /// The tables whose files no depot evicts.
     pinned: OrdSet<ObjectId>,
+    /// With the epoch in which they came into use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    time_zones: Option<(Arc<TimeZones>, Epoch)>,
 }
 
 impl Catalog {

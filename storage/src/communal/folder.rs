@@ -249,16 +249,16 @@ mod tests {
         }
     }
 
-    /// Only root can try this.
     #[tokio::test]
-    async fn what_root_writes_belongs_to_the_owner_of_the_folder() {
+    async fn what_is_written_belongs_to_the_owner_of_the_folder() {
         let root = tempfile::tempdir().unwrap();
-        if chown(root.path(), Some(OTHER_USER), Some(OTHER_USER)).is_err() {
-            return;
+        if rustix::process::geteuid().is_root() {
+            chown(root.path(), Some(OTHER_USER), Some(OTHER_USER)).unwrap();
         }
+        let owner = root.path().metadata().unwrap();
         let entry = write_entry(root.path(), "1").await;
         for made in [entry, root.path().join(STAGING).metadata().unwrap()] {
-            assert_eq!((made.uid(), made.gid()), (OTHER_USER, OTHER_USER));
+            assert_eq!((made.uid(), made.gid()), (owner.uid(), owner.gid()));
         }
     }
 

@@ -19,6 +19,20 @@ pub struct Rows(pub RecordBatch);
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RowSet(pub RoaringTreemap);
 
+/// Bytes whose meaning storage does not know.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Blob(pub Vec<u8>);
+
+impl Blob {
+    fn encode(&self) -> Result<&[u8]> {
+        Ok(&self.0)
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        Ok(Self(bytes.to_vec()))
+    }
+}
+
 impl Rows {
     fn encode(&self) -> Result<Vec<u8>> {
         let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)?;
@@ -61,4 +75,4 @@ macro_rules! in_base_64 {
     )*};
 }
 
-in_base_64!(Rows, RowSet);
+in_base_64!(Blob, Rows, RowSet);

@@ -7,7 +7,7 @@ mod sketch;
 mod types;
 
 pub use bounds::{Bounds, Condition, Key};
-pub use encoded::{RowSet, Rows};
+pub use encoded::{Blob, RowSet, Rows};
 pub use fingerprint::fingerprints;
 pub use sketch::DistinctSketch;
 pub use types::{DAY_MICROS, Element, Interval, IntervalFields, Numeric, Opaque, Places, Registry, SqlType};

@@ -16,6 +16,7 @@ fn parameters(function: &str) -> Option<&'static str> {
         "make_interval" => "years=0 months=0 weeks=0 days=0 hours=0 mins=0 secs=0",
         "jsonb_set" => "jsonb_in path replacement create_if_missing=true",
         "jsonb_insert" => "jsonb_in path replacement insert_after=false",
+        "parse_ident" => "str strict=true",
         "regexp_count" => "string pattern start=1 flags=",
         "regexp_substr" => "string pattern start=1 n=1 flags= subexpr=0",
         "regexp_instr" => "string pattern start=1 n=1 endoption=0 flags= subexpr=0",

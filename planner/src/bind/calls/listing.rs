@@ -37,7 +37,7 @@ fn of_builtin((name, builtin): (&str, &Builtin)) -> Routine {
         Parameter::Array => Some(ANY_ARRAY_OID),
         Parameter::Element => Some(ANY_ELEMENT_OID),
         Parameter::Any | Parameter::Rest | Parameter::Collected => Some(ANY_OID),
-        Parameter::Style | Parameter::Viewpoint | Parameter::ResultType => None,
+        Parameter::Style | Parameter::ZoneRules | Parameter::Viewpoint | Parameter::ResultType => None,
     };
     let routine =
         Routine::new(name, 'f', builtin.parameters.iter().filter_map(parameter).collect(), result_oid(builtin.returns));

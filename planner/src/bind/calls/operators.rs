@@ -7,7 +7,7 @@ use super::{NUMERIC, Scalar, scalar, unpack};
 use crate::bind::expr::cast::{Strength, convert, output_text};
 use crate::bind::expr::{Typed, negate_if, numeric};
 use crate::functions::arithmetic::{ADD, DIVIDE, MODULO, MULTIPLY, SUBTRACT};
-use crate::functions::{Kernel, datetime, math, text};
+use crate::functions::{Kernel, case, datetime, math, text};
 use crate::types::SqlType::{self, BigInt, Char, Date, Double, Integer, Real, SmallInt, Text};
 use crate::types::{INTERVAL, Style, TIMESTAMP};
 
@@ -157,16 +157,13 @@ pub(super) fn padded(text: Typed) -> Typed {
 }
 
 /// Patterns see the padding of a `char(n)`.
-fn like(args: Vec<Typed>, case_insensitive: bool) -> Typed {
+fn like(args: Vec<Typed>, ignores_case: bool) -> Typed {
     let [value, pattern] = unpack(args);
     let pattern = Typed::kernel(&text::LIKE_ESCAPE, [pattern, Typed::text("\\")], Text);
-    Typed::boolean(Expr::Like(Like::new(
-        false,
-        Box::new(padded(value).expr),
-        Box::new(pattern.expr),
-        None,
-        case_insensitive,
-    )))
+    // DataFusion's `ILIKE` folds case by other rules than `lower` does.
+    let compared = |text: Typed| if ignores_case { Typed::kernel(&case::LOWER, [text], Text).expr } else { text.expr };
+    let like = Like::new(false, Box::new(compared(padded(value))), Box::new(compared(pattern)), None, false);
+    Typed::boolean(Expr::Like(like))
 }
 
 fn regex(args: Vec<Typed>, flags: &str) -> Typed {

@@ -51,7 +51,9 @@ pub(super) fn instantiate(builtin: &Builtin, args: &[Typed]) -> Option<(Vec<SqlT
         .parameters
         .iter()
         .copied()
-        .filter(|&parameter| !matches!(parameter, Parameter::Style | Parameter::Viewpoint | Parameter::ResultType))
+        .filter(|&parameter| {
+            !matches!(parameter, Parameter::Style | Parameter::ZoneRules | Parameter::Viewpoint | Parameter::ResultType)
+        })
         .collect_vec();
     if parameters.pop_if(|last| *last == Parameter::Rest).is_some() {
         parameters.resize(args.len().max(parameters.len()), Parameter::Any);

@@ -10,6 +10,7 @@ use super::{NUMERIC, Scalar, scalar, unpack};
 use crate::bind::expr::cast::{Strength, convert};
 use crate::bind::expr::{Typed, numeric};
 use crate::functions::arithmetic::MODULO;
+use crate::functions::case::{INITCAP, LOWER, UPPER};
 use crate::functions::datetime::{self, Field};
 use crate::functions::{Kernel, math, numeric as decimals, text};
 use crate::plan::expr::{case, fold};
@@ -66,9 +67,9 @@ pub(super) static FUNCTIONS: &[Scalar] = &[
     scalar("octet_length", &[Char(None)], |args| {
         Typed::fusion(string::octet_length(), args.into_iter().map(padded), Integer)
     }),
-    scalar("lower", &[Text], |args| Typed::fusion(string::lower(), args, Text)),
-    scalar("upper", &[Text], |args| Typed::fusion(string::upper(), args, Text)),
-    scalar("initcap", &[Text], |args| Typed::fusion(unicode::initcap(), args, Text)),
+    scalar("lower", &[Text], |args| Typed::kernel(&LOWER, args, Text)),
+    scalar("upper", &[Text], |args| Typed::kernel(&UPPER, args, Text)),
+    scalar("initcap", &[Text], |args| Typed::kernel(&INITCAP, args, Text)),
     scalar("substring", &[Text, Integer], |args| in_first_type(&text::SUBSTRING, args)),
     scalar("substring", &[Text, Integer, Integer], |args| in_first_type(&text::SUBSTRING, args)),
     scalar("substr", &[Text, Integer], |args| in_first_type(&text::SUBSTRING, args)),

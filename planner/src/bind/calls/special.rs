@@ -47,6 +47,7 @@ impl Binder<'_> {
             }
             "get_current_epoch" => epoch(self.context.catalog.history().current_epoch()),
             "get_ahm_epoch" => epoch(self.context.catalog.history().ahm()),
+            "get_time_zone_version" => Typed::text(self.context.style.zone_rules.version()),
             "get_last_good_epoch" => epoch(self.context.catalog.history().last_closed()),
             "current_user" | "current_role" | "user" => named(self.context.rights.name()),
             "session_user" => named(self.context.settings.session_user()),
@@ -104,6 +105,10 @@ impl Binder<'_> {
                     .into_iter()
                     .map(|arg| self.explicit_cast(arg, SqlType::Text))
                     .collect::<Result<_>>()?));
+            }
+            // In PostgreSQL either could be taken for an interval.
+            ("+", 2) if args.iter().all(|arg| matches!(arg.sql_type, SqlType::Time(_))) => {
+                bail!(AMBIGUOUS_FUNCTION, "operator is not unique: time without time zone + time without time zone")
             }
             ("@", 1) => self.call("abs", args)?,
             ("|/", 1) => {
@@ -167,6 +172,13 @@ impl Binder<'_> {
             }
             // A type's name can be called like a function: `date(x)`.
             (_, count) => match type_with_internal_name(name) {
+                // A row's `text` would be taken for one of its fields.
+                Some(target)
+                    if target.is_text()
+                        && matches!(&args[..], [only] if matches!(only.sql_type, SqlType::Record(_))) =>
+                {
+                    return Ok(Err(args));
+                }
                 Some(target) if count == 1 => self.explicit_cast(args.remove(0), target)?,
                 _ => return Ok(Err(args)),
             },

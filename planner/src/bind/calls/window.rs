@@ -57,9 +57,11 @@ impl Binder<'_> {
                 Rows { args, condition, ..Rows::default() },
                 true,
                 |binder, part, result| {
-                    let is_exact =
-                        ["count", "sum", "sum_numeric", "min", "max"].contains(&part.func.name()) && result != Double;
-                    let is_whole = window.bounds == [Bound::Unbounded; 2] && result == Double;
+                    let function = part.func.name();
+                    let is_of_floats = result == Double || ["float_moments", "pair_moments"].contains(&function);
+                    let is_exact = !is_of_floats
+                        && ["count", "sum", "sum_numeric", "exact_moments", "min", "max"].contains(&function);
+                    let is_whole = is_of_floats && window.bounds == [Bound::Unbounded; 2];
                     match window.plain_frame().filter(|_| is_exact || is_whole) {
                         Some(frame) => {
                             binder.add_window(name, part.func.into(), part.params.args, &window, frame, result)

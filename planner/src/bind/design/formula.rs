@@ -39,8 +39,12 @@ impl Binder<'_> {
             if scope.sets.len() + scope.groupings.len() > 0 {
                 return Err(Error::unsupported(format_args!("a set-returning function or GROUPING in {PLACE}")));
             }
-            let call = |part: &Expr| scope.aggregates.iter().find(|(_, id)| name_of(part) == Some(id));
-            Ok(Typed { expr: replace(value.expr, |part| Some(call(part)?.0.clone()))?, ..value })
+            let mut expr = value.expr;
+            for named in [&scope.aggregates, &scope.drawn] {
+                let source = |part: &Expr| named.iter().find(|(_, id)| name_of(part) == Some(id));
+                expr = replace(expr, |part| Some(source(part)?.0.clone()))?;
+            }
+            Ok(Typed { expr, ..value })
         });
         self.context.style = session_style;
         bound

@@ -3,6 +3,7 @@
 mod derivation;
 mod formula;
 mod projection;
+mod zones;
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use covey_storage::catalog::{Derived, Shape, Table};
 use covey_storage::ids::{ColumnId, ObjectId};
 pub(crate) use derivation::Among;
 use sqlparser::ast::{FunctionArg, FunctionArgExpr, ObjectName};
+pub(crate) use zones::{follows_zone_rules, has_outdated_partitions};
 
 use super::expr::Typed;
 use super::scope::Output;
@@ -58,6 +60,7 @@ impl Binder<'_> {
             alternatives.push(Alternative { row_count, ..self.alternative(table, derived, rows, &bound.columns)? });
         }
         let partition = self.partition_of(table, &bound.columns)?.map(|value| value.expr);
+        let partition = if has_outdated_partitions(table, catalog)? { None } else { partition };
         let leaf = Leaf::of(&bound.plan).ok_or_else(|| Error::bug("a table has no leaf"))?;
         Ok(Bound { plan: Leaf { partition, alternatives: alternatives.into(), ..leaf.clone() }.into_plan(), ..bound })
     }

@@ -9,7 +9,7 @@ use crate::functions::{Kernel, cast as casts, text as texts};
 use crate::plan::expr::{case, fold, text};
 use crate::types::datetime::Zone;
 use crate::types::{
-    INTERVAL, SqlType, Style, TIME, TIMESTAMP, TIMESTAMPTZ, is_same_kind, shown_as_stored, without_modifier,
+    INTERVAL, SqlType, Style, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ, is_same_kind, shown_as_stored, without_modifier,
 };
 
 /// Where a cast may happen unasked. Each allows more than the one before.
@@ -70,6 +70,7 @@ pub(in crate::bind) fn cast_strength(from: SqlType, to: SqlType) -> Option<Stren
             Strength::Assignment
         }
         (Json, Jsonb) | (Jsonb, Json) => Strength::Assignment,
+        (Integer, Letter) => Strength::Explicit,
         _ if to.is_text() => Strength::Assignment,
         (Integer, Boolean) | (Boolean, Integer) | (Jsonb, Boolean) => Strength::Explicit,
         _ if from.is_text() || from == Jsonb && to.is_number() => Strength::Explicit,
@@ -142,12 +143,21 @@ impl Binder<'_> {
         let via = |value: Typed| self.cast(value, target, strength);
         match (source, target) {
             _ if source == target || target == without_modifier(source) => value.labelled(target),
+            (Integer, Letter) => self.internal(":letter_of_integer", [value], target),
+            (Letter, Integer) => self.internal(":integer_of_letter", [value], target),
             _ if target.is_text() => self.to_text(value, target, strength),
             (Vector(_), _) => via(value.labelled(source.array())),
             (_, Array(element)) if matches!(element.0, Reg(_)) => self.registered_array(value, target),
             (Reg(_), _) => via(self.internal(":oid_of", [value], Oid)),
             (_, Reg(registry)) => {
                 self.registered(if source.is_text() { value } else { self.cast(value, Oid, strength) }, registry, true)
+            }
+            // Only a constant is read in the unit of the type's last field.
+            (_, Interval(Some(_))) if source.is_text() => via(self.cast(value, INTERVAL, strength)),
+            (_, Array(element))
+                if strength == Strength::Explicit && matches!(element.0, Varchar(Some(_)) | Char(Some(_))) =>
+            {
+                self.internal(":cut_array", [self.cast(value, TEXT_ARRAY, strength)], target)
             }
             _ if source.is_text() => with_type(&casts::FROM_TEXT, value, target, target, style),
             (_, Oid) => value.widen(Oid),

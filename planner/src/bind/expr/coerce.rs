@@ -145,6 +145,9 @@ impl Binder<'_> {
             |test: fn(SqlType) -> bool| values.iter().any(|value| value.untyped.is_none() && test(value.sql_type));
         let kind = match common_kind(&values) {
             Ok(SqlType::Real) if has(|other| other != SqlType::Real) => SqlType::Double,
+            // A constant is cut short as the other side's values are.
+            Ok(SqlType::Name) if !has(|other| other != SqlType::Name) => SqlType::Name,
+            Ok(SqlType::Letter) if !has(|other| other != SqlType::Letter) => SqlType::Letter,
             Ok(kind) if kind.is_text() && has(|other| matches!(other, SqlType::Text | SqlType::Name)) => SqlType::Text,
             Ok(kind) if kind.is_text() && has(|other| matches!(other, SqlType::Char(_))) => SqlType::Char(None),
             Ok(kind) if kind.is_text() => SqlType::Text,

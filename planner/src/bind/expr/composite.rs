@@ -10,7 +10,7 @@ use crate::bind::Binder;
 use crate::error::{Error, Result, SqlState, bail};
 use crate::plan::expr::{all, any, text};
 use crate::sql::{identifier, name_parts};
-use crate::types::array::Array;
+use crate::types::array::{Array, MAX_DIMENSIONS, too_many_dimensions};
 use crate::types::{SqlType, TEXT_ARRAY, without_modifier};
 
 type Fields = Vec<(String, Typed)>;
@@ -166,7 +166,11 @@ impl Binder<'_> {
                 let Subscript::Index { index } = subscript else {
                     bail!(DATATYPE_MISMATCH, "jsonb subscript does not support slices")
                 };
-                let step = self.expr(index).and_then(|index| self.explicit_cast(index, SqlType::Text))?;
+                let step = self.expr(index)?;
+                if !step.sql_type.is_text() && !matches!(step.sql_type, SqlType::SmallInt | SqlType::Integer) {
+                    bail!(DATATYPE_MISMATCH, "subscript type {} is not supported", step.type_name());
+                }
+                let step = self.explicit_cast(step, SqlType::Text)?;
                 value = self.call("jsonb_extract_path", vec![value, step])?;
             }
             return Ok(value);
@@ -183,6 +187,9 @@ impl Binder<'_> {
                 value.type_name()
             );
         };
+        if subscripts.len() > MAX_DIMENSIONS {
+            return Err(too_many_dimensions());
+        }
         let (is_slice, sql_type, mut args) =
             (subscripts.iter().any(|each| matches!(each, Subscript::Slice { .. })), value.sql_type, vec![value]);
         for subscript in subscripts {

@@ -76,6 +76,9 @@ impl Binder<'_> {
         let Some(Untyped::Literal(written)) = self.expr(&literal.value)?.untyped else {
             bail!(SYNTAX_ERROR, "syntax error at or near \"{}\"", literal.value);
         };
+        if literal.leading_precision.is_some() && literal.leading_field != Some(ast::DateTimeField::Second) {
+            bail!(SYNTAX_ERROR, "syntax error at or near \"(\"");
+        }
         let fields = literal
             .leading_field
             .iter()

@@ -64,6 +64,8 @@ impl Binder<'_> {
     pub(super) fn compare_rows(&mut self, left: Vec<Typed>, operator: Operator, right: Vec<Typed>) -> Result<Expr> {
         if left.len() != right.len() {
             bail!(SYNTAX_ERROR, "unequal number of entries in row expressions");
+        } else if left.is_empty() && !matches!(operator, Operator::IsDistinctFrom | Operator::IsNotDistinctFrom) {
+            bail!(FEATURE_NOT_SUPPORTED, "cannot compare rows of zero length");
         }
         let symbol = match operator {
             Operator::NotEq => "<>".to_owned(),

@@ -116,6 +116,7 @@ pub(super) fn extract(call: &Call) -> Result<ArrayRef> {
                 match field {
                     _ if !is_infinite(micros) => of_timestamp(micros, offset, field),
                     Field::Epoch
+                    | Field::Julian
                     | Field::IsoYear
                     | Field::Unit(Unit::Year | Unit::Decade | Unit::Century | Unit::Millennium) => {
                         return Err(Error::unsupported("an infinite numeric"));

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use arrow::array::{Array as _, ArrayRef, AsArray};
 use arrow::datatypes::{
-    Date32Type, Float64Type, Int16Type, Int32Type, Int64Type, IntervalMonthDayNanoType, TimestampMicrosecondType,
+    Date32Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type, IntervalMonthDayNanoType,
+    TimestampMicrosecondType,
 };
 use bigdecimal::BigDecimal;
 use covey_storage::values::{Element as ElementType, Interval, Opaque};
@@ -13,6 +14,7 @@ use super::Header;
 use crate::error::{Error, Result};
 use crate::pg_catalog::Viewpoint;
 use crate::types::array::Array;
+use crate::types::datetime::ZoneRules;
 use crate::types::record::Record;
 use crate::types::{self, SqlType, Style, element_text, key_of};
 
@@ -25,8 +27,9 @@ pub(crate) enum Parameter {
     /// All arrays and elements of one call have one type of element.
     Array,
     Element,
-    /// For these three the caller gives nothing.
+    /// For these four the caller gives nothing.
     Style,
+    ZoneRules,
     Viewpoint,
     ResultType,
     /// The rows of an aggregate.
@@ -141,6 +144,7 @@ arguments! { 'a;
     i16: SqlType::SmallInt => |array, row| array.as_primitive::<Int16Type>().value(row);
     i32: SqlType::Integer => |array, row| array.as_primitive::<Int32Type>().value(row);
     i64: SqlType::BigInt => |array, row| array.as_primitive::<Int64Type>().value(row);
+    f32: SqlType::Real => |array, row| array.as_primitive::<Float32Type>().value(row);
     f64: SqlType::Double => |array, row| array.as_primitive::<Float64Type>().value(row);
     &'a str: SqlType::Text => |array, row| array.as_string_view().value(row);
     &'a [u8]: SqlType::Bytes => |array, row| array.as_binary_view().value(row);
@@ -216,6 +220,14 @@ impl<'a> Argument<'a> for &'a Style {
 
     fn read(reader: &mut Reader<'a>) -> Result<Option<Self>> {
         Ok(reader.header.style.as_ref())
+    }
+}
+
+impl Argument<'_> for ZoneRules {
+    const PARAMETER: Parameter = Parameter::ZoneRules;
+
+    fn read(reader: &mut Reader) -> Result<Option<Self>> {
+        Ok(Some(reader.header.zone_rules))
     }
 }
 

@@ -32,6 +32,11 @@ pub(super) fn all() -> Vec<Builtin> {
         ":cast_array"(of: Elements, target: SqlType, style: &Style) -> Array {
             of.array.try_map(|text| recast(text, of.element_type, target.element().unwrap_or(target), style))?
         }
+        ":cut_array"(of: Elements, target: SqlType) -> Array {
+            let element = target.element().unwrap_or(target);
+            let length = if let SqlType::Varchar(Some(length)) | SqlType::Char(Some(length)) = element { length } else { u32::MAX };
+            of.array.try_map(|text| read_element(&text.chars().take(length as usize).collect::<String>(), element, &Style::STORED))?
+        }
 
         "array_length"(of: Elements, n: i32) -> Option<i32> { dimension(&of, n).map(|each| each.length as i32) }
         "array_lower"(of: Elements, n: i32) -> Option<i32> { dimension(&of, n).map(|each| each.lower) }
@@ -76,11 +81,18 @@ pub(super) fn all() -> Vec<Builtin> {
             }
             slice(&of.array, &[lower, lower + length - 1 - i64::from(count)])
         }
-        "array_fill"(value: Option<Element>, lengths: Integers) -> Array { fill(value, &lengths.0, &Array::default())? }
-        "array_fill"(value: Option<Element>, lengths: Integers, lowers: Integers) -> Array { fill(value, &lengths.0, &lowers.0)? }
+        "array_fill"(value: Option<Element>, lengths: Option<Integers>) -> Array { fill(value, &bounds(lengths)?, None)? }
+        "array_fill"(value: Option<Element>, lengths: Option<Integers>, lowers: Option<Integers>) -> Array {
+            fill(value, &bounds(lengths)?, Some(&bounds(lowers)?))?
+        }
         "array_to_string"(of: Elements, mark: &str, style: &Style) -> String { joined(&of, mark, None, style)? }
         "array_to_string"(of: Elements, mark: &str, null: Option<&str>, style: &Style) -> String { joined(&of, mark, null, style)? }
         "width_bucket"(value: Element, bounds: Elements) -> i32 {
+            if bounds.array.dimensions.len() > 1 {
+                bail!(ARRAY_SUBSCRIPT_ERROR, "thresholds must be one-dimensional array");
+            } else if bounds.array.elements.contains(&None) {
+                bail!(NULL_VALUE_NOT_ALLOWED, "thresholds array must not contain NULLs");
+            }
             let key = key_of(Some(&value.0), bounds.element_type)?;
             bounds.keys()?.partition_point(|bound| *bound <= key) as i32
         }
@@ -198,15 +210,31 @@ fn among(part: &Elements, whole: &Elements) -> Result<Vec<bool>> {
     Ok(part.keys()?.iter().zip(&part.array.elements).map(|(key, text)| text.is_some() && keys.contains(key)).collect())
 }
 
-fn fill(value: Option<Element>, lengths: &Array, lowers: &Array) -> Result<Array> {
-    let number = |array: &Array, place: usize| {
-        array.elements.get(place).map_or(Some(1), |text| text.as_ref()?.parse::<i32>().ok())
+/// One number for each dimension.
+fn bounds(given: Option<Integers>) -> Result<Vec<i32>> {
+    let Some(Integers(array)) = given else {
+        bail!(NULL_VALUE_NOT_ALLOWED, "dimension array or low bound array cannot be null");
     };
-    let dimension =
-        |place| Some(Dimension { lower: number(lowers, place)?, length: number(lengths, place)?.try_into().ok()? });
-    let Some(dimensions) = (0..lengths.elements.len()).map(dimension).collect::<Option<Vec<_>>>() else {
-        bail!(NULL_VALUE_NOT_ALLOWED, "dimension values cannot be null or negative");
-    };
+    if array.dimensions.len() > 1 {
+        bail!(ARRAY_SUBSCRIPT_ERROR, "wrong number of array subscripts");
+    }
+    match array.elements.iter().map(|text| text.as_ref()?.parse().ok()).collect() {
+        Some(numbers) => Ok(numbers),
+        None => bail!(NULL_VALUE_NOT_ALLOWED, "dimension values cannot be null"),
+    }
+}
+
+fn fill(value: Option<Element>, lengths: &[i32], lowers: Option<&[i32]>) -> Result<Array> {
+    if lowers.is_some_and(|lowers| lowers.len() != lengths.len()) {
+        bail!(ARRAY_SUBSCRIPT_ERROR, "wrong number of array subscripts");
+    }
+    let mut dimensions = Vec::new();
+    for (place, &length) in lengths.iter().enumerate() {
+        let Ok(length) = length.try_into() else {
+            bail!(PROGRAM_LIMIT_EXCEEDED, "an array cannot have a negative length")
+        };
+        dimensions.push(Dimension { lower: lowers.map_or(1, |lowers| lowers[place]), length });
+    }
     let count =
         dimensions.iter().fold(usize::from(!dimensions.is_empty()), |count, each| count.saturating_mul(each.length));
     check_size(count.saturating_mul(value.as_ref().map_or(4, |value| value.0.len()) + 1))?;

@@ -36,6 +36,7 @@ pub(crate) use time::add_in_zone;
 use super::{Call, Kernel, Nulls, declare};
 use crate::error::{Error, Result};
 use crate::pg_catalog::Viewpoint;
+use crate::types::datetime::ZoneRules;
 use crate::types::{SqlType, Style};
 
 declare! {
@@ -135,6 +136,7 @@ struct Header {
     /// For a set, that of each row.
     result: SqlType,
     style: Option<Style>,
+    zone_rules: ZoneRules,
     arrangement: Option<Arrangement>,
     /// The process id of the session, for a function that needs it.
     session: Option<i32>,
@@ -163,9 +165,12 @@ impl Builtin {
         session: Option<i32>,
     ) -> Expr {
         let (args, types): (Vec<_>, _) = args.into_iter().unzip();
+        let needs_rules = self.parameters.contains(&Parameter::ZoneRules);
+        let zone_rules = if needs_rules { style.zone_rules } else { ZoneRules::BUNDLED };
         let style = self.parameters.contains(&Parameter::Style).then_some(*style);
-        let header = serde_json::to_string(&Header { key: self.key(), types, result, style, arrangement, session })
-            .unwrap_or_default();
+        let header =
+            serde_json::to_string(&Header { key: self.key(), types, result, style, zone_rules, arrangement, session })
+                .unwrap_or_default();
         let kernel = match self.is_strict {
             _ if session.is_some() => [&IN_SESSION, &ON_SESSION][usize::from(self.is_volatile())],
             _ if self.is_volatile() => &VOLATILE,

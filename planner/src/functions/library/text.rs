@@ -5,8 +5,8 @@ use super::output::Set;
 use super::{Builtin, builtins};
 use crate::error::{Error, Result, SqlState, bail};
 use crate::functions::text::substring;
-use crate::sql::{name_parts, parse_name, quoted, quoted_if_needed};
-use crate::types::{SqlType, Style, check_size};
+use crate::sql::{quoted, quoted_if_needed};
+use crate::types::{SqlType, Style, check_size, letter};
 
 pub(super) fn all() -> Vec<Builtin> {
     builtins! {
@@ -27,9 +27,11 @@ pub(super) fn all() -> Vec<Builtin> {
         "string_to_array"(text: &str, mark: Option<&str>, null: Option<&str>) -> Texts { Texts(split(text, mark, null).into_iter().collect()) }
         "string_to_table"(text: &str, mark: Option<&str>) -> Set<Option<String>> { Set(split(text, mark, None)) }
         "string_to_table"(text: &str, mark: Option<&str>, null: Option<&str>) -> Set<Option<String>> { Set(split(text, mark, null)) }
-        "parse_ident"(text: &str) -> Texts {
-            let invalid = |_| SqlState::INVALID_PARAMETER_VALUE.error(format!("string is not a valid identifier: \"{text}\""));
-            Texts(name_parts(&parse_name(text).map_err(invalid)?).into_iter().map(Some).collect())
+        "parse_ident"(text: &str, is_strict: bool) -> Texts { Texts(identifiers(text, is_strict)?.into_iter().map(Some).collect()) }
+        ":integer_of_letter"(text: &str) -> i32 { letter::byte_of(text).cast_signed().into() }
+        ":letter_of_integer"(number: i32) -> String {
+            let Ok(byte) = i8::try_from(number) else { bail!(NUMERIC_VALUE_OUT_OF_RANGE, "\"char\" out of range") };
+            letter::text_of(byte.cast_unsigned()).into()
         }
         "pg_size_pretty"(bytes: i64) -> String {
             let halves = |power: u32| (i128::from(bytes) * 2 / 1024_i128.pow(power) + i128::from(bytes.signum())) / 2;
@@ -43,6 +45,40 @@ pub(super) fn all() -> Vec<Builtin> {
 fn overlay(text: &str, new: &str, start: i32, count: i32) -> Result<String> {
     let before = substring(text, 1, Some(start.saturating_sub(1)))?;
     Ok([before, new, substring(text, start.saturating_add(count), None)?].concat())
+}
+
+/// The parts of a qualified name, which unlike a statement's are not cut short. Unless `is_strict`, anything may follow.
+fn identifiers(text: &str, is_strict: bool) -> Result<Vec<String>> {
+    let malformed = || invalid(&format!("string is not a valid identifier: \"{text}\""));
+    let mut parts = Vec::new();
+    let mut rest = text;
+    loop {
+        let (part, after) = first_identifier(rest.trim_ascii_start()).ok_or_else(malformed)?;
+        parts.push(part);
+        match after.trim_ascii_start().strip_prefix('.') {
+            Some(more) => rest = more,
+            None if is_strict && !after.trim_ascii().is_empty() => return Err(malformed()),
+            None => return Ok(parts),
+        }
+    }
+}
+
+/// With the text after it.
+fn first_identifier(text: &str) -> Option<(String, &str)> {
+    if !text.starts_with('"') {
+        let is_letter = |character: char| character.is_ascii_alphabetic() || character == '_' || !character.is_ascii();
+        let rest = text.strip_prefix(is_letter)?;
+        let rest = rest.trim_start_matches(|next: char| is_letter(next) || next.is_ascii_digit() || next == '$');
+        return Some((text[..text.len() - rest.len()].to_ascii_lowercase(), rest));
+    }
+    let mut pieces = Vec::new();
+    let mut rest = text;
+    while let Some(opened) = rest.strip_prefix('"') {
+        let (piece, after) = opened.split_once('"')?;
+        pieces.push(piece);
+        rest = after;
+    }
+    Some((pieces.join("\""), rest)).filter(|(name, _)| !name.is_empty())
 }
 
 /// As a cast gives it.

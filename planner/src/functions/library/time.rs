@@ -8,8 +8,8 @@ use super::{Builtin, builtins};
 use crate::error::{Result, SqlState, bail};
 use crate::functions::datetime::{Field, add_interval, checked_interval, make_date, start_of, time_between};
 use crate::types::datetime::{
-    self, HOUR_MICROS, MINUTE_MICROS, SECOND_MICROS, Zone, calendar, checked_timestamp, is_infinite, midnight,
-    now_micros, split,
+    self, HOUR_MICROS, MINUTE_MICROS, SECOND_MICROS, Zone, ZoneRules, calendar, checked_timestamp, is_infinite,
+    midnight, now_micros, split,
 };
 use crate::types::interval::{self, MONTH_DAYS, Unit};
 use crate::types::{SqlType, Style};
@@ -26,8 +26,8 @@ pub(super) fn all() -> Vec<Builtin> {
         ":fit_timestamp"(at: Timestamp, target: SqlType) -> Timestamp { Timestamp(datetime::fit(at.0, target)) }
         ":fit_interval"(span: Interval, target: SqlType) -> Interval { interval::fit(span, target) }
 
-        "timezone"(zone: &str, at: Moment) -> Timestamp { Timestamp(Zone::written(zone)?.to_local(at.0)?) }
-        "timezone"(zone: &str, at: Timestamp) -> Moment { Moment(Zone::written(zone)?.to_utc(at.0)?) }
+        "timezone"(zone: &str, at: Moment, rules: ZoneRules) -> Timestamp { Timestamp(Zone::written(zone, rules)?.to_local(at.0)?) }
+        "timezone"(zone: &str, at: Timestamp, rules: ZoneRules) -> Moment { Moment(Zone::written(zone, rules)?.to_utc(at.0)?) }
         "timezone"(offset: Interval, at: Moment) -> Timestamp { Timestamp(zone_of(offset)?.to_local(at.0)?) }
         "timezone"(offset: Interval, at: Timestamp) -> Moment { Moment(zone_of(offset)?.to_utc(at.0)?) }
         "+"(at: Moment, span: Interval, style: &Style) -> Moment { Moment(add_in_zone(at.0, span, style.zone)?) }
@@ -45,7 +45,7 @@ pub(super) fn all() -> Vec<Builtin> {
         "-"(later: Time, earlier: Time) -> Interval { of_micros(later.0 - earlier.0) }
 
         "date_trunc"(unit: &str, at: Moment, style: &Style) -> Moment { Moment(truncate(unit, at.0, style.zone)?) }
-        "date_trunc"(unit: &str, at: Moment, zone: &str) -> Moment { Moment(truncate(unit, at.0, Zone::written(zone)?)?) }
+        "date_trunc"(unit: &str, at: Moment, zone: &str, rules: ZoneRules) -> Moment { Moment(truncate(unit, at.0, Zone::written(zone, rules)?)?) }
         "date_bin"(stride: Interval, at: Timestamp, origin: Timestamp) -> Timestamp { Timestamp(bin(stride, at.0, origin.0)?) }
         "date_bin"(stride: Interval, at: Moment, origin: Moment) -> Moment { Moment(bin(stride, at.0, origin.0)?) }
         "age"(later: Timestamp, earlier: Timestamp) -> Interval { age(later.0, earlier.0)? }
@@ -76,12 +76,8 @@ pub(super) fn all() -> Vec<Builtin> {
         "make_timestamptz"(year: i32, month: i32, day: i32, hour: i32, minute: i32, second: f64, style: &Style) -> Moment {
             Moment(style.zone.to_utc(make_local([year, month, day, hour, minute], second)?)?)
         }
-        "make_timestamptz"(year: i32, month: i32, day: i32, hour: i32, minute: i32, second: f64, zone: &str) -> Moment {
-            // Here a bare offset counts eastward.
-            let zone = match Zone::written(zone)? {
-                Zone::Fixed(offset) if zone.starts_with(['+', '-']) => Zone::Fixed(-offset),
-                other => other,
-            };
+        "make_timestamptz"(year: i32, month: i32, day: i32, hour: i32, minute: i32, second: f64, zone: &str, rules: ZoneRules) -> Moment {
+            let zone = Zone::offset_or_written(zone, rules)?;
             Moment(zone.to_utc(make_local([year, month, day, hour, minute], second)?)?)
         }
         "make_interval"(years: i32, months: i32, weeks: i32, days: i32, hours: i32, minutes: i32, seconds: f64) -> Interval {

@@ -129,7 +129,7 @@ impl<'a> Substitution<'a> {
     fn lowered_total(&self, function: &Arc<AggregateUDF>, value: &Expr) -> Option<Expr> {
         let total = match function.name() {
             "count" | "sum" => sum_udaf(),
-            "sum_numeric" => function.clone(),
+            "sum_float" | "sum_numeric" => function.clone(),
             _ => return None,
         };
         Some(aggregate_call(total, vec![self.group_share(function, value)?]))

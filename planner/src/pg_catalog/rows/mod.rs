@@ -103,7 +103,7 @@ impl CatalogTable {
             "pg_prepared_statements" => sessions::prepared_statements(of),
             "pg_cursors" => sessions::cursors(of),
             "pg_settings" => sessions::settings(of),
-            "pg_timezone_names" => sessions::time_zones(),
+            "pg_timezone_names" => sessions::time_zones(of)?,
             "pg_type" => types::types(),
             "pg_proc" => routines::rows(),
             other => types::fixed(other),

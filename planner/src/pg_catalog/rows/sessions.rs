@@ -8,7 +8,7 @@ use crate::pg_catalog::Viewpoint;
 use crate::session::{Activity, TransactionStatus};
 use crate::sql::without_secrets;
 use crate::types::WireType;
-use crate::types::datetime::{Place, Zone, now_micros};
+use crate::types::datetime::{Place, Zone, ZoneRules, now_micros};
 
 impl Viewpoint {
     fn name_of(&self, id: ObjectId) -> Option<&String> {
@@ -78,14 +78,14 @@ pub(super) fn settings(of: &Viewpoint) -> Vec<Row> {
     rows.collect()
 }
 
-pub(super) fn time_zones() -> Vec<Row> {
+pub(super) fn time_zones(of: &Viewpoint) -> Result<Vec<Row>> {
     let micros = now_micros();
-    let row = |place: &'static Place| {
+    let row = |place: Place| {
         let zone = Zone::Named(place);
         row! {
-            name: place.name, abbrev: zone.abbreviation_at(micros), utc_offset: format!("{} seconds", zone.offset_at(micros)),
+            name: place.name(), abbrev: zone.abbreviation_at(micros), utc_offset: format!("{} seconds", zone.offset_at(micros)),
             is_dst: place.has_summer_time_at(micros),
         }
     };
-    Place::all().iter().map(row).collect()
+    Ok(ZoneRules::of(&of.catalog)?.places().map(row).collect())
 }

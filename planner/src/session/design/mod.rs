@@ -5,10 +5,11 @@ mod refresh;
 
 use std::sync::Arc;
 
-use covey_storage::catalog::{Change, Table};
+use covey_storage::catalog::{Change, Derivation, Table};
 use covey_storage::values::{DAY_MICROS, Key, Numeric};
 
 use super::{Login, Session};
+use crate::bind::has_outdated_partitions;
 use crate::designer::{Request, propose};
 use crate::error::{Error, Result, bail};
 use crate::pg_catalog::Viewpoint;
@@ -43,7 +44,7 @@ fn partition_key(text: &str, sql_type: SqlType, style: &Style) -> Result<Option<
 
 impl Session {
     /// A session of the same user's, whose transactions are apart from this one's.
-    fn helper(&self) -> Result<Self> {
+    pub(super) fn helper(&self) -> Result<Self> {
         let (activity, catalog) = (self.backend.activity.lock().clone(), self.engine.storage.log.cached());
         let login = Login {
             role: self.home.login.clone(),
@@ -84,6 +85,13 @@ impl Session {
         };
         self.spare_later_rows(table.id)?;
         self.stage(Change::DropPartitions { table: table.id, design: table.definition.design, first, last })?;
+        // A projection that was filled under newer time zone rules has not lost the same rows.
+        let catalog = self.catalog()?;
+        if has_outdated_partitions(&table, &catalog)? {
+            for derived in &table.definition.derived {
+                self.stage_derived(derived.id, Derivation::AbandonRefresh)?;
+            }
+        }
         Ok("Partition dropped".into())
     }
 

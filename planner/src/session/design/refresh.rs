@@ -73,7 +73,7 @@ impl Session {
     }
 
     /// For a session with no transaction.
-    pub(super) async fn refresh_online(&mut self, tables: Vec<ObjectId>) -> Result<String> {
+    pub(in crate::session) async fn refresh_online(&mut self, tables: Vec<ObjectId>) -> Result<String> {
         let (catalog, mut report) = (self.engine.storage.log.latest().await?.as_ref().clone(), String::new());
         let projections =
             tables.into_iter().unique().filter_map(|id| catalog.table(id)).flat_map(|table| &table.definition.derived);

@@ -1,6 +1,8 @@
 //! Dates as days and timestamps as microseconds, both since 1970, in the proleptic Gregorian calendar.
 
 mod read;
+mod rules;
+pub(crate) mod tzdata;
 mod write;
 mod zone;
 
@@ -10,8 +12,9 @@ use chrono::NaiveDate;
 use covey_storage::Clock;
 use covey_storage::values::{DAY_MICROS, SqlType};
 pub(crate) use read::{parse_date, parse_time, parse_timestamp, parse_timestamptz};
+pub(crate) use rules::{Place, ZoneRules};
 pub(crate) use write::{for_json, offset_text, write_clock, write_date, write_timestamp};
-pub(crate) use zone::{Place, Zone};
+pub(crate) use zone::Zone;
 
 use crate::error::{Result, SqlState};
 

@@ -42,7 +42,12 @@ pub(crate) fn parse_date(text: &str, style: &Style) -> Result<i32> {
 }
 
 pub(crate) fn parse_time(text: &str, style: &Style) -> Result<i64> {
-    read(text, "time", style, |fields| fields.time.ok_or(Fault::Syntax).and_then(|_| fields.micros()))
+    read(text, "time", style, |fields| {
+        // The zone is ignored, but a place has no one offset without a date.
+        let lacks_date =
+            !fields.has_date() && matches!(fields.zone, Some(zone @ Zone::Named(_)) if zone.follows_rules());
+        if fields.time.is_none() || lacks_date { Err(Fault::Syntax) } else { fields.micros() }
+    })
 }
 
 /// A zone is read and ignored.
@@ -268,9 +273,11 @@ impl Fields {
                 set(&mut self.month, month)?;
             }
             _ if word.chars().all(char::is_alphabetic) => {
-                set(&mut self.zone, Zone::written(word).map_err(|_| Fault::Syntax)?)?
+                set(&mut self.zone, Zone::written(word, style.zone_rules).map_err(|_| Fault::Syntax)?)?
             }
-            _ if self.has_date() || self.is_time_only => set(&mut self.zone, Zone::written(word)?)?,
+            _ if self.has_date() || self.month.and(self.day).is_some() || self.is_time_only => {
+                set(&mut self.zone, Zone::written(word, style.zone_rules)?)?
+            }
             _ => self.take_date(word, style)?,
         }
         Ok(())

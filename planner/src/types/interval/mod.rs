@@ -39,8 +39,8 @@ impl Unit {
     /// `word` is in lowercase.
     pub(crate) fn named(word: &str) -> Option<Self> {
         Some(match word {
-            "us" | "usec" | "usecs" | "microsecond" | "microseconds" => Self::Microsecond,
-            "ms" | "msec" | "msecs" | "millisecond" | "milliseconds" => Self::Millisecond,
+            "us" | "usec" | "usecs" | "usecond" | "useconds" | "microsecond" | "microseconds" => Self::Microsecond,
+            "ms" | "msec" | "msecs" | "msecond" | "mseconds" | "millisecond" | "milliseconds" => Self::Millisecond,
             "s" | "sec" | "secs" | "second" | "seconds" => Self::Second,
             "m" | "min" | "mins" | "minute" | "minutes" => Self::Minute,
             "h" | "hr" | "hrs" | "hour" | "hours" => Self::Hour,
@@ -51,7 +51,7 @@ impl Unit {
             "y" | "yr" | "yrs" | "year" | "years" => Self::Year,
             "dec" | "decs" | "decade" | "decades" => Self::Decade,
             "c" | "cent" | "century" | "centuries" => Self::Century,
-            "mil" | "mils" | "millennium" | "millennia" => Self::Millennium,
+            "mil" | "mils" | "millennium" | "millenniums" | "millennia" => Self::Millennium,
             _ => return None,
         })
     }

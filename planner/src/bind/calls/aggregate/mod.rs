@@ -9,7 +9,7 @@ use datafusion::functions_aggregate::{array_agg, bit_and_or_xor, bool_and_or, co
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Expr, lit};
 use hypothetical::is_hypothetical;
-use numbers::{Of, average, count_values, of_pairs, spread, total};
+use numbers::{average, count_values, of_pairs, spread, total};
 use sqlparser::ast::{self, DuplicateTreatment, FunctionArgumentClause, FunctionArgumentList};
 
 use super::{NUMERIC, Signature, no_such_call, unpack};
@@ -75,12 +75,8 @@ static AGGREGATES: &[&[Aggregate]] = aggregates! {
     "avg": [SmallInt; Integer; BigInt; NUMERIC; Double; INTERVAL] => average,
     "bool_and" | "every": [Boolean] => |parts, args| parts.of_one(bool_and_or::bool_and_udaf(), args),
     "bool_or": [Boolean] => |parts, args| parts.of_one(bool_and_or::bool_or_udaf(), args),
-    "stddev" | "stddev_samp": [SmallInt; Integer; BigInt; NUMERIC; Double]
-        => |parts, args| spread(parts, args, Of::Sample, true),
-    "stddev_pop": [SmallInt; Integer; BigInt; NUMERIC; Double] => |parts, args| spread(parts, args, Of::Population, true),
-    "variance" | "var_samp": [SmallInt; Integer; BigInt; NUMERIC; Double]
-        => |parts, args| spread(parts, args, Of::Sample, false),
-    "var_pop": [SmallInt; Integer; BigInt; NUMERIC; Double] => |parts, args| spread(parts, args, Of::Population, false),
+    "stddev" | "stddev_samp" | "stddev_pop" | "variance" | "var_samp" | "var_pop":
+        [SmallInt; Integer; BigInt; NUMERIC; Double] => spread,
     "bit_and": [SmallInt; Integer; BigInt] => |parts, args| parts.of_one(bit_and_or_xor::bit_and_udaf(), args),
     "bit_or": [SmallInt; Integer; BigInt] => |parts, args| parts.of_one(bit_and_or_xor::bit_or_udaf(), args),
     "bit_xor": [SmallInt; Integer; BigInt] => |parts, args| parts.of_one(bit_and_or_xor::bit_xor_udaf(), args),

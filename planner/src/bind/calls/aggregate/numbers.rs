@@ -1,20 +1,20 @@
-//! Sums, averages and statistics, built from a few of DataFusion's aggregates: an average is a sum over a count.
+//! Sums, averages and statistics, built from a few aggregates: an average is a sum over a count.
 
 use arrow::datatypes::DataType;
+use covey_storage::values::{Numeric, Places};
 use datafusion::common::tree_node::TreeNode;
-use datafusion::functions_aggregate::{count, covariance, sum, variance};
+use datafusion::functions_aggregate::{count, sum};
 use datafusion::logical_expr::{Expr, cast, lit};
 
 use super::Parts;
-use crate::bind::calls::operators::decimal;
 use crate::bind::calls::unpack;
 use crate::bind::expr::cast::{Strength, convert, convert_to_kind};
-use crate::bind::expr::coerce::only_if;
 use crate::bind::expr::{Typed, check_repeatable, numeric};
 use crate::error::{Error, Result};
-use crate::functions::{arithmetic, cast as casts, datetime, math};
-use crate::plan::expr::case;
-use crate::types::SqlType::{self, BigInt, Double, Integer, Real, SmallInt};
+use crate::functions::statistics::{self, Spread};
+use crate::functions::{arithmetic, cast as casts, datetime, float_sum, math};
+use crate::plan::expr::coalesce;
+use crate::types::SqlType::{self, BigInt, Bytes, Double, Integer, Real, SmallInt};
 use crate::types::{INTERVAL, NUMERIC};
 
 pub(super) fn count_values(parts: &mut Parts, value: Typed) -> Result<Typed> {
@@ -27,7 +27,8 @@ pub(super) fn total(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     match value.sql_type {
         SmallInt | Integer => parts.of(sum::sum_udaf(), vec![value.widen(BigInt).expr], BigInt),
         source @ (Real | Double) => {
-            let sum = parts.of(sum::sum_udaf(), vec![value.widen(Double).expr], Double)?;
+            let function = if parts.is_distinct { sum::sum_udaf() } else { float_sum::FLOAT_SUM.clone() };
+            let sum = parts.of(function, vec![value.widen(Double).expr], Double)?;
             Ok(convert(Typed::kernel(&math::CANONICAL, [sum], Double), source, Strength::Explicit))
         }
         SqlType::Interval(_) if parts.is_distinct => Err(Error::unsupported("a sum of distinct intervals")),
@@ -82,70 +83,41 @@ pub(super) fn average(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     })
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Of {
-    Sample,
-    Population,
+/// A variance, or its root.
+pub(super) fn spread(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
+    let [value] = unpack(args);
+    let name = Typed::text(parts.name);
+    if value.sql_type == Double {
+        let moments = parts.of(statistics::FLOAT_MOMENTS.clone(), vec![value.key()], Bytes)?;
+        return Ok(Typed::kernel(&statistics::OF_FLOATS, [moments, name], Double));
+    }
+    let each = numeric::shape(value.sql_type);
+    let value = convert_to_kind(value, NUMERIC, Strength::Implicit);
+    let moments = parts.of(statistics::EXACT_MOMENTS.clone(), vec![value.expr], Bytes)?;
+    let scale = Typed::integer(each.scale.into());
+    let places = Typed::integer(each.least_places().into());
+    let result = spread_type(each, Spread::named(parts.name)?);
+    Ok(Typed::kernel(&statistics::OF_NUMERICS, [moments, name, scale, places], result))
 }
 
-/// The variance, or its root.
-pub(super) fn spread(parts: &mut Parts, args: Vec<Typed>, of: Of, is_root: bool) -> Result<Typed> {
-    let [value] = unpack(args);
-    if parts.is_distinct {
-        return Err(Error::unsupported("a variance of distinct values"));
-    }
-    let root = |variance| Typed::kernel(if is_root { &math::SQRT } else { &math::CANONICAL }, [variance], Double);
-    if value.sql_type == Double {
-        let function = if of == Of::Sample { variance::var_samp_udaf() } else { variance::var_pop_udaf() };
-        return Ok(root(parts.of(function, vec![value.expr], Double)?));
-    }
-    // (nΣx² − (Σx)²) / n², which loses nothing in exact numbers.
-    check_repeatable(&value, 4)?;
-    let exact = |value| convert_to_kind(value, NUMERIC, Strength::Implicit);
-    let times = |a: &Typed, b: &Typed| decimal(&arithmetic::MULTIPLY, vec![a.clone(), b.clone()], numeric::product);
-    let minus = |a, b| decimal(&arithmetic::SUBTRACT, vec![a, b], numeric::sum);
-    let value = exact(value);
-    let (count, sum) = (count_values(parts, value.clone())?, total(parts, vec![value.clone()])?);
-    let has_enough = count.expr.clone().gt(lit(i64::from(of == Of::Sample)));
-    let count = exact(count);
-    let dividend = minus(times(&count, &total(parts, vec![times(&value, &value)])?), times(&sum, &sum));
-    let divisor = times(&count, &minus(count.clone(), exact(Typed::integer((of == Of::Sample).into()))));
-    let spread = if is_root {
-        let in_double = [dividend, divisor].map(|part| convert(part, Double, Strength::Implicit));
-        convert(root(Typed::kernel(&arithmetic::DIVIDE, in_double, Double)), NUMERIC, Strength::Explicit)
-    } else {
-        decimal(&arithmetic::DIVIDE, vec![dividend, divisor], numeric::quotient)
-    };
-    Ok(only_if(has_enough, spread))
+fn spread_type(each: Numeric, spread: Spread) -> SqlType {
+    // The difference of two values may have a digit more.
+    let whole_digits = (each.whole_digits() + 1) * if spread.is_root { 1 } else { 2 };
+    // Whole numbers seldom have a tiny variance, and often a huge one.
+    let least_scale = if each.scale == 0 { 20 } else { 22 };
+    let scale = Numeric::MAX_DIGITS.saturating_sub(whole_digits).max(least_scale);
+    let places = Places::Quotient((2 * each.least_places()).min(scale));
+    SqlType::Numeric(Numeric { precision: Numeric::MAX_DIGITS, scale, places })
 }
 
 /// Of the rows in which both values are there.
 pub(super) fn of_pairs(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
-    args.iter().try_for_each(|arg| check_repeatable(arg, 8))?;
     let [y, x] = unpack(args);
-    let (y, x) = (only_if(x.expr.clone().is_not_null(), y.clone()), only_if(y.expr.is_not_null(), x));
-    let count = count_values(parts, x.clone())?;
-    let n = count.clone().widen(Double).expr;
-    let (mean_x, mean_y) = (average(parts, vec![x.clone()])?.expr, average(parts, vec![y.clone()])?.expr);
-    let mut moment =
-        |function, args: &[&Typed]| parts.of(function, args.iter().map(|arg| arg.expr.clone()).collect(), Double);
-    let (xx, yy) = (moment(variance::var_pop_udaf(), &[&x])?.expr, moment(variance::var_pop_udaf(), &[&y])?.expr);
-    let xy = moment(covariance::covar_pop_udaf(), &[&y, &x])?.expr;
-    let unless_zero = |test: &Expr, value| only_if(test.clone().not_eq(lit(0.0)), Typed::new(value, Double)).expr;
-    let root = |value| Typed::kernel(&math::SQRT, [Typed::new(value, Double)], Double).expr;
-    let value = match parts.name {
-        "regr_count" => return Ok(count),
-        "regr_avgx" => mean_x,
-        "regr_avgy" => mean_y,
-        "regr_sxx" => xx * n,
-        "regr_syy" => yy * n,
-        "regr_sxy" => xy * n,
-        "covar_pop" => xy,
-        "covar_samp" => unless_zero(&(n.clone() - lit(1.0)), xy * n.clone() / (n - lit(1.0))),
-        "corr" => unless_zero(&(xx.clone() * yy.clone()), xy / root(xx * yy)),
-        "regr_slope" => unless_zero(&xx, xy / xx.clone()),
-        "regr_intercept" => unless_zero(&xx, mean_y - mean_x * xy / xx.clone()),
-        _ => unless_zero(&xx, case(vec![(yy.clone().eq(lit(0.0)), lit(1.0))], xy.clone() * xy / (xx.clone() * yy))),
-    };
-    Ok(Typed::kernel(&math::CANONICAL, [Typed::new(value, Double)], Double))
+    let moments = parts.of(statistics::PAIR_MOMENTS.clone(), vec![y.expr, x.expr], Bytes)?;
+    if parts.name == "regr_count" {
+        // A subquery that finds no rows gives NULL for an aggregate, and so no moments.
+        let count = Typed::kernel(&statistics::PAIR_COUNT, [moments], BigInt);
+        return Ok(Typed::new(coalesce(count.expr, lit(0_i64)), BigInt));
+    }
+    Ok(Typed::kernel(&statistics::OF_PAIRS, [moments, Typed::text(parts.name)], Double))
 }

@@ -1,17 +1,21 @@
 //! `to_char`, and the functions that read what it writes.
 
 mod number;
+mod number_template;
+mod read_number;
 mod read_time;
+mod time_fields;
 mod write_time;
 
 use bigdecimal::BigDecimal;
 use covey_storage::values::Interval;
+use time_fields::Reading;
 use write_time::Parts;
 
 use super::argument::{Date, Moment, Timestamp};
 use super::{Builtin, builtins};
-use crate::types::Style;
-use crate::types::datetime::{is_infinite, split};
+use crate::types::datetime::{checked_timestamp, fit, is_infinite, midnight};
+use crate::types::{SqlType, Style};
 
 pub(super) fn all() -> Vec<Builtin> {
     builtins! {
@@ -25,15 +29,18 @@ pub(super) fn all() -> Vec<Builtin> {
         "to_char"(span: Interval, template: &str) -> Option<String> {
             (!template.is_empty()).then(|| Parts::of_interval(span).write(template)).transpose()?
         }
-        "to_char"(value: i32, template: &str) -> String { number::write(Some(value.into()), template)? }
-        "to_char"(value: i64, template: &str) -> String { number::write(Some(value.into()), template)? }
-        "to_char"(value: BigDecimal, template: &str) -> String { number::write(Some(value), template)? }
-        "to_char"(value: f64, template: &str) -> String { number::write_float(value, template)? }
-        "to_number"(text: &str, template: &str) -> Option<BigDecimal> { (!template.is_empty()).then(|| number::read(text, template)).transpose()? }
-        "to_date"(text: &str, template: &str) -> Date { Date(split(read_time::read(text, template)?.0).0) }
+        "to_char"(value: i32, template: &str) -> String { number::write(value.into(), template)? }
+        "to_char"(value: i64, template: &str) -> String { number::write(value.into(), template)? }
+        "to_char"(value: BigDecimal, template: &str) -> String { number::write(value, template)? }
+        "to_char"(value: f32, template: &str) -> String { number::write_float(value.into(), f32::DIGITS, template)? }
+        "to_char"(value: f64, template: &str) -> String { number::write_float(value, f64::DIGITS, template)? }
+        "to_number"(text: &str, template: &str) -> Option<BigDecimal> { (!template.is_empty()).then(|| read_number::read(text, template)).transpose()? }
+        "to_date"(text: &str, template: &str) -> Date { Date(read_time::read(text, template)?.reading(text)?.days) }
         "to_timestamp"(text: &str, template: &str, style: &Style) -> Moment {
-            let (local, zone) = read_time::read(text, template)?;
-            Moment(zone.unwrap_or(style.zone).to_utc(local)?)
+            let fields = read_time::read(text, template)?;
+            let Reading { days, micros, zone } = fields.reading(text)?;
+            let moment = zone.unwrap_or(style.zone).to_utc(midnight(days) + micros)?;
+            Moment(checked_timestamp(Some(fit(moment, SqlType::TimestampTz(fields.places))))?)
         }
     }
 }
@@ -44,6 +51,8 @@ enum Piece<'a> {
     /// As it is listed, and as it was written.
     Key(&'static str, &'a str),
     Literal(char),
+    /// Between double quotes.
+    Quoted(char),
 }
 
 /// `keys` has spaces between them, and a longer one before any with which it begins.
@@ -55,6 +64,7 @@ fn pieces<'a>(mut template: &'a str, keys: &'static str) -> Vec<Piece<'a>> {
             start.eq_ignore_ascii_case(key)
                 && (start == *key || start == key.to_lowercase() || ["Month", "Mon", "Day", "Dy"].contains(&start))
         };
+        let literal = if is_quoted { Piece::Quoted } else { Piece::Literal };
         let mut length = first.len_utf8();
         match keys.split(' ').find(is_next).filter(|_| !is_quoted) {
             Some(key) => {
@@ -66,9 +76,9 @@ fn pieces<'a>(mut template: &'a str, keys: &'static str) -> Vec<Piece<'a>> {
                 && let Some(next) = template[1..].chars().next().filter(|&next| is_quoted || next == '"') =>
             {
                 length += next.len_utf8();
-                pieces.push(Piece::Literal(next));
+                pieces.push(literal(next));
             }
-            None => pieces.push(Piece::Literal(first)),
+            None => pieces.push(literal(first)),
         }
         template = &template[length..];
     }

@@ -1,104 +1,84 @@
+use std::num::NonZero;
+
 use bigdecimal::num_bigint::BigInt;
-use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive};
+use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive, Zero};
 
-use super::{Piece, cased, ordinal_suffix, pieces, roman};
-use crate::error::{Result, SqlState, bail};
+use super::number_template::Template;
+use super::{Piece, cased, ordinal_suffix, roman};
+use crate::error::Result;
 
-const KEYS: &str = "FM EEEE MI PL PR SG RN TH 9 0 . , D G S L V B C";
+/// No double has a digit other than zero beyond these.
+const MAX_FLOAT_PLACES: usize = 1000;
 
-struct Template<'a> {
-    pieces: Vec<Piece<'a>>,
-    /// For each digit before the point, and after it, whether it is written as `0`.
-    whole: Vec<bool>,
-    fraction: Vec<bool>,
-    /// The digits after `V`.
-    shift: i64,
-}
-
-impl<'a> Template<'a> {
-    fn parse(template: &'a str) -> Result<Self> {
-        let mut parsed = Self { pieces: pieces(template, KEYS), whole: Vec::new(), fraction: Vec::new(), shift: 0 };
-        let (mut has_point, mut is_shifted) = (false, false);
-        for piece in &parsed.pieces {
-            match *piece {
-                Piece::Key(digit @ ("9" | "0"), _) => {
-                    if has_point { &mut parsed.fraction } else { &mut parsed.whole }.push(digit == "0");
-                    parsed.shift += i64::from(is_shifted);
-                }
-                Piece::Key("." | "D", _) if std::mem::replace(&mut has_point, true) => {
-                    bail!(SYNTAX_ERROR, "multiple decimal points")
-                }
-                Piece::Key("V", _) => is_shifted = true,
-                _ => {}
-            }
-        }
-        Ok(parsed)
-    }
-
-    fn place_of(&self, keys: &[&str]) -> Option<usize> {
-        self.pieces.iter().position(|piece| matches!(piece, Piece::Key(key, _) if keys.contains(key)))
-    }
-
-    fn has(&self, key: &str) -> bool {
-        self.place_of(&[key]).is_some()
-    }
-}
-
-/// A double has only 15 digits to show.
-pub(super) fn write_float(value: f64, template: &str) -> Result<String> {
-    let mut parsed = Template::parse(template)?;
-    let places = (f64::DIGITS as usize).saturating_sub(format!("{:.0}", value.abs()).len()).min(parsed.fraction.len());
-    let is_plain = !parsed.has("EEEE") && !parsed.has("V");
-    if is_plain {
-        parsed.fraction.truncate(places);
-    }
-    write_parsed(if is_plain { format!("{value:.places$}") } else { value.to_string() }.parse().ok(), &parsed)
-}
-
-/// `None` is a value that no digits can show.
-pub(super) fn write(value: Option<BigDecimal>, template: &str) -> Result<String> {
-    write_parsed(value, &Template::parse(template)?)
-}
-
-fn write_parsed(value: Option<BigDecimal>, template: &Template) -> Result<String> {
-    let (is_bare, places) = (template.has("FM"), template.fraction.len());
+/// A float has only so many digits to show.
+pub(super) fn write_float(value: f64, digits: u32, template: &str) -> Result<String> {
+    let mut template = Template::parse(template)?;
     if template.has("RN") {
-        let number = value
-            .and_then(|value| value.with_scale_round(0, RoundingMode::HalfUp).to_u32())
-            .filter(|n| (1..4000).contains(n));
-        let is_lower = template.pieces.contains(&Piece::Key("RN", "rn"));
-        let text = cased(&number.map_or("#".repeat(15), roman), if is_lower { "rn" } else { "RN" });
-        return Ok(format!("{text:>0$}", if is_bare { 0 } else { 15 }));
-    } else if let Some(value) = value.as_ref().filter(|_| template.has("EEEE")) {
-        let rounded = value.with_precision_round(
-            (places as u64 + 1).try_into().unwrap_or(std::num::NonZero::<u64>::MIN),
-            RoundingMode::HalfUp,
-        );
-        let text = format!("{:.places$e}", rounded.abs().to_f64().unwrap_or(0.0));
-        let (digits, exponent) = text.split_once('e').unwrap_or_default();
-        return Ok(format!(
-            "{}{digits}e{:+03}",
-            if value.is_negative() { '-' } else { ' ' },
-            exponent.parse().unwrap_or(0)
-        ));
+        return Ok(write_roman(value.round_ties_even().to_u32(), &template));
+    } else if template.has("EEEE") {
+        let unshown = || format!(" {}.{}", "#".repeat(template.whole.len()), "#".repeat(template.fraction.len() + 4));
+        let text = format!("{:.1$e}", value.abs(), template.fraction.len().min(MAX_FLOAT_PLACES));
+        return Ok(text.split_once('e').map_or_else(unshown, |parts| write_scientific(value < 0.0, parts)));
     }
+    let shifted = value * 10_f64.powf(template.shift as f64);
+    let whole_digits = format!("{:.0}", shifted.abs()).len();
+    template.fraction.truncate((digits as usize).saturating_sub(whole_digits));
+    let text = match shifted.is_infinite() {
+        true => "Infinity".into(),
+        false => format!("{:.1$}", shifted.abs(), template.fraction.len()),
+    };
+    Ok(write_digits(shifted.is_sign_negative() && !shifted.is_nan(), &text, &template))
+}
 
-    let rounded = value.map(|value| {
-        (value * BigDecimal::new(BigInt::from(1), -template.shift))
-            .with_scale_round(places as i64, RoundingMode::HalfUp)
-    });
-    let is_negative = rounded.as_ref().is_some_and(Signed::is_negative);
-    let text = rounded.map(|rounded| rounded.abs().to_plain_string());
-    let (whole, fraction) = text.as_deref().map_or(("", ""), |text| text.split_once('.').unwrap_or((text, "")));
+pub(super) fn write(value: BigDecimal, template: &str) -> Result<String> {
+    let template = Template::parse(template)?;
+    let places = template.fraction.len();
+    if template.has("RN") {
+        return Ok(write_roman(value.with_scale_round(0, RoundingMode::HalfUp).to_u32(), &template));
+    } else if template.has("EEEE") {
+        let precision = NonZero::<u64>::MIN.saturating_add(places as u64);
+        let (digits, scale) = value.abs().with_precision_round(precision, RoundingMode::HalfUp).into_bigint_and_scale();
+        let digits = digits.to_string();
+        let exponent = if value.is_zero() { 0 } else { digits.len() as i64 - 1 - scale };
+        let fraction = digits[1..].chars().chain(std::iter::repeat('0')).take(places);
+        let mantissa: String = digits.chars().take(1).chain((places > 0).then_some('.')).chain(fraction).collect();
+        return Ok(write_scientific(value.is_negative(), (&mantissa, &exponent.to_string())));
+    }
+    let shifted = value * BigDecimal::new(BigInt::from(1), -template.shift);
+    let rounded = shifted.with_scale_round(places as i64, RoundingMode::HalfUp);
+    Ok(write_digits(rounded.is_negative(), &rounded.abs().to_plain_string(), &template))
+}
+
+fn write_roman(number: Option<u32>, template: &Template) -> String {
+    const WIDTH: usize = 15;
+    let text = number.filter(|number| (1..4000).contains(number)).map_or("#".repeat(WIDTH), roman);
+    let text = if template.pieces.contains(&Piece::Key("RN", "rn")) { text.to_lowercase() } else { text };
+    if template.has("FM") { text } else { format!("{text:>WIDTH$}") }
+}
+
+fn write_scientific(is_negative: bool, (mantissa, exponent): (&str, &str)) -> String {
+    format!("{}{mantissa}e{:+03}", if is_negative { '-' } else { ' ' }, exponent.parse().unwrap_or(0))
+}
+
+/// `text` has no sign, and has been rounded to the template's places.
+fn write_digits(is_negative: bool, text: &str, template: &Template) -> String {
+    let is_bare = template.has("FM");
+    let places = template.fraction.len();
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let (whole, fraction) = match whole.len() {
         1.. if whole.len() <= template.whole.len() => (whole.to_owned(), fraction.to_owned()),
         _ => ("#".repeat(template.whole.len()), "#".repeat(places)),
     };
     let needed_places = template.fraction.iter().rposition(|&is_zero| is_zero).map_or(0, |last| last + 1);
-    let fraction =
-        if is_bare { &fraction[..fraction.trim_end_matches('0').len().max(needed_places)] } else { &fraction };
-    let has_point = template.place_of(&[".", "D"]).is_some();
-    let shown = if whole == "0" && has_point && !(is_bare && fraction.is_empty()) { "" } else { &whole };
+    let fraction = if is_bare {
+        &fraction[..fraction.trim_end_matches('0').len().max(needed_places).min(fraction.len())]
+    } else {
+        &fraction
+    };
+    let has_point = template.has_point();
+    // A point with no places after it is not written, and nor is that of NaN.
+    let shows_point = places > 0 && whole != "NaN";
+    let shown = if whole == "0" && shows_point && !(is_bare && fraction.is_empty()) { "" } else { &whole };
     let first_zero = template.whole.iter().position(|&is_zero| is_zero).unwrap_or(template.whole.len());
     let mut digits =
         format!("{:>1$}", format!("{shown:0>0$}", template.whole.len() - first_zero), template.whole.len()) + fraction;
@@ -116,10 +96,13 @@ fn write_parsed(value: Option<BigDecimal>, template: &Template) -> Result<String
     let (mut out, mut has_begun) = (String::new(), false);
     for (place, piece) in template.pieces.iter().enumerate() {
         match *piece {
-            Piece::Literal(character) => out.push(character),
+            Piece::Literal(character) | Piece::Quoted(character) => out.push(character),
             Piece::Key(key @ ("9" | "0" | "." | "D"), _) => {
-                let next =
-                    if key == "." || key == "D" { Some('.') } else { (!digits.is_empty()).then(|| digits.remove(0)) };
+                let next = if key == "." || key == "D" {
+                    shows_point.then_some('.')
+                } else {
+                    (!digits.is_empty()).then(|| digits.remove(0))
+                };
                 has_begun |= next != Some(' ');
                 out += if has_begun { std::mem::take(&mut before) } else { blank };
                 out.extend(next.filter(|_| has_begun));
@@ -129,46 +112,12 @@ fn write_parsed(value: Option<BigDecimal>, template: &Template) -> Result<String
             Piece::Key("PL", _) => out += sign(blank, "+"),
             Piece::Key("SG", _) => out += sign("-", "+"),
             Piece::Key("L", _) => out.push(' '),
-            Piece::Key("TH", written) if !is_negative && !has_point => out += &cased(ordinal_suffix(&whole), written),
+            Piece::Key("TH", written) if !is_negative && !has_point && !whole.starts_with('#') => {
+                out += &cased(ordinal_suffix(&whole), written)
+            }
             Piece::Key(..) => {}
         }
         out += if Some(place) == last_digit { after } else { "" };
     }
-    Ok(out)
-}
-
-pub(super) fn read(text: &str, template: &str) -> Result<BigDecimal> {
-    let template = Template::parse(template)?;
-    let (mut rest, mut digits, mut places, mut is_negative) = (text.chars().peekable(), String::new(), None, false);
-    let mut take_sign = |rest: &mut std::iter::Peekable<std::str::Chars>| {
-        is_negative |= rest.next_if(|next| "+-<".contains(*next)).is_some_and(|sign| sign != '+');
-    };
-    for piece in &template.pieces {
-        match *piece {
-            Piece::Key("9" | "0" | "." | "D", _) => {
-                rest.next_if_eq(&' ');
-                if digits.is_empty() {
-                    take_sign(&mut rest);
-                }
-                match rest.next() {
-                    Some(digit @ '0'..='9') if places.is_none_or(|places| places < template.fraction.len()) => {
-                        digits.push(digit);
-                        places = places.map(|places| places + 1);
-                    }
-                    Some('.') if template.place_of(&[".", "D"]).is_some() => places = places.or(Some(0)),
-                    Some('-') if template.has("S") || template.has("MI") => rest = "-".chars().peekable(),
-                    _ => {}
-                }
-            }
-            Piece::Key("," | "G", _) => drop(rest.next_if_eq(&',')),
-            Piece::Key("S" | "MI" | "PL" | "SG", _) => take_sign(&mut rest),
-            Piece::Key("L", _) => drop(rest.next_if(|next| !"0123456789.,+-".contains(*next))),
-            Piece::Literal(_) => drop(rest.next()),
-            Piece::Key(..) => {}
-        }
-    }
-    let invalid =
-        |_| SqlState::INVALID_TEXT_REPRESENTATION.error(format!("invalid input syntax for type numeric: \"{text}\""));
-    let number = BigDecimal::new(digits.parse().map_err(invalid)?, places.unwrap_or(0) as i64 + template.shift);
-    Ok(if is_negative { -number } else { number })
+    out
 }

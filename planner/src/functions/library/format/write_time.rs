@@ -47,7 +47,7 @@ impl Parts {
         for piece in pieces(template, TIME_KEYS) {
             let (last_number, was_bare) = (number.take(), std::mem::take(&mut is_bare));
             match piece {
-                Piece::Literal(character) => out.push(character),
+                Piece::Literal(character) | Piece::Quoted(character) => out.push(character),
                 Piece::Key("FM" | "TM", _) => is_bare = true,
                 Piece::Key("FX", _) => {}
                 Piece::Key("TH", written) => {
@@ -88,9 +88,13 @@ impl Parts {
                 (fraction / 10_i64.pow(6 - places), places as usize)
             }
             "YYYY" | "YYY" | "YY" | "Y" => last_digits(self.year),
-            "IYYY" | "IYY" | "IY" | "I" => last_digits(self.date?.iso_week().year().into()),
+            "IYYY" | "IYY" | "IY" | "I" => {
+                let year = self.date?.iso_week().year();
+                last_digits(if year > 0 { year } else { 1 - year }.into())
+            }
             "MM" => (self.month, 2),
-            "DD" => (self.day, 2),
+            // Unlike the others, a negative count of days has its sign in place of a digit.
+            "DD" => (self.day, if self.day < 0 { 1 } else { 2 }),
             "DDD" => of_date(|date| date.ordinal(), 3).unwrap_or(((self.year * 12 + self.month) * 30 + self.day, 3)),
             "IDDD" => of_date(|date| date.iso_week().week0() * 7 + date.weekday().number_from_monday(), 3)?,
             "D" => of_date(|date| date.weekday().number_from_sunday(), 1)?,

@@ -11,8 +11,8 @@ use crate::types::{SqlType, check_size};
 
 pub(super) fn all() -> Vec<Builtin> {
     builtins! {
-        "@>"(whole: Jsonb, piece: Jsonb) -> bool { contains_at_top(&whole.0, &piece.0)? }
-        "<@"(piece: Jsonb, whole: Jsonb) -> bool { contains_at_top(&whole.0, &piece.0)? }
+        "@> jsonb_contains"(whole: Jsonb, piece: Jsonb) -> bool { contains_at_top(&whole.0, &piece.0)? }
+        "<@ jsonb_contained"(piece: Jsonb, whole: Jsonb) -> bool { contains_at_top(&whole.0, &piece.0)? }
         "? jsonb_exists"(of: Jsonb, key: &str) -> bool { keys(&of.0)?.iter().any(|own| own == key) }
         "?| jsonb_exists_any"(of: Jsonb, wanted: Texts) -> bool { keys(&of.0).map(|own| wanted.0.elements.iter().flatten().any(|key| own.contains(key)))? }
         "?& jsonb_exists_all"(of: Jsonb, wanted: Texts) -> bool { keys(&of.0).map(|own| wanted.0.elements.iter().flatten().all(|key| own.contains(key)))? }
@@ -23,13 +23,13 @@ pub(super) fn all() -> Vec<Builtin> {
                 (one, other) => array([as_array(one, &*left.0), as_array(other, &*right.0)].concat()),
             })
         }
-        "-"(of: Jsonb, key: &str) -> Jsonb { part(&without(&of.0, &[Some(key.into())])?) }
-        "-"(of: Jsonb, keys: Texts) -> Jsonb { part(&without(&of.0, &keys.0.elements)?) }
-        "-"(of: Jsonb, index: i32) -> Jsonb {
+        "- jsonb_delete"(of: Jsonb, key: &str) -> Jsonb { part(&without(&of.0, &[Some(key.into())])?) }
+        "- jsonb_delete"(of: Jsonb, keys: Texts) -> Jsonb { part(&without(&of.0, &keys.0.elements)?) }
+        "- jsonb_delete"(of: Jsonb, index: i32) -> Jsonb {
             if of.0.starts_with('{') { bail!(INVALID_PARAMETER_VALUE, "cannot delete from object using integer index") }
             change(&of.0, &[Some(index.to_string())], Change::Delete)?
         }
-        "#-"(of: Jsonb, path: Texts) -> Jsonb { change(&of.0, &path.0.elements, Change::Delete)? }
+        "#- jsonb_delete_path"(of: Jsonb, path: Texts) -> Jsonb { change(&of.0, &path.0.elements, Change::Delete)? }
         "jsonb_set"(of: Jsonb, path: Texts, new: Jsonb, creates: bool) -> Jsonb { change(&of.0, &path.0.elements, Change::Set(&new.0, creates))? }
         "jsonb_insert"(of: Jsonb, path: Texts, new: Jsonb, is_after: bool) -> Jsonb {
             change(&of.0, &path.0.elements, Change::Insert(&new.0, is_after))?
@@ -111,6 +111,9 @@ enum Change<'a> {
 fn change(text: &str, path: &[Option<String>], change: Change) -> Result<Jsonb<'static>> {
     if is_scalar(text) {
         bail!(INVALID_PARAMETER_VALUE, "cannot change a path in a scalar");
+    }
+    if matches!((text, change), ("[]" | "{}", Change::Delete | Change::Set(_, false))) {
+        return Ok(part(text));
     }
     super::made(changed(text, path, change)?)
 }

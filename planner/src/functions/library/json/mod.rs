@@ -62,9 +62,17 @@ fn of_type<const B: bool>() -> Vec<Builtin> {
             made(json::array(values.iter().map(|value| value.json(style)).collect::<Result<Vec<_>>>()?))?
         }
         {name("json_build_object")}(values: Vec<Any>, style: &Style) -> Json<B> { object(&values, style)? }
-        {name("json_object")}(pairs: Texts) -> Json<B> { object_of_texts(pairs.0.elements.iter())? }
+        {name("json_object")}(pairs: Texts) -> Json<B> {
+            match pairs.0.dimensions[..] {
+                [] | [_] if pairs.0.elements.len().is_multiple_of(2) => object_of_texts(pairs.0.elements.iter())?,
+                [_, inner] if inner.length == 2 => object_of_texts(pairs.0.elements.iter())?,
+                _ => bail!(ARRAY_SUBSCRIPT_ERROR, "array must have two columns, or an even number of elements"),
+            }
+        }
         {name("json_object")}(keys: Texts, values: Texts) -> Json<B> {
-            if keys.0.elements.len() != values.0.elements.len() { bail!(ARRAY_SUBSCRIPT_ERROR, "mismatched array dimensions") }
+            if keys.0.elements.len() != values.0.elements.len() || keys.0.dimensions.len().max(values.0.dimensions.len()) > 1 {
+                bail!(ARRAY_SUBSCRIPT_ERROR, "mismatched array dimensions");
+            }
             object_of_texts(keys.0.elements.iter().interleave(&values.0.elements))?
         }
         {name(":json_rows")}(of: Json<B>, is_set: bool) -> Set<Json<B>> {
@@ -94,6 +102,7 @@ fn elements(text: &str) -> Result<Vec<&str>> {
 }
 
 fn fields(text: &str) -> Result<Vec<(String, &str)>> {
+    json::check_escapes(text)?;
     match Node::of(text)? {
         Node::Object(fields) => Ok(fields),
         other => Err(wrong_kind("object", &other)),
@@ -101,6 +110,7 @@ fn fields(text: &str) -> Result<Vec<(String, &str)>> {
 }
 
 fn field<'t>(text: &'t str, key: &str) -> Result<Option<&'t str>> {
+    json::check_escapes(text)?;
     let Node::Object(fields) = Node::of(text)? else { return Ok(None) };
     Ok(fields.into_iter().rfind(|(own, _)| own == key).map(|(_, value)| value))
 }
@@ -112,6 +122,7 @@ fn place_of(index: i64, count: usize) -> Option<usize> {
 
 /// To `jsonb`, a scalar is an array of itself.
 fn element<const B: bool>(text: &str, index: i32) -> Result<Option<&str>> {
+    json::check_escapes(text)?;
     let values = match Node::of(text)? {
         Node::Array(values) => values,
         Node::Object(_) => Vec::new(),

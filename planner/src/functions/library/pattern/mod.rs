@@ -1,26 +1,29 @@
 //! Regular expressions.
 
+mod classes;
+mod matcher;
+mod search;
+mod similar;
 mod syntax;
+mod tree;
 
 use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use regex_automata::{Anchored, Input, MatchKind, meta};
+use matcher::Groups;
+use search::Pattern;
 
 use super::argument::Texts;
 use super::output::Set;
 use super::{Builtin, builtins};
-use crate::error::{Error, Result, SqlState, bail};
+use crate::error::{Result, bail};
 use crate::types::check_size;
-
-/// The whole match, and then each group.
-type Groups = Vec<Option<Range<usize>>>;
 
 pub(super) fn all() -> Vec<Builtin> {
     builtins! {
-        "regexp_like"(text: &str, pattern: &str) -> bool { compiled(pattern, "")?.first.is_match(text).map_err(failed)? }
-        "regexp_like :matches"(text: &str, pattern: &str, flags: &str) -> bool { compiled(pattern, once(flags)?)?.first.is_match(text).map_err(failed)? }
+        "regexp_like"(text: &str, pattern: &str) -> bool { compiled(pattern, "")?.is_match(text)? }
+        "regexp_like :matches"(text: &str, pattern: &str, flags: &str) -> bool { compiled(pattern, once(flags)?)?.is_match(text)? }
         "regexp_match"(text: &str, pattern: &str) -> Option<Texts> { matches(text, pattern, "")?.pop() }
         "regexp_match"(text: &str, pattern: &str, flags: &str) -> Option<Texts> { matches(text, pattern, once(flags)?)?.pop() }
         "regexp_matches"(text: &str, pattern: &str) -> Set<Texts> { Set(matches(text, pattern, "")?) }
@@ -49,22 +52,9 @@ pub(super) fn all() -> Vec<Builtin> {
             range.map_or(0, |range| text[..if end == 0 { range.start } else { range.end }].chars().count() as i32 + 1)
         }
         "substring"(text: &str, pattern: &str) -> Option<String> { first_group(text, pattern)? }
-        "substring"(text: &str, pattern: &str, escape: &str) -> Option<String> { first_group(text, &syntax::of_similar(pattern, escape)?)? }
-        "similar_to_escape"(pattern: &str, escape: &str) -> String { syntax::of_similar(pattern, escape)? }
+        "substring"(text: &str, pattern: &str, escape: &str) -> Option<String> { first_group(text, &similar::of_similar(pattern, escape)?)? }
+        "similar_to_escape"(pattern: &str, escape: &str) -> String { similar::of_similar(pattern, escape)? }
     }
-}
-
-struct Pattern {
-    first: fancy_regex::Regex,
-    /// Finds the longest match from where `first` found one.
-    longest: Option<meta::Regex>,
-}
-
-fn failed(cause: fancy_regex::Error) -> Error {
-    SqlState::INVALID_REGULAR_EXPRESSION.error(match cause {
-        fancy_regex::Error::RuntimeError(_) => "regular expression failed: it is too complex",
-        _ => "invalid regular expression",
-    })
 }
 
 fn compiled(pattern: &str, flags: &str) -> Result<Rc<Pattern>> {
@@ -74,34 +64,11 @@ fn compiled(pattern: &str, flags: &str) -> Result<Rc<Pattern>> {
         if let Some((.., known)) = recent.iter().find(|known| known.0 == pattern && known.1 == flags) {
             return Ok(known.clone());
         }
-        let rewritten = syntax::rewrite(pattern, flags)?;
-        let build = || {
-            meta::Builder::new()
-                .configure(meta::Config::new().match_kind(MatchKind::All))
-                .build(&rewritten.pattern)
-                .ok()
-        };
-        let first = fancy_regex::Regex::new(&rewritten.pattern).map_err(failed)?;
-        let new = Rc::new(Pattern { first, longest: rewritten.prefers_longest.then(build).flatten() });
+        let new = Rc::new(Pattern::new(pattern, flags)?);
         recent.truncate(KEPT);
         recent.insert(0, (pattern.into(), flags.into(), new.clone()));
         Ok(new)
     })
-}
-
-impl Pattern {
-    fn search(&self, text: &str, from: usize) -> Result<Option<Groups>> {
-        let Some(found) = self.first.captures_from_pos(text, from).map_err(failed)? else { return Ok(None) };
-        let groups: Groups = found.iter().map(|group| group.map(|group| group.range())).collect();
-        if let Some((regex, whole)) = self.longest.as_ref().zip(groups[0].clone()) {
-            let mut longer = regex.create_captures();
-            regex.search_captures(&Input::new(text).range(whole.start..).anchored(Anchored::Yes), &mut longer);
-            if longer.get_match().is_some_and(|longer| longer.end() > whole.end) {
-                return Ok(Some(longer.iter().map(|group| group.map(|group| group.range())).collect()));
-            }
-        }
-        Ok(Some(groups))
-    }
 }
 
 fn once(flags: &str) -> Result<&str> {

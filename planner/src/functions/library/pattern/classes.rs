@@ -1,0 +1,72 @@
+//! Sets of characters, as PostgreSQL has them under `C.UTF-8`.
+
+use std::sync::LazyLock;
+
+use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, HirKind};
+
+use crate::functions::case::{lower, upper};
+
+const SPACE: &str = r"[\p{White_Space}--[\x{85}\x{a0}\x{2007}\x{202f}]]";
+const PRINTABLE: &str = r"[\p{Assigned}--[\p{Cc}\x{2028}\x{2029}]]";
+const ALPHANUMERIC: &str = r"[\p{Alphabetic}\p{Nd}]";
+
+pub(super) static WORD: LazyLock<ClassUnicode> =
+    LazyLock::new(|| named("word", false).unwrap_or_else(ClassUnicode::empty));
+
+pub(super) fn named(name: &str, ignores_case: bool) -> Option<ClassUnicode> {
+    let members = match name {
+        "upper" | "lower" if ignores_case => return named("alpha", false),
+        "alnum" => ALPHANUMERIC.into(),
+        "alpha" => format!("{ALPHANUMERIC}--[0-9]"),
+        "ascii" => r"\x00-\x7f".into(),
+        "blank" => r"\t ".into(),
+        "cntrl" => r"\p{Cc}".into(),
+        "digit" => "0-9".into(),
+        "graph" => format!("{PRINTABLE}--{SPACE}"),
+        "lower" => r"\p{Lowercase}\x{1c5}\x{1c8}\x{1cb}\x{1f2}".into(),
+        "print" => PRINTABLE.into(),
+        "punct" => format!("{PRINTABLE}--[{SPACE}{ALPHANUMERIC}]"),
+        "space" => SPACE.into(),
+        "upper" => r"\p{Uppercase}\p{Lt}".into(),
+        "word" => format!("{ALPHANUMERIC}_"),
+        "xdigit" => "0-9a-fA-F".into(),
+        _ => return None,
+    };
+    match regex_syntax::parse(&format!("[{members}]")).ok()?.into_kind() {
+        HirKind::Class(Class::Unicode(class)) => Some(class),
+        _ => None,
+    }
+}
+
+pub(super) fn of(characters: impl IntoIterator<Item = char>) -> ClassUnicode {
+    ClassUnicode::new(characters.into_iter().map(|character| ClassUnicodeRange::new(character, character)))
+}
+
+/// It is empty for a code that is no character.
+pub(super) fn single(code: u32, ignores_case: bool) -> ClassUnicode {
+    match char::from_u32(code) {
+        Some(character) if ignores_case => of([lower(character), upper(character)]),
+        other => of(other),
+    }
+}
+
+pub(super) fn range(first: u32, last: u32, ignores_case: bool) -> ClassUnicode {
+    static CASED: LazyLock<Vec<char>> = LazyLock::new(|| {
+        // No script above these planes has case.
+        ('\0'..'\u{20000}').filter(|&character| lower(character) != upper(character)).collect()
+    });
+    let mut members = (first..=last.min(char::MAX.into())).filter_map(char::from_u32);
+    let Some(first) = members.next() else { return ClassUnicode::empty() };
+    let last = members.next_back().unwrap_or(first);
+    let mut class = ClassUnicode::new([ClassUnicodeRange::new(first, last)]);
+    if ignores_case {
+        let cased = CASED.iter().filter(|&character| (first..=last).contains(character));
+        class.union(&of(cased.flat_map(|&character| [lower(character), upper(character)])));
+    }
+    class
+}
+
+pub(super) fn contains(class: &ClassUnicode, character: char) -> bool {
+    let ranges = class.ranges();
+    ranges.get(ranges.partition_point(|range| range.end() < character)).is_some_and(|range| range.start() <= character)
+}
