@@ -22,6 +22,7 @@ pub(crate) struct Outlook {
 impl Engine {
     /// An error says why clients should be sent to another node.
     pub fn check_ready(&self) -> Result<()> {
+        self.storage.log.check_sound()?;
         let cluster = self.cluster();
         check_safe(&cluster)?;
         if !cluster.node(self.storage.node).is_some_and(|me| me.is_active()) {

@@ -47,12 +47,8 @@ impl History {
         self.close_times.insert(self.current_epoch(), time_micros.max(previous));
     }
 
-    /// Moves the close times from `first` on back, since they were taken from a clock that was ahead by this much.
-    pub(super) fn set_back(&mut self, first: Epoch, error_micros: i64) {
-        let earliest = self.close_times.range(..first).next_back().map_or(i64::MIN, |(_, &time)| time);
-        for (epoch, time) in self.close_times.clone().range(first..) {
-            self.close_times.insert(*epoch, earliest.max(time - error_micros));
-        }
+    pub(super) fn redate(&mut self, corrected: impl Fn(i64) -> i64) {
+        self.close_times = self.epochs().map(|(epoch, time)| (epoch, corrected(time))).collect();
     }
 
     pub(super) fn advance_ahm(&mut self, epoch: Epoch) {

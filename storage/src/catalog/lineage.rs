@@ -75,6 +75,19 @@ impl Lineage {
         *releases = other.into_iter().chain([(holder, now)]).collect();
     }
 
+    pub(super) fn redate(&mut self, corrected: impl Fn(i64) -> i64) {
+        let redated = |stamp: Stamp| Stamp { time_micros: corrected(stamp.time_micros), ..stamp };
+        for stamps in [&mut self.defined, &mut self.keyed] {
+            *stamps = std::mem::take(stamps).into_iter().map(|(id, stamp)| (id, redated(stamp))).collect();
+        }
+        for (parent, names) in std::mem::take(&mut self.released) {
+            for (name, releases) in names {
+                let releases = releases.into_iter().map(|(holder, stamp)| (holder, redated(stamp))).collect();
+                self.released.entry(parent).or_default().insert(name, releases);
+            }
+        }
+    }
+
     /// No moment before this epoch's close will be asked for again.
     pub(super) fn forget_through(&mut self, ahm: Epoch) {
         for stamps in [&mut self.defined, &mut self.keyed] {
@@ -93,9 +106,7 @@ impl Lineage {
 /// Each of these is called before the objects change.
 impl Catalog {
     fn stamp(&self) -> Stamp {
-        // Like the time at which an epoch closes, it never goes back.
-        let last_close = self.history.close_time(self.history.last_closed()).unwrap_or(i64::MIN);
-        Stamp { epoch: self.history.current_epoch(), time_micros: self.time_micros.max(last_close) }
+        Stamp { epoch: self.history.current_epoch(), time_micros: self.change_time_micros() }
     }
 
     pub(super) fn trace_creation(&mut self, object: &Object) {

@@ -42,7 +42,7 @@ pub use stored_sql::{Binding, StoredSql};
 pub(crate) use table::Output;
 use table::Removed;
 pub use table::{Merge, StoredContainer, Table};
-pub(crate) use timeline::Stamp;
+pub(crate) use timeline::EntryHead;
 use timeline::Timeline;
 pub use time_zones::TimeZones;
 use uuid::Uuid;

@@ -65,7 +65,7 @@ pub struct Merge {
     pub(crate) table: ObjectId,
     pub(crate) inputs: Vec<StorageId>,
     pub(crate) ahm: Epoch,
-    /// One for each shard in which rows are left.
+    /// At least one for each shard in which rows are left.
     pub(crate) outputs: Vec<Output>,
 }
 

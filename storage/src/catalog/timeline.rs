@@ -5,20 +5,24 @@
 //! judged by it.
 //!
 //! When the time of day gains on running time, either every node was stopped or the clock was set ahead. That is a
-//! *leap*. If the clock then comes back, the leap was a mistake, and the epochs that closed during it are put right.
+//! *leap*. If the clock then comes back, the leap was a mistake, and all that was dated since is put right. If it goes
+//! ahead again by as much, coming back was the mistake, and that is undone.
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::Catalog;
-use crate::ids::Epoch;
+use crate::values::DAY_MICROS;
 
 /// Nodes differ by less than this about both measures.
 const LEAP_MICROS: i64 = 30_000_000;
+/// A clock that has been kept for this much running time is taken to have been right.
+const DOUBT_MICROS: i64 = 7 * DAY_MICROS;
+const MAX_LEAPS: usize = 16;
 
 /// What a log entry says of itself.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Stamp {
+pub(crate) struct EntryHead {
     pub(crate) id: Uuid,
     pub(crate) time_micros: i64,
     /// `None` in format version 1.
@@ -27,17 +31,26 @@ pub(crate) struct Stamp {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Leap {
-    first_epoch: Epoch,
+    /// The latest time of day that was recorded before it.
+    after_micros: i64,
     running_micros: i64,
-    /// How far the time of day was ahead of running time before it.
-    lead_before_micros: i64,
+    gain_micros: i64,
+    /// How much of the gain the clock has given up since.
+    lost_micros: i64,
+}
+
+impl Leap {
+    fn remaining_micros(&self) -> i64 {
+        self.gain_micros - self.lost_micros
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Timeline {
     entry_id: Option<Uuid>,
     running_micros: Option<i64>,
-    last_leap: Option<Leap>,
+    /// Those that may yet prove to be mistakes, oldest first.
+    leaps: Vec<Leap>,
 }
 
 impl Catalog {
@@ -56,45 +69,71 @@ impl Catalog {
         self.timeline.running_micros.unwrap_or(self.time_micros)
     }
 
-    /// The time of day before which everything is at least this old, even if the last leap was a mistake.
+    /// The time of day before which everything is at least this old, even if the leaps since were mistakes.
     pub(crate) fn time_before(&self, age_micros: i64) -> i64 {
         let running_then = self.running_micros() - age_micros;
-        let by_the_clock = self.time_micros - age_micros;
-        match self.timeline.last_leap {
-            Some(leap) if running_then < leap.running_micros => {
-                by_the_clock.min(running_then + leap.lead_before_micros)
-            }
-            _ => by_the_clock,
-        }
+        let leaps_since = self.timeline.leaps.iter().filter(|leap| leap.running_micros > running_then);
+        let doubted_micros: i64 = leaps_since.map(|leap| leap.remaining_micros().max(0)).sum();
+        self.time_micros - age_micros - doubted_micros
+    }
+
+    /// The time of day for a change that is made now. It never goes back, even if the clock does.
+    pub(super) fn change_time_micros(&self) -> i64 {
+        let last_close = self.history.close_time(self.history.last_closed()).unwrap_or(i64::MIN);
+        self.time_micros.max(last_close)
     }
 
     /// Starts on the next entry of the log.
-    pub(crate) fn advance(&mut self, stamp: Stamp) {
-        if let Some(running_micros) = stamp.running_micros
+    pub(crate) fn advance(&mut self, head: EntryHead) {
+        if let Some(running_micros) = head.running_micros
             && self.version.0 > 0
         {
-            self.note_leap(stamp.time_micros, running_micros);
+            self.timeline.leaps.retain(|leap| running_micros - leap.running_micros < DOUBT_MICROS);
+            let gain_micros = (head.time_micros - self.time_micros) - (running_micros - self.running_micros());
+            if gain_micros > LEAP_MICROS {
+                self.note_gain(gain_micros, running_micros);
+            } else if gain_micros < -LEAP_MICROS && head.time_micros < self.time_micros {
+                self.note_loss(-gain_micros);
+            }
         }
         self.version.0 += 1;
-        self.time_micros = stamp.time_micros;
-        self.timeline.entry_id = Some(stamp.id);
-        self.timeline.running_micros = stamp.running_micros;
+        self.time_micros = head.time_micros;
+        self.timeline.entry_id = Some(head.id);
+        self.timeline.running_micros = head.running_micros;
     }
 
-    fn note_leap(&mut self, time_micros: i64, running_micros: i64) {
-        let lead_before_micros = self.time_micros - self.running_micros();
-        let lead_micros = time_micros - running_micros;
-        let gain_micros = lead_micros - lead_before_micros;
-        if gain_micros > LEAP_MICROS {
-            let first_epoch = self.history.current_epoch();
-            self.timeline.last_leap = Some(Leap { first_epoch, running_micros, lead_before_micros });
-        } else if gain_micros < -LEAP_MICROS
-            && time_micros < self.time_micros
-            && let Some(leap) = self.timeline.last_leap
-            // A clock that goes back further than it leapt is wrong now, and was right then.
-            && lead_micros > leap.lead_before_micros - LEAP_MICROS
-        {
-            self.history.set_back(leap.first_epoch, -gain_micros);
+    fn note_gain(&mut self, gain_micros: i64, running_micros: i64) {
+        let after_micros = self.change_time_micros();
+        let leaps = &mut self.timeline.leaps;
+        if let Some(leap) = leaps.iter_mut().rfind(|leap| (leap.lost_micros - gain_micros).abs() < LEAP_MICROS) {
+            let lost_micros = std::mem::take(&mut leap.lost_micros);
+            let after_micros = leap.after_micros;
+            self.shift_times(after_micros, lost_micros);
+            return;
+        }
+        if leaps.len() == MAX_LEAPS {
+            leaps.remove(0);
+        }
+        leaps.push(Leap { after_micros, running_micros, gain_micros, lost_micros: 0 });
+    }
+
+    /// A clock that goes back further than any leap is wrong now, and was right then.
+    fn note_loss(&mut self, loss_micros: i64) {
+        let explains_it = |leap: &&mut Leap| leap.remaining_micros() > loss_micros - LEAP_MICROS;
+        if let Some(leap) = self.timeline.leaps.iter_mut().rfind(explains_it) {
+            leap.lost_micros += loss_micros;
+            let after_micros = leap.after_micros;
+            self.shift_times(after_micros, -loss_micros);
+        }
+    }
+
+    /// Moves every recorded time that is later than `after_micros`, and keeps their order.
+    fn shift_times(&mut self, after_micros: i64, shift_micros: i64) {
+        let shifted = |time: i64| if time > after_micros { (time + shift_micros).max(after_micros + 1) } else { time };
+        self.history.redate(shifted);
+        self.lineage.redate(shifted);
+        for leap in &mut self.timeline.leaps {
+            leap.after_micros = shifted(leap.after_micros);
         }
     }
 }
@@ -111,7 +150,7 @@ mod tests {
         let mut catalog = Catalog::default();
         for (time, running) in times {
             let time_micros = (START + time) * 1_000_000;
-            catalog.advance(Stamp { id: Uuid::nil(), time_micros, running_micros: Some(running * 1_000_000) });
+            catalog.advance(EntryHead { id: Uuid::nil(), time_micros, running_micros: Some(running * 1_000_000) });
             catalog.history.close_epoch(time_micros);
         }
         catalog
@@ -134,6 +173,28 @@ mod tests {
     #[test]
     fn a_clock_that_falls_behind_changes_no_earlier_epoch() {
         assert_eq!(close_times(&[(0, 0), (600, 1), (609 - DAY, 10), (619, 20)]), [0, 600, 600, 619]);
+    }
+
+    #[test]
+    fn a_restart_while_the_clock_is_ahead_does_not_hide_the_leap() {
+        assert_eq!(close_times(&[(0, 0), (DAY + 5, 5), (DAY + 305, 6), (309, 10)]), [0, 5, 305, 309]);
+    }
+
+    #[test]
+    fn a_clock_that_falls_behind_by_less_than_a_stop_does_no_lasting_harm() {
+        let times = close_times(&[(0, 0), (2 * DAY, 1), (DAY + 9, 10), (2 * DAY + 19, 20)]);
+        assert_eq!(times, [0, 2 * DAY, 2 * DAY + 9, 2 * DAY + 19]);
+    }
+
+    #[test]
+    fn a_clock_that_leaps_twice_is_put_right_twice() {
+        assert_eq!(close_times(&[(0, 0), (DAY + 5, 5), (9, 9), (DAY + 20, 20), (30, 30)]), [0, 5, 9, 20, 30]);
+    }
+
+    #[test]
+    fn a_leap_of_long_ago_is_not_doubted() {
+        let times = close_times(&[(0, 0), (DAY, 1), (31 * DAY, 30 * DAY), (31 * DAY - 300, 30 * DAY)]);
+        assert_eq!(times, [0, DAY, 31 * DAY, 31 * DAY]);
     }
 
     #[test]

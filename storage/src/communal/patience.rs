@@ -58,8 +58,8 @@ impl HttpService for PatientClient {
 }
 
 fn early_attempts(request: &HttpRequest) -> usize {
-    // A conditional write may have landed, and only its writer can tell.
-    if request.headers().contains_key("if-none-match") { 0 } else { ATTEMPTS.len() - 1 }
+    // A conditional write or the end of an upload may have landed, and a repeat would then be refused.
+    if request.headers().contains_key("if-none-match") || request.method() == "POST" { 0 } else { ATTEMPTS.len() - 1 }
 }
 
 impl PatientClient {

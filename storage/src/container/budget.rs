@@ -18,13 +18,13 @@ pub struct Budget {
     /// For the rows that wait for their containers, in all loads together.
     waiting_bytes: usize,
     waiting_now: AtomicUsize,
-    /// For the containers that loads, merges and the depot are encoding.
+    /// For the containers that loads and the depot are encoding.
     encoding_kilobytes: u32,
     encoding: Semaphore,
 }
 
 impl Budget {
-    /// It takes three eighths of the limit, at most.
+    /// It takes three eighths of the limit at most, and up to three sixteenths more while a merge runs.
     pub fn within(memory_limit_bytes: u64) -> Self {
         let encoding_kilobytes = u32::try_from(memory_limit_bytes / 16 * 3 / 1024).unwrap_or(u32::MAX);
         Self {

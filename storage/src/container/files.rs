@@ -83,7 +83,7 @@ impl Containers {
             Some(copy) => copy.index().clone(),
             None => self.parquet(file).await?.index().clone(),
         };
-        Ok(OpenFile { containers: self.clone(), file, index, copy, is_passing: false })
+        Ok(OpenFile { containers: self.clone(), file, index, copy, is_passing: false, needs_copy: false })
     }
 
     fn depot_copy(&self, file: ContainerFile) -> Option<Arc<VortexFile>> {
@@ -215,6 +215,8 @@ pub(super) struct OpenFile {
     pub(super) index: Arc<Index>,
     copy: Option<Arc<VortexFile>>,
     pub(super) is_passing: bool,
+    /// Whether a read fails if the copy does, and does not go to communal storage.
+    pub(super) needs_copy: bool,
 }
 
 impl OpenFile {
@@ -241,6 +243,9 @@ impl OpenFile {
                 Ok(block) => return Ok(block),
                 Err(error) => containers.discard_copy(file.id, &error),
             }
+        }
+        if self.needs_copy {
+            return Err(Error::Missing(format!("the depot's copy of container {}", file.id)));
         }
 
         let parquet = containers.parquet(*file).await?;

@@ -38,6 +38,13 @@ impl ContainerReader {
         self.file.iter_mut().for_each(|file| file.is_passing = true);
     }
 
+    /// A block in communal storage is a whole row group's, which may be more than the caller can hold.
+    pub(super) fn read_only_the_copy(&mut self) {
+        if let Some(file) = &mut self.file {
+            file.needs_copy = true;
+        }
+    }
+
     pub fn chunks(&self) -> &[Chunk] {
         &self.index.chunks
     }

@@ -99,7 +99,7 @@ impl CommitLog {
                 commits: Vec::new(),
             };
             let (mut catalog, mut outcomes) = (latest.as_ref().clone(), Vec::new());
-            catalog.advance(entry.stamp());
+            catalog.advance(entry.head());
             for request in requests.iter_mut() {
                 outcomes.push(request.applied_to(&catalog, now).await.map(|after| {
                     // A lost slot need not repeat this check, unless it leant on a commit that may yet be refused.

@@ -21,6 +21,8 @@ use crate::{Error, Result, communal};
 /// A listing costs more than a read. A busy node lists after this many times as long as a listing takes.
 const LISTING_PAUSE_FACTOR: u32 = 20;
 const LONGEST_LISTING_PAUSE: Duration = Duration::from_secs(1);
+/// Until a lost last entry has been written again, a node that starts could take its slot.
+const LOOK_BACK_INTERVAL: Duration = Duration::from_secs(1);
 /// A checkpoint may be replaced between listing and reading it.
 const LOAD_ATTEMPTS: usize = 5;
 
@@ -42,12 +44,17 @@ enum Search {
 pub(super) struct Probes {
     /// The number of the last that reached the end of the log, and how it searched.
     last: (u64, Search),
+    looked_back_at: Option<Instant>,
     listed_at: Option<Instant>,
     /// How long the last two listings took.
     listing_times: [Duration; 2],
 }
 
 impl Probes {
+    fn is_look_back_due(&self) -> bool {
+        self.looked_back_at.is_none_or(|looked_at| looked_at.elapsed() >= LOOK_BACK_INTERVAL)
+    }
+
     fn is_listing_due(&self) -> bool {
         // One that was held up must not put off the next.
         let usual_time = self.listing_times[0].min(self.listing_times[1]);
@@ -74,7 +81,7 @@ impl CommitLog {
         self.probe(Search::NextSlot).await
     }
 
-    /// Like [`Self::latest`], for a node that only keeps up. It spares the search for lost entries.
+    /// Like [`Self::latest`], for a node that only keeps up. It does not look past the end for lost entries.
     pub async fn follow(&self) -> Result<Arc<Catalog>> {
         self.probe(Search::None).await
     }
@@ -82,6 +89,11 @@ impl CommitLog {
     /// Like [`Self::latest`], for the writer of the next entry.
     pub(super) async fn latest_for_writing(&self) -> Result<Arc<Catalog>> {
         self.probe(Search::Neighbours).await
+    }
+
+    /// Fails if this node found the log damaged or forked when it last read it.
+    pub fn check_sound(&self) -> Result<()> {
+        self.damage.lock().clone().map_or(Ok(()), Err)
     }
 
     async fn probe(&self, least: Search) -> Result<Arc<Catalog>> {
@@ -95,7 +107,9 @@ impl CommitLog {
         let (last_number, last_search) = probes.last;
         if last_number <= sent_before || last_search < search {
             let number = self.probes_sent.fetch_add(1, Ordering::SeqCst) + 1;
-            self.catch_up(search, &mut probes).await?;
+            let outcome = self.catch_up(search, &mut probes).await;
+            *self.damage.lock() = outcome.clone().err().filter(|error| matches!(error, Error::Damaged { .. }));
+            outcome?;
             probes.last = (number, search);
         }
         Ok(self.cached())
@@ -105,7 +119,10 @@ impl CommitLog {
         let mut failed_loads = 0;
         loop {
             let (start, own_copy) = self.cached_with_entry();
-            let own_copy = own_copy.filter(|_| search >= Search::Neighbours);
+            let own_copy = own_copy.filter(|_| search >= Search::Neighbours || probes.is_look_back_due());
+            if own_copy.is_some() {
+                probes.looked_back_at = Some(Instant::now());
+            }
             let known_to_exist = Version(self.highest_slot.load(Ordering::SeqCst));
             let look_back = async {
                 match own_copy {
@@ -116,6 +133,9 @@ impl CommitLog {
             let ((advanced, stop), stored_copy) = futures::join!(self.read_after(&start), look_back);
             let end = advanced.as_ref().map_or(start.version(), |(catalog, _)| catalog.version());
             let (floor, later) = futures::join!(self.refresh_floor(), self.look_past(end, search, probes));
+            if let Ok(Some(slot)) = later {
+                self.highest_slot.fetch_max(slot, Ordering::SeqCst);
+            }
 
             let floor = floor?;
             if floor > start.version() {
@@ -137,9 +157,10 @@ impl CommitLog {
                 Stop::Failed(other) => return Err(other),
                 Stop::FreeSlot if end < known_to_exist => missing("log", Version(end.0 + 1)),
                 Stop::FreeSlot => {
-                    let Some(slot) = later? else { return Ok(()) };
+                    if later?.is_none() {
+                        return Ok(());
+                    }
                     // The entries up to it may have been written just now. If so, the next turn reaches it.
-                    self.highest_slot.fetch_max(slot, Ordering::SeqCst);
                     search = Search::None;
                     continue;
                 }

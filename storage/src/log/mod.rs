@@ -32,7 +32,7 @@ use trim::Floor;
 pub(crate) use trim::Trimmed;
 use uuid::Uuid;
 
-use crate::catalog::{Catalog, Change, Stamp};
+use crate::catalog::{Catalog, Change, EntryHead};
 use crate::communal::{self, Communal};
 use crate::container::{ContainerFile, DATA};
 use crate::format::LOG_ENTRY;
@@ -56,8 +56,8 @@ impl Entry {
         LOG_ENTRY.decode(bytes, entry_name(version))
     }
 
-    fn stamp(&self) -> Stamp {
-        Stamp { id: self.id, time_micros: self.time_micros, running_micros: self.running_micros }
+    fn head(&self) -> EntryHead {
+        EntryHead { id: self.id, time_micros: self.time_micros, running_micros: self.running_micros }
     }
 
     /// Once the chain has begun, every entry must be part of it.
@@ -69,7 +69,7 @@ impl Entry {
     }
 
     fn apply_to(&self, catalog: &mut Catalog) -> Result<()> {
-        catalog.advance(self.stamp());
+        catalog.advance(self.head());
         for changes in &self.commits {
             for change in changes {
                 catalog.apply(change)?;
@@ -100,6 +100,8 @@ pub struct CommitLog {
     highest_slot: AtomicU64,
     /// Once it is set, this node neither reads nor writes.
     fork: OnceLock<Error>,
+    /// What stopped the last probe, if that was damage.
+    damage: Mutex<Option<Error>>,
     probes_sent: AtomicU64,
     probes: tokio::sync::Mutex<follow::Probes>,
     queue: Mutex<commit::Queue>,
@@ -116,6 +118,7 @@ impl CommitLog {
             floor: Mutex::default(),
             highest_slot: AtomicU64::default(),
             fork: OnceLock::new(),
+            damage: Mutex::default(),
             probes_sent: AtomicU64::default(),
             probes: tokio::sync::Mutex::default(),
             queue: Mutex::default(),

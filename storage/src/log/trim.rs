@@ -75,7 +75,10 @@ impl CommitLog {
         let mut checkpoints = numbered(&self.store, "checkpoint").await?;
         checkpoints.retain(|&number| number >= floor.version.0);
         let mut newest = self.last_sound(&checkpoints).await.unwrap_or_default();
-        if catalog.version().0 >= newest.0 + interval {
+        // A backup has a single checkpoint and no log before it, as has a trimmed log of format version 1.
+        let lacks_fallback =
+            checkpoints.len() == 1 && catalog.version() > newest && self.read_bytes(Version(1)).await?.is_none();
+        if lacks_fallback || catalog.version().0 >= newest.0 + interval {
             self.write_checkpoint(catalog).await?;
             newest = catalog.version();
         }

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use super::SECOND_MICROS;
 use super::mergeout::{Candidate, Goal, choose};
@@ -18,9 +20,9 @@ const LOGGED_MICROS: i64 = 3 * SECOND_MICROS;
 const LOGGED_CONTAINERS: usize = 256;
 const MAX_MOVED_CONTAINERS: usize = 4096;
 /// A step starts no merge of files after this long, so that logged rows get their turn.
-const STEP_MICROS: i64 = 2 * SECOND_MICROS;
+const STEP_TIME: Duration = Duration::from_secs(2);
 /// How long a table's shard is left alone after a merge of it has failed.
-const REST_MICROS: i64 = 5 * SECOND_MICROS;
+const REST_TIME: Duration = Duration::from_secs(5);
 const REMEMBERED_OPERATIONS: usize = 1000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,7 +44,7 @@ pub struct TupleMover {
     storage: Arc<Storage>,
     /// Held through each merge, since two at once on one node would only clash.
     turn: tokio::sync::Mutex<()>,
-    resting_until: Mutex<BTreeMap<Place, i64>>,
+    resting_until: Mutex<BTreeMap<Place, Instant>>,
     operations: Mutex<VecDeque<Operation>>,
     /// The sizes of files of format version 1, which the catalog lacks.
     measured: Mutex<BTreeMap<StorageId, DecodedSize>>,
@@ -61,21 +63,22 @@ impl TupleMover {
 
     /// Does the routine work that is due in these shards.
     pub async fn step(&self, is_mine: impl Fn(ShardId) -> bool) -> Result<()> {
-        let (clock, mut outcome) = (&self.storage.log.clock, Ok(()));
-        self.resting_until.lock().retain(|_, until| *until > clock());
+        let mut outcome = Ok(());
+        self.resting_until.lock().retain(|_, until| *until > Instant::now());
         for is_logged in [true, false] {
             let _turn = self.turn.lock().await;
-            let (catalog, started) = (self.storage.log.cached(), clock());
+            let catalog = self.storage.log.cached();
+            let started = Instant::now();
             let due: Vec<_> = catalog
                 .tables()
                 .flat_map(|table| self.due(&catalog, table, is_logged, Goal::Routine, &is_mine))
                 .collect();
             for (place, inputs) in due {
-                if !is_logged && clock() > started + STEP_MICROS || self.resting_until.lock().contains_key(&place) {
+                if !is_logged && started.elapsed() > STEP_TIME || self.resting_until.lock().contains_key(&place) {
                     continue;
                 }
                 if let Err(error) = self.run(&catalog, place, &inputs).await {
-                    self.resting_until.lock().insert(place, clock() + REST_MICROS);
+                    self.resting_until.lock().insert(place, Instant::now() + REST_TIME);
                     outcome = Err(error);
                 }
             }

@@ -123,6 +123,9 @@ fn scope_over(plan: &LogicalPlan, namespace: Namespace, clause: &'static str) ->
 
 impl Binder<'_> {
     pub(crate) fn modification(&mut self, modify: &Modify) -> Result<Modification> {
+        if matches!(modify.verb, Verb::Merge(_)) && modify.with.as_ref().is_some_and(|with| with.recursive) {
+            bail!(SYNTAX_ERROR, "WITH RECURSIVE is not supported for MERGE statement");
+        }
         self.with(modify.with.as_ref(), |_| usize::MAX)?;
         let modification = match &modify.verb {
             Verb::Insert(insert) => self.insert(insert, modify.overriding),

@@ -61,6 +61,18 @@ async fn a_damaged_checkpoint_is_soon_replaced_and_never_becomes_the_floor() {
 }
 
 #[tokio::test]
+async fn a_lone_checkpoint_with_no_log_before_it_gets_a_second_at_once() {
+    let (store, log) = new_database([]).await;
+    trim_at(&log, 10).await.unwrap();
+    for slot in 1..=10 {
+        store.delete(&path("log", slot)).await.unwrap();
+    }
+    trim_at(&open(store.clone()).await.unwrap(), 12).await.unwrap();
+    flip_a_bit(&store, &path("checkpoint", 10)).await;
+    assert_eq!(open(store).await.unwrap().cached().version(), Version(12));
+}
+
+#[tokio::test]
 async fn nothing_is_trimmed_for_a_checkpoint_that_does_not_read_back() {
     let (store, log) = trimmed_database().await;
     write_up_to(&log, 40).await;

@@ -34,8 +34,20 @@ async fn a_node_goes_on_once_the_lost_entry_is_put_back() {
     write_up_to(&log, 3).await;
     store.rename(&path("log", 2), &"aside".into()).await.unwrap();
     assert_damaged(late.latest().await, "is missing");
+    assert_damaged(late.check_sound(), "is missing");
     store.rename(&"aside".into(), &path("log", 2)).await.unwrap();
     assert_eq!(late.latest().await.unwrap().version(), Version(3));
+    late.check_sound().unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_node_mends_the_newest_entry_within_a_second() {
+    let (store, log) = new_database([]).await;
+    write_up_to(&log, 2).await;
+    lose(&store, [2]).await;
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    log.follow().await.unwrap();
+    assert_eq!(stored_schemas(store).await, ["s2"]);
 }
 
 #[tokio::test(start_paused = true)]
