@@ -26,7 +26,7 @@ pub(crate) use calls::signatures;
 use covey_storage::catalog::Catalog;
 use covey_storage::ids::{ColumnId, Epoch, ObjectId};
 use datafusion::logical_expr::LogicalPlan;
-pub(crate) use design::{Among, Imagined, follows_zone_rules, has_outdated_partitions};
+pub(crate) use design::{Among, Imagined, differed_in_format_1, follows_zone_rules, has_outdated_partitions};
 use expr::Typed;
 pub(crate) use expr::cast::{category, is_preferred};
 use guard::Watched;
@@ -136,7 +136,7 @@ pub(crate) struct Reads {
     pub(crate) locked: BTreeSet<ObjectId>,
     is_locking: bool,
     pub(crate) secrets: Secrets,
-    /// Views and sequences too.
+    /// Every table, view and sequence that the statement uses.
     pub(crate) relations: BTreeSet<ObjectId>,
     /// Those that the statement names itself, and not through a view.
     pub(crate) named: BTreeSet<ObjectId>,

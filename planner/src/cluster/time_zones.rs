@@ -11,7 +11,7 @@ use covey_storage::ids::ObjectId;
 
 use super::service::{ASK, Part, call};
 use super::{Ask, Peer};
-use crate::bind::follows_zone_rules;
+use crate::bind::{differed_in_format_1, follows_zone_rules};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::types::datetime::ZoneRules;
@@ -23,9 +23,7 @@ impl Engine {
         let is_outdated =
             |current: &TimeZones| bundled_version() > current.version.as_str().max(&current.newest_bundle);
         if !self.replace_time_zones(Tzdata::bundled, is_outdated).await?.is_empty() {
-            tracing::warn!(
-                "the time zone rules have changed, so some projections are out of date: run SELECT refresh()"
-            );
+            tracing::warn!("this build puts some projections out of date: run SELECT refresh()");
         }
         ZoneRules::of(&self.storage.log.cached()).map(drop)
     }
@@ -80,7 +78,9 @@ impl Engine {
 }
 
 /// The changes that empty the projections whose values follow the rules, and those projections' tables.
+/// The first rules come with the upgrade from format version 1, which also empties those that it computed otherwise.
 fn outdated_projections(catalog: &Catalog, rules: ZoneRules) -> Result<(Vec<ObjectId>, Vec<Change>)> {
+    let is_upgrade = catalog.format_2_since().is_none();
     let mut tables = Vec::new();
     let mut changes = Vec::new();
     for table in catalog.tables() {
@@ -89,6 +89,7 @@ fn outdated_projections(catalog: &Catalog, rules: ZoneRules) -> Result<(Vec<Obje
             let mut is_outdated = false;
             for computed in derived.computed.values() {
                 is_outdated |= follows_zone_rules(&computed.formula, rules)?;
+                is_outdated |= is_upgrade && differed_in_format_1(&computed.formula)?;
             }
             if is_outdated {
                 let step = Derivation::AbandonRefresh;

@@ -71,7 +71,7 @@ impl Sketch {
             )),
         );
         let statements = parse(&text)?;
-        let Some(Kind::Define(Define::CreateProjection(create))) = statements.first().map(|first| &*first.0) else {
+        let Some(Kind::Define(Define::CreateProjection(create))) = statements.first().map(|first| &*first.kind) else {
             return Err(Error::unsupported("such a projection"));
         };
         let id = viewpoint.engine.storage.ids.object();

@@ -81,7 +81,7 @@ pub(super) async fn gather(viewpoint: &Viewpoint, request: &Request) -> Result<V
             bail!(PROGRAM_LIMIT_EXCEEDED, "the designer takes at most {MAX_QUERIES} queries");
         }
         for statement in statements {
-            if !matches!(*statement.0, Kind::Query(..)) {
+            if !matches!(*statement.kind, Kind::Query(..)) {
                 bail!(INVALID_PARAMETER_VALUE, "the designer takes only queries, and not: {:.80}", statement.text());
             }
             all.push(Asked::new(viewpoint, statement.text().into(), 1, None).map_err(crate::Error::unlocated)?);

@@ -4,6 +4,7 @@
 //! and no constant is NULL. It would take `x = 5 AND 5 = x` for false, and drop `x > NULL` beside `x > 5`. Each filter is
 //! put in that form just before the rule sees it, because moving one through a projection can make new such comparisons.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
@@ -12,7 +13,6 @@ use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Operator, binary_expr, lit};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
-use itertools::Itertools;
 
 use super::comparison_with_constant;
 use crate::plan::expr::{all, column};
@@ -45,7 +45,10 @@ fn normalized(mut filter: Filter) -> Filter {
         predicates.splice(0..0, split_conjunction_owned(below.predicate.clone()));
         filter.input = Arc::clone(&below.input);
     }
-    filter.predicate = all(predicates.into_iter().map(constant_last).unique().collect());
+    let mut seen = HashSet::new();
+    let mut predicates: Vec<_> = predicates.into_iter().map(constant_last).collect();
+    predicates.retain(|predicate| predicate.is_volatile() || seen.insert(predicate.clone()));
+    filter.predicate = all(predicates);
     filter
 }
 

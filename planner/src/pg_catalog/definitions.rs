@@ -204,7 +204,10 @@ impl Viewpoint {
     }
 
     pub(crate) fn view_definition(&self, view: &View) -> Result<String> {
-        let Outdated { mentions, literals, column_names } = self.binder().outdated_in(view)?;
+        // A view that an older release stored may be refused now, and must still be shown and dumped.
+        let Ok(Outdated { mentions, literals, column_names }) = self.binder().outdated_in(view) else {
+            return Ok(format!(" {};", view.query.text));
+        };
         // Only then can a column that was added or dropped make no difference.
         let is_simple = mentions.len() == 1 && !view.query.text.replace("(*)", "").contains('*');
         let replaced = mentions.iter().map(|mention| Ok((mention.span, self.current_source(mention, is_simple)?)));

@@ -11,8 +11,9 @@ use super::{Outcome, Session};
 use crate::access::denied;
 use crate::bind::places_of;
 use crate::copy::{CopyOut, Format, Layout, Loader, Tally, load_files, matching_files, write_file};
-use crate::error::Result;
-use crate::sql::{Copy, CopySubject};
+use crate::error::{Result, bail};
+use crate::sql::{Copy, CopySubject, OptionValue};
+use crate::types::parse_boolean;
 
 pub struct CopyIn(Loader);
 
@@ -27,6 +28,21 @@ impl CopyIn {
 }
 
 impl Session {
+    /// No row needs freezing here, but the option is allowed only where PostgreSQL allows it.
+    fn check_freeze(&mut self, copy: &Copy, table: ObjectId) -> Result<()> {
+        let freezes = match copy.options.iter().find(|(name, _)| name == "freeze") {
+            Some((_, OptionValue::Text(word))) => parse_boolean(word)?,
+            other => other.is_some(),
+        };
+        if freezes && !self.transaction().has_just_emptied(table) {
+            bail!(
+                OBJECT_NOT_IN_PREREQUISITE_STATE,
+                "cannot perform COPY FREEZE because the table was not created or truncated in the current subtransaction"
+            );
+        }
+        Ok(())
+    }
+
     pub(super) async fn copy(&mut self, copy: &Copy) -> Result<Outcome> {
         let (role, name) = match copy.is_inward {
             true => (ObjectId::READ_SERVER_FILES, "pg_read_server_files"),

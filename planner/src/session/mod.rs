@@ -105,7 +105,7 @@ impl Session {
     pub fn begin_statement(&mut self, statement: Option<&Statement>, is_in_batch: bool) -> CancellationToken {
         let (now, token) = (now_micros(), CancellationToken::new());
         let (started, text) =
-            (self.transaction().started_micros, statement.map(|statement| backend::shown(&statement.1)));
+            (self.transaction().started_micros, statement.map(|statement| backend::shown(&statement.source)));
         (*self.backend.statement.lock(), self.is_in_batch) = (token.clone(), is_in_batch);
         statement.into_iter().for_each(|statement| self.begin_request(statement, now));
         self.admission.begin_statement();

@@ -54,10 +54,10 @@ impl Session {
             None => Description { parameters: Vec::new(), columns: None },
         };
         // As in PostgreSQL, a query's literals get their values now, and a definition's when it runs.
-        if let Some(statement) = statement.as_mut().filter(|own| matches!(*own.0, Kind::Query(..) | Kind::Modify(_))) {
-            statement.3 = Some(self.style());
+        if let Some(statement) = statement.as_mut().filter(|own| matches!(*own.kind, Kind::Query(..) | Kind::Modify(_))) {
+            statement.literal_style = Some(self.style());
         }
-        let text = statement.as_ref().map(|statement| statement.1.clone()).unwrap_or_default();
+        let text = statement.as_ref().map(|statement| statement.source.clone()).unwrap_or_default();
         let prepared_micros = now_micros();
         self.backend
             .prepared
@@ -72,7 +72,7 @@ impl Session {
 
     /// Those of a `FETCH` are its cursor's, which may be another by now.
     pub fn columns_of_prepared(&self, prepared: &Prepared) -> Option<Vec<ResultColumn>> {
-        match prepared.statement.as_ref().map(|statement| &*statement.0) {
+        match prepared.statement.as_ref().map(|statement| &*statement.kind) {
             Some(Kind::Fetch(fetch)) if fetch.gives_rows => self.cursor_columns(&fetch.cursor).ok(),
             _ => prepared.description.columns.clone(),
         }
@@ -93,7 +93,7 @@ impl Session {
 
     /// Whether it changes data, is a whole transaction, and so can be run again if its commit meets a conflict.
     pub fn may_run_alone(&self, statement: &Statement) -> bool {
-        let named = if let Kind::Execute { name, .. } = &*statement.0 { self.prepared(name).ok() } else { None };
+        let named = if let Kind::Execute { name, .. } = &*statement.kind { self.prepared(name).ok() } else { None };
         let subject = named.as_ref().and_then(|named| named.statement.as_ref()).unwrap_or(statement);
         subject.is_repeatable_write() && self.is_between_transactions()
     }
@@ -116,7 +116,7 @@ impl Session {
             args.iter().zip(types).map(|(arg, &sql_type)| binder.constant(arg, sql_type)).try_collect()
         })?;
         match &prepared.statement {
-            Some(statement) if matches!(*statement.0, Kind::Query(..) | Kind::Modify(_) | Kind::Manage(_)) => {
+            Some(statement) if matches!(*statement.kind, Kind::Query(..) | Kind::Modify(_) | Kind::Manage(_)) => {
                 Ok((statement.clone(), values))
             }
             _ => Err(Error::unsupported("EXECUTE of a statement that PREPARE would not take")),

@@ -163,7 +163,7 @@ fn as_sql(Value { scalar, sql_type }: &Value) -> Option<String> {
 impl Session {
     pub(super) fn begin_request(&mut self, statement: &Statement, started_micros: i64) {
         self.end_request(None);
-        if self.is_monitor && matches!(*statement.0, Kind::Query(..)) {
+        if self.is_monitor && matches!(*statement.kind, Kind::Query(..)) {
             return;
         }
         self.plan_count = Arc::default();
@@ -183,7 +183,7 @@ impl Session {
 
     pub(super) fn note_query(&self, statement: &Statement, parameters: &[Value]) {
         const MAX_PARAMETERS: usize = 100;
-        if let (Some(id), Kind::Query(..), ..=MAX_PARAMETERS) = (self.request, &*statement.0, parameters.len()) {
+        if let (Some(id), Kind::Query(..), ..=MAX_PARAMETERS) = (self.request, &*statement.kind, parameters.len()) {
             let parameters = parameters.iter().map(as_sql).while_some().collect();
             let query = QueryContext { search_path: self.settings.value("search_path"), parameters };
             self.engine.request_log.change(id, |request| request.query = Some(query));

@@ -29,8 +29,8 @@ impl Session {
         parameter_types: Vec<Option<SqlType>>,
     ) -> Result<Description> {
         self.prepare_for(statement).await?;
-        let (subject, is_explained) = match &*statement.0 {
-            Kind::Explain { statement, .. } => (&*statement.0, true),
+        let (subject, is_explained) = match &*statement.kind {
+            Kind::Explain { statement, .. } => (&*statement.kind, true),
             other => (other, false),
         };
         let known = match subject {
@@ -62,7 +62,7 @@ impl Session {
                 columns: if is_explained { Some(text_columns(&[PLAN_COLUMN])) } else { columns },
             })
         });
-        described.map_err(|error| error.within(&statement.1))
+        described.map_err(|error| error.within(&statement.source))
     }
 
     /// Runs a statement in the open transaction, or in an implicit one.
@@ -70,13 +70,13 @@ impl Session {
     pub async fn execute(&mut self, statement: &Statement, parameters: &[Value]) -> Result<Outcome> {
         self.prepare_for(statement).await?;
         self.transaction().statement_count += 1;
-        let named = if let Kind::Execute { name, args } = &*statement.0 {
+        let named = if let Kind::Execute { name, args } = &*statement.kind {
             Some(self.executed(name, args, parameters)?)
         } else {
             None
         };
         let (statement, parameters) = named.as_ref().map_or((statement, parameters), |(named, values)| (named, values));
-        self.literal_style = statement.3;
+        self.literal_style = statement.literal_style;
         self.note_query(statement, parameters);
         if !reads_database(statement) {
             return self.execute_once(statement, parameters).await;
@@ -92,7 +92,7 @@ impl Session {
                     tracing::debug!("running a statement again: {:?}", error.detail);
                     tokio::time::sleep(pause).await;
                 }
-                outcome => return outcome.map_err(|error| error.within(&statement.1)),
+                outcome => return outcome.map_err(|error| error.within(&statement.source)),
             }
             self.notices.truncate(notice_count);
             self.work()?.roll_back_to(before.clone())?;
@@ -103,14 +103,14 @@ impl Session {
     }
 
     async fn execute_once(&mut self, statement: &Statement, parameters: &[Value]) -> Result<Outcome> {
-        if statement.is_repeatable_write() || matches!(&*statement.0, Kind::Copy(copy) if copy.is_inward) {
+        if statement.is_repeatable_write() || matches!(&*statement.kind, Kind::Copy(copy) if copy.is_inward) {
             check_safe(&self.engine.cluster())?;
         }
         if does_work(statement) {
             self.enter_pool(false).await?;
         }
         let done = |tag: &str| Ok(Outcome::Done(tag.into()));
-        match &*statement.0 {
+        match &*statement.kind {
             Kind::Query(query, moment) => {
                 self.go_back_to(moment)?;
                 let (select, only_looks) = self
@@ -152,12 +152,12 @@ impl Session {
                     .iter()
                     .map(|written| sql_type(written).map(without_modifier).map(Some))
                     .collect::<Result<_>>()?;
-                let inner = Statement(inner.0.clone(), statement.1.clone(), statement.2.clone(), None);
+                let inner = Statement { kind: inner.kind.clone(), ..statement.clone() };
                 Box::pin(self.add_prepared(name.clone(), Some(inner), types, true)).await.and(done("PREPARE"))
             }
             Kind::Execute { .. } => Err(Error::bug("EXECUTE names an EXECUTE")),
             Kind::Deallocate(name) => done(self.deallocate_named(name.as_deref())?),
-            Kind::Declare(declare) => self.declare(declare, &statement.1, parameters).and(done("DECLARE CURSOR")),
+            Kind::Declare(declare) => self.declare(declare, &statement.source, parameters).and(done("DECLARE CURSOR")),
             Kind::Fetch(fetch) => self.fetch(fetch).await,
             Kind::Close(name) => done(self.close_cursor(name.as_deref())?),
             Kind::Discard(discarded) => self.discard(*discarded).map(Outcome::Done),
@@ -177,7 +177,7 @@ impl Session {
     /// After an error in a transaction, only a statement that ends it may run.
     pub fn check_runnable(&self, statement: &Statement) -> Result<()> {
         if self.transaction_status() == TransactionStatus::Failed
-            && !matches!(*statement.0, Kind::Control(Control::End { .. } | Control::RollBackTo(_)))
+            && !matches!(*statement.kind, Kind::Control(Control::End { .. } | Control::RollBackTo(_)))
         {
             bail!(
                 IN_FAILED_SQL_TRANSACTION,
@@ -196,10 +196,10 @@ impl Session {
     }
 
     async fn explain(&mut self, statement: &Statement, analyze: bool, parameters: &[Value]) -> Result<Outcome> {
-        let query = match &*statement.0 {
+        let query = match &*statement.kind {
             Kind::Execute { name, args } => {
                 let (named, values) = self.executed(name, args, parameters)?;
-                self.literal_style = named.3;
+                self.literal_style = named.literal_style;
                 return Box::pin(self.explain(&named, analyze, &values)).await;
             }
             Kind::Query(query, moment) => {
@@ -232,7 +232,7 @@ impl Session {
 
 /// Whether it needs a place in the session's resource pool. For a query, that depends on what it reads.
 fn does_work(statement: &Statement) -> bool {
-    match &*statement.0 {
+    match &*statement.kind {
         Kind::Define(Define::CreateTable(create)) => create.query.is_some(),
         Kind::Explain { analyze, .. } => *analyze,
         other => matches!(other, Kind::Modify(_) | Kind::Copy(_) | Kind::Fetch(_)),
@@ -242,7 +242,7 @@ fn does_work(statement: &Statement) -> bool {
 fn reads_database(statement: &Statement) -> bool {
     use Kind::*;
     !matches!(
-        *statement.0,
+        *statement.kind,
         Set { .. } | Reset(_) | Show(_) | Control(_) | Deallocate(_) | Fetch(_) | Close(_) | Unlisten | Unsupported(_)
     )
 }

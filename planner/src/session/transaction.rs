@@ -13,9 +13,8 @@ use sqlparser::ast::ObjectName;
 use super::{Session, Settings};
 use crate::bind::{Relation, is_temporary};
 use crate::error::{Error, Result, SqlState, bail};
-use crate::sql::{Control, Copy, OptionValue};
+use crate::sql::Control;
 use crate::types::datetime::now_micros;
-use crate::types::parse_boolean;
 
 /// How often a lone statement is run before its conflict is reported.
 pub(super) const MAX_ATTEMPTS: u32 = 1000;
@@ -229,21 +228,6 @@ impl Session {
         } else {
             self.check_writable(command)
         }
-    }
-
-    /// No row needs freezing here, but the option is allowed only where PostgreSQL allows it.
-    pub(super) fn check_freeze(&mut self, copy: &Copy, table: ObjectId) -> Result<()> {
-        let freezes = match copy.options.iter().find(|(name, _)| name == "freeze") {
-            Some((_, OptionValue::Text(word))) => parse_boolean(word)?,
-            other => other.is_some(),
-        };
-        if freezes && !self.transaction().has_just_emptied(table) {
-            bail!(
-                OBJECT_NOT_IN_PREREQUISITE_STATE,
-                "cannot perform COPY FREEZE because the table was not created or truncated in the current subtransaction"
-            );
-        }
-        Ok(())
     }
 
     /// Nothing waits. A mode that excludes writers makes the commit fail if one gets in.

@@ -63,27 +63,33 @@ use crate::types::Style;
 /// PostgreSQL cuts longer names short.
 pub(crate) const MAX_NAME_BYTES: usize = 63;
 
-/// A parsed statement, the text that it is part of, and its place there. Cloning is cheap.
-/// A prepared one also has the style in which its literals are read.
+/// A parsed statement. Cloning is cheap.
 #[derive(Clone, Debug)]
-pub struct Statement(pub(crate) Arc<Kind>, pub(crate) Arc<str>, pub(crate) Range<usize>, pub(crate) Option<Style>);
+pub struct Statement {
+    pub(crate) kind: Arc<Kind>,
+    /// The whole text that it is part of.
+    pub(crate) source: Arc<str>,
+    pub(crate) place: Range<usize>,
+    /// A prepared statement reads its literals in the style that the session had then.
+    pub(crate) literal_style: Option<Style>,
+}
 
 impl Statement {
     pub(crate) fn text(&self) -> &str {
-        &self.1[self.2.clone()]
+        &self.source[self.place.clone()]
     }
 
     pub fn ends_transaction(&self) -> bool {
-        matches!(*self.0, Kind::Control(Control::End { .. }))
+        matches!(*self.kind, Kind::Control(Control::End { .. }))
     }
 
     pub fn commits(&self) -> bool {
-        matches!(*self.0, Kind::Control(Control::End { commits: true, .. }))
+        matches!(*self.kind, Kind::Control(Control::End { commits: true, .. }))
     }
 
     /// Whether it changes data, and can be run again if its commit meets a conflict.
     pub(crate) fn is_repeatable_write(&self) -> bool {
-        matches!(*self.0, Kind::Modify(_) | Kind::Define(_))
+        matches!(*self.kind, Kind::Modify(_) | Kind::Define(_))
     }
 }
 
@@ -156,12 +162,13 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
     let (tokens, text) = (tokenize(sql)?, Arc::<str>::from(sql));
     let mut offset_of = stored::offsets(sql);
     let parse = |tokens: &[TokenWithSpan]| match limits::check(tokens).and_then(|()| statement(tokens)) {
-        Ok(Statement(mut kind, ..)) => {
+        Ok(Statement { mut kind, .. }) => {
             if let Some(Kind::Define(Define::CreateView { query, .. })) = Arc::get_mut(&mut kind) {
                 query.restore_text(sql);
             }
             let span = Span::union_iter(tokens.iter().map(|token| token.span));
-            Ok(Statement(kind, text.clone(), offset_of(span.start)..offset_of(span.end), None))
+            let place = offset_of(span.start)..offset_of(span.end);
+            Ok(Statement { kind, source: text.clone(), place, literal_style: None })
         }
         Err(error) => Err(error.within(sql)),
     };
@@ -188,7 +195,7 @@ fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
         Err(error) if error.state == SqlState::FEATURE_NOT_SUPPORTED => Kind::Unsupported(error),
         other => other?,
     };
-    Ok(Statement(Arc::new(kind), Arc::default(), 0..0, None))
+    Ok(Statement { kind: Arc::new(kind), source: Arc::default(), place: 0..0, literal_style: None })
 }
 
 fn kind(tokens: &[TokenWithSpan]) -> Result<Kind> {

@@ -73,6 +73,8 @@ impl Comparison {
         for target in targets {
             let covey = crate::connect(&target.servers[seed as usize % target.servers.len()]).await?;
             covey.batch_execute(&format!("SET covey.force_distributed = {}", target.is_forced)).await?;
+            // A query that hangs is then one more difference.
+            covey.batch_execute("SET statement_timeout = '60s'").await?;
             let mut pair = Pair { postgresql: &postgresql, covey, moment: String::new() };
             pair.set_up_covey(&set_up).await?;
             for query in queries.iter().step_by(EXPLAINED_ONE_IN) {

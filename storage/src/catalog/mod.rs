@@ -15,8 +15,8 @@ mod retention;
 mod sequence;
 mod stored_sql;
 mod table;
-mod timeline;
 mod time_zones;
+mod timeline;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -42,9 +42,9 @@ pub use stored_sql::{Binding, StoredSql};
 pub(crate) use table::Output;
 use table::Removed;
 pub use table::{Merge, StoredContainer, Table};
+pub use time_zones::TimeZones;
 pub(crate) use timeline::EntryHead;
 use timeline::Timeline;
-pub use time_zones::TimeZones;
 use uuid::Uuid;
 
 use crate::ids::{Epoch, ObjectId, Version};
@@ -88,6 +88,8 @@ pub struct Catalog {
     /// With the epoch in which they came into use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     time_zones: Option<(Arc<TimeZones>, Epoch)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    format_2_since: Option<Epoch>,
 }
 
 impl Catalog {

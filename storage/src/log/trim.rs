@@ -21,7 +21,7 @@ pub(super) struct Floor {
 }
 
 /// How a trim has left the log.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Trimmed {
     newest_checkpoint: Version,
     /// The checkpoint to which the floor can rise once no lease holds it back.

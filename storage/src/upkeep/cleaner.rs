@@ -22,12 +22,13 @@ pub struct Cleaner {
     checkpoint_interval: u64,
     ahm: Schedule,
     sweep: Schedule,
-    trimmed: Trimmed,
+    /// `None` until the first trim, which finds out what the log needs.
+    trimmed: Option<Trimmed>,
 }
 
 impl Cleaner {
     pub fn new(checkpoint_interval: u64) -> Self {
-        Self { checkpoint_interval, ahm: Schedule::default(), sweep: Schedule::default(), trimmed: Default::default() }
+        Self { checkpoint_interval, ahm: Schedule::default(), sweep: Schedule::default(), trimmed: None }
     }
 
     /// Does whatever is due. One duty that fails does not stop the others.
@@ -82,8 +83,8 @@ impl Cleaner {
 
     async fn trim(&mut self, storage: &Storage, catalog: &Arc<Catalog>) -> Result<()> {
         let interval = self.checkpoint_interval.max(catalog.record_count() as u64 / 8);
-        if self.trimmed.is_outdated(catalog, interval) {
-            self.trimmed = storage.log.trim(catalog, interval).await?;
+        if self.trimmed.is_none_or(|trimmed| trimmed.is_outdated(catalog, interval)) {
+            self.trimmed = Some(storage.log.trim(catalog, interval).await?);
         }
         Ok(())
     }

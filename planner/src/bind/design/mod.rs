@@ -2,16 +2,16 @@
 
 mod derivation;
 mod formula;
+mod outdated;
 mod projection;
-mod zones;
 
 use std::sync::Arc;
 
 use covey_storage::catalog::{Derived, Shape, Table};
 use covey_storage::ids::{ColumnId, ObjectId};
 pub(crate) use derivation::Among;
+pub(crate) use outdated::{differed_in_format_1, follows_zone_rules, has_outdated_partitions};
 use sqlparser::ast::{FunctionArg, FunctionArgExpr, ObjectName};
-pub(crate) use zones::{follows_zone_rules, has_outdated_partitions};
 
 use super::expr::Typed;
 use super::scope::Output;
@@ -56,11 +56,16 @@ impl Binder<'_> {
                 (derived, Arc::new(Table::new(derived.id, derived.definition(&table.definition).into())), *row_count)
             });
         let mut alternatives = Vec::new();
+        // A formula that an older release stored may be refused now. The table is then read without its help.
         for (derived, rows, row_count) in real.chain(imagined).filter(|_| may_be_replaced) {
-            alternatives.push(Alternative { row_count, ..self.alternative(table, derived, rows, &bound.columns)? });
+            if let Ok(alternative) = self.alternative(table, derived, rows, &bound.columns) {
+                alternatives.push(Alternative { row_count, ..alternative });
+            }
         }
-        let partition = self.partition_of(table, &bound.columns)?.map(|value| value.expr);
-        let partition = if has_outdated_partitions(table, catalog)? { None } else { partition };
+        let partition = match self.partition_of(table, &bound.columns) {
+            Ok(Some(value)) if !has_outdated_partitions(table, catalog)? => Some(value.expr),
+            _ => None,
+        };
         let leaf = Leaf::of(&bound.plan).ok_or_else(|| Error::bug("a table has no leaf"))?;
         Ok(Bound { plan: Leaf { partition, alternatives: alternatives.into(), ..leaf.clone() }.into_plan(), ..bound })
     }

@@ -35,9 +35,12 @@ impl Binder<'_> {
         let written = sets_of(group_by)?;
         let mut keys: Vec<Key> = Vec::new();
         let mut places = HashMap::new();
-        for &written in written.iter().flatten().unique() {
+        // Keys that are written alike are each bound, so that stored SQL has the literals of all of them fixed.
+        for &written in written.iter().flatten().unique_by(|&&key| std::ptr::from_ref(key)) {
             let key = self.in_clause("GROUP BY", |binder| binder.grouping_key(written, items))?;
-            let place = keys.iter().position(|earlier| earlier.is_same_as(&key)).unwrap_or(keys.len());
+            let same =
+                places.get(written).copied().or_else(|| keys.iter().position(|earlier| earlier.is_same_as(&key)));
+            let place = same.unwrap_or(keys.len());
             if place == keys.len() {
                 keys.push(key);
             }

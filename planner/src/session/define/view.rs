@@ -62,27 +62,25 @@ impl Session {
 
     /// Others may read the view, so columns may only be added at its end.
     fn check_replacement(&mut self, old: &Object, columns: &[ResultColumn]) -> Result<()> {
-        if !matches!(old.kind, ObjectKind::View(_)) {
+        let ObjectKind::View(view) = &old.kind else {
             bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a view", old.name);
-        }
-        for (place, old) in self.columns_of(old)?.iter().enumerate() {
+        };
+        // Replacing it is the way to mend a view that an older release stored and this one refuses.
+        let old_columns = match self.columns_of(old) {
+            Ok(bound) => bound.into_iter().map(|column| (column.name, column.sql_type)).collect(),
+            Err(_) => view.columns.clone(),
+        };
+        for (place, (name, sql_type)) in old_columns.iter().enumerate() {
             match columns.get(place) {
                 None => bail!(INVALID_TABLE_DEFINITION, "cannot drop columns from view"),
-                Some(new) if new.name != old.name => bail!(
-                    INVALID_TABLE_DEFINITION,
-                    "cannot change name of view column \"{}\" to \"{}\"",
-                    old.name,
-                    new.name
-                ),
-                Some(new) if new.sql_type.to_string() != old.sql_type.to_string() => {
-                    bail!(
-                        INVALID_TABLE_DEFINITION,
-                        "cannot change data type of view column \"{}\" from {} to {}",
-                        old.name,
-                        old.sql_type,
-                        new.sql_type
-                    )
+                Some(new) if new.name != *name => {
+                    bail!(INVALID_TABLE_DEFINITION, "cannot change name of view column \"{name}\" to \"{}\"", new.name)
                 }
+                Some(new) if new.sql_type.to_string() != sql_type.to_string() => bail!(
+                    INVALID_TABLE_DEFINITION,
+                    "cannot change data type of view column \"{name}\" from {sql_type} to {}",
+                    new.sql_type
+                ),
                 Some(_) => {}
             }
         }

@@ -85,7 +85,7 @@ impl Session {
         };
         self.spare_later_rows(table.id)?;
         self.stage(Change::DropPartitions { table: table.id, design: table.definition.design, first, last })?;
-        // A projection that was filled under newer time zone rules has not lost the same rows.
+        // A projection was filled by today's rules, so it has not lost the same rows.
         let catalog = self.catalog()?;
         if has_outdated_partitions(&table, &catalog)? {
             for derived in &table.definition.derived {

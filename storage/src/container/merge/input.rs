@@ -37,8 +37,14 @@ pub(crate) fn input_bytes(table: &TableDefinition, file: ContainerFile, size: De
 
 enum Source {
     /// The log, or a copy in the depot whose chunks are small enough.
-    Blocks { reader: ContainerReader, next_chunk: usize },
-    Parquet { chunks: Box<ChunkStream>, streamed_rows: usize },
+    Blocks {
+        reader: ContainerReader,
+        next_chunk: usize,
+    },
+    Parquet {
+        chunks: Box<ChunkStream>,
+        streamed_rows: usize,
+    },
 }
 
 pub(super) struct Input {

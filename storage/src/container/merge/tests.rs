@@ -178,3 +178,24 @@ async fn a_depot_cuts_a_large_chunk_and_the_file_still_stands_in_for_its_copy() 
     node.containers.clear_depot();
     assert_eq!(reader.read(last, &table.definition.columns).await.unwrap(), from_copy);
 }
+
+#[tokio::test]
+async fn an_input_whose_copy_is_evicted_goes_on_from_the_same_row() {
+    let fixture = Fixture::new().await;
+    fixture.load(0..5000, skewed).await;
+    let node = fixture.small_node(u64::MAX).await;
+    let table = table(&node).await;
+    let file = table.files().next().unwrap().container.file().unwrap();
+    node.containers.warm(file, Arrival::new(Source::Communal)).await.unwrap();
+
+    let layout = Layout::new(&table.definition, false, CHUNK_BYTES).unwrap();
+    let part = Part::all_at(Epoch::LAST, table.containers(), &[]).unwrap().remove(0);
+    let mut input = Input::open(&node.containers, part, &layout).await.unwrap();
+    let mut keys = Vec::new();
+    while input.fill(&layout).await.unwrap() {
+        let columns = input.take_through(&input.last_key());
+        keys.extend_from_slice(columns[0].as_primitive::<Int64Type>().values());
+        node.containers.clear_depot();
+    }
+    assert_eq!(keys, Vec::from_iter(0..5000));
+}

@@ -15,7 +15,7 @@ use super::tree::{Anchor, Count, Kind, Node, Preference};
 use crate::error::{Result, bail};
 use crate::functions::case::lower;
 
-/// A search cannot be cancelled, so it may take only so many steps, and a few more for each byte of the text.
+/// A search cannot be cancelled, so all those in one text may take only so many steps, and a few more for each byte.
 const MAX_STEPS: usize = 50_000_000;
 const STEPS_PER_BYTE: usize = 100;
 
@@ -27,6 +27,8 @@ pub(super) struct Matcher<'a> {
     text: &'a str,
     groups: Groups,
     steps_left: usize,
+    /// Whether some walk has been stopped by its limit, and might have gone further.
+    has_met_limit: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -58,19 +60,53 @@ fn by_preference(mut ends: Vec<usize>, preference: Option<Preference>) -> Vec<us
 impl<'a> Matcher<'a> {
     pub(super) fn new(pattern: &'a Parsed, text: &'a str) -> Self {
         let groups = vec![None; pattern.group_count + 1];
-        Self { pattern, text, groups, steps_left: MAX_STEPS + STEPS_PER_BYTE * text.len() }
+        Self { pattern, text, groups, steps_left: MAX_STEPS + STEPS_PER_BYTE * text.len(), has_met_limit: false }
     }
 
-    pub(super) fn match_at(&mut self, start: usize) -> Result<Option<Groups>> {
-        let root = &self.pattern.root;
-        let ends = self.reach(root, vec![start], Walk::forward_to(self.text.len()))?;
-        for end in by_preference(ends, root.preference) {
-            if self.divide(root, start..end)? {
-                self.groups[0] = Some(start..end);
-                return Ok(Some(self.groups.clone()));
+    pub(super) fn text(&self) -> &'a str {
+        self.text
+    }
+
+    /// The match that starts soonest, at `from` or after it.
+    pub(super) fn first_match(&mut self, from: usize) -> Result<Option<Groups>> {
+        for start in self.starts(from) {
+            if let Some(groups) = self.match_at(start)? {
+                return Ok(Some(groups));
             }
         }
         Ok(None)
+    }
+
+    pub(super) fn has_match(&mut self) -> Result<bool> {
+        let root = &self.pattern.root;
+        let ends = self.reach(root, self.starts(0).collect(), Walk::forward_to(self.text.len()))?;
+        Ok(!ends.is_empty() && (!root.has_back_reference || self.first_match(0)?.is_some()))
+    }
+
+    fn starts(&self, from: usize) -> impl Iterator<Item = usize> + use<'a> {
+        let text = self.text;
+        (from..=text.len()).filter(|&start| text.is_char_boundary(start))
+    }
+
+    fn match_at(&mut self, start: usize) -> Result<Option<Groups>> {
+        let root = &self.pattern.root;
+        // The shortest match is sought nearby first, or each of a text's many matches would walk to its end.
+        let mut distance = if root.preference == Some(Preference::Shortest) { 32 } else { self.text.len() };
+        loop {
+            let limit = self.text.ceil_char_boundary(start + distance);
+            let ends = self.reach(root, vec![start], Walk::forward_to(limit))?;
+            for end in by_preference(ends, root.preference) {
+                self.groups.fill(None);
+                if self.divide(root, start..end)? {
+                    self.groups[0] = Some(start..end);
+                    return Ok(Some(self.groups.clone()));
+                }
+            }
+            if limit == self.text.len() || !std::mem::take(&mut self.has_met_limit) {
+                return Ok(None);
+            }
+            distance *= 4;
+        }
     }
 
     fn spend(&mut self, steps: usize) -> Result<()> {
@@ -81,7 +117,8 @@ impl<'a> Matcher<'a> {
         Ok(())
     }
 
-    fn step(&self, class: &ClassUnicode, from: usize, walk: Walk) -> Option<usize> {
+    fn step(&mut self, class: &ClassUnicode, from: usize, walk: Walk) -> Option<usize> {
+        self.has_met_limit |= from == walk.limit;
         let is_member = |character: &char| from != walk.limit && contains(class, *character);
         match walk.is_backward {
             true => Some(from - self.text[..from].chars().next_back().filter(is_member)?.len_utf8()),

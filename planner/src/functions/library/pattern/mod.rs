@@ -87,10 +87,12 @@ fn at_least(least: i32, name: &str, value: i32) -> Result<usize> {
 
 /// The first `count` matches from a position on, each with its range.
 fn find(text: &str, pattern: &str, flags: &str, start: i32, count: usize) -> Result<Vec<(Range<usize>, Groups)>> {
-    let (pattern, mut found) = (compiled(pattern, flags)?, Vec::new());
+    let pattern = compiled(pattern, flags)?;
+    let mut matcher = pattern.matcher(text);
+    let mut found = Vec::new();
     let mut from = text.char_indices().map(|(at, _)| at).chain([text.len()]).nth(at_least(1, "start", start)? - 1);
     while let Some(at) = from.filter(|_| found.len() < count)
-        && let Some(groups) = pattern.search(text, at)?
+        && let Some(groups) = pattern.search(&mut matcher, at)?
     {
         let whole = groups[0].clone().unwrap_or_default();
         from = if whole.is_empty() {

@@ -38,12 +38,17 @@ impl Pattern {
     pub(super) fn is_match(&self, text: &str) -> Result<bool> {
         match &self.automaton {
             Some(automaton) if self.agreement >= Agreement::OnStart => Ok(automaton.is_match(text)),
-            _ => Ok(self.search(text, 0)?.is_some()),
+            Some(automaton) if !automaton.is_match(text) => Ok(false),
+            _ => self.matcher(text).has_match(),
         }
     }
 
-    pub(super) fn search(&self, text: &str, from: usize) -> Result<Option<Groups>> {
-        let input = Input::new(text).range(from..);
+    pub(super) fn matcher<'a>(&'a self, text: &'a str) -> Matcher<'a> {
+        Matcher::new(&self.parsed, text)
+    }
+
+    pub(super) fn search(&self, matcher: &mut Matcher, from: usize) -> Result<Option<Groups>> {
+        let input = Input::new(matcher.text()).range(from..);
         let earliest = match &self.automaton {
             Some(automaton) if self.agreement == Agreement::Whole => {
                 let mut found = automaton.create_captures();
@@ -54,14 +59,7 @@ impl Pattern {
             Some(automaton) => automaton.search(&input).map(|found| found.start()),
             None => Some(from),
         };
-        let Some(earliest) = earliest else { return Ok(None) };
-        let mut matcher = Matcher::new(&self.parsed, text);
-        for start in (earliest..=text.len()).filter(|&start| text.is_char_boundary(start)) {
-            if let Some(groups) = matcher.match_at(start)? {
-                return Ok(Some(groups));
-            }
-        }
-        Ok(None)
+        earliest.map_or(Ok(None), |earliest| matcher.first_match(earliest))
     }
 }
 
