@@ -54,7 +54,8 @@ impl Session {
             None => Description { parameters: Vec::new(), columns: None },
         };
         // As in PostgreSQL, a query's literals get their values now, and a definition's when it runs.
-        if let Some(statement) = statement.as_mut().filter(|own| matches!(*own.kind, Kind::Query(..) | Kind::Modify(_))) {
+        if let Some(statement) = statement.as_mut().filter(|own| matches!(*own.kind, Kind::Query(..) | Kind::Modify(_)))
+        {
             statement.literal_style = Some(self.style());
         }
         let text = statement.as_ref().map(|statement| statement.source.clone()).unwrap_or_default();

@@ -8,6 +8,7 @@
 
 mod block;
 mod budget;
+mod chunk_by_chunk;
 mod files;
 mod index;
 mod merge;

@@ -20,7 +20,6 @@ use vortex::file::{DeserializeStep, Footer, VortexWriteOptions};
 use vortex::io::runtime::BlockingRuntime;
 use vortex::io::runtime::single::SingleThreadRuntime;
 use vortex::io::session::RuntimeSessionExt;
-use vortex::layout::layouts::chunked::writer::ChunkedLayoutStrategy;
 use vortex::layout::layouts::compressed::CompressingStrategy;
 use vortex::layout::layouts::flat::writer::FlatLayoutStrategy;
 use vortex::layout::layouts::flat::{Flat, FlatLayout};
@@ -28,6 +27,7 @@ use vortex::layout::layouts::table::TableStrategy;
 use vortex::session::VortexSession;
 use vortex_btrblocks::SchemeExt;
 
+use super::chunk_by_chunk::ChunkByChunk;
 use super::index::Index;
 use super::{Block, ContainerFile, stored};
 use crate::format::{DEPOT_TRAILER, verify};
@@ -62,9 +62,8 @@ pub(super) fn write(path: &Path, chunks: impl Iterator<Item = Result<RecordBatch
     let mut arrays = chunks.map(|chunk| import(&chunk?));
     let first = arrays.next().ok_or_else(|| Error::Codec("a container has no rows".into()))??;
 
-    let blocks = ChunkedLayoutStrategy::new(FlatLayoutStrategy::default());
     // By default it would hold a chunk for each of the machine's cores.
-    let columns = CompressingStrategy::new(blocks, compressor()).with_concurrency(1);
+    let columns = CompressingStrategy::new(ChunkByChunk, compressor()).with_concurrency(1);
     let table = TableStrategy::new(Arc::new(FlatLayoutStrategy::default()), Arc::new(columns));
     let mut out = BufWriter::with_capacity(WRITE_BUFFER_BYTES, File::create(path).map_err(Error::io(path))?);
     let mut writer = VortexWriteOptions::new(session)

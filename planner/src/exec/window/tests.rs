@@ -11,6 +11,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::error::Error;
+use crate::exec::ordered::OrderedExec;
 use crate::exec::samples::{NAMES, Row, column, limited, memory_limits, run, table};
 use crate::exec::sort::SortExec;
 
@@ -35,7 +36,8 @@ fn windowed(
         None,
     );
     let ordering = LexOrdering::new(keys.into_iter().map(|key| PhysicalSortExpr::new(key, SortOptions::default())));
-    (call.unwrap(), ordering.map_or(input.clone(), |ordering| SortExec::plan(ordering, input)))
+    let sorted = ordering.clone().map_or(input.clone(), |ordering| SortExec::plan(ordering, input));
+    (call.unwrap(), OrderedExec::plan(ordering, sorted))
 }
 
 proptest! {
