@@ -13,7 +13,7 @@ use super::stored::Naming;
 use super::{Binder, Relation};
 use crate::error::{Error, Result};
 use crate::plan::expr::evaluate;
-use crate::sql::{parse_name, quoted, string_literal, token_replacements};
+use crate::sql::{parse_name, quoted, replace_spans, string_literal, token_replacements};
 use crate::types::datetime::Zone;
 use crate::types::{SqlType, Style, Value, parse_value, shown_type, without_modifier, write_text};
 
@@ -56,9 +56,10 @@ impl Binder<'_> {
         };
         let style = style.under(self.zone_rules());
         let value = parse_value(text, target, &style)?;
-        if let Some(readings) = self.naming.readings().filter(|_| depends_on_style(target)) {
+        if let Some(readings) = self.naming.readings() {
             let later = Style { now_micros: style.now_micros + DAY_MICROS * 3 / 2, ..style };
-            let follows_clock = is_stored && parse_value(text, target, &later)?.scalar != value.scalar;
+            let follows_clock =
+                is_stored && depends_on_style(target) && parse_value(text, target, &later)?.scalar != value.scalar;
             readings.push(Reading { span, value: value.clone(), follows_clock });
         }
         Ok(value.into())
@@ -86,23 +87,51 @@ impl Binder<'_> {
 
     /// What to put in place of each literal of `text` that has been read.
     pub(super) fn respellings(&self, text: &str, readings: &[Reading]) -> Result<Vec<(Span, String)>> {
-        if readings.is_empty() {
+        let needs_fixing = |sql_type| depends_on_style(sql_type) || sql_type == REGCLASS;
+        let unfixed = readings.iter().filter(|reading| needs_fixing(reading.value.sql_type));
+        let by_place = unfixed.into_group_map_by(|reading| reading.span);
+        if by_place.is_empty() {
             return Ok(Vec::new());
         }
-        let by_place = readings.iter().into_group_map_by(|reading| reading.span);
         token_replacements(text, |span, around| respelled(around, by_place.get(&span)?, self.context.style.zone))
     }
 }
 
+/// Writes its type beside each literal of `text` that was read otherwise `before` a column's type changed than `after`.
+pub(super) fn with_former_types(text: &str, before: &[Reading], after: &[Reading]) -> Result<String> {
+    let types_by_place = |readings: &[Reading]| {
+        readings.iter().map(|reading| (reading.span, without_modifier(reading.value.sql_type))).into_group_map()
+    };
+    let before = types_by_place(before);
+    let after = types_by_place(after);
+    let typed = |span, around: [&Token; 5]| {
+        let types = before.get(&span).filter(|&types| after.get(&span) != Some(types))?;
+        let literal = string_literal(around[2]).filter(|_| !must_be_bare(around) && !is_cast(around))?;
+        Some(format!("{}::{}", quoted(literal, '\''), shown_type(types[0])))
+    };
+    Ok(replace_spans(text, token_replacements(text, typed)?))
+}
+
+fn is_one_of(token: &Token, words: &[&str]) -> bool {
+    matches!(token, Token::Word(word) if words.iter().any(|own| word.value.eq_ignore_ascii_case(own)))
+}
+
+/// Whether the grammar wants a string with no cast in the middle of these tokens.
+fn must_be_bare([_, before, _, after, _]: [&Token; 5]) -> bool {
+    *before == Token::RParen
+        || is_one_of(before, &["date", "time", "timestamp", "timestamptz", "zone", "interval", "regclass"])
+        || is_one_of(after, &["preceding", "following"])
+}
+
+fn is_cast([second_before, _, _, after, _]: [&Token; 5]) -> bool {
+    *after == Token::DoubleColon || is_one_of(second_before, &["cast"]) && is_one_of(after, &["as"])
+}
+
 /// `None` leaves the literal as it is.
 fn respelled(around: [&Token; 5], readings: &[&Reading], zone: Zone) -> Option<String> {
-    let [second_before, before, literal, after, _] = around;
-    let is_one_of = |token: &Token, words: &[&str]| matches!(token, Token::Word(word) if words.iter().any(|own| word.value.eq_ignore_ascii_case(own)));
-    // In these places the grammar wants a bare string.
-    let must_be_bare = *before == Token::RParen
-        || is_one_of(before, &["date", "time", "timestamp", "timestamptz", "zone", "interval", "regclass"])
-        || is_one_of(after, &["preceding", "following"]);
-    let is_cast = *after == Token::DoubleColon || is_one_of(second_before, &["cast"]) && is_one_of(after, &["as"]);
+    let literal = around[2];
+    let must_be_bare = must_be_bare(around);
+    let is_cast = is_cast(around);
     // With its type, it keeps its meaning when a column's type changes.
     let types = readings.iter().map(|reading| without_modifier(reading.value.sql_type));
     let cast = match types.dedup().exactly_one() {

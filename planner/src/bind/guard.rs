@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use covey_storage::catalog::{Privilege, Table};
+use covey_storage::catalog::Privilege;
 use covey_storage::ids::{ColumnId, ObjectId};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
@@ -21,9 +21,18 @@ pub(super) struct Watched {
     /// Those of the table that a statement changes. It needs `SELECT` only if it reads one.
     columns: HashSet<String>,
     pub(super) is_read: bool,
-    /// Those of the tables that a query of the past names. It fails if it uses one whose name was another's then.
-    in_past: HashMap<String, (ObjectId, ColumnId)>,
-    pub(super) used_in_past: BTreeSet<(ObjectId, ColumnId)>,
+    /// Those of the relations that a query of the past names. It fails if it uses one whose name was another's then.
+    in_past: HashMap<String, PastName>,
+    pub(super) used_in_past: BTreeSet<PastName>,
+}
+
+/// A name that a query of the past has looked for: a column's in a relation, a relation's in a schema, or a schema's.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct PastName {
+    pub(crate) parent: ObjectId,
+    pub(crate) name: String,
+    /// The id of what it found. `None` if the search went on elsewhere.
+    pub(crate) holder: Option<u64>,
 }
 
 impl Watched {
@@ -31,17 +40,25 @@ impl Watched {
         self.columns.extend(columns.iter().map(|column| column.id.clone()));
     }
 
-    /// `outputs` hold the values of the table's columns.
-    pub(super) fn add_past(&mut self, table: &Table, outputs: &[Output]) {
-        for (output, column) in outputs.iter().zip(&table.definition.columns) {
-            self.in_past.insert(output.id.clone(), (table.id, column.id));
+    /// `outputs` hold the values of the relation's columns, which have these ids.
+    pub(super) fn add_past(&mut self, relation: ObjectId, outputs: &[Output], ids: &[ColumnId]) {
+        for (output, id) in outputs.iter().zip(ids) {
+            let name = PastName { parent: relation, name: output.name.clone(), holder: Some(id.0.into()) };
+            self.in_past.insert(output.id.clone(), name);
+        }
+    }
+
+    /// None of these columns has the name now, but one of their relations may have had it.
+    pub(super) fn note_missing(&mut self, name: &str, columns: &[Output]) {
+        for column in columns.iter().filter_map(|output| self.in_past.get(&output.id)) {
+            self.used_in_past.insert(PastName { parent: column.parent, name: name.into(), holder: None });
         }
     }
 
     pub(super) fn note_use(&mut self, value: &Expr) {
         if let Some(name) = name_of(value) {
             self.is_read |= self.columns.contains(name);
-            self.used_in_past.extend(self.in_past.get(name));
+            self.used_in_past.extend(self.in_past.get(name).cloned());
         }
     }
 }

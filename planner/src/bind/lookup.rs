@@ -7,6 +7,7 @@ use covey_storage::ids::ObjectId;
 use sqlparser::ast::{ObjectName, Spanned};
 
 use super::Context;
+use super::guard::PastName;
 use crate::error::{Error, Result, SqlState, bail};
 use crate::pg_catalog::{CATALOG_SCHEMA, CatalogTable, INFORMATION_SCHEMA, Schema};
 use crate::sql::name_parts;
@@ -183,6 +184,25 @@ impl<'a> Context<'a> {
             Some(schema) => self.check_usage(schema).map(|()| own(schema)),
             None => Ok(Relation::of_system(&name_parts(written))),
         }
+    }
+
+    /// Where the search path was tried in vain before the relation was found.
+    pub(super) fn names_passed_over(self, written: &ObjectName) -> Vec<PastName> {
+        let Ok((None, name)) = self.split_name(written) else { return Vec::new() };
+        let mut path = self.settings.search_path(self.rights.name());
+        if !path.iter().any(|schema| schema == TEMPORARY_SCHEMA) {
+            path.insert(0, TEMPORARY_SCHEMA.into());
+        }
+        let mut passed = Vec::new();
+        for schema_name in path {
+            let schema = self.schema_named(&schema_name).map(|schema| schema.id);
+            if schema.is_some_and(|schema| self.catalog.objects().named(schema, &name).is_some()) {
+                break;
+            }
+            passed.extend(schema.map(|parent| PastName { parent, name: name.clone(), holder: None }));
+            passed.push(PastName { parent: self.home.database, name: schema_name, holder: schema.map(|id| id.0) });
+        }
+        passed
     }
 
     pub(crate) fn relation(self, name: &ObjectName) -> Result<Relation> {

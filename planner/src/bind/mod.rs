@@ -24,12 +24,12 @@ use std::sync::Arc;
 
 pub(crate) use calls::signatures;
 use covey_storage::catalog::Catalog;
-use covey_storage::ids::{ColumnId, Epoch, ObjectId};
+use covey_storage::ids::{Epoch, ObjectId};
 use datafusion::logical_expr::LogicalPlan;
 pub(crate) use design::{Among, Imagined, differed_in_format_1, follows_zone_rules, has_outdated_partitions};
 use expr::Typed;
 pub(crate) use expr::cast::{category, is_preferred};
-use guard::Watched;
+use guard::{PastName, Watched};
 pub(crate) use lookup::{Home, Relation, is_system_schema, is_temporary};
 pub(crate) use modify::{Modification, Repeats, RowRules, null_violation};
 use query::Cte;
@@ -140,8 +140,8 @@ pub(crate) struct Reads {
     pub(crate) relations: BTreeSet<ObjectId>,
     /// Those that the statement names itself, and not through a view.
     pub(crate) named: BTreeSet<ObjectId>,
-    /// In a query of the past, the columns of those that it uses.
-    pub(crate) past_columns: BTreeSet<(ObjectId, ColumnId)>,
+    /// In a query of the past, the other names on which its meaning rests.
+    pub(crate) past_names: BTreeSet<PastName>,
     /// Whether it reads a system table, or signals another session.
     has_system: Cell<bool>,
 }
@@ -210,7 +210,7 @@ impl<'a> Binder<'a> {
     }
 
     pub(crate) fn into_reads(self) -> Reads {
-        Reads { past_columns: self.watched.used_in_past, ..self.reads }
+        Reads { past_names: self.watched.used_in_past, ..self.reads }
     }
 
     /// If so, each parameter is NULL.

@@ -44,17 +44,21 @@ impl Binder<'_> {
         if let Relation::Own(object) = &relation {
             self.require_reading(object.id)?;
         }
+        let is_named_in_past = self.context.is_past && matches!(self.naming, Naming::Current);
+        if is_named_in_past {
+            self.watched.used_in_past.extend(self.context.names_passed_over(name));
+        }
         match relation {
             Relation::Own(object) if let Some(table) = self.context.catalog.table(object.id) => {
                 let bound = match sample {
                     Some(sample) => self.sampled(table, sample)?,
                     None => self.table_rows(table, &[])?,
                 };
-                if self.context.is_past && matches!(self.naming, Naming::Current) {
-                    self.watched.add_past(table, &bound.columns);
+                let ids: Vec<_> = table.definition.columns.iter().map(|column| column.id).collect();
+                if is_named_in_past {
+                    self.watched.add_past(table.id, &bound.columns, &ids);
                 }
-                let (bound, ids) =
-                    self.as_named(name, bound, table.definition.columns.iter().map(|column| column.id).collect())?;
+                let (bound, ids) = self.as_named(name, bound, ids)?;
                 let column_of = |id: &ColumnId| Some(bound.columns[ids.iter().position(|own| own == id)?].id.clone());
                 let primary = table.definition.unique_keys().find(|(_, key)| key.is_primary);
                 let primary = primary.filter(|_| self.may_rely_on_key(table.id));
@@ -74,7 +78,10 @@ impl Binder<'_> {
             Relation::Own(object) if sample.is_none() => {
                 let bound = self.rows_of(&object)?;
                 self.note_origins(object.oid, &bound.columns, (1..).map(ColumnId));
-                let ids = (1..).map(ColumnId).take(bound.columns.len()).collect();
+                let ids: Vec<_> = (1..).map(ColumnId).take(bound.columns.len()).collect();
+                if is_named_in_past {
+                    self.watched.add_past(object.id, &bound.columns, &ids);
+                }
                 Ok(self.as_named(name, bound, ids)?.0)
             }
             Relation::System(table) if sample.is_none() => {

@@ -13,7 +13,7 @@ use super::Binder;
 use super::expr::{Typed, Untyped};
 use crate::error::{Error, Result, bail};
 use crate::plan::Generator;
-use crate::plan::expr::{column, replace};
+use crate::plan::expr::{column, name_of, replace};
 use crate::types::SqlType;
 
 type Named = (String, Typed);
@@ -100,7 +100,7 @@ pub(super) struct Scope {
     /// The arguments of each call of `GROUPING`.
     pub(super) groupings: Vec<(Vec<Expr>, String)>,
     pub(super) subqueries: Vec<Subquery>,
-    /// Volatile values that an operator would work out more than once for a row. A column stands for each.
+    /// Values that must be worked out just once for a row, as volatile ones must. A column stands for each.
     pub(super) drawn: Vec<(Expr, String)>,
     /// The direct arguments of hypothetical-set aggregates, which read the keys of a row's group.
     pub(super) direct_arguments: Vec<(Expr, String)>,
@@ -186,9 +186,10 @@ impl Binder<'_> {
 
     /// A value that is the same wherever it is read for one row. A volatile one becomes a column for that.
     pub(super) fn drawn_once(&mut self, value: Typed) -> Typed {
-        if !value.expr.is_volatile() {
-            return value;
-        }
+        if value.expr.is_volatile() { self.as_column(value) } else { value }
+    }
+
+    fn as_column(&mut self, value: Typed) -> Typed {
         let stand_in = self.new_column("drawn", value.sql_type);
         self.scope().drawn.push((value.expr, stand_in.id.clone()));
         stand_in.typed()
@@ -218,7 +219,8 @@ impl Binder<'_> {
         bind: impl FnOnce(&mut Self) -> Result<Typed>,
     ) -> Result<Typed> {
         let inner = self.scopes.split_off(owner + 1);
-        let value = bind(self);
+        // The outer query finishes the value, so that the subquery never sees an aggregate's inner state.
+        let value = bind(self).map(|value| if name_of(&value.expr).is_some() { value } else { self.as_column(value) });
         self.scopes.extend(inner);
         let value = value?;
         Ok(Typed { expr: self.seen_from_subquery(value.expr.clone())?, ..value })
@@ -242,6 +244,9 @@ impl Binder<'_> {
                 self.naming.note_use(&column(id));
                 self.watched.note_use(&column(id));
                 return Ok(Typed::new(if level == 0 { column(id) } else { outer_reference(id, *sql_type) }, *sql_type));
+            }
+            if qualifiers.is_empty() {
+                self.watched.note_missing(name, &scope.namespace.columns);
             }
         }
         match qualifiers.last() {

@@ -208,13 +208,23 @@ impl Binder<'_> {
         stored: &StoredSql,
         bind: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<String> {
-        let has_strings = stored.text.contains('\'');
-        // An index is not checked again when a column's type changes, so it may no longer bind.
-        let Some(Ok((_, mut naming))) = has_strings.then(|| self.apart(Naming::stored(stored), bind)) else {
-            return Ok(stored.text.clone());
-        };
-        let literals = self.respellings(&stored.text, naming.readings().ok_or_else(lost_record)?)?;
-        Ok(replace_spans(&stored.text, literals))
+        let readings = self.readings_in(stored, bind);
+        Ok(replace_spans(&stored.text, self.respellings(&stored.text, &readings)?))
+    }
+
+    /// There are none if it no longer binds, as an index may not once a column's type has changed.
+    pub(super) fn readings_in<T>(
+        &mut self,
+        stored: &StoredSql,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Vec<Reading> {
+        if !stored.text.contains(['\'', '$']) {
+            return Vec::new();
+        }
+        match self.apart(Naming::stored(stored), bind) {
+            Ok((_, Naming::Stored { readings, .. })) => readings,
+            _ => Vec::new(),
+        }
     }
 
     pub(crate) fn outdated_in(&mut self, view: &View) -> Result<Outdated> {

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use covey_storage::catalog::{Column, Rule, StoredSql};
+use covey_storage::catalog::{Column, Rule, StoredSql, TableDefinition};
 use covey_storage::ids::ColumnId;
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
@@ -10,6 +10,7 @@ use sqlparser::ast;
 
 use super::Binder;
 use super::expr::Typed;
+use super::fixed_literals::with_former_types;
 use super::scope::{Namespace, Output, Scope};
 use crate::error::{Result, SqlState, bail};
 use crate::sql::{Written, column_named, parse_expr, parse_index};
@@ -134,6 +135,26 @@ impl Binder<'_> {
     pub(crate) fn shown_check(&mut self, check: &StoredSql, columns: &[Column]) -> Result<String> {
         let row = named_as(check, columns, &self.outputs_for(columns));
         self.with_literals_shown(check, |binder| binder.check_over(&check.text, row))
+    }
+
+    /// Rewrites a table's defaults and checks, whose literals must keep the types that the `old` columns gave them.
+    pub(crate) fn keep_literal_types(&mut self, old: &[Column], table: &mut TableDefinition) -> Result<()> {
+        for (old, new) in old.iter().zip(&mut table.columns).filter(|(old, new)| old.sql_type != new.sql_type) {
+            let Some(default) = &old.default else { continue };
+            let [before, after] =
+                [old, new].map(|column| self.readings_in(default, |binder| binder.default_from(&default.text, column)));
+            let text = with_former_types(&default.text, &before, &after)?;
+            new.default = Some(StoredSql { text, ..default.clone() });
+        }
+        for constraint in &mut table.constraints {
+            let Rule::Check(check) = &mut constraint.rule else { continue };
+            let [before, after] = [old, &table.columns].map(|columns| {
+                let row = named_as(check, columns, &self.outputs_for(columns));
+                self.readings_in(check, |binder| binder.check_over(&check.text, row))
+            });
+            check.text = with_former_types(&check.text, &before, &after)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn shown_index(&mut self, body: &StoredSql, columns: &[Column]) -> Result<String> {

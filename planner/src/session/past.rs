@@ -75,7 +75,8 @@ impl Session {
                 if committed.objects().named(object.parent, &object.name).is_some_and(|then| then.id != object.id) {
                     return Err(SqlState::SNAPSHOT_TOO_OLD.error(cause));
                 }
-                self.check_since(catalog.lineage().took_name(object), &cause)?;
+                let released = catalog.lineage().released_by_another(object.parent, &object.name, Some(object.id.0));
+                self.check_since(released, &cause)?;
             }
         }
         for table in reads.all.iter().filter_map(|&id| catalog.table(id)) {
@@ -83,11 +84,12 @@ impl Session {
                 let cause = format!("table \"{}\" has been truncated or rewritten since", table.name);
                 return Err(self.too_old(&cause, catalog.history(), table.truncated_in()));
             }
-            let columns = table.definition.columns.iter();
-            for column in columns.filter(|column| reads.past_columns.contains(&(table.id, column.id))) {
-                let cause = format!("the name of column \"{}\" of \"{}\" was another's then", column.name, table.name);
-                self.check_since(catalog.lineage().column_took_name(table.id, column), &cause)?;
-            }
+        }
+        for used in &reads.past_names {
+            let Some(parent) = objects.get(used.parent) else { continue };
+            let cause =
+                format!("the name \"{}\" in {} \"{}\" was another's then", used.name, parent.noun(), parent.name);
+            self.check_since(catalog.lineage().released_by_another(used.parent, &used.name, used.holder), &cause)?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, Column, Object, ObjectKind, UniqueKey};
+use super::{Catalog, Object, ObjectKind, UniqueKey};
 use crate::ids::{Epoch, ObjectId};
 
 /// When a definition changed. Such a change closes no epoch, so it needs a time of its own.
@@ -37,8 +37,13 @@ fn is_traced(object: &Object) -> bool {
     matches!(object.kind, ObjectKind::Table(_) | ObjectKind::View(_) | ObjectKind::Schema { temporary_on: None })
 }
 
-fn columns_of(object: &Object) -> &[Column] {
-    object.definition().map_or(&[], |definition| &definition.columns)
+/// Each with its id. A view's columns are numbered by their places, from 1.
+fn columns_of(object: &Object) -> Vec<(u64, &str)> {
+    match &object.kind {
+        ObjectKind::Table(table) => table.columns.iter().map(|column| (column.id.0.into(), &*column.name)).collect(),
+        ObjectKind::View(view) => (1..).zip(view.columns.iter().map(|(name, _)| name.as_str())).collect(),
+        _ => Vec::new(),
+    }
 }
 
 fn primary_key(object: &Object) -> Option<&UniqueKey> {
@@ -55,18 +60,10 @@ impl Lineage {
         self.keyed.get(&table).copied()
     }
 
-    /// When its name last belonged to another.
-    pub fn took_name(&self, object: &Object) -> Option<Stamp> {
-        self.released_by_another(object.parent, &object.name, object.id.0)
-    }
-
-    pub fn column_took_name(&self, table: ObjectId, column: &Column) -> Option<Stamp> {
-        self.released_by_another(table, &column.name, column.id.0.into())
-    }
-
-    fn released_by_another(&self, parent: ObjectId, name: &str, holder: u64) -> Option<Stamp> {
+    /// When a name last belonged to another than `holder`, the id of the object or column that has it now, if any.
+    pub fn released_by_another(&self, parent: ObjectId, name: &str, holder: Option<u64>) -> Option<Stamp> {
         let releases = self.released.get(&parent)?.get(name)?;
-        releases.iter().rfind(|(other, _)| *other != holder).map(|&(_, stamp)| stamp)
+        releases.iter().rfind(|(other, _)| Some(*other) != holder).map(|&(_, stamp)| stamp)
     }
 
     fn release(&mut self, parent: ObjectId, name: &str, holder: u64, now: Stamp) {
@@ -129,10 +126,9 @@ impl Catalog {
         if primary_key(new).is_some() && primary_key(new) != primary_key(old) {
             self.lineage.keyed.insert(new.id, now);
         }
-        for column in columns_of(old) {
-            if !columns_of(new).iter().any(|kept| kept.id == column.id && kept.name == column.name) {
-                self.lineage.release(old.id, &column.name, column.id.0.into(), now);
-            }
+        let kept: BTreeSet<_> = columns_of(new).into_iter().collect();
+        for (id, name) in columns_of(old).into_iter().filter(|column| !kept.contains(column)) {
+            self.lineage.release(old.id, name, id, now);
         }
     }
 

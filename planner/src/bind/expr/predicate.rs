@@ -47,9 +47,7 @@ impl Binder<'_> {
         let (left, right) = match [left, right].map(unparenthesized) {
             [ast::Expr::Tuple(left), ast::Expr::Tuple(right)] => (self.members(left)?, self.members(right)?),
             [ast::Expr::Tuple(left), ast::Expr::Subquery(query)] => {
-                let right = (0..left.len())
-                    .map(|place| self.subquery_column(query, place, left.len()))
-                    .collect::<Result<_>>()?;
+                let right = self.row_subquery(query, left.len())?;
                 (self.members(left)?, right)
             }
             _ => (vec![self.expr(left)?], vec![self.expr(right)?]),

@@ -17,7 +17,7 @@ use super::{Typed, negate_if};
 use crate::bind::calls::Rows;
 use crate::bind::scope::{Namespace, Output, Scope, Subquery, outer_reference};
 use crate::bind::{Binder, Bound};
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
 use crate::optimize::{conjuncts, outer_columns};
 use crate::plan::expr::{
     all, any, case, coalesce, column, columns_in, is_risky, name_of, null, replace, row_number, step_value, text,
@@ -39,18 +39,25 @@ fn could_fail(subquery: &Subquery) -> bool {
 
 impl Binder<'_> {
     pub(super) fn scalar_subquery(&mut self, query: &ast::Query) -> Result<Typed> {
-        self.subquery_column(query, 0, 1)
+        Ok(self.row_subquery(query, 1)?.remove(0))
     }
 
-    /// One value of the only row of a subquery, which must have `width` columns.
-    pub(in crate::bind) fn subquery_column(&mut self, query: &ast::Query, place: usize, width: usize) -> Result<Typed> {
+    /// The values of the only row of a subquery, which must have `width` columns.
+    pub(in crate::bind) fn row_subquery(&mut self, query: &ast::Query, width: usize) -> Result<Vec<Typed>> {
         let Bound { plan, mut columns } = self.query(query)?;
-        let value = match width {
-            _ if columns.len() == width => columns.swap_remove(place),
-            1 => bail!(SYNTAX_ERROR, "subquery must return only one column"),
-            _ => bail!(SYNTAX_ERROR, "number of columns does not match number of values"),
-        };
-        self.only_value(plan, value)
+        match (width, columns.len()) {
+            (1, 1) => return Ok(vec![self.only_value(plan, columns.remove(0))?]),
+            (1, _) => bail!(SYNTAX_ERROR, "subquery must return only one column"),
+            (_, count) if count != width => bail!(SYNTAX_ERROR, "number of columns does not match number of values"),
+            _ => {}
+        }
+        // The values travel as one row, since two runs of the subquery could find different ones.
+        let fields = columns.iter().map(|output| (output.name.clone(), output.typed().labelled(output.sql_type)));
+        let row = self.record(fields.collect());
+        let (exprs, mut packed) = self.name_all([("row".into(), row)]);
+        let row = self.only_value(build::project(plan, exprs)?, packed.remove(0))?;
+        let fields = self.fields_of(&row).ok_or_else(|| Error::bug("a row has no fields"))?;
+        Ok(fields.into_iter().map(|(_, value)| value).collect())
     }
 
     /// `ARRAY(SELECT …)`.
@@ -300,7 +307,9 @@ impl Binder<'_> {
     /// Supplies the columns of this query that the subquery reads. The rest belong to queries further out.
     fn supply_subquery(&mut self, mut plan: LogicalPlan, subquery: &Subquery) -> Result<LogicalPlan> {
         for id in outer_columns(&subquery.plan) {
-            if self.scope().schema.has_column_with_unqualified_name(&id) || self.deferred(&id).is_some() {
+            let scope = self.scope();
+            let is_drawn = scope.drawn.iter().any(|(_, own)| *own == id);
+            if is_drawn || scope.schema.has_column_with_unqualified_name(&id) || self.deferred(&id).is_some() {
                 plan = self.supply_column(plan, &id)?;
             }
         }

@@ -100,10 +100,10 @@ impl Binder<'_> {
         let (mut row, mut assigned): (Vec<_>, _) =
             (existing.namespace.columns.iter().map(|old| column(&old.id)).collect(), Vec::new());
         for Assignment { target: written, value } in assignments {
-            let (names, values, query) = match (written, unparenthesized(value)) {
+            let (names, values, selected) = match (written, unparenthesized(value)) {
                 (AssignmentTarget::ColumnName(name), _) => (std::slice::from_ref(name), vec![value], None),
                 (AssignmentTarget::Tuple(names), ast::Expr::Subquery(query)) => {
-                    (&names[..], vec![value; names.len()], Some(query))
+                    (&names[..], vec![value; names.len()], Some(self.row_subquery(query, names.len())?))
                 }
                 (AssignmentTarget::Tuple(names), _) => (&names[..], row_members(value).iter().collect(), None),
             };
@@ -118,7 +118,7 @@ impl Binder<'_> {
                 )?[0];
                 let column = &target.columns()[place];
                 assigned.push(place);
-                row[place] = match query {
+                row[place] = match &selected {
                     _ if is_default(value) => self.default_of(column)?,
                     _ if column.identity == Some(Identity::Always) => {
                         return Err((SqlState::GENERATED_ALWAYS
@@ -128,9 +128,7 @@ impl Binder<'_> {
                             column.name
                         )));
                     }
-                    Some(query) => self
-                        .subquery_column(query, position, names.len())
-                        .and_then(|value| self.assign(value, column))?,
+                    Some(selected) => self.assign(selected[position].clone(), column)?,
                     None => self.expr(value).and_then(|value| self.assign(value, column))?,
                 };
             }

@@ -7,18 +7,20 @@ mod domain;
 
 use std::collections::HashMap;
 
+use arrow::datatypes::DataType;
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{Aggregate, BinaryExpr, Expr, LogicalPlan, Operator, lit};
+use datafusion::logical_expr::{Aggregate, BinaryExpr, Expr, LogicalPlan, Operator, cast, lit};
 use itertools::Itertools;
 
 use super::JoinCondition;
 use crate::error::{Error, Result, SqlState};
 use crate::functions::misc::fail;
 use crate::plan::expr::{
-    any_value, case, coalesce, column, columns_in, count_rows, is_risky, name_of, replace, visit, visit_plan,
+    any_value, case, coalesce, column, columns_in, count_rows, is_risky, name_of, replace, row_number, visit,
+    visit_plan,
 };
 use crate::plan::{Names, Series, Steps, build, may_vary};
 use crate::types::SqlType;
@@ -54,6 +56,12 @@ fn depends(plan: &LogicalPlan, outer: &[String]) -> bool {
     outer_columns(plan).iter().any(|name| outer.contains(name))
 }
 
+/// Whether it makes a volatile call on rows that follow the outer row, and so may differ for equal outer values.
+fn varies_by_outer_row(plan: &LogicalPlan, outer: &[String]) -> bool {
+    let varies = |node: &LogicalPlan| node.expressions().iter().any(Expr::is_volatile) && depends(node, outer);
+    plan.exists(|node| Ok(varies(node))).unwrap_or(true)
+}
+
 /// An aggregate's value for an outer row that met no rows, where the outer join left NULL.
 fn over_no_rows(aggregate: &Expr, name: &str) -> Expr {
     match aggregate.clone().unalias() {
@@ -80,14 +88,24 @@ impl Unnester<'_> {
         kind: JoinType,
         mut tests: Vec<Expr>,
     ) -> Result<LogicalPlan> {
-        let outer: Vec<_> = outer_columns(&right).into_iter().filter(|name| build::has_column(&left, name)).collect();
+        let mut outer: Vec<_> =
+            outer_columns(&right).into_iter().filter(|name| build::has_column(&left, name)).collect();
         if kind == JoinType::Inner
             && !outer.is_empty()
             && let Some(inlined) = inline(&left, &right, &outer)?
         {
             return build::filter(inlined, tests);
         }
-        let right = match self.pull_up(&right, &outer)? {
+        let pulled = if varies_by_outer_row(&right, &outer) {
+            // With its number among the outer values, no two rows share a run of the subquery.
+            let number = self.names.fresh("row_number");
+            left = self.numbered(left, &number)?;
+            outer.push(number);
+            None
+        } else {
+            self.pull_up(&right, &outer)?
+        };
+        let right = match pulled {
             Some((right, pulled)) => {
                 tests
                     .extend(pulled.into_iter().map(|test| localize(test, &outer, &outer)).collect::<Result<Vec<_>>>()?);
@@ -105,6 +123,18 @@ impl Unnester<'_> {
             }
         };
         build::join(left, right, kind, tests)
+    }
+
+    /// Gives each row a number that is the same in every copy of the plan.
+    fn numbered(&mut self, plan: LogicalPlan, name: &str) -> Result<LogicalPlan> {
+        if !outer_columns(&plan).is_empty() {
+            return Err(Error::unsupported("a volatile function in a correlated subquery within another"));
+        }
+        let unsigned = self.names.fresh(name);
+        let plan = build::window(plan, row_number(Vec::new(), Vec::new()).alias(&unsigned))?;
+        let kept = build::names_of(&plan).filter(|own| **own != unsigned).map(column).collect_vec();
+        let number = cast(column(&unsigned), DataType::Int64).alias(name);
+        self.share(build::project(plan, kept.into_iter().chain([number]))?)
     }
 
     fn share(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -178,6 +208,9 @@ impl Unnester<'_> {
         aggregates: &[Expr],
         outer: &[String],
     ) -> Result<Option<(LogicalPlan, Vec<Expr>)>> {
+        if varies_by_outer_row(input, outer) || aggregates.iter().any(Expr::is_volatile) {
+            return Ok(None);
+        }
         // What could fail must not meet the rows that no outer row asks for.
         let pulled = self
             .pull_up(input, outer)?

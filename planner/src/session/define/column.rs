@@ -175,8 +175,12 @@ impl Session {
         using: Option<&ast::Expr>,
     ) -> Result<()> {
         draft.check_retyping(place)?;
-        let (catalog, column) = (self.catalog()?, &mut draft.definition.columns[place]);
-        let (id, old_type) = (column.id, std::mem::replace(&mut column.sql_type, new_type));
+        let old_columns = draft.definition.columns.clone();
+        let Column { id, sql_type: old_type, .. } = old_columns[place];
+        draft.definition.columns[place].sql_type = new_type;
+        self.bind(&[], |binder| binder.keep_literal_types(&old_columns, &mut draft.definition))?;
+        let catalog = self.catalog()?;
+        let column = &draft.definition.columns[place];
         let uses_column = |(table, columns): &(_, Vec<_>)| *table == draft.id && columns.contains(&id);
         if let Some(view) = catalog
             .objects()
