@@ -5,6 +5,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 use itertools::Itertools;
 use sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFactor, TableSampleKind};
 
+use super::functions::{misplaced_column_definitions, without_types};
 use crate::bind::calls::function_name;
 use crate::bind::scope::{Namespace, Output, Scope, find_column};
 use crate::bind::{Binder, Bound};
@@ -24,6 +25,9 @@ pub(in crate::bind) struct Sources {
 }
 
 pub(super) fn rename(columns: &mut [Output], alias: &ast::TableAlias, what: &str) -> Result<()> {
+    if alias.columns.iter().any(|column| column.data_type.is_some()) {
+        return Err(misplaced_column_definitions());
+    }
     if alias.columns.len() > columns.len() {
         let (name, available, specified) = (identifier(&alias.name), columns.len(), alias.columns.len());
         bail!(
@@ -115,11 +119,9 @@ impl Binder<'_> {
             }
             | TableFactor::Function { name, alias, args, with_ordinality, .. } => {
                 let name = function_name(name)?;
-                named(
-                    self.within(lateral("FROM"), |binder| binder.table_function(&name, args, *with_ordinality, alias))?,
-                    Some(name),
-                    alias,
-                )
+                let bound =
+                    self.within(lateral("FROM"), |binder| binder.table_function(&name, args, *with_ordinality, alias))?;
+                named(bound, Some(name), &without_types(alias))
             }
             TableFactor::UNNEST { alias, array_exprs, with_ordinality, with_offset: false, .. } => {
                 let args: Vec<_> =
@@ -127,7 +129,7 @@ impl Binder<'_> {
                 let bound = self.within(lateral("FROM"), |binder| {
                     binder.table_function("unnest", &args, *with_ordinality, alias)
                 })?;
-                named(bound, Some("unnest".into()), alias)
+                named(bound, Some("unnest".into()), &without_types(alias))
             }
             TableFactor::Derived { lateral: false, subquery, alias, sample: None } => {
                 named(self.query(subquery)?, None, alias)

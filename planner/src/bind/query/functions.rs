@@ -7,10 +7,10 @@ use super::select::Item;
 use crate::bind::calls::function_name;
 use crate::bind::expr::Typed;
 use crate::bind::{Binder, Bound, sql_type};
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, SqlState, bail};
 use crate::plan::expr::name_of;
 use crate::sql::{ROWS_FROM, identifier};
-use crate::types::SqlType;
+use crate::types::{SqlType, WireType};
 
 impl Binder<'_> {
     pub(super) fn table_function(
@@ -20,7 +20,8 @@ impl Binder<'_> {
         is_numbered: bool,
         alias: &Option<ast::TableAlias>,
     ) -> Result<Bound> {
-        if name == "designer_propose" && !is_numbered {
+        let defined_types = defined_types(alias)?;
+        if name == "designer_propose" && !is_numbered && defined_types.is_empty() {
             return self.proposals(args);
         }
         let mut is_lone = false;
@@ -46,6 +47,10 @@ impl Binder<'_> {
                 };
                 items.extend(fields.unwrap_or(vec![(name, value)]));
             }
+            if is_lone && !defined_types.is_empty() {
+                return Err(misplaced_column_definitions());
+            }
+            check_defined_types(&defined_types, &items)?;
             Ok(items)
         })?;
         self.lone_values.extend(is_lone.then(|| bound.columns[0].id.clone()));
@@ -81,6 +86,39 @@ impl Binder<'_> {
         }
         Ok(items)
     }
+}
+
+pub(super) fn misplaced_column_definitions() -> Error {
+    SqlState::SYNTAX_ERROR.error("a column definition list is only allowed for functions returning \"record\"")
+}
+
+/// The alias with only the names of its columns, once the function has taken their types.
+pub(super) fn without_types(alias: &Option<ast::TableAlias>) -> Option<ast::TableAlias> {
+    let mut alias = alias.clone()?;
+    for column in &mut alias.columns {
+        column.data_type = None;
+    }
+    Some(alias)
+}
+
+/// The types in an alias such as `r (a int, b text)`. An alias that only names its columns has none.
+fn defined_types(alias: &Option<ast::TableAlias>) -> Result<Vec<SqlType>> {
+    let columns = alias.as_ref().map_or(&[][..], |alias| &alias.columns);
+    let written: Vec<_> = columns.iter().filter_map(|column| column.data_type.as_ref()).collect();
+    if !written.is_empty() && written.len() < columns.len() {
+        bail!(SYNTAX_ERROR, "a column definition list must give a type for each of its columns");
+    }
+    written.into_iter().map(sql_type).collect()
+}
+
+/// A definition describes the fields of the function's rows. It does not cast them.
+fn check_defined_types(defined_types: &[SqlType], fields: &[Item]) -> Result<()> {
+    let defined = defined_types.iter().map(|&defined| WireType::of(defined).oid);
+    let returned = fields.iter().map(|(_, field)| WireType::of(field.sql_type).oid);
+    if !defined_types.is_empty() && !defined.eq(returned) {
+        bail!(DATATYPE_MISMATCH, "function return row and query-specified return row do not match");
+    }
+    Ok(())
 }
 
 /// `ROWS FROM` has several, and so has `unnest` of several arrays.

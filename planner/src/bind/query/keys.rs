@@ -85,9 +85,7 @@ fn position_in(clause: &str, key: &ast::Expr) -> Result<Option<i32>> {
     }
     let is_number = matches!(bare, ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(..), .. }));
     match if is_number { bare } else { unparenthesized(key) } {
-        ast::Expr::Value(ast::ValueWithSpan { value, .. })
-            if !matches!(value, ast::Value::Placeholder(_) | ast::Value::Boolean(_)) =>
-        {
+        ast::Expr::Value(ast::ValueWithSpan { value, .. }) if !matches!(value, ast::Value::Placeholder(_)) => {
             match value.to_string().parse::<i32>() {
                 Ok(number) => Ok(Some(number * sign)),
                 Err(_) => bail!(SYNTAX_ERROR, "non-integer constant in {clause}"),

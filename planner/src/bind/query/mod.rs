@@ -23,7 +23,7 @@ pub(super) use with::Cte;
 use super::expr::Typed;
 use super::scope::{Namespace, Scope};
 use super::{Binder, Bound};
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Result, SqlState};
 
 /// NULL sorts as the greatest value, unless the key says otherwise.
 pub(super) fn sort_key(value: Typed, key: &ast::OrderByExpr) -> SortExpr {
@@ -45,10 +45,16 @@ pub(crate) fn order_keys(query: &ast::Query) -> &[ast::OrderByExpr] {
 }
 
 fn check_lockable(query: &ast::Query) -> Result<()> {
-    if !query.locks.is_empty() && matches!(*query.body, SetExpr::SetOperation { .. }) {
-        bail!(FEATURE_NOT_SUPPORTED, "FOR UPDATE and FOR SHARE are not allowed with UNION, INTERSECT or EXCEPT");
+    match *query.body {
+        _ if query.locks.is_empty() => Ok(()),
+        SetExpr::SetOperation { .. } => Err(not_lockable("UNION, INTERSECT or EXCEPT")),
+        SetExpr::Values(_) => Err(not_lockable("VALUES")),
+        _ => Ok(()),
     }
-    Ok(())
+}
+
+fn not_lockable(feature: &str) -> Error {
+    SqlState::FEATURE_NOT_SUPPORTED.error(format!("FOR UPDATE and FOR SHARE are not allowed with {feature}"))
 }
 
 impl Binder<'_> {
@@ -62,7 +68,7 @@ impl Binder<'_> {
             binder.with(query.with.as_ref(), |name| with::reference_count(query, name))?;
             binder.reads.is_locking |= !query.locks.is_empty();
             match (&*query.body, order_keys(query), binder.limits(query)?) {
-                (SetExpr::Select(select), keys, limits) => binder.select(select, keys, limits),
+                (SetExpr::Select(select), keys, limits) => binder.select(select, keys, limits, &query.locks),
                 (body, keys, limits) => binder.body(body).and_then(|bound| binder.order_result(bound, keys, limits)),
             }
         });
@@ -74,7 +80,7 @@ impl Binder<'_> {
     #[recursive::recursive]
     fn body(&mut self, body: &SetExpr) -> Result<Bound> {
         match body {
-            SetExpr::Select(select) => self.select(select, &[], Limits::none()),
+            SetExpr::Select(select) => self.select(select, &[], Limits::none(), &[]),
             SetExpr::Query(query) => self.query(query),
             SetExpr::SetOperation { .. } => self.nested(|binder| binder.set_operation(body)),
             SetExpr::Values(values) => self.values(values),

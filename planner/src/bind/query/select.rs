@@ -9,7 +9,7 @@ use sqlparser::ast::{
 
 use super::distinct_on::KeyPlaces;
 use super::from::Sources;
-use super::{Limits, sort_key};
+use super::{Limits, not_lockable, sort_key};
 use crate::bind::expr::{Typed, label};
 use crate::bind::scope::{Output, Scope};
 use crate::bind::{Binder, Bound};
@@ -25,9 +25,18 @@ const MAX_RESULT_COLUMNS: usize = 1664;
 pub(in crate::bind) type Item = (String, Typed);
 
 impl Binder<'_> {
-    pub(super) fn select(&mut self, select: &ast::Select, order: &[ast::OrderByExpr], limits: Limits) -> Result<Bound> {
+    pub(super) fn select(
+        &mut self,
+        select: &ast::Select,
+        order: &[ast::OrderByExpr],
+        limits: Limits,
+        locks: &[ast::LockClause],
+    ) -> Result<Bound> {
         if select.into.is_some() {
             bail!(SYNTAX_ERROR, "SELECT ... INTO is not allowed here");
+        }
+        if select.projection.is_empty() && matches!(select.distinct, Some(Distinct::Distinct | Distinct::On(_))) {
+            bail!(SYNTAX_ERROR, "SELECT DISTINCT must have a select list");
         }
         let has_foreign_clause =
             select.top.is_some() || select.qualify.is_some() || select.prewhere.is_some() || select.exclude.is_some();
@@ -43,7 +52,7 @@ impl Binder<'_> {
         }
         let Sources { plan, namespace } = self.from(&select.from)?;
         self.within(Scope::new(namespace, plan.schema().clone()), |binder| {
-            binder.select_over(plan, select, order, limits)
+            binder.select_over(plan, select, order, limits, locks)
         })
     }
 
@@ -53,6 +62,7 @@ impl Binder<'_> {
         select: &ast::Select,
         order: &[ast::OrderByExpr],
         mut limits: Limits,
+        locks: &[ast::LockClause],
     ) -> Result<Bound> {
         self.name_windows(&select.named_window)?;
         let mut items = self.items(&select.projection, select.from.is_empty())?;
@@ -73,6 +83,9 @@ impl Binder<'_> {
             _ => Vec::new(),
         };
         let is_distinct = select.distinct == Some(Distinct::Distinct);
+        if !locks.is_empty() {
+            self.check_rows_are_lockable(select)?;
+        }
         let is_kept = if select.distinct.is_none() { self.limit_in_window(&mut limits)? } else { None };
         let GroupByExpr::Expressions(group_by, _) = &select.group_by else {
             bail!(SYNTAX_ERROR, "syntax error at or near \"ALL\"");
@@ -139,6 +152,27 @@ impl Binder<'_> {
         columns.truncate(shown_count);
         let plan = self.sort_and_limit(plan, sort_keys, tie_breakers, limits)?;
         Ok(Bound { plan: build::extend(plan, late)?, columns })
+    }
+
+    /// A locking clause needs each row of the result to stand for one row of each table.
+    fn check_rows_are_lockable(&mut self, select: &ast::Select) -> Result<()> {
+        let scope = self.scope();
+        let feature = if matches!(select.distinct, Some(Distinct::Distinct | Distinct::On(_))) {
+            "DISTINCT"
+        } else if matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if !keys.is_empty()) {
+            "GROUP BY"
+        } else if select.having.is_some() {
+            "HAVING"
+        } else if !scope.aggregates.is_empty() {
+            "aggregate functions"
+        } else if !scope.windows.is_empty() {
+            "window functions"
+        } else if !scope.sets.is_empty() {
+            "set-returning functions in the select list"
+        } else {
+            return Ok(());
+        };
+        Err(not_lockable(feature))
     }
 
     fn name_windows(&mut self, definitions: &[ast::NamedWindowDefinition]) -> Result<()> {
