@@ -29,6 +29,26 @@ fn common_kind(values: &[Typed]) -> Result<SqlType, (SqlType, SqlType)> {
     common_type(values.iter().filter(|value| value.untyped.is_none()).map(|value| value.sql_type))
 }
 
+/// The kind of type in which an operator compares these values. It is not always their common type.
+pub(super) fn comparison_kind(operator: &str, values: &[Typed]) -> Result<SqlType> {
+    let has = |test: fn(SqlType) -> bool| values.iter().any(|value| value.untyped.is_none() && test(value.sql_type));
+    let kind = match common_kind(values) {
+        Ok(SqlType::Real) if has(|other| other != SqlType::Real) => SqlType::Double,
+        // A constant is cut short as the other side's values are.
+        Ok(SqlType::Name) if !has(|other| other != SqlType::Name) => SqlType::Name,
+        Ok(SqlType::Letter) if !has(|other| other != SqlType::Letter) => SqlType::Letter,
+        Ok(kind) if kind.is_text() && has(|other| matches!(other, SqlType::Text | SqlType::Name)) => SqlType::Text,
+        Ok(kind) if kind.is_text() && has(|other| matches!(other, SqlType::Char(_))) => SqlType::Char(None),
+        Ok(kind) if kind.is_text() => SqlType::Text,
+        Ok(SqlType::Json) => return Err(crate::bind::calls::no_such_operator(&format!("json {operator} json"))),
+        Ok(kind) => kind,
+        Err((one, other)) => {
+            return Err(crate::bind::calls::no_such_operator(&format!("{} {operator} {}", one.name(), other.name())));
+        }
+    };
+    Ok(kind)
+}
+
 /// The whole digits and the scale that hold all of these numerics.
 fn widest(values: &[Typed]) -> (u8, u8) {
     let shapes = values.iter().filter(|value| !value.expr.as_literal().is_some_and(|literal| literal.is_null()));
@@ -141,26 +161,7 @@ impl Binder<'_> {
 
     /// Keys of one type for comparing the first value with each of the others.
     pub(in crate::bind) fn comparable(&mut self, operator: &str, values: Vec<Typed>) -> Result<Vec<Expr>> {
-        let has =
-            |test: fn(SqlType) -> bool| values.iter().any(|value| value.untyped.is_none() && test(value.sql_type));
-        let kind = match common_kind(&values) {
-            Ok(SqlType::Real) if has(|other| other != SqlType::Real) => SqlType::Double,
-            // A constant is cut short as the other side's values are.
-            Ok(SqlType::Name) if !has(|other| other != SqlType::Name) => SqlType::Name,
-            Ok(SqlType::Letter) if !has(|other| other != SqlType::Letter) => SqlType::Letter,
-            Ok(kind) if kind.is_text() && has(|other| matches!(other, SqlType::Text | SqlType::Name)) => SqlType::Text,
-            Ok(kind) if kind.is_text() && has(|other| matches!(other, SqlType::Char(_))) => SqlType::Char(None),
-            Ok(kind) if kind.is_text() => SqlType::Text,
-            Ok(SqlType::Json) => return Err(crate::bind::calls::no_such_operator(&format!("json {operator} json"))),
-            Ok(kind) => kind,
-            Err((one, other)) => {
-                return Err(crate::bind::calls::no_such_operator(&format!(
-                    "{} {operator} {}",
-                    one.name(),
-                    other.name()
-                )));
-            }
-        };
+        let kind = comparison_kind(operator, &values)?;
         let values: Vec<_> = values.into_iter().map(|value| self.settle(value, kind)).collect::<Result<_>>()?;
         if let Some(keys) = self.in_type_of_only_variable(&values, kind) {
             return Ok(keys);

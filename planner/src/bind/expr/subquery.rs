@@ -11,7 +11,7 @@ use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, cast, lit};
 use sqlparser::ast;
 
-use super::coerce::only_if;
+use super::coerce::{comparison_kind, only_if};
 use super::predicate::{comparison, row_members};
 use super::{Typed, negate_if};
 use crate::bind::calls::Rows;
@@ -161,9 +161,9 @@ impl Binder<'_> {
                         .collect::<Result<_>>()?))
                 }
             }
-            (None, Some(Operator::Eq)) => {
-                self.compare_values(value.clone(), Operator::Eq, Typed::null(element))?;
-                self.call(":equals_any", vec![value, array])?
+            (None, Some(Operator::Eq)) => self.equals_some_element(value, array, element)?,
+            (None, Some(operator)) if !array.expr.is_volatile() => {
+                self.holds_for_some_element(value, operator, array)?
             }
             (None, _) => {
                 let outer = Typed { expr: self.seen_from_subquery(array.expr.clone())?, ..array.clone() };
@@ -173,6 +173,37 @@ impl Binder<'_> {
             }
         };
         Ok(negate_if(is_all)(found))
+    }
+
+    fn equals_some_element(&mut self, mut value: Typed, mut array: Typed, element: SqlType) -> Result<Typed> {
+        self.compare_values(value.clone(), Operator::Eq, Typed::null(element))?;
+        // The call would take the common type, in which a `real` rounds an integer and a `varchar` counts padding.
+        let kind = comparison_kind("=", &[value.clone(), Typed::null(element)])?;
+        if kind.is_float() || kind.is_text() {
+            value = self.coerce_to_kind(value, kind)?;
+            array = self.coerce_to_kind(array, kind.array())?;
+        }
+        self.call(":equals_any", vec![value, array])
+    }
+
+    /// An inequality holds for some element only if it holds for the least or the greatest, so it needs no subquery.
+    fn holds_for_some_element(&mut self, value: Typed, operator: Operator, array: Typed) -> Result<Typed> {
+        let extremes: &[&str] = match operator {
+            Operator::Gt | Operator::GtEq => &[":least_element"],
+            Operator::Lt | Operator::LtEq => &[":greatest_element"],
+            _ => &[":least_element", ":greatest_element"],
+        };
+        super::check_repeatable(&value, extremes.len())?;
+        super::check_repeatable(&array, extremes.len() + 2)?;
+        let mut outcomes = Vec::new();
+        for extreme in extremes {
+            let element = self.call(extreme, vec![array.clone()])?;
+            outcomes.push(self.compare_values(value.clone(), operator, element)?);
+        }
+        let has_null = self.call(":has_null_element", vec![array.clone()])?.expr;
+        outcomes.push(has_null.and(null(&DataType::Boolean)));
+        let has_elements = self.call("cardinality", vec![array])?.expr.gt(lit(0_i32));
+        Ok(Typed::boolean(any(outcomes).and(has_elements)))
     }
 
     /// True if the comparison holds for some row; else NULL if it is NULL for some row; else false.

@@ -36,13 +36,14 @@ pub(super) const QUERY: &[&str] = &[
     "SELECT {grouped=x}, {grouped=y}, {kept=y}, {kept=y} FROM # $x {join} {unique} $y ON {match=xy} AND {pair=xy} GROUP BY 1, 2",
     "SELECT {kept=x}, {kept=x} FROM # $x {join} # $y ON $x.i = $y.j {join} # w ON w.s = $y.s WHERE {sifted=xy}",
     "SELECT $y.id, w.* FROM (SELECT i, {kept=x} FROM {source} $x GROUP BY i) w {join} {rows} $y ON w.i = $y.j {sorted}",
-    // Grouping sets.
-    "SELECT i, p, grouping(i, p), {aggregate=x} FROM {source} $x WHERE {bool=x} GROUP BY CUBE (i, p) {sorted}",
+    // Grouping sets. PostgreSQL 15 does not sort by a key that a filter makes constant, though a set makes it NULL.
+    // `OFFSET 0` hides the filter from its planner.
+    "SELECT i, p, grouping(i, p), {aggregate=x} FROM (SELECT * FROM {source} $x WHERE {bool=x} OFFSET 0) $x GROUP BY CUBE (i, p) {sorted}",
     "SELECT s, j, {aggregate=x} FROM {from} $x GROUP BY GROUPING SETS (ROLLUP (s, j), (j), ())",
     "SELECT s, f, {kept=x}, {kept=x} FROM # $x WHERE {sifted=x} GROUP BY ROLLUP (s, f)",
     "SELECT * FROM (SELECT {rolled=x} k, {rolled=x} l, count(*) c FROM {source} $x GROUP BY {sets}) w WHERE {on_sets}",
     "SELECT j, p, {place}(j) WITHIN GROUP (ORDER BY {short=x} {order}) FROM {source} $x GROUP BY {sets}",
-    "SELECT j, p, sum(count(*)) OVER (PARTITION BY p ORDER BY j {order}) FROM {source} $x GROUP BY {sets} {sorted}",
+    "SELECT j, p, sum(count(*)) OVER (PARTITION BY p ORDER BY j {order}) FROM (SELECT * FROM {source} $x OFFSET 0) $x GROUP BY {sets} {sorted}",
     // Aggregates that belong to an outer query.
     "SELECT (SELECT max((SELECT {grouped=x}::text))), (SELECT {kept=x}) FROM {from} $x",
     "SELECT j, p, (SELECT count(*) + grouping($x.j) FROM # $y WHERE $y.i {compare} max($x.i)) FROM {from} $x GROUP BY {sets}",
