@@ -3,16 +3,20 @@
 //! The *domain* is the distinct outer values that the subquery reads. It is joined in below the nodes
 //! that read them, and every node above then keeps the rows of different outer values apart.
 
+use std::collections::{HashMap, HashSet};
+
 use arrow::datatypes::DataType;
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::{Expr, Join, Limit, LogicalPlan, Operator, SortExpr, binary_expr, cast, lit};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, Join, Limit, LogicalPlan, Operator, SortExpr, binary_expr, cast, lit,
+};
 
-use super::{depends, localize, over_no_rows};
+use super::{depends, outer_columns, outer_name, over_no_rows};
 use crate::error::{Error, Result};
 use crate::optimize::JoinCondition;
-use crate::plan::expr::{coalesce, column, row_number};
-use crate::plan::{Names, Series, build, may_vary};
+use crate::plan::expr::{coalesce, column, replace, row_number};
+use crate::plan::{Names, Series, Steps, build, may_vary};
 
 /// The outer plan is copied into the domain, so each subquery doubles it. Past this size it is run once, if it can be.
 const LARGE_OUTER_NODES: usize = 400;
@@ -20,14 +24,20 @@ const MAX_OUTER_NODES: usize = 5000;
 
 pub(super) struct Domain<'a> {
     names: &'a Names,
+    steps: &'a mut Steps,
     outer: &'a [String],
+    /// The outer columns that are floats, with their types. The domain holds these as text: 0 and -0 would be one
+    /// value to a group or a join, but the subquery can tell them apart.
+    floats: HashMap<&'a String, DataType>,
     values: LogicalPlan,
+    /// The parts of the subquery that stand in it more than once and may vary, with what each has become.
+    copied_parts: HashMap<LogicalPlan, Option<Unnested>>,
 }
 
 /// A plan with no outer references, and the names of its columns that hold the outer values.
 type Unnested = (LogicalPlan, Vec<String>);
 
-pub(super) fn same_values(left: &[String], right: &[String]) -> Vec<Expr> {
+fn same_values(left: &[String], right: &[String]) -> Vec<Expr> {
     left.iter()
         .zip(right)
         .map(|(left, right)| binary_expr(column(left), Operator::IsNotDistinctFrom, column(right)))
@@ -51,7 +61,7 @@ fn source_of<'p>(mut plan: &'p LogicalPlan, columns: &[String]) -> &'p LogicalPl
 
 /// A part of the plan that gives the same rows on each run, and in which these columns take at least the same values.
 /// The subquery may then be run for values that no outer row has, and those results are never read.
-fn steady_source_of<'p>(plan: &'p LogicalPlan, columns: &[String]) -> Result<&'p LogicalPlan> {
+fn steady_source_of<'p>(plan: &'p LogicalPlan, columns: &[String]) -> Option<&'p LogicalPlan> {
     let mut plan = source_of(plan, columns);
     while may_vary(plan) {
         let inputs = match plan {
@@ -60,10 +70,26 @@ fn steady_source_of<'p>(plan: &'p LogicalPlan, columns: &[String]) -> Result<&'p
             LogicalPlan::Join(_) | LogicalPlan::Union(_) => Vec::new(),
             other => other.inputs(),
         };
-        plan = (inputs.into_iter().find(|input| columns.iter().all(|name| build::has_column(input, name))))
-            .ok_or_else(|| Error::unsupported("this nesting of subqueries over rows that may vary"))?;
+        plan = inputs.into_iter().find(|input| columns.iter().all(|name| build::has_column(input, name)))?;
     }
-    Ok(plan)
+    Some(plan)
+}
+
+fn varying_parts_with_copies(subquery: &LogicalPlan) -> Vec<&LogicalPlan> {
+    let mut seen = HashSet::new();
+    let mut copied = Vec::new();
+    let mut pending = vec![subquery];
+    while let Some(part) = pending.pop() {
+        if !may_vary(part) {
+            continue;
+        }
+        if seen.insert(part) {
+            pending.extend(part.inputs());
+        } else {
+            copied.push(part);
+        }
+    }
+    copied
 }
 
 fn has_more_nodes(plan: &LogicalPlan, count: usize) -> bool {
@@ -76,12 +102,53 @@ pub(super) fn is_costly_to_copy(plan: &LogicalPlan, outer: &[String]) -> bool {
 }
 
 impl<'a> Domain<'a> {
-    pub(super) fn of(names: &'a Names, outer_plan: &LogicalPlan, outer: &'a [String]) -> Result<Self> {
-        let outer_plan = steady_source_of(outer_plan, outer)?;
+    pub(super) fn of(
+        names: &'a Names,
+        steps: &'a mut Steps,
+        outer_plan: &LogicalPlan,
+        outer: &'a [String],
+    ) -> Result<Self> {
+        // What still varies reads a row further out. That row's domain will have its copies run as one.
+        let outer_plan = steady_source_of(outer_plan, outer).unwrap_or_else(|| source_of(outer_plan, outer));
         if has_more_nodes(outer_plan, MAX_OUTER_NODES) {
             return Err(crate::sql::too_deep());
         }
-        Ok(Self { names, outer, values: build::aggregate(outer_plan.clone(), outer, Vec::new())? })
+        let mut floats = HashMap::new();
+        for name in outer {
+            let data_type = column(name).get_type(outer_plan.schema())?;
+            if data_type.is_floating() {
+                floats.insert(name, data_type);
+            }
+        }
+        let mut domain = Self { names, steps, outer, floats, values: outer_plan.clone(), copied_parts: HashMap::new() };
+        if !domain.floats.is_empty() {
+            domain.values = build::project(outer_plan.clone(), outer.iter().map(|name| domain.held(name).alias(name)))?;
+        }
+        domain.values = build::aggregate(domain.values, outer, Vec::new())?;
+        Ok(domain)
+    }
+
+    /// An outer column, as the domain holds it.
+    fn held(&self, name: &String) -> Expr {
+        if self.floats.contains_key(name) { cast(column(name), DataType::Utf8View) } else { column(name) }
+    }
+
+    /// The tests that match each outer row with the rows that were made for its values.
+    pub(super) fn matches(&self, values: &[String]) -> Vec<Expr> {
+        let pairs = self.outer.iter().zip(values);
+        pairs.map(|(name, value)| binary_expr(self.held(name), Operator::IsNotDistinctFrom, column(value))).collect()
+    }
+
+    /// Makes an expression read the outer columns from these columns of the domain.
+    fn localize(&self, expr: Expr, values: &[String]) -> Result<Expr> {
+        replace(expr, |part| {
+            let name = outer_name(part)?;
+            let value = column(&values[self.outer.iter().position(|own| own == name)?]);
+            Some(match self.floats.get(name) {
+                Some(data_type) => cast(value, data_type.clone()),
+                None => value,
+            })
+        })
     }
 
     fn fresh_names(&self) -> Vec<String> {
@@ -100,15 +167,42 @@ impl<'a> Domain<'a> {
     }
 
     fn localize_all(&self, exprs: &[Expr], values: &[String]) -> Result<Vec<Expr>> {
-        exprs.iter().map(|expr| localize(expr.clone(), self.outer, values)).collect()
+        exprs.iter().map(|expr| self.localize(expr.clone(), values)).collect()
+    }
+
+    pub(super) fn unnest(&mut self, subquery: &LogicalPlan) -> Result<Unnested> {
+        self.copied_parts = varying_parts_with_copies(subquery).into_iter().map(|part| (part.clone(), None)).collect();
+        self.push_into(subquery)
     }
 
     #[recursive::recursive]
-    pub(super) fn push_into(&self, plan: &LogicalPlan) -> Result<Unnested> {
+    fn push_into(&mut self, plan: &LogicalPlan) -> Result<Unnested> {
         if !depends(plan, self.outer) {
             let (domain, values) = self.copy()?;
             return Ok((build::join(plan.clone(), domain, JoinType::Inner, Vec::new())?, values));
         }
+        let (rows, values) = match self.copied_parts.get(plan) {
+            None => return self.push_into_node(plan),
+            Some(Some(unnested)) => unnested.clone(),
+            Some(None) => self.push_into_first_copy(plan)?,
+        };
+        // The copies meet in a join, so each needs its own names for the outer values.
+        let names = self.fresh_names();
+        let renamed = values.iter().zip(&names).map(|(old, new)| column(old).alias(new));
+        Ok((build::project(rows, build::names_of(plan).map(column).chain(renamed))?, names))
+    }
+
+    /// Every copy must see the same rows, so they are made once, as soon as they need no outer row.
+    fn push_into_first_copy(&mut self, plan: &LogicalPlan) -> Result<Unnested> {
+        let (mut rows, values) = self.push_into_node(plan)?;
+        if outer_columns(&rows).is_empty() {
+            rows = self.steps.share(rows, build::names_of(plan).chain(&values).cloned().collect())?;
+        }
+        self.copied_parts.insert(plan.clone(), Some((rows.clone(), values.clone())));
+        Ok((rows, values))
+    }
+
+    fn push_into_node(&mut self, plan: &LogicalPlan) -> Result<Unnested> {
         let input = match plan {
             LogicalPlan::Join(join) => return self.push_into_join(join),
             LogicalPlan::Limit(limit) => return self.push_into_limit(limit),
@@ -119,7 +213,7 @@ impl<'a> Domain<'a> {
         let unnested = match plan {
             LogicalPlan::Sort(_) => input,
             LogicalPlan::Filter(filter) => {
-                build::filter(input, vec![localize(filter.predicate.clone(), self.outer, &values)?])?
+                build::filter(input, vec![self.localize(filter.predicate.clone(), &values)?])?
             }
             LogicalPlan::Projection(projection) => build::project(
                 input,
@@ -127,7 +221,7 @@ impl<'a> Domain<'a> {
             )?,
             LogicalPlan::Window(window) => {
                 let by_outer_value = |call: Expr| {
-                    crate::plan::expr::replace(call, |part| {
+                    replace(call, |part| {
                         let Expr::WindowFunction(mut call) = part.clone() else { return None };
                         call.params.partition_by.extend(values.iter().map(column));
                         Some(Expr::WindowFunction(call))
@@ -163,7 +257,7 @@ impl<'a> Domain<'a> {
         Ok((unnested, values))
     }
 
-    fn push_into_join(&self, join: &Join) -> Result<Unnested> {
+    fn push_into_join(&mut self, join: &Join) -> Result<Unnested> {
         let (kind, tests) = (join.join_type, JoinCondition::tests(join));
         if kind != JoinType::Full && !depends(&join.right, self.outer) {
             let (left, values) = self.push_into(&join.left)?;
@@ -199,7 +293,7 @@ impl<'a> Domain<'a> {
     }
 
     /// A limit for each outer value is a test of the row's number among that value's rows.
-    fn push_into_limit(&self, limit: &Limit) -> Result<Unnested> {
+    fn push_into_limit(&mut self, limit: &Limit) -> Result<Unnested> {
         let (input, order) = match &*limit.input {
             LogicalPlan::Sort(sort) => (&sort.input, &sort.expr[..]),
             _ => (&limit.input, &[][..]),
@@ -207,18 +301,17 @@ impl<'a> Domain<'a> {
         let (input, values) = self.push_into(input)?;
         let order = order
             .iter()
-            .map(|key| Ok(key.with_expr(localize(key.expr.clone(), self.outer, &values)?)))
+            .map(|key| Ok(key.with_expr(self.localize(key.expr.clone(), &values)?)))
             .collect::<Result<Vec<SortExpr>>>()?;
         let number = self.names.fresh("row_number");
         let numbered = build::window(input, row_number(values.iter().map(column).collect(), order).alias(&number))?;
-        let count =
-            |count: &Option<Box<Expr>>| localize(count.as_deref().cloned().unwrap_or_default(), self.outer, &values);
+        let count = |count: &Option<Box<Expr>>| self.localize(count.as_deref().cloned().unwrap_or_default(), &values);
         let (place, fetch) = (cast(column(number), DataType::Int64) - count(&limit.skip)?, count(&limit.fetch)?);
         let tests = vec![place.clone().gt(lit(0_i64)), fetch.clone().is_null().or(place.lt_eq(fetch))];
         Ok((build::filter(numbered, tests)?, values))
     }
 
-    fn push_into_union(&self, union: &LogicalPlan, inputs: &[std::sync::Arc<LogicalPlan>]) -> Result<Unnested> {
+    fn push_into_union(&mut self, union: &LogicalPlan, inputs: &[std::sync::Arc<LogicalPlan>]) -> Result<Unnested> {
         let merged = self.fresh_names();
         let branch = |input: &std::sync::Arc<LogicalPlan>| {
             let (input, values) = self.push_into(input)?;

@@ -117,8 +117,9 @@ impl Unnester<'_> {
                 } else if may_vary(&left) {
                     left = self.share_varying_parts(left)?;
                 }
-                let (right, values) = domain::Domain::of(self.names, &left, &outer)?.push_into(&right)?;
-                tests.extend(domain::same_values(&outer, &values));
+                let mut domain = domain::Domain::of(self.names, self.steps, &left, &outer)?;
+                let (right, values) = domain.unnest(&right)?;
+                tests.extend(domain.matches(&values));
                 right
             }
         };
