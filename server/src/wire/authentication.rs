@@ -44,37 +44,59 @@ fn decoy(catalog: &Catalog, user: &str) -> Password {
     }
 }
 
+/// The catalog that a log-in is checked against.
+pub(super) struct LoginCatalog {
+    pub(super) catalog: Arc<Catalog>,
+    /// The log is damaged, so later commits may have changed the user. Such a session must never run a statement.
+    pub(super) is_stale: bool,
+}
+
+impl LoginCatalog {
+    async fn read(door: &Door, approach: Approach) -> Result<Self> {
+        match door.log.latest().await {
+            Ok(catalog) => Ok(Self { catalog, is_stale: false }),
+            // Many clients report any failed log-in as a wrong password, so their statements name the damage.
+            Err(covey_storage::Error::Damaged { .. }) if !approach.is_console => {
+                Ok(Self { catalog: door.log.cached(), is_stale: true })
+            }
+            Err(error) => Err(Error::from(error).into()),
+        }
+    }
+}
+
 /// Gives the user's role, and the catalog that has it.
 pub(super) async fn authenticate(
     socket: &mut Socket,
     door: &Door,
     user: &str,
     approach: Approach,
-) -> Result<(Arc<Object>, Arc<Catalog>)> {
-    let catalog = door.log.latest().await.map_err(Error::from)?;
+) -> Result<(Arc<Object>, LoginCatalog)> {
+    let before = LoginCatalog::read(door, approach).await?;
+    let catalog = &before.catalog;
     let role = catalog.objects().named(ObjectId::ROLES, user).cloned();
     let password = match (role.as_deref().and_then(password_of), &role) {
         (Some(password), _) => password.clone(),
-        (None, Some(role)) if approach.is_loopback => return Ok((role.clone(), catalog)),
-        (None, None) if approach.is_loopback && !superuser_has_password(&catalog) => {
+        (None, Some(role)) if approach.is_loopback => return Ok((role.clone(), before)),
+        (None, None) if approach.is_loopback && !superuser_has_password(catalog) => {
             let error = SqlState::INVALID_AUTHORIZATION_SPECIFICATION.error(format!("role \"{user}\" does not exist"));
             return Err(error.with_hint(format!("Connect as {SUPERUSER}.")).into());
         }
-        (None, _) => decoy(&catalog, user),
+        (None, _) => decoy(catalog, user),
     };
-    drop(catalog);
+    drop(before);
     let certificate =
         door.tls.as_ref().filter(|_| approach.is_encrypted && !approach.is_console).map(|tls| &tls.certificate[..]);
     let signature = exchange(socket, &password, certificate).await?;
 
     // The password may have changed while the client thought.
-    let (catalog, now) = (door.log.latest().await.map_err(Error::from)?, covey_storage::system_clock()());
+    let after = LoginCatalog::read(door, approach).await?;
+    let now = covey_storage::system_clock()();
     let is_current = |role: &&Arc<Object>| {
         password_of(role) == Some(&password)
             && role.role().and_then(|role| role.valid_until_micros).is_none_or(|end| now < end)
     };
     let Some((role, signature)) =
-        catalog.objects().named(ObjectId::ROLES, user).filter(is_current).cloned().zip(signature)
+        after.catalog.objects().named(ObjectId::ROLES, user).filter(is_current).cloned().zip(signature)
     else {
         tracing::warn!("password authentication failed for user {user:.63?}");
         return Err(SqlState::INVALID_PASSWORD
@@ -82,7 +104,7 @@ pub(super) async fn authenticate(
             .into());
     };
     socket.send(Authentication::SASLFinal(signature.into()));
-    Ok((role, catalog))
+    Ok((role, after))
 }
 
 /// Gives the server's last message, or `None` if the client's proof is wrong.

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::io;
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
 use covey_planner::session::{Outcome, TransactionStatus};
 use covey_planner::types::{Value, WireType};
 use covey_planner::{Error, ResultColumn, Session, SqlState, Statement};
+use covey_storage::log::CommitLog;
 use futures::FutureExt;
 use futures::future::OptionFuture;
 use pgwire::messages::PgWireFrontendMessage as Frontend;
@@ -26,6 +28,8 @@ pub(super) struct Connection {
     /// By name. The unnamed one's is empty.
     pub(super) portals: HashMap<String, Portal>,
     reported_settings: Vec<(&'static str, String)>,
+    /// The log, if it was damaged when the client logged in.
+    damaged_log: Option<Arc<CommitLog>>,
 }
 
 #[derive(Clone, Copy)]
@@ -57,9 +61,9 @@ pub(super) async fn attend<T>(
 }
 
 impl Connection {
-    pub(super) fn new(mut socket: Socket, session: Session) -> Self {
+    pub(super) fn new(mut socket: Socket, session: Session, damaged_log: Option<Arc<CommitLog>>) -> Self {
         socket.terminated = session.termination();
-        Self { socket, session, portals: HashMap::new(), reported_settings: Vec::new() }
+        Self { socket, session, portals: HashMap::new(), reported_settings: Vec::new(), damaged_log }
     }
 
     pub(super) async fn serve(mut self, draining: CancellationToken) -> io::Result<()> {
@@ -106,6 +110,12 @@ impl Connection {
     }
 
     async fn act_on(&mut self, message: Frontend) -> Result<()> {
+        if let (Some(log), Frontend::Query(_) | Frontend::Parse(_)) = (&self.damaged_log, &message) {
+            log.latest().await.map_err(Error::from)?;
+            // The entries that have come back may have changed the user's password or rights.
+            let error = SqlState::ADMIN_SHUTDOWN.error("terminating connection that began while the log was damaged");
+            return Err(Failure::Fatal(error.with_hint("The log has been mended. Connect again.")));
+        }
         match message {
             Frontend::Query(query) => self.simple_query(&query.query).await,
             Frontend::Parse(parse) => self.parse(parse).await,

@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
-use super::authentication::authenticate;
+use super::authentication::{LoginCatalog, authenticate};
 use super::connection::Connection;
 use super::socket::{Failure, MAX_LOGIN_BYTES, Result, Socket, Stream, protocol_violation};
 use super::{Approach, Door};
@@ -118,18 +118,19 @@ async fn admit(
     approach: Approach,
 ) -> io::Result<Option<Connection>> {
     match open_session(&mut socket, door, request, approach).await {
-        Ok(session) => Ok(Some(Connection::new(socket, session))),
+        Ok((session, is_stale)) => Ok(Some(Connection::new(socket, session, is_stale.then(|| door.log.clone())))),
         Err(Failure::Statement(error) | Failure::Fatal(error)) => socket.end_with(&error).await.map(|()| None),
         Err(Failure::Gone(error)) => Err(error),
     }
 }
 
+/// Also gives whether the log-in was checked against a stale catalog.
 async fn open_session(
     socket: &mut Socket,
     door: &Door,
     (version, body): Request,
     approach: Approach,
-) -> Result<Session> {
+) -> Result<(Session, bool)> {
     let Approach { client, server, is_encrypted, is_console, .. } = approach;
     if door.draining.is_cancelled() {
         return Err(SqlState::CANNOT_CONNECT_NOW.error("the database system is shutting down").into());
@@ -160,7 +161,7 @@ async fn open_session(
     let user = user.ok_or_else(|| {
         SqlState::INVALID_AUTHORIZATION_SPECIFICATION.error("no user name specified in startup packet")
     })?;
-    let (role, catalog) = authenticate(socket, door, user, approach).await?;
+    let (role, LoginCatalog { catalog, is_stale }) = authenticate(socket, door, user, approach).await?;
     let login = Login {
         role,
         database: database.unwrap_or(user).into(),
@@ -170,7 +171,7 @@ async fn open_session(
         is_encrypted,
         is_monitor: is_console,
     };
-    Ok(Session::new(door.engine.clone(), &catalog, login)?)
+    Ok((Session::new(door.engine.clone(), &catalog, login)?, is_stale))
 }
 
 /// Reads `-c name=value` and `--name=value`. A backslash keeps a space within a value.

@@ -31,6 +31,8 @@ async fn a_node_that_meets_a_lost_entry_stops_until_it_is_put_back() {
 
     assert_eq!(outcome(&late, "SELECT count(*) FROM t").await, "XX001");
     assert_eq!(outcome(&late, "INSERT INTO t VALUES (4)").await, "XX001");
+    let newcomer = cluster.connect(2).await.unwrap();
+    assert_eq!(outcome(&newcomer, "SELECT 1").await, "XX001");
     cluster.kill([1]).await.unwrap();
     let message = refusal(&mut cluster.command(1)).await;
     assert!(message.contains(entry.file_name().unwrap().to_str().unwrap()), "{message}");
@@ -39,6 +41,8 @@ async fn a_node_that_meets_a_lost_entry_stops_until_it_is_put_back() {
     std::fs::rename(&aside, &entry).unwrap();
     cluster.restart(1).await.unwrap();
     assert_eq!(outcome(&late, "CREATE TABLE u (id int)").await, "ok");
+    // Its log-in was checked without the entries that have come back.
+    assert_eq!(outcome(&newcomer, "SELECT sum(id) FROM t").await, "57P01");
     assert_eq!(value(&client, "SELECT sum(id) FROM t").await, "6");
 }
 
