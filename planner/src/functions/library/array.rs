@@ -9,7 +9,7 @@ use super::{Builtin, builtins};
 use crate::error::{Error, Result, bail};
 use crate::types::array::{Array, Dimension};
 use crate::types::style::DateFormat;
-use crate::types::{SqlType, Style, check_size, json, key_of, read_element, restyled};
+use crate::types::{SqlType, Style, check_size, float, json, key_of, read_element, restyled};
 
 pub(super) fn all() -> Vec<Builtin> {
     builtins! {
@@ -128,6 +128,8 @@ fn recast(text: &str, from: SqlType, to: SqlType, style: &Style) -> Result<Strin
         (SqlType::Boolean, SqlType::Integer) => u8::from(text == "t").to_string(),
         (SqlType::Boolean, _) => (text == "t").to_string(),
         (SqlType::Integer, SqlType::Boolean) => (text != "0").to_string(),
+        // The shortest digits of a `real` name another value as a `double precision`.
+        (SqlType::Real, SqlType::Double) => format!("{:e}", f64::from(float::parse::<f32>(text, from)?)),
         (SqlType::Char(_), _) => text.trim_end_matches(' ').into(),
         (SqlType::Reg(_), SqlType::Oid) => text.split(' ').next().unwrap_or_default().into(),
         _ if from.is_number() && to.is_integer() => {
