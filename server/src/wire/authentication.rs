@@ -5,6 +5,7 @@ use std::sync::Arc;
 use covey_planner::{Error, SqlState};
 use covey_storage::catalog::{Catalog, Object, Password, SUPERUSER};
 use covey_storage::ids::ObjectId;
+use covey_storage::log::CommitLog;
 use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramSecret, ScramServerAuth, gen_salted_password};
 use pgwire::messages::startup::Authentication;
 use sha2::{Digest, Sha256};
@@ -47,17 +48,17 @@ fn decoy(catalog: &Catalog, user: &str) -> Password {
 /// The catalog that a log-in is checked against.
 pub(super) struct LoginCatalog {
     pub(super) catalog: Arc<Catalog>,
-    /// The log is damaged, so later commits may have changed the user. Such a session must never run a statement.
-    pub(super) is_stale: bool,
+    /// The log, if it is damaged. Commits past the damage may have changed the user, so the session must run nothing.
+    pub(super) damaged_log: Option<Arc<CommitLog>>,
 }
 
 impl LoginCatalog {
     async fn read(door: &Door, approach: Approach) -> Result<Self> {
         match door.log.latest().await {
-            Ok(catalog) => Ok(Self { catalog, is_stale: false }),
-            // Many clients report any failed log-in as a wrong password, so their statements name the damage.
+            Ok(catalog) => Ok(Self { catalog, damaged_log: None }),
+            // A new session then meets the damage as an older one does, in the error of each statement.
             Err(covey_storage::Error::Damaged { .. }) if !approach.is_console => {
-                Ok(Self { catalog: door.log.cached(), is_stale: true })
+                Ok(Self { catalog: door.log.cached(), damaged_log: Some(door.log.clone()) })
             }
             Err(error) => Err(Error::from(error).into()),
         }

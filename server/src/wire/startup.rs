@@ -10,6 +10,7 @@ use covey_planner::session::Login;
 use covey_planner::types::text_from_bytes;
 use covey_planner::{Error, Session, SqlState};
 use covey_storage::catalog::Parameter;
+use covey_storage::log::CommitLog;
 use pgwire::messages::startup::NegotiateProtocolVersion;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::net::TcpStream;
@@ -118,19 +119,19 @@ async fn admit(
     approach: Approach,
 ) -> io::Result<Option<Connection>> {
     match open_session(&mut socket, door, request, approach).await {
-        Ok((session, is_stale)) => Ok(Some(Connection::new(socket, session, is_stale.then(|| door.log.clone())))),
+        Ok((session, damaged_log)) => Ok(Some(Connection::new(socket, session, damaged_log))),
         Err(Failure::Statement(error) | Failure::Fatal(error)) => socket.end_with(&error).await.map(|()| None),
         Err(Failure::Gone(error)) => Err(error),
     }
 }
 
-/// Also gives whether the log-in was checked against a stale catalog.
+/// Also gives the log, if it is damaged.
 async fn open_session(
     socket: &mut Socket,
     door: &Door,
     (version, body): Request,
     approach: Approach,
-) -> Result<(Session, bool)> {
+) -> Result<(Session, Option<Arc<CommitLog>>)> {
     let Approach { client, server, is_encrypted, is_console, .. } = approach;
     if door.draining.is_cancelled() {
         return Err(SqlState::CANNOT_CONNECT_NOW.error("the database system is shutting down").into());
@@ -161,7 +162,7 @@ async fn open_session(
     let user = user.ok_or_else(|| {
         SqlState::INVALID_AUTHORIZATION_SPECIFICATION.error("no user name specified in startup packet")
     })?;
-    let (role, LoginCatalog { catalog, is_stale }) = authenticate(socket, door, user, approach).await?;
+    let (role, LoginCatalog { catalog, damaged_log }) = authenticate(socket, door, user, approach).await?;
     let login = Login {
         role,
         database: database.unwrap_or(user).into(),
@@ -171,7 +172,7 @@ async fn open_session(
         is_encrypted,
         is_monitor: is_console,
     };
-    Ok((Session::new(door.engine.clone(), &catalog, login)?, is_stale))
+    Ok((Session::new(door.engine.clone(), &catalog, login)?, damaged_log))
 }
 
 /// Reads `-c name=value` and `--name=value`. A backslash keeps a space within a value.

@@ -27,7 +27,7 @@ impl Binder<'_> {
         let mut is_lone = false;
         let bound = self.rows_of_calls(is_numbered, |binder| {
             if let Some(family) = name.strip_suffix("_to_record").or(name.strip_suffix("_to_recordset")) {
-                return binder.json_records(family, name.ends_with("set"), args, alias);
+                return binder.json_records(family, name.ends_with("set"), args, alias, &defined_types);
             }
             let (mut items, calls) = (Vec::new(), calls_of(name, args)?);
             for (name, args) in &calls {
@@ -64,12 +64,13 @@ impl Binder<'_> {
         is_set: bool,
         args: &[FunctionArg],
         alias: &Option<ast::TableAlias>,
+        defined_types: &[SqlType],
     ) -> Result<Vec<Item>> {
         let args = [self.arguments(args)?, vec![Typed::boolean(lit(is_set))]].concat();
         let (row, mut items) = (self.call(&format!(":{family}_rows"), args)?, Vec::new());
-        for column in alias.iter().flat_map(|alias| &alias.columns) {
-            let (name, Some(written)) = (identifier(&column.name), &column.data_type) else { break };
-            let target = sql_type(written)?;
+        let columns = alias.iter().flat_map(|alias| &alias.columns);
+        for (column, &target) in columns.zip(defined_types) {
+            let name = identifier(&column.name);
             let field = self.call("->>", vec![row.clone(), Typed::text(&name)])?;
             let value = match target {
                 SqlType::Json | SqlType::Jsonb => {

@@ -45,8 +45,10 @@ pub(crate) fn order_keys(query: &ast::Query) -> &[ast::OrderByExpr] {
 }
 
 fn check_lockable(query: &ast::Query) -> Result<()> {
+    if query.locks.is_empty() {
+        return Ok(());
+    }
     match *query.body {
-        _ if query.locks.is_empty() => Ok(()),
         SetExpr::SetOperation { .. } => Err(not_lockable("UNION, INTERSECT or EXCEPT")),
         SetExpr::Values(_) => Err(not_lockable("VALUES")),
         _ => Ok(()),

@@ -24,6 +24,10 @@ const MAX_RESULT_COLUMNS: usize = 1664;
 /// An entry of the select list, with its name.
 pub(in crate::bind) type Item = (String, Typed);
 
+fn has_distinct_clause(select: &ast::Select) -> bool {
+    matches!(select.distinct, Some(Distinct::Distinct | Distinct::On(_)))
+}
+
 impl Binder<'_> {
     pub(super) fn select(
         &mut self,
@@ -35,7 +39,7 @@ impl Binder<'_> {
         if select.into.is_some() {
             bail!(SYNTAX_ERROR, "SELECT ... INTO is not allowed here");
         }
-        if select.projection.is_empty() && matches!(select.distinct, Some(Distinct::Distinct | Distinct::On(_))) {
+        if select.projection.is_empty() && has_distinct_clause(select) {
             bail!(SYNTAX_ERROR, "SELECT DISTINCT must have a select list");
         }
         let has_foreign_clause =
@@ -157,7 +161,7 @@ impl Binder<'_> {
     /// A locking clause needs each row of the result to stand for one row of each table.
     fn check_rows_are_lockable(&mut self, select: &ast::Select) -> Result<()> {
         let scope = self.scope();
-        let feature = if matches!(select.distinct, Some(Distinct::Distinct | Distinct::On(_))) {
+        let feature = if has_distinct_clause(select) {
             "DISTINCT"
         } else if matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if !keys.is_empty()) {
             "GROUP BY"

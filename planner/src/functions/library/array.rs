@@ -104,8 +104,8 @@ pub(super) fn all() -> Vec<Builtin> {
             let is_certain = is_found || of.array.elements.iter().all(|text| text.is_some() && value.is_some());
             is_certain.then_some(is_found)
         }
-        ":least_element"(of: Elements) -> Option<Element> { keyed(of)?.min().map(|(_, text)| Element(text)) }
-        ":greatest_element"(of: Elements) -> Option<Element> { keyed(of)?.max().map(|(_, text)| Element(text)) }
+        ":least_element"(of: Elements) -> Option<Element> { with_sort_keys(of)?.min().map(|(_, text)| Element(text)) }
+        ":greatest_element"(of: Elements) -> Option<Element> { with_sort_keys(of)?.max().map(|(_, text)| Element(text)) }
         ":has_null_element"(of: Elements) -> bool { of.array.elements.contains(&None) }
     }
 }
@@ -199,7 +199,7 @@ fn flat_lower(of: &Elements, action: &str) -> Result<i32> {
 }
 
 /// The elements that are not NULL, each after its sort key.
-fn keyed(of: Elements) -> Result<impl Iterator<Item = (Vec<u8>, String)>> {
+fn with_sort_keys(of: Elements) -> Result<impl Iterator<Item = (Vec<u8>, String)>> {
     let keys = of.keys()?;
     Ok(keys.into_iter().zip(of.array.elements).filter_map(|(key, text)| Some((key, text?))))
 }

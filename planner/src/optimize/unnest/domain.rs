@@ -30,8 +30,10 @@ pub(super) struct Domain<'a> {
     /// value to a group or a join, but the subquery can tell them apart.
     floats: HashMap<&'a String, DataType>,
     values: LogicalPlan,
-    /// The parts of the subquery that stand in it more than once and may vary, with what each has become.
-    copied_parts: HashMap<LogicalPlan, Option<Unnested>>,
+    /// The subplans that may vary and that the subquery has more than once.
+    repeated: HashSet<LogicalPlan>,
+    /// What those of them that have been met have become.
+    unnested: HashMap<LogicalPlan, Unnested>,
 }
 
 /// A plan with no outer references, and the names of its columns that hold the outer values.
@@ -75,21 +77,26 @@ fn steady_source_of<'p>(plan: &'p LogicalPlan, columns: &[String]) -> Option<&'p
     Some(plan)
 }
 
-fn varying_parts_with_copies(subquery: &LogicalPlan) -> Vec<&LogicalPlan> {
+fn repeated_varying_subplans(subquery: &LogicalPlan) -> HashSet<LogicalPlan> {
     let mut seen = HashSet::new();
-    let mut copied = Vec::new();
+    let mut repeated = HashSet::new();
     let mut pending = vec![subquery];
-    while let Some(part) = pending.pop() {
-        if !may_vary(part) {
+    while let Some(subplan) = pending.pop() {
+        if !may_vary(subplan) {
             continue;
         }
-        if seen.insert(part) {
-            pending.extend(part.inputs());
+        if seen.insert(subplan) {
+            pending.extend(subplan.inputs());
         } else {
-            copied.push(part);
+            repeated.insert(subplan.clone());
         }
     }
-    copied
+    repeated
+}
+
+/// An outer column, as the domain holds it.
+fn encoded(name: &String, floats: &HashMap<&String, DataType>) -> Expr {
+    if floats.contains_key(name) { cast(column(name), DataType::Utf8View) } else { column(name) }
 }
 
 fn has_more_nodes(plan: &LogicalPlan, count: usize) -> bool {
@@ -120,23 +127,23 @@ impl<'a> Domain<'a> {
                 floats.insert(name, data_type);
             }
         }
-        let mut domain = Self { names, steps, outer, floats, values: outer_plan.clone(), copied_parts: HashMap::new() };
-        if !domain.floats.is_empty() {
-            domain.values = build::project(outer_plan.clone(), outer.iter().map(|name| domain.held(name).alias(name)))?;
+        let mut rows = outer_plan.clone();
+        if !floats.is_empty() {
+            rows = build::project(rows, outer.iter().map(|name| encoded(name, &floats).alias(name)))?;
         }
-        domain.values = build::aggregate(domain.values, outer, Vec::new())?;
-        Ok(domain)
+        let values = build::aggregate(rows, outer, Vec::new())?;
+        Ok(Self { names, steps, outer, floats, values, repeated: HashSet::new(), unnested: HashMap::new() })
     }
 
-    /// An outer column, as the domain holds it.
-    fn held(&self, name: &String) -> Expr {
-        if self.floats.contains_key(name) { cast(column(name), DataType::Utf8View) } else { column(name) }
-    }
-
-    /// The tests that match each outer row with the rows that were made for its values.
-    pub(super) fn matches(&self, values: &[String]) -> Vec<Expr> {
-        let pairs = self.outer.iter().zip(values);
-        pairs.map(|(name, value)| binary_expr(self.held(name), Operator::IsNotDistinctFrom, column(value))).collect()
+    /// The subquery with no outer references, and the conditions that join each outer row to its own rows of it.
+    pub(super) fn unnest(mut self, subquery: &LogicalPlan) -> Result<(LogicalPlan, Vec<Expr>)> {
+        self.repeated = repeated_varying_subplans(subquery);
+        let (plan, values) = self.push_into(subquery)?;
+        let mut conditions = Vec::new();
+        for (name, value) in self.outer.iter().zip(values) {
+            conditions.push(binary_expr(encoded(name, &self.floats), Operator::IsNotDistinctFrom, column(value)));
+        }
+        Ok((plan, conditions))
     }
 
     /// Makes an expression read the outer columns from these columns of the domain.
@@ -170,22 +177,16 @@ impl<'a> Domain<'a> {
         exprs.iter().map(|expr| self.localize(expr.clone(), values)).collect()
     }
 
-    pub(super) fn unnest(&mut self, subquery: &LogicalPlan) -> Result<Unnested> {
-        self.copied_parts = varying_parts_with_copies(subquery).into_iter().map(|part| (part.clone(), None)).collect();
-        self.push_into(subquery)
-    }
-
     #[recursive::recursive]
     fn push_into(&mut self, plan: &LogicalPlan) -> Result<Unnested> {
         if !depends(plan, self.outer) {
             let (domain, values) = self.copy()?;
             return Ok((build::join(plan.clone(), domain, JoinType::Inner, Vec::new())?, values));
         }
-        let (rows, values) = match self.copied_parts.get(plan) {
-            None => return self.push_into_node(plan),
-            Some(Some(unnested)) => unnested.clone(),
-            Some(None) => self.push_into_first_copy(plan)?,
-        };
+        if !self.repeated.contains(plan) {
+            return self.push_into_node(plan);
+        }
+        let (rows, values) = self.push_into_once(plan)?;
         // The copies meet in a join, so each needs its own names for the outer values.
         let names = self.fresh_names();
         let renamed = values.iter().zip(&names).map(|(old, new)| column(old).alias(new));
@@ -193,12 +194,15 @@ impl<'a> Domain<'a> {
     }
 
     /// Every copy must see the same rows, so they are made once, as soon as they need no outer row.
-    fn push_into_first_copy(&mut self, plan: &LogicalPlan) -> Result<Unnested> {
+    fn push_into_once(&mut self, plan: &LogicalPlan) -> Result<Unnested> {
+        if let Some(unnested) = self.unnested.get(plan) {
+            return Ok(unnested.clone());
+        }
         let (mut rows, values) = self.push_into_node(plan)?;
         if outer_columns(&rows).is_empty() {
             rows = self.steps.share(rows, build::names_of(plan).chain(&values).cloned().collect())?;
         }
-        self.copied_parts.insert(plan.clone(), Some((rows.clone(), values.clone())));
+        self.unnested.insert(plan.clone(), (rows.clone(), values.clone()));
         Ok((rows, values))
     }
 

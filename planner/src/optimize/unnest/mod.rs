@@ -117,9 +117,8 @@ impl Unnester<'_> {
                 } else if may_vary(&left) {
                     left = self.share_varying_parts(left)?;
                 }
-                let mut domain = domain::Domain::of(self.names, self.steps, &left, &outer)?;
-                let (right, values) = domain.unnest(&right)?;
-                tests.extend(domain.matches(&values));
+                let (right, conditions) = domain::Domain::of(self.names, self.steps, &left, &outer)?.unnest(&right)?;
+                tests.extend(conditions);
                 right
             }
         };
