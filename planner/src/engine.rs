@@ -11,7 +11,9 @@ use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::prelude::SessionConfig;
-use datafusion_distributed::{DistributedExt, RouteTasksEvent, RouteTasksEventResponse, Worker, WorkerQueryContext};
+use datafusion_distributed::{
+    DistributedExt, RouteTasksEvent, RouteTasksEventResponse, Worker, WorkerQueryContext,
+};
 use futures::{Stream, StreamExt};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
@@ -20,7 +22,9 @@ use tonic::body::Body;
 use tonic::codegen::http::Response;
 use tower::util::MapResponseLayer;
 
-use crate::cluster::{Channels, Credentials, Liveness, LoadLog, NodeService, Outlook, Peer, Proven};
+use crate::cluster::{
+    Channels, Credentials, Liveness, LoadLog, NodeService, Outlook, Peer, Proven,
+};
 use crate::error::{Error, Result};
 use crate::exec::spill::SpillFolder;
 use crate::exec::stage::StageExec;
@@ -76,8 +80,10 @@ impl Engine {
     ) -> Result<Arc<Self>> {
         let channels = Channels::new(credentials);
         let (containers, request_log) = (storage.containers.clone(), Arc::<RequestLog>::default());
-        let (workload, profiles) =
-            (Arc::new(Workload::new(storage.log.clone(), &resources)), Arc::<Profiles>::default());
+        let (workload, profiles) = (
+            Arc::new(Workload::new(storage.log.clone(), &resources)),
+            Arc::<Profiles>::default(),
+        );
         let host = Arc::new(Host {
             containers,
             key_filters: Default::default(),
@@ -86,11 +92,15 @@ impl Engine {
             workload: workload.clone(),
         });
         let folders = DiskManagerMode::Directories(vec![resources.spill_folder.clone()]);
-        let disk = DiskManagerBuilder::default().with_mode(folders).with_max_temp_directory_size(u64::MAX);
+        let disk = DiskManagerBuilder::default()
+            .with_mode(folders)
+            .with_max_temp_directory_size(u64::MAX);
         // This pool is for the buffers between stages. Each stage has its own.
         let between_stages = workload.memory(ObjectId::GENERAL_POOL, None);
-        let runtime =
-            RuntimeEnvBuilder::new().with_disk_manager_builder(disk).with_memory_pool(between_stages).build_arc()?;
+        let runtime = RuntimeEnvBuilder::new()
+            .with_disk_manager_builder(disk)
+            .with_memory_pool(between_stages)
+            .build_arc()?;
         let spill_folder = SpillFolder::new(resources.spill_folder);
         let equip = {
             let (channels, spill_folder) = (channels.clone(), spill_folder.clone());
@@ -103,8 +113,9 @@ impl Engine {
             }
         };
         // Shuffles stay on the local network, where compressing costs more than it saves.
-        let config =
-            equip(SessionConfig::new()).with_distributed_compression(None)?.with_distributed_route_tasks_handler(route);
+        let config = equip(SessionConfig::new())
+            .with_distributed_compression(None)?
+            .with_distributed_route_tasks_handler(route);
         let kernels: Vec<_> = functions::kernels().collect();
         let state = SessionStateBuilder::new()
             .with_config(config)
@@ -112,13 +123,23 @@ impl Engine {
             .with_scalar_functions(kernels.clone())
             .build();
 
-        let worker = Worker::from_session_builder(move |WorkerQueryContext { mut builder, .. }| {
-            *builder.config() = builder.config().take().map(&equip);
-            builder.scalar_functions().get_or_insert_default().extend(kernels.iter().cloned());
-            builder.aggregate_functions().get_or_insert_default().extend(functions::aggregates());
-            builder.window_functions().get_or_insert_default().push(functions::frame::OVER_FRAME.clone());
-            std::future::ready(Ok(builder.build()))
-        });
+        let worker =
+            Worker::from_session_builder(move |WorkerQueryContext { mut builder, .. }| {
+                *builder.config() = builder.config().take().map(&equip);
+                builder
+                    .scalar_functions()
+                    .get_or_insert_default()
+                    .extend(kernels.iter().cloned());
+                builder
+                    .aggregate_functions()
+                    .get_or_insert_default()
+                    .extend(functions::aggregates());
+                builder
+                    .window_functions()
+                    .get_or_insert_default()
+                    .push(functions::frame::OVER_FRAME.clone());
+                std::future::ready(Ok(builder.build()))
+            });
         Ok(Arc::new_cyclic(|this| Self {
             backends: Backends::default(),
             plans: Memo::default(),
@@ -146,7 +167,9 @@ impl Engine {
     }
 
     pub(crate) fn arc(&self) -> Result<Arc<Self>> {
-        self.this.upgrade().ok_or_else(|| Error::bug("the engine has stopped"))
+        self.this
+            .upgrade()
+            .ok_or_else(|| Error::bug("the engine has stopped"))
     }
 
     pub fn liveness(&self) -> &Liveness {
@@ -171,7 +194,10 @@ impl Engine {
     }
 
     /// Serves other nodes' calls.
-    pub async fn serve_peers(self: Arc<Self>, connections: impl Stream<Item = Proven>) -> Result<()> {
+    pub async fn serve_peers(
+        self: Arc<Self>,
+        connections: impl Stream<Item = Proven>,
+    ) -> Result<()> {
         let calls = self.peer_calls.clone();
         let count_until_sent = move |response: Response<Body>| {
             let token = calls.token();
@@ -191,24 +217,46 @@ impl Engine {
             .max_frame_size(crate::cluster::FRAME_BYTES)
             .add_service(self.worker.clone().into_worker_server())
             .add_service(NodeService(self));
-        server.serve_with_incoming(connections.map(Ok::<_, std::io::Error>)).await.map_err(Error::bug)
+        server
+            .serve_with_incoming(connections.map(Ok::<_, std::io::Error>))
+            .await
+            .map_err(Error::bug)
     }
 
     /// For the initiator's part of one plan. Its own tasks skip the network, unless that is `is_forced`.
-    pub(crate) fn task_context(&self, is_forced: bool, collects_metrics: bool) -> Result<Arc<TaskContext>> {
+    pub(crate) fn task_context(
+        &self,
+        is_forced: bool,
+        collects_metrics: bool,
+    ) -> Result<Arc<TaskContext>> {
         let make = || {
-            let mut config = self.state.config().clone().with_distributed_metrics_collection(collects_metrics)?;
+            let mut config = self
+                .state
+                .config()
+                .clone()
+                .with_distributed_metrics_collection(collects_metrics)?;
             if !is_forced {
-                config.set_distributed_local_worker_context(self.worker.to_local_worker_context(self.me.url()?));
+                config.set_distributed_local_worker_context(
+                    self.worker.to_local_worker_context(self.me.url()?),
+                );
             }
-            Ok(Arc::new(TaskContext::from(&self.state).with_session_config(config)))
+            Ok(Arc::new(
+                TaskContext::from(&self.state).with_session_config(config),
+            ))
         };
-        self.task_contexts[usize::from(is_forced)][usize::from(collects_metrics)].get_or_init(make).clone()
+        self.task_contexts[usize::from(is_forced)][usize::from(collects_metrics)]
+            .get_or_init(make)
+            .clone()
     }
 }
 
 /// Sends a stage's tasks to the nodes that placement chose.
 fn route(event: RouteTasksEvent) -> Option<datafusion::error::Result<RouteTasksEventResponse>> {
-    let urls = StageExec::at_top_of(event.plan)?.stage.nodes.iter().map(Peer::url).collect::<Result<_>>();
+    let urls = StageExec::at_top_of(event.plan)?
+        .stage
+        .nodes
+        .iter()
+        .map(Peer::url)
+        .collect::<Result<_>>();
     Some(urls.map(RouteTasksEventResponse::new).map_err(Into::into))
 }

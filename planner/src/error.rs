@@ -194,15 +194,20 @@ impl Error {
     }
 
     pub fn from_panic(payload: Box<dyn std::any::Any + Send>) -> Self {
-        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        let text = payload
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(payload.downcast_ref::<&str>().copied());
         Self::bug(text.unwrap_or("a task panicked"))
     }
 
     pub(crate) fn node_lost(cause: impl fmt::Display) -> Self {
-        let mut error =
-            SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE.error("a node stopped answering while it ran this statement");
+        let mut error = SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE
+            .error("a node stopped answering while it ran this statement");
         error.0.is_node_loss = true;
-        error.with_detail(cause.to_string()).with_hint("Run the statement again.")
+        error
+            .with_detail(cause.to_string())
+            .with_hint("Run the statement again.")
     }
 
     pub(crate) fn spill_failure(cause: std::io::Error) -> Self {
@@ -223,7 +228,8 @@ impl Error {
 
     /// For what is reported, but ends nothing.
     pub(crate) fn into_notice(mut self, preface: &str) -> Self {
-        (self.0.state, self.0.message) = (SqlState::SUCCESSFUL_COMPLETION, format!("{preface}{self}"));
+        (self.0.state, self.0.message) =
+            (SqlState::SUCCESSFUL_COMPLETION, format!("{preface}{self}"));
         self
     }
 
@@ -251,8 +257,11 @@ impl Error {
 
     pub(crate) fn within(mut self, text: &str) -> Self {
         if let Some((line, column)) = self.0.location {
-            let before: usize =
-                text.split_inclusive('\n').take(line as usize - 1).map(|line| line.chars().count()).sum();
+            let before: usize = text
+                .split_inclusive('\n')
+                .take(line as usize - 1)
+                .map(|line| line.chars().count())
+                .sum();
             self.0.position = Some(before + column as usize);
         }
         self
@@ -263,7 +272,10 @@ impl Error {
     }
 
     fn unship(text: &str) -> Option<Self> {
-        serde_json::Deserializer::from_str(text.split_once(SHIPPED)?.1).into_iter().next()?.ok()
+        serde_json::Deserializer::from_str(text.split_once(SHIPPED)?.1)
+            .into_iter()
+            .next()?
+            .ok()
     }
 }
 
@@ -297,11 +309,14 @@ impl From<StorageError> for Error {
                     .error(error.to_string())
                     .with_hint("The transaction might succeed if retried.");
             }
-            StorageError::NameTaken { kind: "database", .. } => SqlState::DUPLICATE_DATABASE,
+            StorageError::NameTaken {
+                kind: "database", ..
+            } => SqlState::DUPLICATE_DATABASE,
             StorageError::NameTaken { kind: "schema", .. } => SqlState::DUPLICATE_SCHEMA,
-            StorageError::NameTaken { kind: "fault group" | "resource pool" | "role", .. } => {
-                SqlState::DUPLICATE_OBJECT
-            }
+            StorageError::NameTaken {
+                kind: "fault group" | "resource pool" | "role",
+                ..
+            } => SqlState::DUPLICATE_OBJECT,
             StorageError::Unknown { .. } => SqlState::UNDEFINED_OBJECT,
             StorageError::Refused(_) => SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
             StorageError::NameTaken { .. } => SqlState::DUPLICATE_TABLE,
@@ -309,7 +324,10 @@ impl From<StorageError> for Error {
             StorageError::KeyTaken { key, .. } if key.is_empty() => SqlState::UNIQUE_VIOLATION,
             StorageError::KeyTaken { key, .. } => {
                 let names = key.iter().map(|(column, _)| &column.name).join(", ");
-                let values = key.iter().map(|(column, value)| shown(value, 0, column.sql_type)).join(", ");
+                let values = key
+                    .iter()
+                    .map(|(column, value)| shown(value, 0, column.sql_type))
+                    .join(", ");
                 return SqlState::UNIQUE_VIOLATION
                     .error(error.to_string())
                     .with_detail(format!("Key ({names})=({values}) already exists."));
@@ -328,7 +346,8 @@ impl From<DataFusionError> for Error {
         if let Some(ours) = Self::unship(&root.message()) {
             return ours;
         }
-        let mut causes = std::iter::successors(Some(root as &dyn std::error::Error), |cause| cause.source());
+        let mut causes =
+            std::iter::successors(Some(root as &dyn std::error::Error), |cause| cause.source());
         if causes.any(|cause| cause.downcast_ref().is_some_and(is_disk_full)) {
             return Self::spill_failure(std::io::ErrorKind::StorageFull.into());
         }
@@ -361,12 +380,20 @@ impl From<ArrowError> for Error {
 }
 
 fn is_disk_full(error: &std::io::Error) -> bool {
-    matches!(error.kind(), std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded)
+    matches!(
+        error.kind(),
+        std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded
+    )
 }
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        if is_disk_full(&error) { SqlState::DISK_FULL } else { SqlState::IO_ERROR }.error(error.to_string())
+        if is_disk_full(&error) {
+            SqlState::DISK_FULL
+        } else {
+            SqlState::IO_ERROR
+        }
+        .error(error.to_string())
     }
 }
 
@@ -378,7 +405,9 @@ impl From<serde_json::Error> for Error {
 
 impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
-        error.try_into_panic().map_or_else(Self::bug, Self::from_panic)
+        error
+            .try_into_panic()
+            .map_or_else(Self::bug, Self::from_panic)
     }
 }
 

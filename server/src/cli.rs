@@ -15,7 +15,13 @@ pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
     /// The form of the log, on standard error. COVEY_LOG=covey=debug logs every statement
-    #[arg(long, global = true, env = "COVEY_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    #[arg(
+        long,
+        global = true,
+        env = "COVEY_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     pub(crate) log_format: LogFormat,
 }
 
@@ -46,7 +52,12 @@ pub(crate) enum Command {
 #[derive(Args)]
 pub(crate) struct Shared {
     /// Communal storage: a folder, or s3://bucket/prefix with the usual AWS_* settings
-    #[arg(long, env = "COVEY_STORAGE", value_name = "PATH", default_value = "covey-data/communal")]
+    #[arg(
+        long,
+        env = "COVEY_STORAGE",
+        value_name = "PATH",
+        default_value = "covey-data/communal"
+    )]
     pub(crate) storage: PathBuf,
     /// How many segment shards to have; used only when the database is created
     #[arg(long, env = "COVEY_SHARDS", value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_SHARDS)))]
@@ -71,12 +82,22 @@ impl Shared {
     /// It is not a flag, since anyone on the machine can read those.
     pub(crate) fn password(&self) -> Result<Option<String>> {
         let Some(path) = &self.password_file else {
-            return Ok(std::env::var("COVEY_PASSWORD").ok().filter(|text| !text.is_empty()));
+            return Ok(std::env::var("COVEY_PASSWORD")
+                .ok()
+                .filter(|text| !text.is_empty()));
         };
-        let text =
-            std::fs::read_to_string(path).map_err(|cause| anyhow!("cannot read \"{}\": {cause}", path.display()))?;
-        let first = text.trim_start_matches('\u{feff}').lines().next().filter(|line| !line.is_empty());
-        Ok(Some(first.ok_or_else(|| anyhow!("the first line of \"{}\" is empty", path.display()))?.into()))
+        let text = std::fs::read_to_string(path)
+            .map_err(|cause| anyhow!("cannot read \"{}\": {cause}", path.display()))?;
+        let first = text
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .next()
+            .filter(|line| !line.is_empty());
+        Ok(Some(
+            first
+                .ok_or_else(|| anyhow!("the first line of \"{}\" is empty", path.display()))?
+                .into(),
+        ))
     }
 }
 
@@ -85,13 +106,28 @@ pub(crate) struct Serve {
     #[command(flatten)]
     pub(crate) shared: Shared,
     /// The folder for this node's name, depot and spill files
-    #[arg(long, env = "COVEY_NODE_DIR", value_name = "DIR", default_value = "covey-data/node")]
+    #[arg(
+        long,
+        env = "COVEY_NODE_DIR",
+        value_name = "DIR",
+        default_value = "covey-data/node"
+    )]
     pub(crate) node_dir: PathBuf,
     /// Where clients connect. Beyond loopback, the superuser must have a password
-    #[arg(long, env = "COVEY_LISTEN", value_name = "ADDR:PORT", default_value = "127.0.0.1:5433")]
+    #[arg(
+        long,
+        env = "COVEY_LISTEN",
+        value_name = "ADDR:PORT",
+        default_value = "127.0.0.1:5433"
+    )]
     pub(crate) listen: String,
     /// Where other nodes connect, under the same rule. Port 0 takes a free one
-    #[arg(long, env = "COVEY_CLUSTER_LISTEN", value_name = "ADDR:PORT", default_value = "127.0.0.1:0")]
+    #[arg(
+        long,
+        env = "COVEY_CLUSTER_LISTEN",
+        value_name = "ADDR:PORT",
+        default_value = "127.0.0.1:0"
+    )]
     pub(crate) cluster_listen: String,
     /// The address that other nodes are told to use [default: that of --cluster-listen]
     #[arg(long, env = "COVEY_ADVERTISE", value_name = "ADDR:PORT", value_parser = address)]
@@ -105,10 +141,20 @@ pub(crate) struct Serve {
     pub(crate) http_listen: Option<String>,
     /// A PEM file with the certificate, and its chain, for clients and browsers that ask for TLS [default: none for
     /// clients, and for the console one that the node makes]
-    #[arg(long, env = "COVEY_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    #[arg(
+        long,
+        env = "COVEY_TLS_CERT",
+        value_name = "FILE",
+        requires = "tls_key"
+    )]
     pub(crate) tls_cert: Option<PathBuf>,
     /// A PEM file with that certificate's key
-    #[arg(long, env = "COVEY_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    #[arg(
+        long,
+        env = "COVEY_TLS_KEY",
+        value_name = "FILE",
+        requires = "tls_cert"
+    )]
     pub(crate) tls_key: Option<PathBuf>,
     /// Refuse clients that do not use TLS
     #[arg(long, env = "COVEY_REQUIRE_TLS", requires = "tls_cert", value_parser = clap::builder::BoolishValueParser::new())]
@@ -143,7 +189,12 @@ pub(crate) struct Local {
 #[derive(Args)]
 pub(crate) struct Backup {
     /// The database's communal storage: a folder, or s3://bucket/prefix with the usual AWS_* settings
-    #[arg(long, env = "COVEY_STORAGE", value_name = "PATH", default_value = "covey-data/communal")]
+    #[arg(
+        long,
+        env = "COVEY_STORAGE",
+        value_name = "PATH",
+        default_value = "covey-data/communal"
+    )]
     pub(crate) storage: PathBuf,
     /// Where the copy goes, in the same form: a place with no database, or with an earlier backup of this one
     #[arg(long, value_name = "PATH")]
@@ -154,11 +205,18 @@ fn memory_limit(text: &str) -> Result<ByteSize, String> {
     text.parse()
         .ok()
         .filter(|&size| size >= LEAST_MEMORY)
-        .ok_or_else(|| format!("give a size of at least {}, such as 8GB", LEAST_MEMORY.display().si()))
+        .ok_or_else(|| {
+            format!(
+                "give a size of at least {}, such as 8GB",
+                LEAST_MEMORY.display().si()
+            )
+        })
 }
 
 fn name(text: &str) -> Result<String, &'static str> {
-    let is_plain = text.chars().all(|character| character.is_alphanumeric() || "_-.".contains(character));
+    let is_plain = text
+        .chars()
+        .all(|character| character.is_alphanumeric() || "_-.".contains(character));
     (is_plain && (1..=63).contains(&text.len()))
         .then(|| text.into())
         .ok_or("use 1 to 63 letters, digits, '_', '-' or '.'")
@@ -167,9 +225,14 @@ fn name(text: &str) -> Result<String, &'static str> {
 fn address(text: &str) -> Result<String, &'static str> {
     let is_host = |host: &str| {
         !host.is_empty()
-            && host.chars().all(|character| character.is_ascii_alphanumeric() || "-.:[]".contains(character))
+            && host
+                .chars()
+                .all(|character| character.is_ascii_alphanumeric() || "-.:[]".contains(character))
     };
-    let is_valid =
-        text.rsplit_once(':').is_some_and(|(host, port)| is_host(host) && port.parse::<std::num::NonZeroU16>().is_ok());
-    is_valid.then(|| text.into()).ok_or("give a host and a port, such as 127.0.0.1:7433")
+    let is_valid = text
+        .rsplit_once(':')
+        .is_some_and(|(host, port)| is_host(host) && port.parse::<std::num::NonZeroU16>().is_ok());
+    is_valid
+        .then(|| text.into())
+        .ok_or("give a host and a port, such as 127.0.0.1:7433")
 }

@@ -16,9 +16,14 @@ pub(crate) struct Listener {
 
 impl Listener {
     pub(crate) async fn bind(address: &str, place_count: usize) -> Result<Self> {
-        let socket =
-            TcpListener::bind(address).await.map_err(|cause| anyhow!("cannot listen on {address}: {cause}"))?;
-        Ok(Self { address: socket.local_addr()?, socket, places: Arc::new(Semaphore::new(place_count)) })
+        let socket = TcpListener::bind(address)
+            .await
+            .map_err(|cause| anyhow!("cannot listen on {address}: {cause}"))?;
+        Ok(Self {
+            address: socket.local_addr()?,
+            socket,
+            places: Arc::new(Semaphore::new(place_count)),
+        })
     }
 
     /// The connection keeps its place until the permit is dropped. Waits out a failure, such as too many open files.

@@ -10,7 +10,12 @@ use tokio_postgres::Config;
 #[derive(Parser)]
 struct Options {
     /// A running server, such as "host=127.0.0.1 port=5433 user=dbadmin dbname=covey"
-    #[arg(long, value_name = "CONNECTION", required_unless_present = "covey", conflicts_with = "covey")]
+    #[arg(
+        long,
+        value_name = "CONNECTION",
+        required_unless_present = "covey",
+        conflicts_with = "covey"
+    )]
     connect: Option<Config>,
     /// The covey binary with which to start a new cluster for each file
     #[arg(long, value_name = "PATH")]
@@ -33,13 +38,29 @@ async fn main() -> Result<ExitCode> {
             Some(binary) => Some(Cluster::start(binary, options.nodes.into(), &[]).await?),
             None => None,
         };
-        let started = cluster.iter().flat_map(|cluster| (0..options.nodes.into()).map(|node| cluster.config(node)));
-        let target =
-            Target { servers: started.chain(options.connect.clone()).collect(), is_forced: options.force_distributed };
+        let started = cluster
+            .iter()
+            .flat_map(|cluster| (0..options.nodes.into()).map(|node| cluster.config(node)));
+        let target = Target {
+            servers: started.chain(options.connect.clone()).collect(),
+            is_forced: options.force_distributed,
+        };
         let report = run_file(&target, file).await?;
-        report.failures.iter().for_each(|failure| println!("{failure}"));
-        println!("{}: {} passed, {} failed", file.display(), report.passed, report.failures.len());
+        report
+            .failures
+            .iter()
+            .for_each(|failure| println!("{failure}"));
+        println!(
+            "{}: {} passed, {} failed",
+            file.display(),
+            report.passed,
+            report.failures.len()
+        );
         has_failures |= !report.failures.is_empty();
     }
-    Ok(if has_failures { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if has_failures {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }

@@ -39,11 +39,25 @@ pub async fn connect(config: &Config) -> Result<Client, tokio_postgres::Error> {
 impl Cluster {
     /// It has no nodes yet. Each will get these flags.
     pub fn new(binary: impl AsRef<Path>, flags: &[&str]) -> Result<Self> {
-        let (binary, flags) = (binary.as_ref().to_owned(), flags.iter().map(|&flag| flag.to_owned()).collect());
-        Ok(Self { binary, flags, environment: Vec::new(), log: None, nodes: Vec::new(), folder: TempDir::new()? })
+        let (binary, flags) = (
+            binary.as_ref().to_owned(),
+            flags.iter().map(|&flag| flag.to_owned()).collect(),
+        );
+        Ok(Self {
+            binary,
+            flags,
+            environment: Vec::new(),
+            log: None,
+            nodes: Vec::new(),
+            folder: TempDir::new()?,
+        })
     }
 
-    pub async fn start(binary: impl AsRef<Path>, node_count: usize, flags: &[&str]) -> Result<Self> {
+    pub async fn start(
+        binary: impl AsRef<Path>,
+        node_count: usize,
+        flags: &[&str],
+    ) -> Result<Self> {
         let mut cluster = Self::new(binary, flags)?;
         cluster.grow(node_count).await?;
         Ok(cluster)
@@ -54,12 +68,21 @@ impl Cluster {
         for _ in 0..added_count {
             self.add_node(&[]).await?;
         }
-        Ok(self.connect(0).await?.batch_execute("SELECT rebalance_shards()").await?)
+        Ok(self
+            .connect(0)
+            .await?
+            .batch_execute("SELECT rebalance_shards()")
+            .await?)
     }
 
     /// Gives its number, which counts from 0.
     pub async fn add_node(&mut self, own_flags: &[&str]) -> Result<usize> {
-        let process = self.launch(self.nodes.len(), own_flags.iter().map(|&flag| flag.to_owned()).collect()).await?;
+        let process = self
+            .launch(
+                self.nodes.len(),
+                own_flags.iter().map(|&flag| flag.to_owned()).collect(),
+            )
+            .await?;
         self.nodes.push(process);
         Ok(self.nodes.len() - 1)
     }
@@ -78,16 +101,34 @@ impl Cluster {
 
     /// For a node that was started with `--http-listen`. Call it once.
     pub async fn http_port(&mut self, node: usize) -> Result<u16> {
-        let line = self.nodes[node].output.next_line().await?.context("the node has stopped")?;
-        Ok(line.trim_end_matches('/').rsplit(':').next().unwrap_or_default().parse()?)
+        let line = self.nodes[node]
+            .output
+            .next_line()
+            .await?
+            .context("the node has stopped")?;
+        Ok(line
+            .trim_end_matches('/')
+            .rsplit(':')
+            .next()
+            .unwrap_or_default()
+            .parse()?)
     }
 
     pub fn config(&self, node: usize) -> Config {
         let mut config = Config::new();
-        if let Some((_, password)) = self.environment.iter().find(|(name, _)| *name == "COVEY_PASSWORD") {
+        if let Some((_, password)) = self
+            .environment
+            .iter()
+            .find(|(name, _)| *name == "COVEY_PASSWORD")
+        {
             config.password(password);
         }
-        config.host("127.0.0.1").port(self.port(node)).user("dbadmin").dbname("covey").clone()
+        config
+            .host("127.0.0.1")
+            .port(self.port(node))
+            .user("dbadmin")
+            .dbname("covey")
+            .clone()
     }
 
     pub async fn connect(&self, node: usize) -> Result<Client> {
@@ -96,7 +137,10 @@ impl Cluster {
 
     /// `kill -9`, for all of these nodes at once.
     pub async fn kill(&mut self, nodes: impl IntoIterator<Item = usize> + Clone) -> Result<()> {
-        nodes.clone().into_iter().try_for_each(|node| self.nodes[node].child.start_kill())?;
+        nodes
+            .clone()
+            .into_iter()
+            .try_for_each(|node| self.nodes[node].child.start_kill())?;
         for node in nodes {
             self.nodes[node].child.wait().await?;
         }
@@ -104,7 +148,11 @@ impl Cluster {
     }
 
     pub fn pid(&self, node: usize) -> Result<Pid> {
-        self.nodes[node].child.id().and_then(|id| Pid::from_raw(id.cast_signed())).context("the node has stopped")
+        self.nodes[node]
+            .child
+            .id()
+            .and_then(|id| Pid::from_raw(id.cast_signed()))
+            .context("the node has stopped")
     }
 
     pub fn signal(&self, node: usize, signal: Signal) -> Result<()> {
@@ -126,20 +174,34 @@ impl Cluster {
     /// The command that starts a node, for tests that expect it to fail.
     pub fn command(&self, node: usize) -> Command {
         let mut command = Command::new(&self.binary);
-        command.args(["serve", "--stop-with-stdin"]).args(&self.flags).env("COVEY_LISTEN", "127.0.0.1:0");
+        command
+            .args(["serve", "--stop-with-stdin"])
+            .args(&self.flags)
+            .env("COVEY_LISTEN", "127.0.0.1:0");
         command
             .env("COVEY_STORAGE", self.storage())
             .env("COVEY_NODE_DIR", self.node_dir(node))
-            .env("COVEY_LOG", std::env::var("COVEY_LOG").unwrap_or("covey=error".into()))
+            .env(
+                "COVEY_LOG",
+                std::env::var("COVEY_LOG").unwrap_or("covey=error".into()),
+            )
             .envs(self.environment.clone());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .kill_on_drop(true);
         command
     }
 
     async fn launch(&self, node: usize, flags: Vec<String>) -> Result<Process> {
         let mut command = self.command(node);
         if let Some(log) = &self.log {
-            command.stderr(std::fs::File::options().create(true).append(true).open(log)?);
+            command.stderr(
+                std::fs::File::options()
+                    .create(true)
+                    .append(true)
+                    .open(log)?,
+            );
         }
         let spawned = command.args(&flags).spawn();
         let mut child = spawned.with_context(|| format!("cannot run {}", self.binary.display()))?;
@@ -148,6 +210,11 @@ impl Cluster {
         let Some(ready) = output.next_line().await? else {
             bail!("node {node} stopped as it started");
         };
-        Ok(Process { child, port: ready.rsplit(':').next().unwrap_or_default().parse()?, output, flags })
+        Ok(Process {
+            child,
+            port: ready.rsplit(':').next().unwrap_or_default().parse()?,
+            output,
+            flags,
+        })
     }
 }

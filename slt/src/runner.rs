@@ -29,11 +29,17 @@ type CorpusTypes = Arc<Mutex<Vec<DefaultColumnType>>>;
 /// Files named `*.test` follow the conventions of SQLite's corpus: a value is shown as the type that its
 /// record names. In any other, values are compared as the server wrote them.
 pub async fn run_file(target: &Target, path: &Path) -> Result<Report> {
-    let is_corpus = path.extension().is_some_and(|extension| extension == "test");
+    let is_corpus = path
+        .extension()
+        .is_some_and(|extension| extension == "test");
     let (types, mut opened) = (CorpusTypes::default(), 0);
     let mut runner = Runner::new(|| {
         opened += 1;
-        Session::open(target.servers[(opened - 1) % target.servers.len()].clone(), target.is_forced, types.clone())
+        Session::open(
+            target.servers[(opened - 1) % target.servers.len()].clone(),
+            target.is_forced,
+            types.clone(),
+        )
     });
     runner.add_label("postgresql");
     runner.with_validator(same_values);
@@ -42,19 +48,41 @@ pub async fn run_file(target: &Target, path: &Path) -> Result<Report> {
     // The corpus has remarks after its conditions, which the parser would refuse.
     let text = std::fs::read_to_string(path)?;
     let is_condition = |line: &str| line.starts_with("onlyif ") || line.starts_with("skipif ");
-    let lines: Vec<_> =
-        text.lines().map(|line| line.split('#').next().filter(|_| is_condition(line)).unwrap_or(line)).collect();
+    let lines: Vec<_> = text
+        .lines()
+        .map(|line| {
+            line.split('#')
+                .next()
+                .filter(|_| is_condition(line))
+                .unwrap_or(line)
+        })
+        .collect();
     let (mut report, mut is_skipped) = (Report::default(), false);
     for record in sqllogictest::parse_with_name(&lines.join("\n"), path.display().to_string())? {
         match &record {
-            Record::Condition(sqllogictest::Condition::OnlyIf { label }) => is_skipped |= label != "postgresql",
-            Record::Condition(sqllogictest::Condition::SkipIf { label }) => is_skipped |= label == "postgresql",
+            Record::Condition(sqllogictest::Condition::OnlyIf { label }) => {
+                is_skipped |= label != "postgresql"
+            }
+            Record::Condition(sqllogictest::Condition::SkipIf { label }) => {
+                is_skipped |= label == "postgresql"
+            }
             Record::Halt { .. } if !std::mem::take(&mut is_skipped) => break,
             Record::System { .. } | Record::Include { .. } => {
-                anyhow::bail!("{}: `system` and `include` are not supported", path.display())
+                anyhow::bail!(
+                    "{}: `system` and `include` are not supported",
+                    path.display()
+                )
             }
-            Record::Query { expected: QueryExpect::Results { types: expected, .. }, .. } if is_corpus => {
-                *types.lock().unwrap_or_else(|poisoned| poisoned.into_inner()) = expected.clone();
+            Record::Query {
+                expected:
+                    QueryExpect::Results {
+                        types: expected, ..
+                    },
+                ..
+            } if is_corpus => {
+                *types
+                    .lock()
+                    .unwrap_or_else(|poisoned| poisoned.into_inner()) = expected.clone();
             }
             _ => {}
         }
@@ -72,7 +100,11 @@ pub async fn run_file(target: &Target, path: &Path) -> Result<Report> {
 
 /// Expected values may stand a row to a line, or one to a line.
 fn same_values(normalize: Normalizer, actual: &[Vec<String>], expected: &[String]) -> bool {
-    let one_to_a_line = actual.iter().flatten().map(normalize).eq(expected.iter().map(normalize));
+    let one_to_a_line = actual
+        .iter()
+        .flatten()
+        .map(normalize)
+        .eq(expected.iter().map(normalize));
     one_to_a_line || sqllogictest::default_validator(normalize, actual, expected)
 }
 
@@ -86,12 +118,21 @@ struct Session {
 }
 
 impl Session {
-    async fn open(server: Config, is_forced: bool, corpus_types: CorpusTypes) -> Result<Self, ServerError> {
+    async fn open(
+        server: Config,
+        is_forced: bool,
+        corpus_types: CorpusTypes,
+    ) -> Result<Self, ServerError> {
         let client = crate::connect(&server).await?;
         if is_forced {
-            client.batch_execute("SET covey.force_distributed = on").await?;
+            client
+                .batch_execute("SET covey.force_distributed = on")
+                .await?;
         }
-        Ok(Self { client, corpus_types })
+        Ok(Self {
+            client,
+            corpus_types,
+        })
     }
 }
 
@@ -99,7 +140,9 @@ fn show(value: Option<&str>, corpus_type: Option<&DefaultColumnType>) -> String 
     let number = |text: &str| text.parse::<f64>().unwrap_or(f64::from(text == "t"));
     match (value, corpus_type) {
         (None, _) => "NULL".into(),
-        (Some(text), Some(DefaultColumnType::Integer)) => text.parse().unwrap_or(number(text) as i64).to_string(),
+        (Some(text), Some(DefaultColumnType::Integer)) => {
+            text.parse().unwrap_or(number(text) as i64).to_string()
+        }
         (Some(text), Some(DefaultColumnType::FloatingPoint)) => format!("{:.3}", number(text)),
         (Some(""), _) => "(empty)".into(),
         (Some(text), _) => text.into(),
@@ -113,22 +156,31 @@ impl AsyncDB for Session {
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, ServerError> {
         let messages = self.client.simple_query(sql).await?;
-        let corpus_types = self.corpus_types.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let corpus_types = self
+            .corpus_types
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner());
         let (mut column_count, mut rows, mut affected) = (None, Vec::new(), 0);
         for message in messages {
             match message {
                 SimpleQueryMessage::RowDescription(columns) => column_count = Some(columns.len()),
-                SimpleQueryMessage::Row(row) => {
-                    rows.push((0..row.len()).map(|place| show(row.get(place), corpus_types.get(place))).collect())
-                }
+                SimpleQueryMessage::Row(row) => rows.push(
+                    (0..row.len())
+                        .map(|place| show(row.get(place), corpus_types.get(place)))
+                        .collect(),
+                ),
                 SimpleQueryMessage::CommandComplete(count) => affected = count,
                 _ => {}
             }
         }
-        Ok(column_count.map_or(DBOutput::StatementComplete(affected), |count| DBOutput::Rows {
-            types: vec![DefaultColumnType::Any; count],
-            rows,
-        }))
+        Ok(
+            column_count.map_or(DBOutput::StatementComplete(affected), |count| {
+                DBOutput::Rows {
+                    types: vec![DefaultColumnType::Any; count],
+                    rows,
+                }
+            }),
+        )
     }
 
     async fn shutdown(&mut self) {}

@@ -36,20 +36,35 @@ pub struct Progress {
 
 impl Count {
     fn add(&mut self, file: ContainerFile) {
-        *self = Self { files: self.files + 1, bytes: self.bytes + file.size_bytes };
+        *self = Self {
+            files: self.files + 1,
+            bytes: self.bytes + file.size_bytes,
+        };
     }
 }
 
 /// `report` is called at the start, and after each file.
-pub async fn back_up(source: Communal, target: Communal, clock: Clock, report: impl FnMut(Progress)) -> Result<()> {
+pub async fn back_up(
+    source: Communal,
+    target: Communal,
+    clock: Clock,
+    report: impl FnMut(Progress),
+) -> Result<()> {
     let log = CommitLog::open(source.clone(), clock).await?;
     let seen = log.cached();
     if seen.version() == Version(0) {
         return Err(Error::Refused("there is no database to back up".into()));
     }
     let is_unopened = seen.cluster().nodes().len() == 0;
-    let origin = backup_target::origin(&source).await?.filter(|_| is_unopened);
-    backup_target::claim(&target, origin.unwrap_or(seen.database().id), seen.version()).await?;
+    let origin = backup_target::origin(&source)
+        .await?
+        .filter(|_| is_unopened);
+    backup_target::claim(
+        &target,
+        origin.unwrap_or(seen.database().id),
+        seen.version(),
+    )
+    .await?;
     // Nothing cleans a backup that no node has opened, and a lease would be a change to it.
     // A lease would also keep the release that wrote an unchained log from ever reading it again.
     if is_unopened || !seen.is_chained() {
@@ -80,14 +95,22 @@ async fn copy(
     mut report: impl FnMut(Progress),
 ) -> Result<()> {
     let stored = snapshot.tables().flat_map(|table| table.files());
-    let (files, mut progress): (Vec<_>, _) =
-        (stored.filter_map(|own| own.container.file()).collect(), Progress::default());
+    let (files, mut progress): (Vec<_>, _) = (
+        stored.filter_map(|own| own.container.file()).collect(),
+        Progress::default(),
+    );
     files.iter().for_each(|&file| progress.total.add(file));
     report(progress);
-    let mut copies =
-        futures::stream::iter(&files).map(|&file| copy_file(source, target, file)).buffer_unordered(FILES_AT_ONCE);
+    let mut copies = futures::stream::iter(&files)
+        .map(|&file| copy_file(source, target, file))
+        .buffer_unordered(FILES_AT_ONCE);
     while let Some((file, is_copied)) = copies.try_next().await? {
-        if is_copied { &mut progress.copied } else { &mut progress.kept }.add(file);
+        if is_copied {
+            &mut progress.copied
+        } else {
+            &mut progress.kept
+        }
+        .add(file);
         report(progress);
     }
     backup_target::replace(target, snapshot.detached()).await?;
@@ -96,15 +119,23 @@ async fn copy(
     let named: HashSet<_> = files.iter().map(|file| file.id).collect();
     let (horizon, dropped) = (snapshot.retention().horizon, &snapshot.retention().dropped);
     let is_unneeded = |path: &Path| {
-        ContainerFile::parse_path(path)
-            .is_some_and(|(id, begun)| !named.contains(&id) && (begun < horizon || dropped.contains_key(&id)))
+        ContainerFile::parse_path(path).is_some_and(|(id, begun)| {
+            !named.contains(&id) && (begun < horizon || dropped.contains_key(&id))
+        })
     };
-    let found = communal::list(target, DATA).await?.into_iter().map(|object| object.location);
+    let found = communal::list(target, DATA)
+        .await?
+        .into_iter()
+        .map(|object| object.location);
     communal::delete(target, found.filter(is_unneeded).collect()).await
 }
 
 /// Also gives whether the target lacked a sound copy.
-async fn copy_file(source: &Communal, target: &Communal, file: ContainerFile) -> Result<(ContainerFile, bool)> {
+async fn copy_file(
+    source: &Communal,
+    target: &Communal,
+    file: ContainerFile,
+) -> Result<(ContainerFile, bool)> {
     let is_damaged = match read_verified(target, file).await {
         Ok(_) => return Ok((file, false)),
         Err(Error::Missing(_)) => false,

@@ -17,7 +17,11 @@ pub enum Error {
     #[error("communal storage overwrote an object that it was told only to create")]
     NoConditionalPut,
     #[error("{what} has format version {found}, and this build reads up to {known}: upgrade covey")]
-    NewerFormat { what: String, found: u32, known: u32 },
+    NewerFormat {
+        what: String,
+        found: u32,
+        known: u32,
+    },
     #[error("{what} is damaged: {cause}")]
     Damaged { what: String, cause: String },
     /// It was lost, or was cleaned away while the reader's lease had expired.
@@ -42,9 +46,16 @@ pub enum Error {
     Dropped,
     /// `key` has each column, with one value.
     #[error("duplicate key value violates unique constraint \"{constraint}\"")]
-    KeyTaken { constraint: String, key: Vec<(Column, ArrayRef)> },
+    KeyTaken {
+        constraint: String,
+        key: Vec<(Column, ArrayRef)>,
+    },
     #[error("nextval: reached {end} value of sequence \"{name}\" ({limit})")]
-    SequenceExhausted { name: String, end: &'static str, limit: i64 },
+    SequenceExhausted {
+        name: String,
+        end: &'static str,
+        limit: i64,
+    },
     #[error("this node has been removed, or another process has taken its place")]
     Fenced,
     #[error("cannot encode or decode a container: {0}")]
@@ -53,18 +64,35 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn io(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
-        move |cause| Self::failure(format!("cannot use \"{}\": {cause}", path.display()), &cause)
+        move |cause| {
+            Self::failure(
+                format!("cannot use \"{}\": {cause}", path.display()),
+                &cause,
+            )
+        }
     }
 
     fn failure(message: String, cause: &(dyn std::error::Error + 'static)) -> Self {
         let is_full = std::iter::successors(Some(cause), |cause| cause.source())
             .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
-            .any(|cause| matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded));
-        if is_full { Self::DiskFull(message) } else { Self::Io(message) }
+            .any(|cause| {
+                matches!(
+                    cause.kind(),
+                    ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+                )
+            });
+        if is_full {
+            Self::DiskFull(message)
+        } else {
+            Self::Io(message)
+        }
     }
 
     pub(crate) fn damaged(what: impl ToString, cause: impl ToString) -> Self {
-        Self::Damaged { what: what.to_string(), cause: cause.to_string() }
+        Self::Damaged {
+            what: what.to_string(),
+            cause: cause.to_string(),
+        }
     }
 }
 

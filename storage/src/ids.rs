@@ -80,7 +80,10 @@ impl IdSource {
 
     pub(crate) fn new(incarnation: Incarnation) -> Self {
         let first = incarnation.0 << Self::COUNTER_BITS;
-        Self { things: first.into(), rows: first.into() }
+        Self {
+            things: first.into(),
+            rows: first.into(),
+        }
     }
 
     pub fn object(&self) -> ObjectId {

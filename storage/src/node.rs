@@ -13,7 +13,11 @@ use crate::{Error, Result};
 pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
 
 pub fn system_clock() -> Clock {
-    Arc::new(|| SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64))
+    Arc::new(|| {
+        SystemTime::UNIX_EPOCH
+            .elapsed()
+            .map_or(0, |since| since.as_micros() as i64)
+    })
 }
 
 /// One run of one node's hold on the database.
@@ -29,7 +33,13 @@ impl Storage {
     /// `me` is this node as the log has just recorded it.
     pub fn new(me: &Node, log: Arc<CommitLog>, containers: Containers) -> Arc<Self> {
         let (containers, ids) = (Arc::new(containers), IdSource::new(me.incarnation));
-        Arc::new(Self { log, containers, ids, node: me.id, incarnation: me.incarnation })
+        Arc::new(Self {
+            log,
+            containers,
+            ids,
+            node: me.id,
+            incarnation: me.incarnation,
+        })
     }
 
     /// Commits at once, outside any transaction.
@@ -44,7 +54,9 @@ impl Storage {
             let mut after = before.as_ref().clone();
             let outcome = change(&mut after)?;
             after.settle();
-            let Some(patch) = before.patch_to(&after) else { return Ok(outcome) };
+            let Some(patch) = before.patch_to(&after) else {
+                return Ok(outcome);
+            };
             match self.commit(Change::Cluster(patch)).await {
                 Err(Error::Conflict(_)) => {}
                 other => return other.map(|_| outcome),
@@ -54,7 +66,9 @@ impl Storage {
 }
 
 /// Does long work on a thread of its own. A runtime of one thread does it in place, so that its runs repeat exactly.
-pub(crate) async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub(crate) async fn off_runtime<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::CurrentThread => work(),
         _ => tokio::task::spawn_blocking(work).await?,

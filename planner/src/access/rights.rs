@@ -19,7 +19,11 @@ pub(crate) struct Versions {
 
 impl Versions {
     pub(crate) fn only(newest: &Objects) -> Self {
-        Self { snapshot: newest.clone(), seen: newest.clone(), newest: newest.clone() }
+        Self {
+            snapshot: newest.clone(),
+            seen: newest.clone(),
+            newest: newest.clone(),
+        }
     }
 }
 
@@ -47,7 +51,12 @@ pub(crate) fn no_such_role(name: &str) -> Error {
 
 impl Rights {
     pub(crate) fn new(versions: Versions, database: ObjectId, role: Option<ObjectId>) -> Self {
-        let mut rights = Self { versions, database, role: None, held: BTreeSet::new() };
+        let mut rights = Self {
+            versions,
+            database,
+            role: None,
+            held: BTreeSet::new(),
+        };
         rights.role = role.and_then(|role| rights.current(role)).cloned();
         rights.held = rights.memberships(true);
         rights
@@ -60,18 +69,33 @@ impl Rights {
 
     /// With the transaction's own change to it, unless another's has overtaken that.
     fn current(&self, id: ObjectId) -> Option<&Arc<Object>> {
-        let Versions { snapshot, seen, newest } = &self.versions;
-        let Some(newest) = newest.get(id) else { return seen.get(id) };
-        let is_overtaken = snapshot.get(id).is_none_or(|old| old.revision != newest.revision);
-        seen.get(id).filter(|own| !is_overtaken && own.revision > newest.revision).or(Some(newest))
+        let Versions {
+            snapshot,
+            seen,
+            newest,
+        } = &self.versions;
+        let Some(newest) = newest.get(id) else {
+            return seen.get(id);
+        };
+        let is_overtaken = snapshot
+            .get(id)
+            .is_none_or(|old| old.revision != newest.revision);
+        seen.get(id)
+            .filter(|own| !is_overtaken && own.revision > newest.revision)
+            .or(Some(newest))
     }
 
     fn memberships(&self, must_inherit: bool) -> BTreeSet<ObjectId> {
         let database_owner = self.current(self.database).map(|database| database.owner);
-        let (mut found, mut waiting) = (BTreeSet::new(), Vec::from_iter(self.role.iter().map(|role| role.id)));
+        let (mut found, mut waiting) = (
+            BTreeSet::new(),
+            Vec::from_iter(self.role.iter().map(|role| role.id)),
+        );
         while let Some(id) = waiting.pop() {
             let role = self.current(id).and_then(|role| role.role());
-            if let Some(role) = role.filter(|role| found.insert(id) && !(must_inherit && role.inherits_nothing)) {
+            if let Some(role) =
+                role.filter(|role| found.insert(id) && !(must_inherit && role.inherits_nothing))
+            {
                 waiting.extend(role.member_of.keys());
                 waiting.extend((database_owner == Some(id)).then_some(ObjectId::DATABASE_OWNER));
             }
@@ -89,7 +113,10 @@ impl Rights {
 
     /// Attributes are not inherited, and a superuser has them all.
     pub(crate) fn has(&self, attribute: impl Fn(&Role) -> bool) -> bool {
-        self.role.iter().filter_map(|role| role.role()).any(|role| role.is_superuser || attribute(role))
+        self.role
+            .iter()
+            .filter_map(|role| role.role())
+            .any(|role| role.is_superuser || attribute(role))
     }
 
     pub(crate) fn is_superuser(&self) -> bool {
@@ -97,7 +124,11 @@ impl Rights {
     }
 
     pub(crate) fn check_superuser(&self, action: &str) -> Result<()> {
-        if self.is_superuser() { Ok(()) } else { Err(denied(format!("must be superuser to {action}"))) }
+        if self.is_superuser() {
+            Ok(())
+        } else {
+            Err(denied(format!("must be superuser to {action}")))
+        }
     }
 
     pub(crate) fn acts_as(&self, role: ObjectId) -> bool {
@@ -115,62 +146,106 @@ impl Rights {
 
     /// Whether it is, or can become, a superuser or a predefined role.
     pub(crate) fn is_privileged(&self) -> bool {
-        let own = self.memberships(false).into_iter().filter(|&id| id != ObjectId::DATABASE_OWNER);
-        own.filter_map(|id| self.current(id))
-            .any(|role| is_predefined(&role.name) || role.role().is_some_and(|role| role.is_superuser))
+        let own = self
+            .memberships(false)
+            .into_iter()
+            .filter(|&id| id != ObjectId::DATABASE_OWNER);
+        own.filter_map(|id| self.current(id)).any(|role| {
+            is_predefined(&role.name) || role.role().is_some_and(|role| role.is_superuser)
+        })
     }
 
     pub(crate) fn is_admin_of(&self, role: ObjectId) -> bool {
-        let own = self.memberships(false).into_iter().filter_map(|id| self.current(id)?.role()).collect::<Vec<_>>();
-        self.is_superuser() || own.iter().any(|own| own.member_of.get(&role) == Some(&true))
+        let own = self
+            .memberships(false)
+            .into_iter()
+            .filter_map(|id| self.current(id)?.role())
+            .collect::<Vec<_>>();
+        self.is_superuser()
+            || own
+                .iter()
+                .any(|own| own.member_of.get(&role) == Some(&true))
     }
 
     pub(crate) fn owns(&self, object: ObjectId) -> bool {
-        self.current(object).is_some_and(|object| self.acts_as(object.owner))
+        self.current(object)
+            .is_some_and(|object| self.acts_as(object.owner))
     }
 
     pub(crate) fn check_owner(&self, object: &Object) -> Result<()> {
         match self.owns(object.id) {
             true => Ok(()),
-            false => Err(denied(format!("must be owner of {} {}", object.noun(), object.name))),
+            false => Err(denied(format!(
+                "must be owner of {} {}",
+                object.noun(),
+                object.name
+            ))),
         }
     }
 
     pub(crate) fn may(&self, privilege: Privilege, object: ObjectId) -> bool {
-        let Some(object) = self.current(object).filter(|_| !self.is_superuser()) else { return self.is_superuser() };
-        let (reads, writes) = (self.acts_as(ObjectId::READ_ALL_DATA), self.acts_as(ObjectId::WRITE_ALL_DATA));
+        let Some(object) = self.current(object).filter(|_| !self.is_superuser()) else {
+            return self.is_superuser();
+        };
+        let (reads, writes) = (
+            self.acts_as(ObjectId::READ_ALL_DATA),
+            self.acts_as(ObjectId::WRITE_ALL_DATA),
+        );
         let is_implied = match privilege {
             Privilege::Select => reads,
             Privilege::Insert | Privilege::Update | Privilege::Delete => writes,
-            Privilege::Usage => (reads || writes) && matches!(object.kind, ObjectKind::Schema { .. }),
+            Privilege::Usage => {
+                (reads || writes) && matches!(object.kind, ObjectKind::Schema { .. })
+            }
             _ => false,
         };
         is_implied
-            || (object.effective_grants().iter())
-                .any(|grant| grant.privilege == privilege && grant.grantee.is_none_or(|role| self.acts_as(role)))
+            || (object.effective_grants().iter()).any(|grant| {
+                grant.privilege == privilege && grant.grantee.is_none_or(|role| self.acts_as(role))
+            })
     }
 
     /// Whether it owns the object, or has any privilege on it.
     pub(crate) fn sees(&self, object: ObjectId) -> bool {
-        let privileges = self.current(object).map_or(&[][..], |object| object.privileges());
-        self.owns(object) || privileges.iter().any(|&privilege| self.may(privilege, object))
+        let privileges = self
+            .current(object)
+            .map_or(&[][..], |object| object.privileges());
+        self.owns(object)
+            || privileges
+                .iter()
+                .any(|&privilege| self.may(privilege, object))
     }
 
     /// Any one of the privileges will do.
     pub(crate) fn check(&self, privileges: &[Privilege], object: ObjectId) -> Result<()> {
-        if privileges.iter().any(|&privilege| self.may(privilege, object)) { Ok(()) } else { Err(self.refusal(object)) }
+        if privileges
+            .iter()
+            .any(|&privilege| self.may(privilege, object))
+        {
+            Ok(())
+        } else {
+            Err(self.refusal(object))
+        }
     }
 
     pub(crate) fn refusal(&self, object: ObjectId) -> Error {
-        let named = self.current(object).map(|object| format!(" for {} {}", object.noun(), object.name));
+        let named = self
+            .current(object)
+            .map(|object| format!(" for {} {}", object.noun(), object.name));
         denied(format!("permission denied{}", named.unwrap_or_default()))
     }
 
     /// The role in whose name it may grant this.
     pub(crate) fn grantor(&self, privilege: Privilege, object: ObjectId) -> Option<ObjectId> {
         let object = self.current(object)?;
-        let passed_on =
-            object.grants.iter().flatten().filter(|grant| grant.privilege == privilege && grant.is_grantable);
-        [object.owner].into_iter().chain(passed_on.filter_map(|grant| grant.grantee)).find(|&role| self.acts_as(role))
+        let passed_on = object
+            .grants
+            .iter()
+            .flatten()
+            .filter(|grant| grant.privilege == privilege && grant.is_grantable);
+        [object.owner]
+            .into_iter()
+            .chain(passed_on.filter_map(|grant| grant.grantee))
+            .find(|&role| self.acts_as(role))
     }
 }

@@ -29,7 +29,10 @@ pub(super) struct Literal {
 
 impl From<&str> for Literal {
     fn from(text: &str) -> Self {
-        Self { text: text.into(), span: Span::empty() }
+        Self {
+            text: text.into(),
+            span: Span::empty(),
+        }
     }
 }
 
@@ -43,24 +46,42 @@ pub(super) struct Reading {
 
 fn depends_on_style(sql_type: SqlType) -> bool {
     use SqlType::{Date, Interval, Time, Timestamp, TimestampTz};
-    matches!(sql_type.element().unwrap_or(sql_type), Date | Time(_) | Timestamp(_) | TimestampTz(_) | Interval(_))
+    matches!(
+        sql_type.element().unwrap_or(sql_type),
+        Date | Time(_) | Timestamp(_) | TimestampTz(_) | Interval(_)
+    )
 }
 
 impl Binder<'_> {
     /// Gives a literal its type.
-    pub(super) fn read_literal(&mut self, &Literal { ref text, span }: &Literal, target: SqlType) -> Result<Typed> {
+    pub(super) fn read_literal(
+        &mut self,
+        &Literal { ref text, span }: &Literal,
+        target: SqlType,
+    ) -> Result<Typed> {
         let is_stored = matches!(self.naming, Naming::Stored { .. });
         let style = match is_stored {
-            true => Style { now_micros: self.context.style.now_micros, ..Style::STORED },
+            true => Style {
+                now_micros: self.context.style.now_micros,
+                ..Style::STORED
+            },
             false => *self.context.literal_style,
         };
         let style = style.under(self.zone_rules());
         let value = parse_value(text, target, &style)?;
         if let Some(readings) = self.naming.readings() {
-            let later = Style { now_micros: style.now_micros + DAY_MICROS * 3 / 2, ..style };
-            let follows_clock =
-                is_stored && depends_on_style(target) && parse_value(text, target, &later)?.scalar != value.scalar;
-            readings.push(Reading { span, value: value.clone(), follows_clock });
+            let later = Style {
+                now_micros: style.now_micros + DAY_MICROS * 3 / 2,
+                ..style
+            };
+            let follows_clock = is_stored
+                && depends_on_style(target)
+                && parse_value(text, target, &later)?.scalar != value.scalar;
+            readings.push(Reading {
+                span,
+                value: value.clone(),
+                follows_clock,
+            });
         }
         Ok(value.into())
     }
@@ -78,36 +99,65 @@ impl Binder<'_> {
             _ => Typed::text(text),
         };
         let scalar = evaluate(&self.registered(key, registry, true).expr)?;
-        let value = Value { scalar, sql_type: SqlType::Reg(registry) };
+        let value = Value {
+            scalar,
+            sql_type: SqlType::Reg(registry),
+        };
         if let Some(readings) = self.naming.readings().filter(|_| is_kept) {
-            readings.push(Reading { span, value: value.clone(), follows_clock: false });
+            readings.push(Reading {
+                span,
+                value: value.clone(),
+                follows_clock: false,
+            });
         }
         Ok(value.into())
     }
 
     /// What to put in place of each literal of `text` that has been read.
-    pub(super) fn respellings(&self, text: &str, readings: &[Reading]) -> Result<Vec<(Span, String)>> {
+    pub(super) fn respellings(
+        &self,
+        text: &str,
+        readings: &[Reading],
+    ) -> Result<Vec<(Span, String)>> {
         let needs_fixing = |sql_type| depends_on_style(sql_type) || sql_type == REGCLASS;
-        let unfixed = readings.iter().filter(|reading| needs_fixing(reading.value.sql_type));
+        let unfixed = readings
+            .iter()
+            .filter(|reading| needs_fixing(reading.value.sql_type));
         let by_place = unfixed.into_group_map_by(|reading| reading.span);
         if by_place.is_empty() {
             return Ok(Vec::new());
         }
-        token_replacements(text, |span, around| respelled(around, by_place.get(&span)?, self.context.style.zone))
+        token_replacements(text, |span, around| {
+            respelled(around, by_place.get(&span)?, self.context.style.zone)
+        })
     }
 }
 
 /// Writes its type beside each literal of `text` that was read otherwise `before` a column's type changed than `after`.
-pub(super) fn with_former_types(text: &str, before: &[Reading], after: &[Reading]) -> Result<String> {
+pub(super) fn with_former_types(
+    text: &str,
+    before: &[Reading],
+    after: &[Reading],
+) -> Result<String> {
     let types_by_place = |readings: &[Reading]| {
-        readings.iter().map(|reading| (reading.span, without_modifier(reading.value.sql_type))).into_group_map()
+        readings
+            .iter()
+            .map(|reading| (reading.span, without_modifier(reading.value.sql_type)))
+            .into_group_map()
     };
     let before = types_by_place(before);
     let after = types_by_place(after);
     let typed = |span, around: [&Token; 5]| {
-        let types = before.get(&span).filter(|&types| after.get(&span) != Some(types))?;
-        let literal = string_literal(around[2]).filter(|_| !must_be_bare(around) && !is_cast(around))?;
-        Some(format!("{}::{}", quoted(literal, '\''), shown_type(types[0])))
+        let types = before
+            .get(&span)
+            .filter(|&types| after.get(&span) != Some(types))?;
+        let literal =
+            string_literal(around[2]).filter(|_| !must_be_bare(around) && !is_cast(around))?;
+        Some(format!(
+            "{}::{}",
+            quoted(literal, '\''),
+            shown_type(types[0])
+        ))
     };
     Ok(replace_spans(text, token_replacements(text, typed)?))
 }
@@ -119,7 +169,18 @@ fn is_one_of(token: &Token, words: &[&str]) -> bool {
 /// Whether the grammar wants a string with no cast in the middle of these tokens.
 fn must_be_bare([_, before, _, after, _]: [&Token; 5]) -> bool {
     *before == Token::RParen
-        || is_one_of(before, &["date", "time", "timestamp", "timestamptz", "zone", "interval", "regclass"])
+        || is_one_of(
+            before,
+            &[
+                "date",
+                "time",
+                "timestamp",
+                "timestamptz",
+                "zone",
+                "interval",
+                "regclass",
+            ],
+        )
         || is_one_of(after, &["preceding", "following"])
 }
 
@@ -133,30 +194,52 @@ fn respelled(around: [&Token; 5], readings: &[&Reading], zone: Zone) -> Option<S
     let must_be_bare = must_be_bare(around);
     let is_cast = is_cast(around);
     // With its type, it keeps its meaning when a column's type changes.
-    let types = readings.iter().map(|reading| without_modifier(reading.value.sql_type));
+    let types = readings
+        .iter()
+        .map(|reading| without_modifier(reading.value.sql_type));
     let cast = match types.dedup().exactly_one() {
         Ok(only) if !must_be_bare && !is_cast => format!("::{}", shown_type(only)),
         _ => String::new(),
     };
     if readings.iter().any(|reading| reading.follows_clock) {
         let is_typed = !must_be_bare && (is_cast || !cast.is_empty());
-        return Some(format!("{}::text{cast}", quoted(string_literal(literal)?, '\''))).filter(|_| is_typed);
+        return Some(format!(
+            "{}::text{cast}",
+            quoted(string_literal(literal)?, '\'')
+        ))
+        .filter(|_| is_typed);
     }
     let candidates = [zone, Zone::Utc].into_iter().cartesian_product(readings);
     let mut texts = candidates.filter_map(|(zone, reading)| iso_text(&reading.value, zone).ok());
-    let text = texts.find(|text| readings.iter().all(|reading| is_unambiguous(text, &reading.value)))?;
+    let text = texts.find(|text| {
+        readings
+            .iter()
+            .all(|reading| is_unambiguous(text, &reading.value))
+    })?;
     Some(quoted(&text, '\'') + &cast)
 }
 
 fn iso_text(value: &Value, zone: Zone) -> Result<String> {
     let mut text = String::new();
-    let style = Style { zone, ..Style::STORED };
-    write_text(&mut text, &value.scalar.to_array()?, 0, value.sql_type, &style).map_err(Error::bug)?;
+    let style = Style {
+        zone,
+        ..Style::STORED
+    };
+    write_text(
+        &mut text,
+        &value.scalar.to_array()?,
+        0,
+        value.sql_type,
+        &style,
+    )
+    .map_err(Error::bug)?;
     Ok(text)
 }
 
 /// A relation's name is written as the session's search path needs it.
 fn is_unambiguous(text: &str, value: &Value) -> bool {
-    let reads_back = |style| parse_value(text, value.sql_type, style).is_ok_and(|read| read.scalar == value.scalar);
+    let reads_back = |style| {
+        parse_value(text, value.sql_type, style).is_ok_and(|read| read.scalar == value.scalar)
+    };
     value.sql_type == REGCLASS || reads_back(&Style::STORED) && reads_back(&Style::UNLIKE_STORED)
 }

@@ -37,21 +37,33 @@ pub(crate) struct PastName {
 
 impl Watched {
     pub(super) fn add(&mut self, columns: &[Output]) {
-        self.columns.extend(columns.iter().map(|column| column.id.clone()));
+        self.columns
+            .extend(columns.iter().map(|column| column.id.clone()));
     }
 
     /// `outputs` hold the values of the relation's columns, which have these ids.
     pub(super) fn add_past(&mut self, relation: ObjectId, outputs: &[Output], ids: &[ColumnId]) {
         for (output, id) in outputs.iter().zip(ids) {
-            let name = PastName { parent: relation, name: output.name.clone(), holder: Some(id.0.into()) };
+            let name = PastName {
+                parent: relation,
+                name: output.name.clone(),
+                holder: Some(id.0.into()),
+            };
             self.in_past.insert(output.id.clone(), name);
         }
     }
 
     /// None of these columns has the name now, but one of their relations may have had it.
     pub(super) fn note_missing(&mut self, name: &str, columns: &[Output]) {
-        for column in columns.iter().filter_map(|output| self.in_past.get(&output.id)) {
-            self.used_in_past.insert(PastName { parent: column.parent, name: name.into(), holder: None });
+        for column in columns
+            .iter()
+            .filter_map(|output| self.in_past.get(&output.id))
+        {
+            self.used_in_past.insert(PastName {
+                parent: column.parent,
+                name: name.into(),
+                holder: None,
+            });
         }
     }
 
@@ -72,7 +84,8 @@ impl Binder<'_> {
 
     /// Any one of the privileges will do.
     pub(super) fn require(&self, privileges: &[Privilege], object: ObjectId) -> Result<()> {
-        self.checked_rights().map_or(Ok(()), |rights| rights.check(privileges, object))
+        self.checked_rights()
+            .map_or(Ok(()), |rights| rights.check(privileges, object))
     }
 
     /// Works out a constant. Where rights are not checked, one that has an effect is taken for NULL.
@@ -84,7 +97,11 @@ impl Binder<'_> {
     }
 
     /// A view reads what its owner may.
-    pub(super) fn as_owner<T>(&mut self, owner: ObjectId, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) fn as_owner<T>(
+        &mut self,
+        owner: ObjectId,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         let outer = self.acting.replace(self.context.rights.of(Some(owner)));
         let bound = bind(self);
         self.acting = outer;

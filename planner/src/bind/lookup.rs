@@ -37,13 +37,19 @@ pub(crate) enum Relation {
 impl Relation {
     /// What a name means, if it is not of our own catalog.
     pub(super) fn of_system(path: &[String]) -> Option<Self> {
-        let (name, schema) = path.split_last().map(|(name, rest)| (name, rest.last().map(String::as_str)))?;
-        let system = SystemTable::named(name).filter(|_| matches!(schema, None | Some("v_catalog" | "v_monitor")));
-        let mut schemas =
-            [CATALOG_SCHEMA, INFORMATION_SCHEMA].into_iter().filter(|own| schema.is_none_or(|name| name == own.name));
-        system
-            .map(Self::System)
-            .or_else(|| schemas.find_map(|schema| CatalogTable::named(schema.name, name)).map(Self::Catalog))
+        let (name, schema) = path
+            .split_last()
+            .map(|(name, rest)| (name, rest.last().map(String::as_str)))?;
+        let system = SystemTable::named(name)
+            .filter(|_| matches!(schema, None | Some("v_catalog" | "v_monitor")));
+        let mut schemas = [CATALOG_SCHEMA, INFORMATION_SCHEMA]
+            .into_iter()
+            .filter(|own| schema.is_none_or(|name| name == own.name));
+        system.map(Self::System).or_else(|| {
+            schemas
+                .find_map(|schema| CatalogTable::named(schema.name, name))
+                .map(Self::Catalog)
+        })
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -58,7 +64,11 @@ impl Relation {
     pub(crate) fn into_own(self) -> Result<Arc<Object>> {
         match self {
             Self::Own(object) => Ok(object),
-            other => bail!(INSUFFICIENT_PRIVILEGE, "permission denied: \"{}\" is a system table", other.name()),
+            other => bail!(
+                INSUFFICIENT_PRIVILEGE,
+                "permission denied: \"{}\" is a system table",
+                other.name()
+            ),
         }
     }
 }
@@ -71,7 +81,14 @@ pub(crate) fn is_temporary(catalog: &Catalog, relation: &Object) -> bool {
     catalog
         .objects()
         .get(relation.parent)
-        .is_some_and(|schema| matches!(schema.kind, ObjectKind::Schema { temporary_on: Some(_) }))
+        .is_some_and(|schema| {
+            matches!(
+                schema.kind,
+                ObjectKind::Schema {
+                    temporary_on: Some(_)
+                }
+            )
+        })
 }
 
 impl<'a> Context<'a> {
@@ -83,26 +100,39 @@ impl<'a> Context<'a> {
         } else {
             objects.named(self.home.database, name)
         }?;
-        (schema.kind == ObjectKind::Schema { temporary_on: None } || schema.id == self.home.temporary_schema)
+        (schema.kind == ObjectKind::Schema { temporary_on: None }
+            || schema.id == self.home.temporary_schema)
             .then_some(schema)
     }
 
     pub(crate) fn schema(self, name: &str) -> Result<&'a Arc<Object>> {
         match self.schema_named(name) {
             Some(schema) => Ok(schema),
-            None if is_system_schema(name) => bail!(INSUFFICIENT_PRIVILEGE, "permission denied for schema {name}"),
+            None if is_system_schema(name) => bail!(
+                INSUFFICIENT_PRIVILEGE,
+                "permission denied for schema {name}"
+            ),
             None => bail!(INVALID_SCHEMA_NAME, "schema \"{name}\" does not exist"),
         }
     }
 
     fn check_usage(self, schema: &Object) -> Result<()> {
-        if schema.id == self.home.temporary_schema { Ok(()) } else { self.rights.check(&[Privilege::Usage], schema.id) }
+        if schema.id == self.home.temporary_schema {
+            Ok(())
+        } else {
+            self.rights.check(&[Privilege::Usage], schema.id)
+        }
     }
 
     pub(crate) fn usable_schema(self, name: &str) -> Result<Schema<'a>> {
-        let fixed = [CATALOG_SCHEMA, INFORMATION_SCHEMA].into_iter().find(|schema| schema.name == name);
+        let fixed = [CATALOG_SCHEMA, INFORMATION_SCHEMA]
+            .into_iter()
+            .find(|schema| schema.name == name);
         fixed.map_or_else(
-            || self.schema(name).and_then(|schema| self.check_usage(schema).map(|()| Schema::of(schema))),
+            || {
+                self.schema(name)
+                    .and_then(|schema| self.check_usage(schema).map(|()| Schema::of(schema)))
+            },
             Ok,
         )
     }
@@ -114,7 +144,10 @@ impl<'a> Context<'a> {
             match self.usable_schema(&name) {
                 Ok(schema) if !path.contains(&schema) => path.push(schema),
                 Err(_) if name == TEMPORARY_SCHEMA && path.is_empty() => {
-                    path.push(Schema { oid: 0, name: &self.home.temporary_name });
+                    path.push(Schema {
+                        oid: 0,
+                        name: &self.home.temporary_name,
+                    });
                 }
                 _ => {}
             }
@@ -125,9 +158,14 @@ impl<'a> Context<'a> {
     /// The temporary schema and `pg_catalog` are searched first, unless the setting gives them a place.
     pub(crate) fn whole_path(self) -> Vec<Schema<'a>> {
         let listed = self.listed_path();
-        let temporary = self.schema_named(TEMPORARY_SCHEMA).map(|schema| Schema::of(schema));
-        let mut path: Vec<_> =
-            temporary.into_iter().chain([CATALOG_SCHEMA]).filter(|schema| !listed.contains(schema)).collect();
+        let temporary = self
+            .schema_named(TEMPORARY_SCHEMA)
+            .map(|schema| Schema::of(schema));
+        let mut path: Vec<_> = temporary
+            .into_iter()
+            .chain([CATALOG_SCHEMA])
+            .filter(|schema| !listed.contains(schema))
+            .collect();
         path.extend(listed);
         path
     }
@@ -140,7 +178,10 @@ impl<'a> Context<'a> {
         };
         match self.listed_path().into_iter().find_map(id) {
             Some(id) => Ok(id),
-            None => bail!(INVALID_SCHEMA_NAME, "no schema has been selected to create in"),
+            None => bail!(
+                INVALID_SCHEMA_NAME,
+                "no schema has been selected to create in"
+            ),
         }
     }
 
@@ -148,9 +189,9 @@ impl<'a> Context<'a> {
     pub(crate) fn split_name(self, name: &ObjectName) -> Result<(Option<String>, String)> {
         let mut parts = name_parts(name).into_iter().rev();
         match (parts.next(), parts.next(), parts.next(), parts.next()) {
-            (_, _, Some(database), None) if database != self.home.database_name => {
-                Err(Error::unsupported(format_args!("a reference to another database ({name})")))
-            }
+            (_, _, Some(database), None) if database != self.home.database_name => Err(
+                Error::unsupported(format_args!("a reference to another database ({name})")),
+            ),
             (Some(relation), schema, _, None) if !relation.is_empty() => Ok((schema, relation)),
             _ => bail!(SYNTAX_ERROR, "improper relation name: {name}"),
         }
@@ -161,7 +202,11 @@ impl<'a> Context<'a> {
         let (schema, name) = self.split_name(name)?;
         let schemas: Vec<_> = match schema {
             Some(schema) => self.schema_named(&schema).into_iter().collect(),
-            None => self.whole_path().iter().filter_map(|schema| self.schema_named(schema.name)).collect(),
+            None => self
+                .whole_path()
+                .iter()
+                .filter_map(|schema| self.schema_named(schema.name))
+                .collect(),
         };
         for schema in &schemas {
             self.check_usage(schema)?;
@@ -171,7 +216,13 @@ impl<'a> Context<'a> {
 
     pub(crate) fn find_relation(self, written: &ObjectName) -> Result<Option<Relation>> {
         let (schema, name) = self.split_name(written)?;
-        let own = |schema: &Object| self.catalog.objects().named(schema.id, &name).cloned().map(Relation::Own);
+        let own = |schema: &Object| {
+            self.catalog
+                .objects()
+                .named(schema.id, &name)
+                .cloned()
+                .map(Relation::Own)
+        };
         let Some(schema) = schema else {
             let within = |schema: Schema| match self.schema_named(schema.name) {
                 Some(schema) => own(schema),
@@ -188,7 +239,9 @@ impl<'a> Context<'a> {
 
     /// Where the search path was tried in vain before the relation was found.
     pub(super) fn names_passed_over(self, written: &ObjectName) -> Vec<PastName> {
-        let Ok((None, name)) = self.split_name(written) else { return Vec::new() };
+        let Ok((None, name)) = self.split_name(written) else {
+            return Vec::new();
+        };
         let mut path = self.settings.search_path(self.rights.name());
         if !path.iter().any(|schema| schema == TEMPORARY_SCHEMA) {
             path.insert(0, TEMPORARY_SCHEMA.into());
@@ -199,8 +252,16 @@ impl<'a> Context<'a> {
             if schema.is_some_and(|schema| self.catalog.objects().named(schema, &name).is_some()) {
                 break;
             }
-            passed.extend(schema.map(|parent| PastName { parent, name: name.clone(), holder: None }));
-            passed.push(PastName { parent: self.home.database, name: schema_name, holder: schema.map(|id| id.0) });
+            passed.extend(schema.map(|parent| PastName {
+                parent,
+                name: name.clone(),
+                holder: None,
+            }));
+            passed.push(PastName {
+                parent: self.home.database,
+                name: schema_name,
+                holder: schema.map(|id| id.0),
+            });
         }
         passed
     }
@@ -214,9 +275,9 @@ impl<'a> Context<'a> {
             None | Some("pg_catalog") if own_name.starts_with("pg_stat") => {
                 Error::unsupported(format_args!("the catalog table {written}"))
             }
-            _ => {
-                SqlState::UNDEFINED_TABLE.error(format!("relation \"{written}\" does not exist")).at(name.span().start)
-            }
+            _ => SqlState::UNDEFINED_TABLE
+                .error(format!("relation \"{written}\" does not exist"))
+                .at(name.span().start),
         })
     }
 
@@ -230,7 +291,11 @@ impl<'a> Context<'a> {
     }
 
     /// The schema in which a new relation goes, and its name there. A temporary schema may not exist yet.
-    pub(crate) fn place_for(self, name: &ObjectName, is_temporary: bool) -> Result<(ObjectId, String)> {
+    pub(crate) fn place_for(
+        self,
+        name: &ObjectName,
+        is_temporary: bool,
+    ) -> Result<(ObjectId, String)> {
         let (schema, name) = self.split_name(name)?;
         let schema = match schema.as_deref() {
             Some(TEMPORARY_SCHEMA) => self.home.temporary_schema,
@@ -239,13 +304,18 @@ impl<'a> Context<'a> {
             None => self.schema_for_creation()?,
         };
         if is_temporary && schema != self.home.temporary_schema {
-            bail!(INVALID_TABLE_DEFINITION, "cannot create temporary relation in non-temporary schema");
+            bail!(
+                INVALID_TABLE_DEFINITION,
+                "cannot create temporary relation in non-temporary schema"
+            );
         }
         let needed = if schema == self.home.temporary_schema {
             (Privilege::Temporary, self.home.database)
         } else {
             (Privilege::Create, schema)
         };
-        self.rights.check(&[needed.0], needed.1).map(|()| (schema, name))
+        self.rights
+            .check(&[needed.0], needed.1)
+            .map(|()| (schema, name))
     }
 }

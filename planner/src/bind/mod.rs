@@ -26,7 +26,9 @@ pub(crate) use calls::signatures;
 use covey_storage::catalog::Catalog;
 use covey_storage::ids::{Epoch, ObjectId};
 use datafusion::logical_expr::LogicalPlan;
-pub(crate) use design::{Among, Imagined, differed_in_format_1, follows_zone_rules, has_outdated_partitions};
+pub(crate) use design::{
+    Among, Imagined, differed_in_format_1, follows_zone_rules, has_outdated_partitions,
+};
 use expr::Typed;
 pub(crate) use expr::cast::{category, is_preferred};
 use guard::{PastName, Watched};
@@ -204,13 +206,19 @@ impl<'a> Binder<'a> {
     /// The parameters' types, once a statement has been bound. One that nothing decides is text.
     pub(crate) fn parameter_types(&self) -> Vec<SqlType> {
         match &self.parameters {
-            Parameters::Described(types) => types.iter().map(|known| known.unwrap_or(SqlType::Text)).collect(),
+            Parameters::Described(types) => types
+                .iter()
+                .map(|known| known.unwrap_or(SqlType::Text))
+                .collect(),
             Parameters::Given(values) => values.iter().map(|value| value.sql_type).collect(),
         }
     }
 
     pub(crate) fn into_reads(self) -> Reads {
-        Reads { past_names: self.watched.used_in_past, ..self.reads }
+        Reads {
+            past_names: self.watched.used_in_past,
+            ..self.reads
+        }
     }
 
     /// If so, each parameter is NULL.
@@ -221,15 +229,26 @@ impl<'a> Binder<'a> {
     fn new_column(&mut self, name: &str, sql_type: SqlType) -> Output {
         let id = self.names.fresh(name);
         self.types.insert(id.clone(), sql_type);
-        Output { name: name.to_owned(), id, sql_type, untyped: None }
+        Output {
+            name: name.to_owned(),
+            id,
+            sql_type,
+            untyped: None,
+        }
     }
 
     fn unnester(&mut self) -> Unnester<'_> {
-        Unnester { names: &self.names, steps: &mut self.steps }
+        Unnester {
+            names: &self.names,
+            steps: &mut self.steps,
+        }
     }
 
     fn finish(&mut self, plan: LogicalPlan) -> Query {
-        Query { steps: std::mem::take(&mut self.steps.0), plan }
+        Query {
+            steps: std::mem::take(&mut self.steps.0),
+            plan,
+        }
     }
 
     /// Counts a level of nesting, so that no plan is deeper than later passes can walk.
@@ -250,8 +269,13 @@ impl<'a> Binder<'a> {
         values: impl IntoIterator<Item = (String, Typed)>,
     ) -> (Vec<datafusion::logical_expr::Expr>, Vec<Output>) {
         let name = |(name, value): (String, Typed)| {
-            let output = Output { untyped: value.untyped, ..self.new_column(&name, value.sql_type) };
-            if let Some(&origin) = crate::plan::expr::name_of(&value.expr).and_then(|id| self.origins.get(id)) {
+            let output = Output {
+                untyped: value.untyped,
+                ..self.new_column(&name, value.sql_type)
+            };
+            if let Some(&origin) =
+                crate::plan::expr::name_of(&value.expr).and_then(|id| self.origins.get(id))
+            {
                 self.origins.insert(output.id.clone(), origin);
             }
             (value.expr.alias(&output.id), output)

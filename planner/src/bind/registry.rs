@@ -19,7 +19,9 @@ impl Binder<'_> {
     }
 
     pub(super) fn viewpoint(&self) -> Arc<Viewpoint> {
-        self.viewpoint.get_or_init(|| Viewpoint::publish(self.context)).clone()
+        self.viewpoint
+            .get_or_init(|| Viewpoint::publish(self.context))
+            .clone()
     }
 
     pub(crate) fn reads_session(&self) -> bool {
@@ -33,12 +35,22 @@ impl Binder<'_> {
         args: Vec<Typed>,
         result: SqlType,
     ) -> datafusion::logical_expr::Expr {
-        self.reads.has_system.update(|has| has || builtin.is_signal());
-        let session = builtin.parameters.contains(&Parameter::Viewpoint).then(|| self.viewpoint().backend.pid);
+        self.reads
+            .has_system
+            .update(|has| has || builtin.is_signal());
+        let session = builtin
+            .parameters
+            .contains(&Parameter::Viewpoint)
+            .then(|| self.viewpoint().backend.pid);
         builtin.call(
-            args.into_iter().map(|arg| (arg.expr, arg.sql_type)).collect(),
+            args.into_iter()
+                .map(|arg| (arg.expr, arg.sql_type))
+                .collect(),
             result,
-            &Style { zone_rules: self.zone_rules(), ..*self.context.style },
+            &Style {
+                zone_rules: self.zone_rules(),
+                ..*self.context.style
+            },
             None,
             session,
         )
@@ -46,11 +58,20 @@ impl Binder<'_> {
 
     /// The object that has this OID or name. If none has the name, that is an error only if it `is_needed`.
     pub(super) fn registered(&self, key: Typed, registry: Registry, is_needed: bool) -> Typed {
-        let (args, result) = (vec![key, Typed::boolean(lit(is_needed))], SqlType::Reg(registry));
-        Typed::new(self.builtin_call(library::named(":registered")[0], args, result), result)
+        let (args, result) = (
+            vec![key, Typed::boolean(lit(is_needed))],
+            SqlType::Reg(registry),
+        );
+        Typed::new(
+            self.builtin_call(library::named(":registered")[0], args, result),
+            result,
+        )
     }
 
     pub(super) fn registered_array(&self, keys: Typed, result: SqlType) -> Typed {
-        Typed::new(self.builtin_call(library::named(":registered_array")[0], vec![keys], result), result)
+        Typed::new(
+            self.builtin_call(library::named(":registered_array")[0], vec![keys], result),
+            result,
+        )
     }
 }

@@ -31,7 +31,11 @@ pub(super) struct Output {
 
 impl Output {
     pub(super) fn typed(&self) -> Typed {
-        Typed { expr: column(&self.id), sql_type: self.sql_type, untyped: self.untyped.clone() }
+        Typed {
+            expr: column(&self.id),
+            sql_type: self.sql_type,
+            untyped: self.untyped.clone(),
+        }
     }
 }
 
@@ -45,8 +49,15 @@ pub(super) struct Namespace {
 
 impl Namespace {
     pub(super) fn beside(mut self, other: Self) -> Result<Self> {
-        if let Some((name, _)) = other.relations.iter().find(|(name, _)| self.relation(name).is_some()) {
-            bail!(DUPLICATE_ALIAS, "table name \"{name}\" specified more than once");
+        if let Some((name, _)) = other
+            .relations
+            .iter()
+            .find(|(name, _)| self.relation(name).is_some())
+        {
+            bail!(
+                DUPLICATE_ALIAS,
+                "table name \"{name}\" specified more than once"
+            );
         }
         self.relations.extend(other.relations);
         self.columns.extend(other.columns);
@@ -54,7 +65,10 @@ impl Namespace {
     }
 
     pub(super) fn relation(&self, name: &str) -> Option<&[Output]> {
-        self.relations.iter().find(|(own, _)| own == name).map(|(_, columns)| &columns[..])
+        self.relations
+            .iter()
+            .find(|(own, _)| own == name)
+            .map(|(_, columns)| &columns[..])
     }
 }
 
@@ -71,8 +85,9 @@ pub(super) struct Subquery {
 
 impl Subquery {
     pub(super) fn replace(&mut self, replacement: impl Fn(&Expr) -> Option<Expr>) -> Result<()> {
-        let rewrite =
-            |node: LogicalPlan| node.map_expressions(|expr| Ok(Transformed::yes(replace(expr, &replacement)?)));
+        let rewrite = |node: LogicalPlan| {
+            node.map_expressions(|expr| Ok(Transformed::yes(replace(expr, &replacement)?)))
+        };
         self.plan = std::mem::take(&mut self.plan).transform_up(rewrite)?.data;
         Ok(())
     }
@@ -146,15 +161,24 @@ pub(super) fn find_column<'a>(columns: &'a [Output], name: &str) -> Result<Optio
 }
 
 pub(super) fn outer_reference(id: &str, sql_type: SqlType) -> Expr {
-    Expr::OuterReferenceColumn(Arc::new(Field::new(id, sql_type.arrow(), true)), Column::new_unqualified(id))
+    Expr::OuterReferenceColumn(
+        Arc::new(Field::new(id, sql_type.arrow(), true)),
+        Column::new_unqualified(id),
+    )
 }
 
 impl Binder<'_> {
     pub(super) fn scope(&mut self) -> &mut Scope {
-        self.scopes.last_mut().expect("expressions are bound within a scope")
+        self.scopes
+            .last_mut()
+            .expect("expressions are bound within a scope")
     }
 
-    pub(super) fn within<T>(&mut self, scope: Scope, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) fn within<T>(
+        &mut self,
+        scope: Scope,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         self.scopes.push(scope);
         let bound = bind(self);
         self.scopes.pop();
@@ -186,7 +210,11 @@ impl Binder<'_> {
 
     /// A value that is the same wherever it is read for one row. A volatile one becomes a column for that.
     pub(super) fn drawn_once(&mut self, value: Typed) -> Typed {
-        if value.expr.is_volatile() { self.as_column(value) } else { value }
+        if value.expr.is_volatile() {
+            self.as_column(value)
+        } else {
+            value
+        }
     }
 
     fn as_column(&mut self, value: Typed) -> Typed {
@@ -197,7 +225,12 @@ impl Binder<'_> {
 
     /// As [`Self::drawn_once`], but keys that are written alike are one key, so that two windows can share their order.
     pub(super) fn key_drawn_once(&mut self, key: Typed) -> Typed {
-        match self.scope().drawn.iter().find(|(earlier, _)| *earlier == key.expr) {
+        match self
+            .scope()
+            .drawn
+            .iter()
+            .find(|(earlier, _)| *earlier == key.expr)
+        {
             Some((_, id)) => Typed::new(column(id), key.sql_type),
             None => self.drawn_once(key),
         }
@@ -205,10 +238,21 @@ impl Binder<'_> {
 
     /// Binds the arguments of an aggregate, which belongs to the innermost query that has a column among them.
     /// Gives the position of that query's scope too, if it is an outer one.
-    pub(super) fn with_owner<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, Option<usize>)> {
-        let before: Vec<_> = self.scopes.iter().map(|scope| scope.reference_count.get()).collect();
+    pub(super) fn with_owner<T>(
+        &mut self,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, Option<usize>)> {
+        let before: Vec<_> = self
+            .scopes
+            .iter()
+            .map(|scope| scope.reference_count.get())
+            .collect();
         let bound = bind(self)?;
-        let owner = self.scopes.iter().zip(before).rposition(|(scope, before)| scope.reference_count.get() > before);
+        let owner = self
+            .scopes
+            .iter()
+            .zip(before)
+            .rposition(|(scope, before)| scope.reference_count.get() > before);
         Ok((bound, owner.filter(|owner| owner + 1 < self.scopes.len())))
     }
 
@@ -220,17 +264,31 @@ impl Binder<'_> {
     ) -> Result<Typed> {
         let inner = self.scopes.split_off(owner + 1);
         // The outer query finishes the value, so that the subquery never sees an aggregate's inner state.
-        let value = bind(self).map(|value| if name_of(&value.expr).is_some() { value } else { self.as_column(value) });
+        let value = bind(self).map(|value| {
+            if name_of(&value.expr).is_some() {
+                value
+            } else {
+                self.as_column(value)
+            }
+        });
         self.scopes.extend(inner);
         let value = value?;
-        Ok(Typed { expr: self.seen_from_subquery(value.expr.clone())?, ..value })
+        Ok(Typed {
+            expr: self.seen_from_subquery(value.expr.clone())?,
+            ..value
+        })
     }
 
     /// `path` is a column's name, after those of its table and maybe its schema.
     pub(super) fn column_reference(&mut self, path: &[String]) -> Result<Typed> {
-        let (name, qualifiers) = path.split_last().ok_or_else(|| Error::bug("an empty name"))?;
+        let (name, qualifiers) = path
+            .split_last()
+            .ok_or_else(|| Error::bug("an empty name"))?;
         for (level, scope) in self.scopes.iter().rev().enumerate() {
-            let found = match qualifiers.last().map(|table| scope.namespace.relation(table)) {
+            let found = match qualifiers
+                .last()
+                .map(|table| scope.namespace.relation(table))
+            {
                 None => find_column(&scope.namespace.columns, name)?,
                 Some(None) => None,
                 Some(Some(columns)) => match find_column(columns, name)? {
@@ -243,16 +301,35 @@ impl Binder<'_> {
                 scope.reference_count.update(|count| count + 1);
                 self.naming.note_use(&column(id));
                 self.watched.note_use(&column(id));
-                return Ok(Typed::new(if level == 0 { column(id) } else { outer_reference(id, *sql_type) }, *sql_type));
+                return Ok(Typed::new(
+                    if level == 0 {
+                        column(id)
+                    } else {
+                        outer_reference(id, *sql_type)
+                    },
+                    *sql_type,
+                ));
             }
             if qualifiers.is_empty() {
                 self.watched.note_missing(name, &scope.namespace.columns);
             }
         }
         match qualifiers.last() {
-            Some(table) => bail!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{table}\""),
-            None if self.scopes.iter().any(|scope| scope.namespace.relation(name).is_some()) => self.whole_row(name),
-            None if let Some([(_, only)]) = self.scopes.last().map(|scope| &scope.namespace.relations[..])
+            Some(table) => bail!(
+                UNDEFINED_TABLE,
+                "missing FROM-clause entry for table \"{table}\""
+            ),
+            None if self
+                .scopes
+                .iter()
+                .any(|scope| scope.namespace.relation(name).is_some()) =>
+            {
+                self.whole_row(name)
+            }
+            None if let Some([(_, only)]) = self
+                .scopes
+                .last()
+                .map(|scope| &scope.namespace.relations[..])
                 && let Some(oid) = self.table_oid(name, only) =>
             {
                 Ok(oid)
@@ -263,8 +340,14 @@ impl Binder<'_> {
 
     /// The hidden column `tableoid` of the relation that has these columns, if that is the name.
     fn table_oid(&self, name: &str, columns: &[Output]) -> Option<Typed> {
-        let (oid, _) = self.origins.get(&columns.first()?.id).filter(|_| name == "tableoid")?;
-        Some(Typed::new(datafusion::logical_expr::lit(i64::from(*oid)), SqlType::Oid))
+        let (oid, _) = self
+            .origins
+            .get(&columns.first()?.id)
+            .filter(|_| name == "tableoid")?;
+        Some(Typed::new(
+            datafusion::logical_expr::lit(i64::from(*oid)),
+            SqlType::Oid,
+        ))
     }
 
     /// What `table.*` stands for, and the ids of those columns.
@@ -276,18 +359,32 @@ impl Binder<'_> {
             .enumerate()
             .find_map(|(level, scope)| Some((level, scope.namespace.relation(table)?)));
         let Some((level, columns)) = found else {
-            bail!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{table}\"")
+            bail!(
+                UNDEFINED_TABLE,
+                "missing FROM-clause entry for table \"{table}\""
+            )
         };
-        self.scopes[self.scopes.len() - 1 - level].reference_count.update(|count| count + 1);
+        self.scopes[self.scopes.len() - 1 - level]
+            .reference_count
+            .update(|count| count + 1);
         for output in columns {
             self.naming.note_use(&column(&output.id));
             self.watched.note_use(&column(&output.id));
         }
-        let value = |Output { name, id, sql_type, .. }: &Output| {
+        let value = |Output {
+                         name, id, sql_type, ..
+                     }: &Output| {
             (
                 (
                     name.clone(),
-                    Typed::new(if level == 0 { column(id) } else { outer_reference(id, *sql_type) }, *sql_type),
+                    Typed::new(
+                        if level == 0 {
+                            column(id)
+                        } else {
+                            outer_reference(id, *sql_type)
+                        },
+                        *sql_type,
+                    ),
                 ),
                 id.clone(),
             )

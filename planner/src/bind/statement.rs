@@ -27,7 +27,9 @@ pub(crate) struct Select {
 
 impl Binder<'_> {
     pub(super) fn described(&self, columns: &[Output]) -> Vec<ResultColumn> {
-        let describe = |Output { name, id, sql_type, .. }: &Output| ResultColumn {
+        let describe = |Output {
+                            name, id, sql_type, ..
+                        }: &Output| ResultColumn {
             name: name.clone(),
             sql_type: *sql_type,
             origin: self.origins.get(id).copied(),
@@ -41,15 +43,32 @@ impl Binder<'_> {
     }
 
     /// Some columns of a table, or all if none are named.
-    pub(crate) fn select_columns(&mut self, table: &ObjectName, names: &[String]) -> Result<Select> {
+    pub(crate) fn select_columns(
+        &mut self,
+        table: &ObjectName,
+        names: &[String],
+    ) -> Result<Select> {
         let Bound { plan, columns } = self.relation(table, None)?;
-        let places = places_of(&name_parts(table).join("."), columns.iter().map(|column| &column.name), names)?;
-        self.result(Bound { plan, columns: places.into_iter().map(|place| columns[place].clone()).collect() })
+        let places = places_of(
+            &name_parts(table).join("."),
+            columns.iter().map(|column| &column.name),
+            names,
+        )?;
+        self.result(Bound {
+            plan,
+            columns: places
+                .into_iter()
+                .map(|place| columns[place].clone())
+                .collect(),
+        })
     }
 
     fn result(&mut self, Bound { plan, columns }: Bound) -> Result<Select> {
         let plan = build::project(plan, columns.iter().map(|output| column(&output.id)))?;
-        Ok(Select { query: self.finish(plan), columns: self.described(&columns) })
+        Ok(Select {
+            query: self.finish(plan),
+            columns: self.described(&columns),
+        })
     }
 
     /// With the types that a table's columns can have.
@@ -62,12 +81,17 @@ impl Binder<'_> {
             } else {
                 super::type_name::storable(output.sql_type)?
             };
-            let stored =
-                self.assign(output.typed(), &Column::new(ColumnId::default(), output.name.clone(), sql_type))?;
+            let stored = self.assign(
+                output.typed(),
+                &Column::new(ColumnId::default(), output.name.clone(), sql_type),
+            )?;
             values.push((output.name, Typed::new(stored, sql_type)));
         }
         let (exprs, columns) = self.name_all(values);
-        self.result(Bound { plan: build::project(plan, exprs)?, columns })
+        self.result(Bound {
+            plan: build::project(plan, exprs)?,
+            columns,
+        })
     }
 
     /// A table's rows with these columns. `changed` is new, and takes its default, or takes `using` or its old value.
@@ -78,25 +102,34 @@ impl Binder<'_> {
         changed: Option<ColumnId>,
         using: Option<&ast::Expr>,
     ) -> Result<Query> {
-        let old = named(self.table_rows(table, &[])?, Some(table.name.clone()), &None)?;
+        let old = named(
+            self.table_rows(table, &[])?,
+            Some(table.name.clone()),
+            &None,
+        )?;
         let (outputs, mut exprs) = (old.namespace.columns.clone(), Vec::new());
-        self.within(Scope::bare(old.namespace, "transform expressions"), |binder| {
-            for target in columns {
-                let value = match (
-                    table.definition.positions(&[target.id]).first(),
-                    using.filter(|_| Some(target.id) == changed),
-                ) {
-                    (None, _) => binder.default_of(target)?,
-                    (_, Some(using)) => binder.expr(using).and_then(|value| binder.assign(value, target))?,
-                    (Some(&place), None) => {
-                        binder.assign(outputs[place].typed(), target).map_err(|_| no_automatic_cast(target))?
-                    }
-                };
-                exprs.push(value.alias(binder.names.fresh(&target.name)));
-            }
-            let plan = build::project(binder.supply(old.plan, &exprs)?, exprs)?;
-            Ok(binder.finish(plan))
-        })
+        self.within(
+            Scope::bare(old.namespace, "transform expressions"),
+            |binder| {
+                for target in columns {
+                    let value = match (
+                        table.definition.positions(&[target.id]).first(),
+                        using.filter(|_| Some(target.id) == changed),
+                    ) {
+                        (None, _) => binder.default_of(target)?,
+                        (_, Some(using)) => binder
+                            .expr(using)
+                            .and_then(|value| binder.assign(value, target))?,
+                        (Some(&place), None) => binder
+                            .assign(outputs[place].typed(), target)
+                            .map_err(|_| no_automatic_cast(target))?,
+                    };
+                    exprs.push(value.alias(binder.names.fresh(&target.name)));
+                }
+                let plan = build::project(binder.supply(old.plan, &exprs)?, exprs)?;
+                Ok(binder.finish(plan))
+            },
+        )
     }
 
     /// Gives a row if some row of the table has NULL at this place.
@@ -107,7 +140,9 @@ impl Binder<'_> {
 
     /// Gives a row if some row of the table breaks the check.
     pub(crate) fn breach_search(&mut self, table: &Arc<Table>, check: &Rule) -> Result<Query> {
-        let Rule::Check(check) = check else { return Err(Error::bug("a rule is not a check")) };
+        let Rule::Check(check) = check else {
+            return Err(Error::bug("a rule is not a check"));
+        };
         let Bound { plan, columns } = self.unchecked_rows(table)?;
         let breach = self.breach(check, &table.definition.columns, &columns)?;
         self.search(plan, breach)
@@ -120,34 +155,58 @@ impl Binder<'_> {
     }
 
     fn search(&mut self, plan: LogicalPlan, test: Expr) -> Result<Query> {
-        let found = build::project(build::filter(plan, vec![test])?, [lit(true).alias(self.names.fresh("found"))])?;
+        let found = build::project(
+            build::filter(plan, vec![test])?,
+            [lit(true).alias(self.names.fresh("found"))],
+        )?;
         Ok(self.finish(build::limit(found, 0, Some(1))))
     }
 
     /// The text of an argument that must be a constant. `None` if it is NULL.
-    pub(crate) fn constant_argument(&mut self, function: &str, expr: &ast::Expr) -> Result<Option<String>> {
-        let value = self.within(Scope::bare(Namespace::default(), "arguments"), |binder| binder.expr(expr))?;
+    pub(crate) fn constant_argument(
+        &mut self,
+        function: &str,
+        expr: &ast::Expr,
+    ) -> Result<Option<String>> {
+        let value = self.within(Scope::bare(Namespace::default(), "arguments"), |binder| {
+            binder.expr(expr)
+        })?;
         if !self.steps.0.is_empty() {
-            return Err(Error::unsupported(format_args!("a subquery as an argument of {function}()")));
+            return Err(Error::unsupported(format_args!(
+                "a subquery as an argument of {function}()"
+            )));
         }
         let text = self.argument_of(function, value, SqlType::Text)?;
-        Ok(self.value_now(&text, SqlType::Text)?.try_as_str().flatten().map(String::from))
+        Ok(self
+            .value_now(&text, SqlType::Text)?
+            .try_as_str()
+            .flatten()
+            .map(String::from))
     }
 
     /// An argument of `EXECUTE`.
     pub(crate) fn constant(&mut self, expr: &ast::Expr, sql_type: SqlType) -> Result<Value> {
-        let value = self.within(Scope::bare(Namespace::default(), "EXECUTE parameters"), |binder| binder.expr(expr))?;
+        let value = self.within(
+            Scope::bare(Namespace::default(), "EXECUTE parameters"),
+            |binder| binder.expr(expr),
+        )?;
         if !self.steps.0.is_empty() {
-            bail!(FEATURE_NOT_SUPPORTED, "cannot use subquery in EXECUTE parameter");
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "cannot use subquery in EXECUTE parameter"
+            );
         }
         // A numeric keeps the digits that it has.
-        let keeps_digits =
-            matches!(sql_type, SqlType::Numeric(_)) && (value.sql_type.is_number() || value.untyped.is_some());
+        let keeps_digits = matches!(sql_type, SqlType::Numeric(_))
+            && (value.sql_type.is_number() || value.untyped.is_some());
         let value = match keeps_digits {
             true => self.coerce_to_kind(value, sql_type)?,
             false => Typed::new(self.argument_of("EXECUTE", value, sql_type)?, sql_type),
         };
-        Ok(Value { scalar: self.value_now(&value.expr, value.sql_type)?, sql_type: value.sql_type })
+        Ok(Value {
+            scalar: self.value_now(&value.expr, value.sql_type)?,
+            sql_type: value.sql_type,
+        })
     }
 
     pub(super) fn assign(&mut self, value: Typed, target: &Column) -> Result<Expr> {
@@ -158,16 +217,25 @@ impl Binder<'_> {
                 target.name,
                 target.sql_type.name()
             );
-            SqlState::DATATYPE_MISMATCH.error(message).with_hint("You will need to rewrite or cast the expression.")
+            SqlState::DATATYPE_MISMATCH
+                .error(message)
+                .with_hint("You will need to rewrite or cast the expression.")
         };
-        Ok(self.coerce(value, target.sql_type, Strength::Assignment)?.ok_or_else(mismatch)?.expr)
+        Ok(self
+            .coerce(value, target.sql_type, Strength::Assignment)?
+            .ok_or_else(mismatch)?
+            .expr)
     }
 }
 
 fn no_automatic_cast(Column { name, sql_type, .. }: &Column) -> Error {
-    (SqlState::DATATYPE_MISMATCH
-        .error(format!("column \"{name}\" cannot be cast automatically to type {}", sql_type.name())))
-    .with_hint(format!("You might need to specify \"USING {name}::{sql_type}\"."))
+    (SqlState::DATATYPE_MISMATCH.error(format!(
+        "column \"{name}\" cannot be cast automatically to type {}",
+        sql_type.name()
+    )))
+    .with_hint(format!(
+        "You might need to specify \"USING {name}::{sql_type}\"."
+    ))
 }
 
 /// The places of the named columns: all of them if none are named.
@@ -177,11 +245,21 @@ pub(crate) fn places_of<'c>(
     names: &[String],
 ) -> Result<Vec<usize>> {
     if let Some(name) = names.iter().duplicates().next() {
-        bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
+        bail!(
+            DUPLICATE_COLUMN,
+            "column \"{name}\" specified more than once"
+        );
     }
     let place = |name: &String| match columns.clone().position(|own| own == name) {
         Some(place) => Ok(place),
-        None => bail!(UNDEFINED_COLUMN, "column \"{name}\" of relation \"{table}\" does not exist"),
+        None => bail!(
+            UNDEFINED_COLUMN,
+            "column \"{name}\" of relation \"{table}\" does not exist"
+        ),
     };
-    if names.is_empty() { Ok((0..columns.count()).collect()) } else { names.iter().map(place).collect() }
+    if names.is_empty() {
+        Ok((0..columns.count()).collect())
+    } else {
+        names.iter().map(place).collect()
+    }
 }

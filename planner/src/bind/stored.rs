@@ -31,7 +31,11 @@ pub(super) enum Naming {
         readings: Vec<Reading>,
     },
     /// `mentioned` has the names by which the text has read relations so far.
-    Stored { relations: BTreeMap<String, Binding>, mentioned: Vec<ObjectName>, readings: Vec<Reading> },
+    Stored {
+        relations: BTreeMap<String, Binding>,
+        mentioned: Vec<ObjectName>,
+        readings: Vec<Reading>,
+    },
 }
 
 /// A place in a view's text that names a relation of our own catalog.
@@ -50,7 +54,12 @@ impl ast::Visitor for Aliased {
     type Break = ();
 
     fn pre_visit_table_factor(&mut self, factor: &ast::TableFactor) -> ControlFlow<()> {
-        if let ast::TableFactor::Table { name, alias: Some(_), .. } = factor {
+        if let ast::TableFactor::Table {
+            name,
+            alias: Some(_),
+            ..
+        } = factor
+        {
             self.0.push(name.span());
         }
         ControlFlow::Continue(())
@@ -67,11 +76,19 @@ pub(crate) struct Outdated {
 
 impl Naming {
     fn recorded() -> Self {
-        Self::Recorded { relations: BTreeMap::new(), origins: HashMap::new(), readings: Vec::new() }
+        Self::Recorded {
+            relations: BTreeMap::new(),
+            origins: HashMap::new(),
+            readings: Vec::new(),
+        }
     }
 
     fn stored(sql: &StoredSql) -> Self {
-        Self::Stored { relations: sql.relations.clone(), mentioned: Vec::new(), readings: Vec::new() }
+        Self::Stored {
+            relations: sql.relations.clone(),
+            mentioned: Vec::new(),
+            readings: Vec::new(),
+        }
     }
 
     /// Those of the text's literals so far, unless it is a statement's own.
@@ -83,7 +100,9 @@ impl Naming {
     }
 
     pub(super) fn note_use(&mut self, value: &Expr) {
-        if let Self::Recorded { relations, origins, .. } = self
+        if let Self::Recorded {
+            relations, origins, ..
+        } = self
             && let Some((relation, column)) = name_of(value).and_then(|name| origins.get(name))
             && let Some(binding) = relations.get_mut(relation)
         {
@@ -93,17 +112,28 @@ impl Naming {
 }
 
 fn key(name: &ObjectName) -> String {
-    name_parts(name).iter().map(|part| quoted_if_needed(part)).join(".")
+    name_parts(name)
+        .iter()
+        .map(|part| quoted_if_needed(part))
+        .join(".")
 }
 
 /// The default of a serial or identity column.
 pub(crate) fn drawing_default(sequence: &Object) -> StoredSql {
     let (name, binding) = (
         quoted_if_needed(&sequence.name),
-        Binding { object: sequence.id, columns: Vec::new(), used: Default::default() },
+        Binding {
+            object: sequence.id,
+            columns: Vec::new(),
+            used: Default::default(),
+        },
     );
     let text = format!("nextval({}::regclass)", quoted(&name, '\''));
-    StoredSql { text, relations: [(name, binding)].into(), columns: Vec::new() }
+    StoredSql {
+        text,
+        relations: [(name, binding)].into(),
+        columns: Vec::new(),
+    }
 }
 
 fn lost_record() -> Error {
@@ -114,13 +144,21 @@ impl Binder<'_> {
     pub(super) fn look_up(&mut self, name: &ObjectName) -> Result<Relation> {
         if let Naming::Stored { relations, .. } = &self.naming {
             let found = match relations.get(&key(name)) {
-                Some(binding) => self.context.catalog.objects().get(binding.object).cloned().map(Relation::Own),
+                Some(binding) => self
+                    .context
+                    .catalog
+                    .objects()
+                    .get(binding.object)
+                    .cloned()
+                    .map(Relation::Own),
                 None => Relation::of_system(&name_parts(name)),
             };
             return found.map_or_else(|| self.context.relation(name), Ok);
         }
         let relation = self.context.relation(name)?;
-        if let (Naming::Recorded { relations, .. }, Relation::Own(object)) = (&mut self.naming, &relation) {
+        if let (Naming::Recorded { relations, .. }, Relation::Own(object)) =
+            (&mut self.naming, &relation)
+        {
             relations.entry(key(name)).or_insert(Binding {
                 object: object.id,
                 columns: Vec::new(),
@@ -139,32 +177,57 @@ impl Binder<'_> {
     ) -> Result<(Bound, Vec<ColumnId>)> {
         let then = match &mut self.naming {
             Naming::Current => None,
-            Naming::Stored { relations, mentioned, .. } => {
+            Naming::Stored {
+                relations,
+                mentioned,
+                ..
+            } => {
                 mentioned.push(name.clone());
-                relations.get(&key(name)).map(|binding| binding.columns.clone())
+                relations
+                    .get(&key(name))
+                    .map(|binding| binding.columns.clone())
             }
-            Naming::Recorded { relations, origins, .. } => {
+            Naming::Recorded {
+                relations, origins, ..
+            } => {
                 let columns = || ids.iter().copied().zip(&bound.columns);
                 origins.extend(columns().map(|(id, output)| (output.id.clone(), (key(name), id))));
                 relations.entry(key(name)).and_modify(|binding| {
-                    binding.columns = columns().map(|(id, output)| (id, output.name.clone())).collect()
+                    binding.columns = columns()
+                        .map(|(id, output)| (id, output.name.clone()))
+                        .collect()
                 });
                 None
             }
         };
-        let Some(then) = then else { return Ok((bound, ids)) };
+        let Some(then) = then else {
+            return Ok((bound, ids));
+        };
         // A column that has been dropped was not used, but keeps its place.
         let value = |id| {
             ids.iter()
                 .position(|&own| own == id)
-                .map_or(Typed::unknown(Untyped::Null), |place| bound.columns[place].typed())
+                .map_or(Typed::unknown(Untyped::Null), |place| {
+                    bound.columns[place].typed()
+                })
         };
-        let (exprs, columns) = self.name_all(then.iter().map(|(id, name)| (name.clone(), value(*id))));
-        Ok((Bound { plan: build::project(bound.plan, exprs)?, columns }, then.into_iter().map(|(id, _)| id).collect()))
+        let (exprs, columns) =
+            self.name_all(then.iter().map(|(id, name)| (name.clone(), value(*id))));
+        Ok((
+            Bound {
+                plan: build::project(bound.plan, exprs)?,
+                columns,
+            },
+            then.into_iter().map(|(id, _)| id).collect(),
+        ))
     }
 
     /// Binds text that sees nothing of the statement around it.
-    fn apart<T>(&mut self, naming: Naming, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, Naming)> {
+    fn apart<T>(
+        &mut self,
+        naming: Naming,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, Naming)> {
         let was_defining = self.is_defining;
         self.is_defining |= matches!(naming, Naming::Recorded { .. });
         let outer = (
@@ -179,8 +242,15 @@ impl Binder<'_> {
         Ok((bound?, naming))
     }
 
-    pub(super) fn in_stored<T>(&mut self, stored: &StoredSql, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        Ok(self.apart(Naming::stored(stored), bind).map_err(Error::unlocated)?.0)
+    pub(super) fn in_stored<T>(
+        &mut self,
+        stored: &StoredSql,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        Ok(self
+            .apart(Naming::stored(stored), bind)
+            .map_err(Error::unlocated)?
+            .0)
     }
 
     /// Makes what the catalog keeps of a text, which `bind` parses and binds. Also gives what that made of it.
@@ -190,16 +260,32 @@ impl Binder<'_> {
         bind: impl Fn(&mut Self, &str) -> Result<T>,
     ) -> Result<(StoredSql, T)> {
         let relation_count = self.relation_count;
-        let (bound, mut naming) =
-            self.apart(Naming::recorded(), |binder| bind(binder, text)).map_err(Error::unlocated)?;
-        let fixed = replace_spans(text, self.respellings(text, naming.readings().ok_or_else(lost_record)?)?);
+        let (bound, mut naming) = self
+            .apart(Naming::recorded(), |binder| bind(binder, text))
+            .map_err(Error::unlocated)?;
+        let fixed = replace_spans(
+            text,
+            self.respellings(text, naming.readings().ok_or_else(lost_record)?)?,
+        );
         if fixed != text {
             // A relation's name in a literal may be spelled otherwise now.
             self.relation_count = relation_count;
-            naming = self.apart(Naming::recorded(), |binder| bind(binder, &fixed)).map_err(Error::unlocated)?.1;
+            naming = self
+                .apart(Naming::recorded(), |binder| bind(binder, &fixed))
+                .map_err(Error::unlocated)?
+                .1;
         }
-        let Naming::Recorded { relations, .. } = naming else { return Err(lost_record()) };
-        Ok((StoredSql { text: fixed, relations, columns: Vec::new() }, bound))
+        let Naming::Recorded { relations, .. } = naming else {
+            return Err(lost_record());
+        };
+        Ok((
+            StoredSql {
+                text: fixed,
+                relations,
+                columns: Vec::new(),
+            },
+            bound,
+        ))
     }
 
     /// A stored text, with literals that this session would take for the same values, as would any other.
@@ -209,7 +295,10 @@ impl Binder<'_> {
         bind: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<String> {
         let readings = self.readings_in(stored, bind);
-        Ok(replace_spans(&stored.text, self.respellings(&stored.text, &readings)?))
+        Ok(replace_spans(
+            &stored.text,
+            self.respellings(&stored.text, &readings)?,
+        ))
     }
 
     /// There are none if it no longer binds, as an index may not once a column's type has changed.
@@ -231,27 +320,50 @@ impl Binder<'_> {
         let query = parse_query(&view.query.text)?;
         let mut aliased = Aliased(Vec::new());
         let _ = query.visit(&mut aliased);
-        let (bound, naming) = self.apart(Naming::stored(&view.query), |binder| binder.query(&query))?;
-        let Naming::Stored { relations, mentioned, readings } = naming else { return Err(lost_record()) };
+        let (bound, naming) =
+            self.apart(Naming::stored(&view.query), |binder| binder.query(&query))?;
+        let Naming::Stored {
+            relations,
+            mentioned,
+            readings,
+        } = naming
+        else {
+            return Err(lost_record());
+        };
         let mention = |written: &ObjectName| {
             let span = written.span();
             let binding = relations.get(&key(written))?.clone();
-            Some(Mention { span, name: name_parts(written).pop()?, has_alias: aliased.0.contains(&span), binding })
+            Some(Mention {
+                span,
+                name: name_parts(written).pop()?,
+                has_alias: aliased.0.contains(&span),
+                binding,
+            })
         };
         Ok(Outdated {
             mentions: mentioned.iter().filter_map(mention).collect(),
             literals: self.respellings(&view.query.text, &readings)?,
-            column_names: bound.columns.into_iter().map(|column| column.name).collect(),
+            column_names: bound
+                .columns
+                .into_iter()
+                .map(|column| column.name)
+                .collect(),
         })
     }
 
-    pub(crate) fn new_view(&mut self, query: &Written<Box<ast::Query>>) -> Result<(StoredSql, Vec<ResultColumn>)> {
-        self.store(&query.text, |binder, text| Ok(binder.select_statement(&*parse_query(text)?)?.columns)).map_err(
-            |error| {
-                // Only the query as the statement has it can say where the error lies.
-                self.relation_count = 0;
-                self.apart(Naming::recorded(), |binder| binder.query(&query.parsed)).err().unwrap_or(error)
-            },
-        )
+    pub(crate) fn new_view(
+        &mut self,
+        query: &Written<Box<ast::Query>>,
+    ) -> Result<(StoredSql, Vec<ResultColumn>)> {
+        self.store(&query.text, |binder, text| {
+            Ok(binder.select_statement(&*parse_query(text)?)?.columns)
+        })
+        .map_err(|error| {
+            // Only the query as the statement has it can say where the error lies.
+            self.relation_count = 0;
+            self.apart(Naming::recorded(), |binder| binder.query(&query.parsed))
+                .err()
+                .unwrap_or(error)
+        })
     }
 }

@@ -17,10 +17,16 @@ use crate::sql::{Written, column_named, parse_expr, parse_index};
 
 pub(super) fn refuse_subqueries(expr: &ast::Expr, place: &str) -> Result<()> {
     let found = ast::visit_expressions(expr, |part| match part {
-        ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => ControlFlow::Break(()),
+        ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => {
+            ControlFlow::Break(())
+        }
         _ => ControlFlow::Continue(()),
     });
-    if found.is_break() { bail!(FEATURE_NOT_SUPPORTED, "cannot use subquery in {place}") } else { Ok(()) }
+    if found.is_break() {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot use subquery in {place}")
+    } else {
+        Ok(())
+    }
 }
 
 /// An expression over a row of a table, which may have been renamed since.
@@ -45,14 +51,18 @@ pub(super) fn columns_named(exprs: &[ast::Expr], columns: &[Column]) -> Vec<(Col
             ControlFlow::Continue(())
         });
     }
-    let with_id = |name: String| Some((columns.iter().find(|column| column.name == name)?.id, name));
+    let with_id =
+        |name: String| Some((columns.iter().find(|column| column.name == name)?.id, name));
     names.into_iter().unique().filter_map(with_id).collect()
 }
 
 /// Some of the `outputs`, which hold the values of a table's `columns`, under the names that a stored text has for them.
 pub(super) fn named_as(stored: &StoredSql, columns: &[Column], outputs: &[Output]) -> Vec<Output> {
     let output = |(id, name): &(ColumnId, String)| {
-        Some(Output { name: name.clone(), ..outputs[columns.iter().position(|column| column.id == *id)?].clone() })
+        Some(Output {
+            name: name.clone(),
+            ..outputs[columns.iter().position(|column| column.id == *id)?].clone()
+        })
     };
     stored.columns.iter().filter_map(output).collect()
 }
@@ -61,15 +71,27 @@ pub(super) fn named_as(stored: &StoredSql, columns: &[Column], outputs: &[Output
 fn index_expressions(text: &str) -> Result<Vec<ast::Expr>> {
     let body = parse_index(text)?;
     let keys = body.keys.into_iter().map(|key| key.parsed.expr);
-    Ok(keys.chain(body.condition.map(|condition| condition.parsed)).map(unqualified).collect())
+    Ok(keys
+        .chain(body.condition.map(|condition| condition.parsed))
+        .map(unqualified)
+        .collect())
 }
 
 impl Binder<'_> {
-    pub(crate) fn new_default(&mut self, default: &Written<ast::Expr>, column: &Column) -> Result<StoredSql> {
+    pub(crate) fn new_default(
+        &mut self,
+        default: &Written<ast::Expr>,
+        column: &Column,
+    ) -> Result<StoredSql> {
         refuse_subqueries(&default.parsed, "DEFAULT expression")?;
-        match self.store(&default.text, |binder, text| binder.default_from(text, column)) {
+        match self.store(&default.text, |binder, text| {
+            binder.default_from(text, column)
+        }) {
             Err(error) if error.state == SqlState::UNDEFINED_COLUMN => {
-                bail!(FEATURE_NOT_SUPPORTED, "cannot use column reference in DEFAULT expression")
+                bail!(
+                    FEATURE_NOT_SUPPORTED,
+                    "cannot use column reference in DEFAULT expression"
+                )
             }
             other => Ok(other?.0),
         }
@@ -77,14 +99,18 @@ impl Binder<'_> {
 
     fn default_from(&mut self, text: &str, column: &Column) -> Result<Expr> {
         let expr = parse_expr(text)?;
-        let value =
-            self.within(Scope::bare(Namespace::default(), "DEFAULT expressions"), |binder| binder.expr(&expr))?;
+        let value = self.within(
+            Scope::bare(Namespace::default(), "DEFAULT expressions"),
+            |binder| binder.expr(&expr),
+        )?;
         self.assign(value, column)
     }
 
     /// The value that a column takes when none is given.
     pub(crate) fn default_of(&mut self, column: &Column) -> Result<Expr> {
-        let Some(stored) = &column.default else { return Ok(Typed::null(column.sql_type).expr) };
+        let Some(stored) = &column.default else {
+            return Ok(Typed::null(column.sql_type).expr);
+        };
         self.fills_identity = column.identity.is_some();
         let value = self.in_stored(stored, |binder| binder.default_from(&stored.text, column));
         self.fills_identity = false;
@@ -95,23 +121,42 @@ impl Binder<'_> {
         self.with_literals_shown(stored, |binder| binder.default_from(&stored.text, column))
     }
 
-    pub(crate) fn new_check(&mut self, check: &Written<ast::Expr>, columns: &[Column]) -> Result<Rule> {
+    pub(crate) fn new_check(
+        &mut self,
+        check: &Written<ast::Expr>,
+        columns: &[Column],
+    ) -> Result<Rule> {
         refuse_subqueries(&check.parsed, "check constraint")?;
         let outputs = self.outputs_for(columns);
-        let (stored, _) = self.store(&check.text, |binder, text| binder.check_over(text, outputs.clone()))?;
+        let (stored, _) = self.store(&check.text, |binder, text| {
+            binder.check_over(text, outputs.clone())
+        })?;
         let columns = columns_named(&[unqualified(check.parsed.clone())], columns);
         Ok(Rule::Check(StoredSql { columns, ..stored }))
     }
 
     /// Whether a row breaks a check. `outputs` hold the values of the table's `columns`.
-    pub(super) fn breach(&mut self, check: &StoredSql, columns: &[Column], outputs: &[Output]) -> Result<Expr> {
+    pub(super) fn breach(
+        &mut self,
+        check: &StoredSql,
+        columns: &[Column],
+        outputs: &[Output],
+    ) -> Result<Expr> {
         let row = named_as(check, columns, outputs);
-        Ok(self.in_stored(check, |binder| binder.check_over(&check.text, row))?.is_false())
+        Ok(self
+            .in_stored(check, |binder| binder.check_over(&check.text, row))?
+            .is_false())
     }
 
     fn check_over(&mut self, text: &str, columns: Vec<Output>) -> Result<Expr> {
         let check = unqualified(parse_expr(text)?);
-        let scope = Scope::bare(Namespace { relations: Vec::new(), columns }, "check constraints");
+        let scope = Scope::bare(
+            Namespace {
+                relations: Vec::new(),
+                columns,
+            },
+            "check constraints",
+        );
         self.within(scope, |binder| binder.condition("CHECK", &check))
     }
 
@@ -122,13 +167,24 @@ impl Binder<'_> {
             refuse_subqueries(expr, "index expression")?;
         }
         let outputs = self.outputs_for(columns);
-        let (stored, _) = self.store(text, |binder, text| binder.index_over(text, outputs.clone()))?;
-        Ok(StoredSql { columns: columns_named(&exprs, columns), ..stored })
+        let (stored, _) = self.store(text, |binder, text| {
+            binder.index_over(text, outputs.clone())
+        })?;
+        Ok(StoredSql {
+            columns: columns_named(&exprs, columns),
+            ..stored
+        })
     }
 
     fn index_over(&mut self, text: &str, columns: Vec<Output>) -> Result<Vec<Typed>> {
         let exprs = index_expressions(text)?;
-        let scope = Scope::bare(Namespace { relations: Vec::new(), columns }, "index expressions");
+        let scope = Scope::bare(
+            Namespace {
+                relations: Vec::new(),
+                columns,
+            },
+            "index expressions",
+        );
         self.within(scope, |binder| binder.exprs(&exprs))
     }
 
@@ -138,16 +194,32 @@ impl Binder<'_> {
     }
 
     /// Rewrites a table's defaults and checks, whose literals must keep the types that the `old` columns gave them.
-    pub(crate) fn keep_literal_types(&mut self, old: &[Column], table: &mut TableDefinition) -> Result<()> {
-        for (old, new) in old.iter().zip(&mut table.columns).filter(|(old, new)| old.sql_type != new.sql_type) {
-            let Some(default) = &old.default else { continue };
-            let [before, after] =
-                [old, new].map(|column| self.readings_in(default, |binder| binder.default_from(&default.text, column)));
+    pub(crate) fn keep_literal_types(
+        &mut self,
+        old: &[Column],
+        table: &mut TableDefinition,
+    ) -> Result<()> {
+        for (old, new) in old
+            .iter()
+            .zip(&mut table.columns)
+            .filter(|(old, new)| old.sql_type != new.sql_type)
+        {
+            let Some(default) = &old.default else {
+                continue;
+            };
+            let [before, after] = [old, new].map(|column| {
+                self.readings_in(default, |binder| binder.default_from(&default.text, column))
+            });
             let text = with_former_types(&default.text, &before, &after)?;
-            new.default = Some(StoredSql { text, ..default.clone() });
+            new.default = Some(StoredSql {
+                text,
+                ..default.clone()
+            });
         }
         for constraint in &mut table.constraints {
-            let Rule::Check(check) = &mut constraint.rule else { continue };
+            let Rule::Check(check) = &mut constraint.rule else {
+                continue;
+            };
             let [before, after] = [old, &table.columns].map(|columns| {
                 let row = named_as(check, columns, &self.outputs_for(columns));
                 self.readings_in(check, |binder| binder.check_over(&check.text, row))

@@ -24,11 +24,17 @@ pub(crate) fn column_type(written: &DataType) -> Result<SqlType> {
 
 pub(super) fn storable(sql_type: SqlType) -> Result<SqlType> {
     if matches!(sql_type.element().unwrap_or(sql_type), SqlType::Record(_)) {
-        bail!(INVALID_TABLE_DEFINITION, "a column cannot have the pseudo-type {sql_type}");
+        bail!(
+            INVALID_TABLE_DEFINITION,
+            "a column cannot have the pseudo-type {sql_type}"
+        );
     } else if matches!(sql_type.element().unwrap_or(sql_type), SqlType::Opaque(_))
         || matches!(sql_type, SqlType::Vector(_))
     {
-        return Err(Error::unsupported(format_args!("a column of the type {sql_type}")).with_hint("Cast it to text."));
+        return Err(
+            Error::unsupported(format_args!("a column of the type {sql_type}"))
+                .with_hint("Cast it to text."),
+        );
     }
     Ok(sql_type)
 }
@@ -40,14 +46,23 @@ pub(super) fn places(written: Option<u64>) -> Option<u8> {
 
 /// `fields` is such as `DAY TO SECOND`.
 pub(super) fn interval_type(fields: Option<String>, precision: Option<u64>) -> Result<SqlType> {
-    let rank =
-        |name: &str| (0..).zip(["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"]).find(|(_, known)| *known == name);
+    let rank = |name: &str| {
+        (0..)
+            .zip(["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"])
+            .find(|(_, known)| *known == name)
+    };
     let fields = fields.or(precision.map(|_| "YEAR TO SECOND".into()));
-    let Some(fields) = fields else { return Ok(SqlType::Interval(None)) };
+    let Some(fields) = fields else {
+        return Ok(SqlType::Interval(None));
+    };
     let (first, last) = fields.split_once(" TO ").unwrap_or((&fields, &fields));
     match rank(first).zip(rank(last)) {
         Some(((first, _), (last, _))) if first <= last => {
-            Ok(SqlType::Interval(Some(IntervalFields { first, last, places: places(precision) })))
+            Ok(SqlType::Interval(Some(IntervalFields {
+                first,
+                last,
+                places: places(precision),
+            })))
         }
         _ => Err(SqlState::SYNTAX_ERROR
             .error(format!("syntax error at or near \"{last}\""))
@@ -61,25 +76,35 @@ pub(crate) fn sql_type(written: &DataType) -> Result<SqlType> {
         DataType::SmallInt(None) | DataType::Int2(None) => SqlType::SmallInt,
         DataType::Int(None) | DataType::Integer(None) | DataType::Int4(None) => SqlType::Integer,
         DataType::BigInt(None) | DataType::Int8(None) => SqlType::BigInt,
-        DataType::Real | DataType::Float4 | DataType::Float(ExactNumberInfo::Precision(1..=24)) => SqlType::Real,
+        DataType::Real | DataType::Float4 | DataType::Float(ExactNumberInfo::Precision(1..=24)) => {
+            SqlType::Real
+        }
         DataType::DoublePrecision
         | DataType::Float8
-        | DataType::Float(ExactNumberInfo::None | ExactNumberInfo::Precision(25..=53)) => SqlType::Double,
+        | DataType::Float(ExactNumberInfo::None | ExactNumberInfo::Precision(25..=53)) => {
+            SqlType::Double
+        }
         DataType::Numeric(digits) | DataType::Decimal(digits) | DataType::Dec(digits) => {
             SqlType::Numeric(numeric(digits)?)
         }
         DataType::Text => SqlType::Text,
-        DataType::Varchar(length) | DataType::CharacterVarying(length) | DataType::CharVarying(length) => {
-            SqlType::Varchar(text_length(length, "varchar")?)
+        DataType::Varchar(length)
+        | DataType::CharacterVarying(length)
+        | DataType::CharVarying(length) => SqlType::Varchar(text_length(length, "varchar")?),
+        DataType::Char(length) | DataType::Character(length) => {
+            SqlType::Char(text_length(length, "char")?.or(Some(1)))
         }
-        DataType::Char(length) | DataType::Character(length) => SqlType::Char(text_length(length, "char")?.or(Some(1))),
         DataType::Date => SqlType::Date,
         DataType::Timestamp(digits, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
             SqlType::Timestamp(places(*digits))
         }
         DataType::Timestamp(digits, _) => SqlType::TimestampTz(places(*digits)),
-        DataType::Time(digits, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => SqlType::Time(places(*digits)),
-        DataType::Interval { fields, precision } => interval_type(fields.map(|fields| fields.to_string()), *precision)?,
+        DataType::Time(digits, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
+            SqlType::Time(places(*digits))
+        }
+        DataType::Interval { fields, precision } => {
+            interval_type(fields.map(|fields| fields.to_string()), *precision)?
+        }
         DataType::Bytea => SqlType::Bytes,
         DataType::Uuid => SqlType::Uuid,
         DataType::JSON => SqlType::Json,
@@ -107,7 +132,10 @@ pub(crate) fn sql_type(written: &DataType) -> Result<SqlType> {
 }
 
 fn unsupported(written: &DataType) -> Error {
-    Error::unsupported(format_args!("the type {}", written.to_string().to_lowercase()))
+    Error::unsupported(format_args!(
+        "the type {}",
+        written.to_string().to_lowercase()
+    ))
 }
 
 fn numeric(digits: &ExactNumberInfo) -> Result<Numeric> {
@@ -118,22 +146,34 @@ fn numeric(digits: &ExactNumberInfo) -> Result<Numeric> {
     };
     match (u8::try_from(precision), u8::try_from(scale)) {
         _ if !(1..=1000).contains(&precision) => {
-            bail!(INVALID_PARAMETER_VALUE, "NUMERIC precision {precision} must be between 1 and 1000")
+            bail!(
+                INVALID_PARAMETER_VALUE,
+                "NUMERIC precision {precision} must be between 1 and 1000"
+            )
         }
-        (Ok(precision @ ..=Numeric::MAX_DIGITS), Ok(scale)) if scale <= precision => {
-            Ok(Numeric { precision, scale, places: Places::Declared })
-        }
-        _ => Err(Error::unsupported(format_args!("numeric({precision},{scale})"))
-            .with_hint("The precision may be at most 38, and the scale from 0 to the precision.")),
+        (Ok(precision @ ..=Numeric::MAX_DIGITS), Ok(scale)) if scale <= precision => Ok(Numeric {
+            precision,
+            scale,
+            places: Places::Declared,
+        }),
+        _ => Err(
+            Error::unsupported(format_args!("numeric({precision},{scale})")).with_hint(
+                "The precision may be at most 38, and the scale from 0 to the precision.",
+            ),
+        ),
     }
 }
 
 fn text_length(length: &Option<CharacterLength>, name: &str) -> Result<Option<u32>> {
     match length {
         None => Ok(None),
-        Some(CharacterLength::IntegerLength { length: length @ 1..=MAX_TEXT_LENGTH, unit: None }) => {
-            Ok(Some(*length as u32))
-        }
-        Some(_) => bail!(INVALID_PARAMETER_VALUE, "length for type {name} must be from 1 to {MAX_TEXT_LENGTH}"),
+        Some(CharacterLength::IntegerLength {
+            length: length @ 1..=MAX_TEXT_LENGTH,
+            unit: None,
+        }) => Ok(Some(*length as u32)),
+        Some(_) => bail!(
+            INVALID_PARAMETER_VALUE,
+            "length for type {name} must be from 1 to {MAX_TEXT_LENGTH}"
+        ),
     }
 }

@@ -13,9 +13,18 @@ use crate::engine::Engine;
 #[async_trait]
 impl Peers for Engine {
     fn subscribers(&self, shards: &[ShardId]) -> Vec<Node> {
-        let subscribes = |node: &&Node| shards.iter().any(|shard| node.subscriptions.contains_key(shard));
-        let mut nodes: Vec<_> =
-            self.cluster().up_nodes().filter(|node| node.id != self.storage.node).filter(subscribes).cloned().collect();
+        let subscribes = |node: &&Node| {
+            shards
+                .iter()
+                .any(|shard| node.subscriptions.contains_key(shard))
+        };
+        let mut nodes: Vec<_> = self
+            .cluster()
+            .up_nodes()
+            .filter(|node| node.id != self.storage.node)
+            .filter(subscribes)
+            .cloned()
+            .collect();
         nodes.shuffle(&mut rand::rng());
         nodes
     }
@@ -25,6 +34,9 @@ impl Peers for Engine {
     }
 
     async fn file(&self, node: &Node, id: StorageId, max_bytes: u64) -> Option<Bytes> {
-        self.ask_for_part(node, &Ask::DepotFile { id, max_bytes }).await.ok().map(|part| part.bytes)
+        self.ask_for_part(node, &Ask::DepotFile { id, max_bytes })
+            .await
+            .ok()
+            .map(|part| part.bytes)
     }
 }

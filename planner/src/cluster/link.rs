@@ -72,7 +72,9 @@ async fn compare_versions(stream: &mut TcpStream) -> io::Result<()> {
 }
 
 /// What comes before an Ed25519 seed in PKCS #8.
-const KEY_PREFIX: [u8; 16] = [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];
+const KEY_PREFIX: [u8; 16] = [
+    0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20,
+];
 
 #[derive(Clone)]
 pub struct Credentials {
@@ -80,7 +82,10 @@ pub struct Credentials {
     acceptor: TlsAcceptor,
 }
 
-#[expect(deprecated, reason = "it has no post-quantum key exchange, but S3's client builds it already")]
+#[expect(
+    deprecated,
+    reason = "it has no post-quantum key exchange, but S3's client builds it already"
+)]
 pub fn crypto_provider() -> Arc<CryptoProvider> {
     ring::default_provider().into()
 }
@@ -91,23 +96,42 @@ fn host_name(incarnation: Incarnation) -> String {
 
 impl Credentials {
     pub fn new(database: &Database, incarnation: Incarnation) -> Result<Self> {
-        let key = PrivateKeyDer::Pkcs8([&KEY_PREFIX[..], &Sha256::digest(database.cluster_key)].concat().into());
+        let key = PrivateKeyDer::Pkcs8(
+            [&KEY_PREFIX[..], &Sha256::digest(database.cluster_key)]
+                .concat()
+                .into(),
+        );
         let signer = KeyPair::try_from(&key).map_err(Error::bug)?;
-        let signed = CertificateParams::new([host_name(incarnation)]).and_then(|names| names.self_signed(&signer));
+        let signed = CertificateParams::new([host_name(incarnation)])
+            .and_then(|names| names.self_signed(&signer));
         let certificate = signed.map_err(Error::bug)?.der().clone();
         // Every node's has the same subject and key, so its own vouches for all of them.
         let mut roots = RootCertStore::empty();
         roots.add(certificate.clone()).map_err(Error::bug)?;
         let provider = crypto_provider();
-        let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone().into(), provider.clone()).build();
-        let server = ServerConfig::builder_with_provider(provider.clone()).with_protocol_versions(&[&TLS13]);
-        let server = (server.map_err(Error::bug)?.with_client_cert_verifier(verifier.map_err(Error::bug)?))
-            .with_single_cert(vec![certificate.clone()], key.clone_key());
-        let client = ClientConfig::builder_with_provider(provider).with_protocol_versions(&[&TLS13]);
+        let verifier =
+            WebPkiClientVerifier::builder_with_provider(roots.clone().into(), provider.clone())
+                .build();
+        let server =
+            ServerConfig::builder_with_provider(provider.clone()).with_protocol_versions(&[&TLS13]);
+        let server = (server
+            .map_err(Error::bug)?
+            .with_client_cert_verifier(verifier.map_err(Error::bug)?))
+        .with_single_cert(vec![certificate.clone()], key.clone_key());
         let client =
-            client.map_err(Error::bug)?.with_root_certificates(roots).with_client_auth_cert(vec![certificate], key);
-        let (client, server) = (Arc::new(client.map_err(Error::bug)?), Arc::new(server.map_err(Error::bug)?));
-        Ok(Self { connector: client.into(), acceptor: server.into() })
+            ClientConfig::builder_with_provider(provider).with_protocol_versions(&[&TLS13]);
+        let client = client
+            .map_err(Error::bug)?
+            .with_root_certificates(roots)
+            .with_client_auth_cert(vec![certificate], key);
+        let (client, server) = (
+            Arc::new(client.map_err(Error::bug)?),
+            Arc::new(server.map_err(Error::bug)?),
+        );
+        Ok(Self {
+            connector: client.into(),
+            acceptor: server.into(),
+        })
     }
 
     pub async fn connect(
@@ -120,7 +144,12 @@ impl Credentials {
         stream.set_nodelay(true)?;
         stream.write_u8(purpose as u8).await?;
         compare_versions(&mut stream).await?;
-        self.connector.connect(host_name(called).try_into().map_err(io::Error::other)?, stream).await
+        self.connector
+            .connect(
+                host_name(called).try_into().map_err(io::Error::other)?,
+                stream,
+            )
+            .await
     }
 
     /// Its purpose has been read.
@@ -140,7 +169,11 @@ pub(crate) struct Peer {
 
 impl Peer {
     pub(crate) fn of(node: &Node) -> Self {
-        Self { name: node.name.clone(), incarnation: node.incarnation, address: node.address.clone() }
+        Self {
+            name: node.name.clone(),
+            incarnation: node.incarnation,
+            address: node.address.clone(),
+        }
     }
 
     pub(crate) fn url(&self) -> Result<Url> {
@@ -157,7 +190,10 @@ pub(crate) struct Channels {
 
 impl Channels {
     pub(crate) fn new(credentials: Credentials) -> Self {
-        Self { credentials, open: Arc::default() }
+        Self {
+            credentials,
+            open: Arc::default(),
+        }
     }
 
     /// A connection over a link that was cut may never answer again, even once a new one would.
@@ -166,16 +202,31 @@ impl Channels {
     }
 
     pub(crate) fn to(&self, url: &Url) -> Result<Channel> {
-        let (address, incarnation) =
-            (url.authority().to_owned(), Incarnation(url.path().trim_start_matches('/').parse().map_err(Error::bug)?));
+        let (address, incarnation) = (
+            url.authority().to_owned(),
+            Incarnation(
+                url.path()
+                    .trim_start_matches('/')
+                    .parse()
+                    .map_err(Error::bug)?,
+            ),
+        );
         let mut open = self.open.lock();
-        if let Some((_, channel)) = open.get(&address).filter(|(known, _)| *known == incarnation) {
+        if let Some((_, channel)) = open
+            .get(&address)
+            .filter(|(known, _)| *known == incarnation)
+        {
             return Ok(channel.clone());
         }
         let (credentials, target) = (self.credentials.clone(), address.clone());
         let connector = tower::service_fn(move |_| {
             let (credentials, target) = (credentials.clone(), target.clone());
-            async move { credentials.connect(&target, incarnation, Purpose::Calls).await.map(TokioIo::new) }
+            async move {
+                credentials
+                    .connect(&target, incarnation, Purpose::Calls)
+                    .await
+                    .map(TokioIo::new)
+            }
         });
         let channel = (Endpoint::from_shared(format!("http://{address}")).map_err(Error::bug)?)
             .initial_stream_window_size(WINDOW_BYTES)
@@ -189,7 +240,12 @@ impl Channels {
 
 #[async_trait]
 impl ChannelResolver for Channels {
-    async fn get_worker_client_for_url(&self, url: &Url) -> datafusion::error::Result<Box<dyn WorkerChannel>> {
-        Ok(create_worker_client(BoxCloneSyncChannel::new(self.to(url)?)))
+    async fn get_worker_client_for_url(
+        &self,
+        url: &Url,
+    ) -> datafusion::error::Result<Box<dyn WorkerChannel>> {
+        Ok(create_worker_client(BoxCloneSyncChannel::new(
+            self.to(url)?,
+        )))
     }
 }

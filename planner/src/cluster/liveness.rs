@@ -23,12 +23,18 @@ impl Hearing {
     /// How many nodes are known not to hear this one.
     pub fn votes_against(&self, node: Incarnation) -> usize {
         usize::from(self.unheard.contains_key(&node))
-            + self.reports.values().filter(|lost| lost.contains(&node)).count()
+            + self
+                .reports
+                .values()
+                .filter(|lost| lost.contains(&node))
+                .count()
     }
 
     /// Whether every statement that was using the node has had time to notice.
     pub fn has_long_lost(&self, node: Incarnation) -> bool {
-        self.unheard.get(&node).is_some_and(|since| since + MINUTE_MICROS < now_micros())
+        self.unheard
+            .get(&node)
+            .is_some_and(|since| since + MINUTE_MICROS < now_micros())
     }
 
     fn fault_among(&self, nodes: &[Peer]) -> Option<String> {
@@ -37,8 +43,13 @@ impl Hearing {
                 return Some(format!("Node {} is down.", node.name));
             }
             let lost = self.reports.get(&node.incarnation)?;
-            let other = nodes.iter().find(|other| lost.contains(&other.incarnation))?;
-            Some(format!("Node {} cannot reach node {}.", node.name, other.name))
+            let other = nodes
+                .iter()
+                .find(|other| lost.contains(&other.incarnation))?;
+            Some(format!(
+                "Node {} cannot reach node {}.",
+                node.name, other.name
+            ))
         })
     }
 }
@@ -60,7 +71,9 @@ impl Liveness {
         self.change(|hearing| {
             hearing.unheard.remove(&node);
             hearing.reports.remove(&node);
-            hearing.reports.extend((!report.is_empty()).then_some((node, report)));
+            hearing
+                .reports
+                .extend((!report.is_empty()).then_some((node, report)));
         });
     }
 

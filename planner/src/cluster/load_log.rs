@@ -39,7 +39,9 @@ impl LoadLog {
         }));
         let mut all = self.0.lock();
         if all.len() >= MAX_ENDED
-            && let Some(oldest) = all.iter().position(|other| other.lock().ended_micros.is_some())
+            && let Some(oldest) = all
+                .iter()
+                .position(|other| other.lock().ended_micros.is_some())
         {
             all.remove(oldest);
         }
@@ -48,7 +50,11 @@ impl LoadLog {
     }
 
     pub(super) fn all(&self) -> Vec<LoadStream> {
-        self.0.lock().iter().map(|stream| stream.lock().clone()).collect()
+        self.0
+            .lock()
+            .iter()
+            .map(|stream| stream.lock().clone())
+            .collect()
     }
 }
 

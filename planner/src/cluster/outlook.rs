@@ -25,30 +25,60 @@ impl Engine {
         self.storage.log.check_sound()?;
         let cluster = self.cluster();
         check_safe(&cluster)?;
-        if !cluster.node(self.storage.node).is_some_and(|me| me.is_active()) {
-            bail!(CANNOT_CONNECT_NOW, "the node is taking up its subscriptions");
+        if !cluster
+            .node(self.storage.node)
+            .is_some_and(|me| me.is_active())
+        {
+            bail!(
+                CANNOT_CONNECT_NOW,
+                "the node is taking up its subscriptions"
+            );
         }
         Ok(())
     }
 
     pub(crate) fn outlook(&self) -> Arc<Outlook> {
-        let (logged, hearing) = (self.storage.log.cached().cluster().clone(), self.liveness().now());
+        let (logged, hearing) = (
+            self.storage.log.cached().cluster().clone(),
+            self.liveness().now(),
+        );
         let mut last = self.last_outlook.lock();
-        last.take_if(|last| !Arc::ptr_eq(&last.made_from.0, &logged) || !Arc::ptr_eq(&last.made_from.1, &hearing));
+        last.take_if(|last| {
+            !Arc::ptr_eq(&last.made_from.0, &logged) || !Arc::ptr_eq(&last.made_from.1, &hearing)
+        });
         let outlook = last.get_or_insert_with(|| {
             let mut cluster = logged.as_ref().clone();
-            hearing.unheard.iter().for_each(|(&node, &since)| cluster.mark_down(node, since));
+            hearing
+                .unheard
+                .iter()
+                .for_each(|(&node, &since)| cluster.mark_down(node, since));
             cluster.mark_up(self.me.incarnation);
             cluster.elect_primaries();
 
-            let others = || cluster.up_nodes().filter(|node| node.id != self.storage.node);
+            let others = || {
+                cluster
+                    .up_nodes()
+                    .filter(|node| node.id != self.storage.node)
+            };
             let mut up: BTreeSet<_> = others().map(|node| node.incarnation).collect();
             // If most cannot hear this node, it is the one to take no part.
             let me = self.me.incarnation;
             up.extend((!cluster.is_majority(hearing.votes_against(me))).then_some(me));
-            let is_cut_off = |node| hearing.reports.get(node).is_some_and(|lost| !lost.is_disjoint(&up));
-            let cut_off = others().filter(|node| is_cut_off(&node.incarnation)).map(|node| node.id).collect();
-            Arc::new(Outlook { cluster: Arc::new(cluster), cut_off, made_from: (logged, hearing.clone()) })
+            let is_cut_off = |node| {
+                hearing
+                    .reports
+                    .get(node)
+                    .is_some_and(|lost| !lost.is_disjoint(&up))
+            };
+            let cut_off = others()
+                .filter(|node| is_cut_off(&node.incarnation))
+                .map(|node| node.id)
+                .collect();
+            Arc::new(Outlook {
+                cluster: Arc::new(cluster),
+                cut_off,
+                made_from: (logged, hearing.clone()),
+            })
         });
         outlook.clone()
     }
@@ -78,8 +108,13 @@ pub(crate) fn check_safe(cluster: &Cluster) -> Result<()> {
     if up_count == count {
         return Ok(());
     }
-    let minority = (!cluster.is_majority(up_count)).then(|| format!("only {up_count} of {count} nodes can be reached"));
-    let orphan = cluster.coverage().into_iter().find(|&(_, count)| count == 0).map(|(shard, _)| no_subscriber(shard));
+    let minority = (!cluster.is_majority(up_count))
+        .then(|| format!("only {up_count} of {count} nodes can be reached"));
+    let orphan = cluster
+        .coverage()
+        .into_iter()
+        .find(|&(_, count)| count == 0)
+        .map(|(shard, _)| no_subscriber(shard));
     match minority.into_iter().chain(orphan).join(", and ") {
         cause if cause.is_empty() => Ok(()),
         cause => Err(unsafe_because(cause)),

@@ -67,7 +67,10 @@ pub(super) struct Part {
 
 impl Part {
     pub(super) fn of(value: &impl Serialize) -> Result<Self> {
-        Ok(Self { json: serde_json::to_vec(value)?.into(), bytes: Bytes::new() })
+        Ok(Self {
+            json: serde_json::to_vec(value)?.into(),
+            bytes: Bytes::new(),
+        })
     }
 
     pub(super) fn value<T: DeserializeOwned>(&self) -> Result<T> {
@@ -81,11 +84,19 @@ pub(super) async fn call(
     method: &'static str,
     parts: impl Stream<Item = Part> + Send + 'static,
 ) -> Result<Part> {
-    let mut client = tonic::client::Grpc::new(engine.channels.to(&node.url()?)?).max_decoding_message_size(usize::MAX);
+    let mut client = tonic::client::Grpc::new(engine.channels.to(&node.url()?)?)
+        .max_decoding_message_size(usize::MAX);
     let reply = async {
         client.ready().await.map_err(Error::node_lost)?;
         let path = http::uri::PathAndQuery::from_static(method);
-        Ok(client.client_streaming(Request::new(parts), path, ProstCodec::<Part, Part>::default()).await?.into_inner())
+        Ok(client
+            .client_streaming(
+                Request::new(parts),
+                path,
+                ProstCodec::<Part, Part>::default(),
+            )
+            .await?
+            .into_inner())
     };
     tokio::select! {
         reply = reply => reply,
@@ -98,7 +109,13 @@ impl Engine {
         if node.incarnation == self.me.incarnation {
             return self.answer(ask).await;
         }
-        call(self, &Peer::of(node), ASK, futures::stream::iter([Part::of(ask)?])).await
+        call(
+            self,
+            &Peer::of(node),
+            ASK,
+            futures::stream::iter([Part::of(ask)?]),
+        )
+        .await
     }
 
     pub(crate) async fn ask<T: DeserializeOwned>(&self, node: &Node, ask: &Ask) -> Result<T> {
@@ -108,7 +125,8 @@ impl Engine {
     /// Asks each node that is up.
     pub(crate) async fn ask_all<T: DeserializeOwned>(&self, ask: &Ask) -> Result<Vec<(Node, T)>> {
         let nodes: Vec<_> = self.cluster().up_nodes().cloned().collect();
-        let answers = futures::future::try_join_all(nodes.iter().map(|node| self.ask(node, ask))).await?;
+        let answers =
+            futures::future::try_join_all(nodes.iter().map(|node| self.ask(node, ask))).await?;
         Ok(nodes.into_iter().zip(answers).collect())
     }
 
@@ -120,14 +138,32 @@ impl Engine {
             Ask::LoadFiles(share) => Part::of(&Box::pin(share.load(&self.arc()?)).await?),
             Ask::ClearDepot => Part::of(&self.storage.containers.clear_depot()),
             Ask::DepotFile { id, max_bytes } => {
-                let copy = self.storage.containers.copy_for_peer(*id, *max_bytes).await?;
-                Ok(Part { bytes: copy.into(), json: Bytes::new() })
+                let copy = self
+                    .storage
+                    .containers
+                    .copy_for_peer(*id, *max_bytes)
+                    .await?;
+                Ok(Part {
+                    bytes: copy.into(),
+                    json: Bytes::new(),
+                })
             }
             Ask::DepotFiles => Part::of(&depot.files()),
             Ask::DepotSize => Part::of(&[depot.capacity_bytes(), depot.used_bytes()]),
-            Ask::MoveTuples { goal, table, shards } => Part::of(&self.tuple_mover.reach(*goal, *table, shards).await?),
+            Ask::MoveTuples {
+                goal,
+                table,
+                shards,
+            } => Part::of(&self.tuple_mover.reach(*goal, *table, shards).await?),
             Ask::LoadStreams => Part::of(&self.loads.all()),
-            Ask::Pools => Part::of(&self.storage.log.latest().await.map(|_| self.workload.statuses())?),
+            Ask::Pools => Part::of(
+                &self
+                    .storage
+                    .log
+                    .latest()
+                    .await
+                    .map(|_| self.workload.statuses())?,
+            ),
             Ask::Profiles => Part::of(&self.profiles.all()),
             Ask::Requests => Part::of(&self.request_log.all()),
             Ask::RecoveryPasses => Part::of(&self.passes.all()),
@@ -158,16 +194,25 @@ impl tower::Service<http::Request<Body>> for NodeService {
         let handler = tower::service_fn(move |request: Request<Streaming<Part>>| {
             serve(engine.clone(), method.clone(), request.into_inner())
         });
-        let mut server = tonic::server::Grpc::new(ProstCodec::default()).max_decoding_message_size(usize::MAX);
+        let mut server =
+            tonic::server::Grpc::new(ProstCodec::default()).max_decoding_message_size(usize::MAX);
         Box::pin(async move { Ok(server.client_streaming(handler, request).await) })
     }
 }
 
-async fn serve(engine: Arc<Engine>, method: String, mut parts: Streaming<Part>) -> Result<Response<Part>, Status> {
+async fn serve(
+    engine: Arc<Engine>,
+    method: String,
+    mut parts: Streaming<Part>,
+) -> Result<Response<Part>, Status> {
     let _in_progress = engine.peer_calls.token();
     Ok(Response::new(match method.as_str() {
         LOAD => Part::of(&load::receive(&engine, parts.map_err(Error::from)).await?)?,
-        ASK => engine.answer(&parts.try_next().await?.unwrap_or_default().value()?).await?,
+        ASK => {
+            engine
+                .answer(&parts.try_next().await?.unwrap_or_default().value()?)
+                .await?
+        }
         _ => return Err(Status::unimplemented(method)),
     }))
 }

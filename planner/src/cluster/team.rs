@@ -22,14 +22,20 @@ pub(crate) struct Participation {
 impl Participation {
     /// For work that another node's session has asked for.
     pub(crate) fn fixed(nodes: BTreeMap<ShardId, NodeId>) -> Self {
-        Self { nodes, ..Self::default() }
+        Self {
+            nodes,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn refresh(&mut self, outlook: &Arc<Outlook>, initiator: NodeId) {
-        if !std::mem::replace(&mut self.checked_against, Arc::downgrade(outlook)).ptr_eq(&self.checked_against) {
+        if !std::mem::replace(&mut self.checked_against, Arc::downgrade(outlook))
+            .ptr_eq(&self.checked_against)
+        {
             let candidates = Candidates::new(&outlook.cluster, initiator, &outlook.cut_off);
             if candidates != *self.chosen_from {
-                (self.nodes, self.chosen_from) = (candidates.choose(&mut rand::rng()), Arc::new(candidates));
+                (self.nodes, self.chosen_from) =
+                    (candidates.choose(&mut rand::rng()), Arc::new(candidates));
             }
         }
     }
@@ -53,19 +59,37 @@ pub(crate) struct Team {
 }
 
 impl Team {
-    pub(crate) fn new(initiator: Peer, cluster: Arc<Cluster>, participation: &Participation, is_forced: bool) -> Self {
+    pub(crate) fn new(
+        initiator: Peer,
+        cluster: Arc<Cluster>,
+        participation: &Participation,
+        is_forced: bool,
+    ) -> Self {
         let by_task = participation
             .nodes
             .iter()
             .map(|(&shard, &node)| ((node, is_forced.then_some(shard)), shard))
             .into_group_map();
-        let task = |((node, _), shards)| Some(Task { node: Peer::of(cluster.node(node)?), shards });
+        let task = |((node, _), shards)| {
+            Some(Task {
+                node: Peer::of(cluster.node(node)?),
+                shards,
+            })
+        };
         let tasks = by_task.into_iter().sorted().filter_map(task).collect();
-        Self { initiator, cluster, tasks, is_forced }
+        Self {
+            initiator,
+            cluster,
+            tasks,
+            is_forced,
+        }
     }
 
     pub(crate) fn task_of(&self, shard: ShardId) -> Result<usize> {
-        self.tasks.iter().position(|task| task.shards.contains(&shard)).ok_or_else(|| unserved(shard))
+        self.tasks
+            .iter()
+            .position(|task| task.shards.contains(&shard))
+            .ok_or_else(|| unserved(shard))
     }
 
     pub(crate) fn has_others(&self) -> bool {

@@ -20,9 +20,14 @@ use crate::types::datetime::tzdata::{Tzdata, bundled_version};
 impl Engine {
     /// Call it before serving clients. Older rules that an operator has loaded stay until a newer binary comes.
     pub async fn adopt_bundled_time_zones(&self) -> Result<()> {
-        let is_outdated =
-            |current: &TimeZones| bundled_version() > current.version.as_str().max(&current.newest_bundle);
-        if !self.replace_time_zones(Tzdata::bundled, is_outdated).await?.is_empty() {
+        let is_outdated = |current: &TimeZones| {
+            bundled_version() > current.version.as_str().max(&current.newest_bundle)
+        };
+        if !self
+            .replace_time_zones(Tzdata::bundled, is_outdated)
+            .await?
+            .is_empty()
+        {
             tracing::warn!("this build puts some projections out of date: run SELECT refresh()");
         }
         ZoneRules::of(&self.storage.log.cached()).map(drop)
@@ -51,9 +56,15 @@ impl Engine {
             if replaces == Some(zones.id) {
                 return Ok(Vec::new());
             }
-            let (tables, mut changes) = outdated_projections(&catalog, ZoneRules::unpacked(&zones)?)?;
+            let (tables, mut changes) =
+                outdated_projections(&catalog, ZoneRules::unpacked(&zones)?)?;
             changes.push(Change::SetTimeZones { replaces, zones });
-            match self.storage.log.commit(Some(self.storage.incarnation), changes).await {
+            match self
+                .storage
+                .log
+                .commit(Some(self.storage.incarnation), changes)
+                .await
+            {
                 Ok(_) => return Ok(tables),
                 Err(StorageError::Conflict(_) | StorageError::Underived) => {}
                 Err(error) => return Err(error.into()),
@@ -63,10 +74,13 @@ impl Engine {
 
     /// Each start of a node is sent each version once.
     pub(crate) async fn send_zone_rules(&self, rules: ZoneRules, nodes: &[Peer]) -> Result<()> {
-        let Some(zones) = rules.stored() else { return Ok(()) };
+        let Some(zones) = rules.stored() else {
+            return Ok(());
+        };
         for node in nodes {
             let key = (node.incarnation, zones.id);
-            if node.incarnation == self.me.incarnation || self.sent_zone_rules.lock().contains(&key) {
+            if node.incarnation == self.me.incarnation || self.sent_zone_rules.lock().contains(&key)
+            {
                 continue;
             }
             let ask = Part::of(&Ask::UseTimeZones(zones.clone()))?;
@@ -79,13 +93,21 @@ impl Engine {
 
 /// The changes that empty the projections whose values follow the rules, and those projections' tables.
 /// The first rules come with the upgrade from format version 1, which also empties those that it computed otherwise.
-fn outdated_projections(catalog: &Catalog, rules: ZoneRules) -> Result<(Vec<ObjectId>, Vec<Change>)> {
+fn outdated_projections(
+    catalog: &Catalog,
+    rules: ZoneRules,
+) -> Result<(Vec<ObjectId>, Vec<Change>)> {
     let is_upgrade = catalog.format_2_since().is_none();
     let mut tables = Vec::new();
     let mut changes = Vec::new();
     for table in catalog.tables() {
         for (derived, rows) in catalog.derived(table) {
-            let Some(origin) = rows.origin.filter(|origin| origin.freshness != Freshness::Stale) else { continue };
+            let Some(origin) = rows
+                .origin
+                .filter(|origin| origin.freshness != Freshness::Stale)
+            else {
+                continue;
+            };
             let mut is_outdated = false;
             for computed in derived.computed.values() {
                 is_outdated |= follows_zone_rules(&computed.formula, rules)?;
@@ -93,7 +115,11 @@ fn outdated_projections(catalog: &Catalog, rules: ZoneRules) -> Result<(Vec<Obje
             }
             if is_outdated {
                 let step = Derivation::AbandonRefresh;
-                changes.push(Change::Derive { projection: derived.id, generation: origin.generation, step });
+                changes.push(Change::Derive {
+                    projection: derived.id,
+                    generation: origin.generation,
+                    step,
+                });
                 tables.push(table.id);
             }
         }

@@ -49,21 +49,44 @@ pub(super) struct Decoded {
 
 impl Layout {
     pub(super) fn copied(&self) -> impl Iterator<Item = &Column> {
-        self.places.iter().map(|&place| &self.table.definition.columns[place])
+        self.places
+            .iter()
+            .map(|&place| &self.table.definition.columns[place])
     }
 
     fn place(&self, line: u64) -> String {
-        format!("{} {line}", if self.format.kind == Kind::Parquet { "row" } else { "line" })
+        format!(
+            "{} {line}",
+            if self.format.kind == Kind::Parquet {
+                "row"
+            } else {
+                "line"
+            }
+        )
     }
 
-    pub(super) fn locate(&self, error: Error, line: u64, column: Option<&Column>, bytes: Option<&[u8]>) -> Error {
-        let column = column.map(|column| format!(", column {}", column.name)).unwrap_or_default();
+    pub(super) fn locate(
+        &self,
+        error: Error,
+        line: u64,
+        column: Option<&Column>,
+        bytes: Option<&[u8]>,
+    ) -> Error {
+        let column = column
+            .map(|column| format!(", column {}", column.name))
+            .unwrap_or_default();
         let excerpt = |bytes: &[u8]| {
-            let shown = String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN_BYTES)]).replace('\0', "\\0");
-            format!(": \"{shown}{}\"", if bytes.len() > SHOWN_BYTES { "..." } else { "" })
+            let shown = String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN_BYTES)])
+                .replace('\0', "\\0");
+            format!(
+                ": \"{shown}{}\"",
+                if bytes.len() > SHOWN_BYTES { "..." } else { "" }
+            )
         };
-        let (shown, file) =
-            (bytes.map(excerpt).unwrap_or_default(), self.file.as_ref().map(|file| format!("\nfile \"{file}\"")));
+        let (shown, file) = (
+            bytes.map(excerpt).unwrap_or_default(),
+            self.file.as_ref().map(|file| format!("\nfile \"{file}\"")),
+        );
         error.with_context(format!(
             "COPY {}, {}{column}{shown}{}",
             self.table.name,
@@ -79,8 +102,14 @@ impl Layout {
         }
         tally.rejected_count += 1;
         if tally.reports.len() < MAX_REPORTED {
-            let file = self.file.as_ref().map(|file| format!(" of \"{file}\"")).unwrap_or_default();
-            tally.reports.push(error.into_notice(&format!("skipping {}{file}: ", self.place(line))));
+            let file = self
+                .file
+                .as_ref()
+                .map(|file| format!(" of \"{file}\""))
+                .unwrap_or_default();
+            tally
+                .reports
+                .push(error.into_notice(&format!("skipping {}{file}: ", self.place(line))));
         }
         Ok(())
     }
@@ -96,12 +125,25 @@ impl Tally {
     /// Fails once there are more bad rows than the format allows.
     pub(super) fn add(&mut self, other: Self, format: &Format) -> Result<()> {
         self.rejected_count += other.rejected_count;
-        self.reports.extend(other.reports.into_iter().take(MAX_REPORTED - self.reports.len()));
+        self.reports.extend(
+            other
+                .reports
+                .into_iter()
+                .take(MAX_REPORTED - self.reports.len()),
+        );
         other.unused.iter().for_each(|name| self.note_unused(name));
-        match format.reject_limit.filter(|&limit| self.rejected_count > limit) {
+        match format
+            .reject_limit
+            .filter(|&limit| self.rejected_count > limit)
+        {
             None => Ok(()),
             Some(limit) => {
-                let shown = self.reports.iter().take(limit as usize + 1).map(Error::to_string).collect::<Vec<_>>();
+                let shown = self
+                    .reports
+                    .iter()
+                    .take(limit as usize + 1)
+                    .map(Error::to_string)
+                    .collect::<Vec<_>>();
                 let error = SqlState::INVALID_TEXT_REPRESENTATION
                     .error(format!("skipped more than REJECT_LIMIT ({limit}) rows"));
                 Err(error.with_detail(shown.join("\n")))
@@ -113,16 +155,25 @@ impl Tally {
         let skipped = match self.rejected_count {
             0 => None,
             1 => Some("1 row was skipped".into()),
-            count if count > MAX_REPORTED as u64 => {
-                Some(format!("{count} rows were skipped, of which {MAX_REPORTED} are listed"))
-            }
+            count if count > MAX_REPORTED as u64 => Some(format!(
+                "{count} rows were skipped, of which {MAX_REPORTED} are listed"
+            )),
             count => Some(format!("{count} rows were skipped")),
         };
-        let unused = (!self.unused.is_empty())
-            .then(|| format!("these fields were not loaded: {}", Vec::from_iter(self.unused).join(", ")));
+        let unused = (!self.unused.is_empty()).then(|| {
+            format!(
+                "these fields were not loaded: {}",
+                Vec::from_iter(self.unused).join(", ")
+            )
+        });
         self.reports
             .into_iter()
-            .chain(skipped.into_iter().chain(unused).map(|text| SqlState::SUCCESSFUL_COMPLETION.error(text)))
+            .chain(
+                skipped
+                    .into_iter()
+                    .chain(unused)
+                    .map(|text| SqlState::SUCCESSFUL_COMPLETION.error(text)),
+            )
             .collect()
     }
 }
@@ -139,13 +190,26 @@ pub(super) struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     pub(super) fn new(layout: &'a Layout, row_count: usize) -> Self {
-        let builders =
-            layout.copied().map(|column| ColumnBuilder::new(column.sql_type, row_count, &layout.style)).collect();
-        Self { layout, builders, filled_count: 0, are_kept: Vec::new(), lines: Vec::new(), tally: Tally::default() }
+        let builders = layout
+            .copied()
+            .map(|column| ColumnBuilder::new(column.sql_type, row_count, &layout.style))
+            .collect();
+        Self {
+            layout,
+            builders,
+            filled_count: 0,
+            are_kept: Vec::new(),
+            lines: Vec::new(),
+            tally: Tally::default(),
+        }
     }
 
     /// `fill` pushes each of the row's fields in turn.
-    pub(super) fn row(&mut self, line: u64, fill: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub(super) fn row(
+        &mut self,
+        line: u64,
+        fill: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         self.filled_count = 0;
         let outcome = fill(self);
         self.are_kept.push(outcome.is_ok());
@@ -153,7 +217,9 @@ impl<'a> Collector<'a> {
             Ok(()) => self.lines.push(line),
             Err(error) => {
                 self.layout.reject(error, line, &mut self.tally)?;
-                self.builders[self.filled_count..].iter_mut().try_for_each(|builder| builder.push(None))?;
+                self.builders[self.filled_count..]
+                    .iter_mut()
+                    .try_for_each(|builder| builder.push(None))?;
             }
         }
         Ok(())
@@ -163,16 +229,28 @@ impl<'a> Collector<'a> {
         if text.is_none() && column.not_null {
             return Err(null_violation(&self.layout.table, &column.name));
         }
-        self.builders[self.filled_count].push(text).map(|()| self.filled_count += 1)
+        self.builders[self.filled_count]
+            .push(text)
+            .map(|()| self.filled_count += 1)
     }
 
     pub(super) fn push_binary(&mut self, bytes: &[u8]) -> Result<()> {
-        self.builders[self.filled_count].push_binary(bytes).map(|()| self.filled_count += 1)
+        self.builders[self.filled_count]
+            .push_binary(bytes)
+            .map(|()| self.filled_count += 1)
     }
 
     pub(super) fn finish(self) -> Result<Decoded> {
-        let columns = self.builders.into_iter().map(ColumnBuilder::finish).collect();
-        Ok(Decoded { columns: only(columns, self.are_kept)?, lines: self.lines, tally: self.tally })
+        let columns = self
+            .builders
+            .into_iter()
+            .map(ColumnBuilder::finish)
+            .collect();
+        Ok(Decoded {
+            columns: only(columns, self.are_kept)?,
+            lines: self.lines,
+            tally: self.tally,
+        })
     }
 }
 
@@ -181,5 +259,8 @@ pub(super) fn only(columns: Vec<ArrayRef>, are_kept: Vec<bool>) -> Result<Vec<Ar
         return Ok(columns);
     }
     let are_kept = BooleanArray::from(are_kept);
-    columns.iter().map(|values| Ok(filter(values, &are_kept)?)).collect()
+    columns
+        .iter()
+        .map(|values| Ok(filter(values, &are_kept)?))
+        .collect()
 }

@@ -16,8 +16,14 @@ use crate::types::encoding::Encoding;
 use crate::types::{Style, element_text, json, write_binary, write_text};
 
 /// The control characters that the text format writes as a backslash and a letter.
-pub(super) const ESCAPES: [(u8, u8); 6] =
-    [(8, b'b'), (12, b'f'), (b'\n', b'n'), (b'\r', b'r'), (b'\t', b't'), (11, b'v')];
+pub(super) const ESCAPES: [(u8, u8); 6] = [
+    (8, b'b'),
+    (12, b'f'),
+    (b'\n', b'n'),
+    (b'\r', b'r'),
+    (b'\t', b't'),
+    (11, b'v'),
+];
 
 /// Some lines. A client is sent each in a message of its own.
 #[derive(Default)]
@@ -45,22 +51,37 @@ impl CopyOut {
         parallelism: usize,
     ) -> Self {
         let (is_binary, column_count) = (format.is_binary(), columns.len());
-        let encoder = Arc::new(Encoder { format, columns, style });
+        let encoder = Arc::new(Encoder {
+            format,
+            columns,
+            style,
+        });
         let header = (encoder.format.header != Header::Absent)
             .then(|| encoder.lines(0..1, |out, _, _| encoder.write_header(out)));
-        let trailer =
-            is_binary.then(|| Ok(Chunk { bytes: TRAILER.to_be_bytes()[..].into(), ends: vec![2], row_count: 0 }));
+        let trailer = is_binary.then(|| {
+            Ok(Chunk {
+                bytes: TRAILER.to_be_bytes()[..].into(),
+                ends: vec![2],
+                row_count: 0,
+            })
+        });
         let encode = move |rows: Result<RecordBatch>| {
             let encoder = encoder.clone();
             async move { tokio::task::spawn_blocking(move || encoder.chunk(&rows?)).await? }
         };
-        let chunks =
-            stream::iter(header).chain(rows.map(encode).buffered(parallelism + 1)).chain(stream::iter(trailer)).boxed();
+        let chunks = stream::iter(header)
+            .chain(rows.map(encode).buffered(parallelism + 1))
+            .chain(stream::iter(trailer))
+            .boxed();
         // No flags, and no extension.
         Self {
             is_binary,
             column_count,
-            preamble: if is_binary { [SIGNATURE, &[0; 8]].concat() } else { Vec::new() },
+            preamble: if is_binary {
+                [SIGNATURE, &[0; 8]].concat()
+            } else {
+                Vec::new()
+            },
             chunks,
         }
     }
@@ -85,7 +106,12 @@ impl Encoder {
             write(&mut chunk.bytes, &mut text, row)?;
             if self.format.encoding != Encoding::Utf8 {
                 let line = chunk.bytes.split_off(start);
-                chunk.bytes.put_slice(&self.format.encoding.encode(str::from_utf8(&line).map_err(Error::bug)?)?);
+                chunk.bytes.put_slice(
+                    &self
+                        .format
+                        .encoding
+                        .encode(str::from_utf8(&line).map_err(Error::bug)?)?,
+                );
             }
             chunk.ends.push(chunk.bytes.len());
         }
@@ -93,12 +119,17 @@ impl Encoder {
     }
 
     fn chunk(&self, rows: &RecordBatch) -> Result<Chunk> {
-        let chunk = self.lines(0..rows.num_rows(), |out, text, row| match self.format.kind {
-            Kind::Binary => self.write_binary(out, rows, row),
-            Kind::Json => self.write_object(out, rows, row),
-            _ => self.write_row(out, text, rows, row),
+        let chunk = self.lines(0..rows.num_rows(), |out, text, row| {
+            match self.format.kind {
+                Kind::Binary => self.write_binary(out, rows, row),
+                Kind::Json => self.write_object(out, rows, row),
+                _ => self.write_row(out, text, rows, row),
+            }
         })?;
-        Ok(Chunk { row_count: rows.num_rows() as u64, ..chunk })
+        Ok(Chunk {
+            row_count: rows.num_rows() as u64,
+            ..chunk
+        })
     }
 
     fn write_binary(&self, out: &mut BytesMut, rows: &RecordBatch, row: usize) -> Result<()> {
@@ -118,11 +149,20 @@ impl Encoder {
     fn write_object(&self, out: &mut BytesMut, rows: &RecordBatch, row: usize) -> Result<()> {
         out.put_u8(b'{');
         for (place, (column, values)) in self.columns.iter().zip(rows.columns()).enumerate() {
-            let text = values.is_valid(row).then(|| element_text(values, row, column.sql_type)).transpose()?;
+            let text = values
+                .is_valid(row)
+                .then(|| element_text(values, row, column.sql_type))
+                .transpose()?;
             // JSON can have a line break only as white space.
-            let value = json::of_value(text.as_deref(), column.sql_type, &self.style)?.replace(['\n', '\r'], " ");
+            let value = json::of_value(text.as_deref(), column.sql_type, &self.style)?
+                .replace(['\n', '\r'], " ");
             out.put_slice(
-                format!("{}{}:{value}", if place > 0 { "," } else { "" }, serde_json::json!(column.name)).as_bytes(),
+                format!(
+                    "{}{}:{value}",
+                    if place > 0 { "," } else { "" },
+                    serde_json::json!(column.name)
+                )
+                .as_bytes(),
             );
         }
         out.put_slice(b"}\n");
@@ -137,27 +177,48 @@ impl Encoder {
         Ok(())
     }
 
-    fn write_row(&self, out: &mut BytesMut, text: &mut String, rows: &RecordBatch, row: usize) -> Result<()> {
+    fn write_row(
+        &self,
+        out: &mut BytesMut,
+        text: &mut String,
+        rows: &RecordBatch,
+        row: usize,
+    ) -> Result<()> {
         for (place, (column, values)) in self.columns.iter().zip(rows.columns()).enumerate() {
             text.clear();
             let is_valid = values.is_valid(row);
             if is_valid {
                 write_text(text, values, row, column.sql_type, &self.style).map_err(Error::bug)?;
             }
-            self.write_field(out, place, is_valid.then_some(text), self.format.force_quote[place]);
+            self.write_field(
+                out,
+                place,
+                is_valid.then_some(text),
+                self.format.force_quote[place],
+            );
         }
         out.put_u8(b'\n');
         Ok(())
     }
 
     fn write_field(&self, out: &mut BytesMut, place: usize, text: Option<&str>, must_quote: bool) {
-        let Format { delimiter, csv, ref null, .. } = self.format;
+        let Format {
+            delimiter,
+            csv,
+            ref null,
+            ..
+        } = self.format;
         if place > 0 {
             out.put_u8(delimiter);
         }
-        let Some(text) = text else { return out.put_slice(null.as_bytes()) };
+        let Some(text) = text else {
+            return out.put_slice(null.as_bytes());
+        };
         let Some(csv) = csv else {
-            if !text.bytes().any(|byte| byte < b' ' || byte == b'\\' || byte == delimiter) {
+            if !text
+                .bytes()
+                .any(|byte| byte < b' ' || byte == b'\\' || byte == delimiter)
+            {
                 return out.put_slice(text.as_bytes());
             }
             for byte in text.bytes() {
@@ -172,7 +233,9 @@ impl Encoder {
         let is_ambiguous = text == null || text == "\\." && self.columns.len() == 1;
         if !must_quote
             && !is_ambiguous
-            && !text.bytes().any(|byte| byte == delimiter || byte == csv.quote || byte == b'\n' || byte == b'\r')
+            && !text.bytes().any(|byte| {
+                byte == delimiter || byte == csv.quote || byte == b'\n' || byte == b'\r'
+            })
         {
             return out.put_slice(text.as_bytes());
         }

@@ -24,7 +24,11 @@ pub(super) fn fields<'a>(record: &'a [u8], format: &Format) -> impl Iterator<Ite
             if let Some(inner) = csv.and_then(|csv| simply_quoted(bytes, csv, delimiter)) {
                 let (raw, after) = bytes.split_at(inner.len() + 2);
                 rest = after.get(1..);
-                return Some(Field { raw, value: inner.into(), start: Some(start + 1) });
+                return Some(Field {
+                    raw,
+                    value: inner.into(),
+                    start: Some(start + 1),
+                });
             }
             let (mut at, mut unescaped) = (0, None::<Vec<u8>>);
             loop {
@@ -66,14 +70,19 @@ fn plain_length(bytes: &[u8], one: u8, other: u8) -> usize {
             return place * 8 + found.trailing_zeros() as usize / 8;
         }
     }
-    words.len() * 8 + rest.iter().position(|&byte| byte == one || byte == other).unwrap_or(rest.len())
+    words.len() * 8
+        + rest
+            .iter()
+            .position(|&byte| byte == one || byte == other)
+            .unwrap_or(rest.len())
 }
 
 /// The first field's value, if it has quotes at its ends and nothing to undo between them.
 fn simply_quoted(bytes: &[u8], csv: Quoting, delimiter: u8) -> Option<&[u8]> {
     let rest = bytes.strip_prefix(&[csv.quote])?;
     let (inner, after) = rest.split_at(memchr::memchr2(csv.quote, csv.escape, rest)?);
-    (after == [csv.quote] || after.starts_with(&[csv.quote, delimiter]) && delimiter != csv.escape).then_some(inner)
+    (after == [csv.quote] || after.starts_with(&[csv.quote, delimiter]) && delimiter != csv.escape)
+        .then_some(inner)
 }
 
 /// Each of these two appends what its sequence stands for, and returns the sequence's length.
@@ -82,7 +91,9 @@ fn unquote(bytes: &[u8], csv: Quoting, out: &mut Vec<u8>) -> usize {
     let mut inner = bytes[..length - 1].iter().skip(1).copied().peekable();
     while let Some(byte) = inner.next() {
         out.push(
-            inner.next_if(|&next| byte == csv.escape && (next == csv.quote || next == csv.escape)).unwrap_or(byte),
+            inner
+                .next_if(|&next| byte == csv.escape && (next == csv.quote || next == csv.escape))
+                .unwrap_or(byte),
         );
     }
     length
@@ -90,16 +101,25 @@ fn unquote(bytes: &[u8], csv: Quoting, out: &mut Vec<u8>) -> usize {
 
 fn unescape(bytes: &[u8], out: &mut Vec<u8>) -> usize {
     let number = |from: usize, radix: u32, most_digits: usize| {
-        let digits = bytes[from..].iter().take(most_digits).map_while(|&digit| char::from(digit).to_digit(radix));
-        digits.fold((0_u8, from), |(value, length), digit| ((u32::from(value) * radix + digit) as u8, length + 1))
+        let digits = bytes[from..]
+            .iter()
+            .take(most_digits)
+            .map_while(|&digit| char::from(digit).to_digit(radix));
+        digits.fold((0_u8, from), |(value, length), digit| {
+            ((u32::from(value) * radix + digit) as u8, length + 1)
+        })
     };
     let (byte, length) = match bytes[1..] {
         [] => return 1,
         [b'0'..=b'7', ..] => number(1, 8, 3),
         [b'x', digit, ..] if digit.is_ascii_hexdigit() => number(2, 16, 2),
-        [letter, ..] => {
-            (super::encode::ESCAPES.iter().find(|&&(_, own)| own == letter).map_or(letter, |&(control, _)| control), 2)
-        }
+        [letter, ..] => (
+            super::encode::ESCAPES
+                .iter()
+                .find(|&&(_, own)| own == letter)
+                .map_or(letter, |&(control, _)| control),
+            2,
+        ),
     };
     out.push(byte);
     length

@@ -36,18 +36,32 @@ fn place_of(location: &str) -> Result<Place> {
 pub(crate) async fn matching_files(pattern: &str) -> Result<Vec<File>> {
     let files = place_of(pattern)?.files(pattern).await?;
     if files.is_empty() {
-        let hint = if std::path::Path::new(pattern).is_dir() { "For a folder's files, add /*." } else { CLIENT_FILES };
-        return Err(SqlState::UNDEFINED_FILE.error(format!("no file matches \"{pattern}\"")).with_hint(hint));
+        let hint = if std::path::Path::new(pattern).is_dir() {
+            "For a folder's files, add /*."
+        } else {
+            CLIENT_FILES
+        };
+        return Err(SqlState::UNDEFINED_FILE
+            .error(format!("no file matches \"{pattern}\""))
+            .with_hint(hint));
     }
     Ok(files)
 }
 
 fn compression(format: &Format, location: &str) -> Compression {
-    format.compression.unwrap_or(match location.rsplit('.').next().unwrap_or_default().to_lowercase().as_str() {
-        "gz" | "gzip" => Compression::Gzip,
-        "zst" | "zstd" => Compression::Zstd,
-        _ => Compression::None,
-    })
+    format.compression.unwrap_or(
+        match location
+            .rsplit('.')
+            .next()
+            .unwrap_or_default()
+            .to_lowercase()
+            .as_str()
+        {
+            "gz" | "gzip" => Compression::Gzip,
+            "zst" | "zstd" => Compression::Zstd,
+            _ => Compression::None,
+        },
+    )
 }
 
 pub(super) fn read_file(reader: Reader, format: &Format) -> BoxStream<'static, Result<Bytes>> {
@@ -55,10 +69,18 @@ pub(super) fn read_file(reader: Reader, format: &Format) -> BoxStream<'static, R
     let location = reader.file().location.clone();
     let range = move |start: u64| {
         let reader = reader.clone();
-        async move { reader.read(start..size.min(start + RANGE_BYTES)).await.map_err(std::io::Error::other) }
+        async move {
+            reader
+                .read(start..size.min(start + RANGE_BYTES))
+                .await
+                .map_err(std::io::Error::other)
+        }
     };
     let stored = StreamReader::new(
-        futures::stream::iter((0..size).step_by(RANGE_BYTES as usize)).map(range).buffered(2).boxed(),
+        futures::stream::iter((0..size).step_by(RANGE_BYTES as usize))
+            .map(range)
+            .buffered(2)
+            .boxed(),
     );
     let plain: Pin<Box<dyn AsyncRead + Send>> = match compression(format, &location) {
         Compression::None => Box::pin(stored),
@@ -75,9 +97,13 @@ pub(super) fn read_file(reader: Reader, format: &Format) -> BoxStream<'static, R
     };
     let failed = move |cause: std::io::Error| match cause.downcast::<covey_storage::Error>() {
         Ok(of_store) => Error::from(of_store),
-        Err(cause) => SqlState::BAD_COPY_FILE_FORMAT.error(format!("cannot read \"{location}\": {cause}")),
+        Err(cause) => {
+            SqlState::BAD_COPY_FILE_FORMAT.error(format!("cannot read \"{location}\": {cause}"))
+        }
     };
-    ReaderStream::with_capacity(plain, UNPACKED_BYTES).map_err(failed).boxed()
+    ReaderStream::with_capacity(plain, UNPACKED_BYTES)
+        .map_err(failed)
+        .boxed()
 }
 
 /// Gives the count of rows. The file appears only once it is whole.
@@ -91,7 +117,10 @@ pub(crate) async fn write_file(
 ) -> Result<u64> {
     let place = place_of(location)?;
     if location.contains('*') {
-        bail!(INVALID_NAME, "COPY TO writes one file, whose name cannot have a wildcard");
+        bail!(
+            INVALID_NAME,
+            "COPY TO writes one file, whose name cannot have a wildcard"
+        );
     } else if location.ends_with('/')
         || place.is_local() && std::fs::metadata(location).is_ok_and(|found| !found.is_file())
     {
@@ -107,10 +136,16 @@ pub(crate) async fn write_file(
             return parquet::write(pipe, &columns, rows).await;
         }
         let compression = compression(&format, location);
-        write_lines(pipe, compression, CopyOut::new(format, columns, style, rows, parallelism)).await
+        write_lines(
+            pipe,
+            compression,
+            CopyOut::new(format, columns, style, rows, parallelism),
+        )
+        .await
     };
     let write = async {
-        let (row_count, ()) = futures::future::try_join(encode, writer.write_from(piped).err_into()).await?;
+        let (row_count, ()) =
+            futures::future::try_join(encode, writer.write_from(piped).err_into()).await?;
         writer.finish().await?;
         Ok(row_count)
     };
@@ -123,7 +158,14 @@ pub(crate) async fn write_file(
 
 /// Readers of these formats find columns by name, and would refuse the file or drop a column.
 fn check_distinct_names(columns: &[ResultColumn]) -> Result<()> {
-    let Some(name) = columns.iter().map(|column| &column.name).duplicates().next() else { return Ok(()) };
+    let Some(name) = columns
+        .iter()
+        .map(|column| &column.name)
+        .duplicates()
+        .next()
+    else {
+        return Ok(());
+    };
     Err(SqlState::DUPLICATE_COLUMN
         .error(format!("column \"{name}\" specified more than once"))
         .with_hint("Give each column of the file a name of its own, with AS."))
@@ -135,7 +177,11 @@ async fn write_lines(pipe: DuplexStream, compression: Compression, lines: CopyOu
         Compression::Gzip => Box::pin(write::GzipEncoder::new(pipe)),
         Compression::Zstd => Box::pin(write::ZstdEncoder::new(pipe)),
     };
-    let CopyOut { preamble, mut chunks, .. } = lines;
+    let CopyOut {
+        preamble,
+        mut chunks,
+        ..
+    } = lines;
     let mut row_count = 0;
     out.write_all(&preamble).await?;
     while let Some(chunk) = chunks.try_next().await? {

@@ -76,7 +76,11 @@ impl Splitter {
         if let Some(first) = &mut self.first_bytes {
             first.extend(bytes.unwrap_or_default().iter().take(16 - first.len()));
         }
-        self.buffer.extend_from_slice(&self.transcoder.decode(bytes.unwrap_or_default(), bytes.is_none()));
+        self.buffer.extend_from_slice(
+            &self
+                .transcoder
+                .decode(bytes.unwrap_or_default(), bytes.is_none()),
+        );
         if bytes.is_some() && self.buffer.len() < self.wanted_bytes {
             return Ok(None);
         }
@@ -84,21 +88,34 @@ impl Splitter {
             self.start(&first)?;
         }
         let (mut start, mut records) = (0, Vec::new());
-        while let Some(Found { length, ending, inner_line_count }) =
-            self.find(&self.buffer[start..], bytes.is_none())?
+        while let Some(Found {
+            length,
+            ending,
+            inner_line_count,
+        }) = self.find(&self.buffer[start..], bytes.is_none())?
         {
             self.first_ending.get_or_insert(ending);
             let is_header = self.line <= self.layout.format.header_line_count();
             if is_header || self.is_data(start..start + length)? {
-                records.push(Record { range: start..start + length, line: self.line, is_header });
+                records.push(Record {
+                    range: start..start + length,
+                    line: self.line,
+                    is_header,
+                });
             }
             self.line += 1 + inner_line_count;
             start += length + ending.len();
         }
-        let piece = Piece { bytes: self.buffer.split_to(start).freeze(), records, header_line: self.header_line };
+        let piece = Piece {
+            bytes: self.buffer.split_to(start).freeze(),
+            records,
+            header_line: self.header_line,
+        };
         if self.buffer.len() > MAX_RECORD_BYTES {
-            let error =
-                SqlState::PROGRAM_LIMIT_EXCEEDED.error(format!("a row is longer than {} MB", MAX_RECORD_BYTES >> 20));
+            let error = SqlState::PROGRAM_LIMIT_EXCEEDED.error(format!(
+                "a row is longer than {} MB",
+                MAX_RECORD_BYTES >> 20
+            ));
             return Err(self.at_line(error.with_hint("A quote may not be closed.")));
         }
         // Waiting for twice as much keeps the rescanning of one long record linear.
@@ -107,7 +124,12 @@ impl Splitter {
     }
 
     fn at_line(&self, error: Error) -> Error {
-        self.layout.locate(advice::for_title(error, self.line, self.header_line), self.line, None, None)
+        self.layout.locate(
+            advice::for_title(error, self.line, self.header_line),
+            self.line,
+            None,
+            None,
+        )
     }
 
     fn start(&mut self, first_bytes: &[u8]) -> Result<()> {
@@ -115,9 +137,14 @@ impl Splitter {
         if self.buffer.starts_with("\u{feff}".as_bytes()) {
             self.buffer.advance(3);
         }
-        self.header_line = advice::header_below_title(&self.layout, &self.buffer[..self.buffer.len().min(PIECE_BYTES)]);
+        self.header_line = advice::header_below_title(
+            &self.layout,
+            &self.buffer[..self.buffer.len().min(PIECE_BYTES)],
+        );
         match (self.header_line, self.layout.format.header) {
-            (Some(line), Header::Present | Header::Matching) => Err(advice::title_error(&self.layout, line)),
+            (Some(line), Header::Present | Header::Matching) => {
+                Err(advice::title_error(&self.layout, line))
+            }
             _ => Ok(()),
         }
     }
@@ -132,9 +159,8 @@ impl Splitter {
             (END_MARKER, None) => bad_format("data follows the end-of-copy marker \\."),
             // With one column, an empty line is a row.
             (b"", None) if !has_one_column && format.reject_limit.is_some() => return Ok(false),
-            (b"", None) if !has_one_column => {
-                bad_format("missing data: the line is empty").with_hint("Remove blank lines between rows.")
-            }
+            (b"", None) if !has_one_column => bad_format("missing data: the line is empty")
+                .with_hint("Remove blank lines between rows."),
             _ => return Ok(true),
         };
         self.end = Some(self.at_line(error));
@@ -147,14 +173,24 @@ impl Splitter {
         // Quotes and backslashes mean nothing in a line that is only skipped, or in JSON.
         let format = &self.layout.format;
         let is_plain = format.kind == Kind::Json || self.line < format.header_line_count();
-        let opener = if is_plain { b'\n' } else { format.csv.map_or(b'\\', |csv| csv.quote) };
-        while let Some(ahead) = bytes.get(at..).and_then(|rest| memchr::memchr3(b'\n', b'\r', opener, rest)) {
+        let opener = if is_plain {
+            b'\n'
+        } else {
+            format.csv.map_or(b'\\', |csv| csv.quote)
+        };
+        while let Some(ahead) = bytes
+            .get(at..)
+            .and_then(|rest| memchr::memchr3(b'\n', b'\r', opener, rest))
+        {
             at += ahead;
             let ending: &[u8] = match (&bytes[at..], format.csv) {
                 ([b'\n', ..], _) => b"\n",
                 ([b'\r', b'\n', ..], _) => b"\r\n",
                 ([b'\r'], _) if !is_last => return Ok(None),
-                ([b'\r', ..], _) if self.first_ending.is_none_or(|first| first == b"\r") || at + 1 == bytes.len() => {
+                ([b'\r', ..], _)
+                    if self.first_ending.is_none_or(|first| first == b"\r")
+                        || at + 1 == bytes.len() =>
+                {
                     b"\r"
                 }
                 ([b'\r', ..], None) => {
@@ -164,8 +200,10 @@ impl Splitter {
                     ));
                 }
                 ([b'\r', ..], Some(_)) => {
-                    return Err(self
-                        .at_line(bad_format("unquoted carriage return found in data").with_hint("Quote the field.")));
+                    return Err(self.at_line(
+                        bad_format("unquoted carriage return found in data")
+                            .with_hint("Quote the field."),
+                    ));
                 }
                 (_, None) => {
                     at += 2;
@@ -173,17 +211,28 @@ impl Splitter {
                 }
                 (quoted, Some(csv)) => match csv.quoted_length(quoted) {
                     Some(length) => {
-                        inner_line_count += memchr::memchr_iter(b'\n', &quoted[..length]).count() as u64;
+                        inner_line_count +=
+                            memchr::memchr_iter(b'\n', &quoted[..length]).count() as u64;
                         at += length;
                         continue;
                     }
-                    None if is_last => return Err(self.at_line(bad_format("unterminated CSV quoted field"))),
+                    None if is_last => {
+                        return Err(self.at_line(bad_format("unterminated CSV quoted field")));
+                    }
                     None => return Ok(None),
                 },
             };
-            return Ok(Some(Found { length: at, ending, inner_line_count }));
+            return Ok(Some(Found {
+                length: at,
+                ending,
+                inner_line_count,
+            }));
         }
-        Ok((is_last && !bytes.is_empty()).then_some(Found { length: bytes.len(), ending: b"", inner_line_count }))
+        Ok((is_last && !bytes.is_empty()).then_some(Found {
+            length: bytes.len(),
+            ending: b"",
+            inner_line_count,
+        }))
     }
 }
 
@@ -194,7 +243,11 @@ impl Quoting {
         loop {
             at += memchr::memchr2(self.quote, self.escape, &bytes[at..])?;
             match bytes[at..] {
-                [first, next, ..] if first == self.escape && (next == self.quote || next == self.escape) => at += 2,
+                [first, next, ..]
+                    if first == self.escape && (next == self.quote || next == self.escape) =>
+                {
+                    at += 2
+                }
                 [first, ..] if first == self.quote => return Some(at + 1),
                 _ => at += 1,
             }

@@ -52,13 +52,19 @@ pub(crate) async fn load_files(
     if loader.needs_session {
         return loader.load_files(engine, team, begun, &files).await;
     }
-    let encode = |expr: &Arc<dyn PhysicalExpr>| Ok::<_, Error>(serialize_physical_expr(expr, &Codec)?.encode_to_vec());
+    let encode = |expr: &Arc<dyn PhysicalExpr>| {
+        Ok::<_, Error>(serialize_physical_expr(expr, &Codec)?.encode_to_vec())
+    };
     let common = Share {
         table: loader.layout.table.without_rows().into(),
         places: loader.layout.places.clone(),
         options: options.to_vec(),
         style: loader.layout.style,
-        defaults: loader.defaults.iter().map(|default| default.as_ref().map(encode).transpose()).try_collect()?,
+        defaults: loader
+            .defaults
+            .iter()
+            .map(|default| default.as_ref().map(encode).transpose())
+            .try_collect()?,
         checks: loader
             .rules
             .breaches
@@ -70,21 +76,46 @@ pub(crate) async fn load_files(
         writers: participation.nodes.clone(),
         files: Vec::new(),
     };
-    let readers = [engine.storage.node].into_iter().chain(participation.nodes.values().copied()).unique().collect_vec();
+    let readers = [engine.storage.node]
+        .into_iter()
+        .chain(participation.nodes.values().copied())
+        .unique()
+        .collect_vec();
     let mut loads = Vec::new();
-    for (node, files) in readers.iter().zip(deal(files, readers.len())).filter(|(_, files)| !files.is_empty()) {
-        let (other, common) = (team.cluster.node(*node).filter(|other| other.id != engine.storage.node), &common);
+    for (node, files) in readers
+        .iter()
+        .zip(deal(files, readers.len()))
+        .filter(|(_, files)| !files.is_empty())
+    {
+        let (other, common) = (
+            team.cluster
+                .node(*node)
+                .filter(|other| other.id != engine.storage.node),
+            &common,
+        );
         loads.push(async move {
             let elsewhere = match other {
                 Some(other) => {
-                    engine.send_zone_rules(common.style.zone_rules, &[Peer::of(other)]).await?;
                     engine
-                        .ask(other, &Ask::LoadFiles(Box::new(Share { files: files.clone(), ..common.clone() })))
+                        .send_zone_rules(common.style.zone_rules, &[Peer::of(other)])
+                        .await?;
+                    engine
+                        .ask(
+                            other,
+                            &Ask::LoadFiles(Box::new(Share {
+                                files: files.clone(),
+                                ..common.clone()
+                            })),
+                        )
                         .await?
                 }
                 None => None,
             };
-            if let Some(done) = elsewhere { Ok(done) } else { loader.load_files(engine, team, begun, &files).await }
+            if let Some(done) = elsewhere {
+                Ok(done)
+            } else {
+                loader.load_files(engine, team, begun, &files).await
+            }
         });
     }
     let (mut loaded, mut tally) = (Loaded::default(), Tally::default());
@@ -98,7 +129,10 @@ pub(crate) async fn load_files(
 /// The largest first, each to the hand that has the fewest bytes.
 fn deal(files: Vec<File>, hand_count: usize) -> impl Iterator<Item = Vec<File>> {
     let mut hands = vec![(0, Vec::new()); hand_count];
-    for file in files.into_iter().sorted_by_key(|file| Reverse(file.size_bytes)) {
+    for file in files
+        .into_iter()
+        .sorted_by_key(|file| Reverse(file.size_bytes))
+    {
         if let Some((bytes, hand)) = hands.iter_mut().min_by_key(|(bytes, _)| *bytes) {
             *bytes += file.size_bytes;
             hand.push(file);
@@ -112,20 +146,37 @@ impl Share {
     pub(crate) async fn load(&self, engine: &Arc<Engine>) -> Result<Option<(Loaded, Tally)>> {
         let place = Place::of(self.files.first().map_or("/", |file| &file.location))?;
         for file in &self.files {
-            if place.file(&file.location).await.ok().flatten().is_none_or(|seen| !seen.is_same_as(file)) {
+            if place
+                .file(&file.location)
+                .await
+                .ok()
+                .flatten()
+                .is_none_or(|seen| !seen.is_same_as(file))
+            {
                 return Ok(None);
             }
         }
         engine.storage.log.latest().await?;
-        let team = Team::new(engine.me.clone(), engine.cluster(), &Participation::fixed(self.writers.clone()), false);
+        let team = Team::new(
+            engine.me.clone(),
+            engine.cluster(),
+            &Participation::fixed(self.writers.clone()),
+            false,
+        );
         tracing::debug!("loading {} files for another node", self.files.len());
-        self.loader(engine)?.load_files(engine, &team, self.begun, &self.files).await.map(Some)
+        self.loader(engine)?
+            .load_files(engine, &team, self.begun, &self.files)
+            .await
+            .map(Some)
     }
 
     fn loader(&self, engine: &Engine) -> Result<Loader> {
         let (table, columns) = (self.table.clone(), &self.table.definition.columns);
         let schema = Arc::new(Schema::new(
-            columns.iter().map(|column| Field::new(&column.name, column.sql_type.arrow(), true)).collect_vec(),
+            columns
+                .iter()
+                .map(|column| Field::new(&column.name, column.sql_type.arrow(), true))
+                .collect_vec(),
         ));
         let context = engine.state.task_ctx();
         let decode = |bytes: &Vec<u8>| {
@@ -138,17 +189,39 @@ impl Share {
         };
         let format = Format::new(
             &self.options,
-            &self.places.iter().map(|&place| columns[place].name.as_str()).collect_vec(),
+            &self
+                .places
+                .iter()
+                .map(|&place| columns[place].name.as_str())
+                .collect_vec(),
             true,
         )?;
-        let breaches =
-            self.checks.iter().map(|(name, bytes)| decode(bytes).map(|breach| (name.clone(), breach))).try_collect()?;
+        let breaches = self
+            .checks
+            .iter()
+            .map(|(name, bytes)| decode(bytes).map(|breach| (name.clone(), breach)))
+            .try_collect()?;
         let partition = self.partition.as_ref().map(decode).transpose()?;
         Ok(Loader {
-            defaults: self.defaults.iter().map(|default| default.as_ref().map(decode).transpose()).try_collect()?,
-            layout: Layout { table: table.clone(), places: self.places.clone(), format, style: self.style, file: None }
-                .into(),
-            rules: RowRules { table, schema, breaches, partition },
+            defaults: self
+                .defaults
+                .iter()
+                .map(|default| default.as_ref().map(decode).transpose())
+                .try_collect()?,
+            layout: Layout {
+                table: table.clone(),
+                places: self.places.clone(),
+                format,
+                style: self.style,
+                file: None,
+            }
+            .into(),
+            rules: RowRules {
+                table,
+                schema,
+                breaches,
+                partition,
+            },
             needs_session: false,
         })
     }

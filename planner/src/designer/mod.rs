@@ -33,19 +33,29 @@ pub(crate) struct Request {
 
 impl Request {
     pub(crate) fn new(args: &[Option<&str>]) -> Result<Self> {
-        let given = |place: usize| args.get(place).copied().flatten().filter(|text| !text.trim().is_empty());
+        let given = |place: usize| {
+            args.get(place)
+                .copied()
+                .flatten()
+                .filter(|text| !text.trim().is_empty())
+        };
         if args.len() > 2 {
-            return Err(
-                SqlState::UNDEFINED_FUNCTION.error("the designer takes at most two arguments: queries, and a budget")
-            );
+            return Err(SqlState::UNDEFINED_FUNCTION
+                .error("the designer takes at most two arguments: queries, and a budget"));
         }
         let size = |text: &str| {
-            text.parse().map(|size: bytesize::ByteSize| size.0).map_err(|_| {
-                let invalid = SqlState::INVALID_PARAMETER_VALUE.error(format!("invalid storage budget: \"{text}\""));
-                invalid.with_hint("Give a size, such as '20GB'.")
-            })
+            text.parse()
+                .map(|size: bytesize::ByteSize| size.0)
+                .map_err(|_| {
+                    let invalid = SqlState::INVALID_PARAMETER_VALUE
+                        .error(format!("invalid storage budget: \"{text}\""));
+                    invalid.with_hint("Give a size, such as '20GB'.")
+                })
         };
-        Ok(Self { queries: given(0).map(String::from), budget_bytes: given(1).map(size).transpose()? })
+        Ok(Self {
+            queries: given(0).map(String::from),
+            budget_bytes: given(1).map(size).transpose()?,
+        })
     }
 }
 
@@ -81,10 +91,15 @@ impl Proposal {
     }
 
     pub(crate) fn rows(all: &[Self]) -> Result<RecordBatch> {
-        let texts =
-            |text: fn(&Self) -> Option<String>| Arc::new(all.iter().map(text).collect::<StringViewArray>()) as ArrayRef;
+        let texts = |text: fn(&Self) -> Option<String>| {
+            Arc::new(all.iter().map(text).collect::<StringViewArray>()) as ArrayRef
+        };
         let counts = |count: fn(&Self) -> Option<u64>| {
-            Arc::new(all.iter().map(|each| count(each).map(u64::cast_signed)).collect::<Int64Array>()) as ArrayRef
+            Arc::new(
+                all.iter()
+                    .map(|each| count(each).map(u64::cast_signed))
+                    .collect::<Int64Array>(),
+            ) as ArrayRef
         };
         let columns = [
             texts(|each| Some(each.kind.into())),
@@ -93,12 +108,16 @@ impl Proposal {
             counts(|each| Some(each.queries.len() as u64)),
             texts(|each| Some(each.queries.iter().join(";\n"))),
             Arc::new(
-                all.iter().map(|each| each.gain.map(|gain| (gain * 100.0).round() / 100.0)).collect::<Float64Array>(),
+                all.iter()
+                    .map(|each| each.gain.map(|gain| (gain * 100.0).round() / 100.0))
+                    .collect::<Float64Array>(),
             ),
             counts(|each| each.size_bytes),
             texts(|each| Some(each.reason.clone())),
         ];
-        Ok(RecordBatch::try_from_iter(Self::COLUMNS.map(|(name, _)| name).into_iter().zip(columns))?)
+        Ok(RecordBatch::try_from_iter(
+            Self::COLUMNS.map(|(name, _)| name).into_iter().zip(columns),
+        )?)
     }
 }
 
@@ -111,22 +130,41 @@ pub(crate) fn propose<'a>(
     Box::pin(proposals(runner, viewpoint, request))
 }
 
-async fn proposals(runner: &Runner, viewpoint: &Viewpoint, request: &Request) -> Result<Vec<Proposal>> {
-    let (workload, task_count) = (workload::gather(viewpoint, request).await?, runner.team.tasks.len());
+async fn proposals(
+    runner: &Runner,
+    viewpoint: &Viewpoint,
+    request: &Request,
+) -> Result<Vec<Proposal>> {
+    let (workload, task_count) = (
+        workload::gather(viewpoint, request).await?,
+        runner.team.tasks.len(),
+    );
     let (mut candidates, mut surveys) = (Vec::new(), Vec::new());
     for candidate in candidates::for_workload(viewpoint, &workload, task_count).await? {
         candidates.extend(candidate.measured(runner, viewpoint).await?);
     }
-    let imagined = candidates.iter().map(|candidate| candidate.imagined.clone()).collect_vec();
+    let imagined = candidates
+        .iter()
+        .map(|candidate| candidate.imagined.clone())
+        .collect_vec();
     for query in &workload {
-        surveys.push(query.survey(viewpoint, &imagined, task_count).unwrap_or_default());
+        surveys.push(
+            query
+                .survey(viewpoint, &imagined, task_count)
+                .unwrap_or_default(),
+        );
         tokio::task::yield_now().await;
     }
     let selection = selection::Selection::new(&workload, &surveys, &candidates);
-    let (unused, mut proposals) =
-        (findings::unused(viewpoint, &surveys), selection.within(request.budget_bytes, viewpoint)?);
+    let (unused, mut proposals) = (
+        findings::unused(viewpoint, &surveys),
+        selection.within(request.budget_bytes, viewpoint)?,
+    );
     proposals.extend(
-        unused.into_iter().chain(findings::skewed(viewpoint)).chain(findings::unmet_k_safety(&runner.team.cluster)),
+        unused
+            .into_iter()
+            .chain(findings::skewed(viewpoint))
+            .chain(findings::unmet_k_safety(&runner.team.cluster)),
     );
     Ok(proposals)
 }

@@ -38,7 +38,10 @@ struct Costed<'a> {
 impl Costed<'_> {
     fn cost(&self, chosen: &[&Candidate]) -> f64 {
         let least = |read: &Read| {
-            chosen.iter().filter_map(|own| read.options.get(&own.imagined.derived.id)).fold(read.cost, |a, &b| a.min(b))
+            chosen
+                .iter()
+                .filter_map(|own| read.options.get(&own.imagined.derived.id))
+                .fold(read.cost, |a, &b| a.min(b))
         };
         self.fixed + self.reads.iter().map(least).sum::<f64>()
     }
@@ -50,26 +53,50 @@ pub(super) struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    pub(super) fn new(workload: &'a [Asked], surveys: &[Vec<Survey>], candidates: &'a [Candidate]) -> Self {
-        let imagined: BTreeSet<_> = candidates.iter().map(|candidate| candidate.imagined.derived.id).collect();
+    pub(super) fn new(
+        workload: &'a [Asked],
+        surveys: &[Vec<Survey>],
+        candidates: &'a [Candidate],
+    ) -> Self {
+        let imagined: BTreeSet<_> = candidates
+            .iter()
+            .map(|candidate| candidate.imagined.derived.id)
+            .collect();
         let read = |survey: &Survey| {
-            let (options, real): (HashMap<_, _>, HashMap<_, _>) =
-                survey.options.iter().map(|&(id, cost, _)| (id, cost)).partition(|(id, _)| imagined.contains(id));
-            Read { cost: real.into_values().fold(survey.own_cost, f64::min), options }
+            let (options, real): (HashMap<_, _>, HashMap<_, _>) = survey
+                .options
+                .iter()
+                .map(|&(id, cost, _)| (id, cost))
+                .partition(|(id, _)| imagined.contains(id));
+            Read {
+                cost: real.into_values().fold(survey.own_cost, f64::min),
+                options,
+            }
         };
         let costed = |(query, surveys): (&'a Asked, &Vec<Survey>)| Costed {
             query,
-            fixed: FIXED_COST + FIXED_SHARE * surveys.iter().map(|survey| survey.own_cost).sum::<f64>(),
+            fixed: FIXED_COST
+                + FIXED_SHARE * surveys.iter().map(|survey| survey.own_cost).sum::<f64>(),
             reads: surveys.iter().map(read).collect(),
         };
-        Self { queries: workload.iter().zip(surveys).map(costed).collect(), candidates }
+        Self {
+            queries: workload.iter().zip(surveys).map(costed).collect(),
+            candidates,
+        }
     }
 
     /// The queries that are quicker with the candidate than with the others alone, and by how many times.
     fn gains(&self, candidate: &Candidate, others: &[&Candidate]) -> Vec<(&'a Asked, f64)> {
-        let (id, with) = (candidate.imagined.derived.id, [others, &[candidate]].concat());
-        let served =
-            self.queries.iter().filter(|costed| costed.reads.iter().any(|read| read.options.contains_key(&id)));
+        let (id, with) = (
+            candidate.imagined.derived.id,
+            [others, &[candidate]].concat(),
+        );
+        let served = self.queries.iter().filter(|costed| {
+            costed
+                .reads
+                .iter()
+                .any(|read| read.options.contains_key(&id))
+        });
         served
             .map(|costed| (costed.query, costed.cost(others) / costed.cost(&with)))
             .filter(|(_, gain)| *gain > 1.01)
@@ -84,40 +111,79 @@ impl<'a> Selection<'a> {
             let fits = |candidate: &&Candidate| {
                 candidate.size_bytes <= left_bytes
                     && !dropped.contains(&candidate.imagined.derived.id)
-                    && chosen.iter().filter(|own| own.table.id == candidate.table.id).count() < MAX_NEW_FOR_TABLE
+                    && chosen
+                        .iter()
+                        .filter(|own| own.table.id == candidate.table.id)
+                        .count()
+                        < MAX_NEW_FOR_TABLE
             };
             let worth = |candidate: &'a Candidate| {
-                let gains = Some(self.gains(candidate, &chosen)).filter(|gains| is_needed(gains))?;
-                let total: f64 = gains.iter().map(|(query, gain)| query.weight * gain.ln()).sum();
-                Some((total / (candidate.size_bytes as f64 + OVERHEAD_SHARE * budget_bytes as f64), candidate))
+                let gains =
+                    Some(self.gains(candidate, &chosen)).filter(|gains| is_needed(gains))?;
+                let total: f64 = gains
+                    .iter()
+                    .map(|(query, gain)| query.weight * gain.ln())
+                    .sum();
+                Some((
+                    total / (candidate.size_bytes as f64 + OVERHEAD_SHARE * budget_bytes as f64),
+                    candidate,
+                ))
             };
-            let Some((_, best)) =
-                self.candidates.iter().filter(fits).filter_map(worth).max_by(|a, b| a.0.total_cmp(&b.0))
+            let Some((_, best)) = self
+                .candidates
+                .iter()
+                .filter(fits)
+                .filter_map(worth)
+                .max_by(|a, b| a.0.total_cmp(&b.0))
             else {
                 return chosen;
             };
             chosen.push(best);
             // A wider one may have left an earlier one with nothing to do.
             for place in (0..chosen.len() - 1).rev() {
-                if !is_needed(&self.gains(chosen[place], &[&chosen[..place], &chosen[place + 1..]].concat())) {
+                if !is_needed(&self.gains(
+                    chosen[place],
+                    &[&chosen[..place], &chosen[place + 1..]].concat(),
+                )) {
                     dropped.insert(chosen.remove(place).imagined.derived.id);
                 }
             }
         }
     }
 
-    pub(super) fn within(&self, budget_bytes: Option<u64>, viewpoint: &Viewpoint) -> Result<Vec<Proposal>> {
+    pub(super) fn within(
+        &self,
+        budget_bytes: Option<u64>,
+        viewpoint: &Viewpoint,
+    ) -> Result<Vec<Proposal>> {
         let catalog = &viewpoint.catalog;
-        let tables =
-            self.queries.iter().flat_map(|costed| &costed.query.tables).unique().filter_map(|&id| catalog.table(id));
+        let tables = self
+            .queries
+            .iter()
+            .flat_map(|costed| &costed.query.tables)
+            .unique()
+            .filter_map(|&id| catalog.table(id));
         let (own, derived) = tables.fold((0, 0), |(own, derived), table| {
-            (own + table.size_bytes(), derived + catalog.derived(table).map(|(_, rows)| rows.size_bytes()).sum::<u64>())
+            (
+                own + table.size_bytes(),
+                derived
+                    + catalog
+                        .derived(table)
+                        .map(|(_, rows)| rows.size_bytes())
+                        .sum::<u64>(),
+            )
         });
-        let (chosen, mut names) = (self.pick(budget_bytes.unwrap_or(own.saturating_sub(derived))), BTreeSet::new());
+        let (chosen, mut names) = (
+            self.pick(budget_bytes.unwrap_or(own.saturating_sub(derived))),
+            BTreeSet::new(),
+        );
         let mut proposals = Vec::new();
         for (place, candidate) in chosen.iter().enumerate() {
             let (table, mut derived) = (&candidate.table, candidate.imagined.derived.clone());
-            let object = catalog.objects().get(table.id).ok_or_else(|| Error::bug("a table has no object"))?;
+            let object = catalog
+                .objects()
+                .get(table.id)
+                .ok_or_else(|| Error::bug("a table has no object"))?;
             let first_key = table
                 .definition
                 .positions(&derived.projection.order_by)
@@ -126,28 +192,55 @@ impl<'a> Selection<'a> {
             let (suffix, reason) = match (derived.shape == Shape::Groups, first_key) {
                 (true, _) => (
                     "totals",
-                    format!("keeps about {:.0} groups of {} rows", candidate.imagined.row_count, table.row_count()),
+                    format!(
+                        "keeps about {:.0} groups of {} rows",
+                        candidate.imagined.row_count,
+                        table.row_count()
+                    ),
                 ),
                 (false, key) => (
                     "sorted",
-                    format!("keeps {} columns, sorted on {}", derived.columns.len(), key.map_or("none", |own| own)),
+                    format!(
+                        "keeps {} columns, sorted on {}",
+                        derived.columns.len(),
+                        key.map_or("none", |own| own)
+                    ),
                 ),
             };
-            derived.projection.name =
-                made_name(&[Some(&table.name), first_key].into_iter().flatten().join("_"), suffix, |name| {
+            derived.projection.name = made_name(
+                &[Some(&table.name), first_key]
+                    .into_iter()
+                    .flatten()
+                    .join("_"),
+                suffix,
+                |name| {
                     names.contains(name)
                         || catalog.objects().named(object.parent, name).is_some()
-                        || viewpoint.context().projection_owner(object.parent, name).is_some()
-                });
+                        || viewpoint
+                            .context()
+                            .projection_owner(object.parent, name)
+                            .is_some()
+                },
+            );
             names.insert(derived.projection.name.clone());
-            let gains = self.gains(candidate, &[&chosen[..place], &chosen[place + 1..]].concat());
+            let gains = self.gains(
+                candidate,
+                &[&chosen[..place], &chosen[place + 1..]].concat(),
+            );
             proposals.push(Proposal {
                 kind: NEW_PROJECTION,
                 table: table.id,
                 table_name: candidate.table_name(viewpoint),
                 ddl: Some(viewpoint.projection_definition(object, &table.definition, &derived)?),
-                gain: Some((gains.iter().map(|(_, gain)| gain.ln()).sum::<f64>() / gains.len().max(1) as f64).exp()),
-                queries: gains.into_iter().map(|(query, _)| query.text.clone()).collect(),
+                gain: Some(
+                    (gains.iter().map(|(_, gain)| gain.ln()).sum::<f64>()
+                        / gains.len().max(1) as f64)
+                        .exp(),
+                ),
+                queries: gains
+                    .into_iter()
+                    .map(|(query, _)| query.text.clone())
+                    .collect(),
                 size_bytes: Some(candidate.size_bytes),
                 reason,
             });

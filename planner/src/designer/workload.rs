@@ -30,20 +30,44 @@ pub(super) struct Asked {
 }
 
 impl Asked {
-    fn new(viewpoint: &Viewpoint, text: String, count: usize, search_path: Option<&str>) -> Result<Self> {
+    fn new(
+        viewpoint: &Viewpoint,
+        text: String,
+        count: usize,
+        search_path: Option<&str>,
+    ) -> Result<Self> {
         let mut settings = viewpoint.settings.clone();
-        search_path.into_iter().try_for_each(|path| settings.set("search_path", path))?;
-        let mut this =
-            Self { parsed: parse_query(&text)?, text, weight: count as f64, tables: BTreeSet::new(), settings };
+        search_path
+            .into_iter()
+            .try_for_each(|path| settings.set("search_path", path))?;
+        let mut this = Self {
+            parsed: parse_query(&text)?,
+            text,
+            weight: count as f64,
+            tables: BTreeSet::new(),
+            settings,
+        };
         this.tables = this.bind(viewpoint, &[])?.1;
         Ok(this)
     }
 
-    fn bind(&self, viewpoint: &Viewpoint, imagined: &[Imagined]) -> Result<(Query, BTreeSet<ObjectId>)> {
-        let mut binder =
-            Binder::new(Context { settings: &self.settings, ..viewpoint.context() }, Parameters::Described(Vec::new()));
+    fn bind(
+        &self,
+        viewpoint: &Viewpoint,
+        imagined: &[Imagined],
+    ) -> Result<(Query, BTreeSet<ObjectId>)> {
+        let mut binder = Binder::new(
+            Context {
+                settings: &self.settings,
+                ..viewpoint.context()
+            },
+            Parameters::Described(Vec::new()),
+        );
         binder.imagined = imagined;
-        Ok((binder.select_statement(&self.parsed)?.query, binder.reads.all))
+        Ok((
+            binder.select_statement(&self.parsed)?.query,
+            binder.reads.all,
+        ))
     }
 
     /// Each of its reads of a table that has a projection to choose.
@@ -56,19 +80,40 @@ impl Asked {
         let (query, mut results) = (self.bind(viewpoint, imagined)?.0, StepResults::default());
         for (position, step) in query.steps.iter().enumerate() {
             match step {
-                &Step::Scalar(_, sql_type) => drop(results.values.insert(position, not_yet_known(position, sql_type))),
+                &Step::Scalar(_, sql_type) => drop(
+                    results
+                        .values
+                        .insert(position, not_yet_known(position, sql_type)),
+                ),
                 _ => drop(results.rows.insert(position, Vec::new())),
             }
         }
-        let plans = query.steps.iter().flat_map(Step::plans).chain([&query.plan]);
-        plans.map(|plan| survey(plan.clone(), &results, task_count)).flatten_ok().collect()
+        let plans = query
+            .steps
+            .iter()
+            .flat_map(Step::plans)
+            .chain([&query.plan]);
+        plans
+            .map(|plan| survey(plan.clone(), &results, task_count))
+            .flatten_ok()
+            .collect()
     }
 }
 
 fn with_parameters(text: &str, context: &QueryContext) -> Result<String> {
     replace_tokens(text, |[_, _, token, _, _]| {
-        let Token::Placeholder(name) = token else { return None };
-        context.parameters.get(name.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1)?).cloned()
+        let Token::Placeholder(name) = token else {
+            return None;
+        };
+        context
+            .parameters
+            .get(
+                name.strip_prefix('$')?
+                    .parse::<usize>()
+                    .ok()?
+                    .checked_sub(1)?,
+            )
+            .cloned()
     })
 }
 
@@ -78,22 +123,41 @@ pub(super) async fn gather(viewpoint: &Viewpoint, request: &Request) -> Result<V
     if let Some(text) = &request.queries {
         let statements = parse(text).map_err(crate::Error::unlocated)?;
         if statements.len() > MAX_QUERIES {
-            bail!(PROGRAM_LIMIT_EXCEEDED, "the designer takes at most {MAX_QUERIES} queries");
+            bail!(
+                PROGRAM_LIMIT_EXCEEDED,
+                "the designer takes at most {MAX_QUERIES} queries"
+            );
         }
         for statement in statements {
             if !matches!(*statement.kind, Kind::Query(..)) {
-                bail!(INVALID_PARAMETER_VALUE, "the designer takes only queries, and not: {:.80}", statement.text());
+                bail!(
+                    INVALID_PARAMETER_VALUE,
+                    "the designer takes only queries, and not: {:.80}",
+                    statement.text()
+                );
             }
-            all.push(Asked::new(viewpoint, statement.text().into(), 1, None).map_err(crate::Error::unlocated)?);
+            all.push(
+                Asked::new(viewpoint, statement.text().into(), 1, None)
+                    .map_err(crate::Error::unlocated)?,
+            );
         }
         return Ok(all);
     }
-    let recorded = viewpoint.engine.requests().await?.into_iter().map(|(_, request)| request);
-    let recorded = recorded
-        .filter(|request| request.database == viewpoint.home.database && matches!(request.end, Some((_, true))));
-    let counts = recorded.filter_map(|request| Some((request.text, request.query?))).counts();
-    for ((text, context), count) in
-        counts.into_iter().sorted_by_key(|((text, _), count)| (Reverse(*count), text.clone()))
+    let recorded = viewpoint
+        .engine
+        .requests()
+        .await?
+        .into_iter()
+        .map(|(_, request)| request);
+    let recorded = recorded.filter(|request| {
+        request.database == viewpoint.home.database && matches!(request.end, Some((_, true)))
+    });
+    let counts = recorded
+        .filter_map(|request| Some((request.text, request.query?)))
+        .counts();
+    for ((text, context), count) in counts
+        .into_iter()
+        .sorted_by_key(|((text, _), count)| (Reverse(*count), text.clone()))
     {
         let asked = with_parameters(&text, &context)
             .and_then(|text| Asked::new(viewpoint, text, count, Some(&context.search_path)));

@@ -23,13 +23,18 @@ pub(super) fn verdicts<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> Boole
             words.push(u64::from_le_bytes(word));
         }
     });
-    words.push(rest.iter().rev().fold(0, |word, &value| word << 1 | u64::from(test(value))));
+    words.push(
+        rest.iter()
+            .rev()
+            .fold(0, |word, &value| word << 1 | u64::from(test(value))),
+    );
     BooleanBuffer::new(words.into(), 0, values.len())
 }
 
 /// `passed` has a verdict for each of the bits that are set in `rows`. Clears those that did not pass.
 pub(super) fn narrowed(rows: &BooleanBuffer, passed: &BooleanBuffer) -> BooleanBuffer {
-    let (passed, mut taken): (Vec<u64>, _) = (passed.bit_chunks().iter_padded().chain([0, 0]).collect(), 0);
+    let (passed, mut taken): (Vec<u64>, _) =
+        (passed.bit_chunks().iter_padded().chain([0, 0]).collect(), 0);
     let mut words: Vec<u64> = rows.bit_chunks().iter_padded().collect();
     dispatch!(Level::new(), _ => {
         for word in &mut words {

@@ -69,15 +69,33 @@ fn direction(key: &PhysicalSortExpr) -> (bool, bool) {
 pub(crate) struct Codec;
 
 impl PhysicalExtensionCodec for Codec {
-    fn try_encode(&self, plan: Plan, out: &mut Vec<u8>, converter: &dyn PhysicalProtoConverterExtension) -> Result<()> {
+    fn try_encode(
+        &self,
+        plan: Plan,
+        out: &mut Vec<u8>,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
         let (mut exprs, mut model) = (Vec::new(), None);
         let operator = if let Some(exec) = plan.downcast_ref::<ScanExec>() {
             exprs.extend(&exec.predicates);
             Operator::Scan(exec.scan.clone())
         } else if let Some(exec) = plan.downcast_ref::<JoinExec>() {
-            let Join { kind, layout, keys, test, .. } = &*exec.join;
-            exprs.extend(keys.iter().flatten().chain(test.iter().map(|(test, _)| test)));
-            Operator::Join { kind: kind.to_string(), layout: layout.clone() }
+            let Join {
+                kind,
+                layout,
+                keys,
+                test,
+                ..
+            } = &*exec.join;
+            exprs.extend(
+                keys.iter()
+                    .flatten()
+                    .chain(test.iter().map(|(test, _)| test)),
+            );
+            Operator::Join {
+                kind: kind.to_string(),
+                layout: layout.clone(),
+            }
         } else if let Some(exec) = plan.downcast_ref::<CollectKeysExec>() {
             Operator::CollectKeys(exec.filters.clone())
         } else if let Some(exec) = plan.downcast_ref::<GroupExec>() {
@@ -99,11 +117,20 @@ impl PhysicalExtensionCodec for Codec {
         } else if let Some(exec) = plan.downcast_ref::<StageExec>() {
             Operator::Stage(exec.stage.clone())
         } else {
-            return Err(DataFusionError::Internal(format!("cannot send {} to another node", plan.name())));
+            return Err(DataFusionError::Internal(format!(
+                "cannot send {} to another node",
+                plan.name()
+            )));
         };
-        let exprs =
-            exprs.into_iter().map(|expr| converter.physical_expr_to_proto(expr, self)).collect::<Result<_>>()?;
-        let envelope = Envelope { operator: serde_json::to_vec(&operator).map_err(Error::from)?, exprs, model };
+        let exprs = exprs
+            .into_iter()
+            .map(|expr| converter.physical_expr_to_proto(expr, self))
+            .collect::<Result<_>>()?;
+        let envelope = Envelope {
+            operator: serde_json::to_vec(&operator).map_err(Error::from)?,
+            exprs,
+            model,
+        };
         Ok(envelope.encode(out).map_err(Error::bug)?)
     }
 
@@ -115,58 +142,88 @@ impl PhysicalExtensionCodec for Codec {
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Plan> {
         let envelope = Envelope::decode(bytes).map_err(Error::bug)?;
-        let input = || inputs.first().cloned().ok_or_else(|| Error::bug("an operator came without its input"));
+        let input = || {
+            inputs
+                .first()
+                .cloned()
+                .ok_or_else(|| Error::bug("an operator came without its input"))
+        };
         let context = PhysicalPlanDecodeContext::new(context, self);
-        let decode =
-            |expr: &PhysicalExprNode, schema: &Schema| converter.proto_to_physical_expr(expr, schema, &context);
+        let decode = |expr: &PhysicalExprNode, schema: &Schema| {
+            converter.proto_to_physical_expr(expr, schema, &context)
+        };
         let ordering = |directions: Vec<(bool, bool)>| -> Result<Option<LexOrdering>> {
             let mut keys = Vec::new();
             for (expr, (descending, nulls_first)) in envelope.exprs.iter().zip(directions) {
-                let options = SortOptions { descending, nulls_first };
-                keys.push(PhysicalSortExpr::new(decode(expr, &input()?.schema())?, options));
+                let options = SortOptions {
+                    descending,
+                    nulls_first,
+                };
+                keys.push(PhysicalSortExpr::new(
+                    decode(expr, &input()?.schema())?,
+                    options,
+                ));
             }
             Ok(LexOrdering::new(keys))
         };
-        Ok(match serde_json::from_slice(&envelope.operator).map_err(Error::from)? {
-            Operator::Scan(scan) => {
-                let predicates = (scan.tests.iter().zip(&envelope.exprs))
-                    .map(|(test, predicate)| decode(predicate, &scan.schema_of(test)))
-                    .collect::<Result<_>>()?;
-                ScanExec::plan(Arc::unwrap_or_clone(scan), predicates)
-            }
-            Operator::Join { kind, layout } => {
-                let (keys, test) = envelope.exprs.as_chunks();
-                let key = |[build, probe]: &[_; 2]| {
-                    Ok([decode(build, &inputs[BUILD].schema())?, decode(probe, &inputs[PROBE].schema())?])
-                };
-                let test = test.first().map(|test| decode(test, &layout.tested_schema(inputs))).transpose()?;
-                JoinExec::plan(
-                    kind.parse()?,
-                    layout,
-                    keys.iter().map(key).collect::<Result<_>>()?,
-                    test,
-                    inputs.to_vec(),
-                )?
-            }
-            Operator::CollectKeys(filters) => CollectKeysExec::plan(filters, input()?),
-            Operator::Group => {
-                let model = converter.proto_to_execution_plan(&envelope.model.unwrap_or_default(), &context)?;
-                let model = aggregate_of(&model).ok_or_else(|| Error::bug("an aggregate came without its model"))?;
-                GroupExec::plan(Arc::new(model.clone()), input()?)
-            }
-            Operator::Window => {
-                let model = converter.proto_to_execution_plan(&envelope.model.unwrap_or_default(), &context)?;
-                let call = model.downcast_ref::<WindowAggExec>().and_then(|model| model.window_expr().first());
-                WindowExec::plan(call.ok_or_else(|| Error::bug("a window came without its model"))?.clone(), input()?)?
-            }
-            Operator::Sort(directions) => {
-                let ordering = ordering(directions)?.ok_or_else(|| Error::bug("a sort came without its keys"))?;
-                SortExec::plan(ordering, input()?)
-            }
-            Operator::Ordered(directions) => OrderedExec::plan(ordering(directions)?, input()?),
-            Operator::Pace => PaceExec::plan(input()?),
-            Operator::Series(values) => SeriesExec::plan(values, input()?),
-            Operator::Stage(stage) => StageExec::plan(stage, input()?),
-        })
+        Ok(
+            match serde_json::from_slice(&envelope.operator).map_err(Error::from)? {
+                Operator::Scan(scan) => {
+                    let predicates = (scan.tests.iter().zip(&envelope.exprs))
+                        .map(|(test, predicate)| decode(predicate, &scan.schema_of(test)))
+                        .collect::<Result<_>>()?;
+                    ScanExec::plan(Arc::unwrap_or_clone(scan), predicates)
+                }
+                Operator::Join { kind, layout } => {
+                    let (keys, test) = envelope.exprs.as_chunks();
+                    let key = |[build, probe]: &[_; 2]| {
+                        Ok([
+                            decode(build, &inputs[BUILD].schema())?,
+                            decode(probe, &inputs[PROBE].schema())?,
+                        ])
+                    };
+                    let test = test
+                        .first()
+                        .map(|test| decode(test, &layout.tested_schema(inputs)))
+                        .transpose()?;
+                    JoinExec::plan(
+                        kind.parse()?,
+                        layout,
+                        keys.iter().map(key).collect::<Result<_>>()?,
+                        test,
+                        inputs.to_vec(),
+                    )?
+                }
+                Operator::CollectKeys(filters) => CollectKeysExec::plan(filters, input()?),
+                Operator::Group => {
+                    let model = converter
+                        .proto_to_execution_plan(&envelope.model.unwrap_or_default(), &context)?;
+                    let model = aggregate_of(&model)
+                        .ok_or_else(|| Error::bug("an aggregate came without its model"))?;
+                    GroupExec::plan(Arc::new(model.clone()), input()?)
+                }
+                Operator::Window => {
+                    let model = converter
+                        .proto_to_execution_plan(&envelope.model.unwrap_or_default(), &context)?;
+                    let call = model
+                        .downcast_ref::<WindowAggExec>()
+                        .and_then(|model| model.window_expr().first());
+                    WindowExec::plan(
+                        call.ok_or_else(|| Error::bug("a window came without its model"))?
+                            .clone(),
+                        input()?,
+                    )?
+                }
+                Operator::Sort(directions) => {
+                    let ordering = ordering(directions)?
+                        .ok_or_else(|| Error::bug("a sort came without its keys"))?;
+                    SortExec::plan(ordering, input()?)
+                }
+                Operator::Ordered(directions) => OrderedExec::plan(ordering(directions)?, input()?),
+                Operator::Pace => PaceExec::plan(input()?),
+                Operator::Series(values) => SeriesExec::plan(values, input()?),
+                Operator::Stage(stage) => StageExec::plan(stage, input()?),
+            },
+        )
     }
 }

@@ -7,7 +7,10 @@ use arrow::datatypes::{DataType, Date32Type, Int16Type, Int32Type, Int64Type};
 pub(super) const SCATTERER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 pub(crate) fn is_integer(key: &DataType) -> bool {
-    matches!(key, DataType::Int16 | DataType::Int32 | DataType::Int64 | DataType::Date32)
+    matches!(
+        key,
+        DataType::Int16 | DataType::Int32 | DataType::Int64 | DataType::Date32
+    )
 }
 
 /// For a type that [`is_integer`].

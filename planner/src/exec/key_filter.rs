@@ -54,16 +54,27 @@ pub(crate) struct KeyFilter {
 impl KeyFilter {
     fn of(batches: &[ArrayRef]) -> Self {
         let batches: Vec<_> = batches.iter().map(integers).collect();
-        let (least, greatest) =
-            batches.iter().filter_map(min).min().zip(batches.iter().filter_map(max).max()).unwrap_or((0, 0));
+        let (least, greatest) = batches
+            .iter()
+            .filter_map(min)
+            .min()
+            .zip(batches.iter().filter_map(max).max())
+            .unwrap_or((0, 0));
         let span = greatest.abs_diff(least);
-        let hashed_bits =
-            (batches.iter().map(Array::len).sum::<usize>() * HASHED_BITS_PER_KEY).next_power_of_two().max(64) as u64;
+        let hashed_bits = (batches.iter().map(Array::len).sum::<usize>() * HASHED_BITS_PER_KEY)
+            .next_power_of_two()
+            .max(64) as u64;
         let (multiplier, shift, bits) = match span < EXACT_BITS.max(hashed_bits) {
             true => (1, 0, span + 1),
             false => (SCATTERER, u64::BITS - hashed_bits.ilog2(), hashed_bits),
         };
-        let mut filter = Self { least, greatest, multiplier, shift, words: vec![0; bits.div_ceil(64) as usize + 1] };
+        let mut filter = Self {
+            least,
+            greatest,
+            multiplier,
+            shift,
+            words: vec![0; bits.div_ceil(64) as usize + 1],
+        };
         for key in batches.iter().flatten().flatten() {
             let bit = filter.bit(key);
             filter.words[(bit / 64) as usize] |= 1 << (bit % 64);
@@ -72,7 +83,10 @@ impl KeyFilter {
     }
 
     fn bit(&self, key: i64) -> u64 {
-        key.wrapping_sub(self.least).cast_unsigned().wrapping_mul(self.multiplier) >> self.shift
+        key.wrapping_sub(self.least)
+            .cast_unsigned()
+            .wrapping_mul(self.multiplier)
+            >> self.shift
     }
 
     /// False only if none of so many keys within these bounds would match.
@@ -86,8 +100,8 @@ impl KeyFilter {
         }
         let [first, last] = [low, high].map(|key| self.bit(key as i64));
         (first / 64..=last / 64).any(|word| {
-            let within =
-                (u64::MAX << first.saturating_sub(word * 64)) & (u64::MAX >> (word * 64 + 63).saturating_sub(last));
+            let within = (u64::MAX << first.saturating_sub(word * 64))
+                & (u64::MAX >> (word * 64 + 63).saturating_sub(last));
             self.words[word as usize] & within != 0
         })
     }
@@ -100,13 +114,25 @@ impl KeyFilter {
     }
 
     fn test_all<K: Copy + Into<i64>>(&self, keys: &[K]) -> BooleanBuffer {
-        let Some(last) = self.words.len().checked_sub(1) else { return BooleanBuffer::new_unset(keys.len()) };
-        let (words, &Self { least, multiplier, shift, .. }) = (&self.words[..=last], self);
+        let Some(last) = self.words.len().checked_sub(1) else {
+            return BooleanBuffer::new_unset(keys.len());
+        };
+        let (
+            words,
+            &Self {
+                least,
+                multiplier,
+                shift,
+                ..
+            },
+        ) = (&self.words[..=last], self);
         let has = move |bit: u64| words[((bit / 64) as usize).min(last)] >> (bit % 64) & 1 == 1;
         let distance = move |key: K| key.into().wrapping_sub(least).cast_unsigned();
         match multiplier {
             1 => verdicts(keys, move |key| has(distance(key))),
-            _ => verdicts(keys, move |key| has(distance(key).wrapping_mul(multiplier) >> shift)),
+            _ => verdicts(keys, move |key| {
+                has(distance(key).wrapping_mul(multiplier) >> shift)
+            }),
         }
     }
 }
@@ -130,7 +156,11 @@ type FilterInTask = (Uuid, usize);
 
 impl Slots {
     pub(crate) fn get(&self, filter: FilterId, context: &Arc<TaskContext>) -> Slot {
-        let task = if filter.is_complete { 0 } else { DistributedTaskContext::from_ctx(context).task_index };
+        let task = if filter.is_complete {
+            0
+        } else {
+            DistributedTaskContext::from_ctx(context).task_index
+        };
         let mut slots = self.0.lock();
         if slots.len() == slots.capacity() {
             slots.retain(|_, slot| slot.strong_count() > 0);
@@ -157,7 +187,13 @@ pub(crate) struct CollectKeysExec {
 impl CollectKeysExec {
     pub(crate) fn plan(filters: Vec<(String, FilterId)>, input: Plan) -> Plan {
         let (properties, metrics) = (input.properties().clone(), ExecutionPlanMetricsSet::new());
-        Arc::new(Self { filters, slots: OnceLock::new(), inputs: vec![input], properties, metrics })
+        Arc::new(Self {
+            filters,
+            slots: OnceLock::new(),
+            inputs: vec![input],
+            properties,
+            metrics,
+        })
     }
 
     fn over(&self, mut inputs: Vec<Plan>) -> Plan {
@@ -173,7 +209,11 @@ struct Collector {
 
 impl Collector {
     fn offer(&self, offer: Offer) {
-        self.slot.send_if_modified(|current| matches!(current, Offer::Pending).then(|| *current = offer).is_some());
+        self.slot.send_if_modified(|current| {
+            matches!(current, Offer::Pending)
+                .then(|| *current = offer)
+                .is_some()
+        });
     }
 }
 
@@ -194,21 +234,33 @@ impl ExecutionPlan for CollectKeysExec {
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
         let (host, schema) = (Host::of(&context)?, self.schema());
-        let slots =
-            self.slots.get_or_init(|| self.filters.iter().map(|&(_, id)| host.key_filters.get(id, &context)).collect());
+        let slots = self.slots.get_or_init(|| {
+            self.filters
+                .iter()
+                .map(|&(_, id)| host.key_filters.get(id, &context))
+                .collect()
+        });
         let mut collectors = Vec::new();
         for ((name, _), slot) in self.filters.iter().zip(slots) {
-            collectors.push(Collector { column: schema.index_of(name)?, keys: Vec::new(), slot: slot.clone() });
+            collectors.push(Collector {
+                column: schema.index_of(name)?,
+                keys: Vec::new(),
+                slot: slot.clone(),
+            });
         }
         let memory = spillable_memory("CollectKeys", &context);
         let mut input = self.inputs[0].execute(partition, context)?;
         let batches = futures::stream::poll_fn(move |waker| {
             let next = std::task::ready!(input.poll_next_unpin(waker));
             match &next {
-                Some(Ok(batch)) if memory.try_grow(batch.num_rows() * collectors.len() * BYTES_PER_KEY).is_ok() => {
-                    collectors
-                        .iter_mut()
-                        .for_each(|collector| collector.keys.push(batch.column(collector.column).clone()))
+                Some(Ok(batch))
+                    if memory
+                        .try_grow(batch.num_rows() * collectors.len() * BYTES_PER_KEY)
+                        .is_ok() =>
+                {
+                    collectors.iter_mut().for_each(|collector| {
+                        collector.keys.push(batch.column(collector.column).clone())
+                    })
                 }
                 Some(_) => {
                     collectors.clear();

@@ -52,7 +52,10 @@ pub(crate) struct Host {
 
 impl Host {
     fn of(context: &TaskContext) -> Result<Arc<Self>> {
-        context.session_config().get_extension().ok_or_else(|| Error::bug("a task has no host"))
+        context
+            .session_config()
+            .get_extension()
+            .ok_or_else(|| Error::bug("a task has no host"))
     }
 }
 
@@ -63,19 +66,27 @@ fn merged(
     ordering: &LexOrdering,
 ) -> Result<SendableRecordBatchStream> {
     if inputs.len() < 2 {
-        return Ok(inputs.pop().unwrap_or_else(|| Box::pin(EmptyRecordBatchStream::new(schema))));
+        return Ok(inputs
+            .pop()
+            .unwrap_or_else(|| Box::pin(EmptyRecordBatchStream::new(schema))));
     }
     let uncounted: Arc<dyn MemoryPool> = Arc::new(UnboundedMemoryPool::default());
-    let merge = (StreamingMergeBuilder::new().with_streams(inputs).with_schema(schema).with_expressions(ordering))
-        .with_metrics(BaselineMetrics::new(&ExecutionPlanMetricsSet::new(), 0))
-        .with_batch_size(BATCH_ROWS)
-        .with_reservation(MemoryConsumer::new("Merge").register(&uncounted));
+    let merge = (StreamingMergeBuilder::new()
+        .with_streams(inputs)
+        .with_schema(schema)
+        .with_expressions(ordering))
+    .with_metrics(BaselineMetrics::new(&ExecutionPlanMetricsSet::new(), 0))
+    .with_batch_size(BATCH_ROWS)
+    .with_reservation(MemoryConsumer::new("Merge").register(&uncounted));
     Ok(merge.build()?)
 }
 
 /// NULL counts as false.
 fn truths(verdicts: &BooleanArray) -> BooleanBuffer {
-    verdicts.nulls().map_or_else(|| verdicts.values().clone(), |nulls| nulls.inner() & verdicts.values())
+    verdicts.nulls().map_or_else(
+        || verdicts.values().clone(),
+        |nulls| nulls.inner() & verdicts.values(),
+    )
 }
 
 /// Properties that promise nothing of how rows are ordered or split.
@@ -83,7 +94,11 @@ fn plain_properties(schema: SchemaRef, partition_count: usize) -> Arc<PlanProper
     ordered_properties(schema, partition_count, None)
 }
 
-fn ordered_properties(schema: SchemaRef, partition_count: usize, ordering: Option<LexOrdering>) -> Arc<PlanProperties> {
+fn ordered_properties(
+    schema: SchemaRef,
+    partition_count: usize,
+    ordering: Option<LexOrdering>,
+) -> Arc<PlanProperties> {
     let partitioning = Partitioning::UnknownPartitioning(partition_count);
     Arc::new(PlanProperties::new(
         EquivalenceProperties::new_with_orderings(schema, ordering),
@@ -113,7 +128,9 @@ macro_rules! operator_basics {
             &self,
             _: &mut dyn FnMut(
                 &Arc<dyn datafusion::physical_expr::PhysicalExpr>,
-            ) -> datafusion::error::Result<datafusion::common::tree_node::TreeNodeRecursion>,
+            ) -> datafusion::error::Result<
+                datafusion::common::tree_node::TreeNodeRecursion,
+            >,
         ) -> datafusion::error::Result<datafusion::common::tree_node::TreeNodeRecursion> {
             Ok(datafusion::common::tree_node::TreeNodeRecursion::Continue)
         }

@@ -26,7 +26,12 @@ impl OrderedExec {
     pub(crate) fn plan(ordering: Option<LexOrdering>, input: Plan) -> Plan {
         let partition_count = input.output_partitioning().partition_count();
         let properties = ordered_properties(input.schema(), partition_count, ordering.clone());
-        Arc::new(Self { ordering, inputs: vec![input], properties, metrics: ExecutionPlanMetricsSet::new() })
+        Arc::new(Self {
+            ordering,
+            inputs: vec![input],
+            properties,
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
     }
 
     fn over(&self, mut inputs: Vec<Plan>) -> Plan {
@@ -39,7 +44,11 @@ display_as_name!(OrderedExec);
 impl ExecutionPlan for OrderedExec {
     operator_basics!("Ordered");
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         self.inputs[0].execute(partition, context)
     }
 }

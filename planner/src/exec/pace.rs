@@ -27,7 +27,11 @@ pub(crate) struct PaceExec {
 impl PaceExec {
     pub(crate) fn plan(input: Plan) -> Plan {
         let properties = input.properties().clone();
-        Arc::new(Self { inputs: vec![input], properties, metrics: ExecutionPlanMetricsSet::new() })
+        Arc::new(Self {
+            inputs: vec![input],
+            properties,
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
     }
 
     fn over(&self, mut inputs: Vec<Plan>) -> Plan {
@@ -40,11 +44,28 @@ display_as_name!(PaceExec);
 impl ExecutionPlan for PaceExec {
     operator_basics!("Pace");
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (input, rest) = (self.inputs[0].execute(partition, context)?, RecordBatch::new_empty(self.schema()));
-        let pacer = Pacer { input, rest, row_count: FIRST_ROWS, given_at: None };
-        let batches = stream::try_unfold(pacer, |mut pacer| async { Ok(pacer.next().await?.zip(Some(pacer))) });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let (input, rest) = (
+            self.inputs[0].execute(partition, context)?,
+            RecordBatch::new_empty(self.schema()),
+        );
+        let pacer = Pacer {
+            input,
+            rest,
+            row_count: FIRST_ROWS,
+            given_at: None,
+        };
+        let batches = stream::try_unfold(pacer, |mut pacer| async {
+            Ok(pacer.next().await?.zip(Some(pacer)))
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        )))
     }
 }
 
@@ -64,11 +85,15 @@ impl Pacer {
         }
         tokio::task::yield_now().await;
         while self.rest.num_rows() == 0 {
-            let Some(batch) = self.input.try_next().await? else { return Ok(None) };
+            let Some(batch) = self.input.try_next().await? else {
+                return Ok(None);
+            };
             self.rest = batch;
         }
         let given = self.rest.slice(0, self.row_count.min(self.rest.num_rows()));
-        self.rest = self.rest.slice(given.num_rows(), self.rest.num_rows() - given.num_rows());
+        self.rest = self
+            .rest
+            .slice(given.num_rows(), self.rest.num_rows() - given.num_rows());
         self.given_at = Some(Instant::now());
         Ok(Some(given))
     }

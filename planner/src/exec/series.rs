@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int64Array, RecordBatch, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Decimal128Array, Int64Array, RecordBatch, UInt32Array,
+};
 use arrow::compute::{cast, take};
-use arrow::datatypes::{DataType, Decimal128Type, Field, Int64Type, IntervalMonthDayNanoType, Schema, SchemaRef};
+use arrow::datatypes::{
+    DataType, Decimal128Type, Field, Int64Type, IntervalMonthDayNanoType, Schema, SchemaRef,
+};
 use covey_storage::values::Interval;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::coop::cooperative;
@@ -29,10 +33,15 @@ pub(crate) struct SeriesExec {
 }
 
 /// The columns that are carried along, and each generator's arguments.
-fn split_columns<T>(columns: &[T], generators: impl DoubleEndedIterator<Item = Generator>) -> (&[T], Vec<&[T]>) {
+fn split_columns<T>(
+    columns: &[T],
+    generators: impl DoubleEndedIterator<Item = Generator>,
+) -> (&[T], Vec<&[T]>) {
     let mut carried = columns;
-    let mut args: Vec<_> =
-        generators.rev().filter_map(|each| carried.split_off(carried.len() - each.arg_count()..)).collect();
+    let mut args: Vec<_> = generators
+        .rev()
+        .filter_map(|each| carried.split_off(carried.len() - each.arg_count()..))
+        .collect();
     args.reverse();
     (carried, args)
 }
@@ -40,17 +49,31 @@ fn split_columns<T>(columns: &[T], generators: impl DoubleEndedIterator<Item = G
 impl SeriesExec {
     pub(crate) fn plan(values: Vec<(Generator, String)>, input: Plan) -> Plan {
         let schema = input.schema();
-        let (carried, args) = split_columns(schema.fields(), values.iter().map(|(generator, _)| *generator));
+        let (carried, args) = split_columns(
+            schema.fields(),
+            values.iter().map(|(generator, _)| *generator),
+        );
         let added = values.iter().zip(args).map(|((_, name), args)| {
-            let data_type = match args.first().map_or(&DataType::Int64, |first| first.data_type()) {
+            let data_type = match args
+                .first()
+                .map_or(&DataType::Int64, |first| first.data_type())
+            {
                 DataType::List(member) => member.data_type(),
                 other => other,
             };
             Arc::new(Field::new(name, data_type.clone(), true))
         });
         let fields: Vec<_> = carried.iter().cloned().chain(added).collect();
-        let properties = plain_properties(Arc::new(Schema::new(fields)), input.output_partitioning().partition_count());
-        Arc::new(Self { values, inputs: vec![input], properties, metrics: ExecutionPlanMetricsSet::new() })
+        let properties = plain_properties(
+            Arc::new(Schema::new(fields)),
+            input.output_partitioning().partition_count(),
+        );
+        Arc::new(Self {
+            values,
+            inputs: vec![input],
+            properties,
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
     }
 
     fn over(&self, mut inputs: Vec<Plan>) -> Plan {
@@ -68,8 +91,15 @@ impl ExecutionPlan for SeriesExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
-        let (schema, row_count) = (self.schema(), MetricBuilder::new(&self.metrics).output_rows(partition));
-        let generators: Vec<_> = self.values.iter().map(|(generator, _)| *generator).collect();
+        let (schema, row_count) = (
+            self.schema(),
+            MetricBuilder::new(&self.metrics).output_rows(partition),
+        );
+        let generators: Vec<_> = self
+            .values
+            .iter()
+            .map(|(generator, _)| *generator)
+            .collect();
         let expand = move |batch| {
             let mut expansion = Expansion {
                 batch,
@@ -78,11 +108,20 @@ impl ExecutionPlan for SeriesExec {
                 row: 0,
                 cursors: Vec::new(),
             };
-            stream::iter(std::iter::from_fn(move || expansion.next_batch().map_err(Into::into).transpose()))
+            stream::iter(std::iter::from_fn(move || {
+                expansion.next_batch().map_err(Into::into).transpose()
+            }))
         };
-        let batches = self.inputs[0].execute(partition, context)?.map_ok(expand).try_flatten();
-        let batches = batches.inspect_ok(move |batch: &RecordBatch| row_count.add(batch.num_rows()));
-        Ok(Box::pin(cooperative(RecordBatchStreamAdapter::new(self.schema(), batches))))
+        let batches = self.inputs[0]
+            .execute(partition, context)?
+            .map_ok(expand)
+            .try_flatten();
+        let batches =
+            batches.inspect_ok(move |batch: &RecordBatch| row_count.add(batch.num_rows()));
+        Ok(Box::pin(cooperative(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        ))))
     }
 }
 
@@ -98,7 +137,10 @@ struct Cursor {
 fn number(array: &ArrayRef, row: usize) -> Result<i128> {
     Ok(match array.as_primitive_opt::<Decimal128Type>() {
         Some(decimals) => decimals.value(row),
-        None => cast(&array.slice(row, 1), &DataType::Int64)?.as_primitive::<Int64Type>().value(0).into(),
+        None => cast(&array.slice(row, 1), &DataType::Int64)?
+            .as_primitive::<Int64Type>()
+            .value(0)
+            .into(),
     })
 }
 
@@ -109,27 +151,50 @@ impl Cursor {
             Generator::Position => (1, i128::MAX, 1, None),
             Generator::List => {
                 let offsets = args[0].as_list::<i32>().offsets();
-                (offsets[row].into(), i128::from(offsets[row + 1]) - 1, 1, None)
+                (
+                    offsets[row].into(),
+                    i128::from(offsets[row + 1]) - 1,
+                    1,
+                    None,
+                )
             }
             Generator::Range(zone) => {
                 let interval = args[2]
                     .as_primitive_opt::<IntervalMonthDayNanoType>()
                     .map(|steps| Interval::from(steps.value(row)));
-                let step = interval.map_or_else(|| number(&args[2], row), |interval| Ok(interval.span_micros()))?;
-                (number(&args[0], row)?, number(&args[1], row)?, step, interval.map(|interval| (interval, zone)))
+                let step = interval.map_or_else(
+                    || number(&args[2], row),
+                    |interval| Ok(interval.span_micros()),
+                )?;
+                (
+                    number(&args[0], row)?,
+                    number(&args[1], row)?,
+                    step,
+                    interval.map(|interval| (interval, zone)),
+                )
             }
         };
         if step == 0 {
             bail!(INVALID_PARAMETER_VALUE, "step size cannot equal zero");
         }
-        Ok(Self { next: Some(start), stop, step, calendar_step })
+        Ok(Self {
+            next: Some(start),
+            stop,
+            step,
+            calendar_step,
+        })
     }
 
     /// Adds values until there are `most`, or no more.
     fn fill(&mut self, values: &mut Vec<Option<i128>>, most: usize) -> Result<()> {
         while values.len() < most
-            && let Some(value) =
-                self.next.filter(|&next| if self.step > 0 { next <= self.stop } else { next >= self.stop })
+            && let Some(value) = self.next.filter(|&next| {
+                if self.step > 0 {
+                    next <= self.stop
+                } else {
+                    next >= self.stop
+                }
+            })
         {
             values.push(Some(value));
             self.next = match self.calendar_step {
@@ -157,15 +222,34 @@ impl Expansion {
         while self.row < self.batch.num_rows() && rows.len() < BATCH_ROWS {
             if self.cursors.is_empty() {
                 let start = |(&generator, args): (_, &&[_])| Cursor::new(generator, args, self.row);
-                self.cursors = self.generators.iter().zip(&args).map(start).collect::<Result<_>>()?;
+                self.cursors = self
+                    .generators
+                    .iter()
+                    .zip(&args)
+                    .map(start)
+                    .collect::<Result<_>>()?;
             }
             // A position comes last, and goes as far as the others.
             let mut end = rows.len();
-            for ((cursor, values), generator) in self.cursors.iter_mut().zip(&mut values).zip(&self.generators) {
-                cursor.fill(values, if *generator == Generator::Position { end } else { BATCH_ROWS })?;
+            for ((cursor, values), generator) in self
+                .cursors
+                .iter_mut()
+                .zip(&mut values)
+                .zip(&self.generators)
+            {
+                cursor.fill(
+                    values,
+                    if *generator == Generator::Position {
+                        end
+                    } else {
+                        BATCH_ROWS
+                    },
+                )?;
                 end = end.max(values.len());
             }
-            values.iter_mut().for_each(|values| values.resize(end, None));
+            values
+                .iter_mut()
+                .for_each(|values| values.resize(end, None));
             rows.resize(end, self.row as u32);
             if end < BATCH_ROWS {
                 self.row += 1;
@@ -176,17 +260,29 @@ impl Expansion {
             return Ok(None);
         }
         let added = values.into_iter().zip(args).map(|(values, args)| {
-            let narrow = || values.iter().map(|value| value.map(|value| value as i64)).collect::<Int64Array>();
-            match args.first().map_or(&DataType::Int64, |first| first.data_type()) {
+            let narrow = || {
+                values
+                    .iter()
+                    .map(|value| value.map(|value| value as i64))
+                    .collect::<Int64Array>()
+            };
+            match args
+                .first()
+                .map_or(&DataType::Int64, |first| first.data_type())
+            {
                 DataType::List(_) => take(args[0].as_list::<i32>().values(), &narrow(), None),
-                decimal @ DataType::Decimal128(..) => {
-                    Ok(Arc::new(Decimal128Array::from(values).with_data_type(decimal.clone())) as _)
-                }
+                decimal @ DataType::Decimal128(..) => Ok(Arc::new(
+                    Decimal128Array::from(values).with_data_type(decimal.clone()),
+                ) as _),
                 other => cast(&narrow(), other),
             }
         });
         let rows = UInt32Array::from(rows);
-        let columns = carried.iter().map(|column| take(column, &rows, None)).chain(added).collect::<Result<_, _>>()?;
+        let columns = carried
+            .iter()
+            .map(|column| take(column, &rows, None))
+            .chain(added)
+            .collect::<Result<_, _>>()?;
         Ok(Some(RecordBatch::try_new(self.schema.clone(), columns)?))
     }
 }

@@ -35,21 +35,33 @@ pub(crate) struct SpillFolder {
 
 impl SpillFolder {
     pub(crate) fn new(path: PathBuf) -> Arc<Self> {
-        Arc::new(Self { path, written_bytes: 0.into() })
+        Arc::new(Self {
+            path,
+            written_bytes: 0.into(),
+        })
     }
 
     pub(super) fn of(context: &TaskContext) -> Result<Arc<Self>> {
-        context.session_config().get_extension().ok_or_else(|| Error::bug("a task has no folder to spill to"))
+        context
+            .session_config()
+            .get_extension()
+            .ok_or_else(|| Error::bug("a task has no folder to spill to"))
     }
 }
 
 /// For an operator that spills when it is refused.
 pub(super) fn spillable_memory(operator: &str, context: &TaskContext) -> MemoryReservation {
-    MemoryConsumer::new(operator).with_can_spill(true).register(context.memory_pool())
+    MemoryConsumer::new(operator)
+        .with_can_spill(true)
+        .register(context.memory_pool())
 }
 
 fn failure(error: ArrowError) -> Error {
-    if let ArrowError::IoError(_, cause) = error { Error::spill_failure(cause) } else { error.into() }
+    if let ArrowError::IoError(_, cause) = error {
+        Error::spill_failure(cause)
+    } else {
+        error.into()
+    }
 }
 
 pub(super) struct SpillFile {
@@ -61,7 +73,11 @@ pub(super) struct SpillFile {
 
 impl SpillFile {
     pub(super) fn new(folder: Arc<SpillFolder>, schema: SchemaRef) -> Self {
-        Self { folder, schema, writer: None }
+        Self {
+            folder,
+            schema,
+            writer: None,
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -75,13 +91,22 @@ impl SpillFile {
             let writer = match &mut self.writer {
                 Some(writer) => writer,
                 unopened => {
-                    let file = tempfile::tempfile_in(&self.folder.path).map_err(Error::spill_failure)?;
-                    unopened.insert(StreamWriter::try_new_buffered(file, &self.schema).map_err(failure)?)
+                    let file =
+                        tempfile::tempfile_in(&self.folder.path).map_err(Error::spill_failure)?;
+                    unopened.insert(
+                        StreamWriter::try_new_buffered(file, &self.schema).map_err(failure)?,
+                    )
                 }
             };
-            writer.write(&compacted(&rows.slice(start, length.min(rows.num_rows() - start)))?).map_err(failure)?;
+            writer
+                .write(&compacted(
+                    &rows.slice(start, length.min(rows.num_rows() - start)),
+                )?)
+                .map_err(failure)?;
         }
-        self.folder.written_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
+        self.folder
+            .written_bytes
+            .fetch_add(bytes as u64, Ordering::Relaxed);
         Ok(())
     }
 
@@ -99,7 +124,10 @@ impl SpillFile {
             let rows = reader.as_mut().map(next_rows).transpose()?.flatten();
             datafusion::error::Result::<_>::Ok(rows.zip(Some(reader)))
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema, batches)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema,
+            batches,
+        )))
     }
 }
 
@@ -112,7 +140,9 @@ fn next_rows(reader: &mut StreamReader<BufReader<File>>) -> Result<Option<Record
         (row_count, bytes) = (row_count + piece.num_rows(), bytes + used_bytes(&piece));
         pieces.push(piece);
     }
-    Ok((row_count > 0).then(|| concat_batches(&reader.schema(), &pieces)).transpose()?)
+    Ok((row_count > 0)
+        .then(|| concat_batches(&reader.schema(), &pieces))
+        .transpose()?)
 }
 
 /// Files among which rows are dealt, so that those with equal keys share one.
@@ -124,19 +154,29 @@ pub(super) struct Buckets {
 impl Buckets {
     /// Each has a hash of its own, so that the rows of one of its files can be dealt again.
     pub(super) fn new(folder: &Arc<SpillFolder>, schema: &SchemaRef) -> Self {
-        let files = (0..BUCKET_COUNT).map(|_| SpillFile::new(folder.clone(), schema.clone())).collect();
-        Self { seed: rand::random(), files }
+        let files = (0..BUCKET_COUNT)
+            .map(|_| SpillFile::new(folder.clone(), schema.clone()))
+            .collect();
+        Self {
+            seed: rand::random(),
+            files,
+        }
     }
 
     /// For other rows, which are dealt in the same way.
     pub(super) fn alike(&self, schema: &SchemaRef) -> Self {
-        Self { seed: self.seed, ..Self::new(&self.files[0].folder, schema) }
+        Self {
+            seed: self.seed,
+            ..Self::new(&self.files[0].folder, schema)
+        }
     }
 
     pub(super) fn deal(&mut self, rows: &RecordBatch, keys: &[ArrayRef]) -> Result<()> {
         let (mut hashes, mut shares) = (vec![0; rows.num_rows()], vec![Vec::new(); BUCKET_COUNT]);
         create_hashes(keys, &RandomState::with_seed(self.seed), &mut hashes)?;
-        (0..).zip(hashes).for_each(|(row, hash)| shares[(hash >> 32) as usize % BUCKET_COUNT].push(row));
+        (0..)
+            .zip(hashes)
+            .for_each(|(row, hash)| shares[(hash >> 32) as usize % BUCKET_COUNT].push(row));
         for (file, share) in self.files.iter_mut().zip(shares) {
             let row_count = share.len();
             file.write(&batch(

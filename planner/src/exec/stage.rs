@@ -42,13 +42,22 @@ pub(crate) struct StageExec {
 
 impl StageExec {
     pub(crate) fn plan(stage: Stage, input: Plan) -> Plan {
-        let properties = plain_properties(input.schema(), input.output_partitioning().partition_count());
-        Arc::new(Self { stage, inputs: vec![input], properties, metrics: ExecutionPlanMetricsSet::new() })
+        let properties = plain_properties(
+            input.schema(),
+            input.output_partitioning().partition_count(),
+        );
+        Arc::new(Self {
+            stage,
+            inputs: vec![input],
+            properties,
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
     }
 
     /// The stage of a plan that starts with it, or with the operator that deals out its rows.
     pub(crate) fn at_top_of(plan: &Plan) -> Option<&Self> {
-        plan.downcast_ref().or_else(|| plan.children().first()?.downcast_ref())
+        plan.downcast_ref()
+            .or_else(|| plan.children().first()?.downcast_ref())
     }
 
     fn over(&self, mut inputs: Vec<Plan>) -> Plan {
@@ -59,7 +68,8 @@ impl StageExec {
         let mut runtime = outer.runtime_env().as_ref().clone();
         runtime.memory_pool = host.workload.memory(self.stage.pool, self.stage.request);
         // The plan has been decoded, so no function is looked up any more.
-        let ((scalar, higher, aggregate, window), config) = (Default::default(), outer.session_config().clone());
+        let ((scalar, higher, aggregate, window), config) =
+            (Default::default(), outer.session_config().clone());
         Arc::new(TaskContext::new(
             outer.task_id(),
             outer.session_id(),
@@ -75,15 +85,28 @@ impl StageExec {
 
 /// A panic becomes an error, which the consumer would otherwise take for the end of the rows. Every error becomes one
 /// of ours, which keeps its SQLSTATE across the network.
-fn guarded(plan: &Plan, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+fn guarded(
+    plan: &Plan,
+    partition: usize,
+    context: Arc<TaskContext>,
+) -> Result<SendableRecordBatchStream> {
     let started = std::panic::catch_unwind(AssertUnwindSafe(|| plan.execute(partition, context)));
     let batches = AssertUnwindSafe(started.map_err(Error::from_panic)??).catch_unwind();
-    let batches = batches.map(|caught| Ok(caught.map_err(Error::from_panic)?.map_err(Error::from)?));
-    Ok(Box::pin(RecordBatchStreamAdapter::new(plan.schema(), batches)))
+    let batches =
+        batches.map(|caught| Ok(caught.map_err(Error::from_panic)?.map_err(Error::from)?));
+    Ok(Box::pin(RecordBatchStreamAdapter::new(
+        plan.schema(),
+        batches,
+    )))
 }
 
 /// The tasks that its operators start are on that runtime too.
-fn apart(runtime: &Handle, plan: Plan, partition: usize, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+fn apart(
+    runtime: &Handle,
+    plan: Plan,
+    partition: usize,
+    context: Arc<TaskContext>,
+) -> SendableRecordBatchStream {
     let mut receiver = RecordBatchReceiverStream::builder(plan.schema(), 1);
     let sender = receiver.tx();
     let run = async move {
@@ -102,17 +125,26 @@ display_as_name!(StageExec);
 impl ExecutionPlan for StageExec {
     operator_basics!("Stage");
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let (row_count, elapsed) = (
             MetricBuilder::new(&self.metrics).output_rows(partition),
             MetricBuilder::new(&self.metrics).elapsed_compute(partition),
         );
         let (host, stage, mut last) = (Host::of(&context)?, &self.stage, Instant::now());
         if let Some(request) = stage.request {
-            host.profiles.add_run(request, stage.id, row_count.clone(), elapsed.clone());
+            host.profiles
+                .add_run(request, stage.id, row_count.clone(), elapsed.clone());
         }
         let context = self.context_within(&host, &context);
-        let batches = match host.workload.runtime(stage.pool).cloned().or_else(|| stage.may_block.then(Handle::current))
+        let batches = match host
+            .workload
+            .runtime(stage.pool)
+            .cloned()
+            .or_else(|| stage.may_block.then(Handle::current))
         {
             Some(runtime) => apart(&runtime, self.inputs[0].clone(), partition, context),
             None => guarded(&self.inputs[0], partition, context)?,
@@ -126,7 +158,10 @@ impl ExecutionPlan for StageExec {
             }
             next.into()
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), measured)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            measured,
+        )))
     }
 }
 
@@ -146,18 +181,30 @@ mod tests {
         }
 
         fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-            Box::pin(RecordBatchStreamAdapter::new(self.0.clone(), futures::stream::poll_fn(|_| panic!("on purpose"))))
+            Box::pin(RecordBatchStreamAdapter::new(
+                self.0.clone(),
+                futures::stream::poll_fn(|_| panic!("on purpose")),
+            ))
         }
     }
 
     #[tokio::test]
     async fn a_panic_is_an_error_and_not_the_end_of_the_rows() {
         let schema = Arc::new(Schema::empty());
-        let input =
-            StreamingTableExec::try_new(schema.clone(), vec![Arc::new(Panicking(schema))], None, [], false, None)
-                .unwrap();
+        let input = StreamingTableExec::try_new(
+            schema.clone(),
+            vec![Arc::new(Panicking(schema))],
+            None,
+            [],
+            false,
+            None,
+        )
+        .unwrap();
         let mut batches = guarded(&(Arc::new(input) as Plan), 0, Arc::default()).unwrap();
         let error = Error::from(batches.next().await.unwrap().unwrap_err());
-        assert_eq!((error.state.code(), error.message.as_str()), ("XX000", "internal error: on purpose"));
+        assert_eq!(
+            (error.state.code(), error.message.as_str()),
+            ("XX000", "internal error: on purpose")
+        );
     }
 }

@@ -1,7 +1,9 @@
 //! Checked arithmetic on integers and floats. Both arguments have the type of the result.
 
 use arrow::array::{ArrayRef, ArrowNativeTypeOp};
-use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type};
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
+};
 
 use super::{Call, Kernel, declare, numeric};
 use crate::error::{Error, Result, SqlState};
@@ -38,22 +40,37 @@ pub(super) fn out_of_range(integer: &DataType) -> Error {
 }
 
 pub(super) fn float_out_of_range(is_overflow: bool) -> Error {
-    SqlState::NUMERIC_VALUE_OUT_OF_RANGE
-        .error(format!("value out of range: {}", if is_overflow { "overflow" } else { "underflow" }))
+    SqlState::NUMERIC_VALUE_OUT_OF_RANGE.error(format!(
+        "value out of range: {}",
+        if is_overflow { "overflow" } else { "underflow" }
+    ))
 }
 
 fn compute(call: &Call, operator: Operator) -> Result<ArrayRef> {
     macro_rules! integers {
         ($type:ty) => {{
-            let error = |_, right| if right == 0 { division_by_zero() } else { out_of_range(&call.result) };
+            let error = |_, right| {
+                if right == 0 {
+                    division_by_zero()
+                } else {
+                    out_of_range(&call.result)
+                }
+            };
             match operator {
                 Operator::Add => call.binary::<$type, $type, $type>(|a, b| a.checked_add(b), error),
-                Operator::Subtract => call.binary::<$type, $type, $type>(|a, b| a.checked_sub(b), error),
-                Operator::Multiply => call.binary::<$type, $type, $type>(|a, b| a.checked_mul(b), error),
-                Operator::Divide => call.binary::<$type, $type, $type>(|a, b| a.checked_div(b), error),
-                Operator::Modulo => {
-                    call.binary::<$type, $type, $type>(|a, b| (b != 0).then(|| a.wrapping_rem(b)), error)
+                Operator::Subtract => {
+                    call.binary::<$type, $type, $type>(|a, b| a.checked_sub(b), error)
                 }
+                Operator::Multiply => {
+                    call.binary::<$type, $type, $type>(|a, b| a.checked_mul(b), error)
+                }
+                Operator::Divide => {
+                    call.binary::<$type, $type, $type>(|a, b| a.checked_div(b), error)
+                }
+                Operator::Modulo => call.binary::<$type, $type, $type>(
+                    |a, b| (b != 0).then(|| a.wrapping_rem(b)),
+                    error,
+                ),
             }
         }};
     }
@@ -85,8 +102,10 @@ where
         |a, b| {
             let (a, b) = (a.into(), b.into());
             let result = narrow(canonical(apply(a, b)));
-            let is_lost = result.into().is_infinite() || can_underflow && result.is_zero() && a != 0.0 && b != 0.0;
-            (!(divides_by_zero(a, b) || is_lost && a.is_finite() && b.is_finite())).then_some(result)
+            let is_lost = result.into().is_infinite()
+                || can_underflow && result.is_zero() && a != 0.0 && b != 0.0;
+            (!(divides_by_zero(a, b) || is_lost && a.is_finite() && b.is_finite()))
+                .then_some(result)
         },
         |a, b| match divides_by_zero(a.into(), b.into()) {
             true => division_by_zero(),

@@ -29,7 +29,9 @@ impl<'a> Row<'a> {
     }
 
     pub(super) fn get<T: ArrowPrimitiveType>(self, arg: usize) -> T::Native {
-        self.call.args[arg].as_primitive::<T>().value(self.place(arg))
+        self.call.args[arg]
+            .as_primitive::<T>()
+            .value(self.place(arg))
     }
 
     pub(super) fn integer(self, arg: usize) -> i32 {
@@ -46,12 +48,20 @@ impl<'a> Row<'a> {
 }
 
 impl Call {
-    pub(super) fn new(args: Vec<ColumnarValue>, row_count: usize, result: DataType) -> Result<Self> {
+    pub(super) fn new(
+        args: Vec<ColumnarValue>,
+        row_count: usize,
+        result: DataType,
+    ) -> Result<Self> {
         let array = |arg| match arg {
             ColumnarValue::Array(array) => Ok(array),
             ColumnarValue::Scalar(scalar) => scalar.to_array(),
         };
-        Ok(Self { args: args.into_iter().map(array).collect::<Result<_, _>>()?, row_count, result })
+        Ok(Self {
+            args: args.into_iter().map(array).collect::<Result<_, _>>()?,
+            row_count,
+            result,
+        })
     }
 
     /// For reading constant arguments.
@@ -61,21 +71,31 @@ impl Call {
 
     /// The rows in which some argument is NULL.
     pub(super) fn nulls(&self) -> Option<NullBuffer> {
-        self.args.iter().filter(|arg| arg.null_count() > 0).fold(None, |nulls, arg| match arg.len() == self.row_count {
-            true => NullBuffer::union(nulls.as_ref(), arg.nulls()),
-            false => Some(NullBuffer::new_null(self.row_count)),
-        })
+        self.args
+            .iter()
+            .filter(|arg| arg.null_count() > 0)
+            .fold(None, |nulls, arg| match arg.len() == self.row_count {
+                true => NullBuffer::union(nulls.as_ref(), arg.nulls()),
+                false => Some(NullBuffer::new_null(self.row_count)),
+            })
     }
 
     /// `None` for the rows in which an argument is NULL.
     pub(super) fn rows(&self) -> impl Iterator<Item = Option<Row<'_>>> {
         let nulls = self.nulls();
-        (0..self.row_count)
-            .map(move |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then_some(Row { call: self, row }))
+        (0..self.row_count).map(move |row| {
+            nulls
+                .as_ref()
+                .is_none_or(|nulls| nulls.is_valid(row))
+                .then_some(Row { call: self, row })
+        })
     }
 
     /// Row by row, for work that dwarfs the loop.
-    pub(super) fn map<O: ArrowPrimitiveType>(&self, mut f: impl FnMut(Row) -> Result<O::Native>) -> Result<ArrayRef> {
+    pub(super) fn map<O: ArrowPrimitiveType>(
+        &self,
+        mut f: impl FnMut(Row) -> Result<O::Native>,
+    ) -> Result<ArrayRef> {
         self.map_to_option::<O>(|row| f(row).map(Some))
     }
 
@@ -83,8 +103,13 @@ impl Call {
         &self,
         mut f: impl FnMut(Row) -> Result<Option<O::Native>>,
     ) -> Result<ArrayRef> {
-        let values: Result<Vec<_>> = self.rows().map(|row| row.map_or(Ok(None), &mut f)).collect();
-        Ok(Arc::new(PrimitiveArray::<O>::from_iter(values?).with_data_type(self.result.clone())))
+        let values: Result<Vec<_>> = self
+            .rows()
+            .map(|row| row.map_or(Ok(None), &mut f))
+            .collect();
+        Ok(Arc::new(
+            PrimitiveArray::<O>::from_iter(values?).with_data_type(self.result.clone()),
+        ))
     }
 
     pub(super) fn map_to_text<'a, S: AsRef<str>>(
@@ -114,17 +139,28 @@ impl Call {
         f: impl Fn(A::Native, B::Native) -> Option<O::Native>,
         error: impl Fn(A::Native, B::Native) -> Error,
     ) -> Result<ArrayRef> {
-        let (left, right) = (self.args[0].as_primitive::<A>().values(), self.args[1].as_primitive::<B>().values());
+        let (left, right) = (
+            self.args[0].as_primitive::<A>().values(),
+            self.args[1].as_primitive::<B>().values(),
+        );
         match (&left[..], &right[..]) {
-            (&[left], right) => {
-                self.checked::<_, O>(right.iter().copied(), |right| f(left, right), |right| error(left, right))
-            }
-            (left, &[right]) => {
-                self.checked::<_, O>(left.iter().copied(), |left| f(left, right), |left| error(left, right))
-            }
+            (&[left], right) => self.checked::<_, O>(
+                right.iter().copied(),
+                |right| f(left, right),
+                |right| error(left, right),
+            ),
+            (left, &[right]) => self.checked::<_, O>(
+                left.iter().copied(),
+                |left| f(left, right),
+                |left| error(left, right),
+            ),
             (left, right) => {
                 let pairs = left.iter().copied().zip(right.iter().copied());
-                self.checked::<_, O>(pairs, |(left, right)| f(left, right), |(left, right)| error(left, right))
+                self.checked::<_, O>(
+                    pairs,
+                    |(left, right)| f(left, right),
+                    |(left, right)| error(left, right),
+                )
             }
         }
     }
@@ -144,10 +180,15 @@ impl Call {
         };
         let values: Vec<O::Native> = inputs.clone().map(compute).collect();
         if has_failed
-            && let Some((input, _)) = inputs.zip(self.rows()).find(|&(input, row)| row.is_some() && f(input).is_none())
+            && let Some((input, _)) = inputs
+                .zip(self.rows())
+                .find(|&(input, row)| row.is_some() && f(input).is_none())
         {
             return Err(error(input));
         }
-        Ok(Arc::new(PrimitiveArray::<O>::new(values.into(), self.nulls()).with_data_type(self.result.clone())))
+        Ok(Arc::new(
+            PrimitiveArray::<O>::new(values.into(), self.nulls())
+                .with_data_type(self.result.clone()),
+        ))
     }
 }

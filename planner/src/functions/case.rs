@@ -54,15 +54,25 @@ fn recased(call: &Call, change_ascii: fn(&mut str), change: fn(char) -> char) ->
 /// A letter or a decimal digit. Rust's own test would also take `²` and `½`.
 fn is_in_word(character: char) -> bool {
     static DIGIT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\p{Nd}").ok());
-    let is_decimal = || DIGIT.as_ref().is_some_and(|digit| digit.is_match(&character.to_string()));
-    character.is_alphabetic() || character.is_ascii_digit() || character.is_numeric() && is_decimal()
+    let is_decimal = || {
+        DIGIT
+            .as_ref()
+            .is_some_and(|digit| digit.is_match(&character.to_string()))
+    };
+    character.is_alphabetic()
+        || character.is_ascii_digit()
+        || character.is_numeric() && is_decimal()
 }
 
 fn capitalized(text: &str) -> String {
     let mut result = String::with_capacity(text.len());
     let mut follows_letter = false;
     for character in text.chars() {
-        result.push(if follows_letter { lower(character) } else { upper(character) });
+        result.push(if follows_letter {
+            lower(character)
+        } else {
+            upper(character)
+        });
         follows_letter = is_in_word(character);
     }
     result

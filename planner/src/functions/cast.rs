@@ -5,7 +5,8 @@ use std::fmt::Write;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Decimal256Type, Float32Type, Float64Type, Int64Type, TimestampMicrosecondType,
+    DataType, Date32Type, Decimal128Type, Decimal256Type, Float32Type, Float64Type, Int64Type,
+    TimestampMicrosecondType,
 };
 use covey_storage::values::SqlType;
 use datafusion::logical_expr::{Expr, lit};
@@ -33,10 +34,14 @@ declare! {
 }
 
 pub(crate) fn type_argument(sql_type: SqlType, style: &Style) -> Expr {
-    let is_plain =
-        matches!(sql_type, SqlType::Numeric(_) | SqlType::Boolean | SqlType::Uuid | SqlType::Json | SqlType::Jsonb);
+    let is_plain = matches!(
+        sql_type,
+        SqlType::Numeric(_) | SqlType::Boolean | SqlType::Uuid | SqlType::Json | SqlType::Jsonb
+    );
     let style = (!is_plain && !sql_type.is_text() && !sql_type.is_integer()).then_some(style);
-    lit(ScalarValue::Utf8View(Some(serde_json::json!((sql_type, style)).to_string())))
+    lit(ScalarValue::Utf8View(Some(
+        serde_json::json!((sql_type, style)).to_string(),
+    )))
 }
 
 fn type_of(call: &Call) -> Result<(SqlType, Style)> {
@@ -47,7 +52,10 @@ fn type_of(call: &Call) -> Result<(SqlType, Style)> {
 fn from_text(call: &Call) -> Result<ArrayRef> {
     let (sql_type, style) = type_of(call)?;
     let mut builder = ColumnBuilder::new(sql_type, call.row_count, &style);
-    call.args[0].as_string_view().iter().try_for_each(|text| builder.push(text))?;
+    call.args[0]
+        .as_string_view()
+        .iter()
+        .try_for_each(|text| builder.push(text))?;
     Ok(builder.finish())
 }
 
@@ -62,19 +70,35 @@ fn to_text(call: &Call) -> Result<ArrayRef> {
 
 fn convert(call: &Call) -> Result<ArrayRef> {
     let source = &call.args[0];
-    let via = |array: ArrayRef| Call { args: vec![array], row_count: call.row_count, result: call.result.clone() };
-    let to_bigint = Call { result: DataType::Int64, ..via(source.clone()) };
+    let via = |array: ArrayRef| Call {
+        args: vec![array],
+        row_count: call.row_count,
+        result: call.result.clone(),
+    };
+    let to_bigint = Call {
+        result: DataType::Int64,
+        ..via(source.clone())
+    };
     let narrow = |wide: &ArrayRef| {
-        cast_with_options(wide, &call.result, &CastOptions { safe: false, ..Default::default() })
-            .map_err(|_| out_of_range(&call.result))
+        cast_with_options(
+            wide,
+            &call.result,
+            &CastOptions {
+                safe: false,
+                ..Default::default()
+            },
+        )
+        .map_err(|_| out_of_range(&call.result))
     };
     match (source.data_type(), &call.result) {
-        (DataType::Date32, _) => {
-            call.unary::<Date32Type, TimestampMicrosecondType>(|days| Some(datetime::midnight(days)), Error::bug)
-        }
-        (DataType::Timestamp(..), _) => {
-            call.unary::<TimestampMicrosecondType, Date32Type>(|micros| Some(datetime::day_of(micros)), Error::bug)
-        }
+        (DataType::Date32, _) => call.unary::<Date32Type, TimestampMicrosecondType>(
+            |days| Some(datetime::midnight(days)),
+            Error::bug,
+        ),
+        (DataType::Timestamp(..), _) => call.unary::<TimestampMicrosecondType, Date32Type>(
+            |micros| Some(datetime::day_of(micros)),
+            Error::bug,
+        ),
         (DataType::Decimal256(..), _) => {
             let (precision, scale) = shape(&call.result);
             let fits = |value: &i128| value.unsigned_abs() < ten_to(precision).unsigned_abs();
@@ -86,8 +110,14 @@ fn convert(call: &Call) -> Result<ArrayRef> {
         (DataType::Decimal128(..), DataType::Decimal128(..)) => rescale(call, true),
         (DataType::Decimal128(_, scale), DataType::Float32 | DataType::Float64) => {
             let scale = *scale;
-            let doubles = Call { result: DataType::Float64, ..via(source.clone()) }
-                .unary::<Decimal128Type, Float64Type>(|value| decimal_to_float(value, scale), Error::bug)?;
+            let doubles = Call {
+                result: DataType::Float64,
+                ..via(source.clone())
+            }
+            .unary::<Decimal128Type, Float64Type>(
+                |value| decimal_to_float(value, scale),
+                Error::bug,
+            )?;
             Ok(cast(&doubles, &call.result)?)
         }
         (DataType::Decimal128(_, scale), _) => {
@@ -104,8 +134,9 @@ fn convert(call: &Call) -> Result<ArrayRef> {
         (DataType::Float32, _) => convert(&via(cast(source, &DataType::Float64)?)),
         (DataType::Float64, DataType::Float32) => call.unary::<Float64Type, Float32Type>(
             |wide| {
-                Some(wide as f32)
-                    .filter(|narrow| narrow.is_infinite() == wide.is_infinite() && (*narrow == 0.0) == (wide == 0.0))
+                Some(wide as f32).filter(|narrow| {
+                    narrow.is_infinite() == wide.is_infinite() && (*narrow == 0.0) == (wide == 0.0)
+                })
             },
             |wide| float_out_of_range(wide.abs() > 1.0),
         ),
@@ -117,7 +148,9 @@ fn convert(call: &Call) -> Result<ArrayRef> {
             },
             |_| out_of_range(&call.result),
         )?),
-        (_, DataType::Decimal128(..)) => rescale(&via(cast(source, &DataType::Decimal128(19, 0))?), true),
+        (_, DataType::Decimal128(..)) => {
+            rescale(&via(cast(source, &DataType::Decimal128(19, 0))?), true)
+        }
         _ => narrow(source),
     }
 }
@@ -135,7 +168,13 @@ fn float_to_decimal(call: &Call, significant_digits: u32) -> Result<ArrayRef> {
     let mut text = String::new();
     call.map::<Decimal128Type>(|row| {
         text.clear();
-        write!(text, "{:.*e}", significant_digits as usize - 1, row.get::<Float64Type>(0)).map_err(Error::bug)?;
+        write!(
+            text,
+            "{:.*e}",
+            significant_digits as usize - 1,
+            row.get::<Float64Type>(0)
+        )
+        .map_err(Error::bug)?;
         Ok(Written::parse(&text)?.round(precision, scale)?.0)
     })
 }
@@ -153,7 +192,15 @@ fn rescale(call: &Call, may_round: bool) -> Result<ArrayRef> {
     }
     let is_allowed = |value: i128| may_round || value % unit == 0;
     call.unary::<Decimal128Type, Decimal128Type>(
-        |value| Some(divide_rounding(value, unit)).filter(|rounded| is_allowed(value) && fits(rounded)),
-        |value| if is_allowed(value) { overflow(precision, scale) } else { too_many_places(scale) },
+        |value| {
+            Some(divide_rounding(value, unit)).filter(|rounded| is_allowed(value) && fits(rounded))
+        },
+        |value| {
+            if is_allowed(value) {
+                overflow(precision, scale)
+            } else {
+                too_many_places(scale)
+            }
+        },
     )
 }

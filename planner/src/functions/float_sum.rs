@@ -14,8 +14,12 @@ use datafusion::scalar::ScalarValue;
 use super::arithmetic::float_out_of_range;
 use super::sum::wanted;
 
-pub(crate) static FLOAT_SUM: LazyLock<Arc<AggregateUDF>> =
-    LazyLock::new(|| Arc::new(AggregateUDF::new_from_impl(Sum(Signature::any(1, Volatility::Immutable)))));
+pub(crate) static FLOAT_SUM: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
+    Arc::new(AggregateUDF::new_from_impl(Sum(Signature::any(
+        1,
+        Volatility::Immutable,
+    ))))
+});
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Sum(Signature);
@@ -34,7 +38,12 @@ impl AggregateUDFImpl for Sum {
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        Ok(vec![Arc::new(args.return_field.as_ref().clone().with_name(format!("{}[sum]", args.name)))])
+        Ok(vec![Arc::new(
+            args.return_field
+                .as_ref()
+                .clone()
+                .with_name(format!("{}[sum]", args.name)),
+        )])
     }
 
     fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
@@ -69,7 +78,10 @@ impl Accumulator for Total {
         match arrow::compute::sum(values) {
             Some(sum) if sum.is_finite() => add(&mut self.0, sum),
             // Only adding one at a time tells an overflow from an infinite value.
-            _ => values.iter().flatten().try_for_each(|value| add(&mut self.0, value)),
+            _ => values
+                .iter()
+                .flatten()
+                .try_for_each(|value| add(&mut self.0, value)),
         }
     }
 
@@ -103,26 +115,45 @@ impl GroupsAccumulator for Totals {
         self.0.resize(group_count, None);
         let numbers = values[0].as_primitive::<Float64Type>().values();
         match wanted(&values[0], filter) {
-            None => groups.iter().zip(numbers.iter()).try_for_each(|(&group, &value)| add(&mut self.0[group], value)),
-            Some(rows) => rows.valid_indices().try_for_each(|row| add(&mut self.0[groups[row]], numbers[row])),
+            None => groups
+                .iter()
+                .zip(numbers.iter())
+                .try_for_each(|(&group, &value)| add(&mut self.0[group], value)),
+            Some(rows) => rows
+                .valid_indices()
+                .try_for_each(|row| add(&mut self.0[groups[row]], numbers[row])),
         }
     }
 
-    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
+    fn merge_batch(
+        &mut self,
+        states: &[ArrayRef],
+        groups: &[usize],
+        group_count: usize,
+    ) -> Result<()> {
         self.update_batch(states, groups, None, group_count)
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
-        Ok(Arc::new(Float64Array::from(emit_to.take_needed(&mut self.0))))
+        Ok(Arc::new(Float64Array::from(
+            emit_to.take_needed(&mut self.0),
+        )))
     }
 
     fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
         Ok(vec![self.evaluate(emit_to)?])
     }
 
-    fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+    fn convert_to_state(
+        &self,
+        values: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> Result<Vec<ArrayRef>> {
         let numbers = values[0].as_primitive::<Float64Type>().values().clone();
-        Ok(vec![Arc::new(Float64Array::new(numbers, wanted(&values[0], filter)))])
+        Ok(vec![Arc::new(Float64Array::new(
+            numbers,
+            wanted(&values[0], filter),
+        ))])
     }
 
     fn size(&self) -> usize {

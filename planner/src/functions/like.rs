@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, ByteView, MAX_INLINE_VIEW_LEN, Scalar, StringViewArray, UInt32Array,
+    Array, ArrayRef, AsArray, BooleanArray, ByteView, MAX_INLINE_VIEW_LEN, Scalar, StringViewArray,
+    UInt32Array,
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::comparison::like;
@@ -34,9 +35,13 @@ pub(crate) fn searched(test: Expr) -> Expr {
         pattern.is_some_and(|pattern| inner_text(pattern).len() >= LEAST_BYTES)
     };
     match test {
-        Expr::Like(Like { negated: false, case_insensitive: false, expr, pattern, .. }) if is_suited(&pattern) => {
-            SEARCHED_LIKE.call(vec![*expr, *pattern], DataType::Boolean)
-        }
+        Expr::Like(Like {
+            negated: false,
+            case_insensitive: false,
+            expr,
+            pattern,
+            ..
+        }) if is_suited(&pattern) => SEARCHED_LIKE.call(vec![*expr, *pattern], DataType::Boolean),
         other => other,
     }
 }
@@ -44,19 +49,38 @@ pub(crate) fn searched(test: Expr) -> Expr {
 /// The longest run of plain characters between wildcards. One at either end is quick to test as it is.
 fn inner_text(pattern: &str) -> &str {
     let runs: Vec<_> = pattern.split(['%', '_']).collect();
-    let inner = runs.get(1..runs.len() - 1).filter(|_| !pattern.contains('\\')).unwrap_or_default();
-    inner.iter().copied().max_by_key(|run| run.len()).unwrap_or_default()
+    let inner = runs
+        .get(1..runs.len() - 1)
+        .filter(|_| !pattern.contains('\\'))
+        .unwrap_or_default();
+    inner
+        .iter()
+        .copied()
+        .max_by_key(|run| run.len())
+        .unwrap_or_default()
 }
 
 fn searched_like(call: &Call) -> Result<ArrayRef> {
     let (texts, pattern) = (call.args[0].as_string_view(), call.args[1].slice(0, 1));
-    let rows = UInt32Array::from(candidates(texts, inner_text(pattern.as_string_view().value(0))));
-    let (matches, mut verdicts) =
-        (like(&take(texts, &rows, None)?, &Scalar::new(pattern))?, vec![0_u64; texts.len().div_ceil(64)]);
-    for row in matches.values().set_indices().map(|place| rows.value(place) as usize) {
+    let rows = UInt32Array::from(candidates(
+        texts,
+        inner_text(pattern.as_string_view().value(0)),
+    ));
+    let (matches, mut verdicts) = (
+        like(&take(texts, &rows, None)?, &Scalar::new(pattern))?,
+        vec![0_u64; texts.len().div_ceil(64)],
+    );
+    for row in matches
+        .values()
+        .set_indices()
+        .map(|place| rows.value(place) as usize)
+    {
         verdicts[row / 64] |= 1 << (row % 64);
     }
-    Ok(Arc::new(BooleanArray::new(BooleanBuffer::new(verdicts.into(), 0, texts.len()), texts.nulls().cloned())))
+    Ok(Arc::new(BooleanArray::new(
+        BooleanBuffer::new(verdicts.into(), 0, texts.len()),
+        texts.nulls().cloned(),
+    )))
 }
 
 /// At least the rows that hold the text.
@@ -64,15 +88,30 @@ fn candidates(texts: &StringViewArray, sought: &str) -> Vec<u32> {
     let (finder, buffers, mut rows) = (Finder::new(sought), texts.data_buffers(), Vec::new());
     // A stretch of one buffer that does not hold it.
     let mut clear: (u32, Range<usize>) = (0, 0..0);
-    for (row, &view) in (0..).zip(texts.views()).filter(|&(row, _)| texts.is_valid(row as usize)) {
-        let ByteView { length, buffer_index, offset, .. } = view.into();
+    for (row, &view) in (0..)
+        .zip(texts.views())
+        .filter(|&(row, _)| texts.is_valid(row as usize))
+    {
+        let ByteView {
+            length,
+            buffer_index,
+            offset,
+            ..
+        } = view.into();
         let (start, end) = (offset as usize, offset as usize + length as usize);
         if length <= MAX_INLINE_VIEW_LEN {
             rows.extend((length as usize >= sought.len()).then_some(row));
         } else if buffer_index != clear.0 || start < clear.1.start || end > clear.1.end {
             let bytes = &buffers[buffer_index as usize][start..];
             let bytes = &bytes[..bytes.len().min(length as usize + AHEAD_BYTES)];
-            clear = (buffer_index, start..start + finder.find(bytes).map_or(bytes.len(), |at| at + sought.len() - 1));
+            clear = (
+                buffer_index,
+                start
+                    ..start
+                        + finder
+                            .find(bytes)
+                            .map_or(bytes.len(), |at| at + sought.len() - 1),
+            );
             rows.extend((end > clear.1.end).then_some(row));
         }
     }

@@ -35,7 +35,10 @@ fn mirror(bits: i64) -> i64 {
 
 fn square_root(x: f64) -> Result<f64> {
     if x < 0.0 {
-        bail!(INVALID_ARGUMENT_FOR_POWER, "cannot take square root of a negative number");
+        bail!(
+            INVALID_ARGUMENT_FOR_POWER,
+            "cannot take square root of a negative number"
+        );
     }
     Ok(x.sqrt())
 }
@@ -45,7 +48,11 @@ pub(super) fn positive(x: f64) -> Result<f64> {
         bail!(
             INVALID_ARGUMENT_FOR_LOGARITHM,
             "cannot take logarithm of {}",
-            if x == 0.0 { "zero" } else { "a negative number" }
+            if x == 0.0 {
+                "zero"
+            } else {
+                "a negative number"
+            }
         );
     }
     Ok(x)
@@ -62,10 +69,19 @@ fn in_range(result: f64, is_ordinary: bool) -> Result<f64> {
 
 fn power(base: f64, exponent: f64) -> Result<f64> {
     if base == 0.0 && exponent < 0.0 {
-        bail!(INVALID_ARGUMENT_FOR_POWER, "zero raised to a negative power is undefined");
+        bail!(
+            INVALID_ARGUMENT_FOR_POWER,
+            "zero raised to a negative power is undefined"
+        );
     }
     if base < 0.0 && exponent.is_finite() && exponent.fract() != 0.0 {
-        bail!(INVALID_ARGUMENT_FOR_POWER, "a negative number raised to a non-integer power yields a complex result");
+        bail!(
+            INVALID_ARGUMENT_FOR_POWER,
+            "a negative number raised to a non-integer power yields a complex result"
+        );
     }
-    in_range(canonical(base.powf(exponent)), base != 0.0 && base.is_finite() && exponent.is_finite())
+    in_range(
+        canonical(base.powf(exponent)),
+        base != 0.0 && base.is_finite() && exponent.is_finite(),
+    )
 }

@@ -24,7 +24,12 @@ declare! {
 
 /// An expression that raises `error`, but only if some row needs its value.
 pub(crate) fn fail(error: &Error, sql_type: SqlType) -> Expr {
-    FAIL.call(vec![lit(ScalarValue::Utf8View(Some(serde_json::json!(error).to_string())))], sql_type.arrow())
+    FAIL.call(
+        vec![lit(ScalarValue::Utf8View(Some(
+            serde_json::json!(error).to_string(),
+        )))],
+        sql_type.arrow(),
+    )
 }
 
 /// Stands for a step's value in a plan that is shown and not run.

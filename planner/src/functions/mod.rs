@@ -30,8 +30,8 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result as FusionResult;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
-    AggregateUDF, ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility,
+    AggregateUDF, ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::scalar::ScalarValue;
 
@@ -57,7 +57,12 @@ enum Nulls {
 
 impl Kernel {
     const fn new(name: &'static str, run: fn(&Call) -> Result<ArrayRef>) -> Self {
-        Self { name, run, nulls: Nulls::WhenAnArgumentIs, is_volatile: false }
+        Self {
+            name,
+            run,
+            nulls: Nulls::WhenAnArgumentIs,
+            is_volatile: false,
+        }
     }
 
     const fn with_nulls(self, nulls: Nulls) -> Self {
@@ -69,7 +74,10 @@ impl Kernel {
     }
 
     fn udf(&'static self, result: DataType) -> Arc<ScalarUDF> {
-        Arc::new(ScalarUDF::new_from_impl(Typed { kernel: self, result }))
+        Arc::new(ScalarUDF::new_from_impl(Typed {
+            kernel: self,
+            result,
+        }))
     }
 }
 
@@ -103,7 +111,9 @@ pub(crate) fn aggregates() -> Vec<Arc<AggregateUDF>> {
         &statistics::FLOAT_MOMENTS,
         &statistics::PAIR_MOMENTS,
     ];
-    all.into_iter().map(|aggregate| Arc::clone(aggregate)).collect()
+    all.into_iter()
+        .map(|aggregate| Arc::clone(aggregate))
+        .collect()
 }
 
 /// Whether this very expression is a call of one of the kernels.
@@ -113,7 +123,8 @@ fn is_call_of(expr: &Expr, kernels: &[&Kernel]) -> bool {
 
 /// Whether it changes something, and so must be run even if its value is not used.
 pub(crate) fn has_effect(expr: &Expr) -> bool {
-    expr.exists(|part| Ok(is_call_of(part, sequence::ALL) || may_block(part))).unwrap_or(true)
+    expr.exists(|part| Ok(is_call_of(part, sequence::ALL) || may_block(part)))
+        .unwrap_or(true)
 }
 
 /// These two look only at the top of the expression.
@@ -161,9 +172,15 @@ impl ScalarUDFImpl for Typed {
     }
 
     fn signature(&self) -> &Signature {
-        static IMMUTABLE: LazyLock<Signature> = LazyLock::new(|| Signature::user_defined(Volatility::Immutable));
-        static VOLATILE: LazyLock<Signature> = LazyLock::new(|| Signature::user_defined(Volatility::Volatile));
-        if self.kernel.is_volatile { &VOLATILE } else { &IMMUTABLE }
+        static IMMUTABLE: LazyLock<Signature> =
+            LazyLock::new(|| Signature::user_defined(Volatility::Immutable));
+        static VOLATILE: LazyLock<Signature> =
+            LazyLock::new(|| Signature::user_defined(Volatility::Volatile));
+        if self.kernel.is_volatile {
+            &VOLATILE
+        } else {
+            &IMMUTABLE
+        }
     }
 
     fn coerce_types(&self, types: &[DataType]) -> FusionResult<Vec<DataType>> {
@@ -180,7 +197,11 @@ impl ScalarUDFImpl for Typed {
             Nulls::AlsoForSomeValues | Nulls::Anyhow => true,
             Nulls::Never => false,
         };
-        Ok(Arc::new(Field::new(self.kernel.name, self.result.clone(), is_nullable)))
+        Ok(Arc::new(Field::new(
+            self.kernel.name,
+            self.result.clone(),
+            is_nullable,
+        )))
     }
 
     fn is_strict(&self) -> bool {
@@ -192,15 +213,24 @@ impl ScalarUDFImpl for Typed {
         // With no rows there is nothing to fail on, even if the arguments are constants.
         if args.number_rows == 0 {
             return Ok(ColumnarValue::Array(new_empty_array(result)));
-        } else if args.args.iter().any(|arg| matches!(arg, ColumnarValue::Array(array) if array.data_type().is_null()))
+        } else if args
+            .args
+            .iter()
+            .any(|arg| matches!(arg, ColumnarValue::Array(array) if array.data_type().is_null()))
         {
             // The optimiser tries conditions on such columns, and takes an error to mean that it cannot tell.
             return datafusion::common::plan_err!("an argument has no type");
         }
-        let is_constant =
-            !self.kernel.is_volatile && args.args.iter().all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
-        let array =
-            (self.kernel.run)(&Call::new(args.args, if is_constant { 1 } else { args.number_rows }, result.clone())?)?;
+        let is_constant = !self.kernel.is_volatile
+            && args
+                .args
+                .iter()
+                .all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
+        let array = (self.kernel.run)(&Call::new(
+            args.args,
+            if is_constant { 1 } else { args.number_rows },
+            result.clone(),
+        )?)?;
         Ok(if is_constant {
             ColumnarValue::Scalar(ScalarValue::try_from_array(&array, 0)?)
         } else {

@@ -8,7 +8,9 @@ use arrow::datatypes::{DataType, Decimal128Type, i256};
 use super::arithmetic::{Operator, division_by_zero};
 use super::{Call, Kernel, declare};
 use crate::error::{Error, Result, SqlState};
-use crate::types::numeric::{POWERS_OF_TEN, divide_rounding, leading_group, quotient_places, ten_to};
+use crate::types::numeric::{
+    POWERS_OF_TEN, divide_rounding, leading_group, quotient_places, ten_to,
+};
 
 declare! {
     /// Each takes a value and the places to keep, which may be negative.
@@ -31,7 +33,9 @@ pub(super) fn shape(decimal: &DataType) -> (u8, u8) {
 pub(super) fn overflow() -> Error {
     SqlState::NUMERIC_VALUE_OUT_OF_RANGE
         .error("value is out of range for type numeric")
-        .with_detail("A numeric holds 38 digits, and a rounded result must keep 12 that are significant.")
+        .with_detail(
+            "A numeric holds 38 digits, and a rounded result must keep 12 that are significant.",
+        )
 }
 
 fn wide_power(exponent: u8) -> Option<i256> {
@@ -42,18 +46,27 @@ fn wide_power(exponent: u8) -> Option<i256> {
 }
 
 fn wide_divide_rounding(dividend: i256, divisor: i256) -> Option<i256> {
-    if let Some((dividend, divisor)) = dividend.to_i128().zip(divisor.to_i128()).filter(|&(_, divisor)| divisor != 0) {
+    if let Some((dividend, divisor)) = dividend
+        .to_i128()
+        .zip(divisor.to_i128())
+        .filter(|&(_, divisor)| divisor != 0)
+    {
         return Some(i256::from_i128(divide_rounding(dividend, divisor)));
     }
     let remainder = dividend.checked_rem(divisor)?.wrapping_abs();
-    let away =
-        if remainder >= divisor.wrapping_abs() - remainder { dividend.signum() * divisor.signum() } else { i256::ZERO };
+    let away = if remainder >= divisor.wrapping_abs() - remainder {
+        dividend.signum() * divisor.signum()
+    } else {
+        i256::ZERO
+    };
     Some(dividend / divisor + away)
 }
 
 /// `None` if rounding would leave fewer than 12 significant digits.
 fn keeping_digits(dividend: i256, divisor: i256) -> Option<i256> {
-    let is_enough = |quotient: &i256| quotient.wrapping_abs() >= ten_to(11).into() || dividend % divisor == i256::ZERO;
+    let is_enough = |quotient: &i256| {
+        quotient.wrapping_abs() >= ten_to(11).into() || dividend % divisor == i256::ZERO
+    };
     wide_divide_rounding(dividend, divisor).filter(is_enough)
 }
 
@@ -66,14 +79,21 @@ fn wide_rescale(value: i256, from: u8, to: u8) -> Option<i256> {
 }
 
 pub(super) fn compute(call: &Call, operator: Operator) -> Result<ArrayRef> {
-    let (left_scale, right_scale) = (shape(call.args[0].data_type()).1, shape(call.args[1].data_type()).1);
+    let (left_scale, right_scale) = (
+        shape(call.args[0].data_type()).1,
+        shape(call.args[1].data_type()).1,
+    );
     let (precision, scale) = shape(&call.result);
     let limit = ten_to(precision).unsigned_abs();
     let common = left_scale.max(right_scale);
 
     let exactly = |a: i128, b: i128| -> Option<i128> {
-        let aligned =
-            || Some((wide_rescale(a.into(), left_scale, common)?, wide_rescale(b.into(), right_scale, common)?));
+        let aligned = || {
+            Some((
+                wide_rescale(a.into(), left_scale, common)?,
+                wide_rescale(b.into(), right_scale, common)?,
+            ))
+        };
         let (value, value_scale) = match operator {
             Operator::Add => (aligned().and_then(|(a, b)| a.checked_add(b))?, common),
             Operator::Subtract => (aligned().and_then(|(a, b)| a.checked_sub(b))?, common),
@@ -87,9 +107,12 @@ pub(super) fn compute(call: &Call, operator: Operator) -> Result<ArrayRef> {
             }
             Operator::Divide => {
                 // Round where PostgreSQL does, so that the digits are the same.
-                let (dividend, divisor) = (leading_group(a, left_scale), leading_group(b, right_scale));
+                let (dividend, divisor) =
+                    (leading_group(a, left_scale), leading_group(b, right_scale));
                 let places =
-                    quotient_places(dividend.0 - divisor.0 - i32::from(dividend.1 <= divisor.1)).max(common).min(scale);
+                    quotient_places(dividend.0 - divisor.0 - i32::from(dividend.1 <= divisor.1))
+                        .max(common)
+                        .min(scale);
                 let shifted = left_scale.max(right_scale + places);
                 let (a, b) = (
                     wide_rescale(a.into(), left_scale, shifted)?,
@@ -101,10 +124,18 @@ pub(super) fn compute(call: &Call, operator: Operator) -> Result<ArrayRef> {
         wide_rescale(value, value_scale, scale)?.to_i128()
     };
     let error = |_, b| {
-        if b == 0 && matches!(operator, Operator::Divide | Operator::Modulo) { division_by_zero() } else { overflow() }
+        if b == 0 && matches!(operator, Operator::Divide | Operator::Modulo) {
+            division_by_zero()
+        } else {
+            overflow()
+        }
     };
 
-    let factor = |from: u8| scale.checked_sub(from).and_then(|up| i64::try_from(ten_to(up)).ok());
+    let factor = |from: u8| {
+        scale
+            .checked_sub(from)
+            .and_then(|up| i64::try_from(ten_to(up)).ok())
+    };
     let narrow = match (operator, factor(left_scale), factor(right_scale)) {
         (Operator::Add, Some(left), Some(right)) => {
             in_64_bits(call, limit, move |a, b| times(a, left) + times(b, right))
@@ -112,11 +143,16 @@ pub(super) fn compute(call: &Call, operator: Operator) -> Result<ArrayRef> {
         (Operator::Subtract, Some(left), Some(right)) => {
             in_64_bits(call, limit, move |a, b| times(a, left) - times(b, right))
         }
-        (Operator::Multiply, ..) if scale == left_scale + right_scale => in_64_bits(call, limit, times),
+        (Operator::Multiply, ..) if scale == left_scale + right_scale => {
+            in_64_bits(call, limit, times)
+        }
         _ => None,
     };
     let checked = |a, b| exactly(a, b).filter(|value| value.unsigned_abs() < limit);
-    narrow.map_or_else(|| call.binary::<Decimal128Type, Decimal128Type, Decimal128Type>(checked, error), Ok)
+    narrow.map_or_else(
+        || call.binary::<Decimal128Type, Decimal128Type, Decimal128Type>(checked, error),
+        Ok,
+    )
 }
 
 fn times(a: i64, b: i64) -> i128 {
@@ -134,7 +170,10 @@ impl Magnitude {
     /// What it gives means nothing if the value does not fit.
     pub(super) fn narrowed(&mut self, value: i128) -> i64 {
         let (low, sign) = (value as i64, value as i64 >> 63);
-        (self.low_bits, self.high_bits) = (self.low_bits | low ^ sign, self.high_bits | (value >> 64) as i64 ^ sign);
+        (self.low_bits, self.high_bits) = (
+            self.low_bits | low ^ sign,
+            self.high_bits | (value >> 64) as i64 ^ sign,
+        );
         low
     }
 
@@ -156,7 +195,11 @@ fn in_64_bits(call: &Call, limit: u128, f: impl Fn(i64, i64) -> i128 + Copy) -> 
         if bounds.is_some() {
             return (pairs.map(|(a, b)| f(a as i64, b as i64)).collect(), bounds);
         }
-        let (mut results, mut left, mut right) = (vec![0; pairs.len()], Magnitude::default(), Magnitude::default());
+        let (mut results, mut left, mut right) = (
+            vec![0; pairs.len()],
+            Magnitude::default(),
+            Magnitude::default(),
+        );
         for (result, (a, b)) in results.iter_mut().zip(pairs) {
             *result = f(left.narrowed(a), right.narrowed(b));
         }
@@ -164,7 +207,12 @@ fn in_64_bits(call: &Call, limit: u128, f: impl Fn(i64, i64) -> i128 + Copy) -> 
     }
     let [left, right] = [0, 1].map(|arg| call.args[arg].as_primitive::<Decimal128Type>());
     let bound_of = |values: &Decimal128Array| {
-        let bound = if let [only] = values.values()[..] { only } else { ten_to(values.precision()) }.unsigned_abs();
+        let bound = if let [only] = values.values()[..] {
+            only
+        } else {
+            ten_to(values.precision())
+        }
+        .unsigned_abs();
         (bound <= i64::MAX as u128).then_some(bound)
     };
     let bounds = bound_of(left).zip(bound_of(right));
@@ -174,11 +222,17 @@ fn in_64_bits(call: &Call, limit: u128, f: impl Fn(i64, i64) -> i128 + Copy) -> 
         (left, right) => run(left.iter().copied().zip(right.iter().copied()), bounds, f),
     };
     // A sum, a difference and a product are each greatest at a corner.
-    let (a, b) = (i64::try_from(bounds?.0).ok()?, i64::try_from(bounds?.1).ok()?);
+    let (a, b) = (
+        i64::try_from(bounds?.0).ok()?,
+        i64::try_from(bounds?.1).ok()?,
+    );
     let bound = f(a, b).unsigned_abs().max(f(a, -b).unsigned_abs());
     let is_within = bound < limit || results.iter().all(|result| result.unsigned_abs() < limit);
-    is_within
-        .then(|| Arc::new(Decimal128Array::new(results.into(), call.nulls()).with_data_type(call.result.clone())) as _)
+    is_within.then(|| {
+        Arc::new(
+            Decimal128Array::new(results.into(), call.nulls()).with_data_type(call.result.clone()),
+        ) as _
+    })
 }
 
 fn to_places(call: &Call, divide: impl Fn(i128, i128) -> i128) -> Result<ArrayRef> {
@@ -186,9 +240,13 @@ fn to_places(call: &Call, divide: impl Fn(i128, i128) -> i128) -> Result<ArrayRe
     let (precision, scale) = shape(&call.result);
     call.map::<Decimal128Type>(|row| {
         let dropped = i32::from(from).saturating_sub(row.integer(1)).max(0);
-        let Some(&unit) = POWERS_OF_TEN.get(dropped as usize) else { return Ok(0) };
+        let Some(&unit) = POWERS_OF_TEN.get(dropped as usize) else {
+            return Ok(0);
+        };
         let rounded = i256::from(divide(row.get::<Decimal128Type>(0), unit)) * i256::from(unit);
         let value = wide_rescale(rounded, from, scale).and_then(i256::to_i128);
-        value.filter(|value| value.unsigned_abs() < ten_to(precision).unsigned_abs()).ok_or_else(overflow)
+        value
+            .filter(|value| value.unsigned_abs() < ten_to(precision).unsigned_abs())
+            .ok_or_else(overflow)
     })
 }

@@ -35,11 +35,16 @@ declare! {
 
 static SESSIONS: Mutex<BTreeMap<u64, Weak<Draws>>> = Mutex::new(BTreeMap::new());
 
-fn with_draws(call: &Call, run: impl FnOnce(&mut State, ObjectId) -> Result<ArrayRef>) -> Result<ArrayRef> {
-    let [session, sequence] = [0, 1].map(|arg| call.first_row().get::<Int64Type>(arg).cast_unsigned());
+fn with_draws(
+    call: &Call,
+    run: impl FnOnce(&mut State, ObjectId) -> Result<ArrayRef>,
+) -> Result<ArrayRef> {
+    let [session, sequence] =
+        [0, 1].map(|arg| call.first_row().get::<Int64Type>(arg).cast_unsigned());
     let draws = SESSIONS.lock().get(&session).and_then(Weak::upgrade);
     let draws = draws.ok_or_else(|| {
-        Error::unsupported("a sequence function in this place").with_hint("Call it in a select list.")
+        Error::unsupported("a sequence function in this place")
+            .with_hint("Call it in a select list.")
     })?;
     tokio::task::block_in_place(|| run(&mut draws.state.lock(), ObjectId(sequence)))
 }
@@ -66,7 +71,13 @@ impl Draws {
         let (view, own, current, last_drawn) = Default::default();
         let draws = Arc::new(Self {
             number: rand::random(),
-            state: Mutex::new(State { storage, view, own, current, last_drawn }),
+            state: Mutex::new(State {
+                storage,
+                view,
+                own,
+                current,
+                last_drawn,
+            }),
         });
         SESSIONS.lock().insert(draws.number, Arc::downgrade(&draws));
         draws
@@ -81,9 +92,15 @@ impl Draws {
                 transaction.stage(Change::Restart { sequence, from, to })?;
             }
         }
-        state.current.values_mut().for_each(|values| *values = values.split_off(values.len().saturating_sub(1)));
+        state
+            .current
+            .values_mut()
+            .for_each(|values| *values = values.split_off(values.len().saturating_sub(1)));
         let view = transaction.view();
-        state.own = transaction.own_sequences().filter_map(|id| Some((id, view.sequence_state(id)?))).collect();
+        state.own = transaction
+            .own_sequences()
+            .filter_map(|id| Some((id, view.sequence_state(id)?)))
+            .collect();
         state.view = view.as_ref().clone();
         Ok(())
     }
@@ -113,10 +130,14 @@ impl State {
     fn draw(&mut self, sequence: ObjectId, count: usize) -> Result<Vec<i64>> {
         let (values, after) = match self.own.get(&sequence) {
             Some(&state) => self.view.draw(sequence, Some(state), count)?,
-            None => self.commit(Change::Draw { sequence, count })?.before.draw(sequence, None, count)?,
+            None => self
+                .commit(Change::Draw { sequence, count })?
+                .before
+                .draw(sequence, None, count)?,
         };
         self.own.entry(sequence).and_modify(|state| *state = after);
-        self.current.extend((count > 0).then(|| (sequence, values.clone())));
+        self.current
+            .extend((count > 0).then(|| (sequence, values.clone())));
         self.last_drawn = sequence;
         Ok(values)
     }
@@ -126,7 +147,8 @@ impl State {
             && let ObjectKind::Sequence(defined) = &object.kind
             && !(defined.least..=defined.greatest).contains(&to.last_value)
         {
-            let (value, name, least, greatest) = (to.last_value, &object.name, defined.least, defined.greatest);
+            let (value, name, least, greatest) =
+                (to.last_value, &object.name, defined.least, defined.greatest);
             bail!(
                 NUMERIC_VALUE_OUT_OF_RANGE,
                 "setval: value {value} is out of bounds for sequence \"{name}\" ({least}..{greatest})"
@@ -134,23 +156,43 @@ impl State {
         }
         match self.own.get_mut(&sequence) {
             Some(state) => *state = to,
-            None => drop(self.commit(Change::Restart { sequence, from: None, to })?),
+            None => drop(self.commit(Change::Restart {
+                sequence,
+                from: None,
+                to,
+            })?),
         }
-        self.current.extend(to.is_called.then(|| (sequence, vec![to.last_value])));
+        self.current
+            .extend(to.is_called.then(|| (sequence, vec![to.last_value])));
         Ok(())
     }
 
     /// A call beside `nextval` gets the value that was drawn for its own row.
     fn current(&self, sequence: ObjectId, count: usize) -> Result<Vec<i64>> {
-        let drawn = self.current.get(if sequence == ObjectId::ROOT { &self.last_drawn } else { &sequence });
+        let drawn = self.current.get(if sequence == ObjectId::ROOT {
+            &self.last_drawn
+        } else {
+            &sequence
+        });
         match drawn.map(Vec::as_slice) {
             Some(values) if values.len() == count => return Ok(values.to_vec()),
             Some(&[only]) => return Ok(vec![only; count]),
-            Some(_) => return Err(Error::unsupported("currval() for only some of the rows that call nextval()")),
+            Some(_) => {
+                return Err(Error::unsupported(
+                    "currval() for only some of the rows that call nextval()",
+                ));
+            }
             None => {}
         }
-        let named = self.view.objects().get(sequence).map(|object| format!("currval of sequence \"{}\"", object.name));
+        let named = self
+            .view
+            .objects()
+            .get(sequence)
+            .map(|object| format!("currval of sequence \"{}\"", object.name));
         let what = named.unwrap_or("lastval".into());
-        bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "{what} is not yet defined in this session")
+        bail!(
+            OBJECT_NOT_IN_PREREQUISITE_STATE,
+            "{what} is not yet defined in this session"
+        )
     }
 }

@@ -17,8 +17,12 @@ use super::numeric::{Magnitude, overflow, shape};
 use crate::types::numeric::ten_to;
 
 /// The result has the argument's scale, and all 38 digits.
-pub(crate) static SUM: LazyLock<Arc<AggregateUDF>> =
-    LazyLock::new(|| Arc::new(AggregateUDF::new_from_impl(Sum(Signature::any(1, Volatility::Immutable)))));
+pub(crate) static SUM: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
+    Arc::new(AggregateUDF::new_from_impl(Sum(Signature::any(
+        1,
+        Volatility::Immutable,
+    ))))
+});
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Sum(Signature);
@@ -33,23 +37,41 @@ impl AggregateUDFImpl for Sum {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        Ok(DataType::Decimal128(Numeric::MAX_DIGITS, shape(&types[0]).1.cast_signed()))
+        Ok(DataType::Decimal128(
+            Numeric::MAX_DIGITS,
+            shape(&types[0]).1.cast_signed(),
+        ))
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        Ok(vec![Arc::new(args.return_field.as_ref().clone().with_name(format!("{}[sum]", args.name)))])
+        Ok(vec![Arc::new(
+            args.return_field
+                .as_ref()
+                .clone()
+                .with_name(format!("{}[sum]", args.name)),
+        )])
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(Total { sum: 0, count: 0, data_type: args.return_type().clone() }))
+        Ok(Box::new(Total {
+            sum: 0,
+            count: 0,
+            data_type: args.return_type().clone(),
+        }))
     }
 
     fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
         true
     }
 
-    fn create_groups_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(Totals { sums: Vec::new(), data_type: args.return_type().clone() }))
+    fn create_groups_accumulator(
+        &self,
+        args: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(Box::new(Totals {
+            sums: Vec::new(),
+            data_type: args.return_type().clone(),
+        }))
     }
 }
 
@@ -100,7 +122,10 @@ impl Accumulator for Total {
         if !fits(self.sum) {
             return Err(overflow().into());
         }
-        ScalarValue::new_primitive::<Decimal128Type>((self.count > 0).then_some(self.sum), &self.data_type)
+        ScalarValue::new_primitive::<Decimal128Type>(
+            (self.count > 0).then_some(self.sum),
+            &self.data_type,
+        )
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
@@ -122,7 +147,9 @@ const NO_SUM: i128 = i128::MIN;
 
 pub(super) fn wanted(values: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuffer> {
     let passed = filter.map(|filter| {
-        NullBuffer::new(filter.nulls().map_or(filter.values().clone(), |nulls| nulls.inner() & filter.values()))
+        NullBuffer::new(filter.nulls().map_or(filter.values().clone(), |nulls| {
+            nulls.inner() & filter.values()
+        }))
     });
     NullBuffer::union(values.nulls(), passed.as_ref())
 }
@@ -131,7 +158,11 @@ pub(super) fn wanted(values: &ArrayRef, filter: Option<&BooleanArray>) -> Option
 fn add_all(sums: &mut [i128], values: impl Iterator<Item = (usize, i128)>) -> bool {
     for (group, value) in values {
         let sum = &mut sums[group];
-        match if *sum == NO_SUM { Some(value) } else { sum.checked_add(value) } {
+        match if *sum == NO_SUM {
+            Some(value)
+        } else {
+            sum.checked_add(value)
+        } {
             None | Some(NO_SUM) => return true,
             Some(next) => *sum = next,
         }
@@ -143,17 +174,30 @@ fn add_all(sums: &mut [i128], values: impl Iterator<Item = (usize, i128)>) -> bo
 pub(crate) const LANES: usize = 4;
 
 /// Each group's sum, if there are few groups, and the values are so small that no sum can pass 64 bits.
-fn small_sums(values: &Decimal128Array, groups: &[usize], group_count: usize) -> Option<Vec<[i64; LANES]>> {
+fn small_sums(
+    values: &Decimal128Array,
+    groups: &[usize],
+    group_count: usize,
+) -> Option<Vec<[i64; LANES]>> {
     #[inline(never)]
-    fn add<const MEASURES: bool>(lanes: &mut [[i64; LANES]], numbers: &[i128], groups: &[usize]) -> Magnitude {
+    fn add<const MEASURES: bool>(
+        lanes: &mut [[i64; LANES]],
+        numbers: &[i128],
+        groups: &[usize],
+    ) -> Magnitude {
         let mut seen = Magnitude::default();
         for (row, (&number, &group)) in numbers.iter().zip(groups).enumerate() {
             let lane = &mut lanes[group][row % LANES];
-            *lane = lane.wrapping_add(if MEASURES { seen.narrowed(number) } else { number as i64 });
+            *lane = lane.wrapping_add(if MEASURES {
+                seen.narrowed(number)
+            } else {
+                number as i64
+            });
         }
         seen
     }
-    let mut lanes = (group_count * LANES * 4 <= values.len()).then(|| vec![[0_i64; LANES]; group_count])?;
+    let mut lanes =
+        (group_count * LANES * 4 <= values.len()).then(|| vec![[0_i64; LANES]; group_count])?;
     let is_small = |bound: u128| bound.saturating_mul(values.len() as u128) <= i64::MAX as u128;
     if is_small(ten_to(values.precision()).unsigned_abs()) {
         add::<false>(&mut lanes, values.values(), groups);
@@ -178,15 +222,36 @@ impl GroupsAccumulator for Totals {
             None if let Some(lanes) = small_sums(values[0].as_primitive(), groups, group_count)
                 .filter(|_| !self.sums[..old_count].contains(&NO_SUM)) =>
             {
-                add_all(&mut self.sums, lanes.iter().map(|own| own.iter().sum::<i64>().into()).enumerate())
+                add_all(
+                    &mut self.sums,
+                    lanes
+                        .iter()
+                        .map(|own| own.iter().sum::<i64>().into())
+                        .enumerate(),
+                )
             }
-            None => add_all(&mut self.sums, groups.iter().copied().zip(numbers.iter().copied())),
-            Some(rows) => add_all(&mut self.sums, rows.valid_indices().map(|row| (groups[row], numbers[row]))),
+            None => add_all(
+                &mut self.sums,
+                groups.iter().copied().zip(numbers.iter().copied()),
+            ),
+            Some(rows) => add_all(
+                &mut self.sums,
+                rows.valid_indices().map(|row| (groups[row], numbers[row])),
+            ),
         };
-        if has_overflowed { Err(overflow().into()) } else { Ok(()) }
+        if has_overflowed {
+            Err(overflow().into())
+        } else {
+            Ok(())
+        }
     }
 
-    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
+    fn merge_batch(
+        &mut self,
+        states: &[ArrayRef],
+        groups: &[usize],
+        group_count: usize,
+    ) -> Result<()> {
         self.update_batch(states, groups, None, group_count)
     }
 
@@ -195,20 +260,31 @@ impl GroupsAccumulator for Totals {
         if sums.iter().any(|&sum| sum != NO_SUM && !fits(sum)) {
             return Err(overflow().into());
         }
-        let nulls = sums.contains(&NO_SUM).then(|| sums.iter().map(|&sum| sum != NO_SUM).collect());
+        let nulls = sums
+            .contains(&NO_SUM)
+            .then(|| sums.iter().map(|&sum| sum != NO_SUM).collect());
         // Kernels also work on what lies under a NULL.
-        sums.iter_mut().filter(|sum| **sum == NO_SUM).for_each(|sum| *sum = 0);
-        Ok(Arc::new(Decimal128Array::new(sums.into(), nulls).with_data_type(self.data_type.clone())))
+        sums.iter_mut()
+            .filter(|sum| **sum == NO_SUM)
+            .for_each(|sum| *sum = 0);
+        Ok(Arc::new(
+            Decimal128Array::new(sums.into(), nulls).with_data_type(self.data_type.clone()),
+        ))
     }
 
     fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
         Ok(vec![self.evaluate(emit_to)?])
     }
 
-    fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+    fn convert_to_state(
+        &self,
+        values: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> Result<Vec<ArrayRef>> {
         let numbers = values[0].as_primitive::<Decimal128Type>().values().clone();
         Ok(vec![Arc::new(
-            Decimal128Array::new(numbers, wanted(&values[0], filter)).with_data_type(self.data_type.clone()),
+            Decimal128Array::new(numbers, wanted(&values[0], filter))
+                .with_data_type(self.data_type.clone()),
         )])
     }
 

@@ -28,9 +28,16 @@ pub(super) fn substring(text: &str, start: i32, length: Option<i32>) -> Result<&
     }
     let offset = |position: i64| match ((position - 1).max(0) as usize).min(text.len()) {
         skipped if text.as_bytes()[..skipped].is_ascii() => skipped,
-        skipped => text.char_indices().nth(skipped).map_or(text.len(), |(at, _)| at),
+        skipped => text
+            .char_indices()
+            .nth(skipped)
+            .map_or(text.len(), |(at, _)| at),
     };
-    Ok(&text[offset(start.into())..length.map_or(text.len(), |length| offset(i64::from(start) + i64::from(length)))])
+    Ok(
+        &text[offset(start.into())..length.map_or(text.len(), |length| {
+            offset(i64::from(start) + i64::from(length))
+        })],
+    )
 }
 
 fn replace(text: &str, old: &str, new: &str) -> Result<String> {
@@ -49,7 +56,11 @@ fn split_part<'a>(text: &'a str, delimiter: &str, position: i32) -> Result<&'a s
         0 => bail!(INVALID_PARAMETER_VALUE, "field position must not be zero"),
         _ if delimiter.is_empty() => (skipped == 0).then_some(text),
         1.. => text.split(delimiter).nth(skipped),
-        _ => text.split(delimiter).collect::<Vec<_>>().into_iter().nth_back(skipped),
+        _ => text
+            .split(delimiter)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .nth_back(skipped),
     }
     .unwrap_or(""))
 }
@@ -64,11 +75,24 @@ fn like_escape(pattern: &str, escape: &str) -> Result<String> {
     while let Some(character) = characters.next() {
         if escape.starts_with(character) {
             let Some(escaped) = characters.next() else {
-                bail!(INVALID_ESCAPE_SEQUENCE, "LIKE pattern must not end with escape character");
+                bail!(
+                    INVALID_ESCAPE_SEQUENCE,
+                    "LIKE pattern must not end with escape character"
+                );
             };
-            rewritten.extend(matches!(escaped, '%' | '_' | '\\').then_some('\\').into_iter().chain([escaped]));
+            rewritten.extend(
+                matches!(escaped, '%' | '_' | '\\')
+                    .then_some('\\')
+                    .into_iter()
+                    .chain([escaped]),
+            );
         } else {
-            rewritten.extend((character == '\\').then_some('\\').into_iter().chain([character]));
+            rewritten.extend(
+                (character == '\\')
+                    .then_some('\\')
+                    .into_iter()
+                    .chain([character]),
+            );
         }
     }
     Ok(rewritten)

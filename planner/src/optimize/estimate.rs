@@ -45,15 +45,21 @@ impl Origin {
     /// Of its values, those within the bounds of another column's.
     fn distinct_within(&self, other: &Self) -> Option<f64> {
         let ((least, greatest), (low, high)) = self.range().zip(other.range())?;
-        Some(self.distinct_count * (greatest.min(high) - least.max(low) + 1.0) / (greatest - least + 1.0))
+        Some(
+            self.distinct_count * (greatest.min(high) - least.max(low) + 1.0)
+                / (greatest - least + 1.0),
+        )
     }
 
     fn find_range(&self) -> Option<(f64, f64)> {
-        let ranges =
-            self.table.containers().filter_map(|stored| match stored.container.bounds.get(&self.column)?.range {
-                Some((Key::Number(least), Key::Number(greatest))) => Some([least as f64, greatest as f64]),
+        let ranges = self.table.containers().filter_map(|stored| {
+            match stored.container.bounds.get(&self.column)?.range {
+                Some((Key::Number(least), Key::Number(greatest))) => {
+                    Some([least as f64, greatest as f64])
+                }
                 _ => None,
-            });
+            }
+        });
         ranges.flatten().minmax().into_option()
     }
 }
@@ -72,13 +78,29 @@ impl Estimator {
 
     /// Learns of the plan's columns, besides those that it knows.
     pub(super) fn trace(&mut self, plan: &LogicalPlan) {
-        plan.inputs().into_iter().for_each(|input| self.trace(input));
-        if let Some(Leaf { source: Source::Table(table), schema, .. }) = Leaf::of(plan) {
+        plan.inputs()
+            .into_iter()
+            .for_each(|input| self.trace(input));
+        if let Some(Leaf {
+            source: Source::Table(table),
+            schema,
+            ..
+        }) = Leaf::of(plan)
+        {
             let leaf = self.origins.len();
             for (field, column) in schema.fields().iter().zip(&table.definition.columns) {
                 self.origins.entry(field.name().clone()).or_insert_with(|| {
-                    let distinct_count = table.distinct_count(column.id).min(table.row_count() as f64).max(1.0);
-                    Origin { table: table.clone(), column: column.id, leaf, distinct_count, range: OnceCell::new() }
+                    let distinct_count = table
+                        .distinct_count(column.id)
+                        .min(table.row_count() as f64)
+                        .max(1.0);
+                    Origin {
+                        table: table.clone(),
+                        column: column.id,
+                        leaf,
+                        distinct_count,
+                        range: OnceCell::new(),
+                    }
                 });
             }
         } else if let LogicalPlan::Projection(projection) = plan {
@@ -105,7 +127,8 @@ impl Estimator {
     }
 
     pub(super) fn table_rows(&self, expr: &Expr) -> f64 {
-        self.origin(expr).map_or(0.0, |origin| origin.table.row_count() as f64)
+        self.origin(expr)
+            .map_or(0.0, |origin| origin.table.row_count() as f64)
     }
 
     /// The combinations that these values take, which for one table are no more than its rows.
@@ -115,7 +138,8 @@ impl Estimator {
             match self.origin(expr) {
                 Some(origin) => {
                     let count = by_table.entry(origin.leaf).or_insert(1.0);
-                    *count = (*count * origin.distinct_count).min(origin.table.row_count().max(1) as f64);
+                    *count = (*count * origin.distinct_count)
+                        .min(origin.table.row_count().max(1) as f64);
                 }
                 None => untraced = rows,
             }
@@ -129,17 +153,27 @@ impl Estimator {
             LogicalPlan::Join(join) => self.join_rows(join),
             LogicalPlan::Aggregate(aggregate) => {
                 let input = self.rows(&aggregate.input);
-                self.combinations(aggregate.group_expr.iter(), (input / 10.0).max(1.0)).min(input)
+                self.combinations(aggregate.group_expr.iter(), (input / 10.0).max(1.0))
+                    .min(input)
             }
             LogicalPlan::Limit(limit) => {
                 let fetch = build::limits_of(limit).ok().and_then(|(_, fetch)| fetch);
-                self.rows(&limit.input).min(fetch.map_or(f64::MAX, |fetch| fetch as f64))
+                self.rows(&limit.input)
+                    .min(fetch.map_or(f64::MAX, |fetch| fetch as f64))
             }
             _ => match (Leaf::of(plan).map(|leaf| &leaf.source), Series::of(plan)) {
                 (Some(Source::Table(table)), _) => table.row_count() as f64,
-                (Some(Source::Rows(batches)), _) => batches.iter().map(|batch| batch.num_rows() as f64).sum(),
-                (_, Some(series)) => self.rows(&series.input) * series_length(&series.args).unwrap_or(SERIES_LENGTH),
-                _ => plan.inputs().into_iter().map(|input| self.rows(input)).sum(),
+                (Some(Source::Rows(batches)), _) => {
+                    batches.iter().map(|batch| batch.num_rows() as f64).sum()
+                }
+                (_, Some(series)) => {
+                    self.rows(&series.input) * series_length(&series.args).unwrap_or(SERIES_LENGTH)
+                }
+                _ => plan
+                    .inputs()
+                    .into_iter()
+                    .map(|input| self.rows(input))
+                    .sum(),
             },
         };
         rows.clamp(1.0, 1e100)
@@ -172,22 +206,45 @@ impl Estimator {
     }
 
     /// The share of all pairs of rows whose keys are equal.
-    pub(super) fn key_share(&self, keys: &[(&Expr, &Expr)], left_rows: f64, right_rows: f64) -> f64 {
+    pub(super) fn key_share(
+        &self,
+        keys: &[(&Expr, &Expr)],
+        left_rows: f64,
+        right_rows: f64,
+    ) -> f64 {
         // A computed key is taken to be drawn from the values of the stored one that it meets.
-        let single = |&(left, right): &(&Expr, &Expr)| match (self.distinct_count(left), self.distinct_count(right)) {
+        let single = |&(left, right): &(&Expr, &Expr)| match (
+            self.distinct_count(left),
+            self.distinct_count(right),
+        ) {
             (None, None) => left_rows.min(right_rows),
-            (own, other) => (self.stretch(left, left_rows, right).or_else(|| self.stretch(right, right_rows, left)))
-                .unwrap_or(own.unwrap_or(1.0).max(other.unwrap_or(1.0))),
+            (own, other) => (self
+                .stretch(left, left_rows, right)
+                .or_else(|| self.stretch(right, right_rows, left)))
+            .unwrap_or(own.unwrap_or(1.0).max(other.unwrap_or(1.0))),
         };
         let most_distinct = keys.iter().map(single).fold(1.0, f64::max);
-        let (lefts, rights): (Vec<_>, Vec<_>) =
-            keys.iter().copied().filter(|(a, b)| self.origin(a).is_some() && self.origin(b).is_some()).unzip();
-        let is_one_table =
-            |side: &[&Expr]| side.iter().filter_map(|key| self.origin(key)).map(|origin| origin.leaf).all_equal();
-        let (left, right) =
-            (self.combinations(lefts.iter().copied(), 1.0), self.combinations(rights.iter().copied(), 1.0));
+        let (lefts, rights): (Vec<_>, Vec<_>) = keys
+            .iter()
+            .copied()
+            .filter(|(a, b)| self.origin(a).is_some() && self.origin(b).is_some())
+            .unzip();
+        let is_one_table = |side: &[&Expr]| {
+            side.iter()
+                .filter_map(|key| self.origin(key))
+                .map(|origin| origin.leaf)
+                .all_equal()
+        };
+        let (left, right) = (
+            self.combinations(lefts.iter().copied(), 1.0),
+            self.combinations(rights.iter().copied(), 1.0),
+        );
         // Several keys between two tables are most likely one table's key, which the other refers to.
-        let together = if is_one_table(&lefts) && is_one_table(&rights) { left.min(right) } else { left.max(right) };
+        let together = if is_one_table(&lefts) && is_one_table(&rights) {
+            left.min(right)
+        } else {
+            left.max(right)
+        };
         1.0 / most_distinct.max(together)
     }
 
@@ -198,14 +255,20 @@ impl Estimator {
         match test {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
                 Operator::Or => 1.0 - (1.0 - self.share(left)) * (1.0 - self.share(right)),
-                Operator::Eq | Operator::IsNotDistinctFrom => {
-                    equal(left).into_iter().chain(equal(right)).reduce(f64::min).unwrap_or(EQUAL_SHARE)
+                Operator::Eq | Operator::IsNotDistinctFrom => equal(left)
+                    .into_iter()
+                    .chain(equal(right))
+                    .reduce(f64::min)
+                    .unwrap_or(EQUAL_SHARE),
+                Operator::NotEq | Operator::IsDistinctFrom => {
+                    1.0 - equal(left).or(equal(right)).unwrap_or(EQUAL_SHARE)
                 }
-                Operator::NotEq | Operator::IsDistinctFrom => 1.0 - equal(left).or(equal(right)).unwrap_or(EQUAL_SHARE),
                 Operator::And => self.share_of_all(test),
                 _ => self.range_share(test).unwrap_or(OTHER_SHARE),
             },
-            Expr::InList(list) => (equal(&list.expr).unwrap_or(EQUAL_SHARE) * list.list.len() as f64).min(1.0),
+            Expr::InList(list) => {
+                (equal(&list.expr).unwrap_or(EQUAL_SHARE) * list.list.len() as f64).min(1.0)
+            }
             Expr::Not(inner) => 1.0 - self.share(inner),
             Expr::Like(_) | Expr::IsNull(_) => PATTERN_SHARE,
             Expr::IsNotNull(_) => 1.0 - PATTERN_SHARE,
@@ -222,12 +285,16 @@ impl Estimator {
                 None => others *= self.share(test),
             }
         }
-        ranges.values().map(|share: &f64| share.max(1e-4)).product::<f64>() * others
+        ranges
+            .values()
+            .map(|share: &f64| share.max(1e-4))
+            .product::<f64>()
+            * others
     }
 
     fn range_share(&self, test: &Expr) -> Option<f64> {
-        let (column, operator, constant) =
-            comparison_with_constant(test).filter(|(_, _, constant)| !constant.data_type().is_floating())?;
+        let (column, operator, constant) = comparison_with_constant(test)
+            .filter(|(_, _, constant)| !constant.data_type().is_floating())?;
         let is_upper_bound = match operator {
             Operator::Lt | Operator::LtEq => true,
             Operator::Gt | Operator::GtEq => false,
@@ -248,6 +315,9 @@ fn number(constant: &ScalarValue) -> Option<f64> {
 }
 
 fn series_length(args: &[Expr]) -> Option<f64> {
-    let (start, stop, step) = args.iter().map(|arg| number(arg.as_literal()?)).collect_tuple()?;
+    let (start, stop, step) = args
+        .iter()
+        .map(|arg| number(arg.as_literal()?))
+        .collect_tuple()?;
     Some((stop? - start?) / step? + 1.0).filter(|length| length.is_finite())
 }

@@ -27,41 +27,82 @@ pub(super) fn reorder(estimator: &Estimator, plan: LogicalPlan) -> Result<Logica
         LogicalPlan::Join(join) if join.join_type == JoinType::Inner => {
             let (mut relations, mut tests) = (Vec::new(), Vec::new());
             flatten(join, &mut relations, &mut tests, &mut 2);
-            let relations =
-                relations.into_iter().map(|relation| reorder(estimator, relation)).collect::<Result<_>>()?;
+            let relations = relations
+                .into_iter()
+                .map(|relation| reorder(estimator, relation))
+                .collect::<Result<_>>()?;
             Graph::new(estimator, relations, tests)?.best_plan()
         }
-        LogicalPlan::Join(join) if let Some(sunk) = sink_semi_join(estimator, &join)? => reorder(estimator, sunk),
-        other => Ok(other.map_children(|input| Ok(Transformed::yes(reorder(estimator, input)?)))?.data),
+        LogicalPlan::Join(join) if let Some(sunk) = sink_semi_join(estimator, &join)? => {
+            reorder(estimator, sunk)
+        }
+        other => Ok(other
+            .map_children(|input| Ok(Transformed::yes(reorder(estimator, input)?)))?
+            .data),
     }
 }
 
 /// Moves a semi-join that drops many rows below the inner join that it follows.
 fn sink_semi_join(estimator: &Estimator, semi: &Join) -> Result<Option<LogicalPlan>> {
-    let (JoinType::LeftSemi, LogicalPlan::Join(inner @ Join { join_type: JoinType::Inner, .. })) =
-        (semi.join_type, &*semi.left)
+    let (
+        JoinType::LeftSemi,
+        LogicalPlan::Join(
+            inner @ Join {
+                join_type: JoinType::Inner,
+                ..
+            },
+        ),
+    ) = (semi.join_type, &*semi.left)
     else {
         return Ok(None);
     };
     let tests = JoinCondition::tests(semi);
-    let read: Vec<_> = tests.iter().flat_map(columns_in).filter(|name| build::has_column(&semi.left, name)).collect();
+    let read: Vec<_> = tests
+        .iter()
+        .flat_map(columns_in)
+        .filter(|name| build::has_column(&semi.left, name))
+        .collect();
     let is_enough = |side: &LogicalPlan| read.iter().all(|name| build::has_column(side, name));
-    let (near, far) = if is_enough(&inner.left) { (&inner.left, &inner.right) } else { (&inner.right, &inner.left) };
-    if !is_enough(near) || estimator.rows(&LogicalPlan::Join(semi.clone())) > estimator.rows(&semi.left) / 2.0 {
+    let (near, far) = if is_enough(&inner.left) {
+        (&inner.left, &inner.right)
+    } else {
+        (&inner.right, &inner.left)
+    };
+    if !is_enough(near)
+        || estimator.rows(&LogicalPlan::Join(semi.clone())) > estimator.rows(&semi.left) / 2.0
+    {
         return Ok(None);
     }
-    let mut reduced = build::join(near.as_ref().clone(), semi.right.as_ref().clone(), JoinType::LeftSemi, tests)?;
+    let mut reduced = build::join(
+        near.as_ref().clone(),
+        semi.right.as_ref().clone(),
+        JoinType::LeftSemi,
+        tests,
+    )?;
     if let LogicalPlan::Join(join) = &reduced {
         reduced = sink_semi_join(estimator, join)?.unwrap_or(reduced);
     }
-    build::join(reduced, far.as_ref().clone(), JoinType::Inner, JoinCondition::tests(inner)).map(Some)
+    build::join(
+        reduced,
+        far.as_ref().clone(),
+        JoinType::Inner,
+        JoinCondition::tests(inner),
+    )
+    .map(Some)
 }
 
-fn flatten(join: Join, relations: &mut Vec<LogicalPlan>, tests: &mut Vec<Expr>, relation_count: &mut u32) {
+fn flatten(
+    join: Join,
+    relations: &mut Vec<LogicalPlan>,
+    tests: &mut Vec<Expr>,
+    relation_count: &mut u32,
+) {
     tests.extend(JoinCondition::tests(&join));
     for side in [join.left, join.right] {
         match Arc::unwrap_or_clone(side) {
-            LogicalPlan::Join(join) if join.join_type == JoinType::Inner && *relation_count < Set::BITS => {
+            LogicalPlan::Join(join)
+                if join.join_type == JoinType::Inner && *relation_count < Set::BITS =>
+            {
                 *relation_count += 1;
                 flatten(join, relations, tests, relation_count);
             }
@@ -89,15 +130,30 @@ struct Tree {
 }
 
 impl<'a> Graph<'a> {
-    fn new(estimator: &'a Estimator, mut relations: Vec<LogicalPlan>, all_tests: Vec<Expr>) -> Result<Self> {
+    fn new(
+        estimator: &'a Estimator,
+        mut relations: Vec<LogicalPlan>,
+        all_tests: Vec<Expr>,
+    ) -> Result<Self> {
         let everything = Set::MAX >> (Set::BITS as usize - relations.len());
         let (mut classes, mut tests) = (Vec::<Vec<(Set, Expr)>>::new(), Vec::new());
         for test in all_tests {
             let member = |value: &Expr| {
-                Some((1 << relations.iter().position(|relation| reads_only(value, relation))?, value.clone()))
+                Some((
+                    1 << relations
+                        .iter()
+                        .position(|relation| reads_only(value, relation))?,
+                    value.clone(),
+                ))
             };
-            if let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = &test
-                && let Some(pair) = member(left).zip(member(right)).filter(|(left, right)| left.0 != right.0)
+            if let Expr::BinaryExpr(BinaryExpr {
+                left,
+                op: Operator::Eq,
+                right,
+            }) = &test
+                && let Some(pair) = member(left)
+                    .zip(member(right))
+                    .filter(|(left, right)| left.0 != right.0)
             {
                 let pair = [pair.0, pair.1];
                 let met: Vec<_> = classes
@@ -108,8 +164,9 @@ impl<'a> Graph<'a> {
                 continue;
             }
             let columns = columns_in(&test);
-            let read =
-                relations.iter().positions(|relation| columns.iter().any(|name| build::has_column(relation, name)));
+            let read = relations
+                .iter()
+                .positions(|relation| columns.iter().any(|name| build::has_column(relation, name)));
             let set: Set = read.fold(0, |set, position| set | 1 << position);
             match set.count_ones() {
                 0 => tests.push((everything, test, 1.0)),
@@ -118,44 +175,84 @@ impl<'a> Graph<'a> {
             }
         }
         for class in &mut classes {
-            class.sort_by(|a, b| estimator.table_rows(&b.1).total_cmp(&estimator.table_rows(&a.1)));
+            class.sort_by(|a, b| {
+                estimator
+                    .table_rows(&b.1)
+                    .total_cmp(&estimator.table_rows(&a.1))
+            });
             // A join uses one member from each side, so two in one relation need a test of their own.
             for (position, (set, value)) in class.iter().enumerate() {
-                if let Some((_, earlier)) = class[..position].iter().find(|(other, _)| other == set) {
+                if let Some((_, earlier)) = class[..position].iter().find(|(other, _)| other == set)
+                {
                     restrict(&mut relations, *set, earlier.clone().eq(value.clone()))?;
                 }
             }
         }
-        let class_sets = classes.iter().map(|class| class.iter().fold(0, |all, (set, _)| all | set));
-        let links = class_sets.chain(tests.iter().map(|(set, ..)| *set).filter(|set| set.count_ones() == 2)).collect();
-        Ok(Self { estimator, relations, classes, tests, links })
+        let class_sets = classes
+            .iter()
+            .map(|class| class.iter().fold(0, |all, (set, _)| all | set));
+        let links = class_sets
+            .chain(
+                tests
+                    .iter()
+                    .map(|(set, ..)| *set)
+                    .filter(|set| set.count_ones() == 2),
+            )
+            .collect();
+        Ok(Self {
+            estimator,
+            relations,
+            classes,
+            tests,
+            links,
+        })
     }
 
     fn is_linked(&self, left: Set, right: Set) -> bool {
-        self.links.iter().any(|link| link & left != 0 && link & right != 0)
+        self.links
+            .iter()
+            .any(|link| link & left != 0 && link & right != 0)
     }
 
     fn keys(&self, left: Set, right: Set) -> Vec<(&Expr, &Expr)> {
         fn within(class: &[(Set, Expr)], side: Set) -> Option<&Expr> {
-            class.iter().find(|(set, _)| set & side != 0).map(|(_, value)| value)
+            class
+                .iter()
+                .find(|(set, _)| set & side != 0)
+                .map(|(_, value)| value)
         }
-        self.classes.iter().filter_map(|class| within(class, left).zip(within(class, right))).collect()
+        self.classes
+            .iter()
+            .filter_map(|class| within(class, left).zip(within(class, right)))
+            .collect()
     }
 
     /// The tests that this join is the first to have all the relations of.
     fn tests(&self, left: Set, right: Set) -> impl Iterator<Item = &(Set, Expr, f64)> {
-        self.tests.iter().filter(move |(set, ..)| set & !(left | right) == 0 && set & !left != 0 && set & !right != 0)
+        self.tests.iter().filter(move |(set, ..)| {
+            set & !(left | right) == 0 && set & !left != 0 && set & !right != 0
+        })
     }
 
     fn rows(&self, left: &Tree, right: &Tree) -> f64 {
-        let key_share = self.estimator.key_share(&self.keys(left.set, right.set), left.rows, right.rows);
-        let share: f64 = self.tests(left.set, right.set).map(|(.., share)| share).product();
+        let key_share =
+            self.estimator
+                .key_share(&self.keys(left.set, right.set), left.rows, right.rows);
+        let share: f64 = self
+            .tests(left.set, right.set)
+            .map(|(.., share)| share)
+            .product();
         (left.rows * right.rows * key_share * share).clamp(1.0, 1e100)
     }
 
     fn best_plan(self) -> Result<LogicalPlan> {
         let leaf = |(position, relation): (usize, &LogicalPlan)| {
-            Rc::new(Tree { set: 1 << position, rows: self.estimator.rows(relation), cost: 0.0, sides: None })
+            Rc::new(Tree {
+                set: 1 << position,
+                rows: self.estimator.rows(relation),
+                cost: 0.0,
+                sides: None,
+            })
         };
         let mut trees: Vec<Rc<Tree>> = self.relations.iter().enumerate().map(leaf).collect();
         loop {
@@ -165,15 +262,22 @@ impl<'a> Graph<'a> {
                 return self.plan(&best);
             }
             // Too many to try every order, or some are linked to no other.
-            let pairs = || (0..trees.len()).tuple_combinations().map(|(a, b)| (self.rows(&trees[a], &trees[b]), a, b));
-            let linked =
-                (0..trees.len()).tuple_combinations().filter(|&(a, b)| self.is_linked(trees[a].set, trees[b].set));
+            let pairs = || {
+                (0..trees.len())
+                    .tuple_combinations()
+                    .map(|(a, b)| (self.rows(&trees[a], &trees[b]), a, b))
+            };
+            let linked = (0..trees.len())
+                .tuple_combinations()
+                .filter(|&(a, b)| self.is_linked(trees[a].set, trees[b].set));
             let smallest = |a: &(f64, usize, usize), b: &(f64, usize, usize)| a.0.total_cmp(&b.0);
             let next = linked
                 .map(|(a, b)| (self.rows(&trees[a], &trees[b]), a, b))
                 .min_by(smallest)
                 .or_else(|| pairs().min_by(smallest));
-            let Some((rows, a, b)) = next else { return self.plan(&trees[0]) };
+            let Some((rows, a, b)) = next else {
+                return self.plan(&trees[0]);
+            };
             let right = trees.remove(b);
             trees[a] = Rc::new(joined(&trees[a], &right, rows));
         }
@@ -188,14 +292,22 @@ impl<'a> Graph<'a> {
                 continue;
             }
             let mut cheapest: Option<Tree> = None;
-            let halves = std::iter::successors(Some(subset), |half| Some((half - 1) & subset)).skip(1);
+            let halves =
+                std::iter::successors(Some(subset), |half| Some((half - 1) & subset)).skip(1);
             for half in halves.take_while(|&half| half > subset ^ half) {
                 if let (Some(left), Some(right)) = (&best[half], &best[subset ^ half])
                     && self.is_linked(left.set, right.set)
                 {
-                    let tree =
-                        joined(left, right, cheapest.as_ref().map_or_else(|| self.rows(left, right), |tree| tree.rows));
-                    cheapest = cheapest.filter(|cheapest| cheapest.cost <= tree.cost).or(Some(tree));
+                    let tree = joined(
+                        left,
+                        right,
+                        cheapest
+                            .as_ref()
+                            .map_or_else(|| self.rows(left, right), |tree| tree.rows),
+                    );
+                    cheapest = cheapest
+                        .filter(|cheapest| cheapest.cost <= tree.cost)
+                        .or(Some(tree));
                 }
             }
             best[subset] = cheapest.map(Rc::new);
@@ -207,8 +319,16 @@ impl<'a> Graph<'a> {
         let Some((left, right)) = &tree.sides else {
             return Ok(self.relations[tree.set.trailing_zeros() as usize].clone());
         };
-        let keys = self.keys(left.set, right.set).into_iter().map(|(left, right)| left.clone().eq(right.clone()));
-        let tests = keys.chain(self.tests(left.set, right.set).map(|(_, test, _)| test.clone())).collect();
+        let keys = self
+            .keys(left.set, right.set)
+            .into_iter()
+            .map(|(left, right)| left.clone().eq(right.clone()));
+        let tests = keys
+            .chain(
+                self.tests(left.set, right.set)
+                    .map(|(_, test, _)| test.clone()),
+            )
+            .collect();
         build::join(self.plan(left)?, self.plan(right)?, JoinType::Inner, tests)
     }
 }
@@ -221,6 +341,15 @@ fn restrict(relations: &mut [LogicalPlan], set: Set, test: Expr) -> Result<()> {
 
 /// The smaller side is put in a hash table, and may have to cross the network. The larger only probes it.
 fn joined(left: &Rc<Tree>, right: &Rc<Tree>, rows: f64) -> Tree {
-    let cost = left.cost + right.cost + rows + 2.0 * left.rows.min(right.rows) + 0.25 * left.rows.max(right.rows);
-    Tree { set: left.set | right.set, rows, cost, sides: Some((left.clone(), right.clone())) }
+    let cost = left.cost
+        + right.cost
+        + rows
+        + 2.0 * left.rows.min(right.rows)
+        + 0.25 * left.rows.max(right.rows);
+    Tree {
+        set: left.set | right.set,
+        rows,
+        cost,
+        sides: Some((left.clone(), right.clone())),
+    }
 }

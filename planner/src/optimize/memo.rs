@@ -34,7 +34,15 @@ impl Asked {
         let mut leaves = Vec::new();
         let walked = plan.apply(|node| {
             match (node, Leaf::of(node)) {
-                (_, Some(leaf @ Leaf { source: Source::Table(_), .. })) => leaves.push(leaf.clone()),
+                (
+                    _,
+                    Some(
+                        leaf @ Leaf {
+                            source: Source::Table(_),
+                            ..
+                        },
+                    ),
+                ) => leaves.push(leaf.clone()),
                 (LogicalPlan::Extension(_), _) => return Ok(TreeNodeRecursion::Stop),
                 _ => {}
             }
@@ -51,23 +59,34 @@ impl Asked {
 
     fn bytes(&self) -> u32 {
         let mut bytes = 0;
-        visit_plan(&self.plan, |part| bytes += PART_BYTES + part.as_literal().map_or(0, ScalarValue::size));
+        visit_plan(&self.plan, |part| {
+            bytes += PART_BYTES + part.as_literal().map_or(0, ScalarValue::size)
+        });
         bytes.try_into().unwrap_or(u32::MAX)
     }
 }
 
 fn is_same_leaf(a: &Leaf, b: &Leaf) -> bool {
-    let is_same = |(a, b): (&Alternative, &Alternative)| Arc::ptr_eq(&a.rows, &b.rows) && a.values == b.values;
+    let is_same = |(a, b): (&Alternative, &Alternative)| {
+        Arc::ptr_eq(&a.rows, &b.rows) && a.values == b.values
+    };
     matches!((&a.source, &b.source), (Source::Table(a), Source::Table(b)) if Arc::ptr_eq(a, b))
         && a.partition == b.partition
         && a.alternatives.len() == b.alternatives.len()
-        && a.alternatives.iter().zip(b.alternatives.iter()).all(is_same)
+        && a.alternatives
+            .iter()
+            .zip(b.alternatives.iter())
+            .all(is_same)
 }
 
 impl PartialEq for Asked {
     fn eq(&self, other: &Self) -> bool {
         (self.task_count, self.is_forced) == (other.task_count, other.is_forced)
-            && self.leaves.iter().zip(&other.leaves).all(|(a, b)| is_same_leaf(a, b))
+            && self
+                .leaves
+                .iter()
+                .zip(&other.leaves)
+                .all(|(a, b)| is_same_leaf(a, b))
             && self.plan == other.plan
     }
 }
@@ -89,7 +108,9 @@ pub(crate) struct Memo(moka::sync::Cache<Asked, LogicalPlan>);
 
 impl Default for Memo {
     fn default() -> Self {
-        let cache = moka::sync::Cache::builder().max_capacity(CAPACITY_BYTES).time_to_idle(IDLE_TIME);
+        let cache = moka::sync::Cache::builder()
+            .max_capacity(CAPACITY_BYTES)
+            .time_to_idle(IDLE_TIME);
         Self(
             cache
                 .eviction_policy(moka::policy::EvictionPolicy::lru())
@@ -106,7 +127,9 @@ impl Memo {
         team: &Team,
         optimize: impl FnOnce(LogicalPlan) -> Result<LogicalPlan>,
     ) -> Result<LogicalPlan> {
-        let Some(asked) = Asked::of(&plan, team) else { return optimize(plan) };
+        let Some(asked) = Asked::of(&plan, team) else {
+            return optimize(plan);
+        };
         match self.0.get(&asked) {
             Some(known) => Ok(known),
             None => optimize(plan).inspect(|optimized| self.0.insert(asked, optimized.clone())),

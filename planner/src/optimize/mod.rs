@@ -49,11 +49,18 @@ impl StepResults {
         if self.values.is_empty() && self.rows.is_empty() {
             return Ok(plan);
         }
-        Ok(plan.transform_up(|node| fill_in(node, self).map(Transformed::yes))?.data)
+        Ok(plan
+            .transform_up(|node| fill_in(node, self).map(Transformed::yes))?
+            .data)
     }
 }
 
-pub(crate) fn optimize(plan: LogicalPlan, results: &StepResults, team: &Team, memo: &Memo) -> Result<LogicalPlan> {
+pub(crate) fn optimize(
+    plan: LogicalPlan,
+    results: &StepResults,
+    team: &Team,
+    memo: &Memo,
+) -> Result<LogicalPlan> {
     memo.optimized(results.fill(plan)?, team, |plan| best_plan(plan, team))
 }
 
@@ -67,15 +74,30 @@ fn best_plan(plan: LogicalPlan, team: &Team) -> Result<LogicalPlan> {
         }
     }
     if plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))? {
-        plan = EarlyGroups { estimator: Estimator::of(&plan), names: &names, is_forced: team.is_forced }.apply(plan)?;
+        plan = EarlyGroups {
+            estimator: Estimator::of(&plan),
+            names: &names,
+            is_forced: team.is_forced,
+        }
+        .apply(plan)?;
     }
     shared_arguments::share_arguments(plan, &names)
 }
 
 /// What each read of a table would cost, with each projection that could serve it.
-pub(crate) fn survey(plan: LogicalPlan, results: &StepResults, task_count: usize) -> Result<Vec<Survey>> {
+pub(crate) fn survey(
+    plan: LogicalPlan,
+    results: &StepResults,
+    task_count: usize,
+) -> Result<Vec<Survey>> {
     let (plan, mut surveys) = (over_tables(results.fill(plan)?)?, Vec::new());
-    Chooser::new(&plan, &Names::after_binding(), task_count, Some(&mut surveys)).choose(plan)?;
+    Chooser::new(
+        &plan,
+        &Names::after_binding(),
+        task_count,
+        Some(&mut surveys),
+    )
+    .choose(plan)?;
     Ok(surveys)
 }
 
@@ -83,7 +105,11 @@ pub(crate) fn survey(plan: LogicalPlan, results: &StepResults, task_count: usize
 fn over_tables(plan: LogicalPlan) -> Result<LogicalPlan> {
     let plan = with_filters_sunk(plan)?;
     let has_joins = plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))?;
-    if has_joins { join_order::reorder(&Estimator::of(&plan), plan) } else { Ok(plan) }
+    if has_joins {
+        join_order::reorder(&Estimator::of(&plan), plan)
+    } else {
+        Ok(plan)
+    }
 }
 
 fn with_filters_sunk(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -98,22 +124,45 @@ fn with_filters_sunk(plan: LogicalPlan) -> Result<LogicalPlan> {
     });
 
     let sunk = |plan| RULES.0.optimize(plan, &RULES.1, |_, _| {});
-    let plan = sunk(plan.transform_up(|node| Ok(Transformed::yes(simplify(node)?)))?.data)?;
+    let plan = sunk(
+        plan.transform_up(|node| Ok(Transformed::yes(simplify(node)?)))?
+            .data,
+    )?;
     let tested = outer_joins::test_filled_keys(plan)?;
-    Ok(if tested.transformed { sunk(tested.data)? } else { tested.data })
+    Ok(if tested.transformed {
+        sunk(tested.data)?
+    } else {
+        tested.data
+    })
 }
 
 fn fill_in(node: LogicalPlan, results: &StepResults) -> FusionResult<LogicalPlan> {
-    if let Some(leaf @ Leaf { source: Source::Step(step), .. }) = Leaf::of(&node) {
-        let rows = results.rows.get(step).ok_or_else(|| Error::bug("a step has not run"))?;
-        return Ok(Leaf { source: Source::Rows(rows.clone()), ..leaf.clone() }.into_plan());
+    if let Some(
+        leaf @ Leaf {
+            source: Source::Step(step),
+            ..
+        },
+    ) = Leaf::of(&node)
+    {
+        let rows = results
+            .rows
+            .get(step)
+            .ok_or_else(|| Error::bug("a step has not run"))?;
+        return Ok(Leaf {
+            source: Source::Rows(rows.clone()),
+            ..leaf.clone()
+        }
+        .into_plan());
     }
     if results.values.is_empty() {
         return Ok(node);
     }
     let fill = |part: Expr| {
         Ok(Transformed::yes(
-            step_of(&part).and_then(|step| results.values.get(&step)).cloned().unwrap_or_else(|| fold(part)),
+            step_of(&part)
+                .and_then(|step| results.values.get(&step))
+                .cloned()
+                .unwrap_or_else(|| fold(part)),
         ))
     };
     Ok(node.map_expressions(|expr| expr.transform_up(fill))?.data)
@@ -121,7 +170,10 @@ fn fill_in(node: LogicalPlan, results: &StepResults) -> FusionResult<LogicalPlan
 
 fn simplify(node: LogicalPlan) -> Result<LogicalPlan> {
     match node {
-        LogicalPlan::Filter(filter) => match (conjuncts(filter.predicate), Arc::unwrap_or_clone(filter.input)) {
+        LogicalPlan::Filter(filter) => match (
+            conjuncts(filter.predicate),
+            Arc::unwrap_or_clone(filter.input),
+        ) {
             (conjuncts, input) if conjuncts == [lit(false)] => Ok(build::limit(input, 0, Some(0))),
             (conjuncts, input) => {
                 let (volatile, stable) = conjuncts.into_iter().partition(Expr::is_volatile);
@@ -129,7 +181,9 @@ fn simplify(node: LogicalPlan) -> Result<LogicalPlan> {
             }
         },
         // DataFusion would sink a test that reads no column below this, which makes a row out of none.
-        LogicalPlan::Aggregate(ref aggregate) if aggregate.group_expr.is_empty() => Ok(build::limit(node, 0, Some(1))),
+        LogicalPlan::Aggregate(ref aggregate) if aggregate.group_expr.is_empty() => {
+            Ok(build::limit(node, 0, Some(1)))
+        }
         other => Ok(other),
     }
 }
@@ -143,7 +197,10 @@ fn filter_in_place(input: LogicalPlan, tests: Vec<Expr>) -> Result<LogicalPlan> 
     }
     let columns: Vec<_> = build::names_of(&input).map(column).collect();
     build::project(
-        build::filter(build::extend(input, vec![all(tests).alias(VERDICT)])?, vec![column(VERDICT)])?,
+        build::filter(
+            build::extend(input, vec![all(tests).alias(VERDICT)])?,
+            vec![column(VERDICT)],
+        )?,
         columns,
     )
 }

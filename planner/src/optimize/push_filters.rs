@@ -29,7 +29,11 @@ impl OptimizerRule for PushFilters {
         Some(ApplyOrder::TopDown)
     }
 
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
         let plan = match plan {
             LogicalPlan::Filter(filter) => LogicalPlan::Filter(normalized(filter)),
             other => other,

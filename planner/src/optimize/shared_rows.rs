@@ -38,5 +38,8 @@ pub(crate) fn wanted_rows<'p>(
     if tests_by_read.is_empty() || tests_by_read.iter().any(Vec::is_empty) {
         return Ok(step.clone());
     }
-    build::filter(step.clone(), vec![any(tests_by_read.into_iter().map(all).collect())])
+    build::filter(
+        step.clone(),
+        vec![any(tests_by_read.into_iter().map(all).collect())],
+    )
 }

@@ -7,8 +7,14 @@ use crate::bind::{Binder, Context, Parameters};
 use crate::error::Result;
 use crate::types::{SqlType, all_types, catalog_name};
 
-pub(crate) const CATALOG_SCHEMA: Schema = Schema { oid: 11, name: "pg_catalog" };
-pub(crate) const INFORMATION_SCHEMA: Schema = Schema { oid: 14_000, name: "information_schema" };
+pub(crate) const CATALOG_SCHEMA: Schema = Schema {
+    oid: 11,
+    name: "pg_catalog",
+};
+pub(crate) const INFORMATION_SCHEMA: Schema = Schema {
+    oid: 14_000,
+    name: "information_schema",
+};
 const FIRST_VIEW_OID: u32 = 12_000;
 const FIRST_SQL_VIEW_OID: u32 = 14_001;
 
@@ -25,14 +31,26 @@ pub(crate) struct CatalogTable {
 
 static TABLES: LazyLock<Vec<CatalogTable>> = LazyLock::new(|| {
     let table = |oid, name: &'static str, query, columns| {
-        let (schema, name) =
-            name.split_once('.').map_or((CATALOG_SCHEMA, name), |(_, name)| (INFORMATION_SCHEMA, name));
-        CatalogTable { oid, schema, name, query, columns }
+        let (schema, name) = name
+            .split_once('.')
+            .map_or((CATALOG_SCHEMA, name), |(_, name)| {
+                (INFORMATION_SCHEMA, name)
+            });
+        CatalogTable {
+            oid,
+            schema,
+            name,
+            query,
+            columns,
+        }
     };
     let computed = |paragraph: &'static str| {
         let column = |word: &str| {
             let (name, type_name) = word.split_once(':')?;
-            Some((name.into(), all_types().find(|&each| catalog_name(each) == type_name)?))
+            Some((
+                name.into(),
+                all_types().find(|&each| catalog_name(each) == type_name)?,
+            ))
         };
         let mut words = paragraph.split_whitespace();
         Some(table(
@@ -43,11 +61,16 @@ static TABLES: LazyLock<Vec<CatalogTable>> = LazyLock::new(|| {
         ))
     };
     let view = |(oid, paragraph): (u32, &'static str)| {
-        let (name, query) = paragraph.split_once("CREATE VIEW ")?.1.split_once(" AS\n")?;
+        let (name, query) = paragraph
+            .split_once("CREATE VIEW ")?
+            .1
+            .split_once(" AS\n")?;
         Some(table(oid, name, Some(query), OnceLock::new()))
     };
     let paragraphs = |file: &'static str| file.split("\n\n").skip(1);
-    let views = (FIRST_SQL_VIEW_OID..).zip(paragraphs(include_str!("views.sql"))).map(view);
+    let views = (FIRST_SQL_VIEW_OID..)
+        .zip(paragraphs(include_str!("views.sql")))
+        .map(view);
     paragraphs(include_str!("tables.txt"))
         .map(computed)
         .chain(views)
@@ -61,7 +84,9 @@ impl CatalogTable {
     }
 
     pub(crate) fn named(schema: &str, name: &str) -> Option<&'static Self> {
-        TABLES.iter().find(|table| table.name == name && table.schema.name == schema)
+        TABLES
+            .iter()
+            .find(|table| table.name == name && table.schema.name == schema)
     }
 
     /// Of one in `pg_catalog`.
@@ -82,7 +107,8 @@ impl CatalogTable {
         if let Some(columns) = self.columns.get() {
             return Ok(columns);
         }
-        let bound = Binder::new(context, Parameters::Described(Vec::new())).catalog_view_columns(self)?;
+        let bound =
+            Binder::new(context, Parameters::Described(Vec::new())).catalog_view_columns(self)?;
         Ok(self.columns.get_or_init(|| bound))
     }
 }

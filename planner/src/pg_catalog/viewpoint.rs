@@ -12,7 +12,9 @@ use covey_storage::values::Registry;
 use parking_lot::Mutex;
 
 use super::class::constraints;
-use super::{CATALOG_SCHEMA, CatalogTable, Class, INFORMATION_SCHEMA, Schema, routine_with_oid, routines};
+use super::{
+    CATALOG_SCHEMA, CatalogTable, Class, INFORMATION_SCHEMA, Schema, routine_with_oid, routines,
+};
 use crate::access::{Rights, no_such_role};
 use crate::bind::{Context, Home, sql_type};
 use crate::engine::Engine;
@@ -64,10 +66,16 @@ impl Viewpoint {
             rights: context.rights.clone(),
             style: *context.style,
             draws: context.draws,
-            path: context.whole_path().into_iter().map(|schema| (schema.oid, schema.name.into())).collect(),
+            path: context
+                .whole_path()
+                .into_iter()
+                .map(|schema| (schema.oid, schema.name.into()))
+                .collect(),
             by_oid: OnceLock::new(),
         });
-        PUBLISHED.lock().insert(context.backend.pid, viewpoint.clone());
+        PUBLISHED
+            .lock()
+            .insert(context.backend.pid, viewpoint.clone());
         viewpoint
     }
 
@@ -84,7 +92,17 @@ impl Viewpoint {
     }
 
     pub(crate) fn context(&self) -> Context<'_> {
-        let Self { engine, backend, catalog, settings, home, rights, style, draws, .. } = self;
+        let Self {
+            engine,
+            backend,
+            catalog,
+            settings,
+            home,
+            rights,
+            style,
+            draws,
+            ..
+        } = self;
         Context {
             engine,
             backend,
@@ -101,7 +119,9 @@ impl Viewpoint {
     }
 
     pub(crate) fn search_path(&self) -> impl Iterator<Item = Schema<'_>> {
-        self.path.iter().map(|(oid, name)| Schema { oid: *oid, name })
+        self.path
+            .iter()
+            .map(|(oid, name)| Schema { oid: *oid, name })
     }
 
     pub(crate) fn children(&self, parent: ObjectId) -> impl Iterator<Item = &Object> {
@@ -110,30 +130,45 @@ impl Viewpoint {
 
     /// Those of the session's database.
     pub(crate) fn relations(&self) -> impl Iterator<Item = &Object> {
-        self.children(self.home.database).flat_map(|schema| self.children(schema.id))
+        self.children(self.home.database)
+            .flat_map(|schema| self.children(schema.id))
     }
 
     /// Roles, databases, and all that the session's database holds.
     pub(super) fn objects(&self) -> impl Iterator<Item = &Object> {
-        let upper =
-            [ObjectId::ROLES, ObjectId::ROOT, self.home.database].into_iter().flat_map(|parent| self.children(parent));
+        let upper = [ObjectId::ROLES, ObjectId::ROOT, self.home.database]
+            .into_iter()
+            .flat_map(|parent| self.children(parent));
         upper.chain(self.relations())
     }
 
     pub(crate) fn oid_of(&self, id: ObjectId) -> u32 {
-        self.catalog.objects().get(id).map_or(0, |object| object.oid)
+        self.catalog
+            .objects()
+            .get(id)
+            .map_or(0, |object| object.oid)
     }
 
     pub(crate) fn entry(&self, oid: u32) -> Option<Entry<'_>> {
         let index = || {
             let oids = |object: &Object| {
-                object.constraint_oids.values().chain([&object.oid]).map(|&oid| (oid, object.id)).collect::<Vec<_>>()
+                object
+                    .constraint_oids
+                    .values()
+                    .chain([&object.oid])
+                    .map(|&oid| (oid, object.id))
+                    .collect::<Vec<_>>()
             };
             self.objects().flat_map(oids).collect()
         };
-        let object = self.catalog.objects().get(*self.by_oid.get_or_init(index).get(&oid)?)?;
+        let object = self
+            .catalog
+            .objects()
+            .get(*self.by_oid.get_or_init(index).get(&oid)?)?;
         let constraint = constraints(object).find(|&(own, _)| own == oid);
-        Some(constraint.map_or(Entry::Object(object), |(_, constraint)| Entry::Constraint(object, constraint)))
+        Some(constraint.map_or(Entry::Object(object), |(_, constraint)| {
+            Entry::Constraint(object, constraint)
+        }))
     }
 
     /// One of those whose parent this is.
@@ -147,10 +182,14 @@ impl Viewpoint {
 
     pub(crate) fn class(&self, oid: u32) -> Option<Class<'_>> {
         match self.entry(oid) {
-            None => CatalogTable::all().iter().find(|table| table.oid == oid).map(Class::Catalog),
-            Some(Entry::Constraint(table, constraint)) => {
-                constraint.rule.has_index().then_some(Class::Index(table, constraint))
-            }
+            None => CatalogTable::all()
+                .iter()
+                .find(|table| table.oid == oid)
+                .map(Class::Catalog),
+            Some(Entry::Constraint(table, constraint)) => constraint
+                .rule
+                .has_index()
+                .then_some(Class::Index(table, constraint)),
             Some(Entry::Object(object)) => (![ObjectId::ROLES, ObjectId::ROOT, self.home.database]
                 .contains(&object.parent))
             .then_some(Class::Own(object)),
@@ -158,23 +197,35 @@ impl Viewpoint {
     }
 
     pub(crate) fn schemas(&self) -> impl Iterator<Item = Schema<'_>> {
-        [CATALOG_SCHEMA, INFORMATION_SCHEMA].into_iter().chain(self.children(self.home.database).map(Schema::of))
+        [CATALOG_SCHEMA, INFORMATION_SCHEMA]
+            .into_iter()
+            .chain(self.children(self.home.database).map(Schema::of))
     }
 
     fn role_named(&self, name: &str) -> Result<&Object> {
-        Ok(self.catalog.objects().named(ObjectId::ROLES, name).ok_or_else(|| no_such_role(name))?)
+        Ok(self
+            .catalog
+            .objects()
+            .named(ObjectId::ROLES, name)
+            .ok_or_else(|| no_such_role(name))?)
     }
 
     /// `text` is a name as SQL has it.
     pub(crate) fn class_named(&self, text: &str) -> Result<Class<'_>> {
-        let written = parse_name(text).map_err(|_| SqlState::INVALID_NAME.error("invalid name syntax"))?;
+        let written =
+            parse_name(text).map_err(|_| SqlState::INVALID_NAME.error("invalid name syntax"))?;
         let (schema, name) = self.context().split_name(&written)?;
         let found = match schema {
-            None => self.search_path().find_map(|schema| self.class_in(schema, &name)),
+            None => self
+                .search_path()
+                .find_map(|schema| self.class_in(schema, &name)),
             Some(schema) => self.class_in(self.context().usable_schema(&schema)?, &name),
         };
         found.ok_or_else(|| {
-            SqlState::UNDEFINED_TABLE.error(format!("relation \"{}\" does not exist", name_parts(&written).join(".")))
+            SqlState::UNDEFINED_TABLE.error(format!(
+                "relation \"{}\" does not exist",
+                name_parts(&written).join(".")
+            ))
         })
     }
 
@@ -183,27 +234,36 @@ impl Viewpoint {
         match registry {
             Registry::Class => self.class(oid).map(|class| self.shown_name(class)),
             Registry::Type => type_name(oid, None),
-            Registry::Namespace => {
-                self.schemas().find(|schema| schema.oid == oid).map(|schema| quoted_if_needed(schema.name))
-            }
-            Registry::Role => self.child_with_oid(ObjectId::ROLES, oid).map(|role| quoted_if_needed(&role.name)),
+            Registry::Namespace => self
+                .schemas()
+                .find(|schema| schema.oid == oid)
+                .map(|schema| quoted_if_needed(schema.name)),
+            Registry::Role => self
+                .child_with_oid(ObjectId::ROLES, oid)
+                .map(|role| quoted_if_needed(&role.name)),
             Registry::Proc => routine_with_oid(oid).map(|routine| routine.name.clone()),
-            Registry::Procedure => {
-                routine_with_oid(oid).map(|routine| format!("{}({})", routine.name, routine.arguments(",")))
-            }
+            Registry::Procedure => routine_with_oid(oid)
+                .map(|routine| format!("{}({})", routine.name, routine.arguments(","))),
         }
     }
 
     pub(crate) fn registered_oid(&self, registry: Registry, text: &str) -> Result<u32> {
-        let last_name = |text| parse_name(text).ok().and_then(|name| name_parts(&name).pop()).unwrap_or_default();
+        let last_name = |text| {
+            parse_name(text)
+                .ok()
+                .and_then(|name| name_parts(&name).pop())
+                .unwrap_or_default()
+        };
         Ok(match registry {
             Registry::Class => self.class_named(text)?.oid(),
             Registry::Type => WireType::of(sql_type(&parse_type(text)?)?).oid,
             Registry::Role => self.role_named(&last_name(text))?.oid,
-            Registry::Namespace => match self.schemas().find(|schema| schema.name == last_name(text)) {
-                Some(schema) => schema.oid,
-                None => bail!(INVALID_SCHEMA_NAME, "schema \"{text}\" does not exist"),
-            },
+            Registry::Namespace => {
+                match self.schemas().find(|schema| schema.name == last_name(text)) {
+                    Some(schema) => schema.oid,
+                    None => bail!(INVALID_SCHEMA_NAME, "schema \"{text}\" does not exist"),
+                }
+            }
             Registry::Proc | Registry::Procedure => {
                 let (name, list) = text
                     .trim_end()
@@ -211,16 +271,22 @@ impl Viewpoint {
                     .split_once('(')
                     .map_or((text, None), |(name, list)| (name, Some(list)));
                 let types = list.map(|list| {
-                    list.split_terminator(',').map(|each| self.registered_oid(Registry::Type, each)).collect()
+                    list.split_terminator(',')
+                        .map(|each| self.registered_oid(Registry::Type, each))
+                        .collect()
                 });
                 let (name, types): (_, Option<Vec<u32>>) = (last_name(name), types.transpose()?);
-                let mut found = routines()
-                    .iter()
-                    .filter(|each| each.name == name && types.as_ref().is_none_or(|types| *types == each.parameters));
+                let mut found = routines().iter().filter(|each| {
+                    each.name == name
+                        && types.as_ref().is_none_or(|types| *types == each.parameters)
+                });
                 match (found.next(), found.next()) {
                     (Some(only), None) => only.oid,
                     (None, _) => bail!(UNDEFINED_FUNCTION, "function \"{text}\" does not exist"),
-                    _ => bail!(AMBIGUOUS_FUNCTION, "more than one function named \"{text}\""),
+                    _ => bail!(
+                        AMBIGUOUS_FUNCTION,
+                        "more than one function named \"{text}\""
+                    ),
                 }
             }
         })

@@ -11,7 +11,9 @@ use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use super::exchange::by_hash;
 use super::known_order::known_order;
 use super::sorted::{Scanned, Wish};
-use super::{Needed, Placed, Placer, Spread, also, one_partition, partition_count, schema_of, trim};
+use super::{
+    Needed, Placed, Placer, Spread, also, one_partition, partition_count, schema_of, trim,
+};
 use crate::error::Result;
 use crate::exec::Plan;
 use crate::exec::group::GroupExec;
@@ -25,32 +27,53 @@ const FEW_GROUPS: f64 = 4096.0;
 const MANY_GROUPS: f64 = 100_000.0;
 
 impl Placer<'_> {
-    pub(super) fn aggregate(&mut self, plan: &LogicalPlan, aggregate: &Aggregate, needed: &Needed) -> Result<Placed> {
+    pub(super) fn aggregate(
+        &mut self,
+        plan: &LogicalPlan,
+        aggregate: &Aggregate,
+        needed: &Needed,
+    ) -> Result<Placed> {
         let keys = &aggregate.group_expr;
-        let named = aggregate.aggr_expr.iter().zip(build::names_of(plan).skip(keys.len()));
-        let calls: Vec<&Expr> = named.filter(|(_, name)| needed.contains(*name)).map(|(call, _)| call).collect();
+        let named = aggregate
+            .aggr_expr
+            .iter()
+            .zip(build::names_of(plan).skip(keys.len()));
+        let calls: Vec<&Expr> = named
+            .filter(|(_, name)| needed.contains(*name))
+            .map(|(call, _)| call)
+            .collect();
         if keys.is_empty() && calls.is_empty() {
             return Ok(Placed {
-                plan: Arc::new(PlaceholderRowExec::new(Arc::new(arrow::datatypes::Schema::empty()))),
+                plan: Arc::new(PlaceholderRowExec::new(Arc::new(
+                    arrow::datatypes::Schema::empty(),
+                ))),
                 spread: Spread::Initiator,
             });
         }
         let read = also(&Needed::new(), keys.iter().chain(calls.iter().copied()));
-        let is_worth_streaming = || self.placement.team.is_forced || self.estimator.rows(plan) > MANY_GROUPS;
+        let is_worth_streaming =
+            || self.placement.team.is_forced || self.estimator.rows(plan) > MANY_GROUPS;
         let scanned = Scanned::of(&aggregate.input, keys)
             .filter(|own| own.places_in_order().is_some() && own.hashed_places().is_some());
-        let wish = scanned.filter(|_| is_worth_streaming()).map(|_| Wish::Merged { key_count: keys.len() });
+        let wish = scanned
+            .filter(|_| is_worth_streaming())
+            .map(|_| Wish::Merged {
+                key_count: keys.len(),
+            });
         let (mut input, is_streamed) = self.place_wishing(&aggregate.input, &read, wish)?;
         input.spread = input.spread.run_once();
 
-        let (mut is_ordered, key_names) = (false, build::names_of(plan).take(keys.len()).collect::<Vec<_>>());
+        let (mut is_ordered, key_names) = (
+            false,
+            build::names_of(plan).take(keys.len()).collect::<Vec<_>>(),
+        );
         calls.iter().for_each(|call| {
             visit(call, |part| {
                 is_ordered |= matches!(part, Expr::AggregateFunction(call) if !call.params.order_by.is_empty())
             })
         });
-        let is_together =
-            input.spread.keeps_together(keys) && !(keys.is_empty() && matches!(input.spread, Spread::Team(_)));
+        let is_together = input.spread.keeps_together(keys)
+            && !(keys.is_empty() && matches!(input.spread, Spread::Team(_)));
         if is_ordered && !is_streamed {
             // Its parts cannot be merged, so one partition sees all of a group's rows.
             input = match (is_together, keys.is_empty()) {
@@ -63,14 +86,25 @@ impl Placer<'_> {
 
         let (schema, input_schema) = (schema_of(&input.plan)?, input.plan.schema());
         let lower = |call: &Expr| {
-            Ok(LoweredAggregateBuilder::new(call, &schema, &input_schema, &PROPS, &PhysicalPlanningContext::default())
-                .build()?
-                .aggregate)
+            Ok(LoweredAggregateBuilder::new(
+                call,
+                &schema,
+                &input_schema,
+                &PROPS,
+                &PhysicalPlanningContext::default(),
+            )
+            .build()?
+            .aggregate)
         };
-        let calls: Vec<Arc<AggregateFunctionExpr>> = calls.into_iter().map(lower).collect::<Result<_>>()?;
+        let calls: Vec<Arc<AggregateFunctionExpr>> =
+            calls.into_iter().map(lower).collect::<Result<_>>()?;
         let phase = |mode, input: Plan| -> Result<Plan> {
             // Given an order, the operator finishes each group as soon as the next one starts.
-            let order = if is_streamed { known_order(&input) } else { None };
+            let order = if is_streamed {
+                known_order(&input)
+            } else {
+                None
+            };
             let input = OrderedExec::plan(order, input);
             let schema = schema_of(&input)?;
             let keys = keys
@@ -88,19 +122,36 @@ impl Placer<'_> {
             )?))
         };
 
-        let spread =
-            input.spread.map_keys(|holders| holders.iter().filter(|name| key_names.contains(name)).cloned().collect());
+        let spread = input.spread.map_keys(|holders| {
+            holders
+                .iter()
+                .filter(|name| key_names.contains(name))
+                .cloned()
+                .collect()
+        });
         if is_streamed {
-            return Ok(Placed { plan: phase(AggregateMode::SinglePartitioned, input.plan)?, spread });
+            return Ok(Placed {
+                plan: phase(AggregateMode::SinglePartitioned, input.plan)?,
+                spread,
+            });
         } else if (is_together || is_ordered) && partition_count(&input.plan) == 1 {
-            return Ok(Placed { plan: phase(AggregateMode::Single, input.plan)?, spread });
+            return Ok(Placed {
+                plan: phase(AggregateMode::Single, input.plan)?,
+                spread,
+            });
         }
-        let partial = Placed { plan: phase(AggregateMode::Partial, input.plan)?, spread };
-        let has_few_groups =
-            keys.is_empty() || !self.placement.team.is_forced && self.estimator.rows(plan) <= FEW_GROUPS;
+        let partial = Placed {
+            plan: phase(AggregateMode::Partial, input.plan)?,
+            spread,
+        };
+        let has_few_groups = keys.is_empty()
+            || !self.placement.team.is_forced && self.estimator.rows(plan) <= FEW_GROUPS;
         let Placed { plan, spread } = match (is_together, has_few_groups) {
             (true, true) => partial,
-            (true, false) => Placed { plan: by_hash(partial.plan, keys, self.placement.parallelism)?, ..partial },
+            (true, false) => Placed {
+                plan: by_hash(partial.plan, keys, self.placement.parallelism)?,
+                ..partial
+            },
             (false, true) => self.gather(partial)?,
             (false, false) => self.shuffle(partial, keys)?,
         };
@@ -109,6 +160,9 @@ impl Placer<'_> {
         } else {
             phase(AggregateMode::FinalPartitioned, plan)
         };
-        Ok(Placed { plan: plan?, spread })
+        Ok(Placed {
+            plan: plan?,
+            spread,
+        })
     }
 }

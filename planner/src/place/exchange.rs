@@ -19,8 +19,14 @@ use crate::session::StageId;
 
 pub(super) fn by_hash(input: Plan, keys: &[Expr], partition_count: usize) -> Result<Plan> {
     let schema = schema_of(&input)?;
-    let keys = keys.iter().map(|key| physical(key, &schema)).collect::<Result<_>>()?;
-    Ok(Arc::new(RepartitionExec::try_new(input, Partitioning::Hash(keys, partition_count))?))
+    let keys = keys
+        .iter()
+        .map(|key| physical(key, &schema))
+        .collect::<Result<_>>()?;
+    Ok(Arc::new(RepartitionExec::try_new(
+        input,
+        Partitioning::Hash(keys, partition_count),
+    )?))
 }
 
 impl Placer<'_> {
@@ -39,13 +45,33 @@ impl Placer<'_> {
         self.nodes.extend(nodes.iter().cloned());
         self.stage_count += 1;
         let task_count = nodes.len();
-        (StageExec::plan(self.stage(self.stage_count, nodes), plan), task_count)
+        (
+            StageExec::plan(self.stage(self.stage_count, nodes), plan),
+            task_count,
+        )
     }
 
     /// The initiator's own is number 0.
     pub(super) fn stage(&self, number: usize, nodes: Vec<Peer>) -> Stage {
-        let (&Placement { request, pool, plan_number, .. }, may_block) = (self.placement, false);
-        Stage { id: StageId { plan: plan_number, number }, nodes, may_block, request, pool }
+        let (
+            &Placement {
+                request,
+                pool,
+                plan_number,
+                ..
+            },
+            may_block,
+        ) = (self.placement, false);
+        Stage {
+            id: StageId {
+                plan: plan_number,
+                number,
+            },
+            nodes,
+            may_block,
+            request,
+            pool,
+        }
     }
 
     /// Numbers the stage here. The library's own pass would drop a boundary between two single tasks,
@@ -76,7 +102,11 @@ impl Placer<'_> {
             return Ok(plan);
         }
         let (stage, task_count) = self.end_stage(one_partition(plan), &spread);
-        self.number(NetworkCoalesceExec::try_new(stage, task_count, self.task_count())?)
+        self.number(NetworkCoalesceExec::try_new(
+            stage,
+            task_count,
+            self.task_count(),
+        )?)
     }
 
     /// Gives every task of the team all the rows.
@@ -86,15 +116,30 @@ impl Placer<'_> {
         }
         let (stage, task_count) = self.end_stage(one_partition(plan), &spread);
         // This is the share of one consumer. Each producer multiplies it by their count as it starts.
-        self.number(NetworkBroadcastExec::try_new(Arc::new(BroadcastExec::new(stage, 1)), task_count)?)
+        self.number(NetworkBroadcastExec::try_new(
+            Arc::new(BroadcastExec::new(stage, 1)),
+            task_count,
+        )?)
     }
 
     /// Sends rows with equal keys to the same task of the team, and the same partition of it.
-    pub(super) fn shuffle(&mut self, Placed { plan, spread }: Placed, keys: &[Expr]) -> Result<Placed> {
+    pub(super) fn shuffle(
+        &mut self,
+        Placed { plan, spread }: Placed,
+        keys: &[Expr],
+    ) -> Result<Placed> {
         let (stage, task_count) = self.end_stage(plan, &spread);
-        let plan =
-            self.number(NetworkShuffleExec::try_new(by_hash(stage, keys, self.placement.parallelism)?, task_count)?)?;
-        let holders = keys.iter().map(|key| name_of(key).cloned().into_iter().collect()).collect();
-        Ok(Placed { plan, spread: Spread::Team(Split::ByShuffle(holders)) })
+        let plan = self.number(NetworkShuffleExec::try_new(
+            by_hash(stage, keys, self.placement.parallelism)?,
+            task_count,
+        )?)?;
+        let holders = keys
+            .iter()
+            .map(|key| name_of(key).cloned().into_iter().collect())
+            .collect();
+        Ok(Placed {
+            plan,
+            spread: Spread::Team(Split::ByShuffle(holders)),
+        })
     }
 }

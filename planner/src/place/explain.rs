@@ -17,7 +17,8 @@ use datafusion::physical_plan::metrics::{Metric, MetricValue};
 use datafusion::physical_plan::sorts::sort::SortExec as TopExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use datafusion_distributed::{
-    DISTRIBUTED_DATAFUSION_TASK_ID_LABEL, NetworkBoundaryExt, NetworkBroadcastExec, NetworkShuffleExec,
+    DISTRIBUTED_DATAFUSION_TASK_ID_LABEL, NetworkBoundaryExt, NetworkBroadcastExec,
+    NetworkShuffleExec,
 };
 use itertools::Itertools;
 
@@ -36,11 +37,18 @@ impl Hidden {
             return expr.to_string();
         }
         let columns = collect_columns(expr);
-        format!("expression({})", columns.iter().map(Column::name).sorted().join(", "))
+        format!(
+            "expression({})",
+            columns.iter().map(Column::name).sorted().join(", ")
+        )
     }
 
     fn count(self, count: impl Display) -> String {
-        if self.constants { "n".into() } else { count.to_string() }
+        if self.constants {
+            "n".into()
+        } else {
+            count.to_string()
+        }
     }
 }
 
@@ -54,12 +62,18 @@ pub(crate) fn explain(plan: &Plan, has_run: bool, hidden: Hidden) -> Vec<String>
 #[recursive::recursive]
 fn describe(plan: &Plan, depth: usize, has_run: bool, hidden: Hidden, lines: &mut Vec<String>) {
     let Some(title) = title(plan, hidden) else {
-        return plan.children().into_iter().for_each(|input| describe(input, depth, has_run, hidden, lines));
+        return plan
+            .children()
+            .into_iter()
+            .for_each(|input| describe(input, depth, has_run, hidden, lines));
     };
     let (mut title, mut details) = (without_suffixes(&title), details(plan, hidden));
     if let Some(boundary) = plan.as_network_boundary()
         && let Some(&input) = plan.children().first()
-        && let Some(root) = [input].into_iter().chain(input.children()).find(|root| root.is::<StageExec>())
+        && let Some(root) = [input]
+            .into_iter()
+            .chain(input.children())
+            .find(|root| root.is::<StageExec>())
         && let Some(exec) = root.downcast_ref::<StageExec>()
     {
         let nodes = &exec.stage.nodes;
@@ -71,13 +85,22 @@ fn describe(plan: &Plan, depth: usize, has_run: bool, hidden: Hidden, lines: &mu
         let report = |(task, node): (usize, &crate::cluster::Peer)| {
             Some(format!("{}: {}", node.name, actuals(root, Some(task))?))
         };
-        details.extend(nodes.iter().enumerate().filter(|_| has_run).filter_map(report));
+        details.extend(
+            nodes
+                .iter()
+                .enumerate()
+                .filter(|_| has_run)
+                .filter_map(report),
+        );
     } else if let Some(actuals) = actuals(plan, None).filter(|_| has_run) {
         title += &format!(" ({actuals})");
     }
     if has_run && !hidden.pruning && plan.is::<ScanExec>() {
-        let count =
-            |name| plan.metrics().and_then(|metrics| metrics.sum_by_name(name)).map_or(0, |value| value.as_usize());
+        let count = |name| {
+            plan.metrics()
+                .and_then(|metrics| metrics.sum_by_name(name))
+                .map_or(0, |value| value.as_usize())
+        };
         details.push(format!(
             "Containers read: {} from the depot, {} from communal storage",
             count(DEPOT_READS),
@@ -87,8 +110,14 @@ fn describe(plan: &Plan, depth: usize, has_run: bool, hidden: Hidden, lines: &mu
     }
     let indent = "  ".repeat(depth);
     lines.push(format!("{indent}-> {title}"));
-    lines.extend(details.iter().map(|detail| format!("{indent}     {}", without_suffixes(detail))));
-    plan.children().into_iter().for_each(|input| describe(input, depth + 1, has_run, hidden, lines));
+    lines.extend(
+        details
+            .iter()
+            .map(|detail| format!("{indent}     {}", without_suffixes(detail))),
+    );
+    plan.children()
+        .into_iter()
+        .for_each(|input| describe(input, depth + 1, has_run, hidden, lines));
 }
 
 /// A plan's stages, each with a line for each of its operators. A long plan is cut short.
@@ -98,39 +127,62 @@ pub(crate) fn outline(plan: &Plan, hidden: Hidden) -> Vec<Outline> {
     let (mut stages, mut line_count) = (Vec::<Outline>::new(), 0);
     // Each with its stage's place, its depth there, and the last operator above it that has a title.
     let mut waiting = vec![(plan, None::<usize>, 0, String::new())];
-    while let Some((plan, mut place, mut depth, mut above)) = waiting.pop().filter(|_| line_count < MAX_LINES) {
+    while let Some((plan, mut place, mut depth, mut above)) =
+        waiting.pop().filter(|_| line_count < MAX_LINES)
+    {
         if let Some(StageExec { stage, .. }) = plan.downcast_ref() {
             let consumer = place.map(|place| (stages[place].id.number, std::mem::take(&mut above)));
             (place, depth) = (Some(stages.len()), 0);
-            stages.push(Outline { id: stage.id, consumer, operators: String::new() });
+            stages.push(Outline {
+                id: stage.id,
+                consumer,
+                operators: String::new(),
+            });
         } else if let Some((title, place)) = title(plan, hidden).zip(place) {
             above = without_suffixes(&title[..title.floor_char_boundary(MAX_LINE_BYTES)]);
             stages[place].operators += &format!("{}{above}\n", "  ".repeat(depth.min(16)));
             (depth, line_count) = (depth + 1, line_count + 1);
         }
-        waiting.extend(plan.children().into_iter().rev().map(|input| (input, place, depth, above.clone())));
+        waiting.extend(
+            plan.children()
+                .into_iter()
+                .rev()
+                .map(|input| (input, place, depth, above.clone())),
+        );
     }
     stages
 }
 
 fn details(plan: &Plan, hidden: Hidden) -> Vec<String> {
     let condition = |test: Option<&Arc<dyn PhysicalExpr>>| {
-        Vec::from_iter(labelled("Filter", test.into_iter().map(|test| hidden.expr(test))))
+        Vec::from_iter(labelled(
+            "Filter",
+            test.into_iter().map(|test| hidden.expr(test)),
+        ))
     };
-    if let Some(ScanExec { scan, predicates, .. }) = plan.downcast_ref() {
+    if let Some(ScanExec {
+        scan, predicates, ..
+    }) = plan.downcast_ref()
+    {
         let details = [
             labelled("Columns", scan.columns.iter().map(|column| &column.name)),
             labelled("Filter", predicates.iter().map(|test| hidden.expr(test))),
-            labelled("Join filters on", scan.key_filters.iter().map(|&(place, _)| &scan.columns[place].name)),
+            labelled(
+                "Join filters on",
+                scan.key_filters
+                    .iter()
+                    .map(|&(place, _)| &scan.columns[place].name),
+            ),
             match scan.order {
                 Order::First { count, is_from_end } => Some(format!(
                     "Stops after the {} {} rows of each container",
                     if is_from_end { "last" } else { "first" },
                     hidden.count(count)
                 )),
-                Order::Sifted(wanted) => {
-                    Some(format!("Drops rows that sort after {} others", hidden.count(wanted.count)))
-                }
+                Order::Sifted(wanted) => Some(format!(
+                    "Drops rows that sort after {} others",
+                    hidden.count(wanted.count)
+                )),
                 Order::Any | Order::Merged { .. } => None,
             },
         ];
@@ -138,7 +190,11 @@ fn details(plan: &Plan, hidden: Hidden) -> Vec<String> {
     } else if let Some(JoinExec { join, .. }) = plan.downcast_ref() {
         condition(join.test.as_ref().map(|(test, _)| test))
     } else {
-        condition(plan.downcast_ref().and_then(NestedLoopJoinExec::filter).map(JoinFilter::expression))
+        condition(
+            plan.downcast_ref()
+                .and_then(NestedLoopJoinExec::filter)
+                .map(JoinFilter::expression),
+        )
     }
 }
 
@@ -146,25 +202,39 @@ fn details(plan: &Plan, hidden: Hidden) -> Vec<String> {
 fn title(plan: &Plan, hidden: Hidden) -> Option<String> {
     let sort_by = |ordering: &LexOrdering| {
         let key = |key: &PhysicalSortExpr| {
-            format!("{}{}", hidden.expr(&key.expr), if key.options.descending { " DESC" } else { "" })
+            format!(
+                "{}{}",
+                hidden.expr(&key.expr),
+                if key.options.descending { " DESC" } else { "" }
+            )
         };
         format!("Sort by {}", ordering.iter().map(key).join(", "))
     };
     let equation = |left, right| format!("{} = {}", hidden.expr(left), hidden.expr(right));
     Some(if let Some(exec) = plan.downcast_ref::<ScanExec>() {
         let description = &exec.scan.description;
-        match description.rsplit_once(" (containers:").filter(|_| hidden.pruning) {
+        match description
+            .rsplit_once(" (containers:")
+            .filter(|_| hidden.pruning)
+        {
             Some((projection, _)) => format!("Scan {projection}"),
             None => format!("Scan {description}"),
         }
     } else if let Some(JoinExec { join, .. }) = plan.downcast_ref() {
-        let keys = join.keys.iter().map(|[left, right]| equation(left, right)).join(", ");
+        let keys = join
+            .keys
+            .iter()
+            .map(|[left, right]| equation(left, right))
+            .join(", ");
         format!("Hash {} on {keys}", join_name(join.kind))
     } else if let Some(join) = plan.downcast_ref::<SortMergeJoinExec>() {
         format!(
             "Merge {} on {}",
             join_name(join.join_type()),
-            join.on().iter().map(|(left, right)| equation(left, right)).join(", ")
+            join.on()
+                .iter()
+                .map(|(left, right)| equation(left, right))
+                .join(", ")
         )
     } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {
         format!("Nested Loop {}", join_name(*join.join_type()))
@@ -175,24 +245,46 @@ fn title(plan: &Plan, hidden: Hidden) -> Option<String> {
             AggregateMode::Final | AggregateMode::FinalPartitioned => "Final ",
             _ => "",
         };
-        let keys = aggregate.group_expr().expr().iter().map(|(_, name)| name).join(", ");
-        format!("{phase}Aggregate{}{keys}", if keys.is_empty() { "" } else { " by " })
+        let keys = aggregate
+            .group_expr()
+            .expr()
+            .iter()
+            .map(|(_, name)| name)
+            .join(", ");
+        format!(
+            "{phase}Aggregate{}{keys}",
+            if keys.is_empty() { "" } else { " by " }
+        )
     } else if let Some(filter) = plan.downcast_ref::<FilterExec>() {
         format!("Filter {}", hidden.expr(filter.predicate()))
     } else if let Some(sort) = plan.downcast_ref::<SortExec>() {
         sort_by(&sort.ordering)
     } else if let Some(top) = plan.downcast_ref::<TopExec>() {
-        format!("{}, keeping {}", sort_by(top.expr()), hidden.count(top.fetch()?))
+        format!(
+            "{}, keeping {}",
+            sort_by(top.expr()),
+            hidden.count(top.fetch()?)
+        )
     } else if plan.is::<GlobalLimitExec>()
         && aggregate_of(plan.children()[0]).is_some_and(|total| total.group_expr().is_empty())
     {
         return None;
     } else if plan.is::<GlobalLimitExec>() || plan.is::<LocalLimitExec>() {
         "Limit".into()
-    } else if let (true, Partitioning::Hash(keys, _)) = (plan.is::<NetworkShuffleExec>(), plan.output_partitioning()) {
-        format!("Shuffle by {}", keys.iter().map(|key| hidden.expr(key)).join(", "))
+    } else if let (true, Partitioning::Hash(keys, _)) =
+        (plan.is::<NetworkShuffleExec>(), plan.output_partitioning())
+    {
+        format!(
+            "Shuffle by {}",
+            keys.iter().map(|key| hidden.expr(key)).join(", ")
+        )
     } else if plan.is_network_boundary() {
-        if plan.is::<NetworkBroadcastExec>() { "Broadcast" } else { "Gather" }.into()
+        if plan.is::<NetworkBroadcastExec>() {
+            "Broadcast"
+        } else {
+            "Gather"
+        }
+        .into()
     } else {
         match plan.name() {
             "SortPreservingMergeExec" => "Merge",
@@ -232,23 +324,41 @@ fn actuals(plan: &Plan, task: Option<usize>) -> Option<String> {
     let metrics = plan.metrics()?;
     let is_of_task = |metric: &Metric| {
         task.is_none_or(|task| {
-            metric
-                .labels()
-                .iter()
-                .any(|label| label.name() == DISTRIBUTED_DATAFUSION_TASK_ID_LABEL && label.value() == task.to_string())
+            metric.labels().iter().any(|label| {
+                label.name() == DISTRIBUTED_DATAFUSION_TASK_ID_LABEL
+                    && label.value() == task.to_string()
+            })
         })
     };
-    let values = || metrics.iter().filter(|metric| is_of_task(metric)).map(|metric| metric.value());
-    let rows: usize =
-        values().filter(|value| matches!(value, MetricValue::OutputRows(_))).map(MetricValue::as_usize).sum();
-    let times = values().filter(|value| matches!(value, MetricValue::ElapsedCompute(_))).map(MetricValue::as_usize);
-    let nanos = if task.is_some() { times.max().unwrap_or(0) } else { times.sum() };
-    Some(format!("rows={rows} time={:.3} ms", Duration::from_nanos(nanos as u64).as_secs_f64() * 1000.0))
+    let values = || {
+        metrics
+            .iter()
+            .filter(|metric| is_of_task(metric))
+            .map(|metric| metric.value())
+    };
+    let rows: usize = values()
+        .filter(|value| matches!(value, MetricValue::OutputRows(_)))
+        .map(MetricValue::as_usize)
+        .sum();
+    let times = values()
+        .filter(|value| matches!(value, MetricValue::ElapsedCompute(_)))
+        .map(MetricValue::as_usize);
+    let nanos = if task.is_some() {
+        times.max().unwrap_or(0)
+    } else {
+        times.sum()
+    };
+    Some(format!(
+        "rows={rows} time={:.3} ms",
+        Duration::from_nanos(nanos as u64).as_secs_f64() * 1000.0
+    ))
 }
 
 /// Drops the number that makes a column's name unique, and the `@place` that DataFusion shows after it.
 fn without_suffixes(text: &str) -> String {
     let mut pieces = text.split(SUFFIX_MARK);
     let first = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(first, |text, piece| text + piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == '@'))
+    pieces.fold(first, |text, piece| {
+        text + piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == '@')
+    })
 }

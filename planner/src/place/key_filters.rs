@@ -35,15 +35,22 @@ impl Placer<'_> {
         kind: JoinType,
         nulls: NullEquality,
     ) -> Result<()> {
-        let keeps_unmatched_probes =
-            matches!(kind, JoinType::Right | JoinType::Full | JoinType::RightAnti | JoinType::RightMark);
+        let keeps_unmatched_probes = matches!(
+            kind,
+            JoinType::Right | JoinType::Full | JoinType::RightAnti | JoinType::RightMark
+        );
         if keeps_unmatched_probes || nulls == NullEquality::NullEqualsNull {
             return Ok(());
         }
         let mut filters = Vec::new();
         for (build_key, probe_key) in build.keys.iter().zip(&probe.keys) {
-            let (Some(source), Some(target)) = (name_of(build_key), name_of(probe_key)) else { continue };
-            let filter = FilterId { id: Uuid::new_v4(), is_complete: build.is_copied };
+            let (Some(source), Some(target)) = (name_of(build_key), name_of(probe_key)) else {
+                continue;
+            };
+            let filter = FilterId {
+                id: Uuid::new_v4(),
+                is_complete: build.is_copied,
+            };
             if is_integer(build.plan.schema().field_with_name(source)?.data_type())
                 && let Some(filtered) = attach(&probe.plan, target, filter)?
             {
@@ -67,7 +74,14 @@ fn column_name(expr: &Arc<dyn PhysicalExpr>) -> Option<&str> {
 #[recursive::recursive]
 fn attach(plan: &Plan, name: &str, filter: FilterId) -> Result<Option<Plan>> {
     if let Some(exec) = plan.downcast_ref::<ScanExec>() {
-        let Some(place) = exec.scan.columns.iter().position(|column| column.name == name) else { return Ok(None) };
+        let Some(place) = exec
+            .scan
+            .columns
+            .iter()
+            .position(|column| column.name == name)
+        else {
+            return Ok(None);
+        };
         let mut scan = exec.scan.as_ref().clone();
         scan.key_filters.push((place, filter));
         return Ok(Some(ScanExec::plan(scan, exec.predicates.clone())));
@@ -80,25 +94,46 @@ fn attach(plan: &Plan, name: &str, filter: FilterId) -> Result<Option<Plan>> {
         }
     }
     let options = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
-    Ok(is_attached.then(|| plan.clone().replace_children(inputs, options)).transpose()?)
+    Ok(is_attached
+        .then(|| plan.clone().replace_children(inputs, options))
+        .transpose()?)
 }
 
 /// The columns of an operator's inputs whose rows can be dropped when `name`'s are not wanted.
 fn sources<'p>(plan: &'p Plan, name: &'p str, filter: FilterId) -> Vec<(usize, &'p str)> {
     if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
-        let source = projection.expr().iter().find(|item| item.alias == name).and_then(|item| column_name(&item.expr));
+        let source = projection
+            .expr()
+            .iter()
+            .find(|item| item.alias == name)
+            .and_then(|item| column_name(&item.expr));
         return source.map(|source| (0, source)).into_iter().collect();
     }
     if let Some(JoinExec { join, .. }) = plan.downcast_ref() {
         let side = usize::from(plan.children()[BUILD].schema().index_of(name).is_err());
-        let is_null_extended =
-            matches!((join.kind, side), (JoinType::Full, _) | (JoinType::Left, 1) | (JoinType::Right, 0));
-        let keys = join.keys.iter().filter_map(|[left, right]| Some([column_name(left)?, column_name(right)?]));
-        let matched = keys.filter(|pair| pair[side] == name).map(|pair| (1 - side, pair[1 - side]));
-        return if is_null_extended { Vec::new() } else { matched.chain([(side, name)]).collect() };
+        let is_null_extended = matches!(
+            (join.kind, side),
+            (JoinType::Full, _) | (JoinType::Left, 1) | (JoinType::Right, 0)
+        );
+        let keys = join
+            .keys
+            .iter()
+            .filter_map(|[left, right]| Some([column_name(left)?, column_name(right)?]));
+        let matched = keys
+            .filter(|pair| pair[side] == name)
+            .map(|pair| (1 - side, pair[1 - side]));
+        return if is_null_extended {
+            Vec::new()
+        } else {
+            matched.chain([(side, name)]).collect()
+        };
     }
     let passes_rows_on = match aggregate_of(plan) {
-        Some(aggregate) => aggregate.group_expr().expr().iter().any(|(_, key)| key == name),
+        Some(aggregate) => aggregate
+            .group_expr()
+            .expr()
+            .iter()
+            .any(|(_, key)| key == name),
         // Another stage's scans serve every task, so only a filter with all the keys will do.
         None if plan.is_network_boundary() => filter.is_complete,
         // One task's filter must not thin out keys that are offered to others as complete.
@@ -115,5 +150,8 @@ fn sources<'p>(plan: &'p Plan, name: &'p str, filter: FilterId) -> Vec<(usize, &
                 || plan.is::<BroadcastExec>()
         }
     };
-    (0..plan.children().len()).filter(|_| passes_rows_on).map(|input| (input, name)).collect()
+    (0..plan.children().len())
+        .filter(|_| passes_rows_on)
+        .map(|input| (input, name))
+        .collect()
 }

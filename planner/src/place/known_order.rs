@@ -48,7 +48,8 @@ pub(super) fn is_sorted_by(plan: &Plan, required: &LexOrdering) -> bool {
 
 /// These drop rows, or add a column after the others.
 fn keeps_rows_and_columns_in_place(plan: &Plan) -> bool {
-    plan.downcast_ref::<FilterExec>().is_some_and(|filter| filter.projection().is_none())
+    plan.downcast_ref::<FilterExec>()
+        .is_some_and(|filter| filter.projection().is_none())
         || plan.is::<GlobalLimitExec>()
         || plan.is::<LocalLimitExec>()
         || plan.is::<OrderedExec>()
@@ -60,7 +61,9 @@ fn keeps_rows_and_columns_in_place(plan: &Plan) -> bool {
 fn projected(key: &PhysicalSortExpr, projection: &ProjectionExec) -> Option<PhysicalSortExpr> {
     let mut is_lost = false;
     let renamed = key.expr.clone().transform_up(|part| {
-        let Some(column) = part.downcast_ref::<Column>() else { return Ok(Transformed::no(part)) };
+        let Some(column) = part.downcast_ref::<Column>() else {
+            return Ok(Transformed::no(part));
+        };
         let mut items = projection.expr().iter().enumerate();
         match items.find(|(_, item)| item.expr.downcast_ref::<Column>() == Some(column)) {
             Some((index, item)) => {

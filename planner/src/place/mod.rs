@@ -94,7 +94,9 @@ struct Placer<'a> {
 impl Placement<'_> {
     pub(crate) fn place(&self, plan: &LogicalPlan) -> Result<Executable> {
         let (mut stays_home, mut blocks) = (false, false);
-        visit_plan(plan, |part| (stays_home, blocks) = (stays_home || needs_session(part), blocks || may_block(part)));
+        visit_plan(plan, |part| {
+            (stays_home, blocks) = (stays_home || needs_session(part), blocks || may_block(part))
+        });
         let mut placer = Placer {
             stays_home,
             placement: self,
@@ -106,13 +108,23 @@ impl Placement<'_> {
             wish: None,
         };
         let placed = placer.place(plan, &build::names_of(plan).cloned().collect())?;
-        let placed = Placed { plan: select(placed.plan, build::names_of(plan))?, ..placed };
-        let stage = Stage { may_block: blocks, ..placer.stage(0, vec![self.team.initiator.clone()]) };
+        let placed = Placed {
+            plan: select(placed.plan, build::names_of(plan))?,
+            ..placed
+        };
+        let stage = Stage {
+            may_block: blocks,
+            ..placer.stage(0, vec![self.team.initiator.clone()])
+        };
         let mut plan = StageExec::plan(stage, one_partition(placer.gather(placed)?.plan));
         if placer.stage_count > 0 {
-            plan = Arc::new(DistributedExec::new(plan).with_metrics_collection(self.collects_metrics));
+            plan =
+                Arc::new(DistributedExec::new(plan).with_metrics_collection(self.collects_metrics));
         }
-        Ok(Executable { plan, nodes: placer.nodes })
+        Ok(Executable {
+            plan,
+            nodes: placer.nodes,
+        })
     }
 }
 
@@ -132,15 +144,25 @@ impl Placer<'_> {
                     .iter()
                     .zip(build::names_of(plan))
                     .filter(|(expr, name)| needed.contains(*name) || has_effect(expr));
-                let items: Vec<_> = items.map(|(expr, name)| (expr.clone().unalias(), name.clone())).collect();
+                let items: Vec<_> = items
+                    .map(|(expr, name)| (expr.clone().unalias(), name.clone()))
+                    .collect();
                 let read = also(&Needed::new(), items.iter().map(|(expr, _)| expr));
                 let mut input = self.place(&projection.input, &read)?;
                 if items.iter().any(|(expr, _)| has_effect(expr)) {
-                    input =
-                        self.gather(trim(input, &read)?).map(|all| Placed { plan: one_partition(all.plan), ..all })?;
+                    input = self.gather(trim(input, &read)?).map(|all| Placed {
+                        plan: one_partition(all.plan),
+                        ..all
+                    })?;
                 }
-                let spread = input.spread.computing(items.iter().map(|(expr, _)| expr)).renamed(&items);
-                Ok(Placed { plan: project(input.plan, items)?, spread })
+                let spread = input
+                    .spread
+                    .computing(items.iter().map(|(expr, _)| expr))
+                    .renamed(&items);
+                Ok(Placed {
+                    plan: project(input.plan, items)?,
+                    spread,
+                })
             }
             LogicalPlan::Join(join) => self.join(join, needed),
             LogicalPlan::Aggregate(aggregate) => self.aggregate(plan, aggregate, needed),
@@ -149,10 +171,24 @@ impl Placer<'_> {
             LogicalPlan::Limit(limit) => self.limit(limit, needed),
             LogicalPlan::Union(union) => self.union(plan, &union.inputs, needed),
             _ => match (Leaf::of(plan), Series::of(plan)) {
-                (Some(leaf @ Leaf { source: Source::Table(table), .. }), _) => {
-                    self.table(leaf, table, Vec::new(), needed)
-                }
-                (Some(leaf @ Leaf { source: Source::Rows(batches), .. }), _) => rows(leaf, batches),
+                (
+                    Some(
+                        leaf @ Leaf {
+                            source: Source::Table(table),
+                            ..
+                        },
+                    ),
+                    _,
+                ) => self.table(leaf, table, Vec::new(), needed),
+                (
+                    Some(
+                        leaf @ Leaf {
+                            source: Source::Rows(batches),
+                            ..
+                        },
+                    ),
+                    _,
+                ) => rows(leaf, batches),
                 (_, Some(series)) => self.series(series, needed),
                 _ => Err(Error::bug(format_args!("cannot place {}", plan.display()))),
             },
@@ -160,7 +196,12 @@ impl Placer<'_> {
     }
 
     /// For a plan that only filters a table. True if the scan has met the wish.
-    fn place_wishing(&mut self, plan: &LogicalPlan, needed: &Needed, wish: Option<Wish>) -> Result<(Placed, bool)> {
+    fn place_wishing(
+        &mut self,
+        plan: &LogicalPlan,
+        needed: &Needed,
+        wish: Option<Wish>,
+    ) -> Result<(Placed, bool)> {
         let wish = wish.filter(|_| !self.stays_home && !has_effects(plan));
         self.wish = wish;
         let placed = self.place(plan, needed)?;
@@ -168,71 +209,134 @@ impl Placer<'_> {
     }
 
     fn filter(&mut self, filter: &Filter, needed: &Needed) -> Result<Placed> {
-        let (mut tests, mut input) = (split_conjunction_owned(filter.predicate.clone()), &*filter.input);
+        let (mut tests, mut input) = (
+            split_conjunction_owned(filter.predicate.clone()),
+            &*filter.input,
+        );
         while let LogicalPlan::Filter(below) = input {
             tests.splice(0..0, split_conjunction_owned(below.predicate.clone()));
             input = &below.input;
         }
-        if let Some(leaf @ Leaf { source: Source::Table(table), .. }) = Leaf::of(input) {
+        if let Some(
+            leaf @ Leaf {
+                source: Source::Table(table),
+                ..
+            },
+        ) = Leaf::of(input)
+        {
             return self.table(leaf, table, tests, needed);
         }
         let input = self.place(input, &also(needed, &tests))?;
-        Ok(Placed { plan: apply_tests(input.plan, tests)?, ..input })
+        Ok(Placed {
+            plan: apply_tests(input.plan, tests)?,
+            ..input
+        })
     }
 
-    fn table(&mut self, leaf: &Leaf, table: &Table, tests: Vec<Expr>, needed: &Needed) -> Result<Placed> {
+    fn table(
+        &mut self,
+        leaf: &Leaf,
+        table: &Table,
+        tests: Vec<Expr>,
+        needed: &Needed,
+    ) -> Result<Placed> {
         if !self.stays_home {
             return self.scan(leaf, table, tests, needed);
         }
-        let (at_home, anywhere): (Vec<_>, _) =
-            tests.into_iter().partition(|test| test.exists(|part| Ok(needs_session(part))).unwrap_or(true));
+        let (at_home, anywhere): (Vec<_>, _) = tests
+            .into_iter()
+            .partition(|test| test.exists(|part| Ok(needs_session(part))).unwrap_or(true));
         let scanned = self.scan(leaf, table, anywhere, &also(needed, &at_home))?;
-        Ok(Placed { plan: apply_tests(self.gather(scanned)?.plan, at_home)?, spread: Spread::Initiator })
+        Ok(Placed {
+            plan: apply_tests(self.gather(scanned)?.plan, at_home)?,
+            spread: Spread::Initiator,
+        })
     }
 
     fn series(&mut self, series: &Series, needed: &Needed) -> Result<Placed> {
         let input = self.place(&series.input, &also(needed, &series.args))?;
-        let carried =
-            names(&input.plan).into_iter().filter(|name| needed.contains(name)).map(|name| (column(&name), name));
-        let items = carried.chain(series.args.iter().enumerate().map(|(place, arg)| (arg.clone(), place.to_string())));
-        let values = series.generators.iter().copied().zip(series.values().map(|value| value.name().clone()));
+        let carried = names(&input.plan)
+            .into_iter()
+            .filter(|name| needed.contains(name))
+            .map(|name| (column(&name), name));
+        let items = carried.chain(
+            series
+                .args
+                .iter()
+                .enumerate()
+                .map(|(place, arg)| (arg.clone(), place.to_string())),
+        );
+        let values = series
+            .generators
+            .iter()
+            .copied()
+            .zip(series.values().map(|value| value.name().clone()));
         Ok(Placed {
             plan: SeriesExec::plan(values.collect(), project(input.plan, items.collect())?),
             spread: input.spread.computing(&series.args),
         })
     }
 
-    fn union(&mut self, union: &LogicalPlan, inputs: &[Arc<LogicalPlan>], needed: &Needed) -> Result<Placed> {
+    fn union(
+        &mut self,
+        union: &LogicalPlan,
+        inputs: &[Arc<LogicalPlan>],
+        needed: &Needed,
+    ) -> Result<Placed> {
         let mut branches = Vec::new();
         for input in inputs {
             let placed = self.place(input, needed)?;
             branches.push(Placed {
-                plan: select(placed.plan, build::names_of(union).filter(|name| needed.contains(*name)))?,
+                plan: select(
+                    placed.plan,
+                    build::names_of(union).filter(|name| needed.contains(*name)),
+                )?,
                 ..placed
             });
         }
-        let is_spread = branches.iter().any(|branch| matches!(branch.spread, Spread::Team(_)));
-        let plans = branches
-            .into_iter()
-            .map(|branch| if is_spread { self.onto_team(branch) } else { Ok(self.gather(branch)?.plan) });
+        let is_spread = branches
+            .iter()
+            .any(|branch| matches!(branch.spread, Spread::Team(_)));
+        let plans = branches.into_iter().map(|branch| {
+            if is_spread {
+                self.onto_team(branch)
+            } else {
+                Ok(self.gather(branch)?.plan)
+            }
+        });
         let plan = UnionExec::try_new(plans.collect::<Result<_>>()?)?;
-        Ok(Placed { plan, spread: if is_spread { Spread::Team(Split::Arbitrary) } else { Spread::Initiator } })
+        Ok(Placed {
+            plan,
+            spread: if is_spread {
+                Spread::Team(Split::Arbitrary)
+            } else {
+                Spread::Initiator
+            },
+        })
     }
 }
 
 fn has_effects(plan: &LogicalPlan) -> bool {
-    plan.exists(|node| Ok(node.expressions().iter().any(has_effect))).unwrap_or(true)
+    plan.exists(|node| Ok(node.expressions().iter().any(has_effect)))
+        .unwrap_or(true)
 }
 
 fn rows(leaf: &Leaf, batches: &[RecordBatch]) -> Result<Placed> {
     let schema = leaf.schema.inner();
     let rename = |rows: &RecordBatch| batch(schema, rows.columns().to_vec(), rows.num_rows());
     let batches = batches.iter().map(rename).collect::<Result<Vec<_>>>()?;
-    Ok(Placed { plan: MemorySourceConfig::try_new_exec(&[batches], schema.clone(), None)?, spread: Spread::Initiator })
+    Ok(Placed {
+        plan: MemorySourceConfig::try_new_exec(&[batches], schema.clone(), None)?,
+        spread: Spread::Initiator,
+    })
 }
 
 fn names(plan: &Plan) -> Vec<String> {
-    plan.schema().fields().iter().map(|field| field.name().clone()).collect()
+    plan.schema()
+        .fields()
+        .iter()
+        .map(|field| field.name().clone())
+        .collect()
 }
 
 fn schema_of(plan: &Plan) -> Result<DFSchema> {
@@ -244,7 +348,11 @@ fn partition_count(plan: &Plan) -> usize {
 }
 
 fn one_partition(plan: Plan) -> Plan {
-    if partition_count(&plan) == 1 { plan } else { Arc::new(CoalescePartitionsExec::new(plan)) }
+    if partition_count(&plan) == 1 {
+        plan
+    } else {
+        Arc::new(CoalescePartitionsExec::new(plan))
+    }
 }
 
 fn project(input: Plan, items: Vec<(Expr, String)>) -> Result<Plan> {
@@ -253,19 +361,33 @@ fn project(input: Plan, items: Vec<(Expr, String)>) -> Result<Plan> {
         return Ok(input);
     }
     let schema = schema_of(&input)?;
-    let items: Vec<_> =
-        items.into_iter().map(|(expr, name)| Ok((physical(&expr, &schema)?, name))).collect::<Result<_>>()?;
+    let items: Vec<_> = items
+        .into_iter()
+        .map(|(expr, name)| Ok((physical(&expr, &schema)?, name)))
+        .collect::<Result<_>>()?;
     Ok(Arc::new(ProjectionExec::try_new(items, input)?))
 }
 
 fn select<'n>(input: Plan, names: impl IntoIterator<Item = &'n String>) -> Result<Plan> {
-    project(input, names.into_iter().map(|name| (column(name), name.clone())).collect())
+    project(
+        input,
+        names
+            .into_iter()
+            .map(|name| (column(name), name.clone()))
+            .collect(),
+    )
 }
 
 /// Drops the columns that are not needed, before rows are sent, sorted or kept.
 fn trim(placed: Placed, needed: &Needed) -> Result<Placed> {
     let kept = names(&placed.plan);
-    Ok(Placed { plan: select(placed.plan, kept.iter().filter(|name| needed.contains(*name)))?, ..placed })
+    Ok(Placed {
+        plan: select(
+            placed.plan,
+            kept.iter().filter(|name| needed.contains(*name)),
+        )?,
+        ..placed
+    })
 }
 
 /// A test that may fail sees only the rows that passed the others, as in `b <> 0 AND a / b > 1`.
@@ -279,7 +401,12 @@ fn apply_tests(input: Plan, tests: Vec<Expr>) -> Result<Plan> {
         .chain(fallible.into_iter().map(|test| vec![test]))
         .chain([last])
         .filter(|tests| !tests.is_empty());
-    steps.map(all).try_fold(input, |input, test| -> Result<Plan> {
-        Ok(Arc::new(FilterExec::try_new(physical(&test, &schema)?, input)?))
-    })
+    steps
+        .map(all)
+        .try_fold(input, |input, test| -> Result<Plan> {
+            Ok(Arc::new(FilterExec::try_new(
+                physical(&test, &schema)?,
+                input,
+            )?))
+        })
 }

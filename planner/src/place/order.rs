@@ -11,7 +11,9 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 
 use super::known_order::is_sorted_by;
 use super::sorted::first_rows;
-use super::{Needed, Placed, Placer, Spread, also, one_partition, partition_count, schema_of, trim};
+use super::{
+    Needed, Placed, Placer, Spread, also, one_partition, partition_count, schema_of, trim,
+};
 use crate::error::{Error, Result, SqlState};
 use crate::exec::Plan;
 use crate::exec::ordered::OrderedExec;
@@ -28,8 +30,17 @@ pub(super) fn ordering(input: &Plan, keys: &[SortExpr]) -> Result<Option<LexOrde
     if keys.iter().any(|key| key.expr.is_volatile()) {
         return Err(Error::bug("a sort key is volatile"));
     }
-    let keys: Vec<_> = keys.iter().filter(|key| key.expr.as_literal().is_none()).cloned().collect();
-    let keys = create_physical_sort_exprs(&keys, &schema_of(input)?, &PROPS, &PhysicalPlanningContext::default())?;
+    let keys: Vec<_> = keys
+        .iter()
+        .filter(|key| key.expr.as_literal().is_none())
+        .cloned()
+        .collect();
+    let keys = create_physical_sort_exprs(
+        &keys,
+        &schema_of(input)?,
+        &PROPS,
+        &PhysicalPlanningContext::default(),
+    )?;
     Ok(LexOrdering::new(keys))
 }
 
@@ -48,11 +59,18 @@ pub(super) fn sort_partitions(input: Plan, ordering: &LexOrdering, fetch: Option
 
 impl Placer<'_> {
     /// Each task sorts its rows, and the initiator merges them. Only the first `fetch` are wanted.
-    pub(super) fn sort(&mut self, sort: &Sort, fetch: Option<usize>, needed: &Needed) -> Result<Placed> {
+    pub(super) fn sort(
+        &mut self,
+        sort: &Sort,
+        fetch: Option<usize>,
+        needed: &Needed,
+    ) -> Result<Placed> {
         let read = also(needed, sort.expr.iter().map(|key| &key.expr));
         let wish = fetch.and_then(|count| first_rows(&sort.input, &sort.expr, count));
         let input = trim(self.place_wishing(&sort.input, &read, wish)?.0, &read)?;
-        let Some(ordering) = ordering(&input.plan, &sort.expr)? else { return Ok(input) };
+        let Some(ordering) = ordering(&input.plan, &sort.expr)? else {
+            return Ok(input);
+        };
         let merge = |plan: Plan| -> Plan {
             if partition_count(&plan) == 1 {
                 plan
@@ -60,18 +78,25 @@ impl Placer<'_> {
                 Arc::new(SortPreservingMergeExec::new(ordering.clone(), plan).with_fetch(fetch))
             }
         };
-        let sorted = Placed { plan: merge(sort_partitions(input.plan, &ordering, fetch)), spread: input.spread };
+        let sorted = Placed {
+            plan: merge(sort_partitions(input.plan, &ordering, fetch)),
+            spread: input.spread,
+        };
         if !matches!(sorted.spread, Spread::Team(_)) {
             return Ok(sorted);
         }
-        Ok(Placed { plan: merge(self.gather(sorted)?.plan), spread: Spread::Initiator })
+        Ok(Placed {
+            plan: merge(self.gather(sorted)?.plan),
+            spread: Spread::Initiator,
+        })
     }
 
     pub(super) fn limit(&mut self, limit: &Limit, needed: &Needed) -> Result<Placed> {
         let (skip, fetch) = build::limits_of(limit)?;
         // A plan carries these to other nodes in 32 bits.
         if u32::try_from(skip).is_err() {
-            return Err(SqlState::PROGRAM_LIMIT_EXCEEDED.error(format!("OFFSET may be at most {}", u32::MAX)));
+            return Err(SqlState::PROGRAM_LIMIT_EXCEEDED
+                .error(format!("OFFSET may be at most {}", u32::MAX)));
         }
         let wanted = fetch.map(|fetch| fetch.saturating_add(skip));
         let mut input = match &*limit.input {

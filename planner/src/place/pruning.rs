@@ -25,12 +25,20 @@ fn key(constant: &ScalarValue) -> Option<Key> {
 /// The column, and the constants of which the test needs it to equal one.
 fn allowed_values(test: &Expr) -> Option<(&String, Vec<&ScalarValue>)> {
     match test {
-        Expr::InList(list) if !list.negated => {
-            Some((name_of(&list.expr)?, list.list.iter().map(Expr::as_literal).collect::<Option<_>>()?))
-        }
-        Expr::BinaryExpr(BinaryExpr { op: Operator::Or, .. }) => {
-            let (columns, values): (Vec<_>, Vec<_>) =
-                split_binary(test, Operator::Or).into_iter().map(allowed_values).collect::<Option<_>>()?;
+        Expr::InList(list) if !list.negated => Some((
+            name_of(&list.expr)?,
+            list.list
+                .iter()
+                .map(Expr::as_literal)
+                .collect::<Option<_>>()?,
+        )),
+        Expr::BinaryExpr(BinaryExpr {
+            op: Operator::Or, ..
+        }) => {
+            let (columns, values): (Vec<_>, Vec<_>) = split_binary(test, Operator::Or)
+                .into_iter()
+                .map(allowed_values)
+                .collect::<Option<_>>()?;
             Some((columns.into_iter().all_equal_value().ok()?, values.concat()))
         }
         _ => comparison_with_constant(test)
@@ -40,22 +48,48 @@ fn allowed_values(test: &Expr) -> Option<(&String, Vec<&ScalarValue>)> {
 }
 
 /// Something that holds for every row that passes the test. `None` if bounds can tell nothing.
-pub(super) fn condition(test: &Expr, id_of: &impl Fn(&str) -> Option<ColumnId>) -> Option<Condition> {
+pub(super) fn condition(
+    test: &Expr,
+    id_of: &impl Fn(&str) -> Option<ColumnId>,
+) -> Option<Condition> {
     if let Some((column, values)) = allowed_values(test) {
         let column = id_of(column)?;
-        let between = |low, high| Condition::Within { column, low: Bound::Included(low), high: Bound::Included(high) };
-        let keys: Vec<Key> = values.into_iter().filter(|value| !value.is_null()).map(key).collect::<Option<_>>()?;
+        let between = |low, high| Condition::Within {
+            column,
+            low: Bound::Included(low),
+            high: Bound::Included(high),
+        };
+        let keys: Vec<Key> = values
+            .into_iter()
+            .filter(|value| !value.is_null())
+            .map(key)
+            .collect::<Option<_>>()?;
         return Some(match keys.len() {
-            ..=MAX_LISTED => Condition::Any(keys.into_iter().map(|key| between(key.clone(), key)).collect()),
-            _ => keys.into_iter().minmax().into_option().map(|(low, high)| between(low, high))?,
+            ..=MAX_LISTED => Condition::Any(
+                keys.into_iter()
+                    .map(|key| between(key.clone(), key))
+                    .collect(),
+            ),
+            _ => keys
+                .into_iter()
+                .minmax()
+                .into_option()
+                .map(|(low, high)| between(low, high))?,
         });
     }
     match test {
         Expr::IsNull(value) => Some(Condition::IsNull(id_of(name_of(value)?)?)),
-        Expr::BinaryExpr(BinaryExpr { op: Operator::And, .. }) => Some(Condition::All(
-            split_binary(test, Operator::And).into_iter().filter_map(|part| condition(part, id_of)).collect(),
+        Expr::BinaryExpr(BinaryExpr {
+            op: Operator::And, ..
+        }) => Some(Condition::All(
+            split_binary(test, Operator::And)
+                .into_iter()
+                .filter_map(|part| condition(part, id_of))
+                .collect(),
         )),
-        Expr::BinaryExpr(BinaryExpr { op: Operator::Or, .. }) => split_binary(test, Operator::Or)
+        Expr::BinaryExpr(BinaryExpr {
+            op: Operator::Or, ..
+        }) => split_binary(test, Operator::Or)
             .into_iter()
             .map(|part| condition(part, id_of))
             .collect::<Option<_>>()
@@ -69,7 +103,11 @@ pub(super) fn condition(test: &Expr, id_of: &impl Fn(&str) -> Option<ColumnId>) 
                 Operator::GtEq => (Bound::Included(key(constant)?), Bound::Unbounded),
                 _ => return None,
             };
-            Some(Condition::Within { column: id_of(column)?, low, high })
+            Some(Condition::Within {
+                column: id_of(column)?,
+                low,
+                high,
+            })
         }
     }
 }
@@ -77,23 +115,41 @@ pub(super) fn condition(test: &Expr, id_of: &impl Fn(&str) -> Option<ColumnId>) 
 /// What a test of the value that a table is partitioned by says of its partitions.
 pub(super) fn of_partition(test: &Expr, partition: &Expr) -> Option<Condition> {
     const NAME: &str = "partition";
-    let test = replace(test.clone(), |part| (part == partition).then(|| column(NAME))).ok()?;
+    let test = replace(test.clone(), |part| {
+        (part == partition).then(|| column(NAME))
+    })
+    .ok()?;
     condition(&test, &|name| (name == NAME).then_some(ColumnId::PARTITION))
 }
 
 /// The only shards that can hold wanted rows, if the tests fix every column of the segmentation.
-pub(super) fn shards(tests: &[Expr], segmented_by: &[String], cluster: &Cluster) -> Option<BTreeSet<ShardId>> {
+pub(super) fn shards(
+    tests: &[Expr],
+    segmented_by: &[String],
+    cluster: &Cluster,
+) -> Option<BTreeSet<ShardId>> {
     let allowed: Vec<_> = tests.iter().filter_map(allowed_values).collect();
-    let choices =
-        segmented_by.iter().map(|name| allowed.iter().find(|(column, _)| *column == name).map(|(_, values)| values));
+    let choices = segmented_by.iter().map(|name| {
+        allowed
+            .iter()
+            .find(|(column, _)| *column == name)
+            .map(|(_, values)| values)
+    });
     let choices: Vec<_> = choices.collect::<Option<_>>()?;
     choices
         .iter()
         .try_fold(1_usize, |count, values| count.checked_mul(values.len()))
         .filter(|&count| count <= MAX_LISTED)?;
     let shard_of = |row: Vec<&&ScalarValue>| {
-        let columns: Vec<_> = row.into_iter().map(|value| value.to_array().ok()).collect::<Option<_>>()?;
+        let columns: Vec<_> = row
+            .into_iter()
+            .map(|value| value.to_array().ok())
+            .collect::<Option<_>>()?;
         Some(cluster.shard_of(*hash_rows(&columns).ok()?.first()?))
     };
-    choices.into_iter().multi_cartesian_product().map(shard_of).collect()
+    choices
+        .into_iter()
+        .multi_cartesian_product()
+        .map(shard_of)
+        .collect()
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use datafusion::common::{DFSchema, JoinConstraint, JoinType, NullEquality};
 use datafusion::logical_expr::{
-    Aggregate, EmptyRelation, Expr, Filter, Join, Limit, LogicalPlan, Projection, Sort, SortExpr, Union, Window, lit,
+    Aggregate, EmptyRelation, Expr, Filter, Join, Limit, LogicalPlan, Projection, Sort, SortExpr,
+    Union, Window, lit,
 };
 
 use datafusion::scalar::ScalarValue;
@@ -13,7 +14,10 @@ use super::expr::{all, column, evaluate};
 use crate::error::{Error, Result};
 
 pub(crate) fn one_row() -> LogicalPlan {
-    LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema: Arc::new(DFSchema::empty()) })
+    LogicalPlan::EmptyRelation(EmptyRelation {
+        produce_one_row: true,
+        schema: Arc::new(DFSchema::empty()),
+    })
 }
 
 pub(crate) fn names_of(plan: &LogicalPlan) -> impl Iterator<Item = &String> {
@@ -24,8 +28,14 @@ pub(crate) fn has_column(plan: &LogicalPlan, name: &str) -> bool {
     names_of(plan).any(|own| own == name)
 }
 
-pub(crate) fn project(input: LogicalPlan, exprs: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
-    Ok(LogicalPlan::Projection(Projection::try_new(exprs.into_iter().collect(), Arc::new(input))?))
+pub(crate) fn project(
+    input: LogicalPlan,
+    exprs: impl IntoIterator<Item = Expr>,
+) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Projection(Projection::try_new(
+        exprs.into_iter().collect(),
+        Arc::new(input),
+    )?))
 }
 
 /// Adds columns to those of the input.
@@ -41,29 +51,69 @@ pub(crate) fn filter(input: LogicalPlan, conjuncts: Vec<Expr>) -> Result<Logical
     if conjuncts.is_empty() {
         return Ok(input);
     }
-    Ok(LogicalPlan::Filter(Filter::try_new(all(conjuncts), Arc::new(input))?))
+    Ok(LogicalPlan::Filter(Filter::try_new(
+        all(conjuncts),
+        Arc::new(input),
+    )?))
 }
 
-pub(crate) fn join(left: LogicalPlan, right: LogicalPlan, kind: JoinType, conjuncts: Vec<Expr>) -> Result<LogicalPlan> {
+pub(crate) fn join(
+    left: LogicalPlan,
+    right: LogicalPlan,
+    kind: JoinType,
+    conjuncts: Vec<Expr>,
+) -> Result<LogicalPlan> {
     let condition = (!conjuncts.is_empty()).then(|| all(conjuncts));
-    let (left, right, nulls) = (Arc::new(left), Arc::new(right), NullEquality::NullEqualsNothing);
-    Ok(LogicalPlan::Join(Join::try_new(left, right, Vec::new(), condition, kind, JoinConstraint::On, nulls, false)?))
+    let (left, right, nulls) = (
+        Arc::new(left),
+        Arc::new(right),
+        NullEquality::NullEqualsNothing,
+    );
+    Ok(LogicalPlan::Join(Join::try_new(
+        left,
+        right,
+        Vec::new(),
+        condition,
+        kind,
+        JoinConstraint::On,
+        nulls,
+        false,
+    )?))
 }
 
 /// `aggregates` have aliases.
-pub(crate) fn aggregate(input: LogicalPlan, keys: &[String], aggregates: Vec<Expr>) -> Result<LogicalPlan> {
+pub(crate) fn aggregate(
+    input: LogicalPlan,
+    keys: &[String],
+    aggregates: Vec<Expr>,
+) -> Result<LogicalPlan> {
     if keys.is_empty() && aggregates.is_empty() {
         return Ok(one_row());
     }
-    Ok(LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(input), keys.iter().map(column).collect(), aggregates)?))
+    Ok(LogicalPlan::Aggregate(Aggregate::try_new(
+        Arc::new(input),
+        keys.iter().map(column).collect(),
+        aggregates,
+    )?))
 }
 
 pub(crate) fn window(input: LogicalPlan, function: Expr) -> Result<LogicalPlan> {
-    Ok(LogicalPlan::Window(Window::try_new(vec![function], Arc::new(input))?))
+    Ok(LogicalPlan::Window(Window::try_new(
+        vec![function],
+        Arc::new(input),
+    )?))
 }
 
 pub(crate) fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
-    if keys.is_empty() { input } else { LogicalPlan::Sort(Sort { expr: keys, input: Arc::new(input), fetch: None }) }
+    if keys.is_empty() {
+        input
+    } else {
+        LogicalPlan::Sort(Sort {
+            expr: keys,
+            input: Arc::new(input),
+            fetch: None,
+        })
+    }
 }
 
 pub(crate) fn limit(input: LogicalPlan, skip: i64, fetch: Option<i64>) -> LogicalPlan {
@@ -75,7 +125,11 @@ pub(crate) fn limit_by(input: LogicalPlan, skip: Expr, fetch: Expr) -> LogicalPl
     if skip == lit(0_i64) && fetch == lit(ScalarValue::Int64(None)) {
         return input;
     }
-    LogicalPlan::Limit(Limit { skip: Some(Box::new(skip)), fetch: Some(Box::new(fetch)), input: Arc::new(input) })
+    LogicalPlan::Limit(Limit {
+        skip: Some(Box::new(skip)),
+        fetch: Some(Box::new(fetch)),
+        input: Arc::new(input),
+    })
 }
 
 /// The rows to skip, and to fetch. It fails if a subquery has yet to give one of them.
@@ -92,5 +146,7 @@ pub(crate) fn union(mut inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
     if inputs.len() == 1 {
         return Ok(inputs.remove(0));
     }
-    Ok(LogicalPlan::Union(Union::try_new(inputs.into_iter().map(Arc::new).collect())?))
+    Ok(LogicalPlan::Union(Union::try_new(
+        inputs.into_iter().map(Arc::new).collect(),
+    )?))
 }

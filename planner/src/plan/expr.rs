@@ -43,7 +43,10 @@ pub(crate) fn null(data_type: &DataType) -> Expr {
 
 /// The value of a scalar step of the query.
 pub(crate) fn step_value(step: usize, data_type: DataType) -> Expr {
-    Expr::Placeholder(Placeholder::new_with_field(format!("${step}"), Some(Arc::new(Field::new("", data_type, true)))))
+    Expr::Placeholder(Placeholder::new_with_field(
+        format!("${step}"),
+        Some(Arc::new(Field::new("", data_type, true))),
+    ))
 }
 
 pub(crate) fn step_of(expr: &Expr) -> Option<usize> {
@@ -55,7 +58,9 @@ pub(crate) fn step_of(expr: &Expr) -> Option<usize> {
 
 /// The tree is balanced, so that thousands of terms do not make it deep.
 fn connect(terms: Vec<Expr>, operator: Operator) -> Option<Expr> {
-    terms.into_iter().tree_reduce(|left, right| binary_expr(left, operator, right))
+    terms
+        .into_iter()
+        .tree_reduce(|left, right| binary_expr(left, operator, right))
 }
 
 pub(crate) fn all(terms: Vec<Expr>) -> Expr {
@@ -70,7 +75,10 @@ pub(crate) fn case(branches: Vec<(Expr, Expr)>, otherwise: Expr) -> Expr {
     if branches.is_empty() {
         return otherwise;
     }
-    let branches = branches.into_iter().map(|(when, then)| (Box::new(when), Box::new(then))).collect();
+    let branches = branches
+        .into_iter()
+        .map(|(when, then)| (Box::new(when), Box::new(then)))
+        .collect();
     Expr::Case(Case::new(None, branches, Some(Box::new(otherwise))))
 }
 
@@ -79,27 +87,46 @@ pub(crate) fn coalesce(first: Expr, second: Expr) -> Expr {
 }
 
 pub(crate) fn aggregate_call(function: Arc<AggregateUDF>, args: Vec<Expr>) -> Expr {
-    Expr::AggregateFunction(AggregateFunction::new_udf(function, args, false, None, Vec::new(), None))
+    Expr::AggregateFunction(AggregateFunction::new_udf(
+        function,
+        args,
+        false,
+        None,
+        Vec::new(),
+        None,
+    ))
 }
 
 pub(crate) fn count_rows() -> Expr {
-    aggregate_call(datafusion::functions_aggregate::count::count_udaf(), vec![lit(1_i64)])
+    aggregate_call(
+        datafusion::functions_aggregate::count::count_udaf(),
+        vec![lit(1_i64)],
+    )
 }
 
 pub(crate) fn any_value(value: Expr) -> Expr {
-    aggregate_call(datafusion::functions_aggregate::first_last::first_value_udaf(), vec![value])
+    aggregate_call(
+        datafusion::functions_aggregate::first_last::first_value_udaf(),
+        vec![value],
+    )
 }
 
 /// An unsigned 64-bit number.
 pub(crate) fn row_number(partition_by: Vec<Expr>, order_by: Vec<SortExpr>) -> Expr {
-    let mut call = WindowFunction::new(datafusion::functions_window::row_number::row_number_udwf(), Vec::new());
+    let mut call = WindowFunction::new(
+        datafusion::functions_window::row_number::row_number_udwf(),
+        Vec::new(),
+    );
     (call.params.partition_by, call.params.order_by) = (partition_by, order_by);
     call.params.window_frame = WindowFrame::new(Some(true));
     call.into()
 }
 
 /// Replaces the largest parts for which `replacement` has an answer.
-pub(crate) fn replace(expr: Expr, mut replacement: impl FnMut(&Expr) -> Option<Expr>) -> Result<Expr> {
+pub(crate) fn replace(
+    expr: Expr,
+    mut replacement: impl FnMut(&Expr) -> Option<Expr>,
+) -> Result<Expr> {
     let replaced = expr.transform_down(|part| {
         Ok(match replacement(&part) {
             Some(new) => Transformed::new(new, true, TreeNodeRecursion::Jump),
@@ -137,7 +164,8 @@ pub(crate) fn columns_in(expr: &Expr) -> Vec<String> {
 
 /// Whether it could raise an error for some row.
 pub(crate) fn may_fail(expr: &Expr) -> bool {
-    expr.exists(|part| Ok(matches!(part, Expr::ScalarFunction(_)))).unwrap_or(true)
+    expr.exists(|part| Ok(matches!(part, Expr::ScalarFunction(_))))
+        .unwrap_or(true)
 }
 
 /// Whether ordinary values could make it fail, and not only extreme ones.
@@ -146,10 +174,16 @@ pub(crate) fn is_risky(expr: &Expr) -> bool {
         Expr::ScalarFunction(call) if ["divide", "modulo"].contains(&call.name()) => {
             call.args[1].as_literal().is_none()
         }
-        Expr::ScalarFunction(call) => {
-            ["from_text", "square_root", "natural_log", "decimal_log", "call", "call_in_session", "fail"]
-                .contains(&call.name())
-        }
+        Expr::ScalarFunction(call) => [
+            "from_text",
+            "square_root",
+            "natural_log",
+            "decimal_log",
+            "call",
+            "call_in_session",
+            "fail",
+        ]
+        .contains(&call.name()),
         _ => false,
     };
     expr.exists(|part| Ok(is_partial(part))).unwrap_or(true)
@@ -159,22 +193,40 @@ pub(crate) fn is_risky(expr: &Expr) -> bool {
 fn short_circuit(expr: Expr) -> Expr {
     // The first test is written twice, which nesting would multiply.
     const MAX_GUARD_NODES: usize = 100;
-    let Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) = &expr else {
+    let Expr::BinaryExpr(BinaryExpr {
+        left,
+        op: op @ (Operator::And | Operator::Or),
+        right,
+    }) = &expr
+    else {
         return expr;
     };
     let mut nodes = 0..MAX_GUARD_NODES;
-    if left.exists(|part| Ok(nodes.next().is_none() || part.is_volatile_node())).unwrap_or(true) || !may_fail(right) {
+    if left
+        .exists(|part| Ok(nodes.next().is_none() || part.is_volatile_node()))
+        .unwrap_or(true)
+        || !may_fail(right)
+    {
         return expr;
     }
     let decided = lit(*op == Operator::Or);
-    case(vec![(left.as_ref().clone().eq(decided.clone()), decided)], expr)
+    case(
+        vec![(left.as_ref().clone().eq(decided.clone()), decided)],
+        expr,
+    )
 }
 
 pub(crate) fn physical(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
-    let rewritten =
-        |expr: Expr, rewrite: fn(Expr) -> Expr| expr.transform_up(|part| Ok(Transformed::yes(rewrite(part))));
+    let rewritten = |expr: Expr, rewrite: fn(Expr) -> Expr| {
+        expr.transform_up(|part| Ok(Transformed::yes(rewrite(part))))
+    };
     let expr = &rewritten(rewritten(expr.clone(), short_circuit)?.data, like::searched)?.data;
-    Ok(create_physical_expr(expr, schema, &PROPS, &PhysicalPlanningContext::default())?)
+    Ok(create_physical_expr(
+        expr,
+        schema,
+        &PROPS,
+        &PhysicalPlanningContext::default(),
+    )?)
 }
 
 /// The value of an expression that reads no column.
@@ -183,7 +235,9 @@ pub(crate) fn evaluate(expr: &Expr) -> Result<ScalarValue> {
         return Ok(value.clone());
     }
     let row = batch(&Arc::new(Schema::empty()), Vec::new(), 1)?;
-    let value = physical(expr, &DFSchema::empty())?.evaluate(&row)?.into_array(1)?;
+    let value = physical(expr, &DFSchema::empty())?
+        .evaluate(&row)?
+        .into_array(1)?;
     Ok(ScalarValue::try_from_array(&value, 0)?)
 }
 
@@ -195,6 +249,13 @@ pub(crate) fn fold(expr: Expr) -> Expr {
         is_constant &= matches!(part, Expr::Literal(..));
         Ok(TreeNodeRecursion::Continue)
     });
-    let is_operation = !matches!(expr, Expr::Alias(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_));
-    if walked.is_ok() && has_parts && is_constant && is_operation { evaluate(&expr).map_or(expr, lit) } else { expr }
+    let is_operation = !matches!(
+        expr,
+        Expr::Alias(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)
+    );
+    if walked.is_ok() && has_parts && is_constant && is_operation {
+        evaluate(&expr).map_or(expr, lit)
+    } else {
+        expr
+    }
 }

@@ -35,7 +35,11 @@ impl Names {
 
     /// `like` is only for readers of a plan.
     pub(crate) fn fresh(&self, like: &str) -> String {
-        format!("{}{SUFFIX_MARK}{}", readable(like), self.0.fetch_add(1, Ordering::Relaxed))
+        format!(
+            "{}{SUFFIX_MARK}{}",
+            readable(like),
+            self.0.fetch_add(1, Ordering::Relaxed)
+        )
     }
 }
 
@@ -47,7 +51,11 @@ pub(crate) fn readable(name: &str) -> &str {
 pub(crate) type Needed = HashSet<String>;
 
 pub(crate) fn also<'e>(needed: &Needed, exprs: impl IntoIterator<Item = &'e Expr>) -> Needed {
-    needed.iter().cloned().chain(exprs.into_iter().flat_map(expr::columns_in)).collect()
+    needed
+        .iter()
+        .cloned()
+        .chain(exprs.into_iter().flat_map(expr::columns_in))
+        .collect()
 }
 
 #[derive(Debug)]

@@ -69,7 +69,12 @@ impl Generator {
 impl Leaf {
     pub(crate) fn new(source: Source, fields: Vec<Field>) -> Result<Self> {
         let schema = Arc::new(DFSchema::try_from(Schema::new(fields))?);
-        Ok(Self { source, schema, partition: None, alternatives: Arc::default() })
+        Ok(Self {
+            source,
+            schema,
+            partition: None,
+            alternatives: Arc::default(),
+        })
     }
 
     pub(crate) fn plan(source: Source, fields: Vec<Field>) -> Result<LogicalPlan> {
@@ -85,7 +90,9 @@ impl Series {
     ) -> Result<LogicalPlan> {
         let (generators, args, fields): (Vec<_>, Vec<_>, Vec<_>) = values
             .into_iter()
-            .map(|(generator, args, name, data_type)| (generator, args, Field::new(name, data_type, true)))
+            .map(|(generator, args, name, data_type)| {
+                (generator, args, Field::new(name, data_type, true))
+            })
             .multiunzip();
         Self::with_fields(input, generators, args.concat(), fields)
     }
@@ -94,7 +101,12 @@ impl Series {
     pub(crate) fn counting(input: LogicalPlan, last: Expr, name: &str) -> Result<LogicalPlan> {
         Self::plan(
             input,
-            vec![(Generator::Range(Zone::Utc), vec![lit(1_i64), last, lit(1_i64)], name.into(), DataType::Int64)],
+            vec![(
+                Generator::Range(Zone::Utc),
+                vec![lit(1_i64), last, lit(1_i64)],
+                name.into(),
+                DataType::Int64,
+            )],
         )
     }
 
@@ -105,17 +117,30 @@ impl Series {
         fields: Vec<Field>,
     ) -> Result<LogicalPlan> {
         // Built anew, so that it does not claim that the input's keys are still unique.
-        let schema =
-            DFSchema::try_from(input.schema().as_arrow().clone())?.join(&DFSchema::try_from(Schema::new(fields))?)?;
-        Ok(Self { input, generators, args, schema: Arc::new(schema) }.into_plan())
+        let schema = DFSchema::try_from(input.schema().as_arrow().clone())?
+            .join(&DFSchema::try_from(Schema::new(fields))?)?;
+        Ok(Self {
+            input,
+            generators,
+            args,
+            schema: Arc::new(schema),
+        }
+        .into_plan())
     }
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &Field> {
-        self.schema.fields()[self.schema.fields().len() - self.generators.len()..].iter().map(AsRef::as_ref)
+        self.schema.fields()[self.schema.fields().len() - self.generators.len()..]
+            .iter()
+            .map(AsRef::as_ref)
     }
 
     pub(crate) fn over(&self, input: LogicalPlan, args: Vec<Expr>) -> Result<LogicalPlan> {
-        Self::with_fields(input, self.generators.clone(), args, self.values().cloned().collect())
+        Self::with_fields(
+            input,
+            self.generators.clone(),
+            args,
+            self.values().cloned().collect(),
+        )
     }
 }
 
@@ -210,7 +235,16 @@ impl UserDefinedLogicalNodeCore for Series {
         write!(f, "Series: {:?}", self.generators)
     }
 
-    fn with_exprs_and_inputs(&self, args: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> FusionResult<Self> {
-        Ok(Self { input: inputs.remove(0), generators: self.generators.clone(), args, schema: self.schema.clone() })
+    fn with_exprs_and_inputs(
+        &self,
+        args: Vec<Expr>,
+        mut inputs: Vec<LogicalPlan>,
+    ) -> FusionResult<Self> {
+        Ok(Self {
+            input: inputs.remove(0),
+            generators: self.generators.clone(),
+            args,
+            schema: self.schema.clone(),
+        })
     }
 }

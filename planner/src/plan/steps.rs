@@ -42,7 +42,9 @@ impl Step {
         match self {
             Self::Scalar(plan, _) | Self::Rows(plan) => vec![plan],
             Self::Recursion(recursion) => vec![&recursion.start, &recursion.next],
-            Self::System(..) | Self::Catalog(..) | Self::Proposals(..) | Self::Working => Vec::new(),
+            Self::System(..) | Self::Catalog(..) | Self::Proposals(..) | Self::Working => {
+                Vec::new()
+            }
         }
     }
 }
@@ -60,14 +62,20 @@ impl Steps {
     /// A plan that reads these columns of one run of `plan`, however often it is copied.
     pub(crate) fn share(&mut self, plan: LogicalPlan, columns: Vec<String>) -> Result<LogicalPlan> {
         let plan = build::project(plan, columns.into_iter().map(column))?;
-        let fields = plan.schema().fields().iter().map(|field| field.as_ref().clone()).collect();
+        let fields = plan
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| field.as_ref().clone())
+            .collect();
         Leaf::plan(Source::Step(self.add(Step::Rows(plan))), fields)
     }
 }
 
 /// Whether two runs of the plan could give different rows, because they depend on chance or on the order of rows.
 pub(crate) fn may_vary(plan: &LogicalPlan) -> bool {
-    let depends_on_order = |node: &LogicalPlan| match node {
+    let depends_on_order = |node: &LogicalPlan| {
+        match node {
         LogicalPlan::Limit(_) | LogicalPlan::Window(_) => true,
         LogicalPlan::Aggregate(aggregate) => aggregate.aggr_expr.iter().any(|call| {
             // Adding floats rounds at each step.
@@ -78,8 +86,12 @@ pub(crate) fn may_vary(plan: &LogicalPlan) -> bool {
             is_sensitive
         }),
         _ => false,
+    }
     };
     let mut is_volatile = false;
     visit_plan(plan, |part| is_volatile |= part.is_volatile_node());
-    is_volatile || plan.exists(|node| Ok(depends_on_order(node))).unwrap_or(true)
+    is_volatile
+        || plan
+            .exists(|node| Ok(depends_on_order(node)))
+            .unwrap_or(true)
 }

@@ -41,16 +41,33 @@ impl Session {
 
     fn users_pool(&self) -> ObjectId {
         let catalog = self.engine.storage.log.cached();
-        let role = catalog.objects().get(self.home.login.id).and_then(|role| role.role());
-        role.and_then(|role| role.resource_pool).unwrap_or(ObjectId::GENERAL_POOL)
+        let role = catalog
+            .objects()
+            .get(self.home.login.id)
+            .and_then(|role| role.role());
+        role.and_then(|role| role.resource_pool)
+            .unwrap_or(ObjectId::GENERAL_POOL)
     }
 
     /// The one that the setting names, if the user may use it.
     pub(super) fn chosen_pool(&mut self) -> Result<ObjectId> {
-        let (name, newest) = (self.settings.value(RESOURCE_POOL), self.engine.storage.log.cached());
-        let seen = self.transaction().has_snapshot().then(|| self.catalog()).transpose()?;
-        let named = |catalog: &Catalog| catalog.objects().named(ObjectId::POOLS, &name).map(|pool| pool.id);
-        let pool = (named(&newest).or_else(|| named(seen.as_deref()?))).ok_or_else(|| no_such_pool(&name))?;
+        let (name, newest) = (
+            self.settings.value(RESOURCE_POOL),
+            self.engine.storage.log.cached(),
+        );
+        let seen = self
+            .transaction()
+            .has_snapshot()
+            .then(|| self.catalog())
+            .transpose()?;
+        let named = |catalog: &Catalog| {
+            catalog
+                .objects()
+                .named(ObjectId::POOLS, &name)
+                .map(|pool| pool.id)
+        };
+        let pool = (named(&newest).or_else(|| named(seen.as_deref()?)))
+            .ok_or_else(|| no_such_pool(&name))?;
         if pool != self.users_pool() {
             self.rights()?.check(&[Privilege::Usage], pool)?;
         }
@@ -72,7 +89,11 @@ impl Session {
             return Ok(());
         }
         let own = self.running_pool();
-        let queue = if only_looks { ObjectId::SYSQUERY_POOL } else { own };
+        let queue = if only_looks {
+            ObjectId::SYSQUERY_POOL
+        } else {
+            own
+        };
         let is_privileged = queue == ObjectId::SYSQUERY_POOL && self.rights()?.is_superuser();
         let ticket = self.engine.workload.admit(queue, is_privileged).await?;
         // Any query can name a system table, which must not free it from its own pool's limits.
@@ -93,7 +114,10 @@ impl Session {
     }
 
     fn start_cap(&mut self, pools: impl IntoIterator<Item = ObjectId>) {
-        let cap_micros = pools.into_iter().filter_map(|id| self.engine.workload.terms(id).runtime_cap_micros).min();
+        let cap_micros = pools
+            .into_iter()
+            .filter_map(|id| self.engine.workload.terms(id).runtime_cap_micros)
+            .min();
         let capped = self.runtime_cap();
         self.admission.cap_timer = cap_micros.map(|micros| {
             AbortOnDropHandle::new(tokio::spawn(async move {

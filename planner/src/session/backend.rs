@@ -92,13 +92,26 @@ impl Backends {
         admit: impl FnOnce(&[ObjectId]) -> Result<()>,
     ) -> Result<Arc<Backend>> {
         let mut all = self.0.lock();
-        admit(&all.values().map(|other| other.activity.lock().user).collect::<Vec<_>>())?;
-        let mut pids = std::iter::repeat_with(|| first_pid(node) + rand::random_range(1..1 << PID_BITS));
+        admit(
+            &all.values()
+                .map(|other| other.activity.lock().user)
+                .collect::<Vec<_>>(),
+        )?;
+        let mut pids =
+            std::iter::repeat_with(|| first_pid(node) + rand::random_range(1..1 << PID_BITS));
         let pid = pids.find(|pid| !all.contains_key(pid)).unwrap_or_default();
         let (statement, terminated, setting_changes, prepared, cursors) = Default::default();
         let (secret, activity) = (rand::random(), Mutex::new(Activity { pid, ..activity }));
-        let backend =
-            Arc::new(Backend { pid, secret, activity, statement, terminated, setting_changes, prepared, cursors });
+        let backend = Arc::new(Backend {
+            pid,
+            secret,
+            activity,
+            statement,
+            terminated,
+            setting_changes,
+            prepared,
+            cursors,
+        });
         all.insert(pid, backend.clone());
         Ok(backend)
     }
@@ -111,13 +124,21 @@ impl Backends {
     }
 
     pub(crate) fn activities(&self) -> Vec<Activity> {
-        self.0.lock().values().map(|backend| backend.activity.lock().clone()).collect()
+        self.0
+            .lock()
+            .values()
+            .map(|backend| backend.activity.lock().clone())
+            .collect()
     }
 
     pub(crate) fn signal(&self, pid: i32, signal: Signal) {
-        let Some(backend) = self.0.lock().get(&pid).cloned() else { return };
+        let Some(backend) = self.0.lock().get(&pid).cloned() else {
+            return;
+        };
         match signal {
-            Signal::Cancel { secret: Some(secret) } if secret != backend.secret => {}
+            Signal::Cancel {
+                secret: Some(secret),
+            } if secret != backend.secret => {}
             Signal::Cancel { .. } => backend.statement.lock().cancel(),
             Signal::Terminate => backend.terminated.cancel(),
         }
@@ -127,15 +148,25 @@ impl Backends {
 impl Engine {
     /// A client's request, which may have come to another node than its session's. What this gives takes it there.
     pub fn cancel(self: Arc<Self>, pid: i32, secret: i32) -> impl Future<Output = Result<()>> {
-        let signal = Signal::Cancel { secret: Some(secret) };
+        let signal = Signal::Cancel {
+            secret: Some(secret),
+        };
         self.backends.signal(pid, signal);
         async move { self.pass_on(pid, signal).await }
     }
 
     /// Each after the name of its node.
     pub(crate) async fn activities(&self) -> Result<Vec<(String, Activity)>> {
-        let answers = self.ask_all::<Vec<Activity>>(&Ask::Activities).await?.into_iter();
-        Ok(answers.flat_map(|(node, own)| own.into_iter().map(move |activity| (node.name.clone(), activity))).collect())
+        let answers = self
+            .ask_all::<Vec<Activity>>(&Ask::Activities)
+            .await?
+            .into_iter();
+        Ok(answers
+            .flat_map(|(node, own)| {
+                own.into_iter()
+                    .map(move |activity| (node.name.clone(), activity))
+            })
+            .collect())
     }
 
     pub(crate) async fn signal(&self, pid: i32, signal: Signal) -> Result<()> {
@@ -145,10 +176,9 @@ impl Engine {
 
     async fn pass_on(&self, pid: i32, signal: Signal) -> Result<()> {
         let cluster = self.cluster();
-        for node in cluster
-            .up_nodes()
-            .filter(|node| node.id != self.storage.node && first_pid(node.id) >> PID_BITS == pid >> PID_BITS)
-        {
+        for node in cluster.up_nodes().filter(|node| {
+            node.id != self.storage.node && first_pid(node.id) >> PID_BITS == pid >> PID_BITS
+        }) {
             self.ask::<()>(node, &Ask::Signal(pid, signal)).await?;
         }
         Ok(())

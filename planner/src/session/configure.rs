@@ -11,12 +11,19 @@ pub(super) fn names_object(setting: &str) -> bool {
 }
 
 fn names_user(setting: &str) -> bool {
-    [ROLE, SESSION_USER].iter().any(|name| name.eq_ignore_ascii_case(setting))
+    [ROLE, SESSION_USER]
+        .iter()
+        .any(|name| name.eq_ignore_ascii_case(setting))
 }
 
 impl Session {
     /// No value means the one that the session began with.
-    pub(super) fn change_setting(&mut self, name: &str, value: Option<&str>, is_local: bool) -> Result<()> {
+    pub(super) fn change_setting(
+        &mut self,
+        name: &str,
+        value: Option<&str>,
+        is_local: bool,
+    ) -> Result<()> {
         let is_chosen_pool = value.is_some() && RESOURCE_POOL.eq_ignore_ascii_case(name);
         let value = match (value, self.initial_settings.show(name)) {
             (Some(value), _) => value.to_owned(),
@@ -34,12 +41,18 @@ impl Session {
         if is_chosen_pool {
             self.chosen_pool()?;
         }
-        let is_superuser = names_user(name).then(|| self.rights().map(|rights| rights.is_superuser())).transpose()?;
-        is_superuser.into_iter().for_each(|is_superuser| self.settings.note_superuser(is_superuser));
+        let is_superuser = names_user(name)
+            .then(|| self.rights().map(|rights| rights.is_superuser()))
+            .transpose()?;
+        is_superuser
+            .into_iter()
+            .for_each(|is_superuser| self.settings.note_superuser(is_superuser));
         if !is_local && !settings::is_transaction_mode(name) {
             let lasting = &mut self.transaction().settings_after;
             lasting.set(name, &value)?;
-            is_superuser.into_iter().for_each(|is_superuser| lasting.note_superuser(is_superuser));
+            is_superuser
+                .into_iter()
+                .for_each(|is_superuser| lasting.note_superuser(is_superuser));
         }
         Ok(())
     }
@@ -47,7 +60,9 @@ impl Session {
     /// Call it when a statement's rows have been sent, since they may have called `set_config`.
     pub fn end_statement(&mut self) -> Result<()> {
         let changes = std::mem::take(&mut *self.backend.setting_changes.lock());
-        changes.iter().try_for_each(|(name, (value, is_local))| self.change_setting(name, value.as_deref(), *is_local))
+        changes.iter().try_for_each(|(name, (value, is_local))| {
+            self.change_setting(name, value.as_deref(), *is_local)
+        })
     }
 
     /// All but those that say who the user is.
@@ -63,7 +78,10 @@ impl Session {
     pub(super) fn discard(&mut self, discarded: Discarded) -> Result<String> {
         if discarded == Discarded::All {
             if self.transaction_status() != TransactionStatus::Idle {
-                bail!(ACTIVE_SQL_TRANSACTION, "DISCARD ALL cannot run inside a transaction block");
+                bail!(
+                    ACTIVE_SQL_TRANSACTION,
+                    "DISCARD ALL cannot run inside a transaction block"
+                );
             }
             self.transaction().settings_after = self.initial_settings.clone();
             self.settings = self.initial_settings.clone();

@@ -55,28 +55,53 @@ impl Session {
             .with_hint("Anyone can COPY from STDIN or to STDOUT, as psql's \\copy does."));
         }
         let select = match &copy.subject {
-            CopySubject::Table { name, columns } if copy.is_inward => return self.copy_from(name, columns, copy).await,
-            CopySubject::Table { name, columns } => self.bind(&[], |binder| binder.select_columns(name, columns))?,
+            CopySubject::Table { name, columns } if copy.is_inward => {
+                return self.copy_from(name, columns, copy).await;
+            }
+            CopySubject::Table { name, columns } => {
+                self.bind(&[], |binder| binder.select_columns(name, columns))?
+            }
             CopySubject::Query(query) => self.bind(&[], |binder| binder.select_statement(query))?,
         };
         let format = Format::new(
             &copy.options,
-            &select.columns.iter().map(|column| column.name.as_str()).collect::<Vec<_>>(),
+            &select
+                .columns
+                .iter()
+                .map(|column| column.name.as_str())
+                .collect::<Vec<_>>(),
             false,
         )?;
         let (runner, style, parallelism) = (self.runner()?, self.style(), self.engine.parallelism);
         let Some(location) = &copy.location else {
             format.check_for_client()?;
             let rows = runner.rows_for_client(select.query).await?;
-            return Ok(Outcome::CopyOut(Box::new(CopyOut::new(format, select.columns, style, rows, parallelism))));
+            return Ok(Outcome::CopyOut(Box::new(CopyOut::new(
+                format,
+                select.columns,
+                style,
+                rows,
+                parallelism,
+            ))));
         };
-        let row_count =
-            write_file(location, format, select.columns, style, runner.rows_when_asked(select.query), parallelism)
-                .await?;
+        let row_count = write_file(
+            location,
+            format,
+            select.columns,
+            style,
+            runner.rows_when_asked(select.query),
+            parallelism,
+        )
+        .await?;
         Ok(Outcome::Done(format!("COPY {row_count}")))
     }
 
-    async fn copy_from(&mut self, name: &ObjectName, columns: &[String], copy: &Copy) -> Result<Outcome> {
+    async fn copy_from(
+        &mut self,
+        name: &ObjectName,
+        columns: &[String],
+        copy: &Copy,
+    ) -> Result<Outcome> {
         let table = self.with_context(|context| context.table(name))?;
         self.rights()?.check(&[Privilege::Insert], table.id)?;
         self.check_writable_table("COPY FROM", &table)?;
@@ -84,31 +109,70 @@ impl Session {
         let places = places_of(&table.name, all.iter().map(|column| &column.name), columns)?;
         let format = Format::new(
             &copy.options,
-            &places.iter().map(|&place| all[place].name.as_str()).collect::<Vec<_>>(),
+            &places
+                .iter()
+                .map(|&place| all[place].name.as_str())
+                .collect::<Vec<_>>(),
             true,
         )?;
         self.check_freeze(copy, table.id)?;
-        let layout = Layout { table: table.clone(), places, format, style: self.style(), file: None };
+        let layout = Layout {
+            table: table.clone(),
+            places,
+            format,
+            style: self.style(),
+            file: None,
+        };
         let loader = self.bind(&[], |binder| Loader::new(binder, layout))?;
         let Some(location) = &copy.location else {
-            return loader.layout.format.check_for_client().map(|()| Outcome::CopyIn(Box::new(CopyIn(loader))));
+            return loader
+                .layout
+                .format
+                .check_for_client()
+                .map(|()| Outcome::CopyIn(Box::new(CopyIn(loader))));
         };
-        let (files, runner, begun) = (matching_files(location).await?, self.runner()?, self.work()?.begun());
-        let loaded =
-            load_files(&runner.engine, (&runner.team, &runner.participation), begun, &loader, &copy.options, files)
-                .await?;
-        Ok(Outcome::Done(format!("COPY {}", self.conclude_load(&loader, loaded).await?)))
+        let (files, runner, begun) = (
+            matching_files(location).await?,
+            self.runner()?,
+            self.work()?.begun(),
+        );
+        let loaded = load_files(
+            &runner.engine,
+            (&runner.team, &runner.participation),
+            begun,
+            &loader,
+            &copy.options,
+            files,
+        )
+        .await?;
+        Ok(Outcome::Done(format!(
+            "COPY {}",
+            self.conclude_load(&loader, loaded).await?
+        )))
     }
 
     /// Loads the data of a `COPY … FROM STDIN`, and gives the count of rows.
-    pub async fn copy_in(&mut self, CopyIn(loader): CopyIn, data: BoxStream<'_, Result<Bytes>>) -> Result<u64> {
+    pub async fn copy_in(
+        &mut self,
+        CopyIn(loader): CopyIn,
+        data: BoxStream<'_, Result<Bytes>>,
+    ) -> Result<u64> {
         let (runner, begun) = (self.runner()?, self.work()?.begun());
-        let loaded = loader.load_stream(&runner.engine, &runner.team, begun, data).await?;
+        let loaded = loader
+            .load_stream(&runner.engine, &runner.team, begun, data)
+            .await?;
         self.conclude_load(&loader, loaded).await
     }
 
-    async fn conclude_load(&mut self, loader: &Loader, (loaded, tally): (Loaded, Tally)) -> Result<u64> {
-        tally.into_notices().into_iter().for_each(|notice| self.notify_with(notice));
+    async fn conclude_load(
+        &mut self,
+        loader: &Loader,
+        (loaded, tally): (Loaded, Tally),
+    ) -> Result<u64> {
+        tally
+            .into_notices()
+            .into_iter()
+            .for_each(|notice| self.notify_with(notice));
         self.stage_rows(&loader.layout.table, loaded).await
     }
 }

@@ -15,7 +15,12 @@ use crate::sql::Arrange;
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 fn whole_number(what: &str, text: &str, allowed: RangeInclusive<u32>) -> Result<u32> {
-    match text.trim().parse().ok().filter(|number| allowed.contains(number)) {
+    match text
+        .trim()
+        .parse()
+        .ok()
+        .filter(|number| allowed.contains(number))
+    {
         Some(number) => Ok(number),
         None => {
             bail!(
@@ -34,14 +39,20 @@ impl Session {
         &self,
         change: impl Fn(&mut Cluster, &Cluster) -> covey_storage::Result<T>,
     ) -> Result<T> {
-        Ok(self.engine.storage.change_cluster(|cluster| change(cluster, &self.engine.cluster())).await?)
+        Ok(self
+            .engine
+            .storage
+            .change_cluster(|cluster| change(cluster, &self.engine.cluster()))
+            .await?)
     }
 
     pub(super) async fn arrange(&mut self, arrange: &Arrange) -> Result<()> {
         self.rights()?.check_superuser("change the cluster")?;
         self.check_writable(arrange.tag())?;
         self.change_cluster(|cluster, _| match arrange {
-            Arrange::SetEphemeral { node, is_ephemeral } => cluster.set_ephemeral(node, *is_ephemeral),
+            Arrange::SetEphemeral { node, is_ephemeral } => {
+                cluster.set_ephemeral(node, *is_ephemeral)
+            }
             Arrange::CreateGroup(name) => cluster.create_fault_group(name),
             Arrange::DropGroup(name) => cluster.drop_fault_group(name),
             Arrange::AddMember(group, member) => cluster.add_to_fault_group(group, member),
@@ -58,14 +69,23 @@ impl Session {
     async fn await_rebalance(&self) -> Result<()> {
         loop {
             let logged = self.engine.storage.log.latest().await?.cluster().clone();
-            let (is_up, seen) = (logged.node(self.engine.storage.node).is_some_and(Node::is_up), self.engine.cluster());
+            let (is_up, seen) = (
+                logged
+                    .node(self.engine.storage.node)
+                    .is_some_and(Node::is_up),
+                self.engine.cluster(),
+            );
             match seen.rebalance().state {
                 RebalanceState::Cancelled => bail!(QUERY_CANCELED, "the rebalance was cancelled"),
-                RebalanceState::Running if seen.is_rebalance_stalled() || logged.is_rebalance_stalled() => {
+                RebalanceState::Running
+                    if seen.is_rebalance_stalled() || logged.is_rebalance_stalled() =>
+                {
                     self.change_cluster(Cluster::start_rebalance).await?
                 }
                 // This node may be one that the others cannot hear, and so never become active.
-                RebalanceState::Complete if !is_up || seen.up_nodes().all(Node::is_active) => return Ok(()),
+                RebalanceState::Complete if !is_up || seen.up_nodes().all(Node::is_active) => {
+                    return Ok(());
+                }
                 _ => {}
             }
             tokio::time::sleep(POLL_INTERVAL).await;
@@ -73,21 +93,39 @@ impl Session {
     }
 
     pub(super) async fn cancel_rebalance(&self) -> Result<String> {
-        let was_running = self.change_cluster(|cluster, _| Ok(cluster.cancel_rebalance())).await?;
-        Ok(if was_running { "CANCELED" } else { "No rebalance is running" }.into())
+        let was_running = self
+            .change_cluster(|cluster, _| Ok(cluster.cancel_rebalance()))
+            .await?;
+        Ok(if was_running {
+            "CANCELED"
+        } else {
+            "No rebalance is running"
+        }
+        .into())
     }
 
     pub(super) async fn set_k_safety(&mut self, k: &str) -> Result<String> {
         let k = whole_number("K-safety", k, 0..=2)? as usize;
-        self.change_cluster(|cluster, seen| cluster.set_k_safety(k, seen)).await?;
-        if self.engine.cluster().k_safety() != k || k > 0 && self.engine.cluster().moves().next().is_some() {
+        self.change_cluster(|cluster, seen| cluster.set_k_safety(k, seen))
+            .await?;
+        if self.engine.cluster().k_safety() != k
+            || k > 0 && self.engine.cluster().moves().next().is_some()
+        {
             self.await_rebalance().await?;
         }
         if self.engine.cluster().k_safety() != k {
-            bail!(QUERY_CANCELED, "another change of the cluster has replaced the rebalance for K-safety {k}");
+            bail!(
+                QUERY_CANCELED,
+                "another change of the cluster has replaced the rebalance for K-safety {k}"
+            );
         } else if k == 0 {
-            let warning = SqlState::WARNING.error("with K-safety 0, the loss of one node may stop the database");
-            self.warn(warning.with_hint("No committed data is at risk, since it is all in communal storage."));
+            let warning = SqlState::WARNING
+                .error("with K-safety 0, the loss of one node may stop the database");
+            self.warn(
+                warning.with_hint(
+                    "No committed data is at risk, since it is all in communal storage.",
+                ),
+            );
         }
         Ok(format!("Marked design {k}-safe"))
     }
@@ -100,7 +138,8 @@ impl Session {
         })
         .await?;
         self.await_rebalance().await?;
-        self.change_cluster(|cluster, seen| cluster.remove_node(name, seen)).await
+        self.change_cluster(|cluster, seen| cluster.remove_node(name, seen))
+            .await
     }
 
     pub(super) async fn reshard(&self, count: &str) -> Result<()> {

@@ -35,18 +35,27 @@ impl Home {
     /// The session's user, and the current one. It is checked each time that the settings may name them.
     pub(crate) fn users(&self, versions: &Versions, settings: &Settings) -> Result<[Rights; 2]> {
         let Versions { seen, newest, .. } = versions;
-        newest.get(self.login.id).ok_or_else(|| no_such_role(&self.login.name))?;
+        newest
+            .get(self.login.id)
+            .ok_or_else(|| no_such_role(&self.login.name))?;
         let named = |name: &str| {
-            let role = seen.named(ObjectId::ROLES, name).or(newest.named(ObjectId::ROLES, name));
-            role.map(|role| role.id)
-                .ok_or_else(|| SqlState::INVALID_PARAMETER_VALUE.error(no_such_role(name).to_string()))
+            let role = seen
+                .named(ObjectId::ROLES, name)
+                .or(newest.named(ObjectId::ROLES, name));
+            role.map(|role| role.id).ok_or_else(|| {
+                SqlState::INVALID_PARAMETER_VALUE.error(no_such_role(name).to_string())
+            })
         };
         let mut user = Rights::new(versions.clone(), self.database, Some(self.login.id));
         if settings.session_user() != self.login.name {
             user.check_superuser("set session authorization")?;
             user = user.of(Some(named(settings.session_user())?));
         }
-        match settings.role().map(|name| named(name).map(|role| (name, role))).transpose()? {
+        match settings
+            .role()
+            .map(|name| named(name).map(|role| (name, role)))
+            .transpose()?
+        {
             None => Ok([user.clone(), user]),
             Some((_, role)) if user.may_become(role) => Ok([user.clone(), user.of(Some(role))]),
             Some((name, _)) => Err(denied(format!("permission denied to set role \"{name}\""))),
@@ -57,17 +66,25 @@ impl Home {
 impl Login {
     /// `others` are the users of the node's sessions.
     fn check_room(&self, catalog: &Catalog, is_superuser: bool, others: &[ObjectId]) -> Result<()> {
-        let room =
-            catalog.parameter(Parameter::MaxClientSessions) as usize + usize::from(is_superuser) * RESERVED_SESSIONS;
-        let own_room = self.role.role().and_then(|role| role.connection_limit).filter(|_| !is_superuser);
+        let room = catalog.parameter(Parameter::MaxClientSessions) as usize
+            + usize::from(is_superuser) * RESERVED_SESSIONS;
+        let own_room = self
+            .role
+            .role()
+            .and_then(|role| role.connection_limit)
+            .filter(|_| !is_superuser);
         if others.len() >= room {
             return Err(SqlState::TOO_MANY_CONNECTIONS
                 .error("sorry, too many clients already")
                 .with_hint("MaxClientSessions sets the limit for each node."));
-        } else if own_room
-            .is_some_and(|room| others.iter().filter(|&&user| user == self.role.id).count() >= room as usize)
-        {
-            bail!(TOO_MANY_CONNECTIONS, "too many connections for role \"{}\"", self.role.name);
+        } else if own_room.is_some_and(|room| {
+            others.iter().filter(|&&user| user == self.role.id).count() >= room as usize
+        }) {
+            bail!(
+                TOO_MANY_CONNECTIONS,
+                "too many connections for role \"{}\"",
+                self.role.name
+            );
         }
         Ok(())
     }
@@ -78,10 +95,15 @@ impl Session {
     pub fn new(engine: Arc<Engine>, catalog: &Catalog, login: Login) -> Result<Self> {
         let (objects, name) = (catalog.objects(), &login.database);
         let Some(role) = login.role.role().filter(|role| role.logs_in) else {
-            bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{}\" is not permitted to log in", login.role.name);
+            bail!(
+                INVALID_AUTHORIZATION_SPECIFICATION,
+                "role \"{}\" is not permitted to log in",
+                login.role.name
+            );
         };
         let Some(database) = objects.named(ObjectId::ROOT, name) else {
-            let error = SqlState::INVALID_CATALOG_NAME.error(format!("database \"{name}\" does not exist"));
+            let error =
+                SqlState::INVALID_CATALOG_NAME.error(format!("database \"{name}\" does not exist"));
             return Err(error.with_hint(format!("Connect to {}.", catalog.database().name)));
         };
         let temporary_schema = engine.storage.ids.object();
@@ -93,14 +115,19 @@ impl Session {
             login: login.role.clone(),
         };
         let versions = Versions::only(objects);
-        Rights::new(versions.clone(), database.id, Some(login.role.id)).check(&[Privilege::Connect], database.id)?;
+        Rights::new(versions.clone(), database.id, Some(login.role.id))
+            .check(&[Privilege::Connect], database.id)?;
 
         let mut settings = Settings::of_user(&login.role.name, catalog);
         if let Some(pool) = role.resource_pool.and_then(|pool| objects.get(pool)) {
             settings.set(settings::RESOURCE_POOL, &pool.name)?;
         }
         // A stored setting may name a role that has gone, which must not lock the user out.
-        for (name, value) in role.settings.iter().filter(|(name, _)| !settings::is_transaction_mode(name)) {
+        for (name, value) in role
+            .settings
+            .iter()
+            .filter(|(name, _)| !settings::is_transaction_mode(name))
+        {
             let mut changed = settings.clone();
             if changed.set(name, value).is_ok() && home.users(&versions, &changed).is_ok() {
                 settings = changed;
@@ -129,8 +156,13 @@ impl Session {
         };
         let backend = engine
             .backends
-            .add(engine.storage.node, activity, |others| login.check_room(catalog, role.is_superuser, others))?;
-        let chooses_pool = login.settings.iter().any(|(name, _)| settings::RESOURCE_POOL.eq_ignore_ascii_case(name));
+            .add(engine.storage.node, activity, |others| {
+                login.check_room(catalog, role.is_superuser, others)
+            })?;
+        let chooses_pool = login
+            .settings
+            .iter()
+            .any(|(name, _)| settings::RESOURCE_POOL.eq_ignore_ascii_case(name));
         let mut session = Self {
             home,
             backend,
@@ -163,7 +195,10 @@ impl Session {
         let mut versions = Versions::only(self.engine.storage.log.cached().objects());
         if self.transaction().has_snapshot() {
             let work = self.work()?;
-            (versions.snapshot, versions.seen) = (work.snapshot().objects().clone(), work.view().objects().clone());
+            (versions.snapshot, versions.seen) = (
+                work.snapshot().objects().clone(),
+                work.view().objects().clone(),
+            );
         }
         self.home.users(&versions, &self.settings)
     }

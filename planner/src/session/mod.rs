@@ -102,12 +102,20 @@ impl Session {
 
     /// Starts a statement, and gives what cancels it. A request that came before it does not touch it.
     /// `is_in_batch` says that its message has others, with which it makes a transaction block.
-    pub fn begin_statement(&mut self, statement: Option<&Statement>, is_in_batch: bool) -> CancellationToken {
+    pub fn begin_statement(
+        &mut self,
+        statement: Option<&Statement>,
+        is_in_batch: bool,
+    ) -> CancellationToken {
         let (now, token) = (now_micros(), CancellationToken::new());
-        let (started, text) =
-            (self.transaction().started_micros, statement.map(|statement| backend::shown(&statement.source)));
+        let (started, text) = (
+            self.transaction().started_micros,
+            statement.map(|statement| backend::shown(&statement.source)),
+        );
         (*self.backend.statement.lock(), self.is_in_batch) = (token.clone(), is_in_batch);
-        statement.into_iter().for_each(|statement| self.begin_request(statement, now));
+        statement
+            .into_iter()
+            .for_each(|statement| self.begin_request(statement, now));
         self.admission.begin_statement();
         let mut activity = self.backend.activity.lock();
         (activity.status, activity.changed_micros) = (None, now);
@@ -121,10 +129,16 @@ impl Session {
         self.end_request(None);
         let (status, mut activity) = (self.transaction_status(), self.backend.activity.lock());
         (activity.status, activity.changed_micros) = (Some(status), now_micros());
-        activity.transaction_micros.take_if(|_| status == TransactionStatus::Idle);
+        activity
+            .transaction_micros
+            .take_if(|_| status == TransactionStatus::Idle);
         activity.application = self.settings.value("application_name");
         let is_idle = status == TransactionStatus::Idle;
-        self.settings.duration(if is_idle { "idle_session_timeout" } else { "idle_in_transaction_session_timeout" })
+        self.settings.duration(if is_idle {
+            "idle_session_timeout"
+        } else {
+            "idle_in_transaction_session_timeout"
+        })
     }
 
     /// The settings that a client must be kept told of.
@@ -134,8 +148,12 @@ impl Session {
 
     /// How the session reads and writes values now.
     pub fn style(&self) -> Style {
-        let started = self.transaction.as_ref().map(|transaction| transaction.started_micros);
-        self.settings.style(started.unwrap_or_else(now_micros), self.zone_rules())
+        let started = self
+            .transaction
+            .as_ref()
+            .map(|transaction| transaction.started_micros);
+        self.settings
+            .style(started.unwrap_or_else(now_micros), self.zone_rules())
     }
 
     pub fn statement_timeout(&self) -> Option<Duration> {
@@ -152,13 +170,19 @@ impl Session {
 
     fn notify_with(&mut self, report: Error) {
         if self.settings.wants_notices() {
-            self.notices.push(Notice { is_warning: false, report });
+            self.notices.push(Notice {
+                is_warning: false,
+                report,
+            });
         }
     }
 
     fn warn(&mut self, report: Error) {
         if self.settings.value("client_min_messages") != "error" {
-            self.notices.push(Notice { is_warning: true, report });
+            self.notices.push(Notice {
+                is_warning: true,
+                report,
+            });
         }
     }
 
@@ -166,7 +190,8 @@ impl Session {
     fn with_context<T>(&mut self, use_context: impl FnOnce(Context) -> Result<T>) -> Result<T> {
         let (catalog, style, rights) = (self.catalog()?, &self.style(), &self.rights()?);
         let (settings, home, is_past) = (&self.settings, &self.home, self.epoch != Epoch::LAST);
-        let (engine, backend, draws, epoch) = (&self.engine, &self.backend, self.draws.number, self.epoch);
+        let (engine, backend, draws, epoch) =
+            (&self.engine, &self.backend, self.draws.number, self.epoch);
         use_context(Context {
             catalog: &catalog,
             settings,
@@ -183,7 +208,11 @@ impl Session {
     }
 
     /// Binds something that is about to run.
-    fn bind<T>(&mut self, parameters: &[Value], bind: impl FnOnce(&mut Binder) -> Result<T>) -> Result<T> {
+    fn bind<T>(
+        &mut self,
+        parameters: &[Value],
+        bind: impl FnOnce(&mut Binder) -> Result<T>,
+    ) -> Result<T> {
         let (bound, reads) = self.with_context(|context| {
             let mut binder = Binder::new(context, Parameters::Given(parameters));
             Ok((bind(&mut binder)?, binder.into_reads()))
@@ -198,7 +227,14 @@ impl Session {
         } else if !reads.locked.is_empty() {
             self.check_writable("SELECT FOR UPDATE")?;
         }
-        let (guarded, work) = (if self.settings.is_serializable() { reads.all } else { reads.locked }, self.work()?);
+        let (guarded, work) = (
+            if self.settings.is_serializable() {
+                reads.all
+            } else {
+                reads.locked
+            },
+            self.work()?,
+        );
         guarded.into_iter().for_each(|table| work.depend_on(table));
         Ok(bound)
     }
@@ -214,9 +250,11 @@ impl Session {
             self.settings.forces_distribution(),
         );
         let participation = self.participation.clone();
-        let (pool, request, plan_count) = (self.running_pool(), self.request, self.plan_count.clone());
+        let (pool, request, plan_count) =
+            (self.running_pool(), self.request, self.plan_count.clone());
         let zone_rules = ZoneRules::of(&catalog)?;
-        let kept = Arc::new(MemoryConsumer::new("Steps").register(&engine.workload.memory(pool, request)));
+        let kept =
+            Arc::new(MemoryConsumer::new("Steps").register(&engine.workload.memory(pool, request)));
         Ok(Runner {
             engine,
             catalog,

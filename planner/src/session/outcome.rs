@@ -50,14 +50,32 @@ pub struct Notice {
 }
 
 pub(super) fn text_columns(names: &[&str]) -> Vec<ResultColumn> {
-    names.iter().map(|&name| ResultColumn { name: name.into(), sql_type: SqlType::Text, origin: None }).collect()
+    names
+        .iter()
+        .map(|&name| ResultColumn {
+            name: name.into(),
+            sql_type: SqlType::Text,
+            origin: None,
+        })
+        .collect()
 }
 
 impl Outcome {
     /// `values` holds each column's text.
-    pub(super) fn text(columns: Vec<ResultColumn>, values: Vec<Vec<String>>, tag: &str) -> Result<Self> {
-        let arrays = values.into_iter().map(|values| Arc::new(StringViewArray::from(values)) as ArrayRef);
-        let rows = RecordBatch::try_from_iter(columns.iter().map(|column| &column.name).zip(arrays))?;
-        Ok(Self::Rows { columns, rows: futures::stream::iter([Ok(rows)]).boxed(), tag: Tag::Whole(tag.into()) })
+    pub(super) fn text(
+        columns: Vec<ResultColumn>,
+        values: Vec<Vec<String>>,
+        tag: &str,
+    ) -> Result<Self> {
+        let arrays = values
+            .into_iter()
+            .map(|values| Arc::new(StringViewArray::from(values)) as ArrayRef);
+        let rows =
+            RecordBatch::try_from_iter(columns.iter().map(|column| &column.name).zip(arrays))?;
+        Ok(Self::Rows {
+            columns,
+            rows: futures::stream::iter([Ok(rows)]).boxed(),
+            tag: Tag::Whole(tag.into()),
+        })
     }
 }

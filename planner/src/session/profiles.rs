@@ -71,13 +71,26 @@ fn push<T>(recent: &Mutex<VecDeque<T>>, most: usize, item: T) {
 }
 
 impl Profiles {
-    pub(super) fn add_plan(&self, request: RequestId, plan_number: usize, outline: impl FnOnce() -> Vec<Outline>) {
+    pub(super) fn add_plan(
+        &self,
+        request: RequestId,
+        plan_number: usize,
+        outline: impl FnOnce() -> Vec<Outline>,
+    ) {
         if plan_number < MAX_PLANS_OF_REQUEST {
-            outline().into_iter().for_each(|stage| push(&self.outlines, MAX_STAGES, (request, stage)));
+            outline()
+                .into_iter()
+                .for_each(|stage| push(&self.outlines, MAX_STAGES, (request, stage)));
         }
     }
 
-    pub(crate) fn add_run(&self, request: RequestId, stage: StageId, row_count: Count, elapsed: Time) {
+    pub(crate) fn add_run(
+        &self,
+        request: RequestId,
+        stage: StageId,
+        row_count: Count,
+        elapsed: Time,
+    ) {
         if stage.plan < MAX_PLANS_OF_REQUEST {
             push(&self.runs, MAX_RUNS, ((request, stage), row_count, elapsed));
         }
@@ -90,6 +103,9 @@ impl Profiles {
             effort.row_count += row_count.value() as u64;
             effort.elapsed_nanos = effort.elapsed_nanos.max(elapsed.value() as u64);
         }
-        Profiled { outlines: self.outlines.lock().iter().cloned().collect(), efforts: efforts.into_iter().collect() }
+        Profiled {
+            outlines: self.outlines.lock().iter().cloned().collect(),
+            efforts: efforts.into_iter().collect(),
+        }
     }
 }

@@ -60,7 +60,13 @@ pub(crate) struct QueryContext {
 
 impl Requested {
     fn size_bytes(&self) -> usize {
-        self.text.len() + self.query.iter().flat_map(|query| &query.parameters).map(String::len).sum::<usize>()
+        self.text.len()
+            + self
+                .query
+                .iter()
+                .flat_map(|query| &query.parameters)
+                .map(String::len)
+                .sum::<usize>()
     }
 }
 
@@ -107,7 +113,11 @@ impl RequestLog {
     }
 
     fn change(&self, id: RequestId, change: impl FnOnce(&mut Requested)) {
-        let Own { requests, size_bytes, .. } = &mut *self.own.lock();
+        let Own {
+            requests,
+            size_bytes,
+            ..
+        } = &mut *self.own.lock();
         if let Ok(place) = requests.binary_search_by_key(&id, |request| request.id) {
             *size_bytes -= requests[place].size_bytes();
             change(&mut requests[place]);
@@ -130,24 +140,44 @@ impl RequestLog {
     }
 
     pub(crate) fn all(&self) -> (Vec<Requested>, Vec<(RequestId, [u64; 2])>) {
-        let now =
-            |(id, bytes): &(RequestId, ReadBytes)| (*id, bytes.each_ref().map(|count| count.load(Ordering::Relaxed)));
-        (self.own.lock().requests.iter().cloned().collect(), self.reads.lock().iter().map(now).collect())
+        let now = |(id, bytes): &(RequestId, ReadBytes)| {
+            (
+                *id,
+                bytes.each_ref().map(|count| count.load(Ordering::Relaxed)),
+            )
+        };
+        (
+            self.own.lock().requests.iter().cloned().collect(),
+            self.reads.lock().iter().map(now).collect(),
+        )
     }
 }
 
 impl Engine {
     /// Each after the name of its node.
     pub(crate) async fn requests(&self) -> Result<Vec<(String, Requested)>> {
-        let answers = self.ask_all::<(Vec<Requested>, Vec<(RequestId, [u64; 2])>)>(&Ask::Requests).await?;
+        let answers = self
+            .ask_all::<(Vec<Requested>, Vec<(RequestId, [u64; 2])>)>(&Ask::Requests)
+            .await?;
         let (mut all, mut totals) = (Vec::new(), std::collections::BTreeMap::<_, [u64; 2]>::new());
         for (node, (requests, reads)) in answers {
-            all.extend(requests.into_iter().map(|request| (node.name.clone(), request)));
+            all.extend(
+                requests
+                    .into_iter()
+                    .map(|request| (node.name.clone(), request)),
+            );
             for (id, bytes) in reads {
-                totals.entry(id).or_default().iter_mut().zip(bytes).for_each(|(total, bytes)| *total += bytes);
+                totals
+                    .entry(id)
+                    .or_default()
+                    .iter_mut()
+                    .zip(bytes)
+                    .for_each(|(total, bytes)| *total += bytes);
             }
         }
-        all.iter_mut().for_each(|(_, request)| request.read_bytes = totals.remove(&request.id).unwrap_or_default());
+        all.iter_mut().for_each(|(_, request)| {
+            request.read_bytes = totals.remove(&request.id).unwrap_or_default()
+        });
         Ok(all)
     }
 }
@@ -156,8 +186,16 @@ impl Engine {
 fn as_sql(Value { scalar, sql_type }: &Value) -> Option<String> {
     const MAX_VALUE_BYTES: usize = 1024;
     let values = (scalar.size() <= MAX_VALUE_BYTES).then(|| scalar.to_array().ok())??;
-    let text = if scalar.is_null() { "NULL".into() } else { quoted(&element_text(&values, 0, *sql_type).ok()?, '\'') };
-    Some(if *sql_type == SqlType::Text { text } else { format!("{text}::{}", sql_type.name()) })
+    let text = if scalar.is_null() {
+        "NULL".into()
+    } else {
+        quoted(&element_text(&values, 0, *sql_type).ok()?, '\'')
+    };
+    Some(if *sql_type == SqlType::Text {
+        text
+    } else {
+        format!("{text}::{}", sql_type.name())
+    })
 }
 
 impl Session {
@@ -183,10 +221,17 @@ impl Session {
 
     pub(super) fn note_query(&self, statement: &Statement, parameters: &[Value]) {
         const MAX_PARAMETERS: usize = 100;
-        if let (Some(id), Kind::Query(..), ..=MAX_PARAMETERS) = (self.request, &*statement.kind, parameters.len()) {
+        if let (Some(id), Kind::Query(..), ..=MAX_PARAMETERS) =
+            (self.request, &*statement.kind, parameters.len())
+        {
             let parameters = parameters.iter().map(as_sql).while_some().collect();
-            let query = QueryContext { search_path: self.settings.value("search_path"), parameters };
-            self.engine.request_log.change(id, |request| request.query = Some(query));
+            let query = QueryContext {
+                search_path: self.settings.value("search_path"),
+                parameters,
+            };
+            self.engine
+                .request_log
+                .change(id, |request| request.query = Some(query));
         }
     }
 
@@ -197,28 +242,68 @@ impl Session {
         let (now, mut elapsed_micros, mut statement) = (now_micros(), 0, String::new());
         if let Some(id) = request {
             log.change(id, |own| {
-                (own.end, elapsed_micros) = (Some((now, failure.is_none())), (now - own.started_micros).max(0));
+                (own.end, elapsed_micros) = (
+                    Some((now, failure.is_none())),
+                    (now - own.started_micros).max(0),
+                );
                 statement = own.text[..own.text.floor_char_boundary(LOGGED_TEXT_BYTES)].into();
             });
         } else if failure.is_none() {
             return;
         }
-        let Totals { succeeded_count, failed_count, .. } = &log.totals;
-        if failure.is_none() { succeeded_count } else { failed_count }.fetch_add(1, Ordering::Relaxed);
-        log.totals.elapsed_micros.fetch_add(elapsed_micros.unsigned_abs(), Ordering::Relaxed);
+        let Totals {
+            succeeded_count,
+            failed_count,
+            ..
+        } = &log.totals;
+        if failure.is_none() {
+            succeeded_count
+        } else {
+            failed_count
+        }
+        .fetch_add(1, Ordering::Relaxed);
+        log.totals
+            .elapsed_micros
+            .fetch_add(elapsed_micros.unsigned_abs(), Ordering::Relaxed);
 
         // As strings, users' texts are quoted and escaped, so they cannot pass for lines of the log.
-        let (user, statement, duration_ms) = (self.home.login.name.as_str(), statement.as_str(), elapsed_micros / 1000);
+        let (user, statement, duration_ms) = (
+            self.home.login.name.as_str(),
+            statement.as_str(),
+            elapsed_micros / 1000,
+        );
         let query_id = request.map(tracing::field::display);
         match failure.map(|error| (error.state.code(), error.message.as_str())) {
             Some((sqlstate, error)) if sqlstate.starts_with("XX") => {
-                tracing::error!(query_id, user, duration_ms, statement, sqlstate, error, "a statement failed");
+                tracing::error!(
+                    query_id,
+                    user,
+                    duration_ms,
+                    statement,
+                    sqlstate,
+                    error,
+                    "a statement failed"
+                );
             }
             Some((sqlstate, error)) => {
-                tracing::info!(query_id, user, duration_ms, statement, sqlstate, error, "a statement failed")
+                tracing::info!(
+                    query_id,
+                    user,
+                    duration_ms,
+                    statement,
+                    sqlstate,
+                    error,
+                    "a statement failed"
+                )
             }
             None if duration_ms >= SLOW_MILLIS => {
-                tracing::info!(query_id, user, duration_ms, statement, "a slow statement ended")
+                tracing::info!(
+                    query_id,
+                    user,
+                    duration_ms,
+                    statement,
+                    "a slow statement ended"
+                )
             }
             None => tracing::debug!(query_id, user, duration_ms, statement, "a statement ended"),
         }

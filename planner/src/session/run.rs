@@ -55,7 +55,10 @@ pub(super) struct Explanation {
 
 /// Whether the value of a subquery becomes a constant of this plan.
 fn uses_values(plan: &LogicalPlan, results: &StepResults) -> bool {
-    !results.values.is_empty() && read_by(plan).iter().any(|step| results.values.contains_key(step))
+    !results.values.is_empty()
+        && read_by(plan)
+            .iter()
+            .any(|step| results.values.contains_key(step))
 }
 
 impl Runner {
@@ -64,7 +67,8 @@ impl Runner {
         if let Some(rows) = listed_rows(&query.plan) {
             return Ok(futures::stream::iter([Ok(rows)]).boxed());
         }
-        self.start(&self.place(query.plan, &results, false)?, false).await
+        self.start(&self.place(query.plan, &results, false)?, false)
+            .await
     }
 
     /// Holds the first rows back, because a query whose node is lost can be run again only if it has sent none.
@@ -85,23 +89,40 @@ impl Runner {
 
     /// Nothing runs until the first row is wanted.
     pub(super) fn rows_when_asked(self, query: Query) -> RowStream {
-        futures::stream::once(async move { self.rows(query).await }).try_flatten().boxed()
+        futures::stream::once(async move { self.rows(query).await })
+            .try_flatten()
+            .boxed()
     }
 
     pub(super) async fn explain(&self, query: Query, analyzes: bool) -> Result<Vec<String>> {
         let started = Instant::now();
-        let mut explanation = Explanation { analyzes, lines: Vec::new() };
+        let mut explanation = Explanation {
+            analyzes,
+            lines: Vec::new(),
+        };
         let results = self.run_steps(&query, Some(&mut explanation)).await?;
-        self.describe("Query", query.plan, &results, &mut explanation).await?;
-        explanation
-            .lines
-            .extend(analyzes.then(|| format!("Execution Time: {:.3} ms", started.elapsed().as_secs_f64() * 1000.0)));
+        self.describe("Query", query.plan, &results, &mut explanation)
+            .await?;
+        explanation.lines.extend(analyzes.then(|| {
+            format!(
+                "Execution Time: {:.3} ms",
+                started.elapsed().as_secs_f64() * 1000.0
+            )
+        }));
         Ok(explanation.lines)
     }
 
-    fn place(&self, plan: LogicalPlan, results: &StepResults, collects_metrics: bool) -> Result<Executable> {
+    fn place(
+        &self,
+        plan: LogicalPlan,
+        results: &StepResults,
+        collects_metrics: bool,
+    ) -> Result<Executable> {
         let (Self { team, engine, .. }, workload) = (self, &self.engine.workload);
-        let most_partitions = workload.terms(self.pool).execution_parallelism.map_or(usize::MAX, |most| most as usize);
+        let most_partitions = workload
+            .terms(self.pool)
+            .execution_parallelism
+            .map_or(usize::MAX, |most| most as usize);
         let placement = Placement {
             team,
             epoch: self.epoch,
@@ -114,18 +135,36 @@ impl Runner {
         };
         // Others can see the outline, and may not be able to read what this user can.
         let constants = self.secrets.has_sequence || uses_values(&plan, results);
-        let hidden = Hidden { constants, pruning: constants || self.secrets.has_forbidden };
+        let hidden = Hidden {
+            constants,
+            pruning: constants || self.secrets.has_forbidden,
+        };
         let executable = placement.place(&optimize(plan, results, team, &engine.plans)?)?;
         if let Some(request) = self.request {
-            engine.profiles.add_plan(request, placement.plan_number, || outline(&executable.plan, hidden));
+            engine
+                .profiles
+                .add_plan(request, placement.plan_number, || {
+                    outline(&executable.plan, hidden)
+                });
         }
         Ok(executable)
     }
 
     async fn start(&self, executable: &Executable, collects_metrics: bool) -> Result<RowStream> {
-        self.engine.send_zone_rules(self.zone_rules, &executable.nodes).await?;
-        let mut rows = executable.plan.execute(0, self.engine.task_context(self.team.is_forced, collects_metrics)?)?;
-        let mut loss = Box::pin(self.engine.liveness().loss_of(executable.nodes.clone()).fuse());
+        self.engine
+            .send_zone_rules(self.zone_rules, &executable.nodes)
+            .await?;
+        let mut rows = executable.plan.execute(
+            0,
+            self.engine
+                .task_context(self.team.is_forced, collects_metrics)?,
+        )?;
+        let mut loss = Box::pin(
+            self.engine
+                .liveness()
+                .loss_of(executable.nodes.clone())
+                .fuse(),
+        );
         let held = (self.held.clone(), self.kept.clone());
         let watched = futures::stream::poll_fn(move |waker| {
             let _kept_until_the_end = &held;
@@ -137,8 +176,14 @@ impl Runner {
         Ok(watched.boxed())
     }
 
-    pub(super) async fn all_rows(&self, plan: &LogicalPlan, results: &StepResults) -> Result<Vec<RecordBatch>> {
-        let rows = self.start(&self.place(plan.clone(), results, false)?, false).await?;
+    pub(super) async fn all_rows(
+        &self,
+        plan: &LogicalPlan,
+        results: &StepResults,
+    ) -> Result<Vec<RecordBatch>> {
+        let rows = self
+            .start(&self.place(plan.clone(), results, false)?, false)
+            .await?;
         rows.map(|batch| self.keep(&batch?)).try_collect().await
     }
 
@@ -156,17 +201,26 @@ impl Runner {
         explanation: &mut Explanation,
     ) -> Result<Vec<RecordBatch>> {
         let Explanation { analyzes, lines } = explanation;
-        let Secrets { has_forbidden, has_sequence } = self.secrets;
+        let Secrets {
+            has_forbidden,
+            has_sequence,
+        } = self.secrets;
         let has_values = has_sequence || *analyzes && uses_values(&plan, results);
-        let hidden = Hidden { constants: has_forbidden && has_values, pruning: has_forbidden };
+        let hidden = Hidden {
+            constants: has_forbidden && has_values,
+            pruning: has_forbidden,
+        };
         let (mut executable, mut kept) = (self.place(plan, results, *analyzes)?, Vec::new());
         if *analyzes {
             let mut rows = self.start(&executable, true).await?;
             while let Some(batch) = rows.try_next().await? {
                 kept.extend((title != "Query").then(|| self.keep(&batch)).transpose()?);
             }
-            executable.plan =
-                rewrite_distributed_plan_with_metrics(executable.plan, DistributedMetricsFormat::PerTask).await?;
+            executable.plan = rewrite_distributed_plan_with_metrics(
+                executable.plan,
+                DistributedMetricsFormat::PerTask,
+            )
+            .await?;
         }
         lines.push(format!("{title} at initiator {}", self.team.initiator.name));
         lines.extend(explain(&executable.plan, *analyzes, hidden));

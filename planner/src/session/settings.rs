@@ -37,8 +37,18 @@ struct Setting {
     accepts: Accepts,
 }
 
-const fn setting(name: &'static str, default: &'static str, is_reported: bool, accepts: Accepts) -> Setting {
-    Setting { name, default, is_reported, accepts }
+const fn setting(
+    name: &'static str,
+    default: &'static str,
+    is_reported: bool,
+    accepts: Accepts,
+) -> Setting {
+    Setting {
+        name,
+        default,
+        is_reported,
+        accepts,
+    }
 }
 
 const FORCE_DISTRIBUTED: &str = "covey.force_distributed";
@@ -48,7 +58,12 @@ pub(super) const SESSION_USER: &str = "session_authorization";
 const ISOLATION: &str = "transaction_isolation";
 const READ_ONLY: &str = "transaction_read_only";
 const TRANSACTION_MODES: [&str; 3] = [ISOLATION, READ_ONLY, "transaction_deferrable"];
-const ISOLATION_LEVELS: [&str; 4] = ["read uncommitted", "read committed", "repeatable read", "serializable"];
+const ISOLATION_LEVELS: [&str; 4] = [
+    "read uncommitted",
+    "read committed",
+    "repeatable read",
+    "serializable",
+];
 
 const INTERVAL_STYLES: [(&str, IntervalFormat); 4] = [
     ("postgres", IntervalFormat::Postgres),
@@ -61,26 +76,78 @@ static SETTINGS: &[Setting] = &[
     setting("application_name", "", true, Accepts::Anything),
     setting("array_nulls", "on", false, Accepts::SameAsDefault(is_on)),
     setting("block_size", "8192", false, Accepts::Nothing),
-    setting("bytea_output", "hex", false, Accepts::Matching(|form| form == "hex" || form == "escape")),
+    setting(
+        "bytea_output",
+        "hex",
+        false,
+        Accepts::Matching(|form| form == "hex" || form == "escape"),
+    ),
     setting("check_function_bodies", "on", false, Accepts::Boolean),
-    setting("client_encoding", "UTF8", true, Accepts::SameAsDefault(|name| is_utf8(name) || name == "sql_ascii")),
+    setting(
+        "client_encoding",
+        "UTF8",
+        true,
+        Accepts::SameAsDefault(|name| is_utf8(name) || name == "sql_ascii"),
+    ),
     setting(
         "client_min_messages",
         "notice",
         false,
-        Accepts::Harmless(|level| ["log", "notice", "warning", "error"].contains(&level) || level.starts_with("debug")),
+        Accepts::Harmless(|level| {
+            ["log", "notice", "warning", "error"].contains(&level) || level.starts_with("debug")
+        }),
     ),
     setting(FORCE_DISTRIBUTED, "off", false, Accepts::Boolean),
     setting("DateStyle", "ISO, MDY", true, Accepts::DateStyle),
-    setting("default_table_access_method", "heap", false, Accepts::SameAsDefault(|method| method == "heap")),
-    setting("default_tablespace", "", false, Accepts::Harmless(|name| name.is_empty() || name == "pg_default")),
-    setting("default_transaction_deferrable", "off", false, Accepts::Boolean),
-    setting("default_transaction_isolation", "read committed", false, Accepts::IsolationLevel),
-    setting("default_transaction_read_only", "off", true, Accepts::Boolean),
-    setting("default_with_oids", "off", false, Accepts::SameAsDefault(|value| !is_on(value))),
+    setting(
+        "default_table_access_method",
+        "heap",
+        false,
+        Accepts::SameAsDefault(|method| method == "heap"),
+    ),
+    setting(
+        "default_tablespace",
+        "",
+        false,
+        Accepts::Harmless(|name| name.is_empty() || name == "pg_default"),
+    ),
+    setting(
+        "default_transaction_deferrable",
+        "off",
+        false,
+        Accepts::Boolean,
+    ),
+    setting(
+        "default_transaction_isolation",
+        "read committed",
+        false,
+        Accepts::IsolationLevel,
+    ),
+    setting(
+        "default_transaction_read_only",
+        "off",
+        true,
+        Accepts::Boolean,
+    ),
+    setting(
+        "default_with_oids",
+        "off",
+        false,
+        Accepts::SameAsDefault(|value| !is_on(value)),
+    ),
     setting("escape_string_warning", "on", false, Accepts::Boolean),
-    setting("extra_float_digits", "1", false, Accepts::Matching(|digits| matches!(digits.parse(), Ok(-15..=3)))),
-    setting("idle_in_transaction_session_timeout", "0", false, Accepts::Milliseconds),
+    setting(
+        "extra_float_digits",
+        "1",
+        false,
+        Accepts::Matching(|digits| matches!(digits.parse(), Ok(-15..=3))),
+    ),
+    setting(
+        "idle_in_transaction_session_timeout",
+        "0",
+        false,
+        Accepts::Milliseconds,
+    ),
     setting("idle_session_timeout", "0", false, Accepts::Milliseconds),
     setting("in_hot_standby", "off", true, Accepts::Nothing),
     setting("integer_datetimes", "on", true, Accepts::Nothing),
@@ -95,15 +162,40 @@ static SETTINGS: &[Setting] = &[
     setting("lc_collate", "C", false, Accepts::Nothing),
     setting("lc_ctype", "C", false, Accepts::Nothing),
     setting("lc_messages", "C", false, Accepts::Anything),
-    setting("lc_monetary", "C", false, Accepts::SameAsDefault(|locale| locale == "c")),
-    setting("lc_numeric", "C", false, Accepts::SameAsDefault(|locale| locale == "c")),
-    setting("lc_time", "C", false, Accepts::SameAsDefault(|locale| locale == "c")),
+    setting(
+        "lc_monetary",
+        "C",
+        false,
+        Accepts::SameAsDefault(|locale| locale == "c"),
+    ),
+    setting(
+        "lc_numeric",
+        "C",
+        false,
+        Accepts::SameAsDefault(|locale| locale == "c"),
+    ),
+    setting(
+        "lc_time",
+        "C",
+        false,
+        Accepts::SameAsDefault(|locale| locale == "c"),
+    ),
     setting("lock_timeout", "0", false, Accepts::Milliseconds),
     setting("max_connections", "", false, Accepts::Nothing),
     setting("max_identifier_length", "63", false, Accepts::Nothing),
     setting("max_index_keys", "32", false, Accepts::Nothing),
-    setting("password_encryption", "scram-sha-256", false, Accepts::SameAsDefault(|method| method == "scram-sha-256")),
-    setting("quote_all_identifiers", "off", false, Accepts::SameAsDefault(|value| !is_on(value))),
+    setting(
+        "password_encryption",
+        "scram-sha-256",
+        false,
+        Accepts::SameAsDefault(|method| method == "scram-sha-256"),
+    ),
+    setting(
+        "quote_all_identifiers",
+        "off",
+        false,
+        Accepts::SameAsDefault(|value| !is_on(value)),
+    ),
     setting(RESOURCE_POOL, "general", false, Accepts::Anything),
     setting(ROLE, "none", false, Accepts::Anything),
     setting("row_security", "on", false, Accepts::Boolean),
@@ -112,7 +204,12 @@ static SETTINGS: &[Setting] = &[
     setting("server_version", SERVER_VERSION, true, Accepts::Nothing),
     setting("server_version_num", "150000", false, Accepts::Nothing),
     setting(SESSION_USER, "", true, Accepts::Anything),
-    setting("standard_conforming_strings", "on", true, Accepts::SameAsDefault(is_on)),
+    setting(
+        "standard_conforming_strings",
+        "on",
+        true,
+        Accepts::SameAsDefault(is_on),
+    ),
     setting("statement_timeout", "0", false, Accepts::Milliseconds),
     setting("synchronize_seqscans", "on", false, Accepts::Boolean),
     setting("synchronous_commit", "on", false, Accepts::Anything),
@@ -121,7 +218,12 @@ static SETTINGS: &[Setting] = &[
     setting(ISOLATION, "read committed", false, Accepts::IsolationLevel),
     setting(READ_ONLY, "off", false, Accepts::Boolean),
     setting("work_mem", "4MB", false, Accepts::Anything),
-    setting("xmloption", "content", false, Accepts::Matching(|form| form == "content" || form == "document")),
+    setting(
+        "xmloption",
+        "content",
+        false,
+        Accepts::Matching(|form| form == "content" || form == "document"),
+    ),
 ];
 
 fn is_on(value: &str) -> bool {
@@ -137,11 +239,25 @@ pub(crate) fn is_utf8(encoding: &str) -> bool {
     ["utf8", "utf-8", "unicode"].contains(&encoding.trim_matches('\'').to_lowercase().as_str())
 }
 
-const TIME_UNITS: [(&str, u64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1000), ("ms", 1)];
+const TIME_UNITS: [(&str, u64); 5] = [
+    ("d", 86_400_000),
+    ("h", 3_600_000),
+    ("min", 60_000),
+    ("s", 1000),
+    ("ms", 1),
+];
 
 fn milliseconds(value: &str) -> Option<u64> {
-    let (amount, unit) = value.split_at(value.find(|c: char| c.is_alphabetic()).unwrap_or(value.len()));
-    let unit = if unit.is_empty() { 1 } else { TIME_UNITS.iter().find(|(name, _)| *name == unit)?.1 };
+    let (amount, unit) = value.split_at(
+        value
+            .find(|c: char| c.is_alphabetic())
+            .unwrap_or(value.len()),
+    );
+    let unit = if unit.is_empty() {
+        1
+    } else {
+        TIME_UNITS.iter().find(|(name, _)| *name == unit)?.1
+    };
     Some(amount.trim().parse::<f64>().ok()? * unit as f64)
         .filter(|total| (0.0..=i32::MAX.into()).contains(total))
         .map(|total| total.round() as u64)
@@ -149,7 +265,9 @@ fn milliseconds(value: &str) -> Option<u64> {
 
 /// A number is hours to the east, and is shown as POSIX has it.
 fn zone_name(value: &str) -> Option<String> {
-    let span = |text: &str| interval::parse(text.trim().trim_matches('\''), Unit::Second, &Style::STORED).ok();
+    let span = |text: &str| {
+        interval::parse(text.trim().trim_matches('\''), Unit::Second, &Style::STORED).ok()
+    };
     let seconds = match value.to_lowercase().strip_prefix("interval") {
         Some(text) => Some(span(text)?.span_micros() as f64 / 1e6),
         None => value.parse::<f64>().ok().map(|hours| hours * 3600.0),
@@ -158,7 +276,11 @@ fn zone_name(value: &str) -> Option<String> {
         let offset = (seconds.abs() < 168.0 * 3600.0).then_some(seconds as i32)?;
         return Some(format!("<{}>{}", offset_text(offset), offset_text(-offset)));
     }
-    Some(if let Zone::Named(zone) = ZoneRules::zone_in_any(value)? { zone.name().into() } else { value.to_uppercase() })
+    Some(if let Zone::Named(zone) = ZoneRules::zone_in_any(value)? {
+        zone.name().into()
+    } else {
+        value.to_uppercase()
+    })
 }
 
 /// What the text leaves out stays as it is.
@@ -169,33 +291,53 @@ fn date_style(text: &str, current: &Style) -> Option<(DateFormat, DateOrder)> {
             "iso" => format = Some(DateFormat::Iso),
             "sql" => format = Some(DateFormat::Sql),
             "postgres" => format = Some(DateFormat::Postgres),
-            "german" => (format, order) = (Some(DateFormat::German), order.or(Some(DateOrder::Dmy))),
+            "german" => {
+                (format, order) = (Some(DateFormat::German), order.or(Some(DateOrder::Dmy)))
+            }
             "ymd" => order = Some(DateOrder::Ymd),
             "dmy" | "euro" | "european" => order = Some(DateOrder::Dmy),
             "mdy" | "us" | "noneuro" | "noneuropean" => order = Some(DateOrder::Mdy),
             _ => return None,
         }
     }
-    Some((format.unwrap_or(current.dates), order.unwrap_or(current.order)))
+    Some((
+        format.unwrap_or(current.dates),
+        order.unwrap_or(current.order),
+    ))
 }
 
 impl Setting {
     fn find(name: &str) -> Option<&'static Self> {
-        SETTINGS.iter().find(|setting| setting.name.eq_ignore_ascii_case(name))
+        SETTINGS
+            .iter()
+            .find(|setting| setting.name.eq_ignore_ascii_case(name))
     }
 
     /// The value as `SHOW` will give it.
     fn check(&self, value: &str, current: &Settings) -> Result<String> {
         let name = self.name;
-        let invalid =
-            || SqlState::INVALID_PARAMETER_VALUE.error(format!("invalid value for parameter \"{name}\": \"{value}\""));
+        let invalid = || {
+            SqlState::INVALID_PARAMETER_VALUE.error(format!(
+                "invalid value for parameter \"{name}\": \"{value}\""
+            ))
+        };
         Ok(match self.accepts {
-            Accepts::Nothing => bail!(CANT_CHANGE_RUNTIME_PARAM, "parameter \"{name}\" cannot be changed"),
+            Accepts::Nothing => bail!(
+                CANT_CHANGE_RUNTIME_PARAM,
+                "parameter \"{name}\" cannot be changed"
+            ),
             Accepts::Anything => value.into(),
-            Accepts::Boolean => if parse_boolean(value).map_err(|_| invalid())? { "on" } else { "off" }.into(),
-            Accepts::IsolationLevel => {
-                ISOLATION_LEVELS.into_iter().find(|level| level.eq_ignore_ascii_case(value)).ok_or_else(invalid)?.into()
+            Accepts::Boolean => if parse_boolean(value).map_err(|_| invalid())? {
+                "on"
+            } else {
+                "off"
             }
+            .into(),
+            Accepts::IsolationLevel => ISOLATION_LEVELS
+                .into_iter()
+                .find(|level| level.eq_ignore_ascii_case(value))
+                .ok_or_else(invalid)?
+                .into(),
             Accepts::Milliseconds => match milliseconds(value).ok_or_else(invalid)? {
                 0 => "0".into(),
                 total => TIME_UNITS
@@ -206,17 +348,20 @@ impl Setting {
             },
             Accepts::TimeZone => zone_name(value).ok_or_else(invalid)?,
             Accepts::DateStyle => {
-                let (format, order) = date_style(value, &current.style(0, ZoneRules::BUNDLED)).ok_or_else(invalid)?;
+                let (format, order) =
+                    date_style(value, &current.style(0, ZoneRules::BUNDLED)).ok_or_else(invalid)?;
                 format!(
                     "{}, {}",
                     ["ISO", "SQL", "Postgres", "German"][format as usize],
                     format!("{order:?}").to_uppercase()
                 )
             }
-            Accepts::Matching(is_known) => {
-                Some(value.to_lowercase()).filter(|value| is_known(value)).ok_or_else(invalid)?
+            Accepts::Matching(is_known) => Some(value.to_lowercase())
+                .filter(|value| is_known(value))
+                .ok_or_else(invalid)?,
+            Accepts::SameAsDefault(is_same) if is_same(&value.to_lowercase()) => {
+                self.default.into()
             }
-            Accepts::SameAsDefault(is_same) if is_same(&value.to_lowercase()) => self.default.into(),
             Accepts::Harmless(is_harmless) if is_harmless(&value.to_lowercase()) => value.into(),
             Accepts::SameAsDefault(_) | Accepts::Harmless(_) => {
                 return Err(Error::unsupported(format_args!("{name} = \"{value}\"")));
@@ -236,16 +381,28 @@ fn unrecognized(name: &str) -> Error {
 impl Settings {
     pub(super) fn of_user(name: &str, catalog: &Catalog) -> Self {
         let limit = catalog.parameter(Parameter::MaxClientSessions).to_string();
-        Self(Arc::new([(SESSION_USER.into(), name.into()), ("max_connections".into(), limit)].into()))
+        Self(Arc::new(
+            [
+                (SESSION_USER.into(), name.into()),
+                ("max_connections".into(), limit),
+            ]
+            .into(),
+        ))
     }
 
     pub(super) fn note_superuser(&mut self, is_superuser: bool) {
-        Arc::make_mut(&mut self.0).insert("is_superuser".into(), if is_superuser { "on" } else { "off" }.into());
+        Arc::make_mut(&mut self.0).insert(
+            "is_superuser".into(),
+            if is_superuser { "on" } else { "off" }.into(),
+        );
     }
 
     pub(super) fn with_user_of(&self, other: &Self) -> Self {
-        let user = [SESSION_USER, ROLE, "is_superuser"].map(|name| (name.to_owned(), other.value(name)));
-        Self(Arc::new(self.0.as_ref().clone().into_iter().chain(user).collect()))
+        let user =
+            [SESSION_USER, ROLE, "is_superuser"].map(|name| (name.to_owned(), other.value(name)));
+        Self(Arc::new(
+            self.0.as_ref().clone().into_iter().chain(user).collect(),
+        ))
     }
 
     pub(crate) fn session_user(&self) -> &str {
@@ -253,7 +410,10 @@ impl Settings {
     }
 
     pub(super) fn role(&self) -> Option<&str> {
-        self.0.get(ROLE).map(String::as_str).filter(|&role| role != "none")
+        self.0
+            .get(ROLE)
+            .map(String::as_str)
+            .filter(|&role| role != "none")
     }
 
     /// A name with a dot in it is the application's own, and takes any value.
@@ -273,11 +433,22 @@ impl Settings {
 
     /// The setting's proper name, and its value.
     pub(crate) fn show(&self, name: &str) -> Result<(String, String)> {
-        let (setting, value) = (Setting::find(name), self.0.get(&name.to_lowercase()).map(String::as_str));
+        let (setting, value) = (
+            Setting::find(name),
+            self.0.get(&name.to_lowercase()).map(String::as_str),
+        );
+        let value = value.or_else(|| {
+            is_transaction_mode(name)
+                .then(|| self.0.get(&format!("default_{name}")))?
+                .map(String::as_str)
+        });
         let value = value
-            .or_else(|| is_transaction_mode(name).then(|| self.0.get(&format!("default_{name}")))?.map(String::as_str));
-        let value = value.or(setting.map(|setting| setting.default)).ok_or_else(|| unrecognized(name))?;
-        Ok((setting.map_or(name, |setting| setting.name).into(), value.into()))
+            .or(setting.map(|setting| setting.default))
+            .ok_or_else(|| unrecognized(name))?;
+        Ok((
+            setting.map_or(name, |setting| setting.name).into(),
+            value.into(),
+        ))
     }
 
     pub(super) fn value(&self, name: &str) -> String {
@@ -294,31 +465,56 @@ impl Settings {
     /// For `pg_settings`: the value as a bare number if it has a unit, that unit, the type, and whether `SET` may change it.
     pub(crate) fn described(
         &self,
-    ) -> impl Iterator<Item = (&'static str, String, Option<&'static str>, &'static str, bool)> {
-        SETTINGS.iter().filter(|setting| ![ROLE, SESSION_USER, "is_superuser"].contains(&setting.name)).map(|setting| {
-            let (name, value) = (setting.name, self.value(setting.name));
-            let is_free = !matches!(setting.accepts, Accepts::Nothing);
-            match setting.accepts {
-                Accepts::Milliseconds => {
-                    (name, milliseconds(&value).unwrap_or(0).to_string(), Some("ms"), "integer", is_free)
+    ) -> impl Iterator<
+        Item = (
+            &'static str,
+            String,
+            Option<&'static str>,
+            &'static str,
+            bool,
+        ),
+    > {
+        SETTINGS
+            .iter()
+            .filter(|setting| ![ROLE, SESSION_USER, "is_superuser"].contains(&setting.name))
+            .map(|setting| {
+                let (name, value) = (setting.name, self.value(setting.name));
+                let is_free = !matches!(setting.accepts, Accepts::Nothing);
+                match setting.accepts {
+                    Accepts::Milliseconds => (
+                        name,
+                        milliseconds(&value).unwrap_or(0).to_string(),
+                        Some("ms"),
+                        "integer",
+                        is_free,
+                    ),
+                    _ if ["on", "off"].contains(&setting.default) => {
+                        (name, value, None, "bool", is_free)
+                    }
+                    _ if value.parse::<i64>().is_ok() => (name, value, None, "integer", is_free),
+                    _ => (name, value, None, "string", is_free),
                 }
-                _ if ["on", "off"].contains(&setting.default) => (name, value, None, "bool", is_free),
-                _ if value.parse::<i64>().is_ok() => (name, value, None, "integer", is_free),
-                _ => (name, value, None, "string", is_free),
-            }
-        })
+            })
     }
 
     pub(super) fn take_transaction_modes(&mut self, other: &Self) -> Result<()> {
-        TRANSACTION_MODES.into_iter().try_for_each(|name| self.set(name, &other.value(name)))
+        TRANSACTION_MODES
+            .into_iter()
+            .try_for_each(|name| self.set(name, &other.value(name)))
     }
 
     /// For a transaction that has already read something.
     pub(super) fn check_late_change(&self, before: &Self) -> Result<()> {
         if self.value(ISOLATION) != before.value(ISOLATION) {
-            bail!(ACTIVE_SQL_TRANSACTION, "SET TRANSACTION ISOLATION LEVEL must be called before any query");
+            bail!(
+                ACTIVE_SQL_TRANSACTION,
+                "SET TRANSACTION ISOLATION LEVEL must be called before any query"
+            );
         } else if before.is_read_only() && !self.is_read_only() {
-            bail!(ACTIVE_SQL_TRANSACTION, "transaction read-write mode must be set before any query");
+            bail!(
+                ACTIVE_SQL_TRANSACTION,
+                "transaction read-write mode must be set before any query"
+            );
         }
         Ok(())
     }
@@ -338,9 +534,14 @@ impl Settings {
 
     /// The names of its schemas.
     pub(crate) fn search_path(&self, user: &str) -> Vec<String> {
-        let Some(path) = self.0.get("search_path") else { return vec![user.into(), "public".into()] };
+        let Some(path) = self.0.get("search_path") else {
+            return vec![user.into(), "public".into()];
+        };
         let name = |name: String| if name == "$user" { user.into() } else { name };
-        crate::sql::listed_names(path).into_iter().map(name).collect()
+        crate::sql::listed_names(path)
+            .into_iter()
+            .map(name)
+            .collect()
     }
 
     pub(super) fn style(&self, now_micros: i64, zone_rules: ZoneRules) -> Style {
@@ -359,7 +560,9 @@ impl Settings {
                 .into_iter()
                 .find(|(name, _)| Some(*name) == given("intervalstyle"))
                 .map_or(IntervalFormat::Postgres, |(_, format)| format),
-            extra_float_digits: given("extra_float_digits").and_then(|digits| digits.parse().ok()).unwrap_or(1),
+            extra_float_digits: given("extra_float_digits")
+                .and_then(|digits| digits.parse().ok())
+                .unwrap_or(1),
             escapes_bytes: given("bytea_output") == Some("escape"),
             now_micros,
         }
@@ -375,6 +578,8 @@ impl Settings {
 
     /// `None` if the timeout is off.
     pub(super) fn duration(&self, name: &str) -> Option<Duration> {
-        milliseconds(self.0.get(name)?).filter(|&total| total > 0).map(Duration::from_millis)
+        milliseconds(self.0.get(name)?)
+            .filter(|&total| total > 0)
+            .map(Duration::from_millis)
     }
 }

@@ -27,7 +27,11 @@ use crate::types::SqlType;
 const MAX_RECURSION_BYTES: usize = 1 << 30;
 
 impl Runner {
-    pub(super) async fn run_steps(&self, query: &Query, explanation: Option<&mut Explanation>) -> Result<StepResults> {
+    pub(super) async fn run_steps(
+        &self,
+        query: &Query,
+        explanation: Option<&mut Explanation>,
+    ) -> Result<StepResults> {
         let (mut used, mut results) = (BTreeSet::new(), StepResults::default());
         if !query.steps.is_empty() {
             used = read_by(&query.plan);
@@ -36,10 +40,15 @@ impl Runner {
         for (position, step) in query.steps.iter().enumerate().rev() {
             if used.contains(&position) {
                 used.extend(step.plans().into_iter().flat_map(read_by));
-                used.extend(if let Step::Recursion(recursion) = step { Some(recursion.working) } else { None });
+                used.extend(if let Step::Recursion(recursion) = step {
+                    Some(recursion.working)
+                } else {
+                    None
+                });
             }
         }
-        self.run_each(query, &Vec::from_iter(used), &mut results, explanation).await?;
+        self.run_each(query, &Vec::from_iter(used), &mut results, explanation)
+            .await?;
         Ok(results)
     }
 
@@ -52,24 +61,42 @@ impl Runner {
     ) -> Result<()> {
         while let Some(&position) = positions.split_off_first() {
             match &query.steps[position] {
-                Step::System(table, viewpoint) => {
-                    drop(results.rows.insert(position, self.system_rows(*table, viewpoint).await?))
-                }
-                Step::Catalog(table, viewpoint) => {
-                    drop(results.rows.insert(position, vec![table.rows(viewpoint).await?]))
-                }
+                Step::System(table, viewpoint) => drop(
+                    results
+                        .rows
+                        .insert(position, self.system_rows(*table, viewpoint).await?),
+                ),
+                Step::Catalog(table, viewpoint) => drop(
+                    results
+                        .rows
+                        .insert(position, vec![table.rows(viewpoint).await?]),
+                ),
                 Step::Proposals(request, viewpoint) => {
                     let proposals = propose(self, viewpoint, request).await?;
-                    results.rows.insert(position, vec![Proposal::rows(&proposals)?]);
+                    results
+                        .rows
+                        .insert(position, vec![Proposal::rows(&proposals)?]);
                 }
                 Step::Rows(plan) => {
-                    let plans = query.steps.iter().flat_map(Step::plans).chain([&query.plan]);
-                    let plan = &wanted_rows(position, plan, plans.filter(|plan| read_by(plan).contains(&position)))?;
-                    let rows = self.rows_of_step(position, plan, results, explanation.as_deref_mut()).await?;
+                    let plans = query
+                        .steps
+                        .iter()
+                        .flat_map(Step::plans)
+                        .chain([&query.plan]);
+                    let plan = &wanted_rows(
+                        position,
+                        plan,
+                        plans.filter(|plan| read_by(plan).contains(&position)),
+                    )?;
+                    let rows = self
+                        .rows_of_step(position, plan, results, explanation.as_deref_mut())
+                        .await?;
                     results.rows.insert(position, rows);
                 }
                 &Step::Scalar(ref plan, sql_type) => {
-                    let rows = self.rows_of_step(position, plan, results, explanation.as_deref_mut()).await;
+                    let rows = self
+                        .rows_of_step(position, plan, results, explanation.as_deref_mut())
+                        .await;
                     let value = match rows.and_then(|rows| only_value(&rows, sql_type)) {
                         value if explanation.as_ref().is_some_and(|shown| !shown.analyzes) => {
                             value.map(|_| not_yet_known(position, sql_type))?
@@ -82,13 +109,25 @@ impl Runner {
                 }
                 Step::Working | Step::Recursion(_) => {
                     let ends = |(count, &later): (usize, &usize)| match &query.steps[later] {
-                        Step::Recursion(recursion) if recursion.working == position => Some((count, later, recursion)),
+                        Step::Recursion(recursion) if recursion.working == position => {
+                            Some((count, later, recursion))
+                        }
                         _ => None,
                     };
                     // If it is not there, these are the working rows of a recursion further out.
-                    let Some((count, end, recursion)) = positions.iter().enumerate().find_map(ends) else { continue };
+                    let Some((count, end, recursion)) = positions.iter().enumerate().find_map(ends)
+                    else {
+                        continue;
+                    };
                     let inner = positions[..count].to_vec();
-                    Box::pin(self.recurse(query, (end, recursion), inner, results, explanation.as_deref_mut())).await?;
+                    Box::pin(self.recurse(
+                        query,
+                        (end, recursion),
+                        inner,
+                        results,
+                        explanation.as_deref_mut(),
+                    ))
+                    .await?;
                     positions = &positions[count + 1..];
                 }
             }
@@ -105,7 +144,13 @@ impl Runner {
     ) -> Result<Vec<RecordBatch>> {
         match explanation {
             Some(explanation) => {
-                self.describe(&format!("Subquery {position}"), plan.clone(), results, explanation).await
+                self.describe(
+                    &format!("Subquery {position}"),
+                    plan.clone(),
+                    results,
+                    explanation,
+                )
+                .await
             }
             None => self.all_rows(plan, results).await,
         }
@@ -115,22 +160,39 @@ impl Runner {
     async fn recurse(
         &self,
         query: &Query,
-        (position, Recursion { start, next, working, width }): (usize, &Recursion),
+        (
+            position,
+            Recursion {
+                start,
+                next,
+                working,
+                width,
+            },
+        ): (usize, &Recursion),
         mut inner: Vec<usize>,
         results: &mut StepResults,
         mut explanation: Option<&mut Explanation>,
     ) -> Result<()> {
-        let (mut seen, mut bytes, mut all, kept_before) = (HashSet::new(), 0, Vec::new(), self.kept.size());
-        let mut found = self.rows_of_step(position, start, results, explanation.as_deref_mut()).await?;
+        let (mut seen, mut bytes, mut all, kept_before) =
+            (HashSet::new(), 0, Vec::new(), self.kept.size());
+        let mut found = self
+            .rows_of_step(position, start, results, explanation.as_deref_mut())
+            .await?;
         for round in 1_u64.. {
-            let new: Vec<_> = found.iter().map(|rows| unseen(rows, *width, &mut seen)).collect::<Result<_>>()?;
+            let new: Vec<_> = found
+                .iter()
+                .map(|rows| unseen(rows, *width, &mut seen))
+                .collect::<Result<_>>()?;
             let new: Vec<_> = new.into_iter().filter(|rows| rows.num_rows() > 0).collect();
             bytes += new.iter().map(used_bytes).sum::<usize>();
             // The rest of what the rounds have made is gone.
             self.kept.resize(kept_before + bytes);
             if bytes + round as usize * 1024 > MAX_RECURSION_BYTES {
-                let error = SqlState::PROGRAM_LIMIT_EXCEEDED.error("a recursive query has made too many rows");
-                return Err(error.with_hint("Make sure that it ends. UNION drops the rows that it has met before."));
+                let error = SqlState::PROGRAM_LIMIT_EXCEEDED
+                    .error("a recursive query has made too many rows");
+                return Err(error.with_hint(
+                    "Make sure that it ends. UNION drops the rows that it has met before.",
+                ));
             }
             all.extend(new.iter().cloned());
             if new.is_empty() && explanation.is_none() {
@@ -139,19 +201,31 @@ impl Runner {
                 && let Some(wanted) = first_rows_wanted(query, position)
             {
                 results.rows.insert(position, all.clone());
-                if self.all_rows(&query.plan, results).await?.iter().map(RecordBatch::num_rows).sum::<usize>() == wanted
+                if self
+                    .all_rows(&query.plan, results)
+                    .await?
+                    .iter()
+                    .map(RecordBatch::num_rows)
+                    .sum::<usize>()
+                    == wanted
                 {
                     break;
                 }
             }
             results.rows.insert(*working, new);
-            self.run_each(query, &inner, results, explanation.as_deref_mut()).await?;
-            found = self.rows_of_step(position, next, results, explanation.take()).await?;
+            self.run_each(query, &inner, results, explanation.as_deref_mut())
+                .await?;
+            found = self
+                .rows_of_step(position, next, results, explanation.take())
+                .await?;
             let mut changing = BTreeSet::from([*working]);
             inner.retain(|&step| {
                 let plans = query.steps[step].plans();
                 let is_nested = matches!(query.steps[step], Step::Working | Step::Recursion(_));
-                (is_nested || plans.into_iter().any(|plan| !read_by(plan).is_disjoint(&changing)))
+                (is_nested
+                    || plans
+                        .into_iter()
+                        .any(|plan| !read_by(plan).is_disjoint(&changing)))
                     && changing.insert(step)
             });
             tokio::task::coop::consume_budget().await;
@@ -160,7 +234,11 @@ impl Runner {
         Ok(())
     }
 
-    async fn system_rows(&self, table: SystemTable, viewpoint: &Arc<Viewpoint>) -> Result<Vec<RecordBatch>> {
+    async fn system_rows(
+        &self,
+        table: SystemTable,
+        viewpoint: &Arc<Viewpoint>,
+    ) -> Result<Vec<RecordBatch>> {
         let view = View {
             engine: self.engine.clone(),
             catalog: self.catalog.clone(),
@@ -168,7 +246,9 @@ impl Runner {
             viewpoint: viewpoint.clone(),
             participation: self.participation.clone(),
         };
-        let plan = Provider { table, view }.scan(&self.engine.state, None, &[], None).await?;
+        let plan = Provider { table, view }
+            .scan(&self.engine.state, None, &[], None)
+            .await?;
         Ok(collect(plan, self.engine.state.task_ctx()).await?)
     }
 }
@@ -177,7 +257,9 @@ fn only_value(rows: &[RecordBatch], sql_type: SqlType) -> Result<Expr> {
     let mut filled = rows.iter().filter(|batch| batch.num_rows() > 0);
     match (filled.next(), filled.next()) {
         (None, _) => Ok(null(&sql_type.arrow())),
-        (Some(only), None) if only.num_rows() == 1 => Ok(lit(ScalarValue::try_from_array(only.column(0), 0)?)),
+        (Some(only), None) if only.num_rows() == 1 => {
+            Ok(lit(ScalarValue::try_from_array(only.column(0), 0)?))
+        }
         _ => Err(too_many_rows()),
     }
 }
@@ -187,7 +269,11 @@ pub(super) fn read_by(plan: &LogicalPlan) -> BTreeSet<usize> {
     let mut steps = BTreeSet::new();
     visit_plan(plan, |part| steps.extend(step_of(part)));
     _ = plan.apply(|node| {
-        if let Some(Leaf { source: Source::Step(step), .. }) = Leaf::of(node) {
+        if let Some(Leaf {
+            source: Source::Step(step),
+            ..
+        }) = Leaf::of(node)
+        {
             steps.insert(*step);
         }
         Ok(TreeNodeRecursion::Continue)
@@ -196,12 +282,22 @@ pub(super) fn read_by(plan: &LogicalPlan) -> BTreeSet<usize> {
 }
 
 /// The first `width` columns of the rows whose keys, which follow those, are new.
-fn unseen(rows: &RecordBatch, width: usize, seen: &mut HashSet<Option<u128>>) -> Result<RecordBatch> {
-    let (values, keys) = (rows.project(&Vec::from_iter(0..width))?, &rows.columns()[width..]);
+fn unseen(
+    rows: &RecordBatch,
+    width: usize,
+    seen: &mut HashSet<Option<u128>>,
+) -> Result<RecordBatch> {
+    let (values, keys) = (
+        rows.project(&Vec::from_iter(0..width))?,
+        &rows.columns()[width..],
+    );
     if keys.is_empty() {
         return Ok(values);
     }
-    let is_new: BooleanArray = fingerprints(keys, true)?.into_iter().map(|key| Some(seen.insert(key))).collect();
+    let is_new: BooleanArray = fingerprints(keys, true)?
+        .into_iter()
+        .map(|key| Some(seen.insert(key)))
+        .collect();
     filter_record_batch(&values, &is_new).map_err(Error::from)
 }
 
@@ -215,7 +311,11 @@ fn first_rows_wanted(query: &Query, step: usize) -> Option<usize> {
                 &limit.input
             }
             LogicalPlan::Projection(_) | LogicalPlan::Filter(_) => plan.inputs()[0],
-            _ => return wanted.filter(|_| Leaf::of(plan).is_some() && read_by(&query.plan).last() == Some(&step)),
+            _ => {
+                return wanted.filter(|_| {
+                    Leaf::of(plan).is_some() && read_by(&query.plan).last() == Some(&step)
+                });
+            }
         };
     }
 }

@@ -74,9 +74,14 @@ impl Transaction {
     /// What its user is told of a conflict with another's commit.
     fn reported(&self, error: StorageError) -> StorageError {
         match error {
-            StorageError::KeyTaken { .. } if self.resolves_conflicts => StorageError::Conflict("concurrent update"),
+            StorageError::KeyTaken { .. } if self.resolves_conflicts => {
+                StorageError::Conflict("concurrent update")
+            }
             StorageError::KeyTaken { constraint, .. } if self.hides_keys => {
-                StorageError::KeyTaken { constraint, key: Vec::new() }
+                StorageError::KeyTaken {
+                    constraint,
+                    key: Vec::new(),
+                }
             }
             other => other,
         }
@@ -85,24 +90,32 @@ impl Transaction {
 
 /// After so many attempts that met a conflict.
 pub(super) fn pause_before(attempts: u32) -> Duration {
-    LONGEST_PAUSE.min(Duration::from_micros(250 << attempts.min(10))).mul_f64(rand::random())
+    LONGEST_PAUSE
+        .min(Duration::from_micros(250 << attempts.min(10)))
+        .mul_f64(rand::random())
 }
 
 impl Session {
     pub fn transaction_status(&self) -> TransactionStatus {
-        self.transaction.as_ref().map_or(TransactionStatus::Idle, |transaction| transaction.status)
+        self.transaction
+            .as_ref()
+            .map_or(TransactionStatus::Idle, |transaction| transaction.status)
     }
 
     /// Whether the next statement is the first of an implicit transaction.
     pub fn is_between_transactions(&self) -> bool {
-        self.transaction
-            .as_ref()
-            .is_none_or(|transaction| transaction.status == TransactionStatus::Idle && transaction.statement_count == 0)
+        self.transaction.as_ref().is_none_or(|transaction| {
+            transaction.status == TransactionStatus::Idle && transaction.statement_count == 0
+        })
     }
 
     /// Commits an implicit transaction. Call it before telling the client that its statements are done.
     pub async fn end_implicit(&mut self) -> Result<()> {
-        if self.transaction_status() == TransactionStatus::Idle { Ok(self.end(true).await??) } else { Ok(()) }
+        if self.transaction_status() == TransactionStatus::Idle {
+            Ok(self.end(true).await??)
+        } else {
+            Ok(())
+        }
     }
 
     /// Commits the transaction of a lone statement, which has now run `attempts` times.
@@ -132,9 +145,17 @@ impl Session {
     pub fn abort(&mut self) {
         self.backend.statement.lock().cancel();
         self.backend.setting_changes.lock().clear();
-        let Some(transaction) = &mut self.transaction else { return };
-        let cursor_count = transaction.savepoints.last().map_or(transaction.cursor_count, |mark| mark.cursor_count);
-        let restored = transaction.savepoints.last().map_or(&transaction.settings_before, |mark| &mark.settings);
+        let Some(transaction) = &mut self.transaction else {
+            return;
+        };
+        let cursor_count = transaction
+            .savepoints
+            .last()
+            .map_or(transaction.cursor_count, |mark| mark.cursor_count);
+        let restored = transaction
+            .savepoints
+            .last()
+            .map_or(&transaction.settings_before, |mark| &mark.settings);
         let failed = std::mem::replace(&mut self.settings, restored.clone());
         if transaction.savepoints.is_empty() && transaction.status != TransactionStatus::Idle {
             // `AND CHAIN` passes them on. They were valid when they were set.
@@ -191,7 +212,10 @@ impl Session {
     }
 
     pub(super) fn work(&mut self) -> Result<&mut Work> {
-        self.transaction().work.as_mut().ok_or_else(|| Error::bug("a statement has no snapshot"))
+        self.transaction()
+            .work
+            .as_mut()
+            .ok_or_else(|| Error::bug("a statement has no snapshot"))
     }
 
     /// What the statement sees, with the changes that it has staged so far.
@@ -209,21 +233,30 @@ impl Session {
         self.work()?.stage(change)?;
         if let Some(table) = emptied {
             let transaction = self.transaction();
-            transaction.emptied.push((table, transaction.savepoints.len()));
+            transaction
+                .emptied
+                .push((table, transaction.savepoints.len()));
         }
         self.settle_draws()
     }
 
     pub(super) fn check_writable(&self, command: &str) -> Result<()> {
         if self.settings.is_read_only() {
-            bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {command} in a read-only transaction");
+            bail!(
+                READ_ONLY_SQL_TRANSACTION,
+                "cannot execute {command} in a read-only transaction"
+            );
         }
         Ok(())
     }
 
     pub(super) fn check_writable_table(&mut self, command: &str, table: &Table) -> Result<()> {
         let catalog = self.catalog()?;
-        if catalog.objects().get(table.id).is_some_and(|object| is_temporary(&catalog, object)) {
+        if catalog
+            .objects()
+            .get(table.id)
+            .is_some_and(|object| is_temporary(&catalog, object))
+        {
             Ok(())
         } else {
             self.check_writable(command)
@@ -231,13 +264,24 @@ impl Session {
     }
 
     /// Nothing waits. A mode that excludes writers makes the commit fail if one gets in.
-    pub(super) fn lock(&mut self, name: &ObjectName, only_reads: bool, excludes_writers: bool) -> Result<()> {
+    pub(super) fn lock(
+        &mut self,
+        name: &ObjectName,
+        only_reads: bool,
+        excludes_writers: bool,
+    ) -> Result<()> {
         use Privilege::{Delete, Select, Truncate, Update};
         if self.transaction_status() == TransactionStatus::Idle && !self.is_in_batch {
-            bail!(NO_ACTIVE_SQL_TRANSACTION, "LOCK TABLE can only be used in transaction blocks");
+            bail!(
+                NO_ACTIVE_SQL_TRANSACTION,
+                "LOCK TABLE can only be used in transaction blocks"
+            );
         }
         if let Relation::Own(object) = self.with_context(|context| context.relation(name))? {
-            self.rights()?.check(&[Select, Update, Delete, Truncate][usize::from(!only_reads)..], object.id)?;
+            self.rights()?.check(
+                &[Select, Update, Delete, Truncate][usize::from(!only_reads)..],
+                object.id,
+            )?;
             if excludes_writers {
                 self.work()?.depend_on(object.id);
             }
@@ -249,35 +293,59 @@ impl Session {
     pub(super) async fn control(&mut self, control: &Control) -> Result<&'static str> {
         let status = self.transaction_status();
         let only_in_block = |command: &str| {
-            SqlState::NO_ACTIVE_SQL_TRANSACTION.error(format!("{command} can only be used in transaction blocks"))
+            SqlState::NO_ACTIVE_SQL_TRANSACTION
+                .error(format!("{command} can only be used in transaction blocks"))
         };
         match control {
             Control::Begin { modes, tag } => {
                 if status == TransactionStatus::Open {
-                    self.warn(SqlState::ACTIVE_SQL_TRANSACTION.error("there is already a transaction in progress"));
+                    self.warn(
+                        SqlState::ACTIVE_SQL_TRANSACTION
+                            .error("there is already a transaction in progress"),
+                    );
                 }
                 self.transaction().status = TransactionStatus::Open;
-                modes.iter().try_for_each(|(name, value)| self.change_setting(name, Some(value), true)).map(|()| *tag)
+                modes
+                    .iter()
+                    .try_for_each(|(name, value)| self.change_setting(name, Some(value), true))
+                    .map(|()| *tag)
             }
             Control::SetTransaction(modes) => {
                 if status == TransactionStatus::Idle && !self.is_in_batch {
                     self.warn(only_in_block("SET TRANSACTION"));
                 }
-                modes.iter().try_for_each(|(name, value)| self.change_setting(name, Some(value), true)).map(|()| "SET")
+                modes
+                    .iter()
+                    .try_for_each(|(name, value)| self.change_setting(name, Some(value), true))
+                    .map(|()| "SET")
             }
             Control::SetDefaults(modes) => modes
                 .iter()
-                .try_for_each(|(name, value)| self.change_setting(&format!("default_{name}"), Some(value), false))
+                .try_for_each(|(name, value)| {
+                    self.change_setting(&format!("default_{name}"), Some(value), false)
+                })
                 .map(|()| "SET"),
-            Control::End { chains: true, commits } if status == TransactionStatus::Idle => {
-                Err(only_in_block(if *commits { "COMMIT AND CHAIN" } else { "ROLLBACK AND CHAIN" }))
-            }
+            Control::End {
+                chains: true,
+                commits,
+            } if status == TransactionStatus::Idle => Err(only_in_block(if *commits {
+                "COMMIT AND CHAIN"
+            } else {
+                "ROLLBACK AND CHAIN"
+            })),
             Control::End { commits, chains } => {
-                self.end_explicit(*commits && status != TransactionStatus::Failed, *chains).await
+                self.end_explicit(*commits && status != TransactionStatus::Failed, *chains)
+                    .await
             }
-            Control::Savepoint(_) if status == TransactionStatus::Idle => Err(only_in_block("SAVEPOINT")),
-            Control::Release(_) if status == TransactionStatus::Idle => Err(only_in_block("RELEASE SAVEPOINT")),
-            Control::RollBackTo(_) if status == TransactionStatus::Idle => Err(only_in_block("ROLLBACK TO SAVEPOINT")),
+            Control::Savepoint(_) if status == TransactionStatus::Idle => {
+                Err(only_in_block("SAVEPOINT"))
+            }
+            Control::Release(_) if status == TransactionStatus::Idle => {
+                Err(only_in_block("RELEASE SAVEPOINT"))
+            }
+            Control::RollBackTo(_) if status == TransactionStatus::Idle => {
+                Err(only_in_block("ROLLBACK TO SAVEPOINT"))
+            }
             Control::Savepoint(name) => self.add_savepoint(name).map(|()| "SAVEPOINT"),
             Control::Release(name) => self.release_savepoint(name).map(|()| "RELEASE"),
             Control::RollBackTo(name) => self.roll_back_to(name).map(|()| "ROLLBACK"),
@@ -286,11 +354,22 @@ impl Session {
 
     fn add_savepoint(&mut self, name: &str) -> Result<()> {
         self.settle_draws()?;
-        let (settings, cursor_count, transaction) = (self.settings.clone(), self.declared_count, self.transaction());
+        let (settings, cursor_count, transaction) = (
+            self.settings.clone(),
+            self.declared_count,
+            self.transaction(),
+        );
         if transaction.savepoints.len() == MAX_SAVEPOINTS {
-            bail!(PROGRAM_LIMIT_EXCEEDED, "a transaction may have at most {MAX_SAVEPOINTS} savepoints");
+            bail!(
+                PROGRAM_LIMIT_EXCEEDED,
+                "a transaction may have at most {MAX_SAVEPOINTS} savepoints"
+            );
         }
-        let staged = transaction.work.as_ref().map(Work::savepoint).unwrap_or_default();
+        let staged = transaction
+            .work
+            .as_ref()
+            .map(Work::savepoint)
+            .unwrap_or_default();
         transaction.savepoints.push(Mark {
             name: name.into(),
             staged,
@@ -305,14 +384,21 @@ impl Session {
     fn take_savepoint(&mut self, name: &str) -> Result<Mark> {
         let savepoints = &mut self.transaction().savepoints;
         let place = savepoints.iter().rposition(|mark| mark.name == name);
-        place.and_then(|place| savepoints.drain(place..).next()).ok_or_else(|| {
-            SqlState::INVALID_SAVEPOINT_SPECIFICATION.error(format!("savepoint \"{name}\" does not exist"))
-        })
+        place
+            .and_then(|place| savepoints.drain(place..).next())
+            .ok_or_else(|| {
+                SqlState::INVALID_SAVEPOINT_SPECIFICATION
+                    .error(format!("savepoint \"{name}\" does not exist"))
+            })
     }
 
     fn release_savepoint(&mut self, name: &str) -> Result<()> {
         self.take_savepoint(name)?;
-        let Transaction { savepoints, emptied, .. } = self.transaction();
+        let Transaction {
+            savepoints,
+            emptied,
+            ..
+        } = self.transaction();
         for (_, depth) in emptied {
             *depth = savepoints.len().min(*depth);
         }
@@ -324,9 +410,15 @@ impl Session {
         self.settings = mark.settings.clone();
         self.close_cursors_since(mark.cursor_count);
         let transaction = self.transaction();
-        transaction.work.iter_mut().try_for_each(|work| work.roll_back_to(mark.staged.clone()))?;
-        (transaction.status, transaction.settings_after) = (TransactionStatus::Open, mark.settings_after.clone());
-        transaction.emptied.retain(|&(_, depth)| depth <= transaction.savepoints.len());
+        transaction
+            .work
+            .iter_mut()
+            .try_for_each(|work| work.roll_back_to(mark.staged.clone()))?;
+        (transaction.status, transaction.settings_after) =
+            (TransactionStatus::Open, mark.settings_after.clone());
+        transaction
+            .emptied
+            .retain(|&(_, depth)| depth <= transaction.savepoints.len());
         transaction.savepoints.push(mark);
         self.settle_draws()
     }
@@ -334,7 +426,9 @@ impl Session {
     /// Gives the tag, which says what happened.
     async fn end_explicit(&mut self, commits: bool, chains: bool) -> Result<&'static str> {
         if self.transaction_status() == TransactionStatus::Idle {
-            self.warn(SqlState::NO_ACTIVE_SQL_TRANSACTION.error("there is no transaction in progress"));
+            self.warn(
+                SqlState::NO_ACTIVE_SQL_TRANSACTION.error("there is no transaction in progress"),
+            );
         }
         let ended = self.settings.clone();
         self.end(commits).await??;
@@ -347,9 +441,16 @@ impl Session {
 
     /// The inner result is that of the commit itself.
     async fn end(&mut self, commits: bool) -> Result<Result<(), StorageError>> {
-        let committed = if commits { self.commit().await } else { Ok(Ok(())) };
-        let Some(transaction) = self.transaction.take() else { return Ok(Ok(())) };
-        let committed = committed.map(|outcome| outcome.map_err(|error| transaction.reported(error)));
+        let committed = if commits {
+            self.commit().await
+        } else {
+            Ok(Ok(()))
+        };
+        let Some(transaction) = self.transaction.take() else {
+            return Ok(Ok(()));
+        };
+        let committed =
+            committed.map(|outcome| outcome.map_err(|error| transaction.reported(error)));
         self.draws.release();
         if commits && matches!(committed, Ok(Ok(()))) {
             self.settings = transaction.settings_after;
@@ -364,7 +465,12 @@ impl Session {
         let mut attempts = 0;
         loop {
             self.prepare_commit().await?;
-            let Some(Transaction { work: Some(work), before_derivation, .. }) = &mut self.transaction else {
+            let Some(Transaction {
+                work: Some(work),
+                before_derivation,
+                ..
+            }) = &mut self.transaction
+            else {
                 return Ok(Ok(()));
             };
             attempts += 1;
@@ -373,7 +479,10 @@ impl Session {
                 outcome => return Ok(outcome.map(drop)),
             }
             tokio::time::sleep(pause_before(attempts)).await;
-            before_derivation.take().into_iter().try_for_each(|before| work.roll_back_to(before))?;
+            before_derivation
+                .take()
+                .into_iter()
+                .try_for_each(|before| work.roll_back_to(before))?;
             if let Err(conflict) = work.advance(self.engine.storage.log.latest().await?).await {
                 return Ok(Err(conflict));
             }
@@ -383,7 +492,11 @@ impl Session {
     /// Call it before a commit, where it can still be interrupted.
     pub async fn prepare_commit(&mut self) -> Result<()> {
         self.hold_cursors().await?;
-        if self.transaction.as_ref().is_some_and(Transaction::has_snapshot) {
+        if self
+            .transaction
+            .as_ref()
+            .is_some_and(Transaction::has_snapshot)
+        {
             self.settle_draws()?;
             self.clear_temporary_tables()?;
             if self.has_work_before_commit() {

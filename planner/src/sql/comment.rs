@@ -4,7 +4,9 @@ use sqlparser::ast::ObjectName;
 use sqlparser::parser::Parser;
 
 use super::role::{RoleName, role_name};
-use super::{Define, Noun, expect_word, keyword, name, name_parts, string_literal, syntax_error, take_word};
+use super::{
+    Define, Noun, expect_word, keyword, name, name_parts, string_literal, syntax_error, take_word,
+};
 use crate::error::{Error, Result, bail};
 
 #[derive(Debug)]
@@ -38,8 +40,10 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Define> {
         Commented::Role(role_name(parser)?)
     } else {
         let next = parser.next_token().token;
-        return Err(keyword(&next)
-            .map_or_else(|| syntax_error(&next), |word| Error::unsupported(format_args!("COMMENT ON {word}"))));
+        return Err(keyword(&next).map_or_else(
+            || syntax_error(&next),
+            |word| Error::unsupported(format_args!("COMMENT ON {word}")),
+        ));
     };
     expect_word(parser, "IS")?;
     if take_word(parser, "NULL") {
@@ -47,5 +51,8 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Define> {
     }
     let text = parser.next_token().token;
     let text = string_literal(&text).ok_or_else(|| syntax_error(&text))?;
-    Ok(Define::Comment(commented, crate::types::text_from_bytes(text.as_bytes())?.into()))
+    Ok(Define::Comment(
+        commented,
+        crate::types::text_from_bytes(text.as_bytes())?.into(),
+    ))
 }

@@ -42,14 +42,21 @@ pub(super) fn parse(verb: &str, parser: &mut Parser) -> Result<Kind> {
         name(parser)
     };
     Ok(Kind::Control(match verb {
-        "BEGIN" => Control::Begin { modes: modes(parser)?, tag: "BEGIN" },
-        "START" => Control::Begin { modes: modes(parser)?, tag: "START TRANSACTION" },
+        "BEGIN" => Control::Begin {
+            modes: modes(parser)?,
+            tag: "BEGIN",
+        },
+        "START" => Control::Begin {
+            modes: modes(parser)?,
+            tag: "START TRANSACTION",
+        },
         "SAVEPOINT" => Control::Savepoint(name(parser)?),
         "RELEASE" => Control::Release(savepoint(parser)?),
         "ROLLBACK" if take_word(parser, "TO") => Control::RollBackTo(savepoint(parser)?),
         _ => Control::End {
             commits: matches!(verb, "COMMIT" | "END"),
-            chains: !take_words(parser, &["AND", "NO", "CHAIN"]) && take_words(parser, &["AND", "CHAIN"]),
+            chains: !take_words(parser, &["AND", "NO", "CHAIN"])
+                && take_words(parser, &["AND", "CHAIN"]),
         },
     }))
 }
@@ -68,18 +75,43 @@ pub(super) fn lock(parser: &mut Parser) -> Result<Kind> {
     ];
     take_word(parser, "TABLE");
     let names = super::define::object_names(parser)?;
-    let is_next = |mode: &&str| take_words(parser, &format!("IN {mode} MODE").split(' ').collect::<Vec<_>>());
+    let is_next = |mode: &&str| {
+        take_words(
+            parser,
+            &format!("IN {mode} MODE").split(' ').collect::<Vec<_>>(),
+        )
+    };
     let strength = MODES.iter().position(is_next).unwrap_or(MODES.len());
     take_word(parser, "NOWAIT");
-    Ok(Kind::Lock { names, only_reads: strength == 0, excludes_writers: strength > 3 })
+    Ok(Kind::Lock {
+        names,
+        only_reads: strength == 0,
+        excludes_writers: strength > 3,
+    })
 }
 
 pub(super) fn modes(parser: &mut Parser) -> Result<Modes> {
     const MODES: [(&[&str], &str, &str); 8] = [
-        (&["ISOLATION", "LEVEL", "READ", "UNCOMMITTED"], "transaction_isolation", "read uncommitted"),
-        (&["ISOLATION", "LEVEL", "READ", "COMMITTED"], "transaction_isolation", "read committed"),
-        (&["ISOLATION", "LEVEL", "REPEATABLE", "READ"], "transaction_isolation", "repeatable read"),
-        (&["ISOLATION", "LEVEL", "SERIALIZABLE"], "transaction_isolation", "serializable"),
+        (
+            &["ISOLATION", "LEVEL", "READ", "UNCOMMITTED"],
+            "transaction_isolation",
+            "read uncommitted",
+        ),
+        (
+            &["ISOLATION", "LEVEL", "READ", "COMMITTED"],
+            "transaction_isolation",
+            "read committed",
+        ),
+        (
+            &["ISOLATION", "LEVEL", "REPEATABLE", "READ"],
+            "transaction_isolation",
+            "repeatable read",
+        ),
+        (
+            &["ISOLATION", "LEVEL", "SERIALIZABLE"],
+            "transaction_isolation",
+            "serializable",
+        ),
         (&["READ", "ONLY"], "transaction_read_only", "on"),
         (&["READ", "WRITE"], "transaction_read_only", "off"),
         (&["DEFERRABLE"], "transaction_deferrable", "on"),
@@ -89,7 +121,8 @@ pub(super) fn modes(parser: &mut Parser) -> Result<Modes> {
     while parser.peek_token_ref().token != Token::EOF {
         let mode = MODES.iter().find(|(words, ..)| take_words(parser, words));
         modes.push(
-            mode.map(|&(_, name, value)| (name, value)).ok_or_else(|| syntax_error(&parser.peek_token_ref().token))?,
+            mode.map(|&(_, name, value)| (name, value))
+                .ok_or_else(|| syntax_error(&parser.peek_token_ref().token))?,
         );
         let _ = parser.consume_token(&Token::Comma);
     }

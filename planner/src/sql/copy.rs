@@ -43,7 +43,11 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Copy> {
         let name = parser.parse_object_name(false)?;
         CopySubject::Table {
             name,
-            columns: if parser.consume_token(&Token::LParen) { closed_names(parser)? } else { Vec::new() },
+            columns: if parser.consume_token(&Token::LParen) {
+                closed_names(parser)?
+            } else {
+                Vec::new()
+            },
         }
     };
     let is_inward = matches!(subject, CopySubject::Table { .. }) && take_word(parser, "FROM");
@@ -54,7 +58,8 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Copy> {
     let location = match (keyword(&next).as_deref(), string_literal(&next)) {
         (Some("STDIN" | "STDOUT"), _) => None,
         (Some(word @ ("PROGRAM" | "LOCAL")), _) => {
-            return Err(Error::unsupported(format_args!("COPY with {word}")).with_hint("Use psql's \\copy."));
+            return Err(Error::unsupported(format_args!("COPY with {word}"))
+                .with_hint("Use psql's \\copy."));
         }
         (_, location) => Some(location.ok_or_else(|| syntax_error(&next))?.into()),
     };
@@ -75,7 +80,12 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Copy> {
     if take_word(parser, "WHERE") {
         return Err(Error::unsupported("COPY with WHERE"));
     }
-    Ok(Copy { subject, is_inward, location, options })
+    Ok(Copy {
+        subject,
+        is_inward,
+        location,
+        options,
+    })
 }
 
 fn closed_names(parser: &mut Parser) -> Result<Vec<String>> {
@@ -92,18 +102,28 @@ fn value(parser: &mut Parser) -> Result<OptionValue> {
         Token::LParen => OptionValue::Columns(closed_names(parser)?),
         Token::Mul => OptionValue::AllColumns,
         Token::Number(number, _) => OptionValue::Text(number),
-        Token::Word(word) => OptionValue::Text(identifier(&word.into_ident(sqlparser::tokenizer::Span::empty()))),
-        other => OptionValue::Text(string_literal(&other).ok_or_else(|| syntax_error(&other))?.to_owned()),
+        Token::Word(word) => OptionValue::Text(identifier(
+            &word.into_ident(sqlparser::tokenizer::Span::empty()),
+        )),
+        other => OptionValue::Text(
+            string_literal(&other)
+                .ok_or_else(|| syntax_error(&other))?
+                .to_owned(),
+        ),
     })
 }
 
 fn old_option(parser: &mut Parser) -> Result<Option<(String, OptionValue)>> {
-    let Some(word) = keyword(&parser.peek_token_ref().token).filter(|word| word != "WHERE") else { return Ok(None) };
+    let Some(word) = keyword(&parser.peek_token_ref().token).filter(|word| word != "WHERE") else {
+        return Ok(None);
+    };
     let token = parser.next_token();
     let word = word.to_lowercase();
     Ok(Some(match word.as_str() {
         "csv" | "binary" => ("format".into(), OptionValue::Text(word)),
-        "header" if matches!(parser.peek_token_ref().token, Token::Number(..)) => (word, value(parser)?),
+        "header" if matches!(parser.peek_token_ref().token, Token::Number(..)) => {
+            (word, value(parser)?)
+        }
         "header" | "freeze" => (word, OptionValue::Absent),
         "delimiter" | "null" | "quote" | "escape" | "encoding" | "on_error" | "reject_limit" => {
             take_word(parser, "AS");
@@ -112,9 +132,13 @@ fn old_option(parser: &mut Parser) -> Result<Option<(String, OptionValue)>> {
         "force" => {
             let name = match (take_word(parser, "QUOTE"), take_word(parser, "NOT")) {
                 (true, false) => "force_quote",
-                (_, is_negated) => {
-                    expect_word(parser, "NULL").map(|()| if is_negated { "force_not_null" } else { "force_null" })?
-                }
+                (_, is_negated) => expect_word(parser, "NULL").map(|()| {
+                    if is_negated {
+                        "force_not_null"
+                    } else {
+                        "force_null"
+                    }
+                })?,
             };
             (
                 name.into(),

@@ -49,16 +49,27 @@ pub(super) fn declare(parser: &mut Parser) -> Result<Declare> {
         }
     }
     expect_word(parser, "CURSOR")?;
-    let is_held = !take_words(parser, &["WITHOUT", "HOLD"]) && take_words(parser, &["WITH", "HOLD"]);
+    let is_held =
+        !take_words(parser, &["WITHOUT", "HOLD"]) && take_words(parser, &["WITH", "HOLD"]);
     expect_word(parser, "FOR")?;
-    Ok(Declare { name, is_binary, scrolls, is_held, query: parser.parse_query()? })
+    Ok(Declare {
+        name,
+        is_binary,
+        scrolls,
+        is_held,
+        query: parser.parse_query()?,
+    })
 }
 
 pub(super) fn fetch(parser: &mut Parser, gives_rows: bool) -> Result<Fetch> {
     // A last word is the cursor's name, whatever it is.
-    let take = |parser: &mut Parser, word| parser.peek_nth_token_ref(1).token != Token::EOF && take_word(parser, word);
+    let take = |parser: &mut Parser, word| {
+        parser.peek_nth_token_ref(1).token != Token::EOF && take_word(parser, word)
+    };
     let count = |parser: &mut Parser| match parser.peek_token_ref().token {
-        Token::Number(..) | Token::Minus | Token::Plus => integer(parser).map(|count| count.max(-i64::MAX)),
+        Token::Number(..) | Token::Minus | Token::Plus => {
+            integer(parser).map(|count| count.max(-i64::MAX))
+        }
         _ => Ok(if take(parser, "ALL") { i64::MAX } else { 1 }),
     };
     let direction = if take(parser, "PRIOR") {
@@ -78,5 +89,9 @@ pub(super) fn fetch(parser: &mut Parser, gives_rows: bool) -> Result<Fetch> {
         Direction::Each(count(parser)?)
     };
     let _ = take_word(parser, "FROM") || take_word(parser, "IN");
-    Ok(Fetch { cursor: name(parser)?, direction, gives_rows })
+    Ok(Fetch {
+        cursor: name(parser)?,
+        direction,
+        gives_rows,
+    })
 }

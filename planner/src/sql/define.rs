@@ -13,8 +13,9 @@ use super::sequence::{SequenceOptions, sequence_options};
 use super::stored::{Written, written};
 use super::table::{self, CreateTable};
 use super::{
-    Commented, Granted, Granting, Kind, RoleName, RoleOption, cluster, design, enclosed, expect_word, is_word, keyword,
-    name, names, session, string_literal, syntax_error, take_word, take_words, whole,
+    Commented, Granted, Granting, Kind, RoleName, RoleOption, cluster, design, enclosed,
+    expect_word, is_word, keyword, name, names, session, string_literal, syntax_error, take_word,
+    take_words, whole,
 };
 use crate::error::{Error, Result, SqlState};
 
@@ -36,13 +37,23 @@ pub(crate) enum Noun {
 
 impl Noun {
     pub(super) fn take(parser: &mut Parser) -> Option<Self> {
-        [Self::Database, Self::Schema, Self::Table, Self::View, Self::Sequence]
-            .into_iter()
-            .find(|noun| take_word(parser, &noun.word().to_uppercase()))
+        [
+            Self::Database,
+            Self::Schema,
+            Self::Table,
+            Self::View,
+            Self::Sequence,
+        ]
+        .into_iter()
+        .find(|noun| take_word(parser, &noun.word().to_uppercase()))
     }
 
     pub(crate) fn word(self) -> String {
-        if self == Self::Pool { "resource pool".into() } else { format!("{self:?}").to_lowercase() }
+        if self == Self::Pool {
+            "resource pool".into()
+        } else {
+            format!("{self:?}").to_lowercase()
+        }
     }
 }
 
@@ -133,11 +144,22 @@ pub(crate) enum Action {
     SetSchema(String),
     SetOwner(RoleName),
     Sequence(SequenceOptions),
-    AddColumn { column: ColumnElement, if_not_exists: bool },
-    DropColumn { name: String, if_exists: bool, cascades: bool },
+    AddColumn {
+        column: ColumnElement,
+        if_not_exists: bool,
+    },
+    DropColumn {
+        name: String,
+        if_exists: bool,
+        cascades: bool,
+    },
     Column(String, ColumnAction),
     AddConstraint(ConstraintElement),
-    DropConstraint { name: String, if_exists: bool, cascades: bool },
+    DropConstraint {
+        name: String,
+        if_exists: bool,
+        cascades: bool,
+    },
     RenameConstraint(String, String),
     Partition(Option<Box<Written<ast::Expr>>>),
 }
@@ -157,7 +179,12 @@ impl Define {
         match self {
             Self::CreateDatabase(..) => "CREATE DATABASE".into(),
             Self::CreateSchema(..) => "CREATE SCHEMA".into(),
-            Self::CreateTable(create) => if create.query.is_some() { "CREATE TABLE AS" } else { "CREATE TABLE" }.into(),
+            Self::CreateTable(create) => if create.query.is_some() {
+                "CREATE TABLE AS"
+            } else {
+                "CREATE TABLE"
+            }
+            .into(),
             Self::CreateView { .. } => "CREATE VIEW".into(),
             Self::CreateSequence(..) => "CREATE SEQUENCE".into(),
             Self::CreateIndex(_) => "CREATE INDEX".into(),
@@ -176,8 +203,16 @@ impl Define {
             Self::AlterPool(..) => "ALTER RESOURCE POOL".into(),
             Self::DropPool { .. } => "DROP RESOURCE POOL".into(),
             Self::Reassign { .. } => "REASSIGN OWNED".into(),
-            Self::Grant(Granting { is_revoked, granted, .. }) => {
-                let noun = if matches!(granted, Granted::Roles(_)) { " ROLE" } else { "" };
+            Self::Grant(Granting {
+                is_revoked,
+                granted,
+                ..
+            }) => {
+                let noun = if matches!(granted, Granted::Roles(_)) {
+                    " ROLE"
+                } else {
+                    ""
+                };
                 format!("{}{noun}", if *is_revoked { "REVOKE" } else { "GRANT" })
             }
             Self::Comment(..) => "COMMENT".into(),
@@ -193,7 +228,11 @@ pub(super) fn parse(verb: &str, tokens: &[TokenWithSpan]) -> Result<Kind> {
     {
         return whole(rest, |parser| projection::parse(verb, parser)).map(Kind::Define);
     }
-    let (body, closing) = if verb == "CREATE" { table::split_closing(tokens) } else { (tokens, &[][..]) };
+    let (body, closing) = if verb == "CREATE" {
+        table::split_closing(tokens)
+    } else {
+        (tokens, &[][..])
+    };
     whole(body, |parser| {
         if closing.is_empty()
             && let Some(arrange) = cluster::parse(verb, parser)?
@@ -207,11 +246,13 @@ pub(super) fn parse(verb: &str, tokens: &[TokenWithSpan]) -> Result<Kind> {
         let replaces = verb == "CREATE" && take_words(parser, &["OR", "REPLACE"]);
         let _ = verb == "CREATE" && (take_word(parser, "GLOBAL") || take_word(parser, "LOCAL"));
         let is_unlogged = verb == "CREATE" && take_word(parser, "UNLOGGED");
-        let is_temporary = verb == "CREATE" && (take_word(parser, "TEMP") || take_word(parser, "TEMPORARY"));
+        let is_temporary =
+            verb == "CREATE" && (take_word(parser, "TEMP") || take_word(parser, "TEMPORARY"));
         let define = match (verb, Noun::take(parser)) {
             ("TRUNCATE", None | Some(Noun::Table)) => truncate(parser)?,
             ("CREATE", Some(noun))
-                if (noun == Noun::View || !replaces) && (noun == Noun::Table || closing.is_empty()) =>
+                if (noun == Noun::View || !replaces)
+                    && (noun == Noun::Table || closing.is_empty()) =>
             {
                 let define = create(parser, noun, replaces, is_temporary, closing)?;
                 if is_unlogged {
@@ -225,31 +266,45 @@ pub(super) fn parse(verb: &str, tokens: &[TokenWithSpan]) -> Result<Kind> {
             ("CREATE", None) if take_words(parser, &["UNIQUE", "INDEX"]) => {
                 Define::CreateIndex(Box::new(index::parse(parser, true)?))
             }
-            ("DROP", None) if take_words(parser, &["INDEX", "CONCURRENTLY"]) || take_word(parser, "INDEX") => {
+            ("DROP", None)
+                if take_words(parser, &["INDEX", "CONCURRENTLY"]) || take_word(parser, "INDEX") =>
+            {
                 Define::DropIndexes {
                     if_exists: take_words(parser, &["IF", "EXISTS"]),
                     names: object_names(parser)?,
                     cascades: cascades(parser),
                 }
             }
-            ("ALTER", None) if take_word(parser, "INDEX") => return Err(Error::unsupported("ALTER INDEX")),
-            ("ALTER", Some(Noun::Database)) if take_word(parser, "DEFAULT") => return session::parameters(parser),
+            ("ALTER", None) if take_word(parser, "INDEX") => {
+                return Err(Error::unsupported("ALTER INDEX"));
+            }
+            ("ALTER", Some(Noun::Database)) if take_word(parser, "DEFAULT") => {
+                return session::parameters(parser);
+            }
             ("ALTER", Some(noun)) => alter(parser, noun)?,
             ("DROP", Some(noun)) => {
-                let (if_exists, names) = (take_words(parser, &["IF", "EXISTS"]), object_names(parser)?);
+                let (if_exists, names) =
+                    (take_words(parser, &["IF", "EXISTS"]), object_names(parser)?);
                 if noun == Noun::Database
                     && (take_word(parser, "WITH") || parser.peek_token_ref().token == Token::LParen)
                 {
                     enclosed(parser, |parser| expect_word(parser, "FORCE"))?;
                 }
-                Define::Drop { noun, names, if_exists, cascades: cascades(parser) }
+                Define::Drop {
+                    noun,
+                    names,
+                    if_exists,
+                    cascades: cascades(parser),
+                }
             }
             _ => {
                 let next = parser.next_token().token;
-                let word = keyword(&next).filter(|word| UNBUILT.split(' ').any(|unbuilt| unbuilt == word));
-                return Err(
-                    word.map_or_else(|| syntax_error(&next), |word| Error::unsupported(format_args!("{verb} {word}")))
-                );
+                let word =
+                    keyword(&next).filter(|word| UNBUILT.split(' ').any(|unbuilt| unbuilt == word));
+                return Err(word.map_or_else(
+                    || syntax_error(&next),
+                    |word| Error::unsupported(format_args!("{verb} {word}")),
+                ));
             }
         };
         Ok(Kind::Define(define))
@@ -269,30 +324,36 @@ pub(super) fn cascades(parser: &mut Parser) -> bool {
 
 /// Every table is logged, so the word only has to be in its place.
 fn check_unlogged(define: &Define) -> Result<()> {
-    let is_in_temporary_schema =
-        |new: &NewName| super::name_parts(&new.name).iter().rev().nth(1).is_some_and(|schema| schema == "pg_temp");
+    let is_in_temporary_schema = |new: &NewName| {
+        super::name_parts(&new.name)
+            .iter()
+            .rev()
+            .nth(1)
+            .is_some_and(|schema| schema == "pg_temp")
+    };
     match define {
         Define::CreateTable(create) if is_in_temporary_schema(&create.name) => {
             Err(SqlState::INVALID_TABLE_DEFINITION
                 .error("only temporary relations may be created in temporary schemas"))
         }
-        Define::CreateView { .. } => {
-            Err(SqlState::SYNTAX_ERROR.error("views cannot be unlogged because they do not have storage"))
-        }
+        Define::CreateView { .. } => Err(SqlState::SYNTAX_ERROR
+            .error("views cannot be unlogged because they do not have storage")),
         _ => Ok(()),
     }
 }
 
 fn truncate(parser: &mut Parser) -> Result<Define> {
     let names = object_names(parser)?;
-    let restarts_identity =
-        !take_words(parser, &["CONTINUE", "IDENTITY"]) && take_words(parser, &["RESTART", "IDENTITY"]);
+    let restarts_identity = !take_words(parser, &["CONTINUE", "IDENTITY"])
+        && take_words(parser, &["RESTART", "IDENTITY"]);
     if cascades(parser) {
-        return Err(
-            Error::unsupported("TRUNCATE with CASCADE").with_hint("Foreign keys are not enforced. Name each table.")
-        );
+        return Err(Error::unsupported("TRUNCATE with CASCADE")
+            .with_hint("Foreign keys are not enforced. Name each table."));
     }
-    Ok(Define::Truncate { names, restarts_identity })
+    Ok(Define::Truncate {
+        names,
+        restarts_identity,
+    })
 }
 
 fn create(
@@ -304,7 +365,11 @@ fn create(
 ) -> Result<Define> {
     let if_not_exists = take_words(parser, &["IF", "NOT", "EXISTS"]);
     let is_named_for_owner = noun == Noun::Schema && take_word(parser, "AUTHORIZATION");
-    let name = NewName { name: parser.parse_object_name(false)?, is_temporary, if_not_exists };
+    let name = NewName {
+        name: parser.parse_object_name(false)?,
+        is_temporary,
+        if_not_exists,
+    };
     Ok(match noun {
         Noun::Database => Define::CreateDatabase(name, database_options(parser)?),
         Noun::Schema => {
@@ -314,8 +379,11 @@ fn create(
         }
         Noun::Table => Define::CreateTable(Box::new(table::parse(parser, name, closing)?)),
         Noun::View => {
-            let columns =
-                if parser.peek_token_ref().token == Token::LParen { enclosed(parser, names)? } else { Vec::new() };
+            let columns = if parser.peek_token_ref().token == Token::LParen {
+                enclosed(parser, names)?
+            } else {
+                Vec::new()
+            };
             if take_word(parser, "WITH") {
                 return Err(Error::unsupported("an option of a view"));
             }
@@ -324,7 +392,12 @@ fn create(
             if take_word(parser, "WITH") {
                 return Err(Error::unsupported("WITH CHECK OPTION"));
             }
-            Define::CreateView { name, replaces, columns, query }
+            Define::CreateView {
+                name,
+                replaces,
+                columns,
+                query,
+            }
         }
         Noun::Sequence => Define::CreateSequence(name, sequence_options(parser)?),
         Noun::Pool => return Err(syntax_error(&name.name)),
@@ -343,7 +416,9 @@ fn database_options(parser: &mut Parser) -> Result<Option<RoleName>> {
             continue;
         }
         let value = parser.next_token().token;
-        let value = string_literal(&value).map_or_else(|| value.to_string(), String::from).to_lowercase();
+        let value = string_literal(&value)
+            .map_or_else(|| value.to_string(), String::from)
+            .to_lowercase();
         let is_met = match option.as_str() {
             "encoding" => crate::session::is_utf8(&value),
             "template" => value == "template0" || value == "template1",
@@ -352,7 +427,9 @@ fn database_options(parser: &mut Parser) -> Result<Option<RoleName>> {
             _ => false,
         };
         if !is_met {
-            return Err(Error::unsupported(format_args!("CREATE DATABASE with {option} {value}")));
+            return Err(Error::unsupported(format_args!(
+                "CREATE DATABASE with {option} {value}"
+            )));
         }
     }
     Ok(owner)
@@ -363,20 +440,39 @@ fn alter(parser: &mut Parser, noun: Noun) -> Result<Define> {
     take_word(parser, "ONLY");
     let (name, mut actions) = (parser.parse_object_name(false)?, Vec::new());
     // There are no triggers, so this has nothing to do. A dump of data has it.
-    if noun == Noun::Table && ["DISABLE", "ENABLE"].iter().any(|&verb| take_words(parser, &[verb, "TRIGGER", "ALL"])) {
-        return Ok(Define::Alter { noun, name, if_exists, actions });
+    if noun == Noun::Table
+        && ["DISABLE", "ENABLE"]
+            .iter()
+            .any(|&verb| take_words(parser, &[verb, "TRIGGER", "ALL"]))
+    {
+        return Ok(Define::Alter {
+            noun,
+            name,
+            if_exists,
+            actions,
+        });
     } else if noun == Noun::Database && (take_word(parser, "SET") || take_word(parser, "RESET")) {
-        return Err(Error::unsupported("a setting for a database").with_hint("Use ALTER ROLE … SET."));
+        return Err(
+            Error::unsupported("a setting for a database").with_hint("Use ALTER ROLE … SET.")
+        );
     }
     while actions.is_empty() || parser.consume_token(&Token::Comma) {
         actions.push(action(parser, noun)?);
     }
-    Ok(Define::Alter { noun, name, if_exists, actions })
+    Ok(Define::Alter {
+        noun,
+        name,
+        if_exists,
+        actions,
+    })
 }
 
 fn action(parser: &mut Parser, noun: Noun) -> Result<Action> {
     let renaming = |parser: &mut Parser| -> Result<_> {
-        Ok((name(parser)?, expect_word(parser, "TO").and_then(|()| name(parser))?))
+        Ok((
+            name(parser)?,
+            expect_word(parser, "TO").and_then(|()| name(parser))?,
+        ))
     };
     Ok(if take_words(parser, &["RENAME", "TO"]) {
         Action::Rename(name(parser)?)
@@ -413,13 +509,17 @@ fn action(parser: &mut Parser, noun: Noun) -> Result<Action> {
             name: name(parser)?,
             cascades: cascades(parser),
         }
-    } else if noun == Noun::Table && (take_words(parser, &["DROP", "COLUMN"]) || take_word(parser, "DROP")) {
+    } else if noun == Noun::Table
+        && (take_words(parser, &["DROP", "COLUMN"]) || take_word(parser, "DROP"))
+    {
         Action::DropColumn {
             if_exists: take_words(parser, &["IF", "EXISTS"]),
             name: name(parser)?,
             cascades: cascades(parser),
         }
-    } else if noun == Noun::Table && (take_words(parser, &["ALTER", "COLUMN"]) || take_word(parser, "ALTER")) {
+    } else if noun == Noun::Table
+        && (take_words(parser, &["ALTER", "COLUMN"]) || take_word(parser, "ALTER"))
+    {
         Action::Column(name(parser)?, column_action(parser)?)
     } else {
         return Err(unbuilt_action(parser));
@@ -438,14 +538,18 @@ fn column_action(parser: &mut Parser) -> Result<ColumnAction> {
     } else if take_words(parser, &["ADD", "GENERATED"]) {
         ColumnAction::SetFiller(Some(element::identity(parser)?))
     } else if take_words(parser, &["DROP", "IDENTITY"]) {
-        ColumnAction::DropIdentity { if_exists: take_words(parser, &["IF", "EXISTS"]) }
+        ColumnAction::DropIdentity {
+            if_exists: take_words(parser, &["IF", "EXISTS"]),
+        }
     } else if keyword(&parser.peek_token_ref().token).as_deref() == Some("RESTART") {
         ColumnAction::Restart(sequence_options(parser)?)
     } else if take_words(parser, &["SET", "DATA", "TYPE"]) || take_word(parser, "TYPE") {
         let data_type = parser.parse_data_type()?;
         ColumnAction::SetType(
             data_type,
-            take_word(parser, "USING").then(|| parser.parse_expr().map(Box::new)).transpose()?,
+            take_word(parser, "USING")
+                .then(|| parser.parse_expr().map(Box::new))
+                .transpose()?,
         )
     } else {
         return Err(unbuilt_action(parser));
@@ -453,11 +557,13 @@ fn column_action(parser: &mut Parser) -> Result<ColumnAction> {
 }
 
 fn unbuilt_action(parser: &mut Parser) -> Error {
-    const FIRST_WORDS: &str =
-        "ATTACH CLUSTER DETACH DISABLE DROP ENABLE FORCE INHERIT NO PARTITION REPLICA RESET SET VALIDATE ALTER";
+    const FIRST_WORDS: &str = "ATTACH CLUSTER DETACH DISABLE DROP ENABLE FORCE INHERIT NO PARTITION REPLICA RESET SET VALIDATE ALTER";
     let [first, second] = parser.peek_tokens();
     match keyword(&first).filter(|word| FIRST_WORDS.split(' ').any(|known| known == word)) {
-        Some(word) => Error::unsupported(format_args!("ALTER with {word} {}", keyword(&second).unwrap_or_default())),
+        Some(word) => Error::unsupported(format_args!(
+            "ALTER with {word} {}",
+            keyword(&second).unwrap_or_default()
+        )),
         None => syntax_error(&first),
     }
 }

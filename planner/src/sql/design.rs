@@ -6,7 +6,9 @@ use sqlparser::tokenizer::Token;
 
 use super::sequence::integer;
 use super::stored::{Written, written};
-use super::{enclosed, expect_word, identifier, is_word, name, names, syntax_error, take_word, take_words};
+use super::{
+    enclosed, expect_word, identifier, is_word, name, names, syntax_error, take_word, take_words,
+};
 use crate::error::{Error, Result, bail};
 
 const ENCODINGS: &str = "AUTO BLOCK_DICT BLOCKDICT_COMP BZIP_COMP COMMONDELTA_COMP DELTARANGE_COMP DELTARANGE_COMP_SP \
@@ -48,9 +50,13 @@ impl Design {
                 if !take_word(parser, "MODULARHASH") {
                     expect_word(parser, "HASH")?;
                 }
-                let keys = enclosed(parser, |parser| Ok(parser.parse_comma_separated(Parser::parse_expr)?))?;
+                let keys = enclosed(parser, |parser| {
+                    Ok(parser.parse_comma_separated(Parser::parse_expr)?)
+                })?;
                 self.segmentation = Some(Segmentation::ByHash(keys));
-            } else if self.segmentation.is_some() && (take_word(parser, "NODE") || take_word(parser, "NODES")) {
+            } else if self.segmentation.is_some()
+                && (take_word(parser, "NODE") || take_word(parser, "NODES"))
+            {
                 self.is_copy = names(parser).map(|_| true)?;
             } else if self.segmentation.is_some() && take_word(parser, "OFFSET") {
                 self.is_copy = integer(parser).map(|_| true)?;
@@ -71,16 +77,26 @@ impl Design {
 fn ascending_keys(parser: &mut Parser) -> Result<Vec<ast::Expr>> {
     let key = |key: ast::OrderByExpr| match (key.options.asc, key.options.nulls_first) {
         (None | Some(true), None | Some(false)) => Ok(key.expr),
-        _ => Err(Error::unsupported(format_args!("ORDER BY {key} in a design"))
-            .with_hint("Rows are stored in ascending order, which serves both directions.")),
+        _ => Err(
+            Error::unsupported(format_args!("ORDER BY {key} in a design"))
+                .with_hint("Rows are stored in ascending order, which serves both directions."),
+        ),
     };
-    parser.parse_comma_separated(Parser::parse_order_by_expr)?.into_iter().map(key).collect()
+    parser
+        .parse_comma_separated(Parser::parse_order_by_expr)?
+        .into_iter()
+        .map(key)
+        .collect()
 }
 
 /// What follows `PARTITION BY`. Partitions are never grouped, so the clauses about that have no effect.
 pub(super) fn partitioning(parser: &mut Parser) -> Result<Written<ast::Expr>> {
     let [method, open] = parser.peek_tokens();
-    if open == Token::LParen && ["RANGE", "LIST", "HASH"].iter().any(|word| is_word(&method, word)) {
+    if open == Token::LParen
+        && ["RANGE", "LIST", "HASH"]
+            .iter()
+            .any(|word| is_word(&method, word))
+    {
         return Err(Error::unsupported(format_args!("PARTITION BY {method}"))
             .with_hint("Give an expression, such as date_trunc('month', at). Each of its values is a partition."));
     }
@@ -96,8 +112,14 @@ pub(super) fn partitioning(parser: &mut Parser) -> Result<Written<ast::Expr>> {
 
 /// Takes a column's `ENCODING` and `ACCESSRANK`, and gives the first.
 pub(super) fn encoding(parser: &mut Parser) -> Result<Option<String>> {
-    let encoding = take_word(parser, "ENCODING").then(|| name(parser)).transpose()?.map(|name| name.to_uppercase());
-    if let Some(unknown) = encoding.as_ref().filter(|name| ENCODINGS.split_whitespace().all(|known| known != *name)) {
+    let encoding = take_word(parser, "ENCODING")
+        .then(|| name(parser))
+        .transpose()?
+        .map(|name| name.to_uppercase());
+    if let Some(unknown) = encoding
+        .as_ref()
+        .filter(|name| ENCODINGS.split_whitespace().all(|known| known != *name))
+    {
         bail!(UNDEFINED_OBJECT, "encoding \"{unknown}\" does not exist");
     }
     if take_word(parser, "ACCESSRANK") {

@@ -19,7 +19,9 @@ pub(super) struct Covey {
 
 impl Covey {
     pub(super) fn for_tokens(count: usize) -> Self {
-        Self { attempts_left: Cell::new(100_000 + 8 * count) }
+        Self {
+            attempts_left: Cell::new(100_000 + 8 * count),
+        }
     }
 
     pub(super) fn has_given_up(&self) -> bool {
@@ -67,11 +69,18 @@ impl Dialect for Covey {
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
-        if self.attempts_left.replace(self.attempts_left.get().saturating_sub(1)) == 0 {
+        if self
+            .attempts_left
+            .replace(self.attempts_left.get().saturating_sub(1))
+            == 0
+        {
             return Some(Err(ParserError::RecursionLimitExceeded));
         }
         // A sign binds more tightly than `^`, and the other operators less tightly than `+`.
-        let (sign, other) = (self.prec_value(Precedence::AtTz), self.prec_value(Precedence::PgOther));
+        let (sign, other) = (
+            self.prec_value(Precedence::AtTz),
+            self.prec_value(Precedence::PgOther),
+        );
         let (op, precedence) = match &parser.peek_token_ref().token {
             Token::Minus => (UnaryOperator::Minus, sign),
             Token::Plus => (UnaryOperator::Plus, sign),
@@ -82,13 +91,22 @@ impl Dialect for Covey {
             word if is_word(word, "ROW") && parser.peek_nth_token_ref(1).token == Token::LParen => {
                 return Some(row(parser));
             }
-            Token::Word(word) if word.quote_style.is_none() && begins_typed_string(parser, &word.value) => {
+            Token::Word(word)
+                if word.quote_style.is_none() && begins_typed_string(parser, &word.value) =>
+            {
                 return Some(typed_string(parser));
             }
             _ => return None,
         };
         parser.advance_token();
-        Some(parser.parse_subexpr(precedence).map(|operand| Expr::UnaryOp { op, expr: Box::new(operand) }))
+        Some(
+            parser
+                .parse_subexpr(precedence)
+                .map(|operand| Expr::UnaryOp {
+                    op,
+                    expr: Box::new(operand),
+                }),
+        )
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
@@ -106,18 +124,32 @@ impl Dialect for Covey {
         }
     }
 
-    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        left: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
         // `sqlparser` takes all of `b AND c` as the operand in `a IS DISTINCT FROM b AND c`.
         let test = if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) {
             Expr::IsDistinctFrom
-        } else if parser.parse_keywords(&[Keyword::IS, Keyword::NOT, Keyword::DISTINCT, Keyword::FROM]) {
+        } else if parser.parse_keywords(&[
+            Keyword::IS,
+            Keyword::NOT,
+            Keyword::DISTINCT,
+            Keyword::FROM,
+        ]) {
             Expr::IsNotDistinctFrom
         } else {
             let is_negated = take_words(parser, &["NOT", "BETWEEN", "SYMMETRIC"]);
             return (is_negated || take_words(parser, &["BETWEEN", "SYMMETRIC"]))
                 .then(|| either_way(parser, left, is_negated));
         };
-        Some(parser.parse_subexpr(precedence).map(|right| test(Box::new(left.clone()), Box::new(right))))
+        Some(
+            parser
+                .parse_subexpr(precedence)
+                .map(|right| test(Box::new(left.clone()), Box::new(right))),
+        )
     }
 }
 
@@ -128,7 +160,10 @@ fn is_string(parser: &Parser, ahead: usize) -> bool {
 /// `sqlparser` takes some types' names for columns, or with a modifier for calls, and the string for an alias.
 fn begins_typed_string(parser: &Parser, word: &str) -> bool {
     let ahead = |count| &parser.peek_nth_token_ref(count).token;
-    let has_modifier = matches!([ahead(1), ahead(2), ahead(3)], [Token::LParen, Token::Number(..), Token::RParen]);
+    let has_modifier = matches!(
+        [ahead(1), ahead(2), ahead(3)],
+        [Token::LParen, Token::Number(..), Token::RParen]
+    );
     // With no precision, an interval's fields may follow the string.
     let is_before_string = if has_modifier {
         is_string(parser, 4)
@@ -140,14 +175,20 @@ fn begins_typed_string(parser: &Parser, word: &str) -> bool {
 
 fn typed_string(parser: &mut Parser) -> Result<Expr, ParserError> {
     let data_type = parser.parse_data_type()?;
-    Ok(Expr::TypedString(TypedString { data_type, value: parser.parse_value()?, uses_odbc_syntax: false }))
+    Ok(Expr::TypedString(TypedString {
+        data_type,
+        value: parser.parse_value()?,
+        uses_odbc_syntax: false,
+    }))
 }
 
 /// `ROW(…)` may have one member, or none.
 fn row(parser: &mut Parser) -> Result<Expr, ParserError> {
     (0..2).for_each(|_| parser.advance_token());
     let members = parser.parse_comma_separated0(Parser::parse_expr, Token::RParen)?;
-    parser.expect_token(&Token::RParen).map(|_| Expr::Tuple(members))
+    parser
+        .expect_token(&Token::RParen)
+        .map(|_| Expr::Tuple(members))
 }
 
 /// What follows `BETWEEN SYMMETRIC`.
@@ -157,6 +198,14 @@ fn either_way(parser: &mut Parser, value: &Expr, negated: bool) -> Result<Expr, 
     if let Expr::Between { low, high, .. } = &mut backward {
         std::mem::swap(low, high);
     }
-    let op = if negated { BinaryOperator::And } else { BinaryOperator::Or };
-    Ok(Expr::Nested(Box::new(Expr::BinaryOp { left: Box::new(forward), op, right: Box::new(backward) })))
+    let op = if negated {
+        BinaryOperator::And
+    } else {
+        BinaryOperator::Or
+    };
+    Ok(Expr::Nested(Box::new(Expr::BinaryOp {
+        left: Box::new(forward),
+        op,
+        right: Box::new(backward),
+    })))
 }

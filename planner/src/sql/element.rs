@@ -10,7 +10,10 @@ use sqlparser::tokenizer::Token;
 use super::design::encoding;
 use super::sequence::{SequenceOptions, integer, sequence_options};
 use super::stored::{Written, parse_type, written};
-use super::{enclosed, expect_word, keyword, listed, name, name_parts, names, syntax_error, take_word, take_words};
+use super::{
+    enclosed, expect_word, keyword, listed, name, name_parts, names, syntax_error, take_word,
+    take_words,
+};
 use crate::error::{Error, Result, bail};
 
 #[derive(Debug)]
@@ -56,31 +59,49 @@ pub(crate) enum RuleElement {
 
 pub(super) fn starts_constraint(parser: &Parser) -> bool {
     let word = keyword(&parser.peek_token_ref().token);
-    matches!(word.as_deref(), Some("CONSTRAINT" | "PRIMARY" | "UNIQUE" | "CHECK" | "FOREIGN"))
+    matches!(
+        word.as_deref(),
+        Some("CONSTRAINT" | "PRIMARY" | "UNIQUE" | "CHECK" | "FOREIGN")
+    )
 }
 
 pub(super) fn table_constraint(parser: &mut Parser) -> Result<ConstraintElement> {
-    let name = take_word(parser, "CONSTRAINT").then(|| name(parser)).transpose()?;
+    let name = take_word(parser, "CONSTRAINT")
+        .then(|| name(parser))
+        .transpose()?;
     let rule = rule(parser, None)?.ok_or_else(|| syntax_error(&parser.peek_token_ref().token))?;
     Ok(ConstraintElement { name, rule })
 }
 
 pub(super) fn column(parser: &mut Parser) -> Result<ColumnElement> {
     let name = name(parser)?;
-    let (data_type, filler) = match take_word(parser, "IDENTITY") || take_word(parser, "AUTO_INCREMENT") {
-        true => (ast::DataType::BigInt(None), Some(Filler::Sequence(Some(Identity::Always), counter(parser)?))),
-        false => match column_data_type(parser)? {
-            written if let Some(serial) = serial_type(&written) => {
-                (serial, Some(Filler::Sequence(None, SequenceOptions::default())))
-            }
-            written => (written, None),
-        },
+    let (data_type, filler) =
+        match take_word(parser, "IDENTITY") || take_word(parser, "AUTO_INCREMENT") {
+            true => (
+                ast::DataType::BigInt(None),
+                Some(Filler::Sequence(Some(Identity::Always), counter(parser)?)),
+            ),
+            false => match column_data_type(parser)? {
+                written if let Some(serial) = serial_type(&written) => (
+                    serial,
+                    Some(Filler::Sequence(None, SequenceOptions::default())),
+                ),
+                written => (written, None),
+            },
+        };
+    let mut column = ColumnElement {
+        not_null: filler.is_some(),
+        encoding: None,
+        filler,
+        data_type,
+        name,
+        constraints: Vec::new(),
     };
-    let mut column =
-        ColumnElement { not_null: filler.is_some(), encoding: None, filler, data_type, name, constraints: Vec::new() };
     let mut says_null = false;
     loop {
-        let constraint_name = take_word(parser, "CONSTRAINT").then(|| super::name(parser)).transpose()?;
+        let constraint_name = take_word(parser, "CONSTRAINT")
+            .then(|| super::name(parser))
+            .transpose()?;
         let mut filler = None;
         if take_words(parser, &["NOT", "NULL"]) {
             column.not_null = true;
@@ -92,22 +113,40 @@ pub(super) fn column(parser: &mut Parser) -> Result<ColumnElement> {
             filler = Some(Filler::Default(default));
         } else if take_word(parser, "GENERATED") {
             (filler, column.not_null) = (Some(identity(parser)?), true);
-        } else if matches!(keyword(&parser.peek_token_ref().token).as_deref(), Some("ENCODING" | "ACCESSRANK")) {
+        } else if matches!(
+            keyword(&parser.peek_token_ref().token).as_deref(),
+            Some("ENCODING" | "ACCESSRANK")
+        ) {
             column.encoding = encoding(parser)?;
         } else if take_word(parser, "COLLATE") {
-            let collation = name_parts(&parser.parse_object_name(false)?).pop().unwrap_or_default();
+            let collation = name_parts(&parser.parse_object_name(false)?)
+                .pop()
+                .unwrap_or_default();
             if !["C", "POSIX", "default", "ucs_basic"].contains(&collation.as_str()) {
-                return Err(Error::unsupported(format_args!("the collation \"{collation}\"")));
+                return Err(Error::unsupported(format_args!(
+                    "the collation \"{collation}\""
+                )));
             }
         } else if let Some(rule) = rule(parser, Some(&column.name))? {
-            column.constraints.push(ConstraintElement { name: constraint_name, rule });
+            column.constraints.push(ConstraintElement {
+                name: constraint_name,
+                rule,
+            });
         } else if says_null && column.not_null {
-            bail!(SYNTAX_ERROR, "conflicting NULL/NOT NULL declarations for column \"{}\"", column.name);
+            bail!(
+                SYNTAX_ERROR,
+                "conflicting NULL/NOT NULL declarations for column \"{}\"",
+                column.name
+            );
         } else {
             return Ok(column);
         }
         if filler.is_some() && std::mem::replace(&mut column.filler, filler).is_some() {
-            bail!(SYNTAX_ERROR, "multiple default values specified for column \"{}\"", column.name);
+            bail!(
+                SYNTAX_ERROR,
+                "multiple default values specified for column \"{}\"",
+                column.name
+            );
         }
     }
 }
@@ -115,10 +154,20 @@ pub(super) fn column(parser: &mut Parser) -> Result<ColumnElement> {
 /// What may follow Vertica's `IDENTITY`: a cache size, or a start and a step, or all three.
 fn counter(parser: &mut Parser) -> Result<SequenceOptions> {
     let has_numbers = parser.peek_token_ref().token == Token::LParen;
-    Ok(match has_numbers.then(|| enclosed(parser, |parser| listed(parser, integer))).transpose()?.as_deref() {
-        Some(&[start, step, ..]) => SequenceOptions { start: Some(start), increment: Some(step), ..Default::default() },
-        _ => SequenceOptions::default(),
-    })
+    Ok(
+        match has_numbers
+            .then(|| enclosed(parser, |parser| listed(parser, integer)))
+            .transpose()?
+            .as_deref()
+        {
+            Some(&[start, step, ..]) => SequenceOptions {
+                start: Some(start),
+                increment: Some(step),
+                ..Default::default()
+            },
+            _ => SequenceOptions::default(),
+        },
+    )
 }
 
 /// A column may also have one of Vertica's types, which becomes the one of PostgreSQL's that holds its values.
@@ -136,11 +185,16 @@ fn column_data_type(parser: &mut Parser) -> Result<ast::DataType> {
         (&["NUMBER"], "numeric(38, 0)"),
         (&["MONEY"], "numeric(18, 4)"),
     ];
-    let Some((_, same)) = TYPES.into_iter().find(|(words, _)| take_words(parser, words)) else {
+    let Some((_, same)) = TYPES
+        .into_iter()
+        .find(|(words, _)| take_words(parser, words))
+    else {
         return Ok(parser.parse_data_type()?);
     };
     let has_size = parser.peek_token_ref().token == Token::LParen;
-    let size = has_size.then(|| enclosed(parser, |parser| listed(parser, integer))).transpose()?;
+    let size = has_size
+        .then(|| enclosed(parser, |parser| listed(parser, integer)))
+        .transpose()?;
     match (size, same.split('(').next()) {
         (Some(size), Some(name @ ("numeric" | "timestamp"))) => {
             parse_type(&format!("{name}({})", size.iter().join(", ")))
@@ -150,7 +204,9 @@ fn column_data_type(parser: &mut Parser) -> Result<ast::DataType> {
 }
 
 fn serial_type(written: &ast::DataType) -> Option<ast::DataType> {
-    let ast::DataType::Custom(name, _) = written else { return None };
+    let ast::DataType::Custom(name, _) = written else {
+        return None;
+    };
     match name_parts(name).join(".").as_str() {
         "smallserial" | "serial2" => Some(ast::DataType::SmallInt(None)),
         "serial" | "serial4" => Some(ast::DataType::Integer(None)),
@@ -161,7 +217,10 @@ fn serial_type(written: &ast::DataType) -> Option<ast::DataType> {
 
 /// It stops before a `NOT NULL`, which would otherwise be read as a test.
 pub(super) fn default(parser: &mut Parser) -> Result<Box<Written<ast::Expr>>> {
-    written(parser, |parser| Ok(parser.parse_subexpr(PostgreSqlDialect {}.prec_value(Precedence::Is))?)).map(Box::new)
+    written(parser, |parser| {
+        Ok(parser.parse_subexpr(PostgreSqlDialect {}.prec_value(Precedence::Is))?)
+    })
+    .map(Box::new)
 }
 
 /// In a column's definition, these need parentheses.
@@ -189,21 +248,37 @@ pub(super) fn identity(parser: &mut Parser) -> Result<Filler> {
     let has_options = parser.peek_token_ref().token == Token::LParen;
     Ok(Filler::Sequence(
         Some(identity),
-        if has_options { enclosed(parser, sequence_options)? } else { Default::default() },
+        if has_options {
+            enclosed(parser, sequence_options)?
+        } else {
+            Default::default()
+        },
     ))
 }
 
 /// `own` is the column on which it is written, if any.
 fn rule(parser: &mut Parser, own: Option<&String>) -> Result<Option<RuleElement>> {
-    let columns = |parser: &mut Parser| own.map_or_else(|| enclosed(parser, names), |own| Ok(vec![own.clone()]));
+    let columns = |parser: &mut Parser| {
+        own.map_or_else(|| enclosed(parser, names), |own| Ok(vec![own.clone()]))
+    };
     let rule = if take_words(parser, &["PRIMARY", "KEY"]) {
-        RuleElement::Unique { columns: columns(parser)?, is_primary: true, nulls_are_equal: false }
+        RuleElement::Unique {
+            columns: columns(parser)?,
+            is_primary: true,
+            nulls_are_equal: false,
+        }
     } else if take_word(parser, "UNIQUE") {
-        let nulls_are_equal =
-            !take_words(parser, &["NULLS", "DISTINCT"]) && take_words(parser, &["NULLS", "NOT", "DISTINCT"]);
-        RuleElement::Unique { columns: columns(parser)?, is_primary: false, nulls_are_equal }
+        let nulls_are_equal = !take_words(parser, &["NULLS", "DISTINCT"])
+            && take_words(parser, &["NULLS", "NOT", "DISTINCT"]);
+        RuleElement::Unique {
+            columns: columns(parser)?,
+            is_primary: false,
+            nulls_are_equal,
+        }
     } else if take_word(parser, "CHECK") {
-        RuleElement::Check(Box::new(enclosed(parser, |parser| written(parser, |parser| Ok(parser.parse_expr()?)))?))
+        RuleElement::Check(Box::new(enclosed(parser, |parser| {
+            written(parser, |parser| Ok(parser.parse_expr()?))
+        })?))
     } else if own.is_none() && take_words(parser, &["FOREIGN", "KEY"]) {
         let columns = columns(parser)?;
         expect_word(parser, "REFERENCES")?;
@@ -236,10 +311,19 @@ fn rule(parser: &mut Parser, own: Option<&String>) -> Result<Option<RuleElement>
 }
 
 fn reference(parser: &mut Parser, columns: Vec<String>) -> Result<RuleElement> {
-    const ACTIONS: [&[&str]; 5] =
-        [&["NO", "ACTION"], &["RESTRICT"], &["CASCADE"], &["SET", "NULL"], &["SET", "DEFAULT"]];
+    const ACTIONS: [&[&str]; 5] = [
+        &["NO", "ACTION"],
+        &["RESTRICT"],
+        &["CASCADE"],
+        &["SET", "NULL"],
+        &["SET", "DEFAULT"],
+    ];
     let table = parser.parse_object_name(false)?;
-    let referenced = if parser.peek_token_ref().token == Token::LParen { enclosed(parser, names)? } else { Vec::new() };
+    let referenced = if parser.peek_token_ref().token == Token::LParen {
+        enclosed(parser, names)?
+    } else {
+        Vec::new()
+    };
     let actions = written(parser, |parser| {
         let _ = take_words(parser, &["MATCH", "FULL"]) || take_words(parser, &["MATCH", "SIMPLE"]);
         while take_words(parser, &["ON", "DELETE"]) || take_words(parser, &["ON", "UPDATE"]) {
@@ -249,5 +333,10 @@ fn reference(parser: &mut Parser, columns: Vec<String>) -> Result<RuleElement> {
         }
         Ok(())
     })?;
-    Ok(RuleElement::ForeignKey { columns, table, referenced, actions: actions.text.to_uppercase() })
+    Ok(RuleElement::ForeignKey {
+        columns,
+        table,
+        referenced,
+        actions: actions.text.to_uppercase(),
+    })
 }

@@ -37,13 +37,17 @@ pub(crate) enum Granted {
 
 pub(super) fn parse(parser: &mut Parser, is_revoked: bool) -> Result<Define> {
     let takes_option = |parser: &mut Parser, before: &[&str], after: &[&str]| {
-        ["GRANT", "ADMIN"].iter().any(|kind| take_words(parser, &[before, &[kind, "OPTION"], after].concat()))
+        ["GRANT", "ADMIN"]
+            .iter()
+            .any(|kind| take_words(parser, &[before, &[kind, "OPTION"], after].concat()))
     };
     let revokes_option = is_revoked && takes_option(parser, &[], &["FOR"]);
     let is_all = take_words(parser, &["ALL", "PRIVILEGES"]) || take_word(parser, "ALL");
     let words = if is_all { Vec::new() } else { names(parser)? };
     let granted = if parser.peek_token_ref().token == Token::LParen {
-        return Err(Error::unsupported("a privilege on columns").with_hint("Grant it on a view of them."));
+        return Err(
+            Error::unsupported("a privilege on columns").with_hint("Grant it on a view of them.")
+        );
     } else if take_word(parser, "ON") {
         objects(parser, &words)?
     } else if is_all {
@@ -57,7 +61,9 @@ pub(super) fn parse(parser: &mut Parser, is_revoked: bool) -> Result<Define> {
         role_name(parser)
     })?;
     let has_option = revokes_option || !is_revoked && takes_option(parser, &["WITH"], &[]);
-    let grantor = take_words(parser, &["GRANTED", "BY"]).then(|| role_name(parser)).transpose()?;
+    let grantor = take_words(parser, &["GRANTED", "BY"])
+        .then(|| role_name(parser))
+        .transpose()?;
     Ok(Define::Grant(Granting {
         is_revoked,
         granted,
@@ -69,21 +75,34 @@ pub(super) fn parse(parser: &mut Parser, is_revoked: bool) -> Result<Define> {
 }
 
 fn objects(parser: &mut Parser, words: &[String]) -> Result<Granted> {
-    const UNBUILT: &str = "ALL DOMAIN FOREIGN FUNCTION LANGUAGE LARGE PARAMETER PROCEDURE ROUTINE TABLESPACE TYPE";
+    const UNBUILT: &str =
+        "ALL DOMAIN FOREIGN FUNCTION LANGUAGE LARGE PARAMETER PROCEDURE ROUTINE TABLESPACE TYPE";
     let in_schemas = [("TABLES", Noun::Table), ("SEQUENCES", Noun::Sequence)]
         .into_iter()
         .find(|(word, _)| take_words(parser, &["ALL", word, "IN", "SCHEMA"]));
-    let [first, second] = parser.peek_tokens().map(|token| keyword(&token).unwrap_or_default());
+    let [first, second] = parser
+        .peek_tokens()
+        .map(|token| keyword(&token).unwrap_or_default());
     let has_noun = in_schemas.is_none() && !["TO", "FROM", ""].contains(&second.as_str());
     if has_noun && UNBUILT.split(' ').any(|word| word == first) {
-        return Err(Error::unsupported(format_args!("a privilege on {first} {second}")));
+        return Err(Error::unsupported(format_args!(
+            "a privilege on {first} {second}"
+        )));
     }
-    let noun = in_schemas.map(|(_, noun)| noun).or_else(|| take_words(parser, &RESOURCE_POOL).then_some(Noun::Pool));
+    let noun = in_schemas
+        .map(|(_, noun)| noun)
+        .or_else(|| take_words(parser, &RESOURCE_POOL).then_some(Noun::Pool));
     let noun = noun.or_else(|| Noun::take(parser)).unwrap_or(Noun::Table);
     let privilege = |word: &String| {
-        privilege_named(word)
-            .ok_or_else(|| SqlState::SYNTAX_ERROR.error(format!("unrecognized privilege type \"{word}\"")))
+        privilege_named(word).ok_or_else(|| {
+            SqlState::SYNTAX_ERROR.error(format!("unrecognized privilege type \"{word}\""))
+        })
     };
     let privileges = words.iter().map(privilege).collect::<Result<_>>()?;
-    Ok(Granted::Privileges { privileges, noun, names: object_names(parser)?, is_in_schemas: in_schemas.is_some() })
+    Ok(Granted::Privileges {
+        privileges,
+        noun,
+        names: object_names(parser)?,
+        is_in_schemas: in_schemas.is_some(),
+    })
 }

@@ -46,16 +46,33 @@ pub(crate) fn parse_index(text: &str) -> Result<IndexBody> {
 }
 
 fn body(parser: &mut Parser) -> Result<IndexBody> {
-    let method = take_word(parser, "USING").then(|| name(parser)).transpose()?.unwrap_or("btree".into());
-    let key = |parser: &mut Parser| written(parser, |parser| Ok(parser.parse_create_index_expr()?.column));
+    let method = take_word(parser, "USING")
+        .then(|| name(parser))
+        .transpose()?
+        .unwrap_or("btree".into());
+    let key = |parser: &mut Parser| {
+        written(parser, |parser| {
+            Ok(parser.parse_create_index_expr()?.column)
+        })
+    };
     let keys = enclosed(parser, |parser| listed(parser, key))?;
-    take_word(parser, "INCLUDE").then(|| enclosed(parser, names)).transpose()?;
-    let nulls_are_equal =
-        !take_words(parser, &["NULLS", "DISTINCT"]) && take_words(parser, &["NULLS", "NOT", "DISTINCT"]);
+    take_word(parser, "INCLUDE")
+        .then(|| enclosed(parser, names))
+        .transpose()?;
+    let nulls_are_equal = !take_words(parser, &["NULLS", "DISTINCT"])
+        && take_words(parser, &["NULLS", "NOT", "DISTINCT"]);
     if take_word(parser, "WITH") {
-        enclosed(parser, |parser| Ok(parser.parse_comma_separated0(Parser::parse_expr, Token::RParen)?))?;
+        enclosed(parser, |parser| {
+            Ok(parser.parse_comma_separated0(Parser::parse_expr, Token::RParen)?)
+        })?;
     }
-    let condition =
-        take_word(parser, "WHERE").then(|| written(parser, |parser| Ok(parser.parse_expr()?))).transpose()?;
-    Ok(IndexBody { method, keys, nulls_are_equal, condition })
+    let condition = take_word(parser, "WHERE")
+        .then(|| written(parser, |parser| Ok(parser.parse_expr()?)))
+        .transpose()?;
+    Ok(IndexBody {
+        method,
+        keys,
+        nulls_are_equal,
+        condition,
+    })
 }

@@ -18,12 +18,22 @@ const NOT_FOR_TYPES: &str = "between bigint bit boolean char character coalesce 
 pub(crate) fn keywords() -> impl Iterator<Item = (&'static str, char, &'static str)> {
     let categories = [
         (RESERVED, 'R', "reserved"),
-        (NOT_FOR_COLUMNS, 'T', "reserved (can be function or type name)"),
-        (NOT_FOR_TYPES, 'C', "unreserved (cannot be function or type name)"),
+        (
+            NOT_FOR_COLUMNS,
+            'T',
+            "reserved (can be function or type name)",
+        ),
+        (
+            NOT_FOR_TYPES,
+            'C',
+            "unreserved (cannot be function or type name)",
+        ),
     ];
     categories
         .into_iter()
-        .flat_map(|(words, code, description)| words.split(' ').map(move |word| (word, code, description)))
+        .flat_map(|(words, code, description)| {
+            words.split(' ').map(move |word| (word, code, description))
+        })
 }
 
 pub(super) fn needs_quotes(name: &str) -> bool {

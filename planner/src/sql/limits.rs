@@ -24,8 +24,10 @@ pub(super) fn check_length(sql: &str) -> Result<()> {
     if sql.len() <= MAX_TEXT_BYTES {
         return Ok(());
     }
-    let error =
-        SqlState::PROGRAM_LIMIT_EXCEEDED.error(format!("a statement may be at most {} MB", MAX_TEXT_BYTES >> 20));
+    let error = SqlState::PROGRAM_LIMIT_EXCEEDED.error(format!(
+        "a statement may be at most {} MB",
+        MAX_TEXT_BYTES >> 20
+    ));
     Err(error.with_hint("Use COPY to load many rows."))
 }
 
@@ -39,12 +41,20 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
             Token::LParen | Token::LBracket => openings.push(chain),
             Token::RParen | Token::RBracket => chain = openings.pop().unwrap_or(chain),
             Token::Comma => chain = openings.last().copied().unwrap_or(0),
-            Token::Word(word) if matches!(word.keyword, Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT) => {
+            Token::Word(word)
+                if matches!(
+                    word.keyword,
+                    Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT
+                ) =>
+            {
                 set_operations += 1
             }
             _ => {}
         }
-        if openings.len() > MAX_PARENTHESES || chain > MAX_CHAIN_TOKENS || set_operations > MAX_SET_OPERATIONS {
+        if openings.len() > MAX_PARENTHESES
+            || chain > MAX_CHAIN_TOKENS
+            || set_operations > MAX_SET_OPERATIONS
+        {
             return Err(too_deep());
         }
     }

@@ -44,15 +44,23 @@ pub(crate) struct Manage {
 pub(super) fn parse(tokens: &[TokenWithSpan]) -> Option<Manage> {
     let function = keyword(&tokens.first()?.token)?.to_lowercase();
     let call = |parser: &mut Parser| -> Result<_> {
-        let args = enclosed(parser, |parser| Ok(parser.parse_comma_separated0(Parser::parse_expr, Token::RParen)?))?;
+        let args = enclosed(parser, |parser| {
+            Ok(parser.parse_comma_separated0(Parser::parse_expr, Token::RParen)?)
+        })?;
         let has_alias = take_word(parser, "AS") || parser.peek_token_ref().token != Token::EOF;
         Ok(Manage {
-            column: if has_alias { name(parser)? } else { function.clone() },
+            column: if has_alias {
+                name(parser)?
+            } else {
+                function.clone()
+            },
             function: function.clone(),
             args,
         })
     };
-    MANAGEMENT_FUNCTIONS.contains(&function.as_str()).then(|| whole(&tokens[1..], call).ok())?
+    MANAGEMENT_FUNCTIONS
+        .contains(&function.as_str())
+        .then(|| whole(&tokens[1..], call).ok())?
 }
 
 /// What follows `ANALYZE` or `VACUUM`. Their options have no meaning here.
@@ -60,7 +68,10 @@ pub(super) fn upkeep(parser: &mut Parser, tag: &'static str) -> Result<super::Ki
     if parser.consume_token(&Token::LParen) {
         while ![Token::RParen, Token::EOF].contains(&parser.next_token().token) {}
     }
-    while ["FULL", "FREEZE", "VERBOSE", "ANALYZE"].iter().any(|word| take_word(parser, word)) {}
+    while ["FULL", "FREEZE", "VERBOSE", "ANALYZE"]
+        .iter()
+        .any(|word| take_word(parser, word))
+    {}
     let table = |parser: &mut Parser| {
         let name = parser.parse_object_name(false)?;
         (parser.peek_token_ref().token == Token::LParen)
@@ -68,6 +79,11 @@ pub(super) fn upkeep(parser: &mut Parser, tag: &'static str) -> Result<super::Ki
             .transpose()
             .map(|_| name)
     };
-    let names = (parser.peek_token_ref().token != Token::EOF).then(|| super::listed(parser, table)).transpose()?;
-    Ok(super::Kind::Upkeep { tag, names: names.unwrap_or_default() })
+    let names = (parser.peek_token_ref().token != Token::EOF)
+        .then(|| super::listed(parser, table))
+        .transpose()?;
+    Ok(super::Kind::Upkeep {
+        tag,
+        names: names.unwrap_or_default(),
+    })
 }

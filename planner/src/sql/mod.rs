@@ -52,8 +52,8 @@ use sqlparser::ast::{self, Ident, ObjectName};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 pub(crate) use stored::{
-    Written, listed_names, parse_expr, parse_name, parse_names, parse_query, parse_type, plain_spelling, quoted,
-    quoted_if_needed, replace_spans, replace_tokens, token_replacements,
+    Written, listed_names, parse_expr, parse_name, parse_names, parse_query, parse_type,
+    plain_spelling, quoted, quoted_if_needed, replace_spans, replace_tokens, token_replacements,
 };
 pub(crate) use table::{CreateTable, Like, Property};
 
@@ -84,7 +84,10 @@ impl Statement {
     }
 
     pub fn commits(&self) -> bool {
-        matches!(*self.kind, Kind::Control(Control::End { commits: true, .. }))
+        matches!(
+            *self.kind,
+            Kind::Control(Control::End { commits: true, .. })
+        )
     }
 
     /// Whether it changes data, and can be run again if its commit meets a conflict.
@@ -161,29 +164,49 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
     limits::check_length(sql)?;
     let (tokens, text) = (tokenize(sql)?, Arc::<str>::from(sql));
     let mut offset_of = stored::offsets(sql);
-    let parse = |tokens: &[TokenWithSpan]| match limits::check(tokens).and_then(|()| statement(tokens)) {
+    let parse = |tokens: &[TokenWithSpan]| match limits::check(tokens)
+        .and_then(|()| statement(tokens))
+    {
         Ok(Statement { mut kind, .. }) => {
             if let Some(Kind::Define(Define::CreateView { query, .. })) = Arc::get_mut(&mut kind) {
                 query.restore_text(sql);
             }
             let span = Span::union_iter(tokens.iter().map(|token| token.span));
             let place = offset_of(span.start)..offset_of(span.end);
-            Ok(Statement { kind, source: text.clone(), place, literal_style: None })
+            Ok(Statement {
+                kind,
+                source: text.clone(),
+                place,
+                literal_style: None,
+            })
         }
         Err(error) => Err(error.within(sql)),
     };
-    tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty()).map(parse).collect()
+    tokens
+        .split(|token| token.token == Token::SemiColon)
+        .filter(|tokens| !tokens.is_empty())
+        .map(parse)
+        .collect()
 }
 
 fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     let mut tokens = (Tokenizer::new(&dialect::Covey::for_tokens(0), sql).tokenize_with_location())
-        .map_err(|error| SqlState::SYNTAX_ERROR.error(format!("syntax error: {}", error.message.to_lowercase())))?;
+        .map_err(|error| {
+            SqlState::SYNTAX_ERROR.error(format!("syntax error: {}", error.message.to_lowercase()))
+        })?;
     // Otherwise `10x` would be 10 with the alias `x`.
-    if let Some([number, junk]) =
-        tokens.array_windows().find(|[a, b]| matches!(a.token, Token::Number(..)) && keyword(&b.token).is_some())
+    if let Some([number, junk]) = tokens
+        .array_windows()
+        .find(|[a, b]| matches!(a.token, Token::Number(..)) && keyword(&b.token).is_some())
     {
-        let near = if without_secrets(sql) == sql { format!(" at or near \"{number}{junk}\"") } else { String::new() };
-        return Err(SqlState::SYNTAX_ERROR.error(format!("trailing junk after numeric literal{near}")));
+        let near = if without_secrets(sql) == sql {
+            format!(" at or near \"{number}{junk}\"")
+        } else {
+            String::new()
+        };
+        return Err(
+            SqlState::SYNTAX_ERROR.error(format!("trailing junk after numeric literal{near}"))
+        );
     }
     projection::keep_export_marks(&mut tokens);
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
@@ -195,11 +218,18 @@ fn statement(tokens: &[TokenWithSpan]) -> Result<Statement> {
         Err(error) if error.state == SqlState::FEATURE_NOT_SUPPORTED => Kind::Unsupported(error),
         other => other?,
     };
-    Ok(Statement { kind: Arc::new(kind), source: Arc::default(), place: 0..0, literal_style: None })
+    Ok(Statement {
+        kind: Arc::new(kind),
+        source: Arc::default(),
+        place: 0..0,
+        literal_style: None,
+    })
 }
 
 fn kind(tokens: &[TokenWithSpan]) -> Result<Kind> {
-    let (first, rest) = tokens.split_first().ok_or_else(|| syntax_error(&Token::EOF))?;
+    let (first, rest) = tokens
+        .split_first()
+        .ok_or_else(|| syntax_error(&Token::EOF))?;
     let verb = keyword(&first.token).unwrap_or_default();
     match verb.as_str() {
         "CREATE" | "ALTER" | "DROP" | "TRUNCATE" => define::parse(&verb, rest),
@@ -217,9 +247,18 @@ fn kind(tokens: &[TokenWithSpan]) -> Result<Kind> {
         "DISCARD" => whole(rest, session::discard),
         "UNLISTEN" => whole(rest, session::unlisten),
         "DECLARE" => whole(rest, cursor::declare).map(Kind::Declare),
-        "FETCH" | "MOVE" => whole(rest, |parser| cursor::fetch(parser, verb == "FETCH")).map(Kind::Fetch),
-        "CLOSE" => whole(rest, |parser| (!take_word(parser, "ALL")).then(|| name(parser)).transpose()).map(Kind::Close),
-        "GRANT" | "REVOKE" => whole(rest, |parser| grant::parse(parser, verb == "REVOKE")).map(Kind::Define),
+        "FETCH" | "MOVE" => {
+            whole(rest, |parser| cursor::fetch(parser, verb == "FETCH")).map(Kind::Fetch)
+        }
+        "CLOSE" => whole(rest, |parser| {
+            (!take_word(parser, "ALL"))
+                .then(|| name(parser))
+                .transpose()
+        })
+        .map(Kind::Close),
+        "GRANT" | "REVOKE" => {
+            whole(rest, |parser| grant::parse(parser, verb == "REVOKE")).map(Kind::Define)
+        }
         "REASSIGN" => whole(rest, role::reassign).map(Kind::Define),
         "COMMENT" => whole(rest, comment::parse).map(Kind::Define),
         "LOCK" => whole(rest, control::lock),
@@ -227,10 +266,16 @@ fn kind(tokens: &[TokenWithSpan]) -> Result<Kind> {
         "VACUUM" => whole(rest, |parser| manage::upkeep(parser, "VACUUM")),
         "AT" => whole(rest, past_query),
         "SELECT" if let Some(manage) = manage::parse(rest) => Ok(Kind::Manage(manage)),
-        _ if let Some(start) = modify::start_of(tokens) => modify::parse(tokens, start).map(Kind::Modify),
+        _ if let Some(start) = modify::start_of(tokens) => {
+            modify::parse(tokens, start).map(Kind::Modify)
+        }
         _ if unbuilt::is_unbuilt_verb(&verb) => Err(Error::unsupported(verb)),
-        _ if first.token == Token::LParen || ["SELECT", "WITH", "VALUES"].contains(&verb.as_str()) => {
-            whole(tokens, |parser| Ok(table::query_or_new_table(parser.parse_query()?)))
+        _ if first.token == Token::LParen
+            || ["SELECT", "WITH", "VALUES"].contains(&verb.as_str()) =>
+        {
+            whole(tokens, |parser| {
+                Ok(table::query_or_new_table(parser.parse_query()?))
+            })
         }
         _ => Err(syntax_error(first).at(first.span.start)),
     }
@@ -245,17 +290,23 @@ fn past_query(parser: &mut Parser) -> Result<Kind> {
     } else {
         expect_word(parser, "TIME")?;
         let time = parser.next_token().token;
-        Moment::Time(string_literal(&time).ok_or_else(|| syntax_error(&time))?.into())
+        Moment::Time(
+            string_literal(&time)
+                .ok_or_else(|| syntax_error(&time))?
+                .into(),
+        )
     };
     Ok(Kind::Query(parser.parse_query()?, moment))
 }
 
 fn explain(tokens: &[TokenWithSpan]) -> Result<Kind> {
     let is_option = |token: &TokenWithSpan| {
-        keyword(&token.token).is_some_and(|word| matches!(word.as_str(), "ANALYZE" | "ANALYSE" | "VERBOSE"))
+        keyword(&token.token)
+            .is_some_and(|word| matches!(word.as_str(), "ANALYZE" | "ANALYSE" | "VERBOSE"))
     };
     let is_query = |token: &TokenWithSpan| {
-        keyword(&token.token).is_none_or(|word| matches!(word.as_str(), "SELECT" | "WITH" | "VALUES"))
+        keyword(&token.token)
+            .is_none_or(|word| matches!(word.as_str(), "SELECT" | "WITH" | "VALUES"))
     };
     let (options, rest) = match tokens {
         [open, first, ..] if open.token == Token::LParen && !is_query(first) => {
@@ -263,36 +314,66 @@ fn explain(tokens: &[TokenWithSpan]) -> Result<Kind> {
                 .iter()
                 .position(|token| token.token == Token::RParen)
                 .ok_or_else(|| syntax_error(&Token::EOF))?;
-            (tokens[1..end].split(|token| token.token == Token::Comma).collect(), &tokens[end + 1..])
+            (
+                tokens[1..end]
+                    .split(|token| token.token == Token::Comma)
+                    .collect(),
+                &tokens[end + 1..],
+            )
         }
         _ => {
-            let (words, rest) = tokens.split_at(tokens.iter().take_while(|token| is_option(token)).count());
+            let (words, rest) =
+                tokens.split_at(tokens.iter().take_while(|token| is_option(token)).count());
             (words.chunks(1).collect::<Vec<_>>(), rest)
         }
     };
     let mut analyze = false;
     for option in options {
-        let words: Vec<String> = option.iter().map(|token| token.to_string().to_lowercase()).collect();
+        let words: Vec<String> = option
+            .iter()
+            .map(|token| token.to_string().to_lowercase())
+            .collect();
         match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["analyze" | "analyse"] => analyze = true,
             ["analyze" | "analyse", value] => analyze = crate::types::parse_boolean(value)?,
-            ["verbose" | "costs" | "buffers" | "timing" | "summary" | "settings", ..] | ["format", "text"] => {}
-            _ => return Err(Error::unsupported(format_args!("the EXPLAIN option \"{}\"", words.join(" ")))),
+            [
+                "verbose" | "costs" | "buffers" | "timing" | "summary" | "settings",
+                ..,
+            ]
+            | ["format", "text"] => {}
+            _ => {
+                return Err(Error::unsupported(format_args!(
+                    "the EXPLAIN option \"{}\"",
+                    words.join(" ")
+                )));
+            }
         }
     }
     match rest.first() {
-        Some(first) if keyword(&first.token).as_deref() == Some("EXPLAIN") => Err(syntax_error(&first.token)),
-        _ => Ok(Kind::Explain { analyze, statement: statement(rest)? }),
+        Some(first) if keyword(&first.token).as_deref() == Some("EXPLAIN") => {
+            Err(syntax_error(&first.token))
+        }
+        _ => Ok(Kind::Explain {
+            analyze,
+            statement: statement(rest)?,
+        }),
     }
 }
 
 /// Runs `parse`, which must use up the tokens.
 fn whole<T>(tokens: &[TokenWithSpan], parse: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
     let dialect = dialect::Covey::for_tokens(tokens.len());
-    let mut parser =
-        Parser::new(&dialect).with_recursion_limit(limits::PARSER_DEPTH).with_tokens_with_locations(tokens.to_vec());
+    let mut parser = Parser::new(&dialect)
+        .with_recursion_limit(limits::PARSER_DEPTH)
+        .with_tokens_with_locations(tokens.to_vec());
     // The parser may report the failure of an earlier attempt instead.
-    let parsed = parse(&mut parser).map_err(|error| if dialect.has_given_up() { limits::too_deep() } else { error })?;
+    let parsed = parse(&mut parser).map_err(|error| {
+        if dialect.has_given_up() {
+            limits::too_deep()
+        } else {
+            error
+        }
+    })?;
     match parser.next_token() {
         end if end == Token::EOF => Ok(parsed),
         extra => Err(syntax_error(&extra).at(extra.span.start)),
@@ -317,7 +398,9 @@ fn take_word(parser: &mut Parser, word: &str) -> bool {
 
 /// All of them, or none.
 fn take_words(parser: &mut Parser, words: &[&str]) -> bool {
-    let are_next = (0..).zip(words).all(|(ahead, word)| is_word(&parser.peek_nth_token_ref(ahead).token, word));
+    let are_next = (0..)
+        .zip(words)
+        .all(|(ahead, word)| is_word(&parser.peek_nth_token_ref(ahead).token, word));
     if are_next {
         words.iter().for_each(|_| parser.advance_token());
     }
@@ -325,11 +408,18 @@ fn take_words(parser: &mut Parser, words: &[&str]) -> bool {
 }
 
 fn expect_word(parser: &mut Parser, word: &str) -> Result<()> {
-    if take_word(parser, word) { Ok(()) } else { Err(syntax_error(&parser.peek_token_ref().token)) }
+    if take_word(parser, word) {
+        Ok(())
+    } else {
+        Err(syntax_error(&parser.peek_token_ref().token))
+    }
 }
 
 /// One or more, with commas between them.
-fn listed<T>(parser: &mut Parser, mut parse: impl FnMut(&mut Parser) -> Result<T>) -> Result<Vec<T>> {
+fn listed<T>(
+    parser: &mut Parser,
+    mut parse: impl FnMut(&mut Parser) -> Result<T>,
+) -> Result<Vec<T>> {
     let mut items = Vec::new();
     while items.is_empty() || parser.consume_token(&Token::Comma) {
         items.push(parse(parser)?);
@@ -338,14 +428,19 @@ fn listed<T>(parser: &mut Parser, mut parse: impl FnMut(&mut Parser) -> Result<T
 }
 
 fn names(parser: &mut Parser) -> Result<Vec<String>> {
-    Ok(parser.parse_comma_separated(Parser::parse_identifier)?.iter().map(identifier).collect())
+    Ok(parser
+        .parse_comma_separated(Parser::parse_identifier)?
+        .iter()
+        .map(identifier)
+        .collect())
 }
 
 fn name(parser: &mut Parser) -> Result<String> {
     match parser.next_token() {
-        TokenWithSpan { token: Token::Word(word), span } if !word.value.is_empty() => {
-            Ok(identifier(&word.into_ident(span)))
-        }
+        TokenWithSpan {
+            token: Token::Word(word),
+            span,
+        } if !word.value.is_empty() => Ok(identifier(&word.into_ident(span))),
         other => Err(syntax_error(&other)),
     }
 }
@@ -369,13 +464,19 @@ impl From<ParserError> for Error {
         match error {
             ParserError::RecursionLimitExceeded => limits::too_deep(),
             ParserError::TokenizerError(message) | ParserError::ParserError(message) => {
-                let found = message
-                    .split_once("found: ")
-                    .map(|(_, found)| found.rsplit_once(" at Line:").map_or(found, |(token, _)| token));
-                let place = message.rsplit_once(" at Line: ").and_then(|(_, place)| place.split_once(", Column: "));
-                let [line, column] =
-                    <[&str; 2]>::from(place.unwrap_or_default()).map(|number| number.parse().unwrap_or(0));
-                let error = found.map_or(SqlState::SYNTAX_ERROR.error("syntax error"), |token| syntax_error(&token));
+                let found = message.split_once("found: ").map(|(_, found)| {
+                    found
+                        .rsplit_once(" at Line:")
+                        .map_or(found, |(token, _)| token)
+                });
+                let place = message
+                    .rsplit_once(" at Line: ")
+                    .and_then(|(_, place)| place.split_once(", Column: "));
+                let [line, column] = <[&str; 2]>::from(place.unwrap_or_default())
+                    .map(|number| number.parse().unwrap_or(0));
+                let error = found.map_or(SqlState::SYNTAX_ERROR.error("syntax error"), |token| {
+                    syntax_error(&token)
+                });
                 error.at(Location { line, column })
             }
         }
@@ -385,18 +486,25 @@ impl From<ParserError> for Error {
 /// The name that an identifier stands for: in lowercase, unless it was quoted.
 pub(crate) fn identifier(ident: &Ident) -> String {
     let name = &ident.value[..ident.value.floor_char_boundary(MAX_NAME_BYTES)];
-    if ident.quote_style.is_some() { name.to_owned() } else { name.to_ascii_lowercase() }
+    if ident.quote_style.is_some() {
+        name.to_owned()
+    } else {
+        name.to_ascii_lowercase()
+    }
 }
 
 pub(crate) fn name_parts(name: &ObjectName) -> Vec<String> {
-    name.0.iter().map(|part| part.as_ident().map_or_else(|| part.to_string(), identifier)).collect()
+    name.0
+        .iter()
+        .map(|part| part.as_ident().map_or_else(|| part.to_string(), identifier))
+        .collect()
 }
 
 pub(crate) fn string_literal(token: &Token) -> Option<&str> {
     match token {
-        Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) | Token::UnicodeStringLiteral(text) => {
-            Some(text)
-        }
+        Token::SingleQuotedString(text)
+        | Token::EscapedStringLiteral(text)
+        | Token::UnicodeStringLiteral(text) => Some(text),
         Token::DollarQuotedString(quoted) => Some(&quoted.value),
         _ => None,
     }

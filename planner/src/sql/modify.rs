@@ -47,7 +47,10 @@ pub(crate) struct MergeClause {
 
 #[derive(Debug)]
 pub(crate) enum MergeAction {
-    Insert { columns: Vec<String>, values: Vec<ast::Expr> },
+    Insert {
+        columns: Vec<String>,
+        values: Vec<ast::Expr>,
+    },
     Update(Vec<Assignment>),
     Delete,
     Nothing,
@@ -67,24 +70,43 @@ impl Verb {
 /// Where the statement proper begins, after any `WITH` queries, if it is one of these four.
 pub(super) fn start_of(tokens: &[TokenWithSpan]) -> Option<usize> {
     let word = |at: usize| tokens.get(at).and_then(|token| keyword(&token.token));
-    let is_verb = |at| matches!(word(at).as_deref(), Some("INSERT" | "UPDATE" | "DELETE" | "MERGE"));
+    let is_verb = |at| {
+        matches!(
+            word(at).as_deref(),
+            Some("INSERT" | "UPDATE" | "DELETE" | "MERGE")
+        )
+    };
     if word(0).as_deref() != Some("WITH") {
         return is_verb(0).then_some(0);
     }
     let mut depth = 0;
     let ends_last_query = |(at, token): (usize, &TokenWithSpan)| {
         depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
-        let is_last = token.token == Token::RParen && depth == 0 && word(at + 1).is_some_and(|next| next != "AS");
+        let is_last = token.token == Token::RParen
+            && depth == 0
+            && word(at + 1).is_some_and(|next| next != "AS");
         is_last.then_some(at + 1)
     };
-    tokens.iter().enumerate().find_map(ends_last_query).filter(|&at| is_verb(at))
+    tokens
+        .iter()
+        .enumerate()
+        .find_map(ends_last_query)
+        .filter(|&at| is_verb(at))
 }
 
 pub(super) fn parse(tokens: &[TokenWithSpan], start: usize) -> Result<Modify> {
     let (with, mut tokens) = (&tokens[..start], tokens[start..].to_vec());
-    let select = [Token::make_keyword("SELECT"), Token::make_keyword("NULL")].map(TokenWithSpan::wrap);
-    let with =
-        if start == 0 { None } else { whole(&[with, &select].concat(), |parser| Ok(parser.parse_query()?))?.with };
+    let select =
+        [Token::make_keyword("SELECT"), Token::make_keyword("NULL")].map(TokenWithSpan::wrap);
+    let with = if start == 0 {
+        None
+    } else {
+        whole(
+            &[with, &select].concat(),
+            |parser| Ok(parser.parse_query()?),
+        )?
+        .with
+    };
 
     let overriding = take_overriding(&mut tokens);
     let verb = whole(&tokens, |parser| {
@@ -98,12 +120,19 @@ pub(super) fn parse(tokens: &[TokenWithSpan], start: usize) -> Result<Modify> {
             _ => Err(syntax_error(&tokens[0])),
         }
     })?;
-    Ok(Modify { with, verb, overriding })
+    Ok(Modify {
+        with,
+        verb,
+        overriding,
+    })
 }
 
 /// `sqlparser` does not know the clause.
 fn take_overriding(tokens: &mut Vec<TokenWithSpan>) -> Option<Overriding> {
-    for (word, overriding) in [("SYSTEM", Overriding::SystemValue), ("USER", Overriding::UserValue)] {
+    for (word, overriding) in [
+        ("SYSTEM", Overriding::SystemValue),
+        ("USER", Overriding::UserValue),
+    ] {
         let clause = ["OVERRIDING", word, "VALUE"];
         if let Some(start) = (0..tokens.len()).find(|&at| begins(&tokens[at..], &clause)) {
             tokens.drain(start..start + clause.len());
@@ -124,11 +153,22 @@ fn merge(parser: &mut Parser) -> Result<Merge> {
     while clauses.is_empty() || take_word(parser, "WHEN") {
         let is_matched = !take_word(parser, "NOT");
         expect_word(parser, "MATCHED")?;
-        let condition = take_word(parser, "AND").then(|| parser.parse_expr()).transpose()?;
+        let condition = take_word(parser, "AND")
+            .then(|| parser.parse_expr())
+            .transpose()?;
         expect_word(parser, "THEN")?;
-        clauses.push(MergeClause { is_matched, condition, action: merge_action(parser, is_matched)? });
+        clauses.push(MergeClause {
+            is_matched,
+            condition,
+            action: merge_action(parser, is_matched)?,
+        });
     }
-    Ok(Merge { target, source, on, clauses })
+    Ok(Merge {
+        target,
+        source,
+        on,
+        clauses,
+    })
 }
 
 fn merge_action(parser: &mut Parser, is_matched: bool) -> Result<MergeAction> {
@@ -139,14 +179,22 @@ fn merge_action(parser: &mut Parser, is_matched: bool) -> Result<MergeAction> {
     } else if is_matched && take_words(parser, &["UPDATE", "SET"]) {
         MergeAction::Update(parser.parse_comma_separated(Parser::parse_assignment)?)
     } else if !is_matched && take_words(parser, &["INSERT", "DEFAULT", "VALUES"]) {
-        MergeAction::Insert { columns: Vec::new(), values: Vec::new() }
+        MergeAction::Insert {
+            columns: Vec::new(),
+            values: Vec::new(),
+        }
     } else if !is_matched && take_word(parser, "INSERT") {
-        let columns =
-            if parser.peek_token_ref().token == Token::LParen { enclosed(parser, names)? } else { Vec::new() };
+        let columns = if parser.peek_token_ref().token == Token::LParen {
+            enclosed(parser, names)?
+        } else {
+            Vec::new()
+        };
         expect_word(parser, "VALUES")?;
         MergeAction::Insert {
             columns,
-            values: enclosed(parser, |parser| Ok(parser.parse_comma_separated(Parser::parse_expr)?))?,
+            values: enclosed(parser, |parser| {
+                Ok(parser.parse_comma_separated(Parser::parse_expr)?)
+            })?,
         }
     } else {
         return Err(syntax_error(&parser.peek_token_ref().token));

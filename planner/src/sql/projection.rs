@@ -1,6 +1,8 @@
 //! `CREATE`, `ALTER` and `DROP PROJECTION`.
 
-use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, WindowType};
+use sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, WindowType,
+};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Whitespace};
 
@@ -8,7 +10,9 @@ use super::define::{Define, cascades, object_names};
 use super::design::{Design, encoding};
 use super::respell::LIMIT_OVER;
 use super::stored::{Written, written};
-use super::{enclosed, expect_word, is_word, keyword, listed, name, name_parts, take_word, take_words};
+use super::{
+    enclosed, expect_word, is_word, keyword, listed, name, name_parts, take_word, take_words,
+};
 use crate::error::{Error, Result, bail};
 
 /// The name that stands for the hint with which Vertica marks the projections that it exports.
@@ -37,7 +41,9 @@ pub(super) fn keep_export_marks(tokens: &mut [TokenWithSpan]) {
         if let Token::Whitespace(Whitespace::MultiLineComment(text)) = token
             && is_in_heading
             && text.starts_with('+')
-            && ["basename", "createtype"].iter().any(|hint| text.to_lowercase().contains(hint))
+            && ["basename", "createtype"]
+                .iter()
+                .any(|hint| text.to_lowercase().contains(hint))
         {
             *token = Token::make_word(EXPORT_MARK, Some('"'));
         } else if !matches!(token, Token::Whitespace(_)) {
@@ -49,18 +55,24 @@ pub(super) fn keep_export_marks(tokens: &mut [TokenWithSpan]) {
 }
 
 fn take_export_marks(parser: &mut Parser) -> bool {
-    let is_mark =
-        |parser: &Parser| matches!(&parser.peek_token_ref().token, Token::Word(word) if word.value == EXPORT_MARK);
+    let is_mark = |parser: &Parser| matches!(&parser.peek_token_ref().token, Token::Word(word) if word.value == EXPORT_MARK);
     std::iter::from_fn(|| is_mark(parser).then(|| parser.advance_token())).count() > 0
 }
 
 /// The count and the window, if this is the `n OVER (…)` of a `LIMIT`.
 pub(crate) fn limit_over(limit: &ast::Expr) -> Option<(&ast::Expr, &WindowType)> {
-    let ast::Expr::Function(ast::Function { name, args: FunctionArguments::List(list), over: Some(over), .. }) = limit
+    let ast::Expr::Function(ast::Function {
+        name,
+        args: FunctionArguments::List(list),
+        over: Some(over),
+        ..
+    }) = limit
     else {
         return None;
     };
-    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(count))] = &list.args[..] else { return None };
+    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(count))] = &list.args[..] else {
+        return None;
+    };
     (name_parts(name) == [LIMIT_OVER]).then_some((count, over))
 }
 
@@ -78,14 +90,25 @@ pub(super) fn parse(verb: &str, parser: &mut Parser) -> Result<Define> {
     }
     let old = parser.parse_object_name(false)?;
     expect_word(parser, "RENAME").and_then(|()| expect_word(parser, "TO"))?;
-    Ok(Define::RenameProjection { old, new: name(parser)?, if_exists })
+    Ok(Define::RenameProjection {
+        old,
+        new: name(parser)?,
+        if_exists,
+    })
 }
 
 fn create(parser: &mut Parser) -> Result<CreateProjection> {
-    let (is_marked, if_not_exists) = (take_export_marks(parser), take_words(parser, &["IF", "NOT", "EXISTS"]));
+    let (is_marked, if_not_exists) = (
+        take_export_marks(parser),
+        take_words(parser, &["IF", "NOT", "EXISTS"]),
+    );
     let own_name = parser.parse_object_name(false)?;
     let is_marked = take_export_marks(parser) || is_marked;
-    let labels = if parser.peek_token_ref().token == Token::LParen { enclosed(parser, labels)? } else { Vec::new() };
+    let labels = if parser.peek_token_ref().token == Token::LParen {
+        enclosed(parser, labels)?
+    } else {
+        Vec::new()
+    };
     expect_word(parser, "AS").and_then(|()| expect_word(parser, "SELECT"))?;
     refuse_clauses(parser, &["DISTINCT"])?;
     let items = listed(parser, item)?;
@@ -98,22 +121,41 @@ fn create(parser: &mut Parser) -> Result<CreateProjection> {
     if parser.peek_token_ref().token == Token::Comma {
         return Err(Error::unsupported("JOIN in a projection"));
     }
-    refuse_clauses(parser, &["JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL", "WHERE"])?;
+    refuse_clauses(
+        parser,
+        &[
+            "JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL", "WHERE",
+        ],
+    )?;
     let is_grouped = take_words(parser, &["GROUP", "BY"]);
-    let group_by = if is_grouped { parser.parse_comma_separated(Parser::parse_expr)? } else { Vec::new() };
+    let group_by = if is_grouped {
+        parser.parse_comma_separated(Parser::parse_expr)?
+    } else {
+        Vec::new()
+    };
     refuse_clauses(parser, &["HAVING", "UNION", "INTERSECT", "EXCEPT"])?;
 
     let mut design = Design::default();
     design.parse(parser)?;
-    let first_rows = match take_word(parser, "LIMIT").then(|| parser.parse_expr()).transpose()?.as_ref().map(limit_over)
+    let first_rows = match take_word(parser, "LIMIT")
+        .then(|| parser.parse_expr())
+        .transpose()?
+        .as_ref()
+        .map(limit_over)
     {
         None => None,
-        Some(Some((count, WindowType::WindowSpec(window)))) => Some((count.clone(), window.clone())),
-        Some(_) => bail!(SYNTAX_ERROR, "LIMIT in a projection needs OVER (PARTITION BY … ORDER BY …)"),
+        Some(Some((count, WindowType::WindowSpec(window)))) => {
+            Some((count.clone(), window.clone()))
+        }
+        Some(_) => bail!(
+            SYNTAX_ERROR,
+            "LIMIT in a projection needs OVER (PARTITION BY … ORDER BY …)"
+        ),
     };
     design.parse(parser)?;
     if design.partition_by.is_some() {
-        return Err(Error::unsupported("PARTITION BY in a projection").with_hint("It has its table's partitions."));
+        return Err(Error::unsupported("PARTITION BY in a projection")
+            .with_hint("It has its table's partitions."));
     }
     let is_exported = is_marked || design.is_copy;
     Ok(CreateProjection {
@@ -141,7 +183,8 @@ fn refuse_clauses(parser: &Parser, words: &[&str]) -> Result<()> {
 fn labels(parser: &mut Parser) -> Result<Vec<(String, Option<String>)>> {
     let label = |parser: &mut Parser| Ok((name(parser)?, encoding(parser)?));
     let group = |parser: &mut Parser| match parser.peek_nth_token_ref(1).token == Token::LParen {
-        true => expect_word(parser, "GROUPED").and_then(|()| enclosed(parser, |parser| listed(parser, label))),
+        true => expect_word(parser, "GROUPED")
+            .and_then(|()| enclosed(parser, |parser| listed(parser, label))),
         false => Ok(vec![label(parser)?]),
     };
     Ok(listed(parser, group)?.concat())
@@ -154,13 +197,19 @@ fn item(parser: &mut Parser) -> Result<Option<(Written<ast::Expr>, Option<String
     if parser.consume_token(&Token::Mul) {
         return Ok(None);
     }
-    Ok(Some((written(parser, |parser| Ok(parser.parse_expr()?))?, alias(parser)?)))
+    Ok(Some((
+        written(parser, |parser| Ok(parser.parse_expr()?))?,
+        alias(parser)?,
+    )))
 }
 
 fn alias(parser: &mut Parser) -> Result<Option<String>> {
     const CLAUSES: &str = "FROM WHERE GROUP HAVING ORDER LIMIT SEGMENTED UNSEGMENTED KSAFE ALL PARTITION \
         JOIN INNER LEFT RIGHT FULL CROSS NATURAL UNION INTERSECT EXCEPT";
     let next = &parser.peek_token_ref().token;
-    let is_name = matches!(next, Token::Word(_)) && !CLAUSES.split_whitespace().any(|word| is_word(next, word));
-    (take_word(parser, "AS") || is_name).then(|| name(parser)).transpose()
+    let is_name = matches!(next, Token::Word(_))
+        && !CLAUSES.split_whitespace().any(|word| is_word(next, word));
+    (take_word(parser, "AS") || is_name)
+        .then(|| name(parser))
+        .transpose()
 }

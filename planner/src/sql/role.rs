@@ -8,7 +8,10 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::sequence::integer;
-use super::{Define, Kind, expect_word, listed, name, session, string_literal, syntax_error, take_word, take_words};
+use super::{
+    Define, Kind, expect_word, listed, name, session, string_literal, syntax_error, take_word,
+    take_words,
+};
 use crate::access::hashed_password;
 use crate::error::{Error, Result, SqlState, bail};
 
@@ -42,13 +45,17 @@ pub(crate) enum RoleOption {
 }
 
 pub(super) fn role_name(parser: &mut Parser) -> Result<RoleName> {
-    Ok(if take_word(parser, "CURRENT_USER") || take_word(parser, "CURRENT_ROLE") {
-        RoleName::Current
-    } else if take_word(parser, "SESSION_USER") {
-        RoleName::Session
-    } else {
-        Some(name(parser)?).filter(|name| name != "public").map_or(RoleName::Public, RoleName::Named)
-    })
+    Ok(
+        if take_word(parser, "CURRENT_USER") || take_word(parser, "CURRENT_ROLE") {
+            RoleName::Current
+        } else if take_word(parser, "SESSION_USER") {
+            RoleName::Session
+        } else {
+            Some(name(parser)?)
+                .filter(|name| name != "public")
+                .map_or(RoleName::Public, RoleName::Named)
+        },
+    )
 }
 
 /// The text, cut short before any password that it may have. It need not be well formed.
@@ -57,9 +64,12 @@ pub(crate) fn without_secrets(text: &str) -> String {
         let pattern = r"(?is)s3://[^/':]*:|(create|alter)(\s|/\*.*\*/|--[^\n]*\n)+(user|role|group)\W.*?(\Wpassword(?-u:\b)|\Widentified|['$])";
         Regex::new(pattern).expect("the pattern is valid")
     });
-    BEFORE_SECRET
-        .find(text)
-        .map_or(text.into(), |found| format!("{} ********", text[..found.end()].trim_end_matches(['\'', '$', ' '])))
+    BEFORE_SECRET.find(text).map_or(text.into(), |found| {
+        format!(
+            "{} ********",
+            text[..found.end()].trim_end_matches(['\'', '$', ' '])
+        )
+    })
 }
 
 /// `None` if the statement is not about a role.
@@ -84,19 +94,25 @@ pub(super) fn parse(verb: &str, parser: &mut Parser) -> Result<Option<Define>> {
             Define::CreateRole(role, options)
         }
         "ALTER" => Define::AlterRole(role_name(parser)?, changes(parser)?),
-        "DROP" => {
-            Define::DropRoles { if_exists: take_words(parser, &["IF", "EXISTS"]), roles: listed(parser, role_name)? }
-        }
+        "DROP" => Define::DropRoles {
+            if_exists: take_words(parser, &["IF", "EXISTS"]),
+            roles: listed(parser, role_name)?,
+        },
         _ => return Err(syntax_error(&"ROLE")),
     }))
 }
 
 /// What follows `REASSIGN`.
 pub(super) fn reassign(parser: &mut Parser) -> Result<Define> {
-    ["OWNED", "BY"].into_iter().try_for_each(|word| expect_word(parser, word))?;
+    ["OWNED", "BY"]
+        .into_iter()
+        .try_for_each(|word| expect_word(parser, word))?;
     let roles = listed(parser, role_name)?;
     expect_word(parser, "TO")?;
-    Ok(Define::Reassign { roles, heir: role_name(parser)? })
+    Ok(Define::Reassign {
+        roles,
+        heir: role_name(parser)?,
+    })
 }
 
 fn changes(parser: &mut Parser) -> Result<Vec<RoleOption>> {
@@ -105,14 +121,24 @@ fn changes(parser: &mut Parser) -> Result<Vec<RoleOption>> {
     } else if take_words(parser, &["IN", "DATABASE"]) {
         return Err(Error::unsupported("ALTER ROLE with IN DATABASE"));
     } else if take_word(parser, "SET") {
-        session::set(parser).map_err(|error| if error.state == SqlState::SYNTAX_ERROR { malformed() } else { error })?
+        session::set(parser).map_err(|error| {
+            if error.state == SqlState::SYNTAX_ERROR {
+                malformed()
+            } else {
+                error
+            }
+        })?
     } else if take_word(parser, "RESET") {
         session::reset(parser)?
     } else {
         return options(parser, false);
     };
     match setting {
-        Kind::Set { name, value, is_local: false } => Ok(vec![RoleOption::Setting(Some(name), value)]),
+        Kind::Set {
+            name,
+            value,
+            is_local: false,
+        } => Ok(vec![RoleOption::Setting(Some(name), value)]),
         Kind::Reset(name) => Ok(vec![RoleOption::Setting(name, None)]),
         _ => Err(syntax_error(&"SET")),
     }
@@ -136,7 +162,11 @@ fn options(parser: &mut Parser, is_new: bool) -> Result<Vec<RoleOption>> {
         ("CREATEDB", RoleOption::CreateDatabase),
         ("LOGIN", RoleOption::Login),
     ];
-    let text = |parser: &mut Parser| string_literal(&parser.next_token().token).map(String::from).ok_or_else(malformed);
+    let text = |parser: &mut Parser| {
+        string_literal(&parser.next_token().token)
+            .map(String::from)
+            .ok_or_else(malformed)
+    };
     take_word(parser, "WITH");
     let mut options = Vec::new();
     while parser.peek_token_ref().token != Token::EOF {
@@ -150,7 +180,11 @@ fn options(parser: &mut Parser, is_new: bool) -> Result<Vec<RoleOption>> {
             || take_words(parser, &["ENCRYPTED", "PASSWORD"])
             || take_words(parser, &["IDENTIFIED", "BY"])
         {
-            RoleOption::Password(if take_word(parser, "NULL") { None } else { hashed_password(&text(parser)?)? })
+            RoleOption::Password(if take_word(parser, "NULL") {
+                None
+            } else {
+                hashed_password(&text(parser)?)?
+            })
         } else if take_words(parser, &["CONNECTION", "LIMIT"]) {
             match integer(parser)? {
                 limit @ -1..=0x7fff_ffff => RoleOption::ConnectionLimit(limit.try_into().ok()),
@@ -160,12 +194,20 @@ fn options(parser: &mut Parser, is_new: bool) -> Result<Vec<RoleOption>> {
             RoleOption::ResourcePool(name(parser)?)
         } else if take_words(parser, &["VALID", "UNTIL"]) {
             RoleOption::ValidUntil(text(parser)?)
-        } else if is_new && (take_words(parser, &["IN", "ROLE"]) || take_words(parser, &["IN", "GROUP"])) {
+        } else if is_new
+            && (take_words(parser, &["IN", "ROLE"]) || take_words(parser, &["IN", "GROUP"]))
+        {
             RoleOption::MemberOf(listed(parser, role_name)?)
         } else if is_new && (take_word(parser, "ROLE") || take_word(parser, "USER")) {
-            RoleOption::Members { roles: listed(parser, role_name)?, are_admins: false }
+            RoleOption::Members {
+                roles: listed(parser, role_name)?,
+                are_admins: false,
+            }
         } else if is_new && take_word(parser, "ADMIN") {
-            RoleOption::Members { roles: listed(parser, role_name)?, are_admins: true }
+            RoleOption::Members {
+                roles: listed(parser, role_name)?,
+                are_admins: true,
+            }
         } else if take_word(parser, "NOREPLICATION") || take_word(parser, "NOBYPASSRLS") {
             continue;
         } else if take_word(parser, "REPLICATION") || take_word(parser, "BYPASSRLS") {

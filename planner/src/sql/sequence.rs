@@ -38,8 +38,11 @@ pub(super) fn sequence_options(parser: &mut Parser) -> Result<SequenceOptions> {
         } else if take_words(parser, &["START", "WITH"]) || take_word(parser, "START") {
             options.start = Some(integer(parser)?);
         } else if take_word(parser, "RESTART") {
-            let has_value =
-                take_word(parser, "WITH") || matches!(parser.peek_token_ref().token, Token::Number(..) | Token::Minus);
+            let has_value = take_word(parser, "WITH")
+                || matches!(
+                    parser.peek_token_ref().token,
+                    Token::Number(..) | Token::Minus
+                );
             options.restart = Some(has_value.then(|| integer(parser)).transpose()?);
         } else if take_word(parser, "CACHE") {
             // Values are drawn as they are needed, which every setting of this allows.
@@ -49,7 +52,11 @@ pub(super) fn sequence_options(parser: &mut Parser) -> Result<SequenceOptions> {
         } else if take_words(parser, &["NO", "CYCLE"]) {
             options.cycles = Some(false);
         } else if take_words(parser, &["OWNED", "BY"]) {
-            options.owner = Some(if take_word(parser, "NONE") { None } else { Some(parser.parse_object_name(false)?) });
+            options.owner = Some(if take_word(parser, "NONE") {
+                None
+            } else {
+                Some(parser.parse_object_name(false)?)
+            });
         } else if take_words(parser, &["SEQUENCE", "NAME"]) {
             options.name = Some(parser.parse_object_name(false)?);
         } else {
@@ -59,11 +66,16 @@ pub(super) fn sequence_options(parser: &mut Parser) -> Result<SequenceOptions> {
 }
 
 pub(super) fn integer(parser: &mut Parser) -> Result<i64> {
-    let sign = if !parser.consume_token(&Token::Plus) && parser.consume_token(&Token::Minus) { "-" } else { "" };
+    let sign = if !parser.consume_token(&Token::Plus) && parser.consume_token(&Token::Minus) {
+        "-"
+    } else {
+        ""
+    };
     match parser.next_token().token {
         Token::Number(digits, _) => (format!("{sign}{digits}").parse()).map_err(|_| {
-            SqlState::NUMERIC_VALUE_OUT_OF_RANGE
-                .error(format!("value \"{sign}{digits}\" is out of range for type bigint"))
+            SqlState::NUMERIC_VALUE_OUT_OF_RANGE.error(format!(
+                "value \"{sign}{digits}\" is out of range for type bigint"
+            ))
         }),
         other => Err(syntax_error(&other)),
     }

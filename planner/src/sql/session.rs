@@ -4,15 +4,18 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::{
-    Control, Kind, control, enclosed, expect_word, identifier, listed, name, name_parts, quoted_if_needed, sequence,
-    statement, string_literal, syntax_error, take_word, take_words,
+    Control, Kind, control, enclosed, expect_word, identifier, listed, name, name_parts,
+    quoted_if_needed, sequence, statement, string_literal, syntax_error, take_word, take_words,
 };
 use crate::error::{Error, Result};
 
 /// The settings that SQL also spells as phrases.
 const PHRASES: [(&[&str], &str); 7] = [
     (&["TIME", "ZONE"], "timezone"),
-    (&["TRANSACTION", "ISOLATION", "LEVEL"], "transaction_isolation"),
+    (
+        &["TRANSACTION", "ISOLATION", "LEVEL"],
+        "transaction_isolation",
+    ),
     (&["NAMES"], "client_encoding"),
     (&["SCHEMA"], "search_path"),
     (&["SESSION", "AUTHORIZATION"], "session_authorization"),
@@ -35,14 +38,21 @@ fn setting_name(parser: &mut Parser) -> Result<(String, bool)> {
             return Ok((name.into(), true));
         }
     }
-    Ok((name_parts(&parser.parse_object_name(false)?).join(".").to_lowercase(), false))
+    Ok((
+        name_parts(&parser.parse_object_name(false)?)
+            .join(".")
+            .to_lowercase(),
+        false,
+    ))
 }
 
 pub(super) fn set(parser: &mut Parser) -> Result<Kind> {
     let is_scoped = !super::is_word(&parser.peek_nth_token_ref(1).token, "AUTHORIZATION");
     let is_local = !(is_scoped && take_word(parser, "SESSION")) && take_word(parser, "LOCAL");
     if take_word(parser, "TRANSACTION") {
-        return Ok(Kind::Control(Control::SetTransaction(control::modes(parser)?)));
+        return Ok(Kind::Control(Control::SetTransaction(control::modes(
+            parser,
+        )?)));
     } else if take_words(parser, &["CHARACTERISTICS", "AS", "TRANSACTION"]) {
         return Ok(Kind::Control(Control::SetDefaults(control::modes(parser)?)));
     }
@@ -54,10 +64,18 @@ pub(super) fn set(parser: &mut Parser) -> Result<Kind> {
         return Err(syntax_error(&parser.peek_token_ref().token));
     }
     if take_word(parser, "DEFAULT") || name == "timezone" && take_word(parser, "LOCAL") {
-        return Ok(Kind::Set { name, value: None, is_local });
+        return Ok(Kind::Set {
+            name,
+            value: None,
+            is_local,
+        });
     }
     if name == "timezone" && take_word(parser, "INTERVAL") {
-        return Ok(Kind::Set { name, value: Some(zone_interval(parser)?), is_local });
+        return Ok(Kind::Set {
+            name,
+            value: Some(zone_interval(parser)?),
+            is_local,
+        });
     }
     let mut value = String::new();
     loop {
@@ -83,7 +101,11 @@ pub(super) fn set(parser: &mut Parser) -> Result<Kind> {
             }
         }
     }
-    Ok(Kind::Set { name, value: Some(value), is_local })
+    Ok(Kind::Set {
+        name,
+        value: Some(value),
+        is_local,
+    })
 }
 
 /// What follows `SET TIME ZONE INTERVAL`.
@@ -105,46 +127,86 @@ fn zone_interval(parser: &mut Parser) -> Result<String> {
 fn schema_in_path(token: &Token) -> Result<String> {
     let name = match token {
         Token::Word(word) => identifier(&word.to_ident(sqlparser::tokenizer::Span::empty())),
-        other => string_literal(other).ok_or_else(|| syntax_error(other))?.to_owned(),
+        other => string_literal(other)
+            .ok_or_else(|| syntax_error(other))?
+            .to_owned(),
     };
     Ok(quoted_if_needed(&name))
 }
 
 pub(super) fn reset(parser: &mut Parser) -> Result<Kind> {
-    Ok(Kind::Reset(if take_word(parser, "ALL") { None } else { Some(setting_name(parser)?.0) }))
+    Ok(Kind::Reset(if take_word(parser, "ALL") {
+        None
+    } else {
+        Some(setting_name(parser)?.0)
+    }))
 }
 
 pub(super) fn show(parser: &mut Parser) -> Result<Kind> {
-    Ok(Kind::Show(if take_word(parser, "ALL") { None } else { Some(setting_name(parser)?.0) }))
+    Ok(Kind::Show(if take_word(parser, "ALL") {
+        None
+    } else {
+        Some(setting_name(parser)?.0)
+    }))
 }
 
 pub(super) fn deallocate(parser: &mut Parser) -> Result<Kind> {
     take_word(parser, "PREPARE");
-    Ok(Kind::Deallocate(if take_word(parser, "ALL") { None } else { Some(identifier(&parser.parse_identifier()?)) }))
+    Ok(Kind::Deallocate(if take_word(parser, "ALL") {
+        None
+    } else {
+        Some(identifier(&parser.parse_identifier()?))
+    }))
 }
 
 pub(super) fn prepare(parser: &mut Parser) -> Result<Kind> {
-    let (name, has_types) = (name(parser)?, parser.peek_token_ref().token == Token::LParen);
+    let (name, has_types) = (
+        name(parser)?,
+        parser.peek_token_ref().token == Token::LParen,
+    );
     if name == "transaction" && string_literal(&parser.peek_token_ref().token).is_some() {
         return Err(Error::unsupported("a prepared transaction"));
     }
-    let types = has_types.then(|| enclosed(parser, |parser| listed(parser, |parser| Ok(parser.parse_data_type()?))));
+    let types = has_types.then(|| {
+        enclosed(parser, |parser| {
+            listed(parser, |parser| Ok(parser.parse_data_type()?))
+        })
+    });
     let types = types.transpose()?.unwrap_or_default();
     expect_word(parser, "AS")?;
-    let tokens: Vec<_> =
-        std::iter::repeat_with(|| parser.next_token()).take_while(|token| *token != Token::EOF).collect();
+    let tokens: Vec<_> = std::iter::repeat_with(|| parser.next_token())
+        .take_while(|token| *token != Token::EOF)
+        .collect();
     let first = tokens.first().map_or(&Token::EOF, |first| &first.token);
     let is_preparable = |word| super::is_word(first, word);
-    if *first != Token::LParen && !"SELECT WITH VALUES INSERT UPDATE DELETE MERGE AT".split(' ').any(is_preparable) {
+    if *first != Token::LParen
+        && !"SELECT WITH VALUES INSERT UPDATE DELETE MERGE AT"
+            .split(' ')
+            .any(is_preparable)
+    {
         return Err(syntax_error(first));
     }
-    Ok(Kind::Prepare { name, types, statement: statement(&tokens)? })
+    Ok(Kind::Prepare {
+        name,
+        types,
+        statement: statement(&tokens)?,
+    })
 }
 
 pub(super) fn execute(parser: &mut Parser) -> Result<Kind> {
-    let (name, has_args) = (name(parser)?, parser.peek_token_ref().token == Token::LParen);
-    let args = has_args.then(|| enclosed(parser, |parser| listed(parser, |parser| Ok(parser.parse_expr()?))));
-    Ok(Kind::Execute { name, args: args.transpose()?.unwrap_or_default() })
+    let (name, has_args) = (
+        name(parser)?,
+        parser.peek_token_ref().token == Token::LParen,
+    );
+    let args = has_args.then(|| {
+        enclosed(parser, |parser| {
+            listed(parser, |parser| Ok(parser.parse_expr()?))
+        })
+    });
+    Ok(Kind::Execute {
+        name,
+        args: args.transpose()?.unwrap_or_default(),
+    })
 }
 
 pub(super) fn discard(parser: &mut Parser) -> Result<Kind> {
@@ -158,7 +220,10 @@ pub(super) fn discard(parser: &mut Parser) -> Result<Kind> {
 }
 
 pub(super) fn unlisten(parser: &mut Parser) -> Result<Kind> {
-    (!parser.consume_token(&Token::Mul)).then(|| name(parser)).transpose().map(|_| Kind::Unlisten)
+    (!parser.consume_token(&Token::Mul))
+        .then(|| name(parser))
+        .transpose()
+        .map(|_| Kind::Unlisten)
 }
 
 /// What follows `ALTER DATABASE DEFAULT`.

@@ -43,7 +43,8 @@ pub(super) fn offsets(text: &str) -> impl FnMut(Location) -> usize {
 /// A span that lies within an earlier one is left out.
 pub(crate) fn replace_spans(text: &str, mut replacements: Vec<(Span, String)>) -> String {
     replacements.sort();
-    let (mut out, mut copied, mut offset_of, mut end) = (String::new(), 0, offsets(text), Location::empty());
+    let (mut out, mut copied, mut offset_of, mut end) =
+        (String::new(), 0, offsets(text), Location::empty());
     for (span, new) in replacements {
         if span.start >= end {
             out = out + &text[copied..offset_of(span.start)] + &new;
@@ -54,8 +55,14 @@ pub(crate) fn replace_spans(text: &str, mut replacements: Vec<(Span, String)>) -
 }
 
 /// `replacement` sees each token between the two before it and the two after it.
-pub(crate) fn replace_tokens(text: &str, replacement: impl Fn([&Token; 5]) -> Option<String>) -> Result<String> {
-    Ok(replace_spans(text, token_replacements(text, |_, around| replacement(around))?))
+pub(crate) fn replace_tokens(
+    text: &str,
+    replacement: impl Fn([&Token; 5]) -> Option<String>,
+) -> Result<String> {
+    Ok(replace_spans(
+        text,
+        token_replacements(text, |_, around| replacement(around))?,
+    ))
 }
 
 /// What [`replace_tokens`] would replace. `replacement` also sees the token's place.
@@ -67,19 +74,31 @@ pub(crate) fn token_replacements(
     let tokens = [&edge[..], &tokenize(text)?, &edge].concat();
     let replaced = |around: &[TokenWithSpan; 5]| {
         let span = around[2].span;
-        Some((span, replacement(span, around.each_ref().map(|each| &each.token))?))
+        Some((
+            span,
+            replacement(span, around.each_ref().map(|each| &each.token))?,
+        ))
     };
     Ok(tokens.array_windows().filter_map(replaced).collect())
 }
 
 pub(crate) fn quoted(text: &str, quote: char) -> String {
-    format!("{quote}{}{quote}", text.replace(quote, &format!("{quote}{quote}")))
+    format!(
+        "{quote}{}{quote}",
+        text.replace(quote, &format!("{quote}{quote}"))
+    )
 }
 
 pub(crate) fn quoted_if_needed(name: &str) -> String {
     let is_plain = name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
-    if is_plain && !super::keywords::needs_quotes(name) { name.into() } else { quoted(name, '"') }
+        && name
+            .chars()
+            .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
+    if is_plain && !super::keywords::needs_quotes(name) {
+        name.into()
+    } else {
+        quoted(name, '"')
+    }
 }
 
 fn is_callable(word: &str) -> bool {
@@ -87,11 +106,17 @@ fn is_callable(word: &str) -> bool {
 }
 
 /// The text is made from the tokens, because `sqlparser` does not print every quote back as it was.
-pub(super) fn written<T>(parser: &mut Parser, parse: impl FnOnce(&mut Parser) -> Result<T>) -> Result<Written<T>> {
+pub(super) fn written<T>(
+    parser: &mut Parser,
+    parse: impl FnOnce(&mut Parser) -> Result<T>,
+) -> Result<Written<T>> {
     let start = parser.index();
     let parsed = parse(parser)?;
     let (mut text, mut previous) = (String::new(), &Token::LParen);
-    for token in (start..parser.index()).map(|at| &parser.token_at(at).token).filter(|token| **token != Token::EOF) {
+    for token in (start..parser.index())
+        .map(|at| &parser.token_at(at).token)
+        .filter(|token| **token != Token::EOF)
+    {
         let is_joined = matches!(previous, Token::LParen | Token::Period | Token::DoubleColon)
             || matches!(token, Token::RParen | Token::Comma | Token::DoubleColon)
             || matches!((previous, token), (Token::Word(_), Token::Period))
@@ -106,7 +131,11 @@ pub(super) fn written<T>(parser: &mut Parser, parse: impl FnOnce(&mut Parser) ->
         previous = token;
     }
     let spans = (start..parser.index()).map(|at| parser.token_at(at).span);
-    Ok(Written { parsed, text, span: Span::union_iter(spans) })
+    Ok(Written {
+        parsed,
+        text,
+        span: Span::union_iter(spans),
+    })
 }
 
 pub(crate) fn parse_query(text: &str) -> Result<Box<ast::Query>> {
@@ -119,7 +148,9 @@ pub(crate) fn parse_expr(text: &str) -> Result<ast::Expr> {
 
 /// A relation's name that was given as a string.
 pub(crate) fn parse_name(text: &str) -> Result<ast::ObjectName> {
-    whole(&tokenize(text)?, |parser| Ok(parser.parse_object_name(false)?))
+    whole(&tokenize(text)?, |parser| {
+        Ok(parser.parse_object_name(false)?)
+    })
 }
 
 pub(crate) fn parse_names(text: &str) -> Result<Vec<ast::ObjectName>> {
@@ -132,8 +163,14 @@ pub(crate) fn parse_type(text: &str) -> Result<ast::DataType> {
 
 /// A name that was given as a string, with only the quotes that it needs.
 pub(crate) fn plain_spelling(text: &str) -> String {
-    let parts = parse_name(text).map(|name| super::name_parts(&name)).unwrap_or_default();
-    parts.iter().map(|part| quoted_if_needed(part)).collect::<Vec<_>>().join(".")
+    let parts = parse_name(text)
+        .map(|name| super::name_parts(&name))
+        .unwrap_or_default();
+    parts
+        .iter()
+        .map(|part| quoted_if_needed(part))
+        .collect::<Vec<_>>()
+        .join(".")
 }
 
 /// The names in a setting that lists them.
@@ -143,5 +180,9 @@ pub(crate) fn listed_names(text: &str) -> Vec<String> {
         Token::Placeholder(name) => Some(name),
         _ => None,
     };
-    tokenize(text).into_iter().flatten().filter_map(name).collect()
+    tokenize(text)
+        .into_iter()
+        .flatten()
+        .filter_map(name)
+        .collect()
 }

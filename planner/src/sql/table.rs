@@ -8,7 +8,10 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::define::{Define, NewName};
 use super::design::Design;
 use super::element::{self, ColumnElement, ConstraintElement};
-use super::{Kind, Moment, enclosed, expect_word, is_word, keyword, names, syntax_error, take_word, take_words, whole};
+use super::{
+    Kind, Moment, enclosed, expect_word, is_word, keyword, names, syntax_error, take_word,
+    take_words, whole,
+};
 use crate::error::{Error, Result};
 
 #[derive(Debug)]
@@ -46,13 +49,27 @@ pub(crate) enum Property {
 impl CreateTable {
     fn named(name: NewName) -> Self {
         let (columns, constraints, likes, on_commit, column_names, design) = Default::default();
-        Self { name, columns, constraints, likes, on_commit, column_names, query: None, with_no_data: false, design }
+        Self {
+            name,
+            columns,
+            constraints,
+            likes,
+            on_commit,
+            column_names,
+            query: None,
+            with_no_data: false,
+            design,
+        }
     }
 }
 
 fn like(parser: &mut Parser, place: usize) -> Result<Like> {
     use Property::*;
-    let mut like = Like { source: parser.parse_object_name(false)?, place, included: Vec::new() };
+    let mut like = Like {
+        source: parser.parse_object_name(false)?,
+        place,
+        included: Vec::new(),
+    };
     loop {
         let is_included = take_word(parser, "INCLUDING");
         if !is_included && !take_word(parser, "EXCLUDING") {
@@ -77,12 +94,23 @@ fn like(parser: &mut Parser, place: usize) -> Result<Like> {
 
 /// Cuts off the clauses that may follow a query, which would otherwise take one for an alias.
 pub(super) fn split_closing(tokens: &[TokenWithSpan]) -> (&[TokenWithSpan], &[TokenWithSpan]) {
-    const CLOSINGS: [&[&str]; 4] =
-        [&["SEGMENTED", "BY"], &["UNSEGMENTED", "ALL", "NODES"], &["WITH", "NO", "DATA"], &["WITH", "DATA"]];
+    const CLOSINGS: [&[&str]; 4] = [
+        &["SEGMENTED", "BY"],
+        &["UNSEGMENTED", "ALL", "NODES"],
+        &["WITH", "NO", "DATA"],
+        &["WITH", "DATA"],
+    ];
     let starts_with = |at: usize, words: &[&str]| {
-        (at..).zip(words).all(|(at, word)| tokens.get(at).is_some_and(|token| is_word(&token.token, word)))
+        (at..).zip(words).all(|(at, word)| {
+            tokens
+                .get(at)
+                .is_some_and(|token| is_word(&token.token, word))
+        })
     };
-    let last_as = tokens.iter().rposition(|token| is_word(&token.token, "AS")).unwrap_or(0);
+    let last_as = tokens
+        .iter()
+        .rposition(|token| is_word(&token.token, "AS"))
+        .unwrap_or(0);
     tokens.split_at(
         (last_as + 1..tokens.len())
             .find(|&at| CLOSINGS.iter().any(|words| starts_with(at, words)))
@@ -91,11 +119,16 @@ pub(super) fn split_closing(tokens: &[TokenWithSpan]) -> (&[TokenWithSpan], &[To
 }
 
 /// The parser is just past the table's name.
-pub(super) fn parse(parser: &mut Parser, name: NewName, closing: &[TokenWithSpan]) -> Result<CreateTable> {
+pub(super) fn parse(
+    parser: &mut Parser,
+    name: NewName,
+    closing: &[TokenWithSpan],
+) -> Result<CreateTable> {
     let mut create = CreateTable::named(name);
     let [open, _, after_first] = parser.peek_tokens();
     if is_word(&open, "LIKE") {
-        return Err(Error::unsupported("LIKE outside the list of columns").with_hint("Put it in parentheses."));
+        return Err(Error::unsupported("LIKE outside the list of columns")
+            .with_hint("Put it in parentheses."));
     } else if open == Token::LParen && matches!(after_first, Token::Comma | Token::RParen) {
         create.column_names = enclosed(parser, names)?;
     } else if parser.consume_token(&Token::LParen) {
@@ -105,7 +138,9 @@ pub(super) fn parse(parser: &mut Parser, name: NewName, closing: &[TokenWithSpan
             }
             match element::starts_constraint(parser) {
                 true => create.constraints.push(element::table_constraint(parser)?),
-                false if take_word(parser, "LIKE") => create.likes.push(like(parser, create.columns.len())?),
+                false if take_word(parser, "LIKE") => {
+                    create.likes.push(like(parser, create.columns.len())?)
+                }
                 false => create.columns.push(element::column(parser)?),
             }
         }
@@ -116,8 +151,14 @@ pub(super) fn parse(parser: &mut Parser, name: NewName, closing: &[TokenWithSpan
             (&["DELETE", "ROWS"], OnCommit::DeleteRows),
             (&["DROP"], OnCommit::Drop),
         ];
-        let choice = choices.into_iter().find(|(words, _)| take_words(parser, words));
-        create.on_commit = Some(choice.ok_or_else(|| syntax_error(&parser.peek_token_ref().token))?.1);
+        let choice = choices
+            .into_iter()
+            .find(|(words, _)| take_words(parser, words));
+        create.on_commit = Some(
+            choice
+                .ok_or_else(|| syntax_error(&parser.peek_token_ref().token))?
+                .1,
+        );
     }
     self::design(parser, &mut create.design)?;
     if open != Token::LParen || !create.column_names.is_empty() {
@@ -141,10 +182,26 @@ pub(super) fn query_or_new_table(mut query: Box<ast::Query>) -> Kind {
     while let ast::SetExpr::SetOperation { left, .. } = first {
         first = left;
     }
-    let into = if let ast::SetExpr::Select(select) = first { select.into.take() } else { None };
-    let Some(ast::SelectInto { name, temporary, .. }) = into else { return Kind::Query(query, Moment::Now) };
-    let name = NewName { name, is_temporary: temporary, if_not_exists: false };
-    Kind::Define(Define::CreateTable(Box::new(CreateTable { query: Some(query), ..CreateTable::named(name) })))
+    let into = if let ast::SetExpr::Select(select) = first {
+        select.into.take()
+    } else {
+        None
+    };
+    let Some(ast::SelectInto {
+        name, temporary, ..
+    }) = into
+    else {
+        return Kind::Query(query, Moment::Now);
+    };
+    let name = NewName {
+        name,
+        is_temporary: temporary,
+        if_not_exists: false,
+    };
+    Kind::Define(Define::CreateTable(Box::new(CreateTable {
+        query: Some(query),
+        ..CreateTable::named(name)
+    })))
 }
 
 fn design(parser: &mut Parser, design: &mut Design) -> Result<()> {

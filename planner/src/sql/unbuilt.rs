@@ -38,13 +38,24 @@ pub(super) fn explained(error: Error, tokens: &[TokenWithSpan]) -> Error {
         let words: Vec<_> = phrase.split(' ').collect();
         (0..tokens.len()).any(|at| begins(&tokens[at..], &words))
     };
-    let feature = match error.message.rsplit('"').nth(1).map(str::to_uppercase).as_deref() {
+    let feature = match error
+        .message
+        .rsplit('"')
+        .nth(1)
+        .map(str::to_uppercase)
+        .as_deref()
+    {
         _ if error.state != SqlState::SYNTAX_ERROR => None,
-        Some("[") if has("UPDATE") && has("SET") => Some("assigning to part of an array or of JSON"),
+        Some("[") if has("UPDATE") && has("SET") => {
+            Some("assigning to part of an array or of JSON")
+        }
         Some("WHERE" | "(") if has("ON CONFLICT (") => {
             Some("ON CONFLICT with an expression or a condition as its target")
         }
-        _ => PHRASES.into_iter().find(|(phrase, _)| has(phrase)).map(|(_, feature)| feature),
+        _ => PHRASES
+            .into_iter()
+            .find(|(phrase, _)| has(phrase))
+            .map(|(_, feature)| feature),
     };
     feature.map_or(error, Error::unsupported)
 }

@@ -95,8 +95,17 @@ impl TableProvider for Provider {
         };
         let batch = RecordBatch::try_new(
             schema.clone(),
-            schema.fields().iter().enumerate().map(column).collect::<Result<_, _>>()?,
+            schema
+                .fields()
+                .iter()
+                .enumerate()
+                .map(column)
+                .collect::<Result<_, _>>()?,
         )?;
-        Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], schema, projection.cloned())?)
+        Ok(MemorySourceConfig::try_new_exec(
+            &[vec![batch]],
+            schema,
+            projection.cloned(),
+        )?)
     }
 }

@@ -12,11 +12,17 @@ impl View {
     /// One for each projection of the session's database that its user may know of, with the names of their schemas.
     pub(super) fn tables(&self) -> impl Iterator<Item = (&String, &Table)> {
         let schema_of = |table: &Table| {
-            self.catalog.objects().parent_of(table.anchor()).filter(|schema| {
-                schema.parent == self.viewpoint.home.database && self.viewpoint.rights.sees(table.anchor())
-            })
+            self.catalog
+                .objects()
+                .parent_of(table.anchor())
+                .filter(|schema| {
+                    schema.parent == self.viewpoint.home.database
+                        && self.viewpoint.rights.sees(table.anchor())
+                })
         };
-        self.catalog.tables().filter_map(move |table| Some((&schema_of(table)?.name, &**table)))
+        self.catalog
+            .tables()
+            .filter_map(move |table| Some((&schema_of(table)?.name, &**table)))
     }
 
     /// Each of a table's containers once for each subscriber, after the columns that say whose it is.
@@ -36,14 +42,19 @@ impl View {
                     number(stored.container.id.0),
                 ]
             };
-            cluster.subscribers(cluster.home_of(stored.container.shard)).map(move |node| (owner(node), stored))
+            cluster
+                .subscribers(cluster.home_of(stored.container.shard))
+                .map(move |node| (owner(node), stored))
         })
     }
 }
 
 pub(super) async fn storage_containers(view: &View) -> Result<Vec<Row>> {
     let row = |(owner, stored): (Row, &StoredContainer)| {
-        let (container, size_bytes) = (&stored.container, stored.container.file().map_or(0, |file| file.size_bytes));
+        let (container, size_bytes) = (
+            &stored.container,
+            stored.container.file().map_or(0, |file| file.size_bytes),
+        );
         let counts = [
             container.row_count,
             stored.deleted_count(),
@@ -58,17 +69,32 @@ pub(super) async fn storage_containers(view: &View) -> Result<Vec<Row>> {
             .chain(counts.map(number))
             .collect()
     };
-    Ok(view.tables().flat_map(|(schema, table)| view.copies(schema, table, table.files())).map(row).collect())
+    Ok(view
+        .tables()
+        .flat_map(|(schema, table)| view.copies(schema, table, table.files()))
+        .map(row)
+        .collect())
 }
 
 pub(super) async fn delete_vectors(view: &View) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for (owner, stored) in view.tables().flat_map(|(schema, table)| view.copies(schema, table, table.containers())) {
+    for (owner, stored) in view
+        .tables()
+        .flat_map(|(schema, table)| view.copies(schema, table, table.containers()))
+    {
         rows.extend(stored.delete_vectors.iter().map(|(epoch, deleted)| {
             owner
                 .iter()
                 .cloned()
-                .chain([deleted.0.len(), deleted.0.serialized_size() as u64, epoch.0, epoch.0].map(number))
+                .chain(
+                    [
+                        deleted.0.len(),
+                        deleted.0.serialized_size() as u64,
+                        epoch.0,
+                        epoch.0,
+                    ]
+                    .map(number),
+                )
                 .collect()
         }));
     }
@@ -76,14 +102,24 @@ pub(super) async fn delete_vectors(view: &View) -> Result<Vec<Row>> {
 }
 
 pub(super) async fn epochs(view: &View) -> Result<Vec<Row>> {
-    Ok(view.catalog.history().epochs().map(|(epoch, closed)| vec![number(epoch.0), timestamp(Some(closed))]).collect())
+    Ok(view
+        .catalog
+        .history()
+        .epochs()
+        .map(|(epoch, closed)| vec![number(epoch.0), timestamp(Some(closed))])
+        .collect())
 }
 
 pub(super) async fn tuple_mover_operations(view: &View) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    let is_shown =
-        |operation: &Operation| view.viewpoint.rights.is_superuser() || view.viewpoint.rights.sees(operation.table);
-    for (node, operations) in view.engine.ask_all::<Vec<Operation>>(&Ask::TupleMoverOperations).await? {
+    let is_shown = |operation: &Operation| {
+        view.viewpoint.rights.is_superuser() || view.viewpoint.rights.sees(operation.table)
+    };
+    for (node, operations) in view
+        .engine
+        .ask_all::<Vec<Operation>>(&Ask::TupleMoverOperations)
+        .await?
+    {
         rows.extend(operations.into_iter().filter(is_shown).map(|operation| {
             let names = [
                 node.name.clone(),

@@ -5,11 +5,14 @@ use datafusion::scalar::ScalarValue;
 use super::SystemTable;
 use super::depots::{depot_files, depot_sizes, rebalance_status, recovery_status};
 use super::members::{
-    configuration_parameters, fault_groups, node_subscriptions, nodes, session_subscriptions, shards, system,
+    configuration_parameters, fault_groups, node_subscriptions, nodes, session_subscriptions,
+    shards, system,
 };
 use super::projections::{partitions, projection_columns, projections};
 use super::storage::{delete_vectors, epochs, storage_containers, tuple_mover_operations};
-use super::workload::{load_streams, query_requests, query_stages, resource_pool_status, resource_pools, sessions};
+use super::workload::{
+    load_streams, query_requests, query_stages, resource_pool_status, resource_pools, sessions,
+};
 use crate::types::SqlType::{BigInt, Boolean, Double, Text};
 use crate::types::{INTERVAL, TIMESTAMPTZ};
 

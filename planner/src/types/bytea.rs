@@ -5,13 +5,16 @@ use std::fmt::{self, Write};
 use crate::error::{Result, SqlState, bail};
 
 pub(crate) fn parse(text: &str) -> Result<Vec<u8>> {
-    text.strip_prefix("\\x").map_or_else(|| parse_escaped(text), parse_hex)
+    text.strip_prefix("\\x")
+        .map_or_else(|| parse_escaped(text), parse_hex)
 }
 
 pub(crate) fn parse_hex(text: &str) -> Result<Vec<u8>> {
     hex::decode(text.split_ascii_whitespace().collect::<String>()).map_err(|error| {
         SqlState::INVALID_PARAMETER_VALUE.error(match error {
-            hex::FromHexError::InvalidHexCharacter { c, .. } => format!("invalid hexadecimal digit: \"{c}\""),
+            hex::FromHexError::InvalidHexCharacter { c, .. } => {
+                format!("invalid hexadecimal digit: \"{c}\"")
+            }
             _ => "invalid hexadecimal data: odd number of digits".into(),
         })
     })
@@ -23,8 +26,13 @@ pub(crate) fn parse_escaped(text: &str) -> Result<Vec<u8>> {
         let (byte, length) = match *rest {
             [] => return Ok(bytes),
             [b'\\', b'\\', ..] => (b'\\', 2),
-            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', ..] => ((a & 7) << 6 | (b & 7) << 3 | c & 7, 4),
-            [b'\\', ..] => bail!(INVALID_TEXT_REPRESENTATION, "invalid input syntax for type bytea"),
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', ..] => {
+                ((a & 7) << 6 | (b & 7) << 3 | c & 7, 4)
+            }
+            [b'\\', ..] => bail!(
+                INVALID_TEXT_REPRESENTATION,
+                "invalid input syntax for type bytea"
+            ),
             [byte, ..] => (byte, 1),
         };
         bytes.push(byte);
@@ -32,7 +40,11 @@ pub(crate) fn parse_escaped(text: &str) -> Result<Vec<u8>> {
     }
 }
 
-pub(crate) fn write_escaped(out: &mut impl Write, bytes: &[u8], plain: std::ops::RangeInclusive<u8>) -> fmt::Result {
+pub(crate) fn write_escaped(
+    out: &mut impl Write,
+    bytes: &[u8],
+    plain: std::ops::RangeInclusive<u8>,
+) -> fmt::Result {
     bytes.iter().try_for_each(|&byte| match byte {
         b'\\' => out.write_str("\\\\"),
         _ if plain.contains(&byte) => out.write_char(byte.into()),

@@ -24,11 +24,19 @@ pub(crate) enum Encoding {
 
 impl Encoding {
     pub(crate) fn named(name: &str) -> Result<Self> {
-        let plain = name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "");
-        let windows = ["windows", "win", "cp"].iter().find_map(|prefix| plain.strip_prefix(prefix));
+        let plain = name
+            .to_lowercase()
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "");
+        let windows = ["windows", "win", "cp"]
+            .iter()
+            .find_map(|prefix| plain.strip_prefix(prefix));
         let listed = itertools::Itertools::tuples(LABELS.split(' ')).find(|(own, _)| *own == plain);
-        let label = listed.map(|(_, label): (_, &str)| label.into()).or(windows.map(|page| format!("windows-{page}")));
-        match encoding_rs::Encoding::for_label_no_replacement(label.as_ref().unwrap_or(&plain).as_bytes()) {
+        let label = listed
+            .map(|(_, label): (_, &str)| label.into())
+            .or(windows.map(|page| format!("windows-{page}")));
+        match encoding_rs::Encoding::for_label_no_replacement(
+            label.as_ref().unwrap_or(&plain).as_bytes(),
+        ) {
             _ if ["latin1", "iso88591"].contains(&plain.as_str()) => Ok(Self::Latin1),
             Some(found) if found == encoding_rs::UTF_8 => Ok(Self::Utf8),
             Some(found) => Ok(Self::Other(found)),
@@ -51,23 +59,37 @@ impl Encoding {
     pub(crate) fn encode(self, text: &str) -> Result<Cow<'_, [u8]>> {
         let encoded = match self {
             Self::Utf8 => Some(text.as_bytes().into()),
-            Self::Latin1 => encoding_rs::mem::is_str_latin1(text).then(|| encoding_rs::mem::encode_latin1_lossy(text)),
+            Self::Latin1 => encoding_rs::mem::is_str_latin1(text)
+                .then(|| encoding_rs::mem::encode_latin1_lossy(text)),
             Self::Other(encoding) => Some(encoding.encode(text))
                 .filter(|&(_, used, has_failed)| used == encoding && !has_failed)
                 .map(|(bytes, ..)| bytes),
         };
         encoded.ok_or_else(|| {
-            SqlState::UNTRANSLATABLE_CHARACTER
-                .error(format!("a character has no equivalent in encoding \"{}\"", self.name()))
+            SqlState::UNTRANSLATABLE_CHARACTER.error(format!(
+                "a character has no equivalent in encoding \"{}\"",
+                self.name()
+            ))
         })
     }
 
     pub(crate) fn reader(self) -> Transcoder {
         let decoder = |encoding: &'static encoding_rs::Encoding| {
             // Only UTF-16 takes its byte order from the mark.
-            if self.is_utf16() { encoding.new_decoder() } else { encoding.new_decoder_without_bom_handling() }
+            if self.is_utf16() {
+                encoding.new_decoder()
+            } else {
+                encoding.new_decoder_without_bom_handling()
+            }
         };
-        Transcoder(self, if let Self::Other(encoding) = self { Some(decoder(encoding)) } else { None })
+        Transcoder(
+            self,
+            if let Self::Other(encoding) = self {
+                Some(decoder(encoding))
+            } else {
+                None
+            },
+        )
     }
 }
 
@@ -80,10 +102,16 @@ impl Transcoder {
             return if self.0 == Encoding::Utf8 {
                 bytes.into()
             } else {
-                encoding_rs::mem::decode_latin1(bytes).into_owned().into_bytes().into()
+                encoding_rs::mem::decode_latin1(bytes)
+                    .into_owned()
+                    .into_bytes()
+                    .into()
             };
         };
-        let (mut out, mut written) = (vec![0; decoder.max_utf8_buffer_length(bytes.len()).unwrap_or(0)], 0);
+        let (mut out, mut written) = (
+            vec![0; decoder.max_utf8_buffer_length(bytes.len()).unwrap_or(0)],
+            0,
+        );
         loop {
             let (outcome, read, count) =
                 decoder.decode_to_utf8_without_replacement(bytes, &mut out[written..], is_last);

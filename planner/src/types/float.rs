@@ -8,19 +8,39 @@ use crate::error::{Result, SqlState, bail};
 
 /// Arrow orders a NaN by its sign and payload. PostgreSQL has only one, above every number.
 pub(crate) fn canonical(value: f64) -> f64 {
-    if value.is_nan() { f64::NAN.abs() } else { value }
+    if value.is_nan() {
+        f64::NAN.abs()
+    } else {
+        value
+    }
 }
 
 pub(crate) fn parse<T: FromStr + Copy + Into<f64>>(text: &str, sql_type: SqlType) -> Result<T> {
     let trimmed = text.trim_ascii();
-    let trimmed = if trimmed.eq_ignore_ascii_case("-nan") { "nan" } else { trimmed };
-    let parsed: T =
-        trimmed.parse().map_err(|_| invalid_syntax(SqlState::INVALID_TEXT_REPRESENTATION, &sql_type.name(), text))?;
+    let trimmed = if trimmed.eq_ignore_ascii_case("-nan") {
+        "nan"
+    } else {
+        trimmed
+    };
+    let parsed: T = trimmed.parse().map_err(|_| {
+        invalid_syntax(
+            SqlState::INVALID_TEXT_REPRESENTATION,
+            &sql_type.name(),
+            text,
+        )
+    })?;
     let value: f64 = parsed.into();
-    let has_magnitude =
-        || trimmed.bytes().take_while(|byte| !byte.is_ascii_alphabetic()).any(|byte| matches!(byte, b'1'..=b'9'));
+    let has_magnitude = || {
+        trimmed
+            .bytes()
+            .take_while(|byte| !byte.is_ascii_alphabetic())
+            .any(|byte| matches!(byte, b'1'..=b'9'))
+    };
     if (value == 0.0 || value.is_infinite()) && has_magnitude() {
-        bail!(NUMERIC_VALUE_OUT_OF_RANGE, "\"{text}\" is out of range for type {sql_type}");
+        bail!(
+            NUMERIC_VALUE_OUT_OF_RANGE,
+            "\"{text}\" is out of range for type {sql_type}"
+        );
     }
     Ok(parsed)
 }
@@ -38,12 +58,20 @@ pub(super) fn write<T: Copy + Into<f64> + Display + LowerExp>(
     }
     if extra_digits < 1 && !wide.is_nan() {
         let digits = digits.saturating_add_signed(extra_digits.into()).max(1);
-        let rounded: f64 = format!("{wide:.0$e}", digits as usize - 1).parse().map_err(|_| fmt::Error)?;
-        return write::<f64>(out, if rounded.is_finite() { rounded } else { wide }, digits, 1);
+        let rounded: f64 = format!("{wide:.0$e}", digits as usize - 1)
+            .parse()
+            .map_err(|_| fmt::Error)?;
+        return write::<f64>(
+            out,
+            if rounded.is_finite() { rounded } else { wide },
+            digits,
+            1,
+        );
     }
     let scientific = format!("{value:e}");
-    let parts =
-        scientific.split_once('e').and_then(|(mantissa, exponent)| Some((mantissa, exponent.parse::<i32>().ok()?)));
+    let parts = scientific
+        .split_once('e')
+        .and_then(|(mantissa, exponent)| Some((mantissa, exponent.parse::<i32>().ok()?)));
     match parts {
         Some((mantissa, exponent)) if !(-4..digits.cast_signed()).contains(&exponent) => {
             write!(out, "{mantissa}e{exponent:+03}")

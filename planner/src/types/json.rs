@@ -22,17 +22,24 @@ pub(crate) enum Node<'a> {
 }
 
 fn invalid(cause: serde_json::Error) -> Error {
-    SqlState::INVALID_TEXT_REPRESENTATION.error("invalid input syntax for type json").with_detail(format!("{cause}."))
+    SqlState::INVALID_TEXT_REPRESENTATION
+        .error("invalid input syntax for type json")
+        .with_detail(format!("{cause}."))
 }
 
 pub(crate) fn check(text: &str) -> Result<&str> {
-    serde_json::from_str::<IgnoredAny>(text).map(|_| text).map_err(invalid)
+    serde_json::from_str::<IgnoredAny>(text)
+        .map(|_| text)
+        .map_err(invalid)
 }
 
 fn unquoted(text: &str) -> Result<String> {
     let text: String = serde_json::from_str(text).map_err(invalid)?;
     if text.contains('\0') {
-        bail!(UNTRANSLATABLE_CHARACTER, "unsupported Unicode escape sequence");
+        bail!(
+            UNTRANSLATABLE_CHARACTER,
+            "unsupported Unicode escape sequence"
+        );
     }
     Ok(text)
 }
@@ -44,7 +51,8 @@ pub(crate) fn check_escapes(text: &str) -> Result<()> {
     }
     let mut rest = text;
     while let Some(start) = rest.find('"') {
-        let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<IgnoredAny>();
+        let mut values =
+            serde_json::Deserializer::from_str(&rest[start..]).into_iter::<IgnoredAny>();
         values.next().transpose().map_err(invalid)?;
         let (string, after) = rest[start..].split_at(values.byte_offset());
         unquoted(string)?;
@@ -65,7 +73,11 @@ fn members(text: &str) -> Vec<&str> {
     {
         let (member, after) = rest.split_at(stream.byte_offset());
         members.push(member);
-        rest = after.trim_ascii_start().get(1..).unwrap_or_default().trim_ascii_start();
+        rest = after
+            .trim_ascii_start()
+            .get(1..)
+            .unwrap_or_default()
+            .trim_ascii_start();
     }
     members
 }
@@ -111,7 +123,13 @@ pub(crate) fn object(mut fields: Vec<(String, impl std::fmt::Display)>) -> Strin
     fields.reverse();
     fields.sort_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
     fields.dedup_by(|later, kept| later.0 == kept.0);
-    format!("{{{}}}", fields.iter().map(|(key, value)| format!("{}: {value}", quoted(key))).join(", "))
+    format!(
+        "{{{}}}",
+        fields
+            .iter()
+            .map(|(key, value)| format!("{}: {value}", quoted(key)))
+            .join(", ")
+    )
 }
 
 pub(crate) fn number(text: &str) -> Result<BigDecimal> {
@@ -124,7 +142,10 @@ pub(crate) fn number(text: &str) -> Result<BigDecimal> {
 
 pub(crate) fn deeper(depth: usize) -> Result<usize> {
     if depth == MAX_DEPTH {
-        bail!(STATEMENT_TOO_COMPLEX, "JSON may be nested at most {MAX_DEPTH} deep");
+        bail!(
+            STATEMENT_TOO_COMPLEX,
+            "JSON may be nested at most {MAX_DEPTH} deep"
+        );
     }
     Ok(depth + 1)
 }
@@ -143,13 +164,18 @@ pub(crate) fn normalized(text: &str) -> Result<String> {
             Node::Null | Node::Boolean(_) => text.trim_ascii().into(),
             Node::String(text) => quoted(&text),
             Node::Number(text) if text.parse::<i64>().is_ok_and(|whole| whole != 0) => text.into(),
-            Node::Number(text) => {
-                number(text).map(|n| n.with_scale(n.fractional_digit_count().max(0)))?.to_plain_string()
+            Node::Number(text) => number(text)
+                .map(|n| n.with_scale(n.fractional_digit_count().max(0)))?
+                .to_plain_string(),
+            Node::Array(values) => {
+                array(values.into_iter().map(inner).collect::<Result<Vec<_>>>()?)
             }
-            Node::Array(values) => array(values.into_iter().map(inner).collect::<Result<Vec<_>>>()?),
-            Node::Object(fields) => {
-                object(fields.into_iter().map(|(key, value)| inner(value).map(|value| (key, value))).try_collect()?)
-            }
+            Node::Object(fields) => object(
+                fields
+                    .into_iter()
+                    .map(|(key, value)| inner(value).map(|value| (key, value)))
+                    .try_collect()?,
+            ),
         })
     }
     at(text, 0)
@@ -157,27 +183,46 @@ pub(crate) fn normalized(text: &str) -> Result<String> {
 
 /// Any value as JSON, from its stored text.
 pub(crate) fn of_value(value: Option<&str>, sql_type: SqlType, style: &Style) -> Result<String> {
-    let Some(text) = value else { return Ok("null".into()) };
+    let Some(text) = value else {
+        return Ok("null".into());
+    };
     Ok(match sql_type {
         SqlType::Boolean => (text == "t").to_string(),
         SqlType::Json | SqlType::Jsonb => text.into(),
         _ if sql_type.is_number() && check(text).is_ok() => text.into(),
         SqlType::Date => quoted(text),
         SqlType::Timestamp(_) => quoted(&text.replacen(' ', "T", 1)),
-        SqlType::TimestampTz(_) => quoted(&datetime::for_json(datetime::parse_timestamptz(text, style)?, style.zone)),
+        SqlType::TimestampTz(_) => quoted(&datetime::for_json(
+            datetime::parse_timestamptz(text, style)?,
+            style.zone,
+        )),
         SqlType::Array(element) | SqlType::Vector(element) => {
-            let (array, mut out) =
-                (Array::parse(text)?.try_map(|text| of_value(Some(text), *element.0, style))?, String::new());
-            let write =
-                |out: &mut String, value: Option<&str>| std::fmt::Write::write_str(out, value.unwrap_or("null"));
-            array.write_nested(&mut out, ["[", ",", "]"], write).map_err(Error::bug)?;
+            let (array, mut out) = (
+                Array::parse(text)?.try_map(|text| of_value(Some(text), *element.0, style))?,
+                String::new(),
+            );
+            let write = |out: &mut String, value: Option<&str>| {
+                std::fmt::Write::write_str(out, value.unwrap_or("null"))
+            };
+            array
+                .write_nested(&mut out, ["[", ",", "]"], write)
+                .map_err(Error::bug)?;
             out
         }
         SqlType::Record(_) => {
             let field = |field: &super::record::Field| {
-                of_value(field.2.as_deref(), field.1, style).map(|value| format!("{}:{value}", quoted(&field.0)))
+                of_value(field.2.as_deref(), field.1, style)
+                    .map(|value| format!("{}:{value}", quoted(&field.0)))
             };
-            format!("{{{}}}", Record::from_stored(text)?.0.iter().map(field).collect::<Result<Vec<_>>>()?.join(","))
+            format!(
+                "{{{}}}",
+                Record::from_stored(text)?
+                    .0
+                    .iter()
+                    .map(field)
+                    .collect::<Result<Vec<_>>>()?
+                    .join(",")
+            )
         }
         _ => quoted(&restyled(text, sql_type, style)?),
     })

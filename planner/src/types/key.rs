@@ -13,7 +13,10 @@ use crate::error::{Error, Result, bail};
 /// Whether values that differ as they are kept can be equal, or in another order.
 pub(crate) fn has_own_key(sql_type: SqlType) -> bool {
     use SqlType::{Array, Interval, Json, Jsonb, Record, Reg, Vector};
-    matches!(sql_type, Interval(_) | Json | Jsonb | Reg(_) | Array(_) | Vector(_) | Record(_))
+    matches!(
+        sql_type,
+        Interval(_) | Json | Jsonb | Reg(_) | Array(_) | Vector(_) | Record(_)
+    )
 }
 
 /// `text` is in the stored style. NULL is greatest.
@@ -29,32 +32,58 @@ fn put_nullable(key: &mut Vec<u8>, text: Option<&str>, sql_type: SqlType) -> Res
     let style = &Style::STORED;
     match sql_type {
         SqlType::SmallInt | SqlType::Integer | SqlType::BigInt | SqlType::Oid | SqlType::Reg(_) => {
-            put_integer(key, text.split(' ').next().unwrap_or_default().parse::<i64>().map_err(Error::bug)?);
+            put_integer(
+                key,
+                text.split(' ')
+                    .next()
+                    .unwrap_or_default()
+                    .parse::<i64>()
+                    .map_err(Error::bug)?,
+            );
         }
         SqlType::Real | SqlType::Double => {
-            let bits = (float::parse::<f64>(text, sql_type)? + 0.0).to_bits().cast_signed();
+            let bits = (float::parse::<f64>(text, sql_type)? + 0.0)
+                .to_bits()
+                .cast_signed();
             put_integer(key, if bits < 0 { bits ^ i64::MAX } else { bits });
         }
         SqlType::Numeric(_) => put_number(key, &json::number(text)?),
         SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_) => {
             put_integer(key, datetime::parse_timestamptz(text, style)?);
         }
-        SqlType::Interval(_) => put_integer(key, interval::parse(text, Unit::Second, style)?.span_micros()),
+        SqlType::Interval(_) => put_integer(
+            key,
+            interval::parse(text, Unit::Second, style)?.span_micros(),
+        ),
         SqlType::Char(_) => put_text(key, text.trim_end_matches(' ')),
-        SqlType::Json => bail!(UNDEFINED_FUNCTION, "could not identify an equality operator for type json"),
+        SqlType::Json => bail!(
+            UNDEFINED_FUNCTION,
+            "could not identify an equality operator for type json"
+        ),
         // An empty array at the top is less than all else.
         SqlType::Jsonb if text == "[]" => key.push(0),
         SqlType::Jsonb => put_json(key, text)?,
         SqlType::Array(element) | SqlType::Vector(element) => {
-            let Array { dimensions, elements } = Array::parse(text)?;
-            elements.iter().try_for_each(|text| put_nullable(key, text.as_deref(), *element.0))?;
+            let Array {
+                dimensions,
+                elements,
+            } = Array::parse(text)?;
+            elements
+                .iter()
+                .try_for_each(|text| put_nullable(key, text.as_deref(), *element.0))?;
             key.extend([0, dimensions.len() as u8]);
-            dimensions.iter().for_each(|each| put_integer(key, each.length as i64));
-            dimensions.iter().for_each(|each| put_integer(key, each.lower));
+            dimensions
+                .iter()
+                .for_each(|each| put_integer(key, each.length as i64));
+            dimensions
+                .iter()
+                .for_each(|each| put_integer(key, each.lower));
         }
         SqlType::Record(_) => {
             let fields = Record::from_stored(text)?.0;
-            fields.iter().try_for_each(|Field(_, sql_type, text)| put_nullable(key, text.as_deref(), *sql_type))?;
+            fields.iter().try_for_each(|Field(_, sql_type, text)| {
+                put_nullable(key, text.as_deref(), *sql_type)
+            })?;
             key.push(0);
         }
         _ => put_text(key, text),
@@ -93,7 +122,9 @@ fn put_json(key: &mut Vec<u8>, text: &str) -> Result<()> {
         Node::Boolean(truth) => key.extend([4, truth.into()]),
         Node::Array(values) => {
             key.extend([5].into_iter().chain(values.len().to_be_bytes()));
-            values.into_iter().try_for_each(|value| put_json(key, value))?;
+            values
+                .into_iter()
+                .try_for_each(|value| put_json(key, value))?;
         }
         Node::Object(fields) => {
             key.extend([6].into_iter().chain(fields.len().to_be_bytes()));

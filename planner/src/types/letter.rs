@@ -4,9 +4,12 @@ use std::sync::LazyLock;
 
 pub(crate) fn byte_of(text: &str) -> u8 {
     match *text.as_bytes() {
-        [b'\\', high @ b'0'..=b'7', middle @ b'0'..=b'7', low @ b'0'..=b'7'] => {
-            (high - b'0') << 6 | (middle - b'0') << 3 | (low - b'0')
-        }
+        [
+            b'\\',
+            high @ b'0'..=b'7',
+            middle @ b'0'..=b'7',
+            low @ b'0'..=b'7',
+        ] => (high - b'0') << 6 | (middle - b'0') << 3 | (low - b'0'),
         [first, ..] => first,
         [] => 0,
     }

@@ -24,8 +24,8 @@ pub(crate) use input::{ColumnBuilder, fit_length, parse_boolean, parse_value, re
 pub use input::{Value, read_text, text_from_bytes};
 pub(crate) use key::{has_own_key, key_of};
 pub(crate) use listing::{
-    ANY_ARRAY_OID, ANY_ELEMENT_OID, ANY_OID, PSEUDO_TYPES, UNKNOWN_OID, all_types, catalog_name, internal_name,
-    shown_type, type_name, type_with_internal_name, type_with_modifier,
+    ANY_ARRAY_OID, ANY_ELEMENT_OID, ANY_OID, PSEUDO_TYPES, UNKNOWN_OID, all_types, catalog_name,
+    internal_name, shown_type, type_name, type_with_internal_name, type_with_modifier,
 };
 pub use listing::{WireType, type_with_oid};
 pub use output::write_text;
@@ -51,7 +51,10 @@ pub(crate) fn check_size(bytes: usize) -> Result<()> {
         return Ok(());
     }
     let error = SqlState::PROGRAM_LIMIT_EXCEEDED.error("requested length too large");
-    Err(error.with_detail(format!("A value may be at most {} MB.", MAX_VALUE_BYTES >> 20)))
+    Err(error.with_detail(format!(
+        "A value may be at most {} MB.",
+        MAX_VALUE_BYTES >> 20
+    )))
 }
 
 /// Whether two types differ at most in their modifiers.
@@ -68,9 +71,15 @@ pub(crate) fn without_modifier(sql_type: SqlType) -> SqlType {
     match sql_type {
         SqlType::Varchar(_) => SqlType::Varchar(None),
         SqlType::Char(_) => SqlType::Char(None),
-        SqlType::Numeric(numeric @ Numeric { places: Places::Declared, .. }) => {
-            SqlType::Numeric(Numeric { places: Places::AtLeast(numeric.scale), ..numeric })
-        }
+        SqlType::Numeric(
+            numeric @ Numeric {
+                places: Places::Declared,
+                ..
+            },
+        ) => SqlType::Numeric(Numeric {
+            places: Places::AtLeast(numeric.scale),
+            ..numeric
+        }),
         SqlType::Time(_) => TIME,
         SqlType::Timestamp(_) => TIMESTAMP,
         SqlType::TimestampTz(_) => TIMESTAMPTZ,
@@ -81,5 +90,7 @@ pub(crate) fn without_modifier(sql_type: SqlType) -> SqlType {
 }
 
 fn invalid_syntax(state: SqlState, type_name: &str, text: &str) -> Error {
-    state.error(format!("invalid input syntax for type {type_name}: \"{text}\""))
+    state.error(format!(
+        "invalid input syntax for type {type_name}: \"{text}\""
+    ))
 }

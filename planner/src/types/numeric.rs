@@ -32,8 +32,9 @@ pub(crate) fn overflow(precision: u8, scale: u8) -> Error {
 }
 
 pub(crate) fn too_many_places(scale: u8) -> Error {
-    (SqlState::NUMERIC_VALUE_OUT_OF_RANGE
-        .error(format!("value has more than the {scale} decimal places that numeric keeps")))
+    (SqlState::NUMERIC_VALUE_OUT_OF_RANGE.error(format!(
+        "value has more than the {scale} decimal places that numeric keeps"
+    )))
     .with_hint("Declare a precision and scale, or round the value.")
 }
 
@@ -46,11 +47,20 @@ pub(crate) fn divide_rounding(dividend: i128, divisor: i128) -> i128 {
 
 /// The place and value of a number's first digit in base 10,000, in which PostgreSQL reckons.
 pub(crate) fn leading_group(value: i128, scale: u8) -> (i32, i128) {
-    let Some(log) = value.unsigned_abs().checked_ilog10() else { return (0, 0) };
+    let Some(log) = value.unsigned_abs().checked_ilog10() else {
+        return (0, 0);
+    };
     let weight = (log.cast_signed() - i32::from(scale)).div_euclid(4);
     let shift = weight * 4 + i32::from(scale);
     let power = ten_to(shift.unsigned_abs() as u8);
-    (weight, if shift >= 0 { value.abs() / power } else { value.abs() * power })
+    (
+        weight,
+        if shift >= 0 {
+            value.abs() / power
+        } else {
+            value.abs() * power
+        },
+    )
 }
 
 /// The decimal places of a quotient whose first group has this weight.
@@ -68,7 +78,14 @@ pub(crate) struct Written<'a> {
 
 impl<'a> Written<'a> {
     pub(crate) fn parse(text: &'a str) -> Result<Self> {
-        let digits = |bytes: &'a [u8]| bytes.split_at(bytes.iter().take_while(|byte| byte.is_ascii_digit()).count());
+        let digits = |bytes: &'a [u8]| {
+            bytes.split_at(
+                bytes
+                    .iter()
+                    .take_while(|byte| byte.is_ascii_digit())
+                    .count(),
+            )
+        };
         let (is_negative, unsigned) = match text.trim_ascii().as_bytes() {
             [b'-', rest @ ..] => (true, rest),
             [b'+', rest @ ..] | rest => (false, rest),
@@ -77,32 +94,57 @@ impl<'a> Written<'a> {
         let (fraction, rest) = rest.strip_prefix(b".").map_or((&[][..], rest), digits);
         let exponent = match rest {
             [] => Some(0),
-            [b'e' | b'E', exponent @ ..] => str::from_utf8(exponent).ok().and_then(|text| text.parse::<i32>().ok()),
+            [b'e' | b'E', exponent @ ..] => str::from_utf8(exponent)
+                .ok()
+                .and_then(|text| text.parse::<i32>().ok()),
             _ => None,
         };
         match exponent {
-            Some(exponent) if whole.len() + fraction.len() > 0 => {
-                Ok(Self { is_negative, whole, fraction, exponent: i64::from(exponent) - fraction.len() as i64 })
+            Some(exponent) if whole.len() + fraction.len() > 0 => Ok(Self {
+                is_negative,
+                whole,
+                fraction,
+                exponent: i64::from(exponent) - fraction.len() as i64,
+            }),
+            _ if ["nan", "inf", "infinity"]
+                .iter()
+                .any(|word| unsigned.eq_ignore_ascii_case(word.as_bytes())) =>
+            {
+                Err(
+                    Error::unsupported(format_args!("the numeric value \"{text}\""))
+                        .with_hint("Use double precision."),
+                )
             }
-            _ if ["nan", "inf", "infinity"].iter().any(|word| unsigned.eq_ignore_ascii_case(word.as_bytes())) => {
-                Err(Error::unsupported(format_args!("the numeric value \"{text}\"")).with_hint("Use double precision."))
-            }
-            _ => Err(invalid_syntax(SqlState::INVALID_TEXT_REPRESENTATION, "numeric", text)),
+            _ => Err(invalid_syntax(
+                SqlState::INVALID_TEXT_REPRESENTATION,
+                "numeric",
+                text,
+            )),
         }
     }
 
     fn digits(&self) -> impl Iterator<Item = u8> {
-        self.whole.iter().chain(self.fraction).map(|digit| digit - b'0')
+        self.whole
+            .iter()
+            .chain(self.fraction)
+            .map(|digit| digit - b'0')
     }
 
     /// The narrowest type that holds it as written.
     pub(crate) fn natural_type(&self) -> Result<Numeric> {
         let significant = self.digits().skip_while(|&digit| digit == 0).count() as i64;
-        let whole = if significant == 0 { 0 } else { (significant + self.exponent).max(0) };
+        let whole = if significant == 0 {
+            0
+        } else {
+            (significant + self.exponent).max(0)
+        };
         let scale = (-self.exponent).max(0);
         if whole + scale > Numeric::MAX_DIGITS.into() {
-            let error = SqlState::NUMERIC_VALUE_OUT_OF_RANGE.error("value overflows numeric format");
-            return Err(error.with_detail(format!("A numeric holds {} digits.", Numeric::MAX_DIGITS)));
+            let error =
+                SqlState::NUMERIC_VALUE_OUT_OF_RANGE.error("value overflows numeric format");
+            return Err(
+                error.with_detail(format!("A numeric holds {} digits.", Numeric::MAX_DIGITS))
+            );
         }
         Ok(Numeric {
             precision: (whole + scale).max(1) as u8,
@@ -114,7 +156,11 @@ impl<'a> Written<'a> {
     /// Rounds to a declared scale. Any other type refuses a value that it cannot hold exactly.
     pub(crate) fn fit(&self, numeric: Numeric) -> Result<i128> {
         let (value, is_exact) = self.round(numeric.precision, numeric.scale)?;
-        if is_exact || numeric.places == Places::Declared { Ok(value) } else { Err(too_many_places(numeric.scale)) }
+        if is_exact || numeric.places == Places::Declared {
+            Ok(value)
+        } else {
+            Err(too_many_places(numeric.scale))
+        }
     }
 
     /// The value at this scale, and whether it is exact.
@@ -124,7 +170,10 @@ impl<'a> Written<'a> {
         // The commonest values lose no digit, and fit 64 bits.
         if shift >= 0 && (self.whole.len() + self.fraction.len()) as i64 + shift <= 18 {
             let append = |value: i64, digit: &u8| value * 10 + i64::from(digit - b'0');
-            let digits = self.fraction.iter().fold(self.whole.iter().fold(0, append), append);
+            let digits = self
+                .fraction
+                .iter()
+                .fold(self.whole.iter().fold(0, append), append);
             let value = i128::from(digits * ten_to(shift as u8) as i64);
             return if value < limit {
                 Ok((if self.is_negative { -value } else { value }, true))
@@ -146,7 +195,10 @@ impl<'a> Written<'a> {
             }
         }
         if shift > 0 && value != 0 {
-            value = POWERS_OF_TEN.get(shift as usize).and_then(|power| value.checked_mul(*power)).unwrap_or(limit);
+            value = POWERS_OF_TEN
+                .get(shift as usize)
+                .and_then(|power| value.checked_mul(*power))
+                .unwrap_or(limit);
         }
         if value >= limit {
             return Err(overflow(precision, scale));
@@ -165,7 +217,11 @@ pub(super) fn write(out: &mut impl Write, value: i128, numeric: Numeric) -> fmt:
     let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
     let places = match numeric.places {
         Places::Quotient(least) => {
-            let weight = if value == 0 { -1 } else { leading_group(value, numeric.scale).0 };
+            let weight = if value == 0 {
+                -1
+            } else {
+                leading_group(value, numeric.scale).0
+            };
             // Zeros past the scale would claim digits that were never worked out.
             least.max(quotient_places(weight).min(numeric.scale))
         }
@@ -174,8 +230,16 @@ pub(super) fn write(out: &mut impl Write, value: i128, numeric: Numeric) -> fmt:
     out.write_str(if value < 0 { "-" } else { "" })?;
     out.write_str(if whole.is_empty() { "0" } else { whole })?;
     let significant = fraction.trim_end_matches('0');
-    let leading_zeros = if significant.is_empty() { 0 } else { scale - fraction.len() };
-    out.write_str(if places > 0 || !significant.is_empty() { "." } else { "" })?;
+    let leading_zeros = if significant.is_empty() {
+        0
+    } else {
+        scale - fraction.len()
+    };
+    out.write_str(if places > 0 || !significant.is_empty() {
+        "."
+    } else {
+        ""
+    })?;
     (0..leading_zeros).try_for_each(|_| out.write_char('0'))?;
     out.write_str(significant)?;
     (leading_zeros + significant.len()..places.into()).try_for_each(|_| out.write_char('0'))

@@ -8,7 +8,11 @@ use super::{SqlType, Style, restyled};
 use crate::error::Result;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Field(pub(crate) String, pub(crate) SqlType, pub(crate) Option<String>);
+pub(crate) struct Field(
+    pub(crate) String,
+    pub(crate) SqlType,
+    pub(crate) Option<String>,
+);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record(pub(crate) Vec<Field>);
@@ -28,8 +32,14 @@ impl Record {
             out.write_str(if place > 0 { "," } else { "" })?;
             let Some(value) = value else { continue };
             let text = restyled(value, *sql_type, style).map_err(|_| fmt::Error)?;
-            if text.is_empty() || text.contains(|c: char| c.is_ascii_whitespace() || "(),\"\\".contains(c)) {
-                write!(out, "\"{}\"", text.replace('\\', "\\\\").replace('"', "\"\""))?;
+            if text.is_empty()
+                || text.contains(|c: char| c.is_ascii_whitespace() || "(),\"\\".contains(c))
+            {
+                write!(
+                    out,
+                    "\"{}\"",
+                    text.replace('\\', "\\\\").replace('"', "\"\"")
+                )?;
             } else {
                 out.write_str(&text)?;
             }

@@ -44,8 +44,16 @@ pub struct Style {
 impl Style {
     /// The same settings, under another version of the rules of time zones.
     pub(crate) fn under(self, zone_rules: ZoneRules) -> Self {
-        let renewed = if let Zone::Named(place) = self.zone { Zone::named(place.name(), zone_rules) } else { None };
-        Self { zone: renewed.unwrap_or(self.zone), zone_rules, ..self }
+        let renewed = if let Zone::Named(place) = self.zone {
+            Zone::named(place.name(), zone_rules)
+        } else {
+            None
+        };
+        Self {
+            zone: renewed.unwrap_or(self.zone),
+            zone_rules,
+            ..self
+        }
     }
 
     /// That of the elements of arrays and records, as they are kept.

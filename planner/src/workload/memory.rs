@@ -49,28 +49,46 @@ pub(super) struct Account {
 }
 
 fn add<K: Ord + Copy>(totals: &mut BTreeMap<K, u64>, key: K, bytes: i64) {
-    let total = totals.remove(&key).unwrap_or(0).saturating_add_signed(bytes);
+    let total = totals
+        .remove(&key)
+        .unwrap_or(0)
+        .saturating_add_signed(bytes);
     totals.extend((total > 0).then_some((key, total)));
 }
 
 impl Ledger {
     /// Containers take three eighths of the limit, and an eighth is left for what nothing counts.
     pub(super) fn new(limit_bytes: u64) -> Self {
-        Self { limit_bytes, capacity_bytes: limit_bytes / 2, uses: Mutex::default() }
+        Self {
+            limit_bytes,
+            capacity_bytes: limit_bytes / 2,
+            uses: Mutex::default(),
+        }
     }
 
     pub(super) fn max_bytes(&self, pool: &Pool) -> u64 {
-        pool.max_memory_size.map_or(u64::MAX, |max| max.bytes_of(self.capacity_bytes)).min(self.capacity_bytes)
+        pool.max_memory_size
+            .map_or(u64::MAX, |max| max.bytes_of(self.capacity_bytes))
+            .min(self.capacity_bytes)
     }
 
     pub(super) fn used_bytes(&self, pool: ObjectId) -> u64 {
         self.uses.lock().by_pool.get(&pool).copied().unwrap_or(0)
     }
 
-    pub(super) fn account(self: &Arc<Self>, catalog: &Catalog, pool: ObjectId, request: Option<RequestId>) -> Account {
+    pub(super) fn account(
+        self: &Arc<Self>,
+        catalog: &Catalog,
+        pool: ObjectId,
+        request: Option<RequestId>,
+    ) -> Account {
         let (name, terms) = pool_in(catalog, pool);
-        let wanted =
-            || catalog.objects().pools().map(|(own, terms)| (own.id, terms.memory_size.bytes_of(self.capacity_bytes)));
+        let wanted = || {
+            catalog
+                .objects()
+                .pools()
+                .map(|(own, terms)| (own.id, terms.memory_size.bytes_of(self.capacity_bytes)))
+        };
         // The sizes were checked against some node's limit, and this one's may be lower.
         let total = wanted().fold(1.0, |total, (_, bytes)| total + bytes as f64);
         let share = ((self.capacity_bytes / 100 * RESERVABLE_PERCENT) as f64 / total).min(1.0);
@@ -82,7 +100,9 @@ impl Ledger {
             request,
             max_bytes,
             budget_bytes: max_bytes / u64::from(terms.planned_concurrency.unwrap_or(1)),
-            reserved: wanted().map(|(id, bytes)| (id, (bytes as f64 * share) as u64)).collect(),
+            reserved: wanted()
+                .map(|(id, bytes)| (id, (bytes as f64 * share) as u64))
+                .collect(),
         }
     }
 }
@@ -96,15 +116,34 @@ impl Account {
     /// What the pool's own limit leaves, and what the node's does.
     fn free_bytes(&self, uses: &Uses) -> [u64; 2] {
         let used = |pool| uses.by_pool.get(&pool).copied().unwrap_or(0);
-        let unused = self.reserved.iter().map(|&(pool, bytes)| (pool, bytes.saturating_sub(used(pool))));
-        let own: u64 = unused.clone().filter(|(pool, _)| *pool == self.pool).map(|(_, bytes)| bytes).sum();
-        let taken = uses.by_pool.values().copied().chain(unused.map(|(_, bytes)| bytes)).sum();
-        [self.max_bytes.saturating_sub(used(self.pool)), own + self.ledger.capacity_bytes.saturating_sub(taken)]
+        let unused = self
+            .reserved
+            .iter()
+            .map(|&(pool, bytes)| (pool, bytes.saturating_sub(used(pool))));
+        let own: u64 = unused
+            .clone()
+            .filter(|(pool, _)| *pool == self.pool)
+            .map(|(_, bytes)| bytes)
+            .sum();
+        let taken = uses
+            .by_pool
+            .values()
+            .copied()
+            .chain(unused.map(|(_, bytes)| bytes))
+            .sum();
+        [
+            self.max_bytes.saturating_sub(used(self.pool)),
+            own + self.ledger.capacity_bytes.saturating_sub(taken),
+        ]
     }
 
     fn refusal(&self, is_of_pool: bool) -> Error {
         let limit = match is_of_pool {
-            true => format!("MAXMEMORYSIZE of resource pool \"{}\" is {}", self.pool_name, ByteSize(self.max_bytes)),
+            true => format!(
+                "MAXMEMORYSIZE of resource pool \"{}\" is {}",
+                self.pool_name,
+                ByteSize(self.max_bytes)
+            ),
             false => format!(
                 "--memory-limit is {}, of which statements share half",
                 ByteSize(self.ledger.limit_bytes).display().si()
@@ -129,18 +168,34 @@ impl MemoryPool for Account {
         self.record(&mut self.ledger.uses.lock(), -(bytes as i64));
     }
 
-    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> datafusion::error::Result<()> {
+    fn try_grow(
+        &self,
+        reservation: &MemoryReservation,
+        bytes: usize,
+    ) -> datafusion::error::Result<()> {
         let (mut uses, more) = (self.ledger.uses.lock(), bytes as u64);
         let ([in_pool, in_node], size) = (self.free_bytes(&uses), reservation.size() as u64 + more);
-        let is_within_budget = || uses.by_request.get(&self.request).unwrap_or(&0) + more <= self.budget_bytes;
+        let is_within_budget =
+            || uses.by_request.get(&self.request).unwrap_or(&0) + more <= self.budget_bytes;
         let fits = match reservation.consumer().can_spill() {
-            true => size <= LEAST_BYTES || size + more <= in_pool.min(in_node) && is_within_budget(),
+            true => {
+                size <= LEAST_BYTES || size + more <= in_pool.min(in_node) && is_within_budget()
+            }
             // It holds only a batch or two of each sort below it, which may have taken all there is.
-            false if reservation.consumer().name().starts_with("SortPreservingMergeExec") => true,
+            false
+                if reservation
+                    .consumer()
+                    .name()
+                    .starts_with("SortPreservingMergeExec") =>
+            {
+                true
+            }
             false => size <= SMALL_BYTES || more <= in_pool.min(in_node),
         };
         if !fits {
-            return Err(DataFusionError::ResourcesExhausted(self.refusal(in_pool < in_node).ship()));
+            return Err(DataFusionError::ResourcesExhausted(
+                self.refusal(in_pool < in_node).ship(),
+            ));
         }
         self.record(&mut uses, bytes as i64);
         Ok(())

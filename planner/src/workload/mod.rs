@@ -57,8 +57,13 @@ pub(crate) struct PoolStatus {
 
 /// A pool that has been dropped, or that this node has yet to hear of, counts as the general one.
 fn pool_in(catalog: &Catalog, id: ObjectId) -> (&str, Pool) {
-    let object = catalog.objects().get(id).or(catalog.objects().get(ObjectId::GENERAL_POOL));
-    object.and_then(|object| Some((object.name.as_str(), *object.pool()?))).unwrap_or(("", Pool::defaults(id)))
+    let object = catalog
+        .objects()
+        .get(id)
+        .or(catalog.objects().get(ObjectId::GENERAL_POOL));
+    object
+        .and_then(|object| Some((object.name.as_str(), *object.pool()?)))
+        .unwrap_or(("", Pool::defaults(id)))
 }
 
 impl Workload {
@@ -66,7 +71,12 @@ impl Workload {
         let ledger = Arc::new(Ledger::new(resources.memory_limit_bytes));
         let place_count = (ledger.capacity_bytes / PLACE_BYTES).max(FEWEST_PLACES) as usize;
         let queue = Arc::new(Queue::new(log.clone(), place_count));
-        Self { log, ledger, queue, lower_runtimes: resources.lower_runtimes.clone() }
+        Self {
+            log,
+            ledger,
+            queue,
+            lower_runtimes: resources.lower_runtimes.clone(),
+        }
     }
 
     pub(crate) fn limit_bytes(&self) -> u64 {
@@ -97,9 +107,17 @@ impl Workload {
         let catalog = self.log.cached();
         let is_ranked = |id: ObjectId| id == ObjectId::GENERAL_POOL || !Pool::is_built_in(id);
         let own = pool_in(&catalog, pool).1.priority;
-        let ranked = catalog.objects().pools().filter(|(object, _)| is_ranked(object.id));
-        let above = ranked.map(|(_, other)| other.priority).filter(|&other| other > own).unique().count();
-        self.lower_runtimes.get(above.min(self.lower_runtimes.len()).checked_sub(1)?)
+        let ranked = catalog
+            .objects()
+            .pools()
+            .filter(|(object, _)| is_ranked(object.id));
+        let above = ranked
+            .map(|(_, other)| other.priority)
+            .filter(|&other| other > own)
+            .unique()
+            .count();
+        self.lower_runtimes
+            .get(above.min(self.lower_runtimes.len()).checked_sub(1)?)
     }
 
     pub(crate) fn statuses(&self) -> Vec<PoolStatus> {

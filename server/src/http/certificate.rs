@@ -30,7 +30,9 @@ pub(crate) fn own_certificate(node_dir: &Path, address: SocketAddr) -> Result<Tl
     }
     let key = KeyPair::generate()?;
     let mut parameters = CertificateParams::new(host_names(address))?;
-    parameters.distinguished_name.push(DnType::CommonName, "covey console");
+    parameters
+        .distinguished_name
+        .push(DnType::CommonName, "covey console");
     let certificate = parameters.self_signed(&key)?;
     write_pem(&key_file, "PRIVATE KEY", &key.serialize_der(), 0o600)?;
     write_pem(&certificate_file, "CERTIFICATE", certificate.der(), 0o644)?;
@@ -49,11 +51,21 @@ fn host_names(address: SocketAddr) -> Vec<String> {
 }
 
 fn write_pem(path: &Path, label: &str, bytes: &[u8], mode: u32) -> Result<()> {
-    let lines: Vec<_> = bytes.chunks(PEM_LINE_BYTES).map(|line| BASE64_STANDARD.encode(line)).collect();
-    let text = format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", lines.join("\n"));
+    let lines: Vec<_> = bytes
+        .chunks(PEM_LINE_BYTES)
+        .map(|line| BASE64_STANDARD.encode(line))
+        .collect();
+    let text = format!(
+        "-----BEGIN {label}-----\n{}\n-----END {label}-----\n",
+        lines.join("\n")
+    );
     // A file that is there already would keep its mode.
     _ = fs::remove_file(path);
-    let file = File::options().write(true).create_new(true).mode(mode).open(path);
+    let file = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(mode)
+        .open(path);
     file.and_then(|mut file| file.write_all(text.as_bytes()))
         .with_context(|| format!("cannot write \"{}\"", path.display()))
 }

@@ -39,10 +39,19 @@ const JSON: &str = "application/json";
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-pub(crate) async fn serve(listener: Listener, tls: TlsAcceptor, door: Arc<Door>) -> anyhow::Result<()> {
+pub(crate) async fn serve(
+    listener: Listener,
+    tls: TlsAcceptor,
+    door: Arc<Door>,
+) -> anyhow::Result<()> {
     loop {
         let (stream, place) = listener.accept().await?;
-        let greeted = greet(stream, tls.clone(), door.clone(), listener.address.ip().is_loopback());
+        let greeted = greet(
+            stream,
+            tls.clone(),
+            door.clone(),
+            listener.address.ip().is_loopback(),
+        );
         tokio::spawn(async move {
             if let Err(error) = greeted.await {
                 tracing::debug!("an HTTP connection has failed: {error}");
@@ -53,13 +62,31 @@ pub(crate) async fn serve(listener: Listener, tls: TlsAcceptor, door: Arc<Door>)
 }
 
 /// One port takes both HTTP and HTTPS, as the clients' takes connections with and without TLS.
-async fn greet(stream: TcpStream, tls: TlsAcceptor, door: Arc<Door>, is_loopback: bool) -> anyhow::Result<()> {
+async fn greet(
+    stream: TcpStream,
+    tls: TlsAcceptor,
+    door: Arc<Door>,
+    is_loopback: bool,
+) -> anyhow::Result<()> {
     let (client, server, mut first) = (stream.peer_addr()?, stream.local_addr()?, [0]);
     timeout(PATIENCE, stream.peek(&mut first)).await??;
     let is_encrypted = first == [TLS_HANDSHAKE];
-    let approach = Approach { client, server, is_loopback, is_encrypted, is_console: true };
+    let approach = Approach {
+        client,
+        server,
+        is_loopback,
+        is_encrypted,
+        is_console: true,
+    };
     match is_encrypted {
-        true => converse(timeout(PATIENCE, tls.accept(stream)).await??, &door, approach).await,
+        true => {
+            converse(
+                timeout(PATIENCE, tls.accept(stream)).await??,
+                &door,
+                approach,
+            )
+            .await
+        }
         false => converse(stream, &door, approach).await,
     }
 }
@@ -85,9 +112,10 @@ async fn answer(request: Request<Incoming>, door: Arc<Door>, approach: Approach)
     // A password must not cross a network in the clear, so there the page that asks for one is not served either.
     let is_exposed = !approach.is_loopback && !approach.is_encrypted;
     match (request.method(), request.uri().path()) {
-        (&Method::POST, "/console") if is_exposed => {
-            console::refusal(StatusCode::FORBIDDEN, "beyond loopback, the console takes a log-in only over HTTPS")
-        }
+        (&Method::POST, "/console") if is_exposed => console::refusal(
+            StatusCode::FORBIDDEN,
+            "beyond loopback, the console takes a log-in only over HTTPS",
+        ),
         (&Method::POST, "/console") => console::answer(request, door, approach).await,
         (&Method::GET | &Method::HEAD, "/health" | "/health/ready") => monitor::health(&door, true),
         (&Method::GET | &Method::HEAD, "/health/live") => monitor::health(&door, false),
@@ -95,7 +123,11 @@ async fn answer(request: Request<Incoming>, door: Arc<Door>, approach: Approach)
         (&Method::GET | &Method::HEAD, path) => match console::file(path) {
             Some(_) if is_exposed => redirect_to_https(&request, approach),
             Some((kind, text)) => respond(StatusCode::OK, kind, text),
-            None => respond(StatusCode::NOT_FOUND, PLAIN_TEXT, "There is no such page.\n"),
+            None => respond(
+                StatusCode::NOT_FOUND,
+                PLAIN_TEXT,
+                "There is no such page.\n",
+            ),
         },
         _ => respond(StatusCode::METHOD_NOT_ALLOWED, PLAIN_TEXT, "Use GET.\n"),
     }
@@ -103,7 +135,10 @@ async fn answer(request: Request<Incoming>, door: Arc<Door>, approach: Approach)
 
 /// The port is the same.
 fn redirect_to_https(request: &Request<Incoming>, approach: Approach) -> Response {
-    let host = request.headers().get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let host = request
+        .headers()
+        .get(header::HOST)
+        .and_then(|host| Authority::try_from(host.as_bytes()).ok());
     let host = match host {
         Some(host) => format!("{}:{}", host.host(), host.port_u16().unwrap_or(HTTP_PORT)),
         None => approach.server.to_string(),
@@ -123,7 +158,9 @@ fn respond(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Re
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     *response.status_mut() = status;
     response
 }

@@ -26,10 +26,21 @@ type Beats = Lines<BufReader<client::TlsStream<TcpStream>>>;
 pub(super) async fn send(mut stream: Proven, liveness: Liveness) -> io::Result<()> {
     let mut changes = liveness.changes();
     loop {
-        let unheard: Vec<_> = changes.borrow_and_update().unheard.keys().copied().collect();
-        stream.write_all(format!("{}\n", serde_json::json!(unheard)).as_bytes()).await?;
+        let unheard: Vec<_> = changes
+            .borrow_and_update()
+            .unheard
+            .keys()
+            .copied()
+            .collect();
+        stream
+            .write_all(format!("{}\n", serde_json::json!(unheard)).as_bytes())
+            .await?;
         stream.flush().await?;
-        _ = timeout(BEAT_INTERVAL, changes.wait_for(|now| !now.unheard.keys().eq(&unheard))).await;
+        _ = timeout(
+            BEAT_INTERVAL,
+            changes.wait_for(|now| !now.unheard.keys().eq(&unheard)),
+        )
+        .await;
     }
 }
 
@@ -45,14 +56,26 @@ async fn patiently<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T
 }
 
 async fn next_beat(beats: &mut Beats) -> io::Result<BTreeSet<Incarnation>> {
-    Ok(serde_json::from_str(&beats.next_line().await?.ok_or(io::ErrorKind::UnexpectedEof)?)?)
+    Ok(serde_json::from_str(
+        &beats
+            .next_line()
+            .await?
+            .ok_or(io::ErrorKind::UnexpectedEof)?,
+    )?)
 }
 
 /// A connection, and its first beat.
-async fn connect(credentials: &Credentials, node: &Node) -> io::Result<(Beats, BTreeSet<Incarnation>)> {
+async fn connect(
+    credentials: &Credentials,
+    node: &Node,
+) -> io::Result<(Beats, BTreeSet<Incarnation>)> {
     patiently(async {
-        let mut beats =
-            BufReader::new(credentials.connect(&node.address, node.incarnation, Purpose::Heartbeats).await?).lines();
+        let mut beats = BufReader::new(
+            credentials
+                .connect(&node.address, node.incarnation, Purpose::Heartbeats)
+                .await?,
+        )
+        .lines();
         next_beat(&mut beats).await.map(|first| (beats, first))
     })
     .await
@@ -78,31 +101,54 @@ pub(super) struct Watcher {
 
 impl Watcher {
     pub(super) fn new(engine: Arc<Engine>, credentials: Credentials, me: Incarnation) -> Self {
-        Self { engine, credentials, me, listeners: HashMap::new() }
+        Self {
+            engine,
+            credentials,
+            me,
+            listeners: HashMap::new(),
+        }
     }
 
     /// What this gives is ready once each new member has been heard, or given up on.
     pub(super) fn follow(&mut self, catalog: &Catalog) -> impl Future + use<> {
-        let members = || catalog.cluster().nodes().filter(|node| node.incarnation != self.me);
+        let members = || {
+            catalog
+                .cluster()
+                .nodes()
+                .filter(|node| node.incarnation != self.me)
+        };
         let current: BTreeSet<_> = members().map(|node| node.incarnation).collect();
         let mut verdicts = Vec::new();
         for node in members() {
             self.listeners.entry(node.incarnation).or_insert_with(|| {
-                let ((known, verdict), credentials) = (oneshot::channel(), self.credentials.clone());
+                let ((known, verdict), credentials) =
+                    (oneshot::channel(), self.credentials.clone());
                 verdicts.push(verdict);
-                AbortOnDropHandle::new(tokio::spawn(listen(self.engine.clone(), credentials, node.clone(), known)))
+                AbortOnDropHandle::new(tokio::spawn(listen(
+                    self.engine.clone(),
+                    credentials,
+                    node.clone(),
+                    known,
+                )))
             });
         }
         // A process that is no longer a member is watched for as long as statements may be waiting on it.
         let hearing = self.engine.liveness().now();
         let is_over = |node: &Incarnation| !current.contains(node) && hearing.has_long_lost(*node);
-        self.listeners.extract_if(|node, _| is_over(node)).for_each(|(gone, _)| self.engine.liveness().forget(gone));
+        self.listeners
+            .extract_if(|node, _| is_over(node))
+            .for_each(|(gone, _)| self.engine.liveness().forget(gone));
         futures::future::join_all(verdicts)
     }
 }
 
 /// Drops `known` once the node has been heard or lost for the first time.
-async fn listen(engine: Arc<Engine>, credentials: Credentials, node: Node, known: oneshot::Sender<()>) {
+async fn listen(
+    engine: Arc<Engine>,
+    credentials: Credentials,
+    node: Node,
+    known: oneshot::Sender<()>,
+) {
     let mut known = Some(known);
     loop {
         if let Ok((mut beats, first)) = connect(&credentials, &node).await {

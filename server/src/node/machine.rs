@@ -20,9 +20,13 @@ pub(crate) fn memory_limit_bytes(given: Option<ByteSize>, node_count: u64) -> Re
     if let Some(given) = given {
         return Ok(given.as_u64());
     }
-    let system =
-        System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
-    match system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) {
+    let system = System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    );
+    match system
+        .cgroup_limits()
+        .map_or(system.total_memory(), |limits| limits.total_memory)
+    {
         0 => bail!("cannot tell how much memory this machine has: give --memory-limit"),
         total => Ok((total / 4 * 3 / node_count).max(LEAST_MEMORY.as_u64())),
     }
@@ -48,7 +52,9 @@ pub(crate) fn usage() -> Option<(u64, usize)> {
         false,
         ProcessRefreshKind::nothing().with_memory(),
     );
-    system.process(me).and_then(|process| Some((process.memory(), process.open_files()?)))
+    system
+        .process(me)
+        .and_then(|process| Some((process.memory(), process.open_files()?)))
 }
 
 pub(super) fn query_runtime(niceness: i32) -> std::io::Result<Runtime> {

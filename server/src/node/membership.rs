@@ -36,17 +36,35 @@ pub(super) async fn join(
             Some(given) => password::change_to(&given, &catalog)?,
             None => None,
         };
-        if let Some(exposed) = exposed.filter(|_| secure.is_none() && !superuser_has_password(&catalog)) {
+        if let Some(exposed) =
+            exposed.filter(|_| secure.is_none() && !superuser_has_password(&catalog))
+        {
             bail!(
                 "cannot listen on {exposed}: only a loopback address is allowed until the superuser has a password; \
                 use --password-file or COVEY_PASSWORD"
             );
         }
-        let name = choose_name(&catalog, &database, options.node.clone().or(node_dir.node_name(&database)?)).await?;
-        let replaces = catalog.cluster().node_named(&name).map(|member| member.incarnation);
-        let start = Change::StartNode { name: name.clone(), address: address.clone(), replaces };
-        let changes =
-            is_new.then(|| Change::CreateDatabase(database.clone())).into_iter().chain(secure).chain([start]).collect();
+        let name = choose_name(
+            &catalog,
+            &database,
+            options.node.clone().or(node_dir.node_name(&database)?),
+        )
+        .await?;
+        let replaces = catalog
+            .cluster()
+            .node_named(&name)
+            .map(|member| member.incarnation);
+        let start = Change::StartNode {
+            name: name.clone(),
+            address: address.clone(),
+            replaces,
+        };
+        let changes = is_new
+            .then(|| Change::CreateDatabase(database.clone()))
+            .into_iter()
+            .chain(secure)
+            .chain([start])
+            .collect();
         match log.commit(None, changes).await {
             // Another node was starting at the same time, and took that place.
             Err(StorageError::Conflict(_)) => {}
@@ -60,15 +78,31 @@ pub(super) async fn join(
     }
 }
 
-async fn choose_name(catalog: &Catalog, database: &Database, wanted: Option<String>) -> Result<String> {
+async fn choose_name(
+    catalog: &Catalog,
+    database: &Database,
+    wanted: Option<String>,
+) -> Result<String> {
     // They are only for calling, so the incarnation does not matter.
-    let (cluster, credentials) = (catalog.cluster(), Credentials::new(database, Incarnation::default())?);
+    let (cluster, credentials) = (
+        catalog.cluster(),
+        Credentials::new(database, Incarnation::default())?,
+    );
     // A member that is down may be slow to refuse, so it is called only if its place may be taken.
-    let is_called = |member: &&Node| member.is_up() || wanted.as_ref().is_none_or(|name| *name == member.name);
-    let call = async |member| is_running(&credentials, member).await.map(|is_running| (member, is_running));
-    let members = futures::future::try_join_all(cluster.nodes().filter(is_called).map(call)).await?;
+    let is_called =
+        |member: &&Node| member.is_up() || wanted.as_ref().is_none_or(|name| *name == member.name);
+    let call = async |member| {
+        is_running(&credentials, member)
+            .await
+            .map(|is_running| (member, is_running))
+    };
+    let members =
+        futures::future::try_join_all(cluster.nodes().filter(is_called).map(call)).await?;
     if let Some(name) = wanted {
-        if let Some((member, _)) = members.iter().find(|(member, is_running)| member.name == name && *is_running) {
+        if let Some((member, _)) = members
+            .iter()
+            .find(|(member, is_running)| member.name == name && *is_running)
+        {
             bail!("node {name} is already running, at {}", member.address);
         }
         return Ok(name);

@@ -48,9 +48,18 @@ pub(crate) const CONSOLE: &str = " has its console at ";
 pub(crate) fn serve(options: Serve) -> Result<()> {
     // The usual soft limit is lower than the connections that a node takes.
     let files = getrlimit(Resource::Nofile);
-    _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: files.maximum,
+            ..files
+        },
+    );
     let queries = machine::query_runtime(0)?;
-    let lower: Vec<_> = machine::LOWER_NICENESS.into_iter().map(machine::query_runtime).collect::<Result<_, _>>()?;
+    let lower: Vec<_> = machine::LOWER_NICENESS
+        .into_iter()
+        .map(machine::query_runtime)
+        .collect::<Result<_, _>>()?;
     let sockets = Builder::new_current_thread().enable_all().build()?;
     let outcome = sockets.block_on(async {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -68,21 +77,40 @@ pub(crate) fn serve(options: Serve) -> Result<()> {
             _ = tokio::io::copy(&mut stdin, &mut nowhere), if options.stop_with_stdin => Ok(()),
         }
     });
-    lower.into_iter().chain([queries, sockets]).for_each(Runtime::shutdown_background);
+    lower
+        .into_iter()
+        .chain([queries, sockets])
+        .for_each(Runtime::shutdown_background);
     outcome
 }
 
-async fn run(options: &Serve, queries: &Handle, lower: &[Runtime], draining: &CancellationToken) -> Result<()> {
+async fn run(
+    options: &Serve,
+    queries: &Handle,
+    lower: &[Runtime],
+    draining: &CancellationToken,
+) -> Result<()> {
     let tls = options.tls_cert.as_ref().zip(options.tls_key.as_ref());
-    let tls = tls.map(|(certificate, key)| wire::Tls::load(certificate, key, options.require_tls)).transpose()?;
+    let tls = tls
+        .map(|(certificate, key)| wire::Tls::load(certificate, key, options.require_tls))
+        .transpose()?;
     let clients = Listener::bind(&options.listen, wire::MAX_LOGGING_IN).await?;
     let peers = Listener::bind(&options.cluster_listen, peers::MAX_UNPROVEN).await?;
-    let browsers = options.http_listen.as_deref().map(|address| Listener::bind(address, http::MAX_CONNECTIONS));
+    let browsers = options
+        .http_listen
+        .as_deref()
+        .map(|address| Listener::bind(address, http::MAX_CONNECTIONS));
     let browsers = OptionFuture::from(browsers).await.transpose()?;
     let console = browsers.as_ref().map(|own| own.address);
-    let exposed = [clients.address, peers.address].into_iter().chain(console).find(|own| !own.ip().is_loopback());
+    let exposed = [clients.address, peers.address]
+        .into_iter()
+        .chain(console)
+        .find(|own| !own.ip().is_loopback());
     if peers.address.ip().is_unspecified() && options.advertise.is_none() {
-        bail!("--cluster-listen {} is no address that other nodes can call: add --advertise", options.cluster_listen);
+        bail!(
+            "--cluster-listen {} is no address that other nodes can call: add --advertise",
+            options.cluster_listen
+        );
     }
     let store = covey_storage::communal::open(&options.shared.storage).await?;
     let log = CommitLog::open(store.clone(), system_clock()).await?;
@@ -98,32 +126,73 @@ async fn run(options: &Serve, queries: &Handle, lower: &[Runtime], draining: &Ca
         parallelism: std::thread::available_parallelism()?.get(),
         memory_limit_bytes: machine::memory_limit_bytes(options.shared.memory_limit, 1)?,
         spill_folder: node_dir.empty_spill_folder()?,
-        lower_runtimes: lower.iter().map(|runtime| runtime.handle().clone()).collect(),
+        lower_runtimes: lower
+            .iter()
+            .map(|runtime| runtime.handle().clone())
+            .collect(),
     };
     machine::choose_page_size(resources.memory_limit_bytes);
-    let address = options.advertise.clone().unwrap_or(peers.address.to_string());
+    let address = options
+        .advertise
+        .clone()
+        .unwrap_or(peers.address.to_string());
     let me = membership::join(&log, &node_dir, options, address, exposed).await?;
 
-    let storage =
-        Storage::new(&me, log.clone(), Containers::new(store, depot, Budget::within(resources.memory_limit_bytes)));
-    let (tuple_mover, passes) = (Arc::new(TupleMover::new(storage.clone())), Arc::new(Passes::default()));
+    let storage = Storage::new(
+        &me,
+        log.clone(),
+        Containers::new(store, depot, Budget::within(resources.memory_limit_bytes)),
+    );
+    let (tuple_mover, passes) = (
+        Arc::new(TupleMover::new(storage.clone())),
+        Arc::new(Passes::default()),
+    );
     let credentials = Credentials::new(log.cached().database(), me.incarnation)?;
-    let engine =
-        Engine::new(&me, storage.clone(), tuple_mover.clone(), passes.clone(), credentials.clone(), resources)?;
+    let engine = Engine::new(
+        &me,
+        storage.clone(),
+        tuple_mover.clone(),
+        passes.clone(),
+        credentials.clone(),
+        resources,
+    )?;
     let (calls, incoming) = mpsc::unbounded_channel();
-    let calls_served = queries.spawn(engine.clone().serve_peers(UnboundedReceiverStream::new(incoming)));
-    tokio::spawn(peers::accept(peers, credentials.clone(), engine.liveness().clone(), queries.clone(), calls));
+    let calls_served = queries.spawn(
+        engine
+            .clone()
+            .serve_peers(UnboundedReceiverStream::new(incoming)),
+    );
+    tokio::spawn(peers::accept(
+        peers,
+        credentials.clone(),
+        engine.liveness().clone(),
+        queries.clone(),
+        calls,
+    ));
 
     let mut watcher = heartbeat::Watcher::new(engine.clone(), credentials, me.incarnation);
     watcher.follow(&log.cached()).await;
     engine.adopt_bundled_time_zones().await?;
     let warmer = Warmer::new(storage.clone(), engine.clone(), passes);
-    let upkeep = queries.spawn(upkeep::run(engine.clone(), storage.clone(), tuple_mover, warmer, draining.clone()));
+    let upkeep = queries.spawn(upkeep::run(
+        engine.clone(),
+        storage.clone(),
+        tuple_mover,
+        warmer,
+        draining.clone(),
+    ));
     let is_console_exposed = console.is_some_and(|address| !address.ip().is_loopback());
-    let scheme = if tls.is_some() || is_console_exposed { "https" } else { "http" };
-    let console = console.map(|address| format!("\n{}{CONSOLE}{scheme}://{address}/", me.name)).unwrap_or_default();
+    let scheme = if tls.is_some() || is_console_exposed {
+        "https"
+    } else {
+        "http"
+    };
+    let console = console
+        .map(|address| format!("\n{}{CONSOLE}{scheme}://{address}/", me.name))
+        .unwrap_or_default();
     // In one write, since a reader may leave after the first line.
-    std::io::stdout().write_all(format!("{}{READY}{}{console}\n", me.name, clients.address).as_bytes())?;
+    std::io::stdout()
+        .write_all(format!("{}{READY}{}{console}\n", me.name, clients.address).as_bytes())?;
     let door = Arc::new(wire::Door {
         engine,
         log: log.clone(),
@@ -176,7 +245,12 @@ async fn follow_log(
                 }
                 draining.cancel();
             }
-            Ok(catalog) if catalog.cluster().node(me.id).is_some_and(|node| node.incarnation != me.incarnation) => {
+            Ok(catalog)
+                if catalog
+                    .cluster()
+                    .node(me.id)
+                    .is_some_and(|node| node.incarnation != me.incarnation) =>
+            {
                 bail!("{}: {}", me.name, covey_storage::Error::Fenced)
             }
             Ok(catalog) => {

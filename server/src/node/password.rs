@@ -13,8 +13,15 @@ pub(super) fn change_to(given: &str, catalog: &Catalog) -> Result<Option<Change>
     if catalog.version() == Version(0) {
         return Ok(Some(Change::Alter(Object::superuser(hashed))));
     }
-    let mut superuser = Object::clone(catalog.objects().get(ObjectId::SUPERUSER).context("there is no superuser")?);
-    let ObjectKind::Role(role) = &mut superuser.kind else { bail!("the superuser is not a role") };
+    let mut superuser = Object::clone(
+        catalog
+            .objects()
+            .get(ObjectId::SUPERUSER)
+            .context("there is no superuser")?,
+    );
+    let ObjectKind::Role(role) = &mut superuser.kind else {
+        bail!("the superuser is not a role")
+    };
     match &role.password {
         None => role.password = hashed,
         // It may have been given in its hashed form.

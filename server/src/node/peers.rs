@@ -23,8 +23,12 @@ pub(super) async fn accept(
     calls: mpsc::UnboundedSender<Proven>,
 ) {
     while let Ok((mut stream, place)) = listener.accept().await {
-        let (credentials, liveness, queries, calls) =
-            (credentials.clone(), liveness.clone(), queries.clone(), calls.clone());
+        let (credentials, liveness, queries, calls) = (
+            credentials.clone(),
+            liveness.clone(),
+            queries.clone(),
+            calls.clone(),
+        );
         let deadline = Instant::now() + PROOF_PATIENCE;
         let prove = async move |stream| {
             let _until_proven = place;
@@ -40,7 +44,9 @@ pub(super) async fn accept(
                 Purpose::Heartbeats => heartbeat::send(prove(stream).await?, liveness).await?,
                 Purpose::Calls => {
                     let stream = stream.into_std()?;
-                    queries.spawn(async move { anyhow::Ok(calls.send(prove(TcpStream::from_std(stream)?).await?)?) });
+                    queries.spawn(async move {
+                        anyhow::Ok(calls.send(prove(TcpStream::from_std(stream)?).await?)?)
+                    });
                 }
             }
             anyhow::Ok(())

@@ -36,7 +36,10 @@ pub(super) async fn run(
 }
 
 fn is_primary(storage: &Storage, engine: &Engine, shard: ShardId) -> bool {
-    engine.cluster().subscription(storage.node, shard).is_some_and(|own| own.is_primary)
+    engine
+        .cluster()
+        .subscription(storage.node, shard)
+        .is_some_and(|own| own.is_primary)
 }
 
 /// Logs a duty's failure once, however often it repeats.
@@ -47,11 +50,17 @@ struct Reporter {
 
 impl Reporter {
     fn new(duty: &'static str) -> Self {
-        Self { duty, is_failing: false }
+        Self {
+            duty,
+            is_failing: false,
+        }
     }
 
     async fn pause_after(&mut self, outcome: covey_storage::Result<()>) {
-        if let (false, Err(error)) = (std::mem::replace(&mut self.is_failing, outcome.is_err()), outcome) {
+        if let (false, Err(error)) = (
+            std::mem::replace(&mut self.is_failing, outcome.is_err()),
+            outcome,
+        ) {
             tracing::warn!("cannot {}: {error}", self.duty);
         }
         sleep(PAUSE).await;
@@ -59,8 +68,10 @@ impl Reporter {
 }
 
 async fn keep_lease(storage: Arc<Storage>) {
-    let (mut keeper, mut reporter) =
-        (LeaseKeeper::default(), Reporter::new("keep this node's lease and clock in order"));
+    let (mut keeper, mut reporter) = (
+        LeaseKeeper::default(),
+        Reporter::new("keep this node's lease and clock in order"),
+    );
     loop {
         reporter.pause_after(keeper.step(&storage).await).await;
     }
@@ -70,7 +81,11 @@ async fn move_tuples(storage: Arc<Storage>, tuple_mover: Arc<TupleMover>, engine
     let mut reporter = Reporter::new("merge containers");
     loop {
         let outcome = match engine.admit_tuple_mover().await {
-            Ok(_ticket) => tuple_mover.step(|shard| is_primary(&storage, &engine, shard)).await,
+            Ok(_ticket) => {
+                tuple_mover
+                    .step(|shard| is_primary(&storage, &engine, shard))
+                    .await
+            }
             Err(refusal) => Err(covey_storage::Error::Refused(refusal.to_string())),
         };
         reporter.pause_after(outcome).await;
@@ -78,10 +93,16 @@ async fn move_tuples(storage: Arc<Storage>, tuple_mover: Arc<TupleMover>, engine
 }
 
 async fn clean(storage: Arc<Storage>, engine: Arc<Engine>) {
-    let (mut cleaner, mut reporter) = (Cleaner::new(CHECKPOINT_INTERVAL), Reporter::new("clean communal storage"));
+    let (mut cleaner, mut reporter) = (
+        Cleaner::new(CHECKPOINT_INTERVAL),
+        Reporter::new("clean communal storage"),
+    );
     loop {
-        let outcome =
-            if is_primary(&storage, &engine, ShardId::REPLICA) { cleaner.step(&storage).await } else { Ok(()) };
+        let outcome = if is_primary(&storage, &engine, ShardId::REPLICA) {
+            cleaner.step(&storage).await
+        } else {
+            Ok(())
+        };
         reporter.pause_after(outcome).await;
     }
 }
@@ -99,6 +120,8 @@ async fn keep_depot_warm(mut warmer: Warmer) {
 async fn pass_verdicts(storage: Arc<Storage>, engine: Arc<Engine>, draining: CancellationToken) {
     let (mut waited, mut reporter) = (0, Reporter::new("record which nodes are down"));
     loop {
-        reporter.pause_after(verdicts::step(&engine, &storage, &draining, &mut waited).await).await;
+        reporter
+            .pause_after(verdicts::step(&engine, &storage, &draining, &mut waited).await)
+            .await;
     }
 }

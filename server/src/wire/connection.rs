@@ -61,15 +61,26 @@ pub(super) async fn attend<T>(
 }
 
 impl Connection {
-    pub(super) fn new(mut socket: Socket, session: Session, damaged_log: Option<Arc<CommitLog>>) -> Self {
+    pub(super) fn new(
+        mut socket: Socket,
+        session: Session,
+        damaged_log: Option<Arc<CommitLog>>,
+    ) -> Self {
         socket.terminated = session.termination();
-        Self { socket, session, portals: HashMap::new(), reported_settings: Vec::new(), damaged_log }
+        Self {
+            socket,
+            session,
+            portals: HashMap::new(),
+            reported_settings: Vec::new(),
+            damaged_log,
+        }
     }
 
     pub(super) async fn serve(mut self, draining: CancellationToken) -> io::Result<()> {
         let ((process_id, secret), terminated) = (self.session.key(), self.session.termination());
         self.socket.send(Authentication::Ok);
-        self.socket.send(BackendKeyData::new(process_id, SecretKey::I32(secret)));
+        self.socket
+            .send(BackendKeyData::new(process_id, SecretKey::I32(secret)));
         let mut patience = self.ready().await?;
         // After an error in the extended protocol, everything up to the next Sync is ignored.
         let (mut is_skipping, mut is_at_rest) = (false, true);
@@ -86,7 +97,10 @@ impl Connection {
                 Ok((kind, _)) if is_skipping && kind != b'S' => continue,
                 Ok((kind, Ok(message))) => {
                     let caught = AssertUnwindSafe(self.act_on(message)).catch_unwind().await;
-                    (kind, caught.unwrap_or_else(|panic| Err(Error::from_panic(panic).into())))
+                    (
+                        kind,
+                        caught.unwrap_or_else(|panic| Err(Error::from_panic(panic).into())),
+                    )
                 }
                 Ok((kind, Err(error))) => (kind, Err(error.into())),
                 Err(failure) => (0, Err(failure)),
@@ -105,16 +119,21 @@ impl Connection {
             if ends_exchange {
                 patience = self.ready().await?;
             }
-            is_at_rest = ends_exchange && self.session.transaction_status() == TransactionStatus::Idle;
+            is_at_rest =
+                ends_exchange && self.session.transaction_status() == TransactionStatus::Idle;
         }
     }
 
     async fn act_on(&mut self, message: Frontend) -> Result<()> {
-        if let (Some(log), Frontend::Query(_) | Frontend::Parse(_)) = (&self.damaged_log, &message) {
+        if let (Some(log), Frontend::Query(_) | Frontend::Parse(_)) = (&self.damaged_log, &message)
+        {
             log.latest().await.map_err(Error::from)?;
             // The entries that have come back may have changed the user's password or rights.
-            let error = SqlState::ADMIN_SHUTDOWN.error("terminating connection that began while the log was damaged");
-            return Err(Failure::Fatal(error.with_hint("The log has been mended. Connect again.")));
+            let error = SqlState::ADMIN_SHUTDOWN
+                .error("terminating connection that began while the log was damaged");
+            return Err(Failure::Fatal(
+                error.with_hint("The log has been mended. Connect again."),
+            ));
         }
         match message {
             Frontend::Query(query) => self.simple_query(&query.query).await,
@@ -140,15 +159,26 @@ impl Connection {
 
     fn send_notices(&mut self) {
         for notice in self.session.take_notices() {
-            self.socket.send_notice(if notice.is_warning { "WARNING" } else { "NOTICE" }, &notice.report);
+            self.socket.send_notice(
+                if notice.is_warning {
+                    "WARNING"
+                } else {
+                    "NOTICE"
+                },
+                &notice.report,
+            );
         }
     }
 
     /// Gives how long the client may now be silent.
     async fn ready(&mut self) -> io::Result<Option<Duration>> {
         let settings = self.session.reported_settings();
-        for (name, value) in settings.iter().filter(|setting| !self.reported_settings.contains(setting)) {
-            self.socket.send(ParameterStatus::new((*name).into(), value.clone()));
+        for (name, value) in settings
+            .iter()
+            .filter(|setting| !self.reported_settings.contains(setting))
+        {
+            self.socket
+                .send(ParameterStatus::new((*name).into(), value.clone()));
         }
         self.reported_settings = settings;
         let status = match self.session.transaction_status() {
@@ -175,12 +205,27 @@ impl Connection {
         for (position, statement) in statements.iter().enumerate() {
             let interrupt = self.arm(Some(statement), statements.len() > 1);
             let is_lone = position + 1 == statements.len() && self.session.may_run_alone(statement);
-            let tag = match self.start(Run { statement, parameters: &[], told: None }, is_lone, &interrupt).await? {
+            let tag = match self
+                .start(
+                    Run {
+                        statement,
+                        parameters: &[],
+                        told: None,
+                    },
+                    is_lone,
+                    &interrupt,
+                )
+                .await?
+            {
                 Progress::Done(tag) => tag,
                 Progress::Reading(mut cursor) => {
                     let format_codes = cursor.own_format_codes();
-                    self.socket.send(describe_rows(&cursor.columns, format_codes));
-                    cursor.send_rows(&mut self.socket, &interrupt, format_codes, None).await?.unwrap_or_default()
+                    self.socket
+                        .send(describe_rows(&cursor.columns, format_codes));
+                    cursor
+                        .send_rows(&mut self.socket, &interrupt, format_codes, None)
+                        .await?
+                        .unwrap_or_default()
                 }
             };
             self.session.end_statement()?;
@@ -216,8 +261,13 @@ impl Connection {
 
     /// A commit that was abandoned half-way would leave the client not knowing whether it happened.
     async fn end_transaction(&mut self, statement: &Statement) -> Result<Outcome> {
-        let commits = statement.commits() && self.session.transaction_status() != TransactionStatus::Failed;
-        let held = if commits { self.prepare_commit().await } else { Ok(()) };
+        let commits =
+            statement.commits() && self.session.transaction_status() != TransactionStatus::Failed;
+        let held = if commits {
+            self.prepare_commit().await
+        } else {
+            Ok(())
+        };
         if held.is_err() {
             self.session.abort();
         }
@@ -227,11 +277,20 @@ impl Connection {
     }
 
     async fn run(&mut self, run: Run<'_>, interrupt: &Interrupt) -> Result<Outcome> {
-        let outcome = attend(&mut self.socket, interrupt, self.session.execute(run.statement, run.parameters)).await?;
+        let outcome = attend(
+            &mut self.socket,
+            interrupt,
+            self.session.execute(run.statement, run.parameters),
+        )
+        .await?;
         let oid = |column: &ResultColumn| WireType::of(column.sql_type).oid;
         match (&outcome, run.told) {
-            (Outcome::Rows { columns, .. }, Some(told)) if !told.iter().map(oid).eq(columns.iter().map(oid)) => {
-                Err(SqlState::FEATURE_NOT_SUPPORTED.error("cached plan must not change result type").into())
+            (Outcome::Rows { columns, .. }, Some(told))
+                if !told.iter().map(oid).eq(columns.iter().map(oid)) =>
+            {
+                Err(SqlState::FEATURE_NOT_SUPPORTED
+                    .error("cached plan must not change result type")
+                    .into())
             }
             _ => Ok(outcome),
         }
@@ -255,7 +314,12 @@ impl Connection {
     }
 
     /// Runs a statement up to its first rows, or to its end if it has none.
-    pub(super) async fn start(&mut self, run: Run<'_>, is_lone: bool, interrupt: &Interrupt) -> Result<Progress> {
+    pub(super) async fn start(
+        &mut self,
+        run: Run<'_>,
+        is_lone: bool,
+        interrupt: &Interrupt,
+    ) -> Result<Progress> {
         let statement = run.statement;
         let outcome = if is_lone {
             self.run_alone(run, interrupt).await?
@@ -267,7 +331,12 @@ impl Connection {
         self.send_notices();
         Ok(Progress::Done(match outcome {
             Outcome::Rows { columns, rows, tag } => {
-                return Ok(Progress::Reading(Box::new(Cursor::new(columns, rows, tag, self.session.style()))));
+                return Ok(Progress::Reading(Box::new(Cursor::new(
+                    columns,
+                    rows,
+                    tag,
+                    self.session.style(),
+                ))));
             }
             Outcome::Done(tag) => tag,
             Outcome::CopyIn(copy) => {
@@ -282,7 +351,8 @@ impl Connection {
 
 fn idle_too_long(is_between_transactions: bool) -> Error {
     match is_between_transactions {
-        true => SqlState::IDLE_SESSION_TIMEOUT.error("terminating connection due to idle-session timeout"),
+        true => SqlState::IDLE_SESSION_TIMEOUT
+            .error("terminating connection due to idle-session timeout"),
         false => SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT
             .error("terminating connection due to idle-in-transaction timeout"),
     }

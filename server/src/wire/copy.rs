@@ -6,7 +6,9 @@ use covey_planner::{Error, SqlState};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use pgwire::messages::PgWireFrontendMessage as Frontend;
-use pgwire::messages::copy::{CopyDone, CopyInResponse, CopyOutResponse, MESSAGE_TYPE_BYTE_COPY_DATA};
+use pgwire::messages::copy::{
+    CopyDone, CopyInResponse, CopyOutResponse, MESSAGE_TYPE_BYTE_COPY_DATA,
+};
 
 use super::connection::{Connection, attend};
 use super::interrupt::Interrupt;
@@ -23,8 +25,9 @@ impl Connection {
         ));
         self.socket.flush().await?;
         let mut broken = None;
-        let data: BoxStream<Result<Bytes, Error>> =
-            futures::stream::try_unfold((&mut self.socket, &mut broken), |(socket, broken)| async move {
+        let data: BoxStream<Result<Bytes, Error>> = futures::stream::try_unfold(
+            (&mut self.socket, &mut broken),
+            |(socket, broken)| async move {
                 match next_data(socket).await {
                     Ok(bytes) => Ok(bytes.map(|bytes| (bytes, (socket, broken)))),
                     Err(Failure::Statement(error)) => Err(error),
@@ -33,16 +36,29 @@ impl Connection {
                         Err(SqlState::CONNECTION_FAILURE.error("the client has gone"))
                     }
                 }
-            })
-            .boxed();
+            },
+        )
+        .boxed();
         let outcome = interrupt.guard(self.session.copy_in(copy, data)).await;
         broken.map_or(outcome.map_err(Failure::from), Err)
     }
 
     /// Gives the count of rows.
     pub(super) async fn copy_out(&mut self, copy: CopyOut, interrupt: &Interrupt) -> Result<u64> {
-        let (CopyOut { is_binary, column_count, mut preamble, mut chunks }, socket) = (copy, &mut self.socket);
-        socket.send(CopyOutResponse::new(is_binary.into(), column_count as i16, vec![is_binary.into(); column_count]));
+        let (
+            CopyOut {
+                is_binary,
+                column_count,
+                mut preamble,
+                mut chunks,
+            },
+            socket,
+        ) = (copy, &mut self.socket);
+        socket.send(CopyOutResponse::new(
+            is_binary.into(),
+            column_count as i16,
+            vec![is_binary.into(); column_count],
+        ));
         let mut row_count = 0;
         while let Some(chunk) = attend(socket, interrupt, chunks.try_next()).await? {
             for (start, end) in [0].iter().chain(&chunk.ends).zip(&chunk.ends) {

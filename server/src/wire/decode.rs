@@ -21,10 +21,19 @@ pub(super) fn decode(mut frame: BytesMut) -> Result<PgWireFrontendMessage, Error
         .try_for_each(|text| text_from_bytes(text).map(drop))?;
 
     let mut context = DecodeContext::new(ProtocolVersion::PROTOCOL3_0);
-    (context.awaiting_frontend_ssl, context.awaiting_frontend_startup) = (false, false);
+    (
+        context.awaiting_frontend_ssl,
+        context.awaiting_frontend_startup,
+    ) = (false, false);
     let is_whole = has_all_fields(frame[0], &frame[HEADER_BYTES..]).is_some();
-    let message = is_whole.then(|| PgWireFrontendMessage::decode(&mut frame, &context).ok().flatten());
-    message.flatten().ok_or_else(|| protocol_violation("invalid message format"))
+    let message = is_whole.then(|| {
+        PgWireFrontendMessage::decode(&mut frame, &context)
+            .ok()
+            .flatten()
+    });
+    message
+        .flatten()
+        .ok_or_else(|| protocol_violation("invalid message format"))
 }
 
 /// `pgwire` panics if a message is shorter than its own counts say.

@@ -16,12 +16,22 @@ pub(super) fn termination() -> Error {
 
 impl Interrupt {
     pub(super) fn new(cancelled: CancellationToken, session: &Session) -> Self {
-        let deadline = session.statement_timeout().map(|timeout| Instant::now() + timeout);
-        Self { cancelled, terminated: session.termination(), capped: session.runtime_cap(), deadline }
+        let deadline = session
+            .statement_timeout()
+            .map(|timeout| Instant::now() + timeout);
+        Self {
+            cancelled,
+            terminated: session.termination(),
+            capped: session.runtime_cap(),
+            deadline,
+        }
     }
 
     /// Does the work, unless the statement is cancelled or runs out of time first.
-    pub(super) async fn guard<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    pub(super) async fn guard<T>(
+        &self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
         let cause = tokio::select! {
             biased;
             () = self.terminated.cancelled() => return Err(termination()),

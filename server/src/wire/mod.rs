@@ -54,7 +54,12 @@ pub(crate) struct Approach {
 pub(crate) async fn accept_clients(listener: Listener, door: Arc<Door>) -> anyhow::Result<()> {
     loop {
         let (stream, place) = listener.accept().await?;
-        let greeted = startup::greet(stream, door.clone(), listener.address.ip().is_loopback(), place);
+        let greeted = startup::greet(
+            stream,
+            door.clone(),
+            listener.address.ip().is_loopback(),
+            place,
+        );
         tokio::spawn(async {
             if let Err(error) = greeted.await {
                 tracing::debug!("a client left while connecting: {error}");
@@ -65,5 +70,7 @@ pub(crate) async fn accept_clients(listener: Listener, door: Arc<Door>) -> anyho
 
 /// For our own clients. The client library's text for a server's error is just "db error".
 pub(crate) fn message_of(error: &tokio_postgres::Error) -> String {
-    error.as_db_error().map_or_else(|| error.to_string(), |error| error.message().into())
+    error
+        .as_db_error()
+        .map_or_else(|| error.to_string(), |error| error.message().into())
 }

@@ -19,7 +19,11 @@ pub(super) fn is_binary(format_codes: &[i16], place: usize) -> bool {
 
 pub(super) fn describe_rows(columns: &[ResultColumn], format_codes: &[i16]) -> RowDescription {
     let describe = |(place, column): (usize, &ResultColumn)| {
-        let WireType { oid, size_bytes, modifier } = WireType::of(column.sql_type);
+        let WireType {
+            oid,
+            size_bytes,
+            modifier,
+        } = WireType::of(column.sql_type);
         let (table, number) = column.origin.unwrap_or_default();
         FieldDescription::new(
             column.name.clone(),
@@ -45,12 +49,22 @@ pub(super) struct Cursor {
 
 impl Cursor {
     pub(super) fn new(columns: Vec<ResultColumn>, rows: RowStream, tag: Tag, style: Style) -> Self {
-        Self { columns, rows, held: None, tag, style }
+        Self {
+            columns,
+            rows,
+            held: None,
+            tag,
+            style,
+        }
     }
 
     /// For a client that cannot ask for any.
     pub(super) fn own_format_codes(&self) -> &'static [i16] {
-        if matches!(self.tag, Tag::Fetch { is_binary: true }) { &[1] } else { &[] }
+        if matches!(self.tag, Tag::Fetch { is_binary: true }) {
+            &[1]
+        } else {
+            &[]
+        }
     }
 
     /// Gives the command tag, or `None` if it stopped at `limit`.
@@ -77,11 +91,14 @@ impl Cursor {
             };
             let count = limit.map_or(batch.num_rows(), |limit| batch.num_rows().min(limit - sent));
             for row in 0..count {
-                socket.send_with(MESSAGE_TYPE_BYTE_DATA_ROW, |out| self.write_row(out, &batch, row, format_codes))?;
+                socket.send_with(MESSAGE_TYPE_BYTE_DATA_ROW, |out| {
+                    self.write_row(out, &batch, row, format_codes)
+                })?;
                 socket.flush_if_full().await?;
             }
             sent += count;
-            self.held = (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));
+            self.held =
+                (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));
         }
         Ok(None)
     }

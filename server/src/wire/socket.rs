@@ -83,12 +83,13 @@ impl Socket {
         self.fill(HEADER_BYTES).await?;
         let (kind, length) = (self.input[0], (&self.input[1..]).get_u32() as usize + 1);
         if !b"BCDEFHPQSXcdf".contains(&kind) || length < HEADER_BYTES {
-            return Err(Failure::Fatal(protocol_violation(format!("invalid frontend message of type {kind}"))));
+            return Err(Failure::Fatal(protocol_violation(format!(
+                "invalid frontend message of type {kind}"
+            ))));
         } else if length > MAX_MESSAGE_BYTES {
-            return Err(Failure::Fatal(
-                SqlState::PROGRAM_LIMIT_EXCEEDED
-                    .error(format!("a message may be at most {} MB", MAX_MESSAGE_BYTES >> 20)),
-            ));
+            return Err(Failure::Fatal(SqlState::PROGRAM_LIMIT_EXCEEDED.error(
+                format!("a message may be at most {} MB", MAX_MESSAGE_BYTES >> 20),
+            )));
         }
         self.fill(length).await?;
         Ok((kind, decode(self.input.split_to(length))))
@@ -100,7 +101,9 @@ impl Socket {
         self.fill(HEADER_BYTES).await?;
         let length = (&self.input[1..]).get_u32() as usize + 1;
         if self.input[0] != b'p' || !(HEADER_BYTES..=MAX_LOGIN_BYTES).contains(&length) {
-            return Err(Failure::Fatal(protocol_violation("expected a SASL response")));
+            return Err(Failure::Fatal(protocol_violation(
+                "expected a SASL response",
+            )));
         }
         self.fill(length).await?;
         Ok(self.input.split_to(length).split_off(HEADER_BYTES))
@@ -170,7 +173,11 @@ impl Socket {
     }
 
     pub(super) async fn flush_if_full(&mut self) -> io::Result<()> {
-        if self.output.len() >= WRITE_BYTES { self.flush().await } else { Ok(()) }
+        if self.output.len() >= WRITE_BYTES {
+            self.flush().await
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -190,9 +197,25 @@ pub(super) fn with_length(
 }
 
 fn fields(severity: &str, report: &Report) -> Vec<(u8, String)> {
-    let always = [(b'S', severity), (b'V', severity), (b'C', report.state.code()), (b'M', &report.message)];
+    let always = [
+        (b'S', severity),
+        (b'V', severity),
+        (b'C', report.state.code()),
+        (b'M', &report.message),
+    ];
     let position = report.position.map(|position| position.to_string());
-    let optional = [(b'D', &report.detail), (b'H', &report.hint), (b'P', &position), (b'W', &report.context)];
-    let optional = optional.into_iter().filter_map(|(kind, text)| Some((kind, text.as_deref()?)));
-    always.into_iter().chain(optional).map(|(kind, text)| (kind, text.replace('\0', " "))).collect()
+    let optional = [
+        (b'D', &report.detail),
+        (b'H', &report.hint),
+        (b'P', &position),
+        (b'W', &report.context),
+    ];
+    let optional = optional
+        .into_iter()
+        .filter_map(|(kind, text)| Some((kind, text.as_deref()?)));
+    always
+        .into_iter()
+        .chain(optional)
+        .map(|(kind, text)| (kind, text.replace('\0', " ")))
+        .collect()
 }

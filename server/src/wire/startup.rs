@@ -40,31 +40,64 @@ pub(super) async fn greet(
     place: OwnedSemaphorePermit,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let patience = Duration::from_secs(door.log.cached().parameter(Parameter::AuthenticationTimeout).unsigned_abs());
+    let patience = Duration::from_secs(
+        door.log
+            .cached()
+            .parameter(Parameter::AuthenticationTimeout)
+            .unsigned_abs(),
+    );
     let deadline = Instant::now() + patience;
     let request = timeout_at(deadline, read_request(&mut stream, door.tls.is_some())).await??;
     if request.0 == CANCEL_REQUEST {
         return timeout_at(deadline, cancel(&door, &request.1)).await?;
     }
-    let (client, server, is_encrypted) = (stream.peer_addr()?, stream.local_addr()?, request.0 == TLS_REQUEST);
-    let (stream, approach) =
-        (stream.into_std()?, Approach { client, server, is_loopback, is_encrypted, is_console: false });
-    door.queries.clone().spawn(door.sessions.clone().track_future(async move {
-        let connection = timeout_at(deadline, log_in(TcpStream::from_std(stream)?, &door, request, approach)).await??;
-        drop(place);
-        if let Some(connection) = connection { connection.serve(door.draining.clone()).await } else { Ok(()) }
-    }));
+    let (client, server, is_encrypted) = (
+        stream.peer_addr()?,
+        stream.local_addr()?,
+        request.0 == TLS_REQUEST,
+    );
+    let (stream, approach) = (
+        stream.into_std()?,
+        Approach {
+            client,
+            server,
+            is_loopback,
+            is_encrypted,
+            is_console: false,
+        },
+    );
+    door.queries
+        .clone()
+        .spawn(door.sessions.clone().track_future(async move {
+            let connection = timeout_at(
+                deadline,
+                log_in(TcpStream::from_std(stream)?, &door, request, approach),
+            )
+            .await??;
+            drop(place);
+            if let Some(connection) = connection {
+                connection.serve(door.draining.clone()).await
+            } else {
+                Ok(())
+            }
+        }));
     Ok(())
 }
 
 /// A client's end of a connection that never leaves this process.
 pub(crate) fn connect_within(door: Arc<Door>, approach: Approach) -> DuplexStream {
     let (client_end, mut stream) = tokio::io::duplex(64 << 10);
-    door.queries.clone().spawn(door.sessions.clone().track_future(async move {
-        let request = read_request(&mut stream, false).await?;
-        let connection = admit(Socket::new(stream), &door, request, approach).await?;
-        if let Some(connection) = connection { connection.serve(door.draining.clone()).await } else { Ok(()) }
-    }));
+    door.queries
+        .clone()
+        .spawn(door.sessions.clone().track_future(async move {
+            let request = read_request(&mut stream, false).await?;
+            let connection = admit(Socket::new(stream), &door, request, approach).await?;
+            if let Some(connection) = connection {
+                connection.serve(door.draining.clone()).await
+            } else {
+                Ok(())
+            }
+        }));
     client_end
 }
 
@@ -85,8 +118,14 @@ async fn read_request(stream: &mut impl Stream, offers_tls: bool) -> io::Result<
 
 /// The client waits until this connection ends, and may then send its next statement.
 async fn cancel(door: &Door, mut key: &[u8]) -> io::Result<()> {
-    let passed_on = door.engine.clone().cancel(key.try_get_i32()?, key.try_get_i32()?);
-    door.queries.spawn(passed_on).await?.map_err(io::Error::other)
+    let passed_on = door
+        .engine
+        .clone()
+        .cancel(key.try_get_i32()?, key.try_get_i32()?);
+    door.queries
+        .spawn(passed_on)
+        .await?
+        .map_err(io::Error::other)
 }
 
 /// `None` if the client only cancels, or has been turned away.
@@ -120,7 +159,9 @@ async fn admit(
 ) -> io::Result<Option<Connection>> {
     match open_session(&mut socket, door, request, approach).await {
         Ok((session, damaged_log)) => Ok(Some(Connection::new(socket, session, damaged_log))),
-        Err(Failure::Statement(error) | Failure::Fatal(error)) => socket.end_with(&error).await.map(|()| None),
+        Err(Failure::Statement(error) | Failure::Fatal(error)) => {
+            socket.end_with(&error).await.map(|()| None)
+        }
         Err(Failure::Gone(error)) => Err(error),
     }
 }
@@ -132,20 +173,42 @@ async fn open_session(
     (version, body): Request,
     approach: Approach,
 ) -> Result<(Session, Option<Arc<CommitLog>>)> {
-    let Approach { client, server, is_encrypted, is_console, .. } = approach;
+    let Approach {
+        client,
+        server,
+        is_encrypted,
+        is_console,
+        ..
+    } = approach;
     if door.draining.is_cancelled() {
-        return Err(SqlState::CANNOT_CONNECT_NOW.error("the database system is shutting down").into());
+        return Err(SqlState::CANNOT_CONNECT_NOW
+            .error("the database system is shutting down")
+            .into());
     } else if door.tls.as_ref().is_some_and(|tls| tls.is_required) && !is_encrypted {
-        let error =
-            SqlState::INVALID_AUTHORIZATION_SPECIFICATION.error("this server takes only connections with TLS (SSL)");
+        let error = SqlState::INVALID_AUTHORIZATION_SPECIFICATION
+            .error("this server takes only connections with TLS (SSL)");
         return Err(error.with_hint("Connect with sslmode=require.").into());
     }
     if version >> 16 != VERSION_3_0 >> 16 {
-        return Err(Error::unsupported(format_args!("frontend protocol {}.{}", version >> 16, version & 0xffff)).into());
+        return Err(Error::unsupported(format_args!(
+            "frontend protocol {}.{}",
+            version >> 16,
+            version & 0xffff
+        ))
+        .into());
     }
-    let texts: Vec<_> = body.split(|&byte| byte == 0).map(text_from_bytes).collect::<Result<_, _>>()?;
-    let (mut user, mut database, mut settings, mut extensions) = (None, None, Vec::new(), Vec::new());
-    for &[name, value] in texts.as_chunks().0.iter().take_while(|[name, _]| !name.is_empty()) {
+    let texts: Vec<_> = body
+        .split(|&byte| byte == 0)
+        .map(text_from_bytes)
+        .collect::<Result<_, _>>()?;
+    let (mut user, mut database, mut settings, mut extensions) =
+        (None, None, Vec::new(), Vec::new());
+    for &[name, value] in texts
+        .as_chunks()
+        .0
+        .iter()
+        .take_while(|[name, _]| !name.is_empty())
+    {
         match name {
             "user" => user = Some(value),
             "database" => database = Some(value).filter(|name| !name.is_empty()),
@@ -157,12 +220,22 @@ async fn open_session(
         }
     }
     if version != VERSION_3_0 || !extensions.is_empty() {
-        socket.send(NegotiateProtocolVersion::new(VERSION_3_0.cast_signed(), extensions));
+        socket.send(NegotiateProtocolVersion::new(
+            VERSION_3_0.cast_signed(),
+            extensions,
+        ));
     }
     let user = user.ok_or_else(|| {
-        SqlState::INVALID_AUTHORIZATION_SPECIFICATION.error("no user name specified in startup packet")
+        SqlState::INVALID_AUTHORIZATION_SPECIFICATION
+            .error("no user name specified in startup packet")
     })?;
-    let (role, LoginCatalog { catalog, damaged_log }) = authenticate(socket, door, user, approach).await?;
+    let (
+        role,
+        LoginCatalog {
+            catalog,
+            damaged_log,
+        },
+    ) = authenticate(socket, door, user, approach).await?;
     let login = Login {
         role,
         database: database.unwrap_or(user).into(),
@@ -172,17 +245,31 @@ async fn open_session(
         is_encrypted,
         is_monitor: is_console,
     };
-    Ok((Session::new(door.engine.clone(), &catalog, login)?, damaged_log))
+    Ok((
+        Session::new(door.engine.clone(), &catalog, login)?,
+        damaged_log,
+    ))
 }
 
 /// Reads `-c name=value` and `--name=value`. A backslash keeps a space within a value.
 fn command_line_settings(options: &str) -> Result<Vec<(String, String)>, Error> {
     let options = options.replace("\\ ", "\0");
     let setting = |word: &str| {
-        let pair = word.strip_prefix("--").or(word.strip_prefix("-c")).unwrap_or(word).split_once('=');
-        let (name, value) = pair
-            .ok_or_else(|| protocol_violation(format!("invalid command-line argument for server process: {word}")))?;
+        let pair = word
+            .strip_prefix("--")
+            .or(word.strip_prefix("-c"))
+            .unwrap_or(word)
+            .split_once('=');
+        let (name, value) = pair.ok_or_else(|| {
+            protocol_violation(format!(
+                "invalid command-line argument for server process: {word}"
+            ))
+        })?;
         Ok((name.replace('-', "_"), value.replace('\0', " ")))
     };
-    options.split_whitespace().filter(|&word| word != "-c").map(setting).collect()
+    options
+        .split_whitespace()
+        .filter(|&word| word != "-c")
+        .map(setting)
+        .collect()
 }

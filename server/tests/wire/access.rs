@@ -13,7 +13,10 @@ async fn each_forbidden_action_is_refused() {
     run(&admin, "CREATE DATABASE other").await;
     let ann = log_in(&cluster, 1, "ann", "a").await.unwrap();
     let folder = cluster.storage().with_file_name("export");
-    let files = [format!("COPY own TO '{}'", folder.display()), format!("COPY own FROM '{}'", folder.display())];
+    let files = [
+        format!("COPY own TO '{}'", folder.display()),
+        format!("COPY own FROM '{}'", folder.display()),
+    ];
     let forbidden = "SELECT * FROM t; SELECT count(*) FROM v; SELECT 1 FROM t WHERE false; EXPLAIN SELECT * FROM t;
         SELECT (SELECT max(n) FROM t); WITH w AS (TABLE t) TABLE w; SELECT * FROM hr.pay; COPY t TO STDOUT;
         COPY t FROM STDIN; INSERT INTO t VALUES (1); INSERT INTO own SELECT id FROM t; UPDATE t SET n = 1;
@@ -38,7 +41,11 @@ async fn each_forbidden_action_is_refused() {
     }
     assert_eq!(allowed, [""; 0]);
 
-    run(&admin, "GRANT pg_read_server_files, pg_write_server_files TO ann").await;
+    run(
+        &admin,
+        "GRANT pg_read_server_files, pg_write_server_files TO ann",
+    )
+    .await;
     run(&ann, &files.join(";")).await;
     run(&admin, "REVOKE CONNECT ON DATABASE covey FROM PUBLIC").await;
     assert_eq!(log_in(&cluster, 1, "bob", "b").await.unwrap_err(), "42501");
@@ -56,11 +63,33 @@ async fn a_revoke_on_one_node_holds_on_all_for_what_is_already_prepared() {
         assert_eq!(ann.query(&statement, &[&1]).await.unwrap().len(), 1);
         run(&ann, "BEGIN ISOLATION LEVEL REPEATABLE READ; TABLE t").await;
 
-        run(&admin, if node == 1 { "REVOKE readers FROM ann" } else { "REVOKE ALL ON t FROM readers" }).await;
+        run(
+            &admin,
+            if node == 1 {
+                "REVOKE readers FROM ann"
+            } else {
+                "REVOKE ALL ON t FROM readers"
+            },
+        )
+        .await;
         assert_eq!(outcome(&ann, "TABLE t").await, "42501");
         run(&ann, "ROLLBACK").await;
-        assert_eq!(ann.query(&statement, &[&1]).await.unwrap_err().code().unwrap().code(), "42501");
-        assert_eq!([outcome(&ann, "EXECUTE p").await, outcome(&ann, "TABLE t").await], ["42501"; 2]);
+        assert_eq!(
+            ann.query(&statement, &[&1])
+                .await
+                .unwrap_err()
+                .code()
+                .unwrap()
+                .code(),
+            "42501"
+        );
+        assert_eq!(
+            [
+                outcome(&ann, "EXECUTE p").await,
+                outcome(&ann, "TABLE t").await
+            ],
+            ["42501"; 2]
+        );
     }
 }
 
@@ -68,19 +97,34 @@ async fn a_revoke_on_one_node_holds_on_all_for_what_is_already_prepared() {
 async fn system_tables_hide_what_is_other_users() {
     let (cluster, admin) = start(2, &[]).await;
     run(&admin, SET_UP).await;
-    let (ann, bob) = (log_in(&cluster, 0, "ann", "a").await.unwrap(), log_in(&cluster, 1, "bob", "b").await.unwrap());
+    let (ann, bob) = (
+        log_in(&cluster, 0, "ann", "a").await.unwrap(),
+        log_in(&cluster, 1, "bob", "b").await.unwrap(),
+    );
     let pid = value(&bob, "SELECT pg_backend_pid() /* private */").await;
     let activity = format!("SELECT query FROM pg_stat_activity WHERE pid = {pid}");
-    assert_eq!(value(&admin, &activity).await, "SELECT pg_backend_pid() /* private */");
+    assert_eq!(
+        value(&admin, &activity).await,
+        "SELECT pg_backend_pid() /* private */"
+    );
     assert_eq!(value(&ann, &activity).await, "<insufficient privilege>");
     for function in ["pg_cancel_backend", "pg_terminate_backend"] {
-        assert_eq!(error(&ann, &format!("SELECT {function}({pid})")).await.code().code(), "42501");
+        assert_eq!(
+            error(&ann, &format!("SELECT {function}({pid})"))
+                .await
+                .code()
+                .code(),
+            "42501"
+        );
     }
     for (sql, expected) in [
         ("SELECT DISTINCT user_name FROM sessions", "ann"),
         ("SELECT anchor_table_name FROM projections", "own"),
         ("SELECT count(*) FROM storage_containers", "0"),
-        ("SELECT table_name FROM information_schema.tables WHERE table_schema IN ('public', 'hr')", "own"),
+        (
+            "SELECT table_name FROM information_schema.tables WHERE table_schema IN ('public', 'hr')",
+            "own",
+        ),
     ] {
         assert_eq!(value(&ann, sql).await, expected, "{sql}");
     }
@@ -92,11 +136,18 @@ async fn no_side_door_gives_a_right() {
     run(&admin, SET_UP).await;
     run(&admin, "GRANT SELECT ON t TO readers; GRANT readers TO ann GRANTED BY dbadmin; ALTER ROLE bob CREATEROLE")
         .await;
-    let (ann, bob) = (log_in(&cluster, 1, "ann", "a").await.unwrap(), log_in(&cluster, 1, "bob", "b").await.unwrap());
+    let (ann, bob) = (
+        log_in(&cluster, 1, "ann", "a").await.unwrap(),
+        log_in(&cluster, 1, "bob", "b").await.unwrap(),
+    );
 
     // Her own changes to her role are newer than the revoke, but do not include it.
     let change = "ALTER ROLE ann SET application_name = 'x'";
-    run(&ann, &format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {change}; {change}; TABLE t")).await;
+    run(
+        &ann,
+        &format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {change}; {change}; TABLE t"),
+    )
+    .await;
     run(&admin, "REVOKE readers FROM ann").await;
     assert_eq!(outcome(&ann, "TABLE t").await, "42501");
 
@@ -107,7 +158,11 @@ async fn no_side_door_gives_a_right() {
     .await;
     assert_eq!(value(&admin, "SELECT nextval('s')").await, "1");
 
-    run(&admin, "GRANT pg_write_server_files TO readers; GRANT readers TO ann").await;
+    run(
+        &admin,
+        "GRANT pg_write_server_files TO readers; GRANT readers TO ann",
+    )
+    .await;
     for sql in ["GRANT readers TO bob", "ALTER ROLE ann PASSWORD 'known'"] {
         assert_eq!(outcome(&bob, sql).await, "42501", "{sql}");
     }
@@ -116,12 +171,30 @@ async fn no_side_door_gives_a_right() {
 #[tokio::test]
 async fn roles_stay_sound_as_they_come_and_go() {
     let (cluster, admin) = start(2, &[]).await;
-    run(&admin, "CREATE ROLE a; CREATE ROLE b; CREATE USER c IN ROLE a; ALTER ROLE c SET role = a").await;
+    run(
+        &admin,
+        "CREATE ROLE a; CREATE ROLE b; CREATE USER c IN ROLE a; ALTER ROLE c SET role = a",
+    )
+    .await;
     run(&admin, "BEGIN; GRANT a TO b").await;
     run(&cluster.connect(1).await.unwrap(), "GRANT b TO a").await;
     assert_eq!(outcome(&admin, "COMMIT").await, "40001");
 
-    assert_eq!(value(&log_in(&cluster, 1, "c", "").await.unwrap(), "SELECT current_user").await, "a");
+    assert_eq!(
+        value(
+            &log_in(&cluster, 1, "c", "").await.unwrap(),
+            "SELECT current_user"
+        )
+        .await,
+        "a"
+    );
     run(&admin, "DROP ROLE a").await;
-    assert_eq!(value(&log_in(&cluster, 1, "c", "").await.unwrap(), "SELECT current_user").await, "c");
+    assert_eq!(
+        value(
+            &log_in(&cluster, 1, "c", "").await.unwrap(),
+            "SELECT current_user"
+        )
+        .await,
+        "c"
+    );
 }

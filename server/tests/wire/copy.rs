@@ -12,18 +12,28 @@ const TABLE: &str = "CREATE TABLE t (id int NOT NULL, note varchar(12), price nu
 /// The data goes in messages that end anywhere, even within a character.
 pub(crate) async fn copy_in(client: &Client, options: &str, data: &[u8]) -> Result<u64, DbError> {
     let send = async {
-        let mut sink = pin!(client.copy_in(&format!("COPY t FROM STDIN {options}")).await?);
+        let mut sink = pin!(
+            client
+                .copy_in(&format!("COPY t FROM STDIN {options}"))
+                .await?
+        );
         for piece in data.chunks(data.len() / 50 + 3) {
             sink.send(Bytes::copy_from_slice(piece)).await?;
             sink.flush().await?;
         }
         sink.finish().await
     };
-    send.await.map_err(|error| error.as_db_error().unwrap().clone())
+    send.await
+        .map_err(|error| error.as_db_error().unwrap().clone())
 }
 
 async fn copy_out(client: &Client, options: &str) -> String {
-    let stream = client.copy_out(&format!("COPY (SELECT * FROM t ORDER BY id) TO STDOUT {options}")).await.unwrap();
+    let stream = client
+        .copy_out(&format!(
+            "COPY (SELECT * FROM t ORDER BY id) TO STDOUT {options}"
+        ))
+        .await
+        .unwrap();
     String::from_utf8(stream.try_collect::<Vec<_>>().await.unwrap().concat()).unwrap()
 }
 
@@ -40,13 +50,29 @@ async fn a_file_as_people_save_it_loads_like_a_clean_one() {
         ("CSV", clean.trim_end().to_owned()),
         ("CSV", format!("{clean}\n\r\n")),
         ("CSV", format!("{clean}\\.\n")),
-        ("(FORMAT csv, HEADER match)", format!("\u{feff}\"id\",note,price\n{clean}")),
-        ("(FORMAT csv, DELIMITER ';', NULL 'NA', QUOTE '''')", " 1 ;'a,\"é\"';1.5\n'2';NA;NA\n+3;;-2e0\n".into()),
-        ("(FORMAT csv, ESCAPE '\\', FORCE_NULL (price))", "1,\"a,\\\"é\\\"\",1.499\n2,,\"\"\n3,\"\",-2\n".into()),
-        ("", "1\ta,\"\\303\\xa9\"\t1.5\n2\t\\N\t\\N\n3\t\t-2\n".into()),
+        (
+            "(FORMAT csv, HEADER match)",
+            format!("\u{feff}\"id\",note,price\n{clean}"),
+        ),
+        (
+            "(FORMAT csv, DELIMITER ';', NULL 'NA', QUOTE '''')",
+            " 1 ;'a,\"é\"';1.5\n'2';NA;NA\n+3;;-2e0\n".into(),
+        ),
+        (
+            "(FORMAT csv, ESCAPE '\\', FORCE_NULL (price))",
+            "1,\"a,\\\"é\\\"\",1.499\n2,,\"\"\n3,\"\",-2\n".into(),
+        ),
+        (
+            "",
+            "1\ta,\"\\303\\xa9\"\t1.5\n2\t\\N\t\\N\n3\t\t-2\n".into(),
+        ),
     ] {
         run(&client, &format!("DROP TABLE IF EXISTS t; {TABLE}")).await;
-        assert_eq!(copy_in(&client, options, data.as_bytes()).await, Ok(3), "{data:?}");
+        assert_eq!(
+            copy_in(&client, options, data.as_bytes()).await,
+            Ok(3),
+            "{data:?}"
+        );
         assert_eq!(copy_out(&client, "CSV").await, clean, "{data:?}");
     }
 }
@@ -62,7 +88,12 @@ async fn what_goes_out_comes_back_the_same() {
     )
     .await;
     let text = "1\ta\\tb\\r\\nc\\\\\t1.00\n2\t\\\\N\t\\N\n3\t\\\\.\t3.00\n4\t|\"\t4.00\n";
-    for options in ["", "(DELIMITER '|', HEADER)", "CSV HEADER", "(FORMAT csv, NULL '\\N', ESCAPE '\\')"] {
+    for options in [
+        "",
+        "(DELIMITER '|', HEADER)",
+        "CSV HEADER",
+        "(FORMAT csv, NULL '\\N', ESCAPE '\\')",
+    ] {
         let data = copy_out(&client, options).await;
         run(&client, &format!("DROP TABLE t; {TABLE}")).await;
         assert_eq!(copy_in(&client, options, data.as_bytes()).await, Ok(4));
@@ -75,7 +106,11 @@ async fn a_bad_row_is_named_and_nothing_is_kept() {
     let (_cluster, client) = start(3, &[]).await;
     run(&client, TABLE).await;
     for (data, state, place) in [
-        (&b"1,\"two\nlines\",1\nx,a,1\n"[..], "22P02", "line 3, column id: \"x\""),
+        (
+            &b"1,\"two\nlines\",1\nx,a,1\n"[..],
+            "22P02",
+            "line 3, column id: \"x\"",
+        ),
         (b"1,a,1\n2,a,1000\n", "22003", "line 2, column price"),
         (b"1,thirteen char,1\n", "22001", "line 1, column note"),
         (b"1,a,1\n,a,1\n", "23502", "line 2, column id"),
@@ -92,15 +127,35 @@ async fn a_bad_row_is_named_and_nothing_is_kept() {
     ] {
         let failure = copy_in(&client, "CSV", data).await.unwrap_err();
         assert_eq!(failure.code().code(), state, "{failure:?}");
-        assert!(failure.where_().unwrap().starts_with(&format!("COPY t, {place}")), "{failure:?}");
+        assert!(
+            failure
+                .where_()
+                .unwrap()
+                .starts_with(&format!("COPY t, {place}")),
+            "{failure:?}"
+        );
     }
-    let many: String = (1..=200_000).map(|id| format!("{id},\"some\ntext\",1\n")).collect();
-    let failure = copy_in(&client, "CSV", format!("{many}0,a,b\n").as_bytes()).await.unwrap_err();
-    assert_eq!(failure.where_(), Some("COPY t, line 400001, column price: \"b\""));
+    let many: String = (1..=200_000)
+        .map(|id| format!("{id},\"some\ntext\",1\n"))
+        .collect();
+    let failure = copy_in(&client, "CSV", format!("{many}0,a,b\n").as_bytes())
+        .await
+        .unwrap_err();
+    assert_eq!(
+        failure.where_(),
+        Some("COPY t, line 400001, column price: \"b\"")
+    );
     assert_eq!(value(&client, "SELECT count(*) FROM t").await, "0");
 
     assert_eq!(copy_in(&client, "CSV", many.as_bytes()).await, Ok(200_000));
-    assert_eq!(value(&client, "SELECT count(DISTINCT id), count(DISTINCT note) FROM t").await, "200000|1");
+    assert_eq!(
+        value(
+            &client,
+            "SELECT count(DISTINCT id), count(DISTINCT note) FROM t"
+        )
+        .await,
+        "200000|1"
+    );
 }
 
 #[tokio::test]
@@ -112,10 +167,19 @@ async fn a_copy_that_the_client_abandons_keeps_nothing() {
     drop(sink);
     assert_eq!(value(&client, "SELECT count(*) FROM t").await, "0");
 
-    for (options, state) in
-        [("(QUOTE '\"')", "0A000"), ("(FORMAT xml)", "22023"), ("(COLOUR red)", "42601"), ("(REJECT_LIMIT 1)", "22023")]
-    {
-        assert_eq!(error(&client, &format!("COPY t FROM STDIN {options}")).await.code().code(), state);
+    for (options, state) in [
+        ("(QUOTE '\"')", "0A000"),
+        ("(FORMAT xml)", "22023"),
+        ("(COLOUR red)", "42601"),
+        ("(REJECT_LIMIT 1)", "22023"),
+    ] {
+        assert_eq!(
+            error(&client, &format!("COPY t FROM STDIN {options}"))
+                .await
+                .code()
+                .code(),
+            state
+        );
     }
 }
 
@@ -132,27 +196,71 @@ async fn csv_means_the_same_wherever_a_message_ends() {
         assert_eq!(sink.finish().await.unwrap(), 4, "{cut}");
     }
     let distinct = "SELECT DISTINCT id, note FROM t ORDER BY id";
-    assert_eq!(value(&client, distinct).await, "1|NULL\n2|\n3|\\.\n4|a\r\n\\.\r\nb");
+    assert_eq!(
+        value(&client, distinct).await,
+        "1|NULL\n2|\n3|\\.\n4|a\r\n\\.\r\nb"
+    );
 }
 
 #[tokio::test]
 async fn another_kind_of_file_gets_an_error_that_names_the_option() {
     let (_cluster, client) = start(1, &[]).await;
-    let utf16: Vec<u8> = "\u{feff}1,é,2024-12-31\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = "\u{feff}1,é,2024-12-31\n"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     for (data, line, hint, options) in [
-        (&b"1;\xc3\xa9;2024-12-31\n"[..], 1, "DELIMITER", "DELIMITER ';'"),
-        (b"1,\xe9,2024-12-31\n", 1, "ENCODING 'WIN1252'", "ENCODING 'WIN1252'"),
+        (
+            &b"1;\xc3\xa9;2024-12-31\n"[..],
+            1,
+            "DELIMITER",
+            "DELIMITER ';'",
+        ),
+        (
+            b"1,\xe9,2024-12-31\n",
+            1,
+            "ENCODING 'WIN1252'",
+            "ENCODING 'WIN1252'",
+        ),
         (&utf16, 1, "ENCODING 'UTF16'", "ENCODING 'UTF16'"),
-        (b"id,note,day\n1,\xc3\xa9,2024-12-31\n", 1, "HEADER option", "HEADER"),
-        (b"Sales,,\n\nid,note,day\n1,\xc3\xa9,2024-12-31\n", 2, "HEADER 3", "HEADER 3"),
-        (b"1,\xc3\xa9,31/12/2024\n", 1, "DateStyle = 'ISO, DMY'", "HEADER false"),
+        (
+            b"id,note,day\n1,\xc3\xa9,2024-12-31\n",
+            1,
+            "HEADER option",
+            "HEADER",
+        ),
+        (
+            b"Sales,,\n\nid,note,day\n1,\xc3\xa9,2024-12-31\n",
+            2,
+            "HEADER 3",
+            "HEADER 3",
+        ),
+        (
+            b"1,\xc3\xa9,31/12/2024\n",
+            1,
+            "DateStyle = 'ISO, DMY'",
+            "HEADER false",
+        ),
     ] {
-        run(&client, "RESET DateStyle; DROP TABLE IF EXISTS t; CREATE TABLE t (id int, note text, day date)").await;
+        run(
+            &client,
+            "RESET DateStyle; DROP TABLE IF EXISTS t; CREATE TABLE t (id int, note text, day date)",
+        )
+        .await;
         let failure = copy_in(&client, "CSV", data).await.unwrap_err();
-        assert!(failure.hint().is_some_and(|given| given.contains(hint)), "{failure:?}");
-        assert!(failure.where_().unwrap().contains(&format!("line {line}")), "{failure:?}");
+        assert!(
+            failure.hint().is_some_and(|given| given.contains(hint)),
+            "{failure:?}"
+        );
+        assert!(
+            failure.where_().unwrap().contains(&format!("line {line}")),
+            "{failure:?}"
+        );
         run(&client, "SET DateStyle = 'ISO, DMY'").await;
-        assert_eq!(copy_in(&client, &format!("(FORMAT csv, {options})"), data).await, Ok(1));
+        assert_eq!(
+            copy_in(&client, &format!("(FORMAT csv, {options})"), data).await,
+            Ok(1)
+        );
         assert_eq!(value(&client, "TABLE t").await, "1|é|2024-12-31");
     }
 }
@@ -162,8 +270,25 @@ async fn bad_rows_can_be_skipped_up_to_a_limit() {
     let (_cluster, client) = start(2, &[]).await;
     run(&client, TABLE).await;
     let data = b"1,a,1\nx,b,2\n3,c\n4,d,1000\n5,e,5\n";
-    let failure = copy_in(&client, "(FORMAT csv, ON_ERROR ignore, REJECT_LIMIT 2)", data).await.unwrap_err();
-    assert!(failure.message().contains("REJECT_LIMIT (2)"), "{failure:?}");
-    assert_eq!(copy_in(&client, "(FORMAT csv, ON_ERROR ignore, REJECT_LIMIT 3)", data).await, Ok(2));
+    let failure = copy_in(
+        &client,
+        "(FORMAT csv, ON_ERROR ignore, REJECT_LIMIT 2)",
+        data,
+    )
+    .await
+    .unwrap_err();
+    assert!(
+        failure.message().contains("REJECT_LIMIT (2)"),
+        "{failure:?}"
+    );
+    assert_eq!(
+        copy_in(
+            &client,
+            "(FORMAT csv, ON_ERROR ignore, REJECT_LIMIT 3)",
+            data
+        )
+        .await,
+        Ok(2)
+    );
     assert_eq!(copy_out(&client, "CSV").await, "1,a,1.00\n5,e,5.00\n");
 }

@@ -11,7 +11,9 @@ use crate::startup::refusal;
 use crate::{outcome, run, start, until, value};
 
 fn newest(cluster: &Cluster, folder: &str) -> Option<PathBuf> {
-    files_under(&cluster.storage().join(folder)).into_iter().max()
+    files_under(&cluster.storage().join(folder))
+        .into_iter()
+        .max()
 }
 
 #[tokio::test]
@@ -35,7 +37,10 @@ async fn a_node_that_meets_a_lost_entry_stops_until_it_is_put_back() {
     assert_eq!(outcome(&newcomer, "SELECT 1").await, "XX001");
     cluster.kill([1]).await.unwrap();
     let message = refusal(&mut cluster.command(1)).await;
-    assert!(message.contains(entry.file_name().unwrap().to_str().unwrap()), "{message}");
+    assert!(
+        message.contains(entry.file_name().unwrap().to_str().unwrap()),
+        "{message}"
+    );
 
     assert!(!entry.exists());
     std::fs::rename(&aside, &entry).unwrap();
@@ -60,6 +65,9 @@ async fn a_damaged_checkpoint_stops_neither_a_start_nor_a_backup() {
     let (_restored, copy) = restored(cluster.storage(), &[]).await;
     assert_eq!(value(&copy, "SELECT count(*) FROM t").await, "510");
     cluster.restart(0).await.unwrap();
-    assert_eq!(value(&cluster.connect(0).await.unwrap(), "SELECT count(*) FROM t").await, "510");
+    assert_eq!(
+        value(&cluster.connect(0).await.unwrap(), "SELECT count(*) FROM t").await,
+        "510"
+    );
     until(|| files_under(&cluster.storage().join("checkpoint")).len() == 2).await;
 }

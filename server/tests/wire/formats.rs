@@ -14,7 +14,11 @@ use crate::{COVEY, rows, run, value};
 
 fn fixtures() -> Vec<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
-    let fixtures: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let fixtures: Vec<_> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     assert!(!fixtures.is_empty());
     fixtures
 }
@@ -23,7 +27,9 @@ fn fixtures() -> Vec<PathBuf> {
 fn cluster_on(fixture: &Path) -> Cluster {
     let cluster = Cluster::new(COVEY, &[]).unwrap();
     for file in files_under(&fixture.join("communal")) {
-        let copy = cluster.storage().join(file.strip_prefix(fixture.join("communal")).unwrap());
+        let copy = cluster
+            .storage()
+            .join(file.strip_prefix(fixture.join("communal")).unwrap());
         std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
         std::fs::copy(file, copy).unwrap();
     }
@@ -31,7 +37,14 @@ fn cluster_on(fixture: &Path) -> Cluster {
 }
 
 async fn check(cluster: &Cluster, file: &Path) {
-    assert_passes(&Target { servers: vec![cluster.config(0)], is_forced: false }, file).await;
+    assert_passes(
+        &Target {
+            servers: vec![cluster.config(0)],
+            is_forced: false,
+        },
+        file,
+    )
+    .await;
 }
 
 /// A digest of the rows of each table and view.
@@ -40,7 +53,9 @@ async fn digests(client: &Client) -> Vec<String> {
         WHERE table_schema IN ('public', 'shop') ORDER BY 1";
     let mut digests = Vec::new();
     for name in rows(client, names).await {
-        let digest = format!("SELECT '{name}', md5(string_agg(own::text, '' ORDER BY own::text)) FROM {name} own");
+        let digest = format!(
+            "SELECT '{name}', md5(string_agg(own::text, '' ORDER BY own::text)) FROM {name} own"
+        );
         digests.push(value(client, &digest).await);
     }
     assert!(digests.len() > 3, "{digests:?}");
@@ -49,7 +64,11 @@ async fn digests(client: &Client) -> Vec<String> {
 
 async fn assert_writes_outlast_a_restart_and_a_backup(mut cluster: Cluster, node_count: usize) {
     let client = cluster.connect(0).await.unwrap();
-    run(&client, "CREATE TABLE later AS SELECT generate_series(1, 2000) AS n").await;
+    run(
+        &client,
+        "CREATE TABLE later AS SELECT generate_series(1, 2000) AS n",
+    )
+    .await;
     let expected = digests(&client).await;
     run(&client, "SELECT do_tm_task('mergeout')").await;
 
@@ -57,7 +76,10 @@ async fn assert_writes_outlast_a_restart_and_a_backup(mut cluster: Cluster, node
     for node in 0..node_count {
         cluster.restart(node).await.unwrap();
     }
-    assert_eq!(digests(&cluster.connect(node_count - 1).await.unwrap()).await, expected);
+    assert_eq!(
+        digests(&cluster.connect(node_count - 1).await.unwrap()).await,
+        expected
+    );
     let (_restored, client) = restored(cluster.storage(), &[]).await;
     assert_eq!(digests(&client).await, expected);
 }
@@ -78,7 +100,10 @@ async fn a_backup_leaves_a_stored_database_as_it_was_and_opens_whole_on_one_node
     for fixture in fixtures() {
         let source = cluster_on(&fixture);
         let (cluster, _) = restored(source.storage(), &[]).await;
-        assert_eq!(files_under(&source.storage()).len(), files_under(&fixture.join("communal")).len());
+        assert_eq!(
+            files_under(&source.storage()).len(),
+            files_under(&fixture.join("communal")).len()
+        );
         check(&cluster, &fixture.join("contents.slt")).await;
         assert_writes_outlast_a_restart_and_a_backup(cluster, 1).await;
     }

@@ -19,15 +19,24 @@ const RUNNING: &str = "FROM pg_stat_activity WHERE state = 'active' AND pid <> p
 
 async fn start_filled() -> (Cluster, Client) {
     let (cluster, client) = start(3, &[]).await;
-    run(&client, "CREATE TABLE t AS SELECT g AS id FROM generate_series(1, 20000) g").await;
+    run(
+        &client,
+        "CREATE TABLE t AS SELECT g AS id FROM generate_series(1, 20000) g",
+    )
+    .await;
     (cluster, client)
 }
 
 /// Waits for a half second in which no node uses a tenth of a core.
 async fn until_idle(cluster: &Cluster) {
     let ticks = |node| {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", cluster.pid(node).unwrap())).unwrap();
-        stat.split(' ').skip(13).take(2).map(|field| field.parse::<u64>().unwrap()).sum::<u64>()
+        let stat =
+            std::fs::read_to_string(format!("/proc/{}/stat", cluster.pid(node).unwrap())).unwrap();
+        stat.split(' ')
+            .skip(13)
+            .take(2)
+            .map(|field| field.parse::<u64>().unwrap())
+            .sum::<u64>()
     };
     for _ in 0..120 {
         let before = [0, 1, 2].map(ticks);
@@ -49,14 +58,24 @@ async fn a_cancel_or_a_timeout_leaves_every_node_idle_and_the_session_usable() {
                 eventually(&watcher, &format!("SELECT count(*) {RUNNING}"), "1").await;
                 tokio::time::sleep(Duration::from_millis(500)).await;
                 match by_function {
-                    true => assert_eq!(value(&watcher, &format!("SELECT pg_cancel_backend(pid) {RUNNING}")).await, "t"),
+                    true => assert_eq!(
+                        value(
+                            &watcher,
+                            &format!("SELECT pg_cancel_backend(pid) {RUNNING}")
+                        )
+                        .await,
+                        "t"
+                    ),
                     false => client.cancel_token().cancel_query(NoTls).await.unwrap(),
                 }
             };
             assert_eq!(tokio::join!(outcome(&client, sql), cancel).0, "57014");
             until_idle(&cluster).await;
         }
-        assert_eq!(outcome(&client, &format!("SET statement_timeout = 500; {sql}")).await, "57014");
+        assert_eq!(
+            outcome(&client, &format!("SET statement_timeout = 500; {sql}")).await,
+            "57014"
+        );
         until_idle(&cluster).await;
         assert_eq!(value(&client, "SELECT count(*) FROM t").await, "20000");
     }
@@ -65,13 +84,23 @@ async fn a_cancel_or_a_timeout_leaves_every_node_idle_and_the_session_usable() {
 #[tokio::test]
 async fn a_closed_socket_or_a_terminated_session_leaves_every_node_idle() {
     let (cluster, watcher) = start_filled().await;
-    for (sql, is_terminated) in ENDLESS.into_iter().flat_map(|sql| [(sql, false), (sql, true)]) {
+    for (sql, is_terminated) in ENDLESS
+        .into_iter()
+        .flat_map(|sql| [(sql, false), (sql, true)])
+    {
         let mut wire = Wire::connect(cluster.port(2)).await;
         wire.send(&[(b'Q', format!("{sql}\0").into())]).await;
         eventually(&watcher, &format!("SELECT count(*) {RUNNING}"), "1").await;
         tokio::time::sleep(Duration::from_millis(500)).await;
         if is_terminated {
-            assert_eq!(value(&watcher, &format!("SELECT pg_terminate_backend(pid) {RUNNING}")).await, "t");
+            assert_eq!(
+                value(
+                    &watcher,
+                    &format!("SELECT pg_terminate_backend(pid) {RUNNING}")
+                )
+                .await,
+                "t"
+            );
             let mut reply = Vec::new();
             wire.0.read_to_end(&mut reply).await.unwrap();
             assert!(reply.windows(6).any(|field| field == b"C57P01"));

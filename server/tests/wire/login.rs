@@ -8,7 +8,9 @@ use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use tokio_rustls::rustls::client::danger::{
+    HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
+};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use tokio_rustls::rustls::{self, ClientConfig, DigitallySignedStruct, SignatureScheme};
 
@@ -17,8 +19,13 @@ use crate::{COVEY, PASSWORD, error, eventually, log_in, log_of, run, start, star
 
 /// A certificate and its key, in `folder`. Gives the flags that name them.
 pub(crate) fn tls_flags(folder: &TempDir) -> [String; 2] {
-    let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout key -out cert".split(' ');
-    let made = std::process::Command::new("openssl").args(request).current_dir(folder).output().unwrap();
+    let request =
+        "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout key -out cert".split(' ');
+    let made = std::process::Command::new("openssl")
+        .args(request)
+        .current_dir(folder)
+        .output()
+        .unwrap();
     assert!(made.status.success(), "{made:?}");
     ["cert", "key"].map(|name| format!("--tls-{name}={}", folder.path().join(name).display()))
 }
@@ -26,8 +33,16 @@ pub(crate) fn tls_flags(folder: &TempDir) -> [String; 2] {
 #[tokio::test]
 async fn a_password_must_be_given_on_every_node_and_shows_nowhere() {
     let (cluster, admin) = start_guarded(2, &[]).await;
-    run(&admin, "CREATE USER ann PASSWORD 'hunter2'; CREATE ROLE staff PASSWORD 'hunter2'").await;
-    run(&admin, "CREATE USER old PASSWORD 'hunter2' VALID UNTIL '2020-01-01'").await;
+    run(
+        &admin,
+        "CREATE USER ann PASSWORD 'hunter2'; CREATE ROLE staff PASSWORD 'hunter2'",
+    )
+    .await;
+    run(
+        &admin,
+        "CREATE USER old PASSWORD 'hunter2' VALID UNTIL '2020-01-01'",
+    )
+    .await;
     for (user, password, expected) in [
         ("dbadmin", PASSWORD, "ok"),
         ("dbadmin", "", "28P01"),
@@ -37,7 +52,14 @@ async fn a_password_must_be_given_on_every_node_and_shows_nowhere() {
         ("old", "hunter2", "28P01"),
         ("staff", "hunter2", "28000"),
     ] {
-        assert_eq!(log_in(&cluster, 1, user, password).await.err().unwrap_or("ok".into()), expected, "{user}");
+        assert_eq!(
+            log_in(&cluster, 1, user, password)
+                .await
+                .err()
+                .unwrap_or("ok".into()),
+            expected,
+            "{user}"
+        );
     }
     let ann = log_in(&cluster, 1, "ann", "hunter2").await.unwrap();
     let mut shown = String::new();
@@ -51,12 +73,24 @@ async fn a_password_must_be_given_on_every_node_and_shows_nowhere() {
         shown += &value(&admin, "TABLE pg_stat_activity; TABLE sessions").await;
     }
     run(&ann, "ALTER USER ann PASSWORD 'hunter3'").await;
-    assert_eq!(log_in(&cluster, 0, "ann", "hunter2").await.unwrap_err(), "28P01");
+    assert_eq!(
+        log_in(&cluster, 0, "ann", "hunter2").await.unwrap_err(),
+        "28P01"
+    );
     log_in(&cluster, 0, "ann", "hunter3").await.unwrap();
-    shown += &value(&admin, "TABLE pg_stat_activity; TABLE sessions; TABLE pg_authid; TABLE pg_shadow").await;
+    shown += &value(
+        &admin,
+        "TABLE pg_stat_activity; TABLE sessions; TABLE pg_authid; TABLE pg_shadow",
+    )
+    .await;
     shown += &log_of(&cluster);
     assert!(shown.contains("password authentication failed"));
-    assert!(!["hunter", PASSWORD, "SCRAM-SHA-256$"].iter().any(|secret| shown.contains(secret)), "{shown}");
+    assert!(
+        !["hunter", PASSWORD, "SCRAM-SHA-256$"]
+            .iter()
+            .any(|secret| shown.contains(secret)),
+        "{shown}"
+    );
 }
 
 #[tokio::test]
@@ -72,18 +106,32 @@ async fn beyond_loopback_nobody_gets_in_without_a_password() {
 #[tokio::test]
 async fn sessions_and_the_time_to_log_in_are_limited() {
     let (cluster, admin) = start(1, &[]).await;
-    run(&admin, "CREATE USER ann; CREATE USER bob CONNECTION LIMIT 0").await;
+    run(
+        &admin,
+        "CREATE USER ann; CREATE USER bob CONNECTION LIMIT 0",
+    )
+    .await;
     assert_eq!(log_in(&cluster, 0, "bob", "").await.unwrap_err(), "53300");
-    run(&admin, "SELECT set_config_parameter('MaxClientSessions', 2)").await;
+    run(
+        &admin,
+        "SELECT set_config_parameter('MaxClientSessions', 2)",
+    )
+    .await;
     eventually(&admin, "SELECT count(*) FROM sessions", "1").await;
     let _last = log_in(&cluster, 0, "ann", "").await.unwrap();
     assert_eq!(log_in(&cluster, 0, "ann", "").await.unwrap_err(), "53300");
     cluster.connect(0).await.unwrap();
 
-    run(&admin, "SELECT set_config_parameter('AuthenticationTimeout', 1)").await;
+    run(
+        &admin,
+        "SELECT set_config_parameter('AuthenticationTimeout', 1)",
+    )
+    .await;
     // One client says nothing, and one claims that 2 GB will come.
     for start in [&b""[..], b"\x7f\xff\xff\xff"] {
-        let mut stream = TcpStream::connect(("127.0.0.1", cluster.port(0))).await.unwrap();
+        let mut stream = TcpStream::connect(("127.0.0.1", cluster.port(0)))
+            .await
+            .unwrap();
         stream.write_all(start).await.unwrap();
         assert_eq!(stream.read(&mut [0]).await.unwrap(), 0);
     }
@@ -97,12 +145,25 @@ async fn tls_can_be_required_and_binds_the_password_to_the_certificate() {
     let mut cluster = Cluster::new(COVEY, &[&certificate, &key, "--require-tls"]).unwrap();
     cluster.environment = vec![("COVEY_PASSWORD", PASSWORD.into())];
     cluster.add_node(&[]).await.unwrap();
-    assert_eq!(log_in(&cluster, 0, "dbadmin", PASSWORD).await.unwrap_err(), "28000");
+    assert_eq!(
+        log_in(&cluster, 0, "dbadmin", PASSWORD).await.unwrap_err(),
+        "28000"
+    );
 
-    let target = format!("host=127.0.0.1 port={} user=dbadmin dbname=covey", cluster.port(0));
+    let target = format!(
+        "host=127.0.0.1 port={} user=dbadmin dbname=covey",
+        cluster.port(0)
+    );
     let mut psql = std::process::Command::new(program("psql"));
-    psql.arg(format!("{target} sslmode=verify-full sslrootcert=cert channel_binding=require")).current_dir(&folder);
-    let output = psql.args(["-XAtc", "SELECT ssl FROM pg_stat_ssl"]).env("PGPASSWORD", PASSWORD).output().unwrap();
+    psql.arg(format!(
+        "{target} sslmode=verify-full sslrootcert=cert channel_binding=require"
+    ))
+    .current_dir(&folder);
+    let output = psql
+        .args(["-XAtc", "SELECT ssl FROM pg_stat_ssl"])
+        .env("PGPASSWORD", PASSWORD)
+        .output()
+        .unwrap();
     assert_eq!(output.stdout, b"t\n", "{output:?}");
 }
 
@@ -154,12 +215,23 @@ async fn a_node_refuses_a_caller_that_lacks_the_databases_key() {
     let (_cluster, client) = start(2, &[]).await;
     let address = value(&client, "SELECT min(node_address) FROM nodes").await;
     let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap();
-    let certificate = rcgen::CertificateParams::new(["run1.covey".into()]).unwrap().self_signed(&key).unwrap();
-    let builder = ClientConfig::builder_with_provider(crypto_provider()).with_safe_default_protocol_versions().unwrap();
-    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(Trusting));
+    let certificate = rcgen::CertificateParams::new(["run1.covey".into()])
+        .unwrap()
+        .self_signed(&key)
+        .unwrap();
+    let builder = ClientConfig::builder_with_provider(crypto_provider())
+        .with_safe_default_protocol_versions()
+        .unwrap();
+    let builder = builder
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(Trusting));
     let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
-    let strangers =
-        [builder.clone().with_no_client_auth(), builder.with_client_auth_cert(vec![certificate.into()], key).unwrap()];
+    let strangers = [
+        builder.clone().with_no_client_auth(),
+        builder
+            .with_client_auth_cert(vec![certificate.into()], key)
+            .unwrap(),
+    ];
     // Heartbeats, and then calls.
     for purpose in [1, 2] {
         let open = async || {
@@ -173,10 +245,16 @@ async fn a_node_refuses_a_caller_that_lacks_the_databases_key() {
         assert_eq!(plain.read_u8().await.unwrap(), TLS_ALERT);
         for stranger in strangers.clone() {
             let connector = TlsConnector::from(Arc::new(stranger));
-            let mut stream = connector.connect("node".try_into().unwrap(), open().await).await.unwrap();
+            let mut stream = connector
+                .connect("node".try_into().unwrap(), open().await)
+                .await
+                .unwrap();
             let refusal = stream.read_u8().await.unwrap_err().to_string();
             assert!(refusal.contains("fatal alert"), "{refusal}");
         }
     }
-    assert_eq!(value(&client, "SELECT DISTINCT node_state FROM nodes").await, "UP");
+    assert_eq!(
+        value(&client, "SELECT DISTINCT node_state FROM nodes").await,
+        "UP"
+    );
 }

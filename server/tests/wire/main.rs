@@ -50,7 +50,10 @@ async fn start(node_count: usize, flags: &[&str]) -> (Cluster, Client) {
 /// The superuser has a password, and the nodes keep a log.
 async fn start_guarded(node_count: usize, flags: &[&str]) -> (Cluster, Client) {
     let mut cluster = Cluster::new(COVEY, flags).unwrap();
-    cluster.environment = vec![("COVEY_PASSWORD", PASSWORD.into()), ("COVEY_LOG", "covey=debug".into())];
+    cluster.environment = vec![
+        ("COVEY_PASSWORD", PASSWORD.into()),
+        ("COVEY_LOG", "covey=debug".into()),
+    ];
     cluster.log = Some(cluster.storage().with_file_name("log"));
     cluster.grow(node_count).await.unwrap();
     let client = cluster.connect(0).await.unwrap();
@@ -62,15 +65,32 @@ fn log_of(cluster: &Cluster) -> String {
 }
 
 /// A failure is its SQLSTATE.
-async fn log_in(cluster: &Cluster, node: usize, user: &str, password: &str) -> Result<Client, String> {
+async fn log_in(
+    cluster: &Cluster,
+    node: usize,
+    user: &str,
+    password: &str,
+) -> Result<Client, String> {
     let attempt = covey_slt::connect(cluster.config(node).user(user).password(password)).await;
-    attempt.map_err(|error| error.code().unwrap_or_else(|| panic!("{error:?}")).code().into())
+    attempt.map_err(|error| {
+        error
+            .code()
+            .unwrap_or_else(|| panic!("{error:?}"))
+            .code()
+            .into()
+    })
 }
 
 /// The SQLSTATE, or "ok".
 async fn outcome(client: &Client, sql: &str) -> String {
     let failure = client.simple_query(sql).await.err();
-    failure.map_or("ok".into(), |error| error.code().unwrap_or_else(|| panic!("{sql}: {error:?}")).code().into())
+    failure.map_or("ok".into(), |error| {
+        error
+            .code()
+            .unwrap_or_else(|| panic!("{sql}: {error:?}"))
+            .code()
+            .into()
+    })
 }
 
 async fn run(client: &Client, sql: &str) {
@@ -79,11 +99,17 @@ async fn run(client: &Client, sql: &str) {
 
 /// Each row as psql's unaligned format has it.
 async fn rows(client: &Client, sql: &str) -> Vec<String> {
-    let messages = client.simple_query(sql).await.unwrap_or_else(|error| panic!("{sql:.200}: {error:?}"));
+    let messages = client
+        .simple_query(sql)
+        .await
+        .unwrap_or_else(|error| panic!("{sql:.200}: {error:?}"));
     let line = |message| match message {
-        SimpleQueryMessage::Row(row) => {
-            Some((0..row.len()).map(|place| row.get(place).unwrap_or("NULL")).collect::<Vec<_>>().join("|"))
-        }
+        SimpleQueryMessage::Row(row) => Some(
+            (0..row.len())
+                .map(|place| row.get(place).unwrap_or("NULL"))
+                .collect::<Vec<_>>()
+                .join("|"),
+        ),
         _ => None,
     };
     messages.into_iter().filter_map(line).collect()
@@ -94,7 +120,13 @@ async fn value(client: &Client, sql: &str) -> String {
 }
 
 async fn error(client: &Client, sql: &str) -> DbError {
-    client.simple_query(sql).await.expect_err("the statement fails").as_db_error().unwrap().clone()
+    client
+        .simple_query(sql)
+        .await
+        .expect_err("the statement fails")
+        .as_db_error()
+        .unwrap()
+        .clone()
 }
 
 /// For what nodes do in the background.
@@ -103,7 +135,10 @@ async fn eventually(client: &Client, sql: &str, expected: &str) {
     while let found = value(client, sql).await
         && found != expected
     {
-        assert!(Instant::now() < deadline, "{sql} gives {found}, and never gave {expected}");
+        assert!(
+            Instant::now() < deadline,
+            "{sql} gives {found}, and never gave {expected}"
+        );
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }
@@ -117,7 +152,6 @@ async fn until(condition: impl Fn() -> bool) {
 }
 
 async fn wait_for_warm_depots(client: &Client) {
-    let cold =
-        "SELECT node_name, storage_id FROM storage_containers EXCEPT SELECT node_name, storage_id FROM depot_files";
+    let cold = "SELECT node_name, storage_id FROM storage_containers EXCEPT SELECT node_name, storage_id FROM depot_files";
     eventually(client, cold, "").await;
 }

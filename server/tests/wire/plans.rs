@@ -19,24 +19,50 @@ async fn rows_cross_the_network_only_where_they_must() {
     let (_cluster, client) = start(3, &[]).await;
     run(&client, TABLES).await;
     for (query, expected) in [
-        ("SELECT count(*) FROM orders JOIN lines ON id = order_id", [0, 0, 1]),
+        (
+            "SELECT count(*) FROM orders JOIN lines ON id = order_id",
+            [0, 0, 1],
+        ),
         ("SELECT order_id, sum(n) FROM lines GROUP BY 1", [0, 0, 1]),
-        ("SELECT count(*) FROM lines JOIN everywhere ON n = buyer", [0, 0, 1]),
+        (
+            "SELECT count(*) FROM lines JOIN everywhere ON n = buyer",
+            [0, 0, 1],
+        ),
         ("SELECT count(*) FROM everywhere", [0, 0, 0]),
-        ("SELECT count(*) FROM orders JOIN states ON state = states.id", [0, 1, 1]),
+        (
+            "SELECT count(*) FROM orders JOIN states ON state = states.id",
+            [0, 1, 1],
+        ),
         ("SELECT n, count(*) FROM lines GROUP BY 1", [1, 0, 1]),
         // The shard hash is not the shuffle's, so a side that is segmented on the key moves too.
-        ("SELECT count(*) FROM orders LEFT JOIN lines ON id = n", [2, 0, 1]),
+        (
+            "SELECT count(*) FROM orders LEFT JOIN lines ON id = n",
+            [2, 0, 1],
+        ),
         // A full copy on each node would give its unmatched rows once for each.
-        ("SELECT count(*) FROM everywhere LEFT JOIN lines ON buyer = n", [2, 0, 1]),
+        (
+            "SELECT count(*) FROM everywhere LEFT JOIN lines ON buyer = n",
+            [2, 0, 1],
+        ),
     ] {
         let plan = plan(&client, query).await;
-        assert_eq!(["Shuffle", "Broadcast", "Gather"].map(|way| plan.matches(way).count()), expected, "{plan}");
+        assert_eq!(
+            ["Shuffle", "Broadcast", "Gather"].map(|way| plan.matches(way).count()),
+            expected,
+            "{plan}"
+        );
     }
 
-    let plan = plan(&client, "SELECT state, count(*) FROM orders WHERE buyer = 7 GROUP BY 1").await;
+    let plan = plan(
+        &client,
+        "SELECT state, count(*) FROM orders WHERE buyer = 7 GROUP BY 1",
+    )
+    .await;
     let remote = plan.split_once("Gather").unwrap().1;
-    assert!(remote.contains("Partial Aggregate by state") && remote.contains("Filter: buyer = 7"), "{plan}");
+    assert!(
+        remote.contains("Partial Aggregate by state") && remote.contains("Filter: buyer = 7"),
+        "{plan}"
+    );
     assert!(remote.contains("Columns: state, buyer\n"), "{plan}");
 }
 
@@ -48,7 +74,10 @@ async fn explain_analyze_names_the_nodes_with_their_rows() {
     let shares = "SELECT node_name || ': rows=' || sum(total_row_count) || ' time=' FROM storage_containers
         JOIN session_subscriptions USING (node_name, shard_name) WHERE is_participating AND projection_name = 'orders_super' GROUP BY node_name";
     let shares = rows(&client, shares).await;
-    assert!(shares.len() == 3 && shares.iter().all(|share| plan.contains(share)), "{shares:?} in {plan}");
+    assert!(
+        shares.len() == 3 && shares.iter().all(|share| plan.contains(share)),
+        "{shares:?} in {plan}"
+    );
     assert!(plan.contains("(rows=20000 time="), "{plan}");
 }
 
@@ -63,9 +92,20 @@ async fn a_lookup_by_the_segmentation_key_runs_on_that_shards_node() {
         );
         let owner = value(&client, &owner).await;
         let (shard, node) = owner.split_once('|').unwrap();
-        let plan = plan(&client, &format!("ANALYZE SELECT * FROM orders WHERE id = {id}")).await;
-        assert!(plan.contains(&format!("(containers: 1 of 4; shards: {shard}) (rows=1 ")), "{plan}");
-        assert_eq!(plan.contains(&format!("Gather from stage 1 on {node}\n")), node != "v_covey_node0001", "{plan}");
+        let plan = plan(
+            &client,
+            &format!("ANALYZE SELECT * FROM orders WHERE id = {id}"),
+        )
+        .await;
+        assert!(
+            plan.contains(&format!("(containers: 1 of 4; shards: {shard}) (rows=1 ")),
+            "{plan}"
+        );
+        assert_eq!(
+            plan.contains(&format!("Gather from stage 1 on {node}\n")),
+            node != "v_covey_node0001",
+            "{plan}"
+        );
     }
 }
 
@@ -85,9 +125,14 @@ async fn containers_are_skipped_by_their_bounds() {
         ("day = (SELECT date '2024-03-05')", 1, 1),
         ("id > 9", 0, 0),
     ] {
-        let plan = plan(&client, &format!("ANALYZE SELECT * FROM t WHERE {condition}")).await;
+        let plan = plan(
+            &client,
+            &format!("ANALYZE SELECT * FROM t WHERE {condition}"),
+        )
+        .await;
         assert!(
-            plan.contains(&format!("containers: {containers} of 4")) && plan.contains(&format!(") (rows={row_count} ")),
+            plan.contains(&format!("containers: {containers} of 4"))
+                && plan.contains(&format!(") (rows={row_count} ")),
             "{plan}"
         );
     }

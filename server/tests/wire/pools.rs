@@ -14,8 +14,14 @@ async fn begin(cluster: &Cluster, node: usize, pool: &str, sql: &str) -> JoinHan
 }
 
 async fn wait_for(client: &Client, pool: &str, running_and_queued: &str) {
-    let counts = "SELECT sum(running_query_count), sum(queued_query_count) FROM resource_pool_status";
-    eventually(client, &format!("{counts} WHERE pool_name = '{pool}'"), running_and_queued).await;
+    let counts =
+        "SELECT sum(running_query_count), sum(queued_query_count) FROM resource_pool_status";
+    eventually(
+        client,
+        &format!("{counts} WHERE pool_name = '{pool}'"),
+        running_and_queued,
+    )
+    .await;
 }
 
 async fn cancel(client: &Client, statement: &str) {
@@ -29,33 +35,51 @@ async fn cancel(client: &Client, statement: &str) {
 const SLEEP: &str = "SELECT pg_sleep(600)";
 
 #[tokio::test]
-async fn a_full_pool_queues_until_there_is_room_or_its_timeout_and_an_administrator_can_still_look() {
+async fn a_full_pool_queues_until_there_is_room_or_its_timeout_and_an_administrator_can_still_look()
+{
     let (cluster, admin) = start(1, &[]).await;
     run(&admin, "ALTER RESOURCE POOL general MAXCONCURRENCY 1").await;
     let sleeper = begin(&cluster, 0, "general", SLEEP).await;
     wait_for(&admin, "general", "1|0").await;
-    let (patient, cancelled) =
-        (begin(&cluster, 0, "general", "SELECT 1").await, begin(&cluster, 0, "general", "SELECT 2").await);
+    let (patient, cancelled) = (
+        begin(&cluster, 0, "general", "SELECT 1").await,
+        begin(&cluster, 0, "general", "SELECT 2").await,
+    );
     wait_for(&admin, "general", "1|2").await;
     cancel(&admin, "SELECT 2").await;
     assert_eq!(cancelled.await.unwrap(), "57014");
     run(&admin, "ALTER RESOURCE POOL general MAXCONCURRENCY 2").await;
     assert_eq!(patient.await.unwrap(), "ok");
 
-    run(&admin, "ALTER RESOURCE POOL general MAXCONCURRENCY 1 QUEUETIMEOUT '100 ms'").await;
+    run(
+        &admin,
+        "ALTER RESOURCE POOL general MAXCONCURRENCY 1 QUEUETIMEOUT '100 ms'",
+    )
+    .await;
     assert_eq!(outcome(&admin, "SELECT 3").await, "53000");
     cancel(&admin, SLEEP).await;
     assert_eq!(sleeper.await.unwrap(), "57014");
     wait_for(&admin, "general", "0|0").await;
     // A session with an open cursor does not wait for itself.
-    assert_eq!(outcome(&admin, "BEGIN; DECLARE c CURSOR FOR SELECT 1; FETCH c; SELECT 4; COMMIT").await, "ok");
+    assert_eq!(
+        outcome(
+            &admin,
+            "BEGIN; DECLARE c CURSOR FOR SELECT 1; FETCH c; SELECT 4; COMMIT"
+        )
+        .await,
+        "ok"
+    );
 }
 
 #[tokio::test]
 async fn a_full_node_admits_the_highest_priority_first() {
     // It has four places.
     let (cluster, admin) = start(1, &["--memory-limit", "128MB"]).await;
-    run(&admin, "CREATE RESOURCE POOL low PRIORITY -5; CREATE RESOURCE POOL high PRIORITY 5").await;
+    run(
+        &admin,
+        "CREATE RESOURCE POOL low PRIORITY -5; CREATE RESOURCE POOL high PRIORITY 5",
+    )
+    .await;
     for sleep in [SLEEP, SLEEP, SLEEP, "SELECT pg_sleep(601)"] {
         begin(&cluster, 0, "general", sleep).await;
     }
@@ -72,19 +96,39 @@ async fn a_full_node_admits_the_highest_priority_first() {
 #[tokio::test]
 async fn distributed_queries_from_every_node_pass_through_one_place_each() {
     let (cluster, admin) = start(3, &[]).await;
-    run(&admin, "CREATE TABLE t AS SELECT g AS id, g % 100 AS kind FROM generate_series(1, 5000) g").await;
-    run(&admin, "CREATE RESOURCE POOL narrow MAXCONCURRENCY 1 PRIORITY -1 EXECUTIONPARALLELISM 1").await;
+    run(
+        &admin,
+        "CREATE TABLE t AS SELECT g AS id, g % 100 AS kind FROM generate_series(1, 5000) g",
+    )
+    .await;
+    run(
+        &admin,
+        "CREATE RESOURCE POOL narrow MAXCONCURRENCY 1 PRIORITY -1 EXECUTIONPARALLELISM 1",
+    )
+    .await;
     let mut queries = Vec::new();
     for node in (0..3).cycle().take(12) {
         queries.push(
-            begin(&cluster, node, "narrow", "SELECT 1 / (count(*) = 4950)::int FROM t a JOIN t b ON a.kind = b.id")
-                .await,
+            begin(
+                &cluster,
+                node,
+                "narrow",
+                "SELECT 1 / (count(*) = 4950)::int FROM t a JOIN t b ON a.kind = b.id",
+            )
+            .await,
         );
     }
     for query in queries {
         assert_eq!(query.await.unwrap(), "ok");
     }
-    assert_eq!(value(&admin, "SELECT count(*) FROM resource_pool_status WHERE pool_name = 'narrow'").await, "3");
+    assert_eq!(
+        value(
+            &admin,
+            "SELECT count(*) FROM resource_pool_status WHERE pool_name = 'narrow'"
+        )
+        .await,
+        "3"
+    );
 }
 
 #[tokio::test]
@@ -105,7 +149,14 @@ async fn a_user_runs_in_their_own_pool_or_one_that_was_granted() {
     }
 
     run(&admin, "GRANT USAGE ON RESOURCE POOL other TO ann").await;
-    assert_eq!(outcome(&ann, "SET SESSION RESOURCE_POOL = other; SELECT pg_sleep(0.4)").await, "ok");
+    assert_eq!(
+        outcome(
+            &ann,
+            "SET SESSION RESOURCE_POOL = other; SELECT pg_sleep(0.4)"
+        )
+        .await,
+        "ok"
+    );
     run(&admin, "REVOKE USAGE ON RESOURCE POOL other FROM ann").await;
     assert_eq!(outcome(&ann, SLEEP).await, "57014");
     run(&admin, "DROP RESOURCE POOL brief").await;
@@ -116,18 +167,45 @@ async fn a_user_runs_in_their_own_pool_or_one_that_was_granted() {
 async fn the_cap_holds_for_a_portals_later_batches_and_for_a_held_cursor() {
     const ENDLESS: &str = "SELECT g FROM generate_series(1, 100000000000) g WHERE g <= 100000";
     let (_cluster, mut client) = start(1, &[]).await;
-    run(&client, "CREATE RESOURCE POOL brief RUNTIMECAP '1 second'; SET RESOURCE_POOL = brief").await;
-    assert_eq!(outcome(&client, &format!("DECLARE c CURSOR WITH HOLD FOR {ENDLESS}")).await, "57014");
+    run(
+        &client,
+        "CREATE RESOURCE POOL brief RUNTIMECAP '1 second'; SET RESOURCE_POOL = brief",
+    )
+    .await;
+    assert_eq!(
+        outcome(
+            &client,
+            &format!("DECLARE c CURSOR WITH HOLD FOR {ENDLESS}")
+        )
+        .await,
+        "57014"
+    );
     let transaction = client.transaction().await.unwrap();
     let portal = transaction.bind(ENDLESS, &[]).await.unwrap();
     assert_eq!(transaction.query_portal(&portal, 1).await.unwrap().len(), 1);
-    assert_eq!(transaction.query_portal(&portal, 0).await.unwrap_err().code().unwrap().code(), "57014");
+    assert_eq!(
+        transaction
+            .query_portal(&portal, 0)
+            .await
+            .unwrap_err()
+            .code()
+            .unwrap()
+            .code(),
+        "57014"
+    );
 }
 
 #[tokio::test]
 async fn naming_a_system_table_does_not_lift_a_users_memory_limit() {
     let (cluster, admin) = start(1, &[]).await;
-    run(&admin, "CREATE RESOURCE POOL small MAXMEMORYSIZE '2M'; CREATE USER ann RESOURCE POOL small").await;
+    run(
+        &admin,
+        "CREATE RESOURCE POOL small MAXMEMORYSIZE '2M'; CREATE USER ann RESOURCE POOL small",
+    )
+    .await;
     let held_whole = "SELECT max(n) FROM (SELECT ntile(3) OVER () n FROM generate_series(1, 100000) g, pg_database) w";
-    assert_eq!(outcome(&log_in(&cluster, 0, "ann", "").await.unwrap(), held_whole).await, "53200");
+    assert_eq!(
+        outcome(&log_in(&cluster, 0, "ann", "").await.unwrap(), held_whole).await,
+        "53200"
+    );
 }

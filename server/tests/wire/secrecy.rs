@@ -30,19 +30,35 @@ async fn plans_show_no_value_of_a_hidden_subquery() {
     ];
     for (number, query) in queries.iter().enumerate() {
         let query = query.replace("PAY", "(SELECT max(pay) FROM secret)");
-        run(&admin, &format!("CREATE VIEW v{number} AS {query}; GRANT SELECT ON v{number} TO ann; {query}")).await;
+        run(
+            &admin,
+            &format!("CREATE VIEW v{number} AS {query}; GRANT SELECT ON v{number} TO ann; {query}"),
+        )
+        .await;
         run(&ann, &format!("TABLE v{number}")).await;
         for verb in ["EXPLAIN", "EXPLAIN ANALYZE"] {
             let plan = value(&ann, &format!("{verb} TABLE v{number}")).await;
-            assert!(plan.contains("Scan open") && !plan.contains(SECRET) && !plan.contains("containers"), "{plan}");
+            assert!(
+                plan.contains("Scan open")
+                    && !plan.contains(SECRET)
+                    && !plan.contains("containers"),
+                "{plan}"
+            );
         }
     }
     let watcher = log_in(&cluster, 0, "watcher", "").await.unwrap();
     for reader in [&ann, &watcher] {
         let stages = value(reader, "SELECT exchange, operators FROM query_stages").await;
-        assert!(stages.contains("Scan open") && !stages.contains(SECRET), "{stages}");
+        assert!(
+            stages.contains("Scan open") && !stages.contains(SECRET),
+            "{stages}"
+        );
     }
-    assert!(value(&admin, "EXPLAIN ANALYZE TABLE v2").await.contains(SECRET));
+    assert!(
+        value(&admin, "EXPLAIN ANALYZE TABLE v2")
+            .await
+            .contains(SECRET)
+    );
     // Her rights on the view's own tables are not needed to make a view of it.
     run(&ann, "CREATE TEMP VIEW hers AS TABLE v0").await;
 }
@@ -57,7 +73,10 @@ async fn a_user_who_only_writes_sees_neither_partitions_nor_keys() {
     )
     .await;
     let ann = log_in(&cluster, 0, "ann", "").await.unwrap();
-    assert_eq!(value(&ann, "SELECT partition_key FROM partitions").await, "");
+    assert_eq!(
+        value(&ann, "SELECT partition_key FROM partitions").await,
+        ""
+    );
 
     run(&ann, "BEGIN; UPDATE t SET id = 2").await;
     run(&admin, "INSERT INTO t VALUES (2, 987654)").await;
@@ -65,6 +84,9 @@ async fn a_user_who_only_writes_sees_neither_partitions_nor_keys() {
     assert_eq!((conflict.code().code(), conflict.detail()), ("23505", None));
 
     run(&admin, "GRANT SELECT ON t TO ann").await;
-    assert_eq!(value(&ann, "SELECT DISTINCT partition_key FROM partitions").await, "987654");
+    assert_eq!(
+        value(&ann, "SELECT DISTINCT partition_key FROM partitions").await,
+        "987654"
+    );
     assert_eq!(outcome(&ann, "TABLE pg_largeobject").await, "42501");
 }

@@ -40,7 +40,11 @@ fn zone_folder(version: &str, bangkok_hours: i32) -> TempDir {
     let folder = TempDir::new().unwrap();
     write_zone(folder.path(), "Asia/Bangkok", bangkok_hours);
     write_zone(folder.path(), "Asia/Newtown", 3);
-    std::fs::write(folder.path().join("tzdata.zi"), format!("# version {version}\nL Asia/Bangkok Siam\n")).unwrap();
+    std::fs::write(
+        folder.path().join("tzdata.zi"),
+        format!("# version {version}\nL Asia/Bangkok Siam\n"),
+    )
+    .unwrap();
     folder
 }
 
@@ -49,7 +53,11 @@ fn load(folder: &Path) -> String {
 }
 
 async fn offsets(client: &Client) -> String {
-    run(client, "SET covey.force_distributed = on; SET TimeZone = 'Asia/Bangkok'").await;
+    run(
+        client,
+        "SET covey.force_distributed = on; SET TimeZone = 'Asia/Bangkok'",
+    )
+    .await;
     value(client, OFFSETS).await
 }
 
@@ -58,13 +66,24 @@ async fn loaded_rules_reach_every_node_and_outlast_restarts_and_backups() {
     let (mut cluster, client) = start(3, &[]).await;
     run(&client, FILL).await;
     let other = cluster.connect(1).await.unwrap();
-    run(&other, &format!("SET TimeZone = 'Asia/Bangkok'; PREPARE offsets AS {OFFSETS}")).await;
+    run(
+        &other,
+        &format!("SET TimeZone = 'Asia/Bangkok'; PREPARE offsets AS {OFFSETS}"),
+    )
+    .await;
     assert_eq!(value(&other, "EXECUTE offsets").await, "7|7|7");
     let earlier = cluster.connect(2).await.unwrap();
-    run(&earlier, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM event").await;
+    run(
+        &earlier,
+        "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM event",
+    )
+    .await;
 
     let folder = zone_folder("2999a", 9);
-    assert_eq!(value(&client, &load(folder.path())).await, "Loaded 3 time zones of version 2999a");
+    assert_eq!(
+        value(&client, &load(folder.path())).await,
+        "Loaded 3 time zones of version 2999a"
+    );
     drop(folder);
     assert_eq!(value(&other, "EXECUTE offsets").await, "9|9|9");
     for node in 0..3 {
@@ -84,7 +103,9 @@ async fn loaded_rules_reach_every_node_and_outlast_restarts_and_backups() {
     assert_eq!(offsets(&earlier).await, "7|7|7");
 
     let backup = TempDir::new().unwrap();
-    back_up(cluster.storage(), backup.path(), &[]).await.unwrap();
+    back_up(cluster.storage(), backup.path(), &[])
+        .await
+        .unwrap();
     let (_restored, client) = restored(backup.path(), &[]).await;
     assert_eq!(value(&client, VERSION).await, "2999a");
     assert_eq!(offsets(&client).await, "9|9|9");
@@ -97,7 +118,10 @@ async fn older_rules_that_were_loaded_stay_when_the_same_binary_starts() {
     run(&client, &load(zone_folder("2001a", 9).path())).await;
     cluster.kill([0]).await.unwrap();
     cluster.restart(0).await.unwrap();
-    assert_eq!(value(&cluster.connect(0).await.unwrap(), VERSION).await, "2001a");
+    assert_eq!(
+        value(&cluster.connect(0).await.unwrap(), VERSION).await,
+        "2001a"
+    );
 }
 
 #[tokio::test]
@@ -105,11 +129,20 @@ async fn projections_and_partitions_do_not_answer_by_the_old_rules() {
     const DAY: &str = "(at AT TIME ZONE 'Asia/Bangkok')::date";
     let (_cluster, client) = start(1, &[]).await;
     run(&client, FILL).await;
-    run(&client, &format!("CREATE TABLE parted (at timestamptz) PARTITION BY ({DAY})")).await;
+    run(
+        &client,
+        &format!("CREATE TABLE parted (at timestamptz) PARTITION BY ({DAY})"),
+    )
+    .await;
     run(&client, "INSERT INTO parted SELECT at FROM event").await;
-    run(&client, &format!("CREATE PROJECTION local_days AS SELECT {DAY} AS d, count(*) FROM event GROUP BY 1")).await;
-    let in_utc =
-        "CREATE PROJECTION utc_days AS SELECT (at AT TIME ZONE 'UTC')::date AS d, count(*) FROM event GROUP BY 1";
+    run(
+        &client,
+        &format!(
+            "CREATE PROJECTION local_days AS SELECT {DAY} AS d, count(*) FROM event GROUP BY 1"
+        ),
+    )
+    .await;
+    let in_utc = "CREATE PROJECTION utc_days AS SELECT (at AT TIME ZONE 'UTC')::date AS d, count(*) FROM event GROUP BY 1";
     run(&client, in_utc).await;
     run(&client, "SELECT refresh()").await;
     let by_day = format!("SELECT count(*) FROM event GROUP BY {DAY} ORDER BY {DAY}");
@@ -118,8 +151,15 @@ async fn projections_and_partitions_do_not_answer_by_the_old_rules() {
     assert_eq!(value(&client, &on_second_day).await, "140");
 
     let report = value(&client, &load(zone_folder("2999a", 9).path())).await;
-    assert!(report.contains("local_days") && !report.contains("utc_days"), "{report}");
-    assert!(value(&client, &format!("EXPLAIN {by_day}")).await.contains("local_days"));
+    assert!(
+        report.contains("local_days") && !report.contains("utc_days"),
+        "{report}"
+    );
+    assert!(
+        value(&client, &format!("EXPLAIN {by_day}"))
+            .await
+            .contains("local_days")
+    );
     assert_eq!(value(&client, &by_day).await, "300\n180");
     assert_eq!(value(&client, &on_second_day).await, "180");
 }
@@ -130,8 +170,14 @@ async fn bad_rules_and_ordinary_users_are_refused() {
     let before = value(&client, VERSION).await;
     let folder = TempDir::new().unwrap();
     let path = folder.path();
-    assert_eq!(outcome(&client, &load(&path.join("missing"))).await, "58P01");
-    assert_eq!(outcome(&client, &load(Path::new("relative"))).await, "42602");
+    assert_eq!(
+        outcome(&client, &load(&path.join("missing"))).await,
+        "58P01"
+    );
+    assert_eq!(
+        outcome(&client, &load(Path::new("relative"))).await,
+        "42602"
+    );
     assert_eq!(outcome(&client, &load(path)).await, "22023");
     write_zone(path, "Asia/Bangkok", 9);
     assert_eq!(outcome(&client, &load(path)).await, "22023");
@@ -141,7 +187,14 @@ async fn bad_rules_and_ordinary_users_are_refused() {
     assert_eq!(outcome(&client, &with_version).await, "22023");
     std::fs::remove_file(path.join("Asia/Tokyo")).unwrap();
     run(&client, "CREATE USER ann PASSWORD 'secret'").await;
-    assert_eq!(outcome(&log_in(&cluster, 0, "ann", "secret").await.unwrap(), &with_version).await, "42501");
+    assert_eq!(
+        outcome(
+            &log_in(&cluster, 0, "ann", "secret").await.unwrap(),
+            &with_version
+        )
+        .await,
+        "42501"
+    );
     assert_eq!(value(&client, VERSION).await, before);
     assert_eq!(outcome(&client, &with_version).await, "ok");
 }

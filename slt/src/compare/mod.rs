@@ -58,7 +58,13 @@ struct Pair<'a> {
 
 impl Comparison {
     /// Makes tables and views anew on every server, from the seed, and asks each of them the same queries.
-    pub async fn run(&mut self, postgresql: &Config, targets: &[Target], seed: u64, query_count: usize) -> Result<()> {
+    pub async fn run(
+        &mut self,
+        postgresql: &Config,
+        targets: &[Target],
+        seed: u64,
+        query_count: usize,
+    ) -> Result<()> {
         let mut rng = StdRng::seed_from_u64(seed);
         let set_up = tables::set_up(&mut rng);
         let queries: Vec<_> = (0..query_count).map(|_| Part::query(&mut rng)).collect();
@@ -71,11 +77,21 @@ impl Comparison {
         }
 
         for target in targets {
-            let covey = crate::connect(&target.servers[seed as usize % target.servers.len()]).await?;
-            covey.batch_execute(&format!("SET covey.force_distributed = {}", target.is_forced)).await?;
+            let covey =
+                crate::connect(&target.servers[seed as usize % target.servers.len()]).await?;
+            covey
+                .batch_execute(&format!(
+                    "SET covey.force_distributed = {}",
+                    target.is_forced
+                ))
+                .await?;
             // A query that hangs is then one more difference.
             covey.batch_execute("SET statement_timeout = '60s'").await?;
-            let mut pair = Pair { postgresql: &postgresql, covey, moment: String::new() };
+            let mut pair = Pair {
+                postgresql: &postgresql,
+                covey,
+                moment: String::new(),
+            };
             pair.set_up_covey(&set_up).await?;
             for query in queries.iter().step_by(EXPLAINED_ONE_IN) {
                 let plan = answer(&pair.covey, &format!("EXPLAIN {}{query}", pair.moment)).await?;
@@ -86,20 +102,39 @@ impl Comparison {
                 let sort_keys = query.sort_keys();
                 if !found.agrees_with(expected, &sort_keys) {
                     let expected = answer(&postgresql, &query.to_string()).await?;
-                    let mut difference =
-                        pair.reduce_query(Difference { query: query.clone(), expected, found }).await?;
-                    let mut case =
-                        format!("# Seed {seed}, {} nodes, forced: {}\n", target.servers.len(), target.is_forced);
+                    let mut difference = pair
+                        .reduce_query(Difference {
+                            query: query.clone(),
+                            expected,
+                            found,
+                        })
+                        .await?;
+                    let mut case = format!(
+                        "# Seed {seed}, {} nodes, forced: {}\n",
+                        target.servers.len(),
+                        target.is_forced
+                    );
                     // Cutting down the tables takes long, so it is done only for a run's first difference.
                     if self.differences.is_empty() {
-                        for Statement { standard, extension } in pair.reduce_set_up(&set_up, &mut difference).await? {
+                        for Statement {
+                            standard,
+                            extension,
+                        } in pair.reduce_set_up(&set_up, &mut difference).await?
+                        {
                             case += &format!("statement ok\n{standard} {extension}\n\n");
                         }
                         pair.set_up(&set_up).await?;
                     }
-                    let Difference { query, expected, found } = difference;
+                    let Difference {
+                        query,
+                        expected,
+                        found,
+                    } = difference;
                     let found = found.to_string().replace('\n', "\n# ");
-                    case += &format!("# covey gave:\n# {found}\nquery T\n{}{query}\n----\n{expected}\n", pair.moment);
+                    case += &format!(
+                        "# covey gave:\n# {found}\nquery T\n{}{query}\n----\n{expected}\n",
+                        pair.moment
+                    );
                     self.differences.push(case);
                 } else if found.sqlstate().is_some() {
                     self.same_error += 1;
@@ -118,7 +153,9 @@ impl Plans {
         let depth = |line: &str| line.len() - line.trim_start().len();
         let lines = plan.lines().collect_vec();
         let has_aggregate_below = |join: usize| {
-            let mut below = lines[join + 1..].iter().take_while(|line| depth(line) > depth(lines[join]));
+            let mut below = lines[join + 1..]
+                .iter()
+                .take_while(|line| depth(line) > depth(lines[join]));
             below.any(|line| line.contains("Aggregate by"))
         };
         let mut joins = lines.iter().positions(|line| line.contains("Join on"));
@@ -132,7 +169,10 @@ impl Plans {
 async fn set_up_postgresql(postgresql: &Client, statements: &[Statement]) -> Result<()> {
     postgresql.batch_execute(CLEAR).await?;
     for Statement { standard, .. } in statements {
-        postgresql.batch_execute(standard).await.with_context(|| standard.clone())?;
+        postgresql
+            .batch_execute(standard)
+            .await
+            .with_context(|| standard.clone())?;
     }
     Ok(())
 }
@@ -146,9 +186,19 @@ impl Pair<'_> {
     async fn set_up_covey(&mut self, statements: &[Statement]) -> Result<()> {
         self.covey.batch_execute(CLEAR).await?;
         self.moment.clear();
-        for Statement { standard, extension } in statements {
+        for Statement {
+            standard,
+            extension,
+        } in statements
+        {
             if extension == MARK_EPOCH {
-                self.moment = format!("AT EPOCH {} ", self.covey.query_one(MARK_EPOCH, &[]).await?.get::<_, i64>(0));
+                self.moment = format!(
+                    "AT EPOCH {} ",
+                    self.covey
+                        .query_one(MARK_EPOCH, &[])
+                        .await?
+                        .get::<_, i64>(0)
+                );
             }
             let text = format!("{standard} {extension}");
             self.covey.batch_execute(&text).await.context(text)?;
@@ -161,14 +211,23 @@ impl Pair<'_> {
     }
 
     /// `None` unless the servers differ in the way that they did before, since a cut may make a query invalid.
-    async fn difference_like(&self, before: &Difference, query: &Part) -> Result<Option<Difference>> {
+    async fn difference_like(
+        &self,
+        before: &Difference,
+        query: &Part,
+    ) -> Result<Option<Difference>> {
         let expected = answer(self.postgresql, &query.to_string()).await?;
         if expected.sqlstate() != before.expected.sqlstate() {
             return Ok(None);
         }
         let found = self.ask_covey(query).await?;
-        let is_alike = found.sqlstate() == before.found.sqlstate() && !found.agrees_with(&expected, &query.sort_keys());
-        Ok(is_alike.then(|| Difference { query: query.clone(), expected, found }))
+        let is_alike = found.sqlstate() == before.found.sqlstate()
+            && !found.agrees_with(&expected, &query.sort_keys());
+        Ok(is_alike.then(|| Difference {
+            query: query.clone(),
+            expected,
+            found,
+        }))
     }
 
     async fn reduce_query(&self, mut difference: Difference) -> Result<Difference> {
@@ -182,7 +241,11 @@ impl Pair<'_> {
         Ok(difference)
     }
 
-    async fn reduce_set_up(&mut self, set_up: &[Statement], difference: &mut Difference) -> Result<Vec<Statement>> {
+    async fn reduce_set_up(
+        &mut self,
+        set_up: &[Statement],
+        difference: &mut Difference,
+    ) -> Result<Vec<Statement>> {
         let mut set_up = set_up.to_vec();
         for length in [32, 8, 2, 1] {
             for start in (0..set_up.len()).step_by(length).rev() {
@@ -191,7 +254,9 @@ impl Pair<'_> {
                         || set_up[place].standard.starts_with("CREATE")
                         || set_up[place].extension == MARK_EPOCH
                 };
-                let fewer = (0..set_up.len()).filter(|&place| is_kept(place)).map(|place| set_up[place].clone());
+                let fewer = (0..set_up.len())
+                    .filter(|&place| is_kept(place))
+                    .map(|place| set_up[place].clone());
                 let fewer = fewer.collect_vec();
                 if fewer.len() == set_up.len() {
                     continue;

@@ -34,32 +34,68 @@ pub(super) struct Part {
 
 impl Part {
     pub(super) fn query(rng: &mut StdRng) -> Self {
-        Self::new(rng, "query", &Position { depth: DEPTH, scope: Vec::new(), is_large: false })
+        Self::new(
+            rng,
+            "query",
+            &Position {
+                depth: DEPTH,
+                scope: Vec::new(),
+                is_large: false,
+            },
+        )
     }
 
     /// The query of a view that has the tables' columns.
     pub(super) fn view(rng: &mut StdRng) -> Self {
-        Self::new(rng, "view", &Position { depth: DEPTH - 1, scope: Vec::new(), is_large: false })
+        Self::new(
+            rng,
+            "view",
+            &Position {
+                depth: DEPTH - 1,
+                scope: Vec::new(),
+                is_large: false,
+            },
+        )
     }
 
     /// The columns, from 0, that a query's rows are sorted by. The grammar writes those keys as positions.
     pub(super) fn sort_keys(&self) -> Vec<usize> {
         let text = self.to_string();
-        let Some((_, clause)) = text.rsplit_once("ORDER BY ").filter(|(_, clause)| !clause.contains(')')) else {
+        let Some((_, clause)) = text
+            .rsplit_once("ORDER BY ")
+            .filter(|(_, clause)| !clause.contains(')'))
+        else {
             return Vec::new();
         };
         let position = |key: &str| key.split_whitespace().next()?.parse::<usize>().ok();
-        clause.split(',').map_while(position).map(|position| position - 1).collect()
+        clause
+            .split(',')
+            .map_while(position)
+            .map(|position| position - 1)
+            .collect()
     }
 
     fn new(rng: &mut StdRng, kind: &'static str, position: &Position) -> Self {
         let depth = position.depth;
         let is_leaf = depth == 0 || depth < DEPTH && rng.random_bool(0.25);
-        let leaves: Vec<_> = forms(kind).iter().copied().take_while(|form| !form.contains('{')).collect();
-        let choices = if is_leaf && !leaves.is_empty() { &leaves } else { forms(kind) };
+        let leaves: Vec<_> = forms(kind)
+            .iter()
+            .copied()
+            .take_while(|form| !form.contains('{'))
+            .collect();
+        let choices = if is_leaf && !leaves.is_empty() {
+            &leaves
+        } else {
+            forms(kind)
+        };
         let form = choices[rng.random_range(..choices.len())];
-        let form = if position.is_large && form == "#" { LARGE_TABLE } else { form };
-        let is_large = position.is_large || ["source", "unique"].contains(&kind) && rng.random_bool(LARGE_SHARE);
+        let form = if position.is_large && form == "#" {
+            LARGE_TABLE
+        } else {
+            form
+        };
+        let is_large = position.is_large
+            || ["source", "unique"].contains(&kind) && rng.random_bool(LARGE_SHARE);
 
         let mut pieces = form.split(['{', '}']);
         let mut texts = Vec::new();
@@ -68,10 +104,18 @@ impl Part {
             texts.push(fill_in(rng, text, position));
             let Some(hole) = pieces.next() else { break };
             let (part_kind, names) = hole.split_once(['+', '=']).unwrap_or((hole, ""));
-            let mut scope = if hole.contains('=') { Vec::new() } else { position.scope.clone() };
+            let mut scope = if hole.contains('=') {
+                Vec::new()
+            } else {
+                position.scope.clone()
+            };
             scope.extend(names.chars().map(|name| format!("{name}{depth}")));
             let inner = Position {
-                depth: if CHOICES.contains(&kind) { depth } else { depth.saturating_sub(1) },
+                depth: if CHOICES.contains(&kind) {
+                    depth
+                } else {
+                    depth.saturating_sub(1)
+                },
                 scope,
                 is_large: is_large && ["from", "rows"].contains(&part_kind),
             };
@@ -104,13 +148,17 @@ impl Part {
 
     fn add_descendants(&self, kind: &'static str, found: &mut Vec<Self>) {
         for part in &self.parts {
-            let is_value = ["int", "num", "float", "text", "bool", "date", "time"].contains(&part.kind);
+            let is_value =
+                ["int", "num", "float", "text", "bool", "date", "time"].contains(&part.kind);
             let is_relation = |kind| ["source", "from", "rows"].contains(&kind);
             if part.kind == kind
                 || kind == "any" && is_value
                 || kind != "rows" && is_relation(kind) && is_relation(part.kind)
             {
-                found.push(Self { kind, ..part.clone() });
+                found.push(Self {
+                    kind,
+                    ..part.clone()
+                });
             }
             part.add_descendants(kind, found);
         }
@@ -137,6 +185,9 @@ fn fill_in(rng: &mut StdRng, text: &str, Position { depth, scope, .. }: &Positio
 impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.texts[0])?;
-        self.parts.iter().zip(&self.texts[1..]).try_for_each(|(part, text)| write!(f, "{part}{text}"))
+        self.parts
+            .iter()
+            .zip(&self.texts[1..])
+            .try_for_each(|(part, text)| write!(f, "{part}{text}"))
     }
 }

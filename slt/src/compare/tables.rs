@@ -12,7 +12,8 @@ pub(super) const SMALL_TABLES: [&str; 3] = ["t1", "t2", "t3"];
 pub(super) const LARGE_TABLE: &str = "t4";
 const VIEWS: [&str; 2] = ["v1", "v2"];
 
-pub(super) const CLEAR: &str = "DROP TABLE IF EXISTS t1, t2, t3, t4 CASCADE; RESET TimeZone; RESET DateStyle";
+pub(super) const CLEAR: &str =
+    "DROP TABLE IF EXISTS t1, t2, t3, t4 CASCADE; RESET TimeZone; RESET DateStyle";
 
 /// Each column with its values, the ordinary ones first.
 #[rustfmt::skip]
@@ -43,11 +44,17 @@ pub(super) struct Statement {
 }
 
 fn standard(standard: String) -> Statement {
-    Statement { standard, extension: String::new() }
+    Statement {
+        standard,
+        extension: String::new(),
+    }
 }
 
 fn extension(extension: String) -> Statement {
-    Statement { standard: String::new(), extension }
+    Statement {
+        standard: String::new(),
+        extension,
+    }
 }
 
 pub(super) fn set_up(rng: &mut StdRng) -> Vec<Statement> {
@@ -59,14 +66,19 @@ pub(super) fn set_up(rng: &mut StdRng) -> Vec<Statement> {
     let insert_count = rng.random_range(6..10);
     statements.extend(filled_table(rng, LARGE_TABLE, insert_count, 60));
     for view in VIEWS {
-        statements.push(standard(format!("CREATE VIEW {view} AS {}", Part::view(rng))));
+        statements.push(standard(format!(
+            "CREATE VIEW {view} AS {}",
+            Part::view(rng)
+        )));
     }
     // The views keep their meaning under these.
     statements.push(settings(rng));
     if rng.random_bool(0.3) {
         statements.push(extension(MARK_EPOCH.into()));
         for table in SMALL_TABLES.into_iter().chain([LARGE_TABLE]) {
-            statements.push(extension(format!("UPDATE {table} SET j = 1, n = 7 WHERE id % 3 = 0")));
+            statements.push(extension(format!(
+                "UPDATE {table} SET j = 1, n = 7 WHERE id % 3 = 0"
+            )));
             statements.push(extension(format!("DELETE FROM {table} WHERE id % 4 = 1")));
         }
         if rng.random_bool(0.5) {
@@ -79,17 +91,34 @@ pub(super) fn set_up(rng: &mut StdRng) -> Vec<Statement> {
 fn settings(rng: &mut StdRng) -> Statement {
     let zone = ["UTC", "America/New_York", "Asia/Kolkata"][rng.random_range(..3_usize)];
     let order = ["MDY", "DMY"][rng.random_range(..2_usize)];
-    standard(format!("SET TIME ZONE '{zone}'; SET DateStyle = 'ISO, {order}'"))
+    standard(format!(
+        "SET TIME ZONE '{zone}'; SET DateStyle = 'ISO, {order}'"
+    ))
 }
 
-fn filled_table(rng: &mut StdRng, table: &str, insert_count: usize, rows_per_insert: usize) -> Vec<Statement> {
+fn filled_table(
+    rng: &mut StdRng,
+    table: &str,
+    insert_count: usize,
+    rows_per_insert: usize,
+) -> Vec<Statement> {
     let mut statements = vec![Statement {
-        standard: format!("CREATE TABLE {table} (id int, {})", COLUMNS.iter().map(|column| column.0).join(", ")),
+        standard: format!(
+            "CREATE TABLE {table} (id int, {})",
+            COLUMNS.iter().map(|column| column.0).join(", ")
+        ),
         extension: designs::of_table(rng),
     }];
     let projection_count = rng.random_range(0..6);
-    let mut projections = (0..projection_count).map(|number| designs::projection(rng, table, number)).collect_vec();
-    statements.extend(projections.split_off(projections.len() / 2).into_iter().map(extension));
+    let mut projections = (0..projection_count)
+        .map(|number| designs::projection(rng, table, number))
+        .collect_vec();
+    statements.extend(
+        projections
+            .split_off(projections.len() / 2)
+            .into_iter()
+            .map(extension),
+    );
     let skew = rng.random_range(1..5);
     let null_share = rng.random_range(0.0..0.4);
     for insert in 0..insert_count {
@@ -98,14 +127,26 @@ fn filled_table(rng: &mut StdRng, table: &str, insert_count: usize, rows_per_ins
         statements.push(standard(format!("INSERT INTO {table} VALUES {rows}")));
         statements.extend(match rng.random_range(0..24) {
             0 | 1 => Some(extension("SELECT do_tm_task('moveout')".into())),
-            2 => Some(standard(format!("DELETE FROM {table} WHERE id % 5 = {}", insert % 5))),
+            2 => Some(standard(format!(
+                "DELETE FROM {table} WHERE id % 5 = {}",
+                insert % 5
+            ))),
             3 => Some(standard(format!("UPDATE {table} SET i = j, s = v WHERE p"))),
-            4 => Some(extension(format!("SELECT do_tm_task('mergeout', '{table}')"))),
-            5 | 6 => projections.pop().map(|create| extension(create + "; SELECT refresh()")),
+            4 => Some(extension(format!(
+                "SELECT do_tm_task('mergeout', '{table}')"
+            ))),
+            5 | 6 => projections
+                .pop()
+                .map(|create| extension(create + "; SELECT refresh()")),
             _ => None,
         });
     }
-    statements.extend(projections.into_iter().chain(["SELECT refresh()".into()]).map(extension));
+    statements.extend(
+        projections
+            .into_iter()
+            .chain(["SELECT refresh()".into()])
+            .map(extension),
+    );
     statements
 }
 
@@ -113,7 +154,13 @@ fn filled_table(rng: &mut StdRng, table: &str, insert_count: usize, rows_per_ins
 fn row(rng: &mut StdRng, id: usize, skew: i32, null_share: f64) -> String {
     let mut value = |choices: &[&str]| match rng.random_bool(null_share) {
         true => "NULL".into(),
-        false => format!("'{}'", choices[(rng.random::<f64>().powi(skew) * choices.len() as f64) as usize]),
+        false => format!(
+            "'{}'",
+            choices[(rng.random::<f64>().powi(skew) * choices.len() as f64) as usize]
+        ),
     };
-    format!("({id}, {})", COLUMNS.iter().map(|column| value(column.1)).join(", "))
+    format!(
+        "({id}, {})",
+        COLUMNS.iter().map(|column| value(column.1)).join(", ")
+    )
 }

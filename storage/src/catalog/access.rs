@@ -97,17 +97,37 @@ pub(super) const PREDEFINED_ROLES: [(ObjectId, u32, &str); 7] = [
 
 impl Object {
     pub fn new_role(id: ObjectId, name: String, role: Role) -> Self {
-        Self::new(id, ObjectId::ROLES, name, ObjectKind::Role(role), ObjectId::SUPERUSER)
+        Self::new(
+            id,
+            ObjectId::ROLES,
+            name,
+            ObjectKind::Role(role),
+            ObjectId::SUPERUSER,
+        )
     }
 
     pub fn superuser(password: Option<Password>) -> Self {
         let (is_superuser, creates_roles, creates_databases, logs_in) = (true, true, true, true);
-        let role = Role { is_superuser, creates_roles, creates_databases, logs_in, password, ..Role::default() };
-        Self { oid: 10, ..Self::new_role(ObjectId::SUPERUSER, SUPERUSER.into(), role) }
+        let role = Role {
+            is_superuser,
+            creates_roles,
+            creates_databases,
+            logs_in,
+            password,
+            ..Role::default()
+        };
+        Self {
+            oid: 10,
+            ..Self::new_role(ObjectId::SUPERUSER, SUPERUSER.into(), role)
+        }
     }
 
     pub fn role(&self) -> Option<&Role> {
-        if let ObjectKind::Role(role) = &self.kind { Some(role) } else { None }
+        if let ObjectKind::Role(role) = &self.kind {
+            Some(role)
+        } else {
+            None
+        }
     }
 
     /// Those that can be granted on it.
@@ -116,9 +136,9 @@ impl Object {
         match self.kind {
             ObjectKind::Database => &[Create, Temporary, Connect],
             ObjectKind::Schema { .. } => &[Usage, Create],
-            ObjectKind::Table(_) | ObjectKind::View(_) => {
-                &[Insert, Select, Update, Delete, Truncate, References, Trigger]
-            }
+            ObjectKind::Table(_) | ObjectKind::View(_) => &[
+                Insert, Select, Update, Delete, Truncate, References, Trigger,
+            ],
             ObjectKind::Sequence(_) => &[Select, Update, Usage],
             ObjectKind::Pool(_) => &[Usage],
             ObjectKind::Role(_) => &[],
@@ -126,22 +146,43 @@ impl Object {
     }
 
     pub(super) fn grant_by_owner(&self, grantee: Option<ObjectId>, privilege: Privilege) -> Grant {
-        Grant { grantee, grantor: self.owner, privilege, is_grantable: false }
+        Grant {
+            grantee,
+            grantor: self.owner,
+            privilege,
+            is_grantable: false,
+        }
     }
 
     /// Its grants, or else the default: all to the owner, and the use of a database to everyone.
     pub fn effective_grants(&self) -> Vec<Grant> {
         self.grants.clone().unwrap_or_else(|| {
-            let open =
-                [Privilege::Temporary, Privilege::Connect].into_iter().filter(|_| self.kind == ObjectKind::Database);
-            let own = self.privileges().iter().map(|&privilege| self.grant_by_owner(Some(self.owner), privilege));
-            open.map(|privilege| self.grant_by_owner(None, privilege)).chain(own).collect()
+            let open = [Privilege::Temporary, Privilege::Connect]
+                .into_iter()
+                .filter(|_| self.kind == ObjectKind::Database);
+            let own = self
+                .privileges()
+                .iter()
+                .map(|&privilege| self.grant_by_owner(Some(self.owner), privilege));
+            open.map(|privilege| self.grant_by_owner(None, privilege))
+                .chain(own)
+                .collect()
         })
     }
 
     /// The roles that cannot be dropped while it is as it is.
     pub fn roles(&self) -> impl Iterator<Item = ObjectId> {
-        let granted = self.grants.iter().flatten().flat_map(|grant| grant.grantee.into_iter().chain([grant.grantor]));
-        granted.chain(self.role().into_iter().flat_map(|role| role.member_of.keys().copied())).chain([self.owner])
+        let granted = self
+            .grants
+            .iter()
+            .flatten()
+            .flat_map(|grant| grant.grantee.into_iter().chain([grant.grantor]));
+        granted
+            .chain(
+                self.role()
+                    .into_iter()
+                    .flat_map(|role| role.member_of.keys().copied()),
+            )
+            .chain([self.owner])
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Catalog, Cluster, Database, Derivation, Merge, Object, ObjectKind, Objects, Parameter, Patch, SequenceState, Table,
-    TimeZones,
+    Catalog, Cluster, Database, Derivation, Merge, Object, ObjectKind, Objects, Parameter, Patch,
+    SequenceState, Table, TimeZones,
 };
 use crate::container::{Container, Loaded};
 use crate::ids::{Epoch, Incarnation, ObjectId, StorageId, Version};
@@ -100,7 +100,11 @@ pub enum Change {
 impl Change {
     /// The table whose rows it adds or deletes.
     pub(crate) fn written_table(&self) -> Option<ObjectId> {
-        if let Self::Load { table, .. } | Self::Delete { table, .. } = self { Some(*table) } else { None }
+        if let Self::Load { table, .. } | Self::Delete { table, .. } = self {
+            Some(*table)
+        } else {
+            None
+        }
     }
 }
 
@@ -109,7 +113,10 @@ impl Catalog {
     pub(crate) fn close(&mut self, changes: &[Arc<Change>]) {
         use Change::{Delete, Derive, DropPartitions, Load, Truncate};
         let changes_rows = |change: &Change| {
-            matches!(change, Load { .. } | Delete { .. } | Truncate(_) | DropPartitions { .. } | Derive { .. })
+            matches!(
+                change,
+                Load { .. } | Delete { .. } | Truncate(_) | DropPartitions { .. } | Derive { .. }
+            )
         };
         if changes.iter().any(|change| changes_rows(change)) {
             self.history.close_epoch(self.time_micros);
@@ -129,9 +136,19 @@ impl Catalog {
                 self.objects = Objects::of_new_cluster(&database.name)?;
                 self.history.close_epoch(self.time_micros);
             }
-            Change::StartNode { name, address, replaces } => {
-                let started = Arc::make_mut(&mut self.cluster).start_node(name, address, *replaces)?;
-                self.retention.hand_over(*replaces, started, version, self.running_micros() + self.lease_micros());
+            Change::StartNode {
+                name,
+                address,
+                replaces,
+            } => {
+                let started =
+                    Arc::make_mut(&mut self.cluster).start_node(name, address, *replaces)?;
+                self.retention.hand_over(
+                    *replaces,
+                    started,
+                    version,
+                    self.running_micros() + self.lease_micros(),
+                );
             }
             Change::Cluster(patch) => Arc::make_mut(&mut self.cluster).apply(patch)?,
             Change::SetTimeZones { replaces, zones } => self.set_time_zones(*replaces, zones)?,
@@ -141,8 +158,10 @@ impl Catalog {
                 self.pinned.extend(is_pinned.then_some(*table));
             }
             Change::SetParameter(parameter, value) => {
-                Arc::make_mut(&mut self.parameters).insert(*parameter, value.unwrap_or(parameter.default_value()));
-                Arc::make_mut(&mut self.parameters).retain(|parameter, value| *value != parameter.default_value());
+                Arc::make_mut(&mut self.parameters)
+                    .insert(*parameter, value.unwrap_or(parameter.default_value()));
+                Arc::make_mut(&mut self.parameters)
+                    .retain(|parameter, value| *value != parameter.default_value());
             }
 
             Change::Create(object) => {
@@ -161,7 +180,10 @@ impl Catalog {
                 for id in ids {
                     self.sequences.remove(id);
                     self.pinned.remove(id);
-                    self.derived_ids(*id).into_iter().chain([*id]).for_each(|table| self.drop_table(table));
+                    self.derived_ids(*id)
+                        .into_iter()
+                        .chain([*id])
+                        .for_each(|table| self.drop_table(table));
                 }
             }
             Change::Draw { sequence, count } => {
@@ -169,34 +191,66 @@ impl Catalog {
                 self.sequences.insert(*sequence, state);
             }
             Change::Restart { sequence, from, to } => {
-                let found = self.sequences.insert(*sequence, *to).ok_or(Error::Dropped)?;
+                let found = self
+                    .sequences
+                    .insert(*sequence, *to)
+                    .ok_or(Error::Dropped)?;
                 if from.is_some_and(|from| from != found) {
-                    return Err(Error::Conflict("concurrent use of a sequence that the transaction altered"));
+                    return Err(Error::Conflict(
+                        "concurrent use of a sequence that the transaction altered",
+                    ));
                 }
             }
 
-            Change::Load { table, design, loaded } => {
-                loaded.containers.iter().try_for_each(|container| self.retention.admit(container))?;
+            Change::Load {
+                table,
+                design,
+                loaded,
+            } => {
+                loaded
+                    .containers
+                    .iter()
+                    .try_for_each(|container| self.retention.admit(container))?;
                 let table = self.table_mut(*table)?;
                 table.check_design(*design)?;
                 table.load(loaded, epoch);
             }
             Change::Delete { table, rows } => self.table_mut(*table)?.delete(rows, epoch)?,
             Change::Truncate(table) => self.cut(*table, |table| table.truncate(epoch))?,
-            Change::DropPartitions { table, design, first, last } => {
-                self.table(*table).ok_or(Error::Dropped)?.check_design(*design)?;
+            Change::DropPartitions {
+                table,
+                design,
+                first,
+                last,
+            } => {
+                self.table(*table)
+                    .ok_or(Error::Dropped)?
+                    .check_design(*design)?;
                 self.cut(*table, |table| table.drop_partitions(first..=last, epoch))?
             }
-            Change::Derive { projection, generation, step } => self.derive(*projection, *generation, step)?,
+            Change::Derive {
+                projection,
+                generation,
+                step,
+            } => self.derive(*projection, *generation, step)?,
             Change::Promote { table, projection } => self.promote(*table, *projection)?,
             Change::Unchanged { table, since } => {
-                if self.table(*table).ok_or(Error::Dropped)?.has_changed(*since, epoch) {
-                    return Err(Error::Conflict("a concurrent change to a table that the transaction read"));
+                if self
+                    .table(*table)
+                    .ok_or(Error::Dropped)?
+                    .has_changed(*since, epoch)
+                {
+                    return Err(Error::Conflict(
+                        "a concurrent change to a table that the transaction read",
+                    ));
                 }
             }
 
             Change::Merge(merge) => {
-                merge.outputs.iter().try_for_each(|output| self.retention.admit(&output.container))?;
+                merge
+                    .outputs
+                    .iter()
+                    .try_for_each(|output| self.retention.admit(&output.container))?;
                 let removed = self.table_mut(merge.table)?.merge(merge, version)?;
                 self.retire(removed);
             }
@@ -205,15 +259,27 @@ impl Catalog {
                 self.lineage.forget_through(self.history.ahm());
             }
             Change::RenewLease { holder, oldest } => {
-                if self.retention.renew(*holder, *oldest, self.running_micros(), self.lease_micros()) {
-                    let due: Vec<_> =
-                        self.tables().filter(|table| table.has_successors()).map(|table| table.id).collect();
+                if self.retention.renew(
+                    *holder,
+                    *oldest,
+                    self.running_micros(),
+                    self.lease_micros(),
+                ) {
+                    let due: Vec<_> = self
+                        .tables()
+                        .filter(|table| table.has_successors())
+                        .map(|table| table.id)
+                        .collect();
                     let horizon = self.retention.horizon;
-                    due.into_iter()
-                        .try_for_each(|id| self.table_mut(id).map(|table| table.forget_successors(horizon)))?;
+                    due.into_iter().try_for_each(|id| {
+                        self.table_mut(id)
+                            .map(|table| table.forget_successors(horizon))
+                    })?;
                 }
             }
-            Change::Forget(ids) => ids.iter().for_each(|id| _ = self.retention.dropped.remove(id)),
+            Change::Forget(ids) => ids
+                .iter()
+                .for_each(|id| _ = self.retention.dropped.remove(id)),
         }
         Ok(())
     }
@@ -225,22 +291,29 @@ impl Catalog {
     }
 
     pub(super) fn table_mut(&mut self, id: ObjectId) -> Result<&mut Table> {
-        self.tables.get_mut(&id).map(Arc::make_mut).ok_or(Error::Dropped)
+        self.tables
+            .get_mut(&id)
+            .map(Arc::make_mut)
+            .ok_or(Error::Dropped)
     }
 
     /// Keeps what an object holds in step with its definition.
     fn define(&mut self, object: &Object) {
         match &object.kind {
             ObjectKind::Table(definition) => {
-                let table =
-                    self.tables.entry(object.id).or_insert_with(|| Arc::new(Table::new(object.id, definition.clone())));
+                let table = self
+                    .tables
+                    .entry(object.id)
+                    .or_insert_with(|| Arc::new(Table::new(object.id, definition.clone())));
                 let table = Arc::make_mut(table);
                 table.name.clone_from(&object.name);
                 let before = std::mem::replace(&mut table.definition, definition.clone());
                 self.define_derived(object.id, &before);
             }
             ObjectKind::Sequence(sequence) => {
-                self.sequences.entry(object.id).or_insert(SequenceState::before(sequence.start));
+                self.sequences
+                    .entry(object.id)
+                    .or_insert(SequenceState::before(sequence.start));
             }
             ObjectKind::Database
             | ObjectKind::Schema { .. }
@@ -251,8 +324,12 @@ impl Catalog {
     }
 
     pub(super) fn retire(&mut self, containers: impl IntoIterator<Item = Arc<Container>>) {
-        for file in containers.into_iter().filter_map(|container| container.file()) {
-            self.retention.retire(file, self.version, self.running_micros());
+        for file in containers
+            .into_iter()
+            .filter_map(|container| container.file())
+        {
+            self.retention
+                .retire(file, self.version, self.running_micros());
         }
     }
 }

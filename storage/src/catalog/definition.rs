@@ -32,17 +32,32 @@ pub enum Identity {
 
 impl Column {
     pub fn new(id: ColumnId, name: String, sql_type: SqlType) -> Self {
-        Self { id, name, sql_type, not_null: false, default: None, identity: None, missing: None }
+        Self {
+            id,
+            name,
+            sql_type,
+            not_null: false,
+            default: None,
+            identity: None,
+            missing: None,
+        }
     }
 
     pub(crate) fn hidden(id: ColumnId, name: &str) -> Self {
-        Self { not_null: true, ..Self::new(id, name.into(), SqlType::BigInt) }
+        Self {
+            not_null: true,
+            ..Self::new(id, name.into(), SqlType::BigInt)
+        }
     }
 
     /// The hidden columns that say where a row is: its container, and its id.
     pub fn locators() -> &'static [Self; 2] {
-        static LOCATORS: LazyLock<[Column; 2]> =
-            LazyLock::new(|| [Column::hidden(ColumnId::CONTAINER, "container"), Column::hidden(ColumnId::ROW, "row")]);
+        static LOCATORS: LazyLock<[Column; 2]> = LazyLock::new(|| {
+            [
+                Column::hidden(ColumnId::CONTAINER, "container"),
+                Column::hidden(ColumnId::ROW, "row"),
+            ]
+        });
         &LOCATORS
     }
 }
@@ -101,8 +116,12 @@ impl Rule {
 
     pub fn columns(&self) -> Vec<ColumnId> {
         match self {
-            Self::Unique(UniqueKey { columns, .. }) | Self::ForeignKey { columns, .. } => columns.clone(),
-            Self::Check(sql) | Self::Index { body: sql, .. } => sql.columns.iter().map(|&(id, _)| id).collect(),
+            Self::Unique(UniqueKey { columns, .. }) | Self::ForeignKey { columns, .. } => {
+                columns.clone()
+            }
+            Self::Check(sql) | Self::Index { body: sql, .. } => {
+                sql.columns.iter().map(|&(id, _)| id).collect()
+            }
         }
     }
 }
@@ -138,7 +157,11 @@ pub struct TableDefinition {
 
 impl TableDefinition {
     pub fn new(columns: Vec<Column>, superprojection: Projection) -> Self {
-        let last_column = columns.iter().map(|column| column.id).max().unwrap_or_default();
+        let last_column = columns
+            .iter()
+            .map(|column| column.id)
+            .max()
+            .unwrap_or_default();
         Self {
             columns,
             last_column,
@@ -154,7 +177,9 @@ impl TableDefinition {
 
     /// The places in `columns` of these ids.
     pub fn positions(&self, ids: &[ColumnId]) -> Vec<usize> {
-        ids.iter().filter_map(|&id| self.columns.iter().position(|column| column.id == id)).collect()
+        ids.iter()
+            .filter_map(|&id| self.columns.iter().position(|column| column.id == id))
+            .collect()
     }
 
     /// The places of the columns whose hash is each row's shard, if there are such.
@@ -165,21 +190,30 @@ impl TableDefinition {
 
     /// With the names of their constraints.
     pub fn unique_keys(&self) -> impl Iterator<Item = (&String, &UniqueKey)> {
-        self.constraints.iter().filter_map(|constraint| Some((&constraint.name, constraint.rule.key()?)))
+        self.constraints
+            .iter()
+            .filter_map(|constraint| Some((&constraint.name, constraint.rule.key()?)))
     }
 
     pub fn projections(&self) -> impl Iterator<Item = &Projection> {
-        [&self.superprojection].into_iter().chain(self.derived.iter().map(|derived| &derived.projection))
+        [&self.superprojection]
+            .into_iter()
+            .chain(self.derived.iter().map(|derived| &derived.projection))
     }
 
     /// Those that new rows have.
     pub(crate) fn loaded_columns(&self) -> impl Iterator<Item = &Column> {
-        self.columns.iter().chain(self.borrows_ids.then(|| &Column::locators()[1]))
+        self.columns
+            .iter()
+            .chain(self.borrows_ids.then(|| &Column::locators()[1]))
     }
 
     /// The schema of rows on their way to a container.
     pub fn schema(&self) -> SchemaRef {
-        let field = |column: &Column| Field::new(&column.name, column.sql_type.arrow(), !column.not_null);
-        Arc::new(Schema::new(self.loaded_columns().map(field).collect::<Vec<_>>()))
+        let field =
+            |column: &Column| Field::new(&column.name, column.sql_type.arrow(), !column.not_null);
+        Arc::new(Schema::new(
+            self.loaded_columns().map(field).collect::<Vec<_>>(),
+        ))
     }
 }

@@ -59,28 +59,46 @@ impl Origin {
 
 impl Catalog {
     /// Each with the table that keeps its rows.
-    pub fn derived<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = (&'a Derived, &'a Arc<Table>)> {
-        table.definition.derived.iter().filter_map(|derived| Some((derived, self.table(derived.id)?)))
+    pub fn derived<'a>(
+        &'a self,
+        table: &'a Table,
+    ) -> impl Iterator<Item = (&'a Derived, &'a Arc<Table>)> {
+        table
+            .definition
+            .derived
+            .iter()
+            .filter_map(|derived| Some((derived, self.table(derived.id)?)))
     }
 
     /// Those that a write must change.
-    pub fn maintained<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = (&'a Derived, &'a Arc<Table>)> {
-        self.derived(table).filter(|(_, rows)| rows.freshness() != Freshness::Stale)
+    pub fn maintained<'a>(
+        &'a self,
+        table: &'a Table,
+    ) -> impl Iterator<Item = (&'a Derived, &'a Arc<Table>)> {
+        self.derived(table)
+            .filter(|(_, rows)| rows.freshness() != Freshness::Stale)
     }
 
     /// Those that agree with the table at this epoch. A transaction's own changes reach them only as it commits.
-    pub fn readable<'a>(&'a self, table: &'a Table, at: Epoch) -> impl Iterator<Item = (&'a Derived, &'a Arc<Table>)> {
+    pub fn readable<'a>(
+        &'a self,
+        table: &'a Table,
+        at: Epoch,
+    ) -> impl Iterator<Item = (&'a Derived, &'a Arc<Table>)> {
         let is_settled = !table.has_changed_in(self.history.current_epoch());
-        self.derived(table)
-            .filter(move |(_, rows)| is_settled && rows.freshness() == Freshness::Current && rows.truncated_in() <= at)
+        self.derived(table).filter(move |(_, rows)| {
+            is_settled && rows.freshness() == Freshness::Current && rows.truncated_in() <= at
+        })
     }
 
     /// Rows that were deleted after this epoch must stay. A refresh reads the table as it was when that began.
     pub(crate) fn purge_limit(&self, table: &Table) -> Epoch {
-        let held = self.derived(table).filter_map(|(_, rows)| match rows.freshness() {
-            Freshness::Refreshing { since } => Some(Epoch(since.0 - 1)),
-            _ => None,
-        });
+        let held = self
+            .derived(table)
+            .filter_map(|(_, rows)| match rows.freshness() {
+                Freshness::Refreshing { since } => Some(Epoch(since.0 - 1)),
+                _ => None,
+            });
         held.fold(self.history.ahm(), Epoch::min)
     }
 
@@ -91,21 +109,37 @@ impl Catalog {
                 matches!(**change, Change::Derive { projection, step: Derivation::Add(_), .. } if projection == id)
             })
         };
-        let mut changed = changes.iter().filter_map(|change| self.table(change.written_table()?));
-        if changed.all(|table| self.maintained(table).all(|(derived, _)| is_derived(derived.id))) {
+        let mut changed = changes
+            .iter()
+            .filter_map(|change| self.table(change.written_table()?));
+        if changed.all(|table| {
+            self.maintained(table)
+                .all(|(derived, _)| is_derived(derived.id))
+        }) {
             Ok(())
         } else {
             Err(Error::Underived)
         }
     }
 
-    pub(super) fn derive(&mut self, projection: ObjectId, generation: u32, step: &Derivation) -> Result<()> {
+    pub(super) fn derive(
+        &mut self,
+        projection: ObjectId,
+        generation: u32,
+        step: &Derivation,
+    ) -> Result<()> {
         let epoch = self.history.current_epoch();
         if let Derivation::Add(loaded) | Derivation::Fill(loaded) = step {
-            loaded.containers.iter().try_for_each(|container| self.retention.admit(container))?;
+            loaded
+                .containers
+                .iter()
+                .try_for_each(|container| self.retention.admit(container))?;
         }
         let table = self.table_mut(projection).map_err(|_| Error::Underived)?;
-        let mut origin = table.origin.filter(|origin| origin.generation == generation).ok_or(Error::Underived)?;
+        let mut origin = table
+            .origin
+            .filter(|origin| origin.generation == generation)
+            .ok_or(Error::Underived)?;
         let mut removed = Vec::new();
         match step {
             Derivation::Add(loaded) => table.load(loaded, epoch),
@@ -125,7 +159,8 @@ impl Catalog {
             }
             Derivation::FinishRefresh => {
                 table.start_history(epoch);
-                (origin.freshness, origin.whole_row_count) = (Freshness::Current, table.row_count());
+                (origin.freshness, origin.whole_row_count) =
+                    (Freshness::Current, table.row_count());
             }
         }
         table.origin = Some(origin);
@@ -135,15 +170,30 @@ impl Catalog {
 
     /// Makes, changes and drops the tables that keep a table's projections.
     pub(super) fn define_derived(&mut self, anchor: ObjectId, before: &TableDefinition) {
-        let Some(table) = self.table(anchor).cloned() else { return };
+        let Some(table) = self.table(anchor).cloned() else {
+            return;
+        };
         let is_kept = |old: &&Derived| table.definition.derived.iter().any(|new| new.id == old.id);
-        before.derived.iter().filter(|old| !is_kept(old)).for_each(|old| self.drop_table(old.id));
+        before
+            .derived
+            .iter()
+            .filter(|old| !is_kept(old))
+            .for_each(|old| self.drop_table(old.id));
         for derived in &table.definition.derived {
             let definition = Arc::new(derived.definition(&table.definition));
             let rows = Arc::make_mut(self.tables.entry(derived.id).or_insert_with(|| {
-                let freshness = if table.container_count() == 0 { Freshness::Current } else { Freshness::Stale };
+                let freshness = if table.container_count() == 0 {
+                    Freshness::Current
+                } else {
+                    Freshness::Stale
+                };
                 let mut rows = Table::new(derived.id, definition.clone());
-                rows.origin = Some(Origin { anchor, freshness, generation: 0, whole_row_count: 0 });
+                rows.origin = Some(Origin {
+                    anchor,
+                    freshness,
+                    generation: 0,
+                    whole_row_count: 0,
+                });
                 Arc::new(rows)
             }));
             (rows.name, rows.definition) = (table.name.clone(), definition);
@@ -151,7 +201,11 @@ impl Catalog {
     }
 
     /// Takes the same containers out of a table and its projections. Any refresh that is under way has read them.
-    pub(super) fn cut(&mut self, id: ObjectId, cut: impl Fn(&mut Table) -> super::Removed) -> Result<()> {
+    pub(super) fn cut(
+        &mut self,
+        id: ObjectId,
+        cut: impl Fn(&mut Table) -> super::Removed,
+    ) -> Result<()> {
         let anchor = self.table_mut(id)?;
         let (mut removed, is_empty) = (cut(anchor), anchor.container_count() == 0);
         let epoch = self.history.current_epoch();
@@ -161,11 +215,17 @@ impl Catalog {
                 Freshness::Current if !is_empty => Freshness::Current,
                 _ => {
                     removed.extend(rows.truncate(epoch));
-                    if is_empty { Freshness::Current } else { Freshness::Stale }
+                    if is_empty {
+                        Freshness::Current
+                    } else {
+                        Freshness::Stale
+                    }
                 }
             };
             removed.extend(cut(rows));
-            rows.origin.iter_mut().for_each(|origin| origin.enter(freshness));
+            rows.origin
+                .iter_mut()
+                .for_each(|origin| origin.enter(freshness));
         }
         self.retire(removed);
         Ok(())
@@ -173,19 +233,32 @@ impl Catalog {
 
     /// Makes a projection's containers the table's own. The change that follows must alter the definition to match.
     pub(super) fn promote(&mut self, table: ObjectId, projection: ObjectId) -> Result<()> {
-        let heir = self.tables.remove(&projection).filter(|rows| rows.freshness() == Freshness::Current);
+        let heir = self
+            .tables
+            .remove(&projection)
+            .filter(|rows| rows.freshness() == Freshness::Current);
         let heir = heir.ok_or(Error::Conflict("a concurrent change to a projection"))?;
         let removed = self.table_mut(table)?.inherit(&heir);
         self.retire(removed);
         // The history that a refresh reads may be gone.
-        for id in self.derived_ids(table).into_iter().filter(|&id| id != projection) {
+        for id in self
+            .derived_ids(table)
+            .into_iter()
+            .filter(|&id| id != projection)
+        {
             let origin = self.table_mut(id)?.origin.iter_mut();
-            origin.filter(|own| own.freshness != Freshness::Current).for_each(|own| own.enter(Freshness::Stale));
+            origin
+                .filter(|own| own.freshness != Freshness::Current)
+                .for_each(|own| own.enter(Freshness::Stale));
         }
         Ok(())
     }
 
     pub(super) fn derived_ids(&self, table: ObjectId) -> Vec<ObjectId> {
-        self.table(table).iter().flat_map(|table| &table.definition.derived).map(|derived| derived.id).collect()
+        self.table(table)
+            .iter()
+            .flat_map(|table| &table.definition.derived)
+            .map(|derived| derived.id)
+            .collect()
     }
 }

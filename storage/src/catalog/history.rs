@@ -21,7 +21,9 @@ impl History {
     }
 
     pub fn ahm(&self) -> Epoch {
-        self.close_times.get_min().map_or(Epoch(0), |(first, _)| *first)
+        self.close_times
+            .get_min()
+            .map_or(Epoch(0), |(first, _)| *first)
     }
 
     /// With the times at which they closed.
@@ -35,7 +37,10 @@ impl History {
 
     /// The last epoch that had closed by then. `None` if that is before the AHM.
     pub fn epoch_at(&self, time_micros: i64) -> Option<Epoch> {
-        self.epochs().take_while(|&(_, closed)| closed <= time_micros).last().map(|(epoch, _)| epoch)
+        self.epochs()
+            .take_while(|&(_, closed)| closed <= time_micros)
+            .last()
+            .map(|(epoch, _)| epoch)
     }
 
     pub(super) fn epoch_count(&self) -> usize {
@@ -43,12 +48,19 @@ impl History {
     }
 
     pub(super) fn close_epoch(&mut self, time_micros: i64) {
-        let previous = self.close_times.get_max().map_or(i64::MIN, |&(_, time)| time);
-        self.close_times.insert(self.current_epoch(), time_micros.max(previous));
+        let previous = self
+            .close_times
+            .get_max()
+            .map_or(i64::MIN, |&(_, time)| time);
+        self.close_times
+            .insert(self.current_epoch(), time_micros.max(previous));
     }
 
     pub(super) fn redate(&mut self, corrected: impl Fn(i64) -> i64) {
-        self.close_times = self.epochs().map(|(epoch, time)| (epoch, corrected(time))).collect();
+        self.close_times = self
+            .epochs()
+            .map(|(epoch, time)| (epoch, corrected(time)))
+            .collect();
     }
 
     pub(super) fn advance_ahm(&mut self, epoch: Epoch) {

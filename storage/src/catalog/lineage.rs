@@ -34,20 +34,33 @@ pub struct Lineage {
 
 /// Whether a query can reach rows through its name.
 fn is_traced(object: &Object) -> bool {
-    matches!(object.kind, ObjectKind::Table(_) | ObjectKind::View(_) | ObjectKind::Schema { temporary_on: None })
+    matches!(
+        object.kind,
+        ObjectKind::Table(_) | ObjectKind::View(_) | ObjectKind::Schema { temporary_on: None }
+    )
 }
 
 /// Each with its id. A view's columns are numbered by their places, from 1.
 fn columns_of(object: &Object) -> Vec<(u64, &str)> {
     match &object.kind {
-        ObjectKind::Table(table) => table.columns.iter().map(|column| (column.id.0.into(), &*column.name)).collect(),
-        ObjectKind::View(view) => (1..).zip(view.columns.iter().map(|(name, _)| name.as_str())).collect(),
+        ObjectKind::Table(table) => table
+            .columns
+            .iter()
+            .map(|column| (column.id.0.into(), &*column.name))
+            .collect(),
+        ObjectKind::View(view) => (1..)
+            .zip(view.columns.iter().map(|(name, _)| name.as_str()))
+            .collect(),
         _ => Vec::new(),
     }
 }
 
 fn primary_key(object: &Object) -> Option<&UniqueKey> {
-    object.definition()?.unique_keys().map(|(_, key)| key).find(|key| key.is_primary)
+    object
+        .definition()?
+        .unique_keys()
+        .map(|(_, key)| key)
+        .find(|key| key.is_primary)
 }
 
 impl Lineage {
@@ -61,26 +74,54 @@ impl Lineage {
     }
 
     /// When a name last belonged to another than `holder`, the id of the object or column that has it now, if any.
-    pub fn released_by_another(&self, parent: ObjectId, name: &str, holder: Option<u64>) -> Option<Stamp> {
+    pub fn released_by_another(
+        &self,
+        parent: ObjectId,
+        name: &str,
+        holder: Option<u64>,
+    ) -> Option<Stamp> {
         let releases = self.released.get(&parent)?.get(name)?;
-        releases.iter().rfind(|(other, _)| Some(*other) != holder).map(|&(_, stamp)| stamp)
+        releases
+            .iter()
+            .rfind(|(other, _)| Some(*other) != holder)
+            .map(|&(_, stamp)| stamp)
     }
 
     fn release(&mut self, parent: ObjectId, name: &str, holder: u64, now: Stamp) {
-        let releases = self.released.entry(parent).or_default().entry(name.into()).or_default();
-        let other = releases.iter().rfind(|(other, _)| *other != holder).copied();
+        let releases = self
+            .released
+            .entry(parent)
+            .or_default()
+            .entry(name.into())
+            .or_default();
+        let other = releases
+            .iter()
+            .rfind(|(other, _)| *other != holder)
+            .copied();
         *releases = other.into_iter().chain([(holder, now)]).collect();
     }
 
     pub(super) fn redate(&mut self, corrected: impl Fn(i64) -> i64) {
-        let redated = |stamp: Stamp| Stamp { time_micros: corrected(stamp.time_micros), ..stamp };
+        let redated = |stamp: Stamp| Stamp {
+            time_micros: corrected(stamp.time_micros),
+            ..stamp
+        };
         for stamps in [&mut self.defined, &mut self.keyed] {
-            *stamps = std::mem::take(stamps).into_iter().map(|(id, stamp)| (id, redated(stamp))).collect();
+            *stamps = std::mem::take(stamps)
+                .into_iter()
+                .map(|(id, stamp)| (id, redated(stamp)))
+                .collect();
         }
         for (parent, names) in std::mem::take(&mut self.released) {
             for (name, releases) in names {
-                let releases = releases.into_iter().map(|(holder, stamp)| (holder, redated(stamp))).collect();
-                self.released.entry(parent).or_default().insert(name, releases);
+                let releases = releases
+                    .into_iter()
+                    .map(|(holder, stamp)| (holder, redated(stamp)))
+                    .collect();
+                self.released
+                    .entry(parent)
+                    .or_default()
+                    .insert(name, releases);
             }
         }
     }
@@ -88,12 +129,18 @@ impl Lineage {
     /// No moment before this epoch's close will be asked for again.
     pub(super) fn forget_through(&mut self, ahm: Epoch) {
         for stamps in [&mut self.defined, &mut self.keyed] {
-            *stamps = std::mem::take(stamps).into_iter().filter(|(_, stamp)| stamp.epoch > ahm).collect();
+            *stamps = std::mem::take(stamps)
+                .into_iter()
+                .filter(|(_, stamp)| stamp.epoch > ahm)
+                .collect();
         }
         for (parent, names) in std::mem::take(&mut self.released) {
             for (name, releases) in names {
                 if releases.iter().any(|(_, stamp)| stamp.epoch > ahm) {
-                    self.released.entry(parent).or_default().insert(name, releases);
+                    self.released
+                        .entry(parent)
+                        .or_default()
+                        .insert(name, releases);
                 }
             }
         }
@@ -103,7 +150,10 @@ impl Lineage {
 /// Each of these is called before the objects change.
 impl Catalog {
     fn stamp(&self) -> Stamp {
-        Stamp { epoch: self.history.current_epoch(), time_micros: self.change_time_micros() }
+        Stamp {
+            epoch: self.history.current_epoch(),
+            time_micros: self.change_time_micros(),
+        }
     }
 
     pub(super) fn trace_creation(&mut self, object: &Object) {
@@ -114,7 +164,9 @@ impl Catalog {
 
     pub(super) fn trace_alteration(&mut self, new: &Object) {
         let now = self.stamp();
-        let Some(old) = self.objects.get(new.id).filter(|old| is_traced(old)) else { return };
+        let Some(old) = self.objects.get(new.id).filter(|old| is_traced(old)) else {
+            return;
+        };
         if old.parent != new.parent || old.name != new.name {
             self.lineage.release(old.parent, &old.name, old.id.0, now);
         }
@@ -127,7 +179,10 @@ impl Catalog {
             self.lineage.keyed.insert(new.id, now);
         }
         let kept: BTreeSet<_> = columns_of(new).into_iter().collect();
-        for (id, name) in columns_of(old).into_iter().filter(|column| !kept.contains(column)) {
+        for (id, name) in columns_of(old)
+            .into_iter()
+            .filter(|column| !kept.contains(column))
+        {
             self.lineage.release(old.id, name, id, now);
         }
     }
@@ -136,7 +191,8 @@ impl Catalog {
         let now = self.stamp();
         for object in ids.iter().filter_map(|&id| self.objects.get(id)) {
             if is_traced(object) && !ids.contains(&object.parent) {
-                self.lineage.release(object.parent, &object.name, object.id.0, now);
+                self.lineage
+                    .release(object.parent, &object.name, object.id.0, now);
             }
             self.lineage.defined.remove(&object.id);
             self.lineage.keyed.remove(&object.id);

@@ -24,7 +24,8 @@ use std::sync::Arc;
 pub use access::{Grant, Password, Privilege, Role, SUPERUSER};
 pub use change::Change;
 pub use cluster::{
-    Action, Cluster, GroupMember, Move, Node, Patch, Readiness, Rebalance, RebalanceState, Subscription,
+    Action, Cluster, GroupMember, Move, Node, Patch, Readiness, Rebalance, RebalanceState,
+    Subscription,
 };
 pub use definition::{Column, Constraint, Identity, OnCommit, Rule, TableDefinition, UniqueKey};
 pub use derivation::{Derivation, Freshness, Origin};
@@ -61,7 +62,12 @@ pub struct Database {
 
 impl Database {
     pub fn new(name: String, shard_count: u32) -> Self {
-        Self { id: Uuid::new_v4(), name, shard_count, cluster_key: Uuid::new_v4() }
+        Self {
+            id: Uuid::new_v4(),
+            name,
+            shard_count,
+            cluster_key: Uuid::new_v4(),
+        }
     }
 }
 
@@ -131,17 +137,24 @@ impl Catalog {
     }
 
     pub fn parameter(&self, parameter: Parameter) -> i64 {
-        self.parameters.get(&parameter).copied().unwrap_or(parameter.default_value())
+        self.parameters
+            .get(&parameter)
+            .copied()
+            .unwrap_or(parameter.default_value())
     }
 
     pub fn is_pinned(&self, table: ObjectId) -> bool {
-        self.table(table).is_some_and(|table| self.pinned.contains(&table.anchor()))
+        self.table(table)
+            .is_some_and(|table| self.pinned.contains(&table.anchor()))
     }
 
     /// The same data, as a database of its own that has no members yet.
     pub(crate) fn detached(&self) -> Self {
         Self {
-            database: Arc::new(Database::new(self.database.name.clone(), self.database.shard_count)),
+            database: Arc::new(Database::new(
+                self.database.name.clone(),
+                self.database.shard_count,
+            )),
             cluster: Arc::new(self.cluster.without_members()),
             retention: self.retention.without_holders(),
             ..self.clone()
@@ -159,7 +172,10 @@ impl Catalog {
             && self.pinned == other.pinned
             && self.retention.dropped.ptr_eq(&other.retention.dropped)
             && self.tables.len() == other.tables.len()
-            && self.tables().zip(other.tables()).all(|(own, other)| own.has_same_files(other))
+            && self
+                .tables()
+                .zip(other.tables())
+                .all(|(own, other)| own.has_same_files(other))
     }
 
     /// A measure of the work of writing a checkpoint.

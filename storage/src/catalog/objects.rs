@@ -71,25 +71,63 @@ pub struct View {
 }
 
 impl Object {
-    pub fn new(id: ObjectId, parent: ObjectId, name: String, kind: ObjectKind, owner: ObjectId) -> Self {
+    pub fn new(
+        id: ObjectId,
+        parent: ObjectId,
+        name: String,
+        kind: ObjectKind,
+        owner: ObjectId,
+    ) -> Self {
         let (grants, comments, constraint_oids) = Default::default();
-        Self { id, oid: 0, parent, name, revision: 0, kind, owner, grants, comments, constraint_oids }
+        Self {
+            id,
+            oid: 0,
+            parent,
+            name,
+            revision: 0,
+            kind,
+            owner,
+            grants,
+            comments,
+            constraint_oids,
+        }
     }
 
     /// The schema that a new database has. Everyone may use it, but not create in it.
     pub fn public_schema(id: ObjectId, database: ObjectId) -> Self {
         let kind = ObjectKind::Schema { temporary_on: None };
-        let schema = Self::new(id, database, "public".into(), kind, ObjectId::DATABASE_OWNER);
-        let grants = [schema.effective_grants(), vec![schema.grant_by_owner(None, Privilege::Usage)]].concat();
-        Self { grants: Some(grants), comments: vec![(Subject::Whole, "standard public schema".into())], ..schema }
+        let schema = Self::new(
+            id,
+            database,
+            "public".into(),
+            kind,
+            ObjectId::DATABASE_OWNER,
+        );
+        let grants = [
+            schema.effective_grants(),
+            vec![schema.grant_by_owner(None, Privilege::Usage)],
+        ]
+        .concat();
+        Self {
+            grants: Some(grants),
+            comments: vec![(Subject::Whole, "standard public schema".into())],
+            ..schema
+        }
     }
 
     pub fn definition(&self) -> Option<&Arc<TableDefinition>> {
-        if let ObjectKind::Table(definition) = &self.kind { Some(definition) } else { None }
+        if let ObjectKind::Table(definition) = &self.kind {
+            Some(definition)
+        } else {
+            None
+        }
     }
 
     pub fn comment(&self, subject: &Subject) -> Option<&String> {
-        self.comments.iter().find(|(own, _)| own == subject).map(|(_, text)| text)
+        self.comments
+            .iter()
+            .find(|(own, _)| own == subject)
+            .map(|(_, text)| text)
     }
 
     /// The word for it in messages.
@@ -106,8 +144,14 @@ impl Object {
     }
 
     pub fn name_taken(&self) -> Error {
-        let is_relation = matches!(self.kind, ObjectKind::Table(_) | ObjectKind::View(_) | ObjectKind::Sequence(_));
-        Error::NameTaken { kind: if is_relation { "relation" } else { self.noun() }, name: self.name.clone() }
+        let is_relation = matches!(
+            self.kind,
+            ObjectKind::Table(_) | ObjectKind::View(_) | ObjectKind::Sequence(_)
+        );
+        Error::NameTaken {
+            kind: if is_relation { "relation" } else { self.noun() },
+            name: self.name.clone(),
+        }
     }
 
     /// The objects that it needs, each with the columns that it needs of them.
@@ -116,17 +160,35 @@ impl Object {
             ObjectKind::View(view) => view.query.dependencies().collect(),
             ObjectKind::Table(table) => {
                 let defaults = table.columns.iter().flat_map(|column| &column.default);
-                let rules = table.constraints.iter().filter_map(|constraint| constraint.rule.sql());
-                let references = table.constraints.iter().filter_map(|constraint| match &constraint.rule {
-                    Rule::ForeignKey { table, referenced, .. } => Some((*table, referenced.clone())),
-                    _ => None,
-                });
-                defaults.chain(rules).flat_map(StoredSql::dependencies).chain(references).collect()
+                let rules = table
+                    .constraints
+                    .iter()
+                    .filter_map(|constraint| constraint.rule.sql());
+                let references =
+                    table
+                        .constraints
+                        .iter()
+                        .filter_map(|constraint| match &constraint.rule {
+                            Rule::ForeignKey {
+                                table, referenced, ..
+                            } => Some((*table, referenced.clone())),
+                            _ => None,
+                        });
+                defaults
+                    .chain(rules)
+                    .flat_map(StoredSql::dependencies)
+                    .chain(references)
+                    .collect()
             }
-            ObjectKind::Role(role) => role.resource_pool.iter().map(|&pool| (pool, Vec::new())).collect(),
-            ObjectKind::Database | ObjectKind::Schema { .. } | ObjectKind::Sequence(_) | ObjectKind::Pool(_) => {
-                Vec::new()
-            }
+            ObjectKind::Role(role) => role
+                .resource_pool
+                .iter()
+                .map(|&pool| (pool, Vec::new()))
+                .collect(),
+            ObjectKind::Database
+            | ObjectKind::Schema { .. }
+            | ObjectKind::Sequence(_)
+            | ObjectKind::Pool(_) => Vec::new(),
         }
     }
 }
@@ -144,7 +206,10 @@ impl Objects {
         let mut objects = Self::default();
         objects.insert(Object::superuser(None))?;
         for (id, oid, name) in PREDEFINED_ROLES {
-            objects.insert(Object { oid, ..Object::new_role(id, name.into(), Role::default()) })?;
+            objects.insert(Object {
+                oid,
+                ..Object::new_role(id, name.into(), Role::default())
+            })?;
         }
         for (id, name) in (1..).step_by(2).zip(BTreeSet::from([database, "postgres"])) {
             objects.create(Object::new(
@@ -160,14 +225,17 @@ impl Objects {
     }
 
     pub(super) fn add_built_in_pools(&mut self) -> Result<()> {
-        BUILT_IN_POOLS.into_iter().try_for_each(|(id, name)| match self.get(id) {
-            Some(_) => Ok(()),
-            None => self.insert(Object::new_pool(id, name.into())),
-        })
+        BUILT_IN_POOLS
+            .into_iter()
+            .try_for_each(|(id, name)| match self.get(id) {
+                Some(_) => Ok(()),
+                None => self.insert(Object::new_pool(id, name.into())),
+            })
     }
 
     pub fn pools(&self) -> impl Iterator<Item = (&Object, &Pool)> {
-        self.children(ObjectId::POOLS).filter_map(|object| Some((&**object, object.pool()?)))
+        self.children(ObjectId::POOLS)
+            .filter_map(|object| Some((&**object, object.pool()?)))
     }
 
     pub fn get(&self, id: ObjectId) -> Option<&Arc<Object>> {
@@ -183,7 +251,11 @@ impl Objects {
     }
 
     pub fn children(&self, parent: ObjectId) -> impl Iterator<Item = &Arc<Object>> {
-        self.by_parent.get(&parent).into_iter().flat_map(OrdMap::values).filter_map(|&id| self.get(id))
+        self.by_parent
+            .get(&parent)
+            .into_iter()
+            .flat_map(OrdMap::values)
+            .filter_map(|&id| self.get(id))
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Object>> {
@@ -192,23 +264,29 @@ impl Objects {
 
     /// The sequences that a table's columns own. They are in its schema.
     pub fn sequences_of(&self, table: ObjectId) -> impl Iterator<Item = (ColumnId, &Arc<Object>)> {
-        self.get(table).into_iter().flat_map(|table| self.children(table.parent)).filter_map(move |object| match object
-            .kind
-        {
-            ObjectKind::Sequence(Sequence { owner: Some((owner, column)), .. }) if owner == table => {
-                Some((column, object))
-            }
-            _ => None,
-        })
+        self.get(table)
+            .into_iter()
+            .flat_map(|table| self.children(table.parent))
+            .filter_map(move |object| match object.kind {
+                ObjectKind::Sequence(Sequence {
+                    owner: Some((owner, column)),
+                    ..
+                }) if owner == table => Some((column, object)),
+                _ => None,
+            })
     }
 
     pub fn sequence_of(&self, table: ObjectId, column: ColumnId) -> Option<&Arc<Object>> {
-        self.sequences_of(table).find_map(|(owner, sequence)| (owner == column).then_some(sequence))
+        self.sequences_of(table)
+            .find_map(|(owner, sequence)| (owner == column).then_some(sequence))
     }
 
     /// The object, and all that it holds.
     pub fn subtree(&self, id: ObjectId) -> BTreeSet<ObjectId> {
-        self.children(id).flat_map(|child| self.subtree(child.id)).chain([id]).collect()
+        self.children(id)
+            .flat_map(|child| self.subtree(child.id))
+            .chain([id])
+            .collect()
     }
 
     fn next_oid(&mut self) -> u32 {
@@ -218,11 +296,22 @@ impl Objects {
 
     /// Those that were `known` keep their OIDs.
     fn number_constraints(&mut self, object: &mut Object, known: &BTreeMap<String, u32>) {
-        let names = object.definition().into_iter().flat_map(|table| &table.constraints).map(|each| &each.name);
-        let numbered = |name: &String| (name.clone(), known.get(name).copied().unwrap_or_else(|| self.next_oid()));
+        let names = object
+            .definition()
+            .into_iter()
+            .flat_map(|table| &table.constraints)
+            .map(|each| &each.name);
+        let numbered = |name: &String| {
+            (
+                name.clone(),
+                known.get(name).copied().unwrap_or_else(|| self.next_oid()),
+            )
+        };
         object.constraint_oids = names.map(numbered).collect();
         object.comments.retain(|(subject, _)| match subject {
-            Subject::Constraint(name) | Subject::Index(name) => object.constraint_oids.contains_key(name),
+            Subject::Constraint(name) | Subject::Index(name) => {
+                object.constraint_oids.contains_key(name)
+            }
             Subject::Whole | Subject::Column(_) => true,
         });
     }
@@ -239,7 +328,13 @@ impl Objects {
         {
             return Err(Error::Dropped);
         }
-        if self.by_parent.entry(object.parent).or_default().insert(object.name.clone(), object.id).is_some() {
+        if self
+            .by_parent
+            .entry(object.parent)
+            .or_default()
+            .insert(object.name.clone(), object.id)
+            .is_some()
+        {
             return Err(object.name_taken());
         }
         let object = Arc::new(object);
@@ -254,19 +349,31 @@ impl Objects {
         }
         (object.revision, object.oid) = (old.revision + 1, old.oid);
         self.number_constraints(&mut object, &old.constraint_oids);
-        let (id, may_lose_columns) = (object.id, object.role().is_none() && object.kind != old.kind);
+        let (id, may_lose_columns) = (
+            object.id,
+            object.role().is_none() && object.kind != old.kind,
+        );
         self.insert(object)?;
         if self.is_in_itself(id) {
             return Err(CONCURRENT_DDL);
         }
-        if may_lose_columns { self.all().try_for_each(|other| self.check_dependencies(other)) } else { Ok(()) }
+        if may_lose_columns {
+            self.all()
+                .try_for_each(|other| self.check_dependencies(other))
+        } else {
+            Ok(())
+        }
     }
 
     /// Two grants of membership that are each sound may close a circle together.
     fn is_in_itself(&self, role: ObjectId) -> bool {
         let (mut found, mut waiting) = (BTreeSet::new(), vec![role]);
         while let Some(id) = waiting.pop() {
-            let groups = self.get(id).and_then(|member| member.role()).into_iter().flat_map(|own| own.member_of.keys());
+            let groups = self
+                .get(id)
+                .and_then(|member| member.role())
+                .into_iter()
+                .flat_map(|own| own.member_of.keys());
             waiting.extend(groups.filter(|&&group| found.insert(group)));
         }
         found.contains(&role)
@@ -275,24 +382,39 @@ impl Objects {
     /// The ids must include whatever depends on them.
     pub(super) fn drop_all(&mut self, ids: &BTreeSet<ObjectId>) -> Result<()> {
         ids.iter().try_for_each(|&id| self.remove(id).map(drop))?;
-        if ids.iter().filter_map(|id| self.by_parent.remove(id)).any(|children| !children.is_empty()) {
+        if ids
+            .iter()
+            .filter_map(|id| self.by_parent.remove(id))
+            .any(|children| !children.is_empty())
+        {
             return Err(CONCURRENT_DDL);
         }
-        self.all().try_for_each(|other| self.check_dependencies(other))
+        self.all()
+            .try_for_each(|other| self.check_dependencies(other))
     }
 
     fn remove(&mut self, id: ObjectId) -> Result<Arc<Object>> {
         let object = self.by_id.remove(&id).ok_or(Error::Dropped)?;
-        self.by_parent.entry(object.parent).or_default().remove(&object.name);
+        self.by_parent
+            .entry(object.parent)
+            .or_default()
+            .remove(&object.name);
         Ok(object)
     }
 
     fn check_dependencies(&self, object: &Object) -> Result<()> {
-        let exists = |(id, columns): &(ObjectId, Vec<ColumnId>)| match self.get(*id).map(|needed| &needed.kind) {
+        let exists = |(id, columns): &(ObjectId, Vec<ColumnId>)| match self
+            .get(*id)
+            .map(|needed| &needed.kind)
+        {
             Some(ObjectKind::Table(table)) => table.positions(columns).len() == columns.len(),
             other => other.is_some(),
         };
         let has_roles = object.roles().all(|role| self.get(role).is_some());
-        if has_roles && object.dependencies().iter().all(exists) { Ok(()) } else { Err(CONCURRENT_DDL) }
+        if has_roles && object.dependencies().iter().all(exists) {
+            Ok(())
+        } else {
+            Err(CONCURRENT_DDL)
+        }
     }
 }

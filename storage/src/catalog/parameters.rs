@@ -51,8 +51,12 @@ impl Parameter {
 
     pub fn description(self) -> &'static str {
         match self {
-            Self::AdoptOrphanedShards => "1 if a majority of nodes subscribes to shards whose subscribers are all down",
-            Self::EnableDepotWarmingFromPeers => "1 if a node warms its depot before a subscription turns active",
+            Self::AdoptOrphanedShards => {
+                "1 if a majority of nodes subscribes to shards whose subscribers are all down"
+            }
+            Self::EnableDepotWarmingFromPeers => {
+                "1 if a node warms its depot before a subscription turns active"
+            }
             Self::AdvanceAHMInterval => "Seconds between advances of the Ancient History Mark",
             Self::DelayForDeletes => "Seconds for which dropped files stay in communal storage",
             Self::HistoryRetentionTime => "Seconds of history that are kept, or -1 to keep all",

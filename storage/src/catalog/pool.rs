@@ -42,8 +42,11 @@ impl ObjectId {
     pub const TM_POOL: Self = Self(15);
 }
 
-pub(super) const BUILT_IN_POOLS: [(ObjectId, &str); 3] =
-    [(ObjectId::GENERAL_POOL, "general"), (ObjectId::SYSQUERY_POOL, "sysquery"), (ObjectId::TM_POOL, "tm")];
+pub(super) const BUILT_IN_POOLS: [(ObjectId, &str); 3] = [
+    (ObjectId::GENERAL_POOL, "general"),
+    (ObjectId::SYSQUERY_POOL, "sysquery"),
+    (ObjectId::TM_POOL, "tm"),
+];
 
 impl Pool {
     /// As the pool with this id is at first.
@@ -72,13 +75,28 @@ impl Pool {
 
 impl Object {
     pub fn new_pool(id: ObjectId, name: String) -> Self {
-        let pool = Self::new(id, ObjectId::POOLS, name, ObjectKind::Pool(Pool::defaults(id)), ObjectId::SUPERUSER);
-        let grants = (id == ObjectId::GENERAL_POOL)
-            .then(|| [pool.effective_grants(), vec![pool.grant_by_owner(None, Privilege::Usage)]].concat());
+        let pool = Self::new(
+            id,
+            ObjectId::POOLS,
+            name,
+            ObjectKind::Pool(Pool::defaults(id)),
+            ObjectId::SUPERUSER,
+        );
+        let grants = (id == ObjectId::GENERAL_POOL).then(|| {
+            [
+                pool.effective_grants(),
+                vec![pool.grant_by_owner(None, Privilege::Usage)],
+            ]
+            .concat()
+        });
         Self { grants, ..pool }
     }
 
     pub fn pool(&self) -> Option<&Pool> {
-        if let ObjectKind::Pool(pool) = &self.kind { Some(pool) } else { None }
+        if let ObjectKind::Pool(pool) = &self.kind {
+            Some(pool)
+        } else {
+            None
+        }
     }
 }

@@ -47,20 +47,44 @@ pub(crate) struct Retention {
 
 impl Retention {
     pub(super) fn without_holders(&self) -> Self {
-        Self { horizon: self.horizon, ..Self::default() }
+        Self {
+            horizon: self.horizon,
+            ..Self::default()
+        }
     }
 
-    pub(super) fn hand_over(&mut self, from: Option<Incarnation>, to: Incarnation, oldest: Version, until_micros: i64) {
+    pub(super) fn hand_over(
+        &mut self,
+        from: Option<Incarnation>,
+        to: Incarnation,
+        oldest: Version,
+        until_micros: i64,
+    ) {
         let leases = Arc::make_mut(&mut self.leases);
         leases.retain(|&holder, _| Some(holder) != from);
-        leases.insert(to, Lease { oldest, until_micros });
+        leases.insert(
+            to,
+            Lease {
+                oldest,
+                until_micros,
+            },
+        );
     }
 
     /// True if the horizon has moved.
-    pub(super) fn renew(&mut self, holder: Incarnation, oldest: Version, time_micros: i64, lease_micros: i64) -> bool {
+    pub(super) fn renew(
+        &mut self,
+        holder: Incarnation,
+        oldest: Version,
+        time_micros: i64,
+        lease_micros: i64,
+    ) -> bool {
         self.hand_over(None, holder, oldest, time_micros + lease_micros);
         Arc::make_mut(&mut self.leases).retain(|_, lease| lease.until_micros > time_micros);
-        let (before, held) = (self.horizon, self.leases.values().map(|lease| lease.oldest).min());
+        let (before, held) = (
+            self.horizon,
+            self.leases.values().map(|lease| lease.oldest).min(),
+        );
         self.horizon = before.max(held.unwrap_or(before));
         self.horizon > before
     }
@@ -68,12 +92,21 @@ impl Retention {
     /// A file that was begun before the horizon may have been deleted as one that never committed.
     pub(super) fn admit(&self, container: &Container) -> Result<()> {
         match container.file() {
-            Some(file) if file.begun < self.horizon => Err(Error::Conflict("the expiry of this node's lease")),
+            Some(file) if file.begun < self.horizon => {
+                Err(Error::Conflict("the expiry of this node's lease"))
+            }
             _ => Ok(()),
         }
     }
 
     pub(super) fn retire(&mut self, file: ContainerFile, version: Version, time_micros: i64) {
-        self.dropped.insert(file.id, DroppedFile { file, version, time_micros });
+        self.dropped.insert(
+            file.id,
+            DroppedFile {
+                file,
+                version,
+                time_micros,
+            },
+        );
     }
 }

@@ -26,7 +26,10 @@ pub struct SequenceState {
 
 impl SequenceState {
     pub fn before(next: i64) -> Self {
-        Self { last_value: next, is_called: false }
+        Self {
+            last_value: next,
+            is_called: false,
+        }
     }
 }
 
@@ -36,21 +39,43 @@ impl Catalog {
     }
 
     /// The values that a draw gives, and the state that it leaves. With no state given, it starts from this catalog's.
-    pub fn draw(&self, id: ObjectId, from: Option<SequenceState>, count: usize) -> Result<(Vec<i64>, SequenceState)> {
-        let (object, mut state) = self.objects.get(id).zip(from.or(self.sequence_state(id))).ok_or(Error::Dropped)?;
-        let ObjectKind::Sequence(sequence) = &object.kind else { return Err(Error::Dropped) };
+    pub fn draw(
+        &self,
+        id: ObjectId,
+        from: Option<SequenceState>,
+        count: usize,
+    ) -> Result<(Vec<i64>, SequenceState)> {
+        let (object, mut state) = self
+            .objects
+            .get(id)
+            .zip(from.or(self.sequence_state(id)))
+            .ok_or(Error::Dropped)?;
+        let ObjectKind::Sequence(sequence) = &object.kind else {
+            return Err(Error::Dropped);
+        };
         let (first, limit, end) = match sequence.increment {
             ..0 => (sequence.greatest, sequence.least, "minimum"),
             _ => (sequence.least, sequence.greatest, "maximum"),
         };
         let mut values = Vec::with_capacity(count);
         for _ in 0..count {
-            let next = state.last_value.checked_add(if state.is_called { sequence.increment } else { 0 });
+            let next = state.last_value.checked_add(if state.is_called {
+                sequence.increment
+            } else {
+                0
+            });
             let next = next.filter(|next| (sequence.least..=sequence.greatest).contains(next));
             let Some(last_value) = next.or(sequence.cycles.then_some(first)) else {
-                return Err(Error::SequenceExhausted { name: object.name.clone(), end, limit });
+                return Err(Error::SequenceExhausted {
+                    name: object.name.clone(),
+                    end,
+                    limit,
+                });
             };
-            state = SequenceState { last_value, is_called: true };
+            state = SequenceState {
+                last_value,
+                is_called: true,
+            };
             values.push(last_value);
         }
         Ok((values, state))

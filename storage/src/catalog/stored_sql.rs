@@ -29,11 +29,15 @@ pub struct Binding {
 
 impl StoredSql {
     pub(super) fn dependencies(&self) -> impl Iterator<Item = (ObjectId, Vec<ColumnId>)> {
-        self.relations.values().map(|binding| (binding.object, binding.used.iter().copied().collect()))
+        self.relations
+            .values()
+            .map(|binding| (binding.object, binding.used.iter().copied().collect()))
     }
 
     pub fn names(&self, object: ObjectId) -> bool {
-        self.relations.values().any(|binding| binding.object == object)
+        self.relations
+            .values()
+            .any(|binding| binding.object == object)
     }
 
     /// Whether it reads this column of its own table's row.

@@ -33,7 +33,12 @@ pub struct StoredContainer {
 
 impl StoredContainer {
     fn new(container: Arc<Container>, epochs: (Epoch, Epoch)) -> Self {
-        Self { container, epochs, delete_vectors: OrdMap::new(), deleted: None }
+        Self {
+            container,
+            epochs,
+            delete_vectors: OrdMap::new(),
+            deleted: None,
+        }
     }
 
     pub fn deleted_count(&self) -> u64 {
@@ -46,7 +51,9 @@ impl StoredContainer {
             return self.deleted.clone();
         }
         let mut deleted = RowSet::default();
-        self.delete_vectors.range(..=epoch).for_each(|(_, rows)| deleted.0 |= &rows.0);
+        self.delete_vectors
+            .range(..=epoch)
+            .for_each(|(_, rows)| deleted.0 |= &rows.0);
         (!deleted.0.is_empty()).then(|| Arc::new(deleted))
     }
 
@@ -79,8 +86,12 @@ pub(crate) struct Output {
 
 /// Those of the rows that are in a share, if any are.
 fn within(share: &Option<Arc<RowSet>>, rows: &Arc<RowSet>) -> Option<Arc<RowSet>> {
-    let Some(share) = share else { return Some(rows.clone()) };
-    Some(RowSet(&share.0 & &rows.0)).filter(|rows| !rows.0.is_empty()).map(Arc::new)
+    let Some(share) = share else {
+        return Some(rows.clone());
+    };
+    Some(RowSet(&share.0 & &rows.0))
+        .filter(|rows| !rows.0.is_empty())
+        .map(Arc::new)
 }
 
 /// Where the rows of a merged container went. It is kept while some transaction may still see that container.
@@ -134,7 +145,10 @@ impl Table {
 
     /// All that another node needs to make rows for it.
     pub fn without_rows(&self) -> Self {
-        Self { name: self.name.clone(), ..Self::new(self.id, self.definition.clone()) }
+        Self {
+            name: self.name.clone(),
+            ..Self::new(self.id, self.definition.clone())
+        }
     }
 
     /// The table that users know its rows by.
@@ -143,11 +157,16 @@ impl Table {
     }
 
     pub fn freshness(&self) -> Freshness {
-        self.origin.map(|origin| origin.freshness).unwrap_or_default()
+        self.origin
+            .map(|origin| origin.freshness)
+            .unwrap_or_default()
     }
 
     fn with_only(&self, containers: impl Iterator<Item = StoredContainer>) -> Self {
-        let mut part = Self { sketches: self.sketches.clone(), ..self.without_rows() };
+        let mut part = Self {
+            sketches: self.sketches.clone(),
+            ..self.without_rows()
+        };
         for stored in containers {
             part.row_count += stored.container.row_count - stored.deleted_count();
             part.add(stored);
@@ -163,16 +182,28 @@ impl Table {
     /// The rows that were deleted in this epoch or since, and a copy with their containers, in which nothing is deleted.
     pub fn deleted_since(&self, epoch: Epoch) -> (RowSet, Self) {
         let (mut rows, mut hit) = (RowSet::default(), Vec::new());
-        for stored in self.containers().filter(|stored| stored.delete_vectors.range(epoch..).next().is_some()) {
-            stored.delete_vectors.range(epoch..).for_each(|(_, vector)| rows.0 |= &vector.0);
-            hit.push(StoredContainer::new(stored.container.clone(), stored.epochs));
+        for stored in self
+            .containers()
+            .filter(|stored| stored.delete_vectors.range(epoch..).next().is_some())
+        {
+            stored
+                .delete_vectors
+                .range(epoch..)
+                .for_each(|(_, vector)| rows.0 |= &vector.0);
+            hit.push(StoredContainer::new(
+                stored.container.clone(),
+                stored.epochs,
+            ));
         }
         (rows, self.with_only(hit.into_iter()))
     }
 
     /// Of its files.
     pub fn size_bytes(&self) -> u64 {
-        self.files().filter_map(|stored| stored.container.file()).map(|file| file.size_bytes).sum()
+        self.files()
+            .filter_map(|stored| stored.container.file())
+            .map(|file| file.size_bytes)
+            .sum()
     }
 
     pub fn containers(&self) -> impl Iterator<Item = &StoredContainer> {
@@ -192,7 +223,10 @@ impl Table {
     }
 
     pub(crate) fn container(&self, id: StorageId) -> Option<&StoredContainer> {
-        self.files.get(&id).or_else(|| self.logged.get(&id)).map(Arc::as_ref)
+        self.files
+            .get(&id)
+            .or_else(|| self.logged.get(&id))
+            .map(Arc::as_ref)
     }
 
     /// A quick test, which may be false when they are the same.
@@ -207,7 +241,9 @@ impl Table {
 
     /// An estimate.
     pub fn distinct_count(&self, column: ColumnId) -> f64 {
-        self.sketches.get(&column).map_or(0.0, |sketch| sketch.estimate())
+        self.sketches
+            .get(&column)
+            .map_or(0.0, |sketch| sketch.estimate())
     }
 
     /// The table has no history from before this epoch.
@@ -221,7 +257,9 @@ impl Table {
 
     /// Whether rows changed in a closed epoch, from `since` on.
     pub(crate) fn has_changed(&self, since: Epoch, open: Epoch) -> bool {
-        self.changed_in.iter().any(|epoch| (since..open).contains(epoch))
+        self.changed_in
+            .iter()
+            .any(|epoch| (since..open).contains(epoch))
     }
 
     pub fn has_changed_in(&self, open: Epoch) -> bool {
@@ -239,13 +277,19 @@ impl Table {
     }
 
     fn add(&mut self, stored: StoredContainer) {
-        let map = if stored.container.file().is_some() { &mut self.files } else { &mut self.logged };
+        let map = if stored.container.file().is_some() {
+            &mut self.files
+        } else {
+            &mut self.logged
+        };
         map.insert(stored.container.id, Arc::new(stored));
     }
 
     pub(super) fn check_design(&self, design: u32) -> Result<()> {
         if design != self.definition.design {
-            return Err(Error::Conflict("a concurrent change to the table's definition"));
+            return Err(Error::Conflict(
+                "a concurrent change to the table's definition",
+            ));
         }
         Ok(())
     }
@@ -264,20 +308,39 @@ impl Table {
         }
     }
 
-    pub(super) fn delete(&mut self, by_container: &BTreeMap<StorageId, Arc<RowSet>>, epoch: Epoch) -> Result<()> {
+    pub(super) fn delete(
+        &mut self,
+        by_container: &BTreeMap<StorageId, Arc<RowSet>>,
+        epoch: Epoch,
+    ) -> Result<()> {
         self.note_change(epoch);
         let mut waiting: Vec<_> = by_container.clone().into_iter().collect();
         while let Some((id, rows)) = waiting.pop() {
-            let overlaps = |gone: &Option<Arc<RowSet>>| gone.as_ref().is_some_and(|gone| !gone.0.is_disjoint(&rows.0));
+            let overlaps = |gone: &Option<Arc<RowSet>>| {
+                gone.as_ref()
+                    .is_some_and(|gone| !gone.0.is_disjoint(&rows.0))
+            };
             if let Some(successor) = self.successors.get(&id) {
                 if overlaps(&successor.purged) {
                     return Err(CONCURRENT_UPDATE);
                 }
-                waiting.extend(successor.outputs.iter().filter_map(|(id, share)| Some((*id, within(share, &rows)?))));
+                waiting.extend(
+                    successor
+                        .outputs
+                        .iter()
+                        .filter_map(|(id, share)| Some((*id, within(share, &rows)?))),
+                );
                 continue;
             }
-            let map = if self.files.contains_key(&id) { &mut self.files } else { &mut self.logged };
-            let stored = map.get_mut(&id).filter(|stored| !overlaps(&stored.deleted)).ok_or(CONCURRENT_UPDATE)?;
+            let map = if self.files.contains_key(&id) {
+                &mut self.files
+            } else {
+                &mut self.logged
+            };
+            let stored = map
+                .get_mut(&id)
+                .filter(|stored| !overlaps(&stored.deleted))
+                .ok_or(CONCURRENT_UPDATE)?;
             Arc::make_mut(stored).add_deletes(epoch, &rows);
             self.row_count -= rows.0.len();
         }
@@ -286,19 +349,40 @@ impl Table {
 
     pub(super) fn truncate(&mut self, epoch: Epoch) -> Removed {
         self.note_change(epoch);
-        let removed = self.files().map(|stored| stored.container.clone()).collect();
-        let origin = self.origin.map(|origin| Origin { whole_row_count: 0, ..origin });
-        *self = Self { origin, changed_in: self.changed_in, truncated_in: epoch, ..self.without_rows() };
+        let removed = self
+            .files()
+            .map(|stored| stored.container.clone())
+            .collect();
+        let origin = self.origin.map(|origin| Origin {
+            whole_row_count: 0,
+            ..origin
+        });
+        *self = Self {
+            origin,
+            changed_in: self.changed_in,
+            truncated_in: epoch,
+            ..self.without_rows()
+        };
         removed
     }
 
     pub(super) fn drop_partitions(&mut self, range: RangeInclusive<&Key>, epoch: Epoch) -> Removed {
-        let is_dropped =
-            |stored: &&StoredContainer| stored.container.partition().is_some_and(|key| range.contains(&key));
-        let removed: Removed = self.containers().filter(is_dropped).map(|stored| stored.container.clone()).collect();
+        let is_dropped = |stored: &&StoredContainer| {
+            stored
+                .container
+                .partition()
+                .is_some_and(|key| range.contains(&key))
+        };
+        let removed: Removed = self
+            .containers()
+            .filter(is_dropped)
+            .map(|stored| stored.container.clone())
+            .collect();
         for id in removed.iter().map(|container| container.id) {
             let stored = self.files.remove(&id).or_else(|| self.logged.remove(&id));
-            self.row_count -= stored.map_or(0, |stored| stored.container.row_count - stored.deleted_count());
+            self.row_count -= stored.map_or(0, |stored| {
+                stored.container.row_count - stored.deleted_count()
+            });
             self.note_change(epoch);
             self.start_history(epoch);
         }
@@ -307,35 +391,68 @@ impl Table {
 
     /// Takes the containers of another table that has the same rows.
     pub(super) fn inherit(&mut self, heir: &Self) -> Removed {
-        let removed = self.files().map(|stored| stored.container.clone()).collect();
-        (self.files, self.logged, self.successors) = (heir.files.clone(), heir.logged.clone(), OrdMap::new());
+        let removed = self
+            .files()
+            .map(|stored| stored.container.clone())
+            .collect();
+        (self.files, self.logged, self.successors) =
+            (heir.files.clone(), heir.logged.clone(), OrdMap::new());
         self.start_history(self.truncated_in.max(heir.truncated_in));
         removed
     }
 
     /// Gives the containers that were replaced.
     pub(super) fn merge(&mut self, merge: &Merge, version: Version) -> Result<Removed> {
-        let stored = |output: &Output| StoredContainer::new(output.container.clone(), (Epoch::LAST, Epoch(0)));
+        let stored = |output: &Output| {
+            StoredContainer::new(output.container.clone(), (Epoch::LAST, Epoch(0)))
+        };
         let mut outputs: Vec<_> = merge.outputs.iter().map(stored).collect();
-        let shares: Vec<_> = merge.outputs.iter().map(|output| (output.container.id, output.share.clone())).collect();
+        let shares: Vec<_> = merge
+            .outputs
+            .iter()
+            .map(|output| (output.container.id, output.share.clone()))
+            .collect();
         let (mut removed, mut kept_count) = (Vec::new(), 0);
         for id in &merge.inputs {
-            let input =
-                self.files.remove(id).or_else(|| self.logged.remove(id)).ok_or(Error::Conflict("another mergeout"))?;
+            let input = self
+                .files
+                .remove(id)
+                .or_else(|| self.logged.remove(id))
+                .ok_or(Error::Conflict("another mergeout"))?;
             let purged = input.deleted_by(merge.ahm);
-            kept_count += input.container.row_count - purged.as_ref().map_or(0, |rows| rows.0.len());
+            kept_count +=
+                input.container.row_count - purged.as_ref().map_or(0, |rows| rows.0.len());
             for (output, (_, share)) in outputs.iter_mut().zip(&shares) {
-                output.epochs = (output.epochs.0.min(input.epochs.0), output.epochs.1.max(input.epochs.1));
+                output.epochs = (
+                    output.epochs.0.min(input.epochs.0),
+                    output.epochs.1.max(input.epochs.1),
+                );
                 let later = input.delete_vectors.range(Epoch(merge.ahm.0 + 1)..);
-                for (epoch, rows) in later.filter_map(|(&epoch, rows)| Some((epoch, within(share, rows)?))) {
+                for (epoch, rows) in
+                    later.filter_map(|(&epoch, rows)| Some((epoch, within(share, rows)?)))
+                {
                     output.add_deletes(epoch, &rows);
                 }
             }
-            self.successors.insert(*id, Successor { outputs: shares.clone(), version, purged });
+            self.successors.insert(
+                *id,
+                Successor {
+                    outputs: shares.clone(),
+                    version,
+                    purged,
+                },
+            );
             removed.push(input.container.clone());
         }
-        if kept_count != outputs.iter().map(|output| output.container.row_count).sum::<u64>() {
-            return Err(Error::Codec("a mergeout did not keep the rows that it should".into()));
+        if kept_count
+            != outputs
+                .iter()
+                .map(|output| output.container.row_count)
+                .sum::<u64>()
+        {
+            return Err(Error::Codec(
+                "a mergeout did not keep the rows that it should".into(),
+            ));
         }
         outputs.into_iter().for_each(|output| self.add(output));
         Ok(removed)
@@ -346,7 +463,12 @@ impl Table {
     }
 
     pub(super) fn forget_successors(&mut self, horizon: Version) {
-        let needed = self.successors.iter().filter(|(_, successor)| successor.version > horizon);
-        self.successors = needed.map(|(&id, successor)| (id, successor.clone())).collect();
+        let needed = self
+            .successors
+            .iter()
+            .filter(|(_, successor)| successor.version > horizon);
+        self.successors = needed
+            .map(|(&id, successor)| (id, successor.clone()))
+            .collect();
     }
 }

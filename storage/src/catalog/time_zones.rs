@@ -37,12 +37,17 @@ impl Catalog {
         self.format_2_since
     }
 
-    pub(super) fn set_time_zones(&mut self, replaces: Option<u64>, zones: &Arc<TimeZones>) -> Result<()> {
+    pub(super) fn set_time_zones(
+        &mut self,
+        replaces: Option<u64>,
+        zones: &Arc<TimeZones>,
+    ) -> Result<()> {
         if self.time_zones().map(|current| current.id) != replaces {
             return Err(Error::Conflict("another change of the time zone rules"));
         }
         self.time_zones = Some((zones.clone(), self.history.current_epoch()));
-        self.format_2_since.get_or_insert(self.history.current_epoch());
+        self.format_2_since
+            .get_or_insert(self.history.current_epoch());
         Ok(())
     }
 }

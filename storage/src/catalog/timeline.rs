@@ -72,14 +72,21 @@ impl Catalog {
     /// The time of day before which everything is at least this old, even if the leaps since were mistakes.
     pub(crate) fn time_before(&self, age_micros: i64) -> i64 {
         let running_then = self.running_micros() - age_micros;
-        let leaps_since = self.timeline.leaps.iter().filter(|leap| leap.running_micros > running_then);
+        let leaps_since = self
+            .timeline
+            .leaps
+            .iter()
+            .filter(|leap| leap.running_micros > running_then);
         let doubted_micros: i64 = leaps_since.map(|leap| leap.remaining_micros().max(0)).sum();
         self.time_micros - age_micros - doubted_micros
     }
 
     /// The time of day for a change that is made now. It never goes back, even if the clock does.
     pub(super) fn change_time_micros(&self) -> i64 {
-        let last_close = self.history.close_time(self.history.last_closed()).unwrap_or(i64::MIN);
+        let last_close = self
+            .history
+            .close_time(self.history.last_closed())
+            .unwrap_or(i64::MIN);
         self.time_micros.max(last_close)
     }
 
@@ -88,8 +95,11 @@ impl Catalog {
         if let Some(running_micros) = head.running_micros
             && self.version.0 > 0
         {
-            self.timeline.leaps.retain(|leap| running_micros - leap.running_micros < DOUBT_MICROS);
-            let gain_micros = (head.time_micros - self.time_micros) - (running_micros - self.running_micros());
+            self.timeline
+                .leaps
+                .retain(|leap| running_micros - leap.running_micros < DOUBT_MICROS);
+            let gain_micros =
+                (head.time_micros - self.time_micros) - (running_micros - self.running_micros());
             if gain_micros > LEAP_MICROS {
                 self.note_gain(gain_micros, running_micros);
             } else if gain_micros < -LEAP_MICROS && head.time_micros < self.time_micros {
@@ -105,7 +115,10 @@ impl Catalog {
     fn note_gain(&mut self, gain_micros: i64, running_micros: i64) {
         let after_micros = self.change_time_micros();
         let leaps = &mut self.timeline.leaps;
-        if let Some(leap) = leaps.iter_mut().rfind(|leap| (leap.lost_micros - gain_micros).abs() < LEAP_MICROS) {
+        if let Some(leap) = leaps
+            .iter_mut()
+            .rfind(|leap| (leap.lost_micros - gain_micros).abs() < LEAP_MICROS)
+        {
             let lost_micros = std::mem::take(&mut leap.lost_micros);
             let after_micros = leap.after_micros;
             self.shift_times(after_micros, lost_micros);
@@ -114,7 +127,12 @@ impl Catalog {
         if leaps.len() == MAX_LEAPS {
             leaps.remove(0);
         }
-        leaps.push(Leap { after_micros, running_micros, gain_micros, lost_micros: 0 });
+        leaps.push(Leap {
+            after_micros,
+            running_micros,
+            gain_micros,
+            lost_micros: 0,
+        });
     }
 
     /// A clock that goes back further than any leap is wrong now, and was right then.
@@ -129,7 +147,13 @@ impl Catalog {
 
     /// Moves every recorded time that is later than `after_micros`, and keeps their order.
     fn shift_times(&mut self, after_micros: i64, shift_micros: i64) {
-        let shifted = |time: i64| if time > after_micros { (time + shift_micros).max(after_micros + 1) } else { time };
+        let shifted = |time: i64| {
+            if time > after_micros {
+                (time + shift_micros).max(after_micros + 1)
+            } else {
+                time
+            }
+        };
         self.history.redate(shifted);
         self.lineage.redate(shifted);
         for leap in &mut self.timeline.leaps {
@@ -150,34 +174,54 @@ mod tests {
         let mut catalog = Catalog::default();
         for (time, running) in times {
             let time_micros = (START + time) * 1_000_000;
-            catalog.advance(EntryHead { id: Uuid::nil(), time_micros, running_micros: Some(running * 1_000_000) });
+            catalog.advance(EntryHead {
+                id: Uuid::nil(),
+                time_micros,
+                running_micros: Some(running * 1_000_000),
+            });
             catalog.history.close_epoch(time_micros);
         }
         catalog
     }
 
     fn close_times(times: &[(i64, i64)]) -> Vec<i64> {
-        after_epochs(times).history.epochs().map(|(_, micros)| micros / 1_000_000 - START).collect()
+        after_epochs(times)
+            .history
+            .epochs()
+            .map(|(_, micros)| micros / 1_000_000 - START)
+            .collect()
     }
 
     #[test]
     fn epochs_that_closed_while_the_clock_was_ahead_are_put_right() {
-        assert_eq!(close_times(&[(0, 0), (DAY + 5, 5), (DAY + 7, 7), (9, 9)]), [0, 5, 7, 9]);
+        assert_eq!(
+            close_times(&[(0, 0), (DAY + 5, 5), (DAY + 7, 7), (9, 9)]),
+            [0, 5, 7, 9]
+        );
     }
 
     #[test]
     fn a_node_that_starts_with_its_clock_ahead_keeps_the_time_for_which_it_was_stopped() {
-        assert_eq!(close_times(&[(0, 0), (DAY + 600, 1), (609, 10)]), [0, 600, 609]);
+        assert_eq!(
+            close_times(&[(0, 0), (DAY + 600, 1), (609, 10)]),
+            [0, 600, 609]
+        );
     }
 
     #[test]
     fn a_clock_that_falls_behind_changes_no_earlier_epoch() {
-        assert_eq!(close_times(&[(0, 0), (600, 1), (609 - DAY, 10), (619, 20)]), [0, 600, 600, 619]);
+        assert_eq!(
+            close_times(&[(0, 0), (600, 1), (609 - DAY, 10), (619, 20)]),
+            [0, 600, 600, 619]
+        );
     }
 
     #[test]
     fn a_restart_while_the_clock_is_ahead_does_not_hide_the_leap() {
-        assert_eq!(close_times(&[(0, 0), (DAY + 5, 5), (DAY + 305, 6), (309, 10)]), [0, 5, 305, 309]);
+        assert_eq!(
+            close_times(&[(0, 0), (DAY + 5, 5), (DAY + 305, 6), (309, 10)]),
+            [0, 5, 305, 309]
+        );
     }
 
     #[test]
@@ -188,19 +232,31 @@ mod tests {
 
     #[test]
     fn a_clock_that_leaps_twice_is_put_right_twice() {
-        assert_eq!(close_times(&[(0, 0), (DAY + 5, 5), (9, 9), (DAY + 20, 20), (30, 30)]), [0, 5, 9, 20, 30]);
+        assert_eq!(
+            close_times(&[(0, 0), (DAY + 5, 5), (9, 9), (DAY + 20, 20), (30, 30)]),
+            [0, 5, 9, 20, 30]
+        );
     }
 
     #[test]
     fn a_leap_of_long_ago_is_not_doubted() {
-        let times = close_times(&[(0, 0), (DAY, 1), (31 * DAY, 30 * DAY), (31 * DAY - 300, 30 * DAY)]);
+        let times = close_times(&[
+            (0, 0),
+            (DAY, 1),
+            (31 * DAY, 30 * DAY),
+            (31 * DAY - 300, 30 * DAY),
+        ]);
         assert_eq!(times, [0, DAY, 31 * DAY, 31 * DAY]);
     }
 
     #[test]
     fn a_leap_makes_nothing_older() {
-        let hour_before = |times| after_epochs(times).time_before(3_600_000_000) / 1_000_000 - START;
+        let hour_before =
+            |times| after_epochs(times).time_before(3_600_000_000) / 1_000_000 - START;
         assert_eq!(hour_before(&[(0, 0), (DAY + 5, 5)]), 5 - 3600);
-        assert_eq!(hour_before(&[(0, 0), (DAY + 5, 5), (DAY + 4000, 4000)]), DAY + 400);
+        assert_eq!(
+            hour_before(&[(0, 0), (DAY + 5, 5), (DAY + 4000, 4000)]),
+            DAY + 400
+        );
     }
 }

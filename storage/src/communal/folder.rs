@@ -14,8 +14,9 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
-    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt,
-    PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
+    ObjectStore, ObjectStoreExt, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult,
+    Result,
 };
 use rustix::fs::{Mode, OFlags};
 
@@ -30,11 +31,20 @@ const OTHERS_READ: u32 = 0o004;
 
 /// Whether a folder gave this error. Unlike a request to S3, a write that it has failed is no longer on its way.
 pub(crate) fn has_failed_here(failure: &Error) -> bool {
-    matches!(failure, Error::Generic { store: STORE_NAME, .. })
+    matches!(
+        failure,
+        Error::Generic {
+            store: STORE_NAME,
+            ..
+        }
+    )
 }
 
 fn failure(cause: io::Error) -> Error {
-    Error::Generic { store: STORE_NAME, source: cause.into() }
+    Error::Generic {
+        store: STORE_NAME,
+        source: cause.into(),
+    }
 }
 
 #[derive(Debug)]
@@ -49,17 +59,26 @@ impl DurableFolder {
         let absolute = path::absolute(root).map_err(crate::Error::io(root))?;
         create_folders(&absolute).map_err(crate::Error::io(root))?;
         let staging = absolute.join(STAGING);
-        Ok(Self { files: LocalFileSystem::new_with_prefix(root)?, staging })
+        Ok(Self {
+            files: LocalFileSystem::new_with_prefix(root)?,
+            staging,
+        })
     }
 
     fn refuse(&self, operation: &str) -> Error {
-        Error::NotImplemented { operation: operation.into(), implementer: self.to_string() }
+        Error::NotImplemented {
+            operation: operation.into(),
+            implementer: self.to_string(),
+        }
     }
 }
 
 /// They are all made at the start, so that no write depends on another's having synced its folder.
 fn create_folders(root: &path::Path) -> io::Result<()> {
-    let made_count = root.ancestors().take_while(|folder| !folder.exists()).count();
+    let made_count = root
+        .ancestors()
+        .take_while(|folder| !folder.exists())
+        .count();
     fs::create_dir_all(root)?;
     let log = root.join("log").metadata().ok();
     let owner = log.clone().map_or_else(|| root.metadata(), Ok)?;
@@ -81,7 +100,9 @@ fn create_folders(root: &path::Path) -> io::Result<()> {
             folder.set_permissions(log.permissions())?;
         }
     }
-    root.ancestors().take(made_count + 1).try_for_each(|folder| File::open(folder)?.sync_all())
+    root.ancestors()
+        .take(made_count + 1)
+        .try_for_each(|folder| File::open(folder)?.sync_all())
 }
 
 /// Gives a file the owner and the group of another, as far as this process may.
@@ -106,16 +127,26 @@ fn share(file: &File, folder: &Metadata) -> io::Result<()> {
         own = file.metadata()?;
     }
     if readers == 0 && own.uid() != folder.uid() && folder.uid() != 0 {
-        let message = format!("cannot give a new file to user {}, who owns its folder", folder.uid());
+        let message = format!(
+            "cannot give a new file to user {}, who owns its folder",
+            folder.uid()
+        );
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, message));
     }
     let mode = 0o600 | readers;
-    if own.mode() & mode == mode { Ok(()) } else { file.set_permissions(Permissions::from_mode(mode)) }
+    if own.mode() & mode == mode {
+        Ok(())
+    } else {
+        file.set_permissions(Permissions::from_mode(mode))
+    }
 }
 
 /// NFS remembers that a name was absent until it sees that the folder has changed. Opening the folder makes it look.
 fn is_absent(file: &path::Path) -> bool {
-    let is_not_found = || file.metadata().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound);
+    let is_not_found = || {
+        file.metadata()
+            .is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound)
+    };
     if !is_not_found() {
         return false;
     }
@@ -126,7 +157,13 @@ fn is_absent(file: &path::Path) -> bool {
 fn names_after(folder: &path::Path, last: &str) -> io::Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in fs::read_dir(folder)? {
-        names.extend(entry?.file_name().into_string().ok().filter(|name| name.as_str() > last));
+        names.extend(
+            entry?
+                .file_name()
+                .into_string()
+                .ok()
+                .filter(|name| name.as_str() > last),
+        );
     }
     Ok(names)
 }
@@ -156,21 +193,39 @@ impl fmt::Display for DurableFolder {
 
 #[async_trait]
 impl ObjectStore for DurableFolder {
-    async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+    async fn put_opts(
+        &self,
+        location: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> Result<PutResult> {
         if options.mode != PutMode::Create {
             return Err(self.refuse("overwriting"));
         }
-        let (staging, target) = (self.staging.clone(), self.files.path_to_filesystem(location)?);
+        let (staging, target) = (
+            self.staging.clone(),
+            self.files.path_to_filesystem(location)?,
+        );
         match tokio::task::spawn_blocking(move || create_file(&staging, &target, &payload)).await? {
-            Ok(()) => Ok(PutResult { e_tag: None, version: None }),
+            Ok(()) => Ok(PutResult {
+                e_tag: None,
+                version: None,
+            }),
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
-                Err(Error::AlreadyExists { path: location.to_string(), source: cause.into() })
+                Err(Error::AlreadyExists {
+                    path: location.to_string(),
+                    source: cause.into(),
+                })
             }
             Err(cause) => Err(failure(cause)),
         }
     }
 
-    async fn put_multipart_opts(&self, _: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+    async fn put_multipart_opts(
+        &self,
+        _: &Path,
+        _: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
         Err(self.refuse("uploading in parts"))
     }
 
@@ -182,12 +237,18 @@ impl ObjectStore for DurableFolder {
         // Every statement asks for objects that are not there. This answers without a change of thread.
         if is_absent(&self.files.path_to_filesystem(location)?) {
             let source = io::Error::from(io::ErrorKind::NotFound).into();
-            return Err(Error::NotFound { path: location.to_string(), source });
+            return Err(Error::NotFound {
+                path: location.to_string(),
+                source,
+            });
         }
         self.files.get_opts(location, options).await
     }
 
-    fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
+    fn delete_stream(
+        &self,
+        locations: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
         self.files.delete_stream(locations)
     }
 
@@ -196,7 +257,11 @@ impl ObjectStore for DurableFolder {
     }
 
     /// The log is listed often. The library's own way is slow for each name that it skips.
-    fn list_with_offset(&self, prefix: Option<&Path>, offset: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
+    fn list_with_offset(
+        &self,
+        prefix: Option<&Path>,
+        offset: &Path,
+    ) -> BoxStream<'static, Result<ObjectMeta>> {
         let prefix = prefix.cloned().unwrap_or_default();
         let last = offset.filename().unwrap_or_default().to_owned();
         if prefix.clone().join(last.as_str()) != *offset {
@@ -205,7 +270,9 @@ impl ObjectStore for DurableFolder {
         let files = self.files.clone();
         let listing = async move {
             let folder = files.path_to_filesystem(&prefix)?;
-            let names = tokio::task::spawn_blocking(move || names_after(&folder, &last)).await?.map_err(failure)?;
+            let names = tokio::task::spawn_blocking(move || names_after(&folder, &last))
+                .await?
+                .map_err(failure)?;
             let mut objects = Vec::new();
             for name in names {
                 match files.head(&prefix.clone().join(name)).await {
@@ -233,7 +300,14 @@ mod tests {
 
     async fn write_entry(root: &path::Path, name: &str) -> Metadata {
         let folder = DurableFolder::open(root).unwrap();
-        folder.put_opts(&format!("log/{name}").into(), "entry".into(), PutMode::Create.into()).await.unwrap();
+        folder
+            .put_opts(
+                &format!("log/{name}").into(),
+                "entry".into(),
+                PutMode::Create.into(),
+            )
+            .await
+            .unwrap();
         root.join("log").join(name).metadata().unwrap()
     }
 
@@ -244,8 +318,14 @@ mod tests {
             let log = root.path().join("log");
             fs::create_dir(&log).unwrap();
             fs::set_permissions(&log, Permissions::from_mode(folder_mode)).unwrap();
-            assert_eq!(write_entry(root.path(), "1").await.mode() & 0o777, file_mode);
-            assert_eq!(root.path().join(STAGING).metadata().unwrap().mode() & 0o777, folder_mode);
+            assert_eq!(
+                write_entry(root.path(), "1").await.mode() & 0o777,
+                file_mode
+            );
+            assert_eq!(
+                root.path().join(STAGING).metadata().unwrap().mode() & 0o777,
+                folder_mode
+            );
         }
     }
 
@@ -270,7 +350,11 @@ mod tests {
         }
         let folder = DurableFolder::open(root.path()).unwrap();
         let listing = folder.list_with_offset(Some(&"log".into()), &"log/2".into());
-        let names: Vec<_> = listing.map_ok(|object| object.location.to_string()).try_collect().await.unwrap();
+        let names: Vec<_> = listing
+            .map_ok(|object| object.location.to_string())
+            .try_collect()
+            .await
+            .unwrap();
         assert_eq!(names, ["log/4"]);
     }
 }

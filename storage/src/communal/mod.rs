@@ -35,8 +35,15 @@ pub async fn open(location: &std::path::Path) -> Result<Communal> {
     Ok(store)
 }
 
-pub(crate) async fn create(store: &Communal, path: &Path, bytes: impl Into<Bytes>) -> object_store::Result<()> {
-    store.put_opts(path, bytes.into().into(), PutMode::Create.into()).await.map(drop)
+pub(crate) async fn create(
+    store: &Communal,
+    path: &Path,
+    bytes: impl Into<Bytes>,
+) -> object_store::Result<()> {
+    store
+        .put_opts(path, bytes.into().into(), PutMode::Create.into())
+        .await
+        .map(drop)
 }
 
 /// Whether a write that failed like this can never land. One sent over a network still may.
@@ -44,7 +51,12 @@ pub(crate) fn is_final(failure: &object_store::Error) -> bool {
     use object_store::Error::{Generic, NotFound, PermissionDenied, Unauthenticated};
     matches!(
         failure,
-        Generic { store: folder::STORE_NAME, .. } | NotFound { .. } | PermissionDenied { .. } | Unauthenticated { .. }
+        Generic {
+            store: folder::STORE_NAME,
+            ..
+        } | NotFound { .. }
+            | PermissionDenied { .. }
+            | Unauthenticated { .. }
     )
 }
 
@@ -79,7 +91,9 @@ async fn persistently<F: Future<Output = object_store::Result<()>>>(
 ) -> object_store::Result<()> {
     for attempt in 1..ATTEMPTS {
         match request().await {
-            Err(failure @ object_store::Error::Generic { .. }) if !is_final(&failure) => back_off(attempt).await,
+            Err(failure @ object_store::Error::Generic { .. }) if !is_final(&failure) => {
+                back_off(attempt).await
+            }
             outcome => return outcome,
         }
     }

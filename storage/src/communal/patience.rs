@@ -9,7 +9,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+    ReqwestConnector,
 };
 use object_store::{ClientOptions, Result};
 use tokio::time::timeout;
@@ -23,9 +24,18 @@ struct Patience {
 
 /// The first attempt is given up early, since a new connection mostly helps. The last allows for a store that is slow.
 static ATTEMPTS: [Patience; 3] = [
-    Patience { silence: Duration::from_secs(5), sent_bytes_per_second: 256 << 10 },
-    Patience { silence: Duration::from_secs(15), sent_bytes_per_second: 128 << 10 },
-    Patience { silence: Duration::from_secs(30), sent_bytes_per_second: 64 << 10 },
+    Patience {
+        silence: Duration::from_secs(5),
+        sent_bytes_per_second: 256 << 10,
+    },
+    Patience {
+        silence: Duration::from_secs(15),
+        sent_bytes_per_second: 128 << 10,
+    },
+    Patience {
+        silence: Duration::from_secs(30),
+        sent_bytes_per_second: 64 << 10,
+    },
 ];
 
 #[derive(Debug)]
@@ -33,7 +43,8 @@ pub(super) struct PatientConnector;
 
 impl HttpConnector for PatientConnector {
     fn connect(&self, options: &ClientOptions) -> Result<HttpClient> {
-        let client = ReqwestConnector::default().connect(&options.clone().with_timeout_disabled())?;
+        let client =
+            ReqwestConnector::default().connect(&options.clone().with_timeout_disabled())?;
         Ok(HttpClient::new(PatientClient(client)))
     }
 }
@@ -59,25 +70,44 @@ impl HttpService for PatientClient {
 
 fn early_attempts(request: &HttpRequest) -> usize {
     // A conditional write or the end of an upload may have landed, and a repeat would then be refused.
-    if request.headers().contains_key("if-none-match") || request.method() == "POST" { 0 } else { ATTEMPTS.len() - 1 }
+    if request.headers().contains_key("if-none-match") || request.method() == "POST" {
+        0
+    } else {
+        ATTEMPTS.len() - 1
+    }
 }
 
 impl PatientClient {
-    async fn attempt(&self, request: HttpRequest, patience: &Patience) -> Result<HttpResponse, HttpError> {
-        let sending = Duration::from_secs(request.body().content_length() as u64 / patience.sent_bytes_per_second);
-        let (head, body) = within(sending + patience.silence, self.0.execute(request)).await?.into_parts();
+    async fn attempt(
+        &self,
+        request: HttpRequest,
+        patience: &Patience,
+    ) -> Result<HttpResponse, HttpError> {
+        let sending = Duration::from_secs(
+            request.body().content_length() as u64 / patience.sent_bytes_per_second,
+        );
+        let (head, body) = within(sending + patience.silence, self.0.execute(request))
+            .await?
+            .into_parts();
         let mut pieces = body.bytes_stream();
         let mut gathered = Vec::new();
-        while let Some(piece) = within(patience.silence, pieces.try_next()).await.map_err(as_interruption)? {
+        while let Some(piece) = within(patience.silence, pieces.try_next())
+            .await
+            .map_err(as_interruption)?
+        {
             gathered.extend_from_slice(&piece);
         }
         Ok(HttpResponse::from_parts(head, gathered.into()))
     }
 }
 
-async fn within<T>(limit: Duration, step: impl Future<Output = Result<T, HttpError>>) -> Result<T, HttpError> {
+async fn within<T>(
+    limit: Duration,
+    step: impl Future<Output = Result<T, HttpError>>,
+) -> Result<T, HttpError> {
     timeout(limit, step).await.unwrap_or_else(|_| {
-        let cause = std::io::Error::other(format!("S3 sent nothing for {} seconds", limit.as_secs()));
+        let cause =
+            std::io::Error::other(format!("S3 sent nothing for {} seconds", limit.as_secs()));
         Err(HttpError::new(HttpErrorKind::Timeout, cause))
     })
 }
@@ -114,22 +144,38 @@ mod tests {
     #[async_trait]
     impl HttpService for Store {
         async fn call(&self, _: HttpRequest) -> Result<HttpResponse, HttpError> {
-            let mut pauses = self.0.lock().pop_front().expect("no more requests are made");
+            let mut pauses = self
+                .0
+                .lock()
+                .pop_front()
+                .expect("no more requests are made");
             sleep(Duration::from_secs(pauses.remove(0))).await;
             let frames = futures::stream::iter(pauses).then(|seconds| async move {
                 sleep(Duration::from_secs(seconds)).await;
                 Ok(Frame::data(Bytes::from_static(b"x")))
             });
-            Ok(HttpResponse::new(HttpResponseBody::new(StreamBody::new(frames))))
+            Ok(HttpResponse::new(HttpResponseBody::new(StreamBody::new(
+                frames,
+            ))))
         }
     }
 
     /// The length of the reply. Every one of `replies` must have been asked for.
     async fn send(request: HttpRequest, replies: &[&[u64]]) -> Result<usize, HttpErrorKind> {
-        let store = Store(Arc::new(Mutex::new(replies.iter().map(|pauses| pauses.to_vec()).collect())));
-        let outcome = PatientClient(HttpClient::new(store.clone())).call(request).await;
+        let store = Store(Arc::new(Mutex::new(
+            replies.iter().map(|pauses| pauses.to_vec()).collect(),
+        )));
+        let outcome = PatientClient(HttpClient::new(store.clone()))
+            .call(request)
+            .await;
         assert_eq!(store.0.lock().len(), 0);
-        Ok(outcome.map_err(|failure| failure.kind())?.into_body().bytes().await.unwrap().len())
+        Ok(outcome
+            .map_err(|failure| failure.kind())?
+            .into_body()
+            .bytes()
+            .await
+            .unwrap()
+            .len())
     }
 
     fn request(body_bytes: usize) -> HttpRequest {
@@ -143,13 +189,23 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_request_is_repeated_wherever_it_stalls() {
-        assert_eq!(send(request(0), &[&[FOREVER], &[4, 4, 4, 4, 4, FOREVER], &[0, 0, 0]]).await, Ok(2));
+        assert_eq!(
+            send(
+                request(0),
+                &[&[FOREVER], &[4, 4, 4, 4, 4, FOREVER], &[0, 0, 0]]
+            )
+            .await,
+            Ok(2)
+        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_store_that_is_always_slow_is_waited_for_and_a_silent_one_is_not() {
         assert_eq!(send(request(0), &[&[25, 0][..]; 3]).await, Ok(1));
-        assert_eq!(send(request(0), &[&[FOREVER][..]; 3]).await, Err(HttpErrorKind::Timeout));
+        assert_eq!(
+            send(request(0), &[&[FOREVER][..]; 3]).await,
+            Err(HttpErrorKind::Timeout)
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -160,7 +216,12 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_conditional_write_is_sent_once() {
         let mut write = request(10);
-        write.headers_mut().insert("if-none-match", "*".parse().unwrap());
-        assert_eq!(send(write, &[&[FOREVER]]).await, Err(HttpErrorKind::Timeout));
+        write
+            .headers_mut()
+            .insert("if-none-match", "*".parse().unwrap());
+        assert_eq!(
+            send(write, &[&[FOREVER]]).await,
+            Err(HttpErrorKind::Timeout)
+        );
     }
 }

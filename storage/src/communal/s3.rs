@@ -18,21 +18,37 @@ const RETRY_TIME: Duration = Duration::from_secs(10);
 /// `place` is `bucket` or `bucket/prefix`.
 pub(crate) fn open(place: &str) -> Result<Communal> {
     let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-    let invalid = |cause: &dyn std::fmt::Display| Error::Io(format!("cannot use \"s3://{place}\": {cause}"));
+    let invalid =
+        |cause: &dyn std::fmt::Display| Error::Io(format!("cannot use \"s3://{place}\": {cause}"));
     if bucket.is_empty()
-        || !bucket.chars().all(|character| character.is_ascii_alphanumeric() || "-._".contains(character))
+        || !bucket
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || "-._".contains(character))
     {
         return Err(invalid(&"give it as s3://bucket/prefix"));
     }
-    let backoff =
-        BackoffConfig { init_backoff: Duration::from_millis(20), max_backoff: Duration::from_secs(2), base: 2.0 };
+    let backoff = BackoffConfig {
+        init_backoff: Duration::from_millis(20),
+        max_backoff: Duration::from_secs(2),
+        base: 2.0,
+    };
     let store = AmazonS3Builder::from_env()
         .with_bucket_name(bucket)
         // Only an endpoint that was given as `http://` is reached that way.
-        .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::AllowHttp), "true")
+        .with_config(
+            AmazonS3ConfigKey::Client(ClientConfigKey::AllowHttp),
+            "true",
+        )
         .with_http_connector(PatientConnector)
-        .with_retry(RetryConfig { backoff, max_retries: 1000, retry_timeout: RETRY_TIME })
+        .with_retry(RetryConfig {
+            backoff,
+            max_retries: 1000,
+            retry_timeout: RETRY_TIME,
+        })
         .build()
         .map_err(|cause| invalid(&cause))?;
-    Ok(Arc::new(PrefixStore::new(store, Path::parse(prefix).map_err(|cause| invalid(&cause))?)))
+    Ok(Arc::new(PrefixStore::new(
+        store,
+        Path::parse(prefix).map_err(|cause| invalid(&cause))?,
+    )))
 }

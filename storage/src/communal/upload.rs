@@ -48,8 +48,14 @@ async fn put(store: &Communal, path: &Path, bytes: &Bytes) -> Result<()> {
 }
 
 async fn put_parts(mut upload: OpenUpload, bytes: &Bytes) -> Result<()> {
-    let parts: Vec<_> = bytes.chunks(PART_BYTES).map(|part| upload.put_part(bytes.slice_ref(part).into())).collect();
-    let sent: Result<()> = futures::stream::iter(parts).buffer_unordered(PARTS_IN_FLIGHT).try_collect().await;
+    let parts: Vec<_> = bytes
+        .chunks(PART_BYTES)
+        .map(|part| upload.put_part(bytes.slice_ref(part).into()))
+        .collect();
+    let sent: Result<()> = futures::stream::iter(parts)
+        .buffer_unordered(PARTS_IN_FLIGHT)
+        .try_collect()
+        .await;
     if sent.is_err() {
         upload.abort().await;
         return sent;
@@ -68,17 +74,31 @@ impl OpenUpload {
         let store = store.clone();
         let path = path.clone();
         // The task outlives a caller that is cancelled, and then drops the upload that the store has begun.
-        let begin = async move { Ok(Self { upload: Some(store.put_multipart(&path).await?) }) };
-        tokio::spawn(begin).await.map_err(|source| Error::JoinError { source })?
+        let begin = async move {
+            Ok(Self {
+                upload: Some(store.put_multipart(&path).await?),
+            })
+        };
+        tokio::spawn(begin)
+            .await
+            .map_err(|source| Error::JoinError { source })?
     }
 
     pub(crate) fn put_part(&mut self, part: PutPayload) -> UploadPart {
-        self.upload.as_mut().expect("ending an upload consumes it").put_part(part)
+        self.upload
+            .as_mut()
+            .expect("ending an upload consumes it")
+            .put_part(part)
     }
 
     /// Every part must have been sent. If this fails, the upload is aborted.
     pub(crate) async fn complete(mut self) -> Result<()> {
-        let outcome = self.upload.as_mut().expect("ending an upload consumes it").complete().await;
+        let outcome = self
+            .upload
+            .as_mut()
+            .expect("ending an upload consumes it")
+            .complete()
+            .await;
         match outcome {
             Ok(_) => self.upload = None,
             Err(_) => self.abort().await,

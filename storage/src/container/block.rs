@@ -39,8 +39,13 @@ pub struct Dictionary {
 
 impl Selection {
     pub fn new(rows: BooleanBuffer) -> Self {
-        let for_arrow = arrow::compute::FilterBuilder::new(&BooleanArray::new(rows.clone(), None)).build();
-        Self { for_vortex: Mask::from_buffer(rows.clone().into()), for_arrow, rows }
+        let for_arrow =
+            arrow::compute::FilterBuilder::new(&BooleanArray::new(rows.clone(), None)).build();
+        Self {
+            for_vortex: Mask::from_buffer(rows.clone().into()),
+            for_arrow,
+            rows,
+        }
     }
 
     pub fn rows(&self) -> &BooleanBuffer {
@@ -78,7 +83,11 @@ impl Block {
 
     /// `None` unless it came from the depot.
     pub(super) fn compressed_bytes(&self) -> Option<u64> {
-        if let Encoding::Vortex(array) = &self.0 { Some(array.nbytes()) } else { None }
+        if let Encoding::Vortex(array) = &self.0 {
+            Some(array.nbytes())
+        } else {
+            None
+        }
     }
 
     pub(super) fn slice(&self, offset: usize, length: usize) -> Result<Self> {
@@ -103,17 +112,34 @@ impl Block {
 
     /// `Some` if the block is stored as a dictionary, so that a filter can test each value once.
     pub fn dictionary(&self, data_type: &DataType) -> Result<Option<Dictionary>> {
-        let Encoding::Vortex(array) = &self.0 else { return Ok(None) };
-        let Some(dictionary) = array.as_opt::<Dict>() else { return Ok(None) };
+        let Encoding::Vortex(array) = &self.0 else {
+            return Ok(None);
+        };
+        let Some(dictionary) = array.as_opt::<Dict>() else {
+            return Ok(None);
+        };
         Ok(Some(Dictionary {
-            values: stored::for_queries(export(dictionary.values().clone(), data_type)?, data_type)?,
-            codes: export(dictionary.codes().clone(), &DataType::UInt16)?.as_primitive::<UInt16Type>().clone(),
+            values: stored::for_queries(
+                export(dictionary.values().clone(), data_type)?,
+                data_type,
+            )?,
+            codes: export(dictionary.codes().clone(), &DataType::UInt16)?
+                .as_primitive::<UInt16Type>()
+                .clone(),
         }))
     }
 }
 
 fn export(array: vortex::array::ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
-    let field = Field::new("", stored::vortex_type(data_type), array.dtype().is_nullable());
+    let field = Field::new(
+        "",
+        stored::vortex_type(data_type),
+        array.dtype().is_nullable(),
+    );
     let options = ArrowExportOptions::default().with(CompactBuffers(false));
-    Ok(SESSION.arrow().exporter(&options).execute_arrow(array, Some(&field), &mut SESSION.create_execution_ctx())?)
+    Ok(SESSION.arrow().exporter(&options).execute_arrow(
+        array,
+        Some(&field),
+        &mut SESSION.create_execution_ctx(),
+    )?)
 }

@@ -26,7 +26,8 @@ pub struct Budget {
 impl Budget {
     /// It takes three eighths of the limit at most, and up to three sixteenths more while a merge runs.
     pub fn within(memory_limit_bytes: u64) -> Self {
-        let encoding_kilobytes = u32::try_from(memory_limit_bytes / 16 * 3 / 1024).unwrap_or(u32::MAX);
+        let encoding_kilobytes =
+            u32::try_from(memory_limit_bytes / 16 * 3 / 1024).unwrap_or(u32::MAX);
         Self {
             cache_bytes: memory_limit_bytes / 8,
             waiting_bytes: (memory_limit_bytes / 16).min(MAX_WAITING_BYTES) as usize,
@@ -38,7 +39,10 @@ impl Budget {
 
     /// For tests, in which every read must reach a file.
     pub fn without_cache(self) -> Self {
-        Self { cache_bytes: 0, ..self }
+        Self {
+            cache_bytes: 0,
+            ..self
+        }
     }
 
     /// False if too many rows are waiting now.
@@ -68,6 +72,9 @@ impl Budget {
     /// Waits for room to encode rows of this size. Those that need more than there is are encoded alone.
     pub(super) async fn room_to_encode(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
         let kilobytes = u32::try_from(bytes / 1024 * ENCODING_FACTOR).unwrap_or(u32::MAX);
-        self.encoding.acquire_many(kilobytes.min(self.encoding_kilobytes)).await.ok()
+        self.encoding
+            .acquire_many(kilobytes.min(self.encoding_kilobytes))
+            .await
+            .ok()
     }
 }

@@ -30,8 +30,18 @@ impl LayoutStrategy for ChunkByChunk {
         let flat = FlatLayoutStrategy::default();
         let mut blocks = Vec::new();
         while let Some(chunk) = chunks.next().await {
-            let alone = SequentialStreamAdapter::new(column_type.clone(), stream::iter([chunk])).sendable();
-            blocks.push(flat.write_stream(context.clone(), sink.clone(), alone, end.split_off(), session).await?);
+            let alone =
+                SequentialStreamAdapter::new(column_type.clone(), stream::iter([chunk])).sendable();
+            blocks.push(
+                flat.write_stream(
+                    context.clone(),
+                    sink.clone(),
+                    alone,
+                    end.split_off(),
+                    session,
+                )
+                .await?,
+            );
         }
         let row_count = blocks.iter().map(|block| block.row_count()).sum();
         Ok(ChunkedLayout::new(row_count, column_type, layout_children(blocks)).into_layout())

@@ -47,7 +47,11 @@ where
 {
     let weigh = move |_: &K, value: &V| u32::try_from(bytes(value)).unwrap_or(u32::MAX);
     // By default it would refuse what is read now, for as long as what it holds has been read more often.
-    Cache::builder().max_capacity(capacity_bytes).weigher(weigh).eviction_policy(EvictionPolicy::lru()).build()
+    Cache::builder()
+        .max_capacity(capacity_bytes)
+        .weigher(weigh)
+        .eviction_policy(EvictionPolicy::lru())
+        .build()
 }
 
 impl Containers {
@@ -57,8 +61,12 @@ impl Containers {
             store,
             budget,
             depot: Arc::new(depot),
-            parquet_files: cache(cache_bytes / 16, |file: &Arc<ParquetFile>| file.memory_bytes()),
-            vortex_files: cache(cache_bytes / 16, |file: &Arc<VortexFile>| file.memory_bytes()),
+            parquet_files: cache(cache_bytes / 16, |file: &Arc<ParquetFile>| {
+                file.memory_bytes()
+            }),
+            vortex_files: cache(cache_bytes / 16, |file: &Arc<VortexFile>| {
+                file.memory_bytes()
+            }),
             blocks: cache(cache_bytes / 16 * 13, Block::memory_bytes),
             passing: cache(cache_bytes / 16, Block::memory_bytes),
         }
@@ -83,13 +91,24 @@ impl Containers {
             Some(copy) => copy.index().clone(),
             None => self.parquet(file).await?.index().clone(),
         };
-        Ok(OpenFile { containers: self.clone(), file, index, copy, is_passing: false, needs_copy: false })
+        Ok(OpenFile {
+            containers: self.clone(),
+            file,
+            index,
+            copy,
+            is_passing: false,
+            needs_copy: false,
+        })
     }
 
     fn depot_copy(&self, file: ContainerFile) -> Option<Arc<VortexFile>> {
         let path = self.depot.access(file.id)?;
-        let opened = self.vortex_files.try_get_with(file.id, || VortexFile::open(&path, file).map(Arc::new));
-        opened.inspect_err(|error| self.discard_copy(file.id, error)).ok()
+        let opened = self
+            .vortex_files
+            .try_get_with(file.id, || VortexFile::open(&path, file).map(Arc::new));
+        opened
+            .inspect_err(|error| self.discard_copy(file.id, error))
+            .ok()
     }
 
     fn discard_copy(&self, id: StorageId, cause: &Error) {
@@ -112,13 +131,17 @@ impl Containers {
 
     /// Whether the depot has a copy of which any chunk can be decoded within the budget.
     pub(super) fn has_copy_in_small_chunks(&self, file: ContainerFile) -> bool {
-        let largest_chunk_bytes = self.depot_copy(file).and_then(|copy| copy.index().largest_chunk_bytes);
+        let largest_chunk_bytes = self
+            .depot_copy(file)
+            .and_then(|copy| copy.index().largest_chunk_bytes);
         largest_chunk_bytes.is_some_and(|bytes| bytes <= self.budget.chunk_bytes())
     }
 
     /// All of a container's rows, from communal storage.
     pub(super) async fn stream(&self, file: ContainerFile) -> Result<ChunkStream> {
-        Ok(WholeFile::read(&self.store, file).await?.chunks(self.budget.chunk_bytes()))
+        Ok(WholeFile::read(&self.store, file)
+            .await?
+            .chunks(self.budget.chunk_bytes()))
     }
 
     /// Reads a container through, to learn what its record in the catalog does not say.
@@ -136,12 +159,16 @@ impl Containers {
 
     /// Makes the depot's copy from communal storage.
     pub(crate) async fn warm(&self, file: ContainerFile, arrival: Arrival) -> Result<()> {
-        self.copy_parquet(file, arrival, WholeFile::read(&self.store, file)).await
+        self.copy_parquet(file, arrival, WholeFile::read(&self.store, file))
+            .await
     }
 
     /// Makes the depot's copy from the Parquet file that a merge has just written.
     pub(super) async fn keep_merged(&self, file: ContainerFile, bytes: Bytes) -> Result<()> {
-        self.copy_parquet(file, Arrival::new(Source::Mergeout), async { WholeFile::verified(file, bytes) }).await
+        self.copy_parquet(file, Arrival::new(Source::Mergeout), async {
+            WholeFile::verified(file, bytes)
+        })
+        .await
     }
 
     async fn copy_parquet(
@@ -154,7 +181,10 @@ impl Containers {
             return Ok(());
         }
         let chunk_bytes = self.budget.chunk_bytes();
-        let _room = self.budget.room_to_encode((file.size_bytes / 2 + chunk_bytes) as usize).await;
+        let _room = self
+            .budget
+            .room_to_encode((file.size_bytes / 2 + chunk_bytes) as usize)
+            .await;
         let parquet = read.await?;
         self.add_copy(file.id, arrival, move |path| {
             let mut index = Index::new(parquet.index().columns.clone());
@@ -164,13 +194,20 @@ impl Containers {
                 }
             });
             let unsealed = vortex::write(path, indexed)?;
-            unsealed.seal(file, Arc::new(index))?.check_against(parquet.chunks(chunk_bytes))
+            unsealed
+                .seal(file, Arc::new(index))?
+                .check_against(parquet.chunks(chunk_bytes))
         })
         .await
     }
 
     /// Makes the depot's copy from the rows that a load has just encoded, in their stored types.
-    pub(super) async fn keep_loaded(&self, file: ContainerFile, rows: RecordBatch, index: Arc<Index>) -> Result<()> {
+    pub(super) async fn keep_loaded(
+        &self,
+        file: ContainerFile,
+        rows: RecordBatch,
+        index: Arc<Index>,
+    ) -> Result<()> {
         let arrival = Arrival::new(Source::Load);
         if !self.depot.would_take(file.id, file.size_bytes, arrival) {
             return Ok(());
@@ -178,13 +215,20 @@ impl Containers {
         self.add_copy(file.id, arrival, move |path| {
             let places = (0..index.chunks.len()).map(|chunk| index.rows_of(chunk));
             let chunks = places.map(|places| Ok(rows.slice(places.start, places.len())));
-            vortex::write(path, chunks.clone())?.seal(file, index.clone())?.check_against(chunks)
+            vortex::write(path, chunks.clone())?
+                .seal(file, index.clone())?
+                .check_against(chunks)
         })
         .await
     }
 
     /// Keeps another node's copy, if it is sound.
-    pub(crate) async fn keep_copy(&self, file: ContainerFile, bytes: Bytes, arrival: Arrival) -> Result<()> {
+    pub(crate) async fn keep_copy(
+        &self,
+        file: ContainerFile,
+        bytes: Bytes,
+        arrival: Arrival,
+    ) -> Result<()> {
         self.add_copy(file.id, arrival, move |path| {
             std::fs::write(path, bytes).map_err(Error::io(path))?;
             VortexFile::open(path, file)?.check_blocks()
@@ -194,7 +238,9 @@ impl Containers {
 
     /// A whole copy, for a node that can hold `max_bytes`. A node that is refused makes its own, as a stream.
     pub async fn copy_for_peer(&self, id: StorageId, max_bytes: u64) -> Result<Vec<u8>> {
-        self.depot.read(id, max_bytes.min(self.budget.transfer_bytes())).await
+        self.depot
+            .read(id, max_bytes.min(self.budget.transfer_bytes()))
+            .await
     }
 
     async fn add_copy(
@@ -225,17 +271,34 @@ impl OpenFile {
     }
 
     /// What was read for a block, from communal storage and from the depot.
-    pub(super) async fn stored_bytes(&self, block: &Block, chunk: usize, column: usize) -> Result<[u64; 2]> {
+    pub(super) async fn stored_bytes(
+        &self,
+        block: &Block,
+        chunk: usize,
+        column: usize,
+    ) -> Result<[u64; 2]> {
         Ok(match block.compressed_bytes() {
             Some(bytes) => [0, bytes],
-            None => [self.containers.parquet(self.file).await?.block_bytes(self.index.rows_of(chunk), column)?, 0],
+            None => [
+                self.containers
+                    .parquet(self.file)
+                    .await?
+                    .block_bytes(self.index.rows_of(chunk), column)?,
+                0,
+            ],
         })
     }
 
     /// `column` is a place in the index's columns.
     pub(super) async fn block(&self, chunk: usize, column: usize) -> Result<Block> {
-        let Self { containers, file, .. } = self;
-        let blocks = if self.is_passing { &containers.passing } else { &containers.blocks };
+        let Self {
+            containers, file, ..
+        } = self;
+        let blocks = if self.is_passing {
+            &containers.passing
+        } else {
+            &containers.blocks
+        };
         let rows = self.index.rows_of(chunk);
         if let Some(copy) = &self.copy {
             let key = (file.id, Run::DepotChunk(rows.clone()), column);
@@ -245,7 +308,10 @@ impl OpenFile {
             }
         }
         if self.needs_copy {
-            return Err(Error::Missing(format!("the depot's copy of container {}", file.id)));
+            return Err(Error::Missing(format!(
+                "the depot's copy of container {}",
+                file.id
+            )));
         }
 
         let parquet = containers.parquet(*file).await?;
@@ -255,7 +321,10 @@ impl OpenFile {
             Some(block) => block,
             None => {
                 let array = parquet.read(&containers.store, row_group, column).await?;
-                blocks.entry(key).or_insert(Block::plain(array)).into_value()
+                blocks
+                    .entry(key)
+                    .or_insert(Block::plain(array))
+                    .into_value()
             }
         };
         whole.slice(offset, rows.len())

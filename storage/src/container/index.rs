@@ -29,14 +29,21 @@ pub struct Chunk {
 
 impl Index {
     pub(super) fn new(columns: Vec<ColumnId>) -> Self {
-        Self { columns, chunks: Vec::new(), largest_chunk_bytes: None }
+        Self {
+            columns,
+            chunks: Vec::new(),
+            largest_chunk_bytes: None,
+        }
     }
 
     /// Gives the chunk's size.
     pub(super) fn add(&mut self, chunk: &RecordBatch) -> DecodedSize {
         let size = DecodedSize::of(chunk);
         self.largest_chunk_bytes = self.largest_chunk_bytes.max(Some(size.bytes));
-        self.chunks.push(Chunk { row_count: chunk.num_rows(), bounds: bounds_of(chunk, &self.columns) });
+        self.chunks.push(Chunk {
+            row_count: chunk.num_rows(),
+            bounds: bounds_of(chunk, &self.columns),
+        });
         size
     }
 
@@ -46,13 +53,22 @@ impl Index {
 
     /// The places of a chunk's rows in the container.
     pub(super) fn rows_of(&self, chunk: usize) -> Range<usize> {
-        let start = self.chunks[..chunk].iter().map(|earlier| earlier.row_count).sum();
+        let start = self.chunks[..chunk]
+            .iter()
+            .map(|earlier| earlier.row_count)
+            .sum();
         start..start + self.chunks[chunk].row_count
     }
 
     /// Of all the chunks together.
     pub(super) fn bounds(&self) -> BTreeMap<ColumnId, Bounds> {
-        let around = |id| Bounds::around(self.chunks.iter().map(|chunk| (chunk.row_count as u64, &chunk.bounds[&id])));
+        let around = |id| {
+            Bounds::around(
+                self.chunks
+                    .iter()
+                    .map(|chunk| (chunk.row_count as u64, &chunk.bounds[&id])),
+            )
+        };
         self.columns
             .iter()
             .filter(|id| ![ColumnId::ROW, ColumnId::EPOCH].contains(id))
@@ -62,5 +78,9 @@ impl Index {
 }
 
 pub(super) fn bounds_of(rows: &RecordBatch, columns: &[ColumnId]) -> BTreeMap<ColumnId, Bounds> {
-    columns.iter().copied().zip(rows.columns().iter().map(|array| Bounds::of(array))).collect()
+    columns
+        .iter()
+        .copied()
+        .zip(rows.columns().iter().map(|array| Bounds::of(array)))
+        .collect()
 }

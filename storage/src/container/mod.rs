@@ -83,8 +83,15 @@ pub struct Slice {
 impl Slice {
     /// Adds the partition to a container's bounds.
     fn bounded(&self, mut bounds: BTreeMap<ColumnId, Bounds>) -> BTreeMap<ColumnId, Bounds> {
-        let only = |key: &Key| Bounds { range: Some((key.clone(), key.clone())), null_count: 0 };
-        bounds.extend(self.partition.as_ref().map(|key| (ColumnId::PARTITION, only(key))));
+        let only = |key: &Key| Bounds {
+            range: Some((key.clone(), key.clone())),
+            null_count: 0,
+        };
+        bounds.extend(
+            self.partition
+                .as_ref()
+                .map(|key| (ColumnId::PARTITION, only(key))),
+        );
         bounds
     }
 }
@@ -119,7 +126,10 @@ impl Container {
     }
 
     pub(crate) fn slice(&self) -> Slice {
-        Slice { shard: self.shard, partition: self.partition().cloned() }
+        Slice {
+            shard: self.shard,
+            partition: self.partition().cloned(),
+        }
     }
 
     pub fn may_satisfy(&self, condition: &Condition) -> bool {
@@ -152,7 +162,10 @@ pub struct Loaded {
 
 impl Loaded {
     pub fn row_count(&self) -> u64 {
-        self.containers.iter().map(|container| container.row_count).sum()
+        self.containers
+            .iter()
+            .map(|container| container.row_count)
+            .sum()
     }
 
     pub fn merge(&mut self, other: Self) {

@@ -7,7 +7,9 @@ use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use bytes::{Buf, Bytes};
 use object_store::ObjectStoreExt;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
@@ -60,7 +62,9 @@ pub(super) struct Finished {
 impl Encoder {
     pub(super) fn new(columns: &[Column], chunk_bytes: u64) -> Result<Self> {
         let field = |column: &Column| {
-            let data_type = stored::for_parquet(&new_empty_array(&column.sql_type.arrow())).data_type().clone();
+            let data_type = stored::for_parquet(&new_empty_array(&column.sql_type.arrow()))
+                .data_type()
+                .clone();
             Field::new(stored_name(column.id), data_type, !column.not_null)
         };
         let schema = Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()));
@@ -88,7 +92,10 @@ impl Encoder {
 
     /// Gives the rows back, in their stored types.
     pub(super) fn push(&mut self, columns: &[ArrayRef]) -> Result<RecordBatch> {
-        let rows = RecordBatch::try_new(self.schema.clone(), columns.iter().map(stored::for_parquet).collect())?;
+        let rows = RecordBatch::try_new(
+            self.schema.clone(),
+            columns.iter().map(stored::for_parquet).collect(),
+        )?;
         for chunk in self.chunker.push(&rows)? {
             self.add_chunk(chunk)?;
         }
@@ -124,23 +131,46 @@ impl Encoder {
 
     pub(super) fn finish(mut self, id: StorageId, begun: Version) -> Result<Finished> {
         self.flush()?;
-        let Self { mut writer, index, decoded, .. } = self;
+        let Self {
+            mut writer,
+            index,
+            decoded,
+            ..
+        } = self;
         writer.sync().map_err(ParquetError::from)?;
         let blocks = writer.inner();
         let checksum = |column: &ColumnChunkMetaData| {
             let range = byte_range(column);
             crc32fast::hash(&blocks[range.start as usize..range.end as usize])
         };
-        let checksums =
-            writer.flushed_row_groups().iter().map(|group| group.columns().iter().map(checksum).collect()).collect();
+        let checksums = writer
+            .flushed_row_groups()
+            .iter()
+            .map(|group| group.columns().iter().map(checksum).collect())
+            .collect();
         let (tail_offset, index) = (blocks.len(), Arc::new(index));
-        let metadata = CONTAINER_INDEX.encode(&Metadata { index: index.clone(), checksums })?;
+        let metadata = CONTAINER_INDEX.encode(&Metadata {
+            index: index.clone(),
+            checksums,
+        })?;
         writer.append_key_value_metadata(KeyValue::new(METADATA_KEY.into(), metadata));
 
         let bytes = writer.into_inner()?;
-        let (size_bytes, tail_checksum) = (bytes.len() as u64, crc32fast::hash(&bytes[tail_offset..]));
-        let file = ContainerFile { id, begun, size_bytes, tail_offset: tail_offset as u64, tail_checksum };
-        Ok(Finished { file, bytes: bytes.into(), index, decoded })
+        let (size_bytes, tail_checksum) =
+            (bytes.len() as u64, crc32fast::hash(&bytes[tail_offset..]));
+        let file = ContainerFile {
+            id,
+            begun,
+            size_bytes,
+            tail_offset: tail_offset as u64,
+            tail_checksum,
+        };
+        Ok(Finished {
+            file,
+            bytes: bytes.into(),
+            index,
+            decoded,
+        })
     }
 }
 
@@ -155,7 +185,9 @@ fn properties(schema: &Schema) -> WriterProperties {
         use DataType::{Date32, Decimal128, Int32, Int64, Timestamp};
         let encoding = match field.data_type() {
             Decimal128(..=9, _) => Encoding::BYTE_STREAM_SPLIT,
-            Int32 | Int64 | Date32 | Timestamp(..) | Decimal128(..=18, _) => Encoding::DELTA_BINARY_PACKED,
+            Int32 | Int64 | Date32 | Timestamp(..) | Decimal128(..=18, _) => {
+                Encoding::DELTA_BINARY_PACKED
+            }
             _ => continue,
         };
         properties = properties.set_column_encoding(field.name().as_str().into(), encoding);
@@ -177,15 +209,35 @@ pub(super) struct ParquetFile {
 
 impl ParquetFile {
     pub(super) async fn open(store: &Communal, file: ContainerFile) -> Result<Self> {
-        Self::with_tail(file, &fetch(store, &file, file.tail_offset..file.size_bytes, file.tail_checksum).await?.bytes)
+        Self::with_tail(
+            file,
+            &fetch(
+                store,
+                &file,
+                file.tail_offset..file.size_bytes,
+                file.tail_checksum,
+            )
+            .await?
+            .bytes,
+        )
     }
 
     fn with_tail(file: ContainerFile, tail: &Bytes) -> Result<Self> {
         let footer = ParquetMetaDataReader::new().parse_and_finish(tail)?;
-        let pairs = footer.file_metadata().key_value_metadata().into_iter().flatten();
-        let text = pairs.filter(|pair| pair.key == METADATA_KEY).find_map(|pair| pair.value.as_deref());
+        let pairs = footer
+            .file_metadata()
+            .key_value_metadata()
+            .into_iter()
+            .flatten();
+        let text = pairs
+            .filter(|pair| pair.key == METADATA_KEY)
+            .find_map(|pair| pair.value.as_deref());
         let metadata = CONTAINER_INDEX.decode(text.unwrap_or_default().as_bytes(), name(&file))?;
-        Ok(Self { file, footer: ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new())?, metadata })
+        Ok(Self {
+            file,
+            footer: ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new())?,
+            metadata,
+        })
     }
 
     pub(super) fn index(&self) -> &Arc<Index> {
@@ -215,16 +267,33 @@ impl ParquetFile {
     }
 
     /// One column of one row group, in its stored type.
-    pub(super) async fn read(&self, store: &Communal, row_group: usize, column: usize) -> Result<ArrayRef> {
+    pub(super) async fn read(
+        &self,
+        store: &Communal,
+        row_group: usize,
+        column: usize,
+    ) -> Result<ArrayRef> {
         let group = self.footer.metadata().row_group(row_group);
         let checksum = self.metadata.checksums[row_group][column];
-        let bytes = fetch(store, &self.file, byte_range(group.column(column)), checksum).await?;
-        let mut batches = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, self.footer.clone())
-            .with_row_groups(vec![row_group])
-            .with_projection(ProjectionMask::roots(self.footer.parquet_schema(), [column]))
-            .with_batch_size(group.num_rows() as usize)
-            .build()?;
-        let batch = batches.next().ok_or_else(|| Error::damaged(name(&self.file), "a row group is empty"))??;
+        let bytes = fetch(
+            store,
+            &self.file,
+            byte_range(group.column(column)),
+            checksum,
+        )
+        .await?;
+        let mut batches =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, self.footer.clone())
+                .with_row_groups(vec![row_group])
+                .with_projection(ProjectionMask::roots(
+                    self.footer.parquet_schema(),
+                    [column],
+                ))
+                .with_batch_size(group.num_rows() as usize)
+                .build()?;
+        let batch = batches
+            .next()
+            .ok_or_else(|| Error::damaged(name(&self.file), "a row group is empty"))??;
         Ok(batch.column(0).clone())
     }
 }
@@ -237,7 +306,9 @@ pub(super) struct WholeFile {
 
 impl WholeFile {
     pub(super) async fn read(store: &Communal, file: ContainerFile) -> Result<Self> {
-        let bytes = communal::read(store, &file.path()).await?.ok_or_else(|| Error::Missing(name(&file)))?;
+        let bytes = communal::read(store, &file.path())
+            .await?
+            .ok_or_else(|| Error::Missing(name(&file)))?;
         Self::verified(file, bytes)
     }
 
@@ -249,8 +320,16 @@ impl WholeFile {
             let part = bytes.slice(range.start as usize..range.end as usize);
             verify(&part, Some(checksum), name(&file)).map(|()| part)
         };
-        let parquet = ParquetFile::with_tail(file, &checked(file.tail_offset..file.size_bytes, file.tail_checksum)?)?;
-        let blocks = parquet.footer.metadata().row_groups().iter().flat_map(|group| group.columns());
+        let parquet = ParquetFile::with_tail(
+            file,
+            &checked(file.tail_offset..file.size_bytes, file.tail_checksum)?,
+        )?;
+        let blocks = parquet
+            .footer
+            .metadata()
+            .row_groups()
+            .iter()
+            .flat_map(|group| group.columns());
         for (block, &checksum) in blocks.zip(parquet.metadata.checksums.iter().flatten()) {
             checked(byte_range(block), checksum)?;
         }
@@ -275,13 +354,21 @@ fn name(file: &ContainerFile) -> String {
     format!("container \"{}\"", file.path())
 }
 
-async fn fetch(store: &Communal, file: &ContainerFile, range: Range<u64>, checksum: u32) -> Result<Excerpt> {
+async fn fetch(
+    store: &Communal,
+    file: &ContainerFile,
+    range: Range<u64>,
+    checksum: u32,
+) -> Result<Excerpt> {
     let bytes = match store.get_range(&file.path(), range.clone()).await {
         Err(object_store::Error::NotFound { .. }) => return Err(Error::Missing(name(file))),
         other => other?,
     };
     verify(&bytes, Some(checksum), name(file))?;
-    Ok(Excerpt { offset: range.start, bytes })
+    Ok(Excerpt {
+        offset: range.start,
+        bytes,
+    })
 }
 
 /// Verified bytes from the middle of a file, which the Parquet reader addresses as the whole file.
@@ -300,10 +387,13 @@ impl ChunkReader for Excerpt {
     type T = bytes::buf::Reader<Bytes>;
 
     fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        Ok(self.get_bytes(start, self.len().saturating_sub(start) as usize)?.reader())
+        Ok(self
+            .get_bytes(start, self.len().saturating_sub(start) as usize)?
+            .reader())
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        self.bytes.get_bytes(start.wrapping_sub(self.offset), length)
+        self.bytes
+            .get_bytes(start.wrapping_sub(self.offset), length)
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array,
-    new_null_array,
+    ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch,
+    RecordBatchOptions, UInt32Array, new_null_array,
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{concat, filter, take};
@@ -44,7 +44,13 @@ impl Part {
             through: Some(epoch).filter(|&epoch| stored.epochs.1 > epoch),
             ..Self::less_deleted(stored, epoch)
         };
-        Self::combine(containers.into_iter().filter(|stored| stored.epochs.0 <= epoch).map(part), columns)
+        Self::combine(
+            containers
+                .into_iter()
+                .filter(|stored| stored.epochs.0 <= epoch)
+                .map(part),
+            columns,
+        )
     }
 
     /// Every row but those that were deleted in this epoch or before it.
@@ -60,8 +66,12 @@ impl Part {
         }
     }
 
-    pub(super) fn combine(parts: impl Iterator<Item = Self>, columns: &[Column]) -> Result<Vec<Self>> {
-        let (mut files, mut pieces, mut row_count) = (Vec::new(), vec![Vec::new(); columns.len()], 0);
+    pub(super) fn combine(
+        parts: impl Iterator<Item = Self>,
+        columns: &[Column],
+    ) -> Result<Vec<Self>> {
+        let (mut files, mut pieces, mut row_count) =
+            (Vec::new(), vec![Vec::new(); columns.len()], 0);
         for part in parts {
             let Body::Logged(Rows(rows)) = &part.body else {
                 files.push(part);
@@ -74,11 +84,16 @@ impl Part {
             }
         }
         if row_count > 0 {
-            let arrays: Vec<_> = pieces.iter().map(|pieces| join(pieces).map(compact)).collect::<Result<_>>()?;
+            let arrays: Vec<_> = pieces
+                .iter()
+                .map(|pieces| join(pieces).map(compact))
+                .collect::<Result<_>>()?;
             let fields: Vec<_> = columns
                 .iter()
                 .zip(&arrays)
-                .map(|(column, array)| Field::new(stored_name(column.id), array.data_type().clone(), true))
+                .map(|(column, array)| {
+                    Field::new(stored_name(column.id), array.data_type().clone(), true)
+                })
                 .collect();
             let rows = RecordBatch::try_new_with_options(
                 Arc::new(Schema::new(fields)),
@@ -104,7 +119,10 @@ impl Part {
         offset: usize,
         columns: &[Column],
     ) -> Result<(Vec<ArrayRef>, usize)> {
-        let kept = match (&self.deleted, stored.column_by_name(&stored_name(ColumnId::ROW))) {
+        let kept = match (
+            &self.deleted,
+            stored.column_by_name(&stored_name(ColumnId::ROW)),
+        ) {
             (Some(deleted), Some(ids)) => undeleted(deleted, ids),
             _ => self.undeleted_run(offset, stored.num_rows()),
         };
@@ -120,11 +138,19 @@ impl Part {
             }
             arrays.push(for_queries(values, &column.sql_type.arrow())?);
         }
-        Ok((arrays, kept.map_or(stored.num_rows(), |kept| kept.true_count())))
+        Ok((
+            arrays,
+            kept.map_or(stored.num_rows(), |kept| kept.true_count()),
+        ))
     }
 
     /// A run of a column that the container does not store.
-    pub(super) fn unstored(&self, column: &Column, offset: usize, length: usize) -> Result<ArrayRef> {
+    pub(super) fn unstored(
+        &self,
+        column: &Column,
+        offset: usize,
+        length: usize,
+    ) -> Result<ArrayRef> {
         let constant = |value: u64| Arc::new(Int64Array::from_value(value.cast_signed(), length));
         Ok(match (column.id, self.first_row, &column.missing) {
             (ColumnId::ROW, Some(first), _) => Arc::new(Int64Array::from_iter_values(
@@ -132,14 +158,20 @@ impl Part {
             )),
             (ColumnId::EPOCH, ..) => constant(self.epoch.0),
             (ColumnId::CONTAINER, ..) => constant(self.id.0),
-            (_, _, Some(Rows(value))) => take(value.column(0), &UInt32Array::from_value(0, length), None)?,
+            (_, _, Some(Rows(value))) => {
+                take(value.column(0), &UInt32Array::from_value(0, length), None)?
+            }
             (_, _, None) => new_null_array(&column.sql_type.arrow(), length),
         })
     }
 
     /// For rows with consecutive ids. `None` if they have none, or none of these is deleted.
     pub(super) fn undeleted_run(&self, offset: usize, length: usize) -> Option<BooleanBuffer> {
-        undeleted_from(self.deleted.as_ref()?, self.first_row? + offset as u64, length)
+        undeleted_from(
+            self.deleted.as_ref()?,
+            self.first_row? + offset as u64,
+            length,
+        )
     }
 
     pub(super) fn has_id_column(&self) -> bool {
@@ -150,7 +182,10 @@ impl Part {
 fn undeleted_from(deleted: &RowSet, first: u64, length: usize) -> Option<BooleanBuffer> {
     let mut ids = deleted.0.iter();
     ids.advance_to(first);
-    let mut places = ids.map(|id| (id - first) as usize).take_while(|&place| place < length).peekable();
+    let mut places = ids
+        .map(|id| (id - first) as usize)
+        .take_while(|&place| place < length)
+        .peekable();
     places.peek()?;
     let mut kept = BooleanBufferBuilder::new(length);
     kept.append_n(length, true);
@@ -164,7 +199,9 @@ pub(super) fn undeleted(deleted: &RowSet, ids: &ArrayRef) -> Option<BooleanBuffe
     let (least, greatest) = (deleted.0.min()?, deleted.0.max()?);
     let id = |row: usize| ids[row].cast_unsigned();
     if greatest - least >= DENSE_SPAN || deleted.0.len() > 8 * ids.len() as u64 {
-        return Some(BooleanBuffer::collect_bool(ids.len(), |row| !deleted.0.contains(id(row))));
+        return Some(BooleanBuffer::collect_bool(ids.len(), |row| {
+            !deleted.0.contains(id(row))
+        }));
     }
     let kept = undeleted_from(deleted, least, (greatest - least + 1) as usize)?;
     Some(BooleanBuffer::collect_bool(ids.len(), |row| {
@@ -173,11 +210,16 @@ pub(super) fn undeleted(deleted: &RowSet, ids: &ArrayRef) -> Option<BooleanBuffe
 }
 
 pub(super) fn join(pieces: &[ArrayRef]) -> Result<ArrayRef> {
-    Ok(concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+    Ok(concat(
+        &pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+    )?)
 }
 
 pub(super) fn compact_rows(rows: &RecordBatch) -> Result<RecordBatch> {
-    Ok(RecordBatch::try_new(rows.schema(), rows.columns().iter().cloned().map(compact).collect())?)
+    Ok(RecordBatch::try_new(
+        rows.schema(),
+        rows.columns().iter().cloned().map(compact).collect(),
+    )?)
 }
 
 /// Text that was picked from a batch still holds all of the batch's bytes.

@@ -24,7 +24,10 @@ pub(crate) struct DecodedSize {
 impl DecodedSize {
     pub(crate) fn of(rows: &RecordBatch) -> Self {
         let widths = row_widths(rows);
-        Self { bytes: widths.iter().sum(), widest_row_bytes: widths.into_iter().max().unwrap_or(0) }
+        Self {
+            bytes: widths.iter().sum(),
+            widest_row_bytes: widths.into_iter().max().unwrap_or(0),
+        }
     }
 }
 
@@ -36,7 +39,8 @@ impl std::ops::AddAssign for DecodedSize {
 }
 
 fn row_widths(rows: &RecordBatch) -> Vec<u64> {
-    let fixed_width = |column: &ArrayRef| column.data_type().primitive_width().unwrap_or(VIEW_BYTES) as u64;
+    let fixed_width =
+        |column: &ArrayRef| column.data_type().primitive_width().unwrap_or(VIEW_BYTES) as u64;
     let mut widths = vec![rows.columns().iter().map(fixed_width).sum::<u64>(); rows.num_rows()];
     for column in rows.columns() {
         let views = match (column.as_string_view_opt(), column.as_binary_view_opt()) {
@@ -62,7 +66,12 @@ pub(super) struct Chunker {
 
 impl Chunker {
     pub(super) fn new(max_bytes: u64) -> Self {
-        Self { max_bytes, pieces: Vec::new(), row_count: 0, bytes: 0 }
+        Self {
+            max_bytes,
+            pieces: Vec::new(),
+            row_count: 0,
+            bytes: 0,
+        }
     }
 
     /// All of these rows as chunks. Nothing is copied.
@@ -113,7 +122,9 @@ impl Chunker {
 
     fn join_pieces(&mut self) -> Result<Option<RecordBatch>> {
         let pieces = std::mem::take(&mut self.pieces);
-        let Some(first) = pieces.first() else { return Ok(None) };
+        let Some(first) = pieces.first() else {
+            return Ok(None);
+        };
         Ok(Some(concat_batches(first.schema_ref(), &pieces)?))
     }
 }

@@ -14,9 +14,19 @@ pub(super) fn for_parquet(array: &ArrayRef) -> ArrayRef {
         return array.clone();
     };
     let pack = |value: IntervalMonthDayNano| {
-        [&value.months.to_le_bytes()[..], &value.days.to_le_bytes(), &value.nanoseconds.to_le_bytes()].concat()
+        [
+            &value.months.to_le_bytes()[..],
+            &value.days.to_le_bytes(),
+            &value.nanoseconds.to_le_bytes(),
+        ]
+        .concat()
     };
-    Arc::new(intervals.iter().map(|value| value.map(pack)).collect::<BinaryViewArray>())
+    Arc::new(
+        intervals
+            .iter()
+            .map(|value| value.map(pack))
+            .collect::<BinaryViewArray>(),
+    )
 }
 
 /// Vortex's own dates and times cannot hold the infinities.
@@ -37,11 +47,20 @@ pub(super) fn for_queries(stored: ArrayRef, data_type: &DataType) -> Result<Arra
         return Ok(cast(&stored, data_type)?);
     };
     let unpack = |bytes: &[u8]| {
-        let word =
-            u128::from_le_bytes(bytes.try_into().map_err(|_| Error::Codec("an interval is not 16 bytes".into()))?);
-        Ok(IntervalMonthDayNano::new(word as i32, (word >> 32) as i32, (word >> 64) as i64))
+        let word = u128::from_le_bytes(
+            bytes
+                .try_into()
+                .map_err(|_| Error::Codec("an interval is not 16 bytes".into()))?,
+        );
+        Ok(IntervalMonthDayNano::new(
+            word as i32,
+            (word >> 32) as i32,
+            (word >> 64) as i64,
+        ))
     };
-    let intervals: Result<IntervalMonthDayNanoArray> =
-        packed.iter().map(|bytes| bytes.map(unpack).transpose()).collect();
+    let intervals: Result<IntervalMonthDayNanoArray> = packed
+        .iter()
+        .map(|bytes| bytes.map(unpack).transpose())
+        .collect();
     Ok(Arc::new(intervals?))
 }

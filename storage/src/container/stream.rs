@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
 use parquet::column::page::PageReader;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
@@ -32,7 +34,14 @@ impl ChunkStream {
     /// `bytes` are the whole file, and have been verified.
     pub(super) fn new(bytes: Bytes, footer: ArrowReaderMetadata, chunk_bytes: u64) -> Self {
         let chunker = Chunker::new(chunk_bytes);
-        Self { bytes, footer, next_row_group: 0, batches: None, chunker, ready: VecDeque::new() }
+        Self {
+            bytes,
+            footer,
+            next_row_group: 0,
+            batches: None,
+            chunker,
+            ready: VecDeque::new(),
+        }
     }
 
     fn next_chunk(&mut self) -> Result<Option<RecordBatch>> {
@@ -43,17 +52,34 @@ impl ChunkStream {
                     self.ready.extend(self.chunker.take()?);
                     self.batches = None;
                 }
-                None if self.next_row_group == self.footer.metadata().num_row_groups() => return Ok(None),
+                None if self.next_row_group == self.footer.metadata().num_row_groups() => {
+                    return Ok(None);
+                }
                 None => self.open_row_group()?,
             }
         }
-        self.ready.pop_front().as_ref().map(compact_rows).transpose()
+        self.ready
+            .pop_front()
+            .as_ref()
+            .map(compact_rows)
+            .transpose()
     }
 
     fn open_row_group(&mut self) -> Result<()> {
-        let batch_rows = shortest_page(&self.bytes, self.footer.metadata().row_group(self.next_row_group))?;
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.bytes.clone(), self.footer.clone());
-        self.batches = Some(builder.with_row_groups(vec![self.next_row_group]).with_batch_size(batch_rows).build()?);
+        let batch_rows = shortest_page(
+            &self.bytes,
+            self.footer.metadata().row_group(self.next_row_group),
+        )?;
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
+            self.bytes.clone(),
+            self.footer.clone(),
+        );
+        self.batches = Some(
+            builder
+                .with_row_groups(vec![self.next_row_group])
+                .with_batch_size(batch_rows)
+                .build()?,
+        );
         self.next_row_group += 1;
         Ok(())
     }
@@ -72,7 +98,12 @@ impl Iterator for ChunkStream {
 fn shortest_page(file: &Bytes, group: &RowGroupMetaData) -> Result<usize> {
     let mut shortest = CHUNK_ROWS;
     for column in group.columns() {
-        let mut pages = SerializedPageReader::new(Arc::new(file.clone()), column, group.num_rows() as usize, None)?;
+        let mut pages = SerializedPageReader::new(
+            Arc::new(file.clone()),
+            column,
+            group.num_rows() as usize,
+            None,
+        )?;
         let mut previous_rows = None;
         while let Some(page) = pages.peek_next_page()? {
             if let Some(rows) = previous_rows {

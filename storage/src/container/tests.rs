@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
 use arrow::array::{
-    ArrayRef, Date32Array, Float64Array, Int64Array, IntervalMonthDayNanoArray, RecordBatch, StringViewArray,
+    ArrayRef, Date32Array, Float64Array, Int64Array, IntervalMonthDayNanoArray, RecordBatch,
+    StringViewArray,
 };
 use arrow::compute::concat;
 use arrow::datatypes::IntervalMonthDayNano;
@@ -10,7 +11,9 @@ use object_store::memory::InMemory;
 
 use super::index::CHUNK_ROWS;
 use super::*;
-use crate::catalog::{Change, Column, Database, Object, ObjectKind, Projection, Table, TableDefinition};
+use crate::catalog::{
+    Change, Column, Database, Object, ObjectKind, Projection, Table, TableDefinition,
+};
 use crate::communal::Communal;
 use crate::depot::{Arrival, Depot, Source};
 use crate::ids::{Epoch, ObjectId};
@@ -20,7 +23,13 @@ use crate::{Error, Result, Storage};
 
 /// Enough for two row groups, the last of them short.
 const ROWS: i64 = CHUNK_ROWS as i64 * 4 + 10;
-const TYPES: [SqlType; 5] = [SqlType::BigInt, SqlType::Text, SqlType::Date, SqlType::Double, SqlType::Interval(None)];
+const TYPES: [SqlType; 5] = [
+    SqlType::BigInt,
+    SqlType::Text,
+    SqlType::Date,
+    SqlType::Double,
+    SqlType::Interval(None),
+];
 
 fn columns(keys: impl Iterator<Item = i64> + Clone) -> Vec<ArrayRef> {
     let pick = |key: i64| key as usize % 3;
@@ -31,9 +40,17 @@ fn columns(keys: impl Iterator<Item = i64> + Clone) -> Vec<ArrayRef> {
                 .map(|key| [Some("a text that is not inlined"), Some(""), None][pick(key)])
                 .collect::<StringViewArray>(),
         ),
-        Arc::new(keys.clone().map(|key| [Some(i32::MAX), Some(i32::MIN), None][pick(key)]).collect::<Date32Array>()),
-        Arc::new(Float64Array::from_iter_values(keys.clone().map(|key| [-0.0, f64::NAN, 0.0][pick(key)]))),
-        Arc::new(IntervalMonthDayNanoArray::from_iter_values(keys.map(|key| IntervalMonthDayNano::new(-1, 2, -key)))),
+        Arc::new(
+            keys.clone()
+                .map(|key| [Some(i32::MAX), Some(i32::MIN), None][pick(key)])
+                .collect::<Date32Array>(),
+        ),
+        Arc::new(Float64Array::from_iter_values(
+            keys.clone().map(|key| [-0.0, f64::NAN, 0.0][pick(key)]),
+        )),
+        Arc::new(IntervalMonthDayNanoArray::from_iter_values(
+            keys.map(|key| IntervalMonthDayNano::new(-1, 2, -key)),
+        )),
     ]
 }
 
@@ -47,14 +64,30 @@ struct Fixture {
 impl Fixture {
     async fn loaded() -> Self {
         let column = |(id, sql_type)| Column::new(ColumnId(id), format!("n{id}"), sql_type);
-        let superprojection = Projection { name: "p".into(), order_by: vec![ColumnId(1)], ..Projection::default() };
-        let (id, definition) =
-            (ObjectId(100), Arc::new(TableDefinition::new((1..).zip(TYPES).map(column).collect(), superprojection)));
-        let (store, folder): (Communal, _) = (Arc::new(InMemory::new()), tempfile::tempdir().unwrap());
-        let log = CommitLog::open(store.clone(), crate::system_clock()).await.unwrap();
+        let superprojection = Projection {
+            name: "p".into(),
+            order_by: vec![ColumnId(1)],
+            ..Projection::default()
+        };
+        let (id, definition) = (
+            ObjectId(100),
+            Arc::new(TableDefinition::new(
+                (1..).zip(TYPES).map(column).collect(),
+                superprojection,
+            )),
+        );
+        let (store, folder): (Communal, _) =
+            (Arc::new(InMemory::new()), tempfile::tempdir().unwrap());
+        let log = CommitLog::open(store.clone(), crate::system_clock())
+            .await
+            .unwrap();
         let changes = vec![
             Change::CreateDatabase(Database::new("covey".into(), 1)),
-            Change::StartNode { name: "n".into(), address: String::new(), replaces: None },
+            Change::StartNode {
+                name: "n".into(),
+                address: String::new(),
+                replaces: None,
+            },
             Change::Create(Object::new(
                 id,
                 ObjectId::ROOT,
@@ -74,7 +107,10 @@ impl Fixture {
         let mut writer = LoadWriter::new(storage.clone(), definition.clone(), catalog.version());
         writer
             .push(
-                Slice { shard: ShardId::REPLICA, partition: None },
+                Slice {
+                    shard: ShardId::REPLICA,
+                    partition: None,
+                },
                 RecordBatch::try_new(definition.schema(), columns((0..ROWS).rev())).unwrap(),
             )
             .await
@@ -82,14 +118,23 @@ impl Fixture {
         let loaded = writer.finish().await.unwrap();
         let file = loaded.containers[0].file().unwrap();
         let table = storage
-            .commit(Change::Load { table: id, design: 0, loaded })
+            .commit(Change::Load {
+                table: id,
+                design: 0,
+                loaded,
+            })
             .await
             .unwrap()
             .after
             .table(id)
             .unwrap()
             .clone();
-        Self { store, folder, table, file }
+        Self {
+            store,
+            folder,
+            table,
+            file,
+        }
     }
 
     fn restart(&self, depot_bytes: u64) -> Arc<Containers> {
@@ -105,16 +150,25 @@ impl Fixture {
     }
 
     async fn read(&self, containers: &Arc<Containers>) -> Result<Vec<ArrayRef>> {
-        let reader =
-            ContainerReader::open(containers, Part::all_at(Epoch::LAST, self.table.containers(), &[])?.remove(0))
-                .await?;
+        let reader = ContainerReader::open(
+            containers,
+            Part::all_at(Epoch::LAST, self.table.containers(), &[])?.remove(0),
+        )
+        .await?;
         let mut columns = Vec::new();
         for column in &self.table.definition.columns {
             let mut blocks = Vec::new();
             for chunk in 0..reader.chunks().len() {
-                blocks.push(reader.block(chunk, column).await?.decode(&column.sql_type.arrow(), None)?);
+                blocks.push(
+                    reader
+                        .block(chunk, column)
+                        .await?
+                        .decode(&column.sql_type.arrow(), None)?,
+                );
             }
-            columns.push(concat(&blocks.iter().map(AsRef::as_ref).collect::<Vec<_>>())?);
+            columns.push(concat(
+                &blocks.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+            )?);
         }
         Ok(columns)
     }
@@ -126,7 +180,10 @@ async fn both_forms_give_back_the_rows_sorted() {
     for (depot_bytes, is_in_depot) in [(u64::MAX, true), (0, false)] {
         let containers = fixture.restart(depot_bytes);
         assert_eq!(fixture.read(&containers).await.unwrap(), columns(0..ROWS));
-        assert_eq!(containers.open(fixture.file).await.unwrap().is_in_depot(), is_in_depot);
+        assert_eq!(
+            containers.open(fixture.file).await.unwrap().is_in_depot(),
+            is_in_depot
+        );
     }
 }
 
@@ -141,8 +198,14 @@ async fn a_damaged_depot_file_is_dropped_and_can_be_made_again() {
 
         let containers = fixture.restart(u64::MAX);
         assert_eq!(fixture.read(&containers).await.unwrap(), columns(0..ROWS));
-        assert!(!fixture.depot_file().exists(), "damage at {offset} of {size}");
-        containers.warm(fixture.file, Arrival::new(Source::Communal)).await.unwrap();
+        assert!(
+            !fixture.depot_file().exists(),
+            "damage at {offset} of {size}"
+        );
+        containers
+            .warm(fixture.file, Arrival::new(Source::Communal))
+            .await
+            .unwrap();
         assert!(fixture.depot_file().exists());
     }
 }
@@ -151,22 +214,40 @@ async fn a_damaged_depot_file_is_dropped_and_can_be_made_again() {
 async fn a_damaged_container_is_reported_by_name() {
     let fixture = Fixture::loaded().await;
     let path = fixture.file.path();
-    let sound = fixture.store.get(&path).await.unwrap().bytes().await.unwrap();
+    let sound = fixture
+        .store
+        .get(&path)
+        .await
+        .unwrap()
+        .bytes()
+        .await
+        .unwrap();
     for offset in [10, sound.len() - 20] {
         let mut bytes = sound.to_vec();
         bytes[offset] ^= 1;
         fixture.store.put(&path, bytes.into()).await.unwrap();
         let error = fixture.read(&fixture.restart(0)).await.unwrap_err();
-        assert!(matches!(&error, Error::Damaged { what, .. } if what.contains(path.as_ref())), "{error}");
+        assert!(
+            matches!(&error, Error::Damaged { what, .. } if what.contains(path.as_ref())),
+            "{error}"
+        );
     }
 }
 
 #[test]
 fn rows_that_tie_keep_their_order() {
     let columns = |places: &[i64]| -> Vec<ArrayRef> {
-        let keys = places.iter().map(|place| Some(place % 3).filter(|&key| key < 2));
-        vec![Arc::new(Int64Array::from_iter(keys)), Arc::new(Int64Array::from(places.to_vec()))]
+        let keys = places
+            .iter()
+            .map(|place| Some(place % 3).filter(|&key| key < 2));
+        vec![
+            Arc::new(Int64Array::from_iter(keys)),
+            Arc::new(Int64Array::from(places.to_vec())),
+        ]
     };
     let sorted: Vec<i64> = (0..3).flat_map(|key| (key..1000).step_by(3)).collect();
-    assert_eq!(writer::sort(&[0], vec![columns(&Vec::from_iter(0..1000))]).unwrap(), columns(&sorted));
+    assert_eq!(
+        writer::sort(&[0], vec![columns(&Vec::from_iter(0..1000))]).unwrap(),
+        columns(&sorted)
+    );
 }

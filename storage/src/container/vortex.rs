@@ -55,17 +55,25 @@ pub(super) struct Unsealed<'a> {
 }
 
 /// Encodes chunks that are in Parquet's types, holding only a few at a time. This takes a while: call it off the runtime.
-pub(super) fn write(path: &Path, chunks: impl Iterator<Item = Result<RecordBatch>>) -> Result<Unsealed<'_>> {
+pub(super) fn write(
+    path: &Path,
+    chunks: impl Iterator<Item = Result<RecordBatch>>,
+) -> Result<Unsealed<'_>> {
     // A session's runtime is shared with its clones, so each write has a session of its own.
     let runtime = SingleThreadRuntime::default();
     let session = VortexSession::default().with_handle(runtime.handle());
     let mut arrays = chunks.map(|chunk| import(&chunk?));
-    let first = arrays.next().ok_or_else(|| Error::Codec("a container has no rows".into()))??;
+    let first = arrays
+        .next()
+        .ok_or_else(|| Error::Codec("a container has no rows".into()))??;
 
     // By default it would hold a chunk for each of the machine's cores.
     let columns = CompressingStrategy::new(ChunkByChunk, compressor()).with_concurrency(1);
     let table = TableStrategy::new(Arc::new(FlatLayoutStrategy::default()), Arc::new(columns));
-    let mut out = BufWriter::with_capacity(WRITE_BUFFER_BYTES, File::create(path).map_err(Error::io(path))?);
+    let mut out = BufWriter::with_capacity(
+        WRITE_BUFFER_BYTES,
+        File::create(path).map_err(Error::io(path))?,
+    );
     let mut writer = VortexWriteOptions::new(session)
         .with_strategy(Arc::new(table))
         .with_file_statistics(Vec::new())
@@ -76,15 +84,25 @@ pub(super) fn write(path: &Path, chunks: impl Iterator<Item = Result<RecordBatch
         writer.push(array?)?;
     }
     let footer = writer.finish()?.footer().clone();
-    let file = out.into_inner().map_err(|failed| Error::io(path)(failed.into_error()))?;
+    let file = out
+        .into_inner()
+        .map_err(|failed| Error::io(path)(failed.into_error()))?;
     Ok(Unsealed { path, file, footer })
 }
 
 impl Unsealed<'_> {
     pub(super) fn seal(self, source: ContainerFile, index: Arc<Index>) -> Result<VortexFile> {
-        let Self { path, mut file, footer } = self;
-        let checksum = |range| read(path, range, Alignment::none()).map(|bytes| crc32fast::hash(&bytes));
-        let segments = footer.segment_map().iter().map(|segment| segment.byte_range());
+        let Self {
+            path,
+            mut file,
+            footer,
+        } = self;
+        let checksum =
+            |range| read(path, range, Alignment::none()).map(|bytes| crc32fast::hash(&bytes));
+        let segments = footer
+            .segment_map()
+            .iter()
+            .map(|segment| segment.byte_range());
         let footer_offset = segments.clone().map(|range| range.end).max().unwrap_or(0);
         let footer_end = file.metadata().map_err(Error::io(path))?.len();
         let trailer = DEPOT_TRAILER.encode(&Trailer {
@@ -95,24 +113,38 @@ impl Unsealed<'_> {
             footer_checksum: checksum(footer_offset..footer_end)?,
         })?;
         let length = (trailer.len() as u32).to_le_bytes();
-        file.write_all(&[trailer.as_bytes(), &length].concat()).map_err(Error::io(path))?;
+        file.write_all(&[trailer.as_bytes(), &length].concat())
+            .map_err(Error::io(path))?;
         VortexFile::open(path, source)
     }
 }
 
 /// Vortex's own choice, less the schemes that cost a load or a scan more time than their bytes are worth in a cache.
 fn compressor() -> BtrBlocksCompressor {
-    const LEFT_OUT: [&str; 5] =
-        ["vortex.int.delta", "vortex.int.dict", "vortex.int.rle", "vortex.int.sparse", "vortex.string.onpair"];
+    const LEFT_OUT: [&str; 5] = [
+        "vortex.int.delta",
+        "vortex.int.dict",
+        "vortex.int.rle",
+        "vortex.int.sparse",
+        "vortex.string.onpair",
+    ];
     let schemes = SESSION.compression().schemes().to_vec();
-    let left_out = schemes.into_iter().filter(|scheme| LEFT_OUT.contains(&scheme.scheme_name()));
-    BtrBlocksCompressorBuilder::from_session(&SESSION).exclude_schemes(left_out.map(SchemeExt::id)).build()
+    let left_out = schemes
+        .into_iter()
+        .filter(|scheme| LEFT_OUT.contains(&scheme.scheme_name()));
+    BtrBlocksCompressorBuilder::from_session(&SESSION)
+        .exclude_schemes(left_out.map(SchemeExt::id))
+        .build()
 }
 
 fn import(chunk: &RecordBatch) -> Result<ArrayRef> {
     let mut columns = Vec::new();
     for (field, array) in chunk.schema_ref().fields().iter().zip(chunk.columns()) {
-        columns.push((field.name(), cast(array, &stored::vortex_type(array.data_type()))?, field.is_nullable()));
+        columns.push((
+            field.name(),
+            cast(array, &stored::vortex_type(array.data_type()))?,
+            field.is_nullable(),
+        ));
     }
     let chunk = RecordBatch::try_from_iter_with_nullable(columns)?;
     let schema = chunk.schema();
@@ -132,9 +164,15 @@ impl VortexFile {
     pub(super) fn open(path: &Path, source: ContainerFile) -> Result<Self> {
         let damaged = |cause| Error::damaged(path.display(), cause);
         let size = path.metadata().map_err(Error::io(path))?.len();
-        let trailer_end = size.checked_sub(4).ok_or_else(|| damaged("it is cut short"))?;
-        let length = bytes::Buf::get_u32_le(&mut read(path, trailer_end..size, Alignment::none())?.as_slice());
-        let footer_end = trailer_end.checked_sub(length.into()).ok_or_else(|| damaged("it is cut short"))?;
+        let trailer_end = size
+            .checked_sub(4)
+            .ok_or_else(|| damaged("it is cut short"))?;
+        let length = bytes::Buf::get_u32_le(
+            &mut read(path, trailer_end..size, Alignment::none())?.as_slice(),
+        );
+        let footer_end = trailer_end
+            .checked_sub(length.into())
+            .ok_or_else(|| damaged("it is cut short"))?;
         let trailer = read(path, footer_end..trailer_end, Alignment::none())?;
         let trailer: Trailer = DEPOT_TRAILER.decode(&trailer, path.display())?;
         if trailer.source != source || trailer.footer_offset > footer_end {
@@ -143,22 +181,37 @@ impl VortexFile {
 
         let bytes = read(path, trailer.footer_offset..footer_end, Alignment::none())?;
         verify(&bytes, Some(trailer.footer_checksum), path.display())?;
-        let DeserializeStep::Done(footer) =
-            Footer::deserializer(bytes, SESSION.clone()).with_size(footer_end).deserialize()?
+        let DeserializeStep::Done(footer) = Footer::deserializer(bytes, SESSION.clone())
+            .with_size(footer_end)
+            .deserialize()?
         else {
             return Err(damaged("its footer is incomplete"));
         };
         let mut blocks = Vec::new();
         for column in footer.layout().children()? {
-            let layouts = column.depth_first_traversal().collect::<Result<Vec<_>, _>>()?;
-            blocks.push(layouts.iter().filter_map(|layout| layout.as_opt::<Flat>().cloned()).collect::<Vec<_>>());
+            let layouts = column
+                .depth_first_traversal()
+                .collect::<Result<Vec<_>, _>>()?;
+            blocks.push(
+                layouts
+                    .iter()
+                    .filter_map(|layout| layout.as_opt::<Flat>().cloned())
+                    .collect::<Vec<_>>(),
+            );
         }
         if blocks.len() != trailer.index.columns.len()
-            || blocks.iter().any(|column| column.len() != trailer.index.chunks.len())
+            || blocks
+                .iter()
+                .any(|column| column.len() != trailer.index.chunks.len())
         {
             return Err(damaged("its blocks do not match its index"));
         }
-        Ok(Self { path: path.to_owned(), trailer, footer, blocks })
+        Ok(Self {
+            path: path.to_owned(),
+            trailer,
+            footer,
+            blocks,
+        })
     }
 
     pub(super) fn index(&self) -> &Arc<Index> {
@@ -174,7 +227,11 @@ impl VortexFile {
         let position = *layout.segment_id() as usize;
         let segment = &self.footer.segment_map()[position];
         let bytes = read(&self.path, segment.byte_range(), segment.alignment)?;
-        verify(&bytes, self.trailer.segment_checksums.get(position).copied(), self.path.display())?;
+        verify(
+            &bytes,
+            self.trailer.segment_checksums.get(position).copied(),
+            self.path.display(),
+        )?;
         let serialized = SerializedArray::try_from(bytes)?;
         Ok(Block::compressed(serialized.decode(
             layout.dtype(),
@@ -186,16 +243,28 @@ impl VortexFile {
 
     pub(super) fn check_blocks(&self) -> Result<()> {
         let chunk_count = self.index().chunks.len();
-        (0..self.blocks.len())
-            .try_for_each(|column| (0..chunk_count).try_for_each(|chunk| self.read(chunk, column).map(drop)))
+        (0..self.blocks.len()).try_for_each(|column| {
+            (0..chunk_count).try_for_each(|chunk| self.read(chunk, column).map(drop))
+        })
     }
 
     /// Vortex is young, so a new file is trusted only once it has given back what went in.
-    pub(super) fn check_against(&self, chunks: impl Iterator<Item = Result<RecordBatch>>) -> Result<()> {
+    pub(super) fn check_against(
+        &self,
+        chunks: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<()> {
         for (chunk, rows) in chunks.enumerate() {
             for (column, written) in rows?.columns().iter().enumerate() {
-                if self.read(chunk, column)?.decode(written.data_type(), None)?.as_ref() != written.as_ref() {
-                    return Err(Error::damaged(self.path.display(), "it does not read back as written"));
+                if self
+                    .read(chunk, column)?
+                    .decode(written.data_type(), None)?
+                    .as_ref()
+                    != written.as_ref()
+                {
+                    return Err(Error::damaged(
+                        self.path.display(),
+                        "it does not read back as written",
+                    ));
                 }
             }
         }
@@ -205,6 +274,8 @@ impl VortexFile {
 
 fn read(path: &Path, range: std::ops::Range<u64>, alignment: Alignment) -> Result<ByteBuffer> {
     let mut bytes = ByteBufferMut::zeroed_aligned((range.end - range.start) as usize, alignment);
-    File::open(path).and_then(|file| file.read_exact_at(&mut bytes, range.start)).map_err(Error::io(path))?;
+    File::open(path)
+        .and_then(|file| file.read_exact_at(&mut bytes, range.start))
+        .map_err(Error::io(path))?;
     Ok(bytes.freeze())
 }

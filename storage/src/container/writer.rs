@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
-use arrow::compute::{LexicographicalComparator, SortColumn, SortOptions, lexsort_to_indices, take};
+use arrow::compute::{
+    LexicographicalComparator, SortColumn, SortOptions, lexsort_to_indices, take,
+};
 use tokio::task::JoinSet;
 
 use super::index::bounds_of;
@@ -18,7 +20,10 @@ use crate::values::{DistinctSketch, Rows};
 use crate::{Result, Storage, communal};
 
 /// Of every sort key.
-pub const SORT_OPTIONS: SortOptions = SortOptions { descending: false, nulls_first: false };
+pub const SORT_OPTIONS: SortOptions = SortOptions {
+    descending: false,
+    nulls_first: false,
+};
 
 /// However short of memory a node is, a load waits for this much. Smaller containers would only have to be merged.
 const LEAST_WAITING_BYTES: usize = 2 << 20;
@@ -35,7 +40,10 @@ pub struct Size {
 
 impl Size {
     pub fn of(rows: &RecordBatch) -> Self {
-        Self { row_count: rows.num_rows(), bytes: rows.columns().iter().map(held_bytes).sum() }
+        Self {
+            row_count: rows.num_rows(),
+            bytes: rows.columns().iter().map(held_bytes).sum(),
+        }
     }
 
     /// Whether rows this few may travel in a log entry.
@@ -46,7 +54,10 @@ impl Size {
 
 impl std::ops::AddAssign for Size {
     fn add_assign(&mut self, other: Self) {
-        *self = Self { row_count: self.row_count + other.row_count, bytes: self.bytes + other.bytes };
+        *self = Self {
+            row_count: self.row_count + other.row_count,
+            bytes: self.bytes + other.bytes,
+        };
     }
 }
 
@@ -58,13 +69,26 @@ impl Loaded {
         slice: &Slice,
         batches: Vec<RecordBatch>,
     ) -> Result<Self> {
-        let columns = sort(&[], batches.into_iter().map(|batch| batch.into_parts().1).collect())?;
+        let columns = sort(
+            &[],
+            batches
+                .into_iter()
+                .map(|batch| batch.into_parts().1)
+                .collect(),
+        )?;
         let ids: Vec<_> = table.loaded_columns().map(|column| column.id).collect();
         let sketches = sketches(&ids, &columns)?;
-        let rows =
-            RecordBatch::try_from_iter(ids.iter().copied().map(stored_name).zip(columns.into_iter().map(compact)))?;
-        let (id, row_count, first_row) =
-            (storage.ids.storage(), rows.num_rows() as u64, first_row(storage, table, &rows));
+        let rows = RecordBatch::try_from_iter(
+            ids.iter()
+                .copied()
+                .map(stored_name)
+                .zip(columns.into_iter().map(compact)),
+        )?;
+        let (id, row_count, first_row) = (
+            storage.ids.storage(),
+            rows.num_rows() as u64,
+            first_row(storage, table, &rows),
+        );
         let container = Container {
             id,
             shard: slice.shard,
@@ -74,7 +98,10 @@ impl Loaded {
             body: Body::Logged(Rows(rows)),
             decoded: None,
         };
-        Ok(Self { containers: vec![Arc::new(container)], sketches })
+        Ok(Self {
+            containers: vec![Arc::new(container)],
+            sketches,
+        })
     }
 }
 
@@ -142,10 +169,20 @@ impl LoadWriter {
 
     async fn start_write(&mut self, slice: Slice) -> Result<()> {
         self.wait_for_writes(WRITES_IN_FLIGHT - 1).await?;
-        if let Some(waiting) = self.waiting.remove(&slice).filter(|waiting| waiting.row_count > 0) {
+        if let Some(waiting) = self
+            .waiting
+            .remove(&slice)
+            .filter(|waiting| waiting.row_count > 0)
+        {
             self.waiting_bytes -= waiting.bytes;
             self.storage.containers.budget.remove_waiting(waiting.bytes);
-            self.writes.spawn(write(self.storage.clone(), self.table.clone(), self.begun, slice, waiting));
+            self.writes.spawn(write(
+                self.storage.clone(),
+                self.table.clone(),
+                self.begun,
+                slice,
+                waiting,
+            ));
         }
         Ok(())
     }
@@ -162,7 +199,10 @@ impl LoadWriter {
 
 impl Drop for LoadWriter {
     fn drop(&mut self) {
-        self.storage.containers.budget.remove_waiting(self.waiting_bytes);
+        self.storage
+            .containers
+            .budget
+            .remove_waiting(self.waiting_bytes);
     }
 }
 
@@ -170,13 +210,21 @@ impl Drop for LoadWriter {
 fn held_bytes(array: &ArrayRef) -> usize {
     let text = array.as_string_view_opt().map(|text| text.data_buffers());
     let buffers = text.or_else(|| array.as_binary_view_opt().map(|bytes| bytes.data_buffers()));
-    let text: usize = buffers.into_iter().flat_map(|buffers| buffers.iter()).map(|buffer| buffer.len()).sum();
+    let text: usize = buffers
+        .into_iter()
+        .flat_map(|buffers| buffers.iter())
+        .map(|buffer| buffer.len())
+        .sum();
     text + array.len() * array.data_type().primitive_width().unwrap_or(16)
 }
 
 fn sketches(ids: &[ColumnId], columns: &[ArrayRef]) -> Result<BTreeMap<ColumnId, DistinctSketch>> {
-    let own = ids.iter().zip(columns).filter(|(id, _)| **id != ColumnId::ROW);
-    own.map(|(&id, array)| Ok((id, DistinctSketch::of(array)?))).collect()
+    let own = ids
+        .iter()
+        .zip(columns)
+        .filter(|(id, _)| **id != ColumnId::ROW);
+    own.map(|(&id, array)| Ok((id, DistinctSketch::of(array)?)))
+        .collect()
 }
 
 fn first_row(storage: &Storage, table: &TableDefinition, rows: &RecordBatch) -> Option<u64> {
@@ -193,27 +241,64 @@ async fn write(
     let _room = storage.containers.budget.room_to_encode(bytes).await;
     let (id, definition) = (storage.ids.storage(), table.clone());
     let chunk_bytes = storage.containers.budget.chunk_bytes();
-    let (sketches, rows, Finished { file, bytes, index, decoded }) = off_runtime(move || {
+    let (
+        sketches,
+        rows,
+        Finished {
+            file,
+            bytes,
+            index,
+            decoded,
+        },
+    ) = off_runtime(move || {
         let key = table.positions(&table.superprojection.order_by);
-        let columns = sort(&key, batches.into_iter().map(|batch| batch.into_parts().1).collect())?;
+        let columns = sort(
+            &key,
+            batches
+                .into_iter()
+                .map(|batch| batch.into_parts().1)
+                .collect(),
+        )?;
         let ids: Vec<_> = table.loaded_columns().map(|column| column.id).collect();
-        let mut encoder = Encoder::new(&table.loaded_columns().cloned().collect::<Vec<_>>(), chunk_bytes)?;
-        Ok((sketches(&ids, &columns)?, encoder.push(&columns)?, encoder.finish(id, begun)?))
+        let mut encoder = Encoder::new(
+            &table.loaded_columns().cloned().collect::<Vec<_>>(),
+            chunk_bytes,
+        )?;
+        Ok((
+            sketches(&ids, &columns)?,
+            encoder.push(&columns)?,
+            encoder.finish(id, begun)?,
+        ))
     })
     .await?;
-    let (row_count, first_row) = (rows.num_rows() as u64, first_row(&storage, &definition, &rows));
+    let (row_count, first_row) = (
+        rows.num_rows() as u64,
+        first_row(&storage, &definition, &rows),
+    );
     let (shard, bounds) = (slice.shard, slice.bounded(index.bounds()));
-    let container =
-        Container { id, shard, row_count, first_row, body: Body::File(file), bounds, decoded: Some(decoded) };
+    let container = Container {
+        id,
+        shard,
+        row_count,
+        first_row,
+        body: Body::File(file),
+        bounds,
+        decoded: Some(decoded),
+    };
 
     let (containers, path) = (&storage.containers, file.path());
-    let (put, kept) =
-        tokio::join!(communal::upload(&containers.store, &path, bytes), containers.keep_loaded(file, rows, index),);
+    let (put, kept) = tokio::join!(
+        communal::upload(&containers.store, &path, bytes),
+        containers.keep_loaded(file, rows, index),
+    );
     put?;
     if let Err(error) = kept {
         tracing::warn!("a loaded container stays out of the depot: {error}");
     }
-    Ok(Loaded { containers: vec![Arc::new(container)], sketches })
+    Ok(Loaded {
+        containers: vec![Arc::new(container)],
+        sketches,
+    })
 }
 
 /// Joins batches, and sorts them by the columns at these places.
@@ -223,30 +308,55 @@ pub(super) fn sort(key: &[usize], batches: Vec<Vec<ArrayRef>>) -> Result<Vec<Arr
         .map(|column| batches.iter().map(|batch| batch[column].clone()).collect())
         .collect();
     drop(batches);
-    let columns: Vec<_> = pieces.into_iter().map(|pieces| join(&pieces)).collect::<Result<_>>()?;
+    let columns: Vec<_> = pieces
+        .into_iter()
+        .map(|pieces| join(&pieces))
+        .collect::<Result<_>>()?;
     if key.is_empty() {
         return Ok(columns);
     }
-    let key: Vec<_> =
-        key.iter().map(|&place| SortColumn { values: columns[place].clone(), options: Some(SORT_OPTIONS) }).collect();
+    let key: Vec<_> = key
+        .iter()
+        .map(|&place| SortColumn {
+            values: columns[place].clone(),
+            options: Some(SORT_OPTIONS),
+        })
+        .collect();
     let rows = LexicographicalComparator::try_new(&key)?;
     if (1..columns[0].len()).all(|row| rows.compare(row - 1, row).is_le()) {
         return Ok(columns);
     }
     let mut order = lexsort_to_indices(&key, None)?.values().to_vec();
     // Rows that tie stay as they came, since neighbours tend to share values, which then compress.
-    order.chunk_by_mut(|&a, &b| rows.compare(a as usize, b as usize).is_eq()).for_each(<[u32]>::sort_unstable);
+    order
+        .chunk_by_mut(|&a, &b| rows.compare(a as usize, b as usize).is_eq())
+        .for_each(<[u32]>::sort_unstable);
     let order = UInt32Array::from(order);
-    Ok(columns.into_iter().map(|column| take(&column, &order, None)).collect::<Result<_, _>>()?)
+    Ok(columns
+        .into_iter()
+        .map(|column| take(&column, &order, None))
+        .collect::<Result<_, _>>()?)
 }
 
 /// The size of a file of these rows, which have the table's columns. Nothing is written.
 pub async fn encoded_bytes(table: TableDefinition, batches: Vec<RecordBatch>) -> Result<u64> {
     off_runtime(move || {
         let key = table.positions(&table.superprojection.order_by);
-        let mut encoder = Encoder::new(&table.loaded_columns().cloned().collect::<Vec<_>>(), u64::MAX)?;
-        encoder.push(&sort(&key, batches.into_iter().map(|batch| batch.into_parts().1).collect())?)?;
-        Ok(encoder.finish(Default::default(), Version::default())?.file.size_bytes)
+        let mut encoder = Encoder::new(
+            &table.loaded_columns().cloned().collect::<Vec<_>>(),
+            u64::MAX,
+        )?;
+        encoder.push(&sort(
+            &key,
+            batches
+                .into_iter()
+                .map(|batch| batch.into_parts().1)
+                .collect(),
+        )?)?;
+        Ok(encoder
+            .finish(Default::default(), Version::default())?
+            .file
+            .size_bytes)
     })
     .await
 }

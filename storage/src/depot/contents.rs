@@ -46,7 +46,10 @@ pub(crate) struct Arrival {
 
 impl Arrival {
     pub(crate) fn new(source: Source) -> Self {
-        Self { source, displaces_before: SystemTime::now() }
+        Self {
+            source,
+            displaces_before: SystemTime::now(),
+        }
     }
 }
 
@@ -79,7 +82,9 @@ impl Contents {
     }
 
     pub(super) fn pin_only(&mut self, ids: HashSet<StorageId>) {
-        self.files.values_mut().for_each(|file| file.is_pinned = ids.contains(&file.id));
+        self.files
+            .values_mut()
+            .for_each(|file| file.is_pinned = ids.contains(&file.id));
         self.pinned = ids;
     }
 
@@ -88,21 +93,31 @@ impl Contents {
     }
 
     /// The files to drop so that another fits. `None` means that it stays out, and scans read around the depot.
-    pub(super) fn plan_eviction(&self, id: StorageId, size_bytes: u64, arrival: Arrival) -> Option<Vec<StorageId>> {
+    pub(super) fn plan_eviction(
+        &self,
+        id: StorageId,
+        size_bytes: u64,
+        arrival: Arrival,
+    ) -> Option<Vec<StorageId>> {
         let mut lacking_bytes = (self.used_bytes + size_bytes).saturating_sub(self.capacity_bytes);
         if lacking_bytes == 0 {
             return Some(Vec::new());
         }
         let evictable = self.files.values().filter(|file| !file.is_pinned);
         let mut allowance = Some(self.capacity_bytes / 4 * SPARED_QUARTERS);
-        let (spared, others): (Vec<_>, Vec<_>) =
-            evictable.sorted_by_key(|file| Reverse(file.last_access)).partition(|file| {
+        let (spared, others): (Vec<_>, Vec<_>) = evictable
+            .sorted_by_key(|file| Reverse(file.last_access))
+            .partition(|file| {
                 let is_hot = file.access_count > 1;
-                allowance = allowance.and_then(|left| left.checked_sub(if is_hot { file.size_bytes } else { 0 }));
+                allowance = allowance
+                    .and_then(|left| left.checked_sub(if is_hot { file.size_bytes } else { 0 }));
                 is_hot && allowance.is_some()
             });
         let is_pinned = self.pinned.contains(&id);
-        let spared = spared.into_iter().rev().filter(|_| is_pinned || self.has_missed_again(id));
+        let spared = spared
+            .into_iter()
+            .rev()
+            .filter(|_| is_pinned || self.has_missed_again(id));
         let mut in_turn = others
             .into_iter()
             .rev()
@@ -117,16 +132,35 @@ impl Contents {
         Some(victims)
     }
 
-    pub(super) fn insert(&mut self, id: StorageId, size_bytes: u64, source: Source, last_access: SystemTime) {
+    pub(super) fn insert(
+        &mut self,
+        id: StorageId,
+        size_bytes: u64,
+        source: Source,
+        last_access: SystemTime,
+    ) {
         let access_count = self.misses.remove(&id).unwrap_or(0);
         self.remove(id);
         self.used_bytes += size_bytes;
         let is_pinned = self.pinned.contains(&id);
-        self.files.insert(id, DepotFile { id, size_bytes, access_count, last_access, source, is_pinned });
+        self.files.insert(
+            id,
+            DepotFile {
+                id,
+                size_bytes,
+                access_count,
+                last_access,
+                source,
+                is_pinned,
+            },
+        );
     }
 
     pub(super) fn remove(&mut self, id: StorageId) -> bool {
-        self.files.remove(&id).inspect(|file| self.used_bytes -= file.size_bytes).is_some()
+        self.files
+            .remove(&id)
+            .inspect(|file| self.used_bytes -= file.size_bytes)
+            .is_some()
     }
 }
 
@@ -138,16 +172,25 @@ mod tests {
 
     /// Full, with files 1 to 4 of 25 bytes, of which 1 was used longest ago.
     fn full(access_counts: [u64; 4]) -> Contents {
-        let mut contents = Contents { capacity_bytes: 100, ..Contents::default() };
+        let mut contents = Contents {
+            capacity_bytes: 100,
+            ..Contents::default()
+        };
         for (id, count) in (1..).zip(access_counts) {
             contents.misses.insert(StorageId(id), count);
-            contents.insert(StorageId(id), 25, Source::Load, SystemTime::UNIX_EPOCH + Duration::from_secs(id));
+            contents.insert(
+                StorageId(id),
+                25,
+                Source::Load,
+                SystemTime::UNIX_EPOCH + Duration::from_secs(id),
+            );
         }
         contents
     }
 
     fn victims(contents: &Contents, size_bytes: u64) -> Option<Vec<u64>> {
-        let victims = contents.plan_eviction(StorageId(9), size_bytes, Arrival::new(Source::Communal))?;
+        let victims =
+            contents.plan_eviction(StorageId(9), size_bytes, Arrival::new(Source::Communal))?;
         Some(victims.into_iter().map(|id| id.0).collect())
     }
 

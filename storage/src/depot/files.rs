@@ -28,7 +28,10 @@ impl Depot {
     pub fn open(folder: &Path, capacity_bytes: u64) -> Result<Self> {
         let depot = Self {
             folder: folder.to_owned(),
-            contents: Mutex::new(Contents { capacity_bytes, ..Contents::default() }),
+            contents: Mutex::new(Contents {
+                capacity_bytes,
+                ..Contents::default()
+            }),
         };
         let take_up = || -> io::Result<()> {
             fs::create_dir_all(folder)?;
@@ -36,9 +39,16 @@ impl Depot {
             for entry in fs::read_dir(folder)? {
                 let entry = entry?;
                 let (name, metadata) = (entry.file_name(), entry.metadata()?);
-                match name.to_str().and_then(|name| name.strip_suffix(EXTENSION)?.parse().ok()) {
-                    Some(id) => found.push((Reverse(metadata.modified()?), StorageId(id), metadata.len())),
-                    None if name.as_encoded_bytes().starts_with(b".tmp") => fs::remove_file(entry.path())?,
+                match name
+                    .to_str()
+                    .and_then(|name| name.strip_suffix(EXTENSION)?.parse().ok())
+                {
+                    Some(id) => {
+                        found.push((Reverse(metadata.modified()?), StorageId(id), metadata.len()))
+                    }
+                    None if name.as_encoded_bytes().starts_with(b".tmp") => {
+                        fs::remove_file(entry.path())?
+                    }
                     None => {}
                 }
             }
@@ -70,8 +80,16 @@ impl Depot {
 
     /// A whole copy, for another node. This does not count as a use of it.
     pub(crate) async fn read(&self, id: StorageId, max_bytes: u64) -> Result<Vec<u8>> {
-        if self.contents.lock().files.get(&id).is_some_and(|file| file.size_bytes > max_bytes) {
-            return Err(Error::Refused(format!("the copy of container {id} is too large to send")));
+        if self
+            .contents
+            .lock()
+            .files
+            .get(&id)
+            .is_some_and(|file| file.size_bytes > max_bytes)
+        {
+            return Err(Error::Refused(format!(
+                "the copy of container {id} is too large to send"
+            )));
         }
         let path = self.path(id);
         tokio::fs::read(&path).await.map_err(Error::io(&path))
@@ -88,11 +106,17 @@ impl Depot {
     /// The files that readers have missed since the last call, and whether each had been missed before.
     pub(super) fn take_misses(&self) -> Vec<(StorageId, bool)> {
         let mut contents = self.contents.lock();
-        std::mem::take(&mut contents.unfilled).into_iter().map(|id| (id, contents.has_missed_again(id))).collect()
+        std::mem::take(&mut contents.unfilled)
+            .into_iter()
+            .map(|id| (id, contents.has_missed_again(id)))
+            .collect()
     }
 
     pub(crate) fn would_take(&self, id: StorageId, size_bytes: u64, arrival: Arrival) -> bool {
-        self.contents.lock().plan_eviction(id, size_bytes, arrival).is_some()
+        self.contents
+            .lock()
+            .plan_eviction(id, size_bytes, arrival)
+            .is_some()
     }
 
     /// The path of a container's copy, if there is one. This counts as a use of it, or as a miss.
@@ -101,14 +125,28 @@ impl Depot {
     }
 
     /// Stores the copy that `write` makes and checks at a path, if there is room or room can be made.
-    pub(crate) fn add(&self, id: StorageId, arrival: Arrival, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-        let staged = tempfile::NamedTempFile::new_in(&self.folder).map_err(Error::io(&self.folder))?;
+    pub(crate) fn add(
+        &self,
+        id: StorageId,
+        arrival: Arrival,
+        write: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<()> {
+        let staged =
+            tempfile::NamedTempFile::new_in(&self.folder).map_err(Error::io(&self.folder))?;
         write(staged.path())?;
-        let size_bytes = staged.as_file().metadata().map_err(Error::io(&self.folder))?.len();
+        let size_bytes = staged
+            .as_file()
+            .metadata()
+            .map_err(Error::io(&self.folder))?
+            .len();
         let mut contents = self.contents.lock();
         if let Some(victims) = contents.plan_eviction(id, size_bytes, arrival) {
-            victims.into_iter().for_each(|victim| _ = self.delete(&mut contents, victim));
-            staged.persist(self.path(id)).map_err(|failed| Error::io(&self.folder)(failed.error))?;
+            victims
+                .into_iter()
+                .for_each(|victim| _ = self.delete(&mut contents, victim));
+            staged
+                .persist(self.path(id))
+                .map_err(|failed| Error::io(&self.folder)(failed.error))?;
             contents.insert(id, size_bytes, arrival.source, SystemTime::now());
         }
         Ok(())
@@ -122,7 +160,8 @@ impl Depot {
     pub(crate) fn clear(&self) {
         let mut contents = self.contents.lock();
         let ids: Vec<_> = contents.files.keys().copied().collect();
-        ids.into_iter().for_each(|id| _ = self.delete(&mut contents, id));
+        ids.into_iter()
+            .for_each(|id| _ = self.delete(&mut contents, id));
         contents.misses.clear();
         contents.unfilled.clear();
     }

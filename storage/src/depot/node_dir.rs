@@ -32,11 +32,16 @@ impl NodeDir {
             fs::create_dir_all(path)?;
             let file = File::create(path.join("lock"))?;
             match file.try_lock() {
-                Err(fs::TryLockError::WouldBlock) => Err(io::Error::other("another node is running in it")),
+                Err(fs::TryLockError::WouldBlock) => {
+                    Err(io::Error::other("another node is running in it"))
+                }
                 other => other.map(|()| file).map_err(io::Error::from),
             }
         };
-        Ok(Self { _lock: lock().map_err(Error::io(path))?, path: path.to_owned() })
+        Ok(Self {
+            _lock: lock().map_err(Error::io(path))?,
+            path: path.to_owned(),
+        })
     }
 
     /// The name under which this folder last served in this database.
@@ -46,16 +51,22 @@ impl NodeDir {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             other => other.map_err(Error::io(&path))?,
         };
-        let identity: Identity = NODE_IDENTITY.decode(&bytes, format_args!("\"{}\"", path.display()))?;
+        let identity: Identity =
+            NODE_IDENTITY.decode(&bytes, format_args!("\"{}\"", path.display()))?;
         if identity.database != database.id {
             let folder = self.path.display();
-            tracing::warn!("\"{folder}\" last served another database: if that is not meant, check --storage");
+            tracing::warn!(
+                "\"{folder}\" last served another database: if that is not meant, check --storage"
+            );
         }
         Ok((identity.database == database.id).then_some(identity.node_name))
     }
 
     pub fn remember(&self, database: &Database, node_name: &str) -> Result<()> {
-        let text = NODE_IDENTITY.encode(&Identity { database: database.id, node_name: node_name.into() })?;
+        let text = NODE_IDENTITY.encode(&Identity {
+            database: database.id,
+            node_name: node_name.into(),
+        })?;
         let staged = self.path.join("identity.new");
         (fs::write(&staged, text).and_then(|()| File::open(&staged)?.sync_all()))
             .and_then(|()| fs::rename(&staged, self.path.join("identity")))
@@ -75,7 +86,8 @@ impl NodeDir {
         let capacity_bytes = match capacity_bytes {
             Some(given) => given,
             None => {
-                let disk = rustix::fs::statvfs(&self.path).map_err(|errno| Error::io(&self.path)(errno.into()))?;
+                let disk = rustix::fs::statvfs(&self.path)
+                    .map_err(|errno| Error::io(&self.path)(errno.into()))?;
                 ((disk.f_blocks * disk.f_frsize) as f64 * DEFAULT_DISK_SHARE) as u64
             }
         };

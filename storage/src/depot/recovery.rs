@@ -78,9 +78,14 @@ impl Warmer {
     pub(super) async fn take_up_subscriptions(&mut self) -> Result<bool> {
         let (shards, warms) = {
             let catalog = self.storage.log.cached();
-            let me = catalog.cluster().node(self.storage.node).filter(|me| me.is_up());
-            let waiting =
-                me.iter().flat_map(|me| &me.subscriptions).filter(|(_, own)| own.readiness != Readiness::Active);
+            let me = catalog
+                .cluster()
+                .node(self.storage.node)
+                .filter(|me| me.is_up());
+            let waiting = me
+                .iter()
+                .flat_map(|me| &me.subscriptions)
+                .filter(|(_, own)| own.readiness != Readiness::Active);
             (
                 waiting.map(|(&shard, _)| shard).collect_vec(),
                 catalog.parameter(Parameter::EnableDepotWarmingFromPeers) == 1,
@@ -91,16 +96,27 @@ impl Warmer {
         }
         let (is_recovery, mut number) = (shards.contains(&ShardId::REPLICA), 1);
         if warms {
-            self.advance(&shards, Readiness::Pending, Readiness::Passive).await?;
+            self.advance(&shards, Readiness::Pending, Readiness::Passive)
+                .await?;
             self.queue_hot_files(&shards).await;
             while number == 1
-                || number <= MAX_OFFLINE_PASSES && self.backlog(&self.due, &HashSet::new()).size_bytes > LITTLE_BYTES
+                || number <= MAX_OFFLINE_PASSES
+                    && self.backlog(&self.due, &HashSet::new()).size_bytes > LITTLE_BYTES
             {
                 self.pass(is_recovery, number, Phase::Offline).await;
                 number += 1;
             }
         }
-        self.advance(&shards, if warms { Readiness::Passive } else { Readiness::Pending }, Readiness::Active).await?;
+        self.advance(
+            &shards,
+            if warms {
+                Readiness::Passive
+            } else {
+                Readiness::Pending
+            },
+            Readiness::Active,
+        )
+        .await?;
         self.pass(is_recovery, number, Phase::Online).await;
         Ok(true)
     }
@@ -117,28 +133,62 @@ impl Warmer {
 
     /// The most recently used come first, and none of them displaces another.
     async fn queue_hot_files(&mut self, shards: &[ShardId]) {
-        let segments = shards.iter().copied().filter(|&shard| shard != ShardId::REPLICA).collect_vec();
+        let segments = shards
+            .iter()
+            .copied()
+            .filter(|&shard| shard != ShardId::REPLICA)
+            .collect_vec();
         let mut peers = self.peers.subscribers(&segments);
         // Every node has the replica, and need not be asked.
         if peers.is_empty() {
-            peers.extend(self.peers.subscribers(shards).into_iter().max_by_key(|node| node.is_active()));
+            peers.extend(
+                self.peers
+                    .subscribers(shards)
+                    .into_iter()
+                    .max_by_key(|node| node.is_active()),
+            );
         }
-        let files = futures::future::join_all(peers.iter().map(|peer| self.peers.files(peer))).await.concat();
+        let files = futures::future::join_all(peers.iter().map(|peer| self.peers.files(peer)))
+            .await
+            .concat();
         self.follow();
-        let hottest_first = files.iter().sorted_by_key(|file| Reverse((file.access_count > 1, file.last_access)));
-        let is_ours = |id: &StorageId| self.wanted.get(id).is_some_and(|wanted| shards.contains(&wanted.shard));
-        let ids = self.due.iter().map(|&(id, _)| id).chain(hottest_first.map(|file| file.id).filter(is_ours));
+        let hottest_first = files
+            .iter()
+            .sorted_by_key(|file| Reverse((file.access_count > 1, file.last_access)));
+        let is_ours = |id: &StorageId| {
+            self.wanted
+                .get(id)
+                .is_some_and(|wanted| shards.contains(&wanted.shard))
+        };
+        let ids = self
+            .due
+            .iter()
+            .map(|&(id, _)| id)
+            .chain(hottest_first.map(|file| file.id).filter(is_ours));
         let (depot, now) = (self.storage.containers.depot(), SystemTime::now());
-        self.due = ids.unique().filter(|&id| !depot.contains(id)).map(|id| (id, now)).collect();
+        self.due = ids
+            .unique()
+            .filter(|&id| !depot.contains(id))
+            .map(|id| (id, now))
+            .collect();
     }
 
     async fn pass(&mut self, is_recovery: bool, number: usize, phase: Phase) {
         self.follow();
-        let (mut queue, files) = (std::mem::take(&mut self.due), self.storage.containers.depot().files());
-        let known: HashSet<_> = files.iter().filter_map(|file| Some(self.wanted.get(&file.id)?.table)).collect();
+        let (mut queue, files) = (
+            std::mem::take(&mut self.due),
+            self.storage.containers.depot().files(),
+        );
+        let known: HashSet<_> = files
+            .iter()
+            .filter_map(|file| Some(self.wanted.get(&file.id)?.table))
+            .collect();
         let at_start = self.backlog(&queue, &known);
         loop {
-            let (left, next) = (self.backlog(&queue, &known), self.backlog(&self.due, &known));
+            let (left, next) = (
+                self.backlog(&queue, &known),
+                self.backlog(&self.due, &known),
+            );
             self.passes.record(Pass {
                 is_recovery,
                 number,
@@ -164,7 +214,11 @@ impl Warmer {
     fn backlog(&self, queue: &Queue, known: &HashSet<ObjectId>) -> Backlog {
         let files = || queue.iter().filter_map(|(id, _)| self.wanted.get(id));
         Backlog {
-            table_count: files().map(|each| each.table).filter(|table| !known.contains(table)).unique().count() as u64,
+            table_count: files()
+                .map(|each| each.table)
+                .filter(|table| !known.contains(table))
+                .unique()
+                .count() as u64,
             row_count: files().map(|each| each.row_count).sum(),
             file_count: files().count() as u64,
             size_bytes: files().map(|each| each.file.size_bytes).sum(),

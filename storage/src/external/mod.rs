@@ -20,8 +20,11 @@ use crate::{Error, Result};
 
 const S3: &str = "s3://";
 /// As in a shell.
-const MATCHING: MatchOptions =
-    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+const MATCHING: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: true,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct File {
@@ -60,14 +63,27 @@ fn failure(location: &str, cause: impl Display) -> Error {
 
 impl Place {
     pub fn of(location: &str) -> Result<Self> {
-        Ok(match location.strip_prefix(S3).and_then(|rest| rest.split('/').next()) {
-            // The text is not repeated, since it may have keys in it.
-            Some(_) if location.contains('@') && location.matches(':').count() > 1 => {
-                return Err(Error::Io("give S3's keys in each node's AWS_* settings, not in the URL".into()));
-            }
-            Some(bucket) => Self { store: crate::communal::s3::open(bucket)?, root: format!("{S3}{bucket}/") },
-            None => Self { store: Arc::new(LocalFileSystem::new()), root: "/".into() },
-        })
+        Ok(
+            match location
+                .strip_prefix(S3)
+                .and_then(|rest| rest.split('/').next())
+            {
+                // The text is not repeated, since it may have keys in it.
+                Some(_) if location.contains('@') && location.matches(':').count() > 1 => {
+                    return Err(Error::Io(
+                        "give S3's keys in each node's AWS_* settings, not in the URL".into(),
+                    ));
+                }
+                Some(bucket) => Self {
+                    store: crate::communal::s3::open(bucket)?,
+                    root: format!("{S3}{bucket}/"),
+                },
+                None => Self {
+                    store: Arc::new(LocalFileSystem::new()),
+                    root: "/".into(),
+                },
+            },
+        )
     }
 
     pub fn is_local(&self) -> bool {
@@ -109,7 +125,10 @@ impl Place {
         if self.is_local() {
             refuse_unreadable_names(pattern)?;
             // Its own test for hidden names panics at one that is not UTF-8.
-            let (walk, mut seen) = (glob::glob(pattern).map_err(|cause| failure(pattern, cause))?, HashSet::new());
+            let (walk, mut seen) = (
+                glob::glob(pattern).map_err(|cause| failure(pattern, cause))?,
+                HashSet::new(),
+            );
             let is_hidden = |part: &&str| part.starts_with('.') && !matches!(*part, "." | "..");
             let names_hidden = pattern.split('/').filter(is_hidden).count();
             for path in walk {
@@ -117,18 +136,34 @@ impl Place {
                 let location = path.to_string_lossy();
                 // Links and `**` can reach one file by two paths.
                 if location.split('/').filter(is_hidden).count() <= names_hidden
-                    && seen.insert(std::fs::canonicalize(&*location).map_err(|cause| failure(&location, cause))?)
+                    && seen.insert(
+                        std::fs::canonicalize(&*location)
+                            .map_err(|cause| failure(&location, cause))?,
+                    )
                 {
                     files.extend(self.file(&location).await?);
                 }
             }
         } else {
             let wanted = Pattern::new(pattern).map_err(|cause| failure(pattern, cause))?;
-            let folder = self.path(pattern[..first_wildcard].rsplit_once('/').unwrap_or_default().0)?;
+            let folder = self.path(
+                pattern[..first_wildcard]
+                    .rsplit_once('/')
+                    .unwrap_or_default()
+                    .0,
+            )?;
             let mut listing = self.store.list(Some(&folder));
-            while let Some(found) = listing.try_next().await.map_err(|cause| failure(pattern, cause))? {
+            while let Some(found) = listing
+                .try_next()
+                .await
+                .map_err(|cause| failure(pattern, cause))?
+            {
                 let location = format!("{}{}", self.root, found.location);
-                files.extend(wanted.matches_with(&location, MATCHING).then(|| described(location, &found)));
+                files.extend(
+                    wanted
+                        .matches_with(&location, MATCHING)
+                        .then(|| described(location, &found)),
+                );
             }
         }
         files.sort_by(|one, other| one.location.cmp(&other.location));
@@ -138,14 +173,30 @@ impl Place {
 
 /// A glob would pass over them in silence.
 fn refuse_unreadable_names(pattern: &str) -> Result<()> {
-    let folders = glob::glob(&pattern[..=pattern.rfind('/').unwrap_or_default()]).into_iter().flatten().flatten();
+    let folders = glob::glob(&pattern[..=pattern.rfind('/').unwrap_or_default()])
+        .into_iter()
+        .flatten()
+        .flatten();
     let mut entries = folders.flat_map(std::fs::read_dir).flatten().flatten();
     let unreadable = entries.find(|entry| entry.file_name().to_str().is_none());
-    unreadable.map_or(Ok(()), |entry| Err(failure(&entry.path().to_string_lossy(), "its name is not in UTF-8")))
+    unreadable.map_or(Ok(()), |entry| {
+        Err(failure(
+            &entry.path().to_string_lossy(),
+            "its name is not in UTF-8",
+        ))
+    })
 }
 
 fn described(location: String, found: &object_store::ObjectMeta) -> File {
     // Some stores quote a tag in a reply's head, and not in a listing.
-    let tag = found.e_tag.as_ref().map(|tag| tag.trim_start_matches("W/").trim_matches('"').into());
-    File { location, size_bytes: found.size, tag, modified_seconds: found.last_modified.timestamp() }
+    let tag = found
+        .e_tag
+        .as_ref()
+        .map(|tag| tag.trim_start_matches("W/").trim_matches('"').into());
+    File {
+        location,
+        size_bytes: found.size,
+        tag,
+        modified_seconds: found.last_modified.timestamp(),
+    }
 }

@@ -21,7 +21,12 @@ pub struct Reader {
 impl Reader {
     pub fn new(place: &Place, file: &File) -> Result<Self> {
         let path = place.path(&file.location)?;
-        Ok(Self { store: place.store.clone(), path, file: file.clone(), is_local: place.is_local() })
+        Ok(Self {
+            store: place.store.clone(),
+            path,
+            file: file.clone(),
+            is_local: place.is_local(),
+        })
     }
 
     pub fn file(&self) -> &File {
@@ -32,7 +37,10 @@ impl Reader {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
-        let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
+        let options = GetOptions {
+            range: Some(range.into()),
+            ..GetOptions::default()
+        };
         let outcome = match self.store.get_opts(&self.path, options).await {
             Ok(reply) if self.differs_from(&reply.meta) => return Err(self.changed()),
             Ok(reply) => reply.bytes().await,
@@ -46,7 +54,9 @@ impl Reader {
     }
 
     fn differs_from(&self, found: &ObjectMeta) -> bool {
-        !self.file.is_same_as(&described(self.file.location.clone(), found))
+        !self
+            .file
+            .is_same_as(&described(self.file.location.clone(), found))
     }
 
     async fn has_changed(&self) -> bool {
@@ -57,7 +67,10 @@ impl Reader {
     }
 
     fn changed(&self) -> Error {
-        failure(&self.file.location, "it was changed, replaced or removed during the load")
+        failure(
+            &self.file.location,
+            "it was changed, replaced or removed during the load",
+        )
     }
 }
 
@@ -89,7 +102,10 @@ mod tests {
 
             change(&path).unwrap();
             let error = reader.read(2..4).await.unwrap_err().to_string();
-            assert!(error.ends_with("it was changed, replaced or removed during the load"), "{error}");
+            assert!(
+                error.ends_with("it was changed, replaced or removed during the load"),
+                "{error}"
+            );
         }
     }
 }

@@ -51,12 +51,16 @@ impl Writer {
         loop {
             let part_bytes = next_part_bytes(self.sent_bytes);
             let mut rest_of_part = (&mut bytes).take(part_bytes - self.part.len() as u64);
-            rest_of_part.read_to_end(&mut self.part).await.map_err(|cause| failure(&self.location, cause))?;
+            rest_of_part
+                .read_to_end(&mut self.part)
+                .await
+                .map_err(|cause| failure(&self.location, cause))?;
             if (self.part.len() as u64) < part_bytes {
                 return Ok(());
             }
             self.send_part().await?;
-            self.wait_for_parts((IN_FLIGHT_BYTES / part_bytes) as usize).await?;
+            self.wait_for_parts((IN_FLIGHT_BYTES / part_bytes) as usize)
+                .await?;
         }
     }
 
@@ -68,7 +72,11 @@ impl Writer {
         self.wait_for_parts(0).await?;
         let outcome = match self.upload.take() {
             Some(upload) => upload.complete().await,
-            None => self.store.put(&self.path, std::mem::take(&mut self.part).into()).await.map(drop),
+            None => self
+                .store
+                .put(&self.path, std::mem::take(&mut self.part).into())
+                .await
+                .map(drop),
         };
         outcome.map_err(|cause| failure(&self.location, cause))
     }
@@ -90,7 +98,8 @@ impl Writer {
             }
         };
         self.sent_bytes += self.part.len() as u64;
-        self.in_flight.spawn(upload.put_part(PutPayload::from(std::mem::take(&mut self.part))));
+        self.in_flight
+            .spawn(upload.put_part(PutPayload::from(std::mem::take(&mut self.part))));
         Ok(())
     }
 
@@ -110,7 +119,8 @@ mod tests {
 
     #[test]
     fn ten_thousand_parts_hold_the_largest_object() {
-        let sent_bytes = (0..10_000).fold(0, |sent_bytes, _| sent_bytes + next_part_bytes(sent_bytes));
+        let sent_bytes =
+            (0..10_000).fold(0, |sent_bytes, _| sent_bytes + next_part_bytes(sent_bytes));
         assert!(sent_bytes >= 5 << 40, "{sent_bytes}");
     }
 }

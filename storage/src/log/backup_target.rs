@@ -22,30 +22,54 @@ struct Origin {
 
 /// The database of which a backup has been begun in a place, finished or not.
 pub(crate) async fn origin(store: &Communal) -> Result<Option<Uuid>> {
-    let decode = |bytes: bytes::Bytes| BACKUP_ORIGIN.decode(&bytes, format_args!("the backup's \"{ORIGIN}\""));
-    Ok(communal::read(store, &ORIGIN.into()).await?.map(decode).transpose()?.map(|origin: Origin| origin.database))
+    let decode = |bytes: bytes::Bytes| {
+        BACKUP_ORIGIN.decode(&bytes, format_args!("the backup's \"{ORIGIN}\""))
+    };
+    Ok(communal::read(store, &ORIGIN.into())
+        .await?
+        .map(decode)
+        .transpose()?
+        .map(|origin: Origin| origin.database))
 }
 
 /// The target must hold no database, or only backups of this database that are no newer than the version.
 pub(crate) async fn claim(target: &Communal, database: Uuid, version: Version) -> Result<()> {
-    let foreign = || Error::Refused("the target holds another database: give an empty place".into());
+    let foreign =
+        || Error::Refused("the target holds another database: give an empty place".into());
     if origin(target).await?.is_none() {
         for folder in ["log", "checkpoint", DATA] {
             if !communal::list(target, folder).await?.is_empty() {
                 return Err(foreign());
             }
         }
-        communal::upload(target, &ORIGIN.into(), BACKUP_ORIGIN.encode(&Origin { database })?.into()).await?;
+        communal::upload(
+            target,
+            &ORIGIN.into(),
+            BACKUP_ORIGIN.encode(&Origin { database })?.into(),
+        )
+        .await?;
     }
-    if origin(target).await? == Some(database) { check_replaceable(target, version).await } else { Err(foreign()) }
+    if origin(target).await? == Some(database) {
+        check_replaceable(target, version).await
+    } else {
+        Err(foreign())
+    }
 }
 
 /// Once a node has opened it, it may have commits of its own.
 async fn check_replaceable(store: &Communal, version: Version) -> Result<()> {
-    let refuse = |cause: &str| Err(Error::Refused(format!("the target holds another database: {cause}")));
+    let refuse = |cause: &str| {
+        Err(Error::Refused(format!(
+            "the target holds another database: {cause}"
+        )))
+    };
     if !numbered(store, "log").await?.is_empty() || !numbered(store, "floor").await?.is_empty() {
         return refuse("a node has opened that backup since it was made");
-    } else if numbered(store, "checkpoint").await?.last().is_some_and(|&newest| newest > version.0) {
+    } else if numbered(store, "checkpoint")
+        .await?
+        .last()
+        .is_some_and(|&newest| newest > version.0)
+    {
         return refuse("that backup is newer than the database");
     }
     Ok(())
@@ -53,14 +77,26 @@ async fn check_replaceable(store: &Communal, version: Version) -> Result<()> {
 
 /// Makes this the catalog that it opens with.
 pub(crate) async fn replace(store: &Communal, catalog: Catalog) -> Result<()> {
-    let (version, text) = (catalog.version(), Checkpoint::alone(catalog).encode().await?);
+    let (version, text) = (
+        catalog.version(),
+        Checkpoint::alone(catalog).encode().await?,
+    );
     check_replaceable(store, version).await?;
     let own = path("checkpoint", version.0);
     if let Err(Error::Damaged { .. }) = Checkpoint::read(store, version).await {
         communal::delete(store, vec![own.clone()]).await?;
     }
     communal::upload(store, &own, text.into()).await?;
-    Checkpoint::read(store, version).await?.ok_or_else(|| Error::Missing(format!("checkpoint \"{own}\"")))?;
-    let older = numbered(store, "checkpoint").await?.into_iter().filter(|&other| other < version.0);
-    communal::delete(store, older.map(|other| path("checkpoint", other)).collect()).await
+    Checkpoint::read(store, version)
+        .await?
+        .ok_or_else(|| Error::Missing(format!("checkpoint \"{own}\"")))?;
+    let older = numbered(store, "checkpoint")
+        .await?
+        .into_iter()
+        .filter(|&other| other < version.0);
+    communal::delete(
+        store,
+        older.map(|other| path("checkpoint", other)).collect(),
+    )
+    .await
 }

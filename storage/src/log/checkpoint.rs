@@ -25,22 +25,33 @@ fn name(version: Version) -> String {
     format!("checkpoint \"{}\"", path("checkpoint", version.0))
 }
 
-async fn read_as<T: DeserializeOwned + Send + 'static>(store: &Communal, version: Version) -> Result<Option<T>> {
-    let Some(bytes) = communal::read(store, &path("checkpoint", version.0)).await? else { return Ok(None) };
-    off_runtime(move || CHECKPOINT.decode(&bytes, name(version))).await.map(Some)
+async fn read_as<T: DeserializeOwned + Send + 'static>(
+    store: &Communal,
+    version: Version,
+) -> Result<Option<T>> {
+    let Some(bytes) = communal::read(store, &path("checkpoint", version.0)).await? else {
+        return Ok(None);
+    };
+    off_runtime(move || CHECKPOINT.decode(&bytes, name(version)))
+        .await
+        .map(Some)
 }
 
 impl Checkpoint {
     /// For a log that has no entries.
     pub(super) fn alone(catalog: Catalog) -> Self {
-        Self { floor: Floor::default(), catalog }
+        Self {
+            floor: Floor::default(),
+            catalog,
+        }
     }
 
     pub(super) async fn read(store: &Communal, version: Version) -> Result<Option<Self>> {
         match read_as::<Self>(store, version).await? {
-            Some(other) if other.catalog.version() != version => {
-                Err(Error::damaged(name(version), format!("it is that of entry {}", other.catalog.version())))
-            }
+            Some(other) if other.catalog.version() != version => Err(Error::damaged(
+                name(version),
+                format!("it is that of entry {}", other.catalog.version()),
+            )),
             found => Ok(found),
         }
     }
@@ -54,9 +65,18 @@ impl CommitLog {
     /// Moves on to the newest checkpoint that can be read. False if there is none beyond this node's catalog,
     /// and an error if there are some and none can be read.
     pub(super) async fn load_checkpoint(&self) -> Result<bool> {
-        let least = self.known_floor().version.0.max(self.cached().version().0 + 1);
+        let least = self
+            .known_floor()
+            .version
+            .0
+            .max(self.cached().version().0 + 1);
         let mut outcome = Ok(false);
-        for number in numbered(&self.store, "checkpoint").await?.into_iter().rev().filter(|&number| number >= least) {
+        for number in numbered(&self.store, "checkpoint")
+            .await?
+            .into_iter()
+            .rev()
+            .filter(|&number| number >= least)
+        {
             // An older checkpoint will do only if the log leads from there to this one.
             self.highest_slot.fetch_max(number, Ordering::SeqCst);
             match Checkpoint::read(&self.store, Version(number)).await {
@@ -83,7 +103,12 @@ impl CommitLog {
     pub(super) async fn write_checkpoint(&self, catalog: &Catalog) -> Result<()> {
         let version = catalog.version();
         let path = path("checkpoint", version.0);
-        let text = Checkpoint { floor: self.known_floor(), catalog: catalog.clone() }.encode().await?;
+        let text = Checkpoint {
+            floor: self.known_floor(),
+            catalog: catalog.clone(),
+        }
+        .encode()
+        .await?;
         communal::upload(&self.store, &path, text.into()).await?;
         match Checkpoint::read(&self.store, version).await {
             Ok(Some(_)) => Ok(()),

@@ -50,7 +50,12 @@ impl Reading {
     }
 
     fn has_expired(&self) -> bool {
-        self.received.elapsed() > if self.is_settling { SETTLING_TIME } else { READING_INTERVAL }
+        self.received.elapsed()
+            > if self.is_settling {
+                SETTLING_TIME
+            } else {
+                READING_INTERVAL
+            }
     }
 
     fn judge(&self, own_micros: i64) -> Now {
@@ -59,8 +64,13 @@ impl Reading {
         let nearest = own_micros.max(earliest).min(latest);
         let skew_micros = own_micros - nearest;
         Now {
-            time_micros: if skew_micros.abs() <= AGREEMENT_MICROS { own_micros } else { nearest },
-            far_off_micros: Some(skew_micros).filter(|skew| skew.abs() > FAR_OFF_MICROS && !self.is_settling),
+            time_micros: if skew_micros.abs() <= AGREEMENT_MICROS {
+                own_micros
+            } else {
+                nearest
+            },
+            far_off_micros: Some(skew_micros)
+                .filter(|skew| skew.abs() > FAR_OFF_MICROS && !self.is_settling),
         }
     }
 }
@@ -75,9 +85,15 @@ pub(crate) struct Now {
 
 impl Now {
     pub(crate) fn check_clock(&self, node_name: &str) -> Result<()> {
-        let Some(skew_micros) = self.far_off_micros else { return Ok(()) };
+        let Some(skew_micros) = self.far_off_micros else {
+            return Ok(());
+        };
         let seconds = (skew_micros.abs() + SECOND_MICROS / 2) / SECOND_MICROS;
-        let side = if skew_micros > 0 { "ahead of" } else { "behind" };
+        let side = if skew_micros > 0 {
+            "ahead of"
+        } else {
+            "behind"
+        };
         Err(Error::Refused(format!(
             "node {node_name} takes no commits while its clock is {seconds} s {side} that of communal storage: \
              set whichever is wrong"
@@ -96,12 +112,21 @@ pub(crate) struct LogClock {
 
 impl LogClock {
     pub(super) fn new(store: Communal, own: Clock) -> Self {
-        Self { store, own, reading: Mutex::new(None), started: Instant::now(), running_at_start_micros: 0.into() }
+        Self {
+            store,
+            own,
+            reading: Mutex::new(None),
+            started: Instant::now(),
+            running_at_start_micros: 0.into(),
+        }
     }
 
     /// Learns from an entry that running time has come at least this far.
     pub(super) fn observe(&self, running_micros: i64) {
-        self.running_at_start_micros.fetch_max(running_micros - micros_since(self.started), Ordering::SeqCst);
+        self.running_at_start_micros.fetch_max(
+            running_micros - micros_since(self.started),
+            Ordering::SeqCst,
+        );
     }
 
     pub(super) fn running_micros(&self) -> i64 {
@@ -111,9 +136,14 @@ impl LogClock {
     /// A clock that is far off is left as it is, since the store's may be the one that is wrong.
     pub(super) fn corrected_micros(&self) -> i64 {
         let own_micros = (self.own)();
-        let reading = self.reading.lock().filter(|reading| !reading.has_clock_been_set(own_micros));
+        let reading = self
+            .reading
+            .lock()
+            .filter(|reading| !reading.has_clock_been_set(own_micros));
         let judged = reading.map(|reading| reading.judge(own_micros).time_micros);
-        judged.filter(|judged| (judged - own_micros).abs() <= FAR_OFF_MICROS).unwrap_or(own_micros)
+        judged
+            .filter(|judged| (judged - own_micros).abs() <= FAR_OFF_MICROS)
+            .unwrap_or(own_micros)
     }
 
     /// Asks the store only now and then.
@@ -134,7 +164,12 @@ impl LogClock {
         let sent = Instant::now();
         communal::upload(&self.store, &path, "clock".into()).await?;
         let written = Instant::now();
-        let store_micros = self.store.head(&path).await?.last_modified.timestamp_micros();
+        let store_micros = self
+            .store
+            .head(&path)
+            .await?
+            .last_modified
+            .timestamp_micros();
         if let Err(error) = communal::delete(&self.store, vec![path]).await {
             tracing::debug!("a probe is left to the cleaner: {error}");
         }

@@ -51,8 +51,17 @@ impl Drop for Turn<'_> {
 
 impl CommitLog {
     /// Makes the changes durable, all or none.
-    pub async fn commit(self: &Arc<Self>, writer: Option<Incarnation>, changes: Vec<Change>) -> Result<Committed> {
-        self.submit(Request { writer, changes: changes.into_iter().map(Arc::new).collect(), claims: None }).await
+    pub async fn commit(
+        self: &Arc<Self>,
+        writer: Option<Incarnation>,
+        changes: Vec<Change>,
+    ) -> Result<Committed> {
+        self.submit(Request {
+            writer,
+            changes: changes.into_iter().map(Arc::new).collect(),
+            claims: None,
+        })
+        .await
     }
 
     /// The commit goes on even if this is dropped.
@@ -65,7 +74,10 @@ impl CommitLog {
                 tokio::spawn(self.clone().write_all());
             }
         }
-        let stopped = |_| Error::CommitInDoubt { version: self.cached().version(), cause: "its writer stopped".into() };
+        let stopped = |_| Error::CommitInDoubt {
+            version: self.cached().version(),
+            cause: "its writer stopped".into(),
+        };
         outcome.await.map_err(stopped)?
     }
 
@@ -82,8 +94,12 @@ impl CommitLog {
                 return;
             }
             let outcomes = self.write(&mut requests).await;
-            let outcomes = outcomes.unwrap_or_else(|error| requests.iter().map(|_| Err(error.clone())).collect());
-            replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| drop(reply.send(outcome)));
+            let outcomes = outcomes
+                .unwrap_or_else(|error| requests.iter().map(|_| Err(error.clone())).collect());
+            replies
+                .into_iter()
+                .zip(outcomes)
+                .for_each(|(reply, outcome)| drop(reply.send(outcome)));
         }
     }
 
@@ -109,7 +125,10 @@ impl CommitLog {
                         .filter(|_| entry.commits.is_empty())
                         .for_each(|claims| claims.settle(&latest));
                     entry.commits.push(request.changes.clone());
-                    Committed { before: std::mem::replace(&mut catalog, after.clone()), after }
+                    Committed {
+                        before: std::mem::replace(&mut catalog, after.clone()),
+                        after,
+                    }
                 }));
             }
             if entry.commits.is_empty() {
@@ -119,9 +138,10 @@ impl CommitLog {
             match self.append(catalog.version(), entry.id, &bytes).await {
                 Ok(false) => continue,
                 Ok(true) => self.publish(catalog, Some(bytes)),
-                Err(error) => {
-                    outcomes.iter_mut().filter(|outcome| outcome.is_ok()).for_each(|lost| *lost = Err(error.clone()))
-                }
+                Err(error) => outcomes
+                    .iter_mut()
+                    .filter(|outcome| outcome.is_ok())
+                    .for_each(|lost| *lost = Err(error.clone())),
             }
             return Ok(outcomes);
         }
@@ -129,16 +149,23 @@ impl CommitLog {
 
     /// False if another writer has the slot.
     async fn append(&self, version: Version, id: Uuid, bytes: &Bytes) -> Result<bool> {
-        let in_doubt = |cause: &dyn std::fmt::Display| Error::CommitInDoubt { version, cause: cause.to_string() };
+        let in_doubt = |cause: &dyn std::fmt::Display| Error::CommitInDoubt {
+            version,
+            cause: cause.to_string(),
+        };
         let mut attempt = 1;
         let has_won = loop {
-            let Err(cause) = communal::create(&self.store, &path("log", version.0), bytes.clone()).await else {
+            let Err(cause) =
+                communal::create(&self.store, &path("log", version.0), bytes.clone()).await
+            else {
                 break true;
             };
             // An error is not a loss. "Already exists" or "forbidden" may answer a repeat of a write that landed.
             match self.read(version).await {
                 Ok(Some(found)) => break found.id == id,
-                Ok(None) if attempt == 1 && communal::folder::has_failed_here(&cause) => return Err(cause.into()),
+                Ok(None) if attempt == 1 && communal::folder::has_failed_here(&cause) => {
+                    return Err(cause.into());
+                }
                 _ if attempt < communal::ATTEMPTS => communal::back_off(attempt).await,
                 // The write may still be on its way.
                 _ => return Err(in_doubt(&cause)),
@@ -153,7 +180,9 @@ impl CommitLog {
         }
         match floor.map_err(|cause| in_doubt(&cause))? {
             floor if floor < version => Ok(has_won),
-            _ => Err(in_doubt(&"the log was trimmed past it while this node stalled")),
+            _ => Err(in_doubt(
+                &"the log was trimmed past it while this node stalled",
+            )),
         }
     }
 }
@@ -161,7 +190,11 @@ impl CommitLog {
 impl Request {
     async fn applied_to(&mut self, catalog: &Catalog, now: Now) -> Result<Catalog> {
         if let Some(writer) = self.writer {
-            let node = catalog.cluster().nodes().find(|node| node.incarnation == writer).ok_or(Error::Fenced)?;
+            let node = catalog
+                .cluster()
+                .nodes()
+                .find(|node| node.incarnation == writer)
+                .ok_or(Error::Fenced)?;
             // A transaction's rows may hold `now()`. The node's other commits do not rest on its clock.
             let is_transaction = self.claims.is_some();
             if is_transaction {
@@ -169,7 +202,9 @@ impl Request {
             }
         }
         let mut after = catalog.clone();
-        self.changes.iter().try_for_each(|change| after.apply(change))?;
+        self.changes
+            .iter()
+            .try_for_each(|change| after.apply(change))?;
         after.check_derived(&self.changes)?;
         if let Some(claims) = &mut self.claims {
             claims.check_newcomers(&after).await?;

@@ -52,14 +52,16 @@ pub(super) struct Probes {
 
 impl Probes {
     fn is_look_back_due(&self) -> bool {
-        self.looked_back_at.is_none_or(|looked_at| looked_at.elapsed() >= LOOK_BACK_INTERVAL)
+        self.looked_back_at
+            .is_none_or(|looked_at| looked_at.elapsed() >= LOOK_BACK_INTERVAL)
     }
 
     fn is_listing_due(&self) -> bool {
         // One that was held up must not put off the next.
         let usual_time = self.listing_times[0].min(self.listing_times[1]);
         let pause = (usual_time * LISTING_PAUSE_FACTOR).min(LONGEST_LISTING_PAUSE);
-        self.listed_at.is_none_or(|listed_at| listed_at.elapsed() >= pause)
+        self.listed_at
+            .is_none_or(|listed_at| listed_at.elapsed() >= pause)
     }
 }
 
@@ -71,7 +73,10 @@ enum Stop {
 }
 
 fn forked(version: Version, cause: &str) -> Error {
-    Error::damaged("the commit log", format!("it has forked, because {} {cause}", entry_name(version)))
+    Error::damaged(
+        "the commit log",
+        format!("it has forked, because {} {cause}", entry_name(version)),
+    )
 }
 
 impl CommitLog {
@@ -102,13 +107,20 @@ impl CommitLog {
         if let Some(fork) = self.fork.get() {
             return Err(fork.clone());
         }
-        let search = if least > Search::None && probes.is_listing_due() { Search::Listing } else { least };
+        let search = if least > Search::None && probes.is_listing_due() {
+            Search::Listing
+        } else {
+            least
+        };
         // A probe sent while we waited began after we did, so it answers for us too.
         let (last_number, last_search) = probes.last;
         if last_number <= sent_before || last_search < search {
             let number = self.probes_sent.fetch_add(1, Ordering::SeqCst) + 1;
             let outcome = self.catch_up(search, &mut probes).await;
-            *self.damage.lock() = outcome.clone().err().filter(|error| matches!(error, Error::Damaged { .. }));
+            *self.damage.lock() = outcome
+                .clone()
+                .err()
+                .filter(|error| matches!(error, Error::Damaged { .. }));
             outcome?;
             probes.last = (number, search);
         }
@@ -119,7 +131,8 @@ impl CommitLog {
         let mut failed_loads = 0;
         loop {
             let (start, own_copy) = self.cached_with_entry();
-            let own_copy = own_copy.filter(|_| search >= Search::Neighbours || probes.is_look_back_due());
+            let own_copy =
+                own_copy.filter(|_| search >= Search::Neighbours || probes.is_look_back_due());
             if own_copy.is_some() {
                 probes.looked_back_at = Some(Instant::now());
             }
@@ -130,9 +143,13 @@ impl CommitLog {
                     None => Ok(None),
                 }
             };
-            let ((advanced, stop), stored_copy) = futures::join!(self.read_after(&start), look_back);
-            let end = advanced.as_ref().map_or(start.version(), |(catalog, _)| catalog.version());
-            let (floor, later) = futures::join!(self.refresh_floor(), self.look_past(end, search, probes));
+            let ((advanced, stop), stored_copy) =
+                futures::join!(self.read_after(&start), look_back);
+            let end = advanced
+                .as_ref()
+                .map_or(start.version(), |(catalog, _)| catalog.version());
+            let (floor, later) =
+                futures::join!(self.refresh_floor(), self.look_past(end, search, probes));
             if let Ok(Some(slot)) = later {
                 self.highest_slot.fetch_max(slot, Ordering::SeqCst);
             }
@@ -146,7 +163,8 @@ impl CommitLog {
                 continue;
             }
             if let Some(own_copy) = own_copy.filter(|_| floor < start.version()) {
-                self.compare_copies(&start, floor, own_copy, stored_copy?).await?;
+                self.compare_copies(&start, floor, own_copy, stored_copy?)
+                    .await?;
             }
             if let Some((catalog, entry)) = advanced {
                 self.publish(catalog, Some(entry));
@@ -184,29 +202,46 @@ impl CommitLog {
             };
             let entry = match Entry::decode(&bytes, version) {
                 Ok(entry) if entry.follows(catalog) => entry,
-                Ok(_) => return (None, Stop::Forked(forked(version, "does not follow the one before it"))),
+                Ok(_) => {
+                    return (
+                        None,
+                        Stop::Forked(forked(version, "does not follow the one before it")),
+                    );
+                }
                 Err(error) => return (advanced, Stop::Failed(error)),
             };
             let mut catalog = advanced.map_or_else(|| start.clone(), |(catalog, _)| catalog);
             if let Err(cause) = entry.apply_to(&mut catalog) {
-                return (None, Stop::Failed(Error::damaged(entry_name(version), cause)));
+                return (
+                    None,
+                    Stop::Failed(Error::damaged(entry_name(version), cause)),
+                );
             }
             advanced = Some((catalog, bytes));
         }
     }
 
     /// The number of an entry after `end`, if the search finds one.
-    async fn look_past(&self, end: Version, search: Search, probes: &mut Probes) -> Result<Option<u64>> {
+    async fn look_past(
+        &self,
+        end: Version,
+        search: Search,
+        probes: &mut Probes,
+    ) -> Result<Option<u64>> {
         match search {
             Search::None => Ok(None),
-            Search::NextSlot | Search::Neighbours => match self.store.head(&path("log", end.0 + 2)).await {
-                Ok(_) => Ok(Some(end.0 + 2)),
-                Err(object_store::Error::NotFound { .. }) => Ok(None),
-                Err(other) => Err(other.into()),
-            },
+            Search::NextSlot | Search::Neighbours => {
+                match self.store.head(&path("log", end.0 + 2)).await {
+                    Ok(_) => Ok(Some(end.0 + 2)),
+                    Err(object_store::Error::NotFound { .. }) => Ok(None),
+                    Err(other) => Err(other.into()),
+                }
+            }
             Search::Listing => {
                 let started = Instant::now();
-                let listing = self.store.list_with_offset(Some(&"log".into()), &path("log", end.0));
+                let listing = self
+                    .store
+                    .list_with_offset(Some(&"log".into()), &path("log", end.0));
                 let later: Vec<_> = listing.try_collect().await?;
                 probes.listed_at = Some(started);
                 probes.listing_times = [probes.listing_times[1], started.elapsed()];
@@ -216,7 +251,13 @@ impl CommitLog {
     }
 
     /// Mends the catalog's last entry if the store has lost or damaged it, and stops if it has another in its place.
-    async fn compare_copies(&self, catalog: &Catalog, floor: Version, own: Bytes, stored: Option<Bytes>) -> Result<()> {
+    async fn compare_copies(
+        &self,
+        catalog: &Catalog,
+        floor: Version,
+        own: Bytes,
+        stored: Option<Bytes>,
+    ) -> Result<()> {
         let version = catalog.version();
         match stored {
             Some(stored) if stored == own => Ok(()),
@@ -224,7 +265,10 @@ impl CommitLog {
                 Err(self.stop_for(forked(version, "is not the one that this node has applied")))
             }
             Some(_) => {
-                tracing::error!("{} is damaged, so a checkpoint takes its place", entry_name(version));
+                tracing::error!(
+                    "{} is damaged, so a checkpoint takes its place",
+                    entry_name(version)
+                );
                 self.write_checkpoint(catalog).await?;
                 self.known.lock().last_entry.take_if(|last| *last == own);
                 Ok(())
@@ -235,7 +279,10 @@ impl CommitLog {
 
     /// Left free, the slot would be taken by whoever has not seen its entry, and the loss would not show.
     async fn write_again(&self, version: Version, floor: Version, own: Bytes) -> Result<()> {
-        tracing::error!("{} has been lost, and is written again", entry_name(version));
+        tracing::error!(
+            "{} has been lost, and is written again",
+            entry_name(version)
+        );
         communal::upload(&self.store, &path("log", version.0), own.clone()).await?;
         if self.read_bytes(version).await?.as_ref() != Some(&own) {
             return Err(self.stop_for(forked(version, "is not the one that this node has applied")));

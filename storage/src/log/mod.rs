@@ -57,7 +57,11 @@ impl Entry {
     }
 
     fn head(&self) -> EntryHead {
-        EntryHead { id: self.id, time_micros: self.time_micros, running_micros: self.running_micros }
+        EntryHead {
+            id: self.id,
+            time_micros: self.time_micros,
+            running_micros: self.running_micros,
+        }
     }
 
     /// Once the chain has begun, every entry must be part of it.
@@ -142,7 +146,9 @@ impl CommitLog {
             ));
         }
         let files = communal::list(&self.store, DATA).await?;
-        let has_containers = files.iter().any(|file| ContainerFile::parse_path(&file.location).is_some());
+        let has_containers = files
+            .iter()
+            .any(|file| ContainerFile::parse_path(&file.location).is_some());
         // Another node may have made the database meanwhile.
         if has_containers && self.latest().await?.version() == Version(0) {
             return Err(missing("log", Version(1)));
@@ -169,8 +175,15 @@ impl CommitLog {
     /// The version of the oldest catalog that is still held.
     pub(crate) fn oldest_in_use(&self) -> Version {
         let mut known = self.known.lock();
-        known.handed_out.retain(|catalog| catalog.strong_count() > 0);
-        known.handed_out.iter().find_map(Weak::upgrade).unwrap_or_else(|| known.newest.clone()).version()
+        known
+            .handed_out
+            .retain(|catalog| catalog.strong_count() > 0);
+        known
+            .handed_out
+            .iter()
+            .find_map(Weak::upgrade)
+            .unwrap_or_else(|| known.newest.clone())
+            .version()
     }
 
     async fn read_bytes(&self, version: Version) -> Result<Option<Bytes>> {
@@ -178,7 +191,10 @@ impl CommitLog {
     }
 
     async fn read(&self, version: Version) -> Result<Option<Entry>> {
-        self.read_bytes(version).await?.map(|bytes| Entry::decode(&bytes, version)).transpose()
+        self.read_bytes(version)
+            .await?
+            .map(|bytes| Entry::decode(&bytes, version))
+            .transpose()
     }
 
     fn publish(&self, catalog: Catalog, last_entry: Option<Bytes>) {
@@ -212,7 +228,10 @@ fn number_of(object: &ObjectMeta) -> Option<u64> {
 }
 
 fn missing(folder: &str, version: Version) -> Error {
-    Error::damaged("the commit log", format!("\"{}\" is missing", path(folder, version.0)))
+    Error::damaged(
+        "the commit log",
+        format!("\"{}\" is missing", path(folder, version.0)),
+    )
 }
 
 fn path(folder: &str, number: u64) -> Path {

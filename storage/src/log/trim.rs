@@ -31,7 +31,9 @@ pub(crate) struct Trimmed {
 impl Trimmed {
     pub(crate) fn is_outdated(&self, catalog: &Catalog, interval: u64) -> bool {
         catalog.version().0 >= self.newest_checkpoint.0 + interval
-            || self.next_floor.is_some_and(|version| version <= catalog.retention().horizon)
+            || self
+                .next_floor
+                .is_some_and(|version| version <= catalog.retention().horizon)
     }
 }
 
@@ -45,12 +47,17 @@ impl CommitLog {
         loop {
             let number = floor.number + 1;
             let path = path("floor", number);
-            let Some(bytes) = communal::read(&self.store, &path).await? else { return Ok(floor.version) };
+            let Some(bytes) = communal::read(&self.store, &path).await? else {
+                return Ok(floor.version);
+            };
             let decoded = FLOOR.decode(&bytes, format_args!("\"{path}\""));
             floor = match decoded {
                 Err(damage @ Error::Damaged { .. }) => {
                     tracing::warn!("working out the floor from the checkpoints: {damage}");
-                    Floor { number, version: self.highest_possible_floor().await?.ok_or(damage)? }
+                    Floor {
+                        number,
+                        version: self.highest_possible_floor().await?.ok_or(damage)?,
+                    }
                 }
                 other => other?,
             };
@@ -61,7 +68,10 @@ impl CommitLog {
     /// A floor that is taken to be too high is safe: it only makes a node load a checkpoint.
     async fn highest_possible_floor(&self) -> Result<Option<Version>> {
         let checkpoints = numbered(&self.store, "checkpoint").await?;
-        Ok(checkpoints.get(checkpoints.len().saturating_sub(2)).copied().map(Version))
+        Ok(checkpoints
+            .get(checkpoints.len().saturating_sub(2))
+            .copied()
+            .map(Version))
     }
 
     pub(super) fn note_floor(&self, floor: Floor) {
@@ -76,8 +86,9 @@ impl CommitLog {
         checkpoints.retain(|&number| number >= floor.version.0);
         let mut newest = self.last_sound(&checkpoints).await.unwrap_or_default();
         // A backup has a single checkpoint and no log before it, as has a trimmed log of format version 1.
-        let lacks_fallback =
-            checkpoints.len() == 1 && catalog.version() > newest && self.read_bytes(Version(1)).await?.is_none();
+        let lacks_fallback = checkpoints.len() == 1
+            && catalog.version() > newest
+            && self.read_bytes(Version(1)).await?.is_none();
         if lacks_fallback || catalog.version().0 >= newest.0 + interval {
             self.write_checkpoint(catalog).await?;
             newest = catalog.version();
@@ -85,18 +96,39 @@ impl CommitLog {
 
         checkpoints.retain(|&number| floor.version.0 < number && number < newest.0);
         let horizon = catalog.retention().horizon;
-        let (released, held) = checkpoints.split_at(checkpoints.partition_point(|&number| number <= horizon.0));
+        let (released, held) =
+            checkpoints.split_at(checkpoints.partition_point(|&number| number <= horizon.0));
         if let Some(version) = self.last_sound(released).await {
-            self.raise_floor(Floor { number: floor.number + 1, version }).await?;
+            self.raise_floor(Floor {
+                number: floor.number + 1,
+                version,
+            })
+            .await?;
         }
-        Ok(Trimmed { newest_checkpoint: newest, next_floor: held.first().copied().map(Version) })
+        Ok(Trimmed {
+            newest_checkpoint: newest,
+            next_floor: held.first().copied().map(Version),
+        })
     }
 
     async fn raise_floor(&self, raised: Floor) -> Result<()> {
-        communal::create(&self.store, &path("floor", raised.number), FLOOR.encode(&raised)?).await?;
-        let entries = numbered(&self.store, "log").await?.into_iter().filter(|&slot| slot <= raised.version.0);
-        let older = numbered(&self.store, "checkpoint").await?.into_iter().filter(|&other| other < raised.version.0);
-        let paths = entries.map(|slot| path("log", slot)).chain(older.map(|other| path("checkpoint", other)));
+        communal::create(
+            &self.store,
+            &path("floor", raised.number),
+            FLOOR.encode(&raised)?,
+        )
+        .await?;
+        let entries = numbered(&self.store, "log")
+            .await?
+            .into_iter()
+            .filter(|&slot| slot <= raised.version.0);
+        let older = numbered(&self.store, "checkpoint")
+            .await?
+            .into_iter()
+            .filter(|&other| other < raised.version.0);
+        let paths = entries
+            .map(|slot| path("log", slot))
+            .chain(older.map(|other| path("checkpoint", other)));
         communal::delete(&self.store, paths.collect()).await
     }
 }

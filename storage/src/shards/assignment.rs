@@ -25,31 +25,60 @@ struct Pool<'a> {
 }
 
 /// A fault group with a node for each shard gets `copies` of every shard to itself.
-pub(crate) fn assign(cluster: &Cluster, nodes: &[&Node], copies: usize) -> BTreeSet<(NodeId, ShardId)> {
+pub(crate) fn assign(
+    cluster: &Cluster,
+    nodes: &[&Node],
+    copies: usize,
+) -> BTreeSet<(NodeId, ShardId)> {
     let mut rest = nodes
         .iter()
-        .map(|&node| Member { node, groups: cluster.groups_of(node), shards: BTreeSet::new() })
+        .map(|&node| Member {
+            node,
+            groups: cluster.groups_of(node),
+            shards: BTreeSet::new(),
+        })
         .collect_vec();
-    let innermost_first: BTreeSet<_> =
-        rest.iter().flat_map(|member| (0..).map(Reverse).zip(member.groups.iter().copied())).collect();
+    let innermost_first: BTreeSet<_> = rest
+        .iter()
+        .flat_map(|member| (0..).map(Reverse).zip(member.groups.iter().copied()))
+        .collect();
     let mut pools = Vec::new();
     for (_, group) in innermost_first {
-        if rest.iter().filter(|member| member.groups.contains(&group)).count() >= cluster.shard_count().max(copies) {
-            pools.push((rest.extract_if(.., |member| member.groups.contains(&group)).collect_vec(), copies));
+        if rest
+            .iter()
+            .filter(|member| member.groups.contains(&group))
+            .count()
+            >= cluster.shard_count().max(copies)
+        {
+            pools.push((
+                rest.extract_if(.., |member| member.groups.contains(&group))
+                    .collect_vec(),
+                copies,
+            ));
         }
     }
     // Every shard should outlive the loss of any one group.
     let rest_copies = [copies, 1].get(pools.len()).copied().unwrap_or(0);
     pools.push((rest, rest_copies));
-    pools.into_iter().flat_map(|(members, copies)| Pool::new(cluster, members).share_out(copies)).collect()
+    pools
+        .into_iter()
+        .flat_map(|(members, copies)| Pool::new(cluster, members).share_out(copies))
+        .collect()
 }
 
 impl<'a> Pool<'a> {
     fn new(cluster: &Cluster, members: Vec<Member<'a>>) -> Self {
-        let mut pool = Self { members, holders: cluster.segments().map(|shard| (shard, BTreeSet::new())).collect() };
+        let mut pool = Self {
+            members,
+            holders: cluster
+                .segments()
+                .map(|shard| (shard, BTreeSet::new()))
+                .collect(),
+        };
         for member in 0..pool.members.len() {
             let node = pool.members[member].node;
-            node.segments().for_each(|(shard, _)| pool.give(shard, member));
+            node.segments()
+                .for_each(|(shard, _)| pool.give(shard, member));
         }
         pool
     }
@@ -57,8 +86,13 @@ impl<'a> Pool<'a> {
     fn share_out(mut self, copies: usize) -> Vec<(NodeId, ShardId)> {
         let (node_count, shard_count) = (self.members.len(), self.holders.len());
         let total = (shard_count * copies.min(node_count)).max(node_count);
-        let fullest_first = self.holders.keys().copied().sorted_by_key(|shard| Reverse(self.holders[shard].len()));
-        let wanted = (0..).map(|rank| total / shard_count + usize::from(rank < total % shard_count));
+        let fullest_first = self
+            .holders
+            .keys()
+            .copied()
+            .sorted_by_key(|shard| Reverse(self.holders[shard].len()));
+        let wanted =
+            (0..).map(|rank| total / shard_count + usize::from(rank < total % shard_count));
         let wanted = fullest_first.zip(wanted).collect_vec();
 
         for &(shard, count) in &wanted {
@@ -86,7 +120,10 @@ impl<'a> Pool<'a> {
             self.take(shard, from);
             self.give(shard, to);
         }
-        self.members.iter().flat_map(|member| member.shards.iter().map(|&shard| (member.node.id, shard))).collect()
+        self.members
+            .iter()
+            .flat_map(|member| member.shards.iter().map(|&shard| (member.node.id, shard)))
+            .collect()
     }
 
     fn give(&mut self, shard: ShardId, member: usize) {
@@ -113,8 +150,18 @@ impl<'a> Pool<'a> {
         if groups.is_empty() {
             return 0;
         }
-        let others = self.holders[&shard].iter().filter(|&&other| other != member && Some(other) != leaving);
-        others.map(|&other| groups.iter().zip(&self.members[other].groups).take_while(|(a, b)| a == b).count()).sum()
+        let others = self.holders[&shard]
+            .iter()
+            .filter(|&&other| other != member && Some(other) != leaving);
+        others
+            .map(|&other| {
+                groups
+                    .iter()
+                    .zip(&self.members[other].groups)
+                    .take_while(|(a, b)| a == b)
+                    .count()
+            })
+            .sum()
     }
 
     fn worst_holder(&self, shard: ShardId) -> Option<usize> {
@@ -133,19 +180,34 @@ impl<'a> Pool<'a> {
 
     /// A shard to move from a busy member to one with at least two fewer. Only an idle one may crowd a fault group.
     fn evening_move(&self) -> Option<(ShardId, usize, usize)> {
-        let by_load = (0..self.members.len()).sorted_by_key(|&member| self.load(member)).collect_vec();
+        let by_load = (0..self.members.len())
+            .sorted_by_key(|&member| self.load(member))
+            .collect_vec();
         let find = |may_crowd: bool| {
-            by_load.iter().take_while(|&&to| !may_crowd || self.load(to) == 0).find_map(|&to| {
-                let mut busier = by_load.iter().rev().take_while(|&&from| self.load(from) > self.load(to) + 1);
-                busier.find_map(|&from| {
-                    let spreads = |shard| self.crowding(shard, to, Some(from)) <= self.crowding(shard, from, None);
-                    let movable = self.members[from].shards.difference(&self.members[to].shards).copied();
-                    let shard = movable
-                        .filter(|&shard| may_crowd || spreads(shard))
-                        .min_by_key(|&shard| (!self.is_new(shard, from), self.is_new(shard, to)))?;
-                    Some((shard, from, to))
+            by_load
+                .iter()
+                .take_while(|&&to| !may_crowd || self.load(to) == 0)
+                .find_map(|&to| {
+                    let mut busier = by_load
+                        .iter()
+                        .rev()
+                        .take_while(|&&from| self.load(from) > self.load(to) + 1);
+                    busier.find_map(|&from| {
+                        let spreads = |shard| {
+                            self.crowding(shard, to, Some(from)) <= self.crowding(shard, from, None)
+                        };
+                        let movable = self.members[from]
+                            .shards
+                            .difference(&self.members[to].shards)
+                            .copied();
+                        let shard = movable
+                            .filter(|&shard| may_crowd || spreads(shard))
+                            .min_by_key(|&shard| {
+                                (!self.is_new(shard, from), self.is_new(shard, to))
+                            })?;
+                        Some((shard, from, to))
+                    })
                 })
-            })
         };
         find(false).or_else(|| find(true))
     }

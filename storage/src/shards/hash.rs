@@ -4,8 +4,8 @@
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
-    IntervalMonthDayNanoType, TimestampMicrosecondType,
+    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type,
+    Int64Type, IntervalMonthDayNanoType, TimestampMicrosecondType,
 };
 use twox_hash::XxHash3_64;
 
@@ -23,32 +23,59 @@ pub fn hash_rows(columns: &[ArrayRef]) -> Result<Vec<u32>> {
         let states = states.as_mut_slice();
         match column.data_type() {
             DataType::Boolean => absorb(states, column.as_boolean(), u64::from),
-            DataType::Int16 => absorb(states, column.as_primitive::<Int16Type>(), |v| i64::from(v).cast_unsigned()),
-            DataType::Int32 => absorb(states, column.as_primitive::<Int32Type>(), |v| i64::from(v).cast_unsigned()),
-            DataType::Int64 => absorb(states, column.as_primitive::<Int64Type>(), i64::cast_unsigned),
-            DataType::Float32 => absorb(states, column.as_primitive::<Float32Type>(), |v| float_word(v.into())),
+            DataType::Int16 => absorb(states, column.as_primitive::<Int16Type>(), |v| {
+                i64::from(v).cast_unsigned()
+            }),
+            DataType::Int32 => absorb(states, column.as_primitive::<Int32Type>(), |v| {
+                i64::from(v).cast_unsigned()
+            }),
+            DataType::Int64 => absorb(
+                states,
+                column.as_primitive::<Int64Type>(),
+                i64::cast_unsigned,
+            ),
+            DataType::Float32 => absorb(states, column.as_primitive::<Float32Type>(), |v| {
+                float_word(v.into())
+            }),
             DataType::Float64 => absorb(states, column.as_primitive::<Float64Type>(), float_word),
             DataType::Decimal128(_, scale) => {
-                absorb(states, column.as_primitive::<Decimal128Type>(), |v| decimal_word(v, *scale));
+                absorb(states, column.as_primitive::<Decimal128Type>(), |v| {
+                    decimal_word(v, *scale)
+                });
             }
-            DataType::Utf8View => absorb(states, column.as_string_view(), |v| XxHash3_64::oneshot(v.as_bytes())),
+            DataType::Utf8View => absorb(states, column.as_string_view(), |v| {
+                XxHash3_64::oneshot(v.as_bytes())
+            }),
             DataType::BinaryView => absorb(states, column.as_binary_view(), XxHash3_64::oneshot),
             DataType::Date32 => absorb(states, column.as_primitive::<Date32Type>(), |days| {
                 i64::from(days).wrapping_mul(DAY_MICROS).cast_unsigned()
             }),
             DataType::Timestamp(..) => {
-                absorb(states, column.as_primitive::<TimestampMicrosecondType>(), i64::cast_unsigned);
+                absorb(
+                    states,
+                    column.as_primitive::<TimestampMicrosecondType>(),
+                    i64::cast_unsigned,
+                );
             }
-            DataType::Interval(_) => absorb(states, column.as_primitive::<IntervalMonthDayNanoType>(), |v| {
-                decimal_word(Interval::from(v).span_micros(), 0)
-            }),
+            DataType::Interval(_) => absorb(
+                states,
+                column.as_primitive::<IntervalMonthDayNanoType>(),
+                |v| decimal_word(Interval::from(v).span_micros(), 0),
+            ),
             other => return Err(Error::Codec(format!("no hash is defined for {other}"))),
         }
     }
-    Ok(states.into_iter().map(|state| (state >> 32) as u32).collect())
+    Ok(states
+        .into_iter()
+        .map(|state| (state >> 32) as u32)
+        .collect())
 }
 
-fn absorb<T>(states: &mut [u64], values: impl IntoIterator<Item = Option<T>>, word: impl Fn(T) -> u64) {
+fn absorb<T>(
+    states: &mut [u64],
+    values: impl IntoIterator<Item = Option<T>>,
+    word: impl Fn(T) -> u64,
+) {
     for (state, value) in states.iter_mut().zip(values) {
         *state = mix(state.wrapping_add(STEP) ^ value.map_or(NULL_WORD, &word));
     }
@@ -73,7 +100,9 @@ fn float_word(value: f64) -> u64 {
 
 fn decimal_word(mut digits: i128, mut scale: i8) -> u64 {
     // Dividing 128 bits is slow.
-    let tenth = |digits: i128| i64::try_from(digits).map_or_else(|_| digits / 10, |narrow| (narrow / 10).into());
+    let tenth = |digits: i128| {
+        i64::try_from(digits).map_or_else(|_| digits / 10, |narrow| (narrow / 10).into())
+    };
     while scale > 0 && tenth(digits) * 10 == digits {
         (digits, scale) = (tenth(digits), scale - 1);
     }

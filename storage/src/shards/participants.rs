@@ -21,24 +21,50 @@ pub struct Candidates {
 impl Candidates {
     /// A node that is `avoided`, still warming or outside the initiator's fault group serves only if no better one can.
     pub fn new(cluster: &Cluster, initiator: NodeId, avoided: &BTreeSet<NodeId>) -> Self {
-        let own_groups = cluster.node(initiator).map(|node| cluster.groups_of(node)).unwrap_or_default();
+        let own_groups = cluster
+            .node(initiator)
+            .map(|node| cluster.groups_of(node))
+            .unwrap_or_default();
         let is_large = |group: &&str| {
-            cluster.nodes().filter(|node| cluster.groups_of(node).contains(group)).count() >= cluster.shard_count()
+            cluster
+                .nodes()
+                .filter(|node| cluster.groups_of(node).contains(group))
+                .count()
+                >= cluster.shard_count()
         };
         let own_groups = own_groups.into_iter().filter(is_large).collect_vec();
 
         let mut ranked: BTreeMap<ShardId, Vec<_>> = BTreeMap::new();
         for node in cluster.up_nodes() {
-            let shared = cluster.groups_of(node).iter().filter(|group| own_groups.contains(group)).count();
+            let shared = cluster
+                .groups_of(node)
+                .iter()
+                .filter(|group| own_groups.contains(group))
+                .count();
             for (shard, subscription) in node.segments() {
-                let rank = (avoided.contains(&node.id), subscription.readiness != Readiness::Active, Reverse(shared));
+                let rank = (
+                    avoided.contains(&node.id),
+                    subscription.readiness != Readiness::Active,
+                    Reverse(shared),
+                );
                 ranked.entry(shard).or_default().push((rank, node.id));
             }
         }
         let best = |nodes: Vec<(_, NodeId)>| {
-            nodes.into_iter().min_set_by_key(|(rank, _)| *rank).into_iter().map(|(_, node)| node).collect()
+            nodes
+                .into_iter()
+                .min_set_by_key(|(rank, _)| *rank)
+                .into_iter()
+                .map(|(_, node)| node)
+                .collect()
         };
-        Self { initiator, by_shard: ranked.into_iter().map(|(shard, nodes)| (shard, best(nodes))).collect() }
+        Self {
+            initiator,
+            by_shard: ranked
+                .into_iter()
+                .map(|(shard, nodes)| (shard, best(nodes)))
+                .collect(),
+        }
     }
 
     /// Ties are broken at random, so that sessions spread. A shard with no subscriber that is up is left out.

@@ -26,10 +26,16 @@ impl ShardId {
     }
 
     pub fn overlaps(self, other: Self) -> bool {
-        self.hashes().zip(other.hashes()).is_some_and(|(a, b)| a.start() <= b.end() && b.start() <= a.end())
+        self.hashes()
+            .zip(other.hashes())
+            .is_some_and(|(a, b)| a.start() <= b.end() && b.start() <= a.end())
     }
 
     pub fn name(self) -> String {
-        if self == Self::REPLICA { "replica".into() } else { format!("segment{:04}", self.0 % RADIX) }
+        if self == Self::REPLICA {
+            "replica".into()
+        } else {
+            format!("segment{:04}", self.0 % RADIX)
+        }
     }
 }

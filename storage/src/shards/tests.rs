@@ -12,7 +12,10 @@ use crate::catalog::{Cluster, GroupMember, Node};
 use crate::ids::NodeId;
 
 fn spread(counts: impl Iterator<Item = usize>) -> usize {
-    counts.minmax().into_option().map_or(0, |(least, most)| most - least)
+    counts
+        .minmax()
+        .into_option()
+        .map_or(0, |(least, most)| most - least)
 }
 
 fn load(node: &Node) -> usize {
@@ -20,26 +23,59 @@ fn load(node: &Node) -> usize {
 }
 
 fn choice(cluster: &Cluster, initiator: NodeId, seed: u64) -> Vec<NodeId> {
-    let chosen = Candidates::new(cluster, initiator, &BTreeSet::new()).choose(&mut StdRng::seed_from_u64(seed));
+    let chosen = Candidates::new(cluster, initiator, &BTreeSet::new())
+        .choose(&mut StdRng::seed_from_u64(seed));
     assert!(chosen.keys().copied().eq(cluster.segments()));
-    assert!(chosen.iter().all(|(&shard, &node)| cluster.subscription(node, shard).is_some()));
-    assert!(chosen.values().all(|&node| cluster.node(node).unwrap().is_up()));
+    assert!(
+        chosen
+            .iter()
+            .all(|(&shard, &node)| cluster.subscription(node, shard).is_some())
+    );
+    assert!(
+        chosen
+            .values()
+            .all(|&node| cluster.node(node).unwrap().is_up())
+    );
     chosen.into_values().collect()
 }
 
 fn check_balance(cluster: &mut Cluster, copies: usize) {
     let (nodes, shards) = (cluster.nodes().len(), cluster.shard_count());
-    assert_eq!(cluster.nodes().map(load).sum::<usize>(), (shards * copies.min(nodes)).max(nodes));
-    assert!(cluster.coverage().values().all(|&count| count >= copies.min(nodes)));
+    assert_eq!(
+        cluster.nodes().map(load).sum::<usize>(),
+        (shards * copies.min(nodes)).max(nodes)
+    );
+    assert!(
+        cluster
+            .coverage()
+            .values()
+            .all(|&count| count >= copies.min(nodes))
+    );
     assert!(spread(cluster.nodes().map(load)) <= 1);
-    let primaries = cluster.segments().map(|shard| cluster.primary(shard).unwrap().id).counts();
-    assert!(spread(cluster.nodes().map(|node| primaries.get(&node.id).copied().unwrap_or(0))) <= 1);
-    let busiest = choice(cluster, NodeId(1), 1).into_iter().counts().into_values().max();
+    let primaries = cluster
+        .segments()
+        .map(|shard| cluster.primary(shard).unwrap().id)
+        .counts();
+    assert!(
+        spread(
+            cluster
+                .nodes()
+                .map(|node| primaries.get(&node.id).copied().unwrap_or(0))
+        ) <= 1
+    );
+    let busiest = choice(cluster, NodeId(1), 1)
+        .into_iter()
+        .counts()
+        .into_values()
+        .max();
     assert_eq!(busiest, Some(shards.div_ceil(nodes)));
 
     let before = cluster.nodes().cloned().collect_vec();
     cluster.balance();
-    assert!(cluster.nodes().eq(&before), "a second rebalance changes nothing");
+    assert!(
+        cluster.nodes().eq(&before),
+        "a second rebalance changes nothing"
+    );
 }
 
 fn grouped(shard_count: u32, group_count: usize, group_size: usize) -> Cluster {
@@ -49,7 +85,12 @@ fn grouped(shard_count: u32, group_count: usize, group_size: usize) -> Cluster {
     for group in 0..group_count {
         cluster.create_fault_group(&format!("g{group}")).unwrap();
         for node in group * group_size..(group + 1) * group_size {
-            cluster.add_to_fault_group(&format!("g{group}"), &GroupMember::Node(format!("n{}", node + 1))).unwrap();
+            cluster
+                .add_to_fault_group(
+                    &format!("g{group}"),
+                    &GroupMember::Node(format!("n{}", node + 1)),
+                )
+                .unwrap();
         }
     }
     cluster.balance();
@@ -66,14 +107,20 @@ fn grow(shard_count: u32, node_count: usize, k: usize) -> Cluster {
 
     cluster.join(1);
     let added = cluster.balance();
-    assert_eq!(added, load(cluster.nodes().last().unwrap()), "only the new node takes up subscriptions");
+    assert_eq!(
+        added,
+        load(cluster.nodes().last().unwrap()),
+        "only the new node takes up subscriptions"
+    );
     check_balance(&mut cluster, 2.max(k + 1));
     cluster
 }
 
 #[test]
 fn small_clusters_stay_even_as_they_grow() {
-    (1..=12).cartesian_product(2..=12).for_each(|(shards, nodes)| drop(grow(shards, nodes, nodes % 3)));
+    (1..=12)
+        .cartesian_product(2..=12)
+        .for_each(|(shards, nodes)| drop(grow(shards, nodes, nodes % 3)));
 }
 
 #[test]
@@ -83,7 +130,11 @@ fn the_largest_cluster_stays_even_as_it_grows() {
     let chosen = Instant::now();
     cluster.join(1);
     cluster.start_rebalance(&cluster.clone()).unwrap();
-    println!("a session's choice took {:?}, and an assignment {:?}", chosen - started, chosen.elapsed());
+    println!(
+        "a session's choice took {:?}, and an assignment {:?}",
+        chosen - started,
+        chosen.elapsed()
+    );
 }
 
 proptest! {

@@ -43,15 +43,23 @@ struct Search<'a> {
 
 impl Claims {
     pub(super) fn new(containers: Arc<Containers>) -> Self {
-        Self { containers, by_key: BTreeMap::new() }
+        Self {
+            containers,
+            by_key: BTreeMap::new(),
+        }
     }
 
     pub(super) fn are_many(&self) -> bool {
-        self.by_key.values().any(|claim| claim.fingerprints.len() > 1)
+        self.by_key
+            .values()
+            .any(|claim| claim.fingerprints.len() > 1)
     }
 
     pub(super) fn keys_of(&self, table: ObjectId) -> impl Iterator<Item = &UniqueKey> {
-        self.by_key.keys().filter(move |(own, _)| *own == table).map(|(_, key)| key)
+        self.by_key
+            .keys()
+            .filter(move |(own, _)| *own == table)
+            .map(|(_, key)| key)
     }
 
     /// Claims the keys of these containers, unless one of them is in the table twice.
@@ -62,29 +70,53 @@ impl Claims {
         key: &UniqueKey,
         added: &BTreeSet<StorageId>,
     ) -> Result<()> {
-        let Some(search) = Search::new(&self.containers, view, table, key) else { return Ok(()) };
-        let own: Vec<_> = added.iter().filter_map(|&id| search.table.container(id)).collect();
+        let Some(search) = Search::new(&self.containers, view, table, key) else {
+            return Ok(());
+        };
+        let own: Vec<_> = added
+            .iter()
+            .filter_map(|&id| search.table.container(id))
+            .collect();
         let mut fingerprints = Vec::new();
         search
-            .each_chunk(own.iter().copied(), &Condition::All(Vec::new()), |_, found| {
-                fingerprints.extend(found.into_iter().flatten());
-                Ok(())
-            })
-            .await?;
-        let unknown = Bounds { range: None, null_count: 0 };
-        let around = |id| {
-            Bounds::around(
-                own.iter()
-                    .map(|stored| (stored.container.row_count, stored.container.bounds.get(id).unwrap_or(&unknown))),
+            .each_chunk(
+                own.iter().copied(),
+                &Condition::All(Vec::new()),
+                |_, found| {
+                    fingerprints.extend(found.into_iter().flatten());
+                    Ok(())
+                },
             )
+            .await?;
+        let unknown = Bounds {
+            range: None,
+            null_count: 0,
         };
-        let (bounds, checked_before) = (key.columns.iter().map(around).collect(), view.history().current_epoch());
+        let around = |id| {
+            Bounds::around(own.iter().map(|stored| {
+                (
+                    stored.container.row_count,
+                    stored.container.bounds.get(id).unwrap_or(&unknown),
+                )
+            }))
+        };
+        let (bounds, checked_before) = (
+            key.columns.iter().map(around).collect(),
+            view.history().current_epoch(),
+        );
 
-        let mut claim = Claim { fingerprints: fingerprints.into(), is_sorted: false, bounds, checked_before };
+        let mut claim = Claim {
+            fingerprints: fingerprints.into(),
+            is_sorted: false,
+            bounds,
+            checked_before,
+        };
         let count = claim.fingerprints.len();
         claim.sort();
         if claim.fingerprints.len() < count
-            || search.finds(&claim, |stored| !added.contains(&stored.container.id)).await?
+            || search
+                .finds(&claim, |stored| !added.contains(&stored.container.id))
+                .await?
         {
             search.report_repeat(&claim).await?;
         }
@@ -103,11 +135,16 @@ impl Claims {
     pub(super) async fn check_since(&mut self, view: &Catalog, since: Epoch) -> Result<()> {
         let open = view.history().current_epoch();
         for ((table, key), claim) in &mut self.by_key {
-            let Some(search) = Search::new(&self.containers, view, *table, key) else { continue };
+            let Some(search) = Search::new(&self.containers, view, *table, key) else {
+                continue;
+            };
             let since = since.max(claim.checked_before);
             if search.table.has_changed(since, open) {
                 claim.sort();
-                if search.finds(claim, |stored| (since..open).contains(&stored.epochs.1)).await? {
+                if search
+                    .finds(claim, |stored| (since..open).contains(&stored.epochs.1))
+                    .await?
+                {
                     search.report_repeat(claim).await?;
                 }
             }
@@ -117,7 +154,9 @@ impl Claims {
 
     /// For a view whose closed epochs are all in the log, and so need not be looked at again.
     pub(crate) fn settle(&mut self, view: &Catalog) {
-        self.by_key.values_mut().for_each(|claim| claim.checked_before = view.history().current_epoch());
+        self.by_key
+            .values_mut()
+            .for_each(|claim| claim.checked_before = view.history().current_epoch());
     }
 }
 
@@ -140,22 +179,49 @@ impl Claim {
 
     fn condition(&self, key: &UniqueKey) -> Condition {
         let within = |(&column, bounds): (_, &Bounds)| {
-            let (least, greatest) = bounds.range.clone().filter(|_| bounds.null_count == 0 || !key.nulls_are_equal)?;
-            Some(Condition::Within { column, low: Bound::Included(least), high: Bound::Included(greatest) })
+            let (least, greatest) = bounds
+                .range
+                .clone()
+                .filter(|_| bounds.null_count == 0 || !key.nulls_are_equal)?;
+            Some(Condition::Within {
+                column,
+                low: Bound::Included(least),
+                high: Bound::Included(greatest),
+            })
         };
-        Condition::All(key.columns.iter().zip(&self.bounds).filter_map(within).collect())
+        Condition::All(
+            key.columns
+                .iter()
+                .zip(&self.bounds)
+                .filter_map(within)
+                .collect(),
+        )
     }
 }
 
 impl<'a> Search<'a> {
     /// `None` if the table or its key has been dropped.
-    fn new(containers: &'a Arc<Containers>, view: &'a Catalog, table: ObjectId, key: &'a UniqueKey) -> Option<Self> {
+    fn new(
+        containers: &'a Arc<Containers>,
+        view: &'a Catalog,
+        table: ObjectId,
+        key: &'a UniqueKey,
+    ) -> Option<Self> {
         let table = view.table(table)?;
         let definition = &table.definition;
         let constraint = definition.unique_keys().find(|(_, own)| *own == key)?.0;
-        let columns =
-            definition.positions(&key.columns).into_iter().map(|place| definition.columns[place].clone()).collect();
-        Some(Self { containers, table, key, constraint, columns })
+        let columns = definition
+            .positions(&key.columns)
+            .into_iter()
+            .map(|place| definition.columns[place].clone())
+            .collect();
+        Some(Self {
+            containers,
+            table,
+            key,
+            constraint,
+            columns,
+        })
     }
 
     /// Gives the values and fingerprints of the live rows that bounds do not rule out.
@@ -183,32 +249,66 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    async fn finds(&self, claim: &Claim, is_searched: impl Fn(&StoredContainer) -> bool) -> Result<bool> {
-        let searched: Vec<_> =
-            self.table.containers().filter(|stored| !claim.fingerprints.is_empty() && is_searched(stored)).collect();
+    async fn finds(
+        &self,
+        claim: &Claim,
+        is_searched: impl Fn(&StoredContainer) -> bool,
+    ) -> Result<bool> {
+        let searched: Vec<_> = self
+            .table
+            .containers()
+            .filter(|stored| !claim.fingerprints.is_empty() && is_searched(stored))
+            .collect();
         let mut is_found = false;
-        self.each_chunk(searched.into_iter(), &claim.condition(self.key), |_, found| {
-            is_found |= found.iter().flatten().any(|key| claim.fingerprints.binary_search(key).is_ok());
-            Ok(())
-        })
+        self.each_chunk(
+            searched.into_iter(),
+            &claim.condition(self.key),
+            |_, found| {
+                is_found |= found
+                    .iter()
+                    .flatten()
+                    .any(|key| claim.fingerprints.binary_search(key).is_ok());
+                Ok(())
+            },
+        )
         .await?;
         Ok(is_found)
     }
 
     /// Fails if two live rows have one of the claimed keys.
     async fn report_repeat(&self, claim: &Claim) -> Result<()> {
-        let (all, mut is_seen): (Vec<_>, _) =
-            (self.table.containers().collect(), vec![false; claim.fingerprints.len()]);
-        self.each_chunk(all.into_iter(), &claim.condition(self.key), |values, found| {
-            let mut is_repeat = |key: &u128| {
-                claim.fingerprints.binary_search(key).is_ok_and(|place| std::mem::replace(&mut is_seen[place], true))
-            };
-            let Some(row) = found.iter().position(|key| key.as_ref().is_some_and(&mut is_repeat)) else {
-                return Ok(());
-            };
-            let key = self.columns.iter().cloned().zip(values.iter().map(|values| values.slice(row, 1))).collect();
-            Err(Error::KeyTaken { constraint: self.constraint.clone(), key })
-        })
+        let (all, mut is_seen): (Vec<_>, _) = (
+            self.table.containers().collect(),
+            vec![false; claim.fingerprints.len()],
+        );
+        self.each_chunk(
+            all.into_iter(),
+            &claim.condition(self.key),
+            |values, found| {
+                let mut is_repeat = |key: &u128| {
+                    claim
+                        .fingerprints
+                        .binary_search(key)
+                        .is_ok_and(|place| std::mem::replace(&mut is_seen[place], true))
+                };
+                let Some(row) = found
+                    .iter()
+                    .position(|key| key.as_ref().is_some_and(&mut is_repeat))
+                else {
+                    return Ok(());
+                };
+                let key = self
+                    .columns
+                    .iter()
+                    .cloned()
+                    .zip(values.iter().map(|values| values.slice(row, 1)))
+                    .collect();
+                Err(Error::KeyTaken {
+                    constraint: self.constraint.clone(),
+                    key,
+                })
+            },
+        )
         .await
     }
 }

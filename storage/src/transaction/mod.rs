@@ -42,8 +42,20 @@ pub struct Transaction {
 impl Transaction {
     /// `snapshot` is one that the log gave.
     pub fn new(storage: Arc<Storage>, snapshot: Arc<Catalog>) -> Self {
-        let (first, view, claims) = (snapshot.clone(), snapshot.clone(), Claims::new(storage.containers.clone()));
-        Self { storage, first, view, snapshot, staged: Savepoint::default(), read: BTreeMap::new(), claims }
+        let (first, view, claims) = (
+            snapshot.clone(),
+            snapshot.clone(),
+            Claims::new(storage.containers.clone()),
+        );
+        Self {
+            storage,
+            first,
+            view,
+            snapshot,
+            staged: Savepoint::default(),
+            read: BTreeMap::new(),
+            claims,
+        }
     }
 
     /// What the next statement sees. Its files are kept only while [`Self::hold`] or the transaction lives.
@@ -78,7 +90,9 @@ impl Transaction {
     pub fn written(&self) -> BTreeMap<ObjectId, Vec<StorageId>> {
         let mut written = BTreeMap::<_, Vec<_>>::new();
         for change in &self.staged.changes {
-            let added = change.written_table().map(|table| written.entry(table).or_default());
+            let added = change
+                .written_table()
+                .map(|table| written.entry(table).or_default());
             if let (Some(added), Change::Load { loaded, .. }) = (added, &**change) {
                 added.extend(loaded.containers.iter().map(|container| container.id));
             }
@@ -87,17 +101,29 @@ impl Transaction {
     }
 
     /// Fails if a commit since the snapshot has changed any of these rows.
-    pub async fn check_unchanged(&self, table: ObjectId, mut rows: BTreeMap<StorageId, Arc<RowSet>>) -> Result<()> {
-        let Some(shared) = self.snapshot.table(table) else { return Ok(()) };
+    pub async fn check_unchanged(
+        &self,
+        table: ObjectId,
+        mut rows: BTreeMap<StorageId, Arc<RowSet>>,
+    ) -> Result<()> {
+        let Some(shared) = self.snapshot.table(table) else {
+            return Ok(());
+        };
         rows.retain(|&container, _| shared.container(container).is_some());
-        applied(&self.storage.log.latest().await?, [&Arc::new(Change::Delete { table, rows })]).map(drop)
+        applied(
+            &self.storage.log.latest().await?,
+            [&Arc::new(Change::Delete { table, rows })],
+        )
+        .map(drop)
     }
 
     /// Moves on to a newer snapshot, unless a statement would see one of its keys there twice.
     pub async fn advance(&mut self, snapshot: Arc<Catalog>) -> Result<()> {
         if snapshot.version() != self.snapshot.version() {
             let view = applied(&snapshot, &self.staged.changes)?;
-            self.claims.check_since(&view, self.snapshot.history().current_epoch()).await?;
+            self.claims
+                .check_since(&view, self.snapshot.history().current_epoch())
+                .await?;
             (self.view, self.snapshot) = (view, snapshot);
         }
         Ok(())
@@ -117,11 +143,20 @@ impl Transaction {
         let change = Arc::new(change);
         self.view = applied(&self.view, [&change])?;
         match &*change {
-            Change::Load { loaded, .. } => {
-                loaded.containers.iter().for_each(|container| self.staged.logged += container.logged_size())
-            }
-            Change::Create(Object { id, kind: ObjectKind::Sequence(_), .. })
-            | Change::Alter(Object { id, kind: ObjectKind::Sequence(_), .. })
+            Change::Load { loaded, .. } => loaded
+                .containers
+                .iter()
+                .for_each(|container| self.staged.logged += container.logged_size()),
+            Change::Create(Object {
+                id,
+                kind: ObjectKind::Sequence(_),
+                ..
+            })
+            | Change::Alter(Object {
+                id,
+                kind: ObjectKind::Sequence(_),
+                ..
+            })
             | Change::Restart { sequence: id, .. } => drop(self.staged.sequences.insert(*id)),
             _ => {}
         }
@@ -130,39 +165,77 @@ impl Transaction {
     }
 
     /// Adds rows that were made for the table as the view has it, and checks these of its keys.
-    pub async fn load(&mut self, table: ObjectId, loaded: Loaded, keys: &[UniqueKey]) -> Result<()> {
-        let added: BTreeSet<_> = loaded.containers.iter().map(|container| container.id).collect();
+    pub async fn load(
+        &mut self,
+        table: ObjectId,
+        loaded: Loaded,
+        keys: &[UniqueKey],
+    ) -> Result<()> {
+        let added: BTreeSet<_> = loaded
+            .containers
+            .iter()
+            .map(|container| container.id)
+            .collect();
         if added.is_empty() {
             return Ok(());
         }
-        let design = self.view.table(table).ok_or(Error::Dropped)?.definition.design;
-        self.stage(Change::Load { table, design, loaded })?;
+        let design = self
+            .view
+            .table(table)
+            .ok_or(Error::Dropped)?
+            .definition
+            .design;
+        self.stage(Change::Load {
+            table,
+            design,
+            loaded,
+        })?;
         // An update that keeps a key may still bring a rival's row for it into this transaction, where no commit looks.
-        let keys: BTreeSet<_> = keys.iter().chain(self.claims.keys_of(table)).cloned().collect();
+        let keys: BTreeSet<_> = keys
+            .iter()
+            .chain(self.claims.keys_of(table))
+            .cloned()
+            .collect();
         for key in &keys {
             self.claims.add(&self.view, table, key, &added).await?;
         }
-        if self.staged.logged.is_small() { Ok(()) } else { self.move_out().await }
+        if self.staged.logged.is_small() {
+            Ok(())
+        } else {
+            self.move_out().await
+        }
     }
 
     /// Checks a key that the table has just been given.
     pub async fn check_key(&mut self, table: ObjectId, key: &UniqueKey) -> Result<()> {
-        let all =
-            self.view.table(table).ok_or(Error::Dropped)?.containers().map(|stored| stored.container.id).collect();
-        Claims::new(self.storage.containers.clone()).add(&self.view, table, key, &all).await
+        let all = self
+            .view
+            .table(table)
+            .ok_or(Error::Dropped)?
+            .containers()
+            .map(|stored| stored.container.id)
+            .collect();
+        Claims::new(self.storage.containers.clone())
+            .add(&self.view, table, key, &all)
+            .await
     }
 
     /// Makes the commit fail if anyone else changes the table's rows after the snapshot.
     pub fn depend_on(&mut self, table: ObjectId) {
         if self.snapshot.table(table).is_some() {
-            self.read.entry(table).or_insert(self.snapshot.history().current_epoch());
+            self.read
+                .entry(table)
+                .or_insert(self.snapshot.history().current_epoch());
         }
     }
 
     /// For changes that are right only while the table has just these rows. Unlike [`Self::depend_on`], it also keeps
     /// the transaction from moving on to a snapshot that has others.
     pub fn exclude_writers(&mut self, table: ObjectId) -> Result<()> {
-        self.stage(Change::Unchanged { table, since: self.snapshot.history().current_epoch() })
+        self.stage(Change::Unchanged {
+            table,
+            since: self.snapshot.history().current_epoch(),
+        })
     }
 
     /// Gives the catalog just after the commit, or `None` if there was nothing to commit.
@@ -177,25 +250,48 @@ impl Transaction {
             self.claims.check_newcomers(&self.view).await?;
             self.claims.settle(&self.view);
         }
-        let reads = self.read.iter().map(|(&table, &since)| Arc::new(Change::Unchanged { table, since }));
+        let reads = self
+            .read
+            .iter()
+            .map(|(&table, &since)| Arc::new(Change::Unchanged { table, since }));
         let changes = reads.chain(self.staged.changes.iter().cloned()).collect();
-        let request = Request { writer: Some(self.storage.incarnation), changes, claims: Some(self.claims.clone()) };
+        let request = Request {
+            writer: Some(self.storage.incarnation),
+            changes,
+            claims: Some(self.claims.clone()),
+        };
         Ok(Some(self.storage.log.submit(request).await?.after))
     }
 
     /// Writes to files the rows that the log entry would have carried, because they have become too many.
     async fn move_out(&mut self) -> Result<()> {
-        let (mut moved, mut changes, mut loads) =
-            (BTreeMap::<ObjectId, BTreeSet<StorageId>>::new(), imbl::Vector::new(), Vec::new());
+        let (mut moved, mut changes, mut loads) = (
+            BTreeMap::<ObjectId, BTreeSet<StorageId>>::new(),
+            imbl::Vector::new(),
+            Vec::new(),
+        );
         for change in &self.staged.changes {
             let mut change = change.clone();
             match change.as_ref().clone() {
-                Change::Load { table, design, mut loaded } => {
-                    let logged = loaded.containers.extract_if(.., |container| container.file().is_none());
-                    moved.entry(table).or_default().extend(logged.map(|container| container.id));
+                Change::Load {
+                    table,
+                    design,
+                    mut loaded,
+                } => {
+                    let logged = loaded
+                        .containers
+                        .extract_if(.., |container| container.file().is_none());
+                    moved
+                        .entry(table)
+                        .or_default()
+                        .extend(logged.map(|container| container.id));
                     match loaded.containers.is_empty() {
                         true => loads.push((table, loaded)),
-                        false => changes.push_back(Arc::new(Change::Load { table, design, loaded })),
+                        false => changes.push_back(Arc::new(Change::Load {
+                            table,
+                            design,
+                            loaded,
+                        })),
                     }
                     continue;
                 }
@@ -212,9 +308,13 @@ impl Transaction {
         }
 
         for (id, moved) in moved {
-            let Some(table) = self.view.table(id) else { continue };
+            let Some(table) = self.view.table(id) else {
+                continue;
+            };
             let mut loaded = Loaded::default();
-            loads.extract_if(.., |(table, _)| *table == id).for_each(|(_, sketches)| loaded.merge(sketches));
+            loads
+                .extract_if(.., |(table, _)| *table == id)
+                .for_each(|(_, sketches)| loaded.merge(sketches));
             let sources = moved.into_iter().filter_map(|id| table.container(id));
             for (_, sources) in &sources
                 .into_group_map_by(|stored| stored.container.slice())
@@ -222,17 +322,39 @@ impl Transaction {
                 .sorted_by(|a, b| a.0.cmp(&b.0))
                 .collect_vec()
             {
-                let outputs = merge(&self.storage, &table.definition, sources, Epoch::LAST, &self.snapshot).await?;
-                loaded.containers.extend(outputs.into_iter().map(|output| output.container));
+                let outputs = merge(
+                    &self.storage,
+                    &table.definition,
+                    sources,
+                    Epoch::LAST,
+                    &self.snapshot,
+                )
+                .await?;
+                loaded
+                    .containers
+                    .extend(outputs.into_iter().map(|output| output.container));
             }
-            changes.push_back(Arc::new(Change::Load { table: id, design: table.definition.design, loaded }));
+            changes.push_back(Arc::new(Change::Load {
+                table: id,
+                design: table.definition.design,
+                loaded,
+            }));
         }
-        self.roll_back_to(Savepoint { changes, logged: Size::default(), ..self.savepoint() })
+        self.roll_back_to(Savepoint {
+            changes,
+            logged: Size::default(),
+            ..self.savepoint()
+        })
     }
 }
 
-fn applied<'a>(catalog: &Arc<Catalog>, changes: impl IntoIterator<Item = &'a Arc<Change>>) -> Result<Arc<Catalog>> {
+fn applied<'a>(
+    catalog: &Arc<Catalog>,
+    changes: impl IntoIterator<Item = &'a Arc<Change>>,
+) -> Result<Arc<Catalog>> {
     let mut catalog = catalog.clone();
-    changes.into_iter().try_for_each(|change| Arc::make_mut(&mut catalog).apply(change))?;
+    changes
+        .into_iter()
+        .try_for_each(|change| Arc::make_mut(&mut catalog).apply(change))?;
     Ok(catalog)
 }

@@ -28,7 +28,12 @@ pub struct Cleaner {
 
 impl Cleaner {
     pub fn new(checkpoint_interval: u64) -> Self {
-        Self { checkpoint_interval, ahm: Schedule::default(), sweep: Schedule::default(), trimmed: None }
+        Self {
+            checkpoint_interval,
+            ahm: Schedule::default(),
+            sweep: Schedule::default(),
+            trimmed: None,
+        }
     }
 
     /// Does whatever is due. One duty that fails does not stop the others.
@@ -46,10 +51,15 @@ impl Cleaner {
 
     async fn advance_ahm(&mut self, storage: &Storage, catalog: &Catalog) -> Result<()> {
         let retention = catalog.parameter(Parameter::HistoryRetentionTime);
-        if retention >= 0 && self.ahm.is_due(catalog.parameter(Parameter::AdvanceAHMInterval)) {
+        if retention >= 0
+            && self
+                .ahm
+                .is_due(catalog.parameter(Parameter::AdvanceAHMInterval))
+        {
             let history = catalog.history();
-            if let Some(epoch) =
-                history.epoch_at(catalog.time_before(retention * SECOND_MICROS)).filter(|&epoch| epoch > history.ahm())
+            if let Some(epoch) = history
+                .epoch_at(catalog.time_before(retention * SECOND_MICROS))
+                .filter(|&epoch| epoch > history.ahm())
             {
                 storage.commit(Change::AdvanceAhm(epoch)).await?;
             }
@@ -60,11 +70,17 @@ impl Cleaner {
 
     /// Deletes the files that no commit names, and that none can name any more.
     async fn sweep(&mut self, storage: &Storage, catalog: &Catalog) -> Result<()> {
-        if !self.sweep.is_due(catalog.parameter(Parameter::DelayForDeletes).min(600)) {
+        if !self
+            .sweep
+            .is_due(catalog.parameter(Parameter::DelayForDeletes).min(600))
+        {
             return Ok(());
         }
         let (store, retention) = (&storage.log.store, catalog.retention());
-        let live = catalog.tables().flat_map(|table| table.files()).map(|stored| stored.container.id);
+        let live = catalog
+            .tables()
+            .flat_map(|table| table.files())
+            .map(|stored| stored.container.id);
         let named: HashSet<_> = live.chain(retention.dropped.keys().copied()).collect();
         let mut objects = communal::list(store, DATA).await?;
         objects.retain(|object| {
@@ -74,16 +90,27 @@ impl Cleaner {
         let abandoned_before = catalog.time_before(STAGING_SECONDS * SECOND_MICROS);
         for folder in [communal::STAGING, PROBES] {
             let found = communal::list(store, folder).await?.into_iter();
-            objects.extend(found.filter(|object| object.last_modified.timestamp_micros() < abandoned_before));
+            objects.extend(
+                found.filter(|object| object.last_modified.timestamp_micros() < abandoned_before),
+            );
         }
-        communal::delete(store, objects.into_iter().map(|object| object.location).collect()).await?;
+        communal::delete(
+            store,
+            objects.into_iter().map(|object| object.location).collect(),
+        )
+        .await?;
         self.sweep.last = Some(Instant::now());
         Ok(())
     }
 
     async fn trim(&mut self, storage: &Storage, catalog: &Arc<Catalog>) -> Result<()> {
-        let interval = self.checkpoint_interval.max(catalog.record_count() as u64 / 8);
-        if self.trimmed.is_none_or(|trimmed| trimmed.is_outdated(catalog, interval)) {
+        let interval = self
+            .checkpoint_interval
+            .max(catalog.record_count() as u64 / 8);
+        if self
+            .trimmed
+            .is_none_or(|trimmed| trimmed.is_outdated(catalog, interval))
+        {
             self.trimmed = Some(storage.log.trim(catalog, interval).await?);
         }
         Ok(())
@@ -99,16 +126,26 @@ async fn drop_temporary_schemas(storage: &Storage, catalog: &Catalog) -> Result<
         .filter(|object| is_abandoned(&object.kind))
         .flat_map(|schema| objects.subtree(schema.id))
         .collect();
-    if ids.is_empty() { Ok(()) } else { storage.commit(Change::Drop(ids)).await.map(drop) }
+    if ids.is_empty() {
+        Ok(())
+    } else {
+        storage.commit(Change::Drop(ids)).await.map(drop)
+    }
 }
 
 async fn delete_dropped_files(storage: &Storage, catalog: &Catalog) -> Result<()> {
-    let (retention, delay) = (catalog.retention(), catalog.parameter(Parameter::DelayForDeletes) * SECOND_MICROS);
+    let (retention, delay) = (
+        catalog.retention(),
+        catalog.parameter(Parameter::DelayForDeletes) * SECOND_MICROS,
+    );
     let due = retention.dropped.values().filter(|dropped| {
-        dropped.version <= retention.horizon && dropped.time_micros + delay <= catalog.running_micros()
+        dropped.version <= retention.horizon
+            && dropped.time_micros + delay <= catalog.running_micros()
     });
-    let (ids, paths): (Vec<_>, Vec<_>) =
-        due.take(FILES_PER_STEP).map(|dropped| (dropped.file.id, dropped.file.path())).unzip();
+    let (ids, paths): (Vec<_>, Vec<_>) = due
+        .take(FILES_PER_STEP)
+        .map(|dropped| (dropped.file.id, dropped.file.path()))
+        .unzip();
     if !ids.is_empty() {
         communal::delete(&storage.log.store, paths).await?;
         storage.commit(Change::Forget(ids)).await?;

@@ -14,16 +14,25 @@ impl LeaseKeeper {
         // Files are deleted no sooner than leases move, so a short delay needs frequent renewals.
         let interval = {
             let catalog = storage.log.cached();
-            (catalog.parameter(Parameter::DelayForDeletes) / 2).min(catalog.lease_micros() / SECOND_MICROS / 6)
+            (catalog.parameter(Parameter::DelayForDeletes) / 2)
+                .min(catalog.lease_micros() / SECOND_MICROS / 6)
         };
         if self.0.is_due(interval) {
             let started = Instant::now();
             storage
-                .commit(Change::RenewLease { holder: storage.incarnation, oldest: storage.log.oldest_in_use() })
+                .commit(Change::RenewLease {
+                    holder: storage.incarnation,
+                    oldest: storage.log.oldest_in_use(),
+                })
                 .await?;
             self.0.last = Some(started);
         }
         let now = storage.log.log_clock.now().await?;
-        storage.log.cached().cluster().node(storage.node).map_or(Ok(()), |node| now.check_clock(&node.name))
+        storage
+            .log
+            .cached()
+            .cluster()
+            .node(storage.node)
+            .map_or(Ok(()), |node| now.check_clock(&node.name))
     }
 }

@@ -46,7 +46,11 @@ pub(super) struct Candidate<'a> {
 
 impl Candidate<'_> {
     fn purgeable_rows(&self, ahm: Epoch) -> u64 {
-        self.stored.delete_vectors.range(..=ahm).map(|(_, rows)| rows.0.len()).sum()
+        self.stored
+            .delete_vectors
+            .range(..=ahm)
+            .map(|(_, rows)| rows.0.len())
+            .sum()
     }
 
     fn kept_rows(&self, ahm: Epoch) -> u64 {
@@ -55,14 +59,22 @@ impl Candidate<'_> {
 
     fn tier(&self, ahm: Epoch) -> usize {
         let row_count = self.stored.container.row_count.max(1);
-        let weight = row_count.max(self.file_bytes / ROW_BYTES).max(self.decoded_bytes / DECODED_ROW_BYTES);
+        let weight = row_count
+            .max(self.file_bytes / ROW_BYTES)
+            .max(self.decoded_bytes / DECODED_ROW_BYTES);
         let kept_weight = weight * self.kept_rows(ahm) / row_count;
         TIERS.partition_point(|&bound| bound <= kept_weight)
     }
 
     fn is_worth_purging(&self, goal: Goal, ahm: Epoch) -> bool {
         let dropped = self.purgeable_rows(ahm);
-        let has_many_vectors = || self.stored.delete_vectors.range(..=ahm).nth(PURGED_VECTORS - 1).is_some();
+        let has_many_vectors = || {
+            self.stored
+                .delete_vectors
+                .range(..=ahm)
+                .nth(PURGED_VECTORS - 1)
+                .is_some()
+        };
         let drops_many = dropped * PURGED_ONE_IN >= self.stored.container.row_count;
         dropped > 0 && (goal != Goal::Routine || drops_many || has_many_vectors())
     }
@@ -78,15 +90,25 @@ pub(super) fn choose<'a>(
     files.sort_by_key(|file| file.held_bytes);
     let merge = match goal {
         Goal::Routine => {
-            let by_tier = files.iter().copied().into_group_map_by(|file| file.tier(ahm));
+            let by_tier = files
+                .iter()
+                .copied()
+                .into_group_map_by(|file| file.tier(ahm));
             let tiers = (0..TIERS.len()).filter_map(|tier| by_tier.get(&tier));
-            tiers.filter(|same| same.len() >= TIER_CONTAINERS).find_map(|same| as_many_as_fit(same, ahm, memory_bytes))
+            tiers
+                .filter(|same| same.len() >= TIER_CONTAINERS)
+                .find_map(|same| as_many_as_fit(same, ahm, memory_bytes))
         }
         Goal::FewestContainers => as_many_as_fit(&files, ahm, memory_bytes),
         Goal::FilesOnly => return None,
         Goal::Purge => None,
     };
-    merge.or_else(|| files.iter().find(|file| file.is_worth_purging(goal, ahm)).map(|file| vec![file.stored]))
+    merge.or_else(|| {
+        files
+            .iter()
+            .find(|file| file.is_worth_purging(goal, ahm))
+            .map(|file| vec![file.stored])
+    })
 }
 
 /// `None` if that is fewer than two.
@@ -96,19 +118,28 @@ fn as_many_as_fit<'a>(
     memory_bytes: u64,
 ) -> Option<Vec<&'a StoredContainer>> {
     // A file may be small and yet too full to take another, so it must not stand in the way of those after it.
-    let is_half_full =
-        |file: &Candidate| file.kept_rows(ahm) > MAX_ROWS / 2 || file.decoded_bytes > MAX_DECODED_BYTES / 2;
+    let is_half_full = |file: &Candidate| {
+        file.kept_rows(ahm) > MAX_ROWS / 2 || file.decoded_bytes > MAX_DECODED_BYTES / 2
+    };
     let mut chosen = Vec::new();
     let mut rows = 0;
     let mut file_bytes = 0;
     let mut decoded_bytes = 0;
     let mut held_bytes = 0;
-    for file in smallest_first.iter().sorted_by_key(|file| is_half_full(file)).take(MAX_FILES) {
+    for file in smallest_first
+        .iter()
+        .sorted_by_key(|file| is_half_full(file))
+        .take(MAX_FILES)
+    {
         rows += file.kept_rows(ahm);
         file_bytes += file.file_bytes;
         decoded_bytes += file.decoded_bytes;
         held_bytes += file.held_bytes;
-        if rows > MAX_ROWS || file_bytes > MAX_BYTES || decoded_bytes > MAX_DECODED_BYTES || held_bytes > memory_bytes {
+        if rows > MAX_ROWS
+            || file_bytes > MAX_BYTES
+            || decoded_bytes > MAX_DECODED_BYTES
+            || held_bytes > memory_bytes
+        {
             break;
         }
         chosen.push(file.stored);

@@ -26,6 +26,8 @@ struct Schedule {
 
 impl Schedule {
     fn is_due(&self, interval_seconds: i64) -> bool {
-        self.last.is_none_or(|last| last.elapsed() >= Duration::from_secs(interval_seconds.unsigned_abs()))
+        self.last.is_none_or(|last| {
+            last.elapsed() >= Duration::from_secs(interval_seconds.unsigned_abs())
+        })
     }
 }

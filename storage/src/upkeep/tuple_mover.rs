@@ -53,7 +53,13 @@ pub struct TupleMover {
 impl TupleMover {
     pub fn new(storage: Arc<Storage>) -> Self {
         let (turn, resting_until, operations, measured) = Default::default();
-        Self { storage, turn, resting_until, operations, measured }
+        Self {
+            storage,
+            turn,
+            resting_until,
+            operations,
+            measured,
+        }
     }
 
     /// The latest, oldest first.
@@ -64,7 +70,9 @@ impl TupleMover {
     /// Does the routine work that is due in these shards.
     pub async fn step(&self, is_mine: impl Fn(ShardId) -> bool) -> Result<()> {
         let mut outcome = Ok(());
-        self.resting_until.lock().retain(|_, until| *until > Instant::now());
+        self.resting_until
+            .lock()
+            .retain(|_, until| *until > Instant::now());
         for is_logged in [true, false] {
             let _turn = self.turn.lock().await;
             let catalog = self.storage.log.cached();
@@ -74,11 +82,15 @@ impl TupleMover {
                 .flat_map(|table| self.due(&catalog, table, is_logged, Goal::Routine, &is_mine))
                 .collect();
             for (place, inputs) in due {
-                if !is_logged && started.elapsed() > STEP_TIME || self.resting_until.lock().contains_key(&place) {
+                if !is_logged && started.elapsed() > STEP_TIME
+                    || self.resting_until.lock().contains_key(&place)
+                {
                     continue;
                 }
                 if let Err(error) = self.run(&catalog, place, &inputs).await {
-                    self.resting_until.lock().insert(place, Instant::now() + REST_TIME);
+                    self.resting_until
+                        .lock()
+                        .insert(place, Instant::now() + REST_TIME);
                     outcome = Err(error);
                 }
             }
@@ -91,19 +103,26 @@ impl TupleMover {
         const MAX_ROUNDS: usize = 100_000;
         for is_logged in [true, false] {
             let start = self.storage.log.latest().await?;
-            let Some(ahm) = start.table(table).map(|table| start.purge_limit(table)) else { break };
+            let Some(ahm) = start.table(table).map(|table| start.purge_limit(table)) else {
+                break;
+            };
             let before = start.history().current_epoch();
             drop(start);
             for _ in 0..MAX_ROUNDS {
                 let _turn = self.turn.lock().await;
                 let catalog = self.storage.log.latest().await?;
-                let Some(table) = catalog.table(table) else { break };
-                let mut due = self.due(&catalog, table, is_logged, goal, &|shard| shards.contains(&shard));
+                let Some(table) = catalog.table(table) else {
+                    break;
+                };
+                let mut due = self.due(&catalog, table, is_logged, goal, &|shard| {
+                    shards.contains(&shard)
+                });
                 due.retain(|(_, inputs)| {
                     let old = inputs.iter().filter(|stored| stored.epochs.0 < before);
                     old.clone().count() > usize::from(!is_logged)
                         || old.into_iter().any(|stored| {
-                            stored.deleted_by(ahm).is_some() || catalog.cluster().straddles(stored.container.shard)
+                            stored.deleted_by(ahm).is_some()
+                                || catalog.cluster().straddles(stored.container.shard)
                         })
                 });
                 if due.is_empty() {
@@ -129,7 +148,10 @@ impl TupleMover {
         let mut by_slice: BTreeMap<Slice, Vec<&StoredContainer>> = BTreeMap::new();
         let cluster = catalog.cluster();
         let add = |stored: &'a StoredContainer| {
-            let slice = Slice { shard: cluster.home_of(stored.container.shard), ..stored.container.slice() };
+            let slice = Slice {
+                shard: cluster.home_of(stored.container.shard),
+                ..stored.container.slice()
+            };
             by_slice.entry(slice).or_default().push(stored)
         };
         if is_logged {
@@ -138,39 +160,73 @@ impl TupleMover {
             table.files().for_each(add)
         }
 
-        let (history, ahm, now) = (catalog.history(), catalog.purge_limit(table), (self.storage.log.clock)());
+        let (history, ahm, now) = (
+            catalog.history(),
+            catalog.purge_limit(table),
+            (self.storage.log.clock)(),
+        );
         let has_waited = |stored: &&StoredContainer| {
-            history.close_time(stored.epochs.0).is_none_or(|closed| (now - closed).abs() >= LOGGED_MICROS)
+            history
+                .close_time(stored.epochs.0)
+                .is_none_or(|closed| (now - closed).abs() >= LOGGED_MICROS)
         };
         let memory_bytes = self.storage.containers.budget.merge_bytes();
         let inputs = |mut containers: Vec<&'a StoredContainer>| {
             if !is_logged {
-                let straddling = containers.iter().find(|stored| cluster.straddles(stored.container.shard));
+                let straddling = containers
+                    .iter()
+                    .find(|stored| cluster.straddles(stored.container.shard));
                 if let Some(&stored) = straddling {
                     return Some(vec![stored]);
                 }
-                let files = containers.into_iter().filter_map(|stored| self.candidate(table, stored)).collect();
+                let files = containers
+                    .into_iter()
+                    .filter_map(|stored| self.candidate(table, stored))
+                    .collect();
                 return choose(files, goal, ahm, memory_bytes);
             }
             containers.sort_by_key(|stored| stored.epochs.0);
             containers.truncate(MAX_MOVED_CONTAINERS);
-            (goal != Goal::Routine || containers.len() >= LOGGED_CONTAINERS || containers.iter().any(has_waited))
-                .then(|| first_that_fit(table, containers, memory_bytes))
+            (goal != Goal::Routine
+                || containers.len() >= LOGGED_CONTAINERS
+                || containers.iter().any(has_waited))
+            .then(|| first_that_fit(table, containers, memory_bytes))
         };
-        let mine = by_slice.into_iter().filter(|(slice, _)| is_mine(slice.shard));
-        mine.filter_map(|(slice, containers)| Some(((table.id, slice.shard, is_logged), inputs(containers)?))).collect()
+        let mine = by_slice
+            .into_iter()
+            .filter(|(slice, _)| is_mine(slice.shard));
+        mine.filter_map(|(slice, containers)| {
+            Some(((table.id, slice.shard, is_logged), inputs(containers)?))
+        })
+        .collect()
     }
 
     fn candidate<'a>(&self, table: &Table, stored: &'a StoredContainer) -> Option<Candidate<'a>> {
         let file = stored.container.file()?;
         // One that has not been measured passes for as small as its file, until a merge would take it.
-        let size = self.decoded_size(stored).unwrap_or(DecodedSize { bytes: file.size_bytes, widest_row_bytes: 0 });
-        let held_bytes = input_bytes(&table.definition, file, size, &self.storage.containers.budget);
-        Some(Candidate { stored, file_bytes: file.size_bytes, decoded_bytes: size.bytes, held_bytes })
+        let size = self.decoded_size(stored).unwrap_or(DecodedSize {
+            bytes: file.size_bytes,
+            widest_row_bytes: 0,
+        });
+        let held_bytes = input_bytes(
+            &table.definition,
+            file,
+            size,
+            &self.storage.containers.budget,
+        );
+        Some(Candidate {
+            stored,
+            file_bytes: file.size_bytes,
+            decoded_bytes: size.bytes,
+            held_bytes,
+        })
     }
 
     fn decoded_size(&self, stored: &StoredContainer) -> Option<DecodedSize> {
-        stored.container.decoded_size().or_else(|| self.measured.lock().get(&stored.container.id).copied())
+        stored
+            .container
+            .decoded_size()
+            .or_else(|| self.measured.lock().get(&stored.container.id).copied())
     }
 
     /// Learns the sizes that are unknown. False if there were none.
@@ -209,11 +265,22 @@ impl TupleMover {
             shard,
             input_count: inputs.len(),
         });
-        let mut record = Record { operations: &self.operations, status: "Abort" };
+        let mut record = Record {
+            operations: &self.operations,
+            status: "Abort",
+        };
         let ahm = catalog.purge_limit(table);
         let outputs = merge(storage, &table.definition, inputs, ahm, catalog).await?;
         let inputs = inputs.iter().map(|stored| stored.container.id).collect();
-        match storage.commit(Change::Merge(Merge { table: table.id, inputs, ahm, outputs })).await {
+        match storage
+            .commit(Change::Merge(Merge {
+                table: table.id,
+                inputs,
+                ahm,
+                outputs,
+            }))
+            .await
+        {
             Ok(_) => record.status = "Complete",
             Err(Error::Conflict(_) | Error::Dropped) => {}
             Err(error) => return Err(error),
@@ -223,9 +290,17 @@ impl TupleMover {
 }
 
 /// A moveout sorts its rows in memory. It takes at least one container.
-fn first_that_fit<'a>(table: &Table, logged: Vec<&'a StoredContainer>, memory_bytes: u64) -> Vec<&'a StoredContainer> {
+fn first_that_fit<'a>(
+    table: &Table,
+    logged: Vec<&'a StoredContainer>,
+    memory_bytes: u64,
+) -> Vec<&'a StoredContainer> {
     // A row that is older than a column is given that column's value.
-    let missing = table.definition.columns.iter().filter_map(|column| column.missing.as_ref());
+    let missing = table
+        .definition
+        .columns
+        .iter()
+        .filter_map(|column| column.missing.as_ref());
     let added_row_bytes: u64 = missing.map(|value| DecodedSize::of(&value.0).bytes).sum();
     let mut chosen = Vec::new();
     let mut bytes = 0;
@@ -249,7 +324,10 @@ struct Record<'a> {
 impl Drop for Record<'_> {
     fn drop(&mut self) {
         let mut operations = self.operations.lock();
-        operations.back_mut().into_iter().for_each(|last| last.status = self.status.into());
+        operations
+            .back_mut()
+            .into_iter()
+            .for_each(|last| last.status = self.status.into());
         if operations.len() > REMEMBERED_OPERATIONS {
             operations.pop_front();
         }

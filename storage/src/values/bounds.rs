@@ -4,11 +4,13 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, PrimitiveArray, StringViewArray,
+    Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, PrimitiveArray,
+    StringViewArray,
 };
 use arrow::compute::{cast, max, max_boolean, max_string_view, min, min_boolean, min_string_view};
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Int16Type, Int32Type, Int64Type,
+    TimestampMicrosecondType,
 };
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +31,11 @@ pub enum Key {
 impl Key {
     /// Orders floats as PostgreSQL does: the zeros are equal, and NaN is greatest.
     fn of_float(value: f64) -> Self {
-        let magnitude = i128::from(if value.is_nan() { u64::MAX } else { value.abs().to_bits() });
+        let magnitude = i128::from(if value.is_nan() {
+            u64::MAX
+        } else {
+            value.abs().to_bits()
+        });
         Self::Number(if value < 0.0 { -magnitude } else { magnitude })
     }
 
@@ -42,7 +48,11 @@ impl Key {
             }
             (&Self::Number(number), DataType::Float32 | DataType::Float64) => {
                 let magnitude = f64::from_bits(number.unsigned_abs() as u64);
-                Arc::new(Float64Array::from(vec![if number < 0 { -magnitude } else { magnitude }]))
+                Arc::new(Float64Array::from(vec![if number < 0 {
+                    -magnitude
+                } else {
+                    magnitude
+                }]))
             }
             (&Self::Number(number), _) => Arc::new(Int64Array::from(vec![number as i64])),
         };
@@ -52,8 +62,12 @@ impl Key {
     /// The key of one row. `None` for NULL, and for types that have no bounds.
     pub fn of(array: &dyn Array, row: usize) -> Option<Self> {
         match array.as_string_view_opt() {
-            Some(text) => text.is_valid(row).then(|| Self::Text(text.value(row).to_owned())),
-            None => Bounds::of(&array.slice(row, 1)).range.map(|(least, _)| least),
+            Some(text) => text
+                .is_valid(row)
+                .then(|| Self::Text(text.value(row).to_owned())),
+            None => Bounds::of(&array.slice(row, 1))
+                .range
+                .map(|(least, _)| least),
         }
     }
 }
@@ -73,37 +87,72 @@ impl Bounds {
             DataType::Int32 => number_range(array.as_primitive::<Int32Type>()),
             DataType::Int64 => number_range(array.as_primitive::<Int64Type>()),
             DataType::Date32 => number_range(array.as_primitive::<Date32Type>()),
-            DataType::Timestamp(..) => number_range(array.as_primitive::<TimestampMicrosecondType>()),
-            DataType::Decimal128(..) => number_range(array.as_primitive::<Decimal128Type>()),
-            DataType::Float32 => {
-                key_range(array.as_primitive::<arrow::datatypes::Float32Type>().iter().flatten().map(f64::from))
+            DataType::Timestamp(..) => {
+                number_range(array.as_primitive::<TimestampMicrosecondType>())
             }
-            DataType::Float64 => key_range(array.as_primitive::<arrow::datatypes::Float64Type>().iter().flatten()),
+            DataType::Decimal128(..) => number_range(array.as_primitive::<Decimal128Type>()),
+            DataType::Float32 => key_range(
+                array
+                    .as_primitive::<arrow::datatypes::Float32Type>()
+                    .iter()
+                    .flatten()
+                    .map(f64::from),
+            ),
+            DataType::Float64 => key_range(
+                array
+                    .as_primitive::<arrow::datatypes::Float64Type>()
+                    .iter()
+                    .flatten(),
+            ),
             DataType::Boolean => {
                 let key = |truth: bool| Key::Number(truth.into());
-                min_boolean(array.as_boolean()).map(key).zip(max_boolean(array.as_boolean()).map(key))
+                min_boolean(array.as_boolean())
+                    .map(key)
+                    .zip(max_boolean(array.as_boolean()).map(key))
             }
             DataType::Utf8View => {
                 let text = array.as_string_view();
-                min_string_view(text).zip(max_string_view(text)).and_then(text_range)
+                min_string_view(text)
+                    .zip(max_string_view(text))
+                    .and_then(text_range)
             }
             _ => None,
         };
-        Self { range, null_count: array.null_count() as u64 }
+        Self {
+            range,
+            null_count: array.null_count() as u64,
+        }
     }
 
     /// The bounds of several runs of rows together. Each comes with its count of rows.
     pub(crate) fn around<'a>(runs: impl Iterator<Item = (u64, &'a Self)> + Clone) -> Self {
-        let with_values = runs.clone().filter(|(row_count, bounds)| bounds.null_count < *row_count);
-        let ranges: Option<Vec<_>> = with_values.map(|(_, bounds)| bounds.range.as_ref()).collect();
-        let ends = ranges.into_iter().flatten().flat_map(|(least, greatest)| [least, greatest]);
-        let range = itertools::Itertools::minmax(ends).into_option().map(|(least, most)| (least.clone(), most.clone()));
-        Self { range, null_count: runs.map(|(_, bounds)| bounds.null_count).sum() }
+        let with_values = runs
+            .clone()
+            .filter(|(row_count, bounds)| bounds.null_count < *row_count);
+        let ranges: Option<Vec<_>> = with_values
+            .map(|(_, bounds)| bounds.range.as_ref())
+            .collect();
+        let ends = ranges
+            .into_iter()
+            .flatten()
+            .flat_map(|(least, greatest)| [least, greatest]);
+        let range = itertools::Itertools::minmax(ends)
+            .into_option()
+            .map(|(least, most)| (least.clone(), most.clone()));
+        Self {
+            range,
+            null_count: runs.map(|(_, bounds)| bounds.null_count).sum(),
+        }
     }
 }
 
-fn number_range<T: ArrowPrimitiveType<Native: Into<i128>>>(array: &PrimitiveArray<T>) -> Option<(Key, Key)> {
-    Some((Key::Number(min(array)?.into()), Key::Number(max(array)?.into())))
+fn number_range<T: ArrowPrimitiveType<Native: Into<i128>>>(
+    array: &PrimitiveArray<T>,
+) -> Option<(Key, Key)> {
+    Some((
+        Key::Number(min(array)?.into()),
+        Key::Number(max(array)?.into()),
+    ))
 }
 
 fn key_range(values: impl Iterator<Item = f64>) -> Option<(Key, Key)> {
@@ -126,24 +175,38 @@ fn text_range((least, greatest): (&str, &str)) -> Option<(Key, Key)> {
 pub enum Condition {
     All(Vec<Condition>),
     Any(Vec<Condition>),
-    Within { column: ColumnId, low: Bound<Key>, high: Bound<Key> },
+    Within {
+        column: ColumnId,
+        low: Bound<Key>,
+        high: Bound<Key>,
+    },
     IsNull(ColumnId),
 }
 
 impl Condition {
     /// False only if none of `row_count` rows with these bounds can satisfy the condition.
-    pub fn may_hold<'a>(&self, row_count: u64, bounds: &impl Fn(ColumnId) -> Option<&'a Bounds>) -> bool {
+    pub fn may_hold<'a>(
+        &self,
+        row_count: u64,
+        bounds: &impl Fn(ColumnId) -> Option<&'a Bounds>,
+    ) -> bool {
         match self {
             Self::All(parts) => parts.iter().all(|part| part.may_hold(row_count, bounds)),
             Self::Any(parts) => parts.iter().any(|part| part.may_hold(row_count, bounds)),
             Self::IsNull(column) => bounds(*column).is_none_or(|bounds| bounds.null_count > 0),
             Self::Within { column, low, high } => match bounds(*column) {
-                Some(Bounds { range: Some((least, greatest)), .. }) => {
+                Some(Bounds {
+                    range: Some((least, greatest)),
+                    ..
+                }) => {
                     use std::ops::RangeBounds;
                     (low.as_ref(), Bound::Unbounded).contains(greatest)
                         && (Bound::Unbounded, high.as_ref()).contains(least)
                 }
-                Some(Bounds { range: None, null_count }) => *null_count < row_count,
+                Some(Bounds {
+                    range: None,
+                    null_count,
+                }) => *null_count < row_count,
                 None => true,
             },
         }
@@ -159,7 +222,12 @@ mod tests {
     fn may_equal(array: &dyn Array, key: Key) -> bool {
         let (low, high) = (Bound::Included(key.clone()), Bound::Included(key));
         let bounds = Bounds::of(array);
-        Condition::Within { column: ColumnId(1), low, high }.may_hold(array.len() as u64, &|_| Some(&bounds))
+        Condition::Within {
+            column: ColumnId(1),
+            low,
+            high,
+        }
+        .may_hold(array.len() as u64, &|_| Some(&bounds))
     }
 
     #[test]

@@ -36,13 +36,18 @@ impl Blob {
 impl Rows {
     fn encode(&self) -> Result<Vec<u8>> {
         let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)?;
-        let mut writer = StreamWriter::try_new_with_options(Vec::new(), self.0.schema_ref(), options)?;
+        let mut writer =
+            StreamWriter::try_new_with_options(Vec::new(), self.0.schema_ref(), options)?;
         writer.write(&self.0)?;
         Ok(writer.into_inner()?)
     }
 
     fn decode(bytes: &[u8]) -> Result<Self> {
-        Ok(Self(StreamReader::try_new(bytes, None)?.next().ok_or_else(|| Error::Codec("it has no rows".into()))??))
+        Ok(Self(
+            StreamReader::try_new(bytes, None)?
+                .next()
+                .ok_or_else(|| Error::Codec("it has no rows".into()))??,
+        ))
     }
 }
 

@@ -10,4 +10,6 @@ pub use bounds::{Bounds, Condition, Key};
 pub use encoded::{Blob, RowSet, Rows};
 pub use fingerprint::fingerprints;
 pub use sketch::DistinctSketch;
-pub use types::{DAY_MICROS, Element, Interval, IntervalFields, Numeric, Opaque, Places, Registry, SqlType};
+pub use types::{
+    DAY_MICROS, Element, Interval, IntervalFields, Numeric, Opaque, Places, Registry, SqlType,
+};

@@ -18,7 +18,11 @@ impl DistinctSketch {
         // With few values every hash is low enough to be kept, and looking each one up would be slow.
         let (mut sketch, mut recent) = (Self::default(), [None; 4 * KEPT_HASHES]);
         let is_new = |&hash: &u32| recent[hash as usize % recent.len()].replace(hash) != Some(hash);
-        sketch.extend(hash_rows(std::slice::from_ref(array))?.into_iter().filter(is_new));
+        sketch.extend(
+            hash_rows(std::slice::from_ref(array))?
+                .into_iter()
+                .filter(is_new),
+        );
         Ok(sketch)
     }
 
@@ -28,7 +32,12 @@ impl DistinctSketch {
 
     /// Whether merging the other would change nothing.
     pub(crate) fn covers(&self, other: &Self) -> bool {
-        let ceiling = self.0.last().filter(|_| self.0.len() == KEPT_HASHES).copied().unwrap_or(u32::MAX);
+        let ceiling = self
+            .0
+            .last()
+            .filter(|_| self.0.len() == KEPT_HASHES)
+            .copied()
+            .unwrap_or(u32::MAX);
         other.0.range(..=ceiling).all(|hash| self.0.contains(hash))
     }
 
@@ -67,7 +76,11 @@ mod tests {
     fn merged_sketches_count_shared_values_once() {
         let mut merged = sketch(0..60_000);
         merged.merge(&sketch(40_000..100_000));
-        assert!((merged.estimate() / 100_000.0 - 1.0).abs() < 0.2, "{}", merged.estimate());
+        assert!(
+            (merged.estimate() / 100_000.0 - 1.0).abs() < 0.2,
+            "{}",
+            merged.estimate()
+        );
         assert_eq!(sketch(0..25).estimate(), 25.0);
     }
 }

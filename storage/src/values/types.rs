@@ -90,7 +90,10 @@ impl From<SqlType> for Element {
     fn from(sql_type: SqlType) -> Self {
         static KNOWN: LazyLock<Mutex<HashSet<&'static SqlType>>> = LazyLock::new(Mutex::default);
         let mut known = KNOWN.lock();
-        let kept = known.get(&sql_type).copied().unwrap_or_else(|| Box::leak(Box::new(sql_type)));
+        let kept = known
+            .get(&sql_type)
+            .copied()
+            .unwrap_or_else(|| Box::leak(Box::new(sql_type)));
         known.insert(kept);
         Self(kept)
     }
@@ -124,7 +127,11 @@ pub enum Places {
 impl Numeric {
     pub const MAX_DIGITS: u8 = 38;
     /// `numeric` with no modifier.
-    pub const BARE: Self = Self { precision: Self::MAX_DIGITS, scale: 18, places: Places::AtLeast(0) };
+    pub const BARE: Self = Self {
+        precision: Self::MAX_DIGITS,
+        scale: 18,
+        places: Places::AtLeast(0),
+    };
 
     pub fn whole_digits(self) -> u8 {
         self.precision - self.scale
@@ -152,13 +159,18 @@ pub struct Interval {
 impl Interval {
     /// The length by which intervals compare, with a month of 30 days.
     pub fn span_micros(self) -> i128 {
-        (i128::from(self.months) * 30 + i128::from(self.days)) * i128::from(DAY_MICROS) + i128::from(self.micros)
+        (i128::from(self.months) * 30 + i128::from(self.days)) * i128::from(DAY_MICROS)
+            + i128::from(self.micros)
     }
 }
 
 impl From<IntervalMonthDayNano> for Interval {
     fn from(value: IntervalMonthDayNano) -> Self {
-        Self { months: value.months, days: value.days, micros: value.nanoseconds }
+        Self {
+            months: value.months,
+            days: value.days,
+            micros: value.nanoseconds,
+        }
     }
 }
 
@@ -177,13 +189,21 @@ impl SqlType {
             Self::BigInt | Self::Time(_) | Self::Oid => DataType::Int64,
             Self::Real => DataType::Float32,
             Self::Double => DataType::Float64,
-            Self::Numeric(numeric) => DataType::Decimal128(numeric.precision, numeric.scale.cast_signed()),
-            Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name | Self::Letter => DataType::Utf8View,
-            Self::Json | Self::Jsonb | Self::Reg(_) | Self::Array(_) | Self::Record(_) => DataType::Utf8View,
+            Self::Numeric(numeric) => {
+                DataType::Decimal128(numeric.precision, numeric.scale.cast_signed())
+            }
+            Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name | Self::Letter => {
+                DataType::Utf8View
+            }
+            Self::Json | Self::Jsonb | Self::Reg(_) | Self::Array(_) | Self::Record(_) => {
+                DataType::Utf8View
+            }
             Self::Vector(_) | Self::Opaque(_) => DataType::Utf8View,
             Self::Bytes | Self::Uuid => DataType::BinaryView,
             Self::Date => DataType::Date32,
-            Self::Timestamp(_) | Self::TimestampTz(_) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Self::Timestamp(_) | Self::TimestampTz(_) => {
+                DataType::Timestamp(TimeUnit::Microsecond, None)
+            }
             Self::Interval(_) => DataType::Interval(IntervalUnit::MonthDayNano),
         }
     }
@@ -234,7 +254,11 @@ impl SqlType {
     }
 
     pub fn element(self) -> Option<Self> {
-        if let Self::Array(element) | Self::Vector(element) = self { Some(*element.0) } else { None }
+        if let Self::Array(element) | Self::Vector(element) = self {
+            Some(*element.0)
+        } else {
+            None
+        }
     }
 
     pub fn is_integer(self) -> bool {
@@ -250,7 +274,10 @@ impl SqlType {
     }
 
     pub fn is_text(self) -> bool {
-        matches!(self, Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name | Self::Letter)
+        matches!(
+            self,
+            Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name | Self::Letter
+        )
     }
 }
 
@@ -260,13 +287,23 @@ impl fmt::Display for SqlType {
         let name = self.name();
         match *self {
             Self::Varchar(Some(length)) | Self::Char(Some(length)) => write!(f, "{name}({length})"),
-            Self::Numeric(Numeric { precision, scale, places: Places::Declared }) => {
+            Self::Numeric(Numeric {
+                precision,
+                scale,
+                places: Places::Declared,
+            }) => {
                 write!(f, "{name}({precision},{scale})")
             }
-            Self::Timestamp(Some(places)) | Self::TimestampTz(Some(places)) | Self::Time(Some(places)) => {
+            Self::Timestamp(Some(places))
+            | Self::TimestampTz(Some(places))
+            | Self::Time(Some(places)) => {
                 f.write_str(&name.replacen(' ', &format!("({places}) "), 1))
             }
-            Self::Interval(Some(IntervalFields { first, last, places })) => {
+            Self::Interval(Some(IntervalFields {
+                first,
+                last,
+                places,
+            })) => {
                 match [first, last].map(|field| FIELDS[usize::from(field)]) {
                     ["year", "second"] => f.write_str(&name),
                     [first, last] if first == last => write!(f, "{name} {first}"),

@@ -35,7 +35,10 @@ pub(crate) async fn keep_backing_up(world: &Arc<World>) {
             outcome = back_up(Arc::new(source.clone()), Arc::new(target.clone()), clock, drop) => Some(outcome),
             () = crash => None,
         };
-        if outcome.and_then(|outcome| world.expect_only_faults(outcome)).is_some() {
+        if outcome
+            .and_then(|outcome| world.expect_only_faults(outcome))
+            .is_some()
+        {
             promised = Some(acknowledged);
             world.model.lock().count("backups");
         }
@@ -46,7 +49,17 @@ pub(crate) async fn keep_backing_up(world: &Arc<World>) {
 }
 
 async fn read_backup(world: &World, store: Communal, promised: Epoch) {
-    let log = CommitLog::open(store.clone(), Arc::new(|| 0)).await.unwrap();
+    let log = CommitLog::open(store.clone(), Arc::new(|| 0))
+        .await
+        .unwrap();
     let storage = Storage::new(&Node::default(), log, world.containers(store));
-    client::read(world, &storage, &storage.log.cached(), Epoch::LAST, promised).await.unwrap();
+    client::read(
+        world,
+        &storage,
+        &storage.log.cached(),
+        Epoch::LAST,
+        promised,
+    )
+    .await
+    .unwrap();
 }

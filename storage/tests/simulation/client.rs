@@ -26,7 +26,9 @@ pub(crate) async fn run(host: &Host) {
             1..4 => design::alter(host).await,
             4..6 => truncate(host).await,
             6 => design::refresh(host).await,
-            7..12 if design::needs_refresh(&host.storage.log.cached()) => design::refresh(host).await,
+            7..12 if design::needs_refresh(&host.storage.log.cached()) => {
+                design::refresh(host).await
+            }
             7..35 => read_slowly(world, &host.storage).await,
             _ => write(host).await,
         };
@@ -46,7 +48,10 @@ async fn reshard(host: &Host) -> Result<()> {
 }
 
 fn account(row: &Row) -> Account {
-    Account { key: row.key, version: row.value }
+    Account {
+        key: row.key,
+        version: row.value,
+    }
 }
 
 /// `acknowledged` is the last epoch that had been when the catalog was asked for.
@@ -57,13 +62,25 @@ pub(crate) async fn read(
     epoch: Epoch,
     acknowledged: Epoch,
 ) -> Result<()> {
-    assert!(catalog.history().last_closed() >= acknowledged, "a snapshot lacks an acknowledged commit");
+    assert!(
+        catalog.history().last_closed() >= acknowledged,
+        "a snapshot lacks an acknowledged commit"
+    );
     let table = catalog.table(ACCOUNTS).unwrap();
     let accounts = rows::scan(storage, table, epoch).await?;
     for (_, projection) in catalog.readable(table, epoch) {
-        let sorted = |rows: &[Row]| rows.iter().map(|row| (account(row), row.id)).sorted().collect_vec();
+        let sorted = |rows: &[Row]| {
+            rows.iter()
+                .map(|row| (account(row), row.id))
+                .sorted()
+                .collect_vec()
+        };
         let copies = rows::scan(storage, projection, epoch).await?;
-        assert_eq!(sorted(&copies), sorted(&accounts), "the projection and its table, in epoch {epoch}");
+        assert_eq!(
+            sorted(&copies),
+            sorted(&accounts),
+            "the projection and its table, in epoch {epoch}"
+        );
         world.model.lock().count("readings of a projection");
     }
     let ledger = rows::scan(storage, catalog.table(LEDGER).unwrap(), epoch).await?;
@@ -77,17 +94,34 @@ pub(crate) async fn read(
 
 pub(crate) async fn read_everything(world: &World, storage: &Storage) -> Result<()> {
     let acknowledged = world.model.lock().last_acknowledged();
-    read(world, storage, &*storage.log.latest().await?, Epoch::LAST, acknowledged).await
+    read(
+        world,
+        storage,
+        &*storage.log.latest().await?,
+        Epoch::LAST,
+        acknowledged,
+    )
+    .await
 }
 
 /// Holds a snapshot while others move on, and reads it or its past.
 async fn read_slowly(world: &World, storage: &Storage) -> Result<()> {
     let acknowledged = world.model.lock().last_acknowledged();
     let catalog = storage.log.latest().await?;
-    world.pause(if world.chance(0.2) { 40_000 } else { 100 }).await;
-    let oldest = catalog.history().ahm().max(catalog.table(ACCOUNTS).unwrap().truncated_in()).0;
+    world
+        .pause(if world.chance(0.2) { 40_000 } else { 100 })
+        .await;
+    let oldest = catalog
+        .history()
+        .ahm()
+        .max(catalog.table(ACCOUNTS).unwrap().truncated_in())
+        .0;
     let current = catalog.history().current_epoch().0;
-    let epoch = if world.chance(0.5) { Epoch(oldest + world.below(current - oldest)) } else { Epoch::LAST };
+    let epoch = if world.chance(0.5) {
+        Epoch(oldest + world.below(current - oldest))
+    } else {
+        Epoch::LAST
+    };
     read(world, storage, &catalog, epoch, acknowledged).await
 }
 
@@ -102,14 +136,22 @@ impl<'a> Attempt<'a> {
     pub(crate) async fn begin(host: &'a Host) -> Result<Self> {
         let transaction = Transaction::new(host.storage.clone(), host.storage.log.latest().await?);
         let number = host.world.model.lock().begin();
-        let mut attempt = Self { host, number, transaction };
+        let mut attempt = Self {
+            host,
+            number,
+            transaction,
+        };
         attempt.add(LEDGER, number as i64, 0).await?;
         Ok(attempt)
     }
 
     async fn add(&mut self, table: ObjectId, key: i64, value: i64) -> Result<()> {
         let Host { world, storage, .. } = self.host;
-        let row = Row { key, value, ..Row::default() };
+        let row = Row {
+            key,
+            value,
+            ..Row::default()
+        };
         let loaded = rows::write(world, storage, &self.transaction, table, &[row]).await?;
         let definition = &self.transaction.view().table(table).unwrap().definition;
         let keys = Vec::from_iter(definition.unique_keys().map(|(_, key)| key.clone()));
@@ -127,10 +169,16 @@ impl<'a> Attempt<'a> {
         let accounts = rows::scan_newest(storage, self.transaction.view(), ACCOUNTS).await?;
         let old = accounts.into_iter().find(|row| row.key == key);
         if let Some(old) = old {
-            self.transaction.stage(Change::Delete { table: ACCOUNTS, rows: rows::by_container(&[old]) })?;
+            self.transaction.stage(Change::Delete {
+                table: ACCOUNTS,
+                rows: rows::by_container(&[old]),
+            })?;
         }
         let adds = old.is_none() || world.chance(0.6);
-        let new = adds.then(|| Account { key, version: world.model.lock().new_version() });
+        let new = adds.then(|| Account {
+            key,
+            version: world.model.lock().new_version(),
+        });
         if let Some(new) = new {
             self.add(ACCOUNTS, key, new.version).await?;
         }
@@ -149,7 +197,9 @@ impl<'a> Attempt<'a> {
             }
             world.model.lock().count("changes derived again");
             self.transaction.roll_back_to(underived.clone())?;
-            self.transaction.advance(storage.log.latest().await?).await?;
+            self.transaction
+                .advance(storage.log.latest().await?)
+                .await?;
         }
     }
 
@@ -172,9 +222,16 @@ impl<'a> Attempt<'a> {
         let epoch = after.history().last_closed();
         // A stall blurs a node's reading of the store's clock.
         if !world.may_stall {
-            assert!(!self.host.clock.has_always_been_far_off(), "a clock that is far off has committed");
-            let true_micros = sent_micros - DATING_ERROR_MICROS..world.true_micros() + DATING_ERROR_MICROS;
-            assert!(true_micros.contains(&after.history().close_time(epoch).unwrap()), "epoch {epoch} is misdated");
+            assert!(
+                !self.host.clock.has_always_been_far_off(),
+                "a clock that is far off has committed"
+            );
+            let true_micros =
+                sent_micros - DATING_ERROR_MICROS..world.true_micros() + DATING_ERROR_MICROS;
+            assert!(
+                true_micros.contains(&after.history().close_time(epoch).unwrap()),
+                "epoch {epoch} is misdated"
+            );
         }
         Ok(epoch)
     }
@@ -197,9 +254,14 @@ async fn write(host: &Host) -> Result<()> {
         } else {
             attempt.record(removed, added);
         }
-        world.pause(if world.chance(0.05) { 30_000 } else { 500 }).await;
+        world
+            .pause(if world.chance(0.05) { 30_000 } else { 500 })
+            .await;
         if !is_serializable && world.chance(0.5) {
-            attempt.transaction.advance(storage.log.latest().await?).await?;
+            attempt
+                .transaction
+                .advance(storage.log.latest().await?)
+                .await?;
         }
     }
     attempt.commit().await.map(drop)

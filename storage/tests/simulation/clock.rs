@@ -18,7 +18,10 @@ pub(crate) struct SkewedClock {
 
 impl SkewedClock {
     pub(crate) fn new(world: Arc<World>) -> Arc<Self> {
-        let clock = Self { world, skews: Mutex::default() };
+        let clock = Self {
+            world,
+            skews: Mutex::default(),
+        };
         clock.set();
         Arc::new(clock)
     }
@@ -26,7 +29,11 @@ impl SkewedClock {
     pub(crate) fn set(&self) {
         let world = &self.world;
         let is_wrong = world.chance(world.faults().wrong_clock);
-        let skew = if is_wrong { SKEWS_SECONDS[world.below(SKEWS_SECONDS.len() as u64) as usize] } else { 0 };
+        let skew = if is_wrong {
+            SKEWS_SECONDS[world.below(SKEWS_SECONDS.len() as u64) as usize]
+        } else {
+            0
+        };
         self.skews.lock().push(skew);
     }
 
@@ -36,7 +43,10 @@ impl SkewedClock {
     }
 
     pub(crate) fn has_been_far_off(&self) -> bool {
-        self.skews.lock().iter().any(|skew| skew.abs() > FAR_OFF_SECONDS)
+        self.skews
+            .lock()
+            .iter()
+            .any(|skew| skew.abs() > FAR_OFF_SECONDS)
     }
 
     pub(crate) fn has_always_been_far_off(&self) -> bool {

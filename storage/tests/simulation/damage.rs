@@ -11,8 +11,16 @@ pub(crate) async fn spoil_checkpoints(world: &World) {
     loop {
         world.pause(40_000).await;
         let newest = world.names_in("checkpoint").await.into_iter().max();
-        if let Some(name) = newest.clone().filter(|_| world.may_damage && newest > last_spoilt) {
-            world.communal.objects.put(&Path::from(format!("checkpoint/{name}")), "garbage".into()).await.unwrap();
+        if let Some(name) = newest
+            .clone()
+            .filter(|_| world.may_damage && newest > last_spoilt)
+        {
+            world
+                .communal
+                .objects
+                .put(&Path::from(format!("checkpoint/{name}")), "garbage".into())
+                .await
+                .unwrap();
             world.model.lock().count("damaged checkpoints");
             last_spoilt = newest;
         }

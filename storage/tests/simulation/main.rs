@@ -34,33 +34,52 @@ const EVENTS: [&str; 13] = [
 ];
 
 fn simulate(seed: u64) -> model::Summary {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap();
     let run = std::panic::AssertUnwindSafe(|| runtime.block_on(world::run(seed)));
-    std::panic::catch_unwind(run)
-        .unwrap_or_else(|_| panic!("seed {seed} failed: replay it with COVEY_SEEDS={seed}..{}", seed + 1))
+    std::panic::catch_unwind(run).unwrap_or_else(|_| {
+        panic!(
+            "seed {seed} failed: replay it with COVEY_SEEDS={seed}..{}",
+            seed + 1
+        )
+    })
 }
 
 #[test]
 fn no_fault_loses_or_repeats_a_commit() {
-    let seeds: Box<dyn Iterator<Item = u64>> = match (std::env::var("COVEY_SEEDS"), std::env::var("COVEY_SECONDS")) {
-        (Ok(seeds), _) => {
-            Box::new(seeds.split_once("..").map(|(first, end)| first.parse().unwrap()..end.parse().unwrap()).unwrap())
-        }
-        (_, Ok(seconds)) => {
-            let end = Instant::now() + Duration::from_secs(seconds.parse().unwrap());
-            Box::new((u64::from(rand::random::<u32>())..).take_while(move |_| Instant::now() < end))
-        }
-        _ => Box::new(QUICK_SEEDS),
-    };
+    let seeds: Box<dyn Iterator<Item = u64>> =
+        match (std::env::var("COVEY_SEEDS"), std::env::var("COVEY_SECONDS")) {
+            (Ok(seeds), _) => Box::new(
+                seeds
+                    .split_once("..")
+                    .map(|(first, end)| first.parse().unwrap()..end.parse().unwrap())
+                    .unwrap(),
+            ),
+            (_, Ok(seconds)) => {
+                let end = Instant::now() + Duration::from_secs(seconds.parse().unwrap());
+                Box::new(
+                    (u64::from(rand::random::<u32>())..).take_while(move |_| Instant::now() < end),
+                )
+            }
+            _ => Box::new(QUICK_SEEDS),
+        };
     let (mut total, mut seed_count) = (model::Summary::new(), 0);
     for seed in seeds {
-        simulate(seed).into_iter().for_each(|(what, count)| *total.entry(what).or_default() += count);
+        simulate(seed)
+            .into_iter()
+            .for_each(|(what, count)| *total.entry(what).or_default() += count);
         seed_count += 1;
     }
     println!("{seed_count} seeds passed: {total:?}");
     for event in EVENTS {
         let has_happened = total.get(event).is_some_and(|&count| count > 0);
-        assert!(seed_count < QUICK_SEEDS.end || has_happened, "there were no {event}");
+        assert!(
+            seed_count < QUICK_SEEDS.end || has_happened,
+            "there were no {event}"
+        );
     }
 }
 

@@ -71,29 +71,46 @@ impl Model {
     }
 
     fn acknowledged(&self) -> impl Iterator<Item = (Epoch, &Transaction)> {
-        self.transactions.iter().filter_map(|transaction| match transaction.fate {
-            Fate::Acknowledged(epoch) => Some((epoch, transaction)),
-            _ => None,
-        })
+        self.transactions
+            .iter()
+            .filter_map(|transaction| match transaction.fate {
+                Fate::Acknowledged(epoch) => Some((epoch, transaction)),
+                _ => None,
+            })
     }
 
     pub(crate) fn last_acknowledged(&self) -> Epoch {
-        self.acknowledged().map(|(epoch, _)| epoch).max().unwrap_or_default()
+        self.acknowledged()
+            .map(|(epoch, _)| epoch)
+            .max()
+            .unwrap_or_default()
     }
 
     pub(crate) fn check(&self) -> Summary {
-        let readings = self.readings.iter().sorted_by_key(|reading| reading.epoch).collect_vec();
-        readings.iter().for_each(|reading| self.check_reading(reading));
+        let readings = self
+            .readings
+            .iter()
+            .sorted_by_key(|reading| reading.epoch)
+            .collect_vec();
+        readings
+            .iter()
+            .for_each(|reading| self.check_reading(reading));
         for (earlier, later) in readings.iter().tuple_windows() {
             assert!(
-                earlier.ledger.iter().all(|number| later.ledger.contains(number)),
+                earlier
+                    .ledger
+                    .iter()
+                    .all(|number| later.ledger.contains(number)),
                 "a commit that was seen has vanished"
             );
         }
-        for (epoch, read_in) in
-            self.acknowledged().filter_map(|(epoch, transaction)| Some((epoch, transaction.read_in?)))
+        for (epoch, read_in) in self
+            .acknowledged()
+            .filter_map(|(epoch, transaction)| Some((epoch, transaction.read_in?)))
         {
-            let mut between = self.acknowledged().filter(|&(other, _)| read_in < other && other < epoch);
+            let mut between = self
+                .acknowledged()
+                .filter(|&(other, _)| read_in < other && other < epoch);
             assert!(
                 between.all(|(_, other)| other.removed.is_empty() && other.added.is_empty()),
                 "a serializable transaction read stale rows"
@@ -105,7 +122,9 @@ impl Model {
             self.transactions
                 .iter()
                 .enumerate()
-                .filter(|(number, own)| own.fate == fate && last.ledger.contains(number) == has_landed)
+                .filter(|(number, own)| {
+                    own.fate == fate && last.ledger.contains(number) == has_landed
+                })
                 .count()
         };
         let counts = [
@@ -118,7 +137,14 @@ impl Model {
         self.summary.clone().into_iter().chain(counts).collect()
     }
 
-    fn check_reading(&self, Reading { epoch, ledger, accounts }: &Reading) {
+    fn check_reading(
+        &self,
+        Reading {
+            epoch,
+            ledger,
+            accounts,
+        }: &Reading,
+    ) {
         assert!(ledger.iter().all_unique(), "a transaction landed twice");
         // Epoch 0 is the database's creation.
         assert_eq!(ledger.len() as u64, epoch.0, "each commit closes one epoch");
@@ -130,7 +156,10 @@ impl Model {
                     "transaction {number} of epoch {own}, in epoch {epoch}"
                 ),
                 Fate::Abandoned | Fate::Conflicted => {
-                    assert!(!ledger.contains(&number), "transaction {number} was refused, and landed")
+                    assert!(
+                        !ledger.contains(&number),
+                        "transaction {number} was refused, and landed"
+                    )
                 }
                 Fate::InDoubt => {}
             }
@@ -138,10 +167,19 @@ impl Model {
         let seen = || ledger.iter().map(|&number| &self.transactions[number]);
         let mut expected: BTreeSet<_> = seen().flat_map(|transaction| &transaction.added).collect();
         assert!(
-            seen().flat_map(|transaction| &transaction.removed).all(|removed| expected.remove(removed)),
+            seen()
+                .flat_map(|transaction| &transaction.removed)
+                .all(|removed| expected.remove(removed)),
             "an update was lost"
         );
-        assert_eq!(accounts.iter().sorted().collect_vec(), Vec::from_iter(expected), "the accounts in epoch {epoch}");
-        assert!(accounts.iter().map(|account| account.key).all_unique(), "a key is there twice");
+        assert_eq!(
+            accounts.iter().sorted().collect_vec(),
+            Vec::from_iter(expected),
+            "the accounts in epoch {epoch}"
+        );
+        assert!(
+            accounts.iter().map(|account| account.key).all_unique(),
+            "a key is there twice"
+        );
     }
 }

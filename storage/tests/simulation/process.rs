@@ -41,14 +41,26 @@ impl Process {
         process.tasks.spawn(async move {
             let clock = SkewedClock::new(world.clone());
             let storage = loop {
-                if let Some(storage) = world.expect_only_faults(join(&world, &store, &clock, name).await) {
+                if let Some(storage) =
+                    world.expect_only_faults(join(&world, &store, &clock, name).await)
+                {
                     break joined.get_or_init(|| storage);
                 }
             };
-            let host = Host { world: world.clone(), storage: storage.clone(), clock };
+            let host = Host {
+                world: world.clone(),
+                storage: storage.clone(),
+                clock,
+            };
             let clients = join_all((0..client_count).map(|_| client::run(&host)));
             let moves = move_tuples(&world, storage, client_count > 0);
-            futures::join!(clients, keep_lease(&world, storage), moves, clean(&world, storage), set_clock(&host));
+            futures::join!(
+                clients,
+                keep_lease(&world, storage),
+                moves,
+                clean(&world, storage),
+                set_clock(&host)
+            );
         });
         process
     }
@@ -67,13 +79,35 @@ impl Process {
     }
 }
 
-async fn join(world: &World, store: &FaultyStore, clock: &Arc<SkewedClock>, name: &str) -> Result<Arc<Storage>> {
+async fn join(
+    world: &World,
+    store: &FaultyStore,
+    clock: &Arc<SkewedClock>,
+    name: &str,
+) -> Result<Arc<Storage>> {
     let store = Arc::new(store.clone());
     let log = CommitLog::open(store.clone(), clock.reader()).await?;
-    let replaces = log.cached().cluster().node_named(name).map(|member| member.incarnation);
-    let started =
-        log.commit(None, vec![Change::StartNode { name: name.into(), address: String::new(), replaces }]).await?.after;
-    Ok(Storage::new(started.cluster().node_named(name).unwrap(), log, world.containers(store)))
+    let replaces = log
+        .cached()
+        .cluster()
+        .node_named(name)
+        .map(|member| member.incarnation);
+    let started = log
+        .commit(
+            None,
+            vec![Change::StartNode {
+                name: name.into(),
+                address: String::new(),
+                replaces,
+            }],
+        )
+        .await?
+        .after;
+    Ok(Storage::new(
+        started.cluster().node_named(name).unwrap(),
+        log,
+        world.containers(store),
+    ))
 }
 
 async fn set_clock(host: &Host) {

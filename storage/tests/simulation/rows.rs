@@ -8,7 +8,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
 use covey_storage::catalog::{
-    Catalog, Change, Column, Constraint, Object, ObjectKind, Projection, Rule, Table, TableDefinition, UniqueKey,
+    Catalog, Change, Column, Constraint, Object, ObjectKind, Projection, Rule, Table,
+    TableDefinition, UniqueKey,
 };
 use covey_storage::container::{ContainerReader, LoadWriter, Loaded, Part, Slice};
 use covey_storage::ids::{ColumnId, Epoch, ObjectId, StorageId};
@@ -39,17 +40,34 @@ pub(crate) fn column(id: ColumnId) -> Column {
 
 /// Every projection is segmented by the key.
 pub(crate) fn sorted_by(column: ColumnId) -> Projection {
-    Projection { order_by: vec![column], segmented_by: Some(vec![KEY]), ..Projection::default() }
+    Projection {
+        order_by: vec![column],
+        segmented_by: Some(vec![KEY]),
+        ..Projection::default()
+    }
 }
 
 pub(crate) fn create_table(id: ObjectId) -> Change {
     let mut definition = TableDefinition::new(vec![column(KEY), column(VALUE)], sorted_by(KEY));
     if id == ACCOUNTS {
-        let rule = Rule::Unique(UniqueKey { columns: vec![KEY], is_primary: false, nulls_are_equal: false });
-        definition.constraints.push(Constraint { name: "key".into(), rule });
+        let rule = Rule::Unique(UniqueKey {
+            columns: vec![KEY],
+            is_primary: false,
+            nulls_are_equal: false,
+        });
+        definition.constraints.push(Constraint {
+            name: "key".into(),
+            rule,
+        });
     }
     let kind = ObjectKind::Table(Arc::new(definition));
-    Change::Create(Object::new(id, ObjectId::ROOT, id.to_string(), kind, ObjectId::SUPERUSER))
+    Change::Create(Object::new(
+        id,
+        ObjectId::ROOT,
+        id.to_string(),
+        kind,
+        ObjectId::SUPERUSER,
+    ))
 }
 
 fn hash(key: i64) -> u32 {
@@ -57,16 +75,28 @@ fn hash(key: i64) -> u32 {
 }
 
 pub(crate) async fn scan(storage: &Storage, table: &Table, epoch: Epoch) -> Result<Vec<Row>> {
-    let columns: Vec<_> = Column::locators().iter().chain(&table.definition.columns).cloned().collect();
+    let columns: Vec<_> = Column::locators()
+        .iter()
+        .chain(&table.definition.columns)
+        .cloned()
+        .collect();
     let mut rows = Vec::new();
     for part in Part::all_at(epoch, table.containers(), &columns)? {
         let reader = ContainerReader::open(&storage.containers, part).await?;
         for chunk in 0..reader.chunks().len() {
             let arrays = reader.read(chunk, &columns).await?;
-            let arrays: Vec<_> = arrays.iter().map(|array| array.as_primitive::<Int64Type>()).collect();
-            let [containers, ids, keys, values, added @ ..] = &arrays[..] else { unreachable!() };
+            let arrays: Vec<_> = arrays
+                .iter()
+                .map(|array| array.as_primitive::<Int64Type>())
+                .collect();
+            let [containers, ids, keys, values, added @ ..] = &arrays[..] else {
+                unreachable!()
+            };
             for array in added {
-                let is_right = array.iter().zip(values.iter()).all(|(own, value)| own.is_none() || own == value);
+                let is_right = array
+                    .iter()
+                    .zip(values.iter())
+                    .all(|(own, value)| own.is_none() || own == value);
                 assert!(is_right, "an added column has another row's value");
             }
             rows.extend((0..keys.len()).map(|row| Row {
@@ -77,15 +107,32 @@ pub(crate) async fn scan(storage: &Storage, table: &Table, epoch: Epoch) -> Resu
             }));
         }
     }
-    let shards: BTreeMap<_, _> =
-        table.containers().map(|stored| (stored.container.id, stored.container.shard)).collect();
-    let is_in_place = |row: &Row| shards[&row.container].hashes().unwrap().contains(&hash(row.key));
-    assert!(rows.iter().all(is_in_place), "a row is outside its container's shard");
-    assert!(epoch != Epoch::LAST || table.row_count() == rows.len() as u64, "the catalog's count of rows is wrong");
+    let shards: BTreeMap<_, _> = table
+        .containers()
+        .map(|stored| (stored.container.id, stored.container.shard))
+        .collect();
+    let is_in_place = |row: &Row| {
+        shards[&row.container]
+            .hashes()
+            .unwrap()
+            .contains(&hash(row.key))
+    };
+    assert!(
+        rows.iter().all(is_in_place),
+        "a row is outside its container's shard"
+    );
+    assert!(
+        epoch != Epoch::LAST || table.row_count() == rows.len() as u64,
+        "the catalog's count of rows is wrong"
+    );
     Ok(rows)
 }
 
-pub(crate) async fn scan_newest(storage: &Storage, catalog: &Catalog, table: ObjectId) -> Result<Vec<Row>> {
+pub(crate) async fn scan_newest(
+    storage: &Storage,
+    catalog: &Catalog,
+    table: ObjectId,
+) -> Result<Vec<Row>> {
     scan(storage, catalog.table(table).unwrap(), Epoch::LAST).await
 }
 
@@ -93,14 +140,18 @@ pub(crate) async fn scan_newest(storage: &Storage, catalog: &Catalog, table: Obj
 pub(crate) fn by_container(rows: &[Row]) -> BTreeMap<StorageId, Arc<RowSet>> {
     let mut sets = BTreeMap::<_, Arc<RowSet>>::new();
     for row in rows {
-        Arc::make_mut(sets.entry(row.container).or_default()).0.insert(row.id);
+        Arc::make_mut(sets.entry(row.container).or_default())
+            .0
+            .insert(row.id);
     }
     sets
 }
 
 fn batch(definition: &TableDefinition, rows: &[&Row]) -> Result<RecordBatch> {
     let array = |field: fn(&Row) -> i64| -> ArrayRef {
-        Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| field(row))))
+        Arc::new(Int64Array::from_iter_values(
+            rows.iter().map(|row| field(row)),
+        ))
     };
     let mut arrays = vec![array(|row| row.key)];
     arrays.resize(definition.columns.len(), array(|row| row.value));
@@ -120,15 +171,22 @@ pub(crate) async fn write(
 ) -> Result<Loaded> {
     let view = transaction.view();
     let definition = &view.table(table).unwrap().definition;
-    let by_shard = BTreeMap::from_iter(rows.iter().into_group_map_by(|row| view.cluster().shard_of(hash(row.key))));
+    let by_shard = BTreeMap::from_iter(
+        rows.iter()
+            .into_group_map_by(|row| view.cluster().shard_of(hash(row.key))),
+    );
     let mut loaded = Loaded::default();
     for (shard, rows) in by_shard {
-        let slice = Slice { shard, partition: None };
+        let slice = Slice {
+            shard,
+            partition: None,
+        };
         let rows = batch(definition, &rows)?;
         if world.chance(0.8) {
             loaded.merge(Loaded::logged(storage, definition, &slice, vec![rows])?);
         } else {
-            let mut writer = LoadWriter::new(storage.clone(), definition.clone(), transaction.begun());
+            let mut writer =
+                LoadWriter::new(storage.clone(), definition.clone(), transaction.begun());
             writer.push(slice, rows).await?;
             loaded.merge(writer.finish().await?);
         }

@@ -12,8 +12,8 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{
-    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt,
-    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
+    ObjectStore, ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -40,13 +40,23 @@ impl Bucket {
 
     fn dated(&self, object: ObjectMeta) -> ObjectMeta {
         let date = self.dates.lock()[&object.location];
-        ObjectMeta { last_modified: date.into(), ..object }
+        ObjectMeta {
+            last_modified: date.into(),
+            ..object
+        }
     }
 
-    async fn put(&self, world: &World, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+    async fn put(
+        &self,
+        world: &World,
+        path: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> Result<PutResult> {
         let written = self.objects.put_opts(path, payload, options).await?;
         // Like S3, it keeps whole seconds.
-        let date = SystemTime::UNIX_EPOCH + Duration::from_secs(world.true_micros() as u64 / 1_000_000);
+        let date =
+            SystemTime::UNIX_EPOCH + Duration::from_secs(world.true_micros() as u64 / 1_000_000);
         self.dates.lock().insert(path.clone(), date);
         Ok(written)
     }
@@ -69,12 +79,21 @@ pub(crate) struct FaultyStore {
 }
 
 fn timed_out() -> Error {
-    Error::Generic { store: "faulty", source: "timed out".into() }
+    Error::Generic {
+        store: "faulty",
+        source: "timed out".into(),
+    }
 }
 
 impl FaultyStore {
     pub(crate) fn new(world: Arc<World>, bucket: Arc<Bucket>) -> Self {
-        Self { world, bucket, trail: Arc::default(), cut_off_at: Arc::default(), has_crashed: Arc::default() }
+        Self {
+            world,
+            bucket,
+            trail: Arc::default(),
+            cut_off_at: Arc::default(),
+            has_crashed: Arc::default(),
+        }
     }
 
     pub(crate) fn has_crashed(&self) -> bool {
@@ -84,25 +103,44 @@ impl FaultyStore {
     /// A request's way to the store, or its reply's way back.
     async fn travel(&self) -> Result<()> {
         let (world, faults) = (&self.world, self.world.faults());
-        world.pause(if world.chance(faults.stall) { 150_000 } else { faults.latency_millis }).await;
+        world
+            .pause(if world.chance(faults.stall) {
+                150_000
+            } else {
+                faults.latency_millis
+            })
+            .await;
         if world.chance(faults.crash) {
             self.has_crashed.store(true, Ordering::Relaxed);
         }
         if self.has_crashed() {
             std::future::pending::<()>().await;
         }
-        let is_cut_off = self.cut_off_at.lock().is_some_and(|start| start.elapsed() < OUTAGE);
-        if is_cut_off || world.chance(faults.error) { Err(timed_out()) } else { Ok(()) }
+        let is_cut_off = self
+            .cut_off_at
+            .lock()
+            .is_some_and(|start| start.elapsed() < OUTAGE);
+        if is_cut_off || world.chance(faults.error) {
+            Err(timed_out())
+        } else {
+            Ok(())
+        }
     }
 
     async fn read(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
         if self.bucket.is_lost(path) {
             self.trail.lock().missed.insert(path.clone());
             self.world.model.lock().count("lost entries met");
-            return Err(Error::NotFound { path: path.to_string(), source: "lost".into() });
+            return Err(Error::NotFound {
+                path: path.to_string(),
+                source: "lost".into(),
+            });
         }
         let found = self.bucket.objects.get_opts(path, options).await?;
-        Ok(GetResult { meta: self.bucket.dated(found.meta), ..found })
+        Ok(GetResult {
+            meta: self.bucket.dated(found.meta),
+            ..found
+        })
     }
 
     /// Only the same entry may be put in the place of a lost one, or one that was already being sent.
@@ -113,7 +151,10 @@ impl FaultyStore {
             && has_missed
             && let Ok(lost) = self.bucket.objects.get(path).await
         {
-            assert!(lost.bytes().await.unwrap() == bytes::Bytes::from(payload.clone()), "a node wrote into a gap");
+            assert!(
+                lost.bytes().await.unwrap() == bytes::Bytes::from(payload.clone()),
+                "a node wrote into a gap"
+            );
         }
     }
 
@@ -138,7 +179,12 @@ impl fmt::Debug for FaultyStore {
 
 #[async_trait]
 impl ObjectStore for FaultyStore {
-    async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+    async fn put_opts(
+        &self,
+        path: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> Result<PutResult> {
         self.check_fills_no_gap(path, &payload).await;
         let (world, bucket, path) = (self.world.clone(), self.bucket.clone(), path.clone());
         let put = async move |world: Arc<World>| bucket.put(&world, &path, payload, options).await;
@@ -157,7 +203,10 @@ impl ObjectStore for FaultyStore {
         }
         // A client that retries by itself finds its own object.
         match self.world.chance(self.world.faults().error) {
-            true => Err(Error::AlreadyExists { path: String::new(), source: "retried".into() }),
+            true => Err(Error::AlreadyExists {
+                path: String::new(),
+                source: "retried".into(),
+            }),
             false => Ok(written),
         }
     }
@@ -166,11 +215,19 @@ impl ObjectStore for FaultyStore {
         self.request(self.read(path, options)).await
     }
 
-    fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
+    fn delete_stream(
+        &self,
+        paths: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
         let store = self.clone();
         let delete = move |path: Path| {
             let store = store.clone();
-            async move { store.request(store.bucket.objects.delete(&path)).await.map(|()| path) }
+            async move {
+                store
+                    .request(store.bucket.objects.delete(&path))
+                    .await
+                    .map(|()| path)
+            }
         };
         paths.map_ok(delete).try_buffered(32).boxed()
     }
@@ -179,15 +236,24 @@ impl ObjectStore for FaultyStore {
         let (store, prefix) = (self.clone(), prefix.cloned());
         let listing = async move {
             let bucket = &store.bucket;
-            let objects: Vec<_> =
-                store.request(async { bucket.objects.list(prefix.as_ref()).try_collect().await }).await?;
-            let seen = objects.into_iter().filter(|object: &ObjectMeta| !bucket.is_lost(&object.location));
-            Ok::<_, Error>(futures::stream::iter(Vec::from_iter(seen.map(|object| Ok(bucket.dated(object))))))
+            let objects: Vec<_> = store
+                .request(async { bucket.objects.list(prefix.as_ref()).try_collect().await })
+                .await?;
+            let seen = objects
+                .into_iter()
+                .filter(|object: &ObjectMeta| !bucket.is_lost(&object.location));
+            Ok::<_, Error>(futures::stream::iter(Vec::from_iter(
+                seen.map(|object| Ok(bucket.dated(object))),
+            )))
         };
         futures::stream::once(listing).try_flatten().boxed()
     }
 
-    async fn put_multipart_opts(&self, _: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+    async fn put_multipart_opts(
+        &self,
+        _: &Path,
+        _: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
         unreachable!("covey writes objects whole")
     }
 

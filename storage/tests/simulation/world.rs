@@ -79,12 +79,18 @@ impl World {
 
     /// With no cache, every read shows whether its file is still there.
     pub(crate) fn containers(&self, store: Communal) -> Containers {
-        Containers::new(store, Depot::open(self.depot.path(), 0).unwrap(), Budget::within(1 << 30).without_cache())
+        Containers::new(
+            store,
+            Depot::open(self.depot.path(), 0).unwrap(),
+            Budget::within(1 << 30).without_cache(),
+        )
     }
 
     /// No one finds damage that was not done, and only a process whose lease has expired may find a file gone.
     pub(crate) fn expect_only_faults<T>(&self, outcome: Result<T>) -> Option<T> {
-        let Err(error) = &outcome else { return outcome.ok() };
+        let Err(error) = &outcome else {
+            return outcome.ok();
+        };
         let message = error.to_string();
         let is_done_damage = message.starts_with("checkpoint") || message.ends_with("is missing");
         match error {
@@ -123,7 +129,11 @@ pub(crate) async fn run(seed: u64) -> Summary {
     create_database(&world).await;
 
     let pick = |choices: [f64; 3]| choices[world.below(3) as usize];
-    let stall = if world.may_stall { pick([1e-4, 5e-4, 2e-3]) } else { 0.0 };
+    let stall = if world.may_stall {
+        pick([1e-4, 5e-4, 2e-3])
+    } else {
+        0.0
+    };
     *world.faults.lock() = Faults {
         error: pick([0.0, 0.003, 0.02]),
         crash: pick([0.0, 3e-4, 2e-3]),
@@ -131,7 +141,10 @@ pub(crate) async fn run(seed: u64) -> Summary {
         latency_millis: pick([3.0, 10.0, 40.0]) as u64,
         wrong_clock: pick([0.0, 0.3, 0.7]),
     };
-    let mut nodes: JoinSet<_> = NODES.map(|name| keep_running(world.clone(), name)).into_iter().collect();
+    let mut nodes: JoinSet<_> = NODES
+        .map(|name| keep_running(world.clone(), name))
+        .into_iter()
+        .collect();
     tokio::select! {
         biased;
         failed = nodes.join_next() => panic!("a node failed: {failed:?}"),
@@ -150,8 +163,11 @@ pub(crate) async fn run(seed: u64) -> Summary {
 
 async fn create_database(world: &Arc<World>) {
     let store = Arc::new(FaultyStore::new(world.clone(), world.communal.clone()));
-    let log = CommitLog::open(store, SkewedClock::new(world.clone()).reader()).await.unwrap();
-    let set = |parameter, longest| Change::SetParameter(parameter, Some(1 + world.below(longest) as i64));
+    let log = CommitLog::open(store, SkewedClock::new(world.clone()).reader())
+        .await
+        .unwrap();
+    let set =
+        |parameter, longest| Change::SetParameter(parameter, Some(1 + world.below(longest) as i64));
     let parameters = [
         set(Parameter::AdvanceAHMInterval, 5),
         set(Parameter::HistoryRetentionTime, 20),
@@ -160,7 +176,14 @@ async fn create_database(world: &Arc<World>) {
     let database = Change::CreateDatabase(Database::new("covey".into(), 2));
     log.commit(
         None,
-        [database, rows::create_table(ACCOUNTS), rows::create_table(LEDGER)].into_iter().chain(parameters).collect(),
+        [
+            database,
+            rows::create_table(ACCOUNTS),
+            rows::create_table(LEDGER),
+        ]
+        .into_iter()
+        .chain(parameters)
+        .collect(),
     )
     .await
     .unwrap();
@@ -171,7 +194,9 @@ async fn keep_running(world: Arc<World>, name: &'static str) {
     let mut processes = Vec::new();
     loop {
         processes.iter_mut().for_each(Process::check_tasks);
-        if processes.last().is_none_or(Process::has_crashed) || world.may_stall && world.chance(0.005) {
+        if processes.last().is_none_or(Process::has_crashed)
+            || world.may_stall && world.chance(0.005)
+        {
             processes.push(Process::start(world.clone(), name, 2));
             world.model.lock().count("starts");
         }
@@ -188,15 +213,31 @@ async fn come_to_rest(world: &Arc<World>) {
     client::read_everything(world, &storage).await.unwrap();
 
     let catalog = storage.log.latest().await.unwrap();
-    let named: BTreeSet<_> =
-        catalog.tables().flat_map(|table| table.files()).map(|stored| stored.container.id.to_string()).collect();
-    let stored = world.names_in("data").await.iter().map(|name| name.split('-').next().unwrap().to_owned()).collect();
+    let named: BTreeSet<_> = catalog
+        .tables()
+        .flat_map(|table| table.files())
+        .map(|stored| stored.container.id.to_string())
+        .collect();
+    let stored = world
+        .names_in("data")
+        .await
+        .iter()
+        .map(|name| name.split('-').next().unwrap().to_owned())
+        .collect();
     assert_eq!(named, stored, "the catalog's files, and those in the store");
     assert!(
-        catalog.tables().all(|table| table.container_count() as u64 <= 3 * client::MAX_SHARDS),
+        catalog
+            .tables()
+            .all(|table| table.container_count() as u64 <= 3 * client::MAX_SHARDS),
         "containers have piled up"
     );
     let mut containers = catalog.tables().flat_map(|table| table.containers());
-    assert!(!containers.any(|stored| catalog.cluster().straddles(stored.container.shard)), "a container was not split");
-    assert!(world.names_in("log").await.len() < 100, "the log has not been trimmed");
+    assert!(
+        !containers.any(|stored| catalog.cluster().straddles(stored.container.shard)),
+        "a container was not split"
+    );
+    assert!(
+        world.names_in("log").await.len() < 100,
+        "the log has not been trimmed"
+    );
 }

@@ -25,26 +25,44 @@ fn parameters(function: &str) -> Option<&'static str> {
 }
 
 impl Binder<'_> {
-    pub(super) fn arguments_with_defaults(&mut self, function: &str, args: &[FunctionArg]) -> Result<Vec<Typed>> {
-        let Some(parameters) = parameters(function) else { return self.arguments(args) };
-        let (listed, mut named) =
-            args.split_at(args.iter().take_while(|arg| matches!(arg, FunctionArg::Unnamed(_))).count());
+    pub(super) fn arguments_with_defaults(
+        &mut self,
+        function: &str,
+        args: &[FunctionArg],
+    ) -> Result<Vec<Typed>> {
+        let Some(parameters) = parameters(function) else {
+            return self.arguments(args);
+        };
+        let (listed, mut named) = args.split_at(
+            args.iter()
+                .take_while(|arg| matches!(arg, FunctionArg::Unnamed(_)))
+                .count(),
+        );
         let (mut values, mut used) = (self.arguments(listed)?, 0);
         for parameter in parameters.split(' ').skip(listed.len()) {
-            let (name, default) =
-                parameter.split_once('=').map_or((parameter, None), |(name, default)| (name, Some(default)));
+            let (name, default) = parameter
+                .split_once('=')
+                .map_or((parameter, None), |(name, default)| (name, Some(default)));
             let given = named.iter().find_map(|arg| match arg {
-                FunctionArg::Named { name: own, arg: FunctionArgExpr::Expr(value), .. } if identifier(own) == name => {
-                    Some(value)
-                }
+                FunctionArg::Named {
+                    name: own,
+                    arg: FunctionArgExpr::Expr(value),
+                    ..
+                } if identifier(own) == name => Some(value),
                 _ => None,
             });
             used += usize::from(given.is_some());
-            values
-                .extend(self.exprs(given)?.pop().or(default.map(|text| Typed::unknown(Untyped::Literal(text.into())))));
+            values.extend(
+                self.exprs(given)?
+                    .pop()
+                    .or(default.map(|text| Typed::unknown(Untyped::Literal(text.into())))),
+            );
         }
         if let Some(odd) = named.split_off(used..).and_then(<[_]>::first) {
-            bail!(UNDEFINED_FUNCTION, "function {function} has no parameter for {odd}");
+            bail!(
+                UNDEFINED_FUNCTION,
+                "function {function} has no parameter for {odd}"
+            );
         }
         Ok(values)
     }

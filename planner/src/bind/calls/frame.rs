@@ -1,6 +1,8 @@
 //! A window's definition: its partitions, order and frame.
 
-use datafusion::logical_expr::{Expr, Operator, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits, lit};
+use datafusion::logical_expr::{
+    Expr, Operator, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits, lit,
+};
 use datafusion::scalar::ScalarValue;
 use sqlparser::ast::{self, WindowType};
 
@@ -27,16 +29,29 @@ impl Window {
     pub(super) fn plain_frame(&self) -> Option<WindowFrame> {
         let size = |offset: i64| ScalarValue::UInt64(Some(offset.unsigned_abs()));
         let bound = |is_end: bool| match self.bounds[usize::from(is_end)] {
-            Bound::Unbounded if is_end => Some(WindowFrameBound::Following(ScalarValue::UInt64(None))),
+            Bound::Unbounded if is_end => {
+                Some(WindowFrameBound::Following(ScalarValue::UInt64(None)))
+            }
             Bound::Unbounded => Some(WindowFrameBound::Preceding(ScalarValue::UInt64(None))),
             Bound::Rows(0) | Bound::Groups(0) => Some(WindowFrameBound::CurrentRow),
-            Bound::Rows(offset @ -1_000_000..0) if !is_end => Some(WindowFrameBound::Preceding(size(offset))),
-            Bound::Rows(offset @ 1..1_000_000) if is_end => Some(WindowFrameBound::Following(size(offset))),
+            Bound::Rows(offset @ -1_000_000..0) if !is_end => {
+                Some(WindowFrameBound::Preceding(size(offset)))
+            }
+            Bound::Rows(offset @ 1..1_000_000) if is_end => {
+                Some(WindowFrameBound::Following(size(offset)))
+            }
             _ => None,
         };
         // A frame of groups needs no key's type for its bounds, as a range would.
-        let has_groups = self.bounds.iter().any(|bound| matches!(bound, Bound::Groups(_)));
-        let units = if has_groups { WindowFrameUnits::Groups } else { WindowFrameUnits::Rows };
+        let has_groups = self
+            .bounds
+            .iter()
+            .any(|bound| matches!(bound, Bound::Groups(_)));
+        let units = if has_groups {
+            WindowFrameUnits::Groups
+        } else {
+            WindowFrameUnits::Rows
+        };
         (self.exclusion == Exclusion::Nothing)
             .then(|| Some(WindowFrame::new_bounds(units, bound(false)?, bound(true)?)))?
     }
@@ -44,26 +59,56 @@ impl Window {
 
 impl Binder<'_> {
     /// Fills in what a window takes from the named one that it builds on.
-    pub(in crate::bind) fn complete_window(&mut self, window: &WindowType) -> Result<ast::WindowSpec> {
-        let mut named =
-            |name: &ast::Ident| match self.scope().named_windows.iter().find(|(own, _)| *own == identifier(name)) {
-                Some((_, spec)) => Ok(spec.clone()),
-                None => bail!(UNDEFINED_OBJECT, "window \"{}\" does not exist", identifier(name)),
-            };
+    pub(in crate::bind) fn complete_window(
+        &mut self,
+        window: &WindowType,
+    ) -> Result<ast::WindowSpec> {
+        let mut named = |name: &ast::Ident| match self
+            .scope()
+            .named_windows
+            .iter()
+            .find(|(own, _)| *own == identifier(name))
+        {
+            Some((_, spec)) => Ok(spec.clone()),
+            None => bail!(
+                UNDEFINED_OBJECT,
+                "window \"{}\" does not exist",
+                identifier(name)
+            ),
+        };
         match window {
             WindowType::NamedWindow(name) => named(name),
-            WindowType::WindowSpec(spec @ ast::WindowSpec { window_name: None, .. }) => Ok(spec.clone()),
-            WindowType::WindowSpec(spec @ ast::WindowSpec { window_name: Some(name), .. }) => {
+            WindowType::WindowSpec(
+                spec @ ast::WindowSpec {
+                    window_name: None, ..
+                },
+            ) => Ok(spec.clone()),
+            WindowType::WindowSpec(
+                spec @ ast::WindowSpec {
+                    window_name: Some(name),
+                    ..
+                },
+            ) => {
                 let mut base = named(name)?;
-                if spec.partition_by.iter().any(|key| exclusion_of(key).is_none())
+                if spec
+                    .partition_by
+                    .iter()
+                    .any(|key| exclusion_of(key).is_none())
                     || base.window_frame.is_some()
                     || !spec.order_by.is_empty() && !base.order_by.is_empty()
                 {
-                    bail!(WINDOWING_ERROR, "cannot override a clause of window \"{}\"", identifier(name));
+                    bail!(
+                        WINDOWING_ERROR,
+                        "cannot override a clause of window \"{}\"",
+                        identifier(name)
+                    );
                 }
                 base.partition_by.extend(spec.partition_by.iter().cloned());
                 base.order_by.extend(spec.order_by.iter().cloned());
-                Ok(ast::WindowSpec { window_frame: spec.window_frame.clone(), ..base })
+                Ok(ast::WindowSpec {
+                    window_frame: spec.window_frame.clone(),
+                    ..base
+                })
             }
         }
     }
@@ -73,14 +118,32 @@ impl Binder<'_> {
         use ast::WindowFrameUnits::{Groups, Range, Rows};
 
         let spec = self.complete_window(over)?;
-        let exclusion = spec.partition_by.iter().find_map(exclusion_of).unwrap_or(Exclusion::Nothing);
-        let partition_by = self.window_keys(spec.partition_by.iter().filter(|key| exclusion_of(key).is_none()))?;
+        let exclusion = spec
+            .partition_by
+            .iter()
+            .find_map(exclusion_of)
+            .unwrap_or(Exclusion::Nothing);
+        let partition_by = self.window_keys(
+            spec.partition_by
+                .iter()
+                .filter(|key| exclusion_of(key).is_none()),
+        )?;
         let partition_by = partition_by.into_iter().map(Typed::key).collect();
         let keys = self.window_keys(spec.order_by.iter().map(|key| &key.expr))?;
-        let order_by: Vec<_> =
-            keys.iter().cloned().zip(&spec.order_by).map(|(value, key)| sort_key(value, key)).collect();
+        let order_by: Vec<_> = keys
+            .iter()
+            .cloned()
+            .zip(&spec.order_by)
+            .map(|(value, key)| sort_key(value, key))
+            .collect();
         let (units, ends) = match &spec.window_frame {
-            Some(frame) => (frame.units, [&frame.start_bound, frame.end_bound.as_ref().unwrap_or(&CurrentRow)]),
+            Some(frame) => (
+                frame.units,
+                [
+                    &frame.start_bound,
+                    frame.end_bound.as_ref().unwrap_or(&CurrentRow),
+                ],
+            ),
             None => (Range, [&Preceding(None), &CurrentRow]),
         };
         match ends {
@@ -97,47 +160,90 @@ impl Binder<'_> {
         }
         let (mut bounds, mut limits) = ([Bound::Unbounded; 2], Vec::new());
         for (bound, end) in bounds.iter_mut().zip(ends) {
-            let (counted, is_before) =
-                (if units == Rows { Bound::Rows } else { Bound::Groups }, matches!(end, Preceding(_)));
+            let (counted, is_before) = (
+                if units == Rows {
+                    Bound::Rows
+                } else {
+                    Bound::Groups
+                },
+                matches!(end, Preceding(_)),
+            );
             *bound = match (end, &keys[..]) {
                 // With no order, every row is a peer of every other.
                 (CurrentRow, []) if units == Range => Bound::Unbounded,
                 (CurrentRow, _) => counted(0),
                 (Preceding(None) | Following(None), _) => Bound::Unbounded,
                 (Preceding(Some(offset)) | Following(Some(offset)), _) if units != Range => {
-                    let ScalarValue::Int64(Some(count)) =
-                        self.offset(offset, SqlType::BigInt)?.expr.as_literal().cloned().unwrap_or(0_i64.into())
+                    let ScalarValue::Int64(Some(count)) = self
+                        .offset(offset, SqlType::BigInt)?
+                        .expr
+                        .as_literal()
+                        .cloned()
+                        .unwrap_or(0_i64.into())
                     else {
-                        return Ok(Window { partition_by, order_by, bounds: [Bound::Unbounded; 2], exclusion, limits });
+                        return Ok(Window {
+                            partition_by,
+                            order_by,
+                            bounds: [Bound::Unbounded; 2],
+                            exclusion,
+                            limits,
+                        });
                     };
                     counted(if is_before { -count } else { count })
                 }
                 (Preceding(Some(offset)) | Following(Some(offset)), [key]) => {
-                    limits.extend(self.range_limit(key.clone(), offset, is_before == order_by[0].asc)?);
+                    limits.extend(self.range_limit(
+                        key.clone(),
+                        offset,
+                        is_before == order_by[0].asc,
+                    )?);
                     Bound::Value
                 }
                 _ => {
-                    bail!(WINDOWING_ERROR, "RANGE with offset PRECEDING/FOLLOWING requires exactly one ORDER BY column")
+                    bail!(
+                        WINDOWING_ERROR,
+                        "RANGE with offset PRECEDING/FOLLOWING requires exactly one ORDER BY column"
+                    )
                 }
             };
         }
-        Ok(Window { partition_by, order_by, bounds, exclusion, limits })
+        Ok(Window {
+            partition_by,
+            order_by,
+            bounds,
+            exclusion,
+            limits,
+        })
     }
 
-    fn window_keys<'e>(&mut self, written: impl Iterator<Item = &'e ast::Expr>) -> Result<Vec<Typed>> {
+    fn window_keys<'e>(
+        &mut self,
+        written: impl Iterator<Item = &'e ast::Expr>,
+    ) -> Result<Vec<Typed>> {
         let keys = self.exprs(written)?;
-        Ok(keys.into_iter().map(|key| self.key_drawn_once(key)).collect())
+        Ok(keys
+            .into_iter()
+            .map(|key| self.key_drawn_once(key))
+            .collect())
     }
 
-    fn range_limit(&mut self, key: Typed, offset: &ast::Expr, subtracts: bool) -> Result<Vec<Expr>> {
+    fn range_limit(
+        &mut self,
+        key: Typed,
+        offset: &ast::Expr,
+        subtracts: bool,
+    ) -> Result<Vec<Expr>> {
         // These hold any key and offset together, with no overflow and no turning of the clock.
         let (key_type, offset_type) = match key.sql_type {
-            exact if exact.is_integer() || matches!(exact, SqlType::Numeric(_)) => (NUMERIC, NUMERIC),
+            exact if exact.is_integer() || matches!(exact, SqlType::Numeric(_)) => {
+                (NUMERIC, NUMERIC)
+            }
             SqlType::Real | SqlType::Double => (SqlType::Double, SqlType::Double),
             SqlType::Time(_) => (INTERVAL, INTERVAL),
-            other @ (SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_) | SqlType::Interval(_)) => {
-                (other, INTERVAL)
-            }
+            other @ (SqlType::Date
+            | SqlType::Timestamp(_)
+            | SqlType::TimestampTz(_)
+            | SqlType::Interval(_)) => (other, INTERVAL),
             other => {
                 return Err(Error::unsupported(format_args!(
                     "RANGE with offset PRECEDING/FOLLOWING for column type {}",
@@ -145,16 +251,30 @@ impl Binder<'_> {
                 )));
             }
         };
-        let (key, offset) = (self.coerce_to_kind(key, key_type)?, self.offset(offset, offset_type)?);
+        let (key, offset) = (
+            self.coerce_to_kind(key, key_type)?,
+            self.offset(offset, offset_type)?,
+        );
         let limit = self.call(if subtracts { "-" } else { "+" }, vec![key.clone(), offset])?;
         let pair = self.comparable("=", vec![key, limit])?;
-        Ok(pair.into_iter().map(|value| if key_type == SqlType::Double { value + lit(0.0) } else { value }).collect())
+        Ok(pair
+            .into_iter()
+            .map(|value| {
+                if key_type == SqlType::Double {
+                    value + lit(0.0)
+                } else {
+                    value
+                }
+            })
+            .collect())
     }
 
     fn offset(&mut self, written: &ast::Expr, sql_type: SqlType) -> Result<Typed> {
         let offset = self.expr(written)?;
         if sql_type == NUMERIC && matches!(offset.sql_type, SqlType::Real | SqlType::Double) {
-            return Err(Error::unsupported("RANGE with a floating-point offset for an exact key"));
+            return Err(Error::unsupported(
+                "RANGE with a floating-point offset for an exact key",
+            ));
         }
         let offset = match self.argument_of("a window frame", offset.clone(), sql_type)? {
             _ if sql_type == NUMERIC => self.explicit_cast(offset, NUMERIC)?,
@@ -162,10 +282,14 @@ impl Binder<'_> {
         };
         let zero = Typed::unknown(crate::bind::expr::Untyped::Literal("0".into()));
         if !offset.is_literal() {
-            return Err(Error::unsupported("a frame's offset that is not a constant"));
+            return Err(Error::unsupported(
+                "a frame's offset that is not a constant",
+            ));
         }
         match evaluate(&self.compare_values(offset.clone(), Operator::Lt, zero)?)? {
-            ScalarValue::Boolean(Some(true)) => bail!(INVALID_WINDOW_OFFSET, "frame offset must not be negative"),
+            ScalarValue::Boolean(Some(true)) => {
+                bail!(INVALID_WINDOW_OFFSET, "frame offset must not be negative")
+            }
             ScalarValue::Boolean(None) if !self.is_describing() => {
                 bail!(NULL_VALUE_NOT_ALLOWED, "frame offset must not be null")
             }

@@ -18,7 +18,10 @@ fn oids(types: &[SqlType]) -> Vec<u32> {
 }
 
 fn stand_ins(types: &[SqlType]) -> Vec<Typed> {
-    types.iter().map(|&sql_type| Typed::new(column("argument"), sql_type)).collect()
+    types
+        .iter()
+        .map(|&sql_type| Typed::new(column("argument"), sql_type))
+        .collect()
 }
 
 fn result_oid(returns: Returns) -> u32 {
@@ -37,17 +40,32 @@ fn of_builtin((name, builtin): (&str, &Builtin)) -> Routine {
         Parameter::Array => Some(ANY_ARRAY_OID),
         Parameter::Element => Some(ANY_ELEMENT_OID),
         Parameter::Any | Parameter::Rest | Parameter::Collected => Some(ANY_OID),
-        Parameter::Style | Parameter::ZoneRules | Parameter::Viewpoint | Parameter::ResultType => None,
+        Parameter::Style | Parameter::ZoneRules | Parameter::Viewpoint | Parameter::ResultType => {
+            None
+        }
     };
-    let routine =
-        Routine::new(name, 'f', builtin.parameters.iter().filter_map(parameter).collect(), result_oid(builtin.returns));
-    Routine { returns_set: matches!(builtin.returns, Returns::Set(_)), is_volatile: builtin.is_volatile(), ..routine }
+    let routine = Routine::new(
+        name,
+        'f',
+        builtin.parameters.iter().filter_map(parameter).collect(),
+        result_oid(builtin.returns),
+    );
+    Routine {
+        returns_set: matches!(builtin.returns, Returns::Set(_)),
+        is_volatile: builtin.is_volatile(),
+        ..routine
+    }
 }
 
 /// Those that take any types are listed as taking and giving `any`.
 pub(crate) fn signatures() -> Vec<Routine> {
     let scalars = scalar::FUNCTIONS.iter().map(|each| {
-        Routine::new(each.name, 'f', oids(each.parameters), oid(&(each.body)(stand_ins(each.parameters)).sql_type))
+        Routine::new(
+            each.name,
+            'f',
+            oids(each.parameters),
+            oid(&(each.body)(stand_ins(each.parameters)).sql_type),
+        )
     });
     let aggregates = aggregate::signatures().filter_map(|each| {
         Some(Routine::new(
@@ -63,13 +81,27 @@ pub(crate) fn signatures() -> Vec<Routine> {
     });
     let series = sets::SERIES.iter().map(|each| Routine {
         returns_set: true,
-        ..Routine::new(each.name, 'f', oids(each.parameters), oid(&each.parameters[0]))
+        ..Routine::new(
+            each.name,
+            'f',
+            oids(each.parameters),
+            oid(&each.parameters[0]),
+        )
     });
     let loose = (aggregate::of_any_type().map(|name| (name, 'a')))
         .chain(window::FUNCTIONS.split(' ').map(|name| (name, 'w')))
         .chain(["concat", "concat_ws", "date_part", "hash", "pg_typeof"].map(|name| (name, 'f')))
         .map(|(name, kind)| {
-            Routine::new(name, kind, vec![ANY_OID], if name == "count" { oid(&SqlType::BigInt) } else { ANY_OID })
+            Routine::new(
+                name,
+                kind,
+                vec![ANY_OID],
+                if name == "count" {
+                    oid(&SqlType::BigInt)
+                } else {
+                    ANY_OID
+                },
+            )
         });
     let fixed = [
         ("version", SqlType::Text),
@@ -86,5 +118,6 @@ pub(crate) fn signatures() -> Vec<Routine> {
         .chain(series)
         .chain(loose)
         .chain(fixed);
-    all.filter(|routine| !is_operator(&routine.name)).collect_vec()
+    all.filter(|routine| !is_operator(&routine.name))
+        .collect_vec()
 }

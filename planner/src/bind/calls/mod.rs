@@ -36,13 +36,22 @@ struct Signature<Body> {
 /// Builds the call from arguments that have the parameters' types.
 type Scalar = Signature<fn(Vec<Typed>) -> Typed>;
 
-const fn scalar(name: &'static str, parameters: &'static [SqlType], body: fn(Vec<Typed>) -> Typed) -> Scalar {
-    Signature { name, parameters, body }
+const fn scalar(
+    name: &'static str,
+    parameters: &'static [SqlType],
+    body: fn(Vec<Typed>) -> Typed,
+) -> Scalar {
+    Signature {
+        name,
+        parameters,
+        body,
+    }
 }
 
 /// The arguments, of which the signature has fixed the number.
 fn unpack<const N: usize>(args: Vec<Typed>) -> [Typed; N] {
-    args.try_into().expect("a call has as many arguments as its signature")
+    args.try_into()
+        .expect("a call has as many arguments as its signature")
 }
 
 fn is_operator(name: &str) -> bool {
@@ -51,7 +60,9 @@ fn is_operator(name: &str) -> bool {
 
 fn describe_call(name: &str, args: &[Typed]) -> String {
     match args {
-        [left, right] if is_operator(name) => format!("{} {name} {}", left.type_name(), right.type_name()),
+        [left, right] if is_operator(name) => {
+            format!("{} {name} {}", left.type_name(), right.type_name())
+        }
         [only] if is_operator(name) => format!("{name} {}", only.type_name()),
         _ => format!("{name}({})", args.iter().map(Typed::type_name).join(", ")),
     }
@@ -82,12 +93,18 @@ impl Binder<'_> {
             Ok(value) => return Ok(value),
             Err(args) => args,
         };
-        let composed = operators::OPERATORS.iter().chain(scalar::FUNCTIONS).filter(|signature| signature.name == name);
+        let composed = operators::OPERATORS
+            .iter()
+            .chain(scalar::FUNCTIONS)
+            .filter(|signature| signature.name == name);
         let declared = library::named(name).iter().filter_map(|&builtin| {
-            resolve::instantiate(builtin, &args).map(|(parameters, element)| (parameters, Err((builtin, element))))
+            resolve::instantiate(builtin, &args)
+                .map(|(parameters, element)| (parameters, Err((builtin, element))))
         });
-        let candidates =
-            composed.map(|signature| (signature.parameters.to_vec(), Ok(signature.body))).chain(declared).collect_vec();
+        let candidates = composed
+            .map(|signature| (signature.parameters.to_vec(), Ok(signature.body)))
+            .chain(declared)
+            .collect_vec();
         let (builtin, element, args) = match self.choose(candidates.into_iter(), name, args)? {
             (Ok(body), args) => return Ok(body(args)),
             (Err((builtin, element)), args) => (builtin, element, args),
@@ -106,33 +123,49 @@ impl Binder<'_> {
             Returns::Array => without_modifier(element).array(),
             Returns::Element => element,
             Returns::Set(each) => self.result_type(*each, element),
-            Returns::Record(fields) => {
-                self.record_type(fields.iter().map(|&(name, sql_type)| (name.into(), sql_type)).collect())
-            }
+            Returns::Record(fields) => self.record_type(
+                fields
+                    .iter()
+                    .map(|&(name, sql_type)| (name.into(), sql_type))
+                    .collect(),
+            ),
         }
     }
 
     pub(super) fn function(&mut self, call: &ast::Function) -> Result<Typed> {
         let name = function_name(&call.name)?;
         let list = match &call.args {
-            _ if call.null_treatment.is_some() => bail!(SYNTAX_ERROR, "syntax error at or near \"NULLS\""),
+            _ if call.null_treatment.is_some() => {
+                bail!(SYNTAX_ERROR, "syntax error at or near \"NULLS\"")
+            }
             FunctionArguments::None => None,
             FunctionArguments::List(list) => Some(list),
-            FunctionArguments::Subquery(query) if name == "array" => return self.array_subquery(query),
-            FunctionArguments::Subquery(_) => bail!(SYNTAX_ERROR, "syntax error at or near \"SELECT\""),
+            FunctionArguments::Subquery(query) if name == "array" => {
+                return self.array_subquery(query);
+            }
+            FunctionArguments::Subquery(_) => {
+                bail!(SYNTAX_ERROR, "syntax error at or near \"SELECT\"")
+            }
         };
         if let Some(over) = &call.over {
             return self.window_call(&name, call, list, over);
         } else if aggregate::is_aggregate(&name) || !call.within_group.is_empty() {
             return self.aggregate_call(&name, call, list);
         } else if window::is_window_function(&name) {
-            bail!(WRONG_OBJECT_TYPE, "window function {name} requires an OVER clause");
+            bail!(
+                WRONG_OBJECT_TYPE,
+                "window function {name} requires an OVER clause"
+            );
         }
         let value = self.plain_call(&name, list.map_or(&[][..], |list| &list.args))?;
         if call.filter.is_some()
-            || list.is_some_and(|list| list.duplicate_treatment.is_some() || !list.clauses.is_empty())
+            || list
+                .is_some_and(|list| list.duplicate_treatment.is_some() || !list.clauses.is_empty())
         {
-            bail!(WRONG_OBJECT_TYPE, "DISTINCT, ORDER BY or FILTER specified, but {name} is not an aggregate function");
+            bail!(
+                WRONG_OBJECT_TYPE,
+                "DISTINCT, ORDER BY or FILTER specified, but {name} is not an aggregate function"
+            );
         }
         Ok(value)
     }
@@ -141,7 +174,9 @@ impl Binder<'_> {
         match name {
             "nextval" | "currval" | "setval" | "lastval" => self.sequence_call(name, args),
             "grouping" => self.grouping_call(args),
-            _ => self.arguments_with_defaults(name, args).and_then(|args| self.call(name, args)),
+            _ => self
+                .arguments_with_defaults(name, args)
+                .and_then(|args| self.call(name, args)),
         }
     }
 
@@ -153,7 +188,9 @@ impl Binder<'_> {
                 Some(self.whole_row(&name_parts(table).pop()?))
             }
             FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if args.len() == 1 => None,
-            other => Some(Err(Error::unsupported(format_args!("the argument {other}")))),
+            other => Some(Err(Error::unsupported(format_args!(
+                "the argument {other}"
+            )))),
         };
         args.iter().filter_map(bind).collect()
     }
@@ -162,7 +199,13 @@ impl Binder<'_> {
 pub(super) fn function_name(name: &ast::ObjectName) -> Result<String> {
     match &mut name_parts(name)[..] {
         [name] if !is_operator(name) => Ok(std::mem::take(name)),
-        [schema, name] if super::is_system_schema(schema) && !is_operator(name) => Ok(std::mem::take(name)),
-        path => bail!(UNDEFINED_FUNCTION, "function {} does not exist", path.join(".")),
+        [schema, name] if super::is_system_schema(schema) && !is_operator(name) => {
+            Ok(std::mem::take(name))
+        }
+        path => bail!(
+            UNDEFINED_FUNCTION,
+            "function {} does not exist",
+            path.join(".")
+        ),
     }
 }

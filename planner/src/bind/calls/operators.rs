@@ -101,11 +101,22 @@ pub(super) fn in_first_type(kernel: &'static Kernel, args: Vec<Typed>) -> Typed 
 }
 
 fn in_double(kernel: &'static Kernel, args: Vec<Typed>) -> Typed {
-    Typed::kernel(kernel, args.into_iter().map(|arg| arg.widen(Double)), Double)
+    Typed::kernel(
+        kernel,
+        args.into_iter().map(|arg| arg.widen(Double)),
+        Double,
+    )
 }
 
-pub(super) fn decimal(kernel: &'static Kernel, args: Vec<Typed>, result: fn(Shape, Shape) -> SqlType) -> Typed {
-    let result = result(numeric::shape(args[0].sql_type), numeric::shape(args[1].sql_type));
+pub(super) fn decimal(
+    kernel: &'static Kernel,
+    args: Vec<Typed>,
+    result: fn(Shape, Shape) -> SqlType,
+) -> Typed {
+    let result = result(
+        numeric::shape(args[0].sql_type),
+        numeric::shape(args[1].sql_type),
+    );
     Typed::kernel(kernel, args, result)
 }
 
@@ -126,11 +137,16 @@ pub(super) fn negate(args: Vec<Typed>) -> Typed {
         [value] if matches!(value.sql_type, SqlType::Interval(_)) => {
             in_first_type(&datetime::NEGATE_INTERVAL, vec![value])
         }
-        [value] if matches!(value.sql_type, SqlType::Numeric(_)) => {
-            Typed::new(Expr::Negative(Box::new(value.expr)), crate::types::without_modifier(value.sql_type))
-        }
+        [value] if matches!(value.sql_type, SqlType::Numeric(_)) => Typed::new(
+            Expr::Negative(Box::new(value.expr)),
+            crate::types::without_modifier(value.sql_type),
+        ),
         [value] => {
-            let minus_one = convert(Typed::new(lit(-1_i16), SmallInt), value.sql_type, Strength::Implicit);
+            let minus_one = convert(
+                Typed::new(lit(-1_i16), SmallInt),
+                value.sql_type,
+                Strength::Implicit,
+            );
             in_first_type(&MULTIPLY, vec![value, minus_one])
         }
     }
@@ -161,12 +177,29 @@ fn like(args: Vec<Typed>, ignores_case: bool) -> Typed {
     let [value, pattern] = unpack(args);
     let pattern = Typed::kernel(&text::LIKE_ESCAPE, [pattern, Typed::text("\\")], Text);
     // DataFusion's `ILIKE` folds case by other rules than `lower` does.
-    let compared = |text: Typed| if ignores_case { Typed::kernel(&case::LOWER, [text], Text).expr } else { text.expr };
-    let like = Like::new(false, Box::new(compared(padded(value))), Box::new(compared(pattern)), None, false);
+    let compared = |text: Typed| {
+        if ignores_case {
+            Typed::kernel(&case::LOWER, [text], Text).expr
+        } else {
+            text.expr
+        }
+    };
+    let like = Like::new(
+        false,
+        Box::new(compared(padded(value))),
+        Box::new(compared(pattern)),
+        None,
+        false,
+    );
     Typed::boolean(Expr::Like(like))
 }
 
 fn regex(args: Vec<Typed>, flags: &str) -> Typed {
     let [value, pattern] = unpack(args);
-    Typed::internal(":matches", [padded(value), pattern, Typed::text(flags)], SqlType::Boolean, &Style::STORED)
+    Typed::internal(
+        ":matches",
+        [padded(value), pattern, Typed::text(flags)],
+        SqlType::Boolean,
+        &Style::STORED,
+    )
 }

@@ -14,12 +14,19 @@ use crate::types::{SqlType, is_same_kind};
 /// How well parameters suit the typed arguments: greater is better, and `None` is not at all.
 fn suitability(name: &str, parameters: &[SqlType], args: &[Typed]) -> Option<(bool, usize, usize)> {
     let (mut exact, mut preferred) = (0, 0);
-    for (&parameter, arg) in parameters.iter().zip(args).filter(|(_, arg)| arg.untyped.is_none()) {
+    for (&parameter, arg) in parameters
+        .iter()
+        .zip(args)
+        .filter(|(_, arg)| arg.untyped.is_none())
+    {
         if is_same_kind(arg.sql_type, parameter) {
             exact += 1;
         } else {
-            cast_strength(arg.sql_type, parameter).filter(|&needed| needed == Strength::Implicit)?;
-            preferred += usize::from(is_preferred(parameter) && category(parameter) == category(arg.sql_type));
+            cast_strength(arg.sql_type, parameter)
+                .filter(|&needed| needed == Strength::Implicit)?;
+            preferred += usize::from(
+                is_preferred(parameter) && category(parameter) == category(arg.sql_type),
+            );
         }
     }
     // An untyped operand is first taken to have the type of the other.
@@ -34,10 +41,16 @@ fn suitability(name: &str, parameters: &[SqlType], args: &[Typed]) -> Option<(bo
 fn guess<T>(candidates: &mut Vec<(Vec<SqlType>, T)>, args: &[Typed]) {
     for place in args.iter().positions(|arg| arg.untyped.is_some()) {
         let mut keep_if_any = |test: fn(SqlType) -> bool| {
-            if candidates.iter().any(|(parameters, _)| test(parameters[place])) {
+            if candidates
+                .iter()
+                .any(|(parameters, _)| test(parameters[place]))
+            {
                 candidates.retain(|(parameters, _)| test(parameters[place]));
             }
-            candidates.iter().map(|(parameters, _)| category(parameters[place])).all_equal()
+            candidates
+                .iter()
+                .map(|(parameters, _)| category(parameters[place]))
+                .all_equal()
         };
         if keep_if_any(SqlType::is_text) {
             keep_if_any(is_preferred);
@@ -52,14 +65,24 @@ pub(super) fn instantiate(builtin: &Builtin, args: &[Typed]) -> Option<(Vec<SqlT
         .iter()
         .copied()
         .filter(|&parameter| {
-            !matches!(parameter, Parameter::Style | Parameter::ZoneRules | Parameter::Viewpoint | Parameter::ResultType)
+            !matches!(
+                parameter,
+                Parameter::Style
+                    | Parameter::ZoneRules
+                    | Parameter::Viewpoint
+                    | Parameter::ResultType
+            )
         })
         .collect_vec();
     if parameters.pop_if(|last| *last == Parameter::Rest).is_some() {
         parameters.resize(args.len().max(parameters.len()), Parameter::Any);
     }
     let mut elements = Vec::new();
-    for (parameter, arg) in parameters.iter().zip(args).filter(|(_, arg)| arg.untyped.is_none()) {
+    for (parameter, arg) in parameters
+        .iter()
+        .zip(args)
+        .filter(|(_, arg)| arg.untyped.is_none())
+    {
         match (parameter, arg.sql_type.element()) {
             (Parameter::Array, element) => elements.push(element?),
             (Parameter::Element, None) => elements.push(arg.sql_type),
@@ -77,7 +100,8 @@ pub(super) fn instantiate(builtin: &Builtin, args: &[Typed]) -> Option<(Vec<SqlT
         Parameter::Element => element,
         _ => arg.sql_type,
     };
-    (parameters.len() == args.len()).then(|| (parameters.iter().zip(args).map(type_of).collect(), element))
+    (parameters.len() == args.len())
+        .then(|| (parameters.iter().zip(args).map(type_of).collect(), element))
 }
 
 impl Binder<'_> {
@@ -87,8 +111,14 @@ impl Binder<'_> {
         name: &str,
         args: Vec<Typed>,
     ) -> Result<(&'s Body, Vec<Typed>)> {
-        let named = signatures.into_iter().filter(|signature| signature.name == name);
-        self.choose(named.map(|signature| (signature.parameters.to_vec(), &signature.body)), name, args)
+        let named = signatures
+            .into_iter()
+            .filter(|signature| signature.name == name);
+        self.choose(
+            named.map(|signature| (signature.parameters.to_vec(), &signature.body)),
+            name,
+            args,
+        )
     }
 
     /// Candidates are listed narrowest first, which settles a tie between typed arguments.
@@ -98,12 +128,25 @@ impl Binder<'_> {
         name: &str,
         args: Vec<Typed>,
     ) -> Result<(T, Vec<Typed>)> {
-        let rated = candidates.filter_map(|candidate| Some((suitability(name, &candidate.0, &args)?, candidate)));
-        let mut best =
-            rated.max_set_by_key(|(rating, _)| *rating).into_iter().map(|(_, candidate)| candidate).collect_vec();
+        let rated = candidates
+            .filter_map(|candidate| Some((suitability(name, &candidate.0, &args)?, candidate)));
+        let mut best = rated
+            .max_set_by_key(|(rating, _)| *rating)
+            .into_iter()
+            .map(|(_, candidate)| candidate)
+            .collect_vec();
         guess(&mut best, &args);
-        let is_open = |place: usize| !best.iter().map(|(parameters, _)| parameters[place]).all_equal();
-        if args.iter().positions(|arg| arg.untyped.is_some()).any(is_open) {
+        let is_open = |place: usize| {
+            !best
+                .iter()
+                .map(|(parameters, _)| parameters[place])
+                .all_equal()
+        };
+        if args
+            .iter()
+            .positions(|arg| arg.untyped.is_some())
+            .any(is_open)
+        {
             let call = describe_call(name, &args);
             let message = if is_operator(name) {
                 format!("operator is not unique: {call}")
@@ -114,7 +157,10 @@ impl Binder<'_> {
                 .error(message)
                 .with_hint("You might need to add explicit type casts."));
         }
-        let (parameters, chosen) = best.into_iter().next().ok_or_else(|| no_such_call(name, &args))?;
+        let (parameters, chosen) = best
+            .into_iter()
+            .next()
+            .ok_or_else(|| no_such_call(name, &args))?;
         Ok((
             chosen,
             args.into_iter()

@@ -14,7 +14,9 @@ use crate::functions::case::{INITCAP, LOWER, UPPER};
 use crate::functions::datetime::{self, Field};
 use crate::functions::{Kernel, math, numeric as decimals, text};
 use crate::plan::expr::{case, fold};
-use crate::types::SqlType::{self, BigInt, Boolean, Char, Date, Double, Integer, Real, SmallInt, Text};
+use crate::types::SqlType::{
+    self, BigInt, Boolean, Char, Date, Double, Integer, Real, SmallInt, Text,
+};
 use crate::types::{INTERVAL, TIME, TIMESTAMP, TIMESTAMPTZ};
 
 pub(super) static FUNCTIONS: &[Scalar] = &[
@@ -22,28 +24,67 @@ pub(super) static FUNCTIONS: &[Scalar] = &[
     scalar("abs", &[Integer], absolute),
     scalar("abs", &[BigInt], absolute),
     scalar("abs", &[NUMERIC], absolute),
-    scalar("abs", &[Real], |args| Typed::fusion(fusion_math::abs(), args, Real)),
-    scalar("abs", &[Double], |args| Typed::fusion(fusion_math::abs(), args, Double)),
-    scalar("sign", &[Double], |args| Typed::fusion(fusion_math::signum(), args, Double)),
-    scalar("sign", &[NUMERIC], |args| {
-        to_numeric(Typed::fusion(fusion_math::signum(), in_double(args), Double), numeric::exact(1, 0))
+    scalar("abs", &[Real], |args| {
+        Typed::fusion(fusion_math::abs(), args, Real)
     }),
-    scalar("mod", &[SmallInt, SmallInt], |args| in_first_type(&MODULO, args)),
-    scalar("mod", &[Integer, Integer], |args| in_first_type(&MODULO, args)),
-    scalar("mod", &[BigInt, BigInt], |args| in_first_type(&MODULO, args)),
-    scalar("mod", &[NUMERIC, NUMERIC], |args| decimal(&MODULO, args, numeric::sum)),
+    scalar("abs", &[Double], |args| {
+        Typed::fusion(fusion_math::abs(), args, Double)
+    }),
+    scalar("sign", &[Double], |args| {
+        Typed::fusion(fusion_math::signum(), args, Double)
+    }),
+    scalar("sign", &[NUMERIC], |args| {
+        to_numeric(
+            Typed::fusion(fusion_math::signum(), in_double(args), Double),
+            numeric::exact(1, 0),
+        )
+    }),
+    scalar("mod", &[SmallInt, SmallInt], |args| {
+        in_first_type(&MODULO, args)
+    }),
+    scalar("mod", &[Integer, Integer], |args| {
+        in_first_type(&MODULO, args)
+    }),
+    scalar("mod", &[BigInt, BigInt], |args| {
+        in_first_type(&MODULO, args)
+    }),
+    scalar("mod", &[NUMERIC, NUMERIC], |args| {
+        decimal(&MODULO, args, numeric::sum)
+    }),
     scalar("round", &[Double], |args| in_first_type(&math::ROUND, args)),
-    scalar("round", &[NUMERIC], |args| to_places(&decimals::ROUND, args)),
-    scalar("round", &[NUMERIC, Integer], |args| to_places(&decimals::ROUND, args)),
-    scalar("trunc", &[Double], |args| Typed::fusion(fusion_math::trunc(), args, Double)),
-    scalar("trunc", &[NUMERIC], |args| to_places(&decimals::TRUNCATE, args)),
-    scalar("trunc", &[NUMERIC, Integer], |args| to_places(&decimals::TRUNCATE, args)),
-    scalar("floor", &[Double], |args| Typed::fusion(fusion_math::floor(), args, Double)),
-    scalar("floor", &[NUMERIC], |args| to_places(&decimals::FLOOR, args)),
-    scalar("ceil", &[Double], |args| Typed::fusion(fusion_math::ceil(), args, Double)),
-    scalar("ceil", &[NUMERIC], |args| to_places(&decimals::CEILING, args)),
-    scalar("ceiling", &[Double], |args| Typed::fusion(fusion_math::ceil(), args, Double)),
-    scalar("ceiling", &[NUMERIC], |args| to_places(&decimals::CEILING, args)),
+    scalar("round", &[NUMERIC], |args| {
+        to_places(&decimals::ROUND, args)
+    }),
+    scalar("round", &[NUMERIC, Integer], |args| {
+        to_places(&decimals::ROUND, args)
+    }),
+    scalar("trunc", &[Double], |args| {
+        Typed::fusion(fusion_math::trunc(), args, Double)
+    }),
+    scalar("trunc", &[NUMERIC], |args| {
+        to_places(&decimals::TRUNCATE, args)
+    }),
+    scalar("trunc", &[NUMERIC, Integer], |args| {
+        to_places(&decimals::TRUNCATE, args)
+    }),
+    scalar("floor", &[Double], |args| {
+        Typed::fusion(fusion_math::floor(), args, Double)
+    }),
+    scalar("floor", &[NUMERIC], |args| {
+        to_places(&decimals::FLOOR, args)
+    }),
+    scalar("ceil", &[Double], |args| {
+        Typed::fusion(fusion_math::ceil(), args, Double)
+    }),
+    scalar("ceil", &[NUMERIC], |args| {
+        to_places(&decimals::CEILING, args)
+    }),
+    scalar("ceiling", &[Double], |args| {
+        Typed::fusion(fusion_math::ceil(), args, Double)
+    }),
+    scalar("ceiling", &[NUMERIC], |args| {
+        to_places(&decimals::CEILING, args)
+    }),
     scalar("sqrt", &[Double], |args| in_first_type(&math::SQRT, args)),
     scalar("sqrt", &[NUMERIC], |args| through_double(&math::SQRT, args)),
     scalar("exp", &[Double], |args| in_first_type(&math::EXP, args)),
@@ -53,75 +94,162 @@ pub(super) static FUNCTIONS: &[Scalar] = &[
     scalar("log", &[Double], |args| in_first_type(&math::LOG10, args)),
     scalar("log", &[NUMERIC], |args| through_double(&math::LOG10, args)),
     scalar("log10", &[Double], |args| in_first_type(&math::LOG10, args)),
-    scalar("log10", &[NUMERIC], |args| through_double(&math::LOG10, args)),
-    scalar("power", &[Double, Double], |args| in_first_type(&math::POWER, args)),
-    scalar("power", &[NUMERIC, NUMERIC], |args| through_double(&math::POWER, args)),
-    scalar("pow", &[Double, Double], |args| in_first_type(&math::POWER, args)),
-    scalar("pow", &[NUMERIC, NUMERIC], |args| through_double(&math::POWER, args)),
+    scalar("log10", &[NUMERIC], |args| {
+        through_double(&math::LOG10, args)
+    }),
+    scalar("power", &[Double, Double], |args| {
+        in_first_type(&math::POWER, args)
+    }),
+    scalar("power", &[NUMERIC, NUMERIC], |args| {
+        through_double(&math::POWER, args)
+    }),
+    scalar("pow", &[Double, Double], |args| {
+        in_first_type(&math::POWER, args)
+    }),
+    scalar("pow", &[NUMERIC, NUMERIC], |args| {
+        through_double(&math::POWER, args)
+    }),
     scalar("pi", &[], |_| Typed::new(lit(std::f64::consts::PI), Double)),
-    scalar("random", &[], |args| Typed::kernel(&math::RANDOM, args, Double)),
-    scalar("length", &[Text], |args| Typed::fusion(unicode::character_length(), args, Integer)),
-    scalar("char_length", &[Text], |args| Typed::fusion(unicode::character_length(), args, Integer)),
-    scalar("character_length", &[Text], |args| Typed::fusion(unicode::character_length(), args, Integer)),
-    scalar("octet_length", &[Text], |args| Typed::fusion(string::octet_length(), args, Integer)),
+    scalar("random", &[], |args| {
+        Typed::kernel(&math::RANDOM, args, Double)
+    }),
+    scalar("length", &[Text], |args| {
+        Typed::fusion(unicode::character_length(), args, Integer)
+    }),
+    scalar("char_length", &[Text], |args| {
+        Typed::fusion(unicode::character_length(), args, Integer)
+    }),
+    scalar("character_length", &[Text], |args| {
+        Typed::fusion(unicode::character_length(), args, Integer)
+    }),
+    scalar("octet_length", &[Text], |args| {
+        Typed::fusion(string::octet_length(), args, Integer)
+    }),
     scalar("octet_length", &[Char(None)], |args| {
-        Typed::fusion(string::octet_length(), args.into_iter().map(padded), Integer)
+        Typed::fusion(
+            string::octet_length(),
+            args.into_iter().map(padded),
+            Integer,
+        )
     }),
     scalar("lower", &[Text], |args| Typed::kernel(&LOWER, args, Text)),
     scalar("upper", &[Text], |args| Typed::kernel(&UPPER, args, Text)),
-    scalar("initcap", &[Text], |args| Typed::kernel(&INITCAP, args, Text)),
-    scalar("substring", &[Text, Integer], |args| in_first_type(&text::SUBSTRING, args)),
-    scalar("substring", &[Text, Integer, Integer], |args| in_first_type(&text::SUBSTRING, args)),
-    scalar("substr", &[Text, Integer], |args| in_first_type(&text::SUBSTRING, args)),
-    scalar("substr", &[Text, Integer, Integer], |args| in_first_type(&text::SUBSTRING, args)),
-    scalar("left", &[Text, Integer], |args| Typed::fusion(unicode::left(), args, Text)),
-    scalar("right", &[Text, Integer], |args| Typed::fusion(unicode::right(), args, Text)),
-    scalar("btrim", &[Text], |args| Typed::fusion(string::btrim(), args, Text)),
-    scalar("btrim", &[Text, Text], |args| Typed::fusion(string::btrim(), args, Text)),
-    scalar("ltrim", &[Text], |args| Typed::fusion(string::ltrim(), args, Text)),
-    scalar("ltrim", &[Text, Text], |args| Typed::fusion(string::ltrim(), args, Text)),
-    scalar("rtrim", &[Text], |args| Typed::fusion(string::rtrim(), args, Text)),
-    scalar("rtrim", &[Text, Text], |args| Typed::fusion(string::rtrim(), args, Text)),
-    scalar("lpad", &[Text, Integer], |args| Typed::fusion(unicode::lpad(), bounded(args, Typed::text(" ")), Text)),
+    scalar("initcap", &[Text], |args| {
+        Typed::kernel(&INITCAP, args, Text)
+    }),
+    scalar("substring", &[Text, Integer], |args| {
+        in_first_type(&text::SUBSTRING, args)
+    }),
+    scalar("substring", &[Text, Integer, Integer], |args| {
+        in_first_type(&text::SUBSTRING, args)
+    }),
+    scalar("substr", &[Text, Integer], |args| {
+        in_first_type(&text::SUBSTRING, args)
+    }),
+    scalar("substr", &[Text, Integer, Integer], |args| {
+        in_first_type(&text::SUBSTRING, args)
+    }),
+    scalar("left", &[Text, Integer], |args| {
+        Typed::fusion(unicode::left(), args, Text)
+    }),
+    scalar("right", &[Text, Integer], |args| {
+        Typed::fusion(unicode::right(), args, Text)
+    }),
+    scalar("btrim", &[Text], |args| {
+        Typed::fusion(string::btrim(), args, Text)
+    }),
+    scalar("btrim", &[Text, Text], |args| {
+        Typed::fusion(string::btrim(), args, Text)
+    }),
+    scalar("ltrim", &[Text], |args| {
+        Typed::fusion(string::ltrim(), args, Text)
+    }),
+    scalar("ltrim", &[Text, Text], |args| {
+        Typed::fusion(string::ltrim(), args, Text)
+    }),
+    scalar("rtrim", &[Text], |args| {
+        Typed::fusion(string::rtrim(), args, Text)
+    }),
+    scalar("rtrim", &[Text, Text], |args| {
+        Typed::fusion(string::rtrim(), args, Text)
+    }),
+    scalar("lpad", &[Text, Integer], |args| {
+        Typed::fusion(unicode::lpad(), bounded(args, Typed::text(" ")), Text)
+    }),
     scalar("lpad", &[Text, Integer, Text], |args| {
         Typed::fusion(unicode::lpad(), bounded(args, Typed::text(" ")), Text)
     }),
-    scalar("rpad", &[Text, Integer], |args| Typed::fusion(unicode::rpad(), bounded(args, Typed::text(" ")), Text)),
+    scalar("rpad", &[Text, Integer], |args| {
+        Typed::fusion(unicode::rpad(), bounded(args, Typed::text(" ")), Text)
+    }),
     scalar("rpad", &[Text, Integer, Text], |args| {
         Typed::fusion(unicode::rpad(), bounded(args, Typed::text(" ")), Text)
     }),
     scalar("repeat", &[Text, Integer], |args| {
-        Typed::fusion(string::repeat(), bounded(args.clone(), args[0].clone()), Text)
+        Typed::fusion(
+            string::repeat(),
+            bounded(args.clone(), args[0].clone()),
+            Text,
+        )
     }),
-    scalar("replace", &[Text, Text, Text], |args| in_first_type(&text::REPLACE, args)),
-    scalar("translate", &[Text, Text, Text], |args| Typed::fusion(unicode::translate(), args, Text)),
-    scalar("reverse", &[Text], |args| Typed::fusion(unicode::reverse(), args, Text)),
-    scalar("strpos", &[Text, Text], |args| Typed::fusion(unicode::strpos(), args, Integer)),
-    scalar("split_part", &[Text, Text, Integer], |args| in_first_type(&text::SPLIT_PART, args)),
-    scalar("starts_with", &[Text, Text], |args| Typed::fusion(string::starts_with(), args, Boolean)),
-    scalar("ascii", &[Text], |args| Typed::fusion(string::ascii(), args, Integer)),
+    scalar("replace", &[Text, Text, Text], |args| {
+        in_first_type(&text::REPLACE, args)
+    }),
+    scalar("translate", &[Text, Text, Text], |args| {
+        Typed::fusion(unicode::translate(), args, Text)
+    }),
+    scalar("reverse", &[Text], |args| {
+        Typed::fusion(unicode::reverse(), args, Text)
+    }),
+    scalar("strpos", &[Text, Text], |args| {
+        Typed::fusion(unicode::strpos(), args, Integer)
+    }),
+    scalar("split_part", &[Text, Text, Integer], |args| {
+        in_first_type(&text::SPLIT_PART, args)
+    }),
+    scalar("starts_with", &[Text, Text], |args| {
+        Typed::fusion(string::starts_with(), args, Boolean)
+    }),
+    scalar("ascii", &[Text], |args| {
+        Typed::fusion(string::ascii(), args, Integer)
+    }),
     scalar("md5", &[Text], |args| in_first_type(&text::MD5, args)),
-    scalar("chr", &[Integer], |args| Typed::kernel(&text::CHARACTER, args, Text)),
+    scalar("chr", &[Integer], |args| {
+        Typed::kernel(&text::CHARACTER, args, Text)
+    }),
     scalar("extract", &[Text, Date], extract),
     scalar("extract", &[Text, TIMESTAMP], extract),
     scalar("extract", &[Text, INTERVAL], extract),
     scalar("extract", &[Text, TIME], extract),
     // With the zone's offset.
     scalar(":extract", &[Text, TIMESTAMPTZ, Integer], extract),
-    scalar("date_trunc", &[Text, TIMESTAMP], |args| in_first_type(&datetime::TRUNCATE, swapped(args))),
-    scalar("date_trunc", &[Text, INTERVAL], |args| in_first_type(&datetime::TRUNCATE, swapped(args))),
-    scalar("make_date", &[Integer, Integer, Integer], |args| Typed::kernel(&datetime::MAKE_DATE, args, Date)),
+    scalar("date_trunc", &[Text, TIMESTAMP], |args| {
+        in_first_type(&datetime::TRUNCATE, swapped(args))
+    }),
+    scalar("date_trunc", &[Text, INTERVAL], |args| {
+        in_first_type(&datetime::TRUNCATE, swapped(args))
+    }),
+    scalar("make_date", &[Integer, Integer, Integer], |args| {
+        Typed::kernel(&datetime::MAKE_DATE, args, Date)
+    }),
 ];
 
 fn absolute(args: Vec<Typed>) -> Typed {
     let negated = negate(args.clone());
     let [value] = unpack(args);
     let zero = ScalarValue::new_zero(&value.sql_type.arrow()).unwrap_or(ScalarValue::Null);
-    Typed::new(case(vec![(fold(value.expr.clone().lt(lit(zero))), negated.expr)], value.expr), negated.sql_type)
+    Typed::new(
+        case(
+            vec![(fold(value.expr.clone().lt(lit(zero))), negated.expr)],
+            value.expr,
+        ),
+        negated.sql_type,
+    )
 }
 
 fn in_double(args: Vec<Typed>) -> impl Iterator<Item = Typed> {
-    args.into_iter().map(|arg| convert(arg, Double, Strength::Implicit))
+    args.into_iter()
+        .map(|arg| convert(arg, Double, Strength::Implicit))
 }
 
 fn to_numeric(value: Typed, target: SqlType) -> Typed {
@@ -143,7 +271,11 @@ fn to_places(kernel: &'static Kernel, mut args: Vec<Typed>) -> Typed {
             numeric::sized(
                 whole_digits,
                 places,
-                if places <= source.scale.max(18) { Places::AtLeast(places) } else { Places::AtLeast(places - 1) },
+                if places <= source.scale.max(18) {
+                    Places::AtLeast(places)
+                } else {
+                    Places::AtLeast(places - 1)
+                },
             )
         }
         _ => numeric::sized(whole_digits, source.scale, Places::AtLeast(0)),
@@ -158,9 +290,19 @@ fn bounded(mut args: Vec<Typed>, unit: Typed) -> Vec<Typed> {
 }
 
 fn extract(args: Vec<Typed>) -> Typed {
-    let field = args[0].expr.as_literal().and_then(|name| Field::named(name.try_as_str()??));
+    let field = args[0]
+        .expr
+        .as_literal()
+        .and_then(|name| Field::named(name.try_as_str()??));
     let result = field.map_or(numeric::sized(18, 12, Places::AtLeast(0)), |field| {
-        numeric::exact(18, if args[1].sql_type == Date { 0 } else { field.scale() })
+        numeric::exact(
+            18,
+            if args[1].sql_type == Date {
+                0
+            } else {
+                field.scale()
+            },
+        )
     });
     Typed::kernel(&datetime::EXTRACT, swapped(args), result)
 }

@@ -14,11 +14,31 @@ use crate::sql::parse_name;
 use crate::types::SqlType::{BigInt, Boolean, Text};
 
 pub(super) static SIGNATURES: [Signature<()>; 5] = [
-    Signature { name: "nextval", parameters: &[Text], body: () },
-    Signature { name: "currval", parameters: &[Text], body: () },
-    Signature { name: "lastval", parameters: &[], body: () },
-    Signature { name: "setval", parameters: &[Text, BigInt], body: () },
-    Signature { name: "setval", parameters: &[Text, BigInt, Boolean], body: () },
+    Signature {
+        name: "nextval",
+        parameters: &[Text],
+        body: (),
+    },
+    Signature {
+        name: "currval",
+        parameters: &[Text],
+        body: (),
+    },
+    Signature {
+        name: "lastval",
+        parameters: &[],
+        body: (),
+    },
+    Signature {
+        name: "setval",
+        parameters: &[Text, BigInt],
+        body: (),
+    },
+    Signature {
+        name: "setval",
+        parameters: &[Text, BigInt, Boolean],
+        body: (),
+    },
 ];
 
 /// A stored name keeps its meaning when the sequence is renamed, so it must not be looked up as other casts are.
@@ -40,13 +60,20 @@ impl Binder<'_> {
         let (sequence, is_temporary) = match args.next() {
             None => (ObjectId::ROOT, false),
             Some(name) if !name.is_literal() => {
-                return Err(Error::unsupported(format_args!("{function}() of a name that is not a constant")));
+                return Err(Error::unsupported(format_args!(
+                    "{function}() of a name that is not a constant"
+                )));
             }
-            Some(name) => match name.constant_text().map(|name| self.look_up(&parse_name(name)?)).transpose()? {
+            Some(name) => match name
+                .constant_text()
+                .map(|name| self.look_up(&parse_name(name)?))
+                .transpose()?
+            {
                 None => return Ok(Typed::null(BigInt)),
-                Some(Relation::Own(object)) if matches!(object.kind, ObjectKind::Sequence(_)) => {
-                    (object.id, crate::bind::is_temporary(self.context.catalog, &object))
-                }
+                Some(Relation::Own(object)) if matches!(object.kind, ObjectKind::Sequence(_)) => (
+                    object.id,
+                    crate::bind::is_temporary(self.context.catalog, &object),
+                ),
                 Some(other) => bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", other.name()),
             },
         };
@@ -61,15 +88,25 @@ impl Binder<'_> {
         }
         let will_run = self.checked_rights().is_some();
         let kernel = match function {
-            "nextval" | "setval" if will_run && self.context.settings.is_read_only() && !is_temporary => {
-                bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {function}() in a read-only transaction")
+            "nextval" | "setval"
+                if will_run && self.context.settings.is_read_only() && !is_temporary =>
+            {
+                bail!(
+                    READ_ONLY_SQL_TRANSACTION,
+                    "cannot execute {function}() in a read-only transaction"
+                )
             }
             "nextval" => &NEXTVAL,
             "setval" => &SETVAL,
             _ => &CURRVAL,
         };
-        let numbers = [self.context.draws, sequence.0].map(|number| Typed::new(lit(number.cast_signed()), BigInt));
+        let numbers = [self.context.draws, sequence.0]
+            .map(|number| Typed::new(lit(number.cast_signed()), BigInt));
         let is_called = (args.len() == 1).then(|| Typed::boolean(lit(true)));
-        Ok(Typed::kernel(kernel, numbers.into_iter().chain(args).chain(is_called), BigInt))
+        Ok(Typed::kernel(
+            kernel,
+            numbers.into_iter().chain(args).chain(is_called),
+            BigInt,
+        ))
     }
 }

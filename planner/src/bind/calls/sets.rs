@@ -14,7 +14,11 @@ use crate::types::datetime::Zone;
 use crate::types::{INTERVAL, TIMESTAMP, TIMESTAMPTZ};
 
 const fn series(parameters: &'static [SqlType]) -> Signature<()> {
-    Signature { name: "generate_series", parameters, body: () }
+    Signature {
+        name: "generate_series",
+        parameters,
+        body: (),
+    }
 }
 
 pub(super) static SERIES: [Signature<()>; 8] = [
@@ -33,10 +37,14 @@ impl Binder<'_> {
         let mut args = self.resolve(&SERIES, "generate_series", args)?.1;
         args.resize(3, Typed::integer(1));
         let (zone, (args, sql_type)) = match args[0].sql_type {
-            SqlType::Timestamp(_) => (Zone::Utc, (args.into_iter().map(|arg| arg.expr).collect(), TIMESTAMP)),
-            SqlType::TimestampTz(_) => {
-                (self.context.style.zone, (args.into_iter().map(|arg| arg.expr).collect(), TIMESTAMPTZ))
-            }
+            SqlType::Timestamp(_) => (
+                Zone::Utc,
+                (args.into_iter().map(|arg| arg.expr).collect(), TIMESTAMP),
+            ),
+            SqlType::TimestampTz(_) => (
+                self.context.style.zone,
+                (args.into_iter().map(|arg| arg.expr).collect(), TIMESTAMPTZ),
+            ),
             _ => (Zone::Utc, self.unify("generate_series", args)?),
         };
         let sql_type = match sql_type {
@@ -55,16 +63,30 @@ impl Binder<'_> {
         args: Vec<Expr>,
         sql_type: SqlType,
     ) -> Result<Typed> {
-        if let Some(clause) = self.scope().no_windows_in.filter(|&clause| clause != "GROUP BY") {
-            bail!(FEATURE_NOT_SUPPORTED, "set-returning functions are not allowed in {clause}");
+        if let Some(clause) = self
+            .scope()
+            .no_windows_in
+            .filter(|&clause| clause != "GROUP BY")
+        {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "set-returning functions are not allowed in {clause}"
+            );
         }
-        if let Some(earlier) =
-            self.scope().sets.iter().find(|earlier| earlier.generator == generator && earlier.args == args)
+        if let Some(earlier) = self
+            .scope()
+            .sets
+            .iter()
+            .find(|earlier| earlier.generator == generator && earlier.args == args)
         {
             return Ok(earlier.value.typed());
         }
         let value = self.new_column(name, sql_type);
-        self.scope().sets.push(SetCall { generator, args, value: value.clone() });
+        self.scope().sets.push(SetCall {
+            generator,
+            args,
+            value: value.clone(),
+        });
         Ok(value.typed())
     }
 
@@ -79,7 +101,10 @@ impl Binder<'_> {
                 read.extend(self.read_by_subquery(&subquery));
             }
         }
-        self.scope().sets.iter().any(|call| read.contains(&call.value.id))
+        self.scope()
+            .sets
+            .iter()
+            .any(|call| read.contains(&call.value.id))
     }
 
     /// Calls go in step, except that one comes after those whose values it takes. If they are to be numbered, it also
@@ -94,16 +119,33 @@ impl Binder<'_> {
         while !calls.is_empty() {
             let waiting: Vec<_> = calls.iter().map(|call| call.value.id.clone()).collect();
             let ready: Vec<_> = calls
-                .extract_if(.., |call| call.args.iter().flat_map(columns_in).all(|id| !waiting.contains(&id)))
+                .extract_if(.., |call| {
+                    call.args
+                        .iter()
+                        .flat_map(columns_in)
+                        .all(|id| !waiting.contains(&id))
+                })
                 .collect();
             plan = self.supply(plan, ready.iter().flat_map(|call| &call.args))?;
             let mut values: Vec<_> = ready
                 .into_iter()
-                .map(|call| (call.generator, call.args, call.value.id, call.value.sql_type.arrow()))
+                .map(|call| {
+                    (
+                        call.generator,
+                        call.args,
+                        call.value.id,
+                        call.value.sql_type.arrow(),
+                    )
+                })
                 .collect();
             if is_numbered {
                 let position = self.new_column("ordinality", BigInt);
-                values.push((Generator::Position, Vec::new(), position.id.clone(), BigInt.arrow()));
+                values.push((
+                    Generator::Position,
+                    Vec::new(),
+                    position.id.clone(),
+                    BigInt.arrow(),
+                ));
                 positions.push(position);
             }
             plan = Series::plan(plan, values)?;
@@ -117,19 +159,33 @@ impl Binder<'_> {
         is_numbered: bool,
         bind: impl FnOnce(&mut Self) -> Result<Vec<(String, Typed)>>,
     ) -> Result<Bound> {
-        self.within(Scope { no_windows_in: None, ..Scope::bare(Namespace::default(), "functions in FROM") }, |binder| {
-            let mut values = bind(binder)?;
-            let calls = std::mem::take(&mut binder.scope().sets);
-            if !binder.scope().windows.is_empty() {
-                bail!(WINDOWING_ERROR, "window functions are not allowed in functions in FROM");
-            }
-            let (plan, positions) = binder.expand(build::one_row(), calls, is_numbered)?;
-            if is_numbered {
-                let position = positions.last().map_or_else(|| Typed::integer(1).widen(BigInt), Output::typed);
-                values.push(("ordinality".into(), position));
-            }
-            let (exprs, columns) = binder.name_all(values);
-            Ok(Bound { plan: build::project(binder.supply(plan, &exprs)?, exprs)?, columns })
-        })
+        self.within(
+            Scope {
+                no_windows_in: None,
+                ..Scope::bare(Namespace::default(), "functions in FROM")
+            },
+            |binder| {
+                let mut values = bind(binder)?;
+                let calls = std::mem::take(&mut binder.scope().sets);
+                if !binder.scope().windows.is_empty() {
+                    bail!(
+                        WINDOWING_ERROR,
+                        "window functions are not allowed in functions in FROM"
+                    );
+                }
+                let (plan, positions) = binder.expand(build::one_row(), calls, is_numbered)?;
+                if is_numbered {
+                    let position = positions
+                        .last()
+                        .map_or_else(|| Typed::integer(1).widen(BigInt), Output::typed);
+                    values.push(("ordinality".into(), position));
+                }
+                let (exprs, columns) = binder.name_all(values);
+                Ok(Bound {
+                    plan: build::project(binder.supply(plan, &exprs)?, exprs)?,
+                    columns,
+                })
+            },
+        )
     }
 }

@@ -16,35 +16,56 @@ use crate::plan::expr::case;
 use crate::session::SERVER_VERSION;
 use crate::sql::MANAGEMENT_FUNCTIONS;
 use crate::types::{
-    SqlType, TIME, TIMESTAMP, TIMESTAMPTZ, UNKNOWN_OID, WireType, has_own_key, type_with_internal_name,
+    SqlType, TIME, TIMESTAMP, TIMESTAMPTZ, UNKNOWN_OID, WireType, has_own_key,
+    type_with_internal_name,
 };
 
 /// Anything but an array may be joined to text. An untyped operand is text unless the other has its own `||`.
 fn joins_as_text(args: &[Typed]) -> bool {
     let is_untyped = args.iter().any(|arg| arg.untyped.is_some());
     let has_own = |arg: &Typed| {
-        arg.sql_type.element().is_some() || is_untyped && matches!(arg.sql_type, SqlType::Jsonb | SqlType::Bytes)
+        arg.sql_type.element().is_some()
+            || is_untyped && matches!(arg.sql_type, SqlType::Jsonb | SqlType::Bytes)
     };
     args.iter().any(|arg| arg.sql_type.is_text()) && !args.iter().any(has_own)
 }
 
 fn is_dated(sql_type: SqlType) -> bool {
-    matches!(sql_type, SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_))
+    matches!(
+        sql_type,
+        SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_)
+    )
 }
 
 impl Binder<'_> {
     /// The value of a function with no arguments that is fixed for the statement.
     pub(in crate::bind) fn session_value(&self, name: &str) -> Option<Typed> {
-        let at = |micros| Typed::new(lit(ScalarValue::TimestampMicrosecond(Some(micros), None)), TIMESTAMPTZ);
-        let now = |target| self.cast(at(self.context.style.now_micros), target, Strength::Explicit);
+        let at = |micros| {
+            Typed::new(
+                lit(ScalarValue::TimestampMicrosecond(Some(micros), None)),
+                TIMESTAMPTZ,
+            )
+        };
+        let now = |target| {
+            self.cast(
+                at(self.context.style.now_micros),
+                target,
+                Strength::Explicit,
+            )
+        };
         let named = |name: &str| Typed::text(name).labelled(SqlType::Name);
         let epoch = |epoch: Epoch| Typed::new(lit(epoch.0.cast_signed()), SqlType::BigInt);
         let value = match name {
-            "version" => Typed::text(format!("PostgreSQL {SERVER_VERSION} (covey {})", env!("CARGO_PKG_VERSION"))),
+            "version" => Typed::text(format!(
+                "PostgreSQL {SERVER_VERSION} (covey {})",
+                env!("CARGO_PKG_VERSION")
+            )),
             "current_database" | "current_catalog" => named(&self.context.home.database_name),
-            "current_schema" => {
-                self.context.listed_path().first().map_or(Typed::null(SqlType::Name), |schema| named(schema.name))
-            }
+            "current_schema" => self
+                .context
+                .listed_path()
+                .first()
+                .map_or(Typed::null(SqlType::Name), |schema| named(schema.name)),
             "get_current_epoch" => epoch(self.context.catalog.history().current_epoch()),
             "get_ahm_epoch" => epoch(self.context.catalog.history().ahm()),
             "get_time_zone_version" => Typed::text(self.context.style.zone_rules.version()),
@@ -63,7 +84,11 @@ impl Binder<'_> {
     }
 
     /// Gives the arguments back if the call is an ordinary one.
-    pub(super) fn special_call(&mut self, name: &str, mut args: Vec<Typed>) -> Result<Result<Typed, Vec<Typed>>> {
+    pub(super) fn special_call(
+        &mut self,
+        name: &str,
+        mut args: Vec<Typed>,
+    ) -> Result<Result<Typed, Vec<Typed>>> {
         if let Some(value) = self.session_value(name).filter(|_| args.is_empty()) {
             return Ok(Ok(value));
         }
@@ -77,7 +102,11 @@ impl Binder<'_> {
             }
             ("greatest" | "least", 1..) => match self.unify(&name.to_uppercase(), args)? {
                 (values, sql_type) if has_own_key(sql_type) => {
-                    let is_first = if name == "least" { Operator::LtEq } else { Operator::GtEq };
+                    let is_first = if name == "least" {
+                        Operator::LtEq
+                    } else {
+                        Operator::GtEq
+                    };
                     let mut values = values.into_iter().map(|value| Typed::new(value, sql_type));
                     let first = values.next().unwrap_or(Typed::null(sql_type));
                     values.try_fold(first, |best, next| {
@@ -87,19 +116,34 @@ impl Binder<'_> {
                             is_first,
                             next.clone(),
                         )?);
-                        Ok::<_, Error>(Typed::new(case(vec![(stays, best.expr)], next.expr), sql_type))
+                        Ok::<_, Error>(Typed::new(
+                            case(vec![(stays, best.expr)], next.expr),
+                            sql_type,
+                        ))
                     })?
                 }
                 (values, sql_type) => {
-                    let function = if name == "least" { core::least() } else { core::greatest() };
-                    Typed::fusion(function, values.into_iter().map(|value| Typed::new(value, sql_type)), sql_type)
+                    let function = if name == "least" {
+                        core::least()
+                    } else {
+                        core::greatest()
+                    };
+                    Typed::fusion(
+                        function,
+                        values.into_iter().map(|value| Typed::new(value, sql_type)),
+                        sql_type,
+                    )
                 }
             },
             ("hash", 1..) => Typed::kernel(&HASH, args, SqlType::BigInt),
-            ("concat", 1..) => Typed::fusion(string::concat(), args.into_iter().map(shown), SqlType::Text),
-            ("concat_ws", 2..) if args[0].sql_type.is_text() => {
-                Typed::fusion(string::concat_ws(), args.into_iter().map(shown), SqlType::Text)
+            ("concat", 1..) => {
+                Typed::fusion(string::concat(), args.into_iter().map(shown), SqlType::Text)
             }
+            ("concat_ws", 2..) if args[0].sql_type.is_text() => Typed::fusion(
+                string::concat_ws(),
+                args.into_iter().map(shown),
+                SqlType::Text,
+            ),
             ("||", 2) if joins_as_text(&args) => {
                 return Ok(Err(args
                     .into_iter()
@@ -107,17 +151,25 @@ impl Binder<'_> {
                     .collect::<Result<_>>()?));
             }
             // In PostgreSQL either could be taken for an interval.
-            ("+", 2) if args.iter().all(|arg| matches!(arg.sql_type, SqlType::Time(_))) => {
-                bail!(AMBIGUOUS_FUNCTION, "operator is not unique: time without time zone + time without time zone")
+            ("+", 2)
+                if args
+                    .iter()
+                    .all(|arg| matches!(arg.sql_type, SqlType::Time(_))) =>
+            {
+                bail!(
+                    AMBIGUOUS_FUNCTION,
+                    "operator is not unique: time without time zone + time without time zone"
+                )
             }
             ("@", 1) => self.call("abs", args)?,
-            ("|/", 1) => {
-                self.explicit_cast(args.remove(0), SqlType::Double).and_then(|value| self.call("sqrt", vec![value]))?
-            }
+            ("|/", 1) => self
+                .explicit_cast(args.remove(0), SqlType::Double)
+                .and_then(|value| self.call("sqrt", vec![value]))?,
             ("^@", 2) => self.call("starts_with", args)?,
             ("generate_series", _) => self.series_call(args)?,
             ("current_timestamp" | "localtimestamp" | "localtime", 1)
-                if let Some(&ScalarValue::Int32(Some(digits @ 0..))) = args[0].expr.as_literal()
+                if let Some(&ScalarValue::Int32(Some(digits @ 0..))) =
+                    args[0].expr.as_literal()
                     && let Some(now) = self.session_value(name) =>
             {
                 let places = crate::bind::type_name::places(Some(digits as u64));
@@ -136,39 +188,62 @@ impl Binder<'_> {
                 if args[1].sql_type == SqlType::Date {
                     args[1] = self.cast(args[1].clone(), TIMESTAMP, Strength::Implicit);
                 }
-                self.call("extract", args).map(|part| self.cast(part, SqlType::Double, Strength::Implicit))?
+                self.call("extract", args)
+                    .map(|part| self.cast(part, SqlType::Double, Strength::Implicit))?
             }
             ("date_trunc" | "to_char", 2)
                 if self.is_partitioning
-                    && let Some(date) = args.iter_mut().find(|arg| arg.sql_type == SqlType::Date) =>
+                    && let Some(date) =
+                        args.iter_mut().find(|arg| arg.sql_type == SqlType::Date) =>
             {
                 *date = self.cast(date.clone(), TIMESTAMP, Strength::Implicit);
                 return Ok(Err(args));
             }
             // Vertica's, which its designs partition by.
-            ("year" | "quarter" | "month" | "day", 1) if args[0].untyped.is_none() && is_dated(args[0].sql_type) => {
+            ("year" | "quarter" | "month" | "day", 1)
+                if args[0].untyped.is_none() && is_dated(args[0].sql_type) =>
+            {
                 let part = self.call("extract", vec![Typed::text(name), args.remove(0)])?;
                 self.cast(part, SqlType::Integer, Strength::Explicit)
             }
             ("pg_typeof", 1) => {
-                let oid = if args[0].untyped.is_some() { UNKNOWN_OID } else { WireType::of(args[0].sql_type).oid };
-                Typed::text(format!("{oid} {}", args[0].type_name())).labelled(SqlType::Reg(Registry::Type))
+                let oid = if args[0].untyped.is_some() {
+                    UNKNOWN_OID
+                } else {
+                    WireType::of(args[0].sql_type).oid
+                };
+                Typed::text(format!("{oid} {}", args[0].type_name()))
+                    .labelled(SqlType::Reg(Registry::Type))
             }
-            (_, 1) if let Some(SqlType::Reg(registry)) = name.strip_prefix("to_").and_then(type_with_internal_name) => {
-                self.coerce_to_kind(args.remove(0), SqlType::Text).map(|name| self.registered(name, registry, false))?
+            (_, 1)
+                if let Some(SqlType::Reg(registry)) =
+                    name.strip_prefix("to_").and_then(type_with_internal_name) =>
+            {
+                self.coerce_to_kind(args.remove(0), SqlType::Text)
+                    .map(|name| self.registered(name, registry, false))?
             }
             ("_pg_expandarray", 1) => {
                 let count = self.call("cardinality", args.clone())?;
-                let fields =
-                    [("x", self.call("unnest", args)?), ("n", self.series_call(vec![Typed::integer(1), count])?)];
+                let fields = [
+                    ("x", self.call("unnest", args)?),
+                    ("n", self.series_call(vec![Typed::integer(1), count])?),
+                ];
                 self.record(fields.map(|(name, value)| (name.into(), value)).into())
             }
             ("get_config_parameter", 1) if let Some(name) = args[0].constant_text() => {
                 self.reads_moment.set(true);
-                Typed::text(self.context.catalog.parameter(crate::session::parameter_named(name)?).to_string())
+                Typed::text(
+                    self.context
+                        .catalog
+                        .parameter(crate::session::parameter_named(name)?)
+                        .to_string(),
+                )
             }
             _ if MANAGEMENT_FUNCTIONS.contains(&name) => {
-                bail!(FEATURE_NOT_SUPPORTED, "{name}() must be called by a SELECT of its own")
+                bail!(
+                    FEATURE_NOT_SUPPORTED,
+                    "{name}() must be called by a SELECT of its own"
+                )
             }
             // A type's name can be called like a function: `date(x)`.
             (_, count) => match type_with_internal_name(name) {

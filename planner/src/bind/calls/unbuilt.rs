@@ -10,8 +10,12 @@ const FUNCTION_PREFIXES: [&str; 4] = ["has_", "jsonb_path_", "pg_", "xml"];
 const RANGES: [&str; 6] = ["int4", "int8", "num", "ts", "tstz", "date"];
 
 pub(super) fn is_unbuilt(name: &str) -> bool {
-    let element = name.strip_suffix("multirange").or(name.strip_suffix("range"));
+    let element = name
+        .strip_suffix("multirange")
+        .or(name.strip_suffix("range"));
     element.is_some_and(|element| RANGES.contains(&element))
         || FUNCTIONS.split(' ').any(|known| known == name)
-        || FUNCTION_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || FUNCTION_PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
 }

@@ -20,8 +20,7 @@ use crate::types::without_modifier;
 
 const DEFINITION: &str = "window definitions";
 
-pub(super) const FUNCTIONS: &str =
-    "row_number rank dense_rank percent_rank cume_dist ntile lag lead first_value last_value nth_value";
+pub(super) const FUNCTIONS: &str = "row_number rank dense_rank percent_rank cume_dist ntile lag lead first_value last_value nth_value";
 
 pub(super) fn is_window_function(name: &str) -> bool {
     FUNCTIONS.split(' ').any(|known| known == name)
@@ -36,45 +35,84 @@ impl Binder<'_> {
         over: &WindowType,
     ) -> Result<Typed> {
         if let Some(clause) = self.scope().no_windows_in {
-            bail!(WINDOWING_ERROR, "window functions are not allowed in {clause}");
+            bail!(
+                WINDOWING_ERROR,
+                "window functions are not allowed in {clause}"
+            );
         }
         if name == "count" && list.is_some_and(|list| list.args.is_empty()) {
-            bail!(WRONG_OBJECT_TYPE, "count(*) must be used to call a parameterless aggregate function");
+            bail!(
+                WRONG_OBJECT_TYPE,
+                "count(*) must be used to call a parameterless aggregate function"
+            );
         }
         if list.is_some_and(|list| {
-            list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct) || !list.clauses.is_empty()
+            list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct)
+                || !list.clauses.is_empty()
         }) || !call.within_group.is_empty()
         {
-            return Err(Error::unsupported("DISTINCT or ORDER BY in a window function's arguments"));
+            return Err(Error::unsupported(
+                "DISTINCT or ORDER BY in a window function's arguments",
+            ));
         }
         let (window, args, condition) = self.without_windows(DEFINITION, |binder| {
-            let condition = call.filter.as_ref().map(|filter| binder.condition("FILTER", filter)).transpose()?;
-            Ok((binder.window(over)?, binder.arguments(list.map_or(&[], |list| &list.args))?, condition))
+            let condition = call
+                .filter
+                .as_ref()
+                .map(|filter| binder.condition("FILTER", filter))
+                .transpose()?;
+            Ok((
+                binder.window(over)?,
+                binder.arguments(list.map_or(&[], |list| &list.args))?,
+                condition,
+            ))
         })?;
         if aggregate::is_aggregate(name) {
             return self.build_aggregate(
                 name,
-                Rows { args, condition, ..Rows::default() },
+                Rows {
+                    args,
+                    condition,
+                    ..Rows::default()
+                },
                 true,
                 |binder, part, result| {
                     let function = part.func.name();
-                    let is_of_floats = result == Double || ["float_moments", "pair_moments"].contains(&function);
+                    let is_of_floats =
+                        result == Double || ["float_moments", "pair_moments"].contains(&function);
                     let is_exact = !is_of_floats
-                        && ["count", "sum", "sum_numeric", "exact_moments", "min", "max"].contains(&function);
+                        && ["count", "sum", "sum_numeric", "exact_moments", "min", "max"]
+                            .contains(&function);
                     let is_whole = is_of_floats && window.bounds == [Bound::Unbounded; 2];
                     match window.plain_frame().filter(|_| is_exact || is_whole) {
-                        Some(frame) => {
-                            binder.add_window(name, part.func.into(), part.params.args, &window, frame, result)
-                        }
-                        None => binder.add_over_frame(part.func.name(), true, part.params.args, &window, result),
+                        Some(frame) => binder.add_window(
+                            name,
+                            part.func.into(),
+                            part.params.args,
+                            &window,
+                            frame,
+                            result,
+                        ),
+                        None => binder.add_over_frame(
+                            part.func.name(),
+                            true,
+                            part.params.args,
+                            &window,
+                            result,
+                        ),
                     }
                 },
             );
         } else if !is_window_function(name) {
             self.call(name, args)?;
-            bail!(WRONG_OBJECT_TYPE, "OVER specified, but {name} is not a window function nor an aggregate function");
+            bail!(
+                WRONG_OBJECT_TYPE,
+                "OVER specified, but {name} is not a window function nor an aggregate function"
+            );
         } else if condition.is_some() {
-            return Err(Error::unsupported("FILTER on a window function that is not an aggregate"));
+            return Err(Error::unsupported(
+                "FILTER on a window function that is not an aggregate",
+            ));
         }
         let args = args.into_iter().map(|arg| self.drawn_once(arg)).collect();
         let (value, result) = self.window_function(name, args, &window)?;
@@ -86,7 +124,12 @@ impl Binder<'_> {
         Ok(self.window_function("row_number", Vec::new(), &window)?.0)
     }
 
-    fn window_function(&mut self, name: &str, args: Vec<Typed>, window: &Window) -> Result<(Expr, SqlType)> {
+    fn window_function(
+        &mut self,
+        name: &str,
+        args: Vec<Typed>,
+        window: &Window,
+    ) -> Result<(Expr, SqlType)> {
         let of_value = |value: &Typed| without_modifier(value.sql_type);
         let mut count = |value: &Typed| {
             self.choose([(vec![Integer], ())].into_iter(), name, vec![value.clone()])
@@ -99,19 +142,34 @@ impl Binder<'_> {
             ("percent_rank", []) => (Some(rank::percent_rank_udwf()), Vec::new(), Double),
             ("cume_dist", []) => (Some(cume_dist::cume_dist_udwf()), Vec::new(), Double),
             ("ntile", [tiles]) => {
-                return count(tiles)
-                    .map(|tiles| (self.add_over_frame(name, false, vec![tiles], window, BigInt), Integer));
+                return count(tiles).map(|tiles| {
+                    (
+                        self.add_over_frame(name, false, vec![tiles], window, BigInt),
+                        Integer,
+                    )
+                });
             }
-            ("first_value" | "last_value", [value]) => (None, vec![value.expr.clone()], of_value(value)),
-            ("nth_value", [value, place]) => (None, vec![value.expr.clone(), count(place)?], of_value(value)),
+            ("first_value" | "last_value", [value]) => {
+                (None, vec![value.expr.clone()], of_value(value))
+            }
+            ("nth_value", [value, place]) => (
+                None,
+                vec![value.expr.clone(), count(place)?],
+                of_value(value),
+            ),
             ("lag" | "lead", [value]) => (
-                Some(if name == "lag" { lead_lag::lag_udwf() } else { lead_lag::lead_udwf() }),
+                Some(if name == "lag" {
+                    lead_lag::lag_udwf()
+                } else {
+                    lead_lag::lead_udwf()
+                }),
                 vec![value.expr.clone()],
                 of_value(value),
             ),
             ("lag" | "lead", [value, offset, default @ ..]) if default.len() <= 1 => {
                 let offset = count(offset)?;
-                let (mut values, result) = self.unify(name, [value].into_iter().chain(default).cloned().collect())?;
+                let (mut values, result) =
+                    self.unify(name, [value].into_iter().chain(default).cloned().collect())?;
                 values.resize(2, Typed::null(result).expr);
                 values.insert(1, offset);
                 (None, values, without_modifier(result))
@@ -119,10 +177,21 @@ impl Binder<'_> {
             _ => return Err(no_such_call(name, &args)),
         };
         Ok(match function {
-            Some(function) => {
-                (self.add_window(name, function.into(), args, window, WindowFrame::new(Some(true)), result), result)
-            }
-            None => (self.add_over_frame(name, false, args, window, result), result),
+            Some(function) => (
+                self.add_window(
+                    name,
+                    function.into(),
+                    args,
+                    window,
+                    WindowFrame::new(Some(true)),
+                    result,
+                ),
+                result,
+            ),
+            None => (
+                self.add_over_frame(name, false, args, window, result),
+                result,
+            ),
         })
     }
 
@@ -134,7 +203,11 @@ impl Binder<'_> {
         window: &Window,
         result: SqlType,
     ) -> Expr {
-        let order = window.order_by.iter().map(|key| (!key.asc, key.nulls_first)).collect();
+        let order = window
+            .order_by
+            .iter()
+            .map(|key| (!key.asc, key.nulls_first))
+            .collect();
         let plan = Plan {
             function: function.into(),
             is_aggregate,
@@ -149,10 +222,21 @@ impl Binder<'_> {
             result.arrow()
         };
         let keys = window.order_by.iter().map(|key| key.expr.clone()).collect();
-        let args =
-            [vec![text(serde_json::json!(plan).to_string()), null(&data_type)], args, keys, window.limits.clone()]
-                .concat();
-        self.add_window(function, OVER_FRAME.clone().into(), args, window, WindowFrame::new(None), result)
+        let args = [
+            vec![text(serde_json::json!(plan).to_string()), null(&data_type)],
+            args,
+            keys,
+            window.limits.clone(),
+        ]
+        .concat();
+        self.add_window(
+            function,
+            OVER_FRAME.clone().into(),
+            args,
+            window,
+            WindowFrame::new(None),
+            result,
+        )
     }
 
     fn add_window(
@@ -169,7 +253,12 @@ impl Binder<'_> {
         call.params.order_by = window.order_by.clone();
         call.params.window_frame = frame;
         let call = Expr::from(call);
-        if let Some((_, id)) = self.scope().windows.iter().find(|(earlier, _)| *earlier == call) {
+        if let Some((_, id)) = self
+            .scope()
+            .windows
+            .iter()
+            .find(|(earlier, _)| *earlier == call)
+        {
             return column(id);
         }
         let id = self.new_column(name, result).id;

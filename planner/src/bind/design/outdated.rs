@@ -4,7 +4,9 @@ use std::ops::ControlFlow;
 
 use covey_storage::catalog::{Catalog, StoredSql, Table};
 use covey_storage::ids::Epoch;
-use sqlparser::ast::{self, BinaryOperator, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments};
+use sqlparser::ast::{
+    self, BinaryOperator, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
+};
 
 use crate::error::Result;
 use crate::sql::{name_parts, parse_expr};
@@ -17,7 +19,8 @@ pub(crate) fn follows_zone_rules(formula: &StoredSql, rules: ZoneRules) -> Resul
         words.any(|word| Zone::written(word, rules).is_ok_and(Zone::follows_rules))
     };
     let found = ast::visit_expressions(&parse_expr(&formula.text)?, |part| {
-        let has_varying_zone = zone_argument(part).is_some_and(|zone| constant_text(zone).is_none());
+        let has_varying_zone =
+            zone_argument(part).is_some_and(|zone| constant_text(zone).is_none());
         if has_varying_zone || constant_text(part).is_some_and(|text| names_place(&text)) {
             return ControlFlow::Break(());
         }
@@ -29,7 +32,15 @@ pub(crate) fn follows_zone_rules(formula: &StoredSql, rules: ZoneRules) -> Resul
 /// Whether the release of format version 1 may have given it other values. It may be true of one that only seems to.
 pub(crate) fn differed_in_format_1(formula: &StoredSql) -> Result<bool> {
     use BinaryOperator as Op;
-    const MENDED: [&str; 7] = ["lower", "upper", "initcap", "to_char", "to_date", "to_number", "to_timestamp"];
+    const MENDED: [&str; 7] = [
+        "lower",
+        "upper",
+        "initcap",
+        "to_char",
+        "to_date",
+        "to_number",
+        "to_timestamp",
+    ];
     let is_mended = |part: &Expr| match part {
         Expr::Function(call) => {
             let name = name_parts(&call.name).pop().unwrap_or_default();
@@ -46,23 +57,43 @@ pub(crate) fn differed_in_format_1(formula: &StoredSql) -> Result<bool> {
                 | Op::PGNotILikeMatch
         ),
         // Anything but a number may be a pattern.
-        Expr::Substring { substring_from: Some(from), .. } => {
-            !matches!(&**from, Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(..), .. }))
+        Expr::Substring {
+            substring_from: Some(from),
+            ..
+        } => !matches!(
+            &**from,
+            Expr::Value(ast::ValueWithSpan {
+                value: ast::Value::Number(..),
+                ..
+            })
+        ),
+        Expr::Cast { data_type, .. } => {
+            matches!(data_type, DataType::Interval { .. } | DataType::Custom(..))
         }
-        Expr::Cast { data_type, .. } => matches!(data_type, DataType::Interval { .. } | DataType::Custom(..)),
         _ => false,
     };
     let found = ast::visit_expressions(&parse_expr(&formula.text)?, |part| {
-        if is_mended(part) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if is_mended(part) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     });
     Ok(found.is_break())
 }
 
 /// Whether rows may lie in other partitions than they would be given today.
 pub(crate) fn has_outdated_partitions(table: &Table, catalog: &Catalog) -> Result<bool> {
-    let Some(formula) = &table.definition.partition_by else { return Ok(false) };
-    let has_rows_before = |epoch: Epoch| table.containers().any(|container| container.epochs.0 < epoch);
-    Ok(follows_zone_rules(formula, ZoneRules::of(catalog)?)? && catalog.time_zones_since().is_some_and(has_rows_before)
+    let Some(formula) = &table.definition.partition_by else {
+        return Ok(false);
+    };
+    let has_rows_before = |epoch: Epoch| {
+        table
+            .containers()
+            .any(|container| container.epochs.0 < epoch)
+    };
+    Ok(follows_zone_rules(formula, ZoneRules::of(catalog)?)?
+        && catalog.time_zones_since().is_some_and(has_rows_before)
         || differed_in_format_1(formula)? && catalog.format_2_since().is_some_and(has_rows_before))
 }
 
@@ -86,7 +117,9 @@ fn zone_argument(expr: &Expr) -> Option<&Expr> {
         "make_timestamptz" => 6,
         _ => return None,
     };
-    let FunctionArguments::List(list) = &call.args else { return None };
+    let FunctionArguments::List(list) = &call.args else {
+        return None;
+    };
     match list.args.get(place)? {
         FunctionArg::Unnamed(FunctionArgExpr::Expr(zone)) => Some(zone),
         // The named arguments may be in any order, so the call stands for a zone that varies.
@@ -101,15 +134,28 @@ mod tests {
     #[test]
     fn only_formulas_with_a_mended_function_differed_in_format_1() {
         let differed = |text: &str| {
-            let formula = StoredSql { text: text.into(), relations: Default::default(), columns: Vec::new() };
+            let formula = StoredSql {
+                text: text.into(),
+                relations: Default::default(),
+                columns: Vec::new(),
+            };
             differed_in_format_1(&formula).unwrap()
         };
-        for text in
-            ["max(pg_catalog.UPPER(s))", "s ~* 'a'", "s ILIKE 'a'", "substring(s FROM '(a)')", "s::interval day"]
-        {
+        for text in [
+            "max(pg_catalog.UPPER(s))",
+            "s ~* 'a'",
+            "s ILIKE 'a'",
+            "substring(s FROM '(a)')",
+            "s::interval day",
+        ] {
             assert!(differed(text), "{text}");
         }
-        for text in ["sum(n * 2)", "substring(s FROM 2)", "date_trunc('month', day::timestamp)", "s LIKE 'a'"] {
+        for text in [
+            "sum(n * 2)",
+            "substring(s FROM 2)",
+            "date_trunc('month', day::timestamp)",
+            "s LIKE 'a'",
+        ] {
             assert!(!differed(text), "{text}");
         }
     }

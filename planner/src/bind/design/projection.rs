@@ -38,36 +38,72 @@ struct Draft<'a> {
 fn check_aggregate(written: &ast::Expr, value: &Typed) -> Result<String> {
     let mut parts = Vec::new();
     visit(&value.expr, |part| {
-        parts.extend(if let Expr::AggregateFunction(call) = part { Some(call.params.clone()) } else { None })
+        parts.extend(if let Expr::AggregateFunction(call) = part {
+            Some(call.params.clone())
+        } else {
+            None
+        })
     });
-    let name =
-        if let ast::Expr::Function(call) = unparenthesized(written) { name_parts(&call.name).pop() } else { None };
+    let name = if let ast::Expr::Function(call) = unparenthesized(written) {
+        name_parts(&call.name).pop()
+    } else {
+        None
+    };
     let is_simple = matches!(&parts[..], [only] if !only.distinct && only.order_by.is_empty());
     let hint = match name.as_deref() {
         Some("sum") if value.sql_type == SqlType::Real => "Cast the values to double precision.",
         Some(name @ ("sum" | "count" | "min" | "max")) if is_simple => return Ok(name.into()),
         Some("avg") => "Keep the sum. A query for the average will use it.",
-        _ => "A column may be one call of sum, count, min or max, with no DISTINCT, and not of intervals or arrays.",
+        _ => {
+            "A column may be one call of sum, count, min or max, with no DISTINCT, and not of intervals or arrays."
+        }
     };
     Err(SqlState::FEATURE_NOT_SUPPORTED
-        .error(format!("the aggregate {written} cannot be maintained in a projection"))
+        .error(format!(
+            "the aggregate {written} cannot be maintained in a projection"
+        ))
         .with_hint(hint))
 }
 
 impl Draft<'_> {
-    fn add(&mut self, binder: &mut Binder, text: &str, name: String, is_hidden: bool) -> Result<&Item> {
+    fn add(
+        &mut self,
+        binder: &mut Binder,
+        text: &str,
+        name: String,
+        is_hidden: bool,
+    ) -> Result<&Item> {
         let (formula, value) = binder.new_formula(text, &self.table.columns, &self.outputs)?;
-        let copied = self.outputs.iter().position(|output| name_of(&value.expr) == Some(&output.id));
-        let copied = copied.map(|place| &self.table.columns[place]).filter(|column| column.sql_type == value.sql_type);
+        let copied = self
+            .outputs
+            .iter()
+            .position(|output| name_of(&value.expr) == Some(&output.id));
+        let copied = copied
+            .map(|place| &self.table.columns[place])
+            .filter(|column| column.sql_type == value.sql_type);
         let is_aggregate = has_aggregate(&value.expr);
-        let id = match copied.map(|column| column.id).filter(|&id| self.items.iter().all(|item| item.id != id)) {
+        let id = match copied
+            .map(|column| column.id)
+            .filter(|&id| self.items.iter().all(|item| item.id != id))
+        {
             Some(id) => id,
             None if formula.columns.is_empty() && !is_aggregate => {
-                bail!(INVALID_OBJECT_DEFINITION, "the expression {text} in a projection reads no column")
+                bail!(
+                    INVALID_OBJECT_DEFINITION,
+                    "the expression {text} in a projection reads no column"
+                )
             }
             None => {
                 let id = ColumnId(ColumnId::FIRST_COMPUTED.0 + self.computed.len() as u32);
-                self.computed.insert(id, Computed { formula, sql_type: value.sql_type, is_aggregate, is_hidden });
+                self.computed.insert(
+                    id,
+                    Computed {
+                        formula,
+                        sql_type: value.sql_type,
+                        is_aggregate,
+                        is_hidden,
+                    },
+                );
                 id
             }
         };
@@ -77,48 +113,81 @@ impl Draft<'_> {
 
     /// The column that a key means: by its position, as an expression over the table, or by its own name.
     fn key(&self, binder: &mut Binder, key: &ast::Expr, clause: &str) -> Result<ColumnId> {
-        let named = self.items.iter().find(|item| column_named(key).as_ref() == Some(&item.name));
+        let named = self
+            .items
+            .iter()
+            .find(|item| column_named(key).as_ref() == Some(&item.name));
         let item = match key {
-            ast::Expr::Value(position) => {
-                position.to_string().parse().ok().and_then(|own: usize| self.items.get(own.checked_sub(1)?))
-            }
+            ast::Expr::Value(position) => position
+                .to_string()
+                .parse()
+                .ok()
+                .and_then(|own: usize| self.items.get(own.checked_sub(1)?)),
             _ => match binder.new_formula(&key.to_string(), &self.table.columns, &self.outputs) {
-                Ok((_, value)) => self.items.iter().find(|item| item.value.expr == value.expr).or(named),
+                Ok((_, value)) => self
+                    .items
+                    .iter()
+                    .find(|item| item.value.expr == value.expr)
+                    .or(named),
                 Err(error) => Some(named.ok_or(error)?),
             },
         };
         match item {
             Some(item) if has_aggregate(&item.value.expr) => {
-                bail!(GROUPING_ERROR, "aggregate functions are not allowed in a projection's {clause}")
+                bail!(
+                    GROUPING_ERROR,
+                    "aggregate functions are not allowed in a projection's {clause}"
+                )
             }
             Some(item) => Ok(item.id),
-            None => bail!(INVALID_COLUMN_REFERENCE, "{key} in {clause} is not one of the projection's columns"),
+            None => bail!(
+                INVALID_COLUMN_REFERENCE,
+                "{key} in {clause} is not one of the projection's columns"
+            ),
         }
     }
 
     fn keys(&self, binder: &mut Binder, keys: &[ast::Expr], clause: &str) -> Result<Vec<ColumnId>> {
-        keys.iter().map(|key| self.key(binder, key, clause)).collect()
+        keys.iter()
+            .map(|key| self.key(binder, key, clause))
+            .collect()
     }
 
     fn shape(&self, binder: &mut Binder, create: &CreateProjection) -> Result<Shape> {
-        let is_grouped = !create.group_by.is_empty() || self.computed.values().any(|computed| computed.is_aggregate);
+        let is_grouped = !create.group_by.is_empty()
+            || self.computed.values().any(|computed| computed.is_aggregate);
         let (keys, shape) = match &create.first_rows {
-            Some(_) if is_grouped => return Err(Error::unsupported("LIMIT in an aggregate projection")),
+            Some(_) if is_grouped => {
+                return Err(Error::unsupported("LIMIT in an aggregate projection"));
+            }
             Some((count, window)) => {
                 let Ok(count @ 1..) = count.to_string().parse() else {
-                    bail!(INVALID_ROW_COUNT_IN_LIMIT, "a projection's LIMIT must be a whole number, and at least 1")
+                    bail!(
+                        INVALID_ROW_COUNT_IN_LIMIT,
+                        "a projection's LIMIT must be a whole number, and at least 1"
+                    )
                 };
                 if window.order_by.is_empty() || window.window_frame.is_some() {
-                    bail!(WINDOWING_ERROR, "a projection's LIMIT needs an ORDER BY, and takes no frame");
+                    bail!(
+                        WINDOWING_ERROR,
+                        "a projection's LIMIT needs an ORDER BY, and takes no frame"
+                    );
                 }
                 let mut order = Vec::new();
-                for (key, (ascends, nulls_first)) in window.order_by.iter().map(|key| (&key.expr, direction(key))) {
+                for (key, (ascends, nulls_first)) in window
+                    .order_by
+                    .iter()
+                    .map(|key| (&key.expr, direction(key)))
+                {
                     order.push((self.key(binder, key, "ORDER BY")?, ascends, nulls_first));
                 }
                 let keys = self.keys(binder, &window.partition_by, "PARTITION BY")?;
                 (keys.clone(), Shape::FirstRows { count, keys, order })
             }
-            None if is_grouped => (self.keys(binder, &create.group_by, "GROUP BY")?, Shape::Groups),
+            None if is_grouped => (
+                self.keys(binder, &create.group_by, "GROUP BY")?,
+                Shape::Groups,
+            ),
             None => return Ok(Shape::Rows),
         };
         for Item { id, name, value } in &self.items {
@@ -128,7 +197,10 @@ impl Draft<'_> {
                     "column \"{name}\" must appear in the GROUP BY clause or be used in an aggregate function"
                 );
             } else if keys.contains(id) && has_own_key(value.sql_type) {
-                return Err(Error::unsupported(format_args!("a projection that groups by {}", value.sql_type.name())));
+                return Err(Error::unsupported(format_args!(
+                    "a projection that groups by {}",
+                    value.sql_type.name()
+                )));
             }
         }
         Ok(shape)
@@ -143,7 +215,12 @@ impl Binder<'_> {
         id: ObjectId,
     ) -> Result<Derived> {
         let outputs = self.outputs_for(&table.columns);
-        let mut draft = Draft { table, outputs, items: Vec::new(), computed: BTreeMap::new() };
+        let mut draft = Draft {
+            table,
+            outputs,
+            items: Vec::new(),
+            computed: BTreeMap::new(),
+        };
         let mut counts = vec!["count(*)".to_owned()];
         for item in &create.items {
             let Some((written, alias)) = item else {
@@ -164,14 +241,35 @@ impl Binder<'_> {
         }
         if !create.labels.is_empty() && create.labels.len() != draft.items.len() {
             let (listed, selected) = (create.labels.len(), draft.items.len());
-            bail!(SYNTAX_ERROR, "the projection lists {listed} columns, and its query gives {selected}");
+            bail!(
+                SYNTAX_ERROR,
+                "the projection lists {listed} columns, and its query gives {selected}"
+            );
         }
-        draft.items.iter_mut().zip(&create.labels).for_each(|(item, (name, _))| item.name = name.clone());
-        if let Some(name) = create.labels.iter().map(|(name, _)| name).duplicates().next() {
-            bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
+        draft
+            .items
+            .iter_mut()
+            .zip(&create.labels)
+            .for_each(|(item, (name, _))| item.name = name.clone());
+        if let Some(name) = create
+            .labels
+            .iter()
+            .map(|(name, _)| name)
+            .duplicates()
+            .next()
+        {
+            bail!(
+                DUPLICATE_COLUMN,
+                "column \"{name}\" specified more than once"
+            );
         }
         let shape = draft.shape(self, create)?;
-        let order_by = create.design.order_by.as_ref().map(|keys| draft.keys(self, keys, "ORDER BY")).transpose()?;
+        let order_by = create
+            .design
+            .order_by
+            .as_ref()
+            .map(|keys| draft.keys(self, keys, "ORDER BY"))
+            .transpose()?;
         let hashed = match &create.design.segmentation {
             Some(Segmentation::ByHash(keys)) => Some(draft.keys(self, keys, "SEGMENTED BY")?),
             _ => None,
@@ -183,25 +281,49 @@ impl Binder<'_> {
             }
         }
 
-        let Draft { items, computed, .. } = draft;
-        let is_renamed = |item: &&Item| table.columns.iter().all(|own| own.id != item.id || own.name != item.name);
-        let encoding = |(item, (_, encoding)): (&Item, &(_, Option<String>))| Some((item.id, encoding.clone()?));
+        let Draft {
+            items, computed, ..
+        } = draft;
+        let is_renamed = |item: &&Item| {
+            table
+                .columns
+                .iter()
+                .all(|own| own.id != item.id || own.name != item.name)
+        };
+        let encoding = |(item, (_, encoding)): (&Item, &(_, Option<String>))| {
+            Some((item.id, encoding.clone()?))
+        };
         let projection = Projection {
             name: name_parts(&create.name).pop().unwrap_or_default(),
             is_designed: true,
-            column_names: items.iter().filter(is_renamed).map(|item| (item.id, item.name.clone())).collect(),
-            encodings: items.iter().zip(&create.labels).filter_map(encoding).collect(),
+            column_names: items
+                .iter()
+                .filter(is_renamed)
+                .map(|item| (item.id, item.name.clone()))
+                .collect(),
+            encodings: items
+                .iter()
+                .zip(&create.labels)
+                .filter_map(encoding)
+                .collect(),
             ..Projection::default()
         };
-        let mut derived =
-            Derived { id, projection, columns: items.iter().map(|item| item.id).collect(), computed, shape };
-        let leading =
-            derived.group_keys().unwrap_or_else(|| derived.columns.iter().take(DEFAULT_KEYS).copied().collect());
+        let mut derived = Derived {
+            id,
+            projection,
+            columns: items.iter().map(|item| item.id).collect(),
+            computed,
+            shape,
+        };
+        let leading = derived
+            .group_keys()
+            .unwrap_or_else(|| derived.columns.iter().take(DEFAULT_KEYS).copied().collect());
         let like_table = table.superprojection.segmented_by.clone();
         derived.projection.segmented_by = match (&create.design.segmentation, like_table) {
             (Some(_), _) | (None, None) => hashed,
             (None, Some(keys))
-                if derived.shape == Shape::Rows && keys.iter().all(|id| derived.columns.contains(id)) =>
+                if derived.shape == Shape::Rows
+                    && keys.iter().all(|id| derived.columns.contains(id)) =>
             {
                 Some(keys)
             }

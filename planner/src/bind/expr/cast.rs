@@ -9,7 +9,8 @@ use crate::functions::{Kernel, cast as casts, text as texts};
 use crate::plan::expr::{case, fold, text};
 use crate::types::datetime::Zone;
 use crate::types::{
-    INTERVAL, SqlType, Style, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ, is_same_kind, shown_as_stored, without_modifier,
+    INTERVAL, SqlType, Style, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ, is_same_kind,
+    shown_as_stored, without_modifier,
 };
 
 /// Where a cast may happen unasked. Each allows more than the one before.
@@ -37,7 +38,10 @@ pub(crate) fn category(sql_type: SqlType) -> char {
 
 /// Within its category, where a call could take several types.
 pub(crate) fn is_preferred(sql_type: SqlType) -> bool {
-    matches!(sql_type, SqlType::Text | SqlType::Double | SqlType::Oid | SqlType::TimestampTz(_))
+    matches!(
+        sql_type,
+        SqlType::Text | SqlType::Double | SqlType::Oid | SqlType::TimestampTz(_)
+    )
 }
 
 /// Numbers and points in time are cast implicitly to those of higher rank.
@@ -58,17 +62,23 @@ pub(in crate::bind) fn cast_strength(from: SqlType, to: SqlType) -> Option<Stren
     use SqlType::*;
     Some(match (from, to) {
         _ if is_same_kind(from, to) || from.is_text() && to.is_text() => Strength::Implicit,
-        _ if let Some((low, high)) = rank(from).zip(rank(to)).filter(|_| category(from) == category(to)) => {
-            if low <= high { Strength::Implicit } else { Strength::Assignment }
+        _ if let Some((low, high)) = rank(from)
+            .zip(rank(to))
+            .filter(|_| category(from) == category(to)) =>
+        {
+            if low <= high {
+                Strength::Implicit
+            } else {
+                Strength::Assignment
+            }
         }
         (Array(from) | Vector(from), Array(to)) => cast_strength(*from.0, *to.0)?,
-        (SmallInt | Integer | BigInt | Oid, Oid | Reg(_)) | (Reg(_), Oid) | (Time(_), Interval(_)) => {
-            Strength::Implicit
-        }
+        (SmallInt | Integer | BigInt | Oid, Oid | Reg(_))
+        | (Reg(_), Oid)
+        | (Time(_), Interval(_)) => Strength::Implicit,
         (Text | Varchar(_), Reg(Registry::Class)) => Strength::Implicit,
-        (Oid | Reg(_), Integer | BigInt) | (Timestamp(_) | TimestampTz(_) | Interval(_), Time(_)) => {
-            Strength::Assignment
-        }
+        (Oid | Reg(_), Integer | BigInt)
+        | (Timestamp(_) | TimestampTz(_) | Interval(_), Time(_)) => Strength::Assignment,
         (Json, Jsonb) | (Jsonb, Json) => Strength::Assignment,
         (Integer, Letter) => Strength::Explicit,
         _ if to.is_text() => Strength::Assignment,
@@ -78,8 +88,20 @@ pub(in crate::bind) fn cast_strength(from: SqlType, to: SqlType) -> Option<Stren
     })
 }
 
-fn with_type(kernel: &'static Kernel, value: Typed, argument: SqlType, result: SqlType, style: &Style) -> Typed {
-    Typed::new(kernel.call(vec![value.expr, casts::type_argument(argument, style)], result.arrow()), result)
+fn with_type(
+    kernel: &'static Kernel,
+    value: Typed,
+    argument: SqlType,
+    result: SqlType,
+    style: &Style,
+) -> Typed {
+    Typed::new(
+        kernel.call(
+            vec![value.expr, casts::type_argument(argument, style)],
+            result.arrow(),
+        ),
+        result,
+    )
 }
 
 /// A value's text as it is output, which for `char(n)` has the padding.
@@ -96,14 +118,26 @@ pub(in crate::bind) fn convert(value: Typed, target: SqlType, strength: Strength
     match (source, target) {
         _ if source == target => value.labelled(target),
         (SqlType::Boolean, _) | (_, SqlType::Boolean) => value.widen(target),
-        (SqlType::SmallInt | SqlType::Integer | SqlType::BigInt | SqlType::Numeric(_), SqlType::Numeric(to)) => {
+        (
+            SqlType::SmallInt | SqlType::Integer | SqlType::BigInt | SqlType::Numeric(_),
+            SqlType::Numeric(to),
+        ) => {
             let from = numeric::shape(source);
             if from.whole_digits() <= to.whole_digits() && from.scale <= to.scale {
                 return value.widen(target);
             }
-            let must_keep_digits =
-                strength == Strength::Assignment && to.places != Places::Declared && from.least_places() > to.scale;
-            Typed::kernel(if must_keep_digits { &casts::RESCALE_EXACTLY } else { &casts::CONVERT }, [value], target)
+            let must_keep_digits = strength == Strength::Assignment
+                && to.places != Places::Declared
+                && from.least_places() > to.scale;
+            Typed::kernel(
+                if must_keep_digits {
+                    &casts::RESCALE_EXACTLY
+                } else {
+                    &casts::CONVERT
+                },
+                [value],
+                target,
+            )
         }
         _ if (source.is_integer() || source.is_float())
             && cast_strength(source, target) == Some(Strength::Implicit) =>
@@ -116,12 +150,25 @@ pub(in crate::bind) fn convert(value: Typed, target: SqlType, strength: Strength
 
 /// Converts a number to the kind of `target`, whatever its modifier. It keeps the digits that it has.
 pub(in crate::bind) fn convert_to_kind(value: Typed, target: SqlType, strength: Strength) -> Typed {
-    match (target, value.expr.as_literal().and_then(|literal| literal.to_string().parse::<i64>().ok())) {
+    match (
+        target,
+        value
+            .expr
+            .as_literal()
+            .and_then(|literal| literal.to_string().parse::<i64>().ok()),
+    ) {
         _ if is_same_kind(value.sql_type, target) => value,
         (SqlType::Numeric(_), Some(whole)) if value.sql_type.is_integer() => {
-            value.widen(numeric::exact(whole.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1, 0))
+            value.widen(numeric::exact(
+                whole.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1,
+                0,
+            ))
         }
-        (SqlType::Numeric(_), _) => convert(value.clone(), SqlType::Numeric(numeric::shape(value.sql_type)), strength),
+        (SqlType::Numeric(_), _) => convert(
+            value.clone(),
+            SqlType::Numeric(numeric::shape(value.sql_type)),
+            strength,
+        ),
         _ => convert(value, without_modifier(target), strength),
     }
 }
@@ -147,17 +194,30 @@ impl Binder<'_> {
             (Letter, Integer) => self.internal(":integer_of_letter", [value], target),
             _ if target.is_text() => self.to_text(value, target, strength),
             (Vector(_), _) => via(value.labelled(source.array())),
-            (_, Array(element)) if matches!(element.0, Reg(_)) => self.registered_array(value, target),
-            (Reg(_), _) => via(self.internal(":oid_of", [value], Oid)),
-            (_, Reg(registry)) => {
-                self.registered(if source.is_text() { value } else { self.cast(value, Oid, strength) }, registry, true)
+            (_, Array(element)) if matches!(element.0, Reg(_)) => {
+                self.registered_array(value, target)
             }
+            (Reg(_), _) => via(self.internal(":oid_of", [value], Oid)),
+            (_, Reg(registry)) => self.registered(
+                if source.is_text() {
+                    value
+                } else {
+                    self.cast(value, Oid, strength)
+                },
+                registry,
+                true,
+            ),
             // Only a constant is read in the unit of the type's last field.
             (_, Interval(Some(_))) if source.is_text() => via(self.cast(value, INTERVAL, strength)),
             (_, Array(element))
-                if strength == Strength::Explicit && matches!(element.0, Varchar(Some(_)) | Char(Some(_))) =>
+                if strength == Strength::Explicit
+                    && matches!(element.0, Varchar(Some(_)) | Char(Some(_))) =>
             {
-                self.internal(":cut_array", [self.cast(value, TEXT_ARRAY, strength)], target)
+                self.internal(
+                    ":cut_array",
+                    [self.cast(value, TEXT_ARRAY, strength)],
+                    target,
+                )
             }
             _ if source.is_text() => with_type(&casts::FROM_TEXT, value, target, target, style),
             (_, Oid) => value.widen(Oid),
@@ -176,7 +236,9 @@ impl Binder<'_> {
             (Interval(_), _) => via(self.internal(":time_of_interval", [value], TIME)),
             (Date, _) => via(convert(value, TIMESTAMP, strength)),
             (Timestamp(_), Time(_)) => via(self.internal(":time_of_day", [value], TIME)),
-            (Timestamp(_), TimestampTz(_)) if style.zone == Zone::Utc => via(value.labelled(TIMESTAMPTZ)),
+            (Timestamp(_), TimestampTz(_)) if style.zone == Zone::Utc => {
+                via(value.labelled(TIMESTAMPTZ))
+            }
             (Timestamp(_), TimestampTz(_)) => via(self.internal(":to_utc", [value], TIMESTAMPTZ)),
             (TimestampTz(_), _) if style.zone == Zone::Utc => via(value.labelled(TIMESTAMP)),
             (TimestampTz(_), _) => via(self.internal(":to_local", [value], TIMESTAMP)),
@@ -197,30 +259,51 @@ impl Binder<'_> {
         let source = value.sql_type;
         let value = match source {
             SqlType::Boolean => {
-                let branches = vec![(value.expr.clone(), text("true")), (fold(!value.expr), text("false"))];
-                Typed::new(case(branches, Typed::null(SqlType::Text).expr), SqlType::Text)
+                let branches = vec![
+                    (value.expr.clone(), text("true")),
+                    (fold(!value.expr), text("false")),
+                ];
+                Typed::new(
+                    case(branches, Typed::null(SqlType::Text).expr),
+                    SqlType::Text,
+                )
             }
             _ if source.is_text() => value,
             _ => match output_text(value.clone(), self.context.style) {
                 // It is stored as this text, but compares otherwise, so the two must not be taken for one key.
-                same if same.expr == value.expr => {
-                    Typed::new(datafusion::logical_expr::cast(same.expr, SqlType::Text.arrow()), SqlType::Text)
-                }
+                same if same.expr == value.expr => Typed::new(
+                    datafusion::logical_expr::cast(same.expr, SqlType::Text.arrow()),
+                    SqlType::Text,
+                ),
                 text => text,
             },
         };
         match target {
-            SqlType::Varchar(Some(length)) | SqlType::Char(Some(length)) if strength == Strength::Explicit => {
+            SqlType::Varchar(Some(length)) | SqlType::Char(Some(length))
+                if strength == Strength::Explicit =>
+            {
                 let cut = Typed::kernel(
                     &texts::SUBSTRING,
-                    [value, Typed::integer(1), Typed::integer(length.cast_signed())],
+                    [
+                        value,
+                        Typed::integer(1),
+                        Typed::integer(length.cast_signed()),
+                    ],
                     SqlType::Text,
                 );
-                self.to_text(cut, without_modifier(target), strength).labelled(target)
+                self.to_text(cut, without_modifier(target), strength)
+                    .labelled(target)
             }
-            SqlType::Varchar(Some(_)) | SqlType::Char(Some(_)) | SqlType::Name | SqlType::Letter => {
-                with_type(&casts::FIT_LENGTH, value, target, target, self.context.style)
-            }
+            SqlType::Varchar(Some(_))
+            | SqlType::Char(Some(_))
+            | SqlType::Name
+            | SqlType::Letter => with_type(
+                &casts::FIT_LENGTH,
+                value,
+                target,
+                target,
+                self.context.style,
+            ),
             SqlType::Char(None) if !matches!(source, SqlType::Char(_)) => {
                 Typed::fusion(rtrim(), [value, Typed::text(" ")], target)
             }

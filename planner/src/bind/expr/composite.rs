@@ -24,25 +24,48 @@ impl Binder<'_> {
                 ast::Expr::Array(inner) => self.nested(|binder| binder.array(inner, element))?,
                 other => self.expr(other)?,
             };
-            let target =
-                element.map(|element| if value.sql_type.element().is_some() { element.array() } else { element });
-            values.push(if let Some(target) = target { self.explicit_cast(value, target)? } else { value });
+            let target = element.map(|element| {
+                if value.sql_type.element().is_some() {
+                    element.array()
+                } else {
+                    element
+                }
+            });
+            values.push(if let Some(target) = target {
+                self.explicit_cast(value, target)?
+            } else {
+                value
+            });
         }
         if values.is_empty() && element.is_none() {
-            let error = SqlState::INDETERMINATE_DATATYPE.error("cannot determine type of empty array");
-            return Err(error.with_hint("Explicitly cast to the desired type, for example ARRAY[]::integer[]."));
+            let error =
+                SqlState::INDETERMINATE_DATATYPE.error("cannot determine type of empty array");
+            return Err(error.with_hint(
+                "Explicitly cast to the desired type, for example ARRAY[]::integer[].",
+            ));
         }
         let (exprs, common) = self.unify("ARRAY", values.clone())?;
         // Each numeric keeps the places that it is shown with.
         let own = |(value, expr): (Typed, _)| {
-            if matches!((value.sql_type, common), (SqlType::Numeric(_), SqlType::Numeric(_))) {
+            if matches!(
+                (value.sql_type, common),
+                (SqlType::Numeric(_), SqlType::Numeric(_))
+            ) {
                 value
             } else {
                 Typed::new(expr, common)
             }
         };
-        let name = if common.element().is_some() { ":array_of_arrays" } else { ":array" };
-        Ok(self.internal(name, values.into_iter().zip(exprs).map(own), element.unwrap_or(common).array()))
+        let name = if common.element().is_some() {
+            ":array_of_arrays"
+        } else {
+            ":array"
+        };
+        Ok(self.internal(
+            name,
+            values.into_iter().zip(exprs).map(own),
+            element.unwrap_or(common).array(),
+        ))
     }
 
     pub(super) fn row(&mut self, members: &[ast::Expr]) -> Result<Typed> {
@@ -68,18 +91,40 @@ impl Binder<'_> {
     }
 
     pub(in crate::bind) fn record_type(&mut self, shape: Vec<(String, SqlType)>) -> SqlType {
-        let place = self.shapes.iter().position(|known| *known == shape).unwrap_or(self.shapes.len());
-        self.shapes.extend((place == self.shapes.len()).then_some(shape));
+        let place = self
+            .shapes
+            .iter()
+            .position(|known| *known == shape)
+            .unwrap_or(self.shapes.len());
+        self.shapes
+            .extend((place == self.shapes.len()).then_some(shape));
         SqlType::Record(place as u32 + 1)
     }
 
     pub(in crate::bind) fn record(&mut self, fields: Fields) -> Typed {
-        let sql_type = self.record_type(fields.iter().map(|(name, value)| (name.clone(), value.sql_type)).collect());
+        let sql_type = self.record_type(
+            fields
+                .iter()
+                .map(|(name, value)| (name.clone(), value.sql_type))
+                .collect(),
+        );
         let names = Typed::new(
-            text(fields.iter().map(|(name, _)| Some(name.clone())).collect::<Array>().to_string()),
+            text(
+                fields
+                    .iter()
+                    .map(|(name, _)| Some(name.clone()))
+                    .collect::<Array>()
+                    .to_string(),
+            ),
             TEXT_ARRAY,
         );
-        self.internal(":record", [names].into_iter().chain(fields.into_iter().map(|(_, value)| value)), sql_type)
+        self.internal(
+            ":record",
+            [names]
+                .into_iter()
+                .chain(fields.into_iter().map(|(_, value)| value)),
+            sql_type,
+        )
     }
 
     pub(in crate::bind) fn whole_row(&mut self, table: &str) -> Result<Typed> {
@@ -88,7 +133,10 @@ impl Binder<'_> {
             return Ok(fields.remove(0).1);
         }
         let is_there = match ids.iter().any(|id| self.null_extended.contains(id)) {
-            true => any(fields.iter().map(|(_, value)| value.expr.clone().is_not_null()).collect()),
+            true => any(fields
+                .iter()
+                .map(|(_, value)| value.expr.clone().is_not_null())
+                .collect()),
             false => lit(true),
         };
         Ok(only_if(is_there, self.record(fields)))
@@ -96,40 +144,94 @@ impl Binder<'_> {
 
     /// `None` unless it is a row whose fields are known.
     pub(in crate::bind) fn fields_of(&self, row: &Typed) -> Option<Fields> {
-        let SqlType::Record(number) = row.sql_type else { return None };
-        let field = |(place, (name, sql_type)): (i32, &(String, SqlType))| {
-            (name.clone(), self.internal(":field", [row.clone(), Typed::integer(place)], *sql_type))
+        let SqlType::Record(number) = row.sql_type else {
+            return None;
         };
-        Some((0..).zip(self.shapes.get((number as usize).checked_sub(1)?)?).map(field).collect())
+        let field = |(place, (name, sql_type)): (i32, &(String, SqlType))| {
+            (
+                name.clone(),
+                self.internal(":field", [row.clone(), Typed::integer(place)], *sql_type),
+            )
+        };
+        Some(
+            (0..)
+                .zip(self.shapes.get((number as usize).checked_sub(1)?)?)
+                .map(field)
+                .collect(),
+        )
     }
 
     /// A row is NULL if all its fields are, and is not NULL if none is.
     pub(super) fn null_test(&mut self, value: &ast::Expr, is_null: bool) -> Result<Typed> {
-        let test = |value: Typed| if is_null { value.expr.is_null() } else { value.expr.is_not_null() };
+        let test = |value: Typed| {
+            if is_null {
+                value.expr.is_null()
+            } else {
+                value.expr.is_not_null()
+            }
+        };
         if let ast::Expr::Tuple(members) = unparenthesized(value) {
-            return Ok(Typed::boolean(all(self.members(members)?.into_iter().map(test).collect())));
+            return Ok(Typed::boolean(all(self
+                .members(members)?
+                .into_iter()
+                .map(test)
+                .collect())));
         }
         let value = self.expr(value)?;
         if !matches!(value.sql_type, SqlType::Record(_)) {
             return Ok(Typed::boolean(test(value)));
         }
-        let each = self.internal(":all_fields_null", [value, Typed::boolean(lit(is_null))], SqlType::Boolean).expr;
-        Ok(Typed::boolean(if is_null { each.is_not_false() } else { each.is_true() }))
+        let each = self
+            .internal(
+                ":all_fields_null",
+                [value, Typed::boolean(lit(is_null))],
+                SqlType::Boolean,
+            )
+            .expr;
+        Ok(Typed::boolean(if is_null {
+            each.is_not_false()
+        } else {
+            each.is_true()
+        }))
     }
 
-    pub(in crate::bind) fn access(&mut self, root: &ast::Expr, chain: &[AccessExpr]) -> Result<Typed> {
+    pub(in crate::bind) fn access(
+        &mut self,
+        root: &ast::Expr,
+        chain: &[AccessExpr],
+    ) -> Result<Typed> {
         let name_in = |step: &AccessExpr| {
-            if let AccessExpr::Dot(ast::Expr::Identifier(name)) = step { Some(identifier(name)) } else { None }
+            if let AccessExpr::Dot(ast::Expr::Identifier(name)) = step {
+                Some(identifier(name))
+            } else {
+                None
+            }
         };
         let (mut value, mut rest) = match (root, chain) {
-            (ast::Expr::Identifier(schema), [AccessExpr::Dot(ast::Expr::Function(call)), rest @ ..]) => {
+            (
+                ast::Expr::Identifier(schema),
+                [AccessExpr::Dot(ast::Expr::Function(call)), rest @ ..],
+            ) => {
                 let name = ast::ObjectName(
-                    [vec![ast::ObjectNamePart::Identifier(schema.clone())], call.name.0.clone()].concat(),
+                    [
+                        vec![ast::ObjectNamePart::Identifier(schema.clone())],
+                        call.name.0.clone(),
+                    ]
+                    .concat(),
                 );
-                (self.function(&ast::Function { name, ..call.clone() })?, rest)
+                (
+                    self.function(&ast::Function {
+                        name,
+                        ..call.clone()
+                    })?,
+                    rest,
+                )
             }
             (ast::Expr::Identifier(first), _) => {
-                let path: Vec<_> = [identifier(first)].into_iter().chain(chain.iter().map_while(name_in)).collect();
+                let path: Vec<_> = [identifier(first)]
+                    .into_iter()
+                    .chain(chain.iter().map_while(name_in))
+                    .collect();
                 (self.column_reference(&path)?, &chain[path.len() - 1..])
             }
             _ => (self.expr(root)?, chain),
@@ -137,18 +239,29 @@ impl Binder<'_> {
         while let Some(step) = rest.first() {
             let subscripts: Vec<_> = rest
                 .iter()
-                .map_while(|step| if let AccessExpr::Subscript(each) = step { Some(each) } else { None })
+                .map_while(|step| {
+                    if let AccessExpr::Subscript(each) = step {
+                        Some(each)
+                    } else {
+                        None
+                    }
+                })
                 .collect();
             rest = &rest[subscripts.len().max(1)..];
             value = match name_in(step) {
-                None if subscripts.is_empty() => bail!(SYNTAX_ERROR, "syntax error at or near \"{step}\""),
+                None if subscripts.is_empty() => {
+                    bail!(SYNTAX_ERROR, "syntax error at or near \"{step}\"")
+                }
                 None => self.subscripted(value, &subscripts)?,
                 Some(name) => match self
                     .fields_of(&value)
                     .map(|fields| fields.into_iter().find(|(own, _)| *own == name))
                 {
                     Some(Some((_, field))) => field,
-                    Some(None) => bail!(UNDEFINED_COLUMN, "could not identify column \"{name}\" in record data type"),
+                    Some(None) => bail!(
+                        UNDEFINED_COLUMN,
+                        "could not identify column \"{name}\" in record data type"
+                    ),
                     None => bail!(
                         WRONG_OBJECT_TYPE,
                         "column notation .{name} applied to type {}, which is not a composite type",
@@ -167,8 +280,14 @@ impl Binder<'_> {
                     bail!(DATATYPE_MISMATCH, "jsonb subscript does not support slices")
                 };
                 let step = self.expr(index)?;
-                if !step.sql_type.is_text() && !matches!(step.sql_type, SqlType::SmallInt | SqlType::Integer) {
-                    bail!(DATATYPE_MISMATCH, "subscript type {} is not supported", step.type_name());
+                if !step.sql_type.is_text()
+                    && !matches!(step.sql_type, SqlType::SmallInt | SqlType::Integer)
+                {
+                    bail!(
+                        DATATYPE_MISMATCH,
+                        "subscript type {} is not supported",
+                        step.type_name()
+                    );
                 }
                 let step = self.explicit_cast(step, SqlType::Text)?;
                 value = self.call("jsonb_extract_path", vec![value, step])?;
@@ -190,21 +309,40 @@ impl Binder<'_> {
         if subscripts.len() > MAX_DIMENSIONS {
             return Err(too_many_dimensions());
         }
-        let (is_slice, sql_type, mut args) =
-            (subscripts.iter().any(|each| matches!(each, Subscript::Slice { .. })), value.sql_type, vec![value]);
+        let (is_slice, sql_type, mut args) = (
+            subscripts
+                .iter()
+                .any(|each| matches!(each, Subscript::Slice { .. })),
+            value.sql_type,
+            vec![value],
+        );
         for subscript in subscripts {
             let bounds = match subscript {
                 Subscript::Index { index } if is_slice => vec![(None, 1), (Some(index), 0)],
                 Subscript::Index { index } => vec![(Some(index), 0)],
-                Subscript::Slice { stride: Some(_), .. } => return Err(Error::unsupported("a slice with a step")),
-                Subscript::Slice { lower_bound, upper_bound, .. } => {
-                    vec![(lower_bound.as_ref(), i32::MIN), (upper_bound.as_ref(), i32::MAX)]
+                Subscript::Slice {
+                    stride: Some(_), ..
+                } => return Err(Error::unsupported("a slice with a step")),
+                Subscript::Slice {
+                    lower_bound,
+                    upper_bound,
+                    ..
+                } => {
+                    vec![
+                        (lower_bound.as_ref(), i32::MIN),
+                        (upper_bound.as_ref(), i32::MAX),
+                    ]
                 }
             };
             for (written, default) in bounds {
-                let bound = written.map_or(Ok(Typed::integer(default)), |written| self.expr(written))?;
-                let mismatch = || SqlState::DATATYPE_MISMATCH.error("array subscript must have type integer");
-                args.push(self.coerce(bound, SqlType::Integer, Strength::Assignment)?.ok_or_else(mismatch)?);
+                let bound =
+                    written.map_or(Ok(Typed::integer(default)), |written| self.expr(written))?;
+                let mismatch =
+                    || SqlState::DATATYPE_MISMATCH.error("array subscript must have type integer");
+                args.push(
+                    self.coerce(bound, SqlType::Integer, Strength::Assignment)?
+                        .ok_or_else(mismatch)?,
+                );
             }
         }
         Ok(if is_slice {

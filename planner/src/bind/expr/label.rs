@@ -8,8 +8,12 @@ use crate::types::internal_name;
 pub(in crate::bind) fn label(expr: &Expr) -> String {
     own_name(expr).unwrap_or_else(|| match super::unparenthesized(expr) {
         Expr::CompoundFieldAccess { root, .. } => label(root),
-        Expr::Cast { data_type, .. } => sql_type(data_type).map_or("?column?", internal_name).into(),
-        Expr::TypedString(typed) => sql_type(&typed.data_type).map_or("?column?", internal_name).into(),
+        Expr::Cast { data_type, .. } => {
+            sql_type(data_type).map_or("?column?", internal_name).into()
+        }
+        Expr::TypedString(typed) => sql_type(&typed.data_type)
+            .map_or("?column?", internal_name)
+            .into(),
         Expr::Interval(_) => "interval".into(),
         Expr::Case { .. } => "case".into(),
         _ => "?column?".into(),
@@ -22,7 +26,9 @@ fn own_name(expr: &Expr) -> Option<String> {
         Expr::Identifier(name) => identifier(name),
         Expr::CompoundIdentifier(path) => identifier(path.last()?),
         Expr::Function(function) => name_parts(&function.name).pop()?,
-        Expr::Nested(inner) | Expr::Cast { expr: inner, .. } | Expr::Collate { expr: inner, .. } => own_name(inner)?,
+        Expr::Nested(inner)
+        | Expr::Cast { expr: inner, .. }
+        | Expr::Collate { expr: inner, .. } => own_name(inner)?,
         Expr::Case { else_result, .. } => own_name(else_result.as_ref()?)?,
         Expr::Subquery(query) => first_label(&query.body)?,
         Expr::Exists { negated: false, .. } => "exists".into(),
@@ -30,12 +36,18 @@ fn own_name(expr: &Expr) -> Option<String> {
         Expr::Tuple(_) => "row".into(),
         Expr::AtTimeZone { .. } => "timezone".into(),
         Expr::Overlay { .. } => "overlay".into(),
-        Expr::BinaryOp { op: BinaryOperator::Overlaps, .. } => "overlaps".into(),
+        Expr::BinaryOp {
+            op: BinaryOperator::Overlaps,
+            ..
+        } => "overlaps".into(),
         Expr::CompoundFieldAccess { root, access_chain } => {
-            let last_field = access_chain
-                .iter()
-                .rev()
-                .find_map(|step| if let AccessExpr::Dot(field) = step { Some(field) } else { None });
+            let last_field = access_chain.iter().rev().find_map(|step| {
+                if let AccessExpr::Dot(field) = step {
+                    Some(field)
+                } else {
+                    None
+                }
+            });
             own_name(last_field.unwrap_or(root))?
         }
         Expr::Extract { .. } => "extract".into(),

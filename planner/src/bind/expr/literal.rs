@@ -17,13 +17,15 @@ const MAX_PARAMETERS: usize = u16::MAX as usize;
 /// A number has the first type that holds it: integer, bigint, or numeric.
 pub(super) fn number(written: &str) -> Result<Typed> {
     Ok(match written.parse::<i64>() {
-        Ok(whole) => i32::try_from(whole).map_or_else(|_| Typed::new(lit(whole), SqlType::BigInt), Typed::integer),
+        Ok(whole) => i32::try_from(whole)
+            .map_or_else(|_| Typed::new(lit(whole), SqlType::BigInt), Typed::integer),
         Err(_) => match parse_value(written, SqlType::Numeric(Numeric::BARE), &Style::STORED) {
             Ok(value) => value.into(),
             // Too long for a numeric of ours, but it may be meant as a float: `1e300::float8`.
             Err(error) => match parse_value(written, SqlType::Double, &Style::STORED) {
                 Ok(_) => {
-                    let failing = crate::functions::misc::fail(&error, SqlType::Numeric(Numeric::BARE));
+                    let failing =
+                        crate::functions::misc::fail(&error, SqlType::Numeric(Numeric::BARE));
                     Typed {
                         expr: failing,
                         sql_type: SqlType::Numeric(Numeric::BARE),
@@ -49,14 +51,20 @@ impl Binder<'_> {
             | ast::Value::NationalStringLiteral(text)
             | ast::Value::DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => {
                 let text = crate::types::text_from_bytes(text.as_bytes())?;
-                Ok(Typed::unknown(Untyped::Literal(Literal { text: text.to_owned(), span: literal.span })))
+                Ok(Typed::unknown(Untyped::Literal(Literal {
+                    text: text.to_owned(),
+                    span: literal.span,
+                })))
             }
             other => Err(Error::unsupported(format_args!("the constant {other}"))),
         }
     }
 
     fn parameter(&mut self, name: &str) -> Result<Typed> {
-        let Some(number) = name.strip_prefix('$').and_then(|digits| digits.parse::<usize>().ok()) else {
+        let Some(number) = name
+            .strip_prefix('$')
+            .and_then(|digits| digits.parse::<usize>().ok())
+        else {
             bail!(SYNTAX_ERROR, "syntax error at or near \"{name}\"");
         };
         match (&mut self.parameters, number.checked_sub(1)) {
@@ -65,7 +73,8 @@ impl Binder<'_> {
             }
             (Parameters::Described(types), Some(position @ ..MAX_PARAMETERS)) => {
                 types.resize(types.len().max(number), None);
-                Ok(types[position].map_or_else(|| Typed::unknown(Untyped::Parameter(position)), Typed::null))
+                Ok(types[position]
+                    .map_or_else(|| Typed::unknown(Untyped::Parameter(position)), Typed::null))
             }
             _ => bail!(UNDEFINED_PARAMETER, "there is no parameter {name}"),
         }
@@ -74,9 +83,15 @@ impl Binder<'_> {
     /// `interval '3' month`: the last field is the unit of a bare number, and anything finer is dropped.
     pub(super) fn interval_literal(&mut self, literal: &ast::Interval) -> Result<Typed> {
         let Some(Untyped::Literal(written)) = self.expr(&literal.value)?.untyped else {
-            bail!(SYNTAX_ERROR, "syntax error at or near \"{}\"", literal.value);
+            bail!(
+                SYNTAX_ERROR,
+                "syntax error at or near \"{}\"",
+                literal.value
+            );
         };
-        if literal.leading_precision.is_some() && literal.leading_field != Some(ast::DateTimeField::Second) {
+        if literal.leading_precision.is_some()
+            && literal.leading_field != Some(ast::DateTimeField::Second)
+        {
             bail!(SYNTAX_ERROR, "syntax error at or near \"(\"");
         }
         let fields = literal
@@ -85,7 +100,12 @@ impl Binder<'_> {
             .chain(&literal.last_field)
             .map(ToString::to_string)
             .reduce(|first, last| format!("{first} TO {last}"));
-        let sql_type = interval_type(fields, literal.fractional_seconds_precision.or(literal.leading_precision))?;
+        let sql_type = interval_type(
+            fields,
+            literal
+                .fractional_seconds_precision
+                .or(literal.leading_precision),
+        )?;
         self.read_literal(&written, sql_type)
     }
 }

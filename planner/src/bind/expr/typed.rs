@@ -28,7 +28,11 @@ pub(in crate::bind) enum Untyped {
 
 impl Typed {
     pub(in crate::bind) fn new(expr: Expr, sql_type: SqlType) -> Self {
-        Self { expr: fold(expr), sql_type, untyped: None }
+        Self {
+            expr: fold(expr),
+            sql_type,
+            untyped: None,
+        }
     }
 
     pub(in crate::bind) fn boolean(expr: Expr) -> Self {
@@ -56,9 +60,15 @@ impl Typed {
     }
 
     pub(in crate::bind) fn unknown(untyped: Untyped) -> Self {
-        let as_text =
-            if let Untyped::Literal(value) = &untyped { Self::text(&value.text) } else { Self::null(SqlType::Text) };
-        Self { untyped: Some(untyped), ..as_text }
+        let as_text = if let Untyped::Literal(value) = &untyped {
+            Self::text(&value.text)
+        } else {
+            Self::null(SqlType::Text)
+        };
+        Self {
+            untyped: Some(untyped),
+            ..as_text
+        }
     }
 
     pub(in crate::bind) fn kernel(
@@ -66,7 +76,13 @@ impl Typed {
         args: impl IntoIterator<Item = Self>,
         result: SqlType,
     ) -> Self {
-        Self::new(kernel.call(args.into_iter().map(|arg| arg.expr).collect(), result.arrow()), result)
+        Self::new(
+            kernel.call(
+                args.into_iter().map(|arg| arg.expr).collect(),
+                result.arrow(),
+            ),
+            result,
+        )
     }
 
     /// The first function of the library that has this name. The arguments have its parameters' types.
@@ -76,8 +92,14 @@ impl Typed {
         result: SqlType,
         style: &Style,
     ) -> Self {
-        let args = args.into_iter().map(|arg| (arg.expr, arg.sql_type)).collect();
-        Self::new(library::named(name)[0].call(args, result, style, None, None), result)
+        let args = args
+            .into_iter()
+            .map(|arg| (arg.expr, arg.sql_type))
+            .collect();
+        Self::new(
+            library::named(name)[0].call(args, result, style, None, None),
+            result,
+        )
     }
 
     /// One of DataFusion's functions, which take 64-bit integers and choose their own result types.
@@ -86,11 +108,21 @@ impl Typed {
         args: impl IntoIterator<Item = Self>,
         result: SqlType,
     ) -> Self {
-        let args = args
-            .into_iter()
-            .map(|arg| if arg.sql_type.is_integer() { arg.widen(SqlType::BigInt).expr } else { arg.expr });
+        let args = args.into_iter().map(|arg| {
+            if arg.sql_type.is_integer() {
+                arg.widen(SqlType::BigInt).expr
+            } else {
+                arg.expr
+            }
+        });
         Self::new(
-            cast(fold(Expr::ScalarFunction(ScalarFunction::new_udf(function, args.collect()))), result.arrow()),
+            cast(
+                fold(Expr::ScalarFunction(ScalarFunction::new_udf(
+                    function,
+                    args.collect(),
+                ))),
+                result.arrow(),
+            ),
             result,
         )
     }
@@ -106,7 +138,11 @@ impl Typed {
 
     /// The same values, as another type that holds them in the same way.
     pub(in crate::bind) fn labelled(self, sql_type: SqlType) -> Self {
-        Self { expr: self.expr, sql_type, untyped: None }
+        Self {
+            expr: self.expr,
+            sql_type,
+            untyped: None,
+        }
     }
 
     pub(in crate::bind) fn is_literal(&self) -> bool {
@@ -119,15 +155,28 @@ impl Typed {
     }
 
     pub(in crate::bind) fn type_name(&self) -> String {
-        if self.untyped.is_some() { "unknown".into() } else { self.sql_type.name() }
+        if self.untyped.is_some() {
+            "unknown".into()
+        } else {
+            self.sql_type.name()
+        }
     }
 
     /// What to compare, sort and group by. Values that differ can be equal, as a day and 24 hours are.
     pub(in crate::bind) fn key(self) -> Expr {
         match self.sql_type {
-            SqlType::Interval(_) => Self::kernel(&datetime::INTERVAL_SPAN, [self], super::numeric::exact(30, 0)).expr,
+            SqlType::Interval(_) => {
+                Self::kernel(
+                    &datetime::INTERVAL_SPAN,
+                    [self],
+                    super::numeric::exact(30, 0),
+                )
+                .expr
+            }
             SqlType::Reg(_) => Self::internal(":oid_of", [self], SqlType::Oid, &Style::STORED).expr,
-            sql_type if has_own_key(sql_type) => Self::internal(":key", [self], SqlType::Bytes, &Style::STORED).expr,
+            sql_type if has_own_key(sql_type) => {
+                Self::internal(":key", [self], SqlType::Bytes, &Style::STORED).expr
+            }
             // Adding zero turns -0 into 0.
             SqlType::Real => fold(self.expr + lit(0_f32)),
             SqlType::Double => fold(self.expr + lit(0_f64)),

@@ -18,11 +18,21 @@ pub(super) type Given = (Typed, Option<Expr>);
 
 /// The places of the columns that `count` values go to.
 pub(super) fn listed_places(target: &Target, names: &[String], count: usize) -> Result<Vec<usize>> {
-    let places = places_of(&target.table.name, target.columns().iter().map(|column| &column.name), names)?;
+    let places = places_of(
+        &target.table.name,
+        target.columns().iter().map(|column| &column.name),
+        names,
+    )?;
     if count > places.len() {
-        bail!(SYNTAX_ERROR, "INSERT has more expressions than target columns");
+        bail!(
+            SYNTAX_ERROR,
+            "INSERT has more expressions than target columns"
+        );
     } else if count < names.len() {
-        bail!(SYNTAX_ERROR, "INSERT has more target columns than expressions");
+        bail!(
+            SYNTAX_ERROR,
+            "INSERT has more target columns than expressions"
+        );
     }
     Ok(places[..count].to_vec())
 }
@@ -31,14 +41,23 @@ pub(super) fn check_identity(column: &Column, overriding: Option<Overriding>) ->
     if column.identity != Some(Identity::Always) || overriding.is_some() {
         return Ok(());
     }
-    Err((SqlState::GENERATED_ALWAYS
-        .error(format!("cannot insert a non-DEFAULT value into column \"{}\"", column.name)))
-    .with_detail(format!("Column \"{}\" is an identity column defined as GENERATED ALWAYS.", column.name))
+    Err((SqlState::GENERATED_ALWAYS.error(format!(
+        "cannot insert a non-DEFAULT value into column \"{}\"",
+        column.name
+    )))
+    .with_detail(format!(
+        "Column \"{}\" is an identity column defined as GENERATED ALWAYS.",
+        column.name
+    ))
     .with_hint("Use OVERRIDING SYSTEM VALUE to override."))
 }
 
 impl Binder<'_> {
-    pub(super) fn insert(&mut self, insert: &ast::Insert, overriding: Option<Overriding>) -> Result<Modification> {
+    pub(super) fn insert(
+        &mut self,
+        insert: &ast::Insert,
+        overriding: Option<Overriding>,
+    ) -> Result<Modification> {
         let is_plain = insert.or.is_none()
             && !insert.ignore
             && !insert.overwrite
@@ -50,33 +69,56 @@ impl Binder<'_> {
             bail!(SYNTAX_ERROR, "syntax error in INSERT");
         };
         let target = self.target(name, insert.table_alias.as_ref().map(|alias| &alias.alias))?;
-        let names: Vec<_> = insert.columns.iter().map(|name| name_parts(name).join(".")).collect();
+        let names: Vec<_> = insert
+            .columns
+            .iter()
+            .map(|name| name_parts(name).join("."))
+            .collect();
         let (plan, given) = match insert.source.as_deref() {
             None => (build::one_row(), Vec::new()),
-            Some(ast::Query { with: None, order_by: None, limit_clause: None, fetch: None, body, .. })
-                if let SetExpr::Values(values) = &**body =>
-            {
+            Some(ast::Query {
+                with: None,
+                order_by: None,
+                limit_clause: None,
+                fetch: None,
+                body,
+                ..
+            }) if let SetExpr::Values(values) = &**body => {
                 self.listed_rows(&target, &names, values, overriding)?
             }
             Some(query) => {
                 let Bound { plan, columns } = self.query(query)?;
                 let places = listed_places(&target, &names, columns.len())?;
-                places.iter().try_for_each(|&place| check_identity(&target.columns()[place], overriding))?;
-                (plan, places.into_iter().zip(columns.iter().map(|output| (output.typed(), None))).collect())
+                places
+                    .iter()
+                    .try_for_each(|&place| check_identity(&target.columns()[place], overriding))?;
+                (
+                    plan,
+                    places
+                        .into_iter()
+                        .zip(columns.iter().map(|output| (output.typed(), None)))
+                        .collect(),
+                )
             }
         };
         let added = self.new_row(&target, given, overriding)?;
         if let Some(ast::OnInsert::OnConflict(conflict)) = &insert.on {
             return self.upsert(target, plan, added, conflict, insert.returning.as_deref());
         }
-        self.within(scope_over(&plan, Namespace::default(), "INSERT"), |binder| {
-            binder.conclude(
-                target,
-                Effect { added, ..Effect::over(plan, Vec::new()) },
-                Namespace::default(),
-                insert.returning.as_deref(),
-            )
-        })
+        self.within(
+            scope_over(&plan, Namespace::default(), "INSERT"),
+            |binder| {
+                binder.conclude(
+                    target,
+                    Effect {
+                        added,
+                        ..Effect::over(plan, Vec::new())
+                    },
+                    Namespace::default(),
+                    insert.returning.as_deref(),
+                )
+            },
+        )
     }
 
     /// Each value of a plain list is cast to its column, and need not match those above and below it.
@@ -87,8 +129,14 @@ impl Binder<'_> {
         values: &ast::Values,
         overriding: Option<Overriding>,
     ) -> Result<(datafusion::logical_expr::LogicalPlan, Vec<(usize, Given)>)> {
-        let (places, mut has_flags) =
-            (listed_places(target, names, values.rows.first().map_or(0, |row| row.len()))?, Vec::new());
+        let (places, mut has_flags) = (
+            listed_places(
+                target,
+                names,
+                values.rows.first().map_or(0, |row| row.len()),
+            )?,
+            Vec::new(),
+        );
         let Bound { plan, columns } = self.values_with(values, |binder, position, cells| {
             let column = &target.columns()[places[position]];
             let bind = |cell: &&ast::Expr| match is_default(cell) {
@@ -97,18 +145,41 @@ impl Binder<'_> {
                     .and_then(|()| binder.expr(cell))
                     .and_then(|value| binder.assign(value, column)),
             };
-            let mut made = vec![(cells.iter().map(bind).collect::<Result<_>>()?, column.sql_type)];
+            let mut made = vec![(
+                cells.iter().map(bind).collect::<Result<_>>()?,
+                column.sql_type,
+            )];
             if column.default.is_some() && cells.iter().any(|cell| is_default(cell)) {
-                made.push((cells.iter().map(|cell| lit(is_default(cell))).collect(), SqlType::Boolean));
+                made.push((
+                    cells.iter().map(|cell| lit(is_default(cell))).collect(),
+                    SqlType::Boolean,
+                ));
             }
             has_flags.push(made.len() > 1);
             Ok(made)
         })?;
         let mut columns = columns.iter();
         let given = |(place, has_flag): (usize, bool)| {
-            Some((place, (columns.next()?.typed(), if has_flag { Some(column(&columns.next()?.id)) } else { None })))
+            Some((
+                place,
+                (
+                    columns.next()?.typed(),
+                    if has_flag {
+                        Some(column(&columns.next()?.id))
+                    } else {
+                        None
+                    },
+                ),
+            ))
         };
-        Ok((plan, places.into_iter().zip(has_flags).filter_map(given).collect()))
+        Ok((
+            plan,
+            places
+                .into_iter()
+                .zip(has_flags)
+                .filter_map(given)
+                .collect(),
+        ))
     }
 
     /// A value for each of the target's columns: the one given for its place, or else its default.
@@ -119,16 +190,19 @@ impl Binder<'_> {
         overriding: Option<Overriding>,
     ) -> Result<Vec<Expr>> {
         let mut by_place = vec![None; target.columns().len()];
-        given.into_iter().for_each(|(place, value)| by_place[place] = Some(value));
+        given
+            .into_iter()
+            .for_each(|(place, value)| by_place[place] = Some(value));
         let value = |(column, given): (&Column, Option<Given>)| match given {
             None => self.default_of(column),
             Some(_) if column.identity.is_some() && overriding == Some(Overriding::UserValue) => {
                 self.default_of(column)
             }
             Some((value, None)) => self.assign(value, column),
-            Some((value, Some(wants_default))) => {
-                Ok(case(vec![(wants_default, self.default_of(column)?)], self.assign(value, column)?))
-            }
+            Some((value, Some(wants_default))) => Ok(case(
+                vec![(wants_default, self.default_of(column)?)],
+                self.assign(value, column)?,
+            )),
         };
         target.columns().iter().zip(by_place).map(value).collect()
     }

@@ -18,31 +18,63 @@ use crate::sql::{Merge, MergeAction, Overriding};
 const NO_CLAUSE: i32 = -1;
 
 impl Binder<'_> {
-    pub(super) fn merge(&mut self, merge: &Merge, overriding: Option<Overriding>) -> Result<Modification> {
+    pub(super) fn merge(
+        &mut self,
+        merge: &Merge,
+        overriding: Option<Overriding>,
+    ) -> Result<Modification> {
         let target = self.written_target(&merge.target)?;
-        let (existing, source) = (self.existing(&target)?, self.from(std::slice::from_ref(&merge.source))?);
+        let (existing, source) = (
+            self.existing(&target)?,
+            self.from(std::slice::from_ref(&merge.source))?,
+        );
         let of_source = source.namespace.clone();
-        let kind = if merge.clauses.iter().all(|clause| clause.is_matched) { JoinType::Inner } else { JoinType::Left };
-        let Sources { plan, namespace } =
-            self.join(source, existing.sources(), kind, &JoinConstraint::On(merge.on.clone()))?;
+        let kind = if merge.clauses.iter().all(|clause| clause.is_matched) {
+            JoinType::Inner
+        } else {
+            JoinType::Left
+        };
+        let Sources { plan, namespace } = self.join(
+            source,
+            existing.sources(),
+            kind,
+            &JoinConstraint::On(merge.on.clone()),
+        )?;
 
         self.within(scope_over(&plan, namespace.clone(), "MERGE"), |binder| {
-            let chosen = binder.new_column("clause", crate::types::SqlType::Integer).id;
+            let chosen = binder
+                .new_column("clause", crate::types::SqlType::Integer)
+                .id;
             let (mut choices, mut rows) = ([Vec::new(), Vec::new()], Vec::new());
             for (number, clause) in (0..).zip(&merge.clauses) {
                 let choices = &mut choices[usize::from(clause.is_matched)];
-                if merge.clauses[..number as usize]
-                    .iter()
-                    .any(|earlier| earlier.is_matched == clause.is_matched && earlier.condition.is_none())
-                {
-                    bail!(SYNTAX_ERROR, "unreachable WHEN clause specified after unconditional WHEN clause");
+                if merge.clauses[..number as usize].iter().any(|earlier| {
+                    earlier.is_matched == clause.is_matched && earlier.condition.is_none()
+                }) {
+                    bail!(
+                        SYNTAX_ERROR,
+                        "unreachable WHEN clause specified after unconditional WHEN clause"
+                    );
                 }
-                binder.scope().namespace = if clause.is_matched { &namespace } else { &of_source }.clone();
-                let condition =
-                    clause.condition.as_ref().map_or(Ok(lit(true)), |condition| binder.condition("WHEN", condition))?;
+                binder.scope().namespace = if clause.is_matched {
+                    &namespace
+                } else {
+                    &of_source
+                }
+                .clone();
+                let condition = clause
+                    .condition
+                    .as_ref()
+                    .map_or(Ok(lit(true)), |condition| {
+                        binder.condition("WHEN", condition)
+                    })?;
                 choices.push((
                     condition,
-                    lit(if matches!(clause.action, MergeAction::Nothing) { NO_CLAUSE } else { number }),
+                    lit(if matches!(clause.action, MergeAction::Nothing) {
+                        NO_CLAUSE
+                    } else {
+                        number
+                    }),
                 ));
                 let row = binder.merged_row(&target, &existing, &clause.action, overriding)?;
                 rows.extend(row.map(|row| (column(&chosen).eq(lit(number)), row)));
@@ -53,13 +85,18 @@ impl Binder<'_> {
             let plan = build::filter(plan, vec![column(&chosen).not_eq(lit(NO_CLAUSE))])?;
 
             let mut effect = Effect {
-                repeats: Repeats { keys: Vec::new(), refused_by: Some("MERGE") },
+                repeats: Repeats {
+                    keys: Vec::new(),
+                    refused_by: Some("MERGE"),
+                },
                 ..Effect::over(plan, existing.locators)
             };
             if !rows.is_empty() {
                 let value = |(place, column): (usize, &covey_storage::catalog::Column)| {
                     case(
-                        rows.iter().map(|(applies, row)| (applies.clone(), row[place].clone())).collect(),
+                        rows.iter()
+                            .map(|(applies, row)| (applies.clone(), row[place].clone()))
+                            .collect(),
                         Typed::null(column.sql_type).expr,
                     )
                 };
@@ -80,7 +117,9 @@ impl Binder<'_> {
     ) -> Result<Option<Vec<Expr>>> {
         match action {
             MergeAction::Delete | MergeAction::Nothing => Ok(None),
-            MergeAction::Update(assignments) => Ok(Some(self.updated_row(target, existing, assignments)?.0)),
+            MergeAction::Update(assignments) => {
+                Ok(Some(self.updated_row(target, existing, assignments)?.0))
+            }
             MergeAction::Insert { columns, values } => {
                 let mut given = Vec::new();
                 for (place, value) in listed_places(target, columns, values.len())?

@@ -72,7 +72,14 @@ struct Effect {
 
 impl Effect {
     fn over(plan: LogicalPlan, locators: Vec<Output>) -> Self {
-        Self { plan, locators, adds_if: None, added: Vec::new(), assigned: None, repeats: Repeats::default() }
+        Self {
+            plan,
+            locators,
+            adds_if: None,
+            added: Vec::new(),
+            assigned: None,
+            repeats: Repeats::default(),
+        }
     }
 }
 
@@ -84,7 +91,10 @@ impl Target {
 
 impl Existing {
     fn sources(&self) -> Sources {
-        Sources { plan: self.plan.clone(), namespace: self.namespace.clone() }
+        Sources {
+            plan: self.plan.clone(),
+            namespace: self.namespace.clone(),
+        }
     }
 
     /// After an outer join.
@@ -98,10 +108,16 @@ fn privileges_for(verb: &Verb) -> Vec<Privilege> {
     use Privilege::{Delete, Insert, Select, Update};
     match verb {
         Verb::Insert(insert) => match &insert.on {
-            Some(ast::OnInsert::OnConflict(ast::OnConflict { action: ast::OnConflictAction::DoUpdate(_), .. })) => {
+            Some(ast::OnInsert::OnConflict(ast::OnConflict {
+                action: ast::OnConflictAction::DoUpdate(_),
+                ..
+            })) => {
                 vec![Insert, Update, Select]
             }
-            Some(ast::OnInsert::OnConflict(ast::OnConflict { conflict_target: Some(_), .. })) => vec![Insert, Select],
+            Some(ast::OnInsert::OnConflict(ast::OnConflict {
+                conflict_target: Some(_),
+                ..
+            })) => vec![Insert, Select],
             _ => vec![Insert],
         },
         Verb::Update(_) => vec![Update],
@@ -118,13 +134,21 @@ fn privileges_for(verb: &Verb) -> Vec<Privilege> {
 }
 
 fn scope_over(plan: &LogicalPlan, namespace: Namespace, clause: &'static str) -> Scope {
-    Scope { schema: plan.schema().clone(), ..Scope::bare(namespace, clause) }
+    Scope {
+        schema: plan.schema().clone(),
+        ..Scope::bare(namespace, clause)
+    }
 }
 
 impl Binder<'_> {
     pub(crate) fn modification(&mut self, modify: &Modify) -> Result<Modification> {
-        if matches!(modify.verb, Verb::Merge(_)) && modify.with.as_ref().is_some_and(|with| with.recursive) {
-            bail!(SYNTAX_ERROR, "WITH RECURSIVE is not supported for MERGE statement");
+        if matches!(modify.verb, Verb::Merge(_))
+            && modify.with.as_ref().is_some_and(|with| with.recursive)
+        {
+            bail!(
+                SYNTAX_ERROR,
+                "WITH RECURSIVE is not supported for MERGE statement"
+            );
         }
         self.with(modify.with.as_ref(), |_| usize::MAX)?;
         let modification = match &modify.verb {
@@ -133,27 +157,42 @@ impl Binder<'_> {
             Verb::Delete(delete) => self.delete(delete),
             Verb::Merge(merge) => self.merge(merge, modify.overriding),
         }?;
-        let mut needed =
-            privileges_for(&modify.verb).into_iter().chain(self.watched.is_read.then_some(Privilege::Select));
-        needed.try_for_each(|privilege| self.require(&[privilege], modification.table.id)).map(|()| modification)
+        let mut needed = privileges_for(&modify.verb)
+            .into_iter()
+            .chain(self.watched.is_read.then_some(Privilege::Select));
+        needed
+            .try_for_each(|privilege| self.require(&[privilege], modification.table.id))
+            .map(|()| modification)
     }
 
     fn target(&self, name: &ObjectName, alias: Option<&ast::Ident>) -> Result<Target> {
-        if matches!(self.context.relation(name)?, Relation::Own(object) if matches!(object.kind, ObjectKind::View(_))) {
+        if matches!(self.context.relation(name)?, Relation::Own(object) if matches!(object.kind, ObjectKind::View(_)))
+        {
             return Err(Error::unsupported("changing the rows of a view"));
         }
         let table = self.context.table(name)?;
-        Ok(Target { name: alias.map_or_else(|| table.name.clone(), identifier), table })
+        Ok(Target {
+            name: alias.map_or_else(|| table.name.clone(), identifier),
+            table,
+        })
     }
 
     fn written_target(&self, written: &TableFactor) -> Result<Target> {
         match written {
-            TableFactor::Table { name, alias, args: None, sample: None, .. }
-                if alias.as_ref().is_none_or(|alias| alias.columns.is_empty()) =>
-            {
+            TableFactor::Table {
+                name,
+                alias,
+                args: None,
+                sample: None,
+                ..
+            } if alias.as_ref().is_none_or(|alias| alias.columns.is_empty()) => {
                 self.target(name, alias.as_ref().map(|alias| &alias.name))
             }
-            other => bail!(SYNTAX_ERROR, "syntax error at or near \"{:.80}\"", other.to_string()),
+            other => bail!(
+                SYNTAX_ERROR,
+                "syntax error at or near \"{:.80}\"",
+                other.to_string()
+            ),
         }
     }
 
@@ -162,7 +201,11 @@ impl Binder<'_> {
         let locators = bound.columns.split_off(target.columns().len());
         self.watched.add(&bound.columns);
         let Sources { plan, namespace } = named(bound, Some(target.name.clone()), &None)?;
-        Ok(Existing { plan, namespace, locators })
+        Ok(Existing {
+            plan,
+            namespace,
+            locators,
+        })
     }
 
     /// The current scope is that of the effect's expressions. `RETURNING` sees `visible`, where the added row stands
@@ -174,26 +217,47 @@ impl Binder<'_> {
         mut visible: Namespace,
         returning: Option<&[ast::SelectItem]>,
     ) -> Result<Modification> {
-        let Effect { plan, locators, adds_if, added, assigned, repeats } = effect;
+        let Effect {
+            plan,
+            locators,
+            adds_if,
+            added,
+            assigned,
+            repeats,
+        } = effect;
         let values = target
             .columns()
             .iter()
             .zip(added)
             .map(|(column, expr)| (column.name.clone(), Typed::new(expr, column.sql_type)));
         let (mut exprs, added) = self.name_all(values);
-        let (flag_exprs, flag) = self.name_all(adds_if.map(|test| ("adds".into(), Typed::boolean(test))));
+        let (flag_exprs, flag) =
+            self.name_all(adds_if.map(|test| ("adds".into(), Typed::boolean(test))));
         exprs.extend(flag_exprs);
         let mut plan = build::extend(self.supply(plan, &exprs)?, exprs)?;
-        let mut outputs: Vec<_> = locators.iter().chain(&flag).chain(&added).map(|output| column(&output.id)).collect();
+        let mut outputs: Vec<_> = locators
+            .iter()
+            .chain(&flag)
+            .chain(&added)
+            .map(|output| column(&output.id))
+            .collect();
 
         let mut returned = None;
         if let Some(items) = returning {
             self.watched.add(&added);
-            let oid = self.context.catalog.objects().get(target.table.id).map_or(0, |object| object.oid);
+            let oid = self
+                .context
+                .catalog
+                .objects()
+                .get(target.table.id)
+                .map_or(0, |object| object.oid);
             self.note_origins(oid, &added, target.columns().iter().map(|column| column.id));
             if !added.is_empty() {
-                let old_count: usize =
-                    visible.relations.extract_if(.., |(name, _)| *name == target.name).map(|(_, old)| old.len()).sum();
+                let old_count: usize = visible
+                    .relations
+                    .extract_if(.., |(name, _)| *name == target.name)
+                    .map(|(_, old)| old.len())
+                    .sum();
                 visible.columns.splice(..old_count, added.clone());
                 visible.relations.push((target.name, added.clone()));
             }
@@ -209,14 +273,24 @@ impl Binder<'_> {
 
         let (table, definition) = (target.table.clone(), &target.table.definition);
         let may_break = |key: &&UniqueKey| {
-            assigned
-                .as_ref()
-                .is_none_or(|assigned| definition.positions(&key.columns).iter().any(|place| assigned.contains(place)))
+            assigned.as_ref().is_none_or(|assigned| {
+                definition
+                    .positions(&key.columns)
+                    .iter()
+                    .any(|place| assigned.contains(place))
+            })
         };
         Ok(Modification {
             removes: !locators.is_empty(),
-            rules: (!added.is_empty()).then(|| self.row_rules(&table)).transpose()?,
-            keys: definition.unique_keys().map(|(_, key)| key).filter(may_break).cloned().collect(),
+            rules: (!added.is_empty())
+                .then(|| self.row_rules(&table))
+                .transpose()?,
+            keys: definition
+                .unique_keys()
+                .map(|(_, key)| key)
+                .filter(may_break)
+                .cloned()
+                .collect(),
             query: self.finish(build::project(plan, outputs)?),
             repeats,
             returning: returned,

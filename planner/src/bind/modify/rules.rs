@@ -27,47 +27,85 @@ pub(crate) struct RowRules {
 }
 
 pub(crate) fn null_violation(table: &Table, column: &str) -> Error {
-    SqlState::NOT_NULL_VIOLATION
-        .error(format!("null value in column \"{column}\" of relation \"{}\" violates not-null constraint", table.name))
+    SqlState::NOT_NULL_VIOLATION.error(format!(
+        "null value in column \"{column}\" of relation \"{}\" violates not-null constraint",
+        table.name
+    ))
 }
 
 fn check_violation(table: &Table, constraint: &str) -> Error {
-    SqlState::CHECK_VIOLATION
-        .error(format!("new row for relation \"{}\" violates check constraint \"{constraint}\"", table.name))
+    SqlState::CHECK_VIOLATION.error(format!(
+        "new row for relation \"{}\" violates check constraint \"{constraint}\"",
+        table.name
+    ))
 }
 
 impl Binder<'_> {
     /// The rules as a condition that is true or fails, for rows that may never be added.
     pub(super) fn rule_guard(&mut self, table: &Table, row: &[Output]) -> Result<Expr> {
         let (definition, mut branches) = (&table.definition, Vec::new());
-        for (column, value) in definition.columns.iter().zip(row).filter(|(column, _)| column.not_null) {
-            branches.push((value.typed().expr.is_null(), null_violation(table, &column.name)));
+        for (column, value) in definition
+            .columns
+            .iter()
+            .zip(row)
+            .filter(|(column, _)| column.not_null)
+        {
+            branches.push((
+                value.typed().expr.is_null(),
+                null_violation(table, &column.name),
+            ));
         }
-        for constraint in definition.constraints.iter().sorted_by_key(|constraint| &constraint.name) {
+        for constraint in definition
+            .constraints
+            .iter()
+            .sorted_by_key(|constraint| &constraint.name)
+        {
             if let Rule::Check(check) = &constraint.rule {
                 let breach = self.breach(check, &definition.columns, row)?;
                 branches.push((breach, check_violation(table, &constraint.name)));
             }
         }
-        Ok(case(branches.into_iter().map(|(test, error)| (test, fail(&error, SqlType::Boolean))).collect(), lit(true)))
+        Ok(case(
+            branches
+                .into_iter()
+                .map(|(test, error)| (test, fail(&error, SqlType::Boolean)))
+                .collect(),
+            lit(true),
+        ))
     }
 
     pub(crate) fn row_rules(&mut self, table: &Arc<Table>) -> Result<RowRules> {
         let (definition, mut breaches) = (&table.definition, Vec::new());
         let outputs = self.outputs_for(&definition.columns);
         let schema = Arc::new(Schema::new(
-            outputs.iter().map(|output| Field::new(&output.id, output.sql_type.arrow(), true)).collect_vec(),
+            outputs
+                .iter()
+                .map(|output| Field::new(&output.id, output.sql_type.arrow(), true))
+                .collect_vec(),
         ));
-        for constraint in definition.constraints.iter().sorted_by_key(|constraint| &constraint.name) {
+        for constraint in definition
+            .constraints
+            .iter()
+            .sorted_by_key(|constraint| &constraint.name)
+        {
             if let Rule::Check(check) = &constraint.rule {
                 let breach = self.breach(check, &definition.columns, &outputs)?;
-                breaches.push((constraint.name.clone(), physical(&breach, &DFSchema::try_from(schema.clone())?)?));
+                breaches.push((
+                    constraint.name.clone(),
+                    physical(&breach, &DFSchema::try_from(schema.clone())?)?,
+                ));
             }
         }
         let partition = self.partition_of(table, &outputs)?;
-        let partition =
-            partition.map(|value| physical(&value.expr, &DFSchema::try_from(schema.clone())?)).transpose()?;
-        Ok(RowRules { table: table.clone(), schema, breaches, partition })
+        let partition = partition
+            .map(|value| physical(&value.expr, &DFSchema::try_from(schema.clone())?))
+            .transpose()?;
+        Ok(RowRules {
+            table: table.clone(),
+            schema,
+            breaches,
+            partition,
+        })
     }
 }
 
@@ -87,23 +125,47 @@ impl RowRules {
     }
 
     /// Each row that breaks a rule, in order, with the error for the first that it breaks.
-    pub(crate) fn breaches(&self, values: &[ArrayRef]) -> Result<impl Iterator<Item = (usize, Error)>> {
+    pub(crate) fn breaches(
+        &self,
+        values: &[ArrayRef],
+    ) -> Result<impl Iterator<Item = (usize, Error)>> {
         let (columns, mut broken) = (&self.table.definition.columns, Vec::new());
-        for (column, values) in
-            columns.iter().zip(values).filter(|(column, values)| column.not_null && values.null_count() > 0)
+        for (column, values) in columns
+            .iter()
+            .zip(values)
+            .filter(|(column, values)| column.not_null && values.null_count() > 0)
         {
-            broken.push((is_null(values)?.into_parts().0, null_violation(&self.table, &column.name)));
+            broken.push((
+                is_null(values)?.into_parts().0,
+                null_violation(&self.table, &column.name),
+            ));
         }
         for (constraint, breach) in &self.breaches {
             let rows = RecordBatch::try_new(self.schema.clone(), values.to_vec())?;
-            let marks = breach.evaluate(&rows)?.into_array(rows.num_rows())?.as_boolean().values().clone();
-            broken.extend((marks.count_set_bits() > 0).then(|| (marks, check_violation(&self.table, constraint))));
+            let marks = breach
+                .evaluate(&rows)?
+                .into_array(rows.num_rows())?
+                .as_boolean()
+                .values()
+                .clone();
+            broken.extend(
+                (marks.count_set_bits() > 0)
+                    .then(|| (marks, check_violation(&self.table, constraint))),
+            );
         }
-        Ok((0..broken.first().map_or(0, |(marks, _)| marks.len())).filter_map(move |row| {
-            let error = broken.iter().find(|(marks, _)| marks.value(row))?.1.clone();
-            let shown =
-                columns.iter().zip(values).map(|(column, values)| shown(values, row, column.sql_type)).join(", ");
-            Some((row, error.with_detail(format!("Failing row contains ({shown})."))))
-        }))
+        Ok(
+            (0..broken.first().map_or(0, |(marks, _)| marks.len())).filter_map(move |row| {
+                let error = broken.iter().find(|(marks, _)| marks.value(row))?.1.clone();
+                let shown = columns
+                    .iter()
+                    .zip(values)
+                    .map(|(column, values)| shown(values, row, column.sql_type))
+                    .join(", ");
+                Some((
+                    row,
+                    error.with_detail(format!("Failing row contains ({shown}).")),
+                ))
+            }),
+        )
     }
 }

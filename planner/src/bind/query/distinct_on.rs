@@ -32,12 +32,33 @@ impl Binder<'_> {
         if keys.distinct.is_empty() {
             return Ok(plan);
         }
-        let leading = keys.sort.iter().take_while(|place| keys.distinct.contains(place)).unique().count();
-        if leading < keys.sort.iter().unique().count().min(keys.distinct.iter().unique().count()) {
-            bail!(INVALID_COLUMN_REFERENCE, "SELECT DISTINCT ON expressions must match initial ORDER BY expressions");
+        let leading = keys
+            .sort
+            .iter()
+            .take_while(|place| keys.distinct.contains(place))
+            .unique()
+            .count();
+        if leading
+            < keys
+                .sort
+                .iter()
+                .unique()
+                .count()
+                .min(keys.distinct.iter().unique().count())
+        {
+            bail!(
+                INVALID_COLUMN_REFERENCE,
+                "SELECT DISTINCT ON expressions must match initial ORDER BY expressions"
+            );
         }
 
-        let places = keys.distinct.iter().chain(keys.sort).copied().unique().collect_vec();
+        let places = keys
+            .distinct
+            .iter()
+            .chain(keys.sort)
+            .copied()
+            .unique()
+            .collect_vec();
         let plan = self.supply(plan, places.iter().map(|&place| &items[place].1.expr))?;
         let mut added = Vec::new();
         for place in places {
@@ -47,11 +68,26 @@ impl Binder<'_> {
                 added.push(std::mem::replace(value, key.typed()).expr.alias(&key.id));
             }
         }
-        let partition_by = keys.distinct.iter().map(|&place| items[place].1.clone().key()).collect();
-        let sort_keys = keys.sort.iter().zip(keys.order).map(|(&place, key)| sort_key(items[place].1.clone(), key));
-        let order_by = sort_keys.chain(positions.iter().map(|position| column(&position.id).sort(true, false)));
+        let partition_by = keys
+            .distinct
+            .iter()
+            .map(|&place| items[place].1.clone().key())
+            .collect();
+        let sort_keys = keys
+            .sort
+            .iter()
+            .zip(keys.order)
+            .map(|(&place, key)| sort_key(items[place].1.clone(), key));
+        let order_by = sort_keys.chain(
+            positions
+                .iter()
+                .map(|position| column(&position.id).sort(true, false)),
+        );
         let rank = self.names.fresh("row_number");
         let call = row_number(partition_by, order_by.collect()).alias(&rank);
-        build::filter(build::window(build::extend(plan, added)?, call)?, vec![column(rank).eq(lit(1_u64))])
+        build::filter(
+            build::window(build::extend(plan, added)?, call)?,
+            vec![column(rank).eq(lit(1_u64))],
+        )
     }
 }

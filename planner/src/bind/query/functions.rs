@@ -26,17 +26,34 @@ impl Binder<'_> {
         }
         let mut is_lone = false;
         let bound = self.rows_of_calls(is_numbered, |binder| {
-            if let Some(family) = name.strip_suffix("_to_record").or(name.strip_suffix("_to_recordset")) {
-                return binder.json_records(family, name.ends_with("set"), args, alias, &defined_types);
+            if let Some(family) = name
+                .strip_suffix("_to_record")
+                .or(name.strip_suffix("_to_recordset"))
+            {
+                return binder.json_records(
+                    family,
+                    name.ends_with("set"),
+                    args,
+                    alias,
+                    &defined_types,
+                );
             }
             let (mut items, calls) = (Vec::new(), calls_of(name, args)?);
             for (name, args) in &calls {
                 let value = binder.plain_call(name, args)?;
                 let sets = binder.scope().sets.clone();
-                let is_set = sets.iter().any(|call| name_of(&value.expr) == Some(&call.value.id));
-                let mut args = sets.iter().flat_map(|call| &call.args).chain((!is_set).then_some(&value.expr));
+                let is_set = sets
+                    .iter()
+                    .any(|call| name_of(&value.expr) == Some(&call.value.id));
+                let mut args = sets
+                    .iter()
+                    .flat_map(|call| &call.args)
+                    .chain((!is_set).then_some(&value.expr));
                 if args.any(|arg| binder.reads_set(arg)) {
-                    bail!(FEATURE_NOT_SUPPORTED, "set-returning functions must appear at top level of FROM");
+                    bail!(
+                        FEATURE_NOT_SUPPORTED,
+                        "set-returning functions must appear at top level of FROM"
+                    );
                 }
                 let fields = binder.fields_of(&value);
                 is_lone = fields.is_none() && calls.len() == 1;
@@ -53,7 +70,8 @@ impl Binder<'_> {
             check_defined_types(&defined_types, &items)?;
             Ok(items)
         })?;
-        self.lone_values.extend(is_lone.then(|| bound.columns[0].id.clone()));
+        self.lone_values
+            .extend(is_lone.then(|| bound.columns[0].id.clone()));
         Ok(bound)
     }
 
@@ -77,20 +95,27 @@ impl Binder<'_> {
                     let whole = self.call("->", vec![row.clone(), Typed::text(&name)])?;
                     crate::bind::expr::coerce::only_if(field.expr.is_not_null(), whole)
                 }
-                SqlType::Array(_) => self.call("translate", vec![field, Typed::text("[]"), Typed::text("{}")])?,
+                SqlType::Array(_) => self.call(
+                    "translate",
+                    vec![field, Typed::text("[]"), Typed::text("{}")],
+                )?,
                 _ => field,
             };
             items.push((name, self.explicit_cast(value, target)?));
         }
         if items.is_empty() {
-            bail!(SYNTAX_ERROR, "a column definition list is required for functions returning \"record\"");
+            bail!(
+                SYNTAX_ERROR,
+                "a column definition list is required for functions returning \"record\""
+            );
         }
         Ok(items)
     }
 }
 
 pub(super) fn misplaced_column_definitions() -> Error {
-    SqlState::SYNTAX_ERROR.error("a column definition list is only allowed for functions returning \"record\"")
+    SqlState::SYNTAX_ERROR
+        .error("a column definition list is only allowed for functions returning \"record\"")
 }
 
 /// The alias with only the names of its columns, once the function has taken their types.
@@ -105,19 +130,32 @@ pub(super) fn without_types(alias: &Option<ast::TableAlias>) -> Option<ast::Tabl
 /// The types in an alias such as `r (a int, b text)`. An alias that only names its columns has none.
 fn defined_types(alias: &Option<ast::TableAlias>) -> Result<Vec<SqlType>> {
     let columns = alias.as_ref().map_or(&[][..], |alias| &alias.columns);
-    let written: Vec<_> = columns.iter().filter_map(|column| column.data_type.as_ref()).collect();
+    let written: Vec<_> = columns
+        .iter()
+        .filter_map(|column| column.data_type.as_ref())
+        .collect();
     if !written.is_empty() && written.len() < columns.len() {
-        bail!(SYNTAX_ERROR, "a column definition list must give a type for each of its columns");
+        bail!(
+            SYNTAX_ERROR,
+            "a column definition list must give a type for each of its columns"
+        );
     }
     written.into_iter().map(sql_type).collect()
 }
 
 /// A definition describes the fields of the function's rows. It does not cast them.
 fn check_defined_types(defined_types: &[SqlType], fields: &[Item]) -> Result<()> {
-    let defined = defined_types.iter().map(|&defined| WireType::of(defined).oid);
-    let returned = fields.iter().map(|(_, field)| WireType::of(field.sql_type).oid);
+    let defined = defined_types
+        .iter()
+        .map(|&defined| WireType::of(defined).oid);
+    let returned = fields
+        .iter()
+        .map(|(_, field)| WireType::of(field.sql_type).oid);
     if !defined_types.is_empty() && !defined.eq(returned) {
-        bail!(DATATYPE_MISMATCH, "function return row and query-specified return row do not match");
+        bail!(
+            DATATYPE_MISMATCH,
+            "function return row and query-specified return row do not match"
+        );
     }
     Ok(())
 }
@@ -133,7 +171,11 @@ fn calls_of<'a>(name: &str, args: &'a [FunctionArg]) -> Result<Vec<(String, &'a 
         other => bail!(SYNTAX_ERROR, "syntax error at or near \"{other}\""),
     };
     Ok(match name {
-        ROWS_FROM => args.iter().map(listed).collect::<Result<Vec<_>>>()?.concat(),
+        ROWS_FROM => args
+            .iter()
+            .map(listed)
+            .collect::<Result<Vec<_>>>()?
+            .concat(),
         "unnest" if !args.is_empty() => args.chunks(1).map(|arg| (name.into(), arg)).collect(),
         _ => vec![(name.into(), args)],
     })

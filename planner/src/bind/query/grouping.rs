@@ -29,24 +29,41 @@ impl Binder<'_> {
             && first.value == DISTINCT_SETS
         {
             let Grouping { keys, sets } = self.grouping(keys, items)?;
-            let sets = sets.into_iter().map(|set| set.into_iter().sorted().dedup().collect_vec());
-            return Ok(Grouping { keys, sets: sets.unique().collect() });
+            let sets = sets
+                .into_iter()
+                .map(|set| set.into_iter().sorted().dedup().collect_vec());
+            return Ok(Grouping {
+                keys,
+                sets: sets.unique().collect(),
+            });
         }
         let written = sets_of(group_by)?;
         let mut keys: Vec<Key> = Vec::new();
         let mut places = HashMap::new();
         // Keys that are written alike are each bound, so that stored SQL has the literals of all of them fixed.
-        for &written in written.iter().flatten().unique_by(|&&key| std::ptr::from_ref(key)) {
+        for &written in written
+            .iter()
+            .flatten()
+            .unique_by(|&&key| std::ptr::from_ref(key))
+        {
             let key = self.in_clause("GROUP BY", |binder| binder.grouping_key(written, items))?;
-            let same =
-                places.get(written).copied().or_else(|| keys.iter().position(|earlier| earlier.is_same_as(&key)));
+            let same = places
+                .get(written)
+                .copied()
+                .or_else(|| keys.iter().position(|earlier| earlier.is_same_as(&key)));
             let place = same.unwrap_or(keys.len());
             if place == keys.len() {
                 keys.push(key);
             }
             places.insert(written, place);
         }
-        Ok(Grouping { keys, sets: written.iter().map(|set| set.iter().map(|key| places[key]).collect()).collect() })
+        Ok(Grouping {
+            keys,
+            sets: written
+                .iter()
+                .map(|set| set.iter().map(|key| places[key]).collect())
+                .collect(),
+        })
     }
 
     fn grouping_key(&mut self, written: &ast::Expr, items: &[Item]) -> Result<Key> {
@@ -54,12 +71,26 @@ impl Binder<'_> {
         let columns = &self.scope().namespace.columns;
         let is_column = matches!(written, ast::Expr::Identifier(name)
             if columns.iter().any(|column| column.name == identifier(name)));
-        let key = if is_column { Key::of(self.expr(written)?, items) } else { self.key("GROUP BY", written, items)? };
+        let key = if is_column {
+            Key::of(self.expr(written)?, items)
+        } else {
+            self.key("GROUP BY", written, items)?
+        };
         let scope = self.scope();
-        let calls = scope.aggregates.iter().chain(&scope.windows).map(|(_, id)| id);
+        let calls = scope
+            .aggregates
+            .iter()
+            .chain(&scope.windows)
+            .map(|(_, id)| id);
         let read = columns_in(&key.value.expr);
-        if calls.chain(scope.groupings.iter().map(|(_, id)| id)).any(|id| read.contains(id)) {
-            bail!(GROUPING_ERROR, "aggregate and window functions are not allowed in GROUP BY");
+        if calls
+            .chain(scope.groupings.iter().map(|(_, id)| id))
+            .any(|id| read.contains(id))
+        {
+            bail!(
+                GROUPING_ERROR,
+                "aggregate and window functions are not allowed in GROUP BY"
+            );
         }
         Ok(key)
     }
@@ -72,8 +103,10 @@ impl Binder<'_> {
         items: &mut [Item],
         having: Option<&mut Expr>,
     ) -> Result<LogicalPlan> {
-        let mut aggregates: Vec<_> =
-            std::mem::take(&mut self.scope().aggregates).into_iter().map(|(call, id)| call.alias(id)).collect();
+        let mut aggregates: Vec<_> = std::mem::take(&mut self.scope().aggregates)
+            .into_iter()
+            .map(|(call, id)| call.alias(id))
+            .collect();
         let (mut plan, mut columns) = self.with_key_columns(plan, &keys, &aggregates)?;
         let set = self.new_column("set", SqlType::BigInt);
         let mut restored = self.grouping_values(&keys, &sets, &set)?;
@@ -93,7 +126,10 @@ impl Binder<'_> {
         self.use_keys(&keys, &columns, items, having)?;
 
         let direct = std::mem::take(&mut self.scope().direct_arguments);
-        let direct: Vec<_> = direct.into_iter().map(|(value, id)| value.alias(id)).collect();
+        let direct: Vec<_> = direct
+            .into_iter()
+            .map(|(value, id)| value.alias(id))
+            .collect();
         plan = build::extend(self.supply(plan, &direct)?, direct.clone())?;
         for id in self.decided_by(&columns) {
             if columns.iter().all(|key| key.id != id) && build::has_column(&plan, &id) {
@@ -115,18 +151,32 @@ impl Binder<'_> {
         keys: &[Key],
         aggregates: &[Expr],
     ) -> Result<(LogicalPlan, Vec<Output>)> {
-        let mut read = keys.iter().flat_map(|key| columns_in(&key.value.expr)).collect_vec();
+        let mut read = keys
+            .iter()
+            .flat_map(|key| columns_in(&key.value.expr))
+            .collect_vec();
         let mut early = Vec::new();
-        while let Some(place) = self.scope().sets.iter().position(|call| read.contains(&call.value.id)) {
+        while let Some(place) = self
+            .scope()
+            .sets
+            .iter()
+            .position(|call| read.contains(&call.value.id))
+        {
             let call = self.scope().sets.remove(place);
             read.extend(call.args.iter().flat_map(columns_in));
             early.push(call);
         }
         let (plan, _) = self.expand(plan, early, false)?;
         let direct = &self.scope().direct_arguments;
-        let aggregated = aggregates.iter().flat_map(columns_in).filter(|id| direct.iter().all(|(_, own)| own != id));
+        let aggregated = aggregates
+            .iter()
+            .flat_map(columns_in)
+            .filter(|id| direct.iter().all(|(_, own)| own != id));
         let aggregated = aggregated.map(column).collect_vec();
-        let plan = self.supply(plan, keys.iter().map(|key| &key.value.expr).chain(&aggregated))?;
+        let plan = self.supply(
+            plan,
+            keys.iter().map(|key| &key.value.expr).chain(&aggregated),
+        )?;
 
         let mut columns: Vec<Output> = Vec::new();
         let mut added = Vec::new();
@@ -139,7 +189,12 @@ impl Binder<'_> {
                     id
                 }
             };
-            columns.push(Output { name: String::new(), id, sql_type: value.sql_type, untyped: None });
+            columns.push(Output {
+                name: String::new(),
+                id,
+                sql_type: value.sql_type,
+                untyped: None,
+            });
         }
         Ok((build::extend(plan, added)?, columns))
     }
@@ -147,8 +202,14 @@ impl Binder<'_> {
     /// The columns of the tables whose primary keys are among these.
     fn decided_by(&self, keys: &[Output]) -> Vec<String> {
         let is_key = |id: &String| keys.iter().any(|key| key.id == *id);
-        let tables = self.keyed.iter().filter(|(primary, _)| primary.iter().all(is_key));
-        tables.flat_map(|(_, columns)| columns).map(|output| output.id.clone()).collect()
+        let tables = self
+            .keyed
+            .iter()
+            .filter(|(primary, _)| primary.iter().all(is_key));
+        tables
+            .flat_map(|(_, columns)| columns)
+            .map(|output| output.id.clone())
+            .collect()
     }
 
     /// An item that is a key reads that key. In any other place, a value reads the first key that is written like it.
@@ -162,7 +223,10 @@ impl Binder<'_> {
     ) -> Result<()> {
         let mut in_this_query = Vec::new();
         let mut in_subqueries = Vec::new();
-        let in_list_order = keys.iter().zip(columns).sorted_by_key(|(key, _)| key.item.unwrap_or(usize::MAX));
+        let in_list_order = keys
+            .iter()
+            .zip(columns)
+            .sorted_by_key(|(key, _)| key.item.unwrap_or(usize::MAX));
         for (Key { value, .. }, output) in in_list_order.unique_by(|(key, _)| &key.value.expr) {
             if value.is_literal() || name_of(&value.expr) == Some(&output.id) {
                 continue;
@@ -174,17 +238,29 @@ impl Binder<'_> {
             }
         }
         let find = |replacements: &[(Expr, Expr)], part: &Expr| {
-            replacements.iter().find(|(old, _)| old == part).map(|(_, new)| new.clone())
+            replacements
+                .iter()
+                .find(|(old, _)| old == part)
+                .map(|(_, new)| new.clone())
         };
 
         if !in_this_query.is_empty() {
             let scope = self.scope();
-            let calls = scope.windows.iter_mut().chain(&mut scope.drawn).chain(&mut scope.direct_arguments);
+            let calls = scope
+                .windows
+                .iter_mut()
+                .chain(&mut scope.drawn)
+                .chain(&mut scope.direct_arguments);
             let later = (items.iter_mut().map(|(_, value)| &mut value.expr))
                 .chain(having)
                 .chain(calls.map(|(call, _)| call))
                 .chain(scope.sets.iter_mut().flat_map(|call| &mut call.args))
-                .chain(scope.subqueries.iter_mut().flat_map(|subquery| &mut subquery.guard));
+                .chain(
+                    scope
+                        .subqueries
+                        .iter_mut()
+                        .flat_map(|subquery| &mut subquery.guard),
+                );
             for expr in later {
                 *expr = replace(std::mem::take(expr), |part| find(&in_this_query, part))?;
             }
@@ -237,18 +313,30 @@ impl Binder<'_> {
         aggregates: &[Expr],
     ) -> Result<Option<LogicalPlan>> {
         let distinct_argument = |aggregate: &Expr| match aggregate.clone().unalias() {
-            Expr::AggregateFunction(call) if call.params.distinct && call.params.args.len() == 1 => {
+            Expr::AggregateFunction(call)
+                if call.params.distinct && call.params.args.len() == 1 =>
+            {
                 call.params.args.into_iter().next()
             }
             _ => None,
         };
-        let (distinct, others): (Vec<_>, Vec<_>) = aggregates.iter().partition(|own| distinct_argument(own).is_some());
-        let argument = distinct.iter().copied().filter_map(distinct_argument).all_equal_value();
-        let Some((argument, halves)) = argument.ok().and_then(|own| Some((own, Halves::of(others, &self.names)?)))
+        let (distinct, others): (Vec<_>, Vec<_>) = aggregates
+            .iter()
+            .partition(|own| distinct_argument(own).is_some());
+        let argument = distinct
+            .iter()
+            .copied()
+            .filter_map(distinct_argument)
+            .all_equal_value();
+        let Some((argument, halves)) = argument
+            .ok()
+            .and_then(|own| Some((own, Halves::of(others, &self.names)?)))
         else {
             return Ok(None);
         };
-        let value = self.names.fresh(name_of(&argument).map_or("value", String::as_str));
+        let value = self
+            .names
+            .fresh(name_of(&argument).map_or("value", String::as_str));
         let values = build::aggregate(
             build::extend(plan.clone(), vec![argument.alias(&value)])?,
             &[keys, std::slice::from_ref(&value)].concat(),
@@ -256,12 +344,21 @@ impl Binder<'_> {
         )?;
         let over_values = |aggregate: &Expr| {
             replace(aggregate.clone(), |part| {
-                let Expr::AggregateFunction(mut call) = part.clone() else { return None };
+                let Expr::AggregateFunction(mut call) = part.clone() else {
+                    return None;
+                };
                 (call.params.distinct, call.params.args) = (false, vec![column(&value)]);
                 Some(Expr::AggregateFunction(call))
             })
         };
-        let calls = distinct.into_iter().map(over_values).chain(halves.second.into_iter().map(Ok));
-        build::extend(build::aggregate(values, keys, calls.collect::<Result<_>>()?)?, halves.finish).map(Some)
+        let calls = distinct
+            .into_iter()
+            .map(over_values)
+            .chain(halves.second.into_iter().map(Ok));
+        build::extend(
+            build::aggregate(values, keys, calls.collect::<Result<_>>()?)?,
+            halves.finish,
+        )
+        .map(Some)
     }
 }

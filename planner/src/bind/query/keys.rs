@@ -18,12 +18,17 @@ pub(super) struct Key {
 impl Key {
     /// An expression stands for the first item that is written like it.
     pub(super) fn of(value: Typed, items: &[Item]) -> Self {
-        let item = items.iter().position(|(_, item)| item.expr == value.expr && item.sql_type == value.sql_type);
+        let item = items
+            .iter()
+            .position(|(_, item)| item.expr == value.expr && item.sql_type == value.sql_type);
         Self { value, item }
     }
 
     fn at(place: usize, items: &[Item]) -> Self {
-        Self { value: items[place].1.clone(), item: Some(place) }
+        Self {
+            value: items[place].1.clone(),
+            item: Some(place),
+        }
     }
 
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
@@ -35,14 +40,22 @@ impl Binder<'_> {
     pub(super) fn key(&mut self, clause: &str, written: &ast::Expr, items: &[Item]) -> Result<Key> {
         if let Some(position) = position_in(clause, written)? {
             return match usize::try_from(position) {
-                Ok(position) if (1..=items.len()).contains(&position) => Ok(Key::at(position - 1, items)),
-                _ => bail!(INVALID_COLUMN_REFERENCE, "{clause} position {position} is not in select list"),
+                Ok(position) if (1..=items.len()).contains(&position) => {
+                    Ok(Key::at(position - 1, items))
+                }
+                _ => bail!(
+                    INVALID_COLUMN_REFERENCE,
+                    "{clause} position {position} is not in select list"
+                ),
             };
         }
         if let ast::Expr::Identifier(name) = unparenthesized(written) {
             let name = identifier(name);
             if let Some(place) = items.iter().position(|(own, _)| *own == name) {
-                if items.iter().any(|(own, other)| *own == name && other.expr != items[place].1.expr) {
+                if items
+                    .iter()
+                    .any(|(own, other)| *own == name && other.expr != items[place].1.expr)
+                {
                     bail!(AMBIGUOUS_COLUMN, "{clause} \"{name}\" is ambiguous");
                 }
                 return Ok(Key::at(place, items));
@@ -79,13 +92,29 @@ fn position_in(clause: &str, key: &ast::Expr) -> Result<Option<i32>> {
     // Signs are part of a number.
     let mut bare = unparenthesized(key);
     let mut sign = 1;
-    while let ast::Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr } = bare {
+    while let ast::Expr::UnaryOp {
+        op: ast::UnaryOperator::Minus,
+        expr,
+    } = bare
+    {
         bare = unparenthesized(expr);
         sign = -sign;
     }
-    let is_number = matches!(bare, ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(..), .. }));
-    match if is_number { bare } else { unparenthesized(key) } {
-        ast::Expr::Value(ast::ValueWithSpan { value, .. }) if !matches!(value, ast::Value::Placeholder(_)) => {
+    let is_number = matches!(
+        bare,
+        ast::Expr::Value(ast::ValueWithSpan {
+            value: ast::Value::Number(..),
+            ..
+        })
+    );
+    match if is_number {
+        bare
+    } else {
+        unparenthesized(key)
+    } {
+        ast::Expr::Value(ast::ValueWithSpan { value, .. })
+            if !matches!(value, ast::Value::Placeholder(_)) =>
+        {
             match value.to_string().parse::<i32>() {
                 Ok(number) => Ok(Some(number * sign)),
                 Err(_) => bail!(SYNTAX_ERROR, "non-integer constant in {clause}"),

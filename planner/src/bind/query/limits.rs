@@ -27,7 +27,12 @@ pub(super) struct Limits {
 
 impl Limits {
     pub(super) fn none() -> Self {
-        Self { skip: lit(0_i64), fetch: Typed::null(SqlType::BigInt).expr, has_ties: false, over: None }
+        Self {
+            skip: lit(0_i64),
+            fetch: Typed::null(SqlType::BigInt).expr,
+            has_ties: false,
+            over: None,
+        }
     }
 }
 
@@ -38,25 +43,43 @@ impl Binder<'_> {
             Some(LimitClause::LimitOffset { limit, offset, .. }) => {
                 (limit.as_ref(), offset.as_ref().map(|offset| &offset.value))
             }
-            Some(LimitClause::OffsetCommaLimit { .. }) => bail!(SYNTAX_ERROR, "LIMIT #,# syntax is not supported"),
+            Some(LimitClause::OffsetCommaLimit { .. }) => {
+                bail!(SYNTAX_ERROR, "LIMIT #,# syntax is not supported")
+            }
         };
-        let mut limits =
-            Limits { has_ties: query.fetch.as_ref().is_some_and(|fetch| fetch.with_ties), ..Limits::none() };
-        match query.fetch.as_ref().map_or(limit, |fetch| fetch.quantity.as_ref()) {
+        let mut limits = Limits {
+            has_ties: query.fetch.as_ref().is_some_and(|fetch| fetch.with_ties),
+            ..Limits::none()
+        };
+        match query
+            .fetch
+            .as_ref()
+            .map_or(limit, |fetch| fetch.quantity.as_ref())
+        {
             _ if query.fetch.as_ref().is_some_and(|fetch| fetch.percent) => {
                 bail!(SYNTAX_ERROR, "syntax error at or near \"PERCENT\"")
             }
             Some(count) => {
-                let (count, over) =
-                    limit_over(count).map_or((count, None), |(count, over)| (count, Some(over.clone())));
+                let (count, over) = limit_over(count)
+                    .map_or((count, None), |(count, over)| (count, Some(over.clone())));
                 limits.over = over;
-                limits.fetch = self.row_count("LIMIT", count, SqlState::INVALID_ROW_COUNT_IN_LIMIT, limits.fetch)?
+                limits.fetch = self.row_count(
+                    "LIMIT",
+                    count,
+                    SqlState::INVALID_ROW_COUNT_IN_LIMIT,
+                    limits.fetch,
+                )?
             }
             None if query.fetch.is_some() => limits.fetch = lit(1_i64),
             None => {}
         }
         if let Some(count) = offset {
-            limits.skip = self.row_count("OFFSET", count, SqlState::INVALID_ROW_COUNT_IN_OFFSET, limits.skip)?;
+            limits.skip = self.row_count(
+                "OFFSET",
+                count,
+                SqlState::INVALID_ROW_COUNT_IN_OFFSET,
+                limits.skip,
+            )?;
         }
         Ok(limits)
     }
@@ -68,24 +91,46 @@ impl Binder<'_> {
         if_negative: SqlState,
         if_null: Expr,
     ) -> Result<Expr> {
-        let count = self.within(Scope::bare(Namespace::default(), clause), |binder| binder.expr(count))?;
+        let count = self.within(Scope::bare(Namespace::default(), clause), |binder| {
+            binder.expr(count)
+        })?;
         let count = self.argument_of(clause, count, SqlType::BigInt)?;
         if count.any_column_refs() {
-            return Err(Error::unsupported(format_args!("a subquery in {clause} that reads an outer row")));
+            return Err(Error::unsupported(format_args!(
+                "a subquery in {clause} that reads an outer row"
+            )));
         }
         let mut is_constant = !count.contains_outer();
         visit(&count, |part| is_constant &= step_of(part).is_none());
-        let count = if is_constant { lit(self.value_now(&count, SqlType::BigInt)?) } else { count };
-        let refusal = fail(&if_negative.error(format!("{clause} must not be negative")), SqlType::BigInt);
-        let checked = case(vec![(count.clone().lt(lit(0_i64)), refusal)], coalesce(count, if_null));
-        Ok(if is_constant { lit(evaluate(&checked)?) } else { checked })
+        let count = if is_constant {
+            lit(self.value_now(&count, SqlType::BigInt)?)
+        } else {
+            count
+        };
+        let refusal = fail(
+            &if_negative.error(format!("{clause} must not be negative")),
+            SqlType::BigInt,
+        );
+        let checked = case(
+            vec![(count.clone().lt(lit(0_i64)), refusal)],
+            coalesce(count, if_null),
+        );
+        Ok(if is_constant {
+            lit(evaluate(&checked)?)
+        } else {
+            checked
+        })
     }
 
     /// For `LIMIT n OVER (…)`, numbers the rows in that window, and gives the test of the number.
     pub(super) fn limit_in_window(&mut self, limits: &mut Limits) -> Result<Option<Expr>> {
-        let Some(over) = limits.over.take() else { return Ok(None) };
+        let Some(over) = limits.over.take() else {
+            return Ok(None);
+        };
         let number = self.row_number_over(&over)?;
-        Ok(Some(cast(number, DataType::Int64).lt_eq(std::mem::replace(&mut limits.fetch, Limits::none().fetch))))
+        Ok(Some(cast(number, DataType::Int64).lt_eq(
+            std::mem::replace(&mut limits.fetch, Limits::none().fetch),
+        )))
     }
 
     pub(super) fn sort_and_limit(
@@ -96,19 +141,35 @@ impl Binder<'_> {
         mut limits: Limits,
     ) -> Result<LogicalPlan> {
         if limits.over.is_some() {
-            return Err(Error::unsupported("LIMIT … OVER on anything but a plain SELECT"));
+            return Err(Error::unsupported(
+                "LIMIT … OVER on anything but a plain SELECT",
+            ));
         } else if limits.has_ties && keys.is_empty() {
-            bail!(SYNTAX_ERROR, "WITH TIES cannot be specified without ORDER BY clause");
+            bail!(
+                SYNTAX_ERROR,
+                "WITH TIES cannot be specified without ORDER BY clause"
+            );
         } else if limits.has_ties && limits.fetch != lit(0_i64) {
-            let (mut call, rank) = (WindowFunction::new(rank_udwf(), Vec::new()), self.names.fresh("rank"));
-            (call.params.order_by, call.params.window_frame) = (keys.clone(), WindowFrame::new(Some(true)));
+            let (mut call, rank) = (
+                WindowFunction::new(rank_udwf(), Vec::new()),
+                self.names.fresh("rank"),
+            );
+            (call.params.order_by, call.params.window_frame) =
+                (keys.clone(), WindowFrame::new(Some(true)));
             let fetch = std::mem::replace(&mut limits.fetch, Limits::none().fetch);
             let is_kept = (cast(column(&rank), DataType::Int64) - limits.skip.clone()).lt_eq(fetch);
-            plan = build::filter(build::window(plan, Expr::from(call).alias(rank))?, vec![is_kept])?;
+            plan = build::filter(
+                build::window(plan, Expr::from(call).alias(rank))?,
+                vec![is_kept],
+            )?;
         }
         if !keys.is_empty() {
             keys.extend(tie_breakers);
         }
-        Ok(build::limit_by(build::sort(plan, keys), limits.skip, limits.fetch))
+        Ok(build::limit_by(
+            build::sort(plan, keys),
+            limits.skip,
+            limits.fetch,
+        ))
     }
 }

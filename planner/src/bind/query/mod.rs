@@ -34,7 +34,10 @@ pub(super) fn sort_key(value: Typed, key: &ast::OrderByExpr) -> SortExpr {
 /// Whether it is ascending, and whether it has NULLs first.
 pub(super) fn direction(key: &ast::OrderByExpr) -> (bool, bool) {
     let is_ascending = key.options.asc.unwrap_or(true);
-    (is_ascending, key.options.nulls_first.unwrap_or(!is_ascending))
+    (
+        is_ascending,
+        key.options.nulls_first.unwrap_or(!is_ascending),
+    )
 }
 
 pub(crate) fn order_keys(query: &ast::Query) -> &[ast::OrderByExpr] {
@@ -56,22 +59,34 @@ fn check_lockable(query: &ast::Query) -> Result<()> {
 }
 
 fn not_lockable(feature: &str) -> Error {
-    SqlState::FEATURE_NOT_SUPPORTED.error(format!("FOR UPDATE and FOR SHARE are not allowed with {feature}"))
+    SqlState::FEATURE_NOT_SUPPORTED.error(format!(
+        "FOR UPDATE and FOR SHARE are not allowed with {feature}"
+    ))
 }
 
 impl Binder<'_> {
     pub(super) fn query(&mut self, query: &ast::Query) -> Result<Bound> {
-        if query.locks.iter().any(|lock| lock.nonblock == Some(ast::NonBlock::SkipLocked)) {
+        if query
+            .locks
+            .iter()
+            .any(|lock| lock.nonblock == Some(ast::NonBlock::SkipLocked))
+        {
             return Err(Error::unsupported("SKIP LOCKED"));
         }
         check_lockable(query)?;
         let (outer_cte_count, was_locking) = (self.ctes.len(), self.reads.is_locking);
         let bound = self.nested(|binder| {
-            binder.with(query.with.as_ref(), |name| with::reference_count(query, name))?;
+            binder.with(query.with.as_ref(), |name| {
+                with::reference_count(query, name)
+            })?;
             binder.reads.is_locking |= !query.locks.is_empty();
             match (&*query.body, order_keys(query), binder.limits(query)?) {
-                (SetExpr::Select(select), keys, limits) => binder.select(select, keys, limits, &query.locks),
-                (body, keys, limits) => binder.body(body).and_then(|bound| binder.order_result(bound, keys, limits)),
+                (SetExpr::Select(select), keys, limits) => {
+                    binder.select(select, keys, limits, &query.locks)
+                }
+                (body, keys, limits) => binder
+                    .body(body)
+                    .and_then(|bound| binder.order_result(bound, keys, limits)),
             }
         });
         self.ctes.truncate(outer_cte_count);
@@ -98,8 +113,17 @@ impl Binder<'_> {
         keys: &[ast::OrderByExpr],
         limits: Limits,
     ) -> Result<Bound> {
-        let items: Vec<_> = columns.iter().map(|column| (column.name.clone(), column.typed())).collect();
-        let scope = Scope::bare(Namespace { relations: Vec::new(), columns: columns.clone() }, "ORDER BY");
+        let items: Vec<_> = columns
+            .iter()
+            .map(|column| (column.name.clone(), column.typed()))
+            .collect();
+        let scope = Scope::bare(
+            Namespace {
+                relations: Vec::new(),
+                columns: columns.clone(),
+            },
+            "ORDER BY",
+        );
         self.within(scope, |binder| {
             let mut sort_keys = Vec::new();
             for key in keys {
@@ -107,7 +131,10 @@ impl Binder<'_> {
                 sort_keys.push(sort_key(binder.drawn_once(value), key));
             }
             let plan = binder.supply(plan, sort_keys.iter().map(|key| &key.expr))?;
-            Ok(Bound { plan: binder.sort_and_limit(plan, sort_keys, Vec::new(), limits)?, columns })
+            Ok(Bound {
+                plan: binder.sort_and_limit(plan, sort_keys, Vec::new(), limits)?,
+                columns,
+            })
         })
     }
 }

@@ -26,14 +26,22 @@ impl Binder<'_> {
                 if matches!(self.steps.0[*step], Step::Working))
         };
         if side.exists(|node| Ok(is_working(node)))? {
-            bail!(INVALID_RECURSION, "a recursive reference must not appear within an outer join");
+            bail!(
+                INVALID_RECURSION,
+                "a recursive reference must not appear within an outer join"
+            );
         }
         Ok(())
     }
 
     pub(super) fn recursion(&mut self, name: &str, cte: &ast::Cte) -> Result<Bound> {
         let (query, outer_count) = (&cte.query, self.ctes.len());
-        let ast::SetExpr::SetOperation { op: ast::SetOperator::Union, set_quantifier, left, right } = &*query.body
+        let ast::SetExpr::SetOperation {
+            op: ast::SetOperator::Union,
+            set_quantifier,
+            left,
+            right,
+        } = &*query.body
         else {
             bail!(
                 INVALID_RECURSION,
@@ -41,8 +49,12 @@ impl Binder<'_> {
             );
         };
         if reference_count(left, name) > 0 || reference_count(right, name) > 1 {
-            bail!(INVALID_RECURSION, "recursive reference to query \"{name}\" must appear once, in its recursive term");
-        } else if query.order_by.is_some() || query.limit_clause.is_some() || query.fetch.is_some() {
+            bail!(
+                INVALID_RECURSION,
+                "recursive reference to query \"{name}\" must appear once, in its recursive term"
+            );
+        } else if query.order_by.is_some() || query.limit_clause.is_some() || query.fetch.is_some()
+        {
             return Err(Error::unsupported("ORDER BY or LIMIT in a recursive query"));
         }
         super::check_lockable(query)?;
@@ -57,26 +69,50 @@ impl Binder<'_> {
         }
         // Later rounds may need more digits, or more text, than the first.
         let roomy = |output: &Output| match without_modifier(output.sql_type) {
-            SqlType::Numeric(shape) => (output.name.clone(), SqlType::Numeric(numeric::for_column(shape))),
+            SqlType::Numeric(shape) => (
+                output.name.clone(),
+                SqlType::Numeric(numeric::for_column(shape)),
+            ),
             other => (output.name.clone(), other),
         };
-        let (shape, working): (Vec<_>, _) = (start.columns.iter().map(roomy).collect(), self.steps.add(Step::Working));
+        let (shape, working): (Vec<_>, _) = (
+            start.columns.iter().map(roomy).collect(),
+            self.steps.add(Step::Working),
+        );
         let rows_of = |binder: &mut Self, step| -> Result<Bound> {
-            let columns: Vec<_> = shape.iter().map(|(name, sql_type)| binder.new_column(name, *sql_type)).collect();
-            let fields = columns.iter().map(|output| Field::new(&output.id, output.sql_type.arrow(), true));
-            Ok(Bound { plan: Leaf::plan(Source::Step(step), fields.chain(carried.clone()).collect())?, columns })
+            let columns: Vec<_> = shape
+                .iter()
+                .map(|(name, sql_type)| binder.new_column(name, *sql_type))
+                .collect();
+            let fields = columns
+                .iter()
+                .map(|output| Field::new(&output.id, output.sql_type.arrow(), true));
+            Ok(Bound {
+                plan: Leaf::plan(Source::Step(step), fields.chain(carried.clone()).collect())?,
+                columns,
+            })
         };
         let bound = rows_of(self, working)?;
-        self.ctes.push(Cte { name: name.into(), bound, relation_count: 1 });
+        self.ctes.push(Cte {
+            name: name.into(),
+            bound,
+            relation_count: 1,
+        });
         let next = self.body(right)?;
         self.ctes.truncate(outer_count);
         if is_total(&next.plan) {
-            bail!(INVALID_RECURSION, "aggregate functions are not allowed in a recursive query's recursive term");
+            bail!(
+                INVALID_RECURSION,
+                "aggregate functions are not allowed in a recursive query's recursive term"
+            );
         }
 
         let mut shaped = |Bound { mut plan, columns }| {
             if columns.len() != shape.len() {
-                bail!(SYNTAX_ERROR, "each UNION query must have the same number of columns");
+                bail!(
+                    SYNTAX_ERROR,
+                    "each UNION query must have the same number of columns"
+                );
             } else if !outer_columns(&plan).is_empty() {
                 return Err(reads_outer_row());
             }
@@ -94,7 +130,10 @@ impl Binder<'_> {
                 };
                 values.push(value);
             }
-            let keys = values.iter().filter(|_| is_distinct).map(|value| value.clone().key());
+            let keys = values
+                .iter()
+                .filter(|_| is_distinct)
+                .map(|value| value.clone().key());
             build::project(
                 plan,
                 values
@@ -105,28 +144,60 @@ impl Binder<'_> {
                     .map(|expr| expr.alias(self.names.fresh(name))),
             )
         };
-        let recursion =
-            Recursion { start: shaped(start)?, next: shaped(next)?, working, width: shape.len() + carried.len() };
+        let recursion = Recursion {
+            start: shaped(start)?,
+            next: shaped(next)?,
+            working,
+            width: shape.len() + carried.len(),
+        };
         let step = self.steps.add(Step::Recursion(Box::new(recursion)));
         let Bound { plan, columns } = rows_of(self, step)?;
-        Ok(Bound { plan: build::filter(plan, choice)?, columns })
+        Ok(Bound {
+            plan: build::filter(plan, choice)?,
+            columns,
+        })
     }
 }
 
 fn reads_outer_row() -> Error {
-    Error::unsupported("a recursive query that reads an outer row, except in the WHERE before its UNION ALL,")
+    Error::unsupported(
+        "a recursive query that reads an outer row, except in the WHERE before its UNION ALL,",
+    )
 }
 
 /// Also gives the conditions that were taken out of its `WHERE`, and the columns that they read.
 fn without_outer_conditions(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<Expr>, Vec<Field>)> {
-    let LogicalPlan::Projection(top) = &plan else { return Ok((plan, Vec::new(), Vec::new())) };
-    let LogicalPlan::Filter(filter) = &*top.input else { return Ok((plan, Vec::new(), Vec::new())) };
-    let (outer, own): (Vec<_>, _) =
-        split_conjunction_owned(filter.predicate.clone()).into_iter().partition(Expr::contains_outer);
-    let is_read = |name: &String| outer.iter().any(|each| each.column_refs().iter().any(|read| read.name == *name));
-    let read = filter.input.schema().fields().iter().filter(|field| is_read(field.name()));
-    let fields = read.map(|field| Field::new(field.name(), field.data_type().clone(), true)).collect();
-    Ok((build::project(build::filter((*filter.input).clone(), own)?, top.expr.clone())?, outer, fields))
+    let LogicalPlan::Projection(top) = &plan else {
+        return Ok((plan, Vec::new(), Vec::new()));
+    };
+    let LogicalPlan::Filter(filter) = &*top.input else {
+        return Ok((plan, Vec::new(), Vec::new()));
+    };
+    let (outer, own): (Vec<_>, _) = split_conjunction_owned(filter.predicate.clone())
+        .into_iter()
+        .partition(Expr::contains_outer);
+    let is_read = |name: &String| {
+        outer
+            .iter()
+            .any(|each| each.column_refs().iter().any(|read| read.name == *name))
+    };
+    let read = filter
+        .input
+        .schema()
+        .fields()
+        .iter()
+        .filter(|field| is_read(field.name()));
+    let fields = read
+        .map(|field| Field::new(field.name(), field.data_type().clone(), true))
+        .collect();
+    Ok((
+        build::project(
+            build::filter((*filter.input).clone(), own)?,
+            top.expr.clone(),
+        )?,
+        outer,
+        fields,
+    ))
 }
 
 /// The plan, with a column from below among its own. `None` if some operator cannot pass it on.
@@ -134,19 +205,34 @@ fn passing_on(plan: &LogicalPlan, name: &str) -> Result<Option<LogicalPlan>> {
     if build::has_column(plan, name) {
         return Ok(Some(plan.clone()));
     }
-    let below: Vec<_> = plan.inputs().into_iter().map(|input| passing_on(input, name)).try_collect()?;
+    let below: Vec<_> = plan
+        .inputs()
+        .into_iter()
+        .map(|input| passing_on(input, name))
+        .try_collect()?;
     match (plan, &below[..]) {
-        (LogicalPlan::Projection(top), [Some(input)]) => {
-            build::project(input.clone(), top.expr.iter().cloned().chain([column(name)])).map(Some)
-        }
+        (LogicalPlan::Projection(top), [Some(input)]) => build::project(
+            input.clone(),
+            top.expr.iter().cloned().chain([column(name)]),
+        )
+        .map(Some),
         (LogicalPlan::Filter(filter), [Some(input)]) => {
             build::filter(input.clone(), vec![filter.predicate.clone()]).map(Some)
         }
         (LogicalPlan::Join(join), [left, right])
-            if join.on.is_empty() && (left.is_some() || right.is_some() && join.join_type == JoinType::Inner) =>
+            if join.on.is_empty()
+                && (left.is_some() || right.is_some() && join.join_type == JoinType::Inner) =>
         {
-            let (left, right) = (left.as_ref().unwrap_or(&join.left), right.as_ref().unwrap_or(&join.right));
-            let joined = build::join(left.clone(), right.clone(), join.join_type, Vec::from_iter(join.filter.clone()))?;
+            let (left, right) = (
+                left.as_ref().unwrap_or(&join.left),
+                right.as_ref().unwrap_or(&join.right),
+            );
+            let joined = build::join(
+                left.clone(),
+                right.clone(),
+                join.join_type,
+                Vec::from_iter(join.filter.clone()),
+            )?;
             let keeps_each_row = !matches!(join.join_type, JoinType::Full | JoinType::Right);
             Ok((keeps_each_row && build::has_column(&joined, name)).then_some(joined))
         }
@@ -158,6 +244,8 @@ fn passing_on(plan: &LogicalPlan, name: &str) -> Result<Option<LogicalPlan>> {
 fn is_total(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::Projection(projection) => is_total(&projection.input),
-        other => matches!(other, LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty()),
+        other => {
+            matches!(other, LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty())
+        }
     }
 }

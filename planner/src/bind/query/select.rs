@@ -4,7 +4,8 @@
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
 use sqlparser::ast::{
-    self, Distinct, GroupByExpr, NamedWindowExpr, SelectItem, SelectItemQualifiedWildcardKind, WindowType,
+    self, Distinct, GroupByExpr, NamedWindowExpr, SelectItem, SelectItemQualifiedWildcardKind,
+    WindowType,
 };
 
 use super::distinct_on::KeyPlaces;
@@ -42,8 +43,10 @@ impl Binder<'_> {
         if select.projection.is_empty() && has_distinct_clause(select) {
             bail!(SYNTAX_ERROR, "SELECT DISTINCT must have a select list");
         }
-        let has_foreign_clause =
-            select.top.is_some() || select.qualify.is_some() || select.prewhere.is_some() || select.exclude.is_some();
+        let has_foreign_clause = select.top.is_some()
+            || select.qualify.is_some()
+            || select.prewhere.is_some()
+            || select.exclude.is_some();
         if has_foreign_clause
             || select.sort_by.len()
                 + select.cluster_by.len()
@@ -52,7 +55,10 @@ impl Binder<'_> {
                 + select.connect_by.len()
                 > 0
         {
-            bail!(SYNTAX_ERROR, "syntax error: the query has a clause that PostgreSQL does not");
+            bail!(
+                SYNTAX_ERROR,
+                "syntax error: the query has a clause that PostgreSQL does not"
+            );
         }
         let Sources { plan, namespace } = self.from(&select.from)?;
         self.within(Scope::new(namespace, plan.schema().clone()), |binder| {
@@ -71,26 +77,40 @@ impl Binder<'_> {
         self.name_windows(&select.named_window)?;
         let mut items = self.items(&select.projection, select.from.is_empty())?;
         if let Some(condition) = &select.selection {
-            let condition = self.in_clause("WHERE", |binder| binder.condition("WHERE", condition))?;
+            let condition =
+                self.in_clause("WHERE", |binder| binder.condition("WHERE", condition))?;
             plan = self.apply_condition(plan, condition)?;
         }
         let mut having = select
             .having
             .as_ref()
-            .map(|having| self.without_windows("HAVING", |binder| binder.condition("HAVING", having)))
+            .map(|having| {
+                self.without_windows("HAVING", |binder| binder.condition("HAVING", having))
+            })
             .transpose()?;
         // Keys that are not in the select list ride along as further columns.
         let shown_count = items.len();
-        let sort_places = self.key_places("ORDER BY", order.iter().map(|key| &key.expr), &mut items, shown_count)?;
+        let sort_places = self.key_places(
+            "ORDER BY",
+            order.iter().map(|key| &key.expr),
+            &mut items,
+            shown_count,
+        )?;
         let distinct_places = match &select.distinct {
-            Some(Distinct::On(keys)) => self.key_places("DISTINCT ON", keys, &mut items, shown_count)?,
+            Some(Distinct::On(keys)) => {
+                self.key_places("DISTINCT ON", keys, &mut items, shown_count)?
+            }
             _ => Vec::new(),
         };
         let is_distinct = select.distinct == Some(Distinct::Distinct);
         if !locks.is_empty() {
             self.check_rows_are_lockable(select)?;
         }
-        let is_kept = if select.distinct.is_none() { self.limit_in_window(&mut limits)? } else { None };
+        let is_kept = if select.distinct.is_none() {
+            self.limit_in_window(&mut limits)?
+        } else {
+            None
+        };
         let GroupByExpr::Expressions(group_by, _) = &select.group_by else {
             bail!(SYNTAX_ERROR, "syntax error at or near \"ALL\"");
         };
@@ -112,9 +132,15 @@ impl Binder<'_> {
         plan = build::filter(plan, Vec::from_iter(is_kept))?;
 
         // As in PostgreSQL, sets are expanded after an ORDER BY that needs none of them, and so after DISTINCT ON.
-        let keys = KeyPlaces { distinct: &distinct_places, sort: &sort_places, order };
-        let sorts_by_set =
-            sort_places.iter().chain(&distinct_places).any(|&place| self.reads_set(&items[place].1.expr));
+        let keys = KeyPlaces {
+            distinct: &distinct_places,
+            sort: &sort_places,
+            order,
+        };
+        let sorts_by_set = sort_places
+            .iter()
+            .chain(&distinct_places)
+            .any(|&place| self.reads_set(&items[place].1.expr));
         let expands_last = !order.is_empty() && !sorts_by_set;
         let calls = std::mem::take(&mut self.scope().sets);
         if expands_last {
@@ -127,7 +153,11 @@ impl Binder<'_> {
             plan = self.distinct_on(plan, &mut items, &keys, &positions)?;
         }
         let first_position = items.len();
-        items.extend(positions.iter().map(|position| (position.name.clone(), position.typed())));
+        items.extend(
+            positions
+                .iter()
+                .map(|position| (position.name.clone(), position.typed())),
+        );
 
         let (mut exprs, mut columns) = self.name_all(items);
         // Like PostgreSQL, draw numbers in the order of the result, and only for the rows that it keeps.
@@ -135,7 +165,9 @@ impl Binder<'_> {
         if !is_distinct {
             let mut places = 0..;
             let is_late = |expr: &mut Expr| {
-                let is_key = places.next().is_some_and(|place| sort_places.contains(&place));
+                let is_key = places
+                    .next()
+                    .is_some_and(|place| sort_places.contains(&place));
                 !is_key && has_effect(expr)
             };
             late = exprs.extract_if(.., is_late).collect();
@@ -145,17 +177,28 @@ impl Binder<'_> {
 
         if is_distinct {
             if columns.len() > shown_count {
-                bail!(INVALID_COLUMN_REFERENCE, "for SELECT DISTINCT, ORDER BY expressions must appear in select list");
+                bail!(
+                    INVALID_COLUMN_REFERENCE,
+                    "for SELECT DISTINCT, ORDER BY expressions must appear in select list"
+                );
             }
             plan = self.group_by_columns(plan, &columns, Vec::new())?;
         }
-        let sort_keys: Vec<_> =
-            sort_places.iter().zip(order).map(|(&place, key)| sort_key(columns[place].typed(), key)).collect();
-        let tie_breakers: Vec<_> =
-            columns[first_position..].iter().map(|position| column(&position.id).sort(true, false)).collect();
+        let sort_keys: Vec<_> = sort_places
+            .iter()
+            .zip(order)
+            .map(|(&place, key)| sort_key(columns[place].typed(), key))
+            .collect();
+        let tie_breakers: Vec<_> = columns[first_position..]
+            .iter()
+            .map(|position| column(&position.id).sort(true, false))
+            .collect();
         columns.truncate(shown_count);
         let plan = self.sort_and_limit(plan, sort_keys, tie_breakers, limits)?;
-        Ok(Bound { plan: build::extend(plan, late)?, columns })
+        Ok(Bound {
+            plan: build::extend(plan, late)?,
+            columns,
+        })
     }
 
     /// A locking clause needs each row of the result to stand for one row of each table.
@@ -163,7 +206,8 @@ impl Binder<'_> {
         let scope = self.scope();
         let feature = if has_distinct_clause(select) {
             "DISTINCT"
-        } else if matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if !keys.is_empty()) {
+        } else if matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if !keys.is_empty())
+        {
             "GROUP BY"
         } else if select.having.is_some() {
             "HAVING"
@@ -181,8 +225,17 @@ impl Binder<'_> {
 
     fn name_windows(&mut self, definitions: &[ast::NamedWindowDefinition]) -> Result<()> {
         for ast::NamedWindowDefinition(name, definition) in definitions {
-            if self.scope().named_windows.iter().any(|(earlier, _)| *earlier == identifier(name)) {
-                bail!(WINDOWING_ERROR, "window \"{}\" is already defined", identifier(name));
+            if self
+                .scope()
+                .named_windows
+                .iter()
+                .any(|(earlier, _)| *earlier == identifier(name))
+            {
+                bail!(
+                    WINDOWING_ERROR,
+                    "window \"{}\" is already defined",
+                    identifier(name)
+                );
             }
             let spec = self.complete_window(&match definition {
                 NamedWindowExpr::NamedWindow(other) => WindowType::NamedWindow(other.clone()),
@@ -193,19 +246,32 @@ impl Binder<'_> {
         Ok(())
     }
 
-    pub(in crate::bind) fn items(&mut self, list: &[SelectItem], has_no_tables: bool) -> Result<Vec<Item>> {
-        let all =
-            |columns: &[Output]| columns.iter().map(|column| (column.name.clone(), column.typed())).collect::<Vec<_>>();
+    pub(in crate::bind) fn items(
+        &mut self,
+        list: &[SelectItem],
+        has_no_tables: bool,
+    ) -> Result<Vec<Item>> {
+        let all = |columns: &[Output]| {
+            columns
+                .iter()
+                .map(|column| (column.name.clone(), column.typed()))
+                .collect::<Vec<_>>()
+        };
         let mut items = Vec::new();
         for item in list {
             match item {
                 SelectItem::UnnamedExpr(ast::Expr::CompoundFieldAccess { root, access_chain })
-                    if let [path @ .., ast::AccessExpr::Dot(ast::Expr::Identifier(last))] = &access_chain[..]
+                    if let [path @ .., ast::AccessExpr::Dot(ast::Expr::Identifier(last))] =
+                        &access_chain[..]
                         && last.value == ALL_FIELDS =>
                 {
                     let row = self.access(root, path)?;
                     let Some(fields) = self.fields_of(&row) else {
-                        bail!(WRONG_OBJECT_TYPE, "type {} is not composite", row.type_name())
+                        bail!(
+                            WRONG_OBJECT_TYPE,
+                            "type {} is not composite",
+                            row.type_name()
+                        )
                     };
                     items.extend(fields);
                 }
@@ -213,21 +279,41 @@ impl Binder<'_> {
                     let value = self.expr(expr)?;
                     items.push((label(expr), value));
                 }
-                SelectItem::ExprWithAlias { expr, alias } => items.push((identifier(alias), self.expr(expr)?)),
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    items.push((identifier(alias), self.expr(expr)?))
+                }
                 SelectItem::Wildcard(_) if has_no_tables => {
-                    bail!(SYNTAX_ERROR, "SELECT * with no tables specified is not valid")
+                    bail!(
+                        SYNTAX_ERROR,
+                        "SELECT * with no tables specified is not valid"
+                    )
                 }
                 SelectItem::Wildcard(_) => items.extend(all(&self.scope().namespace.columns)),
-                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), _) => {
-                    items.extend(self.all_columns(&name_parts(name).pop().unwrap_or_default())?.0);
+                SelectItem::QualifiedWildcard(
+                    SelectItemQualifiedWildcardKind::ObjectName(name),
+                    _,
+                ) => {
+                    items.extend(
+                        self.all_columns(&name_parts(name).pop().unwrap_or_default())?
+                            .0,
+                    );
                 }
-                other => return Err(Error::unsupported(format_args!("\"{other}\" in a select list"))),
+                other => {
+                    return Err(Error::unsupported(format_args!(
+                        "\"{other}\" in a select list"
+                    )));
+                }
             }
             if items.len() > MAX_RESULT_COLUMNS {
-                bail!(TOO_MANY_COLUMNS, "target lists can have at most {MAX_RESULT_COLUMNS} entries");
+                bail!(
+                    TOO_MANY_COLUMNS,
+                    "target lists can have at most {MAX_RESULT_COLUMNS} entries"
+                );
             }
         }
-        items.iter().for_each(|(_, value)| self.note_use(&value.expr));
+        items
+            .iter()
+            .for_each(|(_, value)| self.note_use(&value.expr));
         Ok(items)
     }
 }

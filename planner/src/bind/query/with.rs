@@ -32,46 +32,84 @@ pub(super) fn reference_count(node: &impl ast::Visit, name: &str) -> usize {
 }
 
 fn is_small_summary(plan: &LogicalPlan) -> bool {
-    let is_grouped = plan.exists(|node| Ok(matches!(node, LogicalPlan::Aggregate(_)))).unwrap_or(false);
+    let is_grouped = plan
+        .exists(|node| Ok(matches!(node, LogicalPlan::Aggregate(_))))
+        .unwrap_or(false);
     is_grouped && Estimator::of(plan).rows(plan) <= MAX_SHARED_ROWS
 }
 
 impl Binder<'_> {
     /// `use_count` says how often the statement names a relation.
-    pub(in crate::bind) fn with(&mut self, with: Option<&ast::With>, use_count: impl Fn(&str) -> usize) -> Result<()> {
+    pub(in crate::bind) fn with(
+        &mut self,
+        with: Option<&ast::With>,
+        use_count: impl Fn(&str) -> usize,
+    ) -> Result<()> {
         let Some(with) = with else { return Ok(()) };
         let first = self.ctes.len();
         for cte in &with.cte_tables {
             let name = identifier(&cte.alias.name);
-            if self.ctes[first..].iter().any(|earlier| earlier.name == name) {
-                bail!(DUPLICATE_ALIAS, "WITH query name \"{name}\" specified more than once");
+            if self.ctes[first..]
+                .iter()
+                .any(|earlier| earlier.name == name)
+            {
+                bail!(
+                    DUPLICATE_ALIAS,
+                    "WITH query name \"{name}\" specified more than once"
+                );
             }
             if with.recursive && reference_count(&cte.query, &name) > 0 {
                 let bound = self.recursion(&name, cte)?;
-                self.ctes.push(Cte { name, bound, relation_count: 1 });
+                self.ctes.push(Cte {
+                    name,
+                    bound,
+                    relation_count: 1,
+                });
                 continue;
             }
             let relations_before = self.relation_count;
             let mut bound = self.query(&cte.query)?;
             super::from::rename(&mut bound.columns, &cte.alias, "WITH query")?;
-            let may_share =
-                cte.materialized != Some(CteAsMaterialized::NotMaterialized) && outer_columns(&bound.plan).is_empty();
+            let may_share = cte.materialized != Some(CteAsMaterialized::NotMaterialized)
+                && outer_columns(&bound.plan).is_empty();
             let mut relation_count = self.relation_count - relations_before;
-            if may_share && (may_vary(&bound.plan) || is_small_summary(&bound.plan)) && use_count(&name) > 1 {
-                bound.plan =
-                    self.steps.share(bound.plan, bound.columns.iter().map(|output| output.id.clone()).collect())?;
+            if may_share
+                && (may_vary(&bound.plan) || is_small_summary(&bound.plan))
+                && use_count(&name) > 1
+            {
+                bound.plan = self.steps.share(
+                    bound.plan,
+                    bound
+                        .columns
+                        .iter()
+                        .map(|output| output.id.clone())
+                        .collect(),
+                )?;
                 relation_count = 1;
             }
-            self.ctes.push(Cte { name, bound, relation_count });
+            self.ctes.push(Cte {
+                name,
+                bound,
+                relation_count,
+            });
         }
         Ok(())
     }
 
     pub(in crate::bind) fn cte_reference(&mut self, name: &str) -> Result<Option<Bound>> {
-        let Some(cte) = self.ctes.iter().rfind(|cte| cte.name == name) else { return Ok(None) };
+        let Some(cte) = self.ctes.iter().rfind(|cte| cte.name == name) else {
+            return Ok(None);
+        };
         let Bound { plan, columns } = cte.bound.clone();
         self.count_relations(cte.relation_count)?;
-        let (exprs, columns) = self.name_all(columns.iter().map(|output| (output.name.clone(), output.typed())));
-        Ok(Some(Bound { plan: build::project(plan, exprs)?, columns }))
+        let (exprs, columns) = self.name_all(
+            columns
+                .iter()
+                .map(|output| (output.name.clone(), output.typed())),
+        );
+        Ok(Some(Bound {
+            plan: build::project(plan, exprs)?,
+            columns,
+        }))
     }
 }

@@ -4,7 +4,9 @@
 
 use std::borrow::Cow;
 
-use arrow::array::{Array as _, ArrayRef, AsArray, Float32Array, Int64Array, LargeBinaryArray, StringViewArray};
+use arrow::array::{
+    Array as _, ArrayRef, AsArray, Float32Array, Int64Array, LargeBinaryArray, StringViewArray,
+};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
@@ -66,13 +68,28 @@ enum Values {
 }
 
 fn converted(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    let cast = cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() });
-    cast.map_err(|_| bad_format(format!("cannot read values of the Parquet type {}", values.data_type())))
+    let cast = cast_with_options(
+        values,
+        to,
+        &CastOptions {
+            safe: false,
+            ..CastOptions::default()
+        },
+    );
+    cast.map_err(|_| {
+        bad_format(format!(
+            "cannot read values of the Parquet type {}",
+            values.data_type()
+        ))
+    })
 }
 
 impl FileColumn {
     /// `leaves` are the file's columns from this one's first on, and it takes its own.
-    pub(super) fn new(array: &ArrayRef, leaves: &mut std::slice::Iter<ColumnDescPtr>) -> Result<Self> {
+    pub(super) fn new(
+        array: &ArrayRef,
+        leaves: &mut std::slice::Iter<ColumnDescPtr>,
+    ) -> Result<Self> {
         let values = match array.data_type() {
             DataType::Dictionary(_, plain) => return Self::new(&converted(array, plain)?, leaves),
             DataType::List(member)
@@ -82,13 +99,24 @@ impl FileColumn {
             | DataType::FixedSizeList(member, _) => {
                 let lists = converted(array, &DataType::LargeList(member.clone()))?;
                 let lists = lists.as_list::<i64>();
-                let offsets = lists.offsets().iter().map(|&offset| offset as usize).collect();
-                Values::List { offsets, members: Self::new(lists.values(), leaves)?.into() }
+                let offsets = lists
+                    .offsets()
+                    .iter()
+                    .map(|&offset| offset as usize)
+                    .collect();
+                Values::List {
+                    offsets,
+                    members: Self::new(lists.values(), leaves)?.into(),
+                }
             }
             DataType::Map(..) => {
                 let maps = array.as_map();
                 Values::Map {
-                    offsets: maps.offsets().iter().map(|&offset| offset as usize).collect(),
+                    offsets: maps
+                        .offsets()
+                        .iter()
+                        .map(|&offset| offset as usize)
+                        .collect(),
                     keys: Self::new(maps.keys(), leaves)?.into(),
                     values: Self::new(maps.values(), leaves)?.into(),
                 }
@@ -100,9 +128,15 @@ impl FileColumn {
                 }
                 Values::Struct(named)
             }
-            _ => Values::of_leaf(array, leaves.next().and_then(|leaf| leaf.logical_type_ref()))?,
+            _ => Values::of_leaf(
+                array,
+                leaves.next().and_then(|leaf| leaf.logical_type_ref()),
+            )?,
         };
-        Ok(Self { nulls: array.logical_nulls(), values })
+        Ok(Self {
+            nulls: array.logical_nulls(),
+            values,
+        })
     }
 
     fn is_null(&self, row: usize) -> bool {
@@ -117,23 +151,31 @@ impl FileColumn {
             Values::Text(texts) => text_from_bytes(texts.value(row).as_bytes())?.into(),
             Values::Literals(texts) => texts.value(row).into(),
             // Its shortest text would be read as another double.
-            Values::Floats { singles: Some(singles), .. } if target == SqlType::Double => {
-                format!("{:e}", f64::from(singles.value(row))).into()
-            }
+            Values::Floats {
+                singles: Some(singles),
+                ..
+            } if target == SqlType::Double => format!("{:e}", f64::from(singles.value(row))).into(),
             Values::Floats { texts, .. } => match texts.value(row) {
                 "inf" => "Infinity".into(),
                 "-inf" => "-Infinity".into(),
                 number => without_zero_fraction(number, target).into(),
             },
             Values::Bytes { bytes, is_uuid } => bytes_text(bytes.value(row), *is_uuid, target)?,
-            Values::Dates { counts, per_day } => date_text(counts.value(row).div_euclid(*per_day))?.into(),
-            Values::Timestamps { counts, per_second, is_utc } => {
-                timestamp_text(counts.value(row), *per_second, *is_utc)?.into()
+            Values::Dates { counts, per_day } => {
+                date_text(counts.value(row).div_euclid(*per_day))?.into()
             }
-            Values::Clocks { counts, per_second } => clock_text(counts.value(row), *per_second).into(),
-            Values::List { offsets, members } if let Some(element) = target.element() => {
-                members.array(offsets[row]..offsets[row + 1], element)?.to_string().into()
+            Values::Timestamps {
+                counts,
+                per_second,
+                is_utc,
+            } => timestamp_text(counts.value(row), *per_second, *is_utc)?.into(),
+            Values::Clocks { counts, per_second } => {
+                clock_text(counts.value(row), *per_second).into()
             }
+            Values::List { offsets, members } if let Some(element) = target.element() => members
+                .array(offsets[row]..offsets[row + 1], element)?
+                .to_string()
+                .into(),
             Values::List { .. } | Values::Map { .. } | Values::Struct(_) => {
                 let mut json = String::new();
                 self.write_json(&mut json, row)?;
@@ -145,14 +187,18 @@ impl FileColumn {
     /// The array whose members are these rows.
     fn array(&self, rows: std::ops::Range<usize>, element: SqlType) -> Result<Array> {
         match &self.values {
-            Values::List { offsets, members } if !matches!(element, SqlType::Json | SqlType::Jsonb) => {
+            Values::List { offsets, members }
+                if !matches!(element, SqlType::Json | SqlType::Jsonb) =>
+            {
                 let inner = |row: usize| match self.is_null(row) {
                     true => Ok(Array::default()),
                     false => members.array(offsets[row]..offsets[row + 1], element),
                 };
                 Array::stack(rows.map(inner).collect::<Result<_>>()?)
             }
-            _ => rows.map(|row| Ok(self.text(row, element)?.map(String::from))).collect(),
+            _ => rows
+                .map(|row| Ok(self.text(row, element)?.map(String::from)))
+                .collect(),
         }
     }
 
@@ -160,17 +206,29 @@ impl FileColumn {
         match &self.values {
             _ if self.is_null(row) => out.push_str("null"),
             Values::List { offsets, members } => {
-                write_each(out, ['[', ']'], offsets[row]..offsets[row + 1], |out, member| {
-                    members.write_json(out, member)
-                })?;
+                write_each(
+                    out,
+                    ['[', ']'],
+                    offsets[row]..offsets[row + 1],
+                    |out, member| members.write_json(out, member),
+                )?;
             }
-            Values::Map { offsets, keys, values } => {
-                write_each(out, ['{', '}'], offsets[row]..offsets[row + 1], |out, entry| {
-                    values.write_json_field(out, &keys.json_text(entry)?, entry)
-                })?;
+            Values::Map {
+                offsets,
+                keys,
+                values,
+            } => {
+                write_each(
+                    out,
+                    ['{', '}'],
+                    offsets[row]..offsets[row + 1],
+                    |out, entry| values.write_json_field(out, &keys.json_text(entry)?, entry),
+                )?;
             }
             Values::Struct(fields) => {
-                write_each(out, ['{', '}'], fields, |out, (name, field)| field.write_json_field(out, name, row))?;
+                write_each(out, ['{', '}'], fields, |out, (name, field)| {
+                    field.write_json_field(out, name, row)
+                })?;
             }
             Values::Literals(texts) => out.push_str(texts.value(row)),
             // JSON has no number for the others, so they are strings, as in `to_json`.
@@ -191,42 +249,73 @@ impl FileColumn {
     /// What a JSON string or key holds for a value.
     fn json_text(&self, row: usize) -> Result<Cow<'_, str>> {
         match &self.values {
-            Values::Bytes { bytes, is_uuid: false } => Ok(hex::encode(bytes.value(row)).into()),
+            Values::Bytes {
+                bytes,
+                is_uuid: false,
+            } => Ok(hex::encode(bytes.value(row)).into()),
             // JSON has an escape for the zero byte, which text cannot hold.
             Values::Text(texts) => Ok(texts.value(row).into()),
-            _ => self.text(row, SqlType::Text)?.ok_or_else(|| bad_format("a map has a null key")),
+            _ => self
+                .text(row, SqlType::Text)?
+                .ok_or_else(|| bad_format("a map has a null key")),
         }
     }
 }
 
 impl Values {
     fn of_leaf(array: &ArrayRef, logical_type: Option<&LogicalType>) -> Result<Self> {
-        let texts = || converted(array, &DataType::Utf8View).map(|texts| texts.as_string_view().clone());
+        let texts =
+            || converted(array, &DataType::Utf8View).map(|texts| texts.as_string_view().clone());
         let counts = || {
             let narrow = array.data_type().primitive_width() == Some(4);
-            let integers = if narrow { converted(array, &DataType::Int32)? } else { array.clone() };
+            let integers = if narrow {
+                converted(array, &DataType::Int32)?
+            } else {
+                array.clone()
+            };
             converted(&integers, &DataType::Int64).map(|counts| counts.as_primitive().clone())
         };
         Ok(match array.data_type() {
-            DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => {
-                let bytes = converted(array, &DataType::LargeBinary)?.as_binary().clone();
-                Self::Bytes { bytes, is_uuid: logical_type == Some(&LogicalType::Uuid) }
+            DataType::Binary
+            | DataType::LargeBinary
+            | DataType::BinaryView
+            | DataType::FixedSizeBinary(_) => {
+                let bytes = converted(array, &DataType::LargeBinary)?
+                    .as_binary()
+                    .clone();
+                Self::Bytes {
+                    bytes,
+                    is_uuid: logical_type == Some(&LogicalType::Uuid),
+                }
             }
             DataType::Float16 => Self::of_leaf(&converted(array, &DataType::Float32)?, None)?,
-            DataType::Float32 | DataType::Float64 => {
-                Self::Floats { texts: texts()?, singles: array.as_primitive_opt().cloned() }
-            }
-            DataType::Date32 => Self::Dates { counts: counts()?, per_day: 1 },
-            DataType::Date64 => Self::Dates { counts: counts()?, per_day: DAY_SECONDS * 1000 },
-            DataType::Timestamp(unit, zone) => {
-                Self::Timestamps { counts: counts()?, per_second: per_second(*unit), is_utc: zone.is_some() }
-            }
+            DataType::Float32 | DataType::Float64 => Self::Floats {
+                texts: texts()?,
+                singles: array.as_primitive_opt().cloned(),
+            },
+            DataType::Date32 => Self::Dates {
+                counts: counts()?,
+                per_day: 1,
+            },
+            DataType::Date64 => Self::Dates {
+                counts: counts()?,
+                per_day: DAY_SECONDS * 1000,
+            },
+            DataType::Timestamp(unit, zone) => Self::Timestamps {
+                counts: counts()?,
+                per_second: per_second(*unit),
+                is_utc: zone.is_some(),
+            },
             DataType::Time32(unit) | DataType::Time64(unit) | DataType::Duration(unit) => {
-                Self::Clocks { counts: counts()?, per_second: per_second(*unit) }
+                Self::Clocks {
+                    counts: counts()?,
+                    per_second: per_second(*unit),
+                }
             }
             // The library has dropped its months by now.
             DataType::Interval(IntervalUnit::DayTime) => {
-                return Err(Error::unsupported("Parquet's INTERVAL type").with_hint("Write the column as text."));
+                return Err(Error::unsupported("Parquet's INTERVAL type")
+                    .with_hint("Write the column as text."));
             }
             other if other.is_numeric() || *other == DataType::Boolean => Self::Literals(texts()?),
             _ => Self::Text(texts()?),
@@ -292,22 +381,38 @@ fn timestamp_text(count: i64, per_second: i64, is_utc: bool) -> Result<String> {
     }
     let per_day = per_second * DAY_SECONDS;
     let clock = clock_text(count.rem_euclid(per_day), per_second);
-    moment_text(count.div_euclid(per_day), &format!("T{clock}{}", if is_utc { "Z" } else { "" }))
+    moment_text(
+        count.div_euclid(per_day),
+        &format!("T{clock}{}", if is_utc { "Z" } else { "" }),
+    )
 }
 
 /// ISO 8601, but with PostgreSQL's years before 1 and after 9999.
 fn moment_text(days: i64, time: &str) -> Result<String> {
-    let date = i32::try_from(days).ok().and_then(NaiveDate::from_epoch_days);
-    let date = date.ok_or_else(|| SqlState::DATETIME_FIELD_OVERFLOW.error("a date is out of range"))?;
+    let date = i32::try_from(days)
+        .ok()
+        .and_then(NaiveDate::from_epoch_days);
+    let date =
+        date.ok_or_else(|| SqlState::DATETIME_FIELD_OVERFLOW.error("a date is out of range"))?;
     let (is_ad, year) = date.year_ce();
-    Ok(format!("{year:04}-{:02}-{:02}{time}{}", date.month(), date.day(), if is_ad { "" } else { " BC" }))
+    Ok(format!(
+        "{year:04}-{:02}-{:02}{time}{}",
+        date.month(),
+        date.day(),
+        if is_ad { "" } else { " BC" }
+    ))
 }
 
 /// The fraction has three, six or nine places, as few as it needs.
 fn clock_text(count: i64, per_second: i64) -> String {
     let sign = if count < 0 { "-" } else { "" };
     let seconds = (count / per_second).unsigned_abs();
-    let clock = format!("{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    let clock = format!(
+        "{sign}{:02}:{:02}:{:02}",
+        seconds / 3600,
+        seconds / 60 % 60,
+        seconds % 60
+    );
     match (count % per_second).abs() * (1_000_000_000 / per_second) {
         0 => clock,
         nanos if nanos % 1_000_000 == 0 => format!("{clock}.{:03}", nanos / 1_000_000),

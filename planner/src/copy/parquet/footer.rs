@@ -13,7 +13,9 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::basic::Type as PhysicalType;
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::{ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader,
+};
 use parquet::schema::types::ColumnDescPtr;
 
 /// Most footers come whole in a first read of this size.
@@ -25,15 +27,26 @@ pub(super) struct Source(Reader);
 
 pub(super) async fn open(reader: Reader) -> Result<ParquetRecordBatchStreamBuilder<Source>> {
     let mut source = Source(reader);
-    let mut footer = ArrowReaderMetadata::load_async(&mut source, ArrowReaderOptions::new()).await?;
+    let mut footer =
+        ArrowReaderMetadata::load_async(&mut source, ArrowReaderOptions::new()).await?;
     let leaves = footer.parquet_schema().columns();
-    if leaves.iter().any(|leaf| leaf.physical_type() == PhysicalType::INT96) {
+    if leaves
+        .iter()
+        .any(|leaf| leaf.physical_type() == PhysicalType::INT96)
+    {
         let mut leaves = leaves.iter();
-        let fields: Fields = footer.schema().fields().iter().map(|field| retype_int96(field, &mut leaves)).collect();
+        let fields: Fields = footer
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| retype_int96(field, &mut leaves))
+            .collect();
         let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
         footer = ArrowReaderMetadata::try_new(footer.metadata().clone(), options)?;
     }
-    Ok(ParquetRecordBatchStreamBuilder::new_with_metadata(source, footer))
+    Ok(ParquetRecordBatchStreamBuilder::new_with_metadata(
+        source, footer,
+    ))
 }
 
 impl Source {
@@ -41,7 +54,10 @@ impl Source {
         if range.end > self.0.file().size_bytes {
             return Err(ParquetError::EOF("its footer points past its end".into()));
         }
-        self.0.read(range).await.map_err(|cause| ParquetError::External(Box::new(cause)))
+        self.0
+            .read(range)
+            .await
+            .map_err(|cause| ParquetError::External(Box::new(cause)))
     }
 }
 
@@ -52,7 +68,10 @@ impl AsyncFileReader for Source {
 
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, Result<Vec<Bytes>>> {
         let source = &*self;
-        async move { object_store::coalesce_ranges(&ranges, |range| source.fetch(range), GAP_BYTES).await }.boxed()
+        async move {
+            object_store::coalesce_ranges(&ranges, |range| source.fetch(range), GAP_BYTES).await
+        }
+        .boxed()
     }
 
     fn get_metadata<'a>(
@@ -73,13 +92,20 @@ fn mend(footer: &ParquetMetaData) -> Result<ParquetMetaData> {
     let mut row_groups = footer.row_groups().to_vec();
     for column in row_groups.iter_mut().flat_map(|group| group.columns_mut()) {
         if has_false_dictionary_offset(column) {
-            *column = column.clone().into_builder().set_dictionary_page_offset(None).build()?;
+            *column = column
+                .clone()
+                .into_builder()
+                .set_dictionary_page_offset(None)
+                .build()?;
         }
     }
     let file = footer.file_metadata();
     let file = FileMetaData::new(
         file.version(),
-        row_groups.iter().map(|group| group.num_rows()).fold(0, i64::saturating_add),
+        row_groups
+            .iter()
+            .map(|group| group.num_rows())
+            .fold(0, i64::saturating_add),
         file.created_by().map(String::from),
         file.key_value_metadata().cloned(),
         file.schema_descr_ptr(),
@@ -101,11 +127,20 @@ fn retype_int96(field: &FieldRef, leaves: &mut std::slice::Iter<ColumnDescPtr>) 
         DataType::LargeList(member) => DataType::LargeList(retype_int96(member, leaves)),
         DataType::ListView(member) => DataType::ListView(retype_int96(member, leaves)),
         DataType::LargeListView(member) => DataType::LargeListView(retype_int96(member, leaves)),
-        DataType::FixedSizeList(member, length) => DataType::FixedSizeList(retype_int96(member, leaves), *length),
+        DataType::FixedSizeList(member, length) => {
+            DataType::FixedSizeList(retype_int96(member, leaves), *length)
+        }
         DataType::Map(entry, is_sorted) => DataType::Map(retype_int96(entry, leaves), *is_sorted),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| retype_int96(field, leaves)).collect()),
+        DataType::Struct(fields) => DataType::Struct(
+            fields
+                .iter()
+                .map(|field| retype_int96(field, leaves))
+                .collect(),
+        ),
         other => match leaves.next().map(|leaf| leaf.physical_type()) {
-            Some(PhysicalType::INT96) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            Some(PhysicalType::INT96) => {
+                DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+            }
             _ => other.clone(),
         },
     };

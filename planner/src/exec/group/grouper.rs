@@ -58,13 +58,21 @@ pub(super) struct Grouper {
 }
 
 fn values(exprs: &Exprs, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-    exprs.iter().map(|expr| Ok(expr.evaluate(rows)?.into_array(rows.num_rows())?)).collect()
+    exprs
+        .iter()
+        .map(|expr| Ok(expr.evaluate(rows)?.into_array(rows.num_rows())?))
+        .collect()
 }
 
 fn group_sizes(groups: &[usize], group_count: usize) -> ArrayRef {
     let mut lanes = vec![[0; LANES]; group_count];
-    groups.iter().enumerate().for_each(|(row, &group)| lanes[group][row % LANES] += 1);
-    Arc::new(Int64Array::from_iter_values(lanes.iter().map(|own| own.iter().sum())))
+    groups
+        .iter()
+        .enumerate()
+        .for_each(|(row, &group)| lanes[group][row % LANES] += 1);
+    Arc::new(Int64Array::from_iter_values(
+        lanes.iter().map(|own| own.iter().sum()),
+    ))
 }
 
 impl Grouper {
@@ -75,12 +83,18 @@ impl Grouper {
         metrics: BaselineMetrics,
     ) -> Result<Self> {
         let (keys, mode) = (model.group_expr().input_exprs(), model.mode());
-        let accumulators: Vec<_> =
-            model.aggr_expr().iter().map(|call| call.create_groups_accumulator()).try_collect()?;
+        let accumulators: Vec<_> = model
+            .aggr_expr()
+            .iter()
+            .map(|call| call.create_groups_accumulator())
+            .try_collect()?;
         Ok(Self {
             input: Some(input),
 
-            calls: accumulators.into_iter().zip(aggregate_expressions(model.aggr_expr(), mode, keys.len())?).collect(),
+            calls: accumulators
+                .into_iter()
+                .zip(aggregate_expressions(model.aggr_expr(), mode, keys.len())?)
+                .collect(),
             keys,
             is_merging: mode.input_mode() == AggregateInputMode::Partial,
             is_partial: mode.output_mode() == AggregateOutputMode::Partial,
@@ -107,7 +121,8 @@ impl Grouper {
                 None => self.end_input()?,
             };
             if !batches.is_empty() {
-                self.metrics.record_output(batches.iter().map(RecordBatch::num_rows).sum());
+                self.metrics
+                    .record_output(batches.iter().map(RecordBatch::num_rows).sum());
                 return Ok(Some(batches));
             }
         }
@@ -116,7 +131,10 @@ impl Grouper {
 
     /// Gives the groups that it will not keep.
     fn add(&mut self, rows: &RecordBatch) -> Result<Vec<RecordBatch>> {
-        let mut keys = values(&self.keys, rows)?.iter().map(normalize_float_zero).collect_vec();
+        let mut keys = values(&self.keys, rows)?
+            .iter()
+            .map(normalize_float_zero)
+            .collect_vec();
         if self.has_given_up {
             self.memory.free();
             for (accumulator, args) in &self.calls {
@@ -154,15 +172,22 @@ impl Grouper {
 
         // If new groups come as fast as they have all along, the old ones are not being met again.
         let share = group_count as f64 / self.row_count as f64;
-        let is_moving_on = (group_count - old_count) as f64 > rows.num_rows() as f64 * share * USELESS_SHARE;
+        let is_moving_on =
+            (group_count - old_count) as f64 > rows.num_rows() as f64 * share * USELESS_SHARE;
         self.has_given_up = group_count >= CACHED_GROUPS && share > USELESS_SHARE;
         let is_spent = self.has_given_up || group_count >= CACHED_GROUPS && is_moving_on;
-        if is_spent || reserved.is_err() { self.take_groups(true) } else { Ok(Vec::new()) }
+        if is_spent || reserved.is_err() {
+            self.take_groups(true)
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     fn spill(&mut self) -> Result<()> {
         for groups in self.take_groups(true)? {
-            let overflow = self.overflow.get_or_insert_with(|| Buckets::new(&self.folder, groups.schema_ref()));
+            let overflow = self
+                .overflow
+                .get_or_insert_with(|| Buckets::new(&self.folder, groups.schema_ref()));
             overflow.deal(&groups, &groups.columns()[..self.keys.len()])?;
         }
         self.memory.free();
@@ -174,15 +199,29 @@ impl Grouper {
         if self.overflow.is_some() {
             self.spill()?;
         }
-        let files = self.overflow.take().into_iter().flat_map(|overflow| overflow.files);
-        self.pending.extend(files.filter(|file| !file.is_empty()).map(|file| (self.depth + 1, file)));
+        let files = self
+            .overflow
+            .take()
+            .into_iter()
+            .flat_map(|overflow| overflow.files);
+        self.pending.extend(
+            files
+                .filter(|file| !file.is_empty())
+                .map(|file| (self.depth + 1, file)),
+        );
         self.input = None;
         if let Some((depth, file)) = self.pending.pop() {
             let key_count = self.keys.len();
             (self.input, self.depth, self.is_merging) = (Some(file.read()?), depth, true);
-            self.keys = (0..key_count).map(|place| Arc::new(Column::new("", place)) as _).collect();
-            let states = aggregate_expressions(self.model.aggr_expr(), &AggregateMode::Final, key_count)?;
-            self.calls.iter_mut().zip(states).for_each(|((_, args), state)| *args = state);
+            self.keys = (0..key_count)
+                .map(|place| Arc::new(Column::new("", place)) as _)
+                .collect();
+            let states =
+                aggregate_expressions(self.model.aggr_expr(), &AggregateMode::Final, key_count)?;
+            self.calls
+                .iter_mut()
+                .zip(states)
+                .for_each(|((_, args), state)| *args = state);
         }
         self.take_groups(self.is_partial)
     }
@@ -192,7 +231,8 @@ impl Grouper {
         if std::mem::take(&mut self.row_count) == 0 {
             return Ok(Vec::new());
         }
-        let (portions, mut results, mut start) = (std::mem::take(&mut self.table).into_keys()?, Vec::new(), 0);
+        let (portions, mut results, mut start) =
+            (std::mem::take(&mut self.table).into_keys()?, Vec::new(), 0);
         for (accumulator, _) in &mut self.calls {
             match as_states {
                 true => results.extend(accumulator.state(EmitTo::All)?),
@@ -214,5 +254,9 @@ impl Grouper {
 }
 
 fn nameless_schema<'a>(columns: impl Iterator<Item = &'a ArrayRef>) -> SchemaRef {
-    Arc::new(Schema::new(columns.map(|column| Field::new("", column.data_type().clone(), true)).collect_vec()))
+    Arc::new(Schema::new(
+        columns
+            .map(|column| Field::new("", column.data_type().clone(), true))
+            .collect_vec(),
+    ))
 }

@@ -37,7 +37,9 @@ pub(crate) struct GroupExec {
 
 /// What a plan sums up, whichever operator does it.
 pub(crate) fn aggregate_of(plan: &Plan) -> Option<&AggregateExec> {
-    plan.downcast_ref::<GroupExec>().map(|exec| &*exec.model).or_else(|| plan.downcast_ref())
+    plan.downcast_ref::<GroupExec>()
+        .map(|exec| &*exec.model)
+        .or_else(|| plan.downcast_ref())
 }
 
 impl GroupExec {
@@ -46,15 +48,32 @@ impl GroupExec {
         let (schema, key_count) = (model.schema(), model.group_expr().expr().len());
         let is_suited = key_count > 0
             && *model.input_order_mode() == InputOrderMode::Linear
-            && schema.fields()[..key_count].iter().all(|key| keys::is_supported(key.data_type()))
-            && model.aggr_expr().iter().all(|call| call.groups_accumulator_supported() && call.order_bys().is_empty());
+            && schema.fields()[..key_count]
+                .iter()
+                .all(|key| keys::is_supported(key.data_type()))
+            && model
+                .aggr_expr()
+                .iter()
+                .all(|call| call.groups_accumulator_supported() && call.order_bys().is_empty());
         let input = model.input().clone();
-        if is_suited { Self::plan(Arc::new(model), input) } else { Arc::new(model) }
+        if is_suited {
+            Self::plan(Arc::new(model), input)
+        } else {
+            Arc::new(model)
+        }
     }
 
     pub(super) fn plan(model: Arc<AggregateExec>, input: Plan) -> Plan {
-        let properties = plain_properties(model.schema(), input.output_partitioning().partition_count());
-        Arc::new(Self { model, inputs: vec![input], properties, metrics: ExecutionPlanMetricsSet::new() })
+        let properties = plain_properties(
+            model.schema(),
+            input.output_partitioning().partition_count(),
+        );
+        Arc::new(Self {
+            model,
+            inputs: vec![input],
+            properties,
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
     }
 
     /// The model without the plan below it.
@@ -80,12 +99,22 @@ impl ExecutionPlan for GroupExec {
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
         let input = sliced(self.inputs[0].execute(partition, context.clone())?);
-        let grouper =
-            Grouper::new(self.model.clone(), input, &context, BaselineMetrics::new(&self.metrics, partition))?;
+        let grouper = Grouper::new(
+            self.model.clone(),
+            input,
+            &context,
+            BaselineMetrics::new(&self.metrics, partition),
+        )?;
         let batches = stream::try_unfold(grouper, |mut grouper| async {
-            let batches = grouper.next().await?.map(|batches| stream::iter(batches.into_iter().map(Ok)));
+            let batches = grouper
+                .next()
+                .await?
+                .map(|batches| stream::iter(batches.into_iter().map(Ok)));
             datafusion::error::Result::<_>::Ok(batches.zip(Some(grouper)))
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.try_flatten())))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches.try_flatten(),
+        )))
     }
 }

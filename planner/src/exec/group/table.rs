@@ -57,7 +57,11 @@ impl Table {
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
-        let columns: usize = self.columns.iter().map(|column| column.memory_bytes()).sum();
+        let columns: usize = self
+            .columns
+            .iter()
+            .map(|column| column.memory_bytes())
+            .sum();
         size_of_val(&self.slots[..]) + columns + self.arrival_bytes
     }
 
@@ -66,19 +70,33 @@ impl Table {
         if self.columns.is_empty() {
             self.columns = keys.iter().map(|key| column_for(key.data_type())).collect();
         }
-        let data: Vec<_> = self.columns.iter().zip(keys).map(|(column, values)| column.keys(values)).try_collect()?;
+        let data: Vec<_> = self
+            .columns
+            .iter()
+            .zip(keys)
+            .map(|(column, values)| column.keys(values))
+            .try_collect()?;
         let row_count = keys[0].len();
         self.make_room(self.group_count + row_count)?;
         let mut hashes = vec![self.seed; row_count];
-        self.columns.iter().zip(&data).for_each(|(column, keys)| column.mix_into(keys, &mut hashes));
-        let tags = hashes.iter().map(|hash| (hash >> 32) as u32 & self.tag_bits).collect_vec();
+        self.columns
+            .iter()
+            .zip(&data)
+            .for_each(|(column, keys)| column.mix_into(keys, &mut hashes));
+        let tags = hashes
+            .iter()
+            .map(|hash| (hash >> 32) as u32 & self.tag_bits)
+            .collect_vec();
         if self.slots.len() > CACHED_SLOTS {
             // With no branch between them, many of these loads wait for memory at once.
-            std::hint::black_box(tags.iter().fold(0, |all, &tag| all ^ self.slots[home(tag, self.slots.len())].tag));
+            std::hint::black_box(tags.iter().fold(0, |all, &tag| {
+                all ^ self.slots[home(tag, self.slots.len())].tag
+            }));
         }
 
         // Each round takes a row to be of the next group with its tag. The few for which that is wrong go on.
-        let (mut groups, mut rows, mut round) = (vec![0; row_count], Vec::from_iter(0..row_count as u32), 0);
+        let (mut groups, mut rows, mut round) =
+            (vec![0; row_count], Vec::from_iter(0..row_count as u32), 0);
         while !rows.is_empty() {
             let founders = self.search(&tags, &rows, round, &mut groups);
             if !founders.is_empty() {
@@ -89,13 +107,22 @@ impl Table {
                 .iter()
                 .zip(&data)
                 .for_each(|(column, keys)| column.compare(keys, &rows, &groups, &mut unequal));
-            (rows, round) = (unequal.into_iter().sorted_unstable().dedup().collect(), round + 1);
+            (rows, round) = (
+                unequal.into_iter().sorted_unstable().dedup().collect(),
+                round + 1,
+            );
         }
         Ok(groups)
     }
 
     /// Gives the rows that have begun a group.
-    fn search(&mut self, tags: &[u32], rows: &[u32], round: usize, groups: &mut [usize]) -> Vec<u32> {
+    fn search(
+        &mut self,
+        tags: &[u32],
+        rows: &[u32],
+        round: usize,
+        groups: &mut [usize],
+    ) -> Vec<u32> {
         let (slots, mut founders) = (&mut self.slots[..], Vec::new());
         for &row in rows {
             let tag = tags[row as usize];
@@ -106,7 +133,10 @@ impl Table {
             }
             if slots[place].group == 0 {
                 founders.push(row);
-                slots[place] = Slot { tag, group: (self.group_count + founders.len()) as u32 };
+                slots[place] = Slot {
+                    tag,
+                    group: (self.group_count + founders.len()) as u32,
+                };
             }
             groups[row as usize] = slots[place].group as usize - 1;
         }
@@ -128,7 +158,10 @@ impl Table {
 
     fn make_room(&mut self, group_count: usize) -> Result<()> {
         if group_count > MAX_GROUPS {
-            bail!(PROGRAM_LIMIT_EXCEEDED, "a query has more than {MAX_GROUPS} groups in one partition");
+            bail!(
+                PROGRAM_LIMIT_EXCEEDED,
+                "a query has more than {MAX_GROUPS} groups in one partition"
+            );
         }
         let slot_count = (group_count * 2).next_power_of_two();
         if slot_count > self.slots.len() {
@@ -149,11 +182,14 @@ impl Table {
         let (mut arrivals, mut portions) = (self.arrivals.into_iter().peekable(), Vec::new());
         while let Some(first) = arrivals.next() {
             let (mut row_count, width, mut joined) = (first[0].len(), first.len(), vec![first]);
-            while let Some(next) = arrivals.next_if(|next| row_count + next[0].len() <= BATCH_ROWS) {
+            while let Some(next) = arrivals.next_if(|next| row_count + next[0].len() <= BATCH_ROWS)
+            {
                 row_count += next[0].len();
                 joined.push(next);
             }
-            let column = |place: usize| concat(&joined.iter().map(|keys| keys[place].as_ref()).collect_vec());
+            let column = |place: usize| {
+                concat(&joined.iter().map(|keys| keys[place].as_ref()).collect_vec())
+            };
             portions.push((0..width).map(column).try_collect()?);
         }
         Ok(portions)

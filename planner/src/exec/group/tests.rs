@@ -18,32 +18,72 @@ use crate::exec::Plan;
 use crate::exec::samples::{NAMES, Row, batch, column, limited, memory_limits, run, table};
 
 /// `wrap` is given each phase.
-fn grouped(input: Plan, keys: &[usize], modes: &[AggregateMode], wrap: fn(AggregateExec) -> Plan) -> Plan {
+fn grouped(
+    input: Plan,
+    keys: &[usize],
+    modes: &[AggregateMode],
+    wrap: fn(AggregateExec) -> Plan,
+) -> Plan {
     let schema = input.schema();
-    let calls = [(count::count_udaf(), "near"), (sum::sum_udaf(), "far"), (min_max::max_udaf(), "text")];
+    let calls = [
+        (count::count_udaf(), "near"),
+        (sum::sum_udaf(), "far"),
+        (min_max::max_udaf(), "text"),
+    ];
     let calls = calls.map(|(function, name)| {
-        let call = AggregateExprBuilder::new(function, vec![column(schema.index_of(name).unwrap())]);
-        Arc::new(call.schema(schema.clone()).alias(format!("of {name}")).build().unwrap())
+        let call =
+            AggregateExprBuilder::new(function, vec![column(schema.index_of(name).unwrap())]);
+        Arc::new(
+            call.schema(schema.clone())
+                .alias(format!("of {name}"))
+                .build()
+                .unwrap(),
+        )
     });
-    let mut by = PhysicalGroupBy::new_single(keys.iter().map(|&key| (column(key), NAMES[key].into())).collect());
+    let mut by = PhysicalGroupBy::new_single(
+        keys.iter()
+            .map(|&key| (column(key), NAMES[key].into()))
+            .collect(),
+    );
     modes.iter().fold(input, |input, &mode| {
-        let input = if mode == AggregateMode::Partial { input } else { Arc::new(CoalescePartitionsExec::new(input)) };
-        let phase = AggregateExec::try_new(mode, by.clone(), calls.to_vec(), vec![None; 3], input, schema.clone());
+        let input = if mode == AggregateMode::Partial {
+            input
+        } else {
+            Arc::new(CoalescePartitionsExec::new(input))
+        };
+        let phase = AggregateExec::try_new(
+            mode,
+            by.clone(),
+            calls.to_vec(),
+            vec![None; 3],
+            input,
+            schema.clone(),
+        );
         by = by.as_final();
         wrap(phase.unwrap())
     })
 }
 
 fn ours(model: AggregateExec) -> Plan {
-    Some(GroupExec::replacing(model)).filter(|plan| plan.is::<GroupExec>()).unwrap()
+    Some(GroupExec::replacing(model))
+        .filter(|plan| plan.is::<GroupExec>())
+        .unwrap()
 }
 
 /// Sorted rows make a partial aggregate move on, and many keys make it give up.
 fn rows() -> impl Strategy<Value = Vec<Row>> {
     (prop::sample::select(vec![2, 100, 5000]), any::<bool>()).prop_flat_map(|(reach, is_sorted)| {
-        let row = (prop::option::weighted(0.95, -reach..reach), prop::option::weighted(0.9, 0..3));
-        prop::collection::vec(row, 0..900)
-            .prop_map(move |rows| if is_sorted { rows.into_iter().sorted().collect() } else { rows })
+        let row = (
+            prop::option::weighted(0.95, -reach..reach),
+            prop::option::weighted(0.9, 0..3),
+        );
+        prop::collection::vec(row, 0..900).prop_map(move |rows| {
+            if is_sorted {
+                rows.into_iter().sorted().collect()
+            } else {
+                rows
+            }
+        })
     })
 }
 
@@ -80,8 +120,18 @@ proptest! {
 #[test]
 fn only_one_final_group_must_fit_the_memory_pool() {
     let rows = (0..1000).map(|key| (Some(key / 30), None)).collect_vec();
-    let run_in = |mode, limit_bytes| run(grouped(table(&rows, 1), &[0], &[mode], ours), limited(limit_bytes));
+    let run_in = |mode, limit_bytes| {
+        run(
+            grouped(table(&rows, 1), &[0], &[mode], ours),
+            limited(limit_bytes),
+        )
+    };
     assert_eq!(run_in(AggregateMode::Single, 1 << 13).unwrap().len(), 34);
     assert_eq!(run_in(AggregateMode::Partial, 1 << 10).unwrap().len(), 34);
-    assert_eq!(Error::from(run_in(AggregateMode::Single, 1 << 5).unwrap_err()).state.code(), "53200");
+    assert_eq!(
+        Error::from(run_in(AggregateMode::Single, 1 << 5).unwrap_err())
+            .state
+            .code(),
+        "53200"
+    );
 }

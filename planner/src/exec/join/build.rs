@@ -36,19 +36,29 @@ impl Keys {
     pub(super) fn of(join: &Join, side: usize, rows: &RecordBatch) -> Result<Self> {
         let mut keys = Vec::new();
         for pair in &join.keys {
-            keys.push(normalize_float_zero(&pair[side].evaluate(rows)?.into_array(rows.num_rows())?));
+            keys.push(normalize_float_zero(
+                &pair[side].evaluate(rows)?.into_array(rows.num_rows())?,
+            ));
         }
         if let [only] = &keys[..]
             && is_integer(only.data_type())
             && !join.layout.matches_nulls
         {
-            return Ok(Self { codes: integers(only), unproven: Vec::new() });
+            return Ok(Self {
+                codes: integers(only),
+                unproven: Vec::new(),
+            });
         }
         let mut hashes = vec![0; rows.num_rows()];
         create_hashes(&keys, &RandomState::with_seed(1), &mut hashes)?;
         let nulls = (keys.iter().filter(|_| !join.layout.matches_nulls))
-            .fold(None, |nulls, key| NullBuffer::union(nulls.as_ref(), key.logical_nulls().as_ref()));
-        Ok(Self { codes: Int64Array::new(hashes.into_iter().map(u64::cast_signed).collect(), nulls), unproven: keys })
+            .fold(None, |nulls, key| {
+                NullBuffer::union(nulls.as_ref(), key.logical_nulls().as_ref())
+            });
+        Ok(Self {
+            codes: Int64Array::new(hashes.into_iter().map(u64::cast_signed).collect(), nulls),
+            unproven: keys,
+        })
     }
 }
 
@@ -69,16 +79,23 @@ pub(super) enum Held {
     OnDisk(Arc<Overflow>),
 }
 
-pub(super) async fn hold(work: Work, mut input: SendableRecordBatchStream, prober_count: usize) -> Result<Held> {
+pub(super) async fn hold(
+    work: Work,
+    mut input: SendableRecordBatchStream,
+    prober_count: usize,
+) -> Result<Held> {
     let (mut batches, memory) = (Vec::new(), spillable_memory("Join", &work.context));
     while let Some(rows) = input.try_next().await? {
         // They are held twice while they are made into one batch.
-        let reserved = memory.try_grow(2 * used_bytes(&rows) + rows.num_rows() * Index::BYTES_PER_ROW);
+        let reserved =
+            memory.try_grow(2 * used_bytes(&rows) + rows.num_rows() * Index::BYTES_PER_ROW);
         batches.push(compacted(&rows)?);
         if let Err(refusal) = reserved {
             drop(memory);
             return Ok(Held::OnDisk(Arc::new(
-                Overflow::of(&work, batches, input, prober_count).await?.ok_or(refusal)?,
+                Overflow::of(&work, batches, input, prober_count)
+                    .await?
+                    .ok_or(refusal)?,
             )));
         }
     }
@@ -88,13 +105,26 @@ pub(super) async fn hold(work: Work, mut input: SendableRecordBatchStream, probe
 }
 
 impl Built {
-    fn of(join: &Join, rows: RecordBatch, prober_count: usize, memory: MemoryReservation) -> Result<Self> {
+    fn of(
+        join: &Join,
+        rows: RecordBatch,
+        prober_count: usize,
+        memory: MemoryReservation,
+    ) -> Result<Self> {
         if rows.num_rows() > i32::MAX as usize {
-            bail!(PROGRAM_LIMIT_EXCEEDED, "the smaller side of a join has more than {} rows on one node", i32::MAX);
+            bail!(
+                PROGRAM_LIMIT_EXCEEDED,
+                "the smaller side of a join has more than {} rows on one node",
+                i32::MAX
+            );
         }
         let rows = with_few_buffers(&rows)?;
         let Keys { codes, unproven } = Keys::of(join, BUILD, &rows)?;
-        let marked_count = if join.alone(BUILD) == Alone::None { 0 } else { rows.num_rows() };
+        let marked_count = if join.alone(BUILD) == Alone::None {
+            0
+        } else {
+            rows.num_rows()
+        };
         let index = Index::of(&codes);
         memory.resize(used_bytes(&rows) + index.memory_bytes() + marked_count);
         Ok(Self {
@@ -111,10 +141,18 @@ impl Built {
 fn with_few_buffers(rows: &RecordBatch) -> Result<RecordBatch> {
     let own = |column: &ArrayRef| -> ArrayRef {
         match (column.as_string_view_opt(), column.as_binary_view_opt()) {
-            (Some(texts), _) if texts.data_buffers().len() > MAX_TEXT_BUFFERS => Arc::new(texts.gc()),
-            (_, Some(bytes)) if bytes.data_buffers().len() > MAX_TEXT_BUFFERS => Arc::new(bytes.gc()),
+            (Some(texts), _) if texts.data_buffers().len() > MAX_TEXT_BUFFERS => {
+                Arc::new(texts.gc())
+            }
+            (_, Some(bytes)) if bytes.data_buffers().len() > MAX_TEXT_BUFFERS => {
+                Arc::new(bytes.gc())
+            }
             _ => column.clone(),
         }
     };
-    batch(rows.schema_ref(), rows.columns().iter().map(own).collect(), rows.num_rows())
+    batch(
+        rows.schema_ref(),
+        rows.columns().iter().map(own).collect(),
+        rows.num_rows(),
+    )
 }

@@ -53,7 +53,13 @@ impl Buckets {
         if span > LEAST_BITS.max(codes.len() as u64 * BITS_PER_ROW) {
             let count = (codes.len() * 3 / 2).next_power_of_two();
             let codes = vec![0; codes.len() - codes.null_count()];
-            return (Self::Hashed { shift: u64::BITS - count.ilog2(), codes }, count);
+            return (
+                Self::Hashed {
+                    shift: u64::BITS - count.ilog2(),
+                    codes,
+                },
+                count,
+            );
         }
         let (mut words, mut count) = (vec![Word::default(); (span / 64 + 1) as usize], 0);
         for offset in codes.iter().flatten().map(|code| code.abs_diff(least)) {
@@ -69,11 +75,14 @@ impl Buckets {
     #[inline(always)]
     fn of(&self, code: i64) -> Option<usize> {
         match self {
-            Self::Hashed { shift, .. } => Some((code.cast_unsigned().wrapping_mul(SCATTERER) >> shift) as usize),
+            Self::Hashed { shift, .. } => {
+                Some((code.cast_unsigned().wrapping_mul(SCATTERER) >> shift) as usize)
+            }
             Self::Ranked { least, words } => {
                 let offset = code.wrapping_sub(*least).cast_unsigned();
                 let (word, bit) = (words.get((offset / 64) as usize)?, 1 << (offset % 64));
-                (word.bits & bit != 0).then(|| (word.rank + (word.bits & (bit - 1)).count_ones()) as usize)
+                (word.bits & bit != 0)
+                    .then(|| (word.rank + (word.bits & (bit - 1)).count_ones()) as usize)
             }
         }
     }
@@ -86,9 +95,15 @@ impl Index {
     /// Rows whose code is NULL are left out. There must be fewer than 2^32.
     pub(super) fn of(codes: &Int64Array) -> Self {
         let (mut buckets, count) = Buckets::suiting(codes);
-        let homes: Vec<_> = codes.iter().map(|code| buckets.of(code?).map(|bucket| bucket as u32)).collect();
+        let homes: Vec<_> = codes
+            .iter()
+            .map(|code| buckets.of(code?).map(|bucket| bucket as u32))
+            .collect();
         let mut starts = vec![0_u32; count + 1];
-        homes.iter().flatten().for_each(|&home| starts[home as usize] += 1);
+        homes
+            .iter()
+            .flatten()
+            .for_each(|&home| starts[home as usize] += 1);
         let mut end = 0;
         for start in &mut starts {
             end += *start;
@@ -97,14 +112,20 @@ impl Index {
         // Each bucket is filled from its end, which leaves its start.
         let mut rows = vec![0; end as usize];
         for (row, home) in homes.into_iter().enumerate().rev() {
-            let Some(start) = home.map(|home| &mut starts[home as usize]) else { continue };
+            let Some(start) = home.map(|home| &mut starts[home as usize]) else {
+                continue;
+            };
             *start -= 1;
             rows[*start as usize] = row as u32;
             if let Buckets::Hashed { codes: own, .. } = &mut buckets {
                 own[*start as usize] = codes.value(row);
             }
         }
-        Self { buckets, starts, rows }
+        Self {
+            buckets,
+            starts,
+            rows,
+        }
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
@@ -145,18 +166,25 @@ impl Index {
     /// Takes up to a batch of pairs out of the spans, and from each no more than `most` places.
     pub(super) fn pair(&self, codes: &Int64Array, spans: &mut Vec<Span>, most: usize) -> Pairs {
         if self.is_unique() && spans.len() <= BATCH_ROWS {
-            let found = spans.iter().map(|span| self.rows[span.places.start as usize]).collect();
+            let found = spans
+                .iter()
+                .map(|span| self.rows[span.places.start as usize])
+                .collect();
             return [found, spans.drain(..).map(|span| span.sought).collect()];
         }
         let [mut found, mut sought] = [(); 2].map(|()| Vec::with_capacity(spans.len()));
-        let own_codes = if let Buckets::Hashed { codes, .. } = &self.buckets { Some(&codes[..]) } else { None };
+        let own_codes = if let Buckets::Hashed { codes, .. } = &self.buckets {
+            Some(&codes[..])
+        } else {
+            None
+        };
         let codes = &codes.values()[..];
         if let Some(own) = own_codes.filter(|own| own.len() > CACHED_ROWS) {
             // With no branch between them, many of these loads wait for memory at once.
             let first = |span: &Span| (span.places.start as usize).min(own.len() - 1);
-            std::hint::black_box(
-                spans.iter().map(first).fold(0, |all, place| all ^ own[place] ^ i64::from(self.rows[place])),
-            );
+            std::hint::black_box(spans.iter().map(first).fold(0, |all, place| {
+                all ^ own[place] ^ i64::from(self.rows[place])
+            }));
         }
         spans.retain_mut(|span| {
             let start = span.places.start as usize;
@@ -175,6 +203,7 @@ impl Index {
 
     /// The row that is the last to be paired of all that have the span's code, if that is known.
     pub(super) fn last_row(&self, span: &Span) -> Option<u32> {
-        matches!(self.buckets, Buckets::Ranked { .. }).then(|| self.rows[span.places.end as usize - 1])
+        matches!(self.buckets, Buckets::Ranked { .. })
+            .then(|| self.rows[span.places.end as usize - 1])
     }
 }

@@ -54,9 +54,9 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub(crate) fn tested_schema(&self, inputs: &[Plan]) -> Schema {
-        Schema::new(Vec::from_iter(
-            self.tested.iter().map(|&(side, place)| inputs[side].schema().fields()[place].clone()),
-        ))
+        Schema::new(Vec::from_iter(self.tested.iter().map(|&(side, place)| {
+            inputs[side].schema().fields()[place].clone()
+        })))
     }
 }
 
@@ -84,11 +84,18 @@ enum Alone {
 
 impl Join {
     fn gives_pairs(&self) -> bool {
-        matches!(self.kind, JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full)
+        matches!(
+            self.kind,
+            JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full
+        )
     }
 
     fn alone(&self, side: usize) -> Alone {
-        match if side == BUILD { self.kind } else { self.kind.swap() } {
+        match if side == BUILD {
+            self.kind
+        } else {
+            self.kind.swap()
+        } {
             JoinType::LeftSemi => Alone::Matched,
             JoinType::Left | JoinType::Full | JoinType::LeftAnti => Alone::Unmatched,
             JoinType::LeftMark => Alone::Marked,
@@ -116,7 +123,8 @@ impl JoinExec {
         test: Option<Arc<dyn PhysicalExpr>>,
         inputs: Vec<Plan>,
     ) -> Result<Plan> {
-        let (all, sources) = build_join_schema(&inputs[BUILD].schema(), &inputs[PROBE].schema(), &kind);
+        let (all, sources) =
+            build_join_schema(&inputs[BUILD].schema(), &inputs[PROBE].schema(), &kind);
         let place = |&place: &usize| match (sources[place].side, sources[place].index) {
             (JoinSide::Left, own) => (BUILD, own),
             (JoinSide::Right, own) => (PROBE, own),
@@ -134,8 +142,17 @@ impl JoinExec {
     }
 
     fn of(join: Arc<Join>, inputs: Vec<Plan>) -> Plan {
-        let properties = plain_properties(join.schema.clone(), inputs[PROBE].output_partitioning().partition_count());
-        Arc::new(Self { join, shared: OnceLock::new(), inputs, properties, metrics: ExecutionPlanMetricsSet::new() })
+        let properties = plain_properties(
+            join.schema.clone(),
+            inputs[PROBE].output_partitioning().partition_count(),
+        );
+        Arc::new(Self {
+            join,
+            shared: OnceLock::new(),
+            inputs,
+            properties,
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
     }
 
     fn over(&self, inputs: Vec<Plan>) -> Plan {
@@ -154,18 +171,33 @@ impl ExecutionPlan for JoinExec {
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
         let metrics = BaselineMetrics::new(&self.metrics, partition);
-        let work = Work { join: self.join.clone(), context: context.clone(), metrics, depth: 0 };
+        let work = Work {
+            join: self.join.clone(),
+            context: context.clone(),
+            metrics,
+            depth: 0,
+        };
         let build = |partition, prober_count| -> Result<Building> {
-            Ok(hold(work.clone(), self.inputs[BUILD].execute(partition, context.clone())?, prober_count)
-                .boxed()
-                .shared())
+            Ok(hold(
+                work.clone(),
+                self.inputs[BUILD].execute(partition, context.clone())?,
+                prober_count,
+            )
+            .boxed()
+            .shared())
         };
         let building = match self.join.layout.is_partitioned {
             true => build(partition, 1)?,
-            false => self.shared.get_or_init(|| build(0, self.properties.partitioning.partition_count())).clone()?,
+            false => self
+                .shared
+                .get_or_init(|| build(0, self.properties.partitioning.partition_count()))
+                .clone()?,
         };
         let rows = work.joined(building, self.inputs[PROBE].execute(partition, context)?);
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.map_err(Into::into))))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            rows.map_err(Into::into),
+        )))
     }
 }
 
@@ -180,13 +212,20 @@ struct Work {
 }
 
 impl Work {
-    fn joined(self, building: Building, input: SendableRecordBatchStream) -> BoxStream<'static, Result<RecordBatch>> {
+    fn joined(
+        self,
+        building: Building,
+        input: SendableRecordBatchStream,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
         let probing = async move {
             let prober = match building.await? {
                 Held::InMemory(built) => Prober::new(self.join, built, sliced(input), self.metrics),
                 Held::OnDisk(overflow) => return overflow.joined(self, input).await,
             };
-            Ok(stream::try_unfold(prober, |mut prober| async { Ok(prober.next().await?.zip(Some(prober))) }).boxed())
+            Ok(stream::try_unfold(prober, |mut prober| async {
+                Ok(prober.next().await?.zip(Some(prober)))
+            })
+            .boxed())
         };
         stream::once(probing).try_flatten().boxed()
     }

@@ -29,7 +29,9 @@ fn deal(join: &Join, side: usize, rows: &RecordBatch, buckets: &mut Buckets) -> 
     // A row with no code matches nothing, so any file will do.
     let codes = match codes.null_count() {
         0 => codes,
-        _ => Int64Array::from_iter_values(codes.iter().map(|code| code.unwrap_or_else(rand::random))),
+        _ => {
+            Int64Array::from_iter_values(codes.iter().map(|code| code.unwrap_or_else(rand::random)))
+        }
     };
     buckets.deal(rows, &[Arc::new(codes) as ArrayRef])
 }
@@ -47,8 +49,15 @@ impl Overflow {
         while let Some(rows) = all.try_next().await? {
             deal(&work.join, BUILD, &rows, &mut build)?;
         }
-        let is_parted = work.depth < MAX_DEPTH && build.files.iter().filter(|file| !file.is_empty()).count() > 1;
-        Ok(is_parted.then(|| Self(Mutex::new(Dealing { build, probe: None, prober_count }))))
+        let is_parted = work.depth < MAX_DEPTH
+            && build.files.iter().filter(|file| !file.is_empty()).count() > 1;
+        Ok(is_parted.then(|| {
+            Self(Mutex::new(Dealing {
+                build,
+                probe: None,
+                prober_count,
+            }))
+        }))
     }
 
     pub(super) async fn joined(
@@ -59,18 +68,37 @@ impl Overflow {
         let schema = input.schema();
         while let Some(rows) = input.try_next().await? {
             let Dealing { build, probe, .. } = &mut *self.0.lock();
-            deal(&work.join, PROBE, &rows, probe.get_or_insert_with(|| build.alike(&schema)))?;
+            deal(
+                &work.join,
+                PROBE,
+                &rows,
+                probe.get_or_insert_with(|| build.alike(&schema)),
+            )?;
         }
-        let Dealing { build, probe, prober_count } = &mut *self.0.lock();
+        let Dealing {
+            build,
+            probe,
+            prober_count,
+        } = &mut *self.0.lock();
         *prober_count -= 1;
         if *prober_count > 0 {
             return Ok(stream::empty().boxed());
         }
         let probe = probe.take().unwrap_or_else(|| build.alike(&schema));
-        let (pairs, work) =
-            (std::mem::take(&mut build.files).into_iter().zip(probe.files), Work { depth: work.depth + 1, ..work });
+        let (pairs, work) = (
+            std::mem::take(&mut build.files)
+                .into_iter()
+                .zip(probe.files),
+            Work {
+                depth: work.depth + 1,
+                ..work
+            },
+        );
         let join = move |(build, probe): (SpillFile, SpillFile)| -> Result<_> {
-            Ok(work.clone().joined(hold(work.clone(), build.read()?, 1).boxed().shared(), probe.read()?))
+            Ok(work.clone().joined(
+                hold(work.clone(), build.read()?, 1).boxed().shared(),
+                probe.read()?,
+            ))
         };
         Ok(stream::iter(pairs).map(join).try_flatten().boxed())
     }

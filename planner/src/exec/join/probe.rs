@@ -48,13 +48,20 @@ struct Picked<'a> {
 
 impl<'a> Picked<'a> {
     fn new(rows: &'a RecordBatch, places: Vec<u32>) -> Self {
-        let is_whole = places.len() == rows.num_rows() && places.iter().copied().eq(0..places.len() as u32);
-        Self { rows, places: (!is_whole).then(|| places.into()) }
+        let is_whole =
+            places.len() == rows.num_rows() && places.iter().copied().eq(0..places.len() as u32);
+        Self {
+            rows,
+            places: (!is_whole).then(|| places.into()),
+        }
     }
 
     fn column(&self, place: usize) -> Result<ArrayRef> {
         let whole = self.rows.column(place);
-        Ok(self.places.as_ref().map_or_else(|| Ok(whole.clone()), |places| take(whole, places, None))?)
+        Ok(self
+            .places
+            .as_ref()
+            .map_or_else(|| Ok(whole.clone()), |places| take(whole, places, None))?)
     }
 }
 
@@ -75,8 +82,16 @@ impl Prober {
         input: SendableRecordBatchStream,
         metrics: BaselineMetrics,
     ) -> Self {
-        let is_futile = built.index.is_empty() && matches!(join.alone(PROBE), Alone::None | Alone::Matched);
-        let mut prober = Self { join, built, input: Some(input), probe: None, leftovers: 0..0, metrics };
+        let is_futile =
+            built.index.is_empty() && matches!(join.alone(PROBE), Alone::None | Alone::Matched);
+        let mut prober = Self {
+            join,
+            built,
+            input: Some(input),
+            probe: None,
+            leftovers: 0..0,
+            metrics,
+        };
         if is_futile {
             prober.end_input();
         }
@@ -111,7 +126,10 @@ impl Prober {
                 let (_timer, start) = (elapsed.timer(), self.leftovers.start);
                 self.leftovers.start = self.leftovers.end.min(start + BATCH_ROWS);
                 let marks = &self.built.has_matched[start..self.leftovers.start];
-                let marks: Vec<_> = marks.iter().map(|mark| mark.load(Ordering::Relaxed)).collect();
+                let marks: Vec<_> = marks
+                    .iter()
+                    .map(|mark| mark.load(Ordering::Relaxed))
+                    .collect();
                 self.alone(BUILD, &self.built.rows.slice(start, marks.len()), marks)?
             } else {
                 return Ok(None);
@@ -125,8 +143,20 @@ impl Prober {
 
     fn start(&self, rows: RecordBatch) -> Result<Probe> {
         let keys = Keys::of(&self.join, PROBE, &rows)?;
-        let has_matched = vec![false; if self.join.alone(PROBE) == Alone::None { 0 } else { rows.num_rows() }];
-        Ok(Probe { spans: self.built.index.spans(&keys.codes), rows, keys, has_matched })
+        let has_matched = vec![
+            false;
+            if self.join.alone(PROBE) == Alone::None {
+                0
+            } else {
+                rows.num_rows()
+            }
+        ];
+        Ok(Probe {
+            spans: self.built.index.spans(&keys.codes),
+            rows,
+            keys,
+            has_matched,
+        })
     }
 
     /// Gives the next rows that a batch makes, and keeps it if it may make more.
@@ -137,28 +167,46 @@ impl Prober {
         let (join, built) = (&self.join, &self.built);
         // Where one match settles a row, each tries a few of its candidates at a time.
         let needs_one = !join.gives_pairs() && join.alone(PROBE) != Alone::None;
-        let most = if needs_one { (BATCH_ROWS / probe.spans.len()).max(1) } else { BATCH_ROWS };
+        let most = if needs_one {
+            (BATCH_ROWS / probe.spans.len()).max(1)
+        } else {
+            BATCH_ROWS
+        };
         let pairs = built.index.pair(&probe.keys.codes, &mut probe.spans, most);
         let pairs = self.matching(&probe, pairs)?;
 
         if !built.has_matched.is_empty() {
-            let marks = pairs[BUILD].iter().map(|&row| &built.has_matched[row as usize]);
+            let marks = pairs[BUILD]
+                .iter()
+                .map(|&row| &built.has_matched[row as usize]);
             // A write would take the line from the other cores' caches.
-            marks.filter(|mark| !mark.load(Ordering::Relaxed)).for_each(|mark| mark.store(true, Ordering::Relaxed));
+            marks
+                .filter(|mark| !mark.load(Ordering::Relaxed))
+                .for_each(|mark| mark.store(true, Ordering::Relaxed));
         }
         if !probe.has_matched.is_empty() {
-            pairs[PROBE].iter().for_each(|&row| probe.has_matched[row as usize] = true);
+            pairs[PROBE]
+                .iter()
+                .for_each(|&row| probe.has_matched[row as usize] = true);
         }
         if needs_one {
-            probe.spans.retain(|span| !probe.has_matched[span.sought as usize]);
+            probe
+                .spans
+                .retain(|span| !probe.has_matched[span.sought as usize]);
         } else if !join.gives_pairs() && join.test.is_none() && probe.keys.unproven.is_empty() {
             let is_marked = |row: u32| built.has_matched[row as usize].load(Ordering::Relaxed);
-            probe.spans.retain(|span| !built.index.last_row(span).is_some_and(is_marked));
+            probe
+                .spans
+                .retain(|span| !built.index.last_row(span).is_some_and(is_marked));
         }
 
         let rows = join.gives_pairs().then(|| {
             let count = pairs[BUILD].len();
-            batch(&join.schema, self.columns(&probe, pairs, &join.output)?, count)
+            batch(
+                &join.schema,
+                self.columns(&probe, pairs, &join.output)?,
+                count,
+            )
         });
         self.probe = Some(probe);
         rows.transpose()
@@ -167,7 +215,9 @@ impl Prober {
     fn matching(&self, probe: &Probe, mut pairs: Pairs) -> Result<Pairs> {
         for (built, sought) in self.built.unproven_keys.iter().zip(&probe.keys.unproven) {
             // Taken first, many keys wait for memory at once.
-            let taken = |keys: &ArrayRef, side: usize| take(keys, &UInt32Array::from(pairs[side].clone()), None);
+            let taken = |keys: &ArrayRef, side: usize| {
+                take(keys, &UInt32Array::from(pairs[side].clone()), None)
+            };
             let are_equal = not_distinct(&taken(built, BUILD)?, &taken(sought, PROBE)?)?;
             if are_equal.has_false() {
                 keep(&mut pairs, are_equal.values());
@@ -175,22 +225,47 @@ impl Prober {
         }
         let count = pairs[BUILD].len();
         if let Some((test, schema)) = self.join.test.as_ref().filter(|_| count > 0) {
-            let rows = batch(schema, self.columns(probe, pairs.clone(), &self.join.layout.tested)?, count)?;
+            let rows = batch(
+                schema,
+                self.columns(probe, pairs.clone(), &self.join.layout.tested)?,
+                count,
+            )?;
             let verdicts = test.evaluate(&rows)?.into_array(count)?;
             keep(&mut pairs, &truths(verdicts.as_boolean()));
         }
         Ok(pairs)
     }
 
-    fn columns(&self, probe: &Probe, [found, sought]: Pairs, places: &[Place]) -> Result<Vec<ArrayRef>> {
-        let sides = [Picked::new(&self.built.rows, found), Picked::new(&probe.rows, sought)];
-        places.iter().map(|&(side, place)| sides[side].column(place)).collect()
+    fn columns(
+        &self,
+        probe: &Probe,
+        [found, sought]: Pairs,
+        places: &[Place],
+    ) -> Result<Vec<ArrayRef>> {
+        let sides = [
+            Picked::new(&self.built.rows, found),
+            Picked::new(&probe.rows, sought),
+        ];
+        places
+            .iter()
+            .map(|&(side, place)| sides[side].column(place))
+            .collect()
     }
 
     /// Those of one side's rows that the join gives with no partner.
-    fn alone(&self, side: usize, rows: &RecordBatch, has_matched: Vec<bool>) -> Result<Option<RecordBatch>> {
-        let places_of =
-            |wanted| (0..).zip(&has_matched).filter(|(_, has)| **has == wanted).map(|(row, _)| row).collect();
+    fn alone(
+        &self,
+        side: usize,
+        rows: &RecordBatch,
+        has_matched: Vec<bool>,
+    ) -> Result<Option<RecordBatch>> {
+        let places_of = |wanted| {
+            (0..)
+                .zip(&has_matched)
+                .filter(|(_, has)| **has == wanted)
+                .map(|(row, _)| row)
+                .collect()
+        };
         let places: Vec<u32> = match self.join.alone(side) {
             Alone::None => return Ok(None),
             Alone::Matched => places_of(true),
@@ -203,7 +278,13 @@ impl Prober {
             BUILD | PROBE => Ok(new_null_array(field.data_type(), count)),
             _ => Ok(Arc::new(BooleanArray::from(has_matched.clone())) as ArrayRef),
         };
-        let columns = self.join.output.iter().zip(self.join.schema.fields()).map(column).collect::<Result<_>>()?;
+        let columns = self
+            .join
+            .output
+            .iter()
+            .zip(self.join.schema.fields())
+            .map(column)
+            .collect::<Result<_>>()?;
         batch(&self.join.schema, columns, count).map(Some)
     }
 }

@@ -17,15 +17,27 @@ use crate::exec::samples::{NAMES, Row, batch, column, limited, run, table};
 
 const KINDS: [JoinType; 10] = {
     use JoinType::*;
-    [Inner, Left, Right, Full, LeftSemi, RightSemi, LeftAnti, RightAnti, LeftMark, RightMark]
+    [
+        Inner, Left, Right, Full, LeftSemi, RightSemi, LeftAnti, RightAnti, LeftMark, RightMark,
+    ]
 };
 const TESTED: usize = 4;
 
 /// Few keys give more pairs than a batch holds.
 fn rows() -> impl Strategy<Value = Vec<Row>> {
-    (prop::sample::select(vec![1, 3, 100]), prop::sample::select(vec![1, 8, 250])).prop_flat_map(|(reach, most)| {
-        prop::collection::vec((prop::option::weighted(0.9, -reach..reach), prop::option::weighted(0.9, 0..3)), 0..most)
-    })
+    (
+        prop::sample::select(vec![1, 3, 100]),
+        prop::sample::select(vec![1, 8, 250]),
+    )
+        .prop_flat_map(|(reach, most)| {
+            prop::collection::vec(
+                (
+                    prop::option::weighted(0.9, -reach..reach),
+                    prop::option::weighted(0.9, 0..3),
+                ),
+                0..most,
+            )
+        })
 }
 
 fn value(row: &Row, key: usize) -> String {
@@ -68,12 +80,31 @@ proptest! {
 #[test]
 fn only_the_rows_of_one_key_must_fit_the_memory_pool() {
     let joined = |key_count| {
-        let rows = (0..1000).map(|row| (Some(row % key_count), None)).collect_vec();
-        let layout = Layout { matches_nulls: false, is_partitioned: false, projection: vec![0], tested: Vec::new() };
+        let rows = (0..1000)
+            .map(|row| (Some(row % key_count), None))
+            .collect_vec();
+        let layout = Layout {
+            matches_nulls: false,
+            is_partitioned: false,
+            projection: vec![0],
+            tested: Vec::new(),
+        };
         let inputs = vec![table(&rows, 1), table(&rows, 1)];
-        let plan = JoinExec::plan(JoinType::Inner, layout, vec![[column(0), column(0)]], None, inputs).unwrap();
+        let plan = JoinExec::plan(
+            JoinType::Inner,
+            layout,
+            vec![[column(0), column(0)]],
+            None,
+            inputs,
+        )
+        .unwrap();
         run(plan, limited(1 << 12)).map(|rows| rows.len())
     };
     assert_eq!(joined(1000).unwrap(), 1000);
-    assert_eq!(crate::error::Error::from(joined(1).unwrap_err()).state.code(), "53200");
+    assert_eq!(
+        crate::error::Error::from(joined(1).unwrap_err())
+            .state
+            .code(),
+        "53200"
+    );
 }

@@ -32,27 +32,50 @@ pub(super) struct Cutoff {
 
 impl Cutoff {
     pub(super) fn new(wanted: Wanted) -> Self {
-        Self { wanted, first: None }
+        Self {
+            wanted,
+            first: None,
+        }
     }
 
     fn options(&self) -> SortOptions {
-        SortOptions { descending: self.wanted.descends, nulls_first: self.wanted.nulls_first }
+        SortOptions {
+            descending: self.wanted.descends,
+            nulls_first: self.wanted.nulls_first,
+        }
     }
 
     fn full(&self) -> Option<&ArrayRef> {
-        self.first.as_ref().filter(|first| first.len() == self.wanted.count)
+        self.first
+            .as_ref()
+            .filter(|first| first.len() == self.wanted.count)
     }
 
     /// A tie is kept, since a later key may put it first.
     pub(super) fn are_in_time(&self, keys: &ArrayRef) -> Result<BooleanBuffer> {
-        let Some(first) = self.full() else { return Ok(BooleanBuffer::new_set(keys.len())) };
-        let (last, Wanted { descends, nulls_first, .. }) = (first.slice(first.len() - 1, 1), self.wanted);
+        let Some(first) = self.full() else {
+            return Ok(BooleanBuffer::new_set(keys.len()));
+        };
+        let (
+            last,
+            Wanted {
+                descends,
+                nulls_first,
+                ..
+            },
+        ) = (first.slice(first.len() - 1, 1), self.wanted);
         let by_value = match last.is_null(0) {
             true if nulls_first => BooleanBuffer::new_unset(keys.len()),
             true => return Ok(BooleanBuffer::new_set(keys.len())),
-            false => truths(&if descends { gt_eq } else { lt_eq }(keys, &Scalar::new(last))?),
+            false => truths(&if descends { gt_eq } else { lt_eq }(
+                keys,
+                &Scalar::new(last),
+            )?),
         };
-        Ok(keys.nulls().filter(|_| nulls_first).map_or(by_value.clone(), |nulls| &by_value | &!nulls.inner()))
+        Ok(keys
+            .nulls()
+            .filter(|_| nulls_first)
+            .map_or(by_value.clone(), |nulls| &by_value | &!nulls.inner()))
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -66,17 +89,40 @@ impl Cutoff {
             return Ok(passed);
         }
         let new = filter(keys, &BooleanArray::new(passed, None))?;
-        let all = concat(&self.first.iter().chain([&new]).map(AsRef::as_ref).collect::<Vec<_>>())?;
-        self.first = Some(compact(sort_limit(&all, Some(self.options()), Some(self.wanted.count))?));
+        let all = concat(
+            &self
+                .first
+                .iter()
+                .chain([&new])
+                .map(AsRef::as_ref)
+                .collect::<Vec<_>>(),
+        )?;
+        self.first = Some(compact(sort_limit(
+            &all,
+            Some(self.options()),
+            Some(self.wanted.count),
+        )?));
         self.are_in_time(keys)
     }
 
     /// What the bounds of a chunk must allow.
     pub(super) fn condition(&self) -> Option<Condition> {
-        let (column, last) = (self.wanted.column, Bound::Included(Key::of(self.full()?, self.wanted.count - 1)?));
-        let (low, high) = if self.wanted.descends { (last, Bound::Unbounded) } else { (Bound::Unbounded, last) };
+        let (column, last) = (
+            self.wanted.column,
+            Bound::Included(Key::of(self.full()?, self.wanted.count - 1)?),
+        );
+        let (low, high) = if self.wanted.descends {
+            (last, Bound::Unbounded)
+        } else {
+            (Bound::Unbounded, last)
+        };
         let nulls = self.wanted.nulls_first.then_some(Condition::IsNull(column));
-        Some(Condition::Any(nulls.into_iter().chain([Condition::Within { column, low, high }]).collect()))
+        Some(Condition::Any(
+            nulls
+                .into_iter()
+                .chain([Condition::Within { column, low, high }])
+                .collect(),
+        ))
     }
 }
 

@@ -93,19 +93,37 @@ pub(crate) struct Scan {
 
 impl Scan {
     fn output_schema(&self) -> Schema {
-        let field = |column: &Column| Field::new(&column.name, column.sql_type.arrow(), !column.not_null);
-        Schema::new(self.columns[..self.output_count].iter().map(field).collect::<Vec<_>>())
+        let field =
+            |column: &Column| Field::new(&column.name, column.sql_type.arrow(), !column.not_null);
+        Schema::new(
+            self.columns[..self.output_count]
+                .iter()
+                .map(field)
+                .collect::<Vec<_>>(),
+        )
     }
 
     pub(crate) fn ordering(&self) -> Option<LexOrdering> {
-        let Order::Merged { keys, .. } = &self.order else { return None };
-        let column = |&place: &usize| Arc::new(expressions::Column::new(&self.columns[place].name, place));
-        LexOrdering::new(keys.iter().map(|place| PhysicalSortExpr::new(column(place), SORT_OPTIONS)))
+        let Order::Merged { keys, .. } = &self.order else {
+            return None;
+        };
+        let column =
+            |&place: &usize| Arc::new(expressions::Column::new(&self.columns[place].name, place));
+        LexOrdering::new(
+            keys.iter()
+                .map(|place| PhysicalSortExpr::new(column(place), SORT_OPTIONS)),
+        )
     }
 
     /// A test may see deleted rows, which can be older than a column's NOT NULL.
     pub(crate) fn schema_of(&self, test: &Test) -> Schema {
-        let field = |&place: &usize| Field::new(&self.columns[place].name, self.columns[place].sql_type.arrow(), true);
+        let field = |&place: &usize| {
+            Field::new(
+                &self.columns[place].name,
+                self.columns[place].sql_type.arrow(),
+                true,
+            )
+        };
         Schema::new(test.columns.iter().map(field).collect::<Vec<_>>())
     }
 }
@@ -123,9 +141,19 @@ pub(crate) struct ScanExec {
 
 impl ScanExec {
     pub(crate) fn plan(scan: Scan, predicates: Vec<Arc<dyn PhysicalExpr>>) -> Plan {
-        let (schema, metrics) = (Arc::new(scan.output_schema()), ExecutionPlanMetricsSet::new());
+        let (schema, metrics) = (
+            Arc::new(scan.output_schema()),
+            ExecutionPlanMetricsSet::new(),
+        );
         let properties = plain_properties(schema, scan.partition_count);
-        Arc::new(Self { scan: Arc::new(scan), predicates, queue: OnceLock::new(), inputs: [], properties, metrics })
+        Arc::new(Self {
+            scan: Arc::new(scan),
+            predicates,
+            queue: OnceLock::new(),
+            inputs: [],
+            properties,
+            metrics,
+        })
     }
 
     fn over(self: Arc<Self>, _: Vec<Plan>) -> Plan {
@@ -144,18 +172,35 @@ impl ExecutionPlan for ScanExec {
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
         let scan = &self.scan;
-        let task = if scan.parts.len() == 1 { 0 } else { DistributedTaskContext::from_ctx(&context).task_index };
+        let task = if scan.parts.len() == 1 {
+            0
+        } else {
+            DistributedTaskContext::from_ctx(&context).task_index
+        };
         let queue_of = |parts: &[Part]| {
-            let reads =
-                [COMMUNAL_READS, DEPOT_READS].map(|name| MetricBuilder::new(&self.metrics).counter(name, partition));
+            let reads = [COMMUNAL_READS, DEPOT_READS]
+                .map(|name| MetricBuilder::new(&self.metrics).counter(name, partition));
             Arc::new(Mutex::new(Queue::new(scan.clone(), parts.to_vec(), reads)))
         };
         let (Order::Merged { runs, .. }, Some(ordering)) = (&scan.order, scan.ordering()) else {
             let shared = self.queue.get_or_init(|| queue_of(&scan.parts[task]));
             return Ok(reader::read(self, shared.clone(), partition, &context)?);
         };
-        let own = runs.iter().filter(|run| (run.task, run.partition) == (task, partition));
-        let read = |run: &Run| reader::read(self, queue_of(&scan.parts[task][run.parts.clone()]), partition, &context);
-        Ok(merged(own.map(read).collect::<Result<_>>()?, self.schema(), &ordering)?)
+        let own = runs
+            .iter()
+            .filter(|run| (run.task, run.partition) == (task, partition));
+        let read = |run: &Run| {
+            reader::read(
+                self,
+                queue_of(&scan.parts[task][run.parts.clone()]),
+                partition,
+                &context,
+            )
+        };
+        Ok(merged(
+            own.map(read).collect::<Result<_>>()?,
+            self.schema(),
+            &ordering,
+        )?)
     }
 }

@@ -26,13 +26,20 @@ pub(super) struct Queue {
 
 impl std::fmt::Debug for Queue {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Queue").field("parts", &self.parts).finish_non_exhaustive()
+        f.debug_struct("Queue")
+            .field("parts", &self.parts)
+            .finish_non_exhaustive()
     }
 }
 
 impl Queue {
     pub(super) fn new(scan: Arc<Scan>, parts: Vec<Part>, reads: [Count; 2]) -> Self {
-        Self { scan, parts: parts.into_iter(), open: None, reads }
+        Self {
+            scan,
+            parts: parts.into_iter(),
+            open: None,
+            reads,
+        }
     }
 
     pub(super) async fn take(
@@ -47,20 +54,34 @@ impl Queue {
         loop {
             while let Some((open, places)) = &mut self.open
                 && open.passed_count.load(Ordering::Relaxed) < wanted
-                && let Some(place) = if is_from_end { places.next_back() } else { places.next() }
+                && let Some(place) = if is_from_end {
+                    places.next_back()
+                } else {
+                    places.next()
+                }
             {
                 if is_wanted(&open.reader.chunks()[place]) {
                     return Ok(Some((open.clone(), place)));
                 }
             }
-            let Some(part) = self.parts.next() else { return Ok(None) };
+            let Some(part) = self.parts.next() else {
+                return Ok(None);
+            };
             let mut reader = ContainerReader::open(&host.containers, part).await?;
             if self.scan.is_export {
                 reader.spare_cache();
             }
-            reader.is_in_depot().inspect(|&is_in_depot| self.reads[usize::from(is_in_depot)].add(1));
+            reader
+                .is_in_depot()
+                .inspect(|&is_in_depot| self.reads[usize::from(is_in_depot)].add(1));
             let places = 0..reader.chunks().len();
-            self.open = Some((Arc::new(OpenPart { reader, passed_count: AtomicUsize::new(0) }), places));
+            self.open = Some((
+                Arc::new(OpenPart {
+                    reader,
+                    passed_count: AtomicUsize::new(0),
+                }),
+                places,
+            ));
         }
     }
 }

@@ -25,14 +25,25 @@ impl Range {
     pub(super) fn of(predicate: &Arc<dyn PhysicalExpr>, data_type: &DataType) -> Option<Self> {
         let (mut low, mut high) = match data_type {
             DataType::Int32 | DataType::Date32 => (i32::MIN.into(), i32::MAX.into()),
-            DataType::Int64 | DataType::Timestamp(TimeUnit::Microsecond, _) => (i64::MIN.into(), i64::MAX.into()),
+            DataType::Int64 | DataType::Timestamp(TimeUnit::Microsecond, _) => {
+                (i64::MIN.into(), i64::MAX.into())
+            }
             DataType::Decimal128(..) => (i128::MIN, i128::MAX),
             _ => return None,
         };
         for part in split_conjunction(predicate) {
-            let test = part.downcast_ref::<BinaryExpr>().filter(|test| test.left().is::<Column>())?;
-            let constant = test.right().downcast_ref::<Literal>()?.value().to_array().ok()?;
-            let Key::Number(end) = Key::of(&constant, 0).filter(|_| constant.data_type() == data_type)? else {
+            let test = part
+                .downcast_ref::<BinaryExpr>()
+                .filter(|test| test.left().is::<Column>())?;
+            let constant = test
+                .right()
+                .downcast_ref::<Literal>()?
+                .value()
+                .to_array()
+                .ok()?;
+            let Key::Number(end) =
+                Key::of(&constant, 0).filter(|_| constant.data_type() == data_type)?
+            else {
                 return None;
             };
             match test.op() {
@@ -48,14 +59,19 @@ impl Range {
     }
 
     pub(super) fn holds_all(&self, bounds: &Bounds) -> bool {
-        let Some((Key::Number(least), Key::Number(greatest))) = bounds.range else { return false };
+        let Some((Key::Number(least), Key::Number(greatest))) = bounds.range else {
+            return false;
+        };
         bounds.null_count == 0 && self.low <= least && greatest <= self.high
     }
 
     pub(super) fn test(&self, values: &ArrayRef) -> BooleanBuffer {
         macro_rules! within {
             ($type:ty, $native:ty) => {{
-                let (low, span) = (self.low as $native, (self.high as $native).abs_diff(self.low as $native));
+                let (low, span) = (
+                    self.low as $native,
+                    (self.high as $native).abs_diff(self.low as $native),
+                );
                 verdicts(values.as_primitive::<$type>().values(), move |value| {
                     value.wrapping_sub(low).cast_unsigned() <= span
                 })
@@ -68,7 +84,9 @@ impl Range {
             DataType::Timestamp(..) => within!(TimestampMicrosecondType, i64),
             _ => within!(Decimal128Type, i128),
         };
-        values.nulls().map_or(passed.clone(), |nulls| nulls.inner() & &passed)
+        values
+            .nulls()
+            .map_or(passed.clone(), |nulls| nulls.inner() & &passed)
     }
 }
 

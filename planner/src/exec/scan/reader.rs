@@ -46,15 +46,23 @@ pub(super) fn read(
     partition: usize,
     context: &Arc<TaskContext>,
 ) -> Result<SendableRecordBatchStream> {
-    let (host, scan, metric) = (Host::of(context)?, &exec.scan, || MetricBuilder::new(&exec.metrics));
+    let (host, scan, metric) = (Host::of(context)?, &exec.scan, || {
+        MetricBuilder::new(&exec.metrics)
+    });
     let reader = Reader {
         sieve: Sieve::new(scan.clone(), &exec.predicates),
-        awaited: scan.key_filters.iter().map(|&(column, id)| (column, host.key_filters.get(id, context))).collect(),
+        awaited: scan
+            .key_filters
+            .iter()
+            .map(|&(column, id)| (column, host.key_filters.get(id, context)))
+            .collect(),
         has_started: false,
         key_filters: Vec::new(),
         scan: scan.clone(),
         queue,
-        request_bytes: scan.request.map(|request| host.request_log.counters(request)),
+        request_bytes: scan
+            .request
+            .map(|request| host.request_log.counters(request)),
         host,
         row_count: metric().output_rows(partition),
         byte_count: metric().counter(BYTES_READ, partition),
@@ -63,16 +71,24 @@ pub(super) fn read(
     let chunks = stream::try_unfold(reader, async |mut reader| -> datafusion::error::Result<_> {
         Ok(reader.next().await?.map(|rows| (rows, reader)))
     });
-    Ok(Box::pin(RecordBatchStreamAdapter::new(exec.schema(), chunks.map_ok(slices).try_flatten())))
+    Ok(Box::pin(RecordBatchStreamAdapter::new(
+        exec.schema(),
+        chunks.map_ok(slices).try_flatten(),
+    )))
 }
 
 impl Reader {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
         if !std::mem::replace(&mut self.has_started, true) && !self.awaited.is_empty() {
             let settled = self.awaited.iter().map(async |(_, slot)| {
-                slot.subscribe().wait_for(|offer| !matches!(offer, Offer::Pending)).await.is_ok()
+                slot.subscribe()
+                    .wait_for(|offer| !matches!(offer, Offer::Pending))
+                    .await
+                    .is_ok()
             });
-            tokio::time::timeout(KEY_FILTER_PATIENCE, futures::future::join_all(settled)).await.ok();
+            tokio::time::timeout(KEY_FILTER_PATIENCE, futures::future::join_all(settled))
+                .await
+                .ok();
         }
         // Nothing below waits when the blocks are in memory, and a cancel must get its turn.
         tokio::task::yield_now().await;
@@ -82,9 +98,11 @@ impl Reader {
         let is_wanted = |Chunk { row_count, bounds }: &Chunk| {
             let mut conditions = [&scan.condition].into_iter().chain(&cutoff);
             conditions.all(|own| own.may_hold(*row_count as u64, &|column| bounds.get(&column)))
-                && key_filters
-                    .iter()
-                    .all(|(column, own)| bounds.get(column).is_none_or(|bounds| own.may_pass(bounds, *row_count)))
+                && key_filters.iter().all(|(column, own)| {
+                    bounds
+                        .get(column)
+                        .is_none_or(|bounds| own.may_pass(bounds, *row_count))
+                })
         };
         let Some((part, chunk)) = self.queue.lock().await.take(&self.host, is_wanted).await? else {
             return Ok(None);
@@ -92,19 +110,35 @@ impl Reader {
         let (container, started) = (&part.reader, Instant::now());
         if container.is_in_depot() == Some(false) {
             // One after another, each column would wait for the store in its turn.
-            futures::future::try_join_all(self.scan.columns.iter().map(|column| container.block(chunk, column)))
-                .await?;
+            futures::future::try_join_all(
+                self.scan
+                    .columns
+                    .iter()
+                    .map(|column| container.block(chunk, column)),
+            )
+            .await?;
         }
         let (mut rows, bytes) = self.sieve.read(container, chunk).await?;
         if let (Order::Merged { keys, .. }, None) = (&self.scan.order, container.is_in_depot()) {
-            let key = |&place: &usize| SortColumn { values: rows.column(place).clone(), options: Some(SORT_OPTIONS) };
-            rows = take_record_batch(&rows, &lexsort_to_indices(&keys.iter().map(key).collect::<Vec<_>>(), None)?)?;
+            let key = |&place: &usize| SortColumn {
+                values: rows.column(place).clone(),
+                options: Some(SORT_OPTIONS),
+            };
+            rows = take_record_batch(
+                &rows,
+                &lexsort_to_indices(&keys.iter().map(key).collect::<Vec<_>>(), None)?,
+            )?;
         }
-        part.passed_count.fetch_add(rows.num_rows(), Ordering::Relaxed);
+        part.passed_count
+            .fetch_add(rows.num_rows(), Ordering::Relaxed);
         self.elapsed.add_elapsed(started);
         self.row_count.add(rows.num_rows());
         self.byte_count.add(bytes.iter().sum::<u64>() as usize);
-        let totals = self.request_bytes.as_deref().into_iter().chain([&self.host.request_log.totals.read_bytes]);
+        let totals = self.request_bytes.as_deref().into_iter().chain([&self
+            .host
+            .request_log
+            .totals
+            .read_bytes]);
         for (total, bytes) in totals.flat_map(|own| own.iter().zip(bytes)) {
             total.fetch_add(bytes, Ordering::Relaxed);
         }
@@ -115,7 +149,8 @@ impl Reader {
         self.awaited.retain(|(column, slot)| {
             let offer = slot.borrow().clone();
             if let Offer::Ready(filter) = &offer {
-                self.key_filters.push((self.scan.columns[*column].id, filter.clone()));
+                self.key_filters
+                    .push((self.scan.columns[*column].id, filter.clone()));
                 self.sieve.add_key_filter(*column, filter.clone());
             }
             matches!(offer, Offer::Pending)

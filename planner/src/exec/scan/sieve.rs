@@ -37,12 +37,22 @@ struct Screen {
 
 impl Screen {
     fn new(test: Test, check: Check) -> Self {
-        Self { test, check, rows_seen: 0.0, rows_passed: 0.0, seconds: 0.0 }
+        Self {
+            test,
+            check,
+            rows_seen: 0.0,
+            rows_passed: 0.0,
+            seconds: 0.0,
+        }
     }
 
     /// The time spent for each row dropped. Those that may fail stay last, in their order.
     fn rank(&self) -> f64 {
-        if self.test.may_fail { f64::INFINITY } else { self.seconds / (self.rows_seen - self.rows_passed + 1.0) }
+        if self.test.may_fail {
+            f64::INFINITY
+        } else {
+            self.seconds / (self.rows_seen - self.rows_passed + 1.0)
+        }
     }
 
     fn is_useless(&self) -> bool {
@@ -56,18 +66,32 @@ impl Screen {
             Check::Keys(filter) => Ok(filter.test(&columns[0])),
             Check::Range(range) => Ok(range.test(&columns[0])),
             Check::Predicate(predicate, schema) => {
-                let verdicts = predicate.evaluate(&batch(schema, columns, row_count)?)?.into_array(row_count)?;
+                let verdicts = predicate
+                    .evaluate(&batch(schema, columns, row_count)?)?
+                    .into_array(row_count)?;
                 Ok(truths(verdicts.as_boolean()))
             }
         }
     }
 
     /// Tests each distinct value once. `None` if that fails, which a value of a dropped row may cause.
-    fn evaluate_dictionary(&self, Dictionary { values, codes }: Dictionary) -> Option<BooleanBuffer> {
+    fn evaluate_dictionary(
+        &self,
+        Dictionary { values, codes }: Dictionary,
+    ) -> Option<BooleanBuffer> {
         // With one more, no code needs a check of its bounds.
-        let passed: Vec<bool> = self.evaluate(vec![values.clone()], values.len()).ok()?.iter().chain([false]).collect();
+        let passed: Vec<bool> = self
+            .evaluate(vec![values.clone()], values.len())
+            .ok()?
+            .iter()
+            .chain([false])
+            .collect();
         let (passed, last) = (&passed[..], values.len());
-        (codes.null_count() == 0).then(|| verdicts(codes.values(), move |code| passed[usize::from(code).min(last)]))
+        (codes.null_count() == 0).then(|| {
+            verdicts(codes.values(), move |code| {
+                passed[usize::from(code).min(last)]
+            })
+        })
     }
 }
 
@@ -82,20 +106,49 @@ impl Sieve {
     pub(super) fn new(scan: Arc<Scan>, predicates: &[Arc<dyn PhysicalExpr>]) -> Self {
         let screen = |(test, predicate): (&Test, &Arc<dyn PhysicalExpr>)| {
             let schema = Arc::new(scan.schema_of(test));
-            let range = if let [only] = &schema.fields()[..] { Range::of(predicate, only.data_type()) } else { None };
-            Screen::new(test.clone(), range.map_or_else(|| Check::Predicate(predicate.clone(), schema), Check::Range))
+            let range = if let [only] = &schema.fields()[..] {
+                Range::of(predicate, only.data_type())
+            } else {
+                None
+            };
+            Screen::new(
+                test.clone(),
+                range.map_or_else(|| Check::Predicate(predicate.clone(), schema), Check::Range),
+            )
         };
         let screens = scan.tests.iter().zip(predicates).map(screen).collect();
-        let cutoff = if let Order::Sifted(wanted) = scan.order { Some(Cutoff::new(wanted)) } else { None };
-        Self { schema: Arc::new(scan.output_schema()), scan, screens, cutoff }
+        let cutoff = if let Order::Sifted(wanted) = scan.order {
+            Some(Cutoff::new(wanted))
+        } else {
+            None
+        };
+        Self {
+            schema: Arc::new(scan.output_schema()),
+            scan,
+            screens,
+            cutoff,
+        }
     }
 
     pub(super) fn add_key_filter(&mut self, column: usize, filter: Arc<KeyFilter>) {
-        self.screens.insert(0, Screen::new(Test { columns: vec![column], may_fail: false }, Check::Keys(filter)));
+        self.screens.insert(
+            0,
+            Screen::new(
+                Test {
+                    columns: vec![column],
+                    may_fail: false,
+                },
+                Check::Keys(filter),
+            ),
+        );
     }
 
     /// Also gives the stored bytes that it read, from communal storage and from the depot.
-    pub(super) async fn read(&mut self, container: &ContainerReader, chunk: usize) -> Result<(RecordBatch, [u64; 2])> {
+    pub(super) async fn read(
+        &mut self,
+        container: &ContainerReader,
+        chunk: usize,
+    ) -> Result<(RecordBatch, [u64; 2])> {
         let row_count = container.chunks()[chunk].row_count;
         let mut reading = Reading {
             scan: &self.scan,
@@ -107,8 +160,16 @@ impl Sieve {
             whole: vec![None; self.scan.columns.len()],
             selection: container.visible(chunk).await?,
         };
-        let place_of = |cutoff: &Cutoff| self.scan.columns.iter().position(|column| column.id == cutoff.wanted.column);
-        let mut cutoff = self.cutoff.as_mut().and_then(|cutoff| Some((place_of(cutoff)?, cutoff)));
+        let place_of = |cutoff: &Cutoff| {
+            self.scan
+                .columns
+                .iter()
+                .position(|column| column.id == cutoff.wanted.column)
+        };
+        let mut cutoff = self
+            .cutoff
+            .as_mut()
+            .and_then(|cutoff| Some((place_of(cutoff)?, cutoff)));
         // It soon drops nearly every row, which the tests then need not see.
         if let Some((place, cutoff)) = cutoff.as_ref().filter(|(_, cutoff)| cutoff.is_full()) {
             let passed = cutoff.are_in_time(&reading.whole(*place).await?)?;
@@ -136,7 +197,10 @@ impl Sieve {
         for column in 0..self.scan.output_count {
             columns.push(reading.selected(column).await?);
         }
-        Ok((batch(&self.schema, columns, reading.count())?, reading.bytes))
+        Ok((
+            batch(&self.schema, columns, reading.count())?,
+            reading.bytes,
+        ))
     }
 }
 
@@ -155,7 +219,9 @@ struct Reading<'a> {
 
 impl Reading<'_> {
     fn count(&self) -> usize {
-        self.selection.as_ref().map_or(self.row_count, Selection::count)
+        self.selection
+            .as_ref()
+            .map_or(self.row_count, Selection::count)
     }
 
     async fn block(&mut self, place: usize) -> Result<Block> {
@@ -164,7 +230,10 @@ impl Reading<'_> {
         }
         let column = &self.scan.columns[place];
         let block = self.container.block(self.chunk, column).await?;
-        let [communal, depot] = self.container.stored_bytes(&block, self.chunk, column.id).await?;
+        let [communal, depot] = self
+            .container
+            .stored_bytes(&block, self.chunk, column.id)
+            .await?;
         self.bytes = [self.bytes[0] + communal, self.bytes[1] + depot];
         Ok(self.blocks[place].insert(block).clone())
     }
@@ -172,7 +241,10 @@ impl Reading<'_> {
     async fn whole(&mut self, column: usize) -> Result<ArrayRef> {
         let array = match &self.whole[column] {
             Some(array) => array.clone(),
-            None => self.block(column).await?.decode(&self.scan.columns[column].sql_type.arrow(), None)?,
+            None => self
+                .block(column)
+                .await?
+                .decode(&self.scan.columns[column].sql_type.arrow(), None)?,
         };
         Ok(self.whole[column].insert(array).clone())
     }
@@ -181,10 +253,10 @@ impl Reading<'_> {
         Ok(match (&self.whole[column], &self.selection) {
             (Some(array), None) => array.clone(),
             (Some(array), Some(selection)) => selection.pick(array)?,
-            (None, _) => self
-                .block(column)
-                .await?
-                .decode(&self.scan.columns[column].sql_type.arrow(), self.selection.as_ref())?,
+            (None, _) => self.block(column).await?.decode(
+                &self.scan.columns[column].sql_type.arrow(),
+                self.selection.as_ref(),
+            )?,
         })
     }
 
@@ -198,10 +270,15 @@ impl Reading<'_> {
         {
             return Ok(());
         }
-        let is_text = places.iter().any(|&place| self.scan.columns[place].sql_type.is_text());
+        let is_text = places
+            .iter()
+            .any(|&place| self.scan.columns[place].sql_type.is_text());
         if let [only] = places[..]
             && is_text
-            && let Some(dictionary) = self.block(only).await?.dictionary(&self.scan.columns[only].sql_type.arrow())?
+            && let Some(dictionary) = self
+                .block(only)
+                .await?
+                .dictionary(&self.scan.columns[only].sql_type.arrow())?
             && let Some(passed) = screen.evaluate_dictionary(dictionary)
         {
             self.keep(passed);
@@ -209,7 +286,11 @@ impl Reading<'_> {
         }
 
         let mut columns = Vec::new();
-        if self.selection.as_ref().is_none_or(|selection| selection.is_dense() && !is_text && !screen.test.may_fail) {
+        if self
+            .selection
+            .as_ref()
+            .is_none_or(|selection| selection.is_dense() && !is_text && !screen.test.may_fail)
+        {
             for &place in places {
                 columns.push(self.whole(place).await?);
             }
@@ -225,13 +306,19 @@ impl Reading<'_> {
 
     /// `passed` has a verdict for each row that is still in.
     fn narrow(&mut self, passed: BooleanBuffer) {
-        let Some(selection) = &self.selection else { return self.keep(passed) };
+        let Some(selection) = &self.selection else {
+            return self.keep(passed);
+        };
         self.selection = Some(Selection::new(narrowed(selection.rows(), &passed)));
     }
 
     /// `passed` has a verdict for every row of the chunk.
     fn keep(&mut self, passed: BooleanBuffer) {
-        let rows = self.selection.as_ref().map_or(passed.clone(), |selection| selection.rows() & &passed);
-        self.selection = Some(Selection::new(rows)).filter(|selection| selection.count() < self.row_count);
+        let rows = self
+            .selection
+            .as_ref()
+            .map_or(passed.clone(), |selection| selection.rows() & &passed);
+        self.selection =
+            Some(Selection::new(rows)).filter(|selection| selection.count() < self.row_count);
     }
 }

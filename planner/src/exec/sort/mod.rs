@@ -20,7 +20,9 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProp
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::spill::{SpillFile, SpillFolder, spillable_memory};
-use super::{Plan, compacted, display_as_name, merged, operator_basics, plain_properties, slices, used_bytes};
+use super::{
+    Plan, compacted, display_as_name, merged, operator_basics, plain_properties, slices, used_bytes,
+};
 use crate::error::Result;
 
 /// A run fits the processor's cache, and is sorted too soon to hold up a cancel.
@@ -40,7 +42,12 @@ impl SortExec {
     pub(crate) fn plan(ordering: LexOrdering, input: Plan) -> Plan {
         let partition_count = input.output_partitioning().partition_count();
         let properties = plain_properties(input.schema(), partition_count);
-        Arc::new(Self { ordering, inputs: vec![input], properties, metrics: ExecutionPlanMetricsSet::new() })
+        Arc::new(Self {
+            ordering,
+            inputs: vec![input],
+            properties,
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
     }
 
     fn over(&self, mut inputs: Vec<Plan>) -> Plan {
@@ -70,8 +77,13 @@ impl ExecutionPlan for SortExec {
         };
         let sorted = stream::once(sorter.sort(self.inputs[0].execute(partition, context)?))
             .map_err(datafusion::error::DataFusionError::from);
-        let counted = sorted.try_flatten().map_ok(move |rows| rows.record_output(&metrics));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), counted)))
+        let counted = sorted
+            .try_flatten()
+            .map_ok(move |rows| rows.record_output(&metrics));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            counted,
+        )))
     }
 }
 
@@ -87,13 +99,17 @@ struct Sorter {
 }
 
 impl Sorter {
-    async fn sort(mut self, mut input: SendableRecordBatchStream) -> Result<SendableRecordBatchStream> {
+    async fn sort(
+        mut self,
+        mut input: SendableRecordBatchStream,
+    ) -> Result<SendableRecordBatchStream> {
         let (mut unsorted, mut bytes) = (Vec::new(), 0);
         while let Some(rows) = input.try_next().await? {
             bytes += used_bytes(&rows);
             unsorted.push(compacted(&rows)?);
             if bytes >= RUN_BYTES {
-                self.add_run(std::mem::take(&mut unsorted), std::mem::take(&mut bytes)).await?;
+                self.add_run(std::mem::take(&mut unsorted), std::mem::take(&mut bytes))
+                    .await?;
             }
         }
         drop(input);
@@ -102,18 +118,30 @@ impl Sorter {
         if !self.files.is_empty() {
             self.spill().await?;
         }
-        let sorted = if self.files.is_empty() { self.merged_runs()? } else { self.merged_files(0)? };
+        let sorted = if self.files.is_empty() {
+            self.merged_runs()?
+        } else {
+            self.merged_files(0)?
+        };
         let memory = self.memory;
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema, sorted.inspect(move |_| _ = &memory))))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema,
+            sorted.inspect(move |_| _ = &memory),
+        )))
     }
 
     async fn add_run(&mut self, unsorted: Vec<RecordBatch>, bytes: usize) -> Result<()> {
         let timer = self.metrics.elapsed_compute().timer();
         let rows = concat_batches(&self.schema, &unsorted)?;
-        self.runs.push(compacted(&sort_batch(&rows, &self.ordering, None)?)?);
+        self.runs
+            .push(compacted(&sort_batch(&rows, &self.ordering, None)?)?);
         drop((timer, rows, unsorted));
         // The merge encodes the keys of some of each run's rows.
-        if self.memory.try_grow(bytes + bytes / 2).is_err() { self.spill().await } else { Ok(()) }
+        if self.memory.try_grow(bytes + bytes / 2).is_err() {
+            self.spill().await
+        } else {
+            Ok(())
+        }
     }
 
     async fn spill(&mut self) -> Result<()> {
@@ -126,7 +154,12 @@ impl Sorter {
             }
             self.memory.free();
             self.files.push((depth, file));
-            let Some(first) = self.files.len().checked_sub(FAN_IN).filter(|&first| self.files[first].0 == depth) else {
+            let Some(first) = self
+                .files
+                .len()
+                .checked_sub(FAN_IN)
+                .filter(|&first| self.files[first].0 == depth)
+            else {
                 return Ok(());
             };
             (depth, rows) = (depth + 1, self.merged_files(first)?);
@@ -135,13 +168,19 @@ impl Sorter {
 
     fn merged_runs(&mut self) -> Result<SendableRecordBatchStream> {
         let schema = &self.schema;
-        let runs =
-            self.runs.drain(..).map(|run| Box::pin(RecordBatchStreamAdapter::new(schema.clone(), slices(run))) as _);
+        let runs = self
+            .runs
+            .drain(..)
+            .map(|run| Box::pin(RecordBatchStreamAdapter::new(schema.clone(), slices(run))) as _);
         merged(runs.collect(), schema.clone(), &self.ordering)
     }
 
     fn merged_files(&mut self, first: usize) -> Result<SendableRecordBatchStream> {
         let files = self.files.drain(first..).map(|(_, file)| file.read());
-        merged(files.collect::<Result<_>>()?, self.schema.clone(), &self.ordering)
+        merged(
+            files.collect::<Result<_>>()?,
+            self.schema.clone(),
+            &self.ordering,
+        )
     }
 }

@@ -40,11 +40,20 @@ impl WindowExec {
     fn of(call: Arc<dyn WindowExpr>, schema: SchemaRef, input: Plan) -> Plan {
         let partition_count = input.output_partitioning().partition_count();
         let properties = plain_properties(schema, partition_count);
-        Arc::new(Self { call, inputs: vec![input], properties, metrics: ExecutionPlanMetricsSet::new() })
+        Arc::new(Self {
+            call,
+            inputs: vec![input],
+            properties,
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
     }
 
     fn model_of(call: &Arc<dyn WindowExpr>, input: &Plan) -> Result<Plan> {
-        Ok(Arc::new(WindowAggExec::try_new(vec![call.clone()], Arc::new(EmptyExec::new(input.schema())), true)?))
+        Ok(Arc::new(WindowAggExec::try_new(
+            vec![call.clone()],
+            Arc::new(EmptyExec::new(input.schema())),
+            true,
+        )?))
     }
 
     /// The operator that this one stands in for, without the plan below it.
@@ -67,12 +76,19 @@ impl ExecutionPlan for WindowExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
-        let (input, metrics) =
-            (self.inputs[0].execute(partition, context.clone())?, BaselineMetrics::new(&self.metrics, partition));
+        let (input, metrics) = (
+            self.inputs[0].execute(partition, context.clone())?,
+            BaselineMetrics::new(&self.metrics, partition),
+        );
         let gatherer = Gatherer::new(self.call.clone(), self.schema(), input, &context, metrics)?;
         let batches = stream::try_unfold(gatherer, |mut gatherer| async {
-            datafusion::error::Result::<_>::Ok(gatherer.next().await?.map(slices).zip(Some(gatherer)))
+            datafusion::error::Result::<_>::Ok(
+                gatherer.next().await?.map(slices).zip(Some(gatherer)),
+            )
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.try_flatten())))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches.try_flatten(),
+        )))
     }
 }

@@ -14,7 +14,9 @@ use crate::exec::spill::SpillFile;
 
 /// A plain one starts with its partition, and those that come to this operator end with it.
 pub(super) fn whole_aggregate(call: &Arc<dyn WindowExpr>) -> Option<&AggregateFunctionExpr> {
-    call.as_any().downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr)
+    call.as_any()
+        .downcast_ref()
+        .map(PlainAggregateWindowExpr::get_aggregate_expr)
 }
 
 pub(super) struct Overflow {
@@ -26,8 +28,14 @@ pub(super) struct Overflow {
 impl Overflow {
     /// `None` if the call needs the rows themselves.
     pub(super) fn of(call: &Arc<dyn WindowExpr>, file: SpillFile) -> Result<Option<Self>> {
-        let total = whole_aggregate(call).map(AggregateFunctionExpr::create_accumulator).transpose()?;
-        Ok(total.map(|total| Self { call: call.clone(), total, file }))
+        let total = whole_aggregate(call)
+            .map(AggregateFunctionExpr::create_accumulator)
+            .transpose()?;
+        Ok(total.map(|total| Self {
+            call: call.clone(),
+            total,
+            file,
+        }))
     }
 
     pub(super) fn add(&mut self, rows: &RecordBatch) -> Result<()> {

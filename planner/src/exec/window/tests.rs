@@ -21,7 +21,10 @@ fn windowed(
     rows: &[Row],
     keys: &[usize],
 ) -> (Arc<dyn WindowExpr>, Plan) {
-    let (input, keys) = (table(rows, 1), keys.iter().map(|&key| column(key)).collect_vec());
+    let (input, keys) = (
+        table(rows, 1),
+        keys.iter().map(|&key| column(key)).collect_vec(),
+    );
     let frame = Arc::new(WindowFrame::new(None));
     let call = create_window_expr(
         &function,
@@ -35,8 +38,13 @@ fn windowed(
         false,
         None,
     );
-    let ordering = LexOrdering::new(keys.into_iter().map(|key| PhysicalSortExpr::new(key, SortOptions::default())));
-    let sorted = ordering.clone().map_or(input.clone(), |ordering| SortExec::plan(ordering, input));
+    let ordering = LexOrdering::new(
+        keys.into_iter()
+            .map(|key| PhysicalSortExpr::new(key, SortOptions::default())),
+    );
+    let sorted = ordering
+        .clone()
+        .map_or(input.clone(), |ordering| SortExec::plan(ordering, input));
     (call.unwrap(), OrderedExec::plan(ordering, sorted))
 }
 
@@ -63,7 +71,11 @@ fn a_partition_that_cannot_spill_must_fit_the_memory_pool() {
     let rows = (0..3000).map(|row| (Some(row / 150), None)).collect_vec();
     let run_by = |keys| {
         run(
-            WindowExec::plan(windowed(cume_dist_udwf().into(), &[], &rows, keys).0, table(&rows, 1)).unwrap(),
+            WindowExec::plan(
+                windowed(cume_dist_udwf().into(), &[], &rows, keys).0,
+                table(&rows, 1),
+            )
+            .unwrap(),
             limited(1 << 17),
         )
     };

@@ -10,7 +10,8 @@ use crate::error::{Error, Result, SqlState};
 use crate::functions::call::{Call, Row};
 use crate::functions::numeric::shape;
 use crate::types::datetime::{
-    HOUR_MICROS, JULIAN_DAYS, MINUTE_MICROS, SECOND_MICROS, calendar, checked_timestamp, is_infinite, midnight, split,
+    HOUR_MICROS, JULIAN_DAYS, MINUTE_MICROS, SECOND_MICROS, calendar, checked_timestamp,
+    is_infinite, midnight, split,
 };
 use crate::types::interval::{self as intervals_of, Length, MONTH_DAYS, Unit};
 use crate::types::numeric::{divide_rounding, ten_to};
@@ -77,42 +78,70 @@ fn unsupported(call: &Call, row: Row) -> Error {
 
 /// Reads each row's field name, but only once if it is a constant.
 fn field_reader(call: &Call) -> impl Fn(Row) -> Result<Field> {
-    let constant = (call.args[1].len() == 1).then(|| Field::named(call.first_row().text(1))).flatten();
+    let constant = (call.args[1].len() == 1)
+        .then(|| Field::named(call.first_row().text(1)))
+        .flatten();
     move |row| {
-        constant.or_else(|| Field::named(row.text(1))).ok_or_else(|| {
-            SqlState::INVALID_PARAMETER_VALUE.error(format!(
-                "unit \"{}\" not recognized for type {}",
-                row.text(1),
-                type_name(call)
-            ))
-        })
+        constant
+            .or_else(|| Field::named(row.text(1)))
+            .ok_or_else(|| {
+                SqlState::INVALID_PARAMETER_VALUE.error(format!(
+                    "unit \"{}\" not recognized for type {}",
+                    row.text(1),
+                    type_name(call)
+                ))
+            })
     }
 }
 
 pub(super) fn extract(call: &Call) -> Result<ArrayRef> {
-    let (field_of, scale, source) = (field_reader(call), shape(&call.result).1, call.args[0].data_type());
+    let (field_of, scale, source) = (
+        field_reader(call),
+        shape(&call.result).1,
+        call.args[0].data_type(),
+    );
     call.map_to_option::<Decimal128Type>(|row| {
         let field = field_of(row)?;
         let value = match source {
-            DataType::Interval(_) => of_interval(interval(row, 0), field).ok_or_else(|| unsupported(call, row))?,
+            DataType::Interval(_) => {
+                of_interval(interval(row, 0), field).ok_or_else(|| unsupported(call, row))?
+            }
             DataType::Date32 if matches!(field, Field::Unit(unit) if unit < Unit::Day) => {
                 return Err(unsupported(call, row));
             }
             DataType::Int64 => match field {
                 Field::Epoch
-                | Field::Unit(Unit::Microsecond | Unit::Millisecond | Unit::Second | Unit::Minute | Unit::Hour) => {
+                | Field::Unit(
+                    Unit::Microsecond
+                    | Unit::Millisecond
+                    | Unit::Second
+                    | Unit::Minute
+                    | Unit::Hour,
+                ) => {
                     let micros = row.get::<Int64Type>(0);
-                    of_interval(Interval { micros, ..Interval::default() }, field).unwrap_or(0)
+                    of_interval(
+                        Interval {
+                            micros,
+                            ..Interval::default()
+                        },
+                        field,
+                    )
+                    .unwrap_or(0)
                 }
                 _ => return Err(unsupported(call, row)),
             },
-            _ if matches!(field, Field::Zone | Field::ZoneHour | Field::ZoneMinute) && !row.has(2) => {
+            _ if matches!(field, Field::Zone | Field::ZoneHour | Field::ZoneMinute)
+                && !row.has(2) =>
+            {
                 return Err(unsupported(call, row));
             }
             _ => {
                 let offset = if row.has(2) { row.integer(2).into() } else { 0 };
-                let micros =
-                    if *source == DataType::Date32 { midnight(row.get::<Date32Type>(0)) } else { timestamp(row, 0) };
+                let micros = if *source == DataType::Date32 {
+                    midnight(row.get::<Date32Type>(0))
+                } else {
+                    timestamp(row, 0)
+                };
                 match field {
                     _ if !is_infinite(micros) => of_timestamp(micros, offset, field),
                     Field::Epoch
@@ -138,7 +167,11 @@ fn of_timestamp(micros: i64, offset: i64, field: Field) -> i128 {
     let date = calendar(days);
     // There is no year 0, nor a century 0.
     let ordinal = |year: i32, length: i32| {
-        i64::from(if year > 0 { (year + length - 1) / length } else { -((length - year) / length) })
+        i64::from(if year > 0 {
+            (year + length - 1) / length
+        } else {
+            -((length - year) / length)
+        })
     };
     i128::from(match field {
         Field::Unit(Unit::Microsecond | Unit::Millisecond | Unit::Second) => time % MINUTE_MICROS,
@@ -167,9 +200,18 @@ fn of_timestamp(micros: i64, offset: i64, field: Field) -> i128 {
     })
 }
 
-fn of_interval(Interval { months, days, micros }: Interval, field: Field) -> Option<i128> {
+fn of_interval(
+    Interval {
+        months,
+        days,
+        micros,
+    }: Interval,
+    field: Field,
+) -> Option<i128> {
     Some(match field {
-        Field::Unit(Unit::Microsecond | Unit::Millisecond | Unit::Second) => (micros % MINUTE_MICROS).into(),
+        Field::Unit(Unit::Microsecond | Unit::Millisecond | Unit::Second) => {
+            (micros % MINUTE_MICROS).into()
+        }
         Field::Unit(Unit::Minute) => (micros / MINUTE_MICROS % 60).into(),
         Field::Unit(Unit::Hour) => (micros / HOUR_MICROS).into(),
         Field::Unit(Unit::Day) => days.into(),
@@ -181,8 +223,8 @@ fn of_interval(Interval { months, days, micros }: Interval, field: Field) -> Opt
         },
         Field::Epoch => {
             // A year counts as 365¼ days.
-            let quarter_days =
-                i128::from(months / 12) * 1461 + (i128::from(months % 12 * MONTH_DAYS) + i128::from(days)) * 4;
+            let quarter_days = i128::from(months / 12) * 1461
+                + (i128::from(months % 12 * MONTH_DAYS) + i128::from(days)) * 4;
             quarter_days * i128::from(DAY_MICROS / 4) + i128::from(micros)
         }
         _ => return None,
@@ -197,7 +239,9 @@ pub(super) fn truncate(call: &Call) -> Result<ArrayRef> {
         _ => Err(unsupported(call, row)),
     };
     if is_interval {
-        return intervals(call, |row| Ok(intervals_of::truncate(interval(row, 0), unit_of(row)?)));
+        return intervals(call, |row| {
+            Ok(intervals_of::truncate(interval(row, 0), unit_of(row)?))
+        });
     }
     call.map::<TimestampMicrosecondType>(|row| match (timestamp(row, 0), unit_of(row)?) {
         (micros, _) if is_infinite(micros) => Ok(micros),
@@ -210,15 +254,21 @@ pub(crate) fn start_of(micros: i64, unit: Unit) -> Option<i64> {
     let date = calendar(days);
     Some(match unit.length() {
         Length::Micros(length) => micros - micros.rem_euclid(length),
-        Length::Days(length) => midnight(days - date.weekday().num_days_from_monday().cast_signed() % length),
+        Length::Days(length) => {
+            midnight(days - date.weekday().num_days_from_monday().cast_signed() % length)
+        }
         Length::Months(length) => {
             // Centuries and millennia begin in a year that ends in 1.
             let origin = if unit >= Unit::Century { 12 } else { 0 };
             let month = date.year() * 12 + date.month0().cast_signed();
             let month = month - (month - origin).rem_euclid(length);
             midnight(
-                NaiveDate::from_ymd_opt(month.div_euclid(12), month.rem_euclid(12).cast_unsigned() + 1, 1)?
-                    .to_epoch_days(),
+                NaiveDate::from_ymd_opt(
+                    month.div_euclid(12),
+                    month.rem_euclid(12).cast_unsigned() + 1,
+                    1,
+                )?
+                .to_epoch_days(),
             )
         }
     })

@@ -4,7 +4,8 @@ mod fields;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{
-    Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type, IntervalMonthDayNanoType, TimestampMicrosecondType,
+    Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type, IntervalMonthDayNanoType,
+    TimestampMicrosecondType,
 };
 use chrono::{Months, NaiveDate};
 use covey_storage::values::{DAY_MICROS, Interval};
@@ -14,7 +15,9 @@ use super::arithmetic::division_by_zero;
 use super::call::Row;
 use super::{Call, Kernel, Nulls, declare};
 use crate::error::{Error, Result, SqlState, bail};
-use crate::types::datetime::{SECOND_MICROS, calendar, checked_date, checked_timestamp, is_infinite, midnight, split};
+use crate::types::datetime::{
+    SECOND_MICROS, calendar, checked_date, checked_timestamp, is_infinite, midnight, split,
+};
 use crate::types::interval::{MONTH_DAYS, out_of_range};
 
 declare! {
@@ -72,14 +75,26 @@ fn intervals(call: &Call, f: impl Fn(Row) -> Result<Interval>) -> Result<ArrayRe
 }
 
 pub(super) fn add_intervals(a: Interval, b: Interval) -> Result<Interval> {
-    checked_interval(a.months.checked_add(b.months), a.days.checked_add(b.days), a.micros.checked_add(b.micros))
+    checked_interval(
+        a.months.checked_add(b.months),
+        a.days.checked_add(b.days),
+        a.micros.checked_add(b.micros),
+    )
 }
 
-pub(super) fn checked_interval(months: Option<i32>, days: Option<i32>, micros: Option<i64>) -> Result<Interval> {
+pub(super) fn checked_interval(
+    months: Option<i32>,
+    days: Option<i32>,
+    micros: Option<i64>,
+) -> Result<Interval> {
     months
         .zip(days)
         .zip(micros)
-        .map(|((months, days), micros)| Interval { months, days, micros })
+        .map(|((months, days), micros)| Interval {
+            months,
+            days,
+            micros,
+        })
         .ok_or_else(out_of_range)
 }
 
@@ -92,19 +107,31 @@ pub(crate) fn add_interval(micros: i64, interval: Interval) -> Result<i64> {
     let months = Months::new(interval.months.unsigned_abs());
     let days = match interval.months {
         0 => Some(days),
-        1.. => calendar(days).checked_add_months(months).map(|date| date.to_epoch_days()),
-        _ => calendar(days).checked_sub_months(months).map(|date| date.to_epoch_days()),
+        1.. => calendar(days)
+            .checked_add_months(months)
+            .map(|date| date.to_epoch_days()),
+        _ => calendar(days)
+            .checked_sub_months(months)
+            .map(|date| date.to_epoch_days()),
     };
-    let start = days.and_then(|days| (i64::from(days) + i64::from(interval.days)).checked_mul(DAY_MICROS));
+    let start =
+        days.and_then(|days| (i64::from(days) + i64::from(interval.days)).checked_mul(DAY_MICROS));
     checked_timestamp(start.and_then(|start| start.checked_add(time)?.checked_add(interval.micros)))
 }
 
 pub(super) fn time_between(later: i64, earlier: i64) -> Result<Interval> {
     if is_infinite(later) || is_infinite(earlier) {
-        bail!(DATETIME_FIELD_OVERFLOW, "cannot subtract infinite timestamps");
+        bail!(
+            DATETIME_FIELD_OVERFLOW,
+            "cannot subtract infinite timestamps"
+        );
     }
     let micros = later.checked_sub(earlier).ok_or_else(out_of_range)?;
-    Ok(Interval { months: 0, days: (micros / DAY_MICROS) as i32, micros: micros % DAY_MICROS })
+    Ok(Interval {
+        months: 0,
+        days: (micros / DAY_MICROS) as i32,
+        micros: micros % DAY_MICROS,
+    })
 }
 
 /// A fraction of a month spills into days, and one of a day into time.
@@ -115,16 +142,31 @@ pub(super) fn scale(interval: Interval, by: impl Fn(f64) -> f64) -> Result<Inter
     let spilled_days = to_micros(months.fract() * f64::from(MONTH_DAYS));
     let spilled_seconds = to_micros((days.fract() + spilled_days.fract()) * DAY_SECONDS);
     let days = days.trunc() + spilled_days.trunc() + (spilled_seconds / DAY_SECONDS).trunc();
-    let micros = (by(interval.micros as f64) + spilled_seconds % DAY_SECONDS * 1e6).round_ties_even();
+    let micros =
+        (by(interval.micros as f64) + spilled_seconds % DAY_SECONDS * 1e6).round_ties_even();
     let whole = |value: f64| value.is_finite().then_some(value as i128);
     let narrow = |value: f64| whole(value)?.try_into().ok();
-    checked_interval(narrow(months), narrow(days), whole(micros).and_then(|micros| micros.try_into().ok()))
+    checked_interval(
+        narrow(months),
+        narrow(days),
+        whole(micros).and_then(|micros| micros.try_into().ok()),
+    )
 }
 
 pub(super) fn make_date(year: i32, month: i32, day: i32) -> Result<i32> {
     let invalid = || -> Error {
-        SqlState::DATETIME_FIELD_OVERFLOW.error(format!("date field value out of range: {year}-{month:02}-{day:02}"))
+        SqlState::DATETIME_FIELD_OVERFLOW.error(format!(
+            "date field value out of range: {year}-{month:02}-{day:02}"
+        ))
     };
-    let date = NaiveDate::from_ymd_opt(year + i32::from(year < 0), month.cast_unsigned(), day.cast_unsigned());
-    checked_date(Some(date.filter(|_| year != 0).ok_or_else(invalid)?.to_epoch_days()))
+    let date = NaiveDate::from_ymd_opt(
+        year + i32::from(year < 0),
+        month.cast_unsigned(),
+        day.cast_unsigned(),
+    );
+    checked_date(Some(
+        date.filter(|_| year != 0)
+            .ok_or_else(invalid)?
+            .to_epoch_days(),
+    ))
 }

@@ -91,26 +91,48 @@ pub(super) fn all() -> Vec<Builtin> {
 fn default_grants(kind: &str, owner: ObjectId) -> Vec<Grant> {
     use Privilege::*;
     let (own, open): (&[_], &[_]) = match kind {
-        "r" => (&[Insert, Select, Update, Delete, Truncate, References, Trigger], &[]),
+        "r" => (
+            &[
+                Insert, Select, Update, Delete, Truncate, References, Trigger,
+            ],
+            &[],
+        ),
         "s" => (&[Select, Update, Usage], &[]),
         "n" => (&[Usage, Create], &[]),
         "d" => (&[Create, Temporary, Connect], &[Temporary, Connect]),
         "T" | "l" => (&[Usage], &[Usage]),
         _ => (&[], &[]),
     };
-    let to = |grantee| move |&privilege| Grant { grantee, grantor: owner, privilege, is_grantable: false };
-    open.iter().map(to(None)).chain(own.iter().map(to(Some(owner)))).collect()
+    let to = |grantee| {
+        move |&privilege| Grant {
+            grantee,
+            grantor: owner,
+            privilege,
+            is_grantable: false,
+        }
+    };
+    open.iter()
+        .map(to(None))
+        .chain(own.iter().map(to(Some(owner))))
+        .collect()
 }
 
 fn rights(of: &Viewpoint, user: &Key) -> Result<Rights> {
     let is_public = matches!(user, Key::Name(name) if name == "public");
-    Ok(of.rights.of(if is_public { None } else { child(of, ObjectId::ROLES, user)?.map(|role| role.id) }))
+    Ok(of.rights.of(if is_public {
+        None
+    } else {
+        child(of, ObjectId::ROLES, user)?.map(|role| role.id)
+    }))
 }
 
 /// Each word of a list, with whether the right to pass it on is asked about.
 fn questions(wanted: &str) -> Vec<(String, bool)> {
     let question = |text: &str| {
-        let word = text.trim().trim_end_matches(" WITH GRANT OPTION").trim_end_matches(" WITH ADMIN OPTION");
+        let word = text
+            .trim()
+            .trim_end_matches(" WITH GRANT OPTION")
+            .trim_end_matches(" WITH ADMIN OPTION");
         (word.into(), word != text.trim())
     };
     wanted.to_uppercase().split(',').map(question).collect()
@@ -123,35 +145,65 @@ fn unrecognized(word: &str) -> Error {
 /// True if it has any of those that are wanted.
 fn has_any(wanted: &str, has: impl Fn(Privilege, bool) -> bool) -> Result<bool> {
     let answer = |(word, passes_on): (String, bool)| {
-        Ok(has(privilege_named(&word).ok_or_else(|| unrecognized(&word))?, passes_on))
+        Ok(has(
+            privilege_named(&word).ok_or_else(|| unrecognized(&word))?,
+            passes_on,
+        ))
     };
-    questions(wanted).into_iter().map(answer).fold_ok(false, |found, next| found || next)
+    questions(wanted)
+        .into_iter()
+        .map(answer)
+        .fold_ok(false, |found, next| found || next)
 }
 
 fn on_object(rights: &Rights, object: &Object, wanted: &str) -> Result<bool> {
-    let is_relation = !matches!(object.kind, ObjectKind::Database | ObjectKind::Schema { .. });
-    let applies = |privilege| object.privileges().contains(&privilege) || is_relation && privilege < Privilege::Usage;
-    if let Some((word, _)) = questions(wanted).iter().find(|(word, _)| !privilege_named(word).is_some_and(applies)) {
+    let is_relation = !matches!(
+        object.kind,
+        ObjectKind::Database | ObjectKind::Schema { .. }
+    );
+    let applies = |privilege| {
+        object.privileges().contains(&privilege) || is_relation && privilege < Privilege::Usage
+    };
+    if let Some((word, _)) = questions(wanted)
+        .iter()
+        .find(|(word, _)| !privilege_named(word).is_some_and(applies))
+    {
         return Err(unrecognized(word));
     }
     has_any(wanted, |privilege, passes_on| {
-        if passes_on { rights.grantor(privilege, object.id).is_some() } else { rights.may(privilege, object.id) }
+        if passes_on {
+            rights.grantor(privilege, object.id).is_some()
+        } else {
+            rights.may(privilege, object.id)
+        }
     })
 }
 
-fn on_relation(of: &Viewpoint, rights: &Rights, relation: &Key, wanted: &str) -> Result<Option<bool>> {
+fn on_relation(
+    of: &Viewpoint,
+    rights: &Rights,
+    relation: &Key,
+    wanted: &str,
+) -> Result<Option<bool>> {
     let answer = |class| match class {
         Class::Own(object) | Class::Index(object, _) => on_object(rights, object, wanted),
         Class::Catalog(table) => has_any(wanted, |privilege, passes_on| {
-            rights.is_superuser() || privilege == Privilege::Select && !passes_on && !table.is_for_superusers()
+            rights.is_superuser()
+                || privilege == Privilege::Select && !passes_on && !table.is_for_superusers()
         }),
     };
     class(of, relation)?.map(answer).transpose()
 }
 
-fn on_sequence(of: &Viewpoint, rights: &Rights, sequence: &Key, wanted: &str) -> Result<Option<bool>> {
-    if let Some((word, _)) =
-        questions(wanted).iter().find(|(word, _)| !["USAGE", "SELECT", "UPDATE"].contains(&word.as_str()))
+fn on_sequence(
+    of: &Viewpoint,
+    rights: &Rights,
+    sequence: &Key,
+    wanted: &str,
+) -> Result<Option<bool>> {
+    if let Some((word, _)) = questions(wanted)
+        .iter()
+        .find(|(word, _)| !["USAGE", "SELECT", "UPDATE"].contains(&word.as_str()))
     {
         return Err(unrecognized(word));
     }
@@ -159,18 +211,31 @@ fn on_sequence(of: &Viewpoint, rights: &Rights, sequence: &Key, wanted: &str) ->
         Some(Class::Own(object)) if matches!(object.kind, ObjectKind::Sequence(_)) => {
             on_object(rights, object, wanted).map(Some)
         }
-        Some(other) => Err(SqlState::WRONG_OBJECT_TYPE.error(format!("\"{}\" is not a sequence", other.name()))),
+        Some(other) => {
+            Err(SqlState::WRONG_OBJECT_TYPE
+                .error(format!("\"{}\" is not a sequence", other.name())))
+        }
         None => Ok(None),
     }
 }
 
 /// For a function or a type.
-fn on_built_in(of: &Viewpoint, rights: &Rights, registry: Registry, key: &Key, wanted: &str) -> Result<Option<bool>> {
+fn on_built_in(
+    of: &Viewpoint,
+    rights: &Rights,
+    registry: Registry,
+    key: &Key,
+    wanted: &str,
+) -> Result<Option<bool>> {
     let oid = match key {
         Key::Oid(oid) => *oid,
         Key::Name(name) => of.registered_oid(registry, name)?,
     };
-    let only = if registry == Registry::Type { "USAGE" } else { "EXECUTE" };
+    let only = if registry == Registry::Type {
+        "USAGE"
+    } else {
+        "EXECUTE"
+    };
     let mut has_any = false;
     for (word, passes_on) in questions(wanted) {
         if word != only {
@@ -181,29 +246,45 @@ fn on_built_in(of: &Viewpoint, rights: &Rights, registry: Registry, key: &Key, w
     Ok(of.registered_name(registry, oid).map(|_| has_any))
 }
 
-fn on_column(of: &Viewpoint, rights: &Rights, relation: &Key, column: &Key, wanted: &str) -> Result<Option<bool>> {
-    let Some(class) = class(of, relation)? else { return Ok(None) };
+fn on_column(
+    of: &Viewpoint,
+    rights: &Rights,
+    relation: &Key,
+    column: &Key,
+    wanted: &str,
+) -> Result<Option<bool>> {
+    let Some(class) = class(of, relation)? else {
+        return Ok(None);
+    };
     let columns = of.columns(class)?;
     match column {
         Key::Oid(number) if columns.iter().all(|own| own.id.0 != *number) => return Ok(None),
         Key::Oid(_) => {}
-        Key::Name(name) => drop(places_of(class.name(), columns.iter().map(|own| &own.name), &[name.to_string()])?),
+        Key::Name(name) => drop(places_of(
+            class.name(),
+            columns.iter().map(|own| &own.name),
+            &[name.to_string()],
+        )?),
     }
     on_relation(of, rights, relation, wanted)
 }
 
 fn on_schema(of: &Viewpoint, rights: &Rights, schema: &Key, wanted: &str) -> Result<Option<bool>> {
-    let is_fixed = [CATALOG_SCHEMA, INFORMATION_SCHEMA].iter().any(|fixed| match schema {
-        Key::Oid(oid) => *oid == fixed.oid,
-        Key::Name(name) => name == fixed.name,
-    });
+    let is_fixed = [CATALOG_SCHEMA, INFORMATION_SCHEMA]
+        .iter()
+        .any(|fixed| match schema {
+            Key::Oid(oid) => *oid == fixed.oid,
+            Key::Name(name) => name == fixed.name,
+        });
     if is_fixed {
         return has_any(wanted, |privilege, passes_on| {
             rights.is_superuser() || privilege == Privilege::Usage && !passes_on
         })
         .map(Some);
     }
-    child(of, of.home.database, schema)?.map(|schema| on_object(rights, schema, wanted)).transpose()
+    child(of, of.home.database, schema)?
+        .map(|schema| on_object(rights, schema, wanted))
+        .transpose()
 }
 
 fn in_role(of: &Viewpoint, rights: &Rights, role: &Key, wanted: &str) -> Result<bool> {
@@ -214,5 +295,8 @@ fn in_role(of: &Viewpoint, rights: &Rights, role: &Key, wanted: &str) -> Result<
         "MEMBER" => Ok(rights.may_become(role)),
         _ => Err(unrecognized(&word)),
     };
-    questions(wanted).into_iter().map(answer).fold_ok(false, |found, next| found || next)
+    questions(wanted)
+        .into_iter()
+        .map(answer)
+        .fold_ok(false, |found, next| found || next)
 }

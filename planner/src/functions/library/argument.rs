@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use arrow::array::{Array as _, ArrayRef, AsArray};
 use arrow::datatypes::{
-    Date32Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type, IntervalMonthDayNanoType,
-    TimestampMicrosecondType,
+    Date32Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
+    IntervalMonthDayNanoType, TimestampMicrosecondType,
 };
 use bigdecimal::BigDecimal;
 use covey_storage::values::{Element as ElementType, Interval, Opaque};
@@ -46,8 +46,19 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(args: &'a [ArrayRef], row: usize, header: &'a Header, viewpoint: Option<&'a Viewpoint>) -> Self {
-        Self { args, row, position: 0, header, viewpoint }
+    pub(super) fn new(
+        args: &'a [ArrayRef],
+        row: usize,
+        header: &'a Header,
+        viewpoint: Option<&'a Viewpoint>,
+    ) -> Self {
+        Self {
+            args,
+            row,
+            position: 0,
+            header,
+            viewpoint,
+        }
     }
 
     /// `None` if it is NULL.
@@ -60,7 +71,13 @@ impl<'a> Reader<'a> {
 
     fn any(&mut self) -> Result<Any<'a>> {
         let sql_type = self.header.types[self.position];
-        Ok(Any { text: self.next().map(|(array, row)| element_text(array, row, sql_type)).transpose()?, sql_type })
+        Ok(Any {
+            text: self
+                .next()
+                .map(|(array, row)| element_text(array, row, sql_type))
+                .transpose()?,
+            sql_type,
+        })
     }
 }
 
@@ -93,7 +110,8 @@ pub(super) enum Key<'a> {
     Name(Cow<'a, str>),
 }
 
-pub(super) const ACL_ITEMS: SqlType = SqlType::Array(ElementType(&SqlType::Opaque(Opaque::AclItem)));
+pub(super) const ACL_ITEMS: SqlType =
+    SqlType::Array(ElementType(&SqlType::Opaque(Opaque::AclItem)));
 
 /// An array of any type.
 pub(super) struct Elements {
@@ -112,7 +130,10 @@ pub(super) struct Any<'a> {
 
 impl Any<'_> {
     pub(super) fn shown(&self, style: &Style) -> Result<Option<Cow<'_, str>>> {
-        self.text.as_ref().map(|text| types::restyled(text, self.sql_type, style)).transpose()
+        self.text
+            .as_ref()
+            .map(|text| types::restyled(text, self.sql_type, style))
+            .transpose()
     }
 
     pub(super) fn json(&self, style: &Style) -> Result<String> {
@@ -122,7 +143,11 @@ impl Any<'_> {
 
 impl Elements {
     pub(super) fn keys(&self) -> Result<Vec<Vec<u8>>> {
-        self.array.elements.iter().map(|text| key_of(text.as_deref(), self.element_type)).collect()
+        self.array
+            .elements
+            .iter()
+            .map(|text| key_of(text.as_deref(), self.element_type))
+            .collect()
     }
 }
 
@@ -163,7 +188,11 @@ arguments! { 'a;
 }
 
 impl<'a, const IS_BINARY: bool> Argument<'a> for Json<'a, IS_BINARY> {
-    const PARAMETER: Parameter = Parameter::Is(if IS_BINARY { SqlType::Jsonb } else { SqlType::Json });
+    const PARAMETER: Parameter = Parameter::Is(if IS_BINARY {
+        SqlType::Jsonb
+    } else {
+        SqlType::Json
+    });
 
     fn read(reader: &mut Reader<'a>) -> Result<Option<Self>> {
         Ok(<&str>::read(reader)?.map(|text| Self(text.into())))
@@ -175,7 +204,11 @@ impl Argument<'_> for BigDecimal {
     const PARAMETER: Parameter = Parameter::Is(types::NUMERIC);
 
     fn read(reader: &mut Reader) -> Result<Option<Self>> {
-        reader.any()?.text.map(|text| text.parse().map_err(Error::bug)).transpose()
+        reader
+            .any()?
+            .text
+            .map(|text| text.parse().map_err(Error::bug))
+            .transpose()
     }
 }
 
@@ -184,8 +217,13 @@ impl Argument<'_> for Elements {
 
     fn read(reader: &mut Reader) -> Result<Option<Self>> {
         let Any { text, sql_type } = reader.any()?;
-        text.map(|text| Ok(Self { array: Array::parse(&text)?, element_type: sql_type.element().unwrap_or(sql_type) }))
-            .transpose()
+        text.map(|text| {
+            Ok(Self {
+                array: Array::parse(&text)?,
+                element_type: sql_type.element().unwrap_or(sql_type),
+            })
+        })
+        .transpose()
     }
 }
 
@@ -211,7 +249,10 @@ impl<'a> Argument<'a> for Vec<Any<'a>> {
     const IS_STRICT: bool = false;
 
     fn read(reader: &mut Reader<'a>) -> Result<Option<Self>> {
-        (reader.position..reader.args.len()).map(|_| reader.any()).collect::<Result<_>>().map(Some)
+        (reader.position..reader.args.len())
+            .map(|_| reader.any())
+            .collect::<Result<_>>()
+            .map(Some)
     }
 }
 
@@ -235,7 +276,10 @@ impl<'a> Argument<'a> for &'a Viewpoint {
     const PARAMETER: Parameter = Parameter::Viewpoint;
 
     fn read(reader: &mut Reader<'a>) -> Result<Option<Self>> {
-        reader.viewpoint.map(Some).ok_or_else(|| Error::bug("a call has no session"))
+        reader
+            .viewpoint
+            .map(Some)
+            .ok_or_else(|| Error::bug("a call has no session"))
     }
 }
 
@@ -244,7 +288,13 @@ impl<'a> Argument<'a> for Key<'a> {
 
     fn read(reader: &mut Reader<'a>) -> Result<Option<Self>> {
         let Any { text, sql_type } = reader.any()?;
-        let oid = |text: &str| text.split(' ').next()?.parse().ok().filter(|_| !sql_type.is_text());
+        let oid = |text: &str| {
+            text.split(' ')
+                .next()?
+                .parse()
+                .ok()
+                .filter(|_| !sql_type.is_text())
+        };
         Ok(text.map(|text| oid(&text).map_or(Self::Name(text), Self::Oid)))
     }
 }

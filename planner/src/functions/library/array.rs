@@ -115,26 +115,42 @@ fn integer(value: &Any) -> Option<i64> {
 }
 
 fn dimension(of: &Elements, n: i32) -> Option<Dimension> {
-    of.array.dimensions.get(usize::try_from(n).ok()?.checked_sub(1)?).copied()
+    of.array
+        .dimensions
+        .get(usize::try_from(n).ok()?.checked_sub(1)?)
+        .copied()
 }
 
 fn subscripts(of: &Elements, n: i32) -> impl DoubleEndedIterator<Item = i32> {
-    dimension(of, n).into_iter().flat_map(|each| each.lower..=each.upper())
+    dimension(of, n)
+        .into_iter()
+        .flat_map(|each| each.lower..=each.upper())
 }
 
 fn recast(text: &str, from: SqlType, to: SqlType, style: &Style) -> Result<String> {
-    let style = &Style { dates: DateFormat::Iso, ..*style };
+    let style = &Style {
+        dates: DateFormat::Iso,
+        ..*style
+    };
     let text = match (from, to) {
         (SqlType::Boolean, SqlType::Integer) => u8::from(text == "t").to_string(),
         (SqlType::Boolean, _) => (text == "t").to_string(),
         (SqlType::Integer, SqlType::Boolean) => (text != "0").to_string(),
         // The shortest digits of a `real` name another value as a `double precision`.
-        (SqlType::Real, SqlType::Double) => format!("{:e}", f64::from(float::parse::<f32>(text, from)?)),
+        (SqlType::Real, SqlType::Double) => {
+            format!("{:e}", f64::from(float::parse::<f32>(text, from)?))
+        }
         (SqlType::Char(_), _) => text.trim_end_matches(' ').into(),
         (SqlType::Reg(_), SqlType::Oid) => text.split(' ').next().unwrap_or_default().into(),
         _ if from.is_number() && to.is_integer() => {
-            let rounding = if from.is_float() { RoundingMode::HalfEven } else { RoundingMode::HalfUp };
-            json::number(text)?.with_scale_round(0, rounding).to_plain_string()
+            let rounding = if from.is_float() {
+                RoundingMode::HalfEven
+            } else {
+                RoundingMode::HalfUp
+            };
+            json::number(text)?
+                .with_scale_round(0, rounding)
+                .to_plain_string()
         }
         _ => restyled(text, from, style)?.into(),
     };
@@ -143,23 +159,45 @@ fn recast(text: &str, from: SqlType, to: SqlType, style: &Style) -> Result<Strin
 
 /// `bounds` has the lower and the upper for each of the first dimensions.
 fn slice(array: &Array, bounds: &[i64]) -> Array {
-    let mut given = bounds.iter().copied().tuples().chain(std::iter::repeat((i64::MIN, i64::MAX)));
+    let mut given = bounds
+        .iter()
+        .copied()
+        .tuples()
+        .chain(std::iter::repeat((i64::MIN, i64::MAX)));
     let range = |each: &Dimension| {
-        let offset = |bound: i64| bound.saturating_sub(each.lower.into()).clamp(0, each.length as i64) as usize;
-        given.next().map_or(0..0, |(lower, upper)| offset(lower)..offset(upper.saturating_add(1)))
+        let offset = |bound: i64| {
+            bound
+                .saturating_sub(each.lower.into())
+                .clamp(0, each.length as i64) as usize
+        };
+        given.next().map_or(0..0, |(lower, upper)| {
+            offset(lower)..offset(upper.saturating_add(1))
+        })
     };
     let ranges = array.dimensions.iter().map(range).collect_vec();
     if ranges.iter().any(|range| range.is_empty()) || bounds.len() > 2 * ranges.len() {
         return Array::default();
     }
     let place = |offsets: Vec<usize>| {
-        offsets.iter().zip(&array.dimensions).fold(0, |place, (offset, each)| place * each.length + offset)
+        offsets
+            .iter()
+            .zip(&array.dimensions)
+            .fold(0, |place, (offset, each)| place * each.length + offset)
     };
-    let elements =
-        ranges.iter().cloned().multi_cartesian_product().map(|offsets| array.elements[place(offsets)].clone());
+    let elements = ranges
+        .iter()
+        .cloned()
+        .multi_cartesian_product()
+        .map(|offsets| array.elements[place(offsets)].clone());
     Array {
         elements: elements.collect(),
-        dimensions: ranges.iter().map(|range| Dimension { lower: 1, length: range.len() }).collect(),
+        dimensions: ranges
+            .iter()
+            .map(|range| Dimension {
+                lower: 1,
+                length: range.len(),
+            })
+            .collect(),
     }
 }
 
@@ -168,23 +206,37 @@ fn concatenate(left: Array, right: Array) -> Result<Array> {
     let (mut dimensions, added) = match (of_left, of_right) {
         ([], _) => return Ok(right),
         (_, []) => return Ok(left),
-        ([_, inner @ ..], [outer, other @ ..]) if inner == other => (of_left.to_vec(), outer.length),
+        ([_, inner @ ..], [outer, other @ ..]) if inner == other => {
+            (of_left.to_vec(), outer.length)
+        }
         ([_, inner @ ..], _) if inner == of_right => (of_left.to_vec(), 1),
         (_, [_, inner @ ..]) if inner == of_left => (of_right.to_vec(), 1),
-        _ => bail!(ARRAY_SUBSCRIPT_ERROR, "cannot concatenate incompatible arrays"),
+        _ => bail!(
+            ARRAY_SUBSCRIPT_ERROR,
+            "cannot concatenate incompatible arrays"
+        ),
     };
     dimensions[0].length += added;
     Array::new(dimensions, [left.elements, right.elements].concat())
 }
 
 fn insert(to: Option<Elements>, new: Option<Element>, place: usize) -> Result<Array> {
-    let Array { dimensions, mut elements } = to.map(|to| to.array).unwrap_or_default();
+    let Array {
+        dimensions,
+        mut elements,
+    } = to.map(|to| to.array).unwrap_or_default();
     if dimensions.len() > 1 {
-        bail!(DATA_EXCEPTION, "argument must be empty or one-dimensional array");
+        bail!(
+            DATA_EXCEPTION,
+            "argument must be empty or one-dimensional array"
+        );
     }
     elements.insert(place.min(elements.len()), new.map(|new| new.0));
     Array::new(
-        vec![Dimension { lower: dimensions.first().map_or(1, |only| only.lower), length: elements.len() }],
+        vec![Dimension {
+            lower: dimensions.first().map_or(1, |only| only.lower),
+            length: elements.len(),
+        }],
         elements,
     )
 }
@@ -194,42 +246,67 @@ fn flat_lower(of: &Elements, action: &str) -> Result<i32> {
     match of.array.dimensions[..] {
         [] => Ok(1),
         [only] => Ok(only.lower),
-        _ => Err(Error::unsupported(format_args!("{action} multidimensional arrays"))),
+        _ => Err(Error::unsupported(format_args!(
+            "{action} multidimensional arrays"
+        ))),
     }
 }
 
 /// The elements that are not NULL, each after its sort key.
 fn with_sort_keys(of: Elements) -> Result<impl Iterator<Item = (Vec<u8>, String)>> {
     let keys = of.keys()?;
-    Ok(keys.into_iter().zip(of.array.elements).filter_map(|(key, text)| Some((key, text?))))
+    Ok(keys
+        .into_iter()
+        .zip(of.array.elements)
+        .filter_map(|(key, text)| Some((key, text?))))
 }
 
 /// NULL matches NULL.
 fn matches(of: &Elements, wanted: &Option<Element>) -> Result<Vec<bool>> {
-    let key = key_of(wanted.as_ref().map(|wanted| wanted.0.as_str()), of.element_type)?;
+    let key = key_of(
+        wanted.as_ref().map(|wanted| wanted.0.as_str()),
+        of.element_type,
+    )?;
     Ok(of.keys()?.iter().map(|each| *each == key).collect())
 }
 
 fn positions(of: &Elements, wanted: &Option<Element>) -> Result<Vec<i32>> {
     let lower = flat_lower(of, "searching for elements in")?;
-    Ok((lower..).zip(matches(of, wanted)?).filter(|(_, is_it)| *is_it).map(|(position, _)| position).collect())
+    Ok((lower..)
+        .zip(matches(of, wanted)?)
+        .filter(|(_, is_it)| *is_it)
+        .map(|(position, _)| position)
+        .collect())
 }
 
 /// NULL is among nothing.
 fn among(part: &Elements, whole: &Elements) -> Result<Vec<bool>> {
     let keys: HashSet<_> = whole.keys()?.into_iter().collect();
-    Ok(part.keys()?.iter().zip(&part.array.elements).map(|(key, text)| text.is_some() && keys.contains(key)).collect())
+    Ok(part
+        .keys()?
+        .iter()
+        .zip(&part.array.elements)
+        .map(|(key, text)| text.is_some() && keys.contains(key))
+        .collect())
 }
 
 /// One number for each dimension.
 fn bounds(given: Option<Integers>) -> Result<Vec<i32>> {
     let Some(Integers(array)) = given else {
-        bail!(NULL_VALUE_NOT_ALLOWED, "dimension array or low bound array cannot be null");
+        bail!(
+            NULL_VALUE_NOT_ALLOWED,
+            "dimension array or low bound array cannot be null"
+        );
     };
     if array.dimensions.len() > 1 {
         bail!(ARRAY_SUBSCRIPT_ERROR, "wrong number of array subscripts");
     }
-    match array.elements.iter().map(|text| text.as_ref()?.parse().ok()).collect() {
+    match array
+        .elements
+        .iter()
+        .map(|text| text.as_ref()?.parse().ok())
+        .collect()
+    {
         Some(numbers) => Ok(numbers),
         None => bail!(NULL_VALUE_NOT_ALLOWED, "dimension values cannot be null"),
     }
@@ -242,12 +319,21 @@ fn fill(value: Option<Element>, lengths: &[i32], lowers: Option<&[i32]>) -> Resu
     let mut dimensions = Vec::new();
     for (place, &length) in lengths.iter().enumerate() {
         let Ok(length) = length.try_into() else {
-            bail!(PROGRAM_LIMIT_EXCEEDED, "an array cannot have a negative length")
+            bail!(
+                PROGRAM_LIMIT_EXCEEDED,
+                "an array cannot have a negative length"
+            )
         };
-        dimensions.push(Dimension { lower: lowers.map_or(1, |lowers| lowers[place]), length });
+        dimensions.push(Dimension {
+            lower: lowers.map_or(1, |lowers| lowers[place]),
+            length,
+        });
     }
-    let count =
-        dimensions.iter().fold(usize::from(!dimensions.is_empty()), |count, each| count.saturating_mul(each.length));
+    let count = dimensions
+        .iter()
+        .fold(usize::from(!dimensions.is_empty()), |count, each| {
+            count.saturating_mul(each.length)
+        });
     check_size(count.saturating_mul(value.as_ref().map_or(4, |value| value.0.len()) + 1))?;
     Array::new(dimensions, vec![value.map(|value| value.0); count])
 }

@@ -71,9 +71,16 @@ fn place(bytes: &[u8], position: i64) -> usize {
 }
 
 fn index(count: usize, at: i64) -> Result<usize> {
-    let out_of_range =
-        || SqlState::ARRAY_SUBSCRIPT_ERROR.error(format!("index {at} out of valid range, 0..{}", count as i64 - 1));
-    usize::try_from(at).ok().filter(|&at| at < count).ok_or_else(out_of_range)
+    let out_of_range = || {
+        SqlState::ARRAY_SUBSCRIPT_ERROR.error(format!(
+            "index {at} out of valid range, 0..{}",
+            count as i64 - 1
+        ))
+    };
+    usize::try_from(at)
+        .ok()
+        .filter(|&at| at < count)
+        .ok_or_else(out_of_range)
 }
 
 fn unknown_format(format: &str) -> Error {

@@ -22,7 +22,10 @@ shape!(Keyword {
     catdesc: SqlType::Text,
     baredesc: SqlType::Text
 });
-shape!(Setting { option_name: SqlType::Text, option_value: SqlType::Text });
+shape!(Setting {
+    option_name: SqlType::Text,
+    option_value: SqlType::Text
+});
 
 pub(super) fn all() -> Vec<Builtin> {
     builtins! {
@@ -138,15 +141,25 @@ pub(super) fn all() -> Vec<Builtin> {
 
 /// A value of a `reg*` type, as it is kept.
 fn registered(of: &Viewpoint, key: &Key, target: SqlType) -> Result<String> {
-    let registry = if let SqlType::Reg(registry) = target { registry } else { Registry::Class };
+    let registry = if let SqlType::Reg(registry) = target {
+        registry
+    } else {
+        Registry::Class
+    };
     let oid = match key {
         Key::Oid(oid) => *oid,
         Key::Name(name) if name == "-" => 0,
-        Key::Name(name) => name.parse().or_else(|_| of.registered_oid(registry, name))?,
+        Key::Name(name) => name
+            .parse()
+            .or_else(|_| of.registered_oid(registry, name))?,
     };
     Ok(format!(
         "{oid} {}",
-        of.registered_name(registry, oid).unwrap_or(if oid == 0 { "-".into() } else { oid.to_string() })
+        of.registered_name(registry, oid).unwrap_or(if oid == 0 {
+            "-".into()
+        } else {
+            oid.to_string()
+        })
     ))
 }
 
@@ -158,7 +171,11 @@ pub(super) fn class<'a>(of: &'a Viewpoint, key: &Key) -> Result<Option<Class<'a>
     }
 }
 
-pub(super) fn child<'a>(of: &'a Viewpoint, parent: ObjectId, key: &Key) -> Result<Option<&'a Object>> {
+pub(super) fn child<'a>(
+    of: &'a Viewpoint,
+    parent: ObjectId,
+    key: &Key,
+) -> Result<Option<&'a Object>> {
     let (state, noun) = match parent {
         ObjectId::ROOT => (SqlState::INVALID_CATALOG_NAME, "database"),
         ObjectId::ROLES => (SqlState::UNDEFINED_OBJECT, "role"),
@@ -166,40 +183,55 @@ pub(super) fn child<'a>(of: &'a Viewpoint, parent: ObjectId, key: &Key) -> Resul
     };
     match key {
         Key::Oid(oid) => Ok(of.child_with_oid(parent, *oid)),
-        Key::Name(name) => Ok(Some(
-            of.catalog
-                .objects()
-                .named(parent, name)
-                .ok_or_else(|| state.error(format!("{noun} \"{name}\" does not exist")))?,
-        )),
+        Key::Name(name) => {
+            Ok(Some(of.catalog.objects().named(parent, name).ok_or_else(
+                || state.error(format!("{noun} \"{name}\" does not exist")),
+            )?))
+        }
     }
 }
 
 fn constraint(of: &Viewpoint, oid: u32, is_pretty: bool) -> Result<Option<String>> {
-    let Some(Entry::Constraint(table, constraint)) = of.entry(oid) else { return Ok(None) };
+    let Some(Entry::Constraint(table, constraint)) = of.entry(oid) else {
+        return Ok(None);
+    };
     of.constraint_definition(table, &constraint.rule, is_pretty)
 }
 
 fn index(of: &Viewpoint, oid: u32, key: i32, is_pretty: bool) -> Result<Option<String>> {
-    let Some(Class::Index(table, constraint)) = of.class(oid) else { return Ok(None) };
-    of.index_definition(table, constraint, key as usize, is_pretty).map(Some)
+    let Some(Class::Index(table, constraint)) = of.class(oid) else {
+        return Ok(None);
+    };
+    of.index_definition(table, constraint, key as usize, is_pretty)
+        .map(Some)
 }
 
 fn view(of: &Viewpoint, key: &Key) -> Result<Option<String>> {
     match class(of, key)? {
-        Some(Class::Own(Object { kind: ObjectKind::View(view), .. })) => of.view_definition(view).map(Some),
-        Some(Class::Catalog(table)) => Ok(table.query.map(|query| format!(" {};", query.trim_end()))),
+        Some(Class::Own(Object {
+            kind: ObjectKind::View(view),
+            ..
+        })) => of.view_definition(view).map(Some),
+        Some(Class::Catalog(table)) => {
+            Ok(table.query.map(|query| format!(" {};", query.trim_end())))
+        }
         _ => Ok(None),
     }
 }
 
 fn description(of: &Viewpoint, oid: u32, catalog: Option<&str>) -> Option<String> {
     match (of.entry(oid)?, catalog) {
-        (Entry::Object(object), _) if catalog.is_none_or(|name| name == Viewpoint::catalog_of(object)) => {
+        (Entry::Object(object), _)
+            if catalog.is_none_or(|name| name == Viewpoint::catalog_of(object)) =>
+        {
             object.comment(&Subject::Whole)
         }
-        (Entry::Constraint(table, own), Some("pg_constraint")) => table.comment(&Subject::Constraint(own.name.clone())),
-        (Entry::Constraint(table, own), Some("pg_class") | None) => table.comment(&Subject::Index(own.name.clone())),
+        (Entry::Constraint(table, own), Some("pg_constraint")) => {
+            table.comment(&Subject::Constraint(own.name.clone()))
+        }
+        (Entry::Constraint(table, own), Some("pg_class") | None) => {
+            table.comment(&Subject::Index(own.name.clone()))
+        }
         _ => None,
     }
     .cloned()
@@ -213,9 +245,11 @@ fn digits(oid: u32, modifier: i32) -> [Option<i32>; 3] {
         Some(SqlType::BigInt) => [64, 2, 0].map(Some),
         Some(SqlType::Real) => [Some(24), Some(2), None],
         Some(SqlType::Double) => [Some(53), Some(2), None],
-        Some(SqlType::Numeric(Numeric { precision, scale, places: Places::Declared })) => {
-            [precision.into(), 10, scale.into()].map(Some)
-        }
+        Some(SqlType::Numeric(Numeric {
+            precision,
+            scale,
+            places: Places::Declared,
+        })) => [precision.into(), 10, scale.into()].map(Some),
         Some(SqlType::Numeric(_)) => [None, Some(10), None],
         _ => [None; 3],
     }

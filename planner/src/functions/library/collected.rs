@@ -27,7 +27,9 @@ impl<'a> Argument<'a> for Rows<'a> {
     const PARAMETER: Parameter = Parameter::Collected;
 
     fn read(reader: &mut Reader<'a>) -> Result<Option<Self>> {
-        let Some((arrangement, (lists, row))) = reader.header.arrangement.as_ref().zip(reader.next()) else {
+        let Some((arrangement, (lists, row))) =
+            reader.header.arrangement.as_ref().zip(reader.next())
+        else {
             return Ok(None);
         };
         // A NULL stands for a row that `FILTER` left out.
@@ -39,27 +41,61 @@ impl<'a> Argument<'a> for Rows<'a> {
             .flatten()
             .map(|row| Array::parse(row).map(|row| row.elements))
             .try_collect()?;
-        Ok(Some(Self { rows: arranged(rows, arrangement)?, types: &arrangement.types })
-            .filter(|all| !all.rows.is_empty()))
+        Ok(Some(Self {
+            rows: arranged(rows, arrangement)?,
+            types: &arrangement.types,
+        })
+        .filter(|all| !all.rows.is_empty()))
     }
 }
 
-fn arranged(rows: Vec<Row>, Arrangement { types, order, is_distinct }: &Arrangement) -> Result<Vec<Row>> {
+fn arranged(
+    rows: Vec<Row>,
+    Arrangement {
+        types,
+        order,
+        is_distinct,
+    }: &Arrangement,
+) -> Result<Vec<Row>> {
     let arg_count = types.len() - order.len();
-    let distinct = (0..arg_count).filter(|_| *is_distinct).map(|place| (place, (true, false)));
-    let order = (arg_count..).zip(order.iter().copied()).chain(distinct).collect_vec();
+    let distinct = (0..arg_count)
+        .filter(|_| *is_distinct)
+        .map(|place| (place, (true, false)));
+    let order = (arg_count..)
+        .zip(order.iter().copied())
+        .chain(distinct)
+        .collect_vec();
     let key = |row: &Row| {
-        order.iter().map(|&(place, _)| key_of(row[place].as_deref(), types[place])).collect::<Result<Vec<_>>>()
+        order
+            .iter()
+            .map(|&(place, _)| key_of(row[place].as_deref(), types[place]))
+            .collect::<Result<Vec<_>>>()
     };
-    let mut keyed: Vec<_> = rows.into_iter().map(|row| key(&row).map(|key| (key, row))).try_collect()?;
+    let mut keyed: Vec<_> = rows
+        .into_iter()
+        .map(|row| key(&row).map(|key| (key, row)))
+        .try_collect()?;
     keyed.sort_by(|(a, row_a), (b, row_b)| {
-        let compare = |(key, &(place, (is_ascending, has_nulls_first))): (usize, &(usize, (bool, bool)))| {
-            let (a, b) = (&a[key], &b[key]);
-            let is_reversed =
-                if row_a[place].is_none() || row_b[place].is_none() { has_nulls_first } else { !is_ascending };
-            if is_reversed { a.cmp(b).reverse() } else { a.cmp(b) }
-        };
-        order.iter().enumerate().map(compare).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+        let compare =
+            |(key, &(place, (is_ascending, has_nulls_first))): (usize, &(usize, (bool, bool)))| {
+                let (a, b) = (&a[key], &b[key]);
+                let is_reversed = if row_a[place].is_none() || row_b[place].is_none() {
+                    has_nulls_first
+                } else {
+                    !is_ascending
+                };
+                if is_reversed {
+                    a.cmp(b).reverse()
+                } else {
+                    a.cmp(b)
+                }
+            };
+        order
+            .iter()
+            .enumerate()
+            .map(compare)
+            .find(|order| order.is_ne())
+            .unwrap_or(Ordering::Equal)
     });
     keyed.dedup_by(|later, kept| *is_distinct && later.0 == kept.0);
     Ok(keyed.into_iter().map(|(_, row)| row).collect())
@@ -67,21 +103,38 @@ fn arranged(rows: Vec<Row>, Arrangement { types, order, is_distinct }: &Arrangem
 
 impl Rows<'_> {
     fn any<'r>(&self, row: &'r Row, place: usize) -> Any<'r> {
-        Any { text: row[place].as_deref().map(Into::into), sql_type: self.types[place] }
+        Any {
+            text: row[place].as_deref().map(Into::into),
+            sql_type: self.types[place],
+        }
     }
 
     /// Of the first argument, without NULLs.
     fn values(&self) -> Vec<&str> {
-        self.rows.iter().filter_map(|row| row[0].as_deref()).collect()
+        self.rows
+            .iter()
+            .filter_map(|row| row[0].as_deref())
+            .collect()
     }
 
     fn json_fields(&self, style: &Style) -> Result<Vec<(String, String)>> {
-        self.rows.iter().map(|row| Ok((key_text(&self.any(row, 0), style)?, self.any(row, 1).json(style)?))).collect()
+        self.rows
+            .iter()
+            .map(|row| {
+                Ok((
+                    key_text(&self.any(row, 0), style)?,
+                    self.any(row, 1).json(style)?,
+                ))
+            })
+            .collect()
     }
 
     /// Each value but the first comes after its row's delimiter.
     fn pieces(&self) -> Result<Option<Vec<&str>>> {
-        let pairs = self.rows.iter().filter_map(|row| Some([row[1].as_deref(), Some(row[0].as_deref()?)]));
+        let pairs = self
+            .rows
+            .iter()
+            .filter_map(|row| Some([row[1].as_deref(), Some(row[0].as_deref()?)]));
         let pieces = pairs.flatten().skip(1).flatten().collect_vec();
         check_size(pieces.iter().map(|piece| piece.len()).sum())?;
         Ok((!pieces.is_empty()).then_some(pieces))
@@ -133,7 +186,10 @@ pub(super) fn all() -> Vec<Builtin> {
 
 fn checked(fraction: f64) -> Result<f64> {
     if !(0.0..=1.0).contains(&fraction) {
-        bail!(NUMERIC_VALUE_OUT_OF_RANGE, "percentile value {fraction} is not between 0 and 1");
+        bail!(
+            NUMERIC_VALUE_OUT_OF_RANGE,
+            "percentile value {fraction} is not between 0 and 1"
+        );
     }
     Ok(fraction)
 }
@@ -148,18 +204,32 @@ fn discrete(all: &Rows, fraction: f64) -> Result<Option<String>> {
 fn continuous(all: &Rows, fraction: f64) -> Result<Option<String>> {
     let (values, sql_type) = (all.values(), all.types[0]);
     let place = checked(fraction)? * values.len().saturating_sub(1) as f64;
-    let Some((low, high)) = values.get(place.floor() as usize).zip(values.get(place.ceil() as usize)) else {
+    let Some((low, high)) = values
+        .get(place.floor() as usize)
+        .zip(values.get(place.ceil() as usize))
+    else {
         return Ok(None);
     };
     let between = match sql_type {
         _ if place.fract() == 0.0 => return Ok(Some(low.to_string())),
         SqlType::Double => {
-            let (low, high) = (float::parse::<f64>(low, sql_type)?, float::parse::<f64>(high, sql_type)?);
+            let (low, high) = (
+                float::parse::<f64>(low, sql_type)?,
+                float::parse::<f64>(high, sql_type)?,
+            );
             datafusion::scalar::ScalarValue::from(low + place.fract() * (high - low))
         }
         _ => {
-            let [low, high] = [low, high].map(|text| interval::parse(text, Unit::Second, &Style::STORED));
-            let (low @ Interval { months, days, micros }, high) = (low?, high?);
+            let [low, high] =
+                [low, high].map(|text| interval::parse(text, Unit::Second, &Style::STORED));
+            let (
+                low @ Interval {
+                    months,
+                    days,
+                    micros,
+                },
+                high,
+            ) = (low?, high?);
             let gap = checked_interval(
                 high.months.checked_sub(months),
                 high.days.checked_sub(days),
@@ -170,12 +240,21 @@ fn continuous(all: &Rows, fraction: f64) -> Result<Option<String>> {
             ))
         }
     };
-    Ok(Some(element_text(&between.to_array()?, 0, sql_type)?.into()))
+    Ok(Some(
+        element_text(&between.to_array()?, 0, sql_type)?.into(),
+    ))
 }
 
-fn for_each(all: &Rows, fractions: Array, of: fn(&Rows, f64) -> Result<Option<String>>) -> Result<Option<Array>> {
+fn for_each(
+    all: &Rows,
+    fractions: Array,
+    of: fn(&Rows, f64) -> Result<Option<String>>,
+) -> Result<Option<Array>> {
     let value = |text: &str| {
-        of(all, float::parse(text, SqlType::Double)?)?.ok_or_else(|| Error::bug("a percentile of no values"))
+        of(all, float::parse(text, SqlType::Double)?)?
+            .ok_or_else(|| Error::bug("a percentile of no values"))
     };
-    (!all.values().is_empty()).then(|| fractions.try_map(value)).transpose()
+    (!all.values().is_empty())
+        .then(|| fractions.try_map(value))
+        .transpose()
 }

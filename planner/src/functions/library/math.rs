@@ -94,7 +94,14 @@ fn finite(x: f64) -> Result<f64> {
 /// Exact where the sine is 0, a half or 1.
 fn sine_of_degrees(x: f64) -> f64 {
     let turned = x % 360.0;
-    let (angle, sign) = (turned.abs() % 180.0, if (turned < 0.0) == (turned.abs() > 180.0) { 1.0 } else { -1.0 });
+    let (angle, sign) = (
+        turned.abs() % 180.0,
+        if (turned < 0.0) == (turned.abs() > 180.0) {
+            1.0
+        } else {
+            -1.0
+        },
+    );
     let size = match angle.min(180.0 - angle) {
         30.0 => 0.5,
         angle => angle.to_radians().sin(),
@@ -108,8 +115,15 @@ fn cosine_of_degrees(x: f64) -> f64 {
 
 /// Exact at the multiples of 15.
 fn in_degrees(radians: f64) -> f64 {
-    let (degrees, round) = (radians.to_degrees(), (radians.to_degrees() / 15.0).round() * 15.0);
-    if (degrees - round).abs() <= round.abs() * 2.0 * f64::EPSILON { round } else { degrees }
+    let (degrees, round) = (
+        radians.to_degrees(),
+        (radians.to_degrees() / 15.0).round() * 15.0,
+    );
+    if (degrees - round).abs() <= round.abs() * 2.0 * f64::EPSILON {
+        round
+    } else {
+        degrees
+    }
 }
 
 fn gcd(mut a: BigDecimal, mut b: BigDecimal) -> BigDecimal {
@@ -120,20 +134,45 @@ fn gcd(mut a: BigDecimal, mut b: BigDecimal) -> BigDecimal {
 }
 
 fn lcm(a: BigDecimal, b: BigDecimal) -> BigDecimal {
-    if a.is_zero() { a } else { Signed::abs(&(&a / gcd(a.clone(), b.clone()) * b)) }
+    if a.is_zero() {
+        a
+    } else {
+        Signed::abs(&(&a / gcd(a.clone(), b.clone()) * b))
+    }
 }
 
 fn narrow<T: TryFrom<i128>>(value: BigDecimal, sql_type: SqlType) -> Result<T> {
-    value.to_i128().and_then(|value| value.try_into().ok()).ok_or_else(|| out_of_range(&sql_type.arrow()))
+    value
+        .to_i128()
+        .and_then(|value| value.try_into().ok())
+        .ok_or_else(|| out_of_range(&sql_type.arrow()))
 }
 
-fn bucket<T: PartialOrd>(x: &T, low: &T, high: &T, count: i32, place: impl FnOnce() -> i32) -> Result<i32> {
-    let (is_before, is_after) = if low < high { (x < low, x >= high) } else { (x > low, x <= high) };
+fn bucket<T: PartialOrd>(
+    x: &T,
+    low: &T,
+    high: &T,
+    count: i32,
+    place: impl FnOnce() -> i32,
+) -> Result<i32> {
+    let (is_before, is_after) = if low < high {
+        (x < low, x >= high)
+    } else {
+        (x > low, x <= high)
+    };
     match (is_before, is_after) {
-        _ if count <= 0 => bail!(INVALID_ARGUMENT_FOR_WIDTH_BUCKET, "count must be greater than zero"),
-        _ if low == high => bail!(INVALID_ARGUMENT_FOR_WIDTH_BUCKET, "lower bound cannot equal upper bound"),
+        _ if count <= 0 => bail!(
+            INVALID_ARGUMENT_FOR_WIDTH_BUCKET,
+            "count must be greater than zero"
+        ),
+        _ if low == high => bail!(
+            INVALID_ARGUMENT_FOR_WIDTH_BUCKET,
+            "lower bound cannot equal upper bound"
+        ),
         (true, _) => Ok(0),
-        (_, true) => count.checked_add(1).ok_or_else(|| out_of_range(&SqlType::Integer.arrow())),
+        (_, true) => count
+            .checked_add(1)
+            .ok_or_else(|| out_of_range(&SqlType::Integer.arrow())),
         _ => Ok(place().min(count - 1) + 1),
     }
 }

@@ -48,8 +48,14 @@ declare! {
     ON_SESSION = Kernel { is_volatile: true, ..Kernel::new("call_on_session", run) }.with_nulls(Nulls::Anyhow);
 }
 
-const VOLATILE_NAMES: [&str; 6] =
-    ["gen_random_uuid", "clock_timestamp", "pg_cancel_backend", "pg_sleep", "pg_terminate_backend", "set_config"];
+const VOLATILE_NAMES: [&str; 6] = [
+    "gen_random_uuid",
+    "clock_timestamp",
+    "pg_cancel_backend",
+    "pg_sleep",
+    "pg_terminate_backend",
+    "set_config",
+];
 
 pub(crate) struct Builtin {
     /// With spaces between them.
@@ -101,7 +107,10 @@ static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
 });
 
 static BY_NAME: LazyLock<HashMap<&str, Vec<&Builtin>>> = LazyLock::new(|| {
-    BUILTINS.iter().flat_map(|each| each.names.split(' ').map(move |name| (name, each))).into_group_map()
+    BUILTINS
+        .iter()
+        .flat_map(|each| each.names.split(' ').map(move |name| (name, each)))
+        .into_group_map()
 });
 
 static BY_KEY: LazyLock<HashMap<String, &Builtin>> =
@@ -166,11 +175,25 @@ impl Builtin {
     ) -> Expr {
         let (args, types): (Vec<_>, _) = args.into_iter().unzip();
         let needs_rules = self.parameters.contains(&Parameter::ZoneRules);
-        let zone_rules = if needs_rules { style.zone_rules } else { ZoneRules::BUNDLED };
-        let style = self.parameters.contains(&Parameter::Style).then_some(*style);
-        let header =
-            serde_json::to_string(&Header { key: self.key(), types, result, style, zone_rules, arrangement, session })
-                .unwrap_or_default();
+        let zone_rules = if needs_rules {
+            style.zone_rules
+        } else {
+            ZoneRules::BUNDLED
+        };
+        let style = self
+            .parameters
+            .contains(&Parameter::Style)
+            .then_some(*style);
+        let header = serde_json::to_string(&Header {
+            key: self.key(),
+            types,
+            result,
+            style,
+            zone_rules,
+            arrangement,
+            session,
+        })
+        .unwrap_or_default();
         let kernel = match self.is_strict {
             _ if session.is_some() => [&IN_SESSION, &ON_SESSION][usize::from(self.is_volatile())],
             _ if self.is_volatile() => &VOLATILE,
@@ -178,24 +201,43 @@ impl Builtin {
             false => &LAX,
         };
         let data_type = match self.returns {
-            Returns::Set(_) => DataType::List(Arc::new(Field::new_list_field(result.arrow(), true))),
+            Returns::Set(_) => {
+                DataType::List(Arc::new(Field::new_list_field(result.arrow(), true)))
+            }
             _ => result.arrow(),
         };
-        kernel.call([crate::plan::expr::text(header)].into_iter().chain(args).collect(), data_type)
+        kernel.call(
+            [crate::plan::expr::text(header)]
+                .into_iter()
+                .chain(args)
+                .collect(),
+            data_type,
+        )
     }
 }
 
 fn run(call: &Call) -> Result<ArrayRef> {
     let header: Header = serde_json::from_str(call.first_row().text(0))?;
-    let builtin = BY_KEY.get(&header.key).ok_or_else(|| Error::bug(format_args!("no function is {}", header.key)))?;
+    let builtin = BY_KEY
+        .get(&header.key)
+        .ok_or_else(|| Error::bug(format_args!("no function is {}", header.key)))?;
     let viewpoint = header.session.map(Viewpoint::of).transpose()?;
-    let values = (0..call.row_count)
-        .map(|row| (builtin.run)(&mut Reader::new(&call.args[1..], row, &header, viewpoint.as_deref())));
+    let values = (0..call.row_count).map(|row| {
+        (builtin.run)(&mut Reader::new(
+            &call.args[1..],
+            row,
+            &header,
+            viewpoint.as_deref(),
+        ))
+    });
     output::collect(values.try_collect()?, header.result, &call.result)
 }
 
 #[cfg(test)]
 #[test]
 fn no_two_functions_have_one_key() {
-    assert_eq!(BUILTINS.iter().map(Builtin::key).duplicates().collect_vec(), Vec::<String>::new());
+    assert_eq!(
+        BUILTINS.iter().map(Builtin::key).duplicates().collect_vec(),
+        Vec::<String>::new()
+    );
 }

@@ -4,8 +4,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BinaryViewArray, BooleanArray, Float64Array, Int64Array, IntervalMonthDayNanoArray, ListArray,
-    StringViewArray,
+    ArrayRef, BinaryViewArray, BooleanArray, Float64Array, Int64Array, IntervalMonthDayNanoArray,
+    ListArray, StringViewArray,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::cast;
@@ -13,7 +13,9 @@ use arrow::datatypes::DataType;
 use bigdecimal::BigDecimal;
 use covey_storage::values::{Element as ElementType, Interval, Numeric, Opaque, Places};
 
-use super::argument::{ACL_ITEMS, AclItems, Date, Doubles, Element, Integers, Json, Moment, Texts, Time, Timestamp};
+use super::argument::{
+    ACL_ITEMS, AclItems, Date, Doubles, Element, Integers, Json, Moment, Texts, Time, Timestamp,
+};
 use crate::error::Result;
 use crate::types::array::Array;
 use crate::types::record::{Field, Record};
@@ -98,7 +100,11 @@ outputs! {
 }
 
 impl<const IS_BINARY: bool> Output for Json<'_, IS_BINARY> {
-    const RETURNS: Returns = Returns::Is(if IS_BINARY { SqlType::Jsonb } else { SqlType::Json });
+    const RETURNS: Returns = Returns::Is(if IS_BINARY {
+        SqlType::Jsonb
+    } else {
+        SqlType::Json
+    });
 
     fn datum(self) -> Datum {
         Datum::Text(self.0.into())
@@ -122,16 +128,28 @@ impl<T: Output> Output for Set<T> {
 }
 
 impl<T: Output> Entry<T> {
-    const VALUE_TYPE: SqlType = if let Returns::Is(sql_type) = T::RETURNS { sql_type } else { SqlType::Text };
+    const VALUE_TYPE: SqlType = if let Returns::Is(sql_type) = T::RETURNS {
+        sql_type
+    } else {
+        SqlType::Text
+    };
 }
 
 impl<T: Output> Output for Entry<T> {
-    const RETURNS: Returns = Returns::Record(&[("key", SqlType::Text), ("value", Self::VALUE_TYPE)]);
+    const RETURNS: Returns =
+        Returns::Record(&[("key", SqlType::Text), ("value", Self::VALUE_TYPE)]);
 
     fn datum(self) -> Datum {
-        let value = if let Datum::Text(text) = self.1.datum() { Some(text) } else { None };
-        Record(vec![Field("key".into(), SqlType::Text, Some(self.0)), Field("value".into(), Self::VALUE_TYPE, value)])
-            .datum()
+        let value = if let Datum::Text(text) = self.1.datum() {
+            Some(text)
+        } else {
+            None
+        };
+        Record(vec![
+            Field("key".into(), SqlType::Text, Some(self.0)),
+            Field("value".into(), Self::VALUE_TYPE, value),
+        ])
+        .datum()
     }
 }
 
@@ -152,44 +170,90 @@ macro_rules! shape {
 pub(super) use shape;
 
 /// `data_type` is that of `sql_type`, or a list of it.
-pub(super) fn collect(values: Vec<Datum>, sql_type: SqlType, data_type: &DataType) -> Result<ArrayRef> {
+pub(super) fn collect(
+    values: Vec<Datum>,
+    sql_type: SqlType,
+    data_type: &DataType,
+) -> Result<ArrayRef> {
     macro_rules! each {
         ($kind:ident) => {
-            values.iter().map(|value| if let Datum::$kind(value) = value { Some(value) } else { None })
+            values.iter().map(|value| {
+                if let Datum::$kind(value) = value {
+                    Some(value)
+                } else {
+                    None
+                }
+            })
         };
     }
     if let DataType::List(field) = data_type {
         let offsets = OffsetBuffer::from_lengths(each!(Set).map(|set| set.map_or(0, Vec::len)));
-        let members = values.into_iter().flat_map(|value| if let Datum::Set(set) = value { set } else { Vec::new() });
+        let members = values.into_iter().flat_map(|value| {
+            if let Datum::Set(set) = value {
+                set
+            } else {
+                Vec::new()
+            }
+        });
         let members = collect(members.collect(), sql_type, field.data_type())?;
-        return Ok(Arc::new(ListArray::new(field.clone(), offsets, members, None)));
+        return Ok(Arc::new(ListArray::new(
+            field.clone(),
+            offsets,
+            members,
+            None,
+        )));
     }
-    Ok(match values.iter().find(|value| !matches!(value, Datum::Null)) {
-        Some(Datum::Boolean(_)) => Arc::new(each!(Boolean).map(Option::<&_>::copied).collect::<BooleanArray>()),
-        Some(Datum::Integer(_)) => {
-            let wide: Int64Array = each!(Integer).map(Option::<&_>::copied).collect();
-            cast(&cast(&wide, if sql_type == SqlType::Date { &DataType::Int32 } else { data_type })?, data_type)?
-        }
-        Some(Datum::Float(_)) => Arc::new(each!(Float).map(Option::<&_>::copied).collect::<Float64Array>()),
-        Some(Datum::Interval(_)) => Arc::new(
-            each!(Interval).map(|value| value.map(|&value| value.into())).collect::<IntervalMonthDayNanoArray>(),
-        ),
-        Some(Datum::Bytes(_)) => {
-            check_size(each!(Bytes).flatten().map(Vec::len).max().unwrap_or(0))?;
-            Arc::new(each!(Bytes).collect::<BinaryViewArray>())
-        }
-        _ if *data_type == DataType::Utf8View && !matches!(sql_type, SqlType::Char(_)) => {
-            check_size(each!(Text).flatten().map(String::len).max().unwrap_or(0))?;
-            Arc::new(each!(Text).collect::<StringViewArray>())
-        }
-        _ => {
-            let rounding = match sql_type {
-                SqlType::Numeric(numeric) => SqlType::Numeric(Numeric { places: Places::Declared, ..numeric }),
-                other => other,
-            };
-            let mut builder = ColumnBuilder::new(rounding, values.len(), &Style::STORED);
-            each!(Text).try_for_each(|text| builder.push(text.map(String::as_str)))?;
-            builder.finish()
-        }
-    })
+    Ok(
+        match values.iter().find(|value| !matches!(value, Datum::Null)) {
+            Some(Datum::Boolean(_)) => Arc::new(
+                each!(Boolean)
+                    .map(Option::<&_>::copied)
+                    .collect::<BooleanArray>(),
+            ),
+            Some(Datum::Integer(_)) => {
+                let wide: Int64Array = each!(Integer).map(Option::<&_>::copied).collect();
+                cast(
+                    &cast(
+                        &wide,
+                        if sql_type == SqlType::Date {
+                            &DataType::Int32
+                        } else {
+                            data_type
+                        },
+                    )?,
+                    data_type,
+                )?
+            }
+            Some(Datum::Float(_)) => Arc::new(
+                each!(Float)
+                    .map(Option::<&_>::copied)
+                    .collect::<Float64Array>(),
+            ),
+            Some(Datum::Interval(_)) => Arc::new(
+                each!(Interval)
+                    .map(|value| value.map(|&value| value.into()))
+                    .collect::<IntervalMonthDayNanoArray>(),
+            ),
+            Some(Datum::Bytes(_)) => {
+                check_size(each!(Bytes).flatten().map(Vec::len).max().unwrap_or(0))?;
+                Arc::new(each!(Bytes).collect::<BinaryViewArray>())
+            }
+            _ if *data_type == DataType::Utf8View && !matches!(sql_type, SqlType::Char(_)) => {
+                check_size(each!(Text).flatten().map(String::len).max().unwrap_or(0))?;
+                Arc::new(each!(Text).collect::<StringViewArray>())
+            }
+            _ => {
+                let rounding = match sql_type {
+                    SqlType::Numeric(numeric) => SqlType::Numeric(Numeric {
+                        places: Places::Declared,
+                        ..numeric
+                    }),
+                    other => other,
+                };
+                let mut builder = ColumnBuilder::new(rounding, values.len(), &Style::STORED);
+                each!(Text).try_for_each(|text| builder.push(text.map(String::as_str)))?;
+                builder.finish()
+            }
+        },
+    )
 }

@@ -57,27 +57,40 @@ pub(super) fn all() -> Vec<Builtin> {
 /// With what the statement has changed so far.
 fn settings(of: &Viewpoint) -> Result<Settings> {
     let (mut settings, changes) = (of.settings.clone(), of.backend.setting_changes.lock());
-    changes.iter().try_for_each(|(name, (value, _))| value.iter().try_for_each(|value| settings.set(name, value)))?;
+    changes.iter().try_for_each(|(name, (value, _))| {
+        value.iter().try_for_each(|value| settings.set(name, value))
+    })?;
     Ok(settings)
 }
 
 /// Gives up when the statement is over.
 fn wait<T>(of: &Viewpoint, work: impl Future<Output = Result<T>>) -> Result<T> {
     let statement = of.backend.statement.lock().clone();
-    let outcome =
-        tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(statement.run_until_cancelled(work)));
-    outcome.unwrap_or_else(|| Err(SqlState::QUERY_CANCELED.error("canceling statement due to user request")))
+    let outcome = tokio::task::block_in_place(|| {
+        tokio::runtime::Handle::current().block_on(statement.run_until_cancelled(work))
+    });
+    outcome.unwrap_or_else(|| {
+        Err(SqlState::QUERY_CANCELED.error("canceling statement due to user request"))
+    })
 }
 
 /// False if there is no such session.
 async fn signal(of: &Viewpoint, pid: i32, signal: Signal) -> Result<bool> {
-    let Some((_, target)) = of.engine.activities().await?.into_iter().find(|(_, other)| other.pid == pid) else {
+    let Some((_, target)) = of
+        .engine
+        .activities()
+        .await?
+        .into_iter()
+        .find(|(_, other)| other.pid == pid)
+    else {
         return Ok(false);
     };
     if of.rights.of(Some(target.user)).is_superuser() {
         of.rights.check_superuser("signal a superuser's session")?;
     } else if !of.rights.acts_as(target.user) && !of.rights.acts_as(ObjectId::SIGNAL_BACKEND) {
-        return Err(denied("must be a member of the role whose session is signalled, or of pg_signal_backend"));
+        return Err(denied(
+            "must be a member of the role whose session is signalled, or of pg_signal_backend",
+        ));
     }
     of.engine.signal(pid, signal).await.map(|()| true)
 }

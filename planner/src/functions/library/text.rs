@@ -44,7 +44,12 @@ pub(super) fn all() -> Vec<Builtin> {
 
 fn overlay(text: &str, new: &str, start: i32, count: i32) -> Result<String> {
     let before = substring(text, 1, Some(start.saturating_sub(1)))?;
-    Ok([before, new, substring(text, start.saturating_add(count), None)?].concat())
+    Ok([
+        before,
+        new,
+        substring(text, start.saturating_add(count), None)?,
+    ]
+    .concat())
 }
 
 /// The parts of a qualified name, which unlike a statement's are not cut short. Unless `is_strict`, anything may follow.
@@ -66,9 +71,13 @@ fn identifiers(text: &str, is_strict: bool) -> Result<Vec<String>> {
 /// With the text after it.
 fn first_identifier(text: &str) -> Option<(String, &str)> {
     if !text.starts_with('"') {
-        let is_letter = |character: char| character.is_ascii_alphabetic() || character == '_' || !character.is_ascii();
+        let is_letter = |character: char| {
+            character.is_ascii_alphabetic() || character == '_' || !character.is_ascii()
+        };
         let rest = text.strip_prefix(is_letter)?;
-        let rest = rest.trim_start_matches(|next: char| is_letter(next) || next.is_ascii_digit() || next == '$');
+        let rest = rest.trim_start_matches(|next: char| {
+            is_letter(next) || next.is_ascii_digit() || next == '$'
+        });
         return Some((text[..text.len() - rest.len()].to_ascii_lowercase(), rest));
     }
     let mut pieces = Vec::new();
@@ -91,7 +100,11 @@ fn as_text(value: &Any, style: &Style) -> Result<Option<String>> {
 }
 
 fn literal(text: &str) -> String {
-    format!("{}{}", if text.contains('\\') { "E" } else { "" }, quoted(&text.replace('\\', "\\\\"), '\''))
+    format!(
+        "{}{}",
+        if text.contains('\\') { "E" } else { "" },
+        quoted(&text.replace('\\', "\\\\"), '\'')
+    )
 }
 
 fn split(text: &str, mark: Option<&str>, null: Option<&str>) -> Vec<Option<String>> {
@@ -101,7 +114,10 @@ fn split(text: &str, mark: Option<&str>, null: Option<&str>) -> Vec<Option<Strin
         Some("") => vec![text],
         Some(mark) => text.split(mark).collect(),
     };
-    parts.into_iter().map(|part| (Some(part) != null).then(|| part.into())).collect()
+    parts
+        .into_iter()
+        .map(|part| (Some(part) != null).then(|| part.into()))
+        .collect()
 }
 
 fn invalid(message: &str) -> Error {
@@ -119,10 +135,13 @@ fn format(mut template: &str, values: &[Any], style: &Style) -> Result<String> {
     let (mut out, mut last) = (String::new(), 0);
     let mut take = |position: Option<usize>| {
         last = position.unwrap_or(last + 1);
-        let place = last
-            .checked_sub(1)
-            .ok_or_else(|| invalid("format specifies argument 0, but arguments are numbered from 1"))?;
-        values.get(place).ok_or_else(|| invalid("too few arguments for format()"))?.shown(style)
+        let place = last.checked_sub(1).ok_or_else(|| {
+            invalid("format specifies argument 0, but arguments are numbered from 1")
+        })?;
+        values
+            .get(place)
+            .ok_or_else(|| invalid("too few arguments for format()"))?
+            .shown(style)
     };
     while let Some((before, mut rest)) = template.split_once('%') {
         out += before;
@@ -132,9 +151,14 @@ fn format(mut template: &str, values: &[Any], style: &Style) -> Result<String> {
             Some(after) => {
                 rest = after;
                 let width = take(take_number(&mut rest, "$"))?.unwrap_or("0".into());
-                width.parse::<i64>().map_err(|_| invalid("a width in format() must be an integer"))?
+                width
+                    .parse::<i64>()
+                    .map_err(|_| invalid("a width in format() must be an integer"))?
             }
-            None => take_number(&mut rest, "").unwrap_or(0).try_into().unwrap_or(i64::MAX),
+            None => take_number(&mut rest, "")
+                .unwrap_or(0)
+                .try_into()
+                .unwrap_or(i64::MAX),
         };
         let text = match rest.chars().next() {
             Some('%') => "%".into(),
@@ -142,14 +166,26 @@ fn format(mut template: &str, values: &[Any], style: &Style) -> Result<String> {
             Some('L') => take(position)?.map_or("NULL".into(), |text| literal(&text)),
             Some('I') => match take(position)? {
                 Some(name) => quoted_if_needed(&name),
-                None => bail!(NULL_VALUE_NOT_ALLOWED, "null values cannot be formatted as an SQL identifier"),
+                None => bail!(
+                    NULL_VALUE_NOT_ALLOWED,
+                    "null values cannot be formatted as an SQL identifier"
+                ),
             },
-            Some(other) => return Err(invalid(&format!("unrecognized format() type specifier \"{other}\""))),
+            Some(other) => {
+                return Err(invalid(&format!(
+                    "unrecognized format() type specifier \"{other}\""
+                )));
+            }
             None => return Err(invalid("unterminated format() type specifier")),
         };
         check_size((width.unsigned_abs() as usize).saturating_add(out.len()))?;
-        let padding = " ".repeat((width.unsigned_abs() as usize).saturating_sub(text.chars().count()));
-        out.extend(if is_left || width < 0 { [text, padding] } else { [padding, text] });
+        let padding =
+            " ".repeat((width.unsigned_abs() as usize).saturating_sub(text.chars().count()));
+        out.extend(if is_left || width < 0 {
+            [text, padding]
+        } else {
+            [padding, text]
+        });
         template = &rest[1..];
     }
     Ok(out + template)

@@ -6,10 +6,12 @@ use covey_storage::values::{DAY_MICROS, Interval};
 use super::argument::{Date, Moment, Time, Timestamp};
 use super::{Builtin, builtins};
 use crate::error::{Result, SqlState, bail};
-use crate::functions::datetime::{Field, add_interval, checked_interval, make_date, start_of, time_between};
+use crate::functions::datetime::{
+    Field, add_interval, checked_interval, make_date, start_of, time_between,
+};
 use crate::types::datetime::{
-    self, HOUR_MICROS, MINUTE_MICROS, SECOND_MICROS, Zone, ZoneRules, calendar, checked_timestamp, is_infinite,
-    midnight, now_micros, split,
+    self, HOUR_MICROS, MINUTE_MICROS, SECOND_MICROS, Zone, ZoneRules, calendar, checked_timestamp,
+    is_infinite, midnight, now_micros, split,
 };
 use crate::types::interval::{self, MONTH_DAYS, Unit};
 use crate::types::{SqlType, Style};
@@ -94,12 +96,17 @@ pub(super) fn all() -> Vec<Builtin> {
 }
 
 fn of_micros(micros: i64) -> Interval {
-    Interval { micros, ..Interval::default() }
+    Interval {
+        micros,
+        ..Interval::default()
+    }
 }
 
 fn micros_of(seconds: f64) -> Option<i64> {
     let size = Duration::try_from_secs_f64(seconds.abs()).ok()?;
-    i64::try_from((size.as_nanos() + 500) / 1000).ok().map(|micros| if seconds < 0.0 { -micros } else { micros })
+    i64::try_from((size.as_nanos() + 500) / 1000)
+        .ok()
+        .map(|micros| if seconds < 0.0 { -micros } else { micros })
 }
 
 fn today(style: &Style) -> Result<i64> {
@@ -107,16 +114,37 @@ fn today(style: &Style) -> Result<i64> {
 }
 
 fn zone_of(offset: Interval) -> Result<Zone> {
-    match (offset.months, offset.days, i32::try_from(offset.micros / SECOND_MICROS)) {
+    match (
+        offset.months,
+        offset.days,
+        i32::try_from(offset.micros / SECOND_MICROS),
+    ) {
         (0, 0, Ok(seconds)) => Ok(Zone::Fixed(seconds)),
-        _ => bail!(INVALID_PARAMETER_VALUE, "interval time zone must not include months or days"),
+        _ => bail!(
+            INVALID_PARAMETER_VALUE,
+            "interval time zone must not include months or days"
+        ),
     }
 }
 
 /// Months and days are counted on the zone's clocks, and the rest in real time.
 pub(crate) fn add_in_zone(mut micros: i64, span: Interval, zone: Zone) -> Result<i64> {
-    let steps = [Interval { days: 0, micros: 0, ..span }, Interval { months: 0, micros: 0, ..span }];
-    for step in steps.into_iter().filter(|step| *step != Interval::default()) {
+    let steps = [
+        Interval {
+            days: 0,
+            micros: 0,
+            ..span
+        },
+        Interval {
+            months: 0,
+            micros: 0,
+            ..span
+        },
+    ];
+    for step in steps
+        .into_iter()
+        .filter(|step| *step != Interval::default())
+    {
         micros = zone.to_utc(add_interval(zone.to_local(micros)?, step)?)?;
     }
     add_interval(micros, of_micros(span.micros))
@@ -124,25 +152,38 @@ pub(crate) fn add_in_zone(mut micros: i64, span: Interval, zone: Zone) -> Result
 
 fn truncate(unit: &str, micros: i64, zone: Zone) -> Result<i64> {
     let Some(Field::Unit(known)) = Field::named(unit) else {
-        bail!(INVALID_PARAMETER_VALUE, "unit \"{unit}\" not recognized for type timestamp with time zone");
+        bail!(
+            INVALID_PARAMETER_VALUE,
+            "unit \"{unit}\" not recognized for type timestamp with time zone"
+        );
     };
     if is_infinite(micros) {
         return Ok(micros);
     }
     let start = checked_timestamp(start_of(zone.to_local(micros)?, known))?;
-    if known < Unit::Day { Zone::Fixed(zone.offset_at(micros)) } else { zone }.to_utc(start)
+    if known < Unit::Day {
+        Zone::Fixed(zone.offset_at(micros))
+    } else {
+        zone
+    }
+    .to_utc(start)
 }
 
 fn bin(stride: Interval, micros: i64, origin: i64) -> Result<i64> {
     match stride.span_micros() {
         _ if is_infinite(micros) => Ok(micros),
         _ if stride.months != 0 => {
-            bail!(FEATURE_NOT_SUPPORTED, "timestamps cannot be binned into intervals containing months or years")
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "timestamps cannot be binned into intervals containing months or years"
+            )
         }
         _ if is_infinite(origin) => bail!(DATETIME_FIELD_OVERFLOW, "origin out of range"),
         ..=0 => bail!(DATETIME_FIELD_OVERFLOW, "stride must be greater than zero"),
         size => checked_timestamp(
-            (i128::from(micros) - (i128::from(micros) - i128::from(origin)).rem_euclid(size)).try_into().ok(),
+            (i128::from(micros) - (i128::from(micros) - i128::from(origin)).rem_euclid(size))
+                .try_into()
+                .ok(),
         ),
     }
 }
@@ -158,27 +199,45 @@ fn age(later: i64, earlier: i64) -> Result<Interval> {
     } else if is_infinite(later) || is_infinite(earlier) {
         bail!(DATETIME_FIELD_OVERFLOW, "timestamp out of range");
     }
-    let ([to, from], micros) = ([later, earlier].map(|at| calendar(split(at).0)), split(later).1 - split(earlier).1);
+    let ([to, from], micros) = (
+        [later, earlier].map(|at| calendar(split(at).0)),
+        split(later).1 - split(earlier).1,
+    );
     let days = to.day() as i32 - from.day() as i32 - i32::from(micros < 0);
-    let months = (to.year() - from.year()) * 12 + to.month() as i32 - from.month() as i32 - i32::from(days < 0);
+    let months = (to.year() - from.year()) * 12 + to.month() as i32
+        - from.month() as i32
+        - i32::from(days < 0);
     Ok(Interval {
         months,
-        days: days + if days < 0 { from.num_days_in_month().into() } else { 0 },
+        days: days
+            + if days < 0 {
+                from.num_days_in_month().into()
+            } else {
+                0
+            },
         micros: micros.rem_euclid(DAY_MICROS),
     })
 }
 
 fn make_time(hour: i32, minute: i32, second: f64) -> Result<i64> {
-    let micros = micros_of(second)
-        .filter(|micros| (0..=MINUTE_MICROS).contains(micros) && (0..60).contains(&minute) && (0..=24).contains(&hour));
-    let time = micros.map(|micros| i64::from(hour) * HOUR_MICROS + i64::from(minute) * MINUTE_MICROS + micros);
+    let micros = micros_of(second).filter(|micros| {
+        (0..=MINUTE_MICROS).contains(micros)
+            && (0..60).contains(&minute)
+            && (0..=24).contains(&hour)
+    });
+    let time = micros
+        .map(|micros| i64::from(hour) * HOUR_MICROS + i64::from(minute) * MINUTE_MICROS + micros);
     let out_of_range = || {
-        SqlState::DATETIME_FIELD_OVERFLOW
-            .error(format!("time field value out of range: {hour}:{minute:02}:{second:02}"))
+        SqlState::DATETIME_FIELD_OVERFLOW.error(format!(
+            "time field value out of range: {hour}:{minute:02}:{second:02}"
+        ))
     };
-    time.filter(|&time| time <= DAY_MICROS).ok_or_else(out_of_range)
+    time.filter(|&time| time <= DAY_MICROS)
+        .ok_or_else(out_of_range)
 }
 
 fn make_local([year, month, day, hour, minute]: [i32; 5], second: f64) -> Result<i64> {
-    checked_timestamp(Some(midnight(make_date(year, month, day)?) + make_time(hour, minute, second)?))
+    checked_timestamp(Some(
+        midnight(make_date(year, month, day)?) + make_time(hour, minute, second)?,
+    ))
 }

@@ -32,8 +32,14 @@ pub(super) trait Moments: Copy + Debug + Default + Send + Sync + 'static {
     fn decode(bytes: &[u8]) -> Result<Self>;
 }
 
-pub(super) fn words<const COUNT: usize, const BYTES: usize>(bytes: &[u8]) -> Result<[[u8; BYTES]; COUNT]> {
-    bytes.as_chunks::<BYTES>().0.try_into().map_err(|_| Error::bug("moments have the wrong size"))
+pub(super) fn words<const COUNT: usize, const BYTES: usize>(
+    bytes: &[u8],
+) -> Result<[[u8; BYTES]; COUNT]> {
+    bytes
+        .as_chunks::<BYTES>()
+        .0
+        .try_into()
+        .map_err(|_| Error::bug("moments have the wrong size"))
 }
 
 pub(super) fn of<M: Moments>() -> Arc<AggregateUDF> {
@@ -89,7 +95,11 @@ impl AggregateUDFImpl for Function {
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> FusionResult<Vec<FieldRef>> {
-        Ok(vec![Arc::new(Field::new(format!("{}[moments]", args.name), DataType::BinaryView, true))])
+        Ok(vec![Arc::new(Field::new(
+            format!("{}[moments]", args.name),
+            DataType::BinaryView,
+            true,
+        ))])
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> FusionResult<Box<dyn Accumulator>> {
@@ -100,7 +110,10 @@ impl AggregateUDFImpl for Function {
         !args.is_distinct
     }
 
-    fn create_groups_accumulator(&self, _: AccumulatorArgs) -> FusionResult<Box<dyn GroupsAccumulator>> {
+    fn create_groups_accumulator(
+        &self,
+        _: AccumulatorArgs,
+    ) -> FusionResult<Box<dyn GroupsAccumulator>> {
         Ok((self.for_many_groups)())
     }
 }
@@ -128,9 +141,15 @@ fn of_row<M: Moments>(row: M::Row) -> M {
     moments
 }
 
-fn wanted_rows<M: Moments>(args: &[ArrayRef], filter: Option<&BooleanArray>) -> impl Iterator<Item = Option<M::Row>> {
-    let passes = move |place| filter.is_none_or(|filter| filter.is_valid(place) && filter.value(place));
-    M::rows(args).enumerate().map(move |(place, row)| row.filter(|_| passes(place)))
+fn wanted_rows<M: Moments>(
+    args: &[ArrayRef],
+    filter: Option<&BooleanArray>,
+) -> impl Iterator<Item = Option<M::Row>> {
+    let passes =
+        move |place| filter.is_none_or(|filter| filter.is_valid(place) && filter.value(place));
+    M::rows(args)
+        .enumerate()
+        .map(move |(place, row)| row.filter(|_| passes(place)))
 }
 
 #[derive(Debug, Default)]
@@ -185,7 +204,11 @@ struct Distinct<M> {
 
 impl<M: Moments> Accumulator for Distinct<M> {
     fn update_batch(&mut self, args: &[ArrayRef]) -> FusionResult<()> {
-        self.rows.extend(M::rows(args).flatten().map(|row| encoded(&of_row::<M>(row))));
+        self.rows.extend(
+            M::rows(args)
+                .flatten()
+                .map(|row| encoded(&of_row::<M>(row))),
+        );
         Ok(())
     }
 
@@ -205,7 +228,9 @@ impl<M: Moments> Accumulator for Distinct<M> {
     }
 
     fn state(&mut self) -> FusionResult<Vec<ScalarValue>> {
-        Ok(vec![ScalarValue::BinaryView(Some(self.rows.iter().flatten().copied().collect()))])
+        Ok(vec![ScalarValue::BinaryView(Some(
+            self.rows.iter().flatten().copied().collect(),
+        ))])
     }
 
     fn size(&self) -> usize {
@@ -233,7 +258,12 @@ impl<M: Moments> GroupsAccumulator for ManyGroups<M> {
         Ok(())
     }
 
-    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], group_count: usize) -> FusionResult<()> {
+    fn merge_batch(
+        &mut self,
+        states: &[ArrayRef],
+        groups: &[usize],
+        group_count: usize,
+    ) -> FusionResult<()> {
         self.0.resize(group_count, M::default());
         for (state, &group) in states[0].as_binary_view().iter().zip(groups) {
             if let Some(bytes) = state {
@@ -251,8 +281,14 @@ impl<M: Moments> GroupsAccumulator for ManyGroups<M> {
         Ok(vec![self.evaluate(emit_to)?])
     }
 
-    fn convert_to_state(&self, args: &[ArrayRef], filter: Option<&BooleanArray>) -> FusionResult<Vec<ArrayRef>> {
-        Ok(vec![column(wanted_rows::<M>(args, filter).map(|row| row.map(of_row::<M>).unwrap_or_default()))])
+    fn convert_to_state(
+        &self,
+        args: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> FusionResult<Vec<ArrayRef>> {
+        Ok(vec![column(
+            wanted_rows::<M>(args, filter).map(|row| row.map(of_row::<M>).unwrap_or_default()),
+        )])
     }
 
     fn size(&self) -> usize {

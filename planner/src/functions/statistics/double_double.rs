@@ -14,13 +14,19 @@ impl DoubleDouble {
     pub(super) fn sum_of(a: f64, b: f64) -> Self {
         let high = a + b;
         let share_of_b = high - a;
-        Self { high, low: (a - (high - share_of_b)) + (b - share_of_b) }
+        Self {
+            high,
+            low: (a - (high - share_of_b)) + (b - share_of_b),
+        }
     }
 
     /// `small` must be no larger than `large`.
     fn normalized(large: f64, small: f64) -> Self {
         let high = large + small;
-        Self { high, low: small - (high - large) }
+        Self {
+            high,
+            low: small - (high - large),
+        }
     }
 }
 
@@ -43,7 +49,13 @@ impl Sub for DoubleDouble {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
-        Self::add(self, Self { high: -other.high, low: -other.low })
+        Self::add(
+            self,
+            Self {
+                high: -other.high,
+                low: -other.low,
+            },
+        )
     }
 }
 
@@ -53,7 +65,10 @@ impl Mul for DoubleDouble {
     fn mul(self, other: Self) -> Self {
         let product = self.high * other.high;
         let rounding_error = self.high.mul_add(other.high, -product);
-        Self::normalized(product, rounding_error + (self.high * other.low + self.low * other.high))
+        Self::normalized(
+            product,
+            rounding_error + (self.high * other.low + self.low * other.high),
+        )
     }
 }
 

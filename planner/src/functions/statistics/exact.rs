@@ -27,12 +27,25 @@ impl ExactMoments {
             Ok(_) => ((value * value).cast_unsigned(), 0),
             Err(_) => i256::from(value).wrapping_mul(value.into()).to_parts(),
         };
-        Self { count: i256::ONE, sum: value.into(), squares_low: i256::from_parts(low, 0), squares_high: high.into() }
+        Self {
+            count: i256::ONE,
+            sum: value.into(),
+            squares_low: i256::from_parts(low, 0),
+            squares_high: high.into(),
+        }
     }
 
     /// Rounds where PostgreSQL does, so that the digits are the same. `result` is a precision and a scale.
-    pub(super) fn spread(&self, spread: Spread, scale: i32, places: i32, result: (u8, u8)) -> Result<Option<i128>> {
-        let [count, sum, low, high] = self.parts().map(|part| BigInt::from_signed_bytes_le(&part.to_le_bytes()));
+    pub(super) fn spread(
+        &self,
+        spread: Spread,
+        scale: i32,
+        places: i32,
+        result: (u8, u8),
+    ) -> Result<Option<i128>> {
+        let [count, sum, low, high] = self
+            .parts()
+            .map(|part| BigInt::from_signed_bytes_le(&part.to_le_bytes()));
         let divisor = &count * (&count - i32::from(spread.is_of_sample));
         if divisor.is_zero() {
             return Ok(None);
@@ -42,7 +55,10 @@ impl ExactMoments {
         let (divisor_weight, divisor_group) = leading_group(&divisor, 0);
         let weight = dividend_weight - divisor_weight - i32::from(dividend_group <= divisor_group);
         let places = i32::from(quotient_places(weight)).max(2 * places);
-        let mut value = divide_rounding(dividend * power_of_ten(places), divisor * power_of_ten(2 * scale));
+        let mut value = divide_rounding(
+            dividend * power_of_ten(places),
+            divisor * power_of_ten(2 * scale),
+        );
         if spread.is_root {
             // The root of four times the number has the one bit more that rounding needs.
             value = ((value * power_of_ten(places) * 4_u32).sqrt() + 1_u32) / 2_u32;
@@ -77,7 +93,10 @@ fn fitted(value: BigInt, places: i32, (precision, scale): (u8, u8)) -> Result<i1
     let divisor = power_of_ten(places);
     let is_exact = (&dividend % &divisor).is_zero();
     let fits = |value: &i128| *value < ten_to(precision) && (is_exact || *value >= ten_to(11));
-    divide_rounding(dividend, divisor).to_i128().filter(fits).ok_or_else(overflow)
+    divide_rounding(dividend, divisor)
+        .to_i128()
+        .filter(fits)
+        .ok_or_else(overflow)
 }
 
 impl Moments for ExactMoments {
@@ -115,6 +134,11 @@ impl Moments for ExactMoments {
 
     fn decode(bytes: &[u8]) -> Result<Self> {
         let [count, sum, squares_low, squares_high] = words(bytes)?.map(i256::from_le_bytes);
-        Ok(Self { count, sum, squares_low, squares_high })
+        Ok(Self {
+            count,
+            sum,
+            squares_low,
+            squares_high,
+        })
     }
 }

@@ -30,7 +30,11 @@ pub(super) struct PairMoments {
 }
 
 fn checked(value: DoubleDouble) -> Result<f64> {
-    if value.high.is_finite() { Ok(value.high + 0.0) } else { Err(float_out_of_range(true)) }
+    if value.high.is_finite() {
+        Ok(value.high + 0.0)
+    } else {
+        Err(float_out_of_range(true))
+    }
 }
 
 impl FloatMoments {
@@ -66,7 +70,11 @@ impl FloatMoments {
     }
 
     fn sum(&self) -> Result<f64> {
-        if self.is_finite() { checked(self.total()) } else { Ok(self.non_finite) }
+        if self.is_finite() {
+            checked(self.total())
+        } else {
+            Ok(self.non_finite)
+        }
     }
 
     /// The sum of the products of the deviations from the means. `products` are those of the distances.
@@ -77,18 +85,30 @@ impl FloatMoments {
 
     /// The sum of the squares of the deviations from the mean.
     fn squared_deviations(&self) -> Result<f64> {
-        if self.is_finite() { Ok(checked(self.comoment(self, self.squares))?.max(0.0)) } else { Ok(f64::NAN) }
+        if self.is_finite() {
+            Ok(checked(self.comoment(self, self.squares))?.max(0.0))
+        } else {
+            Ok(f64::NAN)
+        }
     }
 
     pub(super) fn spread(&self, spread: Spread) -> Result<Option<f64>> {
-        let divisor = if spread.is_of_sample { self.count - 1.0 } else { self.count };
+        let divisor = if spread.is_of_sample {
+            self.count - 1.0
+        } else {
+            self.count
+        };
         if divisor <= 0.0 {
             return Ok(None);
         }
         // PostgreSQL fails when the sum overflows, though a variance does not need it.
         self.sum()?;
         let variance = self.squared_deviations()? / divisor;
-        Ok(Some(canonical(if spread.is_root { variance.sqrt() } else { variance })))
+        Ok(Some(canonical(if spread.is_root {
+            variance.sqrt()
+        } else {
+            variance
+        })))
     }
 }
 
@@ -119,20 +139,47 @@ impl Moments for FloatMoments {
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
-        let Self { count, origin, distances, squares, non_finite } = *self;
-        for word in [count, origin, distances.high, distances.low, squares.high, squares.low, non_finite] {
+        let Self {
+            count,
+            origin,
+            distances,
+            squares,
+            non_finite,
+        } = *self;
+        for word in [
+            count,
+            origin,
+            distances.high,
+            distances.low,
+            squares.high,
+            squares.low,
+            non_finite,
+        ] {
             out.extend(word.to_le_bytes());
         }
     }
 
     fn decode(bytes: &[u8]) -> Result<Self> {
-        let [count, origin, distances, distances_low, squares, squares_low, non_finite] =
-            words(bytes)?.map(f64::from_le_bytes);
+        let [
+            count,
+            origin,
+            distances,
+            distances_low,
+            squares,
+            squares_low,
+            non_finite,
+        ] = words(bytes)?.map(f64::from_le_bytes);
         Ok(Self {
             count,
             origin,
-            distances: DoubleDouble { high: distances, low: distances_low },
-            squares: DoubleDouble { high: squares, low: squares_low },
+            distances: DoubleDouble {
+                high: distances,
+                low: distances_low,
+            },
+            squares: DoubleDouble {
+                high: squares,
+                low: squares_low,
+            },
             non_finite,
         })
     }
@@ -153,7 +200,11 @@ impl PairMoments {
         let sxx = self.x.squared_deviations()?;
         let syy = self.y.squared_deviations()?;
         let is_finite = self.x.is_finite() && self.y.is_finite();
-        let sxy = if is_finite { checked(self.x.comoment(&self.y, self.products))? } else { f64::NAN };
+        let sxy = if is_finite {
+            checked(self.x.comoment(&self.y, self.products))?
+        } else {
+            f64::NAN
+        };
         let value = match name {
             "covar_samp" if count == 1.0 => return Ok(None),
             "corr" | "regr_slope" | "regr_intercept" | "regr_r2" if sxx == 0.0 => return Ok(None),
@@ -184,14 +235,19 @@ impl PairMoments {
 
     /// It is a small difference of large numbers when the points lie far from the axis.
     fn intercept(&self) -> f64 {
-        let slope = self.x.comoment(&self.y, self.products) / self.x.comoment(&self.x, self.x.squares);
+        let slope =
+            self.x.comoment(&self.y, self.products) / self.x.comoment(&self.x, self.x.squares);
         (self.y.total() - slope * self.x.total()).high / self.x.count
     }
 }
 
 fn correlation(sxx: f64, syy: f64, sxy: f64) -> f64 {
     let product = sxx * syy;
-    let root = if product.is_normal() { product.sqrt() } else { sxx.sqrt() * syy.sqrt() };
+    let root = if product.is_normal() {
+        product.sqrt()
+    } else {
+        sxx.sqrt() * syy.sqrt()
+    };
     (sxy / root).clamp(-1.0, 1.0)
 }
 
@@ -201,7 +257,9 @@ impl Moments for PairMoments {
     type Row = (f64, f64);
 
     fn rows(args: &[ArrayRef]) -> impl Iterator<Item = Option<(f64, f64)>> {
-        FloatMoments::rows(args).zip(FloatMoments::rows(&args[1..])).map(|(y, x)| y.zip(x))
+        FloatMoments::rows(args)
+            .zip(FloatMoments::rows(&args[1..]))
+            .map(|(y, x)| y.zip(x))
     }
 
     fn add(&mut self, (y, x): (f64, f64)) {
@@ -215,7 +273,8 @@ impl Moments for PairMoments {
             let shift_x = self.x.shift_of(&other.x);
             let shift_y = self.y.shift_of(&other.y);
             let shifted_y = other.y.distances + shift_y * other.y.count.into();
-            self.products = self.products + other.products + shift_y * other.x.distances + shift_x * shifted_y;
+            self.products =
+                self.products + other.products + shift_y * other.x.distances + shift_x * shifted_y;
             self.x.merge(&other.x);
             self.y.merge(&other.y);
         }
@@ -229,9 +288,17 @@ impl Moments for PairMoments {
     }
 
     fn decode(bytes: &[u8]) -> Result<Self> {
-        let (x, rest) = bytes.split_at_checked(FloatMoments::SIZE_BYTES).unwrap_or_default();
-        let (y, products) = rest.split_at_checked(FloatMoments::SIZE_BYTES).unwrap_or_default();
+        let (x, rest) = bytes
+            .split_at_checked(FloatMoments::SIZE_BYTES)
+            .unwrap_or_default();
+        let (y, products) = rest
+            .split_at_checked(FloatMoments::SIZE_BYTES)
+            .unwrap_or_default();
         let [high, low] = words(products)?.map(f64::from_le_bytes);
-        Ok(Self { x: FloatMoments::decode(x)?, y: FloatMoments::decode(y)?, products: DoubleDouble { high, low } })
+        Ok(Self {
+            x: FloatMoments::decode(x)?,
+            y: FloatMoments::decode(y)?,
+            products: DoubleDouble { high, low },
+        })
     }
 }

@@ -24,9 +24,12 @@ use super::{Call, Kernel, Nulls, declare};
 use crate::error::{Error, Result};
 
 /// Each gives its moments as bytes. They take a decimal, a double, and two doubles: `y` and `x`.
-pub(crate) static EXACT_MOMENTS: LazyLock<Arc<AggregateUDF>> = LazyLock::new(aggregate::of::<ExactMoments>);
-pub(crate) static FLOAT_MOMENTS: LazyLock<Arc<AggregateUDF>> = LazyLock::new(aggregate::of::<FloatMoments>);
-pub(crate) static PAIR_MOMENTS: LazyLock<Arc<AggregateUDF>> = LazyLock::new(aggregate::of::<PairMoments>);
+pub(crate) static EXACT_MOMENTS: LazyLock<Arc<AggregateUDF>> =
+    LazyLock::new(aggregate::of::<ExactMoments>);
+pub(crate) static FLOAT_MOMENTS: LazyLock<Arc<AggregateUDF>> =
+    LazyLock::new(aggregate::of::<FloatMoments>);
+pub(crate) static PAIR_MOMENTS: LazyLock<Arc<AggregateUDF>> =
+    LazyLock::new(aggregate::of::<PairMoments>);
 
 declare! {
     /// Each of these takes moments, and the name of a statistic.
@@ -58,10 +61,22 @@ pub(crate) struct Spread {
 impl Spread {
     pub(crate) fn named(name: &str) -> Result<Self> {
         Ok(match name {
-            "var_pop" => Self { is_of_sample: false, is_root: false },
-            "var_samp" | "variance" => Self { is_of_sample: true, is_root: false },
-            "stddev_pop" => Self { is_of_sample: false, is_root: true },
-            "stddev_samp" | "stddev" => Self { is_of_sample: true, is_root: true },
+            "var_pop" => Self {
+                is_of_sample: false,
+                is_root: false,
+            },
+            "var_samp" | "variance" => Self {
+                is_of_sample: true,
+                is_root: false,
+            },
+            "stddev_pop" => Self {
+                is_of_sample: false,
+                is_root: true,
+            },
+            "stddev_samp" | "stddev" => Self {
+                is_of_sample: true,
+                is_root: true,
+            },
             _ => return Err(unknown_statistic(name)),
         })
     }

@@ -16,7 +16,9 @@ use covey_storage::ids::{ColumnId, ObjectId};
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{Aggregate, Expr, Filter, LogicalPlan, Operator, SortExpr, Window, lit};
+use datafusion::logical_expr::{
+    Aggregate, Expr, Filter, LogicalPlan, Operator, SortExpr, Window, lit,
+};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 use substitute::Substitution;
@@ -69,7 +71,8 @@ pub(super) struct Chooser<'a> {
 }
 
 pub(super) fn has_choices(plan: &LogicalPlan) -> bool {
-    plan.exists(|node| Ok(Leaf::of(node).is_some_and(|leaf| !leaf.alternatives.is_empty()))).unwrap_or(false)
+    plan.exists(|node| Ok(Leaf::of(node).is_some_and(|leaf| !leaf.alternatives.is_empty())))
+        .unwrap_or(false)
 }
 
 /// Whether a row of this input goes on, with its own values, as often as it came.
@@ -78,7 +81,9 @@ fn is_within_region(plan: &LogicalPlan, input: usize) -> bool {
         LogicalPlan::Filter(_) | LogicalPlan::Projection(_) => true,
         LogicalPlan::Join(join) => match join.join_type {
             JoinType::Inner => true,
-            JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => input == 0,
+            JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => {
+                input == 0
+            }
             _ => false,
         },
         _ => false,
@@ -93,7 +98,9 @@ fn needed_below(plan: &LogicalPlan, needed: &Needed) -> Needed {
             let items = projection.expr.iter().zip(build::names_of(plan));
             also(
                 &Needed::new(),
-                items.filter(|(expr, name)| needed.contains(*name) || has_effect(expr)).map(|(expr, _)| expr),
+                items
+                    .filter(|(expr, name)| needed.contains(*name) || has_effect(expr))
+                    .map(|(expr, _)| expr),
             )
         }
         other => also(needed, &other.expressions()),
@@ -106,20 +113,42 @@ fn routes(plan: &LogicalPlan) -> Vec<Vec<usize>> {
     if let Some(leaf) = Leaf::of(plan) {
         return Vec::from_iter((!leaf.alternatives.is_empty()).then(Vec::new));
     }
-    let inputs = plan.inputs().into_iter().enumerate().filter(|(place, _)| is_within_region(plan, *place));
+    let inputs = plan
+        .inputs()
+        .into_iter()
+        .enumerate()
+        .filter(|(place, _)| is_within_region(plan, *place));
     inputs
-        .flat_map(|(place, input)| routes(input).into_iter().map(move |route| [vec![place], route].concat()))
+        .flat_map(|(place, input)| {
+            routes(input)
+                .into_iter()
+                .map(move |route| [vec![place], route].concat())
+        })
         .collect()
 }
 
 /// For a filter that keeps the first rows of each of a window's partitions, the keys of those and which rows it keeps.
 fn first_of_window(filter: &Filter, window: &Window) -> Option<(Vec<Expr>, First)> {
-    let [Expr::Alias(alias)] = &window.window_expr[..] else { return None };
-    let Expr::WindowFunction(call) = &*alias.expr else { return None };
+    let [Expr::Alias(alias)] = &window.window_expr[..] else {
+        return None;
+    };
+    let Expr::WindowFunction(call) = &*alias.expr else {
+        return None;
+    };
     let bound = |test: &&Expr| {
-        let Expr::BinaryExpr(test) = test else { return None };
-        let number = if let Expr::Cast(cast) = &*test.left { &cast.expr } else { &test.left };
-        let count = match *test.right.as_literal().filter(|_| name_of(number) == Some(&alias.name))? {
+        let Expr::BinaryExpr(test) = test else {
+            return None;
+        };
+        let number = if let Expr::Cast(cast) = &*test.left {
+            &cast.expr
+        } else {
+            &test.left
+        };
+        let count = match *test
+            .right
+            .as_literal()
+            .filter(|_| name_of(number) == Some(&alias.name))?
+        {
             ScalarValue::Int64(count) => u64::try_from(count?).ok()?,
             ScalarValue::UInt64(count) => count?,
             _ => return None,
@@ -130,9 +159,19 @@ fn first_of_window(filter: &Filter, window: &Window) -> Option<(Vec<Expr>, First
             _ => None,
         }
     };
-    let count = split_conjunction(&filter.predicate).iter().filter_map(bound).min()?;
-    (call.fun.name() == "row_number")
-        .then(|| (call.params.partition_by.clone(), First { order: call.params.order_by.clone(), count }))
+    let count = split_conjunction(&filter.predicate)
+        .iter()
+        .filter_map(bound)
+        .min()?;
+    (call.fun.name() == "row_number").then(|| {
+        (
+            call.params.partition_by.clone(),
+            First {
+                order: call.params.order_by.clone(),
+                count,
+            },
+        )
+    })
 }
 
 impl<'a> Chooser<'a> {
@@ -142,13 +181,24 @@ impl<'a> Chooser<'a> {
         task_count: usize,
         surveys: Option<&'a mut Vec<Survey>>,
     ) -> Self {
-        Self { estimator: Estimator::of(plan), names, task_count, surveys, has_merged: false }
+        Self {
+            estimator: Estimator::of(plan),
+            names,
+            task_count,
+            surveys,
+            has_merged: false,
+        }
     }
 
     pub(super) fn choose(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let outputs = build::names_of(&plan).cloned().collect_vec();
-        let plan =
-            self.region(plan, &mut Demand { outputs: outputs.iter().cloned().collect(), ..Demand::default() })?;
+        let plan = self.region(
+            plan,
+            &mut Demand {
+                outputs: outputs.iter().cloned().collect(),
+                ..Demand::default()
+            },
+        )?;
         build::project(plan, outputs.into_iter().map(column))
     }
 
@@ -159,13 +209,17 @@ impl<'a> Chooser<'a> {
         while let Some(route) = routes(&plan).into_iter().nth(kept_count) {
             let access = Access::along(&plan, &route, demand, &self.estimator)?;
             let own_cost = access.own_cost(self.task_count);
-            let options =
-                access.leaf.alternatives.iter().filter_map(|each| Substitution::new(&access, each, self.names));
+            let options = access
+                .leaf
+                .alternatives
+                .iter()
+                .filter_map(|each| Substitution::new(&access, each, self.names));
             let options = options.map(|option| (access.cost_of(&option, self.task_count), option));
             if let Some(surveys) = &mut self.surveys {
                 surveys.push(access.survey(own_cost, options));
-            } else if let Some((_, best)) =
-                options.filter(|(cost, _)| *cost < own_cost).min_by(|a, b| a.0.total_cmp(&b.0))
+            } else if let Some((_, best)) = options
+                .filter(|(cost, _)| *cost < own_cost)
+                .min_by(|a, b| a.0.total_cmp(&b.0))
             {
                 self.has_merged |= best.merges();
                 let (rebuilt, calls) = best.rebuild(&access)?;
@@ -183,7 +237,10 @@ impl<'a> Chooser<'a> {
     /// Goes down to the regions below this one.
     #[recursive::recursive]
     fn descend(&mut self, plan: LogicalPlan, needed: &Needed) -> Result<LogicalPlan> {
-        let below = Demand { outputs: needed_below(&plan, needed), ..Demand::default() };
+        let below = Demand {
+            outputs: needed_below(&plan, needed),
+            ..Demand::default()
+        };
         let mut demands = vec![below.clone(); plan.inputs().len().min(2)];
         match &plan {
             LogicalPlan::Aggregate(aggregate) => return self.aggregate(&plan, aggregate, needed),
@@ -191,26 +248,42 @@ impl<'a> Chooser<'a> {
                 if let LogicalPlan::Window(window) = &*filter.input
                     && let Some((keys, first)) = first_of_window(filter, window) =>
             {
-                return self.beneath(plan, Demand { keys, first: Some(first), ..below });
+                return self.beneath(
+                    plan,
+                    Demand {
+                        keys,
+                        first: Some(first),
+                        ..below
+                    },
+                );
             }
             LogicalPlan::Limit(limit)
                 if let (LogicalPlan::Sort(sort), Ok((skip, Some(fetch)))) =
                     (&*limit.input, build::limits_of(limit)) =>
             {
-                let first = Some(First { order: sort.expr.clone(), count: skip.saturating_add(fetch) as u64 });
+                let first = Some(First {
+                    order: sort.expr.clone(),
+                    count: skip.saturating_add(fetch) as u64,
+                });
                 return self.beneath(plan, Demand { first, ..below });
             }
             LogicalPlan::Join(join) => {
                 let (left, right) = JoinCondition::of(join).keys.into_iter().unzip();
-                (demands[0].keys, demands[0].partner_rows) = (left, Some(self.estimator.rows(&join.right)));
-                (demands[1].keys, demands[1].partner_rows) = (right, Some(self.estimator.rows(&join.left)));
-                let is_tested = matches!(join.join_type, JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark);
+                (demands[0].keys, demands[0].partner_rows) =
+                    (left, Some(self.estimator.rows(&join.right)));
+                (demands[1].keys, demands[1].partner_rows) =
+                    (right, Some(self.estimator.rows(&join.left)));
+                let is_tested = matches!(
+                    join.join_type,
+                    JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark
+                );
                 demands[1].calls = (is_tested && is_within_region(&plan, 0)).then(Vec::new);
             }
             _ => {}
         }
-        let are_within =
-            (0..plan.inputs().len()).map(|input| input < 2 && is_within_region(&plan, input)).collect_vec();
+        let are_within = (0..plan.inputs().len())
+            .map(|input| input < 2 && is_within_region(&plan, input))
+            .collect_vec();
         let mut places = 0..;
         let chosen = plan.map_children(|input| {
             let place = places.next().unwrap_or_default();
@@ -226,22 +299,43 @@ impl<'a> Chooser<'a> {
     /// For two nodes that together want only the first rows.
     fn beneath(&mut self, plan: LogicalPlan, mut demand: Demand) -> Result<LogicalPlan> {
         demand.outputs = needed_below(plan.inputs()[0], &demand.outputs);
-        let chosen = plan
-            .map_children(|lower| lower.map_children(|input| Ok(Transformed::yes(self.region(input, &mut demand)?))));
+        let chosen = plan.map_children(|lower| {
+            lower.map_children(|input| Ok(Transformed::yes(self.region(input, &mut demand)?)))
+        });
         Ok(chosen?.data)
     }
 
-    fn aggregate(&mut self, plan: &LogicalPlan, aggregate: &Aggregate, needed: &Needed) -> Result<LogicalPlan> {
+    fn aggregate(
+        &mut self,
+        plan: &LogicalPlan,
+        aggregate: &Aggregate,
+        needed: &Needed,
+    ) -> Result<LogicalPlan> {
         let (keys, named) = (
             &aggregate.group_expr,
-            aggregate.aggr_expr.iter().zip(build::names_of(plan).skip(aggregate.group_expr.len())),
+            aggregate
+                .aggr_expr
+                .iter()
+                .zip(build::names_of(plan).skip(aggregate.group_expr.len())),
         );
-        let calls = named.filter(|(_, name)| needed.contains(*name)).map(|(call, _)| call.clone()).collect_vec();
+        let calls = named
+            .filter(|(_, name)| needed.contains(*name))
+            .map(|(call, _)| call.clone())
+            .collect_vec();
         let outputs = also(&Needed::new(), keys);
-        let mut demand = Demand { outputs, calls: Some(calls.clone()), keys: keys.clone(), ..Demand::default() };
+        let mut demand = Demand {
+            outputs,
+            calls: Some(calls.clone()),
+            keys: keys.clone(),
+            ..Demand::default()
+        };
         let input = self.region(aggregate.input.as_ref().clone(), &mut demand)?;
-        let key_names = build::names_of(plan).take(keys.len()).cloned().collect_vec();
-        let grouped = build::aggregate(input, &key_names, demand.calls.clone().unwrap_or_default())?;
+        let key_names = build::names_of(plan)
+            .take(keys.len())
+            .cloned()
+            .collect_vec();
+        let grouped =
+            build::aggregate(input, &key_names, demand.calls.clone().unwrap_or_default())?;
         if !keys.is_empty() || demand.calls.as_ref() == Some(&calls) {
             return Ok(grouped);
         }
@@ -251,7 +345,10 @@ impl<'a> Chooser<'a> {
             true => coalesce(column(name), lit(0_i64)).alias(name),
             false => column(name),
         };
-        let values = build::names_of(&grouped).zip(&calls).map(value).collect_vec();
+        let values = build::names_of(&grouped)
+            .zip(&calls)
+            .map(value)
+            .collect_vec();
         build::project(grouped, values)
     }
 }

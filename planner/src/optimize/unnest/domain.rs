@@ -51,7 +51,11 @@ fn source_of<'p>(mut plan: &'p LogicalPlan, columns: &[String]) -> &'p LogicalPl
     loop {
         let input = match plan {
             LogicalPlan::Projection(projection) => &projection.input,
-            LogicalPlan::Join(Join { join_type: JoinType::Left | JoinType::LeftMark, left, .. }) => left,
+            LogicalPlan::Join(Join {
+                join_type: JoinType::Left | JoinType::LeftMark,
+                left,
+                ..
+            }) => left,
             _ => return plan,
         };
         if !columns.iter().all(|name| build::has_column(input, name)) {
@@ -67,12 +71,16 @@ fn steady_source_of<'p>(plan: &'p LogicalPlan, columns: &[String]) -> Option<&'p
     let mut plan = source_of(plan, columns);
     while may_vary(plan) {
         let inputs = match plan {
-            LogicalPlan::Join(join) if join.join_type == JoinType::Inner => vec![&*join.left, &*join.right],
+            LogicalPlan::Join(join) if join.join_type == JoinType::Inner => {
+                vec![&*join.left, &*join.right]
+            }
             LogicalPlan::Join(join) if join.join_type != JoinType::Full => vec![&*join.left],
             LogicalPlan::Join(_) | LogicalPlan::Union(_) => Vec::new(),
             other => other.inputs(),
         };
-        plan = inputs.into_iter().find(|input| columns.iter().all(|name| build::has_column(input, name)))?;
+        plan = inputs
+            .into_iter()
+            .find(|input| columns.iter().all(|name| build::has_column(input, name)))?;
     }
     Some(plan)
 }
@@ -96,7 +104,11 @@ fn repeated_varying_subplans(subquery: &LogicalPlan) -> HashSet<LogicalPlan> {
 
 /// An outer column, as the domain holds it.
 fn encoded(name: &String, floats: &HashMap<&String, DataType>) -> Expr {
-    if floats.contains_key(name) { cast(column(name), DataType::Utf8View) } else { column(name) }
+    if floats.contains_key(name) {
+        cast(column(name), DataType::Utf8View)
+    } else {
+        column(name)
+    }
 }
 
 fn has_more_nodes(plan: &LogicalPlan, count: usize) -> bool {
@@ -116,7 +128,8 @@ impl<'a> Domain<'a> {
         outer: &'a [String],
     ) -> Result<Self> {
         // What still varies reads a row further out. That row's domain will have its copies run as one.
-        let outer_plan = steady_source_of(outer_plan, outer).unwrap_or_else(|| source_of(outer_plan, outer));
+        let outer_plan =
+            steady_source_of(outer_plan, outer).unwrap_or_else(|| source_of(outer_plan, outer));
         if has_more_nodes(outer_plan, MAX_OUTER_NODES) {
             return Err(crate::sql::too_deep());
         }
@@ -129,10 +142,21 @@ impl<'a> Domain<'a> {
         }
         let mut rows = outer_plan.clone();
         if !floats.is_empty() {
-            rows = build::project(rows, outer.iter().map(|name| encoded(name, &floats).alias(name)))?;
+            rows = build::project(
+                rows,
+                outer.iter().map(|name| encoded(name, &floats).alias(name)),
+            )?;
         }
         let values = build::aggregate(rows, outer, Vec::new())?;
-        Ok(Self { names, steps, outer, floats, values, repeated: HashSet::new(), unnested: HashMap::new() })
+        Ok(Self {
+            names,
+            steps,
+            outer,
+            floats,
+            values,
+            repeated: HashSet::new(),
+            unnested: HashMap::new(),
+        })
     }
 
     /// The subquery with no outer references, and the conditions that join each outer row to its own rows of it.
@@ -141,7 +165,11 @@ impl<'a> Domain<'a> {
         let (plan, values) = self.push_into(subquery)?;
         let mut conditions = Vec::new();
         for (name, value) in self.outer.iter().zip(values) {
-            conditions.push(binary_expr(encoded(name, &self.floats), Operator::IsNotDistinctFrom, column(value)));
+            conditions.push(binary_expr(
+                encoded(name, &self.floats),
+                Operator::IsNotDistinctFrom,
+                column(value),
+            ));
         }
         Ok((plan, conditions))
     }
@@ -159,7 +187,10 @@ impl<'a> Domain<'a> {
     }
 
     fn fresh_names(&self) -> Vec<String> {
-        self.outer.iter().map(|name| self.names.fresh(name)).collect()
+        self.outer
+            .iter()
+            .map(|name| self.names.fresh(name))
+            .collect()
     }
 
     fn copy(&self) -> Result<Unnested> {
@@ -167,21 +198,30 @@ impl<'a> Domain<'a> {
         Ok((
             build::project(
                 self.values.clone(),
-                self.outer.iter().zip(&names).map(|(old, new)| column(old).alias(new)),
+                self.outer
+                    .iter()
+                    .zip(&names)
+                    .map(|(old, new)| column(old).alias(new)),
             )?,
             names,
         ))
     }
 
     fn localize_all(&self, exprs: &[Expr], values: &[String]) -> Result<Vec<Expr>> {
-        exprs.iter().map(|expr| self.localize(expr.clone(), values)).collect()
+        exprs
+            .iter()
+            .map(|expr| self.localize(expr.clone(), values))
+            .collect()
     }
 
     #[recursive::recursive]
     fn push_into(&mut self, plan: &LogicalPlan) -> Result<Unnested> {
         if !depends(plan, self.outer) {
             let (domain, values) = self.copy()?;
-            return Ok((build::join(plan.clone(), domain, JoinType::Inner, Vec::new())?, values));
+            return Ok((
+                build::join(plan.clone(), domain, JoinType::Inner, Vec::new())?,
+                values,
+            ));
         }
         if !self.repeated.contains(plan) {
             return self.push_into_node(plan);
@@ -189,8 +229,14 @@ impl<'a> Domain<'a> {
         let (rows, values) = self.push_into_once(plan)?;
         // The copies meet in a join, so each needs its own names for the outer values.
         let names = self.fresh_names();
-        let renamed = values.iter().zip(&names).map(|(old, new)| column(old).alias(new));
-        Ok((build::project(rows, build::names_of(plan).map(column).chain(renamed))?, names))
+        let renamed = values
+            .iter()
+            .zip(&names)
+            .map(|(old, new)| column(old).alias(new));
+        Ok((
+            build::project(rows, build::names_of(plan).map(column).chain(renamed))?,
+            names,
+        ))
     }
 
     /// Every copy must see the same rows, so they are made once, as soon as they need no outer row.
@@ -200,9 +246,13 @@ impl<'a> Domain<'a> {
         }
         let (mut rows, values) = self.push_into_node(plan)?;
         if outer_columns(&rows).is_empty() {
-            rows = self.steps.share(rows, build::names_of(plan).chain(&values).cloned().collect())?;
+            rows = self.steps.share(
+                rows,
+                build::names_of(plan).chain(&values).cloned().collect(),
+            )?;
         }
-        self.unnested.insert(plan.clone(), (rows.clone(), values.clone()));
+        self.unnested
+            .insert(plan.clone(), (rows.clone(), values.clone()));
         Ok((rows, values))
     }
 
@@ -211,34 +261,51 @@ impl<'a> Domain<'a> {
             LogicalPlan::Join(join) => return self.push_into_join(join),
             LogicalPlan::Limit(limit) => return self.push_into_limit(limit),
             LogicalPlan::Union(union) => return self.push_into_union(plan, &union.inputs),
-            other => other.inputs().pop().ok_or_else(|| Error::bug("a leaf reads an outer row"))?,
+            other => other
+                .inputs()
+                .pop()
+                .ok_or_else(|| Error::bug("a leaf reads an outer row"))?,
         };
         let (input, values) = self.push_into(input)?;
         let unnested = match plan {
             LogicalPlan::Sort(_) => input,
-            LogicalPlan::Filter(filter) => {
-                build::filter(input, vec![self.localize(filter.predicate.clone(), &values)?])?
-            }
+            LogicalPlan::Filter(filter) => build::filter(
+                input,
+                vec![self.localize(filter.predicate.clone(), &values)?],
+            )?,
             LogicalPlan::Projection(projection) => build::project(
                 input,
-                self.localize_all(&projection.expr, &values)?.into_iter().chain(values.iter().map(column)),
+                self.localize_all(&projection.expr, &values)?
+                    .into_iter()
+                    .chain(values.iter().map(column)),
             )?,
             LogicalPlan::Window(window) => {
                 let by_outer_value = |call: Expr| {
                     replace(call, |part| {
-                        let Expr::WindowFunction(mut call) = part.clone() else { return None };
+                        let Expr::WindowFunction(mut call) = part.clone() else {
+                            return None;
+                        };
                         call.params.partition_by.extend(values.iter().map(column));
                         Some(Expr::WindowFunction(call))
                     })
                 };
                 self.localize_all(&window.window_expr, &values)?
                     .into_iter()
-                    .try_fold(input, |input, call| build::window(input, by_outer_value(call)?))?
+                    .try_fold(input, |input, call| {
+                        build::window(input, by_outer_value(call)?)
+                    })?
             }
             LogicalPlan::Aggregate(aggregate) => {
-                let keys: Vec<_> =
-                    build::names_of(plan).take(aggregate.group_expr.len()).chain(&values).cloned().collect();
-                let grouped = build::aggregate(input, &keys, self.localize_all(&aggregate.aggr_expr, &values)?)?;
+                let keys: Vec<_> = build::names_of(plan)
+                    .take(aggregate.group_expr.len())
+                    .chain(&values)
+                    .cloned()
+                    .collect();
+                let grouped = build::aggregate(
+                    input,
+                    &keys,
+                    self.localize_all(&aggregate.aggr_expr, &values)?,
+                )?;
                 if !aggregate.group_expr.is_empty() {
                     return Ok((grouped, values));
                 }
@@ -249,12 +316,20 @@ impl<'a> Domain<'a> {
                     .iter()
                     .zip(build::names_of(plan))
                     .map(|(call, name)| over_no_rows(call, name).alias(name));
-                let joined = build::join(domain, grouped, JoinType::Left, same_values(&all_values, &values))?;
-                return Ok((build::project(joined, filled.chain(all_values.iter().map(column)))?, all_values));
+                let joined = build::join(
+                    domain,
+                    grouped,
+                    JoinType::Left,
+                    same_values(&all_values, &values),
+                )?;
+                return Ok((
+                    build::project(joined, filled.chain(all_values.iter().map(column)))?,
+                    all_values,
+                ));
             }
             other => {
-                let series =
-                    Series::of(other).ok_or_else(|| Error::bug(format_args!("cannot unnest {}", other.display())))?;
+                let series = Series::of(other)
+                    .ok_or_else(|| Error::bug(format_args!("cannot unnest {}", other.display())))?;
                 series.over(input, self.localize_all(&series.args, &values)?)?
             }
         };
@@ -266,14 +341,24 @@ impl<'a> Domain<'a> {
         if kind != JoinType::Full && !depends(&join.right, self.outer) {
             let (left, values) = self.push_into(&join.left)?;
             return Ok((
-                build::join(left, join.right.as_ref().clone(), kind, self.localize_all(&tests, &values)?)?,
+                build::join(
+                    left,
+                    join.right.as_ref().clone(),
+                    kind,
+                    self.localize_all(&tests, &values)?,
+                )?,
                 values,
             ));
         }
         let (right, right_values) = self.push_into(&join.right)?;
         if kind == JoinType::Inner && !depends(&join.left, self.outer) {
             return Ok((
-                build::join(join.left.as_ref().clone(), right, kind, self.localize_all(&tests, &right_values)?)?,
+                build::join(
+                    join.left.as_ref().clone(),
+                    right,
+                    kind,
+                    self.localize_all(&tests, &right_values)?,
+                )?,
                 right_values,
             ));
         }
@@ -282,7 +367,11 @@ impl<'a> Domain<'a> {
             left,
             right,
             kind,
-            [self.localize_all(&tests, &values)?, same_values(&values, &right_values)].concat(),
+            [
+                self.localize_all(&tests, &values)?,
+                same_values(&values, &right_values),
+            ]
+            .concat(),
         )?;
         if kind != JoinType::Full {
             return Ok((joined, values));
@@ -308,24 +397,45 @@ impl<'a> Domain<'a> {
             .map(|key| Ok(key.with_expr(self.localize(key.expr.clone(), &values)?)))
             .collect::<Result<Vec<SortExpr>>>()?;
         let number = self.names.fresh("row_number");
-        let numbered = build::window(input, row_number(values.iter().map(column).collect(), order).alias(&number))?;
-        let count = |count: &Option<Box<Expr>>| self.localize(count.as_deref().cloned().unwrap_or_default(), &values);
-        let (place, fetch) = (cast(column(number), DataType::Int64) - count(&limit.skip)?, count(&limit.fetch)?);
-        let tests = vec![place.clone().gt(lit(0_i64)), fetch.clone().is_null().or(place.lt_eq(fetch))];
+        let numbered = build::window(
+            input,
+            row_number(values.iter().map(column).collect(), order).alias(&number),
+        )?;
+        let count = |count: &Option<Box<Expr>>| {
+            self.localize(count.as_deref().cloned().unwrap_or_default(), &values)
+        };
+        let (place, fetch) = (
+            cast(column(number), DataType::Int64) - count(&limit.skip)?,
+            count(&limit.fetch)?,
+        );
+        let tests = vec![
+            place.clone().gt(lit(0_i64)),
+            fetch.clone().is_null().or(place.lt_eq(fetch)),
+        ];
         Ok((build::filter(numbered, tests)?, values))
     }
 
-    fn push_into_union(&mut self, union: &LogicalPlan, inputs: &[std::sync::Arc<LogicalPlan>]) -> Result<Unnested> {
+    fn push_into_union(
+        &mut self,
+        union: &LogicalPlan,
+        inputs: &[std::sync::Arc<LogicalPlan>],
+    ) -> Result<Unnested> {
         let merged = self.fresh_names();
         let branch = |input: &std::sync::Arc<LogicalPlan>| {
             let (input, values) = self.push_into(input)?;
             build::project(
                 input,
-                build::names_of(union)
-                    .map(column)
-                    .chain(values.iter().zip(&merged).map(|(old, new)| column(old).alias(new))),
+                build::names_of(union).map(column).chain(
+                    values
+                        .iter()
+                        .zip(&merged)
+                        .map(|(old, new)| column(old).alias(new)),
+                ),
             )
         };
-        Ok((build::union(inputs.iter().map(branch).collect::<Result<_>>()?)?, merged))
+        Ok((
+            build::union(inputs.iter().map(branch).collect::<Result<_>>()?)?,
+            merged,
+        ))
     }
 }

@@ -17,7 +17,14 @@ fn address(catalog: &str, oid: u32) -> Address {
 /// The columns of a relation, or the whole of it if there are none.
 fn parts(relation: u32, columns: &[ColumnId]) -> Vec<Address> {
     let whole = address("pg_class", relation);
-    if columns.is_empty() { vec![whole] } else { columns.iter().map(|&column| (whole.0, relation, column)).collect() }
+    if columns.is_empty() {
+        vec![whole]
+    } else {
+        columns
+            .iter()
+            .map(|&column| (whole.0, relation, column))
+            .collect()
+    }
 }
 
 pub(super) fn dependencies(of: &Viewpoint) -> Vec<Row> {
@@ -30,7 +37,11 @@ pub(super) fn dependencies(of: &Viewpoint) -> Vec<Row> {
     };
     for relation in of.relations() {
         let own = address("pg_class", relation.oid);
-        add(own, 'n', vec![address("pg_namespace", of.oid_of(relation.parent))]);
+        add(
+            own,
+            'n',
+            vec![address("pg_namespace", of.oid_of(relation.parent))],
+        );
         match relation.kind {
             ObjectKind::View(_) => {
                 let rule = address("pg_rewrite", relation.oid);
@@ -38,44 +49,91 @@ pub(super) fn dependencies(of: &Viewpoint) -> Vec<Row> {
                 add(
                     rule,
                     'n',
-                    relation.dependencies().iter().flat_map(|(id, columns)| parts(of.oid_of(*id), columns)).collect(),
+                    relation
+                        .dependencies()
+                        .iter()
+                        .flat_map(|(id, columns)| parts(of.oid_of(*id), columns))
+                        .collect(),
                 );
             }
-            ObjectKind::Sequence(Sequence { owner: Some((table, column)), .. }) => {
-                let mut columns = of.catalog.table(table).into_iter().flat_map(|table| &table.definition.columns);
+            ObjectKind::Sequence(Sequence {
+                owner: Some((table, column)),
+                ..
+            }) => {
+                let mut columns = of
+                    .catalog
+                    .table(table)
+                    .into_iter()
+                    .flat_map(|table| &table.definition.columns);
                 let is_identity = columns.any(|own| own.id == column && own.identity.is_some());
-                add(own, if is_identity { 'i' } else { 'a' }, parts(of.oid_of(table), &[column]));
+                add(
+                    own,
+                    if is_identity { 'i' } else { 'a' },
+                    parts(of.oid_of(table), &[column]),
+                );
             }
             _ => {}
         }
         for (oid, constraint) in constraints(relation) {
-            let (own, index, rule) = (address("pg_constraint", oid), address("pg_class", oid), &constraint.rule);
+            let (own, index, rule) = (
+                address("pg_constraint", oid),
+                address("pg_class", oid),
+                &constraint.rule,
+            );
             add(
-                if matches!(rule, Rule::Index { .. }) { index } else { own },
+                if matches!(rule, Rule::Index { .. }) {
+                    index
+                } else {
+                    own
+                },
                 'a',
                 parts(relation.oid, &rule.columns()),
             );
             match rule {
                 Rule::Unique(_) => add(index, 'i', vec![own]),
-                Rule::ForeignKey { table, referenced, .. } => {
+                Rule::ForeignKey {
+                    table, referenced, ..
+                } => {
                     add(own, 'n', parts(of.oid_of(*table), referenced));
-                    add(own, 'n', Vec::from_iter(of.referenced_index(rule).map(|index| address("pg_class", index))));
+                    add(
+                        own,
+                        'n',
+                        Vec::from_iter(
+                            of.referenced_index(rule)
+                                .map(|index| address("pg_class", index)),
+                        ),
+                    );
                 }
                 Rule::Check(check) => {
                     let named = check.relations.values();
-                    add(own, 'n', named.map(|binding| address("pg_class", of.oid_of(binding.object))).collect());
+                    add(
+                        own,
+                        'n',
+                        named
+                            .map(|binding| address("pg_class", of.oid_of(binding.object)))
+                            .collect(),
+                    );
                 }
                 Rule::Index { .. } => {}
             }
         }
     }
     for (oid, (table, column)) in of.columns_with_defaults() {
-        let sequences = column.default.iter().flat_map(|default| default.relations.values());
-        add(address("pg_attrdef", oid), 'a', parts(table.oid, &[column.id]));
+        let sequences = column
+            .default
+            .iter()
+            .flat_map(|default| default.relations.values());
+        add(
+            address("pg_attrdef", oid),
+            'a',
+            parts(table.oid, &[column.id]),
+        );
         add(
             address("pg_attrdef", oid),
             'n',
-            sequences.map(|binding| address("pg_class", of.oid_of(binding.object))).collect(),
+            sequences
+                .map(|binding| address("pg_class", of.oid_of(binding.object)))
+                .collect(),
         );
     }
     rows
@@ -96,13 +154,17 @@ impl Viewpoint {
 /// Roles and databases are shared by all databases.
 pub(super) fn descriptions(of: &Viewpoint, are_shared: bool) -> Vec<Row> {
     let mut rows = Vec::new();
-    for object in
-        of.objects().filter(|object| matches!(object.kind, ObjectKind::Database | ObjectKind::Role(_)) == are_shared)
-    {
+    for object in of.objects().filter(|object| {
+        matches!(object.kind, ObjectKind::Database | ObjectKind::Role(_)) == are_shared
+    }) {
         for (subject, text) in &object.comments {
             let (class, oid, column) = match subject {
                 Subject::Whole => address(Viewpoint::catalog_of(object), object.oid),
-                Subject::Column(id) if object.definition().is_some_and(|table| table.positions(&[*id]).is_empty()) => {
+                Subject::Column(id)
+                    if object
+                        .definition()
+                        .is_some_and(|table| table.positions(&[*id]).is_empty()) =>
+                {
                     continue;
                 }
                 Subject::Column(id) => parts(object.oid, &[*id])[0],
@@ -114,7 +176,13 @@ pub(super) fn descriptions(of: &Viewpoint, are_shared: bool) -> Vec<Row> {
             } else {
                 row! { objsubid: column }
             };
-            rows.push([row! { objoid: oid, classoid: class, description: text }, part].concat());
+            rows.push(
+                [
+                    row! { objoid: oid, classoid: class, description: text },
+                    part,
+                ]
+                .concat(),
+            );
         }
     }
     rows

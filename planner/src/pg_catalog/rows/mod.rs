@@ -47,7 +47,9 @@ macro_rules! cells {
     )*};
 }
 
-cells!(bool, char, i16, i32, i64, u16, u32, u64, usize, str, String, ColumnId, Array);
+cells!(
+    bool, char, i16, i32, i64, u16, u32, u64, usize, str, String, ColumnId, Array
+);
 
 impl<T: Cell + ?Sized> Cell for &T {
     fn text(&self) -> Option<String> {
@@ -75,7 +77,10 @@ fn moment(micros: i64) -> String {
 
 impl Viewpoint {
     fn acl(&self, object: &Object) -> Option<Array> {
-        object.grants.as_ref().map(|grants| acl_items(self.catalog.objects(), grants))
+        object
+            .grants
+            .as_ref()
+            .map(|grants| acl_items(self.catalog.objects(), grants))
     }
 }
 
@@ -116,9 +121,16 @@ impl CatalogTable {
             };
             Ok((name.clone(), column(rows.iter_mut().map(take), *sql_type)?))
         };
-        let columns: Vec<_> = self.columns(of.context())?.iter().map(take).collect::<Result<_>>()?;
+        let columns: Vec<_> = self
+            .columns(of.context())?
+            .iter()
+            .map(take)
+            .collect::<Result<_>>()?;
         match rows.iter().flatten().next() {
-            Some((stray, _)) => Err(Error::bug(format_args!("{} has no column {stray}", self.name))),
+            Some((stray, _)) => Err(Error::bug(format_args!(
+                "{} has no column {stray}",
+                self.name
+            ))),
             None => Ok(RecordBatch::try_from_iter(columns)?),
         }
     }
@@ -141,6 +153,8 @@ fn column(values: impl Iterator<Item = Option<String>>, sql_type: SqlType) -> Re
         return Ok(Arc::new(values.collect::<StringViewArray>()));
     }
     let mut builder = ColumnBuilder::new(sql_type, values.size_hint().0, &Style::STORED);
-    values.into_iter().try_for_each(|value| builder.push(value.as_deref()))?;
+    values
+        .into_iter()
+        .try_for_each(|value| builder.push(value.as_deref()))?;
     Ok(builder.finish())
 }

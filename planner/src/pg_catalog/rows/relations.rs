@@ -20,23 +20,42 @@ impl Viewpoint {
     /// Of its files in communal storage.
     pub(crate) fn size_bytes(&self, relation: &Object) -> u64 {
         let all = self.catalog.table(relation.id).into_iter();
-        let all = all.flat_map(|table| self.catalog.derived(table).map(|(_, rows)| rows).chain([table]));
+        let all = all.flat_map(|table| {
+            self.catalog
+                .derived(table)
+                .map(|(_, rows)| rows)
+                .chain([table])
+        });
         all.map(|rows| rows.size_bytes()).sum()
     }
 
     /// Those that are live, and those that are deleted but still stored.
     fn row_counts(&self, relation: &Object) -> Option<(u64, u64)> {
-        let containers = || self.catalog.table(relation.id).into_iter().flat_map(|table| table.containers());
+        let containers = || {
+            self.catalog
+                .table(relation.id)
+                .into_iter()
+                .flat_map(|table| table.containers())
+        };
         let deleted: u64 = containers().map(|stored| stored.deleted_count()).sum();
-        relation
-            .definition()
-            .map(|_| (containers().map(|stored| stored.container.row_count).sum::<u64>() - deleted, deleted))
+        relation.definition().map(|_| {
+            (
+                containers()
+                    .map(|stored| stored.container.row_count)
+                    .sum::<u64>()
+                    - deleted,
+                deleted,
+            )
+        })
     }
 
     /// Each after an OID, which holds only for this snapshot.
     pub(super) fn columns_with_defaults(&self) -> impl Iterator<Item = (u32, (&Object, &Column))> {
         let columns = self.relations().flat_map(|table| {
-            table.definition().into_iter().flat_map(move |own| own.columns.iter().map(move |column| (table, column)))
+            table
+                .definition()
+                .into_iter()
+                .flat_map(move |own| own.columns.iter().map(move |column| (table, column)))
         });
         (FIRST_DEFAULT_OID..).zip(columns.filter(|(_, column)| has_default(column)))
     }
@@ -47,14 +66,28 @@ fn has_default(column: &Column) -> bool {
 }
 
 fn column_count(class: Class, columns: &[Column]) -> u32 {
-    let of_table = class.object().and_then(Object::definition).filter(|_| class.kind() == 'r');
+    let of_table = class
+        .object()
+        .and_then(Object::definition)
+        .filter(|_| class.kind() == 'r');
     of_table.map_or(columns.len() as u32, |definition| definition.last_column.0)
 }
 
 pub(super) fn classes(of: &Viewpoint) -> Result<Vec<Row>> {
     let row = |class: Class| {
-        let (kind, own) = (class.kind(), if let Class::Own(object) = class { Some(object) } else { None });
-        let rules = || own.into_iter().flat_map(constraints_of).map(|(_, constraint)| &constraint.rule);
+        let (kind, own) = (
+            class.kind(),
+            if let Class::Own(object) = class {
+                Some(object)
+            } else {
+                None
+            },
+        );
+        let rules = || {
+            own.into_iter()
+                .flat_map(constraints_of)
+                .map(|(_, constraint)| &constraint.rule)
+        };
         let is_referenced = |table: &Object| {
             of.relations()
                 .flat_map(constraints_of)
@@ -85,8 +118,7 @@ pub(super) fn attributes(of: &Viewpoint) -> Result<Vec<Row>> {
         let columns = of.columns(class)?;
         let mut rest = columns.iter().peekable();
         for number in (1..=column_count(class, &columns)).map(ColumnId) {
-            let mut row =
-                row! { attrelid: class.oid(), attnum: number, attstattarget: -1, attcacheoff: -1, attislocal: true };
+            let mut row = row! { attrelid: class.oid(), attnum: number, attstattarget: -1, attcacheoff: -1, attislocal: true };
             row.extend(match rest.next_if(|column| column.id == number) {
                 None => row! { attname: format!("........pg.dropped.{number}........"), atttypmod: -1, attisdropped: true },
                 Some(column) => {
@@ -108,7 +140,9 @@ pub(super) fn attributes(of: &Viewpoint) -> Result<Vec<Row>> {
 
 pub(super) fn defaults(of: &Viewpoint) -> Result<Vec<Row>> {
     let row = |(oid, (table, column)): (u32, (&Object, &Column))| {
-        Ok(row! { oid: oid, adrelid: table.oid, adnum: column.id, adbin: of.default_definition(column)? })
+        Ok(
+            row! { oid: oid, adrelid: table.oid, adnum: column.id, adbin: of.default_definition(column)? },
+        )
     };
     of.columns_with_defaults().map(row).collect()
 }
@@ -116,10 +150,19 @@ pub(super) fn defaults(of: &Viewpoint) -> Result<Vec<Row>> {
 pub(super) fn indexes(of: &Viewpoint) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for class in of.classes() {
-        let Class::Index(table, constraint) = class else { continue };
+        let Class::Index(table, constraint) = class else {
+            continue;
+        };
         let (index, unique) = (of.index(table, &constraint.rule)?, constraint.rule.key());
-        let (keys, expressions) =
-            (&index.keys, index.keys.iter().filter(|key| key.column.is_none()).map(|key| &key.text).join(", "));
+        let (keys, expressions) = (
+            &index.keys,
+            index
+                .keys
+                .iter()
+                .filter(|key| key.column.is_none())
+                .map(|key| &key.text)
+                .join(", "),
+        );
         rows.push(row! {
             indexrelid: class.oid(), indrelid: table.oid, indnatts: keys.len(), indnkeyatts: keys.len(),
             indisunique: unique.is_some(), indisprimary: unique.is_some_and(|key| key.is_primary),
@@ -137,20 +180,38 @@ pub(super) fn indexes(of: &Viewpoint) -> Result<Vec<Row>> {
 
 pub(super) fn constraints(of: &Viewpoint) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for (table, (oid, constraint)) in
-        of.relations().flat_map(|table| constraints_of(table).map(move |each| (table, each)))
+    for (table, (oid, constraint)) in of
+        .relations()
+        .flat_map(|table| constraints_of(table).map(move |each| (table, each)))
     {
-        let (rule, not_foreign) = (&constraint.rule, row! { confupdtype: ' ', confdeltype: ' ', confmatchtype: ' ' });
+        let (rule, not_foreign) = (
+            &constraint.rule,
+            row! { confupdtype: ' ', confdeltype: ' ', confmatchtype: ' ' },
+        );
         let own = match rule {
             Rule::Index { .. } => continue,
-            Rule::Unique(key) => {
-                [row! { contype: if key.is_primary { 'p' } else { 'u' }, conindid: oid }, not_foreign].concat()
-            }
-            Rule::Check(check) => {
-                [row! { contype: 'c', conbin: of.check_expression(table, check)? }, not_foreign].concat()
-            }
-            Rule::ForeignKey { table, referenced, actions, .. } => {
-                let codes = [("RESTRICT", 'r'), ("CASCADE", 'c'), ("SET NULL", 'n'), ("SET DEFAULT", 'd')];
+            Rule::Unique(key) => [
+                row! { contype: if key.is_primary { 'p' } else { 'u' }, conindid: oid },
+                not_foreign,
+            ]
+            .concat(),
+            Rule::Check(check) => [
+                row! { contype: 'c', conbin: of.check_expression(table, check)? },
+                not_foreign,
+            ]
+            .concat(),
+            Rule::ForeignKey {
+                table,
+                referenced,
+                actions,
+                ..
+            } => {
+                let codes = [
+                    ("RESTRICT", 'r'),
+                    ("CASCADE", 'c'),
+                    ("SET NULL", 'n'),
+                    ("SET DEFAULT", 'd'),
+                ];
                 let code = |event| {
                     codes
                         .iter()
@@ -174,7 +235,9 @@ pub(super) fn constraints(of: &Viewpoint) -> Result<Vec<Row>> {
 
 pub(super) fn sequences(of: &Viewpoint) -> Vec<Row> {
     let row = |object: &Object| {
-        let ObjectKind::Sequence(own) = &object.kind else { return None };
+        let ObjectKind::Sequence(own) = &object.kind else {
+            return None;
+        };
         Some(row! {
             seqrelid: object.oid, seqtypid: WireType::of(own.sql_type).oid, seqstart: own.start, seqincrement: own.increment,
             seqmax: own.greatest, seqmin: own.least, seqcache: 1, seqcycle: own.cycles,
@@ -186,7 +249,9 @@ pub(super) fn sequences(of: &Viewpoint) -> Vec<Row> {
 /// A view's rule has the view's own OID.
 pub(super) fn rewrites(of: &Viewpoint) -> Vec<Row> {
     let row = |object: &Object| {
-        let ObjectKind::View(view) = &object.kind else { return None };
+        let ObjectKind::View(view) = &object.kind else {
+            return None;
+        };
         Some(row! {
             oid: object.oid, rulename: "_RETURN", ev_class: object.oid, ev_type: '1', ev_enabled: 'O', is_instead: true,
             ev_qual: "<>", ev_action: view.query.text,
@@ -198,7 +263,9 @@ pub(super) fn rewrites(of: &Viewpoint) -> Vec<Row> {
 pub(super) fn statistics(of: &Viewpoint) -> Vec<Row> {
     let row = |table: &Object| {
         let ((live, dead), schema) = (of.row_counts(table)?, of.schema_of(Class::Own(table)).name);
-        Some(row! { relid: table.oid, schemaname: schema, relname: table.name, n_live_tup: live, n_dead_tup: dead })
+        Some(
+            row! { relid: table.oid, schemaname: schema, relname: table.name, n_live_tup: live, n_dead_tup: dead },
+        )
     };
     of.relations().filter_map(row).collect()
 }

@@ -27,18 +27,33 @@ pub(crate) struct Routine {
 
 impl Routine {
     pub(crate) fn new(name: &str, kind: char, parameters: Vec<u32>, result: u32) -> Self {
-        Self { oid: 0, name: name.into(), kind, parameters, result, returns_set: false, is_volatile: false }
+        Self {
+            oid: 0,
+            name: name.into(),
+            kind,
+            parameters,
+            result,
+            returns_set: false,
+            is_volatile: false,
+        }
     }
 
     pub(crate) fn arguments(&self, separator: &str) -> String {
-        self.parameters.iter().filter_map(|&oid| type_name(oid, None)).join(separator)
+        self.parameters
+            .iter()
+            .filter_map(|&oid| type_name(oid, None))
+            .join(separator)
     }
 }
 
 pub(crate) fn routines() -> &'static [Routine] {
     static ALL: LazyLock<Vec<Routine>> = LazyLock::new(|| {
         let of_type = |sql_type: SqlType| {
-            let own = if matches!(sql_type, SqlType::Array(_)) { ANY_OID } else { WireType::of(sql_type).oid };
+            let own = if matches!(sql_type, SqlType::Array(_)) {
+                ANY_OID
+            } else {
+                WireType::of(sql_type).oid
+            };
             let [text, bytes] = [SqlType::Text, SqlType::Bytes].map(|each| WireType::of(each).oid);
             let signatures = [(text, own), (own, text), (bytes, own), (own, bytes)];
             conversions(sql_type)
@@ -47,8 +62,15 @@ pub(crate) fn routines() -> &'static [Routine] {
                 .map(|(name, (from, to))| Routine::new(&name, 'f', vec![from], to))
         };
         let key = |routine: &Routine| (routine.name.clone(), routine.parameters.clone());
-        let all = signatures().into_iter().chain(all_types().flat_map(of_type)).unique_by(key).sorted_by_key(key);
-        (FIRST_OID..).zip(all).map(|(oid, routine)| Routine { oid, ..routine }).collect()
+        let all = signatures()
+            .into_iter()
+            .chain(all_types().flat_map(of_type))
+            .unique_by(key)
+            .sorted_by_key(key);
+        (FIRST_OID..)
+            .zip(all)
+            .map(|(oid, routine)| Routine { oid, ..routine })
+            .collect()
     });
     &ALL
 }

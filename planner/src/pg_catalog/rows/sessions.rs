@@ -43,8 +43,15 @@ pub(super) async fn activities(of: &Viewpoint) -> Result<Vec<Row>> {
 }
 
 pub(super) async fn encryption(of: &Viewpoint) -> Result<Vec<Row>> {
-    let shown = of.engine.activities().await?.into_iter().filter(|(_, own)| own.is_shown_to(&of.rights));
-    Ok(shown.map(|(_, own)| row! { pid: own.pid, ssl: own.is_encrypted }).collect())
+    let shown = of
+        .engine
+        .activities()
+        .await?
+        .into_iter()
+        .filter(|(_, own)| own.is_shown_to(&of.rights));
+    Ok(shown
+        .map(|(_, own)| row! { pid: own.pid, ssl: own.is_encrypted })
+        .collect())
 }
 
 pub(super) fn prepared_statements(of: &Viewpoint) -> Vec<Row> {

@@ -23,11 +23,15 @@ pub(super) fn schemas(of: &Viewpoint) -> Vec<Row> {
     let fixed = [CATALOG_SCHEMA, INFORMATION_SCHEMA]
         .map(|schema| row! { oid: schema.oid, nspname: schema.name, nspowner: SUPERUSER_OID });
     let row = |schema: &Object| row! { oid: schema.oid, nspname: schema.name, nspowner: of.oid_of(schema.owner), nspacl: of.acl(schema) };
-    fixed.into_iter().chain(of.children(of.home.database).map(row)).collect()
+    fixed
+        .into_iter()
+        .chain(of.children(of.home.database).map(row))
+        .collect()
 }
 
 fn each_role(of: &Viewpoint) -> impl Iterator<Item = (&Object, &Role)> {
-    of.children(ObjectId::ROLES).filter_map(|object| Some((object, object.role()?)))
+    of.children(ObjectId::ROLES)
+        .filter_map(|object| Some((object, object.role()?)))
 }
 
 pub(super) fn roles(of: &Viewpoint) -> Vec<Row> {
@@ -56,5 +60,8 @@ pub(super) fn role_settings(of: &Viewpoint) -> Vec<Row> {
     let row = |(object, role): (&Object, &Role)| {
         row! { setrole: object.oid, setconfig: array(role.settings.iter().map(|(name, value)| format!("{name}={value}"))) }
     };
-    each_role(of).filter(|(_, role)| !role.settings.is_empty()).map(row).collect()
+    each_role(of)
+        .filter(|(_, role)| !role.settings.is_empty())
+        .map(row)
+        .collect()
 }

@@ -42,10 +42,11 @@ pub(super) fn conversions(sql_type: SqlType) -> [String; 4] {
     use SqlType::*;
     let stem = match sql_type {
         Array(_) => "array_".into(),
-        Json | Jsonb | Uuid | Numeric(_) | Record(_) | Interval(_) | Date | Time(_) | Timestamp(_) | TimestampTz(_) => {
+        Json | Jsonb | Uuid | Numeric(_) | Record(_) | Interval(_) | Date | Time(_)
+        | Timestamp(_) | TimestampTz(_) => catalog_name(sql_type) + "_",
+        Opaque(kind) if !matches!(kind, self::Opaque::Xid | self::Opaque::AclItem) => {
             catalog_name(sql_type) + "_"
         }
-        Opaque(kind) if !matches!(kind, self::Opaque::Xid | self::Opaque::AclItem) => catalog_name(sql_type) + "_",
         _ => catalog_name(sql_type),
     };
     ["in", "out", "recv", "send"].map(|suffix| stem.clone() + suffix)
@@ -58,12 +59,18 @@ pub(super) fn types() -> Vec<Row> {
         let [input, output, receive, send] = conversions(sql_type).map(|name| {
             format!(
                 "{} {name}",
-                routines().iter().find(|routine| routine.name == name).map_or(0, |routine| routine.oid)
+                routines()
+                    .iter()
+                    .find(|routine| routine.name == name)
+                    .map_or(0, |routine| routine.oid)
             )
         });
-        let is_pseudo =
-            matches!(sql_type.element().unwrap_or(sql_type), SqlType::Record(_) | SqlType::Opaque(Opaque::Void));
-        let array = all_types().find(|&other| matches!(other, SqlType::Array(element) if *element.0 == sql_type));
+        let is_pseudo = matches!(
+            sql_type.element().unwrap_or(sql_type),
+            SqlType::Record(_) | SqlType::Opaque(Opaque::Void)
+        );
+        let array = all_types()
+            .find(|&other| matches!(other, SqlType::Array(element) if *element.0 == sql_type));
         row! {
             oid: wire.oid, typname: catalog_name(sql_type), typlen: wire.size_bytes, typtype: if is_pseudo { 'p' } else { 'b' },
             typcategory: if is_pseudo { 'P' } else { category(sql_type) }, typispreferred: is_preferred(sql_type),
@@ -73,7 +80,11 @@ pub(super) fn types() -> Vec<Row> {
         }
     };
     let pseudo = PSEUDO_TYPES.map(|(oid, name)| row! { oid: oid, typname: name, typlen: -1, typtype: 'p', typcategory: 'P', typalign: 'i', typstorage: 'p' });
-    all_types().map(row).chain(pseudo).map(|own| [own, common()].concat()).collect()
+    all_types()
+        .map(row)
+        .chain(pseudo)
+        .map(|own| [own, common()].concat())
+        .collect()
 }
 
 pub(super) fn fixed(table: &str) -> Vec<Row> {

@@ -43,16 +43,29 @@ impl State {
     async fn step(&mut self, count: i64) -> Result<Option<RecordBatch>> {
         let next = self.position.saturating_add_signed(count.signum());
         let Some((first, batch)) = self.reader.batch_with(next).await? else {
-            self.position = if next == 0 { 0 } else { self.reader.reach(next).await? + 1 };
+            self.position = if next == 0 {
+                0
+            } else {
+                self.reader.reach(next).await? + 1
+            };
             return Ok(None);
         };
         let offset = next - first;
-        let length = count.unsigned_abs().min(if count > 0 { batch.num_rows() as u64 - offset } else { offset + 1 });
-        self.position = self.position.saturating_add_signed(count.signum() * length.cast_signed());
+        let length = count.unsigned_abs().min(if count > 0 {
+            batch.num_rows() as u64 - offset
+        } else {
+            offset + 1
+        });
+        self.position = self
+            .position
+            .saturating_add_signed(count.signum() * length.cast_signed());
         Ok(Some(match count {
             1.. => batch.slice(offset as usize, length as usize),
             _ if batch.num_columns() == 0 => batch.slice(0, length as usize),
-            _ => take_record_batch(&batch, &UInt64Array::from_iter_values((0..length).map(|back| offset - back)))?,
+            _ => take_record_batch(
+                &batch,
+                &UInt64Array::from_iter_values((0..length).map(|back| offset - back)),
+            )?,
         }))
     }
 
@@ -60,11 +73,19 @@ impl State {
     async fn aim(&mut self, direction: Direction, scrolls: bool) -> Result<i64> {
         let row = match direction {
             Direction::Each(count @ 1..) => return Ok(count),
-            Direction::Each(count @ ..0) => return if scrolls { Ok(count) } else { Err(forward_only()) },
+            Direction::Each(count @ ..0) => {
+                return if scrolls {
+                    Ok(count)
+                } else {
+                    Err(forward_only())
+                };
+            }
             Direction::Each(0) => self.position,
             Direction::Relative(offset) => self.position.saturating_add_signed(offset),
             Direction::Absolute(row @ 0..) => row.unsigned_abs(),
-            Direction::Absolute(from_end) => (self.reader.reach(u64::MAX).await? + 1).saturating_add_signed(from_end),
+            Direction::Absolute(from_end) => {
+                (self.reader.reach(u64::MAX).await? + 1).saturating_add_signed(from_end)
+            }
         };
         if !scrolls && row <= self.position && self.position > 0 {
             return Err(forward_only());
@@ -77,7 +98,11 @@ impl State {
 impl Cursor {
     fn rows(self: Arc<Self>, count: i64) -> RowStream {
         let step = |(cursor, left): (Arc<Self>, i64)| async move {
-            let batch = if left == 0 { None } else { cursor.state.lock().await.step(left).await? };
+            let batch = if left == 0 {
+                None
+            } else {
+                cursor.state.lock().await.step(left).await?
+            };
             Ok(batch
                 .map(|batch| (left - left.signum() * batch.num_rows() as i64, batch))
                 .map(|(left, batch)| (batch, (cursor, left))))
@@ -87,17 +112,38 @@ impl Cursor {
 }
 
 impl Session {
-    pub(super) fn declare(&mut self, declare: &Declare, text: &Arc<str>, parameters: &[Value]) -> Result<()> {
-        let &Declare { ref name, is_binary, scrolls, is_held, ref query } = declare;
+    pub(super) fn declare(
+        &mut self,
+        declare: &Declare,
+        text: &Arc<str>,
+        parameters: &[Value],
+    ) -> Result<()> {
+        let &Declare {
+            ref name,
+            is_binary,
+            scrolls,
+            is_held,
+            ref query,
+        } = declare;
         if !is_held && self.transaction_status() == TransactionStatus::Idle && !self.is_in_batch {
-            bail!(NO_ACTIVE_SQL_TRANSACTION, "DECLARE CURSOR can only be used in transaction blocks");
+            bail!(
+                NO_ACTIVE_SQL_TRANSACTION,
+                "DECLARE CURSOR can only be used in transaction blocks"
+            );
         } else if self.backend.cursors.lock().contains_key(name) {
             bail!(DUPLICATE_CURSOR, "cursor \"{name}\" already exists");
         }
         let select = self.bind(parameters, |binder| binder.select_statement(query))?;
-        let (rows, keeps_all) = (self.runner()?.rows_when_asked(select.query), is_held || scrolls == Some(true));
+        let (rows, keeps_all) = (
+            self.runner()?.rows_when_asked(select.query),
+            is_held || scrolls == Some(true),
+        );
         let scrolls = scrolls.unwrap_or(true);
-        let reader = Reader::new(rows, (scrolls || keeps_all).then_some(&self.engine.spill_folder.path), keeps_all);
+        let reader = Reader::new(
+            rows,
+            (scrolls || keeps_all).then_some(&self.engine.spill_folder.path),
+            keeps_all,
+        );
         let cursor = Cursor {
             text: text.clone(),
             is_binary,
@@ -106,15 +152,27 @@ impl Session {
             declared_micros: now_micros(),
             number: self.declared_count,
             columns: select.columns,
-            state: State { reader, position: 0 }.into(),
+            state: State {
+                reader,
+                position: 0,
+            }
+            .into(),
         };
         self.declared_count += 1;
-        self.backend.cursors.lock().insert(name.clone(), Arc::new(cursor));
+        self.backend
+            .cursors
+            .lock()
+            .insert(name.clone(), Arc::new(cursor));
         Ok(())
     }
 
     fn cursor(&self, name: &str) -> Result<Arc<Cursor>> {
-        self.backend.cursors.lock().get(name).cloned().ok_or_else(|| no_such_cursor(name))
+        self.backend
+            .cursors
+            .lock()
+            .get(name)
+            .cloned()
+            .ok_or_else(|| no_such_cursor(name))
     }
 
     pub fn cursor_columns(&self, name: &str) -> Result<Vec<ResultColumn>> {
@@ -123,12 +181,24 @@ impl Session {
 
     pub(super) async fn fetch(&mut self, fetch: &Fetch) -> Result<Outcome> {
         let cursor = self.cursor(&fetch.cursor)?;
-        let count = cursor.state.lock().await.aim(fetch.direction, cursor.scrolls).await?;
-        let (columns, is_binary, rows) = (cursor.columns.clone(), cursor.is_binary, cursor.rows(count));
+        let count = cursor
+            .state
+            .lock()
+            .await
+            .aim(fetch.direction, cursor.scrolls)
+            .await?;
+        let (columns, is_binary, rows) =
+            (cursor.columns.clone(), cursor.is_binary, cursor.rows(count));
         if fetch.gives_rows {
-            return Ok(Outcome::Rows { columns, rows, tag: Tag::Fetch { is_binary } });
+            return Ok(Outcome::Rows {
+                columns,
+                rows,
+                tag: Tag::Fetch { is_binary },
+            });
         }
-        let count = rows.try_fold(0, async |count, batch| Ok(count + batch.num_rows())).await?;
+        let count = rows
+            .try_fold(0, async |count, batch| Ok(count + batch.num_rows()))
+            .await?;
         Ok(Outcome::Done(format!("MOVE {count}")))
     }
 
@@ -138,12 +208,20 @@ impl Session {
             self.backend.cursors.lock().clear();
             return Ok("CLOSE CURSOR ALL");
         };
-        self.backend.cursors.lock().remove(name).map(|_| "CLOSE CURSOR").ok_or_else(|| no_such_cursor(name))
+        self.backend
+            .cursors
+            .lock()
+            .remove(name)
+            .map(|_| "CLOSE CURSOR")
+            .ok_or_else(|| no_such_cursor(name))
     }
 
     /// `count` is how many had been declared at the point to which the transaction goes back.
     pub(super) fn close_cursors_since(&mut self, count: u64) {
-        self.backend.cursors.lock().retain(|_, cursor| cursor.number < count);
+        self.backend
+            .cursors
+            .lock()
+            .retain(|_, cursor| cursor.number < count);
     }
 
     pub(super) fn has_cursors(&self) -> bool {
@@ -152,7 +230,10 @@ impl Session {
 
     /// Only the held cursors are left.
     pub(super) async fn hold_cursors(&mut self) -> Result<()> {
-        self.backend.cursors.lock().retain(|_, cursor| cursor.is_held);
+        self.backend
+            .cursors
+            .lock()
+            .retain(|_, cursor| cursor.is_held);
         let held: Vec<_> = self.backend.cursors.lock().values().cloned().collect();
         for cursor in held {
             let reader = &mut cursor.state.lock().await.reader;

@@ -42,9 +42,17 @@ pub(super) fn forward_only() -> Error {
 impl Reader {
     /// With no folder to spill to, it keeps nothing.
     pub(super) fn new(rows: RowStream, folder: Option<&Path>, keeps_all: bool) -> Self {
-        let spool = folder
-            .map(|folder| Spool { file: tempfile::spooled_tempfile_in(IN_MEMORY_BYTES, folder), starts: Vec::new() });
-        Self { rows: Some(rows), read_count: 0, current: None, spool, keeps_all }
+        let spool = folder.map(|folder| Spool {
+            file: tempfile::spooled_tempfile_in(IN_MEMORY_BYTES, folder),
+            starts: Vec::new(),
+        });
+        Self {
+            rows: Some(rows),
+            read_count: 0,
+            current: None,
+            spool,
+            keeps_all,
+        }
     }
 
     pub(super) fn has_all(&self) -> bool {
@@ -56,11 +64,9 @@ impl Reader {
         while self.read_count < count
             && let Some(rows) = &mut self.rows
         {
-            match rows
-                .try_next()
-                .await
-                .inspect_err(|error| *rows = Box::pin(futures::stream::repeat(Err(error.clone()))))?
-            {
+            match rows.try_next().await.inspect_err(|error| {
+                *rows = Box::pin(futures::stream::repeat(Err(error.clone())))
+            })? {
                 Some(batch) if batch.num_rows() == 0 => {}
                 Some(batch) => self.keep(batch)?,
                 None => self.rows = None,
@@ -74,7 +80,9 @@ impl Reader {
         self.read_count += batch.num_rows() as u64;
         let batch = &self.current.insert((first, batch)).1;
         // If writing fails, the spool is lost rather than left with a gap.
-        let Some(mut spool) = self.spool.take() else { return Ok(()) };
+        let Some(mut spool) = self.spool.take() else {
+            return Ok(());
+        };
         let offset = spool.file.seek(SeekFrom::End(0))?;
         if self.keeps_all || offset < UNASKED_BYTES {
             let mut writer = StreamWriter::try_new(Vec::new(), &batch.schema())?;
@@ -91,12 +99,18 @@ impl Reader {
         if row == 0 || self.reach(row).await? < row {
             return Ok(None);
         }
-        if !self.current.as_ref().is_some_and(|(first, batch)| (*first..first + batch.num_rows() as u64).contains(&row))
+        if !self
+            .current
+            .as_ref()
+            .is_some_and(|(first, batch)| (*first..first + batch.num_rows() as u64).contains(&row))
         {
             let Spool { file, starts } = self.spool.as_mut().ok_or_else(forward_only)?;
             let (first, offset) = starts[starts.partition_point(|&(first, _)| first <= row) - 1];
             file.seek(SeekFrom::Start(offset))?;
-            self.current = StreamReader::try_new(file, None)?.next().transpose()?.map(|batch| (first, batch));
+            self.current = StreamReader::try_new(file, None)?
+                .next()
+                .transpose()?
+                .map(|batch| (first, batch));
         }
         Ok(self.current.clone())
     }

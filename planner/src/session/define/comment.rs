@@ -15,21 +15,27 @@ impl Session {
             None => self.rights()?.check_owner(&object)?,
         }
         object.comments.retain(|(other, _)| *other != subject);
-        object.comments.extend((!text.is_empty()).then(|| (subject, text.into())));
+        object
+            .comments
+            .extend((!text.is_empty()).then(|| (subject, text.into())));
         self.stage(Change::Alter(object))
     }
 
     fn commented(&mut self, commented: &Commented) -> Result<(Object, Subject)> {
-        let mut find =
-            |noun, name, is_any| self.find(noun, name, false, is_any)?.ok_or_else(|| Error::bug("no object was found"));
+        let mut find = |noun, name, is_any| {
+            self.find(noun, name, false, is_any)?
+                .ok_or_else(|| Error::bug("no object was found"))
+        };
         Ok(match commented {
             Commented::Object(noun, name) => (find(*noun, name, false)?, Subject::Whole),
             Commented::Column(table, name) => {
                 let (object, name) = (find(Noun::Table, table, true)?, std::slice::from_ref(name));
                 let id = match &object.kind {
-                    ObjectKind::View(view) => {
-                        ColumnId(places_of(&object.name, view.columns.iter().map(|(own, _)| own), name)?[0] as u32 + 1)
-                    }
+                    ObjectKind::View(view) => ColumnId(
+                        places_of(&object.name, view.columns.iter().map(|(own, _)| own), name)?[0]
+                            as u32
+                            + 1,
+                    ),
                     _ => Draft::of(&object)?.id(&name[0])?,
                 };
                 (object, Subject::Column(id))

@@ -14,7 +14,12 @@ use crate::sql::{Granted, Granting, Noun, RoleName};
 
 /// Adds a grant, or strengthens the one that is there.
 fn add(grants: &mut Vec<Grant>, new: Grant) {
-    match grants.iter_mut().find(|old| Grant { is_grantable: new.is_grantable, ..**old } == new) {
+    match grants.iter_mut().find(|old| {
+        Grant {
+            is_grantable: new.is_grantable,
+            ..**old
+        } == new
+    }) {
         Some(old) => old.is_grantable |= new.is_grantable,
         None => grants.push(new),
     }
@@ -22,7 +27,10 @@ fn add(grants: &mut Vec<Grant>, new: Grant) {
 
 /// Those that lead back to the owner, through grants that may be passed on.
 fn founded(grants: &[Grant], owner: ObjectId) -> Vec<Grant> {
-    let mut grantors: BTreeSet<_> = grants.iter().map(|grant| (Some(owner), grant.privilege)).collect();
+    let mut grantors: BTreeSet<_> = grants
+        .iter()
+        .map(|grant| (Some(owner), grant.privilege))
+        .collect();
     loop {
         let kept = grants
             .iter()
@@ -30,7 +38,11 @@ fn founded(grants: &[Grant], owner: ObjectId) -> Vec<Grant> {
             .copied()
             .collect_vec();
         let count = grantors.len();
-        grantors.extend(kept.iter().filter(|grant| grant.is_grantable).map(|grant| (grant.grantee, grant.privilege)));
+        grantors.extend(
+            kept.iter()
+                .filter(|grant| grant.is_grantable)
+                .map(|grant| (grant.grantee, grant.privilege)),
+        );
         if grantors.len() == count {
             return kept;
         }
@@ -45,19 +57,31 @@ impl Session {
             match granting.granted {
                 // Who granted a membership is not kept.
                 Granted::Roles(_) => self.rights()?.check_superuser("set grantor")?,
-                Granted::Privileges { .. } => bail!(FEATURE_NOT_SUPPORTED, "grantor must be current user"),
+                Granted::Privileges { .. } => {
+                    bail!(FEATURE_NOT_SUPPORTED, "grantor must be current user")
+                }
             }
         }
         let (privileges, noun, names, is_in_schemas) = match &granting.granted {
             Granted::Roles(roles) => return self.grant_roles(granting, roles),
-            Granted::Privileges { privileges, noun, names, is_in_schemas } => {
-                (privileges, *noun, names, *is_in_schemas)
-            }
+            Granted::Privileges {
+                privileges,
+                noun,
+                names,
+                is_in_schemas,
+            } => (privileges, *noun, names, *is_in_schemas),
         };
-        let grantee = |name| (name != &RoleName::Public).then(|| self.role(name).map(|role| role.id)).transpose();
+        let grantee = |name| {
+            (name != &RoleName::Public)
+                .then(|| self.role(name).map(|role| role.id))
+                .transpose()
+        };
         let grantees: Vec<_> = granting.grantees.iter().map(grantee).try_collect()?;
         if granting.has_option && !granting.is_revoked && grantees.contains(&None) {
-            bail!(INVALID_GRANT_OPERATION, "grant options can only be granted to roles");
+            bail!(
+                INVALID_GRANT_OPERATION,
+                "grant options can only be granted to roles"
+            );
         }
         for name in names {
             for object in self.granted_objects(noun, name, is_in_schemas)? {
@@ -67,12 +91,30 @@ impl Session {
         Ok(())
     }
 
-    fn granted_objects(&mut self, noun: Noun, name: &ObjectName, is_in_schema: bool) -> Result<Vec<Object>> {
-        let found = Vec::from_iter(self.find(if is_in_schema { Noun::Schema } else { noun }, name, false, true)?);
+    fn granted_objects(
+        &mut self,
+        noun: Noun,
+        name: &ObjectName,
+        is_in_schema: bool,
+    ) -> Result<Vec<Object>> {
+        let found = Vec::from_iter(self.find(
+            if is_in_schema { Noun::Schema } else { noun },
+            name,
+            false,
+            true,
+        )?);
         let catalog = self.catalog()?;
-        let held = (found.iter().flat_map(|schema| catalog.objects().children(schema.id)))
-            .filter(|object| matches!(object.kind, ObjectKind::Sequence(_)) == (noun == Noun::Sequence));
-        Ok(if is_in_schema { held.map(|object| object.as_ref().clone()).collect() } else { found })
+        let held = (found
+            .iter()
+            .flat_map(|schema| catalog.objects().children(schema.id)))
+        .filter(|object| {
+            matches!(object.kind, ObjectKind::Sequence(_)) == (noun == Noun::Sequence)
+        });
+        Ok(if is_in_schema {
+            held.map(|object| object.as_ref().clone()).collect()
+        } else {
+            found
+        })
     }
 
     fn grant_on(
@@ -82,13 +124,27 @@ impl Session {
         named: &[Privilege],
         grantees: &[Option<ObjectId>],
     ) -> Result<()> {
-        if let Some(&odd) = named.iter().find(|privilege| !object.privileges().contains(privilege)) {
-            bail!(INVALID_GRANT_OPERATION, "invalid privilege type {} for {}", privilege_word(odd), object.noun());
+        if let Some(&odd) = named
+            .iter()
+            .find(|privilege| !object.privileges().contains(privilege))
+        {
+            bail!(
+                INVALID_GRANT_OPERATION,
+                "invalid privilege type {} for {}",
+                privilege_word(odd),
+                object.noun()
+            );
         }
         let (rights, mut grants) = (self.rights()?, object.effective_grants());
-        let privileges = if named.is_empty() { object.privileges() } else { named };
-        let allowed =
-            privileges.iter().filter_map(|&each| Some((each, rights.grantor(each, object.id)?))).collect_vec();
+        let privileges = if named.is_empty() {
+            object.privileges()
+        } else {
+            named
+        };
+        let allowed = privileges
+            .iter()
+            .filter_map(|&each| Some((each, rights.grantor(each, object.id)?)))
+            .collect_vec();
         if !rights.sees(object.id) {
             return Err(rights.refusal(object.id));
         } else if allowed.len() < named.len().max(1) {
@@ -100,13 +156,23 @@ impl Session {
             self.warn(state.error(format!("{some} privileges {verb} for \"{}\"", object.name)));
         }
         for (&(privilege, grantor), &grantee) in allowed.iter().cartesian_product(grantees) {
-            let is_it =
-                |grant: &Grant| (grant.grantee, grant.grantor, grant.privilege) == (grantee, grantor, privilege);
+            let is_it = |grant: &Grant| {
+                (grant.grantee, grant.grantor, grant.privilege) == (grantee, grantor, privilege)
+            };
             match (granting.is_revoked, granting.has_option) {
-                (false, is_grantable) => add(&mut grants, Grant { grantee, grantor, privilege, is_grantable }),
-                (true, true) => {
-                    grants.iter_mut().filter(|grant| is_it(grant)).for_each(|grant| grant.is_grantable = false)
-                }
+                (false, is_grantable) => add(
+                    &mut grants,
+                    Grant {
+                        grantee,
+                        grantor,
+                        privilege,
+                        is_grantable,
+                    },
+                ),
+                (true, true) => grants
+                    .iter_mut()
+                    .filter(|grant| is_it(grant))
+                    .for_each(|grant| grant.is_grantable = false),
                 (true, false) => grants.retain(|grant| !is_it(grant)),
             }
         }
@@ -115,7 +181,14 @@ impl Session {
             let error = SqlState::DEPENDENT_OBJECTS_STILL_EXIST.error("dependent privileges exist");
             return Err(error.with_hint("Use CASCADE to revoke them too."));
         }
-        if allowed.is_empty() { Ok(()) } else { self.stage(Change::Alter(Object { grants: Some(kept), ..object })) }
+        if allowed.is_empty() {
+            Ok(())
+        } else {
+            self.stage(Change::Alter(Object {
+                grants: Some(kept),
+                ..object
+            }))
+        }
     }
 
     /// No name means the current user.
@@ -129,19 +202,31 @@ impl Session {
 
     /// A table's sequences go with it.
     pub(super) fn set_owner(&mut self, object: Object, name: &RoleName) -> Result<()> {
-        let (owner, rights, catalog) = (self.new_owner(Some(name))?, self.rights()?, self.catalog()?);
+        let (owner, rights, catalog) =
+            (self.new_owner(Some(name))?, self.rights()?, self.catalog()?);
         match object.kind {
             _ if owner == object.owner => return Ok(()),
             ObjectKind::Sequence(Sequence { owner: Some(_), .. }) => {
-                bail!(FEATURE_NOT_SUPPORTED, "cannot change owner of sequence \"{}\", which a table owns", object.name)
+                bail!(
+                    FEATURE_NOT_SUPPORTED,
+                    "cannot change owner of sequence \"{}\", which a table owns",
+                    object.name
+                )
             }
             _ if rights.is_superuser() => {}
             ObjectKind::Database => self.check_creates_databases()?,
             ObjectKind::Schema { .. } => rights.check(&[Privilege::Create], object.parent)?,
-            _ => rights.of(Some(owner)).check(&[Privilege::Create], object.parent)?,
+            _ => rights
+                .of(Some(owner))
+                .check(&[Privilege::Create], object.parent)?,
         }
-        let sequences = catalog.objects().sequences_of(object.id).map(|(_, sequence)| sequence.as_ref().clone());
-        sequences.chain([object]).try_for_each(|object| self.hand_over(object, owner))
+        let sequences = catalog
+            .objects()
+            .sequences_of(object.id)
+            .map(|(_, sequence)| sequence.as_ref().clone());
+        sequences
+            .chain([object])
+            .try_for_each(|object| self.hand_over(object, owner))
     }
 
     fn hand_over(&mut self, object: Object, owner: ObjectId) -> Result<()> {
@@ -149,27 +234,51 @@ impl Session {
         let grants = object.grants.as_ref().map(|old| {
             let mut grants = Vec::new();
             old.iter().for_each(|&old| {
-                add(&mut grants, Grant { grantee: old.grantee.map(heir), grantor: heir(old.grantor), ..old })
+                add(
+                    &mut grants,
+                    Grant {
+                        grantee: old.grantee.map(heir),
+                        grantor: heir(old.grantor),
+                        ..old
+                    },
+                )
             });
             grants
         });
-        self.stage(Change::Alter(Object { owner, grants, ..object }))
+        self.stage(Change::Alter(Object {
+            owner,
+            grants,
+            ..object
+        }))
     }
 
     /// The ids of the roles, and the databases and the objects of this one that they have anything to do with.
     fn tied_to(&mut self, roles: &[RoleName]) -> Result<(Vec<ObjectId>, Vec<Object>)> {
-        let roles: Vec<_> = roles.iter().map(|role| self.role(role).map(|role| role.id)).try_collect()?;
+        let roles: Vec<_> = roles
+            .iter()
+            .map(|role| self.role(role).map(|role| role.id))
+            .try_collect()?;
         let (rights, catalog) = (self.rights()?, self.catalog()?);
-        if roles.iter().any(|&role| role == ObjectId::SUPERUSER || !rights.acts_as(role)) {
-            return Err(denied("permission denied to drop or reassign the role's objects"));
+        if roles
+            .iter()
+            .any(|&role| role == ObjectId::SUPERUSER || !rights.acts_as(role))
+        {
+            return Err(denied(
+                "permission denied to drop or reassign the role's objects",
+            ));
         }
         let here = catalog.objects().subtree(self.home.database);
         let is_tied = |object: &Object| {
-            (here.contains(&object.id) || matches!(object.kind, ObjectKind::Database | ObjectKind::Pool(_)))
+            (here.contains(&object.id)
+                || matches!(object.kind, ObjectKind::Database | ObjectKind::Pool(_)))
                 && object.roles().any(|role| roles.contains(&role))
         };
-        let objects =
-            catalog.objects().all().filter(|object| is_tied(object)).map(|object| object.as_ref().clone()).collect();
+        let objects = catalog
+            .objects()
+            .all()
+            .filter(|object| is_tied(object))
+            .map(|object| object.as_ref().clone())
+            .collect();
         Ok((roles, objects))
     }
 
@@ -183,14 +292,27 @@ impl Session {
 
     pub(super) fn drop_owned(&mut self, roles: &[RoleName], cascades: bool) -> Result<()> {
         let (roles, objects) = self.tied_to(roles)?;
-        let (owned, granted): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| roles.contains(&object.owner));
+        let (owned, granted): (Vec<_>, Vec<_>) = objects
+            .into_iter()
+            .partition(|object| roles.contains(&object.owner));
         for object in granted {
             let mut grants = object.effective_grants();
-            grants.retain(|grant| grant.grantee.is_none_or(|grantee| !roles.contains(&grantee)));
-            self.stage(Change::Alter(Object { grants: Some(founded(&grants, object.owner)), ..object }))?;
+            grants.retain(|grant| {
+                grant
+                    .grantee
+                    .is_none_or(|grantee| !roles.contains(&grantee))
+            });
+            self.stage(Change::Alter(Object {
+                grants: Some(founded(&grants, object.owner)),
+                ..object
+            }))?;
         }
         self.drop_objects(
-            owned.iter().filter(|object| object.kind != ObjectKind::Database).map(|object| object.id).collect(),
+            owned
+                .iter()
+                .filter(|object| object.kind != ObjectKind::Database)
+                .map(|object| object.id)
+                .collect(),
             cascades,
         )
     }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use covey_storage::catalog::{Column, Constraint, Object, ObjectKind, Privilege, Rule, StoredSql, Subject, UniqueKey};
+use covey_storage::catalog::{
+    Column, Constraint, Object, ObjectKind, Privilege, Rule, StoredSql, Subject, UniqueKey,
+};
 use covey_storage::ids::ColumnId;
 
 use super::table::Draft;
@@ -23,38 +25,75 @@ impl Model<'_> {
     }
 
     fn copy_comment(&self, draft: &mut Draft, own: &Subject, new: Subject) {
-        let comment = self.object.comment(own).filter(|_| self.includes(Property::Comments));
-        draft.base.comments.extend(comment.map(|text| (new, text.clone())));
+        let comment = self
+            .object
+            .comment(own)
+            .filter(|_| self.includes(Property::Comments));
+        draft
+            .base
+            .comments
+            .extend(comment.map(|text| (new, text.clone())));
     }
 
     /// The rule for the draft's columns, if it is to be copied.
     fn copied_rule(&self, draft: &Draft, rule: &Rule) -> Option<Rule> {
         let new_id = |id: &ColumnId| {
             let name = &self.columns.iter().find(|column| column.id == *id)?.name;
-            draft.definition.columns.iter().find(|column| column.name == *name).map(|column| column.id)
+            draft
+                .definition
+                .columns
+                .iter()
+                .find(|column| column.name == *name)
+                .map(|column| column.id)
         };
         let copied = |sql: &StoredSql| {
-            let columns = sql.columns.iter().filter_map(|(id, name)| Some((new_id(id)?, name.clone()))).collect();
-            StoredSql { columns, ..sql.clone() }
-        };
-        let new_key = |key: &UniqueKey| UniqueKey { columns: key.columns.iter().filter_map(new_id).collect(), ..*key };
-        match rule {
-            Rule::Check(check) if self.includes(Property::Constraints) => Some(Rule::Check(copied(check))),
-            Rule::Unique(key) if self.includes(Property::Indexes) => Some(Rule::Unique(new_key(key))),
-            Rule::Index { body, key } if self.includes(Property::Indexes) => {
-                Some(Rule::Index { body: copied(body), key: key.as_ref().map(new_key) })
+            let columns = sql
+                .columns
+                .iter()
+                .filter_map(|(id, name)| Some((new_id(id)?, name.clone())))
+                .collect();
+            StoredSql {
+                columns,
+                ..sql.clone()
             }
+        };
+        let new_key = |key: &UniqueKey| UniqueKey {
+            columns: key.columns.iter().filter_map(new_id).collect(),
+            ..*key
+        };
+        match rule {
+            Rule::Check(check) if self.includes(Property::Constraints) => {
+                Some(Rule::Check(copied(check)))
+            }
+            Rule::Unique(key) if self.includes(Property::Indexes) => {
+                Some(Rule::Unique(new_key(key)))
+            }
+            Rule::Index { body, key } if self.includes(Property::Indexes) => Some(Rule::Index {
+                body: copied(body),
+                key: key.as_ref().map(new_key),
+            }),
             _ => None,
         }
     }
 
     fn copy_constraints(&self, draft: &mut Draft) -> Result<()> {
-        for own in self.object.definition().into_iter().flat_map(|definition| &definition.constraints) {
-            let Some(rule) = self.copied_rule(draft, &own.rule) else { continue };
+        for own in self
+            .object
+            .definition()
+            .into_iter()
+            .flat_map(|definition| &definition.constraints)
+        {
+            let Some(rule) = self.copied_rule(draft, &own.rule) else {
+                continue;
+            };
             if rule.key().is_some_and(|key| key.is_primary) {
                 draft.check_no_primary_key()?;
             }
-            let name = if rule.has_index() { draft.name_for(&rule) } else { own.name.clone() };
+            let name = if rule.has_index() {
+                draft.name_for(&rule)
+            } else {
+                own.name.clone()
+            };
             draft.check_constraint_name(&name)?;
             for subject in [Subject::Constraint, Subject::Index] {
                 self.copy_comment(draft, &subject(own.name.clone()), subject(name.clone()));
@@ -67,7 +106,8 @@ impl Model<'_> {
 
 impl Session {
     pub(super) fn model<'a>(&mut self, like: &'a Like) -> Result<Model<'a>> {
-        let Relation::Own(object) = self.with_context(|context| context.relation(&like.source))? else {
+        let Relation::Own(object) = self.with_context(|context| context.relation(&like.source))?
+        else {
             return Err(Error::unsupported("LIKE of a system table"));
         };
         self.rights()?.check(&[Privilege::Select], object.id)?;
@@ -77,9 +117,17 @@ impl Session {
                 .zip(&view.columns)
                 .map(|(id, (name, sql_type))| Column::new(ColumnId(id), name.clone(), *sql_type))
                 .collect(),
-            _ => bail!(WRONG_OBJECT_TYPE, "relation \"{}\" is invalid in LIKE clause", object.name),
+            _ => bail!(
+                WRONG_OBJECT_TYPE,
+                "relation \"{}\" is invalid in LIKE clause",
+                object.name
+            ),
         };
-        Ok(Model { like, columns, object })
+        Ok(Model {
+            like,
+            columns,
+            object,
+        })
     }
 
     /// The draft already has the model's names and types.
@@ -88,12 +136,15 @@ impl Session {
             let place = draft.place(&own.name)?;
             let column = &mut draft.definition.columns[place];
             column.not_null = own.not_null;
-            column.default =
-                own.default.clone().filter(|_| own.identity.is_none() && model.includes(Property::Defaults));
+            column.default = own
+                .default
+                .clone()
+                .filter(|_| own.identity.is_none() && model.includes(Property::Defaults));
             let subject = Subject::Column(column.id);
             model.copy_comment(draft, &Subject::Column(own.id), subject);
             if own.identity.is_some() && model.includes(Property::Identity) {
-                let filler = Filler::Sequence(own.identity, self.identity_options(&model.object, own.id)?);
+                let filler =
+                    Filler::Sequence(own.identity, self.identity_options(&model.object, own.id)?);
                 self.set_filler(draft, place, Some(&filler))?;
             }
         }
@@ -102,7 +153,10 @@ impl Session {
 
     fn identity_options(&mut self, table: &Object, column: ColumnId) -> Result<SequenceOptions> {
         let catalog = self.catalog()?;
-        let Some(ObjectKind::Sequence(own)) = catalog.objects().sequence_of(table.id, column).map(|own| &own.kind)
+        let Some(ObjectKind::Sequence(own)) = catalog
+            .objects()
+            .sequence_of(table.id, column)
+            .map(|own| &own.kind)
         else {
             return Err(Error::bug("an identity has no sequence"));
         };

@@ -15,11 +15,20 @@ const MAX_PRIORITY: i32 = 100;
 
 impl Session {
     pub(super) fn pool(&mut self, name: &str) -> Result<Object> {
-        let found = self.catalog()?.objects().named(ObjectId::POOLS, name).map(|pool| pool.as_ref().clone());
+        let found = self
+            .catalog()?
+            .objects()
+            .named(ObjectId::POOLS, name)
+            .map(|pool| pool.as_ref().clone());
         found.ok_or_else(|| no_such_pool(name))
     }
 
-    pub(super) fn create_pool(&mut self, name: &str, if_not_exists: bool, options: &[PoolOption]) -> Result<()> {
+    pub(super) fn create_pool(
+        &mut self,
+        name: &str,
+        if_not_exists: bool,
+        options: &[PoolOption],
+    ) -> Result<()> {
         self.rights()?.check_superuser("create a resource pool")?;
         let pool = self.with_options(Object::new_pool(self.new_id(), name.into()), options)?;
         self.create(pool, if_not_exists)?;
@@ -28,11 +37,19 @@ impl Session {
 
     pub(super) fn alter_pool(&mut self, name: &str, options: &[PoolOption]) -> Result<()> {
         self.rights()?.check_superuser("alter a resource pool")?;
-        let pool = self.pool(name).and_then(|pool| self.with_options(pool, options))?;
+        let pool = self
+            .pool(name)
+            .and_then(|pool| self.with_options(pool, options))?;
         self.stage(Change::Alter(pool))?;
         // A node with a lower limit must not keep the other options from being changed.
-        let reserves = options.iter().any(|option| matches!(option, PoolOption::MemorySize(_)));
-        if reserves { self.check_reservations() } else { Ok(()) }
+        let reserves = options
+            .iter()
+            .any(|option| matches!(option, PoolOption::MemorySize(_)));
+        if reserves {
+            self.check_reservations()
+        } else {
+            Ok(())
+        }
     }
 
     /// Its users move to the general pool.
@@ -52,10 +69,16 @@ impl Session {
             );
         }
         let catalog = self.catalog()?;
-        let uses_it = |role: &&std::sync::Arc<Object>| role.role().is_some_and(|role| role.resource_pool == Some(id));
+        let uses_it = |role: &&std::sync::Arc<Object>| {
+            role.role()
+                .is_some_and(|role| role.resource_pool == Some(id))
+        };
         for user in catalog.objects().children(ObjectId::ROLES).filter(uses_it) {
             self.change_role(user.id, |role| role.resource_pool = None)?;
-            self.notify(format!("role \"{}\" now uses resource pool general", user.name));
+            self.notify(format!(
+                "role \"{}\" now uses resource pool general",
+                user.name
+            ));
         }
         self.stage(Change::Drop([id].into()))
     }
@@ -65,12 +88,18 @@ impl Session {
         let mut pool = object.pool().copied().unwrap_or(default);
         for option in options {
             match *option {
-                PoolOption::MemorySize(size) => pool.memory_size = size.unwrap_or(default.memory_size),
+                PoolOption::MemorySize(size) => {
+                    pool.memory_size = size.unwrap_or(default.memory_size)
+                }
                 PoolOption::MaxMemorySize(size) => pool.max_memory_size = size.flatten(),
                 PoolOption::PlannedConcurrency(count) => pool.planned_concurrency = count.flatten(),
                 PoolOption::MaxConcurrency(count) => pool.max_concurrency = count.flatten(),
-                PoolOption::ExecutionParallelism(count) => pool.execution_parallelism = count.flatten(),
-                PoolOption::Priority(priority) => pool.priority = priority.unwrap_or(default.priority),
+                PoolOption::ExecutionParallelism(count) => {
+                    pool.execution_parallelism = count.flatten()
+                }
+                PoolOption::Priority(priority) => {
+                    pool.priority = priority.unwrap_or(default.priority)
+                }
                 PoolOption::QueueTimeout(micros) => {
                     pool.queue_timeout_micros = micros.unwrap_or(default.queue_timeout_micros)
                 }
@@ -79,17 +108,32 @@ impl Session {
         }
         let bytes = |amount: Amount| amount.bytes_of(self.engine.workload.capacity_bytes());
         if pool.priority.abs() > MAX_PRIORITY && !Pool::is_built_in(object.id) {
-            bail!(INVALID_PARAMETER_VALUE, "PRIORITY must be from -{MAX_PRIORITY} to {MAX_PRIORITY}");
-        } else if pool.max_memory_size.is_some_and(|max| bytes(max) < bytes(pool.memory_size).max(1)) {
-            bail!(INVALID_PARAMETER_VALUE, "MAXMEMORYSIZE must be more than 0, and no less than MEMORYSIZE");
+            bail!(
+                INVALID_PARAMETER_VALUE,
+                "PRIORITY must be from -{MAX_PRIORITY} to {MAX_PRIORITY}"
+            );
+        } else if pool
+            .max_memory_size
+            .is_some_and(|max| bytes(max) < bytes(pool.memory_size).max(1))
+        {
+            bail!(
+                INVALID_PARAMETER_VALUE,
+                "MAXMEMORYSIZE must be more than 0, and no less than MEMORYSIZE"
+            );
         }
-        Ok(Object { kind: ObjectKind::Pool(pool), ..object })
+        Ok(Object {
+            kind: ObjectKind::Pool(pool),
+            ..object
+        })
     }
 
     fn check_reservations(&mut self) -> Result<()> {
         let (catalog, capacity) = (self.catalog()?, self.engine.workload.capacity_bytes());
-        let total =
-            catalog.objects().pools().map(|(_, pool)| pool.memory_size.bytes_of(capacity)).fold(0, u64::saturating_add);
+        let total = catalog
+            .objects()
+            .pools()
+            .map(|(_, pool)| pool.memory_size.bytes_of(capacity))
+            .fold(0, u64::saturating_add);
         let allowed = capacity / 100 * RESERVABLE_PERCENT;
         if total > allowed {
             let message = format!(

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use covey_storage::catalog::{Change, Column, Object, ObjectKind, Projection, Table, TableDefinition};
+use covey_storage::catalog::{
+    Change, Column, Object, ObjectKind, Projection, Table, TableDefinition,
+};
 use covey_storage::ids::{ColumnId, ObjectId};
 use futures::TryStreamExt;
 use itertools::Itertools;
@@ -48,11 +50,18 @@ impl Draft {
     }
 
     pub(super) fn object(&self) -> Object {
-        Object { kind: ObjectKind::Table(Arc::new(self.definition.clone())), ..self.base.clone() }
+        Object {
+            kind: ObjectKind::Table(Arc::new(self.definition.clone())),
+            ..self.base.clone()
+        }
     }
 
     pub(super) fn places(&self, names: &[String]) -> Result<Vec<usize>> {
-        places_of(&self.name, self.definition.columns.iter().map(|column| &column.name), names)
+        places_of(
+            &self.name,
+            self.definition.columns.iter().map(|column| &column.name),
+            names,
+        )
     }
 
     pub(super) fn place(&self, name: &String) -> Result<usize> {
@@ -64,11 +73,18 @@ impl Draft {
     }
 
     pub(super) fn ids(&self, names: &[String]) -> Result<Vec<ColumnId>> {
-        Ok(self.places(names)?.into_iter().map(|place| self.definition.columns[place].id).collect())
+        Ok(self
+            .places(names)?
+            .into_iter()
+            .map(|place| self.definition.columns[place].id)
+            .collect())
     }
 
     pub(super) fn primary_key(&self) -> Option<Vec<ColumnId>> {
-        self.definition.unique_keys().find(|(_, key)| key.is_primary).map(|(_, key)| key.columns.clone())
+        self.definition
+            .unique_keys()
+            .find(|(_, key)| key.is_primary)
+            .map(|(_, key)| key.columns.clone())
     }
 
     /// With no design given, rows are placed by the primary key, or by a leading integer, which is taken for one: joins
@@ -77,8 +93,10 @@ impl Draft {
         let (columns, key) = (&self.definition.columns, self.primary_key());
         let id = |key: &ast::Expr| match column_named(key) {
             Some(name) => self.id(&name),
-            None => Err(Error::unsupported(format_args!("the expression {key} in a table's design"))
-                .with_hint("Name plain columns, or use CREATE PROJECTION.")),
+            None => Err(Error::unsupported(format_args!(
+                "the expression {key} in a table's design"
+            ))
+            .with_hint("Name plain columns, or use CREATE PROJECTION.")),
         };
         let ids = |keys: &[ast::Expr]| keys.iter().map(id).collect::<Result<Vec<_>>>();
         let leads_with_integer = matches!(columns[0].sql_type, SqlType::Integer | SqlType::BigInt);
@@ -89,7 +107,11 @@ impl Draft {
             (None, None) => Some(
                 columns
                     .iter()
-                    .take(if leads_with_integer { 1 } else { HASHED_COLUMNS })
+                    .take(if leads_with_integer {
+                        1
+                    } else {
+                        HASHED_COLUMNS
+                    })
                     .map(|column| column.id)
                     .collect(),
             ),
@@ -101,29 +123,51 @@ impl Draft {
             (None, _) => key.unwrap_or(vec![columns[0].id]),
         };
         let order_by = order_by.into_iter().unique().collect();
-        Ok(Projection { order_by, segmented_by, is_designed: design.order_by.is_some(), ..Projection::default() })
+        Ok(Projection {
+            order_by,
+            segmented_by,
+            is_designed: design.order_by.is_some(),
+            ..Projection::default()
+        })
     }
 }
 
 impl Session {
     /// Gives the count of rows, if it loads some.
-    pub(super) async fn create_table(&mut self, create: &CreateTable, parameters: &[Value]) -> Result<Option<u64>> {
+    pub(super) async fn create_table(
+        &mut self,
+        create: &CreateTable,
+        parameters: &[Value],
+    ) -> Result<Option<u64>> {
         let select = create
             .query
             .as_ref()
             .map(|query| self.bind(parameters, |binder| binder.select_for_table(query)))
             .transpose()?;
-        let Some((schema, name)) = self.place_for(&create.name)? else { return Ok(None) };
+        let Some((schema, name)) = self.place_for(&create.name)? else {
+            return Ok(None);
+        };
         if create.on_commit.is_some() && schema != self.home.temporary_schema {
-            bail!(INVALID_TABLE_DEFINITION, "ON COMMIT can only be used on temporary tables");
+            bail!(
+                INVALID_TABLE_DEFINITION,
+                "ON COMMIT can only be used on temporary tables"
+            );
         }
-        let models: Vec<_> = create.likes.iter().map(|like| self.model(like)).try_collect()?;
+        let models: Vec<_> = create
+            .likes
+            .iter()
+            .map(|like| self.model(like))
+            .try_collect()?;
         let mut described: Vec<_> = match &select {
-            None if !create.column_names.is_empty() => bail!(SYNTAX_ERROR, "syntax error: a column needs a type"),
+            None if !create.column_names.is_empty() => {
+                bail!(SYNTAX_ERROR, "syntax error: a column needs a type")
+            }
             None => create
                 .columns
                 .iter()
-                .map(|column| column_type(&column.data_type).map(|sql_type| (&column.name, sql_type)))
+                .map(|column| {
+                    column_type(&column.data_type).map(|sql_type| (&column.name, sql_type))
+                })
                 .try_collect()?,
             Some(select) if create.column_names.len() > select.columns.len() => {
                 bail!(SYNTAX_ERROR, "too many column names were specified")
@@ -132,12 +176,23 @@ impl Session {
                 .columns
                 .iter()
                 .enumerate()
-                .map(|(place, column)| (create.column_names.get(place).unwrap_or(&column.name), column.sql_type))
+                .map(|(place, column)| {
+                    (
+                        create.column_names.get(place).unwrap_or(&column.name),
+                        column.sql_type,
+                    )
+                })
                 .collect(),
         };
         for model in models.iter().rev() {
             let place = model.like.place;
-            described.splice(place..place, model.columns.iter().map(|column| (&column.name, column.sql_type)));
+            described.splice(
+                place..place,
+                model
+                    .columns
+                    .iter()
+                    .map(|column| (&column.name, column.sql_type)),
+            );
         }
         let columns: Vec<_> = (1..)
             .zip(described)
@@ -146,28 +201,47 @@ impl Session {
         check_columns(&columns)?;
 
         let partition_by = create.design.partition_by.as_ref();
-        let partition_by = partition_by.map(|by| self.bind(&[], |binder| binder.new_partitioning(by, &columns)));
+        let partition_by =
+            partition_by.map(|by| self.bind(&[], |binder| binder.new_partitioning(by, &columns)));
         let definition = TableDefinition {
             on_commit: create.on_commit.unwrap_or_default(),
             partition_by: partition_by.transpose()?,
             ..TableDefinition::new(columns, Projection::default())
         };
-        let mut draft = Draft::of(&self.new_relation(schema, name, ObjectKind::Table(Arc::new(definition)))?)?;
+        let mut draft = Draft::of(&self.new_relation(
+            schema,
+            name,
+            ObjectKind::Table(Arc::new(definition)),
+        )?)?;
         let mut encodings = Vec::new();
         for element in &create.columns {
             let place = draft.place(&element.name)?;
             draft.definition.columns[place].not_null = element.not_null;
-            encodings.extend(element.encoding.clone().map(|encoding| (draft.definition.columns[place].id, encoding)));
+            encodings.extend(
+                element
+                    .encoding
+                    .clone()
+                    .map(|encoding| (draft.definition.columns[place].id, encoding)),
+            );
             self.set_filler(&mut draft, place, element.filler.as_ref())?;
         }
-        models.iter().try_for_each(|model| self.copy_properties(model, &mut draft))?;
+        models
+            .iter()
+            .try_for_each(|model| self.copy_properties(model, &mut draft))?;
         self.add_constraints(
             &mut draft,
-            create.columns.iter().flat_map(|column| &column.constraints).chain(&create.constraints),
+            create
+                .columns
+                .iter()
+                .flat_map(|column| &column.constraints)
+                .chain(&create.constraints),
         )?;
-        let query_order =
-            create.query.as_ref().map(|query| leading_columns(order_keys(query), &draft.definition.columns));
-        draft.definition.superprojection = draft.superprojection(&create.design, query_order.unwrap_or_default())?;
+        let query_order = create
+            .query
+            .as_ref()
+            .map(|query| leading_columns(order_keys(query), &draft.definition.columns));
+        draft.definition.superprojection =
+            draft.superprojection(&create.design, query_order.unwrap_or_default())?;
         draft.definition.superprojection.encodings = encodings.into_iter().collect();
         draft.definition.superprojection.name = self.superprojection_name(schema, &draft.name)?;
         self.check_lifetimes(&draft.object())?;
@@ -179,23 +253,38 @@ impl Session {
     }
 
     pub(in crate::session) fn table(&mut self, id: ObjectId) -> Result<Arc<Table>> {
-        Ok(self.catalog()?.table(id).ok_or(covey_storage::Error::Dropped)?.clone())
+        Ok(self
+            .catalog()?
+            .table(id)
+            .ok_or(covey_storage::Error::Dropped)?
+            .clone())
     }
 
     /// Adds the rows of a query that has the table's columns, and gives their count.
     pub(super) async fn fill(&mut self, table: ObjectId, query: Query) -> Result<u64> {
         let (runner, table) = (self.runner()?, self.table(table)?);
         let rules = self.bind(&[], |binder| binder.row_rules(&table))?;
-        let rows = runner.rows(query).await?.and_then(move |rows| std::future::ready(rules.admit(rows.into_parts().1)));
+        let rows = runner
+            .rows(query)
+            .await?
+            .and_then(move |rows| std::future::ready(rules.admit(rows.into_parts().1)));
         self.add_rows(&runner, &table, rows).await
     }
 }
 
 fn check_columns(columns: &[Column]) -> Result<()> {
-    match columns.iter().map(|column| &column.name).duplicates().next() {
+    match columns
+        .iter()
+        .map(|column| &column.name)
+        .duplicates()
+        .next()
+    {
         _ if columns.is_empty() => Err(Error::unsupported("a table with no columns")),
         _ if columns.len() > MAX_COLUMNS => Err(too_many_columns()),
-        Some(name) => bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once"),
+        Some(name) => bail!(
+            DUPLICATE_COLUMN,
+            "column \"{name}\" specified more than once"
+        ),
         None => Ok(()),
     }
 }
@@ -207,9 +296,17 @@ pub(super) fn too_many_columns() -> Error {
 /// The first keys of a query's `ORDER BY`, as far as they name the table's columns.
 fn leading_columns(keys: &[ast::OrderByExpr], columns: &[Column]) -> Vec<ColumnId> {
     let named = |key: &ast::OrderByExpr| match &key.expr {
-        ast::Expr::Identifier(name) => columns.iter().find(|column| column.name == identifier(name)),
-        ast::Expr::Value(position) => columns.get(position.to_string().parse::<usize>().ok()?.checked_sub(1)?),
+        ast::Expr::Identifier(name) => columns
+            .iter()
+            .find(|column| column.name == identifier(name)),
+        ast::Expr::Value(position) => {
+            columns.get(position.to_string().parse::<usize>().ok()?.checked_sub(1)?)
+        }
         _ => None,
     };
-    keys.iter().map_while(named).map(|column| column.id).unique().collect()
+    keys.iter()
+        .map_while(named)
+        .map(|column| column.id)
+        .unique()
+        .collect()
 }

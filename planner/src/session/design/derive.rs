@@ -33,10 +33,17 @@ const ROWS_PER_PARTIAL_ROW: u64 = 1000;
 impl Session {
     /// Whether [`Self::prepare_commit`] may take long.
     pub fn has_work_before_commit(&self) -> bool {
-        let derives = self.transaction.as_ref().and_then(|open| open.work.as_ref()).is_some_and(|work| {
-            let mut written = work.written().into_keys().filter_map(|id| work.view().table(id));
-            written.any(|table| work.view().maintained(table).next().is_some())
-        });
+        let derives = self
+            .transaction
+            .as_ref()
+            .and_then(|open| open.work.as_ref())
+            .is_some_and(|work| {
+                let mut written = work
+                    .written()
+                    .into_keys()
+                    .filter_map(|id| work.view().table(id));
+                written.any(|table| work.view().maintained(table).next().is_some())
+            });
         derives || self.has_cursors()
     }
 
@@ -54,7 +61,9 @@ impl Session {
                 {
                     tokio::time::sleep(pause).await
                 }
-                outcome => return outcome.map(|()| self.transaction().before_derivation = Some(before)),
+                outcome => {
+                    return outcome.map(|()| self.transaction().before_derivation = Some(before));
+                }
             }
             self.work()?.roll_back_to(before.clone())?;
         }
@@ -63,61 +72,112 @@ impl Session {
     async fn derive_once(&mut self) -> Result<()> {
         let catalog = self.catalog()?;
         for (table, added) in self.work()?.written() {
-            let Some(table) = catalog.table(table) else { continue };
+            let Some(table) = catalog.table(table) else {
+                continue;
+            };
             for (derived, rows) in catalog.maintained(table) {
                 let whole_count = rows.origin.map_or(0, |origin| origin.whole_row_count);
-                let allowed = whole_count.max(LEAST_PARTIAL_ROWS).max(table.row_count() / ROWS_PER_PARTIAL_ROW);
-                let is_due = derived.shape != Shape::Rows && rows.row_count() > whole_count + allowed;
+                let allowed = whole_count
+                    .max(LEAST_PARTIAL_ROWS)
+                    .max(table.row_count() / ROWS_PER_PARTIAL_ROW);
+                let is_due =
+                    derived.shape != Shape::Rows && rows.row_count() > whole_count + allowed;
                 if is_due && rows.freshness() == Freshness::Current {
                     self.replace_derived(table, derived, Among::All).await?;
                     self.stage_derived(derived.id, Derivation::MarkWhole)?;
                     continue;
                 }
                 let new = Arc::new(table.part(added.iter().copied()));
-                let loaded = self.load_derived(&new, derived, Among::All, Epoch::LAST).await?;
+                let loaded = self
+                    .load_derived(&new, derived, Among::All, Epoch::LAST)
+                    .await?;
                 self.stage_derived(derived.id, Derivation::Add(loaded))?;
-                self.derive_deletes(table, derived, catalog.history().current_epoch()).await?;
+                self.derive_deletes(table, derived, catalog.history().current_epoch())
+                    .await?;
             }
         }
         Ok(())
     }
 
     /// Takes out of a projection the rows that the table has lost in this epoch or since.
-    pub(super) async fn derive_deletes(&mut self, table: &Arc<Table>, derived: &Derived, since: Epoch) -> Result<()> {
+    pub(super) async fn derive_deletes(
+        &mut self,
+        table: &Arc<Table>,
+        derived: &Derived,
+        since: Epoch,
+    ) -> Result<()> {
         let (ids, hit) = table.deleted_since(since);
-        let (hit, mut ids) = (Arc::new(hit), ids.0.into_iter().map(u64::cast_signed).peekable());
+        let (hit, mut ids) = (
+            Arc::new(hit),
+            ids.0.into_iter().map(u64::cast_signed).peekable(),
+        );
         while ids.peek().is_some() {
-            let batch = |ids| RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from_iter_values(ids)) as _)]);
-            let some = ids.by_ref().take(IDS_IN_SEARCH).chunks(BATCH_ROWS).into_iter().map(batch).try_collect()?;
+            let batch = |ids| {
+                RecordBatch::try_from_iter([(
+                    "id",
+                    Arc::new(Int64Array::from_iter_values(ids)) as _,
+                )])
+            };
+            let some = ids
+                .by_ref()
+                .take(IDS_IN_SEARCH)
+                .chunks(BATCH_ROWS)
+                .into_iter()
+                .map(batch)
+                .try_collect()?;
             if derived.shape == Shape::Rows {
                 self.remove_derived(derived, Among::Ids(some)).await?;
                 continue;
             }
-            let groups = self.run_inner(Epoch::LAST, |binder| binder.derived_groups(&hit, derived, Among::Ids(some)));
+            let groups = self.run_inner(Epoch::LAST, |binder| {
+                binder.derived_groups(&hit, derived, Among::Ids(some))
+            });
             let groups = groups.await?.try_collect().await?;
-            self.replace_derived(table, derived, Among::Groups(groups)).await?;
+            self.replace_derived(table, derived, Among::Groups(groups))
+                .await?;
         }
         Ok(())
     }
 
-    async fn replace_derived(&mut self, table: &Arc<Table>, derived: &Derived, among: Among) -> Result<()> {
+    async fn replace_derived(
+        &mut self,
+        table: &Arc<Table>,
+        derived: &Derived,
+        among: Among,
+    ) -> Result<()> {
         self.remove_derived(derived, among.clone()).await?;
-        let loaded = self.load_derived(table, derived, among, Epoch::LAST).await?;
+        let loaded = self
+            .load_derived(table, derived, among, Epoch::LAST)
+            .await?;
         self.stage_derived(derived.id, Derivation::Add(loaded))
     }
 
     async fn remove_derived(&mut self, derived: &Derived, among: Among) -> Result<()> {
         let (rows, mut removed) = (self.table(derived.id)?, BTreeMap::<_, RowSet>::new());
-        let mut found = self.run_inner(Epoch::LAST, |binder| binder.derived_locators(&rows, derived, among)).await?;
+        let mut found = self
+            .run_inner(Epoch::LAST, |binder| {
+                binder.derived_locators(&rows, derived, among)
+            })
+            .await?;
         while let Some(locators) = found.try_next().await? {
-            let [containers, ids] = [0, 1].map(|place| locators.column(place).as_primitive::<Int64Type>().values());
+            let [containers, ids] =
+                [0, 1].map(|place| locators.column(place).as_primitive::<Int64Type>().values());
             for (container, id) in containers.iter().zip(ids) {
-                removed.entry(StorageId(container.cast_unsigned())).or_default().0.insert(id.cast_unsigned());
+                removed
+                    .entry(StorageId(container.cast_unsigned()))
+                    .or_default()
+                    .0
+                    .insert(id.cast_unsigned());
             }
         }
         self.stage_derived(
             derived.id,
-            Derivation::Remove(removed.into_iter().map(|(id, rows)| (id, rows.into())).collect()),
+            Derivation::Remove(
+                removed
+                    .into_iter()
+                    .map(|(id, rows)| (id, rows.into()))
+                    .collect(),
+            ),
         )
     }
 
@@ -131,13 +191,23 @@ impl Session {
         if table.container_count() == 0 {
             return Ok(Loaded::default());
         }
-        let rows = self.run_inner(epoch, |binder| binder.derived_rows(table, derived, among)).await?;
-        let (runner, kept, begun) = (self.runner()?, self.table(derived.id)?, self.work()?.begun());
-        let rows =
-            rows.map_ok(|rows| rows.into_parts().1).map_err(|error| match error.state.code().starts_with("22") {
-                true => error.with_detail(format!("It came from projection \"{}\".", derived.projection.name)),
+        let rows = self
+            .run_inner(epoch, |binder| binder.derived_rows(table, derived, among))
+            .await?;
+        let (runner, kept, begun) = (
+            self.runner()?,
+            self.table(derived.id)?,
+            self.work()?.begun(),
+        );
+        let rows = rows.map_ok(|rows| rows.into_parts().1).map_err(|error| {
+            match error.state.code().starts_with("22") {
+                true => error.with_detail(format!(
+                    "It came from projection \"{}\".",
+                    derived.projection.name
+                )),
                 false => error,
-            });
+            }
+        });
         load(&runner.engine, &runner.team, &kept, begun, rows).await
     }
 
@@ -147,14 +217,22 @@ impl Session {
         epoch: Epoch,
         bind: impl FnOnce(&mut Binder) -> Result<Query>,
     ) -> Result<RowStream> {
-        let query = self.with_context(|context| bind(&mut Binder::new(context, Parameters::Given(&[]))))?;
+        let query =
+            self.with_context(|context| bind(&mut Binder::new(context, Parameters::Given(&[]))))?;
         let mut runner = self.runner()?;
         runner.epoch = epoch;
         runner.rows(query).await
     }
 
     pub(super) fn stage_derived(&mut self, projection: ObjectId, step: Derivation) -> Result<()> {
-        let generation = self.table(projection)?.origin.map_or(0, |origin| origin.generation);
-        self.stage(Change::Derive { projection, generation, step })
+        let generation = self
+            .table(projection)?
+            .origin
+            .map_or(0, |origin| origin.generation);
+        self.stage(Change::Derive {
+            projection,
+            generation,
+            step,
+        })
     }
 }

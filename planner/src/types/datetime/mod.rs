@@ -40,7 +40,9 @@ pub fn set_clock(clock: Clock) {
 }
 
 pub(crate) fn now_micros() -> i64 {
-    CLOCK.get().map_or_else(|| chrono::Utc::now().timestamp_micros(), |clock| clock())
+    CLOCK
+        .get()
+        .map_or_else(|| chrono::Utc::now().timestamp_micros(), |clock| clock())
 }
 
 pub(crate) const MONTHS: [&str; 12] = [
@@ -57,15 +59,26 @@ pub(crate) const MONTHS: [&str; 12] = [
     "November",
     "December",
 ];
-pub(crate) const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
+pub(crate) const WEEKDAYS: [&str; 7] = [
+    "Sunday",
+    "Monday",
+    "Tuesday",
+    "Wednesday",
+    "Thursday",
+    "Friday",
+    "Saturday",
+];
 
 pub(crate) fn checked_date(days: Option<i32>) -> Result<i32> {
-    days.filter(|days| DAYS.contains(days)).ok_or_else(|| SqlState::DATETIME_FIELD_OVERFLOW.error("date out of range"))
+    days.filter(|days| DAYS.contains(days))
+        .ok_or_else(|| SqlState::DATETIME_FIELD_OVERFLOW.error("date out of range"))
 }
 
 pub(crate) fn checked_timestamp(micros: Option<i64>) -> Result<i64> {
     let is_in_range = |micros: &i64| DAYS.contains(&split(*micros).0);
-    micros.filter(is_in_range).ok_or_else(|| SqlState::DATETIME_FIELD_OVERFLOW.error("timestamp out of range"))
+    micros
+        .filter(is_in_range)
+        .ok_or_else(|| SqlState::DATETIME_FIELD_OVERFLOW.error("timestamp out of range"))
 }
 
 pub(crate) fn is_infinite(micros: i64) -> bool {
@@ -74,7 +87,10 @@ pub(crate) fn is_infinite(micros: i64) -> bool {
 
 /// The day, and the microseconds into it.
 pub(crate) fn split(micros: i64) -> (i32, i64) {
-    (micros.div_euclid(DAY_MICROS) as i32, micros.rem_euclid(DAY_MICROS))
+    (
+        micros.div_euclid(DAY_MICROS) as i32,
+        micros.rem_euclid(DAY_MICROS),
+    )
 }
 
 pub(crate) fn midnight(days: i32) -> i64 {
@@ -108,7 +124,9 @@ pub(crate) fn round(micros: i64, places: Option<u8>) -> i64 {
 pub(crate) fn fit(micros: i64, sql_type: SqlType) -> i64 {
     match sql_type {
         SqlType::Time(places) => round(micros, places),
-        SqlType::Timestamp(places @ Some(_)) | SqlType::TimestampTz(places @ Some(_)) if !is_infinite(micros) => {
+        SqlType::Timestamp(places @ Some(_)) | SqlType::TimestampTz(places @ Some(_))
+            if !is_infinite(micros) =>
+        {
             round(micros - EPOCH_MICROS, places) + EPOCH_MICROS
         }
         _ => micros,

@@ -42,12 +42,25 @@ impl Version {
     fn new(data: Tzdata, stored: Option<Arc<TimeZones>>) -> Self {
         let place = |file: ZoneFile| {
             let rules = TimeZone::tzif(&file.name, &file.rules).ok()?;
-            let early_rules = file.early_rules.and_then(|early| TimeZone::tzif(&file.name, &early).ok());
-            Some((file.name.to_ascii_lowercase(), History { name: file.name, rules, early_rules }))
+            let early_rules = file
+                .early_rules
+                .and_then(|early| TimeZone::tzif(&file.name, &early).ok());
+            Some((
+                file.name.to_ascii_lowercase(),
+                History {
+                    name: file.name,
+                    rules,
+                    early_rules,
+                },
+            ))
         };
         let mut places: Vec<_> = data.zones.into_iter().filter_map(place).collect();
         places.sort_by(|a, b| a.0.cmp(&b.0));
-        Self { name: data.version, stored, places }
+        Self {
+            name: data.version,
+            stored,
+            places,
+        }
     }
 }
 
@@ -59,7 +72,9 @@ impl ZoneRules {
     pub(crate) const BUNDLED: Self = Self(None);
 
     pub(crate) fn of(catalog: &Catalog) -> Result<Self> {
-        catalog.time_zones().map_or(Ok(Self::BUNDLED), Self::unpacked)
+        catalog
+            .time_zones()
+            .map_or(Ok(Self::BUNDLED), Self::unpacked)
     }
 
     pub(crate) fn unpacked(stored: &Arc<TimeZones>) -> Result<Self> {
@@ -68,7 +83,10 @@ impl ZoneRules {
         }
         let version = Version::new(Tzdata::unpack(stored)?, Some(stored.clone()));
         let mut known = KNOWN.write();
-        if !known.iter().any(|&other| Self(Some(other)).id() == Some(stored.id)) {
+        if !known
+            .iter()
+            .any(|&other| Self(Some(other)).id() == Some(stored.id))
+        {
             known.push(Box::leak(Box::new(version)));
         }
         drop(known);
@@ -76,12 +94,20 @@ impl ZoneRules {
     }
 
     fn with_id(id: u64) -> Option<Self> {
-        KNOWN.read().iter().map(|&version| Self(Some(version))).find(|rules| rules.id() == Some(id))
+        KNOWN
+            .read()
+            .iter()
+            .map(|&version| Self(Some(version)))
+            .find(|rules| rules.id() == Some(id))
     }
 
     /// For checking a name where there is no catalog. Newer rules have all the names of older ones.
     pub(crate) fn zone_in_any(name: &str) -> Option<Zone> {
-        KNOWN.read().iter().rev().find_map(|&version| Zone::named(name, Self(Some(version))))
+        KNOWN
+            .read()
+            .iter()
+            .rev()
+            .find_map(|&version| Zone::named(name, Self(Some(version))))
     }
 
     fn get(self) -> &'static Version {
@@ -101,14 +127,22 @@ impl ZoneRules {
     }
 
     pub(crate) fn places(self) -> impl Iterator<Item = Place> {
-        self.get().places.iter().map(move |(_, history)| Place { rules: self, history })
+        self.get().places.iter().map(move |(_, history)| Place {
+            rules: self,
+            history,
+        })
     }
 
     pub(super) fn place(self, name: &str) -> Option<Place> {
         let places = &self.get().places;
         let name = name.to_ascii_lowercase();
-        let position = places.binary_search_by(|(known, _)| known.cmp(&name)).ok()?;
-        Some(Place { rules: self, history: &places[position].1 })
+        let position = places
+            .binary_search_by(|(known, _)| known.cmp(&name))
+            .ok()?;
+        Some(Place {
+            rules: self,
+            history: &places[position].1,
+        })
     }
 }
 
@@ -134,7 +168,8 @@ impl<'de> Deserialize<'de> for ZoneRules {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Option::<u64>::deserialize(deserializer)? {
             None => Ok(Self::BUNDLED),
-            Some(id) => Self::with_id(id).ok_or_else(|| D::Error::custom("a plan came before its time zone rules")),
+            Some(id) => Self::with_id(id)
+                .ok_or_else(|| D::Error::custom("a plan came before its time zone rules")),
         }
     }
 }
@@ -151,7 +186,11 @@ impl Place {
     }
 
     fn rules_at(self, utc_micros: i64) -> &'static TimeZone {
-        self.history.early_rules.as_ref().filter(|_| utc_micros < 0).unwrap_or(&self.history.rules)
+        self.history
+            .early_rules
+            .as_ref()
+            .filter(|_| utc_micros < 0)
+            .unwrap_or(&self.history.rules)
     }
 
     pub(super) fn rule_at(self, utc_micros: i64) -> TimeZoneOffsetInfo<'static> {
@@ -160,21 +199,34 @@ impl Place {
         if date.year() > LAST_LISTED_YEAR {
             let shape = |date: NaiveDate| (date.weekday(), date.leap_year());
             let mut earlier = (0..28).filter_map(|back| date.with_year(LAST_LISTED_YEAR - back));
-            date = earlier.find(|&other| shape(other) == shape(date)).unwrap_or(date);
+            date = earlier
+                .find(|&other| shape(other) == shape(date))
+                .unwrap_or(date);
         }
-        let second = (i64::from(date.to_epoch_days()) * DAY_MICROS + time).div_euclid(SECOND_MICROS);
-        self.rules_at(utc_micros).to_offset_info(Timestamp::from_second(second).unwrap_or(Timestamp::MIN))
+        let second =
+            (i64::from(date.to_epoch_days()) * DAY_MICROS + time).div_euclid(SECOND_MICROS);
+        self.rules_at(utc_micros)
+            .to_offset_info(Timestamp::from_second(second).unwrap_or(Timestamp::MIN))
     }
 
     /// The offset that an abbreviation had when it was last in use.
     pub(super) fn last_meaning(self, abbreviation: &str, utc_micros: i64) -> Option<i32> {
         let moment = Timestamp::from_microsecond(utc_micros.checked_add(1)?).ok()?;
         let mut changes = self.rules_at(utc_micros).preceding(moment);
-        Some(changes.find(|change| change.abbreviation() == abbreviation)?.offset().seconds())
+        Some(
+            changes
+                .find(|change| change.abbreviation() == abbreviation)?
+                .offset()
+                .seconds(),
+        )
     }
 
     pub(super) fn has_changes(self) -> bool {
-        self.history.rules.following(Timestamp::MIN).next().is_some()
+        self.history
+            .rules
+            .following(Timestamp::MIN)
+            .next()
+            .is_some()
     }
 
     pub(crate) fn has_summer_time_at(self, utc_micros: i64) -> bool {
@@ -203,6 +255,8 @@ impl Serialize for Place {
 impl<'de> Deserialize<'de> for Place {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (rules, name) = <(ZoneRules, String)>::deserialize(deserializer)?;
-        rules.place(&name).ok_or_else(|| D::Error::custom("unknown time zone"))
+        rules
+            .place(&name)
+            .ok_or_else(|| D::Error::custom("unknown time zone"))
     }
 }

@@ -63,7 +63,10 @@ impl Tzdata {
                 early_rules: older(name).filter(is_merged).map(Vec::from),
             }
         };
-        Self { version: bundled_version().into(), zones: current.iter().map(file).collect() }
+        Self {
+            version: bundled_version().into(),
+            zones: current.iter().map(file).collect(),
+        }
     }
 
     /// Reads a folder that `zic` has made, such as `/usr/share/zoneinfo`. This blocks.
@@ -72,28 +75,61 @@ impl Tzdata {
         let mut entries_left = MAX_ENTRIES;
         read_zones(folder, "", &mut files, &mut entries_left)?;
         if files.is_empty() {
-            bail!(INVALID_PARAMETER_VALUE, "there are no time zone files in \"{}\"", folder.display());
+            bail!(
+                INVALID_PARAMETER_VALUE,
+                "there are no time zone files in \"{}\"",
+                folder.display()
+            );
         }
         let source = text_of(&folder.join("tzdata.zi"));
         add_aliases(&mut files, &source);
         let stamp = text_of(&folder.join("+VERSION"));
-        let stated = source.lines().next().and_then(|line| line.strip_prefix("# version ")).or(stamp.lines().next());
-        let Some(version) = version.or(stated).map(str::trim).filter(|version| is_version(version)) else {
+        let stated = source
+            .lines()
+            .next()
+            .and_then(|line| line.strip_prefix("# version "))
+            .or(stamp.lines().next());
+        let Some(version) = version
+            .or(stated)
+            .map(str::trim)
+            .filter(|version| is_version(version))
+        else {
             return Err(SqlState::INVALID_PARAMETER_VALUE
-                .error(format!("the time zone files in \"{}\" have no valid version", folder.display()))
+                .error(format!(
+                    "the time zone files in \"{}\" have no valid version",
+                    folder.display()
+                ))
                 .with_hint("Give one such as '2026f' as the second argument."));
         };
         if files.values().map(Vec::len).sum::<usize>() > MAX_SET_BYTES {
-            bail!(PROGRAM_LIMIT_EXCEEDED, "the time zone files take more than {} MB", MAX_SET_BYTES >> 20);
+            bail!(
+                PROGRAM_LIMIT_EXCEEDED,
+                "the time zone files take more than {} MB",
+                MAX_SET_BYTES >> 20
+            );
         }
-        let zones = files.into_iter().map(|(name, rules)| ZoneFile { name, rules, early_rules: None }).collect();
-        Ok(Self { version: version.into(), zones })
+        let zones = files
+            .into_iter()
+            .map(|(name, rules)| ZoneFile {
+                name,
+                rules,
+                early_rules: None,
+            })
+            .collect();
+        Ok(Self {
+            version: version.into(),
+            zones,
+        })
     }
 
     /// Views and settings may name any zone, so none may vanish.
     pub(crate) fn keep_missing_from(&mut self, earlier: Self) {
         for zone in earlier.zones {
-            if !self.zones.iter().any(|own| own.name.eq_ignore_ascii_case(&zone.name)) {
+            if !self
+                .zones
+                .iter()
+                .any(|own| own.name.eq_ignore_ascii_case(&zone.name))
+            {
                 self.zones.push(zone);
             }
         }
@@ -102,9 +138,17 @@ impl Tzdata {
     pub(crate) fn pack(mut self, newest_bundle: &str) -> Result<TimeZones> {
         self.zones.sort_by(|a, b| a.name.cmp(&b.name));
         let bytes = self.encode_to_vec();
-        let id = Sha256::digest(&bytes).iter().take(8).fold(0, |id, &byte| id << 8 | u64::from(byte));
+        let id = Sha256::digest(&bytes)
+            .iter()
+            .take(8)
+            .fold(0, |id, &byte| id << 8 | u64::from(byte));
         let rules = Blob(zstd::encode_all(&bytes[..], 0).map_err(Error::bug)?);
-        Ok(TimeZones { id, version: self.version, newest_bundle: newest_bundle.into(), rules })
+        Ok(TimeZones {
+            id,
+            version: self.version,
+            newest_bundle: newest_bundle.into(),
+            rules,
+        })
     }
 
     pub(crate) fn unpack(stored: &TimeZones) -> Result<Self> {
@@ -115,7 +159,9 @@ impl Tzdata {
 
 /// A year, and letters. Such versions sort as text.
 fn is_version(text: &str) -> bool {
-    let Some((year, rest)) = text.split_at_checked(4) else { return false };
+    let Some((year, rest)) = text.split_at_checked(4) else {
+        return false;
+    };
     year.bytes().all(|byte| byte.is_ascii_digit())
         && rest.len() <= 32
         && rest.starts_with(|first: char| first.is_ascii_lowercase())
@@ -126,7 +172,9 @@ fn head_of(file: &Path, most_bytes: u64) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     // Opening a pipe could wait for ever.
     if file.is_file() {
-        std::fs::File::open(file)?.take(most_bytes).read_to_end(&mut bytes)?;
+        std::fs::File::open(file)?
+            .take(most_bytes)
+            .read_to_end(&mut bytes)?;
     }
     Ok(bytes)
 }
@@ -154,7 +202,11 @@ fn read_zones(
     for entry in std::fs::read_dir(folder).map_err(|cause| unreadable(folder, &cause))? {
         let entry = entry.map_err(|cause| unreadable(folder, &cause))?;
         if *entries_left == 0 || prefix.matches('/').count() > MAX_DEPTH {
-            bail!(PROGRAM_LIMIT_EXCEEDED, "\"{}\" has too many files for a folder of time zones", folder.display());
+            bail!(
+                PROGRAM_LIMIT_EXCEEDED,
+                "\"{}\" has too many files for a folder of time zones",
+                folder.display()
+            );
         }
         *entries_left -= 1;
         let path = entry.path();
@@ -168,7 +220,8 @@ fn read_zones(
         let bytes = head_of(&path, MAX_FILE_BYTES).map_err(|cause| unreadable(&path, &cause))?;
         if bytes.starts_with(b"TZif") {
             if let Err(cause) = TimeZone::tzif(&name, &bytes) {
-                let error = SqlState::INVALID_PARAMETER_VALUE.error(format!("time zone file \"{name}\" is damaged"));
+                let error = SqlState::INVALID_PARAMETER_VALUE
+                    .error(format!("time zone file \"{name}\" is damaged"));
                 return Err(error.with_detail(cause.to_string()));
             }
             files.insert(name, bytes);
@@ -179,7 +232,11 @@ fn read_zones(
 
 /// Some systems leave out the files of old names such as `US/Mountain`, but list them in the source.
 fn add_aliases(files: &mut BTreeMap<String, Vec<u8>>, source: &str) {
-    for line in source.lines().filter(|line| line.starts_with("L ")).take(MAX_ENTRIES) {
+    for line in source
+        .lines()
+        .filter(|line| line.starts_with("L "))
+        .take(MAX_ENTRIES)
+    {
         if let [_, target, alias] = line.split(' ').collect::<Vec<_>>()[..]
             && let Some(rules) = files.get(target).cloned()
         {

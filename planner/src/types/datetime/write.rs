@@ -10,7 +10,12 @@ pub(crate) fn write_date(out: &mut impl Write, days: i32, style: &Style) -> fmt:
 }
 
 /// With a zone, it is a moment in UTC to be shown there.
-pub(crate) fn write_timestamp(out: &mut impl Write, micros: i64, zone: Option<Zone>, style: &Style) -> fmt::Result {
+pub(crate) fn write_timestamp(
+    out: &mut impl Write,
+    micros: i64,
+    zone: Option<Zone>,
+    style: &Style,
+) -> fmt::Result {
     let (local, suffix) = match zone.filter(|_| !is_infinite(micros)) {
         None => (micros, String::new()),
         Some(zone) => {
@@ -45,26 +50,49 @@ pub(crate) fn offset_text(offset: i32) -> String {
     }
 }
 
-fn write_moment(out: &mut impl Write, days: i32, time: Option<i64>, zone: &str, style: &Style) -> fmt::Result {
+fn write_moment(
+    out: &mut impl Write,
+    days: i32,
+    time: Option<i64>,
+    zone: &str,
+    style: &Style,
+) -> fmt::Result {
     if matches!(days, i32::MIN | i32::MAX) {
         return out.write_str(if days < 0 { "-infinity" } else { "infinity" });
     }
     let date = calendar(days);
     let ((is_ad, year), month, day) = (date.year_ce(), date.month(), date.day());
-    let (first, second) = if style.order == DateOrder::Dmy { (day, month) } else { (month, day) };
+    let (first, second) = if style.order == DateOrder::Dmy {
+        (day, month)
+    } else {
+        (month, day)
+    };
     match style.dates {
         DateFormat::Iso if year < 10_000 => {
-            let [a, b, c, d, e, f, g, h] = [year / 1000, year / 100, year / 10, year, month / 10, month, day / 10, day]
-                .map(|rest| b'0' + (rest % 10) as u8);
-            out.write_str(str::from_utf8(&[a, b, c, d, b'-', e, f, b'-', g, h]).map_err(|_| fmt::Error)?)
+            let [a, b, c, d, e, f, g, h] = [
+                year / 1000,
+                year / 100,
+                year / 10,
+                year,
+                month / 10,
+                month,
+                day / 10,
+                day,
+            ]
+            .map(|rest| b'0' + (rest % 10) as u8);
+            out.write_str(
+                str::from_utf8(&[a, b, c, d, b'-', e, f, b'-', g, h]).map_err(|_| fmt::Error)?,
+            )
         }
         DateFormat::Iso => write!(out, "{year:04}-{month:02}-{day:02}"),
         DateFormat::Sql => write!(out, "{first:02}/{second:02}/{year:04}"),
         DateFormat::German => write!(out, "{day:02}.{month:02}.{year:04}"),
         DateFormat::Postgres if time.is_none() => write!(out, "{first:02}-{second:02}-{year:04}"),
         DateFormat::Postgres => {
-            let (weekday, month) =
-                (WEEKDAYS[date.weekday().num_days_from_sunday() as usize], MONTHS[month as usize - 1]);
+            let (weekday, month) = (
+                WEEKDAYS[date.weekday().num_days_from_sunday() as usize],
+                MONTHS[month as usize - 1],
+            );
             match style.order {
                 DateOrder::Dmy => write!(out, "{weekday:.3} {day:02} {month:.3}"),
                 _ => write!(out, "{weekday:.3} {month:.3} {day:02}"),
@@ -83,7 +111,20 @@ fn write_moment(out: &mut impl Write, days: i32, time: Option<i64>, zone: &str, 
 }
 
 pub(crate) fn write_clock(out: &mut impl Write, micros: u64) -> fmt::Result {
-    let (seconds, fraction) = (micros / SECOND_MICROS.unsigned_abs(), micros % SECOND_MICROS.unsigned_abs());
-    write!(out, "{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)?;
-    if fraction == 0 { Ok(()) } else { out.write_str(format!(".{fraction:06}").trim_end_matches('0')) }
+    let (seconds, fraction) = (
+        micros / SECOND_MICROS.unsigned_abs(),
+        micros % SECOND_MICROS.unsigned_abs(),
+    );
+    write!(
+        out,
+        "{:02}:{:02}:{:02}",
+        seconds / 3600,
+        seconds / 60 % 60,
+        seconds % 60
+    )?;
+    if fraction == 0 {
+        Ok(())
+    } else {
+        out.write_str(format!(".{fraction:06}").trim_end_matches('0'))
+    }
 }

@@ -28,23 +28,37 @@ impl Zone {
         if name.eq_ignore_ascii_case("UTC") {
             return Some(Self::Utc);
         }
-        let offset = name.rsplit_once('>').map_or(name.trim_start_matches(char::is_alphabetic), |(_, offset)| offset);
-        rules.place(name).map(Self::Named).or_else(|| Some(Self::Fixed(-parse_offset(offset, 167)?)))
+        let offset = name.rsplit_once('>').map_or(
+            name.trim_start_matches(char::is_alphabetic),
+            |(_, offset)| offset,
+        );
+        rules
+            .place(name)
+            .map(Self::Named)
+            .or_else(|| Some(Self::Fixed(-parse_offset(offset, 167)?)))
     }
 
     /// As within a value, or after `AT TIME ZONE`, where abbreviations are known too.
     pub(crate) fn written(name: &str, rules: ZoneRules) -> Result<Self> {
-        let unknown = || SqlState::INVALID_PARAMETER_VALUE.error(format!("time zone \"{name}\" not recognized"));
-        Self::abbreviated(name, rules).or_else(|| Self::named(name, rules)).ok_or_else(unknown)
+        let unknown = || {
+            SqlState::INVALID_PARAMETER_VALUE.error(format!("time zone \"{name}\" not recognized"))
+        };
+        Self::abbreviated(name, rules)
+            .or_else(|| Self::named(name, rules))
+            .ok_or_else(unknown)
     }
 
     /// As `make_timestamptz` takes it, for which a bare offset counts eastward.
     pub(crate) fn offset_or_written(name: &str, rules: ZoneRules) -> Result<Self> {
-        let is_offset = name.starts_with(|first: char| first.is_ascii_digit() || "+-".contains(first));
+        let is_offset =
+            name.starts_with(|first: char| first.is_ascii_digit() || "+-".contains(first));
         match parse_offset(name, 15) {
             _ if !is_offset => Self::written(name, rules),
             Some(offset) if name.starts_with(['+', '-']) => Ok(Self::Fixed(offset)),
-            _ => bail!(INVALID_PARAMETER_VALUE, "invalid numeric time zone: \"{name}\""),
+            _ => bail!(
+                INVALID_PARAMETER_VALUE,
+                "invalid numeric time zone: \"{name}\""
+            ),
         }
     }
 
@@ -55,7 +69,14 @@ impl Zone {
             _ => {}
         }
         let mut pairs = ABBREVIATIONS.split(' ').tuples();
-        Some(Self::Fixed(pairs.find(|(known, _)| known.eq_ignore_ascii_case(name))?.1.parse::<i32>().ok()? * 60))
+        Some(Self::Fixed(
+            pairs
+                .find(|(known, _)| known.eq_ignore_ascii_case(name))?
+                .1
+                .parse::<i32>()
+                .ok()?
+                * 60,
+        ))
     }
 
     /// Whether its offset depends on the date, and so could change with newer rules.
@@ -72,7 +93,9 @@ impl Zone {
             Self::Utc => 0,
             Self::Named(place) => place.rule_at(utc_micros).offset().seconds(),
             Self::Fixed(offset) => offset,
-            Self::MoscowStandard(place) => place.last_meaning("MSK", utc_micros).unwrap_or(3 * 3600),
+            Self::MoscowStandard(place) => {
+                place.last_meaning("MSK", utc_micros).unwrap_or(3 * 3600)
+            }
         }
     }
 
@@ -89,7 +112,9 @@ impl Zone {
         if is_infinite(utc_micros) {
             return Ok(utc_micros);
         }
-        checked_timestamp(Some(utc_micros + i64::from(self.offset_at(utc_micros)) * SECOND_MICROS))
+        checked_timestamp(Some(
+            utc_micros + i64::from(self.offset_at(utc_micros)) * SECOND_MICROS,
+        ))
     }
 
     /// A time that the clocks skip or repeat is taken as the later of the two moments that it could be.
@@ -99,21 +124,28 @@ impl Zone {
         }
         let with = |offset: i32| local_micros - i64::from(offset) * SECOND_MICROS;
         if let Self::MoscowStandard(place) = self {
-            return checked_timestamp(Some(with(self.offset_at(Self::Named(place).to_utc(local_micros)?))));
+            return checked_timestamp(Some(with(
+                self.offset_at(Self::Named(place).to_utc(local_micros)?),
+            )));
         }
-        let [before, after] = [-DAY_MICROS, DAY_MICROS].map(|shift| self.offset_at(local_micros + shift));
-        checked_timestamp(Some(with(if before == after || self.offset_at(with(after)) == after {
-            after
-        } else {
-            before
-        })))
+        let [before, after] =
+            [-DAY_MICROS, DAY_MICROS].map(|shift| self.offset_at(local_micros + shift));
+        checked_timestamp(Some(with(
+            if before == after || self.offset_at(with(after)) == after {
+                after
+            } else {
+                before
+            },
+        )))
     }
 }
 
 /// Such as `-3`, `+0530` or `+05:30:00`.
 pub(super) fn parse_offset(text: &str, most_hours: i32) -> Option<i32> {
     let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let parts = digits.split_terminator(':').map(|part| part.parse::<u16>().ok().map(i32::from));
+    let parts = digits
+        .split_terminator(':')
+        .map(|part| part.parse::<u16>().ok().map(i32::from));
     let parts: Vec<_> = parts.collect::<Option<_>>()?;
     let (hours, minutes, seconds) = match parts[..] {
         [packed] if digits.len() > 2 && !digits.contains(':') => (packed / 100, packed % 100, 0),
@@ -123,5 +155,6 @@ pub(super) fn parse_offset(text: &str, most_hours: i32) -> Option<i32> {
         _ => return None,
     };
     let sign = if text.starts_with('-') { -1 } else { 1 };
-    (hours <= most_hours && minutes < 60 && seconds < 60).then(|| sign * (hours * 3600 + minutes * 60 + seconds))
+    (hours <= most_hours && minutes < 60 && seconds < 60)
+        .then(|| sign * (hours * 3600 + minutes * 60 + seconds))
 }

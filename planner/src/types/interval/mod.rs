@@ -39,8 +39,12 @@ impl Unit {
     /// `word` is in lowercase.
     pub(crate) fn named(word: &str) -> Option<Self> {
         Some(match word {
-            "us" | "usec" | "usecs" | "usecond" | "useconds" | "microsecond" | "microseconds" => Self::Microsecond,
-            "ms" | "msec" | "msecs" | "msecond" | "mseconds" | "millisecond" | "milliseconds" => Self::Millisecond,
+            "us" | "usec" | "usecs" | "usecond" | "useconds" | "microsecond" | "microseconds" => {
+                Self::Microsecond
+            }
+            "ms" | "msec" | "msecs" | "msecond" | "mseconds" | "millisecond" | "milliseconds" => {
+                Self::Millisecond
+            }
             "s" | "sec" | "secs" | "second" | "seconds" => Self::Second,
             "m" | "min" | "mins" | "minute" | "minutes" => Self::Minute,
             "h" | "hr" | "hrs" | "hour" | "hours" => Self::Hour,
@@ -81,23 +85,49 @@ pub(crate) fn out_of_range() -> Error {
 
 /// Drops everything finer than `unit`.
 pub(crate) fn truncate(interval: Interval, unit: Unit) -> Interval {
-    let Interval { months, days, micros } = interval;
+    let Interval {
+        months,
+        days,
+        micros,
+    } = interval;
     match unit.length() {
-        Length::Micros(length) => Interval { months, days, micros: micros - micros % length },
-        Length::Days(length) => Interval { months, days: days - days % length, micros: 0 },
-        Length::Months(length) => Interval { months: months - months % length, days: 0, micros: 0 },
+        Length::Micros(length) => Interval {
+            months,
+            days,
+            micros: micros - micros % length,
+        },
+        Length::Days(length) => Interval {
+            months,
+            days: days - days % length,
+            micros: 0,
+        },
+        Length::Months(length) => Interval {
+            months: months - months % length,
+            days: 0,
+            micros: 0,
+        },
     }
 }
 
 /// The units of [`IntervalFields`].
-const FIELDS: [Unit; 6] = [Unit::Year, Unit::Month, Unit::Day, Unit::Hour, Unit::Minute, Unit::Second];
+const FIELDS: [Unit; 6] = [
+    Unit::Year,
+    Unit::Month,
+    Unit::Day,
+    Unit::Hour,
+    Unit::Minute,
+    Unit::Second,
+];
 
 /// Drops what the type's modifier leaves out.
 pub(crate) fn fit(interval: Interval, sql_type: SqlType) -> Interval {
     match sql_type {
-        SqlType::Interval(Some(IntervalFields { last: 5, places, .. })) => {
-            Interval { micros: round(interval.micros, places), ..interval }
-        }
+        SqlType::Interval(Some(IntervalFields {
+            last: 5, places, ..
+        })) => Interval {
+            micros: round(interval.micros, places),
+            ..interval
+        },
         SqlType::Interval(Some(fields)) => truncate(interval, FIELDS[usize::from(fields.last)]),
         _ => interval,
     }
@@ -105,9 +135,18 @@ pub(crate) fn fit(interval: Interval, sql_type: SqlType) -> Interval {
 
 /// The type's last field is the unit of a bare number.
 pub(super) fn parse_as(text: &str, sql_type: SqlType, style: &Style) -> Result<Interval> {
-    let SqlType::Interval(Some(fields)) = sql_type else { return parse(text, Unit::Second, style) };
-    let is_minutes_and_seconds =
-        (fields.first, fields.last) == (4, 5) && text.matches(':').count() == 1 && !text.contains('.');
+    let SqlType::Interval(Some(fields)) = sql_type else {
+        return parse(text, Unit::Second, style);
+    };
+    let is_minutes_and_seconds = (fields.first, fields.last) == (4, 5)
+        && text.matches(':').count() == 1
+        && !text.contains('.');
     let parsed = parse(text, FIELDS[usize::from(fields.last)], style)?;
-    Ok(fit(Interval { micros: parsed.micros / if is_minutes_and_seconds { 60 } else { 1 }, ..parsed }, sql_type))
+    Ok(fit(
+        Interval {
+            micros: parsed.micros / if is_minutes_and_seconds { 60 } else { 1 },
+            ..parsed
+        },
+        sql_type,
+    ))
 }

@@ -21,14 +21,24 @@ fn whole_and_fraction(number: &str) -> Option<(i128, f64)> {
     let amount: f64 = number.parse().ok()?;
     let (whole, places) = number.split_once('.').unwrap_or((number, ""));
     match (whole.parse::<i128>(), format!("0.{places}").parse::<f64>()) {
-        (Ok(whole), Ok(fraction)) if amount.abs() < BEYOND_ANY_FIELD => Some((whole, fraction.copysign(amount))),
-        _ => Some((amount.clamp(-BEYOND_ANY_FIELD, BEYOND_ANY_FIELD) as i128, amount.fract())),
+        (Ok(whole), Ok(fraction)) if amount.abs() < BEYOND_ANY_FIELD => {
+            Some((whole, fraction.copysign(amount)))
+        }
+        _ => Some((
+            amount.clamp(-BEYOND_ANY_FIELD, BEYOND_ANY_FIELD) as i128,
+            amount.fract(),
+        )),
     }
 }
 
 impl Total {
     fn negated(self) -> Self {
-        Self { months: -self.months, days: -self.days, micros: -self.micros, ..self }
+        Self {
+            months: -self.months,
+            days: -self.days,
+            micros: -self.micros,
+            ..self
+        }
     }
 
     fn claim(&mut self, unit: Unit) -> Option<()> {
@@ -43,7 +53,11 @@ impl Total {
     /// A time such as `1:30` stands for all the units below a day.
     fn add_clock(&mut self, word: &str) -> Option<()> {
         let earlier = std::mem::take(&mut self.units);
-        let units = [(Unit::Hour, f64::MAX), (Unit::Minute, 60.0), (Unit::Second, 61.0)];
+        let units = [
+            (Unit::Hour, f64::MAX),
+            (Unit::Minute, 60.0),
+            (Unit::Second, 61.0),
+        ];
         let has_no_hours = word.matches(':').count() == 1 && word.contains('.');
         self.add_joined(word, ':', if has_no_hours { &units[1..] } else { &units })?;
         self.units = earlier;
@@ -62,7 +76,8 @@ impl Total {
         }
         let spilled_days = match unit.length() {
             Length::Micros(length) => {
-                self.micros += whole * i128::from(length) + (fraction * length as f64).round_ties_even() as i128;
+                self.micros += whole * i128::from(length)
+                    + (fraction * length as f64).round_ties_even() as i128;
                 0.0
             }
             Length::Days(length) => {
@@ -74,7 +89,8 @@ impl Total {
                 fraction * f64::from(MONTH_DAYS)
             }
             Length::Months(length) => {
-                self.months += whole * i128::from(length) + (fraction * f64::from(length)).round_ties_even() as i128;
+                self.months += whole * i128::from(length)
+                    + (fraction * f64::from(length)).round_ties_even() as i128;
                 0.0
             }
         };
@@ -86,7 +102,10 @@ impl Total {
     /// Adds fields such as `-1:30` or `1-6`, whose sign covers them all.
     fn add_joined(&mut self, word: &str, separator: char, units: &[(Unit, f64)]) -> Option<()> {
         let sign = if word.starts_with('-') { "-" } else { "" };
-        let fields: Vec<&str> = word.trim_start_matches(['+', '-']).split(separator).collect();
+        let fields: Vec<&str> = word
+            .trim_start_matches(['+', '-'])
+            .split(separator)
+            .collect();
         for (field, &(unit, limit)) in fields.iter().zip(units.get(..fields.len())?) {
             field.parse::<f64>().ok().filter(|&amount| amount < limit)?;
             self.add(&format!("{sign}{field}"), unit)?;
@@ -110,10 +129,20 @@ pub(crate) fn parse(text: &str, default_unit: Unit, style: &Style) -> Result<Int
         None => parse_words(&lower, default_unit),
     };
     let total = total.filter(|total| !total.units.is_empty());
-    let total = total.ok_or_else(|| invalid_syntax(SqlState::INVALID_DATETIME_FORMAT, "interval", text))?;
-    match (total.months.try_into(), total.days.try_into(), total.micros.try_into()) {
-        (Ok(months), Ok(days), Ok(micros)) => Ok(Interval { months, days, micros }),
-        _ => Err(SqlState::INTERVAL_FIELD_OVERFLOW.error(format!("interval field value out of range: \"{text}\""))),
+    let total =
+        total.ok_or_else(|| invalid_syntax(SqlState::INVALID_DATETIME_FORMAT, "interval", text))?;
+    match (
+        total.months.try_into(),
+        total.days.try_into(),
+        total.micros.try_into(),
+    ) {
+        (Ok(months), Ok(days), Ok(micros)) => Ok(Interval {
+            months,
+            days,
+            micros,
+        }),
+        _ => Err(SqlState::INTERVAL_FIELD_OVERFLOW
+            .error(format!("interval field value out of range: \"{text}\""))),
     }
 }
 
@@ -123,7 +152,10 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
         std::iter::from_fn(move || {
             let is_letter = rest.chars().next()?.is_alphabetic();
             let word;
-            (word, rest) = rest.split_at(rest.find(|c: char| c.is_alphabetic() != is_letter).unwrap_or(rest.len()));
+            (word, rest) = rest.split_at(
+                rest.find(|c: char| c.is_alphabetic() != is_letter)
+                    .unwrap_or(rest.len()),
+            );
             Some(word)
         })
     })
@@ -131,7 +163,10 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 fn parse_words(text: &str, default_unit: Unit) -> Option<Total> {
     let mut total = Total::default();
-    let mut words = words(text).map(|word| word.trim_matches([',', '@'])).filter(|word| !word.is_empty()).peekable();
+    let mut words = words(text)
+        .map(|word| word.trim_matches([',', '@']))
+        .filter(|word| !word.is_empty())
+        .peekable();
     while let Some(word) = words.next() {
         if word == "ago" && words.peek().is_none() {
             total = total.negated();
@@ -145,7 +180,11 @@ fn parse_words(text: &str, default_unit: Unit) -> Option<Total> {
             let unit = match words.peek() {
                 None => default_unit,
                 Some(clock) if clock.contains(':') => Unit::Day,
-                Some(hours) if default_unit == Unit::Hour && !hours.starts_with(char::is_alphabetic) => Unit::Day,
+                Some(hours)
+                    if default_unit == Unit::Hour && !hours.starts_with(char::is_alphabetic) =>
+                {
+                    Unit::Day
+                }
                 Some(_) => Unit::named(words.next()?)?,
             };
             total.add(word, unit)?;
@@ -158,7 +197,12 @@ fn parse_iso(text: &str) -> Option<Total> {
     let mut total = Total::default();
     let (date, time) = text.split_once('t').unwrap_or((text, ""));
     add_iso_part(&mut total, date, '-', [Unit::Year, Unit::Month, Unit::Day])?;
-    add_iso_part(&mut total, time, ':', [Unit::Hour, Unit::Minute, Unit::Second])?;
+    add_iso_part(
+        &mut total,
+        time,
+        ':',
+        [Unit::Hour, Unit::Minute, Unit::Second],
+    )?;
     Some(total)
 }
 
@@ -168,9 +212,14 @@ fn add_iso_part(total: &mut Total, part: &str, separator: char, units: [Unit; 3]
     if part.contains(char::is_alphabetic) {
         let mut words = words(part);
         while let Some(number) = words.next() {
-            let unit = match words.next().filter(|_| !number.starts_with(char::is_alphabetic))? {
+            let unit = match words
+                .next()
+                .filter(|_| !number.starts_with(char::is_alphabetic))?
+            {
                 "m" => units[1],
-                letter if letter.len() == 1 && if is_date { "ywd" } else { "hs" }.contains(letter) => {
+                letter
+                    if letter.len() == 1 && if is_date { "ywd" } else { "hs" }.contains(letter) =>
+                {
                     Unit::named(letter)?
                 }
                 _ => return None,
@@ -188,7 +237,9 @@ fn add_iso_part(total: &mut Total, part: &str, separator: char, units: [Unit; 3]
     // Unlike in `-1:30`, a sign covers only its own field.
     let mut rest = part;
     for unit in units {
-        let Some(after_sign) = rest.get(1..) else { break };
+        let Some(after_sign) = rest.get(1..) else {
+            break;
+        };
         let end = after_sign.find(separator).map_or(rest.len(), |at| at + 1);
         total.add(&rest[..end], unit)?;
         rest = rest[end..].strip_prefix(separator).unwrap_or_default();

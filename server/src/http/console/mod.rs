@@ -57,37 +57,72 @@ pub(super) fn refusal(status: StatusCode, message: &str) -> Response {
 }
 
 fn text_of(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {
-    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+    headers
+        .get(name)
+        .map(|value| value.to_str().unwrap_or_default())
 }
 
 /// A browser sends JSON to another site only if that site allows it, which this one never does. The origin is checked
 /// besides.
 fn is_from_own_page(headers: &HeaderMap) -> bool {
-    let is_own = |origin: &str| origin.split_once("://").map(|(_, host)| host) == text_of(headers, header::HOST);
-    text_of(headers, header::CONTENT_TYPE) == Some(JSON) && text_of(headers, header::ORIGIN).is_none_or(is_own)
+    let is_own = |origin: &str| {
+        origin.split_once("://").map(|(_, host)| host) == text_of(headers, header::HOST)
+    };
+    text_of(headers, header::CONTENT_TYPE) == Some(JSON)
+        && text_of(headers, header::ORIGIN).is_none_or(is_own)
 }
 
 /// Another site can point its own name at a loopback address, and its page then counts as this one's.
 fn names_loopback(headers: &HeaderMap) -> bool {
-    text_of(headers, header::HOST).and_then(|host| host.parse::<Authority>().ok()).is_some_and(|authority| {
-        let host = authority.host().trim_matches(['[', ']']);
-        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-    })
+    text_of(headers, header::HOST)
+        .and_then(|host| host.parse::<Authority>().ok())
+        .is_some_and(|authority| {
+            let host = authority.host().trim_matches(['[', ']']);
+            host == "localhost"
+                || host
+                    .parse()
+                    .is_ok_and(|address: IpAddr| address.is_loopback())
+        })
 }
 
-pub(super) async fn answer(request: Request<Incoming>, door: Arc<Door>, approach: Approach) -> Response {
+pub(super) async fn answer(
+    request: Request<Incoming>,
+    door: Arc<Door>,
+    approach: Approach,
+) -> Response {
     if !is_from_own_page(request.headers()) {
-        return refusal(StatusCode::FORBIDDEN, "only the console's own page may call this");
+        return refusal(
+            StatusCode::FORBIDDEN,
+            "only the console's own page may call this",
+        );
     }
-    let approach = Approach { is_loopback: approach.is_loopback && names_loopback(request.headers()), ..approach };
-    let body = tokio::time::timeout(PATIENCE, Limited::new(request.into_body(), MAX_CALL_BYTES).collect()).await;
-    let call = body.ok().and_then(Result::ok).and_then(|body| serde_json::from_slice::<Call>(&body.to_bytes()).ok());
-    let Some((statements, call)) = call.and_then(|call| Some((statements::named(&call.run)?, call))) else {
+    let approach = Approach {
+        is_loopback: approach.is_loopback && names_loopback(request.headers()),
+        ..approach
+    };
+    let body = tokio::time::timeout(
+        PATIENCE,
+        Limited::new(request.into_body(), MAX_CALL_BYTES).collect(),
+    )
+    .await;
+    let call = body
+        .ok()
+        .and_then(Result::ok)
+        .and_then(|body| serde_json::from_slice::<Call>(&body.to_bytes()).ok());
+    let Some((statements, call)) =
+        call.and_then(|call| Some((statements::named(&call.run)?, call)))
+    else {
         return refusal(StatusCode::BAD_REQUEST, "the call is malformed");
     };
     // Hashing a password would hold up the heartbeats.
-    let running = AbortOnDropHandle::new(door.queries.clone().spawn(run(call, statements, door, approach)));
-    running.await.unwrap_or_else(|_| refusal(StatusCode::SERVICE_UNAVAILABLE, "the node is shutting down"))
+    let running = AbortOnDropHandle::new(
+        door.queries
+            .clone()
+            .spawn(run(call, statements, door, approach)),
+    );
+    running
+        .await
+        .unwrap_or_else(|_| refusal(StatusCode::SERVICE_UNAVAILABLE, "the node is shutting down"))
 }
 
 async fn run(
@@ -96,11 +131,22 @@ async fn run(
     door: Arc<Door>,
     approach: Approach,
 ) -> Response {
-    let database = if call.database.is_empty() { door.log.cached().database().name.clone() } else { call.database };
+    let database = if call.database.is_empty() {
+        door.log.cached().database().name.clone()
+    } else {
+        call.database
+    };
     let mut config = Config::new();
-    config.user(call.user).password(call.password).dbname(database).application_name("console");
+    config
+        .user(call.user)
+        .password(call.password)
+        .dbname(database)
+        .application_name("console");
     config.options("-c DateStyle=ISO -c IntervalStyle=postgres -c TimeZone=UTC");
-    let (client, connection) = match config.connect_raw(connect_within(door, approach), NoTls).await {
+    let (client, connection) = match config
+        .connect_raw(connect_within(door, approach), NoTls)
+        .await
+    {
         Ok(connected) => connected,
         Err(error) => return refusal(StatusCode::UNAUTHORIZED, &message_of(&error)),
     };
@@ -109,13 +155,20 @@ async fn run(
         let outcome = async {
             // The argument is bound as a value, and the statement reads it back from this setting.
             if sql.contains(statements::ARGUMENT) {
-                let set = format!("SELECT set_config('{}', $1, false) FROM v_monitor.system", statements::ARGUMENT);
-                client.query_typed(&set, &[(&call.argument, Type::TEXT)]).await?;
+                let set = format!(
+                    "SELECT set_config('{}', $1, false) FROM v_monitor.system",
+                    statements::ARGUMENT
+                );
+                client
+                    .query_typed(&set, &[(&call.argument, Type::TEXT)])
+                    .await?;
             }
             client.simple_query(sql).await
         };
-        let result =
-            outcome.await.map_or_else(|error| json!({ "error": message_of(&error) }), |messages| rows(&messages));
+        let result = outcome.await.map_or_else(
+            |error| json!({ "error": message_of(&error) }),
+            |messages| rows(&messages),
+        );
         results.insert(name.into(), result);
     }
     respond(StatusCode::OK, JSON, Value::Object(results).to_string())
@@ -124,9 +177,14 @@ async fn run(
 /// Each is an object, whose values are text or null.
 fn rows(messages: &[SimpleQueryMessage]) -> Value {
     let object = |message: &SimpleQueryMessage| {
-        let SimpleQueryMessage::Row(row) = message else { return None };
-        let values =
-            row.columns().iter().enumerate().map(|(place, column)| (column.name().to_owned(), row.get(place).into()));
+        let SimpleQueryMessage::Row(row) = message else {
+            return None;
+        };
+        let values = row
+            .columns()
+            .iter()
+            .enumerate()
+            .map(|(place, column)| (column.name().to_owned(), row.get(place).into()));
         Some(Value::Object(values.collect()))
     };
     json!({ "rows": messages.iter().filter_map(object).collect::<Vec<_>>() })

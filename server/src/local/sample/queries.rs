@@ -28,23 +28,34 @@ const VALUES: [(&str, Option<u32>); 22] = [
 
 pub(crate) fn queries(scale_factor: f64) -> Vec<String> {
     let fill = |(number, (values, limit)): (i32, (&str, Option<u32>))| {
-        let template =
-            tpchgen::q_and_a::queries::query(number).unwrap_or_default().replace(" day (3)", " day").replace(":s", "");
+        let template = tpchgen::q_and_a::queries::query(number)
+            .unwrap_or_default()
+            .replace(" day (3)", " day")
+            .replace(":s", "");
         let values: Vec<_> = values.split('|').collect();
         // From the last, so that `:1` does not match the start of `:10`.
         let filled = values
             .iter()
             .enumerate()
-            .rfold(template, |sql, (place, value)| sql.replace(&format!(":{}", place + 1), value));
+            .rfold(template, |sql, (place, value)| {
+                sql.replace(&format!(":{}", place + 1), value)
+            });
         let filled = filled.replace("0.0001 / :scale", &format!("{:.10}", 0.0001 / scale_factor));
         let query = match filled.trim().split(';').collect::<Vec<_>>()[..] {
             // The specification allows a WITH query in place of the one view.
             [view, query, _drop, _] => {
-                format!("{}){query}", view.replacen("create view", "with", 1).replacen(") as", ") as (", 1))
+                format!(
+                    "{}){query}",
+                    view.replacen("create view", "with", 1)
+                        .replacen(") as", ") as (", 1)
+                )
             }
             ref statements => statements.concat(),
         };
-        query + &limit.map(|rows| format!("\nlimit {rows}")).unwrap_or_default()
+        query
+            + &limit
+                .map(|rows| format!("\nlimit {rows}"))
+                .unwrap_or_default()
     };
     (1..).zip(VALUES).map(fill).collect()
 }

@@ -45,7 +45,15 @@ struct Ledger {
 impl Ledger {
     async fn work(&self, mut rng: StdRng) {
         while !self.is_over.get() {
-            let server = self.servers.borrow().values().collect::<Vec<_>>().choose(&mut rng).copied().cloned().unwrap();
+            let server = self
+                .servers
+                .borrow()
+                .values()
+                .collect::<Vec<_>>()
+                .choose(&mut rng)
+                .copied()
+                .cloned()
+                .unwrap();
             let session = async {
                 let client = connect(&server).await?;
                 for _ in 0..5 {
@@ -58,7 +66,12 @@ impl Ledger {
                 Ok::<_, Error>(())
             };
             if let Err(error) = session.await {
-                assert!(error.code().is_none_or(|state| EXPECTED_STATES.contains(&state.code())), "{error:?}");
+                assert!(
+                    error
+                        .code()
+                        .is_none_or(|state| EXPECTED_STATES.contains(&state.code())),
+                    "{error:?}"
+                );
             }
             sleep(Duration::from_millis(100)).await;
         }
@@ -73,7 +86,10 @@ impl Ledger {
              UPDATE account SET item_count = item_count + {size} WHERE id = {account}"
         );
         let outcome = client.batch_execute(&sql).await;
-        match outcome.as_ref().map_err(|error| error.code().map(|state| state.code())) {
+        match outcome
+            .as_ref()
+            .map_err(|error| error.code().map(|state| state.code()))
+        {
             Ok(()) => _ = self.kept.borrow_mut().insert(batch),
             Err(None | Some("40003")) => {}
             Err(Some(_)) => _ = self.refused.borrow_mut().insert(batch),
@@ -90,11 +106,18 @@ impl Ledger {
         let total: i64 = rows.iter().map(|row| row.get::<_, i64>(1)).sum();
         for row in &rows {
             let size = batch_size(row.get(0));
-            assert_eq!([1, 2, 3, 4].map(|place| row.get::<_, i64>(place)), [size, size * (size + 1) / 2, total, 2000]);
+            assert_eq!(
+                [1, 2, 3, 4].map(|place| row.get::<_, i64>(place)),
+                [size, size * (size + 1) / 2, total, 2000]
+            );
         }
         let found: BTreeSet<i32> = rows.iter().map(|row| row.get(0)).collect();
         assert_eq!(kept.difference(&found).next(), None, "a commit is lost");
-        assert_eq!(self.refused.borrow().intersection(&found).next(), None, "a refused commit is there");
+        assert_eq!(
+            self.refused.borrow().intersection(&found).next(),
+            None,
+            "a refused commit is there"
+        );
         self.kept.borrow_mut().extend(found);
         self.read_count.set(self.read_count.get() + 1);
         Ok(())
@@ -110,13 +133,23 @@ async fn manage(server: &Config, sql: &str) {
     }
 }
 
-async fn disturb(step: usize, cluster: &mut Cluster, minio: &MinIo, ledger: &Ledger, rng: &mut StdRng) {
+async fn disturb(
+    step: usize,
+    cluster: &mut Cluster,
+    minio: &MinIo,
+    ledger: &Ledger,
+    rng: &mut StdRng,
+) {
     let members: Vec<_> = ledger.servers.borrow().keys().copied().collect();
     let [victim, other] = members.choose_multiple_array(rng).unwrap();
     let pause = Duration::from_millis(rng.random_range(200..6000));
     let mut started = Vec::new();
     // Each kind comes once before any comes by chance.
-    match if step < 8 { step } else { rng.random_range(0..8) } {
+    match if step < 8 {
+        step
+    } else {
+        rng.random_range(0..8)
+    } {
         kind @ (0 | 1) => {
             started.extend([victim, other].into_iter().take(kind + 1));
             cluster.kill(started.clone()).await.unwrap();
@@ -132,11 +165,18 @@ async fn disturb(step: usize, cluster: &mut Cluster, minio: &MinIo, ledger: &Led
         }
         3 | 4 if members.len() == 3 || members.len() == 4 && rng.random() => {
             let node = cluster.add_node(&[]).await.unwrap();
-            ledger.servers.borrow_mut().insert(node, cluster.config(node));
+            ledger
+                .servers
+                .borrow_mut()
+                .insert(node, cluster.config(node));
             manage(&cluster.config(other), "SELECT rebalance_shards()").await;
         }
         3 | 4 => {
-            manage(&cluster.config(other), &format!("SELECT remove_node('{}')", name(victim))).await;
+            manage(
+                &cluster.config(other),
+                &format!("SELECT remove_node('{}')", name(victim)),
+            )
+            .await;
             ledger.servers.borrow_mut().remove(&victim);
             assert!(cluster.exit_of(victim).await.unwrap().success());
         }
@@ -145,7 +185,13 @@ async fn disturb(step: usize, cluster: &mut Cluster, minio: &MinIo, ledger: &Led
             sleep(pause).await;
             minio.proxy.spoil(USUAL_FAULT_RATE);
         }
-        6 => manage(&cluster.config(other), &format!("SELECT reshard_database({})", rng.random_range(2..=6))).await,
+        6 => {
+            manage(
+                &cluster.config(other),
+                &format!("SELECT reshard_database({})", rng.random_range(2..=6)),
+            )
+            .await
+        }
         _ => {
             cluster.signal(victim, Signal::TERM).unwrap();
             assert!(cluster.exit_of(victim).await.unwrap().success());
@@ -154,7 +200,10 @@ async fn disturb(step: usize, cluster: &mut Cluster, minio: &MinIo, ledger: &Led
     }
     for node in started {
         cluster.restart(node).await.unwrap();
-        ledger.servers.borrow_mut().insert(node, cluster.config(node));
+        ledger
+            .servers
+            .borrow_mut()
+            .insert(node, cluster.config(node));
     }
     minio.proxy.take_requests();
     sleep(pause / 2).await;
@@ -163,19 +212,32 @@ async fn disturb(step: usize, cluster: &mut Cluster, minio: &MinIo, ledger: &Led
 #[tokio::test]
 #[ignore = "needs MinIO"]
 async fn no_answer_is_wrong_and_no_commit_is_lost_whatever_fails() {
-    let (seed, length) = (setting("COVEY_SEED", 1), Duration::from_secs(setting("COVEY_SECONDS", 45)));
-    let (minio, ledger, mut rng) = (MinIo::start().await, Ledger::default(), StdRng::seed_from_u64(seed));
+    let (seed, length) = (
+        setting("COVEY_SEED", 1),
+        Duration::from_secs(setting("COVEY_SECONDS", 45)),
+    );
+    let (minio, ledger, mut rng) = (
+        MinIo::start().await,
+        Ledger::default(),
+        StdRng::seed_from_u64(seed),
+    );
     let mut cluster = minio.cluster("s3://bucket/chaos", &[]);
     cluster.grow(3).await.unwrap();
-    ledger.servers.borrow_mut().extend((0..3).map(|node| (node, cluster.config(node))));
+    ledger
+        .servers
+        .borrow_mut()
+        .extend((0..3).map(|node| (node, cluster.config(node))));
     let setup = "CREATE TABLE item (id int, batch int); CREATE TABLE account (id int PRIMARY KEY, item_count int);
         INSERT INTO account SELECT g, 0 FROM generate_series(1, 2000) g;
         ALTER DATABASE DEFAULT SET DelayForDeletes = 0, HistoryRetentionTime = 0, AdvanceAHMInterval = 5";
     run(&cluster.connect(0).await.unwrap(), setup).await;
 
     minio.proxy.spoil(USUAL_FAULT_RATE);
-    let (clients, started, mut step_count) =
-        ([(); 4].map(|()| ledger.work(StdRng::from_rng(&mut rng))), Instant::now(), 0);
+    let (clients, started, mut step_count) = (
+        [(); 4].map(|()| ledger.work(StdRng::from_rng(&mut rng))),
+        Instant::now(),
+        0,
+    );
     let faults = async {
         while step_count < 8 || started.elapsed() < length {
             disturb(step_count, &mut cluster, &minio, &ledger, &mut rng).await;
@@ -191,8 +253,11 @@ async fn no_answer_is_wrong_and_no_commit_is_lost_whatever_fails() {
         eventually(&client, NOT_ACTIVE, "").await;
         ledger.check(&client).await.unwrap();
     }
-    let (commits, refusals, reads) =
-        (ledger.kept.borrow().len(), ledger.refused.borrow().len(), ledger.read_count.get());
+    let (commits, refusals, reads) = (
+        ledger.kept.borrow().len(),
+        ledger.refused.borrow().len(),
+        ledger.read_count.get(),
+    );
     let spoiled = minio.proxy.fault_count();
     println!(
         "seed {seed}: {step_count} faults, {spoiled} spoiled requests, {commits} commits, {refusals} refused, {reads} reads"

@@ -4,22 +4,37 @@ use super::{FILL, FILLED, TOTAL, bulky};
 use crate::durability::files_under;
 use crate::{eventually, run, start, value, wait_for_warm_depots};
 
-const CACHED: &str =
-    "SELECT DISTINCT projection_name FROM depot_files JOIN storage_containers USING (storage_id) ORDER BY 1";
+const CACHED: &str = "SELECT DISTINCT projection_name FROM depot_files JOIN storage_containers USING (storage_id) ORDER BY 1";
 
 async fn scan(client: &Client, table: &str) {
-    assert_eq!(value(client, &format!("SELECT bool_and(note = md5(id || '{table}')) FROM {table}")).await, "t");
+    assert_eq!(
+        value(
+            client,
+            &format!("SELECT bool_and(note = md5(id || '{table}')) FROM {table}")
+        )
+        .await,
+        "t"
+    );
 }
 
 #[tokio::test]
-async fn a_full_depot_gives_up_what_was_used_longest_ago_but_not_what_is_pinned_or_for_one_large_scan() {
+async fn a_full_depot_gives_up_what_was_used_longest_ago_but_not_what_is_pinned_or_for_one_large_scan()
+ {
     // Each small table takes about 200 KB.
     let (cluster, client) = start(1, &["--shards", "1", "--depot-size", "700KB"]).await;
     for table in ["a", "b", "c"] {
         run(&client, &bulky(table, 10_000)).await;
     }
-    assert_eq!(value(&client, "SELECT set_depot_pin_policy_table('a')").await, "Table pinned");
-    eventually(&client, "SELECT count(*) FROM depot_files WHERE is_pinned", "1").await;
+    assert_eq!(
+        value(&client, "SELECT set_depot_pin_policy_table('a')").await,
+        "Table pinned"
+    );
+    eventually(
+        &client,
+        "SELECT count(*) FROM depot_files WHERE is_pinned",
+        "1",
+    )
+    .await;
     scan(&client, "b").await;
     run(&client, &bulky("d", 10_000)).await;
     assert_eq!(value(&client, CACHED).await, "a_super\nb_super\nd_super");
@@ -29,15 +44,24 @@ async fn a_full_depot_gives_up_what_was_used_longest_ago_but_not_what_is_pinned_
     scan(&client, "d").await;
     scan(&client, "c").await;
     eventually(&client, CACHED, "a_super\nc_super\nd_super").await;
-    let on_disk: u64 =
-        files_under(&cluster.node_dir(0).join("depot")).iter().map(|file| file.metadata().unwrap().len()).sum();
+    let on_disk: u64 = files_under(&cluster.node_dir(0).join("depot"))
+        .iter()
+        .map(|file| file.metadata().unwrap().len())
+        .sum();
     assert_eq!(
-        value(&client, "SELECT current_usage_bytes, max_size_bytes FROM depot_sizes").await,
+        value(
+            &client,
+            "SELECT current_usage_bytes, max_size_bytes FROM depot_sizes"
+        )
+        .await,
         format!("{on_disk}|700000")
     );
 
     run(&client, "SELECT clear_depot_pin_policy_table('a')").await;
-    assert_eq!(value(&client, "SELECT clear_data_depot()").await, "Depot cleared");
+    assert_eq!(
+        value(&client, "SELECT clear_data_depot()").await,
+        "Depot cleared"
+    );
     assert_eq!(value(&client, CACHED).await, "");
 }
 
@@ -56,8 +80,12 @@ async fn a_depot_survives_a_restart_and_its_damaged_files_are_fetched_again() {
     cluster.restart(0).await.unwrap();
     let client = cluster.connect(0).await.unwrap();
     assert_eq!(value(&client, TOTAL).await, FILLED);
-    eventually(&client, "SELECT source, count(*) FROM depot_files GROUP BY 1 ORDER BY 1", "communal|2\nrestart|2")
-        .await;
+    eventually(
+        &client,
+        "SELECT source, count(*) FROM depot_files GROUP BY 1 ORDER BY 1",
+        "communal|2\nrestart|2",
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -65,5 +93,10 @@ async fn a_mergeout_reaches_the_depots_of_all_subscribers() {
     let (_cluster, client) = start(2, &["--shards", "1"]).await;
     run(&client, &format!("{FILL}; INSERT INTO t SELECT * FROM t")).await;
     run(&client, "SELECT do_tm_task('mergeout')").await;
-    eventually(&client, "SELECT source FROM depot_files ORDER BY 1", "mergeout\npeer").await;
+    eventually(
+        &client,
+        "SELECT source FROM depot_files ORDER BY 1",
+        "mergeout\npeer",
+    )
+    .await;
 }

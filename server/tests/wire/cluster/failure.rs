@@ -7,21 +7,39 @@ use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 
 use super::proxy::Link;
-use super::{DOWN, FILL, FILLED, NOT_ACTIVE, PARTICIPATING, TOTAL, name, start_behind_proxies, states_of};
+use super::{
+    DOWN, FILL, FILLED, NOT_ACTIVE, PARTICIPATING, TOTAL, name, start_behind_proxies, states_of,
+};
 use crate::{error, eventually, rows, run, start, value};
 
-const TOLERANCE: &str = "SELECT designed_fault_tolerance, current_fault_tolerance, node_down_count FROM system";
+const TOLERANCE: &str =
+    "SELECT designed_fault_tolerance, current_fault_tolerance, node_down_count FROM system";
 
 /// The first word of each operator's line.
 async fn plan_shape(client: &Client) -> Vec<String> {
-    let plan = rows(client, "EXPLAIN SELECT id % 100, count(*) FROM t GROUP BY 1").await;
-    plan.iter().filter_map(|line| Some(line.split_whitespace().find(|word| *word != "->")?.to_owned())).collect()
+    let plan = rows(
+        client,
+        "EXPLAIN SELECT id % 100, count(*) FROM t GROUP BY 1",
+    )
+    .await;
+    plan.iter()
+        .filter_map(|line| {
+            Some(
+                line.split_whitespace()
+                    .find(|word| *word != "->")?
+                    .to_owned(),
+            )
+        })
+        .collect()
 }
 
 async fn assert_unsafe(client: &Client, sql: &str, cause: &str) {
     let failure = error(client, sql).await;
     assert_eq!(failure.code(), &SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE);
-    assert!(failure.message().contains("UNSAFE") && failure.message().contains(cause), "{failure}");
+    assert!(
+        failure.message().contains("UNSAFE") && failure.message().contains(cause),
+        "{failure}"
+    );
 }
 
 #[tokio::test]
@@ -30,16 +48,34 @@ async fn sessions_and_transactions_go_on_when_another_node_is_killed() {
     run(&client, FILL).await;
     let (loader, shape) = (cluster.connect(1).await.unwrap(), plan_shape(&client).await);
     run(&loader, "BEGIN; INSERT INTO t SELECT -id FROM t").await;
-    assert_eq!((rows(&client, PARTICIPATING).await.len(), value(&client, TOLERANCE).await), (6, "1|1|0".into()));
+    assert_eq!(
+        (
+            rows(&client, PARTICIPATING).await.len(),
+            value(&client, TOLERANCE).await
+        ),
+        (6, "1|1|0".into())
+    );
 
     cluster.kill([2]).await.unwrap();
     assert_eq!(value(&client, TOTAL).await, FILLED);
-    assert_eq!((rows(&client, PARTICIPATING).await.len(), value(&client, TOLERANCE).await), (5, "1|0|1".into()));
+    assert_eq!(
+        (
+            rows(&client, PARTICIPATING).await.len(),
+            value(&client, TOLERANCE).await
+        ),
+        (5, "1|0|1".into())
+    );
     assert_eq!(states_of(&client, 2).await, "INACTIVE");
-    let primaries =
-        "SELECT subscription_state, count(DISTINCT shard_name) FROM node_subscriptions WHERE is_primary GROUP BY 1";
+    let primaries = "SELECT subscription_state, count(DISTINCT shard_name) FROM node_subscriptions WHERE is_primary GROUP BY 1";
     assert_eq!(value(&client, primaries).await, "ACTIVE|4");
-    assert_eq!(value(&client, "SELECT node_name FROM nodes WHERE node_down_since IS NOT NULL").await, name(2));
+    assert_eq!(
+        value(
+            &client,
+            "SELECT node_name FROM nodes WHERE node_down_since IS NOT NULL"
+        )
+        .await,
+        name(2)
+    );
     assert_eq!(plan_shape(&client).await, shape);
 
     run(&loader, "DELETE FROM t WHERE id > 0; COMMIT").await;
@@ -47,11 +83,15 @@ async fn sessions_and_transactions_go_on_when_another_node_is_killed() {
 }
 
 #[tokio::test]
-async fn statements_that_meet_a_frozen_node_run_again_at_their_snapshot_and_it_wakes_to_nothing_stale() {
+async fn statements_that_meet_a_frozen_node_run_again_at_their_snapshot_and_it_wakes_to_nothing_stale()
+ {
     let (cluster, client) = start(3, &["--shards", "3"]).await;
     run(&client, &format!("{FILL}; CREATE TABLE copy (id int)")).await;
-    let [reader, writer, sleeper] =
-        try_join_all([0, 1, 2].map(|node| cluster.connect(node))).await.unwrap().try_into().unwrap();
+    let [reader, writer, sleeper] = try_join_all([0, 1, 2].map(|node| cluster.connect(node)))
+        .await
+        .unwrap()
+        .try_into()
+        .unwrap();
     assert_eq!(value(&sleeper, TOTAL).await, FILLED);
 
     cluster.signal(2, Signal::STOP).unwrap();
@@ -59,11 +99,18 @@ async fn statements_that_meet_a_frozen_node_run_again_at_their_snapshot_and_it_w
         tokio::time::sleep(Duration::from_millis(1500)).await;
         run(&client, "INSERT INTO t VALUES (0)").await;
     };
-    let (total, copied, ()) =
-        tokio::join!(value(&reader, TOTAL), writer.execute("INSERT INTO copy SELECT id FROM t", &[]), change_meanwhile);
+    let (total, copied, ()) = tokio::join!(
+        value(&reader, TOTAL),
+        writer.execute("INSERT INTO copy SELECT id FROM t", &[]),
+        change_meanwhile
+    );
     assert_eq!((total.as_str(), copied.unwrap()), (FILLED, 10000));
     eventually(&client, DOWN, &name(2)).await;
-    run(&client, "DELETE FROM t WHERE id > 100; SELECT do_tm_task('mergeout')").await;
+    run(
+        &client,
+        "DELETE FROM t WHERE id > 100; SELECT do_tm_task('mergeout')",
+    )
+    .await;
 
     let wake = async { cluster.signal(2, Signal::CONT).unwrap() };
     let both = "SELECT count(*), (SELECT count(*) FROM copy) FROM t";
@@ -91,10 +138,18 @@ async fn a_node_that_cannot_be_reached_is_passed_over_until_it_can() {
 #[tokio::test]
 async fn a_node_with_every_core_busy_is_not_marked_down() {
     let (cluster, client) = start(3, &[]).await;
-    let busy = try_join_all((0..8).map(|_| cluster.connect(2))).await.unwrap();
+    let busy = try_join_all((0..8).map(|_| cluster.connect(2)))
+        .await
+        .unwrap();
     let burn = async |client: &Client| {
         run(client, "SET statement_timeout = '8s'").await;
-        error(client, "SELECT max(md5(g::text)) FROM generate_series(1, 100000000000) g").await.code().clone()
+        error(
+            client,
+            "SELECT max(md5(g::text)) FROM generate_series(1, 100000000000) g",
+        )
+        .await
+        .code()
+        .clone()
     };
     let watch = async {
         loop {
@@ -114,8 +169,18 @@ async fn with_half_the_nodes_down_the_database_is_unsafe_until_they_return_or_ar
     run(&client, FILL).await;
     cluster.kill([1, 2]).await.unwrap();
     eventually(&client, TOLERANCE, "1|0|2").await;
-    for sql in [TOTAL, "INSERT INTO t VALUES (1)", "CREATE TABLE u (id int)", "COPY t TO STDOUT"] {
-        assert_unsafe(&client, sql, "only 1 of 3 nodes can be reached, and no subscriber of shard segment000").await;
+    for sql in [
+        TOTAL,
+        "INSERT INTO t VALUES (1)",
+        "CREATE TABLE u (id int)",
+        "COPY t TO STDOUT",
+    ] {
+        assert_unsafe(
+            &client,
+            sql,
+            "only 1 of 3 nodes can be reached, and no subscriber of shard segment000",
+        )
+        .await;
     }
     cluster.restart(2).await.unwrap();
     eventually(&client, DOWN, &name(1)).await;
@@ -136,7 +201,10 @@ async fn a_node_that_the_majority_needs_is_not_removed() {
     cluster.kill([3, 4]).await.unwrap();
     eventually(&client, "SELECT node_down_count FROM system", "2").await;
     let refusal = error(&client, &format!("SELECT remove_node('{}')", name(2))).await;
-    assert!(refusal.message().contains("only 2 of the other 4 are up"), "{refusal}");
+    assert!(
+        refusal.message().contains("only 2 of the other 4 are up"),
+        "{refusal}"
+    );
     run(&client, &format!("SELECT remove_node('{}')", name(4))).await;
     run(&client, &format!("SELECT remove_node('{}')", name(2))).await;
 }
@@ -150,7 +218,12 @@ async fn ephemeral_nodes_keep_their_shards_while_too_few_are_up_to_take_them() {
         run(&client, &format!("ALTER NODE {} IS EPHEMERAL", name(node))).await;
     }
     let refusal = error(&client, "SELECT rebalance_shards()").await;
-    assert!(refusal.message().contains("at least 2 of the permanent nodes to be up"), "{refusal}");
+    assert!(
+        refusal
+            .message()
+            .contains("at least 2 of the permanent nodes to be up"),
+        "{refusal}"
+    );
 }
 
 #[tokio::test]
@@ -158,12 +231,23 @@ async fn a_majority_adopts_a_lost_shard_only_if_it_is_allowed_to() {
     let (mut cluster, client) = start(5, &["--shards", "5"]).await;
     run(&client, FILL).await;
     let subscribers = "SELECT right(node_name, 4)::int - 1 FROM node_subscriptions WHERE shard_name = 'segment0003'";
-    let lost: Vec<usize> = rows(&client, subscribers).await.iter().map(|node| node.parse().unwrap()).collect();
-    let client = cluster.connect((0..5).find(|node| !lost.contains(node)).unwrap()).await.unwrap();
+    let lost: Vec<usize> = rows(&client, subscribers)
+        .await
+        .iter()
+        .map(|node| node.parse().unwrap())
+        .collect();
+    let client = cluster
+        .connect((0..5).find(|node| !lost.contains(node)).unwrap())
+        .await
+        .unwrap();
     cluster.kill(lost).await.unwrap();
     assert_unsafe(&client, TOTAL, "UNSAFE: no subscriber of shard segment000").await;
 
-    run(&client, "ALTER DATABASE DEFAULT SET AdoptOrphanedShards = 1").await;
+    run(
+        &client,
+        "ALTER DATABASE DEFAULT SET AdoptOrphanedShards = 1",
+    )
+    .await;
     let served = "SELECT count(DISTINCT shard_name) FROM node_subscriptions WHERE subscription_state = 'ACTIVE'";
     eventually(&client, served, "6").await;
     assert_eq!(value(&client, TOTAL).await, FILLED);
@@ -173,12 +257,18 @@ async fn a_majority_adopts_a_lost_shard_only_if_it_is_allowed_to() {
 async fn sigterm_lets_a_nodes_transactions_finish_and_takes_no_new_sessions() {
     let (mut cluster, client) = start(3, &[]).await;
     run(&client, FILL).await;
-    let (working, idle) = (cluster.connect(2).await.unwrap(), cluster.connect(2).await.unwrap());
+    let (working, idle) = (
+        cluster.connect(2).await.unwrap(),
+        cluster.connect(2).await.unwrap(),
+    );
     run(&working, "BEGIN; DELETE FROM t WHERE id > 10").await;
     cluster.signal(2, Signal::TERM).unwrap();
     eventually(&client, DOWN, &name(2)).await;
 
-    assert_eq!(connect(&cluster.config(2)).await.unwrap_err().code(), Some(&SqlState::CANNOT_CONNECT_NOW));
+    assert_eq!(
+        connect(&cluster.config(2)).await.unwrap_err().code(),
+        Some(&SqlState::CANNOT_CONNECT_NOW)
+    );
     assert!(idle.simple_query("SELECT 1").await.is_err());
     assert_eq!(value(&client, TOTAL).await, FILLED);
     assert_eq!(value(&working, TOTAL).await, "10|55");

@@ -22,7 +22,9 @@ pub(super) struct MinIo {
 
 async fn is_ready(address: &str) -> std::io::Result<bool> {
     let (mut stream, mut reply) = (TcpStream::connect(address).await?, String::new());
-    stream.write_all(b"GET /minio/health/cluster HTTP/1.0\r\nHost: minio\r\n\r\n").await?;
+    stream
+        .write_all(b"GET /minio/health/cluster HTTP/1.0\r\nHost: minio\r\n\r\n")
+        .await?;
     stream.read_to_string(&mut reply).await?;
     Ok(reply.starts_with("HTTP/1.0 200"))
 }
@@ -31,23 +33,54 @@ impl MinIo {
     pub(super) async fn start() -> Self {
         let folder = TempDir::new().unwrap();
         std::fs::create_dir_all(folder.path().join("data/bucket")).unwrap();
-        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let address = std::net::TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .to_string();
         let mut command = Command::new("minio");
-        command.args(["server", "data", "--quiet", "--certs-dir", "certs", "--address", &address]).current_dir(&folder);
+        command
+            .args([
+                "server",
+                "data",
+                "--quiet",
+                "--certs-dir",
+                "certs",
+                "--address",
+                &address,
+            ])
+            .current_dir(&folder);
         command.envs([("MINIO_ROOT_USER", KEY), ("MINIO_ROOT_PASSWORD", KEY)]);
         command.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off")]);
-        let mut server = command.stdout(Stdio::null()).kill_on_drop(true).spawn().expect("minio is on the PATH");
+        let mut server = command
+            .stdout(Stdio::null())
+            .kill_on_drop(true)
+            .spawn()
+            .expect("minio is on the PATH");
         while !is_ready(&address).await.unwrap_or(false) {
-            assert_eq!(server.try_wait().unwrap(), None, "minio stopped as it started");
+            assert_eq!(
+                server.try_wait().unwrap(),
+                None,
+                "minio stopped as it started"
+            );
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
-        Self { proxy: Proxy::start(|_| address).await, _server: server, folder }
+        Self {
+            proxy: Proxy::start(|_| address).await,
+            _server: server,
+            folder,
+        }
     }
 
     /// Those that have been neither completed nor aborted.
     pub(super) fn open_upload_count(&self) -> usize {
-        let objects = std::fs::read_dir(self.folder.path().join("data/.minio.sys/multipart")).unwrap().flatten();
-        objects.flat_map(|object| std::fs::read_dir(object.path())).flatten().count()
+        let objects = std::fs::read_dir(self.folder.path().join("data/.minio.sys/multipart"))
+            .unwrap()
+            .flatten();
+        objects
+            .flat_map(|object| std::fs::read_dir(object.path()))
+            .flatten()
+            .count()
     }
 
     /// With no nodes yet.
@@ -55,7 +88,10 @@ impl MinIo {
         let mut cluster = Cluster::new(COVEY, flags).unwrap();
         cluster.environment = vec![
             ("COVEY_STORAGE", location.into()),
-            ("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{}", self.proxy.port)),
+            (
+                "AWS_ENDPOINT_URL",
+                format!("http://127.0.0.1:{}", self.proxy.port),
+            ),
             ("AWS_ACCESS_KEY_ID", KEY.into()),
             ("AWS_SECRET_ACCESS_KEY", KEY.into()),
         ];

@@ -19,7 +19,8 @@ use crate::{COVEY, run, value};
 const PARTICIPATING: &str =
     "SELECT node_name, shard_name FROM session_subscriptions WHERE is_participating ORDER BY 1, 2";
 const DOWN: &str = "SELECT node_name FROM nodes WHERE node_state = 'DOWN' ORDER BY 1";
-const NOT_ACTIVE: &str = "SELECT node_name, shard_name FROM node_subscriptions WHERE subscription_state <> 'ACTIVE'";
+const NOT_ACTIVE: &str =
+    "SELECT node_name, shard_name FROM node_subscriptions WHERE subscription_state <> 'ACTIVE'";
 const FILL: &str = "CREATE TABLE t AS SELECT g AS id FROM generate_series(1, 10000) g";
 const TOTAL: &str = "SELECT count(*), sum(id) FROM t";
 const FILLED: &str = "10000|50005000";
@@ -40,7 +41,10 @@ async fn states_of(client: &Client, node: usize) -> String {
 }
 
 fn states_query(node: usize) -> String {
-    format!("SELECT DISTINCT subscription_state FROM node_subscriptions WHERE node_name = '{}' ORDER BY 1", name(node))
+    format!(
+        "SELECT DISTINCT subscription_state FROM node_subscriptions WHERE node_name = '{}' ORDER BY 1",
+        name(node)
+    )
 }
 
 /// Each node is reached through a proxy of its own.
@@ -49,8 +53,14 @@ async fn start_behind_proxies(node_count: usize, flags: &[&str]) -> (Cluster, Ve
     for _ in 0..node_count {
         // While the proxy holds this port at one loopback address, no other test takes it at another.
         let proxy = Proxy::start(|own_port| format!("127.0.0.2:{own_port}")).await;
-        let (inner, outer) = (format!("127.0.0.2:{}", proxy.port), format!("127.0.0.1:{}", proxy.port));
-        cluster.add_node(&["--cluster-listen", &inner, "--advertise", &outer]).await.unwrap();
+        let (inner, outer) = (
+            format!("127.0.0.2:{}", proxy.port),
+            format!("127.0.0.1:{}", proxy.port),
+        );
+        cluster
+            .add_node(&["--cluster-listen", &inner, "--advertise", &outer])
+            .await
+            .unwrap();
         proxies.push(proxy);
     }
     let client = cluster.connect(0).await.unwrap();

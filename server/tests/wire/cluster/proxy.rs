@@ -15,7 +15,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 const LARGE_BYTES: usize = 16 << 10;
-const SLOW_DOWN: &[u8] = b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
+const SLOW_DOWN: &[u8] =
+    b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 
 /// Bytes that are held are not lost, and their connection stays open.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +59,10 @@ pub(super) struct Proxy {
 impl Proxy {
     pub(super) async fn start(target: impl FnOnce(u16) -> String) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (port, link) = (listener.local_addr().unwrap().port(), watch::Sender::new(Link::Open));
+        let (port, link) = (
+            listener.local_addr().unwrap().port(),
+            watch::Sender::new(Link::Open),
+        );
         let requests = Requests {
             first_lines: Vec::new(),
             fault_rate: 0.0,
@@ -73,7 +77,12 @@ impl Proxy {
                 tokio::spawn(relay(client, target.clone(), state.clone(), seen.clone()));
             }
         });
-        Self { port, link, requests, _task: AbortOnDropHandle::new(task) }
+        Self {
+            port,
+            link,
+            requests,
+            _task: AbortOnDropHandle::new(task),
+        }
     }
 
     pub(super) fn set(&self, link: Link) {
@@ -87,7 +96,10 @@ impl Proxy {
     /// Keeps the next such request from its target, until the token is cancelled. Later ones pass.
     pub(super) fn hold_next(&self, method: &'static str, part: &'static str) -> CancellationToken {
         let release = CancellationToken::new();
-        self.requests.lock().hold = Some(Hold { pattern: (method, part), release: release.clone() });
+        self.requests.lock().hold = Some(Hold {
+            pattern: (method, part),
+            release: release.clone(),
+        });
         release
     }
 
@@ -109,20 +121,31 @@ impl Proxy {
 impl Requests {
     fn take_hold(&mut self, bytes: &[u8]) -> Option<Hold> {
         let line = first_line(bytes)?;
-        self.hold.take_if(|Hold { pattern: (method, part), .. }| line.starts_with(*method) && line.contains(*part))
+        self.hold.take_if(
+            |Hold {
+                 pattern: (method, part),
+                 ..
+             }| line.starts_with(*method) && line.contains(*part),
+        )
     }
 
     fn note(&mut self, bytes: &[u8]) -> Option<Fault> {
         let line = first_line(bytes)?;
         self.first_lines.push(line.into());
-        self.rng.random_bool(self.fault_rate).then(|| self.fault_count += 1)?;
-        [Fault::Throttle, Fault::LoseRequest, Fault::LoseReply].choose(&mut self.rng).copied()
+        self.rng
+            .random_bool(self.fault_rate)
+            .then(|| self.fault_count += 1)?;
+        [Fault::Throttle, Fault::LoseRequest, Fault::LoseReply]
+            .choose(&mut self.rng)
+            .copied()
     }
 }
 
 /// A client sends no request before it has the last one's reply, so each begins a read.
 fn first_line(bytes: &[u8]) -> Option<&str> {
-    str::from_utf8(bytes.split(|&byte| byte == b'\r').next()?).ok()?.strip_suffix(" HTTP/1.1")
+    str::from_utf8(bytes.split(|&byte| byte == b'\r').next()?)
+        .ok()?
+        .strip_suffix(" HTTP/1.1")
 }
 
 async fn relay(
@@ -132,8 +155,11 @@ async fn relay(
     requests: Arc<Mutex<Requests>>,
 ) -> io::Result<()> {
     let mut server = TcpStream::connect(target).await?;
-    [&client, &server].into_iter().try_for_each(|stream| stream.set_nodelay(true))?;
-    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (client.split(), server.split());
+    [&client, &server]
+        .into_iter()
+        .try_for_each(|stream| stream.set_nodelay(true))?;
+    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
+        (client.split(), server.split());
     // A large reply may be read in small pieces.
     let (fault, reply_bytes) = (Mutex::new(None), AtomicUsize::new(0));
     let forward = async {
@@ -160,11 +186,17 @@ async fn relay(
             && fault.lock().is_none()
         {
             let is_small = reply_bytes.fetch_add(count, Ordering::Relaxed) + count < LARGE_BYTES;
-            _ = link.wait_for(|&link| link == Link::Open || link == Link::Narrow && is_small).await;
+            _ = link
+                .wait_for(|&link| link == Link::Open || link == Link::Narrow && is_small)
+                .await;
             to_client.write_all(&buffer[..count]).await?;
         }
         io::Result::Ok(())
     };
     tokio::select! { ended = forward => ended?, ended = back => ended? }
-    if fault.into_inner() == Some(Fault::Throttle) { to_client.write_all(SLOW_DOWN).await } else { Ok(()) }
+    if fault.into_inner() == Some(Fault::Throttle) {
+        to_client.write_all(SLOW_DOWN).await
+    } else {
+        Ok(())
+    }
 }

@@ -7,7 +7,12 @@ use crate::startup::refusal;
 use crate::{error, outcome, run, until, value, wait_for_warm_depots};
 
 fn container_reads(minio: &MinIo) -> usize {
-    minio.proxy.take_requests().iter().filter(|line| line.starts_with("GET ") && line.contains(".parquet")).count()
+    minio
+        .proxy
+        .take_requests()
+        .iter()
+        .filter(|line| line.starts_with("GET ") && line.contains(".parquet"))
+        .count()
 }
 
 #[tokio::test]
@@ -25,12 +30,18 @@ async fn a_bucket_holds_the_database_and_a_warm_depot_spares_it() {
     drop(cluster);
     let mut revived = minio.cluster("s3://bucket/some/prefix/", &[]);
     revived.grow(3).await.unwrap();
-    assert_eq!(value(&revived.connect(2).await.unwrap(), TOTAL).await, FILLED);
+    assert_eq!(
+        value(&revived.connect(2).await.unwrap(), TOTAL).await,
+        FILLED
+    );
     assert!(container_reads(&minio) >= 4);
 
     let mut beside = minio.cluster("s3://bucket/some/prefix2", &[]);
     beside.grow(1).await.unwrap();
-    assert_eq!(error(&beside.connect(0).await.unwrap(), TOTAL).await.code(), &SqlState::UNDEFINED_TABLE);
+    assert_eq!(
+        error(&beside.connect(0).await.unwrap(), TOTAL).await.code(),
+        &SqlState::UNDEFINED_TABLE
+    );
 }
 
 #[tokio::test]
@@ -42,16 +53,29 @@ async fn large_files_go_up_in_parts_and_failed_requests_are_made_again() {
     cluster.grow(1).await.unwrap();
     let client = cluster.connect(0).await.unwrap();
     run(&client, &bulky("big", 600_000)).await;
-    assert!(minio.proxy.take_requests().iter().any(|line| line.starts_with("PUT ") && line.contains("partNumber=2")));
+    assert!(
+        minio
+            .proxy
+            .take_requests()
+            .iter()
+            .any(|line| line.starts_with("PUT ") && line.contains("partNumber=2"))
+    );
     for id in 1..=100 {
-        run(&client, &format!("INSERT INTO big VALUES (-{id}, md5('-{id}big'))")).await;
+        run(
+            &client,
+            &format!("INSERT INTO big VALUES (-{id}, md5('-{id}big'))"),
+        )
+        .await;
     }
     let whole = "SELECT count(*), count(*) FILTER (WHERE note = md5(id || 'big')) FROM big";
     assert_eq!(value(&client, whole).await, "600100|600100");
     assert!(minio.proxy.fault_count() > 30);
 
     minio.proxy.spoil(1.0);
-    assert_eq!(error(&client, "DELETE FROM big").await.code(), &SqlState::IO_ERROR);
+    assert_eq!(
+        error(&client, "DELETE FROM big").await.code(),
+        &SqlState::IO_ERROR
+    );
     minio.proxy.spoil(0.0);
     assert_eq!(value(&client, "SELECT count(*) FROM big").await, "600100");
 }
@@ -62,8 +86,17 @@ async fn a_wrong_bucket_or_key_is_named_at_the_start() {
     let minio = MinIo::start().await;
     let message = refusal(&mut minio.cluster("s3://missing/prefix", &[]).command(0)).await;
     assert!(message.contains("bucket does not exist"), "{message}");
-    let message = refusal(minio.cluster("s3://bucket", &[]).command(0).env("AWS_SECRET_ACCESS_KEY", "mistyped")).await;
-    assert!(message.contains("SignatureDoesNotMatch") && !message.contains("mistyped"), "{message}");
+    let message = refusal(
+        minio
+            .cluster("s3://bucket", &[])
+            .command(0)
+            .env("AWS_SECRET_ACCESS_KEY", "mistyped"),
+    )
+    .await;
+    assert!(
+        message.contains("SignatureDoesNotMatch") && !message.contains("mistyped"),
+        "{message}"
+    );
 }
 
 #[tokio::test]
@@ -72,7 +105,11 @@ async fn copy_writes_and_reads_files_in_a_bucket() {
     let server = MinIo::start().await;
     let mut cluster = server.cluster("s3://bucket/database", &[]);
     cluster.grow(3).await.unwrap();
-    crate::copy_files::assert_round_trips(&cluster.connect(1).await.unwrap(), "s3://bucket/exports").await;
+    crate::copy_files::assert_round_trips(
+        &cluster.connect(1).await.unwrap(),
+        "s3://bucket/exports",
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -81,10 +118,20 @@ async fn a_backup_goes_between_folders_and_s3_in_any_direction() {
     let (minio, (cluster, client)) = (MinIo::start().await, crate::start(1, &[]).await);
     let settings = minio.cluster("s3://bucket/unused", &[]).environment;
     run(&client, super::FILL).await;
-    crate::backup::back_up(cluster.storage(), "s3://bucket/one", &settings).await.unwrap();
-    crate::backup::back_up("s3://bucket/one", "s3://bucket/two", &settings).await.unwrap();
+    crate::backup::back_up(cluster.storage(), "s3://bucket/one", &settings)
+        .await
+        .unwrap();
+    crate::backup::back_up("s3://bucket/one", "s3://bucket/two", &settings)
+        .await
+        .unwrap();
     assert_eq!(
-        value(&crate::backup::restored("s3://bucket/two", &settings).await.1, super::TOTAL).await,
+        value(
+            &crate::backup::restored("s3://bucket/two", &settings)
+                .await
+                .1,
+            super::TOTAL
+        )
+        .await,
         super::FILLED
     );
 }
@@ -108,12 +155,17 @@ async fn a_file_that_is_replaced_during_its_load_fails_it() {
     let minio = MinIo::start().await;
     let mut cluster = minio.cluster("s3://bucket/database", &[]);
     cluster.grow(2).await.unwrap();
-    let [client, other] = [cluster.connect(0).await.unwrap(), cluster.connect(1).await.unwrap()];
+    let [client, other] = [
+        cluster.connect(0).await.unwrap(),
+        cluster.connect(1).await.unwrap(),
+    ];
     run(&client, "CREATE TABLE t (id int)").await;
     for format in ["csv", "parquet"] {
         // As long as the first, and shorter.
         for replacement in ["SELECT 2000 AS id", "SELECT 1 AS id LIMIT 0"] {
-            let export = |rows, name| format!("COPY ({rows}) TO 's3://bucket/{format}/{name}' (FORMAT {format})");
+            let export = |rows, name| {
+                format!("COPY ({rows}) TO 's3://bucket/{format}/{name}' (FORMAT {format})")
+            };
             // With two files, each node reads one.
             run(&other, &export("SELECT 1000 AS id", "kept")).await;
             run(&other, &export("SELECT 1000 AS id", "replaced")).await;
@@ -125,7 +177,12 @@ async fn a_file_that_is_replaced_during_its_load_fails_it() {
             };
             let load = format!("COPY t FROM 's3://bucket/{format}/*' (FORMAT {format})");
             let (failure, ()) = tokio::join!(error(&client, &load), replace);
-            assert!(failure.message().contains("replaced or removed during the load"), "{failure}");
+            assert!(
+                failure
+                    .message()
+                    .contains("replaced or removed during the load"),
+                "{failure}"
+            );
             assert_eq!(failure.code(), &SqlState::IO_ERROR);
         }
     }
@@ -148,7 +205,13 @@ async fn an_export_that_fails_or_is_cancelled_aborts_its_upload() {
     run(&client, "CREATE TABLE t (id int, note text)").await;
 
     assert_eq!(outcome(&client, &export("1 / (g - 100000)")).await, "22012");
-    assert!(minio.proxy.take_requests().iter().any(|line| line.starts_with("POST ") && line.contains("?uploads")));
+    assert!(
+        minio
+            .proxy
+            .take_requests()
+            .iter()
+            .any(|line| line.starts_with("POST ") && line.contains("?uploads"))
+    );
     assert_eq!(minio.open_upload_count(), 0);
 
     let _never = minio.proxy.hold_next("PUT", "partNumber=1");
@@ -163,5 +226,8 @@ async fn an_export_that_fails_or_is_cancelled_aborts_its_upload() {
     assert_eq!(outcome(&client, load).await, "58P01");
 
     run(&client, &format!("{whole}; {load}")).await;
-    assert_eq!(value(&client, "SELECT count(*), sum(id) FROM t").await, "100000|5000050000");
+    assert_eq!(
+        value(&client, "SELECT count(*), sum(id) FROM t").await,
+        "100000|5000050000"
+    );
 }

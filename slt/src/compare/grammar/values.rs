@@ -98,10 +98,22 @@ pub(super) const JSON: &[&str] = &[
 ];
 
 /// Integers that no arithmetic of the grammar's makes overflow.
-pub(super) const SHORT: &[&str] = &["1", "-2", "@.id", "(@.i % 100)", "({int} % 100)", "({int} % 30000)"];
+pub(super) const SHORT: &[&str] = &[
+    "1",
+    "-2",
+    "@.id",
+    "(@.i % 100)",
+    "({int} % 100)",
+    "({int} % 30000)",
+];
 
 /// Numerics whose products and quotients have no more digits than covey keeps.
-pub(super) const MONEY: &[&str] = &["1.5", "-2.25", "(@.n % 1000)", "({num} % 1000)::numeric(7, 2)"];
+pub(super) const MONEY: &[&str] = &[
+    "1.5",
+    "-2.25",
+    "(@.n % 1000)",
+    "({num} % 1000)::numeric(7, 2)",
+];
 
 /// Tests whose constants are read by the time zone or the date style.
 pub(super) const DATED: &[&str] = &[

@@ -14,12 +14,17 @@ pub enum GroupMember {
 impl Cluster {
     /// Each with its parent.
     pub fn fault_groups(&self) -> impl Iterator<Item = (&String, Option<&String>)> {
-        self.layout.fault_groups.iter().map(|(name, parent)| (name, parent.as_ref()))
+        self.layout
+            .fault_groups
+            .iter()
+            .map(|(name, parent)| (name, parent.as_ref()))
     }
 
     /// The group, and then those around it.
     fn outwards<'a>(&'a self, group: Option<&'a str>) -> impl Iterator<Item = &'a str> {
-        std::iter::successors(group, |&group| self.layout.fault_groups.get(group)?.as_deref())
+        std::iter::successors(group, |&group| {
+            self.layout.fault_groups.get(group)?.as_deref()
+        })
     }
 
     /// Outermost first.
@@ -31,14 +36,21 @@ impl Cluster {
 
     pub fn create_fault_group(&mut self, name: &str) -> Result<()> {
         match self.layout.fault_groups.insert(name.into(), None) {
-            Some(_) => Err(Error::NameTaken { kind: KIND, name: name.into() }),
+            Some(_) => Err(Error::NameTaken {
+                kind: KIND,
+                name: name.into(),
+            }),
             None => Ok(()),
         }
     }
 
     /// Its members pass to its parent.
     pub fn drop_fault_group(&mut self, name: &str) -> Result<()> {
-        let parent = self.layout.fault_groups.remove(name).ok_or_else(|| unknown(name))?;
+        let parent = self
+            .layout
+            .fault_groups
+            .remove(name)
+            .ok_or_else(|| unknown(name))?;
         let of_nodes = self.nodes.values_mut().map(|node| &mut node.fault_group);
         for place in of_nodes.chain(self.layout.fault_groups.values_mut()) {
             if place.as_deref() == Some(name) {
@@ -54,7 +66,9 @@ impl Cluster {
             && self.layout.fault_groups.contains_key(inner)
             && self.outwards(Some(group)).any(|outer| outer == inner)
         {
-            return Err(Error::Refused(format!("fault group \"{inner}\" would be inside itself")));
+            return Err(Error::Refused(format!(
+                "fault group \"{inner}\" would be inside itself"
+            )));
         }
         *self.parent_of(member, group)? = Some(group.into());
         Ok(())
@@ -62,15 +76,25 @@ impl Cluster {
 
     pub fn drop_from_fault_group(&mut self, group: &str, member: &GroupMember) -> Result<()> {
         let (GroupMember::Node(name) | GroupMember::Group(name)) = member;
-        let left = self.parent_of(member, group)?.take_if(|parent| parent == group);
-        left.map(drop).ok_or_else(|| Error::Refused(format!("\"{name}\" is not in fault group \"{group}\"")))
+        let left = self
+            .parent_of(member, group)?
+            .take_if(|parent| parent == group);
+        left.map(drop)
+            .ok_or_else(|| Error::Refused(format!("\"{name}\" is not in fault group \"{group}\"")))
     }
 
     /// Fails unless both the member and `group` exist.
     fn parent_of(&mut self, member: &GroupMember, group: &str) -> Result<&mut Option<String>> {
-        self.layout.fault_groups.get(group).ok_or_else(|| unknown(group))?;
+        self.layout
+            .fault_groups
+            .get(group)
+            .ok_or_else(|| unknown(group))?;
         match member {
-            GroupMember::Group(name) => self.layout.fault_groups.get_mut(name).ok_or_else(|| unknown(name)),
+            GroupMember::Group(name) => self
+                .layout
+                .fault_groups
+                .get_mut(name)
+                .ok_or_else(|| unknown(name)),
             GroupMember::Node(name) => {
                 let id = self.member(name)?.id;
                 Ok(&mut self.nodes.entry(id).or_default().fault_group)
@@ -80,5 +104,8 @@ impl Cluster {
 }
 
 fn unknown(name: &str) -> Error {
-    Error::Unknown { kind: KIND, name: name.into() }
+    Error::Unknown {
+        kind: KIND,
+        name: name.into(),
+    }
 }

@@ -58,11 +58,16 @@ impl Node {
     }
 
     pub fn is_active(&self) -> bool {
-        self.subscriptions.values().all(|subscription| subscription.readiness == Readiness::Active)
+        self.subscriptions
+            .values()
+            .all(|subscription| subscription.readiness == Readiness::Active)
     }
 
     pub(crate) fn segments(&self) -> impl Iterator<Item = (ShardId, Subscription)> {
-        self.subscriptions.iter().map(|(&shard, &own)| (shard, own)).filter(|(shard, _)| *shard != ShardId::REPLICA)
+        self.subscriptions
+            .iter()
+            .map(|(&shard, &own)| (shard, own))
+            .filter(|(shard, _)| *shard != ShardId::REPLICA)
     }
 }
 
@@ -90,14 +95,23 @@ pub struct Cluster {
 
 impl Cluster {
     pub(crate) fn new(shard_count: u32) -> Self {
-        Self { layout: Layout { shard_count, ..Layout::default() }, ..Self::default() }
+        Self {
+            layout: Layout {
+                shard_count,
+                ..Layout::default()
+            },
+            ..Self::default()
+        }
     }
 
     /// Ids are made from incarnations, so those go on. They leave a gap, since an unfinished later backup may have put
     /// files of the original's next incarnations beside this copy.
     pub(super) fn without_members(&self) -> Self {
         const GAP: u64 = 1024;
-        Self { last_incarnation: Incarnation(self.last_incarnation.0 + GAP), ..Self::new(self.layout.shard_count) }
+        Self {
+            last_incarnation: Incarnation(self.last_incarnation.0 + GAP),
+            ..Self::new(self.layout.shard_count)
+        }
     }
 
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Node> + Clone {
@@ -118,7 +132,10 @@ impl Cluster {
 
     /// Like [`Self::node_named`], for a name that a user gave.
     pub fn member(&self, name: &str) -> Result<&Node> {
-        self.node_named(name).ok_or_else(|| Error::Unknown { kind: "node", name: name.into() })
+        self.node_named(name).ok_or_else(|| Error::Unknown {
+            kind: "node",
+            name: name.into(),
+        })
     }
 
     /// How many members there have ever been.
@@ -155,37 +172,58 @@ impl Cluster {
 
     /// The shard that serves a container, which may have been written under another shard count.
     pub fn home_of(&self, written_for: ShardId) -> ShardId {
-        written_for.hashes().map_or(ShardId::REPLICA, |hashes| self.shard_of(*hashes.start()))
+        written_for
+            .hashes()
+            .map_or(ShardId::REPLICA, |hashes| self.shard_of(*hashes.start()))
     }
 
     /// Whether such a container may have rows of other shards than its home, until a mergeout splits it.
     pub fn straddles(&self, written_for: ShardId) -> bool {
-        written_for.hashes().is_some_and(|hashes| self.shard_of(*hashes.start()) != self.shard_of(*hashes.end()))
+        written_for
+            .hashes()
+            .is_some_and(|hashes| self.shard_of(*hashes.start()) != self.shard_of(*hashes.end()))
     }
 
     pub fn subscribers(&self, shard: ShardId) -> impl Iterator<Item = &Node> {
-        self.nodes().filter(move |node| node.subscriptions.contains_key(&shard))
+        self.nodes()
+            .filter(move |node| node.subscriptions.contains_key(&shard))
     }
 
     pub fn primary(&self, shard: ShardId) -> Option<&Node> {
-        self.nodes().find(|node| node.subscriptions.get(&shard).is_some_and(|own| own.is_primary))
+        self.nodes().find(|node| {
+            node.subscriptions
+                .get(&shard)
+                .is_some_and(|own| own.is_primary)
+        })
     }
 
     /// How many nodes the cluster is meant to survive the loss of.
     pub fn k_safety(&self) -> usize {
-        self.layout.k_safety.unwrap_or(usize::from(self.nodes.len() >= 3))
+        self.layout
+            .k_safety
+            .unwrap_or(usize::from(self.nodes.len() >= 3))
     }
 
     /// For each shard, how many of its subscribers are up.
     pub fn coverage(&self) -> BTreeMap<ShardId, usize> {
         let mut counts: BTreeMap<_, _> = self.shard_ids().map(|shard| (shard, 0)).collect();
-        self.up_nodes().flat_map(|node| node.subscriptions.keys()).for_each(|&id| *counts.entry(id).or_default() += 1);
+        self.up_nodes()
+            .flat_map(|node| node.subscriptions.keys())
+            .for_each(|&id| *counts.entry(id).or_default() += 1);
         counts
     }
 
     /// How many more nodes may go down, whichever they are.
     pub fn fault_tolerance(&self) -> usize {
-        let spare_votes = self.up_nodes().count().saturating_sub(self.nodes.len() / 2 + 1);
-        self.coverage().into_values().min().unwrap_or(0).saturating_sub(1).min(spare_votes)
+        let spare_votes = self
+            .up_nodes()
+            .count()
+            .saturating_sub(self.nodes.len() / 2 + 1);
+        self.coverage()
+            .into_values()
+            .min()
+            .unwrap_or(0)
+            .saturating_sub(1)
+            .min(spare_votes)
     }
 }

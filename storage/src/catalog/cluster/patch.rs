@@ -20,10 +20,18 @@ pub struct Patch {
 impl Cluster {
     /// `None` if nothing differs.
     pub(crate) fn patch_to(&self, next: &Self) -> Option<Patch> {
-        let changed = self.nodes().filter(|&node| next.node(node.id) != Some(node));
-        let nodes: BTreeMap<_, _> = changed.map(|node| (node.id, next.node(node.id).cloned())).collect();
+        let changed = self
+            .nodes()
+            .filter(|&node| next.node(node.id) != Some(node));
+        let nodes: BTreeMap<_, _> = changed
+            .map(|node| (node.id, next.node(node.id).cloned()))
+            .collect();
         let layout = (self.layout != next.layout).then(|| next.layout.clone());
-        (!nodes.is_empty() || layout.is_some()).then_some(Patch { revision: self.revision, nodes, layout })
+        (!nodes.is_empty() || layout.is_some()).then_some(Patch {
+            revision: self.revision,
+            nodes,
+            layout,
+        })
     }
 
     pub(crate) fn apply(&mut self, patch: &Patch) -> Result<()> {
@@ -55,17 +63,34 @@ impl Cluster {
         node.come_back();
         self.revision += 1;
         self.last_incarnation.0 += 1;
-        self.nodes.insert(node.id, Node { address: address.into(), incarnation: self.last_incarnation, ..node });
+        self.nodes.insert(
+            node.id,
+            Node {
+                address: address.into(),
+                incarnation: self.last_incarnation,
+                ..node
+            },
+        );
         Ok(self.last_incarnation)
     }
 
     /// The first node takes every shard. Later ones get only the replica until a rebalance.
     fn newcomer(&mut self, name: &str) -> Node {
         let is_first = self.nodes.is_empty();
-        let subscription = Subscription { readiness: Readiness::Pending, is_primary: is_first };
-        let shards = self.shard_ids().filter(|&shard| is_first || shard == ShardId::REPLICA);
+        let subscription = Subscription {
+            readiness: Readiness::Pending,
+            is_primary: is_first,
+        };
+        let shards = self
+            .shard_ids()
+            .filter(|&shard| is_first || shard == ShardId::REPLICA);
         self.last_node.0 += 1;
         let subscriptions = shards.map(|shard| (shard, subscription)).collect();
-        Node { id: self.last_node, name: name.into(), subscriptions, ..Node::default() }
+        Node {
+            id: self.last_node,
+            name: name.into(),
+            subscriptions,
+            ..Node::default()
+        }
     }
 }

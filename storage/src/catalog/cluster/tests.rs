@@ -3,13 +3,20 @@ use super::*;
 impl Cluster {
     pub(crate) fn join(&mut self, count: usize) {
         for _ in 0..count {
-            self.start_node(&format!("n{}", self.joined_count() + 1), "", None).unwrap();
+            self.start_node(&format!("n{}", self.joined_count() + 1), "", None)
+                .unwrap();
         }
     }
 
     fn activate(&mut self, is_chosen: impl Fn(NodeId) -> bool) {
-        for node in self.nodes.values_mut().filter(|node| node.is_up() && is_chosen(node.id)) {
-            node.subscriptions.values_mut().for_each(|own| own.readiness = Readiness::Active);
+        for node in self
+            .nodes
+            .values_mut()
+            .filter(|node| node.is_up() && is_chosen(node.id))
+        {
+            node.subscriptions
+                .values_mut()
+                .for_each(|own| own.readiness = Readiness::Active);
         }
         self.settle();
     }
@@ -19,7 +26,11 @@ impl Cluster {
         self.start_rebalance(&self.clone()).unwrap();
         self.activate(|_| true);
         assert_eq!(self.rebalance().state, RebalanceState::Complete);
-        self.rebalance().moves.iter().filter(|each| each.action == Action::Subscribe).count()
+        self.rebalance()
+            .moves
+            .iter()
+            .filter(|each| each.action == Action::Subscribe)
+            .count()
     }
 }
 
@@ -31,15 +42,32 @@ fn balanced(node_count: usize, shard_count: u32) -> Cluster {
 }
 
 fn loads(cluster: &Cluster) -> Vec<usize> {
-    cluster.nodes().map(|node| node.segments().count()).collect()
+    cluster
+        .nodes()
+        .map(|node| node.segments().count())
+        .collect()
 }
 
 #[test]
 fn segments_cover_the_hash_space_without_gaps() {
-    let ranges: Vec<_> = Cluster::new(3).segments().filter_map(ShardId::hashes).collect();
-    assert_eq!(ranges, [0..=1431655764, 1431655765..=2863311529, 2863311530..=u32::MAX]);
+    let ranges: Vec<_> = Cluster::new(3)
+        .segments()
+        .filter_map(ShardId::hashes)
+        .collect();
+    assert_eq!(
+        ranges,
+        [
+            0..=1431655764,
+            1431655765..=2863311529,
+            2863311530..=u32::MAX
+        ]
+    );
     for cluster in (1..=crate::shards::MAX_SHARDS).map(Cluster::new) {
-        assert!(cluster.segments().all(|shard| cluster.home_of(shard) == shard && !cluster.straddles(shard)));
+        assert!(
+            cluster
+                .segments()
+                .all(|shard| cluster.home_of(shard) == shard && !cluster.straddles(shard))
+        );
     }
 }
 
@@ -47,8 +75,13 @@ fn segments_cover_the_hash_space_without_gaps() {
 fn only_one_of_two_racing_starts_takes_a_members_place() {
     let mut cluster = Cluster::new(1);
     cluster.start_node("a", "first", None).unwrap();
-    cluster.start_node("a", "second", Some(Incarnation(1))).unwrap();
-    assert!(matches!(cluster.start_node("a", "third", Some(Incarnation(1))), Err(Error::Conflict(_))));
+    cluster
+        .start_node("a", "second", Some(Incarnation(1)))
+        .unwrap();
+    assert!(matches!(
+        cluster.start_node("a", "third", Some(Incarnation(1))),
+        Err(Error::Conflict(_))
+    ));
 }
 
 #[test]
@@ -86,7 +119,14 @@ fn a_higher_k_safety_waits_for_its_rebalance_and_a_cancel_undoes_it() {
     assert_eq!((cancelled.k_safety(), loads(&cancelled)), (1, vec![2; 5]));
 
     cluster.activate(|_| true);
-    assert_eq!((cluster.k_safety(), cluster.fault_tolerance(), loads(&cluster)), (2, 2, vec![3; 5]));
+    assert_eq!(
+        (
+            cluster.k_safety(),
+            cluster.fault_tolerance(),
+            loads(&cluster)
+        ),
+        (2, 2, vec![3; 5])
+    );
 }
 
 #[test]
@@ -96,9 +136,21 @@ fn a_cancel_keeps_a_replacement_that_is_recovering() {
     cluster.set_ephemeral("n1", true).unwrap();
     cluster.start_rebalance(&cluster.clone()).unwrap();
     let first = cluster.segments().next().unwrap();
-    let takers: Vec<_> = cluster.subscribers(first).map(|node| node.id).filter(|&id| id != NodeId(1)).collect();
+    let takers: Vec<_> = cluster
+        .subscribers(first)
+        .map(|node| node.id)
+        .filter(|&id| id != NodeId(1))
+        .collect();
     cluster.activate(|node| takers.contains(&node));
-    takers.iter().for_each(|id| cluster.nodes.get_mut(id).unwrap().come_back());
+    takers
+        .iter()
+        .for_each(|id| cluster.nodes.get_mut(id).unwrap().come_back());
     cluster.cancel_rebalance();
-    assert_eq!(cluster.subscribers(first).map(|node| node.id).collect::<Vec<_>>(), takers);
+    assert_eq!(
+        cluster
+            .subscribers(first)
+            .map(|node| node.id)
+            .collect::<Vec<_>>(),
+        takers
+    );
 }

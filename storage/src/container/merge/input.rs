@@ -11,7 +11,9 @@ use crate::Result;
 use crate::catalog::{Column, TableDefinition};
 use crate::container::stream::ChunkStream;
 use crate::container::writer::sort;
-use crate::container::{Body, Budget, ContainerFile, ContainerReader, Containers, DecodedSize, Part};
+use crate::container::{
+    Body, Budget, ContainerFile, ContainerReader, Containers, DecodedSize, Part,
+};
 
 /// Two pages of a column may be held while its file is decoded. Those of text are cut by bytes, and others by rows.
 const TEXT_PAGES_BYTES: u64 = 2 << 20;
@@ -22,16 +24,29 @@ fn is_text(column: &Column) -> bool {
 }
 
 /// The most memory that a merge holds for one input.
-pub(crate) fn input_bytes(table: &TableDefinition, file: ContainerFile, size: DecodedSize, budget: &Budget) -> u64 {
+pub(crate) fn input_bytes(
+    table: &TableDefinition,
+    file: ContainerFile,
+    size: DecodedSize,
+    budget: &Budget,
+) -> u64 {
     // A chunk and a page each hold at least one row, however wide.
     let mut streamed_bytes = budget.chunk_bytes() + 3 * size.widest_row_bytes;
     for column in &table.columns {
-        streamed_bytes += if is_text(column) { TEXT_PAGES_BYTES } else { OTHER_PAGES_BYTES };
+        streamed_bytes += if is_text(column) {
+            TEXT_PAGES_BYTES
+        } else {
+            OTHER_PAGES_BYTES
+        };
     }
     // The sort keys are a second copy of their columns.
     let key = table.positions(&table.superprojection.order_by);
     let has_text_key = key.into_iter().any(|place| is_text(&table.columns[place]));
-    let key_bytes = if has_text_key { size.bytes.min(budget.chunk_bytes()) } else { 0 };
+    let key_bytes = if has_text_key {
+        size.bytes.min(budget.chunk_bytes())
+    } else {
+        0
+    };
     file.size_bytes + size.bytes.min(streamed_bytes) + key_bytes
 }
 
@@ -62,16 +77,24 @@ pub(super) struct Input {
 }
 
 impl Input {
-    pub(super) async fn open(containers: &Arc<Containers>, part: Part, layout: &Layout) -> Result<Self> {
+    pub(super) async fn open(
+        containers: &Arc<Containers>,
+        part: Part,
+        layout: &Layout,
+    ) -> Result<Self> {
         let source = match part.body {
-            Body::File(file) if !containers.has_copy_in_small_chunks(file) => {
-                Source::Parquet { chunks: Box::new(containers.stream(file).await?), streamed_rows: 0 }
-            }
+            Body::File(file) if !containers.has_copy_in_small_chunks(file) => Source::Parquet {
+                chunks: Box::new(containers.stream(file).await?),
+                streamed_rows: 0,
+            },
             _ => {
                 let mut reader = ContainerReader::open(containers, part.clone()).await?;
                 reader.spare_cache();
                 reader.read_only_the_copy();
-                Source::Blocks { reader, next_chunk: 0 }
+                Source::Blocks {
+                    reader,
+                    next_chunk: 0,
+                }
             }
         };
         Ok(Self {
@@ -90,7 +113,9 @@ impl Input {
         loop {
             match &mut self.source {
                 Source::Blocks { reader, next_chunk } => {
-                    let Some(chunk) = reader.chunks().get(*next_chunk) else { return Ok(None) };
+                    let Some(chunk) = reader.chunks().get(*next_chunk) else {
+                        return Ok(None);
+                    };
                     let outcome = reader.read(*next_chunk, &layout.columns).await;
                     let Body::File(file) = self.part.body else {
                         *next_chunk += 1;
@@ -103,15 +128,25 @@ impl Input {
                     }
                     // The copy has been evicted, or is damaged.
                     let chunks = Box::new(self.containers.stream(file).await?);
-                    self.source = Source::Parquet { chunks, streamed_rows: 0 };
+                    self.source = Source::Parquet {
+                        chunks,
+                        streamed_rows: 0,
+                    };
                 }
-                Source::Parquet { chunks, streamed_rows } => {
-                    let Some(stored) = chunks.next().transpose()? else { return Ok(None) };
+                Source::Parquet {
+                    chunks,
+                    streamed_rows,
+                } => {
+                    let Some(stored) = chunks.next().transpose()? else {
+                        return Ok(None);
+                    };
                     *streamed_rows += stored.num_rows();
                     let unread_count = streamed_rows.saturating_sub(self.read_rows);
                     if unread_count > 0 {
                         let unread = stored.slice(stored.num_rows() - unread_count, unread_count);
-                        let (columns, _) = self.part.undeleted_rows(&unread, self.read_rows, &layout.columns)?;
+                        let (columns, _) =
+                            self.part
+                                .undeleted_rows(&unread, self.read_rows, &layout.columns)?;
                         self.read_rows = *streamed_rows;
                         return Ok(Some(columns));
                     }
@@ -125,11 +160,15 @@ impl Input {
         while self.taken == self.keys.num_rows() {
             let Some(chunk) = self.chunks.pop_front() else {
                 self.columns.clear();
-                let Some(columns) = self.read(layout).await? else { return Ok(false) };
+                let Some(columns) = self.read(layout).await? else {
+                    return Ok(false);
+                };
                 self.chunks = layout.chunks_of(columns)?.into();
                 continue;
             };
-            self.keys = layout.converter.convert_columns(chunk.project(&layout.key)?.columns())?;
+            self.keys = layout
+                .converter
+                .convert_columns(chunk.project(&layout.key)?.columns())?;
             self.columns = chunk.into_parts().1;
             self.taken = 0;
         }
@@ -146,9 +185,13 @@ impl Input {
         let count = if self.last_key() == *bound {
             rest.len()
         } else {
-            rest.take_while(|&row| self.keys.row(row) <= bound.row()).count()
+            rest.take_while(|&row| self.keys.row(row) <= bound.row())
+                .count()
         };
         self.taken += count;
-        self.columns.iter().map(|column| column.slice(self.taken - count, count)).collect()
+        self.columns
+            .iter()
+            .map(|column| column.slice(self.taken - count, count))
+            .collect()
     }
 }

@@ -37,18 +37,35 @@ struct Layout {
 impl Layout {
     fn new(table: &TableDefinition, keeps_epochs: bool, chunk_bytes: u64) -> Result<Self> {
         // Deleted rows may be older than a column's NOT NULL.
-        let mut columns: Vec<_> =
-            table.columns.iter().map(|column| Column { not_null: false, ..column.clone() }).collect();
+        let mut columns: Vec<_> = table
+            .columns
+            .iter()
+            .map(|column| Column {
+                not_null: false,
+                ..column.clone()
+            })
+            .collect();
         columns.push(Column::hidden(ColumnId::ROW, ""));
         if keeps_epochs {
             columns.push(Column::hidden(ColumnId::EPOCH, ""));
         }
         let key = table.positions(&table.superprojection.order_by);
         // With no key, any order will do, and the ids give one.
-        let key = if key.is_empty() { vec![table.columns.len()] } else { key };
-        let field = |&place: &usize| SortField::new_with_options(columns[place].sql_type.arrow(), SORT_OPTIONS);
+        let key = if key.is_empty() {
+            vec![table.columns.len()]
+        } else {
+            key
+        };
+        let field = |&place: &usize| {
+            SortField::new_with_options(columns[place].sql_type.arrow(), SORT_OPTIONS)
+        };
         let converter = RowConverter::new(key.iter().map(field).collect())?;
-        Ok(Self { columns, key, converter, chunk_bytes })
+        Ok(Self {
+            columns,
+            key,
+            converter,
+            chunk_bytes,
+        })
     }
 
     fn chunks_of(&self, columns: Vec<ArrayRef>) -> Result<Vec<RecordBatch>> {
@@ -70,15 +87,26 @@ pub(crate) async fn merge(
     let keeps_epochs = sources.iter().any(|source| source.epochs.1 > ahm);
     let layout = Arc::new(Layout::new(table, keeps_epochs, budget.chunk_bytes())?);
     let mut inputs = Vec::new();
-    for part in Part::combine(sources.iter().map(|source| Part::less_deleted(source, ahm)), &layout.columns)? {
+    for part in Part::combine(
+        sources.iter().map(|source| Part::less_deleted(source, ahm)),
+        &layout.columns,
+    )? {
         inputs.push(Input::open(&storage.containers, part, &layout).await?);
     }
 
     let cluster = catalog.cluster();
     let slice = sources[0].container.slice();
-    let hashed =
-        table.hashed_positions().filter(|_| sources.iter().any(|each| cluster.straddles(each.container.shard)));
-    let mut outputs = Outputs::new(layout.clone(), cluster.clone(), cluster.home_of(slice.shard), hashed);
+    let hashed = table.hashed_positions().filter(|_| {
+        sources
+            .iter()
+            .any(|each| cluster.straddles(each.container.shard))
+    });
+    let mut outputs = Outputs::new(
+        layout.clone(),
+        cluster.clone(),
+        cluster.home_of(slice.shard),
+        hashed,
+    );
     let mut written = Vec::new();
     loop {
         for mut input in std::mem::take(&mut inputs) {
@@ -87,8 +115,13 @@ pub(crate) async fn merge(
             }
         }
         // No row that is still unread comes before this.
-        let Some(bound) = inputs.iter().map(Input::last_key).min() else { break };
-        let pieces = inputs.iter_mut().map(|input| input.take_through(&bound)).collect();
+        let Some(bound) = inputs.iter().map(Input::last_key).min() else {
+            break;
+        };
+        let pieces = inputs
+            .iter_mut()
+            .map(|input| input.take_through(&bound))
+            .collect();
         let layout = layout.clone();
         outputs = off_runtime(move || {
             for chunk in layout.chunks_of(sort(&layout.key, pieces)?)? {
@@ -113,10 +146,24 @@ pub(crate) async fn merge(
     Ok(written)
 }
 
-async fn write(storage: &Storage, slice: &Slice, begun: Version, encoded: Encoded) -> Result<Output> {
-    let Encoded { shard, encoder, row_ids } = encoded;
+async fn write(
+    storage: &Storage,
+    slice: &Slice,
+    begun: Version,
+    encoded: Encoded,
+) -> Result<Output> {
+    let Encoded {
+        shard,
+        encoder,
+        row_ids,
+    } = encoded;
     let id = storage.ids.storage();
-    let Finished { file, bytes, index, decoded } = off_runtime(move || encoder.finish(id, begun)).await?;
+    let Finished {
+        file,
+        bytes,
+        index,
+        decoded,
+    } = off_runtime(move || encoder.finish(id, begun)).await?;
     communal::upload(&storage.containers.store, &file.path(), bytes.clone()).await?;
     if let Err(error) = storage.containers.keep_merged(file, bytes).await {
         tracing::warn!("a merged container stays out of the depot: {error}");
@@ -130,5 +177,8 @@ async fn write(storage: &Storage, slice: &Slice, begun: Version, encoded: Encode
         bounds: slice.bounded(index.bounds()),
         decoded: Some(decoded),
     };
-    Ok(Output { container: Arc::new(container), share: Some(Arc::new(row_ids)) })
+    Ok(Output {
+        container: Arc::new(container),
+        share: Some(Arc::new(row_ids)),
+    })
 }

@@ -29,36 +29,72 @@ struct Fixture {
     folder: tempfile::TempDir,
 }
 
-async fn start(store: &Communal, name: &str, depot: Depot, memory_limit_bytes: u64) -> Arc<Storage> {
-    let log = CommitLog::open(store.clone(), crate::system_clock()).await.unwrap();
+async fn start(
+    store: &Communal,
+    name: &str,
+    depot: Depot,
+    memory_limit_bytes: u64,
+) -> Arc<Storage> {
+    let log = CommitLog::open(store.clone(), crate::system_clock())
+        .await
+        .unwrap();
     let mut changes = Vec::new();
     if name == "loader" {
         changes.push(Change::CreateDatabase(Database::new("covey".into(), 1)));
     }
-    changes.push(Change::StartNode { name: name.into(), address: String::new(), replaces: None });
+    changes.push(Change::StartNode {
+        name: name.into(),
+        address: String::new(),
+        replaces: None,
+    });
     let catalog = log.commit(None, changes).await.unwrap().after;
-    let containers = Containers::new(store.clone(), depot, Budget::within(memory_limit_bytes).without_cache());
+    let containers = Containers::new(
+        store.clone(),
+        depot,
+        Budget::within(memory_limit_bytes).without_cache(),
+    );
     Storage::new(catalog.cluster().node_named(name).unwrap(), log, containers)
 }
 
 async fn table(storage: &Storage) -> Arc<Table> {
-    storage.log.latest().await.unwrap().table(TABLE).unwrap().clone()
+    storage
+        .log
+        .latest()
+        .await
+        .unwrap()
+        .table(TABLE)
+        .unwrap()
+        .clone()
 }
 
 impl Fixture {
     async fn new() -> Self {
         let store: Communal = Arc::new(InMemory::new());
         let folder = tempfile::tempdir().unwrap();
-        let loader = start(&store, "loader", Depot::open(&folder.path().join("loader"), 0).unwrap(), 64 << 30).await;
+        let loader = start(
+            &store,
+            "loader",
+            Depot::open(&folder.path().join("loader"), 0).unwrap(),
+            64 << 30,
+        )
+        .await;
         let columns = vec![
             Column::new(ColumnId(1), "key".into(), SqlType::BigInt),
             Column::new(ColumnId(2), "text".into(), SqlType::Text),
         ];
-        let superprojection = Projection { name: "p".into(), order_by: vec![ColumnId(1)], ..Projection::default() };
+        let superprojection = Projection {
+            name: "p".into(),
+            order_by: vec![ColumnId(1)],
+            ..Projection::default()
+        };
         let kind = ObjectKind::Table(Arc::new(TableDefinition::new(columns, superprojection)));
         let object = Object::new(TABLE, ObjectId::ROOT, "t".into(), kind, ObjectId::SUPERUSER);
         loader.commit(Change::Create(object)).await.unwrap();
-        Self { store, loader, folder }
+        Self {
+            store,
+            loader,
+            folder,
+        }
     }
 
     /// One container, whose record lacks its decoded size, as those of format version 1 do.
@@ -71,10 +107,26 @@ impl Fixture {
         let rows = RecordBatch::try_new(definition.schema(), columns).unwrap();
         let held = self.loader.log.latest().await.unwrap();
         let mut writer = LoadWriter::new(self.loader.clone(), definition, held.version());
-        writer.push(Slice { shard: ShardId::REPLICA, partition: None }, rows).await.unwrap();
+        writer
+            .push(
+                Slice {
+                    shard: ShardId::REPLICA,
+                    partition: None,
+                },
+                rows,
+            )
+            .await
+            .unwrap();
         let mut loaded = writer.finish().await.unwrap();
         Arc::make_mut(&mut loaded.containers[0]).decoded = None;
-        self.loader.commit(Change::Load { table: TABLE, design: 0, loaded }).await.unwrap();
+        self.loader
+            .commit(Change::Load {
+                table: TABLE,
+                design: 0,
+                loaded,
+            })
+            .await
+            .unwrap();
     }
 
     async fn small_node(&self, depot_bytes: u64) -> Arc<Storage> {
@@ -84,7 +136,10 @@ impl Fixture {
 }
 
 async fn merge_all(storage: &Arc<Storage>) {
-    TupleMover::new(storage.clone()).reach(Goal::FewestContainers, TABLE, &[ShardId::REPLICA]).await.unwrap();
+    TupleMover::new(storage.clone())
+        .reach(Goal::FewestContainers, TABLE, &[ShardId::REPLICA])
+        .await
+        .unwrap();
 }
 
 /// The table has just these rows, each container has them in order, and no chunk is too large.
@@ -92,14 +147,25 @@ async fn assert_rows(storage: &Storage, expected_keys: Range<i64>, text: impl Fn
     let table = table(storage).await;
     let mut all_keys = Vec::new();
     for part in Part::all_at(Epoch::LAST, table.containers(), &[]).unwrap() {
-        let reader = ContainerReader::open(&storage.containers, part).await.unwrap();
+        let reader = ContainerReader::open(&storage.containers, part)
+            .await
+            .unwrap();
         let mut keys = Vec::new();
         for chunk in 0..reader.chunks().len() {
             let columns = reader.read(chunk, &table.definition.columns).await.unwrap();
             let rows = RecordBatch::try_new(table.definition.schema(), columns).unwrap();
             assert!(DecodedSize::of(&rows).bytes <= CHUNK_BYTES);
-            for (row, &key) in rows.column(0).as_primitive::<Int64Type>().values().iter().enumerate() {
-                assert!(rows.column(1).as_string_view().value(row) == text(key), "row {key}");
+            for (row, &key) in rows
+                .column(0)
+                .as_primitive::<Int64Type>()
+                .values()
+                .iter()
+                .enumerate()
+            {
+                assert!(
+                    rows.column(1).as_string_view().value(row) == text(key),
+                    "row {key}"
+                );
                 keys.push(key);
             }
         }
@@ -112,7 +178,11 @@ async fn assert_rows(storage: &Storage, expected_keys: Range<i64>, text: impl Fn
 
 /// Short, but for a run of rows that take nearly all the bytes.
 fn skewed(key: i64) -> String {
-    format!("{key:05}").repeat(if (4000..4160).contains(&key) { 10_000 } else { 1 })
+    format!("{key:05}").repeat(if (4000..4160).contains(&key) {
+        10_000
+    } else {
+        1
+    })
 }
 
 #[tokio::test]
@@ -126,7 +196,12 @@ async fn rows_that_outweigh_the_budget_are_merged_in_small_chunks() {
     merge_all(&node).await;
     let merged = table(&node).await;
     assert_eq!(merged.container_count(), 1);
-    assert!(merged.files().all(|stored| stored.container.decoded.is_some_and(|size| size.bytes > 16_000_000)));
+    assert!(merged.files().all(|stored| {
+        stored
+            .container
+            .decoded
+            .is_some_and(|size| size.bytes > 16_000_000)
+    }));
     assert_rows(&node, 0..9000, text).await;
 }
 
@@ -151,13 +226,25 @@ async fn a_merge_whose_file_outgrows_the_budget_starts_another() {
     let catalog = node.log.latest().await.unwrap();
     let before = table(&node).await;
     let sources: Vec<_> = before.files().collect();
-    let outputs = merge(&node, &before.definition, &sources, Epoch(0), &catalog).await.unwrap();
+    let outputs = merge(&node, &before.definition, &sources, Epoch(0), &catalog)
+        .await
+        .unwrap();
     assert_eq!(outputs.len(), 2);
     for output in &outputs {
-        assert_eq!(output.share.as_ref().unwrap().0.len(), output.container.row_count);
+        assert_eq!(
+            output.share.as_ref().unwrap().0.len(),
+            output.container.row_count
+        );
     }
     let inputs = vec![sources[0].container.id];
-    node.commit(Change::Merge(Merge { table: TABLE, inputs, ahm: Epoch(0), outputs })).await.unwrap();
+    node.commit(Change::Merge(Merge {
+        table: TABLE,
+        inputs,
+        ahm: Epoch(0),
+        outputs,
+    }))
+    .await
+    .unwrap();
     assert_rows(&node, 0..300, text).await;
 }
 
@@ -168,15 +255,23 @@ async fn a_depot_cuts_a_large_chunk_and_the_file_still_stands_in_for_its_copy() 
     let node = fixture.small_node(u64::MAX).await;
     let table = table(&node).await;
     let file = table.files().next().unwrap().container.file().unwrap();
-    node.containers.warm(file, Arrival::new(Source::Communal)).await.unwrap();
+    node.containers
+        .warm(file, Arrival::new(Source::Communal))
+        .await
+        .unwrap();
     assert_rows(&node, 0..5000, skewed).await;
 
-    let part = Part::all_at(Epoch::LAST, table.containers(), &[]).unwrap().remove(0);
+    let part = Part::all_at(Epoch::LAST, table.containers(), &[])
+        .unwrap()
+        .remove(0);
     let reader = ContainerReader::open(&node.containers, part).await.unwrap();
     let last = reader.chunks().len() - 1;
     let from_copy = reader.read(last, &table.definition.columns).await.unwrap();
     node.containers.clear_depot();
-    assert_eq!(reader.read(last, &table.definition.columns).await.unwrap(), from_copy);
+    assert_eq!(
+        reader.read(last, &table.definition.columns).await.unwrap(),
+        from_copy
+    );
 }
 
 #[tokio::test]
@@ -186,10 +281,15 @@ async fn an_input_whose_copy_is_evicted_goes_on_from_the_same_row() {
     let node = fixture.small_node(u64::MAX).await;
     let table = table(&node).await;
     let file = table.files().next().unwrap().container.file().unwrap();
-    node.containers.warm(file, Arrival::new(Source::Communal)).await.unwrap();
+    node.containers
+        .warm(file, Arrival::new(Source::Communal))
+        .await
+        .unwrap();
 
     let layout = Layout::new(&table.definition, false, CHUNK_BYTES).unwrap();
-    let part = Part::all_at(Epoch::LAST, table.containers(), &[]).unwrap().remove(0);
+    let part = Part::all_at(Epoch::LAST, table.containers(), &[])
+        .unwrap()
+        .remove(0);
     let mut input = Input::open(&node.containers, part, &layout).await.unwrap();
     let mut keys = Vec::new();
     while input.fill(&layout).await.unwrap() {

@@ -7,7 +7,15 @@ const INTERVAL: u64 = 10;
 /// Writes up to this entry, which lets go of every older catalog, and then trims.
 async fn trim_at(log: &Arc<CommitLog>, last: u64) -> Result<Trimmed> {
     write_up_to(log, last - 1).await;
-    log.commit(None, vec![Change::RenewLease { holder: Incarnation(1), oldest: Version(last - 1) }]).await.unwrap();
+    log.commit(
+        None,
+        vec![Change::RenewLease {
+            holder: Incarnation(1),
+            oldest: Version(last - 1),
+        }],
+    )
+    .await
+    .unwrap();
     log.trim(&log.cached(), INTERVAL).await
 }
 
@@ -18,13 +26,21 @@ async fn trimmed_database() -> (Arc<FaultyStore>, Arc<CommitLog>) {
         trim_at(&log, last).await.unwrap();
     }
     assert_eq!(numbered(&log.store, "checkpoint").await.unwrap(), [20, 30]);
-    assert_eq!(numbered(&log.store, "log").await.unwrap(), Vec::from_iter(21..=35));
+    assert_eq!(
+        numbered(&log.store, "log").await.unwrap(),
+        Vec::from_iter(21..=35)
+    );
     (store, log)
 }
 
 #[tokio::test]
 async fn any_one_checkpoint_or_floor_may_be_damaged() {
-    for damaged in [path("checkpoint", 20), path("checkpoint", 30), path("floor", 1), path("floor", 2)] {
+    for damaged in [
+        path("checkpoint", 20),
+        path("checkpoint", 30),
+        path("floor", 1),
+        path("floor", 2),
+    ] {
         let (store, _) = trimmed_database().await;
         let expected = stored_schemas(store.clone()).await;
         flip_a_bit(&store, &damaged).await;
@@ -42,10 +58,16 @@ async fn any_one_checkpoint_or_floor_may_be_damaged() {
 async fn a_checkpoint_may_be_lost_empty_misnamed_or_damaged_in_its_version() {
     let (store, log) = trimmed_database().await;
     let newest = path("checkpoint", 30);
-    let older = communal::read(&log.store, &path("checkpoint", 20)).await.unwrap().unwrap();
+    let older = communal::read(&log.store, &path("checkpoint", 20))
+        .await
+        .unwrap()
+        .unwrap();
     for bytes in [Bytes::new(), older, "covey-checkpoint 6 0\n{}".into()] {
         store.put(&newest, bytes.into()).await.unwrap();
-        assert_eq!(open(store.clone()).await.unwrap().cached().version(), Version(35));
+        assert_eq!(
+            open(store.clone()).await.unwrap().cached().version(),
+            Version(35)
+        );
     }
     store.delete(&newest).await.unwrap();
     assert_eq!(open(store).await.unwrap().cached().version(), Version(35));
@@ -56,7 +78,10 @@ async fn a_damaged_checkpoint_is_soon_replaced_and_never_becomes_the_floor() {
     let (store, log) = trimmed_database().await;
     flip_a_bit(&store, &path("checkpoint", 30)).await;
     trim_at(&log, 36).await.unwrap();
-    assert_eq!(numbered(&log.store, "checkpoint").await.unwrap(), [20, 30, 36]);
+    assert_eq!(
+        numbered(&log.store, "checkpoint").await.unwrap(),
+        [20, 30, 36]
+    );
     assert_eq!(log.refresh_floor().await.unwrap(), Version(20));
 }
 
@@ -67,7 +92,9 @@ async fn a_lone_checkpoint_with_no_log_before_it_gets_a_second_at_once() {
     for slot in 1..=10 {
         store.delete(&path("log", slot)).await.unwrap();
     }
-    trim_at(&open(store.clone()).await.unwrap(), 12).await.unwrap();
+    trim_at(&open(store.clone()).await.unwrap(), 12)
+        .await
+        .unwrap();
     flip_a_bit(&store, &path("checkpoint", 10)).await;
     assert_eq!(open(store).await.unwrap().cached().version(), Version(12));
 }
@@ -77,9 +104,15 @@ async fn nothing_is_trimmed_for_a_checkpoint_that_does_not_read_back() {
     let (store, log) = trimmed_database().await;
     write_up_to(&log, 40).await;
     store.next_puts.lock().push_back(Fault::WriteGarbage);
-    assert_damaged(log.trim(&log.cached(), INTERVAL).await, "checkpoint/00000000000000000040");
+    assert_damaged(
+        log.trim(&log.cached(), INTERVAL).await,
+        "checkpoint/00000000000000000040",
+    );
     assert_eq!(numbered(&log.store, "checkpoint").await.unwrap(), [20, 30]);
-    assert_eq!(numbered(&log.store, "log").await.unwrap(), Vec::from_iter(21..=40));
+    assert_eq!(
+        numbered(&log.store, "log").await.unwrap(),
+        Vec::from_iter(21..=40)
+    );
 }
 
 #[tokio::test]

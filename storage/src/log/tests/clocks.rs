@@ -23,12 +23,24 @@ impl SkewedNode {
         let skew = skew_seconds.clone();
         let clock = Arc::new(move || system_clock()() + skew.load(Ordering::SeqCst) * 1_000_000);
         let log = CommitLog::open(store.clone(), clock).await.unwrap();
-        let start = Change::StartNode { name: name.into(), address: String::new(), replaces: None };
+        let start = Change::StartNode {
+            name: name.into(),
+            address: String::new(),
+            replaces: None,
+        };
         let started = log.commit(None, vec![start]).await.unwrap().after;
         let depot = tempfile::tempdir().unwrap();
-        let containers = Containers::new(store.clone(), Depot::open(depot.path(), 0).unwrap(), Budget::within(1 << 30));
+        let containers = Containers::new(
+            store.clone(),
+            Depot::open(depot.path(), 0).unwrap(),
+            Budget::within(1 << 30),
+        );
         let storage = Storage::new(started.cluster().node_named(name).unwrap(), log, containers);
-        Self { storage, skew_seconds, _depot: depot }
+        Self {
+            storage,
+            skew_seconds,
+            _depot: depot,
+        }
     }
 
     async fn commit_a_transaction(&self) -> Result<()> {
@@ -42,14 +54,29 @@ impl SkewedNode {
     /// Gives the horizon.
     async fn renew_lease(&self) -> Version {
         let oldest = self.storage.log.latest().await.unwrap().version();
-        let renewal = Change::RenewLease { holder: self.storage.incarnation, oldest };
-        self.storage.commit(renewal).await.unwrap().after.retention().horizon
+        let renewal = Change::RenewLease {
+            holder: self.storage.incarnation,
+            oldest,
+        };
+        self.storage
+            .commit(renewal)
+            .await
+            .unwrap()
+            .after
+            .retention()
+            .horizon
     }
 
     async fn assert_last_entry_is_dated_right(&self) {
         let log = &self.storage.log;
         let version = log.cached().version();
-        let dated = log.store.head(&path("log", version.0)).await.unwrap().last_modified.timestamp_micros();
+        let dated = log
+            .store
+            .head(&path("log", version.0))
+            .await
+            .unwrap()
+            .last_modified
+            .timestamp_micros();
         let error_micros = log.read(version).await.unwrap().unwrap().time_micros - dated;
         assert!(error_micros.abs() < 30_000_000, "{error_micros}");
     }
@@ -57,13 +84,19 @@ impl SkewedNode {
 
 #[tokio::test]
 async fn a_node_whose_clock_is_far_off_is_refused_by_name_until_it_is_set() {
-    for (skew_seconds, expected) in [(70, "70 s ahead of"), (DAY, "86400 s ahead of"), (-DAY, "86400 s behind")] {
+    for (skew_seconds, expected) in [
+        (70, "70 s ahead of"),
+        (DAY, "86400 s ahead of"),
+        (-DAY, "86400 s behind"),
+    ] {
         let (store, _) = new_database([]).await;
         let node = SkewedNode::start(&store, "wrong", skew_seconds).await;
         node.assert_last_entry_is_dated_right().await;
         let message = node.commit_a_transaction().await.unwrap_err().to_string();
         assert!(
-            message.starts_with(&format!("node wrong takes no commits while its clock is {expected}")),
+            message.starts_with(&format!(
+                "node wrong takes no commits while its clock is {expected}"
+            )),
             "{message}"
         );
 

@@ -22,7 +22,16 @@ async fn no_one_takes_a_gap_of_any_length_for_the_end() {
         assert_damaged(late.latest().await, missing);
         assert_damaged(late.follow().await, missing);
         assert_damaged(open(store.clone()).await, missing);
-        assert_damaged(back_up(store.clone(), Arc::new(InMemory::new()), crate::system_clock(), drop).await, missing);
+        assert_damaged(
+            back_up(
+                store.clone(),
+                Arc::new(InMemory::new()),
+                crate::system_clock(),
+                drop,
+            )
+            .await,
+            missing,
+        );
         assert!(late.read(Version(2)).await.unwrap().is_none());
     }
 }
@@ -32,10 +41,16 @@ async fn a_node_goes_on_once_the_lost_entry_is_put_back() {
     let (store, log) = new_database([]).await;
     let late = open(store.clone()).await.unwrap();
     write_up_to(&log, 3).await;
-    store.rename(&path("log", 2), &"aside".into()).await.unwrap();
+    store
+        .rename(&path("log", 2), &"aside".into())
+        .await
+        .unwrap();
     assert_damaged(late.latest().await, "is missing");
     assert_damaged(late.check_sound(), "is missing");
-    store.rename(&"aside".into(), &path("log", 2)).await.unwrap();
+    store
+        .rename(&"aside".into(), &path("log", 2))
+        .await
+        .unwrap();
     assert_eq!(late.latest().await.unwrap().version(), Version(3));
     late.check_sound().unwrap();
 }
@@ -85,7 +100,10 @@ async fn the_loss_of_several_newest_entries_stops_the_node_that_knew_them_and_sh
     let (store, log) = new_database([]).await;
     write_up_to(&log, 4).await;
     lose(&store, 3..=4).await;
-    assert_damaged(log.commit(None, create_schema(20, "next")).await, "no longer has its predecessor");
+    assert_damaged(
+        log.commit(None, create_schema(20, "next")).await,
+        "no longer has its predecessor",
+    );
     assert_damaged(open(store).await, "\"log/00000000000000000003\" is missing");
 }
 
@@ -100,7 +118,10 @@ async fn a_node_whose_newest_entry_was_replaced_stops_for_good() {
         if other_last == 3 {
             assert_damaged(log.follow().await, "it has forked");
         }
-        assert_damaged(log.commit(None, create_schema(21, "next")).await, "it has forked");
+        assert_damaged(
+            log.commit(None, create_schema(21, "next")).await,
+            "it has forked",
+        );
 
         write_up_to(&other, 5).await;
         other.write_checkpoint(&other.cached()).await.unwrap();
@@ -112,15 +133,26 @@ async fn a_node_whose_newest_entry_was_replaced_stops_for_good() {
 async fn an_entry_that_was_replaced_is_found_at_a_start_with_or_without_a_checkpoint() {
     for has_checkpoint in [false, true] {
         let (store, log) = new_database([]).await;
-        let copy = Arc::new(FaultyStore { objects: store.objects.fork(), ..FaultyStore::default() });
+        let copy = Arc::new(FaultyStore {
+            objects: store.objects.fork(),
+            ..FaultyStore::default()
+        });
         write_up_to(&log, 3).await;
         let other = open(copy.clone()).await.unwrap();
         write_up_to(&other, 2).await;
         if has_checkpoint {
             other.write_checkpoint(&other.cached()).await.unwrap();
         }
-        copy.put(&path("log", 3), log.read_bytes(Version(3)).await.unwrap().unwrap().into()).await.unwrap();
-        assert_damaged(open(copy).await, "\"log/00000000000000000003\" does not follow");
+        copy.put(
+            &path("log", 3),
+            log.read_bytes(Version(3)).await.unwrap().unwrap().into(),
+        )
+        .await
+        .unwrap();
+        assert_damaged(
+            open(copy).await,
+            "\"log/00000000000000000003\" does not follow",
+        );
     }
 }
 
@@ -129,23 +161,45 @@ async fn the_chain_may_begin_after_unchained_entries_but_never_ends() {
     let store = Arc::new(FaultyStore::default());
     let put_unchained = async |slot, changes: Vec<Change>| {
         let commits = vec![changes.into_iter().map(Arc::new).collect()];
-        let entry = Entry { id: Uuid::new_v4(), previous: None, time_micros: 0, running_micros: None, commits };
-        store.put(&path("log", slot), LOG_ENTRY.encode(&entry).unwrap().into()).await.unwrap();
+        let entry = Entry {
+            id: Uuid::new_v4(),
+            previous: None,
+            time_micros: 0,
+            running_micros: None,
+            commits,
+        };
+        store
+            .put(&path("log", slot), LOG_ENTRY.encode(&entry).unwrap().into())
+            .await
+            .unwrap();
     };
-    put_unchained(1, vec![Change::CreateDatabase(Database::new("covey".into(), 2))]).await;
+    put_unchained(
+        1,
+        vec![Change::CreateDatabase(Database::new("covey".into(), 2))],
+    )
+    .await;
     put_unchained(2, create_schema(2, "s2")).await;
     write_up_to(&open(store.clone()).await.unwrap(), 3).await;
     assert_eq!(stored_schemas(store.clone()).await, ["s2", "s3"]);
 
     put_unchained(4, create_schema(4, "s4")).await;
-    assert_damaged(open(store.clone()).await, "\"log/00000000000000000004\" does not follow");
+    assert_damaged(
+        open(store.clone()).await,
+        "\"log/00000000000000000004\" does not follow",
+    );
     put_unchained(2, create_schema(2, "other")).await;
-    assert_damaged(open(store.clone()).await, "\"log/00000000000000000003\" does not follow");
+    assert_damaged(
+        open(store.clone()).await,
+        "\"log/00000000000000000003\" does not follow",
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn containers_without_a_log_are_not_taken_for_an_empty_store() {
     let store = Arc::new(FaultyStore::default());
-    store.put(&"data/8796093022213-7.parquet".into(), "rows".into()).await.unwrap();
+    store
+        .put(&"data/8796093022213-7.parquet".into(), "rows".into())
+        .await
+        .unwrap();
     assert_damaged(open(store).await, "\"log/00000000000000000001\" is missing");
 }

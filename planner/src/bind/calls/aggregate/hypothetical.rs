@@ -16,7 +16,13 @@ pub(super) fn is_hypothetical(name: &str) -> bool {
 
 impl Binder<'_> {
     pub(super) fn hypothetical(&mut self, name: &str, rows: Rows) -> Result<Typed> {
-        let Rows { args, condition, mut order, direct, .. } = rows;
+        let Rows {
+            args,
+            condition,
+            mut order,
+            direct,
+            ..
+        } = rows;
         let direct = direct.unwrap_or_default();
         if direct.len() != order.len() {
             return Err(no_such_call(name, &[direct, args].concat()));
@@ -32,23 +38,49 @@ impl Binder<'_> {
             let pair = self.comparable("<", vec![key, value])?;
             let (key, value) = (pair[0].clone(), pair[1].clone());
             let tests = vec![
-                (binary_expr(key.clone(), Operator::IsNotDistinctFrom, value.clone()), is_before),
+                (
+                    binary_expr(key.clone(), Operator::IsNotDistinctFrom, value.clone()),
+                    is_before,
+                ),
                 (key.clone().is_null(), lit(has_nulls_first)),
                 (value.clone().is_null(), lit(!has_nulls_first)),
             ];
-            is_before = case(tests, if is_ascending { key.lt(value) } else { key.gt(value) });
+            is_before = case(
+                tests,
+                if is_ascending {
+                    key.lt(value)
+                } else {
+                    key.gt(value)
+                },
+            );
         }
         let mut count = |args: Vec<Typed>, test: Option<Expr>| {
-            let condition = Some(all(condition.iter().cloned().chain(test).chain([lit(true)]).collect()));
-            self.grouped_aggregate("count", Rows { is_distinct: !args.is_empty(), args, condition, ..Rows::default() })
+            let condition = Some(all(condition
+                .iter()
+                .cloned()
+                .chain(test)
+                .chain([lit(true)])
+                .collect()));
+            self.grouped_aggregate(
+                "count",
+                Rows {
+                    is_distinct: !args.is_empty(),
+                    args,
+                    condition,
+                    ..Rows::default()
+                },
+            )
         };
-        let keys = (name == "dense_rank").then(|| Typed::internal(":array", args, TEXT_ARRAY, &Style::STORED));
+        let keys = (name == "dense_rank")
+            .then(|| Typed::internal(":array", args, TEXT_ARRAY, &Style::STORED));
         let before = count(Vec::from_iter(keys), Some(is_before))?;
         if matches!(name, "rank" | "dense_rank") {
             return Ok(Typed::new(before.expr + lit(1_i64), SqlType::BigInt));
         }
-        let (before, total) =
-            (before.widen(SqlType::Double).expr, count(Vec::new(), None)?.widen(SqlType::Double).expr);
+        let (before, total) = (
+            before.widen(SqlType::Double).expr,
+            count(Vec::new(), None)?.widen(SqlType::Double).expr,
+        );
         let share = match name {
             "cume_dist" => (before + lit(1.0)) / (total + lit(1.0)),
             _ => case(vec![(total.clone().eq(lit(0.0)), lit(0.0))], before / total),
@@ -63,7 +95,9 @@ impl Binder<'_> {
             return Ok(value);
         }
         let stand_in = self.new_column("argument", value.sql_type);
-        self.scope().direct_arguments.push((value.expr, stand_in.id.clone()));
+        self.scope()
+            .direct_arguments
+            .push((value.expr, stand_in.id.clone()));
         Ok(stand_in.typed())
     }
 }

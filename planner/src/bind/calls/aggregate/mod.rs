@@ -5,7 +5,9 @@ mod numbers;
 
 use std::sync::Arc;
 
-use datafusion::functions_aggregate::{array_agg, bit_and_or_xor, bool_and_or, count, first_last, min_max};
+use datafusion::functions_aggregate::{
+    array_agg, bit_and_or_xor, bool_and_or, count, first_last, min_max,
+};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Expr, lit};
 use hypothetical::is_hypothetical;
@@ -22,7 +24,9 @@ use crate::error::{Error, Result, bail};
 use crate::functions::library::{self, Arrangement};
 use crate::functions::math;
 use crate::plan::expr::{column, name_of};
-use crate::types::SqlType::{self, BigInt, Boolean, Bytes, Double, Integer, Json, Jsonb, Real, SmallInt, Text};
+use crate::types::SqlType::{
+    self, BigInt, Boolean, Bytes, Double, Integer, Json, Jsonb, Real, SmallInt, Text,
+};
 use crate::types::{INTERVAL, Style, TEXT_ARRAY, without_modifier};
 
 /// What a call says of the rows that it takes.
@@ -45,9 +49,24 @@ pub(super) struct Parts<'a> {
 }
 
 impl Parts<'_> {
-    fn of(&mut self, function: Arc<AggregateUDF>, args: Vec<Expr>, result: SqlType) -> Result<Typed> {
+    fn of(
+        &mut self,
+        function: Arc<AggregateUDF>,
+        args: Vec<Expr>,
+        result: SqlType,
+    ) -> Result<Typed> {
         Ok(Typed::new(
-            (self.add)(AggregateFunction::new_udf(function, args, self.is_distinct, None, Vec::new(), None), result),
+            (self.add)(
+                AggregateFunction::new_udf(
+                    function,
+                    args,
+                    self.is_distinct,
+                    None,
+                    Vec::new(),
+                    None,
+                ),
+                result,
+            ),
             result,
         ))
     }
@@ -107,8 +126,14 @@ pub(super) fn of_any_type() -> impl Iterator<Item = &'static str> {
 }
 
 pub(super) fn result_type(aggregate: &Aggregate, args: Vec<Typed>) -> Option<SqlType> {
-    let mut parts = Parts { name: aggregate.name, is_distinct: false, add: &mut |_, _| column("part") };
-    (aggregate.body)(&mut parts, args).ok().map(|result| result.sql_type)
+    let mut parts = Parts {
+        name: aggregate.name,
+        is_distinct: false,
+        add: &mut |_, _| column("part"),
+    };
+    (aggregate.body)(&mut parts, args)
+        .ok()
+        .map(|result| result.sql_type)
 }
 
 pub(super) fn is_aggregate(name: &str) -> bool {
@@ -117,21 +142,43 @@ pub(super) fn is_aggregate(name: &str) -> bool {
 
 fn extreme(parts: &mut Parts, is_least: bool, value: Typed) -> Result<Typed> {
     parts.is_distinct = false;
-    let function = if is_least { min_max::min_udaf() } else { min_max::max_udaf() };
+    let function = if is_least {
+        min_max::min_udaf()
+    } else {
+        min_max::max_udaf()
+    };
     match value.sql_type {
         sql_type @ (SqlType::Interval(_) | SqlType::Array(_)) => {
             let order = vec![value.clone().key().sort(is_least, false)];
-            let first =
-                AggregateFunction::new_udf(first_last::first_value_udaf(), vec![value.expr], false, None, order, None);
-            Ok(Typed::new((parts.add)(first, sql_type), without_modifier(sql_type)))
+            let first = AggregateFunction::new_udf(
+                first_last::first_value_udaf(),
+                vec![value.expr],
+                false,
+                None,
+                order,
+                None,
+            );
+            Ok(Typed::new(
+                (parts.add)(first, sql_type),
+                without_modifier(sql_type),
+            ))
         }
         // DataFusion's extremes of floats lose NaN and the infinities, so take those of their ranks.
         float @ (Real | Double) => {
-            let rank =
-                parts.of(function, vec![Typed::kernel(&math::RANK, [value.widen(Double)], BigInt).expr], BigInt)?;
-            Ok(convert(Typed::kernel(&math::OF_RANK, [rank], Double), float, Strength::Explicit))
+            let rank = parts.of(
+                function,
+                vec![Typed::kernel(&math::RANK, [value.widen(Double)], BigInt).expr],
+                BigInt,
+            )?;
+            Ok(convert(
+                Typed::kernel(&math::OF_RANK, [rank], Double),
+                float,
+                Strength::Explicit,
+            ))
         }
-        SqlType::Varchar(_) | SqlType::Name | SqlType::Letter => parts.of(function, vec![value.expr], Text),
+        SqlType::Varchar(_) | SqlType::Name | SqlType::Letter => {
+            parts.of(function, vec![value.expr], Text)
+        }
         padded @ SqlType::Char(_) => parts.of(function, vec![value.expr], padded),
         _ => parts.of_one(function, vec![value]),
     }
@@ -157,17 +204,32 @@ impl Binder<'_> {
             bail!(
                 WRONG_OBJECT_TYPE,
                 "WITHIN GROUP is {} for aggregate {name}",
-                if is_ordered_set { "required" } else { "not allowed" }
+                if is_ordered_set {
+                    "required"
+                } else {
+                    "not allowed"
+                }
             );
         }
-        let body = match (name, rows.args.iter().map(|arg| arg.sql_type).collect::<Vec<_>>().as_slice()) {
+        let body = match (
+            name,
+            rows.args
+                .iter()
+                .map(|arg| arg.sql_type)
+                .collect::<Vec<_>>()
+                .as_slice(),
+        ) {
             _ if COLLECTING.contains(&name) => return self.collect(name, rows, add),
             ("min" | "max", [SqlType::Interval(_) | SqlType::Array(_)]) if is_over_window => {
                 rows.args[0] = self.drawn_once(rows.args[0].clone());
                 let order = vec![(rows.args[0].clone(), (name == "min", false))];
                 return self.collect(
                     "percentile_disc",
-                    Rows { order, direct: Some(vec![Typed::integer(0)]), ..rows },
+                    Rows {
+                        order,
+                        direct: Some(vec![Typed::integer(0)]),
+                        ..rows
+                    },
                     add,
                 );
             }
@@ -175,7 +237,13 @@ impl Binder<'_> {
             ("min" | "max", [only])
                 if !matches!(
                     only,
-                    Boolean | Bytes | Json | Jsonb | SqlType::Uuid | SqlType::Record(_) | SqlType::Reg(_)
+                    Boolean
+                        | Bytes
+                        | Json
+                        | Jsonb
+                        | SqlType::Uuid
+                        | SqlType::Record(_)
+                        | SqlType::Reg(_)
                 ) =>
             {
                 None
@@ -188,11 +256,23 @@ impl Binder<'_> {
             }
         };
         // A row that `FILTER` leaves out raises no error this way.
-        let given = if rows.args.is_empty() { vec![Typed::new(lit(1_i64), BigInt)] } else { rows.args };
-        let condition = self.drawn_once(Typed::boolean(rows.condition.unwrap_or(lit(true)))).expr;
-        let mut args: Vec<_> = given.into_iter().map(|arg| self.drawn_once(only_if(condition.clone(), arg))).collect();
-        let parts =
-            &mut Parts { name, is_distinct: rows.is_distinct, add: &mut |part, result| add(self, part, result) };
+        let given = if rows.args.is_empty() {
+            vec![Typed::new(lit(1_i64), BigInt)]
+        } else {
+            rows.args
+        };
+        let condition = self
+            .drawn_once(Typed::boolean(rows.condition.unwrap_or(lit(true))))
+            .expr;
+        let mut args: Vec<_> = given
+            .into_iter()
+            .map(|arg| self.drawn_once(only_if(condition.clone(), arg)))
+            .collect();
+        let parts = &mut Parts {
+            name,
+            is_distinct: rows.is_distinct,
+            add: &mut |part, result| add(self, part, result),
+        };
         match (body, name) {
             (Some(body), _) => body(parts, args),
             (None, "count") => count_values(parts, args.remove(0)),
@@ -206,7 +286,13 @@ impl Binder<'_> {
         rows: Rows,
         add: impl FnOnce(&mut Self, AggregateFunction, SqlType) -> Expr,
     ) -> Result<Typed> {
-        let Rows { mut args, condition, mut order, is_distinct, direct } = rows;
+        let Rows {
+            mut args,
+            condition,
+            mut order,
+            is_distinct,
+            direct,
+        } = rows;
         let (mut direct, mut finisher) = (direct.unwrap_or_default(), format!(":{name}"));
         let result = match (name, &args[..], &direct[..]) {
             ("array_agg", [value], _) => without_modifier(value.sql_type).array(),
@@ -214,42 +300,86 @@ impl Binder<'_> {
             ("jsonb_agg", [_], _) | ("jsonb_object_agg", [_, _], _) => Jsonb,
             ("string_agg", ..) => {
                 let sql_type;
-                (sql_type, args) =
-                    self.choose([Text, Bytes].into_iter().map(|each| (vec![each; 2], each)), name, args)?;
-                finisher = if sql_type == Bytes { ":bytea_agg".into() } else { finisher };
+                (sql_type, args) = self.choose(
+                    [Text, Bytes].into_iter().map(|each| (vec![each; 2], each)),
+                    name,
+                    args,
+                )?;
+                finisher = if sql_type == Bytes {
+                    ":bytea_agg".into()
+                } else {
+                    finisher
+                };
                 sql_type
             }
             ("mode", [value], []) => without_modifier(value.sql_type),
             ("percentile_cont" | "percentile_disc", [_], [_]) => {
                 if name == "percentile_cont" {
-                    args = self.choose([Double, INTERVAL].into_iter().map(|each| (vec![each], ())), name, args)?.1;
+                    args = self
+                        .choose(
+                            [Double, INTERVAL].into_iter().map(|each| (vec![each], ())),
+                            name,
+                            args,
+                        )?
+                        .1;
                     order[0].0 = args[0].clone();
                 }
                 let is_many = direct[0].sql_type.element().is_some();
                 direct = self
-                    .choose([(vec![if is_many { Double.array() } else { Double }], ())].into_iter(), name, direct)?
+                    .choose(
+                        [(vec![if is_many { Double.array() } else { Double }], ())].into_iter(),
+                        name,
+                        direct,
+                    )?
                     .1;
-                finisher = finisher.replace("percentile", if is_many { "percentiles" } else { "percentile" });
-                if is_many { without_modifier(args[0].sql_type).array() } else { without_modifier(args[0].sql_type) }
+                finisher = finisher.replace(
+                    "percentile",
+                    if is_many { "percentiles" } else { "percentile" },
+                );
+                if is_many {
+                    without_modifier(args[0].sql_type).array()
+                } else {
+                    without_modifier(args[0].sql_type)
+                }
             }
             _ => return Err(no_such_call(name, &[direct, args].concat())),
         };
         let (keys, order): (Vec<_>, _) = order.into_iter().unzip();
         let values = [args, keys].concat();
-        let arrangement =
-            Arrangement { types: values.iter().map(|value| value.sql_type).collect(), order, is_distinct };
-        let row =
-            only_if(condition.unwrap_or(lit(true)), Typed::internal(":array", values, TEXT_ARRAY, &Style::STORED));
+        let arrangement = Arrangement {
+            types: values.iter().map(|value| value.sql_type).collect(),
+            order,
+            is_distinct,
+        };
+        let row = only_if(
+            condition.unwrap_or(lit(true)),
+            Typed::internal(":array", values, TEXT_ARRAY, &Style::STORED),
+        );
         let row = self.drawn_once(row);
         let all = add(
             self,
-            AggregateFunction::new_udf(array_agg::array_agg_udaf(), vec![row.expr], false, None, Vec::new(), None),
+            AggregateFunction::new_udf(
+                array_agg::array_agg_udaf(),
+                vec![row.expr],
+                false,
+                None,
+                Vec::new(),
+                None,
+            ),
             TEXT_ARRAY,
         );
-        let args =
-            [(all, TEXT_ARRAY)].into_iter().chain(direct.into_iter().map(|arg| (arg.expr, arg.sql_type))).collect();
+        let args = [(all, TEXT_ARRAY)]
+            .into_iter()
+            .chain(direct.into_iter().map(|arg| (arg.expr, arg.sql_type)))
+            .collect();
         Ok(Typed::new(
-            library::named(&finisher)[0].call(args, result, self.context.style, Some(arrangement), None),
+            library::named(&finisher)[0].call(
+                args,
+                result,
+                self.context.style,
+                Some(arrangement),
+                None,
+            ),
             result,
         ))
     }
@@ -260,37 +390,63 @@ impl Binder<'_> {
         call: &ast::Function,
         list: Option<&FunctionArgumentList>,
     ) -> Result<Typed> {
-        let (written, is_within_group) = (list.map_or(&[][..], |list| &list.args), !call.within_group.is_empty());
+        let (written, is_within_group) = (
+            list.map_or(&[][..], |list| &list.args),
+            !call.within_group.is_empty(),
+        );
         if !is_aggregate(name) && !is_hypothetical(name) {
             return Err(Error::unsupported(format_args!("{name}() WITHIN GROUP")));
         } else if written.is_empty() && name == "count" {
-            bail!(WRONG_OBJECT_TYPE, "count(*) must be used to call a parameterless aggregate function");
+            bail!(
+                WRONG_OBJECT_TYPE,
+                "count(*) must be used to call a parameterless aggregate function"
+            );
         }
         let mut keys = &call.within_group;
         for clause in list.iter().flat_map(|list| &list.clauses) {
-            let FunctionArgumentClause::OrderBy(listed) = clause else { return Err(Error::unsupported(clause)) };
+            let FunctionArgumentClause::OrderBy(listed) = clause else {
+                return Err(Error::unsupported(clause));
+            };
             if is_within_group {
-                bail!(SYNTAX_ERROR, "cannot use multiple ORDER BY clauses with WITHIN GROUP");
+                bail!(
+                    SYNTAX_ERROR,
+                    "cannot use multiple ORDER BY clauses with WITHIN GROUP"
+                );
             }
             keys = listed;
         }
-        let is_distinct = list.is_some_and(|list| list.duplicate_treatment == Some(DuplicateTreatment::Distinct));
+        let is_distinct =
+            list.is_some_and(|list| list.duplicate_treatment == Some(DuplicateTreatment::Distinct));
         if is_distinct && is_within_group {
             bail!(SYNTAX_ERROR, "cannot use DISTINCT with WITHIN GROUP");
         }
         let (mut rows, owner) = self.with_owner(|binder| {
             binder.in_clause(AGGREGATE, |binder| {
                 let values = binder.exprs(keys.iter().map(|key| &key.expr))?;
-                let args = if is_within_group { values.clone() } else { binder.arguments(written)? };
-                let condition = call.filter.as_ref().map(|filter| binder.condition("FILTER", filter)).transpose()?;
+                let args = if is_within_group {
+                    values.clone()
+                } else {
+                    binder.arguments(written)?
+                };
+                let condition = call
+                    .filter
+                    .as_ref()
+                    .map(|filter| binder.condition("FILTER", filter))
+                    .transpose()?;
                 let order = values.into_iter().zip(keys.iter().map(direction)).collect();
-                Ok(Rows { args, condition, order, is_distinct, direct: None })
+                Ok(Rows {
+                    args,
+                    condition,
+                    order,
+                    is_distinct,
+                    direct: None,
+                })
             })
         })?;
         let mut direct_owner = None;
         if is_within_group {
-            let (direct, found) =
-                self.with_owner(|binder| binder.in_clause(AGGREGATE, |own| own.arguments(written)))?;
+            let (direct, found) = self
+                .with_owner(|binder| binder.in_clause(AGGREGATE, |own| own.arguments(written)))?;
             let reads_own_column = direct.iter().any(|arg| arg.expr.any_column_refs());
             direct_owner = found.or(reads_own_column.then_some(self.scopes.len() - 1));
             rows.direct = Some(direct);
@@ -304,11 +460,17 @@ impl Binder<'_> {
             }
             return self.in_outer_query(owner, |binder| binder.aggregate_call(name, call, list));
         }
-        let is_argument =
-            |key: &Typed| rows.args.iter().any(|arg| arg.expr == key.expr && arg.sql_type == key.sql_type);
+        let is_argument = |key: &Typed| {
+            rows.args
+                .iter()
+                .any(|arg| arg.expr == key.expr && arg.sql_type == key.sql_type)
+        };
         match self.scope().no_aggregates_in {
             Some(AGGREGATE) => bail!(GROUPING_ERROR, "aggregate function calls cannot be nested"),
-            Some(clause) => bail!(GROUPING_ERROR, "aggregate functions are not allowed in {clause}"),
+            Some(clause) => bail!(
+                GROUPING_ERROR,
+                "aggregate functions are not allowed in {clause}"
+            ),
             None if is_distinct && !rows.order.iter().all(|(key, _)| is_argument(key)) => {
                 bail!(
                     INVALID_COLUMN_REFERENCE,
@@ -321,20 +483,33 @@ impl Binder<'_> {
     }
 
     pub(in crate::bind) fn grouped_aggregate(&mut self, name: &str, rows: Rows) -> Result<Typed> {
-        self.build_aggregate(name, rows, false, |binder, part, result| binder.add_aggregate(name, part, result))
+        self.build_aggregate(name, rows, false, |binder, part, result| {
+            binder.add_aggregate(name, part, result)
+        })
     }
 
     fn add_aggregate(&mut self, name: &str, mut part: AggregateFunction, result: SqlType) -> Expr {
         let schema = self.scope().schema.clone();
         let is_never_null = |value: &Expr| {
-            name_of(value)
-                .is_some_and(|id| schema.field_with_unqualified_name(id).is_ok_and(|field| !field.is_nullable()))
+            name_of(value).is_some_and(|id| {
+                schema
+                    .field_with_unqualified_name(id)
+                    .is_ok_and(|field| !field.is_nullable())
+            })
         };
-        if part.func == count::count_udaf() && !part.params.distinct && is_never_null(&part.params.args[0]) {
+        if part.func == count::count_udaf()
+            && !part.params.distinct
+            && is_never_null(&part.params.args[0])
+        {
             part.params.args = vec![lit(1_i64)];
         }
         let part = Expr::AggregateFunction(part);
-        if let Some((_, id)) = self.scope().aggregates.iter().find(|(earlier, _)| *earlier == part) {
+        if let Some((_, id)) = self
+            .scope()
+            .aggregates
+            .iter()
+            .find(|(earlier, _)| *earlier == part)
+        {
             return column(id);
         }
         let id = self.new_column(name, result).id;

@@ -18,7 +18,11 @@ use crate::types::SqlType::{self, BigInt, Bytes, Double, Integer, Real, SmallInt
 use crate::types::{INTERVAL, NUMERIC};
 
 pub(super) fn count_values(parts: &mut Parts, value: Typed) -> Result<Typed> {
-    let counted = if parts.is_distinct { value.key() } else { value.expr };
+    let counted = if parts.is_distinct {
+        value.key()
+    } else {
+        value.expr
+    };
     parts.of(count::count_udaf(), vec![counted], BigInt)
 }
 
@@ -27,23 +31,44 @@ pub(super) fn total(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     match value.sql_type {
         SmallInt | Integer => parts.of(sum::sum_udaf(), vec![value.widen(BigInt).expr], BigInt),
         source @ (Real | Double) => {
-            let function = if parts.is_distinct { sum::sum_udaf() } else { float_sum::FLOAT_SUM.clone() };
+            let function = if parts.is_distinct {
+                sum::sum_udaf()
+            } else {
+                float_sum::FLOAT_SUM.clone()
+            };
             let sum = parts.of(function, vec![value.widen(Double).expr], Double)?;
-            Ok(convert(Typed::kernel(&math::CANONICAL, [sum], Double), source, Strength::Explicit))
+            Ok(convert(
+                Typed::kernel(&math::CANONICAL, [sum], Double),
+                source,
+                Strength::Explicit,
+            ))
         }
-        SqlType::Interval(_) if parts.is_distinct => Err(Error::unsupported("a sum of distinct intervals")),
+        SqlType::Interval(_) if parts.is_distinct => {
+            Err(Error::unsupported("a sum of distinct intervals"))
+        }
         SqlType::Interval(_) => {
             check_repeatable(&value, 3)?;
             let part = |part| {
                 total(
                     parts,
-                    vec![Typed::kernel(&datetime::INTERVAL_PART, [value.clone(), Typed::integer(part)], BigInt)],
+                    vec![Typed::kernel(
+                        &datetime::INTERVAL_PART,
+                        [value.clone(), Typed::integer(part)],
+                        BigInt,
+                    )],
                 )
             };
-            Ok(Typed::kernel(&datetime::INTERVAL_OF_PARTS, (0..3).map(part).collect::<Result<Vec<_>>>()?, INTERVAL))
+            Ok(Typed::kernel(
+                &datetime::INTERVAL_OF_PARTS,
+                (0..3).map(part).collect::<Result<Vec<_>>>()?,
+                INTERVAL,
+            ))
         }
         source => {
-            let (shape, value) = (numeric::shape(source), convert_to_kind(value, NUMERIC, Strength::Implicit));
+            let (shape, value) = (
+                numeric::shape(source),
+                convert_to_kind(value, NUMERIC, Strength::Implicit),
+            );
             let result = numeric::total(shape);
             if !parts.is_distinct {
                 return parts.of(crate::functions::sum::SUM.clone(), vec![value.expr], result);
@@ -51,7 +76,10 @@ pub(super) fn total(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
             // DataFusion's distinct sum is unchecked, but nothing overflows in 256 bits.
             let wide = parts.of(
                 sum::sum_udaf(),
-                vec![cast(value.expr, DataType::Decimal256(66, shape.scale.cast_signed()))],
+                vec![cast(
+                    value.expr,
+                    DataType::Decimal256(66, shape.scale.cast_signed()),
+                )],
                 result,
             )?;
             Ok(Typed::kernel(&casts::CONVERT, [wide], result))
@@ -62,7 +90,10 @@ pub(super) fn total(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
 pub(super) fn average(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     let source = args[0].sql_type;
     // A random value is drawn anew for the count, which is right only if it is never NULL by chance.
-    if args[0].expr.exists(|part| Ok(matches!(part, Expr::Case(_))))? {
+    if args[0]
+        .expr
+        .exists(|part| Ok(matches!(part, Expr::Case(_))))?
+    {
         check_repeatable(&args[0], 2)?;
     }
     let count = count_values(parts, args[0].clone())?;
@@ -70,10 +101,15 @@ pub(super) fn average(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     let sum = total(parts, args)?;
     Ok(match source {
         Double => Typed::kernel(&arithmetic::DIVIDE, [sum, count.widen(Double)], Double),
-        SqlType::Interval(_) => Typed::kernel(&datetime::DIVIDE_INTERVAL, [sum, count.widen(Double)], INTERVAL),
+        SqlType::Interval(_) => Typed::kernel(
+            &datetime::DIVIDE_INTERVAL,
+            [sum, count.widen(Double)],
+            INTERVAL,
+        ),
         _ => {
             let each = numeric::shape(source);
-            let result = numeric::quotient_within(each.whole_digits(), each, numeric::shape(BigInt));
+            let result =
+                numeric::quotient_within(each.whole_digits(), each, numeric::shape(BigInt));
             Typed::kernel(
                 &arithmetic::DIVIDE,
                 [sum, count].map(|part| convert_to_kind(part, NUMERIC, Strength::Implicit)),
@@ -89,7 +125,11 @@ pub(super) fn spread(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     let name = Typed::text(parts.name);
     if value.sql_type == Double {
         let moments = parts.of(statistics::FLOAT_MOMENTS.clone(), vec![value.key()], Bytes)?;
-        return Ok(Typed::kernel(&statistics::OF_FLOATS, [moments, name], Double));
+        return Ok(Typed::kernel(
+            &statistics::OF_FLOATS,
+            [moments, name],
+            Double,
+        ));
     }
     let each = numeric::shape(value.sql_type);
     let value = convert_to_kind(value, NUMERIC, Strength::Implicit);
@@ -97,7 +137,11 @@ pub(super) fn spread(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     let scale = Typed::integer(each.scale.into());
     let places = Typed::integer(each.least_places().into());
     let result = spread_type(each, Spread::named(parts.name)?);
-    Ok(Typed::kernel(&statistics::OF_NUMERICS, [moments, name, scale, places], result))
+    Ok(Typed::kernel(
+        &statistics::OF_NUMERICS,
+        [moments, name, scale, places],
+        result,
+    ))
 }
 
 fn spread_type(each: Numeric, spread: Spread) -> SqlType {
@@ -105,19 +149,33 @@ fn spread_type(each: Numeric, spread: Spread) -> SqlType {
     let whole_digits = (each.whole_digits() + 1) * if spread.is_root { 1 } else { 2 };
     // Whole numbers seldom have a tiny variance, and often a huge one.
     let least_scale = if each.scale == 0 { 20 } else { 22 };
-    let scale = Numeric::MAX_DIGITS.saturating_sub(whole_digits).max(least_scale);
+    let scale = Numeric::MAX_DIGITS
+        .saturating_sub(whole_digits)
+        .max(least_scale);
     let places = Places::Quotient((2 * each.least_places()).min(scale));
-    SqlType::Numeric(Numeric { precision: Numeric::MAX_DIGITS, scale, places })
+    SqlType::Numeric(Numeric {
+        precision: Numeric::MAX_DIGITS,
+        scale,
+        places,
+    })
 }
 
 /// Of the rows in which both values are there.
 pub(super) fn of_pairs(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     let [y, x] = unpack(args);
-    let moments = parts.of(statistics::PAIR_MOMENTS.clone(), vec![y.expr, x.expr], Bytes)?;
+    let moments = parts.of(
+        statistics::PAIR_MOMENTS.clone(),
+        vec![y.expr, x.expr],
+        Bytes,
+    )?;
     if parts.name == "regr_count" {
         // A subquery that finds no rows gives NULL for an aggregate, and so no moments.
         let count = Typed::kernel(&statistics::PAIR_COUNT, [moments], BigInt);
         return Ok(Typed::new(coalesce(count.expr, lit(0_i64)), BigInt));
     }
-    Ok(Typed::kernel(&statistics::OF_PAIRS, [moments, Typed::text(parts.name)], Double))
+    Ok(Typed::kernel(
+        &statistics::OF_PAIRS,
+        [moments, Typed::text(parts.name)],
+        Double,
+    ))
 }

@@ -62,9 +62,15 @@ fn pieces<'a>(mut template: &'a str, keys: &'static str) -> Vec<Piece<'a>> {
         let is_next = |key: &&str| {
             let start = template.get(..key.len()).unwrap_or_default();
             start.eq_ignore_ascii_case(key)
-                && (start == *key || start == key.to_lowercase() || ["Month", "Mon", "Day", "Dy"].contains(&start))
+                && (start == *key
+                    || start == key.to_lowercase()
+                    || ["Month", "Mon", "Day", "Dy"].contains(&start))
         };
-        let literal = if is_quoted { Piece::Quoted } else { Piece::Literal };
+        let literal = if is_quoted {
+            Piece::Quoted
+        } else {
+            Piece::Literal
+        };
         let mut length = first.len_utf8();
         match keys.split(' ').find(is_next).filter(|_| !is_quoted) {
             Some(key) => {
@@ -73,7 +79,10 @@ fn pieces<'a>(mut template: &'a str, keys: &'static str) -> Vec<Piece<'a>> {
             }
             None if first == '"' => is_quoted = !is_quoted,
             None if first == '\\'
-                && let Some(next) = template[1..].chars().next().filter(|&next| is_quoted || next == '"') =>
+                && let Some(next) = template[1..]
+                    .chars()
+                    .next()
+                    .filter(|&next| is_quoted || next == '"') =>
             {
                 length += next.len_utf8();
                 pieces.push(literal(next));

@@ -16,14 +16,24 @@ pub(super) struct Template<'a> {
 
 impl<'a> Template<'a> {
     pub(super) fn parse(template: &'a str) -> Result<Self> {
-        let mut parsed = Self { pieces: pieces(template, KEYS), whole: Vec::new(), fraction: Vec::new(), shift: 0 };
+        let mut parsed = Self {
+            pieces: pieces(template, KEYS),
+            whole: Vec::new(),
+            fraction: Vec::new(),
+            shift: 0,
+        };
         let mut seen = Vec::new();
         for piece in &parsed.pieces {
             let Piece::Key(key, _) = *piece else { continue };
             let key = if key == "D" { "." } else { key };
             check_order(&seen, key)?;
             if key == "9" || key == "0" {
-                if seen.contains(&".") { &mut parsed.fraction } else { &mut parsed.whole }.push(key == "0");
+                if seen.contains(&".") {
+                    &mut parsed.fraction
+                } else {
+                    &mut parsed.whole
+                }
+                .push(key == "0");
                 parsed.shift += i64::from(key == "9" && seen.contains(&"V"));
             } else if !seen.contains(&key) {
                 seen.push(key);
@@ -33,7 +43,9 @@ impl<'a> Template<'a> {
     }
 
     pub(super) fn place_of(&self, keys: &[&str]) -> Option<usize> {
-        self.pieces.iter().position(|piece| matches!(piece, Piece::Key(key, _) if keys.contains(key)))
+        self.pieces
+            .iter()
+            .position(|piece| matches!(piece, Piece::Key(key, _) if keys.contains(key)))
     }
 
     pub(super) fn has(&self, key: &str) -> bool {
@@ -57,7 +69,10 @@ fn check_order(seen: &[&str], key: &str) -> Result<()> {
         "EEEE" => &["B", "FM", "S", "PR", "MI", "PL", "SG", "RN", "V"],
         _ => &[],
     };
-    match seen.iter().find(|earlier| **earlier == "EEEE" || excluded.contains(earlier)) {
+    match seen
+        .iter()
+        .find(|earlier| **earlier == "EEEE" || excluded.contains(earlier))
+    {
         Some(&".") if key == "." => bail!(SYNTAX_ERROR, "multiple decimal points"),
         Some(earlier) => bail!(SYNTAX_ERROR, "cannot use \"{key}\" after \"{earlier}\""),
         None => Ok(()),

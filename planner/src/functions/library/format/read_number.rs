@@ -21,18 +21,35 @@ struct Scanner<'a> {
 pub(super) fn read(text: &str, template: &str) -> Result<BigDecimal> {
     let template = &Template::parse(template)?;
     if let Some(key) = ["EEEE", "RN"].into_iter().find(|key| template.has(key)) {
-        return Err(Error::unsupported(format_args!("reading the formatting field \"{key}\"")));
+        return Err(Error::unsupported(format_args!(
+            "reading the formatting field \"{key}\""
+        )));
     }
-    let mut scanner =
-        Scanner { template, rest: text.chars().peekable(), sign: None, digits: String::new(), places: None };
+    let mut scanner = Scanner {
+        template,
+        rest: text.chars().peekable(),
+        sign: None,
+        digits: String::new(),
+        places: None,
+    };
     for &piece in &template.pieces {
         scanner.take(piece);
     }
-    let Scanner { sign, digits, places, .. } = scanner;
+    let Scanner {
+        sign,
+        digits,
+        places,
+        ..
+    } = scanner;
     let places = places.unwrap_or(0);
-    let invalid =
-        |_| SqlState::INVALID_TEXT_REPRESENTATION.error(format!("invalid input syntax for type numeric: \"{text}\""));
-    let number = BigDecimal::new(digits.parse().map_err(invalid)?, places as i64 + template.shift);
+    let invalid = |_| {
+        SqlState::INVALID_TEXT_REPRESENTATION
+            .error(format!("invalid input syntax for type numeric: \"{text}\""))
+    };
+    let number = BigDecimal::new(
+        digits.parse().map_err(invalid)?,
+        places as i64 + template.shift,
+    );
     if digits.trim_start_matches('0').len() > template.whole.len() + places {
         bail!(NUMERIC_VALUE_OUT_OF_RANGE, "numeric field overflow");
     }
@@ -74,7 +91,9 @@ impl Scanner<'_> {
         let template = self.template;
         self.rest.next_if_eq(&' ');
         if may_have_sign && self.sign.is_none() && self.digits.is_empty() {
-            let sign = self.rest.next_if(|&next| "+-".contains(next) || next == '<' && template.has("PR"));
+            let sign = self
+                .rest
+                .next_if(|&next| "+-".contains(next) || next == '<' && template.has("PR"));
             self.sign = sign.map(|sign| if sign == '+' { '+' } else { '-' });
         }
         let Some(next) = self.rest.next() else { return };
@@ -86,7 +105,10 @@ impl Scanner<'_> {
             }
             '.' if template.has_point() && self.places.is_none() => self.places = Some(0),
             // The number has ended early, and its sign comes here.
-            '+' | '-' if !self.digits.is_empty() && ["MI", "PL", "SG"].iter().any(|key| template.has(key)) => {
+            '+' | '-'
+                if !self.digits.is_empty()
+                    && ["MI", "PL", "SG"].iter().any(|key| template.has(key)) =>
+            {
                 self.sign.get_or_insert(next);
                 return;
             }

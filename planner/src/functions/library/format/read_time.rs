@@ -25,13 +25,19 @@ struct Scanner<'a> {
 
 pub(super) fn read(text: &str, template: &str) -> Result<Fields> {
     let pieces = pieces(template, TIME_KEYS);
-    let mut scanner = Scanner { text, rest: text, is_exact: false, surplus: 0 };
+    let mut scanner = Scanner {
+        text,
+        rest: text,
+        is_exact: false,
+        surplus: 0,
+    };
     let mut fields = Fields::default();
     for (place, &piece) in pieces.iter().enumerate() {
         if scanner.rest.is_empty() {
             break;
         }
-        if !matches!(piece, Piece::Key("FX", _)) && (place == 0 || matches!(piece, Piece::Key(..))) {
+        if !matches!(piece, Piece::Key("FX", _)) && (place == 0 || matches!(piece, Piece::Key(..)))
+        {
             scanner.skip_spaces();
         }
         match piece {
@@ -41,8 +47,17 @@ pub(super) fn read(text: &str, template: &str) -> Result<Fields> {
             Piece::Key(key, written) => {
                 let is_filled = matches!(pieces[..place].last(), Some(Piece::Key("FM", _)));
                 let is_greedy = is_filled || !begins_with_digit(&pieces[place + 1..]);
-                scanner.field(Slot { key, written, is_greedy }, &mut fields)?;
-                if width(key).is_some() && matches!(pieces.get(place + 1), Some(Piece::Key("TH", _))) {
+                scanner.field(
+                    Slot {
+                        key,
+                        written,
+                        is_greedy,
+                    },
+                    &mut fields,
+                )?;
+                if width(key).is_some()
+                    && matches!(pieces.get(place + 1), Some(Piece::Key("TH", _)))
+                {
                     scanner.skip_character();
                     scanner.skip_character();
                 }
@@ -70,18 +85,24 @@ fn begins_with_digit(pieces: &[Piece]) -> bool {
 /// `None` for a key that is no number.
 fn width(key: &str) -> Option<usize> {
     Some(match key {
-        "HH24" | "HH12" | "HH" | "MI" | "SS" | "MM" | "DD" | "WW" | "IW" | "CC" | "TZH" | "TZM" => 2,
+        "HH24" | "HH12" | "HH" | "MI" | "SS" | "MM" | "DD" | "WW" | "IW" | "CC" | "TZH" | "TZM" => {
+            2
+        }
         "D" | "ID" | "W" | "Q" | "J" => 1,
         "MS" | "DDD" | "IDDD" => 3,
         "US" => 6,
-        "SSSS" | "SSSSS" | "Y,YYY" | "YYYY" | "YYY" | "YY" | "Y" | "IYYY" | "IYY" | "IY" | "I" => key.len(),
+        "SSSS" | "SSSSS" | "Y,YYY" | "YYYY" | "YYY" | "YY" | "Y" | "IYYY" | "IYY" | "IY" | "I" => {
+            key.len()
+        }
         _ => key.strip_prefix("FF")?.parse().ok()?,
     })
 }
 
 fn convention(key: &str) -> Option<Convention> {
     match key {
-        "DDD" | "DD" | "D" | "MM" | "MONTH" | "MON" | "RM" | "WW" | "W" => Some(Convention::Gregorian),
+        "DDD" | "DD" | "D" | "MM" | "MONTH" | "MON" | "RM" | "WW" | "W" => {
+            Some(Convention::Gregorian)
+        }
         _ if key.starts_with('Y') => Some(Convention::Gregorian),
         _ if key.starts_with('I') => Some(Convention::IsoWeek),
         _ => None,
@@ -108,15 +129,25 @@ fn whole_year(short: i64) -> i64 {
 impl Slot<'_> {
     fn set(self, field: &mut i64, value: i64) -> Result<()> {
         if *field != 0 && *field != value {
-            bail!(INVALID_DATETIME_FORMAT, "conflicting values for \"{}\" field in formatting string", self.written);
+            bail!(
+                INVALID_DATETIME_FORMAT,
+                "conflicting values for \"{}\" field in formatting string",
+                self.written
+            );
         }
         *field = value;
         Ok(())
     }
 
     fn invalid(self, text: &str) -> Error {
-        let start: String = text.chars().take(width(self.key).unwrap_or(self.key.len())).collect();
-        SqlState::INVALID_DATETIME_FORMAT.error(format!("invalid value \"{start}\" for \"{}\"", self.written))
+        let start: String = text
+            .chars()
+            .take(width(self.key).unwrap_or(self.key.len()))
+            .collect();
+        SqlState::INVALID_DATETIME_FORMAT.error(format!(
+            "invalid value \"{start}\" for \"{}\"",
+            self.written
+        ))
     }
 }
 
@@ -128,7 +159,11 @@ impl Scanner<'_> {
     }
 
     fn skip_spaces(&mut self) {
-        while !self.is_exact && self.rest.starts_with(|next: char| next.is_ascii_whitespace()) {
+        while !self.is_exact
+            && self
+                .rest
+                .starts_with(|next: char| next.is_ascii_whitespace())
+        {
             self.skip_character();
             self.surplus = self.surplus.saturating_add(1);
         }
@@ -157,7 +192,11 @@ impl Scanner<'_> {
         let start = before.trim_ascii_start();
         let width = width(slot.key).unwrap_or_default();
         if !slot.is_greedy && start.len() < width {
-            bail!(INVALID_DATETIME_FORMAT, "source string too short for \"{}\" formatting field", slot.written);
+            bail!(
+                INVALID_DATETIME_FORMAT,
+                "source string too short for \"{}\" formatting field",
+                slot.written
+            );
         }
         let length = match integer_length(start) {
             Some(length) if slot.is_greedy => length,
@@ -165,17 +204,31 @@ impl Scanner<'_> {
             _ => return Err(slot.invalid(start)),
         };
         let Ok(value) = start[..length].parse::<i32>() else {
-            bail!(DATETIME_FIELD_OVERFLOW, "value for \"{}\" in source string is out of range", slot.written);
+            bail!(
+                DATETIME_FIELD_OVERFLOW,
+                "value for \"{}\" in source string is out of range",
+                slot.written
+            );
         };
         self.rest = &start[length..];
         Ok((value.into(), before.len() - self.rest.len()))
     }
 
     /// Gives the place of the longest name with which the text begins, from 0.
-    fn word(&mut self, slot: Slot, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<i64> {
-        let is_next = |name: &str| self.rest.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
+    fn word(
+        &mut self,
+        slot: Slot,
+        names: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<i64> {
+        let is_next = |name: &str| {
+            self.rest
+                .get(..name.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(name))
+        };
         let found = (0..).zip(names).filter(|(_, name)| is_next(name.as_ref()));
-        let (place, name) = found.max_by_key(|(_, name)| name.as_ref().len()).ok_or_else(|| slot.invalid(self.rest))?;
+        let (place, name) = found
+            .max_by_key(|(_, name)| name.as_ref().len())
+            .ok_or_else(|| slot.invalid(self.rest))?;
         self.rest = &self.rest[name.as_ref().len()..];
         Ok(place)
     }
@@ -186,20 +239,34 @@ impl Scanner<'_> {
         {
             return Err(SqlState::INVALID_DATETIME_FORMAT
                 .error("invalid combination of date conventions")
-                .with_hint("Do not mix Gregorian and ISO week date conventions in a formatting template."));
+                .with_hint(
+                    "Do not mix Gregorian and ISO week date conventions in a formatting template.",
+                ));
         }
-        fields.is_on_12_hour_clock |= ["HH", "HH12", "AM", "PM", "A.M.", "P.M."].contains(&slot.key);
+        fields.is_on_12_hour_clock |=
+            ["HH", "HH12", "AM", "PM", "A.M.", "P.M."].contains(&slot.key);
         match slot.key {
             "FX" => self.is_exact = true,
             "TZ" | "OF" => {
-                return Err(Error::unsupported(format_args!("reading the formatting field \"{}\"", slot.key)));
+                return Err(Error::unsupported(format_args!(
+                    "reading the formatting field \"{}\"",
+                    slot.key
+                )));
             }
             "AM" | "PM" => slot.set(&mut fields.afternoon, self.word(slot, ["AM", "PM"])?)?,
-            "A.M." | "P.M." => slot.set(&mut fields.afternoon, self.word(slot, ["A.M.", "P.M."])?)?,
+            "A.M." | "P.M." => {
+                slot.set(&mut fields.afternoon, self.word(slot, ["A.M.", "P.M."])?)?
+            }
             "AD" | "BC" => slot.set(&mut fields.before_christ, self.word(slot, ["AD", "BC"])?)?,
-            "A.D." | "B.C." => slot.set(&mut fields.before_christ, self.word(slot, ["A.D.", "B.C."])?)?,
+            "A.D." | "B.C." => slot.set(
+                &mut fields.before_christ,
+                self.word(slot, ["A.D.", "B.C."])?,
+            )?,
             "MONTH" => slot.set(&mut fields.month, self.word(slot, MONTHS)? + 1)?,
-            "MON" => slot.set(&mut fields.month, self.word(slot, MONTHS.map(|name| &name[..3]))? + 1)?,
+            "MON" => slot.set(
+                &mut fields.month,
+                self.word(slot, MONTHS.map(|name| &name[..3]))? + 1,
+            )?,
             "RM" => slot.set(&mut fields.month, self.word(slot, (1..=12).map(roman))? + 1)?,
             "DAY" => fields.weekday = self.word(slot, WEEKDAYS)? + 1,
             "DY" => fields.weekday = self.word(slot, WEEKDAYS.map(|name| &name[..3]))? + 1,
@@ -248,7 +315,14 @@ impl Scanner<'_> {
             "Q" => Ok(()),
             year => {
                 fields.year_digits = year.len();
-                slot.set(&mut fields.year, if year.len() < 4 && length < 4 { whole_year(value) } else { value })
+                slot.set(
+                    &mut fields.year,
+                    if year.len() < 4 && length < 4 {
+                        whole_year(value)
+                    } else {
+                        value
+                    },
+                )
             }
         }
     }
@@ -257,7 +331,8 @@ impl Scanner<'_> {
         let read = || {
             let (thousands, rest) = self.rest.trim_ascii_start().split_once(',')?;
             let length = integer_length(rest)?.min(3);
-            let year = i64::from(thousands.parse::<i32>().ok()?) * 1000 + rest[..length].parse::<i64>().ok()?;
+            let year = i64::from(thousands.parse::<i32>().ok()?) * 1000
+                + rest[..length].parse::<i64>().ok()?;
             Some((year, &rest[length..]))
         };
         let (year, rest) = read().ok_or_else(|| slot.invalid(self.rest))?;

@@ -66,17 +66,26 @@ fn day_of_iso_year(year: i32, day: i64) -> Option<NaiveDate> {
 impl Fields {
     /// `text` is what they were read from.
     pub(super) fn reading(&self, text: &str) -> Result<Reading> {
-        let out_of_range =
-            || SqlState::DATETIME_FIELD_OVERFLOW.error(format!("date/time field value out of range: \"{text}\""));
+        let out_of_range = || {
+            SqlState::DATETIME_FIELD_OVERFLOW
+                .error(format!("date/time field value out of range: \"{text}\""))
+        };
         let time = self.time()?;
         let date = self.date()?.ok_or_else(out_of_range)?;
         let micros = time.ok_or_else(out_of_range)?;
         if !(0..=15).contains(&self.zone_hours) || !(0..60).contains(&self.zone_minutes) {
-            bail!(INVALID_TIME_ZONE_DISPLACEMENT, "time zone displacement out of range: \"{text}\"");
+            bail!(
+                INVALID_TIME_ZONE_DISPLACEMENT,
+                "time zone displacement out of range: \"{text}\""
+            );
         }
         let offset = self.zone_sign * (self.zone_hours * 3600 + self.zone_minutes * 60);
         let zone = (self.zone_sign != 0).then_some(Zone::Fixed(offset as i32));
-        Ok(Reading { days: checked_date(Some(date.to_epoch_days()))?, micros, zone })
+        Ok(Reading {
+            days: checked_date(Some(date.to_epoch_days()))?,
+            micros,
+            zone,
+        })
     }
 
     /// `None` if a field is out of range.
@@ -87,12 +96,22 @@ impl Fields {
         let fraction = self.millisecond * 1000 + self.microsecond;
         if self.is_on_12_hour_clock {
             if !(1..=12).contains(&hour) {
-                bail!(INVALID_DATETIME_FORMAT, "hour \"{hour}\" is invalid for the 12-hour clock");
+                bail!(
+                    INVALID_DATETIME_FORMAT,
+                    "hour \"{hour}\" is invalid for the 12-hour clock"
+                );
             }
             hour = hour % 12 + 12 * self.afternoon;
         }
-        let limits = [(hour, 24), (minute, 60), (second, 60), (fraction, SECOND_MICROS)];
-        let is_valid = limits.into_iter().all(|(value, limit)| (0..limit).contains(&value));
+        let limits = [
+            (hour, 24),
+            (minute, 60),
+            (second, 60),
+            (fraction, SECOND_MICROS),
+        ];
+        let is_valid = limits
+            .into_iter()
+            .all(|(value, limit)| (0..limit).contains(&value));
         Ok(is_valid.then(|| ((hour * 60 + minute) * 60 + second) * SECOND_MICROS + fraction))
     }
 
@@ -120,20 +139,35 @@ impl Fields {
             week if week != 0 && !is_iso => (week - 1) * 7 + 1,
             _ => self.day_of_year,
         };
-        let Some((year, month, day)) = self.year_month_day() else { return Ok(None) };
+        let Some((year, month, day)) = self.year_month_day() else {
+            return Ok(None);
+        };
         if day_of_year == 0 || month > 1 && day > 1 {
             return Ok(date_of(year, month, day));
         }
         if year == 0 && self.before_christ == 0 {
-            bail!(INVALID_DATETIME_FORMAT, "cannot calculate day of year without year information");
+            bail!(
+                INVALID_DATETIME_FORMAT,
+                "cannot calculate day of year without year information"
+            );
         }
         if is_iso {
             return Ok(day_of_iso_year(year, day_of_year));
         }
-        let counted = u32::try_from(day_of_year).ok().and_then(|ordinal| NaiveDate::from_yo_opt(year, ordinal));
+        let counted = u32::try_from(day_of_year)
+            .ok()
+            .and_then(|ordinal| NaiveDate::from_yo_opt(year, ordinal));
         Ok(counted.and_then(|counted| {
-            let month = if month > 1 { month } else { counted.month().into() };
-            date_of(year, month, if day > 1 { day } else { counted.day().into() })
+            let month = if month > 1 {
+                month
+            } else {
+                counted.month().into()
+            };
+            date_of(
+                year,
+                month,
+                if day > 1 { day } else { counted.day().into() },
+            )
         }))
     }
 
@@ -149,10 +183,21 @@ impl Fields {
                 ..=1 => 6,
                 weekday => weekday - 2,
             };
-            date = day_of_iso_year(date.year(), (self.week_of_year - 1) * 7 + 1 + days_from_monday)?;
+            date = day_of_iso_year(
+                date.year(),
+                (self.week_of_year - 1) * 7 + 1 + days_from_monday,
+            )?;
         }
-        let day = if self.week_of_month == 0 { self.day } else { (self.week_of_month - 1) * 7 + 1 };
-        Some((date.year(), given_or(self.month, date.month().into()), given_or(day, date.day().into())))
+        let day = if self.week_of_month == 0 {
+            self.day
+        } else {
+            (self.week_of_month - 1) * 7 + 1
+        };
+        Some((
+            date.year(),
+            given_or(self.month, date.month().into()),
+            given_or(day, date.day().into()),
+        ))
     }
 }
 

@@ -53,22 +53,37 @@ fn is_scalar(text: &str) -> bool {
 
 /// There, an array also contains a scalar that it has.
 fn contains_at_top(whole: &str, piece: &str) -> Result<bool> {
-    if whole.starts_with('[') && is_scalar(piece) { contains(whole, &array([piece])) } else { contains(whole, piece) }
+    if whole.starts_with('[') && is_scalar(piece) {
+        contains(whole, &array([piece]))
+    } else {
+        contains(whole, piece)
+    }
 }
 
 #[recursive::recursive]
 fn contains(whole: &str, piece: &str) -> Result<bool> {
     let any = |candidates: &mut dyn Iterator<Item = &str>, piece| {
-        candidates.map(|each| contains(each, piece)).process_results(|mut found| found.any(|is_it| is_it))
+        candidates
+            .map(|each| contains(each, piece))
+            .process_results(|mut found| found.any(|is_it| is_it))
     };
     let found: Vec<_> = match (Node::of(whole)?, Node::of(piece)?) {
         (Node::Object(own), Node::Object(wanted)) => wanted
             .iter()
-            .map(|(key, piece)| any(&mut own.iter().filter(|(own, _)| own == key).map(|(_, value)| *value), piece))
+            .map(|(key, piece)| {
+                any(
+                    &mut own
+                        .iter()
+                        .filter(|(own, _)| own == key)
+                        .map(|(_, value)| *value),
+                    piece,
+                )
+            })
             .try_collect()?,
-        (Node::Array(own), Node::Array(wanted)) => {
-            wanted.iter().map(|piece| any(&mut own.iter().copied(), piece)).try_collect()?
-        }
+        (Node::Array(own), Node::Array(wanted)) => wanted
+            .iter()
+            .map(|piece| any(&mut own.iter().copied(), piece))
+            .try_collect()?,
         (Node::Number(own), Node::Number(wanted)) => return Ok(number(own)? == number(wanted)?),
         _ => return Ok(whole == piece),
     };
@@ -79,9 +94,12 @@ fn contains(whole: &str, piece: &str) -> Result<bool> {
 fn keys(text: &str) -> Result<Vec<String>> {
     Ok(match Node::of(text)? {
         Node::Object(fields) => fields.into_iter().map(|(key, _)| key).collect(),
-        Node::Array(values) => {
-            values.into_iter().filter(|value| is_scalar(value)).map(keys).flatten_ok().try_collect()?
-        }
+        Node::Array(values) => values
+            .into_iter()
+            .filter(|value| is_scalar(value))
+            .map(keys)
+            .flatten_ok()
+            .try_collect()?,
         Node::String(text) => vec![text],
         _ => Vec::new(),
     })
@@ -89,12 +107,17 @@ fn keys(text: &str) -> Result<Vec<String>> {
 
 fn without(text: &str, keys: &[Option<String>]) -> Result<String> {
     Ok(match Node::of(text)? {
-        Node::Object(fields) => {
-            object(fields.into_iter().filter(|(key, _)| !keys.iter().flatten().contains(key)).collect())
-        }
-        Node::Array(values) => {
-            array(values.into_iter().filter(|value| keys.iter().flatten().all(|key| quoted(key) != *value)))
-        }
+        Node::Object(fields) => object(
+            fields
+                .into_iter()
+                .filter(|(key, _)| !keys.iter().flatten().contains(key))
+                .collect(),
+        ),
+        Node::Array(values) => array(
+            values
+                .into_iter()
+                .filter(|value| keys.iter().flatten().all(|key| quoted(key) != *value)),
+        ),
         _ => bail!(INVALID_PARAMETER_VALUE, "cannot delete from scalar"),
     })
 }
@@ -112,7 +135,10 @@ fn change(text: &str, path: &[Option<String>], change: Change) -> Result<Jsonb<'
     if is_scalar(text) {
         bail!(INVALID_PARAMETER_VALUE, "cannot change a path in a scalar");
     }
-    if matches!((text, change), ("[]" | "{}", Change::Delete | Change::Set(_, false))) {
+    if matches!(
+        (text, change),
+        ("[]" | "{}", Change::Delete | Change::Set(_, false))
+    ) {
         return Ok(part(text));
     }
     super::made(changed(text, path, change)?)
@@ -125,25 +151,52 @@ fn changed(text: &str, path: &[Option<String>], change: Change) -> Result<String
         [None, ..] => bail!(NULL_VALUE_NOT_ALLOWED, "a path element is null"),
         [Some(step), rest @ ..] => (step, rest),
     };
-    let (is_object, mut members, found, end): (_, Vec<(String, String)>, _, _) = match Node::of(text)? {
-        Node::Object(fields) => {
-            let found = fields.iter().position(|(key, _)| key == step);
-            (true, fields.into_iter().map(|(key, value)| (key, value.into())).collect(), found, 0)
-        }
-        Node::Array(values) => {
-            let Ok(index) = step.parse::<i32>() else {
-                bail!(INVALID_TEXT_REPRESENTATION, "path element is not an integer: \"{step}\"")
-            };
-            let (found, end) = (place_of(index.into(), values.len()), if index < 0 { 0 } else { values.len() });
-            (false, values.into_iter().map(|value| (String::new(), value.into())).collect(), found, end)
-        }
-        _ => return Ok(text.into()),
-    };
+    let (is_object, mut members, found, end): (_, Vec<(String, String)>, _, _) =
+        match Node::of(text)? {
+            Node::Object(fields) => {
+                let found = fields.iter().position(|(key, _)| key == step);
+                (
+                    true,
+                    fields
+                        .into_iter()
+                        .map(|(key, value)| (key, value.into()))
+                        .collect(),
+                    found,
+                    0,
+                )
+            }
+            Node::Array(values) => {
+                let Ok(index) = step.parse::<i32>() else {
+                    bail!(
+                        INVALID_TEXT_REPRESENTATION,
+                        "path element is not an integer: \"{step}\""
+                    )
+                };
+                let (found, end) = (
+                    place_of(index.into(), values.len()),
+                    if index < 0 { 0 } else { values.len() },
+                );
+                (
+                    false,
+                    values
+                        .into_iter()
+                        .map(|value| (String::new(), value.into()))
+                        .collect(),
+                    found,
+                    end,
+                )
+            }
+            _ => return Ok(text.into()),
+        };
     match (found, change) {
-        (Some(place), _) if !rest.is_empty() => members[place].1 = changed(&members[place].1, rest, change)?,
+        (Some(place), _) if !rest.is_empty() => {
+            members[place].1 = changed(&members[place].1, rest, change)?
+        }
         (Some(place), Change::Delete) => drop(members.remove(place)),
         (Some(place), Change::Set(new, _)) => members[place].1 = new.into(),
-        (Some(_), Change::Insert(..)) if is_object => bail!(INVALID_PARAMETER_VALUE, "cannot replace existing key"),
+        (Some(_), Change::Insert(..)) if is_object => {
+            bail!(INVALID_PARAMETER_VALUE, "cannot replace existing key")
+        }
         (Some(place), Change::Insert(new, is_after)) => {
             members.insert(place + usize::from(is_after), (String::new(), new.into()))
         }
@@ -152,19 +205,39 @@ fn changed(text: &str, path: &[Option<String>], change: Change) -> Result<String
         }
         (None, _) => {}
     }
-    Ok(if is_object { object(members) } else { array(members.into_iter().map(|(_, value)| value)) })
+    Ok(if is_object {
+        object(members)
+    } else {
+        array(members.into_iter().map(|(_, value)| value))
+    })
 }
 
 #[recursive::recursive]
 fn pretty(text: &str, depth: usize) -> Result<String> {
     let (members, close): (Vec<_>, _) = match Node::of(text)? {
-        Node::Array(values) => (values.into_iter().map(|value| (String::new(), value)).collect(), ']'),
-        Node::Object(fields) => (fields.into_iter().map(|(key, value)| (quoted(&key) + ": ", value)).collect(), '}'),
+        Node::Array(values) => (
+            values
+                .into_iter()
+                .map(|value| (String::new(), value))
+                .collect(),
+            ']',
+        ),
+        Node::Object(fields) => (
+            fields
+                .into_iter()
+                .map(|(key, value)| (quoted(&key) + ": ", value))
+                .collect(),
+            '}',
+        ),
         _ => return Ok(text.into()),
     };
     let (indent, mut out) = ("    ".repeat(depth), text[..1].to_owned());
     for (place, (key, value)) in members.into_iter().enumerate() {
-        out += &format!("{}\n{indent}    {key}{}", if place > 0 { "," } else { "" }, pretty(value, deeper(depth)?)?);
+        out += &format!(
+            "{}\n{indent}    {key}{}",
+            if place > 0 { "," } else { "" },
+            pretty(value, deeper(depth)?)?
+        );
         check_size(out.len())?;
     }
     Ok(format!("{out}\n{indent}{close}"))

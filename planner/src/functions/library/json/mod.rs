@@ -25,7 +25,10 @@ pub(super) fn all() -> Vec<Builtin> {
             made(json::of_value(Some(&of.array.to_string()), of.element_type.array(), style)?)?
         }
     };
-    [of_type::<false>(), of_type::<true>(), binary::all(), own].into_iter().flatten().collect()
+    [of_type::<false>(), of_type::<true>(), binary::all(), own]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn of_type<const B: bool>() -> Vec<Builtin> {
@@ -91,7 +94,10 @@ fn made<const B: bool>(text: String) -> Result<Json<'static, B>> {
 }
 
 fn wrong_kind(wanted: &str, found: &Node) -> Error {
-    SqlState::INVALID_PARAMETER_VALUE.error(format!("a JSON {wanted} is needed here, not a JSON {}", found.kind()))
+    SqlState::INVALID_PARAMETER_VALUE.error(format!(
+        "a JSON {wanted} is needed here, not a JSON {}",
+        found.kind()
+    ))
 }
 
 fn elements(text: &str) -> Result<Vec<&str>> {
@@ -111,13 +117,24 @@ fn fields(text: &str) -> Result<Vec<(String, &str)>> {
 
 fn field<'t>(text: &'t str, key: &str) -> Result<Option<&'t str>> {
     json::check_escapes(text)?;
-    let Node::Object(fields) = Node::of(text)? else { return Ok(None) };
-    Ok(fields.into_iter().rfind(|(own, _)| own == key).map(|(_, value)| value))
+    let Node::Object(fields) = Node::of(text)? else {
+        return Ok(None);
+    };
+    Ok(fields
+        .into_iter()
+        .rfind(|(own, _)| own == key)
+        .map(|(_, value)| value))
 }
 
 /// A negative index counts from the end.
 fn place_of(index: i64, count: usize) -> Option<usize> {
-    usize::try_from(if index < 0 { index + count as i64 } else { index }).ok().filter(|&place| place < count)
+    usize::try_from(if index < 0 {
+        index + count as i64
+    } else {
+        index
+    })
+    .ok()
+    .filter(|&place| place < count)
 }
 
 /// To `jsonb`, a scalar is an array of itself.
@@ -131,10 +148,15 @@ fn element<const B: bool>(text: &str, index: i32) -> Result<Option<&str>> {
     Ok(place_of(index.into(), values.len()).map(|place| values[place]))
 }
 
-fn follow<'t, 'p>(mut text: &'t str, path: impl Iterator<Item = Option<&'p str>>) -> Result<Option<&'t str>> {
+fn follow<'t, 'p>(
+    mut text: &'t str,
+    path: impl Iterator<Item = Option<&'p str>>,
+) -> Result<Option<&'t str>> {
     for step in path {
         let next = match step.map(|step| (step, step.parse())) {
-            Some((_, Ok(index))) if text.trim_ascii_start().starts_with('[') => element::<false>(text, index)?,
+            Some((_, Ok(index))) if text.trim_ascii_start().starts_with('[') => {
+                element::<false>(text, index)?
+            }
             Some((key, _)) => field(text, key)?,
             None => None,
         };
@@ -145,7 +167,9 @@ fn follow<'t, 'p>(mut text: &'t str, path: impl Iterator<Item = Option<&'p str>>
 }
 
 fn text_of(value: Option<&str>) -> Result<Option<String>> {
-    let Some(text) = value.map(str::trim_ascii).filter(|text| *text != "null") else { return Ok(None) };
+    let Some(text) = value.map(str::trim_ascii).filter(|text| *text != "null") else {
+        return Ok(None);
+    };
     Ok(Some(
         if text.starts_with('"')
             && let Node::String(text) = Node::of(text)?
@@ -161,7 +185,14 @@ fn text_of(value: Option<&str>) -> Result<Option<String>> {
 fn without_nulls(text: &str, depth: usize) -> Result<String> {
     let inner = |text| without_nulls(text, deeper(depth)?);
     Ok(match Node::of(text)? {
-        Node::Array(values) => format!("[{}]", values.into_iter().map(inner).collect::<Result<Vec<_>>>()?.join(",")),
+        Node::Array(values) => format!(
+            "[{}]",
+            values
+                .into_iter()
+                .map(inner)
+                .collect::<Result<Vec<_>>>()?
+                .join(",")
+        ),
         Node::Object(fields) => {
             let kept = fields.into_iter().filter(|(_, value)| *value != "null");
             format!(
@@ -176,24 +207,55 @@ fn without_nulls(text: &str, depth: usize) -> Result<String> {
 }
 
 pub(super) fn key_text(key: &Any, style: &Style) -> Result<String> {
-    if matches!(key.sql_type, SqlType::Array(_) | SqlType::Record(_) | SqlType::Json | SqlType::Jsonb) {
-        bail!(INVALID_PARAMETER_VALUE, "key value must be scalar, not array, composite, or json");
+    if matches!(
+        key.sql_type,
+        SqlType::Array(_) | SqlType::Record(_) | SqlType::Json | SqlType::Jsonb
+    ) {
+        bail!(
+            INVALID_PARAMETER_VALUE,
+            "key value must be scalar, not array, composite, or json"
+        );
     }
-    text_of(Some(&key.json(style)?))?
-        .ok_or_else(|| SqlState::NULL_VALUE_NOT_ALLOWED.error("null value not allowed for object key"))
+    text_of(Some(&key.json(style)?))?.ok_or_else(|| {
+        SqlState::NULL_VALUE_NOT_ALLOWED.error("null value not allowed for object key")
+    })
 }
 
 fn object<const B: bool>(values: &[Any], style: &Style) -> Result<Json<'static, B>> {
     if !values.len().is_multiple_of(2) {
-        bail!(INVALID_PARAMETER_VALUE, "argument list must have even number of elements");
+        bail!(
+            INVALID_PARAMETER_VALUE,
+            "argument list must have even number of elements"
+        );
     }
-    let field = |(key, value): (&Any, &Any)| Ok(format!("{} : {}", quoted(&key_text(key, style)?), value.json(style)?));
-    made(format!("{{{}}}", values.iter().tuples().map(field).collect::<Result<Vec<_>>>()?.join(", ")))
+    let field = |(key, value): (&Any, &Any)| {
+        Ok(format!(
+            "{} : {}",
+            quoted(&key_text(key, style)?),
+            value.json(style)?
+        ))
+    };
+    made(format!(
+        "{{{}}}",
+        values
+            .iter()
+            .tuples()
+            .map(field)
+            .collect::<Result<Vec<_>>>()?
+            .join(", ")
+    ))
 }
 
-fn object_of_texts<'t, const B: bool>(texts: impl Iterator<Item = &'t Option<String>>) -> Result<Json<'static, B>> {
+fn object_of_texts<'t, const B: bool>(
+    texts: impl Iterator<Item = &'t Option<String>>,
+) -> Result<Json<'static, B>> {
     object(
-        &texts.map(|text| Any { text: text.as_deref().map(Into::into), sql_type: SqlType::Text }).collect_vec(),
+        &texts
+            .map(|text| Any {
+                text: text.as_deref().map(Into::into),
+                sql_type: SqlType::Text,
+            })
+            .collect_vec(),
         &Style::STORED,
     )
 }
@@ -203,8 +265,10 @@ fn on_lines(text: String, is_wanted: bool) -> Result<String> {
     Ok(match Node::of(&text)? {
         Node::Array(values) if is_wanted => format!("[{}]", values.join(",\n ")),
         Node::Object(fields) if is_wanted => {
-            let fields: Vec<_> =
-                fields.iter().map(|(name, value)| format!("{}:{value}", serde_json::json!(name))).collect();
+            let fields: Vec<_> = fields
+                .iter()
+                .map(|(name, value)| format!("{}:{value}", serde_json::json!(name)))
+                .collect();
             format!("{{{}}}", fields.join(",\n "))
         }
         _ => text,

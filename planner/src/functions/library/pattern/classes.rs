@@ -32,14 +32,21 @@ pub(super) fn named(name: &str, ignores_case: bool) -> Option<ClassUnicode> {
         "xdigit" => "0-9a-fA-F".into(),
         _ => return None,
     };
-    match regex_syntax::parse(&format!("[{members}]")).ok()?.into_kind() {
+    match regex_syntax::parse(&format!("[{members}]"))
+        .ok()?
+        .into_kind()
+    {
         HirKind::Class(Class::Unicode(class)) => Some(class),
         _ => None,
     }
 }
 
 pub(super) fn of(characters: impl IntoIterator<Item = char>) -> ClassUnicode {
-    ClassUnicode::new(characters.into_iter().map(|character| ClassUnicodeRange::new(character, character)))
+    ClassUnicode::new(
+        characters
+            .into_iter()
+            .map(|character| ClassUnicodeRange::new(character, character)),
+    )
 }
 
 /// It is empty for a code that is no character.
@@ -53,20 +60,30 @@ pub(super) fn single(code: u32, ignores_case: bool) -> ClassUnicode {
 pub(super) fn range(first: u32, last: u32, ignores_case: bool) -> ClassUnicode {
     static CASED: LazyLock<Vec<char>> = LazyLock::new(|| {
         // No script above these planes has case.
-        ('\0'..'\u{20000}').filter(|&character| lower(character) != upper(character)).collect()
+        ('\0'..'\u{20000}')
+            .filter(|&character| lower(character) != upper(character))
+            .collect()
     });
     let mut members = (first..=last.min(char::MAX.into())).filter_map(char::from_u32);
-    let Some(first) = members.next() else { return ClassUnicode::empty() };
+    let Some(first) = members.next() else {
+        return ClassUnicode::empty();
+    };
     let last = members.next_back().unwrap_or(first);
     let mut class = ClassUnicode::new([ClassUnicodeRange::new(first, last)]);
     if ignores_case {
-        let cased = CASED.iter().filter(|&character| (first..=last).contains(character));
-        class.union(&of(cased.flat_map(|&character| [lower(character), upper(character)])));
+        let cased = CASED
+            .iter()
+            .filter(|&character| (first..=last).contains(character));
+        class.union(&of(
+            cased.flat_map(|&character| [lower(character), upper(character)])
+        ));
     }
     class
 }
 
 pub(super) fn contains(class: &ClassUnicode, character: char) -> bool {
     let ranges = class.ranges();
-    ranges.get(ranges.partition_point(|range| range.end() < character)).is_some_and(|range| range.start() <= character)
+    ranges
+        .get(ranges.partition_point(|range| range.end() < character))
+        .is_some_and(|range| range.start() <= character)
 }

@@ -42,11 +42,19 @@ struct Walk {
 
 impl Walk {
     fn forward_to(limit: usize) -> Self {
-        Self { is_backward: false, limit, ignores_constraints: false }
+        Self {
+            is_backward: false,
+            limit,
+            ignores_constraints: false,
+        }
     }
 
     fn backward_to(limit: usize) -> Self {
-        Self { is_backward: true, limit, ignores_constraints: false }
+        Self {
+            is_backward: true,
+            limit,
+            ignores_constraints: false,
+        }
     }
 }
 
@@ -60,7 +68,13 @@ fn by_preference(mut ends: Vec<usize>, preference: Option<Preference>) -> Vec<us
 impl<'a> Matcher<'a> {
     pub(super) fn new(pattern: &'a Parsed, text: &'a str) -> Self {
         let groups = vec![None; pattern.group_count + 1];
-        Self { pattern, text, groups, steps_left: MAX_STEPS + STEPS_PER_BYTE * text.len(), has_met_limit: false }
+        Self {
+            pattern,
+            text,
+            groups,
+            steps_left: MAX_STEPS + STEPS_PER_BYTE * text.len(),
+            has_met_limit: false,
+        }
     }
 
     pub(super) fn text(&self) -> &'a str {
@@ -79,7 +93,11 @@ impl<'a> Matcher<'a> {
 
     pub(super) fn has_match(&mut self) -> Result<bool> {
         let root = &self.pattern.root;
-        let ends = self.reach(root, self.starts(0).collect(), Walk::forward_to(self.text.len()))?;
+        let ends = self.reach(
+            root,
+            self.starts(0).collect(),
+            Walk::forward_to(self.text.len()),
+        )?;
         Ok(!ends.is_empty() && (!root.has_back_reference || self.first_match(0)?.is_some()))
     }
 
@@ -91,7 +109,11 @@ impl<'a> Matcher<'a> {
     fn match_at(&mut self, start: usize) -> Result<Option<Groups>> {
         let root = &self.pattern.root;
         // The shortest match is sought nearby first, or each of a text's many matches would walk to its end.
-        let mut distance = if root.preference == Some(Preference::Shortest) { 32 } else { self.text.len() };
+        let mut distance = if root.preference == Some(Preference::Shortest) {
+            32
+        } else {
+            self.text.len()
+        };
         loop {
             let limit = self.text.ceil_char_boundary(start + distance);
             let ends = self.reach(root, vec![start], Walk::forward_to(limit))?;
@@ -111,7 +133,10 @@ impl<'a> Matcher<'a> {
 
     fn spend(&mut self, steps: usize) -> Result<()> {
         let Some(left) = self.steps_left.checked_sub(steps) else {
-            bail!(INVALID_REGULAR_EXPRESSION, "regular expression failed: it is too complex");
+            bail!(
+                INVALID_REGULAR_EXPRESSION,
+                "regular expression failed: it is too complex"
+            );
         };
         self.steps_left = left;
         Ok(())
@@ -121,15 +146,28 @@ impl<'a> Matcher<'a> {
         self.has_met_limit |= from == walk.limit;
         let is_member = |character: &char| from != walk.limit && contains(class, *character);
         match walk.is_backward {
-            true => Some(from - self.text[..from].chars().next_back().filter(is_member)?.len_utf8()),
-            false => Some(from + self.text[from..].chars().next().filter(is_member)?.len_utf8()),
+            true => Some(
+                from - self.text[..from]
+                    .chars()
+                    .next_back()
+                    .filter(is_member)?
+                    .len_utf8(),
+            ),
+            false => Some(
+                from + self.text[from..]
+                    .chars()
+                    .next()
+                    .filter(is_member)?
+                    .len_utf8(),
+            ),
         }
     }
 
     fn holds(&self, anchor: Anchor, at: usize) -> bool {
         let before = self.text[..at].chars().next_back();
         let after = self.text[at..].chars().next();
-        let is_in_word = |side: Option<char>| side.is_some_and(|character| contains(&WORD, character));
+        let is_in_word =
+            |side: Option<char>| side.is_some_and(|character| contains(&WORD, character));
         match anchor {
             Anchor::TextStart => before.is_none(),
             Anchor::TextEnd => after.is_none(),
@@ -149,11 +187,25 @@ impl<'a> Matcher<'a> {
         }
         self.spend(from.len())?;
         Ok(match &node.kind {
-            Kind::Class(class) => from.into_iter().filter_map(|at| self.step(class, at, walk)).collect(),
+            Kind::Class(class) => from
+                .into_iter()
+                .filter_map(|at| self.step(class, at, walk))
+                .collect(),
             Kind::Anchor(_) | Kind::Lookaround { .. } if walk.ignores_constraints => from,
-            Kind::Anchor(anchor) => from.into_iter().filter(|&at| self.holds(*anchor, at)).collect(),
-            Kind::Lookaround { is_behind, is_negated, body } => {
-                let around = if *is_behind { Walk::backward_to(0) } else { Walk::forward_to(self.text.len()) };
+            Kind::Anchor(anchor) => from
+                .into_iter()
+                .filter(|&at| self.holds(*anchor, at))
+                .collect(),
+            Kind::Lookaround {
+                is_behind,
+                is_negated,
+                body,
+            } => {
+                let around = if *is_behind {
+                    Walk::backward_to(0)
+                } else {
+                    Walk::forward_to(self.text.len())
+                };
                 let mut kept = Vec::new();
                 for at in from {
                     if self.reach(body, vec![at], around)?.is_empty() == *is_negated {
@@ -164,7 +216,11 @@ impl<'a> Matcher<'a> {
             }
             Kind::Sequence(parts) => {
                 for place in 0..parts.len() {
-                    let part = &parts[if walk.is_backward { parts.len() - 1 - place } else { place }];
+                    let part = &parts[if walk.is_backward {
+                        parts.len() - 1 - place
+                    } else {
+                        place
+                    }];
                     from = self.reach(part, from, walk)?;
                     if from.is_empty() {
                         break;
@@ -183,13 +239,25 @@ impl<'a> Matcher<'a> {
             }
             Kind::Group(_, body) => self.reach(body, from, walk)?,
             Kind::Repeat(body, count) => self.repeat(body, *count, from, walk)?,
-            Kind::BackReference(_, group, count) => {
-                self.repeat(group, *count, from, Walk { ignores_constraints: true, ..walk })?
-            }
+            Kind::BackReference(_, group, count) => self.repeat(
+                group,
+                *count,
+                from,
+                Walk {
+                    ignores_constraints: true,
+                    ..walk
+                },
+            )?,
         })
     }
 
-    fn repeat(&mut self, body: &Node, count: Count, mut from: Vec<usize>, walk: Walk) -> Result<Vec<usize>> {
+    fn repeat(
+        &mut self,
+        body: &Node,
+        count: Count,
+        mut from: Vec<usize>,
+        walk: Walk,
+    ) -> Result<Vec<usize>> {
         for _ in 0..count.least {
             from = self.reach(body, from, walk)?;
         }
@@ -208,15 +276,28 @@ impl<'a> Matcher<'a> {
     }
 
     /// Any number of characters of one class, which is the commonest repetition.
-    fn runs(&mut self, class: &ClassUnicode, mut from: Vec<usize>, walk: Walk) -> Result<Vec<usize>> {
+    fn runs(
+        &mut self,
+        class: &ClassUnicode,
+        mut from: Vec<usize>,
+        walk: Walk,
+    ) -> Result<Vec<usize>> {
         if walk.is_backward {
             from.reverse();
         }
         let mut reached = Vec::<usize>::new();
         for start in from {
-            let is_passed = |&last: &usize| if walk.is_backward { last <= start } else { last >= start };
+            let is_passed = |&last: &usize| {
+                if walk.is_backward {
+                    last <= start
+                } else {
+                    last >= start
+                }
+            };
             if !reached.last().is_some_and(is_passed) {
-                reached.extend(std::iter::successors(Some(start), |&at| self.step(class, at, walk)));
+                reached.extend(std::iter::successors(Some(start), |&at| {
+                    self.step(class, at, walk)
+                }));
             }
         }
         if walk.is_backward {
@@ -228,7 +309,9 @@ impl<'a> Matcher<'a> {
 
     /// The ends of the part's matches from `start` that are among `wanted`.
     fn ends_among(&mut self, part: &Node, start: usize, wanted: &[usize]) -> Result<Vec<usize>> {
-        let Some(&last) = wanted.last().filter(|&&last| last >= start) else { return Ok(Vec::new()) };
+        let Some(&last) = wanted.last().filter(|&&last| last >= start) else {
+            return Ok(Vec::new());
+        };
         let mut ends = self.reach(part, vec![start], Walk::forward_to(last))?;
         ends.retain(|end| wanted.binary_search(end).is_ok());
         Ok(ends)
@@ -267,9 +350,18 @@ impl<'a> Matcher<'a> {
                 true
             }
             Kind::Repeat(body, count) => {
-                let finishing = Count { least: 0, most: None };
-                let ends = self.repeat(body, finishing, vec![span.end], Walk::backward_to(span.start))?;
-                self.divide_turns(body, *count, &ends, span.clone())? || span.is_empty() && count.least == 0
+                let finishing = Count {
+                    least: 0,
+                    most: None,
+                };
+                let ends = self.repeat(
+                    body,
+                    finishing,
+                    vec![span.end],
+                    Walk::backward_to(span.start),
+                )?;
+                self.divide_turns(body, *count, &ends, span.clone())?
+                    || span.is_empty() && count.least == 0
             }
             Kind::BackReference(number, _, count) => self.repeats_group(*number, *count, span),
             Kind::Class(_) | Kind::Anchor(_) | Kind::Lookaround { .. } => true,
@@ -281,8 +373,15 @@ impl<'a> Matcher<'a> {
     }
 
     #[recursive::recursive]
-    fn divide_sequence(&mut self, parts: &[Rc<Node>], ends: &[Vec<usize>], start: usize) -> Result<bool> {
-        let Some((first, rest)) = parts.split_first() else { return Ok(true) };
+    fn divide_sequence(
+        &mut self,
+        parts: &[Rc<Node>],
+        ends: &[Vec<usize>],
+        start: usize,
+    ) -> Result<bool> {
+        let Some((first, rest)) = parts.split_first() else {
+            return Ok(true);
+        };
         for end in by_preference(self.ends_among(first, start, &ends[0])?, first.preference) {
             if self.divide(first, start..end)? && self.divide_sequence(rest, &ends[1..], end)? {
                 return Ok(true);
@@ -294,7 +393,9 @@ impl<'a> Matcher<'a> {
 
     fn divide_choice(&mut self, branches: &[Rc<Node>], span: Range<usize>) -> Result<bool> {
         for branch in branches {
-            if !self.ends_among(branch, span.start, &[span.end])?.is_empty() && self.divide(branch, span.clone())? {
+            if !self.ends_among(branch, span.start, &[span.end])?.is_empty()
+                && self.divide(branch, span.clone())?
+            {
                 return Ok(true);
             }
         }
@@ -302,9 +403,20 @@ impl<'a> Matcher<'a> {
     }
 
     /// Groups keep what they had in the last turn. The turns before it take their share together.
-    fn divide_last_turn(&mut self, node: &Node, body: &Node, count: Count, span: Range<usize>) -> Result<bool> {
+    fn divide_last_turn(
+        &mut self,
+        node: &Node,
+        body: &Node,
+        count: Count,
+        span: Range<usize>,
+    ) -> Result<bool> {
         let starts = self.reach(body, vec![span.end], Walk::backward_to(span.start))?;
-        let mut cuts = self.repeat(body, count.less_one(), vec![span.start], Walk::forward_to(span.end))?;
+        let mut cuts = self.repeat(
+            body,
+            count.less_one(),
+            vec![span.start],
+            Walk::forward_to(span.end),
+        )?;
         cuts.retain(|cut| starts.binary_search(cut).is_ok());
         match by_preference(cuts, node.preference).first() {
             Some(&cut) => self.divide(body, cut..span.end),
@@ -314,7 +426,13 @@ impl<'a> Matcher<'a> {
 
     /// Each turn takes what it prefers. It takes nothing only if there would be too few turns otherwise.
     #[recursive::recursive]
-    fn divide_turns(&mut self, body: &Node, count: Count, ends: &[usize], span: Range<usize>) -> Result<bool> {
+    fn divide_turns(
+        &mut self,
+        body: &Node,
+        count: Count,
+        ends: &[usize],
+        span: Range<usize>,
+    ) -> Result<bool> {
         if count.most == Some(0) {
             return Ok(false);
         }
@@ -324,7 +442,8 @@ impl<'a> Matcher<'a> {
             self.groups[body.groups.clone()].fill(None);
             if (end > span.start || may_be_empty)
                 && self.divide(body, span.start..end)?
-                && (end == span.end && later.least == 0 || self.divide_turns(body, later, ends, end..span.end)?)
+                && (end == span.end && later.least == 0
+                    || self.divide_turns(body, later, ends, end..span.end)?)
             {
                 return Ok(true);
             }
@@ -334,12 +453,23 @@ impl<'a> Matcher<'a> {
     }
 
     fn repeats_group(&self, number: usize, count: Count, span: Range<usize>) -> bool {
-        let Some(captured) = self.groups[number].clone().map(|range| &self.text[range]) else { return false };
+        let Some(captured) = self.groups[number].clone().map(|range| &self.text[range]) else {
+            return false;
+        };
         let text = &self.text[span];
-        let Some(turns) = text.chars().count().checked_div(captured.chars().count()) else { return text.is_empty() };
-        let folded = |character| if self.pattern.ignores_case { lower(character) } else { character };
+        let Some(turns) = text.chars().count().checked_div(captured.chars().count()) else {
+            return text.is_empty();
+        };
+        let folded = |character| {
+            if self.pattern.ignores_case {
+                lower(character)
+            } else {
+                character
+            }
+        };
         let expected = std::iter::repeat_n(captured, turns).flat_map(str::chars);
-        (count.least as usize..=count.most.map_or(usize::MAX, |most| most as usize)).contains(&turns)
+        (count.least as usize..=count.most.map_or(usize::MAX, |most| most as usize))
+            .contains(&turns)
             && text.chars().map(folded).eq(expected.map(folded))
     }
 }

@@ -61,7 +61,10 @@ fn compiled(pattern: &str, flags: &str) -> Result<Rc<Pattern>> {
     const KEPT: usize = 32;
     thread_local!(static RECENT: RefCell<Vec<(String, String, Rc<Pattern>)>> = RefCell::default());
     RECENT.with_borrow_mut(|recent| {
-        if let Some((.., known)) = recent.iter().find(|known| known.0 == pattern && known.1 == flags) {
+        if let Some((.., known)) = recent
+            .iter()
+            .find(|known| known.0 == pattern && known.1 == flags)
+        {
             return Ok(known.clone());
         }
         let new = Rc::new(Pattern::new(pattern, flags)?);
@@ -73,30 +76,49 @@ fn compiled(pattern: &str, flags: &str) -> Result<Rc<Pattern>> {
 
 fn once(flags: &str) -> Result<&str> {
     if flags.contains('g') {
-        bail!(INVALID_PARAMETER_VALUE, "this function does not support the \"global\" option");
+        bail!(
+            INVALID_PARAMETER_VALUE,
+            "this function does not support the \"global\" option"
+        );
     }
     Ok(flags)
 }
 
 fn at_least(least: i32, name: &str, value: i32) -> Result<usize> {
     if value < least {
-        bail!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": {value}");
+        bail!(
+            INVALID_PARAMETER_VALUE,
+            "invalid value for parameter \"{name}\": {value}"
+        );
     }
     Ok(value as usize)
 }
 
 /// The first `count` matches from a position on, each with its range.
-fn find(text: &str, pattern: &str, flags: &str, start: i32, count: usize) -> Result<Vec<(Range<usize>, Groups)>> {
+fn find(
+    text: &str,
+    pattern: &str,
+    flags: &str,
+    start: i32,
+    count: usize,
+) -> Result<Vec<(Range<usize>, Groups)>> {
     let pattern = compiled(pattern, flags)?;
     let mut matcher = pattern.matcher(text);
     let mut found = Vec::new();
-    let mut from = text.char_indices().map(|(at, _)| at).chain([text.len()]).nth(at_least(1, "start", start)? - 1);
+    let mut from = text
+        .char_indices()
+        .map(|(at, _)| at)
+        .chain([text.len()])
+        .nth(at_least(1, "start", start)? - 1);
     while let Some(at) = from.filter(|_| found.len() < count)
         && let Some(groups) = pattern.search(&mut matcher, at)?
     {
         let whole = groups[0].clone().unwrap_or_default();
         from = if whole.is_empty() {
-            text[whole.end..].chars().next().map(|next| whole.end + next.len_utf8())
+            text[whole.end..]
+                .chars()
+                .next()
+                .map(|next| whole.end + next.len_utf8())
         } else {
             Some(whole.end)
         };
@@ -105,31 +127,67 @@ fn find(text: &str, pattern: &str, flags: &str, start: i32, count: usize) -> Res
     Ok(found)
 }
 
-fn nth(text: &str, pattern: &str, start: i32, n: i32, flags: &str, group: i32) -> Result<Option<Range<usize>>> {
+fn nth(
+    text: &str,
+    pattern: &str,
+    start: i32,
+    n: i32,
+    flags: &str,
+    group: i32,
+) -> Result<Option<Range<usize>>> {
     let (n, group) = (at_least(1, "n", n)?, at_least(0, "subexpr", group)?);
-    Ok(find(text, pattern, once(flags)?, start, n)?.get(n - 1).and_then(|(_, groups)| groups.get(group).cloned()?))
+    Ok(find(text, pattern, once(flags)?, start, n)?
+        .get(n - 1)
+        .and_then(|(_, groups)| groups.get(group).cloned()?))
 }
 
 fn matches(text: &str, pattern: &str, flags: &str) -> Result<Vec<Texts>> {
     let texts = |(_, groups): (_, Groups)| {
         let shown = &groups[usize::from(groups.len() > 1)..];
-        Texts(shown.iter().map(|group| Some(text[group.clone()?].into())).collect())
+        Texts(
+            shown
+                .iter()
+                .map(|group| Some(text[group.clone()?].into()))
+                .collect(),
+        )
     };
-    Ok(find(text, pattern, flags, 1, if flags.contains('g') { usize::MAX } else { 1 })?
-        .into_iter()
-        .map(texts)
-        .collect())
+    Ok(find(
+        text,
+        pattern,
+        flags,
+        1,
+        if flags.contains('g') { usize::MAX } else { 1 },
+    )?
+    .into_iter()
+    .map(texts)
+    .collect())
 }
 
 fn first_group(text: &str, pattern: &str) -> Result<Option<String>> {
-    Ok(matches(text, pattern, "")?.pop().and_then(|groups| groups.0.elements.into_iter().next()?))
+    Ok(matches(text, pattern, "")?
+        .pop()
+        .and_then(|groups| groups.0.elements.into_iter().next()?))
 }
 
 /// Replaces the `n`th match, or all of them if it is 0.
-fn replace(text: &str, pattern: &str, new: &str, start: i32, n: i32, flags: &str) -> Result<String> {
+fn replace(
+    text: &str,
+    pattern: &str,
+    new: &str,
+    start: i32,
+    n: i32,
+    flags: &str,
+) -> Result<String> {
     let (n, mut out, mut copied) = (at_least(0, "n", n)?, String::new(), 0);
-    for (whole, groups) in
-        find(text, pattern, flags, start, if n == 0 { usize::MAX } else { n })?.into_iter().skip(n.saturating_sub(1))
+    for (whole, groups) in find(
+        text,
+        pattern,
+        flags,
+        start,
+        if n == 0 { usize::MAX } else { n },
+    )?
+    .into_iter()
+    .skip(n.saturating_sub(1))
     {
         out += &text[std::mem::replace(&mut copied, whole.end)..whole.start];
         let mut rest = new.chars().peekable();
@@ -137,8 +195,11 @@ fn replace(text: &str, pattern: &str, new: &str, start: i32, n: i32, flags: &str
             match rest.next_if(|next| character == '\\' && matches!(next, '1'..='9' | '&' | '\\')) {
                 None | Some('\\') => out.push(character),
                 Some(group) => {
-                    out += &text
-                        [groups.get(group.to_digit(10).unwrap_or(0) as usize).cloned().flatten().unwrap_or_default()]
+                    out += &text[groups
+                        .get(group.to_digit(10).unwrap_or(0) as usize)
+                        .cloned()
+                        .flatten()
+                        .unwrap_or_default()]
                 }
             }
             check_size(out.len())?;
@@ -152,7 +213,9 @@ fn split(text: &str, pattern: &str, flags: &str) -> Result<Vec<Option<String>>> 
     for (whole, _) in find(text, pattern, once(flags)?, 1, usize::MAX)? {
         // An empty match splits nothing at an end, or just after another.
         if whole.start < text.len() && whole.end > copied {
-            parts.push(Some(text[std::mem::replace(&mut copied, whole.end)..whole.start].into()));
+            parts.push(Some(
+                text[std::mem::replace(&mut copied, whole.end)..whole.start].into(),
+            ));
         }
     }
     parts.push(Some(text[copied..].into()));

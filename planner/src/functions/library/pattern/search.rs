@@ -29,10 +29,18 @@ enum Agreement {
 impl Pattern {
     pub(super) fn new(pattern: &str, flags: &str) -> Result<Self> {
         let parsed = syntax::parse(pattern, flags)?;
-        let mut agreement = if parsed.root.is_mixed { Agreement::OnStart } else { Agreement::Whole };
+        let mut agreement = if parsed.root.is_mixed {
+            Agreement::OnStart
+        } else {
+            Agreement::Whole
+        };
         let translated = translate(&parsed.root, &mut agreement);
         let automaton = meta::Builder::new().build_from_hir(&translated).ok();
-        Ok(Self { parsed, automaton, agreement })
+        Ok(Self {
+            parsed,
+            automaton,
+            agreement,
+        })
     }
 
     pub(super) fn is_match(&self, text: &str) -> Result<bool> {
@@ -53,7 +61,8 @@ impl Pattern {
             Some(automaton) if self.agreement == Agreement::Whole => {
                 let mut found = automaton.create_captures();
                 automaton.search_captures(&input, &mut found);
-                let groups = (0..=self.parsed.group_count).map(|number| Some(found.get_group(number)?.range()));
+                let groups = (0..=self.parsed.group_count)
+                    .map(|number| Some(found.get_group(number)?.range()));
                 return Ok(found.is_match().then(|| groups.collect()));
             }
             Some(automaton) => automaton.search(&input).map(|found| found.start()),
@@ -79,12 +88,27 @@ fn translate(node: &Node, agreement: &mut Agreement) -> Hir {
         }
         Kind::BackReference(..) => {
             lower_to(Agreement::Loose);
-            Hir::repetition(Repetition { min: 0, max: None, greedy: false, sub: Box::new(Hir::dot(Dot::AnyChar)) })
+            Hir::repetition(Repetition {
+                min: 0,
+                max: None,
+                greedy: false,
+                sub: Box::new(Hir::dot(Dot::AnyChar)),
+            })
         }
-        Kind::Sequence(parts) => Hir::concat(parts.iter().map(|part| translate(part, agreement)).collect()),
+        Kind::Sequence(parts) => Hir::concat(
+            parts
+                .iter()
+                .map(|part| translate(part, agreement))
+                .collect(),
+        ),
         Kind::Choice(branches) => {
             lower_to(Agreement::OnStart);
-            Hir::alternation(branches.iter().map(|branch| translate(branch, agreement)).collect())
+            Hir::alternation(
+                branches
+                    .iter()
+                    .map(|branch| translate(branch, agreement))
+                    .collect(),
+            )
         }
         Kind::Repeat(body, count) => {
             if !matches!(body.kind, Kind::Class(_)) {
@@ -92,10 +116,17 @@ fn translate(node: &Node, agreement: &mut Agreement) -> Hir {
             }
             let greedy = node.preference != Some(Preference::Shortest);
             let sub = Box::new(translate(body, agreement));
-            Hir::repetition(Repetition { min: count.least, max: count.most, greedy, sub })
+            Hir::repetition(Repetition {
+                min: count.least,
+                max: count.most,
+                greedy,
+                sub,
+            })
         }
-        Kind::Group(number, body) => {
-            Hir::capture(Capture { index: *number as u32, name: None, sub: Box::new(translate(body, agreement)) })
-        }
+        Kind::Group(number, body) => Hir::capture(Capture {
+            index: *number as u32,
+            name: None,
+            sub: Box::new(translate(body, agreement)),
+        }),
     }
 }

@@ -72,7 +72,11 @@ impl Options {
                 self.stops_at_newline = "nmp".contains(flag);
                 self.anchors_lines = "nmw".contains(flag);
             }
-            'b' | 'e' => return Err(Error::unsupported(format_args!("the regular expression option \"{flag}\""))),
+            'b' | 'e' => {
+                return Err(Error::unsupported(format_args!(
+                    "the regular expression option \"{flag}\""
+                )));
+            }
             _ => return Ok(false),
         }
         Ok(true)
@@ -83,19 +87,36 @@ pub(super) fn parse(pattern: &str, flags: &str) -> Result<Parsed> {
     let mut options = Options::default();
     for flag in flags.chars().filter(|&flag| flag != 'g') {
         if !options.set(flag)? {
-            bail!(INVALID_PARAMETER_VALUE, "invalid regular expression option: \"{flag}\"");
+            bail!(
+                INVALID_PARAMETER_VALUE,
+                "invalid regular expression option: \"{flag}\""
+            );
         }
     }
-    let mut parser =
-        Parser { rest: pattern, options, groups: Vec::new(), depth: 0, is_in_lookaround: false, range_count: 0 };
+    let mut parser = Parser {
+        rest: pattern,
+        options,
+        groups: Vec::new(),
+        depth: 0,
+        is_in_lookaround: false,
+        range_count: 0,
+    };
     if !parser.options.is_literal {
         parser.prefix()?;
     }
-    let root = if parser.options.is_literal { parser.literal()? } else { parser.choice()? };
+    let root = if parser.options.is_literal {
+        parser.literal()?
+    } else {
+        parser.choice()?
+    };
     if !parser.rest.is_empty() {
         return Err(invalid("parentheses () not balanced"));
     }
-    Ok(Parsed { root, group_count: parser.groups.len(), ignores_case: parser.options.ignores_case })
+    Ok(Parsed {
+        root,
+        group_count: parser.groups.len(),
+        ignores_case: parser.options.ignores_case,
+    })
 }
 
 fn sequence(parts: Vec<Rc<Node>>) -> Rc<Node> {
@@ -120,7 +141,12 @@ impl Parser<'_> {
 
     /// Takes up to `most` digits. `None` if there are fewer than `least`.
     fn digits(&mut self, radix: u32, least: usize, most: usize) -> Option<u32> {
-        let length = self.rest.chars().take(most).take_while(|digit| digit.is_digit(radix)).count();
+        let length = self
+            .rest
+            .chars()
+            .take(most)
+            .take_while(|digit| digit.is_digit(radix))
+            .count();
         let (digits, rest) = self.rest.split_at(length);
         self.rest = rest;
         (length >= least).then(|| u32::from_str_radix(digits, radix).unwrap_or(u32::MAX))
@@ -151,7 +177,11 @@ impl Parser<'_> {
             return Ok(());
         }
         self.take("***:");
-        if let Some(rest) = self.rest.strip_prefix("(?").filter(|rest| rest.starts_with(char::is_alphabetic)) {
+        if let Some(rest) = self
+            .rest
+            .strip_prefix("(?")
+            .filter(|rest| rest.starts_with(char::is_alphabetic))
+        {
             let unknown = || invalid("invalid embedded option");
             let (flags, rest) = rest.split_once(')').ok_or_else(unknown)?;
             for flag in flags.chars() {
@@ -212,18 +242,22 @@ impl Parser<'_> {
         if self.quantifier()?.is_some() {
             return Err(invalid("quantifier operand invalid"));
         }
-        let is_enclosed = self.rest.starts_with("(?:") || self.rest.starts_with('(') && !self.rest.starts_with("(?");
+        let is_enclosed = self.rest.starts_with("(?:")
+            || self.rest.starts_with('(') && !self.rest.starts_with("(?");
         let atom = self.atom()?;
         if !is_enclosed && matches!(atom.kind, Kind::Anchor(_) | Kind::Lookaround { .. }) {
             return Ok(atom);
         }
         self.skip_comments();
-        let Some((count, preference)) = self.quantifier()? else { return Ok(atom) };
+        let Some((count, preference)) = self.quantifier()? else {
+            return Ok(atom);
+        };
         Ok(match &atom.kind {
             _ if count.most == Some(0) => sequence(Vec::new()),
-            Kind::BackReference(number, group, _) if !is_enclosed => {
-                Node::new(Kind::BackReference(*number, group.clone(), count), preference)
-            }
+            Kind::BackReference(number, group, _) if !is_enclosed => Node::new(
+                Kind::BackReference(*number, group.clone(), count),
+                preference,
+            ),
             _ => Node::new(Kind::Repeat(atom, count), preference),
         })
     }
@@ -232,9 +266,18 @@ impl Parser<'_> {
         let start = self.rest;
         let mut is_fixed = false;
         let count = match self.next() {
-            Some('*') => Count { least: 0, most: None },
-            Some('+') => Count { least: 1, most: None },
-            Some('?') => Count { least: 0, most: Some(1) },
+            Some('*') => Count {
+                least: 0,
+                most: None,
+            },
+            Some('+') => Count {
+                least: 1,
+                most: None,
+            },
+            Some('?') => Count {
+                least: 0,
+                most: Some(1),
+            },
             Some('{') if let Some(least) = self.bound() => {
                 is_fixed = !self.take(",");
                 let most = if is_fixed { Some(least) } else { self.bound() };
@@ -250,7 +293,11 @@ impl Parser<'_> {
                 return Ok(None);
             }
         };
-        let preference = if self.take("?") { Preference::Shortest } else { Preference::Longest };
+        let preference = if self.take("?") {
+            Preference::Shortest
+        } else {
+            Preference::Longest
+        };
         Ok(Some((count, (!is_fixed).then_some(preference))))
     }
 
@@ -265,8 +312,16 @@ impl Parser<'_> {
         let anchor = |anchor| Ok(Node::new(Kind::Anchor(anchor), None));
         let by_line = self.options.anchors_lines;
         match self.next().unwrap_or_default() {
-            '^' => anchor(if by_line { Anchor::LineStart } else { Anchor::TextStart }),
-            '$' => anchor(if by_line { Anchor::LineEnd } else { Anchor::TextEnd }),
+            '^' => anchor(if by_line {
+                Anchor::LineStart
+            } else {
+                Anchor::TextStart
+            }),
+            '$' => anchor(if by_line {
+                Anchor::LineEnd
+            } else {
+                Anchor::TextEnd
+            }),
             '[' if self.take("[:<:]]") => anchor(Anchor::WordStart),
             '[' if self.take("[:>:]]") => anchor(Anchor::WordEnd),
             '[' => self.bracket(),
@@ -277,9 +332,17 @@ impl Parser<'_> {
                 Escape::Class(class) => self.class(class),
                 Escape::Anchor(kind) => anchor(kind),
                 Escape::BackReference(number) => {
-                    let group = self.groups.get(number - 1).cloned().flatten().filter(|_| !self.is_in_lookaround);
+                    let group = self
+                        .groups
+                        .get(number - 1)
+                        .cloned()
+                        .flatten()
+                        .filter(|_| !self.is_in_lookaround);
                     let group = group.ok_or_else(|| invalid("invalid backreference number"))?;
-                    Ok(Node::new(Kind::BackReference(number, group, Count::ONCE), None))
+                    Ok(Node::new(
+                        Kind::BackReference(number, group, Count::ONCE),
+                        None,
+                    ))
                 }
             },
             plain => self.character(plain.into()),
@@ -292,7 +355,11 @@ impl Parser<'_> {
 
     fn class(&mut self, class: ClassUnicode) -> Result<Rc<Node>> {
         self.range_count += class.ranges().len().max(1);
-        if self.range_count > MAX_RANGES { Err(too_complex()) } else { Ok(Node::new(Kind::Class(class), None)) }
+        if self.range_count > MAX_RANGES {
+            Err(too_complex())
+        } else {
+            Ok(Node::new(Kind::Class(class), None))
+        }
     }
 
     fn all_but(&self, mut class: ClassUnicode) -> ClassUnicode {
@@ -303,11 +370,18 @@ impl Parser<'_> {
 
     /// From after the opening parenthesis.
     fn parenthesized(&mut self) -> Result<Rc<Node>> {
-        if let Some(mark) = ["?=", "?!", "?<=", "?<!"].into_iter().find(|mark| self.take(mark)) {
+        if let Some(mark) = ["?=", "?!", "?<=", "?<!"]
+            .into_iter()
+            .find(|mark| self.take(mark))
+        {
             let was_in_lookaround = std::mem::replace(&mut self.is_in_lookaround, true);
             let body = self.enclosed()?;
             self.is_in_lookaround = was_in_lookaround;
-            let kind = Kind::Lookaround { is_behind: mark.contains('<'), is_negated: mark.contains('!'), body };
+            let kind = Kind::Lookaround {
+                is_behind: mark.contains('<'),
+                is_negated: mark.contains('!'),
+                body,
+            };
             return Ok(Node::new(kind, None));
         } else if self.take("?:") || self.is_in_lookaround {
             return self.enclosed();
@@ -327,7 +401,11 @@ impl Parser<'_> {
         self.depth += 1;
         let body = self.choice()?;
         self.depth -= 1;
-        if self.take(")") { Ok(body) } else { Err(invalid("parentheses () not balanced")) }
+        if self.take(")") {
+            Ok(body)
+        } else {
+            Err(invalid("parentheses () not balanced"))
+        }
     }
 
     /// From after the backslash.
@@ -374,8 +452,14 @@ impl Parser<'_> {
             return Ok(Escape::BackReference(number));
         }
         self.rest = start;
-        let most = if start.starts_with(['0', '1', '2', '3']) { 3 } else { 2 };
-        self.digits(8, 1, most).map(Escape::Code).ok_or_else(invalid_escape)
+        let most = if start.starts_with(['0', '1', '2', '3']) {
+            3
+        } else {
+            2
+        };
+        self.digits(8, 1, most)
+            .map(Escape::Code)
+            .ok_or_else(invalid_escape)
     }
 
     /// From after the opening bracket.
@@ -394,7 +478,9 @@ impl Parser<'_> {
                 Escape::Code(first) if self.is_at_range() => {
                     self.next();
                     match self.member()? {
-                        Escape::Code(last) if first <= last => classes::range(first, last, ignores_case),
+                        Escape::Code(last) if first <= last => {
+                            classes::range(first, last, ignores_case)
+                        }
                         _ => return Err(bad_range()),
                     }
                 }
@@ -403,7 +489,11 @@ impl Parser<'_> {
                 Escape::Anchor(_) | Escape::BackReference(_) => return Err(invalid_escape()),
             });
         }
-        self.class(if is_negated { self.all_but(class) } else { class })
+        self.class(if is_negated {
+            self.all_but(class)
+        } else {
+            class
+        })
     }
 
     fn is_at_range(&self) -> bool {
@@ -415,15 +505,22 @@ impl Parser<'_> {
         match self.next().ok_or_else(unbalanced)? {
             '\\' => self.escape(),
             '[' if let Some(mark) = [":", ".", "="].into_iter().find(|mark| self.take(mark)) => {
-                let (name, rest) = self.rest.split_once(&format!("{mark}]")).ok_or_else(unbalanced)?;
+                let (name, rest) = self
+                    .rest
+                    .split_once(&format!("{mark}]"))
+                    .ok_or_else(unbalanced)?;
                 self.rest = rest;
                 if mark == ":" {
                     let class = classes::named(name, self.options.ignores_case);
-                    return class.map(Escape::Class).ok_or_else(|| invalid("invalid character class"));
+                    return class
+                        .map(Escape::Class)
+                        .ok_or_else(|| invalid("invalid character class"));
                 }
                 match name.parse::<char>() {
                     Ok(only) => Ok(Escape::Code(only.into())),
-                    Err(_) => Err(Error::unsupported(format_args!("the collating element \"{name}\""))),
+                    Err(_) => Err(Error::unsupported(format_args!(
+                        "the collating element \"{name}\""
+                    ))),
                 }
             }
             plain => Ok(Escape::Code(plain.into())),

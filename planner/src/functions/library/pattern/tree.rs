@@ -59,10 +59,16 @@ pub(super) struct Node {
 }
 
 impl Count {
-    pub(super) const ONCE: Self = Self { least: 1, most: Some(1) };
+    pub(super) const ONCE: Self = Self {
+        least: 1,
+        most: Some(1),
+    };
 
     pub(super) fn less_one(self) -> Self {
-        Self { least: self.least.saturating_sub(1), most: self.most.map(|most| most.saturating_sub(1)) }
+        Self {
+            least: self.least.saturating_sub(1),
+            most: self.most.map(|most| most.saturating_sub(1)),
+        }
     }
 }
 
@@ -72,15 +78,30 @@ impl Node {
         let parts = match &kind {
             Kind::Sequence(parts) | Kind::Choice(parts) => parts.as_slice(),
             Kind::Repeat(body, _) | Kind::Group(_, body) => std::slice::from_ref(body),
-            Kind::Class(_) | Kind::Anchor(_) | Kind::Lookaround { .. } | Kind::BackReference(..) => &[],
+            Kind::Class(_)
+            | Kind::Anchor(_)
+            | Kind::Lookaround { .. }
+            | Kind::BackReference(..) => &[],
         };
         let preference = own_preference.or_else(|| parts.iter().find_map(|part| part.preference));
-        let own_group = if let Kind::Group(number, _) = kind { number..number + 1 } else { 0..0 };
-        let groups = parts.iter().map(|part| part.groups.clone()).chain([own_group]).filter(|some| !some.is_empty());
+        let own_group = if let Kind::Group(number, _) = kind {
+            number..number + 1
+        } else {
+            0..0
+        };
+        let groups = parts
+            .iter()
+            .map(|part| part.groups.clone())
+            .chain([own_group])
+            .filter(|some| !some.is_empty());
         Rc::new(Self {
             preference,
-            is_mixed: parts.iter().any(|part| part.is_mixed || part.clashes_with(preference)),
-            groups: groups.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0),
+            is_mixed: parts
+                .iter()
+                .any(|part| part.is_mixed || part.clashes_with(preference)),
+            groups: groups
+                .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+                .unwrap_or(0..0),
             has_back_reference: matches!(kind, Kind::BackReference(..))
                 || parts.iter().any(|part| part.has_back_reference),
             kind,
@@ -88,7 +109,9 @@ impl Node {
     }
 
     pub(super) fn clashes_with(&self, other: Option<Preference>) -> bool {
-        self.preference.zip(other).is_some_and(|(own, other)| own != other)
+        self.preference
+            .zip(other)
+            .is_some_and(|(own, other)| own != other)
     }
 
     /// Whether it matters how a match is divided among its parts.
