@@ -3,6 +3,13 @@
 //! What a literal means is known only once its place has given it a type, so the binder notes each as it reads it. The
 //! text is then respelled with values that read the same under any `TimeZone`, `DateStyle`, `IntervalStyle` and clock.
 
+use covey_sql::error::{Error, Result};
+use covey_sql::names::quoted;
+use covey_sql::syntax::{parse_name, replace_spans, string_literal, token_replacements};
+use covey_sql::types::datetime::Zone;
+use covey_sql::types::{
+    SqlType, Style, Value, parse_value, shown_type, without_modifier, write_text,
+};
 use covey_storage::values::{DAY_MICROS, Registry};
 use datafusion::logical_expr::lit;
 use itertools::Itertools;
@@ -11,11 +18,7 @@ use sqlparser::tokenizer::{Span, Token};
 use super::expr::Typed;
 use super::stored::Naming;
 use super::{Binder, Relation};
-use crate::error::{Error, Result};
 use crate::plan::expr::evaluate;
-use crate::sql::{parse_name, quoted, replace_spans, string_literal, token_replacements};
-use crate::types::datetime::Zone;
-use crate::types::{SqlType, Style, Value, parse_value, shown_type, without_modifier, write_text};
 
 const REGCLASS: SqlType = SqlType::Reg(Registry::Class);
 

@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use covey_exec::functions::has_effect;
+use covey_sql::error::Result;
+use covey_sql::types::SqlType;
 use covey_storage::catalog::Privilege;
 use covey_storage::ids::{ColumnId, ObjectId};
 use datafusion::common::ScalarValue;
@@ -9,11 +12,8 @@ use datafusion::logical_expr::Expr;
 
 use super::Binder;
 use super::scope::Output;
-use crate::access::Rights;
-use crate::error::Result;
-use crate::functions::has_effect;
 use crate::plan::expr::{evaluate, name_of};
-use crate::types::SqlType;
+use crate::rights::Rights;
 
 /// The columns whose use matters.
 #[derive(Default)]
@@ -28,11 +28,11 @@ pub(super) struct Watched {
 
 /// A name that a query of the past has looked for: a column's in a relation, a relation's in a schema, or a schema's.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct PastName {
-    pub(crate) parent: ObjectId,
-    pub(crate) name: String,
+pub struct PastName {
+    pub parent: ObjectId,
+    pub name: String,
     /// The id of what it found. `None` if the search went on elsewhere.
-    pub(crate) holder: Option<u64>,
+    pub holder: Option<u64>,
 }
 
 impl Watched {

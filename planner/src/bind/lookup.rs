@@ -2,66 +2,34 @@
 
 use std::sync::Arc;
 
+use covey_sql::error::{Error, Result, SqlState, bail};
+use covey_sql::syntax::name_parts;
 use covey_storage::catalog::{Catalog, Object, ObjectKind, Privilege, Table};
 use covey_storage::ids::ObjectId;
 use sqlparser::ast::{ObjectName, Spanned};
 
-use super::Context;
 use super::guard::PastName;
-use crate::error::{Error, Result, SqlState, bail};
-use crate::pg_catalog::{CATALOG_SCHEMA, CatalogTable, INFORMATION_SCHEMA, Schema};
-use crate::sql::name_parts;
-use crate::system::SystemTable;
+use super::{CATALOG_SCHEMA, Context, INFORMATION_SCHEMA, Schema, SystemTable};
 
 /// What a session calls its own temporary schema.
 const TEMPORARY_SCHEMA: &str = "pg_temp";
+const SYSTEM_SCHEMAS: [&str; 4] = ["v_catalog", "v_monitor", "pg_catalog", "information_schema"];
 
-/// Where a session's names are looked for.
-#[derive(Clone)]
-pub(crate) struct Home {
-    pub(crate) database: ObjectId,
-    pub(crate) database_name: String,
-    /// The schema is made when it is first needed.
-    pub(crate) temporary_schema: ObjectId,
-    pub(crate) temporary_name: String,
-    /// The role that logged in, as it was then.
-    pub(crate) login: Arc<Object>,
-}
-
-pub(crate) enum Relation {
+pub enum Relation {
     Own(Arc<Object>),
-    System(SystemTable),
-    Catalog(&'static CatalogTable),
+    System(&'static dyn SystemTable),
 }
 
 impl Relation {
-    /// What a name means, if it is not of our own catalog.
-    pub(super) fn of_system(path: &[String]) -> Option<Self> {
-        let (name, schema) = path
-            .split_last()
-            .map(|(name, rest)| (name, rest.last().map(String::as_str)))?;
-        let system = SystemTable::named(name)
-            .filter(|_| matches!(schema, None | Some("v_catalog" | "v_monitor")));
-        let mut schemas = [CATALOG_SCHEMA, INFORMATION_SCHEMA]
-            .into_iter()
-            .filter(|own| schema.is_none_or(|name| name == own.name));
-        system.map(Self::System).or_else(|| {
-            schemas
-                .find_map(|schema| CatalogTable::named(schema.name, name))
-                .map(Self::Catalog)
-        })
-    }
-
-    pub(crate) fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         match self {
             Self::Own(object) => &object.name,
-            Self::System(table) => table.name,
-            Self::Catalog(table) => table.name,
+            Self::System(table) => table.name(),
         }
     }
 
     /// For statements that change it.
-    pub(crate) fn into_own(self) -> Result<Arc<Object>> {
+    pub fn into_own(self) -> Result<Arc<Object>> {
         match self {
             Self::Own(object) => Ok(object),
             other => bail!(
@@ -73,11 +41,11 @@ impl Relation {
     }
 }
 
-pub(crate) fn is_system_schema(name: &str) -> bool {
-    ["v_catalog", "v_monitor", "pg_catalog", "information_schema"].contains(&name)
+pub fn is_system_schema(name: &str) -> bool {
+    SYSTEM_SCHEMAS.contains(&name)
 }
 
-pub(crate) fn is_temporary(catalog: &Catalog, relation: &Object) -> bool {
+pub fn is_temporary(catalog: &Catalog, relation: &Object) -> bool {
     catalog
         .objects()
         .get(relation.parent)
@@ -92,6 +60,22 @@ pub(crate) fn is_temporary(catalog: &Catalog, relation: &Object) -> bool {
 }
 
 impl<'a> Context<'a> {
+    /// Finds a built-in relation, whatever the search path is.
+    pub(super) fn system_relation(self, path: &[String]) -> Option<Relation> {
+        match path {
+            [] => None,
+            [name] => SYSTEM_SCHEMAS
+                .iter()
+                .find_map(|schema| self.system_relation_in(schema, name)),
+            [.., schema, name] => self.system_relation_in(schema, name),
+        }
+    }
+
+    fn system_relation_in(self, schema: &str, name: &str) -> Option<Relation> {
+        let table = self.environment.system_table(schema, name)?;
+        Some(Relation::System(table))
+    }
+
     /// Other sessions' temporary schemas are not found.
     fn schema_named(self, name: &str) -> Option<&'a Arc<Object>> {
         let objects = self.catalog.objects();
@@ -105,7 +89,7 @@ impl<'a> Context<'a> {
             .then_some(schema)
     }
 
-    pub(crate) fn schema(self, name: &str) -> Result<&'a Arc<Object>> {
+    pub fn schema(self, name: &str) -> Result<&'a Arc<Object>> {
         match self.schema_named(name) {
             Some(schema) => Ok(schema),
             None if is_system_schema(name) => bail!(
@@ -124,7 +108,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    pub(crate) fn usable_schema(self, name: &str) -> Result<Schema<'a>> {
+    pub fn usable_schema(self, name: &str) -> Result<Schema<'a>> {
         let fixed = [CATALOG_SCHEMA, INFORMATION_SCHEMA]
             .into_iter()
             .find(|schema| schema.name == name);
@@ -138,7 +122,7 @@ impl<'a> Context<'a> {
     }
 
     /// Those of the setting that exist and that the user may use. If `pg_temp` comes first it need not exist yet.
-    pub(crate) fn listed_path(self) -> Vec<Schema<'a>> {
+    pub fn listed_path(self) -> Vec<Schema<'a>> {
         let mut path = Vec::new();
         for name in self.settings.search_path(self.rights.name()) {
             match self.usable_schema(&name) {
@@ -156,7 +140,7 @@ impl<'a> Context<'a> {
     }
 
     /// The temporary schema and `pg_catalog` are searched first, unless the setting gives them a place.
-    pub(crate) fn whole_path(self) -> Vec<Schema<'a>> {
+    pub fn whole_path(self) -> Vec<Schema<'a>> {
         let listed = self.listed_path();
         let temporary = self
             .schema_named(TEMPORARY_SCHEMA)
@@ -186,7 +170,7 @@ impl<'a> Context<'a> {
     }
 
     /// The schema, if one was written, and the name within it.
-    pub(crate) fn split_name(self, name: &ObjectName) -> Result<(Option<String>, String)> {
+    pub fn split_name(self, name: &ObjectName) -> Result<(Option<String>, String)> {
         let mut parts = name_parts(name).into_iter().rev();
         match (parts.next(), parts.next(), parts.next(), parts.next()) {
             (_, _, Some(database), None) if database != self.home.database_name => Err(
@@ -198,7 +182,7 @@ impl<'a> Context<'a> {
     }
 
     /// Where a name is looked for, in order, and its last part.
-    pub(crate) fn schemas_for(self, name: &ObjectName) -> Result<(Vec<ObjectId>, String)> {
+    pub fn schemas_for(self, name: &ObjectName) -> Result<(Vec<ObjectId>, String)> {
         let (schema, name) = self.split_name(name)?;
         let schemas: Vec<_> = match schema {
             Some(schema) => self.schema_named(&schema).into_iter().collect(),
@@ -214,7 +198,7 @@ impl<'a> Context<'a> {
         Ok((schemas.into_iter().map(|schema| schema.id).collect(), name))
     }
 
-    pub(crate) fn find_relation(self, written: &ObjectName) -> Result<Option<Relation>> {
+    pub fn find_relation(self, written: &ObjectName) -> Result<Option<Relation>> {
         let (schema, name) = self.split_name(written)?;
         let own = |schema: &Object| {
             self.catalog
@@ -226,14 +210,14 @@ impl<'a> Context<'a> {
         let Some(schema) = schema else {
             let within = |schema: Schema| match self.schema_named(schema.name) {
                 Some(schema) => own(schema),
-                None => CatalogTable::named(schema.name, &name).map(Relation::Catalog),
+                None => self.system_relation_in(schema.name, &name),
             };
             let found = self.whole_path().into_iter().find_map(within);
-            return Ok(found.or_else(|| SystemTable::named(&name).map(Relation::System)));
+            return Ok(found.or_else(|| self.system_relation_in("v_catalog", &name)));
         };
         match self.schema_named(&schema) {
             Some(schema) => self.check_usage(schema).map(|()| own(schema)),
-            None => Ok(Relation::of_system(&name_parts(written))),
+            None => Ok(self.system_relation(&name_parts(written))),
         }
     }
 
@@ -266,7 +250,7 @@ impl<'a> Context<'a> {
         passed
     }
 
-    pub(crate) fn relation(self, name: &ObjectName) -> Result<Relation> {
+    pub fn relation(self, name: &ObjectName) -> Result<Relation> {
         if let Some(relation) = self.find_relation(name)? {
             return Ok(relation);
         }
@@ -282,7 +266,7 @@ impl<'a> Context<'a> {
     }
 
     /// For statements that change it.
-    pub(crate) fn table(self, name: &ObjectName) -> Result<Arc<Table>> {
+    pub fn table(self, name: &ObjectName) -> Result<Arc<Table>> {
         let object = self.relation(name)?.into_own()?;
         match self.catalog.table(object.id) {
             Some(table) => Ok(table.clone()),
@@ -291,11 +275,7 @@ impl<'a> Context<'a> {
     }
 
     /// The schema in which a new relation goes, and its name there. A temporary schema may not exist yet.
-    pub(crate) fn place_for(
-        self,
-        name: &ObjectName,
-        is_temporary: bool,
-    ) -> Result<(ObjectId, String)> {
+    pub fn place_for(self, name: &ObjectName, is_temporary: bool) -> Result<(ObjectId, String)> {
         let (schema, name) = self.split_name(name)?;
         let schema = match schema.as_deref() {
             Some(TEMPORARY_SCHEMA) => self.home.temporary_schema,

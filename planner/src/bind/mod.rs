@@ -4,53 +4,55 @@
 
 mod calls;
 mod design;
+mod environment;
 mod expr;
 mod fixed_literals;
 mod guard;
+mod home;
 mod lookup;
 mod modify;
 mod query;
 mod registry;
 mod relation;
+mod schema;
 mod scope;
 mod statement;
 mod stored;
 mod table_sql;
-mod type_name;
 
 use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-pub(crate) use calls::signatures;
+pub use calls::{Routine, signatures};
+use covey_exec::functions::Caller;
+use covey_sql::error::Result;
+use covey_sql::types::datetime::now_micros;
+use covey_sql::types::{SqlType, Style, Value};
 use covey_storage::catalog::Catalog;
 use covey_storage::ids::{Epoch, ObjectId};
 use datafusion::logical_expr::LogicalPlan;
-pub(crate) use design::{
+pub use design::{
     Among, Imagined, differed_in_format_1, follows_zone_rules, has_outdated_partitions,
 };
+pub use environment::{Environment, SystemTable, VirtualTable};
 use expr::Typed;
-pub(crate) use expr::cast::{category, is_preferred};
+pub use expr::cast::{category, is_preferred};
 use guard::{PastName, Watched};
-pub(crate) use lookup::{Home, Relation, is_system_schema, is_temporary};
-pub(crate) use modify::{Modification, Repeats, RowRules, null_violation};
+pub use home::Home;
+pub use lookup::{Relation, is_system_schema, is_temporary};
+pub use modify::{Modification, Repeats, RowRules, null_violation};
 use query::Cte;
-pub(crate) use query::order_keys;
+pub use query::order_keys;
+pub use schema::{CATALOG_SCHEMA, INFORMATION_SCHEMA, Schema};
 use scope::{Output, Scope};
-pub(crate) use statement::places_of;
+pub use statement::places_of;
 use stored::Naming;
-pub(crate) use stored::{Mention, Outdated, drawing_default};
-pub(crate) use type_name::{column_type, is_type_name, sql_type};
+pub use stored::{Mention, Outdated, drawing_default};
 
-use crate::access::Rights;
-use crate::engine::Engine;
-use crate::error::Result;
-use crate::optimize::Unnester;
-use crate::pg_catalog::Viewpoint;
-use crate::plan::{Names, Query, Steps};
-use crate::session::{Backend, Settings};
-use crate::types::datetime::now_micros;
-use crate::types::{SqlType, Style, Value};
+use crate::plan::{Names, Query, Steps, Unnester};
+use crate::rights::Rights;
+use crate::settings::Settings;
 
 /// A column of a statement's result.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,32 +65,29 @@ pub struct ResultColumn {
 
 /// What a statement's meaning depends on, besides its text.
 #[derive(Clone, Copy)]
-pub(crate) struct Context<'a> {
-    pub(crate) catalog: &'a Catalog,
-    pub(crate) settings: &'a Settings,
-    pub(crate) home: &'a Home,
+pub struct Context<'a> {
+    pub catalog: &'a Catalog,
+    pub settings: &'a Settings,
+    pub home: &'a Home,
     /// The current user's.
-    pub(crate) rights: &'a Rights,
-    pub(crate) engine: &'a Arc<Engine>,
-    pub(crate) backend: &'a Arc<Backend>,
-    /// Names the session's [`crate::functions::sequence::Draws`].
-    pub(crate) draws: u64,
+    pub rights: &'a Rights,
+    pub environment: &'a dyn Environment,
     /// Tables are read as they were when it closed.
-    pub(crate) epoch: Epoch,
+    pub epoch: Epoch,
     /// Whether rows may be read that are older than their table's definition.
-    pub(crate) is_past: bool,
-    pub(crate) style: &'a Style,
+    pub is_past: bool,
+    pub style: &'a Style,
     /// That in which the statement's own literals are read. A prepared one keeps that of its `PREPARE`.
-    pub(crate) literal_style: &'a Style,
+    pub literal_style: &'a Style,
 }
 
-pub(crate) enum Parameters<'a> {
+pub enum Parameters<'a> {
     /// The statement is only being described. Types that the client left open are worked out.
     Described(Vec<Option<SqlType>>),
     Given(&'a [Value]),
 }
 
-pub(crate) struct Binder<'a> {
+pub struct Binder<'a> {
     context: Context<'a>,
     parameters: Parameters<'a>,
     names: Names,
@@ -123,42 +122,44 @@ pub(crate) struct Binder<'a> {
     is_defining: bool,
     /// A table whose primary key is about to be dropped.
     doomed_key: Option<ObjectId>,
-    viewpoint: OnceCell<Arc<Viewpoint>>,
+    caller: OnceCell<Arc<dyn Caller>>,
+    /// The step that reads each table of `pg_catalog`, by its OID, and its columns.
+    system_steps: HashMap<u32, (usize, Vec<(String, SqlType)>)>,
     /// Whether a value has been bound that holds only for this statement, such as the user's name.
     reads_moment: Cell<bool>,
-    pub(crate) imagined: &'a [Imagined],
-    pub(crate) reads: Reads,
+    pub imagined: &'a [Imagined],
+    pub reads: Reads,
 }
 
 /// The tables that a statement reads.
 #[derive(Default)]
-pub(crate) struct Reads {
-    pub(crate) all: BTreeSet<ObjectId>,
+pub struct Reads {
+    pub all: BTreeSet<ObjectId>,
     /// With `FOR UPDATE` or the like.
-    pub(crate) locked: BTreeSet<ObjectId>,
+    pub locked: BTreeSet<ObjectId>,
     is_locking: bool,
-    pub(crate) secrets: Secrets,
+    pub secrets: Secrets,
     /// Every table, view and sequence that the statement uses.
-    pub(crate) relations: BTreeSet<ObjectId>,
+    pub relations: BTreeSet<ObjectId>,
     /// Those that the statement names itself, and not through a view.
-    pub(crate) named: BTreeSet<ObjectId>,
+    pub named: BTreeSet<ObjectId>,
     /// In a query of the past, the other names on which its meaning rests.
-    pub(crate) past_names: BTreeSet<PastName>,
+    pub past_names: BTreeSet<PastName>,
     /// Whether it reads a system table, or signals another session.
     has_system: Cell<bool>,
 }
 
 /// What a statement reads that its plan must not give away.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Secrets {
+pub struct Secrets {
     /// Whether a view reads what the user may not.
-    pub(crate) has_forbidden: bool,
+    pub has_forbidden: bool,
     /// The row of a sequence is bound as constants.
-    pub(crate) has_sequence: bool,
+    pub has_sequence: bool,
 }
 
 impl Reads {
-    pub(crate) fn is_only_system(&self) -> bool {
+    pub fn is_only_system(&self) -> bool {
         self.has_system.get() && self.all.is_empty()
     }
 }
@@ -171,7 +172,7 @@ struct Bound {
 }
 
 impl<'a> Binder<'a> {
-    pub(crate) fn new(context: Context<'a>, parameters: Parameters<'a>) -> Self {
+    pub fn new(context: Context<'a>, parameters: Parameters<'a>) -> Self {
         let (names, types) = (Names::default(), HashMap::new());
         Self {
             context,
@@ -196,7 +197,8 @@ impl<'a> Binder<'a> {
             is_partitioning: false,
             is_defining: false,
             doomed_key: None,
-            viewpoint: OnceCell::new(),
+            caller: OnceCell::new(),
+            system_steps: HashMap::new(),
             reads_moment: Cell::new(false),
             imagined: &[],
             reads: Reads::default(),
@@ -204,7 +206,7 @@ impl<'a> Binder<'a> {
     }
 
     /// The parameters' types, once a statement has been bound. One that nothing decides is text.
-    pub(crate) fn parameter_types(&self) -> Vec<SqlType> {
+    pub fn parameter_types(&self) -> Vec<SqlType> {
         match &self.parameters {
             Parameters::Described(types) => types
                 .iter()
@@ -214,7 +216,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    pub(crate) fn into_reads(self) -> Reads {
+    pub fn into_reads(self) -> Reads {
         Reads {
             past_names: self.watched.used_in_past,
             ..self.reads
@@ -245,6 +247,7 @@ impl<'a> Binder<'a> {
     }
 
     fn finish(&mut self, plan: LogicalPlan) -> Query {
+        self.system_steps.clear();
         Query {
             steps: std::mem::take(&mut self.steps.0),
             plan,
@@ -255,7 +258,7 @@ impl<'a> Binder<'a> {
     fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         const MAX_DEPTH: usize = 1000;
         if self.depth == MAX_DEPTH {
-            return Err(crate::sql::too_deep());
+            return Err(covey_sql::syntax::too_deep());
         }
         self.depth += 1;
         let bound = bind(self);

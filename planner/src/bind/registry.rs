@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use covey_exec::functions::library::{Builtin, Parameter};
+use covey_exec::functions::{Caller, library};
+use covey_sql::types::datetime::ZoneRules;
+use covey_sql::types::{SqlType, Style};
 use covey_storage::values::Registry;
 use datafusion::logical_expr::lit;
 
 use super::Binder;
 use super::expr::Typed;
-use crate::functions::library::{self, Builtin, Parameter};
-use crate::pg_catalog::Viewpoint;
-use crate::types::datetime::ZoneRules;
-use crate::types::{SqlType, Style};
 
 impl Binder<'_> {
     /// Stored SQL and prepared statements have a style of their own, but follow the same rules as everything else.
@@ -18,14 +18,13 @@ impl Binder<'_> {
         ZoneRules::of(self.context.catalog).unwrap_or(ZoneRules::BUNDLED)
     }
 
-    pub(super) fn viewpoint(&self) -> Arc<Viewpoint> {
-        self.viewpoint
-            .get_or_init(|| Viewpoint::publish(self.context))
-            .clone()
+    pub(super) fn caller(&self) -> Arc<dyn Caller> {
+        let capture = || self.context.environment.caller(self.context);
+        self.caller.get_or_init(capture).clone()
     }
 
-    pub(crate) fn reads_session(&self) -> bool {
-        self.viewpoint.get().is_some()
+    pub fn reads_session(&self) -> bool {
+        self.caller.get().is_some()
     }
 
     /// The arguments have its parameters' types.
@@ -41,7 +40,7 @@ impl Binder<'_> {
         let session = builtin
             .parameters
             .contains(&Parameter::Viewpoint)
-            .then(|| self.viewpoint().backend.pid);
+            .then(|| self.caller());
         builtin.call(
             args.into_iter()
                 .map(|arg| (arg.expr, arg.sql_type))

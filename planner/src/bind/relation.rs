@@ -3,6 +3,10 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
+use covey_exec::functions::misc::HASH;
+use covey_sql::error::{Error, Result, SqlState, bail};
+use covey_sql::syntax::{name_parts, parse_query};
+use covey_sql::types::SqlType;
 use covey_storage::catalog::{Column, Object, ObjectKind, Privilege, StoredSql, Table, View};
 use covey_storage::ids::{ColumnId, ObjectId};
 use datafusion::logical_expr::lit;
@@ -12,14 +16,9 @@ use sqlparser::ast::{ObjectName, TableSample, TableSampleMethod};
 use super::expr::Typed;
 use super::scope::{Namespace, Output, Scope};
 use super::stored::Naming;
-use super::{Binder, Bound, Context, Relation, ResultColumn};
-use crate::access::denied;
-use crate::error::{Error, Result, SqlState, bail};
-use crate::functions::misc::HASH;
-use crate::pg_catalog::CatalogTable;
+use super::{Binder, Bound, Context, Relation, ResultColumn, SystemTable};
 use crate::plan::{Leaf, Source, Step, build};
-use crate::sql::{name_parts, parse_query};
-use crate::types::SqlType;
+use crate::rights::denied;
 
 impl Binder<'_> {
     pub(super) fn relation(
@@ -90,7 +89,7 @@ impl Binder<'_> {
                     .extend(primary.map(|key| (key, bound.columns.clone())));
                 Ok(bound)
             }
-            Relation::Catalog(table) if sample.is_none() => {
+            Relation::System(table) if sample.is_none() => {
                 if table.is_for_superusers()
                     && self
                         .checked_rights()
@@ -98,13 +97,15 @@ impl Binder<'_> {
                 {
                     return Err(denied(format!(
                         "permission denied for table {}",
-                        table.name
+                        table.name()
                     )));
                 }
                 self.reads.secrets.has_forbidden |=
                     table.is_for_superusers() && !self.context.rights.is_superuser();
-                let bound = self.catalog_rows(table)?;
-                self.note_origins(table.oid, &bound.columns, (1..).map(ColumnId));
+                let bound = self.system_rows(table)?;
+                if let Some(oid) = table.oid() {
+                    self.note_origins(oid, &bound.columns, (1..).map(ColumnId));
+                }
                 Ok(bound)
             }
             Relation::Own(object) if sample.is_none() => {
@@ -115,17 +116,6 @@ impl Binder<'_> {
                     self.watched.add_past(object.id, &bound.columns, &ids);
                 }
                 Ok(self.as_named(name, bound, ids)?.0)
-            }
-            Relation::System(table) if sample.is_none() => {
-                self.reads.has_system.set(true);
-                let source = Source::Step(self.steps.add(Step::System(table, self.viewpoint())));
-                self.leaf(
-                    source,
-                    table
-                        .columns
-                        .iter()
-                        .map(|&(name, sql_type)| (name, sql_type, true)),
-                )
             }
             _ => bail!(
                 FEATURE_NOT_SUPPORTED,
@@ -146,7 +136,7 @@ impl Binder<'_> {
     }
 
     /// Whether a view groups by this table's primary key, and reads the columns that the key decides.
-    pub(crate) fn needs_primary_key(&mut self, view: &View, table: ObjectId) -> bool {
+    pub fn needs_primary_key(&mut self, view: &View, table: ObjectId) -> bool {
         self.doomed_key = Some(table);
         self.view(view)
             .is_err_and(|error| error.state == SqlState::GROUPING_ERROR)
@@ -169,7 +159,7 @@ impl Binder<'_> {
         }
     }
 
-    pub(crate) fn columns_of(&mut self, relation: &Object) -> Result<Vec<ResultColumn>> {
+    pub fn columns_of(&mut self, relation: &Object) -> Result<Vec<ResultColumn>> {
         self.rows_of(relation)
             .map(|bound| self.described(&bound.columns))
     }
@@ -188,36 +178,49 @@ impl Binder<'_> {
         );
     }
 
-    fn catalog_rows(&mut self, table: &'static CatalogTable) -> Result<Bound> {
-        if let Some(text) = table.query {
+    fn system_rows(&mut self, table: &'static dyn SystemTable) -> Result<Bound> {
+        if let Some(text) = table.query() {
             let query = parse_query(text)?;
             let stored = StoredSql::default();
             return self.as_owner(ObjectId::SUPERUSER, |binder| {
                 binder.in_stored(&stored, |binder| binder.query(&query))
             });
         }
-        let known = self
-            .steps
-            .0
-            .iter()
-            .position(|step| matches!(step, Step::Catalog(other, _) if other.oid == table.oid));
         self.reads.has_system.set(true);
-        let step = known.unwrap_or_else(|| self.steps.add(Step::Catalog(table, self.viewpoint())));
-        self.leaf(
-            Source::Step(step),
-            table
-                .columns(self.context)?
-                .iter()
-                .map(|(name, sql_type)| (name.as_str(), *sql_type, true)),
-        )
+        let known = table.oid().and_then(|oid| self.system_steps.get(&oid));
+        let (step, columns) = match known {
+            Some(known) => known.clone(),
+            None => {
+                let opened = table.open(self.caller())?;
+                (
+                    self.steps.add(Step::Virtual(opened.provider)),
+                    opened.columns,
+                )
+            }
+        };
+        if let Some(oid) = table.oid() {
+            self.system_steps.insert(oid, (step, columns.clone()));
+        }
+        self.virtual_leaf(step, &columns)
     }
 
-    pub(crate) fn catalog_view_columns(
+    pub(super) fn virtual_leaf(
         &mut self,
-        view: &'static CatalogTable,
+        step: usize,
+        columns: &[(String, SqlType)],
+    ) -> Result<Bound> {
+        let columns = columns
+            .iter()
+            .map(|(name, sql_type)| (name.as_str(), *sql_type, true));
+        self.leaf(Source::Step(step), columns)
+    }
+
+    pub fn catalog_view_columns(
+        &mut self,
+        view: &'static dyn SystemTable,
     ) -> Result<Vec<(String, SqlType)>> {
         Ok(self
-            .catalog_rows(view)?
+            .system_rows(view)?
             .columns
             .into_iter()
             .map(|column| (column.name, column.sql_type))

@@ -4,6 +4,9 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
+use covey_exec::operators::series::Generator;
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::types::SqlType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, DFSchemaRef};
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -11,10 +14,7 @@ use sqlparser::ast;
 
 use super::Binder;
 use super::expr::{Typed, Untyped};
-use crate::error::{Error, Result, bail};
-use crate::plan::Generator;
 use crate::plan::expr::{column, name_of, replace};
-use crate::types::SqlType;
 
 type Named = (String, Typed);
 

@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use covey_sql::error::{Error, Result, SqlState, bail};
+use covey_sql::syntax::name_parts;
+use covey_sql::types::{SqlType, Value};
 use covey_storage::catalog::{Column, Rule, Table};
 use covey_storage::ids::ColumnId;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
@@ -13,16 +16,13 @@ use super::expr::{Typed, numeric};
 use super::query::named;
 use super::scope::{Namespace, Output, Scope};
 use super::{Binder, Bound, ResultColumn};
-use crate::error::{Error, Result, SqlState, bail};
 use crate::plan::expr::column;
 use crate::plan::{Query, build};
-use crate::sql::name_parts;
-use crate::types::{SqlType, Value};
 
-pub(crate) struct Select {
+pub struct Select {
     /// Its plan has exactly the result's columns.
-    pub(crate) query: Query,
-    pub(crate) columns: Vec<ResultColumn>,
+    pub query: Query,
+    pub columns: Vec<ResultColumn>,
 }
 
 impl Binder<'_> {
@@ -37,17 +37,13 @@ impl Binder<'_> {
         columns.iter().map(describe).collect()
     }
 
-    pub(crate) fn select_statement(&mut self, query: &ast::Query) -> Result<Select> {
+    pub fn select_statement(&mut self, query: &ast::Query) -> Result<Select> {
         let bound = self.query(query)?;
         self.result(bound)
     }
 
     /// Some columns of a table, or all if none are named.
-    pub(crate) fn select_columns(
-        &mut self,
-        table: &ObjectName,
-        names: &[String],
-    ) -> Result<Select> {
+    pub fn select_columns(&mut self, table: &ObjectName, names: &[String]) -> Result<Select> {
         let Bound { plan, columns } = self.relation(table, None)?;
         let places = places_of(
             &name_parts(table).join("."),
@@ -72,14 +68,14 @@ impl Binder<'_> {
     }
 
     /// With the types that a table's columns can have.
-    pub(crate) fn select_for_table(&mut self, query: &ast::Query) -> Result<Select> {
+    pub fn select_for_table(&mut self, query: &ast::Query) -> Result<Select> {
         let Bound { plan, columns } = self.query(query)?;
         let mut values = Vec::new();
         for output in columns {
             let sql_type = if let SqlType::Numeric(computed) = output.sql_type {
                 SqlType::Numeric(numeric::for_column(computed))
             } else {
-                super::type_name::storable(output.sql_type)?
+                covey_sql::syntax::type_name::storable(output.sql_type)?
             };
             let stored = self.assign(
                 output.typed(),
@@ -95,7 +91,7 @@ impl Binder<'_> {
     }
 
     /// A table's rows with these columns. `changed` is new, and takes its default, or takes `using` or its old value.
-    pub(crate) fn rewritten(
+    pub fn rewritten(
         &mut self,
         table: &Arc<Table>,
         columns: &[Column],
@@ -133,13 +129,13 @@ impl Binder<'_> {
     }
 
     /// Gives a row if some row of the table has NULL at this place.
-    pub(crate) fn null_search(&mut self, table: &Arc<Table>, place: usize) -> Result<Query> {
+    pub fn null_search(&mut self, table: &Arc<Table>, place: usize) -> Result<Query> {
         let Bound { plan, columns } = self.unchecked_rows(table)?;
         self.search(plan, column(&columns[place].id).is_null())
     }
 
     /// Gives a row if some row of the table breaks the check.
-    pub(crate) fn breach_search(&mut self, table: &Arc<Table>, check: &Rule) -> Result<Query> {
+    pub fn breach_search(&mut self, table: &Arc<Table>, check: &Rule) -> Result<Query> {
         let Rule::Check(check) = check else {
             return Err(Error::bug("a rule is not a check"));
         };
@@ -163,7 +159,7 @@ impl Binder<'_> {
     }
 
     /// The text of an argument that must be a constant. `None` if it is NULL.
-    pub(crate) fn constant_argument(
+    pub fn constant_argument(
         &mut self,
         function: &str,
         expr: &ast::Expr,
@@ -185,7 +181,7 @@ impl Binder<'_> {
     }
 
     /// An argument of `EXECUTE`.
-    pub(crate) fn constant(&mut self, expr: &ast::Expr, sql_type: SqlType) -> Result<Value> {
+    pub fn constant(&mut self, expr: &ast::Expr, sql_type: SqlType) -> Result<Value> {
         let value = self.within(
             Scope::bare(Namespace::default(), "EXECUTE parameters"),
             |binder| binder.expr(expr),
@@ -239,7 +235,7 @@ fn no_automatic_cast(Column { name, sql_type, .. }: &Column) -> Error {
 }
 
 /// The places of the named columns: all of them if none are named.
-pub(crate) fn places_of<'c>(
+pub fn places_of<'c>(
     table: &str,
     columns: impl Iterator<Item = &'c String> + Clone,
     names: &[String],

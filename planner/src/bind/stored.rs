@@ -4,6 +4,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::ControlFlow;
 
+use covey_sql::error::{Error, Result};
+use covey_sql::names::{quoted, quoted_if_needed};
+use covey_sql::syntax::{Written, name_parts, parse_query, replace_spans};
 use covey_storage::catalog::{Binding, Object, StoredSql, View};
 use covey_storage::ids::ColumnId;
 use datafusion::logical_expr::Expr;
@@ -14,10 +17,8 @@ use sqlparser::tokenizer::Span;
 use super::expr::{Typed, Untyped};
 use super::fixed_literals::Reading;
 use super::{Binder, Bound, Relation, ResultColumn};
-use crate::error::{Error, Result};
 use crate::plan::build;
 use crate::plan::expr::name_of;
-use crate::sql::{Written, name_parts, parse_query, quoted, quoted_if_needed, replace_spans};
 
 /// How the names of relations get their meaning.
 #[derive(Default)]
@@ -39,12 +40,12 @@ pub(super) enum Naming {
 }
 
 /// A place in a view's text that names a relation of our own catalog.
-pub(crate) struct Mention {
-    pub(crate) span: Span,
+pub struct Mention {
+    pub span: Span,
     /// Its last part.
-    pub(crate) name: String,
-    pub(crate) has_alias: bool,
-    pub(crate) binding: Binding,
+    pub name: String,
+    pub has_alias: bool,
+    pub binding: Binding,
 }
 
 /// Where the relations that have an alias are named.
@@ -67,11 +68,11 @@ impl ast::Visitor for Aliased {
 }
 
 /// What must change in a view's text for it to be shown.
-pub(crate) struct Outdated {
-    pub(crate) mentions: Vec<Mention>,
-    pub(crate) literals: Vec<(Span, String)>,
+pub struct Outdated {
+    pub mentions: Vec<Mention>,
+    pub literals: Vec<(Span, String)>,
     /// The names that its query has for its columns.
-    pub(crate) column_names: Vec<String>,
+    pub column_names: Vec<String>,
 }
 
 impl Naming {
@@ -119,7 +120,7 @@ fn key(name: &ObjectName) -> String {
 }
 
 /// The default of a serial or identity column.
-pub(crate) fn drawing_default(sequence: &Object) -> StoredSql {
+pub fn drawing_default(sequence: &Object) -> StoredSql {
     let (name, binding) = (
         quoted_if_needed(&sequence.name),
         Binding {
@@ -151,7 +152,7 @@ impl Binder<'_> {
                     .get(binding.object)
                     .cloned()
                     .map(Relation::Own),
-                None => Relation::of_system(&name_parts(name)),
+                None => self.context.system_relation(&name_parts(name)),
             };
             return found.map_or_else(|| self.context.relation(name), Ok);
         }
@@ -316,7 +317,7 @@ impl Binder<'_> {
         }
     }
 
-    pub(crate) fn outdated_in(&mut self, view: &View) -> Result<Outdated> {
+    pub fn outdated_in(&mut self, view: &View) -> Result<Outdated> {
         let query = parse_query(&view.query.text)?;
         let mut aliased = Aliased(Vec::new());
         let _ = query.visit(&mut aliased);
@@ -351,7 +352,7 @@ impl Binder<'_> {
         })
     }
 
-    pub(crate) fn new_view(
+    pub fn new_view(
         &mut self,
         query: &Written<Box<ast::Query>>,
     ) -> Result<(StoredSql, Vec<ResultColumn>)> {

@@ -2,6 +2,8 @@
 
 use std::ops::ControlFlow;
 
+use covey_sql::error::{Result, SqlState, bail};
+use covey_sql::syntax::{Written, column_named, parse_expr, parse_index};
 use covey_storage::catalog::{Column, Rule, StoredSql, TableDefinition};
 use covey_storage::ids::ColumnId;
 use datafusion::logical_expr::Expr;
@@ -12,8 +14,6 @@ use super::Binder;
 use super::expr::Typed;
 use super::fixed_literals::with_former_types;
 use super::scope::{Namespace, Output, Scope};
-use crate::error::{Result, SqlState, bail};
-use crate::sql::{Written, column_named, parse_expr, parse_index};
 
 pub(super) fn refuse_subqueries(expr: &ast::Expr, place: &str) -> Result<()> {
     let found = ast::visit_expressions(expr, |part| match part {
@@ -78,7 +78,7 @@ fn index_expressions(text: &str) -> Result<Vec<ast::Expr>> {
 }
 
 impl Binder<'_> {
-    pub(crate) fn new_default(
+    pub fn new_default(
         &mut self,
         default: &Written<ast::Expr>,
         column: &Column,
@@ -107,7 +107,7 @@ impl Binder<'_> {
     }
 
     /// The value that a column takes when none is given.
-    pub(crate) fn default_of(&mut self, column: &Column) -> Result<Expr> {
+    pub fn default_of(&mut self, column: &Column) -> Result<Expr> {
         let Some(stored) = &column.default else {
             return Ok(Typed::null(column.sql_type).expr);
         };
@@ -117,15 +117,11 @@ impl Binder<'_> {
         value
     }
 
-    pub(crate) fn shown_default(&mut self, stored: &StoredSql, column: &Column) -> Result<String> {
+    pub fn shown_default(&mut self, stored: &StoredSql, column: &Column) -> Result<String> {
         self.with_literals_shown(stored, |binder| binder.default_from(&stored.text, column))
     }
 
-    pub(crate) fn new_check(
-        &mut self,
-        check: &Written<ast::Expr>,
-        columns: &[Column],
-    ) -> Result<Rule> {
+    pub fn new_check(&mut self, check: &Written<ast::Expr>, columns: &[Column]) -> Result<Rule> {
         refuse_subqueries(&check.parsed, "check constraint")?;
         let outputs = self.outputs_for(columns);
         let (stored, _) = self.store(&check.text, |binder, text| {
@@ -161,7 +157,7 @@ impl Binder<'_> {
     }
 
     /// `text` is what follows the table's name.
-    pub(crate) fn new_index(&mut self, text: &str, columns: &[Column]) -> Result<StoredSql> {
+    pub fn new_index(&mut self, text: &str, columns: &[Column]) -> Result<StoredSql> {
         let exprs = index_expressions(text)?;
         for expr in &exprs {
             refuse_subqueries(expr, "index expression")?;
@@ -188,13 +184,13 @@ impl Binder<'_> {
         self.within(scope, |binder| binder.exprs(&exprs))
     }
 
-    pub(crate) fn shown_check(&mut self, check: &StoredSql, columns: &[Column]) -> Result<String> {
+    pub fn shown_check(&mut self, check: &StoredSql, columns: &[Column]) -> Result<String> {
         let row = named_as(check, columns, &self.outputs_for(columns));
         self.with_literals_shown(check, |binder| binder.check_over(&check.text, row))
     }
 
     /// Rewrites a table's defaults and checks, whose literals must keep the types that the `old` columns gave them.
-    pub(crate) fn keep_literal_types(
+    pub fn keep_literal_types(
         &mut self,
         old: &[Column],
         table: &mut TableDefinition,
@@ -229,7 +225,7 @@ impl Binder<'_> {
         Ok(())
     }
 
-    pub(crate) fn shown_index(&mut self, body: &StoredSql, columns: &[Column]) -> Result<String> {
+    pub fn shown_index(&mut self, body: &StoredSql, columns: &[Column]) -> Result<String> {
         let row = named_as(body, columns, &self.outputs_for(columns));
         self.with_literals_shown(body, |binder| binder.index_over(&body.text, row))
     }

@@ -3,15 +3,14 @@
 use std::collections::HashMap;
 
 use arrow::datatypes::DataType;
+use covey_sql::error::Result;
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, Join, LogicalPlan};
 use itertools::Itertools;
 
-use super::{Estimator, JoinCondition};
-use crate::error::Result;
 use crate::plan::expr::{column, columns_in, is_risky, name_of, replace};
-use crate::plan::{Halves, Names, build};
+use crate::plan::{Estimator, Halves, JoinCondition, Names, build};
 
 /// Fewer rows are not worth another operator.
 const LEAST_ROWS: f64 = 30_000.0;

@@ -5,16 +5,15 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use covey_sql::error::Result;
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{BinaryExpr, Expr, Join, LogicalPlan, Operator};
 use itertools::Itertools;
 
-use super::predicate::reads_only;
-use super::{Estimator, JoinCondition};
-use crate::error::Result;
-use crate::plan::build;
 use crate::plan::expr::columns_in;
+use crate::plan::predicate::reads_only;
+use crate::plan::{Estimator, JoinCondition, build};
 
 const MAX_EXHAUSTIVE: usize = 10;
 

@@ -4,12 +4,13 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
+use covey_exec::functions::has_caller;
+use covey_sql::error::Result;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::scalar::ScalarValue;
 
-use crate::cluster::Team;
-use crate::error::Result;
+use super::Options;
 use crate::plan::expr::visit_plan;
 use crate::plan::{Alternative, Leaf, Source};
 
@@ -30,7 +31,12 @@ struct Asked {
 
 impl Asked {
     /// `None` if it has rows that are not a table's, or is optimised as quickly as it is looked up.
-    fn of(plan: &LogicalPlan, team: &Team) -> Option<Self> {
+    fn of(plan: &LogicalPlan, options: Options) -> Option<Self> {
+        let mut belongs_to_session = false;
+        visit_plan(plan, |part| belongs_to_session |= has_caller(part));
+        if belongs_to_session {
+            return None;
+        }
         let mut leaves = Vec::new();
         let walked = plan.apply(|node| {
             match (node, Leaf::of(node)) {
@@ -52,8 +58,8 @@ impl Asked {
         (walked.ok()? == TreeNodeRecursion::Continue && is_slow).then(|| Self {
             plan: plan.clone(),
             leaves,
-            task_count: team.tasks.len(),
-            is_forced: team.is_forced,
+            task_count: options.task_count,
+            is_forced: options.is_forced,
         })
     }
 
@@ -104,7 +110,7 @@ impl Hash for Asked {
     }
 }
 
-pub(crate) struct Memo(moka::sync::Cache<Asked, LogicalPlan>);
+pub struct Memo(moka::sync::Cache<Asked, LogicalPlan>);
 
 impl Default for Memo {
     fn default() -> Self {
@@ -124,10 +130,10 @@ impl Memo {
     pub(super) fn optimized(
         &self,
         plan: LogicalPlan,
-        team: &Team,
+        options: Options,
         optimize: impl FnOnce(LogicalPlan) -> Result<LogicalPlan>,
     ) -> Result<LogicalPlan> {
-        let Some(asked) = Asked::of(&plan, team) else {
+        let Some(asked) = Asked::of(&plan, options) else {
             return optimize(plan);
         };
         match self.0.get(&asked) {

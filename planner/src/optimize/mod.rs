@@ -1,21 +1,19 @@
 //! Rewrites a logical plan into one that gives the same rows for less work.
 
 mod early_groups;
-mod estimate;
 mod join_order;
 mod memo;
 mod outer_joins;
-mod predicate;
 mod projections;
 mod push_filters;
 mod shared_arguments;
 mod shared_rows;
-mod unnest;
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
+use covey_sql::error::{Error, Result};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result as FusionResult;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
@@ -23,25 +21,27 @@ use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::{Optimizer, OptimizerContext};
 use early_groups::EarlyGroups;
-pub(crate) use estimate::Estimator;
-pub(crate) use memo::Memo;
-pub(crate) use predicate::{JoinCondition, comparison_with_constant, conjuncts};
+pub use memo::Memo;
 use projections::Chooser;
-pub(crate) use projections::Survey;
+pub use projections::Survey;
 use push_filters::PushFilters;
-pub(crate) use shared_rows::wanted_rows;
-pub(crate) use unnest::{Unnester, outer_columns, too_many_rows};
+pub use shared_rows::wanted_rows;
 
-use crate::cluster::Team;
-use crate::error::{Error, Result};
 use crate::plan::expr::{all, column, fold, step_of};
-use crate::plan::{Leaf, Names, Source, build};
+use crate::plan::{Estimator, Leaf, Names, Source, build, conjuncts};
+
+/// What the optimiser knows of the nodes that will run a plan.
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub task_count: usize,
+    pub is_forced: bool,
+}
 
 /// What a query's steps came to, by their positions.
 #[derive(Default)]
-pub(crate) struct StepResults {
-    pub(crate) values: HashMap<usize, Expr>,
-    pub(crate) rows: HashMap<usize, Vec<RecordBatch>>,
+pub struct StepResults {
+    pub values: HashMap<usize, Expr>,
+    pub rows: HashMap<usize, Vec<RecordBatch>>,
 }
 
 impl StepResults {
@@ -55,19 +55,21 @@ impl StepResults {
     }
 }
 
-pub(crate) fn optimize(
+pub fn optimize(
     plan: LogicalPlan,
     results: &StepResults,
-    team: &Team,
+    options: Options,
     memo: &Memo,
 ) -> Result<LogicalPlan> {
-    memo.optimized(results.fill(plan)?, team, |plan| best_plan(plan, team))
+    memo.optimized(results.fill(plan)?, options, |plan| {
+        best_plan(plan, options)
+    })
 }
 
-fn best_plan(plan: LogicalPlan, team: &Team) -> Result<LogicalPlan> {
+fn best_plan(plan: LogicalPlan, options: Options) -> Result<LogicalPlan> {
     let (mut plan, names) = (over_tables(plan)?, Names::after_binding());
     if projections::has_choices(&plan) {
-        let mut chooser = Chooser::new(&plan, &names, team.tasks.len(), None);
+        let mut chooser = Chooser::new(&plan, &names, options.task_count, None);
         plan = chooser.choose(plan)?;
         if chooser.has_merged {
             plan = join_order::reorder(&Estimator::of(&plan), plan)?;
@@ -77,7 +79,7 @@ fn best_plan(plan: LogicalPlan, team: &Team) -> Result<LogicalPlan> {
         plan = EarlyGroups {
             estimator: Estimator::of(&plan),
             names: &names,
-            is_forced: team.is_forced,
+            is_forced: options.is_forced,
         }
         .apply(plan)?;
     }
@@ -85,11 +87,7 @@ fn best_plan(plan: LogicalPlan, team: &Team) -> Result<LogicalPlan> {
 }
 
 /// What each read of a table would cost, with each projection that could serve it.
-pub(crate) fn survey(
-    plan: LogicalPlan,
-    results: &StepResults,
-    task_count: usize,
-) -> Result<Vec<Survey>> {
+pub fn survey(plan: LogicalPlan, results: &StepResults, task_count: usize) -> Result<Vec<Survey>> {
     let (plan, mut surveys) = (over_tables(results.fill(plan)?)?, Vec::new());
     Chooser::new(
         &plan,

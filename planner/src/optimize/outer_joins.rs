@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
+use covey_sql::error::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::logical_expr::{Expr, Join, LogicalPlan};
 
-use crate::error::Result;
 use crate::plan::build;
 use crate::plan::expr::name_of;
 

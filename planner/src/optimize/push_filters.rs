@@ -14,7 +14,7 @@ use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Operator, binary_expr,
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use super::comparison_with_constant;
+use crate::plan::comparison_with_constant;
 use crate::plan::expr::{all, column};
 
 #[derive(Debug)]

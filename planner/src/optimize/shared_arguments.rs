@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
+use covey_sql::error::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr::Alias;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
 use itertools::Itertools;
 
-use crate::error::Result;
 use crate::plan::expr::{column, is_risky, name_of, replace, visit};
 use crate::plan::{Names, build};
 

@@ -1,16 +1,16 @@
 //! Leaves out of a shared step the rows that none of its readers wants.
 
+use covey_sql::error::Result;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, binary_expr, lit};
 
-use super::{comparison_with_constant, with_filters_sunk};
-use crate::error::Result;
+use super::with_filters_sunk;
 use crate::plan::expr::{all, any, column, visit_plan};
-use crate::plan::{Leaf, Source, build};
+use crate::plan::{Leaf, Source, build, comparison_with_constant};
 
 /// `readers` are all the plans that read the step at this position.
-pub(crate) fn wanted_rows<'p>(
+pub fn wanted_rows<'p>(
     position: usize,
     step: &LogicalPlan,
     readers: impl Iterator<Item = &'p LogicalPlan>,

@@ -2,6 +2,10 @@
 
 use std::sync::Arc;
 
+use covey_exec::operators::Plan;
+use covey_exec::operators::group::GroupExec;
+use covey_exec::operators::ordered::OrderedExec;
+use covey_sql::error::Result;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
 use datafusion::physical_expr::aggregate::{AggregateFunctionExpr, LoweredAggregateBuilder};
@@ -14,10 +18,6 @@ use super::sorted::{Scanned, Wish};
 use super::{
     Needed, Placed, Placer, Spread, also, one_partition, partition_count, schema_of, trim,
 };
-use crate::error::Result;
-use crate::exec::Plan;
-use crate::exec::group::GroupExec;
-use crate::exec::ordered::OrderedExec;
 use crate::plan::build;
 use crate::plan::expr::{PROPS, physical, visit};
 

@@ -2,6 +2,11 @@
 
 use std::sync::Arc;
 
+use covey_exec::operators::Plan;
+use covey_exec::operators::stage::{Stage, StageExec};
+use covey_exec::peer::Peer;
+use covey_exec::trace::StageId;
+use covey_sql::error::Result;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::Partitioning;
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -10,12 +15,7 @@ use datafusion_distributed::{
 };
 
 use super::{Placed, Placement, Placer, Split, Spread, one_partition, schema_of};
-use crate::cluster::Peer;
-use crate::error::Result;
-use crate::exec::Plan;
-use crate::exec::stage::{Stage, StageExec};
 use crate::plan::expr::{name_of, physical};
-use crate::session::StageId;
 
 pub(super) fn by_hash(input: Plan, keys: &[Expr], partition_count: usize) -> Result<Plan> {
     let schema = schema_of(&input)?;

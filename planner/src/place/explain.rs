@@ -4,6 +4,13 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
+use covey_exec::operators::Plan;
+use covey_exec::operators::group::aggregate_of;
+use covey_exec::operators::join::JoinExec;
+use covey_exec::operators::scan::{BYTES_READ, COMMUNAL_READS, DEPOT_READS, Order, ScanExec};
+use covey_exec::operators::sort::SortExec;
+use covey_exec::operators::stage::StageExec;
+use covey_exec::trace::Outline;
 use datafusion::common::JoinType;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
@@ -22,14 +29,7 @@ use datafusion_distributed::{
 };
 use itertools::Itertools;
 
-use crate::exec::Plan;
-use crate::exec::group::aggregate_of;
-use crate::exec::join::JoinExec;
-use crate::exec::scan::{BYTES_READ, COMMUNAL_READS, DEPOT_READS, Order, ScanExec};
-use crate::exec::sort::SortExec;
-use crate::exec::stage::StageExec;
 use crate::plan::SUFFIX_MARK;
-use crate::session::{Hidden, Outline};
 
 impl Hidden {
     fn expr(self, expr: &Arc<dyn PhysicalExpr>) -> String {
@@ -53,7 +53,7 @@ impl Hidden {
 }
 
 /// The lines for a plan. With `has_run`, its operators hold their metrics.
-pub(crate) fn explain(plan: &Plan, has_run: bool, hidden: Hidden) -> Vec<String> {
+pub fn explain(plan: &Plan, has_run: bool, hidden: Hidden) -> Vec<String> {
     let mut lines = Vec::new();
     describe(plan, 0, has_run, hidden, &mut lines);
     lines
@@ -82,7 +82,7 @@ fn describe(plan: &Plan, depth: usize, has_run: bool, hidden: Hidden, lines: &mu
             boundary.input_stage().num(),
             nodes.iter().map(|node| &node.name).unique().join(", ")
         );
-        let report = |(task, node): (usize, &crate::cluster::Peer)| {
+        let report = |(task, node): (usize, &covey_exec::peer::Peer)| {
             Some(format!("{}: {}", node.name, actuals(root, Some(task))?))
         };
         details.extend(
@@ -121,7 +121,7 @@ fn describe(plan: &Plan, depth: usize, has_run: bool, hidden: Hidden, lines: &mu
 }
 
 /// A plan's stages, each with a line for each of its operators. A long plan is cut short.
-pub(crate) fn outline(plan: &Plan, hidden: Hidden) -> Vec<Outline> {
+pub fn outline(plan: &Plan, hidden: Hidden) -> Vec<Outline> {
     const MAX_LINES: usize = 200;
     const MAX_LINE_BYTES: usize = 120;
     let (mut stages, mut line_count) = (Vec::<Outline>::new(), 0);
@@ -361,4 +361,13 @@ fn without_suffixes(text: &str) -> String {
     pieces.fold(first, |text, piece| {
         text + piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == '@')
     })
+}
+
+/// What a plan's description leaves out, because it would tell of rows that its reader may not read.
+#[derive(Clone, Copy)]
+pub struct Hidden {
+    /// The value of a subquery that ran first is folded into the constants around it, so none of them can be shown.
+    pub constants: bool,
+    /// Which containers a test rules out tells of the least and greatest values in them.
+    pub pruning: bool,
 }

@@ -3,6 +3,10 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
+use covey_exec::operators::Plan;
+use covey_exec::operators::join::{BUILD, JoinExec, Layout, PROBE};
+use covey_exec::operators::pace::PaceExec;
+use covey_sql::error::Result;
 use covey_storage::container::SORT_OPTIONS;
 use datafusion::common::{DFSchema, JoinSide, JoinType, NullEquality};
 use datafusion::logical_expr::{Expr, Join};
@@ -15,11 +19,7 @@ use super::sorted::{Scanned, Wish};
 use super::{
     Needed, Placed, Placer, Split, Spread, also, apply_tests, one_partition, schema_of, trim,
 };
-use crate::error::Result;
-use crate::exec::Plan;
-use crate::exec::join::{BUILD, JoinExec, Layout, PROBE};
-use crate::exec::pace::PaceExec;
-use crate::optimize::JoinCondition;
+use crate::plan::JoinCondition;
 use crate::plan::expr::{all, case, columns_in, may_fail, name_of, physical};
 
 /// Less than the count of tasks, because a copy that is built can filter the other side's scans.

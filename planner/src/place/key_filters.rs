@@ -2,6 +2,15 @@
 
 use std::sync::Arc;
 
+use covey_exec::operators::Plan;
+use covey_exec::operators::group::aggregate_of;
+use covey_exec::operators::integers::is_integer;
+use covey_exec::operators::join::{BUILD, JoinExec};
+use covey_exec::operators::key_filter::{CollectKeysExec, FilterId};
+use covey_exec::operators::ordered::OrderedExec;
+use covey_exec::operators::scan::ScanExec;
+use covey_exec::operators::stage::StageExec;
+use covey_sql::error::Result;
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
@@ -16,15 +25,6 @@ use uuid::Uuid;
 
 use super::Placer;
 use super::join::Side;
-use crate::error::Result;
-use crate::exec::Plan;
-use crate::exec::group::aggregate_of;
-use crate::exec::integers::is_integer;
-use crate::exec::join::{BUILD, JoinExec};
-use crate::exec::key_filter::{CollectKeysExec, FilterId};
-use crate::exec::ordered::OrderedExec;
-use crate::exec::scan::ScanExec;
-use crate::exec::stage::StageExec;
 use crate::plan::expr::name_of;
 
 impl Placer<'_> {

@@ -6,6 +6,11 @@
 
 use std::sync::Arc;
 
+use covey_exec::operators::Plan;
+use covey_exec::operators::ordered::OrderedExec;
+use covey_exec::operators::scan::ScanExec;
+use covey_exec::operators::sort::SortExec;
+use covey_exec::operators::window::WindowExec;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
@@ -15,12 +20,6 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec as TopExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::windows::BoundedWindowAggExec;
-
-use crate::exec::Plan;
-use crate::exec::ordered::OrderedExec;
-use crate::exec::scan::ScanExec;
-use crate::exec::sort::SortExec;
-use crate::exec::window::WindowExec;
 
 #[recursive::recursive]
 pub(super) fn known_order(plan: &Plan) -> Option<LexOrdering> {

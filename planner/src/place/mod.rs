@@ -11,15 +11,24 @@ mod key_filters;
 mod known_order;
 mod order;
 mod pruning;
+mod safety;
 mod scan;
 mod sorted;
 mod spread;
+mod team;
 mod window;
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
+use covey_exec::functions::{has_effect, may_block, needs_session};
+use covey_exec::operators::series::SeriesExec;
+use covey_exec::operators::stage::{Stage, StageExec};
+use covey_exec::operators::{Plan, batch};
+use covey_exec::peer::Peer;
+use covey_exec::trace::RequestId;
+use covey_sql::error::{Error, Result};
 use covey_storage::catalog::Table;
 use covey_storage::ids::{Epoch, ObjectId};
 use datafusion::common::DFSchema;
@@ -34,21 +43,15 @@ use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion_distributed::DistributedExec;
-pub(crate) use explain::{explain, outline};
+pub use explain::{Hidden, explain, outline};
+pub use safety::{check_safe, unserved};
 use sorted::Wish;
 use spread::{Split, Spread};
+pub use team::{Task, Team};
 use uuid::Uuid;
 
-use crate::cluster::{Peer, Team};
-use crate::error::{Error, Result};
-use crate::exec::series::SeriesExec;
-use crate::exec::stage::{Stage, StageExec};
-use crate::exec::{Plan, batch};
-use crate::functions::{has_effect, may_block, needs_session};
-use crate::optimize::Estimator;
 use crate::plan::expr::{all, column, may_fail, physical, visit_plan};
-use crate::plan::{Leaf, Needed, Series, Source, also, build};
-use crate::session::RequestId;
+use crate::plan::{Estimator, Leaf, Needed, Series, Source, also, build};
 
 /// Operators, and how their rows lie. Columns are found by name: their order is not fixed.
 struct Placed {
@@ -56,26 +59,26 @@ struct Placed {
     spread: Spread,
 }
 
-pub(crate) struct Placement<'a> {
-    pub(crate) team: &'a Team,
+pub struct Placement<'a> {
+    pub team: &'a Team,
     /// Tables are read as they were when it closed.
-    pub(crate) epoch: Epoch,
-    pub(crate) request: Option<RequestId>,
+    pub epoch: Epoch,
+    pub request: Option<RequestId>,
     /// Among the request's plans.
-    pub(crate) plan_number: usize,
-    pub(crate) pool: ObjectId,
+    pub plan_number: usize,
+    pub pool: ObjectId,
     /// No more than this is copied to every node, if there is another way.
-    pub(crate) copied_bytes: f64,
+    pub copied_bytes: f64,
     /// How many partitions a task may run at once.
-    pub(crate) parallelism: usize,
-    pub(crate) collects_metrics: bool,
+    pub parallelism: usize,
+    pub collects_metrics: bool,
 }
 
 /// A plan of one partition, which runs at the initiator.
-pub(crate) struct Executable {
-    pub(crate) plan: Plan,
+pub struct Executable {
+    pub plan: Plan,
     /// The nodes that run its stages.
-    pub(crate) nodes: Vec<Peer>,
+    pub nodes: Vec<Peer>,
 }
 
 struct Placer<'a> {
@@ -92,13 +95,13 @@ struct Placer<'a> {
 }
 
 impl Placement<'_> {
-    pub(crate) fn place(&self, plan: &LogicalPlan) -> Result<Executable> {
+    pub fn place(&self, plan: &LogicalPlan) -> Result<Executable> {
         let (mut stays_home, mut blocks) = (false, false);
         visit_plan(plan, |part| {
             (stays_home, blocks) = (stays_home || needs_session(part), blocks || may_block(part))
         });
         let mut placer = Placer {
-            stays_home,
+            stays_home: stays_home || combines_effects(plan),
             placement: self,
             root: plan,
             estimator: Estimator::of(plan),
@@ -314,6 +317,16 @@ impl Placer<'_> {
             },
         })
     }
+}
+
+/// Whether rows that call the session go on to a join or a union. Their call would then end up in a
+/// stage that is shipped, where it has no session.
+fn combines_effects(plan: &LogicalPlan) -> bool {
+    let is_combining = |node: &LogicalPlan| {
+        let inputs = node.inputs();
+        Ok(inputs.len() > 1 && inputs.into_iter().any(has_effects))
+    };
+    has_effects(plan) && plan.exists(is_combining).unwrap_or(true)
 }
 
 fn has_effects(plan: &LogicalPlan) -> bool {

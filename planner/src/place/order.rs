@@ -2,6 +2,10 @@
 
 use std::sync::Arc;
 
+use covey_exec::operators::Plan;
+use covey_exec::operators::ordered::OrderedExec;
+use covey_exec::operators::sort::SortExec;
+use covey_sql::error::{Error, Result, SqlState};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Limit, LogicalPlan, Sort, SortExpr};
 use datafusion::physical_expr::{LexOrdering, create_physical_sort_exprs};
@@ -14,10 +18,6 @@ use super::sorted::first_rows;
 use super::{
     Needed, Placed, Placer, Spread, also, one_partition, partition_count, schema_of, trim,
 };
-use crate::error::{Error, Result, SqlState};
-use crate::exec::Plan;
-use crate::exec::ordered::OrderedExec;
-use crate::exec::sort::SortExec;
 use crate::plan::build;
 use crate::plan::expr::PROPS;
 

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
-use crate::optimize::comparison_with_constant;
+use crate::plan::comparison_with_constant;
 use crate::plan::expr::{column, name_of, replace};
 
 /// A longer list is summed up by its least and greatest values, and prunes no shards.

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use arrow::datatypes::FieldRef;
+use covey_exec::operators::scan::{Order, Run, Scan, ScanExec, Test};
+use covey_sql::error::Result;
 use covey_storage::catalog::{Column, StoredContainer, Table};
 use covey_storage::container::Part;
 use covey_storage::depot::TINY_ROWS;
@@ -14,8 +16,6 @@ use itertools::Itertools;
 
 use super::sorted::{Wish, lanes};
 use super::{Needed, Placed, Placer, Split, Spread, also, pruning};
-use crate::error::Result;
-use crate::exec::scan::{Order, Run, Scan, ScanExec, Test};
 use crate::plan::Leaf;
 use crate::plan::expr::{all, columns_in, may_fail, physical};
 

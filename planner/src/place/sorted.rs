@@ -1,11 +1,11 @@
 //! Uses the order in which containers keep their rows: to stop early, to aggregate as a stream, and to join by merging.
 
+use covey_exec::operators::scan::Wanted;
 use covey_storage::catalog::{Cluster, StoredContainer, TableDefinition};
 use covey_storage::ids::{ColumnId, ShardId};
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 use itertools::Itertools;
 
-use crate::exec::scan::Wanted;
 use crate::plan::expr::name_of;
 use crate::plan::{Leaf, Source, build};
 

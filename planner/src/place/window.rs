@@ -3,6 +3,10 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef};
+use covey_exec::operators::Plan;
+use covey_exec::operators::ordered::OrderedExec;
+use covey_exec::operators::window::WindowExec;
+use covey_sql::error::{Error, Result};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
@@ -18,10 +22,6 @@ use super::order::{ordering, sort_partitions};
 use super::{
     Needed, Placed, Placer, also, one_partition, partition_count, project, schema_of, trim,
 };
-use crate::error::{Error, Result};
-use crate::exec::Plan;
-use crate::exec::ordered::OrderedExec;
-use crate::exec::window::WindowExec;
 use crate::plan::expr::{PROPS, column, name_of, replace};
 
 /// Each type of view, and the type that has the same values in one buffer.

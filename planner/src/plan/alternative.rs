@@ -2,30 +2,30 @@
 
 use std::sync::Arc;
 
+use covey_sql::error::Result;
 use covey_storage::catalog::{Derived, Shape, Table};
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, lit};
 
 use super::expr::{column, replace, row_number};
 use super::{Names, build};
-use crate::error::Result;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Alternative {
-    pub(crate) derived: Derived,
+pub struct Alternative {
+    pub derived: Derived,
     /// The table that keeps its rows.
-    pub(crate) rows: Arc<Table>,
-    pub(crate) row_count: f64,
+    pub rows: Arc<Table>,
+    pub row_count: f64,
     /// For each of its columns. Those of an aggregate projection may hold a call of an aggregate.
-    pub(crate) values: Vec<Expr>,
+    pub values: Vec<Expr>,
     /// What rows of one group have alike.
-    pub(crate) keys: Vec<Expr>,
+    pub keys: Vec<Expr>,
     /// Which of a group's rows are first.
-    pub(crate) order: Vec<SortExpr>,
+    pub order: Vec<SortExpr>,
 }
 
 impl Alternative {
     /// Its rows, for those of `input`. Each is followed by the `extra` values, which keep rows apart like more keys.
-    pub(crate) fn over(
+    pub fn over(
         &self,
         mut input: LogicalPlan,
         extra: Vec<Expr>,

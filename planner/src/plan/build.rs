@@ -2,36 +2,32 @@
 
 use std::sync::Arc;
 
+use covey_sql::error::{Error, Result};
 use datafusion::common::{DFSchema, JoinConstraint, JoinType, NullEquality};
 use datafusion::logical_expr::{
     Aggregate, EmptyRelation, Expr, Filter, Join, Limit, LogicalPlan, Projection, Sort, SortExpr,
     Union, Window, lit,
 };
-
 use datafusion::scalar::ScalarValue;
 
 use super::expr::{all, column, evaluate};
-use crate::error::{Error, Result};
 
-pub(crate) fn one_row() -> LogicalPlan {
+pub fn one_row() -> LogicalPlan {
     LogicalPlan::EmptyRelation(EmptyRelation {
         produce_one_row: true,
         schema: Arc::new(DFSchema::empty()),
     })
 }
 
-pub(crate) fn names_of(plan: &LogicalPlan) -> impl Iterator<Item = &String> {
+pub fn names_of(plan: &LogicalPlan) -> impl Iterator<Item = &String> {
     plan.schema().fields().iter().map(|field| field.name())
 }
 
-pub(crate) fn has_column(plan: &LogicalPlan, name: &str) -> bool {
+pub fn has_column(plan: &LogicalPlan, name: &str) -> bool {
     names_of(plan).any(|own| own == name)
 }
 
-pub(crate) fn project(
-    input: LogicalPlan,
-    exprs: impl IntoIterator<Item = Expr>,
-) -> Result<LogicalPlan> {
+pub fn project(input: LogicalPlan, exprs: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
     Ok(LogicalPlan::Projection(Projection::try_new(
         exprs.into_iter().collect(),
         Arc::new(input),
@@ -39,7 +35,7 @@ pub(crate) fn project(
 }
 
 /// Adds columns to those of the input.
-pub(crate) fn extend(input: LogicalPlan, added: Vec<Expr>) -> Result<LogicalPlan> {
+pub fn extend(input: LogicalPlan, added: Vec<Expr>) -> Result<LogicalPlan> {
     if added.is_empty() {
         return Ok(input);
     }
@@ -47,7 +43,7 @@ pub(crate) fn extend(input: LogicalPlan, added: Vec<Expr>) -> Result<LogicalPlan
     project(input, exprs)
 }
 
-pub(crate) fn filter(input: LogicalPlan, conjuncts: Vec<Expr>) -> Result<LogicalPlan> {
+pub fn filter(input: LogicalPlan, conjuncts: Vec<Expr>) -> Result<LogicalPlan> {
     if conjuncts.is_empty() {
         return Ok(input);
     }
@@ -57,7 +53,7 @@ pub(crate) fn filter(input: LogicalPlan, conjuncts: Vec<Expr>) -> Result<Logical
     )?))
 }
 
-pub(crate) fn join(
+pub fn join(
     left: LogicalPlan,
     right: LogicalPlan,
     kind: JoinType,
@@ -82,7 +78,7 @@ pub(crate) fn join(
 }
 
 /// `aggregates` have aliases.
-pub(crate) fn aggregate(
+pub fn aggregate(
     input: LogicalPlan,
     keys: &[String],
     aggregates: Vec<Expr>,
@@ -97,14 +93,14 @@ pub(crate) fn aggregate(
     )?))
 }
 
-pub(crate) fn window(input: LogicalPlan, function: Expr) -> Result<LogicalPlan> {
+pub fn window(input: LogicalPlan, function: Expr) -> Result<LogicalPlan> {
     Ok(LogicalPlan::Window(Window::try_new(
         vec![function],
         Arc::new(input),
     )?))
 }
 
-pub(crate) fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
+pub fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
     if keys.is_empty() {
         input
     } else {
@@ -116,12 +112,12 @@ pub(crate) fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
     }
 }
 
-pub(crate) fn limit(input: LogicalPlan, skip: i64, fetch: Option<i64>) -> LogicalPlan {
+pub fn limit(input: LogicalPlan, skip: i64, fetch: Option<i64>) -> LogicalPlan {
     limit_by(input, lit(skip), lit(ScalarValue::Int64(fetch)))
 }
 
 /// The counts are `bigint`s that read no column. A NULL `fetch` is no limit.
-pub(crate) fn limit_by(input: LogicalPlan, skip: Expr, fetch: Expr) -> LogicalPlan {
+pub fn limit_by(input: LogicalPlan, skip: Expr, fetch: Expr) -> LogicalPlan {
     if skip == lit(0_i64) && fetch == lit(ScalarValue::Int64(None)) {
         return input;
     }
@@ -133,7 +129,7 @@ pub(crate) fn limit_by(input: LogicalPlan, skip: Expr, fetch: Expr) -> LogicalPl
 }
 
 /// The rows to skip, and to fetch. It fails if a subquery has yet to give one of them.
-pub(crate) fn limits_of(limit: &Limit) -> Result<(usize, Option<usize>)> {
+pub fn limits_of(limit: &Limit) -> Result<(usize, Option<usize>)> {
     let count = |expr: &Option<Box<Expr>>| match expr.as_deref().map(evaluate).transpose()? {
         Some(ScalarValue::Int64(Some(count))) => Ok::<_, Error>(usize::try_from(count).ok()),
         _ => Ok(None),
@@ -142,7 +138,7 @@ pub(crate) fn limits_of(limit: &Limit) -> Result<(usize, Option<usize>)> {
 }
 
 /// The inputs have the same column names.
-pub(crate) fn union(mut inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
+pub fn union(mut inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
     if inputs.len() == 1 {
         return Ok(inputs.remove(0));
     }

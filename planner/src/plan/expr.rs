@@ -3,6 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field, Schema};
+use covey_exec::functions::like;
+use covey_exec::operators::batch;
+use covey_sql::error::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::execution_props::ExecutionProps;
@@ -15,41 +18,37 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
-use crate::error::Result;
-use crate::exec::batch;
-use crate::functions::like;
-
-pub(crate) static PROPS: LazyLock<ExecutionProps> = LazyLock::new(|| {
+pub static PROPS: LazyLock<ExecutionProps> = LazyLock::new(|| {
     let mut props = ExecutionProps::new();
     props.config_options = Some(Arc::default());
     props
 });
 
-pub(crate) fn column(name: impl Into<String>) -> Expr {
+pub fn column(name: impl Into<String>) -> Expr {
     Expr::Column(Column::new_unqualified(name))
 }
 
-pub(crate) fn name_of(expr: &Expr) -> Option<&String> {
+pub fn name_of(expr: &Expr) -> Option<&String> {
     expr.try_as_col().map(|column| &column.name)
 }
 
-pub(crate) fn text(value: impl Into<String>) -> Expr {
+pub fn text(value: impl Into<String>) -> Expr {
     lit(ScalarValue::Utf8View(Some(value.into())))
 }
 
-pub(crate) fn null(data_type: &DataType) -> Expr {
+pub fn null(data_type: &DataType) -> Expr {
     lit(ScalarValue::try_from(data_type).unwrap_or(ScalarValue::Null))
 }
 
 /// The value of a scalar step of the query.
-pub(crate) fn step_value(step: usize, data_type: DataType) -> Expr {
+pub fn step_value(step: usize, data_type: DataType) -> Expr {
     Expr::Placeholder(Placeholder::new_with_field(
         format!("${step}"),
         Some(Arc::new(Field::new("", data_type, true))),
     ))
 }
 
-pub(crate) fn step_of(expr: &Expr) -> Option<usize> {
+pub fn step_of(expr: &Expr) -> Option<usize> {
     match expr {
         Expr::Placeholder(placeholder) => placeholder.id.strip_prefix('$')?.parse().ok(),
         _ => None,
@@ -63,15 +62,15 @@ fn connect(terms: Vec<Expr>, operator: Operator) -> Option<Expr> {
         .tree_reduce(|left, right| binary_expr(left, operator, right))
 }
 
-pub(crate) fn all(terms: Vec<Expr>) -> Expr {
+pub fn all(terms: Vec<Expr>) -> Expr {
     connect(terms, Operator::And).unwrap_or(lit(true))
 }
 
-pub(crate) fn any(terms: Vec<Expr>) -> Expr {
+pub fn any(terms: Vec<Expr>) -> Expr {
     connect(terms, Operator::Or).unwrap_or(lit(false))
 }
 
-pub(crate) fn case(branches: Vec<(Expr, Expr)>, otherwise: Expr) -> Expr {
+pub fn case(branches: Vec<(Expr, Expr)>, otherwise: Expr) -> Expr {
     if branches.is_empty() {
         return otherwise;
     }
@@ -82,11 +81,11 @@ pub(crate) fn case(branches: Vec<(Expr, Expr)>, otherwise: Expr) -> Expr {
     Expr::Case(Case::new(None, branches, Some(Box::new(otherwise))))
 }
 
-pub(crate) fn coalesce(first: Expr, second: Expr) -> Expr {
+pub fn coalesce(first: Expr, second: Expr) -> Expr {
     case(vec![(first.clone().is_not_null(), first)], second)
 }
 
-pub(crate) fn aggregate_call(function: Arc<AggregateUDF>, args: Vec<Expr>) -> Expr {
+pub fn aggregate_call(function: Arc<AggregateUDF>, args: Vec<Expr>) -> Expr {
     Expr::AggregateFunction(AggregateFunction::new_udf(
         function,
         args,
@@ -97,14 +96,14 @@ pub(crate) fn aggregate_call(function: Arc<AggregateUDF>, args: Vec<Expr>) -> Ex
     ))
 }
 
-pub(crate) fn count_rows() -> Expr {
+pub fn count_rows() -> Expr {
     aggregate_call(
         datafusion::functions_aggregate::count::count_udaf(),
         vec![lit(1_i64)],
     )
 }
 
-pub(crate) fn any_value(value: Expr) -> Expr {
+pub fn any_value(value: Expr) -> Expr {
     aggregate_call(
         datafusion::functions_aggregate::first_last::first_value_udaf(),
         vec![value],
@@ -112,7 +111,7 @@ pub(crate) fn any_value(value: Expr) -> Expr {
 }
 
 /// An unsigned 64-bit number.
-pub(crate) fn row_number(partition_by: Vec<Expr>, order_by: Vec<SortExpr>) -> Expr {
+pub fn row_number(partition_by: Vec<Expr>, order_by: Vec<SortExpr>) -> Expr {
     let mut call = WindowFunction::new(
         datafusion::functions_window::row_number::row_number_udwf(),
         Vec::new(),
@@ -123,10 +122,7 @@ pub(crate) fn row_number(partition_by: Vec<Expr>, order_by: Vec<SortExpr>) -> Ex
 }
 
 /// Replaces the largest parts for which `replacement` has an answer.
-pub(crate) fn replace(
-    expr: Expr,
-    mut replacement: impl FnMut(&Expr) -> Option<Expr>,
-) -> Result<Expr> {
+pub fn replace(expr: Expr, mut replacement: impl FnMut(&Expr) -> Option<Expr>) -> Result<Expr> {
     let replaced = expr.transform_down(|part| {
         Ok(match replacement(&part) {
             Some(new) => Transformed::new(new, true, TreeNodeRecursion::Jump),
@@ -136,7 +132,7 @@ pub(crate) fn replace(
     Ok(replaced?.data)
 }
 
-pub(crate) fn visit(expr: &Expr, mut f: impl FnMut(&Expr)) {
+pub fn visit(expr: &Expr, mut f: impl FnMut(&Expr)) {
     let walked = expr.apply(|part| {
         f(part);
         Ok(TreeNodeRecursion::Continue)
@@ -145,7 +141,7 @@ pub(crate) fn visit(expr: &Expr, mut f: impl FnMut(&Expr)) {
 }
 
 /// Visits every part of every expression of a plan.
-pub(crate) fn visit_plan(plan: &LogicalPlan, mut f: impl FnMut(&Expr)) {
+pub fn visit_plan(plan: &LogicalPlan, mut f: impl FnMut(&Expr)) {
     let walked = plan.apply(|node| {
         node.apply_expressions(|expr| {
             visit(expr, &mut f);
@@ -156,20 +152,20 @@ pub(crate) fn visit_plan(plan: &LogicalPlan, mut f: impl FnMut(&Expr)) {
 }
 
 /// The names of the columns that an expression reads, in the order of their first use.
-pub(crate) fn columns_in(expr: &Expr) -> Vec<String> {
+pub fn columns_in(expr: &Expr) -> Vec<String> {
     let mut names = Vec::new();
     visit(expr, |part| names.extend(name_of(part).cloned()));
     names.into_iter().unique().collect()
 }
 
 /// Whether it could raise an error for some row.
-pub(crate) fn may_fail(expr: &Expr) -> bool {
+pub fn may_fail(expr: &Expr) -> bool {
     expr.exists(|part| Ok(matches!(part, Expr::ScalarFunction(_))))
         .unwrap_or(true)
 }
 
 /// Whether ordinary values could make it fail, and not only extreme ones.
-pub(crate) fn is_risky(expr: &Expr) -> bool {
+pub fn is_risky(expr: &Expr) -> bool {
     let is_partial = |part: &Expr| match part {
         Expr::ScalarFunction(call) if ["divide", "modulo"].contains(&call.name()) => {
             call.args[1].as_literal().is_none()
@@ -216,7 +212,7 @@ fn short_circuit(expr: Expr) -> Expr {
     )
 }
 
-pub(crate) fn physical(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
+pub fn physical(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
     let rewritten = |expr: Expr, rewrite: fn(Expr) -> Expr| {
         expr.transform_up(|part| Ok(Transformed::yes(rewrite(part))))
     };
@@ -230,7 +226,7 @@ pub(crate) fn physical(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn Physica
 }
 
 /// The value of an expression that reads no column.
-pub(crate) fn evaluate(expr: &Expr) -> Result<ScalarValue> {
+pub fn evaluate(expr: &Expr) -> Result<ScalarValue> {
     if let Expr::Literal(value, _) = expr {
         return Ok(value.clone());
     }
@@ -242,7 +238,7 @@ pub(crate) fn evaluate(expr: &Expr) -> Result<ScalarValue> {
 }
 
 /// Works out an operation on constants. One that fails is kept, to fail only if a row needs it.
-pub(crate) fn fold(expr: Expr) -> Expr {
+pub fn fold(expr: Expr) -> Expr {
     let (mut has_parts, mut is_constant) = (false, !expr.is_volatile_node());
     let walked = expr.apply_children(|part| {
         has_parts = true;

@@ -22,16 +22,16 @@ const OWN_SECOND_HALF: [&str; 10] = [
 
 /// All have aliases.
 #[derive(Default)]
-pub(crate) struct Halves {
-    pub(crate) first: Vec<Expr>,
-    pub(crate) second: Vec<Expr>,
+pub struct Halves {
+    pub first: Vec<Expr>,
+    pub second: Vec<Expr>,
     /// Columns to add at the end. With those of `second` they have the calls' names.
-    pub(crate) finish: Vec<Expr>,
+    pub finish: Vec<Expr>,
 }
 
 impl Halves {
     /// `None` if a call needs all of a group's rows at once.
-    pub(crate) fn of<'e>(calls: impl IntoIterator<Item = &'e Expr>, names: &Names) -> Option<Self> {
+    pub fn of<'e>(calls: impl IntoIterator<Item = &'e Expr>, names: &Names) -> Option<Self> {
         let mut halves = Self::default();
         for aliased in calls {
             let Expr::Alias(alias) = aliased else {

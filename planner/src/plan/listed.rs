@@ -2,13 +2,13 @@
 //! Placing and running it would cost more than the rest of the statement.
 
 use arrow::array::RecordBatch;
+use covey_exec::operators::batch;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::{Leaf, Source};
-use crate::exec::batch;
 
 /// `None` if anything has to be computed.
-pub(crate) fn listed_rows(plan: &LogicalPlan) -> Option<RecordBatch> {
+pub fn listed_rows(plan: &LogicalPlan) -> Option<RecordBatch> {
     let (input, columns) = match (plan, Leaf::of(plan).map(|leaf| &leaf.source)) {
         (_, Some(Source::Rows(batches))) if batches.len() == 1 => {
             (batches[0].clone(), batches[0].columns().to_vec())

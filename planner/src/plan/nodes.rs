@@ -6,19 +6,19 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
+use covey_exec::operators::series::Generator;
+use covey_sql::error::Result;
+use covey_sql::types::datetime::Zone;
 use covey_storage::catalog::Table;
 use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::error::Result as FusionResult;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore, lit};
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
 use super::Alternative;
-use crate::error::Result;
-use crate::types::datetime::Zone;
 
 #[derive(Clone, Debug)]
-pub(crate) enum Source {
+pub enum Source {
     Table(Arc<Table>),
     Rows(Vec<RecordBatch>),
     /// The rows of this step of the query, which replace it before the plan is optimised.
@@ -27,47 +27,28 @@ pub(crate) enum Source {
 
 /// Where rows come from. Its columns are the source's, in order, under new names. A table's locators may follow them.
 #[derive(Clone, Debug)]
-pub(crate) struct Leaf {
-    pub(crate) source: Source,
-    pub(crate) schema: DFSchemaRef,
+pub struct Leaf {
+    pub source: Source,
+    pub schema: DFSchemaRef,
     /// What a table is partitioned by.
-    pub(crate) partition: Option<Expr>,
+    pub partition: Option<Expr>,
     /// The projections that may stand in for a table.
-    pub(crate) alternatives: Arc<[Alternative]>,
+    pub alternatives: Arc<[Alternative]>,
 }
 
 /// Repeats each input row for each value of some set-returning functions, which are added as the last columns.
 /// They go in step, and those that end early give NULL.
 #[derive(Clone, Debug)]
-pub(crate) struct Series {
-    pub(crate) input: LogicalPlan,
-    pub(crate) generators: Vec<Generator>,
+pub struct Series {
+    pub input: LogicalPlan,
+    pub generators: Vec<Generator>,
     /// Those of each generator in turn.
-    pub(crate) args: Vec<Expr>,
-    pub(crate) schema: DFSchemaRef,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Generator {
-    /// From a start to a stop, by a step. Days and months are counted in the zone.
-    Range(Zone),
-    List,
-    /// Numbers the others' rows.
-    Position,
-}
-
-impl Generator {
-    pub(crate) fn arg_count(self) -> usize {
-        match self {
-            Self::Range(_) => 3,
-            Self::List => 1,
-            Self::Position => 0,
-        }
-    }
+    pub args: Vec<Expr>,
+    pub schema: DFSchemaRef,
 }
 
 impl Leaf {
-    pub(crate) fn new(source: Source, fields: Vec<Field>) -> Result<Self> {
+    pub fn new(source: Source, fields: Vec<Field>) -> Result<Self> {
         let schema = Arc::new(DFSchema::try_from(Schema::new(fields))?);
         Ok(Self {
             source,
@@ -77,14 +58,14 @@ impl Leaf {
         })
     }
 
-    pub(crate) fn plan(source: Source, fields: Vec<Field>) -> Result<LogicalPlan> {
+    pub fn plan(source: Source, fields: Vec<Field>) -> Result<LogicalPlan> {
         Self::new(source, fields).map(Self::into_plan)
     }
 }
 
 impl Series {
     /// Each value is given as its generator, the arguments of that, its name and its type.
-    pub(crate) fn plan(
+    pub fn plan(
         input: LogicalPlan,
         values: Vec<(Generator, Vec<Expr>, String, DataType)>,
     ) -> Result<LogicalPlan> {
@@ -98,7 +79,7 @@ impl Series {
     }
 
     /// The whole numbers from 1.
-    pub(crate) fn counting(input: LogicalPlan, last: Expr, name: &str) -> Result<LogicalPlan> {
+    pub fn counting(input: LogicalPlan, last: Expr, name: &str) -> Result<LogicalPlan> {
         Self::plan(
             input,
             vec![(
@@ -128,13 +109,13 @@ impl Series {
         .into_plan())
     }
 
-    pub(crate) fn values(&self) -> impl Iterator<Item = &Field> {
+    pub fn values(&self) -> impl Iterator<Item = &Field> {
         self.schema.fields()[self.schema.fields().len() - self.generators.len()..]
             .iter()
             .map(AsRef::as_ref)
     }
 
-    pub(crate) fn over(&self, input: LogicalPlan, args: Vec<Expr>) -> Result<LogicalPlan> {
+    pub fn over(&self, input: LogicalPlan, args: Vec<Expr>) -> Result<LogicalPlan> {
         Self::with_fields(
             input,
             self.generators.clone(),
@@ -148,14 +129,14 @@ impl Series {
 macro_rules! logical_node {
     ($($node:ident),*) => {$(
         impl $node {
-            pub(crate) fn of(plan: &LogicalPlan) -> Option<&Self> {
+            pub fn of(plan: &LogicalPlan) -> Option<&Self> {
                 match plan {
                     LogicalPlan::Extension(extension) => extension.node.as_any().downcast_ref(),
                     _ => None,
                 }
             }
 
-            pub(crate) fn into_plan(self) -> LogicalPlan {
+            pub fn into_plan(self) -> LogicalPlan {
                 LogicalPlan::Extension(Extension { node: Arc::new(self) })
             }
         }

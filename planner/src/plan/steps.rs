@@ -2,65 +2,60 @@
 
 use std::sync::Arc;
 
+use covey_sql::error::Result;
+use covey_sql::types::SqlType;
+use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 
 use super::expr::{column, visit, visit_plan};
 use super::{Leaf, Source, build};
-use crate::designer::Request;
-use crate::error::Result;
-use crate::pg_catalog::{CatalogTable, Viewpoint};
-use crate::system::SystemTable;
-use crate::types::SqlType;
 
 #[derive(Debug)]
-pub(crate) enum Step {
+pub enum Step {
     /// A subquery that needs no outer row. A placeholder stands for its value.
     Scalar(LogicalPlan, SqlType),
     /// Rows that are read more than once. They are kept at the initiator.
     Rows(LogicalPlan),
-    System(SystemTable, Arc<Viewpoint>),
-    Catalog(&'static CatalogTable, Arc<Viewpoint>),
-    Proposals(Request, Arc<Viewpoint>),
+    /// A system table or a table function, which is scanned at the initiator.
+    Virtual(Arc<dyn TableProvider>),
     /// The rows that the last round of a recursion added. The steps up to that recursion's may read them.
     Working,
     Recursion(Box<Recursion>),
 }
 
 #[derive(Debug)]
-pub(crate) struct Recursion {
-    pub(crate) start: LogicalPlan,
-    pub(crate) next: LogicalPlan,
+pub struct Recursion {
+    pub start: LogicalPlan,
+    pub next: LogicalPlan,
     /// The position of its [`Step::Working`].
-    pub(crate) working: usize,
+    pub working: usize,
     /// Any columns of the plans after these are keys, and a row whose keys have been seen is dropped.
-    pub(crate) width: usize,
+    pub width: usize,
 }
 
 impl Step {
-    pub(crate) fn plans(&self) -> Vec<&LogicalPlan> {
+    pub fn plans(&self) -> Vec<&LogicalPlan> {
         match self {
             Self::Scalar(plan, _) | Self::Rows(plan) => vec![plan],
             Self::Recursion(recursion) => vec![&recursion.start, &recursion.next],
-            Self::System(..) | Self::Catalog(..) | Self::Proposals(..) | Self::Working => {
-                Vec::new()
-            }
+            Self::Virtual(_) | Self::Working => Vec::new(),
         }
     }
 }
 
 /// A query's steps. Plans, and later steps, refer to them by position.
 #[derive(Debug, Default)]
-pub(crate) struct Steps(pub(crate) Vec<Step>);
+pub struct Steps(pub Vec<Step>);
 
 impl Steps {
-    pub(crate) fn add(&mut self, step: Step) -> usize {
+    pub fn add(&mut self, step: Step) -> usize {
         self.0.push(step);
         self.0.len() - 1
     }
 
     /// A plan that reads these columns of one run of `plan`, however often it is copied.
-    pub(crate) fn share(&mut self, plan: LogicalPlan, columns: Vec<String>) -> Result<LogicalPlan> {
+    pub fn share(&mut self, plan: LogicalPlan, columns: Vec<String>) -> Result<LogicalPlan> {
         let plan = build::project(plan, columns.into_iter().map(column))?;
         let fields = plan
             .schema()
@@ -73,7 +68,7 @@ impl Steps {
 }
 
 /// Whether two runs of the plan could give different rows, because they depend on chance or on the order of rows.
-pub(crate) fn may_vary(plan: &LogicalPlan) -> bool {
+pub fn may_vary(plan: &LogicalPlan) -> bool {
     let depends_on_order = |node: &LogicalPlan| {
         match node {
         LogicalPlan::Limit(_) | LogicalPlan::Window(_) => true,

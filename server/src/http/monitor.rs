@@ -1,6 +1,6 @@
 //! What needs no log-in: `/health`, and `/metrics` in Prometheus's text format.
 
-use covey_planner::Metric;
+use covey_engine::Metric;
 use hyper::StatusCode;
 
 use super::{JSON, Response, respond};

@@ -7,8 +7,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use covey_planner::Engine;
-use covey_planner::cluster::{Credentials, Liveness, Proven, Purpose};
+use covey_engine::Engine;
+use covey_engine::cluster::{Credentials, Liveness, Proven, Purpose};
 use covey_storage::catalog::{Catalog, Node};
 use covey_storage::ids::Incarnation;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use covey_planner::cluster::Credentials;
+use covey_engine::cluster::Credentials;
 use covey_storage::Error as StorageError;
 use covey_storage::catalog::{Catalog, Change, Database, Node};
 use covey_storage::depot::NodeDir;

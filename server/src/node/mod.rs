@@ -16,8 +16,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use covey_planner::cluster::Credentials;
-use covey_planner::{Engine, Resources};
+use covey_engine::Engine;
+use covey_engine::cluster::Credentials;
+use covey_exec::workload::Resources;
 use covey_storage::catalog::{Cluster, Node};
 use covey_storage::container::{Budget, Containers};
 use covey_storage::depot::{NodeDir, Passes, Warmer};
@@ -114,7 +115,7 @@ async fn run(
     }
     let store = covey_storage::communal::open(&options.shared.storage).await?;
     let log = CommitLog::open(store.clone(), system_clock()).await?;
-    covey_planner::set_clock(log.corrected_clock());
+    covey_sql::types::datetime::set_clock(log.corrected_clock());
     let node_dir = NodeDir::open(&options.node_dir)?;
     let console_tls = match (&tls, console) {
         (Some(given), _) => Some(given.acceptor.clone()),

@@ -1,7 +1,7 @@
 //! The superuser's password, as `--password-file` or `COVEY_PASSWORD` gives it.
 
 use anyhow::{Context, Result, bail};
-use covey_planner::hashed_password;
+use covey_engine::hashed_password;
 use covey_storage::catalog::{Catalog, Change, Object, ObjectKind};
 use covey_storage::ids::{ObjectId, Version};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use covey_planner::cluster::{Credentials, Liveness, Proven, Purpose};
+use covey_engine::cluster::{Credentials, Liveness, Proven, Purpose};
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use covey_planner::Engine;
+use covey_engine::Engine;
 use covey_storage::Storage;
 use covey_storage::depot::Warmer;
 use covey_storage::ids::ShardId;

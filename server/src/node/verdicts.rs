@@ -1,7 +1,7 @@
 //! Commits what a majority of the nodes finds: that one of them is down, or is back.
 
-use covey_planner::Engine;
-use covey_planner::cluster::Hearing;
+use covey_engine::Engine;
+use covey_engine::cluster::Hearing;
 use covey_storage::catalog::{Cluster, Node, Parameter};
 use covey_storage::ids::Incarnation;
 use covey_storage::{Result, Storage, system_clock};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use covey_planner::{Error, SqlState};
+use covey_sql::error::{Error, SqlState};
 use covey_storage::catalog::{Catalog, Object, Password, SUPERUSER};
 use covey_storage::ids::ObjectId;
 use covey_storage::log::CommitLog;

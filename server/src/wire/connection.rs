@@ -6,9 +6,12 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use covey_planner::session::{Outcome, TransactionStatus};
-use covey_planner::types::{Value, WireType};
-use covey_planner::{Error, ResultColumn, Session, SqlState, Statement};
+use covey_engine::Session;
+use covey_engine::session::{Outcome, TransactionStatus};
+use covey_planner::bind::ResultColumn;
+use covey_sql::error::{Error, SqlState};
+use covey_sql::syntax::Statement;
+use covey_sql::types::{Value, WireType};
 use covey_storage::log::CommitLog;
 use futures::FutureExt;
 use futures::future::OptionFuture;
@@ -198,7 +201,7 @@ impl Connection {
     async fn simple_query(&mut self, sql: &str) -> Result<()> {
         self.session.deallocate("");
         self.portals.remove("");
-        let statements = covey_planner::parse(sql)?;
+        let statements = covey_sql::syntax::parse(sql)?;
         if statements.is_empty() {
             self.socket.send(EmptyQueryResponse::new());
         }

@@ -1,8 +1,8 @@
 //! The `COPY` sub-protocol.
 
 use bytes::Bytes;
-use covey_planner::session::{CopyIn, CopyOut};
-use covey_planner::{Error, SqlState};
+use covey_engine::session::{CopyIn, CopyOut};
+use covey_sql::error::{Error, SqlState};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use pgwire::messages::PgWireFrontendMessage as Frontend;

@@ -1,8 +1,8 @@
 //! Makes a message of the bytes that a client sent.
 
 use bytes::{Buf, BytesMut};
-use covey_planner::Error;
-use covey_planner::types::text_from_bytes;
+use covey_sql::error::Error;
+use covey_sql::types::text_from_bytes;
 use pgwire::messages::{DecodeContext, PgWireFrontendMessage, ProtocolVersion};
 
 use super::socket::{HEADER_BYTES, protocol_violation};

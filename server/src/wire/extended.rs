@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use covey_planner::session::Prepared;
-use covey_planner::types::{SqlType, Value, WireType, read_binary, read_text, type_with_oid};
-use covey_planner::{Error, ResultColumn, SqlState};
+use covey_engine::session::Prepared;
+use covey_planner::bind::ResultColumn;
+use covey_sql::error::{Error, SqlState};
+use covey_sql::types::{SqlType, Value, WireType, read_binary, read_text, type_with_oid};
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{
     Bind, BindComplete, Close, CloseComplete, Describe, Execute, Parse, ParseComplete,

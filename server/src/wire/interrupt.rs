@@ -1,4 +1,5 @@
-use covey_planner::{Error, Session, SqlState};
+use covey_engine::Session;
+use covey_sql::error::{Error, SqlState};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 

@@ -15,7 +15,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub(crate) use authentication::{is_password, superuser_has_password};
-use covey_planner::Engine;
+use covey_engine::Engine;
 use covey_storage::log::CommitLog;
 pub(crate) use startup::connect_within;
 pub(crate) use tls::Tls;

@@ -2,9 +2,10 @@
 
 use arrow::array::RecordBatch;
 use bytes::{BufMut, BytesMut};
-use covey_planner::session::{RowStream, Tag};
-use covey_planner::types::{Style, WireType, write_binary, write_text};
-use covey_planner::{Error, ResultColumn, SqlState};
+use covey_engine::session::{RowStream, Tag};
+use covey_planner::bind::ResultColumn;
+use covey_sql::error::{Error, SqlState};
+use covey_sql::types::{Style, WireType, write_binary, write_text};
 use futures::TryStreamExt;
 use pgwire::messages::data::{FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, RowDescription};
 

@@ -3,7 +3,7 @@
 use std::io;
 
 use bytes::{Buf, BufMut, BytesMut};
-use covey_planner::{Error, Report, SqlState};
+use covey_sql::error::{Error, Report, SqlState};
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use pgwire::messages::{Message, PgWireFrontendMessage};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};

@@ -1,14 +1,14 @@
 //! The first packets of a connection, which have no type byte.
 
 use std::io;
-
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Buf;
-use covey_planner::session::Login;
-use covey_planner::types::text_from_bytes;
-use covey_planner::{Error, Session, SqlState};
+use covey_engine::Session;
+use covey_engine::session::Login;
+use covey_sql::error::{Error, SqlState};
+use covey_sql::types::text_from_bytes;
 use covey_storage::catalog::Parameter;
 use covey_storage::log::CommitLog;
 use pgwire::messages::startup::NegotiateProtocolVersion;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use covey_planner::cluster::crypto_provider;
+use covey_engine::cluster::crypto_provider;
 use covey_slt::Cluster;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

@@ -1,11 +1,11 @@
 //! Arguments that may be left out, or given by name.
 
+use covey_sql::error::{Result, bail};
+use covey_sql::syntax::identifier;
 use sqlparser::ast::{FunctionArg, FunctionArgExpr};
 
 use crate::bind::Binder;
 use crate::bind::expr::{Typed, Untyped};
-use crate::error::{Result, bail};
-use crate::sql::identifier;
 
 /// A function's parameters, with the default of each that has one.
 fn parameters(function: &str) -> Option<&'static str> {

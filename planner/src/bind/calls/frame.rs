@@ -1,5 +1,9 @@
 //! A window's definition: its partitions, order and frame.
 
+use covey_exec::functions::frame::Bound;
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::syntax::{Exclusion, exclusion_of, identifier};
+use covey_sql::types::{INTERVAL, NUMERIC, SqlType};
 use datafusion::logical_expr::{
     Expr, Operator, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits, lit,
 };
@@ -9,11 +13,7 @@ use sqlparser::ast::{self, WindowType};
 use crate::bind::Binder;
 use crate::bind::expr::Typed;
 use crate::bind::query::sort_key;
-use crate::error::{Error, Result, bail};
-use crate::functions::frame::{Bound, Exclusion};
 use crate::plan::expr::evaluate;
-use crate::sql::{exclusion_of, identifier};
-use crate::types::{INTERVAL, NUMERIC, SqlType};
 
 pub(super) struct Window {
     pub(super) partition_by: Vec<Expr>,

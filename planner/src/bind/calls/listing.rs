@@ -1,13 +1,15 @@
 //! Every function's signatures, for `pg_proc`.
 
+use covey_exec::functions::library;
+use covey_exec::functions::library::{Builtin, Parameter, Returns};
+use covey_sql::types::{
+    ANY_ARRAY_OID, ANY_ELEMENT_OID, ANY_OID, RECORD, SqlType, WireType, type_name,
+};
 use itertools::Itertools;
 
 use super::{aggregate, is_operator, scalar, sequence, sets, window};
 use crate::bind::expr::Typed;
-use crate::functions::library::{self, Builtin, Parameter, Returns};
-use crate::pg_catalog::Routine;
 use crate::plan::expr::column;
-use crate::types::{ANY_ARRAY_OID, ANY_ELEMENT_OID, ANY_OID, RECORD, SqlType, WireType};
 
 fn oid(sql_type: &SqlType) -> u32 {
     WireType::of(*sql_type).oid
@@ -58,7 +60,7 @@ fn of_builtin((name, builtin): (&str, &Builtin)) -> Routine {
 }
 
 /// Those that take any types are listed as taking and giving `any`.
-pub(crate) fn signatures() -> Vec<Routine> {
+pub fn signatures() -> Vec<Routine> {
     let scalars = scalar::FUNCTIONS.iter().map(|each| {
         Routine::new(
             each.name,
@@ -105,7 +107,7 @@ pub(crate) fn signatures() -> Vec<Routine> {
         });
     let fixed = [
         ("version", SqlType::Text),
-        ("now", crate::types::TIMESTAMPTZ),
+        ("now", covey_sql::types::TIMESTAMPTZ),
         ("current_database", SqlType::Name),
         ("current_schema", SqlType::Name),
     ]
@@ -120,4 +122,37 @@ pub(crate) fn signatures() -> Vec<Routine> {
         .chain(fixed);
     all.filter(|routine| !is_operator(&routine.name))
         .collect_vec()
+}
+
+pub struct Routine {
+    pub oid: u32,
+    pub name: String,
+    /// `f`, or `a` for an aggregate, or `w` for a window function.
+    pub kind: char,
+    /// These are the OIDs of types.
+    pub parameters: Vec<u32>,
+    pub result: u32,
+    pub returns_set: bool,
+    pub is_volatile: bool,
+}
+
+impl Routine {
+    pub fn new(name: &str, kind: char, parameters: Vec<u32>, result: u32) -> Self {
+        Self {
+            oid: 0,
+            name: name.into(),
+            kind,
+            parameters,
+            result,
+            returns_set: false,
+            is_volatile: false,
+        }
+    }
+
+    pub fn arguments(&self, separator: &str) -> String {
+        self.parameters
+            .iter()
+            .filter_map(|&oid| type_name(oid, None))
+            .join(separator)
+    }
 }

@@ -14,17 +14,18 @@ mod unbuilt;
 mod window;
 
 pub(super) use aggregate::Rows;
+use covey_exec::functions::library;
+use covey_exec::functions::library::Returns;
+use covey_exec::operators::series::Generator;
+use covey_sql::error::{Error, Result, SqlState, bail};
+use covey_sql::syntax::name_parts;
+use covey_sql::types::{NUMERIC, SqlType, without_modifier};
 use itertools::Itertools;
-pub(crate) use listing::signatures;
+pub use listing::{Routine, signatures};
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::Binder;
 use super::expr::Typed;
-use crate::error::{Error, Result, SqlState, bail};
-use crate::functions::library::{self, Returns};
-use crate::plan::Generator;
-use crate::sql::name_parts;
-use crate::types::{NUMERIC, SqlType, without_modifier};
 
 /// One form of an operator or function.
 struct Signature<Body> {

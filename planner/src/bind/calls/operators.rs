@@ -1,15 +1,15 @@
 //! The signatures of the operators, other than comparisons.
 
+use covey_exec::functions::arithmetic::{ADD, DIVIDE, MODULO, MULTIPLY, SUBTRACT};
+use covey_exec::functions::{Kernel, case, datetime, math, text};
+use covey_sql::types::SqlType::{BigInt, Char, Date, Double, Integer, Real, SmallInt, Text};
+use covey_sql::types::{INTERVAL, SqlType, Style, TIMESTAMP};
 use datafusion::logical_expr::expr::Like;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 
 use super::{NUMERIC, Scalar, scalar, unpack};
 use crate::bind::expr::cast::{Strength, convert, output_text};
 use crate::bind::expr::{Typed, negate_if, numeric};
-use crate::functions::arithmetic::{ADD, DIVIDE, MODULO, MULTIPLY, SUBTRACT};
-use crate::functions::{Kernel, case, datetime, math, text};
-use crate::types::SqlType::{self, BigInt, Char, Date, Double, Integer, Real, SmallInt, Text};
-use crate::types::{INTERVAL, Style, TIMESTAMP};
 
 macro_rules! operators {
     (numbers: $($symbol:literal $kernel:ident $numeric_type:ident),*; integers: $($bit_symbol:literal $body:expr),*; $($other:expr,)*) => {
@@ -96,7 +96,7 @@ pub(super) static OPERATORS: &[Scalar] = operators! {
 };
 
 pub(super) fn in_first_type(kernel: &'static Kernel, args: Vec<Typed>) -> Typed {
-    let result = crate::types::without_modifier(args[0].sql_type);
+    let result = covey_sql::types::without_modifier(args[0].sql_type);
     Typed::kernel(kernel, args, result)
 }
 
@@ -139,7 +139,7 @@ pub(super) fn negate(args: Vec<Typed>) -> Typed {
         }
         [value] if matches!(value.sql_type, SqlType::Numeric(_)) => Typed::new(
             Expr::Negative(Box::new(value.expr)),
-            crate::types::without_modifier(value.sql_type),
+            covey_sql::types::without_modifier(value.sql_type),
         ),
         [value] => {
             let minus_one = convert(

@@ -1,5 +1,8 @@
 //! Picks one of a call's signatures by PostgreSQL's rules, and casts the arguments for it.
 
+use covey_exec::functions::library::{Builtin, Parameter};
+use covey_sql::error::{Result, SqlState};
+use covey_sql::types::{SqlType, is_same_kind};
 use itertools::Itertools;
 
 use super::{Signature, describe_call, is_operator, no_such_call};
@@ -7,9 +10,6 @@ use crate::bind::Binder;
 use crate::bind::expr::Typed;
 use crate::bind::expr::cast::{Strength, cast_strength, category, is_preferred};
 use crate::bind::expr::coerce::common_type;
-use crate::error::{Result, SqlState};
-use crate::functions::library::{Builtin, Parameter};
-use crate::types::{SqlType, is_same_kind};
 
 /// How well parameters suit the typed arguments: greater is better, and `None` is not at all.
 fn suitability(name: &str, parameters: &[SqlType], args: &[Typed]) -> Option<(bool, usize, usize)> {
@@ -91,7 +91,7 @@ pub(super) fn instantiate(builtin: &Builtin, args: &[Typed]) -> Option<(Vec<SqlT
         }
     }
     let element = match common_type(elements.iter().copied()).ok()? {
-        SqlType::Numeric(_) if !elements.iter().all_equal() => crate::types::NUMERIC,
+        SqlType::Numeric(_) if !elements.iter().all_equal() => covey_sql::types::NUMERIC,
         common => common,
     };
     let type_of = |(parameter, arg): (&Parameter, &Typed)| match *parameter {

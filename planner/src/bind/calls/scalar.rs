@@ -1,5 +1,13 @@
 //! The signatures of the functions of one row.
 
+use covey_exec::functions::arithmetic::MODULO;
+use covey_exec::functions::case::{INITCAP, LOWER, UPPER};
+use covey_exec::functions::datetime::Field;
+use covey_exec::functions::{Kernel, datetime, math, numeric as decimals, text};
+use covey_sql::types::SqlType::{
+    BigInt, Boolean, Char, Date, Double, Integer, Real, SmallInt, Text,
+};
+use covey_sql::types::{INTERVAL, SqlType, TIME, TIMESTAMP, TIMESTAMPTZ};
 use covey_storage::values::{Numeric, Places};
 use datafusion::functions::{math as fusion_math, string, unicode};
 use datafusion::logical_expr::lit;
@@ -9,15 +17,7 @@ use super::operators::{decimal, in_first_type, negate, padded, swapped};
 use super::{NUMERIC, Scalar, scalar, unpack};
 use crate::bind::expr::cast::{Strength, convert};
 use crate::bind::expr::{Typed, numeric};
-use crate::functions::arithmetic::MODULO;
-use crate::functions::case::{INITCAP, LOWER, UPPER};
-use crate::functions::datetime::{self, Field};
-use crate::functions::{Kernel, math, numeric as decimals, text};
 use crate::plan::expr::{case, fold};
-use crate::types::SqlType::{
-    self, BigInt, Boolean, Char, Date, Double, Integer, Real, SmallInt, Text,
-};
-use crate::types::{INTERVAL, TIME, TIMESTAMP, TIMESTAMPTZ};
 
 pub(super) static FUNCTIONS: &[Scalar] = &[
     scalar("abs", &[SmallInt], absolute),

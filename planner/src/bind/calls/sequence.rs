@@ -1,5 +1,9 @@
 //! The functions that take a sequence's name.
 
+use covey_exec::functions::sequence::{CURRVAL, NEXTVAL, SETVAL};
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::syntax::parse_name;
+use covey_sql::types::SqlType::{BigInt, Boolean, Text};
 use covey_storage::catalog::{ObjectKind, Privilege};
 use covey_storage::ids::ObjectId;
 use datafusion::logical_expr::lit;
@@ -8,10 +12,6 @@ use sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
 use super::Signature;
 use crate::bind::expr::Typed;
 use crate::bind::{Binder, Relation};
-use crate::error::{Error, Result, bail};
-use crate::functions::sequence::{CURRVAL, NEXTVAL, SETVAL};
-use crate::sql::parse_name;
-use crate::types::SqlType::{BigInt, Boolean, Text};
 
 pub(super) static SIGNATURES: [Signature<()>; 5] = [
     Signature {
@@ -100,12 +100,14 @@ impl Binder<'_> {
             "setval" => &SETVAL,
             _ => &CURRVAL,
         };
-        let numbers = [self.context.draws, sequence.0]
-            .map(|number| Typed::new(lit(number.cast_signed()), BigInt));
-        let is_called = (args.len() == 1).then(|| Typed::boolean(lit(true)));
-        Ok(Typed::kernel(
-            kernel,
-            numbers.into_iter().chain(args).chain(is_called),
+        let mut exprs = vec![lit(sequence.0.cast_signed())];
+        exprs.extend(args.map(|arg| arg.expr));
+        if function == "setval" && exprs.len() == 2 {
+            // Unless the call says otherwise, the value counts as drawn.
+            exprs.push(lit(true));
+        }
+        Ok(Typed::new(
+            kernel.call_for(self.caller(), exprs, BigInt.arrow()),
             BigInt,
         ))
     }

@@ -1,17 +1,18 @@
 //! Set-returning functions. Each call is stood for by a column, and the rows are expanded before that is read.
 
+use covey_exec::operators::series::Generator;
+use covey_sql::error::{Result, bail};
+use covey_sql::types::SqlType::{BigInt, Integer};
+use covey_sql::types::datetime::Zone;
+use covey_sql::types::{INTERVAL, SqlType, TIMESTAMP, TIMESTAMPTZ};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::{NUMERIC, Signature};
 use crate::bind::expr::{Typed, numeric};
 use crate::bind::scope::{Namespace, Output, Scope, SetCall};
 use crate::bind::{Binder, Bound};
-use crate::error::{Result, bail};
 use crate::plan::expr::columns_in;
-use crate::plan::{Generator, Series, build};
-use crate::types::SqlType::{self, BigInt, Integer};
-use crate::types::datetime::Zone;
-use crate::types::{INTERVAL, TIMESTAMP, TIMESTAMPTZ};
+use crate::plan::{Series, build};
 
 const fn series(parameters: &'static [SqlType]) -> Signature<()> {
     Signature {

@@ -1,5 +1,12 @@
 //! Calls that no signature describes: those that take any type or number of arguments, or read the session.
 
+use covey_exec::functions::misc::HASH;
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::syntax::MANAGEMENT_FUNCTIONS;
+use covey_sql::types::{
+    SqlType, TIME, TIMESTAMP, TIMESTAMPTZ, UNKNOWN_OID, WireType, has_own_key,
+    type_with_internal_name,
+};
 use covey_storage::ids::Epoch;
 use covey_storage::values::Registry;
 use datafusion::functions::{core, string};
@@ -10,15 +17,8 @@ use super::unpack;
 use crate::bind::Binder;
 use crate::bind::expr::cast::{Strength, output_text};
 use crate::bind::expr::{Typed, check_repeatable};
-use crate::error::{Error, Result, bail};
-use crate::functions::misc::HASH;
 use crate::plan::expr::case;
-use crate::session::SERVER_VERSION;
-use crate::sql::MANAGEMENT_FUNCTIONS;
-use crate::types::{
-    SqlType, TIME, TIMESTAMP, TIMESTAMPTZ, UNKNOWN_OID, WireType, has_own_key,
-    type_with_internal_name,
-};
+use crate::settings::SERVER_VERSION;
 
 /// Anything but an array may be joined to text. An untyped operand is text unless the other has its own `||`.
 fn joins_as_text(args: &[Typed]) -> bool {
@@ -172,7 +172,7 @@ impl Binder<'_> {
                     args[0].expr.as_literal()
                     && let Some(now) = self.session_value(name) =>
             {
-                let places = crate::bind::type_name::places(Some(digits as u64));
+                let places = covey_sql::syntax::type_name::places(Some(digits as u64));
                 let target = match now.sql_type {
                     TIME => SqlType::Time(places),
                     TIMESTAMP => SqlType::Timestamp(places),
@@ -235,7 +235,7 @@ impl Binder<'_> {
                 Typed::text(
                     self.context
                         .catalog
-                        .parameter(crate::session::parameter_named(name)?)
+                        .parameter(crate::settings::parameter_named(name)?)
                         .to_string(),
                 )
             }

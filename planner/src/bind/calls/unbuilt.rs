@@ -4,7 +4,7 @@ const FUNCTIONS: &str = "\
     analyze_statistics convert current_time designer_deploy \
     designer_propose drop_partitions export_objects float4send float8send json_populate_record json_populate_recordset \
     jsonb_populate_record jsonb_populate_recordset jsonb_set_lax json_to_tsvector jsonb_to_tsvector normalize refresh set_bit \
-    setseed start_refresh timeofday to_ascii to_tsquery to_tsvector ts_headline tsquery txid_current unistr @@ @?";
+    setseed start_refresh timeofday to_ascii to_tsquery to_tsvector ts_headline tsquery txid_current unistr  @?";
 
 const FUNCTION_PREFIXES: [&str; 4] = ["has_", "jsonb_path_", "pg_", "xml"];
 const RANGES: [&str; 6] = ["int4", "int8", "num", "ts", "tstz", "date"];

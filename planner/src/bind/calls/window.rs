@@ -3,6 +3,10 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
+use covey_exec::functions::frame::{Bound, OVER_FRAME, Plan};
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::types::SqlType::{BigInt, Double, Integer};
+use covey_sql::types::{SqlType, without_modifier};
 use datafusion::functions_window::{cume_dist, lead_lag, rank, row_number};
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, WindowFrame, WindowFunctionDefinition, cast};
@@ -12,11 +16,7 @@ use super::frame::Window;
 use super::{Rows, aggregate, no_such_call};
 use crate::bind::Binder;
 use crate::bind::expr::Typed;
-use crate::error::{Error, Result, bail};
-use crate::functions::frame::{Bound, OVER_FRAME, Plan};
 use crate::plan::expr::{column, null, text};
-use crate::types::SqlType::{self, BigInt, Double, Integer};
-use crate::types::without_modifier;
 
 const DEFINITION: &str = "window definitions";
 

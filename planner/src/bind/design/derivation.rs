@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
+use covey_exec::functions::misc::HASH;
+use covey_sql::error::Result;
+use covey_sql::types::{SqlType, Style};
 use covey_storage::catalog::{Column, Derived, Shape, Table};
 use covey_storage::ids::ColumnId;
 use datafusion::common::JoinType;
@@ -14,15 +17,12 @@ use itertools::Itertools;
 use crate::bind::expr::Typed;
 use crate::bind::expr::cast::output_text;
 use crate::bind::{Binder, Bound};
-use crate::error::Result;
-use crate::functions::misc::HASH;
 use crate::plan::expr::{any, column, count_rows};
 use crate::plan::{Alternative, Leaf, Query, Source, build};
-use crate::types::{SqlType, Style};
 
 /// Some of a table's rows, as one of its projections tells them apart.
 #[derive(Clone)]
-pub(crate) enum Among {
+pub enum Among {
     All,
     /// Each batch has one column, of rows' ids.
     Ids(Vec<RecordBatch>),
@@ -183,7 +183,7 @@ impl Binder<'_> {
     }
 
     /// Rows for the table that keeps the projection. Their partitions follow them, unless they are a sample.
-    pub(crate) fn derived_rows(
+    pub fn derived_rows(
         &mut self,
         table: &Arc<Table>,
         derived: &Derived,
@@ -242,7 +242,7 @@ impl Binder<'_> {
     }
 
     /// The keys of the groups that these rows are in.
-    pub(crate) fn derived_groups(
+    pub fn derived_groups(
         &mut self,
         table: &Arc<Table>,
         derived: &Derived,
@@ -260,7 +260,7 @@ impl Binder<'_> {
     }
 
     /// The projection's first sort key, in order, for about this share of the table's rows.
-    pub(crate) fn sampled_keys(
+    pub fn sampled_keys(
         &mut self,
         table: &Arc<Table>,
         derived: &Derived,
@@ -286,7 +286,7 @@ impl Binder<'_> {
     }
 
     /// The locators of some of the rows that a projection has now.
-    pub(crate) fn derived_locators(
+    pub fn derived_locators(
         &mut self,
         rows: &Arc<Table>,
         derived: &Derived,

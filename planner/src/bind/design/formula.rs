@@ -1,6 +1,10 @@
 //! Expressions whose values are stored. They must give the same value in every session, for ever.
 
 use arrow::datatypes::DataType;
+use covey_sql::error::{Error, Result, SqlState, bail};
+use covey_sql::syntax::type_name::storable;
+use covey_sql::syntax::{Written, parse_expr};
+use covey_sql::types::{SqlType, Style, has_own_key};
 use covey_storage::catalog::{Column, StoredSql, Table};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
@@ -10,11 +14,7 @@ use crate::bind::Binder;
 use crate::bind::expr::Typed;
 use crate::bind::scope::{Namespace, Output, Scope};
 use crate::bind::table_sql::{columns_named, named_as, refuse_subqueries, unqualified};
-use crate::bind::type_name::storable;
-use crate::error::{Error, Result, SqlState, bail};
 use crate::plan::expr::{name_of, replace};
-use crate::sql::{Written, parse_expr};
-use crate::types::{SqlType, Style, has_own_key};
 
 pub(super) fn has_aggregate(value: &Expr) -> bool {
     value
@@ -129,7 +129,7 @@ impl Binder<'_> {
         bound
     }
 
-    pub(crate) fn new_partitioning(
+    pub fn new_partitioning(
         &mut self,
         expr: &Written<ast::Expr>,
         columns: &[Column],
@@ -156,7 +156,7 @@ impl Binder<'_> {
         Ok(formula)
     }
 
-    pub(crate) fn partition_type(&mut self, table: &Table) -> Result<Option<SqlType>> {
+    pub fn partition_type(&mut self, table: &Table) -> Result<Option<SqlType>> {
         let outputs = self.outputs_for(&table.definition.columns);
         Ok(self
             .partition_of(table, &outputs)?

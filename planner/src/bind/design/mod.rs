@@ -7,30 +7,29 @@ mod projection;
 
 use std::sync::Arc;
 
+use covey_sql::error::{Error, Result};
 use covey_storage::catalog::{Derived, Shape, Table};
 use covey_storage::ids::{ColumnId, ObjectId};
-pub(crate) use derivation::Among;
-pub(crate) use outdated::{differed_in_format_1, follows_zone_rules, has_outdated_partitions};
+pub use derivation::Among;
+pub use outdated::{differed_in_format_1, follows_zone_rules, has_outdated_partitions};
 use sqlparser::ast::{FunctionArg, FunctionArgExpr, ObjectName};
 
 use super::expr::Typed;
 use super::scope::Output;
 use super::{Binder, Bound, Context};
-use crate::designer::{Proposal, Request};
-use crate::error::{Error, Result};
-use crate::plan::{Alternative, Leaf, Source, Step, build};
+use crate::plan::{Alternative, Leaf, Step, build};
 
 /// A projection that does not exist, and how many rows it would have.
 #[derive(Clone)]
-pub(crate) struct Imagined {
-    pub(crate) anchor: ObjectId,
-    pub(crate) derived: Derived,
-    pub(crate) row_count: f64,
+pub struct Imagined {
+    pub anchor: ObjectId,
+    pub derived: Derived,
+    pub row_count: f64,
 }
 
 impl Context<'_> {
     /// Its table, and its whole name. A buddy may be named without its suffix.
-    pub(crate) fn find_projection(self, name: &ObjectName) -> Result<Option<(Arc<Table>, String)>> {
+    pub fn find_projection(self, name: &ObjectName) -> Result<Option<(Arc<Table>, String)>> {
         let (schemas, name) = self.schemas_for(name)?;
         let within = |name: String| {
             let table = schemas
@@ -41,7 +40,7 @@ impl Context<'_> {
         Ok(within(name.clone()).or_else(|| within(format!("{name}_b0"))))
     }
 
-    pub(crate) fn projection_owner(self, schema: ObjectId, name: &str) -> Option<Arc<Table>> {
+    pub fn projection_owner(self, schema: ObjectId, name: &str) -> Option<Arc<Table>> {
         let mut tables = self
             .catalog
             .objects()
@@ -189,14 +188,10 @@ impl Binder<'_> {
             };
             texts.push(self.constant_argument("designer_propose", arg)?);
         }
-        let request = Request::new(&texts.iter().map(Option::as_deref).collect::<Vec<_>>())?;
-        let source = Source::Step(self.steps.add(Step::Proposals(request, self.viewpoint())));
-        self.leaf(
-            source,
-            Proposal::COLUMNS
-                .into_iter()
-                .map(|(name, sql_type)| (name, sql_type, true)),
-        )
+        let args: Vec<_> = texts.iter().map(Option::as_deref).collect();
+        let table = self.context.environment.proposals(&args, self.caller())?;
+        let step = self.steps.add(Step::Virtual(table.provider));
+        self.virtual_leaf(step, &table.columns)
     }
 
     /// A projection is read as a view of its table would be. The planner then chooses where the rows come from.

@@ -2,18 +2,17 @@
 
 use std::ops::ControlFlow;
 
+use covey_sql::error::Result;
+use covey_sql::syntax::{name_parts, parse_expr};
+use covey_sql::types::datetime::{Zone, ZoneRules};
 use covey_storage::catalog::{Catalog, StoredSql, Table};
 use covey_storage::ids::Epoch;
 use sqlparser::ast::{
     self, BinaryOperator, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
 };
 
-use crate::error::Result;
-use crate::sql::{name_parts, parse_expr};
-use crate::types::datetime::{Zone, ZoneRules};
-
 /// Whether it names a place, or takes a zone's name from the row. It may be true of one that only seems to.
-pub(crate) fn follows_zone_rules(formula: &StoredSql, rules: ZoneRules) -> Result<bool> {
+pub fn follows_zone_rules(formula: &StoredSql, rules: ZoneRules) -> Result<bool> {
     let names_place = |text: &str| {
         let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"/_-+".contains(c));
         words.any(|word| Zone::written(word, rules).is_ok_and(Zone::follows_rules))
@@ -30,7 +29,7 @@ pub(crate) fn follows_zone_rules(formula: &StoredSql, rules: ZoneRules) -> Resul
 }
 
 /// Whether the release of format version 1 may have given it other values. It may be true of one that only seems to.
-pub(crate) fn differed_in_format_1(formula: &StoredSql) -> Result<bool> {
+pub fn differed_in_format_1(formula: &StoredSql) -> Result<bool> {
     use BinaryOperator as Op;
     const MENDED: [&str; 7] = [
         "lower",
@@ -83,7 +82,7 @@ pub(crate) fn differed_in_format_1(formula: &StoredSql) -> Result<bool> {
 }
 
 /// Whether rows may lie in other partitions than they would be given today.
-pub(crate) fn has_outdated_partitions(table: &Table, catalog: &Catalog) -> Result<bool> {
+pub fn has_outdated_partitions(table: &Table, catalog: &Catalog) -> Result<bool> {
     let Some(formula) = &table.definition.partition_by else {
         return Ok(false);
     };

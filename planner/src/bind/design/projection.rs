@@ -2,6 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use covey_sql::error::{Error, Result, SqlState, bail};
+use covey_sql::names::quoted_if_needed;
+use covey_sql::syntax::{CreateProjection, Segmentation, column_named, name_parts};
+use covey_sql::types::{SqlType, has_own_key};
 use covey_storage::catalog::{Computed, Derived, Projection, Shape, TableDefinition};
 use covey_storage::ids::{ColumnId, ObjectId};
 use datafusion::logical_expr::Expr;
@@ -13,10 +17,7 @@ use crate::bind::Binder;
 use crate::bind::expr::{Typed, label, unparenthesized};
 use crate::bind::query::direction;
 use crate::bind::scope::Output;
-use crate::error::{Error, Result, SqlState, bail};
 use crate::plan::expr::{name_of, visit};
-use crate::sql::{CreateProjection, Segmentation, column_named, name_parts, quoted_if_needed};
-use crate::types::{SqlType, has_own_key};
 
 /// How many columns a projection is sorted or segmented by, if it does not say.
 const DEFAULT_KEYS: usize = 8;
@@ -208,7 +209,7 @@ impl Draft<'_> {
 }
 
 impl Binder<'_> {
-    pub(crate) fn new_projection(
+    pub fn new_projection(
         &mut self,
         create: &CreateProjection,
         table: &TableDefinition,

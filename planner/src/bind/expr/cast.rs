@@ -1,17 +1,17 @@
 //! Which casts there are, and how each is made.
 
+use covey_exec::functions::{Kernel, cast as casts, text as texts};
+use covey_sql::types::datetime::Zone;
+use covey_sql::types::{
+    INTERVAL, SqlType, Style, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ, is_same_kind,
+    shown_as_stored, without_modifier,
+};
 use covey_storage::values::{Places, Registry};
 use datafusion::functions::string::rtrim;
 
 use super::{Typed, numeric};
 use crate::bind::Binder;
-use crate::functions::{Kernel, cast as casts, text as texts};
 use crate::plan::expr::{case, fold, text};
-use crate::types::datetime::Zone;
-use crate::types::{
-    INTERVAL, SqlType, Style, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ, is_same_kind,
-    shown_as_stored, without_modifier,
-};
 
 /// Where a cast may happen unasked. Each allows more than the one before.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -22,7 +22,7 @@ pub(in crate::bind) enum Strength {
 }
 
 /// As `pg_type` has it.
-pub(crate) fn category(sql_type: SqlType) -> char {
+pub fn category(sql_type: SqlType) -> char {
     match sql_type {
         SqlType::Boolean => 'B',
         _ if sql_type.is_text() => 'S',
@@ -37,7 +37,7 @@ pub(crate) fn category(sql_type: SqlType) -> char {
 }
 
 /// Within its category, where a call could take several types.
-pub(crate) fn is_preferred(sql_type: SqlType) -> bool {
+pub fn is_preferred(sql_type: SqlType) -> bool {
     matches!(
         sql_type,
         SqlType::Text | SqlType::Double | SqlType::Oid | SqlType::TimestampTz(_)

@@ -1,15 +1,15 @@
 //! Gives values the types that their places ask for, and finds the type that several have in common.
 
 use arrow::datatypes::DataType;
+use covey_sql::error::{Result, bail};
+use covey_sql::types::{SqlType, has_own_key, without_modifier};
 use covey_storage::values::{Numeric, Places};
 use datafusion::logical_expr::{Expr, cast, lit};
 
 use super::cast::{Strength, cast_strength, category};
 use super::{Typed, Untyped, numeric};
 use crate::bind::{Binder, Parameters};
-use crate::error::{Result, bail};
 use crate::plan::expr::{case, fold};
-use crate::types::{SqlType, has_own_key, without_modifier};
 
 /// The kind of type that all of these can become, or the first two that do not go together.
 pub(in crate::bind) fn common_type(
@@ -249,7 +249,7 @@ impl Binder<'_> {
                 numeric::sized(whole_digits, scale, places)
             }
             SqlType::Array(element) if matches!(element.0, SqlType::Numeric(_)) => {
-                crate::types::NUMERIC.array()
+                covey_sql::types::NUMERIC.array()
             }
             _ => without_modifier(kind),
         };

@@ -1,5 +1,9 @@
 //! Arrays and rows as values, and their parts.
 
+use covey_sql::error::{Error, Result, SqlState, bail};
+use covey_sql::syntax::{identifier, name_parts};
+use covey_sql::types::array::{Array, MAX_DIMENSIONS, too_many_dimensions};
+use covey_sql::types::{SqlType, TEXT_ARRAY, without_modifier};
 use datafusion::logical_expr::lit;
 use sqlparser::ast::{self, AccessExpr, Subscript};
 
@@ -7,11 +11,7 @@ use super::cast::Strength;
 use super::coerce::only_if;
 use super::{Typed, unparenthesized};
 use crate::bind::Binder;
-use crate::error::{Error, Result, SqlState, bail};
 use crate::plan::expr::{all, any, text};
-use crate::sql::{identifier, name_parts};
-use crate::types::array::{Array, MAX_DIMENSIONS, too_many_dimensions};
-use crate::types::{SqlType, TEXT_ARRAY, without_modifier};
 
 type Fields = Vec<(String, Typed)>;
 

@@ -1,13 +1,13 @@
 //! `CASE` and the functions that are short for it. None evaluates a branch that is not taken.
 
+use covey_sql::error::{Error, Result, SqlState};
+use covey_sql::types::SqlType;
 use datafusion::logical_expr::{Expr, Operator, lit};
 use sqlparser::ast;
 
 use super::Typed;
 use crate::bind::Binder;
-use crate::error::{Error, Result, SqlState};
 use crate::plan::expr::{case, fold, visit};
-use crate::types::SqlType;
 
 /// Some constructs are bound by writing a value out several times, so nesting them multiplies.
 const MAX_REPEATED_NODES: usize = 1_000_000;
@@ -20,7 +20,7 @@ pub(in crate::bind) fn check_repeatable(value: &Typed, times: usize) -> Result<(
     let mut node_count = 0;
     visit(&value.expr, |_| node_count += 1);
     if node_count * times > MAX_REPEATED_NODES {
-        Err(crate::sql::too_deep())
+        Err(covey_sql::syntax::too_deep())
     } else {
         Ok(())
     }

@@ -1,8 +1,7 @@
+use covey_sql::syntax::type_name::sql_type;
+use covey_sql::syntax::{identifier, name_parts};
+use covey_sql::types::internal_name;
 use sqlparser::ast::{AccessExpr, BinaryOperator, Expr, SelectItem, SetExpr};
-
-use crate::bind::type_name::sql_type;
-use crate::sql::{identifier, name_parts};
-use crate::types::internal_name;
 
 /// The name that PostgreSQL gives a result column that has no alias.
 pub(in crate::bind) fn label(expr: &Expr) -> String {

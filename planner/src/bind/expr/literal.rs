@@ -1,15 +1,15 @@
 //! Constants and parameters.
 
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::syntax::type_name::interval_type;
+use covey_sql::types::{SqlType, Style, parse_value};
 use covey_storage::values::Numeric;
 use datafusion::logical_expr::lit;
 use sqlparser::ast;
 
 use super::{Typed, Untyped};
 use crate::bind::fixed_literals::Literal;
-use crate::bind::type_name::interval_type;
 use crate::bind::{Binder, Parameters};
-use crate::error::{Error, Result, bail};
-use crate::types::{SqlType, Style, parse_value};
 
 /// The wire protocol counts parameters in 16 bits.
 const MAX_PARAMETERS: usize = u16::MAX as usize;
@@ -25,7 +25,7 @@ pub(super) fn number(written: &str) -> Result<Typed> {
             Err(error) => match parse_value(written, SqlType::Double, &Style::STORED) {
                 Ok(_) => {
                     let failing =
-                        crate::functions::misc::fail(&error, SqlType::Numeric(Numeric::BARE));
+                        covey_exec::functions::misc::fail(&error, SqlType::Numeric(Numeric::BARE));
                     Typed {
                         expr: failing,
                         sql_type: SqlType::Numeric(Numeric::BARE),
@@ -50,7 +50,7 @@ impl Binder<'_> {
             | ast::Value::UnicodeStringLiteral(text)
             | ast::Value::NationalStringLiteral(text)
             | ast::Value::DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => {
-                let text = crate::types::text_from_bytes(text.as_bytes())?;
+                let text = covey_sql::types::text_from_bytes(text.as_bytes())?;
                 Ok(Typed::unknown(Untyped::Literal(Literal {
                     text: text.to_owned(),
                     span: literal.span,

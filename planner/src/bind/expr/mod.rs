@@ -12,6 +12,9 @@ mod subquery;
 mod typed;
 
 pub(super) use conditional::check_repeatable;
+use covey_sql::error::{Error, Result, SqlState};
+use covey_sql::syntax::{identifier, name_parts, type_name};
+use covey_sql::types::SqlType;
 use datafusion::logical_expr::{Expr, Operator};
 pub(super) use label::label;
 pub(super) use predicate::row_members;
@@ -20,10 +23,7 @@ use sqlparser::ast::{
 };
 pub(super) use typed::{Typed, Untyped};
 
-use super::{Binder, type_name};
-use crate::error::{Error, Result, SqlState};
-use crate::sql::{identifier, name_parts};
-use crate::types::SqlType;
+use super::Binder;
 
 impl Binder<'_> {
     pub(super) fn expr(&mut self, expr: &ast::Expr) -> Result<Typed> {

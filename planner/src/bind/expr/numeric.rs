@@ -4,9 +4,8 @@
 //! 38 digits. Sums and products of exact numbers stay exact, and fail if they outgrow those. Results
 //! that have no exact scale, such as quotients, keep at least 18 places, and fail if that leaves too few digits.
 
+use covey_sql::types::SqlType;
 use covey_storage::values::{Numeric, Places};
-
-use crate::types::SqlType;
 
 const MAX: u8 = Numeric::MAX_DIGITS;
 /// For inexact results of any size: 12 significant digits from 10^-11 up to 10^16.

@@ -1,14 +1,14 @@
 //! Comparisons, and the tests that are built from them.
 
+use covey_exec::functions::text::LIKE_ESCAPE;
+use covey_sql::error::{Result, bail};
+use covey_sql::types::SqlType;
 use datafusion::logical_expr::{Expr, Operator, binary_expr};
 use sqlparser::ast::{self, BinaryOperator};
 
 use super::{Typed, unparenthesized};
 use crate::bind::Binder;
-use crate::error::{Result, bail};
-use crate::functions::text::LIKE_ESCAPE;
 use crate::plan::expr::{all, any, fold};
-use crate::types::SqlType;
 
 pub(super) fn comparison(operator: &BinaryOperator) -> Option<Operator> {
     Some(match operator {
@@ -199,7 +199,7 @@ impl Binder<'_> {
                 self.call("least", vec![start.clone(), end.clone()])?,
                 self.call("greatest", vec![start, end])?,
             );
-            Ok::<_, crate::error::Error>((first, super::coerce::only_if(!is_open, last)))
+            Ok::<_, covey_sql::error::Error>((first, super::coerce::only_if(!is_open, last)))
         };
         let ((start, end), (other_start, other_end)) = (period(left)?, period(right)?);
         let mut test =

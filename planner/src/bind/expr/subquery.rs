@@ -7,6 +7,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::types::SqlType;
+use covey_sql::types::array::Array;
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, cast, lit};
 use sqlparser::ast;
@@ -17,15 +20,11 @@ use super::{Typed, negate_if};
 use crate::bind::calls::Rows;
 use crate::bind::scope::{Namespace, Output, Scope, Subquery, outer_reference};
 use crate::bind::{Binder, Bound};
-use crate::error::{Error, Result, bail};
-use crate::optimize::{conjuncts, outer_columns};
 use crate::plan::expr::{
     all, any, case, coalesce, column, columns_in, is_risky, name_of, null, replace, row_number,
     step_value, text, visit_plan,
 };
-use crate::plan::{Step, build, readable};
-use crate::types::SqlType;
-use crate::types::array::Array;
+use crate::plan::{Step, build, conjuncts, outer_columns, readable};
 
 fn could_fail(subquery: &Subquery) -> bool {
     let is_one_row = matches!(subquery.plan.inputs()[..], [LogicalPlan::Aggregate(total)] if total.group_expr.is_empty());

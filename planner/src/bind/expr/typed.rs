@@ -1,13 +1,13 @@
 use std::sync::Arc;
 
+use covey_exec::functions::{Kernel, datetime, library};
+use covey_sql::error::Result;
+use covey_sql::types::{SqlType, Style, Value, has_own_key, parse_value};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ScalarUDF, cast, lit};
 
 use crate::bind::fixed_literals::Literal;
-use crate::error::Result;
-use crate::functions::{Kernel, datetime, library};
 use crate::plan::expr::{fold, null, text};
-use crate::types::{SqlType, Style, Value, has_own_key, parse_value};
 
 /// An expression with its SQL type.
 #[derive(Clone, Debug)]

@@ -1,3 +1,6 @@
+use covey_sql::error::{Result, SqlState, bail};
+use covey_sql::syntax::{Overriding, name_parts};
+use covey_sql::types::SqlType;
 use covey_storage::catalog::{Column, Identity};
 use datafusion::logical_expr::{Expr, lit};
 use sqlparser::ast::{self, SetExpr};
@@ -7,11 +10,8 @@ use crate::bind::expr::Typed;
 use crate::bind::query::is_default;
 use crate::bind::scope::Namespace;
 use crate::bind::{Binder, Bound, places_of};
-use crate::error::{Result, SqlState, bail};
 use crate::plan::build;
 use crate::plan::expr::{case, column};
-use crate::sql::{Overriding, name_parts};
-use crate::types::SqlType;
 
 /// A value for a column, and the test of whether the default is wanted in its place.
 pub(super) type Given = (Typed, Option<Expr>);

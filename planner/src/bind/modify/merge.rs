@@ -1,5 +1,7 @@
 //! `MERGE`: the source is joined to the target, and each row is given the number of the clause that applies to it.
 
+use covey_sql::error::{Result, bail};
+use covey_sql::syntax::{Merge, MergeAction, Overriding};
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, lit};
 use sqlparser::ast::JoinConstraint;
@@ -10,10 +12,8 @@ use crate::bind::Binder;
 use crate::bind::expr::Typed;
 use crate::bind::query::{Sources, is_default};
 use crate::bind::scope::Namespace;
-use crate::error::{Result, bail};
 use crate::plan::build;
 use crate::plan::expr::{any, case, column};
-use crate::sql::{Merge, MergeAction, Overriding};
 
 const NO_CLAUSE: i32 = -1;
 
@@ -43,7 +43,7 @@ impl Binder<'_> {
 
         self.within(scope_over(&plan, namespace.clone(), "MERGE"), |binder| {
             let chosen = binder
-                .new_column("clause", crate::types::SqlType::Integer)
+                .new_column("clause", covey_sql::types::SqlType::Integer)
                 .id;
             let (mut choices, mut rows) = ([Vec::new(), Vec::new()], Vec::new());
             for (number, clause) in (0..).zip(&merge.clauses) {

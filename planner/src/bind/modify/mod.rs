@@ -8,40 +8,40 @@ mod upsert;
 
 use std::sync::Arc;
 
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::syntax::{MergeAction, Modify, Verb, identifier};
 use covey_storage::catalog::{Column, ObjectKind, Privilege, Table, UniqueKey};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-pub(crate) use rules::{RowRules, null_violation};
+pub use rules::{RowRules, null_violation};
 use sqlparser::ast::{self, ObjectName, TableFactor};
 
 use super::expr::Typed;
 use super::query::{Sources, named};
 use super::scope::{Namespace, Output, Scope};
 use super::{Binder, Relation, ResultColumn};
-use crate::error::{Error, Result, bail};
 use crate::plan::expr::column;
 use crate::plan::{Query, build};
-use crate::sql::{MergeAction, Modify, Verb, identifier};
 
-pub(crate) struct Modification {
-    pub(crate) table: Arc<Table>,
+pub struct Modification {
+    pub table: Arc<Table>,
     /// Its columns are, as far as each applies: the locators of a row to remove, which may be NULL; whether to add a
     /// row, if it may do both; the row to add; and what is returned.
-    pub(crate) query: Query,
-    pub(crate) removes: bool,
+    pub query: Query,
+    pub removes: bool,
     /// `None` if it adds no rows.
-    pub(crate) rules: Option<RowRules>,
+    pub rules: Option<RowRules>,
     /// Those that the added rows could break.
-    pub(crate) keys: Vec<UniqueKey>,
-    pub(crate) repeats: Repeats,
-    pub(crate) returning: Option<Vec<ResultColumn>>,
+    pub keys: Vec<UniqueKey>,
+    pub repeats: Repeats,
+    pub returning: Option<Vec<ResultColumn>>,
 }
 
 /// What becomes of a second change to a row, or a second new row with one of these keys.
 #[derive(Default)]
-pub(crate) struct Repeats {
-    pub(crate) keys: Vec<UniqueKey>,
+pub struct Repeats {
+    pub keys: Vec<UniqueKey>,
     /// The command to name in the error. With none, the repeat is skipped.
-    pub(crate) refused_by: Option<&'static str>,
+    pub refused_by: Option<&'static str>,
 }
 
 struct Target {
@@ -141,7 +141,7 @@ fn scope_over(plan: &LogicalPlan, namespace: Namespace, clause: &'static str) ->
 }
 
 impl Binder<'_> {
-    pub(crate) fn modification(&mut self, modify: &Modify) -> Result<Modification> {
+    pub fn modification(&mut self, modify: &Modify) -> Result<Modification> {
         if matches!(modify.verb, Verb::Merge(_))
             && modify.with.as_ref().is_some_and(|with| with.recursive)
         {

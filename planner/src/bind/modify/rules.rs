@@ -5,6 +5,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::is_null;
 use arrow::datatypes::{Field, Schema, SchemaRef};
+use covey_exec::functions::misc::fail;
+use covey_sql::error::{Error, Result, SqlState};
+use covey_sql::types::{SqlType, shown};
 use covey_storage::catalog::{Rule, Table};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, lit};
@@ -13,20 +16,17 @@ use itertools::Itertools;
 
 use crate::bind::Binder;
 use crate::bind::scope::Output;
-use crate::error::{Error, Result, SqlState};
-use crate::functions::misc::fail;
 use crate::plan::expr::{case, physical};
-use crate::types::{SqlType, shown};
 
-pub(crate) struct RowRules {
-    pub(crate) table: Arc<Table>,
-    pub(crate) schema: SchemaRef,
+pub struct RowRules {
+    pub table: Arc<Table>,
+    pub schema: SchemaRef,
     /// Each with its constraint's name, in the order of those.
-    pub(crate) breaches: Vec<(String, Arc<dyn PhysicalExpr>)>,
-    pub(crate) partition: Option<Arc<dyn PhysicalExpr>>,
+    pub breaches: Vec<(String, Arc<dyn PhysicalExpr>)>,
+    pub partition: Option<Arc<dyn PhysicalExpr>>,
 }
 
-pub(crate) fn null_violation(table: &Table, column: &str) -> Error {
+pub fn null_violation(table: &Table, column: &str) -> Error {
     SqlState::NOT_NULL_VIOLATION.error(format!(
         "null value in column \"{column}\" of relation \"{}\" violates not-null constraint",
         table.name
@@ -74,7 +74,7 @@ impl Binder<'_> {
         ))
     }
 
-    pub(crate) fn row_rules(&mut self, table: &Arc<Table>) -> Result<RowRules> {
+    pub fn row_rules(&mut self, table: &Arc<Table>) -> Result<RowRules> {
         let (definition, mut breaches) = (&table.definition, Vec::new());
         let outputs = self.outputs_for(&definition.columns);
         let schema = Arc::new(Schema::new(
@@ -111,12 +111,12 @@ impl Binder<'_> {
 
 impl RowRules {
     /// Fails for the first row that breaks a rule. Gives the rows as a load takes them.
-    pub(crate) fn admit(&self, values: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
+    pub fn admit(&self, values: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
         let first = self.breaches(&values)?.next();
         first.map_or_else(|| self.with_partitions(values), |(_, error)| Err(error))
     }
 
-    pub(crate) fn with_partitions(&self, mut values: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
+    pub fn with_partitions(&self, mut values: Vec<ArrayRef>) -> Result<Vec<ArrayRef>> {
         if let Some(partition) = &self.partition {
             let rows = RecordBatch::try_new(self.schema.clone(), values.clone())?;
             values.push(partition.evaluate(&rows)?.into_array(rows.num_rows())?);
@@ -125,10 +125,7 @@ impl RowRules {
     }
 
     /// Each row that breaks a rule, in order, with the error for the first that it breaks.
-    pub(crate) fn breaches(
-        &self,
-        values: &[ArrayRef],
-    ) -> Result<impl Iterator<Item = (usize, Error)>> {
+    pub fn breaches(&self, values: &[ArrayRef]) -> Result<impl Iterator<Item = (usize, Error)>> {
         let (columns, mut broken) = (&self.table.definition.columns, Vec::new());
         for (column, values) in columns
             .iter()

@@ -1,5 +1,7 @@
 //! `UPDATE` and `DELETE`, and the assignments that other statements share.
 
+use covey_sql::error::{Result, SqlState, bail};
+use covey_sql::syntax::name_parts;
 use covey_storage::catalog::Identity;
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, lit};
@@ -13,9 +15,7 @@ use super::{Effect, Existing, Modification, Target, scope_over};
 use crate::bind::expr::{row_members, unparenthesized};
 use crate::bind::query::{Sources, is_default};
 use crate::bind::{Binder, places_of};
-use crate::error::{Result, SqlState, bail};
 use crate::plan::expr::column;
-use crate::sql::name_parts;
 
 /// The parts that `UPDATE` and `DELETE` have alike.
 struct Search<'a> {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use covey_sql::error::{Result, bail};
+use covey_sql::syntax::{identifier, name_parts};
 use covey_storage::catalog::UniqueKey;
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::TreeNode;
@@ -12,10 +14,8 @@ use super::{Effect, Existing, Modification, Repeats, Target, scope_over};
 use crate::bind::expr::Typed;
 use crate::bind::scope::{Namespace, Output};
 use crate::bind::{Binder, Bound, places_of};
-use crate::error::{Result, bail};
 use crate::plan::expr::{case, column, row_number};
 use crate::plan::{Leaf, Source, build};
-use crate::sql::{identifier, name_parts};
 
 /// The keys whose conflicts the statement resolves.
 fn arbiters(target: &Target, conflict: &ast::OnConflict) -> Result<Vec<UniqueKey>> {

@@ -1,5 +1,6 @@
 //! `DISTINCT ON`: the first row for each value of some keys.
 
+use covey_sql::error::{Result, bail};
 use datafusion::logical_expr::{LogicalPlan, lit};
 use itertools::Itertools;
 use sqlparser::ast;
@@ -8,7 +9,6 @@ use super::select::Item;
 use super::sort_key;
 use crate::bind::Binder;
 use crate::bind::scope::Output;
-use crate::error::{Result, bail};
 use crate::plan::build;
 use crate::plan::expr::{column, name_of, row_number};
 

@@ -1,5 +1,7 @@
 //! The `FROM` clause.
 
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::syntax::{identifier, name_parts};
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 use itertools::Itertools;
@@ -9,11 +11,8 @@ use super::functions::{misplaced_column_definitions, without_types};
 use crate::bind::calls::function_name;
 use crate::bind::scope::{Namespace, Output, Scope, find_column};
 use crate::bind::{Binder, Bound};
-use crate::error::{Error, Result, bail};
-use crate::optimize::conjuncts;
-use crate::plan::build;
 use crate::plan::expr::columns_in;
-use crate::sql::{identifier, name_parts};
+use crate::plan::{build, conjuncts};
 
 /// In one `FROM` clause, and in a statement with its `WITH` queries written out.
 const MAX_JOINED: usize = 256;

@@ -1,16 +1,17 @@
 //! Functions in `FROM`.
 
+use covey_sql::error::{Error, Result, SqlState, bail};
+use covey_sql::syntax::type_name::sql_type;
+use covey_sql::syntax::{ROWS_FROM, identifier};
+use covey_sql::types::{SqlType, WireType};
 use datafusion::logical_expr::lit;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::select::Item;
 use crate::bind::calls::function_name;
 use crate::bind::expr::Typed;
-use crate::bind::{Binder, Bound, sql_type};
-use crate::error::{Error, Result, SqlState, bail};
+use crate::bind::{Binder, Bound};
 use crate::plan::expr::name_of;
-use crate::sql::{ROWS_FROM, identifier};
-use crate::types::{SqlType, WireType};
 
 impl Binder<'_> {
     pub(super) fn table_function(

@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 
+use covey_sql::error::{Result, bail};
+use covey_sql::syntax::{DISTINCT_SETS, identifier};
+use covey_sql::types::{SqlType, has_own_key};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
 use sqlparser::ast;
@@ -11,11 +14,8 @@ use super::keys::Key;
 use super::select::Item;
 use crate::bind::Binder;
 use crate::bind::scope::{Output, outer_reference};
-use crate::error::{Result, bail};
 use crate::plan::expr::{any_value, column, columns_in, name_of, replace};
 use crate::plan::{Halves, build};
-use crate::sql::{DISTINCT_SETS, identifier};
-use crate::types::{SqlType, has_own_key};
 
 pub(super) struct Grouping {
     keys: Vec<Key>,

@@ -1,5 +1,7 @@
 //! `ROLLUP`, `CUBE` and `GROUPING SETS`. Each row is repeated for each set, with NULL for the keys that the set lacks.
 
+use covey_sql::error::{Result, bail};
+use covey_sql::types::SqlType;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use itertools::Itertools;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
@@ -8,10 +10,8 @@ use super::keys::Key;
 use crate::bind::Binder;
 use crate::bind::expr::{Typed, row_members};
 use crate::bind::scope::Output;
-use crate::error::{Result, bail};
 use crate::plan::expr::{case, column, null, replace};
 use crate::plan::{Series, build};
-use crate::types::SqlType;
 
 const MAX_SETS: usize = 4096;
 

@@ -1,12 +1,12 @@
 //! The keys of `ORDER BY`, `GROUP BY` and `DISTINCT ON`: an item's position or name, or else an expression.
 
+use covey_sql::error::{Result, bail};
+use covey_sql::syntax::identifier;
 use sqlparser::ast;
 
 use super::select::Item;
 use crate::bind::Binder;
 use crate::bind::expr::{Typed, unparenthesized};
-use crate::error::{Result, bail};
-use crate::sql::identifier;
 
 /// Two items that are written alike are still two keys: each may be random, or NULL in other grouping sets.
 pub(super) struct Key {

@@ -1,6 +1,10 @@
 //! `LIMIT`, `OFFSET` and `FETCH`.
 
 use arrow::datatypes::DataType;
+use covey_exec::functions::misc::fail;
+use covey_sql::error::{Error, Result, SqlState, bail};
+use covey_sql::syntax::limit_over;
+use covey_sql::types::SqlType;
 use datafusion::functions_window::rank::rank_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, WindowFrame, cast, lit};
@@ -9,12 +13,8 @@ use sqlparser::ast::{self, LimitClause};
 use crate::bind::Binder;
 use crate::bind::expr::Typed;
 use crate::bind::scope::{Namespace, Scope};
-use crate::error::{Error, Result, SqlState, bail};
-use crate::functions::misc::fail;
 use crate::plan::build;
 use crate::plan::expr::{case, coalesce, column, evaluate, step_of, visit};
-use crate::sql::limit_over;
-use crate::types::SqlType;
 
 pub(super) struct Limits {
     skip: Expr,

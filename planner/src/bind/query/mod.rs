@@ -13,6 +13,7 @@ mod set_operation;
 mod values;
 mod with;
 
+use covey_sql::error::{Error, Result, SqlState};
 use datafusion::logical_expr::SortExpr;
 pub(super) use from::{Sources, named};
 use limits::Limits;
@@ -23,7 +24,6 @@ pub(super) use with::Cte;
 use super::expr::Typed;
 use super::scope::{Namespace, Scope};
 use super::{Binder, Bound};
-use crate::error::{Error, Result, SqlState};
 
 /// NULL sorts as the greatest value, unless the key says otherwise.
 pub(super) fn sort_key(value: Typed, key: &ast::OrderByExpr) -> SortExpr {
@@ -40,7 +40,7 @@ pub(super) fn direction(key: &ast::OrderByExpr) -> (bool, bool) {
     )
 }
 
-pub(crate) fn order_keys(query: &ast::Query) -> &[ast::OrderByExpr] {
+pub fn order_keys(query: &ast::Query) -> &[ast::OrderByExpr] {
     match query.order_by.as_ref().map(|order| &order.kind) {
         Some(OrderByKind::Expressions(keys)) => keys,
         _ => &[],

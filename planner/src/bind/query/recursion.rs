@@ -1,5 +1,7 @@
 //! Recursive `WITH` queries, whose rounds the initiator runs.
 
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::types::{SqlType, without_modifier};
 use datafusion::arrow::datatypes::Field;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::utils::split_conjunction_owned;
@@ -12,11 +14,8 @@ use crate::bind::expr::cast::Strength;
 use crate::bind::expr::numeric;
 use crate::bind::scope::Output;
 use crate::bind::{Binder, Bound};
-use crate::error::{Error, Result, bail};
-use crate::optimize::outer_columns;
 use crate::plan::expr::column;
-use crate::plan::{Leaf, Recursion, Source, Step, build, may_vary};
-use crate::types::{SqlType, without_modifier};
+use crate::plan::{Leaf, Recursion, Source, Step, build, may_vary, outer_columns};
 
 impl Binder<'_> {
     /// An outer join would fill a row with NULL anew in each round, for want of a match that another round has.

@@ -1,6 +1,9 @@
 //! One `SELECT`. All its expressions are bound over the `FROM` clause first, and then the plan is
 //! built in SQL's order: filter, group, windows, sets, select list, distinct, sort.
 
+use covey_exec::functions::has_effect;
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::syntax::{ALL_FIELDS, identifier, name_parts};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
 use sqlparser::ast::{
@@ -14,11 +17,8 @@ use super::{Limits, not_lockable, sort_key};
 use crate::bind::expr::{Typed, label};
 use crate::bind::scope::{Output, Scope};
 use crate::bind::{Binder, Bound};
-use crate::error::{Error, Result, bail};
-use crate::functions::has_effect;
 use crate::plan::build;
 use crate::plan::expr::{column, columns_in};
-use crate::sql::{ALL_FIELDS, identifier, name_parts};
 
 const MAX_RESULT_COLUMNS: usize = 1664;
 

@@ -1,12 +1,12 @@
 //! `UNION`, `INTERSECT` and `EXCEPT`. The last two count each row's copies on either side.
 
+use covey_sql::error::{Result, bail};
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
 
 use crate::bind::scope::Output;
 use crate::bind::{Binder, Bound};
-use crate::error::{Result, bail};
 use crate::plan::expr::{aggregate_call, case, column};
 use crate::plan::{Series, build};
 

@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
+use covey_exec::functions::has_effect;
+use covey_sql::error::{Result, bail};
+use covey_sql::types::SqlType;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
@@ -11,12 +14,8 @@ use sqlparser::ast;
 
 use crate::bind::scope::{Namespace, Output, Scope};
 use crate::bind::{Binder, Bound};
-use crate::error::{Result, bail};
-use crate::functions::has_effect;
-use crate::optimize::outer_columns;
 use crate::plan::expr::column;
-use crate::plan::{Leaf, Source, build};
-use crate::types::SqlType;
+use crate::plan::{Leaf, Source, build, outer_columns};
 
 pub(in crate::bind) fn is_default(expr: &ast::Expr) -> bool {
     matches!(expr, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))

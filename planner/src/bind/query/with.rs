@@ -2,15 +2,14 @@
 
 use std::ops::ControlFlow;
 
+use covey_sql::error::{Result, bail};
+use covey_sql::syntax::{identifier, name_parts};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::LogicalPlan;
 use sqlparser::ast::{self, CteAsMaterialized};
 
 use crate::bind::{Binder, Bound};
-use crate::error::{Result, bail};
-use crate::optimize::{Estimator, outer_columns};
-use crate::plan::{build, may_vary};
-use crate::sql::{identifier, name_parts};
+use crate::plan::{Estimator, build, may_vary, outer_columns};
 
 /// Grouped rows up to this many are worked out once, and kept at the initiator.
 const MAX_SHARED_ROWS: f64 = 200_000.0;

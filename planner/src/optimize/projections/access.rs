@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use covey_sql::error::{Error, Result};
 use covey_storage::catalog::Table;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, JoinType};
@@ -11,10 +12,8 @@ use datafusion::logical_expr::{Expr, Join, LogicalPlan};
 use itertools::Itertools;
 
 use super::{Demand, First, needed_below};
-use crate::error::{Error, Result};
-use crate::optimize::{Estimator, JoinCondition};
 use crate::plan::expr::{all, column, name_of, replace};
-use crate::plan::{Leaf, Source, also, build};
+use crate::plan::{Estimator, JoinCondition, Leaf, Source, also, build};
 
 /// A larger value is worked out where it stands, and not copied into those that read it.
 const MAX_INLINED_NODES: usize = 200;

@@ -11,6 +11,8 @@ mod substitute;
 use std::sync::Arc;
 
 use access::Access;
+use covey_exec::functions::has_effect;
+use covey_sql::error::Result;
 use covey_storage::catalog::Table;
 use covey_storage::ids::{ColumnId, ObjectId};
 use datafusion::common::JoinType;
@@ -23,11 +25,8 @@ use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 use substitute::Substitution;
 
-use super::{Estimator, JoinCondition};
-use crate::error::Result;
-use crate::functions::has_effect;
 use crate::plan::expr::{coalesce, column, name_of};
-use crate::plan::{Leaf, Names, Needed, also, build};
+use crate::plan::{Estimator, JoinCondition, Leaf, Names, Needed, also, build};
 
 #[derive(Clone, Default)]
 struct Demand {
@@ -49,15 +48,15 @@ struct First {
 }
 
 /// What one read of a table costs, for the designer.
-pub(crate) struct Survey {
-    pub(crate) table: Arc<Table>,
-    pub(crate) own_cost: f64,
+pub struct Survey {
+    pub table: Arc<Table>,
+    pub own_cost: f64,
     /// Each projection that can serve it, with its cost and the columns that it would read.
-    pub(crate) options: Vec<(ObjectId, f64, Vec<ColumnId>)>,
+    pub options: Vec<(ObjectId, f64, Vec<ColumnId>)>,
     /// The columns whose order would spare it rows, the best first.
-    pub(crate) filtered: Vec<ColumnId>,
+    pub filtered: Vec<ColumnId>,
     /// Those by which its rows are joined or grouped.
-    pub(crate) keys: Vec<ColumnId>,
+    pub keys: Vec<ColumnId>,
 }
 
 pub(super) struct Chooser<'a> {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
+use covey_sql::error::{Error, Result};
 use covey_storage::catalog::Shape;
 use covey_storage::ids::ColumnId;
 use covey_storage::values::Numeric;
@@ -14,7 +15,6 @@ use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use super::access::{Access, Stage, as_own, reads_own};
-use crate::error::{Error, Result};
 use crate::plan::expr::{
     aggregate_call, case, column, columns_in, count_rows, fold, name_of, replace, visit,
 };

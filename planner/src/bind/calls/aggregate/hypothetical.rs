@@ -1,14 +1,14 @@
 //! `rank(…) WITHIN GROUP` and its kin: the place that one more row would have in a group. Each counts the rows before it.
 
+use covey_sql::error::Result;
+use covey_sql::types::{SqlType, Style, TEXT_ARRAY};
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 
 use super::Rows;
 use crate::bind::Binder;
 use crate::bind::calls::no_such_call;
 use crate::bind::expr::{Typed, check_repeatable};
-use crate::error::Result;
 use crate::plan::expr::{all, case};
-use crate::types::{SqlType, Style, TEXT_ARRAY};
 
 pub(super) fn is_hypothetical(name: &str) -> bool {
     matches!(name, "rank" | "dense_rank" | "percent_rank" | "cume_dist")

@@ -5,6 +5,13 @@ mod numbers;
 
 use std::sync::Arc;
 
+use covey_exec::functions::library::Arrangement;
+use covey_exec::functions::{library, math};
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::types::SqlType::{
+    BigInt, Boolean, Bytes, Double, Integer, Json, Jsonb, Real, SmallInt, Text,
+};
+use covey_sql::types::{INTERVAL, SqlType, Style, TEXT_ARRAY, without_modifier};
 use datafusion::functions_aggregate::{
     array_agg, bit_and_or_xor, bool_and_or, count, first_last, min_max,
 };
@@ -20,14 +27,7 @@ use crate::bind::expr::Typed;
 use crate::bind::expr::cast::{Strength, convert};
 use crate::bind::expr::coerce::only_if;
 use crate::bind::query::direction;
-use crate::error::{Error, Result, bail};
-use crate::functions::library::{self, Arrangement};
-use crate::functions::math;
 use crate::plan::expr::{column, name_of};
-use crate::types::SqlType::{
-    self, BigInt, Boolean, Bytes, Double, Integer, Json, Jsonb, Real, SmallInt, Text,
-};
-use crate::types::{INTERVAL, Style, TEXT_ARRAY, without_modifier};
 
 /// What a call says of the rows that it takes.
 #[derive(Default)]

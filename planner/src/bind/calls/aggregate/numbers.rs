@@ -1,6 +1,11 @@
 //! Sums, averages and statistics, built from a few aggregates: an average is a sum over a count.
 
 use arrow::datatypes::DataType;
+use covey_exec::functions::statistics::Spread;
+use covey_exec::functions::{arithmetic, cast as casts, datetime, float_sum, math, statistics};
+use covey_sql::error::{Error, Result};
+use covey_sql::types::SqlType::{BigInt, Bytes, Double, Integer, Real, SmallInt};
+use covey_sql::types::{INTERVAL, NUMERIC, SqlType};
 use covey_storage::values::{Numeric, Places};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::functions_aggregate::{count, sum};
@@ -10,12 +15,7 @@ use super::Parts;
 use crate::bind::calls::unpack;
 use crate::bind::expr::cast::{Strength, convert, convert_to_kind};
 use crate::bind::expr::{Typed, check_repeatable, numeric};
-use crate::error::{Error, Result};
-use crate::functions::statistics::{self, Spread};
-use crate::functions::{arithmetic, cast as casts, datetime, float_sum, math};
 use crate::plan::expr::coalesce;
-use crate::types::SqlType::{self, BigInt, Bytes, Double, Integer, Real, SmallInt};
-use crate::types::{INTERVAL, NUMERIC};
 
 pub(super) fn count_values(parts: &mut Parts, value: Typed) -> Result<Typed> {
     let counted = if parts.is_distinct {
@@ -71,7 +71,11 @@ pub(super) fn total(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
             );
             let result = numeric::total(shape);
             if !parts.is_distinct {
-                return parts.of(crate::functions::sum::SUM.clone(), vec![value.expr], result);
+                return parts.of(
+                    covey_exec::functions::sum::SUM.clone(),
+                    vec![value.expr],
+                    result,
+                );
             }
             // DataFusion's distinct sum is unchecked, but nothing overflows in 256 bits.
             let wide = parts.of(

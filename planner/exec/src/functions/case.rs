@@ -1,0 +1,79 @@
+//! Upper and lower case, as PostgreSQL has them under `C.UTF-8`: one character for one, whatever stands beside it.
+//! Rust's own mappings would make `SS` of `ß`, and `ς` of a final `Σ`.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{ArrayRef, AsArray, StringViewBuilder};
+use covey_sql::error::Result;
+use itertools::Itertools;
+use regex_automata::meta::Regex;
+
+use super::{Call, Kernel, declare};
+
+declare! {
+    LOWER = Kernel::new("lower_case", |call| recased(call, str::make_ascii_lowercase, lower));
+    UPPER = Kernel::new("upper_case", |call| recased(call, str::make_ascii_uppercase, upper));
+    INITCAP = Kernel::new("capitalized", |call| call.map_to_text(|row| Ok(capitalized(row.text(0)))));
+}
+
+pub(super) fn lower(character: char) -> char {
+    // Only `İ` gives more than one, and the first is the plain `i`.
+    character.to_lowercase().next().unwrap_or(character)
+}
+
+pub(super) fn upper(character: char) -> char {
+    let after = |distance| char::from_u32(u32::from(character) + distance).unwrap_or(character);
+    match character {
+        // Greek letters with an iota below have capitals of their own.
+        '\u{1f80}'..='\u{1f87}' | '\u{1f90}'..='\u{1f97}' | '\u{1fa0}'..='\u{1fa7}' => after(8),
+        '\u{1fb3}' | '\u{1fc3}' | '\u{1ff3}' => after(9),
+        _ => character.to_uppercase().exactly_one().unwrap_or(character),
+    }
+}
+
+fn recased(call: &Call, change_ascii: fn(&mut str), change: fn(char) -> char) -> Result<ArrayRef> {
+    let mut results = StringViewBuilder::with_capacity(call.row_count);
+    let mut changed = String::new();
+    for text in call.args[0].as_string_view() {
+        let Some(text) = text else {
+            results.append_null();
+            continue;
+        };
+        changed.clear();
+        if text.is_ascii() {
+            changed.push_str(text);
+            change_ascii(&mut changed);
+        } else {
+            changed.extend(text.chars().map(change));
+        }
+        results.append_value(&changed);
+    }
+    Ok(Arc::new(results.finish()))
+}
+
+/// A letter or a decimal digit. Rust's own test would also take `²` and `½`.
+fn is_in_word(character: char) -> bool {
+    static DIGIT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\p{Nd}").ok());
+    let is_decimal = || {
+        DIGIT
+            .as_ref()
+            .is_some_and(|digit| digit.is_match(&character.to_string()))
+    };
+    character.is_alphabetic()
+        || character.is_ascii_digit()
+        || character.is_numeric() && is_decimal()
+}
+
+fn capitalized(text: &str) -> String {
+    let mut result = String::with_capacity(text.len());
+    let mut follows_letter = false;
+    for character in text.chars() {
+        result.push(if follows_letter {
+            lower(character)
+        } else {
+            upper(character)
+        });
+        follows_letter = is_in_word(character);
+    }
+    result
+}

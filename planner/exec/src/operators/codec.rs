@@ -1,0 +1,229 @@
+//! How our operators travel to other nodes.
+
+use std::sync::Arc;
+
+use arrow::compute::SortOptions;
+use arrow::datatypes::Schema;
+use covey_sql::error::Error;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::windows::WindowAggExec;
+use datafusion_proto::physical_plan::{
+    PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
+};
+use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalPlanNode};
+use prost::Message;
+use serde::{Deserialize, Serialize};
+
+use super::Plan;
+use super::group::{GroupExec, aggregate_of};
+use super::join::{BUILD, Join, JoinExec, Layout, PROBE};
+use super::key_filter::{CollectKeysExec, FilterId};
+use super::ordered::OrderedExec;
+use super::pace::PaceExec;
+use super::scan::{Scan, ScanExec};
+use super::series::SeriesExec;
+use super::sort::SortExec;
+use super::stage::{Stage, StageExec};
+use super::window::WindowExec;
+use crate::operators::series::Generator;
+
+#[derive(Serialize, Deserialize)]
+enum Operator {
+    Scan(Arc<Scan>),
+    CollectKeys(Vec<(String, FilterId)>),
+    /// Its expressions are each side of each key, and then the test if it has one.
+    Join {
+        kind: String,
+        layout: Layout,
+    },
+    Group,
+    /// Its keys, if it has any, travel as those of a sort.
+    Ordered(Vec<(bool, bool)>),
+    Pace,
+    Series(Vec<(Generator, String)>),
+    /// For each key, whether it descends and whether NULL comes first.
+    Sort(Vec<(bool, bool)>),
+    Stage(Stage),
+    Window,
+}
+
+#[derive(Message)]
+struct Envelope {
+    /// An [`Operator`], as JSON.
+    #[prost(bytes, tag = "1")]
+    operator: Vec<u8>,
+    #[prost(message, repeated, tag = "2")]
+    exprs: Vec<PhysicalExprNode>,
+    /// The operator of DataFusion's that it stands in for.
+    #[prost(message, optional, tag = "3")]
+    model: Option<PhysicalPlanNode>,
+}
+
+fn direction(key: &PhysicalSortExpr) -> (bool, bool) {
+    (key.options.descending, key.options.nulls_first)
+}
+
+#[derive(Debug)]
+pub struct Codec;
+
+impl PhysicalExtensionCodec for Codec {
+    fn try_encode(
+        &self,
+        plan: Plan,
+        out: &mut Vec<u8>,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
+        let (mut exprs, mut model) = (Vec::new(), None);
+        let operator = if let Some(exec) = plan.downcast_ref::<ScanExec>() {
+            exprs.extend(&exec.predicates);
+            Operator::Scan(exec.scan.clone())
+        } else if let Some(exec) = plan.downcast_ref::<JoinExec>() {
+            let Join {
+                kind,
+                layout,
+                keys,
+                test,
+                ..
+            } = &*exec.join;
+            exprs.extend(
+                keys.iter()
+                    .flatten()
+                    .chain(test.iter().map(|(test, _)| test)),
+            );
+            Operator::Join {
+                kind: kind.to_string(),
+                layout: layout.clone(),
+            }
+        } else if let Some(exec) = plan.downcast_ref::<CollectKeysExec>() {
+            Operator::CollectKeys(exec.filters.clone())
+        } else if let Some(exec) = plan.downcast_ref::<GroupExec>() {
+            model = Some(converter.execution_plan_to_proto(&exec.bare_model()?, self)?);
+            Operator::Group
+        } else if let Some(exec) = plan.downcast_ref::<WindowExec>() {
+            model = Some(converter.execution_plan_to_proto(&exec.bare_model()?, self)?);
+            Operator::Window
+        } else if let Some(SortExec { ordering, .. }) = plan.downcast_ref() {
+            exprs.extend(ordering.iter().map(|key| &key.expr));
+            Operator::Sort(ordering.iter().map(direction).collect())
+        } else if let Some(OrderedExec { ordering, .. }) = plan.downcast_ref() {
+            exprs.extend(ordering.iter().flatten().map(|key| &key.expr));
+            Operator::Ordered(ordering.iter().flatten().map(direction).collect())
+        } else if plan.is::<PaceExec>() {
+            Operator::Pace
+        } else if let Some(exec) = plan.downcast_ref::<SeriesExec>() {
+            Operator::Series(exec.values.clone())
+        } else if let Some(exec) = plan.downcast_ref::<StageExec>() {
+            Operator::Stage(exec.stage.clone())
+        } else {
+            return Err(DataFusionError::Internal(format!(
+                "cannot send {} to another node",
+                plan.name()
+            )));
+        };
+        let exprs = exprs
+            .into_iter()
+            .map(|expr| converter.physical_expr_to_proto(expr, self))
+            .collect::<Result<_>>()?;
+        let envelope = Envelope {
+            operator: serde_json::to_vec(&operator).map_err(Error::from)?,
+            exprs,
+            model,
+        };
+        Ok(envelope.encode(out).map_err(Error::bug)?)
+    }
+
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        inputs: &[Plan],
+        context: &TaskContext,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Plan> {
+        let envelope = Envelope::decode(bytes).map_err(Error::bug)?;
+        let input = || {
+            inputs
+                .first()
+                .cloned()
+                .ok_or_else(|| Error::bug("an operator came without its input"))
+        };
+        let context = PhysicalPlanDecodeContext::new(context, self);
+        let decode = |expr: &PhysicalExprNode, schema: &Schema| {
+            converter.proto_to_physical_expr(expr, schema, &context)
+        };
+        let ordering = |directions: Vec<(bool, bool)>| -> Result<Option<LexOrdering>> {
+            let mut keys = Vec::new();
+            for (expr, (descending, nulls_first)) in envelope.exprs.iter().zip(directions) {
+                let options = SortOptions {
+                    descending,
+                    nulls_first,
+                };
+                keys.push(PhysicalSortExpr::new(
+                    decode(expr, &input()?.schema())?,
+                    options,
+                ));
+            }
+            Ok(LexOrdering::new(keys))
+        };
+        Ok(
+            match serde_json::from_slice(&envelope.operator).map_err(Error::from)? {
+                Operator::Scan(scan) => {
+                    let predicates = (scan.tests.iter().zip(&envelope.exprs))
+                        .map(|(test, predicate)| decode(predicate, &scan.schema_of(test)))
+                        .collect::<Result<_>>()?;
+                    ScanExec::plan(Arc::unwrap_or_clone(scan), predicates)
+                }
+                Operator::Join { kind, layout } => {
+                    let (keys, test) = envelope.exprs.as_chunks();
+                    let key = |[build, probe]: &[_; 2]| {
+                        Ok([
+                            decode(build, &inputs[BUILD].schema())?,
+                            decode(probe, &inputs[PROBE].schema())?,
+                        ])
+                    };
+                    let test = test
+                        .first()
+                        .map(|test| decode(test, &layout.tested_schema(inputs)))
+                        .transpose()?;
+                    JoinExec::plan(
+                        kind.parse()?,
+                        layout,
+                        keys.iter().map(key).collect::<Result<_>>()?,
+                        test,
+                        inputs.to_vec(),
+                    )?
+                }
+                Operator::CollectKeys(filters) => CollectKeysExec::plan(filters, input()?),
+                Operator::Group => {
+                    let model = converter
+                        .proto_to_execution_plan(&envelope.model.unwrap_or_default(), &context)?;
+                    let model = aggregate_of(&model)
+                        .ok_or_else(|| Error::bug("an aggregate came without its model"))?;
+                    GroupExec::plan(Arc::new(model.clone()), input()?)
+                }
+                Operator::Window => {
+                    let model = converter
+                        .proto_to_execution_plan(&envelope.model.unwrap_or_default(), &context)?;
+                    let call = model
+                        .downcast_ref::<WindowAggExec>()
+                        .and_then(|model| model.window_expr().first());
+                    WindowExec::plan(
+                        call.ok_or_else(|| Error::bug("a window came without its model"))?
+                            .clone(),
+                        input()?,
+                    )?
+                }
+                Operator::Sort(directions) => {
+                    let ordering = ordering(directions)?
+                        .ok_or_else(|| Error::bug("a sort came without its keys"))?;
+                    SortExec::plan(ordering, input()?)
+                }
+                Operator::Ordered(directions) => OrderedExec::plan(ordering(directions)?, input()?),
+                Operator::Pace => PaceExec::plan(input()?),
+                Operator::Series(values) => SeriesExec::plan(values, input()?),
+                Operator::Stage(stage) => StageExec::plan(stage, input()?),
+            },
+        )
+    }
+}

@@ -1,0 +1,9 @@
+//! SQL as text: its errors, its types with their text and binary forms, and its grammar.
+
+pub mod error;
+pub mod keywords;
+pub mod names;
+pub mod privileges;
+mod storage_error;
+pub mod syntax;
+pub mod types;
