@@ -33,8 +33,8 @@ use tonic::body::Body;
 use tonic::codegen::http::Response;
 use tower::util::MapResponseLayer;
 
+use crate::backend::{Backends, RequestLog};
 use crate::cluster::{Channels, Credentials, Liveness, LoadLog, NodeService, Outlook, Proven};
-use crate::session::{Backends, RequestLog};
 
 /// A caller that has vanished with its connection open loses its tasks after twice this.
 const PEER_PATIENCE: Duration = Duration::from_secs(60);

@@ -1,18 +1,26 @@
 //! Runs statements. An [`Engine`] is one node's part in this, and each client has a [`Session`].
 
+mod admin;
+mod backend;
 pub mod cluster;
+mod context;
 mod copy;
+mod ddl;
 mod designer;
-mod draws;
+mod dml;
 mod engine;
 mod introspection;
 mod metrics;
-mod password;
+mod naming;
 mod pg_catalog;
+mod projections;
+mod retries;
+mod rows;
+mod run;
 pub mod session;
 mod system;
 
+pub use ddl::hashed_password;
 pub use engine::Engine;
 pub use metrics::Metric;
-pub use password::hashed_password;
 pub use session::Session;

@@ -7,11 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use covey_engine::Session;
-use covey_engine::session::{Outcome, TransactionStatus};
-use covey_planner::bind::ResultColumn;
+use covey_engine::session::{Interrupt, Outcome, Run, TransactionStatus, termination};
 use covey_sql::error::{Error, SqlState};
-use covey_sql::syntax::Statement;
-use covey_sql::types::{Value, WireType};
 use covey_storage::log::CommitLog;
 use futures::FutureExt;
 use futures::future::OptionFuture;
@@ -21,7 +18,6 @@ use pgwire::messages::startup::{Authentication, BackendKeyData, ParameterStatus,
 use tokio_util::sync::CancellationToken;
 
 use super::extended::Portal;
-use super::interrupt::{Interrupt, termination};
 use super::rows::{Cursor, describe_rows};
 use super::socket::{Failure, Result, Socket, protocol_violation};
 
@@ -35,32 +31,11 @@ pub(super) struct Connection {
     damaged_log: Option<Arc<CommitLog>>,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Run<'a> {
-    pub(super) statement: &'a Statement,
-    pub(super) parameters: &'a [Value],
-    /// The columns that the client expects, if it has been told any. A table may have changed since.
-    pub(super) told: Option<&'a [ResultColumn]>,
-}
-
 /// How far a statement has come.
 pub(super) enum Progress {
     Reading(Box<Cursor>),
     /// Holds the command tag.
     Done(String),
-}
-
-/// Does work that sends nothing, until it is interrupted or the client has gone.
-pub(super) async fn attend<T>(
-    socket: &mut Socket,
-    interrupt: &Interrupt,
-    work: impl Future<Output = Result<T, Error>>,
-) -> Result<T> {
-    tokio::select! {
-        biased;
-        outcome = interrupt.guard(work) => Ok(outcome?),
-        error = socket.closed() => Err(error.into()),
-    }
 }
 
 impl Connection {
@@ -206,20 +181,16 @@ impl Connection {
             self.socket.send(EmptyQueryResponse::new());
         }
         for (position, statement) in statements.iter().enumerate() {
-            let interrupt = self.arm(Some(statement), statements.len() > 1);
-            let is_lone = position + 1 == statements.len() && self.session.may_run_alone(statement);
-            let tag = match self
-                .start(
-                    Run {
-                        statement,
-                        parameters: &[],
-                        told: None,
-                    },
-                    is_lone,
-                    &interrupt,
-                )
-                .await?
-            {
+            let interrupt = self
+                .session
+                .begin_statement(Some(statement), statements.len() > 1);
+            let run = Run {
+                statement,
+                parameters: &[],
+                expected_columns: None,
+                is_last: position + 1 == statements.len(),
+            };
+            let tag = match self.start(run, &interrupt).await? {
                 Progress::Done(tag) => tag,
                 Progress::Reading(mut cursor) => {
                     let format_codes = cursor.own_format_codes();
@@ -241,96 +212,16 @@ impl Connection {
         self.end_implicit().await
     }
 
-    pub(super) fn arm(&mut self, statement: Option<&Statement>, is_in_batch: bool) -> Interrupt {
-        let cancelled = self.session.begin_statement(statement, is_in_batch);
-        Interrupt::new(cancelled, &self.session)
-    }
-
-    /// It may take long, and unlike the commit that follows, it can be interrupted.
-    async fn prepare_commit(&mut self) -> Result<()> {
-        if !self.session.has_work_before_commit() {
-            return Ok(());
-        }
-        let interrupt = self.arm(None, false);
-        attend(&mut self.socket, &interrupt, self.session.prepare_commit()).await
-    }
-
     async fn end_implicit(&mut self) -> Result<()> {
-        if self.session.transaction_status() == TransactionStatus::Idle {
-            self.prepare_commit().await?;
-        }
-        Ok(self.session.end_implicit().await?)
-    }
-
-    /// A commit that was abandoned half-way would leave the client not knowing whether it happened.
-    async fn end_transaction(&mut self, statement: &Statement) -> Result<Outcome> {
-        let commits =
-            statement.commits() && self.session.transaction_status() != TransactionStatus::Failed;
-        let held = if commits {
-            self.prepare_commit().await
-        } else {
-            Ok(())
-        };
-        if held.is_err() {
-            self.session.abort();
-        }
-        self.portals.clear();
-        let outcome = self.session.execute(statement, &[]).await;
-        held.and(outcome.map_err(Failure::from))
-    }
-
-    async fn run(&mut self, run: Run<'_>, interrupt: &Interrupt) -> Result<Outcome> {
-        let outcome = attend(
-            &mut self.socket,
-            interrupt,
-            self.session.execute(run.statement, run.parameters),
-        )
-        .await?;
-        let oid = |column: &ResultColumn| WireType::of(column.sql_type).oid;
-        match (&outcome, run.told) {
-            (Outcome::Rows { columns, .. }, Some(told))
-                if !told.iter().map(oid).eq(columns.iter().map(oid)) =>
-            {
-                Err(SqlState::FEATURE_NOT_SUPPORTED
-                    .error("cached plan must not change result type")
-                    .into())
-            }
-            _ => Ok(outcome),
-        }
-    }
-
-    /// Runs a statement that is a whole transaction, again and again if other commits get in its way.
-    async fn run_alone(&mut self, run: Run<'_>, interrupt: &Interrupt) -> Result<Outcome> {
-        let mut attempts = 0;
-        loop {
-            let outcome = self.run(run, interrupt).await?;
-            attempts += 1;
-            self.session.end_statement()?;
-            if self.session.has_work_before_commit() {
-                attend(&mut self.socket, interrupt, self.session.prepare_commit()).await?;
-            }
-            match self.session.end_lone_statement(attempts).await? {
-                Some(pause) => tokio::time::sleep(pause).await,
-                None => return Ok(outcome),
-            }
-        }
+        self.session.end_implicit(&mut self.socket).await
     }
 
     /// Runs a statement up to its first rows, or to its end if it has none.
-    pub(super) async fn start(
-        &mut self,
-        run: Run<'_>,
-        is_lone: bool,
-        interrupt: &Interrupt,
-    ) -> Result<Progress> {
-        let statement = run.statement;
-        let outcome = if is_lone {
-            self.run_alone(run, interrupt).await?
-        } else if statement.ends_transaction() {
-            self.end_transaction(statement).await?
-        } else {
-            self.run(run, interrupt).await?
-        };
+    pub(super) async fn start(&mut self, run: Run<'_>, interrupt: &Interrupt) -> Result<Progress> {
+        if run.statement.ends_transaction() {
+            self.portals.clear();
+        }
+        let outcome = self.session.run(run, interrupt, &mut self.socket).await?;
         self.send_notices();
         Ok(Progress::Done(match outcome {
             Outcome::Rows { columns, rows, tag } => {

@@ -1,7 +1,7 @@
 //! The `COPY` sub-protocol.
 
 use bytes::Bytes;
-use covey_engine::session::{CopyIn, CopyOut};
+use covey_engine::session::{CopyIn, CopyOut, Interrupt};
 use covey_sql::error::{Error, SqlState};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -10,8 +10,7 @@ use pgwire::messages::copy::{
     CopyDone, CopyInResponse, CopyOutResponse, MESSAGE_TYPE_BYTE_COPY_DATA,
 };
 
-use super::connection::{Connection, attend};
-use super::interrupt::Interrupt;
+use super::connection::Connection;
 use super::socket::{Failure, Result, Socket, protocol_violation};
 
 impl Connection {
@@ -60,7 +59,7 @@ impl Connection {
             vec![is_binary.into(); column_count],
         ));
         let mut row_count = 0;
-        while let Some(chunk) = attend(socket, interrupt, chunks.try_next()).await? {
+        while let Some(chunk) = interrupt.attend(socket, chunks.try_next()).await? {
             for (start, end) in [0].iter().chain(&chunk.ends).zip(&chunk.ends) {
                 socket.send_with(MESSAGE_TYPE_BYTE_COPY_DATA, |out| {
                     out.extend_from_slice(&std::mem::take(&mut preamble));

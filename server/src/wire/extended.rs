@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use covey_engine::session::Prepared;
+use covey_engine::session::{Prepared, Run};
 use covey_planner::bind::ResultColumn;
 use covey_sql::error::{Error, SqlState};
 use covey_sql::types::{SqlType, Value, WireType, read_binary, read_text, type_with_oid};
@@ -13,7 +13,7 @@ use pgwire::messages::extendedquery::{
 };
 use pgwire::messages::response::{CommandComplete, EmptyQueryResponse};
 
-use super::connection::{Connection, Progress, Run};
+use super::connection::{Connection, Progress};
 use super::rows::{describe_rows, is_binary};
 use super::socket::{Result, protocol_violation};
 
@@ -185,24 +185,22 @@ impl Connection {
             return Ok(());
         };
         self.session.check_runnable(statement)?;
-        let interrupt = self.arm(Some(statement), false);
+        let interrupt = self.session.begin_statement(Some(statement), false);
         let progress = match portal.progress.take() {
             None => {
-                let is_lone =
+                // Looking ahead may wait for the client, so it is done only where it matters.
+                let is_last =
                     self.session.may_run_alone(statement) && self.socket.is_at_sync().await?;
-                self.start(
-                    Run {
-                        statement,
-                        parameters: &portal.parameters,
-                        told: portal.columns.as_deref(),
-                    },
-                    is_lone,
-                    &interrupt,
-                )
-                .await?
+                let run = Run {
+                    statement,
+                    parameters: &portal.parameters,
+                    expected_columns: portal.columns.as_deref(),
+                    is_last,
+                };
+                self.start(run, &interrupt).await?
             }
             Some(progress) => {
-                self.session.resume_in_pool();
+                self.session.resume_portal();
                 progress
             }
         };
@@ -226,7 +224,7 @@ impl Connection {
             }
         };
         self.session.end_statement()?;
-        self.session.leave_pool();
+        self.session.suspend_portal();
         match tag {
             Some(tag) => self.socket.send(CommandComplete::new(tag)),
             None => self.socket.send(PortalSuspended::new()),

@@ -5,7 +5,6 @@ mod connection;
 mod copy;
 mod decode;
 mod extended;
-mod interrupt;
 mod rows;
 mod socket;
 mod startup;

@@ -2,15 +2,13 @@
 
 use arrow::array::RecordBatch;
 use bytes::{BufMut, BytesMut};
-use covey_engine::session::{RowStream, Tag};
+use covey_engine::session::{Interrupt, RowStream, Tag};
 use covey_planner::bind::ResultColumn;
 use covey_sql::error::{Error, SqlState};
 use covey_sql::types::{Style, WireType, write_binary, write_text};
 use futures::TryStreamExt;
 use pgwire::messages::data::{FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, RowDescription};
 
-use super::connection::attend;
-use super::interrupt::Interrupt;
 use super::socket::{Result, Socket, with_length};
 
 /// Whether the value at `place` is in binary. No codes mean text, and one code holds for all.
@@ -80,7 +78,7 @@ impl Cursor {
         while Some(sent) != limit {
             let next = match self.held.take() {
                 None if matches!(self.tag, Tag::Whole(_)) => self.rows.try_next().await?,
-                None => attend(socket, interrupt, self.rows.try_next()).await?,
+                None => interrupt.attend(socket, self.rows.try_next()).await?,
                 held => held,
             };
             let Some(batch) = next else {

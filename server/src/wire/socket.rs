@@ -3,6 +3,7 @@
 use std::io;
 
 use bytes::{Buf, BufMut, BytesMut};
+use covey_engine::session::Client;
 use covey_sql::error::{Error, Report, SqlState};
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use pgwire::messages::{Message, PgWireFrontendMessage};
@@ -218,4 +219,12 @@ fn fields(severity: &str, report: &Report) -> Vec<(u8, String)> {
         .chain(optional)
         .map(|(kind, text)| (kind, text.replace('\0', " ")))
         .collect()
+}
+
+impl Client for Socket {
+    type Failure = Failure;
+
+    async fn gone(&mut self) -> Failure {
+        self.closed().await.into()
+    }
 }

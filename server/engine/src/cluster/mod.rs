@@ -9,6 +9,7 @@ mod outlook;
 mod participation;
 mod proven;
 mod service;
+mod sessions;
 mod time_zones;
 
 pub(crate) use link::{CONNECTION_WINDOW_BYTES, Channels, FRAME_BYTES, WINDOW_BYTES};

@@ -21,9 +21,9 @@ use tonic::{Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use super::load;
+use crate::backend::Signal;
 use crate::copy::Share;
 use crate::engine::Engine;
-use crate::session::Signal;
 
 pub(super) const LOAD: &str = "/covey.Node/Load";
 pub(super) const ASK: &str = "/covey.Node/Ask";

@@ -13,7 +13,7 @@ use futures::{StreamExt, stream};
 
 use super::binary::{SIGNATURE, TRAILER};
 use super::format::{Format, Header, Kind};
-use crate::session::RowStream;
+use crate::rows::RowStream;
 
 /// The control characters that the text format writes as a backslash and a letter.
 pub(super) const ESCAPES: [(u8, u8); 6] = [

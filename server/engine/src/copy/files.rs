@@ -17,7 +17,7 @@ use tokio_util::io::{ReaderStream, StreamReader};
 use super::encode::CopyOut;
 use super::format::{Compression, Format, Kind};
 use super::parquet;
-use crate::session::RowStream;
+use crate::rows::RowStream;
 
 const RANGE_BYTES: u64 = 8 << 20;
 const UNPACKED_BYTES: usize = 256 << 10;

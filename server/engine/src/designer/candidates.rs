@@ -19,7 +19,7 @@ use sqlparser::ast;
 
 use super::workload::Asked;
 use crate::pg_catalog::{Class, Viewpoint, over_row};
-use crate::session::Runner;
+use crate::run::Runner;
 
 /// A smaller table is read in no time however it lies.
 const LEAST_ROWS: u64 = 1000;

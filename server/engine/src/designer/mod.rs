@@ -20,7 +20,7 @@ use futures::future::BoxFuture;
 use itertools::Itertools;
 
 use crate::pg_catalog::Viewpoint;
-use crate::session::Runner;
+use crate::run::Runner;
 
 const NEW_PROJECTION: &str = "projection";
 

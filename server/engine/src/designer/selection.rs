@@ -11,8 +11,8 @@ use itertools::Itertools;
 use super::candidates::Candidate;
 use super::workload::Asked;
 use super::{NEW_PROJECTION, Proposal};
+use crate::naming::made_name;
 use crate::pg_catalog::Viewpoint;
-use crate::session::made_name;
 
 /// A share of every query's time that no design saves, and a least cost for the smallest.
 const FIXED_SHARE: f64 = 0.02;

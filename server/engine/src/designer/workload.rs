@@ -16,8 +16,8 @@ use sqlparser::ast;
 use sqlparser::tokenizer::Token;
 
 use super::Request;
+use crate::backend::QueryContext;
 use crate::pg_catalog::Viewpoint;
-use crate::session::QueryContext;
 
 const MAX_QUERIES: usize = 1000;
 

@@ -16,11 +16,11 @@ use datafusion::datasource::TableType;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::logical_expr::Expr;
 
+use crate::backend::{Backend, Draws};
 use crate::designer::{Proposal, Request, propose};
-use crate::draws::Draws;
 use crate::engine::Engine;
 use crate::pg_catalog::{CatalogTable, Viewpoint};
-use crate::session::{Backend, Runner};
+use crate::run::Runner;
 use crate::system;
 use crate::system::View;
 

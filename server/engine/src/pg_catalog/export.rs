@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use super::definitions::{enclosed, over_row};
 use super::{Class, Viewpoint};
-use crate::session::automatic_name;
+use crate::naming::automatic_name;
 
 fn sequence_options(
     Sequence {

@@ -19,9 +19,9 @@ use covey_storage::values::Registry;
 
 use super::class::constraints;
 use super::{CatalogTable, Class, routine_with_oid, routines};
+use crate::backend::Backend;
 use crate::engine::Engine;
 use crate::introspection::SessionEnvironment;
-use crate::session::Backend;
 
 pub(crate) struct Viewpoint {
     pub(crate) engine: Arc<Engine>,

@@ -4,7 +4,10 @@ use covey_planner::settings::{self, RESOURCE_POOL, ROLE, SESSION_USER};
 use covey_sql::error::{Result, bail};
 use covey_sql::syntax::Discarded;
 
-use super::{Session, TransactionStatus};
+use super::Session;
+use crate::backend::TransactionStatus;
+use crate::context::StatementContext;
+use crate::ddl::temporary::drop_temporary_relations;
 
 /// Whether its value names something in the catalog, which may have just been made on another node.
 pub(super) fn names_object(setting: &str) -> bool {
@@ -26,30 +29,33 @@ impl Session {
         is_local: bool,
     ) -> Result<()> {
         let is_chosen_pool = value.is_some() && RESOURCE_POOL.eq_ignore_ascii_case(name);
-        let value = match (value, self.initial_settings.show(name)) {
+        let value = match (value, self.state.initial_settings.show(name)) {
             (Some(value), _) => value.to_owned(),
             (None, Ok((_, initial))) => initial,
             (None, Err(_)) if name.contains('.') => String::new(),
             (None, Err(unknown)) => return Err(unknown),
         };
-        let (has_snapshot, before) = (self.transaction().has_snapshot(), self.settings.clone());
+        let (has_snapshot, before) = (
+            self.state.transaction().has_snapshot(),
+            self.state.settings.clone(),
+        );
         // A new default is for later transactions.
-        self.settings.take_transaction_modes(&before)?;
-        self.settings.set(name, &value)?;
+        self.state.settings.take_transaction_modes(&before)?;
+        self.state.settings.set(name, &value)?;
         if has_snapshot {
-            self.settings.check_late_change(&before)?;
+            self.state.settings.check_late_change(&before)?;
         }
         if is_chosen_pool {
-            self.chosen_pool()?;
+            self.state.chosen_pool()?;
         }
         let is_superuser = names_user(name)
-            .then(|| self.rights().map(|rights| rights.is_superuser()))
+            .then(|| self.state.rights().map(|rights| rights.is_superuser()))
             .transpose()?;
         is_superuser
             .into_iter()
-            .for_each(|is_superuser| self.settings.note_superuser(is_superuser));
+            .for_each(|is_superuser| self.state.settings.note_superuser(is_superuser));
         if !is_local && !settings::is_transaction_mode(name) {
-            let lasting = &mut self.transaction().settings_after;
+            let lasting = &mut self.state.transaction().settings_after;
             lasting.set(name, &value)?;
             is_superuser
                 .into_iter()
@@ -60,7 +66,7 @@ impl Session {
 
     /// Call it when a statement's rows have been sent, since they may have called `set_config`.
     pub fn end_statement(&mut self) -> Result<()> {
-        let changes = std::mem::take(&mut *self.backend.setting_changes.lock());
+        let changes = std::mem::take(&mut *self.state.backend.setting_changes.lock());
         changes.iter().try_for_each(|(name, (value, is_local))| {
             self.change_setting(name, value.as_deref(), *is_local)
         })
@@ -68,11 +74,15 @@ impl Session {
 
     /// All but those that say who the user is.
     pub(super) fn reset_settings(&mut self) -> Result<()> {
-        let lasting = self.transaction().settings_after.clone();
-        self.transaction().settings_after = self.initial_settings.with_user_of(&lasting);
-        let reset = self.initial_settings.with_user_of(&self.settings);
-        let before = std::mem::replace(&mut self.settings, reset);
-        self.settings.take_transaction_modes(&before)
+        let lasting = self.state.transaction().settings_after.clone();
+        self.state.transaction().settings_after =
+            self.state.initial_settings.with_user_of(&lasting);
+        let reset = self
+            .state
+            .initial_settings
+            .with_user_of(&self.state.settings);
+        let before = std::mem::replace(&mut self.state.settings, reset);
+        self.state.settings.take_transaction_modes(&before)
     }
 
     /// Gives the command tag.
@@ -84,16 +94,16 @@ impl Session {
                     "DISCARD ALL cannot run inside a transaction block"
                 );
             }
-            self.transaction().settings_after = self.initial_settings.clone();
-            self.settings = self.initial_settings.clone();
+            self.state.transaction().settings_after = self.state.initial_settings.clone();
+            self.state.settings = self.state.initial_settings.clone();
             self.close_cursor(None)?;
             self.deallocate_named(None)?;
         }
         if matches!(discarded, Discarded::All | Discarded::Temp) {
-            self.drop_temporary_relations()?;
+            drop_temporary_relations(&mut StatementContext::new(self))?;
         }
         if matches!(discarded, Discarded::All | Discarded::Sequences) {
-            self.draws.forget();
+            self.state.draws.forget();
         }
         Ok(format!("DISCARD {discarded:?}").to_uppercase())
     }

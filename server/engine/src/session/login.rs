@@ -1,20 +1,19 @@
-//! Opens a session for a client that has proved who it is, and says who that session acts as.
+//! Opens a session for a client that has proved who it is.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use covey_planner::bind::{Home, Secrets};
+use covey_planner::bind::Home;
 use covey_planner::rights::{Rights, Versions};
 use covey_planner::settings::{self, Settings};
 use covey_sql::error::{Result, SqlState, bail};
 use covey_sql::types::datetime::now_micros;
 use covey_storage::catalog::{Catalog, Object, Parameter, Privilege};
-use covey_storage::ids::{Epoch, ObjectId};
+use covey_storage::ids::ObjectId;
 
-use super::backend::Activity;
-use super::{Session, TransactionStatus};
-use crate::cluster::Participation;
-use crate::draws::Draws;
+use super::Session;
+use crate::backend::{Activity, TransactionStatus};
+use crate::context::SessionState;
 use crate::engine::Engine;
 
 /// An administrator can get in when others cannot.
@@ -131,47 +130,15 @@ impl Session {
             .settings
             .iter()
             .any(|(name, _)| settings::RESOURCE_POOL.eq_ignore_ascii_case(name));
+        let state = SessionState::new(engine, home, backend, settings);
         let mut session = Self {
-            home,
-            backend,
-            initial_settings: settings.clone(),
-            settings,
-            participation: Participation::default(),
-            transaction: None,
-            epoch: Epoch::LAST,
-            past_micros: None,
-            literal_style: None,
-            secrets: Secrets::default(),
-            draws: Draws::new(engine.storage.clone()),
-            notices: Vec::new(),
-            declared_count: 0,
-            is_in_batch: false,
-            request: None,
-            plan_count: Arc::default(),
-            admission: Default::default(),
+            state,
             is_monitor: login.is_monitor,
-            engine,
         };
         if chooses_pool {
-            session.chosen_pool()?;
-            session.transaction = None;
+            session.state.chosen_pool()?;
+            session.state.transaction = None;
         }
         Ok(session)
-    }
-
-    pub(super) fn users(&mut self) -> Result<[Rights; 2]> {
-        let mut versions = Versions::only(self.engine.storage.log.cached().objects());
-        if self.transaction().has_snapshot() {
-            let work = self.work()?;
-            (versions.snapshot, versions.seen) = (
-                work.snapshot().objects().clone(),
-                work.view().objects().clone(),
-            );
-        }
-        self.home.users(&versions, &self.settings)
-    }
-
-    pub(super) fn rights(&mut self) -> Result<Rights> {
-        self.users().map(|[_, current]| current)
     }
 }

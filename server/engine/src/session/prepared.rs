@@ -10,17 +10,9 @@ use covey_sql::types::{SqlType, Value};
 use itertools::Itertools;
 use sqlparser::ast;
 
-use super::{Description, Session};
-
-/// It is bound anew at each execution, with its parameters as constants.
-pub struct Prepared {
-    /// `None` if the text was empty.
-    pub statement: Option<Statement>,
-    pub description: Description,
-    pub(crate) text: Arc<str>,
-    pub(crate) prepared_micros: i64,
-    pub(crate) is_from_sql: bool,
-}
+use super::Session;
+use crate::backend::{Description, Prepared};
+use crate::context::StatementContext;
 
 fn no_such_statement(name: &str) -> Error {
     SqlState::INVALID_SQL_STATEMENT_NAME
@@ -56,7 +48,7 @@ impl Session {
         types: Vec<Option<SqlType>>,
         is_from_sql: bool,
     ) -> Result<()> {
-        if self.backend.prepared.lock().contains_key(&name) {
+        if self.state.backend.prepared.lock().contains_key(&name) {
             bail!(
                 DUPLICATE_PREPARED_STATEMENT,
                 "prepared statement \"{name}\" already exists"
@@ -81,7 +73,7 @@ impl Session {
             .map(|statement| statement.source.clone())
             .unwrap_or_default();
         let prepared_micros = now_micros();
-        self.backend.prepared.lock().insert(
+        self.state.backend.prepared.lock().insert(
             name,
             Arc::new(Prepared {
                 statement,
@@ -95,7 +87,8 @@ impl Session {
     }
 
     pub fn prepared(&self, name: &str) -> Result<Arc<Prepared>> {
-        self.backend
+        self.state
+            .backend
             .prepared
             .lock()
             .get(name)
@@ -116,19 +109,21 @@ impl Session {
     }
 
     pub fn deallocate(&mut self, name: &str) {
-        self.backend.prepared.lock().remove(name);
+        self.state.backend.prepared.lock().remove(name);
     }
 
     /// No name means all but the unnamed one. Gives the command tag.
     pub(super) fn deallocate_named(&mut self, name: Option<&str>) -> Result<&'static str> {
         let Some(name) = name else {
-            self.backend
+            self.state
+                .backend
                 .prepared
                 .lock()
                 .retain(|name, _| name.is_empty());
             return Ok("DEALLOCATE ALL");
         };
-        self.backend
+        self.state
+            .backend
             .prepared
             .lock()
             .remove(name)
@@ -169,7 +164,7 @@ impl Session {
                 args.len()
             )));
         }
-        let values = self.bind(parameters, |binder| {
+        let values = StatementContext::new(self).bind(parameters, |binder| {
             args.iter()
                 .zip(types)
                 .map(|(arg, &sql_type)| binder.constant(arg, sql_type))

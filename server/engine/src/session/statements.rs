@@ -1,26 +1,23 @@
 //! What each kind of statement does.
 
-use std::time::Duration;
-
-use covey_planner::bind::{Binder, Parameters, ResultColumn, Secrets};
+use covey_planner::bind::{Binder, Parameters, ResultColumn};
 use covey_planner::place::check_safe;
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::syntax::type_name::sql_type;
 use covey_sql::syntax::{Control, Define, Kind, Statement};
 use covey_sql::types::{SqlType, Value, without_modifier};
-use covey_storage::ids::Epoch;
 
+use super::Session;
 use super::configure::names_object;
-use super::outcome::text_columns;
-use super::{Description, Outcome, Session, Tag, TransactionStatus};
-
-const PLAN_COLUMN: &str = "QUERY PLAN";
-/// A call may fail a moment before heartbeats show which node is lost, so each rerun waits a little longer.
-const RERUN_PAUSES_MILLIS: [u64; 8] = [0, 10, 50, 100, 200, 400, 500, 500];
-
-pub(super) fn rerun_pauses() -> impl Iterator<Item = Duration> {
-    RERUN_PAUSES_MILLIS.into_iter().map(Duration::from_millis)
-}
+use crate::admin::elasticity::arrange_cluster;
+use crate::admin::{call_management_function, set_parameters};
+use crate::backend::{Description, TransactionStatus};
+use crate::context::{Outcome, StatementContext, text_columns};
+use crate::ddl::run_definition;
+use crate::dml::copy::run_copy;
+use crate::dml::query::{PLAN_COLUMN, explain, lock_tables, run_query};
+use crate::dml::write::run_modification;
+use crate::retries::rerun_pauses;
 
 impl Session {
     /// Checks a statement, and works out the types of its parameters and result. `None` leaves a type to us.
@@ -52,7 +49,7 @@ impl Session {
                 columns: known,
             });
         }
-        let described = self.with_context(|context| {
+        let described = StatementContext::new(self).with_context(|context| {
             let mut binder = Binder::new(context, Parameters::Described(parameter_types));
             let columns = match subject {
                 Kind::Query(query, _) => Some(binder.select_statement(query)?.columns),
@@ -83,27 +80,24 @@ impl Session {
 
     /// Runs a statement in the open transaction, or in an implicit one.
     /// If a node is lost meanwhile, it runs again on the others, at the same snapshot.
-    pub async fn execute(
+    pub(super) async fn execute(
         &mut self,
         statement: &Statement,
         parameters: &[Value],
     ) -> Result<Outcome> {
         self.prepare_for(statement).await?;
-        self.transaction().statement_count += 1;
-        let named = if let Kind::Execute { name, args } = &*statement.kind {
-            Some(self.executed(name, args, parameters)?)
-        } else {
-            None
+        self.state.transaction().statement_count += 1;
+        let prepared = self.resolve_execute(statement, parameters)?;
+        let (statement, parameters) = match &prepared {
+            Some((statement, values)) => (statement, values.as_slice()),
+            None => (statement, parameters),
         };
-        let (statement, parameters) = named
-            .as_ref()
-            .map_or((statement, parameters), |(named, values)| (named, values));
-        self.literal_style = statement.literal_style;
         self.note_query(statement, parameters);
         if !reads_database(statement) {
             return self.execute_once(statement, parameters).await;
         }
-        let (before, notice_count) = (self.work()?.savepoint(), self.notices.len());
+        let before = self.state.work()?.savepoint();
+        let notice_count = self.state.notices.len();
         let mut pauses = rerun_pauses();
         loop {
             match self.execute_once(statement, parameters).await {
@@ -116,123 +110,164 @@ impl Session {
                 }
                 outcome => return outcome.map_err(|error| error.within(&statement.source)),
             }
-            self.notices.truncate(notice_count);
-            self.work()?.roll_back_to(before.clone())?;
-            self.settle_draws()?;
-            // A node that is being drained says so there.
-            self.engine.storage.log.latest().await?;
+            self.state.notices.truncate(notice_count);
+            self.state.work()?.roll_back_to(before.clone())?;
+            self.state.settle_draws()?;
+            // A node that is being drained says so in the log.
+            self.state.engine.storage.log.latest().await?;
         }
     }
 
+    /// For an `EXECUTE`, gives the statement that it names and the values of its parameters.
+    fn resolve_execute(
+        &mut self,
+        statement: &Statement,
+        parameters: &[Value],
+    ) -> Result<Option<(Statement, Vec<Value>)>> {
+        match &*statement.kind {
+            Kind::Execute { name, args } => self.executed(name, args, parameters).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    fn context_for(&mut self, statement: &Statement) -> StatementContext<'_> {
+        StatementContext::new(self).with_literal_style(statement.literal_style)
+    }
+
+    /// Hands each kind of statement to the code that runs it.
     async fn execute_once(
         &mut self,
         statement: &Statement,
         parameters: &[Value],
     ) -> Result<Outcome> {
-        if statement.is_repeatable_write()
-            || matches!(&*statement.kind, Kind::Copy(copy) if copy.is_inward)
-        {
-            check_safe(&self.engine.cluster())?;
+        let loads = matches!(&*statement.kind, Kind::Copy(copy) if copy.is_inward);
+        if statement.is_repeatable_write() || loads {
+            check_safe(&self.state.engine.cluster())?;
         }
         if does_work(statement) {
-            self.enter_pool(false).await?;
+            self.state.enter_pool(false).await?;
         }
-        let done = |tag: &str| Ok(Outcome::Done(tag.into()));
-        match &*statement.kind {
-            Kind::Query(query, moment) => {
-                self.go_back_to(moment)?;
-                let (select, only_looks) = self.bind(parameters, |binder| {
-                    Ok((
-                        binder.select_statement(query)?,
-                        binder.reads.is_only_system(),
-                    ))
-                })?;
-                self.enter_pool(only_looks).await?;
-                Ok(Outcome::Rows {
-                    columns: select.columns,
-                    rows: self.runner()?.rows_for_client(select.query).await?,
-                    tag: Tag::Select,
-                })
-            }
-            Kind::Modify(modify) => self.modify(modify, parameters).await,
-            Kind::Define(define) => Box::pin(self.define(define, parameters))
-                .await
-                .map(Outcome::Done),
-            Kind::Copy(copy) => Box::pin(self.copy(copy)).await,
+        let cx = &mut self.context_for(statement);
+        let tag = match &*statement.kind {
+            Kind::Query(query, moment) => return run_query(cx, query, moment, parameters).await,
+            Kind::Modify(modify) => return run_modification(cx, modify, parameters).await,
+            Kind::Define(define) => &Box::pin(run_definition(cx, define, parameters)).await?,
+            Kind::Copy(copy) => return Box::pin(run_copy(cx, copy)).await,
             Kind::Explain { analyze, statement } => {
-                self.explain(statement, *analyze, parameters).await
+                return match self.resolve_execute(statement, parameters)? {
+                    Some((prepared, values)) => {
+                        explain(
+                            &mut self.context_for(&prepared),
+                            &prepared,
+                            *analyze,
+                            &values,
+                        )
+                        .await
+                    }
+                    None => {
+                        explain(
+                            &mut self.context_for(statement),
+                            statement,
+                            *analyze,
+                            parameters,
+                        )
+                        .await
+                    }
+                };
             }
-            Kind::Manage(call) => Outcome::text(
-                text_columns(&[&call.column]),
-                vec![vec![Box::pin(self.manage(call, parameters)).await?]],
-                "SELECT 1",
-            ),
-            Kind::Arrange(arrange) => self.arrange(arrange).await.and(done(arrange.tag())),
-            Kind::SetParameters(values) => self
-                .set_parameters("ALTER DATABASE", values)
-                .await
-                .and(done("ALTER DATABASE")),
+            Kind::Manage(call) => {
+                let report = Box::pin(call_management_function(cx, call, parameters)).await?;
+                return Outcome::text(
+                    text_columns(&[&call.column]),
+                    vec![vec![report]],
+                    "SELECT 1",
+                );
+            }
+            Kind::Arrange(arrange) => {
+                arrange_cluster(cx, arrange).await?;
+                arrange.tag()
+            }
+            Kind::SetParameters(values) => {
+                set_parameters(cx, "ALTER DATABASE", values).await?;
+                "ALTER DATABASE"
+            }
+            Kind::Lock {
+                names,
+                only_reads,
+                excludes_writers,
+            } => {
+                lock_tables(cx, names, *only_reads, *excludes_writers)?;
+                "LOCK TABLE"
+            }
+            Kind::Upkeep { tag, names } => {
+                for name in names {
+                    cx.with_context(|context| context.relation(name))?;
+                }
+                tag
+            }
             Kind::Set {
                 name,
                 value,
                 is_local,
             } => {
                 if names_object(name) {
-                    self.engine.storage.log.latest().await?;
+                    self.state.engine.storage.log.latest().await?;
                 }
-                self.change_setting(name, value.as_deref(), *is_local)
-                    .and(done("SET"))
+                self.change_setting(name, value.as_deref(), *is_local)?;
+                "SET"
             }
-            Kind::Reset(Some(name)) => self.change_setting(name, None, false).and(done("RESET")),
-            Kind::Reset(None) => self.reset_settings().and(done("RESET")),
-            Kind::Show(name) => self
-                .shown(name.as_deref())
-                .and_then(|(columns, values)| Outcome::text(columns, values, "SHOW")),
-            Kind::Control(control) => done(self.control(control).await?),
+            Kind::Reset(Some(name)) => {
+                self.change_setting(name, None, false)?;
+                "RESET"
+            }
+            Kind::Reset(None) => {
+                self.reset_settings()?;
+                "RESET"
+            }
+            Kind::Show(name) => {
+                let (columns, values) = self.shown(name.as_deref())?;
+                return Outcome::text(columns, values, "SHOW");
+            }
+            Kind::Control(control) => self.control(control).await?,
             Kind::Prepare {
                 name,
                 types,
                 statement: inner,
             } => {
-                let types = types
-                    .iter()
-                    .map(|written| sql_type(written).map(without_modifier).map(Some))
-                    .collect::<Result<_>>()?;
+                let mut parameter_types = Vec::new();
+                for written in types {
+                    parameter_types.push(Some(without_modifier(sql_type(written)?)));
+                }
                 let inner = Statement {
                     kind: inner.kind.clone(),
                     ..statement.clone()
                 };
-                Box::pin(self.add_prepared(name.clone(), Some(inner), types, true))
-                    .await
-                    .and(done("PREPARE"))
+                Box::pin(self.add_prepared(name.clone(), Some(inner), parameter_types, true))
+                    .await?;
+                "PREPARE"
             }
-            Kind::Execute { .. } => Err(Error::bug("EXECUTE names an EXECUTE")),
-            Kind::Deallocate(name) => done(self.deallocate_named(name.as_deref())?),
-            Kind::Declare(declare) => self
-                .declare(declare, &statement.source, parameters)
-                .and(done("DECLARE CURSOR")),
-            Kind::Fetch(fetch) => self.fetch(fetch).await,
-            Kind::Close(name) => done(self.close_cursor(name.as_deref())?),
-            Kind::Discard(discarded) => self.discard(*discarded).map(Outcome::Done),
+            Kind::Execute { .. } => return Err(Error::bug("EXECUTE names an EXECUTE")),
+            Kind::Deallocate(name) => self.deallocate_named(name.as_deref())?,
+            Kind::Declare(declare) => {
+                self.declare(declare, &statement.source, parameters)?;
+                "DECLARE CURSOR"
+            }
+            Kind::Fetch(fetch) => return self.fetch(fetch).await,
+            Kind::Close(name) => self.close_cursor(name.as_deref())?,
+            Kind::Discard(discarded) => &self.discard(*discarded)?,
             // No session listens.
-            Kind::Unlisten => done("UNLISTEN"),
-            Kind::Lock {
-                names,
-                only_reads,
-                excludes_writers,
-            } => names
-                .iter()
-                .try_for_each(|name| self.lock(name, *only_reads, *excludes_writers))
-                .and(done("LOCK TABLE")),
-            Kind::Upkeep { tag, names } => self
-                .with_context(|context| {
-                    names
-                        .iter()
-                        .try_for_each(|name| context.relation(name).map(drop))
-                })
-                .and(done(tag)),
-            Kind::Unsupported(error) => Err(error.clone()),
+            Kind::Unlisten => "UNLISTEN",
+            Kind::Unsupported(error) => return Err(error.clone()),
+        };
+        Ok(Outcome::Done(tag.into()))
+    }
+
+    async fn prepare_for(&mut self, statement: &Statement) -> Result<()> {
+        self.check_runnable(statement)?;
+        if reads_database(statement) {
+            self.state.take_snapshot().await?;
         }
+        Ok(())
     }
 
     /// After an error in a transaction, only a statement that ends it may run.
@@ -251,57 +286,11 @@ impl Session {
         Ok(())
     }
 
-    async fn prepare_for(&mut self, statement: &Statement) -> Result<()> {
-        self.check_runnable(statement)?;
-        self.epoch = Epoch::LAST;
-        self.literal_style = None;
-        self.secrets = Secrets::default();
-        if reads_database(statement) {
-            self.take_snapshot().await
-        } else {
-            Ok(())
-        }
-    }
-
-    async fn explain(
-        &mut self,
-        statement: &Statement,
-        analyze: bool,
-        parameters: &[Value],
-    ) -> Result<Outcome> {
-        let query = match &*statement.kind {
-            Kind::Execute { name, args } => {
-                let (named, values) = self.executed(name, args, parameters)?;
-                self.literal_style = named.literal_style;
-                return Box::pin(self.explain(&named, analyze, &values)).await;
-            }
-            Kind::Query(query, moment) => {
-                self.go_back_to(moment)?;
-                self.bind(parameters, |binder| binder.select_statement(query))?
-                    .query
-            }
-            Kind::Modify(modify) if !analyze => {
-                self.bind(parameters, |binder| binder.modification(modify))?
-                    .query
-            }
-            _ => {
-                return Err(Error::unsupported(format_args!(
-                    "EXPLAIN{} of this statement",
-                    if analyze { " ANALYZE" } else { "" }
-                )));
-            }
-        };
-        Outcome::text(
-            text_columns(&[PLAN_COLUMN]),
-            vec![self.runner()?.explain(query, analyze).await?],
-            "EXPLAIN",
-        )
-    }
-
     /// The columns of `SHOW`, and the values of each.
     fn shown(&self, name: Option<&str>) -> Result<(Vec<ResultColumn>, Vec<Vec<String>>)> {
         let Some(name) = name else {
             let (names, values): (Vec<_>, _) = self
+                .state
                 .settings
                 .all(false)
                 .map(|(name, value)| (name.to_owned(), value))
@@ -312,7 +301,7 @@ impl Session {
                 vec![names, values, descriptions],
             ));
         };
-        let (name, value) = self.settings.show(name)?;
+        let (name, value) = self.state.settings.show(name)?;
         Ok((text_columns(&[&name]), vec![vec![value]]))
     }
 }

@@ -1,117 +1,31 @@
 //! A session's transaction: its status, isolation level, savepoints and end.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use covey_planner::bind::{Relation, is_temporary};
-use covey_planner::settings::Settings;
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::syntax::Control;
-use covey_sql::types::datetime::now_micros;
 use covey_storage::Error as StorageError;
-use covey_storage::catalog::{Catalog, Change, Privilege, Table};
-use covey_storage::ids::ObjectId;
-use covey_storage::transaction::{Savepoint, Transaction as Work};
-use serde::{Deserialize, Serialize};
-use sqlparser::ast::ObjectName;
+use covey_storage::transaction::Transaction as Work;
 
 use super::Session;
+use crate::backend::TransactionStatus;
+use crate::context::{Mark, StatementContext, Transaction};
+use crate::ddl::temporary::clear_temporary_tables;
+use crate::projections::derive::{derive_changes, has_work_to_derive};
+use crate::retries::{MAX_ATTEMPTS, pause_before};
 
-/// How often a lone statement is run before its conflict is reported.
-pub(super) const MAX_ATTEMPTS: u32 = 1000;
-const LONGEST_PAUSE: Duration = Duration::from_millis(64);
 const MAX_SAVEPOINTS: usize = 100_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum TransactionStatus {
-    Idle,
-    Open,
-    Failed,
-}
-
-/// What a rollback goes back to.
-#[derive(Clone)]
-struct Mark {
-    name: String,
-    staged: Savepoint,
-    settings: Settings,
-    settings_after: Settings,
-    cursor_count: u64,
-}
-
-pub(super) struct Transaction {
-    /// `Idle` if it is implicit, and so ends with the client's message or pipeline.
-    status: TransactionStatus,
-    pub(super) started_micros: i64,
-    pub(super) statement_count: usize,
-    /// `None` until a statement reads the database.
-    pub(super) work: Option<Work>,
-    /// `Some` once what follows for projections has been staged.
-    pub(super) before_derivation: Option<Savepoint>,
-    /// Whether it has run `ON CONFLICT`, and so may have acted otherwise had it seen a key that another took first.
-    pub(super) resolves_conflicts: bool,
-    /// Whether it has changed a table that its user may not read, whose keys a conflict must not show.
-    pub(super) hides_keys: bool,
-    savepoints: Vec<Mark>,
-    /// The tables that it has made or emptied, each with how many of those savepoints came before that.
-    emptied: Vec<(ObjectId, usize)>,
-    /// How many cursors the session had declared before it.
-    cursor_count: u64,
-    settings_before: Settings,
-    /// Without those of `SET LOCAL`.
-    pub(super) settings_after: Settings,
-}
-
-impl Transaction {
-    pub(super) fn has_snapshot(&self) -> bool {
-        self.work.is_some()
-    }
-
-    /// Whether it has made or emptied the table since its last savepoint.
-    pub(super) fn has_just_emptied(&self, table: ObjectId) -> bool {
-        self.emptied.contains(&(table, self.savepoints.len()))
-    }
-
-    /// What its user is told of a conflict with another's commit.
-    fn reported(&self, error: StorageError) -> StorageError {
-        match error {
-            StorageError::KeyTaken { .. } if self.resolves_conflicts => {
-                StorageError::Conflict("concurrent update")
-            }
-            StorageError::KeyTaken { constraint, .. } if self.hides_keys => {
-                StorageError::KeyTaken {
-                    constraint,
-                    key: Vec::new(),
-                }
-            }
-            other => other,
-        }
-    }
-}
-
-/// After so many attempts that met a conflict.
-pub(super) fn pause_before(attempts: u32) -> Duration {
-    LONGEST_PAUSE
-        .min(Duration::from_micros(250 << attempts.min(10)))
-        .mul_f64(rand::random())
-}
-
 impl Session {
-    pub fn transaction_status(&self) -> TransactionStatus {
-        self.transaction
-            .as_ref()
-            .map_or(TransactionStatus::Idle, |transaction| transaction.status)
-    }
-
     /// Whether the next statement is the first of an implicit transaction.
-    pub fn is_between_transactions(&self) -> bool {
-        self.transaction.as_ref().is_none_or(|transaction| {
+    pub(super) fn is_between_transactions(&self) -> bool {
+        self.state.transaction.as_ref().is_none_or(|transaction| {
             transaction.status == TransactionStatus::Idle && transaction.statement_count == 0
         })
     }
 
     /// Commits an implicit transaction. Call it before telling the client that its statements are done.
-    pub async fn end_implicit(&mut self) -> Result<()> {
+    pub(super) async fn commit_implicit(&mut self) -> Result<()> {
         if self.transaction_status() == TransactionStatus::Idle {
             Ok(self.end(true).await??)
         } else {
@@ -121,7 +35,7 @@ impl Session {
 
     /// Commits the transaction of a lone statement, which has now run `attempts` times.
     /// If another commit got in its way, this gives the time to wait before running it again.
-    pub async fn end_lone_statement(&mut self, attempts: u32) -> Result<Option<Duration>> {
+    pub(super) async fn end_lone_statement(&mut self, attempts: u32) -> Result<Option<Duration>> {
         match self.end(true).await? {
             Err(
                 StorageError::Conflict(_)
@@ -129,7 +43,7 @@ impl Session {
                 | StorageError::KeyTaken { .. }
                 | StorageError::NameTaken { .. },
             ) if attempts < MAX_ATTEMPTS => {
-                self.notices.clear();
+                self.state.notices.clear();
                 Ok(Some(pause_before(attempts)))
             }
             outcome => Ok(outcome.map(|()| None)?),
@@ -143,10 +57,10 @@ impl Session {
     }
 
     /// Nothing is kept but what a savepoint can bring back.
-    pub fn abort(&mut self) {
-        self.backend.statement.lock().cancel();
-        self.backend.setting_changes.lock().clear();
-        let Some(transaction) = &mut self.transaction else {
+    pub(super) fn abort(&mut self) {
+        self.state.backend.statement.lock().cancel();
+        self.state.backend.setting_changes.lock().clear();
+        let Some(transaction) = &mut self.state.transaction else {
             return;
         };
         let cursor_count = transaction
@@ -157,137 +71,20 @@ impl Session {
             .savepoints
             .last()
             .map_or(&transaction.settings_before, |mark| &mark.settings);
-        let failed = std::mem::replace(&mut self.settings, restored.clone());
+        let failed = std::mem::replace(&mut self.state.settings, restored.clone());
         if transaction.savepoints.is_empty() && transaction.status != TransactionStatus::Idle {
             // `AND CHAIN` passes them on. They were valid when they were set.
-            _ = self.settings.take_transaction_modes(&failed);
+            _ = self.state.settings.take_transaction_modes(&failed);
         }
         if transaction.savepoints.is_empty() {
             transaction.work = None;
-            self.draws.release();
+            self.state.draws.release();
         }
         match transaction.status {
-            TransactionStatus::Idle => self.transaction = None,
+            TransactionStatus::Idle => self.state.transaction = None,
             _ => transaction.status = TransactionStatus::Failed,
         }
         self.close_cursors_since(cursor_count);
-    }
-
-    /// The open transaction. If there is none, an implicit one begins.
-    pub(super) fn transaction(&mut self) -> &mut Transaction {
-        self.transaction.get_or_insert_with(|| Transaction {
-            status: TransactionStatus::Idle,
-            started_micros: now_micros(),
-            statement_count: 0,
-            work: None,
-            before_derivation: None,
-            resolves_conflicts: false,
-            hides_keys: false,
-            savepoints: Vec::new(),
-            emptied: Vec::new(),
-            cursor_count: self.declared_count,
-            settings_before: self.settings.clone(),
-            settings_after: self.settings.clone(),
-        })
-    }
-
-    /// Takes the snapshot for a statement that begins now.
-    pub(super) async fn take_snapshot(&mut self) -> Result<()> {
-        // Even with an older snapshot, privileges are checked as they are now.
-        let latest = self.engine.storage.log.latest().await?;
-        if !self.transaction().has_snapshot() {
-            self.transaction().work = Some(Work::new(self.engine.storage.clone(), latest));
-        } else if !self.settings.keeps_snapshot() {
-            self.settle_draws()?;
-            let advanced = self.work()?.advance(latest).await;
-            advanced.map_err(|error| self.transaction().reported(error))?;
-        }
-        self.settle_draws()
-    }
-
-    pub(super) fn settle_draws(&mut self) -> Result<()> {
-        self.transaction
-            .as_mut()
-            .and_then(|transaction| transaction.work.as_mut())
-            .map_or(Ok(()), |work| self.draws.settle(work))
-    }
-
-    pub(super) fn work(&mut self) -> Result<&mut Work> {
-        self.transaction()
-            .work
-            .as_mut()
-            .ok_or_else(|| Error::bug("a statement has no snapshot"))
-    }
-
-    /// What the statement sees, with the changes that it has staged so far.
-    pub(super) fn catalog(&mut self) -> Result<Arc<Catalog>> {
-        Ok(self.work()?.view().clone())
-    }
-
-    pub(super) fn stage(&mut self, change: Change) -> Result<()> {
-        self.settle_draws()?;
-        let emptied = match &change {
-            Change::Create(object) => object.definition().map(|_| object.id),
-            Change::Truncate(table) => Some(*table),
-            _ => None,
-        };
-        self.work()?.stage(change)?;
-        if let Some(table) = emptied {
-            let transaction = self.transaction();
-            transaction
-                .emptied
-                .push((table, transaction.savepoints.len()));
-        }
-        self.settle_draws()
-    }
-
-    pub(super) fn check_writable(&self, command: &str) -> Result<()> {
-        if self.settings.is_read_only() {
-            bail!(
-                READ_ONLY_SQL_TRANSACTION,
-                "cannot execute {command} in a read-only transaction"
-            );
-        }
-        Ok(())
-    }
-
-    pub(super) fn check_writable_table(&mut self, command: &str, table: &Table) -> Result<()> {
-        let catalog = self.catalog()?;
-        if catalog
-            .objects()
-            .get(table.id)
-            .is_some_and(|object| is_temporary(&catalog, object))
-        {
-            Ok(())
-        } else {
-            self.check_writable(command)
-        }
-    }
-
-    /// Nothing waits. A mode that excludes writers makes the commit fail if one gets in.
-    pub(super) fn lock(
-        &mut self,
-        name: &ObjectName,
-        only_reads: bool,
-        excludes_writers: bool,
-    ) -> Result<()> {
-        use Privilege::{Delete, Select, Truncate, Update};
-        if self.transaction_status() == TransactionStatus::Idle && !self.is_in_batch {
-            bail!(
-                NO_ACTIVE_SQL_TRANSACTION,
-                "LOCK TABLE can only be used in transaction blocks"
-            );
-        }
-        if let Relation::Own(object) = self.with_context(|context| context.relation(name))? {
-            self.rights()?.check(
-                &[Select, Update, Delete, Truncate][usize::from(!only_reads)..],
-                object.id,
-            )?;
-            if excludes_writers {
-                self.work()?.depend_on(object.id);
-            }
-        }
-        Ok(())
     }
 
     /// Gives the command tag.
@@ -300,20 +97,20 @@ impl Session {
         match control {
             Control::Begin { modes, tag } => {
                 if status == TransactionStatus::Open {
-                    self.warn(
+                    self.state.warn(
                         SqlState::ACTIVE_SQL_TRANSACTION
                             .error("there is already a transaction in progress"),
                     );
                 }
-                self.transaction().status = TransactionStatus::Open;
+                self.state.transaction().status = TransactionStatus::Open;
                 modes
                     .iter()
                     .try_for_each(|(name, value)| self.change_setting(name, Some(value), true))
                     .map(|()| *tag)
             }
             Control::SetTransaction(modes) => {
-                if status == TransactionStatus::Idle && !self.is_in_batch {
-                    self.warn(only_in_block("SET TRANSACTION"));
+                if !self.state.is_in_block() {
+                    self.state.warn(only_in_block("SET TRANSACTION"));
                 }
                 modes
                     .iter()
@@ -354,11 +151,11 @@ impl Session {
     }
 
     fn add_savepoint(&mut self, name: &str) -> Result<()> {
-        self.settle_draws()?;
+        self.state.settle_draws()?;
         let (settings, cursor_count, transaction) = (
-            self.settings.clone(),
-            self.declared_count,
-            self.transaction(),
+            self.state.settings.clone(),
+            self.state.declared_count,
+            self.state.transaction(),
         );
         if transaction.savepoints.len() == MAX_SAVEPOINTS {
             bail!(
@@ -383,7 +180,7 @@ impl Session {
 
     /// Removes it, and all later ones.
     fn take_savepoint(&mut self, name: &str) -> Result<Mark> {
-        let savepoints = &mut self.transaction().savepoints;
+        let savepoints = &mut self.state.transaction().savepoints;
         let place = savepoints.iter().rposition(|mark| mark.name == name);
         place
             .and_then(|place| savepoints.drain(place..).next())
@@ -399,7 +196,7 @@ impl Session {
             savepoints,
             emptied,
             ..
-        } = self.transaction();
+        } = self.state.transaction();
         for (_, depth) in emptied {
             *depth = savepoints.len().min(*depth);
         }
@@ -408,9 +205,9 @@ impl Session {
 
     fn roll_back_to(&mut self, name: &str) -> Result<()> {
         let mark = self.take_savepoint(name)?;
-        self.settings = mark.settings.clone();
+        self.state.settings = mark.settings.clone();
         self.close_cursors_since(mark.cursor_count);
-        let transaction = self.transaction();
+        let transaction = self.state.transaction();
         transaction
             .work
             .iter_mut()
@@ -421,21 +218,21 @@ impl Session {
             .emptied
             .retain(|&(_, depth)| depth <= transaction.savepoints.len());
         transaction.savepoints.push(mark);
-        self.settle_draws()
+        self.state.settle_draws()
     }
 
     /// Gives the tag, which says what happened.
     async fn end_explicit(&mut self, commits: bool, chains: bool) -> Result<&'static str> {
         if self.transaction_status() == TransactionStatus::Idle {
-            self.warn(
+            self.state.warn(
                 SqlState::NO_ACTIVE_SQL_TRANSACTION.error("there is no transaction in progress"),
             );
         }
-        let ended = self.settings.clone();
+        let ended = self.state.settings.clone();
         self.end(commits).await??;
         if chains {
-            self.transaction().status = TransactionStatus::Open;
-            self.settings.take_transaction_modes(&ended)?;
+            self.state.transaction().status = TransactionStatus::Open;
+            self.state.settings.take_transaction_modes(&ended)?;
         }
         Ok(if commits { "COMMIT" } else { "ROLLBACK" })
     }
@@ -447,16 +244,16 @@ impl Session {
         } else {
             Ok(Ok(()))
         };
-        let Some(transaction) = self.transaction.take() else {
+        let Some(transaction) = self.state.transaction.take() else {
             return Ok(Ok(()));
         };
         let committed =
             committed.map(|outcome| outcome.map_err(|error| transaction.reported(error)));
-        self.draws.release();
+        self.state.draws.release();
         if commits && matches!(committed, Ok(Ok(()))) {
-            self.settings = transaction.settings_after;
+            self.state.settings = transaction.settings_after;
         } else {
-            self.settings = transaction.settings_before;
+            self.state.settings = transaction.settings_before;
             self.close_cursors_since(transaction.cursor_count);
         }
         committed
@@ -470,7 +267,7 @@ impl Session {
                 work: Some(work),
                 before_derivation,
                 ..
-            }) = &mut self.transaction
+            }) = &mut self.state.transaction
             else {
                 return Ok(Ok(()));
             };
@@ -484,24 +281,38 @@ impl Session {
                 .take()
                 .into_iter()
                 .try_for_each(|before| work.roll_back_to(before))?;
-            if let Err(conflict) = work.advance(self.engine.storage.log.latest().await?).await {
+            if let Err(conflict) = work
+                .advance(self.state.engine.storage.log.latest().await?)
+                .await
+            {
                 return Ok(Err(conflict));
             }
         }
     }
 
+    /// Whether [`Self::prepare_commit`] may take long.
+    pub(super) fn has_work_before_commit(&self) -> bool {
+        let work = self
+            .state
+            .transaction
+            .as_ref()
+            .and_then(|open| open.work.as_ref());
+        work.is_some_and(has_work_to_derive) || self.has_cursors()
+    }
+
     /// Call it before a commit, where it can still be interrupted.
-    pub async fn prepare_commit(&mut self) -> Result<()> {
+    pub(super) async fn prepare_commit(&mut self) -> Result<()> {
         self.hold_cursors().await?;
         if self
+            .state
             .transaction
             .as_ref()
             .is_some_and(Transaction::has_snapshot)
         {
-            self.settle_draws()?;
-            self.clear_temporary_tables()?;
+            self.state.settle_draws()?;
+            clear_temporary_tables(&mut StatementContext::new(self))?;
             if self.has_work_before_commit() {
-                Box::pin(self.derive()).await?;
+                Box::pin(derive_changes(&mut StatementContext::new(self))).await?;
             }
         }
         Ok(())

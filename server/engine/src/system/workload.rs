@@ -13,8 +13,8 @@ use itertools::Itertools;
 
 use super::tables::{number, text, timestamp};
 use super::{Row, View};
+use crate::backend::{Activity, Requested};
 use crate::cluster::{Ask, LoadStream};
-use crate::session::{Activity, Requested};
 
 impl View {
     /// Each after the name of its node.

@@ -16,7 +16,7 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use tokio::io::AsyncWrite;
 
-use crate::session::RowStream;
+use crate::rows::RowStream;
 
 const GROUP_BYTES: usize = 64 << 20;
 

@@ -10,8 +10,8 @@ use covey_planner::settings::Settings;
 use covey_sql::error::{Result, SqlState};
 use covey_storage::ids::ObjectId;
 
+use crate::backend::Signal;
 use crate::pg_catalog::Viewpoint;
-use crate::session::Signal;
 
 pub(super) fn all() -> Vec<Builtin> {
     builtins! {

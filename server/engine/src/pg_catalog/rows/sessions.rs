@@ -7,8 +7,8 @@ use covey_sql::types::datetime::{Place, Zone, ZoneRules, now_micros};
 use covey_storage::ids::ObjectId;
 
 use super::{Row, array, moment, row};
+use crate::backend::{Activity, TransactionStatus};
 use crate::pg_catalog::Viewpoint;
-use crate::session::{Activity, TransactionStatus};
 
 impl Viewpoint {
     fn name_of(&self, id: ObjectId) -> Option<&String> {

@@ -1,0 +1,38 @@
+//! Loads newer time zone rules.
+
+use std::path::PathBuf;
+
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::types::datetime::tzdata::Tzdata;
+
+use crate::context::StatementContext;
+use crate::projections::refresh::{REFRESH_APPLICATION, refresh_in};
+
+/// The folder is on this node.
+pub(super) async fn load_time_zones(
+    cx: &mut StatementContext<'_>,
+    folder: &str,
+    version: Option<&str>,
+) -> Result<String> {
+    let path = PathBuf::from(folder);
+    if !path.is_absolute() {
+        bail!(
+            INVALID_NAME,
+            "the folder of time zones must have an absolute path"
+        );
+    }
+    let version = version.map(String::from);
+    let read = tokio::task::spawn_blocking(move || Tzdata::read(&path, version.as_deref()));
+    let data = read.await.map_err(Error::bug)??;
+    let tables = cx
+        .engine()
+        .replace_time_zones(|| data.clone(), |_| true)
+        .await?;
+    let mut session = cx.open_session(REFRESH_APPLICATION)?;
+    let refreshed = refresh_in(session.as_mut(), tables).await?;
+    Ok(format!(
+        "Loaded {} time zones of version {}{refreshed}",
+        data.zones.len(),
+        data.version
+    ))
+}

@@ -1,0 +1,85 @@
+//! Queries, their plans, and `LOCK TABLE`.
+
+use covey_planner::bind::Relation;
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::syntax::{Kind, Moment, Statement};
+use covey_sql::types::Value;
+use covey_storage::catalog::Privilege::{self, Delete, Select, Truncate, Update};
+use sqlparser::ast::{ObjectName, Query};
+
+use crate::context::{Outcome, StatementContext, Tag, text_columns};
+
+pub(crate) const PLAN_COLUMN: &str = "QUERY PLAN";
+
+pub(crate) async fn run_query(
+    cx: &mut StatementContext<'_>,
+    query: &Query,
+    moment: &Moment,
+    parameters: &[Value],
+) -> Result<Outcome> {
+    cx.go_back_to(moment)?;
+    let (select, reads_only_system) = cx.bind(parameters, |binder| {
+        let select = binder.select_statement(query)?;
+        Ok((select, binder.reads.is_only_system()))
+    })?;
+    cx.enter_pool(reads_only_system).await?;
+    let rows = cx.runner()?.rows_for_client(select.query).await?;
+    Ok(Outcome::Rows {
+        columns: select.columns,
+        rows,
+        tag: Tag::Select,
+    })
+}
+
+pub(crate) async fn explain(
+    cx: &mut StatementContext<'_>,
+    statement: &Statement,
+    analyze: bool,
+    parameters: &[Value],
+) -> Result<Outcome> {
+    let query = match &*statement.kind {
+        Kind::Query(query, moment) => {
+            cx.go_back_to(moment)?;
+            cx.bind(parameters, |binder| binder.select_statement(query))?
+                .query
+        }
+        Kind::Modify(modify) if !analyze => {
+            cx.bind(parameters, |binder| binder.modification(modify))?
+                .query
+        }
+        _ if analyze => return Err(Error::unsupported("EXPLAIN ANALYZE of this statement")),
+        _ => return Err(Error::unsupported("EXPLAIN of this statement")),
+    };
+    let lines = cx.runner()?.explain(query, analyze).await?;
+    Outcome::text(text_columns(&[PLAN_COLUMN]), vec![lines], "EXPLAIN")
+}
+
+/// A lock never waits. A mode that excludes writers makes the commit fail if one gets in.
+pub(crate) fn lock_tables(
+    cx: &mut StatementContext,
+    names: &[ObjectName],
+    only_reads: bool,
+    excludes_writers: bool,
+) -> Result<()> {
+    if !cx.is_in_block() {
+        bail!(
+            NO_ACTIVE_SQL_TRANSACTION,
+            "LOCK TABLE can only be used in transaction blocks"
+        );
+    }
+    let any_of: &[Privilege] = if only_reads {
+        &[Select, Update, Delete, Truncate]
+    } else {
+        &[Update, Delete, Truncate]
+    };
+    for name in names {
+        let Relation::Own(object) = cx.with_context(|context| context.relation(name))? else {
+            continue;
+        };
+        cx.rights()?.check(any_of, object.id)?;
+        if excludes_writers {
+            cx.work()?.depend_on(object.id);
+        }
+    }
+    Ok(())
+}

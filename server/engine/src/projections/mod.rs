@@ -1,0 +1,4 @@
+//! Keeps projections filled: at each commit, and when they are refreshed.
+
+pub(crate) mod derive;
+pub(crate) mod refresh;

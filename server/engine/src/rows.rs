@@ -1,0 +1,8 @@
+//! The rows of a running query.
+
+use arrow::array::RecordBatch;
+use covey_sql::error::Result;
+use futures::stream::BoxStream;
+
+/// Dropping it stops the query, on every node.
+pub type RowStream = BoxStream<'static, Result<RecordBatch>>;
