@@ -1,3 +1,5 @@
+//! COPY reads from the client and writes to it, in text and CSV.
+
 use std::pin::pin;
 
 use bytes::Bytes;
@@ -5,36 +7,42 @@ use futures::{SinkExt, TryStreamExt};
 use tokio_postgres::Client;
 use tokio_postgres::error::DbError;
 
-use crate::{error, run, start, value};
+use crate::{assert_message_has, outcome, run, start, value};
 
 const TABLE: &str = "CREATE TABLE t (id int NOT NULL, note varchar(12), price numeric(5,2))";
 
-/// The data goes in messages that end anywhere, even within a character.
-pub(crate) async fn copy_in(client: &Client, options: &str, data: &[u8]) -> Result<u64, DbError> {
-    let send = async {
-        let mut sink = pin!(
-            client
-                .copy_in(&format!("COPY t FROM STDIN {options}"))
-                .await?
-        );
-        for piece in data.chunks(data.len() / 50 + 3) {
-            sink.send(Bytes::copy_from_slice(piece)).await?;
-            sink.flush().await?;
-        }
-        sink.finish().await
-    };
-    send.await
-        .map_err(|error| error.as_db_error().unwrap().clone())
+/// Sends data in messages that end anywhere, even within a character.
+async fn send_in_pieces(
+    client: &Client,
+    sql: &str,
+    data: &[u8],
+) -> Result<u64, tokio_postgres::Error> {
+    let mut sink = pin!(client.copy_in(sql).await?);
+    for piece in data.chunks(data.len() / 50 + 3) {
+        sink.send(Bytes::copy_from_slice(piece)).await?;
+        sink.flush().await?;
+    }
+    sink.finish().await
 }
 
+/// Loads data into the table `t`, and returns the count of rows or the server's error.
+pub(crate) async fn copy_in(client: &Client, options: &str, data: &[u8]) -> Result<u64, DbError> {
+    let sql = format!("COPY t FROM STDIN {options}");
+    let result = send_in_pieces(client, &sql, data).await;
+    result.map_err(|error| error.as_db_error().unwrap().clone())
+}
+
+/// Returns all that a `COPY ... TO STDOUT` sends.
+pub(crate) async fn copy_out_bytes(client: &Client, sql: &str) -> Vec<u8> {
+    let stream = client.copy_out(sql).await.unwrap();
+    let pieces: Vec<Bytes> = stream.try_collect().await.unwrap();
+    pieces.concat()
+}
+
+/// Returns the rows of the table `t` in a text format.
 async fn copy_out(client: &Client, options: &str) -> String {
-    let stream = client
-        .copy_out(&format!(
-            "COPY (SELECT * FROM t ORDER BY id) TO STDOUT {options}"
-        ))
-        .await
-        .unwrap();
-    String::from_utf8(stream.try_collect::<Vec<_>>().await.unwrap().concat()).unwrap()
+    let sql = format!("COPY (SELECT * FROM t ORDER BY id) TO STDOUT {options}");
+    String::from_utf8(copy_out_bytes(client, &sql).await).unwrap()
 }
 
 #[tokio::test]
@@ -68,11 +76,8 @@ async fn a_file_as_people_save_it_loads_like_a_clean_one() {
         ),
     ] {
         run(&client, &format!("DROP TABLE IF EXISTS t; {TABLE}")).await;
-        assert_eq!(
-            copy_in(&client, options, data.as_bytes()).await,
-            Ok(3),
-            "{data:?}"
-        );
+        let loaded = copy_in(&client, options, data.as_bytes()).await;
+        assert_eq!(loaded, Ok(3), "{data:?}");
         assert_eq!(copy_out(&client, "CSV").await, clean, "{data:?}");
     }
 }
@@ -80,13 +85,9 @@ async fn a_file_as_people_save_it_loads_like_a_clean_one() {
 #[tokio::test]
 async fn what_goes_out_comes_back_the_same() {
     let (_cluster, client) = start(1, &[]).await;
-    run(
-        &client,
-        &format!(
-            r#"{TABLE}; INSERT INTO t VALUES (1, E'a\tb\r\nc\\', 1), (2, '\N', NULL), (3, '\.', 3), (4, '|"', 4)"#
-        ),
-    )
-    .await;
+    let fill = r#"INSERT INTO t
+        VALUES (1, E'a\tb\r\nc\\', 1), (2, '\N', NULL), (3, '\.', 3), (4, '|"', 4)"#;
+    run(&client, &format!("{TABLE}; {fill}")).await;
     let text = "1\ta\\tb\\r\\nc\\\\\t1.00\n2\t\\\\N\t\\N\n3\t\\\\.\t3.00\n4\t|\"\t4.00\n";
     for options in [
         "",
@@ -105,7 +106,7 @@ async fn what_goes_out_comes_back_the_same() {
 async fn a_bad_row_is_named_and_nothing_is_kept() {
     let (_cluster, client) = start(3, &[]).await;
     run(&client, TABLE).await;
-    for (data, state, place) in [
+    for (data, state, position) in [
         (
             &b"1,\"two\nlines\",1\nx,a,1\n"[..],
             "22P02",
@@ -127,18 +128,16 @@ async fn a_bad_row_is_named_and_nothing_is_kept() {
     ] {
         let failure = copy_in(&client, "CSV", data).await.unwrap_err();
         assert_eq!(failure.code().code(), state, "{failure:?}");
-        assert!(
-            failure
-                .where_()
-                .unwrap()
-                .starts_with(&format!("COPY t, {place}")),
-            "{failure:?}"
-        );
+        let context = failure.where_().unwrap();
+        let expected = format!("COPY t, {position}");
+        assert!(context.starts_with(&expected), "{failure:?}");
     }
-    let many: String = (1..=200_000)
+
+    let many_rows: String = (1..=200_000)
         .map(|id| format!("{id},\"some\ntext\",1\n"))
         .collect();
-    let failure = copy_in(&client, "CSV", format!("{many}0,a,b\n").as_bytes())
+    let with_bad_end = format!("{many_rows}0,a,b\n");
+    let failure = copy_in(&client, "CSV", with_bad_end.as_bytes())
         .await
         .unwrap_err();
     assert_eq!(
@@ -147,15 +146,10 @@ async fn a_bad_row_is_named_and_nothing_is_kept() {
     );
     assert_eq!(value(&client, "SELECT count(*) FROM t").await, "0");
 
-    assert_eq!(copy_in(&client, "CSV", many.as_bytes()).await, Ok(200_000));
-    assert_eq!(
-        value(
-            &client,
-            "SELECT count(DISTINCT id), count(DISTINCT note) FROM t"
-        )
-        .await,
-        "200000|1"
-    );
+    let loaded = copy_in(&client, "CSV", many_rows.as_bytes()).await;
+    assert_eq!(loaded, Ok(200_000));
+    let distinct_counts = "SELECT count(DISTINCT id), count(DISTINCT note) FROM t";
+    assert_eq!(value(&client, distinct_counts).await, "200000|1");
 }
 
 #[tokio::test]
@@ -173,13 +167,8 @@ async fn a_copy_that_the_client_abandons_keeps_nothing() {
         ("(COLOUR red)", "42601"),
         ("(REJECT_LIMIT 1)", "22023"),
     ] {
-        assert_eq!(
-            error(&client, &format!("COPY t FROM STDIN {options}"))
-                .await
-                .code()
-                .code(),
-            state
-        );
+        let sql = format!("COPY t FROM STDIN {options}");
+        assert_eq!(outcome(&client, &sql).await, state);
     }
 }
 
@@ -242,25 +231,18 @@ async fn another_kind_of_file_gets_an_error_that_names_the_option() {
             "HEADER false",
         ),
     ] {
-        run(
-            &client,
-            "RESET DateStyle; DROP TABLE IF EXISTS t; CREATE TABLE t (id int, note text, day date)",
-        )
-        .await;
+        let reset = "RESET DateStyle; DROP TABLE IF EXISTS t;
+            CREATE TABLE t (id int, note text, day date)";
+        run(&client, reset).await;
         let failure = copy_in(&client, "CSV", data).await.unwrap_err();
-        assert!(
-            failure.hint().is_some_and(|given| given.contains(hint)),
-            "{failure:?}"
-        );
-        assert!(
-            failure.where_().unwrap().contains(&format!("line {line}")),
-            "{failure:?}"
-        );
+        let given_hint = failure.hint().unwrap_or_default();
+        assert!(given_hint.contains(hint), "{failure:?}");
+        let context = failure.where_().unwrap();
+        assert!(context.contains(&format!("line {line}")), "{failure:?}");
+
         run(&client, "SET DateStyle = 'ISO, DMY'").await;
-        assert_eq!(
-            copy_in(&client, &format!("(FORMAT csv, {options})"), data).await,
-            Ok(1)
-        );
+        let as_hinted = format!("(FORMAT csv, {options})");
+        assert_eq!(copy_in(&client, &as_hinted, data).await, Ok(1));
         assert_eq!(value(&client, "TABLE t").await, "1|é|2024-12-31");
     }
 }
@@ -270,25 +252,10 @@ async fn bad_rows_can_be_skipped_up_to_a_limit() {
     let (_cluster, client) = start(2, &[]).await;
     run(&client, TABLE).await;
     let data = b"1,a,1\nx,b,2\n3,c\n4,d,1000\n5,e,5\n";
-    let failure = copy_in(
-        &client,
-        "(FORMAT csv, ON_ERROR ignore, REJECT_LIMIT 2)",
-        data,
-    )
-    .await
-    .unwrap_err();
-    assert!(
-        failure.message().contains("REJECT_LIMIT (2)"),
-        "{failure:?}"
-    );
-    assert_eq!(
-        copy_in(
-            &client,
-            "(FORMAT csv, ON_ERROR ignore, REJECT_LIMIT 3)",
-            data
-        )
-        .await,
-        Ok(2)
-    );
+    let skip_two = "(FORMAT csv, ON_ERROR ignore, REJECT_LIMIT 2)";
+    let failure = copy_in(&client, skip_two, data).await.unwrap_err();
+    assert_message_has(&failure, "REJECT_LIMIT (2)");
+    let skip_three = "(FORMAT csv, ON_ERROR ignore, REJECT_LIMIT 3)";
+    assert_eq!(copy_in(&client, skip_three, data).await, Ok(2));
     assert_eq!(copy_out(&client, "CSV").await, "1,a,1.00\n5,e,5.00\n");
 }

@@ -10,10 +10,10 @@ use crate::durability::files_under;
 use crate::startup::refusal;
 use crate::{outcome, run, start, until, value};
 
+/// Returns the file with the highest number in a folder of communal storage.
 fn newest(cluster: &Cluster, folder: &str) -> Option<PathBuf> {
-    files_under(&cluster.storage().join(folder))
-        .into_iter()
-        .max()
+    let files = files_under(&cluster.storage().join(folder));
+    files.into_iter().max()
 }
 
 #[tokio::test]
@@ -37,16 +37,14 @@ async fn a_node_that_meets_a_lost_entry_stops_until_it_is_put_back() {
     assert_eq!(outcome(&newcomer, "SELECT 1").await, "XX001");
     cluster.kill([1]).await.unwrap();
     let message = refusal(&mut cluster.command(1)).await;
-    assert!(
-        message.contains(entry.file_name().unwrap().to_str().unwrap()),
-        "{message}"
-    );
+    let entry_name = entry.file_name().unwrap().to_str().unwrap();
+    assert!(message.contains(entry_name), "{message}");
 
     assert!(!entry.exists());
     std::fs::rename(&aside, &entry).unwrap();
     cluster.restart(1).await.unwrap();
     assert_eq!(outcome(&late, "CREATE TABLE u (id int)").await, "ok");
-    // Its log-in was checked without the entries that have come back.
+    // The newcomer's log-in was checked without the entries that have come back.
     assert_eq!(outcome(&newcomer, "SELECT sum(id) FROM t").await, "57P01");
     assert_eq!(value(&client, "SELECT sum(id) FROM t").await, "6");
 }
@@ -65,9 +63,7 @@ async fn a_damaged_checkpoint_stops_neither_a_start_nor_a_backup() {
     let (_restored, copy) = restored(cluster.storage(), &[]).await;
     assert_eq!(value(&copy, "SELECT count(*) FROM t").await, "510");
     cluster.restart(0).await.unwrap();
-    assert_eq!(
-        value(&cluster.connect(0).await.unwrap(), "SELECT count(*) FROM t").await,
-        "510"
-    );
+    let client = cluster.connect(0).await.unwrap();
+    assert_eq!(value(&client, "SELECT count(*) FROM t").await, "510");
     until(|| files_under(&cluster.storage().join("checkpoint")).len() == 2).await;
 }

@@ -1,4 +1,5 @@
-//! Tests through the wire, on real processes. They are one binary, since each would take long to link.
+//! Tests through the wire, on real processes. They are one binary, since each would take long to
+//! link.
 
 mod access;
 mod backup;
@@ -41,117 +42,134 @@ use tokio_postgres::{Client, SimpleQueryMessage};
 const COVEY: &str = env!("CARGO_BIN_EXE_covey");
 const PASSWORD: &str = "sésame ouvre-toi";
 
+/// How long a test waits for something that nodes do in the background.
+const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Starts a cluster, and connects to its first node as the superuser.
 async fn start(node_count: usize, flags: &[&str]) -> (Cluster, Client) {
     let cluster = Cluster::start(COVEY, node_count, flags).await.unwrap();
     let client = cluster.connect(0).await.unwrap();
     (cluster, client)
 }
 
-/// The superuser has a password, and the nodes keep a log.
+/// Starts a cluster whose superuser has a password, and whose nodes keep a log.
 async fn start_guarded(node_count: usize, flags: &[&str]) -> (Cluster, Client) {
     let mut cluster = Cluster::new(COVEY, flags).unwrap();
-    cluster.environment = vec![
-        ("COVEY_PASSWORD", PASSWORD.into()),
-        ("COVEY_LOG", "covey=debug".into()),
-    ];
-    cluster.log = Some(cluster.storage().with_file_name("log"));
+    cluster.environment = vec![("COVEY_PASSWORD", PASSWORD.into())];
+    keep_log(&mut cluster, "covey=debug");
     cluster.grow(node_count).await.unwrap();
     let client = cluster.connect(0).await.unwrap();
     (cluster, client)
+}
+
+/// Makes the nodes that start after this call write to the file that [`log_of`] reads.
+fn keep_log(cluster: &mut Cluster, filter: &str) {
+    cluster.environment.push(("COVEY_LOG", filter.into()));
+    cluster.log = Some(cluster.storage().with_file_name("log"));
 }
 
 fn log_of(cluster: &Cluster) -> String {
     std::fs::read_to_string(cluster.log.as_ref().unwrap()).unwrap()
 }
 
-/// A failure is its SQLSTATE.
+/// Logs in to a node. The error of a refused log-in is its SQLSTATE.
 async fn log_in(
     cluster: &Cluster,
     node: usize,
     user: &str,
     password: &str,
 ) -> Result<Client, String> {
-    let attempt = covey_slt::connect(cluster.config(node).user(user).password(password)).await;
-    attempt.map_err(|error| {
-        error
-            .code()
-            .unwrap_or_else(|| panic!("{error:?}"))
-            .code()
-            .into()
-    })
+    let mut config = cluster.config(node);
+    config.user(user).password(password);
+    match covey_slt::connect(&config).await {
+        Ok(client) => Ok(client),
+        Err(error) => match error.code() {
+            Some(state) => Err(state.code().into()),
+            None => panic!("{error:?}"),
+        },
+    }
 }
 
-/// The SQLSTATE, or "ok".
+/// Runs a statement, and returns its SQLSTATE, or "ok" if it succeeds.
 async fn outcome(client: &Client, sql: &str) -> String {
-    let failure = client.simple_query(sql).await.err();
-    failure.map_or("ok".into(), |error| {
-        error
-            .code()
-            .unwrap_or_else(|| panic!("{sql}: {error:?}"))
-            .code()
-            .into()
-    })
+    let Err(error) = client.simple_query(sql).await else {
+        return "ok".into();
+    };
+    match error.code() {
+        Some(state) => state.code().into(),
+        None => panic!("{sql}: {error:?}"),
+    }
 }
 
+/// Runs a statement that must succeed.
 async fn run(client: &Client, sql: &str) {
     rows(client, sql).await;
 }
 
-/// Each row as psql's unaligned format has it.
+/// Returns a query's rows, each as psql's unaligned format has it.
 async fn rows(client: &Client, sql: &str) -> Vec<String> {
-    let messages = client
-        .simple_query(sql)
-        .await
-        .unwrap_or_else(|error| panic!("{sql:.200}: {error:?}"));
-    let line = |message| match message {
-        SimpleQueryMessage::Row(row) => Some(
-            (0..row.len())
-                .map(|place| row.get(place).unwrap_or("NULL"))
-                .collect::<Vec<_>>()
-                .join("|"),
-        ),
-        _ => None,
+    let messages = match client.simple_query(sql).await {
+        Ok(messages) => messages,
+        Err(error) => panic!("{sql:.200}: {error:?}"),
     };
-    messages.into_iter().filter_map(line).collect()
+    let mut lines = Vec::new();
+    for message in messages {
+        if let SimpleQueryMessage::Row(row) = message {
+            let fields: Vec<_> = (0..row.len())
+                .map(|column| row.get(column).unwrap_or("NULL"))
+                .collect();
+            lines.push(fields.join("|"));
+        }
+    }
+    lines
 }
 
+/// Returns a query's rows as one text, with a line for each.
 async fn value(client: &Client, sql: &str) -> String {
     rows(client, sql).await.join("\n")
 }
 
+/// Runs a statement that must fail, and returns the server's error.
 async fn error(client: &Client, sql: &str) -> DbError {
-    client
-        .simple_query(sql)
-        .await
-        .expect_err("the statement fails")
-        .as_db_error()
-        .unwrap()
-        .clone()
+    let result = client.simple_query(sql).await;
+    let failure = result.expect_err("the statement fails");
+    failure.as_db_error().unwrap().clone()
 }
 
-/// For what nodes do in the background.
+#[track_caller]
+fn assert_message_has(error: &DbError, part: &str) {
+    assert!(error.message().contains(part), "{error:?}");
+}
+
+/// Repeats a query until it gives `expected`. This waits for what nodes do in the background.
 async fn eventually(client: &Client, sql: &str, expected: &str) {
-    let deadline = Instant::now() + Duration::from_secs(120);
-    while let found = value(client, sql).await
-        && found != expected
-    {
+    let deadline = Instant::now() + WAIT_TIMEOUT;
+    loop {
+        let found = value(client, sql).await;
+        if found == expected {
+            return;
+        }
         assert!(
             Instant::now() < deadline,
             "{sql} gives {found}, and never gave {expected}"
         );
-        tokio::time::sleep(Duration::from_millis(50)).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 
+/// Waits for a condition that SQL cannot show.
 async fn until(condition: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(120);
+    let deadline = Instant::now() + WAIT_TIMEOUT;
     while !condition() {
         assert!(Instant::now() < deadline, "it never happened");
-        tokio::time::sleep(Duration::from_millis(50)).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 
+/// Waits until every container is in the depots of all its subscribers.
 async fn wait_for_warm_depots(client: &Client) {
-    let cold = "SELECT node_name, storage_id FROM storage_containers EXCEPT SELECT node_name, storage_id FROM depot_files";
-    eventually(client, cold, "").await;
+    let uncached = "SELECT node_name, storage_id FROM storage_containers
+        EXCEPT SELECT node_name, storage_id FROM depot_files";
+    eventually(client, uncached, "").await;
 }

@@ -1,4 +1,4 @@
-//! The README's first command, and TPC-H on what it starts.
+//! The README's first command starts a cluster that answers TPC-H.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -11,81 +11,76 @@ use tokio_postgres::{Client, Config};
 
 use crate::{COVEY, rows, value};
 
-/// For each query at scale factor 0.1, DuckDB's count of rows and its first row, with numbers to two places.
+/// Each line has DuckDB's answer to one query at scale factor 0.1: its count of rows, and its first
+/// row, with numbers rounded to two decimals.
 const ANSWERS: &str = include_str!("tpch_answers.txt");
 
+async fn connect_to_port(port: u16) -> Client {
+    let mut config = Config::new();
+    config.host("127.0.0.1").port(port);
+    config.user("dbadmin").dbname("covey");
+    connect(&config).await.unwrap()
+}
+
+/// Runs `covey local` with its sample data, and connects to each node that it starts.
 async fn start_local(folder: &Path, node_count: &str) -> (Child, Vec<Client>) {
-    let mut command = Command::new(COVEY);
-    command
+    let mut child = Command::new(COVEY)
         .args(["local", "--nodes", node_count, "--sample", "--port", "0"])
-        .current_dir(folder);
-    let mut child = command
+        .current_dir(folder)
         .stdout(Stdio::piped())
         .kill_on_drop(true)
         .spawn()
         .unwrap();
-    let (mut lines, mut clients) = (
-        BufReader::new(child.stdout.as_mut().unwrap()).lines(),
-        Vec::new(),
-    );
-    while let Some(line) =
-        Some(lines.next_line().await.unwrap().unwrap()).filter(|line| !line.contains("Ctrl-C"))
-    {
+    let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
+    let mut clients = Vec::new();
+    loop {
+        let line = lines.next_line().await.unwrap().unwrap();
+        if line.contains("Ctrl-C") {
+            return (child, clients);
+        }
         if let Some((_, port)) = line.split_once("is ready on 127.0.0.1:") {
-            clients.push(
-                connect(
-                    Config::new()
-                        .host("127.0.0.1")
-                        .port(port.parse().unwrap())
-                        .user("dbadmin")
-                        .dbname("covey"),
-                )
-                .await
-                .unwrap(),
-            );
+            clients.push(connect_to_port(port.parse().unwrap()).await);
         }
     }
-    (child, clients)
 }
 
-fn to_two_places(row: &str) -> String {
-    let field = |text: &str| {
-        text.parse::<f64>()
-            .ok()
-            .filter(|_| text.contains('.'))
-            .map_or(text.trim().to_owned(), |number| format!("{number:.2}"))
-    };
-    row.split('|').map(field).collect::<Vec<_>>().join("|")
+async fn tpch_queries() -> String {
+    let output = Command::new(COVEY)
+        .args(["tpch-queries", "0.1"])
+        .output()
+        .await
+        .unwrap();
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Rounds a number with a fraction to two decimals, and trims any other field.
+fn normalize(field: &str) -> String {
+    match field.parse::<f64>() {
+        Ok(number) if field.contains('.') => format!("{number:.2}"),
+        _ => field.trim().to_owned(),
+    }
+}
+
+/// Writes an answer as a line of [`ANSWERS`].
+fn summarize(answer: &[String]) -> String {
+    let first_row: Vec<_> = answer[0].split('|').map(normalize).collect();
+    format!("{} {}", answer.len(), first_row.join("|"))
 }
 
 #[tokio::test]
 async fn the_sample_answers_tpch_and_outlives_ctrl_c() {
     let folder = tempfile::tempdir().unwrap();
     let (mut local, clients) = start_local(folder.path(), "3").await;
-    let queries = String::from_utf8(
-        Command::new(COVEY)
-            .args(["tpch-queries", "0.1"])
-            .output()
-            .await
-            .unwrap()
-            .stdout,
-    )
-    .unwrap();
+    let queries = tpch_queries().await;
     assert_eq!(ANSWERS.lines().count(), 22);
-    for (number, (sql, expected)) in (1..).zip(queries.split(';').zip(ANSWERS.lines())) {
+    for (index, (sql, expected)) in queries.split(';').zip(ANSWERS.lines()).enumerate() {
+        let number = index + 1;
         let answer = rows(&clients[number % 3], sql).await;
-        assert_eq!(
-            format!("{} {}", answer.len(), to_two_places(&answer[0])),
-            expected,
-            "Q{number}"
-        );
+        assert_eq!(summarize(&answer), expected, "Q{number}");
     }
 
-    kill_process(
-        Pid::from_raw(local.id().unwrap().cast_signed()).unwrap(),
-        Signal::INT,
-    )
-    .unwrap();
+    let pid = Pid::from_raw(local.id().unwrap().cast_signed()).unwrap();
+    kill_process(pid, Signal::INT).unwrap();
     assert!(local.wait().await.unwrap().success());
     assert!(
         clients[1].simple_query("SELECT 1").await.is_err(),
@@ -94,8 +89,6 @@ async fn the_sample_answers_tpch_and_outlives_ctrl_c() {
 
     let (_local, clients) = start_local(folder.path(), "1").await;
     assert_eq!(clients.len(), 3, "every member runs");
-    assert_eq!(
-        value(&clients[0], "SELECT count(*) FROM lineitem").await,
-        "600572"
-    );
+    let row_count = value(&clients[0], "SELECT count(*) FROM lineitem").await;
+    assert_eq!(row_count, "600572");
 }

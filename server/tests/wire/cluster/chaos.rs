@@ -1,4 +1,6 @@
-//! Clients load, change and read while nodes and the store fail at random. The seed fixes the faults, not their timing.
+//! Clients load, change and read while nodes and the store fail at random.
+//!
+//! The seed fixes the faults, not their timing.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,237 +13,307 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rustix::process::Signal;
 use tokio::time::sleep;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Config, Error};
 
 use super::minio::MinIo;
-use super::{NOT_ACTIVE, name};
+use super::{NOT_ACTIVE, removal};
 use crate::{eventually, run};
 
-/// Any other is a fault of ours.
+/// A failure with any other SQLSTATE is a bug.
 const EXPECTED_STATES: [&str; 6] = ["40001", "40003", "55000", "57P01", "57P03", "58030"];
+/// This share of the requests to the store fails even when the store is not the fault at hand.
 const USUAL_FAULT_RATE: f64 = 0.01;
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+const SETUP: &str = "CREATE TABLE item (id int, batch int);
+    CREATE TABLE account (id int PRIMARY KEY, item_count int);
+    INSERT INTO account SELECT g, 0 FROM generate_series(1, 2000) g;
+    ALTER DATABASE DEFAULT
+        SET DelayForDeletes = 0, HistoryRetentionTime = 0, AdvanceAHMInterval = 5";
+
+fn number_from_environment(name: &str, default: u64) -> u64 {
+    match std::env::var(name) {
+        Ok(text) => text.parse().unwrap(),
+        Err(_) => default,
+    }
 }
 
-/// Some travel in the log, and the others are containers from the start.
-fn batch_size(batch: i32) -> i64 {
+/// Small batches travel in the log, and large ones are containers from the start.
+fn batch_row_count(batch: i32) -> i64 {
     if batch % 3 == 0 { 1500 } else { 5 }
 }
 
-/// What the clients were told.
+/// A commit is in doubt if its connection was lost, or if the server says so.
+fn is_in_doubt(error: &Error) -> bool {
+    let state = error.code();
+    state.is_none() || state == Some(&SqlState::T_R_STATEMENT_COMPLETION_UNKNOWN)
+}
+
+/// The ledger records what the clients were told, and where they can connect.
 #[derive(Default)]
 struct Ledger {
+    /// The cluster's members are listed by their numbers.
     servers: RefCell<BTreeMap<usize, Config>>,
     next_batch: Cell<i32>,
-    /// Acknowledged, or seen by a read.
-    kept: RefCell<BTreeSet<i32>>,
+    /// These batches were acknowledged, or seen by a read.
+    committed: RefCell<BTreeSet<i32>>,
     refused: RefCell<BTreeSet<i32>>,
     read_count: Cell<usize>,
     is_over: Cell<bool>,
 }
 
 impl Ledger {
+    /// Tells the clients the port of a node that has just started.
+    fn announce(&self, cluster: &Cluster, node: usize) {
+        self.servers.borrow_mut().insert(node, cluster.config(node));
+    }
+
+    fn members(&self) -> Vec<usize> {
+        self.servers.borrow().keys().copied().collect()
+    }
+
+    /// Acts as one client, which opens one session after another until the test is over.
     async fn work(&self, mut rng: StdRng) {
         while !self.is_over.get() {
-            let server = self
-                .servers
-                .borrow()
-                .values()
-                .collect::<Vec<_>>()
-                .choose(&mut rng)
-                .copied()
-                .cloned()
-                .unwrap();
-            let session = async {
-                let client = connect(&server).await?;
-                for _ in 0..5 {
-                    if rng.random_bool(0.6) {
-                        self.write(&client, &mut rng).await?
-                    } else {
-                        self.check(&client).await?
-                    }
-                }
-                Ok::<_, Error>(())
-            };
-            if let Err(error) = session.await {
-                assert!(
-                    error
-                        .code()
-                        .is_none_or(|state| EXPECTED_STATES.contains(&state.code())),
-                    "{error:?}"
-                );
+            let node = *self.members().choose(&mut rng).unwrap();
+            let server = self.servers.borrow()[&node].clone();
+            if let Err(error) = self.run_session(&server, &mut rng).await
+                && let Some(state) = error.code()
+            {
+                assert!(EXPECTED_STATES.contains(&state.code()), "{error:?}");
             }
             sleep(Duration::from_millis(100)).await;
         }
     }
 
-    /// Adds a batch, and in the same commit counts its rows in one of the accounts.
-    async fn write(&self, client: &Client, rng: &mut StdRng) -> Result<(), Error> {
-        let batch = self.next_batch.replace(self.next_batch.get() + 1);
-        let (size, account) = (batch_size(batch), rng.random_range(1..=2000));
-        let sql = format!(
-            "INSERT INTO item SELECT g, {batch} FROM generate_series(1, {size}) g;
-             UPDATE account SET item_count = item_count + {size} WHERE id = {account}"
-        );
-        let outcome = client.batch_execute(&sql).await;
-        match outcome
-            .as_ref()
-            .map_err(|error| error.code().map(|state| state.code()))
-        {
-            Ok(()) => _ = self.kept.borrow_mut().insert(batch),
-            Err(None | Some("40003")) => {}
-            Err(Some(_)) => _ = self.refused.borrow_mut().insert(batch),
+    async fn run_session(&self, server: &Config, rng: &mut StdRng) -> Result<(), Error> {
+        let client = connect(server).await?;
+        for _ in 0..5 {
+            if rng.random_bool(0.6) {
+                self.write(&client, rng).await?;
+            } else {
+                self.check(&client).await?;
+            }
         }
-        outcome
+        Ok(())
     }
 
+    /// Adds a batch, and in the same commit counts its rows in one of the accounts.
+    async fn write(&self, client: &Client, rng: &mut StdRng) -> Result<(), Error> {
+        let batch = self.next_batch.get();
+        self.next_batch.set(batch + 1);
+        let row_count = batch_row_count(batch);
+        let account = rng.random_range(1..=2000);
+        let sql = format!(
+            "INSERT INTO item SELECT g, {batch} FROM generate_series(1, {row_count}) g;
+            UPDATE account SET item_count = item_count + {row_count} WHERE id = {account}"
+        );
+        if let Err(error) = client.batch_execute(&sql).await {
+            if !is_in_doubt(&error) {
+                self.refused.borrow_mut().insert(batch);
+            }
+            return Err(error);
+        }
+        self.committed.borrow_mut().insert(batch);
+        Ok(())
+    }
+
+    /// Checks that one snapshot has only whole batches, has them all, and agrees with the accounts.
     async fn check(&self, client: &Client) -> Result<(), Error> {
-        let kept = self.kept.borrow().clone();
-        let sql =
-            "SELECT batch, count(*), sum(id), (SELECT sum(item_count) FROM account), (SELECT count(*) FROM account)
+        let committed_before = self.committed.borrow().clone();
+        let sql = "SELECT batch, count(*), sum(id),
+                (SELECT sum(item_count) FROM account), (SELECT count(*) FROM account)
             FROM item GROUP BY 1";
         let rows = client.query(sql, &[]).await?;
-        let total: i64 = rows.iter().map(|row| row.get::<_, i64>(1)).sum();
+        let item_count: i64 = rows.iter().map(|row| row.get::<_, i64>(1)).sum();
         for row in &rows {
-            let size = batch_size(row.get(0));
-            assert_eq!(
-                [1, 2, 3, 4].map(|place| row.get::<_, i64>(place)),
-                [size, size * (size + 1) / 2, total, 2000]
-            );
+            let row_count = batch_row_count(row.get(0));
+            let sum_of_ids = row_count * (row_count + 1) / 2;
+            assert_eq!(row.get::<_, i64>(1), row_count, "a batch's rows");
+            assert_eq!(row.get::<_, i64>(2), sum_of_ids, "a batch's ids");
+            assert_eq!(row.get::<_, i64>(3), item_count, "the accounts' items");
+            assert_eq!(row.get::<_, i64>(4), 2000, "the count of accounts");
         }
+
         let found: BTreeSet<i32> = rows.iter().map(|row| row.get(0)).collect();
-        assert_eq!(kept.difference(&found).next(), None, "a commit is lost");
-        assert_eq!(
-            self.refused.borrow().intersection(&found).next(),
-            None,
-            "a refused commit is there"
-        );
-        self.kept.borrow_mut().extend(found);
+        let lost = committed_before.difference(&found).next();
+        assert_eq!(lost, None, "a commit is lost");
+        let refused = self.refused.borrow();
+        let wrongly_kept = refused.intersection(&found).next();
+        assert_eq!(wrongly_kept, None, "a refused commit is there");
+        self.committed.borrow_mut().extend(found);
         self.read_count.set(self.read_count.get() + 1);
         Ok(())
     }
 }
 
-/// Until it succeeds, since the store may be failing.
-async fn manage(server: &Config, sql: &str) {
+async fn connect_and_run(server: &Config, sql: &str) -> Result<(), Error> {
+    connect(server).await?.batch_execute(sql).await
+}
+
+/// Runs a statement until it succeeds, since the store may be failing.
+async fn run_with_retries(server: &Config, sql: &str) {
     let deadline = Instant::now() + Duration::from_secs(300);
-    while let Err(error) = async { connect(server).await?.batch_execute(sql).await }.await {
+    while let Err(error) = connect_and_run(server, sql).await {
         assert!(Instant::now() < deadline, "{sql}: {error:?}");
         sleep(Duration::from_millis(200)).await;
     }
 }
 
-async fn disturb(
-    step: usize,
-    cluster: &mut Cluster,
-    minio: &MinIo,
-    ledger: &Ledger,
-    rng: &mut StdRng,
-) {
-    let members: Vec<_> = ledger.servers.borrow().keys().copied().collect();
-    let [victim, other] = members.choose_multiple_array(rng).unwrap();
-    let pause = Duration::from_millis(rng.random_range(200..6000));
-    let mut started = Vec::new();
-    // Each kind comes once before any comes by chance.
-    match if step < 8 {
-        step
-    } else {
-        rng.random_range(0..8)
-    } {
-        kind @ (0 | 1) => {
-            started.extend([victim, other].into_iter().take(kind + 1));
-            cluster.kill(started.clone()).await.unwrap();
-            if rng.random() {
-                std::fs::remove_dir_all(cluster.node_dir(victim).join("depot")).unwrap();
-            }
-            sleep(pause / 2).await;
+#[derive(Clone, Copy)]
+enum Fault {
+    KillOne,
+    KillTwo,
+    Freeze,
+    /// A node joins or is removed, so that there are three to five.
+    Resize,
+    FailStore,
+    Reshard,
+    Terminate,
+}
+
+/// Each of these faults comes once, in this order, before any comes by chance.
+const FAULTS: [Fault; 8] = [
+    Fault::KillOne,
+    Fault::KillTwo,
+    Fault::Freeze,
+    Fault::Resize,
+    Fault::Resize,
+    Fault::FailStore,
+    Fault::Reshard,
+    Fault::Terminate,
+];
+
+/// The nemesis causes the faults, one at a time.
+struct Nemesis<'a> {
+    cluster: &'a mut Cluster,
+    minio: &'a MinIo,
+    ledger: &'a Ledger,
+    rng: StdRng,
+    fault_count: usize,
+}
+
+impl Nemesis<'_> {
+    /// Causes the next fault, and ends it.
+    async fn step(&mut self) {
+        let members = self.ledger.members();
+        let [victim, other] = members.choose_multiple_array(&mut self.rng).unwrap();
+        let pause = Duration::from_millis(self.rng.random_range(200..6000));
+        match self.next_fault() {
+            Fault::KillOne => self.kill(&[victim], pause / 2).await,
+            Fault::KillTwo => self.kill(&[victim, other], pause / 2).await,
+            Fault::Freeze => self.freeze(victim, pause + Duration::from_secs(1)).await,
+            Fault::Resize if self.should_grow(members.len()) => self.add_node(other).await,
+            Fault::Resize => self.remove_node(victim, other).await,
+            Fault::FailStore => self.fail_store(pause).await,
+            Fault::Reshard => self.reshard(other).await,
+            Fault::Terminate => self.terminate(victim).await,
         }
-        2 => {
-            cluster.signal(victim, Signal::STOP).unwrap();
-            sleep(pause + Duration::from_secs(1)).await;
-            cluster.signal(victim, Signal::CONT).unwrap();
-        }
-        3 | 4 if members.len() == 3 || members.len() == 4 && rng.random() => {
-            let node = cluster.add_node(&[]).await.unwrap();
-            ledger
-                .servers
-                .borrow_mut()
-                .insert(node, cluster.config(node));
-            manage(&cluster.config(other), "SELECT rebalance_shards()").await;
-        }
-        3 | 4 => {
-            manage(
-                &cluster.config(other),
-                &format!("SELECT remove_node('{}')", name(victim)),
-            )
-            .await;
-            ledger.servers.borrow_mut().remove(&victim);
-            assert!(cluster.exit_of(victim).await.unwrap().success());
-        }
-        5 => {
-            minio.proxy.spoil(rng.random_range(0.2..=1.0));
-            sleep(pause).await;
-            minio.proxy.spoil(USUAL_FAULT_RATE);
-        }
-        6 => {
-            manage(
-                &cluster.config(other),
-                &format!("SELECT reshard_database({})", rng.random_range(2..=6)),
-            )
-            .await
-        }
-        _ => {
-            cluster.signal(victim, Signal::TERM).unwrap();
-            assert!(cluster.exit_of(victim).await.unwrap().success());
-            started.push(victim);
+        self.fault_count += 1;
+        // The proxy's record of requests would grow without bound.
+        self.minio.proxy.take_requests();
+        sleep(pause / 2).await;
+    }
+
+    fn next_fault(&mut self) -> Fault {
+        match FAULTS.get(self.fault_count) {
+            Some(&fault) => fault,
+            None => FAULTS[self.rng.random_range(0..FAULTS.len())],
         }
     }
-    for node in started {
-        cluster.restart(node).await.unwrap();
-        ledger
-            .servers
-            .borrow_mut()
-            .insert(node, cluster.config(node));
+
+    fn should_grow(&mut self, member_count: usize) -> bool {
+        match member_count {
+            3 => true,
+            4 => self.rng.random(),
+            _ => false,
+        }
     }
-    minio.proxy.take_requests();
-    sleep(pause / 2).await;
+
+    /// Kills nodes and restarts them. The first of them may lose its depot meanwhile.
+    async fn kill(&mut self, nodes: &[usize], downtime: Duration) {
+        self.cluster.kill(nodes.to_vec()).await.unwrap();
+        if self.rng.random() {
+            std::fs::remove_dir_all(self.cluster.node_dir(nodes[0]).join("depot")).unwrap();
+        }
+        sleep(downtime).await;
+        for &node in nodes {
+            self.restart(node).await;
+        }
+    }
+
+    async fn freeze(&self, node: usize, duration: Duration) {
+        self.cluster.signal(node, Signal::STOP).unwrap();
+        sleep(duration).await;
+        self.cluster.signal(node, Signal::CONT).unwrap();
+    }
+
+    async fn add_node(&mut self, initiator: usize) {
+        let node = self.cluster.add_node(&[]).await.unwrap();
+        self.ledger.announce(self.cluster, node);
+        run_with_retries(&self.cluster.config(initiator), "SELECT rebalance_shards()").await;
+    }
+
+    async fn remove_node(&mut self, node: usize, initiator: usize) {
+        run_with_retries(&self.cluster.config(initiator), &removal(node)).await;
+        self.ledger.servers.borrow_mut().remove(&node);
+        assert!(self.cluster.exit_of(node).await.unwrap().success());
+    }
+
+    async fn fail_store(&mut self, duration: Duration) {
+        self.minio.proxy.spoil(self.rng.random_range(0.2..=1.0));
+        sleep(duration).await;
+        self.minio.proxy.spoil(USUAL_FAULT_RATE);
+    }
+
+    async fn reshard(&mut self, initiator: usize) {
+        let sql = format!("SELECT reshard_database({})", self.rng.random_range(2..=6));
+        run_with_retries(&self.cluster.config(initiator), &sql).await;
+    }
+
+    async fn terminate(&mut self, node: usize) {
+        self.cluster.signal(node, Signal::TERM).unwrap();
+        assert!(self.cluster.exit_of(node).await.unwrap().success());
+        self.restart(node).await;
+    }
+
+    async fn restart(&mut self, node: usize) {
+        self.cluster.restart(node).await.unwrap();
+        self.ledger.announce(self.cluster, node);
+    }
 }
 
 #[tokio::test]
 #[ignore = "needs MinIO"]
 async fn no_answer_is_wrong_and_no_commit_is_lost_whatever_fails() {
-    let (seed, length) = (
-        setting("COVEY_SEED", 1),
-        Duration::from_secs(setting("COVEY_SECONDS", 45)),
-    );
-    let (minio, ledger, mut rng) = (
-        MinIo::start().await,
-        Ledger::default(),
-        StdRng::seed_from_u64(seed),
-    );
+    let seed = number_from_environment("COVEY_SEED", 1);
+    let duration = Duration::from_secs(number_from_environment("COVEY_SECONDS", 45));
+    let minio = MinIo::start().await;
     let mut cluster = minio.cluster("s3://bucket/chaos", &[]);
     cluster.grow(3).await.unwrap();
-    ledger
-        .servers
-        .borrow_mut()
-        .extend((0..3).map(|node| (node, cluster.config(node))));
-    let setup = "CREATE TABLE item (id int, batch int); CREATE TABLE account (id int PRIMARY KEY, item_count int);
-        INSERT INTO account SELECT g, 0 FROM generate_series(1, 2000) g;
-        ALTER DATABASE DEFAULT SET DelayForDeletes = 0, HistoryRetentionTime = 0, AdvanceAHMInterval = 5";
-    run(&cluster.connect(0).await.unwrap(), setup).await;
+    let ledger = Ledger::default();
+    for node in 0..3 {
+        ledger.announce(&cluster, node);
+    }
+    run(&cluster.connect(0).await.unwrap(), SETUP).await;
 
     minio.proxy.spoil(USUAL_FAULT_RATE);
-    let (clients, started, mut step_count) = (
-        [(); 4].map(|()| ledger.work(StdRng::from_rng(&mut rng))),
-        Instant::now(),
-        0,
-    );
+    let mut rng = StdRng::seed_from_u64(seed);
+    let mut clients = Vec::new();
+    for _ in 0..4 {
+        clients.push(ledger.work(StdRng::from_rng(&mut rng)));
+    }
+    let mut nemesis = Nemesis {
+        cluster: &mut cluster,
+        minio: &minio,
+        ledger: &ledger,
+        rng,
+        fault_count: 0,
+    };
+    let started = Instant::now();
     let faults = async {
-        while step_count < 8 || started.elapsed() < length {
-            disturb(step_count, &mut cluster, &minio, &ledger, &mut rng).await;
-            step_count += 1;
+        while nemesis.fault_count < FAULTS.len() || started.elapsed() < duration {
+            nemesis.step().await;
         }
         ledger.is_over.set(true);
     };
@@ -253,14 +325,15 @@ async fn no_answer_is_wrong_and_no_commit_is_lost_whatever_fails() {
         eventually(&client, NOT_ACTIVE, "").await;
         ledger.check(&client).await.unwrap();
     }
-    let (commits, refusals, reads) = (
-        ledger.kept.borrow().len(),
-        ledger.refused.borrow().len(),
-        ledger.read_count.get(),
-    );
-    let spoiled = minio.proxy.fault_count();
+    let fault_count = nemesis.fault_count;
+    let spoiled_count = minio.proxy.fault_count();
+    let commit_count = ledger.committed.borrow().len();
+    let refused_count = ledger.refused.borrow().len();
+    let read_count = ledger.read_count.get();
     println!(
-        "seed {seed}: {step_count} faults, {spoiled} spoiled requests, {commits} commits, {refusals} refused, {reads} reads"
+        "seed {seed}: {fault_count} faults, {spoiled_count} spoiled requests, \
+         {commit_count} commits, {refused_count} refused, {read_count} reads"
     );
-    assert!(commits >= 20 && reads >= 20);
+    assert!(commit_count >= 20);
+    assert!(read_count >= 20);
 }

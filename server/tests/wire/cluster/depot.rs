@@ -1,20 +1,26 @@
+//! Which files a node's depot keeps, gives up and fetches again.
+
+use covey_slt::Cluster;
 use tokio_postgres::Client;
 
 use super::{FILL, FILLED, TOTAL, bulky};
 use crate::durability::files_under;
 use crate::{eventually, run, start, value, wait_for_warm_depots};
 
-const CACHED: &str = "SELECT DISTINCT projection_name FROM depot_files JOIN storage_containers USING (storage_id) ORDER BY 1";
+const CACHED: &str = "SELECT DISTINCT projection_name
+    FROM depot_files JOIN storage_containers USING (storage_id) ORDER BY 1";
 
+/// Reads and checks every row of a table that [`bulky`] has made.
 async fn scan(client: &Client, table: &str) {
-    assert_eq!(
-        value(
-            client,
-            &format!("SELECT bool_and(note = md5(id || '{table}')) FROM {table}")
-        )
-        .await,
-        "t"
-    );
+    let is_intact = format!("SELECT bool_and(note = md5(id || '{table}')) FROM {table}");
+    assert_eq!(value(client, &is_intact).await, "t");
+}
+
+fn depot_bytes_on_disk(cluster: &Cluster, node: usize) -> u64 {
+    files_under(&cluster.node_dir(node).join("depot"))
+        .iter()
+        .map(|file| file.metadata().unwrap().len())
+        .sum()
 }
 
 #[tokio::test]
@@ -25,16 +31,10 @@ async fn a_full_depot_gives_up_what_was_used_longest_ago_but_not_what_is_pinned_
     for table in ["a", "b", "c"] {
         run(&client, &bulky(table, 10_000)).await;
     }
-    assert_eq!(
-        value(&client, "SELECT set_depot_pin_policy_table('a')").await,
-        "Table pinned"
-    );
-    eventually(
-        &client,
-        "SELECT count(*) FROM depot_files WHERE is_pinned",
-        "1",
-    )
-    .await;
+    let pin = "SELECT set_depot_pin_policy_table('a')";
+    assert_eq!(value(&client, pin).await, "Table pinned");
+    let pinned_count = "SELECT count(*) FROM depot_files WHERE is_pinned";
+    eventually(&client, pinned_count, "1").await;
     scan(&client, "b").await;
     run(&client, &bulky("d", 10_000)).await;
     assert_eq!(value(&client, CACHED).await, "a_super\nb_super\nd_super");
@@ -44,24 +44,13 @@ async fn a_full_depot_gives_up_what_was_used_longest_ago_but_not_what_is_pinned_
     scan(&client, "d").await;
     scan(&client, "c").await;
     eventually(&client, CACHED, "a_super\nc_super\nd_super").await;
-    let on_disk: u64 = files_under(&cluster.node_dir(0).join("depot"))
-        .iter()
-        .map(|file| file.metadata().unwrap().len())
-        .sum();
-    assert_eq!(
-        value(
-            &client,
-            "SELECT current_usage_bytes, max_size_bytes FROM depot_sizes"
-        )
-        .await,
-        format!("{on_disk}|700000")
-    );
+    let disk_bytes = depot_bytes_on_disk(&cluster, 0);
+    let sizes = "SELECT current_usage_bytes, max_size_bytes FROM depot_sizes";
+    assert_eq!(value(&client, sizes).await, format!("{disk_bytes}|700000"));
 
     run(&client, "SELECT clear_depot_pin_policy_table('a')").await;
-    assert_eq!(
-        value(&client, "SELECT clear_data_depot()").await,
-        "Depot cleared"
-    );
+    let clear = "SELECT clear_data_depot()";
+    assert_eq!(value(&client, clear).await, "Depot cleared");
     assert_eq!(value(&client, CACHED).await, "");
 }
 
@@ -80,12 +69,8 @@ async fn a_depot_survives_a_restart_and_its_damaged_files_are_fetched_again() {
     cluster.restart(0).await.unwrap();
     let client = cluster.connect(0).await.unwrap();
     assert_eq!(value(&client, TOTAL).await, FILLED);
-    eventually(
-        &client,
-        "SELECT source, count(*) FROM depot_files GROUP BY 1 ORDER BY 1",
-        "communal|2\nrestart|2",
-    )
-    .await;
+    let sources = "SELECT source, count(*) FROM depot_files GROUP BY 1 ORDER BY 1";
+    eventually(&client, sources, "communal|2\nrestart|2").await;
 }
 
 #[tokio::test]
@@ -93,10 +78,6 @@ async fn a_mergeout_reaches_the_depots_of_all_subscribers() {
     let (_cluster, client) = start(2, &["--shards", "1"]).await;
     run(&client, &format!("{FILL}; INSERT INTO t SELECT * FROM t")).await;
     run(&client, "SELECT do_tm_task('mergeout')").await;
-    eventually(
-        &client,
-        "SELECT source FROM depot_files ORDER BY 1",
-        "mergeout\npeer",
-    )
-    .await;
+    let sources = "SELECT source FROM depot_files ORDER BY 1";
+    eventually(&client, sources, "mergeout\npeer").await;
 }

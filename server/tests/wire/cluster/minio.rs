@@ -1,7 +1,8 @@
-//! A MinIO server in a temporary folder, behind a proxy.
+//! Runs a MinIO server in a temporary folder, behind a proxy.
 
 use std::process::Stdio;
 use std::time::Duration;
+use std::{fs, io};
 
 use covey_slt::Cluster;
 use tempfile::TempDir;
@@ -12,19 +13,26 @@ use tokio::process::{Child, Command};
 use super::proxy::Proxy;
 use crate::COVEY;
 
+/// This dummy is both the access key's id and its secret.
 const KEY: &str = "covey-test-key";
 
+/// A server with one empty bucket, `bucket`. Dropping it kills the server.
 pub(super) struct MinIo {
     pub(super) proxy: Proxy,
     _server: Child,
     folder: TempDir,
 }
 
-async fn is_ready(address: &str) -> std::io::Result<bool> {
-    let (mut stream, mut reply) = (TcpStream::connect(address).await?, String::new());
-    stream
-        .write_all(b"GET /minio/health/cluster HTTP/1.0\r\nHost: minio\r\n\r\n")
-        .await?;
+fn free_address() -> String {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().to_string()
+}
+
+async fn is_ready(address: &str) -> io::Result<bool> {
+    let mut stream = TcpStream::connect(address).await?;
+    let request = b"GET /minio/health/cluster HTTP/1.0\r\nHost: minio\r\n\r\n";
+    stream.write_all(request).await?;
+    let mut reply = String::new();
     stream.read_to_string(&mut reply).await?;
     Ok(reply.starts_with("HTTP/1.0 200"))
 }
@@ -32,37 +40,24 @@ async fn is_ready(address: &str) -> std::io::Result<bool> {
 impl MinIo {
     pub(super) async fn start() -> Self {
         let folder = TempDir::new().unwrap();
-        std::fs::create_dir_all(folder.path().join("data/bucket")).unwrap();
-        let address = std::net::TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .to_string();
-        let mut command = Command::new("minio");
-        command
-            .args([
-                "server",
-                "data",
-                "--quiet",
-                "--certs-dir",
-                "certs",
-                "--address",
-                &address,
-            ])
-            .current_dir(&folder);
-        command.envs([("MINIO_ROOT_USER", KEY), ("MINIO_ROOT_PASSWORD", KEY)]);
-        command.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off")]);
-        let mut server = command
+        fs::create_dir_all(folder.path().join("data/bucket")).unwrap();
+        let address = free_address();
+        let mut server = Command::new("minio")
+            .args(["server", "data", "--quiet"])
+            .args(["--certs-dir", "certs"])
+            .args(["--address", &address])
+            .env("MINIO_ROOT_USER", KEY)
+            .env("MINIO_ROOT_PASSWORD", KEY)
+            .env("MINIO_UPDATE", "off")
+            .env("MINIO_BROWSER", "off")
+            .current_dir(&folder)
             .stdout(Stdio::null())
             .kill_on_drop(true)
             .spawn()
             .expect("minio is on the PATH");
         while !is_ready(&address).await.unwrap_or(false) {
-            assert_eq!(
-                server.try_wait().unwrap(),
-                None,
-                "minio stopped as it started"
-            );
+            let exit_status = server.try_wait().unwrap();
+            assert_eq!(exit_status, None, "minio stopped as it started");
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         Self {
@@ -72,26 +67,26 @@ impl MinIo {
         }
     }
 
-    /// Those that have been neither completed nor aborted.
+    /// Counts the multipart uploads that have been neither completed nor aborted.
     pub(super) fn open_upload_count(&self) -> usize {
-        let objects = std::fs::read_dir(self.folder.path().join("data/.minio.sys/multipart"))
-            .unwrap()
-            .flatten();
-        objects
-            .flat_map(|object| std::fs::read_dir(object.path()))
-            .flatten()
-            .count()
+        let multipart_folder = self.folder.path().join("data/.minio.sys/multipart");
+        let mut count = 0;
+        // Each object has a folder of uploads, which MinIO may remove at any time.
+        for object in fs::read_dir(multipart_folder).unwrap().flatten() {
+            if let Ok(uploads) = fs::read_dir(object.path()) {
+                count += uploads.count();
+            }
+        }
+        count
     }
 
-    /// With no nodes yet.
+    /// Returns a cluster with no nodes yet, whose communal storage is `location` on this server.
     pub(super) fn cluster(&self, location: &str, flags: &[&str]) -> Cluster {
+        let endpoint = format!("http://127.0.0.1:{}", self.proxy.port);
         let mut cluster = Cluster::new(COVEY, flags).unwrap();
         cluster.environment = vec![
             ("COVEY_STORAGE", location.into()),
-            (
-                "AWS_ENDPOINT_URL",
-                format!("http://127.0.0.1:{}", self.proxy.port),
-            ),
+            ("AWS_ENDPOINT_URL", endpoint),
             ("AWS_ACCESS_KEY_ID", KEY.into()),
             ("AWS_SECRET_ACCESS_KEY", KEY.into()),
         ];

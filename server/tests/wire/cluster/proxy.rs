@@ -1,4 +1,4 @@
-//! A loopback proxy that cuts a link, or spoils the HTTP requests that pass over it.
+//! A loopback proxy cuts a link, or spoils the HTTP requests that pass over it.
 
 use std::io;
 use std::sync::Arc;
@@ -9,16 +9,19 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-const LARGE_BYTES: usize = 16 << 10;
+/// A reply of this size does not pass over a narrow link.
+const LARGE_REPLY_BYTES: usize = 16 << 10;
+const BUFFER_BYTES: usize = 4 * LARGE_REPLY_BYTES;
 const SLOW_DOWN: &[u8] =
     b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 
-/// Bytes that are held are not lost, and their connection stays open.
+/// The state of a link says what passes. Other bytes wait, and their connection stays open.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Link {
     Open,
@@ -27,6 +30,17 @@ pub(super) enum Link {
     Cut,
 }
 
+impl Link {
+    fn passes_reply(self, size_bytes: usize) -> bool {
+        match self {
+            Self::Open => true,
+            Self::Narrow => size_bytes < LARGE_REPLY_BYTES,
+            Self::Cut => false,
+        }
+    }
+}
+
+/// Each way to spoil a request ends its connection.
 #[derive(Clone, Copy, PartialEq)]
 enum Fault {
     Throttle,
@@ -34,19 +48,44 @@ enum Fault {
     LoseReply,
 }
 
-/// A request that is kept from its target until it is let go.
+/// A hold keeps one request from its target until it is released.
 struct Hold {
-    /// The method, and a part of the rest of its first line.
-    pattern: (&'static str, &'static str),
+    method: &'static str,
+    /// The request's first line must contain this text.
+    part: &'static str,
     release: CancellationToken,
 }
 
+impl Hold {
+    fn matches(&self, first_line: &str) -> bool {
+        first_line.starts_with(self.method) && first_line.contains(self.part)
+    }
+}
+
+/// What all of a proxy's connections have seen of HTTP requests, and are to do with the next.
 struct Requests {
     first_lines: Vec<String>,
     fault_rate: f64,
     fault_count: usize,
     rng: StdRng,
     hold: Option<Hold>,
+}
+
+impl Requests {
+    fn take_hold(&mut self, first_line: &str) -> Option<Hold> {
+        self.hold.take_if(|hold| hold.matches(first_line))
+    }
+
+    /// Records a request, and decides by chance whether and how it is spoiled.
+    fn record(&mut self, first_line: &str) -> Option<Fault> {
+        self.first_lines.push(first_line.into());
+        if !self.rng.random_bool(self.fault_rate) {
+            return None;
+        }
+        self.fault_count += 1;
+        let faults = [Fault::Throttle, Fault::LoseRequest, Fault::LoseReply];
+        faults.choose(&mut self.rng).copied()
+    }
 }
 
 pub(super) struct Proxy {
@@ -57,31 +96,24 @@ pub(super) struct Proxy {
 }
 
 impl Proxy {
+    /// Listens on a free port. `target` is given that port, and returns the address to relay to.
     pub(super) async fn start(target: impl FnOnce(u16) -> String) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (port, link) = (
-            listener.local_addr().unwrap().port(),
-            watch::Sender::new(Link::Open),
-        );
-        let requests = Requests {
+        let port = listener.local_addr().unwrap().port();
+        let link = watch::Sender::new(Link::Open);
+        let requests = Arc::new(Mutex::new(Requests {
             first_lines: Vec::new(),
             fault_rate: 0.0,
             fault_count: 0,
             rng: StdRng::seed_from_u64(1),
             hold: None,
-        };
-        let requests = Arc::new(Mutex::new(requests));
-        let (target, state, seen) = (target(port), link.subscribe(), requests.clone());
-        let task = tokio::spawn(async move {
-            while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(relay(client, target.clone(), state.clone(), seen.clone()));
-            }
-        });
+        }));
+        let accepting = accept(listener, target(port), link.subscribe(), requests.clone());
         Self {
             port,
             link,
             requests,
-            _task: AbortOnDropHandle::new(task),
+            _task: AbortOnDropHandle::new(tokio::spawn(accepting)),
         }
     }
 
@@ -97,13 +129,14 @@ impl Proxy {
     pub(super) fn hold_next(&self, method: &'static str, part: &'static str) -> CancellationToken {
         let release = CancellationToken::new();
         self.requests.lock().hold = Some(Hold {
-            pattern: (method, part),
+            method,
+            part,
             release: release.clone(),
         });
         release
     }
 
-    /// Whether the request that was to be held has come.
+    /// Tells whether the request that was to be held has come.
     pub(super) fn has_held(&self) -> bool {
         self.requests.lock().hold.is_none()
     }
@@ -112,91 +145,120 @@ impl Proxy {
         self.requests.lock().fault_count
     }
 
-    /// Those since the last call.
+    /// Returns the first line of each request that has come since the last call.
     pub(super) fn take_requests(&self) -> Vec<String> {
         std::mem::take(&mut self.requests.lock().first_lines)
     }
 }
 
-impl Requests {
-    fn take_hold(&mut self, bytes: &[u8]) -> Option<Hold> {
-        let line = first_line(bytes)?;
-        self.hold.take_if(
-            |Hold {
-                 pattern: (method, part),
-                 ..
-             }| line.starts_with(*method) && line.contains(*part),
-        )
-    }
-
-    fn note(&mut self, bytes: &[u8]) -> Option<Fault> {
-        let line = first_line(bytes)?;
-        self.first_lines.push(line.into());
-        self.rng
-            .random_bool(self.fault_rate)
-            .then(|| self.fault_count += 1)?;
-        [Fault::Throttle, Fault::LoseRequest, Fault::LoseReply]
-            .choose(&mut self.rng)
-            .copied()
-    }
-}
-
-/// A client sends no request before it has the last one's reply, so each begins a read.
-fn first_line(bytes: &[u8]) -> Option<&str> {
-    str::from_utf8(bytes.split(|&byte| byte == b'\r').next()?)
-        .ok()?
-        .strip_suffix(" HTTP/1.1")
-}
-
-async fn relay(
-    mut client: TcpStream,
+async fn accept(
+    listener: TcpListener,
     target: String,
     link: watch::Receiver<Link>,
     requests: Arc<Mutex<Requests>>,
-) -> io::Result<()> {
-    let mut server = TcpStream::connect(target).await?;
-    [&client, &server]
-        .into_iter()
-        .try_for_each(|stream| stream.set_nodelay(true))?;
-    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
-        (client.split(), server.split());
-    // A large reply may be read in small pieces.
-    let (fault, reply_bytes) = (Mutex::new(None), AtomicUsize::new(0));
-    let forward = async {
-        let (mut buffer, mut link) = (vec![0; 4 * LARGE_BYTES], link.clone());
-        while let count @ 1.. = from_client.read(&mut buffer).await? {
-            _ = link.wait_for(|&link| link != Link::Cut).await;
-            let hold = requests.lock().take_hold(&buffer[..count]);
-            if let Some(hold) = hold {
-                hold.release.cancelled().await;
-            }
-            if let Some(new) = requests.lock().note(&buffer[..count])
-                && *fault.lock().insert(new) != Fault::LoseReply
-            {
-                break;
-            }
-            reply_bytes.store(0, Ordering::Relaxed);
-            to_server.write_all(&buffer[..count]).await?;
+) {
+    while let Ok((client, _)) = listener.accept().await {
+        let connection = Connection {
+            link: link.clone(),
+            requests: requests.clone(),
+            fault: Mutex::new(None),
+            reply_bytes: AtomicUsize::new(0),
+        };
+        tokio::spawn(connection.relay(client, target.clone()));
+    }
+}
+
+/// Returns the first line of an HTTP request, if these bytes begin one.
+///
+/// A client sends no request before it has the last one's reply, so each request begins a read.
+fn first_line(bytes: &[u8]) -> Option<&str> {
+    let line = bytes.split(|&byte| byte == b'\r').next()?;
+    str::from_utf8(line).ok()?.strip_suffix(" HTTP/1.1")
+}
+
+/// The state that is shared by the two directions of one connection through a proxy.
+struct Connection {
+    link: watch::Receiver<Link>,
+    requests: Arc<Mutex<Requests>>,
+    fault: Mutex<Option<Fault>>,
+    /// This is the size of the current reply so far, since a large one may come in small pieces.
+    reply_bytes: AtomicUsize,
+}
+
+impl Connection {
+    async fn relay(self, mut client: TcpStream, target: String) -> io::Result<()> {
+        let mut server = TcpStream::connect(target).await?;
+        client.set_nodelay(true)?;
+        server.set_nodelay(true)?;
+        let (from_client, to_client) = client.split();
+        let (from_server, to_server) = server.split();
+        tokio::select! {
+            result = self.relay_requests(from_client, to_server) => result?,
+            result = self.relay_replies(from_server, to_client) => result?,
         }
-        io::Result::Ok(())
-    };
-    let back = async {
-        let (mut buffer, mut link) = (vec![0; 4 * LARGE_BYTES], link.clone());
-        while let count @ 1.. = from_server.read(&mut buffer).await?
-            && fault.lock().is_none()
-        {
-            let is_small = reply_bytes.fetch_add(count, Ordering::Relaxed) + count < LARGE_BYTES;
-            _ = link
-                .wait_for(|&link| link == Link::Open || link == Link::Narrow && is_small)
-                .await;
-            to_client.write_all(&buffer[..count]).await?;
+        if self.fault.into_inner() == Some(Fault::Throttle) {
+            client.write_all(SLOW_DOWN).await?;
         }
-        io::Result::Ok(())
-    };
-    tokio::select! { ended = forward => ended?, ended = back => ended? }
-    if fault.into_inner() == Some(Fault::Throttle) {
-        to_client.write_all(SLOW_DOWN).await
-    } else {
         Ok(())
+    }
+
+    /// Relays the client's bytes until they end, or a fault keeps a request from the server.
+    async fn relay_requests(
+        &self,
+        mut client: ReadHalf<'_>,
+        mut server: WriteHalf<'_>,
+    ) -> io::Result<()> {
+        let mut buffer = vec![0; BUFFER_BYTES];
+        loop {
+            let count = client.read(&mut buffer).await?;
+            if count == 0 {
+                return Ok(());
+            }
+            self.wait_for_link(|link| link != Link::Cut).await;
+            if let Some(line) = first_line(&buffer[..count])
+                && let Some(fault) = self.intercept(line).await
+            {
+                *self.fault.lock() = Some(fault);
+                if fault != Fault::LoseReply {
+                    return Ok(());
+                }
+            }
+            self.reply_bytes.store(0, Ordering::Relaxed);
+            server.write_all(&buffer[..count]).await?;
+        }
+    }
+
+    /// Relays the server's bytes until they end, or a fault keeps a reply from the client.
+    async fn relay_replies(
+        &self,
+        mut server: ReadHalf<'_>,
+        mut client: WriteHalf<'_>,
+    ) -> io::Result<()> {
+        let mut buffer = vec![0; BUFFER_BYTES];
+        loop {
+            let count = server.read(&mut buffer).await?;
+            if count == 0 || self.fault.lock().is_some() {
+                return Ok(());
+            }
+            let size_bytes = self.reply_bytes.fetch_add(count, Ordering::Relaxed) + count;
+            let passes = |link: Link| link.passes_reply(size_bytes);
+            self.wait_for_link(passes).await;
+            client.write_all(&buffer[..count]).await?;
+        }
+    }
+
+    /// Waits while a request is held, and returns the fault that it is to meet.
+    async fn intercept(&self, first_line: &str) -> Option<Fault> {
+        let hold = self.requests.lock().take_hold(first_line);
+        if let Some(hold) = hold {
+            hold.release.cancelled().await;
+        }
+        self.requests.lock().record(first_line)
+    }
+
+    /// Waits until the link is in a state that `passes` accepts, or the proxy is dropped.
+    async fn wait_for_link(&self, passes: impl Fn(Link) -> bool) {
+        let mut link = self.link.clone();
+        link.wait_for(|&state| passes(state)).await.ok();
     }
 }
