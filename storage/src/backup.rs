@@ -1,49 +1,52 @@
-//! Copies one snapshot of a database to a place where it opens as a database of its own.
+//! Copies one snapshot of a database to a target, where it opens as a database of its own.
 //!
-//! The copy is the snapshot's files, and then a checkpoint that names them. Until that has been created, the place
-//! holds its previous backup whole. A lease keeps the source from deleting the files meanwhile.
+//! The copy is the snapshot's files, and then a checkpoint that names them. Until that has been
+//! created, the target holds its previous backup whole. A lease keeps the source from deleting the
+//! files meanwhile.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
-use object_store::path::Path;
 
+use crate::catalog::container::DATA;
 use crate::catalog::{Catalog, Change};
 use crate::communal::{self, Communal};
-use crate::container::{ContainerFile, DATA, read_verified};
+use crate::container::{ContainerFile, read_verified};
 use crate::ids::{Incarnation, Version};
 use crate::log::{CommitLog, backup_target};
 use crate::{Clock, Error, Result};
 
 const FILES_AT_ONCE: usize = 4;
-/// A lease lasts at least a minute.
+/// How often the backup renews its lease, which lasts at least a minute.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(10);
 
+/// A number of files, and their total size.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Count {
     pub files: usize,
     pub bytes: u64,
 }
 
+/// How far a backup has come.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
     pub total: Count,
     pub copied: Count,
-    /// The target had these already, and they are sound.
+    /// The files of which the target already had a sound copy.
     pub kept: Count,
 }
 
 impl Count {
     fn add(&mut self, file: ContainerFile) {
-        *self = Self {
-            files: self.files + 1,
-            bytes: self.bytes + file.size_bytes,
-        };
+        self.files += 1;
+        self.bytes += file.size_bytes;
     }
 }
 
-/// `report` is called at the start, and after each file.
+/// Backs up the newest snapshot of `source`. `report` is called at the start, and after each file.
 pub async fn back_up(
     source: Communal,
     target: Communal,
@@ -51,40 +54,51 @@ pub async fn back_up(
     report: impl FnMut(Progress),
 ) -> Result<()> {
     let log = CommitLog::open(source.clone(), clock).await?;
-    let seen = log.cached();
-    if seen.version() == Version(0) {
+    let newest = log.cached();
+    if newest.version() == Version(0) {
         return Err(Error::Refused("there is no database to back up".into()));
     }
-    let is_unopened = seen.cluster().nodes().len() == 0;
-    let origin = backup_target::origin(&source)
-        .await?
-        .filter(|_| is_unopened);
-    backup_target::claim(
-        &target,
-        origin.unwrap_or(seen.database().id),
-        seen.version(),
-    )
-    .await?;
+    // A source that is itself a backup stands for its original until a node opens it.
+    let is_unopened = newest.cluster().nodes().len() == 0;
+    let database = match backup_target::origin(&source).await? {
+        Some(original) if is_unopened => original,
+        _ => newest.database().id,
+    };
+    backup_target::claim(&target, database, newest.version()).await?;
+
     // Nothing cleans a backup that no node has opened, and a lease would be a change to it.
     // A lease would also keep the release that wrote an unchained log from ever reading it again.
-    if is_unopened || !seen.is_chained() {
-        return copy(&source, &target, &seen, report).await;
+    if is_unopened || !newest.is_chained() {
+        return copy(&source, &target, &newest, report).await;
     }
-    // No node's incarnation comes near this.
+    // No node's incarnation has the top bit set.
     let holder = Incarnation(rand::random::<u64>() | 1 << 63);
-    let lease = |oldest| log.commit(None, vec![Change::RenewLease { holder, oldest }]);
-    let snapshot = lease(seen.version()).await?.after;
-    let renew = async {
-        loop {
-            tokio::time::sleep(RENEWAL_INTERVAL).await;
-            if let Err(error) = lease(snapshot.version()).await {
-                tracing::warn!("cannot renew the backup's lease: {error}");
-            }
-        }
-    };
+    let snapshot = renew_lease(&log, holder, newest.version()).await?;
+    let copying = copy(&source, &target, &snapshot, report);
+    let renewing = keep_lease(&log, holder, snapshot.version());
     tokio::select! {
-        outcome = copy(&source, &target, &snapshot, report) => outcome,
-        never = renew => never,
+        outcome = copying => outcome,
+        never = renewing => match never {},
+    }
+}
+
+/// Commits a lease on the catalogs from `oldest` on, and returns the catalog after that commit.
+async fn renew_lease(
+    log: &Arc<CommitLog>,
+    holder: Incarnation,
+    oldest: Version,
+) -> Result<Catalog> {
+    let renewal = Change::RenewLease { holder, oldest };
+    let committed = log.commit(None, vec![renewal]).await?;
+    Ok(committed.after)
+}
+
+async fn keep_lease(log: &Arc<CommitLog>, holder: Incarnation, oldest: Version) -> Infallible {
+    loop {
+        tokio::time::sleep(RENEWAL_INTERVAL).await;
+        if let Err(error) = renew_lease(log, holder, oldest).await {
+            tracing::warn!("cannot renew the backup's lease: {error}");
+        }
     }
 }
 
@@ -94,50 +108,43 @@ async fn copy(
     snapshot: &Catalog,
     mut report: impl FnMut(Progress),
 ) -> Result<()> {
-    let stored = snapshot.tables().flat_map(|table| table.files());
-    let (files, mut progress): (Vec<_>, _) = (
-        stored.filter_map(|own| own.container.file()).collect(),
-        Progress::default(),
-    );
-    files.iter().for_each(|&file| progress.total.add(file));
+    let files: Vec<_> = snapshot
+        .files()
+        .filter_map(|stored| stored.container.file())
+        .collect();
+    let mut progress = Progress::default();
+    for &file in &files {
+        progress.total.add(file);
+    }
     report(progress);
+
     let mut copies = futures::stream::iter(&files)
         .map(|&file| copy_file(source, target, file))
         .buffer_unordered(FILES_AT_ONCE);
-    while let Some((file, is_copied)) = copies.try_next().await? {
-        if is_copied {
-            &mut progress.copied
-        } else {
-            &mut progress.kept
+    while let Some(outcome) = copies.try_next().await? {
+        match outcome {
+            FileOutcome::Copied(file) => progress.copied.add(file),
+            FileOutcome::Kept(file) => progress.kept.add(file),
         }
-        .add(file);
         report(progress);
     }
     backup_target::replace(target, snapshot.detached()).await?;
-
-    // What another run is copying for a later snapshot is left alone.
-    let named: HashSet<_> = files.iter().map(|file| file.id).collect();
-    let (horizon, dropped) = (snapshot.retention().horizon, &snapshot.retention().dropped);
-    let is_unneeded = |path: &Path| {
-        ContainerFile::parse_path(path).is_some_and(|(id, begun)| {
-            !named.contains(&id) && (begun < horizon || dropped.contains_key(&id))
-        })
-    };
-    let found = communal::list(target, DATA)
-        .await?
-        .into_iter()
-        .map(|object| object.location);
-    communal::delete(target, found.filter(is_unneeded).collect()).await
+    delete_unneeded_files(target, snapshot).await
 }
 
-/// Also gives whether the target lacked a sound copy.
+enum FileOutcome {
+    Copied(ContainerFile),
+    /// The target already had a sound copy of the file.
+    Kept(ContainerFile),
+}
+
 async fn copy_file(
     source: &Communal,
     target: &Communal,
     file: ContainerFile,
-) -> Result<(ContainerFile, bool)> {
+) -> Result<FileOutcome> {
     let is_damaged = match read_verified(target, file).await {
-        Ok(_) => return Ok((file, false)),
+        Ok(_) => return Ok(FileOutcome::Kept(file)),
         Err(Error::Missing(_)) => false,
         Err(Error::Damaged { .. }) => true,
         Err(other) => return Err(other),
@@ -147,5 +154,24 @@ async fn copy_file(
         communal::delete(target, vec![file.path()]).await?;
     }
     communal::upload(target, &file.path(), bytes).await?;
-    read_verified(target, file).await.map(|_| (file, true))
+    read_verified(target, file).await?;
+    Ok(FileOutcome::Copied(file))
+}
+
+/// Deletes the files that only earlier backups had. What another run is copying for a later
+/// snapshot is left alone.
+async fn delete_unneeded_files(target: &Communal, snapshot: &Catalog) -> Result<()> {
+    let needed: HashSet<_> = snapshot.files().map(|stored| stored.container.id).collect();
+    let retention = snapshot.retention();
+    let mut unneeded = Vec::new();
+    for object in communal::list(target, DATA).await? {
+        let Some((id, begun)) = ContainerFile::parse_path(&object.location) else {
+            continue;
+        };
+        let is_past = begun < retention.horizon || retention.dropped.contains_key(&id);
+        if is_past && !needed.contains(&id) {
+            unneeded.push(object.location);
+        }
+    }
+    communal::delete(target, unneeded).await
 }

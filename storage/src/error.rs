@@ -1,3 +1,5 @@
+//! The ways in which storage fails.
+
 use std::io::ErrorKind;
 use std::path::Path;
 
@@ -24,7 +26,7 @@ pub enum Error {
     },
     #[error("{what} is damaged: {cause}")]
     Damaged { what: String, cause: String },
-    /// It was lost, or was cleaned away while the reader's lease had expired.
+    /// An object was lost, or was cleaned away while the reader's lease had expired.
     #[error("{0} is missing from communal storage")]
     Missing(String),
     #[error("commit {version} may or may not have been written: {cause}")]
@@ -32,19 +34,20 @@ pub enum Error {
     /// Nothing was committed, and the same work may succeed on a newer snapshot.
     #[error("could not serialize access due to {0}")]
     Conflict(&'static str),
-    /// Nothing was committed, and it may succeed once its changes to projections have been worked out again.
+    /// Nothing was committed. The transaction may succeed once its changes to projections have been
+    /// worked out again.
     #[error("could not serialize access due to concurrent changes to a projection")]
     Underived,
     #[error("{kind} \"{name}\" already exists")]
     NameTaken { kind: &'static str, name: String },
     #[error("{kind} \"{name}\" does not exist")]
     Unknown { kind: &'static str, name: String },
-    /// The cluster is in no state for a change to it.
+    /// The cluster or the store is in no state for what was asked.
     #[error("{0}")]
     Refused(String),
     #[error("an object that the transaction uses was dropped by another session")]
     Dropped,
-    /// `key` has each column, with one value.
+    /// A unique key is in its table twice. `key` has each of the key's columns, with one value.
     #[error("duplicate key value violates unique constraint \"{constraint}\"")]
     KeyTaken {
         constraint: String,
@@ -63,24 +66,20 @@ pub enum Error {
 }
 
 impl Error {
+    /// Makes a function that turns a failure to use `path` into an error, for `map_err`.
     pub(crate) fn io(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
         move |cause| {
-            Self::failure(
-                format!("cannot use \"{}\": {cause}", path.display()),
-                &cause,
-            )
+            let message = format!("cannot use \"{}\": {cause}", path.display());
+            Self::failure(message, &cause)
         }
     }
 
+    /// An I/O error, which is `DiskFull` if anything in the chain of causes says so.
     fn failure(message: String, cause: &(dyn std::error::Error + 'static)) -> Self {
         let is_full = std::iter::successors(Some(cause), |cause| cause.source())
             .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
-            .any(|cause| {
-                matches!(
-                    cause.kind(),
-                    ErrorKind::StorageFull | ErrorKind::QuotaExceeded
-                )
-            });
+            .map(std::io::Error::kind)
+            .any(|kind| matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded));
         if is_full {
             Self::DiskFull(message)
         } else {
@@ -102,20 +101,32 @@ impl From<object_store::Error> for Error {
     }
 }
 
-macro_rules! codec_errors {
-    ($($source:ty),*) => {$(
-        impl From<$source> for Error {
-            fn from(error: $source) -> Self {
-                Self::Codec(error.to_string())
-            }
-        }
-    )*};
+impl From<arrow::error::ArrowError> for Error {
+    fn from(cause: arrow::error::ArrowError) -> Self {
+        Self::Codec(cause.to_string())
+    }
 }
 
-codec_errors!(
-    arrow::error::ArrowError,
-    parquet::errors::ParquetError,
-    serde_json::Error,
-    tokio::task::JoinError,
-    vortex::error::VortexError
-);
+impl From<parquet::errors::ParquetError> for Error {
+    fn from(cause: parquet::errors::ParquetError) -> Self {
+        Self::Codec(cause.to_string())
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(cause: serde_json::Error) -> Self {
+        Self::Codec(cause.to_string())
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(cause: tokio::task::JoinError) -> Self {
+        Self::Codec(cause.to_string())
+    }
+}
+
+impl From<vortex::error::VortexError> for Error {
+    fn from(cause: vortex::error::VortexError) -> Self {
+        Self::Codec(cause.to_string())
+    }
+}

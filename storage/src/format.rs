@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{Error, Result};
 
+/// A kind of record, with the newest version of it that this build knows.
 pub(crate) struct Format {
     name: &'static str,
     version: u32,
@@ -51,7 +52,7 @@ impl Format {
         ))
     }
 
-    /// `what` names the record in errors.
+    /// Checks a record's envelope, and parses its body. `what` names the record in errors.
     pub(crate) fn decode<T: DeserializeOwned>(
         &self,
         bytes: &[u8],
@@ -61,12 +62,11 @@ impl Format {
         let text = str::from_utf8(bytes).map_err(|cause| damaged(&cause))?;
         let (header, body) = text.split_once('\n').unwrap_or((text, ""));
         let mut words = header.split(' ');
-        let (name, version) = (
-            words.next(),
-            words.next().and_then(|word| word.parse().ok()),
-        );
-        let Some(found) = version.filter(|_| name == Some(self.name)) else {
-            return Err(damaged(&"it has no header"));
+        let name = words.next();
+        let version = words.next().and_then(|word| word.parse().ok());
+        let found = match version {
+            Some(version) if name == Some(self.name) => version,
+            _ => return Err(damaged(&"it has no header")),
         };
         if found > self.version {
             return Err(Error::NewerFormat {
@@ -83,6 +83,7 @@ impl Format {
     }
 }
 
+/// Fails unless the bytes have this checksum. A checksum that is missing counts as damage.
 pub(crate) fn verify(bytes: &[u8], checksum: Option<u32>, what: impl Display) -> Result<()> {
     if checksum == Some(crc32fast::hash(bytes)) {
         Ok(())

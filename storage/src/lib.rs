@@ -3,7 +3,10 @@
 //! Communal storage is the only truth. A node's depot is a cache, and may vanish.
 
 pub mod backup;
+mod blocking;
 pub mod catalog;
+mod claims;
+mod clock;
 pub mod communal;
 pub mod container;
 pub mod depot;
@@ -13,10 +16,12 @@ mod format;
 pub mod ids;
 pub mod log;
 mod node;
+pub mod retry;
 pub mod shards;
 pub mod transaction;
 pub mod upkeep;
 pub mod values;
 
-pub use error::{Error, Result};
-pub use node::{Clock, Storage, system_clock};
+pub use self::clock::{Clock, system_clock};
+pub use self::error::{Error, Result};
+pub use self::node::Storage;

@@ -1,26 +1,15 @@
-use std::sync::Arc;
-use std::time::SystemTime;
+//! A node's handle on the database: the log, the containers and its own identity.
 
-use tokio::runtime::{Handle, RuntimeFlavor};
+use std::sync::Arc;
 
 use crate::catalog::{Change, Cluster, Node};
 use crate::container::Containers;
 use crate::ids::{IdSource, Incarnation, NodeId};
 use crate::log::{CommitLog, Committed};
+use crate::retry::Backoff;
 use crate::{Error, Result};
 
-/// Gives microseconds since 1970. No guarantee rests on it: the log checks it against the store's clock.
-pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
-
-pub fn system_clock() -> Clock {
-    Arc::new(|| {
-        SystemTime::UNIX_EPOCH
-            .elapsed()
-            .map_or(0, |since| since.as_micros() as i64)
-    })
-}
-
-/// One run of one node's hold on the database.
+/// The database as one run of one node uses it.
 pub struct Storage {
     pub log: Arc<CommitLog>,
     pub containers: Arc<Containers>,
@@ -30,13 +19,12 @@ pub struct Storage {
 }
 
 impl Storage {
-    /// `me` is this node as the log has just recorded it.
+    /// Makes the handle of the node `me`, as the log has just recorded that node.
     pub fn new(me: &Node, log: Arc<CommitLog>, containers: Containers) -> Arc<Self> {
-        let (containers, ids) = (Arc::new(containers), IdSource::new(me.incarnation));
         Arc::new(Self {
             log,
-            containers,
-            ids,
+            containers: Arc::new(containers),
+            ids: IdSource::new(me.incarnation),
             node: me.id,
             incarnation: me.incarnation,
         })
@@ -47,8 +35,10 @@ impl Storage {
         self.log.commit(Some(self.incarnation), vec![change]).await
     }
 
-    /// Commits what `change` does to the newest state of the cluster. It is called again if another change came first.
+    /// Commits what `change` does to the newest state of the cluster. If another change to the
+    /// cluster commits first, `change` is called again.
     pub async fn change_cluster<T>(&self, change: impl Fn(&mut Cluster) -> Result<T>) -> Result<T> {
+        let mut retry = Backoff::CONFLICT.start();
         loop {
             let before = self.log.latest().await?.cluster().clone();
             let mut after = before.as_ref().clone();
@@ -58,19 +48,10 @@ impl Storage {
                 return Ok(outcome);
             };
             match self.commit(Change::Cluster(patch)).await {
-                Err(Error::Conflict(_)) => {}
-                other => return other.map(|_| outcome),
+                Ok(_) => return Ok(outcome),
+                Err(Error::Conflict(_)) if retry.has_attempts_left() => retry.pause().await,
+                Err(error) => return Err(error),
             }
         }
-    }
-}
-
-/// Does long work on a thread of its own. A runtime of one thread does it in place, so that its runs repeat exactly.
-pub(crate) async fn off_runtime<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    match Handle::current().runtime_flavor() {
-        RuntimeFlavor::CurrentThread => work(),
-        _ => tokio::task::spawn_blocking(work).await?,
     }
 }

@@ -1,4 +1,4 @@
-//! Roles, and what they have been granted. The rules that use these are the planner's.
+//! Roles, and what they have been granted. The planner enforces the rules that use them.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,25 +11,26 @@ use crate::ids::ObjectId;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Role {
     pub is_superuser: bool,
-    /// If so, it needs `SET ROLE` to use the privileges of the roles that it is a member of.
+    /// Whether the role needs `SET ROLE` to use the privileges of the roles that it is a member of.
     pub inherits_nothing: bool,
     pub creates_roles: bool,
     pub creates_databases: bool,
     pub logs_in: bool,
-    /// On each node.
+    /// How many sessions the role may have on each node.
     pub connection_limit: Option<u32>,
     pub password: Option<Password>,
     pub valid_until_micros: Option<i64>,
-    /// Each with whether it may add and remove other members.
+    /// The roles that this role is a member of, each with whether it may add and remove other
+    /// members.
     pub member_of: BTreeMap<ObjectId, bool>,
-    /// Its sessions start with these.
+    /// The settings with which the role's sessions start.
     pub settings: BTreeMap<String, String>,
-    /// `None` for the general one.
+    /// The pool in which the role's statements run, or `None` for the general pool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource_pool: Option<ObjectId>,
 }
 
-/// What SCRAM-SHA-256 keeps of one.
+/// What SCRAM-SHA-256 keeps of a password.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Password {
     pub iterations: u32,
@@ -44,7 +45,7 @@ impl fmt::Debug for Password {
     }
 }
 
-/// In the order in which PostgreSQL lists them.
+/// A right on an object. The variants are in the order in which PostgreSQL lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Privilege {
     Insert,
@@ -62,7 +63,7 @@ pub enum Privilege {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
-    /// `None` for everyone.
+    /// The role that has the privilege, or `None` for everyone.
     pub grantee: Option<ObjectId>,
     pub grantor: ObjectId,
     pub privilege: Privilege,
@@ -72,7 +73,7 @@ pub struct Grant {
 /// The roles that every database has.
 impl ObjectId {
     pub const SUPERUSER: Self = Self(5);
-    /// Its one member is the owner of the session's database.
+    /// The role whose one member is the owner of the session's database.
     pub const DATABASE_OWNER: Self = Self(6);
     pub const READ_ALL_DATA: Self = Self(7);
     pub const WRITE_ALL_DATA: Self = Self(8);
@@ -83,8 +84,10 @@ impl ObjectId {
 }
 
 pub const SUPERUSER: &str = "dbadmin";
+/// The OID that PostgreSQL gives its first superuser.
+const SUPERUSER_OID: u32 = 10;
 
-/// With PostgreSQL's OIDs.
+/// The id, OID and name of each of PostgreSQL's predefined roles that covey has.
 pub(super) const PREDEFINED_ROLES: [(ObjectId, u32, &str); 7] = [
     (ObjectId::DATABASE_OWNER, 6171, "pg_database_owner"),
     (ObjectId::READ_ALL_DATA, 6181, "pg_read_all_data"),
@@ -107,17 +110,16 @@ impl Object {
     }
 
     pub fn superuser(password: Option<Password>) -> Self {
-        let (is_superuser, creates_roles, creates_databases, logs_in) = (true, true, true, true);
         let role = Role {
-            is_superuser,
-            creates_roles,
-            creates_databases,
-            logs_in,
+            is_superuser: true,
+            creates_roles: true,
+            creates_databases: true,
+            logs_in: true,
             password,
             ..Role::default()
         };
         Self {
-            oid: 10,
+            oid: SUPERUSER_OID,
             ..Self::new_role(ObjectId::SUPERUSER, SUPERUSER.into(), role)
         }
     }
@@ -130,7 +132,7 @@ impl Object {
         }
     }
 
-    /// Those that can be granted on it.
+    /// The privileges that can be granted on the object.
     pub fn privileges(&self) -> &'static [Privilege] {
         use Privilege::*;
         match self.kind {
@@ -145,7 +147,7 @@ impl Object {
         }
     }
 
-    pub(super) fn grant_by_owner(&self, grantee: Option<ObjectId>, privilege: Privilege) -> Grant {
+    fn grant_by_owner(&self, grantee: Option<ObjectId>, privilege: Privilege) -> Grant {
         Grant {
             grantee,
             grantor: self.owner,
@@ -154,35 +156,42 @@ impl Object {
         }
     }
 
-    /// Its grants, or else the default: all to the owner, and the use of a database to everyone.
+    /// The object's grants. Until the first `GRANT` or `REVOKE`, its owner has every privilege, and
+    /// everyone may use a database.
     pub fn effective_grants(&self) -> Vec<Grant> {
-        self.grants.clone().unwrap_or_else(|| {
-            let open = [Privilege::Temporary, Privilege::Connect]
-                .into_iter()
-                .filter(|_| self.kind == ObjectKind::Database);
-            let own = self
-                .privileges()
-                .iter()
-                .map(|&privilege| self.grant_by_owner(Some(self.owner), privilege));
-            open.map(|privilege| self.grant_by_owner(None, privilege))
-                .chain(own)
-                .collect()
-        })
+        if let Some(grants) = &self.grants {
+            return grants.clone();
+        }
+        let mut grants = Vec::new();
+        if self.kind == ObjectKind::Database {
+            grants.push(self.grant_by_owner(None, Privilege::Temporary));
+            grants.push(self.grant_by_owner(None, Privilege::Connect));
+        }
+        for &privilege in self.privileges() {
+            grants.push(self.grant_by_owner(Some(self.owner), privilege));
+        }
+        grants
     }
 
-    /// The roles that cannot be dropped while it is as it is.
+    pub(super) fn grant_usage_to_everyone(&mut self) {
+        let mut grants = self.effective_grants();
+        grants.push(self.grant_by_owner(None, Privilege::Usage));
+        self.grants = Some(grants);
+    }
+
+    /// The roles that the object refers to, which therefore cannot be dropped.
     pub fn roles(&self) -> impl Iterator<Item = ObjectId> {
-        let granted = self
-            .grants
-            .iter()
-            .flatten()
-            .flat_map(|grant| grant.grantee.into_iter().chain([grant.grantor]));
-        granted
-            .chain(
-                self.role()
-                    .into_iter()
-                    .flat_map(|role| role.member_of.keys().copied()),
-            )
-            .chain([self.owner])
+        let mut roles = Vec::new();
+        for grant in self.grants.as_deref().unwrap_or_default() {
+            if let Some(grantee) = grant.grantee {
+                roles.push(grantee);
+            }
+            roles.push(grant.grantor);
+        }
+        if let Some(role) = self.role() {
+            roles.extend(role.member_of.keys());
+        }
+        roles.push(self.owner);
+        roles.into_iter()
     }
 }

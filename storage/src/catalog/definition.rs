@@ -72,14 +72,16 @@ pub struct Constraint {
 pub enum Rule {
     Unique(UniqueKey),
     Check(StoredSql),
-    /// It is not enforced. `actions` are its `ON DELETE` and `ON UPDATE` clauses, as text.
+    /// A foreign key, which is not enforced. `actions` are its `ON DELETE` and `ON UPDATE` clauses,
+    /// as text.
     ForeignKey {
         columns: Vec<ColumnId>,
         table: ObjectId,
         referenced: Vec<ColumnId>,
         actions: String,
     },
-    /// Only its key, if it is unique, has any effect. `body` is what followed the table's name.
+    /// An index, which has no effect but that of its `key`, if it is unique. `body` is the text
+    /// that followed the table's name.
     Index {
         #[serde(flatten)]
         body: StoredSql,
@@ -109,7 +111,7 @@ impl Rule {
         }
     }
 
-    /// Whether clients see an index of the same name.
+    /// Whether clients see an index with the constraint's name.
     pub fn has_index(&self) -> bool {
         matches!(self, Self::Unique(_) | Self::Index { .. })
     }
@@ -143,7 +145,8 @@ pub struct TableDefinition {
     pub superprojection: Projection,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub derived: Vec<Derived>,
-    /// Each container, of any projection, holds rows with one value of this.
+    /// The partition expression. Each container, of any projection, holds rows with one value of
+    /// it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partition_by: Option<StoredSql>,
     /// Whether new rows come with their ids, which are those of another table's rows.
@@ -151,7 +154,8 @@ pub struct TableDefinition {
     pub borrows_ids: bool,
     pub constraints: Vec<Constraint>,
     pub on_commit: OnCommit,
-    /// Rises with each change after which rows that were made before it could be wrong.
+    /// A counter that rises with each change after which rows that were made before it could be
+    /// wrong.
     pub design: u32,
 }
 
@@ -175,20 +179,27 @@ impl TableDefinition {
         }
     }
 
-    /// The places in `columns` of these ids.
+    /// The positions in `columns` of these ids. An id that no column has is left out.
     pub fn positions(&self, ids: &[ColumnId]) -> Vec<usize> {
         ids.iter()
             .filter_map(|&id| self.columns.iter().position(|column| column.id == id))
             .collect()
     }
 
-    /// The places of the columns whose hash is each row's shard, if there are such.
+    /// The positions of the columns whose hash gives each row's shard. `None` if the table is
+    /// unsegmented, or one of them has been dropped.
     pub fn hashed_positions(&self) -> Option<Vec<usize>> {
         let ids = self.superprojection.segmented_by.as_ref()?;
-        Some(self.positions(ids)).filter(|places| places.len() == ids.len())
+        let positions = self.positions(ids);
+        (positions.len() == ids.len()).then_some(positions)
     }
 
-    /// With the names of their constraints.
+    /// The positions of the columns by which containers are sorted.
+    pub(crate) fn sort_positions(&self) -> Vec<usize> {
+        self.positions(&self.superprojection.order_by)
+    }
+
+    /// The table's unique keys, each with the name of its constraint.
     pub fn unique_keys(&self) -> impl Iterator<Item = (&String, &UniqueKey)> {
         self.constraints
             .iter()
@@ -201,19 +212,26 @@ impl TableDefinition {
             .chain(self.derived.iter().map(|derived| &derived.projection))
     }
 
-    /// Those that new rows have.
-    pub(crate) fn loaded_columns(&self) -> impl Iterator<Item = &Column> {
-        self.columns
-            .iter()
-            .chain(self.borrows_ids.then(|| &Column::locators()[1]))
+    /// The columns that new rows have: the table's, and then the row id if the table borrows ids.
+    pub(crate) fn loaded_columns(&self) -> Vec<&Column> {
+        let mut columns: Vec<_> = self.columns.iter().collect();
+        if self.borrows_ids {
+            let [_container, row_id] = Column::locators();
+            columns.push(row_id);
+        }
+        columns
     }
 
     /// The schema of rows on their way to a container.
     pub fn schema(&self) -> SchemaRef {
-        let field =
-            |column: &Column| Field::new(&column.name, column.sql_type.arrow(), !column.not_null);
-        Arc::new(Schema::new(
-            self.loaded_columns().map(field).collect::<Vec<_>>(),
-        ))
+        let mut fields = Vec::new();
+        for column in self.loaded_columns() {
+            fields.push(Field::new(
+                &column.name,
+                column.sql_type.arrow(),
+                !column.not_null,
+            ));
+        }
+        Arc::new(Schema::new(fields))
     }
 }

@@ -1,40 +1,45 @@
 //! Keeps derived projections in step with their tables.
 //!
-//! A commit that changes a table's rows must carry the changes that follow for each of its projections, worked out for
-//! the *generation* that the projection is in. If it does not, it fails with [`Error::Underived`], and its transaction
-//! works them out again. So nothing that happens to a projection fails a user's write.
+//! A commit that changes a table's rows must carry the changes that follow for each of its
+//! projections, worked out for the *generation* that the projection is in. If it does not, it fails
+//! with [`Error::Underived`], and its transaction works them out again. So nothing that happens to
+//! a projection fails a user's write.
 //!
-//! A refresh is three commits. From the first on, writers maintain the projection. The second adds the rows that were
-//! there before the first. The third mends what writers deleted in between, where they could not yet find it.
+//! A refresh is three commits. From the first on, writers maintain the projection. The second adds
+//! the rows that were there before the first. The third mends what writers deleted in between,
+//! where they could not yet find it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::container::Loaded;
+use super::table::Removed;
 use super::{Catalog, Change, Derived, Table, TableDefinition};
-use crate::container::Loaded;
 use crate::ids::{Epoch, ObjectId, StorageId};
 use crate::values::RowSet;
 use crate::{Error, Result};
 
+/// Whether a derived projection agrees with its table.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Freshness {
     #[default]
     Current,
-    /// No one reads or maintains it.
+    /// No one reads or maintains the projection.
     Stale,
-    /// Writers have maintained it from this epoch on, but no one reads it.
+    /// Writers have maintained the projection from this epoch on, but no one reads it.
     Refreshing { since: Epoch },
 }
 
-/// What a table that keeps a projection's rows knows of it.
+/// What the table that keeps a derived projection's rows knows of that projection.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
+    /// The table from which the projection is derived.
     pub anchor: ObjectId,
     pub freshness: Freshness,
     pub generation: u32,
-    /// Its rows when it was last made whole.
+    /// How many rows the projection had when it was last made from the whole table.
     pub whole_row_count: u64,
 }
 
@@ -43,22 +48,24 @@ pub struct Origin {
 pub enum Derivation {
     Add(Loaded),
     Remove(BTreeMap<StorageId, Arc<RowSet>>),
-    /// It has just been made anew, from all of the table's rows.
+    /// Records that the projection has just been made anew, from all of the table's rows.
     MarkWhole,
     BeginRefresh,
+    /// Adds the rows that the table had before the refresh began.
     Fill(Loaded),
     FinishRefresh,
     AbandonRefresh,
 }
 
 impl Origin {
-    fn enter(&mut self, freshness: Freshness) {
-        (self.freshness, self.generation) = (freshness, self.generation.wrapping_add(1));
+    fn start_generation(&mut self, freshness: Freshness) {
+        self.freshness = freshness;
+        self.generation = self.generation.wrapping_add(1);
     }
 }
 
 impl Catalog {
-    /// Each with the table that keeps its rows.
+    /// A table's derived projections, each with the table that keeps its rows.
     pub fn derived<'a>(
         &'a self,
         table: &'a Table,
@@ -70,7 +77,7 @@ impl Catalog {
             .filter_map(|derived| Some((derived, self.table(derived.id)?)))
     }
 
-    /// Those that a write must change.
+    /// The derived projections that a write to the table must change.
     pub fn maintained<'a>(
         &'a self,
         table: &'a Table,
@@ -79,7 +86,8 @@ impl Catalog {
             .filter(|(_, rows)| rows.freshness() != Freshness::Stale)
     }
 
-    /// Those that agree with the table at this epoch. A transaction's own changes reach them only as it commits.
+    /// The derived projections that agree with the table at the epoch `at`. A transaction's own
+    /// changes reach them only as it commits.
     pub fn readable<'a>(
         &'a self,
         table: &'a Table,
@@ -91,35 +99,34 @@ impl Catalog {
         })
     }
 
-    /// Rows that were deleted after this epoch must stay. A refresh reads the table as it was when that began.
+    /// The last epoch whose deleted rows may be purged from a table. That is the AHM, unless a
+    /// refresh is reading the table as it was when the refresh began.
     pub(crate) fn purge_limit(&self, table: &Table) -> Epoch {
-        let held = self
-            .derived(table)
-            .filter_map(|(_, rows)| match rows.freshness() {
-                Freshness::Refreshing { since } => Some(Epoch(since.0 - 1)),
-                _ => None,
-            });
-        held.fold(self.history.ahm(), Epoch::min)
+        let mut limit = self.history.ahm();
+        for (_, rows) in self.derived(table) {
+            if let Freshness::Refreshing { since } = rows.freshness() {
+                limit = limit.min(Epoch(since.0 - 1));
+            }
+        }
+        limit
     }
 
-    /// For the catalog that these changes, which are one commit, have made.
+    /// Fails unless one commit's changes, which have been applied, maintain the projections of
+    /// every table that they write to.
     pub(crate) fn check_derived(&self, changes: &[Arc<Change>]) -> Result<()> {
-        let is_derived = |id: ObjectId| {
-            changes.iter().rev().any(|change| {
-                matches!(**change, Change::Derive { projection, step: Derivation::Add(_), .. } if projection == id)
-            })
-        };
-        let mut changed = changes
+        let written = changes
             .iter()
             .filter_map(|change| self.table(change.written_table()?));
-        if changed.all(|table| {
-            self.maintained(table)
-                .all(|(derived, _)| is_derived(derived.id))
-        }) {
-            Ok(())
-        } else {
-            Err(Error::Underived)
+        for table in written {
+            for (derived, _) in self.maintained(table) {
+                // A commit's derivations come last.
+                let mut last_first = changes.iter().rev();
+                if !last_first.any(|change| adds_to(change, derived.id)) {
+                    return Err(Error::Underived);
+                }
+            }
         }
+        Ok(())
     }
 
     pub(super) fn derive(
@@ -130,10 +137,9 @@ impl Catalog {
     ) -> Result<()> {
         let epoch = self.history.current_epoch();
         if let Derivation::Add(loaded) | Derivation::Fill(loaded) = step {
-            loaded
-                .containers
-                .iter()
-                .try_for_each(|container| self.retention.admit(container))?;
+            for container in &loaded.containers {
+                self.retention.admit(container)?;
+            }
         }
         let table = self.table_mut(projection).map_err(|_| Error::Underived)?;
         let mut origin = table
@@ -147,20 +153,20 @@ impl Catalog {
             Derivation::MarkWhole => origin.whole_row_count = table.row_count(),
             Derivation::BeginRefresh => {
                 removed = table.truncate(epoch);
-                origin.enter(Freshness::Refreshing { since: epoch });
+                origin.start_generation(Freshness::Refreshing { since: epoch });
             }
             Derivation::Fill(loaded) => {
                 table.load(loaded, epoch);
-                origin.enter(origin.freshness);
+                origin.start_generation(origin.freshness);
             }
             Derivation::AbandonRefresh => {
                 removed = table.truncate(epoch);
-                origin.enter(Freshness::Stale);
+                origin.start_generation(Freshness::Stale);
             }
             Derivation::FinishRefresh => {
                 table.start_history(epoch);
-                (origin.freshness, origin.whole_row_count) =
-                    (Freshness::Current, table.row_count());
+                origin.freshness = Freshness::Current;
+                origin.whole_row_count = table.row_count();
             }
         }
         table.origin = Some(origin);
@@ -173,92 +179,110 @@ impl Catalog {
         let Some(table) = self.table(anchor).cloned() else {
             return;
         };
-        let is_kept = |old: &&Derived| table.definition.derived.iter().any(|new| new.id == old.id);
-        before
-            .derived
-            .iter()
-            .filter(|old| !is_kept(old))
-            .for_each(|old| self.drop_table(old.id));
+        for old in &before.derived {
+            if !table.definition.derived.iter().any(|new| new.id == old.id) {
+                self.drop_table(old.id);
+            }
+        }
         for derived in &table.definition.derived {
             let definition = Arc::new(derived.definition(&table.definition));
-            let rows = Arc::make_mut(self.tables.entry(derived.id).or_insert_with(|| {
-                let freshness = if table.container_count() == 0 {
-                    Freshness::Current
-                } else {
-                    Freshness::Stale
-                };
-                let mut rows = Table::new(derived.id, definition.clone());
-                rows.origin = Some(Origin {
-                    anchor,
-                    freshness,
-                    generation: 0,
-                    whole_row_count: 0,
-                });
-                Arc::new(rows)
-            }));
-            (rows.name, rows.definition) = (table.name.clone(), definition);
+            let entry = self.tables.entry(derived.id);
+            let rows = entry.or_insert_with(|| new_projection(derived.id, &definition, &table));
+            let rows = Arc::make_mut(rows);
+            rows.name.clone_from(&table.name);
+            rows.definition = definition;
         }
     }
 
-    /// Takes the same containers out of a table and its projections. Any refresh that is under way has read them.
-    pub(super) fn cut(
+    /// Takes the same containers out of a table and its projections. A refresh that is under way
+    /// has read them, and so is given up.
+    pub(super) fn remove_containers(
         &mut self,
-        id: ObjectId,
-        cut: impl Fn(&mut Table) -> super::Removed,
+        table: ObjectId,
+        remove: impl Fn(&mut Table) -> Removed,
     ) -> Result<()> {
-        let anchor = self.table_mut(id)?;
-        let (mut removed, is_empty) = (cut(anchor), anchor.container_count() == 0);
         let epoch = self.history.current_epoch();
-        for id in self.derived_ids(id) {
-            let rows = self.table_mut(id)?;
-            let freshness = match rows.freshness() {
-                Freshness::Current if !is_empty => Freshness::Current,
-                _ => {
-                    removed.extend(rows.truncate(epoch));
-                    if is_empty {
-                        Freshness::Current
-                    } else {
-                        Freshness::Stale
-                    }
-                }
+        let anchor = self.table_mut(table)?;
+        let mut removed = remove(anchor);
+        let is_emptied = anchor.container_count() == 0;
+        for projection in self.derived_ids(table) {
+            let rows = self.table_mut(projection)?;
+            let was_current = rows.freshness() == Freshness::Current;
+            if is_emptied || !was_current {
+                removed.extend(rows.truncate(epoch));
+            }
+            removed.extend(remove(rows));
+            let freshness = if is_emptied || was_current {
+                Freshness::Current
+            } else {
+                Freshness::Stale
             };
-            removed.extend(cut(rows));
-            rows.origin
-                .iter_mut()
-                .for_each(|origin| origin.enter(freshness));
+            if let Some(origin) = &mut rows.origin {
+                origin.start_generation(freshness);
+            }
         }
         self.retire(removed);
         Ok(())
     }
 
-    /// Makes a projection's containers the table's own. The change that follows must alter the definition to match.
+    /// Makes a projection's containers the table's own. The change that follows must alter the
+    /// definition to match.
     pub(super) fn promote(&mut self, table: ObjectId, projection: ObjectId) -> Result<()> {
-        let heir = self
-            .tables
-            .remove(&projection)
-            .filter(|rows| rows.freshness() == Freshness::Current);
-        let heir = heir.ok_or(Error::Conflict("a concurrent change to a projection"))?;
-        let removed = self.table_mut(table)?.inherit(&heir);
+        let promoted = match self.tables.remove(&projection) {
+            Some(rows) if rows.freshness() == Freshness::Current => rows,
+            _ => return Err(Error::Conflict("a concurrent change to a projection")),
+        };
+        let removed = self.table_mut(table)?.take_containers_of(&promoted);
         self.retire(removed);
-        // The history that a refresh reads may be gone.
-        for id in self
-            .derived_ids(table)
-            .into_iter()
-            .filter(|&id| id != projection)
-        {
-            let origin = self.table_mut(id)?.origin.iter_mut();
-            origin
-                .filter(|own| own.freshness != Freshness::Current)
-                .for_each(|own| own.enter(Freshness::Stale));
+        // The history that another projection's refresh reads may be gone.
+        for other in self.derived_ids(table) {
+            if other != projection
+                && let Some(origin) = &mut self.table_mut(other)?.origin
+                && origin.freshness != Freshness::Current
+            {
+                origin.start_generation(Freshness::Stale);
+            }
         }
         Ok(())
     }
 
     pub(super) fn derived_ids(&self, table: ObjectId) -> Vec<ObjectId> {
-        self.table(table)
+        let Some(table) = self.table(table) else {
+            return Vec::new();
+        };
+        table
+            .definition
+            .derived
             .iter()
-            .flat_map(|table| &table.definition.derived)
             .map(|derived| derived.id)
             .collect()
     }
+}
+
+/// Whether a change adds the rows that its commit derives for a projection.
+fn adds_to(change: &Change, id: ObjectId) -> bool {
+    match change {
+        Change::Derive {
+            projection, step, ..
+        } => *projection == id && matches!(step, Derivation::Add(_)),
+        _ => false,
+    }
+}
+
+/// The empty table that will keep a new projection's rows. It is current only if the anchor is
+/// empty too.
+fn new_projection(id: ObjectId, definition: &Arc<TableDefinition>, anchor: &Table) -> Arc<Table> {
+    let freshness = if anchor.container_count() == 0 {
+        Freshness::Current
+    } else {
+        Freshness::Stale
+    };
+    let mut rows = Table::new(id, definition.clone());
+    rows.origin = Some(Origin {
+        anchor: anchor.id,
+        freshness,
+        generation: 0,
+        whole_row_count: 0,
+    });
+    Arc::new(rows)
 }

@@ -1,3 +1,5 @@
+//! The epochs that queries can still read, and when each closed.
+
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
@@ -6,7 +8,7 @@ use crate::ids::Epoch;
 /// The epochs that can be read: from the Ancient History Mark to the last that was closed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
-    /// In microseconds since 1970. They never decrease.
+    /// When each epoch closed, in microseconds since 1970. The times never decrease.
     close_times: OrdMap<Epoch, i64>,
 }
 
@@ -20,13 +22,14 @@ impl History {
         Epoch(self.current_epoch().0.saturating_sub(1))
     }
 
+    /// The Ancient History Mark: the oldest epoch that can be read.
     pub fn ahm(&self) -> Epoch {
         self.close_times
             .get_min()
             .map_or(Epoch(0), |(first, _)| *first)
     }
 
-    /// With the times at which they closed.
+    /// The epochs, oldest first, each with the time at which it closed.
     pub fn epochs(&self) -> impl DoubleEndedIterator<Item = (Epoch, i64)> {
         self.close_times.iter().map(|(&epoch, &time)| (epoch, time))
     }
@@ -35,7 +38,7 @@ impl History {
         self.close_times.get(&epoch).copied()
     }
 
-    /// The last epoch that had closed by then. `None` if that is before the AHM.
+    /// The last epoch that had closed by a time, or `None` if that time is before the AHM.
     pub fn epoch_at(&self, time_micros: i64) -> Option<Epoch> {
         self.epochs()
             .take_while(|&(_, closed)| closed <= time_micros)
@@ -64,7 +67,8 @@ impl History {
     }
 
     pub(super) fn advance_ahm(&mut self, epoch: Epoch) {
-        for older in self.ahm().0..epoch.min(self.last_closed()).0 {
+        let new_ahm = epoch.min(self.last_closed());
+        for older in self.ahm().0..new_ahm.0 {
             self.close_times.remove(&Epoch(older));
         }
     }

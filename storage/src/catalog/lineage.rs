@@ -1,7 +1,8 @@
 //! Since when each relation has existed, and each name has meant what it means now.
 //!
-//! A query of the past is bound with today's definitions. This tells it where they would mislead: a relation that was
-//! made later, or a name that another relation, schema or column had then. Nothing older than the AHM is kept.
+//! A query of the past is bound with today's definitions. This tells it where they would mislead: a
+//! relation that was made later, or a name that another relation, schema or column had then.
+//! Nothing older than the AHM is kept.
 
 use std::collections::BTreeSet;
 
@@ -14,25 +15,27 @@ use crate::ids::{Epoch, ObjectId};
 /// When a definition changed. Such a change closes no epoch, so it needs a time of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stamp {
-    /// The one that was open.
+    /// The epoch that was open at the time.
     pub epoch: Epoch,
     pub time_micros: i64,
 }
 
-/// The id of an object or column that had a name, and when it lost that.
+/// The id of an object or column that had a name, and when it lost the name. It is a pair because
+/// checkpoints store it as one.
 type Release = (u64, Stamp);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Lineage {
     /// When each table was made, and each view's query was last replaced.
     defined: OrdMap<ObjectId, Stamp>,
-    /// When each table that was made without its primary key got that.
+    /// When each table that was made without its primary key got the key.
     keyed: OrdMap<ObjectId, Stamp>,
-    /// By parent and name, the last two who had it: one of them may have it again. A column's parent is its table.
+    /// The last two holders of each name, by parent and name. Two are kept because one of them may
+    /// have the name again. A column's parent is its table.
     released: OrdMap<ObjectId, OrdMap<String, Vec<Release>>>,
 }
 
-/// Whether a query can reach rows through its name.
+/// Whether a query can reach rows through the object's name.
 fn is_traced(object: &Object) -> bool {
     matches!(
         object.kind,
@@ -40,7 +43,8 @@ fn is_traced(object: &Object) -> bool {
     )
 }
 
-/// Each with its id. A view's columns are numbered by their places, from 1.
+/// The id and name of each of an object's columns. A view's columns are numbered by position, from
+/// 1.
 fn columns_of(object: &Object) -> Vec<(u64, &str)> {
     match &object.kind {
         ObjectKind::Table(table) => table
@@ -64,16 +68,19 @@ fn primary_key(object: &Object) -> Option<&UniqueKey> {
 }
 
 impl Lineage {
-    /// `None` if that was before the AHM.
+    /// When a table was made, or a view's query last replaced. `None` if that was before the AHM.
     pub fn defined(&self, relation: ObjectId) -> Option<Stamp> {
         self.defined.get(&relation).copied()
     }
 
+    /// When a table that was made without its primary key got the key. `None` if that was before
+    /// the AHM.
     pub fn keyed(&self, table: ObjectId) -> Option<Stamp> {
         self.keyed.get(&table).copied()
     }
 
-    /// When a name last belonged to another than `holder`, the id of the object or column that has it now, if any.
+    /// When a name last belonged to another than `holder`, the id of the object or column that has
+    /// it now, if any.
     pub fn released_by_another(
         &self,
         parent: ObjectId,
@@ -88,66 +95,60 @@ impl Lineage {
     }
 
     fn release(&mut self, parent: ObjectId, name: &str, holder: u64, now: Stamp) {
-        let releases = self
-            .released
+        let releases = self.releases_mut(parent, name.into());
+        releases.retain(|&(other, _)| other != holder);
+        releases.push((holder, now));
+        if releases.len() > 2 {
+            releases.remove(0);
+        }
+    }
+
+    fn releases_mut(&mut self, parent: ObjectId, name: String) -> &mut Vec<Release> {
+        self.released
             .entry(parent)
             .or_default()
-            .entry(name.into())
-            .or_default();
-        let other = releases
-            .iter()
-            .rfind(|(other, _)| *other != holder)
-            .copied();
-        *releases = other.into_iter().chain([(holder, now)]).collect();
+            .entry(name)
+            .or_default()
     }
 
     pub(super) fn redate(&mut self, corrected: impl Fn(i64) -> i64) {
-        let redated = |stamp: Stamp| Stamp {
-            time_micros: corrected(stamp.time_micros),
-            ..stamp
-        };
         for stamps in [&mut self.defined, &mut self.keyed] {
-            *stamps = std::mem::take(stamps)
-                .into_iter()
-                .map(|(id, stamp)| (id, redated(stamp)))
-                .collect();
+            for (id, mut stamp) in std::mem::take(stamps) {
+                stamp.time_micros = corrected(stamp.time_micros);
+                stamps.insert(id, stamp);
+            }
         }
         for (parent, names) in std::mem::take(&mut self.released) {
-            for (name, releases) in names {
-                let releases = releases
-                    .into_iter()
-                    .map(|(holder, stamp)| (holder, redated(stamp)))
-                    .collect();
-                self.released
-                    .entry(parent)
-                    .or_default()
-                    .insert(name, releases);
+            for (name, mut releases) in names {
+                for (_, stamp) in &mut releases {
+                    stamp.time_micros = corrected(stamp.time_micros);
+                }
+                *self.releases_mut(parent, name) = releases;
             }
         }
     }
 
-    /// No moment before this epoch's close will be asked for again.
+    /// Forgets what happened before the epoch `ahm` closed, since no query will ask for such a
+    /// moment again.
     pub(super) fn forget_through(&mut self, ahm: Epoch) {
         for stamps in [&mut self.defined, &mut self.keyed] {
-            *stamps = std::mem::take(stamps)
-                .into_iter()
-                .filter(|(_, stamp)| stamp.epoch > ahm)
-                .collect();
+            for (id, stamp) in std::mem::take(stamps) {
+                if stamp.epoch > ahm {
+                    stamps.insert(id, stamp);
+                }
+            }
         }
         for (parent, names) in std::mem::take(&mut self.released) {
             for (name, releases) in names {
                 if releases.iter().any(|(_, stamp)| stamp.epoch > ahm) {
-                    self.released
-                        .entry(parent)
-                        .or_default()
-                        .insert(name, releases);
+                    *self.releases_mut(parent, name) = releases;
                 }
             }
         }
     }
 }
 
-/// Each of these is called before the objects change.
+/// These methods record a change in the lineage, and must be called before the objects change.
 impl Catalog {
     fn stamp(&self) -> Stamp {
         Stamp {
@@ -179,11 +180,10 @@ impl Catalog {
             self.lineage.keyed.insert(new.id, now);
         }
         let kept: BTreeSet<_> = columns_of(new).into_iter().collect();
-        for (id, name) in columns_of(old)
-            .into_iter()
-            .filter(|column| !kept.contains(column))
-        {
-            self.lineage.release(old.id, name, id, now);
+        for (id, name) in columns_of(old) {
+            if !kept.contains(&(id, name)) {
+                self.lineage.release(old.id, name, id, now);
+            }
         }
     }
 

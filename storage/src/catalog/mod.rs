@@ -3,10 +3,12 @@
 mod access;
 mod change;
 mod cluster;
+pub(crate) mod container;
 mod definition;
 mod derivation;
 mod history;
 mod lineage;
+mod object;
 mod objects;
 mod parameters;
 mod pool;
@@ -21,34 +23,38 @@ mod timeline;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use access::{Grant, Password, Privilege, Role, SUPERUSER};
-pub use change::Change;
-pub use cluster::{
+use imbl::{OrdMap, OrdSet};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use self::timeline::Timeline;
+use crate::ids::{Epoch, ObjectId, Version};
+
+pub use self::access::{Grant, Password, Privilege, Role, SUPERUSER};
+pub use self::change::Change;
+pub(crate) use self::cluster::match_evenly;
+pub use self::cluster::{
     Action, Cluster, GroupMember, Move, Node, Patch, Readiness, Rebalance, RebalanceState,
     Subscription,
 };
-pub use definition::{Column, Constraint, Identity, OnCommit, Rule, TableDefinition, UniqueKey};
-pub use derivation::{Derivation, Freshness, Origin};
-pub use history::History;
-use imbl::{OrdMap, OrdSet};
-pub use lineage::{Lineage, Stamp};
-pub use objects::{Object, ObjectKind, Objects, Subject, View};
-pub use parameters::Parameter;
-pub use pool::{Amount, Pool};
-pub use projection::{Computed, Derived, Projection, Shape};
-pub(crate) use retention::Retention;
-pub use sequence::{Sequence, SequenceState};
-use serde::{Deserialize, Serialize};
-pub use stored_sql::{Binding, StoredSql};
-pub(crate) use table::Output;
-use table::Removed;
-pub use table::{Merge, StoredContainer, Table};
-pub use time_zones::TimeZones;
-pub(crate) use timeline::EntryHead;
-use timeline::Timeline;
-use uuid::Uuid;
-
-use crate::ids::{Epoch, ObjectId, Version};
+pub use self::definition::{
+    Column, Constraint, Identity, OnCommit, Rule, TableDefinition, UniqueKey,
+};
+pub use self::derivation::{Derivation, Freshness, Origin};
+pub use self::history::History;
+pub use self::lineage::{Lineage, Stamp};
+pub use self::object::{Object, ObjectKind, Subject, View};
+pub use self::objects::Objects;
+pub use self::parameters::Parameter;
+pub use self::pool::{Amount, Pool};
+pub use self::projection::{Computed, Derived, Projection, Shape};
+pub(crate) use self::retention::Retention;
+pub use self::sequence::{Sequence, SequenceState};
+pub use self::stored_sql::{Binding, StoredSql};
+pub(crate) use self::table::MergeOutput;
+pub use self::table::{Merge, StoredContainer, Table};
+pub use self::time_zones::TimeZones;
+pub(crate) use self::timeline::EntryHead;
 
 /// What is fixed when communal storage is first used.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,7 +62,8 @@ pub struct Database {
     pub id: Uuid,
     pub name: String,
     pub shard_count: u32,
-    /// The key with which nodes know each other is made from this. Whoever can read communal storage can read the data anyway.
+    /// The secret from which the key is made by which nodes know each other. Whoever can read it in
+    /// communal storage can read the data anyway.
     pub cluster_key: Uuid,
 }
 
@@ -71,7 +78,8 @@ impl Database {
     }
 }
 
-/// Cloning is cheap, whatever the size. A checkpoint is this, as JSON.
+/// The database as it is after one log entry. Cloning is cheap, whatever the size. A checkpoint is
+/// a catalog as JSON.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Catalog {
     version: Version,
@@ -91,7 +99,7 @@ pub struct Catalog {
     parameters: Arc<BTreeMap<Parameter, i64>>,
     /// The tables whose files no depot evicts.
     pinned: OrdSet<ObjectId>,
-    /// With the epoch in which they came into use.
+    /// The time zone rules, with the epoch in which they came into use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     time_zones: Option<(Arc<TimeZones>, Epoch)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -115,13 +123,18 @@ impl Catalog {
         &self.objects
     }
 
-    /// With those that keep the rows of derived projections.
+    /// Every table, including those that keep the rows of derived projections.
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
         self.tables.values()
     }
 
     pub fn table(&self, id: ObjectId) -> Option<&Arc<Table>> {
         self.tables.get(&id)
+    }
+
+    /// The containers of every table that are files in communal storage.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &StoredContainer> {
+        self.tables().flat_map(|table| table.files())
     }
 
     pub fn history(&self) -> &History {
@@ -161,12 +174,14 @@ impl Catalog {
         }
     }
 
-    /// For a checkpoint, which may be older than one of them.
-    pub(crate) fn with_built_in_pools(mut self) -> crate::Result<Self> {
-        self.objects.add_built_in_pools().map(|()| self)
+    /// Adds any built-in resource pool that is missing, since a checkpoint may be older than the
+    /// pool.
+    pub(crate) fn add_built_in_pools(&mut self) -> crate::Result<()> {
+        self.objects.add_built_in_pools()
     }
 
-    /// A quick test of whether each node needs the same files under both, which may be false when it does.
+    /// A quick test of whether each node needs the same files under both catalogs. It may be false
+    /// when they do.
     pub(crate) fn has_same_files(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.cluster, &other.cluster)
             && self.pinned == other.pinned
@@ -175,12 +190,12 @@ impl Catalog {
             && self
                 .tables()
                 .zip(other.tables())
-                .all(|(own, other)| own.has_same_files(other))
+                .all(|(table, other)| table.has_same_files(other))
     }
 
     /// A measure of the work of writing a checkpoint.
     pub(crate) fn record_count(&self) -> usize {
-        let of_tables: usize = self.tables().map(|table| table.record_count()).sum();
-        of_tables + self.retention.dropped.len() + self.history.epoch_count() / 16
+        let table_records: usize = self.tables().map(|table| table.record_count()).sum();
+        table_records + self.retention.dropped.len() + self.history.epoch_count() / 16
     }
 }

@@ -1,3 +1,7 @@
+//! The settings that hold for the whole cluster.
+
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 /// A setting of the whole cluster. Its name is that of its variant.
@@ -39,14 +43,15 @@ impl Parameter {
         }
     }
 
-    pub fn allowed(self) -> std::ops::RangeInclusive<i64> {
-        let least = match self {
-            Self::AdoptOrphanedShards | Self::EnableDepotWarmingFromPeers => return 0..=1,
-            Self::AdvanceAHMInterval | Self::AuthenticationTimeout => 1,
-            Self::DelayForDeletes | Self::MaxClientSessions => 0,
-            Self::HistoryRetentionTime => -1,
-        };
-        least..=i32::MAX.into()
+    /// The values to which the parameter may be set.
+    pub fn allowed(self) -> RangeInclusive<i64> {
+        let max = i64::from(i32::MAX);
+        match self {
+            Self::AdoptOrphanedShards | Self::EnableDepotWarmingFromPeers => 0..=1,
+            Self::AdvanceAHMInterval | Self::AuthenticationTimeout => 1..=max,
+            Self::DelayForDeletes | Self::MaxClientSessions => 0..=max,
+            Self::HistoryRetentionTime => -1..=max,
+        }
     }
 
     pub fn description(self) -> &'static str {

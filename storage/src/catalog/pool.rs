@@ -1,14 +1,16 @@
-//! Resource pools: the terms on which statements get a node's memory and cores. The planner enforces them.
+//! Resource pools: the terms on which statements get a node's memory and cores. The planner
+//! enforces them.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Object, ObjectKind, Privilege};
+use super::{Object, ObjectKind};
 use crate::ids::ObjectId;
 
+/// An amount of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Amount {
     Bytes(u64),
-    /// Of the memory that a node has for statements.
+    /// A percentage of the memory that a node has for statements.
     Percent(u8),
 }
 
@@ -21,13 +23,14 @@ impl Amount {
     }
 }
 
-/// Each figure holds on each node. `None` is no limit, or leaves the choice to the node.
+/// A resource pool's settings. Each figure holds on each node. `None` is no limit, or leaves the
+/// choice to the node.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pool {
-    /// No other pool may use it.
+    /// The memory that is reserved for the pool, which no other pool may use.
     pub memory_size: Amount,
     pub max_memory_size: Option<Amount>,
-    /// A statement spills past this share of the pool.
+    /// How many statements the pool's memory is divided among. A statement spills past its share.
     pub planned_concurrency: Option<u32>,
     pub max_concurrency: Option<u32>,
     pub execution_parallelism: Option<u32>,
@@ -49,7 +52,7 @@ pub(super) const BUILT_IN_POOLS: [(ObjectId, &str); 3] = [
 ];
 
 impl Pool {
-    /// As the pool with this id is at first.
+    /// The settings that the pool with this id starts with.
     pub fn defaults(id: ObjectId) -> Self {
         let (percent, priority) = match id {
             ObjectId::SYSQUERY_POOL => (5, 110),
@@ -69,27 +72,18 @@ impl Pool {
     }
 
     pub fn is_built_in(id: ObjectId) -> bool {
-        BUILT_IN_POOLS.iter().any(|(own, _)| *own == id)
+        BUILT_IN_POOLS.iter().any(|(built_in, _)| *built_in == id)
     }
 }
 
 impl Object {
     pub fn new_pool(id: ObjectId, name: String) -> Self {
-        let pool = Self::new(
-            id,
-            ObjectId::POOLS,
-            name,
-            ObjectKind::Pool(Pool::defaults(id)),
-            ObjectId::SUPERUSER,
-        );
-        let grants = (id == ObjectId::GENERAL_POOL).then(|| {
-            [
-                pool.effective_grants(),
-                vec![pool.grant_by_owner(None, Privilege::Usage)],
-            ]
-            .concat()
-        });
-        Self { grants, ..pool }
+        let kind = ObjectKind::Pool(Pool::defaults(id));
+        let mut pool = Self::new(id, ObjectId::POOLS, name, kind, ObjectId::SUPERUSER);
+        if id == ObjectId::GENERAL_POOL {
+            pool.grant_usage_to_everyone();
+        }
+        pool
     }
 
     pub fn pool(&self) -> Option<&Pool> {

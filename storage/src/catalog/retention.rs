@@ -1,8 +1,9 @@
-//! What must be kept for those who are still at work.
+//! Leases, which keep files for the processes that may still use them.
 //!
-//! Each process holds a lease on the oldest catalog that it uses. The *horizon* is the oldest that any live lease
-//! holds, and nothing that only older catalogs need is kept. A lease that has expired holds nothing back, so its
-//! holder may find a file gone, or have its commit refused. It never gets a wrong answer, or commits a lost file.
+//! Each process holds a lease on the oldest catalog that it uses. The *horizon* is the oldest that
+//! any live lease holds, and nothing that only older catalogs need is kept. A lease that has
+//! expired holds nothing back, so its holder may find a file gone, or have its commit refused. It
+//! never gets a wrong answer, or commits a lost file.
 //!
 //! Every time here is running time, so no clock that is wrong can make anything expire.
 
@@ -13,14 +14,25 @@ use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use super::Catalog;
-use crate::container::{Container, ContainerFile};
+use super::container::{Container, ContainerFile};
 use crate::ids::{Incarnation, StorageId, Version};
 use crate::{Error, Result};
 
 impl Catalog {
-    /// A minute for every twenty nodes, so that renewals take a bounded share of the log's commits.
+    /// How long a lease lasts: a minute for every twenty nodes, so that renewals take a bounded
+    /// share of the log's commits.
     pub(crate) fn lease_micros(&self) -> i64 {
-        60_000_000 * self.cluster.nodes().len().div_ceil(20).max(1) as i64
+        let minutes = self.cluster.nodes().len().div_ceil(20).max(1);
+        60_000_000 * minutes as i64
+    }
+
+    /// Gives `holder` a lease, in place of any that it has, on the catalogs from `oldest` on.
+    pub(super) fn grant_lease(&mut self, holder: Incarnation, oldest: Version) {
+        let lease = Lease {
+            oldest,
+            until_micros: self.running_micros() + self.lease_micros(),
+        };
+        Arc::make_mut(&mut self.retention.leases).insert(holder, lease);
     }
 }
 
@@ -30,10 +42,11 @@ struct Lease {
     until_micros: i64,
 }
 
+/// A file that no table has any more, and that waits to be deleted.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct DroppedFile {
     pub(crate) file: ContainerFile,
-    /// The first catalog that does not have it.
+    /// The first catalog that does not have the file.
     pub(crate) version: Version,
     pub(crate) time_micros: i64,
 }
@@ -53,43 +66,21 @@ impl Retention {
         }
     }
 
-    pub(super) fn hand_over(
-        &mut self,
-        from: Option<Incarnation>,
-        to: Incarnation,
-        oldest: Version,
-        until_micros: i64,
-    ) {
-        let leases = Arc::make_mut(&mut self.leases);
-        leases.retain(|&holder, _| Some(holder) != from);
-        leases.insert(
-            to,
-            Lease {
-                oldest,
-                until_micros,
-            },
-        );
+    pub(super) fn end_lease(&mut self, holder: Incarnation) {
+        Arc::make_mut(&mut self.leases).remove(&holder);
     }
 
-    /// True if the horizon has moved.
-    pub(super) fn renew(
-        &mut self,
-        holder: Incarnation,
-        oldest: Version,
-        time_micros: i64,
-        lease_micros: i64,
-    ) -> bool {
-        self.hand_over(None, holder, oldest, time_micros + lease_micros);
-        Arc::make_mut(&mut self.leases).retain(|_, lease| lease.until_micros > time_micros);
-        let (before, held) = (
-            self.horizon,
-            self.leases.values().map(|lease| lease.oldest).min(),
-        );
-        self.horizon = before.max(held.unwrap_or(before));
-        self.horizon > before
+    /// Ends the leases that have expired, and raises the horizon to the oldest catalog that the
+    /// others hold.
+    pub(super) fn advance_horizon(&mut self, now_micros: i64) {
+        Arc::make_mut(&mut self.leases).retain(|_, lease| lease.until_micros > now_micros);
+        if let Some(oldest) = self.leases.values().map(|lease| lease.oldest).min() {
+            self.horizon = self.horizon.max(oldest);
+        }
     }
 
-    /// A file that was begun before the horizon may have been deleted as one that never committed.
+    /// Refuses a file that was begun before the horizon, since it may have been deleted as one that
+    /// never committed.
     pub(super) fn admit(&self, container: &Container) -> Result<()> {
         match container.file() {
             Some(file) if file.begun < self.horizon => {
@@ -100,13 +91,17 @@ impl Retention {
     }
 
     pub(super) fn retire(&mut self, file: ContainerFile, version: Version, time_micros: i64) {
-        self.dropped.insert(
-            file.id,
-            DroppedFile {
-                file,
-                version,
-                time_micros,
-            },
-        );
+        let dropped = DroppedFile {
+            file,
+            version,
+            time_micros,
+        };
+        self.dropped.insert(file.id, dropped);
+    }
+
+    pub(super) fn forget(&mut self, deleted: &[StorageId]) {
+        for id in deleted {
+            self.dropped.remove(id);
+        }
     }
 }

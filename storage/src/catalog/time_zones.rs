@@ -1,4 +1,5 @@
-//! The rules of time zones. They are part of the catalog, so that every node and every backup has the same ones.
+//! The rules of time zones. They are part of the catalog, so that every node and every backup has
+//! the same ones.
 
 use std::sync::Arc;
 
@@ -13,26 +14,28 @@ use crate::{Error, Result};
 pub struct TimeZones {
     /// A hash of the version and the rules.
     pub id: u64,
-    /// As IANA names its releases, such as `2026f`.
+    /// The release of the rules, as IANA names it, such as `2026f`.
     pub version: String,
-    /// The newest version that a node's binary had brought when these were stored.
+    /// The newest version that a node's binary had brought when these rules were stored.
     pub newest_bundle: String,
-    /// Only the planner reads them.
+    /// The rules, in an encoding that storage does not read.
     pub rules: Blob,
 }
 
 impl Catalog {
-    /// `None` until a node has stored its own.
+    /// The rules that are in use, or `None` until a node has stored its own.
     pub fn time_zones(&self) -> Option<&Arc<TimeZones>> {
         self.time_zones.as_ref().map(|(zones, _)| zones)
     }
 
-    /// Rows of earlier epochs were written under other rules.
+    /// The epoch in which the rules came into use. Rows of earlier epochs were written under other
+    /// rules.
     pub fn time_zones_since(&self) -> Option<Epoch> {
         self.time_zones.as_ref().map(|&(_, since)| since)
     }
 
-    /// Rows of earlier epochs are from format version 1. A node of any later one stores rules before it serves clients.
+    /// The first epoch of format version 2. It is the epoch in which rules were first stored, which
+    /// a node of that version or a later one does before it serves clients.
     pub fn format_2_since(&self) -> Option<Epoch> {
         self.format_2_since
     }
@@ -45,9 +48,9 @@ impl Catalog {
         if self.time_zones().map(|current| current.id) != replaces {
             return Err(Error::Conflict("another change of the time zone rules"));
         }
-        self.time_zones = Some((zones.clone(), self.history.current_epoch()));
-        self.format_2_since
-            .get_or_insert(self.history.current_epoch());
+        let epoch = self.history.current_epoch();
+        self.time_zones = Some((zones.clone(), epoch));
+        self.format_2_since.get_or_insert(epoch);
         Ok(())
     }
 }

@@ -1,12 +1,13 @@
 //! The log's two measures of time.
 //!
-//! The *time of day* says when an epoch closed. It comes from a clock, which may be set. *Running time* counts how long
-//! nodes have run, by their monotonic clocks. It never goes back, and never gains on real time, so whatever expires is
-//! judged by it.
+//! The *time of day* says when an epoch closed. It comes from a clock, which may be set. *Running
+//! time* counts how long nodes have run, by their monotonic clocks. It never goes back, and never
+//! gains on real time, so whatever expires is judged by it.
 //!
-//! When the time of day gains on running time, either every node was stopped or the clock was set ahead. That is a
-//! *leap*. If the clock then comes back, the leap was a mistake, and all that was dated since is put right. If it goes
-//! ahead again by as much, coming back was the mistake, and that is undone.
+//! When the time of day gains on running time, either every node was stopped or the clock was set
+//! ahead. That is a *leap*. If the clock then comes back, the leap was a mistake, and all that was
+//! dated since is put right. If it goes ahead again by as much, coming back was the mistake, and
+//! that is undone.
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -14,7 +15,7 @@ use uuid::Uuid;
 use super::Catalog;
 use crate::values::DAY_MICROS;
 
-/// Nodes differ by less than this about both measures.
+/// The smallest gain that counts as a leap. Nodes differ by less than this about both measures.
 const LEAP_MICROS: i64 = 30_000_000;
 /// A clock that has been kept for this much running time is taken to have been right.
 const DOUBT_MICROS: i64 = 7 * DAY_MICROS;
@@ -25,13 +26,13 @@ const MAX_LEAPS: usize = 16;
 pub(crate) struct EntryHead {
     pub(crate) id: Uuid,
     pub(crate) time_micros: i64,
-    /// `None` in format version 1.
+    /// The entry's running time, which format version 1 does not have.
     pub(crate) running_micros: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Leap {
-    /// The latest time of day that was recorded before it.
+    /// The latest time of day that was recorded before the leap.
     after_micros: i64,
     running_micros: i64,
     gain_micros: i64,
@@ -49,7 +50,7 @@ impl Leap {
 pub(super) struct Timeline {
     entry_id: Option<Uuid>,
     running_micros: Option<i64>,
-    /// Those that may yet prove to be mistakes, oldest first.
+    /// The leaps that may yet prove to be mistakes, oldest first.
     leaps: Vec<Leap>,
 }
 
@@ -64,12 +65,14 @@ impl Catalog {
         self.timeline.running_micros.is_some()
     }
 
-    /// As of the last entry. Format version 1 judged by the time of day, so running time goes on from that.
+    /// The running time of the last entry. Format version 1 judged by the time of day, so running
+    /// time goes on from that.
     pub(crate) fn running_micros(&self) -> i64 {
         self.timeline.running_micros.unwrap_or(self.time_micros)
     }
 
-    /// The time of day before which everything is at least this old, even if the leaps since were mistakes.
+    /// The time of day before which everything is at least `age_micros` old, even if the leaps
+    /// since were mistakes.
     pub(crate) fn time_before(&self, age_micros: i64) -> i64 {
         let running_then = self.running_micros() - age_micros;
         let leaps_since = self
@@ -95,16 +98,7 @@ impl Catalog {
         if let Some(running_micros) = head.running_micros
             && self.version.0 > 0
         {
-            self.timeline
-                .leaps
-                .retain(|leap| running_micros - leap.running_micros < DOUBT_MICROS);
-            let gain_micros =
-                (head.time_micros - self.time_micros) - (running_micros - self.running_micros());
-            if gain_micros > LEAP_MICROS {
-                self.note_gain(gain_micros, running_micros);
-            } else if gain_micros < -LEAP_MICROS && head.time_micros < self.time_micros {
-                self.note_loss(-gain_micros);
-            }
+            self.compare_measures(head.time_micros, running_micros);
         }
         self.version.0 += 1;
         self.time_micros = head.time_micros;
@@ -112,30 +106,44 @@ impl Catalog {
         self.timeline.running_micros = head.running_micros;
     }
 
+    /// Notes by how much the time of day has gained on running time, or lost, since the last entry.
+    fn compare_measures(&mut self, time_micros: i64, running_micros: i64) {
+        self.timeline
+            .leaps
+            .retain(|leap| running_micros - leap.running_micros < DOUBT_MICROS);
+        let passed_micros = time_micros - self.time_micros;
+        let ran_micros = running_micros - self.running_micros();
+        let gain_micros = passed_micros - ran_micros;
+        if gain_micros > LEAP_MICROS {
+            self.note_gain(gain_micros, running_micros);
+        } else if gain_micros < -LEAP_MICROS && passed_micros < 0 {
+            self.note_loss(-gain_micros);
+        }
+    }
+
+    /// Records a leap, unless the gain only undoes a loss.
     fn note_gain(&mut self, gain_micros: i64, running_micros: i64) {
-        let after_micros = self.change_time_micros();
-        let leaps = &mut self.timeline.leaps;
-        if let Some(leap) = leaps
-            .iter_mut()
-            .rfind(|leap| (leap.lost_micros - gain_micros).abs() < LEAP_MICROS)
-        {
+        let is_undone = |leap: &&mut Leap| (leap.lost_micros - gain_micros).abs() < LEAP_MICROS;
+        if let Some(leap) = self.timeline.leaps.iter_mut().rfind(is_undone) {
             let lost_micros = std::mem::take(&mut leap.lost_micros);
             let after_micros = leap.after_micros;
             self.shift_times(after_micros, lost_micros);
             return;
         }
-        if leaps.len() == MAX_LEAPS {
-            leaps.remove(0);
-        }
-        leaps.push(Leap {
-            after_micros,
+        let leap = Leap {
+            after_micros: self.change_time_micros(),
             running_micros,
             gain_micros,
             lost_micros: 0,
-        });
+        };
+        if self.timeline.leaps.len() == MAX_LEAPS {
+            self.timeline.leaps.remove(0);
+        }
+        self.timeline.leaps.push(leap);
     }
 
-    /// A clock that goes back further than any leap is wrong now, and was right then.
+    /// Puts right the times since the leap that a loss takes back. A clock that goes back further
+    /// than any leap is wrong at present, and was right before, so that changes nothing.
     fn note_loss(&mut self, loss_micros: i64) {
         let explains_it = |leap: &&mut Leap| leap.remaining_micros() > loss_micros - LEAP_MICROS;
         if let Some(leap) = self.timeline.leaps.iter_mut().rfind(explains_it) {
@@ -169,7 +177,8 @@ mod tests {
     const DAY: i64 = 86_400;
     const START: i64 = 1000 * DAY;
 
-    /// Each pair is an epoch's time of day after `START`, and its running time, in seconds.
+    /// A catalog in which epochs have closed. Each pair is an epoch's time of day after `START`,
+    /// and its running time, in seconds.
     fn after_epochs(times: &[(i64, i64)]) -> Catalog {
         let mut catalog = Catalog::default();
         for (time, running) in times {

@@ -22,15 +22,16 @@ use rustix::fs::{Mode, OFlags};
 
 pub(crate) const STAGING: &str = "staging";
 const FOLDERS: [&str; 6] = ["checkpoint", "data", "floor", "log", "probe", STAGING];
-pub(super) const STORE_NAME: &str = "folder";
+const STORE_NAME: &str = "folder";
 
 const GROUP_WRITE: u32 = 0o020;
 const OTHERS_WRITE: u32 = 0o002;
 const GROUP_READ: u32 = 0o040;
 const OTHERS_READ: u32 = 0o004;
 
-/// Whether a folder gave this error. Unlike a request to S3, a write that it has failed is no longer on its way.
-pub(crate) fn has_failed_here(failure: &Error) -> bool {
+/// Whether a folder gave this error. Unlike a request to S3, a write that a folder has failed is
+/// not still on its way.
+pub(crate) fn is_folder_failure(failure: &Error) -> bool {
     matches!(
         failure,
         Error::Generic {
@@ -50,7 +51,7 @@ fn failure(cause: io::Error) -> Error {
 #[derive(Debug)]
 pub(super) struct DurableFolder {
     files: LocalFileSystem,
-    /// Objects are written here, and get their names only when they are whole.
+    /// The folder in which objects are written. They get their names only when they are whole.
     staging: PathBuf,
 }
 
@@ -73,7 +74,8 @@ impl DurableFolder {
     }
 }
 
-/// They are all made at the start, so that no write depends on another's having synced its folder.
+/// Makes the root and its folders. They are all made at the start, so that no write depends on
+/// another's having synced its folder.
 fn create_folders(root: &path::Path) -> io::Result<()> {
     let made_count = root
         .ancestors()
@@ -81,7 +83,10 @@ fn create_folders(root: &path::Path) -> io::Result<()> {
         .count();
     fs::create_dir_all(root)?;
     let log = root.join("log").metadata().ok();
-    let owner = log.clone().map_or_else(|| root.metadata(), Ok)?;
+    let owner = match &log {
+        Some(log) => log.clone(),
+        None => root.metadata()?,
+    };
     for name in FOLDERS {
         let path = root.join(name);
         match fs::create_dir(&path) {
@@ -91,29 +96,33 @@ fn create_folders(root: &path::Path) -> io::Result<()> {
         let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let folder = File::from(rustix::fs::open(&path, flags, Mode::empty())?);
         if log.is_some() || folder.metadata()?.uid() != owner.uid() {
-            give_away(&folder, &owner);
+            copy_ownership(&folder, &owner);
         }
-        // A copy of a database may lack the folders that were empty. They are made like its log, whatever the umask.
+        // A copy of a database may lack the folders that were empty. They are made like its log,
+        // whatever the umask.
         if let Some(log) = &log
             && folder.metadata()?.mode() != log.mode()
         {
             folder.set_permissions(log.permissions())?;
         }
     }
-    root.ancestors()
-        .take(made_count + 1)
-        .try_for_each(|folder| File::open(folder)?.sync_all())
+    for folder in root.ancestors().take(made_count + 1) {
+        File::open(folder)?.sync_all()?;
+    }
+    Ok(())
 }
 
 /// Gives a file the owner and the group of another, as far as this process may.
-fn give_away(file: &File, model: &Metadata) {
+fn copy_ownership(file: &File, model: &Metadata) {
     if fchown(file, Some(model.uid()), Some(model.gid())).is_err() {
-        _ = fchown(file, None, Some(model.gid()));
+        // Only root may give a file away. Failing to set the group as well is no error either.
+        fchown(file, None, Some(model.gid())).ok();
     }
 }
 
-/// Lets just those read a new file who may write to its folder. The log holds keys and the hashes of passwords.
-fn share(file: &File, folder: &Metadata) -> io::Result<()> {
+/// Lets just those read a new file who may write to its folder. The log holds keys and the hashes
+/// of passwords.
+fn set_access(file: &File, folder: &Metadata) -> io::Result<()> {
     let readers = if folder.mode() & OTHERS_WRITE != 0 {
         GROUP_READ | OTHERS_READ
     } else if folder.mode() & GROUP_WRITE != 0 {
@@ -121,12 +130,12 @@ fn share(file: &File, folder: &Metadata) -> io::Result<()> {
     } else {
         0
     };
-    let mut own = file.metadata()?;
-    if (own.uid(), own.gid()) != (folder.uid(), folder.gid()) {
-        give_away(file, folder);
-        own = file.metadata()?;
+    let mut current = file.metadata()?;
+    if (current.uid(), current.gid()) != (folder.uid(), folder.gid()) {
+        copy_ownership(file, folder);
+        current = file.metadata()?;
     }
-    if readers == 0 && own.uid() != folder.uid() && folder.uid() != 0 {
+    if readers == 0 && current.uid() != folder.uid() && folder.uid() != 0 {
         let message = format!(
             "cannot give a new file to user {}, who owns its folder",
             folder.uid()
@@ -134,14 +143,13 @@ fn share(file: &File, folder: &Metadata) -> io::Result<()> {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, message));
     }
     let mode = 0o600 | readers;
-    if own.mode() & mode == mode {
-        Ok(())
-    } else {
-        file.set_permissions(Permissions::from_mode(mode))
+    if current.mode() & mode != mode {
+        file.set_permissions(Permissions::from_mode(mode))?;
     }
+    Ok(())
 }
 
-/// NFS remembers that a name was absent until it sees that the folder has changed. Opening the folder makes it look.
+/// Whether a file does not exist.
 fn is_absent(file: &path::Path) -> bool {
     let is_not_found = || {
         file.metadata()
@@ -150,28 +158,50 @@ fn is_absent(file: &path::Path) -> bool {
     if !is_not_found() {
         return false;
     }
-    drop(file.parent().map(File::open));
+    // NFS remembers that a name was absent until it sees that the folder has changed. Opening the
+    // folder makes it look.
+    if let Some(folder) = file.parent() {
+        File::open(folder).ok();
+    }
     is_not_found()
 }
 
 fn names_after(folder: &path::Path, last: &str) -> io::Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in fs::read_dir(folder)? {
-        names.extend(
-            entry?
-                .file_name()
-                .into_string()
-                .ok()
-                .filter(|name| name.as_str() > last),
-        );
+        if let Ok(name) = entry?.file_name().into_string()
+            && name.as_str() > last
+        {
+            names.push(name);
+        }
     }
     Ok(names)
 }
 
+/// The objects in the folder `prefix` whose names sort after `last`.
+async fn objects_after(
+    files: LocalFileSystem,
+    prefix: Path,
+    last: String,
+) -> Result<Vec<ObjectMeta>> {
+    let folder = files.path_to_filesystem(&prefix)?;
+    let listing = tokio::task::spawn_blocking(move || names_after(&folder, &last));
+    let names = listing.await?.map_err(failure)?;
+    let mut objects = Vec::new();
+    for name in names {
+        match files.head(&prefix.clone().join(name)).await {
+            Err(Error::NotFound { .. }) => {}
+            other => objects.push(other?),
+        }
+    }
+    Ok(objects)
+}
+
+/// Creates `target` durably, unless it exists.
 fn create_file(staging: &path::Path, target: &path::Path, payload: &PutPayload) -> io::Result<()> {
     let folder = File::open(target.parent().unwrap_or(staging))?;
     let mut file = tempfile::NamedTempFile::new_in(staging)?;
-    share(file.as_file(), &folder.metadata()?)?;
+    set_access(file.as_file(), &folder.metadata()?)?;
     for part in payload {
         file.write_all(part)?;
     }
@@ -202,10 +232,8 @@ impl ObjectStore for DurableFolder {
         if options.mode != PutMode::Create {
             return Err(self.refuse("overwriting"));
         }
-        let (staging, target) = (
-            self.staging.clone(),
-            self.files.path_to_filesystem(location)?,
-        );
+        let staging = self.staging.clone();
+        let target = self.files.path_to_filesystem(location)?;
         match tokio::task::spawn_blocking(move || create_file(&staging, &target, &payload)).await? {
             Ok(()) => Ok(PutResult {
                 e_tag: None,
@@ -234,7 +262,8 @@ impl ObjectStore for DurableFolder {
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
-        // Every statement asks for objects that are not there. This answers without a change of thread.
+        // Every statement asks for objects that are not there. This answers without a change of
+        // thread.
         if is_absent(&self.files.path_to_filesystem(location)?) {
             let source = io::Error::from(io::ErrorKind::NotFound).into();
             return Err(Error::NotFound {
@@ -256,7 +285,8 @@ impl ObjectStore for DurableFolder {
         self.files.list(prefix)
     }
 
-    /// The log is listed often. The library's own way is slow for each name that it skips.
+    /// Lists the names after `offset` directly. The log is listed often, and the library's own way
+    /// is slow for each name that it skips.
     fn list_with_offset(
         &self,
         prefix: Option<&Path>,
@@ -267,22 +297,10 @@ impl ObjectStore for DurableFolder {
         if prefix.clone().join(last.as_str()) != *offset {
             return self.files.list_with_offset(Some(&prefix), offset);
         }
-        let files = self.files.clone();
-        let listing = async move {
-            let folder = files.path_to_filesystem(&prefix)?;
-            let names = tokio::task::spawn_blocking(move || names_after(&folder, &last))
-                .await?
-                .map_err(failure)?;
-            let mut objects = Vec::new();
-            for name in names {
-                match files.head(&prefix.clone().join(name)).await {
-                    Err(Error::NotFound { .. }) => {}
-                    other => objects.push(other),
-                }
-            }
-            Ok::<_, Error>(futures::stream::iter(objects))
-        };
-        futures::stream::once(listing).try_flatten().boxed()
+        futures::stream::once(objects_after(self.files.clone(), prefix, last))
+            .map_ok(|objects| futures::stream::iter(objects).map(Ok))
+            .try_flatten()
+            .boxed()
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
@@ -300,14 +318,9 @@ mod tests {
 
     async fn write_entry(root: &path::Path, name: &str) -> Metadata {
         let folder = DurableFolder::open(root).unwrap();
-        folder
-            .put_opts(
-                &format!("log/{name}").into(),
-                "entry".into(),
-                PutMode::Create.into(),
-            )
-            .await
-            .unwrap();
+        let path = Path::from(format!("log/{name}"));
+        let put = folder.put_opts(&path, "entry".into(), PutMode::Create.into());
+        put.await.unwrap();
         root.join("log").join(name).metadata().unwrap()
     }
 

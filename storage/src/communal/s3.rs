@@ -9,22 +9,22 @@ use object_store::prefix::PrefixStore;
 use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
 
 use super::Communal;
-use super::patience::PatientConnector;
+use super::timeouts::TimeoutConnector;
 use crate::{Error, Result};
 
-/// For requests that are throttled or refused. The library's own limit is three minutes, for all of which a statement would hang.
+/// How long requests that are throttled or refused are repeated. The library's own limit is three
+/// minutes, for all of which a statement would hang.
 const RETRY_TIME: Duration = Duration::from_secs(10);
 
-/// `place` is `bucket` or `bucket/prefix`.
-pub(crate) fn open(place: &str) -> Result<Communal> {
-    let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-    let invalid =
-        |cause: &dyn std::fmt::Display| Error::Io(format!("cannot use \"s3://{place}\": {cause}"));
-    if bucket.is_empty()
-        || !bucket
-            .chars()
-            .all(|character| character.is_ascii_alphanumeric() || "-._".contains(character))
-    {
+/// Opens `location`, which is `bucket` or `bucket/prefix`.
+pub(crate) fn open(location: &str) -> Result<Communal> {
+    let (bucket, prefix) = location.split_once('/').unwrap_or((location, ""));
+    let invalid = |cause: &dyn std::fmt::Display| {
+        Error::Io(format!("cannot use \"s3://{location}\": {cause}"))
+    };
+    let is_allowed =
+        |character: char| character.is_ascii_alphanumeric() || "-._".contains(character);
+    if bucket.is_empty() || !bucket.chars().all(is_allowed) {
         return Err(invalid(&"give it as s3://bucket/prefix"));
     }
     let backoff = BackoffConfig {
@@ -39,7 +39,7 @@ pub(crate) fn open(place: &str) -> Result<Communal> {
             AmazonS3ConfigKey::Client(ClientConfigKey::AllowHttp),
             "true",
         )
-        .with_http_connector(PatientConnector)
+        .with_http_connector(TimeoutConnector)
         .with_retry(RetryConfig {
             backoff,
             max_retries: 1000,
@@ -47,8 +47,6 @@ pub(crate) fn open(place: &str) -> Result<Communal> {
         })
         .build()
         .map_err(|cause| invalid(&cause))?;
-    Ok(Arc::new(PrefixStore::new(
-        store,
-        Path::parse(prefix).map_err(|cause| invalid(&cause))?,
-    )))
+    let prefix = Path::parse(prefix).map_err(|cause| invalid(&cause))?;
+    Ok(Arc::new(PrefixStore::new(store, prefix)))
 }

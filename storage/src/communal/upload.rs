@@ -1,8 +1,7 @@
 //! Writes an object whose name no one else uses.
 //!
-//! The library repeats a throttled request, but not a conditional write whose connection broke, since it may have landed.
-
-use std::time::Duration;
+//! The library repeats a throttled request, but not a conditional write whose connection broke,
+//! since it may have landed.
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
@@ -11,28 +10,21 @@ use object_store::{Error, MultipartUpload, ObjectStoreExt, PutPayload, Result, U
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use super::{Communal, create, is_final};
+use super::{BACKOFF, Communal, create, is_final};
 
-/// How often a write that may not have landed is tried.
-pub(crate) const ATTEMPTS: u32 = 6;
 const PART_BYTES: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 4;
 
-/// Waits after a failed attempt, which are counted from 1.
-pub(crate) async fn back_off(attempt: u32) {
-    tokio::time::sleep(Duration::from_millis(10 << attempt)).await;
-}
-
+/// Writes an object, and repeats a write that may not have landed.
 pub(crate) async fn upload(store: &Communal, path: &Path, bytes: Bytes) -> Result<()> {
-    let mut attempt = 1;
+    let mut retry = BACKOFF.start();
     loop {
         match put(store, path, &bytes).await {
-            // S3 also says this of a write that is still under way.
+            // S3 also says "already exists" of a write that is still under way.
             Err(Error::AlreadyExists { .. }) if store.head(path).await.is_ok() => return Ok(()),
-            Err(failure) if attempt < ATTEMPTS && !is_final(&failure) => back_off(attempt).await,
+            Err(failure) if !is_final(&failure) && retry.has_attempts_left() => retry.pause().await,
             outcome => return outcome,
         }
-        attempt += 1;
     }
 }
 
@@ -63,9 +55,10 @@ async fn put_parts(mut upload: OpenUpload, bytes: &Bytes) -> Result<()> {
     upload.complete().await
 }
 
-/// An upload in parts. S3 keeps and charges for the parts until it is ended, so one that is dropped aborts itself.
+/// An upload in parts. S3 keeps and charges for the parts until it is ended, so one that is dropped
+/// aborts itself.
 pub(crate) struct OpenUpload {
-    /// `None` once it has ended.
+    /// The store's upload, or `None` once it has ended.
     upload: Option<Box<dyn MultipartUpload>>,
 }
 
@@ -73,7 +66,8 @@ impl OpenUpload {
     pub(crate) async fn begin(store: &Communal, path: &Path) -> Result<Self> {
         let store = store.clone();
         let path = path.clone();
-        // The task outlives a caller that is cancelled, and then drops the upload that the store has begun.
+        // The task outlives a caller that is cancelled, and then drops the upload that the store
+        // has begun.
         let begin = async move {
             Ok(Self {
                 upload: Some(store.put_multipart(&path).await?),
@@ -84,26 +78,22 @@ impl OpenUpload {
             .map_err(|source| Error::JoinError { source })?
     }
 
-    pub(crate) fn put_part(&mut self, part: PutPayload) -> UploadPart {
-        self.upload
-            .as_mut()
-            .expect("ending an upload consumes it")
-            .put_part(part)
+    fn upload_mut(&mut self) -> &mut Box<dyn MultipartUpload> {
+        self.upload.as_mut().expect("ending an upload consumes it")
     }
 
-    /// Every part must have been sent. If this fails, the upload is aborted.
+    pub(crate) fn put_part(&mut self, part: PutPayload) -> UploadPart {
+        self.upload_mut().put_part(part)
+    }
+
+    /// Ends an upload of which every part has been sent. If that fails, the upload is aborted.
     pub(crate) async fn complete(mut self) -> Result<()> {
-        let outcome = self
-            .upload
-            .as_mut()
-            .expect("ending an upload consumes it")
-            .complete()
-            .await;
-        match outcome {
-            Ok(_) => self.upload = None,
-            Err(_) => self.abort().await,
+        if let Err(error) = self.upload_mut().complete().await {
+            self.abort().await;
+            return Err(error);
         }
-        outcome.map(drop)
+        self.upload = None;
+        Ok(())
     }
 
     pub(crate) async fn abort(mut self) {

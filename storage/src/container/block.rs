@@ -1,3 +1,5 @@
+//! A block: one column of one chunk, and how some or all of its rows are decoded.
+
 use arrow::array::{ArrayRef, AsArray, BooleanArray, UInt16Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, UInt16Type};
@@ -14,7 +16,7 @@ use crate::Result;
 /// Above this share of a block's rows, decoding all and then picking is faster than picking first.
 const DENSE_SELECTION: f64 = 0.1;
 
-/// One column of one chunk, still compressed if it came from the depot.
+/// One column of one chunk. It is still compressed if it came from the depot.
 #[derive(Clone)]
 pub struct Block(Encoding);
 
@@ -31,7 +33,7 @@ pub struct Selection {
     for_vortex: Mask,
 }
 
-/// A block as its distinct values and, for each row, the place of its value.
+/// A block as its distinct values and, for each row, the index of its value.
 pub struct Dictionary {
     pub values: ArrayRef,
     pub codes: UInt16Array,
@@ -60,6 +62,7 @@ impl Selection {
         self.for_vortex.density() > DENSE_SELECTION
     }
 
+    /// The selected rows of a column that has all of the chunk's.
     pub fn pick(&self, whole: &ArrayRef) -> Result<ArrayRef> {
         Ok(self.for_arrow.filter(whole)?)
     }
@@ -81,7 +84,7 @@ impl Block {
         }
     }
 
-    /// `None` unless it came from the depot.
+    /// The block's compressed size, or `None` unless it came from the depot.
     pub(super) fn compressed_bytes(&self) -> Option<u64> {
         if let Encoding::Vortex(array) = &self.0 {
             Some(array.nbytes())
@@ -97,7 +100,7 @@ impl Block {
         })
     }
 
-    /// The selected rows, or all of them.
+    /// Decodes the selected rows, or all of them if there is no selection.
     pub fn decode(&self, data_type: &DataType, selection: Option<&Selection>) -> Result<ArrayRef> {
         let array = match (&self.0, selection) {
             (Encoding::Arrow(array), None) => array.clone(),
@@ -110,7 +113,8 @@ impl Block {
         stored::for_queries(array, data_type)
     }
 
-    /// `Some` if the block is stored as a dictionary, so that a filter can test each value once.
+    /// The block as a dictionary, if it is stored as one, so that a filter can test each value
+    /// once.
     pub fn dictionary(&self, data_type: &DataType) -> Result<Option<Dictionary>> {
         let Encoding::Vortex(array) = &self.0 else {
             return Ok(None);
@@ -118,28 +122,23 @@ impl Block {
         let Some(dictionary) = array.as_opt::<Dict>() else {
             return Ok(None);
         };
+        let values = export(dictionary.values().clone(), data_type)?;
+        let codes = export(dictionary.codes().clone(), &DataType::UInt16)?;
         Ok(Some(Dictionary {
-            values: stored::for_queries(
-                export(dictionary.values().clone(), data_type)?,
-                data_type,
-            )?,
-            codes: export(dictionary.codes().clone(), &DataType::UInt16)?
-                .as_primitive::<UInt16Type>()
-                .clone(),
+            values: stored::for_queries(values, data_type)?,
+            codes: codes.as_primitive::<UInt16Type>().clone(),
         }))
     }
 }
 
+/// Decodes a Vortex array to the Arrow type in which values of `data_type` are stored.
 fn export(array: vortex::array::ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
-    let field = Field::new(
-        "",
-        stored::vortex_type(data_type),
-        array.dtype().is_nullable(),
-    );
+    let stored_type = stored::vortex_type(data_type);
+    let field = Field::new("", stored_type, array.dtype().is_nullable());
     let options = ArrowExportOptions::default().with(CompactBuffers(false));
-    Ok(SESSION.arrow().exporter(&options).execute_arrow(
-        array,
-        Some(&field),
-        &mut SESSION.create_execution_ctx(),
-    )?)
+    let mut context = SESSION.create_execution_ctx();
+    Ok(SESSION
+        .arrow()
+        .exporter(&options)
+        .execute_arrow(array, Some(&field), &mut context)?)
 }

@@ -1,6 +1,8 @@
-//! Lays out a column of a Vortex file, and takes each chunk only once the one before it has been written.
+//! Lays out a column of a Vortex file, and takes each chunk only once the one before it has been
+//! written.
 //!
-//! Vortex's own chunked strategy takes chunks as fast as they come, and so ends up holding most of the file.
+//! Vortex's own chunked strategy takes chunks as fast as they come, and so ends up holding most of
+//! the file.
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
@@ -32,16 +34,14 @@ impl LayoutStrategy for ChunkByChunk {
         while let Some(chunk) = chunks.next().await {
             let alone =
                 SequentialStreamAdapter::new(column_type.clone(), stream::iter([chunk])).sendable();
-            blocks.push(
-                flat.write_stream(
-                    context.clone(),
-                    sink.clone(),
-                    alone,
-                    end.split_off(),
-                    session,
-                )
-                .await?,
+            let block = flat.write_stream(
+                context.clone(),
+                sink.clone(),
+                alone,
+                end.split_off(),
+                session,
             );
+            blocks.push(block.await?);
         }
         let row_count = blocks.iter().map(|block| block.row_count()).sum();
         Ok(ChunkedLayout::new(row_count, column_type, layout_children(blocks)).into_layout())

@@ -1,6 +1,8 @@
-//! Reads a container's file from the depot's copy, or from communal storage if there is no sound copy.
+//! Reads a container's file from the depot's copy, or from communal storage if there is no sound
+//! copy.
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -12,11 +14,12 @@ use super::index::Index;
 use super::parquet::{ParquetFile, WholeFile};
 use super::stream::ChunkStream;
 use super::vortex::{self, VortexFile};
-use super::{Block, Budget, ContainerFile, DecodedSize};
+use super::{Block, Budget, ContainerFile};
+use crate::blocking::off_runtime;
 use crate::communal::Communal;
 use crate::depot::{Arrival, Depot, Source};
 use crate::ids::StorageId;
-use crate::node::off_runtime;
+use crate::values::size::DecodedSize;
 use crate::{Error, Result};
 
 /// A node's access to containers, with verified footers and blocks kept in memory.
@@ -26,16 +29,24 @@ pub struct Containers {
     depot: Arc<Depot>,
     parquet_files: Cache<StorageId, Arc<ParquetFile>>,
     vortex_files: Cache<StorageId, Arc<VortexFile>>,
-    blocks: Blocks,
-    /// Of files that are read once through.
-    passing: Blocks,
+    blocks: BlockCache,
+    /// A small cache for the blocks of files that are read once through.
+    transient_blocks: BlockCache,
 }
 
-type Blocks = Cache<(StorageId, Run, usize), Block>;
+type BlockCache = Cache<BlockKey, Block>;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Run {
-    /// By its rows, since a later copy of the same container may have other chunks.
+struct BlockKey {
+    container: StorageId,
+    rows: RowRun,
+    column: usize,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum RowRun {
+    /// A chunk of the depot's copy. It is named by its rows, since a later copy of the same
+    /// container may have other chunks.
     DepotChunk(Range<usize>),
     RowGroup(usize),
 }
@@ -46,7 +57,8 @@ where
     V: Clone + Send + Sync + 'static,
 {
     let weigh = move |_: &K, value: &V| u32::try_from(bytes(value)).unwrap_or(u32::MAX);
-    // By default it would refuse what is read now, for as long as what it holds has been read more often.
+    // The default policy would refuse a new value for as long as the cached ones have been read
+    // more often.
     Cache::builder()
         .max_capacity(capacity_bytes)
         .weigher(weigh)
@@ -68,7 +80,7 @@ impl Containers {
                 file.memory_bytes()
             }),
             blocks: cache(cache_bytes / 16 * 13, Block::memory_bytes),
-            passing: cache(cache_bytes / 16, Block::memory_bytes),
+            transient_blocks: cache(cache_bytes / 16, Block::memory_bytes),
         }
     }
 
@@ -76,13 +88,13 @@ impl Containers {
         &self.depot
     }
 
-    /// Forgets what is in memory too.
+    /// Empties the depot, and the caches in memory too.
     pub fn clear_depot(&self) {
         self.depot.clear();
         self.parquet_files.invalidate_all();
         self.vortex_files.invalidate_all();
         self.blocks.invalidate_all();
-        self.passing.invalidate_all();
+        self.transient_blocks.invalidate_all();
     }
 
     pub(super) async fn open(self: &Arc<Self>, file: ContainerFile) -> Result<OpenFile> {
@@ -96,7 +108,7 @@ impl Containers {
             file,
             index,
             copy,
-            is_passing: false,
+            is_read_once: false,
             needs_copy: false,
         })
     }
@@ -114,7 +126,7 @@ impl Containers {
     fn discard_copy(&self, id: StorageId, cause: &Error) {
         if self.depot.remove(id) {
             tracing::warn!("dropped a file from the depot: {cause}");
-            // This is a miss now, and so has it fetched again.
+            // Asking for the file again records a miss, which has it fetched anew.
             self.depot.access(id);
         }
         self.vortex_files.invalidate(&id);
@@ -139,9 +151,8 @@ impl Containers {
 
     /// All of a container's rows, from communal storage.
     pub(super) async fn stream(&self, file: ContainerFile) -> Result<ChunkStream> {
-        Ok(WholeFile::read(&self.store, file)
-            .await?
-            .chunks(self.budget.chunk_bytes()))
+        let whole = WholeFile::read(&self.store, file).await?;
+        Ok(whole.chunks(self.budget.chunk_bytes()))
     }
 
     /// Reads a container through, to learn what its record in the catalog does not say.
@@ -165,12 +176,12 @@ impl Containers {
 
     /// Makes the depot's copy from the Parquet file that a merge has just written.
     pub(super) async fn keep_merged(&self, file: ContainerFile, bytes: Bytes) -> Result<()> {
-        self.copy_parquet(file, Arrival::new(Source::Mergeout), async {
-            WholeFile::verified(file, bytes)
-        })
-        .await
+        let arrival = Arrival::new(Source::Mergeout);
+        let verify = async { WholeFile::verified(file, bytes) };
+        self.copy_parquet(file, arrival, verify).await
     }
 
+    /// Makes the depot's copy from the file that `read` gives. `read` runs only once there is room.
     async fn copy_parquet(
         &self,
         file: ContainerFile,
@@ -181,24 +192,11 @@ impl Containers {
             return Ok(());
         }
         let chunk_bytes = self.budget.chunk_bytes();
-        let _room = self
-            .budget
-            .room_to_encode((file.size_bytes / 2 + chunk_bytes) as usize)
-            .await;
+        let held_bytes = file.size_bytes / 2 + chunk_bytes;
+        let _room = self.budget.room_to_encode(held_bytes as usize).await;
         let parquet = read.await?;
-        self.add_copy(file.id, arrival, move |path| {
-            let mut index = Index::new(parquet.index().columns.clone());
-            let indexed = parquet.chunks(chunk_bytes).inspect(|chunk| {
-                if let Ok(chunk) = chunk {
-                    index.add(chunk);
-                }
-            });
-            let unsealed = vortex::write(path, indexed)?;
-            unsealed
-                .seal(file, Arc::new(index))?
-                .check_against(parquet.chunks(chunk_bytes))
-        })
-        .await
+        let write = move |path: &Path| transcode(&parquet, file, chunk_bytes, path);
+        self.add_copy(file.id, arrival, write).await
     }
 
     /// Makes the depot's copy from the rows that a load has just encoded, in their stored types.
@@ -213,11 +211,10 @@ impl Containers {
             return Ok(());
         }
         self.add_copy(file.id, arrival, move |path| {
-            let places = (0..index.chunks.len()).map(|chunk| index.rows_of(chunk));
-            let chunks = places.map(|places| Ok(rows.slice(places.start, places.len())));
-            vortex::write(path, chunks.clone())?
-                .seal(file, index.clone())?
-                .check_against(chunks)
+            let ranges = (0..index.chunks.len()).map(|chunk| index.rows_of(chunk));
+            let chunks = ranges.map(|range| Ok(rows.slice(range.start, range.len())));
+            let unsealed = vortex::write(path, chunks.clone())?;
+            unsealed.seal(file, index.clone())?.check_against(chunks)
         })
         .await
     }
@@ -236,7 +233,8 @@ impl Containers {
         .await
     }
 
-    /// A whole copy, for a node that can hold `max_bytes`. A node that is refused makes its own, as a stream.
+    /// Reads a whole copy for a node that can hold `max_bytes`. A node that is refused makes its
+    /// own, as a stream.
     pub async fn copy_for_peer(&self, id: StorageId, max_bytes: u64) -> Result<Vec<u8>> {
         self.depot
             .read(id, max_bytes.min(self.budget.transfer_bytes()))
@@ -247,7 +245,7 @@ impl Containers {
         &self,
         id: StorageId,
         arrival: Arrival,
-        write: impl FnOnce(&std::path::Path) -> Result<()> + Send + 'static,
+        write: impl FnOnce(&Path) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         self.vortex_files.invalidate(&id);
         let depot = self.depot.clone();
@@ -255,12 +253,32 @@ impl Containers {
     }
 }
 
+/// Writes a Parquet file's rows to `path` as Vortex, and checks that they read back.
+fn transcode(
+    parquet: &WholeFile,
+    file: ContainerFile,
+    chunk_bytes: u64,
+    path: &Path,
+) -> Result<()> {
+    let mut index = Index::new(parquet.index().columns.clone());
+    let indexed = parquet.chunks(chunk_bytes).map(|chunk| {
+        let chunk = chunk?;
+        index.add(&chunk);
+        Ok(chunk)
+    });
+    let unsealed = vortex::write(path, indexed)?;
+    let copy = unsealed.seal(file, Arc::new(index))?;
+    copy.check_against(parquet.chunks(chunk_bytes))
+}
+
+/// A container's file as one reader has it open.
 pub(super) struct OpenFile {
     containers: Arc<Containers>,
     file: ContainerFile,
     pub(super) index: Arc<Index>,
     copy: Option<Arc<VortexFile>>,
-    pub(super) is_passing: bool,
+    /// Whether the file's blocks go to the small cache, where they displace no others.
+    pub(super) is_read_once: bool,
     /// Whether a read fails if the copy does, and does not go to communal storage.
     pub(super) needs_copy: bool,
 }
@@ -270,63 +288,60 @@ impl OpenFile {
         self.copy.is_some()
     }
 
-    /// What was read for a block, from communal storage and from the depot.
-    pub(super) async fn stored_bytes(
-        &self,
-        block: &Block,
-        chunk: usize,
-        column: usize,
-    ) -> Result<[u64; 2]> {
-        Ok(match block.compressed_bytes() {
-            Some(bytes) => [0, bytes],
-            None => [
-                self.containers
-                    .parquet(self.file)
-                    .await?
-                    .block_bytes(self.index.rows_of(chunk), column)?,
-                0,
-            ],
-        })
+    /// A block's share of the Parquet file, in bytes.
+    pub(super) async fn parquet_bytes(&self, chunk: usize, column: usize) -> Result<u64> {
+        let parquet = self.containers.parquet(self.file).await?;
+        parquet.block_bytes(self.index.rows_of(chunk), column)
     }
 
-    /// `column` is a place in the index's columns.
+    /// Reads a block. `column` is a position in the index's columns.
     pub(super) async fn block(&self, chunk: usize, column: usize) -> Result<Block> {
-        let Self {
-            containers, file, ..
-        } = self;
-        let blocks = if self.is_passing {
-            &containers.passing
-        } else {
-            &containers.blocks
-        };
+        let id = self.file.id;
         let rows = self.index.rows_of(chunk);
         if let Some(copy) = &self.copy {
-            let key = (file.id, Run::DepotChunk(rows.clone()), column);
-            match blocks.try_get_with(key, || copy.read(chunk, column)) {
+            let key = BlockKey {
+                container: id,
+                rows: RowRun::DepotChunk(rows.clone()),
+                column,
+            };
+            match self.cache().try_get_with(key, || copy.read(chunk, column)) {
                 Ok(block) => return Ok(block),
-                Err(error) => containers.discard_copy(file.id, &error),
+                Err(error) => self.containers.discard_copy(id, &error),
             }
         }
         if self.needs_copy {
             return Err(Error::Missing(format!(
-                "the depot's copy of container {}",
-                file.id
+                "the depot's copy of container {id}"
             )));
         }
+        self.parquet_block(rows, column).await
+    }
 
-        let parquet = containers.parquet(*file).await?;
+    /// Reads some rows of a column from communal storage, and caches all of their row group's.
+    async fn parquet_block(&self, rows: Range<usize>, column: usize) -> Result<Block> {
+        let parquet = self.containers.parquet(self.file).await?;
         let (row_group, offset) = parquet.locate(rows.start)?;
-        let key = (file.id, Run::RowGroup(row_group), column);
-        let whole = match blocks.get(&key) {
+        let key = BlockKey {
+            container: self.file.id,
+            rows: RowRun::RowGroup(row_group),
+            column,
+        };
+        let whole = match self.cache().get(&key) {
             Some(block) => block,
             None => {
-                let array = parquet.read(&containers.store, row_group, column).await?;
-                blocks
-                    .entry(key)
-                    .or_insert(Block::plain(array))
-                    .into_value()
+                let store = &self.containers.store;
+                let block = Block::plain(parquet.read(store, row_group, column).await?);
+                self.cache().entry(key).or_insert(block).into_value()
             }
         };
         whole.slice(offset, rows.len())
+    }
+
+    fn cache(&self) -> &BlockCache {
+        if self.is_read_once {
+            &self.containers.transient_blocks
+        } else {
+            &self.containers.blocks
+        }
     }
 }

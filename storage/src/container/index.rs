@@ -1,22 +1,25 @@
+//! A container's index: its columns, and the size and bounds of each chunk.
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 
-use super::DecodedSize;
 use crate::ids::ColumnId;
 use crate::values::Bounds;
+use crate::values::size::DecodedSize;
 
-/// Small enough that a chunk's decoded columns stay in the processor's cache. Wide rows make shorter chunks.
+/// The most rows in a chunk: few enough that its decoded columns stay in the processor's cache.
+/// Wide rows make shorter chunks.
 pub(super) const CHUNK_ROWS: usize = 32 * 1024;
 
 /// What either form of a container says of its rows. The two may cut them into different chunks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Index {
+pub(super) struct Index {
     pub(super) columns: Vec<ColumnId>,
     pub(super) chunks: Vec<Chunk>,
-    /// Once it is decoded. `None` in format version 1.
+    /// The decoded size of the largest chunk, which format version 1 does not have.
     #[serde(default)]
     pub(super) largest_chunk_bytes: Option<u64>,
 }
@@ -36,7 +39,7 @@ impl Index {
         }
     }
 
-    /// Gives the chunk's size.
+    /// Records the next chunk, and returns its size.
     pub(super) fn add(&mut self, chunk: &RecordBatch) -> DecodedSize {
         let size = DecodedSize::of(chunk);
         self.largest_chunk_bytes = self.largest_chunk_bytes.max(Some(size.bytes));
@@ -51,7 +54,7 @@ impl Index {
         self.chunks.iter().map(|chunk| chunk.row_count as u64).sum()
     }
 
-    /// The places of a chunk's rows in the container.
+    /// The positions of a chunk's rows in the container.
     pub(super) fn rows_of(&self, chunk: usize) -> Range<usize> {
         let start = self.chunks[..chunk]
             .iter()
@@ -60,20 +63,20 @@ impl Index {
         start..start + self.chunks[chunk].row_count
     }
 
-    /// Of all the chunks together.
+    /// The bounds of all the chunks together, for each column that is not hidden.
     pub(super) fn bounds(&self) -> BTreeMap<ColumnId, Bounds> {
-        let around = |id| {
-            Bounds::around(
-                self.chunks
-                    .iter()
-                    .map(|chunk| (chunk.row_count as u64, &chunk.bounds[&id])),
-            )
-        };
-        self.columns
-            .iter()
-            .filter(|id| ![ColumnId::ROW, ColumnId::EPOCH].contains(id))
-            .map(|&id| (id, around(id)))
-            .collect()
+        let mut bounds = BTreeMap::new();
+        for &id in &self.columns {
+            if id == ColumnId::ROW || id == ColumnId::EPOCH {
+                continue;
+            }
+            let runs = self
+                .chunks
+                .iter()
+                .map(|chunk| (chunk.row_count as u64, &chunk.bounds[&id]));
+            bounds.insert(id, Bounds::union(runs));
+        }
+        bounds
     }
 }
 

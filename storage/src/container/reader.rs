@@ -18,39 +18,46 @@ use crate::values::{Key, Rows};
 pub struct ContainerReader {
     part: Part,
     index: Arc<Index>,
+    /// The container's file, or `None` for rows that came from the log.
     file: Option<OpenFile>,
 }
 
 impl ContainerReader {
     pub async fn open(containers: &Arc<Containers>, part: Part) -> Result<Self> {
-        let (index, file) = match &part.body {
-            Body::File(file) => containers
-                .open(*file)
-                .await
-                .map(|file| (file.index.clone(), Some(file)))?,
+        match &part.body {
+            Body::File(file) => {
+                let file = containers.open(*file).await?;
+                Ok(Self {
+                    part,
+                    index: file.index.clone(),
+                    file: Some(file),
+                })
+            }
             Body::Logged(Rows(rows)) => {
-                let chunk = Chunk {
+                let mut index = Index::new(Vec::new());
+                index.chunks.push(Chunk {
                     row_count: rows.num_rows(),
                     bounds: Default::default(),
-                };
-                (
-                    Arc::new(Index {
-                        chunks: vec![chunk],
-                        ..Index::new(Vec::new())
-                    }),
-                    None,
-                )
+                });
+                Ok(Self {
+                    part,
+                    index: Arc::new(index),
+                    file: None,
+                })
             }
-        };
-        Ok(Self { part, index, file })
+        }
     }
 
-    /// Its blocks will be kept in memory only briefly, and displace no others.
+    /// Has the blocks that this reader reads kept in memory only briefly, so that they displace no
+    /// others.
     pub fn spare_cache(&mut self) {
-        self.file.iter_mut().for_each(|file| file.is_passing = true);
+        if let Some(file) = &mut self.file {
+            file.is_read_once = true;
+        }
     }
 
-    /// A block in communal storage is a whole row group's, which may be more than the caller can hold.
+    /// Makes a read fail rather than go to communal storage. A block there is a whole row group's,
+    /// which may be more than the caller can hold.
     pub(super) fn read_only_the_copy(&mut self) {
         if let Some(file) = &mut self.file {
             file.needs_copy = true;
@@ -61,98 +68,98 @@ impl ContainerReader {
         &self.index.chunks
     }
 
-    /// `None` for rows that came from the log.
+    /// Whether the rows are read from the depot, or `None` if they came from the log.
     pub fn is_in_depot(&self) -> Option<bool> {
         self.file.as_ref().map(OpenFile::is_in_depot)
     }
 
-    pub async fn block(&self, chunk: usize, column: &Column) -> Result<Block> {
-        match (
-            &self.file,
-            self.index.columns.iter().position(|&id| id == column.id),
-            &self.part.body,
-        ) {
-            (Some(file), Some(place), _) => file.block(chunk, place).await,
-            (_, _, Body::Logged(Rows(rows)))
-                if let Some(values) = rows.column_by_name(&stored_name(column.id)) =>
-            {
-                Ok(Block::plain(values.clone()))
-            }
-            _ => {
-                let rows = self.index.rows_of(chunk);
-                self.part
-                    .unstored(column, rows.start, rows.len())
-                    .map(Block::plain)
-            }
-        }
+    /// The file and the column's position in it, if the part has a file that stores the column.
+    fn stored_column(&self, column: ColumnId) -> Option<(&OpenFile, usize)> {
+        let file = self.file.as_ref()?;
+        let position = self.index.columns.iter().position(|&id| id == column)?;
+        Some((file, position))
     }
 
-    /// The size of one of its blocks as it is stored, in communal storage or else in the depot.
+    /// One column of a chunk, with all of its rows, whether visible or not.
+    pub async fn block(&self, chunk: usize, column: &Column) -> Result<Block> {
+        if let Some((file, position)) = self.stored_column(column.id) {
+            return file.block(chunk, position).await;
+        }
+        if let Body::Logged(Rows(rows)) = &self.part.body
+            && let Some(values) = rows.column_by_name(&stored_name(column.id))
+        {
+            return Ok(Block::plain(values.clone()));
+        }
+        let rows = self.index.rows_of(chunk);
+        let values = self.part.unstored(column, rows.start, rows.len())?;
+        Ok(Block::plain(values))
+    }
+
+    /// The stored bytes that were read for a block: first those from communal storage, and then
+    /// those from the depot.
     pub async fn stored_bytes(
         &self,
         block: &Block,
         chunk: usize,
         column: ColumnId,
     ) -> Result<[u64; 2]> {
-        match self
-            .file
-            .as_ref()
-            .zip(self.index.columns.iter().position(|&id| id == column))
-        {
-            Some((file, place)) => file.stored_bytes(block, chunk, place).await,
-            None => Ok([0, 0]),
+        let Some((file, position)) = self.stored_column(column) else {
+            return Ok([0, 0]);
+        };
+        match block.compressed_bytes() {
+            Some(depot_bytes) => Ok([0, depot_bytes]),
+            None => Ok([file.parquet_bytes(chunk, position).await?, 0]),
         }
     }
 
-    /// The rows of a chunk that the part has. `None` if that is all of them.
+    /// The rows of a chunk that the part has, or `None` if that is all of them.
     pub async fn visible(&self, chunk: usize) -> Result<Option<Selection>> {
-        let Chunk { row_count, bounds } = &self.chunks()[chunk];
-        let hidden = async |id| {
-            self.block(chunk, &Column::hidden(id, ""))
-                .await?
-                .decode(&DataType::Int64, None)
+        let undeleted = self.undeleted(chunk).await?;
+        let Some(through) = self.part.through else {
+            return Ok(undeleted.map(Selection::new));
         };
-        let mut kept = match (
-            &self.part.deleted,
-            bounds
-                .get(&ColumnId::ROW)
-                .and_then(|ids| ids.range.as_ref()),
-        ) {
-            (Some(deleted), Some((Key::Number(least), Key::Number(greatest))))
-                if deleted
-                    .0
-                    .range_cardinality(*least as u64..=*greatest as u64)
-                    == 0 =>
-            {
-                None
-            }
-            (Some(deleted), _) if self.part.has_id_column() => {
-                undeleted(deleted, &hidden(ColumnId::ROW).await?)
-            }
-            _ => self
-                .part
-                .undeleted_run(self.index.rows_of(chunk).start, *row_count),
-        };
-        if let Some(through) = self.part.through {
-            let epochs = hidden(ColumnId::EPOCH).await?;
-            let epochs = epochs.as_primitive::<Int64Type>().values();
-            let is_old = BooleanBuffer::collect_bool(*row_count, |row| {
-                epochs[row].cast_unsigned() <= through.0
-            });
-            kept = Some(kept.map_or(is_old.clone(), |kept| &kept & &is_old));
+        let epochs = self.hidden_column(chunk, ColumnId::EPOCH).await?;
+        let epochs = epochs.as_primitive::<Int64Type>().values();
+        let is_old = |row: usize| epochs[row].cast_unsigned() <= through.0;
+        let mut visible = BooleanBuffer::collect_bool(epochs.len(), is_old);
+        if let Some(undeleted) = undeleted {
+            visible = &visible & &undeleted;
         }
-        Ok(kept.map(Selection::new))
+        Ok(Some(Selection::new(visible)))
     }
 
-    /// These columns of a chunk's visible rows.
+    /// The rows of a chunk that are not deleted, or `None` if that is all of them.
+    async fn undeleted(&self, chunk: usize) -> Result<Option<BooleanBuffer>> {
+        let Some(deleted) = &self.part.deleted else {
+            return Ok(None);
+        };
+        // The bounds of the ids may spare reading them.
+        if let Some(id_bounds) = self.chunks()[chunk].bounds.get(&ColumnId::ROW)
+            && let Some((Key::Number(min), Key::Number(max))) = id_bounds.range
+            && deleted.0.range_cardinality(min as u64..=max as u64) == 0
+        {
+            return Ok(None);
+        }
+        if self.part.has_id_column() {
+            let ids = self.hidden_column(chunk, ColumnId::ROW).await?;
+            return Ok(undeleted(deleted, &ids));
+        }
+        let rows = self.index.rows_of(chunk);
+        Ok(self.part.undeleted_run(rows.start, rows.len()))
+    }
+
+    async fn hidden_column(&self, chunk: usize, id: ColumnId) -> Result<ArrayRef> {
+        let block = self.block(chunk, &Column::hidden(id, "")).await?;
+        block.decode(&DataType::Int64, None)
+    }
+
+    /// Decodes these columns of a chunk's visible rows.
     pub async fn read(&self, chunk: usize, columns: &[Column]) -> Result<Vec<ArrayRef>> {
-        let (visible, mut arrays) = (self.visible(chunk).await?, Vec::new());
+        let visible = self.visible(chunk).await?;
+        let mut arrays = Vec::new();
         for column in columns {
-            arrays.push(
-                self.block(chunk, column)
-                    .await?
-                    .decode(&column.sql_type.arrow(), visible.as_ref())?,
-            );
+            let block = self.block(chunk, column).await?;
+            arrays.push(block.decode(&column.sql_type.arrow(), visible.as_ref())?);
         }
         Ok(arrays)
     }

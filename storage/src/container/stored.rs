@@ -8,28 +8,29 @@ use arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalMonthDayNanoType}
 
 use crate::{Error, Result};
 
-/// Neither format has our interval, so it is stored as its three parts, little-endian.
+/// The type in which Parquet holds values of `data_type`. Neither format has our interval, so that
+/// is stored as bytes.
+pub(super) fn parquet_type(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Interval(_) => DataType::BinaryView,
+        other => other.clone(),
+    }
+}
+
+/// Converts an array to its [`parquet_type`].
 pub(super) fn for_parquet(array: &ArrayRef) -> ArrayRef {
     let Some(intervals) = array.as_primitive_opt::<IntervalMonthDayNanoType>() else {
         return array.clone();
     };
-    let pack = |value: IntervalMonthDayNano| {
-        [
-            &value.months.to_le_bytes()[..],
-            &value.days.to_le_bytes(),
-            &value.nanoseconds.to_le_bytes(),
-        ]
-        .concat()
-    };
-    Arc::new(
-        intervals
-            .iter()
-            .map(|value| value.map(pack))
-            .collect::<BinaryViewArray>(),
-    )
+    let packed: BinaryViewArray = intervals
+        .iter()
+        .map(|value| value.map(pack_interval))
+        .collect();
+    Arc::new(packed)
 }
 
-/// Vortex's own dates and times cannot hold the infinities.
+/// The type in which Vortex holds values of `data_type`. Its own dates and times cannot hold the
+/// infinities.
 pub(super) fn vortex_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Date32 => DataType::Int32,
@@ -39,6 +40,7 @@ pub(super) fn vortex_type(data_type: &DataType) -> DataType {
     }
 }
 
+/// Converts an array from the type in which either format holds it to `data_type`.
 pub(super) fn for_queries(stored: ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     if stored.data_type() == data_type {
         return Ok(stored);
@@ -46,21 +48,29 @@ pub(super) fn for_queries(stored: ArrayRef, data_type: &DataType) -> Result<Arra
     let Some(packed) = stored.as_binary_view_opt() else {
         return Ok(cast(&stored, data_type)?);
     };
-    let unpack = |bytes: &[u8]| {
-        let word = u128::from_le_bytes(
-            bytes
-                .try_into()
-                .map_err(|_| Error::Codec("an interval is not 16 bytes".into()))?,
-        );
-        Ok(IntervalMonthDayNano::new(
-            word as i32,
-            (word >> 32) as i32,
-            (word >> 64) as i64,
-        ))
-    };
     let intervals: Result<IntervalMonthDayNanoArray> = packed
         .iter()
-        .map(|bytes| bytes.map(unpack).transpose())
+        .map(|bytes| bytes.map(unpack_interval).transpose())
         .collect();
     Ok(Arc::new(intervals?))
+}
+
+/// An interval's three parts, each little-endian.
+fn pack_interval(value: IntervalMonthDayNano) -> [u8; 16] {
+    let mut bytes = [0; 16];
+    bytes[..4].copy_from_slice(&value.months.to_le_bytes());
+    bytes[4..8].copy_from_slice(&value.days.to_le_bytes());
+    bytes[8..].copy_from_slice(&value.nanoseconds.to_le_bytes());
+    bytes
+}
+
+fn unpack_interval(bytes: &[u8]) -> Result<IntervalMonthDayNano> {
+    let Ok(bytes) = bytes.try_into() else {
+        return Err(Error::Codec("an interval is not 16 bytes".into()));
+    };
+    let word = u128::from_le_bytes(bytes);
+    let months = word as i32;
+    let days = (word >> 32) as i32;
+    let micros = (word >> 64) as i64;
+    Ok(IntervalMonthDayNano::new(months, days, micros))
 }

@@ -1,7 +1,9 @@
-//! Decodes a whole Parquet file from start to end, holding one chunk and a page or two of each column.
+//! Decodes a whole Parquet file from start to end, holding one chunk and a page or two of each
+//! column.
 //!
-//! The chunks are cut as they are read, since the file's own may be far too large: it may be from a node with more
-//! memory, or of format version 1, whose chunks were bounded only in rows. None spans two row groups.
+//! The chunks are cut as they are read, since the file's own may be far too large: it may be from a
+//! node with more memory, or of format version 1, whose chunks were bounded only in rows. None
+//! spans two row groups.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,12 +17,12 @@ use parquet::column::page::PageReader;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::arrays::compact_rows;
+use super::chunker::Chunker;
 use super::index::CHUNK_ROWS;
-use super::part::compact_rows;
-use super::size::Chunker;
 use crate::Result;
 
-/// Its rows are in their stored types.
+/// The chunks of a file, with the rows in their stored types.
 pub(super) struct ChunkStream {
     bytes: Bytes,
     footer: ArrowReaderMetadata,
@@ -31,7 +33,7 @@ pub(super) struct ChunkStream {
 }
 
 impl ChunkStream {
-    /// `bytes` are the whole file, and have been verified.
+    /// Starts at the beginning of `bytes`, which are the whole file and have been verified.
     pub(super) fn new(bytes: Bytes, footer: ArrowReaderMetadata, chunk_bytes: u64) -> Self {
         let chunker = Chunker::new(chunk_bytes);
         Self {
@@ -45,42 +47,43 @@ impl ChunkStream {
     }
 
     fn next_chunk(&mut self) -> Result<Option<RecordBatch>> {
-        while self.ready.is_empty() {
-            match self.batches.as_mut().map(Iterator::next) {
-                Some(Some(rows)) => self.ready.extend(self.chunker.push(&rows?)?),
-                Some(None) => {
-                    self.ready.extend(self.chunker.take()?);
-                    self.batches = None;
-                }
-                None if self.next_row_group == self.footer.metadata().num_row_groups() => {
+        loop {
+            if let Some(chunk) = self.ready.pop_front() {
+                return compact_rows(&chunk).map(Some);
+            }
+            let Some(batches) = &mut self.batches else {
+                if self.next_row_group == self.footer.metadata().num_row_groups() {
                     return Ok(None);
                 }
-                None => self.open_row_group()?,
+                self.open_row_group()?;
+                continue;
+            };
+            match batches.next() {
+                Some(rows) => self.ready.extend(self.chunker.push(&rows?)?),
+                None => self.close_row_group()?,
             }
         }
-        self.ready
-            .pop_front()
-            .as_ref()
-            .map(compact_rows)
-            .transpose()
     }
 
     fn open_row_group(&mut self) -> Result<()> {
-        let batch_rows = shortest_page(
-            &self.bytes,
-            self.footer.metadata().row_group(self.next_row_group),
-        )?;
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-            self.bytes.clone(),
-            self.footer.clone(),
-        );
-        self.batches = Some(
-            builder
+        let group = self.footer.metadata().row_group(self.next_row_group);
+        let batch_rows = shortest_page(&self.bytes, group)?;
+        let bytes = self.bytes.clone();
+        let batches =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, self.footer.clone())
                 .with_row_groups(vec![self.next_row_group])
                 .with_batch_size(batch_rows)
-                .build()?,
-        );
+                .build()?;
+        self.batches = Some(batches);
         self.next_row_group += 1;
+        Ok(())
+    }
+
+    fn close_row_group(&mut self) -> Result<()> {
+        if let Some(last) = self.chunker.take()? {
+            self.ready.push_back(last);
+        }
+        self.batches = None;
         Ok(())
     }
 }
@@ -93,8 +96,8 @@ impl Iterator for ChunkStream {
     }
 }
 
-/// The fewest rows in any page but a column's last. Pages are bounded in bytes, and a batch of this many rows touches
-/// at most two of each column, however unevenly wide the rows are.
+/// The fewest rows in any page but a column's last. Pages are bounded in bytes, and a batch of this
+/// many rows touches at most two of each column, however unevenly wide the rows are.
 fn shortest_page(file: &Bytes, group: &RowGroupMetaData) -> Result<usize> {
     let mut shortest = CHUNK_ROWS;
     for column in group.columns() {

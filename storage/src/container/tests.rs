@@ -1,14 +1,17 @@
+//! Both forms of a container give back the same rows, and damage to either is noticed.
+
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, Date32Array, Float64Array, Int64Array, IntervalMonthDayNanoArray, RecordBatch,
     StringViewArray,
 };
-use arrow::compute::concat;
 use arrow::datatypes::IntervalMonthDayNano;
 use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 
+use super::arrays::{concat_arrays, sort};
 use super::index::CHUNK_ROWS;
 use super::*;
 use crate::catalog::{
@@ -16,7 +19,7 @@ use crate::catalog::{
 };
 use crate::communal::Communal;
 use crate::depot::{Arrival, Depot, Source};
-use crate::ids::{Epoch, ObjectId};
+use crate::ids::{Epoch, ObjectId, ShardId};
 use crate::log::CommitLog;
 use crate::values::SqlType;
 use crate::{Error, Result, Storage};
@@ -31,27 +34,38 @@ const TYPES: [SqlType; 5] = [
     SqlType::Interval(None),
 ];
 
+/// Rows of `TYPES`, with the values that are hardest to store.
 fn columns(keys: impl Iterator<Item = i64> + Clone) -> Vec<ArrayRef> {
-    let pick = |key: i64| key as usize % 3;
+    const TEXTS: [Option<&str>; 3] = [Some("a text that is not inlined"), Some(""), None];
+    const DATES: [Option<i32>; 3] = [Some(i32::MAX), Some(i32::MIN), None];
+    const FLOATS: [f64; 3] = [-0.0, f64::NAN, 0.0];
+    let choices = keys.clone().map(|key| key as usize % 3);
+    let texts: StringViewArray = choices.clone().map(|choice| TEXTS[choice]).collect();
+    let dates: Date32Array = choices.clone().map(|choice| DATES[choice]).collect();
+    let floats: Float64Array = choices.map(|choice| FLOATS[choice]).collect();
+    let intervals = keys
+        .clone()
+        .map(|key| IntervalMonthDayNano::new(-1, 2, -key));
     vec![
-        Arc::new(Int64Array::from_iter_values(keys.clone())),
-        Arc::new(
-            keys.clone()
-                .map(|key| [Some("a text that is not inlined"), Some(""), None][pick(key)])
-                .collect::<StringViewArray>(),
-        ),
-        Arc::new(
-            keys.clone()
-                .map(|key| [Some(i32::MAX), Some(i32::MIN), None][pick(key)])
-                .collect::<Date32Array>(),
-        ),
-        Arc::new(Float64Array::from_iter_values(
-            keys.clone().map(|key| [-0.0, f64::NAN, 0.0][pick(key)]),
-        )),
-        Arc::new(IntervalMonthDayNanoArray::from_iter_values(
-            keys.map(|key| IntervalMonthDayNano::new(-1, 2, -key)),
-        )),
+        Arc::new(Int64Array::from_iter_values(keys)),
+        Arc::new(texts),
+        Arc::new(dates),
+        Arc::new(floats),
+        Arc::new(IntervalMonthDayNanoArray::from_iter_values(intervals)),
     ]
+}
+
+fn definition() -> Arc<TableDefinition> {
+    let mut columns = Vec::new();
+    for (id, sql_type) in (1..).zip(TYPES) {
+        columns.push(Column::new(ColumnId(id), format!("n{id}"), sql_type));
+    }
+    let superprojection = Projection {
+        name: "p".into(),
+        order_by: vec![ColumnId(1)],
+        ..Projection::default()
+    };
+    Arc::new(TableDefinition::new(columns, superprojection))
 }
 
 struct Fixture {
@@ -63,21 +77,10 @@ struct Fixture {
 
 impl Fixture {
     async fn loaded() -> Self {
-        let column = |(id, sql_type)| Column::new(ColumnId(id), format!("n{id}"), sql_type);
-        let superprojection = Projection {
-            name: "p".into(),
-            order_by: vec![ColumnId(1)],
-            ..Projection::default()
-        };
-        let (id, definition) = (
-            ObjectId(100),
-            Arc::new(TableDefinition::new(
-                (1..).zip(TYPES).map(column).collect(),
-                superprojection,
-            )),
-        );
-        let (store, folder): (Communal, _) =
-            (Arc::new(InMemory::new()), tempfile::tempdir().unwrap());
+        let id = ObjectId(100);
+        let definition = definition();
+        let store: Communal = Arc::new(InMemory::new());
+        let folder = tempfile::tempdir().unwrap();
         let log = CommitLog::open(store.clone(), crate::system_clock())
             .await
             .unwrap();
@@ -105,30 +108,21 @@ impl Fixture {
         let storage = Storage::new(catalog.cluster().node_named("n").unwrap(), log, containers);
 
         let mut writer = LoadWriter::new(storage.clone(), definition.clone(), catalog.version());
-        writer
-            .push(
-                Slice {
-                    shard: ShardId::REPLICA,
-                    partition: None,
-                },
-                RecordBatch::try_new(definition.schema(), columns((0..ROWS).rev())).unwrap(),
-            )
-            .await
-            .unwrap();
+        let slice = Slice {
+            shard: ShardId::REPLICA,
+            partition: None,
+        };
+        let rows = RecordBatch::try_new(definition.schema(), columns((0..ROWS).rev())).unwrap();
+        writer.push(slice, rows).await.unwrap();
         let loaded = writer.finish().await.unwrap();
         let file = loaded.containers[0].file().unwrap();
-        let table = storage
-            .commit(Change::Load {
-                table: id,
-                design: 0,
-                loaded,
-            })
-            .await
-            .unwrap()
-            .after
-            .table(id)
-            .unwrap()
-            .clone();
+        let load = Change::Load {
+            table: id,
+            design: 0,
+            loaded,
+        };
+        let committed = storage.commit(load).await.unwrap();
+        let table = committed.after.table(id).unwrap().clone();
         Self {
             store,
             folder,
@@ -150,25 +144,16 @@ impl Fixture {
     }
 
     async fn read(&self, containers: &Arc<Containers>) -> Result<Vec<ArrayRef>> {
-        let reader = ContainerReader::open(
-            containers,
-            Part::all_at(Epoch::LAST, self.table.containers(), &[])?.remove(0),
-        )
-        .await?;
+        let part = Part::all_at(Epoch::LAST, self.table.containers(), &[])?.remove(0);
+        let reader = ContainerReader::open(containers, part).await?;
         let mut columns = Vec::new();
         for column in &self.table.definition.columns {
-            let mut blocks = Vec::new();
+            let mut pieces = Vec::new();
             for chunk in 0..reader.chunks().len() {
-                blocks.push(
-                    reader
-                        .block(chunk, column)
-                        .await?
-                        .decode(&column.sql_type.arrow(), None)?,
-                );
+                let block = reader.block(chunk, column).await?;
+                pieces.push(block.decode(&column.sql_type.arrow(), None)?);
             }
-            columns.push(concat(
-                &blocks.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
-            )?);
+            columns.push(concat_arrays(&pieces)?);
         }
         Ok(columns)
     }
@@ -214,14 +199,8 @@ async fn a_damaged_depot_file_is_dropped_and_can_be_made_again() {
 async fn a_damaged_container_is_reported_by_name() {
     let fixture = Fixture::loaded().await;
     let path = fixture.file.path();
-    let sound = fixture
-        .store
-        .get(&path)
-        .await
-        .unwrap()
-        .bytes()
-        .await
-        .unwrap();
+    let reply = fixture.store.get(&path).await.unwrap();
+    let sound = reply.bytes().await.unwrap();
     for offset in [10, sound.len() - 20] {
         let mut bytes = sound.to_vec();
         bytes[offset] ^= 1;
@@ -236,18 +215,16 @@ async fn a_damaged_container_is_reported_by_name() {
 
 #[test]
 fn rows_that_tie_keep_their_order() {
-    let columns = |places: &[i64]| -> Vec<ArrayRef> {
-        let keys = places
-            .iter()
-            .map(|place| Some(place % 3).filter(|&key| key < 2));
+    let columns = |ids: &[i64]| -> Vec<ArrayRef> {
+        let keys = ids.iter().map(|id| Some(id % 3).filter(|&key| key < 2));
         vec![
             Arc::new(Int64Array::from_iter(keys)),
-            Arc::new(Int64Array::from(places.to_vec())),
+            Arc::new(Int64Array::from(ids.to_vec())),
         ]
     };
     let sorted: Vec<i64> = (0..3).flat_map(|key| (key..1000).step_by(3)).collect();
     assert_eq!(
-        writer::sort(&[0], vec![columns(&Vec::from_iter(0..1000))]).unwrap(),
+        sort(&[0], vec![columns(&Vec::from_iter(0..1000))]).unwrap(),
         columns(&sorted)
     );
 }

@@ -39,7 +39,7 @@ pub(super) static SESSION: LazyLock<VortexSession> = LazyLock::new(VortexSession
 
 #[derive(Serialize, Deserialize)]
 struct Trailer {
-    /// The container that this is a copy of.
+    /// The container that the file is a copy of.
     source: ContainerFile,
     index: Arc<Index>,
     segment_checksums: Vec<u32>,
@@ -54,7 +54,8 @@ pub(super) struct Unsealed<'a> {
     footer: Footer,
 }
 
-/// Encodes chunks that are in Parquet's types, holding only a few at a time. This takes a while: call it off the runtime.
+/// Encodes chunks that are in Parquet's types, holding only a few at a time. This takes a while:
+/// call it off the runtime.
 pub(super) fn write(
     path: &Path,
     chunks: impl Iterator<Item = Result<RecordBatch>>,
@@ -63,17 +64,15 @@ pub(super) fn write(
     let runtime = SingleThreadRuntime::default();
     let session = VortexSession::default().with_handle(runtime.handle());
     let mut arrays = chunks.map(|chunk| import(&chunk?));
-    let first = arrays
-        .next()
-        .ok_or_else(|| Error::Codec("a container has no rows".into()))??;
+    let Some(first) = arrays.next().transpose()? else {
+        return Err(Error::Codec("a container has no rows".into()));
+    };
 
-    // By default it would hold a chunk for each of the machine's cores.
+    // By default the strategy would hold a chunk for each of the machine's cores.
     let columns = CompressingStrategy::new(ChunkByChunk, compressor()).with_concurrency(1);
     let table = TableStrategy::new(Arc::new(FlatLayoutStrategy::default()), Arc::new(columns));
-    let mut out = BufWriter::with_capacity(
-        WRITE_BUFFER_BYTES,
-        File::create(path).map_err(Error::io(path))?,
-    );
+    let file = File::create(path).map_err(Error::io(path))?;
+    let mut out = BufWriter::with_capacity(WRITE_BUFFER_BYTES, file);
     let mut writer = VortexWriteOptions::new(session)
         .with_strategy(Arc::new(table))
         .with_file_statistics(Vec::new())
@@ -91,6 +90,7 @@ pub(super) fn write(
 }
 
 impl Unsealed<'_> {
+    /// Appends the trailer, and opens the finished file.
     pub(super) fn seal(self, source: ContainerFile, index: Arc<Index>) -> Result<VortexFile> {
         let Self {
             path,
@@ -119,7 +119,8 @@ impl Unsealed<'_> {
     }
 }
 
-/// Vortex's own choice, less the schemes that cost a load or a scan more time than their bytes are worth in a cache.
+/// A compressor with Vortex's own schemes, less those that cost a load or a scan more time than
+/// their bytes are worth in a cache.
 fn compressor() -> BtrBlocksCompressor {
     const LEFT_OUT: [&str; 5] = [
         "vortex.int.delta",
@@ -140,11 +141,8 @@ fn compressor() -> BtrBlocksCompressor {
 fn import(chunk: &RecordBatch) -> Result<ArrayRef> {
     let mut columns = Vec::new();
     for (field, array) in chunk.schema_ref().fields().iter().zip(chunk.columns()) {
-        columns.push((
-            field.name(),
-            cast(array, &stored::vortex_type(array.data_type()))?,
-            field.is_nullable(),
-        ));
+        let array = cast(array, &stored::vortex_type(array.data_type()))?;
+        columns.push((field.name(), array, field.is_nullable()));
     }
     let chunk = RecordBatch::try_from_iter_with_nullable(columns)?;
     let schema = chunk.schema();
@@ -152,29 +150,18 @@ fn import(chunk: &RecordBatch) -> Result<ArrayRef> {
 }
 
 /// A depot file, of which only the footer has been read. It holds no file descriptor.
-pub(crate) struct VortexFile {
+pub(super) struct VortexFile {
     path: PathBuf,
     trailer: Trailer,
     footer: Footer,
-    /// By column, then chunk.
+    /// The layout of each block, by column and then by chunk.
     blocks: Vec<Vec<FlatLayout>>,
 }
 
 impl VortexFile {
     pub(super) fn open(path: &Path, source: ContainerFile) -> Result<Self> {
         let damaged = |cause| Error::damaged(path.display(), cause);
-        let size = path.metadata().map_err(Error::io(path))?.len();
-        let trailer_end = size
-            .checked_sub(4)
-            .ok_or_else(|| damaged("it is cut short"))?;
-        let length = bytes::Buf::get_u32_le(
-            &mut read(path, trailer_end..size, Alignment::none())?.as_slice(),
-        );
-        let footer_end = trailer_end
-            .checked_sub(length.into())
-            .ok_or_else(|| damaged("it is cut short"))?;
-        let trailer = read(path, footer_end..trailer_end, Alignment::none())?;
-        let trailer: Trailer = DEPOT_TRAILER.decode(&trailer, path.display())?;
+        let (trailer, footer_end) = read_trailer(path)?;
         if trailer.source != source || trailer.footer_offset > footer_end {
             return Err(damaged("it is a copy of another container"));
         }
@@ -187,23 +174,12 @@ impl VortexFile {
         else {
             return Err(damaged("its footer is incomplete"));
         };
-        let mut blocks = Vec::new();
-        for column in footer.layout().children()? {
-            let layouts = column
-                .depth_first_traversal()
-                .collect::<Result<Vec<_>, _>>()?;
-            blocks.push(
-                layouts
-                    .iter()
-                    .filter_map(|layout| layout.as_opt::<Flat>().cloned())
-                    .collect::<Vec<_>>(),
-            );
-        }
-        if blocks.len() != trailer.index.columns.len()
-            || blocks
-                .iter()
-                .any(|column| column.len() != trailer.index.chunks.len())
-        {
+        let blocks = block_layouts(&footer)?;
+        let index = &trailer.index;
+        let has_every_chunk = blocks
+            .iter()
+            .all(|column| column.len() == index.chunks.len());
+        if blocks.len() != index.columns.len() || !has_every_chunk {
             return Err(damaged("its blocks do not match its index"));
         }
         Ok(Self {
@@ -227,40 +203,35 @@ impl VortexFile {
         let position = *layout.segment_id() as usize;
         let segment = &self.footer.segment_map()[position];
         let bytes = read(&self.path, segment.byte_range(), segment.alignment)?;
-        verify(
-            &bytes,
-            self.trailer.segment_checksums.get(position).copied(),
-            self.path.display(),
-        )?;
+        let checksum = self.trailer.segment_checksums.get(position).copied();
+        verify(&bytes, checksum, self.path.display())?;
         let serialized = SerializedArray::try_from(bytes)?;
-        Ok(Block::compressed(serialized.decode(
-            layout.dtype(),
-            layout.row_count() as usize,
-            layout.array_ctx(),
-            &SESSION,
-        )?))
+        let row_count = layout.row_count() as usize;
+        let array = serialized.decode(layout.dtype(), row_count, layout.array_ctx(), &SESSION)?;
+        Ok(Block::compressed(array))
     }
 
+    /// Fails unless every block can be read, and has its checksum.
     pub(super) fn check_blocks(&self) -> Result<()> {
-        let chunk_count = self.index().chunks.len();
-        (0..self.blocks.len()).try_for_each(|column| {
-            (0..chunk_count).try_for_each(|chunk| self.read(chunk, column).map(drop))
-        })
+        for column in 0..self.blocks.len() {
+            for chunk in 0..self.index().chunks.len() {
+                self.read(chunk, column)?;
+            }
+        }
+        Ok(())
     }
 
-    /// Vortex is young, so a new file is trusted only once it has given back what went in.
+    /// Fails unless the file gives back these chunks. Vortex is young, so a new file is trusted
+    /// only once it has.
     pub(super) fn check_against(
         &self,
         chunks: impl Iterator<Item = Result<RecordBatch>>,
     ) -> Result<()> {
         for (chunk, rows) in chunks.enumerate() {
             for (column, written) in rows?.columns().iter().enumerate() {
-                if self
-                    .read(chunk, column)?
-                    .decode(written.data_type(), None)?
-                    .as_ref()
-                    != written.as_ref()
-                {
+                let block = self.read(chunk, column)?;
+                let decoded = block.decode(written.data_type(), None)?;
+                if decoded.as_ref() != written.as_ref() {
                     return Err(Error::damaged(
                         self.path.display(),
                         "it does not read back as written",
@@ -278,4 +249,32 @@ fn read(path: &Path, range: std::ops::Range<u64>, alignment: Alignment) -> Resul
         .and_then(|file| file.read_exact_at(&mut bytes, range.start))
         .map_err(Error::io(path))?;
     Ok(bytes.freeze())
+}
+
+/// Reads a file's trailer. Also returns the offset at which the trailer starts, and so the footer
+/// ends.
+fn read_trailer(path: &Path) -> Result<(Trailer, u64)> {
+    let cut_short = || Error::damaged(path.display(), "it is cut short");
+    let size_bytes = path.metadata().map_err(Error::io(path))?.len();
+    let end = size_bytes.checked_sub(4).ok_or_else(cut_short)?;
+    let length_field = read(path, end..size_bytes, Alignment::none())?;
+    let length = bytes::Buf::get_u32_le(&mut length_field.as_slice());
+    let start = end.checked_sub(length.into()).ok_or_else(cut_short)?;
+    let bytes = read(path, start..end, Alignment::none())?;
+    let trailer = DEPOT_TRAILER.decode(&bytes, path.display())?;
+    Ok((trailer, start))
+}
+
+fn block_layouts(footer: &Footer) -> Result<Vec<Vec<FlatLayout>>> {
+    let mut columns = Vec::new();
+    for column in footer.layout().children()? {
+        let mut blocks = Vec::new();
+        for layout in column.depth_first_traversal() {
+            if let Some(block) = layout?.as_opt::<Flat>() {
+                blocks.push(block.clone());
+            }
+        }
+        columns.push(blocks);
+    }
+    Ok(columns)
 }

@@ -1,7 +1,8 @@
 //! What a depot holds, and what it gives up to make room.
 //!
-//! The least recently used files go first. But those that have been read more than once are spared by files that have
-//! not, so that one pass over much data does not flush what is in daily use. Pinned files never go.
+//! The least recently used files go first. But those that have been read more than once are spared
+//! by files that have not, so that one pass over much data does not flush what is in daily use.
+//! Pinned files never go.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -12,7 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::StorageId;
 
-/// Of the capacity, in quarters, that files are spared for having been read again. New ones must be able to get in.
+/// How many quarters of the capacity may hold files that are spared for having been read again. New
+/// ones must be able to get in.
 const SPARED_QUARTERS: u64 = 3;
 const REMEMBERED_MISSES: usize = 100_000;
 
@@ -40,7 +42,7 @@ pub struct DepotFile {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Arrival {
     pub(crate) source: Source,
-    /// It may take the place only of files that were last used before this.
+    /// The file may displace only files that were last used before this time.
     pub(crate) displaces_before: SystemTime,
 }
 
@@ -58,7 +60,7 @@ pub(super) struct Contents {
     pub(super) capacity_bytes: u64,
     pub(super) used_bytes: u64,
     pub(super) files: HashMap<StorageId, DepotFile>,
-    /// With those that have yet to come.
+    /// The pinned files, including those that have yet to come.
     pub(super) pinned: HashSet<StorageId>,
     /// How often each absent file has been asked for.
     pub(super) misses: HashMap<StorageId, u64>,
@@ -67,10 +69,11 @@ pub(super) struct Contents {
 }
 
 impl Contents {
-    /// False if it is a miss.
+    /// Records a use of a file. Returns false if that is a miss.
     pub(super) fn access(&mut self, id: StorageId) -> bool {
         if let Some(file) = self.files.get_mut(&id) {
-            (file.access_count, file.last_access) = (file.access_count + 1, SystemTime::now());
+            file.access_count += 1;
+            file.last_access = SystemTime::now();
             return true;
         }
         if self.misses.len() >= REMEMBERED_MISSES {
@@ -82,9 +85,9 @@ impl Contents {
     }
 
     pub(super) fn pin_only(&mut self, ids: HashSet<StorageId>) {
-        self.files
-            .values_mut()
-            .for_each(|file| file.is_pinned = ids.contains(&file.id));
+        for file in self.files.values_mut() {
+            file.is_pinned = ids.contains(&file.id);
+        }
         self.pinned = ids;
     }
 
@@ -92,7 +95,8 @@ impl Contents {
         self.misses.get(&id).is_some_and(|&count| count > 1)
     }
 
-    /// The files to drop so that another fits. `None` means that it stays out, and scans read around the depot.
+    /// The files to drop so that another fits. `None` means that it stays out, and scans read
+    /// around the depot.
     pub(super) fn plan_eviction(
         &self,
         id: StorageId,
@@ -103,33 +107,45 @@ impl Contents {
         if lacking_bytes == 0 {
             return Some(Vec::new());
         }
-        let evictable = self.files.values().filter(|file| !file.is_pinned);
-        let mut allowance = Some(self.capacity_bytes / 4 * SPARED_QUARTERS);
-        let (spared, others): (Vec<_>, Vec<_>) = evictable
-            .sorted_by_key(|file| Reverse(file.last_access))
-            .partition(|file| {
-                let is_hot = file.access_count > 1;
-                allowance = allowance
-                    .and_then(|left| left.checked_sub(if is_hot { file.size_bytes } else { 0 }));
-                is_hot && allowance.is_some()
-            });
         let is_pinned = self.pinned.contains(&id);
-        let spared = spared
+        let may_displace_hot = is_pinned || self.has_missed_again(id);
+        let mut candidates = self
+            .eviction_order(may_displace_hot)
             .into_iter()
-            .rev()
-            .filter(|_| is_pinned || self.has_missed_again(id));
-        let mut in_turn = others
-            .into_iter()
-            .rev()
-            .chain(spared)
             .filter(|file| is_pinned || file.last_access < arrival.displaces_before);
         let mut victims = Vec::new();
         while lacking_bytes > 0 {
-            let file = in_turn.next()?;
+            let file = candidates.next()?;
             lacking_bytes = lacking_bytes.saturating_sub(file.size_bytes);
             victims.push(file.id);
         }
         Some(victims)
+    }
+
+    /// The files that may go, in the order in which they would. Those that are spared for having
+    /// been read again come last, if at all.
+    fn eviction_order(&self, includes_hot: bool) -> Vec<&DepotFile> {
+        let max_hot_bytes = self.capacity_bytes / 4 * SPARED_QUARTERS;
+        let unpinned = self.files.values().filter(|file| !file.is_pinned);
+        let mut hot_bytes = 0;
+        let mut hot = Vec::new();
+        let mut order = Vec::new();
+        for file in unpinned.sorted_by_key(|file| Reverse(file.last_access)) {
+            let was_read_again = file.access_count > 1;
+            if was_read_again {
+                hot_bytes += file.size_bytes;
+            }
+            if was_read_again && hot_bytes <= max_hot_bytes {
+                hot.push(file);
+            } else {
+                order.push(file);
+            }
+        }
+        order.reverse();
+        if includes_hot {
+            order.extend(hot.into_iter().rev());
+        }
+        order
     }
 
     pub(super) fn insert(
@@ -156,11 +172,13 @@ impl Contents {
         );
     }
 
+    /// Forgets a file. Returns false if the depot did not have it.
     pub(super) fn remove(&mut self, id: StorageId) -> bool {
-        self.files
-            .remove(&id)
-            .inspect(|file| self.used_bytes -= file.size_bytes)
-            .is_some()
+        let Some(file) = self.files.remove(&id) else {
+            return false;
+        };
+        self.used_bytes -= file.size_bytes;
+        true
     }
 }
 
@@ -170,7 +188,7 @@ mod tests {
 
     use super::*;
 
-    /// Full, with files 1 to 4 of 25 bytes, of which 1 was used longest ago.
+    /// A full depot, with files 1 to 4 of 25 bytes, of which 1 was used longest ago.
     fn full(access_counts: [u64; 4]) -> Contents {
         let mut contents = Contents {
             capacity_bytes: 100,

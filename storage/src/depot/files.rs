@@ -1,9 +1,11 @@
+//! The depot's folder: adds, finds and deletes the copies of containers.
+
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::fs;
-use std::io;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+use std::{fs, io};
 
 use parking_lot::Mutex;
 
@@ -33,37 +35,34 @@ impl Depot {
                 ..Contents::default()
             }),
         };
-        let take_up = || -> io::Result<()> {
-            fs::create_dir_all(folder)?;
-            let mut found = Vec::new();
-            for entry in fs::read_dir(folder)? {
-                let entry = entry?;
-                let (name, metadata) = (entry.file_name(), entry.metadata()?);
-                match name
-                    .to_str()
-                    .and_then(|name| name.strip_suffix(EXTENSION)?.parse().ok())
-                {
-                    Some(id) => {
-                        found.push((Reverse(metadata.modified()?), StorageId(id), metadata.len()))
-                    }
-                    None if name.as_encoded_bytes().starts_with(b".tmp") => {
-                        fs::remove_file(entry.path())?
-                    }
-                    None => {}
-                }
-            }
-            found.sort();
-            let mut contents = depot.contents.lock();
-            for (Reverse(written), id, size_bytes) in found {
-                match contents.used_bytes + size_bytes <= capacity_bytes {
-                    true => contents.insert(id, size_bytes, Source::Restart, written),
-                    false => fs::remove_file(depot.path(id))?,
-                }
-            }
-            Ok(())
-        };
-        take_up().map_err(Error::io(folder))?;
+        depot.take_up_files().map_err(Error::io(folder))?;
         Ok(depot)
+    }
+
+    fn take_up_files(&self) -> io::Result<()> {
+        fs::create_dir_all(&self.folder)?;
+        let mut found = Vec::new();
+        for entry in fs::read_dir(&self.folder)? {
+            let entry = entry?;
+            let name = entry.file_name();
+            if let Some(id) = parse_name(&name) {
+                let metadata = entry.metadata()?;
+                found.push((Reverse(metadata.modified()?), id, metadata.len()));
+            } else if name.as_encoded_bytes().starts_with(b".tmp") {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        found.sort();
+
+        let mut contents = self.contents.lock();
+        for (Reverse(written), id, size_bytes) in found {
+            if contents.used_bytes + size_bytes <= contents.capacity_bytes {
+                contents.insert(id, size_bytes, Source::Restart, written);
+            } else {
+                fs::remove_file(self.path(id))?;
+            }
+        }
+        Ok(())
     }
 
     pub fn capacity_bytes(&self) -> u64 {
@@ -78,15 +77,15 @@ impl Depot {
         self.contents.lock().files.values().cloned().collect()
     }
 
-    /// A whole copy, for another node. This does not count as a use of it.
+    /// Reads a whole copy, for another node. This does not count as a use of it.
     pub(crate) async fn read(&self, id: StorageId, max_bytes: u64) -> Result<Vec<u8>> {
-        if self
+        let size_bytes = self
             .contents
             .lock()
             .files
             .get(&id)
-            .is_some_and(|file| file.size_bytes > max_bytes)
-        {
+            .map(|file| file.size_bytes);
+        if size_bytes.is_some_and(|size_bytes| size_bytes > max_bytes) {
             return Err(Error::Refused(format!(
                 "the copy of container {id} is too large to send"
             )));
@@ -95,16 +94,17 @@ impl Depot {
         tokio::fs::read(&path).await.map_err(Error::io(&path))
     }
 
-    pub(super) fn contains(&self, id: StorageId) -> bool {
+    pub(crate) fn contains(&self, id: StorageId) -> bool {
         self.contents.lock().files.contains_key(&id)
     }
 
-    pub(super) fn pin_only(&self, ids: HashSet<StorageId>) {
+    pub(crate) fn pin_only(&self, ids: HashSet<StorageId>) {
         self.contents.lock().pin_only(ids);
     }
 
-    /// The files that readers have missed since the last call, and whether each had been missed before.
-    pub(super) fn take_misses(&self) -> Vec<(StorageId, bool)> {
+    /// The files that readers have missed since the last call, and whether each had been missed
+    /// before.
+    pub(crate) fn take_misses(&self) -> Vec<(StorageId, bool)> {
         let mut contents = self.contents.lock();
         std::mem::take(&mut contents.unfilled)
             .into_iter()
@@ -121,10 +121,12 @@ impl Depot {
 
     /// The path of a container's copy, if there is one. This counts as a use of it, or as a miss.
     pub(crate) fn access(&self, id: StorageId) -> Option<PathBuf> {
-        self.contents.lock().access(id).then(|| self.path(id))
+        let is_hit = self.contents.lock().access(id);
+        is_hit.then(|| self.path(id))
     }
 
-    /// Stores the copy that `write` makes and checks at a path, if there is room or room can be made.
+    /// Stores the copy that `write` makes and checks at a path, if there is room or room can be
+    /// made.
     pub(crate) fn add(
         &self,
         id: StorageId,
@@ -141,9 +143,9 @@ impl Depot {
             .len();
         let mut contents = self.contents.lock();
         if let Some(victims) = contents.plan_eviction(id, size_bytes, arrival) {
-            victims
-                .into_iter()
-                .for_each(|victim| _ = self.delete(&mut contents, victim));
+            for victim in victims {
+                self.delete(&mut contents, victim);
+            }
             staged
                 .persist(self.path(id))
                 .map_err(|failed| Error::io(&self.folder)(failed.error))?;
@@ -152,7 +154,7 @@ impl Depot {
         Ok(())
     }
 
-    /// False if the depot did not have it.
+    /// Deletes a copy. Returns false if the depot did not have it.
     pub(crate) fn remove(&self, id: StorageId) -> bool {
         self.delete(&mut self.contents.lock(), id)
     }
@@ -160,8 +162,9 @@ impl Depot {
     pub(crate) fn clear(&self) {
         let mut contents = self.contents.lock();
         let ids: Vec<_> = contents.files.keys().copied().collect();
-        ids.into_iter()
-            .for_each(|id| _ = self.delete(&mut contents, id));
+        for id in ids {
+            self.delete(&mut contents, id);
+        }
         contents.misses.clear();
         contents.unfilled.clear();
     }
@@ -177,4 +180,10 @@ impl Depot {
     fn path(&self, id: StorageId) -> PathBuf {
         self.folder.join(format!("{id}{EXTENSION}"))
     }
+}
+
+/// The container whose copy has this file name, if it is the name of a copy.
+fn parse_name(name: &OsStr) -> Option<StorageId> {
+    let number = name.to_str()?.strip_suffix(EXTENSION)?;
+    number.parse().ok().map(StorageId)
 }

@@ -3,12 +3,9 @@
 mod contents;
 mod files;
 mod node_dir;
-mod recovery;
-mod warming;
 
-pub(crate) use contents::Arrival;
-pub use contents::{DepotFile, Source};
-pub use files::Depot;
-pub use node_dir::NodeDir;
-pub use recovery::{Backlog, Pass, Passes, Phase};
-pub use warming::{Peers, TINY_ROWS, Warmer};
+pub(crate) use self::contents::Arrival;
+pub use self::contents::{DepotFile, Source};
+pub use self::files::Depot;
+pub use self::node_dir::NodeDir;
+pub use crate::upkeep::{Backlog, Pass, Passes, Peers, Phase, TINY_ROWS, Warmer};

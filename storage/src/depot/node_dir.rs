@@ -1,3 +1,5 @@
+//! A node's folder: its lock, its identity, and the room in it for the depot and for spills.
+
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -28,18 +30,8 @@ pub struct NodeDir {
 
 impl NodeDir {
     pub fn open(path: &Path) -> Result<Self> {
-        let lock = || -> io::Result<File> {
-            fs::create_dir_all(path)?;
-            let file = File::create(path.join("lock"))?;
-            match file.try_lock() {
-                Err(fs::TryLockError::WouldBlock) => {
-                    Err(io::Error::other("another node is running in it"))
-                }
-                other => other.map(|()| file).map_err(io::Error::from),
-            }
-        };
         Ok(Self {
-            _lock: lock().map_err(Error::io(path))?,
+            _lock: lock(path).map_err(Error::io(path))?,
             path: path.to_owned(),
         })
     }
@@ -58,28 +50,32 @@ impl NodeDir {
             tracing::warn!(
                 "\"{folder}\" last served another database: if that is not meant, check --storage"
             );
+            return Ok(None);
         }
-        Ok((identity.database == database.id).then_some(identity.node_name))
+        Ok(Some(identity.node_name))
     }
 
+    /// Records the name under which this folder serves in a database.
     pub fn remember(&self, database: &Database, node_name: &str) -> Result<()> {
         let text = NODE_IDENTITY.encode(&Identity {
             database: database.id,
             node_name: node_name.into(),
         })?;
-        let staged = self.path.join("identity.new");
-        (fs::write(&staged, text).and_then(|()| File::open(&staged)?.sync_all()))
-            .and_then(|()| fs::rename(&staged, self.path.join("identity")))
-            .map_err(Error::io(&self.path))
+        self.write_identity(&text).map_err(Error::io(&self.path))
     }
 
-    /// It deletes what an earlier run left there.
+    fn write_identity(&self, text: &str) -> io::Result<()> {
+        let staged = self.path.join("identity.new");
+        fs::write(&staged, text)?;
+        File::open(&staged)?.sync_all()?;
+        fs::rename(&staged, self.path.join("identity"))
+    }
+
+    /// Makes the folder for spilled rows, and deletes what an earlier run left there.
     pub fn empty_spill_folder(&self) -> Result<PathBuf> {
         let folder = self.path.join("spill");
-        let emptied = fs::create_dir_all(&folder)
-            .and_then(|()| fs::remove_dir_all(&folder))
-            .and_then(|()| fs::create_dir(&folder));
-        emptied.map_err(Error::io(&folder)).map(|()| folder)
+        create_empty(&folder).map_err(Error::io(&folder))?;
+        Ok(folder)
     }
 
     pub fn depot(&self, capacity_bytes: Option<u64>) -> Result<Depot> {
@@ -93,4 +89,20 @@ impl NodeDir {
         };
         Depot::open(&self.path.join("depot"), capacity_bytes)
     }
+}
+
+fn lock(folder: &Path) -> io::Result<File> {
+    fs::create_dir_all(folder)?;
+    let file = File::create(folder.join("lock"))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(fs::TryLockError::WouldBlock) => Err(io::Error::other("another node is running in it")),
+        Err(fs::TryLockError::Error(cause)) => Err(cause),
+    }
+}
+
+fn create_empty(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    fs::remove_dir_all(folder)?;
+    fs::create_dir(folder)
 }

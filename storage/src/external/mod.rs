@@ -7,28 +7,30 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use futures::TryStreamExt;
+use futures::StreamExt;
 use glob::{MatchOptions, Pattern};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
-pub use reader::Reader;
 use serde::{Deserialize, Serialize};
-pub use writer::Writer;
 
 use crate::{Error, Result};
 
+pub use self::reader::Reader;
+pub use self::writer::Writer;
+
 const S3: &str = "s3://";
-/// As in a shell.
+/// How a glob matches the keys in a bucket, which is as a shell would match paths.
 const MATCHING: MatchOptions = MatchOptions {
     case_sensitive: true,
     require_literal_separator: true,
     require_literal_leading_dot: true,
 };
 
+/// One version of a user's file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct File {
-    /// An absolute path, or `s3://bucket/key`.
+    /// The file's absolute path, or `s3://bucket/key`.
     pub location: String,
     pub size_bytes: u64,
     tag: Option<String>,
@@ -39,7 +41,7 @@ impl File {
     /// Whether a later look, or another node's, has found the same version of the file.
     pub fn is_same_as(&self, other: &Self) -> bool {
         let is_same_version = match (&self.tag, &other.tag) {
-            (Some(own), Some(others)) => own == others,
+            (Some(tag), Some(other_tag)) => tag == other_tag,
             _ => self.modified_seconds == other.modified_seconds,
         };
         is_same_version && self.size_bytes == other.size_bytes
@@ -49,7 +51,7 @@ impl File {
 /// Where some files are: the file system, or one bucket.
 pub struct Place {
     store: Arc<dyn ObjectStore>,
-    /// What the locations of its files begin with.
+    /// The text that the location of each of its files begins with.
     root: String,
 }
 
@@ -62,49 +64,46 @@ fn failure(location: &str, cause: impl Display) -> Error {
 }
 
 impl Place {
+    /// The file system or the bucket in which a location lies.
     pub fn of(location: &str) -> Result<Self> {
-        Ok(
-            match location
-                .strip_prefix(S3)
-                .and_then(|rest| rest.split('/').next())
-            {
-                // The text is not repeated, since it may have keys in it.
-                Some(_) if location.contains('@') && location.matches(':').count() > 1 => {
-                    return Err(Error::Io(
-                        "give S3's keys in each node's AWS_* settings, not in the URL".into(),
-                    ));
-                }
-                Some(bucket) => Self {
-                    store: crate::communal::s3::open(bucket)?,
-                    root: format!("{S3}{bucket}/"),
-                },
-                None => Self {
-                    store: Arc::new(LocalFileSystem::new()),
-                    root: "/".into(),
-                },
-            },
-        )
+        let Some(bucket_and_key) = location.strip_prefix(S3) else {
+            return Ok(Self {
+                store: Arc::new(LocalFileSystem::new()),
+                root: "/".into(),
+            });
+        };
+        // The error does not repeat the location, since that may have keys in it.
+        if location.contains('@') && location.matches(':').count() > 1 {
+            return Err(Error::Io(
+                "give S3's keys in each node's AWS_* settings, not in the URL".into(),
+            ));
+        }
+        let bucket = bucket_and_key.split('/').next().unwrap_or_default();
+        Ok(Self {
+            store: crate::communal::s3::open(bucket)?,
+            root: format!("{S3}{bucket}/"),
+        })
     }
 
     pub fn is_local(&self) -> bool {
         self.root == "/"
     }
 
+    /// The store's path for a location.
     fn path(&self, location: &str) -> Result<Path> {
-        let (folder, name) = location.rsplit_once('/').unwrap_or_default();
+        if !self.is_local() {
+            let key = location.strip_prefix(&self.root).unwrap_or_default();
+            return Path::parse(key).map_err(|cause| failure(location, cause));
+        }
         // A store takes no `..`, and would make a folder that is missing.
-        let key = match self.is_local() {
-            true => std::fs::canonicalize(format!("{folder}/"))
-                .map_err(|cause| failure(location, cause))?
-                .join(name)
-                .to_string_lossy()
-                .into_owned(),
-            false => location.strip_prefix(&self.root).unwrap_or_default().into(),
-        };
-        Path::parse(key).map_err(|cause| failure(location, cause))
+        let (folder, name) = location.rsplit_once('/').unwrap_or_default();
+        let folder = std::fs::canonicalize(format!("{folder}/"))
+            .map_err(|cause| failure(location, cause))?;
+        Path::parse(folder.join(name).to_string_lossy()).map_err(|cause| failure(location, cause))
     }
 
-    /// `None` if there is no such file, or it is a folder, a pipe or a device.
+    /// The file at a location. `None` if there is no such file, or it is a folder, a pipe or a
+    /// device.
     pub async fn file(&self, location: &str) -> Result<Option<File>> {
         if self.is_local() && !std::path::Path::new(location).is_file() {
             return Ok(None);
@@ -112,82 +111,97 @@ impl Place {
         match self.store.head(&self.path(location)?).await {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             Err(cause) => Err(failure(location, cause)),
-            Ok(found) => Ok(Some(described(location.into(), &found))),
+            Ok(found) => Ok(Some(describe(location.into(), &found))),
         }
     }
 
-    /// The file of just this name, or else those that match it as a glob, in the order of their names.
+    /// The file of just this name, or else those that match it as a glob, in the order of their
+    /// names.
     pub async fn files(&self, pattern: &str) -> Result<Vec<File>> {
-        let (exact, mut files) = (self.file(pattern).await?, Vec::new());
-        let Some(first_wildcard) = pattern.find(['*', '?', '[']).filter(|_| exact.is_none()) else {
-            return Ok(Vec::from_iter(exact));
+        if let Some(exact) = self.file(pattern).await? {
+            return Ok(vec![exact]);
+        }
+        let Some(first_wildcard) = pattern.find(['*', '?', '[']) else {
+            return Ok(Vec::new());
         };
-        if self.is_local() {
-            refuse_unreadable_names(pattern)?;
-            // Its own test for hidden names panics at one that is not UTF-8.
-            let (walk, mut seen) = (
-                glob::glob(pattern).map_err(|cause| failure(pattern, cause))?,
-                HashSet::new(),
-            );
-            let is_hidden = |part: &&str| part.starts_with('.') && !matches!(*part, "." | "..");
-            let names_hidden = pattern.split('/').filter(is_hidden).count();
-            for path in walk {
-                let path = path.map_err(|cause| failure(pattern, cause))?;
-                let location = path.to_string_lossy();
-                // Links and `**` can reach one file by two paths.
-                if location.split('/').filter(is_hidden).count() <= names_hidden
-                    && seen.insert(
-                        std::fs::canonicalize(&*location)
-                            .map_err(|cause| failure(&location, cause))?,
-                    )
-                {
-                    files.extend(self.file(&location).await?);
-                }
-            }
+        let mut files = if self.is_local() {
+            self.local_matches(pattern).await?
         } else {
-            let wanted = Pattern::new(pattern).map_err(|cause| failure(pattern, cause))?;
-            let folder = self.path(
-                pattern[..first_wildcard]
-                    .rsplit_once('/')
-                    .unwrap_or_default()
-                    .0,
-            )?;
-            let mut listing = self.store.list(Some(&folder));
-            while let Some(found) = listing
-                .try_next()
-                .await
-                .map_err(|cause| failure(pattern, cause))?
+            let (folder, _) = pattern[..first_wildcard]
+                .rsplit_once('/')
+                .unwrap_or_default();
+            self.bucket_matches(pattern, folder).await?
+        };
+        files.sort_by(|left, right| left.location.cmp(&right.location));
+        Ok(files)
+    }
+
+    async fn local_matches(&self, pattern: &str) -> Result<Vec<File>> {
+        refuse_unreadable_names(pattern)?;
+        let mut files = Vec::new();
+        let mut seen = HashSet::new();
+        for path in glob::glob(pattern).map_err(|cause| failure(pattern, cause))? {
+            let path = path.map_err(|cause| failure(pattern, cause))?;
+            let location = path.to_string_lossy();
+            // The library's own test for hidden names panics at one that is not UTF-8.
+            if hidden_name_count(&location) > hidden_name_count(pattern) {
+                continue;
+            }
+            // Links and `**` can reach one file by two paths.
+            let canonical =
+                std::fs::canonicalize(&*location).map_err(|cause| failure(&location, cause))?;
+            if seen.insert(canonical)
+                && let Some(file) = self.file(&location).await?
             {
-                let location = format!("{}{}", self.root, found.location);
-                files.extend(
-                    wanted
-                        .matches_with(&location, MATCHING)
-                        .then(|| described(location, &found)),
-                );
+                files.push(file);
             }
         }
-        files.sort_by(|one, other| one.location.cmp(&other.location));
+        Ok(files)
+    }
+
+    /// The objects under `folder` that match a glob.
+    async fn bucket_matches(&self, pattern: &str, folder: &str) -> Result<Vec<File>> {
+        let glob = Pattern::new(pattern).map_err(|cause| failure(pattern, cause))?;
+        let mut listing = self.store.list(Some(&self.path(folder)?));
+        let mut files = Vec::new();
+        while let Some(object) = listing.next().await {
+            let object = object.map_err(|cause| failure(pattern, cause))?;
+            let location = format!("{}{}", self.root, object.location);
+            if glob.matches_with(&location, MATCHING) {
+                files.push(describe(location, &object));
+            }
+        }
         Ok(files)
     }
 }
 
-/// A glob would pass over them in silence.
-fn refuse_unreadable_names(pattern: &str) -> Result<()> {
-    let folders = glob::glob(&pattern[..=pattern.rfind('/').unwrap_or_default()])
-        .into_iter()
-        .flatten()
-        .flatten();
-    let mut entries = folders.flat_map(std::fs::read_dir).flatten().flatten();
-    let unreadable = entries.find(|entry| entry.file_name().to_str().is_none());
-    unreadable.map_or(Ok(()), |entry| {
-        Err(failure(
-            &entry.path().to_string_lossy(),
-            "its name is not in UTF-8",
-        ))
-    })
+fn hidden_name_count(path: &str) -> usize {
+    let is_hidden = |name: &&str| name.starts_with('.') && !matches!(*name, "." | "..");
+    path.split('/').filter(is_hidden).count()
 }
 
-fn described(location: String, found: &object_store::ObjectMeta) -> File {
+/// Fails if a folder that the pattern searches has a name that is not UTF-8, which a glob would
+/// pass over in silence. Other failures are left for the glob to report.
+fn refuse_unreadable_names(pattern: &str) -> Result<()> {
+    let last_slash = pattern.rfind('/').unwrap_or_default();
+    let Ok(folders) = glob::glob(&pattern[..=last_slash]) else {
+        return Ok(());
+    };
+    for folder in folders.filter_map(Result::ok) {
+        let Ok(entries) = std::fs::read_dir(folder) else {
+            continue;
+        };
+        for entry in entries.filter_map(Result::ok) {
+            if entry.file_name().to_str().is_none() {
+                let path = entry.path();
+                return Err(failure(&path.to_string_lossy(), "its name is not in UTF-8"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn describe(location: String, found: &object_store::ObjectMeta) -> File {
     // Some stores quote a tag in a reply's head, and not in a listing.
     let tag = found
         .e_tag

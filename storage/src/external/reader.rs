@@ -1,4 +1,5 @@
-//! Reads one version of a user's file. If the file changes, a read fails rather than give bytes of another version.
+//! Reads one version of a user's file. If the file changes, a read fails rather than give bytes of
+//! another version.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use bytes::Bytes;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 
-use super::{File, Place, described, failure};
+use super::{File, Place, describe, failure};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -46,7 +47,8 @@ impl Reader {
             Ok(reply) => reply.bytes().await,
             Err(cause) => Err(cause),
         };
-        // A file on disk can be written to during a read. A read may also have failed because the file is now shorter.
+        // A file on disk can be written to during a read. A read may also have failed because the
+        // file is now shorter.
         if (self.is_local || outcome.is_err()) && self.has_changed().await {
             return Err(self.changed());
         }
@@ -54,9 +56,8 @@ impl Reader {
     }
 
     fn differs_from(&self, found: &ObjectMeta) -> bool {
-        !self
-            .file
-            .is_same_as(&described(self.file.location.clone(), found))
+        let found = describe(self.file.location.clone(), found);
+        !self.file.is_same_as(&found)
     }
 
     async fn has_changed(&self) -> bool {

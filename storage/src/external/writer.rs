@@ -1,4 +1,5 @@
-//! Writes a user's file, which appears only once it is whole. A writer that is dropped leaves nothing behind.
+//! Writes a user's file, which appears only once it is whole. A writer that is dropped leaves
+//! nothing behind.
 
 use std::sync::Arc;
 
@@ -11,15 +12,16 @@ use super::{Place, failure};
 use crate::Result;
 use crate::communal::OpenUpload;
 
-const LEAST_PART_BYTES: u64 = 10 << 20;
+const MIN_PART_BYTES: u64 = 10 << 20;
 const MAX_PART_BYTES: u64 = 5 << 30;
-/// For the parts that are being sent while the next is filled. A larger part is sent alone.
-const IN_FLIGHT_BYTES: u64 = 2 * LEAST_PART_BYTES;
+/// The memory for the parts that are being sent while the next is filled. A larger part is sent
+/// alone.
+const IN_FLIGHT_BYTES: u64 = 2 * MIN_PART_BYTES;
 
-/// S3 takes at most 10,000 parts, and we cannot know a file's size beforehand. So parts grow with the file, just fast
-/// enough to reach S3's largest object.
+/// The size of the next part. S3 takes at most 10,000 parts, and we cannot know a file's size
+/// beforehand. So parts grow with the file, just fast enough to reach S3's largest object.
 fn next_part_bytes(sent_bytes: u64) -> u64 {
-    (sent_bytes / 1250).clamp(LEAST_PART_BYTES, MAX_PART_BYTES)
+    (sent_bytes / 1250).clamp(MIN_PART_BYTES, MAX_PART_BYTES)
 }
 
 pub struct Writer {
@@ -27,7 +29,7 @@ pub struct Writer {
     path: Path,
     location: String,
     in_flight: JoinSet<object_store::Result<()>>,
-    /// `None` while the file is smaller than a part.
+    /// The upload in parts, or `None` while the file is smaller than a part.
     upload: Option<OpenUpload>,
     sent_bytes: u64,
     part: Vec<u8>,
@@ -46,7 +48,7 @@ impl Writer {
         })
     }
 
-    /// Takes bytes until their end.
+    /// Appends everything that `bytes` gives to the file.
     pub async fn write_from(&mut self, mut bytes: impl AsyncRead + Unpin) -> Result<()> {
         loop {
             let part_bytes = next_part_bytes(self.sent_bytes);
@@ -70,18 +72,17 @@ impl Writer {
             self.send_part().await?;
         }
         self.wait_for_parts(0).await?;
-        let outcome = match self.upload.take() {
-            Some(upload) => upload.complete().await,
-            None => self
-                .store
-                .put(&self.path, std::mem::take(&mut self.part).into())
-                .await
-                .map(drop),
-        };
-        outcome.map_err(|cause| failure(&self.location, cause))
+        let failed = |cause| failure(&self.location, cause);
+        if let Some(upload) = self.upload.take() {
+            return upload.complete().await.map_err(failed);
+        }
+        let whole = PutPayload::from(std::mem::take(&mut self.part));
+        self.store.put(&self.path, whole).await.map_err(failed)?;
+        Ok(())
     }
 
-    /// As dropping it does, but returns only once the store has been told.
+    /// Gives up the file, as dropping the writer does, but returns only once the store has been
+    /// told.
     pub async fn abort(mut self) {
         self.in_flight.shutdown().await;
         if let Some(upload) = self.upload {
@@ -92,19 +93,20 @@ impl Writer {
     async fn send_part(&mut self) -> Result<()> {
         let upload = match &mut self.upload {
             Some(upload) => upload,
-            none => {
+            None => {
                 let begun = OpenUpload::begin(&self.store, &self.path).await;
-                none.insert(begun.map_err(|cause| failure(&self.location, cause))?)
+                self.upload
+                    .insert(begun.map_err(|cause| failure(&self.location, cause))?)
             }
         };
         self.sent_bytes += self.part.len() as u64;
-        self.in_flight
-            .spawn(upload.put_part(PutPayload::from(std::mem::take(&mut self.part))));
+        let part = PutPayload::from(std::mem::take(&mut self.part));
+        self.in_flight.spawn(upload.put_part(part));
         Ok(())
     }
 
-    async fn wait_for_parts(&mut self, left_running: usize) -> Result<()> {
-        while self.in_flight.len() > left_running
+    async fn wait_for_parts(&mut self, max_running: usize) -> Result<()> {
+        while self.in_flight.len() > max_running
             && let Some(sent) = self.in_flight.join_next().await
         {
             sent?.map_err(|cause| failure(&self.location, cause))?;

@@ -1,13 +1,13 @@
-//! The log of a place that holds a backup: a mark that names its database, and one checkpoint.
+//! The log of a backup's target: a mark that names the database, and one checkpoint.
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::checkpoint::Checkpoint;
-use super::{numbered, path};
+use super::{list_numbers, object_path, paths_below};
 use crate::catalog::Catalog;
+use crate::catalog::container::DATA;
 use crate::communal::{self, Communal};
-use crate::container::DATA;
 use crate::format::BACKUP_ORIGIN;
 use crate::ids::Version;
 use crate::{Error, Result};
@@ -20,83 +20,66 @@ struct Origin {
     database: Uuid,
 }
 
-/// The database of which a backup has been begun in a place, finished or not.
+/// The database of which a backup has been begun in a store, whether or not it was finished.
 pub(crate) async fn origin(store: &Communal) -> Result<Option<Uuid>> {
-    let decode = |bytes: bytes::Bytes| {
-        BACKUP_ORIGIN.decode(&bytes, format_args!("the backup's \"{ORIGIN}\""))
+    let Some(bytes) = communal::read(store, &ORIGIN.into()).await? else {
+        return Ok(None);
     };
-    Ok(communal::read(store, &ORIGIN.into())
-        .await?
-        .map(decode)
-        .transpose()?
-        .map(|origin: Origin| origin.database))
+    let origin: Origin = BACKUP_ORIGIN.decode(&bytes, format_args!("the backup's \"{ORIGIN}\""))?;
+    Ok(Some(origin.database))
 }
 
-/// The target must hold no database, or only backups of this database that are no newer than the version.
+/// Marks a target as the backup of `database`. It must hold no database, or only a backup of this
+/// one that is no newer than `version`.
 pub(crate) async fn claim(target: &Communal, database: Uuid, version: Version) -> Result<()> {
-    let foreign =
-        || Error::Refused("the target holds another database: give an empty place".into());
     if origin(target).await?.is_none() {
         for folder in ["log", "checkpoint", DATA] {
             if !communal::list(target, folder).await?.is_empty() {
-                return Err(foreign());
+                return Err(occupied("give an empty place"));
             }
         }
-        communal::upload(
-            target,
-            &ORIGIN.into(),
-            BACKUP_ORIGIN.encode(&Origin { database })?.into(),
-        )
-        .await?;
+        let mark = BACKUP_ORIGIN.encode(&Origin { database })?;
+        communal::upload(target, &ORIGIN.into(), mark.into()).await?;
     }
-    if origin(target).await? == Some(database) {
-        check_replaceable(target, version).await
-    } else {
-        Err(foreign())
+    // Another backup may have marked the target first.
+    if origin(target).await? != Some(database) {
+        return Err(occupied("give an empty place"));
     }
+    check_replaceable(target, version).await
 }
 
-/// Once a node has opened it, it may have commits of its own.
+/// Fails if the backup in a store is newer than `version`, or if a node has opened it, since it may
+/// then have commits of its own.
 async fn check_replaceable(store: &Communal, version: Version) -> Result<()> {
-    let refuse = |cause: &str| {
-        Err(Error::Refused(format!(
-            "the target holds another database: {cause}"
-        )))
-    };
-    if !numbered(store, "log").await?.is_empty() || !numbered(store, "floor").await?.is_empty() {
-        return refuse("a node has opened that backup since it was made");
-    } else if numbered(store, "checkpoint")
-        .await?
-        .last()
-        .is_some_and(|&newest| newest > version.0)
-    {
-        return refuse("that backup is newer than the database");
+    for folder in ["log", "floor"] {
+        if !list_numbers(store, folder).await?.is_empty() {
+            return Err(occupied("a node has opened that backup since it was made"));
+        }
+    }
+    let checkpoints = list_numbers(store, "checkpoint").await?;
+    if checkpoints.last().is_some_and(|&newest| newest > version.0) {
+        return Err(occupied("that backup is newer than the database"));
     }
     Ok(())
 }
 
-/// Makes this the catalog that it opens with.
+fn occupied(detail: &str) -> Error {
+    Error::Refused(format!("the target holds another database: {detail}"))
+}
+
+/// Makes `catalog` the one that the backup opens with.
 pub(crate) async fn replace(store: &Communal, catalog: Catalog) -> Result<()> {
-    let (version, text) = (
-        catalog.version(),
-        Checkpoint::alone(catalog).encode().await?,
-    );
+    let version = catalog.version();
+    let text = Checkpoint::alone(catalog).encode().await?;
     check_replaceable(store, version).await?;
-    let own = path("checkpoint", version.0);
+    let new_path = object_path("checkpoint", version.0);
     if let Err(Error::Damaged { .. }) = Checkpoint::read(store, version).await {
-        communal::delete(store, vec![own.clone()]).await?;
+        communal::delete(store, vec![new_path.clone()]).await?;
     }
-    communal::upload(store, &own, text.into()).await?;
-    Checkpoint::read(store, version)
-        .await?
-        .ok_or_else(|| Error::Missing(format!("checkpoint \"{own}\"")))?;
-    let older = numbered(store, "checkpoint")
-        .await?
-        .into_iter()
-        .filter(|&other| other < version.0);
-    communal::delete(
-        store,
-        older.map(|other| path("checkpoint", other)).collect(),
-    )
-    .await
+    communal::upload(store, &new_path, text.into()).await?;
+    if Checkpoint::read(store, version).await?.is_none() {
+        return Err(Error::Missing(format!("checkpoint \"{new_path}\"")));
+    }
+    let older = paths_below(store, "checkpoint", version.0).await?;
+    communal::delete(store, older).await
 }

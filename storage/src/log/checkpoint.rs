@@ -1,4 +1,5 @@
-//! A checkpoint is the catalog after some entry. One that cannot be read is passed over for an older one.
+//! A checkpoint is the catalog after some entry. One that cannot be read is passed over for an
+//! older one.
 
 use std::sync::atomic::Ordering;
 
@@ -6,30 +7,30 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::trim::Floor;
-use super::{CommitLog, numbered, path};
+use super::{CommitLog, list_numbers, object_path};
+use crate::blocking::off_runtime;
 use crate::catalog::Catalog;
 use crate::communal::Communal;
 use crate::format::CHECKPOINT;
 use crate::ids::Version;
-use crate::node::off_runtime;
 use crate::{Error, Result, communal};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Checkpoint {
-    /// Where to start looking for the floor.
+    /// The floor when the checkpoint was written, from which a reader looks for later ones.
     floor: Floor,
     catalog: Catalog,
 }
 
 fn name(version: Version) -> String {
-    format!("checkpoint \"{}\"", path("checkpoint", version.0))
+    format!("checkpoint \"{}\"", object_path("checkpoint", version.0))
 }
 
 async fn read_as<T: DeserializeOwned + Send + 'static>(
     store: &Communal,
     version: Version,
 ) -> Result<Option<T>> {
-    let Some(bytes) = communal::read(store, &path("checkpoint", version.0)).await? else {
+    let Some(bytes) = communal::read(store, &object_path("checkpoint", version.0)).await? else {
         return Ok(None);
     };
     off_runtime(move || CHECKPOINT.decode(&bytes, name(version)))
@@ -38,7 +39,7 @@ async fn read_as<T: DeserializeOwned + Send + 'static>(
 }
 
 impl Checkpoint {
-    /// For a log that has no entries.
+    /// The checkpoint of a log that has no entries.
     pub(super) fn alone(catalog: Catalog) -> Self {
         Self {
             floor: Floor::default(),
@@ -62,30 +63,26 @@ impl Checkpoint {
 }
 
 impl CommitLog {
-    /// Moves on to the newest checkpoint that can be read. False if there is none beyond this node's catalog,
-    /// and an error if there are some and none can be read.
+    /// Moves on to the newest checkpoint that can be read. It returns false if there is none beyond
+    /// this node's catalog, and fails if there are some and none can be read.
     pub(super) async fn load_checkpoint(&self) -> Result<bool> {
-        let least = self
-            .known_floor()
-            .version
-            .0
-            .max(self.cached().version().0 + 1);
+        let floor = self.known_floor().version;
+        let min_number = floor.0.max(self.cached().version().0 + 1);
+        let mut checkpoints = list_numbers(&self.store, "checkpoint").await?;
+        checkpoints.retain(|&number| number >= min_number);
         let mut outcome = Ok(false);
-        for number in numbered(&self.store, "checkpoint")
-            .await?
-            .into_iter()
-            .rev()
-            .filter(|&number| number >= least)
-        {
+        for number in checkpoints.into_iter().rev() {
             // An older checkpoint will do only if the log leads from there to this one.
             self.highest_slot.fetch_max(number, Ordering::SeqCst);
             match Checkpoint::read(&self.store, Version(number)).await {
-                Ok(Some(Checkpoint { floor, catalog })) => {
+                Ok(Some(Checkpoint { floor, mut catalog })) => {
                     self.note_floor(floor);
-                    self.publish(catalog.with_built_in_pools()?, None);
+                    catalog.add_built_in_pools()?;
+                    self.publish(catalog, None);
                     return Ok(true);
                 }
-                // It has just been trimmed, so the older ones are no use, and there is a newer one.
+                // The checkpoint has just been trimmed, so the older ones are no use, and there is
+                // a newer one.
                 Ok(None) => return Ok(false),
                 Err(error) => {
                     tracing::warn!("passing over a checkpoint: {error}");
@@ -99,16 +96,15 @@ impl CommitLog {
         outcome
     }
 
-    /// Succeeds only once the checkpoint has been read back.
+    /// Writes a checkpoint, and succeeds only once it has been read back.
     pub(super) async fn write_checkpoint(&self, catalog: &Catalog) -> Result<()> {
         let version = catalog.version();
-        let path = path("checkpoint", version.0);
-        let text = Checkpoint {
+        let path = object_path("checkpoint", version.0);
+        let checkpoint = Checkpoint {
             floor: self.known_floor(),
             catalog: catalog.clone(),
-        }
-        .encode()
-        .await?;
+        };
+        let text = checkpoint.encode().await?;
         communal::upload(&self.store, &path, text.into()).await?;
         match Checkpoint::read(&self.store, version).await {
             Ok(Some(_)) => Ok(()),

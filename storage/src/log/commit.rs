@@ -1,6 +1,7 @@
 //! Writes entries. The commits that wait on one node share the next one.
 //!
-//! A writer that loses a slot applies the winner's entry, checks its commits against the result, and tries the next.
+//! A writer that loses a slot applies the winner's entry, checks its commits against the result,
+//! and tries the next.
 
 use std::sync::Arc;
 
@@ -9,18 +10,19 @@ use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::clock::Now;
-use super::{CommitLog, Entry, path};
+use super::{CommitLog, Entry, object_path};
 use crate::catalog::{Catalog, Change};
-use crate::communal;
+use crate::claims::Claims;
+use crate::communal::folder::is_folder_failure;
 use crate::format::LOG_ENTRY;
 use crate::ids::{Incarnation, Version};
-use crate::transaction::Claims;
-use crate::{Error, Result};
+use crate::{Error, Result, communal};
 
 const MAX_COMMITS_IN_ENTRY: usize = 128;
 
+/// One commit that waits for its entry.
 pub(crate) struct Request {
-    /// One whose node has since started again is refused.
+    /// The run of a node that commits. The commit is refused if that node has since started again.
     pub(crate) writer: Option<Incarnation>,
     pub(crate) changes: Vec<Arc<Change>>,
     pub(crate) claims: Option<Claims>,
@@ -34,14 +36,30 @@ pub struct Committed {
 
 #[derive(Default)]
 pub(super) struct Queue {
-    waiting: Vec<(Request, oneshot::Sender<Result<Committed>>)>,
+    waiting: Vec<(Request, Reply)>,
     has_writer: bool,
 }
 
-/// Lets the next commit start a writer, even if this one has panicked.
-struct Turn<'a>(&'a CommitLog);
+type Reply = oneshot::Sender<Result<Committed>>;
 
-impl Drop for Turn<'_> {
+/// An entry that is ready to be written, with what will be true if it wins its slot.
+struct Draft {
+    entry: Entry,
+    catalog: Catalog,
+    /// The outcome of each request. Those that failed are not in the entry.
+    outcomes: Vec<Result<Committed>>,
+}
+
+/// Whose entry a slot holds after an attempt to take it.
+enum Append {
+    Won,
+    Lost,
+}
+
+/// Lets the next commit start a writer, even if this one has panicked.
+struct WriterGuard<'a>(&'a CommitLog);
+
+impl Drop for WriterGuard<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
             *self.0.queue.lock() = Queue::default();
@@ -56,160 +74,205 @@ impl CommitLog {
         writer: Option<Incarnation>,
         changes: Vec<Change>,
     ) -> Result<Committed> {
+        let changes = changes.into_iter().map(Arc::new).collect();
         self.submit(Request {
             writer,
-            changes: changes.into_iter().map(Arc::new).collect(),
+            changes,
             claims: None,
         })
         .await
     }
 
-    /// The commit goes on even if this is dropped.
+    /// Queues a commit, and waits for its outcome. The commit goes on even if this future is
+    /// dropped.
     pub(crate) async fn submit(self: &Arc<Self>, request: Request) -> Result<Committed> {
         let (reply, outcome) = oneshot::channel();
-        {
-            let mut queue = self.queue.lock();
-            queue.waiting.push((request, reply));
-            if !std::mem::replace(&mut queue.has_writer, true) {
-                tokio::spawn(self.clone().write_all());
-            }
+        self.enqueue(request, reply);
+        match outcome.await {
+            Ok(outcome) => outcome,
+            Err(_) => Err(Error::CommitInDoubt {
+                version: self.cached().version(),
+                cause: "its writer stopped".into(),
+            }),
         }
-        let stopped = |_| Error::CommitInDoubt {
-            version: self.cached().version(),
-            cause: "its writer stopped".into(),
-        };
-        outcome.await.map_err(stopped)?
     }
 
+    fn enqueue(self: &Arc<Self>, request: Request, reply: Reply) {
+        let mut queue = self.queue.lock();
+        queue.waiting.push((request, reply));
+        if !queue.has_writer {
+            queue.has_writer = true;
+            tokio::spawn(self.clone().write_all());
+        }
+    }
+
+    /// Takes the commits for the next entry. If there are none, the writer must end.
+    fn dequeue(&self) -> (Vec<Request>, Vec<Reply>) {
+        let mut queue = self.queue.lock();
+        let count = queue.waiting.len().min(MAX_COMMITS_IN_ENTRY);
+        queue.has_writer = count > 0;
+        queue.waiting.drain(..count).unzip()
+    }
+
+    /// Writes entries until no commit waits.
     async fn write_all(self: Arc<Self>) {
-        let _turn = Turn(&self);
+        let _guard = WriterGuard(&self);
         loop {
-            let (mut requests, replies): (Vec<_>, Vec<_>) = {
-                let mut queue = self.queue.lock();
-                queue.has_writer = !queue.waiting.is_empty();
-                let count = queue.waiting.len().min(MAX_COMMITS_IN_ENTRY);
-                queue.waiting.drain(..count).unzip()
-            };
+            let (mut requests, replies) = self.dequeue();
             if requests.is_empty() {
                 return;
             }
-            let outcomes = self.write(&mut requests).await;
-            let outcomes = outcomes
-                .unwrap_or_else(|error| requests.iter().map(|_| Err(error.clone())).collect());
-            replies
-                .into_iter()
-                .zip(outcomes)
-                .for_each(|(reply, outcome)| drop(reply.send(outcome)));
+            let outcomes = match self.write(&mut requests).await {
+                Ok(outcomes) => outcomes,
+                Err(error) => requests.iter().map(|_| Err(error.clone())).collect(),
+            };
+            for (reply, outcome) in replies.into_iter().zip(outcomes) {
+                // The caller may have stopped waiting.
+                reply.send(outcome).ok();
+            }
         }
     }
 
+    /// Writes one entry, in the first slot that it wins. A lost slot is another node's progress and
+    /// no failure, so the next is tried at once and without limit.
     async fn write(&self, requests: &mut [Request]) -> Result<Vec<Result<Committed>>> {
         loop {
-            let latest = self.latest_for_writing().await?;
-            let now = self.log_clock.now().await?;
-            let mut entry = Entry {
-                id: Uuid::new_v4(),
-                previous: latest.entry_id(),
-                time_micros: now.time_micros,
-                running_micros: Some(self.log_clock.running_micros()),
-                commits: Vec::new(),
-            };
-            let (mut catalog, mut outcomes) = (latest.as_ref().clone(), Vec::new());
-            catalog.advance(entry.head());
-            for request in requests.iter_mut() {
-                outcomes.push(request.applied_to(&catalog, now).await.map(|after| {
-                    // A lost slot need not repeat this check, unless it leant on a commit that may yet be refused.
-                    request
-                        .claims
-                        .iter_mut()
-                        .filter(|_| entry.commits.is_empty())
-                        .for_each(|claims| claims.settle(&latest));
-                    entry.commits.push(request.changes.clone());
-                    Committed {
-                        before: std::mem::replace(&mut catalog, after.clone()),
-                        after,
-                    }
-                }));
-            }
+            let Draft {
+                entry,
+                catalog,
+                mut outcomes,
+            } = self.draft(requests).await?;
             if entry.commits.is_empty() {
                 return Ok(outcomes);
             }
             let bytes = Bytes::from(LOG_ENTRY.encode(&entry)?);
             match self.append(catalog.version(), entry.id, &bytes).await {
-                Ok(false) => continue,
-                Ok(true) => self.publish(catalog, Some(bytes)),
-                Err(error) => outcomes
-                    .iter_mut()
-                    .filter(|outcome| outcome.is_ok())
-                    .for_each(|lost| *lost = Err(error.clone())),
+                Ok(Append::Lost) => continue,
+                Ok(Append::Won) => self.publish(catalog, Some(bytes)),
+                Err(error) => {
+                    for outcome in &mut outcomes {
+                        if outcome.is_ok() {
+                            *outcome = Err(error.clone());
+                        }
+                    }
+                }
             }
             return Ok(outcomes);
         }
     }
 
-    /// False if another writer has the slot.
-    async fn append(&self, version: Version, id: Uuid, bytes: &Bytes) -> Result<bool> {
-        let in_doubt = |cause: &dyn std::fmt::Display| Error::CommitInDoubt {
-            version,
-            cause: cause.to_string(),
+    /// Checks each request against the newest catalog and the requests before it, and makes an
+    /// entry of those that pass.
+    async fn draft(&self, requests: &mut [Request]) -> Result<Draft> {
+        let latest = self.latest_for_writing().await?;
+        let now = self.log_clock.now().await?;
+        let mut entry = Entry {
+            id: Uuid::new_v4(),
+            previous: latest.entry_id(),
+            time_micros: now.time_micros,
+            running_micros: Some(self.log_clock.running_micros()),
+            commits: Vec::new(),
         };
-        let mut attempt = 1;
-        let has_won = loop {
-            let Err(cause) =
-                communal::create(&self.store, &path("log", version.0), bytes.clone()).await
-            else {
-                break true;
-            };
-            // An error is not a loss. "Already exists" or "forbidden" may answer a repeat of a write that landed.
-            match self.read(version).await {
-                Ok(Some(found)) => break found.id == id,
-                Ok(None) if attempt == 1 && communal::folder::has_failed_here(&cause) => {
-                    return Err(cause.into());
+        let mut catalog = latest.as_ref().clone();
+        catalog.advance(entry.head());
+        let mut outcomes = Vec::new();
+        for request in requests {
+            let after = match request.applied_to(&catalog, now).await {
+                Ok(after) => after,
+                Err(refusal) => {
+                    outcomes.push(Err(refusal));
+                    continue;
                 }
-                _ if attempt < communal::ATTEMPTS => communal::back_off(attempt).await,
-                // The write may still be on its way.
-                _ => return Err(in_doubt(&cause)),
+            };
+            // After a lost slot the keys need not be checked again, unless their check leant on a
+            // commit that may yet be refused.
+            if entry.commits.is_empty()
+                && let Some(claims) = &mut request.claims
+            {
+                claims.mark_checked(&latest);
             }
-            attempt += 1;
-        };
-        let mut floor = self.refresh_floor().await;
-        for _ in 1..communal::ATTEMPTS {
-            if floor.is_err() {
-                floor = self.refresh_floor().await;
+            entry.commits.push(request.changes.clone());
+            let before = std::mem::replace(&mut catalog, after.clone());
+            outcomes.push(Ok(Committed { before, after }));
+        }
+        Ok(Draft {
+            entry,
+            catalog,
+            outcomes,
+        })
+    }
+
+    /// Tries to take a slot for the entry `id`, and checks that the slot is still above the floor.
+    async fn append(&self, version: Version, id: Uuid, bytes: &Bytes) -> Result<Append> {
+        let outcome = self.fill_slot(version, id, bytes).await?;
+        let mut retry = communal::BACKOFF.start();
+        loop {
+            match self.refresh_floor().await {
+                Ok(floor) if floor < version => return Ok(outcome),
+                Ok(_) => {
+                    let cause = "the log was trimmed past it while this node stalled";
+                    return Err(in_doubt(version, cause));
+                }
+                Err(_) if retry.has_attempts_left() => retry.pause().await,
+                Err(cause) => return Err(in_doubt(version, cause)),
             }
         }
-        match floor.map_err(|cause| in_doubt(&cause))? {
-            floor if floor < version => Ok(has_won),
-            _ => Err(in_doubt(
-                &"the log was trimmed past it while this node stalled",
-            )),
+    }
+
+    /// Writes to a slot until it is known to hold some entry.
+    async fn fill_slot(&self, version: Version, id: Uuid, bytes: &Bytes) -> Result<Append> {
+        let slot = object_path("log", version.0);
+        let mut retry = communal::BACKOFF.start();
+        loop {
+            let Err(cause) = communal::create(&self.store, &slot, bytes.clone()).await else {
+                return Ok(Append::Won);
+            };
+            let can_never_land = retry.retry_count() == 0 && is_folder_failure(&cause);
+            // An error is not a loss. "Already exists" or "forbidden" may answer a repeat of a
+            // write that landed.
+            match self.read(version).await {
+                Ok(Some(found)) if found.id == id => return Ok(Append::Won),
+                Ok(Some(_)) => return Ok(Append::Lost),
+                Ok(None) if can_never_land => return Err(cause.into()),
+                _ if retry.has_attempts_left() => retry.pause().await,
+                // The write may still be on its way.
+                _ => return Err(in_doubt(version, cause)),
+            }
         }
     }
 }
 
+fn in_doubt(version: Version, cause: impl ToString) -> Error {
+    Error::CommitInDoubt {
+        version,
+        cause: cause.to_string(),
+    }
+}
+
 impl Request {
+    /// The catalog after this commit, or the reason why the commit is refused.
     async fn applied_to(&mut self, catalog: &Catalog, now: Now) -> Result<Catalog> {
         if let Some(writer) = self.writer {
-            let node = catalog
-                .cluster()
-                .nodes()
+            let mut nodes = catalog.cluster().nodes();
+            let node = nodes
                 .find(|node| node.incarnation == writer)
                 .ok_or(Error::Fenced)?;
-            // A transaction's rows may hold `now()`. The node's other commits do not rest on its clock.
+            // A transaction's rows may hold `now()`. The node's other commits do not rest on its
+            // clock.
             let is_transaction = self.claims.is_some();
             if is_transaction {
                 now.check_clock(&node.name)?;
             }
         }
         let mut after = catalog.clone();
-        self.changes
-            .iter()
-            .try_for_each(|change| after.apply(change))?;
+        for change in &self.changes {
+            after.apply(change)?;
+        }
         after.check_derived(&self.changes)?;
         if let Some(claims) = &mut self.claims {
-            claims.check_newcomers(&after).await?;
+            claims.check_new_rows(&after).await?;
         }
-        after.close(&self.changes);
+        after.end_commit(&self.changes);
         Ok(after)
     }
 }

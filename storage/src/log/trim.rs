@@ -1,13 +1,14 @@
 //! The floor: the version up to which entries may have been deleted.
 //!
-//! Each rise of the floor is a numbered object that is never deleted, so one request shows whether it has moved.
-//! It is raised before anything under it is deleted, and only to the older of two checkpoints that have just been read.
-//! So if either is damaged later, the other and the log still lead to the newest catalog. That needs no older
-//! containers, since no one stops at an older catalog.
+//! Each rise of the floor is a numbered object that is never deleted, so one request shows whether
+//! it has moved. It is raised before anything under it is deleted, and only to the older of two
+//! checkpoints that have just been read. So if either is damaged later, the other and the log still
+//! lead to the newest catalog. That needs no older containers, since no one stops at an older
+//! catalog.
 
 use serde::{Deserialize, Serialize};
 
-use super::{CommitLog, numbered, path};
+use super::{CommitLog, list_numbers, object_path, paths_below};
 use crate::catalog::Catalog;
 use crate::format::FLOOR;
 use crate::ids::Version;
@@ -15,7 +16,7 @@ use crate::{Error, Result, communal};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Floor {
-    /// How often it has been raised.
+    /// How often the floor has been raised.
     number: u64,
     pub(super) version: Version,
 }
@@ -29,6 +30,7 @@ pub(crate) struct Trimmed {
 }
 
 impl Trimmed {
+    /// Whether another trim would write a checkpoint or raise the floor.
     pub(crate) fn is_outdated(&self, catalog: &Catalog, interval: u64) -> bool {
         catalog.version().0 >= self.newest_checkpoint.0 + interval
             || self
@@ -42,11 +44,12 @@ impl CommitLog {
         *self.floor.lock()
     }
 
+    /// Reads any rises of the floor that this node has not seen, and returns the floor.
     pub(super) async fn refresh_floor(&self) -> Result<Version> {
         let mut floor = self.known_floor();
         loop {
             let number = floor.number + 1;
-            let path = path("floor", number);
+            let path = object_path("floor", number);
             let Some(bytes) = communal::read(&self.store, &path).await? else {
                 return Ok(floor.version);
             };
@@ -54,10 +57,8 @@ impl CommitLog {
             floor = match decoded {
                 Err(damage @ Error::Damaged { .. }) => {
                     tracing::warn!("working out the floor from the checkpoints: {damage}");
-                    Floor {
-                        number,
-                        version: self.highest_possible_floor().await?.ok_or(damage)?,
-                    }
+                    let version = self.highest_possible_floor().await?.ok_or(damage)?;
+                    Floor { number, version }
                 }
                 other => other?,
             };
@@ -65,13 +66,12 @@ impl CommitLog {
         }
     }
 
-    /// A floor that is taken to be too high is safe: it only makes a node load a checkpoint.
+    /// The second newest checkpoint, above which the floor cannot be. A floor that is taken to be
+    /// too high is safe: it only makes a node load a checkpoint.
     async fn highest_possible_floor(&self) -> Result<Option<Version>> {
-        let checkpoints = numbered(&self.store, "checkpoint").await?;
-        Ok(checkpoints
-            .get(checkpoints.len().saturating_sub(2))
-            .copied()
-            .map(Version))
+        let checkpoints = list_numbers(&self.store, "checkpoint").await?;
+        let index = checkpoints.len().saturating_sub(2);
+        Ok(checkpoints.get(index).copied().map(Version))
     }
 
     pub(super) fn note_floor(&self, floor: Floor) {
@@ -79,13 +79,15 @@ impl CommitLog {
         *known = floor.max(*known);
     }
 
-    /// Writes a checkpoint if the last sound one is `interval` entries old, and deletes what no one needs.
+    /// Writes a checkpoint if the last sound one is `interval` entries old, and deletes what no one
+    /// needs.
     pub(crate) async fn trim(&self, catalog: &Catalog, interval: u64) -> Result<Trimmed> {
         let floor = self.known_floor();
-        let mut checkpoints = numbered(&self.store, "checkpoint").await?;
+        let mut checkpoints = list_numbers(&self.store, "checkpoint").await?;
         checkpoints.retain(|&number| number >= floor.version.0);
         let mut newest = self.last_sound(&checkpoints).await.unwrap_or_default();
-        // A backup has a single checkpoint and no log before it, as has a trimmed log of format version 1.
+        // A backup has a single checkpoint and no log before it, as has a trimmed log of format
+        // version 1.
         let lacks_fallback = checkpoints.len() == 1
             && catalog.version() > newest
             && self.read_bytes(Version(1)).await?.is_none();
@@ -96,14 +98,11 @@ impl CommitLog {
 
         checkpoints.retain(|&number| floor.version.0 < number && number < newest.0);
         let horizon = catalog.retention().horizon;
-        let (released, held) =
-            checkpoints.split_at(checkpoints.partition_point(|&number| number <= horizon.0));
+        let released_count = checkpoints.partition_point(|&number| number <= horizon.0);
+        let (released, held) = checkpoints.split_at(released_count);
         if let Some(version) = self.last_sound(released).await {
-            self.raise_floor(Floor {
-                number: floor.number + 1,
-                version,
-            })
-            .await?;
+            let number = floor.number + 1;
+            self.raise_floor(Floor { number, version }).await?;
         }
         Ok(Trimmed {
             newest_checkpoint: newest,
@@ -112,23 +111,10 @@ impl CommitLog {
     }
 
     async fn raise_floor(&self, raised: Floor) -> Result<()> {
-        communal::create(
-            &self.store,
-            &path("floor", raised.number),
-            FLOOR.encode(&raised)?,
-        )
-        .await?;
-        let entries = numbered(&self.store, "log")
-            .await?
-            .into_iter()
-            .filter(|&slot| slot <= raised.version.0);
-        let older = numbered(&self.store, "checkpoint")
-            .await?
-            .into_iter()
-            .filter(|&other| other < raised.version.0);
-        let paths = entries
-            .map(|slot| path("log", slot))
-            .chain(older.map(|other| path("checkpoint", other)));
-        communal::delete(&self.store, paths.collect()).await
+        let record = FLOOR.encode(&raised)?;
+        communal::create(&self.store, &object_path("floor", raised.number), record).await?;
+        let mut unneeded = paths_below(&self.store, "log", raised.version.0 + 1).await?;
+        unneeded.extend(paths_below(&self.store, "checkpoint", raised.version.0).await?);
+        communal::delete(&self.store, unneeded).await
     }
 }

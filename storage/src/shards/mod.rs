@@ -1,15 +1,10 @@
-//! Which shard holds a row, which nodes subscribe to a shard, and which of them a session uses.
+//! What a statement needs of shards: the hash that finds a row's shard, and the node that serves
+//! it.
 
-mod assignment;
-mod hash;
-mod matching;
 mod participants;
-mod range;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use assignment::assign;
-pub use hash::hash_rows;
-pub(crate) use matching::match_evenly;
-pub use participants::Candidates;
-pub use range::MAX_SHARDS;
+pub use self::participants::Candidates;
+pub use crate::ids::shard::MAX_SHARDS;
+pub use crate::values::hash::hash_rows;

@@ -13,22 +13,25 @@ const ROW_BYTES: u64 = 32;
 const DECODED_ROW_BYTES: u64 = 512;
 /// A tier is merged when it has this many containers.
 const TIER_CONTAINERS: usize = 4;
-/// Of what one merge reads, so that it ends soon and its output is quick to fetch.
+/// The limits on what one merge reads, so that it ends soon and its output is quick to fetch.
 const MAX_ROWS: u64 = 1 << 21;
 const MAX_BYTES: u64 = 64 << 20;
 const MAX_DECODED_BYTES: u64 = 1 << 30;
 const MAX_FILES: usize = 64;
 /// A container is rewritten once one in this many of its rows can be dropped.
 const PURGED_ONE_IN: u64 = 5;
-/// Or once it has this many delete vectors that can go, since every node holds them in memory.
+/// A container is also rewritten once it has this many delete vectors that can go, since every node
+/// holds them in memory.
 const PURGED_VECTORS: usize = 1000;
 
+/// How far the Tuple Mover goes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Goal {
-    /// Only merges that repay their work.
+    /// Only the merges that repay their work are done.
     Routine,
     /// No row is left only in the log.
     FilesOnly,
+    /// Files are merged for as long as any two fit in one.
     FewestContainers,
     /// Every row that was deleted at or before the AHM is dropped.
     Purge,
@@ -40,7 +43,7 @@ pub(super) struct Candidate<'a> {
     pub(super) stored: &'a StoredContainer,
     pub(super) file_bytes: u64,
     pub(super) decoded_bytes: u64,
-    /// What a merge would hold in memory for it.
+    /// How much memory a merge would hold for the file.
     pub(super) held_bytes: u64,
 }
 
@@ -67,20 +70,19 @@ impl Candidate<'_> {
     }
 
     fn is_worth_purging(&self, goal: Goal, ahm: Epoch) -> bool {
-        let dropped = self.purgeable_rows(ahm);
-        let has_many_vectors = || {
-            self.stored
-                .delete_vectors
-                .range(..=ahm)
-                .nth(PURGED_VECTORS - 1)
-                .is_some()
-        };
-        let drops_many = dropped * PURGED_ONE_IN >= self.stored.container.row_count;
-        dropped > 0 && (goal != Goal::Routine || drops_many || has_many_vectors())
+        let purgeable_rows = self.purgeable_rows(ahm);
+        if purgeable_rows == 0 {
+            return false;
+        }
+        let purgeable_vectors = self.stored.delete_vectors.range(..=ahm).count();
+        goal != Goal::Routine
+            || purgeable_rows * PURGED_ONE_IN >= self.stored.container.row_count
+            || purgeable_vectors >= PURGED_VECTORS
     }
 }
 
-/// The next merge among these files, if one is due. Its inputs hold no more than `memory_bytes`, unless there is one.
+/// The next merge among these files, if one is due. Its inputs hold no more than `memory_bytes`,
+/// unless there is one.
 pub(super) fn choose<'a>(
     mut files: Vec<Candidate<'a>>,
     goal: Goal,
@@ -89,35 +91,47 @@ pub(super) fn choose<'a>(
 ) -> Option<Vec<&'a StoredContainer>> {
     files.sort_by_key(|file| file.held_bytes);
     let merge = match goal {
-        Goal::Routine => {
-            let by_tier = files
-                .iter()
-                .copied()
-                .into_group_map_by(|file| file.tier(ahm));
-            let tiers = (0..TIERS.len()).filter_map(|tier| by_tier.get(&tier));
-            tiers
-                .filter(|same| same.len() >= TIER_CONTAINERS)
-                .find_map(|same| as_many_as_fit(same, ahm, memory_bytes))
-        }
+        Goal::Routine => merge_of_one_tier(&files, ahm, memory_bytes),
         Goal::FewestContainers => as_many_as_fit(&files, ahm, memory_bytes),
         Goal::FilesOnly => return None,
         Goal::Purge => None,
     };
-    merge.or_else(|| {
-        files
-            .iter()
-            .find(|file| file.is_worth_purging(goal, ahm))
-            .map(|file| vec![file.stored])
-    })
+    if merge.is_some() {
+        return merge;
+    }
+    let purged = files.iter().find(|file| file.is_worth_purging(goal, ahm))?;
+    Some(vec![purged.stored])
 }
 
-/// `None` if that is fewer than two.
+/// A merge in the lowest tier that has enough files for one.
+fn merge_of_one_tier<'a>(
+    smallest_first: &[Candidate<'a>],
+    ahm: Epoch,
+    memory_bytes: u64,
+) -> Option<Vec<&'a StoredContainer>> {
+    let by_tier = smallest_first
+        .iter()
+        .copied()
+        .into_group_map_by(|file| file.tier(ahm));
+    for tier in 0..TIERS.len() {
+        if let Some(files) = by_tier.get(&tier)
+            && files.len() >= TIER_CONTAINERS
+            && let Some(merge) = as_many_as_fit(files, ahm, memory_bytes)
+        {
+            return Some(merge);
+        }
+    }
+    None
+}
+
+/// The first files that fit in one merge, or `None` if they are fewer than two.
 fn as_many_as_fit<'a>(
     smallest_first: &[Candidate<'a>],
     ahm: Epoch,
     memory_bytes: u64,
 ) -> Option<Vec<&'a StoredContainer>> {
-    // A file may be small and yet too full to take another, so it must not stand in the way of those after it.
+    // A file may be small and yet too full to take another, so it must not stand in the way of
+    // those after it.
     let is_half_full = |file: &Candidate| {
         file.kept_rows(ahm) > MAX_ROWS / 2 || file.decoded_bytes > MAX_DECODED_BYTES / 2
     };
@@ -126,11 +140,10 @@ fn as_many_as_fit<'a>(
     let mut file_bytes = 0;
     let mut decoded_bytes = 0;
     let mut held_bytes = 0;
-    for file in smallest_first
+    let half_full_last = smallest_first
         .iter()
-        .sorted_by_key(|file| is_half_full(file))
-        .take(MAX_FILES)
-    {
+        .sorted_by_key(|file| is_half_full(file));
+    for file in half_full_last.take(MAX_FILES) {
         rows += file.kept_rows(ahm);
         file_bytes += file.file_bytes;
         decoded_bytes += file.decoded_bytes;

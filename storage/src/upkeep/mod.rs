@@ -1,24 +1,30 @@
-//! What nodes do in the background to keep the database small and quick to read.
+//! What nodes do in the background to keep the database small and quick to read, and their depots
+//! warm.
 //!
-//! Any node may do any of it at any time, because every step is a commit or follows from one.
+//! Any node may clean or merge at any time, because every step is a commit or follows from one.
 //! Giving each duty to one node only saves work.
 
 mod cleaner;
 mod lease;
 mod mergeout;
+mod recovery;
 mod tuple_mover;
+mod warming;
 
 use std::time::Duration;
 
-pub use cleaner::Cleaner;
-pub use lease::LeaseKeeper;
-pub use mergeout::Goal;
 use tokio::time::Instant;
-pub use tuple_mover::{Operation, TupleMover};
+
+pub use self::cleaner::Cleaner;
+pub use self::lease::LeaseKeeper;
+pub use self::mergeout::Goal;
+pub use self::recovery::{Backlog, Pass, Passes, Phase};
+pub use self::tuple_mover::{Operation, TupleMover};
+pub use self::warming::{Peers, TINY_ROWS, Warmer};
 
 const SECOND_MICROS: i64 = 1_000_000;
 
-/// For work that is done at intervals.
+/// When a piece of work that is done at intervals was last done.
 #[derive(Default)]
 struct Schedule {
     last: Option<Instant>,

@@ -1,4 +1,5 @@
-//! The Tuple Mover: turns logged rows into files, and merges files. It changes no table's rows, and so fails no commit.
+//! The Tuple Mover, which turns logged rows into files, and merges files. It changes no table's
+//! rows, and so fails no commit.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -11,11 +12,13 @@ use tokio::time::Instant;
 use super::SECOND_MICROS;
 use super::mergeout::{Candidate, Goal, choose};
 use crate::catalog::{Catalog, Change, Merge, StoredContainer, Table};
-use crate::container::{DecodedSize, Slice, input_bytes, merge};
-use crate::ids::{ObjectId, ShardId, StorageId};
+use crate::container::{Slice, input_bytes, merge};
+use crate::ids::{Epoch, ObjectId, ShardId, StorageId};
+use crate::values::size::DecodedSize;
 use crate::{Error, Result, Storage};
 
-/// A shard's logged rows are moved out when the oldest has waited this long, or there are this many commits of them.
+/// A shard's logged rows are moved out when the oldest has waited this long, or there are this many
+/// commits of them.
 const LOGGED_MICROS: i64 = 3 * SECOND_MICROS;
 const LOGGED_CONTAINERS: usize = 256;
 const MAX_MOVED_CONTAINERS: usize = 4096;
@@ -25,6 +28,7 @@ const STEP_TIME: Duration = Duration::from_secs(2);
 const REST_TIME: Duration = Duration::from_secs(5);
 const REMEMBERED_OPERATIONS: usize = 1000;
 
+/// A merge that has run or is running, as the system tables show it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Operation {
     pub started_micros: i64,
@@ -37,14 +41,50 @@ pub struct Operation {
     pub input_count: usize,
 }
 
-/// A table, a shard, and whether these are its logged containers.
-type Place = (ObjectId, ShardId, bool);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Task {
+    /// Merges logged containers into a file.
+    Moveout,
+    /// Merges files.
+    Mergeout,
+}
+
+/// One task in one shard of one table.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Scope {
+    table: ObjectId,
+    shard: ShardId,
+    task: Task,
+}
+
+/// A merge that is due.
+struct Job<'a> {
+    scope: Scope,
+    inputs: Vec<&'a StoredContainer>,
+}
+
+impl Job<'_> {
+    /// Whether the merge would be due even without the containers that were added in the epoch
+    /// `start` or since.
+    fn was_due_before(&self, start: Epoch, ahm: Epoch, catalog: &Catalog) -> bool {
+        let mut old = self.inputs.clone();
+        old.retain(|stored| stored.first_epoch() < start);
+        let min_input_count = match self.scope.task {
+            Task::Moveout => 1,
+            Task::Mergeout => 2,
+        };
+        let needs_rewrite = |stored: &StoredContainer| {
+            stored.deleted_by(ahm).is_some() || catalog.cluster().straddles(stored.container.shard)
+        };
+        old.len() >= min_input_count || old.into_iter().any(needs_rewrite)
+    }
+}
 
 pub struct TupleMover {
     storage: Arc<Storage>,
-    /// Held through each merge, since two at once on one node would only clash.
+    /// A lock that is held through each merge, since two at once on one node would only clash.
     turn: tokio::sync::Mutex<()>,
-    resting_until: Mutex<BTreeMap<Place, Instant>>,
+    resting_until: Mutex<BTreeMap<Scope, Instant>>,
     operations: Mutex<VecDeque<Operation>>,
     /// The sizes of files of format version 1, which the catalog lacks.
     measured: Mutex<BTreeMap<StorageId, DecodedSize>>,
@@ -52,45 +92,45 @@ pub struct TupleMover {
 
 impl TupleMover {
     pub fn new(storage: Arc<Storage>) -> Self {
-        let (turn, resting_until, operations, measured) = Default::default();
         Self {
             storage,
-            turn,
-            resting_until,
-            operations,
-            measured,
+            turn: tokio::sync::Mutex::default(),
+            resting_until: Mutex::default(),
+            operations: Mutex::default(),
+            measured: Mutex::default(),
         }
     }
 
-    /// The latest, oldest first.
+    /// The latest merges, oldest first.
     pub fn operations(&self) -> Vec<Operation> {
         self.operations.lock().iter().cloned().collect()
     }
 
-    /// Does the routine work that is due in these shards.
+    /// Does the routine work that is due in the shards that `is_mine` accepts. One merge that fails
+    /// does not stop the others.
     pub async fn step(&self, is_mine: impl Fn(ShardId) -> bool) -> Result<()> {
         let mut outcome = Ok(());
         self.resting_until
             .lock()
             .retain(|_, until| *until > Instant::now());
-        for is_logged in [true, false] {
+        for task in [Task::Moveout, Task::Mergeout] {
             let _turn = self.turn.lock().await;
             let catalog = self.storage.log.cached();
             let started = Instant::now();
-            let due: Vec<_> = catalog
-                .tables()
-                .flat_map(|table| self.due(&catalog, table, is_logged, Goal::Routine, &is_mine))
-                .collect();
-            for (place, inputs) in due {
-                if !is_logged && started.elapsed() > STEP_TIME
-                    || self.resting_until.lock().contains_key(&place)
-                {
+            let mut jobs = Vec::new();
+            for table in catalog.tables() {
+                jobs.extend(self.due_jobs(&catalog, table, task, Goal::Routine, &is_mine));
+            }
+            for job in jobs {
+                if task == Task::Mergeout && started.elapsed() > STEP_TIME {
+                    break;
+                }
+                if self.resting_until.lock().contains_key(&job.scope) {
                     continue;
                 }
-                if let Err(error) = self.run(&catalog, place, &inputs).await {
-                    self.resting_until
-                        .lock()
-                        .insert(place, Instant::now() + REST_TIME);
+                if let Err(error) = self.run(&catalog, &job).await {
+                    let until = Instant::now() + REST_TIME;
+                    self.resting_until.lock().insert(job.scope, until);
                     outcome = Err(error);
                 }
             }
@@ -98,112 +138,140 @@ impl TupleMover {
         outcome
     }
 
-    /// Works on a table's shards until the goal is met. Rows that come meanwhile do not keep it going.
+    /// Works on a table's shards until the goal is met. Rows that come meanwhile do not keep it
+    /// going.
     pub async fn reach(&self, goal: Goal, table: ObjectId, shards: &[ShardId]) -> Result<()> {
+        self.reach_by(Task::Moveout, goal, table, shards).await?;
+        self.reach_by(Task::Mergeout, goal, table, shards).await
+    }
+
+    async fn reach_by(
+        &self,
+        task: Task,
+        goal: Goal,
+        table: ObjectId,
+        shards: &[ShardId],
+    ) -> Result<()> {
         const MAX_ROUNDS: usize = 100_000;
-        for is_logged in [true, false] {
-            let start = self.storage.log.latest().await?;
-            let Some(ahm) = start.table(table).map(|table| start.purge_limit(table)) else {
+        let first = self.storage.log.latest().await?;
+        let Some(ahm) = first.table(table).map(|table| first.purge_limit(table)) else {
+            return Ok(());
+        };
+        let start = first.history().current_epoch();
+        // Holding the catalog would keep every file that the merges replace.
+        drop(first);
+
+        let is_mine = |shard| shards.contains(&shard);
+        for _ in 0..MAX_ROUNDS {
+            let _turn = self.turn.lock().await;
+            let catalog = self.storage.log.latest().await?;
+            let Some(table) = catalog.table(table) else {
                 break;
             };
-            let before = start.history().current_epoch();
-            drop(start);
-            for _ in 0..MAX_ROUNDS {
-                let _turn = self.turn.lock().await;
-                let catalog = self.storage.log.latest().await?;
-                let Some(table) = catalog.table(table) else {
-                    break;
-                };
-                let mut due = self.due(&catalog, table, is_logged, goal, &|shard| {
-                    shards.contains(&shard)
-                });
-                due.retain(|(_, inputs)| {
-                    let old = inputs.iter().filter(|stored| stored.epochs.0 < before);
-                    old.clone().count() > usize::from(!is_logged)
-                        || old.into_iter().any(|stored| {
-                            stored.deleted_by(ahm).is_some()
-                                || catalog.cluster().straddles(stored.container.shard)
-                        })
-                });
-                if due.is_empty() {
-                    break;
-                }
-                for (place, inputs) in due {
-                    self.run(&catalog, place, &inputs).await?;
-                }
+            let mut jobs = self.due_jobs(&catalog, table, task, goal, &is_mine);
+            jobs.retain(|job| job.was_due_before(start, ahm, &catalog));
+            if jobs.is_empty() {
+                break;
+            }
+            for job in jobs {
+                self.run(&catalog, &job).await?;
             }
         }
         Ok(())
     }
 
-    /// The next merge for each shard and partition of a table, among its logged containers or among its files.
-    fn due<'a>(
+    /// The next merge of one kind for each shard and partition of a table.
+    fn due_jobs<'a>(
         &self,
         catalog: &Catalog,
         table: &'a Table,
-        is_logged: bool,
+        task: Task,
         goal: Goal,
         is_mine: &impl Fn(ShardId) -> bool,
-    ) -> Vec<(Place, Vec<&'a StoredContainer>)> {
-        let mut by_slice: BTreeMap<Slice, Vec<&StoredContainer>> = BTreeMap::new();
-        let cluster = catalog.cluster();
-        let add = |stored: &'a StoredContainer| {
-            let slice = Slice {
-                shard: cluster.home_of(stored.container.shard),
-                ..stored.container.slice()
-            };
-            by_slice.entry(slice).or_default().push(stored)
+    ) -> Vec<Job<'a>> {
+        let containers: Vec<_> = match task {
+            Task::Moveout => table.logged().collect(),
+            Task::Mergeout => table.files().collect(),
         };
-        if is_logged {
-            table.logged().for_each(add)
-        } else {
-            table.files().for_each(add)
+        let mut by_slice: BTreeMap<Slice, Vec<&StoredContainer>> = BTreeMap::new();
+        for stored in containers {
+            let mut slice = stored.container.slice();
+            slice.shard = catalog.cluster().home_of(slice.shard);
+            by_slice.entry(slice).or_default().push(stored);
         }
 
-        let (history, ahm, now) = (
-            catalog.history(),
-            catalog.purge_limit(table),
-            (self.storage.log.clock)(),
-        );
-        let has_waited = |stored: &&StoredContainer| {
-            history
-                .close_time(stored.epochs.0)
-                .is_none_or(|closed| (now - closed).abs() >= LOGGED_MICROS)
-        };
-        let memory_bytes = self.storage.containers.budget.merge_bytes();
-        let inputs = |mut containers: Vec<&'a StoredContainer>| {
-            if !is_logged {
-                let straddling = containers
-                    .iter()
-                    .find(|stored| cluster.straddles(stored.container.shard));
-                if let Some(&stored) = straddling {
-                    return Some(vec![stored]);
-                }
-                let files = containers
-                    .into_iter()
-                    .filter_map(|stored| self.candidate(table, stored))
-                    .collect();
-                return choose(files, goal, ahm, memory_bytes);
+        let mut jobs = Vec::new();
+        for (Slice { shard, .. }, containers) in by_slice {
+            if !is_mine(shard) {
+                continue;
             }
-            containers.sort_by_key(|stored| stored.epochs.0);
-            containers.truncate(MAX_MOVED_CONTAINERS);
-            (goal != Goal::Routine
-                || containers.len() >= LOGGED_CONTAINERS
-                || containers.iter().any(has_waited))
-            .then(|| first_that_fit(table, containers, memory_bytes))
+            let inputs = match task {
+                Task::Moveout => self.moveout_inputs(catalog, table, containers, goal),
+                Task::Mergeout => self.mergeout_inputs(catalog, table, containers, goal),
+            };
+            if let Some(inputs) = inputs {
+                let scope = Scope {
+                    table: table.id,
+                    shard,
+                    task,
+                };
+                jobs.push(Job { scope, inputs });
+            }
+        }
+        jobs
+    }
+
+    /// The logged containers of one slice to move out next, if that is due.
+    fn moveout_inputs<'a>(
+        &self,
+        catalog: &Catalog,
+        table: &Table,
+        mut logged: Vec<&'a StoredContainer>,
+        goal: Goal,
+    ) -> Option<Vec<&'a StoredContainer>> {
+        logged.sort_by_key(|stored| stored.first_epoch());
+        logged.truncate(MAX_MOVED_CONTAINERS);
+        let now_micros = (self.storage.log.clock)();
+        let has_waited = |stored: &&StoredContainer| {
+            let closed_micros = catalog.history().close_time(stored.first_epoch());
+            closed_micros.is_none_or(|closed| (now_micros - closed).abs() >= LOGGED_MICROS)
         };
-        let mine = by_slice
+        let is_due = goal != Goal::Routine
+            || logged.len() >= LOGGED_CONTAINERS
+            || logged.iter().any(has_waited);
+        if !is_due {
+            return None;
+        }
+        let memory_bytes = self.storage.containers.budget.merge_bytes();
+        Some(first_that_fit(table, logged, memory_bytes))
+    }
+
+    /// The files of one slice to merge next, if any are due. One that straddles shards is split
+    /// before all else.
+    fn mergeout_inputs<'a>(
+        &self,
+        catalog: &Catalog,
+        table: &Table,
+        files: Vec<&'a StoredContainer>,
+        goal: Goal,
+    ) -> Option<Vec<&'a StoredContainer>> {
+        for &stored in &files {
+            if catalog.cluster().straddles(stored.container.shard) {
+                return Some(vec![stored]);
+            }
+        }
+        let candidates = files
             .into_iter()
-            .filter(|(slice, _)| is_mine(slice.shard));
-        mine.filter_map(|(slice, containers)| {
-            Some(((table.id, slice.shard, is_logged), inputs(containers)?))
-        })
-        .collect()
+            .filter_map(|stored| self.candidate(table, stored))
+            .collect();
+        let memory_bytes = self.storage.containers.budget.merge_bytes();
+        choose(candidates, goal, catalog.purge_limit(table), memory_bytes)
     }
 
     fn candidate<'a>(&self, table: &Table, stored: &'a StoredContainer) -> Option<Candidate<'a>> {
         let file = stored.container.file()?;
-        // One that has not been measured passes for as small as its file, until a merge would take it.
+        // A file that has not been measured is taken to be no larger in memory, until a merge would
+        // take it.
         let size = self.decoded_size(stored).unwrap_or(DecodedSize {
             bytes: file.size_bytes,
             widest_row_bytes: 0,
@@ -229,7 +297,7 @@ impl TupleMover {
             .or_else(|| self.measured.lock().get(&stored.container.id).copied())
     }
 
-    /// Learns the sizes that are unknown. False if there were none.
+    /// Measures the inputs whose sizes are unknown. Returns false if there were none.
     async fn measure(&self, inputs: &[&StoredContainer]) -> Result<bool> {
         let mut has_learned = false;
         for stored in inputs {
@@ -244,52 +312,58 @@ impl TupleMover {
         Ok(has_learned)
     }
 
-    /// Does nothing if the inputs were chosen by sizes that were guessed. The next round chooses by their true ones.
-    async fn run(
-        &self,
-        catalog: &Catalog,
-        (table, shard, is_logged): Place,
-        inputs: &[&StoredContainer],
-    ) -> Result<()> {
-        if inputs.len() > 1 && self.measure(inputs).await? {
+    /// Merges a job's inputs, and commits the result. It does nothing if they were chosen by sizes
+    /// that were guessed: the next round chooses by their true ones.
+    async fn run(&self, catalog: &Catalog, job: &Job<'_>) -> Result<()> {
+        if job.inputs.len() > 1 && self.measure(&job.inputs).await? {
             return Ok(());
         }
-        let (storage, table) = (&self.storage, catalog.table(table).ok_or(Error::Dropped)?);
-        self.operations.lock().push_back(Operation {
-            started_micros: (storage.log.clock)(),
-            name: if is_logged { "Moveout" } else { "Mergeout" }.into(),
-            status: "Running".into(),
-            table: table.anchor(),
-            table_name: table.name.clone(),
-            projection_name: table.definition.superprojection.name.clone(),
-            shard,
-            input_count: inputs.len(),
-        });
-        let mut record = Record {
-            operations: &self.operations,
-            status: "Abort",
-        };
+        let table = catalog.existing_table(job.scope.table)?;
+        let mut record = self.record_start(table, job);
         let ahm = catalog.purge_limit(table);
-        let outputs = merge(storage, &table.definition, inputs, ahm, catalog).await?;
-        let inputs = inputs.iter().map(|stored| stored.container.id).collect();
-        match storage
-            .commit(Change::Merge(Merge {
-                table: table.id,
-                inputs,
-                ahm,
-                outputs,
-            }))
-            .await
-        {
+        let outputs = merge(&self.storage, &table.definition, &job.inputs, ahm, catalog).await?;
+        let inputs = job
+            .inputs
+            .iter()
+            .map(|stored| stored.container.id)
+            .collect();
+        let change = Change::Merge(Merge {
+            table: table.id,
+            inputs,
+            ahm,
+            outputs,
+        });
+        match self.storage.commit(change).await {
             Ok(_) => record.status = "Complete",
             Err(Error::Conflict(_) | Error::Dropped) => {}
             Err(error) => return Err(error),
         }
         Ok(())
     }
+
+    fn record_start(&self, table: &Table, job: &Job) -> Record<'_> {
+        let name = match job.scope.task {
+            Task::Moveout => "Moveout",
+            Task::Mergeout => "Mergeout",
+        };
+        self.operations.lock().push_back(Operation {
+            started_micros: (self.storage.log.clock)(),
+            name: name.into(),
+            status: "Running".into(),
+            table: table.anchor(),
+            table_name: table.name.clone(),
+            projection_name: table.definition.superprojection.name.clone(),
+            shard: job.scope.shard,
+            input_count: job.inputs.len(),
+        });
+        Record {
+            operations: &self.operations,
+            status: "Abort",
+        }
+    }
 }
 
-/// A moveout sorts its rows in memory. It takes at least one container.
+/// The first logged containers whose rows a moveout can sort in memory, and at least one.
 fn first_that_fit<'a>(
     table: &Table,
     logged: Vec<&'a StoredContainer>,
@@ -324,10 +398,9 @@ struct Record<'a> {
 impl Drop for Record<'_> {
     fn drop(&mut self) {
         let mut operations = self.operations.lock();
-        operations
-            .back_mut()
-            .into_iter()
-            .for_each(|last| last.status = self.status.into());
+        if let Some(last) = operations.back_mut() {
+            last.status = self.status.into();
+        }
         if operations.len() > REMEMBERED_OPERATIONS {
             operations.pop_front();
         }

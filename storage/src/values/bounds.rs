@@ -1,20 +1,18 @@
-//! The least and greatest value of a column, and conditions that bounds can rule out.
+//! The minimum and maximum of a column, in a form that keeps its order.
 
-use std::ops::Bound;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, PrimitiveArray,
-    StringViewArray,
+    Array, ArrayRef, AsArray, BooleanArray, Decimal128Array, Float64Array, Int64Array,
+    PrimitiveArray, StringViewArray,
 };
 use arrow::compute::{cast, max, max_boolean, max_string_view, min, min_boolean, min_string_view};
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Int16Type, Int32Type, Int64Type,
-    TimestampMicrosecondType,
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type,
+    Int32Type, Int64Type, TimestampMicrosecondType,
 };
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-
-use crate::ids::ColumnId;
 
 /// Text bounds are cut to this many characters, to keep the catalog small.
 const TEXT_BOUND_CHARS: usize = 32;
@@ -31,11 +29,12 @@ pub enum Key {
 impl Key {
     /// Orders floats as PostgreSQL does: the zeros are equal, and NaN is greatest.
     fn of_float(value: f64) -> Self {
-        let magnitude = i128::from(if value.is_nan() {
+        let bits = if value.is_nan() {
             u64::MAX
         } else {
             value.abs().to_bits()
-        });
+        };
+        let magnitude = i128::from(bits);
         Self::Number(if value < 0.0 { -magnitude } else { magnitude })
     }
 
@@ -48,11 +47,8 @@ impl Key {
             }
             (&Self::Number(number), DataType::Float32 | DataType::Float64) => {
                 let magnitude = f64::from_bits(number.unsigned_abs() as u64);
-                Arc::new(Float64Array::from(vec![if number < 0 {
-                    -magnitude
-                } else {
-                    magnitude
-                }]))
+                let value = if number < 0 { -magnitude } else { magnitude };
+                Arc::new(Float64Array::from(vec![value]))
             }
             (&Self::Number(number), _) => Arc::new(Int64Array::from(vec![number as i64])),
         };
@@ -61,20 +57,22 @@ impl Key {
 
     /// The key of one row. `None` for NULL, and for types that have no bounds.
     pub fn of(array: &dyn Array, row: usize) -> Option<Self> {
-        match array.as_string_view_opt() {
-            Some(text) => text
+        // Text is not taken from its bounds, which may be cut short.
+        if let Some(text) = array.as_string_view_opt() {
+            return text
                 .is_valid(row)
-                .then(|| Self::Text(text.value(row).to_owned())),
-            None => Bounds::of(&array.slice(row, 1))
-                .range
-                .map(|(least, _)| least),
+                .then(|| Self::Text(text.value(row).to_owned()));
         }
+        let (key, _) = Bounds::of(&array.slice(row, 1)).range?;
+        Some(key)
     }
 }
 
+/// What is known of the values in a run of one column.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bounds {
-    /// No value lies outside, but the ends need not occur. `None` if unknown.
+    /// A minimum and a maximum outside which no value lies, though they need not occur. `None` if
+    /// they are unknown.
     pub range: Option<(Key, Key)>,
     #[serde(rename = "nulls")]
     pub null_count: u64,
@@ -91,31 +89,10 @@ impl Bounds {
                 number_range(array.as_primitive::<TimestampMicrosecondType>())
             }
             DataType::Decimal128(..) => number_range(array.as_primitive::<Decimal128Type>()),
-            DataType::Float32 => key_range(
-                array
-                    .as_primitive::<arrow::datatypes::Float32Type>()
-                    .iter()
-                    .flatten()
-                    .map(f64::from),
-            ),
-            DataType::Float64 => key_range(
-                array
-                    .as_primitive::<arrow::datatypes::Float64Type>()
-                    .iter()
-                    .flatten(),
-            ),
-            DataType::Boolean => {
-                let key = |truth: bool| Key::Number(truth.into());
-                min_boolean(array.as_boolean())
-                    .map(key)
-                    .zip(max_boolean(array.as_boolean()).map(key))
-            }
-            DataType::Utf8View => {
-                let text = array.as_string_view();
-                min_string_view(text)
-                    .zip(max_string_view(text))
-                    .and_then(text_range)
-            }
+            DataType::Float32 => float_range(array.as_primitive::<Float32Type>()),
+            DataType::Float64 => float_range(array.as_primitive::<Float64Type>()),
+            DataType::Boolean => boolean_range(array.as_boolean()),
+            DataType::Utf8View => text_range(array.as_string_view()),
             _ => None,
         };
         Self {
@@ -124,110 +101,82 @@ impl Bounds {
         }
     }
 
-    /// The bounds of several runs of rows together. Each comes with its count of rows.
-    pub(crate) fn around<'a>(runs: impl Iterator<Item = (u64, &'a Self)> + Clone) -> Self {
-        let with_values = runs
-            .clone()
-            .filter(|(row_count, bounds)| bounds.null_count < *row_count);
-        let ranges: Option<Vec<_>> = with_values
-            .map(|(_, bounds)| bounds.range.as_ref())
-            .collect();
-        let ends = ranges
-            .into_iter()
-            .flatten()
-            .flat_map(|(least, greatest)| [least, greatest]);
-        let range = itertools::Itertools::minmax(ends)
-            .into_option()
-            .map(|(least, most)| (least.clone(), most.clone()));
-        Self {
-            range,
-            null_count: runs.map(|(_, bounds)| bounds.null_count).sum(),
+    /// The bounds of several runs of rows together. Each run comes with its count of rows.
+    pub(crate) fn union<'a>(runs: impl IntoIterator<Item = (u64, &'a Self)>) -> Self {
+        let mut null_count = 0;
+        let mut ends = Vec::new();
+        let mut is_known = true;
+        for (row_count, bounds) in runs {
+            null_count += bounds.null_count;
+            let is_all_null = bounds.null_count >= row_count;
+            match &bounds.range {
+                _ if is_all_null => {}
+                Some((min, max)) => ends.extend([min, max]),
+                None => is_known = false,
+            }
         }
+        let range = match ends.into_iter().minmax().into_option() {
+            Some((min, max)) if is_known => Some((min.clone(), max.clone())),
+            _ => None,
+        };
+        Self { range, null_count }
     }
 }
 
 fn number_range<T: ArrowPrimitiveType<Native: Into<i128>>>(
     array: &PrimitiveArray<T>,
 ) -> Option<(Key, Key)> {
-    Some((
-        Key::Number(min(array)?.into()),
-        Key::Number(max(array)?.into()),
-    ))
+    let low = Key::Number(min(array)?.into());
+    let high = Key::Number(max(array)?.into());
+    Some((low, high))
 }
 
-fn key_range(values: impl Iterator<Item = f64>) -> Option<(Key, Key)> {
-    itertools::Itertools::minmax(values.map(Key::of_float)).into_option()
+fn float_range<T: ArrowPrimitiveType<Native: Into<f64>>>(
+    array: &PrimitiveArray<T>,
+) -> Option<(Key, Key)> {
+    let values = array.iter().flatten();
+    let keys = values.map(|value| Key::of_float(value.into()));
+    keys.minmax().into_option()
 }
 
-fn text_range((least, greatest): (&str, &str)) -> Option<(Key, Key)> {
+fn boolean_range(array: &BooleanArray) -> Option<(Key, Key)> {
+    let low = Key::Number(min_boolean(array)?.into());
+    let high = Key::Number(max_boolean(array)?.into());
+    Some((low, high))
+}
+
+fn text_range(array: &StringViewArray) -> Option<(Key, Key)> {
     let cut = |text: &str| text.chars().take(TEXT_BOUND_CHARS).collect::<String>();
-    let mut upper = cut(greatest);
-    if upper.len() < greatest.len() {
+    let low = cut(min_string_view(array)?);
+    let max = max_string_view(array)?;
+    let mut high = cut(max);
+    if high.len() < max.len() {
         // Raising the last character puts the bound above everything with this prefix.
-        let last = upper.pop()?;
-        upper.push((last..=char::MAX).nth(1)?);
+        let last = high.pop()?;
+        high.push((last..=char::MAX).nth(1)?);
     }
-    Some((Key::Text(cut(least)), Key::Text(upper)))
-}
-
-/// Something that every wanted row satisfies.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Condition {
-    All(Vec<Condition>),
-    Any(Vec<Condition>),
-    Within {
-        column: ColumnId,
-        low: Bound<Key>,
-        high: Bound<Key>,
-    },
-    IsNull(ColumnId),
-}
-
-impl Condition {
-    /// False only if none of `row_count` rows with these bounds can satisfy the condition.
-    pub fn may_hold<'a>(
-        &self,
-        row_count: u64,
-        bounds: &impl Fn(ColumnId) -> Option<&'a Bounds>,
-    ) -> bool {
-        match self {
-            Self::All(parts) => parts.iter().all(|part| part.may_hold(row_count, bounds)),
-            Self::Any(parts) => parts.iter().any(|part| part.may_hold(row_count, bounds)),
-            Self::IsNull(column) => bounds(*column).is_none_or(|bounds| bounds.null_count > 0),
-            Self::Within { column, low, high } => match bounds(*column) {
-                Some(Bounds {
-                    range: Some((least, greatest)),
-                    ..
-                }) => {
-                    use std::ops::RangeBounds;
-                    (low.as_ref(), Bound::Unbounded).contains(greatest)
-                        && (Bound::Unbounded, high.as_ref()).contains(least)
-                }
-                Some(Bounds {
-                    range: None,
-                    null_count,
-                }) => *null_count < row_count,
-                None => true,
-            },
-        }
-    }
+    Some((Key::Text(low), Key::Text(high)))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::ops::Bound;
+
     use proptest::prelude::*;
+    use proptest::test_runner::{RngSeed, TestRunner};
 
     use super::*;
+    use crate::ids::ColumnId;
+    use crate::values::Condition;
 
     fn may_equal(array: &dyn Array, key: Key) -> bool {
-        let (low, high) = (Bound::Included(key.clone()), Bound::Included(key));
-        let bounds = Bounds::of(array);
-        Condition::Within {
+        let is_equal = Condition::Within {
             column: ColumnId(1),
-            low,
-            high,
-        }
-        .may_hold(array.len() as u64, &|_| Some(&bounds))
+            low: Bound::Included(key.clone()),
+            high: Bound::Included(key),
+        };
+        let bounds = Bounds::of(array);
+        is_equal.may_hold(array.len() as u64, &|_| Some(&bounds))
     }
 
     #[test]
@@ -239,15 +188,21 @@ mod tests {
         assert!(Key::of_float(-f64::NAN) > Key::of_float(f64::INFINITY));
     }
 
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn cut_text_bounds_hold_every_value(values in prop::collection::vec("a{28,31}[a\u{d7ff}\u{10ffff}]{0,6}", 1..5)) {
+    #[test]
+    fn cut_text_bounds_hold_every_value() {
+        let config = ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        };
+        let columns = prop::collection::vec("a{28,31}[a\u{d7ff}\u{10ffff}]{0,6}", 1..5);
+        let outcome = TestRunner::new(config).run(&columns, |values| {
             let array = StringViewArray::from(values.clone());
             for value in values {
                 prop_assert!(may_equal(&array, Key::Text(value)));
             }
-        }
+            Ok(())
+        });
+        outcome.unwrap();
     }
 }

@@ -23,16 +23,6 @@ pub struct RowSet(pub RoaringTreemap);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Blob(pub Vec<u8>);
 
-impl Blob {
-    fn encode(&self) -> Result<&[u8]> {
-        Ok(&self.0)
-    }
-
-    fn decode(bytes: &[u8]) -> Result<Self> {
-        Ok(Self(bytes.to_vec()))
-    }
-}
-
 impl Rows {
     fn encode(&self) -> Result<Vec<u8>> {
         let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)?;
@@ -43,41 +33,73 @@ impl Rows {
     }
 
     fn decode(bytes: &[u8]) -> Result<Self> {
-        Ok(Self(
-            StreamReader::try_new(bytes, None)?
-                .next()
-                .ok_or_else(|| Error::Codec("it has no rows".into()))??,
-        ))
+        match StreamReader::try_new(bytes, None)?.next() {
+            Some(batch) => Ok(Self(batch?)),
+            None => Err(Error::Codec("it has no rows".into())),
+        }
     }
 }
 
 impl RowSet {
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        !self.0.is_disjoint(&other.0)
+    }
+
     fn encode(&self) -> std::io::Result<Vec<u8>> {
-        let (mut compact, mut bytes) = (self.0.clone(), Vec::new());
+        let mut compact = self.0.clone();
         compact.optimize();
-        compact.serialize_into(&mut bytes).map(|()| bytes)
-    }
-
-    fn decode(bytes: &[u8]) -> std::io::Result<Self> {
-        RoaringTreemap::deserialize_from(bytes).map(Self)
+        let mut bytes = Vec::new();
+        compact.serialize_into(&mut bytes)?;
+        Ok(bytes)
     }
 }
 
-macro_rules! in_base_64 {
-    ($($type:ty),*) => {$(
-        impl Serialize for $type {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.serialize_str(&BASE64_STANDARD.encode(self.encode().map_err(ser::Error::custom)?))
-            }
-        }
-
-        impl<'de> Deserialize<'de> for $type {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)?;
-                Self::decode(&bytes).map_err(de::Error::custom)
-            }
-        }
-    )*};
+fn serialize_bytes<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
 }
 
-in_base_64!(Blob, Rows, RowSet);
+fn deserialize_bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    BASE64_STANDARD.decode(text).map_err(de::Error::custom)
+}
+
+impl Serialize for Rows {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let bytes = self.encode().map_err(ser::Error::custom)?;
+        serialize_bytes(&bytes, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Rows {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = deserialize_bytes(deserializer)?;
+        Self::decode(&bytes).map_err(de::Error::custom)
+    }
+}
+
+impl Serialize for RowSet {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let bytes = self.encode().map_err(ser::Error::custom)?;
+        serialize_bytes(&bytes, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for RowSet {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = deserialize_bytes(deserializer)?;
+        let ids = RoaringTreemap::deserialize_from(&bytes[..]).map_err(de::Error::custom)?;
+        Ok(Self(ids))
+    }
+}
+
+impl Serialize for Blob {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serialize_bytes(&self.0, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Blob {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserialize_bytes(deserializer).map(Self)
+    }
+}

@@ -1,3 +1,5 @@
+//! Fingerprints of keys: hashes so wide that they can stand in for the values.
+
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
@@ -9,41 +11,45 @@ use twox_hash::XxHash3_128;
 use super::Interval;
 use crate::Result;
 
-/// For each row, a number that only rows with equal values share. `None` for a row that a NULL sets apart from all.
+/// For each row, a number that only rows with equal values share. `None` for a row that a NULL sets
+/// apart from all.
 pub fn fingerprints(columns: &[ArrayRef], nulls_are_equal: bool) -> Result<Vec<Option<u128>>> {
     let columns: Vec<_> = columns.iter().map(canonical).collect::<Result<_>>()?;
-    let converter = RowConverter::new(
-        columns
-            .iter()
-            .map(|column| SortField::new(column.data_type().clone()))
-            .collect(),
-    )?;
-    let counts = |row: usize| nulls_are_equal || columns.iter().all(|column| column.is_valid(row));
-    let rows = converter.convert_columns(&columns)?;
-    Ok(rows
+    let fields = columns
         .iter()
-        .enumerate()
-        .map(|(row, bytes)| counts(row).then(|| XxHash3_128::oneshot(bytes.data())))
-        .collect())
+        .map(|column| SortField::new(column.data_type().clone()))
+        .collect();
+    let rows = RowConverter::new(fields)?.convert_columns(&columns)?;
+    let mut fingerprints = Vec::with_capacity(rows.num_rows());
+    for (row, bytes) in rows.iter().enumerate() {
+        let is_comparable = nulls_are_equal || columns.iter().all(|column| column.is_valid(row));
+        fingerprints.push(is_comparable.then(|| XxHash3_128::oneshot(bytes.data())));
+    }
+    Ok(fingerprints)
 }
 
-/// Gives one form to values that differ and are equal.
+/// Gives one form to values that are equal but differ in their bytes.
 fn canonical(column: &ArrayRef) -> Result<ArrayRef> {
-    Ok(match column.data_type() {
-        DataType::Float32 | DataType::Float64 => Arc::new(
-            (cast(column, &DataType::Float64)?.as_primitive::<Float64Type>())
-                .unary::<_, Float64Type>(|value| {
-                    if value.is_nan() {
-                        f64::NAN
-                    } else {
-                        value + 0.0
-                    }
-                }),
-        ),
-        DataType::Interval(_) => Arc::new(
-            (column.as_primitive::<IntervalMonthDayNanoType>())
-                .unary::<_, Decimal128Type>(|value| Interval::from(value).span_micros()),
-        ),
-        _ => column.clone(),
-    })
+    match column.data_type() {
+        DataType::Float32 | DataType::Float64 => {
+            let widened = cast(column, &DataType::Float64)?;
+            let floats = widened.as_primitive::<Float64Type>();
+            Ok(Arc::new(floats.unary::<_, Float64Type>(canonical_float)))
+        }
+        DataType::Interval(_) => {
+            let intervals = column.as_primitive::<IntervalMonthDayNanoType>();
+            let span = |value| Interval::from(value).span_micros();
+            Ok(Arc::new(intervals.unary::<_, Decimal128Type>(span)))
+        }
+        _ => Ok(column.clone()),
+    }
+}
+
+fn canonical_float(value: f64) -> f64 {
+    // Adding zero turns -0 into 0.
+    if value.is_nan() {
+        f64::NAN
+    } else {
+        value + 0.0
+    }
 }

@@ -1,28 +1,32 @@
+//! A k-minimum-values sketch, which estimates how many distinct values a column has.
+
 use std::collections::BTreeSet;
 
 use arrow::array::ArrayRef;
 use serde::{Deserialize, Serialize};
 
+use super::hash::hash_rows;
 use crate::Result;
-use crate::shards::hash_rows;
 
-/// The standard error is about one over the root of this.
+/// How many hashes a sketch keeps. Its standard error is about one over the root of this.
 const KEPT_HASHES: usize = 256;
 
-/// Estimates a column's distinct values from the least of their hashes. Exact for a few values.
+/// The smallest hashes of a column's values. The estimate from them is exact for a few values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DistinctSketch(BTreeSet<u32>);
 
 impl DistinctSketch {
     pub(crate) fn of(array: &ArrayRef) -> Result<Self> {
-        // With few values every hash is low enough to be kept, and looking each one up would be slow.
-        let (mut sketch, mut recent) = (Self::default(), [None; 4 * KEPT_HASHES]);
-        let is_new = |&hash: &u32| recent[hash as usize % recent.len()].replace(hash) != Some(hash);
-        sketch.extend(
-            hash_rows(std::slice::from_ref(array))?
-                .into_iter()
-                .filter(is_new),
-        );
+        let mut hashes = hash_rows(std::slice::from_ref(array))?;
+        // With few values every hash is low enough to be kept, and looking each one up would be
+        // slow. So a small direct-mapped cache drops most repeats first.
+        let mut recent = [None; 4 * KEPT_HASHES];
+        hashes.retain(|&hash| {
+            let evicted = recent[hash as usize % recent.len()].replace(hash);
+            evicted != Some(hash)
+        });
+        let mut sketch = Self::default();
+        sketch.extend(hashes);
         Ok(sketch)
     }
 
@@ -30,32 +34,37 @@ impl DistinctSketch {
         self.extend(other.0.iter().copied());
     }
 
-    /// Whether merging the other would change nothing.
+    /// Whether merging the other sketch into this one would change nothing.
     pub(crate) fn covers(&self, other: &Self) -> bool {
-        let ceiling = self
-            .0
-            .last()
-            .filter(|_| self.0.len() == KEPT_HASHES)
-            .copied()
-            .unwrap_or(u32::MAX);
+        let ceiling = self.ceiling().unwrap_or(u32::MAX);
         other.0.range(..=ceiling).all(|hash| self.0.contains(hash))
+    }
+
+    /// The largest hash of a sketch that is full.
+    fn ceiling(&self) -> Option<u32> {
+        if self.0.len() < KEPT_HASHES {
+            return None;
+        }
+        self.0.last().copied()
     }
 
     fn extend(&mut self, hashes: impl IntoIterator<Item = u32>) {
         let mut ceiling = u32::MAX;
         for hash in hashes {
-            if hash <= ceiling && self.0.insert(hash) && self.0.len() > KEPT_HASHES {
+            if hash > ceiling {
+                continue;
+            }
+            self.0.insert(hash);
+            if self.0.len() > KEPT_HASHES {
                 ceiling = self.0.pop_last().unwrap_or(ceiling);
             }
         }
     }
 
     pub fn estimate(&self) -> f64 {
-        match self.0.last() {
-            Some(&last) if self.0.len() == KEPT_HASHES => {
-                (KEPT_HASHES - 1) as f64 * f64::from(u32::MAX) / f64::from(last)
-            }
-            _ => self.0.len() as f64,
+        match self.ceiling() {
+            Some(ceiling) => (KEPT_HASHES - 1) as f64 * f64::from(u32::MAX) / f64::from(ceiling),
+            None => self.0.len() as f64,
         }
     }
 }
@@ -69,7 +78,8 @@ mod tests {
     use super::*;
 
     fn sketch(values: std::ops::Range<i64>) -> DistinctSketch {
-        DistinctSketch::of(&(Arc::new(Int64Array::from_iter_values(values)) as ArrayRef)).unwrap()
+        let array: ArrayRef = Arc::new(Int64Array::from_iter_values(values));
+        DistinctSketch::of(&array).unwrap()
     }
 
     #[test]

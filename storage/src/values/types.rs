@@ -1,12 +1,12 @@
+//! SQL's types, and the Arrow types in which their values are kept.
+
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::LazyLock;
 
-use arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-
-pub const DAY_MICROS: i64 = 86_400_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum SqlType {
@@ -19,13 +19,14 @@ pub enum SqlType {
     Numeric(Numeric),
     Text,
     Varchar(Option<u32>),
-    /// Kept without its trailing spaces, which are put back for output.
+    /// Text that is kept without its trailing spaces, which are put back for output.
     Char(Option<u32>),
     /// Days since 1970. The least and greatest values are the infinities.
     Date,
     /// Microseconds since 1970. The least and greatest values are the infinities.
     Timestamp(Option<u8>),
-    /// As `Timestamp`, in UTC. The modifier of each is the decimal places of its seconds.
+    /// A `Timestamp` in UTC. The modifier of each type of time is the number of decimal places of
+    /// its seconds.
     TimestampTz(Option<u8>),
     /// Microseconds since midnight.
     Time(Option<u8>),
@@ -35,20 +36,22 @@ pub enum SqlType {
     Letter,
     Bytes,
     Uuid,
-    /// Kept as it was written.
+    /// JSON, kept as it was written.
     Json,
-    /// Kept as it is output.
+    /// JSON, kept in the form in which it is output.
     Jsonb,
     Oid,
-    /// Kept as the OID, a space and the name.
+    /// A `reg*` type, whose values are kept as the OID, a space and the name.
     Reg(Registry),
-    /// Kept in PostgreSQL's text form, with ISO dates in UTC.
+    /// An array, kept in PostgreSQL's text form, with ISO dates in UTC.
     Array(Element),
-    /// No column of a table has this type. The number is the binder's, for the fields that it knows of.
+    /// A row value, which no column of a table holds. The number is the binder's, for the fields
+    /// that it knows of.
     Record(u32),
-    /// `int2vector` or `oidvector`, which only the catalog has. Kept as an array that starts at 0.
+    /// `int2vector` or `oidvector`, which only the catalog has. A vector is kept as an array that
+    /// starts at 0.
     Vector(Element),
-    /// Kept as it is output.
+    /// A type whose values are kept in the form in which they are output.
     Opaque(Opaque),
 }
 
@@ -74,12 +77,32 @@ pub enum Registry {
     Procedure,
 }
 
-/// As in `interval day to second(3)`. Fields count from 0, for years, to 5, for seconds.
+/// An interval's modifier, as in `interval day to second(3)`. Fields count from 0, for years, to 5,
+/// for seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct IntervalFields {
     pub first: u8,
     pub last: u8,
     pub places: Option<u8>,
+}
+
+impl IntervalFields {
+    /// Writes what follows the word `interval` in the type's name.
+    fn write_modifier(self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const FIELDS: [&str; 6] = ["year", "month", "day", "hour", "minute", "second"];
+        let first = FIELDS[usize::from(self.first)];
+        let last = FIELDS[usize::from(self.last)];
+        let has_all_fields = first == "year" && last == "second";
+        if first == last {
+            write!(f, " {first}")?;
+        } else if !has_all_fields {
+            write!(f, " {first} to {last}")?;
+        }
+        if let Some(precision) = self.places {
+            write!(f, "({precision})")?;
+        }
+        Ok(())
+    }
 }
 
 /// The type of an array's elements. Each is made once and kept, so that types can be copied freely.
@@ -90,12 +113,12 @@ impl From<SqlType> for Element {
     fn from(sql_type: SqlType) -> Self {
         static KNOWN: LazyLock<Mutex<HashSet<&'static SqlType>>> = LazyLock::new(Mutex::default);
         let mut known = KNOWN.lock();
-        let kept = known
-            .get(&sql_type)
-            .copied()
-            .unwrap_or_else(|| Box::leak(Box::new(sql_type)));
-        known.insert(kept);
-        Self(kept)
+        if let Some(&interned) = known.get(&sql_type) {
+            return Self(interned);
+        }
+        let interned = Box::leak(Box::new(sql_type));
+        known.insert(interned);
+        Self(interned)
     }
 }
 
@@ -120,7 +143,8 @@ pub enum Places {
     Declared,
     /// Trailing zeros are dropped, down to this many places.
     AtLeast(u8),
-    /// As `AtLeast`, but padded to 16 significant digits, as PostgreSQL shows a quotient.
+    /// Trailing zeros are dropped as for `AtLeast`, but 16 significant digits are shown, as
+    /// PostgreSQL shows a quotient.
     Quotient(u8),
 }
 
@@ -137,46 +161,12 @@ impl Numeric {
         self.precision - self.scale
     }
 
+    /// The fewest decimal places that a value shows.
     pub fn least_places(self) -> u8 {
         match self.places {
             Places::Declared => self.scale,
             Places::AtLeast(places) | Places::Quotient(places) => places,
         }
-    }
-}
-
-/// An interval, with PostgreSQL's three parts.
-///
-/// In Arrow it is a `MonthDayNano` whose last field holds microseconds: nanoseconds would overflow
-/// at 292 years, which a sum reaches. So no Arrow or DataFusion arithmetic may touch one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Interval {
-    pub months: i32,
-    pub days: i32,
-    pub micros: i64,
-}
-
-impl Interval {
-    /// The length by which intervals compare, with a month of 30 days.
-    pub fn span_micros(self) -> i128 {
-        (i128::from(self.months) * 30 + i128::from(self.days)) * i128::from(DAY_MICROS)
-            + i128::from(self.micros)
-    }
-}
-
-impl From<IntervalMonthDayNano> for Interval {
-    fn from(value: IntervalMonthDayNano) -> Self {
-        Self {
-            months: value.months,
-            days: value.days,
-            micros: value.nanoseconds,
-        }
-    }
-}
-
-impl From<Interval> for IntervalMonthDayNano {
-    fn from(value: Interval) -> Self {
-        Self::new(value.months, value.days, value.micros)
     }
 }
 
@@ -192,13 +182,18 @@ impl SqlType {
             Self::Numeric(numeric) => {
                 DataType::Decimal128(numeric.precision, numeric.scale.cast_signed())
             }
-            Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name | Self::Letter => {
-                DataType::Utf8View
-            }
-            Self::Json | Self::Jsonb | Self::Reg(_) | Self::Array(_) | Self::Record(_) => {
-                DataType::Utf8View
-            }
-            Self::Vector(_) | Self::Opaque(_) => DataType::Utf8View,
+            Self::Text
+            | Self::Varchar(_)
+            | Self::Char(_)
+            | Self::Name
+            | Self::Letter
+            | Self::Json
+            | Self::Jsonb
+            | Self::Reg(_)
+            | Self::Array(_)
+            | Self::Record(_)
+            | Self::Vector(_)
+            | Self::Opaque(_) => DataType::Utf8View,
             Self::Bytes | Self::Uuid => DataType::BinaryView,
             Self::Date => DataType::Date32,
             Self::Timestamp(_) | Self::TimestampTz(_) => {
@@ -245,7 +240,7 @@ impl SqlType {
         name.into()
     }
 
-    /// An array of arrays has the type of either.
+    /// The type of an array of this type. An array of arrays has the same type as its elements.
     pub fn array(self) -> Self {
         match self {
             Self::Array(element) | Self::Vector(element) => Self::Array(element),
@@ -283,7 +278,6 @@ impl SqlType {
 
 impl fmt::Display for SqlType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const FIELDS: [&str; 6] = ["year", "month", "day", "hour", "minute", "second"];
         let name = self.name();
         match *self {
             Self::Varchar(Some(length)) | Self::Char(Some(length)) => write!(f, "{name}({length})"),
@@ -299,17 +293,9 @@ impl fmt::Display for SqlType {
             | Self::Time(Some(places)) => {
                 f.write_str(&name.replacen(' ', &format!("({places}) "), 1))
             }
-            Self::Interval(Some(IntervalFields {
-                first,
-                last,
-                places,
-            })) => {
-                match [first, last].map(|field| FIELDS[usize::from(field)]) {
-                    ["year", "second"] => f.write_str(&name),
-                    [first, last] if first == last => write!(f, "{name} {first}"),
-                    [first, last] => write!(f, "{name} {first} to {last}"),
-                }?;
-                places.map_or(Ok(()), |places| write!(f, "({places})"))
+            Self::Interval(Some(fields)) => {
+                f.write_str(&name)?;
+                fields.write_modifier(f)
             }
             Self::Array(element) => write!(f, "{}[]", element.0),
             _ => f.write_str(&name),

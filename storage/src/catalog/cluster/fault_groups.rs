@@ -12,7 +12,7 @@ pub enum GroupMember {
 }
 
 impl Cluster {
-    /// Each with its parent.
+    /// The name of each fault group, with the name of its parent.
     pub fn fault_groups(&self) -> impl Iterator<Item = (&String, Option<&String>)> {
         self.layout
             .fault_groups
@@ -20,16 +20,16 @@ impl Cluster {
             .map(|(name, parent)| (name, parent.as_ref()))
     }
 
-    /// The group, and then those around it.
-    fn outwards<'a>(&'a self, group: Option<&'a str>) -> impl Iterator<Item = &'a str> {
+    /// A fault group, and then the groups around it, innermost first.
+    fn ancestry<'a>(&'a self, group: Option<&'a str>) -> impl Iterator<Item = &'a str> {
         std::iter::successors(group, |&group| {
             self.layout.fault_groups.get(group)?.as_deref()
         })
     }
 
-    /// Outermost first.
+    /// The fault groups that a node is in, outermost first.
     pub(crate) fn groups_of<'a>(&'a self, node: &'a Node) -> Vec<&'a str> {
-        let mut groups: Vec<_> = self.outwards(node.fault_group.as_deref()).collect();
+        let mut groups: Vec<_> = self.ancestry(node.fault_group.as_deref()).collect();
         groups.reverse();
         groups
     }
@@ -44,27 +44,24 @@ impl Cluster {
         }
     }
 
-    /// Its members pass to its parent.
+    /// Drops a fault group, whose members pass to its parent.
     pub fn drop_fault_group(&mut self, name: &str) -> Result<()> {
-        let parent = self
-            .layout
-            .fault_groups
-            .remove(name)
-            .ok_or_else(|| unknown(name))?;
-        let of_nodes = self.nodes.values_mut().map(|node| &mut node.fault_group);
-        for place in of_nodes.chain(self.layout.fault_groups.values_mut()) {
-            if place.as_deref() == Some(name) {
-                place.clone_from(&parent);
+        let groups = &mut self.layout.fault_groups;
+        let new_parent = groups.remove(name).ok_or_else(|| unknown(name))?;
+        let node_parents = self.nodes.values_mut().map(|node| &mut node.fault_group);
+        for parent in node_parents.chain(groups.values_mut()) {
+            if parent.as_deref() == Some(name) {
+                parent.clone_from(&new_parent);
             }
         }
         Ok(())
     }
 
-    /// The member leaves any group that it was in.
+    /// Puts a member in a fault group, and takes it out of any group that it was in.
     pub fn add_to_fault_group(&mut self, group: &str, member: &GroupMember) -> Result<()> {
         if let GroupMember::Group(inner) = member
             && self.layout.fault_groups.contains_key(inner)
-            && self.outwards(Some(group)).any(|outer| outer == inner)
+            && self.ancestry(Some(group)).any(|outer| outer == inner)
         {
             return Err(Error::Refused(format!(
                 "fault group \"{inner}\" would be inside itself"
@@ -75,20 +72,23 @@ impl Cluster {
     }
 
     pub fn drop_from_fault_group(&mut self, group: &str, member: &GroupMember) -> Result<()> {
-        let (GroupMember::Node(name) | GroupMember::Group(name)) = member;
-        let left = self
-            .parent_of(member, group)?
-            .take_if(|parent| parent == group);
-        left.map(drop)
-            .ok_or_else(|| Error::Refused(format!("\"{name}\" is not in fault group \"{group}\"")))
+        let parent = self.parent_of(member, group)?;
+        if parent.as_deref() != Some(group) {
+            let (GroupMember::Node(name) | GroupMember::Group(name)) = member;
+            return Err(Error::Refused(format!(
+                "\"{name}\" is not in fault group \"{group}\""
+            )));
+        }
+        *parent = None;
+        Ok(())
     }
 
-    /// Fails unless both the member and `group` exist.
+    /// The field that names a member's fault group. It fails unless both the member and `group`
+    /// exist.
     fn parent_of(&mut self, member: &GroupMember, group: &str) -> Result<&mut Option<String>> {
-        self.layout
-            .fault_groups
-            .get(group)
-            .ok_or_else(|| unknown(group))?;
+        if !self.layout.fault_groups.contains_key(group) {
+            return Err(unknown(group));
+        }
         match member {
             GroupMember::Group(name) => self
                 .layout

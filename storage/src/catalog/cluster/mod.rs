@@ -1,32 +1,37 @@
 //! The members of the cluster, and their subscriptions.
 //!
-//! A change is worked out on a copy, and the log stores only the difference. So the rules here are no part of the
-//! stored format.
+//! A change is worked out on a copy, and the log stores only the difference. So the rules here are
+//! no part of the stored format.
 
+mod assignment;
 mod fault_groups;
+mod matching;
 mod members;
 mod patch;
+mod primaries;
 mod rebalance;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
-pub use fault_groups::GroupMember;
-pub use patch::Patch;
-pub use rebalance::{Action, Move, Rebalance, RebalanceState};
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{Incarnation, NodeId, ShardId};
 use crate::{Error, Result};
 
+pub use self::fault_groups::GroupMember;
+pub(crate) use self::matching::match_evenly;
+pub use self::patch::Patch;
+pub use self::rebalance::{Action, Move, Rebalance, RebalanceState};
+
 /// How far a node has come in taking up a subscription.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Readiness {
-    /// It is catching up with the log.
+    /// The node is catching up with the log.
     #[default]
     Pending,
-    /// It is warming its depot.
+    /// The node is warming its depot.
     Passive,
     Active,
 }
@@ -41,14 +46,17 @@ pub struct Subscription {
 pub struct Node {
     pub id: NodeId,
     pub name: String,
-    /// Where other nodes reach it.
+    /// The address at which other nodes reach this one.
     pub address: String,
     pub incarnation: Incarnation,
-    /// In microseconds since 1970. A node that is down keeps its subscriptions, for its return.
+    /// When the node went down, in microseconds since 1970. A node that is down keeps its
+    /// subscriptions, for its return.
     pub down_since: Option<i64>,
+    /// Whether a rebalance takes the node's segments away, and gives it none.
     pub is_ephemeral: bool,
     pub fault_group: Option<String>,
-    /// Every node has one to [`ShardId::REPLICA`], where unsegmented data lies.
+    /// The node's subscriptions. Every node subscribes to [`ShardId::REPLICA`], where unsegmented
+    /// data lies.
     pub subscriptions: BTreeMap<ShardId, Subscription>,
 }
 
@@ -63,29 +71,34 @@ impl Node {
             .all(|subscription| subscription.readiness == Readiness::Active)
     }
 
+    /// The node's subscriptions, but for that to the replica.
     pub(crate) fn segments(&self) -> impl Iterator<Item = (ShardId, Subscription)> {
         self.subscriptions
             .iter()
-            .map(|(&shard, &own)| (shard, own))
+            .map(|(&shard, &subscription)| (shard, subscription))
             .filter(|(shard, _)| *shard != ShardId::REPLICA)
+    }
+
+    fn has_segments(&self) -> bool {
+        self.segments().next().is_some()
     }
 }
 
-/// What is not any one node's.
+/// The state of the cluster that belongs to no single node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Layout {
     shard_count: u32,
-    /// `None` until it is set.
+    /// The K-safety that was asked for, or `None` if it follows from the number of nodes.
     k_safety: Option<usize>,
-    /// Each with its parent.
+    /// The name of each fault group, with the name of its parent.
     fault_groups: BTreeMap<String, Option<String>>,
-    /// The last that was started.
+    /// The last rebalance that was started.
     rebalance: Rebalance,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cluster {
-    /// Counts its changes, so that two at once cannot undo each other.
+    /// Counts the cluster's changes, so that two at once cannot undo each other.
     revision: u64,
     last_node: NodeId,
     last_incarnation: Incarnation,
@@ -104,8 +117,11 @@ impl Cluster {
         }
     }
 
-    /// Ids are made from incarnations, so those go on. They leave a gap, since an unfinished later backup may have put
-    /// files of the original's next incarnations beside this copy.
+    /// The cluster that a backup starts with.
+    ///
+    /// Ids are made from incarnations, so the count of incarnations goes on. It leaves a gap, since
+    /// an unfinished later backup may have put files of the original's next incarnations beside
+    /// this copy.
     pub(super) fn without_members(&self) -> Self {
         const GAP: u64 = 1024;
         Self {
@@ -130,7 +146,7 @@ impl Cluster {
         self.nodes().find(|node| node.name == name)
     }
 
-    /// Like [`Self::node_named`], for a name that a user gave.
+    /// The node with a name that a user gave, or an error if there is none.
     pub fn member(&self, name: &str) -> Result<&Node> {
         self.node_named(name).ok_or_else(|| Error::Unknown {
             kind: "node",
@@ -155,13 +171,13 @@ impl Cluster {
         self.layout.shard_count as usize
     }
 
-    /// In the order of their hash ranges.
+    /// The segment shards, in the order of their hash ranges.
     pub fn segments(&self) -> impl Iterator<Item = ShardId> + use<> {
         let count = self.layout.shard_count;
         (0..count.into()).map(move |position| ShardId::segment(position, count))
     }
 
-    /// The replica, then the segments.
+    /// Every shard: the replica, and then the segments.
     pub fn shard_ids(&self) -> impl Iterator<Item = ShardId> + use<> {
         [ShardId::REPLICA].into_iter().chain(self.segments())
     }
@@ -177,7 +193,8 @@ impl Cluster {
             .map_or(ShardId::REPLICA, |hashes| self.shard_of(*hashes.start()))
     }
 
-    /// Whether such a container may have rows of other shards than its home, until a mergeout splits it.
+    /// Whether a container that was written for this shard may have rows of other shards than its
+    /// home. That lasts until a mergeout splits it.
     pub fn straddles(&self, written_for: ShardId) -> bool {
         written_for
             .hashes()
@@ -193,37 +210,33 @@ impl Cluster {
         self.nodes().find(|node| {
             node.subscriptions
                 .get(&shard)
-                .is_some_and(|own| own.is_primary)
+                .is_some_and(|subscription| subscription.is_primary)
         })
     }
 
     /// How many nodes the cluster is meant to survive the loss of.
     pub fn k_safety(&self) -> usize {
-        self.layout
-            .k_safety
-            .unwrap_or(usize::from(self.nodes.len() >= 3))
+        let default = if self.nodes.len() >= 3 { 1 } else { 0 };
+        self.layout.k_safety.unwrap_or(default)
     }
 
     /// For each shard, how many of its subscribers are up.
     pub fn coverage(&self) -> BTreeMap<ShardId, usize> {
         let mut counts: BTreeMap<_, _> = self.shard_ids().map(|shard| (shard, 0)).collect();
-        self.up_nodes()
-            .flat_map(|node| node.subscriptions.keys())
-            .for_each(|&id| *counts.entry(id).or_default() += 1);
+        for node in self.up_nodes() {
+            for &shard in node.subscriptions.keys() {
+                *counts.entry(shard).or_default() += 1;
+            }
+        }
         counts
     }
 
     /// How many more nodes may go down, whichever they are.
     pub fn fault_tolerance(&self) -> usize {
-        let spare_votes = self
-            .up_nodes()
-            .count()
-            .saturating_sub(self.nodes.len() / 2 + 1);
-        self.coverage()
-            .into_values()
-            .min()
-            .unwrap_or(0)
-            .saturating_sub(1)
-            .min(spare_votes)
+        let majority = self.nodes.len() / 2 + 1;
+        let spare_votes = self.up_nodes().count().saturating_sub(majority);
+        let min_coverage = self.coverage().into_values().min().unwrap_or(0);
+        let spare_copies = min_coverage.saturating_sub(1);
+        spare_copies.min(spare_votes)
     }
 }

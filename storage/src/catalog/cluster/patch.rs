@@ -1,4 +1,4 @@
-//! The two ways in which the log changes the cluster.
+//! The two ways in which the log changes the cluster: a patch, and a node's start.
 
 use std::collections::BTreeMap;
 
@@ -12,22 +12,26 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Patch {
     revision: u64,
-    /// `None` for one that is removed.
+    /// The new state of each node that changes, or `None` for a node that is removed.
     nodes: BTreeMap<NodeId, Option<Node>>,
     layout: Option<Layout>,
 }
 
 impl Cluster {
-    /// `None` if nothing differs.
+    /// The patch that turns this cluster into `next`, or `None` if nothing differs.
     pub(crate) fn patch_to(&self, next: &Self) -> Option<Patch> {
-        let changed = self
-            .nodes()
-            .filter(|&node| next.node(node.id) != Some(node));
-        let nodes: BTreeMap<_, _> = changed
-            .map(|node| (node.id, next.node(node.id).cloned()))
-            .collect();
+        let mut nodes = BTreeMap::new();
+        for node in self.nodes() {
+            let next_node = next.node(node.id);
+            if next_node != Some(node) {
+                nodes.insert(node.id, next_node.cloned());
+            }
+        }
         let layout = (self.layout != next.layout).then(|| next.layout.clone());
-        (!nodes.is_empty() || layout.is_some()).then_some(Patch {
+        if nodes.is_empty() && layout.is_none() {
+            return None;
+        }
+        Some(Patch {
             revision: self.revision,
             nodes,
             layout,
@@ -40,8 +44,10 @@ impl Cluster {
         }
         self.revision += 1;
         for (id, node) in &patch.nodes {
-            self.nodes.remove(id);
-            self.nodes.extend(node.clone().map(|node| (*id, node)));
+            match node {
+                Some(node) => self.nodes.insert(*id, node.clone()),
+                None => self.nodes.remove(id),
+            };
         }
         if let Some(layout) = &patch.layout {
             self.layout = layout.clone();
@@ -49,6 +55,7 @@ impl Cluster {
         Ok(())
     }
 
+    /// Gives a member, or a node that joins, its next incarnation.
     pub(crate) fn start_node(
         &mut self,
         name: &str,
@@ -63,18 +70,14 @@ impl Cluster {
         node.come_back();
         self.revision += 1;
         self.last_incarnation.0 += 1;
-        self.nodes.insert(
-            node.id,
-            Node {
-                address: address.into(),
-                incarnation: self.last_incarnation,
-                ..node
-            },
-        );
+        node.address = address.into();
+        node.incarnation = self.last_incarnation;
+        self.nodes.insert(node.id, node);
         Ok(self.last_incarnation)
     }
 
-    /// The first node takes every shard. Later ones get only the replica until a rebalance.
+    /// Makes a new member. The first takes every shard, and later ones only the replica until a
+    /// rebalance.
     fn newcomer(&mut self, name: &str) -> Node {
         let is_first = self.nodes.is_empty();
         let subscription = Subscription {

@@ -1,18 +1,20 @@
-//! A rebalance is a list of moves in the catalog. No one drives it: each node takes up its new subscriptions, and the
-//! commit that makes a shard's last one active drops the old ones. So it goes on if its caller is lost.
+//! A rebalance is a list of moves in the catalog. No one drives it: each node takes up its new
+//! subscriptions, and the commit that makes a shard's last one active drops the old ones. So it
+//! goes on if its caller is lost.
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::assignment::assign;
 use super::{Cluster, Node, Readiness};
 use crate::ids::{NodeId, ShardId};
-use crate::shards::assign;
 use crate::{Error, Result};
 
-/// Even with no K-safety, a second subscriber lets a node be drained or replaced with its shards kept warm.
-const FEWEST_COPIES: usize = 2;
+/// Even with no K-safety, a second subscriber lets a node be drained or replaced with its shards
+/// kept warm.
+const MIN_COPIES: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Action {
@@ -41,7 +43,7 @@ pub enum RebalanceState {
 pub struct Rebalance {
     pub state: RebalanceState,
     pub moves: Vec<Move>,
-    /// Takes effect at the end.
+    /// The K-safety that takes effect when the rebalance ends.
     k_safety: Option<usize>,
 }
 
@@ -51,182 +53,211 @@ impl Cluster {
     }
 
     fn running(&self) -> Option<&Rebalance> {
-        Some(self.rebalance()).filter(|rebalance| rebalance.state == RebalanceState::Running)
+        let rebalance = self.rebalance();
+        (rebalance.state == RebalanceState::Running).then_some(rebalance)
     }
 
-    pub(super) fn coming_k_safety(&self) -> Option<usize> {
+    /// The K-safety that the running rebalance will bring, if it brings one.
+    pub(super) fn pending_k_safety(&self) -> Option<usize> {
         self.running()?.k_safety
     }
 
-    /// Those of the rebalance that is running.
+    /// The moves of the rebalance that is running, whether done or not.
     pub fn moves(&self) -> impl Iterator<Item = Move> + Clone {
-        self.running()
-            .into_iter()
-            .flat_map(|rebalance| rebalance.moves.iter().copied())
+        let moves: &[Move] = match self.running() {
+            Some(rebalance) => &rebalance.moves,
+            None => &[],
+        };
+        moves.iter().copied()
     }
 
-    pub fn is_done(
-        &self,
-        Move {
-            node,
-            shard,
-            action,
-        }: Move,
-    ) -> bool {
-        match (action, self.subscription(node, shard)) {
-            (Action::Unsubscribe, subscription) => subscription.is_none(),
-            (_, subscription) => subscription.is_some_and(|own| own.readiness == Readiness::Active),
+    /// Whether a move has taken effect.
+    pub fn is_done(&self, step: Move) -> bool {
+        match self.subscription(step.node, step.shard) {
+            None => step.action == Action::Unsubscribe,
+            Some(subscription) => {
+                step.action != Action::Unsubscribe && subscription.readiness == Readiness::Active
+            }
         }
+    }
+
+    fn is_up(&self, node: NodeId) -> bool {
+        self.node(node).is_some_and(Node::is_up)
     }
 
     /// Whether the rebalance waits for a node that is down.
     pub fn is_rebalance_stalled(&self) -> bool {
-        self.moves().any(|each| {
-            each.action != Action::Unsubscribe && !self.node(each.node).is_some_and(Node::is_up)
-        })
+        self.moves()
+            .any(|step| step.action != Action::Unsubscribe && !self.is_up(step.node))
     }
 
-    /// Takes the place of one that is running. Nodes that `seen` has as down get nothing, and keep what they have.
+    /// Starts a rebalance, in place of any that is running. Nodes that `seen` has as down get
+    /// nothing, and keep what they have.
     pub fn start_rebalance(&mut self, seen: &Self) -> Result<()> {
-        self.plan_rebalance(seen, self.coming_k_safety())
+        self.plan_rebalance(seen, self.pending_k_safety())
     }
 
-    /// A higher value starts a rebalance, and waits for its end.
+    /// Sets the K-safety. A lower value holds at once. Any other starts a rebalance, and holds from
+    /// its end.
     pub fn set_k_safety(&mut self, k: usize, seen: &Self) -> Result<()> {
-        if self.nodes.len() <= 2 * k {
-            let (needed, count) = (2 * k + 1, self.nodes.len());
+        let count = self.nodes.len();
+        let needed = 2 * k + 1;
+        if count < needed {
             return Err(Error::Refused(format!(
                 "K-safety {k} needs {needed} nodes, and the cluster has {count}"
             )));
-        } else if k > 0 && k >= self.k_safety() {
+        }
+        if k > 0 && k >= self.k_safety() {
             return self.plan_rebalance(seen, Some(k));
         }
-        (self.layout.k_safety, self.layout.rebalance.k_safety) = (Some(k), None);
+        self.layout.k_safety = Some(k);
+        self.layout.rebalance.k_safety = None;
         Ok(())
     }
 
-    fn plan_rebalance(&mut self, seen: &Self, k_safety: Option<usize>) -> Result<()> {
+    fn plan_rebalance(&mut self, seen: &Self, new_k_safety: Option<usize>) -> Result<()> {
         self.cancel_rebalance();
-        let k = k_safety.unwrap_or(self.k_safety());
-        let is_up = |node: &Node| node.is_up() && seen.node(node.id).is_none_or(Node::is_up);
-        let permanent = self.nodes().filter(|node| !node.is_ephemeral);
-        let takers = permanent.clone().filter(|node| is_up(node)).collect_vec();
-        // Those that give up their shards must leave enough copies behind.
-        let is_leaving =
-            |node: &Node| node.is_ephemeral && is_up(node) && node.segments().next().is_some();
-        let needed = if self.nodes().any(is_leaving) {
-            k + 1
-        } else {
-            k_safety.unwrap_or(0) + 1
+        let k = new_k_safety.unwrap_or(self.k_safety());
+        let recipients = self.recipients(seen, new_k_safety)?;
+        let target = assign(self, &recipients, MIN_COPIES.max(k + 1));
+        let moves = self.moves_towards(&target, seen);
+        for (node, shard) in target {
+            self.subscribe(node, shard);
+        }
+        self.layout.rebalance = Rebalance {
+            state: RebalanceState::Running,
+            moves,
+            k_safety: new_k_safety,
         };
-        if permanent.count() <= k {
+        Ok(())
+    }
+
+    /// The nodes among which a rebalance shares out the shards. It fails if they are too few.
+    fn recipients(&self, seen: &Self, new_k_safety: Option<usize>) -> Result<Vec<&Node>> {
+        let k = new_k_safety.unwrap_or(self.k_safety());
+        let mut recipients = self.nodes().filter(|node| !node.is_ephemeral).collect_vec();
+        if recipients.len() <= k {
             return Err(Error::Refused(format!(
                 "K-safety {k} needs at least {} of the nodes to be permanent",
                 k + 1
             )));
-        } else if takers.len() < needed {
+        }
+        recipients.retain(|node| is_reachable(node, seen));
+
+        // Nodes that give up their shards must leave enough copies behind.
+        let is_leaving =
+            |node: &Node| node.is_ephemeral && is_reachable(node, seen) && node.has_segments();
+        let needed = if self.nodes().any(is_leaving) {
+            k + 1
+        } else {
+            new_k_safety.unwrap_or(0) + 1
+        };
+        if recipients.len() < needed {
             return Err(Error::Refused(format!(
                 "the rebalance needs at least {needed} of the permanent nodes to be up"
             )));
         }
+        Ok(recipients)
+    }
 
-        let target = assign(self, &takers, FEWEST_COPIES.max(k + 1));
-        let taken_up =
-            target
-                .iter()
-                .filter_map(|&(node, shard)| match self.subscription(node, shard) {
-                    None => Some(Move {
-                        node,
-                        shard,
-                        action: Action::Subscribe,
-                    }),
-                    Some(own) => (own.readiness != Readiness::Active).then_some(Move {
-                        node,
-                        shard,
-                        action: Action::Recover,
-                    }),
-                });
-        let given_up = (self.nodes().filter(|node| node.is_ephemeral || is_up(node)))
-            .flat_map(|node| node.segments().map(|(shard, _)| (node.id, shard)))
-            .filter(|pair| !target.contains(pair))
-            .map(|(node, shard)| Move {
+    /// The moves that lead from the present subscriptions to `target`.
+    fn moves_towards(&self, target: &BTreeSet<(NodeId, ShardId)>, seen: &Self) -> Vec<Move> {
+        let mut moves = Vec::new();
+        for &(node, shard) in target {
+            let action = match self.subscription(node, shard) {
+                None => Action::Subscribe,
+                Some(subscription) if subscription.readiness == Readiness::Active => continue,
+                Some(_) => Action::Recover,
+            };
+            moves.push(Move {
                 node,
                 shard,
-                action: Action::Unsubscribe,
+                action,
             });
-        let moves = taken_up.chain(given_up).collect_vec();
-        target
-            .into_iter()
-            .for_each(|(node, shard)| self.subscribe(node, shard));
-        self.layout.rebalance = Rebalance {
-            state: RebalanceState::Running,
-            moves,
-            k_safety,
-        };
-        Ok(())
+        }
+        for node in self.nodes() {
+            if !node.is_ephemeral && !is_reachable(node, seen) {
+                continue;
+            }
+            for (shard, _) in node.segments() {
+                if !target.contains(&(node.id, shard)) {
+                    moves.push(Move {
+                        node: node.id,
+                        shard,
+                        action: Action::Unsubscribe,
+                    });
+                }
+            }
+        }
+        moves
     }
 
-    /// Takes back the new subscriptions that are not yet active. False if no rebalance was running.
+    /// Takes back the new subscriptions that are not yet active. Returns false if no rebalance was
+    /// running.
     pub fn cancel_rebalance(&mut self) -> bool {
-        let handed_over = self
+        if self.running().is_none() {
+            return false;
+        }
+        // A shard that has lost an old subscriber needs its new ones, even if they are recovering.
+        let handed_over: BTreeSet<_> = self
             .moves()
-            .filter(|&each| each.action == Action::Unsubscribe && self.is_done(each));
-        let handed_over: BTreeSet<_> = handed_over.map(|each| each.shard).collect();
-        let is_withdrawn = |each: &Move| {
-            each.action == Action::Subscribe
-                && !self.is_done(*each)
-                && !handed_over.contains(&each.shard)
-        };
-        for each in self.moves().filter(is_withdrawn).collect_vec() {
-            self.unsubscribe(each.node, each.shard);
+            .filter(|&step| step.action == Action::Unsubscribe && self.is_done(step))
+            .map(|step| step.shard)
+            .collect();
+        for step in self.moves().collect_vec() {
+            let is_unfinished = step.action == Action::Subscribe && !self.is_done(step);
+            if is_unfinished && !handed_over.contains(&step.shard) {
+                self.unsubscribe(step.node, step.shard);
+            }
         }
-        let was_running = self.running().is_some();
-        if was_running {
-            self.layout.rebalance.state = RebalanceState::Cancelled;
-        }
-        was_running
+        self.layout.rebalance.state = RebalanceState::Cancelled;
+        true
     }
 
-    /// Each new shard takes the subscribers of the old one in which it starts. Containers keep the shard that they had.
+    /// Changes the shard count. Each new shard takes the subscribers of the old one in which it
+    /// starts. Containers keep the shard that they had.
     pub fn reshard(&mut self, shard_count: u32) {
         self.cancel_rebalance();
         let before = self.clone();
-        (self.layout.shard_count, self.layout.rebalance) = (shard_count, Rebalance::default());
-        let homes = self
-            .shard_ids()
-            .map(|shard| (shard, before.home_of(shard)))
-            .collect_vec();
+        self.layout.shard_count = shard_count;
+        self.layout.rebalance = Rebalance::default();
+        let shards = self.shard_ids().collect_vec();
         for node in self.nodes.values_mut() {
-            let inherited = homes
-                .iter()
-                .filter_map(|(shard, home)| Some((*shard, *node.subscriptions.get(home)?)));
-            node.subscriptions = inherited.collect();
+            let old_subscriptions = std::mem::take(&mut node.subscriptions);
+            for &shard in &shards {
+                if let Some(&subscription) = old_subscriptions.get(&before.home_of(shard)) {
+                    node.subscriptions.insert(shard, subscription);
+                }
+            }
         }
     }
 
-    /// Draws the consequences of a change.
+    /// Draws the consequences of a change: drops the subscriptions that have been replaced, elects
+    /// primaries, and ends a rebalance that is done.
     pub(crate) fn settle(&mut self) {
         let (dropped, added): (Vec<_>, Vec<_>) = self
             .moves()
-            .partition(|each| each.action == Action::Unsubscribe);
-        let is_ready =
-            |each: Move| self.is_done(each) && self.node(each.node).is_some_and(Node::is_up);
-        let waiting: BTreeSet<_> = added
+            .partition(|step| step.action == Action::Unsubscribe);
+        let waiting_shards: BTreeSet<_> = added
             .into_iter()
-            .filter(|&each| !is_ready(each))
-            .map(|each| each.shard)
+            .filter(|&step| !self.is_done(step) || !self.is_up(step.node))
+            .map(|step| step.shard)
             .collect();
-        for each in dropped
-            .into_iter()
-            .filter(|each| !waiting.contains(&each.shard))
-        {
-            self.unsubscribe(each.node, each.shard);
+        for step in dropped {
+            if !waiting_shards.contains(&step.shard) {
+                self.unsubscribe(step.node, step.shard);
+            }
         }
         self.elect_primaries();
-        if self.running().is_some() && waiting.is_empty() {
-            self.layout.k_safety = self.coming_k_safety().or(self.layout.k_safety);
+        if self.running().is_some() && waiting_shards.is_empty() {
+            self.layout.k_safety = self.pending_k_safety().or(self.layout.k_safety);
             self.layout.rebalance.state = RebalanceState::Complete;
-            self.even_primaries();
+            self.balance_primaries();
         }
     }
+}
+
+/// Whether a node is up, both in the catalog and in the cluster as the caller's node has `seen` it.
+fn is_reachable(node: &Node, seen: &Cluster) -> bool {
+    node.is_up() && seen.node(node.id).is_none_or(Node::is_up)
 }

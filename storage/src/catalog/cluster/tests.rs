@@ -1,22 +1,22 @@
+//! Patches, and the course of a rebalance.
+
 use super::*;
 
 impl Cluster {
     pub(crate) fn join(&mut self, count: usize) {
         for _ in 0..count {
-            self.start_node(&format!("n{}", self.joined_count() + 1), "", None)
-                .unwrap();
+            let name = format!("n{}", self.joined_count() + 1);
+            self.start_node(&name, "", None).unwrap();
         }
     }
 
     fn activate(&mut self, is_chosen: impl Fn(NodeId) -> bool) {
-        for node in self
-            .nodes
-            .values_mut()
-            .filter(|node| node.is_up() && is_chosen(node.id))
-        {
-            node.subscriptions
-                .values_mut()
-                .for_each(|own| own.readiness = Readiness::Active);
+        for node in self.nodes.values_mut() {
+            if node.is_up() && is_chosen(node.id) {
+                for subscription in node.subscriptions.values_mut() {
+                    subscription.readiness = Readiness::Active;
+                }
+            }
         }
         self.settle();
     }
@@ -29,7 +29,7 @@ impl Cluster {
         self.rebalance()
             .moves
             .iter()
-            .filter(|each| each.action == Action::Subscribe)
+            .filter(|step| step.action == Action::Subscribe)
             .count()
     }
 }
@@ -62,12 +62,12 @@ fn segments_cover_the_hash_space_without_gaps() {
             2863311530..=u32::MAX
         ]
     );
-    for cluster in (1..=crate::shards::MAX_SHARDS).map(Cluster::new) {
-        assert!(
-            cluster
-                .segments()
-                .all(|shard| cluster.home_of(shard) == shard && !cluster.straddles(shard))
-        );
+    for shard_count in 1..=crate::ids::shard::MAX_SHARDS {
+        let cluster = Cluster::new(shard_count);
+        for shard in cluster.segments() {
+            assert_eq!(cluster.home_of(shard), shard);
+            assert!(!cluster.straddles(shard));
+        }
     }
 }
 
@@ -116,17 +116,13 @@ fn a_higher_k_safety_waits_for_its_rebalance_and_a_cancel_undoes_it() {
     let mut cancelled = cluster.clone();
     assert!(cancelled.cancel_rebalance());
     cancelled.activate(|_| true);
-    assert_eq!((cancelled.k_safety(), loads(&cancelled)), (1, vec![2; 5]));
+    assert_eq!(cancelled.k_safety(), 1);
+    assert_eq!(loads(&cancelled), [2; 5]);
 
     cluster.activate(|_| true);
-    assert_eq!(
-        (
-            cluster.k_safety(),
-            cluster.fault_tolerance(),
-            loads(&cluster)
-        ),
-        (2, 2, vec![3; 5])
-    );
+    assert_eq!(cluster.k_safety(), 2);
+    assert_eq!(cluster.fault_tolerance(), 2);
+    assert_eq!(loads(&cluster), [3; 5]);
 }
 
 #[test]
@@ -136,21 +132,16 @@ fn a_cancel_keeps_a_replacement_that_is_recovering() {
     cluster.set_ephemeral("n1", true).unwrap();
     cluster.start_rebalance(&cluster.clone()).unwrap();
     let first = cluster.segments().next().unwrap();
-    let takers: Vec<_> = cluster
+    let recipients: Vec<_> = cluster
         .subscribers(first)
         .map(|node| node.id)
         .filter(|&id| id != NodeId(1))
         .collect();
-    cluster.activate(|node| takers.contains(&node));
-    takers
-        .iter()
-        .for_each(|id| cluster.nodes.get_mut(id).unwrap().come_back());
+    cluster.activate(|node| recipients.contains(&node));
+    for id in &recipients {
+        cluster.nodes.get_mut(id).unwrap().come_back();
+    }
     cluster.cancel_rebalance();
-    assert_eq!(
-        cluster
-            .subscribers(first)
-            .map(|node| node.id)
-            .collect::<Vec<_>>(),
-        takers
-    );
+    let subscribers: Vec<_> = cluster.subscribers(first).map(|node| node.id).collect();
+    assert_eq!(subscribers, recipients);
 }

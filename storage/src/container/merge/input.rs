@@ -9,13 +9,13 @@ use arrow::row::{OwnedRow, Rows};
 use super::Layout;
 use crate::Result;
 use crate::catalog::{Column, TableDefinition};
+use crate::container::arrays::sort;
 use crate::container::stream::ChunkStream;
-use crate::container::writer::sort;
-use crate::container::{
-    Body, Budget, ContainerFile, ContainerReader, Containers, DecodedSize, Part,
-};
+use crate::container::{Body, Budget, ContainerFile, ContainerReader, Containers, Part};
+use crate::values::size::DecodedSize;
 
-/// Two pages of a column may be held while its file is decoded. Those of text are cut by bytes, and others by rows.
+/// Two pages of a column may be held while its file is decoded. Those of text are cut by bytes, and
+/// others by rows.
 const TEXT_PAGES_BYTES: u64 = 2 << 20;
 const OTHER_PAGES_BYTES: u64 = 256 << 10;
 
@@ -40,8 +40,8 @@ pub(crate) fn input_bytes(
         };
     }
     // The sort keys are a second copy of their columns.
-    let key = table.positions(&table.superprojection.order_by);
-    let has_text_key = key.into_iter().any(|place| is_text(&table.columns[place]));
+    let mut key = table.sort_positions().into_iter();
+    let has_text_key = key.any(|position| is_text(&table.columns[position]));
     let key_bytes = if has_text_key {
         size.bytes.min(budget.chunk_bytes())
     } else {
@@ -50,16 +50,47 @@ pub(crate) fn input_bytes(
     file.size_bytes + size.bytes.min(streamed_bytes) + key_bytes
 }
 
+/// Where an input's rows come from.
 enum Source {
     /// The log, or a copy in the depot whose chunks are small enough.
     Blocks {
         reader: ContainerReader,
         next_chunk: usize,
     },
-    Parquet {
-        chunks: Box<ChunkStream>,
-        streamed_rows: usize,
-    },
+    /// The file in communal storage.
+    Parquet(Box<ParquetSource>),
+}
+
+struct ParquetSource {
+    chunks: ChunkStream,
+    /// How many rows `chunks` has given.
+    streamed_rows: usize,
+}
+
+impl Source {
+    async fn parquet(containers: &Containers, file: ContainerFile) -> Result<Self> {
+        let source = ParquetSource {
+            chunks: containers.stream(file).await?,
+            streamed_rows: 0,
+        };
+        Ok(Self::Parquet(Box::new(source)))
+    }
+}
+
+impl ParquetSource {
+    /// The next rows of the file, passing over the first `read_rows`.
+    fn next_after(&mut self, read_rows: usize) -> Result<Option<RecordBatch>> {
+        for chunk in &mut self.chunks {
+            let chunk = chunk?;
+            self.streamed_rows += chunk.num_rows();
+            let unread_count = self.streamed_rows.saturating_sub(read_rows);
+            if unread_count > 0 {
+                let offset = chunk.num_rows() - unread_count;
+                return Ok(Some(chunk.slice(offset, unread_count)));
+            }
+        }
+        Ok(None)
+    }
 }
 
 pub(super) struct Input {
@@ -68,11 +99,14 @@ pub(super) struct Input {
     source: Source,
     /// How many of the container's rows have been read, whether deleted or not.
     read_rows: usize,
-    /// What the source has given, cut again, since columns that the container lacks make its rows wider.
+    /// The rows that the source has given and that wait their turn. They are cut again, since
+    /// columns that the container lacks make its rows wider.
     chunks: VecDeque<RecordBatch>,
+    /// The current chunk.
     columns: Vec<ArrayRef>,
+    /// The sort keys of the current chunk.
     keys: Rows,
-    /// How many of the chunk's rows have been taken.
+    /// How many of the current chunk's rows have been taken.
     taken: usize,
 }
 
@@ -83,10 +117,9 @@ impl Input {
         layout: &Layout,
     ) -> Result<Self> {
         let source = match part.body {
-            Body::File(file) if !containers.has_copy_in_small_chunks(file) => Source::Parquet {
-                chunks: Box::new(containers.stream(file).await?),
-                streamed_rows: 0,
-            },
+            Body::File(file) if !containers.has_copy_in_small_chunks(file) => {
+                Source::parquet(containers, file).await?
+            }
             _ => {
                 let mut reader = ContainerReader::open(containers, part.clone()).await?;
                 reader.spare_cache();
@@ -109,6 +142,7 @@ impl Input {
         })
     }
 
+    /// The next rows from the source, in order, or `None` at its end.
     async fn read(&mut self, layout: &Layout) -> Result<Option<Vec<ArrayRef>>> {
         loop {
             match &mut self.source {
@@ -117,45 +151,34 @@ impl Input {
                         return Ok(None);
                     };
                     let outcome = reader.read(*next_chunk, &layout.columns).await;
+                    *next_chunk += 1;
                     let Body::File(file) = self.part.body else {
-                        *next_chunk += 1;
+                        // Rows in the log are not sorted.
                         return sort(&layout.key, vec![outcome?]).map(Some);
                     };
                     if let Ok(columns) = outcome {
                         self.read_rows += chunk.row_count;
-                        *next_chunk += 1;
                         return Ok(Some(columns));
                     }
                     // The copy has been evicted, or is damaged.
-                    let chunks = Box::new(self.containers.stream(file).await?);
-                    self.source = Source::Parquet {
-                        chunks,
-                        streamed_rows: 0,
-                    };
+                    self.source = Source::parquet(&self.containers, file).await?;
                 }
-                Source::Parquet {
-                    chunks,
-                    streamed_rows,
-                } => {
-                    let Some(stored) = chunks.next().transpose()? else {
+                Source::Parquet(source) => {
+                    let Some(stored) = source.next_after(self.read_rows)? else {
                         return Ok(None);
                     };
-                    *streamed_rows += stored.num_rows();
-                    let unread_count = streamed_rows.saturating_sub(self.read_rows);
-                    if unread_count > 0 {
-                        let unread = stored.slice(stored.num_rows() - unread_count, unread_count);
-                        let (columns, _) =
-                            self.part
-                                .undeleted_rows(&unread, self.read_rows, &layout.columns)?;
-                        self.read_rows = *streamed_rows;
-                        return Ok(Some(columns));
-                    }
+                    let kept =
+                        self.part
+                            .undeleted_rows(&stored, self.read_rows, &layout.columns)?;
+                    self.read_rows += stored.num_rows();
+                    return Ok(Some(kept.columns));
                 }
             }
         }
     }
 
-    /// False once it has no more rows.
+    /// Makes sure that the current chunk has rows left to take. Returns false once the input has no
+    /// more.
     pub(super) async fn fill(&mut self, layout: &Layout) -> Result<bool> {
         while self.taken == self.keys.num_rows() {
             let Some(chunk) = self.chunks.pop_front() else {
@@ -166,10 +189,9 @@ impl Input {
                 self.chunks = layout.chunks_of(columns)?.into();
                 continue;
             };
-            self.keys = layout
-                .converter
-                .convert_columns(chunk.project(&layout.key)?.columns())?;
-            self.columns = chunk.into_parts().1;
+            let key = chunk.project(&layout.key)?;
+            self.keys = layout.converter.convert_columns(key.columns())?;
+            self.columns = chunk.columns().to_vec();
             self.taken = 0;
         }
         Ok(true)
@@ -179,19 +201,22 @@ impl Input {
         self.keys.row(self.keys.num_rows() - 1).owned()
     }
 
+    /// Takes the current chunk's rows whose keys are not above `bound`.
     pub(super) fn take_through(&mut self, bound: &OwnedRow) -> Vec<ArrayRef> {
         let rest = self.taken..self.keys.num_rows();
-        // An input that ends at the bound is taken whole, so that the merge moves on even if it is not sorted.
+        // An input that ends at the bound is taken whole, so that the merge moves on even if it is
+        // not sorted.
         let count = if self.last_key() == *bound {
             rest.len()
         } else {
             rest.take_while(|&row| self.keys.row(row) <= bound.row())
                 .count()
         };
+        let offset = self.taken;
         self.taken += count;
         self.columns
             .iter()
-            .map(|column| column.slice(self.taken - count, count))
+            .map(|column| column.slice(offset, count))
             .collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Merges sorted containers into others, as a stream.
 //!
-//! Its memory does not grow with the rows that it merges. It holds one chunk of each input, as [`input_bytes`] reckons,
-//! and a bounded amount of output.
+//! Its memory does not grow with the rows that it merges. It holds one chunk of each input, as
+//! [`input_bytes`] reckons, and a bounded amount of output.
 
 mod input;
 mod outputs;
@@ -14,21 +14,24 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::row::{RowConverter, SortField};
 
 use self::input::Input;
-pub(crate) use self::input::input_bytes;
-use self::outputs::{Encoded, Outputs};
-use super::parquet::Finished;
-use super::size::Chunker;
-use super::writer::{SORT_OPTIONS, sort};
+use self::outputs::{OpenOutput, Outputs};
+use super::arrays::SORT_OPTIONS;
+use super::chunker::Chunker;
+use super::encoder::Finished;
 use super::{Body, Container, Part, Slice};
-use crate::catalog::{Catalog, Column, Output, StoredContainer, TableDefinition};
+use crate::blocking::off_runtime;
+use crate::catalog::{Catalog, Column, MergeOutput, StoredContainer, TableDefinition};
 use crate::ids::{ColumnId, Epoch, Version};
-use crate::node::off_runtime;
 use crate::{Result, Storage, communal};
+
+pub(crate) use self::input::input_bytes;
 
 /// What the inputs and outputs of one merge have in common.
 struct Layout {
+    /// The table's columns, then the row id, and then the epoch if the merge keeps it.
     columns: Vec<Column>,
-    /// The places of the columns that the rows are sorted by.
+    row_id_position: usize,
+    /// The positions of the columns that the rows are sorted by.
     key: Vec<usize>,
     converter: RowConverter,
     chunk_bytes: u64,
@@ -37,31 +40,29 @@ struct Layout {
 impl Layout {
     fn new(table: &TableDefinition, keeps_epochs: bool, chunk_bytes: u64) -> Result<Self> {
         // Deleted rows may be older than a column's NOT NULL.
-        let mut columns: Vec<_> = table
-            .columns
-            .iter()
-            .map(|column| Column {
-                not_null: false,
-                ..column.clone()
-            })
-            .collect();
+        let mut columns = table.columns.clone();
+        for column in &mut columns {
+            column.not_null = false;
+        }
+        let row_id_position = columns.len();
         columns.push(Column::hidden(ColumnId::ROW, ""));
         if keeps_epochs {
             columns.push(Column::hidden(ColumnId::EPOCH, ""));
         }
-        let key = table.positions(&table.superprojection.order_by);
+        let mut key = table.sort_positions();
         // With no key, any order will do, and the ids give one.
-        let key = if key.is_empty() {
-            vec![table.columns.len()]
-        } else {
-            key
-        };
-        let field = |&place: &usize| {
-            SortField::new_with_options(columns[place].sql_type.arrow(), SORT_OPTIONS)
-        };
-        let converter = RowConverter::new(key.iter().map(field).collect())?;
+        if key.is_empty() {
+            key.push(row_id_position);
+        }
+        let mut fields = Vec::new();
+        for &position in &key {
+            let data_type = columns[position].sql_type.arrow();
+            fields.push(SortField::new_with_options(data_type, SORT_OPTIONS));
+        }
+        let converter = RowConverter::new(fields)?;
         Ok(Self {
             columns,
+            row_id_position,
             key,
             converter,
             chunk_bytes,
@@ -74,63 +75,47 @@ impl Layout {
     }
 }
 
-/// Writes the rows of containers with one home and partition, less those deleted at or before `ahm`. The caller holds `catalog`.
+/// Writes the rows of containers with one home and partition, less those deleted at or before
+/// `ahm`. The caller holds `catalog`.
 pub(crate) async fn merge(
     storage: &Storage,
     table: &TableDefinition,
     sources: &[&StoredContainer],
     ahm: Epoch,
     catalog: &Catalog,
-) -> Result<Vec<Output>> {
+) -> Result<Vec<MergeOutput>> {
     let budget = &storage.containers.budget;
     // No one can ask for an epoch before the AHM.
-    let keeps_epochs = sources.iter().any(|source| source.epochs.1 > ahm);
+    let keeps_epochs = sources.iter().any(|source| source.last_epoch() > ahm);
     let layout = Arc::new(Layout::new(table, keeps_epochs, budget.chunk_bytes())?);
+    let parts = sources.iter().map(|source| Part::less_deleted(source, ahm));
     let mut inputs = Vec::new();
-    for part in Part::combine(
-        sources.iter().map(|source| Part::less_deleted(source, ahm)),
-        &layout.columns,
-    )? {
+    for part in Part::combine(parts, &layout.columns)? {
         inputs.push(Input::open(&storage.containers, part, &layout).await?);
     }
 
     let cluster = catalog.cluster();
     let slice = sources[0].container.slice();
-    let hashed = table.hashed_positions().filter(|_| {
-        sources
-            .iter()
-            .any(|each| cluster.straddles(each.container.shard))
-    });
-    let mut outputs = Outputs::new(
-        layout.clone(),
-        cluster.clone(),
-        cluster.home_of(slice.shard),
-        hashed,
-    );
+    let must_split = sources
+        .iter()
+        .any(|source| cluster.straddles(source.container.shard));
+    let hashed = if must_split {
+        table.hashed_positions()
+    } else {
+        None
+    };
+    let home = cluster.home_of(slice.shard);
+    let mut outputs = Outputs::new(layout.clone(), cluster.clone(), home, hashed);
+
     let mut written = Vec::new();
-    loop {
-        for mut input in std::mem::take(&mut inputs) {
-            if input.fill(&layout).await? {
-                inputs.push(input);
-            }
-        }
-        // No row that is still unread comes before this.
-        let Some(bound) = inputs.iter().map(Input::last_key).min() else {
-            break;
-        };
-        let pieces = inputs
-            .iter_mut()
-            .map(|input| input.take_through(&bound))
-            .collect();
-        let layout = layout.clone();
+    while let Some(pieces) = take_next_rows(&mut inputs, &layout).await? {
         outputs = off_runtime(move || {
-            for chunk in layout.chunks_of(sort(&layout.key, pieces)?)? {
-                outputs.push(&chunk)?;
-            }
+            outputs.push_unsorted(pieces)?;
             Ok(outputs)
         })
         .await?;
-        // Rows may compress far worse in their new order, so the inputs' sizes do not bound the files'.
+        // Rows may compress far worse in their new order, so the inputs' sizes do not bound the
+        // files'.
         while outputs.file_bytes() > budget.merge_bytes()
             && let Some(largest) = outputs.take_largest()
         {
@@ -141,22 +126,41 @@ pub(crate) async fn merge(
         written.push(write(storage, &slice, catalog.version(), largest).await?);
     }
     if let [only] = &mut written[..] {
-        only.share = None;
+        only.row_ids = None;
     }
     Ok(written)
 }
 
+/// Takes from each input the rows before which no unread row can come, and drops the inputs that
+/// have ended. Returns `None` once they all have.
+async fn take_next_rows(
+    inputs: &mut Vec<Input>,
+    layout: &Layout,
+) -> Result<Option<Vec<Vec<ArrayRef>>>> {
+    for mut input in std::mem::take(inputs) {
+        if input.fill(layout).await? {
+            inputs.push(input);
+        }
+    }
+    let Some(bound) = inputs.iter().map(Input::last_key).min() else {
+        return Ok(None);
+    };
+    let pieces = inputs.iter_mut().map(|input| input.take_through(&bound));
+    Ok(Some(pieces.collect()))
+}
+
+/// Finishes an output's file, and writes it to communal storage and to the depot.
 async fn write(
     storage: &Storage,
     slice: &Slice,
     begun: Version,
-    encoded: Encoded,
-) -> Result<Output> {
-    let Encoded {
+    output: OpenOutput,
+) -> Result<MergeOutput> {
+    let OpenOutput {
         shard,
         encoder,
         row_ids,
-    } = encoded;
+    } = output;
     let id = storage.ids.storage();
     let Finished {
         file,
@@ -174,11 +178,11 @@ async fn write(
         row_count: index.row_count(),
         first_row: None,
         body: Body::File(file),
-        bounds: slice.bounded(index.bounds()),
+        bounds: slice.with_partition_bounds(index.bounds()),
         decoded: Some(decoded),
     };
-    Ok(Output {
+    Ok(MergeOutput {
         container: Arc::new(container),
-        share: Some(Arc::new(row_ids)),
+        row_ids: Some(Arc::new(row_ids)),
     })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use arrow::datatypes::Int64Type;
 use itertools::Itertools;
@@ -12,14 +12,14 @@ use itertools::Itertools;
 use super::Layout;
 use crate::Result;
 use crate::catalog::Cluster;
-use crate::container::parquet::{CHUNKS_PER_ROW_GROUP, Encoder};
-use crate::container::part::compact_rows;
-use crate::ids::{ColumnId, ShardId};
-use crate::shards::hash_rows;
+use crate::container::arrays::{compact_rows, sort};
+use crate::container::encoder::{CHUNKS_PER_ROW_GROUP, Encoder};
+use crate::ids::ShardId;
 use crate::values::RowSet;
+use crate::values::hash::hash_rows;
 
 /// A container that has yet to be finished and written.
-pub(super) struct Encoded {
+pub(super) struct OpenOutput {
     pub(super) shard: ShardId,
     pub(super) encoder: Encoder,
     pub(super) row_ids: RowSet,
@@ -29,9 +29,9 @@ pub(super) struct Outputs {
     layout: Arc<Layout>,
     cluster: Arc<Cluster>,
     home: ShardId,
-    /// The places of the hashed columns, if rows may belong to other shards than `home`.
+    /// The positions of the hashed columns, if rows may belong to other shards than `home`.
     hashed: Option<Vec<usize>>,
-    by_shard: BTreeMap<ShardId, Encoded>,
+    by_shard: BTreeMap<ShardId, OpenOutput>,
 }
 
 impl Outputs {
@@ -50,23 +50,30 @@ impl Outputs {
         }
     }
 
-    pub(super) fn push(&mut self, chunk: &RecordBatch) -> Result<()> {
+    /// Sorts pieces of the inputs together, and adds their rows after all earlier ones.
+    pub(super) fn push_unsorted(&mut self, pieces: Vec<Vec<ArrayRef>>) -> Result<()> {
+        let sorted = sort(&self.layout.key, pieces)?;
+        for chunk in self.layout.chunks_of(sorted)? {
+            self.push(&chunk)?;
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, chunk: &RecordBatch) -> Result<()> {
         let Some(hashed) = &self.hashed else {
             return self.push_to(self.home, chunk);
         };
         let hashes = hash_rows(chunk.project(hashed)?.columns())?;
-        for (shard, own) in hashes
-            .into_iter()
-            .map(|hash| self.cluster.shard_of(hash))
-            .zip(0_u32..)
-            .into_group_map()
-        {
-            self.push_to(shard, &take_record_batch(chunk, &UInt32Array::from(own))?)?;
+        let shards = hashes.into_iter().map(|hash| self.cluster.shard_of(hash));
+        let rows_by_shard = shards.zip(0_u32..).into_group_map();
+        for (shard, indexes) in rows_by_shard {
+            let rows = take_record_batch(chunk, &UInt32Array::from(indexes))?;
+            self.push_to(shard, &rows)?;
         }
         self.limit_waiting_rows()
     }
 
-    /// Of all the files so far.
+    /// The size so far of all the files that are being made.
     pub(super) fn file_bytes(&self) -> u64 {
         self.by_shard
             .values()
@@ -74,8 +81,8 @@ impl Outputs {
             .sum()
     }
 
-    /// Later rows of its shard go to a new container.
-    pub(super) fn take_largest(&mut self) -> Option<Encoded> {
+    /// Takes out the output with the largest file. Later rows of its shard go to a new container.
+    pub(super) fn take_largest(&mut self) -> Option<OpenOutput> {
         let shard = self
             .by_shard
             .values()
@@ -85,45 +92,41 @@ impl Outputs {
     }
 
     fn push_to(&mut self, shard: ShardId, rows: &RecordBatch) -> Result<()> {
-        let Layout {
-            columns,
-            chunk_bytes,
-            ..
-        } = &*self.layout;
+        let layout = &self.layout;
         let output = match self.by_shard.entry(shard) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Encoded {
+            Entry::Vacant(new) => new.insert(OpenOutput {
                 shard,
-                encoder: Encoder::new(columns, *chunk_bytes)?,
+                encoder: Encoder::new(&layout.columns, layout.chunk_bytes)?,
                 row_ids: RowSet::default(),
             }),
         };
-        if let Some(place) = columns.iter().position(|column| column.id == ColumnId::ROW) {
-            let ids = rows.column(place).as_primitive::<Int64Type>().values();
-            output
-                .row_ids
-                .0
-                .extend(ids.iter().map(|id| id.cast_unsigned()));
-        }
+        let ids = rows
+            .column(layout.row_id_position)
+            .as_primitive::<Int64Type>();
+        let ids = ids.values().iter().map(|id| id.cast_unsigned());
+        output.row_ids.0.extend(ids);
         // A few rows that wait would otherwise keep all the text that they were read with.
-        output.encoder.push(compact_rows(rows)?.columns()).map(drop)
+        output.encoder.push(compact_rows(rows)?.columns())?;
+        Ok(())
     }
 
-    /// However many shards there are, the rows that wait for them take no more than two row groups would.
-    fn limit_waiting_rows(&mut self) -> Result<()> {
-        let max_bytes = 2 * CHUNKS_PER_ROW_GROUP as u64 * self.layout.chunk_bytes;
-        while self
-            .by_shard
+    fn waiting_bytes(&self) -> u64 {
+        self.by_shard
             .values()
             .map(|output| output.encoder.waiting_bytes())
-            .sum::<u64>()
-            > max_bytes
-            && let Some(fullest) = self
-                .by_shard
-                .values_mut()
-                .max_by_key(|output| output.encoder.waiting_bytes())
-        {
-            fullest.encoder.flush()?;
+            .sum()
+    }
+
+    /// Flushes encoders until the rows that wait take no more than two row groups would, however
+    /// many shards there are.
+    fn limit_waiting_rows(&mut self) -> Result<()> {
+        let max_bytes = 2 * CHUNKS_PER_ROW_GROUP as u64 * self.layout.chunk_bytes;
+        while self.waiting_bytes() > max_bytes {
+            let encoders = self.by_shard.values_mut().map(|output| &mut output.encoder);
+            if let Some(fullest) = encoders.max_by_key(|encoder| encoder.waiting_bytes()) {
+                fullest.flush()?;
+            }
         }
         Ok(())
     }

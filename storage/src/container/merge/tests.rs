@@ -1,3 +1,5 @@
+//! Merges keep within a node's memory, however wide the rows are.
+
 use std::ops::Range;
 
 use arrow::array::{AsArray, Int64Array, StringViewArray};
@@ -10,15 +12,16 @@ use rand::rngs::StdRng;
 use super::*;
 use crate::catalog::{Change, Database, Merge, Object, ObjectKind, Projection, Table};
 use crate::communal::Communal;
-use crate::container::{Budget, ContainerReader, Containers, DecodedSize, LoadWriter};
+use crate::container::{Budget, ContainerReader, Containers, LoadWriter};
 use crate::depot::{Arrival, Depot, Source};
 use crate::ids::{ObjectId, ShardId};
 use crate::log::CommitLog;
 use crate::upkeep::{Goal, TupleMover};
 use crate::values::SqlType;
+use crate::values::size::DecodedSize;
 
 const TABLE: ObjectId = ObjectId(100);
-/// It gives chunks of 1 MB, and 7.5 MB to a merge's inputs.
+/// A memory limit that gives chunks of 1 MB, and 7.5 MB to a merge's inputs.
 const SMALL_LIMIT: u64 = 80 << 20;
 const CHUNK_BYTES: u64 = 1 << 20;
 
@@ -57,27 +60,21 @@ async fn start(
 }
 
 async fn table(storage: &Storage) -> Arc<Table> {
-    storage
-        .log
-        .latest()
-        .await
-        .unwrap()
-        .table(TABLE)
-        .unwrap()
-        .clone()
+    let catalog = storage.log.latest().await.unwrap();
+    catalog.table(TABLE).unwrap().clone()
+}
+
+fn only_part(table: &Table) -> Part {
+    let mut parts = Part::all_at(Epoch::LAST, table.containers(), &[]).unwrap();
+    parts.remove(0)
 }
 
 impl Fixture {
     async fn new() -> Self {
         let store: Communal = Arc::new(InMemory::new());
         let folder = tempfile::tempdir().unwrap();
-        let loader = start(
-            &store,
-            "loader",
-            Depot::open(&folder.path().join("loader"), 0).unwrap(),
-            64 << 30,
-        )
-        .await;
+        let depot = Depot::open(&folder.path().join("loader"), 0).unwrap();
+        let loader = start(&store, "loader", depot, 64 << 30).await;
         let columns = vec![
             Column::new(ColumnId(1), "key".into(), SqlType::BigInt),
             Column::new(ColumnId(2), "text".into(), SqlType::Text),
@@ -97,7 +94,7 @@ impl Fixture {
         }
     }
 
-    /// One container, whose record lacks its decoded size, as those of format version 1 do.
+    /// Loads one container, whose record lacks its decoded size, as those of format version 1 do.
     async fn load(&self, keys: impl Iterator<Item = i64> + Clone, text: impl Fn(i64) -> String) {
         let definition = table(&self.loader).await.definition.clone();
         let columns: Vec<ArrayRef> = vec![
@@ -107,26 +104,19 @@ impl Fixture {
         let rows = RecordBatch::try_new(definition.schema(), columns).unwrap();
         let held = self.loader.log.latest().await.unwrap();
         let mut writer = LoadWriter::new(self.loader.clone(), definition, held.version());
-        writer
-            .push(
-                Slice {
-                    shard: ShardId::REPLICA,
-                    partition: None,
-                },
-                rows,
-            )
-            .await
-            .unwrap();
+        let slice = Slice {
+            shard: ShardId::REPLICA,
+            partition: None,
+        };
+        writer.push(slice, rows).await.unwrap();
         let mut loaded = writer.finish().await.unwrap();
         Arc::make_mut(&mut loaded.containers[0]).decoded = None;
-        self.loader
-            .commit(Change::Load {
-                table: TABLE,
-                design: 0,
-                loaded,
-            })
-            .await
-            .unwrap();
+        let load = Change::Load {
+            table: TABLE,
+            design: 0,
+            loaded,
+        };
+        self.loader.commit(load).await.unwrap();
     }
 
     async fn small_node(&self, depot_bytes: u64) -> Arc<Storage> {
@@ -142,7 +132,8 @@ async fn merge_all(storage: &Arc<Storage>) {
         .unwrap();
 }
 
-/// The table has just these rows, each container has them in order, and no chunk is too large.
+/// Asserts that the table has just these rows, that each container has them in order, and that no
+/// chunk is too large.
 async fn assert_rows(storage: &Storage, expected_keys: Range<i64>, text: impl Fn(i64) -> String) {
     let table = table(storage).await;
     let mut all_keys = Vec::new();
@@ -155,17 +146,10 @@ async fn assert_rows(storage: &Storage, expected_keys: Range<i64>, text: impl Fn
             let columns = reader.read(chunk, &table.definition.columns).await.unwrap();
             let rows = RecordBatch::try_new(table.definition.schema(), columns).unwrap();
             assert!(DecodedSize::of(&rows).bytes <= CHUNK_BYTES);
-            for (row, &key) in rows
-                .column(0)
-                .as_primitive::<Int64Type>()
-                .values()
-                .iter()
-                .enumerate()
-            {
-                assert!(
-                    rows.column(1).as_string_view().value(row) == text(key),
-                    "row {key}"
-                );
+            let chunk_keys = rows.column(0).as_primitive::<Int64Type>().values();
+            let texts = rows.column(1).as_string_view();
+            for (row, &key) in chunk_keys.iter().enumerate() {
+                assert!(texts.value(row) == text(key), "row {key}");
                 keys.push(key);
             }
         }
@@ -176,13 +160,10 @@ async fn assert_rows(storage: &Storage, expected_keys: Range<i64>, text: impl Fn
     assert_eq!(all_keys, Vec::from_iter(expected_keys));
 }
 
-/// Short, but for a run of rows that take nearly all the bytes.
+/// A text that is short, but for a run of keys whose texts take nearly all the bytes.
 fn skewed(key: i64) -> String {
-    format!("{key:05}").repeat(if (4000..4160).contains(&key) {
-        10_000
-    } else {
-        1
-    })
+    let is_long = (4000..4160).contains(&key);
+    format!("{key:05}").repeat(if is_long { 10_000 } else { 1 })
 }
 
 #[tokio::test]
@@ -196,12 +177,8 @@ async fn rows_that_outweigh_the_budget_are_merged_in_small_chunks() {
     merge_all(&node).await;
     let merged = table(&node).await;
     assert_eq!(merged.container_count(), 1);
-    assert!(merged.files().all(|stored| {
-        stored
-            .container
-            .decoded
-            .is_some_and(|size| size.bytes > 16_000_000)
-    }));
+    let stored = merged.files().next().unwrap();
+    assert!(stored.container.decoded.unwrap().bytes > 16_000_000);
     assert_rows(&node, 0..9000, text).await;
 }
 
@@ -232,19 +209,17 @@ async fn a_merge_whose_file_outgrows_the_budget_starts_another() {
     assert_eq!(outputs.len(), 2);
     for output in &outputs {
         assert_eq!(
-            output.share.as_ref().unwrap().0.len(),
+            output.row_ids.as_ref().unwrap().0.len(),
             output.container.row_count
         );
     }
-    let inputs = vec![sources[0].container.id];
-    node.commit(Change::Merge(Merge {
+    let merge = Merge {
         table: TABLE,
-        inputs,
+        inputs: vec![sources[0].container.id],
         ahm: Epoch(0),
         outputs,
-    }))
-    .await
-    .unwrap();
+    };
+    node.commit(Change::Merge(merge)).await.unwrap();
     assert_rows(&node, 0..300, text).await;
 }
 
@@ -261,9 +236,7 @@ async fn a_depot_cuts_a_large_chunk_and_the_file_still_stands_in_for_its_copy() 
         .unwrap();
     assert_rows(&node, 0..5000, skewed).await;
 
-    let part = Part::all_at(Epoch::LAST, table.containers(), &[])
-        .unwrap()
-        .remove(0);
+    let part = only_part(&table);
     let reader = ContainerReader::open(&node.containers, part).await.unwrap();
     let last = reader.chunks().len() - 1;
     let from_copy = reader.read(last, &table.definition.columns).await.unwrap();
@@ -287,9 +260,7 @@ async fn an_input_whose_copy_is_evicted_goes_on_from_the_same_row() {
         .unwrap();
 
     let layout = Layout::new(&table.definition, false, CHUNK_BYTES).unwrap();
-    let part = Part::all_at(Epoch::LAST, table.containers(), &[])
-        .unwrap()
-        .remove(0);
+    let part = only_part(&table);
     let mut input = Input::open(&node.containers, part, &layout).await.unwrap();
     let mut keys = Vec::new();
     while input.fill(&layout).await.unwrap() {

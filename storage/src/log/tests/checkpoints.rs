@@ -7,27 +7,26 @@ const INTERVAL: u64 = 10;
 /// Writes up to this entry, which lets go of every older catalog, and then trims.
 async fn trim_at(log: &Arc<CommitLog>, last: u64) -> Result<Trimmed> {
     write_up_to(log, last - 1).await;
-    log.commit(
-        None,
-        vec![Change::RenewLease {
-            holder: Incarnation(1),
-            oldest: Version(last - 1),
-        }],
-    )
-    .await
-    .unwrap();
+    let renewal = Change::RenewLease {
+        holder: Incarnation(1),
+        oldest: Version(last - 1),
+    };
+    log.commit(None, vec![renewal]).await.unwrap();
     log.trim(&log.cached(), INTERVAL).await
 }
 
-/// It has checkpoints 20 and 30, and entries 21 to 35.
+/// A database with checkpoints 20 and 30, and entries 21 to 35.
 async fn trimmed_database() -> (Arc<FaultyStore>, Arc<CommitLog>) {
     let (store, log) = new_database([]).await;
     for last in [10, 20, 30, 35] {
         trim_at(&log, last).await.unwrap();
     }
-    assert_eq!(numbered(&log.store, "checkpoint").await.unwrap(), [20, 30]);
     assert_eq!(
-        numbered(&log.store, "log").await.unwrap(),
+        list_numbers(&log.store, "checkpoint").await.unwrap(),
+        [20, 30]
+    );
+    assert_eq!(
+        list_numbers(&log.store, "log").await.unwrap(),
         Vec::from_iter(21..=35)
     );
     (store, log)
@@ -36,10 +35,10 @@ async fn trimmed_database() -> (Arc<FaultyStore>, Arc<CommitLog>) {
 #[tokio::test]
 async fn any_one_checkpoint_or_floor_may_be_damaged() {
     for damaged in [
-        path("checkpoint", 20),
-        path("checkpoint", 30),
-        path("floor", 1),
-        path("floor", 2),
+        object_path("checkpoint", 20),
+        object_path("checkpoint", 30),
+        object_path("floor", 1),
+        object_path("floor", 2),
     ] {
         let (store, _) = trimmed_database().await;
         let expected = stored_schemas(store.clone()).await;
@@ -50,18 +49,18 @@ async fn any_one_checkpoint_or_floor_may_be_damaged() {
         for last in [40, 50] {
             trim_at(&log, last).await.unwrap();
         }
-        assert_eq!(numbered(&log.store, "checkpoint").await.unwrap(), [40, 50]);
+        assert_eq!(
+            list_numbers(&log.store, "checkpoint").await.unwrap(),
+            [40, 50]
+        );
     }
 }
 
 #[tokio::test]
 async fn a_checkpoint_may_be_lost_empty_misnamed_or_damaged_in_its_version() {
-    let (store, log) = trimmed_database().await;
-    let newest = path("checkpoint", 30);
-    let older = communal::read(&log.store, &path("checkpoint", 20))
-        .await
-        .unwrap()
-        .unwrap();
+    let (store, _) = trimmed_database().await;
+    let newest = object_path("checkpoint", 30);
+    let older = stored_bytes(&store, &object_path("checkpoint", 20)).await;
     for bytes in [Bytes::new(), older, "covey-checkpoint 6 0\n{}".into()] {
         store.put(&newest, bytes.into()).await.unwrap();
         assert_eq!(
@@ -76,10 +75,10 @@ async fn a_checkpoint_may_be_lost_empty_misnamed_or_damaged_in_its_version() {
 #[tokio::test]
 async fn a_damaged_checkpoint_is_soon_replaced_and_never_becomes_the_floor() {
     let (store, log) = trimmed_database().await;
-    flip_a_bit(&store, &path("checkpoint", 30)).await;
+    flip_a_bit(&store, &object_path("checkpoint", 30)).await;
     trim_at(&log, 36).await.unwrap();
     assert_eq!(
-        numbered(&log.store, "checkpoint").await.unwrap(),
+        list_numbers(&log.store, "checkpoint").await.unwrap(),
         [20, 30, 36]
     );
     assert_eq!(log.refresh_floor().await.unwrap(), Version(20));
@@ -90,12 +89,12 @@ async fn a_lone_checkpoint_with_no_log_before_it_gets_a_second_at_once() {
     let (store, log) = new_database([]).await;
     trim_at(&log, 10).await.unwrap();
     for slot in 1..=10 {
-        store.delete(&path("log", slot)).await.unwrap();
+        store.delete(&object_path("log", slot)).await.unwrap();
     }
     trim_at(&open(store.clone()).await.unwrap(), 12)
         .await
         .unwrap();
-    flip_a_bit(&store, &path("checkpoint", 10)).await;
+    flip_a_bit(&store, &object_path("checkpoint", 10)).await;
     assert_eq!(open(store).await.unwrap().cached().version(), Version(12));
 }
 
@@ -108,9 +107,12 @@ async fn nothing_is_trimmed_for_a_checkpoint_that_does_not_read_back() {
         log.trim(&log.cached(), INTERVAL).await,
         "checkpoint/00000000000000000040",
     );
-    assert_eq!(numbered(&log.store, "checkpoint").await.unwrap(), [20, 30]);
     assert_eq!(
-        numbered(&log.store, "log").await.unwrap(),
+        list_numbers(&log.store, "checkpoint").await.unwrap(),
+        [20, 30]
+    );
+    assert_eq!(
+        list_numbers(&log.store, "log").await.unwrap(),
         Vec::from_iter(21..=40)
     );
 }
@@ -118,11 +120,11 @@ async fn nothing_is_trimmed_for_a_checkpoint_that_does_not_read_back() {
 #[tokio::test]
 async fn falling_back_never_ends_at_an_older_catalog() {
     let (store, _) = trimmed_database().await;
-    flip_a_bit(&store, &path("checkpoint", 30)).await;
+    flip_a_bit(&store, &object_path("checkpoint", 30)).await;
     for slot in 26..=35 {
-        store.delete(&path("log", slot)).await.unwrap();
+        store.delete(&object_path("log", slot)).await.unwrap();
     }
     assert_damaged(open(store.clone()).await, "checkpoint/00000000000000000030");
-    flip_a_bit(&store, &path("checkpoint", 20)).await;
+    flip_a_bit(&store, &object_path("checkpoint", 20)).await;
     assert_damaged(open(store).await, "its checksum does not match");
 }

@@ -48,36 +48,31 @@ impl SkewedNode {
         let slot = snapshot.version().0 + 1;
         let mut transaction = Transaction::new(self.storage.clone(), snapshot);
         transaction.stage(create_schema(slot, &format!("s{slot}")).remove(0))?;
-        transaction.commit().await.map(drop)
+        transaction.commit().await?;
+        Ok(())
     }
 
-    /// Gives the horizon.
+    /// Renews the node's lease, and returns the horizon after that.
     async fn renew_lease(&self) -> Version {
         let oldest = self.storage.log.latest().await.unwrap().version();
         let renewal = Change::RenewLease {
             holder: self.storage.incarnation,
             oldest,
         };
-        self.storage
-            .commit(renewal)
-            .await
-            .unwrap()
-            .after
-            .retention()
-            .horizon
+        let committed = self.storage.commit(renewal).await.unwrap();
+        committed.after.retention().horizon
     }
 
     async fn assert_last_entry_is_dated_right(&self) {
         let log = &self.storage.log;
         let version = log.cached().version();
-        let dated = log
+        let object = log
             .store
-            .head(&path("log", version.0))
+            .head(&object_path("log", version.0))
             .await
-            .unwrap()
-            .last_modified
-            .timestamp_micros();
-        let error_micros = log.read(version).await.unwrap().unwrap().time_micros - dated;
+            .unwrap();
+        let entry = log.read(version).await.unwrap().unwrap();
+        let error_micros = entry.time_micros - object.last_modified.timestamp_micros();
         assert!(error_micros.abs() < 30_000_000, "{error_micros}");
     }
 }

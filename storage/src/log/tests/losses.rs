@@ -1,11 +1,12 @@
-//! Entries that are lost or replaced. The clock is paused, so a listing takes no time, and one is always due.
+//! Entries that are lost or replaced. The clock is paused, so a listing takes no time, and one is
+//! always due.
 
 use super::*;
 use crate::backup::back_up;
 
 async fn lose(store: &FaultyStore, slots: impl IntoIterator<Item = u64>) {
     for slot in slots {
-        store.delete(&path("log", slot)).await.unwrap();
+        store.delete(&object_path("log", slot)).await.unwrap();
     }
 }
 
@@ -22,16 +23,9 @@ async fn no_one_takes_a_gap_of_any_length_for_the_end() {
         assert_damaged(late.latest().await, missing);
         assert_damaged(late.follow().await, missing);
         assert_damaged(open(store.clone()).await, missing);
-        assert_damaged(
-            back_up(
-                store.clone(),
-                Arc::new(InMemory::new()),
-                crate::system_clock(),
-                drop,
-            )
-            .await,
-            missing,
-        );
+        let target = Arc::new(InMemory::new());
+        let backup = back_up(store.clone(), target, crate::system_clock(), |_| {});
+        assert_damaged(backup.await, missing);
         assert!(late.read(Version(2)).await.unwrap().is_none());
     }
 }
@@ -42,13 +36,13 @@ async fn a_node_goes_on_once_the_lost_entry_is_put_back() {
     let late = open(store.clone()).await.unwrap();
     write_up_to(&log, 3).await;
     store
-        .rename(&path("log", 2), &"aside".into())
+        .rename(&object_path("log", 2), &"aside".into())
         .await
         .unwrap();
     assert_damaged(late.latest().await, "is missing");
     assert_damaged(late.check_sound(), "is missing");
     store
-        .rename(&"aside".into(), &path("log", 2))
+        .rename(&"aside".into(), &object_path("log", 2))
         .await
         .unwrap();
     assert_eq!(late.latest().await.unwrap().version(), Version(3));
@@ -76,7 +70,7 @@ async fn a_checkpoint_bridges_entries_that_are_lost_or_damaged() {
         if is_lost {
             lose(&store, [3]).await;
         } else {
-            flip_a_bit(&store, &path("log", 3)).await;
+            flip_a_bit(&store, &object_path("log", 3)).await;
         }
         assert_eq!(late.latest().await.unwrap().version(), Version(5));
     }
@@ -90,7 +84,7 @@ async fn a_node_mends_the_newest_entry_before_it_builds_on_it() {
     write_up_to(&log, 3).await;
     assert_eq!(stored_schemas(store.clone()).await, ["s2", "s3"]);
 
-    flip_a_bit(&store, &path("log", 3)).await;
+    flip_a_bit(&store, &object_path("log", 3)).await;
     write_up_to(&log, 4).await;
     assert_eq!(stored_schemas(store).await, ["s2", "s3", "s4"]);
 }
@@ -143,12 +137,9 @@ async fn an_entry_that_was_replaced_is_found_at_a_start_with_or_without_a_checkp
         if has_checkpoint {
             other.write_checkpoint(&other.cached()).await.unwrap();
         }
-        copy.put(
-            &path("log", 3),
-            log.read_bytes(Version(3)).await.unwrap().unwrap().into(),
-        )
-        .await
-        .unwrap();
+        let slot = object_path("log", 3);
+        let foreign_entry = stored_bytes(&store, &slot).await;
+        copy.put(&slot, foreign_entry.into()).await.unwrap();
         assert_damaged(
             open(copy).await,
             "\"log/00000000000000000003\" does not follow",
@@ -169,15 +160,14 @@ async fn the_chain_may_begin_after_unchained_entries_but_never_ends() {
             commits,
         };
         store
-            .put(&path("log", slot), LOG_ENTRY.encode(&entry).unwrap().into())
+            .put(
+                &object_path("log", slot),
+                LOG_ENTRY.encode(&entry).unwrap().into(),
+            )
             .await
             .unwrap();
     };
-    put_unchained(
-        1,
-        vec![Change::CreateDatabase(Database::new("covey".into(), 2))],
-    )
-    .await;
+    put_unchained(1, create_database()).await;
     put_unchained(2, create_schema(2, "s2")).await;
     write_up_to(&open(store.clone()).await.unwrap(), 3).await;
     assert_eq!(stored_schemas(store.clone()).await, ["s2", "s3"]);

@@ -1,8 +1,9 @@
 //! Repeats the HTTP requests to S3 that stall.
 //!
-//! The library's own time-out covers a whole body, so it cuts off a large one that is still flowing, and by then the
-//! time for its retries is over. Here a reply may take any time, as long as it is never silent for long. Its body is
-//! gathered before the library sees it, so that a request can be repeated however late its reply breaks off.
+//! The library's own time-out covers a whole body, so it cuts off a large one that is still
+//! flowing, and by then the time for its retries is over. Here a reply may take any time, as long
+//! as it is never silent for long. Its body is gathered before the library sees it, so that a
+//! request can be repeated however late its reply breaks off.
 
 use std::time::Duration;
 
@@ -15,89 +16,98 @@ use object_store::client::{
 use object_store::{ClientOptions, Result};
 use tokio::time::timeout;
 
+use crate::retry::Backoff;
+
 /// How long one attempt waits.
-struct Patience {
+struct Timeouts {
+    /// How long the store may send nothing.
     silence: Duration,
-    /// We cannot see how much of a request has been sent, so it is given the time that it would take at this rate.
+    /// The slowest rate at which a request is expected to be sent. We cannot see how much of it has
+    /// gone, so it is given the time that it would take at this rate.
     sent_bytes_per_second: u64,
 }
 
-/// The first attempt is given up early, since a new connection mostly helps. The last allows for a store that is slow.
-static ATTEMPTS: [Patience; 3] = [
-    Patience {
+/// The time-outs of each attempt. The first is given up early, since a new connection mostly helps.
+/// The last allows for a store that is slow.
+static TIMEOUTS: [Timeouts; 3] = [
+    Timeouts {
         silence: Duration::from_secs(5),
         sent_bytes_per_second: 256 << 10,
     },
-    Patience {
+    Timeouts {
         silence: Duration::from_secs(15),
         sent_bytes_per_second: 128 << 10,
     },
-    Patience {
+    Timeouts {
         silence: Duration::from_secs(30),
         sent_bytes_per_second: 64 << 10,
     },
 ];
 
 #[derive(Debug)]
-pub(super) struct PatientConnector;
+pub(super) struct TimeoutConnector;
 
-impl HttpConnector for PatientConnector {
+impl HttpConnector for TimeoutConnector {
     fn connect(&self, options: &ClientOptions) -> Result<HttpClient> {
         let client =
             ReqwestConnector::default().connect(&options.clone().with_timeout_disabled())?;
-        Ok(HttpClient::new(PatientClient(client)))
+        Ok(HttpClient::new(TimeoutClient(client)))
     }
 }
 
 #[derive(Debug)]
-struct PatientClient(HttpClient);
+struct TimeoutClient(HttpClient);
 
 #[async_trait]
-impl HttpService for PatientClient {
+impl HttpService for TimeoutClient {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let [early @ .., last] = &ATTEMPTS;
-        for patience in early.iter().take(early_attempts(&request)) {
-            match self.attempt(request.clone(), patience).await {
-                Err(failure) if failure.kind() != HttpErrorKind::Connect => {
+        let schedule = timeouts_for(&request);
+        let mut retry = Backoff::without_pauses(schedule.len()).start();
+        loop {
+            let timeouts = &schedule[retry.retry_count()];
+            match self.attempt(request.clone(), timeouts).await {
+                Err(failure)
+                    if failure.kind() != HttpErrorKind::Connect && retry.has_attempts_left() =>
+                {
                     tracing::debug!("repeating a request to S3: {failure}");
+                    retry.pause().await;
                 }
                 outcome => return outcome,
             }
         }
-        self.attempt(request, last).await
     }
 }
 
-fn early_attempts(request: &HttpRequest) -> usize {
-    // A conditional write or the end of an upload may have landed, and a repeat would then be refused.
+/// The time-outs of each attempt that a request gets.
+fn timeouts_for(request: &HttpRequest) -> &'static [Timeouts] {
+    // A conditional write or the end of an upload may have landed, and a repeat would then be
+    // refused. So it gets only the last, longest attempt.
     if request.headers().contains_key("if-none-match") || request.method() == "POST" {
-        0
+        &TIMEOUTS[TIMEOUTS.len() - 1..]
     } else {
-        ATTEMPTS.len() - 1
+        &TIMEOUTS
     }
 }
 
-impl PatientClient {
+impl TimeoutClient {
     async fn attempt(
         &self,
         request: HttpRequest,
-        patience: &Patience,
+        timeouts: &Timeouts,
     ) -> Result<HttpResponse, HttpError> {
-        let sending = Duration::from_secs(
-            request.body().content_length() as u64 / patience.sent_bytes_per_second,
-        );
-        let (head, body) = within(sending + patience.silence, self.0.execute(request))
-            .await?
-            .into_parts();
+        let request_bytes = request.body().content_length() as u64;
+        let sending_time = Duration::from_secs(request_bytes / timeouts.sent_bytes_per_second);
+        let response = within(sending_time + timeouts.silence, self.0.execute(request)).await?;
+        let (head, body) = response.into_parts();
         let mut pieces = body.bytes_stream();
         let mut gathered = Vec::new();
-        while let Some(piece) = within(patience.silence, pieces.try_next())
-            .await
-            .map_err(as_interruption)?
-        {
-            gathered.extend_from_slice(&piece);
+        loop {
+            let next = within(timeouts.silence, pieces.try_next()).await;
+            match next.map_err(as_interruption)? {
+                Some(piece) => gathered.extend_from_slice(&piece),
+                None => return Ok(HttpResponse::from_parts(head, gathered.into())),
+            }
         }
-        Ok(HttpResponse::from_parts(head, gathered.into()))
     }
 }
 
@@ -112,7 +122,8 @@ async fn within<T>(
     })
 }
 
-/// The library takes a body that breaks off for one that cannot be decoded, and would not try again.
+/// Marks a body that broke off as interrupted. The library would take it for one that cannot be
+/// decoded, and not try again.
 fn as_interruption(failure: HttpError) -> HttpError {
     match failure.kind() {
         HttpErrorKind::Timeout => failure,
@@ -137,7 +148,8 @@ mod tests {
 
     const FOREVER: u64 = 1_000_000;
 
-    /// For each request in turn, the seconds before its reply's head, and before each byte of its body.
+    /// A store that stalls. For each request in turn, it has the seconds before the reply's head,
+    /// and before each byte of its body.
     #[derive(Clone, Debug)]
     struct Store(Arc<Mutex<VecDeque<Vec<u64>>>>);
 
@@ -160,22 +172,16 @@ mod tests {
         }
     }
 
-    /// The length of the reply. Every one of `replies` must have been asked for.
+    /// Sends a request, and returns the length of the reply. Every one of `replies` must have been
+    /// asked for.
     async fn send(request: HttpRequest, replies: &[&[u64]]) -> Result<usize, HttpErrorKind> {
-        let store = Store(Arc::new(Mutex::new(
-            replies.iter().map(|pauses| pauses.to_vec()).collect(),
-        )));
-        let outcome = PatientClient(HttpClient::new(store.clone()))
-            .call(request)
-            .await;
+        let replies = replies.iter().map(|pauses| pauses.to_vec()).collect();
+        let store = Store(Arc::new(Mutex::new(replies)));
+        let client = TimeoutClient(HttpClient::new(store.clone()));
+        let outcome = client.call(request).await;
         assert_eq!(store.0.lock().len(), 0);
-        Ok(outcome
-            .map_err(|failure| failure.kind())?
-            .into_body()
-            .bytes()
-            .await
-            .unwrap()
-            .len())
+        let response = outcome.map_err(|failure| failure.kind())?;
+        Ok(response.into_body().bytes().await.unwrap().len())
     }
 
     fn request(body_bytes: usize) -> HttpRequest {

@@ -1,0 +1,95 @@
+//! Joins, sorts and compacts Arrow arrays.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::compute::{
+    LexicographicalComparator, SortColumn, SortOptions, concat, lexsort_to_indices, take,
+};
+
+use crate::Result;
+
+/// The order of every column of a sort key.
+pub const SORT_OPTIONS: SortOptions = SortOptions {
+    descending: false,
+    nulls_first: false,
+};
+
+pub(super) fn concat_arrays(pieces: &[ArrayRef]) -> Result<ArrayRef> {
+    let pieces: Vec<&dyn Array> = pieces.iter().map(AsRef::as_ref).collect();
+    Ok(concat(&pieces)?)
+}
+
+/// Joins batches, each of which is a list of columns. It works a column at a time, and frees each
+/// as it goes, so that the rows are not held twice.
+pub(super) fn concat_columns(batches: Vec<Vec<ArrayRef>>) -> Result<Vec<ArrayRef>> {
+    let column_count = batches.first().map_or(0, Vec::len);
+    let mut pieces_by_column = vec![Vec::new(); column_count];
+    for batch in batches {
+        for (pieces, array) in pieces_by_column.iter_mut().zip(batch) {
+            pieces.push(array);
+        }
+    }
+    let mut columns = Vec::new();
+    for pieces in pieces_by_column {
+        columns.push(concat_arrays(&pieces)?);
+    }
+    Ok(columns)
+}
+
+/// Joins batches, and sorts the rows by the columns at the positions in `key`. Like
+/// [`concat_columns`], it frees each column as it goes.
+pub(super) fn sort(key: &[usize], batches: Vec<Vec<ArrayRef>>) -> Result<Vec<ArrayRef>> {
+    let columns = concat_columns(batches)?;
+    let Some(order) = sorted_order(key, &columns)? else {
+        return Ok(columns);
+    };
+    let mut sorted = Vec::new();
+    for column in columns {
+        sorted.push(take(&column, &order, None)?);
+    }
+    Ok(sorted)
+}
+
+/// The indexes of the rows in sorted order, or `None` if they are in that order already.
+fn sorted_order(key: &[usize], columns: &[ArrayRef]) -> Result<Option<UInt32Array>> {
+    if key.is_empty() {
+        return Ok(None);
+    }
+    let mut sort_columns = Vec::new();
+    for &position in key {
+        sort_columns.push(SortColumn {
+            values: columns[position].clone(),
+            options: Some(SORT_OPTIONS),
+        });
+    }
+    let comparator = LexicographicalComparator::try_new(&sort_columns)?;
+    if (1..columns[0].len()).all(|row| comparator.compare(row - 1, row).is_le()) {
+        return Ok(None);
+    }
+    let mut order = lexsort_to_indices(&sort_columns, None)?.values().to_vec();
+    // Rows that tie stay as they came, since neighbours tend to share values, which then compress.
+    let is_tie =
+        |&left: &u32, &right: &u32| comparator.compare(left as usize, right as usize).is_eq();
+    for tied in order.chunk_by_mut(is_tie) {
+        tied.sort_unstable();
+    }
+    Ok(Some(UInt32Array::from(order)))
+}
+
+/// Copies a column's text to buffers of its own. Text that was picked from a batch otherwise holds
+/// on to all of the batch's bytes.
+pub fn compact(column: ArrayRef) -> ArrayRef {
+    if let Some(text) = column.as_string_view_opt() {
+        return Arc::new(text.gc());
+    }
+    if let Some(bytes) = column.as_binary_view_opt() {
+        return Arc::new(bytes.gc());
+    }
+    column
+}
+
+pub(super) fn compact_rows(rows: &RecordBatch) -> Result<RecordBatch> {
+    let columns = rows.columns().iter().cloned().map(compact).collect();
+    Ok(RecordBatch::try_new(rows.schema(), columns)?)
+}
