@@ -1,4 +1,5 @@
-//! Backups to one target, which meet the same faults. Once one has finished, the target must always open whole.
+//! Backups to one target, which meet the same faults. Once one has finished, the target must always
+//! open whole.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,14 +31,19 @@ pub(crate) async fn keep_backing_up(world: &Arc<World>) {
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
         };
+        let backup = back_up(
+            Arc::new(source.clone()),
+            Arc::new(target.clone()),
+            clock,
+            |_| {},
+        );
         let outcome = tokio::select! {
             biased;
-            outcome = back_up(Arc::new(source.clone()), Arc::new(target.clone()), clock, drop) => Some(outcome),
+            outcome = backup => Some(outcome),
             () = crash => None,
         };
-        if outcome
-            .and_then(|outcome| world.expect_only_faults(outcome))
-            .is_some()
+        if let Some(outcome) = outcome
+            && world.expect_only_faults(outcome).is_some()
         {
             promised = Some(acknowledged);
             world.model.lock().count("backups");
@@ -53,13 +59,8 @@ async fn read_backup(world: &World, store: Communal, promised: Epoch) {
         .await
         .unwrap();
     let storage = Storage::new(&Node::default(), log, world.containers(store));
-    client::read(
-        world,
-        &storage,
-        &storage.log.cached(),
-        Epoch::LAST,
-        promised,
-    )
-    .await
-    .unwrap();
+    let catalog = storage.log.cached();
+    client::read(world, &storage, &catalog, Epoch::LAST, promised)
+        .await
+        .unwrap();
 }

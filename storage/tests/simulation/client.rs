@@ -1,13 +1,15 @@
-//! What sessions do. Each transaction changes some accounts, and enters its own number in the ledger.
+//! What sessions do. Each transaction changes some accounts, and enters its own number in the
+//! ledger.
 
 use covey_storage::catalog::{Catalog, Change, Cluster};
 use covey_storage::ids::{Epoch, ObjectId};
+use covey_storage::retry::Backoff;
 use covey_storage::transaction::Transaction;
 use covey_storage::{Error, Result, Storage};
 use itertools::Itertools;
 
 use crate::design;
-use crate::model::{Account, Fate, Reading};
+use crate::model::{Account, AccountChange, Fate, Reading};
 use crate::process::Host;
 use crate::rows::{self, ACCOUNTS, LEDGER, Row};
 use crate::world::World;
@@ -47,6 +49,13 @@ async fn reshard(host: &Host) -> Result<()> {
     Ok(())
 }
 
+fn sorted(rows: &[Row]) -> Vec<(Account, u64)> {
+    rows.iter()
+        .map(|row| (account(row), row.id))
+        .sorted()
+        .collect()
+}
+
 fn account(row: &Row) -> Account {
     Account {
         key: row.key,
@@ -54,7 +63,8 @@ fn account(row: &Row) -> Account {
     }
 }
 
-/// `acknowledged` is the last epoch that had been when the catalog was asked for.
+/// Reads both tables as of an epoch, for the model to check. `acknowledged` is the last epoch that
+/// had been acknowledged when the catalog was asked for.
 pub(crate) async fn read(
     world: &World,
     storage: &Storage,
@@ -69,12 +79,6 @@ pub(crate) async fn read(
     let table = catalog.table(ACCOUNTS).unwrap();
     let accounts = rows::scan(storage, table, epoch).await?;
     for (_, projection) in catalog.readable(table, epoch) {
-        let sorted = |rows: &[Row]| {
-            rows.iter()
-                .map(|row| (account(row), row.id))
-                .sorted()
-                .collect_vec()
-        };
         let copies = rows::scan(storage, projection, epoch).await?;
         assert_eq!(
             sorted(&copies),
@@ -94,28 +98,18 @@ pub(crate) async fn read(
 
 pub(crate) async fn read_everything(world: &World, storage: &Storage) -> Result<()> {
     let acknowledged = world.model.lock().last_acknowledged();
-    read(
-        world,
-        storage,
-        &*storage.log.latest().await?,
-        Epoch::LAST,
-        acknowledged,
-    )
-    .await
+    let catalog = storage.log.latest().await?;
+    read(world, storage, &catalog, Epoch::LAST, acknowledged).await
 }
 
 /// Holds a snapshot while others move on, and reads it or its past.
 async fn read_slowly(world: &World, storage: &Storage) -> Result<()> {
     let acknowledged = world.model.lock().last_acknowledged();
     let catalog = storage.log.latest().await?;
-    world
-        .pause(if world.chance(0.2) { 40_000 } else { 100 })
-        .await;
-    let oldest = catalog
-        .history()
-        .ahm()
-        .max(catalog.table(ACCOUNTS).unwrap().truncated_in())
-        .0;
+    let max_pause_millis = if world.chance(0.2) { 40_000 } else { 100 };
+    world.pause(max_pause_millis).await;
+    let truncated_in = catalog.table(ACCOUNTS).unwrap().truncated_in();
+    let oldest = catalog.history().ahm().max(truncated_in).0;
     let current = catalog.history().current_epoch().0;
     let epoch = if world.chance(0.5) {
         Epoch(oldest + world.below(current - oldest))
@@ -158,12 +152,16 @@ impl<'a> Attempt<'a> {
         self.transaction.load(table, loaded, &keys).await
     }
 
-    fn record(&self, removed: Option<Account>, added: Option<Account>) {
-        self.host.world.model.lock().transactions[self.number].change(removed, added);
+    fn record(&self, change: AccountChange) {
+        self.host.world.model.lock().transactions[self.number].record(change);
     }
 
-    /// Inserts, updates or deletes one account. Gives the version that it removed, and the one that it added.
-    async fn change_account(&mut self) -> Result<(Option<Account>, Option<Account>)> {
+    fn set_fate(&self, fate: Fate) {
+        self.host.world.model.lock().transactions[self.number].fate = fate;
+    }
+
+    /// Inserts, updates or deletes one account.
+    async fn change_account(&mut self) -> Result<AccountChange> {
         let Host { world, storage, .. } = self.host;
         let key = world.below(KEY_COUNT) as i64;
         let accounts = rows::scan_newest(storage, self.transaction.view(), ACCOUNTS).await?;
@@ -174,71 +172,87 @@ impl<'a> Attempt<'a> {
                 rows: rows::by_container(&[old]),
             })?;
         }
-        let adds = old.is_none() || world.chance(0.6);
-        let new = adds.then(|| Account {
-            key,
-            version: world.model.lock().new_version(),
-        });
-        if let Some(new) = new {
-            self.add(ACCOUNTS, key, new.version).await?;
+        let mut added = None;
+        if old.is_none() || world.chance(0.6) {
+            let version = world.model.lock().new_version();
+            self.add(ACCOUNTS, key, version).await?;
+            added = Some(Account { key, version });
         }
-        Ok((old.as_ref().map(account), new))
+        Ok(AccountChange {
+            removed: old.as_ref().map(account),
+            added,
+        })
     }
 
-    /// Gives the epoch that it closed.
+    /// Commits, and returns the epoch that the commit closed.
     pub(crate) async fn commit(mut self) -> Result<Epoch> {
         let Host { world, storage, .. } = self.host;
         let underived = self.transaction.savepoint();
+        let writes_accounts = self.transaction.written().contains_key(&ACCOUNTS);
+        let mut retry = Backoff::CONFLICT.start();
         loop {
             design::maintain(world, storage, &mut self.transaction).await?;
             match self.commit_once().await {
-                Err(Error::Underived) if self.transaction.written().contains_key(&ACCOUNTS) => {}
+                Err(Error::Underived) if writes_accounts && retry.has_attempts_left() => {
+                    retry.pause().await
+                }
                 outcome => return outcome,
             }
             world.model.lock().count("changes derived again");
             self.transaction.roll_back_to(underived.clone())?;
-            self.transaction
-                .advance(storage.log.latest().await?)
-                .await?;
+            self.advance().await?;
         }
+    }
+
+    /// Moves the transaction on to the newest snapshot.
+    async fn advance(&mut self) -> Result<()> {
+        let snapshot = self.host.storage.log.latest().await?;
+        self.transaction.advance(snapshot).await
     }
 
     async fn commit_once(&mut self) -> Result<Epoch> {
         let world = &self.host.world;
-        world.model.lock().transactions[self.number].fate = Fate::InDoubt;
+        // The process may crash before it learns the outcome.
+        self.set_fate(Fate::InDoubt);
         let sent_micros = world.true_micros();
         let outcome = self.transaction.commit().await.map(Option::unwrap);
-        world.model.lock().transactions[self.number].fate = match &outcome {
+        self.set_fate(match &outcome {
             Ok(after) => Fate::Acknowledged(after.history().last_closed()),
             Err(Error::CommitInDoubt { .. }) => Fate::InDoubt,
             Err(Error::Conflict(_) | Error::KeyTaken { .. }) => Fate::Conflicted,
             Err(_) => Fate::Abandoned,
-        };
+        });
         if let Err(refusal @ Error::Refused(_)) = &outcome {
             assert!(self.host.clock.has_been_far_off(), "{refusal}");
             world.model.lock().count("refusals for a clock");
         }
         let after = outcome?;
-        let epoch = after.history().last_closed();
         // A stall blurs a node's reading of the store's clock.
         if !world.may_stall {
-            assert!(
-                !self.host.clock.has_always_been_far_off(),
-                "a clock that is far off has committed"
-            );
-            let true_micros =
-                sent_micros - DATING_ERROR_MICROS..world.true_micros() + DATING_ERROR_MICROS;
-            assert!(
-                true_micros.contains(&after.history().close_time(epoch).unwrap()),
-                "epoch {epoch} is misdated"
-            );
+            self.check_dating(&after, sent_micros);
         }
-        Ok(epoch)
+        Ok(after.history().last_closed())
+    }
+
+    /// Asserts that a commit which has just been acknowledged was dated by the true time.
+    fn check_dating(&self, after: &Catalog, sent_micros: i64) {
+        assert!(
+            !self.host.clock.has_always_been_far_off(),
+            "a clock that is far off has committed"
+        );
+        let epoch = after.history().last_closed();
+        let dated_micros = after.history().close_time(epoch).unwrap();
+        let earliest = sent_micros - DATING_ERROR_MICROS;
+        let latest = self.host.world.true_micros() + DATING_ERROR_MICROS;
+        assert!(
+            (earliest..latest).contains(&dated_micros),
+            "epoch {epoch} is misdated"
+        );
     }
 }
 
 async fn write(host: &Host) -> Result<()> {
-    let Host { world, storage, .. } = host;
+    let world = &host.world;
     let mut attempt = Attempt::begin(host).await?;
     let is_serializable = world.chance(0.2);
     if is_serializable {
@@ -248,36 +262,36 @@ async fn write(host: &Host) -> Result<()> {
     }
     for _ in 0..=world.below(3) {
         let savepoint = attempt.transaction.savepoint();
-        let (removed, added) = attempt.change_account().await?;
+        let change = attempt.change_account().await?;
         if world.chance(0.15) {
             attempt.transaction.roll_back_to(savepoint)?;
         } else {
-            attempt.record(removed, added);
+            attempt.record(change);
         }
-        world
-            .pause(if world.chance(0.05) { 30_000 } else { 500 })
-            .await;
+        let max_pause_millis = if world.chance(0.05) { 30_000 } else { 500 };
+        world.pause(max_pause_millis).await;
         if !is_serializable && world.chance(0.5) {
-            attempt
-                .transaction
-                .advance(storage.log.latest().await?)
-                .await?;
+            attempt.advance().await?;
         }
     }
-    attempt.commit().await.map(drop)
+    attempt.commit().await?;
+    Ok(())
 }
 
-/// It keeps other writers out, so that the model knows which accounts go.
+/// Truncates the accounts. It keeps other writers out, so that the model knows which accounts go.
 async fn truncate(host: &Host) -> Result<()> {
     let mut attempt = Attempt::begin(host).await?;
     attempt.transaction.exclude_writers(ACCOUNTS)?;
     for row in rows::scan_newest(&host.storage, attempt.transaction.view(), ACCOUNTS).await? {
-        attempt.record(Some(account(&row)), None);
+        attempt.record(AccountChange {
+            removed: Some(account(&row)),
+            added: None,
+        });
     }
     attempt.transaction.stage(Change::Truncate(ACCOUNTS))?;
     if host.world.chance(0.5) {
-        let (removed, added) = attempt.change_account().await?;
-        attempt.record(removed, added);
+        let change = attempt.change_account().await?;
+        attempt.record(change);
     }
     attempt.commit().await?;
     host.world.model.lock().count("truncations");

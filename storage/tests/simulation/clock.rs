@@ -12,7 +12,7 @@ const FAR_OFF_SECONDS: i64 = 60;
 
 pub(crate) struct SkewedClock {
     world: Arc<World>,
-    /// Every skew that it has had, in seconds.
+    /// Every skew that the clock has had, in seconds.
     skews: Mutex<Vec<i64>>,
 }
 
@@ -39,7 +39,10 @@ impl SkewedClock {
 
     pub(crate) fn reader(self: &Arc<Self>) -> Clock {
         let clock = self.clone();
-        Arc::new(move || clock.world.true_micros() + clock.skews.lock().last().unwrap() * 1_000_000)
+        Arc::new(move || {
+            let skew_seconds = *clock.skews.lock().last().unwrap();
+            clock.world.true_micros() + skew_seconds * 1_000_000
+        })
     }
 
     pub(crate) fn has_been_far_off(&self) -> bool {

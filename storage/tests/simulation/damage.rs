@@ -5,22 +5,20 @@ use object_store::path::Path;
 
 use crate::world::World;
 
-/// Each is the newest when it is spoilt, so there is always an older one, or the whole log.
+/// Overwrites checkpoints with garbage. Each is the newest when it is spoilt, so there is always an
+/// older one, or the whole log.
 pub(crate) async fn spoil_checkpoints(world: &World) {
     let mut last_spoilt = None;
     loop {
         world.pause(40_000).await;
         let newest = world.names_in("checkpoint").await.into_iter().max();
-        if let Some(name) = newest
-            .clone()
-            .filter(|_| world.may_damage && newest > last_spoilt)
+        if world.may_damage
+            && newest > last_spoilt
+            && let Some(name) = &newest
         {
-            world
-                .communal
-                .objects
-                .put(&Path::from(format!("checkpoint/{name}")), "garbage".into())
-                .await
-                .unwrap();
+            let path = Path::from(format!("checkpoint/{name}"));
+            let objects = &world.communal.objects;
+            objects.put(&path, "garbage".into()).await.unwrap();
             world.model.lock().count("damaged checkpoints");
             last_spoilt = newest;
         }

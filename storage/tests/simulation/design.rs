@@ -1,13 +1,13 @@
 //! Changes to the definition of the accounts, and the upkeep of their derived projection.
 //!
-//! The planner works out a projection's changes by queries. This does the same by hand, so that the catalog's rules for
-//! them meet every fault.
+//! The planner works out a projection's changes by queries. This does the same by hand, so that the
+//! catalog's rules for them meet every fault.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use covey_storage::catalog::{Catalog, Change, Derivation, Derived, ObjectKind, Shape, Table};
-use covey_storage::ids::{Epoch, ObjectId};
+use covey_storage::ids::Epoch;
 use covey_storage::transaction::Transaction;
 use covey_storage::{Error, Result, Storage};
 
@@ -16,10 +16,41 @@ use crate::process::Host;
 use crate::rows::{self, ACCOUNTS, KEY, VALUE};
 use crate::world::World;
 
-/// The table that keeps the projection's rows, with its generation.
-fn projection(catalog: &Catalog) -> Option<(Arc<Table>, u32)> {
-    let (_, table) = catalog.derived(catalog.table(ACCOUNTS)?).next()?;
-    Some((table.clone(), table.origin?.generation))
+/// The accounts' projection, in one of its generations.
+struct Projection {
+    /// The table that keeps the projection's rows.
+    rows: Arc<Table>,
+    generation: u32,
+}
+
+impl Projection {
+    fn find(catalog: &Catalog) -> Option<Self> {
+        let (_, rows) = catalog.derived(catalog.table(ACCOUNTS)?).next()?;
+        Some(Self {
+            rows: rows.clone(),
+            generation: rows.origin?.generation,
+        })
+    }
+
+    /// The same projection as `attempt` sees it, which must be just one generation later.
+    fn next_generation(&self, attempt: &Attempt) -> Result<Self> {
+        match Self::find(attempt.transaction.view()) {
+            Some(next)
+                if next.rows.id == self.rows.id && next.generation == self.generation + 1 =>
+            {
+                Ok(next)
+            }
+            _ => Err(Error::Underived),
+        }
+    }
+
+    fn stage(&self, transaction: &mut Transaction, step: Derivation) -> Result<()> {
+        transaction.stage(Change::Derive {
+            projection: self.rows.id,
+            generation: self.generation,
+            step,
+        })
+    }
 }
 
 /// Adds or drops a column, or the projection.
@@ -53,7 +84,9 @@ pub(crate) async fn alter(host: &Host) -> Result<()> {
             .push(rows::column(definition.last_column));
         "columns added"
     };
-    definition.design += u32::from(world.chance(0.5));
+    if world.chance(0.5) {
+        definition.design += 1;
+    }
     storage.commit(Change::Alter(object)).await?;
     world.model.lock().count(what);
     Ok(())
@@ -73,107 +106,81 @@ pub(crate) async fn maintain(
     let Some((_, table)) = view.maintained(accounts).next() else {
         return Ok(());
     };
-    let generation = table.origin.unwrap().generation;
+    let projection = Projection {
+        rows: table.clone(),
+        generation: table.origin.unwrap().generation,
+    };
 
     let (deleted, _) = accounts.deleted_since(view.history().current_epoch());
     let mut removed = rows::scan(storage, table, Epoch::LAST).await?;
     removed.retain(|row| deleted.0.contains(row.id));
-    stage(
+    projection.stage(
         transaction,
-        table.id,
-        generation,
         Derivation::Remove(rows::by_container(&removed)),
     )?;
 
     let added = rows::scan(storage, &accounts.part(added.into_iter()), Epoch::LAST).await?;
     let loaded = rows::write(world, storage, transaction, table.id, &added).await?;
-    stage(transaction, table.id, generation, Derivation::Add(loaded))
-}
-
-fn stage(
-    transaction: &mut Transaction,
-    projection: ObjectId,
-    generation: u32,
-    step: Derivation,
-) -> Result<()> {
-    transaction.stage(Change::Derive {
-        projection,
-        generation,
-        step,
-    })
+    projection.stage(transaction, Derivation::Add(loaded))
 }
 
 /// Makes the projection anew in three commits, between which others go on writing.
+///
+/// Each of the first two starts a generation. If anything else does, the catalog refuses the next
+/// step.
 pub(crate) async fn refresh(host: &Host) -> Result<()> {
-    let Host { world, storage, .. } = host;
-    let mut begin = Attempt::begin(host).await?;
-    let Some((table, generation)) = projection(begin.transaction.view()) else {
+    let mut attempt = Attempt::begin(host).await?;
+    let Some(projection) = Projection::find(attempt.transaction.view()) else {
         return Ok(());
     };
-    let id = table.id;
-    stage(
-        &mut begin.transaction,
-        id,
-        generation,
-        Derivation::BeginRefresh,
-    )?;
-    let since = begin.commit().await?;
-    // Each of the first two steps starts a generation. If anything else does, the catalog refuses the next step.
-    let still_at = |attempt: &Attempt, expected| {
-        let found = projection(attempt.transaction.view());
-        found
-            .filter(|(table, own)| table.id == id && *own == expected)
-            .map(|(table, _)| table)
-            .ok_or(Error::Underived)
-    };
+    projection.stage(&mut attempt.transaction, Derivation::BeginRefresh)?;
+    let since = attempt.commit().await?;
 
-    world.pause(2000).await;
-    let mut fill = Attempt::begin(host).await?;
-    still_at(&fill, generation + 1)?;
-    let older = rows::scan(
-        storage,
-        fill.transaction.view().table(ACCOUNTS).unwrap(),
-        Epoch(since.0 - 1),
-    )
-    .await?;
-    let loaded = rows::write(world, storage, &fill.transaction, id, &older).await?;
-    stage(
-        &mut fill.transaction,
-        id,
-        generation + 1,
-        Derivation::Fill(loaded),
-    )?;
-    fill.commit().await?;
+    host.world.pause(2000).await;
+    let projection = fill(host, &projection, since).await?;
 
-    world.pause(2000).await;
-    let mut finish = Attempt::begin(host).await?;
-    let table = still_at(&finish, generation + 2)?;
-    let accounts = rows::scan_newest(storage, finish.transaction.view(), ACCOUNTS).await?;
+    host.world.pause(2000).await;
+    finish(host, &projection).await?;
+    host.world.model.lock().count("refreshes");
+    Ok(())
+}
+
+/// Adds the rows that the accounts had before the epoch `since`. Returns the projection as it was
+/// before that.
+async fn fill(host: &Host, before: &Projection, since: Epoch) -> Result<Projection> {
+    let Host { world, storage, .. } = host;
+    let mut attempt = Attempt::begin(host).await?;
+    let projection = before.next_generation(&attempt)?;
+    let transaction = &mut attempt.transaction;
+    let accounts = transaction.view().table(ACCOUNTS).unwrap();
+    let older = rows::scan(storage, accounts, Epoch(since.0 - 1)).await?;
+    let loaded = rows::write(world, storage, transaction, projection.rows.id, &older).await?;
+    projection.stage(transaction, Derivation::Fill(loaded))?;
+    attempt.commit().await?;
+    Ok(projection)
+}
+
+/// Removes the rows that were deleted while the projection was being filled, and makes it readable.
+async fn finish(host: &Host, before: &Projection) -> Result<()> {
+    let mut attempt = Attempt::begin(host).await?;
+    let projection = before.next_generation(&attempt)?;
+    let transaction = &mut attempt.transaction;
+    let accounts = rows::scan_newest(&host.storage, transaction.view(), ACCOUNTS).await?;
     let live: BTreeSet<_> = accounts.iter().map(|row| row.id).collect();
-    let mut deleted = rows::scan(storage, &table, Epoch::LAST).await?;
+    let mut deleted = rows::scan(&host.storage, &projection.rows, Epoch::LAST).await?;
     deleted.retain(|row| !live.contains(&row.id));
-    stage(
-        &mut finish.transaction,
-        id,
-        generation + 2,
+    projection.stage(
+        transaction,
         Derivation::Remove(rows::by_container(&deleted)),
     )?;
-    stage(
-        &mut finish.transaction,
-        id,
-        generation + 2,
-        Derivation::FinishRefresh,
-    )?;
-    finish.commit().await?;
-    world.model.lock().count("refreshes");
+    projection.stage(transaction, Derivation::FinishRefresh)?;
+    attempt.commit().await?;
     Ok(())
 }
 
 /// Whether there is a projection that no one can read.
 pub(crate) fn needs_refresh(catalog: &Catalog) -> bool {
-    projection(catalog).is_some()
-        && catalog
-            .readable(catalog.table(ACCOUNTS).unwrap(), Epoch::LAST)
-            .next()
-            .is_none()
+    let accounts = catalog.table(ACCOUNTS).unwrap();
+    let is_readable = catalog.readable(accounts, Epoch::LAST).next().is_some();
+    Projection::find(catalog).is_some() && !is_readable
 }

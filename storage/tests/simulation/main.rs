@@ -1,4 +1,5 @@
-//! A seeded simulation of the storage layer: three nodes on a faulty store and a paused clock, compared with a model.
+//! A seeded simulation of the storage layer: three nodes on a faulty store and a paused clock,
+//! compared with a model.
 //!
 //! `COVEY_SEEDS=7..8` replays a seed, and `COVEY_SECONDS=3600` runs new ones for that long.
 
@@ -48,29 +49,28 @@ fn simulate(seed: u64) -> model::Summary {
     })
 }
 
+/// The seeds that the environment asks for, or else the quick ones.
+fn seeds() -> Box<dyn Iterator<Item = u64>> {
+    if let Ok(range) = std::env::var("COVEY_SEEDS") {
+        let (first, end) = range.split_once("..").unwrap();
+        return Box::new(first.parse().unwrap()..end.parse().unwrap());
+    }
+    if let Ok(seconds) = std::env::var("COVEY_SECONDS") {
+        let deadline = Instant::now() + Duration::from_secs(seconds.parse().unwrap());
+        let first = u64::from(rand::random::<u32>());
+        return Box::new((first..).take_while(move |_| Instant::now() < deadline));
+    }
+    Box::new(QUICK_SEEDS)
+}
+
 #[test]
 fn no_fault_loses_or_repeats_a_commit() {
-    let seeds: Box<dyn Iterator<Item = u64>> =
-        match (std::env::var("COVEY_SEEDS"), std::env::var("COVEY_SECONDS")) {
-            (Ok(seeds), _) => Box::new(
-                seeds
-                    .split_once("..")
-                    .map(|(first, end)| first.parse().unwrap()..end.parse().unwrap())
-                    .unwrap(),
-            ),
-            (_, Ok(seconds)) => {
-                let end = Instant::now() + Duration::from_secs(seconds.parse().unwrap());
-                Box::new(
-                    (u64::from(rand::random::<u32>())..).take_while(move |_| Instant::now() < end),
-                )
-            }
-            _ => Box::new(QUICK_SEEDS),
-        };
-    let (mut total, mut seed_count) = (model::Summary::new(), 0);
-    for seed in seeds {
-        simulate(seed)
-            .into_iter()
-            .for_each(|(what, count)| *total.entry(what).or_default() += count);
+    let mut total = model::Summary::new();
+    let mut seed_count = 0;
+    for seed in seeds() {
+        for (event, count) in simulate(seed) {
+            *total.entry(event).or_default() += count;
+        }
         seed_count += 1;
     }
     println!("{seed_count} seeds passed: {total:?}");

@@ -16,6 +16,13 @@ pub(crate) struct Account {
     pub(crate) version: i64,
 }
 
+/// An insert, an update or a delete of one account.
+pub(crate) struct AccountChange {
+    pub(crate) removed: Option<Account>,
+    pub(crate) added: Option<Account>,
+}
+
+/// What a transaction's client was told.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Fate {
     #[default]
@@ -28,16 +35,20 @@ pub(crate) enum Fate {
 #[derive(Default)]
 pub(crate) struct Transaction {
     pub(crate) fate: Fate,
-    /// If it is serializable, the epoch of its snapshot.
+    /// The epoch of the transaction's snapshot, if it is serializable.
     pub(crate) read_in: Option<Epoch>,
     removed: Vec<Account>,
     added: Vec<Account>,
 }
 
 impl Transaction {
-    pub(crate) fn change(&mut self, removed: Option<Account>, added: Option<Account>) {
-        self.removed.extend(removed);
-        self.added.extend(added);
+    pub(crate) fn record(&mut self, change: AccountChange) {
+        if let Some(account) = change.removed {
+            self.removed.push(account);
+        }
+        if let Some(account) = change.added {
+            self.added.push(account);
+        }
     }
 }
 
@@ -86,99 +97,101 @@ impl Model {
             .unwrap_or_default()
     }
 
+    /// Checks every reading, and returns how often each kind of thing happened.
     pub(crate) fn check(&self) -> Summary {
         let readings = self
             .readings
             .iter()
             .sorted_by_key(|reading| reading.epoch)
             .collect_vec();
-        readings
-            .iter()
-            .for_each(|reading| self.check_reading(reading));
+        for reading in &readings {
+            self.check_ledger(reading);
+            self.check_accounts(reading);
+        }
         for (earlier, later) in readings.iter().tuple_windows() {
-            assert!(
-                earlier
-                    .ledger
-                    .iter()
-                    .all(|number| later.ledger.contains(number)),
-                "a commit that was seen has vanished"
-            );
+            for number in &earlier.ledger {
+                assert!(
+                    later.ledger.contains(number),
+                    "a commit that was seen has vanished"
+                );
+            }
         }
-        for (epoch, read_in) in self
-            .acknowledged()
-            .filter_map(|(epoch, transaction)| Some((epoch, transaction.read_in?)))
-        {
-            let mut between = self
-                .acknowledged()
-                .filter(|&(other, _)| read_in < other && other < epoch);
-            assert!(
-                between.all(|(_, other)| other.removed.is_empty() && other.added.is_empty()),
-                "a serializable transaction read stale rows"
-            );
-        }
-
-        let last = readings.last().unwrap();
-        let count = |fate, has_landed| {
-            self.transactions
-                .iter()
-                .enumerate()
-                .filter(|(number, own)| {
-                    own.fate == fate && last.ledger.contains(number) == has_landed
-                })
-                .count()
-        };
-        let counts = [
-            ("acknowledged", self.acknowledged().count()),
-            ("conflicts", count(Fate::Conflicted, false)),
-            ("in doubt, landed", count(Fate::InDoubt, true)),
-            ("in doubt, lost", count(Fate::InDoubt, false)),
-            ("readings", readings.len()),
-        ];
-        self.summary.clone().into_iter().chain(counts).collect()
+        self.check_serializable_transactions();
+        self.summarize(readings.last().unwrap())
     }
 
-    fn check_reading(
-        &self,
-        Reading {
-            epoch,
-            ledger,
-            accounts,
-        }: &Reading,
-    ) {
+    fn check_serializable_transactions(&self) {
+        for (epoch, transaction) in self.acknowledged() {
+            let Some(read_in) = transaction.read_in else {
+                continue;
+            };
+            for (other_epoch, other) in self.acknowledged() {
+                if read_in < other_epoch && other_epoch < epoch {
+                    assert!(
+                        other.removed.is_empty() && other.added.is_empty(),
+                        "a serializable transaction read stale rows"
+                    );
+                }
+            }
+        }
+    }
+
+    fn summarize(&self, last: &Reading) -> Summary {
+        let mut summary = self.summary.clone();
+        summary.insert("readings", self.readings.len());
+        for (number, transaction) in self.transactions.iter().enumerate() {
+            let event = match transaction.fate {
+                Fate::Abandoned => continue,
+                Fate::Acknowledged(_) => "acknowledged",
+                Fate::Conflicted => "conflicts",
+                Fate::InDoubt if last.ledger.contains(&number) => "in doubt, landed",
+                Fate::InDoubt => "in doubt, lost",
+            };
+            *summary.entry(event).or_default() += 1;
+        }
+        summary
+    }
+
+    /// Asserts that a reading sees just the transactions that it should, given what their clients
+    /// were told.
+    fn check_ledger(&self, reading: &Reading) {
+        let Reading { epoch, ledger, .. } = reading;
         assert!(ledger.iter().all_unique(), "a transaction landed twice");
         // Epoch 0 is the database's creation.
         assert_eq!(ledger.len() as u64, epoch.0, "each commit closes one epoch");
         for (number, transaction) in self.transactions.iter().enumerate() {
+            let has_landed = ledger.contains(&number);
             match transaction.fate {
-                Fate::Acknowledged(own) => assert_eq!(
-                    ledger.contains(&number),
-                    own <= *epoch,
-                    "transaction {number} of epoch {own}, in epoch {epoch}"
+                Fate::Acknowledged(closed) => assert_eq!(
+                    has_landed,
+                    closed <= *epoch,
+                    "transaction {number} of epoch {closed}, in epoch {epoch}"
                 ),
                 Fate::Abandoned | Fate::Conflicted => {
-                    assert!(
-                        !ledger.contains(&number),
-                        "transaction {number} was refused, and landed"
-                    )
+                    assert!(!has_landed, "transaction {number} was refused, and landed")
                 }
                 Fate::InDoubt => {}
             }
         }
-        let seen = || ledger.iter().map(|&number| &self.transactions[number]);
-        let mut expected: BTreeSet<_> = seen().flat_map(|transaction| &transaction.added).collect();
+    }
+
+    /// Asserts that a reading's accounts are just what the transactions in its ledger leave.
+    fn check_accounts(&self, reading: &Reading) {
+        let mut expected = BTreeSet::<Account>::new();
+        for &number in &reading.ledger {
+            expected.extend(&self.transactions[number].added);
+        }
+        for &number in &reading.ledger {
+            for removed in &self.transactions[number].removed {
+                let was_there = expected.remove(removed);
+                assert!(was_there, "an update was lost");
+            }
+        }
+        let found = reading.accounts.iter().copied().sorted().collect_vec();
+        let expected: Vec<Account> = expected.into_iter().collect();
+        assert_eq!(found, expected, "the accounts in epoch {}", reading.epoch);
         assert!(
-            seen()
-                .flat_map(|transaction| &transaction.removed)
-                .all(|removed| expected.remove(removed)),
-            "an update was lost"
-        );
-        assert_eq!(
-            accounts.iter().sorted().collect_vec(),
-            Vec::from_iter(expected),
-            "the accounts in epoch {epoch}"
-        );
-        assert!(
-            accounts.iter().map(|account| account.key).all_unique(),
+            found.iter().map(|account| account.key).all_unique(),
             "a key is there twice"
         );
     }

@@ -1,4 +1,5 @@
-//! One run of one node: its clients, and all the upkeep. Every node does all of it, so that they race.
+//! One run of one node: its clients, and all the upkeep. Every node does all of it, so that they
+//! race.
 
 use std::sync::{Arc, OnceLock};
 
@@ -24,6 +25,35 @@ pub(crate) struct Host {
     pub(crate) clock: Arc<SkewedClock>,
 }
 
+impl Host {
+    /// Joins the cluster. Like a supervisor, it starts over for as long as faults get in the way.
+    async fn join(world: Arc<World>, store: &FaultyStore, name: &str) -> Self {
+        let clock = SkewedClock::new(world.clone());
+        loop {
+            let outcome = start_node(&world, store, &clock, name).await;
+            if let Some(storage) = world.expect_only_faults(outcome) {
+                return Self {
+                    world,
+                    storage,
+                    clock,
+                };
+            }
+        }
+    }
+
+    async fn serve(&self, client_count: usize) {
+        let Self { world, storage, .. } = self;
+        let clients = join_all((0..client_count).map(|_| client::run(self)));
+        futures::join!(
+            clients,
+            keep_lease(world, storage),
+            move_tuples(world, storage, client_count > 0),
+            clean(world, storage),
+            set_clock(self)
+        );
+    }
+}
+
 pub(crate) struct Process {
     store: FaultyStore,
     storage: Arc<OnceLock<Arc<Storage>>>,
@@ -37,30 +67,12 @@ impl Process {
             storage: Arc::default(),
             tasks: JoinSet::new(),
         };
-        let (store, joined) = (process.store.clone(), process.storage.clone());
+        let store = process.store.clone();
+        let joined = process.storage.clone();
         process.tasks.spawn(async move {
-            let clock = SkewedClock::new(world.clone());
-            let storage = loop {
-                if let Some(storage) =
-                    world.expect_only_faults(join(&world, &store, &clock, name).await)
-                {
-                    break joined.get_or_init(|| storage);
-                }
-            };
-            let host = Host {
-                world: world.clone(),
-                storage: storage.clone(),
-                clock,
-            };
-            let clients = join_all((0..client_count).map(|_| client::run(&host)));
-            let moves = move_tuples(&world, storage, client_count > 0);
-            futures::join!(
-                clients,
-                keep_lease(&world, storage),
-                moves,
-                clean(&world, storage),
-                set_clock(&host)
-            );
+            let host = Host::join(world, &store, name).await;
+            joined.get_or_init(|| host.storage.clone());
+            host.serve(client_count).await;
         });
         process
     }
@@ -73,13 +85,15 @@ impl Process {
         self.storage.get().expect("the process has started").clone()
     }
 
-    /// Passes on a panic.
+    /// Panics if one of the process's tasks has.
     pub(crate) fn check_tasks(&mut self) {
-        self.tasks.try_join_next().transpose().unwrap();
+        if let Some(outcome) = self.tasks.try_join_next() {
+            outcome.unwrap();
+        }
     }
 }
 
-async fn join(
+async fn start_node(
     world: &World,
     store: &FaultyStore,
     clock: &Arc<SkewedClock>,
@@ -92,22 +106,14 @@ async fn join(
         .cluster()
         .node_named(name)
         .map(|member| member.incarnation);
-    let started = log
-        .commit(
-            None,
-            vec![Change::StartNode {
-                name: name.into(),
-                address: String::new(),
-                replaces,
-            }],
-        )
-        .await?
-        .after;
-    Ok(Storage::new(
-        started.cluster().node_named(name).unwrap(),
-        log,
-        world.containers(store),
-    ))
+    let start = Change::StartNode {
+        name: name.into(),
+        address: String::new(),
+        replaces,
+    };
+    let started = log.commit(None, vec![start]).await?.after;
+    let me = started.cluster().node_named(name).unwrap();
+    Ok(Storage::new(me, log, world.containers(store)))
 }
 
 async fn set_clock(host: &Host) {
@@ -125,7 +131,8 @@ async fn keep_lease(world: &World, storage: &Storage) {
     }
 }
 
-/// Only clients ask for merges. A late one would drop files that there is no time left to delete.
+/// Runs the Tuple Mover. Only a process with clients asks for whole merges: a late one would drop
+/// files that there is no time left to delete.
 async fn move_tuples(world: &World, storage: &Arc<Storage>, has_clients: bool) {
     let mover = TupleMover::new(storage.clone());
     loop {

@@ -1,11 +1,12 @@
 //! The two tables, and how their rows are read and written.
 //!
-//! A row has a key and a value. Any column that is added later repeats the value, or is NULL in older rows.
+//! A row has a key and a value. Any column that is added later repeats the value, or is NULL in
+//! older rows.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
 use covey_storage::catalog::{
     Catalog, Change, Column, Constraint, Object, ObjectKind, Projection, Rule, Table,
@@ -17,7 +18,6 @@ use covey_storage::shards::hash_rows;
 use covey_storage::transaction::Transaction;
 use covey_storage::values::{RowSet, SqlType};
 use covey_storage::{Result, Storage};
-use itertools::Itertools;
 
 use crate::world::World;
 
@@ -85,47 +85,59 @@ pub(crate) async fn scan(storage: &Storage, table: &Table, epoch: Epoch) -> Resu
         let reader = ContainerReader::open(&storage.containers, part).await?;
         for chunk in 0..reader.chunks().len() {
             let arrays = reader.read(chunk, &columns).await?;
-            let arrays: Vec<_> = arrays
-                .iter()
-                .map(|array| array.as_primitive::<Int64Type>())
-                .collect();
-            let [containers, ids, keys, values, added @ ..] = &arrays[..] else {
-                unreachable!()
-            };
-            for array in added {
-                let is_right = array
-                    .iter()
-                    .zip(values.iter())
-                    .all(|(own, value)| own.is_none() || own == value);
-                assert!(is_right, "an added column has another row's value");
-            }
-            rows.extend((0..keys.len()).map(|row| Row {
-                key: keys.value(row),
-                value: values.value(row),
-                container: StorageId(containers.value(row) as u64),
-                id: ids.value(row) as u64,
-            }));
+            rows.extend(decode(&arrays));
         }
     }
+    check_shards(table, &rows);
+    if epoch == Epoch::LAST {
+        assert_eq!(
+            table.row_count(),
+            rows.len() as u64,
+            "the catalog's count of rows"
+        );
+    }
+    Ok(rows)
+}
+
+/// The rows in a chunk that was read with its locators first.
+fn decode(arrays: &[ArrayRef]) -> Vec<Row> {
+    let arrays: Vec<_> = arrays
+        .iter()
+        .map(|array| array.as_primitive::<Int64Type>())
+        .collect();
+    let [containers, ids, keys, values, added_columns @ ..] = &arrays[..] else {
+        unreachable!()
+    };
+    let mut rows = Vec::new();
+    for row in 0..keys.len() {
+        for added in added_columns {
+            assert!(
+                added.is_null(row) || added.value(row) == values.value(row),
+                "an added column has another row's value"
+            );
+        }
+        rows.push(Row {
+            key: keys.value(row),
+            value: values.value(row),
+            container: StorageId(containers.value(row) as u64),
+            id: ids.value(row) as u64,
+        });
+    }
+    rows
+}
+
+fn check_shards(table: &Table, rows: &[Row]) {
     let shards: BTreeMap<_, _> = table
         .containers()
         .map(|stored| (stored.container.id, stored.container.shard))
         .collect();
-    let is_in_place = |row: &Row| {
-        shards[&row.container]
-            .hashes()
-            .unwrap()
-            .contains(&hash(row.key))
-    };
-    assert!(
-        rows.iter().all(is_in_place),
-        "a row is outside its container's shard"
-    );
-    assert!(
-        epoch != Epoch::LAST || table.row_count() == rows.len() as u64,
-        "the catalog's count of rows is wrong"
-    );
-    Ok(rows)
+    for row in rows {
+        let hashes = shards[&row.container].hashes().unwrap();
+        assert!(
+            hashes.contains(&hash(row.key)),
+            "a row is outside its container's shard"
+        );
+    }
 }
 
 pub(crate) async fn scan_newest(
@@ -140,9 +152,8 @@ pub(crate) async fn scan_newest(
 pub(crate) fn by_container(rows: &[Row]) -> BTreeMap<StorageId, Arc<RowSet>> {
     let mut sets = BTreeMap::<_, Arc<RowSet>>::new();
     for row in rows {
-        Arc::make_mut(sets.entry(row.container).or_default())
-            .0
-            .insert(row.id);
+        let set = Arc::make_mut(sets.entry(row.container).or_default());
+        set.0.insert(row.id);
     }
     sets
 }
@@ -161,7 +172,8 @@ fn batch(definition: &TableDefinition, rows: &[&Row]) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(definition.schema(), arrays)?)
 }
 
-/// Makes containers, most of which the log will carry. Only a projection keeps the ids that the rows have.
+/// Makes containers, most of which the log will carry. Only a projection keeps the ids that the
+/// rows have.
 pub(crate) async fn write(
     world: &World,
     storage: &Arc<Storage>,
@@ -171,10 +183,11 @@ pub(crate) async fn write(
 ) -> Result<Loaded> {
     let view = transaction.view();
     let definition = &view.table(table).unwrap().definition;
-    let by_shard = BTreeMap::from_iter(
-        rows.iter()
-            .into_group_map_by(|row| view.cluster().shard_of(hash(row.key))),
-    );
+    let mut by_shard: BTreeMap<_, Vec<&Row>> = BTreeMap::new();
+    for row in rows {
+        let shard = view.cluster().shard_of(hash(row.key));
+        by_shard.entry(shard).or_default().push(row);
+    }
     let mut loaded = Loaded::default();
     for (shard, rows) in by_shard {
         let slice = Slice {

@@ -1,4 +1,5 @@
-//! One process's view of the store. Any request may be slow, fail before or after it acts, or be the process's last.
+//! One process's view of the store. Any request may be slow, fail before or after it acts, or be
+//! the process's last.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -20,7 +21,7 @@ use tokio::time::Instant;
 
 use crate::world::World;
 
-/// Longer than a writer tries to learn whether its entry has landed.
+/// How long a process is cut off: longer than a writer tries to learn whether its entry has landed.
 const OUTAGE: Duration = Duration::from_secs(2);
 
 /// What a store holds.
@@ -29,7 +30,7 @@ pub(crate) struct Bucket {
     pub(crate) objects: InMemory,
     /// When each object was written, by the simulation's clock.
     dates: Mutex<BTreeMap<Path, SystemTime>>,
-    /// No one sees this object, for now.
+    /// An object that no one sees until it is put back.
     pub(crate) lost: Mutex<Option<Path>>,
 }
 
@@ -54,7 +55,7 @@ impl Bucket {
         options: PutOptions,
     ) -> Result<PutResult> {
         let written = self.objects.put_opts(path, payload, options).await?;
-        // Like S3, it keeps whole seconds.
+        // Like S3, the bucket dates objects in whole seconds.
         let date =
             SystemTime::UNIX_EPOCH + Duration::from_secs(world.true_micros() as u64 / 1_000_000);
         self.dates.lock().insert(path.clone(), date);
@@ -102,14 +103,14 @@ impl FaultyStore {
 
     /// A request's way to the store, or its reply's way back.
     async fn travel(&self) -> Result<()> {
-        let (world, faults) = (&self.world, self.world.faults());
-        world
-            .pause(if world.chance(faults.stall) {
-                150_000
-            } else {
-                faults.latency_millis
-            })
-            .await;
+        let world = &self.world;
+        let faults = world.faults();
+        let max_pause_millis = if world.chance(faults.stall) {
+            150_000
+        } else {
+            faults.latency_millis
+        };
+        world.pause(max_pause_millis).await;
         if world.chance(faults.crash) {
             self.has_crashed.store(true, Ordering::Relaxed);
         }
@@ -143,7 +144,8 @@ impl FaultyStore {
         })
     }
 
-    /// Only the same entry may be put in the place of a lost one, or one that was already being sent.
+    /// Asserts that a lost entry is replaced only by itself, or by a write that was already being
+    /// sent.
     async fn check_fills_no_gap(&self, path: &Path, payload: &PutPayload) {
         let is_first_try = self.trail.lock().written.insert(path.clone());
         let has_missed = self.trail.lock().missed.contains(path);
@@ -161,7 +163,28 @@ impl FaultyStore {
     async fn request<T>(&self, act: impl Future<Output = Result<T>>) -> Result<T> {
         self.travel().await?;
         let outcome = act.await;
-        self.travel().await.and(outcome)
+        self.travel().await?;
+        outcome
+    }
+
+    fn meets_error(&self) -> bool {
+        self.world.chance(self.world.faults().error)
+    }
+
+    async fn delete_one(self, path: Path) -> Result<Path> {
+        self.request(self.bucket.objects.delete(&path)).await?;
+        Ok(path)
+    }
+
+    async fn list_all(self, prefix: Option<Path>) -> Result<Vec<ObjectMeta>> {
+        let bucket = &self.bucket;
+        let listing = async { bucket.objects.list(prefix.as_ref()).try_collect().await };
+        let mut objects: Vec<ObjectMeta> = self.request(listing).await?;
+        objects.retain(|object| !bucket.is_lost(&object.location));
+        Ok(objects
+            .into_iter()
+            .map(|object| bucket.dated(object))
+            .collect())
     }
 }
 
@@ -186,29 +209,32 @@ impl ObjectStore for FaultyStore {
         options: PutOptions,
     ) -> Result<PutResult> {
         self.check_fills_no_gap(path, &payload).await;
-        let (world, bucket, path) = (self.world.clone(), self.bucket.clone(), path.clone());
-        let put = async move |world: Arc<World>| bucket.put(&world, &path, payload, options).await;
-        if world.chance(world.faults().error) {
+        let world = self.world.clone();
+        let bucket = self.bucket.clone();
+        let path = path.clone();
+        let put = async move { bucket.put(&world, &path, payload, options).await };
+        if self.meets_error() {
             // The write lands long after its sender has given up.
+            let world = self.world.clone();
             tokio::spawn(async move {
                 world.pause(20_000).await;
-                put(world).await
+                put.await
             });
             return Err(timed_out());
         }
-        let written = self.request(put(world)).await?;
-        if self.world.chance(self.world.faults().error) {
+        let written = self.request(put).await?;
+        if self.meets_error() {
             *self.cut_off_at.lock() = Some(Instant::now());
             return Err(timed_out());
         }
-        // A client that retries by itself finds its own object.
-        match self.world.chance(self.world.faults().error) {
-            true => Err(Error::AlreadyExists {
+        if self.meets_error() {
+            // A client that retries by itself finds its own object.
+            return Err(Error::AlreadyExists {
                 path: String::new(),
                 source: "retried".into(),
-            }),
-            false => Ok(written),
+            });
         }
+        Ok(written)
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
@@ -220,33 +246,15 @@ impl ObjectStore for FaultyStore {
         paths: BoxStream<'static, Result<Path>>,
     ) -> BoxStream<'static, Result<Path>> {
         let store = self.clone();
-        let delete = move |path: Path| {
-            let store = store.clone();
-            async move {
-                store
-                    .request(store.bucket.objects.delete(&path))
-                    .await
-                    .map(|()| path)
-            }
-        };
+        let delete = move |path| store.clone().delete_one(path);
         paths.map_ok(delete).try_buffered(32).boxed()
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (store, prefix) = (self.clone(), prefix.cloned());
-        let listing = async move {
-            let bucket = &store.bucket;
-            let objects: Vec<_> = store
-                .request(async { bucket.objects.list(prefix.as_ref()).try_collect().await })
-                .await?;
-            let seen = objects
-                .into_iter()
-                .filter(|object: &ObjectMeta| !bucket.is_lost(&object.location));
-            Ok::<_, Error>(futures::stream::iter(Vec::from_iter(
-                seen.map(|object| Ok(bucket.dated(object))),
-            )))
-        };
-        futures::stream::once(listing).try_flatten().boxed()
+        futures::stream::once(self.clone().list_all(prefix.cloned()))
+            .map_ok(|objects| futures::stream::iter(objects).map(Ok))
+            .try_flatten()
+            .boxed()
     }
 
     async fn put_multipart_opts(

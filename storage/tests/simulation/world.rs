@@ -1,4 +1,5 @@
-//! One seed's run: a storm of faults, then calm, in which the database must be right and come to rest.
+//! One seed's run: a storm of faults, then calm, in which the database must be right and come to
+//! rest.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -29,24 +30,25 @@ const NODES: [&str; 3] = ["a", "b", "c"];
 /// The true time at which a run starts.
 const START: Duration = Duration::from_secs(1_700_000_000);
 const STORM: Duration = Duration::from_secs(100);
-/// Longer than any stall, and then a lease.
+/// How long nothing runs after the storm: longer than any stall, and then a lease.
 const CALM: Duration = Duration::from_secs(240);
 
-/// The chances are for each leg of a request.
+/// How likely each fault is. The chances are for each leg of a request.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Faults {
     pub(crate) error: f64,
     pub(crate) crash: f64,
     pub(crate) stall: f64,
     pub(crate) latency_millis: u64,
-    /// This one is for each time that a clock is set.
+    /// The chance that a clock is wrong, each time that it is set.
     pub(crate) wrong_clock: f64,
 }
 
 pub(crate) struct World {
     pub(crate) communal: Arc<Bucket>,
     pub(crate) model: Mutex<Model>,
-    /// If not, no lease can expire under a running process, whatever the clocks say.
+    /// Whether requests may stall. If they may not, no lease can expire under a running process,
+    /// whatever the clocks say.
     pub(crate) may_stall: bool,
     /// Whether checkpoints are spoilt, and entries lost.
     pub(crate) may_damage: bool,
@@ -69,15 +71,16 @@ impl World {
         self.rng.lock().random_range(0..end.max(1))
     }
 
-    pub(crate) async fn pause(&self, longest_millis: u64) {
-        sleep(Duration::from_millis(self.below(longest_millis))).await;
+    pub(crate) async fn pause(&self, max_millis: u64) {
+        sleep(Duration::from_millis(self.below(max_millis))).await;
     }
 
     pub(crate) fn true_micros(&self) -> i64 {
         (START + self.started.elapsed()).as_micros() as i64
     }
 
-    /// With no cache, every read shows whether its file is still there.
+    /// Access to containers with no cache, so that every read shows whether its file is still
+    /// there.
     pub(crate) fn containers(&self, store: Communal) -> Containers {
         Containers::new(
             store,
@@ -86,7 +89,8 @@ impl World {
         )
     }
 
-    /// No one finds damage that was not done, and only a process whose lease has expired may find a file gone.
+    /// Panics at an error that the faults do not explain. No one finds damage that was not done,
+    /// and only a process whose lease has expired may find a file gone.
     pub(crate) fn expect_only_faults<T>(&self, outcome: Result<T>) -> Option<T> {
         let Err(error) = &outcome else {
             return outcome.ok();
@@ -103,7 +107,7 @@ impl World {
         None
     }
 
-    /// In order.
+    /// The names of the objects in a folder of communal storage, in order.
     pub(crate) async fn names_in(&self, folder: &str) -> Vec<String> {
         self.communal
             .objects
@@ -128,32 +132,8 @@ pub(crate) async fn run(seed: u64) -> Summary {
     });
     create_database(&world).await;
 
-    let pick = |choices: [f64; 3]| choices[world.below(3) as usize];
-    let stall = if world.may_stall {
-        pick([1e-4, 5e-4, 2e-3])
-    } else {
-        0.0
-    };
-    *world.faults.lock() = Faults {
-        error: pick([0.0, 0.003, 0.02]),
-        crash: pick([0.0, 3e-4, 2e-3]),
-        stall,
-        latency_millis: pick([3.0, 10.0, 40.0]) as u64,
-        wrong_clock: pick([0.0, 0.3, 0.7]),
-    };
-    let mut nodes: JoinSet<_> = NODES
-        .map(|name| keep_running(world.clone(), name))
-        .into_iter()
-        .collect();
-    tokio::select! {
-        biased;
-        failed = nodes.join_next() => panic!("a node failed: {failed:?}"),
-        () = sleep(STORM) => nodes.shutdown().await,
-        () = backup::keep_backing_up(&world) => {}
-        () = damage::spoil_checkpoints(&world) => {}
-        () = damage::lose_entries(&world) => {}
-    }
-
+    *world.faults.lock() = choose_faults(&world);
+    storm(&world).await;
     *world.communal.lost.lock() = None;
     *world.faults.lock() = Faults::default();
     sleep(CALM).await;
@@ -161,42 +141,68 @@ pub(crate) async fn run(seed: u64) -> Summary {
     world.model.lock().check()
 }
 
+fn choose_faults(world: &World) -> Faults {
+    let pick = |choices: [f64; 3]| choices[world.below(3) as usize];
+    let stall = if world.may_stall {
+        pick([1e-4, 5e-4, 2e-3])
+    } else {
+        0.0
+    };
+    Faults {
+        error: pick([0.0, 0.003, 0.02]),
+        crash: pick([0.0, 3e-4, 2e-3]),
+        stall,
+        latency_millis: pick([3.0, 10.0, 40.0]) as u64,
+        wrong_clock: pick([0.0, 0.3, 0.7]),
+    }
+}
+
+/// Runs the nodes, the backups and the damage together, for the length of the storm.
+async fn storm(world: &Arc<World>) {
+    let mut nodes = JoinSet::new();
+    for name in NODES {
+        nodes.spawn(keep_running(world.clone(), name));
+    }
+    tokio::select! {
+        biased;
+        failed = nodes.join_next() => panic!("a node failed: {failed:?}"),
+        () = sleep(STORM) => nodes.shutdown().await,
+        () = backup::keep_backing_up(world) => {}
+        () = damage::spoil_checkpoints(world) => {}
+        () = damage::lose_entries(world) => {}
+    }
+}
+
 async fn create_database(world: &Arc<World>) {
     let store = Arc::new(FaultyStore::new(world.clone(), world.communal.clone()));
     let log = CommitLog::open(store, SkewedClock::new(world.clone()).reader())
         .await
         .unwrap();
-    let set =
-        |parameter, longest| Change::SetParameter(parameter, Some(1 + world.below(longest) as i64));
-    let parameters = [
-        set(Parameter::AdvanceAHMInterval, 5),
-        set(Parameter::HistoryRetentionTime, 20),
-        set(Parameter::DelayForDeletes, 10),
+    let set_up_to = |parameter, max_seconds| {
+        let seconds = 1 + world.below(max_seconds) as i64;
+        Change::SetParameter(parameter, Some(seconds))
+    };
+    let changes = vec![
+        Change::CreateDatabase(Database::new("covey".into(), 2)),
+        rows::create_table(ACCOUNTS),
+        rows::create_table(LEDGER),
+        set_up_to(Parameter::AdvanceAHMInterval, 5),
+        set_up_to(Parameter::HistoryRetentionTime, 20),
+        set_up_to(Parameter::DelayForDeletes, 10),
     ];
-    let database = Change::CreateDatabase(Database::new("covey".into(), 2));
-    log.commit(
-        None,
-        [
-            database,
-            rows::create_table(ACCOUNTS),
-            rows::create_table(LEDGER),
-        ]
-        .into_iter()
-        .chain(parameters)
-        .collect(),
-    )
-    .await
-    .unwrap();
+    log.commit(None, changes).await.unwrap();
 }
 
-/// Starts a node again whenever it crashes. Now and then it does so while the old process still runs.
+/// Starts a node again whenever it crashes. Now and then it does so while the old process still
+/// runs.
 async fn keep_running(world: Arc<World>, name: &'static str) {
-    let mut processes = Vec::new();
+    let mut processes: Vec<Process> = Vec::new();
     loop {
-        processes.iter_mut().for_each(Process::check_tasks);
-        if processes.last().is_none_or(Process::has_crashed)
-            || world.may_stall && world.chance(0.005)
-        {
+        for process in &mut processes {
+            process.check_tasks();
+        }
+        let is_down = processes.last().is_none_or(Process::has_crashed);
+        if is_down || (world.may_stall && world.chance(0.005)) {
             processes.push(Process::start(world.clone(), name, 2));
             world.model.lock().count("starts");
         }
@@ -204,7 +210,7 @@ async fn keep_running(world: Arc<World>, name: &'static str) {
     }
 }
 
-/// A new process must find every commit, and leave nothing behind that no one needs.
+/// Asserts that a new process finds every commit, and leaves nothing behind that no one needs.
 async fn come_to_rest(world: &Arc<World>) {
     let mut process = Process::start(world.clone(), NODES[0], 0);
     sleep(Duration::from_secs(170)).await;
@@ -225,17 +231,18 @@ async fn come_to_rest(world: &Arc<World>) {
         .map(|name| name.split('-').next().unwrap().to_owned())
         .collect();
     assert_eq!(named, stored, "the catalog's files, and those in the store");
-    assert!(
-        catalog
-            .tables()
-            .all(|table| table.container_count() as u64 <= 3 * client::MAX_SHARDS),
-        "containers have piled up"
-    );
-    let mut containers = catalog.tables().flat_map(|table| table.containers());
-    assert!(
-        !containers.any(|stored| catalog.cluster().straddles(stored.container.shard)),
-        "a container was not split"
-    );
+    for table in catalog.tables() {
+        assert!(
+            table.container_count() as u64 <= 3 * client::MAX_SHARDS,
+            "containers have piled up"
+        );
+        for stored in table.containers() {
+            assert!(
+                !catalog.cluster().straddles(stored.container.shard),
+                "a container was not split"
+            );
+        }
+    }
     assert!(
         world.names_in("log").await.len() < 100,
         "the log has not been trimmed"
