@@ -1,9 +1,11 @@
-use std::path::PathBuf;
+//! The command line that runs sqllogictest files.
+
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use covey_slt::{Cluster, Target, run_file};
+use covey_slt::{Cluster, Report, Target, run_file};
 use tokio_postgres::Config;
 
 /// Runs sqllogictest files against a running server, or each on a cluster of its own.
@@ -32,24 +34,13 @@ struct Options {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<ExitCode> {
-    let (options, mut has_failures) = (Options::parse(), false);
+    let options = Options::parse();
+    let mut has_failures = false;
     for file in &options.files {
-        let cluster = match &options.covey {
-            Some(binary) => Some(Cluster::start(binary, options.nodes.into(), &[]).await?),
-            None => None,
-        };
-        let started = cluster
-            .iter()
-            .flat_map(|cluster| (0..options.nodes.into()).map(|node| cluster.config(node)));
-        let target = Target {
-            servers: started.chain(options.connect.clone()).collect(),
-            is_forced: options.force_distributed,
-        };
-        let report = run_file(&target, file).await?;
-        report
-            .failures
-            .iter()
-            .for_each(|failure| println!("{failure}"));
+        let report = run(&options, file).await?;
+        for failure in &report.failures {
+            println!("{failure}");
+        }
         println!(
             "{}: {} passed, {} failed",
             file.display(),
@@ -63,4 +54,24 @@ async fn main() -> Result<ExitCode> {
     } else {
         ExitCode::SUCCESS
     })
+}
+
+/// Runs one file, on the server that was named or on a cluster that lasts as long as the run.
+async fn run(options: &Options, file: &Path) -> Result<Report> {
+    let mut target = Target {
+        servers: Vec::new(),
+        is_forced: options.force_distributed,
+    };
+    if let Some(server) = &options.connect {
+        target.servers.push(server.clone());
+    }
+    let Some(binary) = &options.covey else {
+        return run_file(&target, file).await;
+    };
+    let node_count = usize::from(options.nodes);
+    let cluster = Cluster::start(binary, node_count, &[]).await?;
+    for node in 0..node_count {
+        target.servers.push(cluster.config(node));
+    }
+    run_file(&target, file).await
 }

@@ -1,5 +1,6 @@
 //! A cluster of `covey serve` processes in a temporary folder, on free loopback ports.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 
@@ -13,18 +14,18 @@ use tokio_postgres::{Client, Config, NoTls};
 struct Process {
     child: Child,
     port: u16,
-    /// What it prints after it is ready.
+    /// What the node prints after it is ready.
     output: Lines<BufReader<ChildStdout>>,
     flags: Vec<String>,
 }
 
-/// Dropping it kills the nodes and removes their data.
+/// A cluster of running nodes. Dropping it kills them and removes their data.
 pub struct Cluster {
     binary: PathBuf,
     flags: Vec<String>,
-    /// For nodes that start from now on.
+    /// The environment variables of the nodes that are started after it is set.
     pub environment: Vec<(&'static str, String)>,
-    /// Where those write their logs, in place of standard error.
+    /// The file to which those nodes write their logs, in place of standard error.
     pub log: Option<PathBuf>,
     nodes: Vec<Process>,
     folder: TempDir,
@@ -37,15 +38,11 @@ pub async fn connect(config: &Config) -> Result<Client, tokio_postgres::Error> {
 }
 
 impl Cluster {
-    /// It has no nodes yet. Each will get these flags.
+    /// Makes a cluster that has no nodes yet. Each node will get these flags.
     pub fn new(binary: impl AsRef<Path>, flags: &[&str]) -> Result<Self> {
-        let (binary, flags) = (
-            binary.as_ref().to_owned(),
-            flags.iter().map(|&flag| flag.to_owned()).collect(),
-        );
         Ok(Self {
-            binary,
-            flags,
+            binary: binary.as_ref().to_owned(),
+            flags: to_strings(flags),
             environment: Vec::new(),
             log: None,
             nodes: Vec::new(),
@@ -68,23 +65,17 @@ impl Cluster {
         for _ in 0..added_count {
             self.add_node(&[]).await?;
         }
-        Ok(self
-            .connect(0)
-            .await?
-            .batch_execute("SELECT rebalance_shards()")
-            .await?)
+        let client = self.connect(0).await?;
+        client.batch_execute("SELECT rebalance_shards()").await?;
+        Ok(())
     }
 
-    /// Gives its number, which counts from 0.
+    /// Starts another node, with some flags of its own. Returns its number, which counts from 0.
     pub async fn add_node(&mut self, own_flags: &[&str]) -> Result<usize> {
-        let process = self
-            .launch(
-                self.nodes.len(),
-                own_flags.iter().map(|&flag| flag.to_owned()).collect(),
-            )
-            .await?;
+        let node = self.nodes.len();
+        let process = self.launch(node, to_strings(own_flags)).await?;
         self.nodes.push(process);
-        Ok(self.nodes.len() - 1)
+        Ok(node)
     }
 
     pub fn storage(&self) -> PathBuf {
@@ -99,48 +90,37 @@ impl Cluster {
         self.nodes[node].port
     }
 
-    /// For a node that was started with `--http-listen`. Call it once.
+    /// The HTTP port of a node that was started with `--http-listen`. Call it only once for each
+    /// start, since it consumes a line of the node's output.
     pub async fn http_port(&mut self, node: usize) -> Result<u16> {
-        let line = self.nodes[node]
-            .output
-            .next_line()
-            .await?
-            .context("the node has stopped")?;
-        Ok(line
-            .trim_end_matches('/')
-            .rsplit(':')
-            .next()
-            .unwrap_or_default()
-            .parse()?)
+        let line = self.nodes[node].output.next_line().await?;
+        let line = line.context("the node has stopped")?;
+        parse_port(line.trim_end_matches('/'))
     }
 
     pub fn config(&self, node: usize) -> Config {
         let mut config = Config::new();
-        if let Some((_, password)) = self
-            .environment
-            .iter()
-            .find(|(name, _)| *name == "COVEY_PASSWORD")
-        {
-            config.password(password);
-        }
         config
             .host("127.0.0.1")
             .port(self.port(node))
             .user("dbadmin")
-            .dbname("covey")
-            .clone()
+            .dbname("covey");
+        let mut variables = self.environment.iter();
+        if let Some((_, password)) = variables.find(|(name, _)| *name == "COVEY_PASSWORD") {
+            config.password(password);
+        }
+        config
     }
 
     pub async fn connect(&self, node: usize) -> Result<Client> {
         Ok(connect(&self.config(node)).await?)
     }
 
-    /// `kill -9`, for all of these nodes at once.
+    /// Kills all of these nodes at once, as `kill -9` does.
     pub async fn kill(&mut self, nodes: impl IntoIterator<Item = usize> + Clone) -> Result<()> {
-        nodes
-            .clone()
-            .into_iter()
-            .try_for_each(|node| self.nodes[node].child.start_kill())?;
+        for node in nodes.clone() {
+            self.nodes[node].child.start_kill()?;
+        }
         for node in nodes {
             self.nodes[node].child.wait().await?;
         }
@@ -160,7 +140,7 @@ impl Cluster {
     }
 
     pub async fn exit_of(&mut self, node: usize) -> Result<ExitStatus> {
-        // Waiting would close it, and so stop the node.
+        // Waiting would close the node's standard input, and so stop the node.
         let _input = self.nodes[node].child.stdin.take();
         Ok(self.nodes[node].child.wait().await?)
     }
@@ -173,20 +153,16 @@ impl Cluster {
 
     /// The command that starts a node, for tests that expect it to fail.
     pub fn command(&self, node: usize) -> Command {
+        let log_filter = std::env::var("COVEY_LOG").unwrap_or("covey=error".into());
         let mut command = Command::new(&self.binary);
         command
             .args(["serve", "--stop-with-stdin"])
             .args(&self.flags)
-            .env("COVEY_LISTEN", "127.0.0.1:0");
-        command
+            .env("COVEY_LISTEN", "127.0.0.1:0")
             .env("COVEY_STORAGE", self.storage())
             .env("COVEY_NODE_DIR", self.node_dir(node))
-            .env(
-                "COVEY_LOG",
-                std::env::var("COVEY_LOG").unwrap_or("covey=error".into()),
-            )
-            .envs(self.environment.clone());
-        command
+            .env("COVEY_LOG", log_filter)
+            .envs(self.environment.clone())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .kill_on_drop(true);
@@ -196,12 +172,8 @@ impl Cluster {
     async fn launch(&self, node: usize, flags: Vec<String>) -> Result<Process> {
         let mut command = self.command(node);
         if let Some(log) = &self.log {
-            command.stderr(
-                std::fs::File::options()
-                    .create(true)
-                    .append(true)
-                    .open(log)?,
-            );
+            let file = File::options().create(true).append(true).open(log)?;
+            command.stderr(file);
         }
         let spawned = command.args(&flags).spawn();
         let mut child = spawned.with_context(|| format!("cannot run {}", self.binary.display()))?;
@@ -212,9 +184,19 @@ impl Cluster {
         };
         Ok(Process {
             child,
-            port: ready.rsplit(':').next().unwrap_or_default().parse()?,
+            port: parse_port(&ready)?,
             output,
             flags,
         })
     }
+}
+
+fn to_strings(flags: &[&str]) -> Vec<String> {
+    flags.iter().map(|&flag| flag.to_owned()).collect()
+}
+
+/// The port at the end of a line that a node has printed.
+fn parse_port(line: &str) -> Result<u16> {
+    let port = line.rsplit(':').next().unwrap_or_default();
+    Ok(port.parse()?)
 }

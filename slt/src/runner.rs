@@ -1,19 +1,24 @@
+//! Runs one sqllogictest file over the wire.
+
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use async_trait::async_trait;
-use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Normalizer, QueryExpect, Record, Runner};
+use sqllogictest::{
+    AsyncDB, Condition, DBOutput, DefaultColumnType, Normalizer, QueryExpect, Record, Runner,
+};
 use tokio_postgres::{Client, Config, SimpleQueryMessage};
 
 /// SQLite's corpus hashes a result of more values than this, unless a file says otherwise.
 const CORPUS_HASH_THRESHOLD: usize = 8;
 
+/// The servers on which a file or a query runs.
 #[derive(Clone)]
 pub struct Target {
-    /// A file's connections take these in turn.
+    /// The servers, which a file's connections take in turn.
     pub servers: Vec<Config>,
-    /// Sends even tiny tables' rows through the distributed path.
+    /// Whether even tiny tables' rows are sent through the distributed path.
     pub is_forced: bool,
 }
 
@@ -23,82 +28,90 @@ pub struct Report {
     pub failures: Vec<String>,
 }
 
-/// The types that the record being run expects, if its file is from SQLite's corpus.
-type CorpusTypes = Arc<Mutex<Vec<DefaultColumnType>>>;
+/// The label by which `onlyif` and `skipif` name this engine.
+const LABEL: &str = "postgresql";
 
-/// Files named `*.test` follow the conventions of SQLite's corpus: a value is shown as the type that its
-/// record names. In any other, values are compared as the server wrote them.
+/// The types that the record being run expects, if its file is from SQLite's corpus.
+#[derive(Clone, Default)]
+struct CorpusTypes(Arc<Mutex<Vec<DefaultColumnType>>>);
+
+impl CorpusTypes {
+    fn lock(&self) -> MutexGuard<'_, Vec<DefaultColumnType>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Runs every record of a file, and reports those that fail.
+///
+/// Files named `*.test` follow the conventions of SQLite's corpus: a value is shown as the type
+/// that its record names. In any other, values are compared as the server wrote them.
 pub async fn run_file(target: &Target, path: &Path) -> Result<Report> {
     let is_corpus = path
         .extension()
         .is_some_and(|extension| extension == "test");
-    let (types, mut opened) = (CorpusTypes::default(), 0);
+    let corpus_types = CorpusTypes::default();
+    let mut opened_count = 0;
     let mut runner = Runner::new(|| {
-        opened += 1;
-        Session::open(
-            target.servers[(opened - 1) % target.servers.len()].clone(),
-            target.is_forced,
-            types.clone(),
-        )
+        let server = target.servers[opened_count % target.servers.len()].clone();
+        opened_count += 1;
+        Session::open(server, target.is_forced, corpus_types.clone())
     });
-    runner.add_label("postgresql");
+    runner.add_label(LABEL);
     runner.with_validator(same_values);
     runner.with_hash_threshold(if is_corpus { CORPUS_HASH_THRESHOLD } else { 0 });
 
-    // The corpus has remarks after its conditions, which the parser would refuse.
-    let text = std::fs::read_to_string(path)?;
-    let is_condition = |line: &str| line.starts_with("onlyif ") || line.starts_with("skipif ");
-    let lines: Vec<_> = text
-        .lines()
-        .map(|line| {
-            line.split('#')
-                .next()
-                .filter(|_| is_condition(line))
-                .unwrap_or(line)
-        })
-        .collect();
-    let (mut report, mut is_skipped) = (Report::default(), false);
-    for record in sqllogictest::parse_with_name(&lines.join("\n"), path.display().to_string())? {
+    let mut report = Report::default();
+    // Whether the conditions so far rule out the next query, statement or `halt`.
+    let mut is_skipped = false;
+    for record in parse(path)? {
         match &record {
-            Record::Condition(sqllogictest::Condition::OnlyIf { label }) => {
-                is_skipped |= label != "postgresql"
-            }
-            Record::Condition(sqllogictest::Condition::SkipIf { label }) => {
-                is_skipped |= label == "postgresql"
-            }
-            Record::Halt { .. } if !std::mem::take(&mut is_skipped) => break,
+            Record::Condition(Condition::OnlyIf { label }) => is_skipped |= label != LABEL,
+            Record::Condition(Condition::SkipIf { label }) => is_skipped |= label == LABEL,
+            Record::Halt { .. } if is_skipped => is_skipped = false,
+            Record::Halt { .. } => break,
             Record::System { .. } | Record::Include { .. } => {
-                anyhow::bail!(
-                    "{}: `system` and `include` are not supported",
-                    path.display()
-                )
+                let path = path.display();
+                anyhow::bail!("{path}: `system` and `include` are not supported");
             }
-            Record::Query {
-                expected:
-                    QueryExpect::Results {
-                        types: expected, ..
-                    },
-                ..
-            } if is_corpus => {
-                *types
-                    .lock()
-                    .unwrap_or_else(|poisoned| poisoned.into_inner()) = expected.clone();
+            Record::Query { expected, .. } => {
+                if is_corpus && let QueryExpect::Results { types, .. } = expected {
+                    corpus_types.lock().clone_from(types);
+                }
             }
             _ => {}
         }
         let is_test = matches!(record, Record::Query { .. } | Record::Statement { .. });
-        if is_test && std::mem::take(&mut is_skipped) {
+        if is_test && is_skipped {
+            is_skipped = false;
             continue;
         }
         match runner.run_async(record).await {
-            Ok(_) => report.passed += usize::from(is_test),
+            Ok(_) if is_test => report.passed += 1,
+            Ok(_) => {}
             Err(failure) => report.failures.push(failure.to_string()),
         }
     }
     Ok(report)
 }
 
-/// Expected values may stand a row to a line, or one to a line.
+fn parse(path: &Path) -> Result<Vec<Record<DefaultColumnType>>> {
+    let text = std::fs::read_to_string(path)?;
+    let lines: Vec<_> = text.lines().map(without_remark).collect();
+    let name = path.display().to_string();
+    Ok(sqllogictest::parse_with_name(&lines.join("\n"), name)?)
+}
+
+/// Cuts off a remark after a condition. SQLite's corpus has those, and the parser would refuse
+/// them.
+fn without_remark(line: &str) -> &str {
+    let is_condition = line.starts_with("onlyif ") || line.starts_with("skipif ");
+    match line.split_once('#') {
+        Some((condition, _)) if is_condition => condition,
+        _ => line,
+    }
+}
+
+/// Whether a result has the expected values, which may stand a row to a line, or one to a line.
 fn same_values(normalize: Normalizer, actual: &[Vec<String>], expected: &[String]) -> bool {
     let one_to_a_line = actual
         .iter()
@@ -109,8 +122,16 @@ fn same_values(normalize: Normalizer, actual: &[Vec<String>], expected: &[String
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{}", .0.as_db_error().map_or_else(|| .0.to_string(), |error| error.message().to_owned()))]
+#[error("{}", message_of(.0))]
 struct ServerError(#[from] tokio_postgres::Error);
+
+/// The server's own message, if the error is the server's.
+fn message_of(error: &tokio_postgres::Error) -> String {
+    match error.as_db_error() {
+        Some(error) => error.message().to_owned(),
+        None => error.to_string(),
+    }
+}
 
 struct Session {
     client: Client,
@@ -136,6 +157,7 @@ impl Session {
     }
 }
 
+/// A value as a file has it.
 fn show(value: Option<&str>, corpus_type: Option<&DefaultColumnType>) -> String {
     let number = |text: &str| text.parse::<f64>().unwrap_or(f64::from(text == "t"));
     match (value, corpus_type) {
@@ -156,31 +178,26 @@ impl AsyncDB for Session {
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, ServerError> {
         let messages = self.client.simple_query(sql).await?;
-        let corpus_types = self
-            .corpus_types
-            .lock()
-            .unwrap_or_else(|poisoned| poisoned.into_inner());
-        let (mut column_count, mut rows, mut affected) = (None, Vec::new(), 0);
+        let corpus_types = self.corpus_types.lock();
+        let mut column_count = None;
+        let mut rows = Vec::new();
+        let mut affected_count = 0;
         for message in messages {
             match message {
                 SimpleQueryMessage::RowDescription(columns) => column_count = Some(columns.len()),
-                SimpleQueryMessage::Row(row) => rows.push(
-                    (0..row.len())
-                        .map(|place| show(row.get(place), corpus_types.get(place)))
-                        .collect(),
-                ),
-                SimpleQueryMessage::CommandComplete(count) => affected = count,
+                SimpleQueryMessage::Row(row) => {
+                    let shown = |column| show(row.get(column), corpus_types.get(column));
+                    rows.push((0..row.len()).map(shown).collect());
+                }
+                SimpleQueryMessage::CommandComplete(count) => affected_count = count,
                 _ => {}
             }
         }
-        Ok(
-            column_count.map_or(DBOutput::StatementComplete(affected), |count| {
-                DBOutput::Rows {
-                    types: vec![DefaultColumnType::Any; count],
-                    rows,
-                }
-            }),
-        )
+        let Some(column_count) = column_count else {
+            return Ok(DBOutput::StatementComplete(affected_count));
+        };
+        let types = vec![DefaultColumnType::Any; column_count];
+        Ok(DBOutput::Rows { types, rows })
     }
 
     async fn shutdown(&mut self) {}

@@ -18,59 +18,49 @@ type Row = Vec<Option<String>>;
 #[derive(Debug)]
 pub(super) struct Rows {
     types: Vec<Type>,
-    /// In the order in which they came.
+    /// The rows, in the order in which they came.
     values: Vec<Row>,
 }
 
+/// Puts a query to a server. An error that the server reports is an answer too.
 pub(super) async fn answer(client: &Client, query: &str) -> Result<Answer> {
-    let rows = async {
-        let types = client
-            .prepare(query)
-            .await?
-            .columns()
-            .iter()
-            .map(|column| column.type_().clone())
-            .collect();
-        let row = |message| match message {
-            SimpleQueryMessage::Row(row) => Some(
-                (0..row.len())
-                    .map(|place| row.get(place).map(String::from))
-                    .collect(),
-            ),
-            _ => None,
-        };
-        let values = client
-            .simple_query(query)
-            .await?
-            .into_iter()
-            .filter_map(row)
-            .collect();
-        Ok::<_, tokio_postgres::Error>(Rows { types, values })
+    let error = match fetch_rows(client, query).await {
+        Ok(rows) => return Ok(Answer::Rows(rows)),
+        Err(error) => error,
     };
-    match rows.await {
-        Ok(rows) => Ok(Answer::Rows(rows)),
-        Err(error) => match error.as_db_error() {
-            Some(error) => Ok(Answer::Error {
-                sqlstate: error.code().code().into(),
-                message: error.message().into(),
-            }),
-            None => Err(anyhow::Error::new(error).context(query.to_owned())),
-        },
+    match error.as_db_error() {
+        Some(error) => Ok(Answer::Error {
+            sqlstate: error.code().code().into(),
+            message: error.message().into(),
+        }),
+        None => Err(anyhow::Error::new(error).context(query.to_owned())),
     }
 }
 
+async fn fetch_rows(client: &Client, query: &str) -> Result<Rows, tokio_postgres::Error> {
+    let statement = client.prepare(query).await?;
+    let types = statement
+        .columns()
+        .iter()
+        .map(|column| column.type_().clone())
+        .collect();
+    let mut values = Vec::new();
+    for message in client.simple_query(query).await? {
+        if let SimpleQueryMessage::Row(row) = message {
+            let texts = (0..row.len()).map(|column| row.get(column).map(String::from));
+            values.push(texts.collect());
+        }
+    }
+    Ok(Rows { types, values })
+}
+
 impl Answer {
-    /// Both must have the same rows, with these columns in the same order, or else the same SQLSTATE.
+    /// Whether two answers have the same rows, with the `sort_keys` columns in the same order, or
+    /// else the same SQLSTATE.
     pub(super) fn agrees_with(&self, other: &Self, sort_keys: &[usize]) -> bool {
         match (self, other) {
-            (Self::Rows(own), Self::Rows(other)) => own.agree_with(other, sort_keys),
-            (
-                Self::Error { sqlstate: own, .. },
-                Self::Error {
-                    sqlstate: other, ..
-                },
-            ) => own == other,
-            _ => false,
+            (Self::Rows(rows), Self::Rows(other_rows)) => rows.agree_with(other_rows, sort_keys),
+            _ => self.sqlstate() == other.sqlstate(),
         }
     }
 
@@ -84,44 +74,46 @@ impl Answer {
 
 impl Rows {
     fn agree_with(&self, other: &Self, sort_keys: &[usize]) -> bool {
+        if self.types != other.types || self.values.len() != other.values.len() {
+            return false;
+        }
         let all_columns = (0..self.types.len()).collect_vec();
-        self.types == other.types
-            && self.values.len() == other.values.len()
-            && self
-                .values
-                .iter()
-                .zip(&other.values)
-                .all(|(own, other)| self.are_same(own, other, sort_keys))
-            && self
-                .sorted()
-                .into_iter()
-                .zip(other.sorted())
-                .all(|(own, other)| self.are_same(own, other, &all_columns))
+        let mut as_they_came = self.values.iter().zip(&other.values);
+        let mut sorted = self.sorted().into_iter().zip(other.sorted());
+        as_they_came.all(|(left, right)| self.are_same(left, right, sort_keys))
+            && sorted.all(|(left, right)| self.are_same(left, right, &all_columns))
     }
 
+    /// The rows in an order that the far digits of fractions do not change.
     fn sorted(&self) -> Vec<&Row> {
         let mut rows = self.values.iter().collect_vec();
-        rows.sort_by_cached_key(|&row| {
-            let rough = row
-                .iter()
-                .zip(&self.types)
-                .map(|(value, of)| Some(rounded(value.as_ref()?, of)));
-            (rough.collect_vec(), row)
-        });
+        rows.sort_by_cached_key(|&row| (self.rounded_row(row), row));
         rows
     }
 
-    fn are_same(&self, own: &Row, other: &Row, columns: &[usize]) -> bool {
-        columns.iter().all(
-            |&column| match (&own[column], &other[column], &self.types[column]) {
-                (Some(own), Some(other), &Type::NUMERIC) if is_whole(own) && is_whole(other) => {
-                    own.split('.').next() == other.split('.').next()
-                }
-                (Some(own), Some(other), of) => rounded(own, of) == rounded(other, of),
-                (own, other, _) => own == other,
-            },
-        )
+    fn rounded_row(&self, row: &Row) -> Row {
+        let values = row.iter().zip(&self.types);
+        values
+            .map(|(value, sql_type)| Some(rounded(value.as_ref()?, sql_type)))
+            .collect()
     }
+
+    fn are_same(&self, left: &Row, right: &Row, columns: &[usize]) -> bool {
+        columns
+            .iter()
+            .all(|&column| match (&left[column], &right[column]) {
+                (Some(left), Some(right)) => is_same_value(left, right, &self.types[column]),
+                (left, right) => left == right,
+            })
+    }
+}
+
+fn is_same_value(left: &str, right: &str, sql_type: &Type) -> bool {
+    // Whole numbers must agree in every digit.
+    if *sql_type == Type::NUMERIC && is_whole(left) && is_whole(right) {
+        return left.split('.').next() == right.split('.').next();
+    }
+    rounded(left, sql_type) == rounded(right, sql_type)
 }
 
 fn is_whole(number: &str) -> bool {
@@ -130,10 +122,11 @@ fn is_whole(number: &str) -> bool {
         .is_none_or(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'))
 }
 
-/// A `numeric` or a float counts to 12 digits, and zero has no sign. Any other value is its text.
-fn rounded(value: &str, of: &Type) -> String {
+/// The part of a value that counts. A `numeric` or a float counts to 12 digits, and zero has no
+/// sign. Any other value is its text.
+fn rounded(value: &str, sql_type: &Type) -> String {
     match value.parse::<f64>() {
-        Ok(number) if [Type::NUMERIC, Type::FLOAT8].contains(of) => {
+        Ok(number) if [Type::NUMERIC, Type::FLOAT8].contains(sql_type) => {
             format!("{:.11e}", number + 0.0)
         }
         _ => value.into(),
@@ -151,12 +144,8 @@ impl fmt::Display for Answer {
         match self {
             Self::Rows(Rows { types, values }) => {
                 writeln!(f, "# {}", types.iter().map(Type::name).join(", "))?;
-                f.write_str(
-                    &values
-                        .iter()
-                        .map(|row| row.iter().map(shown).join(" "))
-                        .join("\n"),
-                )
+                let mut lines = values.iter().map(|row| row.iter().map(shown).join(" "));
+                f.write_str(&lines.join("\n"))
             }
             Self::Error { sqlstate, message } => write!(f, "{sqlstate} {message}"),
         }
@@ -169,11 +158,11 @@ mod tests {
 
     #[test]
     fn only_the_far_digits_of_a_fraction_may_differ() {
-        let one = |of: &Type, value: &str| Rows {
-            types: vec![of.clone()],
+        let one = |sql_type: &Type, value: &str| Rows {
+            types: vec![sql_type.clone()],
             values: vec![vec![Some(value.into())]],
         };
-        for (of, ours, right, agree) in [
+        for (sql_type, ours, right, agree) in [
             (
                 Type::NUMERIC,
                 "0.333333333333333333",
@@ -203,7 +192,7 @@ mod tests {
             (Type::FLOAT8, "-0", "0", true),
         ] {
             assert_eq!(
-                one(&of, ours).agree_with(&one(&of, right), &[]),
+                one(&sql_type, ours).agree_with(&one(&sql_type, right), &[]),
                 agree,
                 "{ours} and {right}"
             );

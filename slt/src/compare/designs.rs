@@ -1,9 +1,10 @@
 //! Generated designs: layouts, partitions and projections. None of them may change an answer.
 
-use itertools::Itertools;
 use rand::Rng;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
+
+use super::pick;
 
 const LAYOUTS: [&str; 7] = [
     "",
@@ -32,59 +33,54 @@ const AGGREGATES: [&str; 9] = [
 ];
 const EXPRESSIONS: [&str; 3] = ["lower(s)", "i % 3", "n * j"];
 
+/// The layouts that suit a projection with any columns.
+const POSITIONAL_LAYOUTS: [&str; 3] = [
+    "",
+    "UNSEGMENTED ALL NODES",
+    "ORDER BY 1 SEGMENTED BY HASH(1) ALL NODES",
+];
+
+/// The clauses that follow a table's columns.
 pub(super) fn of_table(rng: &mut StdRng) -> String {
-    let partition = PARTITIONS
-        .choose(rng)
-        .filter(|_| rng.random_bool(0.3))
-        .map(|by| format!(" PARTITION BY {by}"));
-    format!(
-        "{}{}",
-        LAYOUTS[rng.random_range(..LAYOUTS.len())],
-        partition.unwrap_or_default()
-    )
+    let mut partition_clause = String::new();
+    if let Some(expression) = PARTITIONS.choose(rng)
+        && rng.random_bool(0.3)
+    {
+        partition_clause = format!(" PARTITION BY {expression}");
+    }
+    let layout = pick(rng, &LAYOUTS);
+    format!("{layout}{partition_clause}")
 }
 
-/// At least one, in any order.
-fn some(rng: &mut StdRng, all: &[&'static str], chance: f64) -> Vec<&'static str> {
-    let mut chosen = all.to_vec();
+/// A list of at least one of the items, in any order. Each is in it with about this chance.
+fn some_of(rng: &mut StdRng, items: &[&str], chance: f64) -> String {
+    let mut chosen = items.to_vec();
     chosen.shuffle(rng);
-    chosen.truncate(
-        all.iter()
-            .filter(|_| rng.random_bool(chance))
-            .count()
-            .max(1),
-    );
-    chosen
+    let count = (0..items.len()).filter(|_| rng.random_bool(chance)).count();
+    chosen.truncate(count.max(1));
+    chosen.join(", ")
 }
 
+/// The statement that creates one of a table's derived projections.
 pub(super) fn projection(rng: &mut StdRng, table: &str, number: usize) -> String {
-    let (keys, layout) = (
-        some(rng, &KEYS, 0.7),
-        LAYOUTS[rng.random_range(..LAYOUTS.len())],
-    );
-    let own_layout = [
-        "",
-        "UNSEGMENTED ALL NODES",
-        "ORDER BY 1 SEGMENTED BY HASH(1) ALL NODES",
-    ][rng.random_range(..3_usize)];
+    let keys = some_of(rng, &KEYS, 0.7);
+    let layout = pick(rng, &LAYOUTS);
+    let positional_layout = pick(rng, &POSITIONAL_LAYOUTS);
     let query = match rng.random_range(0..7) {
         0 => format!("* FROM {table} {layout}"),
-        1 => format!("{}, id, n, b FROM {table} {own_layout}", keys.join(", ")),
-        2 => format!(
-            "{}, * FROM {table} {own_layout}",
-            some(rng, &EXPRESSIONS, 0.8).join(", ")
-        ),
-        3 => format!(
-            "* FROM {table} LIMIT {} OVER (PARTITION BY i, p ORDER BY n DESC, id)",
-            rng.random_range(1..5)
-        ),
+        1 => format!("{keys}, id, n, b FROM {table} {positional_layout}"),
+        2 => {
+            let expressions = some_of(rng, &EXPRESSIONS, 0.8);
+            format!("{expressions}, * FROM {table} {positional_layout}")
+        }
+        3 => {
+            let count = rng.random_range(1..5);
+            format!("* FROM {table} LIMIT {count} OVER (PARTITION BY i, p ORDER BY n DESC, id)")
+        }
         4 if rng.random_bool(0.3) => format!("{} FROM {table}", AGGREGATES.join(", ")),
         _ => {
-            let (keys, aggregates) = (
-                keys.join(", "),
-                some(rng, &AGGREGATES, 0.9).into_iter().join(", "),
-            );
-            format!("{keys}, {aggregates} FROM {table} GROUP BY {keys} {own_layout}")
+            let aggregates = some_of(rng, &AGGREGATES, 0.9);
+            format!("{keys}, {aggregates} FROM {table} GROUP BY {keys} {positional_layout}")
         }
     };
     format!("CREATE PROJECTION {table}_derived{number} AS SELECT {query}")

@@ -7,65 +7,62 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 
 use super::grammar::forms;
+use super::pick;
 use super::tables::{LARGE_TABLE, SMALL_TABLES};
 
 const DEPTH: u32 = 4;
-/// These kinds only choose another, and so cost no depth.
+/// The kinds that only choose another kind, and so cost no depth.
 const CHOICES: [&str; 3] = ["any", "source", "unique"];
+/// How often a relation that may stand on the large table does.
 const LARGE_SHARE: f64 = 0.4;
 
 /// Where in a query a part stands.
 #[derive(Clone)]
 struct Position {
     depth: u32,
-    /// The relations that it may read.
+    /// The relations that the part may read.
     scope: Vec<String>,
-    /// Whether it is a relation that stands on the large table.
+    /// Whether the part is a relation that stands on the large table.
     is_large: bool,
 }
 
+impl Position {
+    fn root(depth: u32) -> Self {
+        Self {
+            depth,
+            scope: Vec::new(),
+            is_large: false,
+        }
+    }
+}
+
+/// A piece of a query, made from one form of the grammar.
 #[derive(Clone)]
 pub(super) struct Part {
     kind: &'static str,
-    /// One more than there are parts, which go between them.
+    /// The texts between which the parts go. There is one more of them than there are parts.
     texts: Vec<String>,
     parts: Vec<Part>,
 }
 
 impl Part {
     pub(super) fn query(rng: &mut StdRng) -> Self {
-        Self::new(
-            rng,
-            "query",
-            &Position {
-                depth: DEPTH,
-                scope: Vec::new(),
-                is_large: false,
-            },
-        )
+        Self::new(rng, "query", &Position::root(DEPTH))
     }
 
     /// The query of a view that has the tables' columns.
     pub(super) fn view(rng: &mut StdRng) -> Self {
-        Self::new(
-            rng,
-            "view",
-            &Position {
-                depth: DEPTH - 1,
-                scope: Vec::new(),
-                is_large: false,
-            },
-        )
+        Self::new(rng, "view", &Position::root(DEPTH - 1))
     }
 
-    /// The columns, from 0, that a query's rows are sorted by. The grammar writes those keys as positions.
+    /// The columns, from 0, that a query's rows are sorted by. The grammar writes those keys as
+    /// positions.
     pub(super) fn sort_keys(&self) -> Vec<usize> {
         let text = self.to_string();
-        let Some((_, clause)) = text
-            .rsplit_once("ORDER BY ")
-            .filter(|(_, clause)| !clause.contains(')'))
-        else {
-            return Vec::new();
+        let clause = match text.rsplit_once("ORDER BY ") {
+            // A closing parenthesis shows that the clause is a subquery's or a window's.
+            Some((_, clause)) if !clause.contains(')') => clause,
+            _ => return Vec::new(),
         };
         let position = |key: &str| key.split_whitespace().next()?.parse::<usize>().ok();
         clause
@@ -77,25 +74,14 @@ impl Part {
 
     fn new(rng: &mut StdRng, kind: &'static str, position: &Position) -> Self {
         let depth = position.depth;
-        let is_leaf = depth == 0 || depth < DEPTH && rng.random_bool(0.25);
-        let leaves: Vec<_> = forms(kind)
-            .iter()
-            .copied()
-            .take_while(|form| !form.contains('{'))
-            .collect();
-        let choices = if is_leaf && !leaves.is_empty() {
-            &leaves
+        let form = choose_form(rng, kind, position);
+        let may_be_large = ["source", "unique"].contains(&kind);
+        let is_large = position.is_large || (may_be_large && rng.random_bool(LARGE_SHARE));
+        let inner_depth = if CHOICES.contains(&kind) {
+            depth
         } else {
-            forms(kind)
+            depth.saturating_sub(1)
         };
-        let form = choices[rng.random_range(..choices.len())];
-        let form = if position.is_large && form == "#" {
-            LARGE_TABLE
-        } else {
-            form
-        };
-        let is_large = position.is_large
-            || ["source", "unique"].contains(&kind) && rng.random_bool(LARGE_SHARE);
 
         let mut pieces = form.split(['{', '}']);
         let mut texts = Vec::new();
@@ -111,11 +97,7 @@ impl Part {
             };
             scope.extend(names.chars().map(|name| format!("{name}{depth}")));
             let inner = Position {
-                depth: if CHOICES.contains(&kind) {
-                    depth
-                } else {
-                    depth.saturating_sub(1)
-                },
+                depth: inner_depth,
                 scope,
                 is_large: is_large && ["from", "rows"].contains(&part_kind),
             };
@@ -136,25 +118,20 @@ impl Part {
             });
         }
         self.add_descendants(self.kind, &mut found);
-        for (place, part) in self.parts.iter().enumerate() {
-            found.extend(part.smaller().into_iter().map(|smaller| {
+        for (index, part) in self.parts.iter().enumerate() {
+            for smaller in part.smaller() {
                 let mut copy = self.clone();
-                copy.parts[place] = smaller;
-                copy
-            }));
+                copy.parts[index] = smaller;
+                found.push(copy);
+            }
         }
         found
     }
 
+    /// Adds each part below this one that could stand where a part of `kind` does.
     fn add_descendants(&self, kind: &'static str, found: &mut Vec<Self>) {
         for part in &self.parts {
-            let is_value =
-                ["int", "num", "float", "text", "bool", "date", "time"].contains(&part.kind);
-            let is_relation = |kind| ["source", "from", "rows"].contains(&kind);
-            if part.kind == kind
-                || kind == "any" && is_value
-                || kind != "rows" && is_relation(kind) && is_relation(part.kind)
-            {
+            if can_stand_for(part.kind, kind) {
                 found.push(Self {
                     kind,
                     ..part.clone()
@@ -165,7 +142,37 @@ impl Part {
     }
 }
 
-fn fill_in(rng: &mut StdRng, text: &str, Position { depth, scope, .. }: &Position) -> String {
+fn can_stand_for(kind: &str, wanted: &str) -> bool {
+    match wanted {
+        _ if kind == wanted => true,
+        "any" => ["int", "num", "float", "text", "bool", "date", "time"].contains(&kind),
+        "source" | "from" => ["source", "from", "rows"].contains(&kind),
+        _ => false,
+    }
+}
+
+/// Chooses a form of a kind. Below the root it is sometimes one with no parts, and at depth 0 it is
+/// if the kind has one.
+fn choose_form(rng: &mut StdRng, kind: &str, position: &Position) -> &'static str {
+    let depth = position.depth;
+    let is_leaf = depth == 0 || (depth < DEPTH && rng.random_bool(0.25));
+    let mut choices = forms(kind);
+    let leaf_count = choices
+        .iter()
+        .take_while(|form| !form.contains('{'))
+        .count();
+    if is_leaf && leaf_count > 0 {
+        choices = &choices[..leaf_count];
+    }
+    match pick(rng, choices) {
+        "#" if position.is_large => LARGE_TABLE,
+        form => form,
+    }
+}
+
+/// Replaces the marks in a form's text with the names of tables and relations.
+fn fill_in(rng: &mut StdRng, text: &str, position: &Position) -> String {
+    let Position { depth, scope, .. } = position;
     let mut text = text.to_owned();
     for name in ['x', 'y'] {
         text = text.replace(&format!("${name}"), &format!("{name}{depth}"));
@@ -173,21 +180,29 @@ fn fill_in(rng: &mut StdRng, text: &str, Position { depth, scope, .. }: &Positio
             text = text.replace(&format!("@{name}"), last);
         }
     }
-    let fill = |letter: char| match letter {
-        '#' => SMALL_TABLES[rng.random_range(..SMALL_TABLES.len())].to_owned(),
-        '\0' => scope.choose(rng).cloned().unwrap_or_default(),
-        other => other.to_string(),
-    };
-    // `@>` is an operator.
-    text.replace("@.", "\0.").chars().map(fill).collect()
+    let mut filled = String::new();
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        match character {
+            '#' => filled.push_str(pick(rng, &SMALL_TABLES)),
+            // Any other `@` is part of the operator `@>`.
+            '@' if characters.peek() == Some(&'.') => {
+                if let Some(relation) = scope.choose(rng) {
+                    filled.push_str(relation);
+                }
+            }
+            other => filled.push(other),
+        }
+    }
+    filled
 }
 
 impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.texts[0])?;
-        self.parts
-            .iter()
-            .zip(&self.texts[1..])
-            .try_for_each(|(part, text)| write!(f, "{part}{text}"))
+        for (part, text) in self.parts.iter().zip(&self.texts[1..]) {
+            write!(f, "{part}{text}")?;
+        }
+        Ok(())
     }
 }

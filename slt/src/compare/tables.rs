@@ -4,11 +4,12 @@ use itertools::Itertools;
 use rand::Rng;
 use rand::rngs::StdRng;
 
-use super::designs;
 use super::query::Part;
+use super::{designs, pick};
 
 pub(super) const SMALL_TABLES: [&str; 3] = ["t1", "t2", "t3"];
-/// It has too many rows for each node to read it whole, so three nodes share its plans without being forced to.
+/// A table with too many rows for each node to read it whole, so that three nodes share its plans
+/// without being forced to.
 pub(super) const LARGE_TABLE: &str = "t4";
 const VIEWS: [&str; 2] = ["v1", "v2"];
 
@@ -16,31 +17,137 @@ pub(super) const CLEAR: &str =
     "DROP TABLE IF EXISTS t1, t2, t3, t4 CASCADE; RESET TimeZone; RESET DateStyle";
 
 /// Each column with its values, the ordinary ones first.
-#[rustfmt::skip]
 const COLUMNS: [(&str, &[&str]); 13] = [
-    ("i int", &["1", "2", "0", "3", "-1", "7", "40", "2147483647", "-2147483648"]),
-    ("j smallint", &["1", "0", "2", "3", "-5", "9", "32767", "-32768"]),
-    ("b bigint", &["1", "2", "0", "-3", "5000000000", "9223372036854775807", "-9223372036854775808"]),
-    ("n numeric(12, 2)", &["1", "1.5", "0", "-2.25", "2.5", "0.01", "100", "9999999999.99"]),
-    ("f float8", &["1", "0", "-0", "2.5", "-1.5", "NaN", "Infinity", "-Infinity"]),
-    ("s text", &["a", "b", "", "ab", "a ", "A", "é b", "50%_", "it''s"]),
+    (
+        "i int",
+        &[
+            "1",
+            "2",
+            "0",
+            "3",
+            "-1",
+            "7",
+            "40",
+            "2147483647",
+            "-2147483648",
+        ],
+    ),
+    (
+        "j smallint",
+        &["1", "0", "2", "3", "-5", "9", "32767", "-32768"],
+    ),
+    (
+        "b bigint",
+        &[
+            "1",
+            "2",
+            "0",
+            "-3",
+            "5000000000",
+            "9223372036854775807",
+            "-9223372036854775808",
+        ],
+    ),
+    (
+        "n numeric(12, 2)",
+        &[
+            "1",
+            "1.5",
+            "0",
+            "-2.25",
+            "2.5",
+            "0.01",
+            "100",
+            "9999999999.99",
+        ],
+    ),
+    (
+        "f float8",
+        &[
+            "1",
+            "0",
+            "-0",
+            "2.5",
+            "-1.5",
+            "NaN",
+            "Infinity",
+            "-Infinity",
+        ],
+    ),
+    (
+        "s text",
+        &["a", "b", "", "ab", "a ", "A", "é b", "50%_", "it''s"],
+    ),
     ("v varchar(5)", &["a", "", "b", " a", "ab", "日本"]),
-    ("d date", &["2020-02-29", "2021-03-14", "1999-12-31", "2000-01-01", "1970-01-01", "1883-11-18"]),
-    ("t timestamp", &["2020-02-29", "2021-03-14 02:30", "2021-11-07 01:30", "1999-12-31 23:59:59.5", "1900-01-31 12:00"]),
-    ("z timestamptz", &["2020-02-29 00:00Z", "2021-11-07 01:30-04", "2021-11-07 01:30-05", "1969-12-31 23:59:59.25Z"]),
+    (
+        "d date",
+        &[
+            "2020-02-29",
+            "2021-03-14",
+            "1999-12-31",
+            "2000-01-01",
+            "1970-01-01",
+            "1883-11-18",
+        ],
+    ),
+    (
+        "t timestamp",
+        &[
+            "2020-02-29",
+            "2021-03-14 02:30",
+            "2021-11-07 01:30",
+            "1999-12-31 23:59:59.5",
+            "1900-01-31 12:00",
+        ],
+    ),
+    (
+        "z timestamptz",
+        &[
+            "2020-02-29 00:00Z",
+            "2021-11-07 01:30-04",
+            "2021-11-07 01:30-05",
+            "1969-12-31 23:59:59.25Z",
+        ],
+    ),
     ("p boolean", &["t", "f"]),
-    ("a int[]", &["{1,2}", "{}", "{1}", "{2,NULL}", "{10,1,1}", "{-1}"]),
-    ("o jsonb", &[r#"{"k": 1}"#, "1", "null", r#"{"k": [1, "a"], "w": null}"#, "[1, 2]", r#""a""#, "{}"]),
+    (
+        "a int[]",
+        &["{1,2}", "{}", "{1}", "{2,NULL}", "{10,1,1}", "{-1}"],
+    ),
+    (
+        "o jsonb",
+        &[
+            r#"{"k": 1}"#,
+            "1",
+            "null",
+            r#"{"k": [1, "a"], "w": null}"#,
+            "[1, 2]",
+            r#""a""#,
+            "{}",
+        ],
+    ),
 ];
 
-/// It gives the epoch that the queries read. The statements after it are covey's alone.
+/// The statement that gives the epoch which the queries read. The statements after it are covey's
+/// alone.
 pub(super) const MARK_EPOCH: &str = "SELECT get_current_epoch() - 1";
 
-/// A statement of the set-up. It is all run on covey, and its first part on PostgreSQL.
+/// A statement of the set-up. All of it is run on covey, and only its standard part on PostgreSQL.
 #[derive(Clone, Default)]
 pub(super) struct Statement {
     pub(super) standard: String,
     pub(super) extension: String,
+}
+
+impl Statement {
+    pub(super) fn for_covey(&self) -> String {
+        format!("{} {}", self.standard, self.extension)
+    }
+
+    /// Whether the set-up needs the statement, however far it is cut down.
+    pub(super) fn is_essential(&self) -> bool {
+        self.standard.starts_with("CREATE") || self.extension == MARK_EPOCH
+    }
 }
 
 fn standard(standard: String) -> Statement {
@@ -60,18 +167,16 @@ fn extension(extension: String) -> Statement {
 pub(super) fn set_up(rng: &mut StdRng) -> Vec<Statement> {
     let mut statements = vec![settings(rng)];
     for table in SMALL_TABLES {
-        let row_count = [0, 1, 6, 12, 12, 25][rng.random_range(..6_usize)];
+        let row_count = pick(rng, &[0, 1, 6, 12, 12, 25]);
         statements.extend(filled_table(rng, table, row_count, 1));
     }
     let insert_count = rng.random_range(6..10);
     statements.extend(filled_table(rng, LARGE_TABLE, insert_count, 60));
     for view in VIEWS {
-        statements.push(standard(format!(
-            "CREATE VIEW {view} AS {}",
-            Part::view(rng)
-        )));
+        let query = Part::view(rng);
+        statements.push(standard(format!("CREATE VIEW {view} AS {query}")));
     }
-    // The views keep their meaning under these.
+    // The views must keep their meaning under other settings.
     statements.push(settings(rng));
     if rng.random_bool(0.3) {
         statements.push(extension(MARK_EPOCH.into()));
@@ -89,78 +194,72 @@ pub(super) fn set_up(rng: &mut StdRng) -> Vec<Statement> {
 }
 
 fn settings(rng: &mut StdRng) -> Statement {
-    let zone = ["UTC", "America/New_York", "Asia/Kolkata"][rng.random_range(..3_usize)];
-    let order = ["MDY", "DMY"][rng.random_range(..2_usize)];
+    let zone = pick(rng, &["UTC", "America/New_York", "Asia/Kolkata"]);
+    let order = pick(rng, &["MDY", "DMY"]);
     standard(format!(
         "SET TIME ZONE '{zone}'; SET DateStyle = 'ISO, {order}'"
     ))
 }
 
+/// The statements that make a table and fill it, with projections, deletes and merges along the
+/// way.
 fn filled_table(
     rng: &mut StdRng,
     table: &str,
     insert_count: usize,
     rows_per_insert: usize,
 ) -> Vec<Statement> {
+    let columns = COLUMNS.iter().map(|(definition, _)| definition).join(", ");
     let mut statements = vec![Statement {
-        standard: format!(
-            "CREATE TABLE {table} (id int, {})",
-            COLUMNS.iter().map(|column| column.0).join(", ")
-        ),
+        standard: format!("CREATE TABLE {table} (id int, {columns})"),
         extension: designs::of_table(rng),
     }];
     let projection_count = rng.random_range(0..6);
     let mut projections = (0..projection_count)
         .map(|number| designs::projection(rng, table, number))
         .collect_vec();
-    statements.extend(
-        projections
-            .split_off(projections.len() / 2)
-            .into_iter()
-            .map(extension),
-    );
+    // Half of the projections are made while the table is empty, and the others later.
+    for create in projections.split_off(projections.len() / 2) {
+        statements.push(extension(create));
+    }
+
     let skew = rng.random_range(1..5);
     let null_share = rng.random_range(0.0..0.4);
     for insert in 0..insert_count {
         let ids = insert * rows_per_insert..(insert + 1) * rows_per_insert;
         let rows = ids.map(|id| row(rng, id, skew, null_share)).join(", ");
         statements.push(standard(format!("INSERT INTO {table} VALUES {rows}")));
-        statements.extend(match rng.random_range(0..24) {
-            0 | 1 => Some(extension("SELECT do_tm_task('moveout')".into())),
-            2 => Some(standard(format!(
-                "DELETE FROM {table} WHERE id % 5 = {}",
-                insert % 5
-            ))),
-            3 => Some(standard(format!("UPDATE {table} SET i = j, s = v WHERE p"))),
-            4 => Some(extension(format!(
-                "SELECT do_tm_task('mergeout', '{table}')"
-            ))),
-            5 | 6 => projections
-                .pop()
-                .map(|create| extension(create + "; SELECT refresh()")),
-            _ => None,
-        });
+        let event = match rng.random_range(0..24) {
+            0 | 1 => extension("SELECT do_tm_task('moveout')".into()),
+            2 => standard(format!("DELETE FROM {table} WHERE id % 5 = {}", insert % 5)),
+            3 => standard(format!("UPDATE {table} SET i = j, s = v WHERE p")),
+            4 => extension(format!("SELECT do_tm_task('mergeout', '{table}')")),
+            5 | 6 if let Some(create) = projections.pop() => {
+                extension(create + "; SELECT refresh()")
+            }
+            _ => continue,
+        };
+        statements.push(event);
     }
-    statements.extend(
-        projections
-            .into_iter()
-            .chain(["SELECT refresh()".into()])
-            .map(extension),
-    );
+    for create in projections {
+        statements.push(extension(create));
+    }
+    statements.push(extension("SELECT refresh()".into()));
     statements
 }
 
-/// The greater the skew, the more often a column has one of its ordinary values.
+/// One row of a `VALUES` list. The greater the skew, the more often a column has one of its
+/// ordinary values.
 fn row(rng: &mut StdRng, id: usize, skew: i32, null_share: f64) -> String {
-    let mut value = |choices: &[&str]| match rng.random_bool(null_share) {
-        true => "NULL".into(),
-        false => format!(
-            "'{}'",
-            choices[(rng.random::<f64>().powi(skew) * choices.len() as f64) as usize]
-        ),
-    };
-    format!(
-        "({id}, {})",
-        COLUMNS.iter().map(|column| value(column.1)).join(", ")
-    )
+    let mut values = vec![id.to_string()];
+    for (_, choices) in COLUMNS {
+        if rng.random_bool(null_share) {
+            values.push("NULL".into());
+        } else {
+            let fraction = rng.random::<f64>().powi(skew);
+            let index = (fraction * choices.len() as f64) as usize;
+            values.push(format!("'{}'", choices[index]));
+        }
+    }
+    format!("({})", values.join(", "))
 }

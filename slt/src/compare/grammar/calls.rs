@@ -1,13 +1,32 @@
-//! Calls of aggregates and window functions. A window over rows is ordered by `id`, which must then be unique.
+//! Calls of aggregates and window functions. A window over rows is ordered by `id`, which must then
+//! be unique.
 
-#[rustfmt::skip]
 pub(super) const AGGREGATE: &[&str] = &[
     "count(*)",
-    "count({any})", "count(DISTINCT {key})", "sum({int})", "sum(DISTINCT {int})", "sum({num})", "sum({float})",
-    "avg({int})", "avg({num})", "min({int})", "max({text})", "min({float})", "max({float})", "max({time})", "min({array})",
-    "sum({span})", "bool_and({bool})", "bool_or({bool})", "bit_or({int})", "sum({int}) FILTER (WHERE {bool})",
-    "round(var_samp(@.j), 4)", "array_agg(DISTINCT {text})", "array_agg(DISTINCT {int})",
-    "percentile_disc(0.5) WITHIN GROUP (ORDER BY {int} {order})", "percentile_cont(0.25) WITHIN GROUP (ORDER BY @.j)",
+    "count({any})",
+    "count(DISTINCT {key})",
+    "sum({int})",
+    "sum(DISTINCT {int})",
+    "sum({num})",
+    "sum({float})",
+    "avg({int})",
+    "avg({num})",
+    "min({int})",
+    "max({text})",
+    "min({float})",
+    "max({float})",
+    "max({time})",
+    "min({array})",
+    "sum({span})",
+    "bool_and({bool})",
+    "bool_or({bool})",
+    "bit_or({int})",
+    "sum({int}) FILTER (WHERE {bool})",
+    "round(var_samp(@.j), 4)",
+    "array_agg(DISTINCT {text})",
+    "array_agg(DISTINCT {int})",
+    "percentile_disc(0.5) WITHIN GROUP (ORDER BY {int} {order})",
+    "percentile_cont(0.25) WITHIN GROUP (ORDER BY @.j)",
     "mode() WITHIN GROUP (ORDER BY {text})",
 ];
 
@@ -26,7 +45,8 @@ pub(super) const WINDOW: &[&str] = &[
     "max({text}) OVER (ORDER BY id {frame})",
     "avg({num}) OVER (PARTITION BY {key} ORDER BY {key})",
     "array_agg({int}) OVER (ORDER BY id {frame})",
-    "count({any}) OVER (ORDER BY j {order} RANGE BETWEEN {small} PRECEDING AND {small} FOLLOWING {exclude})",
+    "count({any}) OVER (ORDER BY j {order} RANGE BETWEEN {small} PRECEDING AND {small} FOLLOWING \
+     {exclude})",
     "sum(j) FILTER (WHERE {bool}) OVER (ORDER BY {key} {order} GROUPS {small} PRECEDING {exclude})",
     "count(*) OVER (ORDER BY t RANGE '1 year' PRECEDING)",
 ];
@@ -66,7 +86,7 @@ pub(super) const OVER: &[&str] = &[
 ];
 
 /// Aggregates that suit the projections that tables are given.
-pub(super) const KEPT: &[&str] = &[
+pub(super) const PROJECTED: &[&str] = &[
     "count(*)",
     "sum(@.n)",
     "avg(@.n)",
@@ -80,9 +100,9 @@ pub(super) const KEPT: &[&str] = &[
     "sum(@.n * @.j)",
     "count(DISTINCT {grouped})",
     "max(@.i)",
-    "count(*) FILTER (WHERE {sifted})",
-    "avg(@.j) FILTER (WHERE {sifted})",
-    "sum(CASE WHEN {sifted} THEN @.n ELSE 0 END)",
-    "sum(CASE WHEN {sifted} THEN @.b WHEN {sifted} THEN 0 END)",
-    "sum(CASE WHEN {sifted} THEN 1 ELSE {small} END)",
+    "count(*) FILTER (WHERE {filter})",
+    "avg(@.j) FILTER (WHERE {filter})",
+    "sum(CASE WHEN {filter} THEN @.n ELSE 0 END)",
+    "sum(CASE WHEN {filter} THEN @.b WHEN {filter} THEN 0 END)",
+    "sum(CASE WHEN {filter} THEN 1 ELSE {small} END)",
 ];

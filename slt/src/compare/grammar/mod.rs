@@ -1,14 +1,16 @@
-//! What generated queries are made of. Each has one right answer, whatever the plan and the order of rows.
+//! What generated queries are made of. Each has one right answer, whatever the plan and the order
+//! of rows.
 //!
-//! In a form, `{kind}` is a part of that kind, `#` a table, `@` a relation in scope, and `$x` and `$y` the relations
-//! that the form brings in. `{kind+xy}` sees those as well, and `{kind=x}` sees only that one. `@x` and `@y` are the
-//! last relations of those names.
+//! In a form, `{kind}` is a part of that kind, `#` a table, `@` a relation in scope, and `$x` and
+//! `$y` the relations that the form brings in. `{kind+xy}` sees those as well, and `{kind=x}` sees
+//! only that one. `@x` and `@y` are the last relations of those names.
 
 mod calls;
 mod queries;
 mod values;
 
-/// The forms of a kind that have no parts come first, the simplest at the head.
+/// The forms that a part of this kind may take. Those that have no parts come first, the simplest
+/// at the head.
 pub(super) fn forms(kind: &str) -> &'static [&'static str] {
     match kind {
         "query" => queries::QUERY,
@@ -34,7 +36,7 @@ pub(super) fn forms(kind: &str) -> &'static [&'static str] {
         "json" => values::JSON,
         "fallible" => values::FALLIBLE,
         "aggregate" => calls::AGGREGATE,
-        "kept" => calls::KEPT,
+        "projected" => calls::PROJECTED,
         "window" => calls::WINDOW,
         "running" => calls::RUNNING,
         "over" => calls::OVER,
@@ -87,7 +89,7 @@ pub(super) fn forms(kind: &str) -> &'static [&'static str] {
             "@.i % 3",
             "extract(year FROM @.d)",
         ],
-        "sifted" => &[
+        "filter" => &[
             "true",
             "@.p",
             "@.i {compare} {small}",
@@ -110,7 +112,7 @@ pub(super) fn forms(kind: &str) -> &'static [&'static str] {
             "gen_random_uuid()",
             "md5(gen_random_uuid()::text)",
         ],
-        "place" => &["rank", "dense_rank", "percent_rank", "cume_dist"],
+        "ranking" => &["rank", "dense_rank", "percent_rank", "cume_dist"],
         "sorted" => &[
             "",
             "ORDER BY 1",
