@@ -14,7 +14,7 @@ use crate::engine::Engine;
 pub(crate) struct Outlook {
     /// The log's, with the nodes that this one cannot hear as down, and this one as up.
     pub(crate) cluster: Arc<Cluster>,
-    /// They cannot hear some node that is up, so a plan with both would fail.
+    /// The nodes that statements avoid, because a plan with them and the others would fail.
     pub(super) cut_off: BTreeSet<NodeId>,
     made_from: (Arc<Cluster>, Arc<Hearing>),
 }
@@ -55,25 +55,7 @@ impl Engine {
             cluster.mark_up(self.me.incarnation);
             cluster.elect_primaries();
 
-            let others = || {
-                cluster
-                    .up_nodes()
-                    .filter(|node| node.id != self.storage.node)
-            };
-            let mut up: BTreeSet<_> = others().map(|node| node.incarnation).collect();
-            // If most cannot hear this node, it is the one to take no part.
-            let me = self.me.incarnation;
-            up.extend((!cluster.is_majority(hearing.votes_against(me))).then_some(me));
-            let is_cut_off = |node| {
-                hearing
-                    .reports
-                    .get(node)
-                    .is_some_and(|lost| !lost.is_disjoint(&up))
-            };
-            let cut_off = others()
-                .filter(|node| is_cut_off(&node.incarnation))
-                .map(|node| node.id)
-                .collect();
+            let cut_off = cut_off_nodes(&cluster, &hearing, self.storage.node);
             Arc::new(Outlook {
                 cluster: Arc::new(cluster),
                 cut_off,
@@ -87,4 +69,25 @@ impl Engine {
     pub fn cluster(&self) -> Arc<Cluster> {
         self.outlook().cluster.clone()
     }
+}
+
+/// Of two nodes that have lost their link, the one that cannot hear is left out. But if a majority
+/// cannot hear this node, it leaves itself out, without waiting for the log to say that it is down.
+fn cut_off_nodes(cluster: &Cluster, hearing: &Hearing, me: NodeId) -> BTreeSet<NodeId> {
+    let mut cut_off = BTreeSet::new();
+    let mut wanted = BTreeSet::new();
+    for node in cluster.up_nodes() {
+        if node.id == me && cluster.is_majority(hearing.votes_against(node.incarnation)) {
+            cut_off.insert(me);
+        } else {
+            wanted.insert(node.incarnation);
+        }
+    }
+    for node in cluster.up_nodes().filter(|node| node.id != me) {
+        let unheard = hearing.reports.get(&node.incarnation);
+        if unheard.is_some_and(|unheard| !unheard.is_disjoint(&wanted)) {
+            cut_off.insert(node.id);
+        }
+    }
+    cut_off
 }
