@@ -3,8 +3,8 @@
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::{DataType, Date32Type, Int16Type, Int32Type, Int64Type};
 
-/// 2^64 over the golden ratio. Multiplying by it spreads keys over the upper bits.
-pub(super) const SCATTERER: u64 = 0x9e37_79b9_7f4a_7c15;
+/// Multiplying by this, which is 2^64 over the golden ratio, scatters keys over the upper bits.
+pub(super) const FIBONACCI_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 pub fn is_integer(key: &DataType) -> bool {
     matches!(
@@ -13,8 +13,8 @@ pub fn is_integer(key: &DataType) -> bool {
     )
 }
 
-/// For a type that [`is_integer`].
-pub(super) fn integers(keys: &ArrayRef) -> Int64Array {
+/// Widens keys to 64 bits. Their type must be one that [`is_integer`] accepts.
+pub(super) fn to_int64(keys: &ArrayRef) -> Int64Array {
     match keys.data_type() {
         DataType::Int16 => keys.as_primitive::<Int16Type>().unary(i64::from),
         DataType::Int32 => keys.as_primitive::<Int32Type>().unary(i64::from),

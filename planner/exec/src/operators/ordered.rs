@@ -1,7 +1,9 @@
-//! Tells the operator above it how its input is ordered, and hides all else that DataFusion has inferred.
+//! Tells the operator above it how its input is ordered, and hides all else that DataFusion has
+//! inferred.
 //!
-//! DataFusion's top-N, aggregate and window operators skip work if their input claims an ordering, an equality or a
-//! constant. Some of its claims are false, so each of those operators stands on this one. It passes rows on untouched.
+//! DataFusion's top-N, aggregate and window operators skip work if their input claims an ordering,
+//! an equality or a constant. Some of its claims are false, so each of those operators stands on
+//! this one. It passes rows on untouched.
 
 use std::sync::Arc;
 
@@ -11,11 +13,12 @@ use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 
-use super::{Plan, display_as_name, operator_basics, ordered_properties};
+use super::Plan;
+use super::basics::{display_as_name, operator_basics, ordered_properties};
 
 #[derive(Debug)]
 pub struct OrderedExec {
-    /// The order of the rows within each partition, if they have one.
+    /// The rows within each partition are in this order, if there is one.
     pub(super) ordering: Option<LexOrdering>,
     inputs: Vec<Plan>,
     properties: Arc<PlanProperties>,
@@ -34,7 +37,7 @@ impl OrderedExec {
         })
     }
 
-    fn over(&self, mut inputs: Vec<Plan>) -> Plan {
+    fn with_inputs(&self, mut inputs: Vec<Plan>) -> Plan {
         Self::plan(self.ordering.clone(), inputs.remove(0))
     }
 }

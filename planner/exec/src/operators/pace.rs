@@ -1,4 +1,5 @@
-//! Feeds a nested loop no more rows at a time than it can test in a moment, so that a cancel gets its turn.
+//! Throttles the input of a nested loop join: it gets no more rows at a time than it can compare
+//! in a moment, so that a cancel gets its turn.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,15 +8,17 @@ use arrow::array::RecordBatch;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 use futures::{TryStreamExt, stream};
 
-use super::{Plan, display_as_name, operator_basics};
+use super::Plan;
+use super::basics::{display_as_name, operator_basics};
+use super::rows::batch_stream;
 
-const FIRST_ROWS: usize = 128;
-const FEWEST_ROWS: usize = 8;
-const MOMENT: Duration = Duration::from_millis(50);
+const INITIAL_SLICE_ROWS: usize = 128;
+const MIN_SLICE_ROWS: usize = 8;
+/// The consumer should take no longer than this over one slice.
+const MAX_SLICE_TIME: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
 pub struct PaceExec {
@@ -34,7 +37,7 @@ impl PaceExec {
         })
     }
 
-    fn over(&self, mut inputs: Vec<Plan>) -> Plan {
+    fn with_inputs(&self, mut inputs: Vec<Plan>) -> Plan {
         Self::plan(inputs.remove(0))
     }
 }
@@ -49,52 +52,56 @@ impl ExecutionPlan for PaceExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (input, rest) = (
-            self.inputs[0].execute(partition, context)?,
-            RecordBatch::new_empty(self.schema()),
-        );
-        let pacer = Pacer {
-            input,
-            rest,
-            row_count: FIRST_ROWS,
-            given_at: None,
+        let throttle = Throttle {
+            input: self.inputs[0].execute(partition, context)?,
+            remaining: RecordBatch::new_empty(self.schema()),
+            slice_rows: INITIAL_SLICE_ROWS,
+            last_output_at: None,
         };
-        let batches = stream::try_unfold(pacer, |mut pacer| async {
-            Ok(pacer.next().await?.zip(Some(pacer)))
+        let batches = stream::try_unfold(throttle, |mut throttle| async {
+            let slice = throttle.next().await?;
+            Ok(slice.map(|slice| (slice, throttle)))
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
-            batches,
-        )))
+        Ok(batch_stream(self.schema(), batches))
     }
 }
 
-struct Pacer {
+struct Throttle {
     input: SendableRecordBatchStream,
-    rest: RecordBatch,
-    row_count: usize,
-    given_at: Option<Instant>,
+    /// These rows of the latest input batch have yet to be output.
+    remaining: RecordBatch,
+    slice_rows: usize,
+    last_output_at: Option<Instant>,
 }
 
-impl Pacer {
+impl Throttle {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        match self.given_at.map(|at| at.elapsed()) {
-            Some(taken) if taken > MOMENT => self.row_count = FEWEST_ROWS.max(self.row_count / 2),
-            Some(taken) if taken < MOMENT / 8 && self.rest.num_rows() > 0 => self.row_count *= 4,
-            _ => {}
-        }
+        self.adjust_slice_rows();
         tokio::task::yield_now().await;
-        while self.rest.num_rows() == 0 {
+        while self.remaining.num_rows() == 0 {
             let Some(batch) = self.input.try_next().await? else {
                 return Ok(None);
             };
-            self.rest = batch;
+            self.remaining = batch;
         }
-        let given = self.rest.slice(0, self.row_count.min(self.rest.num_rows()));
-        self.rest = self
-            .rest
-            .slice(given.num_rows(), self.rest.num_rows() - given.num_rows());
-        self.given_at = Some(Instant::now());
-        Ok(Some(given))
+        let row_count = self.remaining.num_rows();
+        let length = self.slice_rows.min(row_count);
+        let slice = self.remaining.slice(0, length);
+        self.remaining = self.remaining.slice(length, row_count - length);
+        self.last_output_at = Some(Instant::now());
+        Ok(Some(slice))
+    }
+
+    /// Sizes the next slice by how long the consumer took over the last.
+    fn adjust_slice_rows(&mut self) {
+        let Some(last_output_at) = self.last_output_at else {
+            return;
+        };
+        let elapsed = last_output_at.elapsed();
+        if elapsed > MAX_SLICE_TIME {
+            self.slice_rows = MIN_SLICE_ROWS.max(self.slice_rows / 2);
+        } else if elapsed < MAX_SLICE_TIME / 8 && self.remaining.num_rows() > 0 {
+            self.slice_rows *= 4;
+        }
     }
 }

@@ -1,13 +1,14 @@
-//! Set-returning functions, for each input row.
+//! Evaluates set-returning functions, which make any number of rows from each input row.
 
 use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, Decimal128Array, Int64Array, RecordBatch, UInt32Array,
 };
-use arrow::compute::{cast, take};
+use arrow::compute::{cast, take, take_arrays};
 use arrow::datatypes::{
-    DataType, Decimal128Type, Field, Int64Type, IntervalMonthDayNanoType, Schema, SchemaRef,
+    DataType, Decimal128Type, Field, FieldRef, Int64Type, IntervalMonthDayNanoType, Schema,
+    SchemaRef,
 };
 use covey_sql::error::{Result, bail};
 use covey_sql::types::datetime::Zone;
@@ -17,57 +18,55 @@ use datafusion::physical_plan::coop::cooperative;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
-use futures::{TryStreamExt, stream};
+use futures::{Stream, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::{BATCH_ROWS, Plan, display_as_name, operator_basics, plain_properties};
+use super::basics::{display_as_name, operator_basics, plain_properties};
+use super::{BATCH_ROWS, Plan};
 use crate::functions::library::add_in_zone;
 
-/// The input's last columns are the generators' arguments. Their values take those places.
+/// A generator makes the values of one set-returning call.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Generator {
+    /// Counts from a start to a stop, by a step. Days and months are counted in the zone.
+    Range(Zone),
+    /// Gives the members of a list.
+    List,
+    /// Numbers the rows of the other generators, after which it must come.
+    Position,
+}
+
+impl Generator {
+    pub fn arg_count(self) -> usize {
+        match self {
+            Self::Range(_) => 3,
+            Self::List => 1,
+            Self::Position => 0,
+        }
+    }
+}
+
+/// The last columns of this operator's input are the arguments of its generators. In its output,
+/// one column for each generator replaces them.
 #[derive(Debug)]
 pub struct SeriesExec {
+    /// Each generator comes with the name of its column.
     pub values: Vec<(Generator, String)>,
     inputs: Vec<Plan>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
-/// The columns that are carried along, and each generator's arguments.
-fn split_columns<T>(
-    columns: &[T],
-    generators: impl DoubleEndedIterator<Item = Generator>,
-) -> (&[T], Vec<&[T]>) {
-    let mut carried = columns;
-    let mut args: Vec<_> = generators
-        .rev()
-        .filter_map(|each| carried.split_off(carried.len() - each.arg_count()..))
-        .collect();
-    args.reverse();
-    (carried, args)
-}
-
 impl SeriesExec {
     pub fn plan(values: Vec<(Generator, String)>, input: Plan) -> Plan {
-        let schema = input.schema();
-        let (carried, args) = split_columns(
-            schema.fields(),
-            values.iter().map(|(generator, _)| *generator),
-        );
-        let added = values.iter().zip(args).map(|((_, name), args)| {
-            let data_type = match args
-                .first()
-                .map_or(&DataType::Int64, |first| first.data_type())
-            {
-                DataType::List(member) => member.data_type(),
-                other => other,
-            };
-            Arc::new(Field::new(name, data_type.clone(), true))
-        });
-        let fields: Vec<_> = carried.iter().cloned().chain(added).collect();
-        let properties = plain_properties(
-            Arc::new(Schema::new(fields)),
-            input.output_partitioning().partition_count(),
-        );
+        let input_schema = input.schema();
+        let columns = InputColumns::split(input_schema.fields(), &generators(&values));
+        let mut fields = columns.carried.to_vec();
+        for ((_, name), args) in values.iter().zip(columns.args) {
+            fields.push(Arc::new(Field::new(name, generated_type(args), true)));
+        }
+        let partition_count = input.output_partitioning().partition_count();
+        let properties = plain_properties(Arc::new(Schema::new(fields)), partition_count);
         Arc::new(Self {
             values,
             inputs: vec![input],
@@ -76,8 +75,20 @@ impl SeriesExec {
         })
     }
 
-    fn over(&self, mut inputs: Vec<Plan>) -> Plan {
+    fn with_inputs(&self, mut inputs: Vec<Plan>) -> Plan {
         Self::plan(self.values.clone(), inputs.remove(0))
+    }
+}
+
+fn generators(values: &[(Generator, String)]) -> Vec<Generator> {
+    values.iter().map(|(generator, _)| *generator).collect()
+}
+
+fn generated_type(args: &[FieldRef]) -> DataType {
+    match args.first().map(|first| first.data_type()) {
+        None => DataType::Int64,
+        Some(DataType::List(member)) => member.data_type().clone(),
+        Some(other) => other.clone(),
     }
 }
 
@@ -91,89 +102,87 @@ impl ExecutionPlan for SeriesExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
-        let (schema, row_count) = (
-            self.schema(),
-            MetricBuilder::new(&self.metrics).output_rows(partition),
-        );
-        let generators: Vec<_> = self
-            .values
-            .iter()
-            .map(|(generator, _)| *generator)
-            .collect();
-        let expand = move |batch| {
-            let mut expansion = Expansion {
-                batch,
-                schema: schema.clone(),
-                generators: generators.clone(),
-                row: 0,
-                cursors: Vec::new(),
-            };
-            stream::iter(std::iter::from_fn(move || {
-                expansion.next_batch().map_err(Into::into).transpose()
-            }))
-        };
+        let schema = self.schema();
+        let row_count = MetricBuilder::new(&self.metrics).output_rows(partition);
+        let generators = generators(&self.values);
         let batches = self.inputs[0]
             .execute(partition, context)?
-            .map_ok(expand)
-            .try_flatten();
-        let batches =
-            batches.inspect_ok(move |batch: &RecordBatch| row_count.add(batch.num_rows()));
-        Ok(Box::pin(cooperative(RecordBatchStreamAdapter::new(
-            self.schema(),
-            batches,
-        ))))
+            .map_ok(move |input| Expansion::new(input, &schema, &generators).into_stream())
+            .try_flatten()
+            .inspect_ok(move |batch| row_count.add(batch.num_rows()));
+        let batches = RecordBatchStreamAdapter::new(self.schema(), batches);
+        Ok(Box::pin(cooperative(batches)))
     }
 }
 
-/// One generator's way through one row's values. A list's are the places of its members.
-#[derive(Default)]
+/// The fields or the arrays of the input, divided by their purpose.
+struct InputColumns<'a, T> {
+    /// These columns are repeated in each row that is generated.
+    carried: &'a [T],
+    /// Each generator has a list of arguments.
+    args: Vec<&'a [T]>,
+}
+
+impl<'a, T> InputColumns<'a, T> {
+    fn split(columns: &'a [T], generators: &[Generator]) -> Self {
+        let mut carried = columns;
+        let mut args = Vec::new();
+        for generator in generators.iter().rev() {
+            let (before, last) = carried.split_at(carried.len() - generator.arg_count());
+            carried = before;
+            args.push(last);
+        }
+        args.reverse();
+        Self { carried, args }
+    }
+}
+
+/// A cursor goes through the values that one generator makes for one input row. For a list, those
+/// are the indices of its members.
 struct Cursor {
     next: Option<i128>,
     stop: i128,
     step: i128,
+    /// A range of timestamps advances by this interval, and `step` gives only its direction.
     calendar_step: Option<(Interval, Zone)>,
-}
-
-fn number(array: &ArrayRef, row: usize) -> Result<i128> {
-    Ok(match array.as_primitive_opt::<Decimal128Type>() {
-        Some(decimals) => decimals.value(row),
-        None => cast(&array.slice(row, 1), &DataType::Int64)?
-            .as_primitive::<Int64Type>()
-            .value(0)
-            .into(),
-    })
 }
 
 impl Cursor {
     fn new(generator: Generator, args: &[ArrayRef], row: usize) -> Result<Self> {
-        let (start, stop, step, calendar_step) = match generator {
-            _ if args.iter().any(|arg| arg.is_null(row)) => return Ok(Self::default()),
-            Generator::Position => (1, i128::MAX, 1, None),
+        if args.iter().any(|arg| arg.is_null(row)) {
+            return Ok(Self::counting(1, 0));
+        }
+        match generator {
+            Generator::Position => Ok(Self::counting(1, i128::MAX)),
             Generator::List => {
                 let offsets = args[0].as_list::<i32>().offsets();
-                (
-                    offsets[row].into(),
-                    i128::from(offsets[row + 1]) - 1,
-                    1,
-                    None,
-                )
+                let first = i128::from(offsets[row]);
+                let last = i128::from(offsets[row + 1]) - 1;
+                Ok(Self::counting(first, last))
             }
-            Generator::Range(zone) => {
-                let interval = args[2]
-                    .as_primitive_opt::<IntervalMonthDayNanoType>()
-                    .map(|steps| Interval::from(steps.value(row)));
-                let step = interval.map_or_else(
-                    || number(&args[2], row),
-                    |interval| Ok(interval.span_micros()),
-                )?;
-                (
-                    number(&args[0], row)?,
-                    number(&args[1], row)?,
-                    step,
-                    interval.map(|interval| (interval, zone)),
-                )
-            }
+            Generator::Range(zone) => Self::over_range(args, row, zone),
+        }
+    }
+
+    fn counting(start: i128, stop: i128) -> Self {
+        Self {
+            next: Some(start),
+            stop,
+            step: 1,
+            calendar_step: None,
+        }
+    }
+
+    fn over_range(args: &[ArrayRef], row: usize, zone: Zone) -> Result<Self> {
+        let interval = args[2]
+            .as_primitive_opt::<IntervalMonthDayNanoType>()
+            .map(|steps| Interval::from(steps.value(row)));
+        let step = match interval {
+            Some(interval) => interval.span_micros(),
+            None => number_at(&args[2], row)?,
         };
+        let start = number_at(&args[0], row)?;
+        let stop = number_at(&args[1], row)?;
         if step == 0 {
             bail!(INVALID_PARAMETER_VALUE, "step size cannot equal zero");
         }
@@ -181,20 +190,23 @@ impl Cursor {
             next: Some(start),
             stop,
             step,
-            calendar_step,
+            calendar_step: interval.map(|interval| (interval, zone)),
         })
     }
 
-    /// Adds values until there are `most`, or no more.
-    fn fill(&mut self, values: &mut Vec<Option<i128>>, most: usize) -> Result<()> {
-        while values.len() < most
-            && let Some(value) = self.next.filter(|&next| {
-                if self.step > 0 {
-                    next <= self.stop
-                } else {
-                    next >= self.stop
-                }
-            })
+    fn is_past_stop(&self, value: i128) -> bool {
+        if self.step > 0 {
+            value > self.stop
+        } else {
+            value < self.stop
+        }
+    }
+
+    /// Appends values until there are `max_length`, or the cursor has no more.
+    fn fill(&mut self, values: &mut Vec<Option<i128>>, max_length: usize) -> Result<()> {
+        while values.len() < max_length
+            && let Some(value) = self.next
+            && !self.is_past_stop(value)
         {
             values.push(Some(value));
             self.next = match self.calendar_step {
@@ -206,103 +218,96 @@ impl Cursor {
     }
 }
 
+fn number_at(array: &ArrayRef, row: usize) -> Result<i128> {
+    if let Some(decimals) = array.as_primitive_opt::<Decimal128Type>() {
+        return Ok(decimals.value(row));
+    }
+    let integers = cast(&array.slice(row, 1), &DataType::Int64)?;
+    Ok(integers.as_primitive::<Int64Type>().value(0).into())
+}
+
+/// An expansion makes the output batches of one input batch.
 struct Expansion {
-    batch: RecordBatch,
+    input: RecordBatch,
     schema: SchemaRef,
     generators: Vec<Generator>,
+    /// This row of the input is being expanded.
     row: usize,
-    /// Empty between rows.
+    /// There is a cursor for each generator, or none if the row has not been started.
     cursors: Vec<Cursor>,
 }
 
 impl Expansion {
+    fn new(input: RecordBatch, schema: &SchemaRef, generators: &[Generator]) -> Self {
+        Self {
+            input,
+            schema: schema.clone(),
+            generators: generators.to_vec(),
+            row: 0,
+            cursors: Vec::new(),
+        }
+    }
+
+    fn into_stream(mut self) -> impl Stream<Item = datafusion::error::Result<RecordBatch>> {
+        let next = move || self.next_batch().map_err(Into::into).transpose();
+        stream::iter(std::iter::from_fn(next))
+    }
+
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let (carried, args) = split_columns(self.batch.columns(), self.generators.iter().copied());
-        let (mut rows, mut values) = (Vec::new(), vec![Vec::new(); args.len()]);
-        while self.row < self.batch.num_rows() && rows.len() < BATCH_ROWS {
+        let InputColumns { carried, args } =
+            InputColumns::split(self.input.columns(), &self.generators);
+        let mut input_rows = Vec::new();
+        let mut generated = vec![Vec::new(); args.len()];
+        while self.row < self.input.num_rows() && input_rows.len() < BATCH_ROWS {
             if self.cursors.is_empty() {
-                let start = |(&generator, args): (_, &&[_])| Cursor::new(generator, args, self.row);
-                self.cursors = self
-                    .generators
-                    .iter()
-                    .zip(&args)
-                    .map(start)
-                    .collect::<Result<_>>()?;
+                for (&generator, args) in self.generators.iter().zip(&args) {
+                    self.cursors.push(Cursor::new(generator, args, self.row)?);
+                }
             }
-            // A position comes last, and goes as far as the others.
-            let mut end = rows.len();
-            for ((cursor, values), generator) in self
-                .cursors
-                .iter_mut()
-                .zip(&mut values)
-                .zip(&self.generators)
-            {
-                cursor.fill(
-                    values,
-                    if *generator == Generator::Position {
-                        end
-                    } else {
-                        BATCH_ROWS
-                    },
-                )?;
-                end = end.max(values.len());
+            let mut length = input_rows.len();
+            for (index, values) in generated.iter_mut().enumerate() {
+                // A position comes last, and goes as far as the others.
+                let max_length = match self.generators[index] {
+                    Generator::Position => length,
+                    Generator::Range(_) | Generator::List => BATCH_ROWS,
+                };
+                self.cursors[index].fill(values, max_length)?;
+                length = length.max(values.len());
             }
-            values
-                .iter_mut()
-                .for_each(|values| values.resize(end, None));
-            rows.resize(end, self.row as u32);
-            if end < BATCH_ROWS {
+            for values in &mut generated {
+                values.resize(length, None);
+            }
+            input_rows.resize(length, self.row as u32);
+            if length < BATCH_ROWS {
                 self.row += 1;
                 self.cursors.clear();
             }
         }
-        if rows.is_empty() {
+        if input_rows.is_empty() {
             return Ok(None);
         }
-        let added = values.into_iter().zip(args).map(|(values, args)| {
-            let narrow = || {
-                values
-                    .iter()
-                    .map(|value| value.map(|value| value as i64))
-                    .collect::<Int64Array>()
-            };
-            match args
-                .first()
-                .map_or(&DataType::Int64, |first| first.data_type())
-            {
-                DataType::List(_) => take(args[0].as_list::<i32>().values(), &narrow(), None),
-                decimal @ DataType::Decimal128(..) => Ok(Arc::new(
-                    Decimal128Array::from(values).with_data_type(decimal.clone()),
-                ) as _),
-                other => cast(&narrow(), other),
-            }
-        });
-        let rows = UInt32Array::from(rows);
-        let columns = carried
-            .iter()
-            .map(|column| take(column, &rows, None))
-            .chain(added)
-            .collect::<Result<_, _>>()?;
+        let mut columns = take_arrays(carried, &UInt32Array::from(input_rows), None)?;
+        for (values, args) in generated.into_iter().zip(args) {
+            columns.push(generated_column(values, args)?);
+        }
         Ok(Some(RecordBatch::try_new(self.schema.clone(), columns)?))
     }
 }
 
-/// What makes the rows of a set-returning call.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Generator {
-    /// From a start to a stop, by a step. Days and months are counted in the zone.
-    Range(Zone),
-    List,
-    /// Numbers the others' rows.
-    Position,
-}
-
-impl Generator {
-    pub fn arg_count(self) -> usize {
-        match self {
-            Self::Range(_) => 3,
-            Self::List => 1,
-            Self::Position => 0,
-        }
+/// Turns the values of a generator's cursors into a column of its type.
+fn generated_column(values: Vec<Option<i128>>, args: &[ArrayRef]) -> Result<ArrayRef> {
+    let arg_type = args.first().map_or(&DataType::Int64, Array::data_type);
+    if let DataType::Decimal128(..) = arg_type {
+        let decimals = Decimal128Array::from(values).with_data_type(arg_type.clone());
+        return Ok(Arc::new(decimals));
     }
+    let integers: Int64Array = values
+        .iter()
+        .map(|value| value.map(|value| value as i64))
+        .collect();
+    let column = match arg_type {
+        DataType::List(_) => take(args[0].as_list::<i32>().values(), &integers, None)?,
+        _ => cast(&integers, arg_type)?,
+    };
+    Ok(column)
 }

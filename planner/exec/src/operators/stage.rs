@@ -1,3 +1,6 @@
+//! Runs one stage of a plan with the memory and the threads of its statement's resource pool.
+
+use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Instant;
@@ -7,31 +10,34 @@ use covey_storage::ids::ObjectId;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
-use datafusion::physical_plan::stream::{RecordBatchReceiverStream, RecordBatchStreamAdapter};
+use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
-use super::{Host, Plan, display_as_name, operator_basics, plain_properties};
+use super::basics::{display_as_name, operator_basics, plain_properties};
+use super::rows::batch_stream;
+use super::{Host, Plan};
 use crate::peer::Peer;
 use crate::trace::{RequestId, StageId};
 
+/// A stage is the part of a plan that runs between two crossings of the network, or at the
+/// initiator.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stage {
     pub id: StageId,
-    /// The node of each task. Only the initiator needs it.
+    /// Each task runs on one of these nodes. Only the initiator needs to know which.
     #[serde(skip)]
     pub nodes: Vec<Peer>,
-    /// Whether it calls a function that waits. On a task of its own, that does not keep its session from stopping.
+    /// Whether the stage calls a function that waits. Such a stage runs on a Tokio task of its own,
+    /// so that the wait does not keep its session from stopping.
     pub may_block: bool,
     pub request: Option<RequestId>,
     pub pool: ObjectId,
 }
 
-/// The root of the part of a plan that runs between two crossings of the network, or at the initiator.
-///
-/// It gives that part the memory and the threads of the statement's resource pool.
+/// This operator is the root of a stage.
 #[derive(Debug)]
 pub struct StageExec {
     pub stage: Stage,
@@ -42,10 +48,8 @@ pub struct StageExec {
 
 impl StageExec {
     pub fn plan(stage: Stage, input: Plan) -> Plan {
-        let properties = plain_properties(
-            input.schema(),
-            input.output_partitioning().partition_count(),
-        );
+        let partition_count = input.output_partitioning().partition_count();
+        let properties = plain_properties(input.schema(), partition_count);
         Arc::new(Self {
             stage,
             inputs: vec![input],
@@ -54,54 +58,70 @@ impl StageExec {
         })
     }
 
-    /// The stage of a plan that starts with it, or with the operator that deals out its rows.
+    /// Finds the stage at the root of a plan, or just below the operator that repartitions its
+    /// rows.
     pub fn at_top_of(plan: &Plan) -> Option<&Self> {
         plan.downcast_ref()
             .or_else(|| plan.children().first()?.downcast_ref())
     }
 
-    fn over(&self, mut inputs: Vec<Plan>) -> Plan {
+    fn with_inputs(&self, mut inputs: Vec<Plan>) -> Plan {
         Self::plan(self.stage.clone(), inputs.remove(0))
     }
 
-    fn context_within(&self, host: &Host, outer: &TaskContext) -> Arc<TaskContext> {
+    /// Makes the context of the stage's operators, which charges their memory to its pool.
+    fn inner_context(&self, host: &Host, outer: &TaskContext) -> Arc<TaskContext> {
         let mut runtime = outer.runtime_env().as_ref().clone();
         runtime.memory_pool = host.workload.memory(self.stage.pool, self.stage.request);
-        // The plan has been decoded, so no function is looked up any more.
-        let ((scalar, higher, aggregate, window), config) =
-            (Default::default(), outer.session_config().clone());
+        // The plan has been decoded, so the four maps of functions can be empty.
         Arc::new(TaskContext::new(
             outer.task_id(),
             outer.session_id(),
-            config,
-            scalar,
-            higher,
-            aggregate,
-            window,
+            outer.session_config().clone(),
+            HashMap::new(),
+            HashMap::new(),
+            HashMap::new(),
+            HashMap::new(),
             runtime.into(),
         ))
     }
+
+    fn execute_input(
+        &self,
+        host: &Host,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let input = &self.inputs[0];
+        let runtime = match host.workload.runtime(self.stage.pool) {
+            Some(runtime) => runtime.clone(),
+            None if self.stage.may_block => Handle::current(),
+            None => return execute_guarded(input, partition, context),
+        };
+        Ok(execute_on(&runtime, input.clone(), partition, context))
+    }
 }
 
-/// A panic becomes an error, which the consumer would otherwise take for the end of the rows. Every error becomes one
-/// of ours, which keeps its SQLSTATE across the network.
-fn guarded(
+/// Executes a plan so that a panic becomes an error, which the consumer would otherwise take for
+/// the end of the rows. Every error becomes one of ours, which keeps its SQLSTATE across the
+/// network.
+fn execute_guarded(
     plan: &Plan,
     partition: usize,
     context: Arc<TaskContext>,
 ) -> Result<SendableRecordBatchStream> {
-    let started = std::panic::catch_unwind(AssertUnwindSafe(|| plan.execute(partition, context)));
-    let batches = AssertUnwindSafe(started.map_err(Error::from_panic)??).catch_unwind();
-    let batches =
-        batches.map(|caught| Ok(caught.map_err(Error::from_panic)?.map_err(Error::from)?));
-    Ok(Box::pin(RecordBatchStreamAdapter::new(
-        plan.schema(),
-        batches,
-    )))
+    let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| plan.execute(partition, context)));
+    let batches = outcome.map_err(Error::from_panic)??;
+    let guarded = AssertUnwindSafe(batches).catch_unwind().map(|outcome| {
+        let batch = outcome.map_err(Error::from_panic)?;
+        Ok(batch.map_err(Error::from)?)
+    });
+    Ok(batch_stream(plan.schema(), guarded))
 }
 
-/// The tasks that its operators start are on that runtime too.
-fn apart(
+/// Executes a plan on a task of the given runtime. The tasks that its operators start are on that
+/// runtime too.
+fn execute_on(
     runtime: &Handle,
     plan: Plan,
     partition: usize,
@@ -109,14 +129,16 @@ fn apart(
 ) -> SendableRecordBatchStream {
     let mut receiver = RecordBatchReceiverStream::builder(plan.schema(), 1);
     let sender = receiver.tx();
-    let run = async move {
-        let mut batches = guarded(&plan, partition, context)?;
-        while let Some(batch) = batches.try_next().await?
-            && sender.send(Ok(batch)).await.is_ok()
-        {}
+    let forward = async move {
+        let mut batches = execute_guarded(&plan, partition, context)?;
+        while let Some(batch) = batches.try_next().await? {
+            if sender.send(Ok(batch)).await.is_err() {
+                break;
+            }
+        }
         Ok(())
     };
-    receiver.spawn_on(run, runtime);
+    receiver.spawn_on(forward, runtime);
     receiver.build()
 }
 
@@ -130,38 +152,27 @@ impl ExecutionPlan for StageExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (row_count, elapsed) = (
-            MetricBuilder::new(&self.metrics).output_rows(partition),
-            MetricBuilder::new(&self.metrics).elapsed_compute(partition),
-        );
-        let (host, stage, mut last) = (Host::of(&context)?, &self.stage, Instant::now());
-        if let Some(request) = stage.request {
+        let row_count = MetricBuilder::new(&self.metrics).output_rows(partition);
+        let elapsed = MetricBuilder::new(&self.metrics).elapsed_compute(partition);
+        let host = Host::from_context(&context)?;
+        let mut measured_until = Instant::now();
+        if let Some(request) = self.stage.request {
             host.profiles
-                .add_run(request, stage.id, row_count.clone(), elapsed.clone());
+                .add_run(request, self.stage.id, row_count.clone(), elapsed.clone());
         }
-        let context = self.context_within(&host, &context);
-        let batches = match host
-            .workload
-            .runtime(stage.pool)
-            .cloned()
-            .or_else(|| stage.may_block.then(Handle::current))
-        {
-            Some(runtime) => apart(&runtime, self.inputs[0].clone(), partition, context),
-            None => guarded(&self.inputs[0], partition, context)?,
-        };
-        let mut batches = batches.fuse();
-        let measured = futures::stream::poll_fn(move |waker| {
+        let context = self.inner_context(&host, &context);
+        let mut batches = self.execute_input(&host, partition, context)?.fuse();
+        let measured = stream::poll_fn(move |waker| {
             let next = std::task::ready!(batches.poll_next_unpin(waker));
-            elapsed.add_elapsed(std::mem::replace(&mut last, Instant::now()));
+            let now = Instant::now();
+            elapsed.add_duration(now - measured_until);
+            measured_until = now;
             if let Some(Ok(batch)) = &next {
                 row_count.add(batch.num_rows());
             }
             next.into()
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
-            measured,
-        )))
+        Ok(batch_stream(self.schema(), measured))
     }
 }
 
@@ -181,30 +192,21 @@ mod tests {
         }
 
         fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-            Box::pin(RecordBatchStreamAdapter::new(
-                self.0.clone(),
-                futures::stream::poll_fn(|_| panic!("on purpose")),
-            ))
+            batch_stream(self.0.clone(), stream::poll_fn(|_| panic!("on purpose")))
         }
     }
 
     #[tokio::test]
     async fn a_panic_is_an_error_and_not_the_end_of_the_rows() {
         let schema = Arc::new(Schema::empty());
-        let input = StreamingTableExec::try_new(
-            schema.clone(),
-            vec![Arc::new(Panicking(schema))],
-            None,
-            [],
-            false,
-            None,
-        )
-        .unwrap();
-        let mut batches = guarded(&(Arc::new(input) as Plan), 0, Arc::default()).unwrap();
+        let partition = Arc::new(Panicking(schema.clone()));
+        let input = StreamingTableExec::try_new(schema, vec![partition], None, [], false, None);
+        let input: Plan = Arc::new(input.unwrap());
+
+        let mut batches = execute_guarded(&input, 0, Arc::default()).unwrap();
+
         let error = Error::from(batches.next().await.unwrap().unwrap_err());
-        assert_eq!(
-            (error.state.code(), error.message.as_str()),
-            ("XX000", "internal error: on purpose")
-        );
+        assert_eq!(error.state.code(), "XX000");
+        assert_eq!(error.message, "internal error: on purpose");
     }
 }

@@ -1,4 +1,4 @@
-//! Sums up one partition.
+//! Aggregates the rows of one partition.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{
@@ -20,59 +21,59 @@ use datafusion::physical_plan::metrics::BaselineMetrics;
 use futures::TryStreamExt;
 use itertools::Itertools;
 
-use super::table::Table;
+use super::table::GroupTable;
 use crate::functions::sum::LANES;
 use crate::operators::batch;
-use crate::operators::spill::{Buckets, MAX_DEPTH, SpillFile, SpillFolder, spillable_memory};
+use crate::operators::spill::{Buckets, MAX_SPILL_DEPTH, SpillFile, SpillFolder, spillable_memory};
 
 /// A partial aggregate that has this many groups asks itself whether keeping them pays.
-const CACHED_GROUPS: usize = if cfg!(test) { 64 } else { 1 << 17 };
-/// If more of the rows begin a group, summing up is left to the final aggregate.
-const USELESS_SHARE: f64 = 0.8;
+const MAX_CACHED_GROUPS: usize = if cfg!(test) { 64 } else { 1 << 17 };
+/// If a greater share of the rows begin a group, aggregation is left to the final aggregate.
+const MAX_NEW_GROUP_SHARE: f64 = 0.8;
 
 type Exprs = Vec<Arc<dyn PhysicalExpr>>;
 
 pub(super) struct Grouper {
-    /// `None` once it has ended.
+    /// The input is first the operator's own, then each spilled file, and `None` after the last.
     input: Option<SendableRecordBatchStream>,
     model: Arc<AggregateExec>,
     keys: Exprs,
-    calls: Vec<(Box<dyn GroupsAccumulator>, Exprs)>,
+    calls: Vec<Call>,
+    /// Whether the input has the states of accumulators, and not their arguments.
     is_merging: bool,
-    /// If so, it may give a group more than once.
+    /// Whether the output has states, in which case it may have a group more than once.
     is_partial: bool,
-    /// Whether each row is passed on as a group of its own.
-    has_given_up: bool,
-    table: Table,
-    /// Of those that the table's groups were made from.
+    /// Whether each row is passed on as a group of its own, since aggregation has not paid.
+    is_bypassed: bool,
+    table: GroupTable,
+    /// How many input rows have gone into the table since it was last emptied.
     row_count: usize,
     memory: MemoryReservation,
     folder: Arc<SpillFolder>,
-    /// The keys and states of the input's groups that did not fit.
-    overflow: Option<Buckets>,
-    /// How often the input has been dealt.
-    depth: usize,
-    /// Inputs that are still to come, each with its depth.
-    pending: Vec<(usize, SpillFile)>,
+    /// The keys and states of the current input's groups go here if they do not fit in memory.
+    buckets: Option<Buckets>,
+    /// How often the rows of the current input have been spilled.
+    spill_depth: usize,
+    pending_inputs: Vec<SpilledInput>,
     metrics: BaselineMetrics,
 }
 
-fn values(exprs: &Exprs, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-    exprs
-        .iter()
-        .map(|expr| Ok(expr.evaluate(rows)?.into_array(rows.num_rows())?))
-        .collect()
+/// One call of an aggregate function.
+struct Call {
+    accumulator: Box<dyn GroupsAccumulator>,
+    args: Exprs,
 }
 
-fn group_sizes(groups: &[usize], group_count: usize) -> ArrayRef {
-    let mut lanes = vec![[0; LANES]; group_count];
-    groups
-        .iter()
-        .enumerate()
-        .for_each(|(row, &group)| lanes[group][row % LANES] += 1);
-    Arc::new(Int64Array::from_iter_values(
-        lanes.iter().map(|own| own.iter().sum()),
-    ))
+struct SpilledInput {
+    file: SpillFile,
+    spill_depth: usize,
+}
+
+/// The forms in which the calls of a group can be output.
+#[derive(Clone, Copy, PartialEq)]
+enum Output {
+    States,
+    Results,
 }
 
 impl Grouper {
@@ -82,35 +83,34 @@ impl Grouper {
         context: &TaskContext,
         metrics: BaselineMetrics,
     ) -> Result<Self> {
-        let (keys, mode) = (model.group_expr().input_exprs(), model.mode());
-        let accumulators: Vec<_> = model
-            .aggr_expr()
-            .iter()
-            .map(|call| call.create_groups_accumulator())
-            .try_collect()?;
+        let keys = model.group_expr().input_exprs();
+        let mode = model.mode();
+        let args = aggregate_expressions(model.aggr_expr(), mode, keys.len())?;
+        let mut calls = Vec::new();
+        for (function, args) in model.aggr_expr().iter().zip(args) {
+            let accumulator = function.create_groups_accumulator()?;
+            calls.push(Call { accumulator, args });
+        }
         Ok(Self {
             input: Some(input),
-
-            calls: accumulators
-                .into_iter()
-                .zip(aggregate_expressions(model.aggr_expr(), mode, keys.len())?)
-                .collect(),
             keys,
+            calls,
             is_merging: mode.input_mode() == AggregateInputMode::Partial,
             is_partial: mode.output_mode() == AggregateOutputMode::Partial,
-            has_given_up: false,
-            table: Table::default(),
+            is_bypassed: false,
+            table: GroupTable::default(),
             row_count: 0,
             memory: spillable_memory("Group", context),
-            folder: SpillFolder::of(context)?,
-            overflow: None,
-            depth: 0,
-            pending: Vec::new(),
+            folder: SpillFolder::from_context(context)?,
+            buckets: None,
+            spill_depth: 0,
+            pending_inputs: Vec::new(),
             metrics,
             model,
         })
     }
 
+    /// Reads input until there are groups to output.
     pub(super) async fn next(&mut self) -> Result<Option<Vec<RecordBatch>>> {
         let elapsed = self.metrics.elapsed_compute().clone();
         while let Some(input) = &mut self.input {
@@ -121,142 +121,207 @@ impl Grouper {
                 None => self.end_input()?,
             };
             if !batches.is_empty() {
-                self.metrics
-                    .record_output(batches.iter().map(RecordBatch::num_rows).sum());
+                let row_count = batches.iter().map(RecordBatch::num_rows).sum();
+                self.metrics.record_output(row_count);
                 return Ok(Some(batches));
             }
         }
         Ok(None)
     }
 
-    /// Gives the groups that it will not keep.
+    /// Aggregates a batch, and gives the groups that a partial aggregate will not keep.
     fn add(&mut self, rows: &RecordBatch) -> Result<Vec<RecordBatch>> {
-        let mut keys = values(&self.keys, rows)?
+        let keys = evaluate_all(&self.keys, rows)?
             .iter()
             .map(normalize_float_zero)
             .collect_vec();
-        if self.has_given_up {
+        if self.is_bypassed {
             self.memory.free();
-            for (accumulator, args) in &self.calls {
-                keys.extend(accumulator.convert_to_state(&values(args, rows)?, None)?);
-            }
-            return Ok(vec![batch(&self.model.schema(), keys, rows.num_rows())?]);
+            return Ok(vec![self.rows_as_groups(keys, rows)?]);
         }
-        let (old_count, groups) = (self.table.group_count(), self.table.assign(&keys)?);
-        let (group_count, mut bytes) = (self.table.group_count(), self.table.memory_bytes());
-        let (has_few_groups, sizes) = (group_count * LANES * 4 <= groups.len(), OnceCell::new());
-        for ((accumulator, args), call) in self.calls.iter_mut().zip(self.model.aggr_expr()) {
-            let args = values(args, rows)?;
-            let counts_rows = || call.fun().name() == "count" && args[0].logical_null_count() == 0;
+        let old_group_count = self.table.group_count();
+        let groups = self.table.assign_groups(&keys)?;
+        self.accumulate(rows, &groups)?;
+        self.row_count += rows.num_rows();
+
+        // Parts of the table and of the states are held twice as they grow, and as they are output.
+        let bytes = self.memory_bytes();
+        let reserved = self.memory.try_resize(bytes + bytes / 2);
+        if self.is_partial {
+            let new_group_count = self.table.group_count() - old_group_count;
+            self.is_bypassed = self.should_bypass();
+            let has_stale_groups = self.has_stale_groups(new_group_count, rows.num_rows());
+            if self.is_bypassed || has_stale_groups || reserved.is_err() {
+                return self.take_groups(Output::States);
+            }
+        } else if let Err(refusal) = reserved {
+            if self.table.group_count() == 1 || self.spill_depth == MAX_SPILL_DEPTH {
+                return Err(refusal.into());
+            }
+            self.spill()?;
+        }
+        Ok(Vec::new())
+    }
+
+    fn rows_as_groups(&self, keys: Vec<ArrayRef>, rows: &RecordBatch) -> Result<RecordBatch> {
+        let mut columns = keys;
+        for call in &self.calls {
+            let args = evaluate_all(&call.args, rows)?;
+            columns.extend(call.accumulator.convert_to_state(&args, None)?);
+        }
+        batch(&self.model.schema(), columns, rows.num_rows())
+    }
+
+    /// Feeds each row to the accumulators of its group.
+    fn accumulate(&mut self, rows: &RecordBatch, groups: &[usize]) -> Result<()> {
+        let group_count = self.table.group_count();
+        let has_few_groups = group_count * LANES * 4 <= groups.len();
+        let sizes = OnceCell::new();
+        for (call, function) in self.calls.iter_mut().zip(self.model.aggr_expr()) {
+            let args = evaluate_all(&call.args, rows)?;
+            let accumulator = &mut call.accumulator;
             if self.is_merging {
-                accumulator.merge_batch(&args, &groups, group_count)?;
-            } else if has_few_groups && counts_rows() && !call.is_distinct() {
+                accumulator.merge_batch(&args, groups, group_count)?;
+            } else if has_few_groups && counts_every_row(function, &args) {
                 // Each average has a count, and one pass serves them all.
-                let sizes = sizes.get_or_init(|| [group_sizes(&groups, group_count)]);
+                let sizes = sizes.get_or_init(|| [group_sizes(groups, group_count)]);
                 accumulator.merge_batch(sizes, &Vec::from_iter(0..group_count), group_count)?;
             } else {
-                accumulator.update_batch(&args, &groups, None, group_count)?;
+                accumulator.update_batch(&args, groups, None, group_count)?;
             }
-            bytes += accumulator.size();
         }
-        self.row_count += rows.num_rows();
-        // Its parts are held twice as they grow, and as they are given out.
-        let reserved = self.memory.try_resize(bytes + bytes / 2);
-        if !self.is_partial {
-            return match reserved {
-                Err(refusal) if group_count == 1 || self.depth == MAX_DEPTH => Err(refusal.into()),
-                Err(_) => self.spill().map(|()| Vec::new()),
-                Ok(()) => Ok(Vec::new()),
-            };
-        }
+        Ok(())
+    }
 
-        // If new groups come as fast as they have all along, the old ones are not being met again.
-        let share = group_count as f64 / self.row_count as f64;
-        let is_moving_on =
-            (group_count - old_count) as f64 > rows.num_rows() as f64 * share * USELESS_SHARE;
-        self.has_given_up = group_count >= CACHED_GROUPS && share > USELESS_SHARE;
-        let is_spent = self.has_given_up || group_count >= CACHED_GROUPS && is_moving_on;
-        if is_spent || reserved.is_err() {
-            self.take_groups(true)
-        } else {
-            Ok(Vec::new())
-        }
+    fn memory_bytes(&self) -> usize {
+        let state_bytes: usize = self.calls.iter().map(|call| call.accumulator.size()).sum();
+        self.table.memory_bytes() + state_bytes
+    }
+
+    fn has_large_table(&self) -> bool {
+        self.table.group_count() >= MAX_CACHED_GROUPS
+    }
+
+    fn groups_per_row(&self) -> f64 {
+        self.table.group_count() as f64 / self.row_count as f64
+    }
+
+    fn should_bypass(&self) -> bool {
+        self.has_large_table() && self.groups_per_row() > MAX_NEW_GROUP_SHARE
+    }
+
+    /// If a batch brings new groups about as fast as they have come all along, the old ones are not
+    /// being met again.
+    fn has_stale_groups(&self, new_group_count: usize, batch_rows: usize) -> bool {
+        let usual_count = batch_rows as f64 * self.groups_per_row();
+        self.has_large_table() && new_group_count as f64 > usual_count * MAX_NEW_GROUP_SHARE
     }
 
     fn spill(&mut self) -> Result<()> {
-        for groups in self.take_groups(true)? {
-            let overflow = self
-                .overflow
+        for groups in self.take_groups(Output::States)? {
+            let buckets = self
+                .buckets
                 .get_or_insert_with(|| Buckets::new(&self.folder, groups.schema_ref()));
-            overflow.deal(&groups, &groups.columns()[..self.keys.len()])?;
+            buckets.write(&groups, &groups.columns()[..self.keys.len()])?;
         }
         self.memory.free();
         Ok(())
     }
 
-    /// Gives the input's groups unless they have spilled, and goes on to the next file.
+    /// Gives the input's groups unless they have spilled, and goes on to the next spilled file.
     fn end_input(&mut self) -> Result<Vec<RecordBatch>> {
-        if self.overflow.is_some() {
+        if self.buckets.is_some() {
             self.spill()?;
         }
-        let files = self
-            .overflow
-            .take()
-            .into_iter()
-            .flat_map(|overflow| overflow.files);
-        self.pending.extend(
-            files
-                .filter(|file| !file.is_empty())
-                .map(|file| (self.depth + 1, file)),
-        );
-        self.input = None;
-        if let Some((depth, file)) = self.pending.pop() {
-            let key_count = self.keys.len();
-            (self.input, self.depth, self.is_merging) = (Some(file.read()?), depth, true);
-            self.keys = (0..key_count)
-                .map(|place| Arc::new(Column::new("", place)) as _)
-                .collect();
-            let states =
-                aggregate_expressions(self.model.aggr_expr(), &AggregateMode::Final, key_count)?;
-            self.calls
-                .iter_mut()
-                .zip(states)
-                .for_each(|((_, args), state)| *args = state);
-        }
-        self.take_groups(self.is_partial)
-    }
-
-    /// With the states of their calls, or else with their results.
-    fn take_groups(&mut self, as_states: bool) -> Result<Vec<RecordBatch>> {
-        if std::mem::take(&mut self.row_count) == 0 {
-            return Ok(Vec::new());
-        }
-        let (portions, mut results, mut start) =
-            (std::mem::take(&mut self.table).into_keys()?, Vec::new(), 0);
-        for (accumulator, _) in &mut self.calls {
-            match as_states {
-                true => results.extend(accumulator.state(EmitTo::All)?),
-                false => results.push(accumulator.evaluate(EmitTo::All)?),
+        if let Some(buckets) = self.buckets.take() {
+            let spill_depth = self.spill_depth + 1;
+            for file in buckets.files {
+                if !file.is_empty() {
+                    self.pending_inputs.push(SpilledInput { file, spill_depth });
+                }
             }
         }
-        let schema = match portions.first().filter(|_| as_states && !self.is_partial) {
-            Some(keys) => nameless_schema(keys.iter().chain(&results)),
-            None => self.model.schema(),
+        self.input = None;
+        if let Some(next) = self.pending_inputs.pop() {
+            self.start_spilled_input(next)?;
+        }
+        if self.is_partial {
+            self.take_groups(Output::States)
+        } else {
+            self.take_groups(Output::Results)
+        }
+    }
+
+    /// A spilled file has the keys and then the states, as the input of a final aggregate does.
+    fn start_spilled_input(&mut self, spilled: SpilledInput) -> Result<()> {
+        self.input = Some(spilled.file.read()?);
+        self.spill_depth = spilled.spill_depth;
+        self.is_merging = true;
+        for (index, key) in self.keys.iter_mut().enumerate() {
+            *key = Arc::new(Column::new("", index));
+        }
+        let functions = self.model.aggr_expr();
+        let states = aggregate_expressions(functions, &AggregateMode::Final, self.keys.len())?;
+        for (call, state) in self.calls.iter_mut().zip(states) {
+            call.args = state;
+        }
+        Ok(())
+    }
+
+    /// Empties the table and the accumulators, and gives their groups as rows.
+    fn take_groups(&mut self, output: Output) -> Result<Vec<RecordBatch>> {
+        if self.row_count == 0 {
+            return Ok(Vec::new());
+        }
+        self.row_count = 0;
+        let key_batches = std::mem::take(&mut self.table).into_keys()?;
+        let mut values = Vec::new();
+        for call in &mut self.calls {
+            match output {
+                Output::States => values.extend(call.accumulator.state(EmitTo::All)?),
+                Output::Results => values.push(call.accumulator.evaluate(EmitTo::All)?),
+            }
+        }
+        let is_spilling = output == Output::States && !self.is_partial;
+        let schema = match key_batches.first() {
+            Some(keys) if is_spilling => nameless_schema(keys.iter().chain(&values)),
+            _ => self.model.schema(),
         };
-        let with_results = |mut columns: Vec<ArrayRef>| {
+        let mut batches = Vec::new();
+        let mut start = 0;
+        for mut columns in key_batches {
             let row_count = columns[0].len();
-            columns.extend(results.iter().map(|result| result.slice(start, row_count)));
+            columns.extend(values.iter().map(|column| column.slice(start, row_count)));
+            batches.push(batch(&schema, columns, row_count)?);
             start += row_count;
-            batch(&schema, columns, row_count)
-        };
-        portions.into_iter().map(with_results).collect()
+        }
+        Ok(batches)
     }
 }
 
+fn evaluate_all(exprs: &Exprs, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
+    exprs
+        .iter()
+        .map(|expr| Ok(expr.evaluate(rows)?.into_array(rows.num_rows())?))
+        .collect()
+}
+
+fn counts_every_row(function: &AggregateFunctionExpr, args: &[ArrayRef]) -> bool {
+    function.fun().name() == "count" && args[0].logical_null_count() == 0 && !function.is_distinct()
+}
+
+/// Counts the rows of each group. Each group has several counters, so that neighbouring rows of one
+/// group do not wait for each other's writes.
+fn group_sizes(groups: &[usize], group_count: usize) -> ArrayRef {
+    let mut counters = vec![[0; LANES]; group_count];
+    for (row, &group) in groups.iter().enumerate() {
+        counters[group][row % LANES] += 1;
+    }
+    let sizes = counters.iter().map(|lanes| lanes.iter().sum());
+    Arc::new(Int64Array::from_iter_values(sizes))
+}
+
 fn nameless_schema<'a>(columns: impl Iterator<Item = &'a ArrayRef>) -> SchemaRef {
-    Arc::new(Schema::new(
-        columns
-            .map(|column| Field::new("", column.data_type().clone(), true))
-            .collect_vec(),
-    ))
+    let fields = columns.map(|column| Field::new("", column.data_type().clone(), true));
+    Arc::new(Schema::new(fields.collect_vec()))
 }

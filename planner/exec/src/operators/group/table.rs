@@ -1,4 +1,4 @@
-//! Numbers the distinct keys in the order of their arrival.
+//! A hash table with linear probing, which numbers distinct keys in the order of their arrival.
 
 use arrow::array::{Array, ArrayRef, UInt32Array};
 use arrow::compute::{concat, take};
@@ -6,157 +6,178 @@ use covey_sql::error::{Result, bail};
 use covey_storage::container::compact;
 use itertools::Itertools;
 
-use super::keys::{KeyColumn, column_for};
+use super::keys::{EncodedKeys, KeyColumn, new_column};
 use crate::operators::BATCH_ROWS;
 
-/// More than these outgrow the processor's nearer caches.
-const CACHED_SLOTS: usize = 1 << 16;
+/// More slots than this outgrow the processor's nearer caches.
+const MAX_CACHED_SLOTS: usize = 1 << 16;
 const MAX_GROUPS: usize = 1 << 31;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
-    /// The upper half of a hash. Its first bits say where the search for it starts.
+    /// The tag is the upper half of a hash. Its first bits say where the search for it starts.
     tag: u32,
-    /// Counted from 1, so that 0 marks a free slot.
+    /// Groups are counted from 1 here, so that 0 marks a free slot.
     group: u32,
 }
 
-pub(super) struct Table {
+impl Slot {
+    fn is_free(self) -> bool {
+        self.group == 0
+    }
+}
+
+pub(super) struct GroupTable {
     slots: Vec<Slot>,
     seed: u64,
-    /// Tests clear some, to make hashes collide.
-    pub(super) tag_bits: u32,
+    /// Tests clear some bits of this mask, to make hashes collide.
+    pub(super) tag_mask: u32,
     columns: Vec<Box<dyn KeyColumn>>,
-    /// The keys of the groups, in the portions in which they came.
-    arrivals: Vec<Vec<ArrayRef>>,
-    arrival_bytes: usize,
+    /// The keys of the groups are also kept as arrays, in the batches in which they were added.
+    key_batches: Vec<Vec<ArrayRef>>,
+    key_batch_bytes: usize,
     group_count: usize,
 }
 
-impl Default for Table {
+impl Default for GroupTable {
     fn default() -> Self {
         Self {
             slots: Vec::new(),
             seed: rand::random(),
-            tag_bits: u32::MAX,
+            tag_mask: u32::MAX,
             columns: Vec::new(),
-            arrivals: Vec::new(),
-            arrival_bytes: 0,
+            key_batches: Vec::new(),
+            key_batch_bytes: 0,
             group_count: 0,
         }
     }
 }
 
-fn home(tag: u32, slot_count: usize) -> usize {
+/// Gives the index of the slot at which the search for a tag starts.
+fn home_slot(tag: u32, slot_count: usize) -> usize {
     ((u64::from(tag) * slot_count as u64) >> 32) as usize
 }
 
-impl Table {
+impl GroupTable {
     pub(super) fn group_count(&self) -> usize {
         self.group_count
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
-        let columns: usize = self
+        let column_bytes: usize = self
             .columns
             .iter()
             .map(|column| column.memory_bytes())
             .sum();
-        size_of_val(&self.slots[..]) + columns + self.arrival_bytes
+        size_of_val(&self.slots[..]) + column_bytes + self.key_batch_bytes
     }
 
-    /// The group of each row.
-    pub(super) fn assign(&mut self, keys: &[ArrayRef]) -> Result<Vec<usize>> {
+    /// Finds the group of each row, and adds a group for each key that is new.
+    pub(super) fn assign_groups(&mut self, keys: &[ArrayRef]) -> Result<Vec<usize>> {
         if self.columns.is_empty() {
-            self.columns = keys.iter().map(|key| column_for(key.data_type())).collect();
+            self.columns = keys.iter().map(|key| new_column(key.data_type())).collect();
         }
-        let data: Vec<_> = self
-            .columns
-            .iter()
-            .zip(keys)
-            .map(|(column, values)| column.keys(values))
-            .try_collect()?;
+        let mut encoded = Vec::new();
+        for (column, values) in self.columns.iter().zip(keys) {
+            encoded.push(column.encode(values)?);
+        }
         let row_count = keys[0].len();
-        self.make_room(self.group_count + row_count)?;
-        let mut hashes = vec![self.seed; row_count];
-        self.columns
-            .iter()
-            .zip(&data)
-            .for_each(|(column, keys)| column.mix_into(keys, &mut hashes));
-        let tags = hashes
-            .iter()
-            .map(|hash| (hash >> 32) as u32 & self.tag_bits)
-            .collect_vec();
-        if self.slots.len() > CACHED_SLOTS {
-            // With no branch between them, many of these loads wait for memory at once.
-            std::hint::black_box(tags.iter().fold(0, |all, &tag| {
-                all ^ self.slots[home(tag, self.slots.len())].tag
-            }));
+        self.reserve(self.group_count + row_count)?;
+        let tags = self.tags(&encoded, row_count);
+        if self.slots.len() > MAX_CACHED_SLOTS {
+            self.prefetch_slots(&tags);
         }
 
-        // Each round takes a row to be of the next group with its tag. The few for which that is wrong go on.
-        let (mut groups, mut rows, mut round) =
-            (vec![0; row_count], Vec::from_iter(0..row_count as u32), 0);
+        // Each round takes a row to be of the next group that has its tag. The few rows for which
+        // that proves wrong go on to another round.
+        let mut groups = vec![0; row_count];
+        let mut rows = Vec::from_iter(0..row_count as u32);
+        let mut round = 0;
         while !rows.is_empty() {
-            let founders = self.search(&tags, &rows, round, &mut groups);
-            if !founders.is_empty() {
-                self.append(keys, &founders.into())?;
+            let new_group_rows = self.probe(&tags, &rows, round, &mut groups);
+            if !new_group_rows.is_empty() {
+                self.append_keys(keys, &new_group_rows.into())?;
             }
-            let mut unequal = Vec::new();
-            self.columns
-                .iter()
-                .zip(&data)
-                .for_each(|(column, keys)| column.compare(keys, &rows, &groups, &mut unequal));
-            (rows, round) = (
-                unequal.into_iter().sorted_unstable().dedup().collect(),
-                round + 1,
-            );
+            rows = self.mismatches(&encoded, &rows, &groups);
+            round += 1;
         }
         Ok(groups)
     }
 
-    /// Gives the rows that have begun a group.
-    fn search(
+    fn tags(&self, encoded: &[EncodedKeys], row_count: usize) -> Vec<u32> {
+        let mut hashes = vec![self.seed; row_count];
+        for (column, keys) in self.columns.iter().zip(encoded) {
+            column.update_hashes(keys, &mut hashes);
+        }
+        hashes
+            .iter()
+            .map(|hash| (hash >> 32) as u32 & self.tag_mask)
+            .collect()
+    }
+
+    /// With no branch between them, many of these loads wait for memory at once.
+    fn prefetch_slots(&self, tags: &[u32]) {
+        let loaded = tags.iter().fold(0, |bits, &tag| {
+            bits ^ self.slots[home_slot(tag, self.slots.len())].tag
+        });
+        std::hint::black_box(loaded);
+    }
+
+    /// Assigns each of the rows to a group that has its tag, after skipping those that earlier
+    /// rounds have tried. Returns the rows that found none, and so have begun a group.
+    fn probe(
         &mut self,
         tags: &[u32],
         rows: &[u32],
         round: usize,
         groups: &mut [usize],
     ) -> Vec<u32> {
-        let (slots, mut founders) = (&mut self.slots[..], Vec::new());
+        let slots = &mut self.slots[..];
+        let mut new_group_rows = Vec::new();
         for &row in rows {
             let tag = tags[row as usize];
-            let (mut place, mut refuted) = (home(tag, slots.len()), round);
-            while slots[place].group != 0 && (slots[place].tag != tag || refuted > 0) {
-                refuted -= usize::from(slots[place].tag == tag);
-                place = (place + 1) & (slots.len() - 1);
+            let mut index = home_slot(tag, slots.len());
+            let mut skips_left = round;
+            while !slots[index].is_free() && (slots[index].tag != tag || skips_left > 0) {
+                skips_left -= usize::from(slots[index].tag == tag);
+                index = (index + 1) & (slots.len() - 1);
             }
-            if slots[place].group == 0 {
-                founders.push(row);
-                slots[place] = Slot {
-                    tag,
-                    group: (self.group_count + founders.len()) as u32,
-                };
+            if slots[index].is_free() {
+                new_group_rows.push(row);
+                let group = (self.group_count + new_group_rows.len()) as u32;
+                slots[index] = Slot { tag, group };
             }
-            groups[row as usize] = slots[place].group as usize - 1;
+            groups[row as usize] = slots[index].group as usize - 1;
         }
-        self.group_count += founders.len();
-        founders
+        self.group_count += new_group_rows.len();
+        new_group_rows
     }
 
-    fn append(&mut self, keys: &[ArrayRef], rows: &UInt32Array) -> Result<()> {
-        let mut arrival = Vec::new();
-        for (column, keys) in self.columns.iter_mut().zip(keys) {
-            let own = compact(take(keys, rows, None)?);
-            column.append(column.keys(&own)?);
-            self.arrival_bytes += own.get_array_memory_size();
-            arrival.push(own);
+    /// Finds those of the rows whose keys are not those of the group that they were assigned to.
+    fn mismatches(&self, encoded: &[EncodedKeys], rows: &[u32], groups: &[usize]) -> Vec<u32> {
+        let mut mismatches = Vec::new();
+        for (column, keys) in self.columns.iter().zip(encoded) {
+            column.find_mismatches(keys, rows, groups, &mut mismatches);
         }
-        self.arrivals.push(arrival);
+        mismatches.sort_unstable();
+        mismatches.dedup();
+        mismatches
+    }
+
+    fn append_keys(&mut self, keys: &[ArrayRef], rows: &UInt32Array) -> Result<()> {
+        let mut key_batch = Vec::new();
+        for (column, keys) in self.columns.iter_mut().zip(keys) {
+            let new_keys = compact(take(keys, rows, None)?);
+            column.append(column.encode(&new_keys)?);
+            self.key_batch_bytes += new_keys.get_array_memory_size();
+            key_batch.push(new_keys);
+        }
+        self.key_batches.push(key_batch);
         Ok(())
     }
 
-    fn make_room(&mut self, group_count: usize) -> Result<()> {
+    /// Grows the table until this many groups would leave half of it free.
+    fn reserve(&mut self, group_count: usize) -> Result<()> {
         if group_count > MAX_GROUPS {
             bail!(
                 PROGRAM_LIMIT_EXCEEDED,
@@ -164,34 +185,42 @@ impl Table {
             );
         }
         let slot_count = (group_count * 2).next_power_of_two();
-        if slot_count > self.slots.len() {
-            let old = std::mem::replace(&mut self.slots, vec![Slot::default(); slot_count]);
-            for slot in old.into_iter().filter(|slot| slot.group != 0) {
-                let mut place = home(slot.tag, slot_count);
-                while self.slots[place].group != 0 {
-                    place = (place + 1) & (slot_count - 1);
-                }
-                self.slots[place] = slot;
+        if slot_count <= self.slots.len() {
+            return Ok(());
+        }
+        let old_slots = std::mem::replace(&mut self.slots, vec![Slot::default(); slot_count]);
+        for slot in old_slots.into_iter().filter(|slot| !slot.is_free()) {
+            let mut index = home_slot(slot.tag, slot_count);
+            while !self.slots[index].is_free() {
+                index = (index + 1) & (slot_count - 1);
             }
+            self.slots[index] = slot;
         }
         Ok(())
     }
 
-    /// The groups' keys in their order, in portions of about a batch.
+    /// Gives the key columns of the groups in their order, in batches of up to [`BATCH_ROWS`].
     pub(super) fn into_keys(self) -> Result<Vec<Vec<ArrayRef>>> {
-        let (mut arrivals, mut portions) = (self.arrivals.into_iter().peekable(), Vec::new());
-        while let Some(first) = arrivals.next() {
-            let (mut row_count, width, mut joined) = (first[0].len(), first.len(), vec![first]);
-            while let Some(next) = arrivals.next_if(|next| row_count + next[0].len() <= BATCH_ROWS)
-            {
+        let mut pieces = self.key_batches.into_iter().peekable();
+        let mut batches = Vec::new();
+        while let Some(first) = pieces.next() {
+            let mut row_count = first[0].len();
+            let mut batch_pieces = vec![first];
+            while let Some(next) = pieces.next_if(|next| row_count + next[0].len() <= BATCH_ROWS) {
                 row_count += next[0].len();
-                joined.push(next);
+                batch_pieces.push(next);
             }
-            let column = |place: usize| {
-                concat(&joined.iter().map(|keys| keys[place].as_ref()).collect_vec())
-            };
-            portions.push((0..width).map(column).try_collect()?);
+            batches.push(concat_columns(&batch_pieces)?);
         }
-        Ok(portions)
+        Ok(batches)
     }
+}
+
+fn concat_columns(pieces: &[Vec<ArrayRef>]) -> Result<Vec<ArrayRef>> {
+    let mut columns = Vec::new();
+    for index in 0..pieces[0].len() {
+        let arrays = pieces.iter().map(|piece| piece[index].as_ref());
+        columns.push(concat(&arrays.collect_vec())?);
+    }
+    Ok(columns)
 }

@@ -1,136 +1,142 @@
+//! Compares our aggregate with DataFusion's, and tries its table and its memory limits.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
-use arrow::util::display::array_value_to_string;
+use arrow::datatypes::SchemaRef;
 use covey_sql::error::Error;
 use datafusion::functions_aggregate::{count, min_max, sum};
-use datafusion::physical_expr::aggregate::AggregateExprBuilder;
+use datafusion::logical_expr::AggregateUDF;
+use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use itertools::Itertools;
 use proptest::prelude::*;
 
 use super::GroupExec;
-use super::table::Table;
+use super::table::GroupTable;
 use crate::operators::Plan;
-use crate::operators::samples::{NAMES, Row, batch, column, limited, memory_limits, run, table};
+use crate::operators::samples::{
+    self, COLUMN_NAMES, DENSE, Row, SPARSE, TEXT, UNLIMITED, batch, check_property, column,
+    column_indices, memory_limits, row_text, run, table,
+};
 
-/// `wrap` is given each phase.
-fn grouped(
+const ONE_PHASE: &[AggregateMode] = &[AggregateMode::Single];
+const TWO_PHASES: &[AggregateMode] = &[AggregateMode::Partial, AggregateMode::Final];
+
+fn call(function: Arc<AggregateUDF>, arg: usize, schema: &SchemaRef) -> Arc<AggregateFunctionExpr> {
+    let builder = AggregateExprBuilder::new(function, vec![column(arg)])
+        .schema(schema.clone())
+        .alias(format!("of {}", COLUMN_NAMES[arg]));
+    Arc::new(builder.build().unwrap())
+}
+
+/// Plans an aggregate with a phase for each mode. `operator` chooses what runs the phases.
+fn aggregate(
     input: Plan,
     keys: &[usize],
     modes: &[AggregateMode],
-    wrap: fn(AggregateExec) -> Plan,
+    operator: fn(AggregateExec) -> Plan,
 ) -> Plan {
     let schema = input.schema();
-    let calls = [
-        (count::count_udaf(), "near"),
-        (sum::sum_udaf(), "far"),
-        (min_max::max_udaf(), "text"),
+    let calls = vec![
+        call(count::count_udaf(), DENSE, &schema),
+        call(sum::sum_udaf(), SPARSE, &schema),
+        call(min_max::max_udaf(), TEXT, &schema),
     ];
-    let calls = calls.map(|(function, name)| {
-        let call =
-            AggregateExprBuilder::new(function, vec![column(schema.index_of(name).unwrap())]);
-        Arc::new(
-            call.schema(schema.clone())
-                .alias(format!("of {name}"))
-                .build()
-                .unwrap(),
-        )
-    });
-    let mut by = PhysicalGroupBy::new_single(
-        keys.iter()
-            .map(|&key| (column(key), NAMES[key].into()))
-            .collect(),
-    );
-    modes.iter().fold(input, |input, &mode| {
-        let input = if mode == AggregateMode::Partial {
-            input
-        } else {
-            Arc::new(CoalescePartitionsExec::new(input))
-        };
+    let named_keys = keys
+        .iter()
+        .map(|&key| (column(key), COLUMN_NAMES[key].into()));
+    let mut group_by = PhysicalGroupBy::new_single(named_keys.collect());
+    let mut plan = input;
+    for &mode in modes {
+        if mode != AggregateMode::Partial {
+            plan = Arc::new(CoalescePartitionsExec::new(plan));
+        }
+        let filters = vec![None; calls.len()];
         let phase = AggregateExec::try_new(
             mode,
-            by.clone(),
-            calls.to_vec(),
-            vec![None; 3],
-            input,
+            group_by.clone(),
+            calls.clone(),
+            filters,
+            plan,
             schema.clone(),
         );
-        by = by.as_final();
-        wrap(phase.unwrap())
-    })
+        plan = operator(phase.unwrap());
+        group_by = group_by.as_final();
+    }
+    plan
 }
 
 fn ours(model: AggregateExec) -> Plan {
-    Some(GroupExec::replacing(model))
-        .filter(|plan| plan.is::<GroupExec>())
-        .unwrap()
+    let plan = GroupExec::replacing(model);
+    assert!(plan.is::<GroupExec>());
+    plan
 }
 
-/// Sorted rows make a partial aggregate move on, and many keys make it give up.
+fn datafusions(model: AggregateExec) -> Plan {
+    Arc::new(model)
+}
+
+/// Sorted rows make a partial aggregate flush its groups, and many keys make it bypass its table.
 fn rows() -> impl Strategy<Value = Vec<Row>> {
-    (prop::sample::select(vec![2, 100, 5000]), any::<bool>()).prop_flat_map(|(reach, is_sorted)| {
-        let row = (
-            prop::option::weighted(0.95, -reach..reach),
-            prop::option::weighted(0.9, 0..3),
-        );
-        prop::collection::vec(row, 0..900).prop_map(move |rows| {
-            if is_sorted {
-                rows.into_iter().sorted().collect()
-            } else {
-                rows
-            }
-        })
+    let key_bounds = prop::sample::select(vec![2, 100, 5000]);
+    let unsorted = key_bounds.prop_flat_map(|key_bound| samples::rows(key_bound, 0..900));
+    (unsorted, any::<bool>()).prop_map(|(mut rows, is_sorted)| {
+        if is_sorted {
+            rows.sort();
+        }
+        rows
     })
 }
 
 fn keys() -> impl Strategy<Value = Vec<usize>> {
-    prop::sample::subsequence(Vec::from_iter(0..NAMES.len()), 1..4)
+    prop::sample::subsequence(column_indices(), 1..4)
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 150, ..Default::default() })]
+#[test]
+fn it_gives_the_groups_of_datafusions_aggregate() {
+    let modes = prop::sample::select(vec![ONE_PHASE, TWO_PHASES]);
+    let cases = (rows(), keys(), modes, memory_limits());
+    check_property(150, cases, |(rows, keys, modes, limit_bytes)| {
+        let found = aggregate(table(&rows, 2), &keys, modes, ours);
+        let expected = aggregate(table(&rows, 2), &keys, ONE_PHASE, datafusions);
+        prop_assert!(run(found, limit_bytes)? == run(expected, UNLIMITED)?);
+        Ok(())
+    });
+}
 
-    #[test]
-    fn it_gives_the_groups_of_datafusions_aggregate(rows in rows(), keys in keys(), is_single in any::<bool>(), limit_bytes in memory_limits()) {
-        let (single, halves) = ([AggregateMode::Single], [AggregateMode::Partial, AggregateMode::Final]);
-        let found = grouped(table(&rows, 2), &keys, if is_single { &single } else { &halves }, ours);
-        let expected = grouped(table(&rows, 2), &keys, &single, |model| Arc::new(model));
-        prop_assert!(run(found, limited(limit_bytes))? == run(expected, limited(usize::MAX))?);
-    }
-
-    #[test]
-    fn keys_whose_hashes_collide_stay_apart(rows in rows(), keys in keys()) {
-        let (mut table, mut known) = (Table::default(), HashMap::new());
-        table.tag_bits = 0xfc00_0000;
-        for rows in rows.chunks(100).map(batch) {
-            let keys: Vec<ArrayRef> = keys.iter().map(|&key| rows.column(key).clone()).collect();
-            for (row, group) in table.assign(&keys)?.into_iter().enumerate() {
-                let key = keys.iter().map(|key| array_value_to_string(key, row).unwrap()).collect_vec();
-                prop_assert_eq!(*known.entry(key).or_insert(group), group);
+#[test]
+fn keys_whose_hashes_collide_stay_apart() {
+    check_property(150, (rows(), keys()), |(rows, keys)| {
+        let mut table = GroupTable::default();
+        table.tag_mask = 0xfc00_0000;
+        let mut group_by_key = HashMap::new();
+        for chunk in rows.chunks(100) {
+            let key_batch = batch(chunk).project(&keys)?;
+            let groups = table.assign_groups(key_batch.columns())?;
+            for (row, group) in groups.into_iter().enumerate() {
+                let key = row_text(key_batch.columns(), row);
+                prop_assert_eq!(*group_by_key.entry(key).or_insert(group), group);
             }
         }
-        prop_assert_eq!(known.values().copied().sorted().collect_vec(), Vec::from_iter(0..table.group_count()));
-    }
+        let groups = group_by_key.into_values().sorted().collect_vec();
+        prop_assert_eq!(groups, Vec::from_iter(0..table.group_count()));
+        Ok(())
+    });
 }
 
 #[test]
 fn only_one_final_group_must_fit_the_memory_pool() {
-    let rows = (0..1000).map(|key| (Some(key / 30), None)).collect_vec();
+    let rows = (0..1000)
+        .map(|row| Row::with_key(Some(row / 30)))
+        .collect_vec();
     let run_in = |mode, limit_bytes| {
-        run(
-            grouped(table(&rows, 1), &[0], &[mode], ours),
-            limited(limit_bytes),
-        )
+        let plan = aggregate(table(&rows, 1), &[DENSE], &[mode], ours);
+        run(plan, limit_bytes)
     };
     assert_eq!(run_in(AggregateMode::Single, 1 << 13).unwrap().len(), 34);
     assert_eq!(run_in(AggregateMode::Partial, 1 << 10).unwrap().len(), 34);
-    assert_eq!(
-        Error::from(run_in(AggregateMode::Single, 1 << 5).unwrap_err())
-            .state
-            .code(),
-        "53200"
-    );
+    let error = Error::from(run_in(AggregateMode::Single, 1 << 5).unwrap_err());
+    assert_eq!(error.state.code(), "53200");
 }

@@ -1,13 +1,15 @@
-//! Joins on equal keys. The first input is kept in memory, and the second is looked up in it. If the first does
-//! not fit, both are dealt among files, and each pair of those is joined in turn.
+//! A hash join on equal keys. The first input is the build side, which is kept in memory, and the
+//! second is the probe side, which is looked up in it. If the build side does not fit, both are
+//! partitioned among files, and each pair of those is joined in turn.
 //!
-//! Unlike DataFusion's join, it does not hash or compare a key that is one integer, and it passes on the columns of a
-//! batch as they are if each of its rows matches once.
+//! Unlike DataFusion's join, it does not hash or compare a key that is one integer, and it passes
+//! on the columns of a batch as they are if each of its rows matches once.
 
 mod build;
 mod index;
-mod overflow;
+mod keys;
 mod probe;
+mod spill;
 #[cfg(test)]
 mod tests;
 
@@ -15,47 +17,49 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-use build::{Held, hold};
 use covey_sql::error::Result;
 use datafusion::common::{JoinSide, JoinType};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::joins::utils::build_join_schema;
+use datafusion::physical_plan::joins::utils::{ColumnIndex, build_join_schema};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 use futures::future::{BoxFuture, Shared};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use probe::Prober;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Plan, display_as_name, operator_basics, plain_properties, sliced};
+use self::build::{BuildSide, read_build_side};
+use self::probe::Prober;
+use super::Plan;
+use super::basics::{display_as_name, operator_basics, plain_properties};
+use super::rows::{batch_stream, sliced};
 
+/// A side of a join is the index of its input.
 pub const BUILD: usize = 0;
 pub const PROBE: usize = 1;
-/// Not a side: the column that says whether a row has matched.
-const MARK: usize = 2;
-
-/// A side, and a column of it.
-type Place = (usize, usize);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
     pub matches_nulls: bool,
-    /// If so, each partition has a build side of its own. If not, that is one partition, which they all share.
+    /// Whether each partition has a build side of its own. If not, the build side is one partition,
+    /// which they all share.
     pub is_partitioned: bool,
-    /// The places of the output's columns, among all that such a join has.
+    /// The output has the columns at these indices, among all that such a join has.
     pub projection: Vec<usize>,
-    /// The columns that the test sees.
-    pub tested: Vec<Place>,
+    /// The join's filter sees these columns, each given as a side and an index in that side.
+    pub tested: Vec<(usize, usize)>,
 }
 
 impl Layout {
+    /// Gives the schema of the rows that the join's filter sees.
     pub fn tested_schema(&self, inputs: &[Plan]) -> Schema {
-        Schema::new(Vec::from_iter(self.tested.iter().map(|&(side, place)| {
-            inputs[side].schema().fields()[place].clone()
-        })))
+        let fields = self
+            .tested
+            .iter()
+            .map(|&(side, index)| inputs[side].schema().fields()[index].clone());
+        Schema::new(fields.collect_vec())
     }
 }
 
@@ -63,52 +67,82 @@ impl Layout {
 pub struct Join {
     pub kind: JoinType,
     pub layout: Layout,
-    /// Each has a value for each side.
+    /// Each key has an expression for each side.
     pub keys: Vec<[Arc<dyn PhysicalExpr>; 2]>,
-    /// What a pair of rows with equal keys must also pass.
+    /// A pair of rows with equal keys must also pass this filter, which sees rows of this schema.
     pub test: Option<(Arc<dyn PhysicalExpr>, SchemaRef)>,
-    output: Vec<Place>,
+    filter_columns: Vec<ColumnSource>,
+    output_columns: Vec<ColumnSource>,
     schema: SchemaRef,
 }
 
-/// Which of a side's rows a join gives with no partner.
+#[derive(Clone, Copy, Debug)]
+enum ColumnSource {
+    Input {
+        side: usize,
+        index: usize,
+    },
+    /// The column of a mark join says whether a row has matched.
+    Mark,
+}
+
+impl From<&ColumnIndex> for ColumnSource {
+    fn from(column: &ColumnIndex) -> Self {
+        let index = column.index;
+        match column.side {
+            JoinSide::Left => Self::Input { side: BUILD, index },
+            JoinSide::Right => Self::Input { side: PROBE, index },
+            JoinSide::None => Self::Mark,
+        }
+    }
+}
+
+/// This says which of a side's rows a join outputs without a row of the other side.
 #[derive(Clone, Copy, PartialEq)]
-enum Alone {
+enum UnpairedRows {
     None,
     Matched,
     Unmatched,
-    /// All, each with a mark.
-    Marked,
+    AllWithMark,
 }
 
 impl Join {
-    fn gives_pairs(&self) -> bool {
+    fn outputs_pairs(&self) -> bool {
         matches!(
             self.kind,
             JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full
         )
     }
 
-    fn alone(&self, side: usize) -> Alone {
-        match if side == BUILD {
+    fn unpaired_rows(&self, side: usize) -> UnpairedRows {
+        let kind_with_side_on_left = if side == BUILD {
             self.kind
         } else {
             self.kind.swap()
-        } {
-            JoinType::LeftSemi => Alone::Matched,
-            JoinType::Left | JoinType::Full | JoinType::LeftAnti => Alone::Unmatched,
-            JoinType::LeftMark => Alone::Marked,
-            _ => Alone::None,
+        };
+        match kind_with_side_on_left {
+            JoinType::LeftSemi => UnpairedRows::Matched,
+            JoinType::Left | JoinType::Full | JoinType::LeftAnti => UnpairedRows::Unmatched,
+            JoinType::LeftMark => UnpairedRows::AllWithMark,
+            _ => UnpairedRows::None,
         }
+    }
+
+    /// Says whether the join must remember which of a side's rows have matched.
+    fn tracks_matches(&self, side: usize) -> bool {
+        self.unpaired_rows(side) != UnpairedRows::None
     }
 }
 
-type Building = Shared<BoxFuture<'static, Result<Held>>>;
+/// Every partition that probes a build side awaits this future, and whichever polls it does the
+/// work.
+type BuildFuture = Shared<BoxFuture<'static, Result<BuildSide>>>;
 
 #[derive(Debug)]
 pub struct JoinExec {
     pub join: Arc<Join>,
-    shared: OnceLock<Result<Building>>,
+    /// The first partition to start sets this, unless each has a build side of its own.
+    shared_build: OnceLock<Result<BuildFuture>>,
     inputs: Vec<Plan>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -119,43 +153,62 @@ impl JoinExec {
         kind: JoinType,
         layout: Layout,
         keys: Vec<[Arc<dyn PhysicalExpr>; 2]>,
-        test: Option<Arc<dyn PhysicalExpr>>,
+        filter: Option<Arc<dyn PhysicalExpr>>,
         inputs: Vec<Plan>,
     ) -> Result<Plan> {
-        let (all, sources) =
+        let (full_schema, sources) =
             build_join_schema(&inputs[BUILD].schema(), &inputs[PROBE].schema(), &kind);
-        let place = |&place: &usize| match (sources[place].side, sources[place].index) {
-            (JoinSide::Left, own) => (BUILD, own),
-            (JoinSide::Right, own) => (PROBE, own),
-            (JoinSide::None, own) => (MARK, own),
-        };
+        let output_columns = layout
+            .projection
+            .iter()
+            .map(|&index| ColumnSource::from(&sources[index]))
+            .collect();
+        let filter_columns = layout
+            .tested
+            .iter()
+            .map(|&(side, index)| ColumnSource::Input { side, index })
+            .collect();
         let join = Join {
-            output: layout.projection.iter().map(place).collect(),
-            schema: Arc::new(all.project(&layout.projection)?),
-            test: test.map(|test| (test, Arc::new(layout.tested_schema(&inputs)))),
+            schema: Arc::new(full_schema.project(&layout.projection)?),
+            test: filter.map(|filter| (filter, Arc::new(layout.tested_schema(&inputs)))),
+            filter_columns,
+            output_columns,
             kind,
             layout,
             keys,
         };
-        Ok(Self::of(Arc::new(join), inputs))
+        Ok(Self::from_join(Arc::new(join), inputs))
     }
 
-    fn of(join: Arc<Join>, inputs: Vec<Plan>) -> Plan {
-        let properties = plain_properties(
-            join.schema.clone(),
-            inputs[PROBE].output_partitioning().partition_count(),
-        );
+    fn from_join(join: Arc<Join>, inputs: Vec<Plan>) -> Plan {
+        let partition_count = inputs[PROBE].output_partitioning().partition_count();
+        let properties = plain_properties(join.schema.clone(), partition_count);
         Arc::new(Self {
             join,
-            shared: OnceLock::new(),
+            shared_build: OnceLock::new(),
             inputs,
             properties,
             metrics: ExecutionPlanMetricsSet::new(),
         })
     }
 
-    fn over(&self, inputs: Vec<Plan>) -> Plan {
-        Self::of(self.join.clone(), inputs)
+    fn with_inputs(&self, inputs: Vec<Plan>) -> Plan {
+        Self::from_join(self.join.clone(), inputs)
+    }
+
+    /// Finds or starts the build side that a partition probes.
+    fn build_for(&self, joiner: &Joiner, partition: usize) -> Result<BuildFuture> {
+        let start = |build_partition, prober_count| {
+            let input = self.inputs[BUILD].execute(build_partition, joiner.context.clone())?;
+            Ok(joiner.build(input, prober_count))
+        };
+        if self.join.layout.is_partitioned {
+            return start(partition, 1);
+        }
+        let prober_count = self.properties.partitioning.partition_count();
+        self.shared_build
+            .get_or_init(|| start(0, prober_count))
+            .clone()
     }
 }
 
@@ -169,63 +222,48 @@ impl ExecutionPlan for JoinExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
-        let metrics = BaselineMetrics::new(&self.metrics, partition);
-        let work = Work {
+        let joiner = Joiner {
             join: self.join.clone(),
             context: context.clone(),
-            metrics,
-            depth: 0,
+            metrics: BaselineMetrics::new(&self.metrics, partition),
+            spill_depth: 0,
         };
-        let build = |partition, prober_count| -> Result<Building> {
-            Ok(hold(
-                work.clone(),
-                self.inputs[BUILD].execute(partition, context.clone())?,
-                prober_count,
-            )
-            .boxed()
-            .shared())
-        };
-        let building = match self.join.layout.is_partitioned {
-            true => build(partition, 1)?,
-            false => self
-                .shared
-                .get_or_init(|| build(0, self.properties.partitioning.partition_count()))
-                .clone()?,
-        };
-        let rows = work.joined(building, self.inputs[PROBE].execute(partition, context)?);
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
-            rows.map_err(Into::into),
-        )))
+        let build = self.build_for(&joiner, partition)?;
+        let probe_input = self.inputs[PROBE].execute(partition, context)?;
+        let batches = joiner.probe(build, probe_input).map_err(Into::into);
+        Ok(batch_stream(self.schema(), batches))
     }
 }
 
-/// One partition's part in a join.
+type JoinedRows = BoxStream<'static, Result<RecordBatch>>;
+
+/// A joiner runs the join for one partition, or for one pair of spilled files.
 #[derive(Clone)]
-struct Work {
+struct Joiner {
     join: Arc<Join>,
     context: Arc<TaskContext>,
     metrics: BaselineMetrics,
-    /// How often its inputs have been dealt.
-    depth: usize,
+    /// How often the rows of the inputs have been spilled.
+    spill_depth: usize,
 }
 
-impl Work {
-    fn joined(
-        self,
-        building: Building,
-        input: SendableRecordBatchStream,
-    ) -> BoxStream<'static, Result<RecordBatch>> {
-        let probing = async move {
-            let prober = match building.await? {
-                Held::InMemory(built) => Prober::new(self.join, built, sliced(input), self.metrics),
-                Held::OnDisk(overflow) => return overflow.joined(self, input).await,
-            };
-            Ok(stream::try_unfold(prober, |mut prober| async {
-                Ok(prober.next().await?.zip(Some(prober)))
-            })
-            .boxed())
+impl Joiner {
+    fn build(&self, input: SendableRecordBatchStream, prober_count: usize) -> BuildFuture {
+        read_build_side(self.clone(), input, prober_count)
+            .boxed()
+            .shared()
+    }
+
+    /// Waits for the build side, and then joins the probe side's input with it.
+    fn probe(self, build: BuildFuture, input: SendableRecordBatchStream) -> JoinedRows {
+        let start = async move {
+            match build.await? {
+                BuildSide::InMemory(table) => {
+                    Ok(Prober::new(self.join, table, sliced(input), self.metrics).into_stream())
+                }
+                BuildSide::Spilled(spilled) => spilled.probe(self, input).await,
+            }
         };
-        stream::once(probing).try_flatten().boxed()
+        stream::once(start).try_flatten().boxed()
     }
 }

@@ -1,116 +1,94 @@
-//! One partition of a join: it looks up its rows in the build side, a batch of pairs at a time.
+//! Probes a build table with the rows of one partition, a batch of pairs at a time.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array};
-use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp::not_distinct;
 use arrow::compute::take;
-use arrow::datatypes::FieldRef;
-use covey_sql::error::Result;
+use arrow::datatypes::SchemaRef;
+use covey_sql::error::{Error, Result};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::metrics::BaselineMetrics;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 
-use super::build::{Built, Keys};
-use super::index::{Pairs, Span};
-use super::{Alone, BUILD, Join, PROBE, Place};
-use crate::operators::{BATCH_ROWS, batch, truths};
+use super::build::BuildTable;
+use super::index::{Candidates, Pairs};
+use super::keys::JoinKeys;
+use super::{BUILD, ColumnSource, Join, JoinedRows, PROBE, UnpairedRows};
+use crate::operators::bits::mask_of_true;
+use crate::operators::{BATCH_ROWS, batch};
 
 pub(super) struct Prober {
     join: Arc<Join>,
-    built: Arc<Built>,
-    /// `None` once it has ended.
+    table: Arc<BuildTable>,
+    /// The input is dropped once it has ended.
     input: Option<SendableRecordBatchStream>,
-    probe: Option<Probe>,
-    /// The build side's rows that this partition has yet to give alone.
-    leftovers: Range<usize>,
+    /// This batch of the input may make more rows.
+    current: Option<ProbeBatch>,
+    /// This partition has yet to check these rows of the build side, to output them unpaired.
+    unchecked_build_rows: Range<usize>,
     metrics: BaselineMetrics,
 }
 
-/// A batch that is being looked up.
-struct Probe {
+struct ProbeBatch {
     rows: RecordBatch,
-    keys: Keys,
-    spans: Vec<Span>,
-    /// For each row, if the join gives any of them alone.
+    keys: JoinKeys,
+    pending: Vec<Candidates>,
+    /// There is a flag for each row if the join tracks the probe side's matches, and else none.
     has_matched: Vec<bool>,
-}
-
-/// Some rows of one side.
-struct Picked<'a> {
-    rows: &'a RecordBatch,
-    /// `None` for all of them, in order.
-    places: Option<UInt32Array>,
-}
-
-impl<'a> Picked<'a> {
-    fn new(rows: &'a RecordBatch, places: Vec<u32>) -> Self {
-        let is_whole =
-            places.len() == rows.num_rows() && places.iter().copied().eq(0..places.len() as u32);
-        Self {
-            rows,
-            places: (!is_whole).then(|| places.into()),
-        }
-    }
-
-    fn column(&self, place: usize) -> Result<ArrayRef> {
-        let whole = self.rows.column(place);
-        Ok(self
-            .places
-            .as_ref()
-            .map_or_else(|| Ok(whole.clone()), |places| take(whole, places, None))?)
-    }
-}
-
-fn keep(pairs: &mut Pairs, kept: &BooleanBuffer) {
-    let ([found, sought], mut count) = (pairs, 0);
-    for place in 0..found.len() {
-        (found[count], sought[count]) = (found[place], sought[place]);
-        count += usize::from(kept.value(place));
-    }
-    found.truncate(count);
-    sought.truncate(count);
 }
 
 impl Prober {
     pub(super) fn new(
         join: Arc<Join>,
-        built: Arc<Built>,
+        table: Arc<BuildTable>,
         input: SendableRecordBatchStream,
         metrics: BaselineMetrics,
     ) -> Self {
-        let is_futile =
-            built.index.is_empty() && matches!(join.alone(PROBE), Alone::None | Alone::Matched);
+        let outputs_only_matches = matches!(
+            join.unpaired_rows(PROBE),
+            UnpairedRows::None | UnpairedRows::Matched
+        );
+        let can_skip_input = outputs_only_matches && table.index.is_empty();
         let mut prober = Self {
             join,
-            built,
+            table,
             input: Some(input),
-            probe: None,
-            leftovers: 0..0,
+            current: None,
+            unchecked_build_rows: 0..0,
             metrics,
         };
-        if is_futile {
+        if can_skip_input {
             prober.end_input();
         }
         prober
     }
 
+    pub(super) fn into_stream(self) -> JoinedRows {
+        let batches = stream::try_unfold(self, |mut prober| async {
+            let rows = prober.next().await?;
+            Ok(rows.map(|rows| (rows, prober)))
+        });
+        batches.boxed()
+    }
+
+    /// The last partition to end knows all the matches, so it outputs the unpaired build rows.
     fn end_input(&mut self) {
         self.input = None;
-        if self.built.prober_count.fetch_sub(1, Ordering::AcqRel) == 1 {
-            self.leftovers = 0..self.built.has_matched.len();
+        let is_last = self.table.prober_count.fetch_sub(1, Ordering::AcqRel) == 1;
+        if is_last {
+            self.unchecked_build_rows = 0..self.table.has_matched.len();
         }
     }
 
-    pub(super) async fn next(&mut self) -> Result<Option<RecordBatch>> {
+    async fn next(&mut self) -> Result<Option<RecordBatch>> {
         let elapsed = self.metrics.elapsed_compute().clone();
         loop {
-            let rows = if let Some(probe) = self.probe.take() {
+            let output = if let Some(probe) = self.current.take() {
                 // One batch can make many, and a cancel must get its turn.
-                if !probe.spans.is_empty() {
+                if !probe.pending.is_empty() {
                     tokio::task::yield_now().await;
                 }
                 let _timer = elapsed.timer();
@@ -121,170 +99,238 @@ impl Prober {
                     continue;
                 };
                 let _timer = elapsed.timer();
-                self.advance(self.start(rows)?)?
-            } else if !self.leftovers.is_empty() {
-                let (_timer, start) = (elapsed.timer(), self.leftovers.start);
-                self.leftovers.start = self.leftovers.end.min(start + BATCH_ROWS);
-                let marks = &self.built.has_matched[start..self.leftovers.start];
-                let marks: Vec<_> = marks
-                    .iter()
-                    .map(|mark| mark.load(Ordering::Relaxed))
-                    .collect();
-                self.alone(BUILD, &self.built.rows.slice(start, marks.len()), marks)?
+                let probe = self.look_up(rows)?;
+                self.advance(probe)?
+            } else if !self.unchecked_build_rows.is_empty() {
+                let _timer = elapsed.timer();
+                self.next_unpaired_build_rows()?
             } else {
                 return Ok(None);
             };
-            if let Some(rows) = rows.filter(|rows| rows.num_rows() > 0) {
+            if let Some(rows) = output
+                && rows.num_rows() > 0
+            {
                 self.metrics.record_output(rows.num_rows());
                 return Ok(Some(rows));
             }
         }
     }
 
-    fn start(&self, rows: RecordBatch) -> Result<Probe> {
-        let keys = Keys::of(&self.join, PROBE, &rows)?;
-        let has_matched = vec![
-            false;
-            if self.join.alone(PROBE) == Alone::None {
-                0
-            } else {
-                rows.num_rows()
-            }
-        ];
-        Ok(Probe {
-            spans: self.built.index.spans(&keys.codes),
+    fn look_up(&self, rows: RecordBatch) -> Result<ProbeBatch> {
+        let keys = JoinKeys::evaluate(&self.join, PROBE, &rows)?;
+        let has_matched = if self.join.tracks_matches(PROBE) {
+            vec![false; rows.num_rows()]
+        } else {
+            Vec::new()
+        };
+        Ok(ProbeBatch {
+            pending: self.table.index.find_candidates(&keys.codes),
             rows,
             keys,
             has_matched,
         })
     }
 
-    /// Gives the next rows that a batch makes, and keeps it if it may make more.
-    fn advance(&mut self, mut probe: Probe) -> Result<Option<RecordBatch>> {
-        if probe.spans.is_empty() {
-            return self.alone(PROBE, &probe.rows, probe.has_matched);
+    /// Gives the next rows that a probe batch makes, and keeps the batch if it may make more.
+    fn advance(&mut self, mut probe: ProbeBatch) -> Result<Option<RecordBatch>> {
+        if probe.pending.is_empty() {
+            return self.unpaired_output(PROBE, &probe.rows, &probe.has_matched);
         }
-        let (join, built) = (&self.join, &self.built);
-        // Where one match settles a row, each tries a few of its candidates at a time.
-        let needs_one = !join.gives_pairs() && join.alone(PROBE) != Alone::None;
-        let most = if needs_one {
-            (BATCH_ROWS / probe.spans.len()).max(1)
+        // Where one match settles a row, each tries only a few of its candidates at a time.
+        let max_per_row = if self.needs_only_first_match() {
+            (BATCH_ROWS / probe.pending.len()).max(1)
         } else {
             BATCH_ROWS
         };
-        let pairs = built.index.pair(&probe.keys.codes, &mut probe.spans, most);
-        let pairs = self.matching(&probe, pairs)?;
+        let index = &self.table.index;
+        let mut pairs = index.take_pairs(&probe.keys.codes, &mut probe.pending, max_per_row);
+        self.retain_equal_keys(&probe, &mut pairs)?;
+        self.apply_filter(&probe, &mut pairs)?;
+        self.record_matches(&mut probe, &pairs);
 
-        if !built.has_matched.is_empty() {
-            let marks = pairs[BUILD]
-                .iter()
-                .map(|&row| &built.has_matched[row as usize]);
-            // A write would take the line from the other cores' caches.
-            marks
-                .filter(|mark| !mark.load(Ordering::Relaxed))
-                .for_each(|mark| mark.store(true, Ordering::Relaxed));
-        }
-        if !probe.has_matched.is_empty() {
-            pairs[PROBE]
-                .iter()
-                .for_each(|&row| probe.has_matched[row as usize] = true);
-        }
-        if needs_one {
-            probe
-                .spans
-                .retain(|span| !probe.has_matched[span.sought as usize]);
-        } else if !join.gives_pairs() && join.test.is_none() && probe.keys.unproven.is_empty() {
-            let is_marked = |row: u32| built.has_matched[row as usize].load(Ordering::Relaxed);
-            probe
-                .spans
-                .retain(|span| !built.index.last_row(span).is_some_and(is_marked));
-        }
-
-        let rows = join.gives_pairs().then(|| {
-            let count = pairs[BUILD].len();
-            batch(
-                &join.schema,
-                self.columns(&probe, pairs, &join.output)?,
-                count,
-            )
-        });
-        self.probe = Some(probe);
-        rows.transpose()
+        let output = if self.join.outputs_pairs() {
+            let columns = &self.join.output_columns;
+            Some(self.paired_rows(&probe, pairs, columns, &self.join.schema)?)
+        } else {
+            self.skip_settled_candidates(&mut probe);
+            None
+        };
+        self.current = Some(probe);
+        Ok(output)
     }
 
-    fn matching(&self, probe: &Probe, mut pairs: Pairs) -> Result<Pairs> {
-        for (built, sought) in self.built.unproven_keys.iter().zip(&probe.keys.unproven) {
-            // Taken first, many keys wait for memory at once.
-            let taken = |keys: &ArrayRef, side: usize| {
-                take(keys, &UInt32Array::from(pairs[side].clone()), None)
-            };
-            let are_equal = not_distinct(&taken(built, BUILD)?, &taken(sought, PROBE)?)?;
+    /// Says whether the join asks only if each probe row has a match.
+    fn needs_only_first_match(&self) -> bool {
+        !self.join.outputs_pairs() && self.join.tracks_matches(PROBE)
+    }
+
+    /// Drops the pairs whose codes are equal only because their hashes collide.
+    fn retain_equal_keys(&self, probe: &ProbeBatch, pairs: &mut Pairs) -> Result<()> {
+        for (build_keys, probe_keys) in self.table.hashed_keys.iter().zip(&probe.keys.hashed_keys) {
+            // Taken before they are compared, many keys wait for memory at once.
+            let build_keys = take(
+                build_keys,
+                &UInt32Array::from(pairs.build_rows.clone()),
+                None,
+            )?;
+            let probe_keys = take(
+                probe_keys,
+                &UInt32Array::from(pairs.probe_rows.clone()),
+                None,
+            )?;
+            let are_equal = not_distinct(&build_keys, &probe_keys)?;
             if are_equal.has_false() {
-                keep(&mut pairs, are_equal.values());
+                pairs.retain(are_equal.values());
             }
         }
-        let count = pairs[BUILD].len();
-        if let Some((test, schema)) = self.join.test.as_ref().filter(|_| count > 0) {
-            let rows = batch(
-                schema,
-                self.columns(probe, pairs.clone(), &self.join.layout.tested)?,
-                count,
-            )?;
-            let verdicts = test.evaluate(&rows)?.into_array(count)?;
-            keep(&mut pairs, &truths(verdicts.as_boolean()));
+        Ok(())
+    }
+
+    fn apply_filter(&self, probe: &ProbeBatch, pairs: &mut Pairs) -> Result<()> {
+        if let Some((filter, schema)) = &self.join.test
+            && pairs.count() > 0
+        {
+            let rows = self.paired_rows(probe, pairs.clone(), &self.join.filter_columns, schema)?;
+            let results = filter.evaluate(&rows)?.into_array(rows.num_rows())?;
+            pairs.retain(&mask_of_true(results.as_boolean()));
         }
-        Ok(pairs)
+        Ok(())
     }
 
-    fn columns(
+    fn record_matches(&self, probe: &mut ProbeBatch, pairs: &Pairs) {
+        let build_flags = &self.table.has_matched[..];
+        if !build_flags.is_empty() {
+            for &row in &pairs.build_rows {
+                let flag = &build_flags[row as usize];
+                // A needless write would take the line from the other cores' caches.
+                if !flag.load(Ordering::Relaxed) {
+                    flag.store(true, Ordering::Relaxed);
+                }
+            }
+        }
+        let probe_flags = &mut probe.has_matched[..];
+        if !probe_flags.is_empty() {
+            for &row in &pairs.probe_rows {
+                probe_flags[row as usize] = true;
+            }
+        }
+    }
+
+    /// Drops the candidates that can tell a semi, anti or mark join nothing new.
+    fn skip_settled_candidates(&self, probe: &mut ProbeBatch) {
+        let pending = &mut probe.pending;
+        if self.needs_only_first_match() {
+            pending.retain(|candidates| !probe.has_matched[candidates.probe_row as usize]);
+        } else if self.join.test.is_none() && probe.keys.hashed_keys.is_empty() {
+            // The build rows of one key all match in turn, so the last one speaks for the rest.
+            let table = &self.table;
+            let has_matched = |row: u32| table.has_matched[row as usize].load(Ordering::Relaxed);
+            pending.retain(|candidates| {
+                let last_row = table.index.last_build_row(candidates);
+                !last_row.is_some_and(has_matched)
+            });
+        }
+    }
+
+    /// Makes a row of the given columns for each pair.
+    fn paired_rows(
         &self,
-        probe: &Probe,
-        [found, sought]: Pairs,
-        places: &[Place],
-    ) -> Result<Vec<ArrayRef>> {
+        probe: &ProbeBatch,
+        pairs: Pairs,
+        sources: &[ColumnSource],
+        schema: &SchemaRef,
+    ) -> Result<RecordBatch> {
+        let row_count = pairs.count();
         let sides = [
-            Picked::new(&self.built.rows, found),
-            Picked::new(&probe.rows, sought),
+            SelectedRows::new(&self.table.rows, pairs.build_rows),
+            SelectedRows::new(&probe.rows, pairs.probe_rows),
         ];
-        places
-            .iter()
-            .map(|&(side, place)| sides[side].column(place))
-            .collect()
+        let mut columns = Vec::with_capacity(sources.len());
+        for &source in sources {
+            let ColumnSource::Input { side, index } = source else {
+                return Err(Error::bug("a pair of joined rows has no mark"));
+            };
+            columns.push(sides[side].column(index)?);
+        }
+        batch(schema, columns, row_count)
     }
 
-    /// Those of one side's rows that the join gives with no partner.
-    fn alone(
-        &self,
-        side: usize,
-        rows: &RecordBatch,
-        has_matched: Vec<bool>,
-    ) -> Result<Option<RecordBatch>> {
-        let places_of = |wanted| {
-            (0..)
-                .zip(&has_matched)
-                .filter(|(_, has)| **has == wanted)
-                .map(|(row, _)| row)
-                .collect()
-        };
-        let places: Vec<u32> = match self.join.alone(side) {
-            Alone::None => return Ok(None),
-            Alone::Matched => places_of(true),
-            Alone::Unmatched => places_of(false),
-            Alone::Marked => (0..has_matched.len() as u32).collect(),
-        };
-        let (count, picked) = (places.len(), Picked::new(rows, places));
-        let column = |(&(own_side, place), field): (&Place, &FieldRef)| match own_side {
-            _ if own_side == side => picked.column(place),
-            BUILD | PROBE => Ok(new_null_array(field.data_type(), count)),
-            _ => Ok(Arc::new(BooleanArray::from(has_matched.clone())) as ArrayRef),
-        };
-        let columns = self
-            .join
-            .output
+    fn next_unpaired_build_rows(&mut self) -> Result<Option<RecordBatch>> {
+        let start = self.unchecked_build_rows.start;
+        let end = self.unchecked_build_rows.end.min(start + BATCH_ROWS);
+        self.unchecked_build_rows.start = end;
+        let has_matched: Vec<_> = self.table.has_matched[start..end]
             .iter()
-            .zip(self.join.schema.fields())
-            .map(column)
-            .collect::<Result<_>>()?;
-        batch(&self.join.schema, columns, count).map(Some)
+            .map(|flag| flag.load(Ordering::Relaxed))
+            .collect();
+        let rows = self.table.rows.slice(start, end - start);
+        self.unpaired_output(BUILD, &rows, &has_matched)
+    }
+
+    /// Gives those of one side's rows that the join outputs without a row of the other side.
+    fn unpaired_output(
+        &self,
+        rows_side: usize,
+        rows: &RecordBatch,
+        has_matched: &[bool],
+    ) -> Result<Option<RecordBatch>> {
+        let indices = match self.join.unpaired_rows(rows_side) {
+            UnpairedRows::None => return Ok(None),
+            UnpairedRows::Matched => indices_of(has_matched, true),
+            UnpairedRows::Unmatched => indices_of(has_matched, false),
+            UnpairedRows::AllWithMark => (0..has_matched.len() as u32).collect(),
+        };
+        let row_count = indices.len();
+        let selected = SelectedRows::new(rows, indices);
+        let schema = &self.join.schema;
+        let mut columns = Vec::with_capacity(schema.fields().len());
+        for (&source, field) in self.join.output_columns.iter().zip(schema.fields()) {
+            columns.push(match source {
+                ColumnSource::Input { side, index } if side == rows_side => {
+                    selected.column(index)?
+                }
+                ColumnSource::Input { .. } => new_null_array(field.data_type(), row_count),
+                ColumnSource::Mark => Arc::new(BooleanArray::from(has_matched.to_vec())),
+            });
+        }
+        Ok(Some(batch(schema, columns, row_count)?))
+    }
+}
+
+fn indices_of(flags: &[bool], wanted: bool) -> Vec<u32> {
+    (0..)
+        .zip(flags)
+        .filter(|&(_, &flag)| flag == wanted)
+        .map(|(index, _)| index)
+        .collect()
+}
+
+/// Some rows of one side, whose columns are copied only when they are asked for.
+struct SelectedRows<'a> {
+    rows: &'a RecordBatch,
+    /// There are no indices if all the rows are selected in order, which needs no copy.
+    indices: Option<UInt32Array>,
+}
+
+impl<'a> SelectedRows<'a> {
+    fn new(rows: &'a RecordBatch, indices: Vec<u32>) -> Self {
+        let is_identity =
+            indices.len() == rows.num_rows() && indices.iter().copied().eq(0..indices.len() as u32);
+        Self {
+            rows,
+            indices: if is_identity {
+                None
+            } else {
+                Some(indices.into())
+            },
+        }
+    }
+
+    fn column(&self, index: usize) -> Result<ArrayRef> {
+        let column = self.rows.column(index);
+        match &self.indices {
+            Some(indices) => Ok(take(column, indices, None)?),
+            None => Ok(column.clone()),
+        }
     }
 }

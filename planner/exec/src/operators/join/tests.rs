@@ -1,6 +1,8 @@
+//! Compares our join with DataFusion's, with and without spilling.
+
 use std::sync::Arc;
 
-use arrow::util::display::array_value_to_string;
+use covey_sql::error::Error;
 use datafusion::common::utils::normalize_float_zero;
 use datafusion::common::{JoinSide, JoinType, NullEquality};
 use datafusion::logical_expr::Operator;
@@ -12,98 +14,180 @@ use itertools::Itertools;
 use proptest::prelude::*;
 
 use super::{BUILD, JoinExec, Layout, PROBE};
-use crate::operators::samples::{NAMES, Row, batch, column, limited, run, table};
-
-const KINDS: [JoinType; 10] = {
-    use JoinType::*;
-    [
-        Inner, Left, Right, Full, LeftSemi, RightSemi, LeftAnti, RightAnti, LeftMark, RightMark,
-    ]
+use crate::operators::Plan;
+use crate::operators::samples::{
+    self, COLUMN_NAMES, DENSE, Row, UNLIMITED, VALUE, batch, check_property, column, row_text, run,
+    table,
 };
-const TESTED: usize = 4;
 
-/// Few keys give more pairs than a batch holds.
+const KINDS: &[JoinType] = &[
+    JoinType::Inner,
+    JoinType::Left,
+    JoinType::Right,
+    JoinType::Full,
+    JoinType::LeftSemi,
+    JoinType::RightSemi,
+    JoinType::LeftAnti,
+    JoinType::RightAnti,
+    JoinType::LeftMark,
+    JoinType::RightMark,
+];
+
+#[derive(Debug)]
+struct Case {
+    build: Vec<Row>,
+    probe: Vec<Row>,
+    kind: JoinType,
+    keys: Vec<usize>,
+    matches_nulls: bool,
+    has_filter: bool,
+}
+
+/// With few keys, there are more pairs than a batch holds.
 fn rows() -> impl Strategy<Value = Vec<Row>> {
-    (
-        prop::sample::select(vec![1, 3, 100]),
-        prop::sample::select(vec![1, 8, 250]),
+    let key_bounds = prop::sample::select(vec![1, 3, 100]);
+    let row_limits = prop::sample::select(vec![1, 8, 250]);
+    (key_bounds, row_limits)
+        .prop_flat_map(|(key_bound, row_limit)| samples::rows(key_bound, 0..row_limit))
+}
+
+fn cases() -> impl Strategy<Value = Case> {
+    let fields = (
+        rows(),
+        rows(),
+        prop::sample::select(KINDS),
+        prop::collection::vec(0..COLUMN_NAMES.len(), 1..3),
+        prop::bool::weighted(0.2),
+        any::<bool>(),
+    );
+    fields.prop_map(
+        |(build, probe, kind, keys, matches_nulls, has_filter)| Case {
+            build,
+            probe,
+            kind,
+            keys,
+            matches_nulls,
+            has_filter,
+        },
     )
-        .prop_flat_map(|(reach, most)| {
-            prop::collection::vec(
-                (
-                    prop::option::weighted(0.9, -reach..reach),
-                    prop::option::weighted(0.9, 0..3),
-                ),
-                0..most,
+}
+
+impl Case {
+    fn inputs(&self) -> Vec<Plan> {
+        vec![table(&self.build, 1), table(&self.probe, 2)]
+    }
+
+    /// The output has every second column, and the last, which may be a mark.
+    fn layout(&self) -> Layout {
+        let input_schema = batch(&[]).schema();
+        let (schema, _) = build_join_schema(&input_schema, &input_schema, &self.kind);
+        let width = schema.fields().len();
+        Layout {
+            matches_nulls: self.matches_nulls,
+            is_partitioned: false,
+            projection: (0..width).step_by(2).chain([width - 1]).dedup().collect(),
+            tested: vec![(BUILD, VALUE), (PROBE, VALUE)],
+        }
+    }
+
+    fn filter(&self) -> Option<Arc<dyn PhysicalExpr>> {
+        if !self.has_filter {
+            return None;
+        }
+        let left = Arc::new(Column::new(COLUMN_NAMES[VALUE], 0));
+        let right = Arc::new(Column::new(COLUMN_NAMES[VALUE], 1));
+        Some(Arc::new(BinaryExpr::new(left, Operator::Lt, right)))
+    }
+
+    fn our_join(&self) -> Plan {
+        let keys = self.keys.iter().map(|&key| [column(key), column(key)]);
+        let inputs = self.inputs();
+        JoinExec::plan(
+            self.kind,
+            self.layout(),
+            keys.collect(),
+            self.filter(),
+            inputs,
+        )
+        .unwrap()
+    }
+
+    fn datafusions_join(&self) -> Plan {
+        let inputs = self.inputs();
+        let layout = self.layout();
+        let filter = self.filter().map(|expr| {
+            let sources =
+                [JoinSide::Left, JoinSide::Right].map(|side| ColumnIndex { index: VALUE, side });
+            JoinFilter::new(
+                expr,
+                sources.to_vec(),
+                Arc::new(layout.tested_schema(&inputs)),
             )
-        })
-}
+        });
+        let null_equality = if self.matches_nulls {
+            NullEquality::NullEqualsNull
+        } else {
+            NullEquality::NullEqualsNothing
+        };
+        let keys = self.keys.iter().map(|&key| (column(key), column(key)));
+        let build = inputs[BUILD].clone();
+        let probe = inputs[PROBE].clone();
+        HashJoinExecBuilder::new(build, probe, keys.collect(), self.kind)
+            .with_filter(filter)
+            .with_projection(Some(layout.projection))
+            .with_null_equality(null_equality)
+            .with_partition_mode(PartitionMode::CollectLeft)
+            .build_exec()
+            .unwrap()
+    }
 
-fn value(row: &Row, key: usize) -> String {
-    array_value_to_string(&normalize_float_zero(batch(&[*row]).column(key)), 0).unwrap()
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 600, ..Default::default() })]
-
-    #[test]
-    fn it_gives_the_rows_of_datafusions_join(
-        (build, probe) in (rows(), rows()),
-        kind in prop::sample::select(&KINDS[..]),
-        keys in prop::collection::vec(0..NAMES.len(), 1..3),
-        (matches_nulls, is_tested) in (prop::bool::weighted(0.2), any::<bool>()),
-        spills in any::<bool>(),
-    ) {
-        let inputs = vec![table(&build, 1), table(&probe, 2)];
-        let width = build_join_schema(&inputs[BUILD].schema(), &inputs[PROBE].schema(), &kind).0.fields().len();
-        let (projection, tested) = ((0..width).step_by(2).chain([width - 1]).dedup().collect_vec(), vec![(BUILD, TESTED), (PROBE, TESTED)]);
-        let layout = Layout { matches_nulls, is_partitioned: false, projection: projection.clone(), tested };
-        let [left, right] = [0, 1].map(|place| Arc::new(Column::new("tested", place)));
-        let test = is_tested.then(|| Arc::new(BinaryExpr::new(left, Operator::Lt, right)) as Arc<dyn PhysicalExpr>);
-
-        let sources = [JoinSide::Left, JoinSide::Right].map(|side| ColumnIndex { index: TESTED, side }).to_vec();
-        let pairs = keys.iter().map(|&key| (column(key), column(key))).collect();
-        let theirs = HashJoinExecBuilder::new(inputs[BUILD].clone(), inputs[PROBE].clone(), pairs, kind)
-            .with_filter(test.clone().map(|test| JoinFilter::new(test, sources, Arc::new(layout.tested_schema(&inputs)))))
-            .with_projection(Some(projection))
-            .with_null_equality(if matches_nulls { NullEquality::NullEqualsNull } else { NullEquality::NullEqualsNothing })
-            .with_partition_mode(PartitionMode::CollectLeft);
-        let ours = JoinExec::plan(kind, layout, keys.iter().map(|&key| [column(key), column(key)]).collect(), test, inputs);
-        // The rows of one key must fit.
-        let commonest = build.iter().map(|row| keys.iter().map(|&key| value(row, key)).collect_vec()).counts().into_values().max();
-        let limit_bytes = if spills { 300 * (commonest.unwrap_or(0) + 8) } else { usize::MAX };
-        prop_assert!(run(ours?, limited(limit_bytes))? == run(theirs.build_exec()?, limited(usize::MAX))?);
+    /// Gives a limit that has room for little more than the build rows of the commonest key.
+    fn tight_limit_bytes(&self) -> usize {
+        let rows = batch(&self.build);
+        let keys = self
+            .keys
+            .iter()
+            .map(|&key| normalize_float_zero(rows.column(key)))
+            .collect_vec();
+        let counts = (0..rows.num_rows()).counts_by(|row| row_text(&keys, row));
+        300 * (counts.into_values().max().unwrap_or(0) + 8)
     }
 }
 
 #[test]
-fn only_the_rows_of_one_key_must_fit_the_memory_pool() {
-    let joined = |key_count| {
-        let rows = (0..1000)
-            .map(|row| (Some(row % key_count), None))
-            .collect_vec();
-        let layout = Layout {
-            matches_nulls: false,
-            is_partitioned: false,
-            projection: vec![0],
-            tested: Vec::new(),
+fn it_gives_the_rows_of_datafusions_join() {
+    check_property(600, (cases(), any::<bool>()), |(case, spills)| {
+        let limit_bytes = if spills {
+            case.tight_limit_bytes()
+        } else {
+            UNLIMITED
         };
-        let inputs = vec![table(&rows, 1), table(&rows, 1)];
-        let plan = JoinExec::plan(
-            JoinType::Inner,
-            layout,
-            vec![[column(0), column(0)]],
-            None,
-            inputs,
-        )
-        .unwrap();
-        run(plan, limited(1 << 12)).map(|rows| rows.len())
+        let found = run(case.our_join(), limit_bytes)?;
+        let expected = run(case.datafusions_join(), UNLIMITED)?;
+        prop_assert!(found == expected);
+        Ok(())
+    });
+}
+
+fn self_join(key_count: i32) -> Plan {
+    let rows = (0..1000)
+        .map(|row| Row::with_key(Some(row % key_count)))
+        .collect_vec();
+    let layout = Layout {
+        matches_nulls: false,
+        is_partitioned: false,
+        projection: vec![DENSE],
+        tested: Vec::new(),
     };
-    assert_eq!(joined(1000).unwrap(), 1000);
-    assert_eq!(
-        covey_sql::error::Error::from(joined(1).unwrap_err())
-            .state
-            .code(),
-        "53200"
-    );
+    let keys = vec![[column(DENSE), column(DENSE)]];
+    let inputs = vec![table(&rows, 1), table(&rows, 1)];
+    JoinExec::plan(JoinType::Inner, layout, keys, None, inputs).unwrap()
+}
+
+#[test]
+fn only_the_rows_of_one_key_must_fit_the_memory_pool() {
+    let limit_bytes = 1 << 12;
+    assert_eq!(run(self_join(1000), limit_bytes).unwrap().len(), 1000);
+    let error = Error::from(run(self_join(1), limit_bytes).unwrap_err());
+    assert_eq!(error.state.code(), "53200");
 }

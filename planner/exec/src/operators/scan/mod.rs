@@ -1,12 +1,15 @@
 //! Reads a table's containers, from the depot or from communal storage.
 //!
-//! The partitions of a task take chunks from one queue, so that a large container keeps all cores busy.
+//! The partitions of a task take chunks from one queue, so that a large container keeps all cores
+//! busy. In each chunk, the filters run first, and the other columns are decoded only for the rows
+//! that pass.
 
-mod cutoff;
+mod chunk;
+mod filter;
 mod queue;
 mod range;
 mod reader;
-mod sieve;
+mod top_n;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -16,50 +19,55 @@ use covey_sql::error::Result;
 use covey_storage::catalog::Column;
 use covey_storage::container::{Part, SORT_OPTIONS};
 use covey_storage::values::Condition;
-pub use cutoff::Wanted;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr, expressions};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
 use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 use datafusion_distributed::DistributedTaskContext;
-use queue::Queue;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
+use self::queue::{ChunkQueue, ContainerCounts};
+use self::reader::Reader;
+pub use self::top_n::Wanted;
+use super::Plan;
+use super::basics::{display_as_name, operator_basics, plain_properties};
 use super::key_filter::FilterId;
-use super::{Plan, display_as_name, merged, operator_basics, plain_properties};
+use super::merge::merge_sorted;
 use crate::trace::RequestId;
 
 pub const BYTES_READ: &str = "bytes_read";
 pub const DEPOT_READS: &str = "from_depot";
 pub const COMMUNAL_READS: &str = "from_communal";
 
+/// This describes one of a scan's predicates. Its expression is in [`ScanExec::predicates`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Test {
-    /// Places in the scan's columns. The test's expression sees these alone, in this order.
+    /// The predicate sees only the scan's columns at these indices, in this order.
     pub columns: Vec<usize>,
-    /// If so, it must see only rows that passed the tests before it.
+    /// A predicate that may fail must see only the rows that passed those before it.
     pub may_fail: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Order {
     Any,
-    /// It leaves a container once so many of its rows have passed.
+    /// The scan leaves a container once `count` of its rows have passed.
     First {
         count: usize,
         is_from_end: bool,
     },
-    /// Any, and it may leave out rows that a sort would not put first.
+    /// Rows come in any order, and the scan may leave out those that a top-N sort would drop.
     Sifted(Wanted),
-    /// Each partition merges its runs, and so is sorted by the columns at these places.
+    /// Each partition merges its runs, and so is sorted by the columns at the indices `keys`.
     Merged {
         keys: Vec<usize>,
         runs: Vec<Run>,
     },
 }
 
-/// Some of a task's parts, whose rows are in order when they are read in turn.
+/// A run is some of a task's parts, whose rows are in order when they are read in turn.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     pub task: usize,
@@ -69,21 +77,22 @@ pub struct Run {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scan {
-    /// For `EXPLAIN`, at the initiator.
+    /// Only the initiator needs the description, for `EXPLAIN`.
     #[serde(skip)]
     pub description: String,
-    /// Named as in the plan.
+    /// The columns have the names that the plan gives them.
     pub columns: Vec<Column>,
-    /// How many of the columns are output. The rest are only tested.
+    /// The first so many columns are output. The rest are read only for predicates.
     pub output_count: usize,
-    /// For each task, or one list that every task reads whole.
+    /// There is a list of parts for each task, or one list that every task reads whole.
     pub parts: Vec<Vec<Part>>,
     pub order: Order,
-    /// The statement that its reads count for.
+    /// The bytes that the scan reads are counted for this statement.
     pub request: Option<RequestId>,
-    /// Rules out chunks by their bounds.
+    /// The condition rules out chunks by their bounds.
     pub condition: Condition,
     pub tests: Vec<Test>,
+    /// Each key filter comes after the index of the column that it applies to.
     pub key_filters: Vec<(usize, FilterId)>,
     pub is_export: bool,
     pub partition_count: usize,
@@ -91,47 +100,40 @@ pub struct Scan {
 
 impl Scan {
     fn output_schema(&self) -> Schema {
-        let field =
-            |column: &Column| Field::new(&column.name, column.sql_type.arrow(), !column.not_null);
-        Schema::new(
-            self.columns[..self.output_count]
-                .iter()
-                .map(field)
-                .collect::<Vec<_>>(),
-        )
+        let fields = self.columns[..self.output_count]
+            .iter()
+            .map(|column| Field::new(&column.name, column.sql_type.arrow(), !column.not_null));
+        Schema::new(fields.collect_vec())
     }
 
     pub fn ordering(&self) -> Option<LexOrdering> {
         let Order::Merged { keys, .. } = &self.order else {
             return None;
         };
-        let column =
-            |&place: &usize| Arc::new(expressions::Column::new(&self.columns[place].name, place));
-        LexOrdering::new(
-            keys.iter()
-                .map(|place| PhysicalSortExpr::new(column(place), SORT_OPTIONS)),
-        )
+        LexOrdering::new(keys.iter().map(|&index| {
+            let column = expressions::Column::new(&self.columns[index].name, index);
+            PhysicalSortExpr::new(Arc::new(column), SORT_OPTIONS)
+        }))
     }
 
-    /// A test may see deleted rows, which can be older than a column's NOT NULL.
-    pub fn schema_of(&self, test: &Test) -> Schema {
-        let field = |&place: &usize| {
-            Field::new(
-                &self.columns[place].name,
-                self.columns[place].sql_type.arrow(),
-                true,
-            )
-        };
-        Schema::new(test.columns.iter().map(field).collect::<Vec<_>>())
+    /// Gives the schema of the rows that a predicate sees. All its columns are nullable, since it
+    /// may see deleted rows, which can be older than a column's NOT NULL.
+    pub fn schema_of(&self, predicate: &Test) -> Schema {
+        let fields = predicate.columns.iter().map(|&index| {
+            let column = &self.columns[index];
+            Field::new(&column.name, column.sql_type.arrow(), true)
+        });
+        Schema::new(fields.collect_vec())
     }
 }
 
 #[derive(Debug)]
 pub struct ScanExec {
     pub scan: Arc<Scan>,
-    /// One for each of the scan's tests.
+    /// There is one expression for each entry of [`Scan::tests`].
     pub predicates: Vec<Arc<dyn PhysicalExpr>>,
-    queue: OnceLock<Arc<Mutex<Queue>>>,
+    /// All partitions take their chunks from this queue, unless the scan merges runs.
+    shared_queue: OnceLock<Arc<Mutex<ChunkQueue>>>,
     inputs: [Plan; 0],
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -139,23 +141,57 @@ pub struct ScanExec {
 
 impl ScanExec {
     pub fn plan(scan: Scan, predicates: Vec<Arc<dyn PhysicalExpr>>) -> Plan {
-        let (schema, metrics) = (
-            Arc::new(scan.output_schema()),
-            ExecutionPlanMetricsSet::new(),
-        );
-        let properties = plain_properties(schema, scan.partition_count);
+        let properties = plain_properties(Arc::new(scan.output_schema()), scan.partition_count);
         Arc::new(Self {
             scan: Arc::new(scan),
             predicates,
-            queue: OnceLock::new(),
+            shared_queue: OnceLock::new(),
             inputs: [],
             properties,
-            metrics,
+            metrics: ExecutionPlanMetricsSet::new(),
         })
     }
 
-    fn over(self: Arc<Self>, _: Vec<Plan>) -> Plan {
+    fn with_inputs(self: Arc<Self>, _: Vec<Plan>) -> Plan {
         self
+    }
+
+    fn new_queue(&self, parts: &[Part], partition: usize) -> Arc<Mutex<ChunkQueue>> {
+        let counts = ContainerCounts {
+            communal: MetricBuilder::new(&self.metrics).counter(COMMUNAL_READS, partition),
+            depot: MetricBuilder::new(&self.metrics).counter(DEPOT_READS, partition),
+        };
+        let queue = ChunkQueue::new(self.scan.clone(), parts.to_vec(), counts);
+        Arc::new(Mutex::new(queue))
+    }
+
+    fn read_partition(
+        &self,
+        partition: usize,
+        context: &Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let task = if self.scan.parts.len() == 1 {
+            0
+        } else {
+            DistributedTaskContext::from_ctx(context).task_index
+        };
+        if let Order::Merged { runs, .. } = &self.scan.order
+            && let Some(ordering) = self.scan.ordering()
+        {
+            let mut streams = Vec::new();
+            for run in runs {
+                if run.task == task && run.partition == partition {
+                    let parts = &self.scan.parts[task][run.parts.clone()];
+                    let queue = self.new_queue(parts, partition);
+                    streams.push(Reader::new(self, queue, partition, context)?.into_stream());
+                }
+            }
+            return merge_sorted(streams, self.schema(), &ordering);
+        }
+        let queue = self
+            .shared_queue
+            .get_or_init(|| self.new_queue(&self.scan.parts[task], partition));
+        Ok(Reader::new(self, queue.clone(), partition, context)?.into_stream())
     }
 }
 
@@ -169,36 +205,6 @@ impl ExecutionPlan for ScanExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
-        let scan = &self.scan;
-        let task = if scan.parts.len() == 1 {
-            0
-        } else {
-            DistributedTaskContext::from_ctx(&context).task_index
-        };
-        let queue_of = |parts: &[Part]| {
-            let reads = [COMMUNAL_READS, DEPOT_READS]
-                .map(|name| MetricBuilder::new(&self.metrics).counter(name, partition));
-            Arc::new(Mutex::new(Queue::new(scan.clone(), parts.to_vec(), reads)))
-        };
-        let (Order::Merged { runs, .. }, Some(ordering)) = (&scan.order, scan.ordering()) else {
-            let shared = self.queue.get_or_init(|| queue_of(&scan.parts[task]));
-            return Ok(reader::read(self, shared.clone(), partition, &context)?);
-        };
-        let own = runs
-            .iter()
-            .filter(|run| (run.task, run.partition) == (task, partition));
-        let read = |run: &Run| {
-            reader::read(
-                self,
-                queue_of(&scan.parts[task][run.parts.clone()]),
-                partition,
-                &context,
-            )
-        };
-        Ok(merged(
-            own.map(read).collect::<Result<_>>()?,
-            self.schema(),
-            &ordering,
-        )?)
+        Ok(self.read_partition(partition, &context)?)
     }
 }

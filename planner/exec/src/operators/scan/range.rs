@@ -1,4 +1,5 @@
-//! A test that keeps one exact number or time between constants. It takes one pass, and none for a chunk that lies within.
+//! A predicate that keeps one exact number or time between constants. It takes one pass over a
+//! column, and none for a chunk whose bounds lie within it.
 
 use std::sync::Arc;
 
@@ -12,81 +13,94 @@ use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal};
 use datafusion::physical_expr::{PhysicalExpr, split_conjunction};
 
-use crate::operators::bits::verdicts;
+use crate::operators::bits::mask_where;
 
-/// Both ends are included.
-pub(super) struct Range {
+/// The range includes both of its ends.
+pub(super) struct RangePredicate {
     low: i128,
     high: i128,
 }
 
-impl Range {
-    /// `None` unless the predicate, which reads one column of this type, says just that.
-    pub(super) fn of(predicate: &Arc<dyn PhysicalExpr>, data_type: &DataType) -> Option<Self> {
-        let (mut low, mut high) = match data_type {
-            DataType::Int32 | DataType::Date32 => (i32::MIN.into(), i32::MAX.into()),
-            DataType::Int64 | DataType::Timestamp(TimeUnit::Microsecond, _) => {
-                (i64::MIN.into(), i64::MAX.into())
-            }
-            DataType::Decimal128(..) => (i128::MIN, i128::MAX),
-            _ => return None,
-        };
-        for part in split_conjunction(predicate) {
-            let test = part
-                .downcast_ref::<BinaryExpr>()
-                .filter(|test| test.left().is::<Column>())?;
-            let constant = test
-                .right()
-                .downcast_ref::<Literal>()?
-                .value()
-                .to_array()
-                .ok()?;
-            let Key::Number(end) =
-                Key::of(&constant, 0).filter(|_| constant.data_type() == data_type)?
-            else {
+impl RangePredicate {
+    /// Recognizes a predicate on one column of this type that only compares it with constants.
+    pub(super) fn from_expr(
+        predicate: &Arc<dyn PhysicalExpr>,
+        data_type: &DataType,
+    ) -> Option<Self> {
+        let Self { mut low, mut high } = Self::whole_type(data_type)?;
+        for conjunct in split_conjunction(predicate) {
+            let comparison = conjunct.downcast_ref::<BinaryExpr>()?;
+            if !comparison.left().is::<Column>() {
                 return None;
-            };
-            match test.op() {
-                Operator::Eq => (low, high) = (low.max(end), high.min(end)),
-                Operator::Gt => low = low.max(end.checked_add(1)?),
-                Operator::GtEq => low = low.max(end),
-                Operator::Lt => high = high.min(end.checked_sub(1)?),
-                Operator::LtEq => high = high.min(end),
+            }
+            let constant = constant_of_type(comparison.right(), data_type)?;
+            match comparison.op() {
+                Operator::Eq => {
+                    low = low.max(constant);
+                    high = high.min(constant);
+                }
+                Operator::Gt => low = low.max(constant.checked_add(1)?),
+                Operator::GtEq => low = low.max(constant),
+                Operator::Lt => high = high.min(constant.checked_sub(1)?),
+                Operator::LtEq => high = high.min(constant),
                 _ => return None,
             }
         }
-        (low <= high).then_some(Self { low, high })
+        if low > high {
+            return None;
+        }
+        Some(Self { low, high })
     }
 
-    pub(super) fn holds_all(&self, bounds: &Bounds) -> bool {
-        let Some((Key::Number(least), Key::Number(greatest))) = bounds.range else {
+    fn whole_type(data_type: &DataType) -> Option<Self> {
+        let high = match data_type {
+            DataType::Int32 | DataType::Date32 => i32::MAX.into(),
+            DataType::Int64 | DataType::Timestamp(TimeUnit::Microsecond, _) => i64::MAX.into(),
+            DataType::Decimal128(..) => i128::MAX,
+            _ => return None,
+        };
+        let low = -high - 1;
+        Some(Self { low, high })
+    }
+
+    /// Says whether every row of a chunk with these bounds passes.
+    pub(super) fn contains(&self, bounds: &Bounds) -> bool {
+        let Some((Key::Number(min), Key::Number(max))) = bounds.range else {
             return false;
         };
-        bounds.null_count == 0 && self.low <= least && greatest <= self.high
+        bounds.null_count == 0 && self.low <= min && max <= self.high
     }
 
-    pub(super) fn test(&self, values: &ArrayRef) -> BooleanBuffer {
-        macro_rules! within {
-            ($type:ty, $native:ty) => {{
-                let (low, span) = (
-                    self.low as $native,
-                    (self.high as $native).abs_diff(self.low as $native),
-                );
-                verdicts(values.as_primitive::<$type>().values(), move |value| {
-                    value.wrapping_sub(low).cast_unsigned() <= span
-                })
+    pub(super) fn evaluate(&self, values: &ArrayRef) -> BooleanBuffer {
+        // One unsigned comparison checks both ends, since a value below `low` wraps around.
+        macro_rules! mask_within {
+            ($arrow_type:ty, $native:ty) => {{
+                let low = self.low as $native;
+                let span = low.abs_diff(self.high as $native);
+                let is_within =
+                    move |value: $native| value.wrapping_sub(low).cast_unsigned() <= span;
+                mask_where(values.as_primitive::<$arrow_type>().values(), is_within)
             }};
         }
         let passed = match values.data_type() {
-            DataType::Int32 => within!(Int32Type, i32),
-            DataType::Date32 => within!(Date32Type, i32),
-            DataType::Int64 => within!(Int64Type, i64),
-            DataType::Timestamp(..) => within!(TimestampMicrosecondType, i64),
-            _ => within!(Decimal128Type, i128),
+            DataType::Int32 => mask_within!(Int32Type, i32),
+            DataType::Date32 => mask_within!(Date32Type, i32),
+            DataType::Int64 => mask_within!(Int64Type, i64),
+            DataType::Timestamp(..) => mask_within!(TimestampMicrosecondType, i64),
+            _ => mask_within!(Decimal128Type, i128),
         };
-        values
-            .nulls()
-            .map_or(passed.clone(), |nulls| nulls.inner() & &passed)
+        match values.nulls() {
+            Some(nulls) => nulls.inner() & &passed,
+            None => passed,
+        }
+    }
+}
+
+fn constant_of_type(expr: &Arc<dyn PhysicalExpr>, data_type: &DataType) -> Option<i128> {
+    let constant = expr.downcast_ref::<Literal>()?.value().to_array().ok()?;
+    match Key::of(&constant, 0)? {
+        Key::Number(number) if constant.data_type() == data_type => Some(number),
+        _ => None,
     }
 }
 
@@ -97,26 +111,49 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::operators::samples::{batch, column};
-    use crate::operators::truths;
+    use crate::operators::bits::mask_of_true;
+    use crate::operators::samples::{
+        DECIMAL, DENSE, Row, SPARSE, batch, check_property, column, rows,
+    };
 
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+    const OPERATORS: &[Operator] = &[
+        Operator::Eq,
+        Operator::Gt,
+        Operator::GtEq,
+        Operator::Lt,
+        Operator::LtEq,
+    ];
 
-        #[test]
-        fn it_passes_the_rows_that_datafusions_comparisons_do(
-            keys in prop::collection::vec(prop::option::weighted(0.9, -9..9), 0..200),
-            place in prop::sample::select(vec![0, 1, 5]),
-            ends in prop::collection::vec((prop::sample::select(vec![Operator::Eq, Operator::Gt, Operator::GtEq, Operator::Lt, Operator::LtEq]), -9..9), 1..3),
-        ) {
-            let rows = batch(&Vec::from_iter(keys.into_iter().map(|key| (key, None))));
-            let predicate = conjunction(ends.into_iter().map(|(operator, key)| {
-                let end = ScalarValue::try_from_array(batch(&[(Some(key), None)]).column(place), 0).unwrap();
-                Arc::new(BinaryExpr::new(column(place), operator, Arc::new(Literal::new(end)))) as _
-            }));
-            let expected = truths(predicate.evaluate(&rows)?.into_array(rows.num_rows())?.as_boolean());
-            let range = Range::of(&predicate, rows.column(place).data_type());
-            prop_assert_eq!(range.map_or(BooleanBuffer::new_unset(rows.num_rows()), |range| range.test(rows.column(place))), expected);
-        }
+    /// Compares a column with the value that it has in a row with this key.
+    fn comparison(index: usize, operator: Operator, key: i32) -> Arc<dyn PhysicalExpr> {
+        let row = batch(&[Row::with_key(Some(key))]);
+        let constant = Literal::new(ScalarValue::try_from_array(row.column(index), 0).unwrap());
+        Arc::new(BinaryExpr::new(column(index), operator, Arc::new(constant)))
+    }
+
+    #[test]
+    fn it_passes_the_rows_that_datafusions_comparisons_do() {
+        let columns = prop::sample::select(vec![DENSE, SPARSE, DECIMAL]);
+        let ends = prop::collection::vec((prop::sample::select(OPERATORS), -9..9), 1..3);
+        check_property(
+            256,
+            (rows(9, 0..200), columns, ends),
+            |(rows, index, ends)| {
+                let rows = batch(&rows);
+                let comparisons = ends
+                    .into_iter()
+                    .map(|(operator, key)| comparison(index, operator, key));
+                let predicate = conjunction(comparisons);
+                let expected = predicate.evaluate(&rows)?.into_array(rows.num_rows())?;
+
+                let values = rows.column(index);
+                let passed = match RangePredicate::from_expr(&predicate, values.data_type()) {
+                    Some(range) => range.evaluate(values),
+                    None => BooleanBuffer::new_unset(rows.num_rows()),
+                };
+                prop_assert_eq!(passed, mask_of_true(expected.as_boolean()));
+                Ok(())
+            },
+        );
     }
 }

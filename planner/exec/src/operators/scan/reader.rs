@@ -1,157 +1,205 @@
-//! One stream of a scan: it takes chunks from a queue, and gives their rows that pass.
+//! One stream of a scan: it takes chunks from a queue, and gives their rows that pass the filters.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use arrow::compute::{SortColumn, lexsort_to_indices, take_record_batch};
+use arrow::datatypes::SchemaRef;
 use covey_sql::error::Result;
-use covey_storage::container::{Chunk, SORT_OPTIONS};
+use covey_storage::container::{Chunk, ContainerReader, SORT_OPTIONS};
 use covey_storage::ids::ColumnId;
+use covey_storage::values::Condition;
+use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{Count, MetricBuilder, Time};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::future::try_join_all;
 use futures::{TryStreamExt, stream};
+use itertools::Itertools;
 use tokio::sync::Mutex;
 
-use super::cutoff::Cutoff;
-use super::queue::Queue;
-use super::sieve::Sieve;
+use super::chunk::ChunkReader;
+use super::filter::Filters;
+use super::queue::{ChunkQueue, TakenChunk};
 use super::{BYTES_READ, Order, Scan, ScanExec};
-use crate::operators::key_filter::{KeyFilter, Offer, Slot};
-use crate::operators::{Host, slices};
+use crate::operators::Host;
+use crate::operators::key_filter::{FilterChannel, FilterState, KeyFilter};
+use crate::operators::rows::{batch_stream, slices};
+use crate::trace::{ReadBytes, ReadCounters};
 
-/// How long a scan waits for key filters before it starts without them.
-const KEY_FILTER_PATIENCE: Duration = Duration::from_secs(2);
+/// A scan waits this long for key filters before it starts without them.
+const KEY_FILTER_TIMEOUT: Duration = Duration::from_secs(2);
 
-struct Reader {
+pub(super) struct Reader {
     scan: Arc<Scan>,
+    schema: SchemaRef,
     host: Arc<Host>,
-    queue: Arc<Mutex<Queue>>,
-    sieve: Sieve,
+    queue: Arc<Mutex<ChunkQueue>>,
+    filters: Filters,
+    /// These key filters rule out chunks, even once `filters` has found them useless for rows.
     key_filters: Vec<(ColumnId, Arc<KeyFilter>)>,
-    awaited: Vec<(usize, Slot)>,
+    pending_filters: Vec<PendingFilter>,
     has_started: bool,
     row_count: Count,
     byte_count: Count,
-    request_bytes: Option<Arc<[AtomicU64; 2]>>,
+    request_counters: Option<Arc<ReadCounters>>,
     elapsed: Time,
 }
 
-pub(super) fn read(
-    exec: &ScanExec,
-    queue: Arc<Mutex<Queue>>,
-    partition: usize,
-    context: &Arc<TaskContext>,
-) -> Result<SendableRecordBatchStream> {
-    let (host, scan, metric) = (Host::of(context)?, &exec.scan, || {
-        MetricBuilder::new(&exec.metrics)
-    });
-    let reader = Reader {
-        sieve: Sieve::new(scan.clone(), &exec.predicates),
-        awaited: scan
-            .key_filters
-            .iter()
-            .map(|&(column, id)| (column, host.key_filters.get(id, context)))
-            .collect(),
-        has_started: false,
-        key_filters: Vec::new(),
-        scan: scan.clone(),
-        queue,
-        request_bytes: scan.request.map(|request| host.reads.counters(request)),
-        host,
-        row_count: metric().output_rows(partition),
-        byte_count: metric().counter(BYTES_READ, partition),
-        elapsed: metric().elapsed_compute(partition),
-    };
-    let chunks = stream::try_unfold(reader, async |mut reader| -> datafusion::error::Result<_> {
-        Ok(reader.next().await?.map(|rows| (rows, reader)))
-    });
-    Ok(Box::pin(RecordBatchStreamAdapter::new(
-        exec.schema(),
-        chunks.map_ok(slices).try_flatten(),
-    )))
+/// A key filter that its join has yet to publish, for the scan's column at this index.
+struct PendingFilter {
+    column: usize,
+    channel: FilterChannel,
 }
 
 impl Reader {
+    pub(super) fn new(
+        exec: &ScanExec,
+        queue: Arc<Mutex<ChunkQueue>>,
+        partition: usize,
+        context: &Arc<TaskContext>,
+    ) -> Result<Self> {
+        let host = Host::from_context(context)?;
+        let scan = &exec.scan;
+        let mut pending_filters = Vec::new();
+        for &(column, id) in &scan.key_filters {
+            let channel = host.key_filters.channel(id, context);
+            pending_filters.push(PendingFilter { column, channel });
+        }
+        let request_counters = scan.request.map(|request| host.reads.counters(request));
+        Ok(Self {
+            scan: scan.clone(),
+            schema: exec.schema(),
+            host,
+            queue,
+            filters: Filters::new(scan, &exec.predicates),
+            key_filters: Vec::new(),
+            pending_filters,
+            has_started: false,
+            row_count: MetricBuilder::new(&exec.metrics).output_rows(partition),
+            byte_count: MetricBuilder::new(&exec.metrics).counter(BYTES_READ, partition),
+            request_counters,
+            elapsed: MetricBuilder::new(&exec.metrics).elapsed_compute(partition),
+        })
+    }
+
+    pub(super) fn into_stream(self) -> SendableRecordBatchStream {
+        let schema = self.schema.clone();
+        let chunks = stream::try_unfold(self, |mut reader| async {
+            let rows = reader.next().await?;
+            Ok::<_, DataFusionError>(rows.map(|rows| (rows, reader)))
+        });
+        batch_stream(schema, chunks.map_ok(slices).try_flatten())
+    }
+
+    /// Reads the rows of the next chunk that pass. There may be none.
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        if !std::mem::replace(&mut self.has_started, true) && !self.awaited.is_empty() {
-            let settled = self.awaited.iter().map(async |(_, slot)| {
-                slot.subscribe()
-                    .wait_for(|offer| !matches!(offer, Offer::Pending))
-                    .await
-                    .is_ok()
-            });
-            tokio::time::timeout(KEY_FILTER_PATIENCE, futures::future::join_all(settled))
-                .await
-                .ok();
+        if !self.has_started {
+            self.has_started = true;
+            self.wait_for_key_filters().await;
         }
         // Nothing below waits when the blocks are in memory, and a cancel must get its turn.
         tokio::task::yield_now().await;
         self.adopt_key_filters();
-        let cutoff = self.sieve.cutoff.as_ref().and_then(Cutoff::condition);
-        let (scan, key_filters) = (&self.scan, &self.key_filters);
-        let is_wanted = |Chunk { row_count, bounds }: &Chunk| {
-            let mut conditions = [&scan.condition].into_iter().chain(&cutoff);
-            conditions.all(|own| own.may_hold(*row_count as u64, &|column| bounds.get(&column)))
-                && key_filters.iter().all(|(column, own)| {
-                    bounds
-                        .get(column)
-                        .is_none_or(|bounds| own.may_pass(bounds, *row_count))
-                })
-        };
-        let Some((part, chunk)) = self.queue.lock().await.take(&self.host, is_wanted).await? else {
+        let Some(TakenChunk { part, index }) = self.take_chunk().await? else {
             return Ok(None);
         };
-        let (container, started) = (&part.reader, Instant::now());
-        if container.is_in_depot() == Some(false) {
-            // One after another, each column would wait for the store in its turn.
-            futures::future::try_join_all(
-                self.scan
-                    .columns
-                    .iter()
-                    .map(|column| container.block(chunk, column)),
-            )
-            .await?;
-        }
-        let (mut rows, bytes) = self.sieve.read(container, chunk).await?;
-        if let (Order::Merged { keys, .. }, None) = (&self.scan.order, container.is_in_depot()) {
-            let key = |&place: &usize| SortColumn {
-                values: rows.column(place).clone(),
-                options: Some(SORT_OPTIONS),
-            };
-            rows = take_record_batch(
-                &rows,
-                &lexsort_to_indices(&keys.iter().map(key).collect::<Vec<_>>(), None)?,
-            )?;
-        }
+        let started = Instant::now();
+        let rows = self.read_chunk(&part.container, index).await?;
         part.passed_count
             .fetch_add(rows.num_rows(), Ordering::Relaxed);
         self.elapsed.add_elapsed(started);
         self.row_count.add(rows.num_rows());
-        self.byte_count.add(bytes.iter().sum::<u64>() as usize);
-        let totals = self
-            .request_bytes
-            .as_deref()
-            .into_iter()
-            .chain([&*self.host.reads.total]);
-        for (total, bytes) in totals.flat_map(|own| own.iter().zip(bytes)) {
-            total.fetch_add(bytes, Ordering::Relaxed);
-        }
         Ok(Some(rows))
     }
 
-    fn adopt_key_filters(&mut self) {
-        self.awaited.retain(|(column, slot)| {
-            let offer = slot.borrow().clone();
-            if let Offer::Ready(filter) = &offer {
-                self.key_filters
-                    .push((self.scan.columns[*column].id, filter.clone()));
-                self.sieve.add_key_filter(*column, filter.clone());
+    async fn wait_for_key_filters(&self) {
+        let deadline = tokio::time::Instant::now() + KEY_FILTER_TIMEOUT;
+        for pending in &self.pending_filters {
+            let mut receiver = pending.channel.subscribe();
+            let published = receiver.wait_for(|state| !state.is_pending());
+            if tokio::time::timeout_at(deadline, published).await.is_err() {
+                return;
             }
-            matches!(offer, Offer::Pending)
-        });
+        }
     }
+
+    /// Starts to use the key filters that have been published since the last chunk.
+    fn adopt_key_filters(&mut self) {
+        for pending in std::mem::take(&mut self.pending_filters) {
+            let state = pending.channel.borrow().clone();
+            match state {
+                FilterState::Pending => self.pending_filters.push(pending),
+                FilterState::Ready(filter) => {
+                    let column_id = self.scan.columns[pending.column].id;
+                    self.key_filters.push((column_id, filter.clone()));
+                    self.filters.add_key_filter(pending.column, filter);
+                }
+                FilterState::Abandoned => {}
+            }
+        }
+    }
+
+    async fn take_chunk(&self) -> Result<Option<TakenChunk>> {
+        let top_n_condition = self.filters.top_n_condition();
+        let may_have_rows = |chunk: &Chunk| self.may_have_rows(chunk, top_n_condition.as_ref());
+        let mut queue = self.queue.lock().await;
+        queue.take(&self.host, may_have_rows).await
+    }
+
+    /// Returns false if the bounds of a chunk show that none of its rows is needed.
+    fn may_have_rows(&self, chunk: &Chunk, top_n_condition: Option<&Condition>) -> bool {
+        let may_hold = |condition: &Condition| {
+            condition.may_hold(chunk.row_count as u64, &|column| chunk.bounds.get(&column))
+        };
+        may_hold(&self.scan.condition)
+            && top_n_condition.is_none_or(may_hold)
+            && self.key_filters.iter().all(|(column, filter)| {
+                let bounds = chunk.bounds.get(column);
+                bounds.is_none_or(|bounds| filter.may_pass(bounds, chunk.row_count))
+            })
+    }
+
+    async fn read_chunk(
+        &mut self,
+        container: &ContainerReader,
+        index: usize,
+    ) -> Result<RecordBatch> {
+        let is_in_communal_storage = container.is_in_depot() == Some(false);
+        if is_in_communal_storage {
+            // Fetched one after another, each column would wait for the store in its turn.
+            let columns = self.scan.columns.iter();
+            try_join_all(columns.map(|column| container.block(index, column))).await?;
+        }
+        let mut chunk = ChunkReader::new(&self.scan.columns, container, index).await?;
+        self.filters.apply(&mut chunk).await?;
+        let rows = chunk.selected_rows(&self.schema).await?;
+        self.count_bytes(chunk.read_bytes());
+
+        let is_from_log = container.is_in_depot().is_none();
+        match &self.scan.order {
+            // Only the rows of files are stored in order.
+            Order::Merged { keys, .. } if is_from_log => sort_rows(&rows, keys),
+            _ => Ok(rows),
+        }
+    }
+
+    fn count_bytes(&self, bytes: ReadBytes) {
+        self.byte_count.add(bytes.total() as usize);
+        self.host.reads.add_to_total(bytes);
+        if let Some(counters) = &self.request_counters {
+            counters.add(bytes);
+        }
+    }
+}
+
+fn sort_rows(rows: &RecordBatch, keys: &[usize]) -> Result<RecordBatch> {
+    let columns = keys.iter().map(|&index| SortColumn {
+        values: rows.column(index).clone(),
+        options: Some(SORT_OPTIONS),
+    });
+    let indices = lexsort_to_indices(&columns.collect_vec(), None)?;
+    Ok(take_record_batch(rows, &indices)?)
 }

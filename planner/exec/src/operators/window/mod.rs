@@ -1,8 +1,10 @@
-//! Runs a window function that needs the whole of each window partition. It holds one of those at a time, where
-//! DataFusion's operator holds all of its input, and it counts that memory.
+//! Runs a window function that needs the whole of each window partition.
+//!
+//! The operator holds one window partition at a time, where DataFusion's holds all of its input,
+//! and it counts that memory.
 
-mod gatherer;
-mod overflow;
+mod evaluator;
+mod spill;
 #[cfg(test)]
 mod tests;
 
@@ -10,19 +12,21 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use covey_sql::error::Result;
+use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::windows::WindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 use futures::{TryStreamExt, stream};
-use gatherer::Gatherer;
 
-use super::{Plan, display_as_name, operator_basics, plain_properties, slices};
+use self::evaluator::Evaluator;
+use super::Plan;
+use super::basics::{display_as_name, operator_basics, plain_properties};
+use super::rows::{batch_stream, slices};
 
-/// Its input is sorted by the function's keys.
+/// The input of this operator must be sorted by the keys of its window.
 #[derive(Debug)]
 pub struct WindowExec {
     call: Arc<dyn WindowExpr>,
@@ -33,11 +37,11 @@ pub struct WindowExec {
 
 impl WindowExec {
     pub fn plan(call: Arc<dyn WindowExpr>, input: Plan) -> Result<Plan> {
-        let schema = Self::model_of(&call, &input)?.schema();
-        Ok(Self::of(call, schema, input))
+        let schema = model(&call, &input)?.schema();
+        Ok(Self::with_schema(call, schema, input))
     }
 
-    fn of(call: Arc<dyn WindowExpr>, schema: SchemaRef, input: Plan) -> Plan {
+    fn with_schema(call: Arc<dyn WindowExpr>, schema: SchemaRef, input: Plan) -> Plan {
         let partition_count = input.output_partitioning().partition_count();
         let properties = plain_properties(schema, partition_count);
         Arc::new(Self {
@@ -48,22 +52,21 @@ impl WindowExec {
         })
     }
 
-    fn model_of(call: &Arc<dyn WindowExpr>, input: &Plan) -> Result<Plan> {
-        Ok(Arc::new(WindowAggExec::try_new(
-            vec![call.clone()],
-            Arc::new(EmptyExec::new(input.schema())),
-            true,
-        )?))
-    }
-
-    /// The operator that this one stands in for, without the plan below it.
+    /// Gives the model without the plan below it, to be sent to another node.
     pub(super) fn bare_model(&self) -> Result<Plan> {
-        Self::model_of(&self.call, &self.inputs[0])
+        model(&self.call, &self.inputs[0])
     }
 
-    fn over(&self, mut inputs: Vec<Plan>) -> Plan {
-        Self::of(self.call.clone(), self.schema(), inputs.remove(0))
+    fn with_inputs(&self, mut inputs: Vec<Plan>) -> Plan {
+        Self::with_schema(self.call.clone(), self.schema(), inputs.remove(0))
     }
+}
+
+/// Makes DataFusion's operator, which ours stands in for, over an empty input of the same schema.
+fn model(call: &Arc<dyn WindowExpr>, input: &Plan) -> Result<Plan> {
+    let empty_input = Arc::new(EmptyExec::new(input.schema()));
+    let model = WindowAggExec::try_new(vec![call.clone()], empty_input, true)?;
+    Ok(Arc::new(model))
 }
 
 display_as_name!(WindowExec);
@@ -76,19 +79,14 @@ impl ExecutionPlan for WindowExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
-        let (input, metrics) = (
-            self.inputs[0].execute(partition, context.clone())?,
-            BaselineMetrics::new(&self.metrics, partition),
-        );
-        let gatherer = Gatherer::new(self.call.clone(), self.schema(), input, &context, metrics)?;
-        let batches = stream::try_unfold(gatherer, |mut gatherer| async {
-            datafusion::error::Result::<_>::Ok(
-                gatherer.next().await?.map(slices).zip(Some(gatherer)),
-            )
+        let input = self.inputs[0].execute(partition, context.clone())?;
+        let metrics = BaselineMetrics::new(&self.metrics, partition);
+        let evaluator = Evaluator::new(self.call.clone(), self.schema(), input, &context, metrics)?;
+        let batches = stream::try_unfold(evaluator, |mut evaluator| async {
+            let rows = evaluator.next().await?;
+            Ok::<_, DataFusionError>(rows.map(|rows| (rows, evaluator)))
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
-            batches.try_flatten(),
-        )))
+        let batches = batches.map_ok(slices).try_flatten();
+        Ok(batch_stream(self.schema(), batches))
     }
 }
