@@ -5,7 +5,7 @@ use covey_storage::catalog::Node;
 use covey_storage::ids::Incarnation;
 use url::Url;
 
-/// One run of a node.
+/// A peer is one incarnation of a node, so a node that has restarted is another peer.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Peer {
     pub name: String,

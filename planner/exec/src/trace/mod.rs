@@ -6,11 +6,13 @@ mod reads;
 use std::fmt;
 
 use covey_storage::ids::Incarnation;
-pub use profiles::{Effort, Outline, Profiled, Profiles, StageId};
-pub use reads::{ReadBytes, ReadLog};
 use serde::{Deserialize, Serialize};
 
-/// Identifies a statement among those of the whole cluster.
+pub use self::profiles::{Effort, Outline, Profiled, Profiles, StageId};
+pub use self::reads::ReadLog;
+pub(crate) use self::reads::{ReadBytes, ReadCounters};
+
+/// A request ID identifies a statement among those of the whole cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RequestId {
     pub initiator: Incarnation,

@@ -1,4 +1,5 @@
-//! The stages of the latest statements: their operators at the initiator, and their rows and times on each node.
+//! The profiles of the latest statements: the operators of each stage, which the initiator knows,
+//! and the rows and the time of each stage on this node.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -8,85 +9,100 @@ use serde::{Deserialize, Serialize};
 
 use super::RequestId;
 
-/// A recursion runs a plan for each round.
-const MAX_PLANS_OF_REQUEST: usize = 32;
+/// Only the first plans of a statement are recorded, since a recursion runs one for each round.
+const MAX_PLANS_PER_REQUEST: usize = 32;
 const MAX_STAGES: usize = 2000;
 const MAX_RUNS: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct StageId {
-    /// Subqueries that run first have plans of their own.
+    /// A statement's plans are numbered, since subqueries that run first have plans of their own.
     pub plan: usize,
     pub number: usize,
 }
 
+/// An outline describes one stage of a plan.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Outline {
     pub id: StageId,
-    /// The number of the stage that gets its rows, and how they travel. `None` for the initiator's own.
+    /// The consumer is the number of the stage that gets this one's rows, with how they travel.
+    /// The initiator's own stage has none.
     pub consumer: Option<(usize, String)>,
     pub operators: String,
 }
 
-/// All that one node has of one stage.
+/// These are the totals of one stage on one node.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Effort {
     pub row_count: u64,
-    /// Of its slowest partition, from the start until the last of its rows so far.
+    /// This is the time of the slowest partition, from its start until the last of its rows so far.
     pub elapsed_nanos: u64,
 }
 
-/// One node's answer.
+/// A node answers a request for its profiles with this.
 #[derive(Serialize, Deserialize)]
 pub struct Profiled {
     pub outlines: Vec<(RequestId, Outline)>,
     pub efforts: Vec<((RequestId, StageId), Effort)>,
 }
 
-/// The rows and time of one partition of a stage, which grow while it runs.
-type Run = ((RequestId, StageId), Count, Time);
+/// The metrics of one partition of a stage grow while it runs.
+struct PartitionRun {
+    request: RequestId,
+    stage: StageId,
+    row_count: Count,
+    elapsed: Time,
+}
 
 #[derive(Default)]
 pub struct Profiles {
     outlines: Mutex<VecDeque<(RequestId, Outline)>>,
-
-    runs: Mutex<VecDeque<Run>>,
+    runs: Mutex<VecDeque<PartitionRun>>,
 }
 
-fn push<T>(recent: &Mutex<VecDeque<T>>, most: usize, item: T) {
-    let mut recent = recent.lock();
-    if recent.len() == most {
+/// Appends an item, and drops the oldest if there would be more than `capacity`.
+fn push_bounded<T>(recent: &mut VecDeque<T>, capacity: usize, item: T) {
+    if recent.len() == capacity {
         recent.pop_front();
     }
     recent.push_back(item);
 }
 
 impl Profiles {
+    /// Records the stages of a plan. `outline` is called only if they will be kept.
     pub fn add_plan(
         &self,
         request: RequestId,
         plan_number: usize,
         outline: impl FnOnce() -> Vec<Outline>,
     ) {
-        if plan_number < MAX_PLANS_OF_REQUEST {
-            outline()
-                .into_iter()
-                .for_each(|stage| push(&self.outlines, MAX_STAGES, (request, stage)));
+        if plan_number >= MAX_PLANS_PER_REQUEST {
+            return;
+        }
+        for stage in outline() {
+            push_bounded(&mut self.outlines.lock(), MAX_STAGES, (request, stage));
         }
     }
 
     pub fn add_run(&self, request: RequestId, stage: StageId, row_count: Count, elapsed: Time) {
-        if stage.plan < MAX_PLANS_OF_REQUEST {
-            push(&self.runs, MAX_RUNS, ((request, stage), row_count, elapsed));
+        if stage.plan >= MAX_PLANS_PER_REQUEST {
+            return;
         }
+        let run = PartitionRun {
+            request,
+            stage,
+            row_count,
+            elapsed,
+        };
+        push_bounded(&mut self.runs.lock(), MAX_RUNS, run);
     }
 
     pub fn all(&self) -> Profiled {
         let mut efforts = BTreeMap::<_, Effort>::new();
-        for (stage, row_count, elapsed) in self.runs.lock().iter() {
-            let effort = efforts.entry(*stage).or_default();
-            effort.row_count += row_count.value() as u64;
-            effort.elapsed_nanos = effort.elapsed_nanos.max(elapsed.value() as u64);
+        for run in self.runs.lock().iter() {
+            let effort = efforts.entry((run.request, run.stage)).or_default();
+            effort.row_count += run.row_count.value() as u64;
+            effort.elapsed_nanos = effort.elapsed_nanos.max(run.elapsed.value() as u64);
         }
         Profiled {
             outlines: self.outlines.lock().iter().cloned().collect(),
