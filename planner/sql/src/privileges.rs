@@ -7,6 +7,7 @@ use itertools::Itertools;
 use crate::names::quoted;
 use crate::types::array::Array;
 
+/// An `aclitem` has these letters for privileges, in this order.
 const LETTERS: [(Privilege, char); 11] = [
     (Privilege::Insert, 'a'),
     (Privilege::Select, 'r'),
@@ -26,94 +27,103 @@ pub fn privilege_word(privilege: Privilege) -> String {
 }
 
 pub fn privilege_named(word: &str) -> Option<Privilege> {
-    let word = if word.eq_ignore_ascii_case("temp") {
-        "temporary"
-    } else {
-        word
-    };
+    if word.eq_ignore_ascii_case("temp") {
+        return Some(Privilege::Temporary);
+    }
     LETTERS
         .into_iter()
-        .map(|(each, _)| each)
-        .find(|&each| privilege_word(each).eq_ignore_ascii_case(word))
+        .map(|(privilege, _)| privilege)
+        .find(|&privilege| privilege_word(privilege).eq_ignore_ascii_case(word))
 }
 
-/// Such as `{alice=r*w/dbadmin}`.
+/// Writes grants as an access control list such as `{alice=r*w/dbadmin}`, which has an item for
+/// each grantee and grantor.
 pub fn acl_items(objects: &Objects, grants: &[Grant]) -> Array {
-    let name = |role: Option<ObjectId>| match role
-        .and_then(|role| objects.get(role))
-        .map(|role| &role.name)
-    {
-        Some(name) if name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_') => {
-            quoted(name, '"')
-        }
-        name => name.cloned().unwrap_or_default(),
-    };
-    let item = |(grantee, grantor)| {
-        let letters = LETTERS.into_iter().filter_map(|(privilege, letter)| {
-            let grant = grants.iter().find(|own| {
-                (own.grantee, own.grantor, own.privilege) == (grantee, grantor, privilege)
-            })?;
-            Some(format!(
-                "{letter}{}",
-                if grant.is_grantable { "*" } else { "" }
-            ))
-        });
-        Some(format!(
-            "{}={}/{}",
-            name(grantee),
-            letters.collect::<String>(),
-            name(Some(grantor))
-        ))
-    };
-    grants
-        .iter()
-        .map(|grant| (grant.grantee, grant.grantor))
-        .unique()
-        .map(item)
-        .collect()
+    let role_pairs = grants.iter().map(|grant| (grant.grantee, grant.grantor));
+    let mut items = Vec::new();
+    for (grantee, grantor) in role_pairs.unique() {
+        let item_grants = grants
+            .iter()
+            .filter(|grant| grant.grantee == grantee && grant.grantor == grantor);
+        let letters = privilege_letters(&item_grants.collect_vec());
+        // A grant to everyone has no name for its grantee.
+        let grantee = grantee.map_or_else(String::new, |role| role_name(objects, role));
+        let grantor = role_name(objects, grantor);
+        items.push(Some(format!("{grantee}={letters}/{grantor}")));
+    }
+    Array::from_iter(items)
 }
 
+/// A star follows the letter of a privilege that may be granted to others.
+fn privilege_letters(grants: &[&Grant]) -> String {
+    let mut letters = String::new();
+    for (privilege, letter) in LETTERS {
+        if let Some(grant) = grants.iter().find(|grant| grant.privilege == privilege) {
+            letters.push(letter);
+            if grant.is_grantable {
+                letters.push('*');
+            }
+        }
+    }
+    letters
+}
+
+fn role_name(objects: &Objects, role: ObjectId) -> String {
+    let Some(role) = objects.get(role) else {
+        return String::new();
+    };
+    let needs_quotes = role
+        .name
+        .contains(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    if needs_quotes {
+        quoted(&role.name, '"')
+    } else {
+        role.name.clone()
+    }
+}
+
+/// Reads an item such as `alice=r*w/dbadmin`. Returns `None` if it is malformed, or names an
+/// unknown role.
 pub fn parse_acl_item(objects: &Objects, item: &str) -> Option<Vec<Grant>> {
-    // What precedes the first mark outside quotes, and what follows it.
-    let split = |text: &'_ str, mark: char| {
-        let mut is_quoted = false;
-        let is_mark = |character| {
-            is_quoted ^= character == '"';
-            character == mark && !is_quoted
-        };
-        text.split_once(is_mark)
-            .map(|(before, after)| (before.to_owned(), after.to_owned()))
+    let (grantee, rest) = split_outside_quotes(item, '=')?;
+    let (letters, grantor) = split_outside_quotes(rest, '/')?;
+    let grantee = match grantee {
+        "" => None,
+        name => Some(find_role(objects, name)?),
     };
-    let role = |name: &str| {
-        let bare = name
-            .strip_prefix('"')
-            .and_then(|rest| rest.strip_suffix('"'))
-            .unwrap_or(name);
-        objects
-            .named(ObjectId::ROLES, &bare.replace("\"\"", "\""))
-            .map(|role| role.id)
-    };
-    let (grantee, rest) = split(item, '=')?;
-    let (letters, grantor) = split(&rest, '/')?;
-    let (grantee, grantor) = (
-        if grantee.is_empty() {
-            None
-        } else {
-            Some(role(&grantee)?)
-        },
-        role(&grantor)?,
-    );
-    let grant = |(privilege, letter)| Grant {
-        grantee,
-        grantor,
-        privilege,
-        is_grantable: letters.contains(&format!("{letter}*")),
-    };
-    Some(
-        LETTERS
-            .into_iter()
-            .filter(|&(_, letter)| letters.contains(letter))
-            .map(grant)
-            .collect(),
-    )
+    let grantor = find_role(objects, grantor)?;
+    let mut grants = Vec::new();
+    for (privilege, letter) in LETTERS {
+        if letters.contains(letter) {
+            grants.push(Grant {
+                grantee,
+                grantor,
+                privilege,
+                is_grantable: letters.contains(&format!("{letter}*")),
+            });
+        }
+    }
+    Some(grants)
+}
+
+/// Splits a text at the first separator that is not within double quotes.
+fn split_outside_quotes(text: &str, separator: char) -> Option<(&str, &str)> {
+    let mut is_quoted = false;
+    for (position, character) in text.char_indices() {
+        if character == '"' {
+            is_quoted = !is_quoted;
+        } else if character == separator && !is_quoted {
+            return Some((&text[..position], &text[position + separator.len_utf8()..]));
+        }
+    }
+    None
+}
+
+fn find_role(objects: &Objects, written_name: &str) -> Option<ObjectId> {
+    let name = written_name
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+        .unwrap_or(written_name)
+        .replace("\"\"", "\"");
+    Some(objects.named(ObjectId::ROLES, &name)?.id)
 }

@@ -7,46 +7,47 @@ use crate::error::{Error, SqlState};
 use crate::types::shown;
 
 impl From<StorageError> for Error {
-    fn from(error: StorageError) -> Self {
-        let state = match &error {
-            StorageError::DiskFull(_) => SqlState::DISK_FULL,
-            StorageError::Io(_) | StorageError::NoConditionalPut => SqlState::IO_ERROR,
-            StorageError::NewerFormat { .. } => SqlState::FEATURE_NOT_SUPPORTED,
-            StorageError::Damaged { .. } | StorageError::Missing(_) => SqlState::DATA_CORRUPTED,
-            // Clients retry a serialization failure, which here could load the rows twice.
-            StorageError::CommitInDoubt { .. } => SqlState::STATEMENT_COMPLETION_UNKNOWN,
+    fn from(cause: StorageError) -> Self {
+        let error = sqlstate(&cause).error(cause.to_string());
+        match &cause {
             StorageError::Conflict(_) | StorageError::Underived => {
-                return SqlState::SERIALIZATION_FAILURE
-                    .error(error.to_string())
-                    .with_hint("The transaction might succeed if retried.");
+                error.with_hint("The transaction might succeed if retried.")
             }
-            StorageError::NameTaken {
-                kind: "database", ..
-            } => SqlState::DUPLICATE_DATABASE,
-            StorageError::NameTaken { kind: "schema", .. } => SqlState::DUPLICATE_SCHEMA,
-            StorageError::NameTaken {
-                kind: "fault group" | "resource pool" | "role",
-                ..
-            } => SqlState::DUPLICATE_OBJECT,
-            StorageError::Unknown { .. } => SqlState::UNDEFINED_OBJECT,
-            StorageError::Refused(_) => SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
-            StorageError::NameTaken { .. } => SqlState::DUPLICATE_TABLE,
-            StorageError::Dropped => SqlState::UNDEFINED_TABLE,
-            StorageError::KeyTaken { key, .. } if key.is_empty() => SqlState::UNIQUE_VIOLATION,
-            StorageError::KeyTaken { key, .. } => {
+            StorageError::KeyTaken { key, .. } if !key.is_empty() => {
                 let names = key.iter().map(|(column, _)| &column.name).join(", ");
                 let values = key
                     .iter()
                     .map(|(column, value)| shown(value, 0, column.sql_type))
                     .join(", ");
-                return SqlState::UNIQUE_VIOLATION
-                    .error(error.to_string())
-                    .with_detail(format!("Key ({names})=({values}) already exists."));
+                error.with_detail(format!("Key ({names})=({values}) already exists."))
             }
-            StorageError::SequenceExhausted { .. } => SqlState::SEQUENCE_GENERATOR_LIMIT_EXCEEDED,
-            StorageError::Fenced => SqlState::ADMIN_SHUTDOWN,
-            StorageError::Codec(_) => SqlState::INTERNAL_ERROR,
-        };
-        state.error(error.to_string())
+            _ => error,
+        }
+    }
+}
+
+/// The match has no wildcard arm, so that a new error does not build until it has a code.
+fn sqlstate(error: &StorageError) -> SqlState {
+    match error {
+        StorageError::DiskFull(_) => SqlState::DISK_FULL,
+        StorageError::Io(_) | StorageError::NoConditionalPut => SqlState::IO_ERROR,
+        StorageError::NewerFormat { .. } => SqlState::FEATURE_NOT_SUPPORTED,
+        StorageError::Damaged { .. } | StorageError::Missing(_) => SqlState::DATA_CORRUPTED,
+        // Clients retry a serialization failure, which here could load the rows twice.
+        StorageError::CommitInDoubt { .. } => SqlState::STATEMENT_COMPLETION_UNKNOWN,
+        StorageError::Conflict(_) | StorageError::Underived => SqlState::SERIALIZATION_FAILURE,
+        StorageError::NameTaken { kind, .. } => match *kind {
+            "database" => SqlState::DUPLICATE_DATABASE,
+            "schema" => SqlState::DUPLICATE_SCHEMA,
+            "fault group" | "resource pool" | "role" => SqlState::DUPLICATE_OBJECT,
+            _ => SqlState::DUPLICATE_TABLE,
+        },
+        StorageError::Unknown { .. } => SqlState::UNDEFINED_OBJECT,
+        StorageError::Refused(_) => SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
+        StorageError::Dropped => SqlState::UNDEFINED_TABLE,
+        StorageError::KeyTaken { .. } => SqlState::UNIQUE_VIOLATION,
+        StorageError::SequenceExhausted { .. } => SqlState::SEQUENCE_GENERATOR_LIMIT_EXCEEDED,
+        StorageError::Fenced => SqlState::ADMIN_SHUTDOWN,
+        StorageError::Codec(_) => SqlState::INTERNAL_ERROR,
     }
 }

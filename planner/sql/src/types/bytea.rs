@@ -1,34 +1,44 @@
-//! The two text forms of `bytea`.
+//! The two text forms of `bytea`: hex, and escape.
 
 use std::fmt::{self, Write};
+use std::ops::RangeInclusive;
 
-use crate::error::{Result, SqlState, bail};
+use hex::FromHexError;
+
+use crate::error::{Result, bail};
 
 pub fn parse(text: &str) -> Result<Vec<u8>> {
-    text.strip_prefix("\\x")
-        .map_or_else(|| parse_escaped(text), parse_hex)
+    match text.strip_prefix("\\x") {
+        Some(digits) => parse_hex(digits),
+        None => parse_escaped(text),
+    }
 }
 
 pub fn parse_hex(text: &str) -> Result<Vec<u8>> {
-    hex::decode(text.split_ascii_whitespace().collect::<String>()).map_err(|error| {
-        SqlState::INVALID_PARAMETER_VALUE.error(match error {
-            hex::FromHexError::InvalidHexCharacter { c, .. } => {
-                format!("invalid hexadecimal digit: \"{c}\"")
-            }
-            _ => "invalid hexadecimal data: odd number of digits".into(),
-        })
-    })
+    let digits: String = text.split_ascii_whitespace().collect();
+    match hex::decode(digits) {
+        Ok(bytes) => Ok(bytes),
+        Err(FromHexError::InvalidHexCharacter { c, .. }) => {
+            bail!(
+                INVALID_PARAMETER_VALUE,
+                "invalid hexadecimal digit: \"{c}\""
+            )
+        }
+        Err(_) => bail!(
+            INVALID_PARAMETER_VALUE,
+            "invalid hexadecimal data: odd number of digits"
+        ),
+    }
 }
 
 pub fn parse_escaped(text: &str) -> Result<Vec<u8>> {
-    let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
+    let mut bytes = Vec::new();
+    let mut rest = text.as_bytes();
     loop {
         let (byte, length) = match *rest {
             [] => return Ok(bytes),
             [b'\\', b'\\', ..] => (b'\\', 2),
-            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', ..] => {
-                ((a & 7) << 6 | (b & 7) << 3 | c & 7, 4)
-            }
+            [b'\\', b'0'..=b'3', b'0'..=b'7', b'0'..=b'7', ..] => (octal_byte(&rest[1..4]), 4),
             [b'\\', ..] => bail!(
                 INVALID_TEXT_REPRESENTATION,
                 "invalid input syntax for type bytea"
@@ -40,14 +50,27 @@ pub fn parse_escaped(text: &str) -> Result<Vec<u8>> {
     }
 }
 
+/// Gives the low eight bits of the number that these octal digits spell.
+pub(super) fn octal_byte(digits: &[u8]) -> u8 {
+    digits
+        .iter()
+        .fold(0, |byte, digit| byte << 3 | (digit - b'0'))
+}
+
+/// Writes the escape form. Bytes outside the range `unescaped` are written in octal.
 pub fn write_escaped(
     out: &mut impl Write,
     bytes: &[u8],
-    plain: std::ops::RangeInclusive<u8>,
+    unescaped: RangeInclusive<u8>,
 ) -> fmt::Result {
-    bytes.iter().try_for_each(|&byte| match byte {
-        b'\\' => out.write_str("\\\\"),
-        _ if plain.contains(&byte) => out.write_char(byte.into()),
-        _ => write!(out, "\\{byte:03o}"),
-    })
+    for &byte in bytes {
+        if byte == b'\\' {
+            out.write_str("\\\\")?;
+        } else if unescaped.contains(&byte) {
+            out.write_char(byte.into())?;
+        } else {
+            write!(out, "\\{byte:03o}")?;
+        }
+    }
+    Ok(())
 }

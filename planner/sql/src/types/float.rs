@@ -1,12 +1,15 @@
+//! Reads and writes `real` and `double precision` as PostgreSQL does.
+
 use std::fmt::{self, Display, LowerExp, Write};
 use std::str::FromStr;
 
 use covey_storage::values::SqlType;
 
-use super::invalid_syntax;
-use crate::error::{Result, SqlState, bail};
+use super::invalid_text;
+use crate::error::{Result, bail};
 
-/// Arrow orders a NaN by its sign and payload. PostgreSQL has only one, above every number.
+/// Makes every NaN the same one. Arrow orders a NaN by its sign and payload, but PostgreSQL has
+/// only one, above every number.
 pub fn canonical(value: f64) -> f64 {
     if value.is_nan() {
         f64::NAN.abs()
@@ -16,66 +19,70 @@ pub fn canonical(value: f64) -> f64 {
 }
 
 pub fn parse<T: FromStr + Copy + Into<f64>>(text: &str, sql_type: SqlType) -> Result<T> {
-    let trimmed = text.trim_ascii();
-    let trimmed = if trimmed.eq_ignore_ascii_case("-nan") {
-        "nan"
-    } else {
-        trimmed
+    let mut number = text.trim_ascii();
+    if number.eq_ignore_ascii_case("-nan") {
+        number = "nan";
+    }
+    let Ok(value) = number.parse::<T>() else {
+        return Err(invalid_text(&sql_type.name(), text));
     };
-    let parsed: T = trimmed.parse().map_err(|_| {
-        invalid_syntax(
-            SqlState::INVALID_TEXT_REPRESENTATION,
-            &sql_type.name(),
-            text,
-        )
-    })?;
-    let value: f64 = parsed.into();
-    let has_magnitude = || {
-        trimmed
-            .bytes()
-            .take_while(|byte| !byte.is_ascii_alphabetic())
-            .any(|byte| matches!(byte, b'1'..=b'9'))
-    };
-    if (value == 0.0 || value.is_infinite()) && has_magnitude() {
+    // Rust rounds a number that the type cannot hold to zero or infinity.
+    let wide: f64 = value.into();
+    if (wide == 0.0 || wide.is_infinite()) && has_nonzero_mantissa(number) {
         bail!(
             NUMERIC_VALUE_OUT_OF_RANGE,
             "\"{text}\" is out of range for type {sql_type}"
         );
     }
-    Ok(parsed)
+    Ok(value)
 }
 
-/// The shortest text that reads back the same, unless `extra_digits` is below 1. The type has `digits` for certain.
+fn has_nonzero_mantissa(number: &str) -> bool {
+    number
+        .bytes()
+        .take_while(|byte| !byte.is_ascii_alphabetic())
+        .any(|byte| matches!(byte, b'1'..=b'9'))
+}
+
+/// Writes the shortest text that reads back the same. If `extra_digits` is below 1, the value is
+/// first rounded to that many digits more than `type_digits`, which its type holds for certain.
 pub(super) fn write<T: Copy + Into<f64> + Display + LowerExp>(
     out: &mut dyn Write,
     value: T,
-    digits: u32,
+    type_digits: u32,
     extra_digits: i8,
 ) -> fmt::Result {
     let wide: f64 = value.into();
     if wide.is_infinite() {
         return out.write_str(if wide < 0.0 { "-Infinity" } else { "Infinity" });
     }
-    if extra_digits < 1 && !wide.is_nan() {
-        let digits = digits.saturating_add_signed(extra_digits.into()).max(1);
-        let rounded: f64 = format!("{wide:.0$e}", digits as usize - 1)
-            .parse()
-            .map_err(|_| fmt::Error)?;
-        return write::<f64>(
-            out,
-            if rounded.is_finite() { rounded } else { wide },
-            digits,
-            1,
-        );
+    if extra_digits >= 1 || wide.is_nan() {
+        return write_shortest(out, value, type_digits);
     }
+    let digits = type_digits
+        .saturating_add_signed(extra_digits.into())
+        .max(1);
+    let places = digits as usize - 1;
+    let rounded: f64 = format!("{wide:.places$e}")
+        .parse()
+        .map_err(|_| fmt::Error)?;
+    // The greatest values round up to infinity.
+    let shown = if rounded.is_finite() { rounded } else { wide };
+    write_shortest(out, shown, digits)
+}
+
+/// A value is written with an exponent if it is tiny, or has more than `max_whole_digits`.
+fn write_shortest<T: Display + LowerExp>(
+    out: &mut dyn Write,
+    value: T,
+    max_whole_digits: u32,
+) -> fmt::Result {
     let scientific = format!("{value:e}");
-    let parts = scientific
-        .split_once('e')
-        .and_then(|(mantissa, exponent)| Some((mantissa, exponent.parse::<i32>().ok()?)));
-    match parts {
-        Some((mantissa, exponent)) if !(-4..digits.cast_signed()).contains(&exponent) => {
-            write!(out, "{mantissa}e{exponent:+03}")
-        }
-        _ => write!(out, "{value}"),
+    if let Some((mantissa, exponent)) = scientific.split_once('e')
+        && let Ok(exponent) = exponent.parse::<i32>()
+        && !(-4..max_whole_digits.cast_signed()).contains(&exponent)
+    {
+        return write!(out, "{mantissa}e{exponent:+03}");
     }
+    write!(out, "{value}")
 }

@@ -1,19 +1,25 @@
-//! Both JSON types are text. `json` keeps its spacing and repeated keys, so values are taken apart as slices of it.
+//! The types `json` and `jsonb`, both of which are kept as text.
+//!
+//! `json` keeps its spacing and repeated keys, so values are taken apart as slices of their text.
+
+use std::fmt::{Display, Write};
+use std::ops::RangeInclusive;
 
 use bigdecimal::BigDecimal;
 use itertools::Itertools;
 use serde::de::IgnoredAny;
+use serde_json::Deserializer;
 
 use super::array::Array;
-use super::record::Record;
-use super::{SqlType, Style, datetime, restyled};
+use super::record::{Field, Record};
+use super::{SqlType, Style, check_size, datetime, restyled};
 use crate::error::{Error, Result, SqlState, bail};
 
 const MAX_DEPTH: usize = 1000;
-/// PostgreSQL's limits on a numeric's digits, before the point and after.
-const SCALES: std::ops::RangeInclusive<i64> = -131_071..=16_383;
+/// These scales keep to PostgreSQL's limits on a numeric's digits, before the point and after.
+const SCALES: RangeInclusive<i64> = -131_071..=16_383;
 
-/// The outermost level of a value.
+/// A node is the outermost level of a value. Its members are still text.
 pub enum Node<'a> {
     Null,
     String(String),
@@ -23,83 +29,23 @@ pub enum Node<'a> {
     Object(Vec<(String, &'a str)>),
 }
 
-fn invalid(cause: serde_json::Error) -> Error {
-    SqlState::INVALID_TEXT_REPRESENTATION
-        .error("invalid input syntax for type json")
-        .with_detail(format!("{cause}."))
-}
-
-pub fn check(text: &str) -> Result<&str> {
-    serde_json::from_str::<IgnoredAny>(text)
-        .map(|_| text)
-        .map_err(invalid)
-}
-
-fn unquoted(text: &str) -> Result<String> {
-    let text: String = serde_json::from_str(text).map_err(invalid)?;
-    if text.contains('\0') {
-        bail!(
-            UNTRANSLATABLE_CHARACTER,
-            "unsupported Unicode escape sequence"
-        );
-    }
-    Ok(text)
-}
-
-/// `json` keeps a string that stands for no text, such as half a surrogate pair, but nothing can be looked up beside it.
-pub fn check_escapes(text: &str) -> Result<()> {
-    if !text.contains("\\u") {
-        return Ok(());
-    }
-    let mut rest = text;
-    while let Some(start) = rest.find('"') {
-        let mut values =
-            serde_json::Deserializer::from_str(&rest[start..]).into_iter::<IgnoredAny>();
-        values.next().transpose().map_err(invalid)?;
-        let (string, after) = rest[start..].split_at(values.byte_offset());
-        unquoted(string)?;
-        rest = after;
-    }
-    Ok(())
-}
-
-pub fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
-}
-
-/// The values, or the keys and values, within the brackets.
-fn members(text: &str) -> Vec<&str> {
-    let (mut rest, mut members) = (text[1..text.len() - 1].trim_ascii(), Vec::new());
-    while let mut stream = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>()
-        && let Some(Ok(_)) = stream.next()
-    {
-        let (member, after) = rest.split_at(stream.byte_offset());
-        members.push(member);
-        rest = after
-            .trim_ascii_start()
-            .get(1..)
-            .unwrap_or_default()
-            .trim_ascii_start();
-    }
-    members
-}
-
 impl<'a> Node<'a> {
-    /// The text has been checked.
+    /// Takes apart a text that has passed [`check`].
     pub fn of(text: &'a str) -> Result<Self> {
         let text = text.trim_ascii();
         Ok(match text.as_bytes().first() {
             Some(b'[') => Self::Array(members(text)),
-            Some(b'{') => Self::Object(
-                members(text)
-                    .into_iter()
-                    .tuples()
-                    .map(|(key, value)| unquoted(key).map(|key| (key, value)))
-                    .try_collect()?,
-            ),
+            Some(b'{') => {
+                let mut fields = Vec::new();
+                for (key, value) in members(text).into_iter().tuples() {
+                    fields.push((unquoted(key)?, value));
+                }
+                Self::Object(fields)
+            }
             Some(b'"') => Self::String(unquoted(text)?),
             Some(b'n') => Self::Null,
-            Some(first @ (b't' | b'f')) => Self::Boolean(*first == b't'),
+            Some(b't') => Self::Boolean(true),
+            Some(b'f') => Self::Boolean(false),
             _ => Self::Number(text),
         })
     }
@@ -116,32 +62,102 @@ impl<'a> Node<'a> {
     }
 }
 
-pub fn array(values: impl IntoIterator<Item: std::fmt::Display>) -> String {
+/// Lists what stands within the brackets: an array's values, or an object's keys and values in
+/// turn.
+fn members(text: &str) -> Vec<&str> {
+    let mut rest = text[1..text.len() - 1].trim_ascii();
+    let mut members = Vec::new();
+    while let Ok(Some(length)) = first_value_length(rest) {
+        let (member, after) = rest.split_at(length);
+        members.push(member);
+        let after_separator = after.trim_ascii_start().get(1..).unwrap_or_default();
+        rest = after_separator.trim_ascii_start();
+    }
+    members
+}
+
+/// Measures the value with which a text begins. Returns `None` if the text is blank.
+fn first_value_length(text: &str) -> serde_json::Result<Option<usize>> {
+    let mut values = Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let first = values.next().transpose()?;
+    Ok(first.map(|_| values.byte_offset()))
+}
+
+fn invalid(cause: serde_json::Error) -> Error {
+    SqlState::INVALID_TEXT_REPRESENTATION
+        .error("invalid input syntax for type json")
+        .with_detail(format!("{cause}."))
+}
+
+/// Gives the text back if it is valid JSON.
+pub fn check(text: &str) -> Result<&str> {
+    serde_json::from_str::<IgnoredAny>(text).map_err(invalid)?;
+    Ok(text)
+}
+
+/// Checks that every string in a value stands for text. `json` keeps one that does not, such as
+/// half a surrogate pair, but nothing can be looked up beside it.
+pub fn check_escapes(text: &str) -> Result<()> {
+    if !text.contains("\\u") {
+        return Ok(());
+    }
+    let mut rest = text;
+    while let Some(start) = rest.find('"')
+        && let Some(length) = first_value_length(&rest[start..]).map_err(invalid)?
+    {
+        let (string, after) = rest[start..].split_at(length);
+        unquoted(string)?;
+        rest = after;
+    }
+    Ok(())
+}
+
+fn unquoted(text: &str) -> Result<String> {
+    let text: String = serde_json::from_str(text).map_err(invalid)?;
+    if text.contains('\0') {
+        bail!(
+            UNTRANSLATABLE_CHARACTER,
+            "unsupported Unicode escape sequence"
+        );
+    }
+    Ok(text)
+}
+
+pub fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// Writes an array in the form of `jsonb`.
+pub fn array(values: impl IntoIterator<Item: Display>) -> String {
     format!("[{}]", values.into_iter().join(", "))
 }
 
-/// In the form of `jsonb`: shorter keys come first, and of repeated ones the last counts.
-pub fn object(mut fields: Vec<(String, impl std::fmt::Display)>) -> String {
+/// Writes an object in the form of `jsonb`: shorter keys come first, and of repeated ones the last
+/// counts.
+pub fn object(mut fields: Vec<(String, impl Display)>) -> String {
+    // The sort is stable, and of equal neighbours the first is kept.
     fields.reverse();
     fields.sort_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
-    fields.dedup_by(|later, kept| later.0 == kept.0);
-    format!(
-        "{{{}}}",
-        fields
-            .iter()
-            .map(|(key, value)| format!("{}: {value}", quoted(key)))
-            .join(", ")
-    )
+    fields.dedup_by(|(a, _), (b, _)| a == b);
+    let members = fields
+        .iter()
+        .map(|(key, value)| format!("{}: {value}", quoted(key)))
+        .join(", ");
+    format!("{{{members}}}")
 }
 
 pub fn number(text: &str) -> Result<BigDecimal> {
-    let is_short = text.len() < SCALES.start().unsigned_abs() as usize;
-    let number = is_short.then(|| text.parse::<BigDecimal>().ok()).flatten();
-    number
-        .filter(|number| SCALES.contains(&number.fractional_digit_count()))
-        .ok_or_else(|| SqlState::NUMERIC_VALUE_OUT_OF_RANGE.error("value overflows numeric format"))
+    let max_length = SCALES.start().unsigned_abs() as usize;
+    if text.len() < max_length
+        && let Ok(number) = text.parse::<BigDecimal>()
+        && SCALES.contains(&number.fractional_digit_count())
+    {
+        return Ok(number);
+    }
+    bail!(NUMERIC_VALUE_OUT_OF_RANGE, "value overflows numeric format")
 }
 
+/// Gives the depth of a value's members, unless that is too deep.
 pub fn deeper(depth: usize) -> Result<usize> {
     if depth == MAX_DEPTH {
         bail!(
@@ -152,38 +168,50 @@ pub fn deeper(depth: usize) -> Result<usize> {
     Ok(depth + 1)
 }
 
-/// Checked JSON, in the form of `jsonb`.
+/// Rewrites a text that has passed [`check`] in the form of `jsonb`.
 pub fn normalized(text: &str) -> Result<String> {
-    #[recursive::recursive]
-    fn at(text: &str, depth: usize) -> Result<String> {
-        let mut size = 0;
-        let mut inner = |text| {
-            let text = at(text, deeper(depth)?)?;
-            size += text.len();
-            super::check_size(size).map(|()| text)
-        };
-        Ok(match Node::of(text)? {
-            Node::Null | Node::Boolean(_) => text.trim_ascii().into(),
-            Node::String(text) => quoted(&text),
-            Node::Number(text) if text.parse::<i64>().is_ok_and(|whole| whole != 0) => text.into(),
-            Node::Number(text) => number(text)
-                .map(|n| n.with_scale(n.fractional_digit_count().max(0)))?
-                .to_plain_string(),
-            Node::Array(values) => {
-                array(values.into_iter().map(inner).collect::<Result<Vec<_>>>()?)
-            }
-            Node::Object(fields) => object(
-                fields
-                    .into_iter()
-                    .map(|(key, value)| inner(value).map(|value| (key, value)))
-                    .try_collect()?,
-            ),
-        })
-    }
-    at(text, 0)
+    normalize_at(text, 0)
 }
 
-/// Any value as JSON, from its stored text.
+#[recursive::recursive]
+fn normalize_at(text: &str, depth: usize) -> Result<String> {
+    // A short number with a large exponent is long when it is written out.
+    let mut member_bytes = 0;
+    let mut normalize_member = |member| -> Result<String> {
+        let member = normalize_at(member, deeper(depth)?)?;
+        member_bytes += member.len();
+        check_size(member_bytes)?;
+        Ok(member)
+    };
+    Ok(match Node::of(text)? {
+        Node::Null | Node::Boolean(_) => text.trim_ascii().into(),
+        Node::String(text) => quoted(&text),
+        Node::Number(text) => normalize_number(text)?,
+        Node::Array(values) => {
+            let values: Vec<_> = values.into_iter().map(normalize_member).try_collect()?;
+            array(values)
+        }
+        Node::Object(fields) => {
+            let mut normalized = Vec::new();
+            for (key, value) in fields {
+                normalized.push((key, normalize_member(value)?));
+            }
+            object(normalized)
+        }
+    })
+}
+
+fn normalize_number(text: &str) -> Result<String> {
+    // An integer is in its normal form already, but for `-0`.
+    if text.parse::<i64>().is_ok_and(|integer| integer != 0) {
+        return Ok(text.into());
+    }
+    let number = number(text)?;
+    let scale = number.fractional_digit_count().max(0);
+    Ok(number.with_scale(scale).to_plain_string())
+}
+
+/// Converts a value of any type to JSON, from its stored text.
 pub fn of_value(value: Option<&str>, sql_type: SqlType, style: &Style) -> Result<String> {
     let Some(text) = value else {
         return Ok("null".into());
@@ -191,41 +219,37 @@ pub fn of_value(value: Option<&str>, sql_type: SqlType, style: &Style) -> Result
     Ok(match sql_type {
         SqlType::Boolean => (text == "t").to_string(),
         SqlType::Json | SqlType::Jsonb => text.into(),
+        // NaN and the infinities are no JSON numbers, and become strings below.
         _ if sql_type.is_number() && check(text).is_ok() => text.into(),
         SqlType::Date => quoted(text),
         SqlType::Timestamp(_) => quoted(&text.replacen(' ', "T", 1)),
-        SqlType::TimestampTz(_) => quoted(&datetime::for_json(
-            datetime::parse_timestamptz(text, style)?,
-            style.zone,
-        )),
+        SqlType::TimestampTz(_) => {
+            let micros = datetime::parse_timestamptz(text, style)?;
+            quoted(&datetime::for_json(micros, style.zone))
+        }
         SqlType::Array(element) | SqlType::Vector(element) => {
-            let (array, mut out) = (
-                Array::parse(text)?.try_map(|text| of_value(Some(text), *element.0, style))?,
-                String::new(),
-            );
-            let write = |out: &mut String, value: Option<&str>| {
-                std::fmt::Write::write_str(out, value.unwrap_or("null"))
-            };
-            array
-                .write_nested(&mut out, ["[", ",", "]"], write)
-                .map_err(Error::bug)?;
-            out
+            array_to_json(Array::parse(text)?, *element.0, style)?
         }
-        SqlType::Record(_) => {
-            let field = |field: &super::record::Field| {
-                of_value(field.2.as_deref(), field.1, style)
-                    .map(|value| format!("{}:{value}", quoted(&field.0)))
-            };
-            format!(
-                "{{{}}}",
-                Record::from_stored(text)?
-                    .0
-                    .iter()
-                    .map(field)
-                    .collect::<Result<Vec<_>>>()?
-                    .join(",")
-            )
-        }
+        SqlType::Record(_) => record_to_json(Record::from_stored(text)?, style)?,
         _ => quoted(&restyled(text, sql_type, style)?),
     })
+}
+
+fn array_to_json(array: Array, element_type: SqlType, style: &Style) -> Result<String> {
+    let array = array.try_map(|text| of_value(Some(text), element_type, style))?;
+    let write = |out: &mut String, value: Option<&str>| out.write_str(value.unwrap_or("null"));
+    let mut out = String::new();
+    array
+        .write_nested(&mut out, '[', ']', write)
+        .map_err(Error::bug)?;
+    Ok(out)
+}
+
+fn record_to_json(Record(fields): Record, style: &Style) -> Result<String> {
+    let mut members = Vec::new();
+    for Field(name, sql_type, value) in fields {
+        let value = of_value(value.as_deref(), sql_type, style)?;
+        members.push(format!("{}:{value}", quoted(&name)));
+    }
+    Ok(format!("{{{}}}", members.join(",")))
 }

@@ -1,4 +1,7 @@
-//! Bytes that compare as values do, for those that are kept as text which does not.
+//! Sort keys, for the types whose stored form does not compare as their values do.
+//!
+//! A key is bytes that compare as the value does. Each key marks its own end, so that others may
+//! follow it.
 
 use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::Sign;
@@ -10,124 +13,163 @@ use super::record::{Field, Record};
 use super::{SqlType, Style, datetime, float, interval};
 use crate::error::{Error, Result, bail};
 
-/// Whether values that differ as they are kept can be equal, or in another order.
+/// A key starts with one of these. A list that ends is less than one that goes on, and NULL is
+/// greater than any value.
+const END: u8 = 0;
+const VALUE: u8 = 1;
+const NULL: u8 = 2;
+
+/// The key of a JSON value starts with its kind. Kinds are in PostgreSQL's order.
+#[repr(u8)]
+enum JsonKind {
+    /// An empty array at the top is less than all else.
+    EmptyTopArray,
+    Null,
+    String,
+    Number,
+    Boolean,
+    Array,
+    Object,
+}
+
+/// Says whether values of a type that differ as they are stored can be equal, or in another order.
 pub fn has_own_key(sql_type: SqlType) -> bool {
-    use SqlType::{Array, Interval, Json, Jsonb, Record, Reg, Vector};
     matches!(
         sql_type,
-        Interval(_) | Json | Jsonb | Reg(_) | Array(_) | Vector(_) | Record(_)
+        SqlType::Interval(_)
+            | SqlType::Json
+            | SqlType::Jsonb
+            | SqlType::Reg(_)
+            | SqlType::Array(_)
+            | SqlType::Vector(_)
+            | SqlType::Record(_)
     )
 }
 
-/// `text` is in the stored style. NULL is greatest.
+/// Makes the key of a value from its text in the stored style. NULL has the greatest key.
 pub fn key_of(text: Option<&str>, sql_type: SqlType) -> Result<Vec<u8>> {
     let mut key = Vec::new();
-    put_nullable(&mut key, text, sql_type).map(|()| key)
+    put_nullable(&mut key, text, sql_type)?;
+    Ok(key)
 }
 
-/// Each key marks its own end, so that others may follow it.
 fn put_nullable(key: &mut Vec<u8>, text: Option<&str>, sql_type: SqlType) -> Result<()> {
-    key.push(if text.is_some() { 1 } else { 2 });
-    let Some(text) = text else { return Ok(()) };
-    let style = &Style::STORED;
+    let Some(text) = text else {
+        key.push(NULL);
+        return Ok(());
+    };
+    key.push(VALUE);
     match sql_type {
         SqlType::SmallInt | SqlType::Integer | SqlType::BigInt | SqlType::Oid | SqlType::Reg(_) => {
-            put_integer(
-                key,
-                text.split(' ')
-                    .next()
-                    .unwrap_or_default()
-                    .parse::<i64>()
-                    .map_err(Error::bug)?,
-            );
+            // The text of a `reg` type has a name after its number.
+            let number = text.split(' ').next().unwrap_or_default();
+            put_integer(key, number.parse::<i64>().map_err(Error::bug)?);
         }
-        SqlType::Real | SqlType::Double => {
-            let bits = (float::parse::<f64>(text, sql_type)? + 0.0)
-                .to_bits()
-                .cast_signed();
-            put_integer(key, if bits < 0 { bits ^ i64::MAX } else { bits });
-        }
-        SqlType::Numeric(_) => put_number(key, &json::number(text)?),
+        SqlType::Real | SqlType::Double => put_float(key, float::parse(text, sql_type)?),
+        SqlType::Numeric(_) => put_decimal(key, &json::number(text)?),
         SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_) => {
-            put_integer(key, datetime::parse_timestamptz(text, style)?);
+            put_integer(key, datetime::parse_timestamptz(text, &Style::STORED)?);
         }
-        SqlType::Interval(_) => put_integer(
-            key,
-            interval::parse(text, Unit::Second, style)?.span_micros(),
-        ),
+        SqlType::Interval(_) => {
+            let interval = interval::parse(text, Unit::Second, &Style::STORED)?;
+            put_integer(key, interval.span_micros());
+        }
         SqlType::Char(_) => put_text(key, text.trim_end_matches(' ')),
         SqlType::Json => bail!(
             UNDEFINED_FUNCTION,
             "could not identify an equality operator for type json"
         ),
-        // An empty array at the top is less than all else.
-        SqlType::Jsonb if text == "[]" => key.push(0),
+        SqlType::Jsonb if text == "[]" => key.push(JsonKind::EmptyTopArray as u8),
         SqlType::Jsonb => put_json(key, text)?,
         SqlType::Array(element) | SqlType::Vector(element) => {
-            let Array {
-                dimensions,
-                elements,
-            } = Array::parse(text)?;
-            elements
-                .iter()
-                .try_for_each(|text| put_nullable(key, text.as_deref(), *element.0))?;
-            key.extend([0, dimensions.len() as u8]);
-            dimensions
-                .iter()
-                .for_each(|each| put_integer(key, each.length as i64));
-            dimensions
-                .iter()
-                .for_each(|each| put_integer(key, each.lower));
+            put_array(key, &Array::parse(text)?, *element.0)?;
         }
         SqlType::Record(_) => {
-            let fields = Record::from_stored(text)?.0;
-            fields.iter().try_for_each(|Field(_, sql_type, text)| {
-                put_nullable(key, text.as_deref(), *sql_type)
-            })?;
-            key.push(0);
+            let Record(fields) = Record::from_stored(text)?;
+            for Field(_, field_type, value) in fields {
+                put_nullable(key, value.as_deref(), field_type)?;
+            }
+            key.push(END);
         }
         _ => put_text(key, text),
     }
     Ok(())
 }
 
+/// Arrays compare by their elements first, and then by their shapes.
+fn put_array(key: &mut Vec<u8>, array: &Array, element_type: SqlType) -> Result<()> {
+    for element in &array.elements {
+        put_nullable(key, element.as_deref(), element_type)?;
+    }
+    key.push(END);
+    key.push(array.dimensions.len() as u8);
+    for dimension in &array.dimensions {
+        put_integer(key, dimension.length as i64);
+    }
+    for dimension in &array.dimensions {
+        put_integer(key, dimension.lower);
+    }
+    Ok(())
+}
+
+/// With its sign bit flipped, an integer's bytes compare as it does.
 fn put_integer(key: &mut Vec<u8>, value: impl Into<i128>) {
     key.extend((value.into() ^ i128::MIN).to_be_bytes());
 }
 
-fn put_text(key: &mut Vec<u8>, text: &str) {
-    key.extend(text.bytes().chain([0]));
+fn put_float(key: &mut Vec<u8>, value: f64) {
+    // Adding zero turns a negative zero into a positive one.
+    let bits = (value + 0.0).to_bits().cast_signed();
+    // The bits of negative numbers grow with their magnitude, so that order is reversed.
+    put_integer(key, if bits < 0 { bits ^ i64::MAX } else { bits });
 }
 
-fn put_number(key: &mut Vec<u8>, number: &BigDecimal) {
-    let (digits, scale) = number.normalized().into_bigint_and_scale();
-    key.push(digits.sign() as u8);
-    let (start, magnitude) = (key.len(), digits.magnitude().to_string());
-    put_integer(key, magnitude.len() as i64 - scale);
-    put_text(key, &magnitude);
-    if digits.sign() == Sign::Minus {
-        key[start..].iter_mut().for_each(|byte| *byte = !*byte);
+fn put_text(key: &mut Vec<u8>, text: &str) {
+    key.extend_from_slice(text.as_bytes());
+    key.push(END);
+}
+
+/// A decimal compares by its sign, then its exponent, and then its digits.
+fn put_decimal(key: &mut Vec<u8>, number: &BigDecimal) {
+    let (unscaled, scale) = number.normalized().into_bigint_and_scale();
+    key.push(unscaled.sign() as u8);
+    let magnitude_start = key.len();
+    let digits = unscaled.magnitude().to_string();
+    put_integer(key, digits.len() as i64 - scale);
+    put_text(key, &digits);
+    if unscaled.sign() == Sign::Minus {
+        for byte in &mut key[magnitude_start..] {
+            *byte = !*byte;
+        }
     }
 }
 
 #[recursive::recursive]
 fn put_json(key: &mut Vec<u8>, text: &str) -> Result<()> {
     match Node::of(text)? {
-        Node::Null => key.push(1),
-        Node::String(text) => put_text(key, &format!("\x02{text}")),
-        Node::Number(text) => {
-            key.push(3);
-            put_number(key, &json::number(text)?);
+        Node::Null => key.push(JsonKind::Null as u8),
+        Node::String(text) => {
+            key.push(JsonKind::String as u8);
+            put_text(key, &text);
         }
-        Node::Boolean(truth) => key.extend([4, truth.into()]),
+        Node::Number(text) => {
+            key.push(JsonKind::Number as u8);
+            put_decimal(key, &json::number(text)?);
+        }
+        Node::Boolean(value) => {
+            key.push(JsonKind::Boolean as u8);
+            key.push(value.into());
+        }
         Node::Array(values) => {
-            key.extend([5].into_iter().chain(values.len().to_be_bytes()));
-            values
-                .into_iter()
-                .try_for_each(|value| put_json(key, value))?;
+            key.push(JsonKind::Array as u8);
+            key.extend(values.len().to_be_bytes());
+            for value in values {
+                put_json(key, value)?;
+            }
         }
         Node::Object(fields) => {
-            key.extend([6].into_iter().chain(fields.len().to_be_bytes()));
+            key.push(JsonKind::Object as u8);
+            key.extend(fields.len().to_be_bytes());
             for (name, value) in fields {
                 put_text(key, &name);
                 put_json(key, value)?;

@@ -2,6 +2,7 @@
 
 pub mod array;
 mod binary;
+mod builder;
 pub mod bytea;
 pub mod datetime;
 pub mod encoding;
@@ -11,35 +12,35 @@ pub mod interval;
 pub mod json;
 mod key;
 pub mod letter;
-mod listing;
 pub mod numeric;
 mod output;
+mod pg_type;
 pub mod record;
 pub mod style;
 
-pub use binary::{read_binary, write_binary};
 pub use covey_storage::values::SqlType;
 use covey_storage::values::{Element, Numeric, Places};
-pub use input::{
-    ColumnBuilder, Value, fit_length, parse_boolean, parse_value, read_element, read_text,
-    text_from_bytes,
+
+pub use self::binary::{read_binary, write_binary};
+pub use self::builder::ColumnBuilder;
+pub use self::input::{
+    Value, fit_length, parse_boolean, parse_value, read_element, read_text, text_from_bytes,
 };
-pub use key::{has_own_key, key_of};
-pub use listing::{
+pub use self::key::{has_own_key, key_of};
+pub use self::output::{element_text, restyled, shown, write_text};
+pub use self::pg_type::{
     ANY_ARRAY_OID, ANY_ELEMENT_OID, ANY_OID, PSEUDO_TYPES, UNKNOWN_OID, WireType, all_types,
     catalog_name, internal_name, shown_type, type_name, type_with_internal_name,
     type_with_modifier, type_with_oid,
 };
-pub use output::{element_text, restyled, shown, write_text};
-pub use style::Style;
-
+pub use self::style::Style;
 use crate::error::{Error, Result, SqlState};
 pub use crate::shown_as_stored;
 
-/// The longest text, array or JSON that a function will make.
+/// No function makes a text, an array or a JSON value that is longer than this.
 pub const MAX_VALUE_BYTES: usize = 64 << 20;
 
-/// These have no modifier.
+/// These types have no modifier.
 pub const NUMERIC: SqlType = SqlType::Numeric(Numeric::BARE);
 pub const TIME: SqlType = SqlType::Time(None);
 pub const TIMESTAMP: SqlType = SqlType::Timestamp(None);
@@ -52,14 +53,13 @@ pub fn check_size(bytes: usize) -> Result<()> {
     if bytes <= MAX_VALUE_BYTES {
         return Ok(());
     }
-    let error = SqlState::PROGRAM_LIMIT_EXCEEDED.error("requested length too large");
-    Err(error.with_detail(format!(
-        "A value may be at most {} MB.",
-        MAX_VALUE_BYTES >> 20
-    )))
+    let detail = format!("A value may be at most {} MB.", MAX_VALUE_BYTES >> 20);
+    Err(SqlState::PROGRAM_LIMIT_EXCEEDED
+        .error("requested length too large")
+        .with_detail(detail))
 }
 
-/// Whether two types differ at most in their modifiers.
+/// Says whether two types differ at most in their modifiers.
 pub fn is_same_kind(left: SqlType, right: SqlType) -> bool {
     match (left, right) {
         (SqlType::Array(left), SqlType::Array(right)) => is_same_kind(*left.0, *right.0),
@@ -73,15 +73,10 @@ pub fn without_modifier(sql_type: SqlType) -> SqlType {
     match sql_type {
         SqlType::Varchar(_) => SqlType::Varchar(None),
         SqlType::Char(_) => SqlType::Char(None),
-        SqlType::Numeric(
-            numeric @ Numeric {
-                places: Places::Declared,
-                ..
-            },
-        ) => SqlType::Numeric(Numeric {
-            places: Places::AtLeast(numeric.scale),
-            ..numeric
-        }),
+        SqlType::Numeric(numeric) if numeric.places == Places::Declared => {
+            let places = Places::AtLeast(numeric.scale);
+            SqlType::Numeric(Numeric { places, ..numeric })
+        }
         SqlType::Time(_) => TIME,
         SqlType::Timestamp(_) => TIMESTAMP,
         SqlType::TimestampTz(_) => TIMESTAMPTZ,
@@ -92,7 +87,10 @@ pub fn without_modifier(sql_type: SqlType) -> SqlType {
 }
 
 fn invalid_syntax(state: SqlState, type_name: &str, text: &str) -> Error {
-    state.error(format!(
-        "invalid input syntax for type {type_name}: \"{text}\""
-    ))
+    let message = format!("invalid input syntax for type {type_name}: \"{text}\"");
+    state.error(message)
+}
+
+fn invalid_text(type_name: &str, text: &str) -> Error {
+    invalid_syntax(SqlState::INVALID_TEXT_REPRESENTATION, type_name, text)
 }

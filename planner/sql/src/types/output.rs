@@ -5,17 +5,19 @@ use std::fmt::{self, Write};
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{
-    Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
-    IntervalMonthDayNanoType, TimestampMicrosecondType,
+    ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type,
+    Int64Type, IntervalMonthDayNanoType, TimestampMicrosecondType,
 };
 use covey_storage::values::SqlType;
 use itertools::Itertools;
+use uuid::Uuid;
 
 use super::record::Record;
 use super::{ColumnBuilder, Style, array, bytea, datetime, float, interval, numeric};
 use crate::error::{Error, Result};
 
-/// The types whose stored text is their output. A pattern, so that matches on it stay exhaustive.
+/// Matches the types whose stored text is their output. It is a pattern, so that matches that use
+/// it stay exhaustive.
 #[macro_export]
 macro_rules! shown_as_stored {
     () => {
@@ -30,7 +32,12 @@ macro_rules! shown_as_stored {
     };
 }
 
-/// Writes a row's value, which is not NULL.
+#[inline]
+pub(super) fn value_at<T: ArrowPrimitiveType>(array: &dyn Array, row: usize) -> T::Native {
+    array.as_primitive::<T>().value(row)
+}
+
+/// Writes a row's value, which must not be NULL.
 pub fn write_text(
     out: &mut impl Write,
     array: &dyn Array,
@@ -38,90 +45,75 @@ pub fn write_text(
     sql_type: SqlType,
     style: &Style,
 ) -> fmt::Result {
-    let micros = || array.as_primitive::<TimestampMicrosecondType>().value(row);
+    let text = || array.as_string_view().value(row);
+    let bytes = || array.as_binary_view().value(row);
     match sql_type {
-        SqlType::Boolean => out.write_char(if array.as_boolean().value(row) {
-            't'
-        } else {
-            'f'
-        }),
-        SqlType::SmallInt => {
-            out.write_str(itoa::Buffer::new().format(array.as_primitive::<Int16Type>().value(row)))
+        SqlType::Boolean => {
+            let is_true = array.as_boolean().value(row);
+            out.write_char(if is_true { 't' } else { 'f' })
         }
-        SqlType::Integer => {
-            out.write_str(itoa::Buffer::new().format(array.as_primitive::<Int32Type>().value(row)))
+        SqlType::SmallInt => write_integer(out, value_at::<Int16Type>(array, row)),
+        SqlType::Integer => write_integer(out, value_at::<Int32Type>(array, row)),
+        SqlType::BigInt | SqlType::Oid => write_integer(out, value_at::<Int64Type>(array, row)),
+        SqlType::Real => {
+            let value = value_at::<Float32Type>(array, row);
+            float::write(out, value, f32::DIGITS, style.extra_float_digits)
         }
-        SqlType::BigInt | SqlType::Oid => {
-            out.write_str(itoa::Buffer::new().format(array.as_primitive::<Int64Type>().value(row)))
+        SqlType::Double => {
+            let value = value_at::<Float64Type>(array, row);
+            float::write(out, value, f64::DIGITS, style.extra_float_digits)
         }
-        SqlType::Real => float::write(
-            out,
-            array.as_primitive::<Float32Type>().value(row),
-            f32::DIGITS,
-            style.extra_float_digits,
-        ),
-        SqlType::Double => float::write(
-            out,
-            array.as_primitive::<Float64Type>().value(row),
-            f64::DIGITS,
-            style.extra_float_digits,
-        ),
-        SqlType::Numeric(numeric) => numeric::write(
-            out,
-            array.as_primitive::<Decimal128Type>().value(row),
-            numeric,
-        ),
-        SqlType::Char(Some(length)) => {
-            let text = array.as_string_view().value(row);
-            out.write_str(text)?;
-            (text.chars().count()..length as usize).try_for_each(|_| out.write_char(' '))
+        SqlType::Numeric(numeric) => {
+            numeric::write(out, value_at::<Decimal128Type>(array, row), numeric)
         }
-        shown_as_stored!() => out.write_str(array.as_string_view().value(row)),
-        SqlType::Reg(_) | SqlType::Array(_) | SqlType::Vector(_) | SqlType::Record(_) => out
-            .write_str(
-                &restyled(array.as_string_view().value(row), sql_type, style)
-                    .map_err(|_| fmt::Error)?,
-            ),
-        SqlType::Bytes if style.escapes_bytes => {
-            bytea::write_escaped(out, array.as_binary_view().value(row), b' '..=b'~')
+        SqlType::Char(Some(length)) => write_padded(out, text(), length as usize),
+        shown_as_stored!() => out.write_str(text()),
+        SqlType::Reg(_) | SqlType::Array(_) | SqlType::Vector(_) | SqlType::Record(_) => {
+            let output = restyled(text(), sql_type, style).map_err(|_| fmt::Error)?;
+            out.write_str(&output)
         }
-        SqlType::Bytes => write!(out, "\\x{}", hex::encode(array.as_binary_view().value(row))),
+        SqlType::Bytes if style.escapes_bytes => bytea::write_escaped(out, bytes(), b' '..=b'~'),
+        SqlType::Bytes => write!(out, "\\x{}", hex::encode(bytes())),
         SqlType::Uuid => {
-            write!(
-                out,
-                "{}",
-                uuid::Uuid::from_slice(array.as_binary_view().value(row))
-                    .map_err(|_| fmt::Error)?
-            )
+            let uuid = Uuid::from_slice(bytes()).map_err(|_| fmt::Error)?;
+            write!(out, "{uuid}")
         }
-        SqlType::Date => {
-            datetime::write_date(out, array.as_primitive::<Date32Type>().value(row), style)
+        SqlType::Date => datetime::write_date(out, value_at::<Date32Type>(array, row), style),
+        SqlType::Time(_) => {
+            let micros = value_at::<Int64Type>(array, row);
+            datetime::write_clock(out, micros.unsigned_abs())
         }
-        SqlType::Time(_) => datetime::write_clock(
-            out,
-            array.as_primitive::<Int64Type>().value(row).unsigned_abs(),
-        ),
-        SqlType::Timestamp(_) => datetime::write_timestamp(out, micros(), None, style),
+        SqlType::Timestamp(_) => {
+            let micros = value_at::<TimestampMicrosecondType>(array, row);
+            datetime::write_timestamp(out, micros, None, style)
+        }
         SqlType::TimestampTz(_) => {
-            datetime::write_timestamp(out, micros(), Some(style.zone), style)
+            let micros = value_at::<TimestampMicrosecondType>(array, row);
+            datetime::write_timestamp(out, micros, Some(style.zone), style)
         }
-        SqlType::Interval(_) => interval::write(
-            out,
-            array
-                .as_primitive::<IntervalMonthDayNanoType>()
-                .value(row)
-                .into(),
-            style.intervals,
-        ),
+        SqlType::Interval(_) => {
+            let value = value_at::<IntervalMonthDayNanoType>(array, row);
+            interval::write(out, value.into(), style.intervals)
+        }
     }
 }
 
-/// A row's value as an array or a record keeps it.
+fn write_integer(out: &mut impl Write, value: impl itoa::Integer) -> fmt::Result {
+    out.write_str(itoa::Buffer::new().format(value))
+}
+
+fn write_padded(out: &mut impl Write, text: &str, length: usize) -> fmt::Result {
+    out.write_str(text)?;
+    for _ in text.chars().count()..length {
+        out.write_char(' ')?;
+    }
+    Ok(())
+}
+
+/// Gives a row's value as the text that an array or a record keeps of it.
 pub fn element_text(array: &dyn Array, row: usize, sql_type: SqlType) -> Result<Cow<'_, str>> {
-    if let Some(texts) = array
-        .as_string_view_opt()
-        .filter(|_| !matches!(sql_type, SqlType::Char(Some(_))))
-    {
+    let needs_padding = matches!(sql_type, SqlType::Char(Some(_)));
+    if !needs_padding && let Some(texts) = array.as_string_view_opt() {
         return Ok(texts.value(row).into());
     }
     let mut text = String::new();
@@ -129,55 +121,44 @@ pub fn element_text(array: &dyn Array, row: usize, sql_type: SqlType) -> Result<
     Ok(text.into())
 }
 
-/// An element's text as it is output.
+/// Turns the stored text of a value into the text that is output in the given style.
 pub fn restyled<'t>(text: &'t str, sql_type: SqlType, style: &Style) -> Result<Cow<'t, str>> {
-    let is_plain = |sql_type: SqlType| match sql_type {
-        SqlType::Reg(_) | SqlType::Record(_) => false,
-        _ => {
-            sql_type.is_text()
-                || sql_type.is_integer()
-                || matches!(sql_type, SqlType::Numeric(_))
-                || Style {
-                    now_micros: 0,
-                    zone_rules: Style::STORED.zone_rules,
-                    ..*style
-                } == Style::STORED
-        }
-    };
     let mut out = String::new();
     match sql_type {
         SqlType::Vector(_) => {
-            return Ok(array::Array::parse(text)?
-                .elements
-                .iter()
-                .flatten()
-                .join(" ")
-                .into());
+            let elements = array::Array::parse(text)?.elements;
+            out = elements.iter().flatten().join(" ");
         }
-        _ if is_plain(sql_type.element().unwrap_or(sql_type)) => return Ok(text.into()),
+        _ if is_output_as_stored(sql_type.element().unwrap_or(sql_type), style) => {
+            return Ok(text.into());
+        }
+        // The stored text is the OID, a space and the name.
         SqlType::Reg(_) => return Ok(text.split_once(' ').map_or(text, |(_, name)| name).into()),
         SqlType::Array(element) => {
-            write!(
-                out,
-                "{}",
-                array::Array::parse(text)?
-                    .try_map(|text| Ok(restyled(text, *element.0, style)?.into()))?
-            )
+            let restyle = |text: &str| Ok(restyled(text, *element.0, style)?.into());
+            out = array::Array::parse(text)?.try_map(restyle)?.to_string();
         }
-        SqlType::Record(_) => Record::from_stored(text)?.write(&mut out, style),
-        _ => write_text(
-            &mut out,
-            &ColumnBuilder::of_one(text, sql_type, &Style::STORED)?,
-            0,
-            sql_type,
-            style,
-        ),
+        SqlType::Record(_) => {
+            let record = Record::from_stored(text)?;
+            record.write(&mut out, style).map_err(Error::bug)?;
+        }
+        _ => {
+            let value = ColumnBuilder::parse_one(text, sql_type, &Style::STORED)?;
+            write_text(&mut out, &value, 0, sql_type, style).map_err(Error::bug)?;
+        }
     }
-    .map_err(Error::bug)?;
     Ok(out.into())
 }
 
-/// A value as an error's detail has it.
+fn is_output_as_stored(sql_type: SqlType, style: &Style) -> bool {
+    match sql_type {
+        SqlType::Reg(_) | SqlType::Record(_) => false,
+        SqlType::Numeric(_) => true,
+        _ => sql_type.is_text() || sql_type.is_integer() || style.writes_like_stored(),
+    }
+}
+
+/// Gives a row's value as the detail of an error shows it, which is cut short if it is long.
 pub fn shown(array: &dyn Array, row: usize, sql_type: SqlType) -> String {
     const MAX_BYTES: usize = 64;
     let mut text = String::new();
@@ -185,8 +166,8 @@ pub fn shown(array: &dyn Array, row: usize, sql_type: SqlType) -> String {
         return "null".into();
     }
     if text.len() > MAX_BYTES {
-        format!("{}...", &text[..text.floor_char_boundary(MAX_BYTES)])
-    } else {
-        text
+        text.truncate(text.floor_char_boundary(MAX_BYTES));
+        text.push_str("...");
     }
+    text
 }

@@ -1,4 +1,5 @@
-//! Rows as values. Each carries the names and types of its fields, and their text in the stored style.
+//! Rows as values. Each carries the names and types of its fields, and their text in the stored
+//! style.
 
 use std::fmt::{self, Write};
 
@@ -7,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{SqlType, Style, restyled};
 use crate::error::Result;
 
+/// A field has a name, a type, and a value unless it is NULL. It is stored as a JSON array of
+/// those.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Field(pub String, pub SqlType, pub Option<String>);
 
@@ -22,24 +25,29 @@ impl Record {
         serde_json::to_string(self).unwrap_or_default()
     }
 
+    /// Writes the record as it is output, such as `(1,,"a b")`.
     pub(super) fn write(&self, out: &mut impl Write, style: &Style) -> fmt::Result {
+        let Self(fields) = self;
         out.write_char('(')?;
-        for (place, Field(_, sql_type, value)) in self.0.iter().enumerate() {
-            out.write_str(if place > 0 { "," } else { "" })?;
-            let Some(value) = value else { continue };
-            let text = restyled(value, *sql_type, style).map_err(|_| fmt::Error)?;
-            if text.is_empty()
-                || text.contains(|c: char| c.is_ascii_whitespace() || "(),\"\\".contains(c))
-            {
-                write!(
-                    out,
-                    "\"{}\"",
-                    text.replace('\\', "\\\\").replace('"', "\"\"")
-                )?;
-            } else {
-                out.write_str(&text)?;
+        for (index, Field(_, sql_type, value)) in fields.iter().enumerate() {
+            if index > 0 {
+                out.write_char(',')?;
+            }
+            if let Some(value) = value {
+                let text = restyled(value, *sql_type, style).map_err(|_| fmt::Error)?;
+                write_field(out, &text)?;
             }
         }
         out.write_char(')')
     }
+}
+
+fn write_field(out: &mut impl Write, text: &str) -> fmt::Result {
+    let is_special = |c: char| c.is_ascii_whitespace() || "(),\"\\".contains(c);
+    let needs_quotes = text.is_empty() || text.contains(is_special);
+    if !needs_quotes {
+        return out.write_str(text);
+    }
+    let escaped = text.replace('\\', "\\\\").replace('"', "\"\"");
+    write!(out, "\"{escaped}\"")
 }

@@ -30,33 +30,43 @@ pub enum IntervalFormat {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Style {
     pub zone: Zone,
-    /// For the zones that values and arguments name.
+    /// These rules serve for the zones that values and arguments name.
     pub zone_rules: ZoneRules,
     pub dates: DateFormat,
     pub order: DateOrder,
     pub intervals: IntervalFormat,
     pub extra_float_digits: i8,
     pub escapes_bytes: bool,
-    /// When the transaction began, which is what `'now'` means.
+    /// This is when the transaction began, which is what `'now'` means.
     pub now_micros: i64,
 }
 
 impl Style {
-    /// The same settings, under another version of the rules of time zones.
+    /// Gives the same settings, under another version of the rules of time zones.
     pub fn under(self, zone_rules: ZoneRules) -> Self {
-        let renewed = if let Zone::Named(place) = self.zone {
-            Zone::named(place.name(), zone_rules)
-        } else {
-            None
+        let zone = match self.zone {
+            Zone::Named(place) => Zone::named(place.name(), zone_rules).unwrap_or(self.zone),
+            other => other,
         };
         Self {
-            zone: renewed.unwrap_or(self.zone),
+            zone,
             zone_rules,
             ..self
         }
     }
 
-    /// That of the elements of arrays and records, as they are kept.
+    /// Says whether this style writes every value as [`Self::STORED`] does.
+    pub(super) fn writes_like_stored(&self) -> bool {
+        // These two settings bear only on how values are read.
+        let for_writing = Self {
+            zone_rules: Self::STORED.zone_rules,
+            now_micros: Self::STORED.now_micros,
+            ..*self
+        };
+        for_writing == Self::STORED
+    }
+
+    /// The elements of arrays and records are kept as text in this style.
     pub const STORED: Self = Self {
         zone: Zone::Utc,
         zone_rules: ZoneRules::BUNDLED,
@@ -68,7 +78,7 @@ impl Style {
         now_micros: 0,
     };
 
-    /// It differs from that in every way.
+    /// This style differs from [`Self::STORED`] in every setting.
     pub const UNLIKE_STORED: Self = Self {
         zone: Zone::Fixed(-12_345),
         zone_rules: ZoneRules::BUNDLED,

@@ -1,48 +1,54 @@
-//! Dates as days and timestamps as microseconds, both since 1970, in the proleptic Gregorian calendar.
+//! Dates as days and timestamps as microseconds, both since 1970, in the proleptic Gregorian
+//! calendar. The minimum and the maximum of each stand for the infinities.
 
+mod fields;
 mod read;
 mod rules;
+mod tokens;
 pub mod tzdata;
 mod write;
 mod zone;
 
+use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 
 use chrono::NaiveDate;
 use covey_storage::Clock;
 use covey_storage::values::{DAY_MICROS, SqlType};
-pub use read::{parse_date, parse_time, parse_timestamp, parse_timestamptz};
-pub use rules::{Place, ZoneRules};
-pub use write::{for_json, offset_text, write_clock, write_date, write_timestamp};
-pub use zone::Zone;
 
-use crate::error::{Result, SqlState};
+pub use self::read::{parse_date, parse_time, parse_timestamp, parse_timestamptz};
+pub use self::rules::{Place, ZoneRules};
+pub use self::write::{for_json, offset_text, write_clock, write_date, write_timestamp};
+pub use self::zone::Zone;
+use crate::error::{Result, bail};
 
 pub const SECOND_MICROS: i64 = 1_000_000;
 pub const MINUTE_MICROS: i64 = 60 * SECOND_MICROS;
 pub const HOUR_MICROS: i64 = 60 * MINUTE_MICROS;
 
-/// From PostgreSQL's first day, in 4714 BC, to the end of the year 262142.
-const DAYS: std::ops::RangeInclusive<i32> = -2_440_588..=NaiveDate::MAX.to_epoch_days();
+/// Dates run from PostgreSQL's first day, in 4714 BC, to the end of the year 262142.
+const DAY_RANGE: RangeInclusive<i32> = -JULIAN_DAYS..=NaiveDate::MAX.to_epoch_days();
 
 /// PostgreSQL counts from 2000, and Arrow from 1970.
 pub(super) const EPOCH_DAYS: i32 = 10_957;
 pub(super) const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * DAY_MICROS;
 
-/// From the first day of the Julian period to 1970.
+/// There are this many days from the start of the Julian period to 1970.
 pub const JULIAN_DAYS: i32 = 2_440_588;
 
 static CLOCK: OnceLock<Clock> = OnceLock::new();
 
-/// Makes `now()` and its kin read the clock that dates this process's commits, so that `AT TIME` agrees with them.
+/// Makes `now()` and its kin read the clock that dates this process's commits, so that `AT TIME`
+/// agrees with them.
 pub fn set_clock(clock: Clock) {
     CLOCK.get_or_init(|| clock);
 }
 
 pub fn now_micros() -> i64 {
-    CLOCK
-        .get()
-        .map_or_else(|| chrono::Utc::now().timestamp_micros(), |clock| clock())
+    match CLOCK.get() {
+        Some(clock) => clock(),
+        None => chrono::Utc::now().timestamp_micros(),
+    }
 }
 
 pub const MONTHS: [&str; 12] = [
@@ -69,28 +75,33 @@ pub const WEEKDAYS: [&str; 7] = [
     "Saturday",
 ];
 
+/// Checks the result of arithmetic on dates, which is `None` if it has overflowed.
 pub fn checked_date(days: Option<i32>) -> Result<i32> {
-    days.filter(|days| DAYS.contains(days))
-        .ok_or_else(|| SqlState::DATETIME_FIELD_OVERFLOW.error("date out of range"))
+    match days {
+        Some(days) if DAY_RANGE.contains(&days) => Ok(days),
+        _ => bail!(DATETIME_FIELD_OVERFLOW, "date out of range"),
+    }
 }
 
+/// Checks the result of arithmetic on timestamps, which is `None` if it has overflowed.
 pub fn checked_timestamp(micros: Option<i64>) -> Result<i64> {
-    let is_in_range = |micros: &i64| DAYS.contains(&split(*micros).0);
-    micros
-        .filter(is_in_range)
-        .ok_or_else(|| SqlState::DATETIME_FIELD_OVERFLOW.error("timestamp out of range"))
+    match micros {
+        Some(micros) if DAY_RANGE.contains(&finite_day_of(micros)) => Ok(micros),
+        _ => bail!(DATETIME_FIELD_OVERFLOW, "timestamp out of range"),
+    }
 }
 
 pub fn is_infinite(micros: i64) -> bool {
     matches!(micros, i64::MIN | i64::MAX)
 }
 
-/// The day, and the microseconds into it.
+/// Splits a finite timestamp into its day, and the microseconds into that day.
 pub fn split(micros: i64) -> (i32, i64) {
-    (
-        micros.div_euclid(DAY_MICROS) as i32,
-        micros.rem_euclid(DAY_MICROS),
-    )
+    (finite_day_of(micros), micros.rem_euclid(DAY_MICROS))
+}
+
+fn finite_day_of(micros: i64) -> i32 {
+    micros.div_euclid(DAY_MICROS) as i32
 }
 
 pub fn midnight(days: i32) -> i64 {
@@ -105,18 +116,19 @@ pub fn day_of(micros: i64) -> i32 {
     match micros {
         i64::MIN => i32::MIN,
         i64::MAX => i32::MAX,
-        micros => split(micros).0,
+        micros => finite_day_of(micros),
     }
 }
 
-/// Every finite date is checked as it is made, so it has a place in the calendar.
+/// Gives the calendar date of a finite day. Every date is checked as it is made, so there is one.
 pub fn calendar(days: i32) -> NaiveDate {
     NaiveDate::from_epoch_days(days).unwrap_or_default()
 }
 
-/// To so many decimal places of a second, with halves away from zero.
+/// Rounds to so many decimal places of a second, with halves away from zero.
 pub fn round(micros: i64, places: Option<u8>) -> i64 {
-    let unit = 10_i64.pow(6_u32.saturating_sub(places.unwrap_or(6).into()));
+    let dropped_digits = 6_u32.saturating_sub(places.unwrap_or(6).into());
+    let unit = 10_i64.pow(dropped_digits);
     micros.saturating_add(micros.signum() * (unit / 2)) / unit * unit
 }
 
@@ -124,10 +136,10 @@ pub fn round(micros: i64, places: Option<u8>) -> i64 {
 pub fn fit(micros: i64, sql_type: SqlType) -> i64 {
     match sql_type {
         SqlType::Time(places) => round(micros, places),
-        SqlType::Timestamp(places @ Some(_)) | SqlType::TimestampTz(places @ Some(_))
-            if !is_infinite(micros) =>
-        {
-            round(micros - EPOCH_MICROS, places) + EPOCH_MICROS
+        _ if is_infinite(micros) => micros,
+        // Halves are rounded away from PostgreSQL's epoch.
+        SqlType::Timestamp(Some(places)) | SqlType::TimestampTz(Some(places)) => {
+            round(micros - EPOCH_MICROS, Some(places)) + EPOCH_MICROS
         }
         _ => micros,
     }

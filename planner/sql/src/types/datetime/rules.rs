@@ -1,7 +1,10 @@
-//! The rules of all places, in one version. A statement takes those of its catalog, and its plan names them by their id.
+//! Versions of the time zone rules of all places. A statement takes the version of its catalog, and
+//! its plan names that by an ID.
 //!
-//! A process keeps each version that it has met, so a plan never loses its rules. There are a few versions a year.
+//! A process keeps each version that it has met, so a plan never loses its rules. There are a few
+//! versions a year.
 
+use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use chrono::{Datelike, NaiveDate};
@@ -15,107 +18,121 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::tzdata::{Tzdata, ZoneFile};
 use super::{SECOND_MICROS, Zone, calendar, split};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
-/// The zones' rules can be asked up to this year.
-const LAST_LISTED_YEAR: i32 = 9998;
+/// The library gives a zone's offsets only up to this year.
+const LAST_SUPPORTED_YEAR: i32 = 9998;
+/// Weekdays and leap years repeat in this many years.
+const CALENDAR_CYCLE_YEARS: i32 = 28;
 
-static KNOWN: RwLock<Vec<&'static Version>> = RwLock::new(Vec::new());
+static KNOWN_VERSIONS: RwLock<Vec<&'static Version>> = RwLock::new(Vec::new());
 static BUNDLE: LazyLock<Version> = LazyLock::new(|| Version::new(Tzdata::bundled(), None));
 
 struct Version {
     name: String,
-    /// `None` for the bundle.
+    /// Every version but the bundled one comes from the catalog.
     stored: Option<Arc<TimeZones>>,
-    /// Each after its name in lowercase, and in that order.
-    places: Vec<(String, History)>,
+    /// The histories are in the order of their lowercase names.
+    histories: Vec<History>,
 }
 
+/// A history has all the offsets of one place.
 struct History {
     name: String,
+    lowercase_name: String,
     rules: TimeZone,
-    /// For the years before 1970, if they have rules of their own.
+    /// Some places have rules of their own for the years before 1970.
     early_rules: Option<TimeZone>,
+}
+
+impl History {
+    fn parse(file: ZoneFile) -> Option<Self> {
+        let parse = |tzif: &[u8]| TimeZone::tzif(&file.name, tzif).ok();
+        Some(Self {
+            rules: parse(&file.rules)?,
+            early_rules: file.early_rules.as_deref().and_then(parse),
+            lowercase_name: file.name.to_ascii_lowercase(),
+            name: file.name,
+        })
+    }
 }
 
 impl Version {
     fn new(data: Tzdata, stored: Option<Arc<TimeZones>>) -> Self {
-        let place = |file: ZoneFile| {
-            let rules = TimeZone::tzif(&file.name, &file.rules).ok()?;
-            let early_rules = file
-                .early_rules
-                .and_then(|early| TimeZone::tzif(&file.name, &early).ok());
-            Some((
-                file.name.to_ascii_lowercase(),
-                History {
-                    name: file.name,
-                    rules,
-                    early_rules,
-                },
-            ))
-        };
-        let mut places: Vec<_> = data.zones.into_iter().filter_map(place).collect();
-        places.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut histories: Vec<_> = data.zones.into_iter().filter_map(History::parse).collect();
+        histories.sort_by(|a, b| a.lowercase_name.cmp(&b.lowercase_name));
         Self {
             name: data.version,
             stored,
-            places,
+            histories,
         }
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct ZoneRules(Option<&'static Version>);
+pub struct ZoneRules {
+    /// This is `None` for the bundled version, which is parsed only when a place is looked up.
+    version: Option<&'static Version>,
+}
 
 impl ZoneRules {
-    /// Those of the binary, for text that names no place.
-    pub const BUNDLED: Self = Self(None);
+    /// These are the rules in the binary. They serve for text that names no place.
+    pub const BUNDLED: Self = Self { version: None };
 
-    pub fn of(catalog: &Catalog) -> Result<Self> {
-        catalog
-            .time_zones()
-            .map_or(Ok(Self::BUNDLED), Self::unpacked)
+    fn new(version: &'static Version) -> Self {
+        Self {
+            version: Some(version),
+        }
     }
 
+    pub fn of(catalog: &Catalog) -> Result<Self> {
+        match catalog.time_zones() {
+            Some(stored) => Self::unpacked(stored),
+            None => Ok(Self::BUNDLED),
+        }
+    }
+
+    /// Gives the rules that a catalog keeps, and unpacks them if this process has not yet.
     pub fn unpacked(stored: &Arc<TimeZones>) -> Result<Self> {
-        if let Some(known) = Self::with_id(stored.id) {
-            return Ok(known);
+        if let Some(rules) = Self::with_id(stored.id) {
+            return Ok(rules);
         }
         let version = Version::new(Tzdata::unpack(stored)?, Some(stored.clone()));
-        let mut known = KNOWN.write();
-        if !known
-            .iter()
-            .any(|&other| Self(Some(other)).id() == Some(stored.id))
-        {
-            known.push(Box::leak(Box::new(version)));
+        let mut known = KNOWN_VERSIONS.write();
+        // Another thread may have unpacked the same version meanwhile.
+        if let Some(rules) = Self::find(&known, stored.id) {
+            return Ok(rules);
         }
-        drop(known);
-        Self::with_id(stored.id).ok_or_else(|| Error::bug("time zone rules were lost"))
+        let version = Box::leak(Box::new(version));
+        known.push(version);
+        Ok(Self::new(version))
     }
 
     fn with_id(id: u64) -> Option<Self> {
-        KNOWN
-            .read()
-            .iter()
-            .map(|&version| Self(Some(version)))
-            .find(|rules| rules.id() == Some(id))
+        Self::find(&KNOWN_VERSIONS.read(), id)
     }
 
-    /// For checking a name where there is no catalog. Newer rules have all the names of older ones.
+    fn find(versions: &[&'static Version], id: u64) -> Option<Self> {
+        let mut all_rules = versions.iter().map(|&version| Self::new(version));
+        all_rules.find(|rules| rules.id() == Some(id))
+    }
+
+    /// Finds a zone in any known version, to check a name where there is no catalog. Newer rules
+    /// have all the names of older ones.
     pub fn zone_in_any(name: &str) -> Option<Zone> {
-        KNOWN
+        KNOWN_VERSIONS
             .read()
             .iter()
             .rev()
-            .find_map(|&version| Zone::named(name, Self(Some(version))))
+            .find_map(|&version| Zone::named(name, Self::new(version)))
     }
 
-    fn get(self) -> &'static Version {
-        self.0.unwrap_or_else(|| &BUNDLE)
+    fn loaded(self) -> &'static Version {
+        self.version.unwrap_or_else(|| &BUNDLE)
     }
 
     pub fn stored(self) -> Option<&'static Arc<TimeZones>> {
-        self.0?.stored.as_ref()
+        self.version?.stored.as_ref()
     }
 
     fn id(self) -> Option<u64> {
@@ -123,25 +140,25 @@ impl ZoneRules {
     }
 
     pub fn version(self) -> &'static str {
-        &self.get().name
+        &self.loaded().name
     }
 
     pub fn places(self) -> impl Iterator<Item = Place> {
-        self.get().places.iter().map(move |(_, history)| Place {
+        self.loaded().histories.iter().map(move |history| Place {
             rules: self,
             history,
         })
     }
 
     pub(super) fn place(self, name: &str) -> Option<Place> {
-        let places = &self.get().places;
+        let histories = &self.loaded().histories;
         let name = name.to_ascii_lowercase();
-        let position = places
-            .binary_search_by(|(known, _)| known.cmp(&name))
+        let index = histories
+            .binary_search_by(|history| history.lowercase_name.cmp(&name))
             .ok()?;
         Some(Place {
             rules: self,
-            history: &places[position].1,
+            history: &histories[index],
         })
     }
 }
@@ -152,8 +169,8 @@ impl PartialEq for ZoneRules {
     }
 }
 
-impl std::fmt::Debug for ZoneRules {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for ZoneRules {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.version())
     }
 }
@@ -174,6 +191,7 @@ impl<'de> Deserialize<'de> for ZoneRules {
     }
 }
 
+/// A place is one of IANA's zones, such as `Europe/Oslo`, under one version of the rules.
 #[derive(Clone, Copy)]
 pub struct Place {
     rules: ZoneRules,
@@ -186,52 +204,50 @@ impl Place {
     }
 
     fn rules_at(self, utc_micros: i64) -> &'static TimeZone {
-        self.history
-            .early_rules
-            .as_ref()
-            .filter(|_| utc_micros < 0)
-            .unwrap_or(&self.history.rules)
-    }
-
-    pub(super) fn rule_at(self, utc_micros: i64) -> TimeZoneOffsetInfo<'static> {
-        let (days, time) = split(utc_micros);
-        let mut date = calendar(days);
-        if date.year() > LAST_LISTED_YEAR {
-            let shape = |date: NaiveDate| (date.weekday(), date.leap_year());
-            let mut earlier = (0..28).filter_map(|back| date.with_year(LAST_LISTED_YEAR - back));
-            date = earlier
-                .find(|&other| shape(other) == shape(date))
-                .unwrap_or(date);
+        match &self.history.early_rules {
+            Some(early_rules) if utc_micros < 0 => early_rules,
+            _ => &self.history.rules,
         }
-        let second =
-            (i64::from(date.to_epoch_days()) * DAY_MICROS + time).div_euclid(SECOND_MICROS);
+    }
+
+    pub(super) fn offset_info_at(self, utc_micros: i64) -> TimeZoneOffsetInfo<'static> {
+        let (days, time_micros) = split(utc_micros);
+        let date = supported_equivalent(calendar(days));
+        let micros = i64::from(date.to_epoch_days()) * DAY_MICROS + time_micros;
+        let moment = Timestamp::from_second(micros.div_euclid(SECOND_MICROS));
         self.rules_at(utc_micros)
-            .to_offset_info(Timestamp::from_second(second).unwrap_or(Timestamp::MIN))
+            .to_offset_info(moment.unwrap_or(Timestamp::MIN))
     }
 
-    /// The offset that an abbreviation had when it was last in use.
-    pub(super) fn last_meaning(self, abbreviation: &str, utc_micros: i64) -> Option<i32> {
+    /// Gives the offset that an abbreviation had when it was last in use, up to a moment.
+    pub(super) fn last_offset_called(self, abbreviation: &str, utc_micros: i64) -> Option<i32> {
         let moment = Timestamp::from_microsecond(utc_micros.checked_add(1)?).ok()?;
-        let mut changes = self.rules_at(utc_micros).preceding(moment);
-        Some(
-            changes
-                .find(|change| change.abbreviation() == abbreviation)?
-                .offset()
-                .seconds(),
-        )
+        let mut transitions = self.rules_at(utc_micros).preceding(moment);
+        let transition =
+            transitions.find(|transition| transition.abbreviation() == abbreviation)?;
+        Some(transition.offset().seconds())
     }
 
-    pub(super) fn has_changes(self) -> bool {
-        self.history
-            .rules
-            .following(Timestamp::MIN)
-            .next()
-            .is_some()
+    pub(super) fn has_transitions(self) -> bool {
+        let mut transitions = self.history.rules.following(Timestamp::MIN);
+        transitions.next().is_some()
     }
 
     pub fn has_summer_time_at(self, utc_micros: i64) -> bool {
-        self.rule_at(utc_micros).dst().is_dst()
+        self.offset_info_at(utc_micros).dst().is_dst()
     }
+}
+
+/// Moves a date that is too late for the library to a year that has the same calendar, in which the
+/// same rules give the same offset.
+fn supported_equivalent(date: NaiveDate) -> NaiveDate {
+    if date.year() <= LAST_SUPPORTED_YEAR {
+        return date;
+    }
+    (0..CALENDAR_CYCLE_YEARS)
+        .filter_map(|years_back| date.with_year(LAST_SUPPORTED_YEAR - years_back))
+        .find(|other| other.weekday() == date.weekday() && other.leap_year() == date.leap_year())
+        .unwrap_or(date)
 }
 
 impl PartialEq for Place {
@@ -240,8 +256,8 @@ impl PartialEq for Place {
     }
 }
 
-impl std::fmt::Debug for Place {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }
 }

@@ -1,60 +1,93 @@
 //! Time zones. Offsets are in seconds east of Greenwich.
 
 use covey_storage::values::DAY_MICROS;
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Place, SECOND_MICROS, ZoneRules, checked_timestamp, is_infinite, offset_text};
-use crate::error::{Result, SqlState, bail};
+use crate::error::{Result, bail};
 
-/// The common ones of PostgreSQL's default set, with their offsets in minutes.
-const ABBREVIATIONS: &str = "z 0 zulu 0 ut 0 utc 0 uct 0 gmt 0 wet 0 bst 60 cet 60 met 60 mez 60 wat 60 cest 120 mest 120 \
-    mesz 120 eet 120 sast 120 ist 120 eest 180 eat 180 pkt 300 ict 420 hkt 480 awst 480 jst 540 kst 540 \
-    acst 570 aest 600 acdt 630 aedt 660 nzst 720 nzdt 780 brt -180 adt -180 ndt -150 nst -210 ast -240 edt -240 est -300 \
-    cdt -300 cst -360 mdt -360 mst -420 pdt -420 pst -480 akdt -480 akst -540 hst -600";
+/// An offset that is written within a value has at most this many hours.
+pub(super) const MAX_DISPLACEMENT_HOURS: i32 = 15;
+/// An offset in a POSIX zone's name is less than a week.
+const MAX_POSIX_HOURS: i32 = 167;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Zone {
     Utc,
     Named(Place),
     Fixed(i32),
-    /// `MSK`, which has stood for several of this place's offsets.
+    /// This is `MSK`, which has stood for several of Moscow's offsets.
     MoscowStandard(Place),
 }
 
+/// Gives the offset of the common abbreviations in PostgreSQL's default set.
+fn abbreviation_offset_minutes(lowercase_name: &str) -> Option<i32> {
+    Some(match lowercase_name {
+        "hst" => -600,
+        "akst" => -540,
+        "pst" | "akdt" => -480,
+        "mst" | "pdt" => -420,
+        "cst" | "mdt" => -360,
+        "est" | "cdt" => -300,
+        "ast" | "edt" => -240,
+        "nst" => -210,
+        "brt" | "adt" => -180,
+        "ndt" => -150,
+        "z" | "zulu" | "ut" | "utc" | "uct" | "gmt" | "wet" => 0,
+        "bst" | "cet" | "met" | "mez" | "wat" => 60,
+        "cest" | "mest" | "mesz" | "eet" | "sast" | "ist" => 120,
+        "eest" | "eat" => 180,
+        "pkt" => 300,
+        "ict" => 420,
+        "hkt" | "awst" => 480,
+        "jst" | "kst" => 540,
+        "acst" => 570,
+        "aest" => 600,
+        "acdt" => 630,
+        "aedt" => 660,
+        "nzst" => 720,
+        "nzdt" => 780,
+        _ => return None,
+    })
+}
+
 impl Zone {
-    /// A place, or an offset as POSIX writes it, which counts westward: `UTC+3`.
+    /// Finds a place, or reads an offset as POSIX writes it, which counts westward: `UTC+3`.
     pub fn named(name: &str, rules: ZoneRules) -> Option<Self> {
         if name.eq_ignore_ascii_case("UTC") {
             return Some(Self::Utc);
         }
-        let offset = name.rsplit_once('>').map_or(
-            name.trim_start_matches(char::is_alphabetic),
-            |(_, offset)| offset,
-        );
-        rules
-            .place(name)
-            .map(Self::Named)
-            .or_else(|| Some(Self::Fixed(-parse_offset(offset, 167)?)))
-    }
-
-    /// As within a value, or after `AT TIME ZONE`, where abbreviations are known too.
-    pub fn written(name: &str, rules: ZoneRules) -> Result<Self> {
-        let unknown = || {
-            SqlState::INVALID_PARAMETER_VALUE.error(format!("time zone \"{name}\" not recognized"))
+        if let Some(place) = rules.place(name) {
+            return Some(Self::Named(place));
+        }
+        let offset = match name.rsplit_once('>') {
+            Some((_, offset)) => offset,
+            None => name.trim_start_matches(char::is_alphabetic),
         };
-        Self::abbreviated(name, rules)
-            .or_else(|| Self::named(name, rules))
-            .ok_or_else(unknown)
+        let westward_seconds = parse_offset(offset, MAX_POSIX_HOURS)?;
+        Some(Self::Fixed(-westward_seconds))
     }
 
-    /// As `make_timestamptz` takes it, for which a bare offset counts eastward.
+    /// Finds a zone that is written within a value or after `AT TIME ZONE`, where abbreviations are
+    /// known too.
+    pub fn written(name: &str, rules: ZoneRules) -> Result<Self> {
+        match Self::abbreviated(name, rules).or_else(|| Self::named(name, rules)) {
+            Some(zone) => Ok(zone),
+            None => bail!(
+                INVALID_PARAMETER_VALUE,
+                "time zone \"{name}\" not recognized"
+            ),
+        }
+    }
+
+    /// Finds a zone as `make_timestamptz` takes it, for which a bare offset counts eastward.
     pub fn offset_or_written(name: &str, rules: ZoneRules) -> Result<Self> {
-        let is_offset =
-            name.starts_with(|first: char| first.is_ascii_digit() || "+-".contains(first));
-        match parse_offset(name, 15) {
-            _ if !is_offset => Self::written(name, rules),
-            Some(offset) if name.starts_with(['+', '-']) => Ok(Self::Fixed(offset)),
+        let has_sign = name.starts_with(['+', '-']);
+        if !has_sign && !name.starts_with(|first: char| first.is_ascii_digit()) {
+            return Self::written(name, rules);
+        }
+        match parse_offset(name, MAX_DISPLACEMENT_HOURS) {
+            Some(offset) if has_sign => Ok(Self::Fixed(offset)),
             _ => bail!(
                 INVALID_PARAMETER_VALUE,
                 "invalid numeric time zone: \"{name}\""
@@ -64,26 +97,17 @@ impl Zone {
 
     fn abbreviated(name: &str, rules: ZoneRules) -> Option<Self> {
         match name.to_ascii_lowercase().as_str() {
-            "msk" => return rules.place("Europe/Moscow").map(Self::MoscowStandard),
-            "sgt" => return Self::named("Asia/Singapore", rules),
-            _ => {}
+            "msk" => rules.place("Europe/Moscow").map(Self::MoscowStandard),
+            "sgt" => Self::named("Asia/Singapore", rules),
+            other => Some(Self::Fixed(abbreviation_offset_minutes(other)? * 60)),
         }
-        let mut pairs = ABBREVIATIONS.split(' ').tuples();
-        Some(Self::Fixed(
-            pairs
-                .find(|(known, _)| known.eq_ignore_ascii_case(name))?
-                .1
-                .parse::<i32>()
-                .ok()?
-                * 60,
-        ))
     }
 
-    /// Whether its offset depends on the date, and so could change with newer rules.
+    /// Says whether the zone's offset depends on the date, and so could change with newer rules.
     pub fn follows_rules(self) -> bool {
         match self {
             Self::Utc | Self::Fixed(_) => false,
-            Self::Named(place) => place.has_changes(),
+            Self::Named(place) => place.has_transitions(),
             Self::MoscowStandard(_) => true,
         }
     }
@@ -91,18 +115,18 @@ impl Zone {
     pub fn offset_at(self, utc_micros: i64) -> i32 {
         match self {
             Self::Utc => 0,
-            Self::Named(place) => place.rule_at(utc_micros).offset().seconds(),
+            Self::Named(place) => place.offset_info_at(utc_micros).offset().seconds(),
             Self::Fixed(offset) => offset,
-            Self::MoscowStandard(place) => {
-                place.last_meaning("MSK", utc_micros).unwrap_or(3 * 3600)
-            }
+            Self::MoscowStandard(place) => place
+                .last_offset_called("MSK", utc_micros)
+                .unwrap_or(3 * 3600),
         }
     }
 
     pub fn abbreviation_at(self, utc_micros: i64) -> String {
         match self {
             Self::Utc => "UTC".into(),
-            Self::Named(place) => place.rule_at(utc_micros).abbreviation().into(),
+            Self::Named(place) => place.offset_info_at(utc_micros).abbreviation().into(),
             Self::Fixed(offset) => offset_text(offset),
             Self::MoscowStandard(_) => "MSK".into(),
         }
@@ -112,41 +136,45 @@ impl Zone {
         if is_infinite(utc_micros) {
             return Ok(utc_micros);
         }
-        checked_timestamp(Some(
-            utc_micros + i64::from(self.offset_at(utc_micros)) * SECOND_MICROS,
-        ))
+        let offset_micros = i64::from(self.offset_at(utc_micros)) * SECOND_MICROS;
+        checked_timestamp(Some(utc_micros + offset_micros))
     }
 
-    /// A time that the clocks skip or repeat is taken as the later of the two moments that it could be.
+    /// Converts a local time to UTC. A time that the clocks skip or repeat is taken as the later of
+    /// the two moments that it could be.
     pub fn to_utc(self, local_micros: i64) -> Result<i64> {
         if is_infinite(local_micros) {
             return Ok(local_micros);
         }
-        let with = |offset: i32| local_micros - i64::from(offset) * SECOND_MICROS;
-        if let Self::MoscowStandard(place) = self {
-            return checked_timestamp(Some(with(
-                self.offset_at(Self::Named(place).to_utc(local_micros)?),
-            )));
+        let offset = match self {
+            Self::MoscowStandard(place) => self.offset_at(Self::Named(place).to_utc(local_micros)?),
+            _ => self.offset_of_local(local_micros),
+        };
+        checked_timestamp(Some(without_offset(local_micros, offset)))
+    }
+
+    fn offset_of_local(self, local_micros: i64) -> i32 {
+        let before = self.offset_at(local_micros - DAY_MICROS);
+        let after = self.offset_at(local_micros + DAY_MICROS);
+        if before == after || self.offset_at(without_offset(local_micros, after)) == after {
+            after
+        } else {
+            before
         }
-        let [before, after] =
-            [-DAY_MICROS, DAY_MICROS].map(|shift| self.offset_at(local_micros + shift));
-        checked_timestamp(Some(with(
-            if before == after || self.offset_at(with(after)) == after {
-                after
-            } else {
-                before
-            },
-        )))
     }
 }
 
-/// Such as `-3`, `+0530` or `+05:30:00`.
-pub(super) fn parse_offset(text: &str, most_hours: i32) -> Option<i32> {
+fn without_offset(local_micros: i64, offset_seconds: i32) -> i64 {
+    local_micros - i64::from(offset_seconds) * SECOND_MICROS
+}
+
+/// Parses an offset such as `-3`, `+0530` or `+05:30:00` into seconds.
+pub(super) fn parse_offset(text: &str, max_hours: i32) -> Option<i32> {
     let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let parts = digits
-        .split_terminator(':')
-        .map(|part| part.parse::<u16>().ok().map(i32::from));
-    let parts: Vec<_> = parts.collect::<Option<_>>()?;
+    let mut parts = Vec::new();
+    for part in digits.split_terminator(':') {
+        parts.push(i32::from(part.parse::<u16>().ok()?));
+    }
     let (hours, minutes, seconds) = match parts[..] {
         [packed] if digits.len() > 2 && !digits.contains(':') => (packed / 100, packed % 100, 0),
         [hours] => (hours, 0, 0),
@@ -154,7 +182,9 @@ pub(super) fn parse_offset(text: &str, most_hours: i32) -> Option<i32> {
         [hours, minutes, seconds] => (hours, minutes, seconds),
         _ => return None,
     };
+    if hours > max_hours || minutes >= 60 || seconds >= 60 {
+        return None;
+    }
     let sign = if text.starts_with('-') { -1 } else { 1 };
-    (hours <= most_hours && minutes < 60 && seconds < 60)
-        .then(|| sign * (hours * 3600 + minutes * 60 + seconds))
+    Some(sign * (hours * 3600 + minutes * 60 + seconds))
 }

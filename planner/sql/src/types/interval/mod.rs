@@ -1,10 +1,12 @@
+//! Intervals, which have months, days and microseconds, and the units in which they are written.
+
 mod read;
 mod write;
 
-use covey_storage::values::{Interval, IntervalFields, SqlType};
-pub use read::parse;
-pub(super) use write::write;
+use covey_storage::values::{Interval, SqlType};
 
+pub use self::read::parse;
+pub(super) use self::write::write;
 use super::Style;
 use super::datetime::{HOUR_MICROS, MINUTE_MICROS, SECOND_MICROS, round};
 use crate::error::{Error, Result, SqlState};
@@ -28,7 +30,7 @@ pub enum Unit {
     Millennium,
 }
 
-/// A unit's length, in the one part of an interval that measures it.
+/// This is a unit's length, in the one part of an interval that measures it.
 pub enum Length {
     Micros(i64),
     Days(i32),
@@ -36,7 +38,7 @@ pub enum Length {
 }
 
 impl Unit {
-    /// `word` is in lowercase.
+    /// Finds the unit that a word in lowercase names.
     pub fn named(word: &str) -> Option<Self> {
         Some(match word {
             "us" | "usec" | "usecs" | "usecond" | "useconds" | "microsecond" | "microseconds" => {
@@ -85,68 +87,60 @@ pub fn out_of_range() -> Error {
 
 /// Drops everything finer than `unit`.
 pub fn truncate(interval: Interval, unit: Unit) -> Interval {
-    let Interval {
-        months,
-        days,
-        micros,
-    } = interval;
+    let mut truncated = interval;
     match unit.length() {
-        Length::Micros(length) => Interval {
-            months,
-            days,
-            micros: micros - micros % length,
-        },
-        Length::Days(length) => Interval {
-            months,
-            days: days - days % length,
-            micros: 0,
-        },
-        Length::Months(length) => Interval {
-            months: months - months % length,
-            days: 0,
-            micros: 0,
-        },
+        Length::Micros(length) => truncated.micros -= interval.micros % length,
+        Length::Days(length) => {
+            truncated.days -= interval.days % length;
+            truncated.micros = 0;
+        }
+        Length::Months(length) => {
+            truncated.months -= interval.months % length;
+            truncated.days = 0;
+            truncated.micros = 0;
+        }
     }
+    truncated
 }
 
-/// The units of [`IntervalFields`].
-const FIELDS: [Unit; 6] = [
-    Unit::Year,
-    Unit::Month,
-    Unit::Day,
-    Unit::Hour,
-    Unit::Minute,
-    Unit::Second,
-];
+/// Gives the unit of a field that an interval type's modifier names by its number.
+fn field_unit(field: u8) -> Unit {
+    const UNITS: [Unit; 6] = [
+        Unit::Year,
+        Unit::Month,
+        Unit::Day,
+        Unit::Hour,
+        Unit::Minute,
+        Unit::Second,
+    ];
+    UNITS[usize::from(field)]
+}
 
 /// Drops what the type's modifier leaves out.
 pub fn fit(interval: Interval, sql_type: SqlType) -> Interval {
-    match sql_type {
-        SqlType::Interval(Some(IntervalFields {
-            last: 5, places, ..
-        })) => Interval {
-            micros: round(interval.micros, places),
+    let SqlType::Interval(Some(fields)) = sql_type else {
+        return interval;
+    };
+    match field_unit(fields.last) {
+        Unit::Second => Interval {
+            micros: round(interval.micros, fields.places),
             ..interval
         },
-        SqlType::Interval(Some(fields)) => truncate(interval, FIELDS[usize::from(fields.last)]),
-        _ => interval,
+        unit => truncate(interval, unit),
     }
 }
 
-/// The type's last field is the unit of a bare number.
+/// Parses an interval of a type, whose last field is the unit of a bare number.
 pub(super) fn parse_as(text: &str, sql_type: SqlType, style: &Style) -> Result<Interval> {
     let SqlType::Interval(Some(fields)) = sql_type else {
         return parse(text, Unit::Second, style);
     };
-    let is_minutes_and_seconds = (fields.first, fields.last) == (4, 5)
-        && text.matches(':').count() == 1
-        && !text.contains('.');
-    let parsed = parse(text, FIELDS[usize::from(fields.last)], style)?;
-    Ok(fit(
-        Interval {
-            micros: parsed.micros / if is_minutes_and_seconds { 60 } else { 1 },
-            ..parsed
-        },
-        sql_type,
-    ))
+    let last_unit = field_unit(fields.last);
+    let mut interval = parse(text, last_unit, style)?;
+    // For `MINUTE TO SECOND`, a time such as `1:30` has no hours.
+    let is_minute_to_second = field_unit(fields.first) == Unit::Minute && last_unit == Unit::Second;
+    if is_minute_to_second && text.matches(':').count() == 1 && !text.contains('.') {
+        interval.micros /= 60;
+    }
+    Ok(fit(interval, sql_type))
 }

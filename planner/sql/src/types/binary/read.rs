@@ -1,0 +1,143 @@
+//! Reads values from their binary forms.
+
+use bytes::Buf;
+use covey_storage::values::{DAY_MICROS, Interval, SqlType};
+use datafusion::scalar::ScalarValue;
+
+use super::numeric::numeric_text;
+use super::{JSONB_VERSION, NULL_LENGTH};
+use crate::error::{Result, SqlState, bail};
+use crate::types::array::{Array, Dimension};
+use crate::types::datetime::{EPOCH_DAYS, EPOCH_MICROS, checked_date, checked_timestamp};
+use crate::types::{Style, Value, WireType, float, parse_value, read_text};
+
+pub fn read_binary(mut bytes: &[u8], sql_type: SqlType) -> Result<Value> {
+    let malformed = || {
+        let message = format!("incorrect binary data format for type {sql_type}");
+        SqlState::INVALID_BINARY_REPRESENTATION.error(message)
+    };
+    // After this check, reading a type of a fixed size cannot run out of bytes.
+    if fixed_size_bytes(sql_type).is_some_and(|size| size != bytes.len()) {
+        return Err(malformed());
+    }
+    let style = &Style::STORED;
+    let scalar = match sql_type {
+        SqlType::Boolean => ScalarValue::from(bytes.get_u8() != 0),
+        SqlType::SmallInt => bytes.get_i16().into(),
+        SqlType::Integer => bytes.get_i32().into(),
+        SqlType::BigInt => bytes.get_i64().into(),
+        SqlType::Real => (float::canonical(bytes.get_f32().into()) as f32).into(),
+        SqlType::Double => float::canonical(bytes.get_f64()).into(),
+        SqlType::Numeric(_) => {
+            let text = numeric_text(bytes).ok_or_else(malformed)?;
+            return parse_value(&text, sql_type, style);
+        }
+        SqlType::Letter if bytes == [0] => return read_text(b"", sql_type, style),
+        SqlType::Text
+        | SqlType::Varchar(_)
+        | SqlType::Char(_)
+        | SqlType::Name
+        | SqlType::Letter
+        | SqlType::Json
+        | SqlType::Opaque(_)
+        | SqlType::Record(_) => return read_text(bytes, sql_type, style),
+        SqlType::Jsonb => {
+            let text = bytes.strip_prefix(&[JSONB_VERSION]).ok_or_else(malformed)?;
+            return read_text(text, sql_type, style);
+        }
+        SqlType::Oid | SqlType::Reg(_) => {
+            return parse_value(&bytes.get_u32().to_string(), sql_type, style);
+        }
+        SqlType::Bytes | SqlType::Uuid => ScalarValue::BinaryView(Some(bytes.into())),
+        SqlType::Array(element) | SqlType::Vector(element) => {
+            let encoded = EncodedArray::split(bytes, *element.0).ok_or_else(malformed)?;
+            ScalarValue::Utf8View(Some(encoded.decode(*element.0)?.to_string()))
+        }
+        SqlType::Time(_) => match bytes.get_i64() {
+            micros @ 0..=DAY_MICROS => micros.into(),
+            _ => bail!(DATETIME_FIELD_OVERFLOW, "time out of range"),
+        },
+        SqlType::Date => {
+            let days = match bytes.get_i32() {
+                infinite @ (i32::MIN | i32::MAX) => infinite,
+                days => checked_date(days.checked_add(EPOCH_DAYS))?,
+            };
+            ScalarValue::Date32(Some(days))
+        }
+        SqlType::Timestamp(_) | SqlType::TimestampTz(_) => {
+            let micros = match bytes.get_i64() {
+                infinite @ (i64::MIN | i64::MAX) => infinite,
+                micros => checked_timestamp(micros.checked_add(EPOCH_MICROS))?,
+            };
+            ScalarValue::TimestampMicrosecond(Some(micros), None)
+        }
+        SqlType::Interval(_) => {
+            let interval = Interval {
+                micros: bytes.get_i64(),
+                days: bytes.get_i32(),
+                months: bytes.get_i32(),
+            };
+            ScalarValue::IntervalMonthDayNano(Some(interval.into()))
+        }
+    };
+    Ok(Value { scalar, sql_type })
+}
+
+fn fixed_size_bytes(sql_type: SqlType) -> Option<usize> {
+    match sql_type {
+        // The catalog gives `name` a size, but only its text travels.
+        SqlType::Name => None,
+        _ => usize::try_from(WireType::of(sql_type).size_bytes).ok(),
+    }
+}
+
+/// The elements of this array are still in their binary form.
+struct EncodedArray<'a> {
+    dimensions: Vec<Dimension>,
+    elements: Vec<Option<&'a [u8]>>,
+}
+
+impl<'a> EncodedArray<'a> {
+    /// Returns `None` if the bytes are malformed, or are an array of another type.
+    fn split(mut bytes: &'a [u8], element_type: SqlType) -> Option<Self> {
+        let dimension_count = bytes.try_get_u32().ok()?;
+        let _has_nulls = bytes.try_get_u32().ok()?;
+        let element_oid = bytes.try_get_u32().ok()?;
+        if element_oid != WireType::of(element_type).oid {
+            return None;
+        }
+        let mut dimensions = Vec::new();
+        let mut element_count: usize = if dimension_count == 0 { 0 } else { 1 };
+        for _ in 0..dimension_count {
+            let length = bytes.try_get_u32().ok()? as usize;
+            let lower = bytes.try_get_i32().ok()?;
+            dimensions.push(Dimension { lower, length });
+            element_count = element_count.checked_mul(length)?;
+        }
+        let mut elements = Vec::new();
+        for _ in 0..element_count {
+            elements.push(match bytes.try_get_i32().ok()? {
+                NULL_LENGTH => None,
+                length => Some(bytes.split_off(..usize::try_from(length).ok()?)?),
+            });
+        }
+        if !bytes.is_empty() {
+            return None;
+        }
+        Some(Self {
+            dimensions,
+            elements,
+        })
+    }
+
+    fn decode(self, element_type: SqlType) -> Result<Array> {
+        let mut elements = Vec::new();
+        for element in self.elements {
+            elements.push(match element {
+                Some(bytes) => Some(read_binary(bytes, element_type)?.to_element_text()?),
+                None => None,
+            });
+        }
+        Array::new(self.dimensions, elements)
+    }
+}
