@@ -1,4 +1,4 @@
-//! What one role may do.
+//! Decides what one role may do: its attributes, its memberships and its privileges on objects.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,16 +7,18 @@ use covey_sql::error::{Error, Result, SqlState};
 use covey_storage::catalog::{Object, ObjectKind, Objects, Privilege, Role};
 use covey_storage::ids::ObjectId;
 
-/// The objects at three moments. A revoke holds at once, however old a snapshot is.
+/// Rights are judged by the catalog's objects at three moments, since a revoke holds at once,
+/// however old a transaction's snapshot is.
 #[derive(Clone)]
 pub struct Versions {
     pub snapshot: Objects,
-    /// The snapshot, with the transaction's own changes.
+    /// The transaction sees these objects, which are the snapshot with its own changes.
     pub seen: Objects,
     pub newest: Objects,
 }
 
 impl Versions {
+    /// Makes the versions for work outside any transaction.
     pub fn only(newest: &Objects) -> Self {
         Self {
             snapshot: newest.clone(),
@@ -30,10 +32,18 @@ impl Versions {
 pub struct Rights {
     versions: Versions,
     database: ObjectId,
-    /// `None` for one that has only what is granted to everyone.
+    /// With no role, these are the rights that are granted to everyone.
     role: Option<Arc<Object>>,
-    /// The roles whose privileges it has.
-    held: BTreeSet<ObjectId>,
+    /// The role has the privileges of these roles, among which is itself.
+    inherited_roles: BTreeSet<ObjectId>,
+}
+
+/// This says which of a role's memberships count.
+#[derive(Clone, Copy, PartialEq)]
+enum Memberships {
+    All,
+    /// Those of a role that is `NOINHERIT` are not followed.
+    Inherited,
 }
 
 pub fn denied(message: impl Into<String>) -> Error {
@@ -54,49 +64,59 @@ impl Rights {
             versions,
             database,
             role: None,
-            held: BTreeSet::new(),
+            inherited_roles: BTreeSet::new(),
         };
         rights.role = role.and_then(|role| rights.current(role)).cloned();
-        rights.held = rights.memberships(true);
+        rights.inherited_roles = rights.reachable_roles(Memberships::Inherited);
         rights
     }
 
-    /// Those of another role.
+    /// Gives the rights of another role, in the same transaction.
     pub fn of(&self, role: Option<ObjectId>) -> Self {
         Self::new(self.versions.clone(), self.database, role)
     }
 
-    /// With the transaction's own change to it, unless another's has overtaken that.
+    /// Finds the version of an object that decides rights. That is the newest, unless the
+    /// transaction has changed the object and no other has since its snapshot.
     fn current(&self, id: ObjectId) -> Option<&Arc<Object>> {
-        let Versions {
-            snapshot,
-            seen,
-            newest,
-        } = &self.versions;
-        let Some(newest) = newest.get(id) else {
-            return seen.get(id);
+        let seen = self.versions.seen.get(id);
+        let Some(newest) = self.versions.newest.get(id) else {
+            return seen;
         };
-        let is_overtaken = snapshot
-            .get(id)
-            .is_none_or(|old| old.revision != newest.revision);
-        seen.get(id)
-            .filter(|own| !is_overtaken && own.revision > newest.revision)
-            .or(Some(newest))
+        if let Some(seen) = seen
+            && let Some(in_snapshot) = self.versions.snapshot.get(id)
+            && in_snapshot.revision == newest.revision
+            && seen.revision > newest.revision
+        {
+            return Some(seen);
+        }
+        Some(newest)
     }
 
-    fn memberships(&self, must_inherit: bool) -> BTreeSet<ObjectId> {
+    fn current_role(&self, id: ObjectId) -> Option<&Role> {
+        self.current(id)?.role()
+    }
+
+    /// Finds the role itself, and each that it is a member of, directly or through others.
+    fn reachable_roles(&self, memberships: Memberships) -> BTreeSet<ObjectId> {
+        let mut found = BTreeSet::new();
+        let Some(start) = &self.role else {
+            return found;
+        };
         let database_owner = self.current(self.database).map(|database| database.owner);
-        let (mut found, mut waiting) = (
-            BTreeSet::new(),
-            Vec::from_iter(self.role.iter().map(|role| role.id)),
-        );
-        while let Some(id) = waiting.pop() {
-            let role = self.current(id).and_then(|role| role.role());
-            if let Some(role) =
-                role.filter(|role| found.insert(id) && !(must_inherit && role.inherits_nothing))
-            {
-                waiting.extend(role.member_of.keys());
-                waiting.extend((database_owner == Some(id)).then_some(ObjectId::DATABASE_OWNER));
+        let mut pending = vec![start.id];
+        while let Some(id) = pending.pop() {
+            let Some(role) = self.current_role(id) else {
+                continue;
+            };
+            let is_new = found.insert(id);
+            let stops_here = memberships == Memberships::Inherited && role.inherits_nothing;
+            if !is_new || stops_here {
+                continue;
+            }
+            pending.extend(role.member_of.keys());
+            if database_owner == Some(id) {
+                pending.push(ObjectId::DATABASE_OWNER);
             }
         }
         found
@@ -110,60 +130,62 @@ impl Rights {
         self.role.as_ref().map_or("public", |role| &role.name)
     }
 
-    /// Attributes are not inherited, and a superuser has them all.
+    fn attributes(&self) -> Option<&Role> {
+        self.role.as_ref()?.role()
+    }
+
+    /// Says whether the role has an attribute. Attributes are not inherited, and a superuser has
+    /// them all.
     pub fn has(&self, attribute: impl Fn(&Role) -> bool) -> bool {
-        self.role
-            .iter()
-            .filter_map(|role| role.role())
-            .any(|role| role.is_superuser || attribute(role))
+        self.is_superuser() || self.attributes().is_some_and(attribute)
     }
 
     pub fn is_superuser(&self) -> bool {
-        self.has(|_| false)
+        self.attributes().is_some_and(|role| role.is_superuser)
     }
 
     pub fn check_superuser(&self, action: &str) -> Result<()> {
         if self.is_superuser() {
-            Ok(())
-        } else {
-            Err(denied(format!("must be superuser to {action}")))
+            return Ok(());
         }
+        Err(denied(format!("must be superuser to {action}")))
     }
 
+    /// Says whether the role has the privileges of another, with no `SET ROLE`.
     pub fn acts_as(&self, role: ObjectId) -> bool {
-        self.held.contains(&role) || self.is_superuser()
+        self.inherited_roles.contains(&role) || self.is_superuser()
     }
 
     pub fn may_become(&self, role: ObjectId) -> bool {
         self.is_superuser() || self.is_member_of(role)
     }
 
-    /// Being a superuser does not count.
+    /// Says whether the role is a member of another. Being a superuser does not count.
     pub fn is_member_of(&self, role: ObjectId) -> bool {
-        self.memberships(false).contains(&role)
+        self.reachable_roles(Memberships::All).contains(&role)
     }
 
-    /// Whether it is, or can become, a superuser or a predefined role.
+    /// Says whether the role is, or can become, a superuser or a predefined role other than the
+    /// database's owner.
     pub fn is_privileged(&self) -> bool {
-        let own = self
-            .memberships(false)
+        let is_superuser = |object: &Object| object.role().is_some_and(|role| role.is_superuser);
+        self.reachable_roles(Memberships::All)
             .into_iter()
-            .filter(|&id| id != ObjectId::DATABASE_OWNER);
-        own.filter_map(|id| self.current(id)).any(|role| {
-            is_predefined(&role.name) || role.role().is_some_and(|role| role.is_superuser)
-        })
+            .filter(|&id| id != ObjectId::DATABASE_OWNER)
+            .filter_map(|id| self.current(id))
+            .any(|object| is_predefined(&object.name) || is_superuser(object))
     }
 
+    /// Says whether the role may grant membership in another.
     pub fn is_admin_of(&self, role: ObjectId) -> bool {
-        let own = self
-            .memberships(false)
+        if self.is_superuser() {
+            return true;
+        }
+        let has_admin_option = |member: &Role| member.member_of.get(&role) == Some(&true);
+        self.reachable_roles(Memberships::All)
             .into_iter()
-            .filter_map(|id| self.current(id)?.role())
-            .collect::<Vec<_>>();
-        self.is_superuser()
-            || own
-                .iter()
-                .any(|own| own.member_of.get(&role) == Some(&true))
+            .filter_map(|id| self.current_role(id))
+            .any(has_admin_option)
     }
 
     pub fn owns(&self, object: ObjectId) -> bool {
@@ -172,79 +194,86 @@ impl Rights {
     }
 
     pub fn check_owner(&self, object: &Object) -> Result<()> {
-        match self.owns(object.id) {
-            true => Ok(()),
-            false => Err(denied(format!(
-                "must be owner of {} {}",
-                object.noun(),
-                object.name
-            ))),
+        if self.owns(object.id) {
+            return Ok(());
+        }
+        let message = format!("must be owner of {} {}", object.noun(), object.name);
+        Err(denied(message))
+    }
+
+    /// Says whether the role has a privilege on an object.
+    pub fn may(&self, privilege: Privilege, object: ObjectId) -> bool {
+        if self.is_superuser() {
+            return true;
+        }
+        let Some(object) = self.current(object) else {
+            return false;
+        };
+        self.has_by_predefined_role(privilege, object) || self.has_by_grant(privilege, object)
+    }
+
+    fn has_by_predefined_role(&self, privilege: Privilege, object: &Object) -> bool {
+        let reads_all = self.acts_as(ObjectId::READ_ALL_DATA);
+        let writes_all = self.acts_as(ObjectId::WRITE_ALL_DATA);
+        let is_schema = matches!(object.kind, ObjectKind::Schema { .. });
+        match privilege {
+            Privilege::Select => reads_all,
+            Privilege::Insert | Privilege::Update | Privilege::Delete => writes_all,
+            Privilege::Usage => is_schema && (reads_all || writes_all),
+            _ => false,
         }
     }
 
-    pub fn may(&self, privilege: Privilege, object: ObjectId) -> bool {
-        let Some(object) = self.current(object).filter(|_| !self.is_superuser()) else {
-            return self.is_superuser();
-        };
-        let (reads, writes) = (
-            self.acts_as(ObjectId::READ_ALL_DATA),
-            self.acts_as(ObjectId::WRITE_ALL_DATA),
-        );
-        let is_implied = match privilege {
-            Privilege::Select => reads,
-            Privilege::Insert | Privilege::Update | Privilege::Delete => writes,
-            Privilege::Usage => {
-                (reads || writes) && matches!(object.kind, ObjectKind::Schema { .. })
-            }
-            _ => false,
-        };
-        is_implied
-            || (object.effective_grants().iter()).any(|grant| {
-                grant.privilege == privilege && grant.grantee.is_none_or(|role| self.acts_as(role))
-            })
+    /// A grant with no grantee is to everyone.
+    fn has_by_grant(&self, privilege: Privilege, object: &Object) -> bool {
+        object.effective_grants().iter().any(|grant| {
+            grant.privilege == privilege && grant.grantee.is_none_or(|role| self.acts_as(role))
+        })
     }
 
-    /// Whether it owns the object, or has any privilege on it.
-    pub fn sees(&self, object: ObjectId) -> bool {
-        let privileges = self
-            .current(object)
-            .map_or(&[][..], |object| object.privileges());
-        self.owns(object)
-            || privileges
-                .iter()
-                .any(|&privilege| self.may(privilege, object))
-    }
-
-    /// Any one of the privileges will do.
-    pub fn check(&self, privileges: &[Privilege], object: ObjectId) -> Result<()> {
-        if privileges
+    fn has_any(&self, privileges: &[Privilege], object: ObjectId) -> bool {
+        privileges
             .iter()
             .any(|&privilege| self.may(privilege, object))
-        {
-            Ok(())
-        } else {
-            Err(self.refusal(object))
+    }
+
+    /// Says whether the role owns an object, or has any privilege on it.
+    pub fn sees(&self, id: ObjectId) -> bool {
+        self.current(id).is_some_and(|object| {
+            self.acts_as(object.owner) || self.has_any(object.privileges(), id)
+        })
+    }
+
+    /// Checks that the role has at least one of the privileges on an object.
+    pub fn check(&self, privileges: &[Privilege], object: ObjectId) -> Result<()> {
+        if self.has_any(privileges, object) {
+            return Ok(());
         }
+        Err(self.refusal(object))
     }
 
+    /// Makes the error for a privilege that the role lacks on an object.
     pub fn refusal(&self, object: ObjectId) -> Error {
-        let named = self
-            .current(object)
-            .map(|object| format!(" for {} {}", object.noun(), object.name));
-        denied(format!("permission denied{}", named.unwrap_or_default()))
+        let Some(object) = self.current(object) else {
+            return denied("permission denied");
+        };
+        let message = format!("permission denied for {} {}", object.noun(), object.name);
+        denied(message)
     }
 
-    /// The role in whose name it may grant this.
+    /// Finds the role in whose name this one may grant a privilege: the object's owner, or else a
+    /// role that has the privilege with the grant option.
     pub fn grantor(&self, privilege: Privilege, object: ObjectId) -> Option<ObjectId> {
         let object = self.current(object)?;
-        let passed_on = object
+        if self.acts_as(object.owner) {
+            return Some(object.owner);
+        }
+        object
             .grants
+            .as_ref()?
             .iter()
-            .flatten()
-            .filter(|grant| grant.privilege == privilege && grant.is_grantable);
-        [object.owner]
-            .into_iter()
-            .chain(passed_on.filter_map(|grant| grant.grantee))
+            .filter(|grant| grant.privilege == privilege && grant.is_grantable)
+            .filter_map(|grant| grant.grantee)
             .find(|&role| self.acts_as(role))
     }
 }
