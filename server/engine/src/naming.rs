@@ -2,25 +2,25 @@
 
 use covey_sql::names::MAX_NAME_BYTES;
 
-/// As in `orders_pkey`, or `orders_pkey1` if that is taken.
+/// Makes a name that is not taken, such as `orders_pkey`, or else `orders_pkey1`.
 pub(crate) fn made_name(stem: &str, suffix: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let name = |number: usize| {
-        let suffix = if number == 0 {
-            format!("_{suffix}")
-        } else {
-            format!("_{suffix}{number}")
-        };
-        format!(
-            "{}{suffix}",
-            &stem[..stem.floor_char_boundary(MAX_NAME_BYTES - suffix.len())]
-        )
-    };
-    (0..)
-        .map(name)
-        .find(|name| !is_taken(name))
-        .unwrap_or_default()
+    let mut name = joined(stem, suffix);
+    let mut number = 0_usize;
+    while is_taken(&name) {
+        number += 1;
+        name = joined(stem, &format!("{suffix}{number}"));
+    }
+    name
 }
 
+/// Gives the name that a table's superprojection has unless a statement chooses another.
 pub(crate) fn automatic_name(table: &str) -> String {
     format!("{table}_super")
+}
+
+/// Joins the two with an underscore, and shortens the stem if the name would be too long.
+fn joined(stem: &str, suffix: &str) -> String {
+    let max_stem_bytes = MAX_NAME_BYTES - "_".len() - suffix.len();
+    let stem = &stem[..stem.floor_char_boundary(max_stem_bytes)];
+    format!("{stem}_{suffix}")
 }

@@ -4,5 +4,5 @@ use arrow::array::RecordBatch;
 use covey_sql::error::Result;
 use futures::stream::BoxStream;
 
-/// Dropping it stops the query, on every node.
+/// A query's rows, in batches. Dropping the stream stops the query on every node.
 pub type RowStream = BoxStream<'static, Result<RecordBatch>>;
