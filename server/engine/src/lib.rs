@@ -10,6 +10,7 @@ mod designer;
 mod dml;
 mod engine;
 mod introspection;
+mod locators;
 mod metrics;
 mod naming;
 mod pg_catalog;

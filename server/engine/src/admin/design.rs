@@ -1,61 +1,24 @@
-//! The management functions of physical design.
+//! The management functions of physical design, which deploy and refresh tables' projections.
 
 use std::sync::Arc;
 
-use covey_planner::bind::has_outdated_partitions;
-use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::{parse, parse_name};
-use covey_sql::types::datetime::is_infinite;
-use covey_sql::types::numeric::Written;
-use covey_sql::types::{SqlType, Style, TIMESTAMP, parse_value, without_modifier};
-use covey_storage::catalog::{Change, Derivation, Table};
-use covey_storage::values::{DAY_MICROS, Key, Numeric};
+use covey_sql::error::Result;
+use covey_sql::syntax::parse;
+use covey_storage::catalog::{Catalog, Table};
+use covey_storage::ids::ObjectId;
 
 use crate::context::StatementContext;
 use crate::designer::{Request, propose};
-use crate::projections::derive::stage_derived;
-use crate::projections::refresh::{REFRESH_APPLICATION, refresh_in};
+use crate::projections::refresh::{
+    open_refresh_session, refresh_in, refresh_tables, start_refresh,
+};
 
-/// An end of a range is never rounded, since the range might then take in another partition.
-fn partition_key(text: &str, sql_type: SqlType, style: &Style) -> Result<Option<Key>> {
-    let read = |sql_type| {
-        Ok::<_, Error>(Key::of(
-            &parse_value(text, sql_type, style)?.scalar.to_array()?,
-            0,
-        ))
-    };
-    let (key, is_exact) = match sql_type {
-        SqlType::Numeric(numeric) => {
-            let (digits, is_exact) =
-                Written::parse(text)?.round(Numeric::MAX_DIGITS, numeric.scale)?;
-            (Some(Key::Number(digits)), is_exact)
-        }
-        SqlType::Date => {
-            let has_time = |micros: i64| !is_infinite(micros) && micros % DAY_MICROS != 0;
-            (
-                read(sql_type)?,
-                !matches!(read(TIMESTAMP)?, Some(Key::Number(micros)) if has_time(micros as i64)),
-            )
-        }
-        _ => (read(without_modifier(sql_type))?, true),
-    };
-    if !is_exact {
-        bail!(
-            INVALID_PARAMETER_VALUE,
-            "\"{text}\" lies between two values of the partitions' type, {}",
-            sql_type.name()
-        );
-    }
-    Ok(key)
-}
-
-pub(super) async fn deploy_design(
-    cx: &mut StatementContext<'_>,
-    request: Request,
-) -> Result<String> {
+/// Creates and fills the projections that the designer proposes.
+pub(super) async fn deploy(cx: &mut StatementContext<'_>, args: &[Option<&str>]) -> Result<String> {
+    let request = Request::new(args)?;
     let viewpoint = cx.viewpoint()?;
     let proposals = propose(&cx.runner()?, &viewpoint, &request).await?;
-    let mut session = cx.open_session(REFRESH_APPLICATION)?;
+    let mut session = open_refresh_session(cx)?;
     let mut tables = Vec::new();
     for proposal in proposals.iter().filter(|proposal| proposal.is_deployed()) {
         for statement in parse(proposal.ddl.as_deref().unwrap_or_default())? {
@@ -71,72 +34,45 @@ pub(super) async fn deploy_design(
     Ok(format!("Deployed {count} projections{report}"))
 }
 
-/// Those of a list with commas, or all of the database's if it is empty.
+pub(super) async fn refresh(cx: &mut StatementContext<'_>, list: Option<&str>) -> Result<String> {
+    let tables = tables_named(cx, list)?;
+    refresh_tables(cx, tables).await
+}
+
+pub(super) async fn refresh_in_background(cx: &mut StatementContext<'_>) -> Result<String> {
+    let tables = tables_named(cx, None)?;
+    start_refresh(cx, tables).await
+}
+
+/// Only checks the tables' names, since counts and sketches are kept current as rows are loaded.
+pub(super) fn analyze_statistics(cx: &mut StatementContext, list: &str) -> Result<String> {
+    tables_named(cx, Some(list))?;
+    Ok("0".into())
+}
+
+/// Finds the tables of a list with commas. An absent or empty list means all of the database's.
 pub(super) fn tables_named(
     cx: &mut StatementContext,
     list: Option<&str>,
 ) -> Result<Vec<Arc<Table>>> {
     let database = cx.home().database;
-    cx.with_context(
-        |context| match list.filter(|list| !list.trim().is_empty()) {
-            Some(list) => covey_sql::syntax::parse_names(list)?
-                .iter()
-                .map(|name| context.table(name))
-                .collect(),
-            None => {
-                let is_here = |table: &&Arc<Table>| {
-                    context
-                        .catalog
-                        .objects()
-                        .parent_of(table.id)
-                        .is_some_and(|schema| schema.parent == database)
-                };
-                Ok(context.catalog.tables().filter(is_here).cloned().collect())
-            }
-        },
-    )
+    cx.with_context(|context| {
+        let list = list.unwrap_or_default();
+        if list.trim().is_empty() {
+            return Ok(tables_of_database(context.catalog, database));
+        }
+        let names = covey_sql::syntax::parse_names(list)?;
+        names.iter().map(|name| context.table(name)).collect()
+    })
 }
 
-/// Like `TRUNCATE`, it is part of the transaction.
-pub(super) fn drop_partitions(
-    cx: &mut StatementContext,
-    name: &str,
-    ends: [&str; 2],
-) -> Result<String> {
-    let (table, style) = (
-        cx.with_context(|context| context.table(&parse_name(name)?))?,
-        cx.style(),
-    );
-    let Some(sql_type) = cx.bind(&[], |binder| binder.partition_type(&table))? else {
-        bail!(
-            WRONG_OBJECT_TYPE,
-            "table \"{}\" is not partitioned",
-            table.name
-        )
-    };
-    let key = |text| partition_key(text, sql_type, &style);
-    let (first, last) = match (key(ends[0])?, key(ends[1])?) {
-        (Some(first), Some(last)) if first <= last => (first, last),
-        _ => bail!(
-            INVALID_PARAMETER_VALUE,
-            "the first partition, {}, is after the last, {}",
-            ends[0],
-            ends[1]
-        ),
-    };
-    cx.spare_later_rows(table.id)?;
-    cx.stage(Change::DropPartitions {
-        table: table.id,
-        design: table.definition.design,
-        first,
-        last,
-    })?;
-    // A projection was filled by today's rules, so it has not lost the same rows.
-    let catalog = cx.catalog()?;
-    if has_outdated_partitions(&table, &catalog)? {
-        for derived in &table.definition.derived {
-            stage_derived(cx, derived.id, Derivation::AbandonRefresh)?;
+fn tables_of_database(catalog: &Catalog, database: ObjectId) -> Vec<Arc<Table>> {
+    let mut tables = Vec::new();
+    for table in catalog.tables() {
+        let schema = catalog.objects().parent_of(table.id);
+        if schema.is_some_and(|schema| schema.parent == database) {
+            tables.push(table.clone());
         }
     }
-    Ok("Partition dropped".into())
+    tables
 }

@@ -6,9 +6,10 @@ use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::datetime::tzdata::Tzdata;
 
 use crate::context::StatementContext;
-use crate::projections::refresh::{REFRESH_APPLICATION, refresh_in};
+use crate::projections::refresh::{open_refresh_session, refresh_in};
 
-/// The folder is on this node.
+/// Loads the rules from a folder on this node, and refreshes the projections that this puts out of
+/// date.
 pub(super) async fn load_time_zones(
     cx: &mut StatementContext<'_>,
     folder: &str,
@@ -24,11 +25,9 @@ pub(super) async fn load_time_zones(
     let version = version.map(String::from);
     let read = tokio::task::spawn_blocking(move || Tzdata::read(&path, version.as_deref()));
     let data = read.await.map_err(Error::bug)??;
-    let tables = cx
-        .engine()
-        .replace_time_zones(|| data.clone(), |_| true)
-        .await?;
-    let mut session = cx.open_session(REFRESH_APPLICATION)?;
+    let engine = cx.engine();
+    let tables = engine.replace_time_zones(|| data.clone(), |_| true).await?;
+    let mut session = open_refresh_session(cx)?;
     let refreshed = refresh_in(session.as_mut(), tables).await?;
     Ok(format!(
         "Loaded {} time zones of version {}{refreshed}",

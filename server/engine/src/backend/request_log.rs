@@ -1,16 +1,18 @@
 //! Each node's record of its latest statements.
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use covey_exec::trace::RequestId;
 use covey_storage::ids::ObjectId;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+/// The oldest requests are forgotten when the log reaches either of these bounds.
 const MAX_REQUESTS: usize = 10_000;
 const MAX_BYTES: usize = 16 << 20;
 
+/// One statement, as `query_requests` shows it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Requested {
     pub(crate) id: RequestId,
@@ -19,47 +21,88 @@ pub(crate) struct Requested {
     pub(crate) database: ObjectId,
     pub(crate) text: String,
     pub(crate) started_micros: i64,
-    /// When it ended, and whether it succeeded.
+    /// When the statement ended, and whether it succeeded.
     pub(crate) end: Option<(i64, bool)>,
-    /// For a query, what else the designer needs to bind it again.
+    /// What else the designer needs to bind the statement again, if it is a query.
     pub(crate) query: Option<QueryContext>,
-    /// From communal storage and from depots, on all nodes. Only [`Engine::requests`] fills it in.
+    /// The bytes that all nodes read for the statement, from communal storage and from depots.
+    /// Only `Engine::requests` fills them in.
     pub(crate) read_bytes: [u64; 2],
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct QueryContext {
     pub(crate) search_path: String,
-    /// As SQL.
+    /// The values of the query's parameters, as SQL literals.
     pub(crate) parameters: Vec<String>,
 }
 
 impl Requested {
     fn size_bytes(&self) -> usize {
-        self.text.len()
-            + self
-                .query
-                .iter()
-                .flat_map(|query| &query.parameters)
-                .map(String::len)
-                .sum::<usize>()
+        let parameter_bytes = match &self.query {
+            Some(query) => query.parameters.iter().map(String::len).sum(),
+            None => 0,
+        };
+        self.text.len() + parameter_bytes
     }
 }
 
 #[derive(Default)]
-struct Own {
-    requests: VecDeque<Requested>,
-    size_bytes: usize,
-    count: u64,
-}
-
-#[derive(Default)]
 pub(crate) struct RequestLog {
-    own: Mutex<Own>,
+    recent: Mutex<Recent>,
     pub(crate) totals: Totals,
 }
 
-/// Since the node started.
+#[derive(Default)]
+struct Recent {
+    /// The requests, in the order of their ids.
+    requests: VecDeque<Requested>,
+    size_bytes: usize,
+    /// The number in the id of the latest request.
+    last_number: u64,
+}
+
+impl RequestLog {
+    pub(crate) fn all(&self) -> Vec<Requested> {
+        self.recent.lock().requests.iter().cloned().collect()
+    }
+
+    /// Records a request under the next number, and gives its id.
+    pub(crate) fn add(&self, mut request: Requested) -> RequestId {
+        let mut recent = self.recent.lock();
+        recent.last_number += 1;
+        request.id.number = recent.last_number;
+        recent.size_bytes += request.size_bytes();
+        while (recent.requests.len() >= MAX_REQUESTS || recent.size_bytes > MAX_BYTES)
+            && let Some(oldest) = recent.requests.pop_front()
+        {
+            recent.size_bytes -= oldest.size_bytes();
+        }
+        let id = request.id;
+        recent.requests.push_back(request);
+        id
+    }
+
+    /// Changes a request, and gives what `change` does. Gives `None` if the request is forgotten.
+    pub(crate) fn update<T>(
+        &self,
+        id: RequestId,
+        change: impl FnOnce(&mut Requested) -> T,
+    ) -> Option<T> {
+        let recent = &mut *self.recent.lock();
+        let index = recent
+            .requests
+            .binary_search_by_key(&id, |request| request.id)
+            .ok()?;
+        let request = &mut recent.requests[index];
+        recent.size_bytes -= request.size_bytes();
+        let outcome = change(request);
+        recent.size_bytes += request.size_bytes();
+        Some(outcome)
+    }
+}
+
+/// The sums over all statements that have ended since the node started.
 #[derive(Default)]
 pub(crate) struct Totals {
     pub(crate) succeeded_count: AtomicU64,
@@ -67,36 +110,15 @@ pub(crate) struct Totals {
     pub(crate) elapsed_micros: AtomicU64,
 }
 
-impl RequestLog {
-    pub(crate) fn all(&self) -> Vec<Requested> {
-        self.own.lock().requests.iter().cloned().collect()
-    }
-
-    pub(crate) fn add(&self, mut request: Requested) -> RequestId {
-        let mut own = self.own.lock();
-        own.count += 1;
-        own.size_bytes += request.size_bytes();
-        request.id.number = own.count;
-        while (own.requests.len() >= MAX_REQUESTS || own.size_bytes > MAX_BYTES)
-            && let Some(oldest) = own.requests.pop_front()
-        {
-            own.size_bytes -= oldest.size_bytes();
-        }
-        let id = request.id;
-        own.requests.push_back(request);
-        id
-    }
-
-    pub(crate) fn change(&self, id: RequestId, change: impl FnOnce(&mut Requested)) {
-        let Own {
-            requests,
-            size_bytes,
-            ..
-        } = &mut *self.own.lock();
-        if let Ok(place) = requests.binary_search_by_key(&id, |request| request.id) {
-            *size_bytes -= requests[place].size_bytes();
-            change(&mut requests[place]);
-            *size_bytes += requests[place].size_bytes();
-        }
+impl Totals {
+    pub(crate) fn add(&self, has_succeeded: bool, elapsed_micros: u64) {
+        let count = if has_succeeded {
+            &self.succeeded_count
+        } else {
+            &self.failed_count
+        };
+        count.fetch_add(1, Ordering::Relaxed);
+        self.elapsed_micros
+            .fetch_add(elapsed_micros, Ordering::Relaxed);
     }
 }

@@ -7,13 +7,14 @@
 mod admission;
 mod outcome;
 mod past;
+mod rollback;
+mod snapshot;
 mod state;
 mod transaction;
 
 use std::sync::Arc;
 
-pub(crate) use admission::no_such_pool;
-use covey_planner::bind::{Binder, Context, Home, Parameters, Secrets, is_temporary};
+use covey_planner::bind::{Binder, Context, Home, Parameters, Reads, Secrets, is_temporary};
 use covey_planner::place::{Team, check_safe};
 use covey_planner::rights::Rights;
 use covey_planner::settings::Settings;
@@ -21,16 +22,19 @@ use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::syntax::Statement;
 use covey_sql::types::datetime::ZoneRules;
 use covey_sql::types::{Style, Value};
+use covey_storage::Storage;
 use covey_storage::catalog::{Catalog, Change, Table};
-use covey_storage::ids::{Epoch, ObjectId};
+use covey_storage::ids::ObjectId;
 use covey_storage::transaction::Transaction as Work;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use futures::future::BoxFuture;
-pub(crate) use outcome::text_columns;
-pub use outcome::{CopyIn, Notice, Outcome, Tag};
-pub(crate) use state::SessionState;
-pub(crate) use transaction::{Mark, Transaction};
 
+pub(crate) use self::admission::{Queue, no_such_pool};
+pub(crate) use self::outcome::text_columns;
+pub use self::outcome::{CopyIn, Notice, Outcome, Tag};
+use self::past::AsOf;
+pub(crate) use self::state::SessionState;
+pub(crate) use self::transaction::Transaction;
 use crate::backend::TransactionStatus;
 use crate::engine::Engine;
 use crate::pg_catalog::Viewpoint;
@@ -42,6 +46,7 @@ pub(crate) trait SessionHandle: Send + Sync {
 
     fn state_mut(&mut self) -> &mut SessionState;
 
+    /// Runs a statement in the open transaction, or in an implicit one.
     fn execute<'a>(
         &'a mut self,
         statement: &'a Statement,
@@ -57,21 +62,20 @@ pub(crate) trait SessionHandle: Send + Sync {
 
 pub(crate) struct StatementContext<'a> {
     session: &'a mut dyn SessionHandle,
-    /// The statement reads tables as they were when this epoch closed.
-    epoch: Epoch,
-    /// The time by which a query of the past chose its epoch, unless it gave the epoch's number.
-    past_micros: Option<i64>,
+    /// The moment at which the statement reads tables.
+    as_of: AsOf,
     /// A prepared statement reads its literals in the style that the session had at its `PREPARE`.
     literal_style: Option<Style>,
+    /// What the statement has read so far that its plans must not give away.
     secrets: Secrets,
 }
 
+/// The session, and its user.
 impl<'a> StatementContext<'a> {
     pub(crate) fn new(session: &'a mut dyn SessionHandle) -> Self {
         Self {
             session,
-            epoch: Epoch::LAST,
-            past_micros: None,
+            as_of: AsOf::NOW,
             literal_style: None,
             secrets: Secrets::default(),
         }
@@ -92,22 +96,12 @@ impl<'a> StatementContext<'a> {
         self.session.state_mut()
     }
 
-    /// Runs a statement from inside this one, in the same transaction and with a context of its own.
-    pub(crate) async fn execute(
-        &mut self,
-        statement: &Statement,
-        parameters: &[Value],
-    ) -> Result<Outcome> {
-        self.session.execute(statement, parameters).await
-    }
-
-    /// Opens a session of the same user, for work that commits whatever becomes of this transaction.
-    pub(crate) fn open_session(&self, application: &str) -> Result<Box<dyn SessionHandle>> {
-        self.session.open_another(application)
-    }
-
     pub(crate) fn engine(&self) -> &Arc<Engine> {
         &self.state().engine
+    }
+
+    pub(crate) fn storage(&self) -> &Arc<Storage> {
+        &self.engine().storage
     }
 
     pub(crate) fn home(&self) -> &Home {
@@ -127,6 +121,7 @@ impl<'a> StatementContext<'a> {
         self.state_mut().users()
     }
 
+    /// Gives the rights of the current user.
     pub(crate) fn rights(&mut self) -> Result<Rights> {
         self.state_mut().rights()
     }
@@ -135,37 +130,53 @@ impl<'a> StatementContext<'a> {
         self.notify_with(SqlState::SUCCESSFUL_COMPLETION.error(message));
     }
 
+    /// Queues a notice that may have a detail or a hint.
     pub(crate) fn notify_with(&mut self, report: Error) {
-        self.state_mut().notify_with(report);
+        self.state_mut().notify(report);
     }
 
     pub(crate) fn warn(&mut self, report: Error) {
         self.state_mut().warn(report);
     }
 
-    /// Waits for a slot in the session's resource pool, unless the statement has one.
-    pub(crate) async fn enter_pool(&mut self, reads_only_system: bool) -> Result<()> {
-        self.state_mut().enter_pool(reads_only_system).await
+    /// Runs a statement from inside this one, in the same transaction and with its own context.
+    pub(crate) async fn execute(
+        &mut self,
+        statement: &Statement,
+        parameters: &[Value],
+    ) -> Result<Outcome> {
+        self.session.execute(statement, parameters).await
+    }
+
+    /// Opens a session of the same user, for work that must outlast this transaction.
+    pub(crate) fn open_session(&self, application: &str) -> Result<Box<dyn SessionHandle>> {
+        self.session.open_another(application)
+    }
+}
+
+/// The transaction, and the changes that the statement stages in it.
+impl StatementContext<'_> {
+    pub(crate) fn transaction(&mut self) -> &mut Transaction {
+        self.state_mut().transaction()
     }
 
     pub(crate) fn transaction_status(&self) -> TransactionStatus {
         self.state().transaction_status()
     }
 
+    /// Whether the statement is in a transaction block, or in a message that makes one.
     pub(crate) fn is_in_block(&self) -> bool {
         self.state().is_in_block()
     }
 
-    pub(crate) fn transaction(&mut self) -> &mut Transaction {
-        self.state_mut().transaction()
-    }
-
     /// Gives up the transaction, and begins another on the newest catalog.
     pub(crate) async fn restart_transaction(&mut self) -> Result<()> {
-        self.state_mut().transaction = None;
-        self.state_mut().take_snapshot().await
+        let state = self.state_mut();
+        state.forget_transaction();
+        state.take_snapshot().await
     }
 
+    /// Gives the transaction's snapshot and staged changes.
     pub(crate) fn work(&mut self) -> Result<&mut Work> {
         self.state_mut().work()
     }
@@ -173,6 +184,16 @@ impl<'a> StatementContext<'a> {
     /// Gives the catalog that the statement sees, with the changes that it has staged so far.
     pub(crate) fn catalog(&mut self) -> Result<Arc<Catalog>> {
         self.state_mut().catalog()
+    }
+
+    pub(crate) fn table(&mut self, id: ObjectId) -> Result<Arc<Table>> {
+        let catalog = self.catalog()?;
+        let table = catalog.table(id).ok_or(covey_storage::Error::Dropped)?;
+        Ok(table.clone())
+    }
+
+    pub(crate) fn new_id(&self) -> ObjectId {
+        self.storage().ids.object()
     }
 
     pub(crate) fn stage(&mut self, change: Change) -> Result<()> {
@@ -189,39 +210,28 @@ impl<'a> StatementContext<'a> {
         Ok(())
     }
 
+    /// Checks that a table may be changed. A read-only transaction may change a temporary one.
     pub(crate) fn check_writable_table(&mut self, command: &str, table: &Table) -> Result<()> {
         let catalog = self.catalog()?;
-        if catalog
-            .objects()
-            .get(table.id)
-            .is_some_and(|object| is_temporary(&catalog, object))
-        {
-            Ok(())
-        } else {
-            self.check_writable(command)
+        let object = catalog.objects().get(table.id);
+        if object.is_some_and(|object| is_temporary(&catalog, object)) {
+            return Ok(());
         }
+        self.check_writable(command)
     }
 
-    /// Rows that others add once the client has been told that a table is emptied or dropped must not be taken along.
+    /// Makes a block's commit fail if others change the table first. The client is about to be told
+    /// that the table is emptied or dropped, and rows that come after that must not be taken along.
     pub(crate) fn spare_later_rows(&mut self, table: ObjectId) -> Result<()> {
         if self.transaction_status() == TransactionStatus::Open {
             self.work()?.depend_on(table);
         }
         Ok(())
     }
+}
 
-    pub(crate) fn new_id(&self) -> ObjectId {
-        self.engine().storage.ids.object()
-    }
-
-    pub(crate) fn table(&mut self, id: ObjectId) -> Result<Arc<Table>> {
-        Ok(self
-            .catalog()?
-            .table(id)
-            .ok_or(covey_storage::Error::Dropped)?
-            .clone())
-    }
-
+/// Binding and running queries.
+impl StatementContext<'_> {
     /// Lends the binder's context, for looking up names in what the statement sees.
     pub(crate) fn with_context<T>(
         &mut self,
@@ -236,8 +246,8 @@ impl<'a> StatementContext<'a> {
             home: self.home(),
             rights: &rights,
             environment: &self.state().environment(),
-            epoch: self.epoch,
-            is_past: self.epoch != Epoch::LAST,
+            epoch: self.as_of.epoch,
+            is_past: self.as_of.is_past(),
             style: &style,
             literal_style: self.literal_style.as_ref().unwrap_or(&style),
         })
@@ -264,23 +274,35 @@ impl<'a> StatementContext<'a> {
         if !reads.all.is_empty() {
             check_safe(&self.engine().cluster())?;
         }
-        if self.epoch != Epoch::LAST {
+        if self.as_of.is_past() {
             self.check_history(&reads)?;
-            return Ok(bound);
+        } else {
+            self.depend_on_reads(reads)?;
         }
+        Ok(bound)
+    }
+
+    /// Makes the commit fail if others change a table that the statement has locked or, in a
+    /// serializable transaction, read.
+    fn depend_on_reads(&mut self, reads: Reads) -> Result<()> {
         if !reads.locked.is_empty() {
             self.check_writable("SELECT FOR UPDATE")?;
         }
-        let guarded = if self.settings().is_serializable() {
+        let tables = if self.settings().is_serializable() {
             reads.all
         } else {
             reads.locked
         };
         let work = self.work()?;
-        for table in guarded {
+        for table in tables {
             work.depend_on(table);
         }
-        Ok(bound)
+        Ok(())
+    }
+
+    /// Waits for a slot in a resource pool, unless the statement has one.
+    pub(crate) async fn enter_pool(&mut self, queue: Queue) -> Result<()> {
+        self.state_mut().enter_pool(queue).await
     }
 
     /// Chooses the nodes and the memory on which the statement's queries run.
@@ -298,16 +320,16 @@ impl<'a> StatementContext<'a> {
             state.settings.forces_distribution(),
         );
         let pool = state.running_pool();
-        let memory = engine.workload.memory(pool, state.request);
+        let memory = engine.workload.memory(pool, state.request());
         Ok(Runner {
             engine,
             zone_rules: ZoneRules::of(&catalog)?,
             catalog,
             held,
-            epoch: self.epoch,
+            epoch: self.as_of.epoch,
             participation: state.participation.clone(),
             team,
-            request: state.request,
+            request: state.request(),
             plan_count: state.plan_count.clone(),
             pool,
             kept: Arc::new(MemoryConsumer::new("Steps").register(&memory)),

@@ -17,27 +17,31 @@ pub enum Outcome {
         rows: RowStream,
         tag: Tag,
     },
-    /// Holds the command tag.
+    /// The statement has ended, with this command tag.
     Done(String),
-    /// The client must now send its data, to `Session::copy_in`.
+    /// The client must send its data, which goes to `Session::copy_in`.
     CopyIn(Box<CopyIn>),
     CopyOut(Box<CopyOut>),
 }
 
-/// What a client is told after some rows.
-#[derive(Clone)]
-pub enum Tag {
-    /// These two are followed by the count.
-    Select,
-    /// A binary cursor's rows are sent so, unless the client asks for a format.
-    Fetch { is_binary: bool },
-    /// The rows are all in memory, and may be those of a write that has committed.
-    Whole(String),
-}
-
-pub struct Notice {
-    pub is_warning: bool,
-    pub report: Error,
+impl Outcome {
+    /// Makes a result of text. `values` holds the values of each column.
+    pub(crate) fn text(
+        columns: Vec<ResultColumn>,
+        values: Vec<Vec<String>>,
+        tag: &str,
+    ) -> Result<Self> {
+        let names = columns.iter().map(|column| &column.name);
+        let arrays = values
+            .into_iter()
+            .map(|values| Arc::new(StringViewArray::from(values)) as ArrayRef);
+        let batch = RecordBatch::try_from_iter(names.zip(arrays))?;
+        Ok(Self::Rows {
+            columns,
+            rows: futures::stream::iter([Ok(batch)]).boxed(),
+            tag: Tag::Whole(tag.into()),
+        })
+    }
 }
 
 pub(crate) fn text_columns(names: &[&str]) -> Vec<ResultColumn> {
@@ -51,24 +55,23 @@ pub(crate) fn text_columns(names: &[&str]) -> Vec<ResultColumn> {
         .collect()
 }
 
-impl Outcome {
-    /// `values` holds each column's text.
-    pub(crate) fn text(
-        columns: Vec<ResultColumn>,
-        values: Vec<Vec<String>>,
-        tag: &str,
-    ) -> Result<Self> {
-        let arrays = values
-            .into_iter()
-            .map(|values| Arc::new(StringViewArray::from(values)) as ArrayRef);
-        let rows =
-            RecordBatch::try_from_iter(columns.iter().map(|column| &column.name).zip(arrays))?;
-        Ok(Self::Rows {
-            columns,
-            rows: futures::stream::iter([Ok(rows)]).boxed(),
-            tag: Tag::Whole(tag.into()),
-        })
-    }
+/// The command tag that follows a statement's rows.
+#[derive(Clone)]
+pub enum Tag {
+    /// The tag is `SELECT` and the count of rows.
+    Select,
+    /// The tag is `FETCH` and the count of rows. A binary cursor's rows are sent in binary, unless
+    /// the client asks for a format.
+    Fetch { is_binary: bool },
+    /// The whole tag is known. The rows are all in memory, and may be those of a write that has
+    /// committed.
+    Whole(String),
+}
+
+/// A notice or a warning for the client.
+pub struct Notice {
+    pub is_warning: bool,
+    pub report: Error,
 }
 
 /// A `COPY` that waits for its data.

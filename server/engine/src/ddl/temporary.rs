@@ -1,4 +1,6 @@
-//! A session's temporary relations. They lie in a schema of their own, which goes when the session does.
+//! A session's temporary relations.
+//!
+//! They lie in a schema of their own, which is dropped when the session ends.
 
 use covey_sql::error::Result;
 use covey_storage::catalog::{Change, Object, ObjectKind, OnCommit};
@@ -7,44 +9,45 @@ use covey_storage::ids::ObjectId;
 use super::drop::drop_objects;
 use crate::context::StatementContext;
 
+/// Creates the session's temporary schema, unless it exists.
 pub(super) fn make_temporary_schema(cx: &mut StatementContext) -> Result<()> {
-    let id = cx.home().temporary_schema;
-    if cx.catalog()?.objects().get(id).is_some() {
+    let catalog = cx.catalog()?;
+    let home = cx.home();
+    if catalog.objects().get(home.temporary_schema).is_some() {
         return Ok(());
     }
     let kind = ObjectKind::Schema {
-        temporary_on: Some(cx.engine().storage.incarnation),
+        temporary_on: Some(cx.storage().incarnation),
     };
-    cx.stage(Change::Create(Object::new(
-        id,
-        cx.home().database,
-        cx.home().temporary_name.clone(),
+    let schema = Object::new(
+        home.temporary_schema,
+        home.database,
+        home.temporary_name.clone(),
         kind,
         ObjectId::SUPERUSER,
-    )))
+    );
+    cx.stage(Change::Create(schema))
 }
 
+/// Drops the session's temporary relations, and all that depends on them.
 pub(crate) fn drop_temporary_relations(cx: &mut StatementContext) -> Result<()> {
-    let relations = cx
-        .catalog()?
-        .objects()
-        .children(cx.home().temporary_schema)
-        .map(|each| each.id)
-        .collect();
-    drop_objects(cx, relations, true)
+    let catalog = cx.catalog()?;
+    let schema = cx.home().temporary_schema;
+    let relations = catalog.objects().children(schema);
+    drop_objects(cx, relations.map(|relation| relation.id).collect(), true)
 }
 
-/// Does what the tables' `ON COMMIT` clauses ask for.
+/// Does what the temporary tables' `ON COMMIT` clauses ask for.
 pub(crate) fn clear_temporary_tables(cx: &mut StatementContext) -> Result<()> {
     let catalog = cx.catalog()?;
-    for table in catalog
-        .objects()
-        .children(cx.home().temporary_schema)
-        .filter_map(|object| catalog.table(object.id))
-    {
+    let schema = cx.home().temporary_schema;
+    for relation in catalog.objects().children(schema) {
+        let Some(table) = catalog.table(relation.id) else {
+            continue;
+        };
         match table.definition.on_commit {
             OnCommit::DeleteRows if table.container_count() > 0 => {
-                cx.stage(Change::Truncate(table.id))?
+                cx.stage(Change::Truncate(table.id))?;
             }
             OnCommit::Drop => drop_objects(cx, [table.id].into(), true)?,
             _ => {}

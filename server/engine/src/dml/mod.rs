@@ -2,4 +2,5 @@
 
 pub(crate) mod copy;
 pub(crate) mod query;
+mod splitter;
 pub(crate) mod write;

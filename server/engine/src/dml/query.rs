@@ -7,7 +7,7 @@ use covey_sql::types::Value;
 use covey_storage::catalog::Privilege::{self, Delete, Select, Truncate, Update};
 use sqlparser::ast::{ObjectName, Query};
 
-use crate::context::{Outcome, StatementContext, Tag, text_columns};
+use crate::context::{Outcome, Queue, StatementContext, Tag, text_columns};
 
 pub(crate) const PLAN_COLUMN: &str = "QUERY PLAN";
 
@@ -22,7 +22,12 @@ pub(crate) async fn run_query(
         let select = binder.select_statement(query)?;
         Ok((select, binder.reads.is_only_system()))
     })?;
-    cx.enter_pool(reads_only_system).await?;
+    let queue = if reads_only_system {
+        Queue::System
+    } else {
+        Queue::Session
+    };
+    cx.enter_pool(queue).await?;
     let rows = cx.runner()?.rows_for_client(select.query).await?;
     Ok(Outcome::Rows {
         columns: select.columns,

@@ -1,20 +1,18 @@
 //! Works out, just before a commit, what the transaction's writes mean for its tables' projections.
 //!
-//! New rows are read back and added. Deleted rows are found by their ids. A projection of groups loses each group that
-//! a delete hit, and gets it again from the rows that are left.
+//! New rows are read back and added. Deleted rows are found by their ids. A projection of groups
+//! loses each group that a delete hit, and gets it again from the rows that are left.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, Int64Array, RecordBatch};
-use arrow::datatypes::Int64Type;
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use covey_exec::operators::BATCH_ROWS;
 use covey_planner::bind::{Among, Binder, Parameters};
 use covey_planner::plan::Query;
-use covey_sql::error::Result;
+use covey_sql::error::{Error, Result};
 use covey_storage::catalog::{Change, Derivation, Derived, Freshness, Shape, Table};
 use covey_storage::container::Loaded;
-use covey_storage::ids::{Epoch, ObjectId, StorageId};
+use covey_storage::ids::{Epoch, ObjectId};
 use covey_storage::transaction::Transaction as Work;
 use covey_storage::values::RowSet;
 use futures::TryStreamExt;
@@ -22,100 +20,117 @@ use itertools::Itertools;
 
 use crate::cluster::load;
 use crate::context::StatementContext;
-use crate::retries::rerun_pauses;
+use crate::locators::{Deletes, Locators};
+use crate::retries;
 use crate::rows::RowStream;
 
-/// So many ids are looked for at once.
-const IDS_IN_SEARCH: usize = 1 << 22;
-/// A projection of groups is made anew when it has gained as many rows as it had, and at least this many.
-const LEAST_PARTIAL_ROWS: u64 = 1024;
-/// And at least one for so many of the table's, which must all be read.
-const ROWS_PER_PARTIAL_ROW: u64 = 1000;
+/// One query looks for at most this many deleted rows.
+const MAX_IDS_PER_QUERY: usize = 1 << 22;
+/// A projection of groups may always gain this many rows before it is rebuilt.
+const MIN_PARTIAL_ROWS: u64 = 1024;
+/// A projection of groups may gain one row for this many of its table's before it is rebuilt,
+/// since a rebuild reads them all.
+const TABLE_ROWS_PER_PARTIAL_ROW: u64 = 1000;
+/// The class of SQLSTATE for data exceptions, such as an overflow or a division by zero.
+const DATA_EXCEPTION_CLASS: &str = "22";
 
-/// Does nothing if it has been done.
+/// Whether the transaction has written to a table that has projections to maintain.
+pub(crate) fn has_work_to_derive(work: &Work) -> bool {
+    let catalog = work.view();
+    work.written()
+        .into_keys()
+        .filter_map(|id| catalog.table(id))
+        .any(|table| catalog.maintained(table).next().is_some())
+}
+
+/// Stages the changes that follow for projections, unless the transaction has them already.
 pub(crate) async fn derive_changes(cx: &mut StatementContext<'_>) -> Result<()> {
-    if cx.transaction().before_derivation.is_some() {
+    if cx.transaction().has_derivation() {
         return Ok(());
     }
-    let (before, mut pauses) = (cx.work()?.savepoint(), rerun_pauses());
+    let before = cx.work()?.savepoint();
+    let mut retry = retries::NODE_LOSS.start();
     loop {
         match derive_once(cx).await {
-            Err(error)
-                if error.is_node_loss
-                    && let Some(pause) = pauses.next() =>
-            {
-                tokio::time::sleep(pause).await
-            }
-            outcome => {
-                return outcome.map(|()| cx.transaction().before_derivation = Some(before));
-            }
+            Ok(()) => break,
+            Err(error) if error.is_node_loss && retry.has_attempts_left() => retry.pause().await,
+            Err(error) => return Err(error),
         }
         cx.work()?.roll_back_to(before.clone())?;
     }
+    cx.transaction().note_derivation(before);
+    Ok(())
 }
 
 async fn derive_once(cx: &mut StatementContext<'_>) -> Result<()> {
     let catalog = cx.catalog()?;
-    for (table, added) in cx.work()?.written() {
+    let epoch = catalog.history().current_epoch();
+    for (table, added_containers) in cx.work()?.written() {
         let Some(table) = catalog.table(table) else {
             continue;
         };
-        for (derived, rows) in catalog.maintained(table) {
-            let whole_count = rows.origin.map_or(0, |origin| origin.whole_row_count);
-            let allowed = whole_count
-                .max(LEAST_PARTIAL_ROWS)
-                .max(table.row_count() / ROWS_PER_PARTIAL_ROW);
-            let is_due = derived.shape != Shape::Rows && rows.row_count() > whole_count + allowed;
-            if is_due && rows.freshness() == Freshness::Current {
+        for (derived, stored) in catalog.maintained(table) {
+            if is_due_for_rebuild(table, derived, stored) {
                 replace_derived(cx, table, derived, Among::All).await?;
                 stage_derived(cx, derived.id, Derivation::MarkWhole)?;
                 continue;
             }
-            let new = Arc::new(table.part(added.iter().copied()));
-            let loaded = load_derived(cx, &new, derived, Among::All, Epoch::LAST).await?;
+            let added = Arc::new(table.part(added_containers.iter().copied()));
+            let loaded = load_derived(cx, &added, derived, Among::All, Epoch::LAST).await?;
             stage_derived(cx, derived.id, Derivation::Add(loaded))?;
-            derive_deletes(cx, table, derived, catalog.history().current_epoch()).await?;
+            derive_deletes(cx, table, derived, epoch).await?;
         }
     }
     Ok(())
 }
 
-/// Takes out of a projection the rows that the table has lost in this epoch or since.
+/// Whether a projection of groups has gained so many partial rows that it should be made anew.
+/// It may gain as many as it had when it was last whole. `stored` holds the projection's rows.
+fn is_due_for_rebuild(table: &Table, derived: &Derived, stored: &Table) -> bool {
+    if derived.shape == Shape::Rows || stored.freshness() != Freshness::Current {
+        return false;
+    }
+    let whole_row_count = stored.origin.map_or(0, |origin| origin.whole_row_count);
+    let max_partial_rows = whole_row_count
+        .max(MIN_PARTIAL_ROWS)
+        .max(table.row_count() / TABLE_ROWS_PER_PARTIAL_ROW);
+    stored.row_count() > whole_row_count + max_partial_rows
+}
+
+/// Takes out of a projection the rows that the table has lost in the epoch `since` or later.
 pub(super) async fn derive_deletes(
     cx: &mut StatementContext<'_>,
     table: &Arc<Table>,
     derived: &Derived,
     since: Epoch,
 ) -> Result<()> {
-    let (ids, hit) = table.deleted_since(since);
-    let (hit, mut ids) = (
-        Arc::new(hit),
-        ids.0.into_iter().map(u64::cast_signed).peekable(),
-    );
-    while ids.peek().is_some() {
-        let batch = |ids| {
-            RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from_iter_values(ids)) as _)])
-        };
-        let some = ids
-            .by_ref()
-            .take(IDS_IN_SEARCH)
-            .chunks(BATCH_ROWS)
-            .into_iter()
-            .map(batch)
-            .try_collect()?;
+    let (RowSet(deleted_ids), affected) = table.deleted_since(since);
+    let affected = Arc::new(affected);
+    let mut deleted_ids = deleted_ids.into_iter().peekable();
+    while deleted_ids.peek().is_some() {
+        let ids = Among::Ids(id_batches(deleted_ids.by_ref().take(MAX_IDS_PER_QUERY))?);
         if derived.shape == Shape::Rows {
-            remove_derived(cx, derived, Among::Ids(some)).await?;
+            remove_derived(cx, derived, ids).await?;
             continue;
         }
-        let groups = run_inner(cx, Epoch::LAST, |binder| {
-            binder.derived_groups(&hit, derived, Among::Ids(some))
-        });
-        let groups = groups.await?.try_collect().await?;
-        replace_derived(cx, table, derived, Among::Groups(groups)).await?;
+        let bind = |binder: &mut Binder| binder.derived_groups(&affected, derived, ids);
+        let groups = run_internal_query(cx, Epoch::LAST, bind).await?;
+        let groups = Among::Groups(groups.try_collect().await?);
+        replace_derived(cx, table, derived, groups).await?;
     }
     Ok(())
 }
 
+fn id_batches(ids: impl Iterator<Item = u64>) -> Result<Vec<RecordBatch>> {
+    let mut batches = Vec::new();
+    for chunk in &ids.chunks(BATCH_ROWS) {
+        let column: ArrayRef = Arc::new(Int64Array::from_iter_values(chunk.map(u64::cast_signed)));
+        batches.push(RecordBatch::try_from_iter([("id", column)])?);
+    }
+    Ok(batches)
+}
+
+/// Removes some of a projection's rows, and derives them again from the table.
 async fn replace_derived(
     cx: &mut StatementContext<'_>,
     table: &Arc<Table>,
@@ -132,34 +147,20 @@ async fn remove_derived(
     derived: &Derived,
     among: Among,
 ) -> Result<()> {
-    let (rows, mut removed) = (cx.table(derived.id)?, BTreeMap::<_, RowSet>::new());
-    let mut found = run_inner(cx, Epoch::LAST, |binder| {
-        binder.derived_locators(&rows, derived, among)
-    })
-    .await?;
-    while let Some(locators) = found.try_next().await? {
-        let [containers, ids] =
-            [0, 1].map(|place| locators.column(place).as_primitive::<Int64Type>().values());
-        for (container, id) in containers.iter().zip(ids) {
-            removed
-                .entry(StorageId(container.cast_unsigned()))
-                .or_default()
-                .0
-                .insert(id.cast_unsigned());
+    let stored = cx.table(derived.id)?;
+    let bind = |binder: &mut Binder| binder.derived_locators(&stored, derived, among);
+    let mut found = run_internal_query(cx, Epoch::LAST, bind).await?;
+    let mut deletes = Deletes::default();
+    while let Some(batch) = found.try_next().await? {
+        let locators = Locators::of(&batch);
+        for row in 0..batch.num_rows() {
+            deletes.insert(&locators, row);
         }
     }
-    stage_derived(
-        cx,
-        derived.id,
-        Derivation::Remove(
-            removed
-                .into_iter()
-                .map(|(id, rows)| (id, rows.into()))
-                .collect(),
-        ),
-    )
+    stage_derived(cx, derived.id, Derivation::Remove(deletes.into_row_sets()))
 }
 
+/// Derives a projection's rows from the table as it was at `epoch`, and writes them to containers.
 pub(super) async fn load_derived(
     cx: &mut StatementContext<'_>,
     table: &Arc<Table>,
@@ -170,58 +171,51 @@ pub(super) async fn load_derived(
     if table.container_count() == 0 {
         return Ok(Loaded::default());
     }
-    let rows = run_inner(cx, epoch, |binder| {
-        binder.derived_rows(table, derived, among)
-    })
-    .await?;
-    let (runner, kept, begun) = (cx.runner()?, cx.table(derived.id)?, cx.work()?.begun());
-    let rows = rows.map_ok(|rows| rows.into_parts().1).map_err(|error| {
-        match error.state.code().starts_with("22") {
-            true => error.with_detail(format!(
-                "It came from projection \"{}\".",
-                derived.projection.name
-            )),
-            false => error,
-        }
-    });
-    load(&runner.engine, &runner.team, &kept, begun, rows).await
+    let bind = |binder: &mut Binder| binder.derived_rows(table, derived, among);
+    let rows = run_internal_query(cx, epoch, bind).await?;
+    let runner = cx.runner()?;
+    let stored = cx.table(derived.id)?;
+    let begun = cx.work()?.begun();
+    let columns = rows
+        .map_ok(|batch| batch.columns().to_vec())
+        .map_err(|error| naming_projection(error, derived));
+    load(&runner.engine, &runner.team, &stored, begun, columns).await
+}
+
+/// Adds the projection's name to a data exception, which the user's statement does not explain.
+fn naming_projection(error: Error, derived: &Derived) -> Error {
+    if !error.state.code().starts_with(DATA_EXCEPTION_CLASS) {
+        return error;
+    }
+    let name = &derived.projection.name;
+    error.with_detail(format!("It came from projection \"{name}\"."))
 }
 
 /// Runs a query that is not the user's, and so does not count among the transaction's reads.
-pub(super) async fn run_inner(
+pub(super) async fn run_internal_query(
     cx: &mut StatementContext<'_>,
     epoch: Epoch,
     bind: impl FnOnce(&mut Binder) -> Result<Query>,
 ) -> Result<RowStream> {
-    let query =
-        cx.with_context(|context| bind(&mut Binder::new(context, Parameters::Given(&[]))))?;
+    let query = cx.with_context(|context| {
+        let mut binder = Binder::new(context, Parameters::Given(&[]));
+        bind(&mut binder)
+    })?;
     let mut runner = cx.runner()?;
     runner.epoch = epoch;
     runner.rows(query).await
 }
 
+/// Stages a change to a projection, for the generation in which the transaction sees it.
 pub(crate) fn stage_derived(
     cx: &mut StatementContext,
     projection: ObjectId,
     step: Derivation,
 ) -> Result<()> {
-    let generation = cx
-        .table(projection)?
-        .origin
-        .map_or(0, |origin| origin.generation);
+    let origin = cx.table(projection)?.origin;
     cx.stage(Change::Derive {
         projection,
-        generation,
+        generation: origin.map_or(0, |origin| origin.generation),
         step,
     })
-}
-
-/// Whether the transaction has written to a table that has projections to maintain.
-pub(crate) fn has_work_to_derive(work: &Work) -> bool {
-    let catalog = work.view();
-    let mut written = work
-        .written()
-        .into_keys()
-        .filter_map(|id| catalog.table(id));
-    written.any(|table| catalog.maintained(table).next().is_some())
 }

@@ -10,6 +10,7 @@ use covey_sql::types::{Value, WireType};
 
 use super::{Interrupt, Outcome, Session, TransactionStatus};
 use crate::context::SessionHandle;
+use crate::retries;
 
 /// The connection on which a statement's outcome is awaited.
 pub trait Client: Send {
@@ -63,7 +64,8 @@ impl Session {
         }
     }
 
-    /// Commits an implicit transaction. Call it before telling the client that its statements are done.
+    /// Commits an implicit transaction. Call it before telling the client that its statements are
+    /// done.
     pub async fn end_implicit<C: Client>(&mut self, client: &mut C) -> Result<(), C::Failure> {
         if self.transaction_status() == TransactionStatus::Idle {
             self.work_before_commit(client).await?;
@@ -90,29 +92,34 @@ impl Session {
         Ok(outcome)
     }
 
-    /// Runs a statement that is a whole transaction, again and again if other commits get in its way.
+    /// Runs and commits a statement that is a whole transaction. It runs again for as long as other
+    /// commits get in its way.
     async fn run_alone<C: Client>(
         &mut self,
         run: Run<'_>,
         interrupt: &Interrupt,
         client: &mut C,
     ) -> Result<Outcome, C::Failure> {
-        let mut attempts = 0;
+        let mut retry = retries::CONFLICT.start();
         loop {
             let outcome = self.run_once(run, interrupt, client).await?;
-            attempts += 1;
             self.end_statement()?;
             if self.has_work_before_commit() {
                 interrupt.attend(client, self.prepare_commit()).await?;
             }
-            match self.end_lone_statement(attempts).await? {
-                Some(pause) => tokio::time::sleep(pause).await,
-                None => return Ok(outcome),
+            match self.commit().await {
+                Ok(()) => return Ok(outcome),
+                Err(error) if error.is_conflict() && retry.has_attempts_left() => {
+                    self.state.truncate_notices(0);
+                    retry.pause().await;
+                }
+                Err(error) => return Err(Error::from(error).into()),
             }
         }
     }
 
-    /// Runs a `COMMIT` or a `ROLLBACK`. The transaction ends even if the work before its commit fails.
+    /// Runs a `COMMIT` or a `ROLLBACK`. The transaction ends even if the work before its commit
+    /// fails.
     async fn end_transaction<C: Client>(
         &mut self,
         statement: &Statement,
@@ -123,14 +130,15 @@ impl Session {
             prepared = self.work_before_commit(client).await;
         }
         if prepared.is_err() {
-            self.abort();
+            self.state.abort();
         }
         let outcome = SessionHandle::execute(self, statement, &[]).await;
         prepared?;
         Ok(outcome?)
     }
 
-    /// This work may take long, so it is timed and cancelled like a statement of its own.
+    /// Prepares the commit. That may take long, so it is timed and cancelled like a statement of
+    /// its own.
     async fn work_before_commit<C: Client>(&mut self, client: &mut C) -> Result<(), C::Failure> {
         if !self.has_work_before_commit() {
             return Ok(());

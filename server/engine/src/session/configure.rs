@@ -9,83 +9,99 @@ use crate::backend::TransactionStatus;
 use crate::context::StatementContext;
 use crate::ddl::temporary::drop_temporary_relations;
 
-/// Whether its value names something in the catalog, which may have just been made on another node.
-pub(super) fn names_object(setting: &str) -> bool {
-    names_user(setting) || RESOURCE_POOL.eq_ignore_ascii_case(setting)
+/// How long a change to a setting lasts.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    /// The change ends with the transaction, as that of `SET LOCAL` does.
+    Transaction,
+    /// The change lasts if the transaction commits.
+    Session,
 }
 
-fn names_user(setting: &str) -> bool {
-    [ROLE, SESSION_USER]
-        .iter()
-        .any(|name| name.eq_ignore_ascii_case(setting))
+impl Scope {
+    pub(super) fn of(is_local: bool) -> Self {
+        if is_local {
+            Self::Transaction
+        } else {
+            Self::Session
+        }
+    }
 }
 
 impl Session {
-    /// No value means the one that the session began with.
+    /// Changes a setting. No value means the one that the session began with.
     pub(super) fn change_setting(
         &mut self,
         name: &str,
         value: Option<&str>,
-        is_local: bool,
+        scope: Scope,
     ) -> Result<()> {
-        let is_chosen_pool = value.is_some() && RESOURCE_POOL.eq_ignore_ascii_case(name);
-        let value = match (value, self.state.initial_settings.show(name)) {
-            (Some(value), _) => value.to_owned(),
-            (None, Ok((_, initial))) => initial,
-            (None, Err(_)) if name.contains('.') => String::new(),
-            (None, Err(unknown)) => return Err(unknown),
+        let chooses_pool = value.is_some() && names_pool(name);
+        let value = match value {
+            Some(value) => value.to_owned(),
+            None => self.initial_value(name)?,
         };
-        let (has_snapshot, before) = (
-            self.state.transaction().has_snapshot(),
-            self.state.settings.clone(),
-        );
-        // A new default is for later transactions.
-        self.state.settings.take_transaction_modes(&before)?;
-        self.state.settings.set(name, &value)?;
+        // The transaction must begin before the change, so that a rollback undoes it.
+        let has_snapshot = self.state.transaction().has_snapshot();
+
+        let settings = &mut self.state.settings;
+        let before = settings.clone();
+        // This pins the transaction's modes, since a new default is only for later transactions.
+        settings.take_transaction_modes(&before)?;
+        settings.set(name, &value)?;
         if has_snapshot {
-            self.state.settings.check_late_change(&before)?;
+            settings.check_late_change(&before)?;
         }
-        if is_chosen_pool {
+        if chooses_pool {
             self.state.chosen_pool()?;
         }
-        let is_superuser = names_user(name)
-            .then(|| self.state.rights().map(|rights| rights.is_superuser()))
-            .transpose()?;
-        is_superuser
-            .into_iter()
-            .for_each(|is_superuser| self.state.settings.note_superuser(is_superuser));
-        if !is_local && !settings::is_transaction_mode(name) {
-            let lasting = &mut self.state.transaction().settings_after;
+        let mut new_user_is_superuser = None;
+        if names_user(name) {
+            let is_superuser = self.state.rights()?.is_superuser();
+            self.state.settings.note_superuser(is_superuser);
+            new_user_is_superuser = Some(is_superuser);
+        }
+
+        if scope == Scope::Session && !settings::is_transaction_mode(name) {
+            let lasting = self.state.transaction().lasting_settings();
             lasting.set(name, &value)?;
-            is_superuser
-                .into_iter()
-                .for_each(|is_superuser| lasting.note_superuser(is_superuser));
+            if let Some(is_superuser) = new_user_is_superuser {
+                lasting.note_superuser(is_superuser);
+            }
         }
         Ok(())
     }
 
-    /// Call it when a statement's rows have been sent, since they may have called `set_config`.
-    pub fn end_statement(&mut self) -> Result<()> {
-        let changes = std::mem::take(&mut *self.state.backend.setting_changes.lock());
-        changes.iter().try_for_each(|(name, (value, is_local))| {
-            self.change_setting(name, value.as_deref(), *is_local)
-        })
+    /// Gives the value that the session began with. A custom setting, whose name has a dot, begins
+    /// as the empty text.
+    fn initial_value(&self, name: &str) -> Result<String> {
+        match self.initial_settings.show(name) {
+            Ok((_, value)) => Ok(value),
+            Err(_) if name.contains('.') => Ok(String::new()),
+            Err(unknown) => Err(unknown),
+        }
     }
 
-    /// All but those that say who the user is.
+    /// Applies the changes of `set_config`. Call it when a statement's rows have been sent, since
+    /// any of them may have called that function.
+    pub fn end_statement(&mut self) -> Result<()> {
+        let changes = std::mem::take(&mut *self.state.backend.setting_changes.lock());
+        for (name, (value, is_local)) in changes {
+            self.change_setting(&name, value.as_deref(), Scope::of(is_local))?;
+        }
+        Ok(())
+    }
+
+    /// Resets all settings but those that say who the user is, and the transaction's modes.
     pub(super) fn reset_settings(&mut self) -> Result<()> {
-        let lasting = self.state.transaction().settings_after.clone();
-        self.state.transaction().settings_after =
-            self.state.initial_settings.with_user_of(&lasting);
-        let reset = self
-            .state
-            .initial_settings
-            .with_user_of(&self.state.settings);
+        let lasting = self.state.transaction().lasting_settings();
+        *lasting = self.initial_settings.with_user_of(lasting);
+        let reset = self.initial_settings.with_user_of(&self.state.settings);
         let before = std::mem::replace(&mut self.state.settings, reset);
         self.state.settings.take_transaction_modes(&before)
     }
 
-    /// Gives the command tag.
+    /// Runs a `DISCARD`, and gives its command tag.
     pub(super) fn discard(&mut self, discarded: Discarded) -> Result<String> {
         if discarded == Discarded::All {
             if self.transaction_status() != TransactionStatus::Idle {
@@ -94,8 +110,8 @@ impl Session {
                     "DISCARD ALL cannot run inside a transaction block"
                 );
             }
-            self.state.transaction().settings_after = self.state.initial_settings.clone();
-            self.state.settings = self.state.initial_settings.clone();
+            *self.state.transaction().lasting_settings() = self.initial_settings.clone();
+            self.state.settings = self.initial_settings.clone();
             self.close_cursor(None)?;
             self.deallocate_named(None)?;
         }
@@ -103,8 +119,21 @@ impl Session {
             drop_temporary_relations(&mut StatementContext::new(self))?;
         }
         if matches!(discarded, Discarded::All | Discarded::Sequences) {
-            self.state.draws.forget();
+            self.state.forget_draws();
         }
         Ok(format!("DISCARD {discarded:?}").to_uppercase())
     }
+}
+
+/// Whether a setting's value names something in the catalog, which another node may have just made.
+pub(super) fn names_object(setting: &str) -> bool {
+    names_user(setting) || names_pool(setting)
+}
+
+pub(super) fn names_pool(setting: &str) -> bool {
+    setting.eq_ignore_ascii_case(RESOURCE_POOL)
+}
+
+fn names_user(setting: &str) -> bool {
+    setting.eq_ignore_ascii_case(ROLE) || setting.eq_ignore_ascii_case(SESSION_USER)
 }

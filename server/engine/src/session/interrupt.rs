@@ -1,6 +1,6 @@
 //! Stops a statement that is cancelled, or that runs out of time.
 
-use covey_sql::error::{Error, SqlState};
+use covey_sql::error::{Error, Result, SqlState};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -10,38 +10,46 @@ use crate::context::SessionState;
 pub struct Interrupt {
     cancelled: CancellationToken,
     terminated: CancellationToken,
+    /// The token that is cancelled when the statement reaches its pool's `RUNTIMECAP`.
     capped: CancellationToken,
+    /// The end of the statement's `statement_timeout`, if it has one.
     deadline: Option<Instant>,
-}
-
-pub fn termination() -> Error {
-    SqlState::ADMIN_SHUTDOWN.error("terminating connection due to administrator command")
 }
 
 impl Interrupt {
     pub(super) fn new(cancelled: CancellationToken, session: &SessionState) -> Self {
-        let deadline = session
-            .settings
-            .duration("statement_timeout")
-            .map(|timeout| Instant::now() + timeout);
+        let timeout = session.settings.duration("statement_timeout");
         Self {
             cancelled,
             terminated: session.backend.terminated.clone(),
             capped: session.runtime_cap(),
-            deadline,
+            deadline: timeout.map(|timeout| Instant::now() + timeout),
         }
     }
 
     /// Does the work, unless the statement is cancelled or runs out of time first.
-    pub async fn guard<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    pub async fn guard<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let cause = tokio::select! {
             biased;
             () = self.terminated.cancelled() => return Err(termination()),
             () = self.cancelled.cancelled() => "user request",
             () = self.capped.cancelled() => "the RUNTIMECAP of its resource pool",
-            Some(()) = futures::future::OptionFuture::from(self.deadline.map(tokio::time::sleep_until)) => "statement timeout",
+            () = self.timed_out() => "statement timeout",
             outcome = work => return outcome,
         };
         Err(SqlState::QUERY_CANCELED.error(format!("canceling statement due to {cause}")))
     }
+
+    /// Waits for the deadline, or for ever if there is none.
+    async fn timed_out(&self) {
+        match self.deadline {
+            Some(deadline) => tokio::time::sleep_until(deadline).await,
+            None => std::future::pending().await,
+        }
+    }
+}
+
+/// Gives the error with which a session ends when it is told to.
+pub fn termination() -> Error {
+    SqlState::ADMIN_SHUTDOWN.error("terminating connection due to administrator command")
 }

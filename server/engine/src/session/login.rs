@@ -5,48 +5,162 @@ use std::sync::Arc;
 
 use covey_planner::bind::Home;
 use covey_planner::rights::{Rights, Versions};
-use covey_planner::settings::{self, Settings};
+use covey_planner::settings::{RESOURCE_POOL, Settings, is_transaction_mode};
 use covey_sql::error::{Result, SqlState, bail};
 use covey_sql::types::datetime::now_micros;
-use covey_storage::catalog::{Catalog, Object, Parameter, Privilege};
+use covey_storage::catalog::{Catalog, Object, Parameter, Privilege, Role};
 use covey_storage::ids::ObjectId;
 
 use super::Session;
+use super::configure::names_pool;
 use crate::backend::{Activity, TransactionStatus};
 use crate::context::SessionState;
 use crate::engine::Engine;
 
-/// An administrator can get in when others cannot.
+/// Superusers may exceed a node's limit by this many sessions, so that an administrator can get in
+/// when others cannot.
 const RESERVED_SESSIONS: usize = 5;
 
 pub struct Login {
     pub role: Arc<Object>,
     pub database: String,
+    /// The names and values of the settings that the client asks for.
     pub settings: Vec<(String, String)>,
     pub client: SocketAddr,
     pub server: SocketAddr,
     pub is_encrypted: bool,
-    /// If so, its queries are left out of `query_requests`, where they would soon be all that there is.
+    /// Whether the session's queries are left out of `query_requests`, where a monitor's would soon
+    /// be all that there is.
     pub is_monitor: bool,
 }
 
+impl Session {
+    /// Opens a session. `catalog` must be the newest.
+    pub fn new(engine: Arc<Engine>, catalog: &Catalog, login: Login) -> Result<Self> {
+        let role = login.permitted_role()?;
+        let home = login.home(&engine, catalog)?;
+        let settings = login.initial_settings(role, &home, catalog)?;
+        let activity = login.activity(home.database);
+        let admit = |users: &[ObjectId]| login.check_session_limits(role, catalog, users);
+        let backend = engine.backends.add(engine.storage.node, activity, admit)?;
+
+        let mut session = Self {
+            initial_settings: settings.clone(),
+            state: SessionState::new(engine, home, backend, settings),
+            is_monitor: login.is_monitor,
+        };
+        if login.settings.iter().any(|(name, _)| names_pool(name)) {
+            session.state.chosen_pool()?;
+            // Checking the pool has begun a transaction.
+            session.state.forget_transaction();
+        }
+        Ok(session)
+    }
+}
+
 impl Login {
-    /// `others` are the users of the node's sessions.
-    fn check_room(&self, catalog: &Catalog, is_superuser: bool, others: &[ObjectId]) -> Result<()> {
-        let room = catalog.parameter(Parameter::MaxClientSessions) as usize
-            + usize::from(is_superuser) * RESERVED_SESSIONS;
-        let own_room = self
-            .role
-            .role()
-            .and_then(|role| role.connection_limit)
-            .filter(|_| !is_superuser);
-        if others.len() >= room {
+    /// Gives the role's attributes, if it may log in.
+    fn permitted_role(&self) -> Result<&Role> {
+        match self.role.role() {
+            Some(role) if role.logs_in => Ok(role),
+            _ => bail!(
+                INVALID_AUTHORIZATION_SPECIFICATION,
+                "role \"{}\" is not permitted to log in",
+                self.role.name
+            ),
+        }
+    }
+
+    /// Finds the database, and checks that the user may connect to it.
+    fn home(&self, engine: &Engine, catalog: &Catalog) -> Result<Home> {
+        let objects = catalog.objects();
+        let name = &self.database;
+        let Some(database) = objects.named(ObjectId::ROOT, name) else {
+            return Err(SqlState::INVALID_CATALOG_NAME
+                .error(format!("database \"{name}\" does not exist"))
+                .with_hint(format!("Connect to {}.", catalog.database().name)));
+        };
+        let temporary_schema = engine.storage.ids.object();
+        let rights = Rights::new(Versions::only(objects), database.id, Some(self.role.id));
+        rights.check(&[Privilege::Connect], database.id)?;
+        Ok(Home {
+            database: database.id,
+            database_name: name.clone(),
+            temporary_schema,
+            temporary_name: format!("pg_temp_{temporary_schema}"),
+            login: self.role.clone(),
+        })
+    }
+
+    /// Gives the defaults, overridden by the role's stored settings and then by the client's.
+    fn initial_settings(&self, role: &Role, home: &Home, catalog: &Catalog) -> Result<Settings> {
+        let objects = catalog.objects();
+        let versions = Versions::only(objects);
+        let mut settings = Settings::of_user(&self.role.name, catalog);
+        if let Some(pool) = role.resource_pool.and_then(|pool| objects.get(pool)) {
+            settings.set(RESOURCE_POOL, &pool.name)?;
+        }
+        for (name, value) in &role.settings {
+            if is_transaction_mode(name) {
+                continue;
+            }
+            // A stored setting may name a role that has gone, which must not lock the user out.
+            let mut changed = settings.clone();
+            if changed.set(name, value).is_ok() && home.users(&versions, &changed).is_ok() {
+                settings = changed;
+            }
+        }
+        for (name, value) in &self.settings {
+            if !is_transaction_mode(name) {
+                settings.set(name, value)?;
+            }
+        }
+        let [_, current_user] = home.users(&versions, &settings)?;
+        settings.note_superuser(current_user.is_superuser());
+        Ok(settings)
+    }
+
+    /// Gives the new session's activity, which gets its process id when it is registered.
+    fn activity(&self, database: ObjectId) -> Activity {
+        let now = now_micros();
+        Activity {
+            pid: 0,
+            user: self.role.id,
+            database,
+            application: String::new(),
+            client: self.client,
+            server: self.server,
+            is_encrypted: self.is_encrypted,
+            connected_micros: now,
+            transaction_micros: None,
+            statement_micros: None,
+            changed_micros: now,
+            status: Some(TransactionStatus::Idle),
+            statement: String::new(),
+        }
+    }
+
+    /// Checks that there is room for one more session. `users` has the user of each session that
+    /// the node has.
+    fn check_session_limits(
+        &self,
+        role: &Role,
+        catalog: &Catalog,
+        users: &[ObjectId],
+    ) -> Result<()> {
+        let mut max_sessions = catalog.parameter(Parameter::MaxClientSessions) as usize;
+        if role.is_superuser {
+            max_sessions += RESERVED_SESSIONS;
+        }
+        if users.len() >= max_sessions {
             return Err(SqlState::TOO_MANY_CONNECTIONS
                 .error("sorry, too many clients already")
                 .with_hint("MaxClientSessions sets the limit for each node."));
-        } else if own_room.is_some_and(|room| {
-            others.iter().filter(|&&user| user == self.role.id).count() >= room as usize
-        }) {
+        }
+        if !role.is_superuser
+            && let Some(limit) = role.connection_limit
+            && users.iter().filter(|&&user| user == self.role.id).count() >= limit as usize
+        {
             bail!(
                 TOO_MANY_CONNECTIONS,
                 "too many connections for role \"{}\"",
@@ -54,91 +168,5 @@ impl Login {
             );
         }
         Ok(())
-    }
-}
-
-impl Session {
-    /// `catalog` is the newest.
-    pub fn new(engine: Arc<Engine>, catalog: &Catalog, login: Login) -> Result<Self> {
-        let (objects, name) = (catalog.objects(), &login.database);
-        let Some(role) = login.role.role().filter(|role| role.logs_in) else {
-            bail!(
-                INVALID_AUTHORIZATION_SPECIFICATION,
-                "role \"{}\" is not permitted to log in",
-                login.role.name
-            );
-        };
-        let Some(database) = objects.named(ObjectId::ROOT, name) else {
-            let error =
-                SqlState::INVALID_CATALOG_NAME.error(format!("database \"{name}\" does not exist"));
-            return Err(error.with_hint(format!("Connect to {}.", catalog.database().name)));
-        };
-        let temporary_schema = engine.storage.ids.object();
-        let home = Home {
-            database: database.id,
-            database_name: name.clone(),
-            temporary_schema,
-            temporary_name: format!("pg_temp_{temporary_schema}"),
-            login: login.role.clone(),
-        };
-        let versions = Versions::only(objects);
-        Rights::new(versions.clone(), database.id, Some(login.role.id))
-            .check(&[Privilege::Connect], database.id)?;
-
-        let mut settings = Settings::of_user(&login.role.name, catalog);
-        if let Some(pool) = role.resource_pool.and_then(|pool| objects.get(pool)) {
-            settings.set(settings::RESOURCE_POOL, &pool.name)?;
-        }
-        // A stored setting may name a role that has gone, which must not lock the user out.
-        for (name, value) in role
-            .settings
-            .iter()
-            .filter(|(name, _)| !settings::is_transaction_mode(name))
-        {
-            let mut changed = settings.clone();
-            if changed.set(name, value).is_ok() && home.users(&versions, &changed).is_ok() {
-                settings = changed;
-            }
-        }
-        (login.settings.iter())
-            .filter(|(name, _)| !settings::is_transaction_mode(name))
-            .try_for_each(|(name, value)| settings.set(name, value))?;
-        settings.note_superuser(home.users(&versions, &settings)?[1].is_superuser());
-
-        let now = now_micros();
-        let activity = Activity {
-            pid: 0,
-            user: login.role.id,
-            database: database.id,
-            application: String::new(),
-            client: login.client,
-            server: login.server,
-            is_encrypted: login.is_encrypted,
-            connected_micros: now,
-            transaction_micros: None,
-            statement_micros: None,
-            changed_micros: now,
-            status: Some(TransactionStatus::Idle),
-            statement: String::new(),
-        };
-        let backend = engine
-            .backends
-            .add(engine.storage.node, activity, |others| {
-                login.check_room(catalog, role.is_superuser, others)
-            })?;
-        let chooses_pool = login
-            .settings
-            .iter()
-            .any(|(name, _)| settings::RESOURCE_POOL.eq_ignore_ascii_case(name));
-        let state = SessionState::new(engine, home, backend, settings);
-        let mut session = Self {
-            state,
-            is_monitor: login.is_monitor,
-        };
-        if chooses_pool {
-            session.state.chosen_pool()?;
-            session.state.transaction = None;
-        }
-        Ok(session)
     }
 }

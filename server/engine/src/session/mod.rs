@@ -1,6 +1,7 @@
 //! One client's session: its settings, its transaction, its prepared statements and its cursors.
 
 mod client;
+mod commit;
 mod configure;
 mod cursors;
 mod interrupt;
@@ -13,28 +14,32 @@ mod transaction;
 use std::time::Duration;
 
 use bytes::Bytes;
-pub use client::{Client, Run};
-use covey_sql::error::{Result, SqlState};
+use covey_planner::settings::Settings;
+use covey_sql::error::{Error, Result, SqlState};
 use covey_sql::syntax::Statement;
-use covey_sql::types::datetime::now_micros;
 use covey_sql::types::{Style, Value};
 use covey_storage::catalog::Change;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
-pub use interrupt::{Interrupt, termination};
-pub use login::Login;
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+pub use self::client::{Client, Run};
+pub use self::interrupt::{Interrupt, termination};
+pub use self::login::Login;
+use crate::backend::shown_text;
 pub use crate::backend::{Description, Prepared, TransactionStatus};
 pub use crate::context::{CopyIn, Notice, Outcome, Tag};
 use crate::context::{SessionHandle, SessionState, StatementContext};
 pub use crate::copy::{Chunk, CopyOut};
+use crate::dml;
 pub use crate::rows::RowStream;
-use crate::{backend, dml};
 
 pub struct Session {
     state: SessionState,
-    /// Whether its queries are left out of `query_requests`.
+    /// The settings that the client connected with. `RESET` goes back to these.
+    initial_settings: Settings,
+    /// Whether the session's queries are left out of `query_requests`.
     is_monitor: bool,
 }
 
@@ -46,69 +51,69 @@ impl Session {
         statement: Option<&Statement>,
         is_in_batch: bool,
     ) -> Interrupt {
-        self.state.is_in_batch = is_in_batch;
+        self.state.set_in_batch(is_in_batch);
         if let Some(statement) = statement {
-            self.begin_request(statement, now_micros());
+            self.begin_request(statement);
         }
-        let text = statement.map(|statement| backend::shown(&statement.source));
+        let text = statement.map(|statement| shown_text(&statement.source));
         let cancelled = self.state.begin_activity(text);
         Interrupt::new(cancelled, &self.state)
     }
 
-    /// The process id and the secret with which its client can cancel a statement.
+    /// Ends the statement as a failure, and aborts the transaction. Call it after any error.
+    pub fn fail(&mut self, error: &Error) {
+        self.end_request(Some(error));
+        self.state.abort();
+    }
+
+    /// Makes the session idle. Call it before waiting for the client.
+    /// Gives how long that wait may take, or `None` if it has no limit.
+    pub fn rest(&mut self) -> Option<Duration> {
+        self.end_request(None);
+        self.state.end_activity();
+        let timeout = if self.transaction_status() == TransactionStatus::Idle {
+            "idle_session_timeout"
+        } else {
+            "idle_in_transaction_session_timeout"
+        };
+        self.state.settings.duration(timeout)
+    }
+
+    /// Gives the process id and the secret with which the client can cancel a statement.
     pub fn key(&self) -> (i32, i32) {
         (self.state.backend.pid, self.state.backend.secret)
     }
 
-    /// It is cancelled when the session is told to end.
+    /// Gives the token that is cancelled when the session is told to end.
     pub fn termination(&self) -> CancellationToken {
         self.state.backend.terminated.clone()
     }
 
-    /// Call it before waiting for the client. Gives how long that may take.
-    pub fn rest(&mut self) -> Option<Duration> {
-        self.end_request(None);
-        let (status, mut activity) = (
-            self.transaction_status(),
-            self.state.backend.activity.lock(),
-        );
-        (activity.status, activity.changed_micros) = (Some(status), now_micros());
-        activity
-            .transaction_micros
-            .take_if(|_| status == TransactionStatus::Idle);
-        activity.application = self.state.settings.value("application_name");
-        let is_idle = status == TransactionStatus::Idle;
-        self.state.settings.duration(if is_idle {
-            "idle_session_timeout"
-        } else {
-            "idle_in_transaction_session_timeout"
-        })
-    }
-
-    /// The settings that a client must be kept told of.
+    /// Gives the settings that a client must be kept told of.
     pub fn reported_settings(&self) -> Vec<(&'static str, String)> {
         self.state.settings.all(true).collect()
     }
 
     pub fn take_notices(&mut self) -> Vec<Notice> {
-        std::mem::take(&mut self.state.notices)
+        self.state.take_notices()
     }
 
     pub fn transaction_status(&self) -> TransactionStatus {
         self.state.transaction_status()
     }
 
-    /// How the session reads and writes values now.
+    /// Gives the style in which the session reads and writes values.
     pub fn style(&self) -> Style {
         self.state.style()
     }
 
-    /// Call it before a suspended portal goes on, so that its pool's time limit starts anew.
+    /// Starts the pool's time limit anew. Call it before a suspended portal goes on.
     pub fn resume_portal(&mut self) {
         self.state.resume_in_pool();
     }
 
-    /// Call it when a portal has sent its rows, since the client may pause before it ends the request.
+    /// Gives up the statement's slot in its pool. Call it when a portal has sent its rows, since
+    /// the client may pause before it ends the request.
     pub fn suspend_portal(&mut self) {
         self.state.leave_pool();
     }
@@ -120,6 +125,26 @@ impl Session {
         data: BoxStream<'_, Result<Bytes>>,
     ) -> Result<u64> {
         dml::copy::copy_in(&mut StatementContext::new(self), copy, data).await
+    }
+
+    /// Drops the session's temporary schema in the background, if it has one. If that fails, the
+    /// schema goes once the node has started again.
+    fn drop_temporary_schema(&self) {
+        let storage = self.state.engine.storage.clone();
+        let schema = self.state.home.temporary_schema;
+        let catalog = storage.log.cached();
+        if catalog.objects().get(schema).is_none() {
+            return;
+        }
+        let Ok(runtime) = Handle::try_current() else {
+            return;
+        };
+        runtime.spawn(async move {
+            let change = Change::Drop(catalog.objects().subtree(schema));
+            if let Err(error) = storage.commit(change).await {
+                tracing::warn!("cannot drop a session's temporary tables: {error}");
+            }
+        });
     }
 }
 
@@ -155,41 +180,19 @@ impl SessionHandle for Session {
             is_encrypted: activity.is_encrypted,
             is_monitor: false,
         };
-        let catalog = self.state.engine.storage.log.cached();
-        Ok(Box::new(Session::new(
-            self.state.engine.clone(),
-            &catalog,
-            login,
-        )?))
+        let engine = &self.state.engine;
+        let catalog = engine.storage.log.cached();
+        Ok(Box::new(Session::new(engine.clone(), &catalog, login)?))
     }
 }
 
 impl Drop for Session {
-    /// If this fails, the schema goes once the node has started again.
     fn drop(&mut self) {
-        if self.state.request.is_some() {
-            self.end_request(Some(
-                &SqlState::CONNECTION_FAILURE.error("the session has ended"),
-            ));
+        if self.state.request().is_some() {
+            let error = SqlState::CONNECTION_FAILURE.error("the session has ended");
+            self.end_request(Some(&error));
         }
         self.state.engine.backends.remove(&self.state.backend);
-        let (storage, schema) = (
-            self.state.engine.storage.clone(),
-            self.state.home.temporary_schema,
-        );
-        let catalog = storage.log.cached();
-        if let (Some(_), Ok(runtime)) = (
-            catalog.objects().get(schema),
-            tokio::runtime::Handle::try_current(),
-        ) {
-            runtime.spawn(async move {
-                if let Err(error) = storage
-                    .commit(Change::Drop(catalog.objects().subtree(schema)))
-                    .await
-                {
-                    tracing::warn!("cannot drop a session's temporary tables: {error}");
-                }
-            });
-        }
+        self.drop_temporary_schema();
     }
 }

@@ -8,16 +8,16 @@ use covey_sql::syntax::{Control, Define, Kind, Statement};
 use covey_sql::types::{SqlType, Value, without_modifier};
 
 use super::Session;
-use super::configure::names_object;
+use super::configure::{Scope, names_object};
 use crate::admin::elasticity::arrange_cluster;
 use crate::admin::{call_management_function, set_parameters};
 use crate::backend::{Description, TransactionStatus};
-use crate::context::{Outcome, StatementContext, text_columns};
+use crate::context::{Outcome, Queue, StatementContext, text_columns};
 use crate::ddl::run_definition;
 use crate::dml::copy::run_copy;
 use crate::dml::query::{PLAN_COLUMN, explain, lock_tables, run_query};
 use crate::dml::write::run_modification;
-use crate::retries::rerun_pauses;
+use crate::retries;
 
 impl Session {
     /// Checks a statement, and works out the types of its parameters and result. `None` leaves a type to us.
@@ -86,7 +86,7 @@ impl Session {
         parameters: &[Value],
     ) -> Result<Outcome> {
         self.prepare_for(statement).await?;
-        self.state.transaction().statement_count += 1;
+        self.state.transaction().count_statement();
         let prepared = self.resolve_execute(statement, parameters)?;
         let (statement, parameters) = match &prepared {
             Some((statement, values)) => (statement, values.as_slice()),
@@ -97,20 +97,17 @@ impl Session {
             return self.execute_once(statement, parameters).await;
         }
         let before = self.state.work()?.savepoint();
-        let notice_count = self.state.notices.len();
-        let mut pauses = rerun_pauses();
+        let notice_count = self.state.notice_count();
+        let mut retry = retries::NODE_LOSS.start();
         loop {
             match self.execute_once(statement, parameters).await {
-                Err(error)
-                    if error.is_node_loss
-                        && let Some(pause) = pauses.next() =>
-                {
+                Err(error) if error.is_node_loss && retry.has_attempts_left() => {
                     tracing::debug!("running a statement again: {:?}", error.detail);
-                    tokio::time::sleep(pause).await;
+                    retry.pause().await;
                 }
                 outcome => return outcome.map_err(|error| error.within(&statement.source)),
             }
-            self.state.notices.truncate(notice_count);
+            self.state.truncate_notices(notice_count);
             self.state.work()?.roll_back_to(before.clone())?;
             self.state.settle_draws()?;
             // A node that is being drained says so in the log.
@@ -145,7 +142,7 @@ impl Session {
             check_safe(&self.state.engine.cluster())?;
         }
         if does_work(statement) {
-            self.state.enter_pool(false).await?;
+            self.state.enter_pool(Queue::Session).await?;
         }
         let cx = &mut self.context_for(statement);
         let tag = match &*statement.kind {
@@ -213,11 +210,11 @@ impl Session {
                 if names_object(name) {
                     self.state.engine.storage.log.latest().await?;
                 }
-                self.change_setting(name, value.as_deref(), *is_local)?;
+                self.change_setting(name, value.as_deref(), Scope::of(*is_local))?;
                 "SET"
             }
             Kind::Reset(Some(name)) => {
-                self.change_setting(name, None, false)?;
+                self.change_setting(name, None, Scope::Session)?;
                 "RESET"
             }
             Kind::Reset(None) => {
