@@ -2,7 +2,7 @@
 
 use covey_sql::types::encoding::is_utf8;
 
-use super::values::{Accepts, interval_format, is_not_on, is_on};
+use super::values::{Accepts, interval_format, is_off, is_on};
 
 /// covey follows the behaviour of this version of PostgreSQL.
 pub const SERVER_VERSION: &str = "15.0";
@@ -74,7 +74,7 @@ pub(super) static DEFINITIONS: &[Definition] = &[
     setting(
         "client_min_messages",
         "notice",
-        Accepts::Harmless(is_message_level),
+        Accepts::Matching(is_message_level),
     ),
     boolean(FORCE_DISTRIBUTED, "off"),
     setting("DateStyle", "ISO, MDY", Accepts::DateStyle).reported(),
@@ -91,7 +91,7 @@ pub(super) static DEFINITIONS: &[Definition] = &[
         Accepts::IsolationLevel,
     ),
     boolean("default_transaction_read_only", "off").reported(),
-    fixed("default_with_oids", "off", is_not_on),
+    fixed("default_with_oids", "off", is_off),
     boolean("escape_string_warning", "on"),
     setting(
         "extra_float_digits",
@@ -121,7 +121,7 @@ pub(super) static DEFINITIONS: &[Definition] = &[
     constant("max_identifier_length", "63"),
     constant("max_index_keys", "32"),
     fixed("password_encryption", "scram-sha-256", is_scram),
-    fixed("quote_all_identifiers", "off", is_not_on),
+    fixed("quote_all_identifiers", "off", is_off),
     setting(RESOURCE_POOL, "general", Accepts::Anything),
     setting(ROLE, "none", Accepts::Anything),
     boolean("row_security", "on"),
@@ -151,7 +151,7 @@ fn needs_no_conversion(encoding: &str) -> bool {
 }
 
 fn is_message_level(value: &str) -> bool {
-    matches!(value, "log" | "notice" | "warning" | "error") || value.starts_with("debug")
+    matches!(value, "log" | "info" | "notice" | "warning" | "error") || value.starts_with("debug")
 }
 
 fn is_heap(value: &str) -> bool {

@@ -292,7 +292,7 @@ impl Settings {
     }
 
     pub fn wants_notices(&self) -> bool {
-        let min_level = self.value("client_min_messages").to_lowercase();
+        let min_level = self.value("client_min_messages");
         !matches!(min_level.as_str(), "warning" | "error")
     }
 

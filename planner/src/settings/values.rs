@@ -30,8 +30,8 @@ pub(super) fn is_on(value: &str) -> bool {
     matches!(parse_boolean(value), Ok(true))
 }
 
-pub(super) fn is_not_on(value: &str) -> bool {
-    !is_on(value)
+pub(super) fn is_off(value: &str) -> bool {
+    matches!(parse_boolean(value), Ok(false))
 }
 
 pub(super) fn boolean_text(value: bool) -> String {

@@ -19,6 +19,17 @@ const FILL: &str = "CREATE TABLE t AS SELECT g AS id FROM generate_series(1, 100
 pub(crate) const NO_PARAMETERS: [i32; 0] = [];
 
 #[tokio::test]
+async fn any_byte_travels_in_binary_as_a_letter() {
+    let (_cluster, client) = start(1, &[]).await;
+    let echo = r#"SELECT $1::"char", $1::"char"::text"#;
+    for (byte, text) in [(0_i8, ""), (65, "A"), (92, "\\"), (-61, "\\303")] {
+        let row = client.query_one(echo, &[&byte]).await.unwrap();
+        assert_eq!(row.get::<_, i8>(0), byte);
+        assert_eq!(row.get::<_, &str>(1), text);
+    }
+}
+
+#[tokio::test]
 async fn parameters_get_their_types_and_travel_in_binary() {
     let (_cluster, client) = start(1, &[]).await;
     let create = "CREATE TABLE t (a boolean, b smallint, c int, d bigint, e real, f float8,

@@ -9,7 +9,7 @@ use super::{JSONB_VERSION, NULL_LENGTH};
 use crate::error::{Result, SqlState, bail};
 use crate::types::array::{Array, Dimension};
 use crate::types::datetime::{EPOCH_DAYS, EPOCH_MICROS, checked_date, checked_timestamp};
-use crate::types::{Style, Value, WireType, float, parse_value, read_text};
+use crate::types::{Style, Value, WireType, float, letter, parse_value, read_text};
 
 pub fn read_binary(mut bytes: &[u8], sql_type: SqlType) -> Result<Value> {
     let malformed = || {
@@ -32,12 +32,16 @@ pub fn read_binary(mut bytes: &[u8], sql_type: SqlType) -> Result<Value> {
             let text = numeric_text(bytes).ok_or_else(malformed)?;
             return parse_value(&text, sql_type, style);
         }
-        SqlType::Letter if bytes == [0] => return read_text(b"", sql_type, style),
+        SqlType::Letter => {
+            let &[byte] = bytes else {
+                return Err(malformed());
+            };
+            return parse_value(letter::text_of(byte), sql_type, style);
+        }
         SqlType::Text
         | SqlType::Varchar(_)
         | SqlType::Char(_)
         | SqlType::Name
-        | SqlType::Letter
         | SqlType::Json
         | SqlType::Opaque(_)
         | SqlType::Record(_) => return read_text(bytes, sql_type, style),

@@ -18,7 +18,7 @@ use crate::types::array::Array;
 use crate::types::datetime::{EPOCH_DAYS, EPOCH_MICROS};
 use crate::types::output::value_at;
 use crate::types::record::{Field, Record};
-use crate::types::{Style, WireType, parse_value, write_text};
+use crate::types::{Style, WireType, letter, parse_value, write_text};
 
 const IPV4_FAMILY: u8 = 2;
 const IPV6_FAMILY: u8 = 3;
@@ -78,7 +78,7 @@ pub fn write_binary(
 /// Writes a value that is given as text in the stored style.
 fn write_from_text(out: &mut BytesMut, text: &str, sql_type: SqlType) -> Result<()> {
     match sql_type {
-        SqlType::Letter => out.put_u8(text.bytes().next().unwrap_or(0)),
+        SqlType::Letter => out.put_u8(letter::byte_of(text)),
         SqlType::Jsonb => {
             out.put_u8(JSONB_VERSION);
             out.put_slice(text.as_bytes());
