@@ -3,6 +3,7 @@
 //! It sees a snapshot of the catalog and a session's settings, and does no I/O.
 
 pub mod bind;
+pub mod explain;
 pub mod optimize;
 pub mod place;
 pub mod plan;

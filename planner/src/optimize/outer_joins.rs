@@ -1,5 +1,7 @@
-//! An inner join drops the rows whose key an outer join below it has filled with NULL. Saying so with a test lets that
-//! one become an inner join too, and take part in the choice of their order.
+//! Lets an outer join below an inner join become an inner join too.
+//!
+//! An inner join drops the rows whose key an outer join below it has filled with NULL. A filter
+//! that says so lets DataFusion simplify the outer join, which can then be reordered with the rest.
 
 use std::sync::Arc;
 
@@ -11,57 +13,56 @@ use datafusion::logical_expr::{Expr, Join, LogicalPlan};
 use crate::plan::build;
 use crate::plan::expr::name_of;
 
-pub(super) fn test_filled_keys(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    Ok(plan.transform_up(|node| match node {
-        LogicalPlan::Join(
-            join @ Join {
-                join_type: JoinType::Inner,
-                null_equality: NullEquality::NullEqualsNothing,
-                ..
-            },
-        ) => {
-            let left = tested(&join.left, join.on.iter().map(|(own, _)| own))?;
-            let right = tested(&join.right, join.on.iter().map(|(_, own)| own))?;
-            let has_changed = left.is_some() || right.is_some();
-            let (left, right) = (left.unwrap_or(join.left), right.unwrap_or(join.right));
-            Ok(Transformed::new_transformed(
-                LogicalPlan::Join(Join {
-                    left,
-                    right,
-                    ..join
-                }),
-                has_changed,
-            ))
-        }
+/// Adds `IS NOT NULL` below each inner join, for its keys that an outer join may have made NULL.
+pub(super) fn filter_null_extended_keys(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let filtered = plan.transform_up(|node| match node {
+        LogicalPlan::Join(join) if drops_null_keys(&join) => Ok(filter_inputs(join)?),
         other => Ok(Transformed::no(other)),
-    })?)
+    })?;
+    Ok(filtered)
 }
 
-fn tested<'e>(
-    side: &LogicalPlan,
-    keys: impl Iterator<Item = &'e Expr>,
-) -> Result<Option<Arc<LogicalPlan>>> {
-    let filled = keys.filter(|key| name_of(key).is_some_and(|name| is_filled(side, name)));
-    let tests: Vec<_> = filled.map(|key| key.clone().is_not_null()).collect();
-    (!tests.is_empty())
-        .then(|| build::filter(side.clone(), tests).map(Arc::new))
-        .transpose()
+fn drops_null_keys(join: &Join) -> bool {
+    join.join_type == JoinType::Inner && join.null_equality == NullEquality::NullEqualsNothing
 }
 
+fn filter_inputs(mut join: Join) -> Result<Transformed<LogicalPlan>> {
+    let left_predicates = not_null_predicates(&join.left, join.on.iter().map(|(left, _)| left));
+    let right_predicates = not_null_predicates(&join.right, join.on.iter().map(|(_, right)| right));
+    if left_predicates.is_empty() && right_predicates.is_empty() {
+        return Ok(Transformed::no(LogicalPlan::Join(join)));
+    }
+    let left = build::filter(Arc::unwrap_or_clone(join.left), left_predicates)?;
+    let right = build::filter(Arc::unwrap_or_clone(join.right), right_predicates)?;
+    join.left = Arc::new(left);
+    join.right = Arc::new(right);
+    Ok(Transformed::yes(LogicalPlan::Join(join)))
+}
+
+fn not_null_predicates<'e>(input: &LogicalPlan, keys: impl Iterator<Item = &'e Expr>) -> Vec<Expr> {
+    keys.filter(|key| is_null_extended(input, key))
+        .map(|key| key.clone().is_not_null())
+        .collect()
+}
+
+/// Tells whether the value is a column that an outer join in the plan may fill with NULL.
 #[recursive::recursive]
-fn is_filled(plan: &LogicalPlan, name: &str) -> bool {
+fn is_null_extended(plan: &LogicalPlan, value: &Expr) -> bool {
+    let Some(name) = name_of(value) else {
+        return false;
+    };
     match plan {
-        LogicalPlan::Filter(filter) => is_filled(&filter.input, name),
-        LogicalPlan::Projection(projection) => (build::names_of(plan).zip(&projection.expr))
-            .find(|(own, _)| *own == name)
-            .is_some_and(|(_, value)| {
-                name_of(&value.clone().unalias())
-                    .is_some_and(|source| is_filled(&projection.input, source))
-            }),
-        LogicalPlan::Join(join) => match (join.join_type, build::has_column(&join.left, name)) {
-            (JoinType::Full, _) | (JoinType::Left, false) | (JoinType::Right, true) => true,
-            (_, is_left) => is_filled(if is_left { &join.left } else { &join.right }, name),
-        },
+        LogicalPlan::Filter(filter) => is_null_extended(&filter.input, value),
+        LogicalPlan::Projection(projection) => build::definition_of(projection, name)
+            .is_some_and(|definition| is_null_extended(&projection.input, definition)),
+        LogicalPlan::Join(join) if build::has_column(&join.left, name) => {
+            matches!(join.join_type, JoinType::Full | JoinType::Right)
+                || is_null_extended(&join.left, value)
+        }
+        LogicalPlan::Join(join) => {
+            matches!(join.join_type, JoinType::Full | JoinType::Left)
+                || is_null_extended(&join.right, value)
+        }
         _ => false,
     }
 }

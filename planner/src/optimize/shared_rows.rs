@@ -5,7 +5,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, binary_expr, lit};
 
-use super::with_filters_sunk;
+use super::push_down_filters;
 use crate::plan::expr::{all, any, column, visit_plan};
 use crate::plan::{Leaf, Source, build, comparison_with_constant};
 
@@ -18,7 +18,7 @@ pub fn wanted_rows<'p>(
     let (mut is_volatile, mut tests_by_read) = (false, Vec::new());
     visit_plan(step, |part| is_volatile |= part.is_volatile_node());
     for reader in readers.filter(|_| !is_volatile) {
-        with_filters_sunk(reader.clone())?.apply(|node| {
+        push_down_filters(reader.clone())?.apply(|node| {
             let (tests, input) = match node {
                 LogicalPlan::Filter(filter) => (split_conjunction(&filter.predicate), &*filter.input),
                 other => (Vec::new(), other),

@@ -1,4 +1,4 @@
-//! The three ways in which rows cross the network. Each ends a stage, and routes it to its nodes.
+//! Moves rows across the network. Each exchange ends a stage, and routes that stage to its nodes.
 
 use std::sync::Arc;
 
@@ -8,25 +8,19 @@ use covey_exec::peer::Peer;
 use covey_exec::trace::StageId;
 use covey_sql::error::Result;
 use datafusion::logical_expr::Expr;
-use datafusion::physical_expr::Partitioning;
-use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion_distributed::{
     BroadcastExec, NetworkBoundary, NetworkBroadcastExec, NetworkCoalesceExec, NetworkShuffleExec,
 };
 
-use super::{Placed, Placement, Placer, Split, Spread, one_partition, schema_of};
-use crate::plan::expr::{name_of, physical};
+use super::distribution::{Distribution, HashedValue, Routing};
+use super::operators::{one_partition, repartition};
+use super::placer::{Placed, Placer};
+use crate::plan::expr::name_of;
 
-pub(super) fn by_hash(input: Plan, keys: &[Expr], partition_count: usize) -> Result<Plan> {
-    let schema = schema_of(&input)?;
-    let keys = keys
-        .iter()
-        .map(|key| physical(key, &schema))
-        .collect::<Result<_>>()?;
-    Ok(Arc::new(RepartitionExec::try_new(
-        input,
-        Partitioning::Hash(keys, partition_count),
-    )?))
+/// The stage whose rows an exchange moves.
+struct Producer {
+    plan: Plan,
+    task_count: usize,
 }
 
 impl Placer<'_> {
@@ -34,112 +28,95 @@ impl Placer<'_> {
         self.placement.team.tasks.len()
     }
 
-    /// The stage, and how many tasks it has.
-    fn end_stage(&mut self, plan: Plan, spread: &Spread) -> (Plan, usize) {
-        let team = self.placement.team;
-        let nodes = match spread {
-            Spread::Anywhere | Spread::Initiator => vec![team.initiator.clone()],
-            Spread::Task(task) => vec![team.tasks[*task].node.clone()],
-            Spread::Team(_) => team.tasks.iter().map(|task| task.node.clone()).collect(),
-        };
-        self.nodes.extend(nodes.iter().cloned());
-        self.stage_count += 1;
-        let task_count = nodes.len();
-        (
-            StageExec::plan(self.stage(self.stage_count, nodes), plan),
-            task_count,
-        )
-    }
-
-    /// The initiator's own is number 0.
+    /// Describes a stage of the plan. The initiator's own stage has the number 0.
     pub(super) fn stage(&self, number: usize, nodes: Vec<Peer>) -> Stage {
-        let (
-            &Placement {
-                request,
-                pool,
-                plan_number,
-                ..
-            },
-            may_block,
-        ) = (self.placement, false);
         Stage {
             id: StageId {
-                plan: plan_number,
+                plan: self.placement.plan_number,
                 number,
             },
             nodes,
-            may_block,
-            request,
-            pool,
+            may_block: false,
+            request: self.placement.request,
+            pool: self.placement.pool,
         }
-    }
-
-    /// Numbers the stage here. The library's own pass would drop a boundary between two single tasks,
-    /// and so run a one-shard scan on the wrong node.
-    fn number(&mut self, boundary: impl NetworkBoundary) -> Result<Plan> {
-        let mut stage = boundary.input_stage().clone();
-        if let datafusion_distributed::Stage::Local(local) = &mut stage {
-            (local.query_id, local.num) = (self.query_id, self.stage_count);
-        }
-        Ok(boundary.with_input_stage(stage)?)
     }
 
     /// Brings the rows to the initiator, as one partition from each task.
-    pub(super) fn gather(&mut self, Placed { plan, spread }: Placed) -> Result<Placed> {
-        if matches!(spread, Spread::Anywhere | Spread::Initiator) {
-            return Ok(Placed { plan, spread });
+    pub(super) fn gather(&mut self, input: Placed) -> Result<Placed> {
+        if matches!(
+            input.distribution,
+            Distribution::Anywhere | Distribution::Initiator
+        ) {
+            return Ok(input);
         }
-        let (stage, task_count) = self.end_stage(one_partition(plan), &spread);
-        Ok(Placed {
-            plan: self.number(NetworkCoalesceExec::try_new(stage, task_count, 1)?)?,
-            spread: Spread::Initiator,
-        })
+        Ok(Placed::at_initiator(self.coalesce(input, 1)?))
     }
 
     /// Puts each row in some task of the team.
-    pub(super) fn onto_team(&mut self, Placed { plan, spread }: Placed) -> Result<Plan> {
-        if matches!(spread, Spread::Team(_)) {
-            return Ok(plan);
+    pub(super) fn move_onto_team(&mut self, input: Placed) -> Result<Plan> {
+        if input.distribution.is_on_team() {
+            return Ok(input.plan);
         }
-        let (stage, task_count) = self.end_stage(one_partition(plan), &spread);
-        self.number(NetworkCoalesceExec::try_new(
-            stage,
-            task_count,
-            self.task_count(),
-        )?)
+        self.coalesce(input, self.task_count())
     }
 
     /// Gives every task of the team all the rows.
-    pub(super) fn broadcast(&mut self, Placed { plan, spread }: Placed) -> Result<Plan> {
-        if spread == Spread::Anywhere {
-            return Ok(plan);
+    pub(super) fn broadcast(&mut self, input: Placed) -> Result<Plan> {
+        if input.distribution == Distribution::Anywhere {
+            return Ok(input.plan);
         }
-        let (stage, task_count) = self.end_stage(one_partition(plan), &spread);
-        // This is the share of one consumer. Each producer multiplies it by their count as it starts.
-        self.number(NetworkBroadcastExec::try_new(
-            Arc::new(BroadcastExec::new(stage, 1)),
-            task_count,
-        )?)
+        let producer = self.end_stage(one_partition(input.plan), &input.distribution);
+        // This is set up for one consumer. Each producer multiplies it by their count as it starts.
+        let copies = Arc::new(BroadcastExec::new(producer.plan, 1));
+        self.numbered(NetworkBroadcastExec::try_new(copies, producer.task_count)?)
     }
 
-    /// Sends rows with equal keys to the same task of the team, and the same partition of it.
-    pub(super) fn shuffle(
-        &mut self,
-        Placed { plan, spread }: Placed,
-        keys: &[Expr],
-    ) -> Result<Placed> {
-        let (stage, task_count) = self.end_stage(plan, &spread);
-        let plan = self.number(NetworkShuffleExec::try_new(
-            by_hash(stage, keys, self.placement.parallelism)?,
-            task_count,
-        )?)?;
-        let holders = keys
-            .iter()
-            .map(|key| name_of(key).cloned().into_iter().collect())
-            .collect();
+    /// Sends rows with equal keys to the same task of the team, and to the same partition of it.
+    pub(super) fn shuffle(&mut self, input: Placed, keys: &[Expr]) -> Result<Placed> {
+        let producer = self.end_stage(input.plan, &input.distribution);
+        let hashed = repartition(producer.plan, keys, self.placement.parallelism)?;
+        let plan = self.numbered(NetworkShuffleExec::try_new(hashed, producer.task_count)?)?;
+        let hashed_values = keys.iter().map(|key| HashedValue {
+            columns: name_of(key).map_or_else(Vec::new, |name| vec![name.clone()]),
+        });
         Ok(Placed {
             plan,
-            spread: Spread::Team(Split::ByShuffle(holders)),
+            distribution: Distribution::Team(Routing::ByShuffle(hashed_values.collect())),
         })
+    }
+
+    /// Hands all the rows of each producing task to one of `consumer_count` tasks.
+    fn coalesce(&mut self, input: Placed, consumer_count: usize) -> Result<Plan> {
+        let Producer { plan, task_count } =
+            self.end_stage(one_partition(input.plan), &input.distribution);
+        let exchange = NetworkCoalesceExec::try_new(plan, task_count, consumer_count)?;
+        self.numbered(exchange)
+    }
+
+    fn end_stage(&mut self, plan: Plan, distribution: &Distribution) -> Producer {
+        let team = self.placement.team;
+        let nodes = match distribution {
+            Distribution::Anywhere | Distribution::Initiator => vec![team.initiator.clone()],
+            Distribution::Task(task) => vec![team.tasks[*task].node.clone()],
+            Distribution::Team(_) => team.tasks.iter().map(|task| task.node.clone()).collect(),
+        };
+        self.nodes.extend(nodes.iter().cloned());
+        self.stage_count += 1;
+        Producer {
+            task_count: nodes.len(),
+            plan: StageExec::plan(self.stage(self.stage_count, nodes), plan),
+        }
+    }
+
+    /// Gives an exchange the number of the stage that has just ended. The library's own pass for
+    /// this would drop an exchange between two single tasks, and so scan a shard on the wrong node.
+    fn numbered(&self, exchange: impl NetworkBoundary) -> Result<Plan> {
+        let mut stage = exchange.input_stage().clone();
+        if let datafusion_distributed::Stage::Local(local) = &mut stage {
+            local.query_id = self.query_id;
+            local.num = self.stage_count;
+        }
+        Ok(exchange.with_input_stage(stage)?)
     }
 }

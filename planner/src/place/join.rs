@@ -1,392 +1,286 @@
-//! Places a join: brings matching rows together, and builds a hash table of the smaller side.
+//! Places a join, and chooses its operator: a merge, a hash table of the smaller input, or a nested
+//! loop.
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::Schema;
 use covey_exec::operators::Plan;
 use covey_exec::operators::join::{BUILD, JoinExec, Layout, PROBE};
 use covey_exec::operators::pace::PaceExec;
 use covey_sql::error::Result;
 use covey_storage::container::SORT_OPTIONS;
 use datafusion::common::{DFSchema, JoinSide, JoinType, NullEquality};
-use datafusion::logical_expr::{Expr, Join};
+use datafusion::logical_expr::{Expr, Join, lit};
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
 use datafusion::physical_plan::joins::{NestedLoopJoinExec, SortMergeJoinExec};
 use itertools::Itertools;
 
-use super::sorted::{Scanned, Wish};
-use super::{
-    Needed, Placed, Placer, Split, Spread, also, apply_tests, one_partition, schema_of, trim,
-};
-use crate::plan::JoinCondition;
-use crate::plan::expr::{all, case, columns_in, may_fail, name_of, physical};
+use super::colocate::{JoinInput, Movement};
+use super::key_filters::add_key_filters;
+use super::operators::{filter, one_partition, schema_of};
+use super::placer::{Placed, Placer};
+use super::stored_order::{RequiredOrdering, StoredKeys, is_merged_scan};
+use crate::plan::expr::{all, case, columns_in, may_fail, physical};
+use crate::plan::{ColumnSet, JoinCondition, Side, with_columns_read_by};
 
-/// Less than the count of tasks, because a copy that is built can filter the other side's scans.
-const COPY_PENALTY: f64 = 1.5;
-/// A hash table is quicker than a merge, but one of more rows than this takes too much memory.
-const MERGED_ROWS: f64 = 2e7;
+/// Every task builds the whole of a broadcast input, but only its part of any other. The penalty is
+/// less than the count of tasks, because a build of the whole can filter the other input's scans.
+const BROADCAST_BUILD_PENALTY: f64 = 1.5;
 
-/// One input of a join.
-pub(super) struct Side {
-    pub(super) plan: Plan,
-    spread: Spread,
-    pub(super) keys: Vec<Expr>,
-    pub(super) rows: f64,
-    /// Whether the join outputs this side's rows only along with the other's. Only then may tasks share copies of it.
-    may_be_copied: bool,
-    /// Whether every task has all of its rows.
-    pub(super) is_copied: bool,
-    is_just_shuffled: bool,
-}
-
-impl Side {
-    fn placed(&self) -> Placed {
-        Placed {
-            plan: self.plan.clone(),
-            spread: self.spread.clone(),
-        }
-    }
-
-    fn is_on_team(&self) -> bool {
-        matches!(self.spread, Spread::Team(_))
-    }
-
-    /// For two merged scans, whether partitions of the same number hold the same shard.
-    fn has_lanes_of(&self, other: &Self) -> bool {
-        self.is_on_team() && other.is_on_team() || self.spread == other.spread
-    }
-
-    fn bytes(&self) -> f64 {
-        let width = |data_type: &DataType| data_type.primitive_width().unwrap_or(32) as f64;
-        self.rows
-            * self
-                .plan
-                .schema()
-                .fields()
-                .iter()
-                .map(|field| width(field.data_type()))
-                .sum::<f64>()
-                .max(1.0)
-    }
+/// A join whose inputs are colocated, and have been given their roles.
+pub(super) struct BuildAndProbe {
+    pub(super) build: JoinInput,
+    pub(super) probe: JoinInput,
+    /// The build input is the left one of this kind of join.
+    pub(super) kind: JoinType,
+    pub(super) nulls: NullEquality,
 }
 
 impl Placer<'_> {
-    pub(super) fn join(&mut self, join: &Join, needed: &Needed) -> Result<Placed> {
-        let (mut condition, mut kind) = (JoinCondition::of(join), join.join_type);
-        let read = also(
-            needed,
-            condition
-                .keys
-                .iter()
-                .flat_map(|(left, right)| [left, right])
-                .chain(&condition.rest),
-        );
-        let (left_keys, right_keys) = condition.keys.iter().cloned().unzip();
+    pub(super) fn join(&mut self, join: &Join, needed: &ColumnSet) -> Result<Placed> {
+        let kind = join.join_type;
+        let condition = JoinCondition::of(join);
+        let keys = condition.left_keys.iter().chain(&condition.right_keys);
+        let read = with_columns_read_by(needed, keys.chain(&condition.residual));
         let merge_order = self.merge_order(join, &condition);
-        let (wish, mut are_merged) = (
-            merge_order.as_ref().map(|order| Wish::Merged {
-                key_count: order.len(),
-            }),
-            true,
-        );
-        let mut side = |input, keys, may_be_copied| -> Result<Side> {
-            let (placed, is_merged) = self.place_wishing(input, &read, wish)?;
-            let Placed { plan, spread } = trim(placed, &read)?;
-            are_merged &= is_merged;
-            Ok(Side {
-                plan,
-                spread,
-                keys,
-                rows: self.estimator.rows(input),
-                may_be_copied,
-                is_copied: false,
-                is_just_shuffled: false,
-            })
-        };
-        let mut left = side(
-            &join.left,
-            left_keys,
-            matches!(kind, JoinType::Inner | JoinType::Right),
-        )?;
-        let mut right = side(
-            &join.right,
-            right_keys,
-            !matches!(kind, JoinType::Right | JoinType::Full),
-        )?;
-        if let Some(order) = merge_order.filter(|_| are_merged && left.has_lanes_of(&right)) {
+        let ordering = merge_order.as_ref().map(|order| RequiredOrdering::Merged {
+            key_count: order.len(),
+        });
+        let mut left = self.join_input(join, &condition, Side::Left, &read, ordering)?;
+        let mut right = self.join_input(join, &condition, Side::Right, &read, ordering)?;
+        if let Some(order) = merge_order
+            && can_merge(&left, &right)
+        {
             return merge_join(left, right, kind, &order);
         }
-        let spread = self.bring_together(&mut left, &mut right, &condition.keys, kind)?;
 
-        // Every task builds a copy whole, and only its share of any other side.
-        let build_cost = |side: &Side| side.rows * if side.is_copied { COPY_PENALTY } else { 1.0 };
-        if build_cost(&right) < build_cost(&left) {
-            (left, right, kind) = (right, left, kind.swap());
+        let distribution = self.colocate(&mut left, &mut right, &condition.keys(), kind)?;
+        let inputs = BuildAndProbe::new(left, right, kind, condition.nulls);
+        // An inner hash join's predicates that may fail come after it, so that they see only the
+        // rows that passed the rest.
+        let has_keys = !condition.left_keys.is_empty();
+        let (deferred, residual): (Vec<_>, Vec<_>) = condition
+            .residual
+            .into_iter()
+            .partition(|predicate| kind == JoinType::Inner && has_keys && may_fail(predicate));
+        let outputs = with_columns_read_by(needed, &deferred);
+        let mut plan = if has_keys {
+            self.hash_join(inputs, residual, &outputs)?
+        } else {
+            nested_loop_join(inputs, residual, &outputs)?
+        };
+        self.estimate(&plan, |estimator| estimator.join_rows(join));
+        if !has_keys {
+            // A nested loop can work for long without waiting, and a cancel must get its turn.
+            plan = Arc::new(CooperativeExec::new(plan));
         }
-        // An inner join's tests that may fail come after it, so that they see only rows that passed the rest.
-        let later: Vec<_> = condition
-            .rest
-            .extract_if(.., |test| {
-                kind == JoinType::Inner && !left.keys.is_empty() && may_fail(test)
-            })
-            .collect();
-        let plan = self.operator(left, right, kind, condition, &also(needed, &later))?;
         Ok(Placed {
-            plan: apply_tests(plan, later)?,
-            spread,
+            plan: filter(plan, deferred)?,
+            distribution,
         })
     }
 
-    /// The places of the keys, in the order of both tables' rows, if the join is best done by merging those.
+    fn join_input(
+        &mut self,
+        join: &Join,
+        condition: &JoinCondition,
+        side: Side,
+        read: &ColumnSet,
+        ordering: Option<RequiredOrdering>,
+    ) -> Result<JoinInput> {
+        let input = side.input_of(join);
+        let placed = self.place_in_order(input, read, ordering)?.trimmed(read)?;
+        let rows = self.estimator.rows(input);
+        let keys = condition.keys_of(side);
+        Ok(JoinInput::new(placed, keys, rows, join.join_type, side))
+    }
+
+    /// Returns the indexes of the keys in the order by which both tables are sorted, if the join is
+    /// best done by merging those.
     fn merge_order(&self, join: &Join, condition: &JoinCondition) -> Option<Vec<usize>> {
-        let left = Scanned::of(&join.left, condition.keys.iter().map(|(own, _)| own))?;
-        let right = Scanned::of(&join.right, condition.keys.iter().map(|(_, own)| own))?;
-        let is_plain = condition.rest.is_empty()
+        let left = StoredKeys::of(&join.left, &condition.left_keys)?;
+        let right = StoredKeys::of(&join.right, &condition.right_keys)?;
+        let order = left.indexes_in_sort_order()?;
+        let are_stored_alike = order == right.indexes_in_sort_order()?
+            && left.indexes_in_hash_order()? == right.indexes_in_hash_order()?;
+        let is_supported = condition.residual.is_empty()
             && condition.nulls == NullEquality::NullEqualsNothing
             && matches!(
                 join.join_type,
                 JoinType::Inner | JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti
             );
-        let is_large = || {
-            [&join.left, &join.right]
-                .iter()
-                .all(|side| self.estimator.rows(side) > MERGED_ROWS)
-        };
-        let is_alike = left.hashed_places()? == right.hashed_places()?
-            && left.places_in_order()? == right.places_in_order()?;
-        (is_plain && is_alike && (self.placement.team.is_forced || is_large()))
-            .then(|| left.places_in_order())?
+        if !are_stored_alike || !is_supported {
+            return None;
+        }
+        let build_rows = f64::min(
+            self.estimator.rows(&join.left),
+            self.estimator.rows(&join.right),
+        );
+        (build_rows > self.placement.team.costs.max_hash_join_rows).then_some(order)
     }
 
-    /// Moves as few bytes as will put matching rows in the same task. Returns the spread of the result.
-    fn bring_together(
+    fn hash_join(
         &mut self,
-        left: &mut Side,
-        right: &mut Side,
-        pairs: &[(Expr, Expr)],
-        kind: JoinType,
-    ) -> Result<Spread> {
-        if !left.is_on_team() && !right.is_on_team() {
-            return match (&left.spread, &right.spread) {
-                (Spread::Anywhere, only) | (only, Spread::Anywhere) => Ok(only.clone()),
-                (one, other) if one == other => Ok(one.clone()),
-                _ => self.gather_both(left, right),
-            };
-        }
-        if !left.spread.pairs_with(&right.spread, pairs) {
-            let copying = |side: &Side, other: &Side| match side.spread {
-                _ if !side.may_be_copied || !other.is_on_team() => f64::INFINITY,
-                Spread::Anywhere => 0.0,
-                // A copy waits in memory for its readers, and cannot spill.
-                _ if !pairs.is_empty() && side.bytes() > self.placement.copied_bytes => {
-                    f64::INFINITY
-                }
-                _ => side.bytes() * self.task_count() as f64,
-            };
-            // A side that need not move still loses the filter that a copy of the other would give its scans.
-            let shuffling = |side: &Side| {
-                side.bytes()
-                    * if side.spread.is_shuffled_by(&side.keys) {
-                        0.5
-                    } else {
-                        1.0
-                    }
-            };
-            let (copy_left, copy_right) = (copying(left, right), copying(right, left));
-            let shuffle_both = if pairs.is_empty() {
-                f64::INFINITY
-            } else {
-                shuffling(left) + shuffling(right)
-            };
-            if shuffle_both < copy_left.min(copy_right) {
-                for side in [&mut *left, &mut *right]
-                    .into_iter()
-                    .filter(|side| !side.spread.is_shuffled_by(&side.keys))
-                {
-                    Placed {
-                        plan: side.plan,
-                        spread: side.spread,
-                    } = self.shuffle(side.placed(), &side.keys)?;
-                    side.is_just_shuffled = true;
-                }
-            } else if copy_left.min(copy_right).is_finite() {
-                let copied = if copy_left < copy_right {
-                    &mut *left
-                } else {
-                    &mut *right
-                };
-                (copied.plan, copied.is_copied) = (self.broadcast(copied.placed())?, true);
-            } else {
-                return self.gather_both(left, right);
-            }
-        }
-
-        Ok(match kind {
-            JoinType::Full => Spread::Team(Split::Arbitrary),
-            JoinType::Right => right.spread.clone(),
-            JoinType::Inner => {
-                // Each key now also stands in the columns that it was matched with.
-                let pairs: Vec<_> = pairs
-                    .iter()
-                    .filter_map(|(a, b)| name_of(a).zip(name_of(b)))
-                    .flat_map(|(a, b)| [(a, b), (b, a)])
-                    .collect();
-                let with_matches = |holders: &[String]| {
-                    let matched = pairs
-                        .iter()
-                        .filter(|(own, _)| holders.contains(own))
-                        .map(|&(_, other)| other);
-                    holders.iter().chain(matched).unique().cloned().collect()
-                };
-                if left.is_copied {
-                    &right.spread
-                } else {
-                    &left.spread
-                }
-                .map_keys(with_matches)
-            }
-            _ => left.spread.clone(),
-        })
-    }
-
-    fn gather_both(&mut self, left: &mut Side, right: &mut Side) -> Result<Spread> {
-        for side in [left, right] {
-            side.plan = self.gather(side.placed())?.plan;
-        }
-        Ok(Spread::Initiator)
-    }
-
-    fn operator(
-        &mut self,
-        mut build: Side,
-        mut probe: Side,
-        kind: JoinType,
-        condition: JoinCondition,
-        needed: &Needed,
+        mut inputs: BuildAndProbe,
+        residual: Vec<Expr>,
+        outputs: &ColumnSet,
     ) -> Result<Plan> {
-        let filter = residual_filter(condition.rest, &build.plan, &probe.plan)?;
-        let output = build_join_schema(&build.plan.schema(), &probe.plan.schema(), &kind).0;
-        let projection = output
-            .fields()
-            .iter()
-            .positions(|field| needed.contains(field.name()))
-            .collect();
-        let is_partitioned = build.is_just_shuffled && probe.is_just_shuffled;
+        let is_partitioned = inputs.build.movement == Movement::Shuffled
+            && inputs.probe.movement == Movement::Shuffled;
         if !is_partitioned {
-            build.plan = one_partition(build.plan);
+            inputs.build.placed.plan = one_partition(inputs.build.placed.plan.clone());
+            add_key_filters(&mut inputs, &mut self.annotations)?;
         }
-        if build.keys.is_empty() {
-            let join = NestedLoopJoinExec::try_new(
-                build.plan,
-                PaceExec::plan(probe.plan),
-                filter,
-                &kind,
-                Some(projection),
-            )?;
-            // It can work for long without waiting on its inputs, and a cancel must get its turn.
-            return Ok(Arc::new(CooperativeExec::new(Arc::new(join))));
+        let build_schema = schema_of(&inputs.build.placed.plan)?;
+        let probe_schema = schema_of(&inputs.probe.placed.plan)?;
+        let mut keys = Vec::new();
+        for (build_key, probe_key) in inputs.build.keys.iter().zip(&inputs.probe.keys) {
+            keys.push([
+                physical(build_key, &build_schema)?,
+                physical(probe_key, &probe_schema)?,
+            ]);
         }
-        if !is_partitioned {
-            self.add_key_filters(&mut build, &mut probe, kind, condition.nulls)?;
-        }
-        let (build_schema, probe_schema) = (schema_of(&build.plan)?, schema_of(&probe.plan)?);
-        let keys = build
-            .keys
-            .iter()
-            .zip(&probe.keys)
-            .map(|(a, b)| Ok([physical(a, &build_schema)?, physical(b, &probe_schema)?]));
-        let place = |own: &ColumnIndex| {
-            (
-                if own.side == JoinSide::Left {
-                    BUILD
-                } else {
-                    PROBE
-                },
-                own.index,
-            )
-        };
-        let layout = Layout {
-            matches_nulls: condition.nulls == NullEquality::NullEqualsNull,
-            tested: filter
-                .iter()
-                .flat_map(JoinFilter::column_indices)
-                .map(place)
-                .collect(),
+        let mut layout = Layout {
+            matches_nulls: inputs.nulls == NullEquality::NullEqualsNull,
             is_partitioned,
-            projection,
+            projection: inputs.projection(outputs),
+            tested: Vec::new(),
         };
-        let test = filter.map(|filter| filter.expression().clone());
-        JoinExec::plan(
-            kind,
-            layout,
-            keys.collect::<Result<_>>()?,
-            test,
-            vec![build.plan, probe.plan],
-        )
+        let mut predicate = None;
+        if let Some(filter) = inputs.residual_filter(residual)? {
+            for column in filter.column_indices() {
+                let input = match column.side {
+                    JoinSide::Left => BUILD,
+                    _ => PROBE,
+                };
+                layout.tested.push((input, column.index));
+            }
+            predicate = Some(filter.expression().clone());
+        }
+        let plans = vec![inputs.build.placed.plan, inputs.probe.placed.plan];
+        JoinExec::plan(inputs.kind, layout, keys, predicate, plans)
     }
 }
 
-fn merge_join(left: Side, right: Side, kind: JoinType, order: &[usize]) -> Result<Placed> {
-    let (left_schema, right_schema) = (schema_of(&left.plan)?, schema_of(&right.plan)?);
-    let pair = |&place: &usize| {
-        Ok((
-            physical(&left.keys[place], &left_schema)?,
-            physical(&right.keys[place], &right_schema)?,
-        ))
-    };
-    let (keys, directions) = (
-        order.iter().map(pair).collect::<Result<_>>()?,
-        vec![SORT_OPTIONS; order.len()],
-    );
+impl BuildAndProbe {
+    /// Makes the cheaper input the one that is built.
+    fn new(left: JoinInput, right: JoinInput, kind: JoinType, nulls: NullEquality) -> Self {
+        let build_cost = |input: &JoinInput| match input.movement {
+            Movement::Broadcast => input.rows * BROADCAST_BUILD_PENALTY,
+            Movement::None | Movement::Shuffled => input.rows,
+        };
+        if build_cost(&right) < build_cost(&left) {
+            return Self {
+                build: right,
+                probe: left,
+                kind: kind.swap(),
+                nulls,
+            };
+        }
+        Self {
+            build: left,
+            probe: right,
+            kind,
+            nulls,
+        }
+    }
+
+    /// Returns the indexes of the wanted outputs, among all the columns that such a join has.
+    fn projection(&self, outputs: &ColumnSet) -> Vec<usize> {
+        let build_schema = self.build.placed.plan.schema();
+        let probe_schema = self.probe.placed.plan.schema();
+        let (schema, _) = build_join_schema(&build_schema, &probe_schema, &self.kind);
+        let fields = schema.fields().iter();
+        fields
+            .positions(|field| outputs.contains(field.name()))
+            .collect()
+    }
+
+    /// Compiles the predicates that a pair of rows must pass besides having equal keys.
+    fn residual_filter(&self, predicates: Vec<Expr>) -> Result<Option<JoinFilter>> {
+        if predicates.is_empty() {
+            return Ok(None);
+        }
+        let (fallible, safe): (Vec<_>, Vec<_>) = predicates.into_iter().partition(may_fail);
+        let predicate = if fallible.is_empty() || safe.is_empty() {
+            all([safe, fallible].concat())
+        } else {
+            // The predicates that may fail see only the pairs that passed the others.
+            case(vec![(all(safe), all(fallible))], lit(false))
+        };
+
+        let read = columns_in(&predicate);
+        let mut fields = Vec::new();
+        let mut columns = Vec::new();
+        for (input, side) in [
+            (&self.build, JoinSide::Left),
+            (&self.probe, JoinSide::Right),
+        ] {
+            for (index, field) in input.placed.plan.schema().fields().iter().enumerate() {
+                if read.contains(field.name()) {
+                    fields.push(field.clone());
+                    columns.push(ColumnIndex { index, side });
+                }
+            }
+        }
+        let schema = Arc::new(Schema::new(fields));
+        let predicate = physical(&predicate, &DFSchema::try_from(schema.clone())?)?;
+        Ok(Some(JoinFilter::new(predicate, columns, schema)))
+    }
+}
+
+fn nested_loop_join(
+    inputs: BuildAndProbe,
+    predicates: Vec<Expr>,
+    outputs: &ColumnSet,
+) -> Result<Plan> {
+    let filter = inputs.residual_filter(predicates)?;
+    let projection = inputs.projection(outputs);
+    let join = NestedLoopJoinExec::try_new(
+        one_partition(inputs.build.placed.plan),
+        PaceExec::plan(inputs.probe.placed.plan),
+        filter,
+        &inputs.kind,
+        Some(projection),
+    )?;
+    Ok(Arc::new(join))
+}
+
+/// Tells whether both inputs are sorted, and their partitions of the same number hold one shard.
+fn can_merge(left: &JoinInput, right: &JoinInput) -> bool {
+    let are_on_team = left.distribution().is_on_team() && right.distribution().is_on_team();
+    is_merged_scan(&left.placed.plan)
+        && is_merged_scan(&right.placed.plan)
+        && (are_on_team || left.distribution() == right.distribution())
+}
+
+/// Joins two inputs that are sorted by the keys at the indexes in `order`.
+fn merge_join(
+    left: JoinInput,
+    right: JoinInput,
+    kind: JoinType,
+    order: &[usize],
+) -> Result<Placed> {
+    let left_schema = schema_of(&left.placed.plan)?;
+    let right_schema = schema_of(&right.placed.plan)?;
+    let mut keys = Vec::new();
+    for &index in order {
+        let left_key = physical(&left.keys[index], &left_schema)?;
+        let right_key = physical(&right.keys[index], &right_schema)?;
+        keys.push((left_key, right_key));
+    }
     let join = SortMergeJoinExec::try_new(
-        left.plan,
-        right.plan,
+        left.placed.plan,
+        right.placed.plan,
         keys,
         None,
         kind,
-        directions,
+        vec![SORT_OPTIONS; order.len()],
         NullEquality::NullEqualsNothing,
     )?;
     Ok(Placed {
         plan: Arc::new(join),
-        spread: left.spread,
+        distribution: left.placed.distribution,
     })
-}
-
-fn residual_filter(tests: Vec<Expr>, left: &Plan, right: &Plan) -> Result<Option<JoinFilter>> {
-    if tests.is_empty() {
-        return Ok(None);
-    }
-    let test = match tests.into_iter().partition::<Vec<_>, _>(may_fail) {
-        (fallible, safe) if fallible.is_empty() || safe.is_empty() => {
-            all([safe, fallible].concat())
-        }
-        (fallible, safe) => case(
-            vec![(all(safe), all(fallible))],
-            datafusion::logical_expr::lit(false),
-        ),
-    };
-    let read = columns_in(&test);
-    let (mut fields, mut places) = (Vec::new(), Vec::new());
-    for (schema, side) in [
-        (left.schema(), JoinSide::Left),
-        (right.schema(), JoinSide::Right),
-    ] {
-        for (index, field) in schema
-            .fields()
-            .iter()
-            .enumerate()
-            .filter(|(_, field)| read.contains(field.name()))
-        {
-            fields.push(field.clone());
-            places.push(ColumnIndex { index, side });
-        }
-    }
-    let schema = Arc::new(Schema::new(fields));
-    Ok(Some(JoinFilter::new(
-        physical(&test, &DFSchema::try_from(schema.clone())?)?,
-        places,
-        schema,
-    )))
 }

@@ -1,9 +1,9 @@
-//! What a scan's tests say about the containers and shards that can hold its rows.
+//! Works out from a scan's predicates which containers and shards can hold its rows.
 
 use std::collections::BTreeSet;
 use std::ops::Bound;
 
-use covey_storage::catalog::Cluster;
+use covey_storage::catalog::{Cluster, Column};
 use covey_storage::ids::{ColumnId, ShardId};
 use covey_storage::shards::hash_rows;
 use covey_storage::values::{Condition, Key};
@@ -15,141 +15,157 @@ use itertools::Itertools;
 use crate::plan::comparison_with_constant;
 use crate::plan::expr::{column, name_of, replace};
 
-/// A longer list is summed up by its least and greatest values, and prunes no shards.
-const MAX_LISTED: usize = 64;
+/// A longer list of values prunes containers only by its minimum and maximum, and prunes no shards.
+const MAX_LISTED_VALUES: usize = 64;
 
-fn key(constant: &ScalarValue) -> Option<Key> {
+/// Finds the id of the stored column that has some name in the plan.
+type ColumnLookup<'a> = &'a dyn Fn(&str) -> Option<ColumnId>;
+
+/// Returns a condition on the bounds of containers that holds wherever a row passes the predicates.
+/// `partition` is the value by which the table is partitioned.
+pub(super) fn container_condition(
+    predicates: &[Expr],
+    columns: &[Column],
+    partition: Option<&Expr>,
+) -> Condition {
+    let id_of = |name: &str| Some(columns.iter().find(|column| column.name == name)?.id);
+    let on_columns = predicates
+        .iter()
+        .filter_map(|predicate| implied_condition(predicate, &id_of));
+    let on_partitions = predicates
+        .iter()
+        .filter_map(|predicate| partition_condition(predicate, partition?));
+    Condition::All(on_columns.chain(on_partitions).collect())
+}
+
+/// Returns the only shards that can hold wanted rows, if the predicates fix every hashed column.
+pub(super) fn possible_shards(
+    predicates: &[Expr],
+    hashed_columns: &[String],
+    cluster: &Cluster,
+) -> Option<BTreeSet<ShardId>> {
+    let lists: Vec<_> = predicates.iter().filter_map(ValueList::of).collect();
+    let mut choices = Vec::new();
+    let mut combination_count = 1_usize;
+    for name in hashed_columns {
+        let list = lists.iter().find(|list| list.column == name)?;
+        combination_count = combination_count.checked_mul(list.values.len())?;
+        choices.push(list.values.iter().copied());
+    }
+    if combination_count > MAX_LISTED_VALUES {
+        return None;
+    }
+    let rows = choices.into_iter().multi_cartesian_product();
+    rows.map(|row| shard_of(&row, cluster)).collect()
+}
+
+fn shard_of(row: &[&ScalarValue], cluster: &Cluster) -> Option<ShardId> {
+    let columns: Option<Vec<_>> = row.iter().map(|value| value.to_array().ok()).collect();
+    let hashes = hash_rows(&columns?).ok()?;
+    Some(cluster.shard_of(*hashes.first()?))
+}
+
+/// A predicate that a row passes only if one column equals one of some constants.
+struct ValueList<'e> {
+    column: &'e String,
+    values: Vec<&'e ScalarValue>,
+}
+
+impl<'e> ValueList<'e> {
+    fn of(predicate: &'e Expr) -> Option<Self> {
+        match predicate {
+            Expr::InList(list) if !list.negated => {
+                let values: Option<_> = list.list.iter().map(Expr::as_literal).collect();
+                Some(Self {
+                    column: name_of(&list.expr)?,
+                    values: values?,
+                })
+            }
+            Expr::BinaryExpr(binary) if binary.op == Operator::Or => {
+                let mut disjuncts = split_binary(predicate, Operator::Or).into_iter();
+                let mut merged = Self::of(disjuncts.next()?)?;
+                for disjunct in disjuncts {
+                    let list = Self::of(disjunct).filter(|list| list.column == merged.column)?;
+                    merged.values.extend(list.values);
+                }
+                Some(merged)
+            }
+            _ => match comparison_with_constant(predicate)? {
+                (column, Operator::Eq, value) => Some(Self {
+                    column,
+                    values: vec![value],
+                }),
+                _ => None,
+            },
+        }
+    }
+
+    fn condition(&self, id_of: ColumnLookup) -> Option<Condition> {
+        let column = id_of(self.column)?;
+        let between = |min, max| Condition::Within {
+            column,
+            low: Bound::Included(min),
+            high: Bound::Included(max),
+        };
+        let values = self.values.iter().copied().filter(|value| !value.is_null());
+        let keys: Vec<Key> = values.map(key_of).collect::<Option<_>>()?;
+        if keys.len() > MAX_LISTED_VALUES {
+            let (min, max) = keys.into_iter().minmax().into_option()?;
+            return Some(between(min, max));
+        }
+        let equalities = keys.into_iter().map(|key| between(key.clone(), key));
+        Some(Condition::Any(equalities.collect()))
+    }
+}
+
+fn key_of(constant: &ScalarValue) -> Option<Key> {
     Key::of(&constant.to_array().ok()?, 0)
 }
 
-/// The column, and the constants of which the test needs it to equal one.
-fn allowed_values(test: &Expr) -> Option<(&String, Vec<&ScalarValue>)> {
-    match test {
-        Expr::InList(list) if !list.negated => Some((
-            name_of(&list.expr)?,
-            list.list
-                .iter()
-                .map(Expr::as_literal)
-                .collect::<Option<_>>()?,
-        )),
-        Expr::BinaryExpr(BinaryExpr {
-            op: Operator::Or, ..
-        }) => {
-            let (columns, values): (Vec<_>, Vec<_>) = split_binary(test, Operator::Or)
-                .into_iter()
-                .map(allowed_values)
-                .collect::<Option<_>>()?;
-            Some((columns.into_iter().all_equal_value().ok()?, values.concat()))
-        }
-        _ => comparison_with_constant(test)
-            .filter(|(_, operator, _)| *operator == Operator::Eq)
-            .map(|(column, _, value)| (column, vec![value])),
+/// Returns a condition that holds for every row that passes the predicate, or `None` if bounds can
+/// tell nothing about it.
+fn implied_condition(predicate: &Expr, id_of: ColumnLookup) -> Option<Condition> {
+    if let Some(list) = ValueList::of(predicate) {
+        return list.condition(id_of);
     }
-}
-
-/// Something that holds for every row that passes the test. `None` if bounds can tell nothing.
-pub(super) fn condition(
-    test: &Expr,
-    id_of: &impl Fn(&str) -> Option<ColumnId>,
-) -> Option<Condition> {
-    if let Some((column, values)) = allowed_values(test) {
-        let column = id_of(column)?;
-        let between = |low, high| Condition::Within {
-            column,
-            low: Bound::Included(low),
-            high: Bound::Included(high),
-        };
-        let keys: Vec<Key> = values
-            .into_iter()
-            .filter(|value| !value.is_null())
-            .map(key)
-            .collect::<Option<_>>()?;
-        return Some(match keys.len() {
-            ..=MAX_LISTED => Condition::Any(
-                keys.into_iter()
-                    .map(|key| between(key.clone(), key))
-                    .collect(),
-            ),
-            _ => keys
-                .into_iter()
-                .minmax()
-                .into_option()
-                .map(|(low, high)| between(low, high))?,
-        });
-    }
-    match test {
-        Expr::IsNull(value) => Some(Condition::IsNull(id_of(name_of(value)?)?)),
-        Expr::BinaryExpr(BinaryExpr {
-            op: Operator::And, ..
-        }) => Some(Condition::All(
-            split_binary(test, Operator::And)
-                .into_iter()
-                .filter_map(|part| condition(part, id_of))
-                .collect(),
-        )),
-        Expr::BinaryExpr(BinaryExpr {
-            op: Operator::Or, ..
-        }) => split_binary(test, Operator::Or)
-            .into_iter()
-            .map(|part| condition(part, id_of))
-            .collect::<Option<_>>()
-            .map(Condition::Any),
-        _ => {
-            let (column, operator, constant) = comparison_with_constant(test)?;
-            let (low, high) = match operator {
-                Operator::Lt => (Bound::Unbounded, Bound::Excluded(key(constant)?)),
-                Operator::LtEq => (Bound::Unbounded, Bound::Included(key(constant)?)),
-                Operator::Gt => (Bound::Excluded(key(constant)?), Bound::Unbounded),
-                Operator::GtEq => (Bound::Included(key(constant)?), Bound::Unbounded),
-                _ => return None,
-            };
-            Some(Condition::Within {
-                column: id_of(column)?,
-                low,
-                high,
-            })
-        }
-    }
-}
-
-/// What a test of the value that a table is partitioned by says of its partitions.
-pub(super) fn of_partition(test: &Expr, partition: &Expr) -> Option<Condition> {
-    const NAME: &str = "partition";
-    let test = replace(test.clone(), |part| {
-        (part == partition).then(|| column(NAME))
-    })
-    .ok()?;
-    condition(&test, &|name| (name == NAME).then_some(ColumnId::PARTITION))
-}
-
-/// The only shards that can hold wanted rows, if the tests fix every column of the segmentation.
-pub(super) fn shards(
-    tests: &[Expr],
-    segmented_by: &[String],
-    cluster: &Cluster,
-) -> Option<BTreeSet<ShardId>> {
-    let allowed: Vec<_> = tests.iter().filter_map(allowed_values).collect();
-    let choices = segmented_by.iter().map(|name| {
-        allowed
-            .iter()
-            .find(|(column, _)| *column == name)
-            .map(|(_, values)| values)
-    });
-    let choices: Vec<_> = choices.collect::<Option<_>>()?;
-    choices
-        .iter()
-        .try_fold(1_usize, |count, values| count.checked_mul(values.len()))
-        .filter(|&count| count <= MAX_LISTED)?;
-    let shard_of = |row: Vec<&&ScalarValue>| {
-        let columns: Vec<_> = row
-            .into_iter()
-            .map(|value| value.to_array().ok())
-            .collect::<Option<_>>()?;
-        Some(cluster.shard_of(*hash_rows(&columns).ok()?.first()?))
+    let conditions_of_terms = |operator| {
+        let terms = split_binary(predicate, operator).into_iter();
+        terms.map(move |term| implied_condition(term, id_of))
     };
-    choices
-        .into_iter()
-        .multi_cartesian_product()
-        .map(shard_of)
-        .collect()
+    match predicate {
+        Expr::IsNull(value) => Some(Condition::IsNull(id_of(name_of(value)?)?)),
+        Expr::BinaryExpr(BinaryExpr { op, .. }) => match op {
+            Operator::And => Some(Condition::All(conditions_of_terms(*op).flatten().collect())),
+            Operator::Or => conditions_of_terms(*op)
+                .collect::<Option<_>>()
+                .map(Condition::Any),
+            _ => range_condition(predicate, id_of),
+        },
+        _ => None,
+    }
+}
+
+fn range_condition(comparison: &Expr, id_of: ColumnLookup) -> Option<Condition> {
+    let (name, operator, constant) = comparison_with_constant(comparison)?;
+    let mut low = Bound::Unbounded;
+    let mut high = Bound::Unbounded;
+    match operator {
+        Operator::Lt => high = Bound::Excluded(key_of(constant)?),
+        Operator::LtEq => high = Bound::Included(key_of(constant)?),
+        Operator::Gt => low = Bound::Excluded(key_of(constant)?),
+        Operator::GtEq => low = Bound::Included(key_of(constant)?),
+        _ => return None,
+    }
+    let column = id_of(name)?;
+    Some(Condition::Within { column, low, high })
+}
+
+/// Returns what a predicate implies of the value by which a table is partitioned.
+fn partition_condition(predicate: &Expr, partition: &Expr) -> Option<Condition> {
+    const NAME: &str = "partition";
+    let as_column = |part: &Expr| (part == partition).then(|| column(NAME));
+    let predicate = replace(predicate.clone(), as_column).ok()?;
+    implied_condition(&predicate, &|name| {
+        (name == NAME).then_some(ColumnId::PARTITION)
+    })
 }

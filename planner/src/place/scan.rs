@@ -1,275 +1,291 @@
 //! Places a table's scan on the nodes that serve its shards.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use arrow::datatypes::FieldRef;
 use covey_exec::operators::scan::{Order, Run, Scan, ScanExec, Test};
 use covey_sql::error::Result;
 use covey_storage::catalog::{Column, StoredContainer, Table};
 use covey_storage::container::Part;
-use covey_storage::depot::TINY_ROWS;
 use covey_storage::ids::{ColumnId, ShardId};
 use covey_storage::values::Condition;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
+use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
 
-use super::sorted::{Wish, lanes};
-use super::{Needed, Placed, Placer, Split, Spread, also, pruning};
-use crate::plan::Leaf;
+use super::annotations::Pruning;
+use super::distribution::{Distribution, HashedValue, Routing};
+use super::placer::{Placed, Placer};
+use super::pruning::{container_condition, possible_shards};
+use super::stored_order::{RequiredOrdering, SortedRun, sorted_runs_by_shard};
 use crate::plan::expr::{all, columns_in, may_fail, physical};
+use crate::plan::{ColumnSet, Leaf, with_columns_read_by};
 
 /// Fewer rows than this do not repay a partition of their own.
-const PARTITION_ROWS: u64 = 32 * 1024;
-/// A query that gives more rows than this spends its time on sending them, so cached blocks would not speed it.
+const MIN_PARTITION_ROWS: u64 = 32 * 1024;
+/// A query that gives more rows than this spends its time on sending them, so cached blocks would
+/// not speed it up.
 const EXPORT_ROWS: u64 = 1 << 20;
+
+/// Where a scan runs, and what each of its tasks reads.
+struct Assignment<'c> {
+    distribution: Distribution,
+    /// There is one list for each task of the team, or just one if the scan is not on the team.
+    containers_by_task: Vec<Vec<&'c StoredContainer>>,
+}
 
 impl Placer<'_> {
     pub(super) fn scan(
         &mut self,
         leaf: &Leaf,
         table: &Table,
-        tests: Vec<Expr>,
-        needed: &Needed,
+        predicates: Vec<Expr>,
+        needed: &ColumnSet,
+        ordering: Option<RequiredOrdering>,
     ) -> Result<Placed> {
-        let (definition, cluster) = (&table.definition, &*self.placement.team.cluster);
-        let named = |(column, field): (&Column, &FieldRef)| Column {
-            not_null: !field.is_nullable(),
-            missing: column.missing.clone(),
-            ..Column::new(column.id, field.name().clone(), column.sql_type)
-        };
-        let mut columns: Vec<_> = definition
-            .columns
-            .iter()
-            .chain(Column::locators())
-            .zip(leaf.schema.fields())
-            .map(named)
-            .collect();
-        let id_of = |name: &str| Some(columns.iter().find(|column| column.name == name)?.id);
-        let hashed: Option<Vec<_>> = definition.hashed_positions().map(|places| {
-            places
-                .into_iter()
-                .map(|place| columns[place].name.clone())
-                .collect()
+        let mut columns = renamed_columns(leaf, table);
+        let hashed_columns = table.definition.hashed_positions().map(|positions| {
+            let names = positions.iter().map(|&position| &columns[position].name);
+            names.cloned().collect_vec()
         });
+        let hashed_columns = hashed_columns.as_deref();
+        let condition = container_condition(&predicates, &columns, leaf.partition.as_ref());
+        let containers = self.prune(table, &predicates, hashed_columns, &condition);
+        let pruning = self.summarize_pruning(table, &containers);
+        let assignment = self.assign(table, containers, hashed_columns)?;
 
-        let of_partition = tests
-            .iter()
-            .filter_map(|test| pruning::of_partition(test, leaf.partition.as_ref()?));
-        let condition = Condition::All(
-            tests
-                .iter()
-                .filter_map(|test| pruning::condition(test, &id_of))
-                .chain(of_partition)
-                .collect(),
-        );
-        let shards = hashed
-            .as_ref()
-            .and_then(|names| pruning::shards(&tests, names, cluster));
-        let containers: Vec<_> = (table.containers())
-            .filter(|stored| {
-                shards.as_ref().is_none_or(|shards| {
-                    shards
-                        .iter()
-                        .any(|shard| shard.overlaps(stored.container.shard))
-                })
-            })
-            .filter(|stored| stored.container.may_satisfy(&condition))
-            .collect();
-        let description = format!(
-            "{} (containers: {} of {}; shards: {})",
-            definition.superprojection.name,
-            containers.len(),
-            table.container_count(),
-            containers
-                .iter()
-                .map(|stored| cluster.home_of(stored.container.shard))
-                .sorted()
-                .dedup()
-                .map(|shard| shard.name())
-                .join(", "),
-        );
-        let hashed = hashed.filter(|_| {
-            !containers
-                .iter()
-                .any(|stored| cluster.straddles(stored.container.shard))
-        });
-        let split = hashed.map_or(Split::Arbitrary, |names| {
-            Split::ByShard(names.into_iter().map(|name| vec![name]).collect())
-        });
-        let (spread, shares) = self.share_out(
-            containers,
-            definition
-                .superprojection
-                .segmented_by
-                .as_ref()
-                .map(|_| split),
-        )?;
-        let most_rows = shares
-            .iter()
-            .map(|share| row_count(share))
-            .max()
-            .unwrap_or(0);
-
-        let read = also(needed, &tests);
+        // The columns that are output come before those that only the predicates read.
+        let read = with_columns_read_by(needed, &predicates);
         columns.retain(|column| read.contains(&column.name));
         columns.sort_by_key(|column| !needed.contains(&column.name));
+        let task_rows = assignment.containers_by_task.iter();
+        let max_task_rows = task_rows.map(|list| row_count(list)).max().unwrap_or(0);
+        let partition_count = (max_task_rows / MIN_PARTITION_ROWS) as usize;
         let mut scan = Scan {
-            description: description.replace("; shards: )", ")"),
-            output_count: columns
-                .iter()
-                .filter(|column| needed.contains(&column.name))
-                .count(),
+            description: table.definition.superprojection.name.clone(),
+            output_count: columns.partition_point(|column| needed.contains(&column.name)),
+            columns,
             parts: Vec::new(),
             order: Order::Any,
             request: self.placement.request,
-            columns,
             condition,
             tests: Vec::new(),
             key_filters: Vec::new(),
-            is_export: most_rows > EXPORT_ROWS
+            is_export: max_task_rows > EXPORT_ROWS
                 && self.estimator.rows(self.root) > EXPORT_ROWS as f64,
-            partition_count: ((most_rows / PARTITION_ROWS) as usize)
-                .clamp(1, self.placement.parallelism),
+            partition_count: partition_count.clamp(1, self.placement.parallelism),
         };
-        self.add_parts(
-            &mut scan,
-            &definition.superprojection.order_by,
-            &spread,
-            shares,
-        )?;
+        self.add_parts(&mut scan, table, &assignment, ordering)?;
+        let compiled = add_predicates(&mut scan, predicates.clone())?;
 
-        let mut predicates = Vec::new();
-        for test in merge_by_columns(tests) {
-            let places: Vec<_> = columns_in(&test)
-                .iter()
-                .filter_map(|name| scan.columns.iter().position(|column| column.name == *name))
-                .collect();
-            let described = Test {
-                columns: places,
-                may_fail: may_fail(&test),
-            };
-            predicates.push(physical(
-                &test,
-                &DFSchema::try_from(scan.schema_of(&described))?,
-            )?);
-            scan.tests.push(described);
-        }
+        let plan = ScanExec::plan(scan, compiled);
+        self.annotations.set_pruning(&plan, pruning);
+        self.estimate(&plan, |estimator| {
+            table.row_count() as f64 * estimator.selectivity_of_all(&predicates)
+        });
         Ok(Placed {
-            plan: ScanExec::plan(scan, predicates),
-            spread,
+            plan,
+            distribution: assignment.distribution,
         })
     }
 
-    /// Gives each task its parts, in the order that the wish asks for if it can be met.
-    fn add_parts(
-        &mut self,
-        scan: &mut Scan,
-        order_by: &[ColumnId],
-        spread: &Spread,
-        shares: Vec<Vec<&StoredContainer>>,
-    ) -> Result<()> {
-        let (team, epoch) = (self.placement.team, self.placement.epoch);
-        match self
-            .wish
-            .take_if(|wish| !matches!(wish, Wish::Merged { .. }))
-        {
-            Some(Wish::First { count, is_from_end }) => {
-                scan.order = Order::First { count, is_from_end }
-            }
-            Some(Wish::Sifted(wanted)) => scan.order = Order::Sifted(wanted),
-            _ => {}
+    /// Returns the containers that may hold rows which pass the predicates.
+    fn prune<'t>(
+        &self,
+        table: &'t Table,
+        predicates: &[Expr],
+        hashed_columns: Option<&[String]>,
+        condition: &Condition,
+    ) -> Vec<&'t StoredContainer> {
+        let cluster = &self.placement.team.cluster;
+        let shards = hashed_columns.and_then(|names| possible_shards(predicates, names, cluster));
+        let is_of_possible_shard = |stored: &&StoredContainer| match &shards {
+            Some(shards) => shards
+                .iter()
+                .any(|shard| shard.overlaps(stored.container.shard)),
+            None => true,
+        };
+        table
+            .containers()
+            .filter(is_of_possible_shard)
+            .filter(|stored| stored.container.may_satisfy(condition))
+            .collect()
+    }
+
+    fn summarize_pruning(&self, table: &Table, containers: &[&StoredContainer]) -> Pruning {
+        let cluster = &self.placement.team.cluster;
+        let shards = containers
+            .iter()
+            .map(|stored| cluster.home_of(stored.container.shard));
+        Pruning {
+            container_count: containers.len(),
+            table_container_count: table.container_count(),
+            shards: shards.sorted().dedup().collect(),
         }
-        let keys = if let Some(Wish::Merged { key_count }) = self.wish {
-            &order_by[..key_count]
+    }
+
+    /// Gives each container to the task that serves its shard, unless any task can read them all.
+    fn assign<'c>(
+        &self,
+        table: &Table,
+        containers: Vec<&'c StoredContainer>,
+        hashed_columns: Option<&[String]>,
+    ) -> Result<Assignment<'c>> {
+        let team = self.placement.team;
+        let is_segmented = table.definition.superprojection.segmented_by.is_some();
+        let is_small = row_count(&containers) < team.costs.min_distributed_scan_rows;
+        if !is_segmented || is_small || containers.is_empty() {
+            return Ok(Assignment {
+                distribution: Distribution::Anywhere,
+                containers_by_task: vec![containers],
+            });
+        }
+
+        let mut containers_by_task = vec![Vec::new(); team.tasks.len()];
+        for &stored in &containers {
+            let task = team.task_of(team.cluster.home_of(stored.container.shard))?;
+            containers_by_task[task].push(stored);
+        }
+        let busy_tasks = containers_by_task.iter().positions(|list| !list.is_empty());
+        let Ok(only_task) = busy_tasks.exactly_one() else {
+            return Ok(Assignment {
+                distribution: Distribution::Team(self.routing(&containers, hashed_columns)),
+                containers_by_task,
+            });
+        };
+        let distribution = if team.is_local(&team.tasks[only_task].node) {
+            Distribution::Initiator
         } else {
-            &[]
+            Distribution::Task(only_task)
         };
-        let lanes_of = |(task, share): (usize, &Vec<_>)| {
-            let is_own = |own: &usize| !matches!(spread, Spread::Team(_)) || *own == task;
-            let shards = (0..team.tasks.len())
-                .filter(is_own)
-                .flat_map(|own| team.tasks[own].shards.clone());
-            lanes(
-                share,
-                &shards
-                    .filter(|&shard| shard != ShardId::REPLICA)
-                    .sorted()
-                    .collect_vec(),
-                &team.cluster,
-                keys,
-            )
-        };
-        let Some(tasks) = (!keys.is_empty())
-            .then(|| {
-                shares
-                    .iter()
-                    .enumerate()
-                    .map(lanes_of)
-                    .collect::<Option<Vec<_>>>()
-            })
-            .flatten()
-        else {
-            scan.parts = shares
-                .into_iter()
-                .map(|share| Part::all_at(epoch, share, &scan.columns))
-                .try_collect()?;
-            return Ok(());
-        };
-        let mut runs = Vec::new();
-        scan.partition_count = tasks.iter().map(Vec::len).max().unwrap_or(0).max(1);
-        for (task, lanes) in tasks.into_iter().enumerate() {
-            let mut parts = Vec::new();
-            for (partition, containers) in lanes
-                .into_iter()
-                .enumerate()
-                .flat_map(|(lane, runs)| runs.into_iter().map(move |run| (lane, run)))
-            {
-                let start = parts.len();
-                parts.extend(Part::all_at(epoch, containers, &scan.columns)?);
-                runs.push(Run {
-                    task,
-                    partition,
-                    parts: start..parts.len(),
+        Ok(Assignment {
+            distribution,
+            containers_by_task: vec![containers],
+        })
+    }
+
+    fn routing(
+        &self,
+        containers: &[&StoredContainer],
+        hashed_columns: Option<&[String]>,
+    ) -> Routing {
+        let cluster = &self.placement.team.cluster;
+        // A container that spans several shards is read by one task, whatever its rows hash to.
+        let has_straddler = containers
+            .iter()
+            .any(|stored| cluster.straddles(stored.container.shard));
+        match hashed_columns {
+            Some(names) if !has_straddler => {
+                let values = names.iter().map(|name| HashedValue {
+                    columns: vec![name.clone()],
                 });
+                Routing::ByShard(values.collect())
             }
+            _ => Routing::Arbitrary,
+        }
+    }
+
+    /// Gives each task its parts, in the required ordering if the containers allow that.
+    fn add_parts(
+        &self,
+        scan: &mut Scan,
+        table: &Table,
+        assignment: &Assignment,
+        ordering: Option<RequiredOrdering>,
+    ) -> Result<()> {
+        match ordering {
+            Some(RequiredOrdering::FirstStored { count, is_from_end }) => {
+                scan.order = Order::First { count, is_from_end };
+            }
+            Some(RequiredOrdering::TopN(wanted)) => scan.order = Order::Sifted(wanted),
+            Some(RequiredOrdering::Merged { key_count }) => {
+                let keys = &table.definition.superprojection.order_by[..key_count];
+                if let Some(runs) = self.sorted_runs_by_task(assignment, keys) {
+                    return self.add_merged_parts(scan, keys, runs);
+                }
+            }
+            None => {}
+        }
+        for containers in &assignment.containers_by_task {
+            let parts = Part::all_at(self.placement.epoch, containers.clone(), &scan.columns)?;
             scan.parts.push(parts);
         }
-        let keys = keys
-            .iter()
-            .filter_map(|&id| scan.columns.iter().position(|column| column.id == id))
-            .collect();
-        (scan.order, self.wish) = (Order::Merged { keys, runs }, None);
         Ok(())
     }
 
-    /// Where the scan runs, and the containers of each of its tasks. An unsegmented table has no `split`.
-    fn share_out<'c>(
+    /// Returns the sorted runs of each shard of each task, or `None` if some task cannot merge.
+    fn sorted_runs_by_task<'c>(
         &self,
-        containers: Vec<&'c StoredContainer>,
-        split: Option<Split>,
-    ) -> Result<(Spread, Vec<Vec<&'c StoredContainer>>)> {
+        assignment: &Assignment<'c>,
+        keys: &[ColumnId],
+    ) -> Option<Vec<Vec<Vec<SortedRun<'c>>>>> {
         let team = self.placement.team;
-        let is_tiny = !team.is_forced && row_count(&containers) <= TINY_ROWS;
-        let Some(split) = split.filter(|_| !is_tiny && !containers.is_empty()) else {
-            return Ok((Spread::Anywhere, vec![containers]));
-        };
-        let mut shares = vec![Vec::new(); team.tasks.len()];
-        for &stored in &containers {
-            shares[team.task_of(team.cluster.home_of(stored.container.shard))?].push(stored);
+        let mut runs_by_task = Vec::new();
+        for (index, containers) in assignment.containers_by_task.iter().enumerate() {
+            // A scan that is not on the team has one task, with a partition for every shard.
+            let tasks = if assignment.distribution.is_on_team() {
+                &team.tasks[index..=index]
+            } else {
+                &team.tasks[..]
+            };
+            let shards = tasks.iter().flat_map(|task| task.shards.iter().copied());
+            let segments = shards.filter(|&shard| shard != ShardId::REPLICA);
+            let segments = segments.sorted().collect_vec();
+            let runs = sorted_runs_by_shard(containers, &segments, &team.cluster, keys)?;
+            runs_by_task.push(runs);
         }
-        Ok(
-            match shares
-                .iter()
-                .positions(|share| !share.is_empty())
-                .exactly_one()
-            {
-                Ok(task) if team.is_at_initiator(task) => (Spread::Initiator, vec![containers]),
-                Ok(task) => (Spread::Task(task), vec![containers]),
-                Err(_) => (Spread::Team(split), shares),
-            },
-        )
+        Some(runs_by_task)
     }
+
+    /// Makes each shard one partition of its task, which merges the shard's runs.
+    fn add_merged_parts(
+        &self,
+        scan: &mut Scan,
+        keys: &[ColumnId],
+        runs_by_task: Vec<Vec<Vec<SortedRun>>>,
+    ) -> Result<()> {
+        let max_shard_count = runs_by_task.iter().map(Vec::len).max().unwrap_or(0);
+        scan.partition_count = max_shard_count.max(1);
+        let mut runs = Vec::new();
+        for (task, runs_by_shard) in runs_by_task.into_iter().enumerate() {
+            let mut parts = Vec::new();
+            for (partition, runs_of_shard) in runs_by_shard.into_iter().enumerate() {
+                for containers in runs_of_shard {
+                    let start = parts.len();
+                    parts.extend(Part::all_at(
+                        self.placement.epoch,
+                        containers,
+                        &scan.columns,
+                    )?);
+                    runs.push(Run {
+                        task,
+                        partition,
+                        parts: start..parts.len(),
+                    });
+                }
+            }
+            scan.parts.push(parts);
+        }
+        let index_of = |&id: &ColumnId| scan.columns.iter().position(|column| column.id == id);
+        let keys = keys.iter().filter_map(index_of).collect();
+        scan.order = Order::Merged { keys, runs };
+        Ok(())
+    }
+}
+
+/// Returns the table's columns and locators, with the names that they have in the plan.
+fn renamed_columns(leaf: &Leaf, table: &Table) -> Vec<Column> {
+    let stored_columns = table.definition.columns.iter().chain(Column::locators());
+    let mut columns = Vec::new();
+    for (stored, field) in stored_columns.zip(leaf.schema.fields()) {
+        columns.push(Column {
+            not_null: !field.is_nullable(),
+            missing: stored.missing.clone(),
+            ..Column::new(stored.id, field.name().clone(), stored.sql_type)
+        });
+    }
+    columns
 }
 
 fn row_count(containers: &[&StoredContainer]) -> u64 {
@@ -279,12 +295,30 @@ fn row_count(containers: &[&StoredContainer]) -> u64 {
         .sum()
 }
 
-/// Makes one test of those that read the same columns, such as the two ends of a range.
-fn merge_by_columns(tests: Vec<Expr>) -> impl Iterator<Item = Expr> {
-    let (fallible, safe): (Vec<_>, Vec<_>) = tests.into_iter().partition(may_fail);
-    let mut by_columns: BTreeMap<Vec<String>, Vec<Expr>> = BTreeMap::new();
-    for test in safe {
-        by_columns.entry(columns_in(&test)).or_default().push(test);
+/// Describes the predicates to the scan, and compiles each for just the columns that it reads.
+fn add_predicates(scan: &mut Scan, predicates: Vec<Expr>) -> Result<Vec<Arc<dyn PhysicalExpr>>> {
+    let mut compiled = Vec::new();
+    for predicate in merged_by_columns(predicates) {
+        let index_of = |name: &String| scan.columns.iter().position(|column| column.name == *name);
+        let described = Test {
+            columns: columns_in(&predicate).iter().filter_map(index_of).collect(),
+            may_fail: may_fail(&predicate),
+        };
+        let schema = DFSchema::try_from(scan.schema_of(&described))?;
+        compiled.push(physical(&predicate, &schema)?);
+        scan.tests.push(described);
     }
-    by_columns.into_values().map(all).chain(fallible)
+    Ok(compiled)
+}
+
+/// Makes one predicate of those that read the same columns, such as the two ends of a range. Those
+/// that may fail stay apart, and come last.
+fn merged_by_columns(predicates: Vec<Expr>) -> Vec<Expr> {
+    let (fallible, safe): (Vec<_>, Vec<_>) = predicates.into_iter().partition(may_fail);
+    let mut by_columns = BTreeMap::<Vec<String>, Vec<Expr>>::new();
+    for predicate in safe {
+        let columns = columns_in(&predicate);
+        by_columns.entry(columns).or_default().push(predicate);
+    }
+    by_columns.into_values().map(all).chain(fallible).collect()
 }

@@ -1,4 +1,4 @@
-//! The nodes that run one statement.
+//! Forms the nodes that run one statement into a team of tasks.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,25 +7,26 @@ use covey_exec::peer::Peer;
 use covey_sql::error::Result;
 use covey_storage::catalog::Cluster;
 use covey_storage::ids::{NodeId, ShardId};
-use itertools::Itertools;
 
 use super::unserved;
+use crate::plan::Costs;
 
+/// One node's part in a stage, and the shards that it reads and writes.
 #[derive(Clone, Debug)]
 pub struct Task {
     pub node: Peer,
     pub shards: Vec<ShardId>,
 }
 
-/// Who runs one statement. A stage that runs on the team has one task for each entry of `tasks`.
+/// The nodes that run one statement.
 #[derive(Clone, Debug)]
 pub struct Team {
     pub initiator: Peer,
-    /// As it is now, however old the statement's snapshot is.
+    /// This is the cluster's latest state, however old the statement's snapshot is.
     pub cluster: Arc<Cluster>,
+    /// A stage that runs on the whole team has these tasks.
     pub tasks: Vec<Task>,
-    /// For tests: every shard is a task of its own, and even the initiator's go over the network.
-    pub is_forced: bool,
+    pub costs: Costs,
 }
 
 impl Team {
@@ -33,27 +34,33 @@ impl Team {
         initiator: Peer,
         cluster: Arc<Cluster>,
         participants: &BTreeMap<ShardId, NodeId>,
-        is_forced: bool,
+        costs: Costs,
     ) -> Self {
-        let by_task = participants
-            .iter()
-            .map(|(&shard, &node)| ((node, is_forced.then_some(shard)), shard))
-            .into_group_map();
-        let task = |((node, _), shards)| {
-            Some(Task {
-                node: Peer::of(cluster.node(node)?),
-                shards,
-            })
-        };
-        let tasks = by_task.into_iter().sorted().filter_map(task).collect();
+        let mut shards_by_node = BTreeMap::<NodeId, Vec<ShardId>>::new();
+        for (&shard, &node) in participants {
+            shards_by_node.entry(node).or_default().push(shard);
+        }
+        let mut tasks = Vec::new();
+        for (node, shards) in shards_by_node {
+            let Some(node) = cluster.node(node) else {
+                continue;
+            };
+            for shards in shards.chunks(costs.max_shards_per_task) {
+                tasks.push(Task {
+                    node: Peer::of(node),
+                    shards: shards.to_vec(),
+                });
+            }
+        }
         Self {
             initiator,
             cluster,
             tasks,
-            is_forced,
+            costs,
         }
     }
 
+    /// Returns the index of the task that serves a shard.
     pub fn task_of(&self, shard: ShardId) -> Result<usize> {
         self.tasks
             .iter()
@@ -61,11 +68,13 @@ impl Team {
             .ok_or_else(|| unserved(shard))
     }
 
+    /// Tells whether any task runs on another node than the initiator.
     pub fn has_others(&self) -> bool {
         self.tasks.iter().any(|task| task.node != self.initiator)
     }
 
-    pub fn is_at_initiator(&self, task: usize) -> bool {
-        !self.is_forced && self.tasks[task].node == self.initiator
+    /// Tells whether work for this node is done in this process, without the network.
+    pub fn is_local(&self, node: &Peer) -> bool {
+        self.costs.skips_network_locally && *node == self.initiator
     }
 }

@@ -1,8 +1,8 @@
-//! Places a window function. Each window partition's rows come together, in order.
+//! Places a window function, so that each window partition's rows come together and in order.
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::datatypes::DataType;
 use covey_exec::operators::Plan;
 use covey_exec::operators::ordered::OrderedExec;
 use covey_exec::operators::window::WindowExec;
@@ -15,24 +15,16 @@ use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use datafusion::physical_planner::create_window_expr;
-use itertools::Itertools;
 
-use super::exchange::by_hash;
-use super::order::{ordering, sort_partitions};
-use super::{
-    Needed, Placed, Placer, also, one_partition, partition_count, project, schema_of, trim,
-};
-use crate::plan::expr::{PROPS, column, name_of, replace};
-
-/// Each type of view, and the type that has the same values in one buffer.
-const PACKINGS: [(DataType, DataType); 2] = [
-    (DataType::Utf8View, DataType::LargeUtf8),
-    (DataType::BinaryView, DataType::LargeBinary),
-];
+use super::operators::{Output, one_partition, partition_count, project, repartition, schema_of};
+use super::placer::{Placed, Placer};
+use super::sort::{compile_ordering, sort_partitions};
+use crate::plan::expr::{PROPS, name_of, replace};
+use crate::plan::{ColumnSet, with_columns_read_by};
 
 impl Placer<'_> {
-    pub(super) fn window(&mut self, window: &Window, needed: &Needed) -> Result<Placed> {
-        let [call @ Expr::Alias(alias)] = &window.window_expr[..] else {
+    pub(super) fn window(&mut self, window: &Window, needed: &ColumnSet) -> Result<Placed> {
+        let [Expr::Alias(alias)] = window.window_expr.as_slice() else {
             return Err(Error::bug("a window has no name"));
         };
         let Expr::WindowFunction(function) = &*alias.expr else {
@@ -41,124 +33,117 @@ impl Placer<'_> {
         if !needed.contains(&alias.name) {
             return self.place(&window.input, needed);
         }
-        let (keys, read) = (&function.params.partition_by, also(needed, [call]));
-        let input = trim(self.place(&window.input, &read)?, &read)?;
-        let Placed { plan, spread } = match input.spread {
-            _ if keys.is_empty() => self.gather(input).map(|all| Placed {
-                plan: one_partition(all.plan),
-                ..all
-            })?,
-            _ if !input.spread.keeps_together(keys) => self.shuffle(input, keys)?,
-            _ if partition_count(&input.plan) > 1 => Placed {
-                plan: by_hash(input.plan, keys, self.placement.parallelism)?,
-                ..input
-            },
-            _ => input,
-        };
+        let read = with_columns_read_by(needed, &window.window_expr);
+        let input = self.place(&window.input, &read)?.trimmed(&read)?;
+        let input = self.partitioned_by(input, &function.params.partition_by)?;
 
-        let call = lowered(function, &alias.name, &plan)?;
-        let plan = match call.uses_bounded_memory() {
-            true => streamed(function.as_ref().clone(), &alias.name, plan)?,
-            false => WindowExec::plan(call, sorted(function, plan)?)?,
+        let call = compile(function, &alias.name, &input.plan)?;
+        let plan = if call.uses_bounded_memory() {
+            streaming_window(function.as_ref().clone(), &alias.name, input.plan)?
+        } else {
+            WindowExec::plan(call, sorted_for(function, input.plan)?)?
         };
         Ok(Placed {
             plan,
-            spread: spread.run_once(),
+            distribution: input.distribution.run_once(),
         })
+    }
+
+    /// Puts the rows that agree in the keys in one partition of one task.
+    fn partitioned_by(&mut self, mut input: Placed, keys: &[Expr]) -> Result<Placed> {
+        if keys.is_empty() {
+            input = self.gather(input)?;
+            input.plan = one_partition(input.plan);
+        } else if !input.distribution.keeps_together(keys) {
+            input = self.shuffle(input, keys)?;
+        } else if partition_count(&input.plan) > 1 {
+            input.plan = repartition(input.plan, keys, self.placement.parallelism)?;
+        }
+        Ok(input)
     }
 }
 
-fn lowered(function: &WindowFunction, name: &str, input: &Plan) -> Result<Arc<dyn WindowExpr>> {
+fn compile(function: &WindowFunction, name: &str, input: &Plan) -> Result<Arc<dyn WindowExpr>> {
     let call = Expr::from(function.clone()).alias(name);
-    Ok(create_window_expr(
-        &call,
-        &schema_of(input)?,
-        &PROPS,
-        &PhysicalPlanningContext::default(),
-    )?)
+    let schema = schema_of(input)?;
+    let context = PhysicalPlanningContext::default();
+    Ok(create_window_expr(&call, &schema, &PROPS, &context)?)
 }
 
-fn sorted(function: &WindowFunction, input: Plan) -> Result<Plan> {
-    let keys = function
-        .params
-        .partition_by
-        .iter()
-        .map(|key| key.clone().sort(true, false));
-    let ordering = ordering(
-        &input,
-        &keys
-            .chain(function.params.order_by.iter().cloned())
-            .collect_vec(),
-    )?;
-    let input = match &ordering {
-        Some(ordering) => sort_partitions(input, ordering, None),
-        None => input,
-    };
+/// Sorts each partition of the input by the window's partition keys, and then by its order.
+fn sorted_for(function: &WindowFunction, mut input: Plan) -> Result<Plan> {
+    let mut keys = Vec::new();
+    for key in &function.params.partition_by {
+        keys.push(key.clone().sort(true, false));
+    }
+    keys.extend_from_slice(&function.params.order_by);
+    let ordering = compile_ordering(&input, &keys)?;
+    if let Some(ordering) = &ordering {
+        input = sort_partitions(input, ordering, None);
+    }
     Ok(OrderedExec::plan(ordering, input))
 }
 
-/// DataFusion's operator would keep every buffer that a view has ever pointed to, so it is given no views.
-fn streamed(mut function: WindowFunction, name: &str, input: Plan) -> Result<Plan> {
+/// Builds DataFusion's operator for a window that needs only a few rows at a time. That would keep
+/// every buffer that a view has ever pointed to, so texts and bytes are packed for it.
+fn streaming_window(mut function: WindowFunction, name: &str, input: Plan) -> Result<Plan> {
     let schema = schema_of(&input)?;
     let params = &mut function.params;
     // A constant splits no partition, and is in no ordering in which the operator could find it.
     params.partition_by.retain(|key| key.as_literal().is_none());
-    let keys = params
-        .partition_by
-        .iter_mut()
-        .chain(params.order_by.iter_mut().map(|key| &mut key.expr));
-    for value in params
-        .args
-        .iter_mut()
-        .chain(keys)
-        .filter(|value| name_of(value).is_none())
-    {
-        *value = over_packed(value.clone(), &schema)?;
+    let sort_keys = params.order_by.iter_mut().map(|key| &mut key.expr);
+    let keys = params.partition_by.iter_mut().chain(sort_keys);
+    for value in params.args.iter_mut().chain(keys) {
+        if name_of(value).is_none() {
+            *value = over_packed_columns(value.clone(), &schema)?;
+        }
     }
-    let input = sorted(&function, recast(input, packed)?)?;
-    let calls = vec![lowered(&function, name, &input)?];
-    recast(
-        Arc::new(BoundedWindowAggExec::try_new(
-            calls,
-            input,
-            InputOrderMode::Sorted,
-            true,
-        )?),
-        unpacked,
-    )
+    let input = sorted_for(&function, cast_columns(input, packed_type)?)?;
+    let calls = vec![compile(&function, name, &input)?];
+    let window = BoundedWindowAggExec::try_new(calls, input, InputOrderMode::Sorted, true)?;
+    cast_columns(Arc::new(window), view_type)
 }
 
-fn packed(data_type: &DataType) -> Option<DataType> {
-    PACKINGS
-        .into_iter()
-        .find_map(|(view, packed)| (view == *data_type).then_some(packed))
+/// Returns the type that has the values of a type of view in one buffer.
+fn packed_type(data_type: &DataType) -> Option<DataType> {
+    match data_type {
+        DataType::Utf8View => Some(DataType::LargeUtf8),
+        DataType::BinaryView => Some(DataType::LargeBinary),
+        _ => None,
+    }
 }
 
-fn unpacked(data_type: &DataType) -> Option<DataType> {
-    PACKINGS
-        .into_iter()
-        .find_map(|(view, packed)| (packed == *data_type).then_some(view))
+fn view_type(data_type: &DataType) -> Option<DataType> {
+    match data_type {
+        DataType::LargeUtf8 => Some(DataType::Utf8View),
+        DataType::LargeBinary => Some(DataType::BinaryView),
+        _ => None,
+    }
 }
 
-/// The value, packed, from columns that have been packed.
-fn over_packed(value: Expr, schema: &DFSchema) -> Result<Expr> {
-    let as_view = |part: &Expr| {
-        let own = name_of(part).and_then(|_| part.get_type(schema).ok())?;
-        packed(&own).map(|_| cast(part.clone(), own))
-    };
-    let result = packed(&value.get_type(schema)?);
-    Ok(result.into_iter().fold(replace(value, as_view)?, cast))
+/// Rewrites a value to read columns that have been packed, and to give a packed result.
+fn over_packed_columns(value: Expr, schema: &DFSchema) -> Result<Expr> {
+    let result_type = value.get_type(schema)?;
+    let rewritten = replace(value, |part| {
+        let field = schema.field_with_unqualified_name(name_of(part)?).ok()?;
+        let is_packed = packed_type(field.data_type()).is_some();
+        is_packed.then(|| cast(part.clone(), field.data_type().clone()))
+    })?;
+    match packed_type(&result_type) {
+        Some(packed) => Ok(cast(rewritten, packed)),
+        None => Ok(rewritten),
+    }
 }
 
-fn recast(input: Plan, new_type: fn(&DataType) -> Option<DataType>) -> Result<Plan> {
-    let item = |field: &FieldRef| {
-        (
-            new_type(field.data_type())
-                .into_iter()
-                .fold(column(field.name()), cast),
-            field.name().clone(),
-        )
-    };
-    let items = input.schema().fields().iter().map(item).collect();
-    project(input, items)
+/// Casts each column for whose type `target_of` has an answer.
+fn cast_columns(input: Plan, target_of: fn(&DataType) -> Option<DataType>) -> Result<Plan> {
+    let mut outputs = Vec::new();
+    for field in input.schema().fields() {
+        let mut output = Output::unchanged(field.name());
+        if let Some(target) = target_of(field.data_type()) {
+            output.value = cast(output.value, target);
+        }
+        outputs.push(output);
+    }
+    project(input, outputs)
 }

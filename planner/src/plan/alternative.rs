@@ -1,4 +1,4 @@
-//! A derived projection, as expressions over its table's columns.
+//! Describes a derived projection by expressions over its table's columns.
 
 use std::sync::Arc;
 
@@ -9,80 +9,88 @@ use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, lit};
 use super::expr::{column, replace, row_number};
 use super::{Names, build};
 
+/// A projection that a plan may read in place of its table.
 #[derive(Clone, Debug)]
 pub struct Alternative {
     pub derived: Derived,
-    /// The table that keeps its rows.
+    /// This table keeps the projection's rows.
     pub rows: Arc<Table>,
     pub row_count: f64,
-    /// For each of its columns. Those of an aggregate projection may hold a call of an aggregate.
+    /// Each of the projection's columns has one value, which may contain a call of an aggregate.
     pub values: Vec<Expr>,
-    /// What rows of one group have alike.
+    /// The rows of one group agree in these keys.
     pub keys: Vec<Expr>,
-    /// Which of a group's rows are first.
+    /// This order decides which of a group's rows a top-K projection keeps.
     pub order: Vec<SortExpr>,
 }
 
 impl Alternative {
-    /// Its rows, for those of `input`. Each is followed by the `extra` values, which keep rows apart like more keys.
-    pub fn over(
+    /// Plans the projection's rows for the table rows of `input`. Each row is followed by the
+    /// `extra` values, which keep rows apart as further keys would.
+    pub fn over(&self, input: LogicalPlan, extra: Vec<Expr>, names: &Names) -> Result<LogicalPlan> {
+        let mut outputs = Vec::new();
+        for (value, column) in self.values.iter().zip(&self.rows.definition.columns) {
+            outputs.push(Output {
+                value: value.clone(),
+                name: names.fresh(&column.name),
+            });
+        }
+        for value in &extra {
+            outputs.push(Output {
+                value: value.clone(),
+                name: names.fresh("extra"),
+            });
+        }
+        let rows = match self.derived.shape {
+            Shape::Rows => input,
+            Shape::FirstRows { count, .. } => {
+                let rank = names.fresh("row_number");
+                let keys = [self.keys.clone(), extra].concat();
+                let call = row_number(keys, self.order.clone());
+                let ranked = build::window(input, call.alias(&rank))?;
+                build::filter(ranked, vec![column(rank).lt_eq(lit(count))])?
+            }
+            Shape::Groups => self.grouped(input, &mut outputs, names)?,
+        };
+        let outputs = outputs
+            .into_iter()
+            .map(|output| output.value.alias(output.name));
+        build::project(rows, outputs)
+    }
+
+    /// Aggregates the input, and rewrites the outputs to read the aggregate's columns.
+    fn grouped(
         &self,
-        mut input: LogicalPlan,
-        extra: Vec<Expr>,
+        input: LogicalPlan,
+        outputs: &mut [Output],
         names: &Names,
     ) -> Result<LogicalPlan> {
-        let columns = self
-            .rows
-            .definition
-            .columns
-            .iter()
-            .map(|column| column.name.as_str());
-        let mut items: Vec<_> = (self.values.iter().chain(&extra).cloned())
-            .zip(
-                columns
-                    .chain(std::iter::repeat("extra"))
-                    .map(|name| names.fresh(name)),
-            )
-            .collect();
-        match self.derived.shape {
-            Shape::Rows => {}
-            Shape::FirstRows { count, .. } => {
-                let (rank, keys) = (
-                    names.fresh("row_number"),
-                    [self.keys.clone(), extra].concat(),
-                );
-                let ranked =
-                    build::window(input, row_number(keys, self.order.clone()).alias(&rank))?;
-                input = build::filter(ranked, vec![column(rank).lt_eq(lit(count))])?;
-            }
-            Shape::Groups => {
-                let (mut keys, mut key_names, mut calls) = (Vec::new(), Vec::new(), Vec::new());
-                for (place, (value, name)) in items.iter_mut().enumerate() {
-                    let (inner, whole) = (names.fresh(name), std::mem::take(value));
-                    *value = if self
-                        .derived
-                        .columns
-                        .get(place)
-                        .is_some_and(|&id| self.derived.is_aggregate(id))
-                    {
-                        replace(whole, |part| {
-                            let call = matches!(part, Expr::AggregateFunction(_))
-                                .then(|| part.clone().alias(&inner));
-                            calls.push(call?);
-                            Some(column(&inner))
-                        })?
-                    } else {
-                        keys.push(whole.alias(&inner));
-                        key_names.push(inner.clone());
-                        column(inner)
-                    };
-                }
-                input = build::aggregate(build::extend(input, keys)?, &key_names, calls)?;
+        let mut keys = Vec::new();
+        let mut key_names = Vec::new();
+        let mut calls = Vec::new();
+        for (position, output) in outputs.iter_mut().enumerate() {
+            let name = names.fresh(&output.name);
+            let value = std::mem::take(&mut output.value);
+            let id = self.derived.columns.get(position);
+            if id.is_some_and(|&id| self.derived.is_aggregate(id)) {
+                output.value = replace(value, |part| {
+                    if !matches!(part, Expr::AggregateFunction(_)) {
+                        return None;
+                    }
+                    calls.push(part.clone().alias(&name));
+                    Some(column(&name))
+                })?;
+            } else {
+                output.value = column(&name);
+                keys.push(value.alias(&name));
+                key_names.push(name);
             }
         }
-        build::project(
-            input,
-            items.into_iter().map(|(value, name)| value.alias(name)),
-        )
+        build::aggregate(build::extend(input, keys)?, &key_names, calls)
     }
+}
+
+struct Output {
+    value: Expr,
+    name: String,
 }

@@ -1,4 +1,5 @@
-//! Estimates of how many rows a plan gives, from row counts, column bounds and distinct-value sketches.
+//! Estimates how many rows a plan gives, from row counts, column bounds and distinct-value
+//! sketches.
 //!
 //! Columns are taken to be uniform and independent. A wrong estimate costs time, never an answer.
 
@@ -15,52 +16,71 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Join, LogicalPlan, Operator};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
-use super::{JoinCondition, comparison_with_constant};
-use crate::plan::expr::{columns_in, name_of};
-use crate::plan::{Leaf, Series, Source, build};
+use super::expr::{all, columns_in, name_of};
+use super::{JoinCondition, JoinKey, Leaf, Series, Source, build, comparison_with_constant};
 
-/// The shares of rows that tests pass when nothing is known of their columns.
-const EQUAL_SHARE: f64 = 0.05;
-const PATTERN_SHARE: f64 = 0.1;
-const OTHER_SHARE: f64 = 1.0 / 3.0;
-const SERIES_LENGTH: f64 = 1000.0;
-const MAX_STRETCH_SHARE: f64 = 0.7;
+// These selectivities are assumed when nothing is known of a predicate's columns.
+const EQUALITY_SELECTIVITY: f64 = 0.05;
+const PATTERN_SELECTIVITY: f64 = 0.1;
+const NULL_SELECTIVITY: f64 = 0.1;
+const DEFAULT_SELECTIVITY: f64 = 1.0 / 3.0;
+const MIN_RANGE_SELECTIVITY: f64 = 1e-4;
+
+/// A set-returning function whose arguments are not constants is taken to give this many rows.
+const DEFAULT_SERIES_ROWS: f64 = 1000.0;
+/// Groups by a computed key are taken to have this many rows.
+const DEFAULT_ROWS_PER_GROUP: f64 = 10.0;
+/// One column's range counts as a mere part of another's if it covers less than this fraction.
+const MAX_SUBRANGE_FRACTION: f64 = 0.7;
+/// Estimates stop at this many rows, so that products of them stay finite.
+const MAX_ROWS: f64 = 1e100;
+
+#[derive(Clone, Copy)]
+struct Bounds {
+    min: f64,
+    max: f64,
+}
 
 /// The stored column that a plan's column is a copy of.
 #[derive(Clone)]
 struct Origin {
     table: Arc<Table>,
     column: ColumnId,
-    /// Tells apart two reads of one table.
-    leaf: usize,
+    /// This number tells apart two scans of one table.
+    scan_id: usize,
     distinct_count: f64,
-    range: OnceCell<Option<(f64, f64)>>,
+    bounds: OnceCell<Option<Bounds>>,
 }
 
 impl Origin {
-    fn range(&self) -> Option<(f64, f64)> {
-        *self.range.get_or_init(|| self.find_range())
+    /// Returns the column's bounds, or `None` if it holds no numbers.
+    fn bounds(&self) -> Option<Bounds> {
+        *self.bounds.get_or_init(|| self.find_bounds())
     }
 
-    /// Of its values, those within the bounds of another column's.
-    fn distinct_within(&self, other: &Self) -> Option<f64> {
-        let ((least, greatest), (low, high)) = self.range().zip(other.range())?;
-        Some(
-            self.distinct_count * (greatest.min(high) - least.max(low) + 1.0)
-                / (greatest - least + 1.0),
-        )
-    }
-
-    fn find_range(&self) -> Option<(f64, f64)> {
-        let ranges = self.table.containers().filter_map(|stored| {
-            match stored.container.bounds.get(&self.column)?.range {
-                Some((Key::Number(least), Key::Number(greatest))) => {
-                    Some([least as f64, greatest as f64])
-                }
-                _ => None,
+    fn find_bounds(&self) -> Option<Bounds> {
+        let mut found: Option<Bounds> = None;
+        for stored in self.table.containers() {
+            if let Some(bounds) = stored.container.bounds.get(&self.column)
+                && let Some((Key::Number(min), Key::Number(max))) = bounds.range
+            {
+                let all = found.get_or_insert(Bounds {
+                    min: f64::INFINITY,
+                    max: f64::NEG_INFINITY,
+                });
+                all.min = all.min.min(min as f64);
+                all.max = all.max.max(max as f64);
             }
-        });
-        ranges.flatten().minmax().into_option()
+        }
+        found
+    }
+
+    /// Estimates how many of the column's distinct values lie within another column's bounds.
+    fn distinct_count_within(&self, other: &Self) -> Option<f64> {
+        let bounds = self.bounds()?;
+        let other = other.bounds()?;
+        let overlap = bounds.max.min(other.max) - bounds.min.max(other.min) + 1.0;
+        Some(self.distinct_count * overlap / (bounds.max - bounds.min + 1.0))
     }
 }
 
@@ -72,37 +92,17 @@ pub struct Estimator {
 impl Estimator {
     pub fn of(plan: &LogicalPlan) -> Self {
         let mut estimator = Self::default();
-        estimator.trace(plan);
+        estimator.trace_columns(plan);
         estimator
     }
 
-    /// Learns of the plan's columns, besides those that it knows.
-    pub(crate) fn trace(&mut self, plan: &LogicalPlan) {
-        plan.inputs()
-            .into_iter()
-            .for_each(|input| self.trace(input));
-        if let Some(Leaf {
-            source: Source::Table(table),
-            schema,
-            ..
-        }) = Leaf::of(plan)
-        {
-            let leaf = self.origins.len();
-            for (field, column) in schema.fields().iter().zip(&table.definition.columns) {
-                self.origins.entry(field.name().clone()).or_insert_with(|| {
-                    let distinct_count = table
-                        .distinct_count(column.id)
-                        .min(table.row_count() as f64)
-                        .max(1.0);
-                    Origin {
-                        table: table.clone(),
-                        column: column.id,
-                        leaf,
-                        distinct_count,
-                        range: OnceCell::new(),
-                    }
-                });
-            }
+    /// Learns which stored columns the plan's columns come from, and keeps what it knew before.
+    pub(crate) fn trace_columns(&mut self, plan: &LogicalPlan) {
+        for input in plan.inputs() {
+            self.trace_columns(input);
+        }
+        if let Some((leaf, table)) = build::table_of(plan) {
+            self.trace_scan(leaf, table);
         } else if let LogicalPlan::Projection(projection) = plan {
             for expr in &projection.expr {
                 if let Expr::Alias(alias) = expr
@@ -114,6 +114,24 @@ impl Estimator {
         }
     }
 
+    fn trace_scan(&mut self, leaf: &Leaf, table: &Arc<Table>) {
+        let scan_id = self.origins.len();
+        for (field, column) in leaf.schema.fields().iter().zip(&table.definition.columns) {
+            if self.origins.contains_key(field.name()) {
+                continue;
+            }
+            let sketched = table.distinct_count(column.id);
+            let origin = Origin {
+                table: table.clone(),
+                column: column.id,
+                scan_id,
+                distinct_count: sketched.min(table.row_count() as f64).max(1.0),
+                bounds: OnceCell::new(),
+            };
+            self.origins.insert(field.name().clone(), origin);
+        }
+    }
+
     fn origin(&self, expr: &Expr) -> Option<&Origin> {
         match expr {
             Expr::Cast(cast) => self.origin(&cast.expr),
@@ -121,189 +139,248 @@ impl Estimator {
         }
     }
 
-    /// The values that an expression takes in its whole table, before any filter.
-    pub fn distinct_count(&self, expr: &Expr) -> Option<f64> {
+    /// Estimates how many values an expression takes in its whole table, before any filter.
+    pub(crate) fn distinct_count(&self, expr: &Expr) -> Option<f64> {
         self.origin(expr).map(|origin| origin.distinct_count)
     }
 
+    /// Returns the row count of the table that an expression is a column of, or else 0.
     pub(crate) fn table_rows(&self, expr: &Expr) -> f64 {
         self.origin(expr)
             .map_or(0.0, |origin| origin.table.row_count() as f64)
     }
 
-    /// The combinations that these values take, which for one table are no more than its rows.
-    pub(crate) fn combinations<'e>(&self, exprs: impl Iterator<Item = &'e Expr>, rows: f64) -> f64 {
-        let (mut by_table, mut untraced) = (BTreeMap::new(), 1.0);
+    /// Estimates how many combinations some values take. The columns of one table take no more
+    /// than it has rows, and all the computed values together take `computed_count`.
+    pub(crate) fn combination_count<'e>(
+        &self,
+        exprs: impl IntoIterator<Item = &'e Expr>,
+        computed_count: f64,
+    ) -> f64 {
+        let mut counts_by_scan = BTreeMap::new();
+        let mut untraced_count = 1.0;
         for expr in exprs {
-            match self.origin(expr) {
-                Some(origin) => {
-                    let count = by_table.entry(origin.leaf).or_insert(1.0);
-                    *count = (*count * origin.distinct_count)
-                        .min(origin.table.row_count().max(1) as f64);
-                }
-                None => untraced = rows,
-            }
+            let Some(origin) = self.origin(expr) else {
+                untraced_count = computed_count;
+                continue;
+            };
+            let table_rows = origin.table.row_count().max(1) as f64;
+            let count = counts_by_scan.entry(origin.scan_id).or_insert(1.0);
+            *count = (*count * origin.distinct_count).min(table_rows);
         }
-        by_table.values().product::<f64>() * untraced
+        counts_by_scan.values().product::<f64>() * untraced_count
     }
 
+    /// Estimates how many rows a plan gives. The estimate is never below one.
+    #[recursive::recursive]
     pub fn rows(&self, plan: &LogicalPlan) -> f64 {
         let rows = match plan {
-            LogicalPlan::Filter(filter) => self.rows(&filter.input) * self.share(&filter.predicate),
+            LogicalPlan::Filter(filter) => {
+                self.rows(&filter.input) * self.selectivity(&filter.predicate)
+            }
             LogicalPlan::Join(join) => self.join_rows(join),
             LogicalPlan::Aggregate(aggregate) => {
-                let input = self.rows(&aggregate.input);
-                self.combinations(aggregate.group_expr.iter(), (input / 10.0).max(1.0))
-                    .min(input)
+                let input_rows = self.rows(&aggregate.input);
+                let computed_count = (input_rows / DEFAULT_ROWS_PER_GROUP).max(1.0);
+                let group_count = self.combination_count(&aggregate.group_expr, computed_count);
+                group_count.min(input_rows)
             }
             LogicalPlan::Limit(limit) => {
-                let fetch = build::limits_of(limit).ok().and_then(|(_, fetch)| fetch);
-                self.rows(&limit.input)
-                    .min(fetch.map_or(f64::MAX, |fetch| fetch as f64))
+                let input_rows = self.rows(&limit.input);
+                match build::limits_of(limit) {
+                    Ok((_, Some(fetch))) => input_rows.min(fetch as f64),
+                    _ => input_rows,
+                }
             }
-            _ => match (Leaf::of(plan).map(|leaf| &leaf.source), Series::of(plan)) {
-                (Some(Source::Table(table)), _) => table.row_count() as f64,
-                (Some(Source::Rows(batches)), _) => {
-                    batches.iter().map(|batch| batch.num_rows() as f64).sum()
-                }
-                (_, Some(series)) => {
-                    self.rows(&series.input) * series_length(&series.args).unwrap_or(SERIES_LENGTH)
-                }
-                _ => plan
-                    .inputs()
-                    .into_iter()
-                    .map(|input| self.rows(input))
-                    .sum(),
-            },
+            _ if let Some(leaf) = Leaf::of(plan) => leaf_rows(leaf),
+            _ if let Some(series) = Series::of(plan) => {
+                let length = series_length(&series.args).unwrap_or(DEFAULT_SERIES_ROWS);
+                self.rows(&series.input) * length
+            }
+            _ => plan
+                .inputs()
+                .into_iter()
+                .map(|input| self.rows(input))
+                .sum(),
         };
-        rows.clamp(1.0, 1e100)
+        Self::clamped(rows)
     }
 
-    fn join_rows(&self, join: &Join) -> f64 {
-        let (left, right) = (self.rows(&join.left), self.rows(&join.right));
-        let JoinCondition { keys, rest, .. } = JoinCondition::of(join);
-        let keys: Vec<_> = keys.iter().map(|(left, right)| (left, right)).collect();
-        let pairs = left
-            * right
-            * self.key_share(&keys, left, right)
-            * rest.iter().map(|test| self.share(test)).product::<f64>();
-        match join.join_type {
-            JoinType::Inner => pairs,
-            JoinType::LeftSemi => pairs.min(left),
-            JoinType::LeftAnti => (left - pairs).max(left * OTHER_SHARE),
-            JoinType::LeftMark => left,
-            JoinType::Full => pairs.max(left + right),
-            _ => pairs.max(left),
+    /// Brings a number of rows into the range that estimates keep to.
+    pub(crate) fn clamped(rows: f64) -> f64 {
+        rows.clamp(1.0, MAX_ROWS)
+    }
+
+    pub(crate) fn join_rows(&self, join: &Join) -> f64 {
+        let left_rows = self.rows(&join.left);
+        let right_rows = self.rows(&join.right);
+        let condition = JoinCondition::of(join);
+        let key_selectivity = self.key_selectivity(&condition.keys(), left_rows, right_rows);
+        let residual = condition.residual.iter();
+        let residual_selectivity: f64 = residual.map(|term| self.selectivity(term)).product();
+        let match_count = left_rows * right_rows * key_selectivity * residual_selectivity;
+        let rows = match join.join_type {
+            JoinType::Inner => match_count,
+            JoinType::LeftSemi => match_count.min(left_rows),
+            JoinType::LeftAnti => (left_rows - match_count).max(left_rows * DEFAULT_SELECTIVITY),
+            JoinType::LeftMark => left_rows,
+            JoinType::Full => match_count.max(left_rows + right_rows),
+            _ => match_count.max(left_rows),
+        };
+        Self::clamped(rows)
+    }
+
+    /// Counts the values of `wide` within the range of `narrow`, as when a table of sales uses only
+    /// some years of a calendar. A filter that has left `wide` no more than that many rows is taken
+    /// to have picked among those values. If more are left, the result is `None`.
+    pub(crate) fn subrange_count(&self, wide: &Expr, wide_rows: f64, narrow: &Expr) -> Option<f64> {
+        let wide = self.origin(wide)?;
+        let narrow = self.origin(narrow)?;
+        let overlap_count = wide.distinct_count_within(narrow)?;
+        let count = overlap_count.max(narrow.distinct_count);
+        let is_subrange = count < wide.distinct_count * MAX_SUBRANGE_FRACTION;
+        (is_subrange && wide_rows <= count).then_some(count)
+    }
+
+    /// Estimates the fraction of all pairs of rows whose keys are equal.
+    pub(crate) fn key_selectivity(&self, keys: &[JoinKey], left_rows: f64, right_rows: f64) -> f64 {
+        let mut max_domain_size = 1.0_f64;
+        let mut left_columns = Vec::new();
+        let mut right_columns = Vec::new();
+        for &key in keys {
+            max_domain_size = max_domain_size.max(self.domain_size(key, left_rows, right_rows));
+            if self.origin(key.left).is_some() && self.origin(key.right).is_some() {
+                left_columns.push(key.left);
+                right_columns.push(key.right);
+            }
         }
+        let left_count = self.combination_count(left_columns.iter().copied(), 1.0);
+        let right_count = self.combination_count(right_columns.iter().copied(), 1.0);
+        // Several keys between two tables are most likely one table's key, which the other cites.
+        let combined_size = if self.is_one_scan(&left_columns) && self.is_one_scan(&right_columns) {
+            left_count.min(right_count)
+        } else {
+            left_count.max(right_count)
+        };
+        1.0 / max_domain_size.max(combined_size)
     }
 
-    /// For a column like a calendar's, of which another uses only a stretch: the values in that stretch.
-    /// `None` unless a filter has left no more `rows` than those. It is then taken to have picked among them.
-    pub(crate) fn stretch(&self, wide: &Expr, rows: f64, narrow: &Expr) -> Option<f64> {
-        let (wide, narrow) = self.origin(wide).zip(self.origin(narrow))?;
-        let count = wide.distinct_within(narrow)?.max(narrow.distinct_count);
-        (rows <= count && count < wide.distinct_count * MAX_STRETCH_SHARE).then_some(count)
-    }
-
-    /// The share of all pairs of rows whose keys are equal.
-    pub(crate) fn key_share(
-        &self,
-        keys: &[(&Expr, &Expr)],
-        left_rows: f64,
-        right_rows: f64,
-    ) -> f64 {
-        // A computed key is taken to be drawn from the values of the stored one that it meets.
-        let single = |&(left, right): &(&Expr, &Expr)| match (
-            self.distinct_count(left),
-            self.distinct_count(right),
+    /// Estimates how many values the two sides of a key are drawn from.
+    fn domain_size(&self, key: JoinKey, left_rows: f64, right_rows: f64) -> f64 {
+        match (
+            self.distinct_count(key.left),
+            self.distinct_count(key.right),
         ) {
             (None, None) => left_rows.min(right_rows),
-            (own, other) => (self
-                .stretch(left, left_rows, right)
-                .or_else(|| self.stretch(right, right_rows, left)))
-            .unwrap_or(own.unwrap_or(1.0).max(other.unwrap_or(1.0))),
-        };
-        let most_distinct = keys.iter().map(single).fold(1.0, f64::max);
-        let (lefts, rights): (Vec<_>, Vec<_>) = keys
-            .iter()
-            .copied()
-            .filter(|(a, b)| self.origin(a).is_some() && self.origin(b).is_some())
-            .unzip();
-        let is_one_table = |side: &[&Expr]| {
-            side.iter()
-                .filter_map(|key| self.origin(key))
-                .map(|origin| origin.leaf)
-                .all_equal()
-        };
-        let (left, right) = (
-            self.combinations(lefts.iter().copied(), 1.0),
-            self.combinations(rights.iter().copied(), 1.0),
-        );
-        // Several keys between two tables are most likely one table's key, which the other refers to.
-        let together = if is_one_table(&lefts) && is_one_table(&rights) {
-            left.min(right)
-        } else {
-            left.max(right)
-        };
-        1.0 / most_distinct.max(together)
+            // A computed key is taken to be drawn from the values of the stored one that it meets.
+            (Some(count), None) | (None, Some(count)) => count,
+            (Some(left_count), Some(right_count)) => self
+                .subrange_count(key.left, left_rows, key.right)
+                .or_else(|| self.subrange_count(key.right, right_rows, key.left))
+                .unwrap_or(left_count.max(right_count)),
+        }
     }
 
-    /// The share of rows that pass a test.
+    fn is_one_scan(&self, columns: &[&Expr]) -> bool {
+        let origins = columns.iter().filter_map(|column| self.origin(column));
+        origins.map(|origin| origin.scan_id).all_equal()
+    }
+
+    /// Estimates the fraction of rows that pass a predicate.
     #[recursive::recursive]
-    pub fn share(&self, test: &Expr) -> f64 {
-        let equal = |value: &Expr| self.distinct_count(value).map(|count| 1.0 / count);
-        match test {
+    pub(crate) fn selectivity(&self, predicate: &Expr) -> f64 {
+        let of_one_value = |value: &Expr| self.distinct_count(value).map(|count| 1.0 / count);
+        match predicate {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
-                Operator::Or => 1.0 - (1.0 - self.share(left)) * (1.0 - self.share(right)),
-                Operator::Eq | Operator::IsNotDistinctFrom => equal(left)
-                    .into_iter()
-                    .chain(equal(right))
-                    .reduce(f64::min)
-                    .unwrap_or(EQUAL_SHARE),
-                Operator::NotEq | Operator::IsDistinctFrom => {
-                    1.0 - equal(left).or(equal(right)).unwrap_or(EQUAL_SHARE)
+                Operator::And => self.conjunction_selectivity(predicate),
+                Operator::Or => {
+                    1.0 - (1.0 - self.selectivity(left)) * (1.0 - self.selectivity(right))
                 }
-                Operator::And => self.share_of_all(test),
-                _ => self.range_share(test).unwrap_or(OTHER_SHARE),
+                Operator::Eq | Operator::IsNotDistinctFrom => {
+                    match (of_one_value(left), of_one_value(right)) {
+                        (Some(left), Some(right)) => left.min(right),
+                        (left, right) => left.or(right).unwrap_or(EQUALITY_SELECTIVITY),
+                    }
+                }
+                Operator::NotEq | Operator::IsDistinctFrom => {
+                    let equal = of_one_value(left).or(of_one_value(right));
+                    1.0 - equal.unwrap_or(EQUALITY_SELECTIVITY)
+                }
+                _ => self
+                    .range_selectivity(predicate)
+                    .unwrap_or(DEFAULT_SELECTIVITY),
             },
             Expr::InList(list) => {
-                (equal(&list.expr).unwrap_or(EQUAL_SHARE) * list.list.len() as f64).min(1.0)
+                let equal = of_one_value(&list.expr).unwrap_or(EQUALITY_SELECTIVITY);
+                (equal * list.list.len() as f64).min(1.0)
             }
-            Expr::Not(inner) => 1.0 - self.share(inner),
-            Expr::Like(_) | Expr::IsNull(_) => PATTERN_SHARE,
-            Expr::IsNotNull(_) => 1.0 - PATTERN_SHARE,
-            _ => OTHER_SHARE,
+            Expr::Not(inner) => 1.0 - self.selectivity(inner),
+            Expr::Like(_) => PATTERN_SELECTIVITY,
+            Expr::IsNull(_) => NULL_SELECTIVITY,
+            Expr::IsNotNull(_) => 1.0 - NULL_SELECTIVITY,
+            _ => DEFAULT_SELECTIVITY,
         }
     }
 
-    /// The two ends of a range on one column are not independent: each cuts off its own part.
-    fn share_of_all(&self, tests: &Expr) -> f64 {
-        let (mut ranges, mut others) = (BTreeMap::new(), 1.0);
-        for test in split_conjunction(tests) {
-            match self.range_share(test) {
-                Some(share) => *ranges.entry(columns_in(test)).or_insert(1.0) -= 1.0 - share,
-                None => others *= self.share(test),
+    /// Estimates the fraction of rows that pass all these predicates.
+    pub(crate) fn selectivity_of_all<'e>(
+        &self,
+        predicates: impl IntoIterator<Item = &'e Expr>,
+    ) -> f64 {
+        let predicates = predicates.into_iter().cloned().collect_vec();
+        if predicates.is_empty() {
+            1.0
+        } else {
+            self.selectivity(&all(predicates))
+        }
+    }
+
+    fn conjunction_selectivity(&self, conjunction: &Expr) -> f64 {
+        let mut ranges_by_column = BTreeMap::<_, f64>::new();
+        let mut others = 1.0;
+        for predicate in split_conjunction(conjunction) {
+            match self.range_selectivity(predicate) {
+                // The two ends of a range are not independent: each cuts off its own rows.
+                Some(selectivity) => {
+                    let range = ranges_by_column.entry(columns_in(predicate));
+                    *range.or_insert(1.0) -= 1.0 - selectivity;
+                }
+                None => others *= self.selectivity(predicate),
             }
         }
-        ranges
+        let ranges: f64 = ranges_by_column
             .values()
-            .map(|share: &f64| share.max(1e-4))
-            .product::<f64>()
-            * others
+            .map(|selectivity| selectivity.max(MIN_RANGE_SELECTIVITY))
+            .product();
+        ranges * others
     }
 
-    fn range_share(&self, test: &Expr) -> Option<f64> {
-        let (column, operator, constant) = comparison_with_constant(test)
-            .filter(|(_, _, constant)| !constant.data_type().is_floating())?;
+    /// Estimates the selectivity of a bound on a column, from the bounds of the column's values.
+    fn range_selectivity(&self, predicate: &Expr) -> Option<f64> {
+        let (column, operator, constant) = comparison_with_constant(predicate)?;
+        if constant.data_type().is_floating() {
+            return None;
+        }
         let is_upper_bound = match operator {
             Operator::Lt | Operator::LtEq => true,
             Operator::Gt | Operator::GtEq => false,
             _ => return None,
         };
-        let (least, greatest) = self.origins.get(column)?.range()?;
-        let cut = number(constant)? + f64::from(matches!(operator, Operator::LtEq | Operator::Gt));
-        let below = ((cut - least) / (greatest + 1.0 - least)).clamp(0.0, 1.0);
+        let Bounds { min, max } = self.origins.get(column)?.bounds()?;
+        let mut cut = number(constant)?;
+        if matches!(operator, Operator::LtEq | Operator::Gt) {
+            cut += 1.0;
+        }
+        let below = ((cut - min) / (max + 1.0 - min)).clamp(0.0, 1.0);
         Some(if is_upper_bound { below } else { 1.0 - below })
+    }
+}
+
+fn leaf_rows(leaf: &Leaf) -> f64 {
+    match &leaf.source {
+        Source::Table(table) => table.row_count() as f64,
+        Source::Rows(batches) => batches.iter().map(|batch| batch.num_rows() as f64).sum(),
+        Source::Step(_) => 0.0,
     }
 }
 
@@ -314,10 +391,12 @@ fn number(constant: &ScalarValue) -> Option<f64> {
     }
 }
 
+/// Returns the length of a series whose start, stop and step are constants.
 fn series_length(args: &[Expr]) -> Option<f64> {
-    let (start, stop, step) = args
-        .iter()
-        .map(|arg| number(arg.as_literal()?))
-        .collect_tuple()?;
-    Some((stop? - start?) / step? + 1.0).filter(|length| length.is_finite())
+    let [start, stop, step] = args else {
+        return None;
+    };
+    let value = |arg: &Expr| number(arg.as_literal()?);
+    let length = (value(stop)? - value(start)?) / value(step)? + 1.0;
+    length.is_finite().then_some(length)
 }

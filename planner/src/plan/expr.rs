@@ -1,4 +1,4 @@
-//! Making and taking apart expressions.
+//! Makes expressions, takes them apart and evaluates them.
 
 use std::sync::{Arc, LazyLock};
 
@@ -8,8 +8,13 @@ use covey_exec::operators::batch;
 use covey_sql::error::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
+use datafusion::functions_aggregate::count::count_udaf;
+use datafusion::functions_aggregate::first_last::first_value_udaf;
+use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::execution_props::ExecutionProps;
-use datafusion::logical_expr::expr::{AggregateFunction, Case, Placeholder, WindowFunction};
+use datafusion::logical_expr::expr::{
+    AggregateFunction, Case, Placeholder, ScalarFunction, WindowFunction,
+};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{
     AggregateUDF, BinaryExpr, Expr, LogicalPlan, Operator, SortExpr, WindowFrame, binary_expr, lit,
@@ -18,6 +23,7 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
+/// Every expression is compiled with these properties, since none depends on the session.
 pub static PROPS: LazyLock<ExecutionProps> = LazyLock::new(|| {
     let mut props = ExecutionProps::new();
     props.config_options = Some(Arc::default());
@@ -28,8 +34,16 @@ pub fn column(name: impl Into<String>) -> Expr {
     Expr::Column(Column::new_unqualified(name))
 }
 
+/// Returns the name of the column, if the expression is just a column.
 pub fn name_of(expr: &Expr) -> Option<&String> {
     expr.try_as_col().map(|column| &column.name)
+}
+
+pub(crate) fn unaliased(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Alias(alias) => &alias.expr,
+        other => other,
+    }
 }
 
 pub fn text(value: impl Into<String>) -> Expr {
@@ -40,14 +54,13 @@ pub fn null(data_type: &DataType) -> Expr {
     lit(ScalarValue::try_from(data_type).unwrap_or(ScalarValue::Null))
 }
 
-/// The value of a scalar step of the query.
+/// Makes a placeholder for the value of a scalar step of the query.
 pub fn step_value(step: usize, data_type: DataType) -> Expr {
-    Expr::Placeholder(Placeholder::new_with_field(
-        format!("${step}"),
-        Some(Arc::new(Field::new("", data_type, true))),
-    ))
+    let field = Arc::new(Field::new("", data_type, true));
+    Expr::Placeholder(Placeholder::new_with_field(format!("${step}"), Some(field)))
 }
 
+/// Returns the position of the step whose value the expression stands for, if it is a placeholder.
 pub fn step_of(expr: &Expr) -> Option<usize> {
     match expr {
         Expr::Placeholder(placeholder) => placeholder.id.strip_prefix('$')?.parse().ok(),
@@ -55,7 +68,7 @@ pub fn step_of(expr: &Expr) -> Option<usize> {
     }
 }
 
-/// The tree is balanced, so that thousands of terms do not make it deep.
+/// Joins terms into a balanced tree, so that thousands of them do not make it deep.
 fn connect(terms: Vec<Expr>, operator: Operator) -> Option<Expr> {
     terms
         .into_iter()
@@ -86,37 +99,31 @@ pub fn coalesce(first: Expr, second: Expr) -> Expr {
 }
 
 pub fn aggregate_call(function: Arc<AggregateUDF>, args: Vec<Expr>) -> Expr {
-    Expr::AggregateFunction(AggregateFunction::new_udf(
-        function,
-        args,
-        false,
-        None,
-        Vec::new(),
-        None,
-    ))
+    let call = AggregateFunction::new_udf(function, args, false, None, Vec::new(), None);
+    Expr::AggregateFunction(call)
+}
+
+/// Returns the arguments of a call of an aggregate, which may have an alias.
+pub(crate) fn arguments_of(call: &Expr) -> &[Expr] {
+    match unaliased(call) {
+        Expr::AggregateFunction(call) => &call.params.args,
+        _ => &[],
+    }
 }
 
 pub fn count_rows() -> Expr {
-    aggregate_call(
-        datafusion::functions_aggregate::count::count_udaf(),
-        vec![lit(1_i64)],
-    )
+    aggregate_call(count_udaf(), vec![lit(1_i64)])
 }
 
 pub fn any_value(value: Expr) -> Expr {
-    aggregate_call(
-        datafusion::functions_aggregate::first_last::first_value_udaf(),
-        vec![value],
-    )
+    aggregate_call(first_value_udaf(), vec![value])
 }
 
-/// An unsigned 64-bit number.
+/// Makes a call of `row_number()`, whose result is an unsigned 64-bit number.
 pub fn row_number(partition_by: Vec<Expr>, order_by: Vec<SortExpr>) -> Expr {
-    let mut call = WindowFunction::new(
-        datafusion::functions_window::row_number::row_number_udwf(),
-        Vec::new(),
-    );
-    (call.params.partition_by, call.params.order_by) = (partition_by, order_by);
+    let mut call = WindowFunction::new(row_number_udwf(), Vec::new());
+    call.params.partition_by = partition_by;
+    call.params.order_by = order_by;
     call.params.window_frame = WindowFrame::new(Some(true));
     call.into()
 }
@@ -132,126 +139,141 @@ pub fn replace(expr: Expr, mut replacement: impl FnMut(&Expr) -> Option<Expr>) -
     Ok(replaced?.data)
 }
 
-pub fn visit(expr: &Expr, mut f: impl FnMut(&Expr)) {
+/// Visits an expression and every part of it.
+pub fn visit(expr: &Expr, mut visitor: impl FnMut(&Expr)) {
     let walked = expr.apply(|part| {
-        f(part);
+        visitor(part);
         Ok(TreeNodeRecursion::Continue)
     });
     debug_assert!(walked.is_ok());
 }
 
 /// Visits every part of every expression of a plan.
-pub fn visit_plan(plan: &LogicalPlan, mut f: impl FnMut(&Expr)) {
+pub fn visit_plan(plan: &LogicalPlan, mut visitor: impl FnMut(&Expr)) {
     let walked = plan.apply(|node| {
         node.apply_expressions(|expr| {
-            visit(expr, &mut f);
+            visit(expr, &mut visitor);
             Ok(TreeNodeRecursion::Continue)
         })
     });
     debug_assert!(walked.is_ok());
 }
 
-/// The names of the columns that an expression reads, in the order of their first use.
+/// Returns the names of the columns that an expression reads, in the order of their first use.
 pub fn columns_in(expr: &Expr) -> Vec<String> {
     let mut names = Vec::new();
-    visit(expr, |part| names.extend(name_of(part).cloned()));
+    visit(expr, |part| {
+        if let Some(name) = name_of(part) {
+            names.push(name.clone());
+        }
+    });
     names.into_iter().unique().collect()
 }
 
-/// Whether it could raise an error for some row.
+/// Tells whether the predicate holds for some part of the expression, or for the whole.
+pub(crate) fn any_part(expr: &Expr, mut holds: impl FnMut(&Expr) -> bool) -> bool {
+    expr.exists(|part| Ok(holds(part))).unwrap_or(true)
+}
+
+/// Tells whether an expression has more than `max_parts` parts, and looks at no more than that.
+pub(crate) fn is_larger_than(expr: &Expr, max_parts: usize) -> bool {
+    let mut part_count = 0;
+    any_part(expr, |_| {
+        part_count += 1;
+        part_count > max_parts
+    })
+}
+
+/// Tells whether an expression could raise an error for some row.
 pub fn may_fail(expr: &Expr) -> bool {
-    expr.exists(|part| Ok(matches!(part, Expr::ScalarFunction(_))))
-        .unwrap_or(true)
+    any_part(expr, |part| matches!(part, Expr::ScalarFunction(_)))
 }
 
-/// Whether ordinary values could make it fail, and not only extreme ones.
+/// Tells whether ordinary values could make an expression fail, and not only extreme ones.
 pub fn is_risky(expr: &Expr) -> bool {
-    let is_partial = |part: &Expr| match part {
-        Expr::ScalarFunction(call) if ["divide", "modulo"].contains(&call.name()) => {
-            call.args[1].as_literal().is_none()
-        }
-        Expr::ScalarFunction(call) => [
-            "from_text",
-            "square_root",
-            "natural_log",
-            "decimal_log",
-            "call",
-            "call_in_session",
-            "fail",
-        ]
-        .contains(&call.name()),
+    any_part(expr, |part| match part {
+        Expr::ScalarFunction(call) => is_partial_function(call),
         _ => false,
-    };
-    expr.exists(|part| Ok(is_partial(part))).unwrap_or(true)
+    })
 }
 
-/// Makes `b = 0 OR a / b > 1` divide only where the first test leaves the answer open.
+fn is_partial_function(call: &ScalarFunction) -> bool {
+    match call.name() {
+        "divide" | "modulo" => call.args[1].as_literal().is_none(),
+        "from_text" | "square_root" | "natural_log" | "decimal_log" => true,
+        "call" | "call_in_session" | "fail" => true,
+        _ => false,
+    }
+}
+
+/// Makes `b = 0 OR a / b > 1` divide only where its first operand leaves the answer open.
 fn short_circuit(expr: Expr) -> Expr {
-    // The first test is written twice, which nesting would multiply.
-    const MAX_GUARD_NODES: usize = 100;
-    let Expr::BinaryExpr(BinaryExpr {
-        left,
-        op: op @ (Operator::And | Operator::Or),
-        right,
-    }) = &expr
-    else {
+    // The first operand is written twice, which nesting would multiply.
+    const MAX_GUARD_PARTS: usize = 100;
+    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &expr else {
         return expr;
     };
-    let mut nodes = 0..MAX_GUARD_NODES;
-    if left
-        .exists(|part| Ok(nodes.next().is_none() || part.is_volatile_node()))
-        .unwrap_or(true)
-        || !may_fail(right)
-    {
+    let deciding_value = match op {
+        Operator::And => lit(false),
+        Operator::Or => lit(true),
+        _ => return expr,
+    };
+    if is_larger_than(left, MAX_GUARD_PARTS) || left.is_volatile() || !may_fail(right) {
         return expr;
     }
-    let decided = lit(*op == Operator::Or);
-    case(
-        vec![(left.as_ref().clone().eq(decided.clone()), decided)],
-        expr,
-    )
+    let is_decided = left.as_ref().clone().eq(deciding_value.clone());
+    case(vec![(is_decided, deciding_value)], expr)
 }
 
+/// Applies a rewrite to every part of an expression, the innermost first.
+fn rewrite_parts(expr: Expr, rewrite: fn(Expr) -> Expr) -> Result<Expr> {
+    let rewritten = expr.transform_up(|part| Ok(Transformed::yes(rewrite(part))))?;
+    Ok(rewritten.data)
+}
+
+/// Compiles an expression for rows that have this schema.
 pub fn physical(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
-    let rewritten = |expr: Expr, rewrite: fn(Expr) -> Expr| {
-        expr.transform_up(|part| Ok(Transformed::yes(rewrite(part))))
-    };
-    let expr = &rewritten(rewritten(expr.clone(), short_circuit)?.data, like::searched)?.data;
-    Ok(create_physical_expr(
-        expr,
-        schema,
-        &PROPS,
-        &PhysicalPlanningContext::default(),
-    )?)
+    let expr = rewrite_parts(expr.clone(), short_circuit)?;
+    let expr = rewrite_parts(expr, like::searched)?;
+    let context = PhysicalPlanningContext::default();
+    Ok(create_physical_expr(&expr, schema, &PROPS, &context)?)
 }
 
-/// The value of an expression that reads no column.
+/// Computes the value of an expression that reads no column.
 pub fn evaluate(expr: &Expr) -> Result<ScalarValue> {
     if let Expr::Literal(value, _) = expr {
         return Ok(value.clone());
     }
     let row = batch(&Arc::new(Schema::empty()), Vec::new(), 1)?;
-    let value = physical(expr, &DFSchema::empty())?
-        .evaluate(&row)?
-        .into_array(1)?;
-    Ok(ScalarValue::try_from_array(&value, 0)?)
+    let value = physical(expr, &DFSchema::empty())?.evaluate(&row)?;
+    Ok(ScalarValue::try_from_array(&value.into_array(1)?, 0)?)
 }
 
-/// Works out an operation on constants. One that fails is kept, to fail only if a row needs it.
+/// Computes an operation on constants. One that fails is kept, to fail only if a row needs it.
 pub fn fold(expr: Expr) -> Expr {
-    let (mut has_parts, mut is_constant) = (false, !expr.is_volatile_node());
-    let walked = expr.apply_children(|part| {
-        has_parts = true;
-        is_constant &= matches!(part, Expr::Literal(..));
-        Ok(TreeNodeRecursion::Continue)
-    });
+    if !is_operation_on_constants(&expr) {
+        return expr;
+    }
+    match evaluate(&expr) {
+        Ok(value) => lit(value),
+        Err(_) => expr,
+    }
+}
+
+fn is_operation_on_constants(expr: &Expr) -> bool {
     let is_operation = !matches!(
         expr,
         Expr::Alias(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)
     );
-    if walked.is_ok() && has_parts && is_constant && is_operation {
-        evaluate(&expr).map_or(expr, lit)
-    } else {
-        expr
+    if !is_operation || expr.is_volatile_node() {
+        return false;
     }
+    let mut has_operands = false;
+    let mut are_constants = true;
+    let walked = expr.apply_children(|operand| {
+        has_operands = true;
+        are_constants &= matches!(operand, Expr::Literal(..));
+        Ok(TreeNodeRecursion::Continue)
+    });
+    walked.is_ok() && has_operands && are_constants
 }

@@ -179,6 +179,19 @@ impl Settings {
             .map(|definition| (definition.name, self.value(definition.name)))
     }
 
+    /// Lists the settings that have been set to another value than their default, with that value.
+    pub fn changed(&self) -> Vec<(&'static str, String)> {
+        let mut changed = Vec::new();
+        for definition in DEFINITIONS {
+            let is_settable = !matches!(definition.accepts, Accepts::Nothing);
+            let value = self.value(definition.name);
+            if is_settable && !IDENTITY.contains(&definition.name) && value != definition.default {
+                changed.push((definition.name, value));
+            }
+        }
+        changed
+    }
+
     /// Lists the rows of `pg_settings`.
     pub fn described(&self) -> impl Iterator<Item = Description> {
         DEFINITIONS

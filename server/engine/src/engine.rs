@@ -10,7 +10,7 @@ use covey_exec::operators::{Codec, Host};
 use covey_exec::peer::Peer;
 use covey_exec::trace::{Profiles, ReadLog};
 use covey_exec::workload::{Resources, Ticket, Workload};
-use covey_planner::optimize::Memo;
+use covey_planner::optimize::PlanCache;
 use covey_sql::error::{Error, Result};
 use covey_sql::types::datetime::now_micros;
 use covey_storage::Storage;
@@ -55,7 +55,7 @@ pub struct Engine {
     /// The state that DataFusion's own interfaces ask for.
     pub(crate) state: SessionState,
     pub(crate) backends: Backends,
-    pub(crate) plans: Memo,
+    pub(crate) plans: PlanCache,
     pub(crate) request_log: RequestLog,
     pub(crate) reads: Arc<ReadLog>,
     pub(crate) profiles: Arc<Profiles>,
@@ -146,7 +146,7 @@ impl Engine {
             });
         Ok(Arc::new_cyclic(|this| Self {
             backends: Backends::default(),
-            plans: Memo::default(),
+            plans: PlanCache::default(),
             request_log: RequestLog::default(),
             reads,
             profiles,
@@ -228,10 +228,10 @@ impl Engine {
             .map_err(Error::bug)
     }
 
-    /// For the initiator's part of one plan. Its own tasks skip the network, unless that is `is_forced`.
+    /// For the initiator's part of one plan. With `skips_network`, its own tasks run in place.
     pub(crate) fn task_context(
         &self,
-        is_forced: bool,
+        skips_network: bool,
         collects_metrics: bool,
     ) -> Result<Arc<TaskContext>> {
         let make = || {
@@ -240,7 +240,7 @@ impl Engine {
                 .config()
                 .clone()
                 .with_distributed_metrics_collection(collects_metrics)?;
-            if !is_forced {
+            if skips_network {
                 config.set_distributed_local_worker_context(
                     self.worker.to_local_worker_context(self.me.url()?),
                 );
@@ -249,7 +249,7 @@ impl Engine {
                 TaskContext::from(&self.state).with_session_config(config),
             ))
         };
-        self.task_contexts[usize::from(is_forced)][usize::from(collects_metrics)]
+        self.task_contexts[usize::from(skips_network)][usize::from(collects_metrics)]
             .get_or_init(make)
             .clone()
     }

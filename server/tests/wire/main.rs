@@ -12,6 +12,7 @@ mod copy_parquet;
 mod damaged_log;
 mod design;
 mod durability;
+mod explain;
 mod formats;
 mod garbage;
 mod interrupts;

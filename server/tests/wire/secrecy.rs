@@ -34,11 +34,16 @@ async fn plans_show_no_value_of_a_hidden_subquery() {
             format!("CREATE VIEW v{number} AS {query}; GRANT SELECT ON v{number} TO ann; {query}");
         run(&admin, &share_and_run).await;
         run(&ann, &format!("TABLE v{number}")).await;
-        for verb in ["EXPLAIN", "EXPLAIN ANALYZE"] {
-            let plan = value(&ann, &format!("{verb} TABLE v{number}")).await;
-            assert!(plan.contains("Scan open"), "{plan}");
-            assert!(!plan.contains(SECRET), "{plan}");
-            assert!(!plan.contains("containers"), "{plan}");
+        for options in [
+            "VERBOSE",
+            "ANALYZE, VERBOSE, BUFFERS",
+            "ANALYZE, VERBOSE, BUFFERS, FORMAT JSON",
+        ] {
+            let plan = value(&ann, &format!("EXPLAIN ({options}) TABLE v{number}")).await;
+            assert!(plan.contains("open_super"), "{plan}");
+            for secret in [SECRET, "ontainers", "Bytes", "(rows=", "Plan Rows"] {
+                assert!(!plan.contains(secret), "{secret} in {plan}");
+            }
         }
     }
 

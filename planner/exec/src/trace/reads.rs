@@ -19,12 +19,6 @@ pub(crate) struct ReadBytes {
     pub(crate) depot: u64,
 }
 
-impl ReadBytes {
-    pub(crate) fn total(self) -> u64 {
-        self.communal + self.depot
-    }
-}
-
 /// All the scans of one statement on this node add to the same counters.
 #[derive(Default)]
 pub(crate) struct ReadCounters {

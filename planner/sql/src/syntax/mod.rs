@@ -57,6 +57,7 @@ pub use stored::{
 pub use table::{CreateTable, Like, Property};
 
 use crate::error::{Error, Result, SqlState};
+use crate::explain_options::ExplainOptions;
 use crate::names::MAX_NAME_BYTES;
 use crate::types::Style;
 
@@ -109,7 +110,7 @@ pub enum Kind {
     Define(Define),
     Copy(Copy),
     Explain {
-        analyze: bool,
+        options: ExplainOptions,
         statement: Statement,
     },
     /// No value means the default.
@@ -324,26 +325,14 @@ fn explain(tokens: &[TokenWithSpan]) -> Result<Kind> {
             (words.chunks(1).collect::<Vec<_>>(), rest)
         }
     };
-    let mut analyze = false;
+    let word = |token: &TokenWithSpan| token.to_string().trim_matches(['\'', '"']).to_lowercase();
+    let mut list = Vec::new();
     for option in options {
-        let words: Vec<String> = option
-            .iter()
-            .map(|token| token.to_string().to_lowercase())
-            .collect();
-        match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-            ["analyze" | "analyse"] => analyze = true,
-            ["analyze" | "analyse", value] => analyze = crate::types::parse_boolean(value)?,
-            [
-                "verbose" | "costs" | "buffers" | "timing" | "summary" | "settings",
-                ..,
-            ]
-            | ["format", "text"] => {}
-            _ => {
-                return Err(Error::unsupported(format_args!(
-                    "the EXPLAIN option \"{}\"",
-                    words.join(" ")
-                )));
-            }
+        match option {
+            [name] => list.push((word(name), None)),
+            [name, value] => list.push((word(name), Some(word(value)))),
+            [] => return Err(syntax_error(&Token::Comma)),
+            [_, _, extra, ..] => return Err(syntax_error(&extra.token)),
         }
     }
     match rest.first() {
@@ -351,7 +340,7 @@ fn explain(tokens: &[TokenWithSpan]) -> Result<Kind> {
             Err(syntax_error(&first.token))
         }
         _ => Ok(Kind::Explain {
-            analyze,
+            options: ExplainOptions::from_list(&list)?,
             statement: statement(rest)?,
         }),
     }

@@ -1,4 +1,4 @@
-//! Puts a projection in its table's place, if it holds all that an access needs.
+//! Substitutes a projection for its table, if it holds all that an access needs.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -10,18 +10,19 @@ use covey_storage::catalog::Shape;
 use covey_storage::ids::ColumnId;
 use covey_storage::values::Numeric;
 use datafusion::functions_aggregate::sum::sum_udaf;
+use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Case, Cast, Expr, LogicalPlan, cast, lit};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
-use super::access::{Access, Stage, as_own, reads_own};
+use super::access::{Access, Operation, over_table, reads_table};
 use crate::plan::expr::{
-    aggregate_call, case, column, columns_in, count_rows, fold, name_of, replace, visit,
+    aggregate_call, any_part, case, column, columns_in, count_rows, fold, name_of, replace,
 };
-use crate::plan::{Alternative, Leaf, Names, Source, build};
+use crate::plan::{Alternative, Leaf, Names, Side, Source, build};
 
-/// Repeats among their arguments make no difference to these.
-const BLIND_TO_REPEATS: [&str; 7] = [
+/// Duplicates among their arguments make no difference to these aggregates.
+const DUPLICATE_INSENSITIVE: [&str; 7] = [
     "min",
     "max",
     "bool_and",
@@ -31,307 +32,320 @@ const BLIND_TO_REPEATS: [&str; 7] = [
     "first_value",
 ];
 
+/// A projection that can serve an access.
 pub(super) struct Substitution<'a> {
     pub(super) alternative: &'a Alternative,
-    /// For each of its columns: what it holds, over the table's columns, and its name in the plan.
+    /// Each of the projection's columns holds one of these values, over the table's columns.
     pub(super) values: Vec<Expr>,
+    /// Each of the projection's columns has one of these names in the plan.
     names: Vec<String>,
-    /// The places of the columns that are read.
-    used: RefCell<BTreeSet<usize>>,
+    /// Rewriting an expression adds here the positions of the columns that it reads.
+    used_positions: RefCell<BTreeSet<usize>>,
 }
 
-/// The call of an aggregate within a value.
-fn call_in(value: &Expr) -> Option<Expr> {
-    let mut found = None;
-    visit(value, |part| {
-        found = found
-            .take()
-            .or_else(|| matches!(part, Expr::AggregateFunction(_)).then(|| part.clone()))
-    });
-    found
+/// A region that has been rebuilt over a projection.
+pub(super) struct Rebuilt {
+    pub(super) plan: LogicalPlan,
+    /// The aggregate above the region must make these calls in place of the demand's.
+    pub(super) calls: Vec<Expr>,
 }
 
 impl<'a> Substitution<'a> {
+    /// Returns `None` if the projection lacks some row or some value that the access needs.
     pub(super) fn new(
         access: &Access,
         alternative: &'a Alternative,
         names: &Names,
     ) -> Option<Self> {
-        let this = Self {
-            values: alternative.values.iter().map(as_own).try_collect().ok()?,
-            names: alternative
-                .rows
-                .definition
-                .columns
-                .iter()
-                .map(|column| names.fresh(&column.name))
-                .collect(),
-            used: RefCell::default(),
+        let values = alternative.values.iter().map(over_table);
+        let columns = alternative.rows.definition.columns.iter();
+        let substitution = Self {
             alternative,
+            values: values.try_collect().ok()?,
+            names: columns.map(|column| names.fresh(&column.name)).collect(),
+            used_positions: RefCell::default(),
         };
-        let has_rows = match alternative.derived.shape {
-            Shape::Rows => true,
-            Shape::Groups => access.calls.is_some(),
-            Shape::FirstRows { count, .. } => this.has_first_rows(access, count) == Some(true),
-        };
-        let has_values = || {
-            access.uses().all(|expr| this.lowered(expr).is_some())
-                && access
-                    .calls
-                    .iter()
-                    .flatten()
-                    .all(|call| this.lowered_call(call).is_some())
-        };
-        (has_rows && has_values()).then_some(this)
+        if !substitution.has_rows_for(access) {
+            return None;
+        }
+        for expr in access.expressions() {
+            substitution.rewritten(expr)?;
+        }
+        for call in access.calls() {
+            substitution.rewritten_call(call)?;
+        }
+        Some(substitution)
     }
 
-    pub(super) fn merges(&self) -> bool {
+    /// Tells whether each of the projection's rows stands for a group of the table's.
+    pub(super) fn is_aggregated(&self) -> bool {
         self.alternative.derived.shape == Shape::Groups
     }
 
     pub(super) fn used_columns(&self) -> Vec<ColumnId> {
-        self.used
-            .borrow()
+        let columns = &self.alternative.derived.columns;
+        let positions = self.used_positions.borrow();
+        positions
             .iter()
-            .map(|&place| self.alternative.derived.columns[place])
+            .map(|&position| columns[position])
             .collect()
     }
 
-    /// The first rows of a larger group are among the first of its parts. A test must keep or drop whole parts.
-    fn has_first_rows(&self, access: &Access, count: u64) -> Option<bool> {
-        let (
-            Alternative {
-                derived,
-                keys,
-                order,
-                ..
-            },
-            wanted,
-        ) = (self.alternative, access.first.as_ref()?);
-        let (keys, key_ids): (Vec<_>, _) = (
-            keys.iter().map(as_own).try_collect().ok()?,
-            derived.group_keys()?,
-        );
-        let order: Vec<_> = order
-            .iter()
-            .map(|key| as_own(&key.expr).map(|value| key.with_expr(value)))
-            .try_collect()
-            .ok()?;
-        let is_key = |part: &Expr| {
-            derived
-                .columns
-                .iter()
-                .zip(&self.values)
-                .any(|(id, value)| value == part && key_ids.contains(id))
-        };
-        let reads_only_keys = |test: &Expr| {
-            replace(test.clone(), |part| is_key(part).then(Expr::default))
-                .is_ok_and(|rest| !reads_own(&rest))
-        };
-        Some(
-            wanted.count <= count
-                && order.starts_with(&wanted.order)
-                && access.keys.iter().all(|key| keys.contains(key))
-                && access.tests.iter().all(reads_only_keys),
-        )
+    fn has_rows_for(&self, access: &Access) -> bool {
+        match self.alternative.derived.shape {
+            Shape::Rows => true,
+            Shape::Groups => access.calls.is_some(),
+            Shape::FirstRows { count, .. } => self.has_top_rows_for(access, count),
+        }
     }
 
-    fn read(&self, place: usize) -> Expr {
-        self.used.borrow_mut().insert(place);
-        column(&self.names[place])
+    /// Tells whether a top-K projection has the rows that the access wants. The first rows of a
+    /// larger group are among the first of its parts, but a predicate must not split a part.
+    fn has_top_rows_for(&self, access: &Access, kept_count: u64) -> bool {
+        let Some(wanted) = &access.top_n else {
+            return false;
+        };
+        let Alternative { keys, order, .. } = self.alternative;
+        let is_same = |stored: &Expr, value: &Expr| over_table(stored).is_ok_and(|s| s == *value);
+        let has_order = wanted.order.len() <= order.len()
+            && order.iter().zip(&wanted.order).all(|(stored, key)| {
+                is_same(&stored.expr, &key.expr)
+                    && stored.asc == key.asc
+                    && stored.nulls_first == key.nulls_first
+            });
+        let is_kept_apart = |key: &Expr| keys.iter().any(|stored| is_same(stored, key));
+        let mut predicates = access.predicates.iter();
+        wanted.count <= kept_count
+            && has_order
+            && access.keys.iter().all(is_kept_apart)
+            && predicates.all(|predicate| self.reads_only_group_keys(predicate))
     }
 
-    /// Over the projection's columns. `None` if it needs a value that is not there.
-    fn lowered(&self, expr: &Expr) -> Option<Expr> {
+    fn reads_only_group_keys(&self, predicate: &Expr) -> bool {
         let derived = &self.alternative.derived;
-        let stored = |part: &Expr| {
-            let place = self.values.iter().position(|value| value == part)?;
-            (!derived.is_aggregate(derived.columns[place])).then(|| self.read(place))
-        };
-        replace(expr.clone(), stored)
-            .ok()
-            .filter(|lowered| !reads_own(lowered))
+        let key_ids = derived.group_keys().unwrap_or_default();
+        let without_keys = replace(predicate.clone(), |part| {
+            let mut columns = derived.columns.iter().zip(&self.values);
+            let is_key = columns.any(|(id, value)| value == part && key_ids.contains(id));
+            is_key.then(Expr::default)
+        });
+        without_keys.is_ok_and(|rest| !reads_table(&rest))
     }
 
-    fn lowered_call(&self, aliased: &Expr) -> Option<Expr> {
-        let (true, Expr::Alias(alias)) = (self.merges(), aliased) else {
-            return self.lowered(aliased);
+    /// Refers to one of the projection's columns, and notes that it is used.
+    fn use_column(&self, position: usize) -> Expr {
+        self.used_positions.borrow_mut().insert(position);
+        column(&self.names[position])
+    }
+
+    fn position_of(&self, value: &Expr) -> Option<usize> {
+        self.values.iter().position(|stored| stored == value)
+    }
+
+    /// Rewrites an expression over the projection's columns, if they have all that it needs.
+    fn rewritten(&self, expr: &Expr) -> Option<Expr> {
+        let derived = &self.alternative.derived;
+        let rewritten = replace(expr.clone(), |part| {
+            let position = self.position_of(part)?;
+            if derived.is_aggregate(derived.columns[position]) {
+                return None;
+            }
+            Some(self.use_column(position))
+        });
+        rewritten.ok().filter(|rewritten| !reads_table(rewritten))
+    }
+
+    fn rewritten_all(&self, exprs: &[Expr]) -> Result<Vec<Expr>> {
+        exprs
+            .iter()
+            .map(|expr| self.rewritten(expr).ok_or_else(lost_value))
+            .collect()
+    }
+
+    /// Rewrites a call of an aggregate, which has an alias, over the projection's columns.
+    fn rewritten_call(&self, aliased: &Expr) -> Option<Expr> {
+        let alias = match aliased {
+            Expr::Alias(alias) if self.is_aggregated() => alias,
+            _ => return self.rewritten(aliased),
         };
         let Expr::AggregateFunction(call) = &*alias.expr else {
             return None;
         };
-        let Some(place) = self
-            .values
-            .iter()
-            .position(|value| call_in(value).as_ref() == Some(&alias.expr))
-        else {
-            let is_blind = call.params.distinct || BLIND_TO_REPEATS.contains(&call.func.name());
-            return match &call.params.args[..] {
-                _ if aliased.is_volatile() => None,
-                _ if is_blind => self.lowered(aliased),
-                [value] => Some(self.lowered_total(&call.func, value)?.alias(&alias.name)),
-                _ => None,
-            };
+        let holds_call = |value: &Expr| any_part(value, |part| *part == *alias.expr);
+        if let Some(position) = self.values.iter().position(holds_call) {
+            return Some(self.combined(call, position).alias(&alias.name));
+        }
+        if aliased.is_volatile() {
+            return None;
+        }
+        if call.params.distinct || DUPLICATE_INSENSITIVE.contains(&call.func.name()) {
+            return self.rewritten(aliased);
+        }
+        let [value] = call.params.args.as_slice() else {
+            return None;
         };
-        let joined = match (call.func.name(), &call.params.args[0]) {
-            ("count", _) => aggregate_call(sum_udaf(), vec![self.read(place)]),
-            // The extreme of floats is that of their ranks, but the float is what is stored.
-            ("min" | "max", Expr::ScalarFunction(rank)) if self.values[place] != *alias.expr => {
-                aggregate_call(
-                    call.func.clone(),
-                    vec![
-                        rank.func
-                            .call(vec![cast(self.read(place), DataType::Float64)]),
-                    ],
-                )
-            }
-            _ => aggregate_call(call.func.clone(), vec![self.read(place)]),
-        };
-        Some(joined.alias(&alias.name))
+        Some(self.rewritten_total(&call.func, value)?.alias(&alias.name))
     }
 
-    /// A sum or a count with `FILTER` or `CASE`, whose tests take or leave whole groups.
-    fn lowered_total(&self, function: &Arc<AggregateUDF>, value: &Expr) -> Option<Expr> {
+    /// Makes the call that combines the results of `call`, which a column stores for each group.
+    fn combined(&self, call: &AggregateFunction, position: usize) -> Expr {
+        let stored = self.use_column(position);
+        let stores_result = matches!(self.values[position], Expr::AggregateFunction(_));
+        match (call.func.name(), &call.params.args[0]) {
+            ("count", _) => aggregate_call(sum_udaf(), vec![stored]),
+            // The extreme of floats is that of their ranks, but the float is what is stored.
+            ("min" | "max", Expr::ScalarFunction(rank)) if !stores_result => {
+                let rank = rank.func.call(vec![cast(stored, DataType::Float64)]);
+                aggregate_call(call.func.clone(), vec![rank])
+            }
+            _ => aggregate_call(call.func.clone(), vec![stored]),
+        }
+    }
+
+    /// Rewrites a sum or a count with `FILTER` or `CASE`, whose conditions take or leave whole
+    /// groups.
+    fn rewritten_total(&self, function: &Arc<AggregateUDF>, value: &Expr) -> Option<Expr> {
         let total = match function.name() {
             "count" | "sum" => sum_udaf(),
             "sum_float" | "sum_numeric" => function.clone(),
             _ => return None,
         };
-        Some(aggregate_call(
-            total,
-            vec![self.group_share(function, value)?],
-        ))
+        let subtotal = self.subtotal(function, value)?;
+        Some(aggregate_call(total, vec![subtotal]))
     }
 
-    /// What all the rows of a group add to a sum or a count of the value.
+    /// Finds what all the rows of one group add to a sum or a count of the value.
     #[recursive::recursive]
-    fn group_share(&self, function: &Arc<AggregateUDF>, value: &Expr) -> Option<Expr> {
-        let stored = |call: Expr| Some(self.read(self.values.iter().position(|own| *own == call)?));
-        let by_branch = |Case {
-                             expr,
-                             when_then_expr,
-                             else_expr,
-                         }: &Case,
-                         convert: &dyn Fn(Expr) -> Expr| {
-            let share = |branch: &Expr| self.group_share(function, &convert(branch.clone()));
-            let branches = when_then_expr
-                .iter()
-                .map(|(test, branch)| self.lowered(test).zip(share(branch)));
-            Some(case(
-                branches.collect::<Option<_>>()?,
-                share(else_expr.as_ref().filter(|_| expr.is_none())?)?,
-            ))
-        };
-        stored(aggregate_call(function.clone(), vec![value.clone()])).or_else(|| match value {
-            Expr::Case(choice) => by_branch(choice, &|branch| branch),
+    fn subtotal(&self, function: &Arc<AggregateUDF>, value: &Expr) -> Option<Expr> {
+        let call = aggregate_call(function.clone(), vec![value.clone()]);
+        if let Some(position) = self.position_of(&call) {
+            return Some(self.use_column(position));
+        }
+        match value {
+            Expr::Case(choice) => self.case_subtotal(function, choice, None),
             Expr::Cast(Cast { expr, field }) if let Expr::Case(choice) = &**expr => {
-                by_branch(choice, &|branch| {
-                    fold(cast(branch, field.data_type().clone()))
-                })
+                self.case_subtotal(function, choice, Some(field.data_type()))
             }
-            Expr::Literal(constant, _) => match (function.name(), constant) {
-                ("count", _) if constant.is_null() => Some(lit(0_i64)),
-                ("count", _) | (_, ScalarValue::Int64(Some(1))) => stored(count_rows()),
-                (_, ScalarValue::Int64(None | Some(0))) => Some(value.clone()),
-                (_, &ScalarValue::Decimal128(zero @ (None | Some(0)), _, scale)) => Some(lit(
-                    ScalarValue::Decimal128(zero, Numeric::MAX_DIGITS, scale),
-                )),
-                _ => None,
-            },
+            Expr::Literal(constant, _) => self.constant_subtotal(function, constant),
             _ => None,
+        }
+    }
+
+    /// Finds the subtotal of a `CASE`, whose result may be cast to another type.
+    fn case_subtotal(
+        &self,
+        function: &Arc<AggregateUDF>,
+        choice: &Case,
+        cast_to: Option<&DataType>,
+    ) -> Option<Expr> {
+        if choice.expr.is_some() {
+            return None;
+        }
+        let subtotal_of = |result: &Expr| match cast_to {
+            Some(target) => self.subtotal(function, &fold(cast(result.clone(), target.clone()))),
+            None => self.subtotal(function, result),
+        };
+        let mut branches = Vec::new();
+        for (condition, result) in &choice.when_then_expr {
+            branches.push((self.rewritten(condition)?, subtotal_of(result)?));
+        }
+        Some(case(branches, subtotal_of(choice.else_expr.as_ref()?)?))
+    }
+
+    fn constant_subtotal(&self, function: &AggregateUDF, constant: &ScalarValue) -> Option<Expr> {
+        match (function.name(), constant) {
+            ("count", _) if constant.is_null() => Some(lit(0_i64)),
+            ("count", _) | (_, ScalarValue::Int64(Some(1))) => {
+                Some(self.use_column(self.position_of(&count_rows())?))
+            }
+            (_, ScalarValue::Int64(None | Some(0))) => Some(lit(constant.clone())),
+            (_, &ScalarValue::Decimal128(zero @ (None | Some(0)), _, scale)) => {
+                let widened = ScalarValue::Decimal128(zero, Numeric::MAX_DIGITS, scale);
+                Some(lit(widened))
+            }
+            _ => None,
+        }
+    }
+
+    /// Rebuilds the access's region over the projection.
+    pub(super) fn rebuild(&self, access: &Access) -> Result<Rebuilt> {
+        // Every projection on the way passes these on, since any operation above may read them.
+        let used_columns = self
+            .used_positions
+            .borrow()
+            .iter()
+            .map(|&position| column(&self.names[position]))
+            .collect_vec();
+        let mut plan = self.leaf(access)?;
+        for operation in &access.operations {
+            plan = self.apply(operation, plan, &used_columns)?;
+        }
+
+        let calls: Vec<_> = access
+            .calls()
+            .iter()
+            .map(|call| self.rewritten_call(call).ok_or_else(lost_value))
+            .try_collect()?;
+        let mut outputs = self.rewritten_all(&access.outputs)?;
+        for name in calls.iter().flat_map(columns_in).unique() {
+            let has_name = |output: &Expr| matches!(output, Expr::Alias(a) if a.name == name);
+            if !access.outputs.iter().any(has_name) {
+                outputs.push(column(name));
+            }
+        }
+        Ok(Rebuilt {
+            plan: build::project(plan, outputs)?,
+            calls,
         })
     }
 
-    /// The top of the region, and the calls to make over it.
-    pub(super) fn rebuild(&self, access: &Access) -> Result<(LogicalPlan, Vec<Expr>)> {
-        let lost = || Error::bug("a projection lacks a value that it had");
-        let lowered = |exprs: &[Expr]| {
-            exprs
-                .iter()
-                .map(|expr| self.lowered(expr).ok_or_else(lost))
-                .collect::<Result<Vec<_>>>()
-        };
-        let carried = self
-            .used
-            .borrow()
-            .iter()
-            .map(|&place| column(&self.names[place]))
-            .collect_vec();
-        let (rows, columns) = (
-            &self.alternative.rows,
-            &self.alternative.rows.definition.columns,
-        );
-        // A column that the table's leaf promises has no NULLs must keep that promise.
-        let is_nullable = |value| {
-            name_of(value)
-                .and_then(|name| access.leaf.schema.field_with_unqualified_name(name).ok())
-                .is_none_or(|own| own.is_nullable())
-        };
-        let fields =
-            itertools::izip!(&self.names, columns, &self.values).map(|(name, column, value)| {
-                Field::new(name, column.sql_type.arrow(), is_nullable(value))
-            });
-        let partition = access
-            .leaf
-            .partition
-            .as_ref()
-            .and_then(|value| self.lowered(&as_own(value).ok()?));
-        let mut plan = Leaf {
-            partition,
-            ..Leaf::new(Source::Table(rows.clone()), fields.collect())?
+    fn leaf(&self, access: &Access) -> Result<LogicalPlan> {
+        let rows = &self.alternative.rows;
+        let mut fields = Vec::new();
+        for (position, column) in rows.definition.columns.iter().enumerate() {
+            // A column that the table's leaf promises has no NULLs must keep that promise.
+            let table_field = name_of(&self.values[position])
+                .and_then(|name| access.leaf.schema.field_with_unqualified_name(name).ok());
+            let is_nullable = table_field.is_none_or(|field| field.is_nullable());
+            let data_type = column.sql_type.arrow();
+            fields.push(Field::new(&self.names[position], data_type, is_nullable));
         }
-        .into_plan();
-        for stage in &access.stages {
-            plan = match stage {
-                Stage::Filter(tests) => build::filter(plan, lowered(tests)?)?,
-                Stage::Project(items) => {
-                    build::project(plan, [lowered(items)?, carried.clone()].concat())?
-                }
-                Stage::Join {
-                    join,
-                    side: 0,
-                    tests,
-                } => build::join(
-                    plan,
-                    join.right.as_ref().clone(),
-                    join.join_type,
-                    lowered(tests)?,
-                )?,
-                Stage::Join { join, tests, .. } => build::join(
-                    join.left.as_ref().clone(),
-                    plan,
-                    join.join_type,
-                    lowered(tests)?,
-                )?,
-            };
+        let mut leaf = Leaf::new(Source::Table(rows.clone()), fields)?;
+        if let Some(partition) = &access.leaf.partition {
+            leaf.partition = self.rewritten(&over_table(partition)?);
         }
-        let calls: Vec<_> = access
-            .calls
-            .iter()
-            .flatten()
-            .map(|call| self.lowered_call(call).ok_or_else(lost))
-            .try_collect()?;
-        let is_output = |name: &String| {
-            access
-                .outputs
-                .iter()
-                .any(|output| matches!(output, Expr::Alias(alias) if alias.name == *name))
-        };
-        let read = calls
-            .iter()
-            .flat_map(columns_in)
-            .unique()
-            .filter(|name| !is_output(name))
-            .map(column);
-        Ok((
-            build::project(
-                plan,
-                lowered(&access.outputs)?
-                    .into_iter()
-                    .chain(read)
-                    .collect_vec(),
-            )?,
-            calls,
-        ))
+        Ok(leaf.into_plan())
     }
+
+    fn apply(
+        &self,
+        operation: &Operation,
+        input: LogicalPlan,
+        used_columns: &[Expr],
+    ) -> Result<LogicalPlan> {
+        match operation {
+            Operation::Filter(predicates) => build::filter(input, self.rewritten_all(predicates)?),
+            Operation::Project(items) => {
+                let mut items = self.rewritten_all(items)?;
+                items.extend_from_slice(used_columns);
+                build::project(input, items)
+            }
+            Operation::Join {
+                join,
+                side,
+                predicates,
+            } => {
+                let other = side.other().input_of(join).clone();
+                let predicates = self.rewritten_all(predicates)?;
+                match side {
+                    Side::Left => build::join(input, other, join.join_type, predicates),
+                    Side::Right => build::join(other, input, join.join_type, predicates),
+                }
+            }
+        }
+    }
+}
+
+fn lost_value() -> Error {
+    Error::bug("a projection lacks a value that it had")
 }

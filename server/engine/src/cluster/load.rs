@@ -70,7 +70,7 @@ pub(crate) async fn load(
             .fuse()
     );
     let (mut first, mut size) = (Vec::new(), Size::default());
-    while size.is_small() && !team.is_forced {
+    while size.is_small() && team.costs.logs_small_loads {
         let Some(pieces) = rows.try_next().await? else {
             return logged(engine, table, first);
         };
@@ -113,7 +113,7 @@ async fn write_files(
                 writers.spawn(write_on(
                     engine.clone(),
                     node.clone(),
-                    team.is_forced,
+                    team.is_local(node),
                     heading.clone(),
                     ReceiverStream::new(queued),
                 ));
@@ -196,11 +196,11 @@ fn split(
 async fn write_on(
     engine: Arc<Engine>,
     node: Peer,
-    is_forced: bool,
+    is_local: bool,
     heading: Heading,
     rows: ReceiverStream<SliceRows>,
 ) -> Result<Loaded> {
-    if node == engine.me && !is_forced {
+    if is_local {
         return write(&engine, heading, rows.map(Ok)).await;
     }
     // A part that cannot be encoded goes as an empty one, which the other node refuses.

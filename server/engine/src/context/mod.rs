@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 use covey_planner::bind::{Binder, Context, Home, Parameters, Reads, Secrets, is_temporary};
 use covey_planner::place::{Team, check_safe};
+use covey_planner::plan::Costs;
 use covey_planner::rights::Rights;
 use covey_planner::settings::Settings;
 use covey_sql::error::{Error, Result, SqlState, bail};
@@ -317,7 +318,7 @@ impl StatementContext<'_> {
             engine.me.clone(),
             outlook.cluster.clone(),
             &state.participation.nodes,
-            state.settings.forces_distribution(),
+            Costs::of(&state.settings),
         );
         let pool = state.running_pool();
         let memory = engine.workload.memory(pool, state.request());

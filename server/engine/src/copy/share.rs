@@ -9,6 +9,7 @@ use covey_exec::operators::Codec;
 use covey_exec::peer::Peer;
 use covey_planner::bind::RowRules;
 use covey_planner::place::Team;
+use covey_planner::plan::Costs;
 use covey_sql::error::{Error, Result};
 use covey_sql::syntax::OptionValue;
 use covey_sql::types::Style;
@@ -159,7 +160,12 @@ impl Share {
             }
         }
         engine.storage.log.latest().await?;
-        let team = Team::new(engine.me.clone(), engine.cluster(), &self.writers, false);
+        let team = Team::new(
+            engine.me.clone(),
+            engine.cluster(),
+            &self.writers,
+            Costs::DEFAULT,
+        );
         tracing::debug!("loading {} files for another node", self.files.len());
         self.loader(engine)?
             .load_files(engine, &team, self.begun, &self.files)

@@ -315,11 +315,14 @@ pub(super) async fn for_workload(
             .survey(viewpoint, &imagined, task_count)
             .unwrap_or_default();
         let total: f64 = surveys.iter().map(|survey| survey.own_cost).sum();
-        for (survey, (id, _, used)) in surveys
+        for (survey, option) in surveys
             .iter()
             .flat_map(|survey| survey.options.iter().map(move |option| (survey, option)))
         {
-            let universal = imagined.iter().find(|each| each.derived.id == *id);
+            let used = &option.used_columns;
+            let universal = imagined
+                .iter()
+                .find(|each| each.derived.id == option.projection);
             for sketch in universal
                 .into_iter()
                 .flat_map(|own| sketches(viewpoint, survey, &own.derived, used, task_count))

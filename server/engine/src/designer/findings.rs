@@ -32,10 +32,11 @@ fn about(viewpoint: &Viewpoint, kind: &'static str, table: &Object, reason: Stri
 
 pub(super) fn unused(viewpoint: &Viewpoint, surveys: &[Vec<Survey>]) -> Vec<Proposal> {
     let cheapest = |survey: &Survey| {
-        let real = survey.options.iter().filter(|(id, cost, _)| {
-            *cost < survey.own_cost && viewpoint.catalog.table(*id).is_some()
+        let real = survey.options.iter().filter(|option| {
+            option.cost < survey.own_cost && viewpoint.catalog.table(option.projection).is_some()
         });
-        real.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(id, ..)| *id)
+        real.min_by(|a, b| a.cost.total_cmp(&b.cost))
+            .map(|option| option.projection)
     };
     let (used, mut found): (BTreeSet<_>, _) = (
         surveys.iter().flatten().filter_map(cheapest).collect(),

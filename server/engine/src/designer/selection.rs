@@ -66,7 +66,7 @@ impl<'a> Selection<'a> {
             let (options, real): (HashMap<_, _>, HashMap<_, _>) = survey
                 .options
                 .iter()
-                .map(|&(id, cost, _)| (id, cost))
+                .map(|option| (option.projection, option.cost))
                 .partition(|(id, _)| imagined.contains(id));
             Read {
                 cost: real.into_values().fold(survey.own_cost, f64::min),

@@ -1,15 +1,16 @@
 //! Queries, their plans, and `LOCK TABLE`.
 
-use covey_planner::bind::Relation;
+use std::time::Instant;
+
+use covey_planner::bind::{Relation, ResultColumn};
 use covey_sql::error::{Error, Result, bail};
+use covey_sql::explain_options::{ExplainFormat, ExplainOptions};
 use covey_sql::syntax::{Kind, Moment, Statement};
-use covey_sql::types::Value;
+use covey_sql::types::{SqlType, Value};
 use covey_storage::catalog::Privilege::{self, Delete, Select, Truncate, Update};
 use sqlparser::ast::{ObjectName, Query};
 
-use crate::context::{Outcome, Queue, StatementContext, Tag, text_columns};
-
-pub(crate) const PLAN_COLUMN: &str = "QUERY PLAN";
+use crate::context::{Outcome, Queue, StatementContext, Tag};
 
 pub(crate) async fn run_query(
     cx: &mut StatementContext<'_>,
@@ -36,27 +37,46 @@ pub(crate) async fn run_query(
     })
 }
 
+/// Describes the result of an `EXPLAIN`. There is no type for XML, so that is given as text.
+pub(crate) fn plan_columns(options: &ExplainOptions) -> Vec<ResultColumn> {
+    let sql_type = match options.format {
+        ExplainFormat::Json => SqlType::Json,
+        ExplainFormat::Text | ExplainFormat::Yaml | ExplainFormat::Xml => SqlType::Text,
+    };
+    vec![ResultColumn {
+        name: "QUERY PLAN".into(),
+        sql_type,
+        origin: None,
+    }]
+}
+
 pub(crate) async fn explain(
     cx: &mut StatementContext<'_>,
     statement: &Statement,
-    analyze: bool,
+    options: ExplainOptions,
     parameters: &[Value],
 ) -> Result<Outcome> {
+    let started = Instant::now();
     let query = match &*statement.kind {
         Kind::Query(query, moment) => {
             cx.go_back_to(moment)?;
             cx.bind(parameters, |binder| binder.select_statement(query))?
                 .query
         }
-        Kind::Modify(modify) if !analyze => {
+        Kind::Modify(modify) if !options.analyze => {
             cx.bind(parameters, |binder| binder.modification(modify))?
                 .query
         }
-        _ if analyze => return Err(Error::unsupported("EXPLAIN ANALYZE of this statement")),
+        _ if options.analyze => {
+            return Err(Error::unsupported("EXPLAIN ANALYZE of this statement"));
+        }
         _ => return Err(Error::unsupported("EXPLAIN of this statement")),
     };
-    let lines = cx.runner()?.explain(query, analyze).await?;
-    Outcome::text(text_columns(&[PLAN_COLUMN]), vec![lines], "EXPLAIN")
+    let runner = cx.runner()?;
+    let report = runner
+        .explain(query, options, cx.settings(), started)
+        .await?;
+    Outcome::text(plan_columns(&options), vec![report.rows()], "EXPLAIN")
 }
 
 /// A lock never waits. A mode that excludes writers makes the commit fail if one gets in.

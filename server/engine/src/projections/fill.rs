@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use covey_planner::bind::{Among, Binder};
+use covey_planner::plan::Costs;
 use covey_sql::error::Result;
 use covey_storage::catalog::{Derivation, Derived, Table};
 use covey_storage::container::Loaded;
@@ -19,8 +20,6 @@ use crate::context::StatementContext;
 
 const ROWS_PER_PASS: u64 = 2 << 20;
 const MAX_PASSES: u64 = 16;
-/// With distribution forced, even a small table is read in this many passes.
-const FORCED_PASSES: u64 = 3;
 /// About this many keys are sampled to choose the ranges.
 const SAMPLED_KEYS: f64 = 4096.0;
 
@@ -67,11 +66,8 @@ async fn range_boundaries(
 }
 
 fn pass_count(cx: &StatementContext, table: &Table) -> u64 {
-    if cx.settings().forces_distribution() {
-        FORCED_PASSES
-    } else {
-        (table.row_count() / ROWS_PER_PASS).min(MAX_PASSES)
-    }
+    let min_passes = Costs::of(cx.settings()).min_refresh_passes;
+    (table.row_count() / ROWS_PER_PASS).clamp(min_passes, MAX_PASSES)
 }
 
 /// Gives a sample of the values of the projection's first sort key, in ascending order.

@@ -1,28 +1,29 @@
 //! Runs a bound query: its steps, then its plan.
 
+mod explain;
 mod steps;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Poll;
-use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use covey_exec::operators::{compacted, used_bytes};
 use covey_exec::trace::RequestId;
 use covey_planner::bind::Secrets;
+use covey_planner::explain::{Hidden, outline};
 use covey_planner::optimize::{Options, StepResults, optimize};
-use covey_planner::place::{Executable, Hidden, Placement, Team, explain, outline};
-use covey_planner::plan::{Query, listed_rows};
+use covey_planner::place::{Executable, Placement, Purpose, Team};
+use covey_planner::plan::{Query, constant_rows};
 use covey_sql::error::{Error, Result};
 use covey_sql::types::datetime::ZoneRules;
 use covey_storage::catalog::Catalog;
 use covey_storage::ids::{Epoch, ObjectId};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion_distributed::{DistributedMetricsFormat, rewrite_distributed_plan_with_metrics};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
+use self::explain::Explanation;
 use self::steps::read_by;
 use crate::cluster::Participation;
 use crate::engine::Engine;
@@ -50,12 +51,6 @@ pub(crate) struct Runner {
     pub(crate) secrets: Secrets,
 }
 
-/// The lines of an `EXPLAIN`, as they are gathered.
-pub(crate) struct Explanation {
-    pub(crate) analyzes: bool,
-    lines: Vec<String>,
-}
-
 /// Whether the value of a subquery becomes a constant of this plan.
 fn uses_values(plan: &LogicalPlan, results: &StepResults) -> bool {
     !results.values.is_empty()
@@ -67,11 +62,11 @@ fn uses_values(plan: &LogicalPlan, results: &StepResults) -> bool {
 impl Runner {
     pub(crate) async fn rows(&self, query: Query) -> Result<RowStream> {
         let results = self.run_steps(&query, None).await?;
-        if let Some(rows) = listed_rows(&query.plan) {
+        if let Some(rows) = constant_rows(&query.plan) {
             return Ok(futures::stream::iter([Ok(rows)]).boxed());
         }
-        self.start(&self.place(query.plan, &results, false)?, false)
-            .await
+        let executable = self.place(query.plan, &results, Purpose::Run)?;
+        self.start(&executable, Purpose::Run).await
     }
 
     /// Holds the first rows back, because a query whose node is lost can be run again only if it has sent none.
@@ -97,29 +92,11 @@ impl Runner {
             .boxed()
     }
 
-    pub(crate) async fn explain(&self, query: Query, analyzes: bool) -> Result<Vec<String>> {
-        let started = Instant::now();
-        let mut explanation = Explanation {
-            analyzes,
-            lines: Vec::new(),
-        };
-        let results = self.run_steps(&query, Some(&mut explanation)).await?;
-        self.describe("Query", query.plan, &results, &mut explanation)
-            .await?;
-        explanation.lines.extend(analyzes.then(|| {
-            format!(
-                "Execution Time: {:.3} ms",
-                started.elapsed().as_secs_f64() * 1000.0
-            )
-        }));
-        Ok(explanation.lines)
-    }
-
     fn place(
         &self,
         plan: LogicalPlan,
         results: &StepResults,
-        collects_metrics: bool,
+        purpose: Purpose,
     ) -> Result<Executable> {
         let (Self { team, engine, .. }, workload) = (self, &self.engine.workload);
         let most_partitions = workload
@@ -132,40 +109,39 @@ impl Runner {
             request: self.request,
             plan_number: self.plan_count.fetch_add(1, Ordering::Relaxed),
             pool: self.pool,
-            copied_bytes: workload.capacity_bytes() as f64 / 8.0,
+            max_broadcast_bytes: workload.capacity_bytes() as f64 / 8.0,
             parallelism: engine.parallelism.min(most_partitions),
-            collects_metrics,
+            purpose,
         };
         // Others can see the outline, and may not be able to read what this user can.
         let constants = self.secrets.has_sequence || uses_values(&plan, results);
         let hidden = Hidden {
             constants,
-            pruning: constants || self.secrets.has_forbidden,
+            statistics: constants || self.secrets.has_forbidden,
         };
         let options = Options {
             task_count: team.tasks.len(),
-            is_forced: team.is_forced,
+            costs: team.costs,
         };
         let executable = placement.place(&optimize(plan, results, options, &engine.plans)?)?;
         if let Some(request) = self.request {
             engine
                 .profiles
                 .add_plan(request, placement.plan_number, || {
-                    outline(&executable.plan, hidden)
+                    outline(&executable, hidden)
                 });
         }
         Ok(executable)
     }
 
-    async fn start(&self, executable: &Executable, collects_metrics: bool) -> Result<RowStream> {
+    async fn start(&self, executable: &Executable, purpose: Purpose) -> Result<RowStream> {
         self.engine
             .send_zone_rules(self.zone_rules, &executable.nodes)
             .await?;
-        let mut rows = executable.plan.execute(
-            0,
-            self.engine
-                .task_context(self.team.is_forced, collects_metrics)?,
-        )?;
+        let skips_network = self.team.costs.skips_network_locally;
+        let collects_metrics = purpose == Purpose::ExplainAnalyze;
+        let context = self.engine.task_context(skips_network, collects_metrics)?;
+        let mut rows = executable.plan.execute(0, context)?;
         let mut loss = Box::pin(
             self.engine
                 .liveness()
@@ -188,49 +164,15 @@ impl Runner {
         plan: &LogicalPlan,
         results: &StepResults,
     ) -> Result<Vec<RecordBatch>> {
-        let rows = self
-            .start(&self.place(plan.clone(), results, false)?, false)
-            .await?;
+        let executable = self.place(plan.clone(), results, Purpose::Run)?;
+        let rows = self.start(&executable, Purpose::Run).await?;
+        // The plan would keep each join's hash table in memory until all the rows have been read.
+        drop(executable);
         rows.map(|batch| self.keep(&batch?)).try_collect().await
     }
 
     fn keep(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         self.kept.try_grow(used_bytes(rows))?;
         compacted(rows)
-    }
-
-    /// Adds a plan's lines. If the plan is to be analysed it is run, and its rows are given if they are a step's.
-    pub(crate) async fn describe(
-        &self,
-        title: &str,
-        plan: LogicalPlan,
-        results: &StepResults,
-        explanation: &mut Explanation,
-    ) -> Result<Vec<RecordBatch>> {
-        let Explanation { analyzes, lines } = explanation;
-        let Secrets {
-            has_forbidden,
-            has_sequence,
-        } = self.secrets;
-        let has_values = has_sequence || *analyzes && uses_values(&plan, results);
-        let hidden = Hidden {
-            constants: has_forbidden && has_values,
-            pruning: has_forbidden,
-        };
-        let (mut executable, mut kept) = (self.place(plan, results, *analyzes)?, Vec::new());
-        if *analyzes {
-            let mut rows = self.start(&executable, true).await?;
-            while let Some(batch) = rows.try_next().await? {
-                kept.extend((title != "Query").then(|| self.keep(&batch)).transpose()?);
-            }
-            executable.plan = rewrite_distributed_plan_with_metrics(
-                executable.plan,
-                DistributedMetricsFormat::PerTask,
-            )
-            .await?;
-        }
-        lines.push(format!("{title} at initiator {}", self.team.initiator.name));
-        lines.extend(explain(&executable.plan, *analyzes, hidden));
-        Ok(kept)
     }
 }

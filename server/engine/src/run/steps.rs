@@ -83,7 +83,11 @@ impl Runner {
                         .rows_of_step(position, plan, results, explanation.as_deref_mut())
                         .await;
                     let value = match rows.and_then(|rows| only_value(&rows, sql_type)) {
-                        value if explanation.as_ref().is_some_and(|shown| !shown.analyzes) => {
+                        value
+                            if explanation
+                                .as_ref()
+                                .is_some_and(|shown| !shown.options.analyze) =>
+                        {
                             value.map(|_| not_yet_known(position, sql_type))?
                         }
                         Err(error) if error.is_node_loss => return Err(error),
@@ -129,13 +133,8 @@ impl Runner {
     ) -> Result<Vec<RecordBatch>> {
         match explanation {
             Some(explanation) => {
-                self.describe(
-                    &format!("Subquery {position}"),
-                    plan.clone(),
-                    results,
-                    explanation,
-                )
-                .await
+                self.explain_step(position, plan.clone(), results, explanation)
+                    .await
             }
             None => self.all_rows(plan, results).await,
         }

@@ -15,7 +15,7 @@ use crate::backend::{Description, TransactionStatus};
 use crate::context::{Outcome, Queue, StatementContext, text_columns};
 use crate::ddl::run_definition;
 use crate::dml::copy::run_copy;
-use crate::dml::query::{PLAN_COLUMN, explain, lock_tables, run_query};
+use crate::dml::query::{explain, lock_tables, plan_columns, run_query};
 use crate::dml::write::run_modification;
 use crate::retries;
 
@@ -27,9 +27,9 @@ impl Session {
         parameter_types: Vec<Option<SqlType>>,
     ) -> Result<Description> {
         self.prepare_for(statement).await?;
-        let (subject, is_explained) = match &*statement.kind {
-            Kind::Explain { statement, .. } => (&*statement.kind, true),
-            other => (other, false),
+        let (subject, plan_columns) = match &*statement.kind {
+            Kind::Explain { options, statement } => (&*statement.kind, Some(plan_columns(options))),
+            other => (other, None),
         };
         let known = match subject {
             Kind::Show(name) => Some(self.shown(name.as_deref())?.0),
@@ -68,11 +68,7 @@ impl Session {
             };
             Ok(Description {
                 parameters: binder.parameter_types(),
-                columns: if is_explained {
-                    Some(text_columns(&[PLAN_COLUMN]))
-                } else {
-                    columns
-                },
+                columns: plan_columns.or(columns),
             })
         });
         described.map_err(|error| error.within(&statement.source))
@@ -150,13 +146,13 @@ impl Session {
             Kind::Modify(modify) => return run_modification(cx, modify, parameters).await,
             Kind::Define(define) => &Box::pin(run_definition(cx, define, parameters)).await?,
             Kind::Copy(copy) => return Box::pin(run_copy(cx, copy)).await,
-            Kind::Explain { analyze, statement } => {
+            Kind::Explain { options, statement } => {
                 return match self.resolve_execute(statement, parameters)? {
                     Some((prepared, values)) => {
                         explain(
                             &mut self.context_for(&prepared),
                             &prepared,
-                            *analyze,
+                            *options,
                             &values,
                         )
                         .await
@@ -165,7 +161,7 @@ impl Session {
                         explain(
                             &mut self.context_for(statement),
                             statement,
-                            *analyze,
+                            *options,
                             parameters,
                         )
                         .await
@@ -307,7 +303,7 @@ impl Session {
 fn does_work(statement: &Statement) -> bool {
     match &*statement.kind {
         Kind::Define(Define::CreateTable(create)) => create.query.is_some(),
-        Kind::Explain { analyze, .. } => *analyze,
+        Kind::Explain { options, .. } => options.analyze,
         other => matches!(other, Kind::Modify(_) | Kind::Copy(_) | Kind::Fetch(_)),
     }
 }

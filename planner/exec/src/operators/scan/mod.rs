@@ -37,7 +37,8 @@ use super::key_filter::FilterId;
 use super::merge::merge_sorted;
 use crate::trace::RequestId;
 
-pub const BYTES_READ: &str = "bytes_read";
+pub const DEPOT_BYTES: &str = "depot_bytes";
+pub const COMMUNAL_BYTES: &str = "communal_bytes";
 pub const DEPOT_READS: &str = "from_depot";
 pub const COMMUNAL_READS: &str = "from_communal";
 

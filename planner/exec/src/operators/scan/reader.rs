@@ -23,7 +23,7 @@ use tokio::sync::Mutex;
 use super::chunk::ChunkReader;
 use super::filter::Filters;
 use super::queue::{ChunkQueue, TakenChunk};
-use super::{BYTES_READ, Order, Scan, ScanExec};
+use super::{COMMUNAL_BYTES, DEPOT_BYTES, Order, Scan, ScanExec};
 use crate::operators::Host;
 use crate::operators::key_filter::{FilterChannel, FilterState, KeyFilter};
 use crate::operators::rows::{batch_stream, slices};
@@ -43,7 +43,8 @@ pub(super) struct Reader {
     pending_filters: Vec<PendingFilter>,
     has_started: bool,
     row_count: Count,
-    byte_count: Count,
+    depot_bytes: Count,
+    communal_bytes: Count,
     request_counters: Option<Arc<ReadCounters>>,
     elapsed: Time,
 }
@@ -79,7 +80,8 @@ impl Reader {
             pending_filters,
             has_started: false,
             row_count: MetricBuilder::new(&exec.metrics).output_rows(partition),
-            byte_count: MetricBuilder::new(&exec.metrics).counter(BYTES_READ, partition),
+            depot_bytes: MetricBuilder::new(&exec.metrics).counter(DEPOT_BYTES, partition),
+            communal_bytes: MetricBuilder::new(&exec.metrics).counter(COMMUNAL_BYTES, partition),
             request_counters,
             elapsed: MetricBuilder::new(&exec.metrics).elapsed_compute(partition),
         })
@@ -187,7 +189,8 @@ impl Reader {
     }
 
     fn count_bytes(&self, bytes: ReadBytes) {
-        self.byte_count.add(bytes.total() as usize);
+        self.depot_bytes.add(bytes.depot as usize);
+        self.communal_bytes.add(bytes.communal as usize);
         self.host.reads.add_to_total(bytes);
         if let Some(counters) = &self.request_counters {
             counters.add(bytes);

@@ -29,7 +29,7 @@ use super::rows::{batch_stream, slices};
 /// The input of this operator must be sorted by the keys of its window.
 #[derive(Debug)]
 pub struct WindowExec {
-    call: Arc<dyn WindowExpr>,
+    pub call: Arc<dyn WindowExpr>,
     inputs: Vec<Plan>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
