@@ -1,14 +1,38 @@
-use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::OptionValue;
+//! The formats that `COPY` reads and writes, and what its readers and writers agree on.
+
+use covey_sql::error::{Error, Result};
 use covey_sql::types::encoding::Encoding;
-use covey_sql::types::parse_boolean;
-use itertools::Itertools;
+
+pub(super) const BINARY_SIGNATURE: &[u8] = b"PGCOPY\n\xff\r\n\0";
+/// The binary format's trailer, which stands where a row's count of fields would.
+pub(super) const BINARY_TRAILER: i16 = -1;
+/// The binary format's NULL, which stands where a field's length would.
+pub(super) const BINARY_NULL: i32 = -1;
+
+/// A control character that the text format writes as a backslash and a letter.
+pub(super) struct TextEscape {
+    pub(super) control: u8,
+    pub(super) letter: u8,
+}
+
+const fn escape(control: u8, letter: u8) -> TextEscape {
+    TextEscape { control, letter }
+}
+
+pub(super) const TEXT_ESCAPES: [TextEscape; 6] = [
+    escape(0x08, b'b'),
+    escape(0x0c, b'f'),
+    escape(b'\n', b'n'),
+    escape(b'\r', b'r'),
+    escape(b'\t', b't'),
+    escape(0x0b, b'v'),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Header {
     Absent,
     Present,
-    /// Present, and checked against the columns' names.
+    /// The header is present, and is checked against the columns' names.
     Matching,
     /// So many lines are skipped, whatever they hold.
     Lines(u64),
@@ -16,7 +40,7 @@ pub(super) enum Header {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
-    /// Text or CSV.
+    /// The text format, or CSV.
     Delimited,
     Binary,
     Json,
@@ -30,241 +54,67 @@ pub(super) enum Compression {
     Zstd,
 }
 
+/// How CSV quotes a field.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Quoting {
     pub(super) quote: u8,
     pub(super) escape: u8,
 }
 
-/// The options of one `COPY`, checked.
+impl Quoting {
+    /// Whether these two bytes, within quotes, stand for the second.
+    pub(super) fn is_escape_sequence(self, first: u8, second: u8) -> bool {
+        first == self.escape && (second == self.quote || second == self.escape)
+    }
+
+    /// Gives the length from the opening quote that `bytes` start with through the closing one, or
+    /// `None` if there is no closing quote.
+    pub(super) fn quoted_length(self, bytes: &[u8]) -> Option<usize> {
+        let mut offset = 1;
+        loop {
+            offset += memchr::memchr2(self.quote, self.escape, &bytes[offset..])?;
+            match bytes[offset..] {
+                [first, second, ..] if self.is_escape_sequence(first, second) => offset += 2,
+                [first, ..] if first == self.quote => return Some(offset + 1),
+                _ => offset += 1,
+            }
+        }
+    }
+}
+
+/// The checked options of one `COPY`. `options.rs` makes it.
 #[derive(Clone, Debug)]
 pub(crate) struct Format {
     pub(super) kind: Kind,
-    /// `None` for any other format.
+    /// The quoting, if the format is CSV.
     pub(super) csv: Option<Quoting>,
     pub(super) delimiter: u8,
     pub(super) null: String,
     pub(super) header: Header,
     pub(super) encoding: Encoding,
-    /// `None` leaves it to a file's suffix.
+    /// The compression that was asked for. Without one, a file's suffix decides.
     pub(super) compression: Option<Compression>,
-    /// How many bad rows may be skipped. `None` unless it has `ON_ERROR ignore`.
+    /// How many bad rows may be skipped, if `ON_ERROR ignore` allows any.
     pub(super) reject_limit: Option<u64>,
-    /// These three have an entry for each column that is copied.
+    /// For each copied column, whether its values are always written in quotes.
     pub(super) force_quote: Vec<bool>,
+    /// For each copied column, whether the null marker is read as text.
     pub(super) force_not_null: Vec<bool>,
+    /// For each copied column, whether the null marker is read as NULL even in quotes.
     pub(super) force_null: Vec<bool>,
 }
 
-const CSV_OPTIONS: [&str; 5] = [
-    "quote",
-    "escape",
-    "force_quote",
-    "force_not_null",
-    "force_null",
-];
-const DELIMITED_OPTIONS: [&str; 3] = ["delimiter", "null", "header"];
-const INWARD_OPTIONS: [&str; 6] = [
-    "force_not_null",
-    "force_null",
-    "freeze",
-    "on_error",
-    "reject_limit",
-    "log_verbosity",
-];
-const OTHER_OPTIONS: [&str; 3] = ["format", "encoding", "compression"];
-
-struct Options<'a>(&'a [(String, OptionValue)]);
-
-impl Options<'_> {
-    fn get(&self, name: &str) -> Option<&OptionValue> {
-        self.0
-            .iter()
-            .find(|(own, _)| own == name)
-            .map(|(_, value)| value)
-    }
-
-    fn text(&self, name: &str) -> Result<Option<&str>> {
-        match self.get(name) {
-            None => Ok(None),
-            Some(OptionValue::Text(text)) => Ok(Some(text)),
-            Some(_) => bail!(SYNTAX_ERROR, "{name} requires a parameter"),
-        }
-    }
-
-    fn byte(&self, name: &str, default: u8) -> Result<u8> {
-        match self.text(name)?.map(str::as_bytes) {
-            None => Ok(default),
-            Some(b"\n" | b"\r") => bail!(
-                INVALID_PARAMETER_VALUE,
-                "COPY {name} cannot be newline or carriage return"
-            ),
-            Some(&[byte]) => Ok(byte),
-            Some(_) => bail!(
-                FEATURE_NOT_SUPPORTED,
-                "COPY {name} must be a single one-byte character"
-            ),
-        }
-    }
-
-    fn header(&self, is_inward: bool) -> Result<Header> {
-        Ok(match self.get("header") {
-            None => Header::Absent,
-            Some(OptionValue::Absent) => Header::Present,
-            Some(OptionValue::Text(word)) if word.eq_ignore_ascii_case("match") && is_inward => {
-                Header::Matching
-            }
-            Some(OptionValue::Text(word))
-                if let (Ok(count @ 1..), true) = (word.parse(), is_inward) =>
-            {
-                Header::Lines(count)
-            }
-            Some(OptionValue::Text(word)) if let Ok(is_present) = parse_boolean(word) => {
-                [Header::Absent, Header::Present][usize::from(is_present)]
-            }
-            Some(_) => {
-                bail!(
-                    SYNTAX_ERROR,
-                    "header requires a Boolean value, or with COPY FROM a count of lines or \"match\""
-                )
-            }
-        })
-    }
-
-    fn reject_limit(&self) -> Result<Option<u64>> {
-        match (
-            self.text("on_error")?.map(str::to_lowercase).as_deref(),
-            self.text("reject_limit")?.map(str::parse),
-        ) {
-            (None | Some("stop"), None) => Ok(None),
-            (None | Some("stop"), Some(_)) => {
-                bail!(
-                    INVALID_PARAMETER_VALUE,
-                    "COPY REJECT_LIMIT requires ON_ERROR to be set to IGNORE"
-                )
-            }
-            (Some("ignore"), None) => Ok(Some(u64::MAX)),
-            (Some("ignore"), Some(Ok(limit @ 1..))) => Ok(Some(limit)),
-            (Some("ignore"), Some(_)) => {
-                bail!(
-                    INVALID_PARAMETER_VALUE,
-                    "REJECT_LIMIT must be a whole number greater than zero"
-                )
-            }
-            (Some(other), _) => bail!(
-                INVALID_PARAMETER_VALUE,
-                "COPY ON_ERROR \"{other}\" not recognized"
-            ),
-        }
-    }
-
-    fn compression(&self) -> Result<Option<Compression>> {
-        Ok(Some(
-            match self.text("compression")?.map(str::to_lowercase).as_deref() {
-                None => return Ok(None),
-                Some("none") => Compression::None,
-                Some("gzip") => Compression::Gzip,
-                Some("zstd") => Compression::Zstd,
-                Some(other) => bail!(
-                    INVALID_PARAMETER_VALUE,
-                    "COPY compression \"{other}\" is not gzip, zstd or none"
-                ),
-            },
-        ))
-    }
-
-    fn chosen(&self, name: &str, columns: &[&str]) -> Result<Vec<bool>> {
-        match self.get(name) {
-            None => Ok(vec![false; columns.len()]),
-            Some(OptionValue::AllColumns) => Ok(vec![true; columns.len()]),
-            Some(OptionValue::Columns(names)) => {
-                match names.iter().find(|own| !columns.contains(&own.as_str())) {
-                    Some(stray) => {
-                        bail!(
-                            INVALID_COLUMN_REFERENCE,
-                            "{} column \"{stray}\" not referenced by COPY",
-                            name.to_uppercase()
-                        )
-                    }
-                    None => Ok(columns
-                        .iter()
-                        .map(|column| names.iter().any(|own| own == column))
-                        .collect()),
-                }
-            }
-            Some(_) => bail!(
-                INVALID_PARAMETER_VALUE,
-                "argument to option \"{name}\" must be a list of column names"
-            ),
-        }
-    }
-}
-
 impl Format {
-    pub(crate) fn new(
-        given: &[(String, OptionValue)],
-        columns: &[&str],
-        is_inward: bool,
-    ) -> Result<Self> {
-        let options = Options(given);
-        let (kind, is_csv) = match options.text("format")?.map(str::to_lowercase).as_deref() {
-            None | Some("text") => (Kind::Delimited, false),
-            Some("csv") => (Kind::Delimited, true),
-            Some("binary") => (Kind::Binary, false),
-            Some("json" | "jsonl" | "ndjson") => (Kind::Json, false),
-            Some("parquet") => (Kind::Parquet, false),
-            Some(other) => bail!(
-                INVALID_PARAMETER_VALUE,
-                "COPY format \"{other}\" not recognized"
-            ),
-        };
-        check_names(given, kind, is_csv, is_inward)?;
-        let quote = options.byte("quote", b'"')?;
-        let format = Self {
-            csv: is_csv.then_some(Quoting {
-                quote,
-                escape: options.byte("escape", quote)?,
-            }),
-            delimiter: options.byte("delimiter", if is_csv { b',' } else { b'\t' })?,
-            null: options
-                .text("null")?
-                .unwrap_or(if is_csv { "" } else { "\\N" })
-                .to_owned(),
-            kind,
-            header: options.header(is_inward)?,
-            encoding: options
-                .text("encoding")?
-                .map_or(Ok(Encoding::Utf8), Encoding::named)?,
-            compression: options.compression()?,
-            reject_limit: options.reject_limit()?,
-            force_quote: options.chosen("force_quote", columns)?,
-            force_not_null: options.chosen("force_not_null", columns)?,
-            force_null: options.chosen("force_null", columns)?,
-        };
-        if format.encoding != Encoding::Utf8 && matches!(kind, Kind::Binary | Kind::Parquet)
-            || format.encoding.is_utf16() && !is_inward
-        {
-            return Err(Error::unsupported(format_args!(
-                "this COPY in the encoding \"{}\"",
-                format.encoding.name()
-            )));
-        }
-        format.check_characters().map(|()| format)
-    }
-
     pub(crate) fn is_binary(&self) -> bool {
         self.kind == Kind::Binary
     }
 
-    /// The client sends and takes a plain stream.
+    /// Refuses what only a file can have. The client sends and takes a plain stream.
     pub(crate) fn check_for_client(&self) -> Result<()> {
-        if self.kind == Kind::Parquet
-            || self.compression.is_some_and(|own| own != Compression::None)
-        {
-            return Err(
-                Error::unsupported("Parquet or compression with STDIN or STDOUT")
-                    .with_hint("Name a file or an s3:// URL."),
-            );
+        let is_compressed = !matches!(self.compression, None | Some(Compression::None));
+        if self.kind == Kind::Parquet || is_compressed {
+            let error = Error::unsupported("Parquet or compression with STDIN or STDOUT");
+            return Err(error.with_hint("Name a file or an s3:// URL."));
         }
         Ok(())
     }
@@ -277,88 +127,8 @@ impl Format {
         }
     }
 
-    fn check_characters(&self) -> Result<()> {
-        let (delimiter, null) = (self.delimiter, self.null.as_bytes());
-        match self.csv {
-            None if matches!(delimiter, b'\\' | b'.' | b'a'..=b'z' | b'0'..=b'9') => {
-                bail!(
-                    INVALID_PARAMETER_VALUE,
-                    "COPY delimiter cannot be \"{}\"",
-                    char::from(delimiter)
-                )
-            }
-            Some(csv) if csv.quote == delimiter => {
-                bail!(
-                    INVALID_PARAMETER_VALUE,
-                    "COPY delimiter and quote must be different"
-                )
-            }
-            Some(csv) if null.contains(&csv.quote) => {
-                bail!(
-                    FEATURE_NOT_SUPPORTED,
-                    "CSV quote character must not appear in the NULL specification"
-                )
-            }
-            _ if null.contains(&delimiter) => {
-                bail!(
-                    FEATURE_NOT_SUPPORTED,
-                    "COPY delimiter must not appear in the NULL specification"
-                )
-            }
-            _ if self.null.contains(['\r', '\n']) => {
-                bail!(
-                    INVALID_PARAMETER_VALUE,
-                    "COPY null representation cannot use newline or carriage return"
-                )
-            }
-            _ => Ok(()),
-        }
+    /// The byte after which a delimiter or a line break may be part of a value.
+    pub(super) fn quote_or_backslash(&self) -> u8 {
+        self.csv.map_or(b'\\', |csv| csv.quote)
     }
-}
-
-fn check_names(
-    given: &[(String, OptionValue)],
-    kind: Kind,
-    is_csv: bool,
-    is_inward: bool,
-) -> Result<()> {
-    if !given.iter().map(|(name, _)| name).all_unique() {
-        bail!(SYNTAX_ERROR, "conflicting or redundant options");
-    }
-    for name in given.iter().map(|(name, _)| name.as_str()) {
-        if ![
-            &CSV_OPTIONS[..],
-            &DELIMITED_OPTIONS,
-            &INWARD_OPTIONS,
-            &OTHER_OPTIONS,
-        ]
-        .concat()
-        .contains(&name)
-        {
-            bail!(SYNTAX_ERROR, "option \"{name}\" not recognized");
-        } else if CSV_OPTIONS.contains(&name) && !is_csv {
-            bail!(
-                FEATURE_NOT_SUPPORTED,
-                "COPY {name} available only in CSV mode"
-            );
-        } else if DELIMITED_OPTIONS.contains(&name) && kind != Kind::Delimited {
-            bail!(
-                SYNTAX_ERROR,
-                "cannot specify {} in {} mode",
-                name.to_uppercase(),
-                format!("{kind:?}").to_uppercase()
-            );
-        } else if if is_inward {
-            name == "force_quote"
-        } else {
-            INWARD_OPTIONS.contains(&name)
-        } {
-            bail!(
-                FEATURE_NOT_SUPPORTED,
-                "COPY {name} available only using COPY {}",
-                if is_inward { "TO" } else { "FROM" }
-            );
-        }
-    }
-    Ok(())
 }

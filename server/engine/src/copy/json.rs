@@ -6,138 +6,152 @@ use covey_sql::error::{Result, bail};
 use covey_sql::types::array::{Array, MAX_DIMENSIONS};
 use covey_sql::types::json::Node;
 use covey_sql::types::{SqlType, json, text_from_bytes};
+use itertools::Itertools;
 
 use super::advice;
-use super::collect::{Collector, Layout};
-use super::records::bad_format;
+use super::collector::Collector;
+use super::layout::{Layout, bad_format};
+use super::records::Piece;
 
-/// The place of a column among a source's names. Case matters only if it tells some of them apart.
-pub(super) fn place_of<'n>(
-    column: &str,
-    names: impl Iterator<Item = &'n str> + Clone,
-) -> Option<usize> {
-    let only = |is_it: &dyn Fn(&str) -> bool| {
-        itertools::Itertools::exactly_one(names.clone().enumerate().filter(|(_, name)| is_it(name)))
-            .ok()
+/// An object's keys, each with its value as JSON.
+type Members<'a> = Vec<(String, &'a str)>;
+
+pub(super) fn read_piece(layout: &Layout, piece: &Piece, collector: &mut Collector) -> Result<()> {
+    for record in &piece.records {
+        collector.add_row(record.line, |collector| {
+            read_row(layout, record.line, piece.bytes_of(record), collector)
+        })?;
+    }
+    Ok(())
+}
+
+fn read_row(layout: &Layout, line: u64, bytes: &[u8], collector: &mut Collector) -> Result<()> {
+    let at_record = |error| layout.at_record(error, line, bytes);
+    let members = parse_object(layout, bytes).map_err(at_record)?;
+    let mut are_used = vec![false; members.len()];
+    for (position, column) in layout.copied_columns().enumerate() {
+        // Most files have their keys in the order of the columns.
+        let index = if members.len() == layout.field_count()
+            && let (key, _) = &members[position]
+            && *key == column.name
+        {
+            Some(position)
+        } else {
+            find_member(&members, &column.name).map_err(at_record)?
+        };
+        let value = match index {
+            Some(index) => {
+                are_used[index] = true;
+                let (_, value) = members[index];
+                value
+            }
+            None => "null",
+        };
+        let pushed = as_text(value, column.sql_type, 0)
+            .and_then(|text| collector.push(column, text.as_deref()));
+        if let Err(error) = pushed {
+            let unquoted = value.trim_matches('"').as_bytes();
+            let error = advice::for_value(layout, error, None, column, unquoted);
+            return Err(layout.at_field(error, line, column, Some(value.as_bytes())));
+        }
+    }
+    if !members.is_empty() && !are_used.contains(&true) {
+        return Err(at_record(bad_format("no key of the object names a column")));
+    }
+    for ((key, _), is_used) in members.iter().zip(are_used) {
+        if !is_used {
+            collector.tally.note_unused(key);
+        }
+    }
+    Ok(())
+}
+
+fn parse_object<'a>(layout: &Layout, bytes: &'a [u8]) -> Result<Members<'a>> {
+    let text = text_from_bytes(bytes).map_err(|error| advice::for_encoding(layout, error))?;
+    let error = match json::check(text.trim_ascii()).and_then(Node::of) {
+        Ok(Node::Object(members)) => return Ok(members),
+        Ok(_) => bad_format("the line is not a JSON object"),
+        Err(error) => error,
     };
-    only(&|name| name == column)
-        .or_else(|| only(&|name| name.eq_ignore_ascii_case(column)))
-        .map(|(place, _)| place)
+    Err(error.with_hint("Each line must hold one whole object."))
 }
 
-/// A JSON value, as text for a column of this type.
-pub(super) fn as_text(value: &str, target: SqlType) -> Result<Option<Cow<'_, str>>> {
-    text_at_depth(value, target, 0)
+/// Gives the index of the member for a column, if there is one. Fails if there are several.
+fn find_member(members: &Members, column: &str) -> Result<Option<usize>> {
+    let mut keys = members.iter().map(|(key, _)| key.as_str());
+    let index = position_of_name(column, keys.clone());
+    if index.is_none() && keys.any(|key| key.eq_ignore_ascii_case(column)) {
+        let message = format!("more than one key names column \"{column}\"");
+        return Err(bad_format(message));
+    }
+    Ok(index)
 }
 
-/// Data frames keep whole numbers as floats, if some are missing.
-pub(super) fn without_zero_fraction(number: &str, target: SqlType) -> &str {
-    let is_integer = matches!(
-        target,
-        SqlType::SmallInt | SqlType::Integer | SqlType::BigInt
-    );
-    number
-        .strip_suffix(".0")
-        .filter(|_| is_integer)
-        .unwrap_or(number)
+/// Finds the one name of a source that is a column's. Case matters only if it tells names apart.
+pub(super) fn position_of_name<'a>(
+    column: &str,
+    names: impl Iterator<Item = &'a str> + Clone,
+) -> Option<usize> {
+    if let Ok(position) = names.clone().positions(|name| name == column).exactly_one() {
+        return Some(position);
+    }
+    let in_any_case = names.positions(|name| name.eq_ignore_ascii_case(column));
+    in_any_case.exactly_one().ok()
 }
 
-fn text_at_depth(value: &str, target: SqlType, depth: usize) -> Result<Option<Cow<'_, str>>> {
+/// Gives a JSON value as text for a column of the type `target`, or `None` for null. `depth` counts
+/// the arrays around the value.
+fn as_text(value: &str, target: SqlType, depth: usize) -> Result<Option<Cow<'_, str>>> {
     if depth > MAX_DIMENSIONS {
         bail!(
             PROGRAM_LIMIT_EXCEEDED,
             "number of array dimensions exceeds the maximum allowed ({MAX_DIMENSIONS})"
         );
     }
-    Ok(Some(match (Node::of(value)?, target.element()) {
-        (Node::Null, _) => return Ok(None),
-        _ if matches!(target, SqlType::Json | SqlType::Jsonb) => value.into(),
-        (Node::String(text), _) => text.into(),
-        (Node::Array(members), Some(element)) => {
-            let is_nested = members.first().is_some_and(|first| first.starts_with('['))
-                && !matches!(element, SqlType::Json | SqlType::Jsonb);
-            let texts = members.iter().map(|member| {
-                Ok(
-                    text_at_depth(member, if is_nested { target } else { element }, depth + 1)?
-                        .map(String::from),
-                )
-            });
-            let flat: Array = texts.collect::<Result<_>>()?;
-            let inner = flat
-                .elements
-                .iter()
-                .map(|text| Array::parse(text.as_deref().unwrap_or("{}")));
-            if is_nested {
-                Array::stack(inner.collect::<Result<_>>()?)?
-            } else {
-                flat
-            }
-            .to_string()
-            .into()
+    let text = match Node::of(value)? {
+        Node::Null => return Ok(None),
+        _ if is_json(target) => value.into(),
+        Node::String(text) => text.into(),
+        Node::Array(members) if let Some(element) = target.element() => {
+            let array = as_array(&members, target, element, depth)?;
+            array.to_string().into()
         }
         _ => without_zero_fraction(value, target).into(),
-    }))
+    };
+    Ok(Some(text))
 }
 
-pub(super) fn read_row(
-    layout: &Layout,
-    line: u64,
-    bytes: &[u8],
-    rows: &mut Collector,
-) -> Result<()> {
-    let located = |error| layout.locate(error, line, None, Some(bytes));
-    let text =
-        text_from_bytes(bytes).map_err(|error| located(advice::for_encoding(layout, error)))?;
-    let one_to_a_line = |error: covey_sql::error::Error| {
-        located(error.with_hint("Each line must hold one whole object."))
-    };
-    let Node::Object(fields) = json::check(text.trim_ascii())
-        .and_then(Node::of)
-        .map_err(one_to_a_line)?
-    else {
-        return Err(one_to_a_line(bad_format("the line is not a JSON object")));
-    };
-    let (keys, mut are_used) = (
-        fields.iter().map(|(key, _)| key.as_ref()),
-        vec![false; fields.len()],
-    );
-    for (position, column) in layout.copied().enumerate() {
-        // Most files have their keys in the order of the columns.
-        let is_in_order = fields.len() == layout.places.len() && fields[position].0 == column.name;
-        let place = if is_in_order {
-            Some(position)
-        } else {
-            place_of(&column.name, keys.clone())
-        };
-        if place.is_none()
-            && keys
-                .clone()
-                .any(|key| key.eq_ignore_ascii_case(&column.name))
-        {
-            return Err(located(bad_format(format!(
-                "more than one key names column \"{}\"",
-                column.name
-            ))));
+/// Makes an array of the type `target` from a JSON array's members. Arrays within it are further
+/// dimensions, unless the elements are JSON themselves.
+fn as_array(members: &[&str], target: SqlType, element: SqlType, depth: usize) -> Result<Array> {
+    let starts_with_array = members.first().is_some_and(|first| first.starts_with('['));
+    let is_nested = starts_with_array && !is_json(element);
+    let member_type = if is_nested { target } else { element };
+    let texts: Array = members
+        .iter()
+        .map(|member| Ok(as_text(member, member_type, depth + 1)?.map(String::from)))
+        .collect::<Result<_>>()?;
+    if !is_nested {
+        return Ok(texts);
+    }
+    let mut inner_arrays = Vec::new();
+    for text in &texts.elements {
+        inner_arrays.push(Array::parse(text.as_deref().unwrap_or("{}"))?);
+    }
+    Array::stack(inner_arrays)
+}
+
+pub(super) fn is_json(sql_type: SqlType) -> bool {
+    matches!(sql_type, SqlType::Json | SqlType::Jsonb)
+}
+
+/// Drops a `.0` from a number for an integer column. Data frames keep whole numbers as floats, if
+/// some are missing.
+pub(super) fn without_zero_fraction(number: &str, target: SqlType) -> &str {
+    match target {
+        SqlType::SmallInt | SqlType::Integer | SqlType::BigInt => {
+            number.strip_suffix(".0").unwrap_or(number)
         }
-        let value = place
-            .inspect(|&place| are_used[place] = true)
-            .map_or("null", |place| fields[place].1);
-        as_text(value, column.sql_type)
-            .and_then(|text| rows.push(column, text.as_deref()))
-            .map_err(|error| {
-                layout.locate(
-                    advice::for_value(layout, error, 0, column, value.trim_matches('"').as_bytes()),
-                    line,
-                    Some(column),
-                    Some(value.as_bytes()),
-                )
-            })?;
+        _ => number,
     }
-    if !fields.is_empty() && !are_used.contains(&true) {
-        return Err(located(bad_format("no key of the object names a column")));
-    }
-    keys.zip(are_used)
-        .filter(|(_, is_used)| !is_used)
-        .for_each(|(key, _)| rows.tally.note_unused(key));
-    Ok(())
 }

@@ -18,49 +18,59 @@ use datafusion::common::DFSchema;
 use datafusion::physical_expr::PhysicalExpr;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
 
-use super::collect::{Decoded, Layout, Tally, only};
+use super::collector::{Decoded, filter_rows};
 use super::decode::decode;
 use super::files::read_file;
 use super::format::Kind;
+use super::layout::Layout;
 use super::parquet;
+use super::tally::Tally;
 use crate::cluster::load;
 use crate::engine::Engine;
 
+/// Loads the rows of one `COPY … FROM` into its table.
 pub(crate) struct Loader {
     pub(crate) layout: Arc<Layout>,
-    /// For each of the table's columns, unless it is copied.
+    /// The default of each of the table's columns that is not copied.
     pub(super) defaults: Vec<Option<Arc<dyn PhysicalExpr>>>,
     pub(super) rules: RowRules,
-    /// If so, no other node can do its work.
+    /// Whether a default or a rule needs the session, so that no other node can do this work.
     pub(super) needs_session: bool,
 }
 
-type Rows<'a> = BoxStream<'a, Result<(Arc<Layout>, Decoded)>>;
+/// Decoded rows, with the layout of the source that they come from.
+struct SourceRows {
+    layout: Arc<Layout>,
+    decoded: Decoded,
+}
+
+type Source<'a> = BoxStream<'a, Result<SourceRows>>;
 
 impl Loader {
     pub(crate) fn new(binder: &mut Binder, layout: Layout) -> Result<Self> {
-        let (mut defaults, mut draws) = (Vec::new(), false);
-        for (place, column) in layout.table.definition.columns.iter().enumerate() {
-            let default = (!layout.places.contains(&place))
-                .then(|| binder.default_of(column))
-                .transpose()?;
-            draws |= default.iter().any(has_effect);
-            defaults.push(
-                default
-                    .map(|default| physical(&default, &DFSchema::empty()))
-                    .transpose()?,
-            );
+        let mut defaults = Vec::new();
+        let mut has_side_effects = false;
+        for (position, column) in layout.table.definition.columns.iter().enumerate() {
+            if layout.places.contains(&position) {
+                defaults.push(None);
+                continue;
+            }
+            let default = binder.default_of(column)?;
+            has_side_effects |= has_effect(&default);
+            defaults.push(Some(physical(&default, &DFSchema::empty())?));
         }
         let rules = binder.row_rules(&layout.table)?;
         Ok(Self {
             layout: layout.into(),
             defaults,
             rules,
-            needs_session: draws || binder.reads_session(),
+            needs_session: has_side_effects || binder.reads_session(),
         })
     }
 
+    /// Loads the data that a client sends.
     pub(crate) async fn load_stream(
         &self,
         engine: &Arc<Engine>,
@@ -68,13 +78,12 @@ impl Loader {
         begun: Version,
         data: BoxStream<'_, Result<Bytes>>,
     ) -> Result<(Loaded, Tally)> {
-        let layout = self.layout.clone();
-        let rows = decode(data, layout.clone(), engine.parallelism)
-            .map_ok(move |rows| (layout.clone(), rows));
-        self.load(engine, team, begun, rows.boxed()).await
+        let decoded = decode(data, self.layout.clone(), engine.parallelism).boxed();
+        let source = with_layout(decoded, self.layout.clone());
+        self.load(engine, team, begun, source).await
     }
 
-    /// They are all in one place.
+    /// Loads files one after another. They must all be on one disk or in one bucket.
     pub(super) async fn load_files(
         &self,
         engine: &Arc<Engine>,
@@ -85,41 +94,34 @@ impl Loader {
         let Some(first) = files.first() else {
             return Ok(Default::default());
         };
-        let place = Place::of(&first.location)?;
-        let opened = files
+        let store = Place::of(&first.location)?;
+        let openings = files
             .iter()
-            .map(|file| self.open(&place, file, engine.parallelism))
-            .collect::<Vec<_>>();
-        self.load(
-            engine,
-            team,
-            begun,
-            futures::stream::iter(opened)
-                .buffered(1)
-                .try_flatten()
-                .boxed(),
-        )
-        .await
+            .map(|file| self.open(&store, file, engine.parallelism))
+            .collect_vec();
+        let source = futures::stream::iter(openings).buffered(1).try_flatten();
+        self.load(engine, team, begun, source.boxed()).await
     }
 
-    async fn open(&self, place: &Place, file: &File, parallelism: usize) -> Result<Rows<'static>> {
+    async fn open(
+        &self,
+        store: &Place,
+        file: &File,
+        parallelism: usize,
+    ) -> Result<Source<'static>> {
         let layout = Arc::new(Layout {
             file: Some(file.location.clone()),
             ..Layout::clone(&self.layout)
         });
-        let reader = Reader::new(place, file)?;
-        let rows = match layout.format.kind {
-            Kind::Parquet => parquet::read(reader, layout.clone(), parallelism)
-                .await?
-                .boxed(),
-            _ => decode(
-                read_file(reader, &layout.format),
-                layout.clone(),
-                parallelism,
-            )
-            .boxed(),
+        let reader = Reader::new(store, file)?;
+        let decoded = if layout.format.kind == Kind::Parquet {
+            let decoded = parquet::read(reader, layout.clone(), parallelism).await?;
+            decoded.boxed()
+        } else {
+            let data = read_file(reader, &layout.format);
+            decode(data, layout.clone(), parallelism).boxed()
         };
-        Ok(rows.map_ok(move |rows| (layout.clone(), rows)).boxed())
+        Ok(with_layout(decoded, layout))
     }
 
     async fn load(
@@ -127,51 +129,51 @@ impl Loader {
         engine: &Arc<Engine>,
         team: &Team,
         begun: Version,
-        rows: Rows<'_>,
+        source: Source<'_>,
     ) -> Result<(Loaded, Tally)> {
         let mut tally = Tally::default();
-        let whole = rows
-            .map(|rows| rows.and_then(|(layout, rows)| self.fill(&layout, rows, &mut tally)))
-            .boxed();
-        let loaded = load(engine, team, &self.layout.table, begun, whole).await?;
+        let rows = source.map(|rows| self.complete(rows?, &mut tally)).boxed();
+        let loaded = load(engine, team, &self.layout.table, begun, rows).await?;
         Ok((loaded, tally))
     }
 
-    fn fill(
-        &self,
-        layout: &Layout,
-        Decoded {
-            columns,
-            lines,
-            mut tally,
-        }: Decoded,
-        total: &mut Tally,
-    ) -> Result<Vec<ArrayRef>> {
-        let bare = batch(&Arc::new(Schema::empty()), Vec::new(), lines.len())?;
-        let mut whole = vec![None; self.defaults.len()];
-        layout
-            .places
-            .iter()
-            .zip(columns)
-            .for_each(|(&place, values)| whole[place] = Some(values));
-        for (values, default) in whole.iter_mut().zip(&self.defaults) {
-            if let Some(default) = default {
-                *values = Some(default.evaluate(&bare)?.into_array(lines.len())?);
-            }
-        }
-        let (whole, mut are_kept): (Vec<_>, _) = (
-            whole.into_iter().flatten().collect(),
-            vec![true; lines.len()],
-        );
-        for (row, error) in self.rules.breaches(&whole)? {
-            layout.reject(
-                layout.locate(error, lines[row], None, None),
-                lines[row],
-                &mut tally,
-            )?;
+    /// Gives all of the table's columns for the rows that keep its rules, and then their partitions
+    /// if it has any. What is left out is added to `total`.
+    fn complete(&self, rows: SourceRows, total: &mut Tally) -> Result<Vec<ArrayRef>> {
+        let SourceRows { layout, decoded } = rows;
+        let mut tally = decoded.tally;
+        let row_count = decoded.lines.len();
+        let columns = self.with_defaults(decoded.columns, row_count)?;
+        let mut are_kept = vec![true; row_count];
+        for (row, error) in self.rules.breaches(&columns)? {
+            let line = decoded.lines[row];
+            layout.reject(layout.at_line(error, line), line, &mut tally)?;
             are_kept[row] = false;
         }
         total.add(tally, &layout.format)?;
-        self.rules.with_partitions(only(whole, are_kept)?)
+        self.rules.with_partitions(filter_rows(columns, are_kept)?)
     }
+
+    /// Puts the copied columns in the table's order, with defaults for the others.
+    fn with_defaults(&self, copied: Vec<ArrayRef>, row_count: usize) -> Result<Vec<ArrayRef>> {
+        let mut columns = vec![None; self.defaults.len()];
+        for (&position, values) in self.layout.places.iter().zip(copied) {
+            columns[position] = Some(values);
+        }
+        let no_columns = batch(&Arc::new(Schema::empty()), Vec::new(), row_count)?;
+        for (column, default) in columns.iter_mut().zip(&self.defaults) {
+            if let Some(default) = default {
+                *column = Some(default.evaluate(&no_columns)?.into_array(row_count)?);
+            }
+        }
+        Ok(columns.into_iter().flatten().collect())
+    }
+}
+
+fn with_layout(decoded: BoxStream<'_, Result<Decoded>>, layout: Arc<Layout>) -> Source<'_> {
+    let rows = decoded.map_ok(move |decoded| SourceRows {
+        layout: layout.clone(),
+        decoded,
+    });
+    rows.boxed()
 }

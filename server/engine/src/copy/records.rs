@@ -8,17 +8,20 @@ use covey_sql::error::{Error, Result, SqlState};
 use covey_sql::types::encoding::Transcoder;
 
 use super::advice;
-use super::collect::Layout;
-use super::format::{Header, Kind, Quoting};
+use super::format::{Header, Kind};
+use super::layout::{Layout, bad_format};
 
 pub(super) const PIECE_BYTES: usize = 2 << 20;
 pub(super) const MAX_RECORD_BYTES: usize = 64 << 20;
+/// How many bytes at the start of the data are enough to tell its format and its encoding.
+const SNIFFED_BYTES: usize = 16;
 const END_MARKER: &[u8] = b"\\.";
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(super) struct Record {
-    /// Without its line ending.
+    /// Where the record is in its piece, without its line ending.
     pub(super) range: Range<usize>,
-    /// The line on which it starts.
+    /// The line on which the record starts.
     pub(super) line: u64,
     pub(super) is_header: bool,
 }
@@ -27,36 +30,85 @@ pub(super) struct Record {
 pub(super) struct Piece {
     pub(super) bytes: Bytes,
     pub(super) records: Vec<Record>,
-    /// Where the header seems to be, if it is below a title.
-    pub(super) header_line: Option<u64>,
+    /// The line where the header seems to be, if it is below a title.
+    pub(super) likely_header_line: Option<u64>,
 }
 
-struct Found {
+impl Piece {
+    pub(super) fn bytes_of(&self, record: &Record) -> &[u8] {
+        &self.bytes[record.range.clone()]
+    }
+}
+
+/// Cuts the data of one format into pieces.
+pub(super) trait Splitter: Send {
+    /// Takes more bytes, or `None` at the end of them. Gives a piece when enough have come.
+    fn push(&mut self, bytes: Option<&[u8]>) -> Result<Option<Piece>>;
+}
+
+pub(super) fn row_too_long() -> Error {
+    SqlState::PROGRAM_LIMIT_EXCEEDED.error(format!(
+        "a row is longer than {} MB",
+        MAX_RECORD_BYTES >> 20
+    ))
+}
+
+/// How far one record reaches.
+struct Extent {
+    /// The record's length, without its line ending.
     length: usize,
-    ending: &'static [u8],
+    line_ending: &'static [u8],
+    /// How many line breaks are within the record's quotes.
     inner_line_count: u64,
 }
 
-pub(super) struct Splitter {
+/// The splitter for the formats with a record on each line: text, CSV and JSON.
+pub(super) struct LineSplitter {
     layout: Arc<Layout>,
     transcoder: Transcoder,
-    /// As they came. `None` once they have been looked at.
+    /// The start of the data, before transcoding. It is `None` once it has been checked.
     first_bytes: Option<Vec<u8>>,
     buffer: BytesMut,
+    /// How much the buffer must hold before it is searched again.
     wanted_bytes: usize,
+    /// The line on which the next record starts.
     line: u64,
-    header_line: Option<u64>,
+    likely_header_line: Option<u64>,
     /// A lone carriage return ends a line only if it ended the first.
-    first_ending: Option<&'static [u8]>,
-    /// The line after which only blank ones may come, and the error if another does.
-    end: Option<Error>,
+    first_line_ending: Option<&'static [u8]>,
+    /// Once there has been a line after which only blank ones may come, this is the error if
+    /// another does.
+    error_if_more_data: Option<Error>,
 }
 
-pub(super) fn bad_format(message: impl Into<String>) -> Error {
-    SqlState::BAD_COPY_FILE_FORMAT.error(message)
+impl Splitter for LineSplitter {
+    fn push(&mut self, bytes: Option<&[u8]>) -> Result<Option<Piece>> {
+        let is_last = bytes.is_none();
+        let bytes = bytes.unwrap_or_default();
+        if let Some(first_bytes) = &mut self.first_bytes {
+            let missing_count = SNIFFED_BYTES - first_bytes.len();
+            first_bytes.extend(bytes.iter().take(missing_count));
+        }
+        let transcoded = self.transcoder.decode(bytes, is_last);
+        self.buffer.extend_from_slice(&transcoded);
+        if !is_last && self.buffer.len() < self.wanted_bytes {
+            return Ok(None);
+        }
+        if let Some(first_bytes) = self.first_bytes.take() {
+            self.check_start(&first_bytes)?;
+        }
+        let piece = self.take_whole_records(is_last)?;
+        if self.buffer.len() > MAX_RECORD_BYTES {
+            let error = row_too_long().with_hint("A quote may not be closed.");
+            return Err(self.at_current_line(error));
+        }
+        // Waiting for twice as much keeps the rescanning of one long record linear.
+        self.wanted_bytes = (2 * self.buffer.len()).clamp(PIECE_BYTES, MAX_RECORD_BYTES + 1);
+        Ok(Some(piece))
+    }
 }
 
-impl Splitter {
+impl LineSplitter {
     pub(super) fn new(layout: Arc<Layout>) -> Self {
         Self {
             transcoder: layout.format.encoding.reader(),
@@ -65,192 +117,157 @@ impl Splitter {
             buffer: BytesMut::new(),
             wanted_bytes: PIECE_BYTES,
             line: 1,
-            header_line: None,
-            first_ending: None,
-            end: None,
+            likely_header_line: None,
+            first_line_ending: None,
+            error_if_more_data: None,
         }
     }
 
-    /// Takes more bytes, or `None` at the end of them. Gives a piece when enough have come.
-    pub(super) fn push(&mut self, bytes: Option<&[u8]>) -> Result<Option<Piece>> {
-        if let Some(first) = &mut self.first_bytes {
-            first.extend(bytes.unwrap_or_default().iter().take(16 - first.len()));
-        }
-        self.buffer.extend_from_slice(
-            &self
-                .transcoder
-                .decode(bytes.unwrap_or_default(), bytes.is_none()),
-        );
-        if bytes.is_some() && self.buffer.len() < self.wanted_bytes {
-            return Ok(None);
-        }
-        if let Some(first) = self.first_bytes.take() {
-            self.start(&first)?;
-        }
-        let (mut start, mut records) = (0, Vec::new());
-        while let Some(Found {
-            length,
-            ending,
-            inner_line_count,
-        }) = self.find(&self.buffer[start..], bytes.is_none())?
-        {
-            self.first_ending.get_or_insert(ending);
-            let is_header = self.line <= self.layout.format.header_line_count();
-            if is_header || self.is_data(start..start + length)? {
-                records.push(Record {
-                    range: start..start + length,
-                    line: self.line,
-                    is_header,
-                });
-            }
-            self.line += 1 + inner_line_count;
-            start += length + ending.len();
-        }
-        let piece = Piece {
-            bytes: self.buffer.split_to(start).freeze(),
-            records,
-            header_line: self.header_line,
-        };
-        if self.buffer.len() > MAX_RECORD_BYTES {
-            let error = SqlState::PROGRAM_LIMIT_EXCEEDED.error(format!(
-                "a row is longer than {} MB",
-                MAX_RECORD_BYTES >> 20
-            ));
-            return Err(self.at_line(error.with_hint("A quote may not be closed.")));
-        }
-        // Waiting for twice as much keeps the rescanning of one long record linear.
-        self.wanted_bytes = (2 * self.buffer.len()).clamp(PIECE_BYTES, MAX_RECORD_BYTES + 1);
-        Ok(Some(piece))
+    fn at_current_line(&self, error: Error) -> Error {
+        let error = advice::for_title(error, self.line, self.likely_header_line);
+        self.layout.at_line(error, self.line)
     }
 
-    fn at_line(&self, error: Error) -> Error {
-        self.layout.locate(
-            advice::for_title(error, self.line, self.header_line),
-            self.line,
-            None,
-            None,
-        )
-    }
-
-    fn start(&mut self, first_bytes: &[u8]) -> Result<()> {
+    /// Refuses data of another format, skips a byte order mark, and looks for a title.
+    fn check_start(&mut self, first_bytes: &[u8]) -> Result<()> {
         advice::check_start(&self.layout, first_bytes)?;
-        if self.buffer.starts_with("\u{feff}".as_bytes()) {
-            self.buffer.advance(3);
+        if self.buffer.starts_with(BYTE_ORDER_MARK) {
+            self.buffer.advance(BYTE_ORDER_MARK.len());
         }
-        self.header_line = advice::header_below_title(
-            &self.layout,
-            &self.buffer[..self.buffer.len().min(PIECE_BYTES)],
+        let top = &self.buffer[..self.buffer.len().min(PIECE_BYTES)];
+        self.likely_header_line = advice::header_below_title(&self.layout, top);
+        let expects_header_first = matches!(
+            self.layout.format.header,
+            Header::Present | Header::Matching
         );
-        match (self.header_line, self.layout.format.header) {
-            (Some(line), Header::Present | Header::Matching) => {
-                Err(advice::title_error(&self.layout, line))
-            }
+        match self.likely_header_line {
+            Some(line) if expects_header_first => Err(advice::title_error(&self.layout, line)),
             _ => Ok(()),
         }
     }
 
-    /// Blank lines at the end are not rows. Anywhere else one may be a row that has lost its values.
-    fn is_data(&mut self, range: Range<usize>) -> Result<bool> {
-        let (format, has_one_column) = (&self.layout.format, self.layout.places.len() == 1);
-        let error = match (&self.buffer[range], &self.end) {
-            (line, _) if format.kind == Kind::Json => return Ok(!line.trim_ascii().is_empty()),
-            (b"" | END_MARKER, Some(_)) => return Ok(false),
-            (_, Some(error)) => return Err(error.clone()),
-            (END_MARKER, None) => bad_format("data follows the end-of-copy marker \\."),
+    /// Takes all the whole records out of the buffer.
+    fn take_whole_records(&mut self, is_last: bool) -> Result<Piece> {
+        let mut records = Vec::new();
+        let mut start = 0;
+        while let Some(extent) = self.first_record(&self.buffer[start..], is_last)? {
+            self.first_line_ending.get_or_insert(extent.line_ending);
+            let range = start..start + extent.length;
+            start = range.end + extent.line_ending.len();
+            let is_header = self.line <= self.layout.format.header_line_count();
+            if is_header || self.is_row(range.clone())? {
+                records.push(Record {
+                    range,
+                    line: self.line,
+                    is_header,
+                });
+            }
+            self.line += 1 + extent.inner_line_count;
+        }
+        Ok(Piece {
+            bytes: self.buffer.split_to(start).freeze(),
+            records,
+            likely_header_line: self.likely_header_line,
+        })
+    }
+
+    /// Whether a record is a row. Blank lines at the end are not. Anywhere else one may be a row
+    /// that has lost its values, so it is an error once more data follows it.
+    fn is_row(&mut self, range: Range<usize>) -> Result<bool> {
+        let format = &self.layout.format;
+        let record = &self.buffer[range];
+        if format.kind == Kind::Json {
+            return Ok(!record.trim_ascii().is_empty());
+        }
+        if let Some(error) = &self.error_if_more_data {
+            return match record {
+                b"" | END_MARKER => Ok(false),
+                _ => Err(error.clone()),
+            };
+        }
+        let error = match record {
+            END_MARKER => bad_format("data follows the end-of-copy marker \\."),
             // With one column, an empty line is a row.
-            (b"", None) if !has_one_column && format.reject_limit.is_some() => return Ok(false),
-            (b"", None) if !has_one_column => bad_format("missing data: the line is empty")
+            b"" if self.layout.field_count() == 1 => return Ok(true),
+            b"" if format.reject_limit.is_some() => return Ok(false),
+            b"" => bad_format("missing data: the line is empty")
                 .with_hint("Remove blank lines between rows."),
             _ => return Ok(true),
         };
-        self.end = Some(self.at_line(error));
+        self.error_if_more_data = Some(self.at_current_line(error));
         Ok(false)
     }
 
-    /// The first record of `bytes`. `None` if it is not all there yet, or there is none.
-    fn find(&self, bytes: &[u8], is_last: bool) -> Result<Option<Found>> {
-        let (mut at, mut inner_line_count) = (0, 0);
-        // Quotes and backslashes mean nothing in a line that is only skipped, or in JSON.
+    /// Finds the first record of `bytes`. Gives `None` if it is not all there, or there is none.
+    fn first_record(&self, bytes: &[u8], is_last: bool) -> Result<Option<Extent>> {
         let format = &self.layout.format;
-        let is_plain = format.kind == Kind::Json || self.line < format.header_line_count();
-        let opener = if is_plain {
+        // Quotes and backslashes mean nothing in JSON, or in a line that is only skipped.
+        let special = if format.kind == Kind::Json || self.line < format.header_line_count() {
             b'\n'
         } else {
-            format.csv.map_or(b'\\', |csv| csv.quote)
+            format.quote_or_backslash()
         };
-        while let Some(ahead) = bytes
-            .get(at..)
-            .and_then(|rest| memchr::memchr3(b'\n', b'\r', opener, rest))
+        let mut offset = 0;
+        let mut inner_line_count = 0;
+        while let Some(rest) = bytes.get(offset..)
+            && let Some(distance) = memchr::memchr3(b'\n', b'\r', special, rest)
         {
-            at += ahead;
-            let ending: &[u8] = match (&bytes[at..], format.csv) {
-                ([b'\n', ..], _) => b"\n",
-                ([b'\r', b'\n', ..], _) => b"\r\n",
-                ([b'\r'], _) if !is_last => return Ok(None),
-                ([b'\r', ..], _)
-                    if self.first_ending.is_none_or(|first| first == b"\r")
-                        || at + 1 == bytes.len() =>
-                {
-                    b"\r"
-                }
-                ([b'\r', ..], None) => {
-                    return Err(self.at_line(
-                        bad_format("literal carriage return found in data")
-                            .with_hint("Use \"\\r\" to represent carriage return."),
-                    ));
-                }
-                ([b'\r', ..], Some(_)) => {
-                    return Err(self.at_line(
-                        bad_format("unquoted carriage return found in data")
-                            .with_hint("Quote the field."),
-                    ));
-                }
-                (_, None) => {
-                    at += 2;
-                    continue;
-                }
-                (quoted, Some(csv)) => match csv.quoted_length(quoted) {
-                    Some(length) => {
-                        inner_line_count +=
-                            memchr::memchr_iter(b'\n', &quoted[..length]).count() as u64;
-                        at += length;
-                        continue;
-                    }
-                    None if is_last => {
-                        return Err(self.at_line(bad_format("unterminated CSV quoted field")));
-                    }
-                    None => return Ok(None),
-                },
+            offset += distance;
+            let rest = &bytes[offset..];
+            if matches!(rest[0], b'\n' | b'\r') {
+                let line_ending = self.line_ending(rest, is_last)?;
+                return Ok(line_ending.map(|line_ending| Extent {
+                    length: offset,
+                    line_ending,
+                    inner_line_count,
+                }));
+            }
+            let Some(csv) = format.csv else {
+                // A backslash takes the next byte with it, even a line break.
+                offset += 2;
+                continue;
             };
-            return Ok(Some(Found {
-                length: at,
-                ending,
-                inner_line_count,
-            }));
+            match csv.quoted_length(rest) {
+                Some(length) => {
+                    inner_line_count += memchr::memchr_iter(b'\n', &rest[..length]).count() as u64;
+                    offset += length;
+                }
+                None if is_last => {
+                    return Err(self.at_current_line(bad_format("unterminated CSV quoted field")));
+                }
+                None => return Ok(None),
+            }
         }
-        Ok((is_last && !bytes.is_empty()).then_some(Found {
+        if !is_last || bytes.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Extent {
             length: bytes.len(),
-            ending: b"",
+            line_ending: b"",
             inner_line_count,
         }))
     }
-}
 
-impl Quoting {
-    /// From the opening quote that `bytes` start with, through the closing one.
-    pub(super) fn quoted_length(self, bytes: &[u8]) -> Option<usize> {
-        let mut at = 1;
-        loop {
-            at += memchr::memchr2(self.quote, self.escape, &bytes[at..])?;
-            match bytes[at..] {
-                [first, next, ..]
-                    if first == self.escape && (next == self.quote || next == self.escape) =>
-                {
-                    at += 2
-                }
-                [first, ..] if first == self.quote => return Some(at + 1),
-                _ => at += 1,
-            }
+    /// Gives the line ending that `bytes` start with, or `None` if that depends on bytes to come.
+    #[inline]
+    fn line_ending(&self, bytes: &[u8], is_last: bool) -> Result<Option<&'static [u8]>> {
+        match bytes {
+            [b'\n', ..] => Ok(Some(b"\n")),
+            [b'\r', b'\n', ..] => Ok(Some(b"\r\n")),
+            [b'\r'] if is_last => Ok(Some(b"\r")),
+            [b'\r'] => Ok(None),
+            _ if self.first_line_ending.is_none_or(|first| first == b"\r") => Ok(Some(b"\r")),
+            _ => Err(self.stray_carriage_return()),
         }
+    }
+
+    fn stray_carriage_return(&self) -> Error {
+        let error = if self.layout.format.csv.is_some() {
+            bad_format("unquoted carriage return found in data").with_hint("Quote the field.")
+        } else {
+            bad_format("literal carriage return found in data")
+                .with_hint("Use \"\\r\" to represent carriage return.")
+        };
+        self.at_current_line(error)
     }
 }

@@ -16,34 +16,23 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader,
 };
-use parquet::schema::types::ColumnDescPtr;
+
+use super::Leaves;
 
 /// Most footers come whole in a first read of this size.
 const FOOTER_BYTES: usize = 256 << 10;
-/// Columns that lie no further apart are fetched together.
-const GAP_BYTES: u64 = 1 << 20;
+/// Columns that lie no further apart than this are fetched together.
+const MAX_GAP_BYTES: u64 = 1 << 20;
 
-pub(super) struct Source(Reader);
+/// A file, as the library reads it.
+pub(super) struct Source {
+    reader: Reader,
+}
 
 pub(super) async fn open(reader: Reader) -> Result<ParquetRecordBatchStreamBuilder<Source>> {
-    let mut source = Source(reader);
-    let mut footer =
-        ArrowReaderMetadata::load_async(&mut source, ArrowReaderOptions::new()).await?;
-    let leaves = footer.parquet_schema().columns();
-    if leaves
-        .iter()
-        .any(|leaf| leaf.physical_type() == PhysicalType::INT96)
-    {
-        let mut leaves = leaves.iter();
-        let fields: Fields = footer
-            .schema()
-            .fields()
-            .iter()
-            .map(|field| retype_int96(field, &mut leaves))
-            .collect();
-        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
-        footer = ArrowReaderMetadata::try_new(footer.metadata().clone(), options)?;
-    }
+    let mut source = Source { reader };
+    let footer = ArrowReaderMetadata::load_async(&mut source, ArrowReaderOptions::new()).await?;
+    let footer = with_int96_retyped(footer)?;
     Ok(ParquetRecordBatchStreamBuilder::new_with_metadata(
         source, footer,
     ))
@@ -51,13 +40,24 @@ pub(super) async fn open(reader: Reader) -> Result<ParquetRecordBatchStreamBuild
 
 impl Source {
     async fn fetch(&self, range: Range<u64>) -> Result<Bytes> {
-        if range.end > self.0.file().size_bytes {
+        if range.end > self.reader.file().size_bytes {
             return Err(ParquetError::EOF("its footer points past its end".into()));
         }
-        self.0
-            .read(range)
-            .await
-            .map_err(|cause| ParquetError::External(Box::new(cause)))
+        let bytes = self.reader.read(range).await;
+        bytes.map_err(|cause| ParquetError::External(Box::new(cause)))
+    }
+
+    async fn fetch_all(&self, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
+        object_store::coalesce_ranges(&ranges, |range| self.fetch(range), MAX_GAP_BYTES).await
+    }
+
+    async fn read_footer(&mut self) -> Result<Arc<ParquetMetaData>> {
+        let size_bytes = self.reader.file().size_bytes;
+        let footer = ParquetMetaDataReader::new()
+            .with_prefetch_hint(Some(FOOTER_BYTES))
+            .load_and_finish(self, size_bytes)
+            .await?;
+        Ok(Arc::new(mend(&footer)?))
     }
 }
 
@@ -67,45 +67,31 @@ impl AsyncFileReader for Source {
     }
 
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, Result<Vec<Bytes>>> {
-        let source = &*self;
-        async move {
-            object_store::coalesce_ranges(&ranges, |range| source.fetch(range), GAP_BYTES).await
-        }
-        .boxed()
+        self.fetch_all(ranges).boxed()
     }
 
     fn get_metadata<'a>(
         &'a mut self,
         _: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>>> {
-        async move {
-            let size_bytes = self.0.file().size_bytes;
-            let reader = ParquetMetaDataReader::new().with_prefetch_hint(Some(FOOTER_BYTES));
-            mend(&reader.load_and_finish(self, size_bytes).await?).map(Arc::new)
-        }
-        .boxed()
+        self.read_footer().boxed()
     }
 }
 
-/// Some writers leave the file's total of rows at 0, and the library would read no more than that.
 fn mend(footer: &ParquetMetaData) -> Result<ParquetMetaData> {
     let mut row_groups = footer.row_groups().to_vec();
-    for column in row_groups.iter_mut().flat_map(|group| group.columns_mut()) {
-        if has_false_dictionary_offset(column) {
-            *column = column
-                .clone()
-                .into_builder()
-                .set_dictionary_page_offset(None)
-                .build()?;
+    // Some writers leave the file's total of rows at 0, and the library would read no more.
+    let mut row_count: i64 = 0;
+    for row_group in &mut row_groups {
+        row_count = row_count.saturating_add(row_group.num_rows());
+        for column in row_group.columns_mut() {
+            mend_dictionary_offset(column)?;
         }
     }
     let file = footer.file_metadata();
     let file = FileMetaData::new(
         file.version(),
-        row_groups
-            .iter()
-            .map(|group| group.num_rows())
-            .fold(0, i64::saturating_add),
+        row_count,
         file.created_by().map(String::from),
         file.key_value_metadata().cloned(),
         file.schema_descr_ptr(),
@@ -114,29 +100,48 @@ fn mend(footer: &ParquetMetaData) -> Result<ParquetMetaData> {
     Ok(ParquetMetaData::new(file, row_groups))
 }
 
-/// Some writers say 0 for none. If there is a dictionary, it is then the first page at the data's offset.
-fn has_false_dictionary_offset(column: &ColumnChunkMetaData) -> bool {
-    column.dictionary_page_offset() == Some(0)
+/// Some writers give 0 for no offset. If there is a dictionary, it is then the first page at the
+/// data's offset.
+fn mend_dictionary_offset(column: &mut ColumnChunkMetaData) -> Result<()> {
+    if column.dictionary_page_offset() == Some(0) {
+        let builder = column.clone().into_builder();
+        *column = builder.set_dictionary_page_offset(None).build()?;
+    }
+    Ok(())
 }
 
-/// INT96 is a moment in UTC. The library would read it as nanoseconds with no zone, which wrap outside 1677 to 2262.
-/// `leaves` are the file's columns from this field's first on, and it takes its own.
-fn retype_int96(field: &FieldRef, leaves: &mut std::slice::Iter<ColumnDescPtr>) -> FieldRef {
+/// Has INT96 read as what it is, a moment in UTC. The library would read it as nanoseconds with no
+/// zone, which wrap outside 1677 to 2262.
+fn with_int96_retyped(footer: ArrowReaderMetadata) -> Result<ArrowReaderMetadata> {
+    let leaves = footer.parquet_schema().columns();
+    let has_int96 = leaves
+        .iter()
+        .any(|leaf| leaf.physical_type() == PhysicalType::INT96);
+    if !has_int96 {
+        return Ok(footer);
+    }
+    let fields = retype_fields(footer.schema().fields(), &mut leaves.iter());
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    ArrowReaderMetadata::try_new(footer.metadata().clone(), options)
+}
+
+fn retype_fields(fields: &Fields, leaves: &mut Leaves) -> Fields {
+    let retyped = fields.iter().map(|field| retype_field(field, leaves));
+    retyped.collect()
+}
+
+/// `leaves` must start with this field's, and is left after them.
+fn retype_field(field: &FieldRef, leaves: &mut Leaves) -> FieldRef {
     let data_type = match field.data_type() {
-        DataType::List(member) => DataType::List(retype_int96(member, leaves)),
-        DataType::LargeList(member) => DataType::LargeList(retype_int96(member, leaves)),
-        DataType::ListView(member) => DataType::ListView(retype_int96(member, leaves)),
-        DataType::LargeListView(member) => DataType::LargeListView(retype_int96(member, leaves)),
+        DataType::List(member) => DataType::List(retype_field(member, leaves)),
+        DataType::LargeList(member) => DataType::LargeList(retype_field(member, leaves)),
+        DataType::ListView(member) => DataType::ListView(retype_field(member, leaves)),
+        DataType::LargeListView(member) => DataType::LargeListView(retype_field(member, leaves)),
         DataType::FixedSizeList(member, length) => {
-            DataType::FixedSizeList(retype_int96(member, leaves), *length)
+            DataType::FixedSizeList(retype_field(member, leaves), *length)
         }
-        DataType::Map(entry, is_sorted) => DataType::Map(retype_int96(entry, leaves), *is_sorted),
-        DataType::Struct(fields) => DataType::Struct(
-            fields
-                .iter()
-                .map(|field| retype_int96(field, leaves))
-                .collect(),
-        ),
+        DataType::Map(entry, is_sorted) => DataType::Map(retype_field(entry, leaves), *is_sorted),
+        DataType::Struct(fields) => DataType::Struct(retype_fields(fields, leaves)),
         other => match leaves.next().map(|leaf| leaf.physical_type()) {
             Some(PhysicalType::INT96) => {
                 DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))

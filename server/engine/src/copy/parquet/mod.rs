@@ -1,9 +1,15 @@
-//! Users' Parquet files. Columns are found by name, and their values are read as text would be, with the same checks.
+//! Users' Parquet files.
+//!
+//! Columns are found by name, and their values are read as text would be, with the same checks.
 
 mod column;
+mod datetime;
 mod footer;
 mod read;
 mod write;
 
 pub(super) use read::read;
 pub(super) use write::write;
+
+/// The leaf columns of a file's schema that are still to come, in a walk over its fields.
+type Leaves<'a> = std::slice::Iter<'a, parquet::schema::types::ColumnDescPtr>;

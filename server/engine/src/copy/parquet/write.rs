@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewBuilder};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Date32Type, Field, Schema, TimeUnit, TimestampMicrosecondType};
 use covey_planner::bind::ResultColumn;
@@ -13,14 +13,15 @@ use itertools::Itertools;
 use parquet::arrow::AsyncArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
+use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use tokio::io::AsyncWrite;
 
 use crate::rows::RowStream;
 
-const GROUP_BYTES: usize = 64 << 20;
+const ROW_GROUP_BYTES: usize = 64 << 20;
 
-/// Gives the count of rows.
+/// Writes the rows to `out`, and gives their count.
 pub(in crate::copy) async fn write(
     out: impl AsyncWrite + Unpin + Send,
     columns: &[ResultColumn],
@@ -29,42 +30,45 @@ pub(in crate::copy) async fn write(
     if columns.is_empty() {
         return Err(Error::unsupported("a Parquet file with no columns"));
     }
-    let failed = |cause: parquet::errors::ParquetError| {
-        SqlState::IO_ERROR.error(format!("cannot write the Parquet file: {cause}"))
-    };
-    let schema = Arc::new(Schema::new(
-        columns
-            .iter()
-            .map(|column| Field::new(&column.name, written_type(column.sql_type), true))
-            .collect_vec(),
-    ));
+    let fields = columns
+        .iter()
+        .map(|column| Field::new(&column.name, file_type(column.sql_type), true))
+        .collect_vec();
+    let schema = Arc::new(Schema::new(fields));
+    let mut writer = AsyncArrowWriter::try_new_with_options(out, schema.clone(), writer_options())
+        .map_err(write_error)?;
+    let mut row_count = 0;
+    while let Some(batch) = rows.try_next().await? {
+        let mut arrays = Vec::new();
+        for (values, column) in batch.columns().iter().zip(columns) {
+            arrays.push(file_values(values, column.sql_type)?);
+        }
+        let batch = RecordBatch::try_new(schema.clone(), arrays)?;
+        writer.write(&batch).await.map_err(write_error)?;
+        row_count += batch.num_rows() as u64;
+        if writer.in_progress_size() > ROW_GROUP_BYTES {
+            writer.flush().await.map_err(write_error)?;
+        }
+    }
+    writer.close().await.map_err(write_error)?;
+    Ok(row_count)
+}
+
+fn writer_options() -> ArrowWriterOptions {
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(Default::default()))
         .build();
-    let options = ArrowWriterOptions::new()
+    ArrowWriterOptions::new()
         .with_properties(properties)
-        .with_skip_arrow_metadata(true);
-    let mut writer =
-        AsyncArrowWriter::try_new_with_options(out, schema.clone(), options).map_err(failed)?;
-    let mut row_count = 0;
-    while let Some(batch) = rows.try_next().await? {
-        let arrays = batch
-            .columns()
-            .iter()
-            .zip(columns)
-            .map(|(values, column)| written(values, column.sql_type));
-        let batch = RecordBatch::try_new(schema.clone(), arrays.try_collect()?)?;
-        writer.write(&batch).await.map_err(failed)?;
-        row_count += batch.num_rows() as u64;
-        if writer.in_progress_size() > GROUP_BYTES {
-            writer.flush().await.map_err(failed)?;
-        }
-    }
-    writer.close().await.map_err(failed).map(|_| row_count)
+        .with_skip_arrow_metadata(true)
 }
 
-/// A type that Parquet lacks is written as text.
-fn written_type(sql_type: SqlType) -> DataType {
+fn write_error(cause: ParquetError) -> Error {
+    SqlState::IO_ERROR.error(format!("cannot write the Parquet file: {cause}"))
+}
+
+/// Gives the type that a column has in the file. A type that Parquet lacks is written as text.
+fn file_type(sql_type: SqlType) -> DataType {
     match sql_type {
         SqlType::TimestampTz(_) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
         SqlType::Time(_) => DataType::Time64(TimeUnit::Microsecond),
@@ -73,31 +77,39 @@ fn written_type(sql_type: SqlType) -> DataType {
     }
 }
 
-/// Parquet has no infinities. DuckDB's are the greatest count and its negation, which is one above our `-infinity`.
-fn written(values: &ArrayRef, sql_type: SqlType) -> Result<ArrayRef> {
-    Ok(match written_type(sql_type) {
-        DataType::Date32 => Arc::new(
-            values
-                .as_primitive::<Date32Type>()
-                .unary::<_, Date32Type>(|days| days.max(-i32::MAX)),
-        ),
+/// Converts values to their type in the file.
+///
+/// Parquet has no infinities. DuckDB's are a type's maximum and its negation, which is one above
+/// our `-infinity`.
+fn file_values(values: &ArrayRef, sql_type: SqlType) -> Result<ArrayRef> {
+    match file_type(sql_type) {
+        DataType::Date32 => {
+            let dates = values.as_primitive::<Date32Type>();
+            let dates = dates.unary::<_, Date32Type>(|days| days.max(-i32::MAX));
+            Ok(Arc::new(dates))
+        }
         DataType::Timestamp(_, zone) => {
             let moments = values.as_primitive::<TimestampMicrosecondType>();
             let moments =
                 moments.unary::<_, TimestampMicrosecondType>(|micros| micros.max(-i64::MAX));
-            Arc::new(moments.with_timezone_opt(zone))
+            Ok(Arc::new(moments.with_timezone_opt(zone)))
         }
-        DataType::Utf8View => {
-            let text = |row| {
-                let mut text = String::new();
-                write_text(&mut text, values, row, sql_type, &Style::STORED)
-                    .map(|()| text)
-                    .map_err(Error::bug)
-            };
-            let texts =
-                (0..values.len()).map(|row| values.is_valid(row).then(|| text(row)).transpose());
-            Arc::new(texts.collect::<Result<StringViewArray>>()?)
+        DataType::Utf8View => as_texts(values, sql_type),
+        other => Ok(cast(values, &other)?),
+    }
+}
+
+fn as_texts(values: &ArrayRef, sql_type: SqlType) -> Result<ArrayRef> {
+    let mut texts = StringViewBuilder::with_capacity(values.len());
+    let mut text = String::new();
+    for row in 0..values.len() {
+        if values.is_null(row) {
+            texts.append_null();
+            continue;
         }
-        other => cast(values, &other)?,
-    })
+        text.clear();
+        write_text(&mut text, values, row, sql_type, &Style::STORED).map_err(Error::bug)?;
+        texts.append_value(&text);
+    }
+    Ok(Arc::new(texts.finish()))
 }
