@@ -13,6 +13,7 @@ mod introspection;
 mod locators;
 mod metrics;
 mod naming;
+mod peer_service;
 mod pg_catalog;
 mod projections;
 mod retries;
@@ -23,5 +24,5 @@ mod system;
 
 pub use ddl::hashed_password;
 pub use engine::Engine;
-pub use metrics::Metric;
+pub use metrics::{Label, Metric, Sample};
 pub use session::Session;

@@ -4,11 +4,11 @@ use covey_sql::error::Result;
 use covey_storage::catalog::Change;
 
 use super::table_named;
-use crate::cluster::Ask;
+use crate::cluster::requests;
 use crate::context::StatementContext;
 
 pub(super) async fn clear(cx: &StatementContext<'_>) -> Result<String> {
-    cx.engine().ask_all::<()>(&Ask::ClearDepot).await?;
+    cx.engine().ask_all(&requests::ClearDepot).await?;
     Ok("Depot cleared".into())
 }
 

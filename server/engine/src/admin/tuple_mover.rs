@@ -7,7 +7,7 @@ use covey_storage::ids::ObjectId;
 use covey_storage::upkeep::Goal;
 
 use super::design::tables_named;
-use crate::cluster::Ask;
+use crate::cluster::requests;
 use crate::context::StatementContext;
 use crate::engine::Engine;
 
@@ -93,12 +93,12 @@ async fn ask_primaries(
         if shards.is_empty() {
             continue;
         }
-        let request = Ask::MoveTuples {
+        let request = requests::MoveTuples {
             goal,
             table,
             shards,
         };
-        calls.push(async move { engine.ask::<()>(node, &request).await });
+        calls.push(async move { engine.ask(node, &request).await });
     }
     futures::future::try_join_all(calls).await?;
     Ok(())

@@ -7,36 +7,30 @@ use covey_storage::depot::{DepotFile, Peers};
 use covey_storage::ids::{ShardId, StorageId};
 use rand::seq::SliceRandom;
 
-use super::Ask;
+use super::requests::{CopyDepotFile, DepotFiles};
 use crate::engine::Engine;
 
 #[async_trait]
 impl Peers for Engine {
     fn subscribers(&self, shards: &[ShardId]) -> Vec<Node> {
-        let subscribes = |node: &&Node| {
-            shards
-                .iter()
-                .any(|shard| node.subscriptions.contains_key(shard))
-        };
-        let mut nodes: Vec<_> = self
-            .cluster()
-            .up_nodes()
-            .filter(|node| node.id != self.storage.node)
-            .filter(subscribes)
-            .cloned()
-            .collect();
-        nodes.shuffle(&mut rand::rng());
-        nodes
+        let mut subscribers = Vec::new();
+        for node in self.cluster().up_nodes() {
+            let subscribes = |shard| node.subscriptions.contains_key(shard);
+            if node.id != self.storage.node && shards.iter().any(subscribes) {
+                subscribers.push(node.clone());
+            }
+        }
+        subscribers.shuffle(&mut rand::rng());
+        subscribers
     }
 
     async fn files(&self, node: &Node) -> Vec<DepotFile> {
-        self.ask(node, &Ask::DepotFiles).await.unwrap_or_default()
+        self.ask(node, &DepotFiles).await.unwrap_or_default()
     }
 
     async fn file(&self, node: &Node, id: StorageId, max_bytes: u64) -> Option<Bytes> {
-        self.ask_for_part(node, &Ask::DepotFile { id, max_bytes })
-            .await
-            .ok()
-            .map(|part| part.bytes)
+        let request = CopyDepotFile { id, max_bytes };
+        let copy = self.ask(node, &request).await.ok()?;
+        Some(copy.bytes)
     }
 }

@@ -1,44 +1,48 @@
-//! A load: the initiator splits rows by shard and partition, and each shard's participating node writes them.
+//! A load: the initiator splits rows by shard and partition, and each shard's participating node
+//! writes them.
 //!
 //! Every queue is bounded, so a slow writer slows the source. Nothing is visible until the commit.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow::compute::take_record_batch;
+use arrow::array::ArrayRef;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use covey_exec::operators::compacted;
 use covey_exec::peer::Peer;
 use covey_planner::place::Team;
-use covey_sql::error::{Error, Result, SqlState};
-use covey_storage::catalog::{Cluster, Table, TableDefinition};
-use covey_storage::container::{LoadWriter, Loaded, Size, Slice};
-use covey_storage::ids::{ShardId, Version};
-use covey_storage::shards::hash_rows;
-use covey_storage::values::{Key, fingerprints};
+use covey_sql::error::{Error, Result};
+use covey_storage::catalog::{Table, TableDefinition};
+use covey_storage::container::{LoadWriter, Loaded, Size};
+use covey_storage::ids::{Incarnation, ShardId, Version};
 use futures::{Stream, StreamExt, TryStreamExt};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::service::{LOAD, Part, call};
+use super::rpc::{Part, call};
+use super::slicing::{SliceRows, Slicer};
 use crate::engine::Engine;
 
-const QUEUED_BATCHES: usize = 4;
-/// Each has a container in every shard, and rows that wait for it.
-const MAX_PARTITIONS: usize = 1024;
+/// The gRPC method that takes a load's header and then its rows, and gives what it has written.
+pub(crate) const LOAD_METHOD: &str = "Load";
+const MAX_QUEUED_BATCHES: usize = 4;
 
-type SliceRows = (Slice, RecordBatch);
+/// What a writer is told before its rows.
+#[derive(Clone, Serialize, Deserialize)]
+struct LoadHeader {
+    table: Arc<TableDefinition>,
+    /// The version of a catalog that the transaction holds.
+    begun: Version,
+}
 
-/// What a writer is told before its rows: the table, and a catalog that the transaction holds.
-type Heading = (Arc<TableDefinition>, Version);
-
-/// `rows` have the table's columns, and then their partitions if they have any. Returns once their containers are
-/// durable, or, if the rows are few, at once with containers that the commit will carry.
+/// Loads rows, which have the table's columns, and then their partitions if they have any.
+///
+/// It returns once their containers are durable. If the rows are few, it returns at once, with
+/// containers that the commit will carry.
 pub(crate) async fn load(
     engine: &Arc<Engine>,
     team: &Team,
@@ -46,207 +50,187 @@ pub(crate) async fn load(
     begun: Version,
     rows: impl Stream<Item = Result<Vec<ArrayRef>>>,
 ) -> Result<Loaded> {
-    let (table, mut partitions) = (&target.definition, BTreeSet::new());
-    let mut sliced = move |columns| {
-        let pieces = split(&team.cluster, table, columns)?;
-        partitions.extend(
-            pieces
-                .iter()
-                .filter_map(|(slice, _)| table.partition_by.as_ref().and(slice.partition.clone())),
-        );
-        if partitions.len() > MAX_PARTITIONS {
-            return Err(SqlState::PROGRAM_LIMIT_EXCEEDED
-                .error(format!(
-                    "one statement may add rows to at most {MAX_PARTITIONS} partitions"
-                ))
-                .with_hint(
-                    "Partition by something coarser, such as the month, or load a range at a time.",
-                ));
-        }
-        Ok(pieces)
-    };
-    let mut rows = pin!(
-        rows.map(move |columns| columns.and_then(&mut sliced))
-            .fuse()
-    );
-    let (mut first, mut size) = (Vec::new(), Size::default());
+    let table = &target.definition;
+    let mut slicer = Slicer::new(&team.cluster, table);
+    let mut sliced = pin!(rows.map(move |columns| slicer.split(columns?)).fuse());
+
+    let mut first_pieces = Vec::new();
+    let mut size = Size::default();
     while size.is_small() && team.costs.logs_small_loads {
-        let Some(pieces) = rows.try_next().await? else {
-            return logged(engine, table, first);
+        let Some(pieces) = sliced.try_next().await? else {
+            return carry_in_commit(engine, table, first_pieces);
         };
-        pieces.iter().for_each(|(_, rows)| size += Size::of(rows));
-        first.extend(pieces);
+        for piece in pieces {
+            size += Size::of(&piece.rows);
+            first_pieces.push(piece);
+        }
     }
-    let logged = engine.loads.begin(target);
-    let all = futures::stream::iter([Ok(first)]).chain(rows);
-    let counted = all
-        .inspect_ok(|pieces| logged.add_rows(pieces.iter().map(|(_, rows)| rows.num_rows()).sum()));
-    write_files(engine, team, (table.clone(), begun), counted).await
+
+    let running = engine.loads.begin(target);
+    let header = LoadHeader {
+        table: table.clone(),
+        begun,
+    };
+    let mut writers = Writers::new(engine, team, header);
+    let mut all = pin!(futures::stream::iter([Ok(first_pieces)]).chain(sliced));
+    while !writers.has_failed
+        && let Some(pieces) = all.try_next().await?
+    {
+        running.add_rows(pieces.iter().map(|piece| piece.rows.num_rows()).sum());
+        writers.send(pieces).await?;
+    }
+    writers.finish().await
 }
 
-fn logged(engine: &Engine, table: &TableDefinition, pieces: Vec<SliceRows>) -> Result<Loaded> {
+/// Makes containers that go into the commit's log entry, and need no file.
+fn carry_in_commit(
+    engine: &Engine,
+    table: &TableDefinition,
+    pieces: Vec<SliceRows>,
+) -> Result<Loaded> {
+    let by_slice = pieces
+        .into_iter()
+        .map(|piece| (piece.slice, piece.rows))
+        .into_group_map();
     let mut loaded = Loaded::default();
-    for (slice, batches) in pieces.into_iter().into_group_map() {
+    for (slice, batches) in by_slice {
         loaded.merge(Loaded::logged(&engine.storage, table, &slice, batches)?);
     }
     Ok(loaded)
 }
 
-async fn write_files(
-    engine: &Arc<Engine>,
-    team: &Team,
-    heading: Heading,
-    rows: impl Stream<Item = Result<Vec<SliceRows>>>,
-) -> Result<Loaded> {
-    let (mut queues, mut writers) = (BTreeMap::new(), JoinSet::new());
-    let mut rows = pin!(rows);
-    'rows: while let Some(pieces) = rows.try_next().await? {
-        for (slice, rows) in pieces {
-            let shard = slice.shard;
-            let node = if shard == ShardId::REPLICA {
-                &team.initiator
-            } else {
-                &team.tasks[team.task_of(shard)?].node
-            };
-            let queue = queues.entry(node.incarnation).or_insert_with(|| {
-                let (queue, queued) = mpsc::channel(QUEUED_BATCHES);
-                writers.spawn(write_on(
-                    engine.clone(),
-                    node.clone(),
-                    team.is_local(node),
-                    heading.clone(),
-                    ReceiverStream::new(queued),
-                ));
-                queue
-            });
-            // A writer stops listening only when it has failed, and its error is collected below.
-            if queue.send((slice, rows)).await.is_err() {
-                break 'rows;
-            }
+/// The nodes that write a load's files. Each is started when there are first rows for it.
+struct Writers<'a> {
+    engine: &'a Arc<Engine>,
+    team: &'a Team,
+    header: LoadHeader,
+    queues: BTreeMap<Incarnation, mpsc::Sender<SliceRows>>,
+    tasks: JoinSet<Result<Loaded>>,
+    /// Whether a writer has stopped listening, which it does only when it has failed.
+    has_failed: bool,
+}
+
+impl<'a> Writers<'a> {
+    fn new(engine: &'a Arc<Engine>, team: &'a Team, header: LoadHeader) -> Self {
+        Self {
+            engine,
+            team,
+            header,
+            queues: BTreeMap::new(),
+            tasks: JoinSet::new(),
+            has_failed: false,
         }
     }
-    let is_cut_short = queues.values().any(mpsc::Sender::is_closed);
-    drop(queues);
-    let mut loaded = Loaded::default();
-    while let Some(written) = writers.join_next().await {
-        loaded.merge(written??);
+
+    /// Queues each piece for its shard's writer. If a writer has failed, `finish` gives its error.
+    async fn send(&mut self, pieces: Vec<SliceRows>) -> Result<()> {
+        for piece in pieces {
+            let queue = self.queue_for(piece.slice.shard)?;
+            if queue.send(piece).await.is_err() {
+                self.has_failed = true;
+                break;
+            }
+        }
+        Ok(())
     }
-    if is_cut_short {
-        Err(Error::bug("a writer stopped before the end of its rows"))
-    } else {
+
+    fn queue_for(&mut self, shard: ShardId) -> Result<&mpsc::Sender<SliceRows>> {
+        let team = self.team;
+        let node = if shard == ShardId::REPLICA {
+            &team.initiator
+        } else {
+            &team.tasks[team.task_of(shard)?].node
+        };
+        if !self.queues.contains_key(&node.incarnation) {
+            self.start_writer(node);
+        }
+        Ok(&self.queues[&node.incarnation])
+    }
+
+    fn start_writer(&mut self, node: &Peer) {
+        let (sender, receiver) = mpsc::channel(MAX_QUEUED_BATCHES);
+        self.queues.insert(node.incarnation, sender);
+        let engine = self.engine.clone();
+        let header = self.header.clone();
+        let pieces = ReceiverStream::new(receiver);
+        if self.team.is_local(node) {
+            self.tasks
+                .spawn(async move { write_here(&engine, header, pieces.map(Ok)).await });
+        } else {
+            self.tasks
+                .spawn(write_remotely(engine, node.clone(), header, pieces));
+        }
+    }
+
+    /// Ends the writers' rows, and waits until their files are durable.
+    async fn finish(mut self) -> Result<Loaded> {
+        let is_cut_short = self.queues.values().any(mpsc::Sender::is_closed);
+        self.queues.clear();
+        let mut loaded = Loaded::default();
+        while let Some(written) = self.tasks.join_next().await {
+            loaded.merge(written??);
+        }
+        if is_cut_short {
+            return Err(Error::bug("a writer stopped before the end of its rows"));
+        }
         Ok(loaded)
     }
 }
 
-fn split(
-    cluster: &Cluster,
-    table: &TableDefinition,
-    mut columns: Vec<ArrayRef>,
-) -> Result<Vec<SliceRows>> {
-    let schema = table.schema();
-    let partitions = columns.split_off(schema.fields().len()).pop();
-    let rows = RecordBatch::try_new(schema, columns)?;
-    let mut by_shard: BTreeMap<ShardId, Vec<u32>> = BTreeMap::new();
-    if table.superprojection.segmented_by.is_none() {
-        by_shard.extend(
-            (rows.num_rows() > 0)
-                .then(|| (ShardId::REPLICA, (0..rows.num_rows() as u32).collect())),
-        );
-    } else {
-        // Once a column of the segmentation has been dropped, any shard will do.
-        let hashed = rows.project(
-            &table
-                .hashed_positions()
-                .unwrap_or_else(|| (0..rows.num_columns()).collect()),
-        )?;
-        for (row, hash) in (0..).zip(hash_rows(hashed.columns())?) {
-            by_shard
-                .entry(cluster.shard_of(hash))
-                .or_default()
-                .push(row);
-        }
+async fn write_here(
+    engine: &Engine,
+    header: LoadHeader,
+    pieces: impl Stream<Item = Result<SliceRows>>,
+) -> Result<Loaded> {
+    let mut writer = LoadWriter::new(engine.storage.clone(), header.table, header.begun);
+    let mut pieces = pin!(pieces);
+    while let Some(piece) = pieces.try_next().await? {
+        writer.push(piece.slice, piece.rows).await?;
     }
-    let marks = partitions
-        .as_ref()
-        .map(|values| fingerprints(std::slice::from_ref(values), true))
-        .transpose()?;
-    let mut pieces = Vec::new();
-    for (shard, own) in by_shard {
-        let runs = match &marks {
-            Some(marks) => own
-                .into_iter()
-                .into_group_map_by(|&row| marks[row as usize])
-                .into_values()
-                .collect(),
-            None => vec![own],
-        };
-        for run in runs {
-            let partition = partitions
-                .as_ref()
-                .and_then(|values| Key::of(values, run[0] as usize));
-            pieces.push((
-                Slice { shard, partition },
-                compacted(&take_record_batch(&rows, &UInt32Array::from(run))?)?,
-            ));
-        }
-    }
-    Ok(pieces)
+    Ok(writer.finish().await?)
 }
 
-async fn write_on(
+async fn write_remotely(
     engine: Arc<Engine>,
     node: Peer,
-    is_local: bool,
-    heading: Heading,
-    rows: ReceiverStream<SliceRows>,
+    header: LoadHeader,
+    pieces: ReceiverStream<SliceRows>,
 ) -> Result<Loaded> {
-    if is_local {
-        return write(&engine, heading, rows.map(Ok)).await;
-    }
     // A part that cannot be encoded goes as an empty one, which the other node refuses.
-    let parts = futures::stream::iter([Part::of(&heading)])
-        .chain(rows.map(encode))
+    let parts = futures::stream::iter([Part::from_value(&header)])
+        .chain(pieces.map(encode_piece))
         .map(Result::unwrap_or_default);
-    call(&engine, &node, LOAD, parts).await?.value()
+    call(&engine, &node, LOAD_METHOD, parts).await?.value()
 }
 
-fn encode((slice, rows): SliceRows) -> Result<Part> {
-    let mut writer = StreamWriter::try_new(Vec::new(), &rows.schema())?;
-    writer.write(&rows)?;
+/// Serves the other end of `write_remotely`.
+pub(crate) async fn serve_load(
+    engine: &Engine,
+    parts: impl Stream<Item = Result<Part>>,
+) -> Result<Part> {
+    let mut parts = pin!(parts);
+    let header = parts.try_next().await?.unwrap_or_default().value()?;
+    let pieces = parts.map(|part| decode_piece(&part?));
+    let loaded = write_here(engine, header, pieces).await?;
+    Part::from_value(&loaded)
+}
+
+fn encode_piece(piece: SliceRows) -> Result<Part> {
+    let mut writer = StreamWriter::try_new(Vec::new(), &piece.rows.schema())?;
+    writer.write(&piece.rows)?;
     Ok(Part {
         bytes: writer.into_inner()?.into(),
-        ..Part::of(&slice)?
+        ..Part::from_value(&piece.slice)?
     })
 }
 
-/// The other end of a load: its heading, then rows.
-pub(super) async fn receive(
-    engine: &Engine,
-    parts: impl Stream<Item = Result<Part>>,
-) -> Result<Loaded> {
-    let mut parts = pin!(parts);
-    let heading = parts.try_next().await?.unwrap_or_default().value()?;
-    let decode = |part: Result<Part>| {
-        let part = part?;
-        let rows = StreamReader::try_new(&part.bytes[..], None)?
-            .next()
-            .ok_or_else(|| Error::bug("a part of a load has no rows"))??;
-        Ok((part.value()?, rows))
+fn decode_piece(part: &Part) -> Result<SliceRows> {
+    let mut reader = StreamReader::try_new(&part.bytes[..], None)?;
+    let Some(rows) = reader.next() else {
+        return Err(Error::bug("a part of a load has no rows"));
     };
-    write(engine, heading, parts.map(decode)).await
-}
-
-async fn write(
-    engine: &Engine,
-    (table, begun): Heading,
-    rows: impl Stream<Item = Result<SliceRows>>,
-) -> Result<Loaded> {
-    let (mut writer, mut rows) = (
-        LoadWriter::new(engine.storage.clone(), table, begun),
-        pin!(rows),
-    );
-    while let Some((slice, rows)) = rows.try_next().await? {
-        writer.push(slice, rows).await?;
-    }
-    Ok(writer.finish().await?)
+    Ok(SliceRows {
+        rows: rows?,
+        slice: part.value()?,
+    })
 }

@@ -1,4 +1,6 @@
-//! The loads that a node is splitting among the shards, and its latest ones. Those of a few rows are left out.
+//! The loads that a node is splitting among the shards, and its latest ones.
+//!
+//! Loads of a few rows are left out.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,7 +11,8 @@ use covey_storage::ids::ObjectId;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-const MAX_ENDED: usize = 200;
+/// Once the log has so many loads, each new one displaces the oldest that has ended.
+const MAX_KEPT_LOADS: usize = 200;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct LoadStream {
@@ -22,13 +25,17 @@ pub(crate) struct LoadStream {
 }
 
 #[derive(Default)]
-pub(crate) struct LoadLog(Mutex<VecDeque<Arc<Mutex<LoadStream>>>>);
+pub(crate) struct LoadLog {
+    streams: Mutex<VecDeque<Arc<Mutex<LoadStream>>>>,
+}
 
-/// The load ends when this is dropped.
-pub(super) struct Logged(Arc<Mutex<LoadStream>>);
+/// A load's entry in the log, which shows the load as ended once this is dropped.
+pub(super) struct RunningLoad {
+    stream: Arc<Mutex<LoadStream>>,
+}
 
 impl LoadLog {
-    pub(super) fn begin(&self, table: &Table) -> Logged {
+    pub(super) fn begin(&self, table: &Table) -> RunningLoad {
         let stream = Arc::new(Mutex::new(LoadStream {
             table: table.anchor(),
             table_name: table.name.clone(),
@@ -37,35 +44,31 @@ impl LoadLog {
             ended_micros: None,
             row_count: 0,
         }));
-        let mut all = self.0.lock();
-        if all.len() >= MAX_ENDED
-            && let Some(oldest) = all
-                .iter()
-                .position(|other| other.lock().ended_micros.is_some())
+        let has_ended = |stream: &Arc<Mutex<LoadStream>>| stream.lock().ended_micros.is_some();
+        let mut streams = self.streams.lock();
+        if streams.len() >= MAX_KEPT_LOADS
+            && let Some(oldest_ended) = streams.iter().position(has_ended)
         {
-            all.remove(oldest);
+            streams.remove(oldest_ended);
         }
-        all.push_back(stream.clone());
-        Logged(stream)
+        streams.push_back(stream.clone());
+        RunningLoad { stream }
     }
 
     pub(super) fn all(&self) -> Vec<LoadStream> {
-        self.0
-            .lock()
-            .iter()
-            .map(|stream| stream.lock().clone())
-            .collect()
+        let streams = self.streams.lock();
+        streams.iter().map(|stream| stream.lock().clone()).collect()
     }
 }
 
-impl Logged {
+impl RunningLoad {
     pub(super) fn add_rows(&self, count: usize) {
-        self.0.lock().row_count += count as u64;
+        self.stream.lock().row_count += count as u64;
     }
 }
 
-impl Drop for Logged {
+impl Drop for RunningLoad {
     fn drop(&mut self) {
-        self.0.lock().ended_micros = Some(now_micros());
+        self.stream.lock().ended_micros = Some(now_micros());
     }
 }

@@ -1,34 +1,62 @@
-//! The cluster as one node sees it now. It acts on a silence at once, before a majority has committed a verdict.
+//! The cluster as one node sees it at this moment.
+//!
+//! A node acts on a silence at once, before a majority has committed a verdict.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use covey_planner::place::check_safe;
 use covey_sql::error::{Result, bail};
-use covey_storage::catalog::Cluster;
-use covey_storage::ids::NodeId;
+use covey_storage::catalog::{Cluster, Node};
+use covey_storage::ids::{Incarnation, NodeId};
 
 use super::Hearing;
 use crate::engine::Engine;
 
 pub(crate) struct Outlook {
-    /// The log's, with the nodes that this one cannot hear as down, and this one as up.
+    /// The log's cluster, with the nodes that this one cannot hear as down, and this one as up.
     pub(crate) cluster: Arc<Cluster>,
     /// The nodes that statements avoid, because a plan with them and the others would fail.
     pub(super) cut_off: BTreeSet<NodeId>,
-    made_from: (Arc<Cluster>, Arc<Hearing>),
+    /// The log's cluster that this was made from.
+    logged: Arc<Cluster>,
+    /// The hearing that this was made from.
+    hearing: Arc<Hearing>,
+}
+
+impl Outlook {
+    fn new(
+        logged: Arc<Cluster>,
+        hearing: Arc<Hearing>,
+        my_id: NodeId,
+        my_incarnation: Incarnation,
+    ) -> Self {
+        let mut cluster = Cluster::clone(&logged);
+        for (&node, &since_micros) in &hearing.unheard {
+            cluster.mark_down(node, since_micros);
+        }
+        cluster.mark_up(my_incarnation);
+        cluster.elect_primaries();
+        Self {
+            cut_off: cut_off_nodes(&cluster, &hearing, my_id),
+            cluster: Arc::new(cluster),
+            logged,
+            hearing,
+        }
+    }
+
+    fn is_made_from(&self, logged: &Arc<Cluster>, hearing: &Arc<Hearing>) -> bool {
+        Arc::ptr_eq(&self.logged, logged) && Arc::ptr_eq(&self.hearing, hearing)
+    }
 }
 
 impl Engine {
-    /// An error says why clients should be sent to another node.
+    /// Fails with the reason why clients should be sent to another node, if there is one.
     pub fn check_ready(&self) -> Result<()> {
         self.storage.log.check_sound()?;
         let cluster = self.cluster();
         check_safe(&cluster)?;
-        if !cluster
-            .node(self.storage.node)
-            .is_some_and(|me| me.is_active())
-        {
+        if !cluster.node(self.storage.node).is_some_and(Node::is_active) {
             bail!(
                 CANNOT_CONNECT_NOW,
                 "the node is taking up its subscriptions"
@@ -37,32 +65,18 @@ impl Engine {
         Ok(())
     }
 
+    /// Gives the same outlook for as long as the log's cluster and the hearing stay the same.
     pub(crate) fn outlook(&self) -> Arc<Outlook> {
-        let (logged, hearing) = (
-            self.storage.log.cached().cluster().clone(),
-            self.liveness().now(),
-        );
+        let logged = self.storage.log.cached().cluster().clone();
+        let hearing = self.liveness().now();
         let mut last = self.last_outlook.lock();
-        last.take_if(|last| {
-            !Arc::ptr_eq(&last.made_from.0, &logged) || !Arc::ptr_eq(&last.made_from.1, &hearing)
-        });
-        let outlook = last.get_or_insert_with(|| {
-            let mut cluster = logged.as_ref().clone();
-            hearing
-                .unheard
-                .iter()
-                .for_each(|(&node, &since)| cluster.mark_down(node, since));
-            cluster.mark_up(self.me.incarnation);
-            cluster.elect_primaries();
-
-            let cut_off = cut_off_nodes(&cluster, &hearing, self.storage.node);
-            Arc::new(Outlook {
-                cluster: Arc::new(cluster),
-                cut_off,
-                made_from: (logged, hearing.clone()),
-            })
-        });
-        outlook.clone()
+        if let Some(outlook) = &*last
+            && outlook.is_made_from(&logged, &hearing)
+        {
+            return outlook.clone();
+        }
+        let outlook = Outlook::new(logged, hearing, self.storage.node, self.me.incarnation);
+        last.insert(Arc::new(outlook)).clone()
     }
 
     /// Which nodes are up, and which is each shard's primary, as far as this one knows.

@@ -1,78 +1,71 @@
 //! Sees and signals the sessions of every node.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use covey_exec::trace::RequestId;
 use covey_sql::error::Result;
 
-use super::Ask;
+use super::requests::{Activities, SignalSession, StatementHistory};
 use crate::backend::{Activity, Requested, Signal, is_pid_of};
 use crate::engine::Engine;
 
 impl Engine {
-    /// A client's request, which may have come to another node than its session's. What this gives takes it there.
+    /// Acts at once on a client's cancel request, if its session is on this node. The future that
+    /// this gives takes the request to the session's node, if that is another.
     pub fn cancel(self: Arc<Self>, pid: i32, secret: i32) -> impl Future<Output = Result<()>> {
         let signal = Signal::Cancel {
             secret: Some(secret),
         };
         self.backends.signal(pid, signal);
-        async move { self.pass_on(pid, signal).await }
+        async move { self.forward_signal(pid, signal).await }
     }
 
-    /// Each after the name of its node.
-    pub(crate) async fn activities(&self) -> Result<Vec<(String, Activity)>> {
-        let answers = self
-            .ask_all::<Vec<Activity>>(&Ask::Activities)
-            .await?
-            .into_iter();
-        Ok(answers
-            .flat_map(|(node, own)| {
-                own.into_iter()
-                    .map(move |activity| (node.name.clone(), activity))
-            })
-            .collect())
-    }
-
+    /// Signals a session, on whichever node it is.
     pub(crate) async fn signal(&self, pid: i32, signal: Signal) -> Result<()> {
         self.backends.signal(pid, signal);
-        self.pass_on(pid, signal).await
+        self.forward_signal(pid, signal).await
     }
 
-    async fn pass_on(&self, pid: i32, signal: Signal) -> Result<()> {
+    async fn forward_signal(&self, pid: i32, signal: Signal) -> Result<()> {
         let cluster = self.cluster();
-        for node in cluster
-            .up_nodes()
-            .filter(|node| node.id != self.storage.node && is_pid_of(pid, node.id))
-        {
-            self.ask::<()>(node, &Ask::Signal(pid, signal)).await?;
+        for node in cluster.up_nodes() {
+            if node.id != self.storage.node && is_pid_of(pid, node.id) {
+                self.ask(node, &SignalSession { pid, signal }).await?;
+            }
         }
         Ok(())
     }
 
-    /// Each after the name of its node.
-    pub(crate) async fn requests(&self) -> Result<Vec<(String, Requested)>> {
-        let answers = self
-            .ask_all::<(Vec<Requested>, Vec<(RequestId, [u64; 2])>)>(&Ask::Requests)
-            .await?;
-        let (mut all, mut totals) = (Vec::new(), std::collections::BTreeMap::<_, [u64; 2]>::new());
-        for (node, (requests, reads)) in answers {
-            all.extend(
-                requests
-                    .into_iter()
-                    .map(|request| (node.name.clone(), request)),
-            );
-            for (id, bytes) in reads {
-                totals
-                    .entry(id)
-                    .or_default()
-                    .iter_mut()
-                    .zip(bytes)
-                    .for_each(|(total, bytes)| *total += bytes);
+    /// Gives what every session is doing, each after the name of its node.
+    pub(crate) async fn activities(&self) -> Result<Vec<(String, Activity)>> {
+        let mut all = Vec::new();
+        for (node, activities) in self.ask_all(&Activities).await? {
+            for activity in activities {
+                all.push((node.name.clone(), activity));
             }
         }
-        all.iter_mut().for_each(|(_, request)| {
-            request.read_bytes = totals.remove(&request.id).unwrap_or_default()
-        });
+        Ok(all)
+    }
+
+    /// Gives the latest statements, each after the name of its node, and with what all the nodes
+    /// together have read for it.
+    pub(crate) async fn requests(&self) -> Result<Vec<(String, Requested)>> {
+        let mut all = Vec::new();
+        let mut read_bytes: BTreeMap<RequestId, [u64; 2]> = BTreeMap::new();
+        for (node, history) in self.ask_all(&StatementHistory).await? {
+            for request in history.requests {
+                all.push((node.name.clone(), request));
+            }
+            for reads in history.reads {
+                let [communal_bytes, depot_bytes] = read_bytes.entry(reads.request).or_default();
+                *communal_bytes += reads.communal_bytes;
+                *depot_bytes += reads.depot_bytes;
+            }
+        }
+        for (_, request) in &mut all {
+            request.read_bytes = read_bytes.remove(&request.id).unwrap_or_default();
+        }
         Ok(all)
     }
 }

@@ -1,7 +1,8 @@
 //! Keeps all nodes on one set of time zone rules, whatever their binaries hold.
 //!
-//! The catalog has the rules. A node that starts with a newer bundle than the cluster has seen commits it. A statement
-//! uses the rules of its snapshot, which another node may not have yet, or no longer. So its initiator sends them first.
+//! The catalog has the rules. A node that starts with a newer bundle than the cluster has seen
+//! commits it. A statement uses the rules of its snapshot, which another node may not have yet, or
+//! may have replaced. So its initiator sends them first.
 
 use std::sync::Arc;
 
@@ -13,101 +14,113 @@ use covey_sql::types::datetime::tzdata::{Tzdata, bundled_version};
 use covey_storage::Error as StorageError;
 use covey_storage::catalog::{Catalog, Change, Derivation, Freshness, TimeZones};
 use covey_storage::ids::ObjectId;
+use covey_storage::retry::Backoff;
 
-use super::Ask;
-use super::service::{ASK, Part, call};
+use super::requests::UseTimeZones;
 use crate::engine::Engine;
 
 impl Engine {
-    /// Call it before serving clients. Older rules that an operator has loaded stay until a newer binary comes.
+    /// Commits this binary's rules if they are new to the cluster. Call it before serving clients.
+    /// Older rules that an operator has loaded stay until a newer binary comes.
     pub async fn adopt_bundled_time_zones(&self) -> Result<()> {
-        let is_outdated = |current: &TimeZones| {
+        let is_older_than_bundle = |current: &TimeZones| {
             bundled_version() > current.version.as_str().max(&current.newest_bundle)
         };
-        if !self
-            .replace_time_zones(Tzdata::bundled, is_outdated)
-            .await?
-            .is_empty()
-        {
+        let outdated_tables = self
+            .replace_time_zones(Tzdata::bundled, is_older_than_bundle)
+            .await?;
+        if !outdated_tables.is_empty() {
             tracing::warn!("this build puts some projections out of date: run SELECT refresh()");
         }
-        ZoneRules::of(&self.storage.log.cached()).map(drop)
+        // Rules that cannot be read should stop the node here, and not fail every statement.
+        ZoneRules::of(&self.storage.log.cached())?;
+        Ok(())
     }
 
-    /// Gives the tables whose projections this has put out of date.
+    /// Commits new rules. Gives the tables whose projections this has put out of date.
     pub(crate) async fn replace_time_zones(
         &self,
-        new: impl Fn() -> Tzdata,
+        new_rules: impl Fn() -> Tzdata,
         may_replace: impl Fn(&TimeZones) -> bool,
     ) -> Result<Vec<ObjectId>> {
+        let log = &self.storage.log;
+        let mut retry = Backoff::CONFLICT.start();
         loop {
-            let catalog = self.storage.log.latest().await?;
+            let catalog = log.latest().await?;
             let current = catalog.time_zones();
             if current.is_some_and(|current| !may_replace(current)) {
                 return Ok(Vec::new());
             }
-            let mut data = new();
-            let mut newest_bundle = bundled_version();
-            if let Some(current) = current {
-                data.keep_missing_from(Tzdata::unpack(current)?);
-                newest_bundle = newest_bundle.max(&current.newest_bundle);
-            }
-            let zones = Arc::new(data.pack(newest_bundle)?);
+            let zones = pack_over(new_rules(), current.map(|current| &**current))?;
             let replaces = current.map(|current| current.id);
             if replaces == Some(zones.id) {
                 return Ok(Vec::new());
             }
-            let (tables, mut changes) =
-                outdated_projections(&catalog, ZoneRules::unpacked(&zones)?)?;
+            let Outdated {
+                tables,
+                mut changes,
+            } = outdated_projections(&catalog, ZoneRules::unpacked(&zones)?)?;
             changes.push(Change::SetTimeZones { replaces, zones });
-            match self
-                .storage
-                .log
-                .commit(Some(self.storage.incarnation), changes)
-                .await
-            {
+            match log.commit(Some(self.storage.incarnation), changes).await {
                 Ok(_) => return Ok(tables),
-                Err(StorageError::Conflict(_) | StorageError::Underived) => {}
+                Err(StorageError::Conflict(_) | StorageError::Underived)
+                    if retry.has_attempts_left() =>
+                {
+                    retry.pause().await
+                }
                 Err(error) => return Err(error.into()),
             }
         }
     }
 
-    /// Each start of a node is sent each version once.
+    /// Sends the rules to the nodes. Each start of a node is sent each version once.
     pub(crate) async fn send_zone_rules(&self, rules: ZoneRules, nodes: &[Peer]) -> Result<()> {
         let Some(zones) = rules.stored() else {
             return Ok(());
         };
         for node in nodes {
             let key = (node.incarnation, zones.id);
-            if node.incarnation == self.me.incarnation || self.sent_zone_rules.lock().contains(&key)
-            {
-                continue;
+            let has_rules = node.incarnation == self.me.incarnation
+                || self.sent_zone_rules.lock().contains(&key);
+            if !has_rules {
+                let zones = zones.clone();
+                self.ask_peer(node, &UseTimeZones { zones }).await?;
+                self.sent_zone_rules.lock().insert(key);
             }
-            let ask = Part::of(&Ask::UseTimeZones(zones.clone()))?;
-            call(self, node, ASK, futures::stream::iter([ask])).await?;
-            self.sent_zone_rules.lock().insert(key);
         }
         Ok(())
     }
 }
 
-/// The changes that empty the projections whose values follow the rules, and those projections' tables.
-/// The first rules come with the upgrade from format version 1, which also empties those that it computed otherwise.
-fn outdated_projections(
-    catalog: &Catalog,
-    rules: ZoneRules,
-) -> Result<(Vec<ObjectId>, Vec<Change>)> {
+/// Packs new rules for the catalog, with the zones that only the current rules have.
+fn pack_over(mut data: Tzdata, current: Option<&TimeZones>) -> Result<Arc<TimeZones>> {
+    let mut newest_bundle = bundled_version();
+    if let Some(current) = current {
+        data.keep_missing_from(Tzdata::unpack(current)?);
+        newest_bundle = newest_bundle.max(&current.newest_bundle);
+    }
+    Ok(Arc::new(data.pack(newest_bundle)?))
+}
+
+/// The projections that new rules put out of date.
+#[derive(Default)]
+struct Outdated {
+    /// The table of each projection.
+    tables: Vec<ObjectId>,
+    /// The change that empties each projection.
+    changes: Vec<Change>,
+}
+
+/// Finds the projections whose values follow the rules. The first rules come with the upgrade from
+/// format version 1, which also outdates the projections that it computed otherwise.
+fn outdated_projections(catalog: &Catalog, rules: ZoneRules) -> Result<Outdated> {
     let is_upgrade = catalog.format_2_since().is_none();
-    let mut tables = Vec::new();
-    let mut changes = Vec::new();
+    let mut outdated = Outdated::default();
     for table in catalog.tables() {
         for (derived, rows) in catalog.derived(table) {
-            let Some(origin) = rows
-                .origin
-                .filter(|origin| origin.freshness != Freshness::Stale)
-            else {
-                continue;
+            let origin = match rows.origin {
+                Some(origin) if origin.freshness != Freshness::Stale => origin,
+                _ => continue,
             };
             let mut is_outdated = false;
             for computed in derived.computed.values() {
@@ -115,15 +128,14 @@ fn outdated_projections(
                 is_outdated |= is_upgrade && differed_in_format_1(&computed.formula)?;
             }
             if is_outdated {
-                let step = Derivation::AbandonRefresh;
-                changes.push(Change::Derive {
+                outdated.tables.push(table.id);
+                outdated.changes.push(Change::Derive {
                     projection: derived.id,
                     generation: origin.generation,
-                    step,
+                    step: Derivation::AbandonRefresh,
                 });
-                tables.push(table.id);
             }
         }
     }
-    Ok((tables, changes))
+    Ok(outdated)
 }

@@ -9,7 +9,7 @@ use datafusion::scalar::ScalarValue;
 
 use super::tables::{number, text, timestamp};
 use super::{Row, View};
-use crate::cluster::Ask;
+use crate::cluster::requests;
 
 fn each<T>(answers: &[(Node, Vec<T>)]) -> impl Iterator<Item = (&Node, &T)> {
     answers
@@ -48,19 +48,23 @@ pub(super) async fn depot_files(view: &View) -> Result<Vec<Row>> {
                 view.viewpoint.rights.sees(table)
             })
     };
-    Ok(each(&view.engine.ask_all(&Ask::DepotFiles).await?)
+    Ok(each(&view.engine.ask_all(&requests::DepotFiles).await?)
         .filter(is_shown)
         .map(row)
         .collect())
 }
 
 pub(super) async fn depot_sizes(view: &View) -> Result<Vec<Row>> {
-    let row = |(node, [capacity, used]): (Node, [u64; 2])| {
-        vec![text(node.name), number(capacity), number(used)]
+    let row = |(node, depot): (Node, requests::DepotUsage)| {
+        vec![
+            text(node.name),
+            number(depot.capacity_bytes),
+            number(depot.used_bytes),
+        ]
     };
     Ok(view
         .engine
-        .ask_all(&Ask::DepotSize)
+        .ask_all(&requests::DepotSize)
         .await?
         .into_iter()
         .map(row)
@@ -103,10 +107,7 @@ pub(super) async fn recovery_status(view: &View) -> Result<Vec<Row>> {
             .chain([pass.is_running.into()])
             .collect()
     };
-    let answers = view
-        .engine
-        .ask_all::<Vec<Pass>>(&Ask::RecoveryPasses)
-        .await?;
+    let answers = view.engine.ask_all(&requests::RecoveryPasses).await?;
     Ok(each(&answers)
         .filter(|(_, pass)| pass.is_recovery)
         .map(row)
@@ -115,10 +116,7 @@ pub(super) async fn recovery_status(view: &View) -> Result<Vec<Row>> {
 
 pub(super) async fn rebalance_status(view: &View) -> Result<Vec<Row>> {
     let (cluster, state) = (&view.cluster, view.cluster.rebalance().state);
-    let answers = view
-        .engine
-        .ask_all::<Vec<Pass>>(&Ask::RecoveryPasses)
-        .await?;
+    let answers = view.engine.ask_all(&requests::RecoveryPasses).await?;
     let warming = each(&answers).filter(|(_, pass)| pass.is_running);
     let warming: HashMap<_, _> = warming
         .map(|(node, pass)| (node.id, pass.percent_complete()))

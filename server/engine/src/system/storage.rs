@@ -6,7 +6,7 @@ use covey_storage::upkeep::Operation;
 
 use super::tables::{number, text, timestamp};
 use super::{Row, View};
-use crate::cluster::Ask;
+use crate::cluster::requests;
 
 impl View {
     /// One for each projection of the session's database that its user may know of, with the names of their schemas.
@@ -115,11 +115,7 @@ pub(super) async fn tuple_mover_operations(view: &View) -> Result<Vec<Row>> {
     let is_shown = |operation: &Operation| {
         view.viewpoint.rights.is_superuser() || view.viewpoint.rights.sees(operation.table)
     };
-    for (node, operations) in view
-        .engine
-        .ask_all::<Vec<Operation>>(&Ask::TupleMoverOperations)
-        .await?
-    {
+    for (node, operations) in view.engine.ask_all(&requests::TupleMoverOperations).await? {
         rows.extend(operations.into_iter().filter(is_shown).map(|operation| {
             let names = [
                 node.name.clone(),

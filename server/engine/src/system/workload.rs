@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use covey_exec::trace::Profiled;
-use covey_exec::workload::PoolStatus;
 use covey_sql::error::Result;
 use covey_storage::catalog::{Amount, Object, Pool};
 use covey_storage::ids::ObjectId;
@@ -14,7 +12,7 @@ use itertools::Itertools;
 use super::tables::{number, text, timestamp};
 use super::{Row, View};
 use crate::backend::{Activity, Requested};
-use crate::cluster::{Ask, LoadStream};
+use crate::cluster::requests;
 
 impl View {
     /// Each after the name of its node.
@@ -94,7 +92,7 @@ pub(super) async fn query_stages(view: &View) -> Result<Vec<Row>> {
         .await?
         .map(|(_, request)| request.id)
         .collect();
-    let answers = view.engine.ask_all::<Profiled>(&Ask::Profiles).await?;
+    let answers = view.engine.ask_all(&requests::Profiles).await?;
     let efforts = answers.iter().flat_map(|(node, own)| {
         own.efforts
             .iter()
@@ -135,11 +133,7 @@ pub(super) async fn query_stages(view: &View) -> Result<Vec<Row>> {
 
 pub(super) async fn load_streams(view: &View) -> Result<Vec<Row>> {
     let (rights, mut rows) = (&view.viewpoint.rights, Vec::new());
-    for (node, streams) in view
-        .engine
-        .ask_all::<Vec<LoadStream>>(&Ask::LoadStreams)
-        .await?
-    {
+    for (node, streams) in view.engine.ask_all(&requests::LoadStreams).await? {
         for stream in streams
             .into_iter()
             .filter(|stream| rights.is_superuser() || rights.sees(stream.table))
@@ -207,7 +201,7 @@ pub(super) async fn resource_pools(view: &View) -> Result<Vec<Row>> {
 
 pub(super) async fn resource_pool_status(view: &View) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for (node, pools) in view.engine.ask_all::<Vec<PoolStatus>>(&Ask::Pools).await? {
+    for (node, pools) in view.engine.ask_all(&requests::Pools).await? {
         for pool in pools {
             let kilobytes = [pool.reserved_bytes, pool.max_bytes, pool.used_bytes]
                 .map(|bytes| bytes.div_ceil(1024));
