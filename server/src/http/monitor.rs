@@ -1,78 +1,97 @@
-//! What needs no log-in: `/health`, and `/metrics` in Prometheus's text format.
+//! The pages that need no log-in: `/health`, and `/metrics` in Prometheus's text format.
 
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::Response;
 use covey_engine::Metric;
-use hyper::StatusCode;
+use serde::Serialize;
 
-use super::{JSON, Response, respond};
-use crate::node::machine;
-use crate::wire::Door;
+use super::reply;
+use crate::machine;
+use crate::wire::Server;
 
-/// A node that answers is alive. Restarting one that is only not ready would not help.
-pub(super) fn health(door: &Door, needs_readiness: bool) -> Response {
-    let reason = match door.draining.is_cancelled() {
-        true => Some("the node is shutting down".into()),
-        false => door
-            .engine
-            .check_ready()
-            .err()
-            .map(|error| error.to_string()),
-    };
-    let status = if needs_readiness && reason.is_some() {
-        StatusCode::SERVICE_UNAVAILABLE
-    } else {
-        StatusCode::OK
-    };
-    respond(
-        status,
-        JSON,
-        format!(
-            "{}\n",
-            serde_json::json!({ "live": true, "ready": reason.is_none(), "reason": reason })
-        ),
-    )
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+#[derive(Serialize)]
+struct Health {
+    live: bool,
+    ready: bool,
+    /// Why the node is not ready.
+    reason: Option<String>,
 }
 
-pub(super) fn metrics(door: &Door) -> Response {
-    let (mut metrics, mut text) = (door.engine.metrics(), String::new());
-    if let Some((resident_bytes, file_count)) = machine::usage() {
+impl Health {
+    fn of(server: &Server) -> Self {
+        let reason = if server.draining.is_cancelled() {
+            Some("the node is shutting down".into())
+        } else {
+            let error = server.engine.check_ready().err();
+            error.map(|error| error.to_string())
+        };
+        Self {
+            live: true,
+            ready: reason.is_none(),
+            reason,
+        }
+    }
+}
+
+/// A node that answers is alive. Restarting one that is only not ready would not help.
+pub(super) async fn liveness(State(server): State<Arc<Server>>) -> Response {
+    reply::json(StatusCode::OK, &Health::of(&server))
+}
+
+pub(super) async fn readiness(State(server): State<Arc<Server>>) -> Response {
+    let health = Health::of(&server);
+    let status = if health.ready {
+        StatusCode::OK
+    } else {
+        StatusCode::SERVICE_UNAVAILABLE
+    };
+    reply::json(status, &health)
+}
+
+pub(super) async fn metrics(State(server): State<Arc<Server>>) -> Response {
+    let mut metrics = server.engine.metrics();
+    if let Some(usage) = machine::process_usage() {
         metrics.push(Metric::of(
             "process_resident_memory_bytes",
             "Resident memory.",
-            resident_bytes,
+            usage.resident_bytes,
         ));
         metrics.push(Metric::of(
             "process_open_fds",
             "Open files and sockets.",
-            file_count as u64,
+            usage.open_file_count as u64,
         ));
     }
-    for Metric {
-        name,
-        help,
-        samples,
-    } in metrics
-    {
-        let kind = if name.ends_with("_total") {
-            "counter"
-        } else {
-            "gauge"
+    let text: String = metrics.iter().map(prometheus_text).collect();
+    reply::content(StatusCode::OK, PROMETHEUS_TEXT, text)
+}
+
+fn prometheus_text(metric: &Metric) -> String {
+    let Metric { name, help, .. } = metric;
+    let kind = if name.ends_with("_total") {
+        "counter"
+    } else {
+        "gauge"
+    };
+    let mut text = format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
+    for sample in &metric.samples {
+        let label = match &sample.label {
+            Some(label) => format!("{{{}=\"{}\"}}", label.name, escape_label(&label.value)),
+            None => String::new(),
         };
-        text += &format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
-        for (label, value) in samples {
-            let escaped = |own: String| {
-                own.replace('\\', "\\\\")
-                    .replace('"', "\\\"")
-                    .replace('\n', "\\n")
-            };
-            let label = label
-                .map(|(label, own)| format!("{{{label}=\"{}\"}}", escaped(own)))
-                .unwrap_or_default();
-            text += &format!("{name}{label} {value}\n");
-        }
+        text += &format!("{name}{label} {}\n", sample.value);
     }
-    respond(
-        StatusCode::OK,
-        "text/plain; version=0.0.4; charset=utf-8",
-        text,
-    )
+    text
+}
+
+fn escape_label(value: &str) -> String {
+    value
+        .replace('\\', "\\\\")
+        .replace('"', "\\\"")
+        .replace('\n', "\\n")
 }
