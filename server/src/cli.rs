@@ -1,12 +1,16 @@
+//! The command line. The doc comments of commands and flags are their `--help`.
+
+use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use bytesize::ByteSize;
+use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use covey_storage::shards::MAX_SHARDS;
 
-/// With less, a node could not load or merge one container.
-pub(crate) const LEAST_MEMORY: ByteSize = ByteSize::mb(128);
+use crate::machine::MIN_MEMORY;
 
 /// An analytic database that speaks PostgreSQL's wire protocol.
 #[derive(Parser)]
@@ -37,7 +41,8 @@ pub(crate) enum Command {
     Serve(Serve),
     /// Run a balanced cluster of nodes on this machine. Ctrl-C stops them, and the data stays.
     Local(Local),
-    /// Copy one consistent snapshot, while the database runs. The copy opens as a database of its own.
+    /// Copy one consistent snapshot, while the database runs. The copy opens as a database of its
+    /// own.
     Backup(Backup),
     /// Print the script that completes covey's commands and flags in a shell.
     Completions {
@@ -49,6 +54,7 @@ pub(crate) enum Command {
     TpchQueries { scale_factor: f64 },
 }
 
+// The flags that `serve` and `local` have in common. A doc comment would become their help.
 #[derive(Args)]
 pub(crate) struct Shared {
     /// Communal storage: a folder, or s3://bucket/prefix with the usual AWS_* settings
@@ -60,44 +66,47 @@ pub(crate) struct Shared {
     )]
     pub(crate) storage: PathBuf,
     /// How many segment shards to have; used only when the database is created
-    #[arg(long, env = "COVEY_SHARDS", value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_SHARDS)))]
+    #[arg(long, env = "COVEY_SHARDS", value_name = "N", default_value_t = 4)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_SHARDS)))]
     pub(crate) shards: u32,
     /// The database's name; used only when it is created
-    #[arg(long, env = "COVEY_DATABASE", value_name = "NAME", default_value = "covey", value_parser = name)]
+    #[arg(
+        long,
+        env = "COVEY_DATABASE",
+        value_name = "NAME",
+        default_value = "covey"
+    )]
+    #[arg(value_parser = parse_name)]
     pub(crate) database: String,
-    /// The most that a node's depot may hold, such as 20GB, or 0 for no depot [default: 60% of its disk]
+    /// The most that a node's depot may hold, such as 20GB, or 0 for no depot [default: 60% of its
+    /// disk]
     #[arg(long, env = "COVEY_DEPOT_SIZE", value_name = "SIZE")]
     pub(crate) depot_size: Option<ByteSize>,
-    /// The most memory for a node's statements, loads, mergeouts and caches, such as 8GB [default: 75% of the machine's
-    /// or its cgroup's, which the nodes of `local` share]
-    #[arg(long, env = "COVEY_MEMORY_LIMIT", value_name = "SIZE", value_parser = memory_limit)]
+    /// The most memory for a node's statements, loads, mergeouts and caches, such as 8GB [default:
+    /// 75% of the machine's or its cgroup's, which the nodes of `local` share]
+    #[arg(long, env = "COVEY_MEMORY_LIMIT", value_name = "SIZE", value_parser = parse_memory_limit)]
     pub(crate) memory_limit: Option<ByteSize>,
-    /// A file whose first line is the superuser's password, or set COVEY_PASSWORD. It is set if there is none, and must
-    /// match if there is one
+    /// A file whose first line is the superuser's password, or set COVEY_PASSWORD. It is set if
+    /// there is none, and must match if there is one
     #[arg(long, env = "COVEY_PASSWORD_FILE", value_name = "FILE")]
     pub(crate) password_file: Option<PathBuf>,
 }
 
 impl Shared {
-    /// It is not a flag, since anyone on the machine can read those.
+    /// Reads the superuser's password. It is not a flag, since anyone on the machine can read
+    /// those.
     pub(crate) fn password(&self) -> Result<Option<String>> {
         let Some(path) = &self.password_file else {
-            return Ok(std::env::var("COVEY_PASSWORD")
-                .ok()
-                .filter(|text| !text.is_empty()));
+            let password = std::env::var("COVEY_PASSWORD").ok();
+            return Ok(password.filter(|text| !text.is_empty()));
         };
         let text = std::fs::read_to_string(path)
             .map_err(|cause| anyhow!("cannot read \"{}\": {cause}", path.display()))?;
-        let first = text
-            .trim_start_matches('\u{feff}')
-            .lines()
-            .next()
-            .filter(|line| !line.is_empty());
-        Ok(Some(
-            first
-                .ok_or_else(|| anyhow!("the first line of \"{}\" is empty", path.display()))?
-                .into(),
-        ))
+        let without_byte_order_mark = text.trim_start_matches('\u{feff}');
+        match without_byte_order_mark.lines().next() {
+            None | Some("") => bail!("the first line of \"{}\" is empty", path.display()),
+            Some(first_line) => Ok(Some(first_line.into())),
+        }
     }
 }
 
@@ -130,17 +139,18 @@ pub(crate) struct Serve {
     )]
     pub(crate) cluster_listen: String,
     /// The address that other nodes are told to use [default: that of --cluster-listen]
-    #[arg(long, env = "COVEY_ADVERTISE", value_name = "ADDR:PORT", value_parser = address)]
+    #[arg(long, env = "COVEY_ADVERTISE", value_name = "ADDR:PORT", value_parser = parse_address)]
     pub(crate) advertise: Option<String>,
-    /// Be this member, or join under this name [default: the name in --node-dir; else the place of a member that
-    /// is not running; else a new member]
-    #[arg(long, env = "COVEY_NODE", value_name = "NAME", value_parser = name)]
+    /// Be this member, or join under this name [default: the name in --node-dir; else the place of
+    /// a member that is not running; else a new member]
+    #[arg(long, env = "COVEY_NODE", value_name = "NAME", value_parser = parse_name)]
     pub(crate) node: Option<String>,
-    /// Where the console, /metrics and /health are served, under the same rule as --listen [default: nowhere]
+    /// Where the console, /metrics and /health are served, under the same rule as --listen
+    /// [default: nowhere]
     #[arg(long, env = "COVEY_HTTP_LISTEN", value_name = "ADDR:PORT")]
     pub(crate) http_listen: Option<String>,
-    /// A PEM file with the certificate, and its chain, for clients and browsers that ask for TLS [default: none for
-    /// clients, and for the console one that the node makes]
+    /// A PEM file with the certificate, and its chain, for clients and browsers that ask for TLS
+    /// [default: none for clients, and for the console one that the node makes]
     #[arg(
         long,
         env = "COVEY_TLS_CERT",
@@ -157,7 +167,8 @@ pub(crate) struct Serve {
     )]
     pub(crate) tls_key: Option<PathBuf>,
     /// Refuse clients that do not use TLS
-    #[arg(long, env = "COVEY_REQUIRE_TLS", requires = "tls_cert", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "COVEY_REQUIRE_TLS", requires = "tls_cert")]
+    #[arg(value_parser = BoolishValueParser::new())]
     pub(crate) require_tls: bool,
     /// Stop when standard input closes, so as not to outlive the process that started this one
     #[arg(long, hide = true)]
@@ -167,7 +178,8 @@ pub(crate) struct Serve {
 #[derive(Args)]
 pub(crate) struct Local {
     /// How many nodes to run. A database that has more runs them all
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=64))]
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=64))]
     pub(crate) nodes: u16,
     /// Load TPC-H at scale factor 0.1, unless its tables are there already
     #[arg(long)]
@@ -175,10 +187,10 @@ pub(crate) struct Local {
     /// The first node's port. The others take the next ones; 0 takes any that are free
     #[arg(long, default_value_t = 5433)]
     pub(crate) port: u16,
-    /// Where the first node serves the console, /metrics and /health. The others take the next ports [default: 3000
-    /// above each node's port, or any that is free]
+    /// Where the first node serves the console, /metrics and /health. The others take the next
+    /// ports [default: 3000 above each node's port, or any that is free]
     #[arg(long, env = "COVEY_HTTP_LISTEN", value_name = "ADDR:PORT")]
-    pub(crate) http_listen: Option<std::net::SocketAddr>,
+    pub(crate) http_listen: Option<SocketAddr>,
     /// The folder in which each node gets one of its own
     #[arg(long, value_name = "DIR", default_value = "covey-data")]
     pub(crate) nodes_dir: PathBuf,
@@ -188,7 +200,8 @@ pub(crate) struct Local {
 
 #[derive(Args)]
 pub(crate) struct Backup {
-    /// The database's communal storage: a folder, or s3://bucket/prefix with the usual AWS_* settings
+    /// The database's communal storage: a folder, or s3://bucket/prefix with the usual AWS_*
+    /// settings
     #[arg(
         long,
         env = "COVEY_STORAGE",
@@ -196,43 +209,42 @@ pub(crate) struct Backup {
         default_value = "covey-data/communal"
     )]
     pub(crate) storage: PathBuf,
-    /// Where the copy goes, in the same form: a place with no database, or with an earlier backup of this one
+    /// Where the copy goes, in the same form: a place with no database, or with an earlier backup
+    /// of this one
     #[arg(long, value_name = "PATH")]
     pub(crate) to: PathBuf,
 }
 
-fn memory_limit(text: &str) -> Result<ByteSize, String> {
-    text.parse()
-        .ok()
-        .filter(|&size| size >= LEAST_MEMORY)
-        .ok_or_else(|| {
-            format!(
-                "give a size of at least {}, such as 8GB",
-                LEAST_MEMORY.display().si()
-            )
-        })
+fn parse_memory_limit(text: &str) -> Result<ByteSize, String> {
+    match text.parse() {
+        Ok(size) if size >= MIN_MEMORY => Ok(size),
+        _ => Err(format!(
+            "give a size of at least {}, such as 8GB",
+            MIN_MEMORY.display().si()
+        )),
+    }
 }
 
-fn name(text: &str) -> Result<String, &'static str> {
-    let is_plain = text
-        .chars()
-        .all(|character| character.is_alphanumeric() || "_-.".contains(character));
-    (is_plain && (1..=63).contains(&text.len()))
-        .then(|| text.into())
-        .ok_or("use 1 to 63 letters, digits, '_', '-' or '.'")
+fn parse_name(text: &str) -> Result<String, &'static str> {
+    let is_allowed = |character: char| character.is_alphanumeric() || "_-.".contains(character);
+    if text.chars().all(is_allowed) && (1..=63).contains(&text.len()) {
+        Ok(text.into())
+    } else {
+        Err("use 1 to 63 letters, digits, '_', '-' or '.'")
+    }
 }
 
-fn address(text: &str) -> Result<String, &'static str> {
-    let is_host = |host: &str| {
-        !host.is_empty()
-            && host
-                .chars()
-                .all(|character| character.is_ascii_alphanumeric() || "-.:[]".contains(character))
-    };
-    let is_valid = text
-        .rsplit_once(':')
-        .is_some_and(|(host, port)| is_host(host) && port.parse::<std::num::NonZeroU16>().is_ok());
-    is_valid
-        .then(|| text.into())
-        .ok_or("give a host and a port, such as 127.0.0.1:7433")
+fn parse_address(text: &str) -> Result<String, &'static str> {
+    match text.rsplit_once(':') {
+        Some((host, port)) if is_host(host) && port.parse::<NonZeroU16>().is_ok() => {
+            Ok(text.into())
+        }
+        _ => Err("give a host and a port, such as 127.0.0.1:7433"),
+    }
+}
+
+fn is_host(text: &str) -> bool {
+    let is_allowed =
+        |character: char| character.is_ascii_alphanumeric() || "-.:[]".contains(character);
+    !text.is_empty() && text.chars().all(is_allowed)
 }

@@ -1,4 +1,5 @@
-//! Each node listens to every other's heartbeats. A closed connection or a long silence means that it is lost.
+//! Each node listens to every other's heartbeats. A closed connection or a long silence means that
+//! the other is lost.
 //!
 //! A beat is a line of JSON, which lists the nodes that its sender cannot hear.
 
@@ -8,46 +9,45 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use covey_engine::Engine;
-use covey_engine::cluster::{Credentials, Liveness, Proven, Purpose};
+use covey_engine::cluster::{Credentials, Liveness, PeerStream, Purpose};
 use covey_storage::catalog::{Catalog, Node};
 use covey_storage::ids::Incarnation;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::TcpStream;
-use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::client;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use tokio_util::task::AbortOnDropHandle;
 
 const BEAT_INTERVAL: Duration = Duration::from_millis(500);
-const MISSED_BEATS: usize = 8;
+const MAX_MISSED_BEATS: usize = 8;
 
-type Beats = Lines<BufReader<client::TlsStream<TcpStream>>>;
+/// The nodes that a beat's sender cannot hear.
+type Beat = BTreeSet<Incarnation>;
+type BeatLines = Lines<BufReader<client::TlsStream<TcpStream>>>;
 
-pub(super) async fn send(mut stream: Proven, liveness: Liveness) -> io::Result<()> {
+/// Sends a beat at each interval, and at once when what it says has changed.
+pub(super) async fn send(mut stream: PeerStream, liveness: Liveness) -> io::Result<()> {
     let mut changes = liveness.changes();
     loop {
-        let unheard: Vec<_> = changes
-            .borrow_and_update()
-            .unheard
-            .keys()
-            .copied()
-            .collect();
-        stream
-            .write_all(format!("{}\n", serde_json::json!(unheard)).as_bytes())
-            .await?;
+        let hearing = changes.borrow_and_update().clone();
+        let beat: Beat = hearing.unheard.keys().copied().collect();
+        let line = serde_json::to_string(&beat)? + "\n";
+        stream.write_all(line.as_bytes()).await?;
         stream.flush().await?;
-        _ = timeout(
-            BEAT_INTERVAL,
-            changes.wait_for(|now| !now.unheard.keys().eq(&unheard)),
-        )
-        .await;
+        let beat_changed = changes.wait_for(|hearing| !hearing.unheard.keys().eq(&beat));
+        tokio::select! {
+            _ = beat_changed => {}
+            () = sleep(BEAT_INTERVAL) => {}
+        }
     }
 }
 
-/// The wait is counted in intervals, so that a pause of this process is not taken for a silence of the other.
-async fn patiently<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+/// Fails if the work takes as long as the most beats that may be missed. The wait is counted in
+/// intervals, so that a pause of this process is not taken for a silence of the other.
+async fn with_timeout<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     let mut work = std::pin::pin!(work);
-    for _ in 0..MISSED_BEATS {
+    for _ in 0..MAX_MISSED_BEATS {
         if let Ok(outcome) = timeout(BEAT_INTERVAL, &mut work).await {
             return outcome;
         }
@@ -55,39 +55,31 @@ async fn patiently<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T
     Err(io::ErrorKind::TimedOut.into())
 }
 
-async fn next_beat(beats: &mut Beats) -> io::Result<BTreeSet<Incarnation>> {
-    Ok(serde_json::from_str(
-        &beats
-            .next_line()
-            .await?
-            .ok_or(io::ErrorKind::UnexpectedEof)?,
-    )?)
+async fn next_beat(lines: &mut BeatLines) -> io::Result<Beat> {
+    match lines.next_line().await? {
+        Some(line) => Ok(serde_json::from_str(&line)?),
+        None => Err(io::ErrorKind::UnexpectedEof.into()),
+    }
 }
 
-/// A connection, and its first beat.
-async fn connect(
-    credentials: &Credentials,
-    node: &Node,
-) -> io::Result<(Beats, BTreeSet<Incarnation>)> {
-    patiently(async {
-        let mut beats = BufReader::new(
-            credentials
-                .connect(&node.address, node.incarnation, Purpose::Heartbeats)
-                .await?,
-        )
-        .lines();
-        next_beat(&mut beats).await.map(|first| (beats, first))
-    })
-    .await
+/// Connects to a node, and reads its first beat.
+async fn connect(credentials: &Credentials, node: &Node) -> io::Result<(BeatLines, Beat)> {
+    let stream = credentials
+        .connect(&node.address, node.incarnation, Purpose::Heartbeats)
+        .await?;
+    let mut lines = BufReader::new(stream).lines();
+    let first_beat = next_beat(&mut lines).await?;
+    Ok((lines, first_beat))
 }
 
-/// An error if it runs a build that this one cannot work with.
+/// Whether a member answers. Fails if it runs a build that this one cannot work with.
 pub(super) async fn is_running(credentials: &Credentials, node: &Node) -> anyhow::Result<bool> {
-    match connect(credentials, node).await {
+    match with_timeout(connect(credentials, node)).await {
+        Ok(_) => Ok(true),
         Err(error) if error.kind() == io::ErrorKind::Unsupported => {
             anyhow::bail!("cannot join node {}: {error}", node.name)
         }
-        outcome => Ok(outcome.is_ok()),
+        Err(_) => Ok(false),
     }
 }
 
@@ -99,6 +91,9 @@ pub(super) struct Watcher {
     listeners: HashMap<Incarnation, AbortOnDropHandle<()>>,
 }
 
+/// A future that is ready once a member has been heard, or given up on, for the first time.
+type FirstContact = WaitForCancellationFutureOwned;
+
 impl Watcher {
     pub(super) fn new(engine: Arc<Engine>, credentials: Credentials, me: Incarnation) -> Self {
         Self {
@@ -109,61 +104,69 @@ impl Watcher {
         }
     }
 
-    /// What this gives is ready once each new member has been heard, or given up on.
-    pub(super) fn follow(&mut self, catalog: &Catalog) -> impl Future + use<> {
-        let members = || {
-            catalog
-                .cluster()
-                .nodes()
-                .filter(|node| node.incarnation != self.me)
-        };
-        let current: BTreeSet<_> = members().map(|node| node.incarnation).collect();
-        let mut verdicts = Vec::new();
-        for node in members() {
-            self.listeners.entry(node.incarnation).or_insert_with(|| {
-                let ((known, verdict), credentials) =
-                    (oneshot::channel(), self.credentials.clone());
-                verdicts.push(verdict);
-                AbortOnDropHandle::new(tokio::spawn(listen(
-                    self.engine.clone(),
-                    credentials,
-                    node.clone(),
-                    known,
-                )))
-            });
+    /// Matches the listeners to the catalog's members. The caller may wait for the first contact
+    /// with each new member, or not.
+    pub(super) fn follow(&mut self, catalog: &Catalog) -> Vec<FirstContact> {
+        let mut members = BTreeSet::new();
+        let mut first_contacts = Vec::new();
+        for node in catalog.cluster().nodes() {
+            members.insert(node.incarnation);
+            if node.incarnation != self.me && !self.listeners.contains_key(&node.incarnation) {
+                first_contacts.push(self.start_listener(node));
+            }
         }
-        // A process that is no longer a member is watched for as long as statements may be waiting on it.
-        let hearing = self.engine.liveness().now();
-        let is_over = |node: &Incarnation| !current.contains(node) && hearing.has_long_lost(*node);
+        self.stop_listeners_of_former_members(&members);
+        first_contacts
+    }
+
+    fn start_listener(&mut self, node: &Node) -> FirstContact {
+        let contacted = CancellationToken::new();
+        let task = tokio::spawn(listen(
+            self.engine.clone(),
+            self.credentials.clone(),
+            node.clone(),
+            contacted.clone(),
+        ));
         self.listeners
-            .extract_if(|node, _| is_over(node))
-            .for_each(|(gone, _)| self.engine.liveness().forget(gone));
-        futures::future::join_all(verdicts)
+            .insert(node.incarnation, AbortOnDropHandle::new(task));
+        contacted.cancelled_owned()
+    }
+
+    /// A process that has ceased to be a member is watched for as long as statements may be waiting
+    /// on it.
+    fn stop_listeners_of_former_members(&mut self, members: &BTreeSet<Incarnation>) {
+        let liveness = self.engine.liveness();
+        let hearing = liveness.now();
+        let stopped = self
+            .listeners
+            .extract_if(|node, _| !members.contains(node) && hearing.has_long_lost(*node));
+        for (node, _listener) in stopped {
+            liveness.forget(node);
+        }
     }
 }
 
-/// Drops `known` once the node has been heard or lost for the first time.
+/// Listens to one node for ever. Cancels `contacted` once the node has been heard or lost.
 async fn listen(
     engine: Arc<Engine>,
     credentials: Credentials,
     node: Node,
-    known: oneshot::Sender<()>,
+    contacted: CancellationToken,
 ) {
-    let mut known = Some(known);
     loop {
-        if let Ok((mut beats, first)) = connect(&credentials, &node).await {
-            engine.liveness().hear(node.incarnation, first);
-            known.take();
-            let silence = loop {
-                match patiently(next_beat(&mut beats)).await {
-                    Ok(report) => engine.liveness().hear(node.incarnation, report),
+        if let Ok((mut lines, first_beat)) = with_timeout(connect(&credentials, &node)).await {
+            engine.liveness().hear(node.incarnation, first_beat);
+            contacted.cancel();
+            let error = loop {
+                match with_timeout(next_beat(&mut lines)).await {
+                    Ok(beat) => engine.liveness().hear(node.incarnation, beat),
                     Err(error) => break error,
                 }
             };
-            tracing::warn!("node {} is not answering: {silence}", node.name);
+            tracing::warn!("node {} is not answering: {error}", node.name);
         }
         engine.lose(node.incarnation);
-        known.take();
+        contacted.cancel();
         sleep(BEAT_INTERVAL).await;
     }
 }

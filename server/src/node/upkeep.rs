@@ -1,4 +1,6 @@
-//! Runs a node's background duties. Each has a task of its own, so that a long merge does not let the lease expire.
+//! Runs a node's background duties.
+//!
+//! Each has a task of its own, so that a long merge does not let the lease expire.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,13 +14,13 @@ use tokio::task::{JoinError, JoinSet};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::verdicts;
+use super::verdicts::Recorder;
 
 const PAUSE: Duration = Duration::from_millis(250);
-/// In entries of the log, which keeps up to twice as many.
-const CHECKPOINT_INTERVAL: u64 = 500;
+/// How many entries of the log lie between two checkpoints. The log keeps up to twice as many.
+const ENTRIES_PER_CHECKPOINT: u64 = 500;
 
-/// Ends only if a duty panics.
+/// Runs the duties, and ends only if one of them panics.
 pub(super) async fn run(
     engine: Arc<Engine>,
     storage: Arc<Storage>,
@@ -31,7 +33,7 @@ pub(super) async fn run(
     duties.spawn(move_tuples(storage.clone(), tuple_mover, engine.clone()));
     duties.spawn(clean(storage.clone(), engine.clone()));
     duties.spawn(keep_depot_warm(warmer));
-    duties.spawn(pass_verdicts(storage, engine, draining));
+    duties.spawn(record_verdicts(Recorder::new(engine, storage, draining)));
     duties.join_next().await.unwrap_or(Ok(()))
 }
 
@@ -39,7 +41,7 @@ fn is_primary(storage: &Storage, engine: &Engine, shard: ShardId) -> bool {
     engine
         .cluster()
         .subscription(storage.node, shard)
-        .is_some_and(|own| own.is_primary)
+        .is_some_and(|subscription| subscription.is_primary)
 }
 
 /// Logs a duty's failure once, however often it repeats.
@@ -56,36 +58,32 @@ impl Reporter {
         }
     }
 
-    async fn pause_after(&mut self, outcome: covey_storage::Result<()>) {
-        if let (false, Err(error)) = (
-            std::mem::replace(&mut self.is_failing, outcome.is_err()),
-            outcome,
-        ) {
+    async fn pause_after<T>(&mut self, outcome: covey_storage::Result<T>) {
+        if let Err(error) = &outcome
+            && !self.is_failing
+        {
             tracing::warn!("cannot {}: {error}", self.duty);
         }
+        self.is_failing = outcome.is_err();
         sleep(PAUSE).await;
     }
 }
 
 async fn keep_lease(storage: Arc<Storage>) {
-    let (mut keeper, mut reporter) = (
-        LeaseKeeper::default(),
-        Reporter::new("keep this node's lease and clock in order"),
-    );
+    let mut keeper = LeaseKeeper::default();
+    let mut reporter = Reporter::new("keep this node's lease and clock in order");
     loop {
-        reporter.pause_after(keeper.step(&storage).await).await;
+        let outcome = keeper.step(&storage).await;
+        reporter.pause_after(outcome).await;
     }
 }
 
 async fn move_tuples(storage: Arc<Storage>, tuple_mover: Arc<TupleMover>, engine: Arc<Engine>) {
     let mut reporter = Reporter::new("merge containers");
+    let is_responsible = |shard| is_primary(&storage, &engine, shard);
     loop {
         let outcome = match engine.admit_tuple_mover().await {
-            Ok(_ticket) => {
-                tuple_mover
-                    .step(|shard| is_primary(&storage, &engine, shard))
-                    .await
-            }
+            Ok(_ticket) => tuple_mover.step(is_responsible).await,
             Err(refusal) => Err(covey_storage::Error::Refused(refusal.to_string())),
         };
         reporter.pause_after(outcome).await;
@@ -93,10 +91,8 @@ async fn move_tuples(storage: Arc<Storage>, tuple_mover: Arc<TupleMover>, engine
 }
 
 async fn clean(storage: Arc<Storage>, engine: Arc<Engine>) {
-    let (mut cleaner, mut reporter) = (
-        Cleaner::new(CHECKPOINT_INTERVAL),
-        Reporter::new("clean communal storage"),
-    );
+    let mut cleaner = Cleaner::new(ENTRIES_PER_CHECKPOINT);
+    let mut reporter = Reporter::new("clean communal storage");
     loop {
         let outcome = if is_primary(&storage, &engine, ShardId::REPLICA) {
             cleaner.step(&storage).await
@@ -110,18 +106,20 @@ async fn clean(storage: Arc<Storage>, engine: Arc<Engine>) {
 async fn keep_depot_warm(mut warmer: Warmer) {
     let mut reporter = Reporter::new("warm the depot");
     loop {
-        match warmer.step().await {
-            Ok(true) => tokio::task::yield_now().await,
-            outcome => reporter.pause_after(outcome.map(drop)).await,
+        let outcome = warmer.step().await;
+        let has_more_to_do = matches!(outcome, Ok(true));
+        if has_more_to_do {
+            tokio::task::yield_now().await;
+        } else {
+            reporter.pause_after(outcome).await;
         }
     }
 }
 
-async fn pass_verdicts(storage: Arc<Storage>, engine: Arc<Engine>, draining: CancellationToken) {
-    let (mut waited, mut reporter) = (0, Reporter::new("record which nodes are down"));
+async fn record_verdicts(mut recorder: Recorder) {
+    let mut reporter = Reporter::new("record which nodes are down");
     loop {
-        reporter
-            .pause_after(verdicts::step(&engine, &storage, &draining, &mut waited).await)
-            .await;
+        let outcome = recorder.step().await;
+        reporter.pause_after(outcome).await;
     }
 }

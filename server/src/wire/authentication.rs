@@ -13,25 +13,24 @@ use pgwire::messages::startup::Authentication;
 use sha2::{Digest, Sha256};
 
 use super::socket::{Result, Socket, protocol_violation};
-use super::{Approach, Door};
+use super::{ConnectionInfo, Server};
 
-const PLAIN: &str = "SCRAM-SHA-256";
-/// The proof is also bound to the TLS certificate.
-const BOUND: &str = "SCRAM-SHA-256-PLUS";
+const SCRAM: &str = "SCRAM-SHA-256";
+/// With channel binding, the client's proof also covers the TLS certificate.
+const SCRAM_WITH_CHANNEL_BINDING: &str = "SCRAM-SHA-256-PLUS";
+const SALT_BYTES: usize = 16;
 
 fn password_of(role: &Object) -> Option<&Password> {
     role.role()?.password.as_ref()
 }
 
 pub(crate) fn superuser_has_password(catalog: &Catalog) -> bool {
-    catalog
-        .objects()
-        .get(ObjectId::SUPERUSER)
-        .is_some_and(|role| password_of(role).is_some())
+    let superuser = catalog.objects().get(ObjectId::SUPERUSER);
+    superuser.is_some_and(|role| password_of(role).is_some())
 }
 
 /// Whether `hashed` was made from this text.
-pub(crate) fn is_password(text: &str, hashed: &Password) -> bool {
+pub(crate) fn matches_password(text: &str, hashed: &Password) -> bool {
     let iterations = hashed.iterations as usize;
     let salted = gen_salted_password(text, &hashed.salt, iterations);
     let secret =
@@ -39,8 +38,9 @@ pub(crate) fn is_password(text: &str, hashed: &Password) -> bool {
     matches!(secret, ScramSecret::Verifier { stored_key, .. } if stored_key == hashed.stored_key)
 }
 
-/// One that nothing matches. Its salt is the same at each try, so that it does not show that there is no such user.
-fn decoy(catalog: &Catalog, user: &str) -> Password {
+/// Makes a password that nothing matches. Its salt is the same at each try, so that it does not
+/// show that there is no such user.
+fn decoy_password(catalog: &Catalog, user: &str) -> Password {
     let salt = Sha256::new()
         .chain_update(user)
         .chain_update(catalog.database().cluster_key)
@@ -48,7 +48,7 @@ fn decoy(catalog: &Catalog, user: &str) -> Password {
         .finalize();
     Password {
         iterations: SCRAM_ITERATIONS as u32,
-        salt: salt[..16].into(),
+        salt: salt[..SALT_BYTES].into(),
         stored_key: rand::random(),
         server_key: rand::random(),
     }
@@ -57,117 +57,128 @@ fn decoy(catalog: &Catalog, user: &str) -> Password {
 /// The catalog that a log-in is checked against.
 pub(super) struct LoginCatalog {
     pub(super) catalog: Arc<Catalog>,
-    /// The log, if it is damaged. Commits past the damage may have changed the user, so the session must run nothing.
+    /// The log, if it is damaged. Commits past the damage may have changed the user, so the session
+    /// must run nothing.
     pub(super) damaged_log: Option<Arc<CommitLog>>,
 }
 
 impl LoginCatalog {
-    async fn read(door: &Door, approach: Approach) -> Result<Self> {
-        match door.log.latest().await {
+    async fn read(server: &Server, info: ConnectionInfo) -> Result<Self, Error> {
+        match server.log.latest().await {
             Ok(catalog) => Ok(Self {
                 catalog,
                 damaged_log: None,
             }),
-            // A new session then meets the damage as an older one does, in the error of each statement.
-            Err(covey_storage::Error::Damaged { .. }) if !approach.is_console => Ok(Self {
-                catalog: door.log.cached(),
-                damaged_log: Some(door.log.clone()),
+            // A new session meets the damage as an older one does, in the error of each statement.
+            Err(covey_storage::Error::Damaged { .. }) if !info.is_console => Ok(Self {
+                catalog: server.log.cached(),
+                damaged_log: Some(server.log.clone()),
             }),
-            Err(error) => Err(Error::from(error).into()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn role(&self, user: &str) -> Option<Arc<Object>> {
+        self.catalog.objects().named(ObjectId::ROLES, user).cloned()
+    }
+}
+
+/// Authenticates a client. Gives the user's role, and the catalog that has it.
+pub(super) async fn authenticate(
+    socket: &mut Socket,
+    server: &Server,
+    user: &str,
+    info: ConnectionInfo,
+) -> Result<(Arc<Object>, LoginCatalog)> {
+    let before = LoginCatalog::read(server, info).await?;
+    let password = match before.role(user) {
+        Some(role) => match password_of(&role) {
+            Some(password) => password.clone(),
+            None if info.is_loopback => return Ok((role, before)),
+            None => decoy_password(&before.catalog, user),
+        },
+        None if info.is_loopback && !superuser_has_password(&before.catalog) => {
+            let error = SqlState::INVALID_AUTHORIZATION_SPECIFICATION
+                .error(format!("role \"{user}\" does not exist"))
+                .with_hint(format!("Connect as {SUPERUSER}."));
+            return Err(error.into());
+        }
+        None => decoy_password(&before.catalog, user),
+    };
+    // A slow client must not keep an old catalog alive.
+    drop(before);
+    let certificate_pem = match &server.tls {
+        Some(tls) if info.is_encrypted && !info.is_console => Some(&tls.certificate_pem[..]),
+        _ => None,
+    };
+    let final_message = run_scram(socket, &password, certificate_pem).await?;
+
+    // The password may have changed while the client was working out its proof.
+    let after = LoginCatalog::read(server, info).await?;
+    match (after.role(user), final_message) {
+        (Some(role), Some(final_message)) if has_valid_password(&role, &password) => {
+            socket.send(Authentication::SASLFinal(final_message.into()));
+            Ok((role, after))
+        }
+        _ => {
+            tracing::warn!("password authentication failed for user {user:.63?}");
+            let message = format!("password authentication failed for user \"{user}\"");
+            Err(SqlState::INVALID_PASSWORD.error(message).into())
         }
     }
 }
 
-/// Gives the user's role, and the catalog that has it.
-pub(super) async fn authenticate(
-    socket: &mut Socket,
-    door: &Door,
-    user: &str,
-    approach: Approach,
-) -> Result<(Arc<Object>, LoginCatalog)> {
-    let before = LoginCatalog::read(door, approach).await?;
-    let catalog = &before.catalog;
-    let role = catalog.objects().named(ObjectId::ROLES, user).cloned();
-    let password = match (role.as_deref().and_then(password_of), &role) {
-        (Some(password), _) => password.clone(),
-        (None, Some(role)) if approach.is_loopback => return Ok((role.clone(), before)),
-        (None, None) if approach.is_loopback && !superuser_has_password(catalog) => {
-            let error = SqlState::INVALID_AUTHORIZATION_SPECIFICATION
-                .error(format!("role \"{user}\" does not exist"));
-            return Err(error.with_hint(format!("Connect as {SUPERUSER}.")).into());
-        }
-        (None, _) => decoy(catalog, user),
-    };
-    drop(before);
-    let certificate = door
-        .tls
-        .as_ref()
-        .filter(|_| approach.is_encrypted && !approach.is_console)
-        .map(|tls| &tls.certificate[..]);
-    let signature = exchange(socket, &password, certificate).await?;
-
-    // The password may have changed while the client thought.
-    let after = LoginCatalog::read(door, approach).await?;
-    let now = covey_storage::system_clock()();
-    let is_current = |role: &&Arc<Object>| {
-        password_of(role) == Some(&password)
-            && role
-                .role()
-                .and_then(|role| role.valid_until_micros)
-                .is_none_or(|end| now < end)
-    };
-    let Some((role, signature)) = after
-        .catalog
-        .objects()
-        .named(ObjectId::ROLES, user)
-        .filter(is_current)
-        .cloned()
-        .zip(signature)
-    else {
-        tracing::warn!("password authentication failed for user {user:.63?}");
-        return Err(SqlState::INVALID_PASSWORD
-            .error(format!(
-                "password authentication failed for user \"{user}\""
-            ))
-            .into());
-    };
-    socket.send(Authentication::SASLFinal(signature.into()));
-    Ok((role, after))
+/// Whether this is the role's password, and has not expired.
+fn has_valid_password(role: &Object, password: &Password) -> bool {
+    let now_micros = covey_storage::system_clock()();
+    let expiry_micros = role.role().and_then(|role| role.valid_until_micros);
+    password_of(role) == Some(password) && expiry_micros.is_none_or(|expiry| now_micros < expiry)
 }
 
-/// Gives the server's last message, or `None` if the client's proof is wrong.
-async fn exchange(
+/// Runs the SCRAM exchange. Gives the server's last message, which is not sent yet, or `None` if
+/// the client's proof is wrong.
+async fn run_scram(
     socket: &mut Socket,
     password: &Password,
-    certificate: Option<&[u8]>,
+    certificate_pem: Option<&[u8]>,
 ) -> Result<Option<String>> {
     let mut scram = ScramServerAuth::new();
+    let mut mechanisms = Vec::new();
     // Some kinds of certificate name no hash to bind with.
-    let binds =
-        certificate.is_some_and(|certificate| scram.configure_certificate(certificate).is_ok());
-    let offered = [BOUND, PLAIN].map(String::from)[usize::from(!binds)..].to_vec();
-    socket.send(Authentication::SASL(offered.clone()));
+    if let Some(certificate_pem) = certificate_pem
+        && scram.configure_certificate(certificate_pem).is_ok()
+    {
+        mechanisms.push(SCRAM_WITH_CHANNEL_BINDING.to_owned());
+    }
+    mechanisms.push(SCRAM.to_owned());
+    socket.send(Authentication::SASL(mechanisms.clone()));
 
     let malformed = || protocol_violation("malformed SCRAM message");
-    let reply = socket.exchange_secret().await?;
-    let after = |name: &String| {
-        reply
-            .strip_prefix(name.as_bytes())?
-            .strip_prefix(&[0])?
-            .get(size_of::<i32>()..)
-    };
+    let response = socket.receive_sasl_response().await?;
+    let first_message = mechanisms
+        .iter()
+        .find_map(|mechanism| client_first_message(&response, mechanism))
+        .ok_or_else(malformed)?;
     let secret = ScramSecret::Verifier {
         salt: password.salt.clone(),
         iterations: password.iterations as usize,
         stored_key: password.stored_key.into(),
         server_key: password.server_key.into(),
     };
-    let first = offered.iter().find_map(after).ok_or_else(malformed)?;
-    let (challenge, waiting) = scram
-        .on_client_first_message_with_secret(first, secret)
+    let (challenge, awaiting_proof) = scram
+        .on_client_first_message_with_secret(first_message, secret)
         .map_err(|_| malformed())?;
     socket.send(Authentication::SASLContinue(challenge.into()));
-    Ok(waiting
-        .on_client_final_message(&socket.exchange_secret().await?)
-        .ok())
+
+    let proof = socket.receive_sasl_response().await?;
+    Ok(awaiting_proof.on_client_final_message(&proof).ok())
+}
+
+/// Gives the message within the client's first response, if that chooses this mechanism. The
+/// response has the mechanism's name, a zero byte, the message's length and the message.
+fn client_first_message<'a>(response: &'a [u8], mechanism: &str) -> Option<&'a [u8]> {
+    response
+        .strip_prefix(mechanism.as_bytes())?
+        .strip_prefix(&[0])?
+        .get(size_of::<i32>()..)
 }

@@ -3,7 +3,6 @@
 use bytes::Bytes;
 use covey_engine::session::{CopyIn, CopyOut, Interrupt};
 use covey_sql::error::{Error, SqlState};
-use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use pgwire::messages::PgWireFrontendMessage as Frontend;
 use pgwire::messages::copy::{
@@ -11,48 +10,42 @@ use pgwire::messages::copy::{
 };
 
 use super::connection::Connection;
-use super::socket::{Failure, Result, Socket, protocol_violation};
+use super::socket::{Failure, Received, Result, Socket, protocol_violation};
 
 impl Connection {
-    /// Gives the count of rows.
+    /// Loads the data that the client sends, and gives the count of rows.
     pub(super) async fn copy_in(&mut self, copy: CopyIn, interrupt: &Interrupt) -> Result<u64> {
-        let (is_binary, column_count) = (copy.is_binary(), copy.column_count());
+        let is_binary = copy.is_binary();
+        let column_count = copy.column_count();
         self.socket.send(CopyInResponse::new(
             is_binary.into(),
             column_count as i16,
             vec![is_binary.into(); column_count],
         ));
         self.socket.flush().await?;
-        let mut broken = None;
-        let data: BoxStream<Result<Bytes, Error>> = futures::stream::try_unfold(
-            (&mut self.socket, &mut broken),
-            |(socket, broken)| async move {
-                match next_data(socket).await {
-                    Ok(bytes) => Ok(bytes.map(|bytes| (bytes, (socket, broken)))),
-                    Err(Failure::Statement(error)) => Err(error),
-                    Err(failure) => {
-                        *broken = Some(failure);
-                        Err(SqlState::CONNECTION_FAILURE.error("the client has gone"))
-                    }
-                }
-            },
-        )
-        .boxed();
+
+        let mut connection_failure = None;
+        let reader = DataReader {
+            socket: &mut self.socket,
+            connection_failure: &mut connection_failure,
+        };
+        let data = futures::stream::try_unfold(reader, DataReader::next).boxed();
         let outcome = interrupt.guard(self.session.copy_in(copy, data)).await;
-        broken.map_or(outcome.map_err(Failure::from), Err)
+        match connection_failure {
+            Some(failure) => Err(failure),
+            None => Ok(outcome?),
+        }
     }
 
-    /// Gives the count of rows.
+    /// Sends the data to the client, a line to a message, and gives the count of rows.
     pub(super) async fn copy_out(&mut self, copy: CopyOut, interrupt: &Interrupt) -> Result<u64> {
-        let (
-            CopyOut {
-                is_binary,
-                column_count,
-                mut preamble,
-                mut chunks,
-            },
-            socket,
-        ) = (copy, &mut self.socket);
+        let CopyOut {
+            is_binary,
+            column_count,
+            mut preamble,
+            mut chunks,
+        } = copy;
+        let socket = &mut self.socket;
         socket.send(CopyOutResponse::new(
             is_binary.into(),
             column_count as i16,
@@ -60,12 +53,13 @@ impl Connection {
         ));
         let mut row_count = 0;
         while let Some(chunk) = interrupt.attend(socket, chunks.try_next()).await? {
-            for (start, end) in [0].iter().chain(&chunk.ends).zip(&chunk.ends) {
+            for line in chunk.lines() {
                 socket.send_with(MESSAGE_TYPE_BYTE_COPY_DATA, |out| {
-                    out.extend_from_slice(&std::mem::take(&mut preamble));
-                    out.extend_from_slice(&chunk.bytes[*start..*end]);
+                    out.extend_from_slice(&preamble);
+                    out.extend_from_slice(line);
                     Ok(())
                 })?;
+                preamble.clear();
             }
             socket.flush_if_full().await?;
             row_count += chunk.row_count;
@@ -75,23 +69,43 @@ impl Connection {
     }
 }
 
-/// `None` at the end of the data.
-async fn next_data(socket: &mut Socket) -> Result<Option<Bytes>> {
+/// The state of the stream of data that a load reads from the client.
+struct DataReader<'a> {
+    socket: &'a mut Socket,
+    /// The load knows only of a statement's errors, so one that ends the connection is left here.
+    connection_failure: &'a mut Option<Failure>,
+}
+
+impl DataReader<'_> {
+    async fn next(self) -> Result<Option<(Bytes, Self)>, Error> {
+        match receive_data(self.socket).await {
+            Ok(Some(bytes)) => Ok(Some((bytes, self))),
+            Ok(None) => Ok(None),
+            Err(Failure::Statement(error)) => Err(error),
+            Err(failure) => {
+                *self.connection_failure = Some(failure);
+                Err(SqlState::CONNECTION_FAILURE.error("the client has gone"))
+            }
+        }
+    }
+}
+
+/// Gives the client's next bytes, or `None` at the end of them.
+async fn receive_data(socket: &mut Socket) -> Result<Option<Bytes>> {
     loop {
-        let (kind, message) = socket.receive().await?;
-        let error: Error = match message? {
+        let Received { kind, message } = socket.receive().await?;
+        match message? {
             Frontend::CopyData(data) => return Ok(Some(data.data)),
             Frontend::CopyDone(_) => return Ok(None),
-            Frontend::Flush(_) | Frontend::Sync(_) => continue,
+            Frontend::Flush(_) | Frontend::Sync(_) => {}
             Frontend::CopyFail(fail) => {
-                SqlState::QUERY_CANCELED.error(format!("COPY from stdin failed: {}", fail.message))
+                let message = format!("COPY from stdin failed: {}", fail.message);
+                return Err(SqlState::QUERY_CANCELED.error(message).into());
             }
             _ => {
-                return Err(Failure::Fatal(protocol_violation(format!(
-                    "unexpected message type {kind:#04x} during COPY from stdin"
-                ))));
+                let message = format!("unexpected message type {kind:#04x} during COPY from stdin");
+                return Err(Failure::Fatal(protocol_violation(message)));
             }
-        };
-        return Err(error.into());
+        }
     }
 }

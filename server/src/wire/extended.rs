@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use covey_engine::session::{Prepared, Run};
+use covey_engine::session::{Interrupt, Prepared, Run};
 use covey_planner::bind::ResultColumn;
 use covey_sql::error::{Error, SqlState};
-use covey_sql::types::{SqlType, Value, WireType, read_binary, read_text, type_with_oid};
-use pgwire::messages::data::{NoData, ParameterDescription};
+use covey_sql::syntax::Statement;
+use covey_sql::types::{SqlType, Style, Value, WireType, read_binary, read_text, type_with_oid};
+use pgwire::messages::data::{FORMAT_CODE_BINARY, FORMAT_CODE_TEXT, NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{
     Bind, BindComplete, Close, CloseComplete, Describe, Execute, Parse, ParseComplete,
     PortalSuspended, TARGET_TYPE_BYTE_PORTAL, TARGET_TYPE_BYTE_STATEMENT,
@@ -15,18 +16,187 @@ use pgwire::messages::response::{CommandComplete, EmptyQueryResponse};
 
 use super::connection::{Connection, Progress};
 use super::rows::{describe_rows, is_binary};
-use super::socket::{Result, protocol_violation};
+use super::socket::{Result, Socket, protocol_violation};
 
-/// Both leave a parameter's type to the server.
+/// No OID, and that of the type `unknown`, both leave a parameter's type to the server.
 const UNSPECIFIED_OIDS: [u32; 2] = [0, 705];
 
 pub(super) struct Portal {
     prepared: Arc<Prepared>,
     parameters: Vec<Value>,
+    /// The result's columns, if the statement gives rows.
     columns: Option<Vec<ResultColumn>>,
     format_codes: Vec<i16>,
-    /// `None` until it is executed.
+    /// How far the statement has come, once the portal has been executed.
     progress: Option<Progress>,
+}
+
+impl Connection {
+    pub(super) async fn parse(&mut self, parse: Parse) -> Result<()> {
+        let types = parse.type_oids.into_iter().map(declared_type);
+        let types = types.collect::<Result<_, _>>()?;
+        let name = parse.name.unwrap_or_default();
+        self.session.prepare(name, &parse.query, types).await?;
+        self.socket.send(ParseComplete::new());
+        Ok(())
+    }
+
+    pub(super) fn bind(&mut self, bind: Bind) -> Result<()> {
+        let statement_name = bind.statement_name.as_deref().unwrap_or_default();
+        let prepared = self.session.prepared(statement_name)?;
+        if let Some(statement) = &prepared.statement {
+            self.session.check_runnable(statement)?;
+        }
+        let name = bind.portal_name.clone().unwrap_or_default();
+        if !name.is_empty() && self.portals.contains_key(&name) {
+            let message = format!("cursor \"{name}\" already exists");
+            return Err(SqlState::DUPLICATE_CURSOR.error(message).into());
+        }
+        let types = &prepared.description.parameters;
+        let columns = self.session.columns_of_prepared(&prepared);
+        check_counts(&bind, types.len(), columns.as_deref())?;
+        let portal = Portal {
+            parameters: read_parameters(&bind, types, &self.session.style())?,
+            prepared,
+            columns,
+            format_codes: bind.result_column_format_codes,
+            progress: None,
+        };
+        self.portals.insert(name, portal);
+        self.socket.send(BindComplete::new());
+        Ok(())
+    }
+
+    pub(super) fn describe(&mut self, describe: Describe) -> Result<()> {
+        let name = describe.name.unwrap_or_default();
+        match describe.target_type {
+            TARGET_TYPE_BYTE_STATEMENT => self.describe_statement(&name),
+            TARGET_TYPE_BYTE_PORTAL => self.describe_portal(&name),
+            other => {
+                let message = format!("invalid DESCRIBE message subtype {other}");
+                Err(protocol_violation(message).into())
+            }
+        }
+    }
+
+    fn describe_statement(&mut self, name: &str) -> Result<()> {
+        let prepared = self.session.prepared(name)?;
+        let types = prepared.description.parameters.iter();
+        let oids = types.map(|&sql_type| WireType::of(sql_type).oid).collect();
+        self.socket.send(ParameterDescription::new(oids));
+        let columns = self.session.columns_of_prepared(&prepared);
+        describe_result(&mut self.socket, columns.as_deref(), &[]);
+        Ok(())
+    }
+
+    fn describe_portal(&mut self, name: &str) -> Result<()> {
+        if let Some(portal) = self.portals.get(name) {
+            let columns = portal.columns.as_deref();
+            describe_result(&mut self.socket, columns, &portal.format_codes);
+            return Ok(());
+        }
+        // A cursor that was made with DECLARE counts as a portal too.
+        let Ok(columns) = self.session.cursor_columns(name) else {
+            return Err(no_such_portal(name).into());
+        };
+        describe_result(&mut self.socket, Some(&columns), &[]);
+        Ok(())
+    }
+
+    pub(super) async fn execute(&mut self, execute: Execute) -> Result<()> {
+        let name = execute.name.unwrap_or_default();
+        // The portal is put back only if it succeeds.
+        let Some(mut portal) = self.portals.remove(&name) else {
+            return Err(no_such_portal(&name).into());
+        };
+        let max_rows = match execute.max_rows {
+            ..=0 => None,
+            count => Some(count as usize),
+        };
+        self.execute_portal(&mut portal, max_rows).await?;
+        self.portals.insert(name, portal);
+        Ok(())
+    }
+
+    async fn execute_portal(&mut self, portal: &mut Portal, max_rows: Option<usize>) -> Result<()> {
+        let Some(statement) = &portal.prepared.statement else {
+            self.socket.send(EmptyQueryResponse::new());
+            return Ok(());
+        };
+        self.session.check_runnable(statement)?;
+        let interrupt = self.session.begin_statement(Some(statement), false);
+        let mut progress = match portal.progress.take() {
+            Some(progress) => {
+                self.session.resume_portal();
+                progress
+            }
+            None => {
+                let columns = portal.columns.as_deref();
+                self.start_portal(statement, &portal.parameters, columns, &interrupt)
+                    .await?
+            }
+        };
+        let command_tag = match &mut progress {
+            Progress::Done { command_tag } => Some(command_tag.clone()),
+            Progress::Reading(cursor) => {
+                let command_tag = cursor
+                    .send_rows(&mut self.socket, &interrupt, &portal.format_codes, max_rows)
+                    .await?;
+                if command_tag.is_some() {
+                    // If the portal is executed again, it has no more rows.
+                    progress = Progress::Done {
+                        command_tag: "SELECT 0".into(),
+                    };
+                }
+                command_tag
+            }
+        };
+        portal.progress = Some(progress);
+        self.session.end_statement()?;
+        self.session.suspend_portal();
+        match command_tag {
+            Some(command_tag) => self.socket.send(CommandComplete::new(command_tag)),
+            None => self.socket.send(PortalSuspended::new()),
+        }
+        Ok(())
+    }
+
+    async fn start_portal(
+        &mut self,
+        statement: &Statement,
+        parameters: &[Value],
+        expected_columns: Option<&[ResultColumn]>,
+        interrupt: &Interrupt,
+    ) -> Result<Progress> {
+        // Looking ahead may wait for the client, so it is done only where it matters.
+        let is_last = self.session.may_run_alone(statement) && self.socket.is_at_sync().await?;
+        let run = Run {
+            statement,
+            parameters,
+            expected_columns,
+            is_last,
+        };
+        self.start(run, interrupt).await
+    }
+
+    pub(super) fn close(&mut self, close: Close) -> Result<()> {
+        let name = close.name.unwrap_or_default();
+        match close.target_type {
+            TARGET_TYPE_BYTE_STATEMENT => self.session.deallocate(&name),
+            TARGET_TYPE_BYTE_PORTAL => {
+                if self.portals.remove(&name).is_none() {
+                    // The name may be a declared cursor's. Closing what is not there is no error.
+                    self.session.close_cursor(Some(&name)).ok();
+                }
+            }
+            other => {
+                let message = format!("invalid CLOSE message subtype {other}");
+                return Err(protocol_violation(message).into());
+            }
+        }
+        self.socket.send(CloseComplete::new());
+        Ok(())
+    }
 }
 
 fn no_such_portal(name: &str) -> Error {
@@ -42,216 +212,61 @@ fn declared_type(oid: u32) -> Result<Option<SqlType>, Error> {
     }
 }
 
-fn check_format_codes(codes: &[i16], count: usize, what: &str) -> Result<(), Error> {
-    match codes.iter().find(|code| !(0..=1).contains(*code)) {
-        Some(code) => {
-            Err(SqlState::INVALID_PARAMETER_VALUE.error(format!("unsupported format code: {code}")))
-        }
-        None if codes.len() > 1 && codes.len() != count => Err(protocol_violation(format!(
-            "bind message has {} formats but there are {count} {what}",
-            codes.len()
-        ))),
-        None => Ok(()),
+/// Checks that a Bind has as many values and format codes as its statement needs.
+fn check_counts(
+    bind: &Bind,
+    parameter_count: usize,
+    columns: Option<&[ResultColumn]>,
+) -> Result<(), Error> {
+    let given_count = bind.parameters.len();
+    if given_count != parameter_count {
+        return Err(protocol_violation(format!(
+            "bind message supplies {given_count} parameters, \
+            but the prepared statement requires {parameter_count}"
+        )));
     }
+    check_format_codes(&bind.parameter_format_codes, parameter_count, "parameters")?;
+    if let Some(columns) = columns {
+        let codes = &bind.result_column_format_codes;
+        check_format_codes(codes, columns.len(), "result columns")?;
+    }
+    Ok(())
 }
 
-impl Connection {
-    pub(super) async fn parse(&mut self, parse: Parse) -> Result<()> {
-        let types = parse
-            .type_oids
-            .into_iter()
-            .map(declared_type)
-            .collect::<Result<_, _>>()?;
-        self.session
-            .prepare(parse.name.unwrap_or_default(), &parse.query, types)
-            .await?;
-        self.socket.send(ParseComplete::new());
-        Ok(())
+/// Checks the format codes for `count` values, which an error calls `noun`.
+fn check_format_codes(codes: &[i16], count: usize, noun: &str) -> Result<(), Error> {
+    for &code in codes {
+        if code != FORMAT_CODE_TEXT && code != FORMAT_CODE_BINARY {
+            let message = format!("unsupported format code: {code}");
+            return Err(SqlState::INVALID_PARAMETER_VALUE.error(message));
+        }
     }
-
-    pub(super) fn bind(&mut self, bind: Bind) -> Result<()> {
-        let (name, prepared) = (
-            bind.portal_name.unwrap_or_default(),
-            self.session
-                .prepared(&bind.statement_name.unwrap_or_default())?,
-        );
-        prepared
-            .statement
-            .iter()
-            .try_for_each(|statement| self.session.check_runnable(statement))?;
-        if !name.is_empty() && self.portals.contains_key(&name) {
-            return Err(SqlState::DUPLICATE_CURSOR
-                .error(format!("cursor \"{name}\" already exists"))
-                .into());
-        }
-        let (types, columns) = (
-            &prepared.description.parameters,
-            self.session.columns_of_prepared(&prepared),
-        );
-        if bind.parameters.len() != types.len() {
-            let (given, wanted) = (bind.parameters.len(), types.len());
-            return Err(protocol_violation(format!(
-                "bind message supplies {given} parameters, but the prepared statement requires {wanted}"
-            ))
-            .into());
-        }
-        check_format_codes(&bind.parameter_format_codes, types.len(), "parameters")?;
-        columns.iter().try_for_each(|columns| {
-            check_format_codes(
-                &bind.result_column_format_codes,
-                columns.len(),
-                "result columns",
-            )
-        })?;
-        let style = self.session.style();
-        let read =
-            |(place, (bytes, &sql_type)): (usize, (&Option<bytes::Bytes>, &SqlType))| match bytes {
-                None => Ok(Value::null(sql_type)),
-                Some(bytes) if is_binary(&bind.parameter_format_codes, place) => {
-                    read_binary(bytes, sql_type)
-                }
-                Some(bytes) => read_text(bytes, sql_type, &style),
-            };
-        let parameters = bind
-            .parameters
-            .iter()
-            .zip(types)
-            .enumerate()
-            .map(read)
-            .collect::<Result<_, _>>()?;
-        self.portals.insert(
-            name,
-            Portal {
-                prepared,
-                parameters,
-                columns,
-                format_codes: bind.result_column_format_codes,
-                progress: None,
-            },
-        );
-        self.socket.send(BindComplete::new());
-        Ok(())
+    if codes.len() > 1 && codes.len() != count {
+        return Err(protocol_violation(format!(
+            "bind message has {} formats but there are {count} {noun}",
+            codes.len()
+        )));
     }
+    Ok(())
+}
 
-    pub(super) fn describe(&mut self, describe: Describe) -> Result<()> {
-        let name = describe.name.unwrap_or_default();
-        let (columns, format_codes) = match (describe.target_type, self.portals.get(&name)) {
-            (TARGET_TYPE_BYTE_STATEMENT, _) => {
-                let prepared = self.session.prepared(&name)?;
-                self.socket.send(ParameterDescription::new(
-                    prepared
-                        .description
-                        .parameters
-                        .iter()
-                        .map(|&each| WireType::of(each).oid)
-                        .collect(),
-                ));
-                (self.session.columns_of_prepared(&prepared), &[][..])
+fn read_parameters(bind: &Bind, types: &[SqlType], style: &Style) -> Result<Vec<Value>, Error> {
+    let mut values = Vec::with_capacity(types.len());
+    for (position, (bytes, &sql_type)) in bind.parameters.iter().zip(types).enumerate() {
+        values.push(match bytes {
+            None => Value::null(sql_type),
+            Some(bytes) if is_binary(&bind.parameter_format_codes, position) => {
+                read_binary(bytes, sql_type)?
             }
-            (TARGET_TYPE_BYTE_PORTAL, Some(portal)) => {
-                (portal.columns.clone(), &portal.format_codes[..])
-            }
-            (TARGET_TYPE_BYTE_PORTAL, None) => (
-                Some(
-                    self.session
-                        .cursor_columns(&name)
-                        .map_err(|_| no_such_portal(&name))?,
-                ),
-                &[][..],
-            ),
-            (other, _) => {
-                return Err(protocol_violation(format!(
-                    "invalid DESCRIBE message subtype {other}"
-                ))
-                .into());
-            }
-        };
-        match columns {
-            Some(columns) => self.socket.send(describe_rows(&columns, format_codes)),
-            None => self.socket.send(NoData::new()),
-        }
-        Ok(())
+            Some(bytes) => read_text(bytes, sql_type, style)?,
+        });
     }
+    Ok(values)
+}
 
-    pub(super) async fn execute(&mut self, execute: Execute) -> Result<()> {
-        let name = execute.name.unwrap_or_default();
-        let mut portal = self
-            .portals
-            .remove(&name)
-            .ok_or_else(|| no_such_portal(&name))?;
-        let Some(statement) = &portal.prepared.statement else {
-            self.portals.insert(name, portal);
-            self.socket.send(EmptyQueryResponse::new());
-            return Ok(());
-        };
-        self.session.check_runnable(statement)?;
-        let interrupt = self.session.begin_statement(Some(statement), false);
-        let progress = match portal.progress.take() {
-            None => {
-                // Looking ahead may wait for the client, so it is done only where it matters.
-                let is_last =
-                    self.session.may_run_alone(statement) && self.socket.is_at_sync().await?;
-                let run = Run {
-                    statement,
-                    parameters: &portal.parameters,
-                    expected_columns: portal.columns.as_deref(),
-                    is_last,
-                };
-                self.start(run, &interrupt).await?
-            }
-            Some(progress) => {
-                self.session.resume_portal();
-                progress
-            }
-        };
-        let (tag, progress) = match progress {
-            Progress::Done(tag) => (Some(tag.clone()), Progress::Done(tag)),
-            Progress::Reading(mut cursor) => {
-                let limit = usize::try_from(execute.max_rows)
-                    .ok()
-                    .filter(|&rows| rows > 0);
-                let tag = cursor
-                    .send_rows(&mut self.socket, &interrupt, &portal.format_codes, limit)
-                    .await?;
-                (
-                    tag.clone(),
-                    if tag.is_some() {
-                        Progress::Done("SELECT 0".into())
-                    } else {
-                        Progress::Reading(cursor)
-                    },
-                )
-            }
-        };
-        self.session.end_statement()?;
-        self.session.suspend_portal();
-        match tag {
-            Some(tag) => self.socket.send(CommandComplete::new(tag)),
-            None => self.socket.send(PortalSuspended::new()),
-        }
-        self.portals.insert(
-            name,
-            Portal {
-                progress: Some(progress),
-                ..portal
-            },
-        );
-        Ok(())
-    }
-
-    pub(super) fn close(&mut self, close: Close) -> Result<()> {
-        let name = close.name.unwrap_or_default();
-        match close.target_type {
-            TARGET_TYPE_BYTE_STATEMENT => self.session.deallocate(&name),
-            TARGET_TYPE_BYTE_PORTAL if self.portals.remove(&name).is_some() => {}
-            TARGET_TYPE_BYTE_PORTAL => drop(self.session.close_cursor(Some(&name))),
-            other => {
-                return Err(
-                    protocol_violation(format!("invalid CLOSE message subtype {other}")).into(),
-                );
-            }
-        }
-        self.socket.send(CloseComplete::new());
-        Ok(())
+fn describe_result(socket: &mut Socket, columns: Option<&[ResultColumn]>, format_codes: &[i16]) {
+    match columns {
+        Some(columns) => socket.send(describe_rows(columns, format_codes)),
+        None => socket.send(NoData::new()),
     }
 }

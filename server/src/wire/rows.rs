@@ -7,41 +7,44 @@ use covey_planner::bind::ResultColumn;
 use covey_sql::error::{Error, SqlState};
 use covey_sql::types::{Style, WireType, write_binary, write_text};
 use futures::TryStreamExt;
-use pgwire::messages::data::{FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, RowDescription};
+use pgwire::messages::data::{
+    FORMAT_CODE_BINARY, FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, RowDescription,
+};
 
-use super::socket::{Result, Socket, with_length};
+use super::socket::{Result, Socket, write_with_length};
 
-/// Whether the value at `place` is in binary. No codes mean text, and one code holds for all.
-pub(super) fn is_binary(format_codes: &[i16], place: usize) -> bool {
-    format_codes.get(place).or(format_codes.first()) == Some(&1)
+/// A NULL stands where a value's length would.
+const NULL: i32 = -1;
+
+/// Whether the value at `position` is in binary. No codes mean text, and one code holds for all.
+pub(super) fn is_binary(format_codes: &[i16], position: usize) -> bool {
+    format_codes.get(position).or(format_codes.first()) == Some(&FORMAT_CODE_BINARY)
 }
 
 pub(super) fn describe_rows(columns: &[ResultColumn], format_codes: &[i16]) -> RowDescription {
-    let describe = |(place, column): (usize, &ResultColumn)| {
-        let WireType {
-            oid,
-            size_bytes,
-            modifier,
-        } = WireType::of(column.sql_type);
-        let (table, number) = column.origin.unwrap_or_default();
-        FieldDescription::new(
+    let mut fields = Vec::with_capacity(columns.len());
+    for (position, column) in columns.iter().enumerate() {
+        let wire_type = WireType::of(column.sql_type);
+        let (table_oid, column_number) = column.origin.unwrap_or_default();
+        fields.push(FieldDescription::new(
             column.name.clone(),
-            table.cast_signed(),
-            number,
-            oid,
-            size_bytes,
-            modifier,
-            is_binary(format_codes, place).into(),
-        )
-    };
-    RowDescription::new(columns.iter().enumerate().map(describe).collect())
+            table_oid.cast_signed(),
+            column_number,
+            wire_type.oid,
+            wire_type.size_bytes,
+            wire_type.modifier,
+            is_binary(format_codes, position).into(),
+        ));
+    }
+    RowDescription::new(fields)
 }
 
+/// The rows of a result that have not been sent yet.
 pub(super) struct Cursor {
     pub(super) columns: Vec<ResultColumn>,
     rows: RowStream,
-    /// Rows that have come, but were more than the client asked for.
-    held: Option<RecordBatch>,
+    /// The rows that have come, but were more than the client asked for.
+    leftover: Option<RecordBatch>,
     tag: Tag,
     style: Style,
 }
@@ -51,55 +54,70 @@ impl Cursor {
         Self {
             columns,
             rows,
-            held: None,
+            leftover: None,
             tag,
             style,
         }
     }
 
-    /// For a client that cannot ask for any.
-    pub(super) fn own_format_codes(&self) -> &'static [i16] {
-        if matches!(self.tag, Tag::Fetch { is_binary: true }) {
-            &[1]
-        } else {
-            &[]
+    /// The format codes for a simple query, in which the client cannot ask for any.
+    pub(super) fn default_format_codes(&self) -> &'static [i16] {
+        match self.tag {
+            Tag::Fetch { is_binary: true } => &[FORMAT_CODE_BINARY],
+            _ => &[],
         }
     }
 
-    /// Gives the command tag, or `None` if it stopped at `limit`.
+    /// Sends rows. Gives the command tag at their end, or `None` if it stopped at `max_rows`.
     pub(super) async fn send_rows(
         &mut self,
         socket: &mut Socket,
         interrupt: &Interrupt,
         format_codes: &[i16],
-        limit: Option<usize>,
+        max_rows: Option<usize>,
     ) -> Result<Option<String>> {
-        let mut sent = 0;
-        while Some(sent) != limit {
-            let next = match self.held.take() {
-                None if matches!(self.tag, Tag::Whole(_)) => self.rows.try_next().await?,
-                None => interrupt.attend(socket, self.rows.try_next()).await?,
-                held => held,
+        let max_rows = max_rows.unwrap_or(usize::MAX);
+        let mut sent_count = 0;
+        while sent_count < max_rows {
+            let Some(batch) = self.next_batch(socket, interrupt).await? else {
+                return Ok(Some(self.command_tag(sent_count)));
             };
-            let Some(batch) = next else {
-                return Ok(Some(match &self.tag {
-                    Tag::Select => format!("SELECT {sent}"),
-                    Tag::Fetch { .. } => format!("FETCH {sent}"),
-                    Tag::Whole(tag) => tag.clone(),
-                }));
-            };
-            let count = limit.map_or(batch.num_rows(), |limit| batch.num_rows().min(limit - sent));
+            let count = batch.num_rows().min(max_rows - sent_count);
             for row in 0..count {
                 socket.send_with(MESSAGE_TYPE_BYTE_DATA_ROW, |out| {
                     self.write_row(out, &batch, row, format_codes)
                 })?;
                 socket.flush_if_full().await?;
             }
-            sent += count;
-            self.held =
-                (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));
+            sent_count += count;
+            if count < batch.num_rows() {
+                self.leftover = Some(batch.slice(count, batch.num_rows() - count));
+            }
         }
         Ok(None)
+    }
+
+    async fn next_batch(
+        &mut self,
+        socket: &mut Socket,
+        interrupt: &Interrupt,
+    ) -> Result<Option<RecordBatch>> {
+        if let Some(batch) = self.leftover.take() {
+            return Ok(Some(batch));
+        }
+        match self.tag {
+            // The statement has done its work already, so it is too late to interrupt it.
+            Tag::Whole(_) => Ok(self.rows.try_next().await?),
+            _ => interrupt.attend(socket, self.rows.try_next()).await,
+        }
+    }
+
+    fn command_tag(&self, row_count: usize) -> String {
+        match &self.tag {
+            Tag::Select => format!("SELECT {row_count}"),
+            Tag::Fetch { .. } => format!("FETCH {row_count}"),
+            Tag::Whole(command_tag) => command_tag.clone(),
+        }
     }
 
     fn write_row(
@@ -110,17 +128,18 @@ impl Cursor {
         format_codes: &[i16],
     ) -> Result<(), Error> {
         out.put_u16(self.columns.len() as u16);
-        for (place, (column, values)) in self.columns.iter().zip(batch.columns()).enumerate() {
+        for (position, (column, values)) in self.columns.iter().zip(batch.columns()).enumerate() {
             if values.is_null(row) {
-                out.put_i32(-1);
+                out.put_i32(NULL);
                 continue;
             }
-            with_length(out, 0, |out| {
-                match is_binary(format_codes, place) {
-                    true => write_binary(out, values, row, column.sql_type),
-                    false => write_text(out, values, row, column.sql_type, &self.style),
-                }
-                .map_err(|error| SqlState::INTERNAL_ERROR.error(error.to_string()))
+            write_with_length(out, 0, |out| {
+                let written = if is_binary(format_codes, position) {
+                    write_binary(out, values, row, column.sql_type)
+                } else {
+                    write_text(out, values, row, column.sql_type, &self.style)
+                };
+                written.map_err(|error| SqlState::INTERNAL_ERROR.error(error.to_string()))
             })?;
         }
         Ok(())
