@@ -127,7 +127,11 @@ async fn run(options: &Serve, runtimes: &Runtimes, draining: &CancellationToken)
     let mut watcher = Watcher::new(engine.clone(), credentials, me.incarnation);
     let first_contacts = watcher.follow(&log.cached());
     futures::future::join_all(first_contacts).await;
-    engine.adopt_bundled_time_zones().await?;
+    // Reading the rules takes a while, and this thread must go on sending heartbeats.
+    let adopter = engine.clone();
+    queries
+        .spawn(async move { adopter.adopt_bundled_time_zones().await })
+        .await??;
     let warmer = Warmer::new(storage.clone(), engine.clone(), passes);
     let upkeep = queries.spawn(upkeep::run(
         engine.clone(),

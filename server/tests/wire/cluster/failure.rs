@@ -114,7 +114,9 @@ async fn a_node_that_cannot_be_reached_is_passed_over_until_it_can() {
 
     links[2].set(Link::Open);
     eventually(&client, NOT_ACTIVE, "").await;
-    assert_eq!(rows(&client, PARTICIPATING).await.len(), 6);
+    // The second node is passed over in its turn, until it too hears the third again.
+    let participating_count = format!("SELECT count(*) FROM ({PARTICIPATING}) AS p");
+    eventually(&client, &participating_count, "6").await;
     assert_eq!(value(&client, TOTAL).await, "10000|-50005000");
 }
 
