@@ -9,6 +9,7 @@ mod derivation;
 mod history;
 mod lineage;
 mod object;
+mod object_indexes;
 mod objects;
 mod parameters;
 mod pool;

@@ -8,6 +8,7 @@ use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use super::access::PREDEFINED_ROLES;
+use super::object_indexes::ObjectIndexes;
 use super::pool::BUILT_IN_POOLS;
 use super::{Object, ObjectKind, Pool, Role, Subject};
 use crate::ids::{ColumnId, ObjectId};
@@ -20,10 +21,36 @@ const OID_COUNT: u32 = 1 << 30;
 const CONCURRENT_DDL: Error = Error::Conflict("a concurrent change to a definition");
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "StoredObjects")]
 pub struct Objects {
     by_id: OrdMap<ObjectId, Arc<Object>>,
     by_parent: OrdMap<ObjectId, OrdMap<String, ObjectId>>,
     created_count: u32,
+    #[serde(skip)]
+    indexes: ObjectIndexes,
+}
+
+/// The fields of [`Objects`] that a checkpoint has.
+#[derive(Deserialize)]
+struct StoredObjects {
+    by_id: OrdMap<ObjectId, Arc<Object>>,
+    by_parent: OrdMap<ObjectId, OrdMap<String, ObjectId>>,
+    created_count: u32,
+}
+
+impl From<StoredObjects> for Objects {
+    fn from(stored: StoredObjects) -> Self {
+        let mut indexes = ObjectIndexes::default();
+        for object in stored.by_id.values() {
+            indexes.insert(object);
+        }
+        Self {
+            by_id: stored.by_id,
+            by_parent: stored.by_parent,
+            created_count: stored.created_count,
+            indexes,
+        }
+    }
 }
 
 impl Objects {
@@ -91,20 +118,47 @@ impl Objects {
         self.by_id.values()
     }
 
+    /// The object that has this OID, or whose constraint has it. Several may, once OIDs have
+    /// wrapped around.
+    pub fn using_oid(&self, oid: u32) -> impl Iterator<Item = &Arc<Object>> + use<'_> {
+        self.get_all(self.indexes.using_oid(oid))
+    }
+
+    /// The objects that have this name, or that have a constraint or a projection of this name.
+    pub fn using_name(&self, name: &str) -> impl Iterator<Item = &Arc<Object>> + use<'_> {
+        self.get_all(self.indexes.using_name(name, None))
+    }
+
+    /// The objects that [`Self::using_name`] finds among the children of one parent.
+    pub fn using_name_in(
+        &self,
+        parent: ObjectId,
+        name: &str,
+    ) -> impl Iterator<Item = &Arc<Object>> + use<'_> {
+        self.get_all(self.indexes.using_name(name, Some(parent)))
+    }
+
+    /// The objects whose dependencies include this one, and the sequences that it owns.
+    pub fn dependents(&self, id: ObjectId) -> impl Iterator<Item = &Arc<Object>> {
+        self.get_all(self.indexes.dependents(id))
+    }
+
+    fn get_all(&self, ids: Vec<ObjectId>) -> impl Iterator<Item = &Arc<Object>> {
+        ids.into_iter().filter_map(|id| self.get(id))
+    }
+
     /// The sequences that a table's columns own, each with its column. They are in the table's
     /// schema.
     pub fn sequences_of(&self, table: ObjectId) -> impl Iterator<Item = (ColumnId, &Arc<Object>)> {
         let mut sequences = Vec::new();
-        if let Some(table) = self.get(table) {
-            for object in self.children(table.parent) {
-                if let ObjectKind::Sequence(sequence) = &object.kind
-                    && let Some((owner, column)) = sequence.owner
-                    && owner == table.id
-                {
-                    sequences.push((column, object));
-                }
+        for object in self.dependents(table) {
+            if let ObjectKind::Sequence(sequence) = &object.kind
+                && let Some((_, column)) = sequence.owner
+            {
+                sequences.push((column, object));
             }
         }
+        sequences.sort_by_key(|&(_, sequence)| &sequence.name);
         sequences.into_iter()
     }
 
@@ -163,6 +217,7 @@ impl Objects {
             return Err(object.name_taken());
         }
         siblings.insert(object.name.clone(), object.id);
+        self.indexes.insert(&object);
         let object = Arc::new(object);
         self.by_id.insert(object.id, object.clone());
         self.check_dependencies(&object)
@@ -182,7 +237,7 @@ impl Objects {
             return Err(CONCURRENT_DDL);
         }
         if may_lose_columns {
-            self.check_all_dependencies()?;
+            self.check_dependents(old.id)?;
         }
         Ok(())
     }
@@ -208,8 +263,9 @@ impl Objects {
     /// Drops objects. It fails unless `ids` include whatever they hold and whatever depends on
     /// them.
     pub(super) fn drop_all(&mut self, ids: &BTreeSet<ObjectId>) -> Result<()> {
+        let mut has_role = false;
         for &id in ids {
-            self.remove(id)?;
+            has_role |= self.remove(id)?.role().is_some();
         }
         for id in ids {
             let children = self.by_parent.remove(id);
@@ -217,16 +273,31 @@ impl Objects {
                 return Err(CONCURRENT_DDL);
             }
         }
-        self.check_all_dependencies()
+        // No index lists the owners of objects, or those who have grants on them.
+        if has_role {
+            return self.check_all_dependencies();
+        }
+        for &id in ids {
+            self.check_dependents(id)?;
+        }
+        Ok(())
     }
 
     fn remove(&mut self, id: ObjectId) -> Result<Arc<Object>> {
         let object = self.by_id.remove(&id).ok_or(Error::Dropped)?;
+        self.indexes.remove(&object);
         self.by_parent
             .entry(object.parent)
             .or_default()
             .remove(&object.name);
         Ok(object)
+    }
+
+    fn check_dependents(&self, id: ObjectId) -> Result<()> {
+        for dependent in self.dependents(id) {
+            self.check_dependencies(dependent)?;
+        }
+        Ok(())
     }
 
     fn check_all_dependencies(&self) -> Result<()> {
@@ -250,5 +321,39 @@ impl Objects {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ids<'a>(objects: impl Iterator<Item = &'a Arc<Object>>) -> Vec<ObjectId> {
+        objects.map(|object| object.id).collect()
+    }
+
+    #[test]
+    fn the_indexes_are_rebuilt_from_a_checkpoint() {
+        let stored = serde_json::to_string(&Objects::of_new_cluster("shop").unwrap()).unwrap();
+        assert!(!stored.contains("indexes"));
+        let objects: Objects = serde_json::from_str(&stored).unwrap();
+        let database = objects.named(ObjectId::ROOT, "shop").unwrap();
+        assert_eq!(ids(objects.using_oid(database.oid)), [database.id]);
+        assert_eq!(objects.using_name("public").count(), 2);
+        assert_eq!(objects.using_name_in(database.id, "public").count(), 1);
+    }
+
+    #[test]
+    fn the_indexes_follow_a_rename_and_a_drop() {
+        let mut objects = Objects::of_new_cluster("shop").unwrap();
+        let mut schema = Object::clone(objects.using_name("public").next().unwrap());
+        schema.name = "renamed".into();
+        objects.alter(schema.clone()).unwrap();
+        assert_eq!(ids(objects.using_name("renamed")), [schema.id]);
+        assert_eq!(objects.using_name_in(schema.parent, "public").count(), 0);
+
+        objects.drop_all(&BTreeSet::from([schema.id])).unwrap();
+        assert_eq!(objects.indexes.using_oid(schema.oid), []);
+        assert_eq!(objects.indexes.using_name("renamed", None), []);
     }
 }

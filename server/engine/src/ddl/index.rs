@@ -19,17 +19,20 @@ fn index_named<'c>(
     schema: ObjectId,
     name: &str,
 ) -> Option<(ObjectId, &'c Rule)> {
-    catalog.objects().children(schema).find_map(|object| {
-        let ObjectKind::Table(table) = &object.kind else {
-            return None;
-        };
-        let rule = &table
-            .constraints
-            .iter()
-            .find(|constraint| constraint.name == name)?
-            .rule;
-        rule.has_index().then_some((object.id, rule))
-    })
+    catalog
+        .objects()
+        .using_name_in(schema, name)
+        .find_map(|object| {
+            let ObjectKind::Table(table) = &object.kind else {
+                return None;
+            };
+            let rule = &table
+                .constraints
+                .iter()
+                .find(|constraint| constraint.name == name)?
+                .rule;
+            rule.has_index().then_some((object.id, rule))
+        })
 }
 
 pub(super) async fn create_index(
