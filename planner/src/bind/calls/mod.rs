@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod defaults;
+mod exact_pattern;
 mod frame;
 mod listing;
 mod operators;

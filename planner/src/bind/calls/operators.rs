@@ -7,6 +7,7 @@ use covey_sql::types::{INTERVAL, SqlType, Style, TIMESTAMP};
 use datafusion::logical_expr::expr::Like;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 
+use super::exact_pattern::only_match;
 use super::{NUMERIC, Scalar, scalar, unpack};
 use crate::bind::expr::cast::{Strength, convert, output_text};
 use crate::bind::expr::{Typed, negate_if, numeric};
@@ -196,6 +197,11 @@ fn like(args: Vec<Typed>, ignores_case: bool) -> Typed {
 
 fn regex(args: Vec<Typed>, flags: &str) -> Typed {
     let [value, pattern] = unpack(args);
+    if !flags.contains('i')
+        && let Some(text) = pattern.constant_text().and_then(only_match)
+    {
+        return Typed::boolean(padded(value).expr.eq(Typed::text(text).expr));
+    }
     Typed::internal(
         ":matches",
         [padded(value), pattern, Typed::text(flags)],
