@@ -5,9 +5,9 @@ use std::sync::Arc;
 use covey_exec::functions::Caller;
 use covey_sql::error::Result;
 use covey_sql::types::SqlType;
-use datafusion::catalog::TableProvider;
 
 use super::Context;
+use crate::plan::VirtualSource;
 
 /// Gives the binder the things that only a running node has, without showing it the node.
 pub trait Environment: Sync {
@@ -40,5 +40,5 @@ pub trait SystemTable: Sync {
 #[derive(Clone)]
 pub struct VirtualTable {
     pub columns: Vec<(String, SqlType)>,
-    pub provider: Arc<dyn TableProvider>,
+    pub source: VirtualSource,
 }

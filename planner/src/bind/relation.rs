@@ -192,10 +192,7 @@ impl Binder<'_> {
             Some(known) => known.clone(),
             None => {
                 let opened = table.open(self.caller())?;
-                (
-                    self.steps.add(Step::Virtual(opened.provider)),
-                    opened.columns,
-                )
+                (self.steps.add(Step::Virtual(opened.source)), opened.columns)
             }
         };
         if let Some(oid) = table.oid() {

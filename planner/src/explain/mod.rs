@@ -37,11 +37,19 @@ pub struct Subquery {
     pub plan: PlanNode,
 }
 
+/// A scan of a system table or a table function, which ran before the plan that reads its rows.
+pub struct VirtualScan {
+    pub table: &'static str,
+    pub row_count: usize,
+}
+
 /// All that one `EXPLAIN` reports.
 pub struct Report {
     pub options: ExplainOptions,
     /// This is the name of the node that planned the query.
     pub initiator: String,
+    /// Only `ANALYZE` reports these. They are in the order in which they ran.
+    pub virtual_scans: Vec<VirtualScan>,
     pub subqueries: Vec<Subquery>,
     pub plan: PlanNode,
     /// These are the names and values of the settings that differ from their defaults.

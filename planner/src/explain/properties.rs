@@ -9,13 +9,17 @@ use super::document::{Object, Value};
 use super::operator::{AggregatePhase, Detail, Operator, RowCount};
 use super::text::join_type;
 use super::tree::Producer;
-use super::{PlanNode, Report, subquery_name};
+use super::{PlanNode, Report, VirtualScan, subquery_name};
 
 pub(super) fn of_report(report: &Report) -> Object {
     let options = &report.options;
     let mut query = Object::default();
     query.add("Plan", of_root(report));
     query.add("Initiator", report.initiator.as_str());
+    if !report.virtual_scans.is_empty() {
+        let scans = report.virtual_scans.iter().map(of_virtual_scan).collect();
+        query.add("System Table Scans", Value::objects("Scan", scans));
+    }
     if options.settings {
         let mut settings = Object::default();
         for (name, value) in &report.settings {
@@ -30,6 +34,13 @@ pub(super) fn of_report(report: &Report) -> Object {
         query.add("Execution Time", report.execution_time);
     }
     query
+}
+
+fn of_virtual_scan(scan: &VirtualScan) -> Object {
+    let mut properties = Object::default();
+    properties.add("Relation Name", scan.table);
+    properties.add("Actual Rows", scan.row_count);
+    properties
 }
 
 /// Describes the query's top operator. As in PostgreSQL, the subqueries that run first are among

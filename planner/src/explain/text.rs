@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::metrics::{Actual, Reads};
 use super::operator::{AggregatePhase, Detail, Operator, RowCount};
 use super::sql::quoted_text;
-use super::{PlanNode, Report, milliseconds, subquery_name};
+use super::{PlanNode, Report, VirtualScan, milliseconds, subquery_name};
 use crate::place::Pruning;
 
 pub(super) fn lines(report: &Report) -> Vec<String> {
@@ -18,6 +18,9 @@ pub(super) fn lines(report: &Report) -> Vec<String> {
         options, initiator, ..
     } = report;
     let mut lines = Vec::new();
+    for VirtualScan { table, row_count } in &report.virtual_scans {
+        lines.push(format!("Scan of {table}: {row_count} rows"));
+    }
     for subquery in &report.subqueries {
         let name = subquery_name(subquery.number);
         lines.push(format!("{name} at initiator {initiator}"));

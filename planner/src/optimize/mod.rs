@@ -9,6 +9,7 @@ mod projections;
 mod push_down;
 mod shared_rows;
 mod step_results;
+mod virtual_scans;
 
 use covey_sql::error::Result;
 use datafusion::logical_expr::LogicalPlan;
@@ -21,6 +22,7 @@ pub use self::projections::{ProjectionCost, Survey};
 use self::push_down::push_down_filters;
 pub use self::shared_rows::wanted_rows;
 pub use self::step_results::StepResults;
+pub use self::virtual_scans::{ScanRequest, VirtualScans};
 use crate::plan::{Costs, Names, build};
 
 /// All that the optimiser knows besides the plan.

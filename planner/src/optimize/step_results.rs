@@ -27,7 +27,7 @@ impl StepResults {
         Ok(substituted.data)
     }
 
-    fn substitute_into_node(&self, node: LogicalPlan) -> Result<LogicalPlan> {
+    pub(super) fn substitute_into_node(&self, node: LogicalPlan) -> Result<LogicalPlan> {
         if let Some(leaf) = Leaf::of(&node)
             && let Source::Step(step) = &leaf.source
         {

@@ -27,7 +27,9 @@ pub use self::names::{Names, readable};
 pub use self::nodes::{Leaf, Series, Source};
 pub use self::predicate::{JoinCondition, comparison_with_constant, conjuncts};
 pub(crate) use self::predicate::{JoinKey, Side, merged_filters, reads_only};
-pub use self::steps::{Recursion, Step, Steps, may_vary};
+pub use self::steps::{
+    Recursion, Step, Steps, VirtualSource, has_volatile_call, may_vary, steps_read_by,
+};
 pub use self::two_phase::Halves;
 pub use self::unnest::{Unnester, outer_columns, too_many_rows};
 

@@ -1,3 +1,5 @@
+//! The two kinds of plan node that DataFusion lacks: a source of rows, and a series.
+
 use std::cmp::Ordering;
 use std::collections::HashSet;
 use std::fmt;
@@ -13,7 +15,6 @@ use covey_storage::catalog::Table;
 use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::error::Result as FusionResult;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore, lit};
-use itertools::Itertools;
 
 use super::Alternative;
 
@@ -21,28 +22,29 @@ use super::Alternative;
 pub enum Source {
     Table(Arc<Table>),
     Rows(Vec<RecordBatch>),
-    /// The rows of this step of the query, which replace it before the plan is optimised.
+    /// The step of the query at this position. Its rows replace it before the plan is optimised.
     Step(usize),
 }
 
-/// Where rows come from. Its columns are the source's, in order, under new names. A table's locators may follow them.
+/// A node that reads a source. Its columns are the source's, in order, under new names. A table's
+/// locators may follow them.
 #[derive(Clone, Debug)]
 pub struct Leaf {
     pub source: Source,
     pub schema: DFSchemaRef,
-    /// What a table is partitioned by.
+    /// The expression by which a table is partitioned.
     pub partition: Option<Expr>,
     /// The projections that may stand in for a table.
     pub alternatives: Arc<[Alternative]>,
 }
 
-/// Repeats each input row for each value of some set-returning functions, which are added as the last columns.
-/// They go in step, and those that end early give NULL.
+/// Repeats each input row for each value of some set-returning functions, which are added as the
+/// last columns. The functions go in step, and those that end early give NULL.
 #[derive(Clone, Debug)]
 pub struct Series {
     pub input: LogicalPlan,
     pub generators: Vec<Generator>,
-    /// Those of each generator in turn.
+    /// The arguments of the first generator, then those of the second, and so on.
     pub args: Vec<Expr>,
     pub schema: DFSchemaRef,
 }
@@ -61,34 +63,49 @@ impl Leaf {
     pub fn plan(source: Source, fields: Vec<Field>) -> Result<LogicalPlan> {
         Self::new(source, fields).map(Self::into_plan)
     }
+
+    /// Gives the node at the top of a plan, if it is of this type.
+    pub fn of(plan: &LogicalPlan) -> Option<&Self> {
+        downcast(plan)
+    }
+
+    pub fn into_plan(self) -> LogicalPlan {
+        let node = Arc::new(self);
+        LogicalPlan::Extension(Extension { node })
+    }
+
+    /// Gives the position of the step that a plan reads, if the plan is nothing but a leaf of one.
+    pub fn step_of(plan: &LogicalPlan) -> Option<usize> {
+        match Self::of(plan)?.source {
+            Source::Step(position) => Some(position),
+            Source::Table(_) | Source::Rows(_) => None,
+        }
+    }
 }
 
 impl Series {
-    /// Each value is given as its generator, the arguments of that, its name and its type.
+    /// Makes a series. Each value is given as its generator, the generator's arguments, its name
+    /// and its type.
     pub fn plan(
         input: LogicalPlan,
         values: Vec<(Generator, Vec<Expr>, String, DataType)>,
     ) -> Result<LogicalPlan> {
-        let (generators, args, fields): (Vec<_>, Vec<_>, Vec<_>) = values
-            .into_iter()
-            .map(|(generator, args, name, data_type)| {
-                (generator, args, Field::new(name, data_type, true))
-            })
-            .multiunzip();
-        Self::with_fields(input, generators, args.concat(), fields)
+        let mut generators = Vec::new();
+        let mut all_args = Vec::new();
+        let mut fields = Vec::new();
+        for (generator, args, name, data_type) in values {
+            generators.push(generator);
+            all_args.extend(args);
+            fields.push(Field::new(name, data_type, true));
+        }
+        Self::with_fields(input, generators, all_args, fields)
     }
 
-    /// The whole numbers from 1.
+    /// Makes a series of the whole numbers from 1 to `last`.
     pub fn counting(input: LogicalPlan, last: Expr, name: &str) -> Result<LogicalPlan> {
-        Self::plan(
-            input,
-            vec![(
-                Generator::Range(Zone::Utc),
-                vec![lit(1_i64), last, lit(1_i64)],
-                name.into(),
-                DataType::Int64,
-            )],
-        )
+        let args = vec![lit(1_i64), last, lit(1_i64)];
+        let field = Field::new(name, DataType::Int64, true);
+        Self::with_fields(input, vec![Generator::Range(Zone::Utc)], args, vec![field])
     }
 
     fn with_fields(
@@ -97,73 +114,89 @@ impl Series {
         args: Vec<Expr>,
         fields: Vec<Field>,
     ) -> Result<LogicalPlan> {
-        // Built anew, so that it does not claim that the input's keys are still unique.
-        let schema = DFSchema::try_from(input.schema().as_arrow().clone())?
-            .join(&DFSchema::try_from(Schema::new(fields))?)?;
-        Ok(Self {
+        // The schema is built anew, so that it does not claim that the input's keys stay unique.
+        let carried = DFSchema::try_from(input.schema().as_arrow().clone())?;
+        let generated = DFSchema::try_from(Schema::new(fields))?;
+        let series = Self {
             input,
             generators,
             args,
-            schema: Arc::new(schema),
-        }
-        .into_plan())
+            schema: Arc::new(carried.join(&generated)?),
+        };
+        Ok(series.into_plan())
     }
 
+    /// Gives the node at the top of a plan, if it is of this type.
+    pub fn of(plan: &LogicalPlan) -> Option<&Self> {
+        downcast(plan)
+    }
+
+    pub fn into_plan(self) -> LogicalPlan {
+        let node = Arc::new(self);
+        LogicalPlan::Extension(Extension { node })
+    }
+
+    /// Gives the columns that the generators add.
     pub fn values(&self) -> impl Iterator<Item = &Field> {
-        self.schema.fields()[self.schema.fields().len() - self.generators.len()..]
-            .iter()
-            .map(AsRef::as_ref)
+        let fields = self.schema.fields();
+        let carried_count = fields.len() - self.generators.len();
+        fields[carried_count..].iter().map(AsRef::as_ref)
     }
 
+    /// Makes the same series over another input, with other arguments.
     pub fn over(&self, input: LogicalPlan, args: Vec<Expr>) -> Result<LogicalPlan> {
-        Self::with_fields(
-            input,
-            self.generators.clone(),
-            args,
-            self.values().cloned().collect(),
-        )
+        let fields = self.values().cloned().collect();
+        Self::with_fields(input, self.generators.clone(), args, fields)
     }
 }
 
-/// Column names are never reused, so a node's columns identify it.
-macro_rules! logical_node {
-    ($($node:ident),*) => {$(
-        impl $node {
-            pub fn of(plan: &LogicalPlan) -> Option<&Self> {
-                match plan {
-                    LogicalPlan::Extension(extension) => extension.node.as_any().downcast_ref(),
-                    _ => None,
-                }
-            }
-
-            pub fn into_plan(self) -> LogicalPlan {
-                LogicalPlan::Extension(Extension { node: Arc::new(self) })
-            }
-        }
-
-        impl PartialEq for $node {
-            fn eq(&self, other: &Self) -> bool {
-                self.schema == other.schema && self.inputs() == other.inputs() && self.expressions() == other.expressions()
-            }
-        }
-
-        impl Eq for $node {}
-
-        impl PartialOrd for $node {
-            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-                (self == other).then_some(Ordering::Equal)
-            }
-        }
-
-        impl Hash for $node {
-            fn hash<H: Hasher>(&self, state: &mut H) {
-                self.schema.hash(state);
-            }
-        }
-    )*};
+fn downcast<T: 'static>(plan: &LogicalPlan) -> Option<&T> {
+    match plan {
+        LogicalPlan::Extension(extension) => extension.node.as_any().downcast_ref(),
+        _ => None,
+    }
 }
 
-logical_node!(Leaf, Series);
+/// Column names are never reused, so a leaf's columns identify it.
+impl PartialEq for Leaf {
+    fn eq(&self, other: &Self) -> bool {
+        self.schema == other.schema
+    }
+}
+
+impl Eq for Leaf {}
+
+impl PartialOrd for Leaf {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        (self == other).then_some(Ordering::Equal)
+    }
+}
+
+impl Hash for Leaf {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.schema.hash(state);
+    }
+}
+
+impl PartialEq for Series {
+    fn eq(&self, other: &Self) -> bool {
+        self.schema == other.schema && self.input == other.input && self.args == other.args
+    }
+}
+
+impl Eq for Series {}
+
+impl PartialOrd for Series {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        (self == other).then_some(Ordering::Equal)
+    }
+}
+
+impl Hash for Series {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.schema.hash(state);
+    }
+}
 
 impl UserDefinedLogicalNodeCore for Leaf {
     fn name(&self) -> &str {

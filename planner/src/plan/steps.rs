@@ -1,14 +1,15 @@
 //! Work that is done once, before the plans that use it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use covey_sql::error::Result;
 use covey_sql::types::SqlType;
 use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
+use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan};
 
-use super::expr::{column, visit, visit_plan};
+use super::expr::{column, step_of, visit, visit_plan};
 use super::{Leaf, Source, build};
 
 #[derive(Debug)]
@@ -17,20 +18,33 @@ pub enum Step {
     Scalar(LogicalPlan, SqlType),
     /// Rows that are read more than once. They are kept at the initiator.
     Rows(LogicalPlan),
-    /// A system table or a table function, which is scanned at the initiator.
-    Virtual(Arc<dyn TableProvider>),
-    /// The rows that the last round of a recursion added. The steps up to that recursion's may read them.
+    /// A system table or a table function. The initiator scans it for each leaf that reads it,
+    /// just before that leaf's plan runs.
+    Virtual(VirtualSource),
+    /// The rows that the last round of a recursion added. The steps between this one and that
+    /// recursion may read them.
     Working,
     Recursion(Box<Recursion>),
+}
+
+/// A table whose rows are made when it is scanned.
+#[derive(Clone, Debug)]
+pub struct VirtualSource {
+    pub name: &'static str,
+    /// All its scans within a statement must see the same table.
+    pub provider: Arc<dyn TableProvider>,
+    /// The columns by which the provider can look rows up. They are never NULL.
+    pub key_columns: Vec<String>,
 }
 
 #[derive(Debug)]
 pub struct Recursion {
     pub start: LogicalPlan,
     pub next: LogicalPlan,
-    /// The position of its [`Step::Working`].
+    /// The position of the recursion's [`Step::Working`].
     pub working: usize,
-    /// Any columns of the plans after these are keys, and a row whose keys have been seen is dropped.
+    /// The number of columns in the result. Any further columns of the plans are keys, and a row
+    /// whose keys have been seen before is dropped.
     pub width: usize,
 }
 
@@ -49,44 +63,69 @@ impl Step {
 pub struct Steps(pub Vec<Step>);
 
 impl Steps {
+    /// Appends a step, and gives its position.
     pub fn add(&mut self, step: Step) -> usize {
         self.0.push(step);
         self.0.len() - 1
     }
 
-    /// A plan that reads these columns of one run of `plan`, however often it is copied.
+    /// Makes a plan that reads these columns of one run of `plan`, however often it is copied.
     pub fn share(&mut self, plan: LogicalPlan, columns: Vec<String>) -> Result<LogicalPlan> {
         let plan = build::project(plan, columns.into_iter().map(column))?;
-        let fields = plan
-            .schema()
-            .fields()
-            .iter()
-            .map(|field| field.as_ref().clone())
-            .collect();
-        Leaf::plan(Source::Step(self.add(Step::Rows(plan))), fields)
+        let fields = plan.schema().fields().iter();
+        let fields = fields.map(|field| field.as_ref().clone()).collect();
+        let position = self.add(Step::Rows(plan));
+        Leaf::plan(Source::Step(position), fields)
     }
 }
 
-/// Whether two runs of the plan could give different rows, because they depend on chance or on the order of rows.
-pub fn may_vary(plan: &LogicalPlan) -> bool {
-    let depends_on_order = |node: &LogicalPlan| {
-        match node {
-        LogicalPlan::Limit(_) | LogicalPlan::Window(_) => true,
-        LogicalPlan::Aggregate(aggregate) => aggregate.aggr_expr.iter().any(|call| {
-            // Adding floats rounds at each step.
-            let mut is_sensitive = call.get_type(aggregate.input.schema()).is_ok_and(|result| result.is_floating());
-            visit(call, |part| {
-                is_sensitive |= matches!(part, Expr::AggregateFunction(call) if call.func.name() == "array_agg")
-            });
-            is_sensitive
-        }),
-        _ => false,
+/// Gives the positions of the steps whose values or rows a plan uses.
+pub fn steps_read_by(plan: &LogicalPlan) -> BTreeSet<usize> {
+    let mut positions = BTreeSet::new();
+    visit_plan(plan, |part| {
+        if let Some(position) = step_of(part) {
+            positions.insert(position);
+        }
+    });
+    let mut pending = vec![plan];
+    while let Some(node) = pending.pop() {
+        if let Some(position) = Leaf::step_of(node) {
+            positions.insert(position);
+        }
+        pending.extend(node.inputs());
     }
+    positions
+}
+
+/// Tells whether two runs of a plan could give different rows, because they depend on chance or on
+/// the order of rows.
+pub fn may_vary(plan: &LogicalPlan) -> bool {
+    let depends_on_order = |node: &LogicalPlan| match node {
+        LogicalPlan::Limit(_) | LogicalPlan::Window(_) => Ok(true),
+        LogicalPlan::Aggregate(aggregate) => Ok(is_order_sensitive(aggregate)),
+        _ => Ok(false),
     };
+    has_volatile_call(plan) || plan.exists(depends_on_order).unwrap_or(true)
+}
+
+pub fn has_volatile_call(plan: &LogicalPlan) -> bool {
     let mut is_volatile = false;
     visit_plan(plan, |part| is_volatile |= part.is_volatile_node());
     is_volatile
-        || plan
-            .exists(|node| Ok(depends_on_order(node)))
-            .unwrap_or(true)
+}
+
+fn is_order_sensitive(aggregate: &Aggregate) -> bool {
+    let mut is_sensitive = false;
+    for call in &aggregate.aggr_expr {
+        // Adding floats rounds at each step.
+        if let Ok(result) = call.get_type(aggregate.input.schema()) {
+            is_sensitive |= result.is_floating();
+        }
+        visit(call, |part| {
+            if let Expr::AggregateFunction(call) = part {
+                is_sensitive |= call.func.name() == "array_agg";
+            }
+        });
+    }
+    is_sensitive
 }

@@ -3,6 +3,7 @@
 
 mod access;
 mod backup;
+mod catalog_lookups;
 mod clients;
 mod cluster;
 mod conflicts;

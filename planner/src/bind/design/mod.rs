@@ -44,7 +44,7 @@ impl Context<'_> {
         let mut tables = self
             .catalog
             .objects()
-            .children(schema)
+            .using_name_in(schema, name)
             .filter_map(|object| self.catalog.table(object.id));
         tables
             .find(|table| {
@@ -190,7 +190,7 @@ impl Binder<'_> {
         }
         let args: Vec<_> = texts.iter().map(Option::as_deref).collect();
         let table = self.context.environment.proposals(&args, self.caller())?;
-        let step = self.steps.add(Step::Virtual(table.provider));
+        let step = self.steps.add(Step::Virtual(table.source));
         self.virtual_leaf(step, &table.columns)
     }
 

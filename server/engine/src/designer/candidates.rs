@@ -1,91 +1,87 @@
-//! The projections that are worth costing, and their sizes.
+//! Finds the projections that are worth costing for a workload.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use covey_planner::bind::{Among, Binder, Imagined, Parameters, is_temporary};
-use covey_planner::optimize::Survey;
+use covey_planner::bind::{Binder, Imagined, Parameters, is_temporary};
 use covey_sql::error::{Error, Result};
 use covey_sql::names::quoted_if_needed;
 use covey_sql::syntax::{Define, Kind, name_parts, parse};
 use covey_sql::types::has_own_key;
-use covey_storage::catalog::{Derived, Shape, Table};
-use covey_storage::container::encoded_bytes;
+use covey_storage::catalog::Table;
 use covey_storage::ids::{ColumnId, ObjectId};
-use futures::TryStreamExt;
 use itertools::Itertools;
 use sqlparser::ast;
 
-use super::workload::Asked;
-use crate::pg_catalog::{Class, Viewpoint, over_row};
-use crate::run::Runner;
+use super::layouts::{self, COUNT, Sketch};
+use super::workload::WorkloadQuery;
+use crate::pg_catalog::Viewpoint;
 
-/// A smaller table is read in no time however it lies.
-const LEAST_ROWS: u64 = 1000;
-/// A copy of it on every node costs little.
-const UNSEGMENTED_ROWS: u64 = 100_000;
+/// A table with fewer rows is read in no time, whatever its layout.
+const MIN_TABLE_ROWS: u64 = 1000;
 const MAX_CANDIDATES: usize = 300;
-const SAMPLED_ROWS: f64 = 65_536.0;
-/// With fewer, a projection of the rows is as quick, serves more queries, and is cheaper to keep.
-const LEAST_ROWS_IN_GROUP: f64 = 2.0;
-const COUNT: &str = "count(*)";
-
-/// The clauses of a projection, as SQL.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Sketch {
-    table: ObjectId,
-    is_grouped: bool,
-    order_by: Vec<ColumnId>,
-    /// `None` if it is unsegmented.
-    segmented_by: Option<Vec<ColumnId>>,
-    columns: BTreeSet<ColumnId>,
-    aggregates: BTreeSet<String>,
-}
 
 pub(super) struct Candidate {
     pub(super) table: Arc<Table>,
     pub(super) imagined: Imagined,
+    /// This is 0 until the candidate has been measured.
     pub(super) size_bytes: u64,
 }
 
+impl Candidate {
+    pub(super) fn id(&self) -> ObjectId {
+        self.imagined.derived.id
+    }
+}
+
+/// Each sketch's worth: the share of a query's cost that it might save, summed over the queries.
+type Worths = BTreeMap<Sketch, f64>;
+
+/// What sketches must have in common for one projection to serve them all.
+#[derive(PartialEq, Eq, Hash)]
+struct Family {
+    table: ObjectId,
+    is_grouped: bool,
+    /// The keys of the groups, or else the first sort key.
+    keys: Vec<ColumnId>,
+    segmented_by: Option<Vec<ColumnId>>,
+}
+
+fn column_names<'c>(table: &Table, ids: impl IntoIterator<Item = &'c ColumnId>) -> Vec<String> {
+    let ids = ids.into_iter().copied().collect_vec();
+    let positions = table.definition.positions(&ids).into_iter();
+    positions
+        .map(|position| quoted_if_needed(&table.definition.columns[position].name))
+        .collect()
+}
+
 impl Sketch {
+    /// Writes the sketch as a statement. Its names for the projection and the table are not used.
+    fn to_sql(&self, table: &Table) -> String {
+        let columns = column_names(table, &self.columns);
+        let select_list = columns.iter().chain(&self.aggregates).join(", ");
+        let mut text = format!("CREATE PROJECTION p AS SELECT {select_list} FROM t");
+        if self.is_grouped && !columns.is_empty() {
+            text += &format!(" GROUP BY {}", columns.join(", "));
+        }
+        let order_by = column_names(table, &self.order_by);
+        if !order_by.is_empty() {
+            text += &format!(" ORDER BY {}", order_by.join(", "));
+        }
+        let Some(keys) = &self.segmented_by else {
+            return text + " UNSEGMENTED";
+        };
+        let keys = column_names(table, keys);
+        if !keys.is_empty() {
+            text += &format!(" SEGMENTED BY HASH({})", keys.join(", "));
+        }
+        text
+    }
+
+    /// Binds the sketch, as a projection that does not exist.
     fn imagine(&self, viewpoint: &Viewpoint, table: &Table) -> Result<Imagined> {
-        let name = |id: &ColumnId| {
-            table
-                .definition
-                .columns
-                .iter()
-                .find(|own| own.id == *id)
-                .map(|own| quoted_if_needed(&own.name))
-        };
-        let clause = |start: &str, ids: &mut dyn Iterator<Item = &ColumnId>, end: &str| {
-            Some(ids.filter_map(name).join(", "))
-                .filter(|list| !list.is_empty())
-                .map(|list| format!("{start}{list}{end}"))
-                .unwrap_or_default()
-        };
-        let text = format!(
-            "CREATE PROJECTION p AS SELECT {} FROM t{}{}{}",
-            self.columns
-                .iter()
-                .filter_map(name)
-                .chain(self.aggregates.iter().cloned())
-                .join(", "),
-            clause(
-                " GROUP BY ",
-                &mut self.columns.iter().filter(|_| self.is_grouped),
-                ""
-            ),
-            clause(" ORDER BY ", &mut self.order_by.iter(), ""),
-            self.segmented_by
-                .as_ref()
-                .map_or(" UNSEGMENTED".into(), |keys| clause(
-                    " SEGMENTED BY HASH(",
-                    &mut keys.iter(),
-                    ")"
-                )),
-        );
+        let text = self.to_sql(table);
         let statements = parse(&text)?;
         let Some(Kind::Define(Define::CreateProjection(create))) =
             statements.first().map(|first| &*first.kind)
@@ -105,16 +101,22 @@ impl Sketch {
         })
     }
 
-    fn joined(&self, other: &Self) -> Self {
-        Self {
-            columns: &self.columns | &other.columns,
-            aggregates: &self.aggregates | &other.aggregates,
-            ..self.clone()
+    fn family(&self) -> Family {
+        let mut family = Family {
+            table: self.table,
+            is_grouped: self.is_grouped,
+            keys: self.columns.iter().copied().collect(),
+            segmented_by: None,
+        };
+        if !self.is_grouped {
+            family.keys = self.order_by.iter().take(1).copied().collect();
+            family.segmented_by = self.segmented_by.clone();
         }
+        family
     }
 }
 
-/// The calls in a query that a projection might keep. An average is kept as a sum.
+/// Lists the calls in a query that a projection might keep. An average is kept as a sum.
 fn aggregates_in(query: &ast::Query) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     let _: ControlFlow<()> = ast::visit_expressions(query, |part| {
@@ -136,299 +138,131 @@ fn aggregates_in(query: &ast::Query) -> BTreeSet<String> {
     found
 }
 
-/// Two projections that hold all that the query could want of the table: one of rows, and one of groups.
-fn universal(viewpoint: &Viewpoint, table: &Table, query: &Asked) -> Vec<Imagined> {
-    let (columns, bare) = (
-        &table.definition.columns,
-        Sketch {
-            table: table.id,
-            ..Sketch::default()
-        },
-    );
-    // A query may sum a column under another name.
-    let sums = columns
-        .iter()
-        .filter(|column| column.sql_type.is_number())
-        .map(|column| format!("sum({})", quoted_if_needed(&column.name)));
-    let is_kept = |call: &String| {
-        Sketch {
-            aggregates: [call.clone()].into(),
-            ..bare.clone()
-        }
-        .imagine(viewpoint, table)
-        .is_ok()
+/// Imagines two projections that hold all that a query could want of a table: one of rows, and one
+/// of groups.
+fn universal(viewpoint: &Viewpoint, table: &Table, query: &WorkloadQuery) -> Vec<Imagined> {
+    let empty = Sketch {
+        table: table.id,
+        ..Sketch::default()
     };
-    let groups = Sketch {
+    let mut rows = empty.clone();
+    let mut groups = Sketch {
         is_grouped: true,
-        columns: columns
-            .iter()
-            .filter(|column| !has_own_key(column.sql_type))
-            .map(|column| column.id)
-            .collect(),
-        aggregates: aggregates_in(&query.parsed)
-            .into_iter()
-            .chain(sums)
-            .chain([COUNT.into()])
-            .filter(is_kept)
-            .collect(),
-        ..bare.clone()
+        aggregates: aggregates_in(&query.parsed),
+        ..empty.clone()
     };
-    let rows = Sketch {
-        columns: columns.iter().map(|column| column.id).collect(),
-        ..bare
-    };
+    groups.aggregates.insert(COUNT.into());
+    for column in &table.definition.columns {
+        rows.columns.insert(column.id);
+        if !has_own_key(column.sql_type) {
+            groups.columns.insert(column.id);
+        }
+        // A query may sum a column under another name.
+        if column.sql_type.is_number() {
+            let name = quoted_if_needed(&column.name);
+            groups.aggregates.insert(format!("sum({name})"));
+        }
+    }
+    // A call may be about another table, or be one that no projection can keep.
+    groups.aggregates.retain(|call| {
+        let mut alone = empty.clone();
+        alone.aggregates.insert(call.clone());
+        alone.imagine(viewpoint, table).is_ok()
+    });
     [rows, groups]
         .iter()
         .filter_map(|sketch| sketch.imagine(viewpoint, table).ok())
         .collect()
 }
 
-/// Layouts that would suit one read of a table, which would use these columns of a universal projection.
-fn sketches(
-    viewpoint: &Viewpoint,
-    survey: &Survey,
-    universal: &Derived,
-    used: &[ColumnId],
-    task_count: usize,
-) -> Vec<Sketch> {
-    let Survey {
-        table,
-        filtered,
-        keys,
-        ..
-    } = survey;
-    let aggregate = |id: &ColumnId| {
-        let formula = &universal.computed.get(id)?.formula;
-        over_row(formula, viewpoint.catalog.objects().get(table.id)?).ok()
-    };
-    let columns: BTreeSet<_> = used
-        .iter()
-        .copied()
-        .filter(|id| !universal.computed.contains_key(id))
-        .collect();
-    let most_distinct = columns
-        .iter()
-        .copied()
-        .max_by(|&a, &b| table.distinct_count(a).total_cmp(&table.distinct_count(b)));
-    let is_varied = |ids: &&Vec<ColumnId>| {
-        ids.iter()
-            .map(|&id| table.distinct_count(id))
-            .product::<f64>()
-            >= LEAST_ROWS as f64
-    };
-    let base = Sketch {
-        table: table.id,
-        aggregates: used.iter().filter_map(aggregate).collect(),
-        columns,
-        ..Sketch::default()
-    };
-    let own_keys = table.definition.superprojection.segmented_by.clone();
-    if universal.shape == Shape::Groups {
-        let segmented_by = Some(keys).filter(is_varied).cloned().or(most_distinct
-            .map(|id| vec![id])
-            .filter(|ids| is_varied(&ids)));
-        let order_by = filtered
-            .iter()
-            .take(1)
-            .chain(keys)
-            .chain(&base.columns)
-            .copied()
-            .unique()
-            .collect();
-        let aggregates = base
-            .aggregates
-            .iter()
-            .cloned()
-            .chain([COUNT.into()])
-            .collect();
-        return vec![Sketch {
-            is_grouped: true,
-            order_by,
-            segmented_by,
-            aggregates,
-            ..base
-        }];
-    }
-    let laid_out = |order_by: Vec<ColumnId>, segmented_by: Option<Vec<ColumnId>>| {
-        // Rows that tie keep the table's order, in which its other columns compress best.
-        let rest = table
-            .definition
-            .superprojection
-            .order_by
-            .iter()
-            .filter(|id| base.columns.contains(id));
-        let order_by = order_by.iter().chain(rest).copied().unique().collect();
-        Sketch {
-            order_by,
-            columns: base
-                .columns
-                .iter()
-                .chain(segmented_by.iter().flatten())
-                .copied()
-                .collect(),
-            segmented_by,
-            ..base.clone()
-        }
-    };
-    let mut found = filtered
-        .iter()
-        .take(2)
-        .map(|&id| laid_out(vec![id], own_keys.clone()))
-        .collect_vec();
-    if is_varied(&keys) {
-        found.push(laid_out(keys.clone(), Some(keys.clone())));
-        found.extend(
-            filtered
-                .first()
-                .map(|&id| laid_out(vec![id], Some(keys.clone()))),
-        );
-    }
-    if task_count > 1 && !keys.is_empty() && table.row_count() <= UNSEGMENTED_ROWS {
-        found.push(laid_out(keys.clone(), None));
-    }
-    found
-}
-
+/// Lists the candidates for a workload, with the most promising first.
 pub(super) async fn for_workload(
     viewpoint: &Viewpoint,
-    workload: &[Asked],
+    workload: &[WorkloadQuery],
     task_count: usize,
 ) -> Result<Vec<Candidate>> {
-    let (catalog, mut worth) = (&viewpoint.catalog, BTreeMap::<Sketch, f64>::new());
-    let is_lasting = |table: &&Arc<Table>| {
-        catalog
-            .objects()
-            .get(table.id)
-            .is_some_and(|own| !is_temporary(catalog, own))
-    };
+    let mut worths = Worths::new();
     for query in workload {
-        let tables = query
-            .tables
-            .iter()
-            .filter_map(|&id| catalog.table(id))
-            .filter(is_lasting);
-        let imagined = tables
-            .filter(|table| table.row_count() >= LEAST_ROWS)
-            .flat_map(|table| universal(viewpoint, table, query))
-            .collect_vec();
-        let surveys = query
-            .survey(viewpoint, &imagined, task_count)
-            .unwrap_or_default();
-        let total: f64 = surveys.iter().map(|survey| survey.own_cost).sum();
-        for (survey, option) in surveys
-            .iter()
-            .flat_map(|survey| survey.options.iter().map(move |option| (survey, option)))
-        {
-            let used = &option.used_columns;
-            let universal = imagined
-                .iter()
-                .find(|each| each.derived.id == option.projection);
-            for sketch in universal
-                .into_iter()
-                .flat_map(|own| sketches(viewpoint, survey, &own.derived, used, task_count))
-            {
-                *worth.entry(sketch).or_default() += query.weight * survey.own_cost / total;
-            }
-        }
+        add_sketches(viewpoint, query, task_count, &mut worths);
         tokio::task::yield_now().await;
     }
-    // One projection may serve several queries: with all their columns, or with all their aggregates for the same keys.
-    let kin = |sketch: &Sketch| {
-        let keys = if sketch.is_grouped {
-            Vec::from_iter(sketch.columns.clone())
-        } else {
-            sketch.order_by.iter().take(1).copied().collect()
-        };
-        (
-            sketch.table,
-            sketch.is_grouped,
-            keys,
-            sketch.segmented_by.clone().filter(|_| !sketch.is_grouped),
-        )
-    };
-    for family in worth
-        .clone()
-        .into_iter()
-        .into_group_map_by(|(sketch, _)| kin(sketch))
-        .into_values()
-    {
-        let mut members = family.into_iter().sorted_by(|a, b| b.1.total_cmp(&a.1));
-        let mut together = members.next().unwrap_or_default();
-        for (sketch, own_worth) in members {
-            together = (together.0.joined(&sketch), together.1 + own_worth);
-            worth.insert(together.0.clone(), together.1);
+    add_merged_sketches(&mut worths);
+
+    let mut candidates = Vec::new();
+    for (sketch, _) in by_worth(worths) {
+        if candidates.len() == MAX_CANDIDATES {
+            break;
+        }
+        if let Some(table) = viewpoint.catalog.table(sketch.table)
+            && let Ok(imagined) = sketch.imagine(viewpoint, table)
+        {
+            candidates.push(Candidate {
+                table: table.clone(),
+                imagined,
+                size_bytes: 0,
+            });
         }
     }
-    let candidate = |(sketch, _): (Sketch, f64)| {
-        let table = catalog.table(sketch.table)?.clone();
-        Some(Candidate {
-            imagined: sketch.imagine(viewpoint, &table).ok()?,
-            table,
-            size_bytes: 0,
-        })
-    };
-    Ok(worth
-        .into_iter()
-        .sorted_by(|a, b| b.1.total_cmp(&a.1))
-        .filter_map(candidate)
-        .take(MAX_CANDIDATES)
-        .collect())
+    Ok(candidates)
 }
 
-impl Candidate {
-    /// With its rows and size, from a sample that is encoded as its containers would be. `None` if it is of no use.
-    pub(super) async fn measured(
-        mut self,
-        runner: &Runner,
-        viewpoint: &Viewpoint,
-    ) -> Result<Option<Self>> {
-        let (table, derived) = (&self.table, &self.imagined.derived);
-        let (table_rows, keys) = (table.row_count() as f64, derived.group_keys());
-        let distinct_counts = || {
-            keys.iter()
-                .flatten()
-                .map(|&id| table.distinct_count(id).max(1.0))
-        };
-        let most_groups = table_rows / LEAST_ROWS_IN_GROUP;
-        if distinct_counts().any(|count| count > most_groups) {
-            return Ok(None);
+/// Adds the sketches that would suit each of a query's reads.
+fn add_sketches(
+    viewpoint: &Viewpoint,
+    query: &WorkloadQuery,
+    task_count: usize,
+    worths: &mut Worths,
+) {
+    let catalog = &viewpoint.catalog;
+    let mut universals = Vec::new();
+    for &id in &query.tables {
+        if let Some(table) = catalog.table(id)
+            && let Some(object) = catalog.objects().get(id)
+            && !is_temporary(catalog, object)
+            && table.row_count() >= MIN_TABLE_ROWS
+        {
+            universals.extend(universal(viewpoint, table, query));
         }
-        let most_rows = if keys.is_some() {
-            distinct_counts().product::<f64>().min(table_rows)
-        } else {
-            table_rows
-        };
-        let share = (SAMPLED_ROWS / most_rows).min(1.0);
-        let query = Binder::new(viewpoint.context(), Parameters::Given(&[])).derived_rows(
-            table,
-            derived,
-            Among::Sample(share),
-        )?;
-        let sample: Vec<_> = match runner.rows(query).await?.try_collect().await {
-            // An expression that fails for some row could not be kept.
-            Err(error) if error.state.code().starts_with("22") => return Ok(None),
-            sample => sample?,
-        };
-        let sampled_rows: usize = sample.iter().map(|rows| rows.num_rows()).sum();
-        self.imagined.row_count = if keys.is_some() {
-            (sampled_rows.max(1) as f64 / share).min(most_rows)
-        } else {
-            table_rows
-        };
-        if keys.is_some() && self.imagined.row_count > most_groups {
-            return Ok(None);
-        } else if sampled_rows > 0 {
-            let bytes = encoded_bytes(derived.definition(&table.definition), sample).await?;
-            self.size_bytes = (bytes as f64 * self.imagined.row_count / sampled_rows as f64) as u64;
-        }
-        Ok(Some(self))
     }
+    let surveys = query.survey(viewpoint, &universals, task_count);
+    let surveys = surveys.unwrap_or_default();
+    let query_cost: f64 = surveys.iter().map(|survey| survey.own_cost).sum();
+    for survey in &surveys {
+        let worth = query.weight * survey.own_cost / query_cost;
+        for option in &survey.options {
+            let mut projections = universals.iter().map(|imagined| &imagined.derived);
+            let Some(universal) = projections.find(|derived| derived.id == option.projection)
+            else {
+                continue;
+            };
+            let used = &option.used_columns;
+            for sketch in layouts::for_read(viewpoint, survey, universal, used, task_count) {
+                *worths.entry(sketch).or_default() += worth;
+            }
+        }
+    }
+}
 
-    pub(super) fn table_name(&self, viewpoint: &Viewpoint) -> Option<String> {
-        viewpoint
-            .catalog
-            .objects()
-            .get(self.table.id)
-            .map(|object| viewpoint.full_name(Class::Own(object)))
+/// Adds sketches that serve several queries: with all their columns, or with all their aggregates
+/// for the same keys. In each family, the best two are merged, then the best three, and so on.
+fn add_merged_sketches(worths: &mut Worths) {
+    let families = by_worth(worths.clone()).into_group_map_by(|(sketch, _)| sketch.family());
+    for family in families.into_values() {
+        let mut members = family.into_iter();
+        let Some((mut merged, mut merged_worth)) = members.next() else {
+            continue;
+        };
+        for (sketch, worth) in members {
+            merged.columns.extend(sketch.columns);
+            merged.aggregates.extend(sketch.aggregates);
+            merged_worth += worth;
+            worths.insert(merged.clone(), merged_worth);
+        }
     }
+}
+
+/// Sorts sketches, with the greatest worth first.
+fn by_worth(worths: Worths) -> impl Iterator<Item = (Sketch, f64)> {
+    let sketches = worths.into_iter();
+    sketches.sorted_by(|(_, left), (_, right)| right.total_cmp(left))
 }

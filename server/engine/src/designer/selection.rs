@@ -1,250 +1,275 @@
-//! Picks among the candidates. The aim is the least geometric mean of the queries' costs, so that each counts alike.
+//! Picks among the candidates. The aim is the minimum geometric mean of the queries' costs, so that
+//! each query counts alike.
 
 use std::collections::{BTreeSet, HashMap};
 
 use covey_planner::optimize::Survey;
 use covey_sql::error::{Error, Result};
-use covey_storage::catalog::Shape;
+use covey_storage::catalog::{Catalog, Shape};
 use covey_storage::ids::ObjectId;
 use itertools::Itertools;
 
 use super::candidates::Candidate;
-use super::workload::Asked;
-use super::{NEW_PROJECTION, Proposal};
+use super::proposal::{NEW_PROJECTION, Proposal};
+use super::workload::WorkloadQuery;
 use crate::naming::made_name;
-use crate::pg_catalog::Viewpoint;
+use crate::pg_catalog::{Class, Viewpoint};
 
-/// A share of every query's time that no design saves, and a least cost for the smallest.
+/// No design saves this share of a query's time.
 const FIXED_SHARE: f64 = 0.02;
+/// Even the smallest query has this cost.
 const FIXED_COST: f64 = 10_000.0;
+/// A query that gains less than this from a projection does not count as helped.
+const MIN_NOTICED_GAIN: f64 = 1.01;
 /// A projection slows every write, so some query must gain at least this by it.
-const LEAST_GAIN: f64 = 1.15;
-/// For the same reason each counts as this much larger, as a share of the budget.
+const MIN_GAIN: f64 = 1.15;
+/// For the same reason, each projection counts as larger by this share of the budget.
 const OVERHEAD_SHARE: f64 = 0.01;
 const MAX_NEW_FOR_TABLE: usize = 12;
 
-/// One read of a table: what it costs now, and with each candidate that can serve it.
+/// One read of a table.
 struct Read {
-    cost: f64,
-    options: HashMap<ObjectId, f64>,
+    /// The cost with the best of the existing projections.
+    current_cost: f64,
+    /// The cost with each candidate that can serve the read.
+    candidate_costs: HashMap<ObjectId, f64>,
 }
 
-struct Costed<'a> {
-    query: &'a Asked,
-    fixed: f64,
-    reads: Vec<Read>,
-}
-
-impl Costed<'_> {
-    fn cost(&self, chosen: &[&Candidate]) -> f64 {
-        let least = |read: &Read| {
-            chosen
-                .iter()
-                .filter_map(|own| read.options.get(&own.imagined.derived.id))
-                .fold(read.cost, |a, &b| a.min(b))
+impl Read {
+    fn new(survey: &Survey, candidate_ids: &BTreeSet<ObjectId>) -> Self {
+        let mut read = Self {
+            current_cost: survey.own_cost,
+            candidate_costs: HashMap::new(),
         };
-        self.fixed + self.reads.iter().map(least).sum::<f64>()
+        for option in &survey.options {
+            if candidate_ids.contains(&option.projection) {
+                read.candidate_costs.insert(option.projection, option.cost);
+            } else {
+                read.current_cost = read.current_cost.min(option.cost);
+            }
+        }
+        read
+    }
+
+    fn cost_with(&self, design: &[&Candidate]) -> f64 {
+        design
+            .iter()
+            .filter_map(|candidate| self.candidate_costs.get(&candidate.id()).copied())
+            .fold(self.current_cost, f64::min)
     }
 }
 
+struct CostedQuery<'a> {
+    query: &'a WorkloadQuery,
+    fixed_cost: f64,
+    reads: Vec<Read>,
+}
+
+impl CostedQuery<'_> {
+    fn cost_with(&self, design: &[&Candidate]) -> f64 {
+        let read_cost: f64 = self.reads.iter().map(|read| read.cost_with(design)).sum();
+        self.fixed_cost + read_cost
+    }
+
+    fn can_use(&self, candidate: &Candidate) -> bool {
+        let mut reads = self.reads.iter();
+        reads.any(|read| read.candidate_costs.contains_key(&candidate.id()))
+    }
+}
+
+/// A query that a candidate helps.
+struct Gain<'a> {
+    query: &'a WorkloadQuery,
+    /// How many times quicker the query becomes.
+    factor: f64,
+}
+
+fn is_worth_keeping(gains: &[Gain]) -> bool {
+    gains.iter().any(|gain| gain.factor >= MIN_GAIN)
+}
+
 pub(super) struct Selection<'a> {
-    queries: Vec<Costed<'a>>,
+    queries: Vec<CostedQuery<'a>>,
     candidates: &'a [Candidate],
 }
 
 impl<'a> Selection<'a> {
+    /// `surveys` has the reads of each query of the workload.
     pub(super) fn new(
-        workload: &'a [Asked],
+        workload: &'a [WorkloadQuery],
         surveys: &[Vec<Survey>],
         candidates: &'a [Candidate],
     ) -> Self {
-        let imagined: BTreeSet<_> = candidates
-            .iter()
-            .map(|candidate| candidate.imagined.derived.id)
-            .collect();
-        let read = |survey: &Survey| {
-            let (options, real): (HashMap<_, _>, HashMap<_, _>) = survey
-                .options
-                .iter()
-                .map(|option| (option.projection, option.cost))
-                .partition(|(id, _)| imagined.contains(id));
-            Read {
-                cost: real.into_values().fold(survey.own_cost, f64::min),
-                options,
-            }
-        };
-        let costed = |(query, surveys): (&'a Asked, &Vec<Survey>)| Costed {
-            query,
-            fixed: FIXED_COST
-                + FIXED_SHARE * surveys.iter().map(|survey| survey.own_cost).sum::<f64>(),
-            reads: surveys.iter().map(read).collect(),
-        };
+        let candidate_ids = candidates.iter().map(Candidate::id).collect();
+        let mut queries = Vec::new();
+        for (query, surveys) in workload.iter().zip(surveys) {
+            let table_cost: f64 = surveys.iter().map(|survey| survey.own_cost).sum();
+            let reads = surveys.iter().map(|read| Read::new(read, &candidate_ids));
+            queries.push(CostedQuery {
+                query,
+                fixed_cost: FIXED_COST + FIXED_SHARE * table_cost,
+                reads: reads.collect(),
+            });
+        }
         Self {
-            queries: workload.iter().zip(surveys).map(costed).collect(),
+            queries,
             candidates,
         }
     }
 
-    /// The queries that are quicker with the candidate than with the others alone, and by how many times.
-    fn gains(&self, candidate: &Candidate, others: &[&Candidate]) -> Vec<(&'a Asked, f64)> {
-        let (id, with) = (
-            candidate.imagined.derived.id,
-            [others, &[candidate]].concat(),
-        );
-        let served = self.queries.iter().filter(|costed| {
-            costed
-                .reads
-                .iter()
-                .any(|read| read.options.contains_key(&id))
-        });
-        served
-            .map(|costed| (costed.query, costed.cost(others) / costed.cost(&with)))
-            .filter(|(_, gain)| *gain > 1.01)
-            .collect()
-    }
-
-    fn pick(&self, budget_bytes: u64) -> Vec<&'a Candidate> {
-        let (mut chosen, mut dropped) = (Vec::<&Candidate>::new(), BTreeSet::new());
-        let is_needed = |gains: &[(&Asked, f64)]| gains.iter().any(|(_, gain)| *gain >= LEAST_GAIN);
-        loop {
-            let left_bytes = budget_bytes - chosen.iter().map(|own| own.size_bytes).sum::<u64>();
-            let fits = |candidate: &&Candidate| {
-                candidate.size_bytes <= left_bytes
-                    && !dropped.contains(&candidate.imagined.derived.id)
-                    && chosen
-                        .iter()
-                        .filter(|own| own.table.id == candidate.table.id)
-                        .count()
-                        < MAX_NEW_FOR_TABLE
-            };
-            let worth = |candidate: &'a Candidate| {
-                let gains =
-                    Some(self.gains(candidate, &chosen)).filter(|gains| is_needed(gains))?;
-                let total: f64 = gains
-                    .iter()
-                    .map(|(query, gain)| query.weight * gain.ln())
-                    .sum();
-                Some((
-                    total / (candidate.size_bytes as f64 + OVERHEAD_SHARE * budget_bytes as f64),
-                    candidate,
-                ))
-            };
-            let Some((_, best)) = self
-                .candidates
-                .iter()
-                .filter(fits)
-                .filter_map(worth)
-                .max_by(|a, b| a.0.total_cmp(&b.0))
-            else {
-                return chosen;
-            };
-            chosen.push(best);
-            // A wider one may have left an earlier one with nothing to do.
-            for place in (0..chosen.len() - 1).rev() {
-                if !is_needed(&self.gains(
-                    chosen[place],
-                    &[&chosen[..place], &chosen[place + 1..]].concat(),
-                )) {
-                    dropped.insert(chosen.remove(place).imagined.derived.id);
-                }
-            }
-        }
-    }
-
-    pub(super) fn within(
+    /// Picks the candidates that fit a budget, and describes each.
+    pub(super) fn proposals(
         &self,
         budget_bytes: Option<u64>,
         viewpoint: &Viewpoint,
     ) -> Result<Vec<Proposal>> {
-        let catalog = &viewpoint.catalog;
-        let tables = self
-            .queries
-            .iter()
-            .flat_map(|costed| &costed.query.tables)
-            .unique()
-            .filter_map(|&id| catalog.table(id));
-        let (own, derived) = tables.fold((0, 0), |(own, derived), table| {
-            (
-                own + table.size_bytes(),
-                derived
-                    + catalog
-                        .derived(table)
-                        .map(|(_, rows)| rows.size_bytes())
-                        .sum::<u64>(),
-            )
-        });
-        let (chosen, mut names) = (
-            self.pick(budget_bytes.unwrap_or(own.saturating_sub(derived))),
-            BTreeSet::new(),
-        );
+        let budget_bytes = budget_bytes.unwrap_or_else(|| self.default_budget(&viewpoint.catalog));
+        let design = self.pick(budget_bytes);
+        let mut names = BTreeSet::new();
         let mut proposals = Vec::new();
-        for (place, candidate) in chosen.iter().enumerate() {
-            let (table, mut derived) = (&candidate.table, candidate.imagined.derived.clone());
-            let object = catalog
-                .objects()
-                .get(table.id)
-                .ok_or_else(|| Error::bug("a table has no object"))?;
-            let first_key = table
-                .definition
-                .positions(&derived.projection.order_by)
-                .first()
-                .map(|&own| &table.definition.columns[own].name);
-            let (suffix, reason) = match (derived.shape == Shape::Groups, first_key) {
-                (true, _) => (
-                    "totals",
-                    format!(
-                        "keeps about {:.0} groups of {} rows",
-                        candidate.imagined.row_count,
-                        table.row_count()
-                    ),
-                ),
-                (false, key) => (
-                    "sorted",
-                    format!(
-                        "keeps {} columns, sorted on {}",
-                        derived.columns.len(),
-                        key.map_or("none", |own| own)
-                    ),
-                ),
-            };
-            derived.projection.name = made_name(
-                &[Some(&table.name), first_key]
-                    .into_iter()
-                    .flatten()
-                    .join("_"),
-                suffix,
-                |name| {
-                    names.contains(name)
-                        || catalog.objects().named(object.parent, name).is_some()
-                        || viewpoint
-                            .context()
-                            .projection_owner(object.parent, name)
-                            .is_some()
-                },
-            );
-            names.insert(derived.projection.name.clone());
-            let gains = self.gains(
-                candidate,
-                &[&chosen[..place], &chosen[place + 1..]].concat(),
-            );
-            proposals.push(Proposal {
-                kind: NEW_PROJECTION,
-                table: table.id,
-                table_name: candidate.table_name(viewpoint),
-                ddl: Some(viewpoint.projection_definition(object, &table.definition, &derived)?),
-                gain: Some(
-                    (gains.iter().map(|(_, gain)| gain.ln()).sum::<f64>()
-                        / gains.len().max(1) as f64)
-                        .exp(),
-                ),
-                queries: gains
-                    .into_iter()
-                    .map(|(query, _)| query.text.clone())
-                    .collect(),
-                size_bytes: Some(candidate.size_bytes),
-                reason,
-            });
+        for (index, candidate) in design.iter().enumerate() {
+            let gains = self.gains_within(&design, index);
+            proposals.push(describe(viewpoint, candidate, &gains, &mut names)?);
         }
         Ok(proposals)
     }
+
+    /// Gives the bytes of the workload's tables, less what their other projections already take.
+    fn default_budget(&self, catalog: &Catalog) -> u64 {
+        let ids = self.queries.iter().flat_map(|costed| &costed.query.tables);
+        let mut table_bytes = 0_u64;
+        let mut derived_bytes = 0;
+        for table in ids.unique().filter_map(|&id| catalog.table(id)) {
+            table_bytes += table.size_bytes();
+            for (_, rows) in catalog.derived(table) {
+                derived_bytes += rows.size_bytes();
+            }
+        }
+        table_bytes.saturating_sub(derived_bytes)
+    }
+
+    fn pick(&self, budget_bytes: u64) -> Vec<&'a Candidate> {
+        let mut design = Vec::new();
+        let mut dropped = BTreeSet::new();
+        while let Some(best) = self.best_addition(&design, &dropped, budget_bytes) {
+            design.push(best);
+            // A wider projection may have left an earlier one with nothing to do.
+            for index in (0..design.len() - 1).rev() {
+                if !is_worth_keeping(&self.gains_within(&design, index)) {
+                    dropped.insert(design.remove(index).id());
+                }
+            }
+        }
+        design
+    }
+
+    /// Finds the candidate that still fits, and that gains the most for its size.
+    fn best_addition(
+        &self,
+        design: &[&Candidate],
+        dropped: &BTreeSet<ObjectId>,
+        budget_bytes: u64,
+    ) -> Option<&'a Candidate> {
+        let spent_bytes: u64 = design.iter().map(|chosen| chosen.size_bytes).sum();
+        let mut scored = Vec::new();
+        for candidate in self.candidates {
+            let is_on_same_table = |chosen: &&&Candidate| chosen.table.id == candidate.table.id;
+            if candidate.size_bytes > budget_bytes - spent_bytes
+                || dropped.contains(&candidate.id())
+                || design.iter().filter(is_on_same_table).count() >= MAX_NEW_FOR_TABLE
+            {
+                continue;
+            }
+            let gains = self.gains(candidate, design);
+            if is_worth_keeping(&gains) {
+                let weighted = gains
+                    .iter()
+                    .map(|gain| gain.query.weight * gain.factor.ln());
+                let bytes = candidate.size_bytes as f64 + OVERHEAD_SHARE * budget_bytes as f64;
+                scored.push((candidate, weighted.sum::<f64>() / bytes));
+            }
+        }
+        let scored = scored.into_iter();
+        let (best, _) = scored.max_by(|(_, left), (_, right)| left.total_cmp(right))?;
+        Some(best)
+    }
+
+    /// Lists the queries that are quicker with a candidate than with the others alone.
+    fn gains(&self, candidate: &Candidate, others: &[&Candidate]) -> Vec<Gain<'a>> {
+        let mut with_candidate = others.to_vec();
+        with_candidate.push(candidate);
+        let mut gains = Vec::new();
+        for costed in &self.queries {
+            if !costed.can_use(candidate) {
+                continue;
+            }
+            let factor = costed.cost_with(others) / costed.cost_with(&with_candidate);
+            if factor > MIN_NOTICED_GAIN {
+                let query = costed.query;
+                gains.push(Gain { query, factor });
+            }
+        }
+        gains
+    }
+
+    /// Lists what one member of a design adds to the rest of it.
+    fn gains_within(&self, design: &[&Candidate], index: usize) -> Vec<Gain<'a>> {
+        let mut others = design.to_vec();
+        let candidate = others.remove(index);
+        self.gains(candidate, &others)
+    }
+}
+
+/// Makes the proposal for a chosen candidate, under a name that it adds to `proposed_names`.
+fn describe(
+    viewpoint: &Viewpoint,
+    candidate: &Candidate,
+    gains: &[Gain],
+    proposed_names: &mut BTreeSet<String>,
+) -> Result<Proposal> {
+    let table = &candidate.table;
+    let objects = viewpoint.catalog.objects();
+    let object = objects.get(table.id);
+    let object = object.ok_or_else(|| Error::bug("a table has no object"))?;
+    let mut derived = candidate.imagined.derived.clone();
+    let is_grouped = derived.shape == Shape::Groups;
+    let sort_positions = table.definition.positions(&derived.projection.order_by);
+    let first_key = sort_positions
+        .first()
+        .map(|&position| table.definition.columns[position].name.as_str());
+
+    let stem = match first_key {
+        Some(key) => format!("{}_{key}", table.name),
+        None => table.name.clone(),
+    };
+    let is_taken = |name: &str| {
+        let owner = viewpoint.context().projection_owner(object.parent, name);
+        proposed_names.contains(name)
+            || owner.is_some()
+            || objects.named(object.parent, name).is_some()
+    };
+    let suffix = if is_grouped { "totals" } else { "sorted" };
+    derived.projection.name = made_name(&stem, suffix, is_taken);
+    proposed_names.insert(derived.projection.name.clone());
+
+    let reason = if is_grouped {
+        let group_count = candidate.imagined.row_count;
+        let row_count = table.row_count();
+        format!("keeps about {group_count:.0} groups of {row_count} rows")
+    } else {
+        let column_count = derived.columns.len();
+        let key = first_key.unwrap_or("none");
+        format!("keeps {column_count} columns, sorted on {key}")
+    };
+    let log_sum: f64 = gains.iter().map(|gain| gain.factor.ln()).sum();
+    Ok(Proposal {
+        kind: NEW_PROJECTION,
+        table: table.id,
+        table_name: Some(viewpoint.full_name(Class::Own(object))),
+        ddl: Some(viewpoint.projection_definition(object, &table.definition, &derived)?),
+        queries: gains.iter().map(|gain| gain.query.text.clone()).collect(),
+        gain: Some((log_sum / gains.len().max(1) as f64).exp()),
+        size_bytes: Some(candidate.size_bytes),
+        reason,
+    })
 }

@@ -1,14 +1,14 @@
 //! The queries to design for, and what the planner makes of each.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use covey_exec::functions::misc::not_yet_known;
 use covey_planner::bind::{Binder, Context, Imagined, Parameters};
 use covey_planner::optimize::{StepResults, Survey, survey};
 use covey_planner::plan::{Query, Step};
 use covey_planner::settings::Settings;
-use covey_sql::error::{Result, bail};
+use covey_sql::error::{Error, Result, bail};
 use covey_sql::syntax::{Kind, parse, parse_query, replace_tokens};
 use covey_storage::ids::ObjectId;
 use itertools::Itertools;
@@ -21,16 +21,21 @@ use crate::pg_catalog::Viewpoint;
 
 const MAX_QUERIES: usize = 1000;
 
-pub(super) struct Asked {
+pub(super) struct WorkloadQuery {
     pub(super) text: String,
     pub(super) parsed: Box<ast::Query>,
-    /// How often it was run.
+    /// How often the query was run.
     pub(super) weight: f64,
     pub(super) tables: BTreeSet<ObjectId>,
     settings: Settings,
 }
 
-impl Asked {
+struct BoundQuery {
+    query: Query,
+    tables: BTreeSet<ObjectId>,
+}
+
+impl WorkloadQuery {
     fn new(
         viewpoint: &Viewpoint,
         text: String,
@@ -38,69 +43,60 @@ impl Asked {
         search_path: Option<&str>,
     ) -> Result<Self> {
         let mut settings = viewpoint.settings.clone();
-        search_path
-            .into_iter()
-            .try_for_each(|path| settings.set("search_path", path))?;
-        let mut this = Self {
+        if let Some(path) = search_path {
+            settings.set("search_path", path)?;
+        }
+        let mut query = Self {
             parsed: parse_query(&text)?,
             text,
             weight: count as f64,
             tables: BTreeSet::new(),
             settings,
         };
-        this.tables = this.bind(viewpoint, &[])?.1;
-        Ok(this)
+        query.tables = query.bind(viewpoint, &[])?.tables;
+        Ok(query)
     }
 
-    fn bind(
-        &self,
-        viewpoint: &Viewpoint,
-        imagined: &[Imagined],
-    ) -> Result<(Query, BTreeSet<ObjectId>)> {
-        let mut binder = Binder::new(
-            Context {
-                settings: &self.settings,
-                ..viewpoint.context()
-            },
-            Parameters::Described(Vec::new()),
-        );
+    fn bind(&self, viewpoint: &Viewpoint, imagined: &[Imagined]) -> Result<BoundQuery> {
+        let context = Context {
+            settings: &self.settings,
+            ..viewpoint.context()
+        };
+        let mut binder = Binder::new(context, Parameters::Described(Vec::new()));
         binder.imagined = imagined;
-        Ok((
-            binder.select_statement(&self.parsed)?.query,
-            binder.reads.all,
-        ))
+        let query = binder.select_statement(&self.parsed)?.query;
+        let tables = binder.reads.all;
+        Ok(BoundQuery { query, tables })
     }
 
-    /// Each of its reads of a table that has a projection to choose.
+    /// Costs each of the query's reads of a table that has a projection to choose.
     pub(super) fn survey(
         &self,
         viewpoint: &Viewpoint,
         imagined: &[Imagined],
         task_count: usize,
     ) -> Result<Vec<Survey>> {
-        let (query, mut results) = (self.bind(viewpoint, imagined)?.0, StepResults::default());
+        let query = self.bind(viewpoint, imagined)?.query;
+        // No step is run, so each stands for an unknown value or for no rows.
+        let mut results = StepResults::default();
         for (position, step) in query.steps.iter().enumerate() {
-            match step {
-                &Step::Scalar(_, sql_type) => drop(
-                    results
-                        .values
-                        .insert(position, not_yet_known(position, sql_type)),
-                ),
-                _ => drop(results.rows.insert(position, Vec::new())),
+            if let Step::Scalar(_, sql_type) = step {
+                let value = not_yet_known(position, *sql_type);
+                results.values.insert(position, value);
+            } else {
+                results.rows.insert(position, Vec::new());
             }
         }
-        let plans = query
-            .steps
-            .iter()
-            .flat_map(Step::plans)
-            .chain([&query.plan]);
-        plans
-            .map(|plan| survey(plan.clone(), &results, task_count))
-            .flatten_ok()
-            .collect()
+        let step_plans = query.steps.iter().flat_map(Step::plans);
+        let mut surveys = Vec::new();
+        for plan in step_plans.chain([&query.plan]) {
+            surveys.extend(survey(plan.clone(), &results, task_count)?);
+        }
+        Ok(surveys)
     }
 }
 
+/// Puts the recorded values of a query's parameters into its text.
 fn with_parameters(text: &str, context: &QueryContext) -> Result<String> {
     replace_tokens(text, |[_, _, token, _, _]| {
         let Token::Placeholder(name) = token else {
@@ -118,55 +114,66 @@ fn with_parameters(text: &str, context: &QueryContext) -> Result<String> {
     })
 }
 
-/// A query that the user gives must be sound. One from the record may name what has since been dropped.
-pub(super) async fn gather(viewpoint: &Viewpoint, request: &Request) -> Result<Vec<Asked>> {
-    let mut all = Vec::new();
-    if let Some(text) = &request.queries {
-        let statements = parse(text).map_err(covey_sql::error::Error::unlocated)?;
-        if statements.len() > MAX_QUERIES {
-            bail!(
-                PROGRAM_LIMIT_EXCEEDED,
-                "the designer takes at most {MAX_QUERIES} queries"
-            );
-        }
-        for statement in statements {
-            if !matches!(*statement.kind, Kind::Query(..)) {
-                bail!(
-                    INVALID_PARAMETER_VALUE,
-                    "the designer takes only queries, and not: {:.80}",
-                    statement.text()
-                );
-            }
-            all.push(
-                Asked::new(viewpoint, statement.text().into(), 1, None)
-                    .map_err(covey_sql::error::Error::unlocated)?,
-            );
-        }
-        return Ok(all);
+pub(super) async fn gather(viewpoint: &Viewpoint, request: &Request) -> Result<Vec<WorkloadQuery>> {
+    match &request.queries {
+        Some(text) => given_queries(viewpoint, text).map_err(Error::unlocated),
+        None => recorded_queries(viewpoint).await,
     }
-    let recorded = viewpoint
-        .engine
-        .requests()
-        .await?
+}
+
+/// Reads the queries that the user gave, which must all be sound.
+fn given_queries(viewpoint: &Viewpoint, text: &str) -> Result<Vec<WorkloadQuery>> {
+    let statements = parse(text)?;
+    if statements.len() > MAX_QUERIES {
+        bail!(
+            PROGRAM_LIMIT_EXCEEDED,
+            "the designer takes at most {MAX_QUERIES} queries"
+        );
+    }
+    let mut queries = Vec::new();
+    for statement in statements {
+        if !matches!(*statement.kind, Kind::Query(..)) {
+            bail!(
+                INVALID_PARAMETER_VALUE,
+                "the designer takes only queries, and not: {:.80}",
+                statement.text()
+            );
+        }
+        let text = statement.text().into();
+        queries.push(WorkloadQuery::new(viewpoint, text, 1, None)?);
+    }
+    Ok(queries)
+}
+
+/// Takes the most frequent queries that have succeeded in the session's database. One that names
+/// something that has since been dropped is left out.
+async fn recorded_queries(viewpoint: &Viewpoint) -> Result<Vec<WorkloadQuery>> {
+    let mut counts: HashMap<_, usize> = HashMap::new();
+    for (_node, request) in viewpoint.engine.requests().await? {
+        let has_succeeded = matches!(request.end, Some((_, true)));
+        if has_succeeded
+            && request.database == viewpoint.home.database
+            && let Some(context) = request.query
+        {
+            *counts.entry((request.text, context)).or_default() += 1;
+        }
+    }
+    let by_frequency = counts
         .into_iter()
-        .map(|(_, request)| request);
-    let recorded = recorded.filter(|request| {
-        request.database == viewpoint.home.database && matches!(request.end, Some((_, true)))
-    });
-    let counts = recorded
-        .filter_map(|request| Some((request.text, request.query?)))
-        .counts();
-    for ((text, context), count) in counts
-        .into_iter()
-        .sorted_by_key(|((text, _), count)| (Reverse(*count), text.clone()))
-    {
-        let asked = with_parameters(&text, &context)
-            .and_then(|text| Asked::new(viewpoint, text, count, Some(&context.search_path)));
-        all.extend(asked.ok().filter(|asked| !asked.tables.is_empty()));
-        if all.len() == MAX_QUERIES {
+        .sorted_by_key(|((text, _), count)| (Reverse(*count), text.clone()));
+    let mut queries = Vec::new();
+    for ((text, context), count) in by_frequency {
+        if let Ok(text) = with_parameters(&text, &context)
+            && let Ok(query) =
+                WorkloadQuery::new(viewpoint, text, count, Some(&context.search_path))
+            && !query.tables.is_empty()
+        {
+            queries.push(query);
+        }
+        if queries.len() == MAX_QUERIES {
             break;
         }
         tokio::task::yield_now().await;
     }
-    Ok(all)
+    Ok(queries)
 }

@@ -1,6 +1,22 @@
 //! What SQL can learn of the catalog, the cluster and the sessions.
+//!
+//! Each system table is one [`SystemTable`], which is declared beside the function that makes its
+//! rows. The binder opens it as a DataFusion `TableProvider`, whose scans are given a projection
+//! and filters.
 
+pub(crate) mod column_types;
 mod environment;
+mod filters;
 pub(crate) mod functions;
+mod provider;
+mod registry;
+mod rows;
+mod scan;
+mod table;
+mod value;
 
 pub(crate) use environment::SessionEnvironment;
+pub(crate) use rows::{Row, Rows};
+pub(crate) use scan::{Scan, StoredProjection};
+pub(crate) use table::{Key, Readers, RowSource, SystemTable};
+pub(crate) use value::Timestamp;

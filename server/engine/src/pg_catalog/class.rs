@@ -1,4 +1,4 @@
-//! What `pg_class` lists: tables, views, sequences, the indexes of keys, and the catalog's own relations.
+//! What `pg_class` lists: tables, views, sequences, the indexes of keys, and the system tables.
 
 use covey_planner::bind::Schema;
 use covey_sql::error::Result;
@@ -7,22 +7,35 @@ use covey_sql::types::SqlType;
 use covey_storage::catalog::{Column, Constraint, Object, ObjectKind, Rule};
 use covey_storage::ids::ColumnId;
 
-use super::{CatalogTable, Viewpoint};
+use super::Viewpoint;
+use crate::introspection::SystemTable;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Class<'a> {
+    /// A table, view or sequence of our own catalog.
     Own(&'a Object),
-    /// With its table. It has its constraint's OID.
+    /// A table, and the constraint that clients see as its index. The two share an OID.
     Index(&'a Object, &'a Constraint),
-    Catalog(&'static CatalogTable),
+    Catalog(&'static SystemTable),
 }
 
 impl<'a> Class<'a> {
+    /// Lists a relation, and then its indexes.
+    pub(crate) fn with_indexes(relation: &'a Object) -> Vec<Self> {
+        let mut classes = vec![Self::Own(relation)];
+        for (_, constraint) in constraints(relation) {
+            if constraint.rule.has_index() {
+                classes.push(Self::Index(relation, constraint));
+            }
+        }
+        classes
+    }
+
     pub(crate) fn oid(self) -> u32 {
         match self {
             Self::Own(object) => object.oid,
             Self::Index(table, constraint) => table.constraint_oids[&constraint.name],
-            Self::Catalog(table) => table.oid,
+            Self::Catalog(table) => table.oid.unwrap_or_default(),
         }
     }
 
@@ -34,7 +47,7 @@ impl<'a> Class<'a> {
         }
     }
 
-    /// For an index, its table.
+    /// Gives the object in our own catalog, which for an index is its table.
     pub(crate) fn object(self) -> Option<&'a Object> {
         match self {
             Self::Own(object) | Self::Index(object, _) => Some(object),
@@ -42,98 +55,93 @@ impl<'a> Class<'a> {
         }
     }
 
+    /// Gives the letter that `pg_class.relkind` has.
     pub(super) fn kind(self) -> char {
         match self {
-            Self::Own(Object {
-                kind: ObjectKind::View(_),
-                ..
-            }) => 'v',
-            Self::Own(Object {
-                kind: ObjectKind::Sequence(_),
-                ..
-            }) => 'S',
+            Self::Own(object) => match object.kind {
+                ObjectKind::View(_) => 'v',
+                ObjectKind::Sequence(_) => 'S',
+                _ => 'r',
+            },
             Self::Index(..) => 'i',
             Self::Catalog(table) if table.is_view() => 'v',
-            Self::Own(_) | Self::Catalog(_) => 'r',
+            Self::Catalog(_) => 'r',
         }
     }
 }
 
-/// Each after its OID.
+/// Lists a table's constraints and indexes, each after its OID. Other objects have none.
 pub(super) fn constraints(table: &Object) -> impl Iterator<Item = (u32, &Constraint)> {
-    let all = table
-        .definition()
-        .into_iter()
-        .flat_map(|definition| &definition.constraints);
-    all.map(|constraint| (table.constraint_oids[&constraint.name], constraint))
+    let constraints = match table.definition() {
+        Some(definition) => definition.constraints.as_slice(),
+        None => &[],
+    };
+    constraints
+        .iter()
+        .map(|constraint| (table.constraint_oids[&constraint.name], constraint))
 }
 
-/// A relation, and then its indexes.
-fn with_indexes(relation: &Object) -> impl Iterator<Item = Class<'_>> {
-    let indexed = constraints(relation).filter(|(_, constraint)| constraint.rule.has_index());
-    [Class::Own(relation)]
-        .into_iter()
-        .chain(indexed.map(|(_, constraint)| Class::Index(relation, constraint)))
+/// Makes columns that are numbered from 1.
+fn numbered(columns: Vec<(String, SqlType)>) -> Vec<Column> {
+    (1..)
+        .zip(columns)
+        .map(|(number, (name, sql_type))| Column::new(ColumnId(number), name, sql_type))
+        .collect()
 }
 
 impl Viewpoint {
-    pub(crate) fn classes(&self) -> impl Iterator<Item = Class<'_>> {
-        CatalogTable::all()
-            .iter()
-            .map(Class::Catalog)
-            .chain(self.relations().flat_map(with_indexes))
-    }
-
     pub(crate) fn schema_of<'a>(&'a self, class: Class<'a>) -> Schema<'a> {
         match class {
             Class::Catalog(table) => table.schema,
-            Class::Own(object) | Class::Index(object, _) => Schema::of(
-                self.catalog
-                    .objects()
-                    .get(object.parent)
-                    .map_or(object, AsRef::as_ref),
-            ),
+            Class::Own(object) | Class::Index(object, _) => {
+                let schema = self.catalog.objects().get(object.parent);
+                Schema::of(schema.map_or(object, AsRef::as_ref))
+            }
         }
     }
 
     pub(crate) fn class_in(&self, schema: Schema, name: &str) -> Option<Class<'_>> {
         let objects = self.catalog.objects();
-        let Some(schema) = objects.named(self.home.database, schema.name) else {
-            return CatalogTable::named(schema.name, name).map(Class::Catalog);
+        let Some(stored_schema) = objects.named(self.home.database, schema.name) else {
+            return SystemTable::named(schema.name, name).map(Class::Catalog);
         };
-        let index = || {
-            objects
-                .children(schema.id)
-                .flat_map(|table| with_indexes(table))
-                .find(|class| class.name() == name)
-        };
+        if let Some(relation) = objects.named(stored_schema.id, name) {
+            return Some(Class::Own(relation));
+        }
         objects
-            .named(schema.id, name)
-            .map(|object| Class::Own(object))
-            .or_else(index)
+            .using_name_in(stored_schema.id, name)
+            .flat_map(|table| Class::with_indexes(table))
+            .find(|class| class.name() == name)
     }
 
-    /// Whether its name alone means it.
+    /// Tells whether the search path finds a class by its name alone.
     pub(crate) fn is_visible(&self, class: Class) -> bool {
-        let (objects, home) = (self.catalog.objects(), self.schema_of(class));
-        let hides = |schema: &Schema| match objects.named(self.home.database, schema.name) {
-            Some(own) => objects.named(own.id, class.name()).is_some(),
-            None => CatalogTable::named(schema.name, class.name()).is_some(),
-        };
-        self.search_path()
-            .find(|schema| *schema == home || hides(schema))
-            == Some(home)
+        let class_schema = self.schema_of(class);
+        for schema in self.search_path() {
+            if schema == class_schema {
+                return true;
+            }
+            if self.has_relation(schema, class.name()) {
+                return false;
+            }
+        }
+        false
+    }
+
+    fn has_relation(&self, schema: Schema, name: &str) -> bool {
+        let objects = self.catalog.objects();
+        match objects.named(self.home.database, schema.name) {
+            Some(stored_schema) => objects.named(stored_schema.id, name).is_some(),
+            None => SystemTable::named(schema.name, name).is_some(),
+        }
     }
 
     pub(crate) fn full_name(&self, class: Class) -> String {
-        format!(
-            "{}.{}",
-            quoted_if_needed(self.schema_of(class).name),
-            quoted_if_needed(class.name())
-        )
+        let schema = quoted_if_needed(self.schema_of(class).name);
+        format!("{schema}.{}", quoted_if_needed(class.name()))
     }
 
-    /// With its schema only if it needs that.
+    /// Gives the name of a class, with its schema only if the search path would not find it.
     pub(crate) fn shown_name(&self, class: Class) -> String {
         if self.is_visible(class) {
             quoted_if_needed(class.name())
@@ -142,51 +150,34 @@ impl Viewpoint {
         }
     }
 
-    /// A table's columns keep their numbers when others are dropped.
+    /// Lists the columns of a class. A table's keep their numbers when others are dropped.
     pub(crate) fn columns(&self, class: Class) -> Result<Vec<Column>> {
-        let numbered = |columns: &[(String, SqlType)]| {
-            (1..)
-                .zip(columns)
-                .map(|(id, (name, sql_type))| Column::new(ColumnId(id), name.clone(), *sql_type))
-                .collect()
-        };
-        Ok(match class {
-            Class::Catalog(table) => numbered(table.columns(self.context())?),
-            Class::Own(Object {
-                kind: ObjectKind::Table(definition),
-                ..
-            }) => definition.columns.clone(),
-            Class::Own(Object {
-                kind: ObjectKind::View(view),
-                ..
-            }) => numbered(&view.columns),
-            Class::Own(_) => {
-                let columns = [
-                    ("last_value", SqlType::BigInt),
-                    ("log_cnt", SqlType::BigInt),
-                    ("is_called", SqlType::Boolean),
-                ];
-                numbered(&columns.map(|(name, sql_type)| (name.into(), sql_type)))
-            }
+        let columns = match class {
+            Class::Catalog(table) => table.resolved_columns(self.context())?,
+            Class::Own(object) => match &object.kind {
+                ObjectKind::Table(definition) => return Ok(definition.columns.clone()),
+                ObjectKind::View(view) => view.columns.clone(),
+                _ => vec![
+                    ("last_value".into(), SqlType::BigInt),
+                    ("log_cnt".into(), SqlType::BigInt),
+                    ("is_called".into(), SqlType::Boolean),
+                ],
+            },
             Class::Index(table, constraint) => {
-                let key = |key: super::definitions::IndexKey| {
-                    key.column.map_or(("expr".into(), SqlType::Text), |own| {
-                        (own.name.clone(), own.sql_type)
-                    })
-                };
-                numbered(
-                    &self
-                        .index(table, &constraint.rule)?
-                        .keys
-                        .into_iter()
-                        .map(key)
-                        .collect::<Vec<_>>(),
-                )
+                let mut columns = Vec::new();
+                for key in self.index(table, &constraint.rule)?.keys {
+                    columns.push(match key.column {
+                        Some(column) => (column.name.clone(), column.sql_type),
+                        None => ("expr".into(), SqlType::Text),
+                    });
+                }
+                columns
             }
-        })
+        };
+        Ok(numbered(columns))
     }
 
-    /// The index of the key that a foreign key refers to.
+    /// Gives the OID of the index of the key that a foreign key refers to.
     pub(super) fn referenced_index(&self, rule: &Rule) -> Option<u32> {
         let Rule::ForeignKey {
             table, referenced, ..
@@ -194,12 +185,14 @@ impl Viewpoint {
         else {
             return None;
         };
-        let is_its_key = |key: &covey_storage::catalog::UniqueKey| {
-            key.columns.len() == referenced.len()
+        for (oid, constraint) in constraints(self.catalog.objects().get(*table)?) {
+            if let Some(key) = constraint.rule.key()
+                && key.columns.len() == referenced.len()
                 && key.columns.iter().all(|column| referenced.contains(column))
-        };
-        constraints(self.catalog.objects().get(*table)?)
-            .find(|(_, other)| other.rule.key().is_some_and(is_its_key))
-            .map(|(oid, _)| oid)
+            {
+                return Some(oid);
+            }
+        }
+        None
     }
 }

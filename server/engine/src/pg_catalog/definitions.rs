@@ -1,5 +1,6 @@
-//! Definitions as SQL that would make them again, with the names that things have now.
+//! Definitions as SQL that would make them again, with the names that things currently have.
 
+use arrow::compute::SortOptions;
 use covey_planner::bind::{Binder, Mention, Outdated, Parameters};
 use covey_sql::error::Result;
 use covey_sql::names::{quoted, quoted_if_needed};
@@ -17,7 +18,7 @@ use sqlparser::tokenizer::{Span, Token};
 use super::{Class, Viewpoint};
 
 pub(super) struct IndexKey<'a> {
-    /// `None` for an expression.
+    /// A key that is an expression has no column.
     pub(super) column: Option<&'a Column>,
     pub(super) text: String,
     pub(super) is_descending: bool,
@@ -30,7 +31,7 @@ pub(super) struct Index<'a> {
     pub(super) condition: Option<String>,
 }
 
-fn column_of(table: &Object, id: ColumnId) -> Option<&Column> {
+pub(super) fn column_of(table: &Object, id: ColumnId) -> Option<&Column> {
     columns_of(table).iter().find(|column| column.id == id)
 }
 
@@ -45,7 +46,7 @@ fn is_word(token: &Token, words: &[&str]) -> bool {
     matches!(token, Token::Word(word) if word.quote_style.is_none() && words.iter().any(|own| word.value.eq_ignore_ascii_case(own)))
 }
 
-/// Whether the word in the middle is a function, or part of a type or of a phrase, and so is no column.
+/// Tells whether the word in the middle is no column, but a function or part of a type or phrase.
 fn is_syntax([second_before, before, word, after, _]: [&Token; 5]) -> bool {
     let is_type = *before == Token::DoubleColon
         || is_word(before, &["as"])
@@ -58,12 +59,12 @@ fn is_syntax([second_before, before, word, after, _]: [&Token; 5]) -> bool {
     *after == Token::LParen || is_type || is_field || is_time_zone
 }
 
-/// An expression over a table's row, with the names that its columns have now.
+/// Writes an expression over a table's row, with the current names of its columns.
 pub(crate) fn over_row(stored: &StoredSql, table: &Object) -> Result<String> {
     with_current_columns(&stored.text, table, &stored.columns)
 }
 
-/// `then` has the names that the text has for the columns.
+/// Renames the columns in a text. `then` has the names that the text uses for them.
 fn with_current_columns(text: &str, table: &Object, then: &[(ColumnId, String)]) -> Result<String> {
     replace_tokens(text, |around| match (around[2], around[3]) {
         // The table's own name is not needed, and may have changed.
@@ -83,7 +84,7 @@ fn columns_of(table: &Object) -> &[Column] {
         .map_or(&[], |definition| &definition.columns)
 }
 
-/// In parentheses, unless the whole of it is.
+/// Puts an expression in parentheses, unless the whole of it already is.
 pub(super) fn enclosed(text: String) -> String {
     if matches!(parse_expr(&text), Ok(ast::Expr::Nested(_))) {
         text
@@ -92,8 +93,60 @@ pub(super) fn enclosed(text: String) -> String {
     }
 }
 
+/// Writes the words after a sort key, leaving out those that are the default.
+pub(super) fn direction_words(options: SortOptions) -> &'static str {
+    match (options.descending, options.nulls_first) {
+        (false, false) => "",
+        (false, true) => " NULLS FIRST",
+        (true, false) => " DESC NULLS LAST",
+        (true, true) => " DESC",
+    }
+}
+
+impl IndexKey<'_> {
+    fn with_direction(&self) -> String {
+        let options = SortOptions::new(self.is_descending, self.has_nulls_first);
+        self.text.clone() + direction_words(options)
+    }
+}
+
+/// Writes a foreign key's clauses in PostgreSQL's order, leaving out those that are the default.
+fn foreign_key_clauses(written: &str) -> String {
+    let mut clauses = String::new();
+    if written.contains("MATCH FULL") {
+        clauses += " MATCH FULL";
+    }
+    for event in ["ON UPDATE", "ON DELETE"] {
+        let Some((_, rest)) = written.split_once(event) else {
+            continue;
+        };
+        let action = rest.split_once(" ON ").map_or(rest, |(action, _)| action);
+        if action != " NO ACTION" {
+            clauses += &format!(" {event}{action}");
+        }
+    }
+    clauses
+}
+
+/// Writes a select list that gives a relation's `current` columns the names in `original`.
+fn columns_as_bound(original: &[(ColumnId, String)], current: &[(ColumnId, String)]) -> String {
+    let mut items = Vec::new();
+    for (id, original_name) in original {
+        let value = match current.iter().find(|(current_id, _)| current_id == id) {
+            Some((_, name)) => quoted_if_needed(name),
+            None => "NULL".into(),
+        };
+        if value == *original_name {
+            items.push(value);
+        } else {
+            items.push(format!("{value} AS {}", quoted_if_needed(original_name)));
+        }
+    }
+    items.join(", ")
+}
+
 impl Viewpoint {
-    /// For stored SQL that is only shown.
+    /// Makes a binder for stored SQL that is only shown.
     fn binder(&self) -> Binder<'_> {
         Binder::new(self.context(), Parameters::Described(Vec::new()))
     }
@@ -153,7 +206,7 @@ impl Viewpoint {
         })
     }
 
-    /// In parentheses.
+    /// Writes the condition of a `CHECK` constraint, in parentheses.
     pub(super) fn check_expression(&self, table: &Object, check: &StoredSql) -> Result<String> {
         let text = self.binder().shown_check(check, columns_of(table))?;
         let text = self.with_current_sequences(&text, check)?;
@@ -164,7 +217,7 @@ impl Viewpoint {
         )?))
     }
 
-    /// `key` counts from 1, and 0 asks for the whole statement.
+    /// Writes the `CREATE INDEX` statement if `key` is 0, and otherwise that key, counting from 1.
     pub(crate) fn index_definition(
         &self,
         table: &Object,
@@ -172,107 +225,77 @@ impl Viewpoint {
         key: usize,
         is_pretty: bool,
     ) -> Result<String> {
-        let (
-            Index {
-                method,
-                keys,
-                condition,
-            },
-            unique,
-        ) = (self.index(table, &constraint.rule)?, constraint.rule.key());
-        if let Some(place) = key.checked_sub(1) {
-            return Ok(keys
-                .get(place)
-                .map(|key| key.text.clone())
-                .unwrap_or_default());
+        let index = self.index(table, &constraint.rule)?;
+        if key > 0 {
+            let key = index.keys.get(key - 1);
+            return Ok(key.map(|key| key.text.clone()).unwrap_or_default());
         }
-        let key = |key: &IndexKey| {
-            let order = [["", " NULLS FIRST"], [" DESC NULLS LAST", " DESC"]];
-            key.text.clone()
-                + order[usize::from(key.is_descending)][usize::from(key.has_nulls_first)]
+        let unique_key = constraint.rule.key();
+        let kind = if unique_key.is_some() {
+            "UNIQUE INDEX"
+        } else {
+            "INDEX"
         };
-        Ok(format!(
-            "CREATE {}INDEX {} ON {} USING {method} ({}){}{}",
-            if unique.is_some() { "UNIQUE " } else { "" },
-            quoted_if_needed(&constraint.name),
-            if is_pretty {
-                self.shown_name(Class::Own(table))
-            } else {
-                self.full_name(Class::Own(table))
-            },
-            keys.iter().map(key).join(", "),
-            if unique.is_some_and(|key| key.nulls_are_equal) {
-                " NULLS NOT DISTINCT"
-            } else {
-                ""
-            },
-            condition
-                .map(|text| format!(" WHERE {}", if is_pretty { text } else { enclosed(text) }))
-                .unwrap_or_default(),
-        ))
+        let name = quoted_if_needed(&constraint.name);
+        let table_name = if is_pretty {
+            self.shown_name(Class::Own(table))
+        } else {
+            self.full_name(Class::Own(table))
+        };
+        let method = &index.method;
+        let keys = index.keys.iter().map(IndexKey::with_direction).join(", ");
+        let mut text = format!("CREATE {kind} {name} ON {table_name} USING {method} ({keys})");
+        if unique_key.is_some_and(|key| key.nulls_are_equal) {
+            text += " NULLS NOT DISTINCT";
+        }
+        match index.condition {
+            Some(condition) if is_pretty => text += &format!(" WHERE {condition}"),
+            Some(condition) => text += &format!(" WHERE {}", enclosed(condition)),
+            None => {}
+        }
+        Ok(text)
     }
 
-    /// `None` for an index.
+    /// Writes a constraint as `CREATE TABLE` takes it. An index is no constraint, and gives `None`.
     pub(crate) fn constraint_definition(
         &self,
         table: &Object,
         rule: &Rule,
         is_pretty: bool,
     ) -> Result<Option<String>> {
-        let own = column_list(table, &rule.columns());
-        Ok(match rule {
-            Rule::Unique(key) if key.is_primary => Some(format!("PRIMARY KEY ({own})")),
-            Rule::Unique(key) => Some(format!(
-                "UNIQUE {}({own})",
-                if key.nulls_are_equal {
-                    "NULLS NOT DISTINCT "
-                } else {
-                    ""
-                }
-            )),
-            Rule::Check(check) => {
-                let text = self.check_expression(table, check)?;
-                Some(if is_pretty {
-                    format!("CHECK {text}")
-                } else {
-                    format!("CHECK ({text})")
-                })
+        let columns = column_list(table, &rule.columns());
+        let text = match rule {
+            Rule::Unique(key) if key.is_primary => format!("PRIMARY KEY ({columns})"),
+            Rule::Unique(key) if key.nulls_are_equal => {
+                format!("UNIQUE NULLS NOT DISTINCT ({columns})")
             }
+            Rule::Unique(_) => format!("UNIQUE ({columns})"),
+            Rule::Check(check) if is_pretty => {
+                format!("CHECK {}", self.check_expression(table, check)?)
+            }
+            Rule::Check(check) => format!("CHECK ({})", self.check_expression(table, check)?),
             Rule::ForeignKey {
-                table,
+                table: target,
                 referenced,
                 actions,
                 ..
-            } => self.catalog.objects().get(*table).map(|other| {
-                let action = |event| {
-                    let words = actions
-                        .split_once(event)?
-                        .1
-                        .split(" ON ")
-                        .next()
-                        .filter(|words| *words != " NO ACTION")?;
-                    Some(format!(" {event}{words}"))
+            } => {
+                let Some(target) = self.catalog.objects().get(*target) else {
+                    return Ok(None);
                 };
                 format!(
-                    "FOREIGN KEY ({own}) REFERENCES {}({}){}{}",
-                    self.shown_name(Class::Own(other)),
-                    column_list(other, referenced),
-                    if actions.contains("MATCH FULL") {
-                        " MATCH FULL"
-                    } else {
-                        ""
-                    },
-                    ["ON UPDATE", "ON DELETE"]
-                        .into_iter()
-                        .filter_map(action)
-                        .join(""),
+                    "FOREIGN KEY ({columns}) REFERENCES {}({}){}",
+                    self.shown_name(Class::Own(target)),
+                    column_list(target, referenced),
+                    foreign_key_clauses(actions),
                 )
-            }),
-            Rule::Index { .. } => None,
-        })
+            }
+            Rule::Index { .. } => return Ok(None),
+        };
+        Ok(Some(text))
     }
 
-    /// `None` for an identity, whose default is hidden.
+    /// Writes a column's default, if it has one. That of an identity column is hidden.
     pub(super) fn default_definition(&self, column: &Column) -> Result<Option<String>> {
         let Some(stored) = column
             .default
@@ -317,7 +340,7 @@ impl Viewpoint {
     }
 
     pub(crate) fn view_definition(&self, view: &View) -> Result<String> {
-        // A view that an older release stored may be refused now, and must still be shown and dumped.
+        // This release may refuse a view that an older one stored. It must still be dumped.
         let Ok(Outdated {
             mentions,
             literals,
@@ -326,7 +349,7 @@ impl Viewpoint {
         else {
             return Ok(format!(" {};", view.query.text));
         };
-        // Only then can a column that was added or dropped make no difference.
+        // Only in a view of one relation with no `*` can an added or dropped column be ignored.
         let is_simple = mentions.len() == 1 && !view.query.text.replace("(*)", "").contains('*');
         let replaced = mentions
             .iter()
@@ -337,68 +360,41 @@ impl Viewpoint {
                 .chain(literals.into_iter().map(Ok))
                 .collect::<Result<_>>()?,
         );
-        let (text, names) = (
-            self.with_current_sequences(&text, &view.query)?,
-            view.columns.iter().map(|(name, _)| name),
-        );
-        Ok(match names.clone().eq(&column_names) {
-            true => format!(" {text};"),
-            false => {
-                format!(
-                    " SELECT * FROM ({text}) AS renamed ({});",
-                    names.map(|name| quoted_if_needed(name)).join(", ")
-                )
-            }
-        })
+        let text = self.with_current_sequences(&text, &view.query)?;
+        let names = view.columns.iter().map(|(name, _)| name);
+        if names.clone().eq(&column_names) {
+            return Ok(format!(" {text};"));
+        }
+        let names = names.map(|name| quoted_if_needed(name)).join(", ");
+        Ok(format!(" SELECT * FROM ({text}) AS renamed ({names});"))
     }
 
-    /// What stands for a relation in a view, so that it has the name and the columns that it had then.
-    fn current_source(
-        &self,
-        Mention {
-            binding,
-            name,
-            has_alias,
-            ..
-        }: &Mention,
-        is_simple: bool,
-    ) -> Result<String> {
-        let class = Class::Own(
-            self.catalog
-                .objects()
-                .get(binding.object)
-                .ok_or(covey_storage::Error::Dropped)?,
-        );
-        let now = self
+    /// Writes a relation that a view mentions, so that it has the name and the columns that it had
+    /// when the view was made.
+    fn current_source(&self, mention: &Mention, is_simple: bool) -> Result<String> {
+        let binding = &mention.binding;
+        let relation = self.catalog.objects().get(binding.object);
+        let class = Class::Own(relation.ok_or(covey_storage::Error::Dropped)?);
+        let current_columns = self
             .columns(class)?
             .into_iter()
             .map(|column| (column.id, column.name))
             .collect_vec();
-        let is_kept =
-            |then: &(ColumnId, String)| now.contains(then) || !binding.used.contains(&then.0);
-        let is_same = now == binding.columns || is_simple && binding.columns.iter().all(is_kept);
-        let column = |(id, then): &(ColumnId, String)| {
-            let current = now
-                .iter()
-                .find(|(own, _)| own == id)
-                .map_or("NULL".into(), |(_, name)| quoted_if_needed(name));
-            if current == *then {
-                current
-            } else {
-                format!("{current} AS {}", quoted_if_needed(then))
-            }
+        let is_kept_or_unused = |column @ (id, _): &(ColumnId, String)| {
+            current_columns.contains(column) || !binding.used.contains(id)
         };
+        let has_same_columns = current_columns == binding.columns
+            || is_simple && binding.columns.iter().all(is_kept_or_unused);
+
         let mut source = self.shown_name(class);
-        if !is_same {
-            source = format!(
-                "(SELECT {} FROM {source})",
-                binding.columns.iter().map(column).join(", ")
-            );
+        if !has_same_columns {
+            let select_list = columns_as_bound(&binding.columns, &current_columns);
+            source = format!("(SELECT {select_list} FROM {source})");
         }
-        Ok(if *has_alias || is_same && class.name() == name {
-            source
-        } else {
-            format!("{source} AS {}", quoted_if_needed(name))
-        })
+        let has_same_name = has_same_columns && class.name() == mention.name;
+        if !mention.has_alias && !has_same_name {
+            source += &format!(" AS {}", quoted_if_needed(&mention.name));
+        }
+        Ok(source)
     }
 }

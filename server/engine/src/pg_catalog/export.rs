@@ -1,235 +1,125 @@
-//! `export_objects()`: a script that makes schemas, sequences, tables, projections and views again, with no rows.
+//! `export_objects()`: a script that makes schemas, sequences, tables, projections and views again,
+//! with no rows.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use covey_sql::error::Result;
 use covey_sql::names::quoted_if_needed;
 use covey_sql::syntax::{name_parts, parse_names};
 use covey_storage::catalog::{
-    Column, Derived, Identity, Object, ObjectKind, Projection, Rule, Sequence, Shape,
-    TableDefinition,
+    Column, Identity, Object, ObjectKind, Projection, Rule, Sequence, TableDefinition,
 };
-use covey_storage::ids::ColumnId;
+use covey_storage::ids::{ColumnId, ObjectId};
 use itertools::Itertools;
 
-use super::definitions::{enclosed, over_row};
+use super::definitions::{column_of, enclosed, over_row};
+use super::projection_sql::{layout_clauses, superprojection_as_derived};
 use super::{Class, Viewpoint};
 use crate::naming::automatic_name;
 
-fn sequence_options(
-    Sequence {
-        start,
-        increment,
-        least,
-        greatest,
-        cycles,
-        ..
-    }: &Sequence,
-) -> String {
-    let cycle = if *cycles { " CYCLE" } else { "" };
-    format!(
-        "START WITH {start} INCREMENT BY {increment} MINVALUE {least} MAXVALUE {greatest}{cycle}"
-    )
-}
-
-/// `value` gives a column's text.
-fn layout(projection: &Projection, value: impl Fn(&ColumnId) -> Option<String>) -> String {
-    let order = projection.order_by.iter().filter_map(&value).join(", ");
-    let order = if order.is_empty() {
-        order
-    } else {
-        format!("\n    ORDER BY {order}")
-    };
-    match projection
-        .segmented_by
-        .as_ref()
-        .map(|keys| keys.iter().map(&value).collect::<Option<Vec<_>>>())
-    {
-        Some(Some(keys)) => format!(
-            "{order}\n    SEGMENTED BY HASH({}) ALL NODES",
-            keys.join(", ")
-        ),
-        Some(None) => order,
-        None => format!("{order}\n    UNSEGMENTED ALL NODES"),
+impl Viewpoint {
+    /// Writes the script for a list of schemas, relations and projections. If the list is empty,
+    /// the script has all that the user can see.
+    pub(crate) fn export(&self, scope: &str) -> Result<String> {
+        let mut script = Script {
+            viewpoint: self,
+            statements: Vec::new(),
+            last_statements: Vec::new(),
+        };
+        let mut scope = script.resolve(scope)?;
+        for schema in scope.schemas {
+            if schema.name != "public" {
+                script.add(format!("CREATE SCHEMA {}", quoted_if_needed(&schema.name)));
+            }
+            let relations = self.children(schema.id);
+            let visible = relations.filter(|relation| self.rights.sees(relation.id));
+            scope.relations.extend(visible);
+        }
+        for relation in in_creation_order(scope.relations) {
+            script.add_relation(relation)?;
+        }
+        let statements = script.statements.into_iter().chain(script.last_statements);
+        Ok(statements.map(|statement| statement + ";\n").join("\n"))
     }
 }
 
-impl Viewpoint {
-    /// `scope` lists schemas, relations and projections. With none, it is all that the user can see.
-    pub(crate) fn export(&self, scope: &str) -> Result<String> {
-        let (objects, mut chosen, mut script) = (self.catalog.objects(), Vec::new(), Vec::new());
-        let is_lasting =
-            |schema: &&Object| schema.kind == ObjectKind::Schema { temporary_on: None };
-        let mut schemas = self
-            .children(self.home.database)
-            .filter(is_lasting)
-            .filter(|_| scope.trim().is_empty())
-            .collect_vec();
-        for name in if scope.trim().is_empty() {
-            Vec::new()
-        } else {
-            parse_names(scope)?
-        } {
-            match (self.context().relation(&name), &name_parts(&name)[..]) {
-                (Err(_), [only]) if let Ok(schema) = self.context().schema(only) => {
-                    schemas.push(schema)
+/// The schemas and the relations that an export names.
+#[derive(Default)]
+struct Scope<'a> {
+    schemas: Vec<&'a Object>,
+    relations: Vec<&'a Object>,
+}
+
+struct Script<'a> {
+    viewpoint: &'a Viewpoint,
+    statements: Vec<String>,
+    /// The statements that must wait until all the relations exist.
+    last_statements: Vec<String>,
+}
+
+impl<'a> Script<'a> {
+    fn add(&mut self, statement: String) {
+        self.statements.push(statement);
+    }
+
+    /// Looks up the names of a scope. A projection that is named is added to the script at once.
+    fn resolve(&mut self, scope: &str) -> Result<Scope<'a>> {
+        let viewpoint = self.viewpoint;
+        let mut found = Scope::default();
+        if scope.trim().is_empty() {
+            let schemas = viewpoint.children(viewpoint.home.database);
+            let is_permanent =
+                |schema: &&Object| schema.kind == ObjectKind::Schema { temporary_on: None };
+            found.schemas.extend(schemas.filter(is_permanent));
+            return Ok(found);
+        }
+        let context = viewpoint.context();
+        let objects = viewpoint.catalog.objects();
+        for name in parse_names(scope)? {
+            match (context.relation(&name), &name_parts(&name)[..]) {
+                (Err(_), [only]) if let Ok(schema) = context.schema(only) => {
+                    found.schemas.push(schema);
                 }
-                (Err(_), _)
-                    if let Some((table, name)) = self.context().find_projection(&name)? =>
-                {
-                    self.rights
-                        .sees(table.id)
-                        .then_some(())
-                        .ok_or_else(|| self.rights.refusal(table.id))?;
-                    let own = objects
-                        .get(table.id)
-                        .map(|table| self.projections(table, |own| own.name == name));
-                    script.extend(own.transpose()?.into_iter().flatten());
+                (Err(_), _) if let Some((table, name)) = context.find_projection(&name)? => {
+                    self.check_visible(table.id)?;
+                    if let Some(table) = objects.get(table.id) {
+                        self.add_projections(table, |projection| projection.name == name)?;
+                    }
                 }
                 (relation, _) => {
                     let id = relation?.into_own()?.id;
-                    self.rights
-                        .sees(id)
-                        .then_some(())
-                        .ok_or_else(|| self.rights.refusal(id))?;
-                    chosen.extend(
-                        objects
-                            .sequences_of(id)
-                            .map(|(_, sequence)| sequence)
-                            .chain(objects.get(id))
-                            .map(AsRef::as_ref),
-                    );
-                }
-            }
-        }
-        for schema in schemas {
-            script.extend(
-                (schema.name != "public")
-                    .then(|| format!("CREATE SCHEMA {}", quoted_if_needed(&schema.name))),
-            );
-            chosen.extend(
-                self.children(schema.id)
-                    .filter(|relation| self.rights.sees(relation.id)),
-            );
-        }
-        let (mut chosen, mut last) = (
-            chosen
-                .into_iter()
-                .unique_by(|object| object.id)
-                .sorted_by_key(|object| object.oid)
-                .collect_vec(),
-            Vec::new(),
-        );
-        // Foreign keys are added last, so tables wait for no other table.
-        while let Some(place) = chosen.iter().position(|object| {
-            let is_waiting = |other: &&Object| {
-                other.id != object.id
-                    && (object.definition().is_none() || other.definition().is_none())
-            };
-            object.dependencies().iter().all(|(id, _)| {
-                chosen
-                    .iter()
-                    .filter(|other| is_waiting(other))
-                    .all(|other| other.id != *id)
-            })
-        }) {
-            self.export_relation(chosen.remove(place), &mut script, &mut last)?;
-        }
-        Ok(script
-            .into_iter()
-            .chain(last)
-            .map(|statement| statement + ";\n")
-            .join("\n"))
-    }
-
-    fn export_relation(
-        &self,
-        object: &Object,
-        script: &mut Vec<String>,
-        last: &mut Vec<String>,
-    ) -> Result<()> {
-        let name = self.full_name(Class::Own(object));
-        match &object.kind {
-            ObjectKind::View(view) => script.push(format!(
-                "CREATE VIEW {name} AS{}",
-                self.view_definition(view)?
-                    .strip_suffix(';')
-                    .unwrap_or_default()
-            )),
-            ObjectKind::Sequence(sequence) => {
-                let owner = sequence.owner.and_then(|(table, column)| {
-                    let table = self.catalog.objects().get(table)?;
-                    Some((
-                        table,
-                        table
-                            .definition()?
-                            .columns
-                            .iter()
-                            .find(|own| own.id == column)?,
-                    ))
-                });
-                if owner.is_none_or(|(_, column)| column.identity.is_none()) {
-                    script.push(format!(
-                        "CREATE SEQUENCE {name} AS {} {}",
-                        sequence.sql_type,
-                        sequence_options(sequence)
-                    ));
-                    last.extend(owner.map(|(table, column)| {
-                        format!(
-                            "ALTER SEQUENCE {name} OWNED BY {}.{}",
-                            self.full_name(Class::Own(table)),
-                            quoted_if_needed(&column.name)
-                        )
-                    }));
-                }
-            }
-            ObjectKind::Table(table) => {
-                let mut elements: Vec<_> = table
-                    .columns
-                    .iter()
-                    .map(|column| self.column(object, table, column))
-                    .try_collect()?;
-                for constraint in &table.constraints {
-                    let own = quoted_if_needed(&constraint.name);
-                    match (
-                        self.constraint_definition(object, &constraint.rule, true)?,
-                        &constraint.rule,
-                    ) {
-                        (Some(text), Rule::ForeignKey { .. }) => {
-                            last.push(format!("ALTER TABLE {name} ADD CONSTRAINT {own} {text}"))
-                        }
-                        (Some(text), _) => elements.push(format!("CONSTRAINT {own} {text}")),
-                        (None, _) => {
-                            last.insert(0, self.index_definition(object, constraint, 0, false)?)
-                        }
+                    self.check_visible(id)?;
+                    for (_, sequence) in objects.sequences_of(id) {
+                        found.relations.push(sequence);
+                    }
+                    if let Some(relation) = objects.get(id) {
+                        found.relations.push(relation);
                     }
                 }
-                let partitions = table
-                    .partition_by
-                    .as_ref()
-                    .map(|by| over_row(by, object))
-                    .transpose()?;
-                let partitions = partitions
-                    .map(|text| format!("\n    PARTITION BY {}", enclosed(text)))
-                    .unwrap_or_default();
-                let is_plain = table.superprojection.name == automatic_name(&object.name)
-                    && table.superprojection.column_names.is_empty();
-                let column = |id: &ColumnId| {
-                    Some(quoted_if_needed(
-                        &table.columns.iter().find(|own| own.id == *id)?.name,
-                    ))
-                };
-                let layout = if is_plain {
-                    layout(&table.superprojection, column)
-                } else {
-                    String::new()
-                };
-                script.push(format!(
-                    "CREATE TABLE {name} (\n    {}\n){layout}{partitions}",
-                    elements.join(",\n    ")
-                ));
-                script.extend(
-                    self.projections(object, |own| !is_plain || *own != table.superprojection)?,
-                );
             }
+        }
+        Ok(found)
+    }
+
+    fn check_visible(&self, relation: ObjectId) -> Result<()> {
+        let rights = &self.viewpoint.rights;
+        if rights.sees(relation) {
+            Ok(())
+        } else {
+            Err(rights.refusal(relation))
+        }
+    }
+
+    fn add_relation(&mut self, relation: &Object) -> Result<()> {
+        let name = self.viewpoint.full_name(Class::Own(relation));
+        match &relation.kind {
+            ObjectKind::View(view) => {
+                let definition = self.viewpoint.view_definition(view)?;
+                let query = definition.strip_suffix(';').unwrap_or_default();
+                self.add(format!("CREATE VIEW {name} AS{query}"));
+            }
+            ObjectKind::Sequence(sequence) => self.add_sequence(&name, sequence),
+            ObjectKind::Table(definition) => self.add_table(&name, relation, definition)?,
             ObjectKind::Database
             | ObjectKind::Schema { .. }
             | ObjectKind::Role(_)
@@ -238,144 +128,180 @@ impl Viewpoint {
         Ok(())
     }
 
-    fn column(&self, object: &Object, table: &TableDefinition, column: &Column) -> Result<String> {
-        let mut parts = vec![quoted_if_needed(&column.name), column.sql_type.to_string()];
-        parts.extend(column.not_null.then(|| "NOT NULL".into()));
-        parts.extend(
-            self.default_definition(column)?
-                .map(|default| format!("DEFAULT {default}")),
-        );
-        if let Some((identity, sequence)) = column
-            .identity
-            .zip(self.catalog.objects().sequence_of(object.id, column.id))
+    fn add_sequence(&mut self, name: &str, sequence: &Sequence) {
+        let viewpoint = self.viewpoint;
+        if let Some((table, column)) = sequence.owner
+            && let Some(table) = viewpoint.catalog.objects().get(table)
+            && let Some(column) = column_of(table, column)
+        {
+            // An identity column makes its own sequence.
+            if column.identity.is_some() {
+                return;
+            }
+            let table_name = viewpoint.full_name(Class::Own(table));
+            let column_name = quoted_if_needed(&column.name);
+            let statement = format!("ALTER SEQUENCE {name} OWNED BY {table_name}.{column_name}");
+            self.last_statements.push(statement);
+        }
+        let sql_type = sequence.sql_type;
+        let options = sequence_options(sequence);
+        self.add(format!("CREATE SEQUENCE {name} AS {sql_type} {options}"));
+    }
+
+    fn add_table(
+        &mut self,
+        name: &str,
+        table: &Object,
+        definition: &TableDefinition,
+    ) -> Result<()> {
+        let viewpoint = self.viewpoint;
+        let superprojection = &definition.superprojection;
+        let mut elements = Vec::new();
+        for column in &definition.columns {
+            elements.push(self.column_definition(table, superprojection, column)?);
+        }
+        for constraint in &definition.constraints {
+            let Some(rule) = viewpoint.constraint_definition(table, &constraint.rule, true)? else {
+                // A foreign key may need a unique index, so indexes come before those.
+                let index = viewpoint.index_definition(table, constraint, 0, false)?;
+                self.last_statements.insert(0, index);
+                continue;
+            };
+            let element = format!("CONSTRAINT {} {rule}", quoted_if_needed(&constraint.name));
+            if let Rule::ForeignKey { .. } = constraint.rule {
+                let statement = format!("ALTER TABLE {name} ADD {element}");
+                self.last_statements.push(statement);
+            } else {
+                elements.push(element);
+            }
+        }
+
+        let elements = elements.join(",\n    ");
+        let mut statement = format!("CREATE TABLE {name} (\n    {elements}\n)");
+        // A superprojection with names of its own needs a `CREATE PROJECTION`.
+        let has_inline_layout = superprojection.name == automatic_name(&table.name)
+            && superprojection.column_names.is_empty();
+        if has_inline_layout {
+            let column_name = |&id: &ColumnId| Some(quoted_if_needed(&column_of(table, id)?.name));
+            statement += &layout_clauses(superprojection, column_name);
+        }
+        if let Some(partition_by) = &definition.partition_by {
+            let expression = enclosed(over_row(partition_by, table)?);
+            statement += &format!("\n    PARTITION BY {expression}");
+        }
+        self.add(statement);
+        self.add_projections(table, |projection| {
+            !has_inline_layout || projection != superprojection
+        })
+    }
+
+    fn column_definition(
+        &self,
+        table: &Object,
+        superprojection: &Projection,
+        column: &Column,
+    ) -> Result<String> {
+        let mut text = format!("{} {}", quoted_if_needed(&column.name), column.sql_type);
+        if column.not_null {
+            text += " NOT NULL";
+        }
+        if let Some(default) = self.viewpoint.default_definition(column)? {
+            text += &format!(" DEFAULT {default}");
+        }
+        let objects = self.viewpoint.catalog.objects();
+        if let Some(identity) = column.identity
+            && let Some(sequence) = objects.sequence_of(table.id, column.id)
             && let ObjectKind::Sequence(sequence) = &sequence.kind
         {
-            let when = if identity == Identity::Always {
-                "ALWAYS"
-            } else {
-                "BY DEFAULT"
+            let when = match identity {
+                Identity::Always => "ALWAYS",
+                Identity::ByDefault => "BY DEFAULT",
             };
-            parts.push(format!(
-                "GENERATED {when} AS IDENTITY ({})",
-                sequence_options(sequence)
-            ));
+            let options = sequence_options(sequence);
+            text += &format!(" GENERATED {when} AS IDENTITY ({options})");
         }
-        parts.extend(
-            table
-                .superprojection
-                .encodings
-                .get(&column.id)
-                .map(|encoding| format!("ENCODING {encoding}")),
-        );
-        Ok(parts.join(" "))
+        if let Some(encoding) = superprojection.encodings.get(&column.id) {
+            text += &format!(" ENCODING {encoding}");
+        }
+        Ok(text)
     }
 
-    fn projections(
-        &self,
-        object: &Object,
+    fn add_projections(
+        &mut self,
+        table: &Object,
         is_wanted: impl Fn(&Projection) -> bool,
-    ) -> Result<Vec<String>> {
-        let Some(table) = object.definition() else {
-            return Ok(Vec::new());
+    ) -> Result<()> {
+        let Some(definition) = table.definition() else {
+            return Ok(());
         };
-        let whole = Derived {
-            id: object.id,
-            projection: table.superprojection.clone(),
-            columns: table.columns.iter().map(|column| column.id).collect(),
-            computed: Default::default(),
-            shape: Shape::Rows,
-        };
-        let all = [&whole]
-            .into_iter()
-            .chain(&table.derived)
-            .filter(|derived| is_wanted(&derived.projection));
-        all.map(|derived| self.projection_definition(object, table, derived))
-            .collect()
+        let viewpoint = self.viewpoint;
+        let superprojection = superprojection_as_derived(table.id, definition);
+        for derived in std::iter::once(&superprojection).chain(&definition.derived) {
+            if is_wanted(&derived.projection) {
+                self.add(viewpoint.projection_definition(table, definition, derived)?);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn sequence_options(sequence: &Sequence) -> String {
+    let mut options = format!(
+        "START WITH {} INCREMENT BY {} MINVALUE {} MAXVALUE {}",
+        sequence.start, sequence.increment, sequence.least, sequence.greatest
+    );
+    if sequence.cycles {
+        options += " CYCLE";
+    }
+    options
+}
+
+/// Orders relations so that each follows those that it needs, and otherwise by OID.
+fn in_creation_order(relations: Vec<&Object>) -> Vec<&Object> {
+    let by_id: HashMap<_, _> = relations
+        .into_iter()
+        .map(|relation| (relation.id, relation))
+        .collect();
+    let mut waiting_for = HashMap::new();
+    let mut dependents: HashMap<ObjectId, Vec<&Object>> = HashMap::new();
+    let mut ready = BTreeMap::new();
+    for &relation in by_id.values() {
+        let needed = prerequisites(relation, &by_id);
+        for &id in &needed {
+            dependents.entry(id).or_default().push(relation);
+        }
+        if needed.is_empty() {
+            ready.insert((relation.oid, relation.id), relation);
+        }
+        waiting_for.insert(relation.id, needed);
     }
 
-    pub(crate) fn projection_definition(
-        &self,
-        object: &Object,
-        table: &TableDefinition,
-        derived: &Derived,
-    ) -> Result<String> {
-        let (projection, mut values, mut labels) = (&derived.projection, Vec::new(), Vec::new());
-        for column in derived
-            .definition(table)
-            .columns
-            .iter()
-            .filter(|column| !derived.is_hidden(column.id))
-        {
-            let own = table
-                .columns
-                .iter()
-                .find(|own| own.id == column.id)
-                .map(|own| quoted_if_needed(&own.name));
-            let computed = derived
-                .computed
-                .get(&column.id)
-                .map(|own| over_row(&own.formula, object));
-            values.push((column.id, computed.transpose()?.or(own).unwrap_or_default()));
-            // Two aggregates may have one name, which a list of columns may not.
-            let is_taken = labels.iter().any(|(name, _)| *name == column.name);
-            let name = if is_taken {
-                format!("{}_{}", column.name, labels.len())
-            } else {
-                column.name.clone()
-            };
-            labels.push((
-                name,
-                projection
-                    .encodings
-                    .get(&column.id)
-                    .map(|own| format!(" ENCODING {own}"))
-                    .unwrap_or_default(),
-            ));
-        }
-        let value = |id: &ColumnId| Some(values.iter().find(|(own, _)| own == id)?.1.clone());
-        let keys = derived
-            .group_keys()
-            .iter()
-            .flatten()
-            .filter_map(value)
-            .join(", ");
-        let shape = match &derived.shape {
-            Shape::Groups if !keys.is_empty() => format!("\n    GROUP BY {keys}"),
-            Shape::Rows | Shape::Groups => String::new(),
-            Shape::FirstRows { count, order, .. } => {
-                let key = |&(id, ascends, nulls_first): &(ColumnId, bool, bool)| {
-                    let direction = [[" DESC NULLS LAST", " DESC"], ["", " NULLS FIRST"]]
-                        [usize::from(ascends)][usize::from(nulls_first)];
-                    Some(value(&id)? + direction)
-                };
-                let keys = if keys.is_empty() {
-                    keys
-                } else {
-                    format!("PARTITION BY {keys} ")
-                };
-                format!(
-                    "\n    LIMIT {count} OVER ({keys}ORDER BY {})",
-                    order.iter().filter_map(key).join(", ")
-                )
+    let mut ordered = Vec::new();
+    while let Some((_, relation)) = ready.pop_first() {
+        ordered.push(relation);
+        for dependent in dependents.remove(&relation.id).unwrap_or_default() {
+            let needed = waiting_for.entry(dependent.id).or_default();
+            needed.remove(&relation.id);
+            if needed.is_empty() {
+                ready.insert((dependent.oid, dependent.id), dependent);
             }
-        };
-        // The hint lets it take the place of the one that a new table gets.
-        let hint = if derived.id == object.id {
-            " /*+createtype(P)*/"
-        } else {
-            ""
-        };
-        Ok(format!(
-            "CREATE PROJECTION {}.{}{hint} ({}) AS\n    SELECT {}\n    FROM {}{shape}{}",
-            quoted_if_needed(self.schema_of(Class::Own(object)).name),
-            quoted_if_needed(&projection.name),
-            labels
-                .iter()
-                .map(|(name, encoding)| quoted_if_needed(name) + encoding)
-                .join(", "),
-            values.iter().map(|(_, text)| text).join(", "),
-            self.full_name(Class::Own(object)),
-            layout(projection, value),
-        ))
+        }
     }
+    ordered
+}
+
+/// Lists the exported relations that must be created before this one.
+fn prerequisites(relation: &Object, exported: &HashMap<ObjectId, &Object>) -> BTreeSet<ObjectId> {
+    let mut ids = BTreeSet::new();
+    for (id, _) in relation.dependencies() {
+        let Some(needed) = exported.get(&id) else {
+            continue;
+        };
+        // Foreign keys are added last, so a table waits for no other table.
+        let are_tables = relation.definition().is_some() && needed.definition().is_some();
+        if id != relation.id && !are_tables {
+            ids.insert(id);
+        }
+    }
+    ids
 }

@@ -1,48 +1,48 @@
-//! What a statement sees of the catalog and of its session, kept for the functions that read those as it runs.
+//! What a statement sees of the catalog and of its session, kept for the functions and system
+//! tables that read those as it runs.
 
-use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use covey_exec::functions::Caller;
 use covey_planner::bind::{CATALOG_SCHEMA, Context, Home, INFORMATION_SCHEMA, Schema};
-use covey_planner::rights::{Rights, no_such_role};
+use covey_planner::rights::Rights;
 use covey_planner::settings::Settings;
-use covey_sql::error::{Result, SqlState, bail};
-use covey_sql::names::quoted_if_needed;
+use covey_sql::error::{Result, SqlState};
 use covey_sql::syntax::type_name::sql_type;
 use covey_sql::syntax::{name_parts, parse_name, parse_type};
-use covey_sql::types::{Style, WireType, type_name};
-use covey_storage::catalog::{Catalog, Constraint, Object, SequenceState};
+use covey_sql::types::{Style, WireType};
+use covey_storage::catalog::{Catalog, Constraint, Object, ObjectKind, SequenceState};
 use covey_storage::ids::{Epoch, ObjectId};
-use covey_storage::values::Registry;
 
+use super::Class;
 use super::class::constraints;
-use super::{CatalogTable, Class, routine_with_oid, routines};
 use crate::backend::Backend;
 use crate::engine::Engine;
-use crate::introspection::SessionEnvironment;
+use crate::introspection::{SessionEnvironment, SystemTable};
+
+/// The schemas that every database has, and that the catalog does not store.
+pub(super) const BUILT_IN_SCHEMAS: [Schema; 2] = [CATALOG_SCHEMA, INFORMATION_SCHEMA];
 
 pub(crate) struct Viewpoint {
     pub(crate) engine: Arc<Engine>,
     pub(crate) backend: Arc<Backend>,
-    /// A copy, which keeps no file from being deleted.
+    /// This is a copy, so it keeps no file from being deleted.
     pub(crate) catalog: Catalog,
     pub(crate) settings: Settings,
     pub(crate) home: Home,
     pub(crate) rights: Rights,
     style: Style,
     environment: SessionEnvironment,
-    /// With the schemas that are searched unasked.
-    path: Vec<(u32, String)>,
-    /// A constraint's OID gives its table.
-    by_oid: OnceLock<HashMap<u32, ObjectId>>,
+    /// The OID and name of each schema that is searched, even if the setting does not list it.
+    search_path: Vec<(u32, String)>,
 }
 
-/// What has an OID in our own catalog.
+/// Something in our own catalog that has an OID.
 #[derive(Clone, Copy)]
 pub(crate) enum Entry<'a> {
     Object(&'a Object),
+    /// A table, and one of its constraints or indexes.
     Constraint(&'a Object, &'a Constraint),
 }
 
@@ -68,6 +68,10 @@ impl Caller for Viewpoint {
 
 impl Viewpoint {
     pub(crate) fn new(environment: SessionEnvironment, context: Context) -> Self {
+        let mut search_path = Vec::new();
+        for schema in context.whole_path() {
+            search_path.push((schema.oid, schema.name.to_owned()));
+        }
         Self {
             engine: environment.engine.clone(),
             backend: environment.backend.clone(),
@@ -77,12 +81,7 @@ impl Viewpoint {
             rights: context.rights.clone(),
             style: *context.style,
             environment,
-            path: context
-                .whole_path()
-                .into_iter()
-                .map(|schema| (schema.oid, schema.name.into()))
-                .collect(),
-            by_oid: OnceLock::new(),
+            search_path,
         }
     }
 
@@ -101,98 +100,81 @@ impl Viewpoint {
     }
 
     pub(crate) fn search_path(&self) -> impl Iterator<Item = Schema<'_>> {
-        self.path
-            .iter()
-            .map(|(oid, name)| Schema { oid: *oid, name })
+        let schemas = self.search_path.iter();
+        schemas.map(|(oid, name)| Schema { oid: *oid, name })
     }
 
     pub(crate) fn children(&self, parent: ObjectId) -> impl Iterator<Item = &Object> {
         self.catalog.objects().children(parent).map(AsRef::as_ref)
     }
 
-    /// Those of the session's database.
+    /// Lists the tables, views and sequences of the session's database.
     pub(crate) fn relations(&self) -> impl Iterator<Item = &Object> {
         self.children(self.home.database)
             .flat_map(|schema| self.children(schema.id))
     }
 
-    /// Roles, databases, and all that the session's database holds.
-    pub(super) fn objects(&self) -> impl Iterator<Item = &Object> {
-        let upper = [ObjectId::ROLES, ObjectId::ROOT, self.home.database]
-            .into_iter()
-            .flat_map(|parent| self.children(parent));
-        upper.chain(self.relations())
+    /// Tells whether an object is a table, view or sequence of the session's database.
+    pub(crate) fn is_relation(&self, object: &Object) -> bool {
+        let schema = self.catalog.objects().get(object.parent);
+        schema.is_some_and(|schema| schema.parent == self.home.database)
     }
 
+    /// Gives an object's OID, or 0 if there is no such object.
     pub(crate) fn oid_of(&self, id: ObjectId) -> u32 {
-        self.catalog
-            .objects()
-            .get(id)
-            .map_or(0, |object| object.oid)
+        let object = self.catalog.objects().get(id);
+        object.map_or(0, |object| object.oid)
     }
 
+    /// Finds what has an OID among the roles, the databases, and all that the session's database
+    /// holds.
     pub(crate) fn entry(&self, oid: u32) -> Option<Entry<'_>> {
-        let index = || {
-            let oids = |object: &Object| {
-                object
-                    .constraint_oids
-                    .values()
-                    .chain([&object.oid])
-                    .map(|&oid| (oid, object.id))
-                    .collect::<Vec<_>>()
-            };
-            self.objects().flat_map(oids).collect()
-        };
-        let object = self
-            .catalog
-            .objects()
-            .get(*self.by_oid.get_or_init(index).get(&oid)?)?;
-        let constraint = constraints(object).find(|&(own, _)| own == oid);
-        Some(constraint.map_or(Entry::Object(object), |(_, constraint)| {
-            Entry::Constraint(object, constraint)
-        }))
+        let listed_parents = [ObjectId::ROLES, ObjectId::ROOT, self.home.database];
+        let mut objects = self.catalog.objects().using_oid(oid);
+        let object = objects
+            .find(|object| listed_parents.contains(&object.parent) || self.is_relation(object))?;
+        for (constraint_oid, constraint) in constraints(object) {
+            if constraint_oid == oid {
+                return Some(Entry::Constraint(object, constraint));
+            }
+        }
+        Some(Entry::Object(object))
     }
 
-    /// One of those whose parent this is.
     pub(crate) fn child_with_oid(&self, parent: ObjectId, oid: u32) -> Option<&Object> {
-        if let Entry::Object(object) = self.entry(oid)? {
-            Some(object).filter(|object| object.parent == parent)
-        } else {
-            None
+        match self.entry(oid)? {
+            Entry::Object(object) if object.parent == parent => Some(object),
+            _ => None,
         }
     }
 
     pub(crate) fn class(&self, oid: u32) -> Option<Class<'_>> {
         match self.entry(oid) {
-            None => CatalogTable::all()
-                .iter()
-                .find(|table| table.oid == oid)
-                .map(Class::Catalog),
-            Some(Entry::Constraint(table, constraint)) => constraint
-                .rule
-                .has_index()
-                .then_some(Class::Index(table, constraint)),
-            Some(Entry::Object(object)) => (![ObjectId::ROLES, ObjectId::ROOT, self.home.database]
-                .contains(&object.parent))
-            .then_some(Class::Own(object)),
+            None => SystemTable::with_oid(oid).map(Class::Catalog),
+            Some(Entry::Object(object)) if self.is_relation(object) => Some(Class::Own(object)),
+            Some(Entry::Constraint(table, constraint)) if constraint.rule.has_index() => {
+                Some(Class::Index(table, constraint))
+            }
+            Some(_) => None,
         }
     }
 
-    pub(crate) fn schemas(&self) -> impl Iterator<Item = Schema<'_>> {
-        [CATALOG_SCHEMA, INFORMATION_SCHEMA]
+    pub(super) fn schema_with_oid(&self, oid: u32) -> Option<Schema<'_>> {
+        let built_in = BUILT_IN_SCHEMAS
             .into_iter()
-            .chain(self.children(self.home.database).map(Schema::of))
+            .find(|schema| schema.oid == oid);
+        built_in.or_else(|| self.child_with_oid(self.home.database, oid).map(Schema::of))
     }
 
-    fn role_named(&self, name: &str) -> Result<&Object> {
-        Ok(self
-            .catalog
-            .objects()
-            .named(ObjectId::ROLES, name)
-            .ok_or_else(|| no_such_role(name))?)
+    pub(super) fn schema_named(&self, name: &str) -> Option<Schema<'_>> {
+        if let Some(schema) = BUILT_IN_SCHEMAS.iter().find(|schema| schema.name == name) {
+            return Some(*schema);
+        }
+        let stored = self.catalog.objects().named(self.home.database, name)?;
+        Some(Schema::of(stored))
     }
 
-    /// `text` is a name as SQL has it.
+    /// Finds a class by a name as SQL would write it, which may have quotes and a schema.
     pub(crate) fn class_named(&self, text: &str) -> Result<Class<'_>> {
         let written =
             parse_name(text).map_err(|_| SqlState::INVALID_NAME.error("invalid name syntax"))?;
@@ -211,66 +193,36 @@ impl Viewpoint {
         })
     }
 
-    /// How a value of a `reg*` type is shown, if it names anything.
-    pub(crate) fn registered_name(&self, registry: Registry, oid: u32) -> Option<String> {
-        match registry {
-            Registry::Class => self.class(oid).map(|class| self.shown_name(class)),
-            Registry::Type => type_name(oid, None),
-            Registry::Namespace => self
-                .schemas()
-                .find(|schema| schema.oid == oid)
-                .map(|schema| quoted_if_needed(schema.name)),
-            Registry::Role => self
-                .child_with_oid(ObjectId::ROLES, oid)
-                .map(|role| quoted_if_needed(&role.name)),
-            Registry::Proc => routine_with_oid(oid).map(|routine| routine.name.clone()),
-            Registry::Procedure => routine_with_oid(oid)
-                .map(|routine| format!("{}({})", routine.name, routine.arguments(","))),
+    /// Names the table of `pg_catalog` that lists an object.
+    pub(crate) fn catalog_of(object: &Object) -> &'static str {
+        match object.kind {
+            ObjectKind::Database => "pg_database",
+            ObjectKind::Role(_) | ObjectKind::Pool(_) => "pg_authid",
+            ObjectKind::Schema { .. } => "pg_namespace",
+            ObjectKind::Table(_) | ObjectKind::View(_) | ObjectKind::Sequence(_) => "pg_class",
         }
     }
 
-    pub(crate) fn registered_oid(&self, registry: Registry, text: &str) -> Result<u32> {
-        let last_name = |text| {
-            parse_name(text)
-                .ok()
-                .and_then(|name| name_parts(&name).pop())
-                .unwrap_or_default()
+    /// Adds up the sizes of a relation's files in communal storage, over all its projections.
+    pub(crate) fn size_bytes(&self, relation: &Object) -> u64 {
+        let Some(table) = self.catalog.table(relation.id) else {
+            return 0;
         };
-        Ok(match registry {
-            Registry::Class => self.class_named(text)?.oid(),
-            Registry::Type => WireType::of(sql_type(&parse_type(text)?)?).oid,
-            Registry::Role => self.role_named(&last_name(text))?.oid,
-            Registry::Namespace => {
-                match self.schemas().find(|schema| schema.name == last_name(text)) {
-                    Some(schema) => schema.oid,
-                    None => bail!(INVALID_SCHEMA_NAME, "schema \"{text}\" does not exist"),
-                }
-            }
-            Registry::Proc | Registry::Procedure => {
-                let (name, list) = text
-                    .trim_end()
-                    .trim_end_matches(')')
-                    .split_once('(')
-                    .map_or((text, None), |(name, list)| (name, Some(list)));
-                let types = list.map(|list| {
-                    list.split_terminator(',')
-                        .map(|each| self.registered_oid(Registry::Type, each))
-                        .collect()
-                });
-                let (name, types): (_, Option<Vec<u32>>) = (last_name(name), types.transpose()?);
-                let mut found = routines().iter().filter(|each| {
-                    each.name == name
-                        && types.as_ref().is_none_or(|types| *types == each.parameters)
-                });
-                match (found.next(), found.next()) {
-                    (Some(only), None) => only.oid,
-                    (None, _) => bail!(UNDEFINED_FUNCTION, "function \"{text}\" does not exist"),
-                    _ => bail!(
-                        AMBIGUOUS_FUNCTION,
-                        "more than one function named \"{text}\""
-                    ),
-                }
-            }
-        })
+        let derived = self.catalog.derived(table);
+        let derived_bytes: u64 = derived.map(|(_, rows)| rows.size_bytes()).sum();
+        table.size_bytes() + derived_bytes
     }
+}
+
+/// Gives the last part of a name as SQL would write it, or nothing if the text is not a name.
+pub(super) fn last_name(text: &str) -> String {
+    parse_name(text)
+        .ok()
+        .and_then(|name| name_parts(&name).pop())
+        .unwrap_or_default()
+}
+
+/// Gives the OID of a type that is named as SQL would write it.
+pub(super) fn type_oid(text: &str) -> Result<u32> {
+    Ok(WireType::of(sql_type(&parse_type(text)?)?).oid)
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
-use covey_planner::explain::{Hidden, PlanNode, Report, Subquery};
+use covey_planner::explain::{Hidden, PlanNode, Report, Subquery, VirtualScan};
 use covey_planner::optimize::StepResults;
 use covey_planner::place::Purpose;
 use covey_planner::plan::Query;
@@ -19,6 +19,7 @@ use super::{Runner, uses_values};
 /// What an `EXPLAIN` has gathered from the steps that come before its query's plan.
 pub(crate) struct Explanation {
     pub(super) options: ExplainOptions,
+    pub(super) virtual_scans: Vec<VirtualScan>,
     subqueries: Vec<Subquery>,
     planning_time: Duration,
 }
@@ -34,16 +35,21 @@ impl Runner {
     ) -> Result<Report> {
         let mut explanation = Explanation {
             options,
+            virtual_scans: Vec::new(),
             subqueries: Vec::new(),
             planning_time: started.elapsed(),
         };
         let results = self.run_steps(&query, Some(&mut explanation)).await?;
         let plan = self
-            .describe(query.plan, &results, &mut explanation, None)
+            .scan_virtual_tables(query.plan, &query.steps, &results, Some(&mut explanation))
+            .await?;
+        let plan = self
+            .describe(plan, &results, &mut explanation, None)
             .await?;
         Ok(Report {
             options,
             initiator: self.team.initiator.name.to_string(),
+            virtual_scans: explanation.virtual_scans,
             subqueries: explanation.subqueries,
             plan,
             settings: settings.changed(),

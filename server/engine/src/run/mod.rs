@@ -14,7 +14,7 @@ use covey_planner::bind::Secrets;
 use covey_planner::explain::{Hidden, outline};
 use covey_planner::optimize::{Options, StepResults, optimize};
 use covey_planner::place::{Executable, Placement, Purpose, Team};
-use covey_planner::plan::{Query, constant_rows};
+use covey_planner::plan::{Query, constant_rows, steps_read_by};
 use covey_sql::error::{Error, Result};
 use covey_sql::types::datetime::ZoneRules;
 use covey_storage::catalog::Catalog;
@@ -24,7 +24,6 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use self::explain::Explanation;
-use self::steps::read_by;
 use crate::cluster::Participation;
 use crate::engine::Engine;
 use crate::rows::RowStream;
@@ -54,7 +53,7 @@ pub(crate) struct Runner {
 /// Whether the value of a subquery becomes a constant of this plan.
 fn uses_values(plan: &LogicalPlan, results: &StepResults) -> bool {
     !results.values.is_empty()
-        && read_by(plan)
+        && steps_read_by(plan)
             .iter()
             .any(|step| results.values.contains_key(step))
 }
@@ -65,7 +64,10 @@ impl Runner {
         if let Some(rows) = constant_rows(&query.plan) {
             return Ok(futures::stream::iter([Ok(rows)]).boxed());
         }
-        let executable = self.place(query.plan, &results, Purpose::Run)?;
+        let plan = self
+            .scan_virtual_tables(query.plan, &query.steps, &results, None)
+            .await?;
+        let executable = self.place(plan, &results, Purpose::Run)?;
         self.start(&executable, Purpose::Run).await
     }
 

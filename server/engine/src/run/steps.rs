@@ -1,4 +1,5 @@
-//! Runs the steps that come before a query's plan: subqueries, shared rows, system tables and recursions.
+//! Runs what comes before a query's plan: subqueries, shared rows, recursions, and the scans of
+//! virtual tables.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -7,14 +8,13 @@ use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use covey_exec::functions::misc::{fail, not_yet_known};
 use covey_exec::operators::used_bytes;
-use covey_planner::optimize::{StepResults, wanted_rows};
-use covey_planner::plan::expr::{null, step_of, visit_plan};
-use covey_planner::plan::{Leaf, Query, Recursion, Source, Step, build, too_many_rows};
+use covey_planner::explain::VirtualScan;
+use covey_planner::optimize::{StepResults, VirtualScans, wanted_rows};
+use covey_planner::plan::expr::null;
+use covey_planner::plan::{Leaf, Query, Recursion, Step, build, steps_read_by, too_many_rows};
 use covey_sql::error::{Error, Result, SqlState};
 use covey_sql::types::SqlType;
 use covey_storage::values::fingerprints;
-use datafusion::catalog::TableProvider;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::physical_plan::collect;
 use datafusion::scalar::ScalarValue;
@@ -22,273 +22,328 @@ use datafusion::scalar::ScalarValue;
 use super::{Explanation, Runner};
 
 const MAX_RECURSION_BYTES: usize = 1 << 30;
+/// Each round of a recursion counts as this many bytes more, so that the rounds are bounded too.
+const ROUND_BYTES: usize = 1024;
 
 impl Runner {
+    /// Runs the steps that the query's plan needs.
     pub(super) async fn run_steps(
         &self,
         query: &Query,
         explanation: Option<&mut Explanation>,
     ) -> Result<StepResults> {
-        let (mut used, mut results) = (BTreeSet::new(), StepResults::default());
-        if !query.steps.is_empty() {
-            used = read_by(&query.plan);
-        }
-        // A step reads only those before it.
-        for (position, step) in query.steps.iter().enumerate().rev() {
-            if used.contains(&position) {
-                used.extend(step.plans().into_iter().flat_map(read_by));
-                used.extend(if let Step::Recursion(recursion) = step {
-                    Some(recursion.working)
-                } else {
-                    None
-                });
-            }
-        }
-        self.run_each(query, &Vec::from_iter(used), &mut results, explanation)
-            .await?;
-        Ok(results)
+        let mut run = StepRun {
+            runner: self,
+            query,
+            results: StepResults::default(),
+            explanation,
+        };
+        run.run_each(&needed_steps(query)).await?;
+        Ok(run.results)
     }
 
-    async fn run_each(
+    /// Scans the virtual tables that a plan reads, and gives the plan with their rows in it.
+    pub(super) async fn scan_virtual_tables(
         &self,
-        query: &Query,
-        mut positions: &[usize],
-        results: &mut StepResults,
-        mut explanation: Option<&mut Explanation>,
-    ) -> Result<()> {
-        while let Some(&position) = positions.split_off_first() {
-            match &query.steps[position] {
-                Step::Virtual(provider) => {
-                    let rows = self.scan_virtual(provider.as_ref()).await?;
-                    results.rows.insert(position, rows);
-                }
-                Step::Rows(plan) => {
-                    let plans = query
-                        .steps
-                        .iter()
-                        .flat_map(Step::plans)
-                        .chain([&query.plan]);
-                    let plan = &wanted_rows(
-                        position,
-                        plan,
-                        plans.filter(|plan| read_by(plan).contains(&position)),
-                    )?;
-                    let rows = self
-                        .rows_of_step(position, plan, results, explanation.as_deref_mut())
-                        .await?;
-                    results.rows.insert(position, rows);
-                }
-                &Step::Scalar(ref plan, sql_type) => {
-                    let rows = self
-                        .rows_of_step(position, plan, results, explanation.as_deref_mut())
-                        .await;
-                    let value = match rows.and_then(|rows| only_value(&rows, sql_type)) {
-                        value
-                            if explanation
-                                .as_ref()
-                                .is_some_and(|shown| !shown.options.analyze) =>
-                        {
-                            value.map(|_| not_yet_known(position, sql_type))?
-                        }
-                        Err(error) if error.is_node_loss => return Err(error),
-                        // Like PostgreSQL, fail only if some row needs the value.
-                        value => value.unwrap_or_else(|error| fail(&error, sql_type)),
-                    };
-                    results.values.insert(position, value);
-                }
-                Step::Working | Step::Recursion(_) => {
-                    let ends = |(count, &later): (usize, &usize)| match &query.steps[later] {
-                        Step::Recursion(recursion) if recursion.working == position => {
-                            Some((count, later, recursion))
-                        }
-                        _ => None,
-                    };
-                    // If it is not there, these are the working rows of a recursion further out.
-                    let Some((count, end, recursion)) = positions.iter().enumerate().find_map(ends)
-                    else {
-                        continue;
-                    };
-                    let inner = positions[..count].to_vec();
-                    Box::pin(self.recurse(
-                        query,
-                        (end, recursion),
-                        inner,
-                        results,
-                        explanation.as_deref_mut(),
-                    ))
-                    .await?;
-                    positions = &positions[count + 1..];
-                }
-            }
-        }
-        Ok(())
-    }
-
-    async fn rows_of_step(
-        &self,
-        position: usize,
-        plan: &LogicalPlan,
+        plan: LogicalPlan,
+        steps: &[Step],
         results: &StepResults,
-        explanation: Option<&mut Explanation>,
-    ) -> Result<Vec<RecordBatch>> {
-        match explanation {
-            Some(explanation) => {
-                self.explain_step(position, plan.clone(), results, explanation)
-                    .await
-            }
-            None => self.all_rows(plan, results).await,
-        }
-    }
-
-    /// `inner` are the steps that its recursive part needs.
-    async fn recurse(
-        &self,
-        query: &Query,
-        (
-            position,
-            Recursion {
-                start,
-                next,
-                working,
-                width,
-            },
-        ): (usize, &Recursion),
-        mut inner: Vec<usize>,
-        results: &mut StepResults,
         mut explanation: Option<&mut Explanation>,
-    ) -> Result<()> {
-        let (mut seen, mut bytes, mut all, kept_before) =
-            (HashSet::new(), 0, Vec::new(), self.kept.size());
-        let mut found = self
-            .rows_of_step(position, start, results, explanation.as_deref_mut())
-            .await?;
-        for round in 1_u64.. {
-            let new: Vec<_> = found
-                .iter()
-                .map(|rows| unseen(rows, *width, &mut seen))
-                .collect::<Result<_>>()?;
-            let new: Vec<_> = new.into_iter().filter(|rows| rows.num_rows() > 0).collect();
-            bytes += new.iter().map(used_bytes).sum::<usize>();
-            // The rest of what the rounds have made is gone.
-            self.kept.resize(kept_before + bytes);
-            if bytes + round as usize * 1024 > MAX_RECURSION_BYTES {
-                let error = SqlState::PROGRAM_LIMIT_EXCEEDED
-                    .error("a recursive query has made too many rows");
-                return Err(error.with_hint(
-                    "Make sure that it ends. UNION drops the rows that it has met before.",
-                ));
-            }
-            all.extend(new.iter().cloned());
-            if new.is_empty() && explanation.is_none() {
-                break;
-            } else if round.is_power_of_two()
-                && let Some(wanted) = first_rows_wanted(query, position)
-            {
-                results.rows.insert(position, all.clone());
-                if self
-                    .all_rows(&query.plan, results)
-                    .await?
-                    .iter()
-                    .map(RecordBatch::num_rows)
-                    .sum::<usize>()
-                    == wanted
-                {
-                    break;
-                }
-            }
-            results.rows.insert(*working, new);
-            self.run_each(query, &inner, results, explanation.as_deref_mut())
-                .await?;
-            found = self
-                .rows_of_step(position, next, results, explanation.take())
-                .await?;
-            let mut changing = BTreeSet::from([*working]);
-            inner.retain(|&step| {
-                let plans = query.steps[step].plans();
-                let is_nested = matches!(query.steps[step], Step::Working | Step::Recursion(_));
-                (is_nested
-                    || plans
-                        .into_iter()
-                        .any(|plan| !read_by(plan).is_disjoint(&changing)))
-                    && changing.insert(step)
-            });
-            tokio::task::coop::consume_budget().await;
+    ) -> Result<LogicalPlan> {
+        if !VirtualScans::are_needed(&plan, steps)? {
+            return Ok(plan);
         }
-        results.rows.insert(position, all);
-        Ok(())
-    }
-
-    async fn scan_virtual(&self, provider: &dyn TableProvider) -> Result<Vec<RecordBatch>> {
         let mut state = self.engine.state.clone();
         state.config_mut().set_extension(Arc::new(self.clone()));
-        let plan = provider.scan(&state, None, &[], None).await?;
-        Ok(collect(plan, state.task_ctx()).await?)
-    }
-}
-
-fn only_value(rows: &[RecordBatch], sql_type: SqlType) -> Result<Expr> {
-    let mut filled = rows.iter().filter(|batch| batch.num_rows() > 0);
-    match (filled.next(), filled.next()) {
-        (None, _) => Ok(null(&sql_type.arrow())),
-        (Some(only), None) if only.num_rows() == 1 => {
-            Ok(lit(ScalarValue::try_from_array(only.column(0), 0)?))
-        }
-        _ => Err(too_many_rows()),
-    }
-}
-
-/// The steps whose results a plan uses.
-pub(super) fn read_by(plan: &LogicalPlan) -> BTreeSet<usize> {
-    let mut steps = BTreeSet::new();
-    visit_plan(plan, |part| steps.extend(step_of(part)));
-    _ = plan.apply(|node| {
-        if let Some(Leaf {
-            source: Source::Step(step),
-            ..
-        }) = Leaf::of(node)
-        {
-            steps.insert(*step);
-        }
-        Ok(TreeNodeRecursion::Continue)
-    });
-    steps
-}
-
-/// The first `width` columns of the rows whose keys, which follow those, are new.
-fn unseen(
-    rows: &RecordBatch,
-    width: usize,
-    seen: &mut HashSet<Option<u128>>,
-) -> Result<RecordBatch> {
-    let (values, keys) = (
-        rows.project(&Vec::from_iter(0..width))?,
-        &rows.columns()[width..],
-    );
-    if keys.is_empty() {
-        return Ok(values);
-    }
-    let is_new: BooleanArray = fingerprints(keys, true)?
-        .into_iter()
-        .map(|key| Some(seen.insert(key)))
-        .collect();
-    filter_record_batch(&values, &is_new).map_err(Error::from)
-}
-
-/// The `LIMIT` of a query that only filters this step's rows. Like PostgreSQL's, it ends a recursion that has no end.
-fn first_rows_wanted(query: &Query, step: usize) -> Option<usize> {
-    let (mut plan, mut wanted) = (&query.plan, None);
-    loop {
-        plan = match plan {
-            LogicalPlan::Limit(limit) if wanted.is_none() => {
-                wanted = build::limits_of(limit).ok()?.1;
-                &limit.input
-            }
-            LogicalPlan::Projection(_) | LogicalPlan::Filter(_) => plan.inputs()[0],
-            _ => {
-                return wanted.filter(|_| {
-                    Leaf::of(plan).is_some() && read_by(&query.plan).last() == Some(&step)
+        let task_context = state.task_ctx();
+        let mut scans = VirtualScans::new(plan, steps, results)?;
+        while let Some(request) = scans.next_request()? {
+            let provider = &request.source.provider;
+            let scan = provider
+                .scan(&state, Some(&request.projection), &request.filters, None)
+                .await?;
+            let batches = collect(scan, task_context.clone()).await?;
+            if let Some(explanation) = &mut explanation
+                && explanation.options.analyze
+            {
+                explanation.virtual_scans.push(VirtualScan {
+                    table: request.source.name,
+                    row_count: row_count(&batches),
                 });
             }
+            scans.finish(request, &batches)?;
+            tokio::task::coop::consume_budget().await;
+        }
+        scans.into_plan()
+    }
+}
+
+/// Gives the positions of the steps that a query's plan reads, directly or through other steps.
+fn needed_steps(query: &Query) -> Vec<usize> {
+    if query.steps.is_empty() {
+        return Vec::new();
+    }
+    let mut needed = steps_read_by(&query.plan);
+    // A step reads only those before it.
+    for (position, step) in query.steps.iter().enumerate().rev() {
+        if !needed.contains(&position) {
+            continue;
+        }
+        for plan in step.plans() {
+            needed.extend(steps_read_by(plan));
+        }
+        if let Step::Recursion(recursion) = step {
+            needed.insert(recursion.working);
+        }
+    }
+    needed.into_iter().collect()
+}
+
+/// The running of one query's steps.
+struct StepRun<'a, 'e> {
+    runner: &'a Runner,
+    query: &'a Query,
+    results: StepResults,
+    explanation: Option<&'e mut Explanation>,
+}
+
+/// A recursion among the steps that are to be run.
+struct PendingRecursion<'a> {
+    position: usize,
+    recursion: &'a Recursion,
+    /// The positions of the steps that its recursive term needs.
+    inner_steps: Vec<usize>,
+}
+
+impl StepRun<'_, '_> {
+    async fn run_each(&mut self, mut positions: &[usize]) -> Result<()> {
+        let query = self.query;
+        while let Some(&position) = positions.split_off_first() {
+            match &query.steps[position] {
+                Step::Rows(plan) => self.run_shared(position, plan).await?,
+                Step::Scalar(plan, sql_type) => self.run_scalar(position, plan, *sql_type).await?,
+                Step::Working => {
+                    // If none is found, these are the working rows of a recursion further out.
+                    if let Some(pending) = recursion_over(query, position, positions) {
+                        positions = &positions[pending.inner_steps.len() + 1..];
+                        Box::pin(self.run_recursion(pending)).await?;
+                    }
+                }
+                // A recursion is run from its working rows, and a virtual table by its readers.
+                Step::Recursion(_) | Step::Virtual(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn run_shared(&mut self, position: usize, plan: &LogicalPlan) -> Result<()> {
+        let step_plans = self.query.steps.iter().flat_map(Step::plans);
+        let readers = step_plans
+            .chain([&self.query.plan])
+            .filter(|plan| steps_read_by(plan).contains(&position));
+        let plan = wanted_rows(position, plan, readers)?;
+        let rows = self.rows_of(position, &plan).await?;
+        self.results.rows.insert(position, rows);
+        Ok(())
+    }
+
+    async fn run_scalar(
+        &mut self,
+        position: usize,
+        plan: &LogicalPlan,
+        sql_type: SqlType,
+    ) -> Result<()> {
+        let rows = self.rows_of(position, plan).await;
+        let is_only_explained = matches!(&self.explanation, Some(shown) if !shown.options.analyze);
+        let value = match rows.and_then(|rows| only_value(&rows, sql_type)) {
+            Ok(_) if is_only_explained => not_yet_known(position, sql_type),
+            Ok(value) => value,
+            Err(error) if is_only_explained || error.is_node_loss => return Err(error),
+            // Like PostgreSQL, fail only if some row needs the value.
+            Err(error) => fail(&error, sql_type),
+        };
+        self.results.values.insert(position, value);
+        Ok(())
+    }
+
+    /// Runs one plan of the step at `position`. Under `EXPLAIN` without `ANALYZE` it gives no rows.
+    async fn rows_of(&mut self, position: usize, plan: &LogicalPlan) -> Result<Vec<RecordBatch>> {
+        let runner = self.runner;
+        let explanation = self.explanation.as_deref_mut();
+        let plan = runner
+            .scan_virtual_tables(plan.clone(), &self.query.steps, &self.results, explanation)
+            .await?;
+        let Some(explanation) = &mut self.explanation else {
+            return runner.all_rows(&plan, &self.results).await;
+        };
+        runner
+            .explain_step(position, plan, &self.results, explanation)
+            .await
+    }
+
+    async fn run_recursion(&mut self, pending: PendingRecursion<'_>) -> Result<()> {
+        let PendingRecursion {
+            position,
+            recursion,
+            mut inner_steps,
+        } = pending;
+        let kept_bytes_before = self.runner.kept.size();
+        let mut found = FoundRows::default();
+        let mut suspended_explanation = None;
+        let mut last_rows = self.rows_of(position, &recursion.start).await?;
+        for round in 1_usize.. {
+            let new_rows = found.add(&last_rows, recursion.width)?;
+            // The rest of what the rounds have made is gone.
+            self.runner.kept.resize(kept_bytes_before + found.bytes);
+            if found.bytes + round * ROUND_BYTES > MAX_RECURSION_BYTES {
+                return Err(endless_recursion());
+            }
+            // The recursive term is explained even if it has no rows to start from.
+            if new_rows.is_empty() && self.explanation.is_none() {
+                break;
+            }
+            if round.is_power_of_two() && self.has_enough_rows(position, &found).await? {
+                break;
+            }
+            self.results.rows.insert(recursion.working, new_rows);
+            self.run_each(&inner_steps).await?;
+            last_rows = self.rows_of(position, &recursion.next).await?;
+            if round == 1 {
+                // Only the first round is explained.
+                suspended_explanation = self.explanation.take();
+                inner_steps = changing_steps(self.query, recursion, &inner_steps);
+            }
+            tokio::task::coop::consume_budget().await;
+        }
+        if suspended_explanation.is_some() {
+            self.explanation = suspended_explanation;
+        }
+        self.results.rows.insert(position, found.batches);
+        Ok(())
+    }
+
+    /// Tells whether a recursion's rows so far fill the query's `LIMIT`. As in PostgreSQL, that
+    /// stops a recursion which has no end of its own.
+    async fn has_enough_rows(&mut self, position: usize, found: &FoundRows) -> Result<bool> {
+        let Some(limit) = limit_over_step(self.query, position) else {
+            return Ok(false);
+        };
+        self.results.rows.insert(position, found.batches.clone());
+        let plan = &self.query.plan;
+        let rows = self.runner.all_rows(plan, &self.results).await?;
+        Ok(row_count(&rows) == limit)
+    }
+}
+
+/// Finds the recursion whose working rows are at `working`, among the steps that follow those.
+fn recursion_over<'a>(
+    query: &'a Query,
+    working: usize,
+    later_steps: &[usize],
+) -> Option<PendingRecursion<'a>> {
+    for (index, &position) in later_steps.iter().enumerate() {
+        if let Step::Recursion(recursion) = &query.steps[position]
+            && recursion.working == working
+        {
+            return Some(PendingRecursion {
+                position,
+                recursion,
+                inner_steps: later_steps[..index].to_vec(),
+            });
+        }
+    }
+    None
+}
+
+/// Picks the inner steps of a recursion that must be run again in each round.
+fn changing_steps(query: &Query, recursion: &Recursion, inner_steps: &[usize]) -> Vec<usize> {
+    let mut changing = BTreeSet::from([recursion.working]);
+    for &position in inner_steps {
+        let step = &query.steps[position];
+        let is_nested_recursion = matches!(step, Step::Working | Step::Recursion(_));
+        let reads_changing = |plan: &&LogicalPlan| !steps_read_by(plan).is_disjoint(&changing);
+        if is_nested_recursion || step.plans().iter().any(reads_changing) {
+            changing.insert(position);
+        }
+    }
+    changing.remove(&recursion.working);
+    changing.into_iter().collect()
+}
+
+/// The rows that the rounds of a recursion have made.
+#[derive(Default)]
+struct FoundRows {
+    batches: Vec<RecordBatch>,
+    bytes: usize,
+    /// For `UNION` without `ALL`, the fingerprints of the rows' keys.
+    seen: HashSet<Option<u128>>,
+}
+
+impl FoundRows {
+    /// Adds the rows of a round that are new, and gives those. Their keys, if they have any, follow
+    /// the first `width` columns, and are not kept.
+    fn add(&mut self, round: &[RecordBatch], width: usize) -> Result<Vec<RecordBatch>> {
+        let mut new_batches = Vec::new();
+        for batch in round {
+            let mut rows = batch.project(&Vec::from_iter(0..width))?;
+            let keys = &batch.columns()[width..];
+            if !keys.is_empty() {
+                let is_new: BooleanArray = fingerprints(keys, true)?
+                    .into_iter()
+                    .map(|key| Some(self.seen.insert(key)))
+                    .collect();
+                rows = filter_record_batch(&rows, &is_new)?;
+            }
+            if rows.num_rows() > 0 {
+                self.bytes += used_bytes(&rows);
+                new_batches.push(rows);
+            }
+        }
+        self.batches.extend_from_slice(&new_batches);
+        Ok(new_batches)
+    }
+}
+
+fn endless_recursion() -> Error {
+    SqlState::PROGRAM_LIMIT_EXCEEDED
+        .error("a recursive query has made too many rows")
+        .with_hint("Make sure that it ends. UNION drops the rows that it has met before.")
+}
+
+/// Gives the `LIMIT` of a query that does nothing but filter and project the rows of this step.
+fn limit_over_step(query: &Query, position: usize) -> Option<usize> {
+    let mut plan = &query.plan;
+    let mut fetch = None;
+    while Leaf::of(plan).is_none() {
+        plan = match plan {
+            LogicalPlan::Limit(limit) if fetch.is_none() => {
+                (_, fetch) = build::limits_of(limit).ok()?;
+                &limit.input
+            }
+            LogicalPlan::Projection(projection) => &projection.input,
+            LogicalPlan::Filter(filter) => &filter.input,
+            _ => return None,
         };
     }
+    // Any later step that the plan reads has yet to run.
+    let is_last_step = steps_read_by(&query.plan).last() == Some(&position);
+    if Leaf::step_of(plan) == Some(position) && is_last_step {
+        fetch
+    } else {
+        None
+    }
+}
+
+fn only_value(batches: &[RecordBatch], sql_type: SqlType) -> Result<Expr> {
+    if row_count(batches) > 1 {
+        return Err(too_many_rows());
+    }
+    match batches.iter().find(|batch| batch.num_rows() == 1) {
+        Some(row) => Ok(lit(ScalarValue::try_from_array(row.column(0), 0)?)),
+        None => Ok(null(&sql_type.arrow())),
+    }
+}
+
+fn row_count(batches: &[RecordBatch]) -> usize {
+    batches.iter().map(RecordBatch::num_rows).sum()
 }

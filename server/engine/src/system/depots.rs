@@ -1,148 +1,185 @@
-//! The rows of the tables about depots, and their warming. Each node that is up is asked for its own.
+//! The tables about depots and their warming. Each node that is up is asked for its own rows.
 
 use std::collections::HashMap;
 
+use chrono::{DateTime, Utc};
 use covey_sql::error::Result;
-use covey_storage::catalog::{Action, Move, Node, RebalanceState};
-use covey_storage::depot::{DepotFile, Pass, Phase};
-use datafusion::scalar::ScalarValue;
+use covey_sql::types::SqlType::{BigInt, Boolean, Text};
+use covey_storage::catalog::{Action, RebalanceState};
+use covey_storage::depot::Phase;
 
-use super::tables::{number, text, timestamp};
-use super::{Row, View};
 use crate::cluster::requests;
+use crate::introspection::column_types::TIMESTAMPTZ;
+use crate::introspection::{RowSource, Rows, Scan, SystemTable, Timestamp};
 
-fn each<T>(answers: &[(Node, Vec<T>)]) -> impl Iterator<Item = (&Node, &T)> {
-    answers
-        .iter()
-        .flat_map(|(node, items)| items.iter().map(move |item| (node, item)))
+pub(super) const TABLES: &[SystemTable] =
+    &[DEPOT_FILES, DEPOT_SIZES, RECOVERY_STATUS, REBALANCE_STATUS];
+
+const DEPOT_FILES: SystemTable = SystemTable {
+    name: "depot_files",
+    columns: &[
+        ("node_name", Text),
+        ("storage_id", BigInt),
+        ("shard_name", Text),
+        ("file_size_bytes", BigInt),
+        ("number_of_accesses", BigInt),
+        ("last_access_time", TIMESTAMPTZ),
+        ("source", Text),
+        ("is_pinned", Boolean),
+    ],
+    rows: RowSource::Fetched(|scan, rows| Box::pin(depot_files(scan, rows))),
+    ..SystemTable::IN_V_CATALOG
+};
+
+async fn depot_files(scan: &Scan<'_>, rows: &mut Rows) -> Result<()> {
+    let engine = &scan.viewpoint.engine;
+    let answers = engine.ask_all(&requests::DepotFiles).await?;
+    let rights = &scan.viewpoint.rights;
+    let mut owners = HashMap::new();
+    for table in scan.runner.catalog.tables() {
+        for stored in table.files() {
+            let container = &stored.container;
+            owners.insert(container.id, (table.anchor(), container.shard));
+        }
+    }
+    for (node, files) in answers {
+        for file in files {
+            let shard_name = match owners.get(&file.id) {
+                Some(&(table, shard)) if rights.sees(table) => {
+                    Some(scan.cluster().home_of(shard).name())
+                }
+                None if rights.is_superuser() => None,
+                _ => continue,
+            };
+            let last_access_micros = DateTime::<Utc>::from(file.last_access).timestamp_micros();
+            rows.new_row()
+                .set("node_name", &node.name)
+                .set("storage_id", file.id.0)
+                .set("shard_name", shard_name)
+                .set("file_size_bytes", file.size_bytes)
+                .set("number_of_accesses", file.access_count)
+                .set("last_access_time", Timestamp(last_access_micros))
+                .set("source", format!("{:?}", file.source).to_lowercase())
+                .set("is_pinned", file.is_pinned);
+        }
+    }
+    Ok(())
 }
 
-pub(super) async fn depot_files(view: &View) -> Result<Vec<Row>> {
-    let files = view.catalog.tables().flat_map(|table| {
-        table
-            .files()
-            .map(|stored| (table.anchor(), &stored.container))
-    });
-    let known: HashMap<_, _> = files
-        .map(|(table, container)| (container.id, (table, container.shard)))
-        .collect();
-    let row = |(node, file): (&Node, &DepotFile)| {
-        let shard = known.get(&file.id).map(|&(_, shard)| shard);
-        vec![
-            text(&node.name),
-            number(file.id.0),
-            ScalarValue::Utf8View(shard.map(|shard| view.cluster.home_of(shard).name())),
-            number(file.size_bytes),
-            number(file.access_count),
-            timestamp(Some(
-                chrono::DateTime::<chrono::Utc>::from(file.last_access).timestamp_micros(),
-            )),
-            text(format!("{:?}", file.source).to_lowercase()),
-            file.is_pinned.into(),
-        ]
-    };
-    let is_shown = |(_, file): &(_, &DepotFile)| {
-        known
-            .get(&file.id)
-            .map_or(view.viewpoint.rights.is_superuser(), |&(table, _)| {
-                view.viewpoint.rights.sees(table)
-            })
-    };
-    Ok(each(&view.engine.ask_all(&requests::DepotFiles).await?)
-        .filter(is_shown)
-        .map(row)
-        .collect())
+const DEPOT_SIZES: SystemTable = SystemTable {
+    name: "depot_sizes",
+    columns: &[
+        ("node_name", Text),
+        ("max_size_bytes", BigInt),
+        ("current_usage_bytes", BigInt),
+    ],
+    rows: RowSource::Fetched(|scan, rows| Box::pin(depot_sizes(scan, rows))),
+    ..SystemTable::IN_V_CATALOG
+};
+
+async fn depot_sizes(scan: &Scan<'_>, rows: &mut Rows) -> Result<()> {
+    let engine = &scan.viewpoint.engine;
+    let answers = engine.ask_all(&requests::DepotSize).await?;
+    for (node, depot) in answers {
+        rows.new_row()
+            .set("node_name", node.name)
+            .set("max_size_bytes", depot.capacity_bytes)
+            .set("current_usage_bytes", depot.used_bytes);
+    }
+    Ok(())
 }
 
-pub(super) async fn depot_sizes(view: &View) -> Result<Vec<Row>> {
-    let row = |(node, depot): (Node, requests::DepotUsage)| {
-        vec![
-            text(node.name),
-            number(depot.capacity_bytes),
-            number(depot.used_bytes),
-        ]
-    };
-    Ok(view
-        .engine
-        .ask_all(&requests::DepotSize)
-        .await?
-        .into_iter()
-        .map(row)
-        .collect())
+const RECOVERY_STATUS: SystemTable = SystemTable {
+    name: "recovery_status",
+    columns: &[
+        ("node_name", Text),
+        ("recovery_phase", Text),
+        ("pass", BigInt),
+        ("current_pass_schema_changes", BigInt),
+        ("current_pass_row_changes", BigInt),
+        ("next_pass_schema_changes", BigInt),
+        ("next_pass_row_changes", BigInt),
+        ("file_count", BigInt),
+        ("files_left", BigInt),
+        ("bytes_left", BigInt),
+        ("percent_complete", BigInt),
+        ("is_running", Boolean),
+    ],
+    rows: RowSource::Fetched(|scan, rows| Box::pin(recovery_status(scan, rows))),
+    ..SystemTable::IN_V_CATALOG
+};
+
+async fn recovery_status(scan: &Scan<'_>, rows: &mut Rows) -> Result<()> {
+    let engine = &scan.viewpoint.engine;
+    for (node, passes) in engine.ask_all(&requests::RecoveryPasses).await? {
+        for pass in passes.iter().filter(|pass| pass.is_recovery) {
+            let phase = if pass.phase == Phase::Offline {
+                "offline catchup"
+            } else {
+                "online catchup"
+            };
+            rows.new_row()
+                .set("node_name", &node.name)
+                .set("recovery_phase", phase)
+                .set("pass", pass.number)
+                .set("current_pass_schema_changes", pass.left.table_count)
+                .set("current_pass_row_changes", pass.left.row_count)
+                .set("next_pass_schema_changes", pass.next.table_count)
+                .set("next_pass_row_changes", pass.next.row_count)
+                .set("file_count", pass.at_start.file_count)
+                .set("files_left", pass.left.file_count)
+                .set("bytes_left", pass.left.size_bytes)
+                .set("percent_complete", pass.percent_complete())
+                .set("is_running", pass.is_running);
+        }
+    }
+    Ok(())
 }
 
-pub(super) async fn recovery_status(view: &View) -> Result<Vec<Row>> {
-    let row = |(node, pass): (&Node, &Pass)| {
-        let Pass {
-            left,
-            next,
-            at_start,
-            ..
-        } = pass;
-        let phase = if pass.phase == Phase::Offline {
-            "offline catchup"
-        } else {
-            "online catchup"
+const REBALANCE_STATUS: SystemTable = SystemTable {
+    name: "rebalance_status",
+    columns: &[
+        ("node_name", Text),
+        ("shard_name", Text),
+        ("action", Text),
+        ("percent_complete", BigInt),
+        ("is_running", Boolean),
+    ],
+    rows: RowSource::Fetched(|scan, rows| Box::pin(rebalance_status(scan, rows))),
+    ..SystemTable::IN_V_CATALOG
+};
+
+async fn rebalance_status(scan: &Scan<'_>, rows: &mut Rows) -> Result<()> {
+    let engine = &scan.viewpoint.engine;
+    let mut warmed_percents = HashMap::new();
+    for (node, passes) in engine.ask_all(&requests::RecoveryPasses).await? {
+        for pass in passes.iter().filter(|pass| pass.is_running) {
+            warmed_percents.insert(node.id, pass.percent_complete());
+        }
+    }
+    let cluster = scan.cluster();
+    let rebalance = cluster.rebalance();
+    for &step in rebalance.moves.iter() {
+        let Some(node) = cluster.node(step.node) else {
+            continue;
         };
-        let changes = [
-            left.table_count,
-            left.row_count,
-            next.table_count,
-            next.row_count,
-        ];
-        let files = [
-            at_start.file_count,
-            left.file_count,
-            left.size_bytes,
-            pass.percent_complete(),
-        ];
-        let counts = [pass.number as u64]
-            .into_iter()
-            .chain(changes)
-            .chain(files)
-            .map(number);
-        [text(&node.name), text(phase)]
-            .into_iter()
-            .chain(counts)
-            .chain([pass.is_running.into()])
-            .collect()
-    };
-    let answers = view.engine.ask_all(&requests::RecoveryPasses).await?;
-    Ok(each(&answers)
-        .filter(|(_, pass)| pass.is_recovery)
-        .map(row)
-        .collect())
-}
-
-pub(super) async fn rebalance_status(view: &View) -> Result<Vec<Row>> {
-    let (cluster, state) = (&view.cluster, view.cluster.rebalance().state);
-    let answers = view.engine.ask_all(&requests::RecoveryPasses).await?;
-    let warming = each(&answers).filter(|(_, pass)| pass.is_running);
-    let warming: HashMap<_, _> = warming
-        .map(|(node, pass)| (node.id, pass.percent_complete()))
-        .collect();
-    let row = |&each: &Move| {
-        let is_done = state == RebalanceState::Complete || cluster.is_done(each);
-        let is_running = state == RebalanceState::Running && !is_done;
-        let (action, warmed) = match each.action {
-            Action::Subscribe | Action::Recover => {
-                ("subscribe", warming.get(&each.node).filter(|_| is_running))
-            }
-            Action::Unsubscribe => ("unsubscribe", None),
+        let is_done = rebalance.state == RebalanceState::Complete || cluster.is_done(step);
+        let is_running = rebalance.state == RebalanceState::Running && !is_done;
+        let action = match step.action {
+            Action::Subscribe | Action::Recover => "subscribe",
+            Action::Unsubscribe => "unsubscribe",
         };
-        let percent = if is_done {
-            100
-        } else {
-            warmed.map_or(0, |&percent| percent.min(99))
+        let percent = match warmed_percents.get(&step.node) {
+            _ if is_done => 100,
+            Some(&warmed) if is_running && step.action != Action::Unsubscribe => warmed.min(99),
+            _ => 0,
         };
-        let name = &cluster.node(each.node)?.name;
-        Some(vec![
-            text(name),
-            text(each.shard.name()),
-            text(action),
-            number(percent),
-            is_running.into(),
-        ])
-    };
-    Ok(cluster.rebalance().moves.iter().filter_map(row).collect())
+        rows.new_row()
+            .set("node_name", &node.name)
+            .set("shard_name", step.shard.name())
+            .set("action", action)
+            .set("percent_complete", percent)
+            .set("is_running", is_running);
+    }
+    Ok(())
 }

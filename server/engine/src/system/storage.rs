@@ -1,136 +1,168 @@
-//! The rows of the tables about what is stored, and its history.
+//! The tables about what is stored, and its history.
 
 use covey_sql::error::Result;
-use covey_storage::catalog::{Node, StoredContainer, Table};
-use covey_storage::upkeep::Operation;
+use covey_sql::types::SqlType::{BigInt, Text};
+use covey_storage::catalog::{Node, StoredContainer};
 
-use super::tables::{number, text, timestamp};
-use super::{Row, View};
 use crate::cluster::requests;
+use crate::introspection::column_types::TIMESTAMPTZ;
+use crate::introspection::{
+    Key, Row, RowSource, Rows, Scan, StoredProjection, SystemTable, Timestamp,
+};
 
-impl View {
-    /// One for each projection of the session's database that its user may know of, with the names of their schemas.
-    pub(super) fn tables(&self) -> impl Iterator<Item = (&String, &Table)> {
-        let schema_of = |table: &Table| {
-            self.catalog
-                .objects()
-                .parent_of(table.anchor())
-                .filter(|schema| {
-                    schema.parent == self.viewpoint.home.database
-                        && self.viewpoint.rights.sees(table.anchor())
-                })
-        };
-        self.catalog
-            .tables()
-            .filter_map(move |table| Some((&schema_of(table)?.name, &**table)))
-    }
+pub(super) const TABLES: &[SystemTable] = &[
+    STORAGE_CONTAINERS,
+    DELETE_VECTORS,
+    EPOCHS,
+    TUPLE_MOVER_OPERATIONS,
+];
 
-    /// Each of a table's containers once for each subscriber, after the columns that say whose it is.
-    fn copies<'a>(
-        &'a self,
-        schema: &'a String,
-        table: &'a Table,
-        containers: impl Iterator<Item = &'a StoredContainer>,
-    ) -> impl Iterator<Item = (Row, &'a StoredContainer)> {
-        let cluster = &self.cluster;
-        containers.flat_map(move |stored| {
-            let owner = move |node: &Node| {
-                vec![
-                    text(&node.name),
-                    text(schema),
-                    text(&table.definition.superprojection.name),
-                    number(stored.container.id.0),
-                ]
-            };
-            cluster
-                .subscribers(cluster.home_of(stored.container.shard))
-                .map(move |node| (owner(node), stored))
-        })
-    }
+/// Adds a row with the columns that say which node's copy of which container it is about.
+fn new_container_row<'r>(
+    rows: &'r mut Rows,
+    node: &Node,
+    projection: &StoredProjection,
+    stored: &StoredContainer,
+) -> Row<'r> {
+    let mut row = rows.new_row();
+    row.set("node_name", &node.name)
+        .set("schema_name", projection.schema_name)
+        .set("projection_name", projection.name())
+        .set("storage_id", stored.container.id.0);
+    row
 }
 
-pub(super) async fn storage_containers(view: &View) -> Result<Vec<Row>> {
-    let row = |(owner, stored): (Row, &StoredContainer)| {
-        let (container, size_bytes) = (
-            &stored.container,
-            stored.container.file().map_or(0, |file| file.size_bytes),
-        );
-        let counts = [
-            container.row_count,
-            stored.deleted_count(),
-            size_bytes,
-            stored.epochs.0.0,
-            stored.epochs.1.0,
-            stored.delete_vectors.len() as u64,
-        ];
-        owner
-            .into_iter()
-            .chain([text(view.cluster.home_of(container.shard).name())])
-            .chain(counts.map(number))
-            .collect()
-    };
-    Ok(view
-        .tables()
-        .flat_map(|(schema, table)| view.copies(schema, table, table.files()))
-        .map(row)
-        .collect())
-}
+const STORAGE_CONTAINERS: SystemTable = SystemTable {
+    name: "storage_containers",
+    columns: &[
+        ("node_name", Text),
+        ("schema_name", Text),
+        ("projection_name", Text),
+        ("storage_id", BigInt),
+        ("shard_name", Text),
+        ("total_row_count", BigInt),
+        ("deleted_row_count", BigInt),
+        ("used_bytes", BigInt),
+        ("start_epoch", BigInt),
+        ("end_epoch", BigInt),
+        ("delete_vector_count", BigInt),
+    ],
+    keys: &[("projection_name", Key::Name)],
+    rows: RowSource::Computed(storage_containers),
+    ..SystemTable::IN_V_CATALOG
+};
 
-pub(super) async fn delete_vectors(view: &View) -> Result<Vec<Row>> {
-    let mut rows = Vec::new();
-    for (owner, stored) in view
-        .tables()
-        .flat_map(|(schema, table)| view.copies(schema, table, table.containers()))
-    {
-        rows.extend(stored.delete_vectors.iter().map(|(epoch, deleted)| {
-            owner
-                .iter()
-                .cloned()
-                .chain(
-                    [
-                        deleted.0.len(),
-                        deleted.0.serialized_size() as u64,
-                        epoch.0,
-                        epoch.0,
-                    ]
-                    .map(number),
-                )
-                .collect()
-        }));
+/// Adds each container that is a file, once for each subscriber of its shard.
+fn storage_containers(scan: &Scan, rows: &mut Rows) -> Result<()> {
+    let cluster = scan.cluster();
+    for projection in scan.projections() {
+        for stored in projection.rows.files() {
+            let container = &stored.container;
+            let shard = cluster.home_of(container.shard);
+            let size_bytes = container.file().map_or(0, |file| file.size_bytes);
+            let (start_epoch, end_epoch) = stored.epochs;
+            for node in cluster.subscribers(shard) {
+                new_container_row(rows, node, &projection, stored)
+                    .set("shard_name", shard.name())
+                    .set("total_row_count", container.row_count)
+                    .set("deleted_row_count", stored.deleted_count())
+                    .set("used_bytes", size_bytes)
+                    .set("start_epoch", start_epoch.0)
+                    .set("end_epoch", end_epoch.0)
+                    .set("delete_vector_count", stored.delete_vectors.len());
+            }
+        }
     }
-    Ok(rows)
+    Ok(())
 }
 
-pub(super) async fn epochs(view: &View) -> Result<Vec<Row>> {
-    Ok(view
-        .catalog
-        .history()
-        .epochs()
-        .map(|(epoch, closed)| vec![number(epoch.0), timestamp(Some(closed))])
-        .collect())
-}
+const DELETE_VECTORS: SystemTable = SystemTable {
+    name: "delete_vectors",
+    columns: &[
+        ("node_name", Text),
+        ("schema_name", Text),
+        ("projection_name", Text),
+        ("storage_id", BigInt),
+        ("deleted_row_count", BigInt),
+        ("used_bytes", BigInt),
+        ("start_epoch", BigInt),
+        ("end_epoch", BigInt),
+    ],
+    keys: &[("projection_name", Key::Name)],
+    rows: RowSource::Computed(delete_vectors),
+    ..SystemTable::IN_V_CATALOG
+};
 
-pub(super) async fn tuple_mover_operations(view: &View) -> Result<Vec<Row>> {
-    let mut rows = Vec::new();
-    let is_shown = |operation: &Operation| {
-        view.viewpoint.rights.is_superuser() || view.viewpoint.rights.sees(operation.table)
-    };
-    for (node, operations) in view.engine.ask_all(&requests::TupleMoverOperations).await? {
-        rows.extend(operations.into_iter().filter(is_shown).map(|operation| {
-            let names = [
-                node.name.clone(),
-                operation.name,
-                operation.status,
-                operation.table_name,
-                operation.projection_name,
-                operation.shard.name(),
-            ];
-            [timestamp(Some(operation.started_micros))]
-                .into_iter()
-                .chain(names.map(text))
-                .chain([number(operation.input_count as u64)])
-                .collect()
-        }));
+fn delete_vectors(scan: &Scan, rows: &mut Rows) -> Result<()> {
+    let cluster = scan.cluster();
+    for projection in scan.projections() {
+        for stored in projection.rows.containers() {
+            for node in cluster.subscribers(cluster.home_of(stored.container.shard)) {
+                for (epoch, deleted) in &stored.delete_vectors {
+                    new_container_row(rows, node, &projection, stored)
+                        .set("deleted_row_count", deleted.0.len())
+                        .set("used_bytes", deleted.0.serialized_size())
+                        .set("start_epoch", epoch.0)
+                        .set("end_epoch", epoch.0);
+                }
+            }
+        }
     }
-    Ok(rows)
+    Ok(())
+}
+
+const EPOCHS: SystemTable = SystemTable {
+    name: "epochs",
+    columns: &[("epoch_number", BigInt), ("epoch_close_time", TIMESTAMPTZ)],
+    rows: RowSource::Computed(epochs),
+    ..SystemTable::IN_V_CATALOG
+};
+
+fn epochs(scan: &Scan, rows: &mut Rows) -> Result<()> {
+    for (epoch, closed_micros) in scan.runner.catalog.history().epochs() {
+        rows.new_row()
+            .set("epoch_number", epoch.0)
+            .set("epoch_close_time", Timestamp(closed_micros));
+    }
+    Ok(())
+}
+
+const TUPLE_MOVER_OPERATIONS: SystemTable = SystemTable {
+    name: "tuple_mover_operations",
+    columns: &[
+        ("operation_start_timestamp", TIMESTAMPTZ),
+        ("node_name", Text),
+        ("operation_name", Text),
+        ("operation_status", Text),
+        ("table_name", Text),
+        ("projection_name", Text),
+        ("shard_name", Text),
+        ("ros_count", BigInt),
+    ],
+    rows: RowSource::Fetched(|scan, rows| Box::pin(tuple_mover_operations(scan, rows))),
+    ..SystemTable::IN_V_CATALOG
+};
+
+async fn tuple_mover_operations(scan: &Scan<'_>, rows: &mut Rows) -> Result<()> {
+    let engine = &scan.viewpoint.engine;
+    let rights = &scan.viewpoint.rights;
+    let answers = engine.ask_all(&requests::TupleMoverOperations).await?;
+    for (node, operations) in answers {
+        for operation in operations {
+            if !rights.is_superuser() && !rights.sees(operation.table) {
+                continue;
+            }
+            let started = Timestamp(operation.started_micros);
+            rows.new_row()
+                .set("operation_start_timestamp", started)
+                .set("node_name", &node.name)
+                .set("operation_name", operation.name)
+                .set("operation_status", operation.status)
+                .set("table_name", operation.table_name)
+                .set("projection_name", operation.projection_name)
+                .set("shard_name", operation.shard.name())
+                .set("ros_count", operation.input_count);
+        }
+    }
+    Ok(())
 }

@@ -1,221 +1,215 @@
-//! The rows of the tables about sessions, their statements and their resource pools. Each node that is up is asked.
+//! The tables about sessions and their statements. Each node that is up is asked for its own rows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
+use covey_exec::trace::{Outline, RequestId};
 use covey_sql::error::Result;
-use covey_storage::catalog::{Amount, Object, Pool};
+use covey_sql::types::SqlType::{BigInt, Boolean, Double, Text};
 use covey_storage::ids::ObjectId;
-use covey_storage::values::Interval;
-use datafusion::scalar::ScalarValue;
-use itertools::Itertools;
 
-use super::tables::{number, text, timestamp};
-use super::{Row, View};
-use crate::backend::{Activity, Requested};
+use crate::backend::Requested;
 use crate::cluster::requests;
+use crate::introspection::column_types::TIMESTAMPTZ;
+use crate::introspection::{Row, RowSource, Rows, Scan, SystemTable, Timestamp};
+use crate::pg_catalog::Viewpoint;
 
-impl View {
-    /// Each after the name of its node.
-    async fn requests(&self) -> Result<impl Iterator<Item = (String, Requested)>> {
-        let rights = &self.viewpoint.rights;
-        let is_shown = |(_, request): &(_, Requested)| {
-            rights.acts_as(request.user) || rights.acts_as(ObjectId::READ_ALL_STATS)
-        };
-        Ok(self.engine.requests().await?.into_iter().filter(is_shown))
-    }
+pub(super) const TABLES: &[SystemTable] = &[SESSIONS, QUERY_REQUESTS, QUERY_STAGES, LOAD_STREAMS];
+
+/// Gives a user's name, or nothing if the user has been dropped.
+fn user_name<'a>(scan: &Scan<'a>, user: ObjectId) -> &'a str {
+    let user = scan.runner.catalog.objects().get(user);
+    user.map_or("", |user| &user.name)
 }
 
-pub(super) async fn sessions(view: &View) -> Result<Vec<Row>> {
-    let row = |(node, own): (String, Activity)| {
-        let user = view
-            .catalog
-            .objects()
-            .get(own.user)
-            .map_or("", |user| &user.name);
-        let [current, last] = if own.status.is_none() {
-            [own.statement.as_str(), ""]
+/// Fetches the requests that the user may see, each after the name of its node.
+async fn visible_requests(viewpoint: &Viewpoint) -> Result<Vec<(String, Requested)>> {
+    let rights = &viewpoint.rights;
+    let mut requests = viewpoint.engine.requests().await?;
+    if !rights.acts_as(ObjectId::READ_ALL_STATS) {
+        requests.retain(|(_, request)| rights.acts_as(request.user));
+    }
+    Ok(requests)
+}
+
+const SESSIONS: SystemTable = SystemTable {
+    name: "sessions",
+    columns: &[
+        ("node_name", Text),
+        ("user_name", Text),
+        ("session_id", Text),
+        ("login_timestamp", TIMESTAMPTZ),
+        ("statement_start", TIMESTAMPTZ),
+        ("current_statement", Text),
+        ("last_statement", Text),
+    ],
+    rows: RowSource::Fetched(|scan, rows| Box::pin(sessions(scan, rows))),
+    ..SystemTable::IN_V_CATALOG
+};
+
+async fn sessions(scan: &Scan<'_>, rows: &mut Rows) -> Result<()> {
+    for (node_name, activity) in scan.viewpoint.engine.activities().await? {
+        if !activity.is_shown_to(&scan.viewpoint.rights) {
+            continue;
+        }
+        let mut row = rows.new_row();
+        row.set("node_name", node_name)
+            .set("user_name", user_name(scan, activity.user))
+            .set("session_id", activity.pid.to_string())
+            .set("login_timestamp", Timestamp(activity.connected_micros))
+            .set("statement_start", activity.statement_micros.map(Timestamp));
+        let is_active = activity.status.is_none();
+        if is_active {
+            row.set("current_statement", activity.statement)
+                .set("last_statement", "");
         } else {
-            ["", &own.statement]
-        };
-        let times = [Some(own.connected_micros), own.statement_micros].map(timestamp);
-        [
-            [node.as_str(), user, &own.pid.to_string()]
-                .map(text)
-                .to_vec(),
-            times.to_vec(),
-            [current, last].map(text).to_vec(),
-        ]
-        .concat()
-    };
-    Ok(view
-        .engine
-        .activities()
-        .await?
-        .into_iter()
-        .filter(|(_, own)| own.is_shown_to(&view.viewpoint.rights))
-        .map(row)
-        .collect())
+            row.set("current_statement", "")
+                .set("last_statement", activity.statement);
+        }
+    }
+    Ok(())
 }
 
-pub(super) async fn query_requests(view: &View) -> Result<Vec<Row>> {
-    let row = |(node, request): (String, Requested)| {
+const QUERY_REQUESTS: SystemTable = SystemTable {
+    name: "query_requests",
+    columns: &[
+        ("node_name", Text),
+        ("user_name", Text),
+        ("session_id", Text),
+        ("request_id", BigInt),
+        ("request", Text),
+        ("start_timestamp", TIMESTAMPTZ),
+        ("request_duration_ms", BigInt),
+        ("success", Boolean),
+        ("is_executing", Boolean),
+        ("bytes_read_from_depot", BigInt),
+        ("bytes_read_from_communal", BigInt),
+        ("query_id", Text),
+    ],
+    rows: RowSource::Fetched(|scan, rows| Box::pin(query_requests(scan, rows))),
+    ..SystemTable::IN_V_CATALOG
+};
+
+async fn query_requests(scan: &Scan<'_>, rows: &mut Rows) -> Result<()> {
+    for (node_name, request) in visible_requests(scan.viewpoint).await? {
         let [communal_bytes, depot_bytes] = request.read_bytes;
-        vec![
-            text(&node),
-            text(
-                view.catalog
-                    .objects()
-                    .get(request.user)
-                    .map_or("", |user| &user.name),
-            ),
-            text(request.pid.to_string()),
-            number(request.id.number),
-            text(request.text),
-            timestamp(Some(request.started_micros)),
-            request
-                .end
-                .map(|(ended, _)| (ended - request.started_micros) / 1000)
-                .into(),
-            request.end.map(|(_, has_succeeded)| has_succeeded).into(),
-            request.end.is_none().into(),
-            number(depot_bytes),
-            number(communal_bytes),
-            text(request.id.to_string()),
-        ]
-    };
-    Ok(view.requests().await?.map(row).collect())
-}
-
-pub(super) async fn query_stages(view: &View) -> Result<Vec<Row>> {
-    let shown: BTreeSet<_> = view
-        .requests()
-        .await?
-        .map(|(_, request)| request.id)
-        .collect();
-    let answers = view.engine.ask_all(&requests::Profiles).await?;
-    let efforts = answers.iter().flat_map(|(node, own)| {
-        own.efforts
-            .iter()
-            .map(move |&(stage, effort)| (stage, (node, effort)))
-    });
-    let (efforts, mut rows) = (efforts.into_group_map(), Vec::new());
-    for (request, stage) in answers
-        .iter()
-        .flat_map(|(_, own)| &own.outlines)
-        .filter(|(id, _)| shown.contains(id))
-    {
-        let (consumer, exchange) = stage.consumer.clone().unzip();
-        // A stage that has not begun has one row, with no node.
-        for effort in efforts
-            .get(&(*request, stage.id))
-            .into_iter()
-            .flatten()
-            .map(Some)
-            .pad_using(1, |_| None)
-        {
-            rows.push(vec![
-                text(request.to_string()),
-                number(stage.id.plan as u64),
-                number(stage.id.number as u64),
-                consumer.map(|number| number as i64).into(),
-                ScalarValue::Utf8View(exchange.clone()),
-                text(stage.operators.trim_end()),
-                ScalarValue::Utf8View(effort.map(|(node, _)| node.name.clone())),
-                effort.map(|(_, own)| own.row_count.cast_signed()).into(),
-                effort
-                    .map(|(_, own)| (own.elapsed_nanos / 1000) as f64 / 1000.0)
-                    .into(),
-            ]);
+        let mut row = rows.new_row();
+        row.set("node_name", node_name)
+            .set("user_name", user_name(scan, request.user))
+            .set("session_id", request.pid.to_string())
+            .set("request_id", request.id.number)
+            .set("request", request.text)
+            .set("start_timestamp", Timestamp(request.started_micros))
+            .set("is_executing", request.end.is_none())
+            .set("bytes_read_from_depot", depot_bytes)
+            .set("bytes_read_from_communal", communal_bytes)
+            .set("query_id", request.id.to_string());
+        if let Some((ended_micros, has_succeeded)) = request.end {
+            let duration_millis = (ended_micros - request.started_micros) / 1000;
+            row.set("request_duration_ms", duration_millis)
+                .set("success", has_succeeded);
         }
     }
-    Ok(rows)
+    Ok(())
 }
 
-pub(super) async fn load_streams(view: &View) -> Result<Vec<Row>> {
-    let (rights, mut rows) = (&view.viewpoint.rights, Vec::new());
-    for (node, streams) in view.engine.ask_all(&requests::LoadStreams).await? {
-        for stream in streams
-            .into_iter()
-            .filter(|stream| rights.is_superuser() || rights.sees(stream.table))
-        {
-            rows.push(vec![
-                text(&node.name),
-                text(stream.table_name),
-                text(stream.projection_name),
-                timestamp(Some(stream.started_micros)),
-                stream
-                    .ended_micros
-                    .map(|ended| (ended - stream.started_micros) / 1000)
-                    .into(),
-                stream.ended_micros.is_none().into(),
-                number(stream.row_count),
-            ]);
+const QUERY_STAGES: SystemTable = SystemTable {
+    name: "query_stages",
+    columns: &[
+        ("query_id", Text),
+        ("plan_number", BigInt),
+        ("stage_number", BigInt),
+        ("consumer_stage_number", BigInt),
+        ("exchange", Text),
+        ("operators", Text),
+        ("node_name", Text),
+        ("row_count", BigInt),
+        ("duration_ms", Double),
+    ],
+    rows: RowSource::Fetched(|scan, rows| Box::pin(query_stages(scan, rows))),
+    ..SystemTable::IN_V_CATALOG
+};
+
+/// Adds a row for each stage and each node that has run a part of it.
+async fn query_stages(scan: &Scan<'_>, rows: &mut Rows) -> Result<()> {
+    let requests = visible_requests(scan.viewpoint).await?;
+    let visible: BTreeSet<_> = requests.iter().map(|(_, request)| request.id).collect();
+    let engine = &scan.viewpoint.engine;
+    let answers = engine.ask_all(&requests::Profiles).await?;
+    let mut efforts_by_stage: HashMap<_, Vec<_>> = HashMap::new();
+    for (node, profiled) in &answers {
+        for &(stage, effort) in &profiled.efforts {
+            let efforts = efforts_by_stage.entry(stage).or_default();
+            efforts.push((node, effort));
         }
     }
-    Ok(rows)
-}
-
-/// In the largest unit that is exact, as `CREATE RESOURCE POOL` would take it.
-fn amount(amount: Amount) -> String {
-    match amount {
-        Amount::Percent(percent) => format!("{percent}%"),
-        Amount::Bytes(bytes) => {
-            let power = (bytes.trailing_zeros() / 10).clamp(1, 4);
-            format!(
-                "{}{}",
-                bytes >> (10 * power),
-                ["K", "M", "G", "T"][power as usize - 1]
-            )
+    for (request, outline) in answers.iter().flat_map(|(_, profiled)| &profiled.outlines) {
+        if !visible.contains(request) {
+            continue;
+        }
+        let Some(efforts) = efforts_by_stage.get(&(*request, outline.id)) else {
+            // A stage that has not begun has one row, with no node.
+            new_stage_row(rows, *request, outline);
+            continue;
+        };
+        for (node, effort) in efforts {
+            let elapsed_micros = effort.elapsed_nanos / 1000;
+            new_stage_row(rows, *request, outline)
+                .set("node_name", &node.name)
+                .set("row_count", effort.row_count)
+                .set("duration_ms", elapsed_micros as f64 / 1000.0);
         }
     }
+    Ok(())
 }
 
-pub(super) async fn resource_pools(view: &View) -> Result<Vec<Row>> {
-    let or_auto = |count: Option<u32>| text(count.map_or("AUTO".into(), |count| count.to_string()));
-    let interval = |micros: Option<u64>| {
-        ScalarValue::IntervalMonthDayNano(micros.map(|micros| {
-            Interval {
-                months: 0,
-                days: 0,
-                micros: micros.cast_signed(),
+fn new_stage_row<'r>(rows: &'r mut Rows, request: RequestId, outline: &Outline) -> Row<'r> {
+    let mut row = rows.new_row();
+    row.set("query_id", request.to_string())
+        .set("plan_number", outline.id.plan)
+        .set("stage_number", outline.id.number)
+        .set("operators", outline.operators.trim_end());
+    if let Some((consumer_number, exchange)) = &outline.consumer {
+        row.set("consumer_stage_number", *consumer_number)
+            .set("exchange", exchange);
+    }
+    row
+}
+
+const LOAD_STREAMS: SystemTable = SystemTable {
+    name: "load_streams",
+    columns: &[
+        ("node_name", Text),
+        ("table_name", Text),
+        ("projection_name", Text),
+        ("load_start", TIMESTAMPTZ),
+        ("load_duration_ms", BigInt),
+        ("is_executing", Boolean),
+        ("accepted_row_count", BigInt),
+    ],
+    rows: RowSource::Fetched(|scan, rows| Box::pin(load_streams(scan, rows))),
+    ..SystemTable::IN_V_CATALOG
+};
+
+async fn load_streams(scan: &Scan<'_>, rows: &mut Rows) -> Result<()> {
+    let engine = &scan.viewpoint.engine;
+    let rights = &scan.viewpoint.rights;
+    for (node, streams) in engine.ask_all(&requests::LoadStreams).await? {
+        for stream in streams {
+            if !rights.is_superuser() && !rights.sees(stream.table) {
+                continue;
             }
-            .into()
-        }))
-    };
-    let row = |(object, pool): (&Object, &Pool)| {
-        vec![
-            text(&object.name),
-            Pool::is_built_in(object.id).into(),
-            text(amount(pool.memory_size)),
-            ScalarValue::Utf8View(pool.max_memory_size.map(amount)),
-            or_auto(pool.planned_concurrency),
-            pool.max_concurrency.map(i64::from).into(),
-            or_auto(pool.execution_parallelism),
-            i64::from(pool.priority).into(),
-            interval(pool.queue_timeout_micros),
-            interval(pool.runtime_cap_micros),
-        ]
-    };
-    Ok(view.catalog.objects().pools().map(row).collect())
-}
-
-pub(super) async fn resource_pool_status(view: &View) -> Result<Vec<Row>> {
-    let mut rows = Vec::new();
-    for (node, pools) in view.engine.ask_all(&requests::Pools).await? {
-        for pool in pools {
-            let kilobytes = [pool.reserved_bytes, pool.max_bytes, pool.used_bytes]
-                .map(|bytes| bytes.div_ceil(1024));
-            let counts = kilobytes
-                .into_iter()
-                .chain([pool.running_count, pool.queued_count])
-                .map(number);
-            rows.push(
-                [text(&node.name), text(pool.name)]
-                    .into_iter()
-                    .chain(counts)
-                    .collect(),
-            );
+            let duration_millis = stream
+                .ended_micros
+                .map(|ended_micros| (ended_micros - stream.started_micros) / 1000);
+            rows.new_row()
+                .set("node_name", &node.name)
+                .set("table_name", stream.table_name)
+                .set("projection_name", stream.projection_name)
+                .set("load_start", Timestamp(stream.started_micros))
+                .set("load_duration_ms", duration_millis)
+                .set("is_executing", stream.ended_micros.is_none())
+                .set("accepted_row_count", stream.row_count);
         }
     }
-    Ok(rows)
+    Ok(())
 }

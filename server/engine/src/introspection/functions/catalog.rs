@@ -213,7 +213,7 @@ fn view(of: &Viewpoint, key: &Key) -> Result<Option<String>> {
             ..
         })) => of.view_definition(view).map(Some),
         Some(Class::Catalog(table)) => {
-            Ok(table.query.map(|query| format!(" {};", query.trim_end())))
+            Ok(table.query().map(|query| format!(" {};", query.trim_end())))
         }
         _ => Ok(None),
     }
