@@ -7,7 +7,6 @@ use std::ops::Deref;
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use serde::{Deserialize, Serialize};
-use sqlparser::tokenizer::Location;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -144,7 +143,7 @@ impl SqlState {
             hint: None,
             context: None,
             position: None,
-            location: None,
+            offset: None,
             is_node_loss: false,
         }))
     }
@@ -160,8 +159,8 @@ pub struct Report {
     pub context: Option<String>,
     /// In characters of the statement's text, from 1.
     pub position: Option<usize>,
-    /// The line and column, until the text is at hand.
-    location: Option<(u64, u64)>,
+    /// The byte of the text at which the fault lies. It gives the position once the text is at hand.
+    offset: Option<usize>,
     /// If so, the statement may succeed on other nodes.
     pub is_node_loss: bool,
 }
@@ -240,26 +239,26 @@ impl Error {
         self
     }
 
-    /// Says where in the text it lies, unless that is known already.
-    pub fn at(mut self, Location { line, column }: Location) -> Self {
-        self.0.location = self.0.location.or((line > 0).then_some((line, column)));
+    /// Says at which byte of the text the fault lies, unless that is known already.
+    pub fn at(mut self, offset: usize) -> Self {
+        self.0.offset.get_or_insert(offset);
         self
     }
 
-    /// For an error in other text than the statement's.
+    pub(crate) fn offset(&self) -> Option<usize> {
+        self.0.offset
+    }
+
+    /// Forgets where the fault lies, since that is in other text than the statement's.
     pub fn unlocated(mut self) -> Self {
-        self.0.location = None;
+        self.0.offset = None;
         self
     }
 
+    /// Gives the error its position in the text that it is about.
     pub fn within(mut self, text: &str) -> Self {
-        if let Some((line, column)) = self.0.location {
-            let before: usize = text
-                .split_inclusive('\n')
-                .take(line as usize - 1)
-                .map(|line| line.chars().count())
-                .sum();
-            self.0.position = Some(before + column as usize);
+        if let Some(before) = self.0.offset.and_then(|offset| text.get(..offset)) {
+            self.0.position = Some(before.chars().count() + 1);
         }
         self
     }

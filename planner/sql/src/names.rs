@@ -1,5 +1,7 @@
 //! The length and the quoting of names.
 
+use crate::keywords::{Category, Keyword};
+
 /// PostgreSQL cuts longer names short.
 pub const MAX_NAME_BYTES: usize = 63;
 
@@ -15,7 +17,9 @@ pub fn quoted_if_needed(name: &str) -> String {
         && name
             .chars()
             .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
-    if is_plain && !crate::keywords::needs_quotes(name) {
+    let is_reserved =
+        Keyword::named(name).is_some_and(|keyword| keyword.category != Category::Unreserved);
+    if is_plain && !is_reserved {
         name.into()
     } else {
         quoted(name, '"')

@@ -1,11 +1,14 @@
 //! Fixes the literals of stored SQL, whose meaning would otherwise follow each reader's settings.
 //!
 //! What a literal means is known only once its place has given it a type, so the binder notes each as it reads it. The
-//! text is then respelled with values that read the same under any `TimeZone`, `DateStyle`, `IntervalStyle` and clock.
+//! text is then rewritten with values that read the same under any `TimeZone`, `DateStyle`, `IntervalStyle` and clock.
 
+use covey_sql::ast::StringLiteral;
 use covey_sql::error::{Error, Result};
+use covey_sql::lexer::Span;
 use covey_sql::names::quoted;
-use covey_sql::syntax::{parse_name, replace_spans, string_literal, token_replacements};
+use covey_sql::parser::parse_name;
+use covey_sql::text::{Surroundings, replace_spans, token_replacements};
 use covey_sql::types::datetime::Zone;
 use covey_sql::types::{
     SqlType, Style, Value, parse_value, shown_type, without_modifier, write_text,
@@ -13,7 +16,6 @@ use covey_sql::types::{
 use covey_storage::values::{DAY_MICROS, Registry};
 use datafusion::logical_expr::lit;
 use itertools::Itertools;
-use sqlparser::tokenizer::{Span, Token};
 
 use super::expr::Typed;
 use super::stored::Naming;
@@ -21,23 +23,6 @@ use super::{Binder, Relation};
 use crate::plan::expr::evaluate;
 
 const REGCLASS: SqlType = SqlType::Reg(Registry::Class);
-
-/// A constant whose type is not known yet.
-#[derive(Clone, Debug)]
-pub(super) struct Literal {
-    pub(super) text: String,
-    /// Empty if the SQL does not have it.
-    pub(super) span: Span,
-}
-
-impl From<&str> for Literal {
-    fn from(text: &str) -> Self {
-        Self {
-            text: text.into(),
-            span: Span::empty(),
-        }
-    }
-}
 
 /// What a literal was taken for. One that is compared with values of several types has a reading for each.
 pub(super) struct Reading {
@@ -59,7 +44,7 @@ impl Binder<'_> {
     /// Gives a literal its type.
     pub(super) fn read_literal(
         &mut self,
-        &Literal { ref text, span }: &Literal,
+        &StringLiteral { ref text, span }: &StringLiteral,
         target: SqlType,
     ) -> Result<Typed> {
         let is_stored = matches!(self.naming, Naming::Stored { .. });
@@ -92,7 +77,7 @@ impl Binder<'_> {
     /// A literal of a `reg*` type. In stored SQL a relation's name is bound as those in `FROM` are.
     pub(super) fn read_registered(
         &mut self,
-        &Literal { ref text, span }: &Literal,
+        &StringLiteral { ref text, span }: &StringLiteral,
         registry: Registry,
     ) -> Result<Typed> {
         let is_kept = registry == Registry::Class && !matches!(self.naming, Naming::Current);
@@ -130,8 +115,12 @@ impl Binder<'_> {
         if by_place.is_empty() {
             return Ok(Vec::new());
         }
-        token_replacements(text, |span, around| {
-            respelled(around, by_place.get(&span)?, self.context.style.zone)
+        token_replacements(text, |around| {
+            respelled(
+                around,
+                by_place.get(&around[2].span)?,
+                self.context.style.zone,
+            )
         })
     }
 }
@@ -150,12 +139,14 @@ pub(super) fn with_former_types(
     };
     let before = types_by_place(before);
     let after = types_by_place(after);
-    let typed = |span, around: [&Token; 5]| {
+    let typed = |around: Surroundings| {
+        let span = around[2].span;
         let types = before
             .get(&span)
             .filter(|&types| after.get(&span) != Some(types))?;
-        let literal =
-            string_literal(around[2]).filter(|_| !must_be_bare(around) && !is_cast(around))?;
+        let literal = around[2]
+            .string()
+            .filter(|_| !must_be_bare(around) && !is_cast(around))?;
         Some(format!(
             "{}::{}",
             quoted(literal, '\''),
@@ -165,34 +156,30 @@ pub(super) fn with_former_types(
     Ok(replace_spans(text, token_replacements(text, typed)?))
 }
 
-fn is_one_of(token: &Token, words: &[&str]) -> bool {
-    matches!(token, Token::Word(word) if words.iter().any(|own| word.value.eq_ignore_ascii_case(own)))
-}
-
 /// Whether the grammar wants a string with no cast in the middle of these tokens.
-fn must_be_bare([_, before, _, after, _]: [&Token; 5]) -> bool {
-    *before == Token::RParen
-        || is_one_of(
-            before,
-            &[
-                "date",
-                "time",
-                "timestamp",
-                "timestamptz",
-                "zone",
-                "interval",
-                "regclass",
-            ],
-        )
-        || is_one_of(after, &["preceding", "following"])
+fn must_be_bare([_, before, _, after, _]: Surroundings) -> bool {
+    const TYPE_ENDINGS: [&str; 7] = [
+        "date",
+        "time",
+        "timestamp",
+        "timestamptz",
+        "zone",
+        "interval",
+        "regclass",
+    ];
+    let follows_type = before.is(")")
+        || before
+            .name()
+            .is_some_and(|name| TYPE_ENDINGS.contains(&name));
+    follows_type || after.is_any(&["PRECEDING", "FOLLOWING"])
 }
 
-fn is_cast([second_before, _, _, after, _]: [&Token; 5]) -> bool {
-    *after == Token::DoubleColon || is_one_of(second_before, &["cast"]) && is_one_of(after, &["as"])
+fn is_cast([second_before, _, _, after, _]: Surroundings) -> bool {
+    after.is("::") || second_before.is("CAST") && after.is("AS")
 }
 
 /// `None` leaves the literal as it is.
-fn respelled(around: [&Token; 5], readings: &[&Reading], zone: Zone) -> Option<String> {
+fn respelled(around: Surroundings, readings: &[&Reading], zone: Zone) -> Option<String> {
     let literal = around[2];
     let must_be_bare = must_be_bare(around);
     let is_cast = is_cast(around);
@@ -206,11 +193,8 @@ fn respelled(around: [&Token; 5], readings: &[&Reading], zone: Zone) -> Option<S
     };
     if readings.iter().any(|reading| reading.follows_clock) {
         let is_typed = !must_be_bare && (is_cast || !cast.is_empty());
-        return Some(format!(
-            "{}::text{cast}",
-            quoted(string_literal(literal)?, '\'')
-        ))
-        .filter(|_| is_typed);
+        return Some(format!("{}::text{cast}", quoted(literal.string()?, '\'')))
+            .filter(|_| is_typed);
     }
     let candidates = [zone, Zone::Utc].into_iter().cartesian_product(readings);
     let mut texts = candidates.filter_map(|(zone, reading)| iso_text(&reading.value, zone).ok());

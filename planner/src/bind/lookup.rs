@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
+use covey_sql::ast::ObjectName;
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::syntax::name_parts;
 use covey_storage::catalog::{Catalog, Object, ObjectKind, Privilege, Table};
 use covey_storage::ids::ObjectId;
-use sqlparser::ast::{ObjectName, Spanned};
 
 use super::guard::PastName;
 use super::{CATALOG_SCHEMA, Context, INFORMATION_SCHEMA, Schema, SystemTable};
@@ -171,7 +170,7 @@ impl<'a> Context<'a> {
 
     /// The schema, if one was written, and the name within it.
     pub fn split_name(self, name: &ObjectName) -> Result<(Option<String>, String)> {
-        let mut parts = name_parts(name).into_iter().rev();
+        let mut parts = name.parts.iter().rev().cloned();
         match (parts.next(), parts.next(), parts.next(), parts.next()) {
             (_, _, Some(database), None) if database != self.home.database_name => Err(
                 Error::unsupported(format_args!("a reference to another database ({name})")),
@@ -217,7 +216,7 @@ impl<'a> Context<'a> {
         };
         match self.schema_named(&schema) {
             Some(schema) => self.check_usage(schema).map(|()| own(schema)),
-            None => Ok(self.system_relation(&name_parts(written))),
+            None => Ok(self.system_relation(&written.parts)),
         }
     }
 
@@ -254,14 +253,15 @@ impl<'a> Context<'a> {
         if let Some(relation) = self.find_relation(name)? {
             return Ok(relation);
         }
-        let ((schema, own_name), written) = (self.split_name(name)?, name_parts(name).join("."));
+        let (schema, own_name) = self.split_name(name)?;
+        let written = name.dotted();
         Err(match schema.as_deref() {
             None | Some("pg_catalog") if own_name.starts_with("pg_stat") => {
                 Error::unsupported(format_args!("the catalog table {written}"))
             }
             _ => SqlState::UNDEFINED_TABLE
                 .error(format!("relation \"{written}\" does not exist"))
-                .at(name.span().start),
+                .at(name.span.start),
         })
     }
 

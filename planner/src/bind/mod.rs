@@ -43,7 +43,6 @@ pub use home::Home;
 pub use lookup::{Relation, is_system_schema, is_temporary};
 pub use modify::{Modification, Repeats, RowRules, null_violation};
 use query::Cte;
-pub use query::order_keys;
 pub use schema::{CATALOG_SCHEMA, INFORMATION_SCHEMA, Schema};
 use scope::{Output, Scope};
 pub use statement::places_of;
@@ -258,7 +257,7 @@ impl<'a> Binder<'a> {
     fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         const MAX_DEPTH: usize = 1000;
         if self.depth == MAX_DEPTH {
-            return Err(covey_sql::syntax::too_deep());
+            return Err(covey_sql::parser::too_deep());
         }
         self.depth += 1;
         let bound = bind(self);

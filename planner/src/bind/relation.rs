@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use arrow::datatypes::Field;
 use covey_exec::functions::misc::HASH;
+use covey_sql::ast::{self, ObjectName, Sample};
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::syntax::{name_parts, parse_query};
+use covey_sql::parser::parse_query;
 use covey_sql::types::SqlType;
 use covey_storage::catalog::{Column, Object, ObjectKind, Privilege, StoredSql, Table, View};
 use covey_storage::ids::{ColumnId, ObjectId};
 use datafusion::logical_expr::lit;
 use datafusion::scalar::ScalarValue;
-use sqlparser::ast::{ObjectName, TableSample, TableSampleMethod};
 
 use super::expr::Typed;
 use super::scope::{Namespace, Output, Scope};
@@ -21,12 +21,8 @@ use crate::plan::{Leaf, Source, Step, build};
 use crate::rights::denied;
 
 impl Binder<'_> {
-    pub(super) fn relation(
-        &mut self,
-        name: &ObjectName,
-        sample: Option<&TableSample>,
-    ) -> Result<Bound> {
-        if let ([unqualified], None) = (&name_parts(name)[..], sample)
+    pub(super) fn relation(&mut self, name: &ObjectName, sample: Option<&Sample>) -> Result<Bound> {
+        if let (Some(unqualified), None) = (name.as_unqualified(), sample)
             && let Some(bound) = self.cte_reference(unqualified)?
         {
             return Ok(bound);
@@ -253,17 +249,15 @@ impl Binder<'_> {
     }
 
     /// Both methods pick each row by itself, by a hash of its id and the seed.
-    fn sampled(&mut self, table: &Arc<Table>, sample: &TableSample) -> Result<Bound> {
-        let (Some(TableSampleMethod::System | TableSampleMethod::Bernoulli), Some(quantity)) =
-            (&sample.name, &sample.quantity)
-        else {
+    fn sampled(&mut self, table: &Arc<Table>, sample: &Sample) -> Result<Bound> {
+        let ("system" | "bernoulli", [quantity]) = (sample.method.last(), &sample.args[..]) else {
             bail!(
                 UNDEFINED_OBJECT,
                 "the methods of TABLESAMPLE are BERNOULLI and SYSTEM"
             );
         };
         let percent = self.within(Scope::bare(Namespace::default(), "TABLESAMPLE"), |binder| {
-            binder.expr(&quantity.value)
+            binder.expr(quantity)
         })?;
         let percent = match self
             .argument_of("TABLESAMPLE", percent, SqlType::Double)?
@@ -281,10 +275,15 @@ impl Binder<'_> {
                 ));
             }
         };
-        let seed = sample.seed.as_ref().map_or_else(
-            || rand::random::<u64>().to_string(),
-            |seed| seed.value.to_string(),
-        );
+        let seed = match &sample.seed {
+            None => rand::random::<u64>().to_string(),
+            Some(ast::Expr::Number(digits)) => digits.clone(),
+            Some(_) => {
+                return Err(Error::unsupported(
+                    "REPEATABLE with a seed that is not a number",
+                ));
+            }
+        };
         let Bound { plan, mut columns } = self.table_rows(table, Column::locators())?;
         let row = columns.split_off(table.definition.columns.len())[1].typed();
         let draw = Typed::kernel(&HASH, [row, Typed::text(seed)], SqlType::BigInt).expr;

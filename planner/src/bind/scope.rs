@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow::datatypes::Field;
 use covey_exec::operators::series::Generator;
+use covey_sql::ast;
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::SqlType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, DFSchemaRef};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use sqlparser::ast;
 
 use super::Binder;
 use super::expr::{Typed, Untyped};
@@ -105,12 +105,14 @@ pub(super) struct SetCall {
 pub(super) struct Scope {
     pub(super) namespace: Namespace,
     pub(super) schema: DFSchemaRef,
+    /// Whether its columns are those of one table, which may have been renamed since.
+    pub(super) ignores_qualifiers: bool,
     /// The part of the query being bound, if aggregates and the like are not allowed in it.
     pub(super) no_aggregates_in: Option<&'static str>,
     pub(super) no_windows_in: Option<&'static str>,
     pub(super) aggregates: Vec<(Expr, String)>,
     pub(super) windows: Vec<(Expr, String)>,
-    pub(super) named_windows: Vec<(String, ast::WindowSpec)>,
+    pub(super) named_windows: Vec<ast::NamedWindow>,
     pub(super) sets: Vec<SetCall>,
     /// The arguments of each call of `GROUPING`.
     pub(super) groupings: Vec<(Vec<Expr>, String)>,
@@ -128,6 +130,7 @@ impl Scope {
         Self {
             namespace,
             schema,
+            ignores_qualifiers: false,
             no_aggregates_in: None,
             no_windows_in: None,
             aggregates: Vec::new(),
@@ -139,6 +142,18 @@ impl Scope {
             drawn: Vec::new(),
             direct_arguments: Vec::new(),
             reference_count: Cell::new(0),
+        }
+    }
+
+    /// Makes the scope of a stored expression over a row of a table.
+    pub(super) fn over_row(columns: Vec<Output>, clause: &'static str) -> Self {
+        let namespace = Namespace {
+            relations: Vec::new(),
+            columns,
+        };
+        Self {
+            ignores_qualifiers: true,
+            ..Self::bare(namespace, clause)
         }
     }
 
@@ -281,9 +296,16 @@ impl Binder<'_> {
 
     /// `path` is a column's name, after those of its table and maybe its schema.
     pub(super) fn column_reference(&mut self, path: &[String]) -> Result<Typed> {
-        let (name, qualifiers) = path
+        let (name, mut qualifiers) = path
             .split_last()
             .ok_or_else(|| Error::bug("an empty name"))?;
+        if self
+            .scopes
+            .last()
+            .is_some_and(|scope| scope.ignores_qualifiers)
+        {
+            qualifiers = &[];
+        }
         for (level, scope) in self.scopes.iter().rev().enumerate() {
             let found = match qualifiers
                 .last()

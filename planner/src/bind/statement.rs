@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
+use covey_sql::ast::{self, ObjectName, storable};
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::syntax::name_parts;
 use covey_sql::types::{SqlType, Value};
 use covey_storage::catalog::{Column, Rule, Table};
 use covey_storage::ids::ColumnId;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use itertools::Itertools;
-use sqlparser::ast::{self, ObjectName};
 
 use super::expr::cast::Strength;
 use super::expr::{Typed, numeric};
@@ -46,7 +45,7 @@ impl Binder<'_> {
     pub fn select_columns(&mut self, table: &ObjectName, names: &[String]) -> Result<Select> {
         let Bound { plan, columns } = self.relation(table, None)?;
         let places = places_of(
-            &name_parts(table).join("."),
+            &table.dotted(),
             columns.iter().map(|column| &column.name),
             names,
         )?;
@@ -75,7 +74,7 @@ impl Binder<'_> {
             let sql_type = if let SqlType::Numeric(computed) = output.sql_type {
                 SqlType::Numeric(numeric::for_column(computed))
             } else {
-                covey_sql::syntax::type_name::storable(output.sql_type)?
+                storable(output.sql_type)?
             };
             let stored = self.assign(
                 output.typed(),
@@ -98,11 +97,7 @@ impl Binder<'_> {
         changed: Option<ColumnId>,
         using: Option<&ast::Expr>,
     ) -> Result<Query> {
-        let old = named(
-            self.table_rows(table, &[])?,
-            Some(table.name.clone()),
-            &None,
-        )?;
+        let old = named(self.table_rows(table, &[])?, Some(table.name.clone()), None)?;
         let (outputs, mut exprs) = (old.namespace.columns.clone(), Vec::new());
         self.within(
             Scope::bare(old.namespace, "transform expressions"),

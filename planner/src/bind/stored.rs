@@ -2,17 +2,16 @@
 //! So it keeps its meaning when things are renamed, and under any reader's settings.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ops::ControlFlow;
 
+use covey_sql::ast::{self, Node, ObjectName, TableRef, Written};
 use covey_sql::error::{Error, Result};
+use covey_sql::lexer::Span;
 use covey_sql::names::{quoted, quoted_if_needed};
-use covey_sql::syntax::{Written, name_parts, parse_query, replace_spans};
+use covey_sql::parser::parse_query;
+use covey_sql::text::replace_spans;
 use covey_storage::catalog::{Binding, Object, StoredSql, View};
 use covey_storage::ids::ColumnId;
 use datafusion::logical_expr::Expr;
-use itertools::Itertools;
-use sqlparser::ast::{self, ObjectName, Spanned, Visit};
-use sqlparser::tokenizer::Span;
 
 use super::expr::{Typed, Untyped};
 use super::fixed_literals::Reading;
@@ -48,23 +47,20 @@ pub struct Mention {
     pub binding: Binding,
 }
 
-/// Where the relations that have an alias are named.
-struct Aliased(Vec<Span>);
-
-impl ast::Visitor for Aliased {
-    type Break = ();
-
-    fn pre_visit_table_factor(&mut self, factor: &ast::TableFactor) -> ControlFlow<()> {
-        if let ast::TableFactor::Table {
+/// Finds where a query names the relations that have an alias.
+fn aliased_names(query: &ast::Query) -> Vec<Span> {
+    let span_if_aliased = |table: &TableRef| match table {
+        TableRef::Relation {
             name,
             alias: Some(_),
             ..
-        } = factor
-        {
-            self.0.push(name.span());
-        }
-        ControlFlow::Continue(())
-    }
+        } => Some(name.span),
+        _ => None,
+    };
+    Node::Query(query)
+        .tables()
+        .filter_map(span_if_aliased)
+        .collect()
 }
 
 /// What must change in a view's text for it to be shown.
@@ -113,10 +109,7 @@ impl Naming {
 }
 
 fn key(name: &ObjectName) -> String {
-    name_parts(name)
-        .iter()
-        .map(|part| quoted_if_needed(part))
-        .join(".")
+    name.to_string()
 }
 
 /// The default of a serial or identity column.
@@ -152,7 +145,7 @@ impl Binder<'_> {
                     .get(binding.object)
                     .cloned()
                     .map(Relation::Own),
-                None => self.context.system_relation(&name_parts(name)),
+                None => self.context.system_relation(&name.parts),
             };
             return found.map_or_else(|| self.context.relation(name), Ok);
         }
@@ -319,8 +312,7 @@ impl Binder<'_> {
 
     pub fn outdated_in(&mut self, view: &View) -> Result<Outdated> {
         let query = parse_query(&view.query.text)?;
-        let mut aliased = Aliased(Vec::new());
-        let _ = query.visit(&mut aliased);
+        let aliased = aliased_names(&query);
         let (bound, naming) =
             self.apart(Naming::stored(&view.query), |binder| binder.query(&query))?;
         let Naming::Stored {
@@ -332,12 +324,12 @@ impl Binder<'_> {
             return Err(lost_record());
         };
         let mention = |written: &ObjectName| {
-            let span = written.span();
+            let span = written.span;
             let binding = relations.get(&key(written))?.clone();
             Some(Mention {
                 span,
-                name: name_parts(written).pop()?,
-                has_alias: aliased.0.contains(&span),
+                name: written.last().into(),
+                has_alias: aliased.contains(&span),
                 binding,
             })
         };

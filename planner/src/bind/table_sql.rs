@@ -1,14 +1,12 @@
 //! The stored SQL of a table: its defaults, checks and indexes.
 
-use std::ops::ControlFlow;
-
+use covey_sql::ast::{self, Node, Written};
 use covey_sql::error::{Result, SqlState, bail};
-use covey_sql::syntax::{Written, column_named, parse_expr, parse_index};
+use covey_sql::parser::{parse_expr, parse_index};
 use covey_storage::catalog::{Column, Rule, StoredSql, TableDefinition};
 use covey_storage::ids::ColumnId;
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
-use sqlparser::ast;
 
 use super::Binder;
 use super::expr::Typed;
@@ -16,44 +14,27 @@ use super::fixed_literals::with_former_types;
 use super::scope::{Namespace, Output, Scope};
 
 pub(super) fn refuse_subqueries(expr: &ast::Expr, place: &str) -> Result<()> {
-    let found = ast::visit_expressions(expr, |part| match part {
-        ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => {
-            ControlFlow::Break(())
-        }
-        _ => ControlFlow::Continue(()),
-    });
-    if found.is_break() {
-        bail!(FEATURE_NOT_SUPPORTED, "cannot use subquery in {place}")
-    } else {
-        Ok(())
+    if Node::Expr(expr)
+        .descendants()
+        .any(|node| matches!(node, Node::Query(_)))
+    {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot use subquery in {place}");
     }
-}
-
-/// An expression over a row of a table, which may have been renamed since.
-pub(super) fn unqualified(mut expr: ast::Expr) -> ast::Expr {
-    let _: ControlFlow<()> = ast::visit_expressions_mut(&mut expr, |part| {
-        if let ast::Expr::CompoundIdentifier(path) = part
-            && let Some(column) = path.pop()
-        {
-            *part = ast::Expr::Identifier(column);
-        }
-        ControlFlow::Continue(())
-    });
-    expr
+    Ok(())
 }
 
 /// The columns that these name, in the order in which they do. Binding may fold away one that the text still needs.
 pub(super) fn columns_named(exprs: &[ast::Expr], columns: &[Column]) -> Vec<(ColumnId, String)> {
-    let mut names = Vec::new();
-    for expr in exprs {
-        let _: ControlFlow<()> = ast::visit_expressions(expr, |part| {
-            names.extend(column_named(part));
-            ControlFlow::Continue(())
-        });
-    }
-    let with_id =
-        |name: String| Some((columns.iter().find(|column| column.name == name)?.id, name));
-    names.into_iter().unique().filter_map(with_id).collect()
+    let parts = exprs.iter().flat_map(|expr| Node::Expr(expr).expressions());
+    let with_id = |name: &str| {
+        let column = columns.iter().find(|column| column.name == name)?;
+        Some((column.id, column.name.clone()))
+    };
+    parts
+        .filter_map(ast::Expr::column_name)
+        .unique()
+        .filter_map(with_id)
+        .collect()
 }
 
 /// Some of the `outputs`, which hold the values of a table's `columns`, under the names that a stored text has for them.
@@ -70,11 +51,11 @@ pub(super) fn named_as(stored: &StoredSql, columns: &[Column], outputs: &[Output
 /// Its keys, and then its condition.
 fn index_expressions(text: &str) -> Result<Vec<ast::Expr>> {
     let body = parse_index(text)?;
-    let keys = body.keys.into_iter().map(|key| key.parsed.expr);
-    Ok(keys
-        .chain(body.condition.map(|condition| condition.parsed))
-        .map(unqualified)
-        .collect())
+    let mut exprs: Vec<_> = body.keys.into_iter().map(|key| key.value.parsed).collect();
+    if let Some(condition) = body.condition {
+        exprs.push(condition.parsed);
+    }
+    Ok(exprs)
 }
 
 impl Binder<'_> {
@@ -127,7 +108,7 @@ impl Binder<'_> {
         let (stored, _) = self.store(&check.text, |binder, text| {
             binder.check_over(text, outputs.clone())
         })?;
-        let columns = columns_named(&[unqualified(check.parsed.clone())], columns);
+        let columns = columns_named(std::slice::from_ref(&check.parsed), columns);
         Ok(Rule::Check(StoredSql { columns, ..stored }))
     }
 
@@ -145,14 +126,8 @@ impl Binder<'_> {
     }
 
     fn check_over(&mut self, text: &str, columns: Vec<Output>) -> Result<Expr> {
-        let check = unqualified(parse_expr(text)?);
-        let scope = Scope::bare(
-            Namespace {
-                relations: Vec::new(),
-                columns,
-            },
-            "check constraints",
-        );
+        let check = parse_expr(text)?;
+        let scope = Scope::over_row(columns, "check constraints");
         self.within(scope, |binder| binder.condition("CHECK", &check))
     }
 
@@ -174,13 +149,7 @@ impl Binder<'_> {
 
     fn index_over(&mut self, text: &str, columns: Vec<Output>) -> Result<Vec<Typed>> {
         let exprs = index_expressions(text)?;
-        let scope = Scope::bare(
-            Namespace {
-                relations: Vec::new(),
-                columns,
-            },
-            "index expressions",
-        );
+        let scope = Scope::over_row(columns, "index expressions");
         self.within(scope, |binder| binder.exprs(&exprs))
     }
 

@@ -263,7 +263,7 @@ impl Settings {
             return vec![user.into(), "public".into()];
         };
         let name = |name: String| if name == "$user" { user.into() } else { name };
-        covey_sql::syntax::listed_names(path)
+        covey_sql::text::listed_names(path)
             .into_iter()
             .map(name)
             .collect()

@@ -130,7 +130,10 @@ async fn run(options: &Serve, runtimes: &Runtimes, draining: &CancellationToken)
     // Reading the rules takes a while, and this thread must go on sending heartbeats.
     let adopter = engine.clone();
     queries
-        .spawn(async move { adopter.adopt_bundled_time_zones().await })
+        .spawn(async move {
+            adopter.upgrade_stored_sql().await?;
+            adopter.adopt_bundled_time_zones().await
+        })
         .await??;
     let warmer = Warmer::new(storage.clone(), engine.clone(), passes);
     let upkeep = queries.spawn(upkeep::run(

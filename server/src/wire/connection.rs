@@ -207,7 +207,7 @@ impl Connection {
     async fn simple_query(&mut self, sql: &str) -> Result<()> {
         self.session.deallocate("");
         self.portals.remove("");
-        let statements = covey_sql::syntax::parse(sql)?;
+        let statements = covey_sql::parser::parse(sql)?;
         if statements.is_empty() {
             self.socket.send(EmptyQueryResponse::new());
         }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use covey_engine::session::{Interrupt, Prepared, Run};
 use covey_planner::bind::ResultColumn;
+use covey_sql::ast::Statement;
 use covey_sql::error::{Error, SqlState};
-use covey_sql::syntax::Statement;
 use covey_sql::types::{SqlType, Style, Value, WireType, read_binary, read_text, type_with_oid};
 use pgwire::messages::data::{FORMAT_CODE_BINARY, FORMAT_CODE_TEXT, NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{

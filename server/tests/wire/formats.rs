@@ -95,6 +95,44 @@ async fn every_stored_database_opens_whole_on_three_nodes() {
     }
 }
 
+/// Replaces a stored text in every record of the log, and gives how many records had it.
+fn replace_text(cluster: &Cluster, old: &str, new: &str) -> usize {
+    let mut count = 0;
+    for file in files_under(&cluster.storage().join("log")) {
+        let record = std::fs::read_to_string(&file).unwrap();
+        let (_, body) = record.split_once('\n').unwrap();
+        if body.contains(old) {
+            let body = body.replace(old, new);
+            let checksum = crc32fast::hash(body.as_bytes());
+            std::fs::write(&file, format!("covey-log 1 {checksum:08x}\n{body}")).unwrap();
+            count += 1;
+        }
+    }
+    count
+}
+
+#[tokio::test]
+async fn sql_that_only_the_first_release_could_read_keeps_its_meaning() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1-three-nodes");
+    let mut cluster = cluster_on(&fixture);
+    for (old, new) in [
+        ("b.id = s.buyer", "b.id == s.buyer == true"),
+        ("1000 AND 0", "1000 AND 0 IN (true)"),
+        (
+            "(amount * 1.2, 2)",
+            "(amount OPERATOR(pg_catalog.*) 1.2, [2][1])",
+        ),
+        (
+            "date_trunc('month', day)",
+            "date_trunc(substr('month' FROM 1), day)",
+        ),
+    ] {
+        assert!(replace_text(&cluster, old, new) > 0, "{old}");
+    }
+    cluster.grow(3).await.unwrap();
+    check(&cluster, &fixture.join("contents.slt")).await;
+}
+
 #[tokio::test]
 async fn a_backup_leaves_a_stored_database_as_it_was_and_opens_whole_on_one_node() {
     for fixture in fixtures() {

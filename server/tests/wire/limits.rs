@@ -41,6 +41,7 @@ async fn long_statements_work_across_nodes() {
 #[tokio::test]
 async fn statements_past_the_limits_are_refused() {
     let (_cluster, client) = start(1, &[]).await;
+    let symmetric = nested(30, "(", "g", " BETWEEN SYMMETRIC 1 AND 2)::int");
     let nullifs = nested(60, "nullif(", "g", ", 0)");
     let doubling = repeated(40, ", ", |n| {
         let next = n + 1;
@@ -51,7 +52,7 @@ async fn statements_past_the_limits_are_refused() {
         format!("SELECT {}", repeated(90_000, " + ", |_| "1".into())),
         format!("SELECT {}", repeated(300_000, " + ", |_| "1".into())),
         format!("SELECT {}true", "NOT ".repeat(5000)),
-        format!("SELECT {}", nested(60, "floor(", "1 +", ")")),
+        format!("SELECT {symmetric} FROM generate_series(1, 2) g"),
         repeated(9000, " EXCEPT ", |_| "SELECT 1".into()),
         format!("SELECT {nullifs} FROM generate_series(1, 2) g"),
         format!("WITH w0 AS (SELECT * FROM nodes), {doubling} SELECT * FROM w40"),

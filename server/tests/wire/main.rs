@@ -17,6 +17,7 @@ mod explain;
 mod formats;
 mod garbage;
 mod interrupts;
+mod keywords;
 mod limits;
 mod login;
 mod memory;

@@ -70,7 +70,7 @@ impl PostgreSql {
         );
     }
 
-    fn config(&self, database: &str) -> Config {
+    pub(crate) fn config(&self, database: &str) -> Config {
         Config::new()
             .host_path(&self.0)
             .user("postgres")

@@ -1,8 +1,7 @@
 //! Arguments that may be left out, or given by name.
 
+use covey_sql::ast::Argument;
 use covey_sql::error::{Result, bail};
-use covey_sql::syntax::identifier;
-use sqlparser::ast::{FunctionArg, FunctionArgExpr};
 
 use crate::bind::Binder;
 use crate::bind::expr::{Typed, Untyped};
@@ -28,40 +27,32 @@ impl Binder<'_> {
     pub(super) fn arguments_with_defaults(
         &mut self,
         function: &str,
-        args: &[FunctionArg],
+        args: &[Argument],
     ) -> Result<Vec<Typed>> {
         let Some(parameters) = parameters(function) else {
             return self.arguments(args);
         };
-        let (listed, mut named) = args.split_at(
-            args.iter()
-                .take_while(|arg| matches!(arg, FunctionArg::Unnamed(_)))
-                .count(),
-        );
-        let (mut values, mut used) = (self.arguments(listed)?, 0);
+        let (listed, named) = args.split_at(args.partition_point(|arg| arg.name.is_none()));
+        let mut unused: Vec<_> = named.iter().collect();
+        let mut values = self.arguments(listed)?;
         for parameter in parameters.split(' ').skip(listed.len()) {
-            let (name, default) = parameter
-                .split_once('=')
-                .map_or((parameter, None), |(name, default)| (name, Some(default)));
-            let given = named.iter().find_map(|arg| match arg {
-                FunctionArg::Named {
-                    name: own,
-                    arg: FunctionArgExpr::Expr(value),
-                    ..
-                } if identifier(own) == name => Some(value),
-                _ => None,
-            });
-            used += usize::from(given.is_some());
-            values.extend(
-                self.exprs(given)?
-                    .pop()
-                    .or(default.map(|text| Typed::unknown(Untyped::Literal(text.into())))),
-            );
+            let (name, default) = match parameter.split_once('=') {
+                Some((name, default)) => (name, Some(default)),
+                None => (parameter, None),
+            };
+            if let Some(index) = unused
+                .iter()
+                .position(|arg| arg.name.as_deref() == Some(name))
+            {
+                values.push(self.expr(&unused.remove(index).value)?);
+            } else if let Some(default) = default {
+                values.push(Typed::unknown(Untyped::Literal(default.into())));
+            }
         }
-        if let Some(odd) = named.split_off(used..).and_then(<[_]>::first) {
+        if let Some(name) = unused.first().and_then(|arg| arg.name.as_ref()) {
             bail!(
                 UNDEFINED_FUNCTION,
-                "function {function} has no parameter for {odd}"
+                "function {function} has no parameter named \"{name}\""
             );
         }
         Ok(values)

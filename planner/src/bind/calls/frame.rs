@@ -1,14 +1,13 @@
 //! A window's definition: its partitions, order and frame.
 
 use covey_exec::functions::frame::Bound;
+use covey_sql::ast::{self, Exclusion, Over};
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::{Exclusion, exclusion_of, identifier};
 use covey_sql::types::{INTERVAL, NUMERIC, SqlType};
 use datafusion::logical_expr::{
     Expr, Operator, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits, lit,
 };
 use datafusion::scalar::ScalarValue;
-use sqlparser::ast::{self, WindowType};
 
 use crate::bind::Binder;
 use crate::bind::expr::Typed;
@@ -59,93 +58,57 @@ impl Window {
 
 impl Binder<'_> {
     /// Fills in what a window takes from the named one that it builds on.
-    pub(in crate::bind) fn complete_window(
-        &mut self,
-        window: &WindowType,
-    ) -> Result<ast::WindowSpec> {
-        let mut named = |name: &ast::Ident| match self
-            .scope()
-            .named_windows
-            .iter()
-            .find(|(own, _)| *own == identifier(name))
-        {
-            Some((_, spec)) => Ok(spec.clone()),
-            None => bail!(
-                UNDEFINED_OBJECT,
-                "window \"{}\" does not exist",
-                identifier(name)
-            ),
+    pub(in crate::bind) fn complete_window(&mut self, window: &ast::Window) -> Result<ast::Window> {
+        let Some(name) = &window.base else {
+            return Ok(window.clone());
         };
-        match window {
-            WindowType::NamedWindow(name) => named(name),
-            WindowType::WindowSpec(
-                spec @ ast::WindowSpec {
-                    window_name: None, ..
-                },
-            ) => Ok(spec.clone()),
-            WindowType::WindowSpec(
-                spec @ ast::WindowSpec {
-                    window_name: Some(name),
-                    ..
-                },
-            ) => {
-                let mut base = named(name)?;
-                if spec
-                    .partition_by
-                    .iter()
-                    .any(|key| exclusion_of(key).is_none())
-                    || base.window_frame.is_some()
-                    || !spec.order_by.is_empty() && !base.order_by.is_empty()
-                {
-                    bail!(
-                        WINDOWING_ERROR,
-                        "cannot override a clause of window \"{}\"",
-                        identifier(name)
-                    );
-                }
-                base.partition_by.extend(spec.partition_by.iter().cloned());
-                base.order_by.extend(spec.order_by.iter().cloned());
-                Ok(ast::WindowSpec {
-                    window_frame: spec.window_frame.clone(),
-                    ..base
-                })
-            }
+        let mut complete = self.named_window(name)?;
+        if !window.partition_by.is_empty()
+            || complete.frame.is_some()
+            || !window.order_by.is_empty() && !complete.order_by.is_empty()
+        {
+            bail!(
+                WINDOWING_ERROR,
+                "cannot override a clause of window \"{name}\""
+            );
+        }
+        complete.order_by.extend(window.order_by.iter().cloned());
+        complete.frame.clone_from(&window.frame);
+        Ok(complete)
+    }
+
+    fn named_window(&mut self, name: &str) -> Result<ast::Window> {
+        let windows = &self.scope().named_windows;
+        match windows.iter().find(|named| named.name == name) {
+            Some(named) => Ok(named.window.clone()),
+            None => bail!(UNDEFINED_OBJECT, "window \"{name}\" does not exist"),
         }
     }
 
-    pub(super) fn window(&mut self, over: &WindowType) -> Result<Window> {
-        use ast::WindowFrameBound::{CurrentRow, Following, Preceding};
-        use ast::WindowFrameUnits::{Groups, Range, Rows};
+    pub(super) fn window(&mut self, over: &Over) -> Result<Window> {
+        use ast::FrameBound::{CurrentRow, Following, Preceding};
+        use ast::FrameUnits::{Groups, Range, Rows};
 
-        let spec = self.complete_window(over)?;
-        let exclusion = spec
-            .partition_by
-            .iter()
-            .find_map(exclusion_of)
-            .unwrap_or(Exclusion::Nothing);
-        let partition_by = self.window_keys(
-            spec.partition_by
-                .iter()
-                .filter(|key| exclusion_of(key).is_none()),
-        )?;
+        let written = match over {
+            Over::Named(name) => self.named_window(name)?,
+            Over::Window(window) => self.complete_window(window)?,
+        };
+        let partition_by = self.window_keys(written.partition_by.iter())?;
         let partition_by = partition_by.into_iter().map(Typed::key).collect();
-        let keys = self.window_keys(spec.order_by.iter().map(|key| &key.expr))?;
+        let keys = self.window_keys(written.order_by.iter().map(|key| &key.value))?;
         let order_by: Vec<_> = keys
             .iter()
             .cloned()
-            .zip(&spec.order_by)
+            .zip(&written.order_by)
             .map(|(value, key)| sort_key(value, key))
             .collect();
-        let (units, ends) = match &spec.window_frame {
-            Some(frame) => (
-                frame.units,
-                [
-                    &frame.start_bound,
-                    frame.end_bound.as_ref().unwrap_or(&CurrentRow),
-                ],
-            ),
-            None => (Range, [&Preceding(None), &CurrentRow]),
-        };
+        let ast::Frame {
+            units,
+            start,
+            end,
+            exclusion,
+        } = written.frame.unwrap_or_default();
+        let ends = [&start, &end];
         match ends {
             [Following(None), _]
             | [_, Preceding(None)]

@@ -18,12 +18,11 @@ pub(super) use aggregate::Rows;
 use covey_exec::functions::library;
 use covey_exec::functions::library::Returns;
 use covey_exec::operators::series::Generator;
+use covey_sql::ast::{self, Argument};
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::syntax::name_parts;
 use covey_sql::types::{NUMERIC, SqlType, without_modifier};
 use itertools::Itertools;
 pub use listing::{Routine, signatures};
-use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::Binder;
 use super::expr::Typed;
@@ -134,36 +133,20 @@ impl Binder<'_> {
         }
     }
 
-    pub(super) fn function(&mut self, call: &ast::Function) -> Result<Typed> {
+    pub(super) fn function(&mut self, call: &ast::Call) -> Result<Typed> {
         let name = function_name(&call.name)?;
-        let list = match &call.args {
-            _ if call.null_treatment.is_some() => {
-                bail!(SYNTAX_ERROR, "syntax error at or near \"NULLS\"")
-            }
-            FunctionArguments::None => None,
-            FunctionArguments::List(list) => Some(list),
-            FunctionArguments::Subquery(query) if name == "array" => {
-                return self.array_subquery(query);
-            }
-            FunctionArguments::Subquery(_) => {
-                bail!(SYNTAX_ERROR, "syntax error at or near \"SELECT\"")
-            }
-        };
         if let Some(over) = &call.over {
-            return self.window_call(&name, call, list, over);
-        } else if aggregate::is_aggregate(&name) || !call.within_group.is_empty() {
-            return self.aggregate_call(&name, call, list);
-        } else if window::is_window_function(&name) {
+            return self.window_call(name, call, over);
+        } else if aggregate::is_aggregate(name) || call.is_within_group {
+            return self.aggregate_call(name, call);
+        } else if window::is_window_function(name) {
             bail!(
                 WRONG_OBJECT_TYPE,
                 "window function {name} requires an OVER clause"
             );
         }
-        let value = self.plain_call(&name, list.map_or(&[][..], |list| &list.args))?;
-        if call.filter.is_some()
-            || list
-                .is_some_and(|list| list.duplicate_treatment.is_some() || !list.clauses.is_empty())
-        {
+        let value = self.plain_call(name, &call.args)?;
+        if call.has_aggregate_clause() {
             bail!(
                 WRONG_OBJECT_TYPE,
                 "DISTINCT, ORDER BY or FILTER specified, but {name} is not an aggregate function"
@@ -172,7 +155,7 @@ impl Binder<'_> {
         Ok(value)
     }
 
-    pub(super) fn plain_call(&mut self, name: &str, args: &[FunctionArg]) -> Result<Typed> {
+    pub(super) fn plain_call(&mut self, name: &str, args: &[Argument]) -> Result<Typed> {
         match name {
             "nextval" | "currval" | "setval" | "lastval" => self.sequence_call(name, args),
             "grouping" => self.grouping_call(args),
@@ -182,32 +165,25 @@ impl Binder<'_> {
         }
     }
 
-    /// `*` counts as no argument.
-    pub(super) fn arguments(&mut self, args: &[FunctionArg]) -> Result<Vec<Typed>> {
-        let bind = |arg: &FunctionArg| match arg {
-            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(self.expr(expr)),
-            FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table)) => {
-                Some(self.whole_row(&name_parts(table).pop()?))
-            }
-            FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if args.len() == 1 => None,
-            other => Some(Err(Error::unsupported(format_args!(
-                "the argument {other}"
-            )))),
-        };
-        args.iter().filter_map(bind).collect()
+    /// Binds the arguments of a function whose parameters have no names.
+    pub(super) fn arguments(&mut self, args: &[Argument]) -> Result<Vec<Typed>> {
+        if let Some(name) = args.iter().find_map(|arg| arg.name.as_ref()) {
+            return Err(Error::unsupported(format_args!(
+                "the named argument \"{name}\""
+            )));
+        }
+        self.exprs(args.iter().map(|arg| &arg.value))
     }
 }
 
-pub(super) fn function_name(name: &ast::ObjectName) -> Result<String> {
-    match &mut name_parts(name)[..] {
-        [name] if !is_operator(name) => Ok(std::mem::take(name)),
-        [schema, name] if super::is_system_schema(schema) && !is_operator(name) => {
-            Ok(std::mem::take(name))
-        }
-        path => bail!(
+pub(super) fn function_name(name: &ast::ObjectName) -> Result<&str> {
+    match &name.parts[..] {
+        [name] if !is_operator(name) => Ok(name),
+        [schema, name] if super::is_system_schema(schema) && !is_operator(name) => Ok(name),
+        _ => bail!(
             UNDEFINED_FUNCTION,
             "function {} does not exist",
-            path.join(".")
+            name.dotted()
         ),
     }
 }

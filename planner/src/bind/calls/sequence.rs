@@ -1,13 +1,13 @@
 //! The functions that take a sequence's name.
 
 use covey_exec::functions::sequence::{CURRVAL, NEXTVAL, SETVAL};
+use covey_sql::ast::{self, Argument};
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::parse_name;
+use covey_sql::parser::parse_name;
 use covey_sql::types::SqlType::{BigInt, Boolean, Text};
 use covey_storage::catalog::{ObjectKind, Privilege};
 use covey_storage::ids::ObjectId;
 use datafusion::logical_expr::lit;
-use sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
 
 use super::Signature;
 use crate::bind::expr::Typed;
@@ -42,19 +42,20 @@ pub(super) static SIGNATURES: [Signature<()>; 5] = [
 ];
 
 /// A stored name keeps its meaning when the sequence is renamed, so it must not be looked up as other casts are.
-fn without_regclass(arg: &FunctionArg) -> FunctionArg {
-    match arg {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Cast {
-            expr,
-            data_type: ast::DataType::Regclass,
-            ..
-        })) => FunctionArg::Unnamed(FunctionArgExpr::Expr(expr.as_ref().clone())),
-        other => other.clone(),
+fn without_regclass(arg: &Argument) -> Argument {
+    match &arg.value {
+        ast::Expr::Cast(name, target) if target.name == "regclass" && !target.is_array => {
+            Argument {
+                name: arg.name.clone(),
+                value: name.as_ref().clone(),
+            }
+        }
+        _ => arg.clone(),
     }
 }
 
 impl Binder<'_> {
-    pub(super) fn sequence_call(&mut self, function: &str, args: &[FunctionArg]) -> Result<Typed> {
+    pub(super) fn sequence_call(&mut self, function: &str, args: &[Argument]) -> Result<Typed> {
         let args = self.arguments(&args.iter().map(without_regclass).collect::<Vec<_>>())?;
         let mut args = self.resolve(&SIGNATURES, function, args)?.1.into_iter();
         let (sequence, is_temporary) = match args.next() {

@@ -1,8 +1,8 @@
 //! Calls that no signature describes: those that take any type or number of arguments, or read the session.
 
 use covey_exec::functions::misc::HASH;
+use covey_sql::ast::{MANAGEMENT_FUNCTIONS, second_places};
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::MANAGEMENT_FUNCTIONS;
 use covey_sql::types::{
     SqlType, TIME, TIMESTAMP, TIMESTAMPTZ, UNKNOWN_OID, WireType, has_own_key,
     type_with_internal_name,
@@ -165,6 +165,7 @@ impl Binder<'_> {
             ("|/", 1) => self
                 .explicit_cast(args.remove(0), SqlType::Double)
                 .and_then(|value| self.call("sqrt", vec![value]))?,
+            ("position", 2) => self.call("strpos", args)?,
             ("^@", 2) => self.call("starts_with", args)?,
             ("generate_series", _) => self.series_call(args)?,
             ("current_timestamp" | "localtimestamp" | "localtime", 1)
@@ -172,7 +173,7 @@ impl Binder<'_> {
                     args[0].expr.as_literal()
                     && let Some(now) = self.session_value(name) =>
             {
-                let places = covey_sql::syntax::type_name::places(Some(digits as u64));
+                let places = Some(second_places(digits)?);
                 let target = match now.sql_type {
                     TIME => SqlType::Time(places),
                     TIMESTAMP => SqlType::Timestamp(places),

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
 use covey_exec::functions::frame::{Bound, OVER_FRAME, Plan};
+use covey_sql::ast::{self, Over};
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::SqlType::{BigInt, Double, Integer};
 use covey_sql::types::{SqlType, without_modifier};
 use datafusion::functions_window::{cume_dist, lead_lag, rank, row_number};
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, WindowFrame, WindowFunctionDefinition, cast};
-use sqlparser::ast::{self, FunctionArgumentList, WindowType};
 
 use super::frame::Window;
 use super::{Rows, aggregate, no_such_call};
@@ -30,9 +30,8 @@ impl Binder<'_> {
     pub(super) fn window_call(
         &mut self,
         name: &str,
-        call: &ast::Function,
-        list: Option<&FunctionArgumentList>,
-        over: &WindowType,
+        call: &ast::Call,
+        over: &Over,
     ) -> Result<Typed> {
         if let Some(clause) = self.scope().no_windows_in {
             bail!(
@@ -40,17 +39,8 @@ impl Binder<'_> {
                 "window functions are not allowed in {clause}"
             );
         }
-        if name == "count" && list.is_some_and(|list| list.args.is_empty()) {
-            bail!(
-                WRONG_OBJECT_TYPE,
-                "count(*) must be used to call a parameterless aggregate function"
-            );
-        }
-        if list.is_some_and(|list| {
-            list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct)
-                || !list.clauses.is_empty()
-        }) || !call.within_group.is_empty()
-        {
+        aggregate::check_count_has_star(name, call)?;
+        if call.is_distinct || !call.order_by.is_empty() {
             return Err(Error::unsupported(
                 "DISTINCT or ORDER BY in a window function's arguments",
             ));
@@ -63,7 +53,7 @@ impl Binder<'_> {
                 .transpose()?;
             Ok((
                 binder.window(over)?,
-                binder.arguments(list.map_or(&[], |list| &list.args))?,
+                binder.arguments(&call.args)?,
                 condition,
             ))
         })?;
@@ -119,7 +109,7 @@ impl Binder<'_> {
         Ok(Typed::new(cast(value, result.arrow()), result))
     }
 
-    pub(in crate::bind) fn row_number_over(&mut self, over: &WindowType) -> Result<Expr> {
+    pub(in crate::bind) fn row_number_over(&mut self, over: &Over) -> Result<Expr> {
         let window = self.without_windows(DEFINITION, |binder| binder.window(over))?;
         Ok(self.window_function("row_number", Vec::new(), &window)?.0)
     }

@@ -1,19 +1,18 @@
 //! Expressions whose values are stored. They must give the same value in every session, for ever.
 
 use arrow::datatypes::DataType;
+use covey_sql::ast::{self, Written, storable};
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::syntax::type_name::storable;
-use covey_sql::syntax::{Written, parse_expr};
+use covey_sql::parser::parse_expr;
 use covey_sql::types::{SqlType, Style, has_own_key};
 use covey_storage::catalog::{Column, StoredSql, Table};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
-use sqlparser::ast;
 
 use crate::bind::Binder;
 use crate::bind::expr::Typed;
-use crate::bind::scope::{Namespace, Output, Scope};
-use crate::bind::table_sql::{columns_named, named_as, refuse_subqueries, unqualified};
+use crate::bind::scope::{Output, Scope};
+use crate::bind::table_sql::{columns_named, named_as, refuse_subqueries};
 use crate::plan::expr::{name_of, replace};
 
 pub(super) fn has_aggregate(value: &Expr) -> bool {
@@ -43,16 +42,10 @@ impl Binder<'_> {
         columns: Vec<Output>,
     ) -> Result<Typed> {
         const PLACE: &str = "a projection or a partition";
-        let expr = unqualified(parse_expr(text)?);
+        let expr = parse_expr(text)?;
         let scope = Scope {
             no_aggregates_in: None,
-            ..Scope::bare(
-                Namespace {
-                    relations: Vec::new(),
-                    columns,
-                },
-                PLACE,
-            )
+            ..Scope::over_row(columns, PLACE)
         };
         let session_style = std::mem::replace(&mut self.context.style, style);
         let bound = self.within(scope, |binder| {
@@ -81,7 +74,7 @@ impl Binder<'_> {
         columns: &[Column],
         outputs: &[Output],
     ) -> Result<(StoredSql, Typed)> {
-        let expr = unqualified(parse_expr(text)?);
+        let expr = parse_expr(text)?;
         refuse_subqueries(&expr, "a projection or a partition")?;
         let (formula, value) = self.store(text, |binder, text| {
             binder.in_style(&Style::STORED, text, outputs.to_vec())

@@ -7,12 +7,12 @@ mod projection;
 
 use std::sync::Arc;
 
+use covey_sql::ast::{Argument, ObjectName};
 use covey_sql::error::{Error, Result};
 use covey_storage::catalog::{Derived, Shape, Table};
 use covey_storage::ids::{ColumnId, ObjectId};
 pub use derivation::Among;
 pub use outdated::{differed_in_format_1, follows_zone_rules, has_outdated_partitions};
-use sqlparser::ast::{FunctionArg, FunctionArgExpr, ObjectName};
 
 use super::expr::Typed;
 use super::scope::Output;
@@ -177,16 +177,18 @@ impl Binder<'_> {
     }
 
     /// `designer_propose()`.
-    pub(super) fn proposals(&mut self, args: &[FunctionArg]) -> Result<Bound> {
+    pub(super) fn proposals(&mut self, args: &[Argument]) -> Result<Bound> {
         self.checked_rights()
             .into_iter()
             .try_for_each(|rights| rights.check_superuser("call designer_propose()"))?;
         let mut texts = Vec::new();
         for arg in args {
-            let FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)) = arg else {
-                return Err(Error::unsupported(arg));
-            };
-            texts.push(self.constant_argument("designer_propose", arg)?);
+            if let Some(name) = &arg.name {
+                return Err(Error::unsupported(format_args!(
+                    "the named argument \"{name}\""
+                )));
+            }
+            texts.push(self.constant_argument("designer_propose", &arg.value)?);
         }
         let args: Vec<_> = texts.iter().map(Option::as_deref).collect();
         let table = self.context.environment.proposals(&args, self.caller())?;

@@ -1,15 +1,11 @@
 //! Finds the stored values that would be computed otherwise today: under newer time zone rules, or by a mended function.
 
-use std::ops::ControlFlow;
-
+use covey_sql::ast::{Expr, Node, PatternSyntax};
 use covey_sql::error::Result;
-use covey_sql::syntax::{name_parts, parse_expr};
+use covey_sql::parser::parse_expr;
 use covey_sql::types::datetime::{Zone, ZoneRules};
 use covey_storage::catalog::{Catalog, StoredSql, Table};
 use covey_storage::ids::Epoch;
-use sqlparser::ast::{
-    self, BinaryOperator, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
-};
 
 /// Whether it names a place, or takes a zone's name from the row. It may be true of one that only seems to.
 pub fn follows_zone_rules(formula: &StoredSql, rules: ZoneRules) -> Result<bool> {
@@ -17,20 +13,26 @@ pub fn follows_zone_rules(formula: &StoredSql, rules: ZoneRules) -> Result<bool>
         let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"/_-+".contains(c));
         words.any(|word| Zone::written(word, rules).is_ok_and(Zone::follows_rules))
     };
-    let found = ast::visit_expressions(&parse_expr(&formula.text)?, |part| {
+    Ok(may_have_part(formula, |part| {
         let has_varying_zone =
             zone_argument(part).is_some_and(|zone| constant_text(zone).is_none());
-        if has_varying_zone || constant_text(part).is_some_and(|text| names_place(&text)) {
-            return ControlFlow::Break(());
-        }
-        ControlFlow::Continue(())
-    });
-    Ok(found.is_break())
+        has_varying_zone || constant_text(part).is_some_and(names_place)
+    }))
+}
+
+/// A formula that cannot be read may have anything in it. It must not keep a node from starting.
+fn may_have_part(formula: &StoredSql, test: impl Fn(&Expr) -> bool) -> bool {
+    match parse_expr(&formula.text) {
+        Ok(expr) => Node::Expr(&expr).expressions().any(test),
+        Err(_) => true,
+    }
 }
 
 /// Whether the release of format version 1 may have given it other values. It may be true of one that only seems to.
 pub fn differed_in_format_1(formula: &StoredSql) -> Result<bool> {
-    use BinaryOperator as Op;
+    const MENDED_OPERATORS: [&str; 6] = ["~", "~*", "!~", "!~*", "~~*", "!~~*"];
+    const UNCHANGED_TYPES: &str = "bool bpchar bytea date float4 float8 int2 int4 int8 json jsonb \
+        numeric regclass text time timestamp timestamptz uuid varchar";
     const MENDED: [&str; 7] = [
         "lower",
         "upper",
@@ -41,44 +43,20 @@ pub fn differed_in_format_1(formula: &StoredSql) -> Result<bool> {
         "to_timestamp",
     ];
     let is_mended = |part: &Expr| match part {
-        Expr::Function(call) => {
-            let name = name_parts(&call.name).pop().unwrap_or_default();
-            MENDED.contains(&name.as_str()) || name.starts_with("regexp_")
-        }
-        Expr::ILike { .. } | Expr::SimilarTo { .. } => true,
-        Expr::BinaryOp { op, .. } => matches!(
-            op,
-            Op::PGRegexMatch
-                | Op::PGRegexIMatch
-                | Op::PGRegexNotMatch
-                | Op::PGRegexNotIMatch
-                | Op::PGILikeMatch
-                | Op::PGNotILikeMatch
-        ),
         // Anything but a number may be a pattern.
-        Expr::Substring {
-            substring_from: Some(from),
-            ..
-        } => !matches!(
-            &**from,
-            Expr::Value(ast::ValueWithSpan {
-                value: ast::Value::Number(..),
-                ..
-            })
-        ),
-        Expr::Cast { data_type, .. } => {
-            matches!(data_type, DataType::Interval { .. } | DataType::Custom(..))
+        Expr::Call(call) if matches!(call.name.last(), "substring" | "substr") => call
+            .args
+            .get(1)
+            .is_some_and(|from| !matches!(from.value, Expr::Number(_))),
+        Expr::Call(call) => {
+            MENDED.contains(&call.name.last()) || call.name.last().starts_with("regexp_")
         }
+        Expr::PatternMatch(test) => test.syntax != PatternSyntax::Like,
+        Expr::Infix { operator, .. } => MENDED_OPERATORS.contains(&operator.as_str()),
+        Expr::Cast(_, target) => UNCHANGED_TYPES.split(' ').all(|name| name != target.name),
         _ => false,
     };
-    let found = ast::visit_expressions(&parse_expr(&formula.text)?, |part| {
-        if is_mended(part) {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
-    });
-    Ok(found.is_break())
+    Ok(may_have_part(formula, is_mended))
 }
 
 /// Whether rows may lie in other partitions than they would be given today.
@@ -96,34 +74,28 @@ pub fn has_outdated_partitions(table: &Table, catalog: &Catalog) -> Result<bool>
         || differed_in_format_1(formula)? && catalog.format_2_since().is_some_and(has_rows_before))
 }
 
-fn constant_text(expr: &Expr) -> Option<String> {
+fn constant_text(expr: &Expr) -> Option<&str> {
     match expr {
-        Expr::Value(value) => value.clone().into_string(),
-        Expr::TypedString(typed) => typed.value.clone().into_string(),
+        Expr::String(literal) | Expr::TypedString(_, literal) => Some(&literal.text),
         _ => None,
     }
 }
 
 fn zone_argument(expr: &Expr) -> Option<&Expr> {
-    let call = match expr {
-        Expr::AtTimeZone { time_zone, .. } => return Some(time_zone),
-        Expr::Function(call) => call,
-        _ => return None,
-    };
-    let place = match name_parts(&call.name).pop()?.as_str() {
+    let Expr::Call(call) = expr else { return None };
+    let position = match call.name.last() {
         "timezone" => 0,
         "date_trunc" => 2,
         "make_timestamptz" => 6,
         _ => return None,
     };
-    let FunctionArguments::List(list) = &call.args else {
-        return None;
-    };
-    match list.args.get(place)? {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(zone)) => Some(zone),
-        // The named arguments may be in any order, so the call stands for a zone that varies.
-        _ => Some(expr),
-    }
+    let zone = call.args.get(position)?;
+    // The named arguments may be in any order, so the call stands for a zone that varies.
+    Some(if zone.name.is_some() {
+        expr
+    } else {
+        &zone.value
+    })
 }
 
 #[cfg(test)]

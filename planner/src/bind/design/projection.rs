@@ -2,20 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use covey_sql::ast::{
+    self, CreateProjection, ProjectionColumn, ProjectionItem, Segmentation, Written,
+};
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::names::quoted_if_needed;
-use covey_sql::syntax::{CreateProjection, Segmentation, column_named, name_parts};
+use covey_sql::text::with_function;
 use covey_sql::types::{SqlType, has_own_key};
 use covey_storage::catalog::{Computed, Derived, Projection, Shape, TableDefinition};
 use covey_storage::ids::{ColumnId, ObjectId};
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
-use sqlparser::ast;
 
 use super::formula::has_aggregate;
 use crate::bind::Binder;
-use crate::bind::expr::{Typed, label, unparenthesized};
-use crate::bind::query::direction;
+use crate::bind::expr::{Typed, label};
+
 use crate::bind::scope::Output;
 use crate::plan::expr::{name_of, visit};
 
@@ -36,7 +38,7 @@ struct Draft<'a> {
 }
 
 /// The function's name, if the parts of a group's value can be joined by the same function or by a sum.
-fn check_aggregate(written: &ast::Expr, value: &Typed) -> Result<String> {
+fn check_aggregate(written: &Written<ast::Expr>, value: &Typed) -> Result<String> {
     let mut parts = Vec::new();
     visit(&value.expr, |part| {
         parts.extend(if let Expr::AggregateFunction(call) = part {
@@ -45,13 +47,12 @@ fn check_aggregate(written: &ast::Expr, value: &Typed) -> Result<String> {
             None
         })
     });
-    let name = if let ast::Expr::Function(call) = unparenthesized(written) {
-        name_parts(&call.name).pop()
-    } else {
-        None
+    let name = match &written.parsed {
+        ast::Expr::Call(call) => Some(call.name.last()),
+        _ => None,
     };
     let is_simple = matches!(&parts[..], [only] if !only.distinct && only.order_by.is_empty());
-    let hint = match name.as_deref() {
+    let hint = match name {
         Some("sum") if value.sql_type == SqlType::Real => "Cast the values to double precision.",
         Some(name @ ("sum" | "count" | "min" | "max")) if is_simple => return Ok(name.into()),
         Some("avg") => "Keep the sum. A query for the average will use it.",
@@ -61,7 +62,8 @@ fn check_aggregate(written: &ast::Expr, value: &Typed) -> Result<String> {
     };
     Err(SqlState::FEATURE_NOT_SUPPORTED
         .error(format!(
-            "the aggregate {written} cannot be maintained in a projection"
+            "the aggregate {} cannot be maintained in a projection",
+            written.text
         ))
         .with_hint(hint))
 }
@@ -113,18 +115,17 @@ impl Draft<'_> {
     }
 
     /// The column that a key means: by its position, as an expression over the table, or by its own name.
-    fn key(&self, binder: &mut Binder, key: &ast::Expr, clause: &str) -> Result<ColumnId> {
+    fn key(&self, binder: &mut Binder, key: &Written<ast::Expr>, clause: &str) -> Result<ColumnId> {
         let named = self
             .items
             .iter()
-            .find(|item| column_named(key).as_ref() == Some(&item.name));
-        let item = match key {
-            ast::Expr::Value(position) => position
-                .to_string()
+            .find(|item| key.parsed.column_name() == Some(&item.name));
+        let item = match &key.parsed {
+            ast::Expr::Number(position) => position
                 .parse()
                 .ok()
-                .and_then(|own: usize| self.items.get(own.checked_sub(1)?)),
-            _ => match binder.new_formula(&key.to_string(), &self.table.columns, &self.outputs) {
+                .and_then(|number: usize| self.items.get(number.checked_sub(1)?)),
+            _ => match binder.new_formula(&key.text, &self.table.columns, &self.outputs) {
                 Ok((_, value)) => self
                     .items
                     .iter()
@@ -143,12 +144,18 @@ impl Draft<'_> {
             Some(item) => Ok(item.id),
             None => bail!(
                 INVALID_COLUMN_REFERENCE,
-                "{key} in {clause} is not one of the projection's columns"
+                "{} in {clause} is not one of the projection's columns",
+                key.text
             ),
         }
     }
 
-    fn keys(&self, binder: &mut Binder, keys: &[ast::Expr], clause: &str) -> Result<Vec<ColumnId>> {
+    fn keys(
+        &self,
+        binder: &mut Binder,
+        keys: &[Written<ast::Expr>],
+        clause: &str,
+    ) -> Result<Vec<ColumnId>> {
         keys.iter()
             .map(|key| self.key(binder, key, clause))
             .collect()
@@ -161,26 +168,27 @@ impl Draft<'_> {
             Some(_) if is_grouped => {
                 return Err(Error::unsupported("LIMIT in an aggregate projection"));
             }
-            Some((count, window)) => {
-                let Ok(count @ 1..) = count.to_string().parse() else {
+            Some(window) => {
+                let count = match &window.count {
+                    ast::Expr::Number(digits) => digits.parse().ok(),
+                    _ => None,
+                };
+                let Some(count @ 1..) = count else {
                     bail!(
                         INVALID_ROW_COUNT_IN_LIMIT,
                         "a projection's LIMIT must be a whole number, and at least 1"
                     )
                 };
-                if window.order_by.is_empty() || window.window_frame.is_some() {
+                if window.order_by.is_empty() || window.has_frame {
                     bail!(
                         WINDOWING_ERROR,
                         "a projection's LIMIT needs an ORDER BY, and takes no frame"
                     );
                 }
                 let mut order = Vec::new();
-                for (key, (ascends, nulls_first)) in window
-                    .order_by
-                    .iter()
-                    .map(|key| (&key.expr, direction(key)))
-                {
-                    order.push((self.key(binder, key, "ORDER BY")?, ascends, nulls_first));
+                for key in &window.order_by {
+                    let id = self.key(binder, &key.value, "ORDER BY")?;
+                    order.push((id, key.is_ascending, key.has_nulls_first));
                 }
                 let keys = self.keys(binder, &window.partition_by, "PARTITION BY")?;
                 (keys.clone(), Shape::FirstRows { count, keys, order })
@@ -224,7 +232,11 @@ impl Binder<'_> {
         };
         let mut counts = vec!["count(*)".to_owned()];
         for item in &create.items {
-            let Some((written, alias)) = item else {
+            let ProjectionItem::Value {
+                value: written,
+                alias,
+            } = item
+            else {
                 for name in table.columns.iter().map(|column| &column.name) {
                     draft.add(self, &quoted_if_needed(name), name.clone(), false)?;
                 }
@@ -232,33 +244,23 @@ impl Binder<'_> {
             };
             let name = alias.clone().unwrap_or_else(|| label(&written.parsed));
             let Item { value, .. } = draft.add(self, &written.text, name, false)?;
-            if has_aggregate(&value.expr) && check_aggregate(&written.parsed, value)? == "sum" {
-                let mut count = unparenthesized(&written.parsed).clone();
-                if let ast::Expr::Function(call) = &mut count {
-                    call.name = ast::Ident::new("count").into();
-                }
-                counts.push(count.to_string());
+            if has_aggregate(&value.expr) && check_aggregate(written, value)? == "sum" {
+                counts.push(with_function(&written.text, "count")?);
             }
         }
-        if !create.labels.is_empty() && create.labels.len() != draft.items.len() {
-            let (listed, selected) = (create.labels.len(), draft.items.len());
+        let listed = create.columns.len();
+        let selected = draft.items.len();
+        if listed > 0 && listed != selected {
             bail!(
                 SYNTAX_ERROR,
                 "the projection lists {listed} columns, and its query gives {selected}"
             );
         }
-        draft
-            .items
-            .iter_mut()
-            .zip(&create.labels)
-            .for_each(|(item, (name, _))| item.name = name.clone());
-        if let Some(name) = create
-            .labels
-            .iter()
-            .map(|(name, _)| name)
-            .duplicates()
-            .next()
-        {
+        for (item, column) in draft.items.iter_mut().zip(&create.columns) {
+            item.name.clone_from(&column.name);
+        }
+        let names = create.columns.iter().map(|column| &column.name);
+        if let Some(name) = names.duplicates().next() {
             bail!(
                 DUPLICATE_COLUMN,
                 "column \"{name}\" specified more than once"
@@ -291,11 +293,10 @@ impl Binder<'_> {
                 .iter()
                 .all(|own| own.id != item.id || own.name != item.name)
         };
-        let encoding = |(item, (_, encoding)): (&Item, &(_, Option<String>))| {
-            Some((item.id, encoding.clone()?))
-        };
+        let encoding =
+            |(item, column): (&Item, &ProjectionColumn)| Some((item.id, column.encoding.clone()?));
         let projection = Projection {
-            name: name_parts(&create.name).pop().unwrap_or_default(),
+            name: create.name.last().into(),
             is_designed: true,
             column_names: items
                 .iter()
@@ -304,7 +305,7 @@ impl Binder<'_> {
                 .collect(),
             encodings: items
                 .iter()
-                .zip(&create.labels)
+                .zip(&create.columns)
                 .filter_map(encoding)
                 .collect(),
             ..Projection::default()

@@ -1,15 +1,14 @@
 //! Arrays and rows as values, and their parts.
 
-use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::syntax::{identifier, name_parts};
+use covey_sql::ast::{self, Subscript};
+use covey_sql::error::{Result, SqlState, bail};
 use covey_sql::types::array::{Array, MAX_DIMENSIONS, too_many_dimensions};
 use covey_sql::types::{SqlType, TEXT_ARRAY, without_modifier};
 use datafusion::logical_expr::lit;
-use sqlparser::ast::{self, AccessExpr, Subscript};
 
+use super::Typed;
 use super::cast::Strength;
 use super::coerce::only_if;
-use super::{Typed, unparenthesized};
 use crate::bind::Binder;
 use crate::plan::expr::{all, any, text};
 
@@ -17,9 +16,13 @@ type Fields = Vec<(String, Typed)>;
 
 impl Binder<'_> {
     /// `element` is given by a cast around it.
-    pub(super) fn array(&mut self, array: &ast::Array, element: Option<SqlType>) -> Result<Typed> {
+    pub(super) fn array(
+        &mut self,
+        members: &[ast::Expr],
+        element: Option<SqlType>,
+    ) -> Result<Typed> {
         let mut values = Vec::new();
-        for member in &array.elem {
+        for member in members {
             let value = match member {
                 ast::Expr::Array(inner) => self.nested(|binder| binder.array(inner, element))?,
                 other => self.expr(other)?,
@@ -73,17 +76,18 @@ impl Binder<'_> {
         Ok(self.record((1..).map(|place| format!("f{place}")).zip(values).collect()))
     }
 
-    /// With each `table.*` written out.
+    /// Binds the members of a row, with each `.*` written out.
     pub(super) fn members(&mut self, members: &[ast::Expr]) -> Result<Vec<Typed>> {
         let mut values = Vec::new();
         for member in members {
             match member {
-                ast::Expr::QualifiedWildcard(table, _) => values.extend(
-                    self.all_columns(&name_parts(table).pop().unwrap_or_default())?
-                        .0
-                        .into_iter()
-                        .map(|(_, value)| value),
-                ),
+                ast::Expr::AllColumns(table) => {
+                    let (columns, _) = self.all_columns(table.last())?;
+                    values.extend(columns.into_iter().map(|(_, value)| value));
+                }
+                ast::Expr::AllFields(row) => {
+                    values.extend(self.all_fields(row)?.into_iter().map(|(_, value)| value));
+                }
                 other => values.push(self.expr(other)?),
             }
         }
@@ -170,7 +174,7 @@ impl Binder<'_> {
                 value.expr.is_not_null()
             }
         };
-        if let ast::Expr::Tuple(members) = unparenthesized(value) {
+        if let ast::Expr::Row(members) = value {
             return Ok(Typed::boolean(all(self
                 .members(members)?
                 .into_iter()
@@ -195,88 +199,49 @@ impl Binder<'_> {
         }))
     }
 
-    pub(in crate::bind) fn access(
-        &mut self,
-        root: &ast::Expr,
-        chain: &[AccessExpr],
-    ) -> Result<Typed> {
-        let name_in = |step: &AccessExpr| {
-            if let AccessExpr::Dot(ast::Expr::Identifier(name)) = step {
-                Some(identifier(name))
-            } else {
-                None
-            }
-        };
-        let (mut value, mut rest) = match (root, chain) {
-            (
-                ast::Expr::Identifier(schema),
-                [AccessExpr::Dot(ast::Expr::Function(call)), rest @ ..],
-            ) => {
-                let name = ast::ObjectName(
-                    [
-                        vec![ast::ObjectNamePart::Identifier(schema.clone())],
-                        call.name.0.clone(),
-                    ]
-                    .concat(),
-                );
-                (
-                    self.function(&ast::Function {
-                        name,
-                        ..call.clone()
-                    })?,
-                    rest,
-                )
-            }
-            (ast::Expr::Identifier(first), _) => {
-                let path: Vec<_> = [identifier(first)]
-                    .into_iter()
-                    .chain(chain.iter().map_while(name_in))
-                    .collect();
-                (self.column_reference(&path)?, &chain[path.len() - 1..])
-            }
-            _ => (self.expr(root)?, chain),
-        };
-        while let Some(step) = rest.first() {
-            let subscripts: Vec<_> = rest
-                .iter()
-                .map_while(|step| {
-                    if let AccessExpr::Subscript(each) = step {
-                        Some(each)
-                    } else {
-                        None
-                    }
-                })
-                .collect();
-            rest = &rest[subscripts.len().max(1)..];
-            value = match name_in(step) {
-                None if subscripts.is_empty() => {
-                    bail!(SYNTAX_ERROR, "syntax error at or near \"{step}\"")
-                }
-                None => self.subscripted(value, &subscripts)?,
-                Some(name) => match self
-                    .fields_of(&value)
-                    .map(|fields| fields.into_iter().find(|(own, _)| *own == name))
-                {
-                    Some(Some((_, field))) => field,
-                    Some(None) => bail!(
-                        UNDEFINED_COLUMN,
-                        "could not identify column \"{name}\" in record data type"
-                    ),
-                    None => bail!(
-                        WRONG_OBJECT_TYPE,
-                        "column notation .{name} applied to type {}, which is not a composite type",
-                        value.type_name()
-                    ),
-                },
-            };
+    /// Binds `(row).*`.
+    pub(in crate::bind) fn all_fields(&mut self, row: &ast::Expr) -> Result<Fields> {
+        let row = self.expr(row)?;
+        match self.fields_of(&row) {
+            Some(fields) => Ok(fields),
+            None => bail!(
+                WRONG_OBJECT_TYPE,
+                "type {} is not composite",
+                row.type_name()
+            ),
         }
-        Ok(value)
     }
 
-    fn subscripted(&mut self, mut value: Typed, subscripts: &[&Subscript]) -> Result<Typed> {
+    pub(super) fn field(&mut self, row: &ast::Expr, name: &str) -> Result<Typed> {
+        let row = self.expr(row)?;
+        let Some(fields) = self.fields_of(&row) else {
+            bail!(
+                WRONG_OBJECT_TYPE,
+                "column notation .{name} applied to type {}, which is not a composite type",
+                row.type_name()
+            )
+        };
+        match fields
+            .into_iter()
+            .find(|(field_name, _)| field_name == name)
+        {
+            Some((_, field)) => Ok(field),
+            None => bail!(
+                UNDEFINED_COLUMN,
+                "could not identify column \"{name}\" in record data type"
+            ),
+        }
+    }
+
+    pub(super) fn subscripted(
+        &mut self,
+        value: &ast::Expr,
+        subscripts: &[Subscript],
+    ) -> Result<Typed> {
+        let mut value = self.expr(value)?;
         if value.sql_type == SqlType::Jsonb {
             for subscript in subscripts {
-                let Subscript::Index { index } = subscript else {
+                let Subscript::Index(index) = subscript else {
                     bail!(DATATYPE_MISMATCH, "jsonb subscript does not support slices")
                 };
                 let step = self.expr(index)?;
@@ -294,7 +259,7 @@ impl Binder<'_> {
             }
             return Ok(value);
         }
-        if let (SqlType::Name, [Subscript::Index { index }]) = (value.sql_type, subscripts) {
+        if let (SqlType::Name, [Subscript::Index(index)]) = (value.sql_type, subscripts) {
             let index = self.expr(index)?;
             let letter = self.call(":letter_of_name", vec![value, index])?;
             return self.explicit_cast(letter, SqlType::Letter);
@@ -318,20 +283,10 @@ impl Binder<'_> {
         );
         for subscript in subscripts {
             let bounds = match subscript {
-                Subscript::Index { index } if is_slice => vec![(None, 1), (Some(index), 0)],
-                Subscript::Index { index } => vec![(Some(index), 0)],
-                Subscript::Slice {
-                    stride: Some(_), ..
-                } => return Err(Error::unsupported("a slice with a step")),
-                Subscript::Slice {
-                    lower_bound,
-                    upper_bound,
-                    ..
-                } => {
-                    vec![
-                        (lower_bound.as_ref(), i32::MIN),
-                        (upper_bound.as_ref(), i32::MAX),
-                    ]
+                Subscript::Index(index) if is_slice => vec![(None, 1), (Some(index), 0)],
+                Subscript::Index(index) => vec![(Some(index), 0)],
+                Subscript::Slice { lower, upper } => {
+                    vec![(lower.as_ref(), i32::MIN), (upper.as_ref(), i32::MAX)]
                 }
             };
             for (written, default) in bounds {

@@ -1,9 +1,9 @@
 //! `CASE` and the functions that are short for it. None evaluates a branch that is not taken.
 
+use covey_sql::ast;
 use covey_sql::error::{Error, Result, SqlState};
 use covey_sql::types::SqlType;
 use datafusion::logical_expr::{Expr, Operator, lit};
-use sqlparser::ast;
 
 use super::Typed;
 use crate::bind::Binder;
@@ -20,7 +20,7 @@ pub(in crate::bind) fn check_repeatable(value: &Typed, times: usize) -> Result<(
     let mut node_count = 0;
     visit(&value.expr, |_| node_count += 1);
     if node_count * times > MAX_REPEATED_NODES {
-        Err(covey_sql::syntax::too_deep())
+        Err(covey_sql::parser::too_deep())
     } else {
         Ok(())
     }
@@ -36,7 +36,7 @@ impl Binder<'_> {
     pub(super) fn case(
         &mut self,
         operand: Option<&ast::Expr>,
-        branches: &[ast::CaseWhen],
+        branches: &[ast::CaseBranch],
         otherwise: Option<&ast::Expr>,
     ) -> Result<Typed> {
         let operand = self

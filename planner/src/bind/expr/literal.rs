@@ -1,14 +1,13 @@
 //! Constants and parameters.
 
-use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::type_name::interval_type;
+use covey_sql::ast::{StringLiteral, TypeName};
+use covey_sql::error::{Result, bail};
 use covey_sql::types::{SqlType, Style, parse_value};
 use covey_storage::values::Numeric;
 use datafusion::logical_expr::lit;
-use sqlparser::ast;
 
 use super::{Typed, Untyped};
-use crate::bind::fixed_literals::Literal;
+
 use crate::bind::{Binder, Parameters};
 
 /// The wire protocol counts parameters in 16 bits.
@@ -39,34 +38,7 @@ pub(super) fn number(written: &str) -> Result<Typed> {
 }
 
 impl Binder<'_> {
-    pub(super) fn literal(&mut self, literal: &ast::ValueWithSpan) -> Result<Typed> {
-        match &literal.value {
-            ast::Value::Number(written, _) => number(written),
-            ast::Value::Boolean(truth) => Ok(Typed::boolean(lit(*truth))),
-            ast::Value::Null => Ok(Typed::unknown(Untyped::Null)),
-            ast::Value::Placeholder(name) => self.parameter(name),
-            ast::Value::SingleQuotedString(text)
-            | ast::Value::EscapedStringLiteral(text)
-            | ast::Value::UnicodeStringLiteral(text)
-            | ast::Value::NationalStringLiteral(text)
-            | ast::Value::DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => {
-                let text = covey_sql::types::text_from_bytes(text.as_bytes())?;
-                Ok(Typed::unknown(Untyped::Literal(Literal {
-                    text: text.to_owned(),
-                    span: literal.span,
-                })))
-            }
-            other => Err(Error::unsupported(format_args!("the constant {other}"))),
-        }
-    }
-
-    fn parameter(&mut self, name: &str) -> Result<Typed> {
-        let Some(number) = name
-            .strip_prefix('$')
-            .and_then(|digits| digits.parse::<usize>().ok())
-        else {
-            bail!(SYNTAX_ERROR, "syntax error at or near \"{name}\"");
-        };
+    pub(super) fn parameter(&mut self, number: usize) -> Result<Typed> {
         match (&mut self.parameters, number.checked_sub(1)) {
             (Parameters::Given(values), Some(position)) if position < values.len() => {
                 Ok(values[position].clone().into())
@@ -76,36 +48,19 @@ impl Binder<'_> {
                 Ok(types[position]
                     .map_or_else(|| Typed::unknown(Untyped::Parameter(position)), Typed::null))
             }
-            _ => bail!(UNDEFINED_PARAMETER, "there is no parameter {name}"),
+            _ => bail!(UNDEFINED_PARAMETER, "there is no parameter ${number}"),
         }
     }
 
-    /// `interval '3' month`: the last field is the unit of a bare number, and anything finer is dropped.
-    pub(super) fn interval_literal(&mut self, literal: &ast::Interval) -> Result<Typed> {
-        let Some(Untyped::Literal(written)) = self.expr(&literal.value)?.untyped else {
-            bail!(
-                SYNTAX_ERROR,
-                "syntax error at or near \"{}\"",
-                literal.value
-            );
-        };
-        if literal.leading_precision.is_some()
-            && literal.leading_field != Some(ast::DateTimeField::Second)
-        {
-            bail!(SYNTAX_ERROR, "syntax error at or near \"(\"");
+    pub(super) fn typed_string(
+        &mut self,
+        type_name: &TypeName,
+        literal: &StringLiteral,
+    ) -> Result<Typed> {
+        match type_name.sql_type()? {
+            // In `interval '3' month` the last field is the unit, and anything finer is dropped.
+            interval @ SqlType::Interval(_) => self.read_literal(literal, interval),
+            target => self.explicit_cast(Typed::unknown(Untyped::Literal(literal.clone())), target),
         }
-        let fields = literal
-            .leading_field
-            .iter()
-            .chain(&literal.last_field)
-            .map(ToString::to_string)
-            .reduce(|first, last| format!("{first} TO {last}"));
-        let sql_type = interval_type(
-            fields,
-            literal
-                .fractional_seconds_precision
-                .or(literal.leading_precision),
-        )?;
-        self.read_literal(&written, sql_type)
     }
 }

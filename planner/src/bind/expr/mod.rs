@@ -12,15 +12,12 @@ mod subquery;
 mod typed;
 
 pub(super) use conditional::check_repeatable;
-use covey_sql::error::{Error, Result, SqlState};
-use covey_sql::syntax::{identifier, name_parts, type_name};
+use covey_sql::ast::{self, Test};
+use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::SqlType;
-use datafusion::logical_expr::{Expr, Operator};
+use datafusion::logical_expr::{Expr, Operator, lit};
 pub(super) use label::label;
-pub(super) use predicate::row_members;
-use sqlparser::ast::{
-    self, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, TrimWhereField, UnaryOperator,
-};
+
 pub(super) use typed::{Typed, Untyped};
 
 use super::Binder;
@@ -47,257 +44,109 @@ impl Binder<'_> {
         use ast::Expr as Ast;
 
         match expr {
-            Ast::Nested(inner) => self.expr(inner),
-            _ if super::query::is_default(expr) => {
-                Err(SqlState::SYNTAX_ERROR.error("DEFAULT is not allowed in this context"))
-            }
-            Ast::Identifier(name) => match self
-                .session_value(&identifier(name))
-                .filter(|_| name.quote_style.is_none() && is_value_keyword(name))
-            {
-                Some(value) => Ok(value),
-                None => self
-                    .column_reference(&[identifier(name)])
-                    .map_err(|error| error.at(name.span.start)),
-            },
-            Ast::CompoundIdentifier(path) => self
-                .column_reference(&path.iter().map(identifier).collect::<Vec<_>>())
-                .map_err(|error| error.at(path[0].span.start)),
-            Ast::Value(value) => self.literal(value),
-            Ast::Interval(interval) => self.interval_literal(interval),
-            Ast::TypedString(typed) => {
-                let target = match &typed.data_type {
-                    ast::DataType::Char(None) | ast::DataType::Character(None) => {
-                        SqlType::Char(None)
-                    }
-                    other => type_name::sql_type(other)?,
-                };
-                let value = self.literal(&typed.value)?;
-                self.explicit_cast(value, target)
-            }
-            Ast::Cast {
-                kind: CastKind::Cast | CastKind::DoubleColon,
-                expr,
-                data_type,
-                array,
-                format: None,
-            } => {
-                let target = type_name::sql_type(data_type)
-                    .map(|named| if *array { named.array() } else { named })?;
-                let value = match (unparenthesized(expr), target.element()) {
-                    (Ast::Array(array), Some(element)) => self.array(array, Some(element))?,
-                    _ => self.expr(expr)?,
-                };
-                self.explicit_cast(value, target)
-            }
-            Ast::Collate { expr, collation }
-                if name_parts(collation).last().is_some_and(|name| {
-                    ["C", "POSIX", "default", "ucs_basic"].contains(&name.as_str())
-                }) =>
-            {
-                self.expr(expr)
-            }
+            Ast::Null => Ok(Typed::unknown(Untyped::Null)),
+            Ast::Boolean(truth) => Ok(Typed::boolean(lit(*truth))),
+            Ast::Number(written) => literal::number(written),
+            Ast::String(literal) => Ok(Typed::unknown(Untyped::Literal(literal.clone()))),
+            Ast::TypedString(type_name, literal) => self.typed_string(type_name, literal),
+            Ast::Parameter(number) => self.parameter(*number),
+            Ast::Default => bail!(SYNTAX_ERROR, "DEFAULT is not allowed in this context"),
 
-            Ast::UnaryOp {
-                op: UnaryOperator::Not,
-                expr,
-            } => Ok(Typed::boolean(!self.condition("NOT", expr)?)),
-            Ast::UnaryOp { op, expr } => match (op, unparenthesized(expr)) {
-                (
-                    UnaryOperator::Minus,
-                    Ast::Value(ast::ValueWithSpan {
-                        value: ast::Value::Number(digits, _),
-                        ..
-                    }),
-                ) => literal::number(&format!("-{digits}")),
-                _ => self.call_on(&op.to_string(), [&**expr]),
+            Ast::Column(name) => self
+                .column_reference(&name.parts)
+                .map_err(|error| error.at(name.span.start)),
+            Ast::AllColumns(table) => self.whole_row(table.last()),
+            Ast::Field(row, name) => self.field(row, name),
+            Ast::AllFields(_) => Err(Error::unsupported("row expansion via \"*\" here")),
+            Ast::Subscripted(value, subscripts) => self.subscripted(value, subscripts),
+            Ast::Array(members) => self.array(members, None),
+            Ast::Row(members) => self.row(members),
+            Ast::Cast(value, target) => self.written_cast(value, target),
+            Ast::Collate(value) => self.expr(value),
+
+            Ast::Prefix { operator, operand } => match &**operand {
+                Ast::Number(digits) if operator == "-" => literal::number(&format!("-{digits}")),
+                other => self.call_on(operator, [other]),
             },
-            Ast::BinaryOp {
-                op: op @ (BinaryOperator::And | BinaryOperator::Or),
-                ..
-            } => self.connective(expr, op),
-            Ast::BinaryOp {
+            Ast::Infix {
                 left,
-                op: BinaryOperator::Overlaps,
+                operator,
                 right,
-            } => self.overlaps(left, right),
-            Ast::BinaryOp { left, op, right } => match predicate::comparison(op) {
+            } => match predicate::comparison(operator) {
                 Some(operator) => self.compare(left, operator, right),
-                None => self.call_on(&op.to_string(), [&**left, right]),
+                None => self.call_on(operator, [&**left, right]),
             },
-            Ast::IsDistinctFrom(left, right) => self.compare(left, Operator::IsDistinctFrom, right),
-            Ast::IsNotDistinctFrom(left, right) => {
-                self.compare(left, Operator::IsNotDistinctFrom, right)
-            }
-            Ast::IsNull(value) => self.null_test(value, true),
-            Ast::IsNotNull(value) => self.null_test(value, false),
-            Ast::IsTrue(value) => Ok(Typed::boolean(self.condition("IS TRUE", value)?.is_true())),
-            Ast::IsNotTrue(value) => Ok(Typed::boolean(
-                self.condition("IS NOT TRUE", value)?.is_not_true(),
-            )),
-            Ast::IsFalse(value) => Ok(Typed::boolean(
-                self.condition("IS FALSE", value)?.is_false(),
-            )),
-            Ast::IsNotFalse(value) => Ok(Typed::boolean(
-                self.condition("IS NOT FALSE", value)?.is_not_false(),
-            )),
-            Ast::IsUnknown(value) => Ok(Typed::boolean(
-                self.condition("IS UNKNOWN", value)?.is_null(),
-            )),
-            Ast::IsNotUnknown(value) => Ok(Typed::boolean(
-                self.condition("IS NOT UNKNOWN", value)?.is_not_null(),
-            )),
-            Ast::Between {
-                expr,
-                negated,
-                low,
-                high,
-            } => self.between(expr, low, high).map(negate_if(*negated)),
+            Ast::Connective(connective, terms) => self.connective(*connective, terms),
+            Ast::Not(operand) => Ok(Typed::boolean(!self.condition("NOT", operand)?)),
+            Ast::Is {
+                value,
+                test,
+                is_negated,
+            } => self.test(value, *test, *is_negated),
+            Ast::IsDistinct {
+                left,
+                right,
+                is_negated: false,
+            } => self.compare(left, Operator::IsDistinctFrom, right),
+            Ast::IsDistinct {
+                left,
+                right,
+                is_negated: true,
+            } => self.compare(left, Operator::IsNotDistinctFrom, right),
+            Ast::Between(between) => self.between(between).map(negate_if(between.is_negated)),
             Ast::InList {
-                expr,
+                value,
                 list,
-                negated,
-            } => self.in_list(expr, list).map(negate_if(*negated)),
-            Ast::Like {
-                negated,
-                any: false,
-                expr,
-                pattern,
-                escape_char,
-            } => self
-                .like("~~", expr, pattern, escape_char)
-                .map(negate_if(*negated)),
-            Ast::ILike {
-                negated,
-                any: false,
-                expr,
-                pattern,
-                escape_char,
-            } => self
-                .like("~~*", expr, pattern, escape_char)
-                .map(negate_if(*negated)),
-            Ast::Case {
-                operand,
-                conditions,
-                else_result,
-                ..
-            } => self.case(operand.as_deref(), conditions, else_result.as_deref()),
+                is_negated,
+            } => self.in_list(value, list).map(negate_if(*is_negated)),
+            Ast::PatternMatch(test) => self.pattern_match(test).map(negate_if(test.is_negated)),
+            Ast::Overlaps(left, right) => self.overlaps(left, right),
+            Ast::Case(case) => self.case(
+                case.operand.as_ref(),
+                &case.branches,
+                case.otherwise.as_ref(),
+            ),
+            Ast::Call(call) => self
+                .function(call)
+                .map_err(|error| error.at(call.name.span.start)),
 
             Ast::Subquery(query) => self.scalar_subquery(query),
-            Ast::Exists { subquery, negated } => self.exists(subquery).map(negate_if(*negated)),
+            Ast::Exists(query) => self.exists(query),
+            Ast::ArraySubquery(query) => self.array_subquery(query),
             Ast::InSubquery {
-                expr,
-                subquery,
-                negated,
+                value,
+                query,
+                is_negated,
             } => self
-                .any_row(expr, Operator::Eq, subquery)
-                .map(negate_if(*negated)),
-            Ast::AnyOp {
-                left,
-                compare_op,
-                right,
-                ..
-            } => self.quantified(left, compare_op, right, false),
-            Ast::AllOp {
-                left,
-                compare_op,
-                right,
-            } => self.quantified(left, compare_op, right, true),
-
-            Ast::Function(function) => self
-                .function(function)
-                .map_err(|error| error.at(ast::Spanned::span(&function.name).start)),
-            Ast::Extract { field, expr, .. } => {
-                let field = match field {
-                    DateTimeField::Custom(name) => name.value.clone(),
-                    keyword => keyword.to_string(),
-                };
-                let args = vec![Typed::text(field.to_lowercase()), self.expr(expr)?];
-                self.call("extract", args)
+                .any_row(value, Operator::Eq, query)
+                .map(negate_if(*is_negated)),
+            Ast::Quantified(test) => {
+                self.quantified(&test.left, &test.operator, &test.right, test.is_all)
             }
-            Ast::Ceil {
-                expr,
-                field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime),
-            } => self.call_on("ceil", [&**expr]),
-            Ast::Floor {
-                expr,
-                field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime),
-            } => self.call_on("floor", [&**expr]),
-            Ast::Position { expr, r#in } => self.call_on("strpos", [&**r#in, expr]),
-            Ast::Substring {
-                expr,
-                substring_from,
-                substring_for,
-                shorthand,
-                ..
-            } => {
-                let mut args = vec![
-                    self.expr(expr)?,
-                    substring_from
-                        .as_ref()
-                        .map_or(Ok(Typed::integer(1)), |from| self.expr(from))?,
-                ];
-                args.extend(self.exprs(substring_for.as_deref())?);
-                self.call(if *shorthand { "substr" } else { "substring" }, args)
-            }
-            Ast::Trim {
-                expr,
-                trim_where,
-                trim_what,
-                trim_characters,
-            } => {
-                let characters = trim_what
-                    .as_deref()
-                    .into_iter()
-                    .chain(trim_characters.iter().flatten());
-                self.call_on(
-                    trim_function(trim_where),
-                    std::iter::once(&**expr).chain(characters),
-                )
-            }
-
-            Ast::Overlay {
-                expr,
-                overlay_what,
-                overlay_from,
-                overlay_for,
-            } => self.call_on(
-                "overlay",
-                [expr, overlay_what, overlay_from]
-                    .into_iter()
-                    .chain(overlay_for)
-                    .map(AsRef::as_ref),
-            ),
-            Ast::AtTimeZone {
-                timestamp,
-                time_zone,
-            } => self.call_on("timezone", [&**time_zone, timestamp]),
-            Ast::SimilarTo {
-                negated,
-                expr,
-                pattern,
-                escape_char,
-            } => {
-                let escape = escape_char
-                    .as_ref()
-                    .map_or(Ok(Typed::text("\\")), |escape| self.literal(escape))?;
-                let (value, pattern) = (self.expr(expr)?, self.expr(pattern)?);
-                let pattern = self.call("similar_to_escape", vec![pattern, escape])?;
-                self.call("~", vec![value, pattern])
-                    .map(negate_if(*negated))
-            }
-
-            Ast::Tuple(members) => self.row(members),
-            Ast::QualifiedWildcard(table, _) => {
-                self.whole_row(&name_parts(table).pop().unwrap_or_default())
-            }
-            Ast::Array(array) => self.array(array, None),
-            Ast::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
-            other => Err(Error::unsupported(format_args!(
-                "the expression \"{other:.80}\"",
-                other = other.to_string()
-            ))),
         }
+    }
+
+    /// A cast around `ARRAY[…]` gives each element its type, so the array may be empty.
+    fn written_cast(&mut self, value: &ast::Expr, target: &ast::TypeName) -> Result<Typed> {
+        let target = target.sql_type()?;
+        let value = match (value, target.element()) {
+            (ast::Expr::Array(members), Some(element)) => self.array(members, Some(element))?,
+            _ => self.expr(value)?,
+        };
+        self.explicit_cast(value, target)
+    }
+
+    fn test(&mut self, value: &ast::Expr, test: Test, is_negated: bool) -> Result<Typed> {
+        let (clause, build): (_, fn(Expr) -> Expr) = match (test, is_negated) {
+            (Test::Null, _) => return self.null_test(value, !is_negated),
+            (Test::True, false) => ("IS TRUE", Expr::is_true),
+            (Test::True, true) => ("IS NOT TRUE", Expr::is_not_true),
+            (Test::False, false) => ("IS FALSE", Expr::is_false),
+            (Test::False, true) => ("IS NOT FALSE", Expr::is_not_false),
+            (Test::Unknown, false) => ("IS UNKNOWN", Expr::is_null),
+            (Test::Unknown, true) => ("IS NOT UNKNOWN", Expr::is_not_null),
+        };
+        Ok(Typed::boolean(build(self.condition(clause, value)?)))
     }
 
     fn call_on<'e>(
@@ -310,26 +159,6 @@ impl Binder<'_> {
     }
 }
 
-fn is_value_keyword(name: &ast::Ident) -> bool {
-    [
-        "current_schema",
-        "current_role",
-        "current_catalog",
-        "current_user",
-        "session_user",
-        "user",
-    ]
-    .contains(&identifier(name).as_str())
-}
-
-fn trim_function(side: &Option<TrimWhereField>) -> &'static str {
-    match side {
-        Some(TrimWhereField::Leading) => "ltrim",
-        Some(TrimWhereField::Trailing) => "rtrim",
-        Some(TrimWhereField::Both) | None => "btrim",
-    }
-}
-
 pub(super) fn negate_if(is_negated: bool) -> impl Fn(Typed) -> Typed {
     move |value| {
         if is_negated {
@@ -338,11 +167,4 @@ pub(super) fn negate_if(is_negated: bool) -> impl Fn(Typed) -> Typed {
             value
         }
     }
-}
-
-pub(super) fn unparenthesized(mut expr: &ast::Expr) -> &ast::Expr {
-    while let ast::Expr::Nested(inner) = expr {
-        expr = inner;
-    }
-    expr
 }

@@ -1,56 +1,49 @@
 //! Comparisons, and the tests that are built from them.
 
 use covey_exec::functions::text::LIKE_ESCAPE;
-use covey_sql::error::{Result, bail};
+use covey_sql::ast::{self, Connective, PatternSyntax};
+use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::SqlType;
 use datafusion::logical_expr::{Expr, Operator, binary_expr};
-use sqlparser::ast::{self, BinaryOperator};
 
-use super::{Typed, unparenthesized};
+use super::{Typed, check_repeatable};
 use crate::bind::Binder;
 use crate::plan::expr::{all, any, fold};
 
-pub(super) fn comparison(operator: &BinaryOperator) -> Option<Operator> {
+pub(super) fn comparison(operator: &str) -> Option<Operator> {
     Some(match operator {
-        BinaryOperator::Eq => Operator::Eq,
-        BinaryOperator::NotEq => Operator::NotEq,
-        BinaryOperator::Lt => Operator::Lt,
-        BinaryOperator::LtEq => Operator::LtEq,
-        BinaryOperator::Gt => Operator::Gt,
-        BinaryOperator::GtEq => Operator::GtEq,
+        "=" => Operator::Eq,
+        "<>" => Operator::NotEq,
+        "<" => Operator::Lt,
+        "<=" => Operator::LtEq,
+        ">" => Operator::Gt,
+        ">=" => Operator::GtEq,
         _ => return None,
     })
 }
 
-/// The members of `(a, b)`. Any other expression is a row of one.
-pub(in crate::bind) fn row_members(expr: &ast::Expr) -> &[ast::Expr] {
-    match unparenthesized(expr) {
-        ast::Expr::Tuple(members) => members,
-        single => std::slice::from_ref(single),
-    }
-}
-
 impl Binder<'_> {
-    /// A chain of `AND` or of `OR`. It is walked with a loop, since tools write thousands of terms.
+    /// Binds a chain of `AND` or of `OR`. A like chain in parentheses is part of it.
     pub(super) fn connective(
         &mut self,
-        chain: &ast::Expr,
-        connective: &BinaryOperator,
+        connective: Connective,
+        terms: &[ast::Expr],
     ) -> Result<Typed> {
-        let (mut waiting, mut terms) = (vec![chain], Vec::new());
-        while let Some(next) = waiting.pop() {
-            match unparenthesized(next) {
-                ast::Expr::BinaryOp { left, op, right } if op == connective => {
-                    waiting.extend([&**right, left])
+        let (word, join): (_, fn(Vec<Expr>) -> Expr) = match connective {
+            Connective::And => ("AND", all),
+            Connective::Or => ("OR", any),
+        };
+        let mut waiting: Vec<_> = terms.iter().rev().collect();
+        let mut conditions = Vec::new();
+        while let Some(term) = waiting.pop() {
+            match term {
+                ast::Expr::Connective(inner, terms) if *inner == connective => {
+                    waiting.extend(terms.iter().rev());
                 }
-                term => terms.push(self.condition(&connective.to_string(), term)?),
+                _ => conditions.push(self.condition(word, term)?),
             }
         }
-        Ok(Typed::boolean(if *connective == BinaryOperator::And {
-            all(terms)
-        } else {
-            any(terms)
-        }))
+        Ok(Typed::boolean(join(conditions)))
     }
 
     pub(super) fn compare(
@@ -59,11 +52,11 @@ impl Binder<'_> {
         operator: Operator,
         right: &ast::Expr,
     ) -> Result<Typed> {
-        let (left, right) = match [left, right].map(unparenthesized) {
-            [ast::Expr::Tuple(left), ast::Expr::Tuple(right)] => {
+        let (left, right) = match [left, right] {
+            [ast::Expr::Row(left), ast::Expr::Row(right)] => {
                 (self.members(left)?, self.members(right)?)
             }
-            [ast::Expr::Tuple(left), ast::Expr::Subquery(query)] => {
+            [ast::Expr::Row(left), ast::Expr::Subquery(query)] => {
                 let right = self.row_subquery(query, left.len())?;
                 (self.members(left)?, right)
             }
@@ -130,27 +123,37 @@ impl Binder<'_> {
         })
     }
 
-    pub(super) fn between(
-        &mut self,
-        value: &ast::Expr,
-        low: &ast::Expr,
-        high: &ast::Expr,
-    ) -> Result<Typed> {
-        let (value, low, high) = (self.repeatable(value)?, self.expr(low)?, self.expr(high)?);
-        let above = self.compare_values(value.clone(), Operator::GtEq, low)?;
-        Ok(Typed::boolean(above.and(self.compare_values(
-            value,
-            Operator::LtEq,
-            high,
-        )?)))
+    pub(super) fn between(&mut self, between: &ast::Between) -> Result<Typed> {
+        let value = self.repeatable(&between.value)?;
+        let low = self.expr(&between.low)?;
+        let high = self.expr(&between.high)?;
+        if !between.is_symmetric {
+            return self.is_within(value, low, high).map(Typed::boolean);
+        }
+        check_repeatable(&value, 4)?;
+        check_repeatable(&low, 2)?;
+        check_repeatable(&high, 2)?;
+        let forward = self.is_within(value.clone(), low.clone(), high.clone())?;
+        let backward = self.is_within(value, high, low)?;
+        Ok(Typed::boolean(any(vec![forward, backward])))
+    }
+
+    fn is_within(&mut self, value: Typed, low: Typed, high: Typed) -> Result<Expr> {
+        let is_above = self.compare_values(value.clone(), Operator::GtEq, low)?;
+        let is_below = self.compare_values(value, Operator::LtEq, high)?;
+        Ok(fold(is_above.and(is_below)))
     }
 
     pub(super) fn in_list(&mut self, value: &ast::Expr, list: &[ast::Expr]) -> Result<Typed> {
-        let row = self.exprs(row_members(value))?;
-        let rows: Vec<_> = list
-            .iter()
-            .map(|item| self.exprs(row_members(item)))
-            .collect::<Result<_>>()?;
+        let row = self.exprs(value.row_members())?;
+        let mut rows = Vec::new();
+        for item in list {
+            // Only a row that is written out is compared member by member.
+            rows.push(match value {
+                ast::Expr::Row(_) => self.exprs(item.row_members())?,
+                _ => vec![self.expr(item)?],
+            });
+        }
         self.is_among(row, rows)
     }
 
@@ -174,7 +177,7 @@ impl Binder<'_> {
             return Ok(Typed::boolean(keys.remove(0).in_list(keys, false)));
         }
         row.iter()
-            .try_for_each(|member| super::conditional::check_repeatable(member, rows.len()))?;
+            .try_for_each(|member| check_repeatable(member, rows.len()))?;
         let tests = rows
             .into_iter()
             .map(|item| self.compare_rows(row.clone(), Operator::Eq, item));
@@ -183,8 +186,8 @@ impl Binder<'_> {
 
     /// Periods have their start and not their end, unless they are one instant.
     pub(super) fn overlaps(&mut self, left: &ast::Expr, right: &ast::Expr) -> Result<Typed> {
-        let mut period = |written| {
-            let Ok([start, mut end]) = <[Typed; 2]>::try_from(self.exprs(row_members(written))?)
+        let mut period = |written: &ast::Expr| {
+            let Ok([start, mut end]) = <[Typed; 2]>::try_from(self.exprs(written.row_members())?)
             else {
                 bail!(
                     SYNTAX_ERROR,
@@ -219,22 +222,40 @@ impl Binder<'_> {
         Ok(Typed::boolean(crate::plan::expr::case(branches, together)))
     }
 
-    pub(super) fn like(
-        &mut self,
-        operator: &str,
-        value: &ast::Expr,
-        pattern: &ast::Expr,
-        escape: &Option<ast::ValueWithSpan>,
-    ) -> Result<Typed> {
-        let (value, mut pattern) = (self.expr(value)?, self.expr(pattern)?);
-        if let Some(escape) = escape.as_ref().filter(|_| pattern.sql_type.is_text()) {
-            let escape = self.literal(escape)?;
-            let args = [
-                self.coerce_to_kind(pattern, SqlType::Text)?,
-                self.coerce_to_kind(escape, SqlType::Text)?,
-            ];
-            pattern = Typed::kernel(&LIKE_ESCAPE, args, SqlType::Text);
-        }
+    pub(super) fn pattern_match(&mut self, test: &ast::PatternMatch) -> Result<Typed> {
+        let value = self.expr(&test.value)?;
+        let pattern = self.expr(&test.pattern)?;
+        let escape = test
+            .escape
+            .as_ref()
+            .map(|escape| self.expr(escape))
+            .transpose()?;
+        let (operator, pattern) = match test.syntax {
+            PatternSyntax::Like => ("~~", self.like_pattern(pattern, escape)?),
+            PatternSyntax::ILike => ("~~*", self.like_pattern(pattern, escape)?),
+            PatternSyntax::SimilarTo => {
+                let args = vec![pattern, escape.unwrap_or(Typed::text("\\"))];
+                ("~", self.call("similar_to_escape", args)?)
+            }
+        };
         self.call(operator, vec![value, pattern])
+    }
+
+    /// Gives a pattern whose escape is a backslash.
+    fn like_pattern(&mut self, pattern: Typed, escape: Option<Typed>) -> Result<Typed> {
+        match escape {
+            Some(escape) if !escape.sql_type.is_text() => Err(Error::unsupported(format_args!(
+                "an ESCAPE of type {}",
+                escape.type_name()
+            ))),
+            Some(escape) if pattern.sql_type.is_text() => {
+                let args = [
+                    self.coerce_to_kind(pattern, SqlType::Text)?,
+                    self.coerce_to_kind(escape, SqlType::Text)?,
+                ];
+                Ok(Typed::kernel(&LIKE_ESCAPE, args, SqlType::Text))
+            }
+            _ => Ok(pattern),
+        }
     }
 }

@@ -7,15 +7,15 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use covey_sql::ast;
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::SqlType;
 use covey_sql::types::array::Array;
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, cast, lit};
-use sqlparser::ast;
 
 use super::coerce::{comparison_kind, only_if};
-use super::predicate::{comparison, row_members};
+use super::predicate::comparison;
 use super::{Typed, negate_if};
 use crate::bind::calls::Rows;
 use crate::bind::scope::{Namespace, Output, Scope, Subquery, outer_reference};
@@ -171,7 +171,7 @@ impl Binder<'_> {
     pub(super) fn quantified(
         &mut self,
         left: &ast::Expr,
-        operator: &ast::BinaryOperator,
+        operator: &str,
         right: &ast::Expr,
         is_all: bool,
     ) -> Result<Typed> {
@@ -185,14 +185,14 @@ impl Binder<'_> {
         let test = |binder: &mut Self, left: Vec<Typed>, right: Vec<Typed>| match compared {
             Some(operator) => binder.compare_rows(left, operator, right),
             None => {
-                let value = binder.call(&operator.to_string(), [left, right].concat())?;
+                let value = binder.call(operator, [left, right].concat())?;
                 binder
                     .argument_of("ANY", value, SqlType::Boolean)
                     .map(|test| if is_all { !test } else { test })
             }
         };
-        if let ast::Expr::Subquery(query) = super::unparenthesized(right) {
-            let (left, rows) = (self.exprs(row_members(left))?, self.query(query)?);
+        if let ast::Expr::Subquery(query) = right {
+            let (left, rows) = (self.exprs(left.row_members())?, self.query(query)?);
             return self.holds_for_some(left, rows, test).map(negate_if(is_all));
         }
         let (value, mut array) = (self.expr(left)?, self.expr(right)?);
@@ -298,7 +298,7 @@ impl Binder<'_> {
         operator: Operator,
         query: &ast::Query,
     ) -> Result<Typed> {
-        let (left, rows) = (self.exprs(row_members(left))?, self.query(query)?);
+        let (left, rows) = (self.exprs(left.row_members())?, self.query(query)?);
         self.holds_for_some(left, rows, |binder, left, right| {
             binder.compare_rows(left, operator, right)
         })

@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
 use covey_exec::functions::{Kernel, datetime, library};
+use covey_sql::ast::StringLiteral;
 use covey_sql::error::Result;
 use covey_sql::types::{SqlType, Style, Value, has_own_key, parse_value};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ScalarUDF, cast, lit};
 
-use crate::bind::fixed_literals::Literal;
 use crate::plan::expr::{fold, null, text};
 
 /// An expression with its SQL type.
@@ -22,7 +22,7 @@ pub(in crate::bind) struct Typed {
 #[derive(Clone, Debug)]
 pub(in crate::bind) enum Untyped {
     Null,
-    Literal(Literal),
+    Literal(StringLiteral),
     Parameter(usize),
 }
 

@@ -1,9 +1,8 @@
+use covey_sql::ast::{self, Overriding, QueryBody};
 use covey_sql::error::{Result, SqlState, bail};
-use covey_sql::syntax::{Overriding, name_parts};
 use covey_sql::types::SqlType;
 use covey_storage::catalog::{Column, Identity};
 use datafusion::logical_expr::{Expr, lit};
-use sqlparser::ast::{self, SetExpr};
 
 use super::{Effect, Modification, Target, scope_over};
 use crate::bind::expr::Typed;
@@ -55,40 +54,23 @@ pub(super) fn check_identity(column: &Column, overriding: Option<Overriding>) ->
 impl Binder<'_> {
     pub(super) fn insert(
         &mut self,
+        target: Target,
         insert: &ast::Insert,
-        overriding: Option<Overriding>,
+        returning: Option<&[ast::SelectItem]>,
     ) -> Result<Modification> {
-        let is_plain = insert.or.is_none()
-            && !insert.ignore
-            && !insert.overwrite
-            && insert.assignments.is_empty()
-            && insert.partitioned.is_none();
-        let (ast::TableObject::TableName(name), true, None | Some(ast::OnInsert::OnConflict(_))) =
-            (&insert.table, is_plain, &insert.on)
-        else {
-            bail!(SYNTAX_ERROR, "syntax error in INSERT");
-        };
-        let target = self.target(name, insert.table_alias.as_ref().map(|alias| &alias.alias))?;
-        let names: Vec<_> = insert
-            .columns
-            .iter()
-            .map(|name| name_parts(name).join("."))
-            .collect();
+        let names = &insert.columns;
+        let overriding = insert.overriding;
         let (plan, given) = match insert.source.as_deref() {
             None => (build::one_row(), Vec::new()),
-            Some(ast::Query {
-                with: None,
-                order_by: None,
-                limit_clause: None,
-                fetch: None,
-                body,
-                ..
-            }) if let SetExpr::Values(values) = &**body => {
-                self.listed_rows(&target, &names, values, overriding)?
+            Some(query)
+                if query.is_bare()
+                    && let QueryBody::Values(rows) = &query.body =>
+            {
+                self.listed_rows(&target, names, rows, overriding)?
             }
             Some(query) => {
                 let Bound { plan, columns } = self.query(query)?;
-                let places = listed_places(&target, &names, columns.len())?;
+                let places = listed_places(&target, names, columns.len())?;
                 places
                     .iter()
                     .try_for_each(|&place| check_identity(&target.columns()[place], overriding))?;
@@ -102,8 +84,8 @@ impl Binder<'_> {
             }
         };
         let added = self.new_row(&target, given, overriding)?;
-        if let Some(ast::OnInsert::OnConflict(conflict)) = &insert.on {
-            return self.upsert(target, plan, added, conflict, insert.returning.as_deref());
+        if let Some(conflict) = &insert.on_conflict {
+            return self.upsert(target, plan, added, conflict, returning);
         }
         self.within(
             scope_over(&plan, Namespace::default(), "INSERT"),
@@ -115,7 +97,7 @@ impl Binder<'_> {
                         ..Effect::over(plan, Vec::new())
                     },
                     Namespace::default(),
-                    insert.returning.as_deref(),
+                    returning,
                 )
             },
         )
@@ -126,18 +108,12 @@ impl Binder<'_> {
         &mut self,
         target: &Target,
         names: &[String],
-        values: &ast::Values,
+        rows: &[Vec<ast::Expr>],
         overriding: Option<Overriding>,
     ) -> Result<(datafusion::logical_expr::LogicalPlan, Vec<(usize, Given)>)> {
-        let (places, mut has_flags) = (
-            listed_places(
-                target,
-                names,
-                values.rows.first().map_or(0, |row| row.len()),
-            )?,
-            Vec::new(),
-        );
-        let Bound { plan, columns } = self.values_with(values, |binder, position, cells| {
+        let places = listed_places(target, names, rows.first().map_or(0, Vec::len))?;
+        let mut has_flags = Vec::new();
+        let Bound { plan, columns } = self.values_with(rows, |binder, position, cells| {
             let column = &target.columns()[places[position]];
             let bind = |cell: &&ast::Expr| match is_default(cell) {
                 true => Ok(Typed::null(column.sql_type).expr),

@@ -1,10 +1,9 @@
 //! `MERGE`: the source is joined to the target, and each row is given the number of the clause that applies to it.
 
+use covey_sql::ast::{Merge, MergeAction};
 use covey_sql::error::{Result, bail};
-use covey_sql::syntax::{Merge, MergeAction, Overriding};
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, lit};
-use sqlparser::ast::JoinConstraint;
 
 use super::insert::{check_identity, listed_places};
 use super::{Effect, Existing, Modification, Repeats, Target, scope_over};
@@ -18,28 +17,16 @@ use crate::plan::expr::{any, case, column};
 const NO_CLAUSE: i32 = -1;
 
 impl Binder<'_> {
-    pub(super) fn merge(
-        &mut self,
-        merge: &Merge,
-        overriding: Option<Overriding>,
-    ) -> Result<Modification> {
-        let target = self.written_target(&merge.target)?;
-        let (existing, source) = (
-            self.existing(&target)?,
-            self.from(std::slice::from_ref(&merge.source))?,
-        );
+    pub(super) fn merge(&mut self, target: Target, merge: &Merge) -> Result<Modification> {
+        let existing = self.existing(&target)?;
+        let source = self.from(std::slice::from_ref(&merge.source))?;
         let of_source = source.namespace.clone();
         let kind = if merge.clauses.iter().all(|clause| clause.is_matched) {
             JoinType::Inner
         } else {
             JoinType::Left
         };
-        let Sources { plan, namespace } = self.join(
-            source,
-            existing.sources(),
-            kind,
-            &JoinConstraint::On(merge.on.clone()),
-        )?;
+        let Sources { plan, namespace } = self.join(source, existing.sources(), kind, &merge.on)?;
 
         self.within(scope_over(&plan, namespace.clone(), "MERGE"), |binder| {
             let chosen = binder
@@ -76,7 +63,7 @@ impl Binder<'_> {
                         number
                     }),
                 ));
-                let row = binder.merged_row(&target, &existing, &clause.action, overriding)?;
+                let row = binder.merged_row(&target, &existing, &clause.action)?;
                 rows.extend(row.map(|row| (column(&chosen).eq(lit(number)), row)));
             }
             let [unmatched, matched] = choices.map(|choices| case(choices, lit(NO_CLAUSE)));
@@ -113,14 +100,17 @@ impl Binder<'_> {
         target: &Target,
         existing: &Existing,
         action: &MergeAction,
-        overriding: Option<Overriding>,
     ) -> Result<Option<Vec<Expr>>> {
         match action {
             MergeAction::Delete | MergeAction::Nothing => Ok(None),
             MergeAction::Update(assignments) => {
                 Ok(Some(self.updated_row(target, existing, assignments)?.0))
             }
-            MergeAction::Insert { columns, values } => {
+            &MergeAction::Insert {
+                ref columns,
+                overriding,
+                ref values,
+            } => {
                 let mut given = Vec::new();
                 for (place, value) in listed_places(target, columns, values.len())?
                     .into_iter()

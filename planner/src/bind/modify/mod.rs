@@ -8,12 +8,11 @@ mod upsert;
 
 use std::sync::Arc;
 
+use covey_sql::ast::{self, MergeAction, Modify, Verb};
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::{MergeAction, Modify, Verb, identifier};
 use covey_storage::catalog::{Column, ObjectKind, Privilege, Table, UniqueKey};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 pub use rules::{RowRules, null_violation};
-use sqlparser::ast::{self, ObjectName, TableFactor};
 
 use super::expr::Typed;
 use super::query::{Sources, named};
@@ -107,20 +106,12 @@ impl Existing {
 fn privileges_for(verb: &Verb) -> Vec<Privilege> {
     use Privilege::{Delete, Insert, Select, Update};
     match verb {
-        Verb::Insert(insert) => match &insert.on {
-            Some(ast::OnInsert::OnConflict(ast::OnConflict {
-                action: ast::OnConflictAction::DoUpdate(_),
-                ..
-            })) => {
-                vec![Insert, Update, Select]
-            }
-            Some(ast::OnInsert::OnConflict(ast::OnConflict {
-                conflict_target: Some(_),
-                ..
-            })) => vec![Insert, Select],
+        Verb::Insert(insert) => match &insert.on_conflict {
+            Some(conflict) if conflict.update.is_some() => vec![Insert, Update, Select],
+            Some(conflict) if conflict.target.is_some() => vec![Insert, Select],
             _ => vec![Insert],
         },
-        Verb::Update(_) => vec![Update],
+        Verb::Update(..) => vec![Update],
         Verb::Delete(_) => vec![Delete],
         Verb::Merge(merge) => (merge.clauses.iter())
             .map(|clause| match clause.action {
@@ -143,7 +134,7 @@ fn scope_over(plan: &LogicalPlan, namespace: Namespace, clause: &'static str) ->
 impl Binder<'_> {
     pub fn modification(&mut self, modify: &Modify) -> Result<Modification> {
         if matches!(modify.verb, Verb::Merge(_))
-            && modify.with.as_ref().is_some_and(|with| with.recursive)
+            && modify.with.as_ref().is_some_and(|with| with.is_recursive)
         {
             bail!(
                 SYNTAX_ERROR,
@@ -151,11 +142,15 @@ impl Binder<'_> {
             );
         }
         self.with(modify.with.as_ref(), |_| usize::MAX)?;
+        let target = self.target(modify)?;
+        let returning = modify.returning.as_deref();
         let modification = match &modify.verb {
-            Verb::Insert(insert) => self.insert(insert, modify.overriding),
-            Verb::Update(update) => self.update(update),
-            Verb::Delete(delete) => self.delete(delete),
-            Verb::Merge(merge) => self.merge(merge, modify.overriding),
+            Verb::Insert(insert) => self.insert(target, insert, returning),
+            Verb::Update(assignments, search) => {
+                self.change_found(target, search, Some(assignments), returning)
+            }
+            Verb::Delete(search) => self.change_found(target, search, None, returning),
+            Verb::Merge(merge) => self.merge(target, merge),
         }?;
         let mut needed = privileges_for(&modify.verb)
             .into_iter()
@@ -165,42 +160,24 @@ impl Binder<'_> {
             .map(|()| modification)
     }
 
-    fn target(&self, name: &ObjectName, alias: Option<&ast::Ident>) -> Result<Target> {
+    fn target(&self, modify: &Modify) -> Result<Target> {
+        let name = &modify.table;
         if matches!(self.context.relation(name)?, Relation::Own(object) if matches!(object.kind, ObjectKind::View(_)))
         {
             return Err(Error::unsupported("changing the rows of a view"));
         }
         let table = self.context.table(name)?;
         Ok(Target {
-            name: alias.map_or_else(|| table.name.clone(), identifier),
+            name: modify.alias.as_ref().unwrap_or(&table.name).clone(),
             table,
         })
-    }
-
-    fn written_target(&self, written: &TableFactor) -> Result<Target> {
-        match written {
-            TableFactor::Table {
-                name,
-                alias,
-                args: None,
-                sample: None,
-                ..
-            } if alias.as_ref().is_none_or(|alias| alias.columns.is_empty()) => {
-                self.target(name, alias.as_ref().map(|alias| &alias.name))
-            }
-            other => bail!(
-                SYNTAX_ERROR,
-                "syntax error at or near \"{:.80}\"",
-                other.to_string()
-            ),
-        }
     }
 
     fn existing(&mut self, target: &Target) -> Result<Existing> {
         let mut bound = self.table_rows(&target.table, Column::locators())?;
         let locators = bound.columns.split_off(target.columns().len());
         self.watched.add(&bound.columns);
-        let Sources { plan, namespace } = named(bound, Some(target.name.clone()), &None)?;
+        let Sources { plan, namespace } = named(bound, Some(target.name.clone()), None)?;
         Ok(Existing {
             plan,
             namespace,

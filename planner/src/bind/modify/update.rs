@@ -1,118 +1,65 @@
 //! `UPDATE` and `DELETE`, and the assignments that other statements share.
 
-use covey_sql::error::{Result, SqlState, bail};
-use covey_sql::syntax::name_parts;
+use covey_sql::ast::{self, Assignment, JoinCondition, Search};
+use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_storage::catalog::Identity;
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, lit};
 use itertools::Itertools;
-use sqlparser::ast::{
-    self, Assignment, AssignmentTarget, FromTable, JoinConstraint, TableWithJoins,
-    UpdateTableFromKind,
-};
 
 use super::{Effect, Existing, Modification, Target, scope_over};
-use crate::bind::expr::{row_members, unparenthesized};
+
 use crate::bind::query::{Sources, is_default};
 use crate::bind::{Binder, places_of};
 use crate::plan::expr::column;
 
-/// The parts that `UPDATE` and `DELETE` have alike.
-struct Search<'a> {
-    command: &'static str,
-    table: &'a TableWithJoins,
-    others: &'a [TableWithJoins],
-    condition: Option<&'a ast::Expr>,
-    returning: Option<&'a [ast::SelectItem]>,
-}
-
 impl Binder<'_> {
-    pub(super) fn update(&mut self, update: &ast::Update) -> Result<Modification> {
-        let others = match &update.from {
-            _ if update.or.is_some() || update.limit.is_some() || !update.order_by.is_empty() => {
-                bail!(SYNTAX_ERROR, "syntax error in UPDATE")
-            }
-            Some(UpdateTableFromKind::BeforeSet(_)) => {
-                bail!(SYNTAX_ERROR, "syntax error at or near \"FROM\"")
-            }
-            Some(UpdateTableFromKind::AfterSet(others)) => &others[..],
-            None => &[],
-        };
-        let search = Search {
-            command: "UPDATE",
-            table: &update.table,
-            others,
-            condition: update.selection.as_ref(),
-            returning: update.returning.as_deref(),
-        };
-        self.change_found(search, Some(&update.assignments))
-    }
-
-    pub(super) fn delete(&mut self, delete: &ast::Delete) -> Result<Modification> {
-        let is_plain =
-            delete.tables.is_empty() && delete.limit.is_none() && delete.order_by.is_empty();
-        let table = match &delete.from {
-            FromTable::WithFromKeyword(tables) if is_plain && tables.len() == 1 => &tables[0],
-            _ => bail!(SYNTAX_ERROR, "syntax error in DELETE"),
-        };
-        let others = delete.using.as_deref().unwrap_or_default();
-        self.change_found(
-            Search {
-                command: "DELETE",
-                table,
-                others,
-                condition: delete.selection.as_ref(),
-                returning: delete.returning.as_deref(),
-            },
-            None,
-        )
-    }
-
-    fn change_found(
+    /// Binds `UPDATE`, or with no assignments `DELETE`.
+    pub(super) fn change_found(
         &mut self,
-        search: Search,
+        target: Target,
+        search: &Search,
         assignments: Option<&[Assignment]>,
+        returning: Option<&[ast::SelectItem]>,
     ) -> Result<Modification> {
-        if !search.table.joins.is_empty() {
-            bail!(SYNTAX_ERROR, "syntax error at or near \"JOIN\"");
-        }
-        let target = self.written_target(&search.table.relation)?;
+        let command = if assignments.is_some() {
+            "UPDATE"
+        } else {
+            "DELETE"
+        };
         let existing = self.existing(&target)?;
         let Sources {
             mut plan,
             namespace,
-        } = match search.others {
+        } = match &search.others[..] {
             [] => existing.sources(),
             others => self.from(others).and_then(|others| {
                 self.join(
                     existing.sources(),
                     others,
                     JoinType::Inner,
-                    &JoinConstraint::None,
+                    &JoinCondition::Cross,
                 )
             })?,
         };
-        self.within(
-            scope_over(&plan, namespace.clone(), search.command),
-            |binder| {
-                if let Some(condition) = search.condition {
-                    let condition =
-                        binder.in_clause("WHERE", |binder| binder.condition("WHERE", condition))?;
-                    plan = binder.apply_condition(plan, condition)?;
-                }
-                let mut effect = Effect::over(plan, existing.locators.clone());
-                if let Some(assignments) = assignments {
-                    let (added, assigned) = binder.updated_row(&target, &existing, assignments)?;
-                    effect = Effect {
-                        adds_if: Some(lit(true)),
-                        added,
-                        assigned: Some(assigned),
-                        ..effect
-                    };
-                }
-                binder.conclude(target, effect, namespace, search.returning)
-            },
-        )
+        self.within(scope_over(&plan, namespace.clone(), command), |binder| {
+            if let Some(condition) = &search.condition {
+                let condition =
+                    binder.in_clause("WHERE", |binder| binder.condition("WHERE", condition))?;
+                plan = binder.apply_condition(plan, condition)?;
+            }
+            let mut effect = Effect::over(plan, existing.locators.clone());
+            if let Some(assignments) = assignments {
+                let (added, assigned) = binder.updated_row(&target, &existing, assignments)?;
+                effect = Effect {
+                    adds_if: Some(lit(true)),
+                    added,
+                    assigned: Some(assigned),
+                    ..effect
+                };
+            }
+            binder.conclude(target, effect, namespace, returning)
+        })
     }
 
     /// A value for each of the target's columns, and the places of those that are assigned.
@@ -131,22 +78,25 @@ impl Binder<'_> {
                 .collect(),
             Vec::new(),
         );
-        for Assignment {
-            target: written,
-            value,
-        } in assignments
-        {
-            let (names, values, selected) = match (written, unparenthesized(value)) {
-                (AssignmentTarget::ColumnName(name), _) => {
-                    (std::slice::from_ref(name), vec![value], None)
-                }
-                (AssignmentTarget::Tuple(names), ast::Expr::Subquery(query)) => (
+        for assignment in assignments {
+            let (names, values, selected) = match assignment {
+                Assignment::Column(name, value) => (std::slice::from_ref(name), vec![value], None),
+                Assignment::Columns(names, value @ ast::Expr::Subquery(query)) => (
                     &names[..],
                     vec![value; names.len()],
                     Some(self.row_subquery(query, names.len())?),
                 ),
-                (AssignmentTarget::Tuple(names), _) => {
-                    (&names[..], row_members(value).iter().collect(), None)
+                Assignment::Columns(names, value) => {
+                    let members = value.row_members();
+                    if members
+                        .iter()
+                        .any(|member| matches!(member, ast::Expr::AllColumns(_)))
+                    {
+                        return Err(Error::unsupported(
+                            "assigning all of a table's columns with \"*\"",
+                        ));
+                    }
+                    (&names[..], members.iter().collect(), None)
                 }
             };
             if names.len() != values.len() {
@@ -159,7 +109,7 @@ impl Binder<'_> {
                 let place = places_of(
                     &target.table.name,
                     target.columns().iter().map(|column| &column.name),
-                    &name_parts(name)[..1],
+                    std::slice::from_ref(name),
                 )?[0];
                 let column = &target.columns()[place];
                 assigned.push(place);

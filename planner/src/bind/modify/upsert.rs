@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use covey_sql::ast::{self, ConflictTarget};
 use covey_sql::error::{Result, bail};
-use covey_sql::syntax::{identifier, name_parts};
 use covey_storage::catalog::UniqueKey;
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator, lit};
-use sqlparser::ast::{self, ConflictTarget, OnConflictAction};
 
 use super::{Effect, Existing, Modification, Repeats, Target, scope_over};
 use crate::bind::expr::Typed;
@@ -20,8 +19,8 @@ use crate::plan::{Leaf, Source, build};
 /// The keys whose conflicts the statement resolves.
 fn arbiters(target: &Target, conflict: &ast::OnConflict) -> Result<Vec<UniqueKey>> {
     let definition = &target.table.definition;
-    let keys: Vec<_> = match &conflict.conflict_target {
-        None if conflict.action == OnConflictAction::DoNothing => {
+    let keys: Vec<_> = match &conflict.target {
+        None if conflict.update.is_none() => {
             return Ok(definition
                 .unique_keys()
                 .map(|(_, key)| key.clone())
@@ -31,12 +30,11 @@ fn arbiters(target: &Target, conflict: &ast::OnConflict) -> Result<Vec<UniqueKey
             SYNTAX_ERROR,
             "ON CONFLICT DO UPDATE requires inference specification or constraint name"
         ),
-        Some(ConflictTarget::OnConstraint(name)) => {
-            let name = name_parts(name).join(".");
+        Some(ConflictTarget::Constraint(name)) => {
             if definition
                 .constraints
                 .iter()
-                .all(|constraint| constraint.name != name)
+                .all(|constraint| constraint.name != *name)
             {
                 bail!(
                     UNDEFINED_OBJECT,
@@ -46,13 +44,13 @@ fn arbiters(target: &Target, conflict: &ast::OnConflict) -> Result<Vec<UniqueKey
             }
             definition
                 .unique_keys()
-                .filter(|(own, _)| **own == name)
+                .filter(|(own, _)| *own == name)
                 .collect()
         }
         Some(ConflictTarget::Columns(names)) => {
             let names: Vec<_> = names
                 .iter()
-                .map(identifier)
+                .cloned()
                 .collect::<BTreeSet<_>>()
                 .into_iter()
                 .collect();
@@ -133,7 +131,7 @@ impl Binder<'_> {
             .map(|output| column(&output.id))
             .collect();
 
-        let OnConflictAction::DoUpdate(update) = &conflict.action else {
+        let Some(update) = &conflict.update else {
             for key in &keys {
                 plan = self
                     .join_on_key(&target, key, &proposed, plan, JoinType::LeftAnti)?
@@ -165,7 +163,7 @@ impl Binder<'_> {
                 "UPDATE",
             ),
             |binder| {
-                if let Some(condition) = &update.selection {
+                if let Some(condition) = &update.condition {
                     let passes = case(
                         vec![(existing.is_matched(), binder.condition("WHERE", condition)?)],
                         lit(true),

@@ -1,9 +1,9 @@
 //! `DISTINCT ON`: the first row for each value of some keys.
 
+use covey_sql::ast;
 use covey_sql::error::{Result, bail};
 use datafusion::logical_expr::{LogicalPlan, lit};
 use itertools::Itertools;
-use sqlparser::ast;
 
 use super::select::Item;
 use super::sort_key;
@@ -17,7 +17,7 @@ pub(super) struct KeyPlaces<'a> {
     pub(super) distinct: &'a [usize],
     pub(super) sort: &'a [usize],
     /// The sort keys as they were written, with their directions.
-    pub(super) order: &'a [ast::OrderByExpr],
+    pub(super) order: &'a [ast::SortKey],
 }
 
 impl Binder<'_> {

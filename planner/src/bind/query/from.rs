@@ -1,14 +1,11 @@
 //! The `FROM` clause.
 
+use covey_sql::ast::{self, JoinCondition, JoinKind, TableRef};
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::{identifier, name_parts};
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 use itertools::Itertools;
-use sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFactor, TableSampleKind};
 
-use super::functions::{misplaced_column_definitions, without_types};
-use crate::bind::calls::function_name;
 use crate::bind::scope::{Namespace, Output, Scope, find_column};
 use crate::bind::{Binder, Bound};
 use crate::plan::expr::columns_in;
@@ -23,24 +20,18 @@ pub(in crate::bind) struct Sources {
     pub(in crate::bind) namespace: Namespace,
 }
 
-pub(super) fn rename(columns: &mut [Output], alias: &ast::TableAlias, what: &str) -> Result<()> {
-    if alias
-        .columns
-        .iter()
-        .any(|column| column.data_type.is_some())
-    {
-        return Err(misplaced_column_definitions());
-    }
-    if alias.columns.len() > columns.len() {
-        let (name, available, specified) =
-            (identifier(&alias.name), columns.len(), alias.columns.len());
+pub(super) fn rename(columns: &mut [Output], alias: &ast::Alias, what: &str) -> Result<()> {
+    let available = columns.len();
+    let specified = alias.columns.len();
+    if specified > available {
         bail!(
             INVALID_COLUMN_REFERENCE,
-            "{what} \"{name}\" has {available} columns available but {specified} columns specified"
+            "{what} \"{}\" has {available} columns available but {specified} columns specified",
+            alias.name
         );
     }
-    for (column, new) in columns.iter_mut().zip(&alias.columns) {
-        column.name = identifier(&new.name);
+    for (column, name) in columns.iter_mut().zip(&alias.columns) {
+        column.name.clone_from(name);
     }
     Ok(())
 }
@@ -48,16 +39,15 @@ pub(super) fn rename(columns: &mut [Output], alias: &ast::TableAlias, what: &str
 pub(in crate::bind) fn named(
     Bound { plan, mut columns }: Bound,
     own_name: Option<String>,
-    alias: &Option<ast::TableAlias>,
+    alias: Option<&ast::Alias>,
 ) -> Result<Sources> {
-    columns.iter_mut().for_each(|column| column.untyped = None);
-    alias
-        .iter()
-        .try_for_each(|alias| rename(&mut columns, alias, "table"))?;
-    let name = alias
-        .as_ref()
-        .map(|alias| identifier(&alias.name))
-        .or(own_name);
+    for column in &mut columns {
+        column.untyped = None;
+    }
+    if let Some(alias) = alias {
+        rename(&mut columns, alias, "table")?;
+    }
+    let name = alias.map(|alias| alias.name.clone()).or(own_name);
     Ok(Sources {
         plan,
         namespace: Namespace {
@@ -71,7 +61,7 @@ pub(in crate::bind) fn named(
 }
 
 impl Binder<'_> {
-    pub(in crate::bind) fn from(&mut self, items: &[ast::TableWithJoins]) -> Result<Sources> {
+    pub(in crate::bind) fn from(&mut self, items: &[ast::FromItem]) -> Result<Sources> {
         if items.iter().map(|item| 1 + item.joins.len()).sum::<usize>() > MAX_JOINED {
             bail!(
                 STATEMENT_TOO_COMPLEX,
@@ -87,7 +77,7 @@ impl Binder<'_> {
         let first = self.joined(first, &Namespace::default())?;
         rest.iter().try_fold(first, |left, item| {
             let right = self.joined(item, &left.namespace)?;
-            self.join(left, right, JoinType::Inner, &JoinConstraint::None)
+            self.join(left, right, JoinType::Inner, &JoinCondition::Cross)
         })
     }
 
@@ -103,136 +93,73 @@ impl Binder<'_> {
     }
 
     /// `earlier` is what a lateral item may see.
-    fn joined(&mut self, item: &ast::TableWithJoins, earlier: &Namespace) -> Result<Sources> {
-        let first = self.factor(&item.relation, earlier)?;
-        item.joins.iter().try_fold(first, |left, join| {
-            let (kind, constraint) = match &join.join_operator {
-                JoinOperator::CrossJoin(constraint @ JoinConstraint::None) => {
-                    (JoinType::Inner, constraint)
-                }
-                JoinOperator::Join(constraint) | JoinOperator::Inner(constraint) => {
-                    (JoinType::Inner, constraint)
-                }
-                JoinOperator::Left(constraint) | JoinOperator::LeftOuter(constraint) => {
-                    (JoinType::Left, constraint)
-                }
-                JoinOperator::Right(constraint) | JoinOperator::RightOuter(constraint) => {
-                    (JoinType::Right, constraint)
-                }
-                JoinOperator::FullOuter(constraint) => (JoinType::Full, constraint),
-                _ => bail!(
-                    SYNTAX_ERROR,
-                    "syntax error in \"{}\"",
-                    join.to_string().trim()
-                ),
+    fn joined(&mut self, item: &ast::FromItem, earlier: &Namespace) -> Result<Sources> {
+        let mut left = self.table_ref(&item.first, earlier)?;
+        for join in &item.joins {
+            let kind = match join.kind {
+                JoinKind::Inner => JoinType::Inner,
+                JoinKind::Left => JoinType::Left,
+                JoinKind::Right => JoinType::Right,
+                JoinKind::Full => JoinType::Full,
             };
-            if *constraint == JoinConstraint::None
-                && !matches!(join.join_operator, JoinOperator::CrossJoin(_))
-            {
-                bail!(SYNTAX_ERROR, "syntax error: JOIN needs ON or USING");
-            }
             let may_see_left = matches!(kind, JoinType::Inner | JoinType::Left);
             let visible = if may_see_left {
                 earlier.clone().beside(left.namespace.clone())?
             } else {
                 earlier.clone()
             };
-            let right = self.factor(&join.relation, &visible)?;
-            self.join(left, right, kind, constraint)
-        })
+            let right = self.table_ref(&join.right, &visible)?;
+            left = self.join(left, right, kind, &join.condition)?;
+        }
+        Ok(left)
     }
 
-    fn factor(&mut self, factor: &TableFactor, earlier: &Namespace) -> Result<Sources> {
+    fn table_ref(&mut self, table: &TableRef, earlier: &Namespace) -> Result<Sources> {
         self.count_relations(1)?;
-        let lateral = |clause| Scope::bare(earlier.clone(), clause);
-        match factor {
-            TableFactor::Table {
+        let lateral_scope = || Scope::bare(earlier.clone(), "FROM");
+        match table {
+            TableRef::Relation {
                 name,
                 alias,
-                args: None,
                 sample,
-                ..
             } => {
-                let sample = sample.as_ref().map(
-                    |(TableSampleKind::BeforeTableAlias(own)
-                     | TableSampleKind::AfterTableAlias(own))| &**own,
-                );
-                named(self.relation(name, sample)?, name_parts(name).pop(), alias)
+                let bound = self.relation(name, sample.as_deref())?;
+                named(bound, Some(name.last().into()), alias.as_ref())
             }
-            TableFactor::Table {
-                name,
+            TableRef::Functions {
+                functions,
+                has_ordinality,
                 alias,
-                args: Some(ast::TableFunctionArgs { args, .. }),
-                with_ordinality,
-                ..
-            }
-            | TableFactor::Function {
-                name,
-                alias,
-                args,
-                with_ordinality,
-                ..
             } => {
-                let name = function_name(name)?;
-                let bound = self.within(lateral("FROM"), |binder| {
-                    binder.table_function(&name, args, *with_ordinality, alias)
+                let bound = self.within(lateral_scope(), |binder| {
+                    binder.table_functions(functions, *has_ordinality, alias.as_ref())
                 })?;
-                named(bound, Some(name), &without_types(alias))
+                let name = functions.first().map(|first| first.call.name.last().into());
+                named(bound, name, alias.as_ref())
             }
-            TableFactor::UNNEST {
-                alias,
-                array_exprs,
-                with_ordinality,
-                with_offset: false,
-                ..
-            } => {
-                let args: Vec<_> = array_exprs
-                    .iter()
-                    .map(|array| ast::FunctionArg::Unnamed(array.clone().into()))
-                    .collect();
-                let bound = self.within(lateral("FROM"), |binder| {
-                    binder.table_function("unnest", &args, *with_ordinality, alias)
-                })?;
-                named(bound, Some("unnest".into()), &without_types(alias))
-            }
-            TableFactor::Derived {
-                lateral: false,
-                subquery,
-                alias,
-                sample: None,
-            } => named(self.query(subquery)?, None, alias),
-            TableFactor::Derived {
-                lateral: true,
-                subquery,
-                alias,
-                sample: None,
-            } => named(
-                self.within(lateral("FROM"), |binder| binder.query(subquery))?,
-                None,
-                alias,
-            ),
-            TableFactor::NestedJoin {
-                table_with_joins,
+            TableRef::Subquery {
+                query,
+                is_lateral,
                 alias,
             } => {
-                let inner = self.nested(|binder| binder.joined(table_with_joins, earlier))?;
-                if alias.is_none() {
-                    Ok(inner)
+                let bound = if *is_lateral {
+                    self.within(lateral_scope(), |binder| binder.query(query))?
                 } else {
-                    named(
-                        Bound {
-                            plan: inner.plan,
-                            columns: inner.namespace.columns,
-                        },
-                        None,
-                        alias,
-                    )
-                }
+                    self.query(query)?
+                };
+                named(bound, None, Some(alias))
             }
-            other => Err(Error::unsupported(format_args!(
-                "\"{other:.80}\" in FROM",
-                other = other.to_string()
-            ))),
+            TableRef::Joined { item, alias } => {
+                let inner = self.nested(|binder| binder.joined(item, earlier))?;
+                if alias.is_none() {
+                    return Ok(inner);
+                }
+                let bound = Bound {
+                    plan: inner.plan,
+                    columns: inner.namespace.columns,
+                };
+                named(bound, None, alias.as_ref())
+            }
         }
     }
 
@@ -241,11 +168,11 @@ impl Binder<'_> {
         left: Sources,
         right: Sources,
         kind: JoinType,
-        constraint: &JoinConstraint,
+        constraint: &JoinCondition,
     ) -> Result<Sources> {
         let shared_names: Vec<String> = match constraint {
-            JoinConstraint::Using(names) => names.iter().flat_map(name_parts).collect(),
-            JoinConstraint::Natural => {
+            JoinCondition::Using(names) => names.clone(),
+            JoinCondition::Natural => {
                 let is_shared = |name: &String| {
                     right
                         .namespace
@@ -260,7 +187,7 @@ impl Binder<'_> {
                     .filter(is_shared)
                     .collect()
             }
-            JoinConstraint::On(_) | JoinConstraint::None => Vec::new(),
+            JoinCondition::On(_) | JoinCondition::Cross => Vec::new(),
         };
         if let Some(name) = shared_names.iter().duplicates().next() {
             bail!(
@@ -303,7 +230,7 @@ impl Binder<'_> {
         }
         let mut namespace = left.namespace.beside(right.namespace)?;
         let plan = match constraint {
-            JoinConstraint::On(condition) => {
+            JoinCondition::On(condition) => {
                 let schema = left.plan.schema().join(right.plan.schema())?.into();
                 let scope = Scope {
                     schema,

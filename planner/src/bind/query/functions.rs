@@ -1,11 +1,9 @@
 //! Functions in `FROM`.
 
-use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::syntax::type_name::sql_type;
-use covey_sql::syntax::{ROWS_FROM, identifier};
+use covey_sql::ast::{self, Argument, ColumnDefinition, TableFunction};
+use covey_sql::error::{Result, bail};
 use covey_sql::types::{SqlType, WireType};
 use datafusion::logical_expr::lit;
-use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::select::Item;
 use crate::bind::calls::function_name;
@@ -13,83 +11,90 @@ use crate::bind::expr::Typed;
 use crate::bind::{Binder, Bound};
 use crate::plan::expr::name_of;
 
+/// One call whose rows are put beside those of the others. `unnest` has one for each array.
+struct TableCall<'a> {
+    name: &'a str,
+    args: &'a [Argument],
+    definitions: &'a [ColumnDefinition],
+}
+
 impl Binder<'_> {
-    pub(super) fn table_function(
+    pub(super) fn table_functions(
         &mut self,
-        name: &str,
-        args: &[FunctionArg],
+        functions: &[TableFunction],
         is_numbered: bool,
-        alias: &Option<ast::TableAlias>,
+        alias: Option<&ast::Alias>,
     ) -> Result<Bound> {
-        let defined_types = defined_types(alias)?;
-        if name == "designer_propose" && !is_numbered && defined_types.is_empty() {
-            return self.proposals(args);
+        let calls = calls_of(functions)?;
+        if let [call] = &calls[..]
+            && call.name == "designer_propose"
+            && !is_numbered
+            && call.definitions.is_empty()
+        {
+            return self.proposals(call.args);
         }
         let mut is_lone = false;
         let bound = self.rows_of_calls(is_numbered, |binder| {
-            if let Some(family) = name
-                .strip_suffix("_to_record")
-                .or(name.strip_suffix("_to_recordset"))
-            {
-                return binder.json_records(
-                    family,
-                    name.ends_with("set"),
-                    args,
-                    alias,
-                    &defined_types,
-                );
-            }
-            let (mut items, calls) = (Vec::new(), calls_of(name, args)?);
-            for (name, args) in &calls {
-                let value = binder.plain_call(name, args)?;
-                let sets = binder.scope().sets.clone();
-                let is_set = sets
-                    .iter()
-                    .any(|call| name_of(&value.expr) == Some(&call.value.id));
-                let mut args = sets
-                    .iter()
-                    .flat_map(|call| &call.args)
-                    .chain((!is_set).then_some(&value.expr));
-                if args.any(|arg| binder.reads_set(arg)) {
+            let mut items = Vec::new();
+            for call in &calls {
+                if let Some(family) = record_family(call.name) {
+                    items.extend(binder.json_records(family, call)?);
+                    continue;
+                }
+                let value = binder.table_call(call)?;
+                if let Some(fields) = binder.fields_of(&value) {
+                    items.extend(with_definitions(fields, call.definitions)?);
+                    continue;
+                }
+                if !call.definitions.is_empty() {
                     bail!(
-                        FEATURE_NOT_SUPPORTED,
-                        "set-returning functions must appear at top level of FROM"
+                        SYNTAX_ERROR,
+                        "a column definition list is only allowed \
+                        for functions returning \"record\""
                     );
                 }
-                let fields = binder.fields_of(&value);
-                is_lone = fields.is_none() && calls.len() == 1;
+                is_lone = calls.len() == 1;
                 let name = match alias {
-                    _ if name.contains("_array_elements") => "value".into(),
-                    Some(alias) if is_lone => identifier(&alias.name),
-                    _ => name.clone(),
+                    _ if call.name.contains("_array_elements") => "value",
+                    Some(alias) if is_lone => &alias.name,
+                    _ => call.name,
                 };
-                items.extend(fields.unwrap_or(vec![(name, value)]));
+                items.push((name.into(), value));
             }
-            if is_lone && !defined_types.is_empty() {
-                return Err(misplaced_column_definitions());
-            }
-            check_defined_types(&defined_types, &items)?;
             Ok(items)
         })?;
-        self.lone_values
-            .extend(is_lone.then(|| bound.columns[0].id.clone()));
+        if is_lone {
+            self.lone_values.insert(bound.columns[0].id.clone());
+        }
         Ok(bound)
     }
 
-    /// The columns that the alias defines, from the fields of the same names.
-    fn json_records(
-        &mut self,
-        family: &str,
-        is_set: bool,
-        args: &[FunctionArg],
-        alias: &Option<ast::TableAlias>,
-        defined_types: &[SqlType],
-    ) -> Result<Vec<Item>> {
-        let args = [self.arguments(args)?, vec![Typed::boolean(lit(is_set))]].concat();
-        let (row, mut items) = (self.call(&format!(":{family}_rows"), args)?, Vec::new());
-        let columns = alias.iter().flat_map(|alias| &alias.columns);
-        for (column, &target) in columns.zip(defined_types) {
-            let name = identifier(&column.name);
+    /// Binds a call, in whose arguments there may be no set.
+    fn table_call(&mut self, call: &TableCall) -> Result<Typed> {
+        let value = self.plain_call(call.name, call.args)?;
+        let sets = self.scope().sets.clone();
+        let is_set = sets
+            .iter()
+            .any(|set| name_of(&value.expr) == Some(&set.value.id));
+        let mut args = sets.iter().flat_map(|set| &set.args);
+        if args.any(|arg| self.reads_set(arg)) || !is_set && self.reads_set(&value.expr) {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "set-returning functions must appear at top level of FROM"
+            );
+        }
+        Ok(value)
+    }
+
+    /// Gives the columns that the query defines, from the fields of the same names.
+    fn json_records(&mut self, family: &str, call: &TableCall) -> Result<Vec<Item>> {
+        let mut args = self.arguments(call.args)?;
+        args.push(Typed::boolean(lit(call.name.ends_with("set"))));
+        let row = self.call(&format!(":{family}_rows"), args)?;
+        let mut items = Vec::new();
+        for definition in call.definitions {
+            let name = definition.name.clone();
+            let target = definition.type_name.sql_type()?;
             let field = self.call("->>", vec![row.clone(), Typed::text(&name)])?;
             let value = match target {
                 SqlType::Json | SqlType::Jsonb => {
@@ -114,70 +119,48 @@ impl Binder<'_> {
     }
 }
 
-pub(super) fn misplaced_column_definitions() -> Error {
-    SqlState::SYNTAX_ERROR
-        .error("a column definition list is only allowed for functions returning \"record\"")
+/// Gives `json` for `json_to_record` and `json_to_recordset`, and so for their kin.
+fn record_family(function: &str) -> Option<&str> {
+    function
+        .strip_suffix("_to_record")
+        .or(function.strip_suffix("_to_recordset"))
 }
 
-/// The alias with only the names of its columns, once the function has taken their types.
-pub(super) fn without_types(alias: &Option<ast::TableAlias>) -> Option<ast::TableAlias> {
-    let mut alias = alias.clone()?;
-    for column in &mut alias.columns {
-        column.data_type = None;
+/// Definitions describe and name the fields of a function's rows. They do not cast them.
+fn with_definitions(mut fields: Vec<Item>, definitions: &[ColumnDefinition]) -> Result<Vec<Item>> {
+    let mut defined_oids = Vec::new();
+    for definition in definitions {
+        defined_oids.push(WireType::of(definition.type_name.sql_type()?).oid);
     }
-    Some(alias)
-}
-
-/// The types in an alias such as `r (a int, b text)`. An alias that only names its columns has none.
-fn defined_types(alias: &Option<ast::TableAlias>) -> Result<Vec<SqlType>> {
-    let columns = alias.as_ref().map_or(&[][..], |alias| &alias.columns);
-    let written: Vec<_> = columns
-        .iter()
-        .filter_map(|column| column.data_type.as_ref())
-        .collect();
-    if !written.is_empty() && written.len() < columns.len() {
-        bail!(
-            SYNTAX_ERROR,
-            "a column definition list must give a type for each of its columns"
-        );
-    }
-    written.into_iter().map(sql_type).collect()
-}
-
-/// A definition describes the fields of the function's rows. It does not cast them.
-fn check_defined_types(defined_types: &[SqlType], fields: &[Item]) -> Result<()> {
-    let defined = defined_types
-        .iter()
-        .map(|&defined| WireType::of(defined).oid);
-    let returned = fields
+    let returned_oids = fields
         .iter()
         .map(|(_, field)| WireType::of(field.sql_type).oid);
-    if !defined_types.is_empty() && !defined.eq(returned) {
+    if !definitions.is_empty() && !returned_oids.eq(defined_oids) {
         bail!(
             DATATYPE_MISMATCH,
             "function return row and query-specified return row do not match"
         );
     }
-    Ok(())
+    for ((name, _), definition) in fields.iter_mut().zip(definitions) {
+        name.clone_from(&definition.name);
+    }
+    Ok(fields)
 }
 
-/// `ROWS FROM` has several, and so has `unnest` of several arrays.
-fn calls_of<'a>(name: &str, args: &'a [FunctionArg]) -> Result<Vec<(String, &'a [FunctionArg])>> {
-    let listed = |arg: &'a FunctionArg| match arg {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Function(ast::Function {
+fn calls_of(functions: &[TableFunction]) -> Result<Vec<TableCall<'_>>> {
+    let mut calls = Vec::new();
+    for TableFunction { call, columns } in functions {
+        let name = function_name(&call.name)?;
+        let with_args = |args| TableCall {
             name,
-            args: FunctionArguments::List(list),
-            ..
-        }))) => calls_of(&function_name(name)?, &list.args),
-        other => bail!(SYNTAX_ERROR, "syntax error at or near \"{other}\""),
-    };
-    Ok(match name {
-        ROWS_FROM => args
-            .iter()
-            .map(listed)
-            .collect::<Result<Vec<_>>>()?
-            .concat(),
-        "unnest" if !args.is_empty() => args.chunks(1).map(|arg| (name.into(), arg)).collect(),
-        _ => vec![(name.into(), args)],
-    })
+            args,
+            definitions: columns,
+        };
+        if name == "unnest" && !call.args.is_empty() {
+            calls.extend(call.args.chunks(1).map(with_args));
+        } else {
+            calls.push(with_args(&call.args));
+        }
+    }
+    Ok(calls)
 }

@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
+use covey_sql::ast;
 use covey_sql::error::{Result, bail};
-use covey_sql::syntax::{DISTINCT_SETS, identifier};
 use covey_sql::types::{SqlType, has_own_key};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
-use sqlparser::ast;
 
 use super::grouping_sets::sets_of;
 use super::keys::Key;
@@ -24,22 +23,12 @@ pub(super) struct Grouping {
 }
 
 impl Binder<'_> {
-    pub(super) fn grouping(&mut self, group_by: &[ast::Expr], items: &[Item]) -> Result<Grouping> {
-        if let [ast::Expr::Identifier(first), keys @ ..] = group_by
-            && first.value == DISTINCT_SETS
-        {
-            let Grouping { keys, sets } = self.grouping(keys, items)?;
-            let sets = sets
-                .into_iter()
-                .map(|set| set.into_iter().sorted().dedup().collect_vec());
-            return Ok(Grouping {
-                keys,
-                sets: sets.unique().collect(),
-            });
-        }
-        let written = sets_of(group_by)?;
+    pub(super) fn grouping(&mut self, select: &ast::Select, items: &[Item]) -> Result<Grouping> {
+        let written = sets_of(&select.group_by)?;
         let mut keys: Vec<Key> = Vec::new();
-        let mut places = HashMap::new();
+        // The expression that each key was first written as.
+        let mut first_written: Vec<&ast::Expr> = Vec::new();
+        let mut positions = HashMap::new();
         // Keys that are written alike are each bound, so that stored SQL has the literals of all of them fixed.
         for &written in written
             .iter()
@@ -47,30 +36,36 @@ impl Binder<'_> {
             .unique_by(|&&key| std::ptr::from_ref(key))
         {
             let key = self.in_clause("GROUP BY", |binder| binder.grouping_key(written, items))?;
-            let same = places
-                .get(written)
-                .copied()
-                .or_else(|| keys.iter().position(|earlier| earlier.is_same_as(&key)));
-            let place = same.unwrap_or(keys.len());
-            if place == keys.len() {
-                keys.push(key);
-            }
-            places.insert(written, place);
-        }
-        Ok(Grouping {
-            keys,
-            sets: written
+            let same = first_written
                 .iter()
-                .map(|set| set.iter().map(|key| places[key]).collect())
-                .collect(),
-        })
+                .position(|earlier| *earlier == written)
+                .or_else(|| keys.iter().position(|earlier| earlier.is_same_as(&key)));
+            positions.insert(std::ptr::from_ref(written), same.unwrap_or(keys.len()));
+            if same.is_none() {
+                keys.push(key);
+                first_written.push(written);
+            }
+        }
+        let position_of = |key: &&ast::Expr| positions[&std::ptr::from_ref(*key)];
+        let mut sets: Vec<Vec<usize>> = written
+            .iter()
+            .map(|set| set.iter().map(position_of).collect())
+            .collect();
+        if select.has_distinct_sets {
+            let normalized = sets
+                .into_iter()
+                .map(|set| set.into_iter().sorted().dedup().collect_vec());
+            sets = normalized.unique().collect();
+        }
+        Ok(Grouping { keys, sets })
     }
 
     fn grouping_key(&mut self, written: &ast::Expr, items: &[Item]) -> Result<Key> {
         // Here, unlike in ORDER BY, a table's column wins over an item of the same name.
         let columns = &self.scope().namespace.columns;
-        let is_column = matches!(written, ast::Expr::Identifier(name)
-            if columns.iter().any(|column| column.name == identifier(name)));
+        let is_column = written
+            .unqualified_name()
+            .is_some_and(|name| columns.iter().any(|column| column.name == name));
         let key = if is_column {
             Key::of(self.expr(written)?, items)
         } else {

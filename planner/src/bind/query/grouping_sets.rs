@@ -1,14 +1,14 @@
 //! `ROLLUP`, `CUBE` and `GROUPING SETS`. Each row is repeated for each set, with NULL for the keys that the set lacks.
 
+use covey_sql::ast::{self, Argument, GroupingElement};
 use covey_sql::error::{Result, bail};
 use covey_sql::types::SqlType;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use itertools::Itertools;
-use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::keys::Key;
 use crate::bind::Binder;
-use crate::bind::expr::{Typed, row_members};
+use crate::bind::expr::Typed;
 use crate::bind::scope::Output;
 use crate::plan::expr::{case, column, null, replace};
 use crate::plan::{Series, build};
@@ -18,7 +18,7 @@ const MAX_SETS: usize = 4096;
 type Sets<'e> = Vec<Vec<&'e ast::Expr>>;
 
 /// The sets that a list of keys stands for.
-pub(super) fn sets_of(keys: &[ast::Expr]) -> Result<Sets<'_>> {
+pub(super) fn sets_of(keys: &[GroupingElement]) -> Result<Sets<'_>> {
     keys.iter().try_fold(vec![Vec::new()], |sets, key| {
         let more = sets_of_one(key)?;
         check_count(sets.len() * more.len())?;
@@ -40,49 +40,31 @@ fn check_count(count: usize) -> Result<()> {
     Ok(())
 }
 
-fn sets_of_one(key: &ast::Expr) -> Result<Sets<'_>> {
-    let (is_cube, units): (_, Vec<&[ast::Expr]>) = match key {
-        ast::Expr::GroupingSets(sets) => {
-            return sets
-                .iter()
-                .map(|set| sets_of(set))
-                .flatten_ok()
-                .take(MAX_SETS + 1)
-                .collect();
+fn sets_of_one(element: &GroupingElement) -> Result<Sets<'_>> {
+    Ok(match element {
+        GroupingElement::Key(key) => vec![members_of([key])],
+        GroupingElement::Rollup(units) => {
+            let counts = (0..=units.len()).rev();
+            counts.map(|count| members_of(&units[..count])).collect()
         }
-        ast::Expr::Rollup(units) | ast::Expr::Cube(units) => (
-            matches!(key, ast::Expr::Cube(_)),
-            units.iter().map(Vec::as_slice).collect(),
-        ),
-        // Within `GROUPING SETS` these two are parsed as calls.
-        ast::Expr::Function(ast::Function {
-            name,
-            args: FunctionArguments::List(list),
-            ..
-        }) if let word @ ("cube" | "rollup") = name.to_string().to_lowercase().as_str() => {
-            let unit = |arg| {
-                if let &FunctionArg::Unnamed(FunctionArgExpr::Expr(ref unit)) = arg {
-                    Some(row_members(unit))
-                } else {
-                    None
-                }
-            };
-            (word == "cube", list.args.iter().filter_map(unit).collect())
+        GroupingElement::Cube(units) => {
+            check_count(1 << units.len().min(20))?;
+            units.iter().powerset().map(members_of).collect()
         }
-        _ => return Ok(vec![row_members(key).iter().collect()]),
-    };
-    if is_cube {
-        check_count(1 << units.len().min(20))?;
-        return Ok(units
-            .into_iter()
-            .powerset()
-            .map(|units| units.into_iter().flatten().collect())
-            .collect());
-    }
-    Ok((0..=units.len())
-        .rev()
-        .map(|count| units[..count].iter().copied().flatten().collect())
-        .collect())
+        GroupingElement::Sets(elements) => {
+            let mut sets = Vec::new();
+            for element in elements {
+                sets.extend(sets_of_one(element)?);
+                check_count(sets.len())?;
+            }
+            sets
+        }
+    })
+}
+
+/// Lists some keys, with the members of each row in its place.
+fn members_of<'e>(keys: impl IntoIterator<Item = &'e ast::Expr>) -> Vec<&'e ast::Expr> {
+    keys.into_iter().flat_map(ast::Expr::row_members).collect()
 }
 
 fn is_one_of(set: &Output, numbers: impl Iterator<Item = usize>) -> Expr {
@@ -90,7 +72,7 @@ fn is_one_of(set: &Output, numbers: impl Iterator<Item = usize>) -> Expr {
 }
 
 impl Binder<'_> {
-    pub(in crate::bind) fn grouping_call(&mut self, args: &[FunctionArg]) -> Result<Typed> {
+    pub(in crate::bind) fn grouping_call(&mut self, args: &[Argument]) -> Result<Typed> {
         if args.len() > 31 {
             bail!(
                 PROGRAM_LIMIT_EXCEEDED,

@@ -1,12 +1,11 @@
 //! The keys of `ORDER BY`, `GROUP BY` and `DISTINCT ON`: an item's position or name, or else an expression.
 
+use covey_sql::ast;
 use covey_sql::error::{Result, bail};
-use covey_sql::syntax::identifier;
-use sqlparser::ast;
 
 use super::select::Item;
 use crate::bind::Binder;
-use crate::bind::expr::{Typed, unparenthesized};
+use crate::bind::expr::Typed;
 
 /// Two items that are written alike are still two keys: each may be random, or NULL in other grouping sets.
 pub(super) struct Key {
@@ -49,17 +48,16 @@ impl Binder<'_> {
                 ),
             };
         }
-        if let ast::Expr::Identifier(name) = unparenthesized(written) {
-            let name = identifier(name);
-            if let Some(place) = items.iter().position(|(own, _)| *own == name) {
-                if items
-                    .iter()
-                    .any(|(own, other)| *own == name && other.expr != items[place].1.expr)
-                {
-                    bail!(AMBIGUOUS_COLUMN, "{clause} \"{name}\" is ambiguous");
-                }
-                return Ok(Key::at(place, items));
+        if let Some(name) = written.unqualified_name()
+            && let Some(place) = items.iter().position(|(own, _)| *own == name)
+        {
+            if items
+                .iter()
+                .any(|(own, other)| *own == name && other.expr != items[place].1.expr)
+            {
+                bail!(AMBIGUOUS_COLUMN, "{clause} \"{name}\" is ambiguous");
             }
+            return Ok(Key::at(place, items));
         }
         Ok(Key::of(self.expr(written)?, items))
     }
@@ -90,35 +88,21 @@ impl Binder<'_> {
 /// `None` unless the key is a constant.
 fn position_in(clause: &str, key: &ast::Expr) -> Result<Option<i32>> {
     // Signs are part of a number.
-    let mut bare = unparenthesized(key);
+    let mut unsigned = key;
     let mut sign = 1;
-    while let ast::Expr::UnaryOp {
-        op: ast::UnaryOperator::Minus,
-        expr,
-    } = bare
+    while let ast::Expr::Prefix { operator, operand } = unsigned
+        && operator == "-"
     {
-        bare = unparenthesized(expr);
+        unsigned = operand;
         sign = -sign;
     }
-    let is_number = matches!(
-        bare,
-        ast::Expr::Value(ast::ValueWithSpan {
-            value: ast::Value::Number(..),
-            ..
-        })
-    );
-    match if is_number {
-        bare
-    } else {
-        unparenthesized(key)
-    } {
-        ast::Expr::Value(ast::ValueWithSpan { value, .. })
-            if !matches!(value, ast::Value::Placeholder(_)) =>
-        {
-            match value.to_string().parse::<i32>() {
-                Ok(number) => Ok(Some(number * sign)),
-                Err(_) => bail!(SYNTAX_ERROR, "non-integer constant in {clause}"),
-            }
+    match (key, unsigned) {
+        (_, ast::Expr::Number(digits)) if let Ok(number) = digits.parse::<i32>() => {
+            Ok(Some(number * sign))
+        }
+        (_, ast::Expr::Number(_))
+        | (ast::Expr::Null | ast::Expr::Boolean(_) | ast::Expr::String(_), _) => {
+            bail!(SYNTAX_ERROR, "non-integer constant in {clause}")
         }
         _ => Ok(None),
     }

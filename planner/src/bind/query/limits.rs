@@ -2,13 +2,12 @@
 
 use arrow::datatypes::DataType;
 use covey_exec::functions::misc::fail;
+use covey_sql::ast;
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::syntax::limit_over;
 use covey_sql::types::SqlType;
 use datafusion::functions_window::rank::rank_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, WindowFrame, cast, lit};
-use sqlparser::ast::{self, LimitClause};
 
 use crate::bind::Binder;
 use crate::bind::expr::Typed;
@@ -22,7 +21,7 @@ pub(super) struct Limits {
     fetch: Expr,
     has_ties: bool,
     /// The limit is for each partition of this window.
-    over: Option<ast::WindowType>,
+    over: Option<ast::Over>,
 }
 
 impl Limits {
@@ -38,42 +37,24 @@ impl Limits {
 
 impl Binder<'_> {
     pub(super) fn limits(&mut self, query: &ast::Query) -> Result<Limits> {
-        let (limit, offset) = match &query.limit_clause {
-            None => (None, None),
-            Some(LimitClause::LimitOffset { limit, offset, .. }) => {
-                (limit.as_ref(), offset.as_ref().map(|offset| &offset.value))
+        let mut limits = Limits::none();
+        if let Some(limit) = &query.limit {
+            if limit.has_ties && limit.count == ast::Expr::Null {
+                bail!(
+                    INVALID_ROW_COUNT_IN_LIMIT,
+                    "row count cannot be null in FETCH FIRST ... WITH TIES clause"
+                );
             }
-            Some(LimitClause::OffsetCommaLimit { .. }) => {
-                bail!(SYNTAX_ERROR, "LIMIT #,# syntax is not supported")
-            }
-        };
-        let mut limits = Limits {
-            has_ties: query.fetch.as_ref().is_some_and(|fetch| fetch.with_ties),
-            ..Limits::none()
-        };
-        match query
-            .fetch
-            .as_ref()
-            .map_or(limit, |fetch| fetch.quantity.as_ref())
-        {
-            _ if query.fetch.as_ref().is_some_and(|fetch| fetch.percent) => {
-                bail!(SYNTAX_ERROR, "syntax error at or near \"PERCENT\"")
-            }
-            Some(count) => {
-                let (count, over) = limit_over(count)
-                    .map_or((count, None), |(count, over)| (count, Some(over.clone())));
-                limits.over = over;
-                limits.fetch = self.row_count(
-                    "LIMIT",
-                    count,
-                    SqlState::INVALID_ROW_COUNT_IN_LIMIT,
-                    limits.fetch,
-                )?
-            }
-            None if query.fetch.is_some() => limits.fetch = lit(1_i64),
-            None => {}
+            limits.has_ties = limit.has_ties;
+            limits.over.clone_from(&limit.over);
+            limits.fetch = self.row_count(
+                "LIMIT",
+                &limit.count,
+                SqlState::INVALID_ROW_COUNT_IN_LIMIT,
+                limits.fetch,
+            )?;
         }
-        if let Some(count) = offset {
+        if let Some(count) = &query.offset {
             limits.skip = self.row_count(
                 "OFFSET",
                 count,
@@ -144,11 +125,6 @@ impl Binder<'_> {
             return Err(Error::unsupported(
                 "LIMIT … OVER on anything but a plain SELECT",
             ));
-        } else if limits.has_ties && keys.is_empty() {
-            bail!(
-                SYNTAX_ERROR,
-                "WITH TIES cannot be specified without ORDER BY clause"
-            );
         } else if limits.has_ties && limits.fetch != lit(0_i64) {
             let (mut call, rank) = (
                 WindowFunction::new(rank_udwf(), Vec::new()),

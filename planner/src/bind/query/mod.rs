@@ -13,11 +13,11 @@ mod set_operation;
 mod values;
 mod with;
 
+use covey_sql::ast::{self, QueryBody};
 use covey_sql::error::{Error, Result, SqlState};
 use datafusion::logical_expr::SortExpr;
 pub(super) use from::{Sources, named};
 use limits::Limits;
-use sqlparser::ast::{self, OrderByKind, SetExpr};
 pub(super) use values::is_default;
 pub(super) use with::Cte;
 
@@ -25,35 +25,22 @@ use super::expr::Typed;
 use super::scope::{Namespace, Scope};
 use super::{Binder, Bound};
 
-/// NULL sorts as the greatest value, unless the key says otherwise.
-pub(super) fn sort_key(value: Typed, key: &ast::OrderByExpr) -> SortExpr {
-    let (is_ascending, has_nulls_first) = direction(key);
-    value.key().sort(is_ascending, has_nulls_first)
+pub(super) fn sort_key(value: Typed, key: &ast::SortKey) -> SortExpr {
+    value.key().sort(key.is_ascending, key.has_nulls_first)
 }
 
 /// Whether it is ascending, and whether it has NULLs first.
-pub(super) fn direction(key: &ast::OrderByExpr) -> (bool, bool) {
-    let is_ascending = key.options.asc.unwrap_or(true);
-    (
-        is_ascending,
-        key.options.nulls_first.unwrap_or(!is_ascending),
-    )
-}
-
-pub fn order_keys(query: &ast::Query) -> &[ast::OrderByExpr] {
-    match query.order_by.as_ref().map(|order| &order.kind) {
-        Some(OrderByKind::Expressions(keys)) => keys,
-        _ => &[],
-    }
+pub(super) fn direction(key: &ast::SortKey) -> (bool, bool) {
+    (key.is_ascending, key.has_nulls_first)
 }
 
 fn check_lockable(query: &ast::Query) -> Result<()> {
-    if query.locks.is_empty() {
+    if !query.is_locking {
         return Ok(());
     }
-    match *query.body {
-        SetExpr::SetOperation { .. } => Err(not_lockable("UNION, INTERSECT or EXCEPT")),
-        SetExpr::Values(_) => Err(not_lockable("VALUES")),
+    match query.body {
+        QueryBody::SetOperation(_) => Err(not_lockable("UNION, INTERSECT or EXCEPT")),
+        QueryBody::Values(_) => Err(not_lockable("VALUES")),
         _ => Ok(()),
     }
 }
@@ -66,28 +53,19 @@ fn not_lockable(feature: &str) -> Error {
 
 impl Binder<'_> {
     pub(super) fn query(&mut self, query: &ast::Query) -> Result<Bound> {
-        if query
-            .locks
-            .iter()
-            .any(|lock| lock.nonblock == Some(ast::NonBlock::SkipLocked))
-        {
-            return Err(Error::unsupported("SKIP LOCKED"));
-        }
         check_lockable(query)?;
         let (outer_cte_count, was_locking) = (self.ctes.len(), self.reads.is_locking);
         let bound = self.nested(|binder| {
             binder.with(query.with.as_ref(), |name| {
-                with::reference_count(query, name)
+                with::reference_count(ast::Node::Query(query), name)
             })?;
-            binder.reads.is_locking |= !query.locks.is_empty();
-            match (&*query.body, order_keys(query), binder.limits(query)?) {
-                (SetExpr::Select(select), keys, limits) => {
-                    binder.select(select, keys, limits, &query.locks)
-                }
-                (body, keys, limits) => binder
-                    .body(body)
-                    .and_then(|bound| binder.order_result(bound, keys, limits)),
+            binder.reads.is_locking |= query.is_locking;
+            let limits = binder.limits(query)?;
+            if let QueryBody::Select(select) = &query.body {
+                return binder.select(select, &query.order_by, limits, query.is_locking);
             }
+            let bound = binder.body(&query.body)?;
+            binder.order_result(bound, &query.order_by, limits)
         });
         self.ctes.truncate(outer_cte_count);
         self.reads.is_locking = was_locking;
@@ -95,14 +73,14 @@ impl Binder<'_> {
     }
 
     #[recursive::recursive]
-    fn body(&mut self, body: &SetExpr) -> Result<Bound> {
+    fn body(&mut self, body: &QueryBody) -> Result<Bound> {
         match body {
-            SetExpr::Select(select) => self.select(select, &[], Limits::none(), &[]),
-            SetExpr::Query(query) => self.query(query),
-            SetExpr::SetOperation { .. } => self.nested(|binder| binder.set_operation(body)),
-            SetExpr::Values(values) => self.values(values),
-            SetExpr::Table(_) => Err(Error::unsupported("TABLE within a query")),
-            _ => Err(Error::unsupported("changing data within a query")),
+            QueryBody::Select(select) => self.select(select, &[], Limits::none(), false),
+            QueryBody::Query(query) => self.query(query),
+            QueryBody::SetOperation(operation) => {
+                self.nested(|binder| binder.set_operation(operation, &operation.branches))
+            }
+            QueryBody::Values(rows) => self.values(rows),
         }
     }
 
@@ -110,7 +88,7 @@ impl Binder<'_> {
     fn order_result(
         &mut self,
         Bound { plan, columns }: Bound,
-        keys: &[ast::OrderByExpr],
+        keys: &[ast::SortKey],
         limits: Limits,
     ) -> Result<Bound> {
         let items: Vec<_> = columns
@@ -127,7 +105,7 @@ impl Binder<'_> {
         self.within(scope, |binder| {
             let mut sort_keys = Vec::new();
             for key in keys {
-                let value = binder.key("ORDER BY", &key.expr, &items)?.value;
+                let value = binder.key("ORDER BY", &key.value, &items)?.value;
                 sort_keys.push(sort_key(binder.drawn_once(value), key));
             }
             let plan = binder.supply(plan, sort_keys.iter().map(|key| &key.expr))?;

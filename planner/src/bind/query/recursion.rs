@@ -1,5 +1,6 @@
 //! Recursive `WITH` queries, whose rounds the initiator runs.
 
+use covey_sql::ast::{self, Node, QueryBody, SetOperator};
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::{SqlType, without_modifier};
 use datafusion::arrow::datatypes::Field;
@@ -7,7 +8,6 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
 use itertools::Itertools;
-use sqlparser::ast;
 
 use super::with::{Cte, reference_count};
 use crate::bind::expr::cast::Strength;
@@ -33,35 +33,41 @@ impl Binder<'_> {
         Ok(())
     }
 
-    pub(super) fn recursion(&mut self, name: &str, cte: &ast::Cte) -> Result<Bound> {
-        let (query, outer_count) = (&cte.query, self.ctes.len());
-        let ast::SetExpr::SetOperation {
-            op: ast::SetOperator::Union,
-            set_quantifier,
-            left,
-            right,
-        } = &*query.body
+    pub(super) fn recursion(&mut self, name: &str, cte: &ast::WithQuery) -> Result<Bound> {
+        let query = &cte.query;
+        let outer_count = self.ctes.len();
+        let QueryBody::SetOperation(
+            union @ ast::SetOperation {
+                operator: SetOperator::Union,
+                ..
+            },
+        ) = &query.body
         else {
             bail!(
                 INVALID_RECURSION,
                 "recursive query \"{name}\" does not have the form non-recursive-term UNION [ALL] recursive-term"
             );
         };
-        if reference_count(left, name) > 0 || reference_count(right, name) > 1 {
+        let (right, left) = union
+            .branches
+            .split_last()
+            .ok_or_else(|| Error::bug("a union has no branches"))?;
+        let count_in = |branch| reference_count(Node::Body(branch), name);
+        if left.iter().any(|branch| count_in(branch) > 0) || count_in(right) > 1 {
             bail!(
                 INVALID_RECURSION,
                 "recursive reference to query \"{name}\" must appear once, in its recursive term"
             );
-        } else if query.order_by.is_some() || query.limit_clause.is_some() || query.fetch.is_some()
-        {
+        } else if query.is_sorted_or_limited() {
             return Err(Error::unsupported("ORDER BY or LIMIT in a recursive query"));
         }
         super::check_lockable(query)?;
         self.with(query.with.as_ref(), |_| usize::MAX)?;
-        let mut start = self.body(left)?;
+        let mut start = self.set_operation(union, left)?;
         super::from::rename(&mut start.columns, &cte.alias, "WITH query")?;
         // It is run for every row that it might start from. Each row found keeps what the outer row chooses it by.
-        let (is_distinct, mut choice) = (*set_quantifier != ast::SetQuantifier::All, Vec::new());
+        let is_distinct = !union.keeps_duplicates;
+        let mut choice = Vec::new();
         let mut carried = Vec::new();
         if !is_distinct && !may_vary(&start.plan) {
             (start.plan, choice, carried) = without_outer_conditions(start.plan)?;

@@ -2,14 +2,10 @@
 //! built in SQL's order: filter, group, windows, sets, select list, distinct, sort.
 
 use covey_exec::functions::has_effect;
-use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::{ALL_FIELDS, identifier, name_parts};
+use covey_sql::ast::{self, Distinct, SelectItem};
+use covey_sql::error::{Result, bail};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
-use sqlparser::ast::{
-    self, Distinct, GroupByExpr, NamedWindowExpr, SelectItem, SelectItemQualifiedWildcardKind,
-    WindowType,
-};
 
 use super::distinct_on::KeyPlaces;
 use super::from::Sources;
@@ -25,44 +21,52 @@ const MAX_RESULT_COLUMNS: usize = 1664;
 /// An entry of the select list, with its name.
 pub(in crate::bind) type Item = (String, Typed);
 
-fn has_distinct_clause(select: &ast::Select) -> bool {
-    matches!(select.distinct, Some(Distinct::Distinct | Distinct::On(_)))
+/// `SELECT designer_propose()` is short for a query of all the columns that the function gives.
+fn proposals_in_full(select: &ast::Select) -> Option<ast::Select> {
+    let [
+        SelectItem::Value {
+            value: ast::Expr::Call(call),
+            ..
+        },
+    ] = &select.items[..]
+    else {
+        return None;
+    };
+    if call.name.as_unqualified() != Some("designer_propose") || !select.from.is_empty() {
+        return None;
+    }
+    let function = ast::TableFunction {
+        call: call.as_ref().clone(),
+        columns: Vec::new(),
+    };
+    let all = ast::Select::all_of(ast::TableRef::Functions {
+        functions: vec![function],
+        has_ordinality: false,
+        alias: None,
+    });
+    Some(ast::Select {
+        items: all.items,
+        from: all.from,
+        ..select.clone()
+    })
 }
 
 impl Binder<'_> {
     pub(super) fn select(
         &mut self,
         select: &ast::Select,
-        order: &[ast::OrderByExpr],
+        order: &[ast::SortKey],
         limits: Limits,
-        locks: &[ast::LockClause],
+        is_locking: bool,
     ) -> Result<Bound> {
         if select.into.is_some() {
             bail!(SYNTAX_ERROR, "SELECT ... INTO is not allowed here");
         }
-        if select.projection.is_empty() && has_distinct_clause(select) {
-            bail!(SYNTAX_ERROR, "SELECT DISTINCT must have a select list");
-        }
-        let has_foreign_clause = select.top.is_some()
-            || select.qualify.is_some()
-            || select.prewhere.is_some()
-            || select.exclude.is_some();
-        if has_foreign_clause
-            || select.sort_by.len()
-                + select.cluster_by.len()
-                + select.distribute_by.len()
-                + select.lateral_views.len()
-                + select.connect_by.len()
-                > 0
-        {
-            bail!(
-                SYNTAX_ERROR,
-                "syntax error: the query has a clause that PostgreSQL does not"
-            );
-        }
+        let in_full = proposals_in_full(select);
+        let select = in_full.as_ref().unwrap_or(select);
         let Sources { plan, namespace } = self.from(&select.from)?;
         self.within(Scope::new(namespace, plan.schema().clone()), |binder| {
-            binder.select_over(plan, select, order, limits, locks)
+            binder.select_over(plan, select, order, limits, is_locking)
         })
     }
 
@@ -70,13 +74,13 @@ impl Binder<'_> {
         &mut self,
         mut plan: LogicalPlan,
         select: &ast::Select,
-        order: &[ast::OrderByExpr],
+        order: &[ast::SortKey],
         mut limits: Limits,
-        locks: &[ast::LockClause],
+        is_locking: bool,
     ) -> Result<Bound> {
-        self.name_windows(&select.named_window)?;
-        let mut items = self.items(&select.projection, select.from.is_empty())?;
-        if let Some(condition) = &select.selection {
+        self.name_windows(&select.windows)?;
+        let mut items = self.items(&select.items, select.from.is_empty())?;
+        if let Some(condition) = &select.condition {
             let condition =
                 self.in_clause("WHERE", |binder| binder.condition("WHERE", condition))?;
             plan = self.apply_condition(plan, condition)?;
@@ -92,7 +96,7 @@ impl Binder<'_> {
         let shown_count = items.len();
         let sort_places = self.key_places(
             "ORDER BY",
-            order.iter().map(|key| &key.expr),
+            order.iter().map(|key| &key.value),
             &mut items,
             shown_count,
         )?;
@@ -102,8 +106,8 @@ impl Binder<'_> {
             }
             _ => Vec::new(),
         };
-        let is_distinct = select.distinct == Some(Distinct::Distinct);
-        if !locks.is_empty() {
+        let is_distinct = select.distinct == Some(Distinct::Rows);
+        if is_locking {
             self.check_rows_are_lockable(select)?;
         }
         let is_kept = if select.distinct.is_none() {
@@ -111,16 +115,13 @@ impl Binder<'_> {
         } else {
             None
         };
-        let GroupByExpr::Expressions(group_by, _) = &select.group_by else {
-            bail!(SYNTAX_ERROR, "syntax error at or near \"ALL\"");
-        };
 
-        if !group_by.is_empty()
+        if !select.group_by.is_empty()
             || having.is_some()
             || !self.scope().aggregates.is_empty()
             || !self.scope().groupings.is_empty()
         {
-            let keys = self.grouping(group_by, &items[..shown_count])?;
+            let keys = self.grouping(select, &items[..shown_count])?;
             plan = self.group(plan, keys, &mut items, having.as_mut())?;
         }
         if let Some(having) = having {
@@ -204,10 +205,9 @@ impl Binder<'_> {
     /// A locking clause needs each row of the result to stand for one row of each table.
     fn check_rows_are_lockable(&mut self, select: &ast::Select) -> Result<()> {
         let scope = self.scope();
-        let feature = if has_distinct_clause(select) {
+        let feature = if select.distinct.is_some() {
             "DISTINCT"
-        } else if matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if !keys.is_empty())
-        {
+        } else if !select.group_by.is_empty() {
             "GROUP BY"
         } else if select.having.is_some() {
             "HAVING"
@@ -223,25 +223,21 @@ impl Binder<'_> {
         Err(not_lockable(feature))
     }
 
-    fn name_windows(&mut self, definitions: &[ast::NamedWindowDefinition]) -> Result<()> {
-        for ast::NamedWindowDefinition(name, definition) in definitions {
+    fn name_windows(&mut self, definitions: &[ast::NamedWindow]) -> Result<()> {
+        for ast::NamedWindow { name, window } in definitions {
             if self
                 .scope()
                 .named_windows
                 .iter()
-                .any(|(earlier, _)| *earlier == identifier(name))
+                .any(|earlier| earlier.name == *name)
             {
-                bail!(
-                    WINDOWING_ERROR,
-                    "window \"{}\" is already defined",
-                    identifier(name)
-                );
+                bail!(WINDOWING_ERROR, "window \"{name}\" is already defined");
             }
-            let spec = self.complete_window(&match definition {
-                NamedWindowExpr::NamedWindow(other) => WindowType::NamedWindow(other.clone()),
-                NamedWindowExpr::WindowSpec(spec) => WindowType::WindowSpec(spec.clone()),
-            })?;
-            self.scope().named_windows.push((identifier(name), spec));
+            let complete = ast::NamedWindow {
+                name: name.clone(),
+                window: self.complete_window(window)?,
+            };
+            self.scope().named_windows.push(complete);
         }
         Ok(())
     }
@@ -260,49 +256,24 @@ impl Binder<'_> {
         let mut items = Vec::new();
         for item in list {
             match item {
-                SelectItem::UnnamedExpr(ast::Expr::CompoundFieldAccess { root, access_chain })
-                    if let [path @ .., ast::AccessExpr::Dot(ast::Expr::Identifier(last))] =
-                        &access_chain[..]
-                        && last.value == ALL_FIELDS =>
-                {
-                    let row = self.access(root, path)?;
-                    let Some(fields) = self.fields_of(&row) else {
-                        bail!(
-                            WRONG_OBJECT_TYPE,
-                            "type {} is not composite",
-                            row.type_name()
-                        )
-                    };
-                    items.extend(fields);
-                }
-                SelectItem::UnnamedExpr(expr) => {
-                    let value = self.expr(expr)?;
-                    items.push((label(expr), value));
-                }
-                SelectItem::ExprWithAlias { expr, alias } => {
-                    items.push((identifier(alias), self.expr(expr)?))
-                }
-                SelectItem::Wildcard(_) if has_no_tables => {
+                SelectItem::Wildcard if has_no_tables => {
                     bail!(
                         SYNTAX_ERROR,
                         "SELECT * with no tables specified is not valid"
                     )
                 }
-                SelectItem::Wildcard(_) => items.extend(all(&self.scope().namespace.columns)),
-                SelectItem::QualifiedWildcard(
-                    SelectItemQualifiedWildcardKind::ObjectName(name),
-                    _,
-                ) => {
-                    items.extend(
-                        self.all_columns(&name_parts(name).pop().unwrap_or_default())?
-                            .0,
-                    );
-                }
-                other => {
-                    return Err(Error::unsupported(format_args!(
-                        "\"{other}\" in a select list"
-                    )));
-                }
+                SelectItem::Wildcard => items.extend(all(&self.scope().namespace.columns)),
+                SelectItem::Value { value, alias } => match value {
+                    ast::Expr::AllColumns(table) => {
+                        let (columns, _) = self.all_columns(table.last())?;
+                        items.extend(columns);
+                    }
+                    ast::Expr::AllFields(row) => items.extend(self.all_fields(row)?),
+                    _ => {
+                        let bound = self.expr(value)?;
+                        items.push((alias.clone().unwrap_or_else(|| label(value)), bound));
+                    }
+                },
             }
             if items.len() > MAX_RESULT_COLUMNS {
                 bail!(

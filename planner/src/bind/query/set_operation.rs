@@ -1,9 +1,9 @@
 //! `UNION`, `INTERSECT` and `EXCEPT`. The last two count each row's copies on either side.
 
+use covey_sql::ast::{QueryBody, SetOperation, SetOperator};
 use covey_sql::error::{Result, bail};
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
-use sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
 
 use crate::bind::scope::Output;
 use crate::bind::{Binder, Bound};
@@ -11,43 +11,25 @@ use crate::plan::expr::{aggregate_call, case, column};
 use crate::plan::{Series, build};
 
 impl Binder<'_> {
-    pub(super) fn set_operation(&mut self, body: &SetExpr) -> Result<Bound> {
-        let SetExpr::SetOperation {
-            op, set_quantifier, ..
-        } = body
-        else {
-            return self.body(body);
-        };
-        let keeps_copies = match (op, set_quantifier) {
-            (SetOperator::Minus, _) => bail!(SYNTAX_ERROR, "syntax error at or near \"{op}\""),
-            (_, SetQuantifier::All) => true,
-            (_, SetQuantifier::None | SetQuantifier::Distinct) => false,
-            (_, other) => bail!(SYNTAX_ERROR, "syntax error at or near \"{other}\""),
-        };
-        // A chain of unions is one operation, so that a thousand branches make a flat plan.
-        let (mut rest, mut branches) = (body, Vec::new());
-        while let SetExpr::SetOperation {
-            left,
-            op: inner,
-            set_quantifier: quantifier,
-            right,
-        } = rest
-            && (branches.is_empty()
-                || *op == SetOperator::Union && inner == op && quantifier == set_quantifier)
-        {
-            branches.push(&**right);
-            rest = left;
+    /// Applies an operation to some of its branches. A thousand branches make a flat plan.
+    pub(super) fn set_operation(
+        &mut self,
+        operation: &SetOperation,
+        branches: &[QueryBody],
+    ) -> Result<Bound> {
+        if let [only] = branches {
+            return self.body(only);
         }
-        branches.push(rest);
+        let operator = operation.operator;
+        let keeps_copies = operation.keeps_duplicates;
         let branches: Vec<Bound> = branches
-            .into_iter()
-            .rev()
+            .iter()
             .map(|branch| self.body(branch))
             .collect::<Result<_>>()?;
-        let (mut lists, columns) = self.align(&op.to_string(), &branches)?;
+        let (mut lists, columns) = self.align(operator.word(), &branches)?;
 
         let counts = [self.names.fresh("left"), self.names.fresh("right")];
-        if *op != SetOperator::Union {
+        if operator != SetOperator::Union {
             for (side, list) in lists.iter_mut().enumerate() {
                 list.extend(
                     counts
@@ -62,14 +44,14 @@ impl Binder<'_> {
             .zip(lists)
             .map(|(branch, list)| build::project(branch.plan, list));
         let all_rows = build::union(inputs.collect::<Result<_>>()?)?;
-        let plan = match op {
+        let plan = match operator {
             SetOperator::Union if keeps_copies => all_rows,
             SetOperator::Union => self.group_by_columns(all_rows, &columns, Vec::new())?,
             _ => self.compare_sides(
                 all_rows,
                 &columns,
                 counts,
-                *op == SetOperator::Intersect,
+                operator == SetOperator::Intersect,
                 keeps_copies,
             )?,
         };

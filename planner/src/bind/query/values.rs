@@ -5,12 +5,12 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
 use covey_exec::functions::has_effect;
+use covey_sql::ast;
 use covey_sql::error::{Result, bail};
 use covey_sql::types::SqlType;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
-use sqlparser::ast;
 
 use crate::bind::scope::{Namespace, Output, Scope};
 use crate::bind::{Binder, Bound};
@@ -18,11 +18,11 @@ use crate::plan::expr::column;
 use crate::plan::{Leaf, Source, build, outer_columns};
 
 pub(in crate::bind) fn is_default(expr: &ast::Expr) -> bool {
-    matches!(expr, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+    matches!(expr, ast::Expr::Default)
 }
 
 impl Binder<'_> {
-    pub(super) fn values(&mut self, values: &ast::Values) -> Result<Bound> {
+    pub(super) fn values(&mut self, values: &[Vec<ast::Expr>]) -> Result<Bound> {
         self.values_with(values, |binder, _, cells| {
             let column = binder.exprs(cells)?;
             Ok(vec![binder.unify("VALUES", column)?])
@@ -32,28 +32,24 @@ impl Binder<'_> {
     /// `bind_cells` makes one or more columns, each of one type, from the values at a place in the rows.
     pub(in crate::bind) fn values_with(
         &mut self,
-        values: &ast::Values,
+        values: &[Vec<ast::Expr>],
         mut bind_cells: impl FnMut(
             &mut Self,
             usize,
             Vec<&ast::Expr>,
         ) -> Result<Vec<(Vec<Expr>, SqlType)>>,
     ) -> Result<Bound> {
-        let width = match values.rows.iter().map(|row| row.len()).all_equal_value() {
-            Ok(0) => bail!(SYNTAX_ERROR, "syntax error at or near \")\""),
-            Ok(width) => width,
-            Err(_) => bail!(SYNTAX_ERROR, "VALUES lists must all be the same length"),
+        let Ok(width) = values.iter().map(Vec::len).all_equal_value() else {
+            bail!(SYNTAX_ERROR, "VALUES lists must all be the same length");
         };
         self.within(Scope::bare(Namespace::default(), "VALUES"), |binder| {
-            let (mut rows, mut columns) = (
-                vec![Vec::with_capacity(width); values.rows.len()],
-                Vec::new(),
-            );
+            let (mut rows, mut columns) =
+                (vec![Vec::with_capacity(width); values.len()], Vec::new());
             for place in 0..width {
                 for (exprs, sql_type) in bind_cells(
                     binder,
                     place,
-                    values.rows.iter().map(|row| &row[place]).collect(),
+                    values.iter().map(|row| &row[place]).collect(),
                 )? {
                     rows.iter_mut()
                         .zip(exprs)

@@ -1,12 +1,9 @@
 //! `WITH` queries. Each reference gets its own copy of the plan, unless the rows must or should be shared.
 
-use std::ops::ControlFlow;
-
+use covey_sql::ast::{self, Node, TableRef};
 use covey_sql::error::{Result, bail};
-use covey_sql::syntax::{identifier, name_parts};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::LogicalPlan;
-use sqlparser::ast::{self, CteAsMaterialized};
 
 use crate::bind::{Binder, Bound};
 use crate::plan::{Estimator, build, may_vary, outer_columns};
@@ -21,13 +18,12 @@ pub(in crate::bind) struct Cte {
     pub(super) relation_count: usize,
 }
 
-pub(super) fn reference_count(node: &impl ast::Visit, name: &str) -> usize {
-    let mut count = 0;
-    let _: ControlFlow<()> = ast::visit_relations(node, |relation| {
-        count += usize::from(name_parts(relation) == [name]);
-        ControlFlow::Continue(())
-    });
-    count
+pub(super) fn reference_count(node: Node, wanted: &str) -> usize {
+    let is_reference = |table: &&TableRef| match table {
+        TableRef::Relation { name, .. } => name.as_unqualified() == Some(wanted),
+        _ => false,
+    };
+    node.tables().filter(is_reference).count()
 }
 
 fn is_small_summary(plan: &LogicalPlan) -> bool {
@@ -46,8 +42,8 @@ impl Binder<'_> {
     ) -> Result<()> {
         let Some(with) = with else { return Ok(()) };
         let first = self.ctes.len();
-        for cte in &with.cte_tables {
-            let name = identifier(&cte.alias.name);
+        for cte in &with.queries {
+            let name = cte.alias.name.clone();
             if self.ctes[first..]
                 .iter()
                 .any(|earlier| earlier.name == name)
@@ -57,7 +53,7 @@ impl Binder<'_> {
                     "WITH query name \"{name}\" specified more than once"
                 );
             }
-            if with.recursive && reference_count(&cte.query, &name) > 0 {
+            if with.is_recursive && reference_count(Node::Query(&cte.query), &name) > 0 {
                 let bound = self.recursion(&name, cte)?;
                 self.ctes.push(Cte {
                     name,
@@ -69,8 +65,7 @@ impl Binder<'_> {
             let relations_before = self.relation_count;
             let mut bound = self.query(&cte.query)?;
             super::from::rename(&mut bound.columns, &cte.alias, "WITH query")?;
-            let may_share = cte.materialized != Some(CteAsMaterialized::NotMaterialized)
-                && outer_columns(&bound.plan).is_empty();
+            let may_share = cte.may_materialize && outer_columns(&bound.plan).is_empty();
             let mut relation_count = self.relation_count - relations_before;
             if may_share
                 && (may_vary(&bound.plan) || is_small_summary(&bound.plan))

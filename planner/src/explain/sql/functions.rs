@@ -4,8 +4,8 @@
 //! in which they carry their settings.
 
 use covey_exec::functions::frame::{self, Bound};
+use covey_sql::ast::Exclusion;
 use covey_sql::error::Error;
-use covey_sql::syntax::Exclusion;
 use covey_sql::types::{SqlType, Style, shown_type};
 use datafusion::physical_expr::ScalarFunctionExpr;
 

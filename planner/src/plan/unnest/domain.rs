@@ -158,7 +158,7 @@ impl<'a> Domain<'a> {
         let source = deterministic_source_of(outer_plan, outer)
             .unwrap_or_else(|| source_of(outer_plan, outer));
         if has_more_nodes(source, MAX_OUTER_NODES) {
-            return Err(covey_sql::syntax::too_deep());
+            return Err(covey_sql::parser::too_deep());
         }
         let mut float_types = HashMap::new();
         for name in outer {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use covey_sql::error::Result;
-use covey_sql::syntax::parse;
+use covey_sql::parser::parse;
 use covey_storage::catalog::{Catalog, Table};
 use covey_storage::ids::ObjectId;
 
@@ -61,7 +61,7 @@ pub(super) fn tables_named(
         if list.trim().is_empty() {
             return Ok(tables_of_database(context.catalog, database));
         }
-        let names = covey_sql::syntax::parse_names(list)?;
+        let names = covey_sql::parser::parse_names(list)?;
         names.iter().map(|name| context.table(name)).collect()
     })
 }

@@ -6,8 +6,8 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use covey_sql::ast::Arrange;
 use covey_sql::error::{Result, SqlState, bail};
-use covey_sql::syntax::Arrange;
 use covey_storage::catalog::{Cluster, Node, RebalanceState};
 use covey_storage::shards::MAX_SHARDS;
 

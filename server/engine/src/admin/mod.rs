@@ -13,8 +13,9 @@ mod tuple_mover;
 
 use std::sync::Arc;
 
+use covey_sql::ast::Manage;
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::{Manage, parse_name};
+use covey_sql::parser::parse_name;
 use covey_sql::types::Value;
 use covey_storage::catalog::Table;
 use itertools::Itertools;

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use covey_planner::rights::Rights;
-use covey_sql::syntax::without_secrets;
+use covey_sql::parser::without_secrets;
 use covey_storage::ids::ObjectId;
 use serde::{Deserialize, Serialize};
 

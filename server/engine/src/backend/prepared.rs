@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use covey_planner::bind::ResultColumn;
-use covey_sql::syntax::Statement;
+use covey_sql::ast::Statement;
 use covey_sql::types::SqlType;
 
 /// A prepared statement is bound anew at each execution, with its parameters as constants.

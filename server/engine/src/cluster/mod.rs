@@ -14,6 +14,7 @@ mod rpc;
 mod sessions;
 mod slicing;
 mod time_zones;
+mod upgrade;
 
 pub(crate) use channels::{CONNECTION_WINDOW_BYTES, Channels, FRAME_BYTES, WINDOW_BYTES};
 pub use link::{Credentials, Purpose, crypto_provider};

@@ -4,8 +4,8 @@
 //! than its names stood for at that moment.
 
 use covey_planner::bind::Reads;
+use covey_sql::ast::Moment;
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::syntax::Moment;
 use covey_sql::types::datetime::{parse_timestamptz, write_timestamp};
 use covey_storage::catalog::{Catalog, History, Object, ObjectKind, Stamp, Table};
 use covey_storage::ids::Epoch;

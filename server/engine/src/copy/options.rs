@@ -1,7 +1,7 @@
 //! Checks the options of a `COPY` statement, and makes a [`Format`] of them.
 
+use covey_sql::ast::OptionValue;
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::OptionValue;
 use covey_sql::types::encoding::Encoding;
 use covey_sql::types::parse_boolean;
 use itertools::Itertools;

@@ -1,7 +1,7 @@
 //! `ALTER`: which action applies to which kind of object, and those that apply to all.
 
+use covey_sql::ast::{Action, ColumnAction};
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::{Action, ColumnAction};
 use covey_storage::catalog::{Change, Object, ObjectKind, Privilege, Sequence, Subject};
 use covey_storage::ids::ObjectId;
 
@@ -25,9 +25,6 @@ pub(super) async fn alter_object(
     let object = object_to_change(cx, id)?;
     match (action, &object.kind) {
         (Action::Rename(name), _) => rename_object(cx, object, name),
-        (Action::SetSchema(_), ObjectKind::Database | ObjectKind::Schema { .. }) => {
-            bail!(SYNTAX_ERROR, "syntax error at or near \"SCHEMA\"")
-        }
         (Action::SetSchema(schema), _) => set_schema(cx, object, schema),
         (Action::SetOwner(owner), _) => set_owner(cx, object, owner),
         (Action::Sequence(options), _) => alter_sequence(cx, object, options),

@@ -2,14 +2,12 @@
 
 use arrow::array::RecordBatch;
 use covey_planner::plan::expr::evaluate;
+use covey_sql::ast::{self, ColumnAction, ColumnElement, Filler};
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::syntax::type_name::column_type;
-use covey_sql::syntax::{ColumnAction, ColumnElement, Filler};
 use covey_sql::types::SqlType;
 use covey_storage::catalog::{Change, Column, ObjectKind, TableDefinition};
 use covey_storage::ids::ColumnId;
 use covey_storage::values::Rows;
-use sqlparser::ast;
 
 use super::check_lifetimes;
 use super::constraint::{add_constraints, tighten};
@@ -98,7 +96,7 @@ pub(super) async fn add_column(
         .extend(element.encoding.clone().map(|encoding| (id, encoding)));
     draft.definition.columns.push(Column {
         not_null: element.not_null,
-        ..Column::new(id, element.name.clone(), column_type(&element.data_type)?)
+        ..Column::new(id, element.name.clone(), element.data_type.column_type()?)
     });
     set_filler(cx, &mut draft, place, element.filler.as_ref())?;
     add_constraints(cx, &mut draft, element.constraints.iter())?;
@@ -232,7 +230,7 @@ pub(super) async fn alter_column(
             )
         }
         (ColumnAction::SetType(written, using), _) => {
-            return set_type(cx, draft, place, column_type(written)?, using.as_deref()).await;
+            return set_type(cx, draft, place, written.column_type()?, using.as_deref()).await;
         }
     }
     tighten(cx, draft).await

@@ -1,6 +1,6 @@
 use covey_planner::bind::places_of;
+use covey_sql::ast::{Commented, Noun};
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::{Commented, Noun};
 use covey_storage::catalog::{Change, Object, ObjectKind, Subject};
 use covey_storage::ids::ColumnId;
 

@@ -1,13 +1,12 @@
 //! Adds and drops a table's constraints.
 
 use covey_planner::plan::Query;
+use covey_sql::ast::{ConstraintElement, ObjectName, RuleElement};
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::syntax::{ConstraintElement, RuleElement};
 use covey_storage::catalog::{Change, Column, Constraint, Privilege, Rule, UniqueKey};
 use covey_storage::ids::{ColumnId, ObjectId};
 use futures::TryStreamExt;
 use itertools::Itertools;
-use sqlparser::ast::ObjectName;
 
 use super::check_lifetimes;
 use super::table::Draft;

@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use covey_planner::bind::{Binder, Parameters};
+use covey_sql::ast::{Noun, ObjectName};
 use covey_sql::error::{Result, SqlState};
-use covey_sql::syntax::Noun;
 use covey_storage::catalog::{
     Change, Constraint, Object, ObjectKind, Objects, Rule, Sequence, StoredSql,
 };
 use covey_storage::ids::{ColumnId, ObjectId};
 use itertools::Itertools;
-use sqlparser::ast::ObjectName;
 
 use super::alter::check_not_in_use;
 use super::constraint::is_same_set;

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use covey_planner::rights::denied;
+use covey_sql::ast::{Granted, Granting, Noun, ObjectName, RoleName};
 use covey_sql::error::{Result, SqlState, bail};
 use covey_sql::privileges::privilege_word;
-use covey_sql::syntax::{Granted, Granting, Noun, RoleName};
 use covey_storage::catalog::{Change, Grant, Object, ObjectKind, Privilege, Sequence};
 use covey_storage::ids::ObjectId;
 use itertools::Itertools;
-use sqlparser::ast::ObjectName;
 
 use super::drop::drop_objects;
 use super::role::{find_role, grant_roles};

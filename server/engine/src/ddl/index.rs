@@ -1,11 +1,10 @@
 //! Indexes are recorded with their table's constraints. None is built, but a unique one is enforced.
 
+use covey_sql::ast::{self, CreateIndex, ObjectName};
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::{CreateIndex, identifier};
 use covey_storage::catalog::{Catalog, Constraint, ObjectKind, Rule, UniqueKey};
 use covey_storage::ids::ObjectId;
 use itertools::Itertools;
-use sqlparser::ast::{self, ObjectName};
 
 use super::constraint::tighten;
 use super::drop::{Doomed, remove_objects};
@@ -58,17 +57,11 @@ pub(super) async fn create_index(
         Some(name) => bail!(DUPLICATE_TABLE, "relation \"{name}\" already exists"),
         None => {}
     }
-    let keys = || body.keys.iter().map(|key| &key.parsed.expr);
+    let keys = || body.keys.iter().map(|key| &key.value.parsed);
     let stored = cx.bind(&[], |binder| {
         binder.new_index(&create.body.text, &table.definition.columns)
     })?;
-    let name_of = |key: &ast::Expr| {
-        if let ast::Expr::Identifier(name) = key {
-            Some(identifier(name))
-        } else {
-            None
-        }
-    };
+    let name_of = |key: &ast::Expr| key.unqualified_name().map(String::from);
     let key = match keys()
         .map(name_of)
         .collect::<Option<Vec<_>>>()

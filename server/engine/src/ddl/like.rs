@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use covey_planner::bind::Relation;
+use covey_sql::ast::{Filler, Like, Property, SequenceOptions};
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::{Filler, Like, Property, SequenceOptions};
 use covey_storage::catalog::{
     Column, Constraint, Object, ObjectKind, Privilege, Rule, StoredSql, Subject, UniqueKey,
 };
@@ -146,8 +146,8 @@ pub(super) fn copy_properties(
         let subject = Subject::Column(column.id);
         model.copy_comment(draft, &Subject::Column(own.id), subject);
         if own.identity.is_some() && model.includes(Property::Identity) {
-            let filler =
-                Filler::Sequence(own.identity, identity_options(cx, &model.object, own.id)?);
+            let options = identity_options(cx, &model.object, own.id)?;
+            let filler = Filler::Sequence(own.identity, Box::new(options));
             set_filler(cx, draft, place, Some(&filler))?;
         }
     }
@@ -169,8 +169,8 @@ fn identity_options(
     };
     Ok(SequenceOptions {
         increment: Some(own.increment),
-        least: Some(Some(own.least)),
-        greatest: Some(Some(own.greatest)),
+        min: Some(Some(own.least)),
+        max: Some(Some(own.greatest)),
         start: Some(own.start),
         cycles: Some(own.cycles),
         ..SequenceOptions::default()

@@ -17,16 +17,13 @@ mod table;
 pub(crate) mod temporary;
 mod view;
 
-use std::ops::ControlFlow;
-
 use covey_planner::bind::is_system_schema;
 use covey_planner::rights::denied;
+use covey_sql::ast::{self, Action, ColumnAction, Define, NewName, Noun, ObjectName};
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::syntax::{Action, ColumnAction, Define, NewName, Noun, identifier, name_parts};
 use covey_sql::types::Value;
 use covey_storage::catalog::{Change, Object, ObjectKind, Privilege, SequenceState};
 use covey_storage::ids::ObjectId;
-use sqlparser::ast::{self, ObjectName};
 
 use self::alter::alter_object;
 use self::comment::set_comment;
@@ -46,14 +43,6 @@ use crate::context::StatementContext;
 
 const PLAIN_SCHEMA: ObjectKind = ObjectKind::Schema { temporary_on: None };
 
-/// The name of a database or schema.
-fn simple_name(name: &ObjectName) -> Result<String> {
-    match <[String; 1]>::try_from(name_parts(name)) {
-        Ok([name]) if !name.is_empty() => Ok(name),
-        _ => bail!(SYNTAX_ERROR, "improper name: {name}"),
-    }
-}
-
 fn check_schema_name(name: &str) -> Result<()> {
     if name.starts_with("pg_") {
         return Err(SqlState::RESERVED_NAME
@@ -72,24 +61,17 @@ fn check_transforms(actions: &[Action]) -> Result<()> {
         let Action::Column(name, ColumnAction::SetType(_, using)) = action else {
             continue;
         };
-        let reads_retyped = ast::visit_expressions(using, |part| {
-            let last = match part {
-                ast::Expr::Identifier(name) => Some(name),
-                ast::Expr::CompoundIdentifier(path) => path.last(),
-                _ => None,
-            };
-            match last.map(identifier).filter(|name| retyped.contains(&name)) {
-                Some(name) => ControlFlow::Break(name),
-                None => ControlFlow::Continue(()),
-            }
-        });
-        if let ControlFlow::Break(name) = reads_retyped {
+        let parts = using
+            .iter()
+            .flat_map(|using| ast::Node::Expr(using).expressions());
+        let mut read = parts.filter_map(ast::Expr::column_name);
+        if let Some(name) = read.find(|name| retyped.contains(name)) {
             return Err(Error::unsupported(format_args!(
                 "USING of column \"{name}\" after its own type has changed"
             ))
             .with_hint("Put this action first, or in a statement of its own."));
         }
-        retyped.push(name);
+        retyped.push(name.as_str());
     }
     Ok(())
 }
@@ -119,7 +101,7 @@ pub(crate) async fn run_definition(
     match define {
         Define::CreateDatabase(new, owner) => {
             check_creates_databases(cx)?;
-            let (name, owner) = (simple_name(&new.name)?, new_owner(cx, owner.as_ref())?);
+            let (name, owner) = (new.name.last().to_owned(), new_owner(cx, owner.as_ref())?);
             let database = Object::new(
                 cx.new_id(),
                 ObjectId::ROOT,
@@ -133,7 +115,7 @@ pub(crate) async fn run_definition(
             }
         }
         Define::CreateSchema(new, owner) => {
-            let (name, owner) = (simple_name(&new.name)?, new_owner(cx, owner.as_ref())?);
+            let (name, owner) = (new.name.last().to_owned(), new_owner(cx, owner.as_ref())?);
             cx.rights()?
                 .check(&[Privilege::Create], cx.home().database)?;
             check_schema_name(&name)?;
@@ -309,7 +291,7 @@ fn find_object(
                 context
                     .catalog
                     .objects()
-                    .named(ObjectId::ROOT, &simple_name(name)?)
+                    .named(ObjectId::ROOT, name.last())
                     .cloned(),
                 SqlState::INVALID_CATALOG_NAME,
             ),
@@ -317,11 +299,11 @@ fn find_object(
                 context
                     .catalog
                     .objects()
-                    .named(ObjectId::POOLS, &simple_name(name)?)
+                    .named(ObjectId::POOLS, name.last())
                     .cloned(),
                 SqlState::UNDEFINED_OBJECT,
             ),
-            Noun::Schema => match context.schema(&simple_name(name)?) {
+            Noun::Schema => match context.schema(name.last()) {
                 Err(error) if error.state != SqlState::INVALID_SCHEMA_NAME => {
                     return Err(error);
                 }
@@ -337,11 +319,11 @@ fn find_object(
         })
     })?;
     let word = if any_as_table && if_missing == SqlState::UNDEFINED_TABLE {
-        "relation".into()
+        "relation"
     } else {
         noun.word()
     };
-    let missing = format!("{word} \"{}\" does not exist", name_parts(name).join("."));
+    let missing = format!("{word} \"{}\" does not exist", name.dotted());
     match found {
         Some(object) if object.noun() == noun.word() || any_as_table && noun == Noun::Table => {
             return Ok(Some(object.as_ref().clone()));

@@ -2,8 +2,8 @@
 
 use bytesize::ByteSize;
 use covey_exec::workload::RESERVABLE_PERCENT;
+use covey_sql::ast::PoolOption;
 use covey_sql::error::{Result, SqlState, bail};
-use covey_sql::syntax::PoolOption;
 use covey_storage::catalog::{Amount, Change, Object, ObjectKind, Pool};
 use covey_storage::ids::ObjectId;
 

@@ -1,10 +1,9 @@
 //! `CREATE`, `ALTER` and `DROP PROJECTION`, and a table's partitions.
 
+use covey_sql::ast::{self, CreateProjection, ObjectName, Written};
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::syntax::{CreateProjection, Written, name_parts};
 use covey_storage::catalog::{Change, Derived, Freshness, Projection, TableDefinition};
 use covey_storage::ids::ObjectId;
-use sqlparser::ast::{self, ObjectName};
 
 use super::column::rewrite_table;
 use super::object_to_change;
@@ -156,16 +155,11 @@ fn find_projection(
     name: &ObjectName,
     if_exists: bool,
 ) -> Result<Option<(Draft, String)>> {
-    let missing = format!(
-        "projection \"{}\" does not exist",
-        name_parts(name).join(".")
-    );
+    let missing = format!("projection \"{}\" does not exist", name.dotted());
     match cx.with_context(|context| context.find_projection(name))? {
         Some((table, name)) => return Ok(Some((own_table(cx, table.id)?, name))),
         // A buddy was skipped when it was created.
-        None if if_exists || name_parts(name).last().is_some_and(|last| is_buddy(last)) => {
-            cx.notify(format!("{missing}, skipping"))
-        }
+        None if if_exists || is_buddy(name.last()) => cx.notify(format!("{missing}, skipping")),
         None => return Err(SqlState::UNDEFINED_OBJECT.error(missing)),
     }
     Ok(None)

@@ -2,8 +2,8 @@
 
 use covey_planner::rights::{Rights, denied, is_predefined, no_such_role};
 use covey_planner::settings::Settings;
+use covey_sql::ast::{Granting, RoleName, RoleOption};
 use covey_sql::error::{Result, SqlState, bail};
-use covey_sql::syntax::{Granting, RoleName, RoleOption};
 use covey_sql::types::datetime::parse_timestamptz;
 use covey_storage::catalog::{Change, Object, ObjectKind, Role};
 use covey_storage::ids::ObjectId;

@@ -1,13 +1,11 @@
 use covey_planner::bind::drawing_default;
+use covey_sql::ast::{NewName, ObjectName, SequenceOptions, TypeName};
 use covey_sql::error::{Result, bail};
-use covey_sql::syntax::type_name::sql_type;
-use covey_sql::syntax::{NewName, SequenceOptions, name_parts};
 use covey_sql::types::SqlType;
 use covey_storage::catalog::{
     Change, Column, Object, ObjectKind, Sequence, SequenceState, StoredSql,
 };
 use covey_storage::ids::{ColumnId, ObjectId};
-use sqlparser::ast::ObjectName;
 
 use super::table::Draft;
 use super::{new_relation, place_for};
@@ -58,11 +56,11 @@ fn with_options(
         None => (None, None),
     };
     let least = options
-        .least
+        .min
         .unwrap_or(kept_least)
         .unwrap_or(if increment > 0 { 1 } else { range.0 });
     let greatest = options
-        .greatest
+        .max
         .unwrap_or(kept_greatest)
         .unwrap_or(if increment > 0 { range.1 } else { -1 });
     let start = options
@@ -135,7 +133,7 @@ pub(super) fn create_sequence(
         options
             .data_type
             .as_ref()
-            .map_or(Ok(SqlType::BigInt), sql_type)?,
+            .map_or(Ok(SqlType::BigInt), TypeName::sql_type)?,
         options,
     )?;
     let owner = options
@@ -164,10 +162,7 @@ pub(super) fn create_column_sequence(
     let (catalog, sequence) = (cx.catalog()?, with_options(None, column.sql_type, options)?);
     let is_taken =
         |name: &str| name == table.name || catalog.objects().named(table.schema, name).is_some();
-    let given = options
-        .name
-        .as_ref()
-        .and_then(|name| name_parts(name).pop());
+    let given = options.name.as_ref().map(|name| name.last().to_owned());
     let name = given
         .unwrap_or_else(|| made_name(&format!("{}_{}", table.name, column.name), "seq", is_taken));
     let object = Object::new(
@@ -192,7 +187,11 @@ pub(super) fn alter_sequence(
     change_sequence(
         cx,
         object,
-        options.data_type.as_ref().map(sql_type).transpose()?,
+        options
+            .data_type
+            .as_ref()
+            .map(TypeName::sql_type)
+            .transpose()?,
         options,
     )
 }
@@ -260,10 +259,10 @@ fn sequence_owner(
     written: &ObjectName,
     schema: ObjectId,
 ) -> Result<(ObjectId, ColumnId)> {
-    let (column, table) = (
-        name_parts(written).pop().unwrap_or_default(),
-        ObjectName(written.0[..written.0.len() - 1].to_vec()),
-    );
+    let column = written.last().to_owned();
+    let Some(table) = written.qualifier() else {
+        bail!(SYNTAX_ERROR, "invalid OWNED BY option");
+    };
     let table = cx.with_context(|context| Draft::of(&*context.relation(&table)?.into_own()?))?;
     cx.rights()?.check_owner(&table.base)?;
     if table.schema != schema {

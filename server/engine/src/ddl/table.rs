@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use covey_planner::bind::{order_keys, places_of};
+use covey_planner::bind::places_of;
 use covey_planner::plan::Query;
+use covey_sql::ast::{self, CreateTable, Design, Segmentation, Written};
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::syntax::type_name::column_type;
-use covey_sql::syntax::{CreateTable, Design, Segmentation, column_named, identifier};
 use covey_sql::types::{SqlType, Value};
 use covey_storage::catalog::{Change, Column, Object, ObjectKind, Projection, TableDefinition};
 use covey_storage::ids::{ColumnId, ObjectId};
 use futures::TryStreamExt;
 use itertools::Itertools;
-use sqlparser::ast;
 
 use super::column::set_filler;
 use super::constraint::add_constraints;
@@ -92,14 +90,15 @@ impl Draft {
     /// on it then move no rows. Any other table is hashed by several columns, so that a few values do not skew it.
     fn superprojection(&self, design: &Design, query_order: Vec<ColumnId>) -> Result<Projection> {
         let (columns, key) = (&self.definition.columns, self.primary_key());
-        let id = |key: &ast::Expr| match column_named(key) {
-            Some(name) => self.id(&name),
+        let id = |key: &Written<ast::Expr>| match key.parsed.column_name() {
+            Some(name) => self.id(&name.to_owned()),
             None => Err(Error::unsupported(format_args!(
-                "the expression {key} in a table's design"
+                "the expression {} in a table's design",
+                key.text
             ))
             .with_hint("Name plain columns, or use CREATE PROJECTION.")),
         };
-        let ids = |keys: &[ast::Expr]| keys.iter().map(id).collect::<Result<Vec<_>>>();
+        let ids = |keys: &[Written<ast::Expr>]| keys.iter().map(id).collect::<Result<Vec<_>>>();
         let leads_with_integer = matches!(columns[0].sql_type, SqlType::Integer | SqlType::BigInt);
         let segmented_by = match (&design.segmentation, &key) {
             (Some(Segmentation::ByHash(keys)), _) => Some(ids(keys)?),
@@ -159,13 +158,15 @@ pub(super) async fn create_table(
         .map(|like| find_model(cx, like))
         .try_collect()?;
     let mut described: Vec<_> = match &select {
-        None if !create.column_names.is_empty() => {
-            bail!(SYNTAX_ERROR, "syntax error: a column needs a type")
-        }
         None => create
             .columns
             .iter()
-            .map(|column| column_type(&column.data_type).map(|sql_type| (&column.name, sql_type)))
+            .map(|column| {
+                column
+                    .data_type
+                    .column_type()
+                    .map(|sql_type| (&column.name, sql_type))
+            })
             .try_collect()?,
         Some(select) if create.column_names.len() > select.columns.len() => {
             bail!(SYNTAX_ERROR, "too many column names were specified")
@@ -183,7 +184,7 @@ pub(super) async fn create_table(
             .collect(),
     };
     for model in models.iter().rev() {
-        let place = model.like.place;
+        let place = model.like.position;
         described.splice(
             place..place,
             model
@@ -239,7 +240,7 @@ pub(super) async fn create_table(
     let query_order = create
         .query
         .as_ref()
-        .map(|query| leading_columns(order_keys(query), &draft.definition.columns));
+        .map(|query| leading_columns(&query.order_by, &draft.definition.columns));
     draft.definition.superprojection =
         draft.superprojection(&create.design, query_order.unwrap_or_default())?;
     draft.definition.superprojection.encodings = encodings.into_iter().collect();
@@ -289,15 +290,13 @@ pub(super) fn too_many_columns() -> Error {
 }
 
 /// The first keys of a query's `ORDER BY`, as far as they name the table's columns.
-fn leading_columns(keys: &[ast::OrderByExpr], columns: &[Column]) -> Vec<ColumnId> {
-    let named = |key: &ast::OrderByExpr| match &key.expr {
-        ast::Expr::Identifier(name) => columns
-            .iter()
-            .find(|column| column.name == identifier(name)),
-        ast::Expr::Value(position) => {
-            columns.get(position.to_string().parse::<usize>().ok()?.checked_sub(1)?)
+fn leading_columns(keys: &[ast::SortKey], columns: &[Column]) -> Vec<ColumnId> {
+    let named = |key: &ast::SortKey| match &key.value {
+        ast::Expr::Number(position) => columns.get(position.parse::<usize>().ok()?.checked_sub(1)?),
+        other => {
+            let name = other.unqualified_name()?;
+            columns.iter().find(|column| column.name == name)
         }
-        _ => None,
     };
     keys.iter()
         .map_while(named)

@@ -1,9 +1,8 @@
 use covey_planner::bind::{ResultColumn, places_of};
+use covey_sql::ast::{self, NewName, Written};
 use covey_sql::error::{Result, bail};
-use covey_sql::syntax::{NewName, Written};
 use covey_storage::catalog::{Change, Object, ObjectKind, View};
 use itertools::Itertools;
-use sqlparser::ast;
 
 use super::{new_relation, object_to_change, place_for};
 use crate::context::StatementContext;

@@ -1,18 +1,19 @@
 //! Finds the projections that are worth costing for a workload.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
+
 use std::sync::Arc;
 
 use covey_planner::bind::{Binder, Imagined, Parameters, is_temporary};
+use covey_sql::ast::{self, Define, Kind};
 use covey_sql::error::{Error, Result};
 use covey_sql::names::quoted_if_needed;
-use covey_sql::syntax::{Define, Kind, name_parts, parse};
+use covey_sql::parser::parse;
+use covey_sql::text::with_function;
 use covey_sql::types::has_own_key;
 use covey_storage::catalog::Table;
 use covey_storage::ids::{ColumnId, ObjectId};
 use itertools::Itertools;
-use sqlparser::ast;
 
 use super::layouts::{self, COUNT, Sketch};
 use super::workload::WorkloadQuery;
@@ -117,24 +118,22 @@ impl Sketch {
 }
 
 /// Lists the calls in a query that a projection might keep. An average is kept as a sum.
-fn aggregates_in(query: &ast::Query) -> BTreeSet<String> {
+fn aggregates_in(query: &WorkloadQuery) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
-    let _: ControlFlow<()> = ast::visit_expressions(query, |part| {
-        if let ast::Expr::Function(call @ ast::Function { over: None, .. }) = part
-            && let Some(name @ ("sum" | "avg" | "count" | "min" | "max")) =
-                name_parts(&call.name).last().map(String::as_str)
-        {
-            let name = ast::Ident::new(name.replace("avg", "sum")).into();
-            found.insert(
-                ast::Function {
-                    name,
-                    ..call.clone()
-                }
-                .to_string(),
-            );
+    for part in ast::Node::Query(&query.parsed).expressions() {
+        let ast::Expr::Call(call) = part else {
+            continue;
+        };
+        let function = match call.name.last() {
+            _ if call.over.is_some() => continue,
+            "avg" => "sum",
+            name @ ("sum" | "count" | "min" | "max") => name,
+            _ => continue,
+        };
+        if let Ok(text) = with_function(&query.text[call.name.span.start..call.end], function) {
+            found.insert(text);
         }
-        ControlFlow::Continue(())
-    });
+    }
     found
 }
 
@@ -148,7 +147,7 @@ fn universal(viewpoint: &Viewpoint, table: &Table, query: &WorkloadQuery) -> Vec
     let mut rows = empty.clone();
     let mut groups = Sketch {
         is_grouped: true,
-        aggregates: aggregates_in(&query.parsed),
+        aggregates: aggregates_in(query),
         ..empty.clone()
     };
     groups.aggregates.insert(COUNT.into());

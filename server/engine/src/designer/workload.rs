@@ -8,12 +8,13 @@ use covey_planner::bind::{Binder, Context, Imagined, Parameters};
 use covey_planner::optimize::{StepResults, Survey, survey};
 use covey_planner::plan::{Query, Step};
 use covey_planner::settings::Settings;
+use covey_sql::ast::{self, Kind};
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::{Kind, parse, parse_query, replace_tokens};
+use covey_sql::lexer::TokenKind;
+use covey_sql::parser::{parse, parse_query};
+use covey_sql::text::replace_tokens;
 use covey_storage::ids::ObjectId;
 use itertools::Itertools;
-use sqlparser::ast;
-use sqlparser::tokenizer::Token;
 
 use super::Request;
 use crate::backend::QueryContext;
@@ -99,18 +100,11 @@ impl WorkloadQuery {
 /// Puts the recorded values of a query's parameters into its text.
 fn with_parameters(text: &str, context: &QueryContext) -> Result<String> {
     replace_tokens(text, |[_, _, token, _, _]| {
-        let Token::Placeholder(name) = token else {
+        if token.kind != TokenKind::Parameter {
             return None;
-        };
-        context
-            .parameters
-            .get(
-                name.strip_prefix('$')?
-                    .parse::<usize>()
-                    .ok()?
-                    .checked_sub(1)?,
-            )
-            .cloned()
+        }
+        let index = token.text.parse::<usize>().ok()?.checked_sub(1)?;
+        context.parameters.get(index).cloned()
     })
 }
 

@@ -3,14 +3,13 @@
 use bytes::Bytes;
 use covey_planner::bind::places_of;
 use covey_planner::rights::denied;
+use covey_sql::ast::{Copy, CopySubject, ObjectName, OptionValue};
 use covey_sql::error::{Result, bail};
-use covey_sql::syntax::{Copy, CopySubject, OptionValue};
 use covey_sql::types::parse_boolean;
 use covey_storage::catalog::Privilege;
 use covey_storage::container::Loaded;
 use covey_storage::ids::ObjectId;
 use futures::stream::BoxStream;
-use sqlparser::ast::ObjectName;
 
 use super::write::stage_rows;
 use crate::context::{CopyIn, Outcome, StatementContext};

@@ -3,12 +3,11 @@
 use std::time::Instant;
 
 use covey_planner::bind::{Relation, ResultColumn};
+use covey_sql::ast::{Kind, Moment, ObjectName, Query, Statement};
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::explain_options::{ExplainFormat, ExplainOptions};
-use covey_sql::syntax::{Kind, Moment, Statement};
 use covey_sql::types::{SqlType, Value};
 use covey_storage::catalog::Privilege::{self, Delete, Select, Truncate, Update};
-use sqlparser::ast::{ObjectName, Query};
 
 use crate::context::{Outcome, Queue, StatementContext, Tag};
 

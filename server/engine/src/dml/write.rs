@@ -2,8 +2,8 @@
 
 use arrow::array::ArrayRef;
 use covey_planner::bind::Modification;
+use covey_sql::ast::{Modify, Verb};
 use covey_sql::error::{Error, Result};
-use covey_sql::syntax::{Modify, Verb};
 use covey_sql::types::Value;
 use covey_storage::catalog::{Change, Privilege, Table};
 use covey_storage::container::Loaded;

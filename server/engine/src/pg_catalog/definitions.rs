@@ -2,18 +2,17 @@
 
 use arrow::compute::SortOptions;
 use covey_planner::bind::{Binder, Mention, Outdated, Parameters};
+use covey_sql::ast;
 use covey_sql::error::Result;
 use covey_sql::names::{quoted, quoted_if_needed};
-use covey_sql::syntax::{
-    identifier, parse_expr, parse_index, plain_spelling, replace_spans, replace_tokens,
-    string_literal,
+use covey_sql::parser::{parse_expr, parse_index};
+use covey_sql::text::{
+    Surroundings, is_parenthesized, plain_spelling, replace_spans, replace_tokens,
 };
 use covey_sql::types::without_modifier;
 use covey_storage::catalog::{Column, Constraint, Object, ObjectKind, Rule, StoredSql, View};
 use covey_storage::ids::ColumnId;
 use itertools::Itertools;
-use sqlparser::ast;
-use sqlparser::tokenizer::{Span, Token};
 
 use super::{Class, Viewpoint};
 
@@ -42,21 +41,14 @@ fn column_list(table: &Object, ids: &[ColumnId]) -> String {
         .join(", ")
 }
 
-fn is_word(token: &Token, words: &[&str]) -> bool {
-    matches!(token, Token::Word(word) if word.quote_style.is_none() && words.iter().any(|own| word.value.eq_ignore_ascii_case(own)))
-}
-
 /// Tells whether the word in the middle is no column, but a function or part of a type or phrase.
-fn is_syntax([second_before, before, word, after, _]: [&Token; 5]) -> bool {
-    let is_type = *before == Token::DoubleColon
-        || is_word(before, &["as"])
-        || string_literal(after).is_some();
-    let is_field = string_literal(before).is_some()
-        || is_word(second_before, &["extract"]) && *before == Token::LParen;
-    let is_time_zone = is_word(word, &["at"]) && is_word(after, &["time"])
-        || is_word(word, &["time"]) && is_word(after, &["zone"])
-        || is_word(before, &["time"]) && is_word(word, &["zone"]);
-    *after == Token::LParen || is_type || is_field || is_time_zone
+fn is_syntax([second_before, before, word, after, _]: Surroundings) -> bool {
+    let is_type = before.is_any(&["::", "AS"]) || after.string().is_some();
+    let is_field = before.string().is_some() || second_before.is("EXTRACT") && before.is("(");
+    let is_time_zone = word.is("AT") && after.is("TIME")
+        || word.is("TIME") && after.is("ZONE")
+        || before.is("TIME") && word.is("ZONE");
+    after.is("(") || is_type || is_field || is_time_zone
 }
 
 /// Writes an expression over a table's row, with the current names of its columns.
@@ -66,15 +58,18 @@ pub(crate) fn over_row(stored: &StoredSql, table: &Object) -> Result<String> {
 
 /// Renames the columns in a text. `then` has the names that the text uses for them.
 fn with_current_columns(text: &str, table: &Object, then: &[(ColumnId, String)]) -> Result<String> {
-    replace_tokens(text, |around| match (around[2], around[3]) {
+    replace_tokens(text, |around| {
+        let [_, _, token, after, _] = around;
         // The table's own name is not needed, and may have changed.
-        (Token::Word(_), Token::Period) | (Token::Period, _) => Some(String::new()),
-        (Token::Word(word), _) if !is_syntax(around) => {
-            let name = identifier(&word.to_ident(Span::empty()));
-            let (id, _) = then.iter().find(|(_, own)| *own == name)?;
-            Some(quoted_if_needed(&column_of(table, *id)?.name))
+        if token.is(".") || token.name().is_some() && after.is(".") {
+            return Some(String::new());
         }
-        _ => None,
+        if is_syntax(around) {
+            return None;
+        }
+        let name = token.name()?;
+        let (id, _) = then.iter().find(|(_, name_then)| name_then == name)?;
+        Some(quoted_if_needed(&column_of(table, *id)?.name))
     })
 }
 
@@ -86,7 +81,7 @@ fn columns_of(table: &Object) -> &[Column] {
 
 /// Puts an expression in parentheses, unless the whole of it already is.
 pub(super) fn enclosed(text: String) -> String {
-    if matches!(parse_expr(&text), Ok(ast::Expr::Nested(_))) {
+    if is_parenthesized(&text) {
         text
     } else {
         format!("({text})")
@@ -179,15 +174,16 @@ impl Viewpoint {
         let current = |text: &str| with_current_columns(text, table, &stored.columns);
         let mut keys = Vec::new();
         for key in &body.keys {
-            let is_descending = key.parsed.options.asc == Some(false);
-            let has_nulls_first = key.parsed.options.nulls_first.unwrap_or(is_descending);
+            let is_descending = !key.is_ascending;
+            let has_nulls_first = key.has_nulls_first;
+            let name = key.value.parsed.unqualified_name();
             let named = stored
                 .columns
                 .iter()
-                .find(|(_, own)| matches!(&key.parsed.expr, ast::Expr::Identifier(name) if identifier(name) == *own));
+                .find(|(_, name_then)| name == Some(name_then));
             let mut own = plain(named.and_then(|(id, _)| column_of(table, *id)));
             if own.column.is_none() {
-                own.text = current(&key.parsed.expr.to_string())?;
+                own.text = current(&key.value.text)?;
             }
             keys.push(IndexKey {
                 is_descending,
@@ -306,7 +302,7 @@ impl Viewpoint {
         };
         let text = self.binder().shown_default(stored, column)?;
         Ok(Some(match parse_expr(&text)? {
-            ast::Expr::Value(_) if text.starts_with('\'') => {
+            ast::Expr::String(_) if text.starts_with('\'') => {
                 format!(
                     "{text}::{}",
                     covey_sql::types::shown_type(without_modifier(column.sql_type))
@@ -318,19 +314,16 @@ impl Viewpoint {
 
     fn with_current_sequences(&self, text: &str, stored: &StoredSql) -> Result<String> {
         replace_tokens(text, |[function, _, token, after, _]| {
-            let binding = stored
-                .relations
-                .get(&plain_spelling(string_literal(token)?))?;
+            let binding = stored.relations.get(&plain_spelling(token.string()?))?;
             let sequence = self
                 .catalog
                 .objects()
                 .get(binding.object)
                 .filter(|own| matches!(own.kind, ObjectKind::Sequence(_)))?;
             let name = quoted(&self.shown_name(Class::Own(sequence)), '\'');
-            let is_argument = ["nextval", "currval", "setval"]
-                .contains(&function.to_string().to_lowercase().as_str());
+            let is_argument = function.is_any(&["nextval", "currval", "setval"]);
             is_argument.then(|| {
-                if *after == Token::DoubleColon {
+                if after.is("::") {
                     name
                 } else {
                     name + "::regclass"

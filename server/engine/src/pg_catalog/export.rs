@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use covey_sql::error::Result;
 use covey_sql::names::quoted_if_needed;
-use covey_sql::syntax::{name_parts, parse_names};
+use covey_sql::parser::parse_names;
 use covey_storage::catalog::{
     Column, Identity, Object, ObjectKind, Projection, Rule, Sequence, TableDefinition,
 };
@@ -76,7 +76,7 @@ impl<'a> Script<'a> {
         let context = viewpoint.context();
         let objects = viewpoint.catalog.objects();
         for name in parse_names(scope)? {
-            match (context.relation(&name), &name_parts(&name)[..]) {
+            match (context.relation(&name), &name.parts[..]) {
                 (Err(_), [only]) if let Ok(schema) = context.schema(only) => {
                     found.schemas.push(schema);
                 }

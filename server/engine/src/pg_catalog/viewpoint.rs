@@ -9,8 +9,7 @@ use covey_planner::bind::{CATALOG_SCHEMA, Context, Home, INFORMATION_SCHEMA, Sch
 use covey_planner::rights::Rights;
 use covey_planner::settings::Settings;
 use covey_sql::error::{Result, SqlState};
-use covey_sql::syntax::type_name::sql_type;
-use covey_sql::syntax::{name_parts, parse_name, parse_type};
+use covey_sql::parser::{parse_name, parse_type};
 use covey_sql::types::{Style, WireType};
 use covey_storage::catalog::{Catalog, Constraint, Object, ObjectKind, SequenceState};
 use covey_storage::ids::{Epoch, ObjectId};
@@ -186,10 +185,8 @@ impl Viewpoint {
             Some(schema) => self.class_in(self.context().usable_schema(&schema)?, &name),
         };
         found.ok_or_else(|| {
-            SqlState::UNDEFINED_TABLE.error(format!(
-                "relation \"{}\" does not exist",
-                name_parts(&written).join(".")
-            ))
+            SqlState::UNDEFINED_TABLE
+                .error(format!("relation \"{}\" does not exist", written.dotted()))
         })
     }
 
@@ -218,11 +215,11 @@ impl Viewpoint {
 pub(super) fn last_name(text: &str) -> String {
     parse_name(text)
         .ok()
-        .and_then(|name| name_parts(&name).pop())
+        .map(|name| name.last().to_owned())
         .unwrap_or_default()
 }
 
 /// Gives the OID of a type that is named as SQL would write it.
 pub(super) fn type_oid(text: &str) -> Result<u32> {
-    Ok(WireType::of(sql_type(&parse_type(text)?)?).oid)
+    Ok(WireType::of(parse_type(text)?.sql_type()?).oid)
 }

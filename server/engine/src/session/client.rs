@@ -4,8 +4,8 @@
 //! not knowing whether it happened.
 
 use covey_planner::bind::ResultColumn;
+use covey_sql::ast::Statement;
 use covey_sql::error::{Error, Result, SqlState};
-use covey_sql::syntax::Statement;
 use covey_sql::types::{Value, WireType};
 
 use super::{Interrupt, Outcome, Session, TransactionStatus};

@@ -1,8 +1,8 @@
 //! `SET`, `RESET` and `DISCARD`.
 
 use covey_planner::settings::{self, RESOURCE_POOL, ROLE, SESSION_USER};
+use covey_sql::ast::Discarded;
 use covey_sql::error::{Result, bail};
-use covey_sql::syntax::Discarded;
 
 use super::Session;
 use crate::backend::TransactionStatus;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use covey_planner::bind::ResultColumn;
+use covey_sql::ast::{Declare, Fetch};
 use covey_sql::error::{Result, bail};
-use covey_sql::syntax::{Declare, Fetch};
 use covey_sql::types::Value;
 use futures::TryStreamExt;
 use parking_lot::MutexGuard;

@@ -15,8 +15,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use covey_planner::settings::Settings;
+use covey_sql::ast::Statement;
 use covey_sql::error::{Error, Result, SqlState};
-use covey_sql::syntax::Statement;
 use covey_sql::types::{Style, Value};
 use covey_storage::catalog::Change;
 use futures::future::BoxFuture;

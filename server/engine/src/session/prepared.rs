@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use covey_planner::bind::ResultColumn;
+use covey_sql::ast::{self, Kind, Statement};
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::syntax::{Kind, Statement};
 use covey_sql::types::datetime::now_micros;
 use covey_sql::types::{SqlType, Value};
 use itertools::Itertools;
-use sqlparser::ast;
 
 use super::Session;
 use crate::backend::{Description, Prepared};
@@ -30,7 +29,7 @@ impl Session {
         if name.is_empty() {
             self.deallocate(&name);
         }
-        let mut statements = covey_sql::syntax::parse(text)?;
+        let mut statements = covey_sql::parser::parse(text)?;
         if statements.len() > 1 {
             bail!(
                 SYNTAX_ERROR,

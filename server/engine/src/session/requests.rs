@@ -1,9 +1,10 @@
 //! Records the start and the end of each statement, in `query_requests` and in the log.
 
 use covey_exec::trace::RequestId;
+use covey_sql::ast::{Kind, Statement};
 use covey_sql::error::Error;
 use covey_sql::names::quoted;
-use covey_sql::syntax::{Kind, Statement, without_secrets};
+use covey_sql::parser::without_secrets;
 use covey_sql::types::datetime::now_micros;
 use covey_sql::types::{SqlType, Value, element_text};
 

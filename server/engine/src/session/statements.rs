@@ -2,9 +2,8 @@
 
 use covey_planner::bind::{Binder, Parameters, ResultColumn};
 use covey_planner::place::check_safe;
+use covey_sql::ast::{Control, Define, Kind, Statement};
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::syntax::type_name::sql_type;
-use covey_sql::syntax::{Control, Define, Kind, Statement};
 use covey_sql::types::{SqlType, Value, without_modifier};
 
 use super::Session;
@@ -32,6 +31,7 @@ impl Session {
             other => (other, None),
         };
         let known = match subject {
+            Kind::Refused(error) => return Err(error.clone()),
             Kind::Show(name) => Some(self.shown(name.as_deref())?.0),
             Kind::Execute { name, .. } => self
                 .prepared(name)
@@ -229,7 +229,7 @@ impl Session {
             } => {
                 let mut parameter_types = Vec::new();
                 for written in types {
-                    parameter_types.push(Some(without_modifier(sql_type(written)?)));
+                    parameter_types.push(Some(without_modifier(written.sql_type()?)));
                 }
                 let inner = Statement {
                     kind: inner.kind.clone(),
@@ -250,7 +250,7 @@ impl Session {
             Kind::Discard(discarded) => &self.discard(*discarded)?,
             // No session listens.
             Kind::Unlisten => "UNLISTEN",
-            Kind::Unsupported(error) => return Err(error.clone()),
+            Kind::Refused(error) => return Err(error.clone()),
         };
         Ok(Outcome::Done(tag.into()))
     }
@@ -320,6 +320,6 @@ fn reads_database(statement: &Statement) -> bool {
             | Fetch(_)
             | Close(_)
             | Unlisten
-            | Unsupported(_)
+            | Refused(_)
     )
 }

@@ -1,7 +1,7 @@
 //! The statements of transaction control: `BEGIN`, `COMMIT`, `ROLLBACK` and those for savepoints.
 
+use covey_sql::ast::Control;
 use covey_sql::error::{Error, Result, SqlState};
-use covey_sql::syntax::Control;
 
 use super::Session;
 use super::configure::Scope;

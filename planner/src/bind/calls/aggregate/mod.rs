@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use covey_exec::functions::library::Arrangement;
 use covey_exec::functions::{library, math};
+use covey_sql::ast;
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::SqlType::{
     BigInt, Boolean, Bytes, Double, Integer, Json, Jsonb, Real, SmallInt, Text,
@@ -19,7 +20,6 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Expr, lit};
 use hypothetical::is_hypothetical;
 use numbers::{average, count_values, of_pairs, spread, total};
-use sqlparser::ast::{self, DuplicateTreatment, FunctionArgumentClause, FunctionArgumentList};
 
 use super::{NUMERIC, Signature, no_such_call, unpack};
 use crate::bind::Binder;
@@ -138,6 +138,16 @@ pub(super) fn result_type(aggregate: &Aggregate, args: Vec<Typed>) -> Option<Sql
 
 pub(super) fn is_aggregate(name: &str) -> bool {
     of_any_type().any(|known| known == name) || signatures().any(|signature| signature.name == name)
+}
+
+pub(super) fn check_count_has_star(name: &str, call: &ast::Call) -> Result<()> {
+    if name == "count" && call.args.is_empty() && !call.has_star {
+        bail!(
+            WRONG_OBJECT_TYPE,
+            "count(*) must be used to call a parameterless aggregate function"
+        );
+    }
+    Ok(())
 }
 
 fn extreme(parts: &mut Parts, is_least: bool, value: Typed) -> Result<Typed> {
@@ -384,45 +394,21 @@ impl Binder<'_> {
         ))
     }
 
-    pub(super) fn aggregate_call(
-        &mut self,
-        name: &str,
-        call: &ast::Function,
-        list: Option<&FunctionArgumentList>,
-    ) -> Result<Typed> {
-        let (written, is_within_group) = (
-            list.map_or(&[][..], |list| &list.args),
-            !call.within_group.is_empty(),
-        );
+    pub(super) fn aggregate_call(&mut self, name: &str, call: &ast::Call) -> Result<Typed> {
         if !is_aggregate(name) && !is_hypothetical(name) {
             return Err(Error::unsupported(format_args!("{name}() WITHIN GROUP")));
-        } else if written.is_empty() && name == "count" {
-            bail!(
-                WRONG_OBJECT_TYPE,
-                "count(*) must be used to call a parameterless aggregate function"
-            );
         }
-        let mut keys = &call.within_group;
-        for clause in list.iter().flat_map(|list| &list.clauses) {
-            let FunctionArgumentClause::OrderBy(listed) = clause else {
-                return Err(Error::unsupported(clause));
-            };
-            if is_within_group {
-                bail!(
-                    SYNTAX_ERROR,
-                    "cannot use multiple ORDER BY clauses with WITHIN GROUP"
-                );
-            }
-            keys = listed;
-        }
-        let is_distinct =
-            list.is_some_and(|list| list.duplicate_treatment == Some(DuplicateTreatment::Distinct));
-        if is_distinct && is_within_group {
-            bail!(SYNTAX_ERROR, "cannot use DISTINCT with WITHIN GROUP");
-        }
+        check_count_has_star(name, call)?;
+        let &ast::Call {
+            args: ref written,
+            order_by: ref keys,
+            is_within_group,
+            is_distinct,
+            ..
+        } = call;
         let (mut rows, owner) = self.with_owner(|binder| {
             binder.in_clause(AGGREGATE, |binder| {
-                let values = binder.exprs(keys.iter().map(|key| &key.expr))?;
+                let values = binder.exprs(keys.iter().map(|key| &key.value))?;
                 let args = if is_within_group {
                     values.clone()
                 } else {
@@ -458,7 +444,7 @@ impl Binder<'_> {
                     "outer-level aggregate cannot contain a lower-level variable in its direct arguments"
                 );
             }
-            return self.in_outer_query(owner, |binder| binder.aggregate_call(name, call, list));
+            return self.in_outer_query(owner, |binder| binder.aggregate_call(name, call));
         }
         let is_argument = |key: &Typed| {
             rows.args

@@ -5,7 +5,7 @@ use covey_exec::functions::library::output::{Name, Names, Set, YesOrNo, shape};
 use covey_exec::functions::library::{Builtin, builtins};
 use covey_planner::bind::places_of;
 use covey_sql::error::{Result, SqlState};
-use covey_sql::keywords::keywords;
+use covey_sql::keywords;
 use covey_sql::types::array::Array;
 use covey_sql::types::encoding::{Encoding, UTF8_NUMBER};
 use covey_sql::types::{SqlType, type_name, type_with_modifier};
@@ -44,10 +44,7 @@ pub(super) fn all() -> Vec<Builtin> {
             Name(of.child_with_oid(ObjectId::ROLES, oid).map_or(format!("unknown (OID={oid})"), |role| role.name.clone()))
         }
         "pg_get_keywords"() -> Set<Keyword> {
-            let row = |(word, code, description): (&str, char, &str)| {
-                Keyword { word: Some(word.into()), catcode: Some(code.into()), barelabel: None, catdesc: Some(description.into()), baredesc: None }
-            };
-            Set(keywords().map(row).collect())
+            Set(keywords::Keyword::all().into_iter().map(keyword_row).collect())
         }
         "pg_options_to_table"(options: Texts) -> Set<Setting> {
             let row = |text: String| Setting { option_name: text.split('=').next().map(String::from), option_value: text.split_once('=').map(|(_, value)| value.into()) };
@@ -252,5 +249,20 @@ fn digits(oid: u32, modifier: i32) -> [Option<i32>; 3] {
         })) => [precision.into(), 10, scale.into()].map(Some),
         Some(SqlType::Numeric(_)) => [None, Some(10), None],
         _ => [None; 3],
+    }
+}
+
+fn keyword_row(keyword: keywords::Keyword) -> Keyword {
+    let (is_bare_label, label_rule) = if keyword.is_bare_label {
+        ("t", "can be bare label")
+    } else {
+        ("f", "requires AS")
+    };
+    Keyword {
+        word: Some(keyword.word.into()),
+        catcode: Some(keyword.category.code().into()),
+        barelabel: Some(is_bare_label.into()),
+        catdesc: Some(keyword.category.description().into()),
+        baredesc: Some(label_rule.into()),
     }
 }

@@ -1,7 +1,7 @@
 //! The tables about the sessions on every node, and about the state of this one.
 
 use covey_sql::error::Result;
-use covey_sql::syntax::without_secrets;
+use covey_sql::parser::without_secrets;
 use covey_sql::types::SqlType::{BigInt, Boolean, Integer, Name, Oid, Text};
 use covey_sql::types::WireType;
 use covey_sql::types::datetime::{Zone, ZoneRules, now_micros};

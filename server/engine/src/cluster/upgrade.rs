@@ -1,0 +1,77 @@
+//! Rewrites the SQL that format version 1 stored, where today's grammar would not read it alike.
+
+use std::sync::Arc;
+
+use covey_sql::error::Result;
+use covey_sql::parser::StoredForm;
+use covey_sql::text::upgraded_from_format_1;
+use covey_storage::Error as StorageError;
+use covey_storage::catalog::{Change, Object, ObjectKind, Rule, StoredSql, TableDefinition};
+
+use crate::engine::Engine;
+
+impl Engine {
+    /// Call it before the node stores time zone rules, since those mark a catalog as upgraded.
+    /// Nodes that start together may each do it: a second pass changes nothing.
+    pub async fn upgrade_stored_sql(&self) -> Result<()> {
+        loop {
+            let catalog = self.storage.log.latest().await?;
+            if catalog.format_2_since().is_some() {
+                return Ok(());
+            }
+            let mut changes = Vec::new();
+            for object in catalog.objects().all() {
+                let upgraded = upgraded(object);
+                if upgraded != **object {
+                    changes.push(Change::Alter(upgraded));
+                }
+            }
+            if changes.is_empty() {
+                return Ok(());
+            }
+            let writer = Some(self.storage.incarnation);
+            match self.storage.log.commit(writer, changes).await {
+                Ok(_) => return Ok(()),
+                Err(StorageError::Conflict(_) | StorageError::Dropped) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+fn upgraded(object: &Object) -> Object {
+    let mut object = object.clone();
+    match &mut object.kind {
+        ObjectKind::View(view) => upgrade(&mut view.query, StoredForm::Query),
+        ObjectKind::Table(table) => upgrade_table(Arc::make_mut(table)),
+        _ => {}
+    }
+    object
+}
+
+fn upgrade_table(table: &mut TableDefinition) {
+    for column in &mut table.columns {
+        if let Some(default) = &mut column.default {
+            upgrade(default, StoredForm::Expression);
+        }
+    }
+    for constraint in &mut table.constraints {
+        match &mut constraint.rule {
+            Rule::Check(check) => upgrade(check, StoredForm::Expression),
+            Rule::Index { body, .. } => upgrade(body, StoredForm::Index),
+            Rule::Unique(_) | Rule::ForeignKey { .. } => {}
+        }
+    }
+    if let Some(formula) = &mut table.partition_by {
+        upgrade(formula, StoredForm::Expression);
+    }
+    for derived in &mut table.derived {
+        for computed in derived.computed.values_mut() {
+            upgrade(&mut computed.formula, StoredForm::Expression);
+        }
+    }
+}
+
+fn upgrade(sql: &mut StoredSql, form: StoredForm) {
+    sql.text = upgraded_from_format_1(&sql.text, form);
+}
