@@ -1,68 +1,38 @@
-//! Adds, drops and changes a table's columns. Rows are rewritten only for a new type, or a default that varies.
+//! Adds, drops and changes a table's columns.
+//!
+//! Rows are rewritten only for a new type, or for a new column whose default is volatile.
 
 use arrow::array::RecordBatch;
 use covey_planner::plan::expr::evaluate;
-use covey_sql::ast::{self, ColumnAction, ColumnElement, Filler};
+use covey_sql::ast::{ColumnAction, ColumnElement, Filler};
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::types::SqlType;
-use covey_storage::catalog::{Change, Column, ObjectKind, TableDefinition};
-use covey_storage::ids::ColumnId;
+use covey_storage::catalog::{Change, Column, TableDefinition};
+use covey_storage::ids::{ColumnId, ObjectId};
 use covey_storage::values::Rows;
 
-use super::check_lifetimes;
-use super::constraint::{add_constraints, tighten};
-use super::drop::{Doomed, drop_objects, remove_objects};
-use super::sequence::{alter_sequence, create_column_sequence, retype_sequence};
-use super::table::{Draft, MAX_COLUMNS, fill_table, too_many_columns};
+use super::constraint::add_constraints;
+use super::dependents::DropSet;
+use super::draft::Draft;
+use super::drop::{DropBehavior, drop_objects, drop_with_dependents};
+use super::retype::set_type;
+use super::rewrite::rewrite_table;
+use super::sequence::{alter_sequence, create_column_sequence, identity_sequence};
+use super::validate::stage_and_validate;
 use crate::context::StatementContext;
 
-/// Whether every stored value of the one type is, as it lies, the same value of the other.
-fn holds_alike(old: SqlType, new: SqlType) -> bool {
-    match (old, new) {
-        (SqlType::Text | SqlType::Varchar(_), SqlType::Text | SqlType::Varchar(None)) => true,
-        (SqlType::Varchar(Some(old)), SqlType::Varchar(Some(new))) => old <= new,
-        _ => old == new,
-    }
-}
+const MAX_COLUMNS: usize = 1600;
 
-impl Draft {
-    fn check_column_name(&self, name: &String) -> Result<()> {
-        if self
-            .definition
-            .columns
-            .iter()
-            .any(|column| column.name == *name)
-        {
-            bail!(
-                DUPLICATE_COLUMN,
-                "column \"{name}\" of relation \"{}\" already exists",
-                self.name
-            );
-        }
-        Ok(())
+/// Checks that a table may have so many columns.
+pub(super) fn check_column_count(count: usize) -> Result<()> {
+    if count == 0 {
+        return Err(Error::unsupported("a table with no columns"));
     }
-}
-
-pub(super) fn set_filler(
-    cx: &mut StatementContext,
-    draft: &mut Draft,
-    place: usize,
-    filler: Option<&Filler>,
-) -> Result<()> {
-    let column = &draft.definition.columns[place];
-    let (default, identity) = match filler {
-        None => (None, None),
-        Some(Filler::Default(default)) => (
-            Some(cx.bind(&[], |binder| binder.new_default(default, column))?),
-            None,
-        ),
-        Some(Filler::Sequence(identity, options)) => (
-            Some(create_column_sequence(cx, draft, column, options)?),
-            *identity,
-        ),
-    };
-    let column = &mut draft.definition.columns[place];
-    (column.default, column.identity) = (default, identity);
+    if count > MAX_COLUMNS {
+        bail!(
+            TOO_MANY_COLUMNS,
+            "tables can have at most {MAX_COLUMNS} columns"
+        );
+    }
     Ok(())
 }
 
@@ -72,79 +42,107 @@ pub(super) async fn add_column(
     element: &ColumnElement,
     if_not_exists: bool,
 ) -> Result<()> {
-    let place = draft.definition.columns.len();
-    match draft.check_column_name(&element.name) {
-        Err(exists) if if_not_exists => {
-            cx.notify(format!("{exists}, skipping"));
-            return Ok(());
+    if let Err(exists) = draft.check_column_name_is_free(&element.name) {
+        if !if_not_exists {
+            return Err(exists);
         }
-        Ok(()) if place == MAX_COLUMNS => return Err(too_many_columns()),
-        checked => checked?,
+        cx.notify(format!("{exists}, skipping"));
+        return Ok(());
     }
-    draft.definition.last_column.0 += 1;
-    let (id, before) = (draft.definition.last_column, draft.definition.clone());
-    let supers = draft
-        .definition
-        .derived
-        .iter_mut()
-        .filter(|derived| derived.is_super(&before));
-    supers.for_each(|derived| derived.columns.push(id));
-    draft
-        .definition
-        .superprojection
-        .encodings
-        .extend(element.encoding.clone().map(|encoding| (id, encoding)));
-    draft.definition.columns.push(Column {
-        not_null: element.not_null,
-        ..Column::new(id, element.name.clone(), element.data_type.column_type()?)
-    });
-    set_filler(cx, &mut draft, place, element.filler.as_ref())?;
-    add_constraints(cx, &mut draft, element.constraints.iter())?;
+    let position = draft.definition.columns.len();
+    check_column_count(position + 1)?;
+    let id = append_column(&mut draft.definition, element)?;
+    set_default(cx, &mut draft, position, element.filler.as_ref())?;
+    add_constraints(cx, &mut draft, &element.constraints)?;
 
-    let default = cx.bind(&[], |binder| {
-        binder.default_of(&draft.definition.columns[place])
-    })?;
+    let column = &mut draft.definition.columns[position];
+    let default = cx.bind(&[], |binder| binder.default_of(column))?;
     if default.is_volatile() {
         return rewrite_table(cx, draft, Some(id), None).await;
     }
+    // The rows that exist all get the same value, so the definition can keep it for them.
     let value = evaluate(&default)?;
     if !value.is_null() {
-        draft.definition.columns[place].missing = Some(Rows(RecordBatch::try_from_iter([(
-            "value",
-            value.to_array()?,
-        )])?));
+        let row = RecordBatch::try_from_iter([("value", value.to_array()?)])?;
+        column.missing = Some(Rows(row));
     }
-    tighten(cx, draft).await
+    stage_and_validate(cx, draft).await
+}
+
+/// Adds a column to a table, and to each of its projections that has all the other columns.
+fn append_column(definition: &mut TableDefinition, element: &ColumnElement) -> Result<ColumnId> {
+    let sql_type = element.data_type.column_type()?;
+    let before = definition.clone();
+    let id = ColumnId(definition.last_column.0 + 1);
+    definition.last_column = id;
+    for derived in &mut definition.derived {
+        if derived.is_super(&before) {
+            derived.columns.push(id);
+        }
+    }
+    if let Some(encoding) = &element.encoding {
+        let encodings = &mut definition.superprojection.encodings;
+        encodings.insert(id, encoding.clone());
+    }
+    definition.columns.push(Column {
+        not_null: element.not_null,
+        ..Column::new(id, element.name.clone(), sql_type)
+    });
+    Ok(id)
+}
+
+/// Sets or clears a column's default and identity. A serial or identity column gets its sequence.
+pub(super) fn set_default(
+    cx: &mut StatementContext,
+    draft: &mut Draft,
+    position: usize,
+    filler: Option<&Filler>,
+) -> Result<()> {
+    let column = &draft.definition.columns[position];
+    let default = match filler {
+        Some(Filler::Default(expr)) => {
+            Some(cx.bind(&[], |binder| binder.new_default(expr, column))?)
+        }
+        Some(Filler::Sequence(_, options)) => {
+            Some(create_column_sequence(cx, draft, column, options)?)
+        }
+        None => None,
+    };
+    let column = &mut draft.definition.columns[position];
+    column.default = default;
+    column.identity = match filler {
+        Some(Filler::Sequence(identity, _)) => *identity,
+        Some(Filler::Default(_)) | None => None,
+    };
+    Ok(())
 }
 
 pub(super) fn drop_column(
     cx: &mut StatementContext,
-    draft: Draft,
-    name: &String,
+    table: &Draft,
+    name: &str,
     if_exists: bool,
-    cascades: bool,
+    behavior: DropBehavior,
 ) -> Result<()> {
-    let id = match draft.ids(std::slice::from_ref(name)) {
+    let id = match table.column_id(name) {
+        Ok(id) => id,
         Err(missing) if if_exists => {
             cx.notify(format!("{missing}, skipping"));
             return Ok(());
         }
-        Ok(_) if draft.definition.columns.len() == 1 => {
-            return Err(Error::unsupported("a table with no columns"));
-        }
-        found => found?[0],
+        Err(missing) => return Err(missing),
     };
-    let TableDefinition {
-        superprojection,
-        partition_by,
-        ..
-    } = &draft.definition;
-    if partition_by.as_ref().is_some_and(|by| by.reads(id)) {
+    let definition = &table.definition;
+    check_column_count(definition.columns.len() - 1)?;
+    if is_partitioned_by(definition, id) {
         bail!(
             INVALID_TABLE_DEFINITION,
             "cannot drop column \"{name}\" because the table is partitioned by it"
         );
-    } else if superprojection.is_designed && superprojection.order_by.contains(&id) && !cascades {
+    }
+    let superprojection = &definition.superprojection;
+    let is_chosen_sort_key = superprojection.is_designed && superprojection.order_by.contains(&id);
+    if is_chosen_sort_key && behavior == DropBehavior::Restrict {
         return Err(SqlState::DEPENDENT_OBJECTS_STILL_EXIST
             .error(format!(
                 "cannot drop column \"{name}\" because projection \"{}\" is sorted on it",
@@ -152,163 +150,121 @@ pub(super) fn drop_column(
             ))
             .with_hint("With CASCADE, the projection stays sorted on the columns before it."));
     }
-    remove_objects(
-        cx,
-        Doomed {
-            column: Some((draft.id, id)),
-            ..Doomed::default()
-        },
-        &format!("column {name} of table {}", draft.name),
-        cascades,
-    )
+    let subject = format!("column {name} of table {}", table.name);
+    drop_with_dependents(cx, DropSet::of_column(table.id, id), &subject, behavior)
+}
+
+/// Whether the table's partition expression reads this column.
+pub(super) fn is_partitioned_by(definition: &TableDefinition, column: ColumnId) -> bool {
+    let partition_by = definition.partition_by.as_ref();
+    partition_by.is_some_and(|expr| expr.reads(column))
 }
 
 pub(super) async fn alter_column(
     cx: &mut StatementContext<'_>,
     mut draft: Draft,
-    name: &String,
+    name: &str,
     action: &ColumnAction,
 ) -> Result<()> {
-    let place = draft.place(name)?;
-    let (column, catalog) = (draft.definition.columns[place].clone(), cx.catalog()?);
-    let subject = format!("column \"{name}\" of relation \"{}\"", draft.name);
-    let identity_sequence = catalog
-        .objects()
-        .sequence_of(draft.id, column.id)
-        .filter(|_| column.identity.is_some());
-    match (action, identity_sequence) {
-        (ColumnAction::Rename(new), _) => {
-            draft.check_column_name(new)?;
-            draft.definition.columns[place].name = new.clone();
+    let position = draft.column_position(name)?;
+    let column = &draft.definition.columns[position];
+    let sequence = identity_sequence(cx, draft.id, column)?;
+    let is_identity = sequence.is_some();
+    match action {
+        ColumnAction::Rename(new) => {
+            draft.check_column_name_is_free(new)?;
+            draft.definition.columns[position].name = new.clone();
         }
-        (ColumnAction::SetNotNull(false), _)
-            if draft
-                .primary_key()
-                .is_some_and(|key| key.contains(&column.id)) =>
-        {
-            bail!(
-                INVALID_TABLE_DEFINITION,
-                "column \"{name}\" is in a primary key"
-            )
+        ColumnAction::SetNotNull(not_null) => {
+            if !not_null {
+                check_may_be_null(&draft, column, is_identity)?;
+            }
+            draft.definition.columns[position].not_null = *not_null;
         }
-        (ColumnAction::SetFiller(Some(Filler::Sequence(..))), Some(_)) => {
-            bail!(
-                OBJECT_NOT_IN_PREREQUISITE_STATE,
-                "{subject} is already an identity column"
-            )
+        ColumnAction::SetFiller(filler) => {
+            if let Some(Filler::Sequence(..)) = filler {
+                check_may_become_identity(&draft, column, is_identity)?;
+            } else if is_identity {
+                return Err(identity_forbids(&draft, column));
+            }
+            set_default(cx, &mut draft, position, filler.as_ref())?;
         }
-        (ColumnAction::SetNotNull(false) | ColumnAction::SetFiller(_), Some(_)) => {
-            bail!(SYNTAX_ERROR, "{subject} is an identity column")
+        ColumnAction::DropIdentity { if_exists } => {
+            if let Some(sequence) = sequence {
+                return drop_identity(cx, draft, position, sequence.id);
+            }
+            let missing = no_identity(&draft, column);
+            if !if_exists {
+                return Err(missing);
+            }
+            cx.notify(format!("{missing}, skipping"));
         }
-        (ColumnAction::SetNotNull(not_null), _) => {
-            draft.definition.columns[place].not_null = *not_null
+        ColumnAction::Restart(options) => {
+            let sequence = sequence.ok_or_else(|| no_identity(&draft, column))?;
+            return alter_sequence(cx, sequence, options);
         }
-        (ColumnAction::SetFiller(Some(Filler::Sequence(..))), _)
-            if !column.not_null || column.default.is_some() =>
-        {
-            bail!(
-                OBJECT_NOT_IN_PREREQUISITE_STATE,
-                "{subject} must be NOT NULL, with no default, before identity can be added"
-            )
-        }
-        (ColumnAction::SetFiller(filler), _) => set_filler(cx, &mut draft, place, filler.as_ref())?,
-        (ColumnAction::DropIdentity { .. }, Some(sequence)) => {
-            set_filler(cx, &mut draft, place, None)?;
-            cx.stage(Change::Alter(draft.object()))?;
-            return drop_objects(cx, [sequence.id].into(), false);
-        }
-        (ColumnAction::Restart(options), Some(sequence)) => {
-            return alter_sequence(cx, sequence.as_ref().clone(), options);
-        }
-        (ColumnAction::DropIdentity { if_exists: true }, None) => {
-            cx.notify(format!("{subject} is not an identity column, skipping"))
-        }
-        (ColumnAction::DropIdentity { .. } | ColumnAction::Restart(_), None) => {
-            bail!(
-                OBJECT_NOT_IN_PREREQUISITE_STATE,
-                "{subject} is not an identity column"
-            )
-        }
-        (ColumnAction::SetType(written, using), _) => {
-            return set_type(cx, draft, place, written.column_type()?, using.as_deref()).await;
+        ColumnAction::SetType(type_name, using) => {
+            let new_type = type_name.column_type()?;
+            return set_type(cx, draft, position, new_type, using.as_deref()).await;
         }
     }
-    tighten(cx, draft).await
+    stage_and_validate(cx, draft).await
 }
 
-async fn set_type(
-    cx: &mut StatementContext<'_>,
+fn drop_identity(
+    cx: &mut StatementContext,
     mut draft: Draft,
-    place: usize,
-    new_type: SqlType,
-    using: Option<&ast::Expr>,
+    position: usize,
+    sequence: ObjectId,
 ) -> Result<()> {
-    draft.check_retyping(place)?;
-    let old_columns = draft.definition.columns.clone();
-    let Column {
-        id,
-        sql_type: old_type,
-        ..
-    } = old_columns[place];
-    draft.definition.columns[place].sql_type = new_type;
-    cx.bind(&[], |binder| {
-        binder.keep_literal_types(&old_columns, &mut draft.definition)
-    })?;
-    let catalog = cx.catalog()?;
-    let column = &draft.definition.columns[place];
-    let uses_column = |(table, columns): &(_, Vec<_>)| *table == draft.id && columns.contains(&id);
-    if let Some(view) = catalog.objects().all().find(|object| {
-        matches!(object.kind, ObjectKind::View(_)) && object.dependencies().iter().any(uses_column)
-    }) {
-        return Err((SqlState::FEATURE_NOT_SUPPORTED
-            .error("cannot alter type of a column used by a view or rule"))
-        .with_detail(format!(
-            "view {} depends on column \"{}\"",
-            view.name, column.name
-        )));
-    }
-    let no_cast = |_| {
-        SqlState::DATATYPE_MISMATCH.error(format!(
-            "default for column \"{}\" cannot be cast automatically to type {}",
-            column.name,
-            new_type.name()
-        ))
-    };
-    cx.bind(&[], |binder| binder.default_of(column))
-        .map_err(no_cast)?;
-    if let Some(object) = catalog
-        .objects()
-        .sequence_of(draft.id, id)
-        .filter(|_| column.identity.is_some())
-    {
-        retype_sequence(cx, object.as_ref().clone(), new_type)?;
-    }
-    if using.is_some() || !holds_alike(old_type, new_type) {
-        return rewrite_table(cx, draft, Some(id), using).await;
-    }
-    cx.stage(Change::Alter(draft.object()))
+    set_default(cx, &mut draft, position, None)?;
+    cx.stage(Change::Alter(draft.to_object()))?;
+    drop_objects(cx, [sequence].into(), DropBehavior::Restrict)
 }
 
-/// Replaces every row, for a definition in which the partitions have changed, or one column has or is new.
-pub(super) async fn rewrite_table(
-    cx: &mut StatementContext<'_>,
-    mut draft: Draft,
-    changed: Option<ColumnId>,
-    using: Option<&ast::Expr>,
-) -> Result<()> {
-    let old = cx.table(draft.id)?;
-    let query = cx.bind(&[], |binder| {
-        binder.rewritten(&old, &draft.definition.columns, changed, using)
-    })?;
-    draft
-        .definition
-        .columns
-        .iter_mut()
-        .for_each(|column| column.missing = None);
-    draft.definition.design += 1;
-    check_lifetimes(cx, &draft.object())?;
-    cx.work()?.depend_on(draft.id);
-    cx.stage(Change::Truncate(draft.id))?;
-    cx.stage(Change::Alter(draft.object()))?;
-    fill_table(cx, draft.id, query).await.map(drop)
+fn check_may_be_null(table: &Draft, column: &Column, is_identity: bool) -> Result<()> {
+    let primary_key = table.primary_key().unwrap_or_default();
+    if primary_key.contains(&column.id) {
+        bail!(
+            INVALID_TABLE_DEFINITION,
+            "column \"{}\" is in a primary key",
+            column.name
+        );
+    }
+    if is_identity {
+        return Err(identity_forbids(table, column));
+    }
+    Ok(())
+}
+
+fn check_may_become_identity(table: &Draft, column: &Column, is_identity: bool) -> Result<()> {
+    let subject = describe_column(table, column);
+    if is_identity {
+        bail!(
+            OBJECT_NOT_IN_PREREQUISITE_STATE,
+            "{subject} is already an identity column"
+        );
+    }
+    if !column.not_null || column.default.is_some() {
+        bail!(
+            OBJECT_NOT_IN_PREREQUISITE_STATE,
+            "{subject} must be NOT NULL, with no default, before identity can be added"
+        );
+    }
+    Ok(())
+}
+
+/// Makes the error for a change that an identity column does not allow.
+fn identity_forbids(table: &Draft, column: &Column) -> Error {
+    let subject = describe_column(table, column);
+    SqlState::SYNTAX_ERROR.error(format!("{subject} is an identity column"))
+}
+
+fn no_identity(table: &Draft, column: &Column) -> Error {
+    let subject = describe_column(table, column);
+    SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE.error(format!("{subject} is not an identity column"))
+}
+
+fn describe_column(table: &Draft, column: &Column) -> String {
+    format!("column \"{}\" of relation \"{}\"", column.name, table.name)
 }

@@ -1,59 +1,71 @@
-use covey_planner::bind::places_of;
+//! `COMMENT ON`.
+
 use covey_sql::ast::{Commented, Noun};
-use covey_sql::error::{Error, Result, bail};
+use covey_sql::error::{Result, bail};
 use covey_storage::catalog::{Change, Object, ObjectKind, Subject};
 use covey_storage::ids::ColumnId;
 
+use super::draft::Draft;
 use super::index::find_index;
-use super::role::{check_administers, find_role};
-use super::table::Draft;
-use super::{find_object, object_to_change};
+use super::lookup::{TableMeans, find_object, object_to_change};
+use super::membership::check_administers;
+use super::role::find_role;
+use super::view::view_column_position;
 use crate::context::StatementContext;
 
+/// Sets a comment. An empty text removes it.
 pub(super) fn set_comment(
     cx: &mut StatementContext,
     commented: &Commented,
     text: &str,
 ) -> Result<()> {
-    let (mut object, subject) = find_commented(cx, commented)?;
-    match object.role() {
-        Some(_) => check_administers(cx, &object)?,
-        None => cx.rights()?.check_owner(&object)?,
+    let (mut object, subject) = find_subject(cx, commented)?;
+    if object.role().is_some() {
+        check_administers(cx, &object)?;
+    } else {
+        cx.rights()?.check_owner(&object)?;
     }
     object.comments.retain(|(other, _)| *other != subject);
-    object
-        .comments
-        .extend((!text.is_empty()).then(|| (subject, text.into())));
+    if !text.is_empty() {
+        object.comments.push((subject, text.to_owned()));
+    }
     cx.stage(Change::Alter(object))
 }
 
-fn find_commented(cx: &mut StatementContext, commented: &Commented) -> Result<(Object, Subject)> {
-    let mut find = |noun, name, is_any| {
-        find_object(cx, noun, name, false, is_any)?.ok_or_else(|| Error::bug("no object was found"))
-    };
-    Ok(match commented {
-        Commented::Object(noun, name) => (find(*noun, name, false)?, Subject::Whole),
-        Commented::Column(table, name) => {
-            let (object, name) = (find(Noun::Table, table, true)?, std::slice::from_ref(name));
-            let id = match &object.kind {
-                ObjectKind::View(view) => ColumnId(
-                    places_of(&object.name, view.columns.iter().map(|(own, _)| own), name)?[0]
-                        as u32
-                        + 1,
-                ),
-                _ => Draft::of(&object)?.id(&name[0])?,
-            };
-            (object, Subject::Column(id))
+/// Gives the object that keeps the comment, and the part of it that the comment is about.
+fn find_subject(cx: &mut StatementContext, commented: &Commented) -> Result<(Object, Subject)> {
+    match commented {
+        Commented::Object(noun, name) => {
+            let object = find_object(cx, *noun, name, TableMeans::OnlyTable)?;
+            Ok((object, Subject::Whole))
+        }
+        Commented::Column(relation, name) => {
+            let relation = find_object(cx, Noun::Table, relation, TableMeans::AnyRelation)?;
+            let column = column_id(&relation, name)?;
+            Ok((relation, Subject::Column(column)))
         }
         Commented::Constraint(table, name) => {
-            let object = find(Noun::Table, table, false)?;
-            Draft::of(&object)?.constraint_place(name)?;
-            (object, Subject::Constraint(name.clone()))
+            let table = find_object(cx, Noun::Table, table, TableMeans::OnlyTable)?;
+            Draft::of(&table)?.constraint_position(name)?;
+            Ok((table, Subject::Constraint(name.clone())))
         }
-        Commented::Index(name) => match find_index(cx, name)? {
-            (name, Some((table, _))) => (object_to_change(cx, table)?, Subject::Index(name)),
-            (name, None) => bail!(UNDEFINED_TABLE, "relation \"{name}\" does not exist"),
-        },
-        Commented::Role(name) => (find_role(cx, name)?, Subject::Whole),
-    })
+        Commented::Index(name) => {
+            let Some(index) = find_index(cx, name)? else {
+                let name = name.last();
+                bail!(UNDEFINED_TABLE, "relation \"{name}\" does not exist");
+            };
+            let table = object_to_change(cx, index.table)?;
+            Ok((table, Subject::Index(name.last().to_owned())))
+        }
+        Commented::Role(name) => Ok((find_role(cx, name)?, Subject::Whole)),
+    }
+}
+
+/// Gives the id of a column of a table or a view. A view's columns are numbered from 1.
+fn column_id(relation: &Object, name: &str) -> Result<ColumnId> {
+    if let ObjectKind::View(view) = &relation.kind {
+        let position = view_column_position(&relation.name, view, name)?;
+        return Ok(ColumnId(position as u32 + 1));
+    }
+    Draft::of(relation)?.column_id(name)
 }

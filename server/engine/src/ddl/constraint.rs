@@ -1,293 +1,185 @@
-//! Adds and drops a table's constraints.
+//! Adds, renames and drops a table's constraints.
 
-use covey_planner::plan::Query;
+use covey_planner::bind::Context;
 use covey_sql::ast::{ConstraintElement, ObjectName, RuleElement};
-use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_storage::catalog::{Change, Column, Constraint, Privilege, Rule, UniqueKey};
-use covey_storage::ids::{ColumnId, ObjectId};
-use futures::TryStreamExt;
+use covey_sql::error::{Result, bail};
+use covey_storage::catalog::{Change, Privilege, Rule, Subject, UniqueKey};
+use covey_storage::ids::ColumnId;
 use itertools::Itertools;
 
-use super::check_lifetimes;
-use super::table::Draft;
+use super::dependents::DropSet;
+use super::draft::Draft;
+use super::drop::{DropBehavior, drop_with_dependents};
 use crate::context::StatementContext;
-use crate::naming::made_name;
 
-impl Draft {
-    pub(super) fn check_constraint_name(&self, name: &str) -> Result<()> {
-        if self.constraint_place(name).is_ok() {
-            bail!(
-                DUPLICATE_OBJECT,
-                "constraint \"{name}\" for relation \"{}\" already exists",
-                self.name
-            );
-        }
-        Ok(())
-    }
-
-    pub(super) fn check_no_primary_key(&self) -> Result<()> {
-        if self.primary_key().is_some() {
-            bail!(
-                INVALID_TABLE_DEFINITION,
-                "multiple primary keys for table \"{}\" are not allowed",
-                self.name
-            );
-        }
-        Ok(())
-    }
-
-    pub(super) fn constraint_place(&self, name: &str) -> Result<usize> {
-        let place = self
-            .definition
-            .constraints
-            .iter()
-            .position(|constraint| constraint.name == name);
-        place.ok_or_else(|| {
-            SqlState::UNDEFINED_OBJECT.error(format!(
-                "constraint \"{name}\" of relation \"{}\" does not exist",
-                self.name
-            ))
-        })
-    }
-
-    pub(super) fn name_for(&self, rule: &Rule) -> String {
-        let (named, suffix) = match rule {
-            Rule::Unique(UniqueKey {
-                is_primary: true, ..
-            }) => (Vec::new(), "pkey"),
-            Rule::Unique(_) => (rule.columns(), "key"),
-            Rule::Check(check) => (
-                if check.columns.len() == 1 {
-                    rule.columns()
-                } else {
-                    Vec::new()
-                },
-                "check",
-            ),
-            Rule::Index { .. } => (rule.columns(), "idx"),
-            Rule::ForeignKey { .. } => (rule.columns(), "fkey"),
-        };
-        let names = self
-            .definition
-            .positions(&named)
-            .into_iter()
-            .map(|place| &self.definition.columns[place].name);
-        made_name(
-            &[&self.name].into_iter().chain(names).join("_"),
-            suffix,
-            |name| self.constraint_place(name).is_ok(),
-        )
-    }
-
-    /// The columns that a foreign key refers to.
-    fn referenced(&self, names: &[String]) -> Result<Vec<ColumnId>> {
-        if names.is_empty() {
-            return self.primary_key().ok_or_else(|| {
-                SqlState::UNDEFINED_OBJECT.error(format!(
-                    "there is no primary key for referenced table \"{}\"",
-                    self.name
-                ))
-            });
-        }
-        let ids = self.ids(names)?;
-        if !self
-            .definition
-            .unique_keys()
-            .any(|(_, key)| is_same_set(&key.columns, &ids))
-        {
-            bail!(
-                INVALID_FOREIGN_KEY,
-                "there is no unique constraint matching given keys for referenced table \"{}\"",
-                self.name
-            );
-        }
-        Ok(ids)
-    }
-}
-
-pub(super) fn is_same_set(one: &[ColumnId], other: &[ColumnId]) -> bool {
-    one.iter().sorted().eq(other.iter().sorted())
-}
-
-/// Foreign keys come last, since they may refer to one of the others.
+/// Adds constraints to a draft. Foreign keys come last, since they may refer to one of the others.
 pub(super) fn add_constraints<'e>(
     cx: &mut StatementContext,
     draft: &mut Draft,
-    elements: impl Iterator<Item = &'e ConstraintElement>,
+    elements: impl IntoIterator<Item = &'e ConstraintElement>,
 ) -> Result<()> {
-    for element in
-        elements.sorted_by_key(|element| matches!(element.rule, RuleElement::ForeignKey { .. }))
-    {
-        let rule = match &element.rule {
-            &RuleElement::Unique {
-                ref columns,
-                is_primary,
-                nulls_are_equal,
-            } => {
-                if is_primary {
-                    draft.check_no_primary_key()?;
-                }
-                draft
-                    .places(columns)?
-                    .into_iter()
-                    .for_each(|place| draft.definition.columns[place].not_null |= is_primary);
-                Rule::Unique(UniqueKey {
-                    columns: draft.ids(columns)?,
-                    is_primary,
-                    nulls_are_equal,
-                })
+    let elements = elements.into_iter();
+    for element in elements.sorted_by_key(|element| is_foreign_key(element)) {
+        let rule = bind_rule(cx, draft, &element.rule)?;
+        if let Rule::Unique(key) = &rule
+            && key.is_primary
+        {
+            for position in draft.definition.positions(&key.columns) {
+                draft.definition.columns[position].not_null = true;
             }
-            RuleElement::Check(check) => cx.bind(&[], |binder| {
-                binder.new_check(check, &draft.definition.columns)
-            })?,
-            RuleElement::ForeignKey {
-                columns,
-                table,
-                referenced,
-                actions,
-            } => {
-                let (table, referenced) = foreign_key(cx, draft, table, referenced)?;
-                if columns.len() != referenced.len() {
-                    bail!(
-                        INVALID_FOREIGN_KEY,
-                        "number of referencing and referenced columns for foreign key disagree"
-                    );
-                }
-                Rule::ForeignKey {
-                    columns: draft.ids(columns)?,
-                    table,
-                    referenced,
-                    actions: actions.clone(),
-                }
-            }
-        };
-        let name = element
-            .name
-            .clone()
-            .unwrap_or_else(|| draft.name_for(&rule));
-        draft.check_constraint_name(&name)?;
-        if matches!(rule, Rule::ForeignKey { .. }) {
+        }
+        let name = draft.add_constraint(element.name.as_deref(), rule)?;
+        if is_foreign_key(element) {
             cx.notify(format!(
                 "foreign key \"{name}\" is recorded, but not enforced"
             ));
         }
-        draft.definition.constraints.push(Constraint { name, rule });
     }
     Ok(())
 }
 
-fn foreign_key(
+fn is_foreign_key(element: &ConstraintElement) -> bool {
+    matches!(element.rule, RuleElement::ForeignKey { .. })
+}
+
+/// Resolves the names in a constraint, and gives the rule that the catalog keeps.
+fn bind_rule(cx: &mut StatementContext, draft: &Draft, element: &RuleElement) -> Result<Rule> {
+    match element {
+        RuleElement::Unique {
+            columns,
+            is_primary,
+            nulls_are_equal,
+        } => {
+            if *is_primary {
+                draft.check_no_primary_key()?;
+            }
+            Ok(Rule::Unique(UniqueKey {
+                columns: draft.column_ids(columns)?,
+                is_primary: *is_primary,
+                nulls_are_equal: *nulls_are_equal,
+            }))
+        }
+        RuleElement::Check(check) => {
+            let columns = &draft.definition.columns;
+            cx.bind(&[], |binder| binder.new_check(check, columns))
+        }
+        RuleElement::ForeignKey {
+            columns,
+            table,
+            referenced,
+            actions,
+        } => {
+            let other = find_referenced_table(cx, draft, table)?;
+            let referenced_table = other.as_ref().unwrap_or(draft);
+            let referenced = referenced_columns(referenced_table, referenced)?;
+            if columns.len() != referenced.len() {
+                bail!(
+                    INVALID_FOREIGN_KEY,
+                    "number of referencing and referenced columns for foreign key disagree"
+                );
+            }
+            Ok(Rule::ForeignKey {
+                columns: draft.column_ids(columns)?,
+                table: referenced_table.id,
+                referenced,
+                actions: actions.clone(),
+            })
+        }
+    }
+}
+
+/// Finds the table that a foreign key refers to, and checks that the user may refer to it.
+/// Gives `None` if that is the draft itself, which may not be in the catalog yet.
+fn find_referenced_table(
     cx: &mut StatementContext,
     draft: &Draft,
-    table: &ObjectName,
-    columns: &[String],
-) -> Result<(ObjectId, Vec<ColumnId>)> {
-    let other = cx.with_context(|context| {
-        let (schema, name) = context.split_name(table)?;
-        let is_itself = name == draft.name
-            && (schema.is_none() || context.place_for(table, false)?.0 == draft.schema);
-        (!is_itself)
-            .then(|| Draft::of(&*context.relation(table)?.into_own()?))
-            .transpose()
-    })?;
-    other
-        .iter()
-        .try_for_each(|other| cx.rights()?.check(&[Privilege::References], other.id))?;
-    let other = other.as_ref().unwrap_or(draft);
-    Ok((other.id, other.referenced(columns)?))
+    name: &ObjectName,
+) -> Result<Option<Draft>> {
+    if cx.with_context(|context| names_draft(context, name, draft))? {
+        return Ok(None);
+    }
+    let object = cx.with_context(|context| context.relation(name)?.into_own())?;
+    let table = Draft::of(&object)?;
+    cx.rights()?.check(&[Privilege::References], table.id)?;
+    Ok(Some(table))
 }
 
-/// Stages a definition that may ask more of the rows than the one before, and checks the rows that there are.
-pub(super) async fn tighten(cx: &mut StatementContext<'_>, mut draft: Draft) -> Result<()> {
-    let before = cx.table(draft.id)?.definition.clone();
-    let may_hold_null = |column: &Column| {
-        before
-            .positions(&[column.id])
-            .first()
-            .map_or(column.missing.is_none(), |&place| {
-                !before.columns[place].not_null
-            })
-    };
-    let columns = draft
-        .definition
-        .columns
-        .iter()
-        .enumerate()
-        .filter(|(_, column)| column.not_null && may_hold_null(column));
-    let columns: Vec<_> = columns
-        .map(|(place, column)| (place, column.name.clone()))
-        .collect();
-    let is_new = |constraint: &&Constraint| {
-        !before.constraints.contains(constraint)
-            && !matches!(
-                constraint.rule,
-                Rule::ForeignKey { .. } | Rule::Index { key: None, .. }
-            )
-    };
-    let constraints: Vec<_> = draft
-        .definition
-        .constraints
-        .iter()
-        .filter(is_new)
-        .cloned()
-        .collect();
-    if columns.len() + constraints.len() > 0 {
-        // Rows that others add meanwhile would go unchecked: either their commit fails, or this one does.
-        draft.definition.design += 1;
-        cx.work()?.depend_on(draft.id);
+fn names_draft(context: Context, name: &ObjectName, draft: &Draft) -> Result<bool> {
+    let (schema_name, table_name) = context.split_name(name)?;
+    if table_name != draft.name {
+        return Ok(false);
     }
-    check_lifetimes(cx, &draft.object())?;
-    cx.stage(Change::Alter(draft.object()))?;
+    if schema_name.is_none() {
+        return Ok(true);
+    }
+    let (schema, _) = context.place_for(name, false)?;
+    Ok(schema == draft.schema)
+}
 
-    let table = cx.table(draft.id)?;
-    for (place, name) in columns {
-        let search = cx.bind(&[], |binder| binder.null_search(&table, place))?;
-        if finds_row(cx, search).await? {
+/// Gives the columns of the key that a foreign key refers to. No names means the primary key.
+fn referenced_columns(table: &Draft, names: &[String]) -> Result<Vec<ColumnId>> {
+    if names.is_empty() {
+        let Some(primary_key) = table.primary_key() else {
             bail!(
-                NOT_NULL_VIOLATION,
-                "column \"{name}\" of relation \"{}\" contains null values",
+                UNDEFINED_OBJECT,
+                "there is no primary key for referenced table \"{}\"",
                 table.name
             );
-        }
+        };
+        return Ok(primary_key);
     }
-    for Constraint { name, rule } in constraints {
-        if let Some(key) = rule.key() {
-            cx.work()?
-                .check_key(table.id, key)
-                .await
-                .map_err(|error| repeated_key(error.into(), &name))?;
-            continue;
-        }
-        let search = cx.bind(&[], |binder| binder.breach_search(&table, &rule))?;
-        if finds_row(cx, search).await? {
-            bail!(
-                CHECK_VIOLATION,
-                "check constraint \"{name}\" of relation \"{}\" is violated by some row",
-                table.name
-            );
-        }
+    let columns = table.column_ids(names)?;
+    let mut keys = table.definition.unique_keys();
+    if !keys.any(|(_, key)| is_key_on(key, &columns)) {
+        bail!(
+            INVALID_FOREIGN_KEY,
+            "there is no unique constraint matching given keys for referenced table \"{}\"",
+            table.name
+        );
     }
-    Ok(())
+    Ok(columns)
 }
 
-async fn finds_row(cx: &mut StatementContext<'_>, search: Query) -> Result<bool> {
-    cx.runner()?
-        .rows(search)
-        .await?
-        .try_any(|rows| std::future::ready(rows.num_rows() > 0))
-        .await
+/// Whether a key has exactly these columns, in any order.
+pub(super) fn is_key_on(key: &UniqueKey, columns: &[ColumnId]) -> bool {
+    key.columns.iter().sorted().eq(columns.iter().sorted())
 }
 
-fn repeated_key(error: Error, constraint: &str) -> Error {
-    match &error.detail {
-        Some(detail) if error.state == SqlState::UNIQUE_VIOLATION => (SqlState::UNIQUE_VIOLATION
-            .error(format!(
-                "could not create unique constraint \"{constraint}\""
-            )))
-        .with_detail(format!(
-            "{} is duplicated.",
-            detail.trim_end_matches(" already exists.")
-        )),
-        _ => error,
+pub(super) fn rename_constraint(
+    cx: &mut StatementContext,
+    mut draft: Draft,
+    old: &str,
+    new: &str,
+) -> Result<()> {
+    let position = draft.constraint_position(old)?;
+    draft.check_constraint_name_is_free(new)?;
+    draft.definition.constraints[position].name = new.to_owned();
+    // Comments refer to a constraint by its name.
+    for (subject, _) in &mut draft.base.comments {
+        if let Subject::Constraint(name) | Subject::Index(name) = subject
+            && name == old
+        {
+            *name = new.to_owned();
+        }
     }
+    cx.stage(Change::Alter(draft.to_object()))
+}
+
+pub(super) fn drop_constraint(
+    cx: &mut StatementContext,
+    table: &Draft,
+    name: &str,
+    if_exists: bool,
+    behavior: DropBehavior,
+) -> Result<()> {
+    if let Err(missing) = table.constraint_position(name) {
+        if !if_exists {
+            return Err(missing);
+        }
+        cx.notify(format!("{missing}, skipping"));
+        return Ok(());
+    }
+    let dropped = DropSet::of_constraint(table.id, name);
+    let subject = format!("constraint {name} on table {}", table.name);
+    drop_with_dependents(cx, dropped, &subject, behavior)
 }

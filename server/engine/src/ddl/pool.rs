@@ -1,26 +1,25 @@
-//! Resource pools.
+//! `CREATE`, `ALTER` and `DROP RESOURCE POOL`.
 
 use bytesize::ByteSize;
 use covey_exec::workload::RESERVABLE_PERCENT;
 use covey_sql::ast::PoolOption;
 use covey_sql::error::{Result, SqlState, bail};
-use covey_storage::catalog::{Amount, Change, Object, ObjectKind, Pool};
+use covey_storage::catalog::{Change, Object, ObjectKind, Pool};
 use covey_storage::ids::ObjectId;
 
-use super::create_object;
+use super::create::create_object;
 use super::role::change_role;
 use crate::context::{StatementContext, no_such_pool};
 
-/// The built-in pools may be above it.
+/// Only a built-in pool may have a priority that is further from zero than this.
 const MAX_PRIORITY: i32 = 100;
 
 pub(super) fn find_pool(cx: &mut StatementContext, name: &str) -> Result<Object> {
-    let found = cx
-        .catalog()?
-        .objects()
-        .named(ObjectId::POOLS, name)
-        .map(|pool| pool.as_ref().clone());
-    found.ok_or_else(|| no_such_pool(name))
+    let catalog = cx.catalog()?;
+    match catalog.objects().named(ObjectId::POOLS, name) {
+        Some(pool) => Ok(Object::clone(pool)),
+        None => Err(no_such_pool(name)),
+    }
 }
 
 pub(super) fn create_pool(
@@ -30,7 +29,8 @@ pub(super) fn create_pool(
     options: &[PoolOption],
 ) -> Result<()> {
     cx.rights()?.check_superuser("create a resource pool")?;
-    let pool = with_options(cx, Object::new_pool(cx.new_id(), name.into()), options)?;
+    let mut pool = Object::new_pool(cx.new_id(), name.into());
+    apply_options(cx, &mut pool, options)?;
     create_object(cx, pool, if_not_exists)?;
     check_reservations(cx)
 }
@@ -41,28 +41,29 @@ pub(super) fn alter_pool(
     options: &[PoolOption],
 ) -> Result<()> {
     cx.rights()?.check_superuser("alter a resource pool")?;
-    let pool = find_pool(cx, name).and_then(|pool| with_options(cx, pool, options))?;
+    let mut pool = find_pool(cx, name)?;
+    apply_options(cx, &mut pool, options)?;
     cx.stage(Change::Alter(pool))?;
-    // A node with a lower limit must not keep the other options from being changed.
-    let reserves = options
+    // A node with a lower memory limit must not keep the other options from being changed.
+    let changes_reservation = options
         .iter()
         .any(|option| matches!(option, PoolOption::MemorySize(_)));
-    if reserves {
-        check_reservations(cx)
-    } else {
-        Ok(())
+    if changes_reservation {
+        check_reservations(cx)?;
     }
+    Ok(())
 }
 
-/// Its users move to the general pool.
+/// Drops a pool. The roles that use it move to the general pool.
 pub(super) fn drop_pool(cx: &mut StatementContext, name: &str, if_exists: bool) -> Result<()> {
     cx.rights()?.check_superuser("drop a resource pool")?;
     let id = match find_pool(cx, name) {
+        Ok(pool) => pool.id,
         Err(missing) if if_exists => {
             cx.notify(format!("{missing}, skipping"));
             return Ok(());
         }
-        found => found?.id,
+        Err(missing) => return Err(missing),
     };
     if Pool::is_built_in(id) {
         bail!(
@@ -71,71 +72,79 @@ pub(super) fn drop_pool(cx: &mut StatementContext, name: &str, if_exists: bool) 
         );
     }
     let catalog = cx.catalog()?;
-    let uses_it = |role: &&std::sync::Arc<Object>| {
-        role.role()
-            .is_some_and(|role| role.resource_pool == Some(id))
-    };
-    for user in catalog.objects().children(ObjectId::ROLES).filter(uses_it) {
-        change_role(cx, user.id, |role| role.resource_pool = None)?;
-        cx.notify(format!(
-            "role \"{}\" now uses resource pool general",
-            user.name
-        ));
+    for user in catalog.objects().children(ObjectId::ROLES) {
+        if user.role().and_then(|role| role.resource_pool) == Some(id) {
+            change_role(cx, user.id, |role| role.resource_pool = None)?;
+            cx.notify(format!(
+                "role \"{}\" now uses resource pool general",
+                user.name
+            ));
+        }
     }
     cx.stage(Change::Drop([id].into()))
 }
 
-fn with_options(cx: &StatementContext, object: Object, options: &[PoolOption]) -> Result<Object> {
-    let default = Pool::defaults(object.id);
-    let mut pool = object.pool().copied().unwrap_or(default);
+fn apply_options(cx: &StatementContext, object: &mut Object, options: &[PoolOption]) -> Result<()> {
+    let defaults = Pool::defaults(object.id);
+    let mut pool = object.pool().copied().unwrap_or(defaults);
     for option in options {
-        match *option {
-            PoolOption::MemorySize(size) => pool.memory_size = size.unwrap_or(default.memory_size),
-            PoolOption::MaxMemorySize(size) => pool.max_memory_size = size.flatten(),
-            PoolOption::PlannedConcurrency(count) => pool.planned_concurrency = count.flatten(),
-            PoolOption::MaxConcurrency(count) => pool.max_concurrency = count.flatten(),
-            PoolOption::ExecutionParallelism(count) => pool.execution_parallelism = count.flatten(),
-            PoolOption::Priority(priority) => pool.priority = priority.unwrap_or(default.priority),
-            PoolOption::QueueTimeout(micros) => {
-                pool.queue_timeout_micros = micros.unwrap_or(default.queue_timeout_micros)
-            }
-            PoolOption::RuntimeCap(micros) => pool.runtime_cap_micros = micros.flatten(),
-        }
+        apply_option(&mut pool, option, &defaults);
     }
-    let bytes = |amount: Amount| amount.bytes_of(cx.engine().workload.capacity_bytes());
-    if pool.priority.abs() > MAX_PRIORITY && !Pool::is_built_in(object.id) {
+    let priorities = -MAX_PRIORITY..=MAX_PRIORITY;
+    if !priorities.contains(&pool.priority) && !Pool::is_built_in(object.id) {
         bail!(
             INVALID_PARAMETER_VALUE,
             "PRIORITY must be from -{MAX_PRIORITY} to {MAX_PRIORITY}"
         );
-    } else if pool
-        .max_memory_size
-        .is_some_and(|max| bytes(max) < bytes(pool.memory_size).max(1))
-    {
+    }
+    check_max_memory(&pool, cx.engine().workload.capacity_bytes())?;
+    object.kind = ObjectKind::Pool(pool);
+    Ok(())
+}
+
+fn apply_option(pool: &mut Pool, option: &PoolOption, defaults: &Pool) {
+    match *option {
+        PoolOption::MemorySize(size) => pool.memory_size = size.unwrap_or(defaults.memory_size),
+        PoolOption::MaxMemorySize(size) => pool.max_memory_size = size.flatten(),
+        PoolOption::PlannedConcurrency(count) => pool.planned_concurrency = count.flatten(),
+        PoolOption::MaxConcurrency(count) => pool.max_concurrency = count.flatten(),
+        PoolOption::ExecutionParallelism(count) => pool.execution_parallelism = count.flatten(),
+        PoolOption::Priority(priority) => pool.priority = priority.unwrap_or(defaults.priority),
+        PoolOption::QueueTimeout(micros) => {
+            pool.queue_timeout_micros = micros.unwrap_or(defaults.queue_timeout_micros);
+        }
+        PoolOption::RuntimeCap(micros) => pool.runtime_cap_micros = micros.flatten(),
+    }
+}
+
+fn check_max_memory(pool: &Pool, capacity_bytes: u64) -> Result<()> {
+    let Some(max_size) = pool.max_memory_size else {
+        return Ok(());
+    };
+    let max_bytes = max_size.bytes_of(capacity_bytes);
+    if max_bytes == 0 || max_bytes < pool.memory_size.bytes_of(capacity_bytes) {
         bail!(
             INVALID_PARAMETER_VALUE,
             "MAXMEMORYSIZE must be more than 0, and no less than MEMORYSIZE"
         );
     }
-    Ok(Object {
-        kind: ObjectKind::Pool(pool),
-        ..object
-    })
+    Ok(())
 }
 
+/// Checks that this node can reserve the memory of all pools together.
 fn check_reservations(cx: &mut StatementContext) -> Result<()> {
-    let (catalog, capacity) = (cx.catalog()?, cx.engine().workload.capacity_bytes());
-    let total = catalog
-        .objects()
-        .pools()
-        .map(|(_, pool)| pool.memory_size.bytes_of(capacity))
-        .fold(0, u64::saturating_add);
-    let allowed = capacity / 100 * RESERVABLE_PERCENT;
-    if total > allowed {
+    let catalog = cx.catalog()?;
+    let capacity_bytes = cx.engine().workload.capacity_bytes();
+    let mut reserved_bytes: u64 = 0;
+    for (_, pool) in catalog.objects().pools() {
+        reserved_bytes = reserved_bytes.saturating_add(pool.memory_size.bytes_of(capacity_bytes));
+    }
+    let reservable_bytes = capacity_bytes / 100 * RESERVABLE_PERCENT;
+    if reserved_bytes > reservable_bytes {
         let message = format!(
             "the pools' MEMORYSIZE adds up to {}, and only {} can be reserved",
-            ByteSize(total),
-            ByteSize(allowed)
+            ByteSize(reserved_bytes),
+            ByteSize(reservable_bytes)
         );
         return Err(SqlState::INVALID_PARAMETER_VALUE
             .error(message)

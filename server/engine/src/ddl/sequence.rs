@@ -1,5 +1,7 @@
+//! Creates and alters sequences, including those of serial and identity columns.
+
 use covey_planner::bind::drawing_default;
-use covey_sql::ast::{NewName, ObjectName, SequenceOptions, TypeName};
+use covey_sql::ast::{NewName, ObjectName, SequenceOptions};
 use covey_sql::error::{Result, bail};
 use covey_sql::types::SqlType;
 use covey_storage::catalog::{
@@ -7,117 +9,16 @@ use covey_storage::catalog::{
 };
 use covey_storage::ids::{ColumnId, ObjectId};
 
-use super::table::Draft;
-use super::{new_relation, place_for};
+use super::create::{new_relation, resolve_new_name};
+use super::draft::Draft;
 use crate::context::StatementContext;
 use crate::naming::made_name;
 
-fn range_of(sql_type: SqlType) -> Result<(i64, i64)> {
-    Ok(match sql_type {
-        SqlType::SmallInt => (i16::MIN.into(), i16::MAX.into()),
-        SqlType::Integer => (i32::MIN.into(), i32::MAX.into()),
-        SqlType::BigInt => (i64::MIN, i64::MAX),
-        _ => bail!(
-            INVALID_PARAMETER_VALUE,
-            "sequence type must be smallint, integer, or bigint"
-        ),
-    })
-}
-
-/// A sequence of this type with these options. What they leave open is as in `old`, or else the default.
-fn with_options(
-    old: Option<&Sequence>,
-    sql_type: SqlType,
-    options: &SequenceOptions,
-) -> Result<Sequence> {
-    let (increment, range) = (
-        options
-            .increment
-            .or(old.map(|old| old.increment))
-            .unwrap_or(1),
-        range_of(sql_type)?,
-    );
-    let (kept_least, kept_greatest) = match old {
-        // A limit that was its type's follows the type.
-        Some(old) => range_of(old.sql_type).map(|was| {
-            (
-                Some(if old.least == was.0 {
-                    range.0
-                } else {
-                    old.least
-                }),
-                Some(if old.greatest == was.1 {
-                    range.1
-                } else {
-                    old.greatest
-                }),
-            )
-        })?,
-        None => (None, None),
-    };
-    let least = options
-        .min
-        .unwrap_or(kept_least)
-        .unwrap_or(if increment > 0 { 1 } else { range.0 });
-    let greatest = options
-        .max
-        .unwrap_or(kept_greatest)
-        .unwrap_or(if increment > 0 { range.1 } else { -1 });
-    let start = options
-        .start
-        .or(old.map(|old| old.start))
-        .unwrap_or(if increment > 0 { least } else { greatest });
-    if increment == 0 {
-        bail!(INVALID_PARAMETER_VALUE, "INCREMENT must not be zero");
-    } else if least < range.0 || greatest > range.1 {
-        bail!(
-            INVALID_PARAMETER_VALUE,
-            "MINVALUE ({least}) or MAXVALUE ({greatest}) is out of range for sequence data type {sql_type}"
-        );
-    } else if least >= greatest {
-        bail!(
-            INVALID_PARAMETER_VALUE,
-            "MINVALUE ({least}) must be less than MAXVALUE ({greatest})"
-        );
-    }
-    let (cycles, owner) = (
-        options
-            .cycles
-            .or(old.map(|old| old.cycles))
-            .unwrap_or(false),
-        old.and_then(|old| old.owner),
-    );
-    let sequence = Sequence {
-        sql_type,
-        start,
-        increment,
-        least,
-        greatest,
-        cycles,
-        owner,
-    };
-    check_within("START", start, &sequence).map(|()| sequence)
-}
-
-fn check_within(
-    option: &str,
-    value: i64,
-    &Sequence {
-        least, greatest, ..
-    }: &Sequence,
-) -> Result<()> {
-    if value < least {
-        bail!(
-            INVALID_PARAMETER_VALUE,
-            "{option} value ({value}) cannot be less than MINVALUE ({least})"
-        );
-    } else if value > greatest {
-        bail!(
-            INVALID_PARAMETER_VALUE,
-            "{option} value ({value}) cannot be greater than MAXVALUE ({greatest})"
-        );
-    }
-    Ok(())
+/// The lowest and highest values of a sequence, or of its type.
+#[derive(Clone, Copy)]
+struct Bounds {
+    min: i64,
+    max: i64,
 }
 
 pub(super) fn create_sequence(
@@ -125,58 +26,40 @@ pub(super) fn create_sequence(
     new: &NewName,
     options: &SequenceOptions,
 ) -> Result<()> {
-    let Some((schema, name)) = place_for(cx, new)? else {
+    let Some(name) = resolve_new_name(cx, new)? else {
         return Ok(());
     };
-    let sequence = with_options(
-        None,
-        options
-            .data_type
-            .as_ref()
-            .map_or(Ok(SqlType::BigInt), TypeName::sql_type)?,
-        options,
-    )?;
-    let owner = options
-        .owner
-        .iter()
-        .flatten()
-        .next()
-        .map(|owner| sequence_owner(cx, owner, schema))
-        .transpose()?;
-    let object = new_relation(
-        cx,
-        schema,
-        name,
-        ObjectKind::Sequence(Sequence { owner, ..sequence }),
-    )?;
+    let sql_type = requested_type(options)?.unwrap_or(SqlType::BigInt);
+    let mut sequence = apply_options(None, sql_type, options)?;
+    if let Some(Some(column)) = &options.owner {
+        sequence.owner = Some(resolve_owned_by(cx, column, name.schema)?);
+    }
+    let object = new_relation(cx, name, ObjectKind::Sequence(sequence))?;
     cx.stage(Change::Create(object))
 }
 
-/// Gives the default that draws from it.
+/// Creates the sequence of a serial or identity column, and gives the default that draws from it.
 pub(super) fn create_column_sequence(
     cx: &mut StatementContext,
     table: &Draft,
     column: &Column,
     options: &SequenceOptions,
 ) -> Result<StoredSql> {
-    let (catalog, sequence) = (cx.catalog()?, with_options(None, column.sql_type, options)?);
+    let catalog = cx.catalog()?;
+    let mut sequence = apply_options(None, column.sql_type, options)?;
+    sequence.owner = Some((table.id, column.id));
+    // A new table is not in the catalog yet.
     let is_taken =
         |name: &str| name == table.name || catalog.objects().named(table.schema, name).is_some();
-    let given = options.name.as_ref().map(|name| name.last().to_owned());
-    let name = given
-        .unwrap_or_else(|| made_name(&format!("{}_{}", table.name, column.name), "seq", is_taken));
-    let object = Object::new(
-        cx.new_id(),
-        table.schema,
-        name,
-        ObjectKind::Sequence(Sequence {
-            owner: Some((table.id, column.id)),
-            ..sequence
-        }),
-        table.base.owner,
-    );
+    let name = match &options.name {
+        Some(name) => name.last().to_owned(),
+        None => made_name(&format!("{}_{}", table.name, column.name), "seq", is_taken),
+    };
+    let kind = ObjectKind::Sequence(sequence);
+    let object = Object::new(cx.new_id(), table.schema, name, kind, table.base.owner);
     let default = drawing_default(&object);
-    cx.stage(Change::Create(object)).map(|()| default)
+    cx.stage(Change::Create(object))?;
+    Ok(default)
 }
 
 pub(super) fn alter_sequence(
@@ -184,18 +67,10 @@ pub(super) fn alter_sequence(
     object: Object,
     options: &SequenceOptions,
 ) -> Result<()> {
-    change_sequence(
-        cx,
-        object,
-        options
-            .data_type
-            .as_ref()
-            .map(TypeName::sql_type)
-            .transpose()?,
-        options,
-    )
+    change_sequence(cx, object, requested_type(options)?, options)
 }
 
+/// Gives the sequence of an identity column the column's new type.
 pub(super) fn retype_sequence(
     cx: &mut StatementContext,
     object: Object,
@@ -204,72 +79,237 @@ pub(super) fn retype_sequence(
     change_sequence(cx, object, Some(sql_type), &SequenceOptions::default())
 }
 
-fn change_sequence(
+/// Gives the sequence of a column, if it is an identity column.
+pub(super) fn identity_sequence(
     cx: &mut StatementContext,
-    object: Object,
-    sql_type: Option<SqlType>,
-    options: &SequenceOptions,
-) -> Result<()> {
-    let (ObjectKind::Sequence(old), Some(state)) =
-        (&object.kind, cx.catalog()?.sequence_state(object.id))
-    else {
-        bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", object.name);
-    };
-    let mut new = with_options(Some(old), sql_type.unwrap_or(old.sql_type), options)?;
-    if let Some(owner) = &options.owner {
-        if let Some((table, column)) = old.owner
-            && cx
-                .table(table)?
-                .definition
-                .columns
-                .iter()
-                .any(|own| own.id == column && own.identity.is_some())
-        {
-            bail!(
-                FEATURE_NOT_SUPPORTED,
-                "cannot change ownership of identity sequence"
-            );
-        }
-        new.owner = owner
-            .as_ref()
-            .map(|owner| sequence_owner(cx, owner, object.parent))
-            .transpose()?;
+    table: ObjectId,
+    column: &Column,
+) -> Result<Option<Object>> {
+    if column.identity.is_none() {
+        return Ok(None);
     }
-    let restart = options
-        .restart
-        .map(|value| SequenceState::before(value.unwrap_or(new.start)));
-    check_within("RESTART", restart.unwrap_or(state).last_value, &new)?;
-    let sequence = object.id;
-    cx.stage(Change::Alter(Object {
-        kind: ObjectKind::Sequence(new),
-        ..object
-    }))?;
-    restart.into_iter().try_for_each(|to| {
-        cx.stage(Change::Restart {
-            sequence,
-            from: None,
-            to,
-        })
-    })
+    let catalog = cx.catalog()?;
+    let sequence = catalog.objects().sequence_of(table, column.id);
+    Ok(sequence.map(|sequence| Object::clone(sequence)))
 }
 
-/// `written` names a column of a table, which must be in this schema.
-fn sequence_owner(
+/// Whether the object is a sequence that a table's column owns.
+pub(super) fn is_owned_sequence(object: &Object) -> bool {
+    matches!(&object.kind, ObjectKind::Sequence(sequence) if sequence.owner.is_some())
+}
+
+/// Gives the sequences that an object owns, and then the object itself.
+pub(super) fn with_owned_sequences(
     cx: &mut StatementContext,
-    written: &ObjectName,
+    object: Object,
+) -> Result<Vec<Object>> {
+    let catalog = cx.catalog()?;
+    let mut objects = Vec::new();
+    for (_, sequence) in catalog.objects().sequences_of(object.id) {
+        objects.push(Object::clone(sequence));
+    }
+    objects.push(object);
+    Ok(objects)
+}
+
+fn change_sequence(
+    cx: &mut StatementContext,
+    mut object: Object,
+    new_type: Option<SqlType>,
+    options: &SequenceOptions,
+) -> Result<()> {
+    let id = object.id;
+    let state = cx.catalog()?.sequence_state(id);
+    let (ObjectKind::Sequence(old), Some(state)) = (&object.kind, state) else {
+        bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", object.name);
+    };
+    let mut new = apply_options(Some(old), new_type.unwrap_or(old.sql_type), options)?;
+    if let Some(owned_by) = &options.owner {
+        check_not_of_identity(cx, old)?;
+        new.owner = match owned_by {
+            Some(column) => Some(resolve_owned_by(cx, column, object.parent)?),
+            None => None,
+        };
+    }
+    let restarted = options
+        .restart
+        .map(|value| SequenceState::before(value.unwrap_or(new.start)));
+    check_within_bounds("RESTART", restarted.unwrap_or(state).last_value, &new)?;
+
+    object.kind = ObjectKind::Sequence(new);
+    cx.stage(Change::Alter(object))?;
+    if let Some(restarted) = restarted {
+        cx.stage(Change::Restart {
+            sequence: id,
+            from: None,
+            to: restarted,
+        })?;
+    }
+    Ok(())
+}
+
+/// Refuses to part a sequence from its identity column.
+fn check_not_of_identity(cx: &mut StatementContext, sequence: &Sequence) -> Result<()> {
+    let Some((table, owning_column)) = sequence.owner else {
+        return Ok(());
+    };
+    let table = cx.table(table)?;
+    let mut columns = table.definition.columns.iter();
+    if columns.any(|column| column.id == owning_column && column.identity.is_some()) {
+        bail!(
+            FEATURE_NOT_SUPPORTED,
+            "cannot change ownership of identity sequence"
+        );
+    }
+    Ok(())
+}
+
+/// Resolves the column of `OWNED BY`, whose table must be the user's and in the sequence's schema.
+fn resolve_owned_by(
+    cx: &mut StatementContext,
+    column: &ObjectName,
     schema: ObjectId,
 ) -> Result<(ObjectId, ColumnId)> {
-    let column = written.last().to_owned();
-    let Some(table) = written.qualifier() else {
+    let Some(table_name) = column.qualifier() else {
         bail!(SYNTAX_ERROR, "invalid OWNED BY option");
     };
-    let table = cx.with_context(|context| Draft::of(&*context.relation(&table)?.into_own()?))?;
-    cx.rights()?.check_owner(&table.base)?;
+    let object = cx.with_context(|context| context.relation(&table_name)?.into_own())?;
+    let table = Draft::of(&object)?;
+    cx.rights()?.check_owner(&object)?;
     if table.schema != schema {
         bail!(
             OBJECT_NOT_IN_PREREQUISITE_STATE,
             "sequence must be in same schema as table it is linked to"
         );
     }
-    Ok((table.id, table.id(&column)?))
+    Ok((table.id, table.column_id(column.last())?))
+}
+
+fn requested_type(options: &SequenceOptions) -> Result<Option<SqlType>> {
+    match &options.data_type {
+        Some(type_name) => Ok(Some(type_name.sql_type()?)),
+        None => Ok(None),
+    }
+}
+
+/// Makes a sequence of this type. What the options leave open is as in `old`, or else the default.
+fn apply_options(
+    old: Option<&Sequence>,
+    sql_type: SqlType,
+    options: &SequenceOptions,
+) -> Result<Sequence> {
+    let type_bounds = Bounds::of_type(sql_type)?;
+    let old_increment = old.map(|old| old.increment);
+    let increment = options.increment.or(old_increment).unwrap_or(1);
+    if increment == 0 {
+        bail!(INVALID_PARAMETER_VALUE, "INCREMENT must not be zero");
+    }
+
+    let defaults = Bounds::by_default(type_bounds, increment);
+    let mut bounds = match old {
+        Some(old) => Bounds::kept_from(old, type_bounds)?,
+        None => defaults,
+    };
+    if let Some(min) = options.min {
+        bounds.min = min.unwrap_or(defaults.min);
+    }
+    if let Some(max) = options.max {
+        bounds.max = max.unwrap_or(defaults.max);
+    }
+    bounds.check(sql_type)?;
+
+    let default_start = match old {
+        Some(old) => old.start,
+        None if increment > 0 => bounds.min,
+        None => bounds.max,
+    };
+    let sequence = Sequence {
+        sql_type,
+        start: options.start.unwrap_or(default_start),
+        increment,
+        least: bounds.min,
+        greatest: bounds.max,
+        cycles: options.cycles.unwrap_or(old.is_some_and(|old| old.cycles)),
+        owner: old.and_then(|old| old.owner),
+    };
+    check_within_bounds("START", sequence.start, &sequence)?;
+    Ok(sequence)
+}
+
+fn check_within_bounds(option: &str, value: i64, sequence: &Sequence) -> Result<()> {
+    if value < sequence.least {
+        bail!(
+            INVALID_PARAMETER_VALUE,
+            "{option} value ({value}) cannot be less than MINVALUE ({})",
+            sequence.least
+        );
+    }
+    if value > sequence.greatest {
+        bail!(
+            INVALID_PARAMETER_VALUE,
+            "{option} value ({value}) cannot be greater than MAXVALUE ({})",
+            sequence.greatest
+        );
+    }
+    Ok(())
+}
+
+impl Bounds {
+    fn new(min: i64, max: i64) -> Self {
+        Self { min, max }
+    }
+
+    fn of_type(sql_type: SqlType) -> Result<Self> {
+        match sql_type {
+            SqlType::SmallInt => Ok(Self::new(i16::MIN.into(), i16::MAX.into())),
+            SqlType::Integer => Ok(Self::new(i32::MIN.into(), i32::MAX.into())),
+            SqlType::BigInt => Ok(Self::new(i64::MIN, i64::MAX)),
+            _ => bail!(
+                INVALID_PARAMETER_VALUE,
+                "sequence type must be smallint, integer, or bigint"
+            ),
+        }
+    }
+
+    /// Gives the bounds of `NO MINVALUE` and `NO MAXVALUE`, which depend on the direction.
+    fn by_default(type_bounds: Self, increment: i64) -> Self {
+        if increment > 0 {
+            Self::new(1, type_bounds.max)
+        } else {
+            Self::new(type_bounds.min, -1)
+        }
+    }
+
+    /// Gives the bounds that an altered sequence keeps. One that was its type's follows the type.
+    fn kept_from(old: &Sequence, new_type_bounds: Self) -> Result<Self> {
+        let old_type_bounds = Self::of_type(old.sql_type)?;
+        let mut bounds = Self::new(old.least, old.greatest);
+        if bounds.min == old_type_bounds.min {
+            bounds.min = new_type_bounds.min;
+        }
+        if bounds.max == old_type_bounds.max {
+            bounds.max = new_type_bounds.max;
+        }
+        Ok(bounds)
+    }
+
+    /// Checks that a sequence of this type may have these bounds.
+    fn check(self, sql_type: SqlType) -> Result<()> {
+        let Self { min, max } = self;
+        let type_bounds = Self::of_type(sql_type)?;
+        if min < type_bounds.min || max > type_bounds.max {
+            bail!(
+                INVALID_PARAMETER_VALUE,
+                "MINVALUE ({min}) or MAXVALUE ({max}) is out of range \
+                 for sequence data type {sql_type}"
+            );
+        }
+        if min >= max {
+            bail!(
+                INVALID_PARAMETER_VALUE,
+                "MINVALUE ({min}) must be less than MAXVALUE ({max})"
+            );
+        }
+        Ok(())
+    }
 }
