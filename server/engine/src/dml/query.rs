@@ -1,4 +1,4 @@
-//! Queries, their plans, and `LOCK TABLE`.
+//! The statements that change no rows: queries, `EXPLAIN` and `LOCK TABLE`.
 
 use std::time::Instant;
 
@@ -11,6 +11,7 @@ use covey_storage::catalog::Privilege::{self, Delete, Select, Truncate, Update};
 
 use crate::context::{Outcome, Queue, StatementContext, Tag};
 
+/// Starts a query. One that reads only system tables runs in the system's pool, not the session's.
 pub(crate) async fn run_query(
     cx: &mut StatementContext<'_>,
     query: &Query,
@@ -49,6 +50,7 @@ pub(crate) fn plan_columns(options: &ExplainOptions) -> Vec<ResultColumn> {
     }]
 }
 
+/// Runs an `EXPLAIN` of this statement.
 pub(crate) async fn explain(
     cx: &mut StatementContext<'_>,
     statement: &Statement,
@@ -59,12 +61,12 @@ pub(crate) async fn explain(
     let query = match &*statement.kind {
         Kind::Query(query, moment) => {
             cx.go_back_to(moment)?;
-            cx.bind(parameters, |binder| binder.select_statement(query))?
-                .query
+            let select = cx.bind(parameters, |binder| binder.select_statement(query))?;
+            select.query
         }
         Kind::Modify(modify) if !options.analyze => {
-            cx.bind(parameters, |binder| binder.modification(modify))?
-                .query
+            let modification = cx.bind(parameters, |binder| binder.modification(modify))?;
+            modification.query
         }
         _ if options.analyze => {
             return Err(Error::unsupported("EXPLAIN ANALYZE of this statement"));
@@ -78,7 +80,8 @@ pub(crate) async fn explain(
     Outcome::text(plan_columns(&options), vec![report.rows()], "EXPLAIN")
 }
 
-/// A lock never waits. A mode that excludes writers makes the commit fail if one gets in.
+/// Runs `LOCK TABLE`, which never waits. A mode that excludes writers makes the commit fail if one
+/// gets in.
 pub(crate) fn lock_tables(
     cx: &mut StatementContext,
     names: &[ObjectName],

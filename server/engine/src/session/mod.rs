@@ -4,10 +4,13 @@ mod client;
 mod commit;
 mod configure;
 mod cursors;
+mod describe;
+mod execute;
 mod interrupt;
 mod login;
 mod prepared;
 mod requests;
+mod show;
 mod statements;
 mod transaction;
 

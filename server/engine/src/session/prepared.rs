@@ -3,23 +3,31 @@
 use std::sync::Arc;
 
 use covey_planner::bind::ResultColumn;
-use covey_sql::ast::{self, Kind, Statement};
+use covey_sql::ast::{self, Kind, Statement, TypeName};
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::types::datetime::now_micros;
-use covey_sql::types::{SqlType, Value};
-use itertools::Itertools;
+use covey_sql::types::{SqlType, Value, without_modifier};
 
 use super::Session;
 use crate::backend::{Description, Prepared};
 use crate::context::StatementContext;
 
-fn no_such_statement(name: &str) -> Error {
-    SqlState::INVALID_SQL_STATEMENT_NAME
-        .error(format!("prepared statement \"{name}\" does not exist"))
+/// How a statement came to be prepared.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    ParseMessage,
+    PrepareStatement,
+}
+
+/// The statement that an `EXECUTE` names, and the values of its parameters.
+pub(super) struct PreparedCall {
+    pub(super) statement: Statement,
+    pub(super) arguments: Vec<Value>,
 }
 
 impl Session {
-    /// `None` leaves a parameter's type to us.
+    /// Prepares the text of a `Parse` message. The type of a parameter that has `None` is inferred.
+    /// An empty name replaces the unnamed statement.
     pub async fn prepare(
         &mut self,
         name: String,
@@ -36,16 +44,38 @@ impl Session {
                 "cannot insert multiple commands into a prepared statement"
             );
         }
-        self.add_prepared(name, statements.pop(), types, false)
+        self.add_prepared(name, statements.pop(), types, Origin::ParseMessage)
             .await
     }
 
-    pub(super) async fn add_prepared(
+    /// Runs a `PREPARE`. The prepared statement does what `body` does, but keeps the whole text.
+    pub(super) async fn run_prepare(
+        &mut self,
+        whole: &Statement,
+        name: &str,
+        type_names: &[TypeName],
+        body: &Statement,
+    ) -> Result<()> {
+        let mut types = Vec::new();
+        for type_name in type_names {
+            types.push(Some(without_modifier(type_name.sql_type()?)));
+        }
+        let statement = Statement {
+            kind: body.kind.clone(),
+            ..whole.clone()
+        };
+        let origin = Origin::PrepareStatement;
+        self.add_prepared(name.to_owned(), Some(statement), types, origin)
+            .await
+    }
+
+    /// Describes a statement and keeps it under a name. An empty text has no statement.
+    async fn add_prepared(
         &mut self,
         name: String,
         mut statement: Option<Statement>,
         types: Vec<Option<SqlType>>,
-        is_from_sql: bool,
+        origin: Origin,
     ) -> Result<()> {
         if self.state.backend.prepared.lock().contains_key(&name) {
             bail!(
@@ -60,127 +90,139 @@ impl Session {
                 columns: None,
             },
         };
-        // As in PostgreSQL, a query's literals get their values now, and a definition's when it runs.
-        if let Some(statement) = statement
-            .as_mut()
-            .filter(|own| matches!(*own.kind, Kind::Query(..) | Kind::Modify(_)))
+        // As in PostgreSQL, a query's literals get their values when it is prepared, and a
+        // definition's when it runs.
+        if let Some(statement) = &mut statement
+            && matches!(*statement.kind, Kind::Query(..) | Kind::Modify(_))
         {
             statement.literal_style = Some(self.style());
         }
-        let text = statement
-            .as_ref()
-            .map(|statement| statement.source.clone())
-            .unwrap_or_default();
-        let prepared_micros = now_micros();
-        self.state.backend.prepared.lock().insert(
-            name,
-            Arc::new(Prepared {
-                statement,
-                description,
-                text,
-                prepared_micros,
-                is_from_sql,
-            }),
-        );
+        let text = statement.as_ref().map(|statement| statement.source.clone());
+        let prepared = Arc::new(Prepared {
+            statement,
+            description,
+            text: text.unwrap_or_default(),
+            prepared_micros: now_micros(),
+            is_from_sql: origin == Origin::PrepareStatement,
+        });
+        self.state.backend.prepared.lock().insert(name, prepared);
         Ok(())
     }
 
+    /// Gives the prepared statement that has this name.
     pub fn prepared(&self, name: &str) -> Result<Arc<Prepared>> {
-        self.state
-            .backend
-            .prepared
-            .lock()
-            .get(name)
-            .cloned()
-            .ok_or_else(|| no_such_statement(name))
+        let prepared = self.state.backend.prepared.lock().get(name).cloned();
+        prepared.ok_or_else(|| no_such_statement(name))
     }
 
-    /// Those of a `FETCH` are its cursor's, which may be another by now.
+    /// Gives the columns of a prepared statement's result. Those of a `FETCH` are its cursor's,
+    /// which may have been declared anew since.
     pub fn columns_of_prepared(&self, prepared: &Prepared) -> Option<Vec<ResultColumn>> {
-        match prepared
-            .statement
-            .as_ref()
-            .map(|statement| &*statement.kind)
+        if let Some(statement) = &prepared.statement
+            && let Kind::Fetch(fetch) = &*statement.kind
+            && fetch.gives_rows
         {
-            Some(Kind::Fetch(fetch)) if fetch.gives_rows => self.cursor_columns(&fetch.cursor).ok(),
-            _ => prepared.description.columns.clone(),
+            return self.cursor_columns(&fetch.cursor).ok();
         }
+        prepared.description.columns.clone()
     }
 
+    /// Forgets a prepared statement, if there is one of this name.
     pub fn deallocate(&mut self, name: &str) {
         self.state.backend.prepared.lock().remove(name);
     }
 
-    /// No name means all but the unnamed one. Gives the command tag.
+    /// Runs a `DEALLOCATE`, and gives its command tag. No name means all but the unnamed statement.
     pub(super) fn deallocate_named(&mut self, name: Option<&str>) -> Result<&'static str> {
+        let mut prepared = self.state.backend.prepared.lock();
         let Some(name) = name else {
-            self.state
-                .backend
-                .prepared
-                .lock()
-                .retain(|name, _| name.is_empty());
+            prepared.retain(|name, _| name.is_empty());
             return Ok("DEALLOCATE ALL");
         };
-        self.state
-            .backend
-            .prepared
-            .lock()
-            .remove(name)
-            .map(|_| "DEALLOCATE")
-            .ok_or_else(|| no_such_statement(name))
+        if prepared.remove(name).is_none() {
+            return Err(no_such_statement(name));
+        }
+        Ok("DEALLOCATE")
     }
 
-    /// Whether it changes data, is a whole transaction, and so can be run again if its commit meets a conflict.
+    /// Whether a statement changes data and would be a whole transaction, so that it can be run
+    /// again if its commit meets a conflict.
     pub fn may_run_alone(&self, statement: &Statement) -> bool {
-        let named = if let Kind::Execute { name, .. } = &*statement.kind {
-            self.prepared(name).ok()
-        } else {
-            None
-        };
-        let subject = named
-            .as_ref()
-            .and_then(|named| named.statement.as_ref())
-            .unwrap_or(statement);
-        subject.is_repeatable_write() && self.is_between_transactions()
+        self.runs_repeatable_write(statement) && self.is_between_transactions()
     }
 
-    /// What an `EXECUTE` runs, and with what.
-    pub(super) fn executed(
+    /// Whether a statement is a repeatable write, or the `EXECUTE` of one.
+    fn runs_repeatable_write(&self, statement: &Statement) -> bool {
+        if let Kind::Execute { name, .. } = &*statement.kind
+            && let Ok(prepared) = self.prepared(name)
+            && let Some(named) = &prepared.statement
+        {
+            return named.is_repeatable_write();
+        }
+        statement.is_repeatable_write()
+    }
+
+    /// Gives what an `EXECUTE` runs, or `None` for any other statement.
+    pub(super) fn resolve_execute(
         &mut self,
-        name: &str,
-        args: &[ast::Expr],
+        statement: &Statement,
         parameters: &[Value],
-    ) -> Result<(Statement, Vec<Value>)> {
+    ) -> Result<Option<PreparedCall>> {
+        let Kind::Execute { name, args } = &*statement.kind else {
+            return Ok(None);
+        };
         let prepared = self.prepared(name)?;
         let types = &prepared.description.parameters;
-        if args.len() != types.len() && !types.is_empty() {
-            return Err((SqlState::SYNTAX_ERROR.error(format!(
-                "wrong number of parameters for prepared statement \"{name}\""
-            )))
-            .with_detail(format!(
-                "Expected {} parameters but got {}.",
-                types.len(),
-                args.len()
-            )));
-        }
-        let values = StatementContext::new(self).bind(parameters, |binder| {
-            args.iter()
-                .zip(types)
-                .map(|(arg, &sql_type)| binder.constant(arg, sql_type))
-                .try_collect()
-        })?;
+        check_argument_count(name, types.len(), args.len())?;
+        let arguments = self.evaluate_arguments(args, types, parameters)?;
         match &prepared.statement {
-            Some(statement)
-                if matches!(
-                    *statement.kind,
-                    Kind::Query(..) | Kind::Modify(_) | Kind::Manage(_)
-                ) =>
-            {
-                Ok((statement.clone(), values))
-            }
+            Some(statement) if is_preparable(statement) => Ok(Some(PreparedCall {
+                statement: statement.clone(),
+                arguments,
+            })),
             _ => Err(Error::unsupported(
                 "EXECUTE of a statement that PREPARE would not take",
             )),
         }
     }
+
+    /// Evaluates the arguments of an `EXECUTE`, which may use that statement's own `parameters`.
+    fn evaluate_arguments(
+        &mut self,
+        args: &[ast::Expr],
+        types: &[SqlType],
+        parameters: &[Value],
+    ) -> Result<Vec<Value>> {
+        StatementContext::new(self).bind(parameters, |binder| {
+            let mut values = Vec::new();
+            for (arg, &sql_type) in args.iter().zip(types) {
+                values.push(binder.constant(arg, sql_type)?);
+            }
+            Ok(values)
+        })
+    }
+}
+
+/// Whether `PREPARE` takes such a statement. The protocol prepares any.
+fn is_preparable(statement: &Statement) -> bool {
+    matches!(
+        *statement.kind,
+        Kind::Query(..) | Kind::Modify(_) | Kind::Manage(_)
+    )
+}
+
+/// Checks the count of an `EXECUTE`'s arguments. A statement with no parameters ignores any.
+fn check_argument_count(name: &str, expected: usize, given: usize) -> Result<()> {
+    if expected == 0 || given == expected {
+        return Ok(());
+    }
+    let message = format!("wrong number of parameters for prepared statement \"{name}\"");
+    Err(SqlState::SYNTAX_ERROR
+        .error(message)
+        .with_detail(format!("Expected {expected} parameters but got {given}.")))
+}
+
+fn no_such_statement(name: &str) -> Error {
+    SqlState::INVALID_SQL_STATEMENT_NAME
+        .error(format!("prepared statement \"{name}\" does not exist"))
 }
