@@ -16,6 +16,7 @@ mod registry;
 mod relation;
 mod schema;
 mod scope;
+mod sort_keys;
 mod statement;
 mod stored;
 mod table_sql;

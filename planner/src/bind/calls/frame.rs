@@ -11,7 +11,7 @@ use datafusion::scalar::ScalarValue;
 
 use crate::bind::Binder;
 use crate::bind::expr::Typed;
-use crate::bind::query::sort_key;
+use crate::bind::sort_keys::sort_key;
 use crate::plan::expr::evaluate;
 
 pub(super) struct Window {

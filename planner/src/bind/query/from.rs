@@ -1,32 +1,34 @@
-//! The `FROM` clause.
+//! Binds the `FROM` clause: its sources of rows, and the names that they bring in.
 
 use covey_sql::ast::{self, JoinCondition, JoinKind, TableRef};
-use covey_sql::error::{Error, Result, bail};
+use covey_sql::error::{Result, bail};
 use datafusion::common::JoinType;
-use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
-use itertools::Itertools;
+use datafusion::logical_expr::LogicalPlan;
 
-use crate::bind::scope::{Namespace, Output, Scope, find_column};
+use super::locking::Lock;
+use crate::bind::scope::{Namespace, Output, Scope};
 use crate::bind::{Binder, Bound};
-use crate::plan::expr::columns_in;
-use crate::plan::{build, conjuncts};
+use crate::plan::build;
 
-/// In one `FROM` clause, and in a statement with its `WITH` queries written out.
+/// One `FROM` clause may have this many sources.
 const MAX_JOINED: usize = 256;
+/// A statement may have this many sources, with its `WITH` queries written out.
 const MAX_RELATIONS: usize = 20_000;
 
+/// The rows of a `FROM` clause, or of a part of one, and the names of their columns.
 pub(in crate::bind) struct Sources {
     pub(in crate::bind) plan: LogicalPlan,
     pub(in crate::bind) namespace: Namespace,
 }
 
-pub(super) fn rename(columns: &mut [Output], alias: &ast::Alias, what: &str) -> Result<()> {
+/// Gives the first columns the names that an alias lists. An error calls the relation a `kind`.
+pub(super) fn rename(columns: &mut [Output], alias: &ast::Alias, kind: &str) -> Result<()> {
     let available = columns.len();
     let specified = alias.columns.len();
     if specified > available {
         bail!(
             INVALID_COLUMN_REFERENCE,
-            "{what} \"{}\" has {available} columns available but {specified} columns specified",
+            "{kind} \"{}\" has {available} columns available but {specified} columns specified",
             alias.name
         );
     }
@@ -36,33 +38,44 @@ pub(super) fn rename(columns: &mut [Output], alias: &ast::Alias, what: &str) -> 
     Ok(())
 }
 
+/// Makes a source of some rows, which goes by its alias or else by `default_name`.
 pub(in crate::bind) fn named(
     Bound { plan, mut columns }: Bound,
-    own_name: Option<String>,
+    default_name: Option<String>,
     alias: Option<&ast::Alias>,
 ) -> Result<Sources> {
     for column in &mut columns {
         column.untyped = None;
     }
+    let mut relations = Vec::new();
     if let Some(alias) = alias {
         rename(&mut columns, alias, "table")?;
+        relations.push((alias.name.clone(), columns.clone()));
+    } else if let Some(name) = default_name {
+        relations.push((name, columns.clone()));
     }
-    let name = alias.map(|alias| alias.name.clone()).or(own_name);
-    Ok(Sources {
-        plan,
-        namespace: Namespace {
-            relations: name
-                .map(|name| (name, columns.clone()))
-                .into_iter()
-                .collect(),
-            columns,
-        },
-    })
+    let namespace = Namespace { relations, columns };
+    Ok(Sources { plan, namespace })
+}
+
+fn join_type(kind: JoinKind) -> JoinType {
+    match kind {
+        JoinKind::Inner => JoinType::Inner,
+        JoinKind::Left => JoinType::Left,
+        JoinKind::Right => JoinType::Right,
+        JoinKind::Full => JoinType::Full,
+    }
 }
 
 impl Binder<'_> {
     pub(in crate::bind) fn from(&mut self, items: &[ast::FromItem]) -> Result<Sources> {
-        if items.iter().map(|item| 1 + item.joins.len()).sum::<usize>() > MAX_JOINED {
+        self.sources_under(items, Lock::NONE)
+    }
+
+    /// Binds a `FROM` clause whose subqueries inherit a lock.
+    pub(super) fn sources_under(&mut self, items: &[ast::FromItem], lock: Lock) -> Result<Sources> {
+        let source_count: usize = items.iter().map(|item| 1 + item.joins.len()).sum();
+        if source_count > MAX_JOINED {
             bail!(
                 STATEMENT_TOO_COMPLEX,
                 "a query may join at most {MAX_JOINED} tables"
@@ -74,11 +87,12 @@ impl Binder<'_> {
                 namespace: Namespace::default(),
             });
         };
-        let first = self.joined(first, &Namespace::default())?;
-        rest.iter().try_fold(first, |left, item| {
-            let right = self.joined(item, &left.namespace)?;
-            self.join(left, right, JoinType::Inner, &JoinCondition::Cross)
-        })
+        let mut left = self.joined(first, &Namespace::default(), lock)?;
+        for item in rest {
+            let right = self.joined(item, &left.namespace, lock)?;
+            left = self.join(left, right, JoinType::Inner, &JoinCondition::Cross)?;
+        }
+        Ok(left)
     }
 
     pub(super) fn count_relations(&mut self, added: usize) -> Result<()> {
@@ -92,29 +106,21 @@ impl Binder<'_> {
         Ok(())
     }
 
-    /// `earlier` is what a lateral item may see.
-    fn joined(&mut self, item: &ast::FromItem, earlier: &Namespace) -> Result<Sources> {
-        let mut left = self.table_ref(&item.first, earlier)?;
+    /// Binds a source and those that are joined to it. A lateral one may see the `earlier` names.
+    fn joined(&mut self, item: &ast::FromItem, earlier: &Namespace, lock: Lock) -> Result<Sources> {
+        let mut left = self.table_ref(&item.first, earlier, lock)?;
         for join in &item.joins {
-            let kind = match join.kind {
-                JoinKind::Inner => JoinType::Inner,
-                JoinKind::Left => JoinType::Left,
-                JoinKind::Right => JoinType::Right,
-                JoinKind::Full => JoinType::Full,
-            };
-            let may_see_left = matches!(kind, JoinType::Inner | JoinType::Left);
-            let visible = if may_see_left {
-                earlier.clone().beside(left.namespace.clone())?
-            } else {
-                earlier.clone()
-            };
-            let right = self.table_ref(&join.right, &visible)?;
-            left = self.join(left, right, kind, &join.condition)?;
+            let mut visible = earlier.clone();
+            if matches!(join.kind, JoinKind::Inner | JoinKind::Left) {
+                visible = visible.beside(left.namespace.clone())?;
+            }
+            let right = self.table_ref(&join.right, &visible, lock)?;
+            left = self.join(left, right, join_type(join.kind), &join.condition)?;
         }
         Ok(left)
     }
 
-    fn table_ref(&mut self, table: &TableRef, earlier: &Namespace) -> Result<Sources> {
+    fn table_ref(&mut self, table: &TableRef, earlier: &Namespace, lock: Lock) -> Result<Sources> {
         self.count_relations(1)?;
         let lateral_scope = || Scope::bare(earlier.clone(), "FROM");
         match table {
@@ -143,14 +149,14 @@ impl Binder<'_> {
                 alias,
             } => {
                 let bound = if *is_lateral {
-                    self.within(lateral_scope(), |binder| binder.query(query))?
+                    self.within(lateral_scope(), |binder| binder.query_under(query, lock))?
                 } else {
-                    self.query(query)?
+                    self.query_under(query, lock)?
                 };
                 named(bound, None, Some(alias))
             }
             TableRef::Joined { item, alias } => {
-                let inner = self.nested(|binder| binder.joined(item, earlier))?;
+                let inner = self.nested(|binder| binder.joined(item, earlier, lock))?;
                 if alias.is_none() {
                     return Ok(inner);
                 }
@@ -160,172 +166,6 @@ impl Binder<'_> {
                 };
                 named(bound, None, alias.as_ref())
             }
-        }
-    }
-
-    pub(in crate::bind) fn join(
-        &mut self,
-        left: Sources,
-        right: Sources,
-        kind: JoinType,
-        constraint: &JoinCondition,
-    ) -> Result<Sources> {
-        let shared_names: Vec<String> = match constraint {
-            JoinCondition::Using(names) => names.clone(),
-            JoinCondition::Natural => {
-                let is_shared = |name: &String| {
-                    right
-                        .namespace
-                        .columns
-                        .iter()
-                        .any(|column| column.name == *name)
-                };
-                left.namespace
-                    .columns
-                    .iter()
-                    .map(|column| column.name.clone())
-                    .filter(is_shared)
-                    .collect()
-            }
-            JoinCondition::On(_) | JoinCondition::Cross => Vec::new(),
-        };
-        if let Some(name) = shared_names.iter().duplicates().next() {
-            bail!(
-                DUPLICATE_COLUMN,
-                "column name \"{name}\" appears more than once in USING clause"
-            );
-        }
-        let (mut conditions, mut merged) = (Vec::new(), Vec::new());
-        for name in &shared_names {
-            let side =
-                |sources: &Sources, side| match find_column(&sources.namespace.columns, name)? {
-                    Some(column) => Ok::<_, Error>(column.typed()),
-                    None => bail!(
-                        UNDEFINED_COLUMN,
-                        "column \"{name}\" specified in USING clause does not exist in {side} table"
-                    ),
-                };
-            let pair = [side(&left, "left")?, side(&right, "right")?];
-            pair.iter().for_each(|value| self.note_use(&value.expr));
-            let (mut values, sql_type) = self.unify("JOIN/USING", pair.to_vec())?;
-            conditions.push(self.compare_values(pair[0].clone(), Operator::Eq, pair[1].clone())?);
-            let value = match kind {
-                JoinType::Full => crate::plan::expr::coalesce(values.remove(0), values.remove(0)),
-                _ => values.remove(usize::from(kind == JoinType::Right)),
-            };
-            merged.push((name.clone(), crate::bind::expr::Typed::new(value, sql_type)));
-        }
-
-        for (side, keeping_other) in [(&left, JoinType::Right), (&right, JoinType::Left)] {
-            if [keeping_other, JoinType::Full].contains(&kind) {
-                self.check_null_extendable(&side.plan)?;
-                let columns = side
-                    .namespace
-                    .relations
-                    .iter()
-                    .flat_map(|(_, columns)| columns);
-                self.null_extended
-                    .extend(columns.map(|output| output.id.clone()));
-            }
-        }
-        let mut namespace = left.namespace.beside(right.namespace)?;
-        let plan = match constraint {
-            JoinCondition::On(condition) => {
-                let schema = left.plan.schema().join(right.plan.schema())?.into();
-                let scope = Scope {
-                    schema,
-                    ..Scope::bare(namespace.clone(), "JOIN conditions")
-                };
-                self.within(scope, |binder| {
-                    let condition = binder.condition("JOIN/ON", condition)?;
-                    binder.join_on(left.plan, right.plan, kind, condition)
-                })?
-            }
-            _ => self.join_plans(left.plan, right.plan, kind, conditions)?,
-        };
-
-        // A merged column that is just one side's keeps its identity, so that grouping by either name works.
-        let (mut added, mut columns) = (Vec::new(), Vec::new());
-        for (name, value) in merged {
-            columns.push(match crate::plan::expr::name_of(&value.expr) {
-                Some(id) => Output {
-                    name,
-                    id: id.clone(),
-                    sql_type: value.sql_type,
-                    untyped: None,
-                },
-                None => {
-                    let output = self.new_column(&name, value.sql_type);
-                    added.push(value.expr.alias(&output.id));
-                    output
-                }
-            });
-        }
-        columns.extend(
-            namespace
-                .columns
-                .into_iter()
-                .filter(|column| !shared_names.contains(&column.name)),
-        );
-        namespace.columns = columns;
-        Ok(Sources {
-            plan: build::extend(plan, added)?,
-            namespace,
-        })
-    }
-
-    fn join_on(
-        &mut self,
-        mut left: LogicalPlan,
-        mut right: LogicalPlan,
-        kind: JoinType,
-        condition: Expr,
-    ) -> Result<LogicalPlan> {
-        if kind == JoinType::Inner {
-            let product = self.join_plans(left, right, kind, Vec::new())?;
-            return self.apply_condition(product, condition);
-        }
-        if condition.is_volatile() {
-            return Err(Error::unsupported(
-                "random() in the condition of an outer join",
-            ));
-        }
-        let conditions = conjuncts(condition);
-        let used: Vec<_> = conditions.iter().flat_map(columns_in).collect();
-        for subquery in self
-            .scope()
-            .subqueries
-            .clone()
-            .iter()
-            .filter(|subquery| used.contains(&subquery.id))
-        {
-            let read = self.read_by_subquery(subquery);
-            let reads = |side: &LogicalPlan| read.iter().any(|id| build::has_column(side, id));
-            let stand_in = crate::plan::expr::column(&subquery.id);
-            match (reads(&left), reads(&right)) {
-                (_, false) => left = self.supply(left, [&stand_in])?,
-                (false, true) => right = self.supply(right, [&stand_in])?,
-                (true, true) => {
-                    return Err(Error::unsupported(
-                        "a subquery that reads both sides of an outer join, in its condition,",
-                    ));
-                }
-            }
-        }
-        self.join_plans(left, right, kind, conditions)
-    }
-
-    /// Later passes see no right joins.
-    fn join_plans(
-        &mut self,
-        left: LogicalPlan,
-        right: LogicalPlan,
-        kind: JoinType,
-        conditions: Vec<Expr>,
-    ) -> Result<LogicalPlan> {
-        match kind {
-            JoinType::Right => build::join(right, left, JoinType::Left, conditions),
-            _ => self.unnester().join(left, right, kind, conditions),
         }
     }
 }

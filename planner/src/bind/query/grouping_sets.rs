@@ -1,9 +1,14 @@
-//! `ROLLUP`, `CUBE` and `GROUPING SETS`. Each row is repeated for each set, with NULL for the keys that the set lacks.
+//! Plans `ROLLUP`, `CUBE` and `GROUPING SETS`, and the function `GROUPING` that tells sets apart.
+//!
+//! Each row is repeated for each set, with the set's number, and with NULL for the keys that the
+//! set lacks. Sets are numbered from 1.
+
+use std::collections::BTreeMap;
 
 use covey_sql::ast::{self, Argument, GroupingElement};
 use covey_sql::error::{Result, bail};
 use covey_sql::types::SqlType;
-use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::logical_expr::{Case, Expr, LogicalPlan, lit};
 use itertools::Itertools;
 
 use super::keys::Key;
@@ -14,23 +19,51 @@ use crate::plan::expr::{case, column, null, replace};
 use crate::plan::{Series, build};
 
 const MAX_SETS: usize = 4096;
+/// The result of `GROUPING` is an `integer` with a bit for each argument.
+const MAX_GROUPING_ARGUMENTS: usize = 31;
 
+/// The keys of each grouping set, as they were written.
 type Sets<'e> = Vec<Vec<&'e ast::Expr>>;
 
-/// The sets that a list of keys stands for.
-pub(super) fn sets_of(keys: &[GroupingElement]) -> Result<Sets<'_>> {
-    keys.iter().try_fold(vec![Vec::new()], |sets, key| {
-        let more = sets_of_one(key)?;
-        check_count(sets.len() * more.len())?;
-        Ok(sets
+/// Lists the sets that a `GROUP BY` clause stands for: every way to take one from each element.
+pub(super) fn sets_of(elements: &[GroupingElement]) -> Result<Sets<'_>> {
+    let mut sets = vec![Vec::new()];
+    for element in elements {
+        let choices = sets_of_element(element)?;
+        check_set_count(sets.len() * choices.len())?;
+        sets = sets
             .iter()
-            .cartesian_product(&more)
-            .map(|(first, second)| [&first[..], second].concat())
-            .collect())
-    })
+            .cartesian_product(&choices)
+            .map(|(set, choice)| [&set[..], choice].concat())
+            .collect();
+    }
+    Ok(sets)
 }
 
-fn check_count(count: usize) -> Result<()> {
+fn sets_of_element(element: &GroupingElement) -> Result<Sets<'_>> {
+    match element {
+        GroupingElement::Key(key) => Ok(vec![members_of([key])]),
+        GroupingElement::Rollup(units) => {
+            let counts = (0..=units.len()).rev();
+            Ok(counts.map(|count| members_of(&units[..count])).collect())
+        }
+        GroupingElement::Cube(units) => {
+            // The bound on the exponent only keeps the shift from overflowing.
+            check_set_count(1 << units.len().min(20))?;
+            Ok(units.iter().powerset().map(members_of).collect())
+        }
+        GroupingElement::Sets(elements) => {
+            let mut sets = Vec::new();
+            for element in elements {
+                sets.extend(sets_of_element(element)?);
+                check_set_count(sets.len())?;
+            }
+            Ok(sets)
+        }
+    }
+}
+
+fn check_set_count(count: usize) -> Result<()> {
     if count > MAX_SETS {
         bail!(
             STATEMENT_TOO_COMPLEX,
@@ -40,40 +73,15 @@ fn check_count(count: usize) -> Result<()> {
     Ok(())
 }
 
-fn sets_of_one(element: &GroupingElement) -> Result<Sets<'_>> {
-    Ok(match element {
-        GroupingElement::Key(key) => vec![members_of([key])],
-        GroupingElement::Rollup(units) => {
-            let counts = (0..=units.len()).rev();
-            counts.map(|count| members_of(&units[..count])).collect()
-        }
-        GroupingElement::Cube(units) => {
-            check_count(1 << units.len().min(20))?;
-            units.iter().powerset().map(members_of).collect()
-        }
-        GroupingElement::Sets(elements) => {
-            let mut sets = Vec::new();
-            for element in elements {
-                sets.extend(sets_of_one(element)?);
-                check_count(sets.len())?;
-            }
-            sets
-        }
-    })
-}
-
-/// Lists some keys, with the members of each row in its place.
+/// Lists some keys, with each row among them replaced by its members.
 fn members_of<'e>(keys: impl IntoIterator<Item = &'e ast::Expr>) -> Vec<&'e ast::Expr> {
     keys.into_iter().flat_map(ast::Expr::row_members).collect()
 }
 
-fn is_one_of(set: &Output, numbers: impl Iterator<Item = usize>) -> Expr {
-    column(&set.id).in_list(numbers.map(|place| lit(place as i64 + 1)).collect(), false)
-}
-
 impl Binder<'_> {
+    /// Binds a call of `GROUPING`. A column stands for it until the rows are grouped.
     pub(in crate::bind) fn grouping_call(&mut self, args: &[Argument]) -> Result<Typed> {
-        if args.len() > 31 {
+        if args.len() > MAX_GROUPING_ARGUMENTS {
             bail!(
                 PROGRAM_LIMIT_EXCEEDED,
                 "GROUPING must have fewer than 32 arguments"
@@ -82,137 +90,164 @@ impl Binder<'_> {
         let (values, owner) = self.with_owner(|binder| binder.arguments(args))?;
         if let Some(owner) = owner {
             return self.in_outer_query(owner, |binder| binder.grouping_call(args));
-        } else if let Some(clause) = self.scope().no_aggregates_in {
+        }
+        if let Some(clause) = self.scope().no_aggregates_in {
             bail!(
                 GROUPING_ERROR,
                 "grouping operations are not allowed in {clause}"
             );
         }
         let args = values.into_iter().map(|arg| arg.expr).collect_vec();
-        let known = self
-            .scope()
-            .groupings
-            .iter()
-            .find(|(earlier, _)| *earlier == args)
-            .map(|(_, id)| id.clone());
-        let id = known
-            .clone()
-            .unwrap_or_else(|| self.new_column("grouping", SqlType::Integer).id);
-        self.scope()
-            .groupings
-            .extend(known.is_none().then(|| (args, id.clone())));
-        Ok(Typed::new(column(id), SqlType::Integer))
+        let calls = &self.scope().groupings;
+        if let Some((_, id)) = calls.iter().find(|(earlier, _)| *earlier == args) {
+            return Ok(Typed::new(column(id), SqlType::Integer));
+        }
+        let stand_in = self.new_column("grouping", SqlType::Integer);
+        self.scope().groupings.push((args, stand_in.id.clone()));
+        Ok(stand_in.typed())
     }
 
-    /// The values of the calls of `GROUPING`. With one set there is no column for its number.
+    /// Gives the value of each call of `GROUPING`, under the name that stands for the call.
     pub(super) fn grouping_values(
         &mut self,
         keys: &[Key],
         sets: &[Vec<usize>],
-        set: &Output,
+        set_number: &Output,
     ) -> Result<Vec<Expr>> {
-        let value = |(args, id): (Vec<Expr>, String)| {
-            let Some(places) = args
-                .iter()
-                .map(|arg| keys.iter().position(|key| key.value.expr == *arg))
-                .collect::<Option<Vec<_>>>()
-            else {
-                bail!(
-                    GROUPING_ERROR,
-                    "arguments to GROUPING must be grouping expressions of the associated query level"
-                );
-            };
-            let mask = |set: &Vec<usize>| {
-                places
-                    .iter()
-                    .fold(0, |mask, place| mask << 1 | i32::from(!set.contains(place)))
-            };
-            let by_mask = sets
-                .iter()
-                .enumerate()
-                .map(|(place, set)| (mask(set), place))
-                .filter(|(mask, _)| *mask != 0)
-                .into_group_map();
-            let branches = by_mask
-                .into_iter()
-                .sorted()
-                .map(|(mask, places)| (is_one_of(set, places.into_iter()), lit(mask)));
-            Ok(case(branches.collect(), lit(0)).alias(id))
-        };
-        std::mem::take(&mut self.scope().groupings)
-            .into_iter()
-            .map(value)
-            .collect()
+        let mut values = Vec::new();
+        for (args, id) in std::mem::take(&mut self.scope().groupings) {
+            let key_indexes = indexes_among_keys(&args, keys)?;
+            values.push(missing_keys_mask(&key_indexes, sets, set_number).alias(id));
+        }
+        Ok(values)
     }
 
-    /// Adds the column `set`, and gives each key as its set has it.
+    /// Repeats each row for each set, and adds the column `set_number`. It replaces each key that
+    /// some set lacks, and changes the aggregates if a set is empty.
     pub(super) fn repeat_for_sets(
         &mut self,
         plan: LogicalPlan,
         keys: &mut [Output],
         sets: &[Vec<usize>],
-        set: &Output,
-        aggregates: &mut Vec<Expr>,
+        set_number: &Output,
+        aggregates: &mut [Expr],
     ) -> Result<LogicalPlan> {
-        let mut plan = Series::counting(plan, lit(sets.len() as i64), &set.id)?;
-        // An empty set has a group even if there are no rows, so it gets one that the aggregates skip.
+        let mut plan = Series::counting(plan, lit(sets.len() as i64), &set_number.id)?;
         if sets.iter().any(Vec::is_empty) {
-            let is_real = self.names.fresh("is_real");
-            plan = build::extend(plan, vec![lit(true).alias(&is_real)])?;
-            let blank = |place: usize| {
-                let value = |field: &arrow::datatypes::FieldRef| {
-                    if *field.name() == set.id {
-                        lit(place as i64 + 1)
-                    } else {
-                        null(field.data_type())
-                    }
-                    .alias(field.name())
-                };
-                build::project(build::one_row(), plan.schema().fields().iter().map(value))
-            };
-            let blanks: Vec<_> = sets
-                .iter()
-                .positions(Vec::is_empty)
-                .map(blank)
-                .try_collect()?;
-            plan = build::union([vec![plan], blanks].concat())?;
-            let skip_blank = |part: &Expr| {
-                let Expr::AggregateFunction(mut call) = part.clone() else {
-                    return None;
-                };
-                // The keys too, or an aggregate that takes the first row in some order could take that one.
-                let keys = call.params.order_by.iter_mut().map(|key| &mut key.expr);
-                for value in call.params.args.iter_mut().take(1).chain(keys) {
-                    let branch = (Box::new(column(&is_real)), Box::new(std::mem::take(value)));
-                    *value = Expr::Case(datafusion::logical_expr::Case::new(
-                        None,
-                        vec![branch],
-                        None,
-                    ));
-                }
-                Some(Expr::AggregateFunction(call))
-            };
-            *aggregates = std::mem::take(aggregates)
-                .into_iter()
-                .map(|call| replace(call, skip_blank))
-                .try_collect()?;
+            plan = self.with_blank_rows(plan, sets, set_number, aggregates)?;
         }
         let mut added = Vec::new();
-        for (place, key) in keys
-            .iter_mut()
-            .enumerate()
-            .filter(|(place, _)| !sets.iter().all(|set| set.contains(place)))
-        {
-            let is_in_set = is_one_of(set, sets.iter().positions(|set| set.contains(&place)));
-            let whole = std::mem::replace(key, self.new_column(&key.id, key.sql_type));
-            added.push(
-                case(
-                    vec![(is_in_set, column(whole.id))],
-                    Typed::null(key.sql_type).expr,
-                )
-                .alias(&key.id),
-            );
+        for (index, key) in keys.iter_mut().enumerate() {
+            let sets_with_key = sets
+                .iter()
+                .positions(|set| set.contains(&index))
+                .collect_vec();
+            if sets_with_key.len() == sets.len() {
+                continue;
+            }
+            let nullable_key = self.new_column(&key.id, key.sql_type);
+            let branch = (is_in_sets(set_number, sets_with_key), column(&key.id));
+            let value = case(vec![branch], Typed::null(key.sql_type).expr);
+            added.push(value.alias(&nullable_key.id));
+            *key = nullable_key;
         }
         build::extend(plan, added)
     }
+
+    /// An empty set has a group even if there are no rows, so it gets one that the aggregates skip.
+    fn with_blank_rows(
+        &mut self,
+        plan: LogicalPlan,
+        sets: &[Vec<usize>],
+        set_number: &Output,
+        aggregates: &mut [Expr],
+    ) -> Result<LogicalPlan> {
+        let is_real = self.names.fresh("is_real");
+        let real_rows = build::extend(plan, vec![lit(true).alias(&is_real)])?;
+        let mut branches = vec![real_rows.clone()];
+        for set_index in sets.iter().positions(Vec::is_empty) {
+            branches.push(blank_row(&real_rows, set_number, set_index)?);
+        }
+        for call in aggregates {
+            *call = replace(std::mem::take(call), |part| skipping_blanks(part, &is_real))?;
+        }
+        build::union(branches)
+    }
+}
+
+fn number_of_set(set_index: usize) -> Expr {
+    lit(set_index as i64 + 1)
+}
+
+fn is_in_sets(set_number: &Output, set_indexes: Vec<usize>) -> Expr {
+    let numbers = set_indexes.into_iter().map(number_of_set).collect();
+    column(&set_number.id).in_list(numbers, false)
+}
+
+fn indexes_among_keys(args: &[Expr], keys: &[Key]) -> Result<Vec<usize>> {
+    let mut indexes = Vec::new();
+    for arg in args {
+        let Some(index) = keys.iter().position(|key| key.value.expr == *arg) else {
+            bail!(
+                GROUPING_ERROR,
+                "arguments to GROUPING must be grouping expressions of the associated query level"
+            );
+        };
+        indexes.push(index);
+    }
+    Ok(indexes)
+}
+
+/// Computes `GROUPING`, which has a bit for each of these keys that the row's set lacks.
+///
+/// A mask of 0 needs no test of the set's number. So a query with one set, which has no column for
+/// that number, gets a constant.
+fn missing_keys_mask(key_indexes: &[usize], sets: &[Vec<usize>], set_number: &Output) -> Expr {
+    let mut sets_by_mask: BTreeMap<i32, Vec<usize>> = BTreeMap::new();
+    for (set_index, set) in sets.iter().enumerate() {
+        let mut mask = 0;
+        for key_index in key_indexes {
+            mask = (mask << 1) | i32::from(!set.contains(key_index));
+        }
+        if mask != 0 {
+            sets_by_mask.entry(mask).or_default().push(set_index);
+        }
+    }
+    let branches = sets_by_mask
+        .into_iter()
+        .map(|(mask, set_indexes)| (is_in_sets(set_number, set_indexes), lit(mask)));
+    case(branches.collect(), lit(0))
+}
+
+/// Makes a row with the columns of `like`, in which all but the set's number are NULL.
+fn blank_row(like: &LogicalPlan, set_number: &Output, set_index: usize) -> Result<LogicalPlan> {
+    let mut values = Vec::new();
+    for field in like.schema().fields() {
+        let value = if *field.name() == set_number.id {
+            number_of_set(set_index)
+        } else {
+            null(field.data_type())
+        };
+        values.push(value.alias(field.name()));
+    }
+    build::project(build::one_row(), values)
+}
+
+/// Makes an aggregate see NULL in blank rows, as its first argument and as its sort keys. Without
+/// the keys, one that takes the first row in some order could take a blank one.
+fn skipping_blanks(part: &Expr, is_real: &str) -> Option<Expr> {
+    let Expr::AggregateFunction(mut call) = part.clone() else {
+        return None;
+    };
+    let null_if_blank = |value: &mut Expr| {
+        let branch = (Box::new(column(is_real)), Box::new(std::mem::take(value)));
+        *value = Expr::Case(Case::new(None, vec![branch], None));
+    };
+    if let Some(first) = call.params.args.first_mut() {
+        null_if_blank(first);
+    }
+    for key in &mut call.params.order_by {
+        null_if_blank(&mut key.expr);
+    }
+    Some(Expr::AggregateFunction(call))
 }

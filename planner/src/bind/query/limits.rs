@@ -1,4 +1,4 @@
-//! `LIMIT`, `OFFSET` and `FETCH`.
+//! Binds and applies `LIMIT`, `OFFSET` and `FETCH`.
 
 use arrow::datatypes::DataType;
 use covey_exec::functions::misc::fail;
@@ -15,9 +15,10 @@ use crate::bind::scope::{Namespace, Scope};
 use crate::plan::build;
 use crate::plan::expr::{case, coalesce, column, evaluate, step_of, visit};
 
+/// How many rows a query skips, and how many it gives.
 pub(super) struct Limits {
     skip: Expr,
-    /// NULL for all rows.
+    /// The count is NULL if all rows are wanted.
     fetch: Expr,
     has_ties: bool,
     /// The limit is for each partition of this window.
@@ -28,11 +29,27 @@ impl Limits {
     pub(super) fn none() -> Self {
         Self {
             skip: lit(0_i64),
-            fetch: Typed::null(SqlType::BigInt).expr,
+            fetch: all_rows(),
             has_ties: false,
             over: None,
         }
     }
+
+    /// Gives the count to a caller that will enforce it with a filter, and leaves no limit behind.
+    fn take_fetch(&mut self) -> Expr {
+        std::mem::replace(&mut self.fetch, all_rows())
+    }
+}
+
+fn all_rows() -> Expr {
+    Typed::null(SqlType::BigInt).expr
+}
+
+/// Whether a count is known while binding: it reads neither an outer row nor a subquery.
+fn is_constant(count: &Expr) -> bool {
+    let mut reads_step = false;
+    visit(count, |part| reads_step |= step_of(part).is_some());
+    !reads_step && !count.contains_outer()
 }
 
 impl Binder<'_> {
@@ -47,60 +64,38 @@ impl Binder<'_> {
             }
             limits.has_ties = limit.has_ties;
             limits.over.clone_from(&limit.over);
-            limits.fetch = self.row_count(
-                "LIMIT",
-                &limit.count,
-                SqlState::INVALID_ROW_COUNT_IN_LIMIT,
-                limits.fetch,
-            )?;
+            let if_negative = SqlState::INVALID_ROW_COUNT_IN_LIMIT;
+            limits.fetch = self.row_count("LIMIT", &limit.count, if_negative, all_rows())?;
         }
         if let Some(count) = &query.offset {
-            limits.skip = self.row_count(
-                "OFFSET",
-                count,
-                SqlState::INVALID_ROW_COUNT_IN_OFFSET,
-                limits.skip,
-            )?;
+            let if_negative = SqlState::INVALID_ROW_COUNT_IN_OFFSET;
+            limits.skip = self.row_count("OFFSET", count, if_negative, lit(0_i64))?;
         }
         Ok(limits)
     }
 
+    /// Binds the count of a clause. A constant is checked at once, and any other when it is run.
     fn row_count(
         &mut self,
         clause: &'static str,
-        count: &ast::Expr,
+        written: &ast::Expr,
         if_negative: SqlState,
         if_null: Expr,
     ) -> Result<Expr> {
-        let count = self.within(Scope::bare(Namespace::default(), clause), |binder| {
-            binder.expr(count)
-        })?;
+        let scope = Scope::bare(Namespace::default(), clause);
+        let count = self.within(scope, |binder| binder.expr(written))?;
         let count = self.argument_of(clause, count, SqlType::BigInt)?;
         if count.any_column_refs() {
             return Err(Error::unsupported(format_args!(
                 "a subquery in {clause} that reads an outer row"
             )));
         }
-        let mut is_constant = !count.contains_outer();
-        visit(&count, |part| is_constant &= step_of(part).is_none());
-        let count = if is_constant {
-            lit(self.value_now(&count, SqlType::BigInt)?)
-        } else {
-            count
-        };
-        let refusal = fail(
-            &if_negative.error(format!("{clause} must not be negative")),
-            SqlType::BigInt,
-        );
-        let checked = case(
-            vec![(count.clone().lt(lit(0_i64)), refusal)],
-            coalesce(count, if_null),
-        );
-        Ok(if is_constant {
-            lit(evaluate(&checked)?)
-        } else {
-            checked
-        })
+        let error = if_negative.error(format!("{clause} must not be negative"));
+        if !is_constant(&count) {
+            return Ok(checked_count(count, &error, if_null));
+        }
+        let count = lit(self.value_now(&count, SqlType::BigInt)?);
+        Ok(lit(evaluate(&checked_count(count, &error, if_null))?))
     }
 
     /// For `LIMIT n OVER (…)`, numbers the rows in that window, and gives the test of the number.
@@ -108,12 +103,11 @@ impl Binder<'_> {
         let Some(over) = limits.over.take() else {
             return Ok(None);
         };
-        let number = self.row_number_over(&over)?;
-        Ok(Some(cast(number, DataType::Int64).lt_eq(
-            std::mem::replace(&mut limits.fetch, Limits::none().fetch),
-        )))
+        let number = cast(self.row_number_over(&over)?, DataType::Int64);
+        Ok(Some(number.lt_eq(limits.take_fetch())))
     }
 
+    /// `tie_breakers` order the rows whose keys are equal. `WITH TIES` does not look at them.
     pub(super) fn sort_and_limit(
         &mut self,
         mut plan: LogicalPlan,
@@ -125,27 +119,36 @@ impl Binder<'_> {
             return Err(Error::unsupported(
                 "LIMIT … OVER on anything but a plain SELECT",
             ));
-        } else if limits.has_ties && limits.fetch != lit(0_i64) {
-            let (mut call, rank) = (
-                WindowFunction::new(rank_udwf(), Vec::new()),
-                self.names.fresh("rank"),
-            );
-            (call.params.order_by, call.params.window_frame) =
-                (keys.clone(), WindowFrame::new(Some(true)));
-            let fetch = std::mem::replace(&mut limits.fetch, Limits::none().fetch);
-            let is_kept = (cast(column(&rank), DataType::Int64) - limits.skip.clone()).lt_eq(fetch);
-            plan = build::filter(
-                build::window(plan, Expr::from(call).alias(rank))?,
-                vec![is_kept],
-            )?;
+        }
+        if limits.has_ties && limits.fetch != lit(0_i64) {
+            plan = self.limit_by_rank(plan, &keys, &mut limits)?;
         }
         if !keys.is_empty() {
             keys.extend(tie_breakers);
         }
-        Ok(build::limit_by(
-            build::sort(plan, keys),
-            limits.skip,
-            limits.fetch,
-        ))
+        let sorted = build::sort(plan, keys);
+        Ok(build::limit_by(sorted, limits.skip, limits.fetch))
     }
+
+    /// Applies `WITH TIES`. Rows that tie have one rank, so they are kept or dropped together.
+    fn limit_by_rank(
+        &mut self,
+        plan: LogicalPlan,
+        keys: &[SortExpr],
+        limits: &mut Limits,
+    ) -> Result<LogicalPlan> {
+        let mut call = WindowFunction::new(rank_udwf(), Vec::new());
+        call.params.order_by = keys.to_vec();
+        call.params.window_frame = WindowFrame::new(Some(true));
+        let rank = self.names.fresh("rank");
+        let ranked = build::window(plan, Expr::from(call).alias(&rank))?;
+        let rank_after_offset = cast(column(rank), DataType::Int64) - limits.skip.clone();
+        build::filter(ranked, vec![rank_after_offset.lt_eq(limits.take_fetch())])
+    }
+}
+
+fn checked_count(count: Expr, if_negative: &Error, if_null: Expr) -> Expr {
+    let is_negative = count.clone().lt(lit(0_i64));
+    let refusal = fail(if_negative, SqlType::BigInt);
+    case(vec![(is_negative, refusal)], coalesce(count, if_null))
 }

@@ -1,86 +1,107 @@
 //! Binds queries: `WITH`, the body, and the order and limit around it.
 
+mod aggregation;
+mod array;
 mod distinct_on;
 mod from;
 mod functions;
 mod grouping;
+mod grouping_keys;
 mod grouping_sets;
+mod join;
 mod keys;
 mod limits;
+mod locking;
+mod outer_conditions;
 mod recursion;
 mod select;
+mod select_list;
 mod set_operation;
 mod values;
 mod with;
 
 use covey_sql::ast::{self, QueryBody};
-use covey_sql::error::{Error, Result, SqlState};
-use datafusion::logical_expr::SortExpr;
-pub(super) use from::{Sources, named};
-use limits::Limits;
-pub(super) use values::is_default;
-pub(super) use with::Cte;
+use covey_sql::error::Result;
+use datafusion::logical_expr::{LogicalPlan, SortExpr};
 
-use super::expr::Typed;
-use super::scope::{Namespace, Scope};
+pub(super) use self::from::{Sources, named};
+use self::limits::Limits;
+use self::locking::{Lock, LockedRows};
+use self::select::QueryClauses;
+use self::select_list::Item;
+pub(super) use self::values::is_default;
+pub(super) use self::with::Cte;
+use super::scope::{Namespace, Output, Scope};
+use super::sort_keys::sort_key;
 use super::{Binder, Bound};
+use crate::plan::expr::column;
 
-pub(super) fn sort_key(value: Typed, key: &ast::SortKey) -> SortExpr {
-    value.key().sort(key.is_ascending, key.has_nulls_first)
-}
-
-/// Whether it is ascending, and whether it has NULLs first.
-pub(super) fn direction(key: &ast::SortKey) -> (bool, bool) {
-    (key.is_ascending, key.has_nulls_first)
-}
-
-fn check_lockable(query: &ast::Query) -> Result<()> {
-    if !query.is_locking {
-        return Ok(());
-    }
-    match query.body {
-        QueryBody::SetOperation(_) => Err(not_lockable("UNION, INTERSECT or EXCEPT")),
-        QueryBody::Values(_) => Err(not_lockable("VALUES")),
-        _ => Ok(()),
-    }
-}
-
-fn not_lockable(feature: &str) -> Error {
-    SqlState::FEATURE_NOT_SUPPORTED.error(format!(
-        "FOR UPDATE and FOR SHARE are not allowed with {feature}"
-    ))
+/// Sorts by columns that number rows, so that the rows come in the order of their numbers.
+fn in_order_of(positions: &[Output]) -> Vec<SortExpr> {
+    positions
+        .iter()
+        .map(|position| column(&position.id).sort(true, false))
+        .collect()
 }
 
 impl Binder<'_> {
     pub(super) fn query(&mut self, query: &ast::Query) -> Result<Bound> {
-        check_lockable(query)?;
+        self.query_under(query, Lock::NONE)
+    }
+
+    /// Binds a query that the locking clause of a query around it may reach.
+    fn query_under(&mut self, query: &ast::Query, outer_lock: Lock) -> Result<Bound> {
         let (outer_cte_count, was_locking) = (self.ctes.len(), self.reads.is_locking);
         let bound = self.nested(|binder| {
             binder.with(query.with.as_ref(), |name| {
                 with::reference_count(ast::Node::Query(query), name)
             })?;
             binder.reads.is_locking |= query.is_locking;
-            let limits = binder.limits(query)?;
-            if let QueryBody::Select(select) = &query.body {
-                return binder.select(select, &query.order_by, limits, query.is_locking);
-            }
-            let bound = binder.body(&query.body)?;
-            binder.order_result(bound, &query.order_by, limits)
+            binder.query_after_with(query, outer_lock.with_clause_of(query))
         });
         self.ctes.truncate(outer_cte_count);
         self.reads.is_locking = was_locking;
         bound
     }
 
+    fn query_after_with(&mut self, query: &ast::Query, lock: Lock) -> Result<Bound> {
+        let limits = self.limits(query)?;
+        if let QueryBody::Select(select) = &query.body {
+            let clauses = QueryClauses {
+                order_by: &query.order_by,
+                limits,
+                lock,
+            };
+            return self.select(select, clauses);
+        }
+        let bound = self.body(&query.body, lock)?;
+        self.order_result(bound, &query.order_by, limits)
+    }
+
     #[recursive::recursive]
-    fn body(&mut self, body: &QueryBody) -> Result<Bound> {
+    fn body(&mut self, body: &QueryBody, lock: Lock) -> Result<Bound> {
         match body {
-            QueryBody::Select(select) => self.select(select, &[], Limits::none(), false),
-            QueryBody::Query(query) => self.query(query),
+            QueryBody::Select(select) => {
+                let clauses = QueryClauses {
+                    order_by: &[],
+                    limits: Limits::none(),
+                    lock,
+                };
+                self.select(select, clauses)
+            }
+            QueryBody::Query(branch) => {
+                lock.with_clause_of(branch)
+                    .check(LockedRows::SetOperation)?;
+                self.query(branch)
+            }
             QueryBody::SetOperation(operation) => {
+                lock.check(LockedRows::SetOperation)?;
                 self.nested(|binder| binder.set_operation(operation, &operation.branches))
             }
-            QueryBody::Values(rows) => self.values(rows),
+            QueryBody::Values(rows) => {
+                lock.check(LockedRows::Values)?;
+                self.values(rows)
+            }
         }
     }
 
@@ -91,28 +112,30 @@ impl Binder<'_> {
         keys: &[ast::SortKey],
         limits: Limits,
     ) -> Result<Bound> {
-        let items: Vec<_> = columns
-            .iter()
-            .map(|column| (column.name.clone(), column.typed()))
-            .collect();
-        let scope = Scope::bare(
-            Namespace {
-                relations: Vec::new(),
-                columns: columns.clone(),
-            },
-            "ORDER BY",
-        );
-        self.within(scope, |binder| {
-            let mut sort_keys = Vec::new();
-            for key in keys {
-                let value = binder.key("ORDER BY", &key.value, &items)?.value;
-                sort_keys.push(sort_key(binder.drawn_once(value), key));
-            }
-            let plan = binder.supply(plan, sort_keys.iter().map(|key| &key.expr))?;
-            Ok(Bound {
-                plan: binder.sort_and_limit(plan, sort_keys, Vec::new(), limits)?,
-                columns,
-            })
-        })
+        let items: Vec<_> = columns.iter().map(Item::of_column).collect();
+        let namespace = Namespace {
+            relations: Vec::new(),
+            columns: columns.clone(),
+        };
+        let plan = self.within(Scope::bare(namespace, "ORDER BY"), |binder| {
+            binder.sort_by_items(plan, keys, &items, limits)
+        })?;
+        Ok(Bound { plan, columns })
+    }
+
+    fn sort_by_items(
+        &mut self,
+        plan: LogicalPlan,
+        keys: &[ast::SortKey],
+        items: &[Item],
+        limits: Limits,
+    ) -> Result<LogicalPlan> {
+        let mut sort_keys = Vec::new();
+        for key in keys {
+            let value = self.key("ORDER BY", &key.value, items)?.value;
+            sort_keys.push(sort_key(self.drawn_once(value), key));
+        }
+        let plan = self.supply(plan, sort_keys.iter().map(|key| &key.expr))?;
+        self.sort_and_limit(plan, sort_keys, Vec::new(), limits)
     }
 }

@@ -26,7 +26,7 @@ use crate::bind::Binder;
 use crate::bind::expr::Typed;
 use crate::bind::expr::cast::{Strength, convert};
 use crate::bind::expr::coerce::only_if;
-use crate::bind::query::direction;
+use crate::bind::sort_keys::direction;
 use crate::plan::expr::{column, name_of};
 
 /// What a call says of the rows that it takes.
