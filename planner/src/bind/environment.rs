@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use covey_exec::functions::Caller;
+use covey_exec::functions::{Caller, FunctionRegistry};
 use covey_sql::error::Result;
 use covey_sql::types::SqlType;
 
@@ -11,6 +11,9 @@ use crate::plan::VirtualSource;
 
 /// Gives the binder the things that only a running node has, without showing it the node.
 pub trait Environment: Sync {
+    /// Gives all the functions and operators that SQL may call.
+    fn functions(&self) -> &FunctionRegistry;
+
     /// Finds a table of `pg_catalog`, `information_schema`, `v_catalog` or `v_monitor`.
     fn system_table(&self, schema: &str, name: &str) -> Option<&'static dyn SystemTable>;
 

@@ -86,7 +86,7 @@ impl Binder<'_> {
             Some(Relation::Own(object)) => Typed::new(lit(i64::from(object.oid)), SqlType::Oid),
             _ => Typed::text(text),
         };
-        let scalar = evaluate(&self.registered(key, registry, true).expr)?;
+        let scalar = evaluate(&self.registered(key, registry).expr)?;
         let value = Value {
             scalar,
             sql_type: SqlType::Reg(registry),

@@ -2,6 +2,7 @@
 //!
 //! The result is a logical plan with no subqueries: each has become a join, or a step that runs first.
 
+mod caller;
 mod calls;
 mod design;
 mod environment;
@@ -12,7 +13,7 @@ mod home;
 mod lookup;
 mod modify;
 mod query;
-mod registry;
+
 mod relation;
 mod schema;
 mod scope;
@@ -25,7 +26,7 @@ use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-pub use calls::{Routine, signatures};
+pub use calls::{Routine, rewritten_functions, signatures};
 use covey_exec::functions::Caller;
 use covey_sql::error::Result;
 use covey_sql::types::datetime::now_micros;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
-use covey_exec::functions::misc::HASH;
+use covey_exec::functions::hash::HASH;
 use covey_sql::ast::{self, ObjectName, Sample};
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::parser::parse_query;
@@ -286,7 +286,7 @@ impl Binder<'_> {
         };
         let Bound { plan, mut columns } = self.table_rows(table, Column::locators())?;
         let row = columns.split_off(table.definition.columns.len())[1].typed();
-        let draw = Typed::kernel(&HASH, [row, Typed::text(seed)], SqlType::BigInt).expr;
+        let draw = Typed::call(&HASH, [row, Typed::text(seed)], SqlType::BigInt).expr;
         Ok(Bound {
             plan: build::filter(
                 plan,

@@ -13,9 +13,9 @@ use datafusion_distributed::{
 };
 
 use super::distribution::{Distribution, HashedValue, Routing};
-use super::operators::{one_partition, repartition};
+use super::operators::{Output, column_names, one_partition, project, repartition, select};
 use super::placer::{Placed, Placer};
-use crate::plan::expr::name_of;
+use crate::plan::expr::{any_part, column, name_of};
 
 /// The stage whose rows an exchange moves.
 struct Producer {
@@ -74,9 +74,12 @@ impl Placer<'_> {
 
     /// Sends rows with equal keys to the same task of the team, and to the same partition of it.
     pub(super) fn shuffle(&mut self, input: Placed, keys: &[Expr]) -> Result<Placed> {
-        let producer = self.end_stage(input.plan, &input.distribution);
-        let hashed = repartition(producer.plan, keys, self.placement.parallelism)?;
-        let plan = self.numbered(NetworkShuffleExec::try_new(hashed, producer.task_count)?)?;
+        let names = column_names(&input.plan);
+        let (plan, hashed_keys) = with_key_columns(input.plan, keys)?;
+        let producer = self.end_stage(plan, &input.distribution);
+        let hashed = repartition(producer.plan, &hashed_keys, self.placement.parallelism)?;
+        let shuffled = self.numbered(NetworkShuffleExec::try_new(hashed, producer.task_count)?)?;
+        let plan = select(shuffled, &names)?;
         let hashed_values = keys.iter().map(|key| HashedValue {
             columns: name_of(key).map_or_else(Vec::new, |name| vec![name.clone()]),
         });
@@ -119,4 +122,25 @@ impl Placer<'_> {
         }
         Ok(exchange.with_input_stage(stage)?)
     }
+}
+
+/// Adds a column for each key that calls a function, and gives the keys to hash. A call can be sent
+/// to another node only within a stage, and an exchange lies outside its stage.
+fn with_key_columns(input: Plan, keys: &[Expr]) -> Result<(Plan, Vec<Expr>)> {
+    let names = column_names(&input);
+    let mut outputs: Vec<_> = names.iter().map(|name| Output::unchanged(name)).collect();
+    let mut hashed_keys = Vec::new();
+    for (index, key) in keys.iter().enumerate() {
+        if any_part(key, |part| matches!(part, Expr::ScalarFunction(_))) {
+            let name = format!("shuffle_key_{index}");
+            hashed_keys.push(column(&name));
+            outputs.push(Output {
+                value: key.clone(),
+                name,
+            });
+        } else {
+            hashed_keys.push(key.clone());
+        }
+    }
+    Ok((project(input, outputs)?, hashed_keys))
 }

@@ -3,7 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field, Schema};
-use covey_exec::functions::like;
+use covey_exec::functions::is_risky_call;
+use covey_exec::functions::text::like;
 use covey_exec::operators::batch;
 use covey_sql::error::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -12,9 +13,7 @@ use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::execution_props::ExecutionProps;
-use datafusion::logical_expr::expr::{
-    AggregateFunction, Case, Placeholder, ScalarFunction, WindowFunction,
-};
+use datafusion::logical_expr::expr::{AggregateFunction, Case, Placeholder, WindowFunction};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{
     AggregateUDF, BinaryExpr, Expr, LogicalPlan, Operator, SortExpr, WindowFrame, binary_expr, lit,
@@ -191,19 +190,7 @@ pub fn may_fail(expr: &Expr) -> bool {
 
 /// Tells whether ordinary values could make an expression fail, and not only extreme ones.
 pub fn is_risky(expr: &Expr) -> bool {
-    any_part(expr, |part| match part {
-        Expr::ScalarFunction(call) => is_partial_function(call),
-        _ => false,
-    })
-}
-
-fn is_partial_function(call: &ScalarFunction) -> bool {
-    match call.name() {
-        "divide" | "modulo" => call.args[1].as_literal().is_none(),
-        "from_text" | "square_root" | "natural_log" | "decimal_log" => true,
-        "call" | "call_in_session" | "fail" => true,
-        _ => false,
-    }
+    any_part(expr, is_risky_call)
 }
 
 /// Makes `b = 0 OR a / b > 1` divide only where its first operand leaves the answer open.
@@ -275,5 +262,6 @@ fn is_operation_on_constants(expr: &Expr) -> bool {
         are_constants &= matches!(operand, Expr::Literal(..));
         Ok(TreeNodeRecursion::Continue)
     });
-    walked.is_ok() && has_operands && are_constants
+    let is_call = matches!(expr, Expr::ScalarFunction(_));
+    walked.is_ok() && (has_operands || is_call) && are_constants
 }

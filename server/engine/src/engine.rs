@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
-use covey_exec::functions;
-use covey_exec::functions::library;
+use covey_exec::functions::{FunctionRegistry, aggregate};
+
 use covey_exec::operators::spill::SpillFolder;
 use covey_exec::operators::stage::StageExec;
 use covey_exec::operators::{Codec, Host};
@@ -23,7 +23,7 @@ use covey_storage::upkeep::TupleMover;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
-use datafusion::logical_expr::ScalarUDF;
+
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
     DistributedExt, RouteTasksEvent, RouteTasksEventResponse, Worker, WorkerQueryContext,
@@ -33,6 +33,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::backend::{Backends, RequestLog};
 use crate::cluster::{Channels, Credentials, Liveness, LoadLog, Outlook};
+use crate::introspection::function_registry;
 
 /// One node's means to run statements, for its own sessions and for other nodes'.
 pub struct Engine {
@@ -84,7 +85,6 @@ impl Engine {
         credentials: Credentials,
         resources: Resources,
     ) -> Result<Arc<Self>> {
-        library::register(crate::introspection::functions::all);
         let workload = Arc::new(Workload::new(storage.log.clone(), &resources));
         let reads = Arc::<ReadLog>::default();
         let profiles = Arc::<Profiles>::default();
@@ -101,7 +101,7 @@ impl Engine {
             }),
             spill_folder: spill_folder.clone(),
             channels: channels.clone(),
-            kernels: functions::kernels().collect(),
+            functions: function_registry().clone(),
         };
         let state = setup.initiator_state(runtime.clone())?;
         let worker = Worker::from_session_builder(move |context: WorkerQueryContext| {
@@ -204,7 +204,7 @@ struct SessionSetup {
     host: Arc<Host>,
     spill_folder: Arc<SpillFolder>,
     channels: Channels,
-    kernels: Vec<Arc<ScalarUDF>>,
+    functions: Arc<FunctionRegistry>,
 }
 
 impl SessionSetup {
@@ -212,7 +212,7 @@ impl SessionSetup {
         config
             .with_extension(self.host.clone())
             .with_extension(self.spill_folder.clone())
-            .with_distributed_user_codec(Codec)
+            .with_distributed_user_codec(Codec::new(self.functions.clone()))
             .with_distributed_channel_resolver(self.channels.clone())
     }
 
@@ -226,7 +226,6 @@ impl SessionSetup {
         let state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(runtime)
-            .with_scalar_functions(self.kernels.clone())
             .build();
         Ok(state)
     }
@@ -236,12 +235,8 @@ impl SessionSetup {
         if let Some(config) = builder.config().take() {
             *builder.config() = Some(self.configure(config));
         }
-        let scalar_functions = builder.scalar_functions().get_or_insert_default();
-        scalar_functions.extend(self.kernels.iter().cloned());
         let aggregate_functions = builder.aggregate_functions().get_or_insert_default();
-        aggregate_functions.extend(functions::aggregates());
-        let window_functions = builder.window_functions().get_or_insert_default();
-        window_functions.push(functions::frame::OVER_FRAME.clone());
+        aggregate_functions.extend(aggregate::all());
         builder.build()
     }
 }

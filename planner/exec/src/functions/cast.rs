@@ -1,4 +1,4 @@
-//! Casts that can fail or round. Those that only widen are Arrow's.
+//! Casts of numbers and text that can fail or round. Those that only widen are Arrow's.
 
 use std::fmt::Write;
 
@@ -8,200 +8,241 @@ use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Decimal256Type, Float32Type, Float64Type, Int64Type,
     TimestampMicrosecondType,
 };
-use covey_sql::error::{Error, Result};
+use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::numeric::{Written, divide_rounding, overflow, ten_to, too_many_places};
-use covey_sql::types::{ColumnBuilder, Style, datetime, fit_length, write_text};
-use covey_storage::values::SqlType;
-use datafusion::logical_expr::{Expr, lit};
-use datafusion::scalar::ScalarValue;
+use covey_sql::types::{ColumnBuilder, SqlType, Style, datetime, fit_length, letter, write_text};
 
-use super::arithmetic::{float_out_of_range, out_of_range};
-use super::numeric::shape;
-use super::{Call, Kernel, declare};
+use super::declaration::{Batch, Failure, Function};
+use super::math::decimal::DecimalType;
+use super::math::{float_overflow, float_underflow, integer_out_of_range};
 
-declare! {
-    /// Between numbers, or between a date and a timestamp.
-    CONVERT = Kernel::new("cast", convert);
-    /// Between decimals, refusing to round.
-    RESCALE_EXACTLY = Kernel::new("cast_exactly", |call| rescale(call, false));
-    /// The second argument of these three is a `type_argument`: the target, the source, the target.
-    FROM_TEXT = Kernel::new("from_text", from_text);
-    TO_TEXT = Kernel::new("to_text", to_text);
-    FIT_LENGTH = Kernel::new("fit_length", |call| {
-        let sql_type = type_of(call)?.0;
-        call.map_to_text(|row| fit_length(row.text(0), sql_type))
-    });
+pub(super) static FUNCTIONS: &[&Function] = &[
+    &CONVERT,
+    &RESCALE_EXACTLY,
+    &FROM_TEXT,
+    &TO_TEXT,
+    &FIT_LENGTH,
+    &OID_TO_INTEGER,
+    &LETTER_TO_INTEGER,
+    &INTEGER_TO_LETTER,
+];
+
+/// Converts between numbers, or between a date and a timestamp.
+pub static CONVERT: Function = Function::batch("cast", &[], convert).cast();
+
+/// Converts between numerics, and refuses to round.
+pub static RESCALE_EXACTLY: Function = Function::batch("cast_exactly", &[], |batch| {
+    rescale(batch, Rounding::Refused)
+})
+.cast();
+
+pub static FROM_TEXT: Function = Function::batch("from_text", &[], from_text)
+    .reads_style()
+    .with_failure(Failure::OnOrdinaryValues)
+    .cast();
+
+pub static TO_TEXT: Function = Function::batch("to_text", &[], to_text)
+    .reads_style()
+    .cast();
+
+/// Converts text to a type of text that has a length.
+pub static FIT_LENGTH: Function = Function::batch("fit_length", &[], |batch| {
+    let target = batch.call.result_type();
+    batch.map_to_text(|row| fit_length(row.text(0), target))
+})
+.cast();
+
+pub static OID_TO_INTEGER: Function =
+    Function::row("oid_to_integer", &|oid: i64| oid as i32).cast();
+pub static LETTER_TO_INTEGER: Function =
+    Function::row("letter_to_integer", &letter_to_integer).cast();
+pub static INTEGER_TO_LETTER: Function =
+    Function::row("integer_to_letter", &integer_to_letter).cast();
+
+/// Gives the style for a cast of this type to or from text. A cast that no setting can affect gets
+/// the stored style, so that it is the same expression in every session.
+pub fn style_for(sql_type: SqlType, session_style: &Style) -> &Style {
+    let ignores_style = sql_type.is_text()
+        || sql_type.is_integer()
+        || matches!(
+            sql_type,
+            SqlType::Numeric(_) | SqlType::Boolean | SqlType::Uuid | SqlType::Json | SqlType::Jsonb
+        );
+    if ignores_style {
+        &Style::STORED
+    } else {
+        session_style
+    }
 }
 
-pub fn type_argument(sql_type: SqlType, style: &Style) -> Expr {
-    let is_plain = matches!(
-        sql_type,
-        SqlType::Numeric(_) | SqlType::Boolean | SqlType::Uuid | SqlType::Json | SqlType::Jsonb
-    );
-    let style = (!is_plain && !sql_type.is_text() && !sql_type.is_integer()).then_some(style);
-    lit(ScalarValue::Utf8View(Some(
-        serde_json::json!((sql_type, style)).to_string(),
-    )))
-}
-
-fn type_of(call: &Call) -> Result<(SqlType, Style)> {
-    let (sql_type, style): (_, Option<_>) = serde_json::from_str(call.first_row().text(1))?;
-    Ok((sql_type, style.unwrap_or(Style::STORED)))
-}
-
-fn from_text(call: &Call) -> Result<ArrayRef> {
-    let (sql_type, style) = type_of(call)?;
-    let mut builder = ColumnBuilder::new(sql_type, call.row_count, &style);
-    call.args[0]
-        .as_string_view()
-        .iter()
-        .try_for_each(|text| builder.push(text))?;
+fn from_text(batch: &Batch) -> Result<ArrayRef> {
+    let call = batch.call;
+    let mut builder = ColumnBuilder::new(call.result_type(), batch.row_count, call.style());
+    for text in batch.args[0].as_string_view() {
+        builder.push(text)?;
+    }
     Ok(builder.finish())
 }
 
-fn to_text(call: &Call) -> Result<ArrayRef> {
-    let (sql_type, style) = type_of(call)?;
-    call.map_to_text(|row| {
+fn to_text(batch: &Batch) -> Result<ArrayRef> {
+    let source = batch.call.argument_types()[0];
+    let style = batch.call.style();
+    batch.map_to_text(|row| {
         let mut text = String::new();
-        write_text(&mut text, &call.args[0], row.place(0), sql_type, &style).map_err(Error::bug)?;
+        write_text(&mut text, &batch.args[0], row.index(0), source, style).map_err(Error::bug)?;
         Ok(text)
     })
 }
 
-fn convert(call: &Call) -> Result<ArrayRef> {
-    let source = &call.args[0];
-    let via = |array: ArrayRef| Call {
-        caller: None,
-        args: vec![array],
-        row_count: call.row_count,
-        result: call.result.clone(),
+fn letter_to_integer(text: &str) -> i32 {
+    letter::byte_of(text).cast_signed().into()
+}
+
+fn integer_to_letter(number: i32) -> Result<String> {
+    let Ok(byte) = i8::try_from(number) else {
+        bail!(NUMERIC_VALUE_OUT_OF_RANGE, "\"char\" out of range");
     };
-    let to_bigint = Call {
-        result: DataType::Int64,
-        ..via(source.clone())
+    Ok(letter::text_of(byte.cast_unsigned()).into())
+}
+
+fn convert(batch: &Batch) -> Result<ArrayRef> {
+    use DataType::{Date32, Decimal128, Decimal256, Float32, Float64, Timestamp};
+
+    let source = &batch.args[0];
+    let widened = |data_type: DataType| -> Result<Batch> {
+        Ok(batch.step(cast(source, &data_type)?, batch.result.clone()))
     };
-    let narrow = |wide: &ArrayRef| {
-        cast_with_options(
-            wide,
-            &call.result,
-            &CastOptions {
-                safe: false,
-                ..Default::default()
-            },
-        )
-        .map_err(|_| out_of_range(&call.result))
-    };
-    match (source.data_type(), &call.result) {
-        (DataType::Date32, _) => call.unary::<Date32Type, TimestampMicrosecondType>(
+    match (source.data_type(), &batch.result) {
+        (Date32, _) => batch.unary::<Date32Type, TimestampMicrosecondType>(
             |days| Some(datetime::midnight(days)),
             Error::bug,
         ),
-        (DataType::Timestamp(..), _) => call.unary::<TimestampMicrosecondType, Date32Type>(
+        (Timestamp(..), _) => batch.unary::<TimestampMicrosecondType, Date32Type>(
             |micros| Some(datetime::day_of(micros)),
             Error::bug,
         ),
-        (DataType::Decimal256(..), _) => {
-            let (precision, scale) = shape(&call.result);
-            let fits = |value: &i128| value.unsigned_abs() < ten_to(precision).unsigned_abs();
-            call.unary::<Decimal256Type, Decimal128Type>(
-                |wide| wide.to_i128().filter(fits),
-                |_| overflow(precision, scale),
-            )
-        }
-        (DataType::Decimal128(..), DataType::Decimal128(..)) => rescale(call, true),
-        (DataType::Decimal128(_, scale), DataType::Float32 | DataType::Float64) => {
-            let scale = *scale;
-            let doubles = Call {
-                result: DataType::Float64,
-                ..via(source.clone())
-            }
-            .unary::<Decimal128Type, Float64Type>(
-                |value| decimal_to_float(value, scale),
-                Error::bug,
-            )?;
-            Ok(cast(&doubles, &call.result)?)
-        }
-        (DataType::Decimal128(_, scale), _) => {
-            let unit = ten_to(scale.cast_unsigned());
-            narrow(&to_bigint.unary::<Decimal128Type, Int64Type>(
-                |value| divide_rounding(value, unit).try_into().ok(),
-                |_| out_of_range(&call.result),
-            )?)
-        }
-        (DataType::Float32, DataType::Decimal128(..)) => {
-            float_to_decimal(&via(cast(source, &DataType::Float64)?), f32::DIGITS)
-        }
-        (DataType::Float64, DataType::Decimal128(..)) => float_to_decimal(call, f64::DIGITS),
-        (DataType::Float32, _) => convert(&via(cast(source, &DataType::Float64)?)),
-        (DataType::Float64, DataType::Float32) => call.unary::<Float64Type, Float32Type>(
-            |wide| {
-                Some(wide as f32).filter(|narrow| {
-                    narrow.is_infinite() == wide.is_infinite() && (*narrow == 0.0) == (wide == 0.0)
-                })
-            },
-            |wide| float_out_of_range(wide.abs() > 1.0),
-        ),
-        (DataType::Float64, _) => narrow(&to_bigint.unary::<Float64Type, Int64Type>(
-            |value| {
-                Some(value.round_ties_even())
-                    .filter(|whole| (i64::MIN as f64..i64::MAX as f64).contains(whole))
-                    .map(|whole| whole as i64)
-            },
-            |_| out_of_range(&call.result),
-        )?),
-        (_, DataType::Decimal128(..)) => {
-            rescale(&via(cast(source, &DataType::Decimal128(19, 0))?), true)
-        }
-        _ => narrow(source),
+        (Decimal256(..), _) => narrow_decimal(batch),
+        (Decimal128(..), Decimal128(..)) => rescale(batch, Rounding::Allowed),
+        (Decimal128(_, scale), Float32 | Float64) => decimal_to_float(batch, *scale),
+        (Decimal128(_, scale), _) => decimal_to_integer(batch, *scale),
+        (Float32, Decimal128(..)) => float_to_decimal(&widened(Float64)?, f32::DIGITS),
+        (Float32, _) => convert(&widened(Float64)?),
+        (Float64, Decimal128(..)) => float_to_decimal(batch, f64::DIGITS),
+        (Float64, Float32) => double_to_real(batch),
+        (Float64, _) => double_to_integer(batch),
+        (_, Decimal128(..)) => rescale(&widened(Decimal128(19, 0))?, Rounding::Allowed),
+        _ => narrow_integers(source, &batch.result),
     }
 }
 
-/// The nearest double. One division gives that only while both of its operands are exact.
-fn decimal_to_float(value: i128, scale: i8) -> Option<f64> {
+fn narrow_integers(wide: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
+    let failing_on_overflow = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
+    cast_with_options(wide, target, &failing_on_overflow).map_err(|_| integer_out_of_range(target))
+}
+
+fn narrow_decimal(batch: &Batch) -> Result<ArrayRef> {
+    let target = DecimalType::of(&batch.result);
+    batch.unary::<Decimal256Type, Decimal128Type>(
+        |wide| wide.to_i128().filter(|&value| target.holds(value)),
+        |_| overflow(target.precision, target.scale),
+    )
+}
+
+fn decimal_to_float(batch: &Batch, scale: i8) -> Result<ArrayRef> {
+    let step = batch.step(batch.args[0].clone(), DataType::Float64);
+    let doubles = step
+        .unary::<Decimal128Type, Float64Type>(|value| nearest_double(value, scale), Error::bug)?;
+    Ok(cast(&doubles, &batch.result)?)
+}
+
+/// One division gives the nearest double only while both of its operands are exact.
+fn nearest_double(value: i128, scale: i8) -> Option<f64> {
     if value.unsigned_abs() < 1 << f64::MANTISSA_DIGITS && scale <= 22 {
         return Some(value as i64 as f64 / ten_to(scale.cast_unsigned()) as f64);
     }
     format!("{value}e-{scale}").parse().ok()
 }
 
-fn float_to_decimal(call: &Call, significant_digits: u32) -> Result<ArrayRef> {
-    let (precision, scale) = shape(&call.result);
-    let mut text = String::new();
-    call.map::<Decimal128Type>(|row| {
-        text.clear();
-        write!(
-            text,
-            "{:.*e}",
-            significant_digits as usize - 1,
-            row.get::<Float64Type>(0)
-        )
-        .map_err(Error::bug)?;
-        Ok(Written::parse(&text)?.round(precision, scale)?.0)
+fn decimal_to_integer(batch: &Batch, scale: i8) -> Result<ArrayRef> {
+    let unit = ten_to(scale.cast_unsigned());
+    let step = batch.step(batch.args[0].clone(), DataType::Int64);
+    let wide = step.unary::<Decimal128Type, Int64Type>(
+        |value| divide_rounding(value, unit).try_into().ok(),
+        |_| integer_out_of_range(&batch.result),
+    )?;
+    narrow_integers(&wide, &batch.result)
+}
+
+fn double_to_real(batch: &Batch) -> Result<ArrayRef> {
+    let narrow = |double: f64| {
+        let real = double as f32;
+        let is_kept =
+            real.is_infinite() == double.is_infinite() && (real == 0.0) == (double == 0.0);
+        is_kept.then_some(real)
+    };
+    batch.unary::<Float64Type, Float32Type>(narrow, |double| {
+        if double.abs() > 1.0 {
+            float_overflow()
+        } else {
+            float_underflow()
+        }
     })
 }
 
-fn rescale(call: &Call, may_round: bool) -> Result<ArrayRef> {
-    let from = shape(call.args[0].data_type()).1;
-    let (precision, scale) = shape(&call.result);
-    let fits = |value: &i128| value.unsigned_abs() < ten_to(precision).unsigned_abs();
-    let unit = ten_to(from.abs_diff(scale));
-    if scale >= from {
-        return call.unary::<Decimal128Type, Decimal128Type>(
-            |value| value.checked_mul(unit).filter(fits),
-            |_| overflow(precision, scale),
+fn double_to_integer(batch: &Batch) -> Result<ArrayRef> {
+    let round = |double: f64| {
+        let whole = double.round_ties_even();
+        let fits = (i64::MIN as f64..i64::MAX as f64).contains(&whole);
+        fits.then_some(whole as i64)
+    };
+    let step = batch.step(batch.args[0].clone(), DataType::Int64);
+    let wide =
+        step.unary::<Float64Type, Int64Type>(round, |_| integer_out_of_range(&batch.result))?;
+    narrow_integers(&wide, &batch.result)
+}
+
+fn float_to_decimal(batch: &Batch, significant_digits: u32) -> Result<ArrayRef> {
+    let target = DecimalType::of(&batch.result);
+    let places = significant_digits as usize - 1;
+    let mut text = String::new();
+    batch.map::<Decimal128Type>(|row| {
+        text.clear();
+        write!(text, "{:.places$e}", row.get::<Float64Type>(0)).map_err(Error::bug)?;
+        let (value, _) = Written::parse(&text)?.round(target.precision, target.scale)?;
+        Ok(value)
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Rounding {
+    Allowed,
+    Refused,
+}
+
+fn rescale(batch: &Batch, rounding: Rounding) -> Result<ArrayRef> {
+    let source_scale = DecimalType::of(batch.args[0].data_type()).scale;
+    let target = DecimalType::of(&batch.result);
+    let too_large = || overflow(target.precision, target.scale);
+    let unit = ten_to(source_scale.abs_diff(target.scale));
+    if target.scale >= source_scale {
+        return batch.unary::<Decimal128Type, Decimal128Type>(
+            |value| value.checked_mul(unit).filter(|&value| target.holds(value)),
+            |_| too_large(),
         );
     }
-    let is_allowed = |value: i128| may_round || value % unit == 0;
-    call.unary::<Decimal128Type, Decimal128Type>(
-        |value| {
-            Some(divide_rounding(value, unit)).filter(|rounded| is_allowed(value) && fits(rounded))
-        },
-        |value| {
-            if is_allowed(value) {
-                overflow(precision, scale)
-            } else {
-                too_many_places(scale)
-            }
-        },
-    )
+    let is_allowed = |value: i128| rounding == Rounding::Allowed || value % unit == 0;
+    let round = |value: i128| {
+        let rounded = divide_rounding(value, unit);
+        (is_allowed(value) && target.holds(rounded)).then_some(rounded)
+    };
+    batch.unary::<Decimal128Type, Decimal128Type>(round, |value| {
+        if is_allowed(value) {
+            too_large()
+        } else {
+            too_many_places(target.scale)
+        }
+    })
 }

@@ -1,4 +1,4 @@
-//! How our operators travel to other nodes.
+//! How our operators and the calls of our functions travel to other nodes.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use arrow::datatypes::Schema;
 use covey_sql::error::Error;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
+use datafusion::logical_expr::{ScalarUDF, WindowUDF};
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::windows::WindowAggExec;
 use datafusion_proto::physical_plan::{
@@ -27,6 +28,8 @@ use super::series::SeriesExec;
 use super::sort::SortExec;
 use super::stage::{Stage, StageExec};
 use super::window::WindowExec;
+use crate::functions::frame::OverFrame;
+use crate::functions::{Call, FunctionRegistry};
 use crate::operators::series::Generator;
 
 #[derive(Serialize, Deserialize)]
@@ -65,10 +68,44 @@ fn direction(key: &PhysicalSortExpr) -> (bool, bool) {
     (key.options.descending, key.options.nulls_first)
 }
 
-#[derive(Debug)]
-pub struct Codec;
+/// The default codec knows no functions, which is enough for encoding.
+#[derive(Debug, Default)]
+pub struct Codec {
+    functions: Arc<FunctionRegistry>,
+}
+
+impl Codec {
+    pub fn new(functions: Arc<FunctionRegistry>) -> Self {
+        Self { functions }
+    }
+}
 
 impl PhysicalExtensionCodec for Codec {
+    /// A function of DataFusion's gets no bytes, and so travels by its name alone.
+    fn try_encode_udf(&self, udf: &ScalarUDF, out: &mut Vec<u8>) -> Result<()> {
+        if let Some(call) = Call::of(udf) {
+            call.encode(out)?;
+        }
+        Ok(())
+    }
+
+    fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
+        let call = Call::decode(name, bytes, &self.functions)?;
+        Ok(Arc::new(ScalarUDF::new_from_impl(call)))
+    }
+
+    fn try_encode_udwf(&self, udf: &WindowUDF, out: &mut Vec<u8>) -> Result<()> {
+        if let Some(call) = OverFrame::of(udf) {
+            serde_json::to_writer(out, call).map_err(Error::from)?;
+        }
+        Ok(())
+    }
+
+    fn try_decode_udwf(&self, _: &str, bytes: &[u8]) -> Result<Arc<WindowUDF>> {
+        let call: OverFrame = serde_json::from_slice(bytes).map_err(Error::from)?;
+        Ok(call.into_udf())
+    }
+
     fn try_encode(
         &self,
         plan: Plan,

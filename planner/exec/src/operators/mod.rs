@@ -18,6 +18,7 @@ pub mod series;
 pub mod sort;
 pub mod spill;
 pub mod stage;
+mod stage_codec;
 pub mod window;
 
 use std::sync::Arc;

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use super::basics::{display_as_name, operator_basics, plain_properties};
 use super::{BATCH_ROWS, Plan};
-use crate::functions::library::add_in_zone;
+use crate::functions::datetime::add_in_zone;
 
 /// A generator makes the values of one set-returning call.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -10,14 +10,17 @@ use covey_storage::ids::ObjectId;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
+use datafusion::physical_plan::proto::ExecutionPlanEncodeCtx;
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PlanProperties};
+use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
 use super::basics::{display_as_name, operator_basics, plain_properties};
 use super::rows::batch_stream;
+use super::stage_codec::encode_stage;
 use super::{Host, Plan};
 use crate::peer::Peer;
 use crate::trace::{RequestId, StageId};
@@ -146,6 +149,10 @@ display_as_name!(StageExec);
 
 impl ExecutionPlan for StageExec {
     operator_basics!("Stage");
+
+    fn try_to_proto(&self, _: &ExecutionPlanEncodeCtx) -> Result<Option<PhysicalPlanNode>> {
+        encode_stage(self.with_inputs(self.inputs.clone())).map(Some)
+    }
 
     fn execute(
         &self,

@@ -315,7 +315,7 @@ pub enum FrameBound {
 }
 
 /// The rows that `EXCLUDE` takes out of a frame.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Exclusion {
     Nothing,
     Row,

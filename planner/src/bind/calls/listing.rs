@@ -1,142 +1,31 @@
-//! Every function's signatures, for `pg_proc`.
+//! Lists every function's signatures, for `pg_proc`.
 
-use covey_exec::functions::library;
-use covey_exec::functions::library::{Builtin, Parameter, Returns};
+use covey_exec::functions::declaration::{FunctionRegistry, Parameter, Returns, Volatility};
 use covey_sql::types::{
-    ANY_ARRAY_OID, ANY_ELEMENT_OID, ANY_OID, RECORD, SqlType, WireType, type_name,
+    ANY_ARRAY_OID, ANY_ELEMENT_OID, ANY_OID, NUMERIC, RECORD, SqlType, WireType, type_name,
 };
 use itertools::Itertools;
 
-use super::{aggregate, is_operator, scalar, sequence, sets, window};
+use super::{aggregate, is_operator, window};
 use crate::bind::expr::Typed;
 use crate::plan::expr::column;
 
-fn oid(sql_type: &SqlType) -> u32 {
-    WireType::of(*sql_type).oid
-}
-
-fn oids(types: &[SqlType]) -> Vec<u32> {
-    types.iter().map(oid).collect()
-}
-
-fn stand_ins(types: &[SqlType]) -> Vec<Typed> {
-    types
-        .iter()
-        .map(|&sql_type| Typed::new(column("argument"), sql_type))
-        .collect()
-}
-
-fn result_oid(returns: Returns) -> u32 {
-    match returns {
-        Returns::Is(sql_type) => oid(&sql_type),
-        Returns::Array => ANY_ARRAY_OID,
-        Returns::Element => ANY_ELEMENT_OID,
-        Returns::Set(each) => result_oid(*each),
-        Returns::Record(_) => oid(&RECORD),
-    }
-}
-
-fn of_builtin((name, builtin): (&str, &Builtin)) -> Routine {
-    let parameter = |parameter: &Parameter| match parameter {
-        Parameter::Is(sql_type) => Some(oid(sql_type)),
-        Parameter::Array => Some(ANY_ARRAY_OID),
-        Parameter::Element => Some(ANY_ELEMENT_OID),
-        Parameter::Any | Parameter::Rest | Parameter::Collected => Some(ANY_OID),
-        Parameter::Style | Parameter::ZoneRules | Parameter::Viewpoint | Parameter::ResultType => {
-            None
-        }
-    };
-    let routine = Routine::new(
-        name,
-        'f',
-        builtin.parameters.iter().filter_map(parameter).collect(),
-        result_oid(builtin.returns),
-    );
-    Routine {
-        returns_set: matches!(builtin.returns, Returns::Set(_)),
-        is_volatile: builtin.is_volatile(),
-        ..routine
-    }
-}
-
-/// Those that take any types are listed as taking and giving `any`.
-pub fn signatures() -> Vec<Routine> {
-    let scalars = scalar::FUNCTIONS.iter().map(|each| {
-        Routine::new(
-            each.name,
-            'f',
-            oids(each.parameters),
-            oid(&(each.body)(stand_ins(each.parameters)).sql_type),
-        )
-    });
-    let aggregates = aggregate::signatures().filter_map(|each| {
-        Some(Routine::new(
-            each.name,
-            'a',
-            oids(each.parameters),
-            oid(&aggregate::result_type(each, stand_ins(each.parameters))?),
-        ))
-    });
-    let draws = sequence::SIGNATURES.iter().map(|each| Routine {
-        is_volatile: true,
-        ..Routine::new(each.name, 'f', oids(each.parameters), oid(&SqlType::BigInt))
-    });
-    let series = sets::SERIES.iter().map(|each| Routine {
-        returns_set: true,
-        ..Routine::new(
-            each.name,
-            'f',
-            oids(each.parameters),
-            oid(&each.parameters[0]),
-        )
-    });
-    let loose = (aggregate::of_any_type().map(|name| (name, 'a')))
-        .chain(window::FUNCTIONS.split(' ').map(|name| (name, 'w')))
-        .chain(["concat", "concat_ws", "date_part", "hash", "pg_typeof"].map(|name| (name, 'f')))
-        .map(|(name, kind)| {
-            Routine::new(
-                name,
-                kind,
-                vec![ANY_OID],
-                if name == "count" {
-                    oid(&SqlType::BigInt)
-                } else {
-                    ANY_OID
-                },
-            )
-        });
-    let fixed = [
-        ("version", SqlType::Text),
-        ("now", covey_sql::types::TIMESTAMPTZ),
-        ("current_database", SqlType::Name),
-        ("current_schema", SqlType::Name),
-    ]
-    .map(|(name, result)| Routine::new(name, 'f', Vec::new(), oid(&result)));
-    let all = library::public()
-        .map(of_builtin)
-        .chain(scalars)
-        .chain(aggregates)
-        .chain(draws)
-        .chain(series)
-        .chain(loose)
-        .chain(fixed);
-    all.filter(|routine| !is_operator(&routine.name))
-        .collect_vec()
-}
-
+/// One signature of a function, as `pg_proc` has it.
 pub struct Routine {
     pub oid: u32,
     pub name: String,
-    /// `f`, or `a` for an aggregate, or `w` for a window function.
+    /// This is `f` for a function, `a` for an aggregate, and `w` for a window function.
     pub kind: char,
-    /// These are the OIDs of types.
+    /// The OIDs of the parameters' types.
     pub parameters: Vec<u32>,
+    /// The OID of the result's type.
     pub result: u32,
     pub returns_set: bool,
-    pub is_volatile: bool,
+    pub volatility: Volatility,
 }
 
 impl Routine {
+    /// Makes a stable routine that gives one value, and has no OID yet.
     pub fn new(name: &str, kind: char, parameters: Vec<u32>, result: u32) -> Self {
         Self {
             oid: 0,
@@ -145,14 +34,117 @@ impl Routine {
             parameters,
             result,
             returns_set: false,
-            is_volatile: false,
+            volatility: Volatility::Stable,
         }
     }
 
+    /// Lists the names of the parameters' types.
     pub fn arguments(&self, separator: &str) -> String {
-        self.parameters
-            .iter()
+        let types = self.parameters.iter();
+        types
             .filter_map(|&oid| type_name(oid, None))
             .join(separator)
+    }
+
+    /// Gives the letter that `pg_proc.provolatile` shows.
+    pub fn volatility_code(&self) -> char {
+        match self.volatility {
+            Volatility::Immutable => 'i',
+            Volatility::Stable => 's',
+            Volatility::Volatile => 'v',
+        }
+    }
+}
+
+/// Lists the functions of the registry, the aggregates and the window functions, in no order.
+pub fn signatures(registry: &FunctionRegistry) -> Vec<Routine> {
+    let mut routines = Vec::new();
+    for name in registry.names().filter(|name| !is_operator(name)) {
+        routines.extend(functions_named(name, registry));
+    }
+    routines.extend(typed_aggregates());
+    routines.extend(aggregate::of_any_type().map(|name| of_any_type(name, 'a')));
+    routines.extend(
+        window::FUNCTIONS
+            .split(' ')
+            .map(|name| of_any_type(name, 'w')),
+    );
+    routines
+}
+
+fn oid_of(sql_type: SqlType) -> u32 {
+    WireType::of(sql_type).oid
+}
+
+fn parameter_oid(parameter: Parameter) -> u32 {
+    match parameter {
+        Parameter::Is(sql_type) => oid_of(sql_type),
+        Parameter::Array => ANY_ARRAY_OID,
+        Parameter::Element => ANY_ELEMENT_OID,
+        _ => ANY_OID,
+    }
+}
+
+fn result_oid(returns: Returns) -> u32 {
+    match returns {
+        Returns::Is(sql_type) => oid_of(sql_type),
+        Returns::Numeric(_) => oid_of(NUMERIC),
+        Returns::Array => ANY_ARRAY_OID,
+        Returns::Element => ANY_ELEMENT_OID,
+        Returns::Set(row) => result_oid(*row),
+        Returns::Record(_) => oid_of(RECORD),
+    }
+}
+
+fn functions_named(name: &str, registry: &FunctionRegistry) -> Vec<Routine> {
+    let mut routines = Vec::new();
+    for function in registry.named(name) {
+        for signature in function.signatures {
+            let parameters = signature.parameters().into_iter().map(parameter_oid);
+            let result = result_oid(signature.returns);
+            routines.push(Routine {
+                returns_set: function.returns_set(),
+                volatility: function.volatility,
+                ..Routine::new(name, 'f', parameters.collect(), result)
+            });
+        }
+    }
+    routines
+}
+
+/// An aggregate declares no result type, so that is found by binding a call of it.
+fn typed_aggregates() -> Vec<Routine> {
+    let mut routines = Vec::new();
+    for signature in aggregate::signatures() {
+        let types = signature.parameters.iter().copied();
+        let args = types
+            .clone()
+            .map(|sql_type| Typed::new(column("argument"), sql_type));
+        if let Some(result) = aggregate::result_type(signature, args.collect()) {
+            let parameters = types.map(oid_of).collect();
+            routines.push(Routine {
+                volatility: Volatility::Immutable,
+                ..Routine::new(signature.name, 'a', parameters, oid_of(result))
+            });
+        }
+    }
+    routines
+}
+
+/// An aggregate or a window function that has no signatures is listed as taking and giving `any`.
+fn of_any_type(name: &str, kind: char) -> Routine {
+    let result = match name {
+        "count" => oid_of(SqlType::BigInt),
+        _ => ANY_OID,
+    };
+    // JSON shows a `timestamptz` in the session's zone.
+    let volatility = if name.starts_with("json") {
+        Volatility::Stable
+    } else {
+        Volatility::Immutable
+    };
+    Routine {
+        volatility,
+        ..Routine::new(name, kind, vec![ANY_OID], result)
     }
 }

@@ -5,8 +5,9 @@ mod defaults;
 mod exact_pattern;
 mod frame;
 mod listing;
-mod operators;
+
 mod resolve;
+mod rewrites;
 mod scalar;
 mod sequence;
 mod sets;
@@ -15,38 +16,21 @@ mod unbuilt;
 mod window;
 
 pub(super) use aggregate::Rows;
-use covey_exec::functions::library;
-use covey_exec::functions::library::Returns;
-use covey_exec::operators::series::Generator;
 use covey_sql::ast::{self, Argument};
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::types::{NUMERIC, SqlType, without_modifier};
+use covey_sql::types::{NUMERIC, SqlType};
 use itertools::Itertools;
 pub use listing::{Routine, signatures};
+pub use rewrites::rewritten_functions;
 
 use super::Binder;
 use super::expr::Typed;
 
-/// One form of an operator or function.
+/// One form of an aggregate.
 struct Signature<Body> {
     name: &'static str,
     parameters: &'static [SqlType],
     body: Body,
-}
-
-/// Builds the call from arguments that have the parameters' types.
-type Scalar = Signature<fn(Vec<Typed>) -> Typed>;
-
-const fn scalar(
-    name: &'static str,
-    parameters: &'static [SqlType],
-    body: fn(Vec<Typed>) -> Typed,
-) -> Scalar {
-    Signature {
-        name,
-        parameters,
-        body,
-    }
 }
 
 /// The arguments, of which the signature has fixed the number.
@@ -88,51 +72,6 @@ fn no_such_call(name: &str, args: &[Typed]) -> Error {
 }
 
 impl Binder<'_> {
-    /// Calls an operator, or a function that is no aggregate.
-    pub(super) fn call(&mut self, name: &str, args: Vec<Typed>) -> Result<Typed> {
-        let args = match self.special_call(name, args)? {
-            Ok(value) => return Ok(value),
-            Err(args) => args,
-        };
-        let composed = operators::OPERATORS
-            .iter()
-            .chain(scalar::FUNCTIONS)
-            .filter(|signature| signature.name == name);
-        let declared = library::named(name).iter().filter_map(|&builtin| {
-            resolve::instantiate(builtin, &args)
-                .map(|(parameters, element)| (parameters, Err((builtin, element))))
-        });
-        let candidates = composed
-            .map(|signature| (signature.parameters.to_vec(), Ok(signature.body)))
-            .chain(declared)
-            .collect_vec();
-        let (builtin, element, args) = match self.choose(candidates.into_iter(), name, args)? {
-            (Ok(body), args) => return Ok(body(args)),
-            (Err((builtin, element)), args) => (builtin, element, args),
-        };
-        let result = self.result_type(builtin.returns, element);
-        let call = self.builtin_call(builtin, args, result);
-        match builtin.returns {
-            Returns::Set(_) => self.add_set(name, Generator::List, vec![call], result),
-            _ => Ok(Typed::new(call, result)),
-        }
-    }
-
-    fn result_type(&mut self, returns: Returns, element: SqlType) -> SqlType {
-        match returns {
-            Returns::Is(sql_type) => sql_type,
-            Returns::Array => without_modifier(element).array(),
-            Returns::Element => element,
-            Returns::Set(each) => self.result_type(*each, element),
-            Returns::Record(fields) => self.record_type(
-                fields
-                    .iter()
-                    .map(|&(name, sql_type)| (name.into(), sql_type))
-                    .collect(),
-            ),
-        }
-    }
-
     pub(super) fn function(&mut self, call: &ast::Call) -> Result<Typed> {
         let name = function_name(&call.name)?;
         if let Some(over) = &call.over {

@@ -1,308 +1,179 @@
-//! The signatures of the functions of one row.
+//! Binds a call of an operator, or of a function that is no aggregate.
 
-use covey_exec::functions::arithmetic::MODULO;
-use covey_exec::functions::case::{INITCAP, LOWER, UPPER};
-use covey_exec::functions::datetime::Field;
-use covey_exec::functions::{Kernel, datetime, math, numeric as decimals, text};
-use covey_sql::types::SqlType::{
-    BigInt, Boolean, Char, Date, Double, Integer, Real, SmallInt, Text,
+use std::any::Any;
+
+use covey_exec::functions::declaration::{
+    Effect, Function, Implementation, Operand, Parameter, Returns, Signature,
 };
-use covey_sql::types::{INTERVAL, SqlType, TIME, TIMESTAMP, TIMESTAMPTZ};
-use covey_storage::values::{Numeric, Places};
-use datafusion::functions::{math as fusion_math, string, unicode};
-use datafusion::logical_expr::lit;
-use datafusion::scalar::ScalarValue;
+use covey_exec::operators::series::Generator;
+use covey_sql::error::{Error, Result};
+use covey_sql::types::{NUMERIC, SqlType, without_modifier};
+use itertools::Itertools;
 
-use super::operators::{decimal, in_first_type, negate, padded, swapped};
-use super::{NUMERIC, Scalar, scalar, unpack};
-use crate::bind::expr::cast::{Strength, convert};
-use crate::bind::expr::{Typed, numeric};
-use crate::plan::expr::{case, fold};
+use super::resolve::best_candidate;
+use super::rewrites::Rewrite;
+use super::special::SpecialForm;
+use crate::bind::Binder;
+use crate::bind::expr::Typed;
+use crate::bind::expr::coerce::common_type;
 
-pub(super) static FUNCTIONS: &[Scalar] = &[
-    scalar("abs", &[SmallInt], absolute),
-    scalar("abs", &[Integer], absolute),
-    scalar("abs", &[BigInt], absolute),
-    scalar("abs", &[NUMERIC], absolute),
-    scalar("abs", &[Real], |args| {
-        Typed::fusion(fusion_math::abs(), args, Real)
-    }),
-    scalar("abs", &[Double], |args| {
-        Typed::fusion(fusion_math::abs(), args, Double)
-    }),
-    scalar("sign", &[Double], |args| {
-        Typed::fusion(fusion_math::signum(), args, Double)
-    }),
-    scalar("sign", &[NUMERIC], |args| {
-        to_numeric(
-            Typed::fusion(fusion_math::signum(), in_double(args), Double),
-            numeric::exact(1, 0),
-        )
-    }),
-    scalar("mod", &[SmallInt, SmallInt], |args| {
-        in_first_type(&MODULO, args)
-    }),
-    scalar("mod", &[Integer, Integer], |args| {
-        in_first_type(&MODULO, args)
-    }),
-    scalar("mod", &[BigInt, BigInt], |args| {
-        in_first_type(&MODULO, args)
-    }),
-    scalar("mod", &[NUMERIC, NUMERIC], |args| {
-        decimal(&MODULO, args, numeric::sum)
-    }),
-    scalar("round", &[Double], |args| in_first_type(&math::ROUND, args)),
-    scalar("round", &[NUMERIC], |args| {
-        to_places(&decimals::ROUND, args)
-    }),
-    scalar("round", &[NUMERIC, Integer], |args| {
-        to_places(&decimals::ROUND, args)
-    }),
-    scalar("trunc", &[Double], |args| {
-        Typed::fusion(fusion_math::trunc(), args, Double)
-    }),
-    scalar("trunc", &[NUMERIC], |args| {
-        to_places(&decimals::TRUNCATE, args)
-    }),
-    scalar("trunc", &[NUMERIC, Integer], |args| {
-        to_places(&decimals::TRUNCATE, args)
-    }),
-    scalar("floor", &[Double], |args| {
-        Typed::fusion(fusion_math::floor(), args, Double)
-    }),
-    scalar("floor", &[NUMERIC], |args| {
-        to_places(&decimals::FLOOR, args)
-    }),
-    scalar("ceil", &[Double], |args| {
-        Typed::fusion(fusion_math::ceil(), args, Double)
-    }),
-    scalar("ceil", &[NUMERIC], |args| {
-        to_places(&decimals::CEILING, args)
-    }),
-    scalar("ceiling", &[Double], |args| {
-        Typed::fusion(fusion_math::ceil(), args, Double)
-    }),
-    scalar("ceiling", &[NUMERIC], |args| {
-        to_places(&decimals::CEILING, args)
-    }),
-    scalar("sqrt", &[Double], |args| in_first_type(&math::SQRT, args)),
-    scalar("sqrt", &[NUMERIC], |args| through_double(&math::SQRT, args)),
-    scalar("exp", &[Double], |args| in_first_type(&math::EXP, args)),
-    scalar("exp", &[NUMERIC], |args| through_double(&math::EXP, args)),
-    scalar("ln", &[Double], |args| in_first_type(&math::LN, args)),
-    scalar("ln", &[NUMERIC], |args| through_double(&math::LN, args)),
-    scalar("log", &[Double], |args| in_first_type(&math::LOG10, args)),
-    scalar("log", &[NUMERIC], |args| through_double(&math::LOG10, args)),
-    scalar("log10", &[Double], |args| in_first_type(&math::LOG10, args)),
-    scalar("log10", &[NUMERIC], |args| {
-        through_double(&math::LOG10, args)
-    }),
-    scalar("power", &[Double, Double], |args| {
-        in_first_type(&math::POWER, args)
-    }),
-    scalar("power", &[NUMERIC, NUMERIC], |args| {
-        through_double(&math::POWER, args)
-    }),
-    scalar("pow", &[Double, Double], |args| {
-        in_first_type(&math::POWER, args)
-    }),
-    scalar("pow", &[NUMERIC, NUMERIC], |args| {
-        through_double(&math::POWER, args)
-    }),
-    scalar("pi", &[], |_| Typed::new(lit(std::f64::consts::PI), Double)),
-    scalar("random", &[], |args| {
-        Typed::kernel(&math::RANDOM, args, Double)
-    }),
-    scalar("length", &[Text], |args| {
-        Typed::fusion(unicode::character_length(), args, Integer)
-    }),
-    scalar("char_length", &[Text], |args| {
-        Typed::fusion(unicode::character_length(), args, Integer)
-    }),
-    scalar("character_length", &[Text], |args| {
-        Typed::fusion(unicode::character_length(), args, Integer)
-    }),
-    scalar("octet_length", &[Text], |args| {
-        Typed::fusion(string::octet_length(), args, Integer)
-    }),
-    scalar("octet_length", &[Char(None)], |args| {
-        Typed::fusion(
-            string::octet_length(),
-            args.into_iter().map(padded),
-            Integer,
-        )
-    }),
-    scalar("lower", &[Text], |args| Typed::kernel(&LOWER, args, Text)),
-    scalar("upper", &[Text], |args| Typed::kernel(&UPPER, args, Text)),
-    scalar("initcap", &[Text], |args| {
-        Typed::kernel(&INITCAP, args, Text)
-    }),
-    scalar("substring", &[Text, Integer], |args| {
-        in_first_type(&text::SUBSTRING, args)
-    }),
-    scalar("substring", &[Text, Integer, Integer], |args| {
-        in_first_type(&text::SUBSTRING, args)
-    }),
-    scalar("substr", &[Text, Integer], |args| {
-        in_first_type(&text::SUBSTRING, args)
-    }),
-    scalar("substr", &[Text, Integer, Integer], |args| {
-        in_first_type(&text::SUBSTRING, args)
-    }),
-    scalar("left", &[Text, Integer], |args| {
-        Typed::fusion(unicode::left(), args, Text)
-    }),
-    scalar("right", &[Text, Integer], |args| {
-        Typed::fusion(unicode::right(), args, Text)
-    }),
-    scalar("btrim", &[Text], |args| {
-        Typed::fusion(string::btrim(), args, Text)
-    }),
-    scalar("btrim", &[Text, Text], |args| {
-        Typed::fusion(string::btrim(), args, Text)
-    }),
-    scalar("ltrim", &[Text], |args| {
-        Typed::fusion(string::ltrim(), args, Text)
-    }),
-    scalar("ltrim", &[Text, Text], |args| {
-        Typed::fusion(string::ltrim(), args, Text)
-    }),
-    scalar("rtrim", &[Text], |args| {
-        Typed::fusion(string::rtrim(), args, Text)
-    }),
-    scalar("rtrim", &[Text, Text], |args| {
-        Typed::fusion(string::rtrim(), args, Text)
-    }),
-    scalar("lpad", &[Text, Integer], |args| {
-        Typed::fusion(unicode::lpad(), bounded(args, Typed::text(" ")), Text)
-    }),
-    scalar("lpad", &[Text, Integer, Text], |args| {
-        Typed::fusion(unicode::lpad(), bounded(args, Typed::text(" ")), Text)
-    }),
-    scalar("rpad", &[Text, Integer], |args| {
-        Typed::fusion(unicode::rpad(), bounded(args, Typed::text(" ")), Text)
-    }),
-    scalar("rpad", &[Text, Integer, Text], |args| {
-        Typed::fusion(unicode::rpad(), bounded(args, Typed::text(" ")), Text)
-    }),
-    scalar("repeat", &[Text, Integer], |args| {
-        Typed::fusion(
-            string::repeat(),
-            bounded(args.clone(), args[0].clone()),
-            Text,
-        )
-    }),
-    scalar("replace", &[Text, Text, Text], |args| {
-        in_first_type(&text::REPLACE, args)
-    }),
-    scalar("translate", &[Text, Text, Text], |args| {
-        Typed::fusion(unicode::translate(), args, Text)
-    }),
-    scalar("reverse", &[Text], |args| {
-        Typed::fusion(unicode::reverse(), args, Text)
-    }),
-    scalar("strpos", &[Text, Text], |args| {
-        Typed::fusion(unicode::strpos(), args, Integer)
-    }),
-    scalar("split_part", &[Text, Text, Integer], |args| {
-        in_first_type(&text::SPLIT_PART, args)
-    }),
-    scalar("starts_with", &[Text, Text], |args| {
-        Typed::fusion(string::starts_with(), args, Boolean)
-    }),
-    scalar("ascii", &[Text], |args| {
-        Typed::fusion(string::ascii(), args, Integer)
-    }),
-    scalar("md5", &[Text], |args| in_first_type(&text::MD5, args)),
-    scalar("chr", &[Integer], |args| {
-        Typed::kernel(&text::CHARACTER, args, Text)
-    }),
-    scalar("extract", &[Text, Date], extract),
-    scalar("extract", &[Text, TIMESTAMP], extract),
-    scalar("extract", &[Text, INTERVAL], extract),
-    scalar("extract", &[Text, TIME], extract),
-    // With the zone's offset.
-    scalar(":extract", &[Text, TIMESTAMPTZ, Integer], extract),
-    scalar("date_trunc", &[Text, TIMESTAMP], |args| {
-        in_first_type(&datetime::TRUNCATE, swapped(args))
-    }),
-    scalar("date_trunc", &[Text, INTERVAL], |args| {
-        in_first_type(&datetime::TRUNCATE, swapped(args))
-    }),
-    scalar("make_date", &[Integer, Integer, Integer], |args| {
-        Typed::kernel(&datetime::MAKE_DATE, args, Date)
-    }),
-];
-
-fn absolute(args: Vec<Typed>) -> Typed {
-    let negated = negate(args.clone());
-    let [value] = unpack(args);
-    let zero = ScalarValue::new_zero(&value.sql_type.arrow()).unwrap_or(ScalarValue::Null);
-    Typed::new(
-        case(
-            vec![(fold(value.expr.clone().lt(lit(zero))), negated.expr)],
-            value.expr,
-        ),
-        negated.sql_type,
-    )
+/// One of a function's signatures, fitted to the arguments of a call.
+struct Overload {
+    function: &'static Function,
+    returns: Returns,
+    /// There is one parameter for each argument.
+    parameters: Vec<Parameter>,
+    /// The type of the elements of the call's arrays.
+    element_type: SqlType,
 }
 
-fn in_double(args: Vec<Typed>) -> impl Iterator<Item = Typed> {
-    args.into_iter()
-        .map(|arg| convert(arg, Double, Strength::Implicit))
-}
-
-fn to_numeric(value: Typed, target: SqlType) -> Typed {
-    convert(value, target, Strength::Explicit)
-}
-
-/// A function of numerics that is worked out in double precision, and so has 15 digits.
-pub(super) fn through_double(kernel: &'static Kernel, args: Vec<Typed>) -> Typed {
-    to_numeric(Typed::kernel(kernel, in_double(args), Double), NUMERIC)
-}
-
-fn to_places(kernel: &'static Kernel, mut args: Vec<Typed>) -> Typed {
-    args.resize(2, Typed::integer(0));
-    let source = numeric::shape(args[0].sql_type);
-    let whole_digits = source.whole_digits() + 1;
-    let result = match args[1].expr.as_literal() {
-        Some(ScalarValue::Int32(Some(places))) => {
-            let places = (*places).clamp(0, Numeric::MAX_DIGITS.into()) as u8;
-            numeric::sized(
-                whole_digits,
-                places,
-                if places <= source.scale.max(18) {
-                    Places::AtLeast(places)
-                } else {
-                    Places::AtLeast(places - 1)
-                },
-            )
+impl Overload {
+    /// Gives `None` if there are too many or too few arguments, or arrays of them do not agree.
+    fn fit(function: &'static Function, signature: &Signature, args: &[Typed]) -> Option<Self> {
+        let mut parameters = signature.parameters();
+        if let Some(&Parameter::Rest { min_count }) = parameters.last() {
+            parameters.pop();
+            let count = args.len().max(parameters.len() + min_count);
+            parameters.resize(count, Parameter::Any);
         }
-        _ => numeric::sized(whole_digits, source.scale, Places::AtLeast(0)),
-    };
-    Typed::kernel(kernel, args, result)
+        if parameters.len() != args.len() {
+            return None;
+        }
+        Some(Self {
+            function,
+            returns: signature.returns,
+            element_type: common_element_type(&parameters, args)?,
+            parameters,
+        })
+    }
+
+    /// Gives the type that a parameter has for this argument.
+    fn type_of(&self, parameter: Parameter, arg: &Typed) -> SqlType {
+        match parameter {
+            Parameter::Is(sql_type) => sql_type,
+            Parameter::Array => self.element_type.array(),
+            Parameter::Element => self.element_type,
+            _ => arg.sql_type,
+        }
+    }
+
+    fn parameter_types(&self, args: &[Typed]) -> Vec<SqlType> {
+        let pairs = self.parameters.iter().zip(args);
+        pairs
+            .map(|(&parameter, arg)| self.type_of(parameter, arg))
+            .collect()
+    }
 }
 
-/// Refuses a second argument that would repeat `unit` into too long a text.
-fn bounded(mut args: Vec<Typed>, unit: Typed) -> Vec<Typed> {
-    args[1] = Typed::kernel(&text::CHECK_LENGTH, [args[1].clone(), unit], Integer);
-    args
+fn common_element_type(parameters: &[Parameter], args: &[Typed]) -> Option<SqlType> {
+    let mut types = Vec::new();
+    for (parameter, arg) in parameters.iter().zip(args) {
+        match (parameter, arg.sql_type.element()) {
+            _ if arg.untyped.is_some() => {}
+            (Parameter::Array, Some(element_type)) => types.push(element_type),
+            (Parameter::Element, None) => types.push(arg.sql_type),
+            (Parameter::Array | Parameter::Element, _) => return None,
+            _ => {}
+        }
+    }
+    match common_type(types.iter().copied()).ok()? {
+        SqlType::Numeric(_) if !types.iter().all_equal() => Some(NUMERIC),
+        common => Some(common),
+    }
 }
 
-fn extract(args: Vec<Typed>) -> Typed {
-    let field = args[0]
-        .expr
-        .as_literal()
-        .and_then(|name| Field::named(name.try_as_str()??));
-    let result = field.map_or(numeric::sized(18, 12, Places::AtLeast(0)), |field| {
-        numeric::exact(
-            18,
-            if args[1].sql_type == Date {
-                0
-            } else {
-                field.scale()
-            },
-        )
-    });
-    Typed::kernel(&datetime::EXTRACT, swapped(args), result)
+impl Binder<'_> {
+    /// Calls an operator or a function by its name in SQL.
+    pub(in crate::bind) fn call(&mut self, name: &str, args: Vec<Typed>) -> Result<Typed> {
+        if let Some(form) = SpecialForm::of(name, &args)? {
+            return self.special_form(form, args);
+        }
+        let args = self.adapt_arguments(name, args)?;
+        let functions = self.context.environment.functions().named(name);
+        self.call_best_of(name, functions, args)
+    }
+
+    /// Calls one function, which may be internal, and casts the arguments as SQL would.
+    pub(in crate::bind) fn call_function(
+        &mut self,
+        function: &'static Function,
+        args: Vec<Typed>,
+    ) -> Result<Typed> {
+        self.call_best_of(function.name, [function], args)
+    }
+
+    fn call_best_of(
+        &mut self,
+        name: &str,
+        functions: impl IntoIterator<Item = &'static Function>,
+        args: Vec<Typed>,
+    ) -> Result<Typed> {
+        let mut candidates = Vec::new();
+        for function in functions {
+            for signature in function.signatures {
+                if let Some(overload) = Overload::fit(function, signature, &args) {
+                    candidates.push((overload.parameter_types(&args), overload));
+                }
+            }
+        }
+        let (types, overload) = best_candidate(candidates, name, &args)?;
+        let mut cast_args = Vec::with_capacity(args.len());
+        for (index, arg) in args.into_iter().enumerate() {
+            cast_args.push(match overload.parameters[index] {
+                Parameter::Any => arg,
+                _ => self.coerce_to_kind(arg, types[index])?,
+            });
+        }
+        self.build_call(name, &overload, cast_args)
+    }
+
+    fn build_call(&mut self, name: &str, overload: &Overload, args: Vec<Typed>) -> Result<Typed> {
+        let function = overload.function;
+        if let Implementation::Rewrite(rewrite) = function.implementation {
+            let rewrite: &dyn Any = rewrite;
+            return match rewrite.downcast_ref() {
+                Some(Rewrite::Pure(rewrite)) => Ok(rewrite(args)),
+                Some(Rewrite::WithBinder(rewrite)) => rewrite(self, args),
+                None => Err(Error::bug(format_args!("{name} has no rewrite"))),
+            };
+        }
+        if let Implementation::DataFusion(udf) = function.implementation
+            && let Returns::Is(result_type) = overload.returns
+        {
+            return Ok(Typed::fusion(udf(), args, result_type));
+        }
+        let args: Vec<_> = args.into_iter().map(Operand::from).collect();
+        let result_type = self.result_type(overload.returns, overload.element_type, &args);
+        if function.effect == Effect::Signals {
+            self.reads.has_system.set(true);
+        }
+        let call = self.call_in_context(function, result_type).on(args);
+        if function.returns_set() {
+            self.add_set(name, Generator::List, vec![call], result_type)
+        } else {
+            Ok(Typed::new(call, result_type))
+        }
+    }
+
+    /// For a set, it gives the type of each row.
+    fn result_type(
+        &mut self,
+        returns: Returns,
+        element_type: SqlType,
+        args: &[Operand],
+    ) -> SqlType {
+        match returns {
+            Returns::Is(sql_type) => sql_type,
+            Returns::Numeric(rule) => rule(args),
+            Returns::Array => without_modifier(element_type).array(),
+            Returns::Element => element_type,
+            Returns::Set(row) => self.result_type(*row, element_type, args),
+            Returns::Record(fields) => {
+                let fields = fields
+                    .iter()
+                    .map(|&(name, sql_type)| (name.into(), sql_type));
+                self.record_type(fields.collect())
+            }
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! The functions that take a sequence's name.
 
+use covey_exec::functions::declaration::{Function, Signature, signature};
 use covey_exec::functions::sequence::{CURRVAL, NEXTVAL, SETVAL};
 use covey_sql::ast::{self, Argument};
 use covey_sql::error::{Error, Result, bail};
@@ -9,37 +10,41 @@ use covey_storage::catalog::{ObjectKind, Privilege};
 use covey_storage::ids::ObjectId;
 use datafusion::logical_expr::lit;
 
-use super::Signature;
+use super::rewrites::Rewrite::WithBinder;
 use crate::bind::expr::Typed;
 use crate::bind::{Binder, Relation};
 
-pub(super) static SIGNATURES: [Signature<()>; 5] = [
-    Signature {
-        name: "nextval",
-        parameters: &[Text],
-        body: (),
-    },
-    Signature {
-        name: "currval",
-        parameters: &[Text],
-        body: (),
-    },
-    Signature {
-        name: "lastval",
-        parameters: &[],
-        body: (),
-    },
-    Signature {
-        name: "setval",
-        parameters: &[Text, BigInt],
-        body: (),
-    },
-    Signature {
-        name: "setval",
-        parameters: &[Text, BigInt, Boolean],
-        body: (),
-    },
+pub(super) static FUNCTIONS: &[&Function] = &[
+    &Function::rewrite(
+        "nextval",
+        OF_NAME,
+        &WithBinder(|binder, args| binder.use_sequence("nextval", args)),
+    )
+    .volatile(),
+    &Function::rewrite(
+        "currval",
+        OF_NAME,
+        &WithBinder(|binder, args| binder.use_sequence("currval", args)),
+    )
+    .volatile(),
+    &Function::rewrite(
+        "lastval",
+        &[signature(&[], BigInt)],
+        &WithBinder(|binder, args| binder.use_sequence("lastval", args)),
+    )
+    .volatile(),
+    &Function::rewrite(
+        "setval",
+        &[
+            signature(&[Text, BigInt], BigInt),
+            signature(&[Text, BigInt, Boolean], BigInt),
+        ],
+        &WithBinder(|binder, args| binder.use_sequence("setval", args)),
+    )
+    .volatile(),
 ];
+
+const OF_NAME: &[Signature] = &[signature(&[Text], BigInt)];
 
 /// A stored name keeps its meaning when the sequence is renamed, so it must not be looked up as other casts are.
 fn without_regclass(arg: &Argument) -> Argument {
@@ -57,7 +62,11 @@ fn without_regclass(arg: &Argument) -> Argument {
 impl Binder<'_> {
     pub(super) fn sequence_call(&mut self, function: &str, args: &[Argument]) -> Result<Typed> {
         let args = self.arguments(&args.iter().map(without_regclass).collect::<Vec<_>>())?;
-        let mut args = self.resolve(&SIGNATURES, function, args)?.1.into_iter();
+        self.call(function, args)
+    }
+
+    fn use_sequence(&mut self, function: &str, args: Vec<Typed>) -> Result<Typed> {
+        let mut args = args.into_iter();
         let (sequence, is_temporary) = match args.next() {
             None => (ObjectId::ROOT, false),
             Some(name) if !name.is_literal() => {
@@ -107,9 +116,7 @@ impl Binder<'_> {
             // Unless the call says otherwise, the value counts as drawn.
             exprs.push(lit(true));
         }
-        Ok(Typed::new(
-            kernel.call_for(self.caller(), exprs, BigInt.arrow()),
-            BigInt,
-        ))
+        let call = self.call_in_context(kernel, BigInt);
+        Ok(Typed::new(call.on_untyped(exprs), BigInt))
     }
 }

@@ -1,41 +1,70 @@
 //! Set-returning functions. Each call is stood for by a column, and the rows are expanded before that is read.
 
+use covey_exec::functions::declaration::{Function, Parameter, Returns, Signature};
 use covey_exec::operators::series::Generator;
 use covey_sql::error::{Result, bail};
 use covey_sql::types::SqlType::{BigInt, Integer};
 use covey_sql::types::datetime::Zone;
-use covey_sql::types::{INTERVAL, SqlType, TIMESTAMP, TIMESTAMPTZ};
+use covey_sql::types::{INTERVAL, RECORD, SqlType, TIMESTAMP, TIMESTAMPTZ};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
-use super::{NUMERIC, Signature};
+use super::NUMERIC;
+use super::rewrites::Rewrite::{self, WithBinder};
 use crate::bind::expr::{Typed, numeric};
 use crate::bind::scope::{Namespace, Output, Scope, SetCall};
 use crate::bind::{Binder, Bound};
 use crate::plan::expr::columns_in;
 use crate::plan::{Series, build};
 
-const fn series(parameters: &'static [SqlType]) -> Signature<()> {
-    Signature {
-        name: "generate_series",
-        parameters,
-        body: (),
-    }
-}
-
-pub(super) static SERIES: [Signature<()>; 8] = [
-    series(&[Integer, Integer]),
-    series(&[Integer, Integer, Integer]),
-    series(&[BigInt, BigInt]),
-    series(&[BigInt, BigInt, BigInt]),
-    series(&[NUMERIC, NUMERIC]),
-    series(&[NUMERIC, NUMERIC, NUMERIC]),
-    series(&[TIMESTAMP, TIMESTAMP, INTERVAL]),
-    series(&[TIMESTAMPTZ, TIMESTAMPTZ, INTERVAL]),
+pub(super) static FUNCTIONS: &[&Function] = &[
+    &Function::rewrite(
+        "generate_series",
+        &[
+            series(&[Integer, Integer], &Returns::Is(Integer)),
+            series(&[Integer, Integer, Integer], &Returns::Is(Integer)),
+            series(&[BigInt, BigInt], &Returns::Is(BigInt)),
+            series(&[BigInt, BigInt, BigInt], &Returns::Is(BigInt)),
+            series(&[NUMERIC, NUMERIC], &Returns::Is(NUMERIC)),
+            series(&[NUMERIC, NUMERIC, NUMERIC], &Returns::Is(NUMERIC)),
+            series(&[TIMESTAMP, TIMESTAMP, INTERVAL], &Returns::Is(TIMESTAMP)),
+        ],
+        &SERIES,
+    ),
+    &Function::rewrite(
+        "generate_series",
+        &[series(
+            &[TIMESTAMPTZ, TIMESTAMPTZ, INTERVAL],
+            &Returns::Is(TIMESTAMPTZ),
+        )],
+        &SERIES,
+    )
+    .stable(),
+    &Function::rewrite(
+        "_pg_expandarray",
+        &[Signature::general(
+            &[Parameter::Array],
+            Returns::Set(&Returns::Is(RECORD)),
+        )],
+        &WithBinder(expand_array),
+    ),
 ];
 
+static SERIES: Rewrite = WithBinder(|binder, args| binder.series_call(args));
+
+const fn series(parameters: &'static [SqlType], row: &'static Returns) -> Signature {
+    Signature::returning(parameters, Returns::Set(row))
+}
+
+/// Gives each element of an array as the field `x`, and its position as `n`.
+fn expand_array(binder: &mut Binder, args: Vec<Typed>) -> Result<Typed> {
+    let count = binder.call("cardinality", args.clone())?;
+    let element = binder.call("unnest", args)?;
+    let position = binder.series_call(vec![Typed::integer(1), count])?;
+    Ok(binder.record(vec![("x".into(), element), ("n".into(), position)]))
+}
+
 impl Binder<'_> {
-    pub(super) fn series_call(&mut self, args: Vec<Typed>) -> Result<Typed> {
-        let mut args = self.resolve(&SERIES, "generate_series", args)?.1;
+    fn series_call(&mut self, mut args: Vec<Typed>) -> Result<Typed> {
         args.resize(3, Typed::integer(1));
         let (zone, (args, sql_type)) = match args[0].sql_type {
             SqlType::Timestamp(_) => (

@@ -1,9 +1,7 @@
 //! Functions over a window. DataFusion's serve where they can, and one of ours serves for any frame.
 
-use std::sync::Arc;
-
-use arrow::datatypes::{DataType, Field};
-use covey_exec::functions::frame::{Bound, OVER_FRAME, Plan};
+use covey_exec::functions::declaration::SortDirection;
+use covey_exec::functions::frame::{Bound, Computation, Navigation, OverFrame};
 use covey_sql::ast::{self, Over};
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::SqlType::{BigInt, Double, Integer};
@@ -16,7 +14,7 @@ use super::frame::Window;
 use super::{Rows, aggregate, no_such_call};
 use crate::bind::Binder;
 use crate::bind::expr::Typed;
-use crate::plan::expr::{column, null, text};
+use crate::plan::expr::column;
 
 const DEFINITION: &str = "window definitions";
 
@@ -84,8 +82,7 @@ impl Binder<'_> {
                             result,
                         ),
                         None => binder.add_over_frame(
-                            part.func.name(),
-                            true,
+                            Computation::Aggregate(part.func.name().into()),
                             part.params.args,
                             &window,
                             result,
@@ -132,12 +129,9 @@ impl Binder<'_> {
             ("percent_rank", []) => (Some(rank::percent_rank_udwf()), Vec::new(), Double),
             ("cume_dist", []) => (Some(cume_dist::cume_dist_udwf()), Vec::new(), Double),
             ("ntile", [tiles]) => {
-                return count(tiles).map(|tiles| {
-                    (
-                        self.add_over_frame(name, false, vec![tiles], window, BigInt),
-                        Integer,
-                    )
-                });
+                let args = vec![count(tiles)?];
+                let ntile = Computation::Navigation(Navigation::Ntile);
+                return Ok((self.add_over_frame(ntile, args, window, BigInt), Integer));
             }
             ("first_value" | "last_value", [value]) => {
                 (None, vec![value.expr.clone()], of_value(value))
@@ -178,55 +172,43 @@ impl Binder<'_> {
                 ),
                 result,
             ),
-            None => (
-                self.add_over_frame(name, false, args, window, result),
-                result,
-            ),
+            None => {
+                let navigation = Navigation::named(name)
+                    .ok_or_else(|| Error::bug(format_args!("no window function is {name}")))?;
+                let computation = Computation::Navigation(navigation);
+                (
+                    self.add_over_frame(computation, args, window, result),
+                    result,
+                )
+            }
         })
     }
 
     fn add_over_frame(
         &mut self,
-        function: &str,
-        is_aggregate: bool,
-        args: Vec<Expr>,
+        computation: Computation,
+        mut args: Vec<Expr>,
         window: &Window,
         result: SqlType,
     ) -> Expr {
-        let order = window
-            .order_by
-            .iter()
-            .map(|key| (!key.asc, key.nulls_first))
-            .collect();
-        let plan = Plan {
-            function: function.into(),
-            is_aggregate,
+        let order = window.order_by.iter().map(|key| SortDirection {
+            is_ascending: key.asc,
+            has_nulls_first: key.nulls_first,
+        });
+        let call = OverFrame {
+            computation,
             arg_count: args.len(),
-            order,
+            result_type: result,
+            order: order.collect(),
             bounds: window.bounds,
             exclusion: window.exclusion,
         };
-        let data_type = if function == "array_agg" {
-            DataType::List(Arc::new(Field::new_list_field(result.arrow(), true)))
-        } else {
-            result.arrow()
-        };
-        let keys = window.order_by.iter().map(|key| key.expr.clone()).collect();
-        let args = [
-            vec![text(serde_json::json!(plan).to_string()), null(&data_type)],
-            args,
-            keys,
-            window.limits.clone(),
-        ]
-        .concat();
-        self.add_window(
-            function,
-            OVER_FRAME.clone().into(),
-            args,
-            window,
-            WindowFrame::new(None),
-            result,
-        )
+        args.extend(window.order_by.iter().map(|key| key.expr.clone()));
+        args.extend(window.limits.iter().cloned());
+        let function = call.into_udf();
+        let name = function.name().to_owned();
+        let frame = WindowFrame::new(None);
+        self.add_window(&name, function.into(), args, window, frame, result)
     }
 
     fn add_window(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
-use covey_exec::functions::misc::HASH;
+use covey_exec::functions::hash::HASH;
 use covey_sql::error::Result;
 use covey_sql::types::{SqlType, Style};
 use covey_storage::catalog::{Column, Derived, Shape, Table};
@@ -44,10 +44,9 @@ struct Feed {
 }
 
 fn in_sample(keys: Vec<Expr>, share: f64) -> Expr {
-    let hash = HASH.call(
-        [keys, vec![crate::plan::expr::text("sample")]].concat(),
-        SqlType::BigInt.arrow(),
-    );
+    let hash = HASH
+        .call(SqlType::BigInt)
+        .on_untyped([keys, vec![crate::plan::expr::text("sample")]].concat());
     hash.lt(lit((share * 2_f64.powi(32)) as i64))
 }
 

@@ -1,6 +1,9 @@
 //! Which casts there are, and how each is made.
 
-use covey_exec::functions::{Kernel, cast as casts, text as texts};
+use covey_exec::functions::array::construction::{CAST_ARRAY, CUT_ARRAY};
+use covey_exec::functions::datetime::conversion as times;
+use covey_exec::functions::json::conversion::{JSON_TO_JSONB, JSONB_TO_SCALAR};
+use covey_exec::functions::{Function, cast as casts, registered, text as texts};
 use covey_sql::types::datetime::Zone;
 use covey_sql::types::{
     INTERVAL, SqlType, Style, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ, is_same_kind,
@@ -88,27 +91,19 @@ pub(in crate::bind) fn cast_strength(from: SqlType, to: SqlType) -> Option<Stren
     })
 }
 
-fn with_type(
-    kernel: &'static Kernel,
-    value: Typed,
-    argument: SqlType,
-    result: SqlType,
-    style: &Style,
-) -> Typed {
-    Typed::new(
-        kernel.call(
-            vec![value.expr, casts::type_argument(argument, style)],
-            result.arrow(),
-        ),
-        result,
-    )
+fn from_text(text: Typed, target: SqlType, style: &Style) -> Typed {
+    let call = casts::FROM_TEXT.call(target);
+    Typed::of_call(call.with_style(casts::style_for(target, style)), [text])
 }
 
 /// A value's text as it is output, which for `char(n)` has the padding.
 pub(in crate::bind) fn output_text(value: Typed, style: &Style) -> Typed {
     match value.sql_type {
         shown_as_stored!() => value.labelled(SqlType::Text),
-        source => with_type(&casts::TO_TEXT, value, source, SqlType::Text, style),
+        source => {
+            let call = casts::TO_TEXT.call(SqlType::Text);
+            Typed::of_call(call.with_style(casts::style_for(source, style)), [value])
+        }
     }
 }
 
@@ -129,7 +124,7 @@ pub(in crate::bind) fn convert(value: Typed, target: SqlType, strength: Strength
             let must_keep_digits = strength == Strength::Assignment
                 && to.places != Places::Declared
                 && from.least_places() > to.scale;
-            Typed::kernel(
+            Typed::call(
                 if must_keep_digits {
                     &casts::RESCALE_EXACTLY
                 } else {
@@ -144,7 +139,7 @@ pub(in crate::bind) fn convert(value: Typed, target: SqlType, strength: Strength
         {
             value.widen(target)
         }
-        _ => Typed::kernel(&casts::CONVERT, [value], target),
+        _ => Typed::call(&casts::CONVERT, [value], target),
     }
 }
 
@@ -174,13 +169,14 @@ pub(in crate::bind) fn convert_to_kind(value: Typed, target: SqlType, strength: 
 }
 
 impl Binder<'_> {
+    /// Calls a function that may read the style, on arguments that have its parameters' types.
     pub(in crate::bind) fn internal(
         &self,
-        name: &str,
+        function: &'static Function,
         args: impl IntoIterator<Item = Typed>,
         result: SqlType,
     ) -> Typed {
-        Typed::internal(name, args, result, self.context.style)
+        Typed::of_call(function.call(result).with_style(self.context.style), args)
     }
 
     /// Converts a typed value to exactly `target`. There must be such a cast.
@@ -190,14 +186,14 @@ impl Binder<'_> {
         let via = |value: Typed| self.cast(value, target, strength);
         match (source, target) {
             _ if source == target || target == without_modifier(source) => value.labelled(target),
-            (Integer, Letter) => self.internal(":letter_of_integer", [value], target),
-            (Letter, Integer) => self.internal(":integer_of_letter", [value], target),
+            (Integer, Letter) => self.internal(&casts::INTEGER_TO_LETTER, [value], target),
+            (Letter, Integer) => self.internal(&casts::LETTER_TO_INTEGER, [value], target),
             _ if target.is_text() => self.to_text(value, target, strength),
             (Vector(_), _) => via(value.labelled(source.array())),
             (_, Array(element)) if matches!(element.0, Reg(_)) => {
                 self.registered_array(value, target)
             }
-            (Reg(_), _) => via(self.internal(":oid_of", [value], Oid)),
+            (Reg(_), _) => via(self.internal(&registered::TO_OID, [value], Oid)),
             (_, Reg(registry)) => self.registered(
                 if source.is_text() {
                     value
@@ -205,7 +201,6 @@ impl Binder<'_> {
                     self.cast(value, Oid, strength)
                 },
                 registry,
-                true,
             ),
             // Only a constant is read in the unit of the type's last field.
             (_, Interval(Some(_))) if source.is_text() => via(self.cast(value, INTERVAL, strength)),
@@ -213,35 +208,35 @@ impl Binder<'_> {
                 if strength == Strength::Explicit
                     && matches!(element.0, Varchar(Some(_)) | Char(Some(_))) =>
             {
-                self.internal(
-                    ":cut_array",
-                    [self.cast(value, TEXT_ARRAY, strength)],
-                    target,
-                )
+                self.internal(&CUT_ARRAY, [self.cast(value, TEXT_ARRAY, strength)], target)
             }
-            _ if source.is_text() => with_type(&casts::FROM_TEXT, value, target, target, style),
+            _ if source.is_text() => from_text(value, target, style),
             (_, Oid) => value.widen(Oid),
-            (Oid, Integer) => self.internal(":integer_of_oid", [value.labelled(BigInt)], target),
+            (Oid, Integer) => {
+                self.internal(&casts::OID_TO_INTEGER, [value.labelled(BigInt)], target)
+            }
             (Oid, _) => via(value.labelled(BigInt)),
             (Record(_), _) | (Jsonb, Json) => value.labelled(target),
-            (Json, _) => self.internal(":jsonb_of_json", [value], target),
-            (Jsonb, _) => self.internal(":scalar_of_jsonb", [value], target),
-            (Array(_), _) => self.internal(":cast_array", [value], target),
-            (Time(_), Time(_)) => self.internal(":fit_time", [value], target),
-            (Interval(_), Interval(_)) => self.internal(":fit_interval", [value], target),
+            (Json, _) => self.internal(&JSON_TO_JSONB, [value], target),
+            (Jsonb, _) => self.internal(&JSONB_TO_SCALAR, [value], target),
+            (Array(_), _) => self.internal(&CAST_ARRAY, [value], target),
+            (Time(_), Time(_)) => self.internal(&times::FIT_TIME, [value], target),
+            (Interval(_), Interval(_)) => self.internal(&times::FIT_INTERVAL, [value], target),
             (Timestamp(_), Timestamp(_)) | (TimestampTz(_), TimestampTz(_)) => {
-                self.internal(":fit_timestamp", [value], target)
+                self.internal(&times::FIT_TIMESTAMP, [value], target)
             }
-            (Time(_), _) => via(self.internal(":interval_of_time", [value], INTERVAL)),
-            (Interval(_), _) => via(self.internal(":time_of_interval", [value], TIME)),
+            (Time(_), _) => via(self.internal(&times::TIME_TO_INTERVAL, [value], INTERVAL)),
+            (Interval(_), _) => via(self.internal(&times::INTERVAL_TO_TIME, [value], TIME)),
             (Date, _) => via(convert(value, TIMESTAMP, strength)),
-            (Timestamp(_), Time(_)) => via(self.internal(":time_of_day", [value], TIME)),
+            (Timestamp(_), Time(_)) => via(self.internal(&times::TIMESTAMP_TO_TIME, [value], TIME)),
             (Timestamp(_), TimestampTz(_)) if style.zone == Zone::Utc => {
                 via(value.labelled(TIMESTAMPTZ))
             }
-            (Timestamp(_), TimestampTz(_)) => via(self.internal(":to_utc", [value], TIMESTAMPTZ)),
+            (Timestamp(_), TimestampTz(_)) => {
+                via(self.internal(&times::TO_UTC, [value], TIMESTAMPTZ))
+            }
             (TimestampTz(_), _) if style.zone == Zone::Utc => via(value.labelled(TIMESTAMP)),
-            (TimestampTz(_), _) => via(self.internal(":to_local", [value], TIMESTAMP)),
+            (TimestampTz(_), _) => via(self.internal(&times::TO_LOCAL, [value], TIMESTAMP)),
             _ => convert(value, target, strength),
         }
     }
@@ -282,7 +277,7 @@ impl Binder<'_> {
             SqlType::Varchar(Some(length)) | SqlType::Char(Some(length))
                 if strength == Strength::Explicit =>
             {
-                let cut = Typed::kernel(
+                let cut = Typed::call(
                     &texts::SUBSTRING,
                     [
                         value,
@@ -297,13 +292,7 @@ impl Binder<'_> {
             SqlType::Varchar(Some(_))
             | SqlType::Char(Some(_))
             | SqlType::Name
-            | SqlType::Letter => with_type(
-                &casts::FIT_LENGTH,
-                value,
-                target,
-                target,
-                self.context.style,
-            ),
+            | SqlType::Letter => Typed::call(&casts::FIT_LENGTH, [value], target),
             SqlType::Char(None) if !matches!(source, SqlType::Char(_)) => {
                 Typed::fusion(rtrim(), [value, Typed::text(" ")], target)
             }

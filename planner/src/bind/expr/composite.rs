@@ -1,5 +1,9 @@
 //! Arrays and rows as values, and their parts.
 
+use covey_exec::functions::array::construction::{ARRAY, ARRAY_OF_ARRAYS};
+use covey_exec::functions::array::{SLICE, SUBSCRIPT};
+use covey_exec::functions::record::{ALL_FIELDS_NULL, FIELD, ROW};
+use covey_exec::functions::text::LETTER_OF_NAME;
 use covey_sql::ast::{self, Subscript};
 use covey_sql::error::{Result, SqlState, bail};
 use covey_sql::types::array::{Array, MAX_DIMENSIONS, too_many_dimensions};
@@ -59,13 +63,13 @@ impl Binder<'_> {
                 Typed::new(expr, common)
             }
         };
-        let name = if common.element().is_some() {
-            ":array_of_arrays"
+        let function = if common.element().is_some() {
+            &ARRAY_OF_ARRAYS
         } else {
-            ":array"
+            &ARRAY
         };
         Ok(self.internal(
-            name,
+            function,
             values.into_iter().zip(exprs).map(own),
             element.unwrap_or(common).array(),
         ))
@@ -123,7 +127,7 @@ impl Binder<'_> {
             TEXT_ARRAY,
         );
         self.internal(
-            ":record",
+            &ROW,
             [names]
                 .into_iter()
                 .chain(fields.into_iter().map(|(_, value)| value)),
@@ -154,7 +158,7 @@ impl Binder<'_> {
         let field = |(place, (name, sql_type)): (i32, &(String, SqlType))| {
             (
                 name.clone(),
-                self.internal(":field", [row.clone(), Typed::integer(place)], *sql_type),
+                self.internal(&FIELD, [row.clone(), Typed::integer(place)], *sql_type),
             )
         };
         Some(
@@ -187,7 +191,7 @@ impl Binder<'_> {
         }
         let each = self
             .internal(
-                ":all_fields_null",
+                &ALL_FIELDS_NULL,
                 [value, Typed::boolean(lit(is_null))],
                 SqlType::Boolean,
             )
@@ -261,7 +265,7 @@ impl Binder<'_> {
         }
         if let (SqlType::Name, [Subscript::Index(index)]) = (value.sql_type, subscripts) {
             let index = self.expr(index)?;
-            let letter = self.call(":letter_of_name", vec![value, index])?;
+            let letter = self.call_function(&LETTER_OF_NAME, vec![value, index])?;
             return self.explicit_cast(letter, SqlType::Letter);
         }
         let Some(element) = value.sql_type.element() else {
@@ -301,9 +305,9 @@ impl Binder<'_> {
             }
         }
         Ok(if is_slice {
-            self.internal(":slice", args, without_modifier(sql_type).array())
+            self.internal(&SLICE, args, without_modifier(sql_type).array())
         } else {
-            self.internal(":subscript", args, element)
+            self.internal(&SUBSCRIPT, args, element)
         })
     }
 }

@@ -24,7 +24,7 @@ pub(super) fn number(written: &str) -> Result<Typed> {
             Err(error) => match parse_value(written, SqlType::Double, &Style::STORED) {
                 Ok(_) => {
                     let failing =
-                        covey_exec::functions::misc::fail(&error, SqlType::Numeric(Numeric::BARE));
+                        covey_exec::functions::fail(&error, SqlType::Numeric(Numeric::BARE));
                     Typed {
                         expr: failing,
                         sql_type: SqlType::Numeric(Numeric::BARE),

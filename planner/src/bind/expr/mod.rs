@@ -6,7 +6,6 @@ mod composite;
 mod conditional;
 mod label;
 mod literal;
-pub(super) mod numeric;
 mod predicate;
 mod subquery;
 mod typed;
@@ -18,6 +17,7 @@ use covey_sql::types::SqlType;
 use datafusion::logical_expr::{Expr, Operator, lit};
 pub(super) use label::label;
 
+pub(super) use covey_exec::functions::math::numeric;
 pub(super) use typed::{Typed, Untyped};
 
 use super::Binder;

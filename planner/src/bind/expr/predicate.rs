@@ -1,6 +1,6 @@
 //! Comparisons, and the tests that are built from them.
 
-use covey_exec::functions::text::LIKE_ESCAPE;
+use covey_exec::functions::text::like::LIKE_ESCAPE;
 use covey_sql::ast::{self, Connective, PatternSyntax};
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::SqlType;
@@ -253,7 +253,7 @@ impl Binder<'_> {
                     self.coerce_to_kind(pattern, SqlType::Text)?,
                     self.coerce_to_kind(escape, SqlType::Text)?,
                 ];
-                Ok(Typed::kernel(&LIKE_ESCAPE, args, SqlType::Text))
+                Ok(Typed::call(&LIKE_ESCAPE, args, SqlType::Text))
             }
             _ => Ok(pattern),
         }

@@ -1,6 +1,10 @@
+//! An expression with its SQL type, which is what the binder makes of every value.
+
 use std::sync::Arc;
 
-use covey_exec::functions::{Kernel, datetime, library};
+use covey_exec::functions::declaration::{Call, Function, Implementation, Operand};
+use covey_exec::functions::math::numeric;
+use covey_exec::functions::{datetime, record, registered};
 use covey_sql::ast::StringLiteral;
 use covey_sql::error::Result;
 use covey_sql::types::{SqlType, Style, Value, has_own_key, parse_value};
@@ -13,12 +17,12 @@ use crate::plan::expr::{fold, null, text};
 #[derive(Clone, Debug)]
 pub(in crate::bind) struct Typed {
     pub(in crate::bind) expr: Expr,
-    /// Text, if it is `untyped` and nothing decides otherwise.
+    /// An untyped value has the type text, until something decides otherwise.
     pub(in crate::bind) sql_type: SqlType,
     pub(in crate::bind) untyped: Option<Untyped>,
 }
 
-/// What PostgreSQL calls the type `unknown`: it takes the type that its place asks for.
+/// What PostgreSQL calls the type `unknown`: a value that takes the type that its context asks for.
 #[derive(Clone, Debug)]
 pub(in crate::bind) enum Untyped {
     Null,
@@ -51,7 +55,7 @@ impl Typed {
         Self::new(null(&sql_type.arrow()), sql_type)
     }
 
-    /// A constant, from its text in an array.
+    /// Makes a constant from its text in an array.
     pub(in crate::bind) fn of_element(stored: &str, sql_type: SqlType) -> Result<Self> {
         match sql_type {
             SqlType::Reg(_) | SqlType::Record(_) => Ok(Self::new(text(stored), sql_type)),
@@ -71,63 +75,47 @@ impl Typed {
         }
     }
 
-    pub(in crate::bind) fn kernel(
-        kernel: &'static Kernel,
-        args: impl IntoIterator<Item = Self>,
-        result: SqlType,
-    ) -> Self {
-        Self::new(
-            kernel.call(
-                args.into_iter().map(|arg| arg.expr).collect(),
-                result.arrow(),
-            ),
-            result,
-        )
+    /// Finishes a call. The arguments have the types of its function's parameters.
+    pub(in crate::bind) fn of_call(call: Call, args: impl IntoIterator<Item = Self>) -> Self {
+        let result_type = call.result_type();
+        let operands = args.into_iter().map(Operand::from).collect();
+        Self::new(call.on(operands), result_type)
     }
 
-    /// The first function of the library that has this name. The arguments have its parameters' types.
-    pub(in crate::bind) fn internal(
-        name: &str,
+    /// Calls a function that reads nothing of the session, and is no rewrite. The arguments have
+    /// the types of its parameters.
+    pub(in crate::bind) fn call(
+        function: &'static Function,
         args: impl IntoIterator<Item = Self>,
-        result: SqlType,
-        style: &Style,
+        result_type: SqlType,
     ) -> Self {
-        let args = args
-            .into_iter()
-            .map(|arg| (arg.expr, arg.sql_type))
-            .collect();
-        Self::new(
-            library::named(name)[0].call(args, result, style, None, None),
-            result,
-        )
+        match function.implementation {
+            Implementation::DataFusion(udf) => Self::fusion(udf(), args, result_type),
+            _ => Self::of_call(function.call(result_type), args),
+        }
     }
 
-    /// One of DataFusion's functions, which take 64-bit integers and choose their own result types.
+    /// Calls one of DataFusion's functions, which take 64-bit integers and choose their own result
+    /// types.
     pub(in crate::bind) fn fusion(
         function: Arc<ScalarUDF>,
         args: impl IntoIterator<Item = Self>,
-        result: SqlType,
+        result_type: SqlType,
     ) -> Self {
-        let args = args.into_iter().map(|arg| {
+        let mut exprs = Vec::new();
+        for mut arg in args {
             if arg.sql_type.is_integer() {
-                arg.widen(SqlType::BigInt).expr
-            } else {
-                arg.expr
+                arg = arg.widen(SqlType::BigInt);
             }
-        });
-        Self::new(
-            cast(
-                fold(Expr::ScalarFunction(ScalarFunction::new_udf(
-                    function,
-                    args.collect(),
-                ))),
-                result.arrow(),
-            ),
-            result,
-        )
+            exprs.push(arg.expr);
+        }
+        let call = fold(Expr::ScalarFunction(ScalarFunction::new_udf(
+            function, exprs,
+        )));
+        Self::new(cast(call, result_type.arrow()), result_type)
     }
 
-    /// A cast that cannot fail, and in which Arrow agrees with PostgreSQL.
+    /// Makes a cast that cannot fail, and in which Arrow agrees with PostgreSQL.
     pub(in crate::bind) fn widen(self, target: SqlType) -> Self {
         if self.sql_type.arrow() == target.arrow() {
             self.labelled(target)
@@ -136,7 +124,7 @@ impl Typed {
         }
     }
 
-    /// The same values, as another type that holds them in the same way.
+    /// Gives the same values another type that holds them in the same way.
     pub(in crate::bind) fn labelled(self, sql_type: SqlType) -> Self {
         Self {
             expr: self.expr,
@@ -149,7 +137,7 @@ impl Typed {
         matches!(self.expr, Expr::Literal(..))
     }
 
-    /// `None` unless it is a constant text that is not NULL.
+    /// Gives the text of a constant, unless it is NULL or of another type.
     pub(in crate::bind) fn constant_text(&self) -> Option<&str> {
         self.expr.as_literal()?.try_as_str()?
     }
@@ -162,20 +150,16 @@ impl Typed {
         }
     }
 
-    /// What to compare, sort and group by. Values that differ can be equal, as a day and 24 hours are.
+    /// Gives what to compare, sort and group by. Values that differ can be equal, as a day and 24
+    /// hours are.
     pub(in crate::bind) fn key(self) -> Expr {
         match self.sql_type {
             SqlType::Interval(_) => {
-                Self::kernel(
-                    &datetime::INTERVAL_SPAN,
-                    [self],
-                    super::numeric::exact(30, 0),
-                )
-                .expr
+                Self::call(&datetime::interval::SPAN, [self], numeric::exact(30, 0)).expr
             }
-            SqlType::Reg(_) => Self::internal(":oid_of", [self], SqlType::Oid, &Style::STORED).expr,
+            SqlType::Reg(_) => Self::call(&registered::TO_OID, [self], SqlType::Oid).expr,
             sql_type if has_own_key(sql_type) => {
-                Self::internal(":key", [self], SqlType::Bytes, &Style::STORED).expr
+                Self::call(&record::SORT_KEY, [self], SqlType::Bytes).expr
             }
             // Adding zero turns -0 into 0.
             SqlType::Real => fold(self.expr + lit(0_f32)),
@@ -188,5 +172,14 @@ impl Typed {
 impl From<Value> for Typed {
     fn from(value: Value) -> Self {
         Self::new(lit(value.scalar), value.sql_type)
+    }
+}
+
+impl From<Typed> for Operand {
+    fn from(value: Typed) -> Self {
+        Self {
+            expr: value.expr,
+            sql_type: value.sql_type,
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::is_null;
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use covey_exec::functions::misc::fail;
+use covey_exec::functions::fail;
 use covey_sql::error::{Error, Result, SqlState};
 use covey_sql::types::{SqlType, shown};
 use covey_storage::catalog::{Rule, Table};

@@ -1,5 +1,6 @@
 //! Binds the functions that stand in `FROM`.
 
+use covey_exec::functions::json::access::{JSON_OBJECTS, JSONB_OBJECTS};
 use covey_sql::ast::{self, Argument, ColumnDefinition, TableFunction};
 use covey_sql::error::{Result, bail};
 use covey_sql::types::{SqlType, WireType};
@@ -103,7 +104,12 @@ impl Binder<'_> {
     fn json_records(&mut self, family: &str, call: &TableCall) -> Result<Vec<NamedValue>> {
         let mut args = self.arguments(call.args)?;
         args.push(Typed::boolean(lit(call.name.ends_with("set"))));
-        let row = self.call(&format!(":{family}_rows"), args)?;
+        let objects = if family == "jsonb" {
+            &JSONB_OBJECTS
+        } else {
+            &JSON_OBJECTS
+        };
+        let row = self.call_function(objects, args)?;
         if call.definitions.is_empty() {
             bail!(
                 SYNTAX_ERROR,

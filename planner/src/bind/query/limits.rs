@@ -1,7 +1,7 @@
 //! Binds and applies `LIMIT`, `OFFSET` and `FETCH`.
 
 use arrow::datatypes::DataType;
-use covey_exec::functions::misc::fail;
+use covey_exec::functions::fail;
 use covey_sql::ast;
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::types::SqlType;

@@ -135,7 +135,7 @@ impl Scope<'_> {
         let standard = window.as_any().downcast_ref::<StandardWindowExpr>();
         let function = standard.map(|standard| standard.get_standard_func_expr().as_any());
         match function.and_then(|function| function.downcast_ref::<WindowUDFExpr>()) {
-            Some(function) => self.window_function(function.fun().name(), function.args()),
+            Some(function) => self.window_function(function.fun(), function.args()),
             None => FramedCall {
                 call: Sql::atom(column_name(window.name())),
                 frame: None,

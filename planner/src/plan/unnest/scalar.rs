@@ -1,6 +1,6 @@
 //! Unnests a subquery that gives one value for each outer row.
 
-use covey_exec::functions::misc::fail;
+use covey_exec::functions::fail;
 use covey_sql::error::{Error, Result, SqlState};
 use covey_sql::types::SqlType;
 use datafusion::common::JoinType;

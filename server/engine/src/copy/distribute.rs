@@ -31,6 +31,7 @@ use serde::{Deserialize, Serialize};
 use super::{Format, Layout, Loader, Tally};
 use crate::cluster::{Participation, Request};
 use crate::engine::Engine;
+use crate::introspection::function_registry;
 
 /// Loads files on this node and on those that serve the session.
 pub(crate) async fn load_files(
@@ -281,12 +282,13 @@ impl ShippedLoader {
 
 impl ShippedExpr {
     fn new(expr: &Arc<dyn PhysicalExpr>) -> Result<Self> {
-        let protobuf = serialize_physical_expr(expr, &Codec)?.encode_to_vec();
+        let protobuf = serialize_physical_expr(expr, &Codec::default())?.encode_to_vec();
         Ok(Self { protobuf })
     }
 
     fn unpack(&self, context: &TaskContext, schema: &Schema) -> Result<Arc<dyn PhysicalExpr>> {
         let node = PhysicalExprNode::decode(&self.protobuf[..]).map_err(Error::bug)?;
-        Ok(parse_physical_expr(&node, context, schema, &Codec)?)
+        let codec = Codec::new(function_registry().clone());
+        Ok(parse_physical_expr(&node, context, schema, &codec)?)
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
-use covey_exec::functions::misc::not_yet_known;
+use covey_exec::functions::not_yet_known;
 use covey_planner::bind::{Binder, Context, Imagined, Parameters};
 use covey_planner::optimize::{StepResults, Survey, survey};
 use covey_planner::plan::{Query, Step};

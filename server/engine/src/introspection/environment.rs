@@ -3,11 +3,11 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use covey_exec::functions::Caller;
+use covey_exec::functions::{Caller, FunctionRegistry};
 use covey_planner::bind::{self, Context, Environment, VirtualTable};
 use covey_sql::error::{Error, Result};
 
-use super::{SystemTable, provider};
+use super::{SystemTable, function_registry, provider};
 use crate::backend::{Backend, Draws};
 use crate::designer::{PROPOSALS, Request};
 use crate::engine::Engine;
@@ -21,6 +21,10 @@ pub(crate) struct SessionEnvironment {
 }
 
 impl Environment for SessionEnvironment {
+    fn functions(&self) -> &FunctionRegistry {
+        function_registry()
+    }
+
     fn system_table(&self, schema: &str, name: &str) -> Option<&'static dyn bind::SystemTable> {
         Some(SystemTable::named(schema, name)?)
     }

@@ -7,7 +7,7 @@
 pub(crate) mod column_types;
 mod environment;
 mod filters;
-pub(crate) mod functions;
+mod functions;
 mod provider;
 mod registry;
 mod rows;
@@ -16,6 +16,7 @@ mod table;
 mod value;
 
 pub(crate) use environment::SessionEnvironment;
+pub(crate) use functions::function_registry;
 pub(crate) use rows::{Row, Rows};
 pub(crate) use scan::{Scan, StoredProjection};
 pub(crate) use table::{Key, Readers, RowSource, SystemTable};

@@ -7,12 +7,14 @@ use covey_sql::types::{ANY_OID, SqlType, WireType, all_types, catalog_name};
 use covey_storage::values::Opaque;
 use itertools::Itertools;
 
+use crate::introspection::function_registry;
+
 /// Routines are numbered in the order of their names, so an OID holds within one version of covey.
 const FIRST_OID: u32 = 7000;
 
 static ROUTINES: LazyLock<Vec<Routine>> = LazyLock::new(|| {
     let signature = |routine: &Routine| (routine.name.clone(), routine.parameters.clone());
-    let sorted = signatures()
+    let sorted = signatures(function_registry())
         .into_iter()
         .chain(all_types().flat_map(conversion_routines))
         .unique_by(signature)

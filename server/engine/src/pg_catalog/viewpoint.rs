@@ -13,6 +13,7 @@ use covey_sql::parser::{parse_name, parse_type};
 use covey_sql::types::{Style, WireType};
 use covey_storage::catalog::{Catalog, Constraint, Object, ObjectKind, SequenceState};
 use covey_storage::ids::{Epoch, ObjectId};
+use covey_storage::values::Registry;
 
 use super::Class;
 use super::class::constraints;
@@ -52,6 +53,14 @@ impl fmt::Debug for Viewpoint {
 }
 
 impl Caller for Viewpoint {
+    fn oid_of_name(&self, registry: Registry, name: &str) -> Result<u32> {
+        self.registered_oid(registry, name)
+    }
+
+    fn name_of_oid(&self, registry: Registry, oid: u32) -> Option<String> {
+        self.registered_name(registry, oid)
+    }
+
     fn next_values(&self, sequence: ObjectId, count: usize) -> Result<Vec<i64>> {
         self.environment.draws.next_values(sequence, count)
     }

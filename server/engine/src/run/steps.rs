@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use covey_exec::functions::misc::{fail, not_yet_known};
+use covey_exec::functions::{fail, not_yet_known};
 use covey_exec::operators::used_bytes;
 use covey_planner::explain::VirtualScan;
 use covey_planner::optimize::{StepResults, VirtualScans, wanted_rows};

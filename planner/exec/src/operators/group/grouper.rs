@@ -22,7 +22,7 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 
 use super::table::GroupTable;
-use crate::functions::sum::LANES;
+use crate::functions::aggregate::sum::LANES;
 use crate::operators::batch;
 use crate::operators::spill::{Buckets, MAX_SPILL_DEPTH, SpillFile, SpillFolder, spillable_memory};
 

@@ -1,7 +1,8 @@
 //! `rank(…) WITHIN GROUP` and its kin: the place that one more row would have in a group. Each counts the rows before it.
 
+use covey_exec::functions::array::construction::ARRAY;
 use covey_sql::error::Result;
-use covey_sql::types::{SqlType, Style, TEXT_ARRAY};
+use covey_sql::types::{SqlType, TEXT_ARRAY};
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 
 use super::Rows;
@@ -71,8 +72,7 @@ impl Binder<'_> {
                 },
             )
         };
-        let keys = (name == "dense_rank")
-            .then(|| Typed::internal(":array", args, TEXT_ARRAY, &Style::STORED));
+        let keys = (name == "dense_rank").then(|| Typed::call(&ARRAY, args, TEXT_ARRAY));
         let before = count(Vec::from_iter(keys), Some(is_before))?;
         if matches!(name, "rank" | "dense_rank") {
             return Ok(Typed::new(before.expr + lit(1_i64), SqlType::BigInt));

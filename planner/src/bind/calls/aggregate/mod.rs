@@ -5,14 +5,16 @@ mod numbers;
 
 use std::sync::Arc;
 
-use covey_exec::functions::library::Arrangement;
-use covey_exec::functions::{library, math};
+use covey_exec::functions::aggregate::collected;
+use covey_exec::functions::array::construction::ARRAY;
+use covey_exec::functions::declaration::{Arrangement, Function, SortDirection};
+use covey_exec::functions::math::float;
 use covey_sql::ast;
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::SqlType::{
     BigInt, Boolean, Bytes, Double, Integer, Json, Jsonb, Real, SmallInt, Text,
 };
-use covey_sql::types::{INTERVAL, SqlType, Style, TEXT_ARRAY, without_modifier};
+use covey_sql::types::{INTERVAL, SqlType, TEXT_ARRAY, without_modifier};
 use datafusion::functions_aggregate::{
     array_agg, bit_and_or_xor, bool_and_or, count, first_last, min_max,
 };
@@ -150,6 +152,26 @@ pub(super) fn check_count_has_star(name: &str, call: &ast::Call) -> Result<()> {
     Ok(())
 }
 
+/// Gives the function that finishes one of the [`COLLECTING`] aggregates.
+fn finisher(name: &str, result: SqlType, direct: &[Typed]) -> Result<&'static Function> {
+    let has_many_fractions = direct.iter().any(|arg| arg.sql_type.element().is_some());
+    Ok(match name {
+        "array_agg" => &collected::ARRAY_AGG,
+        "string_agg" if result == Bytes => &collected::BYTEA_AGG,
+        "string_agg" => &collected::STRING_AGG,
+        "json_agg" => &collected::JSON_AGG,
+        "jsonb_agg" => &collected::JSONB_AGG,
+        "json_object_agg" => &collected::JSON_OBJECT_AGG,
+        "jsonb_object_agg" => &collected::JSONB_OBJECT_AGG,
+        "mode" => &collected::MODE,
+        "percentile_cont" if has_many_fractions => &collected::PERCENTILES_CONT,
+        "percentile_cont" => &collected::PERCENTILE_CONT,
+        "percentile_disc" if has_many_fractions => &collected::PERCENTILES_DISC,
+        "percentile_disc" => &collected::PERCENTILE_DISC,
+        _ => return Err(Error::bug(format_args!("{name} collects no rows"))),
+    })
+}
+
 fn extreme(parts: &mut Parts, is_least: bool, value: Typed) -> Result<Typed> {
     parts.is_distinct = false;
     let function = if is_least {
@@ -177,11 +199,11 @@ fn extreme(parts: &mut Parts, is_least: bool, value: Typed) -> Result<Typed> {
         float @ (Real | Double) => {
             let rank = parts.of(
                 function,
-                vec![Typed::kernel(&math::RANK, [value.widen(Double)], BigInt).expr],
+                vec![Typed::call(&float::RANK, [value.widen(Double)], BigInt).expr],
                 BigInt,
             )?;
             Ok(convert(
-                Typed::kernel(&math::OF_RANK, [rank], Double),
+                Typed::call(&float::OF_RANK, [rank], Double),
                 float,
                 Strength::Explicit,
             ))
@@ -303,7 +325,7 @@ impl Binder<'_> {
             is_distinct,
             direct,
         } = rows;
-        let (mut direct, mut finisher) = (direct.unwrap_or_default(), format!(":{name}"));
+        let mut direct = direct.unwrap_or_default();
         let result = match (name, &args[..], &direct[..]) {
             ("array_agg", [value], _) => without_modifier(value.sql_type).array(),
             ("json_agg", [_], _) | ("json_object_agg", [_, _], _) => Json,
@@ -315,11 +337,6 @@ impl Binder<'_> {
                     name,
                     args,
                 )?;
-                finisher = if sql_type == Bytes {
-                    ":bytea_agg".into()
-                } else {
-                    finisher
-                };
                 sql_type
             }
             ("mode", [value], []) => without_modifier(value.sql_type),
@@ -342,10 +359,6 @@ impl Binder<'_> {
                         direct,
                     )?
                     .1;
-                finisher = finisher.replace(
-                    "percentile",
-                    if is_many { "percentiles" } else { "percentile" },
-                );
                 if is_many {
                     without_modifier(args[0].sql_type).array()
                 } else {
@@ -354,7 +367,14 @@ impl Binder<'_> {
             }
             _ => return Err(no_such_call(name, &[direct, args].concat())),
         };
-        let (keys, order): (Vec<_>, _) = order.into_iter().unzip();
+        let (keys, directions): (Vec<_>, Vec<_>) = order.into_iter().unzip();
+        let order = directions
+            .into_iter()
+            .map(|(is_ascending, has_nulls_first)| SortDirection {
+                is_ascending,
+                has_nulls_first,
+            })
+            .collect();
         let values = [args, keys].concat();
         let arrangement = Arrangement {
             types: values.iter().map(|value| value.sql_type).collect(),
@@ -363,7 +383,7 @@ impl Binder<'_> {
         };
         let row = only_if(
             condition.unwrap_or(lit(true)),
-            Typed::internal(":array", values, TEXT_ARRAY, &Style::STORED),
+            Typed::call(&ARRAY, values, TEXT_ARRAY),
         );
         let row = self.drawn_once(row);
         let all = add(
@@ -378,20 +398,12 @@ impl Binder<'_> {
             ),
             TEXT_ARRAY,
         );
-        let args = [(all, TEXT_ARRAY)]
-            .into_iter()
-            .chain(direct.into_iter().map(|arg| (arg.expr, arg.sql_type)))
-            .collect();
-        Ok(Typed::new(
-            library::named(&finisher)[0].call(
-                args,
-                result,
-                self.context.style,
-                Some(arrangement),
-                None,
-            ),
-            result,
-        ))
+        let call = finisher(name, result, &direct)?
+            .call(result)
+            .with_style(self.context.style)
+            .with_arrangement(arrangement);
+        let args = [Typed::new(all, TEXT_ARRAY)].into_iter().chain(direct);
+        Ok(Typed::of_call(call, args))
     }
 
     pub(super) fn aggregate_call(&mut self, name: &str, call: &ast::Call) -> Result<Typed> {

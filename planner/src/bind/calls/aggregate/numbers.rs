@@ -1,8 +1,11 @@
 //! Sums, averages and statistics, built from a few aggregates: an average is a sum over a count.
 
 use arrow::datatypes::DataType;
-use covey_exec::functions::statistics::Spread;
-use covey_exec::functions::{arithmetic, cast as casts, datetime, float_sum, math, statistics};
+use covey_exec::functions::aggregate::statistics::{self, Dispersion};
+use covey_exec::functions::aggregate::{float_sum, sum as numeric_sum};
+use covey_exec::functions::cast as casts;
+use covey_exec::functions::datetime::interval;
+use covey_exec::functions::math::{arithmetic, float};
 use covey_sql::error::{Error, Result};
 use covey_sql::types::SqlType::{BigInt, Bytes, Double, Integer, Real, SmallInt};
 use covey_sql::types::{INTERVAL, NUMERIC, SqlType};
@@ -38,7 +41,7 @@ pub(super) fn total(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
             };
             let sum = parts.of(function, vec![value.widen(Double).expr], Double)?;
             Ok(convert(
-                Typed::kernel(&math::CANONICAL, [sum], Double),
+                Typed::call(&float::CANONICAL, [sum], Double),
                 source,
                 Strength::Explicit,
             ))
@@ -48,21 +51,12 @@ pub(super) fn total(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
         }
         SqlType::Interval(_) => {
             check_repeatable(&value, 3)?;
-            let part = |part| {
-                total(
-                    parts,
-                    vec![Typed::kernel(
-                        &datetime::INTERVAL_PART,
-                        [value.clone(), Typed::integer(part)],
-                        BigInt,
-                    )],
-                )
-            };
-            Ok(Typed::kernel(
-                &datetime::INTERVAL_OF_PARTS,
-                (0..3).map(part).collect::<Result<Vec<_>>>()?,
-                INTERVAL,
-            ))
+            let mut sums = Vec::new();
+            for part in [&interval::MONTHS, &interval::DAYS, &interval::MICROS] {
+                let values = Typed::call(part, [value.clone()], BigInt);
+                sums.push(total(parts, vec![values])?);
+            }
+            Ok(Typed::call(&interval::OF_PARTS, sums, INTERVAL))
         }
         source => {
             let (shape, value) = (
@@ -71,11 +65,7 @@ pub(super) fn total(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
             );
             let result = numeric::total(shape);
             if !parts.is_distinct {
-                return parts.of(
-                    covey_exec::functions::sum::SUM.clone(),
-                    vec![value.expr],
-                    result,
-                );
+                return parts.of(numeric_sum::SUM.clone(), vec![value.expr], result);
             }
             // DataFusion's distinct sum is unchecked, but nothing overflows in 256 bits.
             let wide = parts.of(
@@ -86,7 +76,7 @@ pub(super) fn total(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
                 )],
                 result,
             )?;
-            Ok(Typed::kernel(&casts::CONVERT, [wide], result))
+            Ok(Typed::call(&casts::CONVERT, [wide], result))
         }
     }
 }
@@ -104,17 +94,15 @@ pub(super) fn average(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     // With no values the sum is NULL, so the count of 0 divides nothing.
     let sum = total(parts, args)?;
     Ok(match source {
-        Double => Typed::kernel(&arithmetic::DIVIDE, [sum, count.widen(Double)], Double),
-        SqlType::Interval(_) => Typed::kernel(
-            &datetime::DIVIDE_INTERVAL,
-            [sum, count.widen(Double)],
-            INTERVAL,
-        ),
+        Double => Typed::call(&arithmetic::DIVIDE, [sum, count.widen(Double)], Double),
+        SqlType::Interval(_) => {
+            Typed::call(&interval::DIVIDE, [sum, count.widen(Double)], INTERVAL)
+        }
         _ => {
             let each = numeric::shape(source);
             let result =
                 numeric::quotient_within(each.whole_digits(), each, numeric::shape(BigInt));
-            Typed::kernel(
+            Typed::call(
                 &arithmetic::DIVIDE,
                 [sum, count].map(|part| convert_to_kind(part, NUMERIC, Strength::Implicit)),
                 result,
@@ -126,31 +114,27 @@ pub(super) fn average(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
 /// A variance, or its root.
 pub(super) fn spread(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     let [value] = unpack(args);
-    let name = Typed::text(parts.name);
+    let dispersion = Dispersion::named(parts.name)?;
     if value.sql_type == Double {
         let moments = parts.of(statistics::FLOAT_MOMENTS.clone(), vec![value.key()], Bytes)?;
-        return Ok(Typed::kernel(
-            &statistics::OF_FLOATS,
-            [moments, name],
-            Double,
-        ));
+        return Ok(Typed::call(&dispersion.of_floats, [moments], Double));
     }
     let each = numeric::shape(value.sql_type);
     let value = convert_to_kind(value, NUMERIC, Strength::Implicit);
     let moments = parts.of(statistics::EXACT_MOMENTS.clone(), vec![value.expr], Bytes)?;
     let scale = Typed::integer(each.scale.into());
     let places = Typed::integer(each.least_places().into());
-    let result = spread_type(each, Spread::named(parts.name)?);
-    Ok(Typed::kernel(
-        &statistics::OF_NUMERICS,
-        [moments, name, scale, places],
+    let result = spread_type(each, dispersion);
+    Ok(Typed::call(
+        &dispersion.of_numerics,
+        [moments, scale, places],
         result,
     ))
 }
 
-fn spread_type(each: Numeric, spread: Spread) -> SqlType {
+fn spread_type(each: Numeric, dispersion: &Dispersion) -> SqlType {
     // The difference of two values may have a digit more.
-    let whole_digits = (each.whole_digits() + 1) * if spread.is_root { 1 } else { 2 };
+    let whole_digits = (each.whole_digits() + 1) * if dispersion.is_root { 1 } else { 2 };
     // Whole numbers seldom have a tiny variance, and often a huge one.
     let least_scale = if each.scale == 0 { 20 } else { 22 };
     let scale = Numeric::MAX_DIGITS
@@ -174,12 +158,12 @@ pub(super) fn of_pairs(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     )?;
     if parts.name == "regr_count" {
         // A subquery that finds no rows gives NULL for an aggregate, and so no moments.
-        let count = Typed::kernel(&statistics::PAIR_COUNT, [moments], BigInt);
+        let count = Typed::call(&statistics::REGR_COUNT, [moments], BigInt);
         return Ok(Typed::new(coalesce(count.expr, lit(0_i64)), BigInt));
     }
-    Ok(Typed::kernel(
-        &statistics::OF_PAIRS,
-        [moments, Typed::text(parts.name)],
+    Ok(Typed::call(
+        statistics::pair_statistic(parts.name)?,
+        [moments],
         Double,
     ))
 }

@@ -6,6 +6,10 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use covey_exec::functions::Function;
+use covey_exec::functions::array::search::{
+    EQUALS_ANY, HAS_NULL_ELEMENT, MAX_ELEMENT, MIN_ELEMENT,
+};
 use covey_sql::ast;
 use covey_sql::error::{Result, bail};
 use covey_sql::types::SqlType;
@@ -151,25 +155,27 @@ impl Binder<'_> {
             value = self.coerce_to_kind(value, kind)?;
             array = self.coerce_to_kind(array, kind.array())?;
         }
-        self.call(":equals_any", vec![value, array])
+        self.call_function(&EQUALS_ANY, vec![value, array])
     }
 
     /// An inequality holds for some element only if it holds for the minimum or the maximum, so it
     /// needs no subquery.
     fn any_of_extremes(&mut self, value: Typed, operator: Operator, array: Typed) -> Result<Typed> {
-        let extremes: &[&str] = match operator {
-            Operator::Gt | Operator::GtEq => &[":least_element"],
-            Operator::Lt | Operator::LtEq => &[":greatest_element"],
-            _ => &[":least_element", ":greatest_element"],
+        let extremes: &[&'static Function] = match operator {
+            Operator::Gt | Operator::GtEq => &[&MIN_ELEMENT],
+            Operator::Lt | Operator::LtEq => &[&MAX_ELEMENT],
+            _ => &[&MIN_ELEMENT, &MAX_ELEMENT],
         };
         check_repeatable(&value, extremes.len())?;
         check_repeatable(&array, extremes.len() + 2)?;
         let mut outcomes = Vec::new();
         for extreme in extremes {
-            let element = self.call(extreme, vec![array.clone()])?;
+            let element = self.call_function(extreme, vec![array.clone()])?;
             outcomes.push(self.compare_values(value.clone(), operator, element)?);
         }
-        let has_null = self.call(":has_null_element", vec![array.clone()])?.expr;
+        let has_null = self
+            .call_function(&HAS_NULL_ELEMENT, vec![array.clone()])?
+            .expr;
         outcomes.push(has_null.and(null(&DataType::Boolean)));
         let element_count = self.call("cardinality", vec![array])?.expr;
         let has_elements = element_count.gt(lit(0_i32));

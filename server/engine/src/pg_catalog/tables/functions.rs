@@ -65,7 +65,7 @@ fn functions(_: &Scan, rows: &mut Rows) -> Result<()> {
             .set("procost", 1)
             .set("prokind", routine.kind)
             .set("proretset", routine.returns_set)
-            .set("provolatile", if routine.is_volatile { 'v' } else { 's' })
+            .set("provolatile", routine.volatility_code())
             .set("proparallel", 's')
             .set("pronargs", routine.parameters.len())
             .set_with("proargtypes", || vector(&routine.parameters))

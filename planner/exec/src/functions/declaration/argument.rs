@@ -1,0 +1,332 @@
+//! Reads the arguments of a row function as Rust values.
+
+use std::convert::identity;
+
+use arrow::array::{Array as _, ArrayRef, AsArray};
+use arrow::datatypes::{
+    ArrowPrimitiveType, Date32Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
+    IntervalMonthDayNanoType, TimestampMicrosecondType,
+};
+use bigdecimal::BigDecimal;
+use covey_sql::error::{Error, Result};
+use covey_sql::types::array::Array;
+use covey_sql::types::datetime::ZoneRules;
+use covey_sql::types::record::Record;
+use covey_sql::types::{
+    INTERVAL, NUMERIC, RECORD, SqlType, Style, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ,
+    element_text,
+};
+use covey_storage::values::{Interval, Opaque};
+
+use super::values::{
+    ACL_ITEM_ARRAY, AclItemArray, AnyArray, AnyElement, AnyValue, DOUBLE_ARRAY, Date, DoubleArray,
+    INTEGER_ARRAY, IntegerArray, Json, NodeTree, OidOrName, TextArray, Time, Timestamp,
+    TimestampTz, json_type,
+};
+use super::{Batch, Call, Caller, Parameter};
+
+/// A Rust type that a parameter of a row function may have.
+pub trait Argument {
+    /// The same type, borrowing from a batch.
+    type Value<'a>;
+    const PARAMETER: Parameter;
+    /// Whether a NULL argument makes the result NULL, without a call of the function.
+    const IS_STRICT: bool = true;
+
+    /// Reads the next argument. `None` makes the function's result NULL.
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>>;
+}
+
+/// Goes through the arguments of one row.
+pub struct Reader<'a> {
+    batch: &'a Batch<'a>,
+    row: usize,
+    /// The position of the next argument.
+    position: usize,
+}
+
+/// One value of an array, which is not NULL.
+#[derive(Clone, Copy)]
+pub(crate) struct Cell<'a> {
+    pub(crate) array: &'a ArrayRef,
+    pub(crate) index: usize,
+}
+
+impl<'a> Cell<'a> {
+    fn get<T: ArrowPrimitiveType>(self) -> T::Native {
+        self.array.as_primitive::<T>().value(self.index)
+    }
+
+    fn text(self) -> &'a str {
+        self.array.as_string_view().value(self.index)
+    }
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(batch: &'a Batch<'a>, row: usize) -> Self {
+        Self {
+            batch,
+            row,
+            position: 0,
+        }
+    }
+
+    pub fn call(&self) -> &'a Call {
+        self.batch.call
+    }
+
+    /// Takes the next argument, and gives `None` if it is NULL.
+    pub(crate) fn next_cell(&mut self) -> Option<Cell<'a>> {
+        let array = &self.batch.args[self.position];
+        self.position += 1;
+        let index = self.row.min(array.len() - 1);
+        array.is_valid(index).then_some(Cell { array, index })
+    }
+
+    fn next_text(&mut self) -> Option<&'a str> {
+        self.next_cell().map(Cell::text)
+    }
+
+    fn next_value(&mut self) -> Result<AnyValue<'a>> {
+        let sql_type = self.call().argument_types()[self.position];
+        let text = match self.next_cell() {
+            Some(cell) => Some(element_text(cell.array, cell.index, sql_type)?),
+            None => None,
+        };
+        Ok(AnyValue { text, sql_type })
+    }
+}
+
+/// Implements [`Argument`] for a type that is made from one of Arrow's primitive types.
+macro_rules! primitive_argument {
+    ($type:ty, $sql_type:expr, $arrow_type:ty, $convert:expr) => {
+        impl Argument for $type {
+            type Value<'a> = Self;
+            const PARAMETER: Parameter = Parameter::Is($sql_type);
+
+            fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+                let native = reader.next_cell().map(Cell::get::<$arrow_type>);
+                Ok(native.map($convert))
+            }
+        }
+    };
+}
+
+primitive_argument!(i16, SqlType::SmallInt, Int16Type, identity);
+primitive_argument!(i32, SqlType::Integer, Int32Type, identity);
+primitive_argument!(i64, SqlType::BigInt, Int64Type, identity);
+primitive_argument!(f32, SqlType::Real, Float32Type, identity);
+primitive_argument!(f64, SqlType::Double, Float64Type, identity);
+primitive_argument!(u32, SqlType::Oid, Int64Type, |oid| oid as u32);
+primitive_argument!(Date, SqlType::Date, Date32Type, Date);
+primitive_argument!(Time, TIME, Int64Type, Time);
+primitive_argument!(Timestamp, TIMESTAMP, TimestampMicrosecondType, Timestamp);
+primitive_argument!(
+    TimestampTz,
+    TIMESTAMPTZ,
+    TimestampMicrosecondType,
+    TimestampTz
+);
+primitive_argument!(Interval, INTERVAL, IntervalMonthDayNanoType, Interval::from);
+
+/// Implements [`Argument`] for a type that wraps an array with one type of element.
+macro_rules! array_argument {
+    ($type:ty, $sql_type:expr) => {
+        impl Argument for $type {
+            type Value<'a> = Self;
+            const PARAMETER: Parameter = Parameter::Is($sql_type);
+
+            fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+                let array = reader.next_text().map(Array::parse).transpose()?;
+                Ok(array.map(Self))
+            }
+        }
+    };
+}
+
+array_argument!(TextArray, TEXT_ARRAY);
+array_argument!(IntegerArray, INTEGER_ARRAY);
+array_argument!(DoubleArray, DOUBLE_ARRAY);
+array_argument!(AclItemArray, ACL_ITEM_ARRAY);
+
+impl Argument for bool {
+    type Value<'a> = Self;
+    const PARAMETER: Parameter = Parameter::Is(SqlType::Boolean);
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        let cell = reader.next_cell();
+        Ok(cell.map(|cell| cell.array.as_boolean().value(cell.index)))
+    }
+}
+
+impl Argument for &str {
+    type Value<'a> = &'a str;
+    const PARAMETER: Parameter = Parameter::Is(SqlType::Text);
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        Ok(reader.next_text())
+    }
+}
+
+impl Argument for &[u8] {
+    type Value<'a> = &'a [u8];
+    const PARAMETER: Parameter = Parameter::Is(SqlType::Bytes);
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        let cell = reader.next_cell();
+        Ok(cell.map(|cell| cell.array.as_binary_view().value(cell.index)))
+    }
+}
+
+impl Argument for NodeTree<'_> {
+    type Value<'a> = NodeTree<'a>;
+    const PARAMETER: Parameter = Parameter::Is(SqlType::Opaque(Opaque::NodeTree));
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        Ok(reader.next_text().map(NodeTree))
+    }
+}
+
+impl<const IS_BINARY: bool> Argument for Json<'_, IS_BINARY> {
+    type Value<'a> = Json<'a, IS_BINARY>;
+    const PARAMETER: Parameter = Parameter::Is(json_type(IS_BINARY));
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        Ok(reader.next_text().map(Json))
+    }
+}
+
+impl Argument for Record {
+    type Value<'a> = Self;
+    const PARAMETER: Parameter = Parameter::Is(RECORD);
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        reader.next_text().map(Record::from_stored).transpose()
+    }
+}
+
+/// A numeric has the decimal places that it would be shown with.
+impl Argument for BigDecimal {
+    type Value<'a> = Self;
+    const PARAMETER: Parameter = Parameter::Is(NUMERIC);
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        let text = reader.next_value()?.text;
+        text.map(|text| text.parse().map_err(Error::bug))
+            .transpose()
+    }
+}
+
+impl Argument for AnyArray {
+    type Value<'a> = Self;
+    const PARAMETER: Parameter = Parameter::Array;
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        let AnyValue { text, sql_type } = reader.next_value()?;
+        let Some(text) = text else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            array: Array::parse(&text)?,
+            element_type: sql_type.element().unwrap_or(sql_type),
+        }))
+    }
+}
+
+impl Argument for AnyElement {
+    type Value<'a> = Self;
+    const PARAMETER: Parameter = Parameter::Element;
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        Ok(reader.next_value()?.text.map(|text| Self(text.into())))
+    }
+}
+
+impl Argument for AnyValue<'_> {
+    type Value<'a> = AnyValue<'a>;
+    const PARAMETER: Parameter = Parameter::Any;
+    const IS_STRICT: bool = false;
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        reader.next_value().map(Some)
+    }
+}
+
+impl Argument for Vec<AnyValue<'_>> {
+    type Value<'a> = Vec<AnyValue<'a>>;
+    const PARAMETER: Parameter = Parameter::Rest { min_count: 0 };
+    const IS_STRICT: bool = false;
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        let mut values = Vec::new();
+        while reader.position < reader.batch.args.len() {
+            values.push(reader.next_value()?);
+        }
+        Ok(Some(values))
+    }
+}
+
+impl Argument for OidOrName<'_> {
+    type Value<'a> = OidOrName<'a>;
+    const PARAMETER: Parameter = Parameter::Any;
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        let AnyValue { text, sql_type } = reader.next_value()?;
+        let Some(text) = text else {
+            return Ok(None);
+        };
+        // A value of a `reg*` type has its name after its OID.
+        let first_word = text.split(' ').next().unwrap_or_default();
+        Ok(Some(match first_word.parse() {
+            Ok(oid) if !sql_type.is_text() => OidOrName::Oid(oid),
+            _ => OidOrName::Name(text),
+        }))
+    }
+}
+
+impl<T: Argument> Argument for Option<T> {
+    type Value<'a> = Option<T::Value<'a>>;
+    const PARAMETER: Parameter = T::PARAMETER;
+    const IS_STRICT: bool = false;
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        T::read(reader).map(Some)
+    }
+}
+
+impl Argument for &Style {
+    type Value<'a> = &'a Style;
+    const PARAMETER: Parameter = Parameter::Style;
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        Ok(Some(reader.call().style()))
+    }
+}
+
+impl Argument for ZoneRules {
+    type Value<'a> = Self;
+    const PARAMETER: Parameter = Parameter::ZoneRules;
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        Ok(Some(reader.call().style().zone_rules))
+    }
+}
+
+impl Argument for &dyn Caller {
+    type Value<'a> = &'a dyn Caller;
+    const PARAMETER: Parameter = Parameter::Caller;
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        reader.call().caller().map(Some)
+    }
+}
+
+/// A parameter of this type is given the type that the binder chose for the result.
+impl Argument for SqlType {
+    type Value<'a> = Self;
+    const PARAMETER: Parameter = Parameter::ResultType;
+
+    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        Ok(Some(reader.call().result_type()))
+    }
+}

@@ -1,0 +1,239 @@
+//! Writes a number by a template.
+
+use std::num::NonZero;
+
+use bigdecimal::num_bigint::BigInt;
+use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive, Zero};
+use covey_sql::error::Result;
+
+use super::number_template::Template;
+use super::template::{Piece, cased, ordinal_suffix, roman};
+
+/// No double has a digit other than zero beyond this many decimal places.
+const MAX_FLOAT_PLACES: usize = 1000;
+
+/// Writes a float, which has only so many significant digits to show.
+pub(super) fn write_float(value: f64, significant_digits: u32, template: &str) -> Result<String> {
+    let mut template = Template::parse(template)?;
+    if template.has("RN") {
+        return Ok(write_roman(value.round_ties_even().to_u32(), &template));
+    }
+    if template.has("EEEE") {
+        return Ok(float_in_scientific(value, &template));
+    }
+    let shifted = value * 10_f64.powf(template.shift as f64);
+    let whole_digits = format!("{:.0}", shifted.abs()).len();
+    let max_places = (significant_digits as usize).saturating_sub(whole_digits);
+    template.fraction.truncate(max_places);
+    let text = if shifted.is_infinite() {
+        "Infinity".into()
+    } else {
+        format!("{:.1$}", shifted.abs(), template.fraction.len())
+    };
+    let is_negative = shifted.is_sign_negative() && !shifted.is_nan();
+    Ok(Number::new(is_negative, &text, &template).write())
+}
+
+pub(super) fn write_numeric(value: BigDecimal, template: &str) -> Result<String> {
+    let template = Template::parse(template)?;
+    let places = template.fraction.len();
+    if template.has("RN") {
+        let whole = value.with_scale_round(0, RoundingMode::HalfUp);
+        return Ok(write_roman(whole.to_u32(), &template));
+    }
+    if template.has("EEEE") {
+        return Ok(numeric_in_scientific(&value, places));
+    }
+    let shifted = value * BigDecimal::new(BigInt::from(1), -template.shift);
+    let rounded = shifted.with_scale_round(places as i64, RoundingMode::HalfUp);
+    let text = rounded.abs().to_plain_string();
+    Ok(Number::new(rounded.is_negative(), &text, &template).write())
+}
+
+fn write_roman(number: Option<u32>, template: &Template) -> String {
+    const WIDTH: usize = 15;
+    let mut text = match number {
+        Some(number @ 1..4000) => roman(number),
+        _ => "#".repeat(WIDTH),
+    };
+    if template.pieces.contains(&Piece::Key("RN", "rn")) {
+        text.make_ascii_lowercase();
+    }
+    if template.has("FM") {
+        text
+    } else {
+        format!("{text:>WIDTH$}")
+    }
+}
+
+fn float_in_scientific(value: f64, template: &Template) -> String {
+    let places = template.fraction.len();
+    let text = format!("{:.1$e}", value.abs(), places.min(MAX_FLOAT_PLACES));
+    match text.split_once('e') {
+        Some((mantissa, exponent)) => {
+            scientific(value < 0.0, mantissa, exponent.parse().unwrap_or(0))
+        }
+        // An infinity or NaN has no exponent.
+        None => {
+            let whole = "#".repeat(template.whole.len());
+            let fraction = "#".repeat(places + "e+00".len());
+            format!(" {whole}.{fraction}")
+        }
+    }
+}
+
+fn numeric_in_scientific(value: &BigDecimal, places: usize) -> String {
+    let precision = NonZero::<u64>::MIN.saturating_add(places as u64);
+    let rounded = value
+        .abs()
+        .with_precision_round(precision, RoundingMode::HalfUp);
+    let (digits, scale) = rounded.into_bigint_and_scale();
+    let digits = digits.to_string();
+    let exponent = if value.is_zero() {
+        0
+    } else {
+        digits.len() as i64 - 1 - scale
+    };
+    let (first, rest) = digits.split_at(1);
+    let mut mantissa = first.to_owned();
+    if places > 0 {
+        mantissa.push('.');
+        mantissa.extend(rest.chars().chain(std::iter::repeat('0')).take(places));
+    }
+    scientific(value.is_negative(), &mantissa, exponent)
+}
+
+fn scientific(is_negative: bool, mantissa: &str, exponent: i64) -> String {
+    let sign = if is_negative { '-' } else { ' ' };
+    format!("{sign}{mantissa}e{exponent:+03}")
+}
+
+/// A number in plain notation, fitted to a template.
+struct Number<'a> {
+    template: &'a Template<'a>,
+    is_negative: bool,
+    /// The digits before the point, and after it. All are `#` if the number does not fit.
+    whole: String,
+    fraction: String,
+    /// What is written where nothing else is: a space or, after `FM`, nothing.
+    blank: &'static str,
+}
+
+impl<'a> Number<'a> {
+    /// `text` has no sign, and has been rounded to the template's decimal places.
+    fn new(is_negative: bool, text: &str, template: &'a Template<'a>) -> Self {
+        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+        let mut number = Self {
+            template,
+            is_negative,
+            whole: whole.into(),
+            fraction: fraction.into(),
+            blank: " ",
+        };
+        if !(1..=template.whole.len()).contains(&whole.len()) {
+            number.whole = "#".repeat(template.whole.len());
+            number.fraction = "#".repeat(template.fraction.len());
+        }
+        if template.has("FM") {
+            // Trailing zeros are dropped, back to the last digit that the template writes as `0`.
+            let last_zero = template.fraction.iter().rposition(|&is_zero| is_zero);
+            let min_places = last_zero.map_or(0, |last| last + 1);
+            let significant_places = number.fraction.trim_end_matches('0').len();
+            number.fraction.truncate(significant_places.max(min_places));
+            number.blank = "";
+        }
+        number
+    }
+
+    /// A point with no places after it is not written, and nor is that of NaN.
+    fn shows_point(&self) -> bool {
+        !self.template.fraction.is_empty() && self.whole != "NaN"
+    }
+
+    /// Gives a character for each digit of the template, with spaces for those that are not shown.
+    fn padded_digits(&self) -> String {
+        let is_zero_needed = self.blank.is_empty() && self.fraction.is_empty();
+        let hides_zero = self.whole == "0" && self.shows_point() && !is_zero_needed;
+        let shown = if hides_zero { "" } else { &self.whole };
+        let width = self.template.whole.len();
+        let first_zero = self.template.whole.iter().position(|&is_zero| is_zero);
+        let zero_padded_width = width - first_zero.unwrap_or(width);
+        let zero_padded = format!("{shown:0>zero_padded_width$}");
+        format!("{zero_padded:>width$}{}", self.fraction)
+    }
+
+    fn sign(&self, if_negative: &'static str, otherwise: &'static str) -> &'static str {
+        if self.is_negative {
+            if_negative
+        } else {
+            otherwise
+        }
+    }
+
+    /// Gives the signs that stand just before the first digit that is shown, and after the last.
+    fn signs(&self, last_digit: Option<usize>) -> (&'static str, &'static str) {
+        let template = self.template;
+        match template.position_of("S") {
+            Some(position) if Some(position) > last_digit => ("", self.sign("-", "+")),
+            Some(_) => (self.sign("-", "+"), ""),
+            None if template.has("PR") => (self.sign("<", self.blank), self.sign(">", self.blank)),
+            None if template.has("MI") || template.has("SG") => ("", ""),
+            None => (self.sign("-", self.blank), ""),
+        }
+    }
+
+    fn write(&self) -> String {
+        let pieces = &self.template.pieces;
+        let is_digit = |piece: &Piece| matches!(piece, Piece::Key("9" | "0" | "." | "D", _));
+        let last_digit = pieces.iter().rposition(is_digit);
+        let (leading_sign, trailing_sign) = self.signs(last_digit);
+        let digits = self.padded_digits();
+        let mut digits = digits.chars();
+        let mut out = String::new();
+        let mut has_begun = false;
+        for (position, piece) in pieces.iter().enumerate() {
+            if !is_digit(piece) {
+                self.write_other(&mut out, *piece, has_begun);
+                continue;
+            }
+            let next = match piece {
+                Piece::Key("." | "D", _) => self.shows_point().then_some('.'),
+                _ => digits.next(),
+            };
+            if !has_begun && next != Some(' ') {
+                has_begun = true;
+                out += leading_sign;
+            }
+            if !has_begun {
+                out += self.blank;
+            } else if let Some(next) = next {
+                out.push(next);
+            }
+            if Some(position) == last_digit {
+                out += trailing_sign;
+            }
+        }
+        out
+    }
+
+    /// Writes a piece that is neither a digit nor the point. `has_begun` is true after a digit.
+    fn write_other(&self, out: &mut String, piece: Piece, has_begun: bool) {
+        match piece {
+            Piece::Literal(character) | Piece::Quoted(character) => out.push(character),
+            Piece::Key("," | "G", _) if has_begun => out.push(','),
+            Piece::Key("," | "G", _) => out.push_str(self.blank),
+            Piece::Key("MI", _) => out.push_str(self.sign("-", self.blank)),
+            Piece::Key("PL", _) => out.push_str(self.sign(self.blank, "+")),
+            Piece::Key("SG", _) => out.push_str(self.sign("-", "+")),
+            Piece::Key("L", _) => out.push(' '),
+            Piece::Key("TH", written) if self.has_ordinal() => {
+                out.push_str(&cased(ordinal_suffix(&self.whole), written))
+            }
+            Piece::Key(..) => {}
+        }
+    }
+
+    fn has_ordinal(&self) -> bool {
+        !self.is_negative && !self.template.has_point() && !self.whole.starts_with('#')
+    }
+}

@@ -1,0 +1,148 @@
+//! The operators and functions of numbers that are written in terms of others.
+
+use covey_exec::functions::declaration::{Function, Signature, signature};
+use covey_exec::functions::math::arithmetic::{ADD, DIVIDE, MULTIPLY, SUBTRACT};
+use covey_exec::functions::math::float::{EXP, LN, LOG10, POWER, SIGN, SQRT};
+use covey_exec::functions::math::numeric;
+use covey_sql::types::SqlType::{self, BigInt, Double, Integer, Real, SmallInt};
+use covey_sql::types::{NUMERIC, without_modifier};
+use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
+use datafusion::scalar::ScalarValue;
+
+use super::Rewrite::Pure;
+use crate::bind::calls::unpack;
+use crate::bind::expr::Typed;
+use crate::bind::expr::cast::{Strength, convert};
+use crate::plan::expr::{case, fold};
+
+pub(super) static FUNCTIONS: &[&Function] = &[
+    &Function::rewrite("+", OF_ONE_NUMBER, &Pure(unchanged)),
+    &Function::rewrite("-", OF_ONE_NUMBER, &Pure(negative)),
+    &Function::rewrite("+", OF_MIXED_FLOATS, &Pure(|args| in_double(&ADD, args))),
+    &Function::rewrite(
+        "-",
+        OF_MIXED_FLOATS,
+        &Pure(|args| in_double(&SUBTRACT, args)),
+    ),
+    &Function::rewrite(
+        "*",
+        OF_MIXED_FLOATS,
+        &Pure(|args| in_double(&MULTIPLY, args)),
+    ),
+    &Function::rewrite("/", OF_MIXED_FLOATS, &Pure(|args| in_double(&DIVIDE, args))),
+    &Function::rewrite(
+        "&",
+        OF_TWO_INTEGERS,
+        &Pure(|args| bitwise(Operator::BitwiseAnd, args)),
+    ),
+    &Function::rewrite(
+        "|",
+        OF_TWO_INTEGERS,
+        &Pure(|args| bitwise(Operator::BitwiseOr, args)),
+    ),
+    &Function::rewrite(
+        "#",
+        OF_TWO_INTEGERS,
+        &Pure(|args| bitwise(Operator::BitwiseXor, args)),
+    ),
+    &Function::rewrite("abs", OF_ONE_EXACT_NUMBER, &Pure(absolute)).with_aliases(&["@"]),
+    &Function::rewrite("sign", OF_ONE_NUMERIC, &Pure(sign)),
+    &Function::rewrite(
+        "sqrt",
+        OF_ONE_NUMERIC,
+        &Pure(|args| via_double(&SQRT, args)),
+    ),
+    &Function::rewrite("exp", OF_ONE_NUMERIC, &Pure(|args| via_double(&EXP, args))),
+    &Function::rewrite("ln", OF_ONE_NUMERIC, &Pure(|args| via_double(&LN, args))),
+    &Function::rewrite(
+        "log10",
+        OF_ONE_NUMERIC,
+        &Pure(|args| via_double(&LOG10, args)),
+    )
+    .with_aliases(&["log"]),
+    &Function::rewrite(
+        "power",
+        &[signature(&[NUMERIC, NUMERIC], NUMERIC)],
+        &Pure(|args| via_double(&POWER, args)),
+    )
+    .with_aliases(&["pow", "^"]),
+];
+
+const OF_ONE_NUMERIC: &[Signature] = &[signature(&[NUMERIC], NUMERIC)];
+
+const OF_ONE_EXACT_NUMBER: &[Signature] = &[
+    signature(&[SmallInt], SmallInt),
+    signature(&[Integer], Integer),
+    signature(&[BigInt], BigInt),
+    signature(&[NUMERIC], NUMERIC),
+];
+
+const OF_ONE_NUMBER: &[Signature] = &[
+    signature(&[SmallInt], SmallInt),
+    signature(&[Integer], Integer),
+    signature(&[BigInt], BigInt),
+    signature(&[NUMERIC], NUMERIC),
+    signature(&[Real], Real),
+    signature(&[Double], Double),
+];
+
+const OF_TWO_INTEGERS: &[Signature] = &[
+    signature(&[SmallInt, SmallInt], SmallInt),
+    signature(&[Integer, Integer], Integer),
+    signature(&[BigInt, BigInt], BigInt),
+];
+
+const OF_MIXED_FLOATS: &[Signature] = &[
+    signature(&[Real, Double], Double),
+    signature(&[Double, Real], Double),
+];
+
+fn unchanged(args: Vec<Typed>) -> Typed {
+    let [value] = unpack(args);
+    value
+}
+
+fn negative(args: Vec<Typed>) -> Typed {
+    let [value] = unpack(args);
+    negate(value)
+}
+
+pub(super) fn negate(value: Typed) -> Typed {
+    let sql_type = without_modifier(value.sql_type);
+    if let SqlType::Numeric(_) = sql_type {
+        return Typed::new(Expr::Negative(Box::new(value.expr)), sql_type);
+    }
+    // Multiplication fails on the smallest integer, where Arrow's negation would wrap around.
+    let minus_one = Typed::new(lit(-1_i16), SmallInt);
+    let minus_one = convert(minus_one, sql_type, Strength::Implicit);
+    Typed::call(&MULTIPLY, [value, minus_one], sql_type)
+}
+
+fn absolute(args: Vec<Typed>) -> Typed {
+    let [value] = unpack(args);
+    let negated = negate(value.clone());
+    let zero = ScalarValue::new_zero(&value.sql_type.arrow()).unwrap_or(ScalarValue::Null);
+    let is_negative = fold(value.expr.clone().lt(lit(zero)));
+    let absolute = case(vec![(is_negative, negated.expr)], value.expr);
+    Typed::new(absolute, negated.sql_type)
+}
+
+fn bitwise(operator: Operator, args: Vec<Typed>) -> Typed {
+    let [left, right] = unpack(args);
+    Typed::new(binary_expr(left.expr, operator, right.expr), left.sql_type)
+}
+
+fn in_double(function: &'static Function, args: Vec<Typed>) -> Typed {
+    let to_double = |arg| convert(arg, Double, Strength::Implicit);
+    Typed::call(function, args.into_iter().map(to_double), Double)
+}
+
+/// Works out a function of numerics in double precision, so the result has 15 digits.
+fn via_double(function: &'static Function, args: Vec<Typed>) -> Typed {
+    convert(in_double(function, args), NUMERIC, Strength::Explicit)
+}
+
+fn sign(args: Vec<Typed>) -> Typed {
+    let one_digit = numeric::exact(1, 0);
+    convert(in_double(&SIGN, args), one_digit, Strength::Explicit)
+}
