@@ -3,7 +3,7 @@
 //! This is the only file that knows of the setting `covey.force_distributed`. That setting prices
 //! every plan that is meant for large tables as the cheapest, so that tests with a few rows run it.
 
-use covey_storage::depot::TINY_ROWS;
+use covey_storage::upkeep::TINY_ROWS;
 
 use crate::settings::Settings;
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::engine::Engine;
+use crate::cluster::Engine;
 
 /// A series of figures. Its name ends in `_total` if they only grow.
 pub struct Metric {

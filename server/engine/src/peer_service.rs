@@ -21,11 +21,10 @@ use crate::cluster::requests::{
     Profiles, RecoveryPasses, SignalSession, StatementHistory, TupleMoverOperations, UseTimeZones,
 };
 use crate::cluster::{
-    CONNECTION_WINDOW_BYTES, FRAME_BYTES, LOAD_METHOD, Part, PeerStream, Request, SERVICE_NAME,
-    WINDOW_BYTES, from_status, serve_load, serve_request, to_status,
+    CONNECTION_WINDOW_BYTES, Engine, FRAME_BYTES, LOAD_METHOD, Part, PeerStream, Request,
+    SERVICE_NAME, WINDOW_BYTES, from_status, serve_load, serve_request, to_status,
 };
 use crate::copy::LoadFiles;
-use crate::engine::Engine;
 
 /// A caller that has vanished with its connection open loses its tasks after twice this time.
 const KEEPALIVE: Duration = Duration::from_secs(60);

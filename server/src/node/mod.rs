@@ -21,9 +21,9 @@ use covey_engine::cluster::Credentials;
 use covey_exec::workload::Resources;
 use covey_storage::catalog::Node;
 use covey_storage::container::{Budget, Containers};
-use covey_storage::depot::{NodeDir, Passes, Warmer};
+use covey_storage::depot::NodeDir;
 use covey_storage::log::CommitLog;
-use covey_storage::upkeep::TupleMover;
+use covey_storage::upkeep::{Passes, TupleMover, Warmer};
 use covey_storage::{Storage, system_clock};
 use tokio::runtime::{Builder, Runtime};
 use tokio_rustls::TlsAcceptor;
@@ -121,6 +121,7 @@ async fn run(options: &Serve, runtimes: &Runtimes, draining: &CancellationToken)
         passes.clone(),
         credentials.clone(),
         resources,
+        covey_engine::function_registry().clone(),
     )?;
 
     let peer_calls = peers::serve(ports.peers, &engine, credentials.clone(), queries);

@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use covey_engine::Engine;
 use covey_storage::Storage;
-use covey_storage::depot::Warmer;
 use covey_storage::ids::ShardId;
-use covey_storage::upkeep::{Cleaner, LeaseKeeper, TupleMover};
+use covey_storage::upkeep::{Cleaner, LeaseKeeper, TupleMover, Warmer};
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;

@@ -8,4 +8,3 @@ pub(crate) use self::contents::Arrival;
 pub use self::contents::{DepotFile, Source};
 pub use self::files::Depot;
 pub use self::node_dir::NodeDir;
-pub use crate::upkeep::{Backlog, Pass, Passes, Peers, Phase, TINY_ROWS, Warmer};

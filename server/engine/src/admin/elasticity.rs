@@ -11,8 +11,8 @@ use covey_sql::error::{Result, SqlState, bail};
 use covey_storage::catalog::{Cluster, Node, RebalanceState};
 use covey_storage::shards::MAX_SHARDS;
 
+use crate::cluster::Engine;
 use crate::context::StatementContext;
-use crate::engine::Engine;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_K_SAFETY: u32 = 2;

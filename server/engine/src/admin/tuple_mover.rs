@@ -7,9 +7,8 @@ use covey_storage::ids::ObjectId;
 use covey_storage::upkeep::Goal;
 
 use super::design::tables_named;
-use crate::cluster::requests;
+use crate::cluster::{Engine, requests};
 use crate::context::StatementContext;
-use crate::engine::Engine;
 
 /// Moves the Ancient History Mark up to the last epoch that has closed.
 pub(super) async fn advance_ahm(cx: &StatementContext<'_>) -> Result<String> {

@@ -3,12 +3,13 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use covey_storage::catalog::Node;
-use covey_storage::depot::{DepotFile, Peers};
+use covey_storage::depot::DepotFile;
 use covey_storage::ids::{ShardId, StorageId};
+use covey_storage::upkeep::Peers;
 use rand::seq::SliceRandom;
 
+use super::Engine;
 use super::requests::{CopyDepotFile, DepotFiles};
-use crate::engine::Engine;
 
 #[async_trait]
 impl Peers for Engine {

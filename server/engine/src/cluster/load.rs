@@ -23,9 +23,9 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_stream::wrappers::ReceiverStream;
 
+use super::Engine;
 use super::rpc::{Part, call};
 use super::slicing::{SliceRows, Slicer};
-use crate::engine::Engine;
 
 /// The gRPC method that takes a load's header and then its rows, and gives what it has written.
 pub(crate) const LOAD_METHOD: &str = "Load";

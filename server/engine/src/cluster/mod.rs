@@ -2,6 +2,7 @@
 
 mod channels;
 mod depots;
+mod engine;
 mod link;
 mod liveness;
 mod load;
@@ -17,6 +18,7 @@ mod time_zones;
 mod upgrade;
 
 pub(crate) use channels::{CONNECTION_WINDOW_BYTES, Channels, FRAME_BYTES, WINDOW_BYTES};
+pub use engine::Engine;
 pub use link::{Credentials, Purpose, crypto_provider};
 pub use liveness::{Hearing, Liveness};
 pub(crate) use load::{LOAD_METHOD, load, serve_load};

@@ -10,8 +10,7 @@ use covey_sql::error::{Result, bail};
 use covey_storage::catalog::{Cluster, Node};
 use covey_storage::ids::{Incarnation, NodeId};
 
-use super::Hearing;
-use crate::engine::Engine;
+use super::{Engine, Hearing};
 
 pub(crate) struct Outlook {
     /// The log's cluster, with the nodes that this one cannot hear as down, and this one as up.

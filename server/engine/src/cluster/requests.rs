@@ -8,15 +8,15 @@ use covey_exec::workload::PoolStatus;
 use covey_sql::error::Result;
 use covey_sql::types::datetime::ZoneRules;
 use covey_storage::catalog::TimeZones;
-use covey_storage::depot::{DepotFile, Pass};
+use covey_storage::depot::DepotFile;
 use covey_storage::ids::{ObjectId, ShardId, StorageId};
-use covey_storage::upkeep::{Goal, Operation};
+use covey_storage::upkeep::{Goal, Operation, Pass};
 use serde::{Deserialize, Serialize};
 
+use super::Engine;
 use super::load_log::LoadStream;
 use super::rpc::{Part, Reply, Request};
 use crate::backend::{Activity, Requested, Signal};
-use crate::engine::Engine;
 
 /// Asks what a node's sessions are doing.
 #[derive(Serialize, Deserialize)]

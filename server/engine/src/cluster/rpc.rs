@@ -16,7 +16,7 @@ use tonic::Status;
 use tonic::codegen::http::uri::PathAndQuery;
 use tonic_prost::ProstCodec;
 
-use crate::engine::Engine;
+use super::Engine;
 
 pub(crate) const SERVICE_NAME: &str = "covey.Node";
 

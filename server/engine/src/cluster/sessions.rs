@@ -6,9 +6,9 @@ use std::sync::Arc;
 use covey_exec::trace::RequestId;
 use covey_sql::error::Result;
 
+use super::Engine;
 use super::requests::{Activities, SignalSession, StatementHistory};
 use crate::backend::{Activity, Requested, Signal, is_pid_of};
-use crate::engine::Engine;
 
 impl Engine {
     /// Acts at once on a client's cancel request, if its session is on this node. The future that

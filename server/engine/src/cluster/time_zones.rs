@@ -16,8 +16,8 @@ use covey_storage::catalog::{Catalog, Change, Derivation, Freshness, TimeZones};
 use covey_storage::ids::ObjectId;
 use covey_storage::retry::Backoff;
 
+use super::Engine;
 use super::requests::UseTimeZones;
-use crate::engine::Engine;
 
 impl Engine {
     /// Commits this binary's rules if they are new to the cluster. Call it before serving clients.

@@ -8,7 +8,7 @@ use covey_sql::text::upgraded_from_format_1;
 use covey_storage::Error as StorageError;
 use covey_storage::catalog::{Change, Object, ObjectKind, Rule, StoredSql, TableDefinition};
 
-use crate::engine::Engine;
+use super::Engine;
 
 impl Engine {
     /// Call it before the node stores time zone rules, since those mark a catalog as upgraded.

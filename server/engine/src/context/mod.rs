@@ -5,6 +5,7 @@
 //! also run a whole statement from inside their own, but they do not see the connection.
 
 mod admission;
+mod environment;
 mod outcome;
 mod past;
 mod rollback;
@@ -37,8 +38,8 @@ use self::past::AsOf;
 pub(crate) use self::state::SessionState;
 pub(crate) use self::transaction::Transaction;
 use crate::backend::TransactionStatus;
-use crate::engine::Engine;
-use crate::pg_catalog::Viewpoint;
+use crate::cluster::Engine;
+use crate::introspection::pg_catalog::Viewpoint;
 use crate::run::Runner;
 
 /// A session, as the statements that it runs see it.
@@ -256,7 +257,7 @@ impl StatementContext<'_> {
 
     pub(crate) fn viewpoint(&mut self) -> Result<Viewpoint> {
         let environment = self.state().environment();
-        self.with_context(|context| Ok(Viewpoint::new(environment, context)))
+        self.with_context(|context| Ok(environment.viewpoint(context)))
     }
 
     /// Binds something that is about to run, and records what it reads in the transaction.

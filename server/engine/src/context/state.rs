@@ -13,11 +13,10 @@ use covey_sql::types::datetime::{ZoneRules, now_micros};
 use tokio_util::sync::CancellationToken;
 
 use super::admission::Admission;
+use super::environment::SessionEnvironment;
 use super::{Notice, Transaction};
 use crate::backend::{Backend, Draws, TransactionStatus};
-use crate::cluster::Participation;
-use crate::engine::Engine;
-use crate::introspection::SessionEnvironment;
+use crate::cluster::{Engine, Participation};
 
 pub(crate) struct SessionState {
     pub(crate) engine: Arc<Engine>,

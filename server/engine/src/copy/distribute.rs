@@ -29,8 +29,7 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::{Format, Layout, Loader, Tally};
-use crate::cluster::{Participation, Request};
-use crate::engine::Engine;
+use crate::cluster::{Engine, Participation, Request};
 use crate::introspection::function_registry;
 
 /// Loads files on this node and on those that serve the session.

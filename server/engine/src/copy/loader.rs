@@ -27,8 +27,7 @@ use super::format::Kind;
 use super::layout::Layout;
 use super::parquet;
 use super::tally::Tally;
-use crate::cluster::load;
-use crate::engine::Engine;
+use crate::cluster::{Engine, load};
 
 /// Loads the rows of one `COPY … FROM` into its table.
 pub(crate) struct Loader {

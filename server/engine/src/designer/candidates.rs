@@ -1,7 +1,6 @@
 //! Finds the projections that are worth costing for a workload.
 
 use std::collections::{BTreeMap, BTreeSet};
-
 use std::sync::Arc;
 
 use covey_planner::bind::{Binder, Imagined, Parameters, is_temporary};
@@ -17,7 +16,7 @@ use itertools::Itertools;
 
 use super::layouts::{self, COUNT, Sketch};
 use super::workload::WorkloadQuery;
-use crate::pg_catalog::Viewpoint;
+use crate::introspection::pg_catalog::Viewpoint;
 
 /// A table with fewer rows is read in no time, whatever its layout.
 const MIN_TABLE_ROWS: u64 = 1000;

@@ -8,7 +8,7 @@ use covey_storage::catalog::{Cluster, Object, Table};
 use covey_storage::ids::ObjectId;
 
 use super::Proposal;
-use crate::pg_catalog::{Class, Viewpoint};
+use crate::introspection::pg_catalog::{Class, Viewpoint};
 
 /// A shard with this many times its share of the rows holds up the others.
 const SKEW: f64 = 1.5;

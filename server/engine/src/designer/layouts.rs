@@ -7,7 +7,7 @@ use covey_storage::catalog::{Derived, Shape, Table};
 use covey_storage::ids::{ColumnId, ObjectId};
 use itertools::Itertools;
 
-use crate::pg_catalog::{Viewpoint, over_row};
+use crate::introspection::pg_catalog::{Viewpoint, over_row};
 
 /// With fewer distinct values than this, a hash of some columns would fill the shards unevenly.
 const MIN_SEGMENTATION_VALUES: f64 = 1000.0;

@@ -20,7 +20,7 @@ use itertools::Itertools;
 pub(crate) use proposal::{PROPOSALS, Proposal};
 use selection::Selection;
 
-use crate::pg_catalog::Viewpoint;
+use crate::introspection::pg_catalog::Viewpoint;
 use crate::run::Runner;
 
 /// The arguments of `designer_propose()` or `designer_deploy()`.

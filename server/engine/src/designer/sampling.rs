@@ -7,7 +7,7 @@ use covey_storage::container::encoded_bytes;
 use futures::TryStreamExt;
 
 use super::candidates::Candidate;
-use crate::pg_catalog::Viewpoint;
+use crate::introspection::pg_catalog::Viewpoint;
 use crate::run::Runner;
 
 const SAMPLED_ROWS: f64 = 65_536.0;

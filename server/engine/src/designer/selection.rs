@@ -12,8 +12,8 @@ use itertools::Itertools;
 use super::candidates::Candidate;
 use super::proposal::{NEW_PROJECTION, Proposal};
 use super::workload::WorkloadQuery;
+use crate::introspection::pg_catalog::{Class, Viewpoint};
 use crate::naming::made_name;
-use crate::pg_catalog::{Class, Viewpoint};
 
 /// No design saves this share of a query's time.
 const FIXED_SHARE: f64 = 0.02;

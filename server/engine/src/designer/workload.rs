@@ -18,7 +18,7 @@ use itertools::Itertools;
 
 use super::Request;
 use crate::backend::QueryContext;
-use crate::pg_catalog::Viewpoint;
+use crate::introspection::pg_catalog::Viewpoint;
 
 const MAX_QUERIES: usize = 1000;
 

@@ -5,18 +5,19 @@
 //! and filters.
 
 pub(crate) mod column_types;
-mod environment;
 mod filters;
 mod functions;
+pub(crate) mod pg_catalog;
 mod provider;
 mod registry;
 mod rows;
 mod scan;
+mod system;
 mod table;
 mod value;
 
-pub(crate) use environment::SessionEnvironment;
-pub(crate) use functions::function_registry;
+pub use functions::function_registry;
+pub(crate) use provider::open_table;
 pub(crate) use rows::{Row, Rows};
 pub(crate) use scan::{Scan, StoredProjection};
 pub(crate) use table::{Key, Readers, RowSource, SystemTable};

@@ -1,13 +1,15 @@
 //! A system table as DataFusion scans it.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
+use covey_exec::functions::Caller;
 use covey_exec::operators::Plan;
-use covey_planner::bind::VirtualTable;
+use covey_planner::bind::{self, VirtualTable};
 use covey_planner::plan::VirtualSource;
 use covey_sql::error::{Error, Result};
 use datafusion::catalog::{Session, TableProvider};
@@ -19,15 +21,15 @@ use parking_lot::Mutex;
 
 use super::filters::Filters;
 use super::{RowSource, Rows, Scan, SystemTable};
-use crate::pg_catalog::Viewpoint;
+use crate::introspection::pg_catalog::Viewpoint;
 use crate::run::Runner;
 
 /// Opens a system table for one statement. Only a table function has arguments.
-pub(super) fn open(
+pub(crate) fn open_table(
     table: &'static SystemTable,
     arguments: Vec<Option<String>>,
-    viewpoint: Arc<Viewpoint>,
-) -> VirtualTable {
+    caller: Arc<dyn Caller>,
+) -> Result<VirtualTable> {
     let mut fields = Vec::new();
     for &(name, sql_type) in table.columns {
         fields.push(Field::new(name, sql_type.arrow(), true));
@@ -36,7 +38,7 @@ pub(super) fn open(
         table,
         schema: Arc::new(Schema::new(fields)),
         arguments,
-        viewpoint,
+        viewpoint: viewpoint_of(caller)?,
         listings: Mutex::default(),
     };
     let source = VirtualSource {
@@ -44,10 +46,10 @@ pub(super) fn open(
         provider: Arc::new(provider),
         key_columns: table.keys.iter().map(|&(name, _)| name.into()).collect(),
     };
-    VirtualTable {
+    Ok(VirtualTable {
         columns: table.declared_columns(),
         source,
-    }
+    })
 }
 
 #[derive(Debug)]
@@ -147,4 +149,33 @@ impl TableProvider for Provider {
         let plan = MemorySourceConfig::try_new_exec(&[vec![rows]], schema, None)?;
         Ok(plan)
     }
+}
+
+impl bind::SystemTable for SystemTable {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn oid(&self) -> Option<u32> {
+        self.oid
+    }
+
+    fn is_for_superusers(&self) -> bool {
+        SystemTable::is_for_superusers(self)
+    }
+
+    fn query(&self) -> Option<&'static str> {
+        SystemTable::query(self)
+    }
+
+    fn open(&'static self, caller: Arc<dyn Caller>) -> Result<VirtualTable> {
+        open_table(self, Vec::new(), caller)
+    }
+}
+
+fn viewpoint_of(caller: Arc<dyn Caller>) -> Result<Arc<Viewpoint>> {
+    let caller: Arc<dyn Any + Send + Sync> = caller;
+    caller
+        .downcast()
+        .map_err(|_| Error::bug("a caller is not a session"))
 }

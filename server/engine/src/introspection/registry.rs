@@ -8,9 +8,8 @@ use covey_sql::error::Result;
 use covey_sql::types::SqlType;
 use parking_lot::Mutex;
 
-use super::SystemTable;
 use super::table::VERTICA_SCHEMA;
-use crate::{pg_catalog, system};
+use super::{SystemTable, pg_catalog, system};
 
 static POSTGRES_TABLES: LazyLock<Vec<SystemTable>> = LazyLock::new(pg_catalog::tables);
 static VERTICA_TABLES: LazyLock<Vec<SystemTable>> = LazyLock::new(system::tables);

@@ -7,7 +7,7 @@ use covey_storage::ids::ObjectId;
 
 use super::filters::{Filters, Values};
 use super::{Key, SystemTable};
-use crate::pg_catalog::{Class, Viewpoint};
+use crate::introspection::pg_catalog::{Class, Viewpoint};
 use crate::run::Runner;
 
 /// One scan of a system table.

@@ -24,8 +24,7 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use self::explain::Explanation;
-use crate::cluster::Participation;
-use crate::engine::Engine;
+use crate::cluster::{Engine, Participation};
 use crate::rows::RowStream;
 
 /// The first rows of a distributed query are buffered until they have this many values.

@@ -14,8 +14,8 @@ use covey_storage::ids::ObjectId;
 use super::Session;
 use super::configure::names_pool;
 use crate::backend::{Activity, TransactionStatus};
+use crate::cluster::Engine;
 use crate::context::SessionState;
-use crate::engine::Engine;
 
 /// Superusers may exceed a node's limit by this many sessions, so that an administrator can get in
 /// when others cannot.

@@ -12,7 +12,7 @@ use covey_storage::ids::ObjectId;
 use covey_storage::values::Registry;
 
 use super::{find_child, find_class};
-use crate::pg_catalog::{Class, Entry, Viewpoint};
+use crate::introspection::pg_catalog::{Class, Entry, Viewpoint};
 
 pub(super) static FUNCTIONS: &[&Function] = &[
     &Function::row("has_table_privilege", &of_current_user::<OnRelation>)

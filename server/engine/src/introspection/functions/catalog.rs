@@ -12,7 +12,7 @@ use covey_storage::catalog::{ObjectKind, Subject};
 use covey_storage::ids::{ColumnId, ObjectId};
 
 use super::{find_child, find_class};
-use crate::pg_catalog::{Class, Entry, Viewpoint, routine_with_oid};
+use crate::introspection::pg_catalog::{Class, Entry, Viewpoint, routine_with_oid};
 
 pub(super) static FUNCTIONS: &[&Function] = &[
     &Function::row("pg_get_userbyid", &role_name),

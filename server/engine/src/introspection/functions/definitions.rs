@@ -8,7 +8,7 @@ use covey_sql::types::type_name;
 use covey_storage::catalog::ObjectKind;
 
 use super::find_class;
-use crate::pg_catalog::{Class, Entry, Viewpoint, routine_with_oid};
+use crate::introspection::pg_catalog::{Class, Entry, Viewpoint, routine_with_oid};
 
 pub(super) static FUNCTIONS: &[&Function] = &[
     &Function::row("pg_get_expr", &expression).stable(),

@@ -17,10 +17,10 @@ use covey_sql::error::{Error, Result, SqlState};
 use covey_storage::catalog::Object;
 use covey_storage::ids::ObjectId;
 
-use crate::pg_catalog::{Class, Viewpoint};
+use crate::introspection::pg_catalog::{Class, Viewpoint};
 
 /// Gives every function that a node has: those of this module, and those declared below it.
-pub(crate) fn function_registry() -> &'static Arc<FunctionRegistry> {
+pub fn function_registry() -> &'static Arc<FunctionRegistry> {
     static REGISTRY: LazyLock<Arc<FunctionRegistry>> = LazyLock::new(|| {
         let below = [rewritten_functions(), covey_exec::functions::declared()].concat();
         let lists = [

@@ -12,7 +12,7 @@ use covey_storage::ids::ObjectId;
 use tokio::runtime::Handle;
 
 use crate::backend::Signal;
-use crate::pg_catalog::Viewpoint;
+use crate::introspection::pg_catalog::Viewpoint;
 
 /// How often `pg_terminate_backend` asks whether the session has ended.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);

@@ -7,8 +7,8 @@ use covey_storage::ids::ObjectId;
 
 use super::{SUPERUSER_OID, array};
 use crate::introspection::column_types::{TEXT_ARRAY, TIMESTAMPTZ};
+use crate::introspection::pg_catalog::Viewpoint;
 use crate::introspection::{Readers, RowSource, Rows, Scan, SystemTable, Timestamp};
-use crate::pg_catalog::Viewpoint;
 
 pub(super) const TABLES: &[SystemTable] = &[PG_AUTHID, PG_AUTH_MEMBERS, PG_DB_ROLE_SETTING];
 

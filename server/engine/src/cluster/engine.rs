@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use covey_exec::functions::{FunctionRegistry, aggregate};
-
 use covey_exec::operators::spill::SpillFolder;
 use covey_exec::operators::stage::StageExec;
 use covey_exec::operators::{Codec, Host};
@@ -17,13 +16,11 @@ use covey_sql::error::{Error, Result};
 use covey_sql::types::datetime::now_micros;
 use covey_storage::Storage;
 use covey_storage::catalog::Node;
-use covey_storage::depot::Passes;
 use covey_storage::ids::{Incarnation, ObjectId};
-use covey_storage::upkeep::TupleMover;
+use covey_storage::upkeep::{Passes, TupleMover};
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
-
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
     DistributedExt, RouteTasksEvent, RouteTasksEventResponse, Worker, WorkerQueryContext,
@@ -31,9 +28,8 @@ use datafusion_distributed::{
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
+use super::{Channels, Credentials, Liveness, LoadLog, Outlook};
 use crate::backend::{Backends, RequestLog};
-use crate::cluster::{Channels, Credentials, Liveness, LoadLog, Outlook};
-use crate::introspection::function_registry;
 
 /// One node's means to run statements, for its own sessions and for other nodes'.
 pub struct Engine {
@@ -84,6 +80,7 @@ impl Engine {
         passes: Arc<Passes>,
         credentials: Credentials,
         resources: Resources,
+        functions: Arc<FunctionRegistry>,
     ) -> Result<Arc<Self>> {
         let workload = Arc::new(Workload::new(storage.log.clone(), &resources));
         let reads = Arc::<ReadLog>::default();
@@ -101,7 +98,7 @@ impl Engine {
             }),
             spill_folder: spill_folder.clone(),
             channels: channels.clone(),
-            functions: function_registry().clone(),
+            functions,
         };
         let state = setup.initiator_state(runtime.clone())?;
         let worker = Worker::from_session_builder(move |context: WorkerQueryContext| {

@@ -8,8 +8,8 @@ use covey_storage::catalog::{Column, Derived, Freshness, Privilege, Shape};
 use covey_storage::values;
 use itertools::Itertools;
 
+use crate::introspection::pg_catalog::over_row;
 use crate::introspection::{Key, RowSource, Rows, Scan, StoredProjection, SystemTable};
-use crate::pg_catalog::over_row;
 
 pub(super) const TABLES: &[SystemTable] = &[PROJECTIONS, PROJECTION_COLUMNS, PARTITIONS];
 

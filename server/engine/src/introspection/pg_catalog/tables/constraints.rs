@@ -10,9 +10,9 @@ use super::{array, vector};
 use crate::introspection::column_types::{
     INT2_ARRAY, INT2_VECTOR, NODE_TREE, OID_ARRAY, OID_VECTOR,
 };
+use crate::introspection::pg_catalog::class::constraints;
+use crate::introspection::pg_catalog::definitions::{Index, enclosed};
 use crate::introspection::{Key, Row, RowSource, Rows, Scan, SystemTable};
-use crate::pg_catalog::class::constraints;
-use crate::pg_catalog::definitions::{Index, enclosed};
 
 pub(super) const TABLES: &[SystemTable] = &[PG_INDEX, PG_CONSTRAINT];
 

@@ -7,8 +7,8 @@ use covey_storage::ids::{ColumnId, ObjectId};
 
 use super::address::Address;
 use super::columns::numbered_defaults;
+use crate::introspection::pg_catalog::class::constraints;
 use crate::introspection::{Key, RowSource, Rows, Scan, SystemTable};
-use crate::pg_catalog::class::constraints;
 
 pub(super) const TABLES: &[SystemTable] = &[PG_DEPEND];
 

@@ -6,8 +6,8 @@ use covey_storage::catalog::{Object, Subject};
 use covey_storage::ids::ObjectId;
 
 use super::address::Address;
+use crate::introspection::pg_catalog::Viewpoint;
 use crate::introspection::{Key, RowSource, Rows, Scan, SystemTable};
-use crate::pg_catalog::Viewpoint;
 
 pub(super) const TABLES: &[SystemTable] = &[PG_DESCRIPTION, PG_SHDESCRIPTION];
 

@@ -10,8 +10,8 @@ use covey_storage::ids::ObjectId;
 use crate::backend::Requested;
 use crate::cluster::requests;
 use crate::introspection::column_types::TIMESTAMPTZ;
+use crate::introspection::pg_catalog::Viewpoint;
 use crate::introspection::{Row, RowSource, Rows, Scan, SystemTable, Timestamp};
-use crate::pg_catalog::Viewpoint;
 
 pub(super) const TABLES: &[SystemTable] = &[SESSIONS, QUERY_REQUESTS, QUERY_STAGES, LOAD_STREAMS];
 

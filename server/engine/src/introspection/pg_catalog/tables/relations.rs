@@ -11,9 +11,9 @@ use super::{SUPERUSER_OID, acl};
 use crate::introspection::column_types::{
     ACL_ARRAY, NODE_TREE, REGPROC, TEXT_ARRAY, TIMESTAMPTZ, XID,
 };
+use crate::introspection::pg_catalog::class::constraints;
+use crate::introspection::pg_catalog::{Class, Viewpoint};
 use crate::introspection::{Key, Row, RowSource, Rows, Scan, SystemTable};
-use crate::pg_catalog::class::constraints;
-use crate::pg_catalog::{Class, Viewpoint};
 
 pub(super) const TABLES: &[SystemTable] =
     &[PG_CLASS, PG_STAT_ALL_TABLES, PG_SEQUENCE, PG_REWRITE, PG_AM];

@@ -10,8 +10,8 @@ use covey_storage::ids::ColumnId;
 
 use super::types::{Layout, collation_oid};
 use crate::introspection::column_types::{ACL_ARRAY, NODE_TREE, TEXT_ARRAY};
+use crate::introspection::pg_catalog::{Class, Viewpoint};
 use crate::introspection::{Key, Row, RowSource, Rows, Scan, SystemTable};
-use crate::pg_catalog::{Class, Viewpoint};
 
 pub(super) const TABLES: &[SystemTable] = &[PG_ATTRIBUTE, PG_ATTRDEF];
 

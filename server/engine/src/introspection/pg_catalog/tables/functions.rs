@@ -8,8 +8,8 @@ use super::{SUPERUSER_OID, vector};
 use crate::introspection::column_types::{
     ACL_ARRAY, LETTER_ARRAY, NODE_TREE, OID_ARRAY, OID_VECTOR, REGPROC, TEXT_ARRAY,
 };
+use crate::introspection::pg_catalog::routines::routines;
 use crate::introspection::{RowSource, Rows, Scan, SystemTable};
-use crate::pg_catalog::routines::routines;
 
 pub(super) const TABLES: &[SystemTable] = &[PG_PROC, PG_LANGUAGE];
 

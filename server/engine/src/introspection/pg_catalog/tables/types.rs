@@ -8,8 +8,8 @@ use covey_storage::values::Opaque;
 
 use super::SUPERUSER_OID;
 use crate::introspection::column_types::{ACL_ARRAY, NODE_TREE, REGPROC};
+use crate::introspection::pg_catalog::routines::{conversion_prefix, routines_named};
 use crate::introspection::{Row, RowSource, Rows, Scan, SystemTable};
-use crate::pg_catalog::routines::{conversion_prefix, routines_named};
 
 pub(super) const TABLES: &[SystemTable] = &[PG_TYPE, PG_COLLATION];
 

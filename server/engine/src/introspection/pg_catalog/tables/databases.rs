@@ -7,8 +7,8 @@ use covey_storage::ids::ObjectId;
 
 use super::{SUPERUSER_OID, acl};
 use crate::introspection::column_types::{ACL_ARRAY, TEXT_ARRAY, XID};
+use crate::introspection::pg_catalog::viewpoint::BUILT_IN_SCHEMAS;
 use crate::introspection::{Key, RowSource, Rows, Scan, SystemTable};
-use crate::pg_catalog::viewpoint::BUILT_IN_SCHEMAS;
 
 pub(super) const TABLES: &[SystemTable] = &[PG_DATABASE, PG_NAMESPACE, PG_TABLESPACE];
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use covey_exec::functions::Caller;
-use covey_planner::bind::{CATALOG_SCHEMA, Context, Home, INFORMATION_SCHEMA, Schema};
+use covey_planner::bind::{CATALOG_SCHEMA, Context, Environment, Home, INFORMATION_SCHEMA, Schema};
 use covey_planner::rights::Rights;
 use covey_planner::settings::Settings;
 use covey_sql::error::{Result, SqlState};
@@ -17,9 +17,9 @@ use covey_storage::values::Registry;
 
 use super::Class;
 use super::class::constraints;
-use crate::backend::Backend;
-use crate::engine::Engine;
-use crate::introspection::{SessionEnvironment, SystemTable};
+use crate::backend::{Backend, Draws};
+use crate::cluster::Engine;
+use crate::introspection::SystemTable;
 
 /// The schemas that every database has, and that the catalog does not store.
 pub(super) const BUILT_IN_SCHEMAS: [Schema; 2] = [CATALOG_SCHEMA, INFORMATION_SCHEMA];
@@ -33,7 +33,8 @@ pub(crate) struct Viewpoint {
     pub(crate) home: Home,
     pub(crate) rights: Rights,
     style: Style,
-    environment: SessionEnvironment,
+    draws: Arc<Draws>,
+    environment: Box<dyn Environment + Send>,
     /// The OID and name of each schema that is searched, even if the setting does not list it.
     search_path: Vec<(u32, String)>,
 }
@@ -62,27 +63,34 @@ impl Caller for Viewpoint {
     }
 
     fn next_values(&self, sequence: ObjectId, count: usize) -> Result<Vec<i64>> {
-        self.environment.draws.next_values(sequence, count)
+        self.draws.next_values(sequence, count)
     }
 
     fn current_values(&self, sequence: ObjectId, count: usize) -> Result<Vec<i64>> {
-        self.environment.draws.current_values(sequence, count)
+        self.draws.current_values(sequence, count)
     }
 
     fn set_sequence(&self, sequence: ObjectId, state: SequenceState) -> Result<()> {
-        self.environment.draws.set(sequence, state)
+        self.draws.set(sequence, state)
     }
 }
 
 impl Viewpoint {
-    pub(crate) fn new(environment: SessionEnvironment, context: Context) -> Self {
+    pub(crate) fn new(
+        context: Context,
+        environment: Box<dyn Environment + Send>,
+        engine: Arc<Engine>,
+        backend: Arc<Backend>,
+        draws: Arc<Draws>,
+    ) -> Self {
         let mut search_path = Vec::new();
         for schema in context.whole_path() {
             search_path.push((schema.oid, schema.name.to_owned()));
         }
         Self {
-            engine: environment.engine.clone(),
-            backend: environment.backend.clone(),
+            engine,
+            backend,
+            draws,
             catalog: context.catalog.clone(),
             settings: context.settings.clone(),
             home: context.home.clone(),
@@ -95,7 +103,7 @@ impl Viewpoint {
 
     pub(crate) fn context(&self) -> Context<'_> {
         Context {
-            environment: &self.environment,
+            environment: self.environment.as_ref(),
             catalog: &self.catalog,
             settings: &self.settings,
             home: &self.home,

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use covey_sql::error::Result;
 use covey_sql::types::SqlType::{BigInt, Boolean, Text};
 use covey_storage::catalog::{Action, RebalanceState};
-use covey_storage::depot::Phase;
+use covey_storage::upkeep::Phase;
 
 use crate::cluster::requests;
 use crate::introspection::column_types::TIMESTAMPTZ;
