@@ -39,7 +39,7 @@ impl Binder<'_> {
         if function.settings != Settings::None {
             call = call.with_style(&Style {
                 zone_rules: self.zone_rules(),
-                ..*self.context.style
+                ..*self.style()
             });
         }
         if function.needs_caller {

@@ -9,12 +9,12 @@ use covey_storage::ids::ObjectId;
 use crate::rights::{Rights, Versions, denied, no_such_role};
 use crate::settings::Settings;
 
-/// Where a session's names are looked for.
+/// What is fixed about a session when it logs in.
 #[derive(Clone)]
 pub struct Home {
     pub database: ObjectId,
     pub database_name: String,
-    /// The schema is made when it is first needed.
+    /// The temporary schema is made when it is first needed.
     pub temporary_schema: ObjectId,
     pub temporary_name: String,
     /// The role that logged in, as it was then.
@@ -22,33 +22,34 @@ pub struct Home {
 }
 
 impl Home {
-    /// The session's user, and the current one. It is checked each time that the settings may name them.
+    /// Gives the rights of the session's user, and those of the current user. Each call checks
+    /// again that the settings may name these users.
     pub fn users(&self, versions: &Versions, settings: &Settings) -> Result<[Rights; 2]> {
-        let Versions { seen, newest, .. } = versions;
-        newest
-            .get(self.login.id)
-            .ok_or_else(|| no_such_role(&self.login.name))?;
-        let named = |name: &str| {
-            let role = seen
-                .named(ObjectId::ROLES, name)
-                .or(newest.named(ObjectId::ROLES, name));
-            role.map(|role| role.id).ok_or_else(|| {
-                SqlState::INVALID_PARAMETER_VALUE.error(no_such_role(name).to_string())
-            })
-        };
-        let mut user = Rights::new(versions.clone(), self.database, Some(self.login.id));
+        if versions.newest.get(self.login.id).is_none() {
+            return Err(no_such_role(&self.login.name));
+        }
+        let mut session_user = Rights::new(versions.clone(), self.database, Some(self.login.id));
         if settings.session_user() != self.login.name {
-            user.check_superuser("set session authorization")?;
-            user = user.of(Some(named(settings.session_user())?));
+            session_user.check_superuser("set session authorization")?;
+            let role = role_in_setting(versions, settings.session_user())?;
+            session_user = session_user.of(Some(role));
         }
-        match settings
-            .role()
-            .map(|name| named(name).map(|role| (name, role)))
-            .transpose()?
-        {
-            None => Ok([user.clone(), user]),
-            Some((_, role)) if user.may_become(role) => Ok([user.clone(), user.of(Some(role))]),
-            Some((name, _)) => Err(denied(format!("permission denied to set role \"{name}\""))),
+        let Some(name) = settings.role() else {
+            return Ok([session_user.clone(), session_user]);
+        };
+        let role = role_in_setting(versions, name)?;
+        if !session_user.may_become(role) {
+            return Err(denied(format!("permission denied to set role \"{name}\"")));
         }
+        let current_user = session_user.of(Some(role));
+        Ok([session_user, current_user])
+    }
+}
+
+fn role_in_setting(versions: &Versions, name: &str) -> Result<ObjectId> {
+    let seen = versions.seen.named(ObjectId::ROLES, name);
+    match seen.or(versions.newest.named(ObjectId::ROLES, name)) {
+        Some(role) => Ok(role.id),
+        None => Err(SqlState::INVALID_PARAMETER_VALUE.error(no_such_role(name).to_string())),
     }
 }

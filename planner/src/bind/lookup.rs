@@ -7,14 +7,15 @@ use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_storage::catalog::{Catalog, Object, ObjectKind, Privilege, Table};
 use covey_storage::ids::ObjectId;
 
-use super::guard::PastName;
+use super::past_names::PastName;
 use super::{CATALOG_SCHEMA, Context, INFORMATION_SCHEMA, Schema, SystemTable};
 
-/// What a session calls its own temporary schema.
+/// The name that a session has for its own temporary schema.
 const TEMPORARY_SCHEMA: &str = "pg_temp";
 const SYSTEM_SCHEMAS: [&str; 4] = ["v_catalog", "v_monitor", "pg_catalog", "information_schema"];
 
 pub enum Relation {
+    /// A table, a view or a sequence of the catalog.
     Own(Arc<Object>),
     System(&'static dyn SystemTable),
 }
@@ -27,14 +28,14 @@ impl Relation {
         }
     }
 
-    /// For statements that change it.
+    /// Gives the catalog's object, for a statement that changes the relation.
     pub fn into_own(self) -> Result<Arc<Object>> {
         match self {
             Self::Own(object) => Ok(object),
-            other => bail!(
+            Self::System(table) => bail!(
                 INSUFFICIENT_PRIVILEGE,
                 "permission denied: \"{}\" is a system table",
-                other.name()
+                table.name()
             ),
         }
     }
@@ -45,51 +46,35 @@ pub fn is_system_schema(name: &str) -> bool {
 }
 
 pub fn is_temporary(catalog: &Catalog, relation: &Object) -> bool {
-    catalog
-        .objects()
-        .get(relation.parent)
-        .is_some_and(|schema| {
-            matches!(
-                schema.kind,
-                ObjectKind::Schema {
-                    temporary_on: Some(_)
-                }
-            )
-        })
+    let Some(schema) = catalog.objects().get(relation.parent) else {
+        return false;
+    };
+    match &schema.kind {
+        ObjectKind::Schema { temporary_on } => temporary_on.is_some(),
+        _ => false,
+    }
 }
 
+/// Schemas and the search path.
 impl<'a> Context<'a> {
-    /// Finds a built-in relation, whatever the search path is.
-    pub(super) fn system_relation(self, path: &[String]) -> Option<Relation> {
-        match path {
-            [] => None,
-            [name] => SYSTEM_SCHEMAS
-                .iter()
-                .find_map(|schema| self.system_relation_in(schema, name)),
-            [.., schema, name] => self.system_relation_in(schema, name),
+    /// Finds a schema of the catalog. Other sessions' temporary schemas are not found.
+    fn find_schema(self, name: &str) -> Option<&'a Arc<Object>> {
+        let objects = self.catalog.objects();
+        let schema = if name == TEMPORARY_SCHEMA {
+            objects.get(self.home.temporary_schema)?
+        } else {
+            objects.named(self.home.database, name)?
+        };
+        let is_permanent = schema.kind == ObjectKind::Schema { temporary_on: None };
+        if is_permanent || schema.id == self.home.temporary_schema {
+            Some(schema)
+        } else {
+            None
         }
     }
 
-    fn system_relation_in(self, schema: &str, name: &str) -> Option<Relation> {
-        let table = self.environment.system_table(schema, name)?;
-        Some(Relation::System(table))
-    }
-
-    /// Other sessions' temporary schemas are not found.
-    fn schema_named(self, name: &str) -> Option<&'a Arc<Object>> {
-        let objects = self.catalog.objects();
-        let schema = if name == TEMPORARY_SCHEMA {
-            objects.get(self.home.temporary_schema)
-        } else {
-            objects.named(self.home.database, name)
-        }?;
-        (schema.kind == ObjectKind::Schema { temporary_on: None }
-            || schema.id == self.home.temporary_schema)
-            .then_some(schema)
-    }
-
     pub fn schema(self, name: &str) -> Result<&'a Arc<Object>> {
-        match self.schema_named(name) {
+        match self.find_schema(name) {
             Some(schema) => Ok(schema),
             None if is_system_schema(name) => bail!(
                 INSUFFICIENT_PRIVILEGE,
@@ -101,26 +86,24 @@ impl<'a> Context<'a> {
 
     fn check_usage(self, schema: &Object) -> Result<()> {
         if schema.id == self.home.temporary_schema {
-            Ok(())
-        } else {
-            self.rights.check(&[Privilege::Usage], schema.id)
+            return Ok(());
         }
+        self.rights.check(&[Privilege::Usage], schema.id)
     }
 
     pub fn usable_schema(self, name: &str) -> Result<Schema<'a>> {
-        let fixed = [CATALOG_SCHEMA, INFORMATION_SCHEMA]
-            .into_iter()
-            .find(|schema| schema.name == name);
-        fixed.map_or_else(
-            || {
-                self.schema(name)
-                    .and_then(|schema| self.check_usage(schema).map(|()| Schema::of(schema)))
-            },
-            Ok,
-        )
+        for built_in in [CATALOG_SCHEMA, INFORMATION_SCHEMA] {
+            if built_in.name == name {
+                return Ok(built_in);
+            }
+        }
+        let schema = self.schema(name)?;
+        self.check_usage(schema)?;
+        Ok(Schema::of(schema))
     }
 
-    /// Those of the setting that exist and that the user may use. If `pg_temp` comes first it need not exist yet.
+    /// Gives the schemas of `search_path` that exist and that the user may use. If `pg_temp` comes
+    /// first, it need not exist yet.
     pub fn listed_path(self) -> Vec<Schema<'a>> {
         let mut path = Vec::new();
         for name in self.settings.search_path(self.rights.name()) {
@@ -138,89 +121,118 @@ impl<'a> Context<'a> {
         path
     }
 
-    /// The temporary schema and `pg_catalog` are searched first, unless the setting gives them a place.
+    /// Gives all the schemas that are searched. The temporary schema and `pg_catalog` come first,
+    /// unless `search_path` lists them.
     pub fn whole_path(self) -> Vec<Schema<'a>> {
         let listed = self.listed_path();
-        let temporary = self
-            .schema_named(TEMPORARY_SCHEMA)
-            .map(|schema| Schema::of(schema));
-        let mut path: Vec<_> = temporary
-            .into_iter()
-            .chain([CATALOG_SCHEMA])
-            .filter(|schema| !listed.contains(schema))
-            .collect();
+        let mut path = Vec::new();
+        if let Some(temporary) = self.find_schema(TEMPORARY_SCHEMA) {
+            path.push(Schema::of(temporary));
+        }
+        path.push(CATALOG_SCHEMA);
+        path.retain(|schema| !listed.contains(schema));
         path.extend(listed);
         path
     }
 
-    /// The first of the path that is of our own catalog.
+    /// Finds the first schema of the path that is not built in.
     fn schema_for_creation(self) -> Result<ObjectId> {
-        let id = |schema: Schema| match schema.name == self.home.temporary_name {
-            true => Some(self.home.temporary_schema),
-            false => self.schema_named(schema.name).map(|own| own.id),
-        };
-        match self.listed_path().into_iter().find_map(id) {
-            Some(id) => Ok(id),
-            None => bail!(
-                INVALID_SCHEMA_NAME,
-                "no schema has been selected to create in"
-            ),
+        for listed in self.listed_path() {
+            if listed.name == self.home.temporary_name {
+                return Ok(self.home.temporary_schema);
+            }
+            if let Some(schema) = self.find_schema(listed.name) {
+                return Ok(schema.id);
+            }
         }
+        bail!(
+            INVALID_SCHEMA_NAME,
+            "no schema has been selected to create in"
+        )
     }
+}
 
-    /// The schema, if one was written, and the name within it.
+/// Relations.
+impl Context<'_> {
+    /// Gives the schema, if one was written, and the name within it.
     pub fn split_name(self, name: &ObjectName) -> Result<(Option<String>, String)> {
-        let mut parts = name.parts.iter().rev().cloned();
-        match (parts.next(), parts.next(), parts.next(), parts.next()) {
-            (_, _, Some(database), None) if database != self.home.database_name => Err(
-                Error::unsupported(format_args!("a reference to another database ({name})")),
-            ),
-            (Some(relation), schema, _, None) if !relation.is_empty() => Ok((schema, relation)),
+        match &name.parts[..] {
+            [database, _, _] if *database != self.home.database_name => Err(Error::unsupported(
+                format_args!("a reference to another database ({name})"),
+            )),
+            [relation] if !relation.is_empty() => Ok((None, relation.clone())),
+            [schema, relation] | [_, schema, relation] if !relation.is_empty() => {
+                Ok((Some(schema.clone()), relation.clone()))
+            }
             _ => bail!(SYNTAX_ERROR, "improper relation name: {name}"),
         }
     }
 
-    /// Where a name is looked for, in order, and its last part.
+    /// Gives the schemas in which a name is looked for, in order, and the name's last part.
     pub fn schemas_for(self, name: &ObjectName) -> Result<(Vec<ObjectId>, String)> {
-        let (schema, name) = self.split_name(name)?;
-        let schemas: Vec<_> = match schema {
-            Some(schema) => self.schema_named(&schema).into_iter().collect(),
-            None => self
-                .whole_path()
-                .iter()
-                .filter_map(|schema| self.schema_named(schema.name))
-                .collect(),
+        let (written_schema, name) = self.split_name(name)?;
+        let schema_names = match &written_schema {
+            Some(schema) => vec![schema.as_str()],
+            None => self.whole_path().iter().map(|schema| schema.name).collect(),
         };
-        for schema in &schemas {
-            self.check_usage(schema)?;
+        let mut ids = Vec::new();
+        for schema_name in schema_names {
+            if let Some(schema) = self.find_schema(schema_name) {
+                self.check_usage(schema)?;
+                ids.push(schema.id);
+            }
         }
-        Ok((schemas.into_iter().map(|schema| schema.id).collect(), name))
+        Ok((ids, name))
+    }
+
+    /// Finds a built-in relation, whatever the search path is.
+    pub(super) fn system_relation(self, path: &[String]) -> Option<Relation> {
+        match path {
+            [] => None,
+            [name] => SYSTEM_SCHEMAS
+                .iter()
+                .find_map(|schema| self.system_relation_in(schema, name)),
+            [.., schema, name] => self.system_relation_in(schema, name),
+        }
+    }
+
+    fn system_relation_in(self, schema: &str, name: &str) -> Option<Relation> {
+        let table = self.environment.system_table(schema, name)?;
+        Some(Relation::System(table))
+    }
+
+    fn relation_in(self, schema: &Object, name: &str) -> Option<Relation> {
+        let object = self.catalog.objects().named(schema.id, name)?;
+        Some(Relation::Own(object.clone()))
     }
 
     pub fn find_relation(self, written: &ObjectName) -> Result<Option<Relation>> {
-        let (schema, name) = self.split_name(written)?;
-        let own = |schema: &Object| {
-            self.catalog
-                .objects()
-                .named(schema.id, &name)
-                .cloned()
-                .map(Relation::Own)
+        let (schema_name, name) = self.split_name(written)?;
+        let Some(schema_name) = schema_name else {
+            return Ok(self.relation_on_path(&name));
         };
-        let Some(schema) = schema else {
-            let within = |schema: Schema| match self.schema_named(schema.name) {
-                Some(schema) => own(schema),
-                None => self.system_relation_in(schema.name, &name),
-            };
-            let found = self.whole_path().into_iter().find_map(within);
-            return Ok(found.or_else(|| self.system_relation_in("v_catalog", &name)));
+        let Some(schema) = self.find_schema(&schema_name) else {
+            return Ok(self.system_relation(&written.parts));
         };
-        match self.schema_named(&schema) {
-            Some(schema) => self.check_usage(schema).map(|()| own(schema)),
-            None => Ok(self.system_relation(&written.parts)),
-        }
+        self.check_usage(schema)?;
+        Ok(self.relation_in(schema, &name))
     }
 
-    /// Where the search path was tried in vain before the relation was found.
+    /// Searches the path, and after it Vertica's system tables.
+    fn relation_on_path(self, name: &str) -> Option<Relation> {
+        for searched in self.whole_path() {
+            let found = match self.find_schema(searched.name) {
+                Some(schema) => self.relation_in(schema, name),
+                None => self.system_relation_in(searched.name, name),
+            };
+            if found.is_some() {
+                return found;
+            }
+        }
+        self.system_relation_in("v_catalog", name)
+    }
+
+    /// Gives the names that the search path tried in vain before it found the relation.
     pub(super) fn names_passed_over(self, written: &ObjectName) -> Vec<PastName> {
         let Ok((None, name)) = self.split_name(written) else {
             return Vec::new();
@@ -231,19 +243,21 @@ impl<'a> Context<'a> {
         }
         let mut passed = Vec::new();
         for schema_name in path {
-            let schema = self.schema_named(&schema_name).map(|schema| schema.id);
-            if schema.is_some_and(|schema| self.catalog.objects().named(schema, &name).is_some()) {
-                break;
+            let schema = self.find_schema(&schema_name);
+            if let Some(schema) = schema {
+                if self.relation_in(schema, &name).is_some() {
+                    break;
+                }
+                passed.push(PastName {
+                    parent: schema.id,
+                    name: name.clone(),
+                    holder: None,
+                });
             }
-            passed.extend(schema.map(|parent| PastName {
-                parent,
-                name: name.clone(),
-                holder: None,
-            }));
             passed.push(PastName {
                 parent: self.home.database,
                 name: schema_name,
-                holder: schema.map(|id| id.0),
+                holder: schema.map(|schema| schema.id.0),
             });
         }
         passed
@@ -253,19 +267,19 @@ impl<'a> Context<'a> {
         if let Some(relation) = self.find_relation(name)? {
             return Ok(relation);
         }
-        let (schema, own_name) = self.split_name(name)?;
+        let (schema, relation_name) = self.split_name(name)?;
         let written = name.dotted();
-        Err(match schema.as_deref() {
-            None | Some("pg_catalog") if own_name.starts_with("pg_stat") => {
-                Error::unsupported(format_args!("the catalog table {written}"))
-            }
-            _ => SqlState::UNDEFINED_TABLE
-                .error(format!("relation \"{written}\" does not exist"))
-                .at(name.span.start),
-        })
+        let may_be_in_catalog = matches!(schema.as_deref(), None | Some("pg_catalog"));
+        if may_be_in_catalog && relation_name.starts_with("pg_stat") {
+            return Err(Error::unsupported(format_args!(
+                "the catalog table {written}"
+            )));
+        }
+        let message = format!("relation \"{written}\" does not exist");
+        Err(SqlState::UNDEFINED_TABLE.error(message).at(name.span.start))
     }
 
-    /// For statements that change it.
+    /// Finds a table, for a statement that changes it.
     pub fn table(self, name: &ObjectName) -> Result<Arc<Table>> {
         let object = self.relation(name)?.into_own()?;
         match self.catalog.table(object.id) {
@@ -274,7 +288,8 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// The schema in which a new relation goes, and its name there. A temporary schema may not exist yet.
+    /// Gives the schema in which a new relation goes, and its name there. A temporary schema may
+    /// not exist yet.
     pub fn place_for(self, name: &ObjectName, is_temporary: bool) -> Result<(ObjectId, String)> {
         let (schema, name) = self.split_name(name)?;
         let schema = match schema.as_deref() {
@@ -283,19 +298,17 @@ impl<'a> Context<'a> {
             None if is_temporary => self.home.temporary_schema,
             None => self.schema_for_creation()?,
         };
-        if is_temporary && schema != self.home.temporary_schema {
+        if schema == self.home.temporary_schema {
+            self.rights
+                .check(&[Privilege::Temporary], self.home.database)?;
+        } else if is_temporary {
             bail!(
                 INVALID_TABLE_DEFINITION,
                 "cannot create temporary relation in non-temporary schema"
             );
-        }
-        let needed = if schema == self.home.temporary_schema {
-            (Privilege::Temporary, self.home.database)
         } else {
-            (Privilege::Create, schema)
-        };
-        self.rights
-            .check(&[needed.0], needed.1)
-            .map(|()| (schema, name))
+            self.rights.check(&[Privilege::Create], schema)?;
+        }
+        Ok((schema, name))
     }
 }

@@ -1,12 +1,11 @@
-//! What names mean at a place in a query.
+//! The scope of a query: the names that it sees, and what its expressions ask of its plan.
 
-use std::cell::Cell;
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
 use covey_exec::operators::series::Generator;
 use covey_sql::ast;
-use covey_sql::error::{Error, Result, bail};
+use covey_sql::error::{Result, bail};
 use covey_sql::types::SqlType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, DFSchemaRef};
@@ -16,16 +15,15 @@ use super::Binder;
 use super::expr::{Typed, Untyped};
 use crate::plan::expr::{column, name_of, replace};
 
-type Named = (String, Typed);
-
+/// A column of a plan.
 #[derive(Clone, Debug)]
 pub(super) struct Output {
-    /// What the user calls it.
+    /// The name that the user has for the column.
     pub(super) name: String,
-    /// What the plan calls it.
+    /// The unique name that the plan has for the column.
     pub(super) id: String,
     pub(super) sql_type: SqlType,
-    /// Set while a `UNION` or `INSERT` around it may still decide its type.
+    /// This is set while a `UNION` or `INSERT` around the query may still decide the type.
     pub(super) untyped: Option<Untyped>,
 }
 
@@ -43,21 +41,19 @@ impl Output {
 #[derive(Clone, Default)]
 pub(super) struct Namespace {
     pub(super) relations: Vec<(String, Vec<Output>)>,
-    /// What `*` and unqualified names see. `USING` merges some of the relations' columns.
+    /// The columns that `*` and unqualified names see. `USING` merges some of the relations'.
     pub(super) columns: Vec<Output>,
 }
 
 impl Namespace {
     pub(super) fn beside(mut self, other: Self) -> Result<Self> {
-        if let Some((name, _)) = other
-            .relations
-            .iter()
-            .find(|(name, _)| self.relation(name).is_some())
-        {
-            bail!(
-                DUPLICATE_ALIAS,
-                "table name \"{name}\" specified more than once"
-            );
+        for (name, _) in &other.relations {
+            if self.relation(name).is_some() {
+                bail!(
+                    DUPLICATE_ALIAS,
+                    "table name \"{name}\" specified more than once"
+                );
+            }
         }
         self.relations.extend(other.relations);
         self.columns.extend(other.columns);
@@ -65,10 +61,8 @@ impl Namespace {
     }
 
     pub(super) fn relation(&self, name: &str) -> Option<&[Output]> {
-        self.relations
-            .iter()
-            .find(|(own, _)| own == name)
-            .map(|(_, columns)| &columns[..])
+        let (_, columns) = self.relations.iter().find(|(alias, _)| alias == name)?;
+        Some(columns)
     }
 }
 
@@ -77,9 +71,9 @@ impl Namespace {
 pub(super) struct Subquery {
     pub(super) id: String,
     pub(super) plan: LogicalPlan,
-    /// `None` for `EXISTS`.
+    /// An `EXISTS` subquery has no value.
     pub(super) value: Option<Output>,
-    /// True for the rows that need it, if it could fail for others.
+    /// If the subquery could fail for rows that do not need it, this is true for those that do.
     pub(super) guard: Option<Expr>,
 }
 
@@ -101,14 +95,18 @@ pub(super) struct SetCall {
     pub(super) value: Output,
 }
 
-/// One query's names, and the calls that its expressions make which need a plan node of their own.
+/// One query's names, and the calls in its expressions that need a plan node of their own.
+///
+/// A pair of an expression and a string is a value, and the id of the column that stands for it.
 pub(super) struct Scope {
     pub(super) namespace: Namespace,
     pub(super) schema: DFSchemaRef,
-    /// Whether its columns are those of one table, which may have been renamed since.
+    /// Whether the columns are those of one table, which may have been renamed since the text
+    /// named it.
     pub(super) ignores_qualifiers: bool,
-    /// The part of the query being bound, if aggregates and the like are not allowed in it.
+    /// The clause that is being bound, if aggregates and the like are not allowed in it.
     pub(super) no_aggregates_in: Option<&'static str>,
+    /// The clause that is being bound, if window functions are not allowed in it.
     pub(super) no_windows_in: Option<&'static str>,
     pub(super) aggregates: Vec<(Expr, String)>,
     pub(super) windows: Vec<(Expr, String)>,
@@ -117,12 +115,12 @@ pub(super) struct Scope {
     /// The arguments of each call of `GROUPING`.
     pub(super) groupings: Vec<(Vec<Expr>, String)>,
     pub(super) subqueries: Vec<Subquery>,
-    /// Values that must be worked out just once for a row, as volatile ones must. A column stands for each.
+    /// The values that must be evaluated just once for a row, as volatile ones must.
     pub(super) drawn: Vec<(Expr, String)>,
     /// The direct arguments of hypothetical-set aggregates, which read the keys of a row's group.
     pub(super) direct_arguments: Vec<(Expr, String)>,
-    /// How often a name has been found to be a column of this query, also from within a subquery.
-    pub(super) reference_count: Cell<usize>,
+    /// This grows with each reference to the query's columns, also from within a subquery.
+    pub(super) reference_count: usize,
 }
 
 impl Scope {
@@ -141,7 +139,7 @@ impl Scope {
             subqueries: Vec::new(),
             drawn: Vec::new(),
             direct_arguments: Vec::new(),
-            reference_count: Cell::new(0),
+            reference_count: 0,
         }
     }
 
@@ -157,7 +155,7 @@ impl Scope {
         }
     }
 
-    /// For expressions that have no rows of their own.
+    /// Makes a scope for expressions that have no rows of their own.
     pub(super) fn bare(namespace: Namespace, clause: &'static str) -> Self {
         Self {
             no_aggregates_in: Some(clause),
@@ -168,11 +166,12 @@ impl Scope {
 }
 
 pub(super) fn find_column<'a>(columns: &'a [Output], name: &str) -> Result<Option<&'a Output>> {
-    let mut found = columns.iter().filter(|column| column.name == name);
-    match (found.next(), found.next()) {
-        (Some(_), Some(_)) => bail!(AMBIGUOUS_COLUMN, "column reference \"{name}\" is ambiguous"),
-        (first, _) => Ok(first),
+    let mut matches = columns.iter().filter(|column| column.name == name);
+    let first = matches.next();
+    if matches.next().is_some() {
+        bail!(AMBIGUOUS_COLUMN, "column reference \"{name}\" is ambiguous");
     }
+    Ok(first)
 }
 
 pub(super) fn outer_reference(id: &str, sql_type: SqlType) -> Expr {
@@ -200,217 +199,103 @@ impl Binder<'_> {
         bound
     }
 
+    /// Binds an expression of a clause that has no columns to offer.
+    pub(super) fn expr_without_row(
+        &mut self,
+        clause: &'static str,
+        expr: &ast::Expr,
+    ) -> Result<Typed> {
+        let scope = Scope::bare(Namespace::default(), clause);
+        self.within(scope, |binder| binder.expr(expr))
+    }
+
     /// Binds a part of the query in which no aggregate or window function may stand.
     pub(super) fn in_clause<T>(
         &mut self,
         clause: &'static str,
         bind: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let before = self.scope().no_aggregates_in.replace(clause);
+        let outer_clause = self.scope().no_aggregates_in.replace(clause);
         let bound = self.without_windows(clause, bind);
-        self.scope().no_aggregates_in = before;
+        self.scope().no_aggregates_in = outer_clause;
         bound
     }
 
+    /// Binds a part of the query in which no window function may stand.
     pub(super) fn without_windows<T>(
         &mut self,
         clause: &'static str,
         bind: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let before = self.scope().no_windows_in.replace(clause);
+        let outer_clause = self.scope().no_windows_in.replace(clause);
         let bound = bind(self);
-        self.scope().no_windows_in = before;
+        self.scope().no_windows_in = outer_clause;
         bound
     }
 
-    /// A value that is the same wherever it is read for one row. A volatile one becomes a column for that.
+    /// Gives a value that is the same wherever it is read for one row. A volatile value becomes a
+    /// column for that.
     pub(super) fn drawn_once(&mut self, value: Typed) -> Typed {
         if value.expr.is_volatile() {
-            self.as_column(value)
+            self.computed_column(value)
         } else {
             value
         }
     }
 
-    fn as_column(&mut self, value: Typed) -> Typed {
-        let stand_in = self.new_column("drawn", value.sql_type);
-        self.scope().drawn.push((value.expr, stand_in.id.clone()));
-        stand_in.typed()
+    fn computed_column(&mut self, value: Typed) -> Typed {
+        let output = self.new_column("drawn", value.sql_type);
+        self.scope().drawn.push((value.expr, output.id.clone()));
+        output.typed()
     }
 
-    /// As [`Self::drawn_once`], but keys that are written alike are one key, so that two windows can share their order.
+    /// Acts as [`Self::drawn_once`] does, but keys that are written alike are one key, so that two
+    /// windows can share their order.
     pub(super) fn key_drawn_once(&mut self, key: Typed) -> Typed {
-        match self
-            .scope()
-            .drawn
-            .iter()
-            .find(|(earlier, _)| *earlier == key.expr)
-        {
+        let drawn = &self.scope().drawn;
+        match drawn.iter().find(|(earlier, _)| *earlier == key.expr) {
             Some((_, id)) => Typed::new(column(id), key.sql_type),
             None => self.drawn_once(key),
         }
     }
 
-    /// Binds the arguments of an aggregate, which belongs to the innermost query that has a column among them.
-    /// Gives the position of that query's scope too, if it is an outer one.
+    /// Binds the arguments of an aggregate, which belongs to the innermost query that has a column
+    /// among them. If that is an outer query, the index of its scope is given too.
     pub(super) fn with_owner<T>(
         &mut self,
         bind: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<(T, Option<usize>)> {
-        let before: Vec<_> = self
-            .scopes
-            .iter()
-            .map(|scope| scope.reference_count.get())
-            .collect();
+        let counts_before = self.reference_counts();
         let bound = bind(self)?;
-        let owner = self
-            .scopes
-            .iter()
-            .zip(before)
-            .rposition(|(scope, before)| scope.reference_count.get() > before);
-        Ok((bound, owner.filter(|owner| owner + 1 < self.scopes.len())))
+        let mut counts = self.scopes.iter().zip(counts_before);
+        let owner = counts.rposition(|(scope, before)| scope.reference_count > before);
+        let outer_owner = owner.filter(|owner| owner + 1 < self.scopes.len());
+        Ok((bound, outer_owner))
     }
 
-    /// Binds a value as a part of the outer query whose scope is at this position.
+    fn reference_counts(&self) -> Vec<usize> {
+        self.scopes
+            .iter()
+            .map(|scope| scope.reference_count)
+            .collect()
+    }
+
+    /// Binds a value as a part of the outer query whose scope is at this index.
     pub(super) fn in_outer_query(
         &mut self,
         owner: usize,
         bind: impl FnOnce(&mut Self) -> Result<Typed>,
     ) -> Result<Typed> {
-        let inner = self.scopes.split_off(owner + 1);
-        // The outer query finishes the value, so that the subquery never sees an aggregate's inner state.
-        let value = bind(self).map(|value| {
-            if name_of(&value.expr).is_some() {
-                value
-            } else {
-                self.as_column(value)
-            }
-        });
-        self.scopes.extend(inner);
-        let value = value?;
-        Ok(Typed {
-            expr: self.seen_from_subquery(value.expr.clone())?,
-            ..value
-        })
-    }
-
-    /// `path` is a column's name, after those of its table and maybe its schema.
-    pub(super) fn column_reference(&mut self, path: &[String]) -> Result<Typed> {
-        let (name, mut qualifiers) = path
-            .split_last()
-            .ok_or_else(|| Error::bug("an empty name"))?;
-        if self
-            .scopes
-            .last()
-            .is_some_and(|scope| scope.ignores_qualifiers)
-        {
-            qualifiers = &[];
-        }
-        for (level, scope) in self.scopes.iter().rev().enumerate() {
-            let found = match qualifiers
-                .last()
-                .map(|table| scope.namespace.relation(table))
-            {
-                None => find_column(&scope.namespace.columns, name)?,
-                Some(None) => None,
-                Some(Some(columns)) => match find_column(columns, name)? {
-                    None if let Some(oid) = self.table_oid(name, columns) => return Ok(oid),
-                    None => bail!(UNDEFINED_COLUMN, "column {} does not exist", path.join(".")),
-                    found => found,
-                },
-            };
-            if let Some(Output { id, sql_type, .. }) = found {
-                scope.reference_count.update(|count| count + 1);
-                self.naming.note_use(&column(id));
-                self.watched.note_use(&column(id));
-                return Ok(Typed::new(
-                    if level == 0 {
-                        column(id)
-                    } else {
-                        outer_reference(id, *sql_type)
-                    },
-                    *sql_type,
-                ));
-            }
-            if qualifiers.is_empty() {
-                self.watched.note_missing(name, &scope.namespace.columns);
-            }
-        }
-        match qualifiers.last() {
-            Some(table) => bail!(
-                UNDEFINED_TABLE,
-                "missing FROM-clause entry for table \"{table}\""
-            ),
-            None if self
-                .scopes
-                .iter()
-                .any(|scope| scope.namespace.relation(name).is_some()) =>
-            {
-                self.whole_row(name)
-            }
-            None if let Some([(_, only)]) = self
-                .scopes
-                .last()
-                .map(|scope| &scope.namespace.relations[..])
-                && let Some(oid) = self.table_oid(name, only) =>
-            {
-                Ok(oid)
-            }
-            None => bail!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"),
-        }
-    }
-
-    /// The hidden column `tableoid` of the relation that has these columns, if that is the name.
-    fn table_oid(&self, name: &str, columns: &[Output]) -> Option<Typed> {
-        let (oid, _) = self
-            .origins
-            .get(&columns.first()?.id)
-            .filter(|_| name == "tableoid")?;
-        Some(Typed::new(
-            datafusion::logical_expr::lit(i64::from(*oid)),
-            SqlType::Oid,
-        ))
-    }
-
-    /// What `table.*` stands for, and the ids of those columns.
-    pub(super) fn all_columns(&mut self, table: &str) -> Result<(Vec<Named>, Vec<String>)> {
-        let found = self
-            .scopes
-            .iter()
-            .rev()
-            .enumerate()
-            .find_map(|(level, scope)| Some((level, scope.namespace.relation(table)?)));
-        let Some((level, columns)) = found else {
-            bail!(
-                UNDEFINED_TABLE,
-                "missing FROM-clause entry for table \"{table}\""
-            )
+        let inner_scopes = self.scopes.split_off(owner + 1);
+        // The outer query finishes the value, so that the subquery never sees an aggregate's inner
+        // state.
+        let bound = match bind(self) {
+            Ok(value) if name_of(&value.expr).is_none() => Ok(self.computed_column(value)),
+            other => other,
         };
-        self.scopes[self.scopes.len() - 1 - level]
-            .reference_count
-            .update(|count| count + 1);
-        for output in columns {
-            self.naming.note_use(&column(&output.id));
-            self.watched.note_use(&column(&output.id));
-        }
-        let value = |Output {
-                         name, id, sql_type, ..
-                     }: &Output| {
-            (
-                (
-                    name.clone(),
-                    Typed::new(
-                        if level == 0 {
-                            column(id)
-                        } else {
-                            outer_reference(id, *sql_type)
-                        },
-                        *sql_type,
-                    ),
-                ),
-                id.clone(),
-            )
-        };
-        Ok(columns.iter().map(value).unzip())
+        self.scopes.extend(inner_scopes);
+        let mut value = bound?;
+        value.expr = self.seen_from_subquery(value.expr)?;
+        Ok(value)
     }
 }

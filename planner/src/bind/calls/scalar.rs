@@ -145,7 +145,7 @@ impl Binder<'_> {
         let args: Vec<_> = args.into_iter().map(Operand::from).collect();
         let result_type = self.result_type(overload.returns, overload.element_type, &args);
         if function.effect == Effect::Signals {
-            self.reads.has_system.set(true);
+            self.reads.has_system = true;
         }
         let call = self.call_in_context(function, result_type).on(args);
         if function.returns_set() {

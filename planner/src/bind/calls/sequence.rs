@@ -93,7 +93,10 @@ impl Binder<'_> {
             _ => &[Privilege::Usage, Privilege::Select],
         };
         // Even in a view, it is the user who must have them.
-        if sequence != ObjectId::ROOT && self.checked_rights().is_some() && !self.fills_identity {
+        if sequence != ObjectId::ROOT
+            && self.checked_rights().is_some()
+            && !self.mode().fills_identity
+        {
             self.context.rights.check(privileges, sequence)?;
         }
         let will_run = self.checked_rights().is_some();

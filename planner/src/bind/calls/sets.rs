@@ -72,7 +72,7 @@ impl Binder<'_> {
                 (args.into_iter().map(|arg| arg.expr).collect(), TIMESTAMP),
             ),
             SqlType::TimestampTz(_) => (
-                self.context.style.zone,
+                self.style().zone,
                 (args.into_iter().map(|arg| arg.expr).collect(), TIMESTAMPTZ),
             ),
             _ => (Zone::Utc, self.unify("generate_series", args)?),

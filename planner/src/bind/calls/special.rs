@@ -151,7 +151,7 @@ impl Binder<'_> {
                 AMBIGUOUS_FUNCTION,
                 "operator is not unique: time without time zone + time without time zone"
             ),
-            ("date_trunc" | "to_char", 2) if self.is_partitioning => {
+            ("date_trunc" | "to_char", 2) if self.mode().is_partitioning => {
                 if let Some(date) = args.iter_mut().find(|arg| arg.sql_type == SqlType::Date) {
                     *date = self.cast(date.clone(), TIMESTAMP, Strength::Implicit);
                 }

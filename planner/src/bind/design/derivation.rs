@@ -1,4 +1,5 @@
-//! The queries that make a projection's rows from its table's, and that find the ones to take out.
+//! Makes the queries that derive a projection's rows from its table's, and that find the rows to
+//! take out.
 
 use std::sync::Arc;
 
@@ -7,181 +8,103 @@ use arrow::datatypes::Field;
 use covey_exec::functions::hash::HASH;
 use covey_sql::error::Result;
 use covey_sql::types::{SqlType, Style};
-use covey_storage::catalog::{Column, Derived, Shape, Table};
-use covey_storage::ids::ColumnId;
+use covey_storage::catalog::{Derived, Shape, Table};
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, lit};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
+use super::alternatives::empty_rows;
 use crate::bind::expr::Typed;
 use crate::bind::expr::cast::output_text;
+use crate::bind::sample::hash_in_fraction;
+use crate::bind::scan::Nullability;
 use crate::bind::{Binder, Bound};
-use crate::plan::expr::{any, column, count_rows};
+use crate::plan::expr::{any, column, count_rows, text};
 use crate::plan::{Alternative, Leaf, Query, Source, build};
 
 /// Some of a table's rows, as one of its projections tells them apart.
 #[derive(Clone)]
 pub enum Among {
     All,
-    /// Each batch has one column, of rows' ids.
+    /// The rows that have these ids. Each batch has one column.
     Ids(Vec<RecordBatch>),
-    /// Each batch has a column for each of the projection's keys.
+    /// The rows of these groups. Each batch has a column for each of the projection's keys.
     Groups(Vec<RecordBatch>),
-    /// Those whose first sort key is at least the one value, and less than the other. With no upper end, NULL too.
+    /// The rows whose first sort key is at least the one value, and less than the other. A range
+    /// with no upper end also has the rows whose key is NULL.
     Between(Option<ScalarValue>, Option<ScalarValue>),
-    /// About this share of the projection's rows.
+    /// The rows that make up about this fraction of the projection's.
     Sample(f64),
 }
 
-/// A table's rows, and one of its projections over them.
-struct Feed {
+/// Some of a table's rows, and one of its projections over them.
+struct ProjectionInput {
     plan: LogicalPlan,
     alternative: Alternative,
-    id: Expr,
+    row_id: Expr,
     partition: Option<Expr>,
-    first_key: Option<Expr>,
 }
 
-fn in_sample(keys: Vec<Expr>, share: f64) -> Expr {
-    let hash = HASH
-        .call(SqlType::BigInt)
-        .on_untyped([keys, vec![crate::plan::expr::text("sample")]].concat());
-    hash.lt(lit((share * 2_f64.powi(32)) as i64))
+fn in_sample(mut keys: Vec<Expr>, fraction: f64) -> Expr {
+    keys.push(text("sample"));
+    hash_in_fraction(HASH.call(SqlType::BigInt).on_untyped(keys), fraction)
+}
+
+/// Makes the predicates of [`Among::Between`].
+fn in_range(key: Expr, low: Option<ScalarValue>, high: Option<ScalarValue>) -> Vec<Expr> {
+    match (low, high) {
+        (None, None) => Vec::new(),
+        (None, Some(high)) => vec![key.lt(lit(high))],
+        (Some(low), None) => vec![any(vec![key.clone().gt_eq(lit(low)), key.is_null()])],
+        (Some(low), Some(high)) => vec![key.clone().gt_eq(lit(low)), key.lt(lit(high))],
+    }
+}
+
+fn typed_value(alternative: &Alternative, position: usize) -> Typed {
+    let sql_type = alternative.rows.definition.columns[position].sql_type;
+    Typed::new(alternative.values[position].clone(), sql_type)
+}
+
+/// Gives the projection's first sort key, unless ranges of that would cut a group in two.
+fn range_key(alternative: &Alternative) -> Option<Expr> {
+    let Alternative { derived, rows, .. } = alternative;
+    let sort_positions = rows.definition.positions(&derived.projection.order_by);
+    let position = *sort_positions.first()?;
+    if let Some(group_keys) = derived.group_keys()
+        && !group_keys.contains(&derived.columns[position])
+    {
+        return None;
+    }
+    Some(typed_value(alternative, position).key())
+}
+
+/// Finds the positions of the floats among a projection's group keys.
+fn float_key_positions(alternative: &Alternative) -> Vec<usize> {
+    let keys = alternative.derived.group_keys().unwrap_or_default();
+    let is_float = |sql_type| matches!(sql_type, SqlType::Real | SqlType::Double);
+    let columns = alternative.rows.definition.columns.iter();
+    columns
+        .positions(|column| keys.contains(&column.id) && is_float(column.sql_type))
+        .collect()
+}
+
+/// Drops the row that an aggregate with no keys makes even of no rows.
+fn without_empty_group(plan: LogicalPlan, alternative: &Alternative) -> Result<LogicalPlan> {
+    let count = count_rows();
+    let mut predicates = Vec::new();
+    for (value, name) in alternative.values.iter().zip(build::names_of(&plan)) {
+        if *value == count {
+            predicates.push(column(name).gt(lit(0_i64)));
+            break;
+        }
+    }
+    build::filter(plan, predicates)
 }
 
 impl Binder<'_> {
-    /// The table may have rows that are older than a column's NOT NULL.
-    fn located_rows(&mut self, table: &Arc<Table>) -> Result<(Bound, [Expr; 2])> {
-        self.context.is_past = true;
-        let mut bound = self.table_rows(table, Column::locators())?;
-        let locators = bound.columns.split_off(table.definition.columns.len());
-        Ok((bound, [0, 1].map(|place| column(&locators[place].id))))
-    }
-
-    fn feed(&mut self, table: &Arc<Table>, derived: &Derived, among: Among) -> Result<Feed> {
-        let (Bound { plan, columns }, [_, id]) = self.located_rows(table)?;
-        let rows = Arc::new(Table::new(
-            derived.id,
-            derived.definition(&table.definition).into(),
-        ));
-        let alternative = self.alternative(table, derived, rows.clone(), &columns)?;
-        let first_key = rows
-            .definition
-            .positions(&derived.projection.order_by)
-            .first()
-            .copied();
-        // Ranges of any other column would cut a group in two.
-        let first_key = first_key
-            .filter(|&place| {
-                derived
-                    .group_keys()
-                    .is_none_or(|keys| keys.contains(&derived.columns[place]))
-            })
-            .map(|place| {
-                Typed::new(
-                    alternative.values[place].clone(),
-                    rows.definition.columns[place].sql_type,
-                )
-                .key()
-            });
-        let plan = match (among, &first_key) {
-            (Among::All, _) | (Among::Between(..), None) => plan,
-            (Among::Ids(ids), _) => self.matching(plan, vec![id.clone()], ids)?,
-            (Among::Groups(groups), _) => self.matching(plan, alternative.keys.clone(), groups)?,
-            (Among::Sample(share), _) => {
-                let keys = if derived.shape == Shape::Rows {
-                    vec![id.clone()]
-                } else {
-                    alternative.keys.clone()
-                };
-                build::filter(
-                    plan,
-                    Vec::from_iter((share < 1.0).then(|| in_sample(keys, share))),
-                )?
-            }
-            (Among::Between(low, high), Some(key)) => {
-                let from = low.map(|low| key.clone().gt_eq(lit(low)));
-                let tests = match high {
-                    Some(high) => from
-                        .into_iter()
-                        .chain([key.clone().lt(lit(high))])
-                        .collect(),
-                    None => from
-                        .into_iter()
-                        .map(|from| any(vec![from, key.clone().is_null()]))
-                        .collect(),
-                };
-                build::filter(plan, tests)?
-            }
-        };
-        let partition = self.partition_of(table, &columns)?.map(|value| value.expr);
-        Ok(Feed {
-            plan,
-            alternative,
-            id,
-            partition,
-            first_key,
-        })
-    }
-
-    /// The rows of the plan whose values are those of a row of `wanted`.
-    fn matching(
-        &mut self,
-        plan: LogicalPlan,
-        values: Vec<Expr>,
-        wanted: Vec<RecordBatch>,
-    ) -> Result<LogicalPlan> {
-        if values.is_empty() {
-            return Ok(plan);
-        }
-        let (mut fields, mut tests) = (Vec::new(), Vec::new());
-        for (place, value) in values.into_iter().enumerate() {
-            // Only a strict key can filter the scan.
-            let has_nulls = wanted
-                .iter()
-                .any(|rows| rows.column(place).null_count() > 0);
-            let field = Field::new(
-                self.names.fresh("wanted"),
-                value.get_type(plan.schema())?,
-                true,
-            );
-            let operator = if has_nulls {
-                Operator::IsNotDistinctFrom
-            } else {
-                Operator::Eq
-            };
-            tests.push(binary_expr(value, operator, column(field.name())));
-            fields.push(field);
-        }
-        let places = Vec::from_iter(0..fields.len());
-        let wanted = wanted
-            .iter()
-            .map(|rows| rows.project(&places))
-            .collect::<Result<_, _>>()?;
-        build::join(
-            plan,
-            Leaf::plan(Source::Rows(wanted), fields)?,
-            JoinType::LeftSemi,
-            tests,
-        )
-    }
-
-    fn query_of(
-        &mut self,
-        plan: LogicalPlan,
-        values: impl IntoIterator<Item = Expr>,
-    ) -> Result<Query> {
-        let plan = build::project(
-            plan,
-            values
-                .into_iter()
-                .map(|value| value.alias(self.names.fresh("value"))),
-        )?;
-        Ok(self.finish(plan))
-    }
-
-    /// Rows for the table that keeps the projection. Their partitions follow them, unless they are a sample.
+    /// Selects rows for the table that keeps the projection. Each row's partition follows it,
+    /// unless the rows are a sample.
     pub fn derived_rows(
         &mut self,
         table: &Arc<Table>,
@@ -189,130 +112,190 @@ impl Binder<'_> {
         among: Among,
     ) -> Result<Query> {
         let is_sample = matches!(among, Among::Sample(_));
-        let Feed {
-            plan,
-            alternative,
-            id,
-            partition,
-            ..
-        } = self.feed(table, derived, among)?;
-        let extra = (derived.shape == Shape::Rows)
-            .then_some(id)
-            .into_iter()
-            .chain(partition.filter(|_| !is_sample));
-        let extra: Vec<_> = extra.collect();
-        let width = alternative.values.len() + extra.len();
-        // 0 and -0 are one key, but an expression can tell them apart. So a float is grouped by its text too.
-        let (columns, keys) = (
-            &alternative.rows.definition.columns,
-            derived.group_keys().unwrap_or_default(),
-        );
-        let is_float = |own: &Column| {
-            keys.contains(&own.id) && matches!(own.sql_type, SqlType::Real | SqlType::Double)
-        };
-        let floats: Vec<_> = columns.iter().positions(is_float).collect();
-        let text = |&place: &usize| {
-            output_text(
-                Typed::new(alternative.values[place].clone(), columns[place].sql_type),
-                &Style::STORED,
-            )
-            .expr
-        };
-        let plan = alternative.over(
-            plan,
-            extra.into_iter().chain(floats.iter().map(text)).collect(),
-            &self.names,
-        )?;
-        let mut stored: Vec<_> = build::names_of(&plan).map(column).collect();
-        for (&place, text) in floats.iter().zip(stored.split_off(width)) {
-            let float =
-                self.explicit_cast(Typed::new(text, SqlType::Text), columns[place].sql_type)?;
-            stored[place] = float.expr.alias(self.names.fresh("key"));
+        let input = self.projection_input(table, derived, among)?;
+        let mut extra = Vec::new();
+        if derived.shape == Shape::Rows {
+            extra.push(input.row_id);
         }
-        let plan = build::project(plan, stored)?;
-        // With no keys, an aggregate makes a row even of none.
-        let count = alternative
-            .values
-            .iter()
-            .zip(build::names_of(&plan))
-            .find(|(value, _)| **value == count_rows());
-        let has_rows = count.map(|(_, name)| column(name).gt(lit(0_i64)));
-        Ok(self.finish(build::filter(plan, Vec::from_iter(has_rows))?))
+        if !is_sample && let Some(partition) = input.partition {
+            extra.push(partition);
+        }
+        let plan = self.projected_rows(input.plan, &input.alternative, extra)?;
+        Ok(self.finish(without_empty_group(plan, &input.alternative)?))
     }
 
-    /// The keys of the groups that these rows are in.
+    /// Plans a projection's rows, each followed by the `extra` values.
+    ///
+    /// 0 and -0 are one key, but an expression can tell them apart. So a float is grouped by its
+    /// text too, and is then read back from that.
+    fn projected_rows(
+        &mut self,
+        input: LogicalPlan,
+        alternative: &Alternative,
+        mut extra: Vec<Expr>,
+    ) -> Result<LogicalPlan> {
+        let stored_count = alternative.values.len() + extra.len();
+        let float_positions = float_key_positions(alternative);
+        for &position in &float_positions {
+            let float = typed_value(alternative, position);
+            extra.push(output_text(float, &Style::STORED).expr);
+        }
+        let plan = alternative.over(input, extra, &self.names)?;
+        let mut stored: Vec<_> = build::names_of(&plan).map(column).collect();
+        let float_texts = stored.split_off(stored_count);
+        for (position, float_text) in float_positions.into_iter().zip(float_texts) {
+            let sql_type = alternative.rows.definition.columns[position].sql_type;
+            let float = self.explicit_cast(Typed::new(float_text, SqlType::Text), sql_type)?;
+            stored[position] = float.expr.alias(self.names.fresh("key"));
+        }
+        build::project(plan, stored)
+    }
+
+    /// Selects the keys of the groups that these rows are in.
     pub fn derived_groups(
         &mut self,
         table: &Arc<Table>,
         derived: &Derived,
         among: Among,
     ) -> Result<Query> {
-        let Feed {
-            plan, alternative, ..
-        } = self.feed(table, derived, among)?;
+        let input = self.projection_input(table, derived, among)?;
+        let mut keys = input.alternative.keys;
         // The constant is for a projection with no keys, which has one group.
-        let keys = self
-            .query_of(plan, alternative.keys.into_iter().chain([lit(true)]))?
-            .plan;
-        let names: Vec<_> = build::names_of(&keys).cloned().collect();
-        Ok(self.finish(build::aggregate(keys, &names, Vec::new())?))
+        keys.push(lit(true));
+        let plan = self.project_values(input.plan, keys)?;
+        let names: Vec<_> = build::names_of(&plan).cloned().collect();
+        Ok(self.finish(build::aggregate(plan, &names, Vec::new())?))
     }
 
-    /// The projection's first sort key, in order, for about this share of the table's rows.
+    /// Selects the projection's first sort key, in order, for about this fraction of the table's
+    /// rows.
     pub fn sampled_keys(
         &mut self,
         table: &Arc<Table>,
         derived: &Derived,
-        share: f64,
+        fraction: f64,
     ) -> Result<Query> {
-        let Feed {
-            plan,
-            id,
-            first_key,
-            ..
-        } = self.feed(table, derived, Among::All)?;
-        let Some(key) = first_key else {
-            return self.query_of(build::limit(plan, 0, Some(0)), [id]);
+        let input = self.projection_input(table, derived, Among::All)?;
+        let Some(key) = range_key(&input.alternative) else {
+            let no_rows = build::limit(input.plan, 0, Some(0));
+            return self.select_values(no_rows, vec![input.row_id]);
         };
-        let sample = build::filter(
-            plan,
-            vec![in_sample(vec![id], share), key.clone().is_not_null()],
-        )?;
-        self.query_of(
-            build::sort(sample, vec![key.clone().sort(true, false)]),
-            [key],
-        )
+        let is_sampled = in_sample(vec![input.row_id], fraction);
+        let sample = build::filter(input.plan, vec![is_sampled, key.clone().is_not_null()])?;
+        let sorted = build::sort(sample, vec![key.clone().sort(true, false)]);
+        self.select_values(sorted, vec![key])
     }
 
-    /// The locators of some of the rows that a projection has now.
+    /// Selects the locators of some of the `rows` that a projection has stored.
     pub fn derived_locators(
         &mut self,
         rows: &Arc<Table>,
         derived: &Derived,
         among: Among,
     ) -> Result<Query> {
-        let (Bound { plan, columns }, locators) = self.located_rows(rows)?;
-        let key = |id: ColumnId| {
-            Some(
-                columns[*rows.definition.positions(&[id]).first()?]
-                    .typed()
-                    .key(),
-            )
-        };
+        let (Bound { plan, columns }, locators) = self.located_rows(rows, Nullability::Any)?;
+        let row_id = column(locators.row_id.id);
         let plan = match among {
-            Among::Ids(ids) => self.matching(plan, vec![locators[1].clone()], ids)?,
-            Among::Groups(groups) => self.matching(
-                plan,
-                derived
-                    .group_keys()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(key)
-                    .collect(),
-                groups,
-            )?,
-            _ => plan,
+            Among::Ids(ids) => self.rows_matching(plan, vec![row_id.clone()], ids)?,
+            Among::Groups(groups) => {
+                let key_ids = derived.group_keys().unwrap_or_default();
+                let mut keys = Vec::new();
+                for position in rows.definition.positions(&key_ids) {
+                    keys.push(columns[position].typed().key());
+                }
+                self.rows_matching(plan, keys, groups)?
+            }
+            Among::All | Among::Between(..) | Among::Sample(_) => plan,
         };
-        self.query_of(plan, locators)
+        self.select_values(plan, vec![column(locators.container.id), row_id])
+    }
+
+    fn projection_input(
+        &mut self,
+        table: &Arc<Table>,
+        derived: &Derived,
+        among: Among,
+    ) -> Result<ProjectionInput> {
+        let (Bound { plan, columns }, locators) = self.located_rows(table, Nullability::Any)?;
+        let row_id = column(locators.row_id.id);
+        let alternative = self.alternative(table, derived, empty_rows(table, derived), &columns)?;
+        let plan = self.rows_among(plan, among, &alternative, row_id.clone())?;
+        let partition = self.partition_of(table, &columns)?;
+        Ok(ProjectionInput {
+            plan,
+            alternative,
+            row_id,
+            partition: partition.map(|key| key.expr),
+        })
+    }
+
+    fn rows_among(
+        &self,
+        plan: LogicalPlan,
+        among: Among,
+        alternative: &Alternative,
+        row_id: Expr,
+    ) -> Result<LogicalPlan> {
+        match among {
+            Among::Ids(ids) => self.rows_matching(plan, vec![row_id], ids),
+            Among::Groups(groups) => self.rows_matching(plan, alternative.keys.clone(), groups),
+            Among::Between(low, high) => match range_key(alternative) {
+                Some(key) => build::filter(plan, in_range(key, low, high)),
+                None => Ok(plan),
+            },
+            Among::Sample(fraction) if fraction < 1.0 => {
+                let keys = match alternative.derived.shape {
+                    Shape::Rows => vec![row_id],
+                    _ => alternative.keys.clone(),
+                };
+                build::filter(plan, vec![in_sample(keys, fraction)])
+            }
+            Among::All | Among::Sample(_) => Ok(plan),
+        }
+    }
+
+    /// Keeps the rows of the plan whose values are those of some row of `wanted`.
+    fn rows_matching(
+        &self,
+        plan: LogicalPlan,
+        values: Vec<Expr>,
+        wanted: Vec<RecordBatch>,
+    ) -> Result<LogicalPlan> {
+        if values.is_empty() {
+            return Ok(plan);
+        }
+        let mut fields = Vec::new();
+        let mut conditions = Vec::new();
+        for (position, value) in values.into_iter().enumerate() {
+            // Only a plain equality can filter the scan, so it is used wherever it will do.
+            let has_nulls = wanted
+                .iter()
+                .any(|batch| batch.column(position).null_count() > 0);
+            let operator = if has_nulls {
+                Operator::IsNotDistinctFrom
+            } else {
+                Operator::Eq
+            };
+            let name = self.names.fresh("wanted");
+            fields.push(Field::new(&name, value.get_type(plan.schema())?, true));
+            conditions.push(binary_expr(value, operator, column(name)));
+        }
+        let positions: Vec<_> = (0..fields.len()).collect();
+        let mut batches = Vec::new();
+        for batch in wanted {
+            batches.push(batch.project(&positions)?);
+        }
+        let wanted_rows = Leaf::plan(Source::Rows(batches), fields)?;
+        build::join(plan, wanted_rows, JoinType::LeftSemi, conditions)
+    }
+
+    fn project_values(&self, plan: LogicalPlan, values: Vec<Expr>) -> Result<LogicalPlan> {
+        let with_name = |value: Expr| value.alias(self.names.fresh("value"));
+        build::project(plan, values.into_iter().map(with_name))
+    }
+
+    fn select_values(&mut self, plan: LogicalPlan, values: Vec<Expr>) -> Result<Query> {
+        let plan = self.project_values(plan, values)?;
+        Ok(self.finish(plan))
     }
 }

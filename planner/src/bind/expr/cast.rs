@@ -176,13 +176,13 @@ impl Binder<'_> {
         args: impl IntoIterator<Item = Typed>,
         result: SqlType,
     ) -> Typed {
-        Typed::of_call(function.call(result).with_style(self.context.style), args)
+        Typed::of_call(function.call(result).with_style(self.style()), args)
     }
 
     /// Converts a typed value to exactly `target`. There must be such a cast.
     pub(in crate::bind) fn cast(&self, value: Typed, target: SqlType, strength: Strength) -> Typed {
         use SqlType::*;
-        let (source, style) = (value.sql_type, self.context.style);
+        let (source, style) = (value.sql_type, self.style());
         let via = |value: Typed| self.cast(value, target, strength);
         match (source, target) {
             _ if source == target || target == without_modifier(source) => value.labelled(target),
@@ -264,7 +264,7 @@ impl Binder<'_> {
                 )
             }
             _ if source.is_text() => value,
-            _ => match output_text(value.clone(), self.context.style) {
+            _ => match output_text(value.clone(), self.style()) {
                 // It is stored as this text, but compares otherwise, so the two must not be taken for one key.
                 same if same.expr == value.expr => Typed::new(
                     datafusion::logical_expr::cast(same.expr, SqlType::Text.arrow()),

@@ -137,10 +137,10 @@ impl Binder<'_> {
 
     pub(in crate::bind) fn whole_row(&mut self, table: &str) -> Result<Typed> {
         let (mut fields, ids) = self.all_columns(table)?;
-        if matches!(&ids[..], [only] if self.lone_values.contains(only)) {
+        if matches!(&ids[..], [only] if self.columns.lone_values.contains(only)) {
             return Ok(fields.remove(0).1);
         }
-        let is_there = match ids.iter().any(|id| self.null_extended.contains(id)) {
+        let is_there = match ids.iter().any(|id| self.columns.null_extended.contains(id)) {
             true => any(fields
                 .iter()
                 .map(|(_, value)| value.expr.clone().is_not_null())

@@ -1,7 +1,9 @@
-//! Binds `INSERT`, `UPDATE`, `DELETE` and `MERGE`. Each becomes one query, whose rows say what to remove and add.
+//! Binds `INSERT`, `UPDATE`, `DELETE` and `MERGE`. Each becomes one query, whose rows say what to
+//! remove and what to add.
 
 mod insert;
 mod merge;
+mod returning;
 mod rules;
 mod update;
 mod upsert;
@@ -12,30 +14,33 @@ use covey_sql::ast::{self, MergeAction, Modify, Verb};
 use covey_sql::error::{Error, Result, bail};
 use covey_storage::catalog::{Column, ObjectKind, Privilege, Table, UniqueKey};
 use datafusion::logical_expr::{Expr, LogicalPlan};
+
 pub use rules::{RowRules, null_violation};
 
 use super::expr::Typed;
 use super::query::{Sources, named};
+use super::scan::{Locators, Nullability};
 use super::scope::{Namespace, Output, Scope};
-use super::{Binder, Relation, ResultColumn};
+use super::{Binder, Relation, ResultColumn, places_of};
 use crate::plan::expr::column;
 use crate::plan::{Query, build};
 
 pub struct Modification {
     pub table: Arc<Table>,
-    /// Its columns are, as far as each applies: the locators of a row to remove, which may be NULL; whether to add a
-    /// row, if it may do both; the row to add; and what is returned.
+    /// The query has these columns, as far as each applies: the locators of a row to remove, which
+    /// may be NULL; whether to add a row, if the statement may both remove and add; the row to add;
+    /// and what is returned.
     pub query: Query,
     pub removes: bool,
-    /// `None` if it adds no rows.
+    /// A statement that adds no rows has no rules.
     pub rules: Option<RowRules>,
-    /// Those that the added rows could break.
+    /// The unique keys that the added rows could violate.
     pub keys: Vec<UniqueKey>,
     pub repeats: Repeats,
     pub returning: Option<Vec<ResultColumn>>,
 }
 
-/// What becomes of a second change to a row, or a second new row with one of these keys.
+/// What becomes of a second change to a row, or of a second new row with one of these keys.
 #[derive(Default)]
 pub struct Repeats {
     pub keys: Vec<UniqueKey>,
@@ -43,41 +48,51 @@ pub struct Repeats {
     pub refused_by: Option<&'static str>,
 }
 
+/// The table that a statement changes.
 struct Target {
     table: Arc<Table>,
-    /// What the statement calls it.
+    /// The name or alias that the statement has for the table.
     name: String,
 }
 
-/// The target's rows as they are.
+/// The target's rows as they are before the statement.
 struct Existing {
     plan: LogicalPlan,
     namespace: Namespace,
-    locators: Vec<Output>,
+    locators: Locators,
 }
 
-/// What each row of a plan does.
+/// What each row of a plan does to the target.
 struct Effect {
     plan: LogicalPlan,
-    locators: Vec<Output>,
-    /// Needed only if it both removes and adds.
+    /// The locators of the row to remove, if the statement removes rows.
+    removed: Option<Locators>,
+    /// Whether to add a row. It is needed only if the statement both removes and adds.
     adds_if: Option<Expr>,
-    /// Empty if it adds nothing.
+    /// The values of the row to add. There are none if the statement adds no rows.
     added: Vec<Expr>,
-    /// The places of the only columns that can differ from those of a removed row, if every added row has one.
+    /// If every added row replaces a removed one, the positions of the only columns that can
+    /// differ between the two.
     assigned: Option<Vec<usize>>,
     repeats: Repeats,
 }
 
 impl Effect {
-    fn over(plan: LogicalPlan, locators: Vec<Output>) -> Self {
+    fn adding(plan: LogicalPlan, added: Vec<Expr>) -> Self {
         Self {
             plan,
-            locators,
+            removed: None,
             adds_if: None,
-            added: Vec::new(),
+            added,
             assigned: None,
             repeats: Repeats::default(),
+        }
+    }
+
+    fn removing(plan: LogicalPlan, locators: Locators) -> Self {
+        Self {
+            removed: Some(locators),
+            ..Self::adding(plan, Vec::new())
         }
     }
 }
@@ -85,6 +100,26 @@ impl Effect {
 impl Target {
     fn columns(&self) -> &[Column] {
         &self.table.definition.columns
+    }
+
+    /// Finds the positions of the named columns, or of all the columns if none are named.
+    fn positions_of(&self, names: &[String]) -> Result<Vec<usize>> {
+        let all_names = self.columns().iter().map(|column| &column.name);
+        places_of(&self.table.name, all_names, names)
+    }
+
+    /// Finds the unique keys that have an assigned column. Any column may be, if none are given.
+    fn keys_at_risk(&self, assigned: Option<&[usize]>) -> Vec<UniqueKey> {
+        let definition = &self.table.definition;
+        let is_assigned = |position| assigned.is_none_or(|assigned| assigned.contains(&position));
+        let mut keys = Vec::new();
+        for (_, key) in definition.unique_keys() {
+            let positions = definition.positions(&key.columns);
+            if positions.into_iter().any(is_assigned) {
+                keys.push(key.clone());
+            }
+        }
+        keys
     }
 }
 
@@ -96,13 +131,13 @@ impl Existing {
         }
     }
 
-    /// After an outer join.
+    /// Makes a predicate that holds where an outer join has found a row of the target.
     fn is_matched(&self) -> Expr {
-        column(&self.locators[0].id).is_not_null()
+        column(&self.locators.container.id).is_not_null()
     }
 }
 
-/// Besides `SELECT` for the columns that its expressions read.
+/// Gives the privileges that a statement needs, besides `SELECT` for the columns that it reads.
 fn privileges_for(verb: &Verb) -> Vec<Privilege> {
     use Privilege::{Delete, Insert, Select, Update};
     match verb {
@@ -113,14 +148,19 @@ fn privileges_for(verb: &Verb) -> Vec<Privilege> {
         },
         Verb::Update(..) => vec![Update],
         Verb::Delete(_) => vec![Delete],
-        Verb::Merge(merge) => (merge.clauses.iter())
-            .map(|clause| match clause.action {
-                MergeAction::Insert { .. } => Insert,
-                MergeAction::Update(_) => Update,
-                MergeAction::Delete => Delete,
-                MergeAction::Nothing => Select,
-            })
-            .collect(),
+        Verb::Merge(merge) => {
+            let actions = merge.clauses.iter().map(|clause| &clause.action);
+            actions.map(privilege_for_action).collect()
+        }
+    }
+}
+
+fn privilege_for_action(action: &MergeAction) -> Privilege {
+    match action {
+        MergeAction::Insert { .. } => Privilege::Insert,
+        MergeAction::Update(_) => Privilege::Update,
+        MergeAction::Delete => Privilege::Delete,
+        MergeAction::Nothing => Privilege::Select,
     }
 }
 
@@ -133,9 +173,8 @@ fn scope_over(plan: &LogicalPlan, namespace: Namespace, clause: &'static str) ->
 
 impl Binder<'_> {
     pub fn modification(&mut self, modify: &Modify) -> Result<Modification> {
-        if matches!(modify.verb, Verb::Merge(_))
-            && modify.with.as_ref().is_some_and(|with| with.is_recursive)
-        {
+        let is_recursive = modify.with.as_ref().is_some_and(|with| with.is_recursive);
+        if is_recursive && matches!(modify.verb, Verb::Merge(_)) {
             bail!(
                 SYNTAX_ERROR,
                 "WITH RECURSIVE is not supported for MERGE statement"
@@ -145,38 +184,36 @@ impl Binder<'_> {
         let target = self.target(modify)?;
         let returning = modify.returning.as_deref();
         let modification = match &modify.verb {
-            Verb::Insert(insert) => self.insert(target, insert, returning),
+            Verb::Insert(insert) => self.insert(&target, insert, returning)?,
             Verb::Update(assignments, search) => {
-                self.change_found(target, search, Some(assignments), returning)
+                self.update(&target, assignments, search, returning)?
             }
-            Verb::Delete(search) => self.change_found(target, search, None, returning),
-            Verb::Merge(merge) => self.merge(target, merge),
-        }?;
-        let mut needed = privileges_for(&modify.verb)
-            .into_iter()
-            .chain(self.watched.is_read.then_some(Privilege::Select));
-        needed
-            .try_for_each(|privilege| self.require(&[privilege], modification.table.id))
-            .map(|()| modification)
+            Verb::Delete(search) => self.delete(&target, search, returning)?,
+            Verb::Merge(merge) => self.merge(&target, merge)?,
+        };
+        for privilege in privileges_for(&modify.verb) {
+            self.require(privilege, target.table.id)?;
+        }
+        if self.target_columns.is_any_read() {
+            self.require(Privilege::Select, target.table.id)?;
+        }
+        Ok(modification)
     }
 
     fn target(&self, modify: &Modify) -> Result<Target> {
-        let name = &modify.table;
-        if matches!(self.context.relation(name)?, Relation::Own(object) if matches!(object.kind, ObjectKind::View(_)))
+        if let Relation::Own(object) = self.context.relation(&modify.table)?
+            && matches!(object.kind, ObjectKind::View(_))
         {
             return Err(Error::unsupported("changing the rows of a view"));
         }
-        let table = self.context.table(name)?;
-        Ok(Target {
-            name: modify.alias.as_ref().unwrap_or(&table.name).clone(),
-            table,
-        })
+        let table = self.context.table(&modify.table)?;
+        let name = modify.alias.as_ref().unwrap_or(&table.name).clone();
+        Ok(Target { table, name })
     }
 
     fn existing(&mut self, target: &Target) -> Result<Existing> {
-        let mut bound = self.table_rows(&target.table, Column::locators())?;
-        let locators = bound.columns.split_off(target.columns().len());
-        self.watched.add(&bound.columns);
+        let (bound, locators) = self.located_rows(&target.table, Nullability::Declared)?;
+        self.target_columns.add(&bound.columns);
         let Sources { plan, namespace } = named(bound, Some(target.name.clone()), None)?;
         Ok(Existing {
             plan,
@@ -185,93 +222,60 @@ impl Binder<'_> {
         })
     }
 
-    /// The current scope is that of the effect's expressions. `RETURNING` sees `visible`, where the added row stands
-    /// for the target.
-    fn conclude(
+    /// Makes a column for each value of a row for the target.
+    fn name_row(&mut self, target: &Target, row: Vec<Expr>) -> (Vec<Expr>, Vec<Output>) {
+        let mut values = Vec::new();
+        for (column, expr) in target.columns().iter().zip(row) {
+            values.push((column.name.clone(), Typed::new(expr, column.sql_type)));
+        }
+        self.name_all(values)
+    }
+
+    /// Makes the query that has this effect. The current scope must be that of the effect's
+    /// expressions. `RETURNING` sees the names that are `visible`.
+    fn finish_modification(
         &mut self,
-        target: Target,
+        target: &Target,
         effect: Effect,
-        mut visible: Namespace,
+        visible: Namespace,
         returning: Option<&[ast::SelectItem]>,
     ) -> Result<Modification> {
-        let Effect {
-            plan,
-            locators,
-            adds_if,
-            added,
-            assigned,
-            repeats,
-        } = effect;
-        let values = target
-            .columns()
-            .iter()
-            .zip(added)
-            .map(|(column, expr)| (column.name.clone(), Typed::new(expr, column.sql_type)));
-        let (mut exprs, added) = self.name_all(values);
-        let (flag_exprs, flag) =
-            self.name_all(adds_if.map(|test| ("adds".into(), Typed::boolean(test))));
-        exprs.extend(flag_exprs);
-        let mut plan = build::extend(self.supply(plan, &exprs)?, exprs)?;
-        let mut outputs: Vec<_> = locators
-            .iter()
-            .chain(&flag)
-            .chain(&added)
-            .map(|output| column(&output.id))
-            .collect();
-
-        let mut returned = None;
-        if let Some(items) = returning {
-            self.watched.add(&added);
-            let oid = self
-                .context
-                .catalog
-                .objects()
-                .get(target.table.id)
-                .map_or(0, |object| object.oid);
-            self.note_origins(oid, &added, target.columns().iter().map(|column| column.id));
-            if !added.is_empty() {
-                let old_count: usize = visible
-                    .relations
-                    .extract_if(.., |(name, _)| *name == target.name)
-                    .map(|(_, old)| old.len())
-                    .sum();
-                visible.columns.splice(..old_count, added.clone());
-                visible.relations.push((target.name, added.clone()));
-            }
-            plan = self.within(scope_over(&plan, visible, "RETURNING"), |binder| {
-                let items = binder.items(items, false)?;
-                let (exprs, columns) = binder.name_all(items);
-                returned = Some(binder.described(&columns));
-                let plan = binder.supply(plan, &exprs);
-                outputs.extend(exprs);
-                plan
-            })?;
+        let mut outputs = Vec::new();
+        if let Some(locators) = &effect.removed {
+            outputs.push(column(&locators.container.id));
+            outputs.push(column(&locators.row_id.id));
         }
+        let (mut computed, added) = self.name_row(target, effect.added);
+        if let Some(adds_if) = effect.adds_if {
+            let value = Typed::boolean(adds_if);
+            let flag = self.new_column("adds", value.sql_type);
+            computed.push(value.expr.alias(&flag.id));
+            outputs.push(column(flag.id));
+        }
+        outputs.extend(added.iter().map(|output| column(&output.id)));
+        let mut plan = self.supply(effect.plan, &computed)?;
+        plan = build::extend(plan, computed)?;
 
-        let (table, definition) = (target.table.clone(), &target.table.definition);
-        let may_break = |key: &&UniqueKey| {
-            assigned.as_ref().is_none_or(|assigned| {
-                definition
-                    .positions(&key.columns)
-                    .iter()
-                    .any(|place| assigned.contains(place))
-            })
+        let mut returned_columns = None;
+        if let Some(items) = returning {
+            let returned = self.returning(target, plan, &added, visible, items)?;
+            plan = returned.plan;
+            outputs.extend(returned.values);
+            returned_columns = Some(returned.columns);
+        }
+        let rules = if added.is_empty() {
+            None
+        } else {
+            Some(self.row_rules(&target.table)?)
         };
         Ok(Modification {
-            removes: !locators.is_empty(),
-            rules: (!added.is_empty())
-                .then(|| self.row_rules(&table))
-                .transpose()?,
-            keys: definition
-                .unique_keys()
-                .map(|(_, key)| key)
-                .filter(may_break)
-                .cloned()
-                .collect(),
+            table: target.table.clone(),
             query: self.finish(build::project(plan, outputs)?),
-            repeats,
-            returning: returned,
-            table,
+            removes: effect.removed.is_some(),
+            rules,
+            keys: target.keys_at_risk(effect.assigned.as_deref()),
+            repeats: effect.repeats,
+            returning: returned_columns,
         })
     }
 }

@@ -1,144 +1,158 @@
-//! `UPDATE` and `DELETE`, and the assignments that other statements share.
+//! Binds `UPDATE` and `DELETE`, and the assignments that other statements share with `UPDATE`.
 
 use covey_sql::ast::{self, Assignment, JoinCondition, Search};
-use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_storage::catalog::Identity;
+use covey_sql::error::{Error, Result, bail};
+use covey_storage::catalog::{Column, Identity};
 use datafusion::common::JoinType;
-use datafusion::logical_expr::{Expr, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use itertools::Itertools;
 
+use super::insert::generated_always;
 use super::{Effect, Existing, Modification, Target, scope_over};
-
+use crate::bind::Binder;
+use crate::bind::expr::Typed;
 use crate::bind::query::{Sources, is_default};
-use crate::bind::{Binder, places_of};
 use crate::plan::expr::column;
 
+/// A row of the target after some assignments.
+pub(super) struct UpdatedRow {
+    pub(super) values: Vec<Expr>,
+    /// The positions of the columns that are assigned.
+    assigned: Vec<usize>,
+}
+
+/// What an assignment gives one column.
+enum NewValue<'e> {
+    Written(&'e ast::Expr),
+    /// A column of a subquery that assigns several at once.
+    Selected(Typed),
+}
+
 impl Binder<'_> {
-    /// Binds `UPDATE`, or with no assignments `DELETE`.
-    pub(super) fn change_found(
+    pub(super) fn update(
         &mut self,
-        target: Target,
+        target: &Target,
+        assignments: &[Assignment],
         search: &Search,
-        assignments: Option<&[Assignment]>,
         returning: Option<&[ast::SelectItem]>,
     ) -> Result<Modification> {
-        let command = if assignments.is_some() {
-            "UPDATE"
-        } else {
-            "DELETE"
-        };
-        let existing = self.existing(&target)?;
-        let Sources {
-            mut plan,
-            namespace,
-        } = match &search.others[..] {
-            [] => existing.sources(),
-            others => self.from(others).and_then(|others| {
-                self.join(
-                    existing.sources(),
-                    others,
-                    JoinType::Inner,
-                    &JoinCondition::Cross,
-                )
-            })?,
-        };
-        self.within(scope_over(&plan, namespace.clone(), command), |binder| {
-            if let Some(condition) = &search.condition {
-                let condition =
-                    binder.in_clause("WHERE", |binder| binder.condition("WHERE", condition))?;
-                plan = binder.apply_condition(plan, condition)?;
-            }
-            let mut effect = Effect::over(plan, existing.locators.clone());
-            if let Some(assignments) = assignments {
-                let (added, assigned) = binder.updated_row(&target, &existing, assignments)?;
-                effect = Effect {
-                    adds_if: Some(lit(true)),
-                    added,
-                    assigned: Some(assigned),
-                    ..effect
-                };
-            }
-            binder.conclude(target, effect, namespace, returning)
+        let existing = self.existing(target)?;
+        let Sources { plan, namespace } = self.searched_rows(&existing, search)?;
+        let scope = scope_over(&plan, namespace.clone(), "UPDATE");
+        self.within(scope, |binder| {
+            let plan = binder.filter_searched_rows(plan, search)?;
+            let row = binder.updated_row(target, &existing, assignments)?;
+            let effect = Effect {
+                adds_if: Some(lit(true)),
+                added: row.values,
+                assigned: Some(row.assigned),
+                ..Effect::removing(plan, existing.locators)
+            };
+            binder.finish_modification(target, effect, namespace, returning)
         })
     }
 
-    /// A value for each of the target's columns, and the places of those that are assigned.
+    pub(super) fn delete(
+        &mut self,
+        target: &Target,
+        search: &Search,
+        returning: Option<&[ast::SelectItem]>,
+    ) -> Result<Modification> {
+        let existing = self.existing(target)?;
+        let Sources { plan, namespace } = self.searched_rows(&existing, search)?;
+        let scope = scope_over(&plan, namespace.clone(), "DELETE");
+        self.within(scope, |binder| {
+            let plan = binder.filter_searched_rows(plan, search)?;
+            let effect = Effect::removing(plan, existing.locators);
+            binder.finish_modification(target, effect, namespace, returning)
+        })
+    }
+
+    /// Joins the target to the entries of `FROM` or `USING`.
+    fn searched_rows(&mut self, existing: &Existing, search: &Search) -> Result<Sources> {
+        let target_rows = existing.sources();
+        if search.others.is_empty() {
+            return Ok(target_rows);
+        }
+        let others = self.from(&search.others)?;
+        self.join(target_rows, others, JoinType::Inner, &JoinCondition::Cross)
+    }
+
+    fn filter_searched_rows(&mut self, plan: LogicalPlan, search: &Search) -> Result<LogicalPlan> {
+        let Some(condition) = &search.condition else {
+            return Ok(plan);
+        };
+        let predicate = self.in_clause("WHERE", |binder| binder.condition("WHERE", condition))?;
+        self.apply_condition(plan, predicate)
+    }
+
     pub(super) fn updated_row(
         &mut self,
         target: &Target,
         existing: &Existing,
         assignments: &[Assignment],
-    ) -> Result<(Vec<Expr>, Vec<usize>)> {
-        let (mut row, mut assigned): (Vec<_>, _) = (
-            existing
-                .namespace
-                .columns
-                .iter()
-                .map(|old| column(&old.id))
-                .collect(),
-            Vec::new(),
-        );
+    ) -> Result<UpdatedRow> {
+        let old_row = &existing.namespace.columns;
+        let mut values: Vec<_> = old_row.iter().map(|old| column(&old.id)).collect();
+        let mut assigned = Vec::new();
         for assignment in assignments {
-            let (names, values, selected) = match assignment {
-                Assignment::Column(name, value) => (std::slice::from_ref(name), vec![value], None),
-                Assignment::Columns(names, value @ ast::Expr::Subquery(query)) => (
-                    &names[..],
-                    vec![value; names.len()],
-                    Some(self.row_subquery(query, names.len())?),
-                ),
-                Assignment::Columns(names, value) => {
-                    let members = value.row_members();
-                    if members
-                        .iter()
-                        .any(|member| matches!(member, ast::Expr::AllColumns(_)))
-                    {
-                        return Err(Error::unsupported(
-                            "assigning all of a table's columns with \"*\"",
-                        ));
-                    }
-                    (&names[..], members.iter().collect(), None)
-                }
-            };
-            if names.len() != values.len() {
-                bail!(
-                    SYNTAX_ERROR,
-                    "number of columns does not match number of values"
-                );
-            }
-            for (position, (name, value)) in names.iter().zip(values).enumerate() {
-                let place = places_of(
-                    &target.table.name,
-                    target.columns().iter().map(|column| &column.name),
-                    std::slice::from_ref(name),
-                )?[0];
-                let column = &target.columns()[place];
-                assigned.push(place);
-                row[place] = match &selected {
-                    _ if is_default(value) => self.default_of(column)?,
-                    _ if column.identity == Some(Identity::Always) => {
-                        return Err((SqlState::GENERATED_ALWAYS.error(format!(
-                            "column \"{}\" can only be updated to DEFAULT",
-                            column.name
-                        )))
-                        .with_detail(format!(
-                            "Column \"{}\" is an identity column defined as GENERATED ALWAYS.",
-                            column.name
-                        )));
-                    }
-                    Some(selected) => self.assign(selected[position].clone(), column)?,
-                    None => self
-                        .expr(value)
-                        .and_then(|value| self.assign(value, column))?,
-                };
+            for (name, value) in self.split_assignment(assignment)? {
+                let position = target.positions_of(std::slice::from_ref(name))?[0];
+                values[position] = self.updated_value(&target.columns()[position], value)?;
+                assigned.push(position);
             }
         }
-        if let Some(&place) = assigned.iter().duplicates().next() {
+        if let Some(&position) = assigned.iter().duplicates().next() {
             bail!(
                 SYNTAX_ERROR,
                 "multiple assignments to same column \"{}\"",
-                target.columns()[place].name
+                target.columns()[position].name
             );
         }
-        Ok((row, assigned))
+        Ok(UpdatedRow { values, assigned })
+    }
+
+    /// Pairs each column that an assignment names with its value.
+    fn split_assignment<'e>(
+        &mut self,
+        assignment: &'e Assignment,
+    ) -> Result<Vec<(&'e String, NewValue<'e>)>> {
+        match assignment {
+            Assignment::Column(name, value) => Ok(vec![(name, NewValue::Written(value))]),
+            Assignment::Columns(names, ast::Expr::Subquery(query)) => {
+                let selected = self.row_subquery(query, names.len())?;
+                let values = selected.into_iter().map(NewValue::Selected);
+                Ok(names.iter().zip(values).collect())
+            }
+            Assignment::Columns(names, row) => {
+                let members = row.row_members();
+                let is_wildcard = |member: &ast::Expr| matches!(member, ast::Expr::AllColumns(_));
+                if members.iter().any(is_wildcard) {
+                    return Err(Error::unsupported(
+                        "assigning all of a table's columns with \"*\"",
+                    ));
+                }
+                if names.len() != members.len() {
+                    bail!(
+                        SYNTAX_ERROR,
+                        "number of columns does not match number of values"
+                    );
+                }
+                let values = members.iter().map(NewValue::Written);
+                Ok(names.iter().zip(values).collect())
+            }
+        }
+    }
+
+    fn updated_value(&mut self, column: &Column, value: NewValue) -> Result<Expr> {
+        match value {
+            NewValue::Written(expr) if is_default(expr) => self.default_of(column),
+            _ if column.identity == Some(Identity::Always) => {
+                let message = format!("column \"{}\" can only be updated to DEFAULT", column.name);
+                Err(generated_always(column, message))
+            }
+            NewValue::Written(expr) => self.assign_expr(expr, column),
+            NewValue::Selected(value) => self.assign(value, column),
+        }
     }
 }

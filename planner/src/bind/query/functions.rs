@@ -59,7 +59,7 @@ impl Binder<'_> {
             Ok(columns)
         })?;
         if is_lone_scalar {
-            self.lone_values.insert(bound.columns[0].id.clone());
+            self.columns.lone_values.insert(bound.columns[0].id.clone());
         }
         Ok(bound)
     }

@@ -158,9 +158,10 @@ impl Binder<'_> {
     fn dependent_columns(&self, keys: &[Output]) -> Vec<String> {
         let is_key = |id: &String| keys.iter().any(|key| key.id == *id);
         let mut ids = Vec::new();
-        for (primary_key, columns) in &self.keyed {
-            if primary_key.iter().all(is_key) {
-                ids.extend(columns.iter().map(|column| column.id.clone()));
+        for primary_key in &self.columns.primary_keys {
+            if primary_key.key_ids.iter().all(is_key) {
+                let columns = primary_key.determined.iter();
+                ids.extend(columns.map(|column| column.id.clone()));
             }
         }
         ids

@@ -87,7 +87,7 @@ impl Binder<'_> {
         self.check_null_extendable(&side.plan)?;
         for (_, columns) in &side.namespace.relations {
             let ids = columns.iter().map(|column| column.id.clone());
-            self.null_extended.extend(ids);
+            self.columns.null_extended.extend(ids);
         }
         Ok(())
     }

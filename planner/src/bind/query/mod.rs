@@ -31,6 +31,7 @@ use self::select::QueryClauses;
 use self::select_list::Item;
 pub(super) use self::values::is_default;
 pub(super) use self::with::Cte;
+use super::mode::Mode;
 use super::scope::{Namespace, Output, Scope};
 use super::sort_keys::sort_key;
 use super::{Binder, Bound};
@@ -51,16 +52,19 @@ impl Binder<'_> {
 
     /// Binds a query that the locking clause of a query around it may reach.
     fn query_under(&mut self, query: &ast::Query, outer_lock: Lock) -> Result<Bound> {
-        let (outer_cte_count, was_locking) = (self.ctes.len(), self.reads.is_locking);
+        let outer_cte_count = self.ctes.len();
         let bound = self.nested(|binder| {
             binder.with(query.with.as_ref(), |name| {
                 with::reference_count(ast::Node::Query(query), name)
             })?;
-            binder.reads.is_locking |= query.is_locking;
-            binder.query_after_with(query, outer_lock.with_clause_of(query))
+            let mode = Mode {
+                is_locking: binder.mode().is_locking || query.is_locking,
+                ..binder.mode().clone()
+            };
+            let lock = outer_lock.with_clause_of(query);
+            binder.in_mode(mode, |binder| binder.query_after_with(query, lock))
         });
         self.ctes.truncate(outer_cte_count);
-        self.reads.is_locking = was_locking;
         bound
     }
 

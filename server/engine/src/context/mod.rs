@@ -250,7 +250,7 @@ impl StatementContext<'_> {
             environment: &self.state().environment(),
             epoch: self.as_of.epoch,
             is_past: self.as_of.is_past(),
-            style: &style,
+            session_style: &style,
             literal_style: self.literal_style.as_ref().unwrap_or(&style),
         })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use covey_planner::bind::{Binder, Context, Parameters};
+use covey_planner::bind::{Context, view_needs_primary_key};
 use covey_sql::error::Result;
 use covey_storage::catalog::{Constraint, Object, ObjectKind, Objects, Rule, StoredSql};
 use covey_storage::ids::{ColumnId, ObjectId};
@@ -313,11 +313,7 @@ fn needs_primary_key(context: Context, object: &Object, table: ObjectId) -> bool
     let ObjectKind::View(view) = &object.kind else {
         return false;
     };
-    if !view.query.names(table) {
-        return false;
-    }
-    let mut binder = Binder::new(context, Parameters::Described(Vec::new()));
-    binder.needs_primary_key(view, table)
+    view.query.names(table) && view_needs_primary_key(context, view, table)
 }
 
 /// Takes a column out of a table's projections, and drops those that have no meaning without it.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
 use covey_exec::functions::not_yet_known;
-use covey_planner::bind::{Binder, Context, Imagined, Parameters};
+use covey_planner::bind::{Assumptions, Binder, Context, Imagined, Parameters};
 use covey_planner::optimize::{StepResults, Survey, survey};
 use covey_planner::plan::{Query, Step};
 use covey_planner::settings::Settings;
@@ -63,8 +63,11 @@ impl WorkloadQuery {
             settings: &self.settings,
             ..viewpoint.context()
         };
-        let mut binder = Binder::new(context, Parameters::Described(Vec::new()));
-        binder.imagined = imagined;
+        let assumptions = Assumptions {
+            hypothetical_projections: imagined,
+            ..Assumptions::default()
+        };
+        let mut binder = Binder::assuming(context, Parameters::Described(Vec::new()), assumptions);
         let query = binder.select_statement(&self.parsed)?.query;
         let tables = binder.reads.all;
         Ok(BoundQuery { query, tables })

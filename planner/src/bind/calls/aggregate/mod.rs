@@ -400,7 +400,7 @@ impl Binder<'_> {
         );
         let call = finisher(name, result, &direct)?
             .call(result)
-            .with_style(self.context.style)
+            .with_style(self.style())
             .with_arrangement(arrangement);
         let args = [Typed::new(all, TEXT_ARRAY)].into_iter().chain(direct);
         Ok(Typed::of_call(call, args))

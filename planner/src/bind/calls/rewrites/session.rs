@@ -64,23 +64,23 @@ const TO_TIMESTAMPTZ: &[Signature] = &[signature(&[], TIMESTAMPTZ)];
 
 impl Binder<'_> {
     /// Notes that a constant holds only for this statement, so that nothing stores it for good.
-    fn for_this_statement(&self, value: Typed) -> Typed {
-        self.reads_moment.set(true);
+    fn for_this_statement(&mut self, value: Typed) -> Typed {
+        self.reads.has_statement_value = true;
         value
     }
 
     /// Gives a name that depends on the session.
-    pub(in crate::bind::calls) fn session_name(&self, name: &str) -> Typed {
+    pub(in crate::bind::calls) fn session_name(&mut self, name: &str) -> Typed {
         self.for_this_statement(Typed::text(name).labelled(Name))
     }
 
     /// Gives the time at which the transaction began, as a value of this type.
-    pub(in crate::bind::calls) fn transaction_start(&self, target: SqlType) -> Typed {
-        let start = self.for_this_statement(timestamptz(self.context.style.now_micros));
+    pub(in crate::bind::calls) fn transaction_start(&mut self, target: SqlType) -> Typed {
+        let start = self.for_this_statement(timestamptz(self.style().now_micros));
         self.cast(start, target, Strength::Explicit)
     }
 
-    fn epoch_value(&self, Epoch(number): Epoch) -> Typed {
+    fn epoch_value(&mut self, Epoch(number): Epoch) -> Typed {
         self.for_this_statement(Typed::new(lit(number.cast_signed()), BigInt))
     }
 }
@@ -116,7 +116,7 @@ fn local_now(binder: &mut Binder, _: Vec<Typed>) -> Result<Typed> {
 }
 
 fn statement_start(binder: &mut Binder, _: Vec<Typed>) -> Result<Typed> {
-    let micros = binder.started_micros.max(binder.context.style.now_micros);
+    let micros = binder.started_micros.max(binder.style().now_micros);
     Ok(binder.for_this_statement(timestamptz(micros)))
 }
 
@@ -133,7 +133,7 @@ fn last_good_epoch(binder: &mut Binder, _: Vec<Typed>) -> Result<Typed> {
 }
 
 fn zone_version(binder: &mut Binder, _: Vec<Typed>) -> Result<Typed> {
-    let version = binder.context.style.zone_rules.version();
+    let version = binder.style().zone_rules.version();
     Ok(binder.for_this_statement(Typed::text(version)))
 }
 

@@ -69,19 +69,11 @@ fn join(args: Vec<Typed>) -> Typed {
 }
 
 fn concat(binder: &mut Binder, args: Vec<Typed>) -> Result<Typed> {
-    Ok(of_output_texts(
-        string::concat(),
-        args,
-        binder.context.style,
-    ))
+    Ok(of_output_texts(string::concat(), args, binder.style()))
 }
 
 fn concat_with_separator(binder: &mut Binder, args: Vec<Typed>) -> Result<Typed> {
-    Ok(of_output_texts(
-        string::concat_ws(),
-        args,
-        binder.context.style,
-    ))
+    Ok(of_output_texts(string::concat_ws(), args, binder.style()))
 }
 
 fn of_output_texts(function: Arc<ScalarUDF>, args: Vec<Typed>, style: &Style) -> Typed {

@@ -113,7 +113,7 @@ impl Binder<'_> {
         let mut copies = HashMap::new();
         for id in outer_columns(&subquery.plan) {
             if build::has_column(&plan, &id)
-                && let Some(&sql_type) = self.types.get(&id)
+                && let Some(&sql_type) = self.columns.types.get(&id)
             {
                 let copy_id = self.new_column(&id, sql_type).id;
                 let guarded = only_if(guard.clone(), Typed::new(column(&id), sql_type));

@@ -112,7 +112,7 @@ impl Binder<'_> {
     pub(in crate::bind) fn seen_from_subquery(&self, expr: Expr) -> Result<Expr> {
         replace(expr, |part| {
             let id = name_of(part)?;
-            let sql_type = *self.types.get(id)?;
+            let sql_type = *self.columns.types.get(id)?;
             Some(outer_reference(id, sql_type))
         })
     }

@@ -95,7 +95,7 @@ impl Viewpoint {
             settings: context.settings.clone(),
             home: context.home.clone(),
             rights: context.rights.clone(),
-            style: *context.style,
+            style: *context.session_style,
             environment,
             search_path,
         }
@@ -108,7 +108,7 @@ impl Viewpoint {
             settings: &self.settings,
             home: &self.home,
             rights: &self.rights,
-            style: &self.style,
+            session_style: &self.style,
             literal_style: &self.style,
             epoch: Epoch::LAST,
             is_past: false,
