@@ -1,4 +1,4 @@
-//! Arguments that may be left out, or given by name.
+//! Binds arguments that may be left out, or given by name.
 
 use covey_exec::functions::declaration::NamedParameter;
 use covey_sql::ast::Argument;
@@ -8,6 +8,8 @@ use crate::bind::Binder;
 use crate::bind::expr::{Typed, Untyped};
 
 impl Binder<'_> {
+    /// Binds a call's arguments in the order of the function's parameters, with the default for
+    /// each that is left out.
     pub(super) fn arguments_with_defaults(
         &mut self,
         function: &str,
@@ -18,15 +20,17 @@ impl Binder<'_> {
         let Some(parameters) = lists.find(|list| !list.is_empty()) else {
             return self.arguments(args);
         };
-        let (listed, named) = args.split_at(args.partition_point(|arg| arg.name.is_none()));
+        let positional_count = args.partition_point(|arg| arg.name.is_none());
+        let (positional, named) = args.split_at(positional_count);
         let mut unused: Vec<_> = named.iter().collect();
-        let mut values = self.arguments(listed)?;
-        for &NamedParameter { name, default } in parameters.iter().skip(listed.len()) {
-            if let Some(index) = unused
+        let mut values = self.arguments(positional)?;
+        for &NamedParameter { name, default } in parameters.iter().skip(positional.len()) {
+            let given = unused
                 .iter()
-                .position(|arg| arg.name.as_deref() == Some(name))
-            {
-                values.push(self.expr(&unused.remove(index).value)?);
+                .position(|arg| arg.name.as_deref() == Some(name));
+            if let Some(index) = given {
+                let arg = unused.remove(index);
+                values.push(self.expr(&arg.value)?);
             } else if let Some(default) = default {
                 values.push(Typed::unknown(Untyped::Literal(default.into())));
             }

@@ -1,7 +1,7 @@
-//! A window's definition: its partitions, order and frame.
+//! Binds a window's definition: its partitions, order and frame.
 
 use covey_exec::functions::frame::Bound;
-use covey_sql::ast::{self, Exclusion, Over};
+use covey_sql::ast::{self, Exclusion, FrameBound, FrameUnits, Over};
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::{INTERVAL, NUMERIC, SqlType};
 use datafusion::logical_expr::{
@@ -10,49 +10,128 @@ use datafusion::logical_expr::{
 use datafusion::scalar::ScalarValue;
 
 use crate::bind::Binder;
-use crate::bind::expr::Typed;
+use crate::bind::expr::{Typed, Untyped};
 use crate::bind::sort_keys::sort_key;
 use crate::plan::expr::evaluate;
+
+/// DataFusion is given no frame that reaches further than this from the current row.
+const MAX_DATAFUSION_OFFSET_ROWS: i64 = 1_000_000;
 
 pub(super) struct Window {
     pub(super) partition_by: Vec<Expr>,
     pub(super) order_by: Vec<SortExpr>,
-    pub(super) bounds: [Bound; 2],
+    pub(super) frame: Frame,
+}
+
+pub(super) struct Frame {
+    pub(super) start: Bound,
+    pub(super) end: Bound,
     pub(super) exclusion: Exclusion,
-    /// For each [`Bound::Value`], the row's key and the value at that end.
+    /// For each [`Bound::Value`], this has the row's key and then the value at that bound.
     pub(super) limits: Vec<Expr>,
 }
 
-impl Window {
-    /// The frame, if it is one of the kinds that DataFusion has.
-    pub(super) fn plain_frame(&self) -> Option<WindowFrame> {
-        let size = |offset: i64| ScalarValue::UInt64(Some(offset.unsigned_abs()));
-        let bound = |is_end: bool| match self.bounds[usize::from(is_end)] {
-            Bound::Unbounded if is_end => {
-                Some(WindowFrameBound::Following(ScalarValue::UInt64(None)))
+impl Frame {
+    fn unbounded(exclusion: Exclusion) -> Self {
+        Self {
+            start: Bound::Unbounded,
+            end: Bound::Unbounded,
+            exclusion,
+            limits: Vec::new(),
+        }
+    }
+
+    pub(super) fn is_unbounded(&self) -> bool {
+        self.start == Bound::Unbounded && self.end == Bound::Unbounded
+    }
+
+    /// Gives the frame as DataFusion has it, if it is one of the kinds that DataFusion has.
+    pub(super) fn to_datafusion(&self) -> Option<WindowFrame> {
+        if self.exclusion != Exclusion::Nothing {
+            return None;
+        }
+        let unbounded = || ScalarValue::UInt64(None);
+        let distance = |offset: i64| ScalarValue::UInt64(Some(offset.unsigned_abs()));
+        let start = match self.start {
+            Bound::Unbounded => WindowFrameBound::Preceding(unbounded()),
+            Bound::Rows(0) | Bound::Groups(0) => WindowFrameBound::CurrentRow,
+            Bound::Rows(offset) if (-MAX_DATAFUSION_OFFSET_ROWS..0).contains(&offset) => {
+                WindowFrameBound::Preceding(distance(offset))
             }
-            Bound::Unbounded => Some(WindowFrameBound::Preceding(ScalarValue::UInt64(None))),
-            Bound::Rows(0) | Bound::Groups(0) => Some(WindowFrameBound::CurrentRow),
-            Bound::Rows(offset @ -1_000_000..0) if !is_end => {
-                Some(WindowFrameBound::Preceding(size(offset)))
+            _ => return None,
+        };
+        let end = match self.end {
+            Bound::Unbounded => WindowFrameBound::Following(unbounded()),
+            Bound::Rows(0) | Bound::Groups(0) => WindowFrameBound::CurrentRow,
+            Bound::Rows(offset @ 1..MAX_DATAFUSION_OFFSET_ROWS) => {
+                WindowFrameBound::Following(distance(offset))
             }
-            Bound::Rows(offset @ 1..1_000_000) if is_end => {
-                Some(WindowFrameBound::Following(size(offset)))
-            }
-            _ => None,
+            _ => return None,
         };
         // A frame of groups needs no key's type for its bounds, as a range would.
-        let has_groups = self
-            .bounds
-            .iter()
-            .any(|bound| matches!(bound, Bound::Groups(_)));
-        let units = if has_groups {
-            WindowFrameUnits::Groups
-        } else {
-            WindowFrameUnits::Rows
+        let units = match (self.start, self.end) {
+            (Bound::Groups(_), _) | (_, Bound::Groups(_)) => WindowFrameUnits::Groups,
+            _ => WindowFrameUnits::Rows,
         };
-        (self.exclusion == Exclusion::Nothing)
-            .then(|| Some(WindowFrame::new_bounds(units, bound(false)?, bound(true)?)))?
+        Some(WindowFrame::new_bounds(units, start, end))
+    }
+}
+
+/// A key of a window's `ORDER BY`, from which a `RANGE` is measured.
+struct OrderKey {
+    value: Typed,
+    is_ascending: bool,
+}
+
+fn check_frame(frame: &ast::Frame, keys: &[OrderKey]) -> Result<()> {
+    use FrameBound::{CurrentRow, Following, Preceding};
+
+    let starts_after_end = matches!(
+        (&frame.start, &frame.end),
+        (Following(None), _)
+            | (_, Preceding(None))
+            | (Following(_), CurrentRow)
+            | (Following(_) | CurrentRow, Preceding(_))
+    );
+    if starts_after_end {
+        bail!(WINDOWING_ERROR, "frame cannot start after it ends");
+    }
+    if frame.units == FrameUnits::Groups && keys.is_empty() {
+        bail!(WINDOWING_ERROR, "GROUPS mode requires an ORDER BY clause");
+    }
+    Ok(())
+}
+
+/// The types in which the bounds of a `RANGE` are computed. They hold any key and offset together,
+/// with no overflow and no turning of the clock.
+struct RangeTypes {
+    key: SqlType,
+    offset: SqlType,
+}
+
+impl RangeTypes {
+    fn for_key(sql_type: SqlType) -> Result<Self> {
+        let both = |sql_type| Self {
+            key: sql_type,
+            offset: sql_type,
+        };
+        match sql_type {
+            _ if sql_type.is_integer() => Ok(both(NUMERIC)),
+            SqlType::Numeric(_) => Ok(both(NUMERIC)),
+            SqlType::Real | SqlType::Double => Ok(both(SqlType::Double)),
+            SqlType::Time(_) => Ok(both(INTERVAL)),
+            SqlType::Date
+            | SqlType::Timestamp(_)
+            | SqlType::TimestampTz(_)
+            | SqlType::Interval(_) => Ok(Self {
+                key: sql_type,
+                offset: INTERVAL,
+            }),
+            _ => Err(Error::unsupported(format_args!(
+                "RANGE with offset PRECEDING/FOLLOWING for column type {}",
+                sql_type.name()
+            ))),
+        }
     }
 }
 
@@ -63,10 +142,8 @@ impl Binder<'_> {
             return Ok(window.clone());
         };
         let mut complete = self.named_window(name)?;
-        if !window.partition_by.is_empty()
-            || complete.frame.is_some()
-            || !window.order_by.is_empty() && !complete.order_by.is_empty()
-        {
+        let has_two_orders = !window.order_by.is_empty() && !complete.order_by.is_empty();
+        if !window.partition_by.is_empty() || complete.frame.is_some() || has_two_orders {
             bail!(
                 WINDOWING_ERROR,
                 "cannot override a clause of window \"{name}\""
@@ -86,96 +163,27 @@ impl Binder<'_> {
     }
 
     pub(super) fn window(&mut self, over: &Over) -> Result<Window> {
-        use ast::FrameBound::{CurrentRow, Following, Preceding};
-        use ast::FrameUnits::{Groups, Range, Rows};
-
         let written = match over {
             Over::Named(name) => self.named_window(name)?,
             Over::Window(window) => self.complete_window(window)?,
         };
-        let partition_by = self.window_keys(written.partition_by.iter())?;
-        let partition_by = partition_by.into_iter().map(Typed::key).collect();
-        let keys = self.window_keys(written.order_by.iter().map(|key| &key.value))?;
-        let order_by: Vec<_> = keys
-            .iter()
-            .cloned()
-            .zip(&written.order_by)
-            .map(|(value, key)| sort_key(value, key))
-            .collect();
-        let ast::Frame {
-            units,
-            start,
-            end,
-            exclusion,
-        } = written.frame.unwrap_or_default();
-        let ends = [&start, &end];
-        match ends {
-            [Following(None), _]
-            | [_, Preceding(None)]
-            | [Following(_), CurrentRow]
-            | [Following(_) | CurrentRow, Preceding(_)] => {
-                bail!(WINDOWING_ERROR, "frame cannot start after it ends")
-            }
-            _ if units == Groups && keys.is_empty() => {
-                bail!(WINDOWING_ERROR, "GROUPS mode requires an ORDER BY clause")
-            }
-            _ => {}
+        let partition_values = self.window_keys(written.partition_by.iter())?;
+        let partition_by = partition_values.into_iter().map(Typed::key).collect();
+        let order_values = self.window_keys(written.order_by.iter().map(|key| &key.value))?;
+        let mut order_by = Vec::new();
+        let mut keys = Vec::new();
+        for (value, key) in order_values.into_iter().zip(&written.order_by) {
+            order_by.push(sort_key(value.clone(), key));
+            keys.push(OrderKey {
+                value,
+                is_ascending: key.is_ascending,
+            });
         }
-        let (mut bounds, mut limits) = ([Bound::Unbounded; 2], Vec::new());
-        for (bound, end) in bounds.iter_mut().zip(ends) {
-            let (counted, is_before) = (
-                if units == Rows {
-                    Bound::Rows
-                } else {
-                    Bound::Groups
-                },
-                matches!(end, Preceding(_)),
-            );
-            *bound = match (end, &keys[..]) {
-                // With no order, every row is a peer of every other.
-                (CurrentRow, []) if units == Range => Bound::Unbounded,
-                (CurrentRow, _) => counted(0),
-                (Preceding(None) | Following(None), _) => Bound::Unbounded,
-                (Preceding(Some(offset)) | Following(Some(offset)), _) if units != Range => {
-                    let ScalarValue::Int64(Some(count)) = self
-                        .offset(offset, SqlType::BigInt)?
-                        .expr
-                        .as_literal()
-                        .cloned()
-                        .unwrap_or(0_i64.into())
-                    else {
-                        return Ok(Window {
-                            partition_by,
-                            order_by,
-                            bounds: [Bound::Unbounded; 2],
-                            exclusion,
-                            limits,
-                        });
-                    };
-                    counted(if is_before { -count } else { count })
-                }
-                (Preceding(Some(offset)) | Following(Some(offset)), [key]) => {
-                    limits.extend(self.range_limit(
-                        key.clone(),
-                        offset,
-                        is_before == order_by[0].asc,
-                    )?);
-                    Bound::Value
-                }
-                _ => {
-                    bail!(
-                        WINDOWING_ERROR,
-                        "RANGE with offset PRECEDING/FOLLOWING requires exactly one ORDER BY column"
-                    )
-                }
-            };
-        }
+        let frame = self.window_frame(&written.frame.unwrap_or_default(), &keys)?;
         Ok(Window {
             partition_by,
             order_by,
-            bounds,
-            exclusion,
-            limits,
+            frame,
         })
     }
 
@@ -190,66 +198,112 @@ impl Binder<'_> {
             .collect())
     }
 
-    fn range_limit(
-        &mut self,
-        key: Typed,
-        offset: &ast::Expr,
-        subtracts: bool,
-    ) -> Result<Vec<Expr>> {
-        // These hold any key and offset together, with no overflow and no turning of the clock.
-        let (key_type, offset_type) = match key.sql_type {
-            exact if exact.is_integer() || matches!(exact, SqlType::Numeric(_)) => {
-                (NUMERIC, NUMERIC)
-            }
-            SqlType::Real | SqlType::Double => (SqlType::Double, SqlType::Double),
-            SqlType::Time(_) => (INTERVAL, INTERVAL),
-            other @ (SqlType::Date
-            | SqlType::Timestamp(_)
-            | SqlType::TimestampTz(_)
-            | SqlType::Interval(_)) => (other, INTERVAL),
-            other => {
-                return Err(Error::unsupported(format_args!(
-                    "RANGE with offset PRECEDING/FOLLOWING for column type {}",
-                    other.name()
-                )));
-            }
+    fn window_frame(&mut self, written: &ast::Frame, keys: &[OrderKey]) -> Result<Frame> {
+        check_frame(written, keys)?;
+        let ast::Frame {
+            units, exclusion, ..
+        } = *written;
+        let mut limits = Vec::new();
+        // A statement that is only being described never runs, so any frame will do for it.
+        let Some(start) = self.frame_bound(&written.start, units, keys, &mut limits)? else {
+            return Ok(Frame::unbounded(exclusion));
         };
-        let (key, offset) = (
-            self.coerce_to_kind(key, key_type)?,
-            self.offset(offset, offset_type)?,
-        );
-        let limit = self.call(if subtracts { "-" } else { "+" }, vec![key.clone(), offset])?;
-        let pair = self.comparable("=", vec![key, limit])?;
-        Ok(pair
-            .into_iter()
-            .map(|value| {
-                if key_type == SqlType::Double {
-                    value + lit(0.0)
-                } else {
-                    value
-                }
-            })
-            .collect())
+        let Some(end) = self.frame_bound(&written.end, units, keys, &mut limits)? else {
+            return Ok(Frame::unbounded(exclusion));
+        };
+        Ok(Frame {
+            start,
+            end,
+            exclusion,
+            limits,
+        })
     }
 
-    fn offset(&mut self, written: &ast::Expr, sql_type: SqlType) -> Result<Typed> {
+    /// Binds the start or the end of a frame, and adds to `limits` what a [`Bound::Value`] needs.
+    /// Gives `None` for a count that is not known, since the statement is only being described.
+    fn frame_bound(
+        &mut self,
+        written: &FrameBound,
+        units: FrameUnits,
+        keys: &[OrderKey],
+        limits: &mut Vec<Expr>,
+    ) -> Result<Option<Bound>> {
+        let counted = match units {
+            FrameUnits::Rows => Bound::Rows,
+            FrameUnits::Groups | FrameUnits::Range => Bound::Groups,
+        };
+        let offset = match written {
+            // With no order, every row is a peer of every other.
+            FrameBound::CurrentRow if units == FrameUnits::Range && keys.is_empty() => {
+                return Ok(Some(Bound::Unbounded));
+            }
+            FrameBound::CurrentRow => return Ok(Some(counted(0))),
+            FrameBound::Preceding(None) | FrameBound::Following(None) => {
+                return Ok(Some(Bound::Unbounded));
+            }
+            FrameBound::Preceding(Some(offset)) | FrameBound::Following(Some(offset)) => offset,
+        };
+        let is_preceding = matches!(written, FrameBound::Preceding(_));
+        if units == FrameUnits::Range {
+            let [key] = keys else {
+                bail!(
+                    WINDOWING_ERROR,
+                    "RANGE with offset PRECEDING/FOLLOWING requires exactly one ORDER BY column"
+                )
+            };
+            let operator = if is_preceding == key.is_ascending {
+                "-"
+            } else {
+                "+"
+            };
+            limits.extend(self.range_limit(key.value.clone(), operator, offset)?);
+            return Ok(Some(Bound::Value));
+        }
+        let offset = self.frame_offset(offset, SqlType::BigInt)?;
+        let Some(&ScalarValue::Int64(Some(count))) = offset.expr.as_literal() else {
+            return Ok(None);
+        };
+        Ok(Some(counted(if is_preceding { -count } else { count })))
+    }
+
+    /// Gives a row's key and the key at a bound of its `RANGE`, in one type. The operator, `+` or
+    /// `-`, leads from the first to the second.
+    fn range_limit(&mut self, key: Typed, operator: &str, offset: &ast::Expr) -> Result<[Expr; 2]> {
+        let types = RangeTypes::for_key(key.sql_type)?;
+        let key = self.coerce_to_kind(key, types.key)?;
+        let offset = self.frame_offset(offset, types.offset)?;
+        let limit = self.call(operator, vec![key.clone(), offset])?;
+        let pair = self.comparable_pair("=", key, limit)?;
+        if types.key == SqlType::Double {
+            // Adding zero turns -0 into 0.
+            return Ok([pair.left + lit(0.0), pair.right + lit(0.0)]);
+        }
+        Ok([pair.left, pair.right])
+    }
+
+    /// Binds the offset of a `PRECEDING` or `FOLLOWING`, which is a constant and not negative.
+    fn frame_offset(&mut self, written: &ast::Expr, sql_type: SqlType) -> Result<Typed> {
         let offset = self.expr(written)?;
         if sql_type == NUMERIC && matches!(offset.sql_type, SqlType::Real | SqlType::Double) {
             return Err(Error::unsupported(
                 "RANGE with a floating-point offset for an exact key",
             ));
         }
-        let offset = match self.argument_of("a window frame", offset.clone(), sql_type)? {
-            _ if sql_type == NUMERIC => self.explicit_cast(offset, NUMERIC)?,
-            exact => Typed::new(exact, sql_type),
+        let assigned = self.argument_of("a window frame", offset.clone(), sql_type)?;
+        let offset = if sql_type == NUMERIC {
+            // Unlike an assignment, this cast keeps the digits that the offset has.
+            self.explicit_cast(offset, NUMERIC)?
+        } else {
+            Typed::new(assigned, sql_type)
         };
-        let zero = Typed::unknown(crate::bind::expr::Untyped::Literal("0".into()));
         if !offset.is_literal() {
             return Err(Error::unsupported(
                 "a frame's offset that is not a constant",
             ));
         }
-        match evaluate(&self.compare_values(offset.clone(), Operator::Lt, zero)?)? {
+        let zero = Typed::unknown(Untyped::Literal("0".into()));
+        let is_negative = self.compare_values(offset.clone(), Operator::Lt, zero)?;
+        match evaluate(&is_negative)? {
             ScalarValue::Boolean(Some(true)) => {
                 bail!(INVALID_WINDOW_OFFSET, "frame offset must not be negative")
             }

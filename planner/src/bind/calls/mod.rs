@@ -1,11 +1,10 @@
-//! Operators and functions: picks a signature by PostgreSQL's rules, and builds the call.
+//! Binds operators and functions: picks a signature by PostgreSQL's rules, and builds the call.
 
 mod aggregate;
 mod defaults;
 mod exact_pattern;
 mod frame;
 mod listing;
-
 mod resolve;
 mod rewrites;
 mod scalar;
@@ -15,16 +14,17 @@ mod special;
 mod unbuilt;
 mod window;
 
-pub(super) use aggregate::Rows;
 use covey_sql::ast::{self, Argument};
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::types::{NUMERIC, SqlType};
+use covey_sql::types::SqlType;
+use datafusion::logical_expr::Expr;
 use itertools::Itertools;
-pub use listing::{Routine, signatures};
-pub use rewrites::rewritten_functions;
 
+pub(super) use self::aggregate::Rows;
+pub use self::listing::{Routine, signatures};
+pub use self::rewrites::rewritten_functions;
 use super::Binder;
-use super::expr::Typed;
+use super::expr::{Typed, no_such_operator};
 
 /// One form of an aggregate.
 struct Signature<Body> {
@@ -33,7 +33,7 @@ struct Signature<Body> {
     body: Body,
 }
 
-/// The arguments, of which the signature has fixed the number.
+/// Takes apart the arguments of a call, whose signature has fixed their number.
 fn unpack<const N: usize>(args: Vec<Typed>) -> [Typed; N] {
     args.try_into()
         .expect("a call has as many arguments as its signature")
@@ -43,6 +43,7 @@ fn is_operator(name: &str) -> bool {
     !name.starts_with(|first: char| first.is_alphabetic() || first == '_')
 }
 
+/// Writes a call with its arguments' types, as errors show it.
 fn describe_call(name: &str, args: &[Typed]) -> String {
     match args {
         [left, right] if is_operator(name) => {
@@ -51,12 +52,6 @@ fn describe_call(name: &str, args: &[Typed]) -> String {
         [only] if is_operator(name) => format!("{name} {}", only.type_name()),
         _ => format!("{name}({})", args.iter().map(Typed::type_name).join(", ")),
     }
-}
-
-pub(super) fn no_such_operator(call: &str) -> Error {
-    SqlState::UNDEFINED_FUNCTION
-        .error(format!("operator does not exist: {call}"))
-        .with_hint("You might need to add explicit type casts.")
 }
 
 fn no_such_call(name: &str, args: &[Typed]) -> Error {
@@ -72,13 +67,16 @@ fn no_such_call(name: &str, args: &[Typed]) -> Error {
 }
 
 impl Binder<'_> {
+    /// Binds a call of any kind of function: plain, aggregate or window.
     pub(super) fn function(&mut self, call: &ast::Call) -> Result<Typed> {
         let name = function_name(&call.name)?;
         if let Some(over) = &call.over {
             return self.window_call(name, call, over);
-        } else if aggregate::is_aggregate(name) || call.is_within_group {
+        }
+        if aggregate::is_aggregate(name) || call.is_within_group {
             return self.aggregate_call(name, call);
-        } else if window::is_window_function(name) {
+        }
+        if window::is_window_function(name) {
             bail!(
                 WRONG_OBJECT_TYPE,
                 "window function {name} requires an OVER clause"
@@ -94,13 +92,15 @@ impl Binder<'_> {
         Ok(value)
     }
 
+    /// Binds a call of a function that is neither an aggregate nor a window function.
     pub(super) fn plain_call(&mut self, name: &str, args: &[Argument]) -> Result<Typed> {
         match name {
             "nextval" | "currval" | "setval" | "lastval" => self.sequence_call(name, args),
             "grouping" => self.grouping_call(args),
-            _ => self
-                .arguments_with_defaults(name, args)
-                .and_then(|args| self.call(name, args)),
+            _ => {
+                let args = self.arguments_with_defaults(name, args)?;
+                self.call(name, args)
+            }
         }
     }
 
@@ -113,8 +113,25 @@ impl Binder<'_> {
         }
         self.exprs(args.iter().map(|arg| &arg.value))
     }
+
+    /// Binds the condition of a call's `FILTER`, if it has one.
+    fn filter_of(&mut self, call: &ast::Call) -> Result<Option<Expr>> {
+        match &call.filter {
+            Some(filter) => Ok(Some(self.condition("FILTER", filter)?)),
+            None => Ok(None),
+        }
+    }
+
+    /// Casts one argument of a function to the best of the types that its parameter may have.
+    fn cast_argument(&mut self, function: &str, arg: Typed, types: &[SqlType]) -> Result<Typed> {
+        let candidates = types.iter().map(|&sql_type| (vec![sql_type], sql_type));
+        let (_, args) = self.choose(candidates, function, vec![arg])?;
+        let [arg] = unpack(args);
+        Ok(arg)
+    }
 }
 
+/// Gives a function's name without its schema, which can only be a system schema.
 pub(super) fn function_name(name: &ast::ObjectName) -> Result<&str> {
     match &name.parts[..] {
         [name] if !is_operator(name) => Ok(name),

@@ -15,7 +15,7 @@ use super::rewrites::Rewrite;
 use super::special::SpecialForm;
 use crate::bind::Binder;
 use crate::bind::expr::Typed;
-use crate::bind::expr::coerce::common_type;
+use crate::bind::expr::common_type::common_type;
 
 /// One of a function's signatures, fitted to the arguments of a call.
 struct Overload {

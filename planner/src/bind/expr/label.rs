@@ -5,6 +5,7 @@ use covey_sql::types::internal_name;
 
 const UNNAMED: &str = "?column?";
 
+/// Names the result column that shows an expression.
 pub(in crate::bind) fn label(expr: &Expr) -> String {
     if let Some(name) = strong_label(expr) {
         return name;
@@ -39,6 +40,7 @@ fn strong_label(expr: &Expr) -> Option<String> {
     Some(name.into())
 }
 
+/// Gives the name of a query's first column, unless a `*` stands for that.
 fn first_label(body: &QueryBody) -> Option<String> {
     match body {
         QueryBody::Query(query) => first_label(&query.body),

@@ -1,25 +1,29 @@
-//! Binds expressions.
+//! Binds expressions: each kind of syntax is handed to the file that gives it its meaning.
 
+mod array;
 pub(super) mod cast;
 pub(super) mod coerce;
-mod composite;
+pub(super) mod common_type;
+mod comparison;
 mod conditional;
 mod label;
 mod literal;
 mod predicate;
+mod row;
 mod subquery;
+mod subscript;
 mod typed;
 
-pub(super) use conditional::check_repeatable;
-use covey_sql::ast::{self, Test};
+pub(super) use covey_exec::functions::math::numeric;
+use covey_sql::ast;
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::SqlType;
 use datafusion::logical_expr::{Expr, Operator, lit};
-pub(super) use label::label;
 
-pub(super) use covey_exec::functions::math::numeric;
-pub(super) use typed::{Typed, Untyped};
-
+pub(super) use self::comparison::no_such_operator;
+pub(super) use self::conditional::check_repeatable;
+pub(super) use self::label::label;
+pub(super) use self::typed::{Typed, Untyped};
 use super::Binder;
 
 impl Binder<'_> {
@@ -34,6 +38,7 @@ impl Binder<'_> {
         exprs.into_iter().map(|expr| self.expr(expr)).collect()
     }
 
+    /// Binds an expression that must be boolean. An error names the `clause` that it stands in.
     pub(super) fn condition(&mut self, clause: &str, expr: &ast::Expr) -> Result<Expr> {
         let value = self.expr(expr)?;
         self.argument_of(clause, value, SqlType::Boolean)
@@ -66,15 +71,15 @@ impl Binder<'_> {
 
             Ast::Prefix { operator, operand } => match &**operand {
                 Ast::Number(digits) if operator == "-" => literal::number(&format!("-{digits}")),
-                other => self.call_on(operator, [other]),
+                other => self.operator_call(operator, [other]),
             },
             Ast::Infix {
                 left,
                 operator,
                 right,
-            } => match predicate::comparison(operator) {
+            } => match comparison::comparison(operator) {
                 Some(operator) => self.compare(left, operator, right),
-                None => self.call_on(operator, [&**left, right]),
+                None => self.operator_call(operator, [&**left, right]),
             },
             Ast::Connective(connective, terms) => self.connective(*connective, terms),
             Ast::Not(operand) => Ok(Typed::boolean(!self.condition("NOT", operand)?)),
@@ -82,17 +87,19 @@ impl Binder<'_> {
                 value,
                 test,
                 is_negated,
-            } => self.test(value, *test, *is_negated),
+            } => self.is_test(value, *test, *is_negated),
             Ast::IsDistinct {
                 left,
                 right,
-                is_negated: false,
-            } => self.compare(left, Operator::IsDistinctFrom, right),
-            Ast::IsDistinct {
-                left,
-                right,
-                is_negated: true,
-            } => self.compare(left, Operator::IsNotDistinctFrom, right),
+                is_negated,
+            } => {
+                let operator = if *is_negated {
+                    Operator::IsNotDistinctFrom
+                } else {
+                    Operator::IsDistinctFrom
+                };
+                self.compare(left, operator, right)
+            }
             Ast::Between(between) => self.between(between).map(negate_if(between.is_negated)),
             Ast::InList {
                 value,
@@ -101,11 +108,7 @@ impl Binder<'_> {
             } => self.in_list(value, list).map(negate_if(*is_negated)),
             Ast::PatternMatch(test) => self.pattern_match(test).map(negate_if(test.is_negated)),
             Ast::Overlaps(left, right) => self.overlaps(left, right),
-            Ast::Case(case) => self.case(
-                case.operand.as_ref(),
-                &case.branches,
-                case.otherwise.as_ref(),
-            ),
+            Ast::Case(case) => self.case(case),
             Ast::Call(call) => self
                 .function(call)
                 .map_err(|error| error.at(call.name.span.start)),
@@ -136,20 +139,7 @@ impl Binder<'_> {
         self.explicit_cast(value, target)
     }
 
-    fn test(&mut self, value: &ast::Expr, test: Test, is_negated: bool) -> Result<Typed> {
-        let (clause, build): (_, fn(Expr) -> Expr) = match (test, is_negated) {
-            (Test::Null, _) => return self.null_test(value, !is_negated),
-            (Test::True, false) => ("IS TRUE", Expr::is_true),
-            (Test::True, true) => ("IS NOT TRUE", Expr::is_not_true),
-            (Test::False, false) => ("IS FALSE", Expr::is_false),
-            (Test::False, true) => ("IS NOT FALSE", Expr::is_not_false),
-            (Test::Unknown, false) => ("IS UNKNOWN", Expr::is_null),
-            (Test::Unknown, true) => ("IS NOT UNKNOWN", Expr::is_not_null),
-        };
-        Ok(Typed::boolean(build(self.condition(clause, value)?)))
-    }
-
-    fn call_on<'e>(
+    fn operator_call<'e>(
         &mut self,
         name: &str,
         args: impl IntoIterator<Item = &'e ast::Expr>,
@@ -159,6 +149,7 @@ impl Binder<'_> {
     }
 }
 
+/// Gives a function that negates a boolean value, or that leaves it as it is.
 pub(super) fn negate_if(is_negated: bool) -> impl Fn(Typed) -> Typed {
     move |value| {
         if is_negated {

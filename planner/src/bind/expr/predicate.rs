@@ -1,29 +1,34 @@
-//! Comparisons, and the tests that are built from them.
+//! Binds the predicates that are built from comparisons, such as `BETWEEN`, `IN` and `LIKE`.
 
 use covey_exec::functions::text::like::LIKE_ESCAPE;
-use covey_sql::ast::{self, Connective, PatternSyntax};
+use covey_sql::ast::{self, Connective, PatternSyntax, Test};
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::SqlType;
-use datafusion::logical_expr::{Expr, Operator, binary_expr};
+use datafusion::logical_expr::{Expr, Operator};
 
+use super::coerce::only_if;
 use super::{Typed, check_repeatable};
 use crate::bind::Binder;
-use crate::plan::expr::{all, any, fold};
+use crate::plan::expr::{all, any, case, fold};
 
-pub(super) fn comparison(operator: &str) -> Option<Operator> {
-    Some(match operator {
-        "=" => Operator::Eq,
-        "<>" => Operator::NotEq,
-        "<" => Operator::Lt,
-        "<=" => Operator::LtEq,
-        ">" => Operator::Gt,
-        ">=" => Operator::GtEq,
-        _ => return None,
-    })
+/// One side of `OVERLAPS`. If only one of its ends is known, that is the start.
+struct Period {
+    start: Typed,
+    end: Typed,
+}
+
+/// Says whether `row IN (candidates)` can be a lookup in a set of constants.
+fn is_set_lookup(row: &[Typed], candidates: &[Vec<Typed>]) -> bool {
+    let is_one_constant =
+        |candidate: &Vec<Typed>| matches!(&candidate[..], [only] if only.is_literal());
+    let mut values = row.iter().chain(candidates.iter().flatten());
+    // DataFusion's set of constants tells -0 from 0.
+    let has_float = values.any(|value| value.sql_type.is_float());
+    row.len() == 1 && candidates.len() > 1 && candidates.iter().all(is_one_constant) && !has_float
 }
 
 impl Binder<'_> {
-    /// Binds a chain of `AND` or of `OR`. A like chain in parentheses is part of it.
+    /// Binds a chain of `AND` or of `OR`. A chain of the same word in parentheses joins it.
     pub(super) fn connective(
         &mut self,
         connective: Connective,
@@ -33,12 +38,12 @@ impl Binder<'_> {
             Connective::And => ("AND", all),
             Connective::Or => ("OR", any),
         };
-        let mut waiting: Vec<_> = terms.iter().rev().collect();
+        let mut pending: Vec<_> = terms.iter().rev().collect();
         let mut conditions = Vec::new();
-        while let Some(term) = waiting.pop() {
+        while let Some(term) = pending.pop() {
             match term {
                 ast::Expr::Connective(inner, terms) if *inner == connective => {
-                    waiting.extend(terms.iter().rev());
+                    pending.extend(terms.iter().rev());
                 }
                 _ => conditions.push(self.condition(word, term)?),
             }
@@ -46,85 +51,28 @@ impl Binder<'_> {
         Ok(Typed::boolean(join(conditions)))
     }
 
-    pub(super) fn compare(
+    /// Binds `IS NULL`, `IS TRUE` and the like.
+    pub(super) fn is_test(
         &mut self,
-        left: &ast::Expr,
-        operator: Operator,
-        right: &ast::Expr,
+        value: &ast::Expr,
+        test: Test,
+        is_negated: bool,
     ) -> Result<Typed> {
-        let (left, right) = match [left, right] {
-            [ast::Expr::Row(left), ast::Expr::Row(right)] => {
-                (self.members(left)?, self.members(right)?)
-            }
-            [ast::Expr::Row(left), ast::Expr::Subquery(query)] => {
-                let right = self.row_subquery(query, left.len())?;
-                (self.members(left)?, right)
-            }
-            _ => (vec![self.expr(left)?], vec![self.expr(right)?]),
+        let (clause, build): (_, fn(Expr) -> Expr) = match (test, is_negated) {
+            (Test::Null, _) => return self.null_test(value, !is_negated),
+            (Test::True, false) => ("IS TRUE", Expr::is_true),
+            (Test::True, true) => ("IS NOT TRUE", Expr::is_not_true),
+            (Test::False, false) => ("IS FALSE", Expr::is_false),
+            (Test::False, true) => ("IS NOT FALSE", Expr::is_not_false),
+            (Test::Unknown, false) => ("IS UNKNOWN", Expr::is_null),
+            (Test::Unknown, true) => ("IS NOT UNKNOWN", Expr::is_not_null),
         };
-        self.compare_rows(left, operator, right).map(Typed::boolean)
-    }
-
-    pub(in crate::bind) fn compare_values(
-        &mut self,
-        left: Typed,
-        operator: Operator,
-        right: Typed,
-    ) -> Result<Expr> {
-        self.compare_rows(vec![left], operator, vec![right])
-    }
-
-    pub(super) fn compare_rows(
-        &mut self,
-        left: Vec<Typed>,
-        operator: Operator,
-        right: Vec<Typed>,
-    ) -> Result<Expr> {
-        if left.len() != right.len() {
-            bail!(SYNTAX_ERROR, "unequal number of entries in row expressions");
-        } else if left.is_empty()
-            && !matches!(
-                operator,
-                Operator::IsDistinctFrom | Operator::IsNotDistinctFrom
-            )
-        {
-            bail!(FEATURE_NOT_SUPPORTED, "cannot compare rows of zero length");
-        }
-        let symbol = match operator {
-            Operator::NotEq => "<>".to_owned(),
-            Operator::IsDistinctFrom | Operator::IsNotDistinctFrom => "=".to_owned(),
-            other => other.to_string(),
-        };
-        let pairs: Vec<_> = left
-            .into_iter()
-            .zip(right)
-            .map(|(left, right)| self.comparable(&symbol, vec![left, right]))
-            .collect::<Result<_>>()?;
-        let test = |pair: &Vec<Expr>, operator| {
-            fold(binary_expr(pair[0].clone(), operator, pair[1].clone()))
-        };
-        let each = || pairs.iter().map(|pair| test(pair, operator)).collect();
-        Ok(match operator {
-            Operator::Eq | Operator::IsNotDistinctFrom => all(each()),
-            Operator::NotEq | Operator::IsDistinctFrom => any(each()),
-            _ => {
-                // The first pair that differs decides.
-                let strict = if matches!(operator, Operator::Lt | Operator::LtEq) {
-                    Operator::Lt
-                } else {
-                    Operator::Gt
-                };
-                let decide = |later: Option<Expr>, pair| match later {
-                    None => Some(test(pair, operator)),
-                    Some(later) => Some(test(pair, strict).or(test(pair, Operator::Eq).and(later))),
-                };
-                all(pairs.iter().rev().fold(None, decide).into_iter().collect())
-            }
-        })
+        Ok(Typed::boolean(build(self.condition(clause, value)?)))
     }
 
     pub(super) fn between(&mut self, between: &ast::Between) -> Result<Typed> {
-        let value = self.repeatable(&between.value)?;
+        let value = self.expr(&between.value)?;
+        check_repeatable(&value, 2)?;
         let low = self.expr(&between.low)?;
         let high = self.expr(&between.high)?;
         if !between.is_symmetric {
@@ -146,90 +94,96 @@ impl Binder<'_> {
 
     pub(super) fn in_list(&mut self, value: &ast::Expr, list: &[ast::Expr]) -> Result<Typed> {
         let row = self.exprs(value.row_members())?;
-        let mut rows = Vec::new();
+        let mut candidates = Vec::new();
         for item in list {
             // Only a row that is written out is compared member by member.
-            rows.push(match value {
+            let candidate = match value {
                 ast::Expr::Row(_) => self.exprs(item.row_members())?,
                 _ => vec![self.expr(item)?],
-            });
-        }
-        self.is_among(row, rows)
-    }
-
-    pub(super) fn is_among(&mut self, row: Vec<Typed>, rows: Vec<Vec<Typed>>) -> Result<Typed> {
-        // DataFusion's set of constants tells -0 from 0.
-        let is_set = row.len() == 1
-            && rows.len() > 1
-            && rows
-                .iter()
-                .all(|item| matches!(&item[..], [only] if only.is_literal()));
-        if is_set
-            && !row
-                .iter()
-                .chain(rows.iter().flatten())
-                .any(|value| value.sql_type.is_float())
-        {
-            let mut keys = self.comparable(
-                "=",
-                row.into_iter().chain(rows.into_iter().flatten()).collect(),
-            )?;
-            return Ok(Typed::boolean(keys.remove(0).in_list(keys, false)));
-        }
-        row.iter()
-            .try_for_each(|member| check_repeatable(member, rows.len()))?;
-        let tests = rows
-            .into_iter()
-            .map(|item| self.compare_rows(row.clone(), Operator::Eq, item));
-        Ok(Typed::boolean(any(tests.collect::<Result<_>>()?)))
-    }
-
-    /// Periods have their start and not their end, unless they are one instant.
-    pub(super) fn overlaps(&mut self, left: &ast::Expr, right: &ast::Expr) -> Result<Typed> {
-        let mut period = |written: &ast::Expr| {
-            let Ok([start, mut end]) = <[Typed; 2]>::try_from(self.exprs(written.row_members())?)
-            else {
-                bail!(
-                    SYNTAX_ERROR,
-                    "wrong number of parameters on a side of OVERLAPS expression"
-                );
             };
-            if matches!(end.sql_type, SqlType::Interval(_)) {
-                end = self.call("+", vec![start.clone(), end])?;
-            }
-            let is_open = start.expr.clone().is_null().or(end.expr.clone().is_null());
-            let (first, last) = (
-                self.call("least", vec![start.clone(), end.clone()])?,
-                self.call("greatest", vec![start, end])?,
-            );
-            Ok::<_, covey_sql::error::Error>((first, super::coerce::only_if(!is_open, last)))
-        };
-        let ((start, end), (other_start, other_end)) = (period(left)?, period(right)?);
-        let mut test =
+            candidates.push(candidate);
+        }
+        self.is_among(row, candidates)
+    }
+
+    /// Tests whether a row equals one of the candidates. A single value is a row of one member.
+    pub(super) fn is_among(
+        &mut self,
+        row: Vec<Typed>,
+        candidates: Vec<Vec<Typed>>,
+    ) -> Result<Typed> {
+        if is_set_lookup(&row, &candidates) {
+            let mut values = row;
+            values.extend(candidates.into_iter().flatten());
+            let mut keys = self.comparable("=", values)?;
+            let sought = keys.remove(0);
+            return Ok(Typed::boolean(sought.in_list(keys, false)));
+        }
+        for member in &row {
+            check_repeatable(member, candidates.len())?;
+        }
+        let mut equalities = Vec::new();
+        for candidate in candidates {
+            equalities.push(self.compare_rows(row.clone(), Operator::Eq, candidate)?);
+        }
+        Ok(Typed::boolean(any(equalities)))
+    }
+
+    /// Binds `OVERLAPS`. A period includes its start and not its end, unless it is one instant.
+    pub(super) fn overlaps(&mut self, left: &ast::Expr, right: &ast::Expr) -> Result<Typed> {
+        let left = self.period(left)?;
+        let right = self.period(right)?;
+        let mut compare =
             |a: &Typed, operator, b: &Typed| self.compare_values(a.clone(), operator, b.clone());
+        let left_starts_later = compare(&left.start, Operator::Gt, &right.start)?;
+        let left_starts_within = compare(&left.start, Operator::Lt, &right.end)?;
+        let right_starts_later = compare(&left.start, Operator::Lt, &right.start)?;
+        let right_starts_within = compare(&right.start, Operator::Lt, &left.end)?;
         let branches = vec![
-            (
-                test(&start, Operator::Gt, &other_start)?,
-                test(&start, Operator::Lt, &other_end)?,
-            ),
-            (
-                test(&start, Operator::Lt, &other_start)?,
-                test(&other_start, Operator::Lt, &end)?,
-            ),
+            (left_starts_later, left_starts_within),
+            (right_starts_later, right_starts_within),
         ];
-        let together =
-            test(&end, Operator::LtEq, &end)?.and(test(&other_end, Operator::LtEq, &other_end)?);
-        Ok(Typed::boolean(crate::plan::expr::case(branches, together)))
+        // Periods that start together overlap, but the answer is NULL if an end is.
+        let left_has_end = compare(&left.end, Operator::LtEq, &left.end)?;
+        let right_has_end = compare(&right.end, Operator::LtEq, &right.end)?;
+        Ok(Typed::boolean(case(
+            branches,
+            left_has_end.and(right_has_end),
+        )))
+    }
+
+    /// Binds two points in time, in either order, or a point and an interval.
+    fn period(&mut self, written: &ast::Expr) -> Result<Period> {
+        let members = self.exprs(written.row_members())?;
+        let Ok([first, mut second]) = <[Typed; 2]>::try_from(members) else {
+            bail!(
+                SYNTAX_ERROR,
+                "wrong number of parameters on a side of OVERLAPS expression"
+            );
+        };
+        if matches!(second.sql_type, SqlType::Interval(_)) {
+            second = self.call("+", vec![first.clone(), second])?;
+        }
+        let is_open = first
+            .expr
+            .clone()
+            .is_null()
+            .or(second.expr.clone().is_null());
+        let start = self.call("least", vec![first.clone(), second.clone()])?;
+        let end = self.call("greatest", vec![first, second])?;
+        Ok(Period {
+            start,
+            end: only_if(!is_open, end),
+        })
     }
 
     pub(super) fn pattern_match(&mut self, test: &ast::PatternMatch) -> Result<Typed> {
         let value = self.expr(&test.value)?;
         let pattern = self.expr(&test.pattern)?;
-        let escape = test
-            .escape
-            .as_ref()
-            .map(|escape| self.expr(escape))
-            .transpose()?;
+        let escape = match &test.escape {
+            Some(escape) => Some(self.expr(escape)?),
+            None => None,
+        };
         let (operator, pattern) = match test.syntax {
             PatternSyntax::Like => ("~~", self.like_pattern(pattern, escape)?),
             PatternSyntax::ILike => ("~~*", self.like_pattern(pattern, escape)?),
@@ -243,19 +197,18 @@ impl Binder<'_> {
 
     /// Gives a pattern whose escape is a backslash.
     fn like_pattern(&mut self, pattern: Typed, escape: Option<Typed>) -> Result<Typed> {
-        match escape {
-            Some(escape) if !escape.sql_type.is_text() => Err(Error::unsupported(format_args!(
-                "an ESCAPE of type {}",
-                escape.type_name()
-            ))),
-            Some(escape) if pattern.sql_type.is_text() => {
-                let args = [
-                    self.coerce_to_kind(pattern, SqlType::Text)?,
-                    self.coerce_to_kind(escape, SqlType::Text)?,
-                ];
-                Ok(Typed::call(&LIKE_ESCAPE, args, SqlType::Text))
-            }
-            _ => Ok(pattern),
+        let Some(escape) = escape else {
+            return Ok(pattern);
+        };
+        if !escape.sql_type.is_text() {
+            let feature = format!("an ESCAPE of type {}", escape.type_name());
+            return Err(Error::unsupported(feature));
         }
+        if !pattern.sql_type.is_text() {
+            return Ok(pattern);
+        }
+        let pattern = self.coerce_to_kind(pattern, SqlType::Text)?;
+        let escape = self.coerce_to_kind(escape, SqlType::Text)?;
+        Ok(Typed::call(&LIKE_ESCAPE, [pattern, escape], SqlType::Text))
     }
 }

@@ -1,4 +1,4 @@
-//! Sums, averages and statistics, built from a few aggregates: an average is a sum over a count.
+//! Builds counts, sums, averages and statistics from a few parts: an average is a sum over a count.
 
 use arrow::datatypes::DataType;
 use covey_exec::functions::aggregate::statistics::{self, Dispersion};
@@ -11,136 +11,138 @@ use covey_sql::types::SqlType::{BigInt, Bytes, Double, Integer, Real, SmallInt};
 use covey_sql::types::{INTERVAL, NUMERIC, SqlType};
 use covey_storage::values::{Numeric, Places};
 use datafusion::common::tree_node::TreeNode;
-use datafusion::functions_aggregate::{count, sum};
+use datafusion::functions_aggregate::count::count_udaf;
+use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::{Expr, cast, lit};
 
-use super::Parts;
+use super::parts::Parts;
 use crate::bind::calls::unpack;
 use crate::bind::expr::cast::{Strength, convert, convert_to_kind};
 use crate::bind::expr::{Typed, check_repeatable, numeric};
 use crate::plan::expr::coalesce;
 
-pub(super) fn count_values(parts: &mut Parts, value: Typed) -> Result<Typed> {
+pub(super) fn count(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
+    let [value] = unpack(args);
     let counted = if parts.is_distinct {
         value.key()
     } else {
         value.expr
     };
-    parts.of(count::count_udaf(), vec![counted], BigInt)
+    Ok(parts.add(count_udaf(), vec![counted], BigInt))
 }
 
-pub(super) fn total(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
+pub(super) fn sum(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     let [value] = unpack(args);
     match value.sql_type {
-        SmallInt | Integer => parts.of(sum::sum_udaf(), vec![value.widen(BigInt).expr], BigInt),
-        source @ (Real | Double) => {
-            let function = if parts.is_distinct {
-                sum::sum_udaf()
-            } else {
-                float_sum::FLOAT_SUM.clone()
-            };
-            let sum = parts.of(function, vec![value.widen(Double).expr], Double)?;
-            Ok(convert(
-                Typed::call(&float::CANONICAL, [sum], Double),
-                source,
-                Strength::Explicit,
-            ))
-        }
-        SqlType::Interval(_) if parts.is_distinct => {
-            Err(Error::unsupported("a sum of distinct intervals"))
-        }
-        SqlType::Interval(_) => {
-            check_repeatable(&value, 3)?;
-            let mut sums = Vec::new();
-            for part in [&interval::MONTHS, &interval::DAYS, &interval::MICROS] {
-                let values = Typed::call(part, [value.clone()], BigInt);
-                sums.push(total(parts, vec![values])?);
-            }
-            Ok(Typed::call(&interval::OF_PARTS, sums, INTERVAL))
-        }
-        source => {
-            let (shape, value) = (
-                numeric::shape(source),
-                convert_to_kind(value, NUMERIC, Strength::Implicit),
-            );
-            let result = numeric::total(shape);
-            if !parts.is_distinct {
-                return parts.of(numeric_sum::SUM.clone(), vec![value.expr], result);
-            }
-            // DataFusion's distinct sum is unchecked, but nothing overflows in 256 bits.
-            let wide = parts.of(
-                sum::sum_udaf(),
-                vec![cast(
-                    value.expr,
-                    DataType::Decimal256(66, shape.scale.cast_signed()),
-                )],
-                result,
-            )?;
-            Ok(Typed::call(&casts::CONVERT, [wide], result))
-        }
+        SmallInt | Integer => Ok(parts.add(sum_udaf(), vec![value.widen(BigInt).expr], BigInt)),
+        Real | Double => Ok(sum_of_floats(parts, value)),
+        SqlType::Interval(_) => sum_of_intervals(parts, value),
+        _ => Ok(sum_as_numeric(parts, value)),
     }
+}
+
+fn sum_of_floats(parts: &mut Parts, value: Typed) -> Typed {
+    let source = value.sql_type;
+    let function = if parts.is_distinct {
+        sum_udaf()
+    } else {
+        float_sum::FLOAT_SUM.clone()
+    };
+    let total = parts.add(function, vec![value.widen(Double).expr], Double);
+    let total = Typed::call(&float::CANONICAL, [total], Double);
+    convert(total, source, Strength::Explicit)
+}
+
+/// Sums the months, the days and the microseconds apart.
+fn sum_of_intervals(parts: &mut Parts, value: Typed) -> Result<Typed> {
+    if parts.is_distinct {
+        return Err(Error::unsupported("a sum of distinct intervals"));
+    }
+    let fields = [&interval::MONTHS, &interval::DAYS, &interval::MICROS];
+    check_repeatable(&value, fields.len())?;
+    let mut totals = Vec::new();
+    for field in fields {
+        let amount = Typed::call(field, [value.clone()], BigInt);
+        totals.push(sum_as_numeric(parts, amount));
+    }
+    Ok(Typed::call(&interval::OF_PARTS, totals, INTERVAL))
+}
+
+fn sum_as_numeric(parts: &mut Parts, value: Typed) -> Typed {
+    let shape = numeric::shape(value.sql_type);
+    let result = numeric::total(shape);
+    let value = convert_to_kind(value, NUMERIC, Strength::Implicit);
+    if !parts.is_distinct {
+        return parts.add(numeric_sum::SUM.clone(), vec![value.expr], result);
+    }
+    // DataFusion's distinct sum is unchecked, but nothing overflows in 256 bits.
+    let wide_type = DataType::Decimal256(66, shape.scale.cast_signed());
+    let total = parts.add(sum_udaf(), vec![cast(value.expr, wide_type)], result);
+    Typed::call(&casts::CONVERT, [total], result)
 }
 
 pub(super) fn average(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
-    let source = args[0].sql_type;
-    // A random value is drawn anew for the count, which is right only if it is never NULL by chance.
-    if args[0]
+    let [value] = unpack(args);
+    let source = value.sql_type;
+    // A random value is drawn anew for the count, which is right only if it is never NULL by
+    // chance.
+    let has_case = value
         .expr
-        .exists(|part| Ok(matches!(part, Expr::Case(_))))?
-    {
-        check_repeatable(&args[0], 2)?;
+        .exists(|part| Ok(matches!(part, Expr::Case(_))))?;
+    if has_case {
+        check_repeatable(&value, 2)?;
     }
-    let count = count_values(parts, args[0].clone())?;
+    let count = count(parts, vec![value.clone()])?;
     // With no values the sum is NULL, so the count of 0 divides nothing.
-    let sum = total(parts, args)?;
+    let sum = sum(parts, vec![value])?;
     Ok(match source {
         Double => Typed::call(&arithmetic::DIVIDE, [sum, count.widen(Double)], Double),
         SqlType::Interval(_) => {
             Typed::call(&interval::DIVIDE, [sum, count.widen(Double)], INTERVAL)
         }
         _ => {
-            let each = numeric::shape(source);
+            let shape = numeric::shape(source);
             let result =
-                numeric::quotient_within(each.whole_digits(), each, numeric::shape(BigInt));
-            Typed::call(
-                &arithmetic::DIVIDE,
-                [sum, count].map(|part| convert_to_kind(part, NUMERIC, Strength::Implicit)),
-                result,
-            )
+                numeric::quotient_within(shape.whole_digits(), shape, numeric::shape(BigInt));
+            let sum = convert_to_kind(sum, NUMERIC, Strength::Implicit);
+            let count = convert_to_kind(count, NUMERIC, Strength::Implicit);
+            Typed::call(&arithmetic::DIVIDE, [sum, count], result)
         }
     })
 }
 
-/// A variance, or its root.
-pub(super) fn spread(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
+/// Builds a variance or a standard deviation.
+pub(super) fn dispersion(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     let [value] = unpack(args);
     let dispersion = Dispersion::named(parts.name)?;
     if value.sql_type == Double {
-        let moments = parts.of(statistics::FLOAT_MOMENTS.clone(), vec![value.key()], Bytes)?;
+        let moments = parts.add(statistics::FLOAT_MOMENTS.clone(), vec![value.key()], Bytes);
         return Ok(Typed::call(&dispersion.of_floats, [moments], Double));
     }
-    let each = numeric::shape(value.sql_type);
+    let shape = numeric::shape(value.sql_type);
     let value = convert_to_kind(value, NUMERIC, Strength::Implicit);
-    let moments = parts.of(statistics::EXACT_MOMENTS.clone(), vec![value.expr], Bytes)?;
-    let scale = Typed::integer(each.scale.into());
-    let places = Typed::integer(each.least_places().into());
-    let result = spread_type(each, dispersion);
-    Ok(Typed::call(
-        &dispersion.of_numerics,
-        [moments, scale, places],
-        result,
-    ))
+    let moments = parts.add(statistics::EXACT_MOMENTS.clone(), vec![value.expr], Bytes);
+    let scale = Typed::integer(shape.scale.into());
+    let places = Typed::integer(shape.least_places().into());
+    let args = [moments, scale, places];
+    let result = dispersion_type(shape, dispersion);
+    Ok(Typed::call(&dispersion.of_numerics, args, result))
 }
 
-fn spread_type(each: Numeric, dispersion: &Dispersion) -> SqlType {
+fn dispersion_type(input: Numeric, dispersion: &Dispersion) -> SqlType {
     // The difference of two values may have a digit more.
-    let whole_digits = (each.whole_digits() + 1) * if dispersion.is_root { 1 } else { 2 };
+    let difference_digits = input.whole_digits() + 1;
+    let whole_digits = if dispersion.is_root {
+        difference_digits
+    } else {
+        2 * difference_digits
+    };
     // Whole numbers seldom have a tiny variance, and often a huge one.
-    let least_scale = if each.scale == 0 { 20 } else { 22 };
+    let min_scale = if input.scale == 0 { 20 } else { 22 };
     let scale = Numeric::MAX_DIGITS
         .saturating_sub(whole_digits)
-        .max(least_scale);
-    let places = Places::Quotient((2 * each.least_places()).min(scale));
+        .max(min_scale);
+    let places = Places::Quotient((2 * input.least_places()).min(scale));
     SqlType::Numeric(Numeric {
         precision: Numeric::MAX_DIGITS,
         scale,
@@ -148,22 +150,16 @@ fn spread_type(each: Numeric, dispersion: &Dispersion) -> SqlType {
     })
 }
 
-/// Of the rows in which both values are there.
-pub(super) fn of_pairs(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
+/// Builds a statistic of two variables, over the rows in which neither is NULL.
+pub(super) fn pair_statistic(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     let [y, x] = unpack(args);
-    let moments = parts.of(
-        statistics::PAIR_MOMENTS.clone(),
-        vec![y.expr, x.expr],
-        Bytes,
-    )?;
+    let function = statistics::PAIR_MOMENTS.clone();
+    let moments = parts.add(function, vec![y.expr, x.expr], Bytes);
     if parts.name == "regr_count" {
         // A subquery that finds no rows gives NULL for an aggregate, and so no moments.
         let count = Typed::call(&statistics::REGR_COUNT, [moments], BigInt);
         return Ok(Typed::new(coalesce(count.expr, lit(0_i64)), BigInt));
     }
-    Ok(Typed::call(
-        statistics::pair_statistic(parts.name)?,
-        [moments],
-        Double,
-    ))
+    let statistic = statistics::pair_statistic(parts.name)?;
+    Ok(Typed::call(statistic, [moments], Double))
 }

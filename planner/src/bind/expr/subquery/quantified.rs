@@ -18,8 +18,8 @@ use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, lit};
 
 use super::settled_value;
-use crate::bind::expr::coerce::{comparison_kind, only_if};
-use crate::bind::expr::predicate::comparison;
+use crate::bind::expr::coerce::only_if;
+use crate::bind::expr::comparison::{comparison, comparison_kind};
 use crate::bind::expr::{Typed, check_repeatable, negate_if};
 use crate::bind::{Binder, Bound};
 use crate::plan::build;

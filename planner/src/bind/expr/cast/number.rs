@@ -1,0 +1,69 @@
+//! Builds the casts between numbers, which need nothing of the session.
+
+use covey_exec::functions::cast as casts;
+use covey_sql::types::{SqlType, is_same_kind, without_modifier};
+use covey_storage::values::{Numeric, Places};
+
+use super::{Strength, cast_strength};
+use crate::bind::expr::{Typed, numeric};
+
+/// Converts a number to exactly `target`, or a date to a timestamp and back.
+pub(in crate::bind) fn convert(value: Typed, target: SqlType, strength: Strength) -> Typed {
+    let source = value.sql_type;
+    match (source, target) {
+        _ if source == target => value.labelled(target),
+        (SqlType::Boolean, _) | (_, SqlType::Boolean) => value.widen(target),
+        (
+            SqlType::SmallInt | SqlType::Integer | SqlType::BigInt | SqlType::Numeric(_),
+            SqlType::Numeric(shape),
+        ) => rescale(value, shape, strength),
+        _ if (source.is_integer() || source.is_float())
+            && cast_strength(source, target) == Some(Strength::Implicit) =>
+        {
+            value.widen(target)
+        }
+        _ => Typed::call(&casts::CONVERT, [value], target),
+    }
+}
+
+/// Converts an integer or a numeric to a numeric of this precision and scale.
+fn rescale(value: Typed, to: Numeric, strength: Strength) -> Typed {
+    let from = numeric::shape(value.sql_type);
+    let target = SqlType::Numeric(to);
+    if from.whole_digits() <= to.whole_digits() && from.scale <= to.scale {
+        return value.widen(target);
+    }
+    let must_keep_digits = strength == Strength::Assignment
+        && to.places != Places::Declared
+        && from.least_places() > to.scale;
+    if must_keep_digits {
+        Typed::call(&casts::RESCALE_EXACTLY, [value], target)
+    } else {
+        Typed::call(&casts::CONVERT, [value], target)
+    }
+}
+
+/// Converts a number to the kind of `target`, whatever its modifier. The number keeps the digits
+/// that it has.
+pub(in crate::bind) fn convert_to_kind(value: Typed, target: SqlType, strength: Strength) -> Typed {
+    if is_same_kind(value.sql_type, target) {
+        return value;
+    }
+    if !matches!(target, SqlType::Numeric(_)) {
+        return convert(value, without_modifier(target), strength);
+    }
+    if let Some(digit_count) = digits_of_integer_constant(&value) {
+        return value.widen(numeric::exact(digit_count, 0));
+    }
+    let shape = numeric::shape(value.sql_type);
+    convert(value, SqlType::Numeric(shape), strength)
+}
+
+fn digits_of_integer_constant(value: &Typed) -> Option<u8> {
+    if !value.sql_type.is_integer() {
+        return None;
+    }
+    let integer: i64 = value.expr.as_literal()?.to_string().parse().ok()?;
+    let exponent = integer.unsigned_abs().checked_ilog10().unwrap_or(0);
+    Some(exponent as u8 + 1)
+}
