@@ -157,11 +157,11 @@ pub struct Report {
     pub detail: Option<String>,
     pub hint: Option<String>,
     pub context: Option<String>,
-    /// In characters of the statement's text, from 1.
+    /// Where the fault lies, in characters of the statement's text, counted from 1.
     pub position: Option<usize>,
     /// The byte of the text at which the fault lies. It gives the position once the text is at hand.
     offset: Option<usize>,
-    /// If so, the statement may succeed on other nodes.
+    /// Whether a node was lost, so that the statement may succeed on the others.
     pub is_node_loss: bool,
 }
 

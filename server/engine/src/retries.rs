@@ -1,11 +1,8 @@
-//! The policies by which a statement, or a part of its commit, is run again.
+//! The policy by which a statement, or a part of its commit, is run again on other nodes.
 
 use std::time::Duration;
 
 use covey_storage::retry::Backoff;
-
-/// The policy for work that met another transaction's commit.
-pub(crate) const CONFLICT: Backoff = Backoff::CONFLICT;
 
 /// The policy for work that lost a node. A call may fail a moment before heartbeats show which
 /// node is lost, so the pauses add up to about two seconds.

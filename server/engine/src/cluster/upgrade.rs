@@ -7,6 +7,7 @@ use covey_sql::parser::StoredForm;
 use covey_sql::text::upgraded_from_format_1;
 use covey_storage::Error as StorageError;
 use covey_storage::catalog::{Change, Object, ObjectKind, Rule, StoredSql, TableDefinition};
+use covey_storage::retry::Backoff;
 
 use super::Engine;
 
@@ -14,6 +15,7 @@ impl Engine {
     /// Call it before the node stores time zone rules, since those mark a catalog as upgraded.
     /// Nodes that start together may each do it: a second pass changes nothing.
     pub async fn upgrade_stored_sql(&self) -> Result<()> {
+        let mut retry = Backoff::CONFLICT.start();
         loop {
             let catalog = self.storage.log.latest().await?;
             if catalog.format_2_since().is_some() {
@@ -32,7 +34,11 @@ impl Engine {
             let writer = Some(self.storage.incarnation);
             match self.storage.log.commit(writer, changes).await {
                 Ok(_) => return Ok(()),
-                Err(StorageError::Conflict(_) | StorageError::Dropped) => {}
+                Err(StorageError::Conflict(_) | StorageError::Dropped)
+                    if retry.has_attempts_left() =>
+                {
+                    retry.pause().await
+                }
                 Err(error) => return Err(error.into()),
             }
         }

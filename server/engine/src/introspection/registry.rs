@@ -24,8 +24,9 @@ static BY_NAME: LazyLock<HashMap<(&str, &str), &SystemTable>> = LazyLock::new(||
 
 type Columns = Vec<(String, SqlType)>;
 
-/// The columns of the views that have been bound, by the views' OIDs.
-static VIEW_COLUMNS: LazyLock<Mutex<HashMap<Option<u32>, Columns>>> = LazyLock::new(Mutex::default);
+/// The columns of the views that have been bound, by their schema's name and their own.
+static VIEW_COLUMNS: LazyLock<Mutex<HashMap<(&str, &str), Columns>>> =
+    LazyLock::new(Mutex::default);
 
 impl SystemTable {
     /// Gives the tables that `pg_class` lists, which are PostgreSQL's.
@@ -51,12 +52,13 @@ impl SystemTable {
         if self.query().is_none() {
             return Ok(self.declared_columns());
         }
-        if let Some(columns) = VIEW_COLUMNS.lock().get(&self.oid) {
+        let name = (self.schema.name, self.name);
+        if let Some(columns) = VIEW_COLUMNS.lock().get(&name) {
             return Ok(columns.clone());
         }
         let mut binder = Binder::new(context, Parameters::Described(Vec::new()));
         let columns = binder.catalog_view_columns(self)?;
-        VIEW_COLUMNS.lock().insert(self.oid, columns.clone());
+        VIEW_COLUMNS.lock().insert(name, columns.clone());
         Ok(columns)
     }
 }

@@ -10,12 +10,12 @@ use covey_sql::error::{Result, bail};
 use covey_storage::Error as StorageError;
 use covey_storage::catalog::{Change, Derivation, Derived, Freshness, Origin, Table};
 use covey_storage::ids::{Epoch, ObjectId};
+use covey_storage::retry::Backoff;
 use itertools::Itertools;
 
 use super::derive::{derive_deletes, stage_derived};
 use super::fill::fill_derived;
 use crate::context::{SessionHandle, StatementContext};
-use crate::retries;
 
 /// The `application_name` of the sessions that fill projections.
 const REFRESH_APPLICATION: &str = "refresh";
@@ -180,9 +180,9 @@ async fn take_steps(
     id: ObjectId,
     progress: &mut Option<Progress>,
 ) -> Result<String> {
-    let mut retry = retries::CONFLICT.start();
+    let mut retry = Backoff::CONFLICT.start();
     // Steps that commit count too, since others can make the projection stale again and again.
-    for _ in 0..retries::CONFLICT.max_attempts {
+    for _ in 0..Backoff::CONFLICT.max_attempts {
         cx.restart_transaction().await?;
         let Some(origin) = cx.catalog()?.table(id).and_then(|stored| stored.origin) else {
             return Ok(String::new());

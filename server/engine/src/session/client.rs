@@ -7,10 +7,10 @@ use covey_planner::bind::ResultColumn;
 use covey_sql::ast::Statement;
 use covey_sql::error::{Error, Result, SqlState};
 use covey_sql::types::{Value, WireType};
+use covey_storage::retry::Backoff;
 
 use super::{Interrupt, Outcome, Session, TransactionStatus};
 use crate::context::SessionHandle;
-use crate::retries;
 
 /// The connection on which a statement's outcome is awaited.
 pub trait Client: Send {
@@ -100,7 +100,7 @@ impl Session {
         interrupt: &Interrupt,
         client: &mut C,
     ) -> Result<Outcome, C::Failure> {
-        let mut retry = retries::CONFLICT.start();
+        let mut retry = Backoff::CONFLICT.start();
         loop {
             let outcome = self.run_once(run, interrupt, client).await?;
             self.end_statement()?;

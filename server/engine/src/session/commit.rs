@@ -5,13 +5,13 @@
 
 use covey_sql::error::{Error, Result};
 use covey_storage::Error as StorageError;
+use covey_storage::retry::Backoff;
 
 use super::Session;
 use crate::backend::TransactionStatus;
 use crate::context::StatementContext;
 use crate::ddl::temporary::clear_temporary_tables;
 use crate::projections::derive::{derive_changes, has_work_to_derive};
-use crate::retries;
 
 pub(super) enum CommitError {
     /// The work that leads up to the commit failed.
@@ -77,7 +77,7 @@ impl Session {
     async fn commit_work(&mut self) -> Result<(), CommitError> {
         use CommitError::{Preparation, Storage};
 
-        let mut retry = retries::CONFLICT.start();
+        let mut retry = Backoff::CONFLICT.start();
         loop {
             self.prepare_commit().await.map_err(Preparation)?;
             if self.state.open_work().is_none() {

@@ -6,9 +6,7 @@ use covey_sql::ast;
 use covey_sql::error::Result;
 use covey_sql::names::{quoted, quoted_if_needed};
 use covey_sql::parser::{parse_expr, parse_index};
-use covey_sql::text::{
-    Surroundings, is_parenthesized, plain_spelling, replace_spans, replace_tokens,
-};
+use covey_sql::text::{is_parenthesized, plain_spelling, replace_spans, replace_tokens};
 use covey_sql::types::without_modifier;
 use covey_storage::catalog::{Column, Constraint, Object, ObjectKind, Rule, StoredSql, View};
 use covey_storage::ids::ColumnId;
@@ -41,16 +39,6 @@ fn column_list(table: &Object, ids: &[ColumnId]) -> String {
         .join(", ")
 }
 
-/// Tells whether the word in the middle is no column, but a function or part of a type or phrase.
-fn is_syntax([second_before, before, word, after, _]: Surroundings) -> bool {
-    let is_type = before.is_any(&["::", "AS"]) || after.string().is_some();
-    let is_field = before.string().is_some() || second_before.is("EXTRACT") && before.is("(");
-    let is_time_zone = word.is("AT") && after.is("TIME")
-        || word.is("TIME") && after.is("ZONE")
-        || before.is("TIME") && word.is("ZONE");
-    after.is("(") || is_type || is_field || is_time_zone
-}
-
 /// Writes an expression over a table's row, with the current names of its columns.
 pub(crate) fn over_row(stored: &StoredSql, table: &Object) -> Result<String> {
     with_current_columns(&stored.text, table, &stored.columns)
@@ -58,19 +46,19 @@ pub(crate) fn over_row(stored: &StoredSql, table: &Object) -> Result<String> {
 
 /// Renames the columns in a text. `then` has the names that the text uses for them.
 fn with_current_columns(text: &str, table: &Object, then: &[(ColumnId, String)]) -> Result<String> {
-    replace_tokens(text, |around| {
-        let [_, _, token, after, _] = around;
-        // The table's own name is not needed, and may have changed.
-        if token.is(".") || token.name().is_some() && after.is(".") {
-            return Some(String::new());
+    let parsed = parse_expr(text)?;
+    let mut replacements = Vec::new();
+    for part in ast::Node::Expr(&parsed).expressions() {
+        let ast::Expr::Column(name) = part else {
+            continue;
+        };
+        let named = then.iter().find(|(_, name_then)| name_then == name.last());
+        if let Some(column) = named.and_then(|(id, _)| column_of(table, *id)) {
+            // The table's own name goes too. It is not needed, and may have changed.
+            replacements.push((name.span, quoted_if_needed(&column.name)));
         }
-        if is_syntax(around) {
-            return None;
-        }
-        let name = token.name()?;
-        let (id, _) = then.iter().find(|(_, name_then)| name_then == name)?;
-        Some(quoted_if_needed(&column_of(table, *id)?.name))
-    })
+    }
+    Ok(replace_spans(text, replacements))
 }
 
 fn columns_of(table: &Object) -> &[Column] {
