@@ -19,6 +19,18 @@ const FILL: &str = "CREATE TABLE t AS SELECT g AS id FROM generate_series(1, 100
 pub(crate) const NO_PARAMETERS: [i32; 0] = [];
 
 #[tokio::test]
+async fn both_offsets_of_a_frame_may_be_parameters() {
+    let (_cluster, client) = start(1, &[]).await;
+    let sql = "SELECT sum(g) OVER (ORDER BY g ROWS BETWEEN $1 PRECEDING AND $2 FOLLOWING)
+        FROM generate_series(1, 3) g ORDER BY g";
+    let select = client.prepare(sql).await.unwrap();
+    assert_eq!(select.params(), [Type::INT8, Type::INT8]);
+    let rows = client.query(&select, &[&0_i64, &1_i64]).await.unwrap();
+    let sums: Vec<i64> = rows.iter().map(|row| row.get(0)).collect();
+    assert_eq!(sums, [3, 5, 3]);
+}
+
+#[tokio::test]
 async fn any_byte_travels_in_binary_as_a_letter() {
     let (_cluster, client) = start(1, &[]).await;
     let echo = r#"SELECT $1::"char", $1::"char"::text"#;

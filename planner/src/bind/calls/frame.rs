@@ -204,11 +204,10 @@ impl Binder<'_> {
             units, exclusion, ..
         } = *written;
         let mut limits = Vec::new();
-        // A statement that is only being described never runs, so any frame will do for it.
-        let Some(start) = self.frame_bound(&written.start, units, keys, &mut limits)? else {
-            return Ok(Frame::unbounded(exclusion));
-        };
-        let Some(end) = self.frame_bound(&written.end, units, keys, &mut limits)? else {
+        let start = self.frame_bound(&written.start, units, keys, &mut limits)?;
+        let end = self.frame_bound(&written.end, units, keys, &mut limits)?;
+        let (Some(start), Some(end)) = (start, end) else {
+            // A statement that is only being described never runs, so any frame will do for it.
             return Ok(Frame::unbounded(exclusion));
         };
         Ok(Frame {
