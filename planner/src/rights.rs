@@ -38,6 +38,12 @@ pub struct Rights {
     inherited_roles: BTreeSet<ObjectId>,
 }
 
+/// These are the rights of a session's two users, which differ after `SET ROLE`.
+pub struct Users {
+    pub session: Rights,
+    pub current: Rights,
+}
+
 /// This says which of a role's memberships count.
 #[derive(Clone, Copy, PartialEq)]
 enum Memberships {
@@ -72,7 +78,7 @@ impl Rights {
     }
 
     /// Gives the rights of another role, in the same transaction.
-    pub fn of(&self, role: Option<ObjectId>) -> Self {
+    pub fn for_role(&self, role: Option<ObjectId>) -> Self {
         Self::new(self.versions.clone(), self.database, role)
     }
 
@@ -202,7 +208,7 @@ impl Rights {
     }
 
     /// Says whether the role has a privilege on an object.
-    pub fn may(&self, privilege: Privilege, object: ObjectId) -> bool {
+    pub fn has_privilege(&self, privilege: Privilege, object: ObjectId) -> bool {
         if self.is_superuser() {
             return true;
         }
@@ -234,7 +240,7 @@ impl Rights {
     fn has_any(&self, privileges: &[Privilege], object: ObjectId) -> bool {
         privileges
             .iter()
-            .any(|&privilege| self.may(privilege, object))
+            .any(|&privilege| self.has_privilege(privilege, object))
     }
 
     /// Says whether the role owns an object, or has any privilege on it.

@@ -14,7 +14,7 @@ use arrow::array::ArrayRef;
 use crate::catalog::{Catalog, Column, StoredContainer, Table, UniqueKey};
 use crate::container::{ContainerReader, Containers, Part};
 use crate::ids::{ColumnId, Epoch, ObjectId, StorageId};
-use crate::values::{Bounds, Condition, fingerprints};
+use crate::values::{Bounds, Predicate, fingerprints};
 use crate::{Error, Result};
 
 /// The keys that a transaction has added under one constraint. It may have deleted some of them
@@ -186,21 +186,21 @@ impl Claim {
     }
 
     /// A predicate that every row with a claimed key satisfies.
-    fn condition(&self, key: &UniqueKey) -> Condition {
-        let mut conditions = Vec::new();
+    fn predicate(&self, key: &UniqueKey) -> Predicate {
+        let mut predicates = Vec::new();
         for (&column, bounds) in key.columns.iter().zip(&self.bounds) {
             let may_match_null = key.nulls_are_equal && bounds.null_count > 0;
             if let Some((min, max)) = &bounds.range
                 && !may_match_null
             {
-                conditions.push(Condition::Within {
+                predicates.push(Predicate::Within {
                     column,
                     low: Bound::Included(min.clone()),
                     high: Bound::Included(max.clone()),
                 });
             }
         }
-        Condition::All(conditions)
+        Predicate::All(predicates)
     }
 }
 
@@ -229,19 +229,19 @@ impl<'a> Search<'a> {
     }
 
     /// Calls `visit` with the key values and fingerprints of the live rows of each chunk that
-    /// `condition` does not rule out.
+    /// `predicate` does not rule out.
     async fn scan(
         &self,
         containers: &[&StoredContainer],
-        condition: &Condition,
+        predicate: &Predicate,
         mut visit: impl FnMut(&[ArrayRef], Vec<Option<u128>>) -> Result<()>,
     ) -> Result<()> {
         let mut containers = containers.to_vec();
-        containers.retain(|stored| stored.container.may_satisfy(condition));
+        containers.retain(|stored| stored.container.may_satisfy(predicate));
         for part in Part::all_at(Epoch::LAST, containers, &self.columns)? {
             let reader = ContainerReader::open(self.containers, part).await?;
             for (index, chunk) in reader.chunks().iter().enumerate() {
-                if condition.may_hold(chunk.row_count as u64, &|column| chunk.bounds.get(&column)) {
+                if predicate.may_hold(chunk.row_count as u64, &|column| chunk.bounds.get(&column)) {
                     let values = reader.read(index, &self.columns).await?;
                     visit(&values, fingerprints(&values, self.key.nulls_are_equal)?)?;
                     tokio::task::coop::consume_budget().await;
@@ -254,7 +254,7 @@ impl<'a> Search<'a> {
     /// The fingerprint of every live row's key, but for keys that a NULL sets apart.
     async fn fingerprints_in(&self, containers: &[&StoredContainer]) -> Result<Vec<u128>> {
         let mut all = Vec::new();
-        let every_row = Condition::All(Vec::new());
+        let every_row = Predicate::All(Vec::new());
         self.scan(containers, &every_row, |_, fingerprints| {
             all.extend(fingerprints.into_iter().flatten());
             Ok(())
@@ -279,7 +279,7 @@ impl<'a> Search<'a> {
             .collect();
         let is_claimed = |fingerprint| claim.index_of(fingerprint).is_some();
         let mut is_found = false;
-        self.scan(&searched, &claim.condition(self.key), |_, fingerprints| {
+        self.scan(&searched, &claim.predicate(self.key), |_, fingerprints| {
             is_found |= fingerprints.into_iter().any(is_claimed);
             Ok(())
         })
@@ -291,7 +291,7 @@ impl<'a> Search<'a> {
     async fn check_no_duplicate(&self, claim: &Claim) -> Result<()> {
         let all: Vec<_> = self.table.containers().collect();
         let mut is_seen = vec![false; claim.fingerprints.len()];
-        self.scan(&all, &claim.condition(self.key), |values, fingerprints| {
+        self.scan(&all, &claim.predicate(self.key), |values, fingerprints| {
             for (row, fingerprint) in fingerprints.into_iter().enumerate() {
                 let Some(index) = claim.index_of(fingerprint) else {
                     continue;

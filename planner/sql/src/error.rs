@@ -159,7 +159,8 @@ pub struct Report {
     pub context: Option<String>,
     /// Where the fault lies, in characters of the statement's text, counted from 1.
     pub position: Option<usize>,
-    /// The byte of the text at which the fault lies. It gives the position once the text is at hand.
+    /// The byte of the text at which the fault lies. It gives the position once the text is at
+    /// hand.
     offset: Option<usize>,
     /// Whether a node was lost, so that the statement may succeed on the others.
     pub is_node_loss: bool,
@@ -303,16 +304,25 @@ impl From<DataFusionError> for Error {
             return Self::spill_failure(std::io::ErrorKind::StorageFull.into());
         }
         match root {
-            DataFusionError::ResourcesExhausted(detail) => {
-                SqlState::OUT_OF_MEMORY.error("out of memory").with_detail(detail)
+            DataFusionError::ResourcesExhausted(detail) => SqlState::OUT_OF_MEMORY
+                .error("out of memory")
+                .with_detail(detail),
+            DataFusionError::NotImplemented(detail) => {
+                Self::unsupported("this query").with_detail(detail)
             }
-            DataFusionError::NotImplemented(detail) => Self::unsupported("this query").with_detail(detail),
             // All of our own external errors were unshipped above, so these are the network's.
-            DataFusionError::External(_) | DataFusionError::IoError(_) => Self::node_lost(root.message()),
+            DataFusionError::External(_) | DataFusionError::IoError(_) => {
+                Self::node_lost(root.message())
+            }
             // The library has no kind of error for this.
-            _ if root.message().contains("waiting for the plan to be set") => (SqlState::INSUFFICIENT_RESOURCES
-                .error("a node did not get its part of the plan in time"))
-            .with_hint("The cluster is too busy for so large a plan. Run it again, or simplify its subqueries."),
+            _ if root.message().contains("waiting for the plan to be set") => {
+                SqlState::INSUFFICIENT_RESOURCES
+                    .error("a node did not get its part of the plan in time")
+                    .with_hint(
+                        "The cluster is too busy for so large a plan. \
+                         Run it again, or simplify its subqueries.",
+                    )
+            }
             _ => Self::bug(root.message()),
         }
     }

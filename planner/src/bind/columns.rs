@@ -122,7 +122,7 @@ impl Binder<'_> {
 }
 
 /// Finds the positions of the named columns, or of all the columns if none are named.
-pub fn places_of<'c>(
+pub fn column_positions<'c>(
     table: &str,
     columns: impl Iterator<Item = &'c String> + Clone,
     names: &[String],

@@ -95,7 +95,7 @@ impl Binder<'_> {
         let has_binding = registry == Registry::Class && !self.mode().naming.is_current();
         let key = if has_binding
             && let Ok(name) = parse_name(&literal.text)
-            && let Ok(Relation::Own(object)) = self.look_up(&name)
+            && let Ok(Relation::Stored(object)) = self.look_up(&name)
         {
             Typed::new(lit(i64::from(object.oid)), SqlType::Oid)
         } else {

@@ -6,7 +6,7 @@ use covey_sql::error::{Result, SqlState};
 use covey_storage::catalog::Object;
 use covey_storage::ids::ObjectId;
 
-use crate::rights::{Rights, Versions, denied, no_such_role};
+use crate::rights::{Rights, Users, Versions, denied, no_such_role};
 use crate::settings::Settings;
 
 /// What is fixed about a session when it logs in.
@@ -24,7 +24,7 @@ pub struct Home {
 impl Home {
     /// Gives the rights of the session's user, and those of the current user. Each call checks
     /// again that the settings may name these users.
-    pub fn users(&self, versions: &Versions, settings: &Settings) -> Result<[Rights; 2]> {
+    pub fn users(&self, versions: &Versions, settings: &Settings) -> Result<Users> {
         if versions.newest.get(self.login.id).is_none() {
             return Err(no_such_role(&self.login.name));
         }
@@ -32,17 +32,23 @@ impl Home {
         if settings.session_user() != self.login.name {
             session_user.check_superuser("set session authorization")?;
             let role = role_in_setting(versions, settings.session_user())?;
-            session_user = session_user.of(Some(role));
+            session_user = session_user.for_role(Some(role));
         }
         let Some(name) = settings.role() else {
-            return Ok([session_user.clone(), session_user]);
+            return Ok(Users {
+                session: session_user.clone(),
+                current: session_user,
+            });
         };
         let role = role_in_setting(versions, name)?;
         if !session_user.may_become(role) {
             return Err(denied(format!("permission denied to set role \"{name}\"")));
         }
-        let current_user = session_user.of(Some(role));
-        Ok([session_user, current_user])
+        let current_user = session_user.for_role(Some(role));
+        Ok(Users {
+            session: session_user,
+            current: current_user,
+        })
     }
 }
 

@@ -16,22 +16,22 @@ const SYSTEM_SCHEMAS: [&str; 4] = ["v_catalog", "v_monitor", "pg_catalog", "info
 
 pub enum Relation {
     /// A table, a view or a sequence of the catalog.
-    Own(Arc<Object>),
+    Stored(Arc<Object>),
     System(&'static dyn SystemTable),
 }
 
 impl Relation {
     pub fn name(&self) -> &str {
         match self {
-            Self::Own(object) => &object.name,
+            Self::Stored(object) => &object.name,
             Self::System(table) => table.name(),
         }
     }
 
     /// Gives the catalog's object, for a statement that changes the relation.
-    pub fn into_own(self) -> Result<Arc<Object>> {
+    pub fn into_stored(self) -> Result<Arc<Object>> {
         match self {
-            Self::Own(object) => Ok(object),
+            Self::Stored(object) => Ok(object),
             Self::System(table) => bail!(
                 INSUFFICIENT_PRIVILEGE,
                 "permission denied: \"{}\" is a system table",
@@ -203,7 +203,7 @@ impl Context<'_> {
 
     fn relation_in(self, schema: &Object, name: &str) -> Option<Relation> {
         let object = self.catalog.objects().named(schema.id, name)?;
-        Some(Relation::Own(object.clone()))
+        Some(Relation::Stored(object.clone()))
     }
 
     pub fn find_relation(self, written: &ObjectName) -> Result<Option<Relation>> {
@@ -281,7 +281,7 @@ impl Context<'_> {
 
     /// Finds a table, for a statement that changes it.
     pub fn table(self, name: &ObjectName) -> Result<Arc<Table>> {
-        let object = self.relation(name)?.into_own()?;
+        let object = self.relation(name)?.into_stored()?;
         match self.catalog.table(object.id) {
             Some(table) => Ok(table.clone()),
             None => bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a table", object.name),
@@ -290,7 +290,11 @@ impl Context<'_> {
 
     /// Gives the schema in which a new relation goes, and its name there. A temporary schema may
     /// not exist yet.
-    pub fn place_for(self, name: &ObjectName, is_temporary: bool) -> Result<(ObjectId, String)> {
+    pub fn resolve_new_name(
+        self,
+        name: &ObjectName,
+        is_temporary: bool,
+    ) -> Result<(ObjectId, String)> {
         let (schema, name) = self.split_name(name)?;
         let schema = match schema.as_deref() {
             Some(TEMPORARY_SCHEMA) => self.home.temporary_schema,

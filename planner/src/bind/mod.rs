@@ -45,7 +45,7 @@ use datafusion::logical_expr::LogicalPlan;
 
 pub use calls::{Routine, rewritten_functions, signatures};
 use columns::ColumnFacts;
-pub use columns::places_of;
+pub use columns::column_positions;
 pub use context::{Assumptions, Context, Imagined, Parameters};
 pub use design::{Among, differed_in_format_1, follows_zone_rules, has_outdated_partitions};
 pub use environment::{Environment, SystemTable, VirtualTable};
@@ -188,7 +188,7 @@ impl<'a> Binder<'a> {
     /// Makes a query of the plan and of the steps that were bound for it.
     fn finish(&mut self, plan: LogicalPlan) -> Query {
         self.system_steps.clear();
-        let Steps(steps) = std::mem::take(&mut self.steps);
+        let Steps { list: steps } = std::mem::take(&mut self.steps);
         Query { steps, plan }
     }
 

@@ -139,7 +139,7 @@ impl Binder<'_> {
             Naming::Current => self.context.relation(name),
             Naming::Recorded => {
                 let relation = self.context.relation(name)?;
-                if let Relation::Own(object) = &relation {
+                if let Relation::Stored(object) = &relation {
                     self.text_record.add_relation(name, object.id);
                 }
                 Ok(relation)
@@ -161,7 +161,7 @@ impl Binder<'_> {
             return self.context.system_relation(&name.parts);
         };
         let object = self.context.catalog.objects().get(binding.object)?;
-        Some(Relation::Own(object.clone()))
+        Some(Relation::Stored(object.clone()))
     }
 
     /// Gives a relation's rows the columns that the text knows it to have, by this name.

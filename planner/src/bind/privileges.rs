@@ -74,7 +74,7 @@ impl Binder<'_> {
         bind: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let mode = Mode {
-            owner_rights: Some(Arc::new(self.context.rights.of(Some(owner)))),
+            owner_rights: Some(Arc::new(self.context.rights.for_role(Some(owner)))),
             ..self.mode().clone()
         };
         self.in_mode(mode, bind)

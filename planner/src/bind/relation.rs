@@ -55,7 +55,7 @@ impl Binder<'_> {
             let passed_over = self.context.names_passed_over(name);
             self.past_names.note_passed_over(passed_over);
         }
-        if let Relation::Own(object) = &relation {
+        if let Relation::Stored(object) = &relation {
             self.require_reading(object.id)?;
             if let Some(table) = self.context.catalog.table(object.id) {
                 return self.named_table(name, table, sample);
@@ -68,7 +68,7 @@ impl Binder<'_> {
             );
         }
         match relation {
-            Relation::Own(object) => self.named_view_or_sequence(name, &object),
+            Relation::Stored(object) => self.named_view_or_sequence(name, &object),
             Relation::System(table) => self.named_system_table(table),
         }
     }
@@ -83,7 +83,11 @@ impl Binder<'_> {
         self.reads.relations.insert(relation);
         if self.mode().naming.is_current() {
             self.reads.named.insert(relation);
-        } else if !self.context.rights.may(Privilege::Select, relation) {
+        } else if !self
+            .context
+            .rights
+            .has_privilege(Privilege::Select, relation)
+        {
             self.reads.secrets.has_forbidden = true;
         }
         if self.mode().is_locking {

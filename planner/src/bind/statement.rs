@@ -14,7 +14,7 @@ use super::expr::{Typed, numeric};
 use super::query::named;
 use super::scan::Nullability;
 use super::scope::{Output, Scope};
-use super::{Binder, Bound, ResultColumn, places_of};
+use super::{Binder, Bound, ResultColumn, column_positions};
 use crate::plan::expr::column;
 use crate::plan::{Query, build};
 
@@ -34,7 +34,7 @@ impl Binder<'_> {
     pub fn select_columns(&mut self, table: &ObjectName, names: &[String]) -> Result<Select> {
         let Bound { plan, columns: all } = self.relation(table, None)?;
         let all_names = all.iter().map(|column| &column.name);
-        let positions = places_of(&table.dotted(), all_names, names)?;
+        let positions = column_positions(&table.dotted(), all_names, names)?;
         let columns = positions.iter().map(|&index| all[index].clone()).collect();
         self.finish_select(Bound { plan, columns })
     }
@@ -117,7 +117,7 @@ impl Binder<'_> {
     }
 
     /// Makes a query that gives a row if some row of the table violates the check.
-    pub fn breach_search(&mut self, table: &Arc<Table>, check: &Rule) -> Result<Query> {
+    pub fn violation_search(&mut self, table: &Arc<Table>, check: &Rule) -> Result<Query> {
         let Rule::Check(check) = check else {
             return Err(Error::bug("a rule is not a check"));
         };
@@ -173,7 +173,7 @@ impl Binder<'_> {
     }
 
     fn has_steps(&self) -> bool {
-        !self.steps.0.is_empty()
+        !self.steps.list.is_empty()
     }
 
     /// Binds an expression whose value is to be stored in a column.

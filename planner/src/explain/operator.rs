@@ -130,7 +130,7 @@ impl Operator {
                 annotations.pruning(plan).cloned()
             };
             return Some(Self::Scan {
-                projection: exec.scan.description.clone(),
+                projection: exec.scan.projection_name.clone(),
                 pruning,
             });
         }
@@ -278,7 +278,7 @@ impl Detail {
                 count: RowCount::new(count, hidden),
                 is_from_end,
             }),
-            Order::Sifted(wanted) => details.push(Self::TopN(RowCount::new(wanted.count, hidden))),
+            Order::TopN(top_n) => details.push(Self::TopN(RowCount::new(top_n.count, hidden))),
             Order::Any | Order::Merged { .. } => {}
         }
         details
@@ -287,7 +287,7 @@ impl Detail {
 
 fn residual_predicate(plan: &Plan) -> Option<&Arc<dyn PhysicalExpr>> {
     if let Some(JoinExec { join, .. }) = plan.downcast_ref() {
-        return join.test.as_ref().map(|(predicate, _)| predicate);
+        return join.filter.as_ref().map(|(predicate, _)| predicate);
     }
     let filter = plan.downcast_ref::<NestedLoopJoinExec>()?.filter()?;
     Some(filter.expression())

@@ -2,7 +2,7 @@
 
 use covey_exec::operators::Plan;
 use covey_exec::operators::stage::StageExec;
-use covey_exec::trace::Outline;
+use covey_exec::trace::StageOutline;
 
 use super::Hidden;
 use super::operator::Operator;
@@ -25,8 +25,8 @@ struct Pending<'p> {
     parent_title: String,
 }
 
-pub fn outline(executable: &Executable, hidden: Hidden) -> Vec<Outline> {
-    let mut stages = Vec::<Outline>::new();
+pub fn outline(executable: &Executable, hidden: Hidden) -> Vec<StageOutline> {
+    let mut stages = Vec::<StageOutline>::new();
     let mut line_count = 0;
     let mut pending = vec![Pending {
         plan: &executable.plan,
@@ -42,7 +42,7 @@ pub fn outline(executable: &Executable, hidden: Hidden) -> Vec<Outline> {
             let consumer_number = current.stage_index.map(|index| stages[index].id.number);
             current.stage_index = Some(stages.len());
             current.depth = 0;
-            stages.push(Outline {
+            stages.push(StageOutline {
                 id: exec.stage.id,
                 consumer: consumer_number.map(|number| (number, exchange)),
                 operators: String::new(),

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use crate::plan::expr::{
     any_part, arguments_of, column, columns_in, is_risky, name_of, replace, unaliased,
 };
-use crate::plan::{Costs, Estimator, Halves, JoinCondition, Names, Side, build};
+use crate::plan::{Costs, Estimator, JoinCondition, Names, Side, TwoPhaseAggregates, build};
 
 /// Projections are not inlined into an aggregate once their expressions have this many parts.
 const MAX_INLINED_PARTS: usize = 2000;
@@ -160,14 +160,14 @@ impl Rewriter<'_> {
         } else {
             &group_columns
         };
-        let Some(phases) = Halves::of(&over_join.calls, self.names) else {
+        let Some(phases) = TwoPhaseAggregates::of(&over_join.calls, self.names) else {
             return Ok(None);
         };
         if !self.is_worthwhile(join, input, deciding_columns) {
             return Ok(None);
         }
 
-        let partial = build::aggregate(input.clone(), &group_columns, phases.first.clone())?;
+        let partial = build::aggregate(input.clone(), &group_columns, phases.partial.clone())?;
         let joined = match side {
             Side::Left => build::join(partial, other.clone(), join.join_type, predicates)?,
             Side::Right => build::join(other.clone(), partial, join.join_type, predicates)?,
@@ -190,7 +190,7 @@ impl Rewriter<'_> {
 fn final_aggregate(
     joined: LogicalPlan,
     over_join: &AggregateOverJoin,
-    phases: Halves,
+    phases: TwoPhaseAggregates,
 ) -> Result<LogicalPlan> {
     let key_names = build::key_names_of(over_join.aggregate);
     let mut inputs = Vec::new();
@@ -201,8 +201,12 @@ fn final_aggregate(
             inputs.push(key.clone().alias(name));
         }
     }
-    inputs.extend(phases.second.iter().flat_map(columns_in).map(column));
-    let combined = build::aggregate(build::project(joined, inputs)?, &key_names, phases.second)?;
+    inputs.extend(phases.combining.iter().flat_map(columns_in).map(column));
+    let combined = build::aggregate(
+        build::project(joined, inputs)?,
+        &key_names,
+        phases.combining,
+    )?;
     let finished = build::extend(combined, phases.finish)?;
     let outputs = over_join.aggregate.schema.fields().iter();
     build::project(finished, outputs.map(|field| column(field.name())))

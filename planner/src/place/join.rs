@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 use covey_exec::operators::Plan;
 use covey_exec::operators::join::{BUILD, JoinExec, Layout, PROBE};
-use covey_exec::operators::pace::PaceExec;
+use covey_exec::operators::throttle::ThrottleExec;
 use covey_sql::error::Result;
 use covey_storage::container::SORT_OPTIONS;
 use datafusion::common::{DFSchema, JoinSide, JoinType, NullEquality};
@@ -145,7 +145,7 @@ impl Placer<'_> {
             matches_nulls: inputs.nulls == NullEquality::NullEqualsNull,
             is_partitioned,
             projection: inputs.projection(outputs),
-            tested: Vec::new(),
+            filter_columns: Vec::new(),
         };
         let mut predicate = None;
         if let Some(filter) = inputs.residual_filter(residual)? {
@@ -154,7 +154,7 @@ impl Placer<'_> {
                     JoinSide::Left => BUILD,
                     _ => PROBE,
                 };
-                layout.tested.push((input, column.index));
+                layout.filter_columns.push((input, column.index));
             }
             predicate = Some(filter.expression().clone());
         }
@@ -239,7 +239,7 @@ fn nested_loop_join(
     let projection = inputs.projection(outputs);
     let join = NestedLoopJoinExec::try_new(
         one_partition(inputs.build.placed.plan),
-        PaceExec::plan(inputs.probe.placed.plan),
+        ThrottleExec::plan(inputs.probe.placed.plan),
         filter,
         &inputs.kind,
         Some(projection),

@@ -6,7 +6,7 @@ use std::ops::Bound;
 use covey_storage::catalog::{Cluster, Column};
 use covey_storage::ids::{ColumnId, ShardId};
 use covey_storage::shards::hash_rows;
-use covey_storage::values::{Condition, Key};
+use covey_storage::values::{Key, Predicate};
 use datafusion::logical_expr::utils::split_binary;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use datafusion::scalar::ScalarValue;
@@ -21,21 +21,21 @@ const MAX_LISTED_VALUES: usize = 64;
 /// Finds the id of the stored column that has some name in the plan.
 type ColumnLookup<'a> = &'a dyn Fn(&str) -> Option<ColumnId>;
 
-/// Returns a condition on the bounds of containers that holds wherever a row passes the predicates.
+/// Returns a predicate on the bounds of containers that holds wherever a row passes `predicates`.
 /// `partition` is the value by which the table is partitioned.
-pub(super) fn container_condition(
+pub(super) fn bounds_predicate(
     predicates: &[Expr],
     columns: &[Column],
     partition: Option<&Expr>,
-) -> Condition {
+) -> Predicate {
     let id_of = |name: &str| Some(columns.iter().find(|column| column.name == name)?.id);
     let on_columns = predicates
         .iter()
-        .filter_map(|predicate| implied_condition(predicate, &id_of));
+        .filter_map(|predicate| implied_predicate(predicate, &id_of));
     let on_partitions = predicates
         .iter()
-        .filter_map(|predicate| partition_condition(predicate, partition?));
-    Condition::All(on_columns.chain(on_partitions).collect())
+        .filter_map(|predicate| partition_predicate(predicate, partition?));
+    Predicate::All(on_columns.chain(on_partitions).collect())
 }
 
 /// Returns the only shards that can hold wanted rows, if the predicates fix every hashed column.
@@ -100,9 +100,9 @@ impl<'e> ValueList<'e> {
         }
     }
 
-    fn condition(&self, id_of: ColumnLookup) -> Option<Condition> {
+    fn implied_predicate(&self, id_of: ColumnLookup) -> Option<Predicate> {
         let column = id_of(self.column)?;
-        let between = |min, max| Condition::Within {
+        let between = |min, max| Predicate::Within {
             column,
             low: Bound::Included(min),
             high: Bound::Included(max),
@@ -114,7 +114,7 @@ impl<'e> ValueList<'e> {
             return Some(between(min, max));
         }
         let equalities = keys.into_iter().map(|key| between(key.clone(), key));
-        Some(Condition::Any(equalities.collect()))
+        Some(Predicate::Any(equalities.collect()))
     }
 }
 
@@ -122,30 +122,30 @@ fn key_of(constant: &ScalarValue) -> Option<Key> {
     Key::of(&constant.to_array().ok()?, 0)
 }
 
-/// Returns a condition that holds for every row that passes the predicate, or `None` if bounds can
+/// Returns what holds of the bounds wherever a row passes the predicate, or `None` if bounds can
 /// tell nothing about it.
-fn implied_condition(predicate: &Expr, id_of: ColumnLookup) -> Option<Condition> {
+fn implied_predicate(predicate: &Expr, id_of: ColumnLookup) -> Option<Predicate> {
     if let Some(list) = ValueList::of(predicate) {
-        return list.condition(id_of);
+        return list.implied_predicate(id_of);
     }
-    let conditions_of_terms = |operator| {
+    let implied_by_terms = |operator| {
         let terms = split_binary(predicate, operator).into_iter();
-        terms.map(move |term| implied_condition(term, id_of))
+        terms.map(move |term| implied_predicate(term, id_of))
     };
     match predicate {
-        Expr::IsNull(value) => Some(Condition::IsNull(id_of(name_of(value)?)?)),
+        Expr::IsNull(value) => Some(Predicate::IsNull(id_of(name_of(value)?)?)),
         Expr::BinaryExpr(BinaryExpr { op, .. }) => match op {
-            Operator::And => Some(Condition::All(conditions_of_terms(*op).flatten().collect())),
-            Operator::Or => conditions_of_terms(*op)
+            Operator::And => Some(Predicate::All(implied_by_terms(*op).flatten().collect())),
+            Operator::Or => implied_by_terms(*op)
                 .collect::<Option<_>>()
-                .map(Condition::Any),
-            _ => range_condition(predicate, id_of),
+                .map(Predicate::Any),
+            _ => range_predicate(predicate, id_of),
         },
         _ => None,
     }
 }
 
-fn range_condition(comparison: &Expr, id_of: ColumnLookup) -> Option<Condition> {
+fn range_predicate(comparison: &Expr, id_of: ColumnLookup) -> Option<Predicate> {
     let (name, operator, constant) = comparison_with_constant(comparison)?;
     let mut low = Bound::Unbounded;
     let mut high = Bound::Unbounded;
@@ -157,15 +157,15 @@ fn range_condition(comparison: &Expr, id_of: ColumnLookup) -> Option<Condition> 
         _ => return None,
     }
     let column = id_of(name)?;
-    Some(Condition::Within { column, low, high })
+    Some(Predicate::Within { column, low, high })
 }
 
 /// Returns what a predicate implies of the value by which a table is partitioned.
-fn partition_condition(predicate: &Expr, partition: &Expr) -> Option<Condition> {
+fn partition_predicate(predicate: &Expr, partition: &Expr) -> Option<Predicate> {
     const NAME: &str = "partition";
     let as_column = |part: &Expr| (part == partition).then(|| column(NAME));
     let predicate = replace(predicate.clone(), as_column).ok()?;
-    implied_condition(&predicate, &|name| {
+    implied_predicate(&predicate, &|name| {
         (name == NAME).then_some(ColumnId::PARTITION)
     })
 }

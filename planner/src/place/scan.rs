@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use covey_exec::operators::scan::{Order, Run, Scan, ScanExec, Test};
+use covey_exec::operators::scan::{Order, PredicateInfo, Run, Scan, ScanExec};
 use covey_sql::error::Result;
 use covey_storage::catalog::{Column, StoredContainer, Table};
 use covey_storage::container::Part;
 use covey_storage::ids::{ColumnId, ShardId};
-use covey_storage::values::Condition;
+use covey_storage::values::Predicate;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::PhysicalExpr;
@@ -17,7 +17,7 @@ use itertools::Itertools;
 use super::annotations::Pruning;
 use super::distribution::{Distribution, HashedValue, Routing};
 use super::placer::{Placed, Placer};
-use super::pruning::{container_condition, possible_shards};
+use super::pruning::{bounds_predicate, possible_shards};
 use super::stored_order::{RequiredOrdering, SortedRun, sorted_runs_by_shard};
 use crate::plan::expr::{all, columns_in, may_fail, physical};
 use crate::plan::{ColumnSet, Leaf, with_columns_read_by};
@@ -50,8 +50,8 @@ impl Placer<'_> {
             names.cloned().collect_vec()
         });
         let hashed_columns = hashed_columns.as_deref();
-        let condition = container_condition(&predicates, &columns, leaf.partition.as_ref());
-        let containers = self.prune(table, &predicates, hashed_columns, &condition);
+        let pruning_predicate = bounds_predicate(&predicates, &columns, leaf.partition.as_ref());
+        let containers = self.prune(table, &predicates, hashed_columns, &pruning_predicate);
         let pruning = self.summarize_pruning(table, &containers);
         let assignment = self.assign(table, containers, hashed_columns)?;
 
@@ -63,14 +63,14 @@ impl Placer<'_> {
         let max_task_rows = task_rows.map(|list| row_count(list)).max().unwrap_or(0);
         let partition_count = (max_task_rows / MIN_PARTITION_ROWS) as usize;
         let mut scan = Scan {
-            description: table.definition.superprojection.name.clone(),
+            projection_name: table.definition.superprojection.name.clone(),
             output_count: columns.partition_point(|column| needed.contains(&column.name)),
             columns,
             parts: Vec::new(),
             order: Order::Any,
             request: self.placement.request,
-            condition,
-            tests: Vec::new(),
+            pruning_predicate,
+            predicates: Vec::new(),
             key_filters: Vec::new(),
             is_export: max_task_rows > EXPORT_ROWS
                 && self.estimator.rows(self.root) > EXPORT_ROWS as f64,
@@ -96,7 +96,7 @@ impl Placer<'_> {
         table: &'t Table,
         predicates: &[Expr],
         hashed_columns: Option<&[String]>,
-        condition: &Condition,
+        pruning_predicate: &Predicate,
     ) -> Vec<&'t StoredContainer> {
         let cluster = &self.placement.team.cluster;
         let shards = hashed_columns.and_then(|names| possible_shards(predicates, names, cluster));
@@ -109,7 +109,7 @@ impl Placer<'_> {
         table
             .containers()
             .filter(is_of_possible_shard)
-            .filter(|stored| stored.container.may_satisfy(condition))
+            .filter(|stored| stored.container.may_satisfy(pruning_predicate))
             .collect()
     }
 
@@ -198,7 +198,7 @@ impl Placer<'_> {
             Some(RequiredOrdering::FirstStored { count, is_from_end }) => {
                 scan.order = Order::First { count, is_from_end };
             }
-            Some(RequiredOrdering::TopN(wanted)) => scan.order = Order::Sifted(wanted),
+            Some(RequiredOrdering::TopN(top_n)) => scan.order = Order::TopN(top_n),
             Some(RequiredOrdering::Merged { key_count }) => {
                 let keys = &table.definition.superprojection.order_by[..key_count];
                 if let Some(runs) = self.sorted_runs_by_task(assignment, keys) {
@@ -300,13 +300,13 @@ fn add_predicates(scan: &mut Scan, predicates: Vec<Expr>) -> Result<Vec<Arc<dyn 
     let mut compiled = Vec::new();
     for predicate in merged_by_columns(predicates) {
         let index_of = |name: &String| scan.columns.iter().position(|column| column.name == *name);
-        let described = Test {
+        let described = PredicateInfo {
             columns: columns_in(&predicate).iter().filter_map(index_of).collect(),
             may_fail: may_fail(&predicate),
         };
-        let schema = DFSchema::try_from(scan.schema_of(&described))?;
+        let schema = DFSchema::try_from(scan.predicate_schema(&described))?;
         compiled.push(physical(&predicate, &schema)?);
-        scan.tests.push(described);
+        scan.predicates.push(described);
     }
     Ok(compiled)
 }

@@ -2,7 +2,7 @@
 //! to join by merging.
 
 use covey_exec::operators::Plan;
-use covey_exec::operators::scan::{Order, ScanExec, Wanted};
+use covey_exec::operators::scan::{Order, ScanExec, TopN};
 use covey_storage::catalog::{Cluster, StoredContainer, TableDefinition};
 use covey_storage::ids::{ColumnId, ShardId};
 use covey_storage::values::Key;
@@ -25,7 +25,7 @@ pub(super) enum RequiredOrdering {
     /// Only `count` rows from the start of each container are needed, or from its end.
     FirstStored { count: usize, is_from_end: bool },
     /// Only the first rows in an order other than the stored one are needed.
-    TopN(Wanted),
+    TopN(TopN),
     /// Each shard must be one partition, sorted by the first `key_count` of the table's sort keys.
     Merged { key_count: usize },
 }
@@ -41,7 +41,7 @@ impl RequiredOrdering {
         }
         let key = sort.expr.first()?;
         let stored = StoredKeys::of(&sort.input, [&key.expr])?;
-        Some(Self::TopN(Wanted {
+        Some(Self::TopN(TopN {
             count,
             column: stored.columns[0],
             descends: !key.asc,

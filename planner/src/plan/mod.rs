@@ -30,7 +30,7 @@ pub(crate) use self::predicate::{JoinKey, Side, merged_filters, reads_only};
 pub use self::steps::{
     Recursion, Step, Steps, VirtualSource, has_volatile_call, may_vary, steps_read_by,
 };
-pub use self::two_phase::Halves;
+pub use self::two_phase::TwoPhaseAggregates;
 pub use self::unnest::{Unnester, outer_columns, too_many_rows};
 
 /// A bound query: a plan, and the steps that must run before it.

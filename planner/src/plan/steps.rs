@@ -60,17 +60,19 @@ impl Step {
 
 /// A query's steps. Plans, and later steps, refer to them by position.
 #[derive(Debug, Default)]
-pub struct Steps(pub Vec<Step>);
+pub struct Steps {
+    pub list: Vec<Step>,
+}
 
 impl Steps {
     /// Appends a step, and gives its position.
     pub fn add(&mut self, step: Step) -> usize {
-        self.0.push(step);
-        self.0.len() - 1
+        self.list.push(step);
+        self.list.len() - 1
     }
 
     /// Makes a plan that reads these columns of one run of `plan`, however often it is copied.
-    pub fn share(&mut self, plan: LogicalPlan, columns: Vec<String>) -> Result<LogicalPlan> {
+    pub fn materialize(&mut self, plan: LogicalPlan, columns: Vec<String>) -> Result<LogicalPlan> {
         let plan = build::project(plan, columns.into_iter().map(column))?;
         let fields = plan.schema().fields().iter();
         let fields = fields.map(|field| field.as_ref().clone()).collect();

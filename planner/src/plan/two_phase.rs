@@ -24,17 +24,17 @@ const SELF_COMBINING: [&str; 10] = [
 
 /// The phases of some aggregate calls. Every expression has an alias.
 #[derive(Default)]
-pub struct Halves {
+pub struct TwoPhaseAggregates {
     /// The partial aggregates read the input's rows.
-    pub first: Vec<Expr>,
+    pub partial: Vec<Expr>,
     /// The final aggregates combine the partial results.
-    pub second: Vec<Expr>,
+    pub combining: Vec<Expr>,
     /// These columns are added at the end. Each call's name is on one of them or on a final
     /// aggregate.
     pub finish: Vec<Expr>,
 }
 
-impl Halves {
+impl TwoPhaseAggregates {
     /// Splits the calls, or returns `None` if one of them needs all of a group's rows at once.
     pub fn of<'e>(calls: impl IntoIterator<Item = &'e Expr>, names: &Names) -> Option<Self> {
         let mut phases = Self::default();
@@ -50,17 +50,17 @@ impl Halves {
                 return None;
             }
             let partial = names.fresh(&alias.name);
-            phases.first.push(alias.expr.clone().alias(&partial));
+            phases.partial.push(alias.expr.clone().alias(&partial));
             if call.func.name() == "count" {
                 let total = names.fresh(&alias.name);
                 let sum = aggregate_call(sum_udaf(), vec![column(partial)]);
-                phases.second.push(sum.alias(&total));
+                phases.combining.push(sum.alias(&total));
                 // A count of no rows is 0, but a sum of no counts is NULL.
                 let count = coalesce(column(total), lit(0_i64));
                 phases.finish.push(count.alias(&alias.name));
             } else if SELF_COMBINING.contains(&call.func.name()) {
                 let combined = aggregate_call(call.func.clone(), vec![column(partial)]);
-                phases.second.push(combined.alias(&alias.name));
+                phases.combining.push(combined.alias(&alias.name));
             } else {
                 return None;
             }

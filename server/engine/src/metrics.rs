@@ -132,7 +132,7 @@ impl Engine {
 
     fn disk_metrics(&self) -> Vec<Metric> {
         let depot = self.storage.containers.depot();
-        let [communal_bytes, depot_bytes] = &*self.reads.total;
+        let scanned_bytes = self.reads.total();
         vec![
             Metric::of(
                 "covey_spilled_bytes_total",
@@ -144,8 +144,8 @@ impl Engine {
                 "Stored bytes that scans have read.",
                 "source",
                 [
-                    ("communal", read(communal_bytes)),
-                    ("depot", read(depot_bytes)),
+                    ("communal", scanned_bytes.communal),
+                    ("depot", scanned_bytes.depot),
                 ],
             ),
             Metric::of(

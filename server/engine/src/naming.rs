@@ -3,7 +3,7 @@
 use covey_sql::names::MAX_NAME_BYTES;
 
 /// Makes a name that is not taken, such as `orders_pkey`, or else `orders_pkey1`.
-pub(crate) fn made_name(stem: &str, suffix: &str, is_taken: impl Fn(&str) -> bool) -> String {
+pub(crate) fn unused_name(stem: &str, suffix: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let mut name = joined(stem, suffix);
     let mut number = 0_usize;
     while is_taken(&name) {
@@ -14,7 +14,7 @@ pub(crate) fn made_name(stem: &str, suffix: &str, is_taken: impl Fn(&str) -> boo
 }
 
 /// Gives the name that a table's superprojection has unless a statement chooses another.
-pub(crate) fn automatic_name(table: &str) -> String {
+pub(crate) fn default_superprojection_name(table: &str) -> String {
     format!("{table}_super")
 }
 

@@ -63,10 +63,10 @@ impl Connection {
 
     /// Serves a client that has logged in, until its connection ends.
     pub(super) async fn serve(mut self, draining: CancellationToken) -> io::Result<()> {
-        let (process_id, secret) = self.session.key();
+        let key = self.session.cancel_key();
         self.socket.send(Authentication::Ok);
         self.socket
-            .send(BackendKeyData::new(process_id, SecretKey::I32(secret)));
+            .send(BackendKeyData::new(key.pid, SecretKey::I32(key.secret)));
         self.send_ready().await?;
         match self.serve_messages(&draining).await {
             Ok(()) => Ok(()),
@@ -188,7 +188,7 @@ impl Connection {
             self.portals.clear();
         }
         self.socket.send(ReadyForQuery::new(status));
-        self.idle_timeout = self.session.rest();
+        self.idle_timeout = self.session.become_idle();
         self.socket.flush().await
     }
 

@@ -1,6 +1,8 @@
-//! Each folder of `fixtures/` holds a database as some release stored it, and queries with their answers.
+//! Each folder of `fixtures/` holds a database as some release stored it, and queries with their
+//! answers.
 //!
-//! `contents.slt` is true of a backup too. `members.slt` is about the nodes, which a backup leaves out.
+//! `contents.slt` is true of a backup too. `members.slt` is about the nodes, which a backup leaves
+//! out.
 
 use std::path::{Path, PathBuf};
 

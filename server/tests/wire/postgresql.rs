@@ -149,7 +149,8 @@ async fn generated_queries_get_postgresqls_answers_on_one_node_and_on_three() {
         differences,
     } = comparison;
     println!(
-        "{same_rows} runs gave the same rows, {same_order} of them in a checked order; {same_error} the same error"
+        "{same_rows} runs gave the same rows, {same_order} of them in a checked order; \
+         {same_error} the same error"
     );
     println!("{plans:?}");
     assert_eq!(differences.len(), 0, "queries differ");

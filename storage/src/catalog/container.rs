@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::{ColumnId, ShardId, StorageId, Version};
 use crate::values::size::{DecodedSize, Size};
-use crate::values::{Bounds, Condition, DistinctSketch, Key, Rows};
+use crate::values::{Bounds, DistinctSketch, Key, Predicate, Rows};
 
 /// The folder of communal storage that holds the containers' files.
 pub(crate) const DATA: &str = "data";
@@ -110,8 +110,8 @@ impl Container {
         }
     }
 
-    pub fn may_satisfy(&self, condition: &Condition) -> bool {
-        condition.may_hold(self.row_count, &|column| self.bounds.get(&column))
+    pub fn may_satisfy(&self, predicate: &Predicate) -> bool {
+        predicate.may_hold(self.row_count, &|column| self.bounds.get(&column))
     }
 
     /// The size of the rows in memory, or `None` if only reading the file would tell.

@@ -101,7 +101,7 @@ impl Derived {
     }
 
     /// Whether the projection has no meaning without this column of the table.
-    pub fn rests_on(&self, column: ColumnId) -> bool {
+    pub fn depends_on(&self, column: ColumnId) -> bool {
         let is_ranked = match &self.shape {
             Shape::FirstRows { order, .. } => order.iter().any(|&(id, ..)| id == column),
             Shape::Rows | Shape::Groups => false,

@@ -12,8 +12,10 @@ pub struct Sequence {
     pub sql_type: SqlType,
     pub start: i64,
     pub increment: i64,
-    pub least: i64,
-    pub greatest: i64,
+    #[serde(rename = "least")]
+    pub min: i64,
+    #[serde(rename = "greatest")]
+    pub max: i64,
     pub cycles: bool,
     /// The table and column with which the sequence is dropped.
     pub owner: Option<(ObjectId, ColumnId)>,
@@ -41,18 +43,18 @@ impl Sequence {
     fn next_value(&self, state: SequenceState) -> Option<i64> {
         let step = if state.is_called { self.increment } else { 0 };
         match state.last_value.checked_add(step) {
-            Some(next) if (self.least..=self.greatest).contains(&next) => Some(next),
+            Some(next) if (self.min..=self.max).contains(&next) => Some(next),
             _ if !self.cycles => None,
-            _ if self.increment < 0 => Some(self.greatest),
-            _ => Some(self.least),
+            _ if self.increment < 0 => Some(self.max),
+            _ => Some(self.min),
         }
     }
 
     fn exhausted(&self, name: &str) -> Error {
         let (end, limit) = if self.increment < 0 {
-            ("minimum", self.least)
+            ("minimum", self.min)
         } else {
-            ("maximum", self.greatest)
+            ("maximum", self.max)
         };
         Error::SequenceExhausted {
             name: name.into(),

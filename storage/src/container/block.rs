@@ -63,7 +63,7 @@ impl Selection {
     }
 
     /// The selected rows of a column that has all of the chunk's.
-    pub fn pick(&self, whole: &ArrayRef) -> Result<ArrayRef> {
+    pub fn filter(&self, whole: &ArrayRef) -> Result<ArrayRef> {
         Ok(self.for_arrow.filter(whole)?)
     }
 }
@@ -104,7 +104,7 @@ impl Block {
     pub fn decode(&self, data_type: &DataType, selection: Option<&Selection>) -> Result<ArrayRef> {
         let array = match (&self.0, selection) {
             (Encoding::Arrow(array), None) => array.clone(),
-            (Encoding::Arrow(array), Some(selection)) => selection.pick(array)?,
+            (Encoding::Arrow(array), Some(selection)) => selection.filter(array)?,
             (Encoding::Vortex(array), None) => export(array.clone(), data_type)?,
             (Encoding::Vortex(array), Some(selection)) => {
                 export(array.filter(selection.for_vortex.clone())?, data_type)?

@@ -38,7 +38,7 @@ pub use self::index::Chunk;
 pub(crate) use self::merge::{input_bytes, merge};
 pub(crate) use self::parquet::read_verified;
 pub use self::part::Part;
-pub use self::reader::ContainerReader;
+pub use self::reader::{ContainerReader, ReadBytes};
 pub use self::writer::{LoadWriter, encoded_bytes};
 pub use crate::catalog::container::{Container, ContainerFile, Loaded, Slice};
 pub use crate::values::size::Size;

@@ -1,10 +1,12 @@
 //! Reads the blocks of one part, in whichever form it is.
 
+use std::ops::AddAssign;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Int64Type};
+use serde::{Deserialize, Serialize};
 
 use super::files::OpenFile;
 use super::index::Index;
@@ -14,6 +16,20 @@ use crate::Result;
 use crate::catalog::Column;
 use crate::ids::ColumnId;
 use crate::values::{Key, Rows};
+
+/// These are counts of stored bytes, by where they were read from.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct ReadBytes {
+    pub communal: u64,
+    pub depot: u64,
+}
+
+impl AddAssign for ReadBytes {
+    fn add_assign(&mut self, other: Self) {
+        self.communal += other.communal;
+        self.depot += other.depot;
+    }
+}
 
 pub struct ContainerReader {
     part: Part,
@@ -50,7 +66,7 @@ impl ContainerReader {
 
     /// Has the blocks that this reader reads kept in memory only briefly, so that they displace no
     /// others.
-    pub fn spare_cache(&mut self) {
+    pub fn read_once(&mut self) {
         if let Some(file) = &mut self.file {
             file.is_read_once = true;
         }
@@ -95,20 +111,22 @@ impl ContainerReader {
         Ok(Block::plain(values))
     }
 
-    /// The stored bytes that were read for a block: first those from communal storage, and then
-    /// those from the depot.
+    /// Gives the stored bytes that were read for a block.
     pub async fn stored_bytes(
         &self,
         block: &Block,
         chunk: usize,
         column: ColumnId,
-    ) -> Result<[u64; 2]> {
+    ) -> Result<ReadBytes> {
         let Some((file, position)) = self.stored_column(column) else {
-            return Ok([0, 0]);
+            return Ok(ReadBytes::default());
         };
         match block.compressed_bytes() {
-            Some(depot_bytes) => Ok([0, depot_bytes]),
-            None => Ok([file.parquet_bytes(chunk, position).await?, 0]),
+            Some(depot) => Ok(ReadBytes { communal: 0, depot }),
+            None => Ok(ReadBytes {
+                communal: file.parquet_bytes(chunk, position).await?,
+                depot: 0,
+            }),
         }
     }
 

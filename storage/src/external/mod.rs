@@ -48,9 +48,9 @@ impl File {
     }
 }
 
-/// Where some files are: the file system, or one bucket.
-pub struct Place {
-    store: Arc<dyn ObjectStore>,
+/// A store holds users' files. It is the file system, or one bucket.
+pub struct Store {
+    objects: Arc<dyn ObjectStore>,
     /// The text that the location of each of its files begins with.
     root: String,
 }
@@ -63,12 +63,12 @@ fn failure(location: &str, cause: impl Display) -> Error {
     Error::Io(format!("cannot use \"{location}\": {cause}"))
 }
 
-impl Place {
+impl Store {
     /// The file system or the bucket in which a location lies.
     pub fn of(location: &str) -> Result<Self> {
         let Some(bucket_and_key) = location.strip_prefix(S3) else {
             return Ok(Self {
-                store: Arc::new(LocalFileSystem::new()),
+                objects: Arc::new(LocalFileSystem::new()),
                 root: "/".into(),
             });
         };
@@ -80,7 +80,7 @@ impl Place {
         }
         let bucket = bucket_and_key.split('/').next().unwrap_or_default();
         Ok(Self {
-            store: crate::communal::s3::open(bucket)?,
+            objects: crate::communal::s3::open(bucket)?,
             root: format!("{S3}{bucket}/"),
         })
     }
@@ -108,7 +108,7 @@ impl Place {
         if self.is_local() && !std::path::Path::new(location).is_file() {
             return Ok(None);
         }
-        match self.store.head(&self.path(location)?).await {
+        match self.objects.head(&self.path(location)?).await {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             Err(cause) => Err(failure(location, cause)),
             Ok(found) => Ok(Some(describe(location.into(), &found))),
@@ -162,7 +162,7 @@ impl Place {
     /// The objects under `folder` that match a glob.
     async fn bucket_matches(&self, pattern: &str, folder: &str) -> Result<Vec<File>> {
         let glob = Pattern::new(pattern).map_err(|cause| failure(pattern, cause))?;
-        let mut listing = self.store.list(Some(&self.path(folder)?));
+        let mut listing = self.objects.list(Some(&self.path(folder)?));
         let mut files = Vec::new();
         while let Some(object) = listing.next().await {
             let object = object.map_err(|cause| failure(pattern, cause))?;

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 
-use super::{File, Place, describe, failure};
+use super::{File, Store, describe, failure};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -20,13 +20,13 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(place: &Place, file: &File) -> Result<Self> {
-        let path = place.path(&file.location)?;
+    pub fn new(store: &Store, file: &File) -> Result<Self> {
+        let path = store.path(&file.location)?;
         Ok(Self {
-            store: place.store.clone(),
+            store: store.objects.clone(),
             path,
             file: file.clone(),
-            is_local: place.is_local(),
+            is_local: store.is_local(),
         })
     }
 
@@ -96,9 +96,9 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             let path = folder.path().join("rows");
             fs::write(&path, "1234").unwrap();
-            let place = Place::of("/").unwrap();
-            let file = place.file(path.to_str().unwrap()).await.unwrap().unwrap();
-            let reader = Reader::new(&place, &file).unwrap();
+            let store = Store::of("/").unwrap();
+            let file = store.file(path.to_str().unwrap()).await.unwrap().unwrap();
+            let reader = Reader::new(&store, &file).unwrap();
             assert_eq!(reader.read(0..2).await.unwrap(), "12");
 
             change(&path).unwrap();

@@ -8,7 +8,7 @@ use object_store::{ObjectStore, ObjectStoreExt, PutPayload};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::task::JoinSet;
 
-use super::{Place, failure};
+use super::{Store, failure};
 use crate::Result;
 use crate::communal::OpenUpload;
 
@@ -36,10 +36,10 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(place: &Place, location: &str) -> Result<Self> {
+    pub fn new(store: &Store, location: &str) -> Result<Self> {
         Ok(Self {
-            store: place.store.clone(),
-            path: place.path(location)?,
+            store: store.objects.clone(),
+            path: store.path(location)?,
             location: location.into(),
             in_flight: JoinSet::new(),
             upload: None,

@@ -167,10 +167,10 @@ mod tests {
 
     use super::*;
     use crate::ids::ColumnId;
-    use crate::values::Condition;
+    use crate::values::Predicate;
 
     fn may_equal(array: &dyn Array, key: Key) -> bool {
-        let is_equal = Condition::Within {
+        let is_equal = Predicate::Within {
             column: ColumnId(1),
             low: Bound::Included(key.clone()),
             high: Bound::Included(key),

@@ -1,19 +1,19 @@
 //! SQL's types as they are stored, and summaries of a column's values.
 
 mod bounds;
-mod condition;
 mod encoded;
 mod fingerprint;
 pub(crate) mod hash;
 mod interval;
+mod predicate;
 pub(crate) mod size;
 mod sketch;
 mod types;
 
 pub use self::bounds::{Bounds, Key};
-pub use self::condition::Condition;
 pub use self::encoded::{Blob, RowSet, Rows};
 pub use self::fingerprint::fingerprints;
 pub use self::interval::{DAY_MICROS, Interval};
+pub use self::predicate::Predicate;
 pub use self::sketch::DistinctSketch;
-pub use self::types::{Element, IntervalFields, Numeric, Opaque, Places, Registry, SqlType};
+pub use self::types::{DisplayScale, Element, IntervalFields, Numeric, Opaque, Registry, SqlType};

@@ -83,7 +83,9 @@ pub enum Registry {
 pub struct IntervalFields {
     pub first: u8,
     pub last: u8,
-    pub places: Option<u8>,
+    /// The decimal places of a second that are kept.
+    #[serde(rename = "places")]
+    pub precision: Option<u8>,
 }
 
 impl IntervalFields {
@@ -98,7 +100,7 @@ impl IntervalFields {
         } else if !has_all_fields {
             write!(f, " {first} to {last}")?;
         }
-        if let Some(precision) = self.places {
+        if let Some(precision) = self.precision {
             write!(f, "({precision})")?;
         }
         Ok(())
@@ -133,12 +135,13 @@ impl<'de> Deserialize<'de> for Element {
 pub struct Numeric {
     pub precision: u8,
     pub scale: u8,
-    pub places: Places,
+    #[serde(rename = "places")]
+    pub display_scale: DisplayScale,
 }
 
 /// How many decimal places a numeric shows. PostgreSQL keeps this in each value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Places {
+pub enum DisplayScale {
     /// The user wrote `numeric(p, s)`: values are rounded to the scale, and show all of it.
     Declared,
     /// Trailing zeros are dropped, down to this many places.
@@ -154,7 +157,7 @@ impl Numeric {
     pub const BARE: Self = Self {
         precision: Self::MAX_DIGITS,
         scale: 18,
-        places: Places::AtLeast(0),
+        display_scale: DisplayScale::AtLeast(0),
     };
 
     pub fn whole_digits(self) -> u8 {
@@ -162,10 +165,10 @@ impl Numeric {
     }
 
     /// The fewest decimal places that a value shows.
-    pub fn least_places(self) -> u8 {
-        match self.places {
-            Places::Declared => self.scale,
-            Places::AtLeast(places) | Places::Quotient(places) => places,
+    pub fn min_display_scale(self) -> u8 {
+        match self.display_scale {
+            DisplayScale::Declared => self.scale,
+            DisplayScale::AtLeast(min) | DisplayScale::Quotient(min) => min,
         }
     }
 }
@@ -284,14 +287,14 @@ impl fmt::Display for SqlType {
             Self::Numeric(Numeric {
                 precision,
                 scale,
-                places: Places::Declared,
+                display_scale: DisplayScale::Declared,
             }) => {
                 write!(f, "{name}({precision},{scale})")
             }
-            Self::Timestamp(Some(places))
-            | Self::TimestampTz(Some(places))
-            | Self::Time(Some(places)) => {
-                f.write_str(&name.replacen(' ', &format!("({places}) "), 1))
+            Self::Timestamp(Some(precision))
+            | Self::TimestampTz(Some(precision))
+            | Self::Time(Some(precision)) => {
+                f.write_str(&name.replacen(' ', &format!("({precision}) "), 1))
             }
             Self::Interval(Some(fields)) => {
                 f.write_str(&name)?;

@@ -106,8 +106,8 @@ fn digest<D: Digest>(bytes: &[u8]) -> Vec<u8> {
 }
 
 fn convert_from(bytes: &[u8], encoding: &str) -> Result<String> {
-    let mut reader = Encoding::named(encoding)?.reader();
-    let utf8 = reader.decode(bytes, true);
+    let mut transcoder = Encoding::named(encoding)?.transcoder();
+    let utf8 = transcoder.decode(bytes, true);
     Ok(text_from_bytes(&utf8)?.into())
 }
 

@@ -9,7 +9,9 @@ use arrow::datatypes::{
     TimestampMicrosecondType,
 };
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::types::numeric::{Written, divide_rounding, overflow, ten_to, too_many_places};
+use covey_sql::types::numeric::{
+    DecimalLiteral, divide_rounding, overflow, ten_to, too_many_places,
+};
 use covey_sql::types::{ColumnBuilder, SqlType, Style, datetime, fit_length, letter, write_text};
 
 use super::declaration::{Batch, Failure, Function};
@@ -211,7 +213,7 @@ fn float_to_decimal(batch: &Batch, significant_digits: u32) -> Result<ArrayRef> 
     batch.map::<Decimal128Type>(|row| {
         text.clear();
         write!(text, "{:.places$e}", row.get::<Float64Type>(0)).map_err(Error::bug)?;
-        let (value, _) = Written::parse(&text)?.round(target.precision, target.scale)?;
+        let (value, _) = DecimalLiteral::parse(&text)?.round(target.precision, target.scale)?;
         Ok(value)
     })
 }

@@ -22,11 +22,11 @@ use super::group::{GroupExec, aggregate_of};
 use super::join::{BUILD, Join, JoinExec, Layout, PROBE};
 use super::key_filter::{CollectKeysExec, FilterId};
 use super::ordered::OrderedExec;
-use super::pace::PaceExec;
 use super::scan::{Scan, ScanExec};
 use super::series::SeriesExec;
 use super::sort::SortExec;
 use super::stage::{Stage, StageExec};
+use super::throttle::ThrottleExec;
 use super::window::WindowExec;
 use crate::functions::frame::OverFrame;
 use crate::functions::{Call, FunctionRegistry};
@@ -36,7 +36,7 @@ use crate::operators::series::Generator;
 enum Operator {
     Scan(Arc<Scan>),
     CollectKeys(Vec<(String, FilterId)>),
-    /// Its expressions are each side of each key, and then the test if it has one.
+    /// Its expressions are each side of each key, and then the filter if it has one.
     Join {
         kind: String,
         layout: Layout,
@@ -44,7 +44,7 @@ enum Operator {
     Group,
     /// Its keys, if it has any, travel as those of a sort.
     Ordered(Vec<(bool, bool)>),
-    Pace,
+    Throttle,
     Series(Vec<(Generator, String)>),
     /// For each key, whether it descends and whether NULL comes first.
     Sort(Vec<(bool, bool)>),
@@ -121,14 +121,13 @@ impl PhysicalExtensionCodec for Codec {
                 kind,
                 layout,
                 keys,
-                test,
+                filter,
                 ..
             } = &*exec.join;
-            exprs.extend(
-                keys.iter()
-                    .flatten()
-                    .chain(test.iter().map(|(test, _)| test)),
-            );
+            exprs.extend(keys.iter().flatten());
+            if let Some((predicate, _)) = filter {
+                exprs.push(predicate);
+            }
             Operator::Join {
                 kind: kind.to_string(),
                 layout: layout.clone(),
@@ -147,8 +146,8 @@ impl PhysicalExtensionCodec for Codec {
         } else if let Some(OrderedExec { ordering, .. }) = plan.downcast_ref() {
             exprs.extend(ordering.iter().flatten().map(|key| &key.expr));
             Operator::Ordered(ordering.iter().flatten().map(direction).collect())
-        } else if plan.is::<PaceExec>() {
-            Operator::Pace
+        } else if plan.is::<ThrottleExec>() {
+            Operator::Throttle
         } else if let Some(exec) = plan.downcast_ref::<SeriesExec>() {
             Operator::Series(exec.values.clone())
         } else if let Some(exec) = plan.downcast_ref::<StageExec>() {
@@ -206,28 +205,31 @@ impl PhysicalExtensionCodec for Codec {
         Ok(
             match serde_json::from_slice(&envelope.operator).map_err(Error::from)? {
                 Operator::Scan(scan) => {
-                    let predicates = (scan.tests.iter().zip(&envelope.exprs))
-                        .map(|(test, predicate)| decode(predicate, &scan.schema_of(test)))
+                    let predicates = scan
+                        .predicates
+                        .iter()
+                        .zip(&envelope.exprs)
+                        .map(|(info, expr)| decode(expr, &scan.predicate_schema(info)))
                         .collect::<Result<_>>()?;
                     ScanExec::plan(Arc::unwrap_or_clone(scan), predicates)
                 }
                 Operator::Join { kind, layout } => {
-                    let (keys, test) = envelope.exprs.as_chunks();
+                    let (keys, filter) = envelope.exprs.as_chunks();
                     let key = |[build, probe]: &[_; 2]| {
                         Ok([
                             decode(build, &inputs[BUILD].schema())?,
                             decode(probe, &inputs[PROBE].schema())?,
                         ])
                     };
-                    let test = test
+                    let filter = filter
                         .first()
-                        .map(|test| decode(test, &layout.tested_schema(inputs)))
+                        .map(|filter| decode(filter, &layout.filter_schema(inputs)))
                         .transpose()?;
                     JoinExec::plan(
                         kind.parse()?,
                         layout,
                         keys.iter().map(key).collect::<Result<_>>()?,
-                        test,
+                        filter,
                         inputs.to_vec(),
                     )?
                 }
@@ -257,7 +259,7 @@ impl PhysicalExtensionCodec for Codec {
                     SortExec::plan(ordering, input()?)
                 }
                 Operator::Ordered(directions) => OrderedExec::plan(ordering(directions)?, input()?),
-                Operator::Pace => PaceExec::plan(input()?),
+                Operator::Throttle => ThrottleExec::plan(input()?),
                 Operator::Series(values) => SeriesExec::plan(values, input()?),
                 Operator::Stage(stage) => StageExec::plan(stage, input()?),
             },

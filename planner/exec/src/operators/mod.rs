@@ -9,7 +9,6 @@ pub mod join;
 pub mod key_filter;
 mod merge;
 pub mod ordered;
-pub mod pace;
 mod rows;
 #[cfg(test)]
 mod samples;
@@ -19,6 +18,7 @@ pub mod sort;
 pub mod spill;
 pub mod stage;
 mod stage_codec;
+pub mod throttle;
 pub mod window;
 
 use std::sync::Arc;

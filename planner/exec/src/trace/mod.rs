@@ -8,9 +8,9 @@ use std::fmt;
 use covey_storage::ids::Incarnation;
 use serde::{Deserialize, Serialize};
 
-pub use self::profiles::{Effort, Outline, Profiled, Profiles, StageId};
+pub use self::profiles::{NodeProfiles, Profiles, StageId, StageOutline, StageTotals};
+pub(crate) use self::reads::ReadCounters;
 pub use self::reads::ReadLog;
-pub(crate) use self::reads::{ReadBytes, ReadCounters};
 
 /// A request ID identifies a statement among those of the whole cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -23,7 +23,7 @@ pub struct StageId {
 
 /// An outline describes one stage of a plan.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Outline {
+pub struct StageOutline {
     pub id: StageId,
     /// The consumer is the number of the stage that gets this one's rows, with how they travel.
     /// The initiator's own stage has none.
@@ -33,7 +33,7 @@ pub struct Outline {
 
 /// These are the totals of one stage on one node.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Effort {
+pub struct StageTotals {
     pub row_count: u64,
     /// This is the time of the slowest partition, from its start until the last of its rows so far.
     pub elapsed_nanos: u64,
@@ -41,9 +41,9 @@ pub struct Effort {
 
 /// A node answers a request for its profiles with this.
 #[derive(Serialize, Deserialize)]
-pub struct Profiled {
-    pub outlines: Vec<(RequestId, Outline)>,
-    pub efforts: Vec<((RequestId, StageId), Effort)>,
+pub struct NodeProfiles {
+    pub outlines: Vec<(RequestId, StageOutline)>,
+    pub totals: Vec<((RequestId, StageId), StageTotals)>,
 }
 
 /// The metrics of one partition of a stage grow while it runs.
@@ -56,7 +56,7 @@ struct PartitionRun {
 
 #[derive(Default)]
 pub struct Profiles {
-    outlines: Mutex<VecDeque<(RequestId, Outline)>>,
+    outlines: Mutex<VecDeque<(RequestId, StageOutline)>>,
     runs: Mutex<VecDeque<PartitionRun>>,
 }
 
@@ -74,7 +74,7 @@ impl Profiles {
         &self,
         request: RequestId,
         plan_number: usize,
-        outline: impl FnOnce() -> Vec<Outline>,
+        outline: impl FnOnce() -> Vec<StageOutline>,
     ) {
         if plan_number >= MAX_PLANS_PER_REQUEST {
             return;
@@ -97,16 +97,16 @@ impl Profiles {
         push_bounded(&mut self.runs.lock(), MAX_RUNS, run);
     }
 
-    pub fn all(&self) -> Profiled {
-        let mut efforts = BTreeMap::<_, Effort>::new();
+    pub fn all(&self) -> NodeProfiles {
+        let mut by_stage = BTreeMap::<_, StageTotals>::new();
         for run in self.runs.lock().iter() {
-            let effort = efforts.entry((run.request, run.stage)).or_default();
-            effort.row_count += run.row_count.value() as u64;
-            effort.elapsed_nanos = effort.elapsed_nanos.max(run.elapsed.value() as u64);
+            let totals = by_stage.entry((run.request, run.stage)).or_default();
+            totals.row_count += run.row_count.value() as u64;
+            totals.elapsed_nanos = totals.elapsed_nanos.max(run.elapsed.value() as u64);
         }
-        Profiled {
+        NodeProfiles {
             outlines: self.outlines.lock().iter().cloned().collect(),
-            efforts: efforts.into_iter().collect(),
+            totals: by_stage.into_iter().collect(),
         }
     }
 }

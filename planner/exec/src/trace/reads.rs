@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use covey_storage::container::ReadBytes;
 use parking_lot::Mutex;
 
 use super::RequestId;
@@ -12,14 +13,7 @@ const MAX_REQUESTS: usize = 100_000;
 /// One statement's scans start close together, so only the latest entries are searched.
 const SEARCHED_REQUESTS: usize = 64;
 
-/// These are stored bytes, by where they were read from.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct ReadBytes {
-    pub(crate) communal: u64,
-    pub(crate) depot: u64,
-}
-
-/// All the scans of one statement on this node add to the same counters.
+/// Many scans add to the same counters: those of one statement on this node, or all of the node's.
 #[derive(Default)]
 pub(crate) struct ReadCounters {
     communal_bytes: AtomicU64,
@@ -44,8 +38,8 @@ impl ReadCounters {
 #[derive(Default)]
 pub struct ReadLog {
     by_request: Mutex<VecDeque<(RequestId, Arc<ReadCounters>)>>,
-    /// These are the bytes read since the node started, from communal storage and from the depot.
-    pub total: Arc<[AtomicU64; 2]>,
+    /// These are the bytes read since the node started.
+    total: ReadCounters,
 }
 
 impl ReadLog {
@@ -65,17 +59,18 @@ impl ReadLog {
     }
 
     pub(crate) fn add_to_total(&self, bytes: ReadBytes) {
-        let [communal, depot] = &*self.total;
-        communal.fetch_add(bytes.communal, Ordering::Relaxed);
-        depot.fetch_add(bytes.depot, Ordering::Relaxed);
+        self.total.add(bytes);
     }
 
-    /// Lists each recent statement with its bytes from communal storage and from the depot.
-    pub fn all(&self) -> Vec<(RequestId, [u64; 2])> {
+    pub fn total(&self) -> ReadBytes {
+        self.total.load()
+    }
+
+    /// Lists each recent statement with the bytes that were read for it.
+    pub fn all(&self) -> Vec<(RequestId, ReadBytes)> {
         let mut all = Vec::new();
         for (id, counters) in self.by_request.lock().iter() {
-            let bytes = counters.load();
-            all.push((*id, [bytes.communal, bytes.depot]));
+            all.push((*id, counters.load()));
         }
         all
     }

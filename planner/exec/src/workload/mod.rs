@@ -105,7 +105,7 @@ impl Workload {
     }
 
     /// Gives the limits of a pool, as this node last heard of them.
-    pub fn terms(&self, pool: ObjectId) -> Pool {
+    pub fn pool_limits(&self, pool: ObjectId) -> Pool {
         find_pool(&self.log.cached(), pool).limits
     }
 

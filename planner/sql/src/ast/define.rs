@@ -1,8 +1,8 @@
 //! Statements that make, change and drop objects.
 
 use super::{
-    ColumnElement, ConstraintElement, CreateIndex, CreateProjection, CreateTable, Expr, Filler,
-    Granted, Granting, NewName, ObjectName, PoolOption, Query, RoleName, RoleOption,
+    ColumnDefault, ColumnElement, ConstraintElement, CreateIndex, CreateProjection, CreateTable,
+    Expr, Granted, Granting, NewName, ObjectName, PoolOption, Query, RoleName, RoleOption,
     SequenceOptions, TypeName, Written,
 };
 
@@ -88,7 +88,7 @@ pub enum Define {
     },
     Reassign {
         roles: Vec<RoleName>,
-        heir: RoleName,
+        new_owner: RoleName,
     },
     CreatePool {
         name: String,
@@ -175,7 +175,7 @@ pub enum Action {
 pub enum ColumnAction {
     Rename(String),
     SetNotNull(bool),
-    SetFiller(Option<Filler>),
+    SetDefault(Option<ColumnDefault>),
     DropIdentity {
         if_exists: bool,
     },

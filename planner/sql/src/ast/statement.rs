@@ -88,8 +88,7 @@ pub enum Kind {
     Unlisten,
     Lock {
         names: Vec<ObjectName>,
-        only_reads: bool,
-        excludes_writers: bool,
+        mode: LockMode,
     },
     /// `ANALYZE` or `VACUUM`, whose work is always being done.
     Upkeep {
@@ -99,6 +98,16 @@ pub enum Kind {
     /// A statement that follows the grammar, but asks for what covey does not do or for what makes
     /// no sense. It fails when its turn comes, so those before it in the text still run.
     Refused(Error),
+}
+
+/// The modes of `LOCK TABLE` are grouped by what they need and what they do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LockMode {
+    /// `ACCESS SHARE` is the only mode for which the privilege to read is enough.
+    AccessShare,
+    /// The other modes that let writers in are those weaker than `SHARE`.
+    AllowsWriters,
+    ExcludesWriters,
 }
 
 /// The state of the database that a query reads.
@@ -113,11 +122,19 @@ pub enum Moment {
 #[derive(Debug)]
 pub struct Copy {
     pub subject: CopySubject,
-    pub is_inward: bool,
+    pub direction: CopyDirection,
     /// A path or a URL. `None` stands for the client.
     pub location: Option<String>,
     /// Each option has its lowercase name. The old syntax is turned into the new.
     pub options: Vec<(String, OptionValue)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CopyDirection {
+    /// `COPY FROM` loads rows into a table.
+    From,
+    /// `COPY TO` writes rows out.
+    To,
 }
 
 #[derive(Debug)]

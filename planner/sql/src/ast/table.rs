@@ -58,14 +58,14 @@ pub struct ColumnElement {
     pub data_type: TypeName,
     pub not_null: bool,
     pub encoding: Option<String>,
-    pub filler: Option<Filler>,
+    pub default: Option<ColumnDefault>,
     pub constraints: Vec<ConstraintElement>,
 }
 
 /// Where a column's value comes from when none is given.
 #[derive(Debug)]
-pub enum Filler {
-    Default(Box<Written<Expr>>),
+pub enum ColumnDefault {
+    Expr(Box<Written<Expr>>),
     /// With no identity, the column is a serial one.
     Sequence(Option<Identity>, Box<SequenceOptions>),
 }

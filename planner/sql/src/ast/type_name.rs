@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use covey_storage::values::{IntervalFields, Numeric, Places};
+use covey_storage::values::{DisplayScale, IntervalFields, Numeric};
 
 use crate::error::{Error, Result, SqlState, bail};
 use crate::types::{SqlType, type_with_internal_name};
@@ -100,15 +100,15 @@ impl TypeName {
         })
     }
 
-    fn interval(&self, places: Option<u8>) -> SqlType {
-        if self.interval_fields.is_none() && places.is_none() {
+    fn interval(&self, precision: Option<u8>) -> SqlType {
+        if self.interval_fields.is_none() && precision.is_none() {
             return SqlType::Interval(None);
         }
         let fields = self.interval_fields.clone().unwrap_or(0..=5);
         SqlType::Interval(Some(IntervalFields {
             first: *fields.start(),
             last: *fields.end(),
-            places,
+            precision,
         }))
     }
 }
@@ -159,7 +159,7 @@ fn numeric(precision: i32, scale: i32) -> Result<SqlType> {
             Ok(SqlType::Numeric(Numeric {
                 precision,
                 scale,
-                places: Places::Declared,
+                display_scale: DisplayScale::Declared,
             }))
         }
         _ => {

@@ -1,7 +1,7 @@
 //! `COPY`.
 
 use super::Parser;
-use crate::ast::{Copy, CopySubject, Kind, OptionValue, QueryBody};
+use crate::ast::{Copy, CopyDirection, CopySubject, Kind, OptionValue, QueryBody};
 use crate::error::{Result, SqlState, bail};
 use crate::lexer::TokenKind;
 
@@ -28,10 +28,12 @@ impl Parser<'_> {
             let query = self.query_or_modification("COPY")?;
             CopySubject::Query(query.unwrap_or(Box::new(QueryBody::Values(Vec::new()).into())))
         };
-        let is_inward = is_of_table && self.accept("FROM");
-        if !is_inward {
+        let direction = if is_of_table && self.accept("FROM") {
+            CopyDirection::From
+        } else {
             self.expect("TO")?;
-        }
+            CopyDirection::To
+        };
         let location = self.copy_location()?;
         if is_of_table
             && self
@@ -51,14 +53,14 @@ impl Parser<'_> {
         if is_of_table && self.at("WHERE") {
             let start = self.offset();
             self.unbuilt_clause("COPY", "WHERE", Self::expr)?;
-            if !is_inward {
+            if direction == CopyDirection::To {
                 let error = SqlState::SYNTAX_ERROR.error("WHERE clause not allowed with COPY TO");
                 return Err(error.at(start));
             }
         }
         Ok(Kind::Copy(Copy {
             subject,
-            is_inward,
+            direction,
             location,
             options,
         }))

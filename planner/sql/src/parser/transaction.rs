@@ -2,7 +2,7 @@
 
 use super::Parser;
 use super::tokens::unbuilt_statement;
-use crate::ast::{Control, Kind, Modes};
+use crate::ast::{Control, Kind, LockMode, Modes};
 use crate::error::Result;
 
 const NOISE_WORDS: [&str; 2] = ["WORK", "TRANSACTION"];
@@ -107,15 +107,15 @@ impl Parser<'_> {
         self.expect("LOCK")?;
         self.accept("TABLE");
         let names = self.list(Self::relation)?;
-        let weak_mode = self.accept_any(&LOCKS_THAT_ALLOW_WRITERS);
-        if weak_mode.is_none() {
-            self.accept_any(&LOCKS_THAT_EXCLUDE_WRITERS);
-        }
+        let mode = match self.accept_any(&LOCKS_THAT_ALLOW_WRITERS) {
+            Some(READING_LOCK) => LockMode::AccessShare,
+            Some(_) => LockMode::AllowsWriters,
+            None => {
+                self.accept_any(&LOCKS_THAT_EXCLUDE_WRITERS);
+                LockMode::ExcludesWriters
+            }
+        };
         self.accept("NOWAIT");
-        Ok(Kind::Lock {
-            names,
-            only_reads: weak_mode == Some(READING_LOCK),
-            excludes_writers: weak_mode.is_none(),
-        })
+        Ok(Kind::Lock { names, mode })
     }
 }

@@ -8,7 +8,7 @@ use arrow::array::{
 use covey_storage::values::{Numeric, SqlType};
 
 use super::input::{parse_integer, parse_oid, parse_structured, parse_uuid};
-use super::numeric::Written;
+use super::numeric::DecimalLiteral;
 use super::{
     Style, bytea, datetime, fit_length, float, interval, parse_boolean, read_binary,
     text_from_bytes,
@@ -164,7 +164,7 @@ impl Values {
             Self::Real(builder) => builder.append_value(float::parse(text, sql_type)?),
             Self::Double(builder) => builder.append_value(float::parse(text, sql_type)?),
             Self::Numeric(builder, numeric) => {
-                builder.append_value(Written::parse(text)?.fit(*numeric)?);
+                builder.append_value(DecimalLiteral::parse(text)?.fit(*numeric)?);
             }
             Self::Text(builder) if sql_type.is_text() => {
                 builder.append_value(fit_length(text, sql_type)?);

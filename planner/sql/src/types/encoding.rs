@@ -102,7 +102,7 @@ impl Encoding {
         }
     }
 
-    pub fn reader(self) -> Transcoder {
+    pub fn transcoder(self) -> Transcoder {
         let source = match self {
             Self::Utf8 => Source::Utf8,
             Self::Latin1 => Source::Latin1,

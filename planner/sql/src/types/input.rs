@@ -3,11 +3,11 @@
 use std::num::{IntErrorKind, ParseIntError};
 use std::str::FromStr;
 
-use covey_storage::values::{Places, SqlType};
+use covey_storage::values::{DisplayScale, SqlType};
 use datafusion::scalar::ScalarValue;
 
 use super::array::Array;
-use super::numeric::Written;
+use super::numeric::DecimalLiteral;
 use super::{ColumnBuilder, Style, element_text, invalid_text, json, letter};
 use crate::error::{Error, Result, SqlState, bail};
 use crate::names::MAX_NAME_BYTES;
@@ -58,8 +58,8 @@ pub fn read_text(bytes: &[u8], sql_type: SqlType, style: &Style) -> Result<Value
 /// written with, so the value's type may differ from the one asked for.
 pub fn parse_value(text: &str, sql_type: SqlType, style: &Style) -> Result<Value> {
     let sql_type = match sql_type {
-        SqlType::Numeric(numeric) if numeric.places != Places::Declared => {
-            SqlType::Numeric(Written::parse(text)?.natural_type()?)
+        SqlType::Numeric(numeric) if numeric.display_scale != DisplayScale::Declared => {
+            SqlType::Numeric(DecimalLiteral::parse(text)?.natural_type()?)
         }
         other => other,
     };

@@ -33,7 +33,7 @@ enum JsonKind {
 }
 
 /// Says whether values of a type that differ as they are stored can be equal, or in another order.
-pub fn has_own_key(sql_type: SqlType) -> bool {
+pub fn needs_sort_key(sql_type: SqlType) -> bool {
     matches!(
         sql_type,
         SqlType::Interval(_)

@@ -19,14 +19,14 @@ pub mod record;
 pub mod style;
 
 pub use covey_storage::values::SqlType;
-use covey_storage::values::{Element, Numeric, Places};
+use covey_storage::values::{DisplayScale, Element, Numeric};
 
 pub use self::binary::{read_binary, write_binary};
 pub use self::builder::ColumnBuilder;
 pub use self::input::{
     Value, fit_length, parse_boolean, parse_value, read_element, read_text, text_from_bytes,
 };
-pub use self::key::{has_own_key, key_of};
+pub use self::key::{key_of, needs_sort_key};
 pub use self::output::{element_text, restyled, shown, write_text};
 pub use self::pg_type::{
     ANY_ARRAY_OID, ANY_ELEMENT_OID, ANY_OID, PSEUDO_TYPES, UNKNOWN_OID, WireType, all_types,
@@ -73,9 +73,12 @@ pub fn without_modifier(sql_type: SqlType) -> SqlType {
     match sql_type {
         SqlType::Varchar(_) => SqlType::Varchar(None),
         SqlType::Char(_) => SqlType::Char(None),
-        SqlType::Numeric(numeric) if numeric.places == Places::Declared => {
-            let places = Places::AtLeast(numeric.scale);
-            SqlType::Numeric(Numeric { places, ..numeric })
+        SqlType::Numeric(numeric) if numeric.display_scale == DisplayScale::Declared => {
+            let display_scale = DisplayScale::AtLeast(numeric.scale);
+            SqlType::Numeric(Numeric {
+                display_scale,
+                ..numeric
+            })
         }
         SqlType::Time(_) => TIME,
         SqlType::Timestamp(_) => TIMESTAMP,

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use covey_storage::values::{Numeric, Places};
+use covey_storage::values::{DisplayScale, Numeric};
 
 use super::invalid_text;
 use crate::error::{Error, Result, SqlState};
@@ -76,7 +76,7 @@ pub fn quotient_places(weight: i32) -> u8 {
 
 /// This is a number as it was written. Its magnitude is the digits of `whole` and `fraction`, read
 /// as one integer, times ten to the `exponent`.
-pub struct Written<'a> {
+pub struct DecimalLiteral<'a> {
     is_negative: bool,
     whole: &'a [u8],
     fraction: &'a [u8],
@@ -113,7 +113,7 @@ fn is_special_value(word: &[u8]) -> bool {
         .any(|special| word.eq_ignore_ascii_case(special.as_bytes()))
 }
 
-impl<'a> Written<'a> {
+impl<'a> DecimalLiteral<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
         let (is_negative, unsigned) = match text.trim_ascii().as_bytes() {
             [b'-', rest @ ..] => (true, rest),
@@ -170,14 +170,14 @@ impl<'a> Written<'a> {
         Ok(Numeric {
             precision: precision.max(1) as u8,
             scale: scale as u8,
-            places: Places::AtLeast(scale as u8),
+            display_scale: DisplayScale::AtLeast(scale as u8),
         })
     }
 
     /// Rounds to a declared scale. Any other type refuses a value that it cannot hold exactly.
     pub fn fit(&self, numeric: Numeric) -> Result<i128> {
         let (value, is_exact) = self.round(numeric.precision, numeric.scale)?;
-        if is_exact || numeric.places == Places::Declared {
+        if is_exact || numeric.display_scale == DisplayScale::Declared {
             Ok(value)
         } else {
             Err(too_many_places(numeric.scale))
@@ -274,8 +274,8 @@ pub(super) fn write(out: &mut impl Write, value: i128, numeric: Numeric) -> fmt:
 
 /// Says how many decimal places are written even if they are zeros.
 fn min_shown_places(value: i128, numeric: Numeric) -> u8 {
-    let Places::Quotient(min_places) = numeric.places else {
-        return numeric.least_places();
+    let DisplayScale::Quotient(min_places) = numeric.display_scale else {
+        return numeric.min_display_scale();
     };
     let weight = if value == 0 {
         -1

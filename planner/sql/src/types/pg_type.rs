@@ -1,7 +1,9 @@
 //! How PostgreSQL's catalog and wire protocol describe each type: by an OID, a name, a size and a
 //! modifier.
 
-use covey_storage::values::{Element, IntervalFields, Numeric, Opaque, Places, Registry, SqlType};
+use covey_storage::values::{
+    DisplayScale, Element, IntervalFields, Numeric, Opaque, Registry, SqlType,
+};
 
 use super::{INTERVAL, NUMERIC, RECORD, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ, is_same_kind};
 use crate::names::quoted_if_needed;
@@ -153,12 +155,12 @@ fn modifier_of(sql_type: SqlType) -> i32 {
         SqlType::Varchar(Some(length)) | SqlType::Char(Some(length)) => {
             length.cast_signed() + HEADER_BYTES
         }
-        SqlType::Numeric(numeric) if numeric.places == Places::Declared => {
+        SqlType::Numeric(numeric) if numeric.display_scale == DisplayScale::Declared => {
             (i32::from(numeric.precision) << 16 | i32::from(numeric.scale)) + HEADER_BYTES
         }
-        SqlType::Time(Some(places))
-        | SqlType::Timestamp(Some(places))
-        | SqlType::TimestampTz(Some(places)) => places.into(),
+        SqlType::Time(Some(precision))
+        | SqlType::Timestamp(Some(precision))
+        | SqlType::TimestampTz(Some(precision)) => precision.into(),
         SqlType::Interval(Some(fields)) => interval_modifier(fields),
         SqlType::Array(element) => modifier_of(*element.0),
         _ => NO_MODIFIER,
@@ -177,17 +179,17 @@ fn interval_modifier(fields: IntervalFields) -> i32 {
     } else {
         bits.iter().sum()
     };
-    field_mask << 16 | fields.places.map_or(ALL_PLACES, i32::from)
+    field_mask << 16 | fields.precision.map_or(ALL_PLACES, i32::from)
 }
 
-fn interval_fields(modifier: i32, places: Option<u8>) -> Option<IntervalFields> {
+fn interval_fields(modifier: i32, precision: Option<u8>) -> Option<IntervalFields> {
     let field_count = INTERVAL_FIELD_BITS.len() as u8;
     for first in 0..field_count {
         for last in first..field_count {
             let fields = IntervalFields {
                 first,
                 last,
-                places,
+                precision,
             };
             if interval_modifier(fields) == modifier {
                 return Some(fields);
@@ -199,19 +201,19 @@ fn interval_fields(modifier: i32, places: Option<u8>) -> Option<IntervalFields> 
 
 fn with_modifier(sql_type: SqlType, modifier: i32) -> SqlType {
     let length = u32::try_from(modifier.saturating_sub(HEADER_BYTES)).ok();
-    let places = u8::try_from(modifier & 0xffff).ok();
+    let precision = u8::try_from(modifier & 0xffff).ok();
     match sql_type {
         SqlType::Varchar(_) => SqlType::Varchar(length),
         SqlType::Char(_) => SqlType::Char(length),
         SqlType::Numeric(_) if let Some(digits) = length => SqlType::Numeric(Numeric {
             precision: (digits >> 16) as u8,
             scale: digits as u8,
-            places: Places::Declared,
+            display_scale: DisplayScale::Declared,
         }),
-        SqlType::Time(_) => SqlType::Time(places),
-        SqlType::Timestamp(_) => SqlType::Timestamp(places),
-        SqlType::TimestampTz(_) => SqlType::TimestampTz(places),
-        SqlType::Interval(_) => SqlType::Interval(interval_fields(modifier, places)),
+        SqlType::Time(_) => SqlType::Time(precision),
+        SqlType::Timestamp(_) => SqlType::Timestamp(precision),
+        SqlType::TimestampTz(_) => SqlType::TimestampTz(precision),
+        SqlType::Interval(_) => SqlType::Interval(interval_fields(modifier, precision)),
         SqlType::Array(element) => with_modifier(*element.0, modifier).array(),
         other => other,
     }

@@ -113,7 +113,7 @@ impl Binder<'_> {
 
     fn sequence_named(&mut self, name: &str) -> Result<Sequence> {
         match self.look_up(&parse_name(name)?)? {
-            Relation::Own(object) if matches!(object.kind, ObjectKind::Sequence(_)) => {
+            Relation::Stored(object) if matches!(object.kind, ObjectKind::Sequence(_)) => {
                 Ok(Sequence {
                     id: object.id,
                     is_temporary: is_temporary(self.context.catalog, &object),

@@ -3,7 +3,7 @@
 
 use covey_sql::ast::{MANAGEMENT_FUNCTIONS, second_places};
 use covey_sql::error::{Result, bail};
-use covey_sql::types::{SqlType, TIMESTAMP, has_own_key, type_with_internal_name};
+use covey_sql::types::{SqlType, TIMESTAMP, needs_sort_key, type_with_internal_name};
 use datafusion::functions::core;
 use datafusion::logical_expr::Operator;
 use datafusion::scalar::ScalarValue;
@@ -118,7 +118,7 @@ impl Binder<'_> {
         };
         let (values, sql_type) = self.unify(keyword, args)?;
         let mut values = values.into_iter().map(|value| Typed::new(value, sql_type));
-        if !has_own_key(sql_type) {
+        if !needs_sort_key(sql_type) {
             return Ok(Typed::fusion(function, values, sql_type));
         }
         // DataFusion would compare these values as they are held, and not by their keys.

@@ -5,7 +5,7 @@ use arrow::datatypes::DataType;
 use covey_sql::ast::{self, Written, storable};
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::parser::parse_expr;
-use covey_sql::types::{SqlType, Style, has_own_key};
+use covey_sql::types::{SqlType, Style, needs_sort_key};
 use covey_storage::catalog::{Column, StoredSql, Table};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
@@ -154,7 +154,7 @@ impl<'a> Binder<'a> {
         if stored.columns.is_empty() {
             bail!(INVALID_OBJECT_DEFINITION, "PARTITION BY must read a column");
         }
-        if has_own_key(key.sql_type) || key.sql_type.arrow() == DataType::BinaryView {
+        if needs_sort_key(key.sql_type) || key.sql_type.arrow() == DataType::BinaryView {
             bail!(
                 INVALID_OBJECT_DEFINITION,
                 "cannot partition by a value of type {}",

@@ -8,7 +8,7 @@ use covey_sql::ast::{
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::names::quoted_if_needed;
 use covey_sql::text::with_function;
-use covey_sql::types::{SqlType, has_own_key};
+use covey_sql::types::{SqlType, needs_sort_key};
 use covey_storage::catalog::{Computed, Derived, Projection, Shape, StoredSql, TableDefinition};
 use covey_storage::ids::{ColumnId, ObjectId};
 use datafusion::logical_expr::Expr;
@@ -351,7 +351,7 @@ impl Draft<'_, '_> {
 
 fn check_group_key(item: &Item) -> Result<()> {
     let sql_type = item.value.sql_type;
-    if has_own_key(sql_type) {
+    if needs_sort_key(sql_type) {
         return Err(Error::unsupported(format_args!(
             "a projection that groups by {}",
             sql_type.name()

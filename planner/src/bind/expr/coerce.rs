@@ -2,7 +2,7 @@
 
 use covey_sql::error::{Result, bail};
 use covey_sql::types::{SqlType, without_modifier};
-use covey_storage::values::{Numeric, Places};
+use covey_storage::values::{DisplayScale, Numeric};
 use datafusion::logical_expr::{Expr, lit};
 
 use super::cast::{Strength, cast_strength};
@@ -14,7 +14,7 @@ use crate::plan::expr::case;
 fn is_read_with_modifier(target: SqlType) -> bool {
     match target {
         // The literal may have more digits than a numeric holds, until it is rounded to the scale.
-        SqlType::Numeric(numeric) => numeric.places == Places::Declared,
+        SqlType::Numeric(numeric) => numeric.display_scale == DisplayScale::Declared,
         SqlType::Interval(_) => true,
         _ => false,
     }

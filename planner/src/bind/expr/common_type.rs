@@ -2,7 +2,7 @@
 
 use covey_sql::error::{Result, bail};
 use covey_sql::types::{NUMERIC, SqlType, without_modifier};
-use covey_storage::values::{Numeric, Places};
+use covey_storage::values::{DisplayScale, Numeric};
 use datafusion::logical_expr::Expr;
 use datafusion::scalar::ScalarValue;
 
@@ -72,16 +72,20 @@ impl Digits {
 
 /// Chooses the decimal places with which all of these numerics are shown. Those of a column win
 /// over those of a constant, as in `coalesce(price, 0)`.
-fn common_places(values: &[Typed]) -> Places {
+fn common_display_scale(values: &[Typed]) -> DisplayScale {
     let shape = |value: &Typed| numeric::shape(value.sql_type);
     let variables = values.iter().filter(|value| !value.is_literal());
     let Some(finest) = variables.map(shape).max_by_key(|shape| shape.scale) else {
-        let min_places = values.iter().map(shape).map(Numeric::least_places).min();
-        return Places::AtLeast(min_places.unwrap_or(0));
+        let min = values
+            .iter()
+            .map(shape)
+            .map(Numeric::min_display_scale)
+            .min();
+        return DisplayScale::AtLeast(min.unwrap_or(0));
     };
-    match finest.places {
-        Places::Quotient(_) => finest.places,
-        _ => Places::AtLeast(finest.least_places()),
+    match finest.display_scale {
+        DisplayScale::Quotient(_) => finest.display_scale,
+        _ => DisplayScale::AtLeast(finest.min_display_scale()),
     }
 }
 
@@ -90,7 +94,7 @@ fn covering_type(kind: SqlType, values: &[Typed]) -> SqlType {
     match kind {
         SqlType::Numeric(_) => {
             let digits = Digits::to_hold(values);
-            numeric::sized(digits.whole, digits.scale, common_places(values))
+            numeric::sized(digits.whole, digits.scale, common_display_scale(values))
         }
         SqlType::Array(element) if matches!(element.0, SqlType::Numeric(_)) => NUMERIC.array(),
         _ => without_modifier(kind),

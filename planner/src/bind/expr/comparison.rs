@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use covey_sql::ast;
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::types::{SqlType, has_own_key};
+use covey_sql::types::{SqlType, needs_sort_key};
 use covey_storage::values::Numeric;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, cast};
 use itertools::Itertools;
@@ -103,7 +103,7 @@ fn comparison_key(value: Typed, kind: SqlType, digits: Digits) -> Expr {
             fold(cast(value.expr, wide))
         }
         SqlType::Numeric(_) => value.widen(numeric::exact(whole, scale)).expr,
-        _ if has_own_key(kind) => value.key(),
+        _ if needs_sort_key(kind) => value.key(),
         _ => value.expr,
     }
 }

@@ -121,7 +121,7 @@ impl Binder<'_> {
                 query,
                 is_negated,
             } => self
-                .any_row(value, Operator::Eq, query)
+                .compare_with_any_row(value, Operator::Eq, query)
                 .map(negate_if(*is_negated)),
             Ast::Quantified(test) => {
                 self.quantified(&test.left, &test.operator, &test.right, test.is_all)

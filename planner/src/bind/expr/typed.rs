@@ -7,7 +7,7 @@ use covey_exec::functions::math::numeric;
 use covey_exec::functions::{datetime, record, registered};
 use covey_sql::ast::StringLiteral;
 use covey_sql::error::Result;
-use covey_sql::types::{SqlType, Style, Value, has_own_key, parse_value};
+use covey_sql::types::{SqlType, Style, Value, needs_sort_key, parse_value};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ScalarUDF, cast, lit};
 
@@ -158,7 +158,7 @@ impl Typed {
                 Self::call(&datetime::interval::SPAN, [self], numeric::exact(30, 0)).expr
             }
             SqlType::Reg(_) => Self::call(&registered::TO_OID, [self], SqlType::Oid).expr,
-            sql_type if has_own_key(sql_type) => {
+            sql_type if needs_sort_key(sql_type) => {
                 Self::call(&record::SORT_KEY, [self], SqlType::Bytes).expr
             }
             // Adding zero turns -0 into 0.

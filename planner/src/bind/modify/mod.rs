@@ -21,7 +21,7 @@ use super::expr::Typed;
 use super::query::{Sources, named};
 use super::scan::{Locators, Nullability};
 use super::scope::{Namespace, Output, Scope};
-use super::{Binder, Relation, ResultColumn, places_of};
+use super::{Binder, Relation, ResultColumn, column_positions};
 use crate::plan::expr::column;
 use crate::plan::{Query, build};
 
@@ -105,7 +105,7 @@ impl Target {
     /// Finds the positions of the named columns, or of all the columns if none are named.
     fn positions_of(&self, names: &[String]) -> Result<Vec<usize>> {
         let all_names = self.columns().iter().map(|column| &column.name);
-        places_of(&self.table.name, all_names, names)
+        column_positions(&self.table.name, all_names, names)
     }
 
     /// Finds the unique keys that have an assigned column. Any column may be, if none are given.
@@ -201,7 +201,7 @@ impl Binder<'_> {
     }
 
     fn target(&self, modify: &Modify) -> Result<Target> {
-        if let Relation::Own(object) = self.context.relation(&modify.table)?
+        if let Relation::Stored(object) = self.context.relation(&modify.table)?
             && matches!(object.kind, ObjectKind::View(_))
         {
             return Err(Error::unsupported("changing the rows of a view"));

@@ -40,7 +40,7 @@ impl Binder<'_> {
         }
         let scope = scope_over(&plan, visible, "RETURNING");
         self.within(scope, |binder| {
-            let items = binder.items(items, false)?;
+            let items = binder.select_items(items, false)?;
             let (values, outputs) = binder.name_all(items);
             Ok(Returned {
                 columns: binder.result_columns(&outputs),

@@ -127,7 +127,7 @@ impl Binder<'_> {
             let numbered = row_number(Vec::new(), Vec::new()).alias(&position);
             plan = build::window(plan, numbered)?;
             let names = build::names_of(&plan).cloned().collect();
-            plan = self.steps.share(plan, names)?;
+            plan = self.steps.materialize(plan, names)?;
             order.push(column(position).sort(true, false));
         }
         Ok(Proposed {

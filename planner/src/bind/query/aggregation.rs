@@ -1,14 +1,14 @@
 //! Builds the aggregation that `GROUP BY`, `DISTINCT` and set operations all rest on.
 
 use covey_sql::error::Result;
-use covey_sql::types::has_own_key;
+use covey_sql::types::needs_sort_key;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
 
 use crate::bind::Binder;
 use crate::bind::scope::Output;
 use crate::plan::expr::{any_value, column, name_of, replace};
-use crate::plan::{Halves, build};
+use crate::plan::{TwoPhaseAggregates, build};
 
 impl Binder<'_> {
     /// Groups a plan. The result has the key columns, under the same names, and the aggregates.
@@ -22,7 +22,7 @@ impl Binder<'_> {
         let mut added_before = Vec::new();
         let mut added_after = Vec::new();
         for key in keys {
-            if !has_own_key(key.sql_type) {
+            if !needs_sort_key(key.sql_type) {
                 key_names.push(key.id.clone());
                 continue;
             }
@@ -58,7 +58,7 @@ impl Binder<'_> {
         let Ok(argument) = arguments.filter_map(distinct_argument).all_equal_value() else {
             return Ok(None);
         };
-        let Some(phases) = Halves::of(other_calls, &self.names) else {
+        let Some(phases) = TwoPhaseAggregates::of(other_calls, &self.names) else {
             return Ok(None);
         };
 
@@ -67,13 +67,13 @@ impl Binder<'_> {
         let with_value = build::extend(plan.clone(), vec![argument.alias(&value_id)])?;
         let mut keys_and_value = keys.to_vec();
         keys_and_value.push(value_id.clone());
-        let distinct_values = build::aggregate(with_value, &keys_and_value, phases.first)?;
+        let distinct_values = build::aggregate(with_value, &keys_and_value, phases.partial)?;
 
         let mut calls = Vec::new();
         for call in distinct_calls {
             calls.push(replace(call.clone(), |part| over_column(part, &value_id))?);
         }
-        calls.extend(phases.second);
+        calls.extend(phases.combining);
         let grouped = build::aggregate(distinct_values, keys, calls)?;
         build::extend(grouped, phases.finish).map(Some)
     }

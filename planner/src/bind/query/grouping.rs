@@ -11,7 +11,7 @@ use super::select_list::Item;
 use crate::bind::scope::{Output, SetCall};
 use crate::bind::{Binder, Bound};
 use crate::plan::expr::{any_value, column, columns_in, name_of};
-use crate::plan::{Halves, build};
+use crate::plan::{TwoPhaseAggregates, build};
 
 /// Takes a scope's list of values, and gives each the name of the column that stands for it.
 pub(super) fn take_aliased(values: &mut Vec<(Expr, String)>) -> Vec<Expr> {
@@ -41,8 +41,8 @@ impl Binder<'_> {
         if sets.len() > 1 {
             // It is cheaper to repeat groups for each set than to repeat rows.
             if let Some(phases) = self.phases_around_sets(&columns, &aggregates) {
-                plan = self.group_by_columns(plan, &columns, phases.first)?;
-                aggregates = phases.second;
+                plan = self.group_by_columns(plan, &columns, phases.partial)?;
+                aggregates = phases.combining;
                 added_after.extend(phases.finish);
             }
             plan = self.repeat_for_sets(plan, &mut columns, &sets, &set_number, &mut aggregates)?;
@@ -120,11 +120,15 @@ impl Binder<'_> {
 
     /// Splits the aggregates into a phase before rows are repeated for grouping sets and a phase
     /// after. It gives `None` if the second phase would need more of a row than its keys.
-    fn phases_around_sets(&mut self, keys: &[Output], aggregates: &[Expr]) -> Option<Halves> {
+    fn phases_around_sets(
+        &mut self,
+        keys: &[Output],
+        aggregates: &[Expr],
+    ) -> Option<TwoPhaseAggregates> {
         if !self.dependent_columns(keys).is_empty() || !self.scope().direct_arguments.is_empty() {
             return None;
         }
-        Halves::of(aggregates, &self.names)
+        TwoPhaseAggregates::of(aggregates, &self.names)
     }
 
     /// Makes a row of each group, with the columns that depend on its keys and with `added_after`.

@@ -178,7 +178,7 @@ impl Binder<'_> {
 
     fn is_working_table(&self, node: &LogicalPlan) -> bool {
         match Leaf::of(node).map(|leaf| &leaf.source) {
-            Some(Source::Step(step)) => matches!(self.steps.0[*step], Step::Working),
+            Some(Source::Step(step)) => matches!(self.steps.list[*step], Step::Working),
             _ => false,
         }
     }

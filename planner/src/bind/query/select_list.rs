@@ -40,7 +40,7 @@ impl SelectList {
 impl Binder<'_> {
     pub(super) fn select_list(&mut self, select: &ast::Select) -> Result<SelectList> {
         let items: Vec<_> = self
-            .items(&select.items, select.from.is_empty())?
+            .select_items(&select.items, select.from.is_empty())?
             .into_iter()
             .map(|(name, value)| Item { name, value })
             .collect();
@@ -51,7 +51,7 @@ impl Binder<'_> {
     }
 
     /// Binds the list of a `SELECT` or of `RETURNING`, and gives each column's name and value.
-    pub(in crate::bind) fn items(
+    pub(in crate::bind) fn select_items(
         &mut self,
         list: &[SelectItem],
         has_no_tables: bool,

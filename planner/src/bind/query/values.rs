@@ -97,7 +97,7 @@ impl Binder<'_> {
                 // Steps run one after another, so the rows draw a sequence's numbers in order.
                 if has_effects && outer_columns(&plan).is_empty() {
                     let ids = columns.iter().map(|column| column.id.clone()).collect();
-                    plan = self.steps.share(plan, ids)?;
+                    plan = self.steps.materialize(plan, ids)?;
                 }
                 branches.push(plan);
             }

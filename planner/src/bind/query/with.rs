@@ -98,7 +98,7 @@ impl Binder<'_> {
         rename(&mut bound.columns, &written.alias, "WITH query")?;
         if written.may_materialize && is_worth_sharing(&bound.plan) && use_count(name) > 1 {
             let ids = bound.columns.iter().map(|column| column.id.clone());
-            bound.plan = self.steps.share(bound.plan, ids.collect())?;
+            bound.plan = self.steps.materialize(bound.plan, ids.collect())?;
             return Ok(Cte::of_step(name, bound));
         }
         Ok(Cte {

@@ -3,7 +3,7 @@
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use covey_sql::names::quoted;
 use covey_sql::types::{INTERVAL, SqlType, Style, TIMESTAMP, write_text};
-use covey_storage::values::{DAY_MICROS, Numeric, Places};
+use covey_storage::values::{DAY_MICROS, DisplayScale, Numeric};
 use datafusion::scalar::ScalarValue;
 
 use super::fragment::{Precedence, Sql};
@@ -21,7 +21,7 @@ pub(super) fn sql_type_of(data_type: &DataType) -> Option<SqlType> {
             SqlType::Numeric(Numeric {
                 precision: Numeric::MAX_DIGITS.min(*precision),
                 scale: scale.unsigned_abs(),
-                places: Places::Declared,
+                display_scale: DisplayScale::Declared,
             })
         }
         DataType::Utf8 | DataType::Utf8View | DataType::LargeUtf8 => SqlType::Text,
@@ -72,7 +72,7 @@ fn interval_of_span(span: &ScalarValue) -> Option<ScalarValue> {
 fn typed_literal(value: &ScalarValue, mut sql_type: SqlType) -> Option<Sql> {
     if let SqlType::Numeric(numeric) = &mut sql_type {
         // A constant has been given the scale of what it meets, so its trailing zeros mean nothing.
-        numeric.places = Places::AtLeast(0);
+        numeric.display_scale = DisplayScale::AtLeast(0);
     }
     let array = value.cast_to(&sql_type.arrow()).ok()?.to_array().ok()?;
     let mut text = String::new();

@@ -274,7 +274,7 @@ impl<'a> Domain<'a> {
             let columns = build::names_of(plan).chain(&unnested.domain_columns);
             unnested.plan = self
                 .steps
-                .share(unnested.plan, columns.cloned().collect())?;
+                .materialize(unnested.plan, columns.cloned().collect())?;
         }
         self.unnested.insert(plan.clone(), unnested.clone());
         Ok(unnested)

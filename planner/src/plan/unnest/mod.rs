@@ -98,7 +98,7 @@ impl Unnester<'_> {
     /// Makes the plan a step, whose rows all its copies read.
     fn run_once(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let columns = build::names_of(&plan).cloned().collect();
-        self.steps.share(plan, columns)
+        self.steps.materialize(plan, columns)
     }
 
     /// Makes a step of each part that could give other rows on a second run, unless that part reads

@@ -3,7 +3,7 @@
 use covey_planner::bind::has_outdated_partitions;
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::types::datetime::is_infinite;
-use covey_sql::types::numeric::Written;
+use covey_sql::types::numeric::DecimalLiteral;
 use covey_sql::types::{SqlType, Style, TIMESTAMP, parse_value, without_modifier};
 use covey_storage::catalog::{Change, Derivation};
 use covey_storage::values::{DAY_MICROS, Key, Numeric};
@@ -60,7 +60,7 @@ pub(super) fn drop_partitions(
 fn partition_key(text: &str, sql_type: SqlType, style: &Style) -> Result<Option<Key>> {
     match sql_type {
         SqlType::Numeric(numeric) => {
-            let written = Written::parse(text)?;
+            let written = DecimalLiteral::parse(text)?;
             let (digits, is_exact) = written.round(Numeric::MAX_DIGITS, numeric.scale)?;
             if !is_exact {
                 return Err(between_values(text, sql_type));

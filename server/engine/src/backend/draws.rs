@@ -137,14 +137,14 @@ impl State {
     fn check_bounds(&self, sequence: ObjectId, value: i64) -> Result<()> {
         if let Some(object) = self.view.objects().get(sequence)
             && let ObjectKind::Sequence(definition) = &object.kind
-            && !(definition.least..=definition.greatest).contains(&value)
+            && !(definition.min..=definition.max).contains(&value)
         {
             bail!(
                 NUMERIC_VALUE_OUT_OF_RANGE,
                 "setval: value {value} is out of bounds for sequence \"{}\" ({}..{})",
                 object.name,
-                definition.least,
-                definition.greatest
+                definition.min,
+                definition.max
             );
         }
         Ok(())

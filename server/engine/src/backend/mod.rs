@@ -21,7 +21,21 @@ pub(crate) use self::cursor::{Cursor, no_such_cursor};
 pub(crate) use self::draws::Draws;
 pub use self::prepared::{Description, Prepared};
 pub(crate) use self::registry::{Backends, Signal, is_pid_of};
-pub(crate) use self::request_log::{QueryContext, RequestLog, Requested};
+pub(crate) use self::request_log::{QueryContext, RequestEnd, RequestLog, RequestRecord};
+
+/// A client must give this key to cancel a session's statement.
+#[derive(Clone, Copy)]
+pub struct CancelKey {
+    pub pid: i32,
+    pub secret: i32,
+}
+
+pub(crate) struct SettingChange {
+    /// With no value, the setting is reset.
+    pub(crate) value: Option<String>,
+    /// A local change ends with the transaction.
+    pub(crate) is_local: bool,
+}
 
 pub(crate) struct Backend {
     pub(crate) pid: i32,
@@ -32,9 +46,9 @@ pub(crate) struct Backend {
     pub(crate) statement: Mutex<CancellationToken>,
     /// The token that is cancelled when the session is told to end.
     pub(crate) terminated: CancellationToken,
-    /// The values that `set_config` has given, by name, each with whether it is local. The session
-    /// applies them after the statement.
-    pub(crate) setting_changes: Mutex<BTreeMap<String, (Option<String>, bool)>>,
+    /// The changes that `set_config` has made, by the setting's name. The session applies them
+    /// after the statement.
+    pub(crate) setting_changes: Mutex<BTreeMap<String, SettingChange>>,
     /// The prepared statements by name. The unnamed statement has the empty name.
     pub(crate) prepared: Mutex<BTreeMap<String, Arc<Prepared>>>,
     /// The open cursors by name.

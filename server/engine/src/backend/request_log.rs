@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use covey_exec::trace::RequestId;
+use covey_storage::container::ReadBytes;
 use covey_storage::ids::ObjectId;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -14,20 +15,26 @@ const MAX_BYTES: usize = 16 << 20;
 
 /// One statement, as `query_requests` shows it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Requested {
+pub(crate) struct RequestRecord {
     pub(crate) id: RequestId,
     pub(crate) pid: i32,
     pub(crate) user: ObjectId,
     pub(crate) database: ObjectId,
     pub(crate) text: String,
     pub(crate) started_micros: i64,
-    /// When the statement ended, and whether it succeeded.
-    pub(crate) end: Option<(i64, bool)>,
+    /// A statement that is still running has no end.
+    pub(crate) end: Option<RequestEnd>,
     /// What else the designer needs to bind the statement again, if it is a query.
     pub(crate) query: Option<QueryContext>,
     /// The bytes that all nodes read for the statement, from communal storage and from depots.
     /// Only `Engine::requests` fills them in.
-    pub(crate) read_bytes: [u64; 2],
+    pub(crate) read_bytes: ReadBytes,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct RequestEnd {
+    pub(crate) ended_micros: i64,
+    pub(crate) has_succeeded: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -37,7 +44,7 @@ pub(crate) struct QueryContext {
     pub(crate) parameters: Vec<String>,
 }
 
-impl Requested {
+impl RequestRecord {
     fn size_bytes(&self) -> usize {
         let parameter_bytes = match &self.query {
             Some(query) => query.parameters.iter().map(String::len).sum(),
@@ -56,19 +63,19 @@ pub(crate) struct RequestLog {
 #[derive(Default)]
 struct Recent {
     /// The requests, in the order of their ids.
-    requests: VecDeque<Requested>,
+    requests: VecDeque<RequestRecord>,
     size_bytes: usize,
     /// The number in the id of the latest request.
     last_number: u64,
 }
 
 impl RequestLog {
-    pub(crate) fn all(&self) -> Vec<Requested> {
+    pub(crate) fn all(&self) -> Vec<RequestRecord> {
         self.recent.lock().requests.iter().cloned().collect()
     }
 
     /// Records a request under the next number, and gives its id.
-    pub(crate) fn add(&self, mut request: Requested) -> RequestId {
+    pub(crate) fn add(&self, mut request: RequestRecord) -> RequestId {
         let mut recent = self.recent.lock();
         recent.last_number += 1;
         request.id.number = recent.last_number;
@@ -87,7 +94,7 @@ impl RequestLog {
     pub(crate) fn update<T>(
         &self,
         id: RequestId,
-        change: impl FnOnce(&mut Requested) -> T,
+        change: impl FnOnce(&mut RequestRecord) -> T,
     ) -> Option<T> {
         let recent = &mut *self.recent.lock();
         let index = recent

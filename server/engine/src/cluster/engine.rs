@@ -65,10 +65,10 @@ pub struct Engine {
 
 /// All that one task context differs in from another.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct TaskOptions {
+pub(crate) struct TaskOptions {
     /// Whether the initiator's own tasks are run directly, and not sent to it.
-    skips_network: bool,
-    collects_metrics: bool,
+    pub(crate) skips_network: bool,
+    pub(crate) collects_metrics: bool,
 }
 
 impl Engine {
@@ -154,15 +154,7 @@ impl Engine {
     }
 
     /// Gives the context for the initiator's part of one plan.
-    pub(crate) fn task_context(
-        &self,
-        skips_network: bool,
-        collects_metrics: bool,
-    ) -> Result<Arc<TaskContext>> {
-        let options = TaskOptions {
-            skips_network,
-            collects_metrics,
-        };
+    pub(crate) fn task_context(&self, options: TaskOptions) -> Result<Arc<TaskContext>> {
         let mut contexts = self.task_contexts.lock();
         if let Some(context) = contexts.get(&options) {
             return Ok(context.clone());

@@ -19,6 +19,7 @@ mod upgrade;
 
 pub(crate) use channels::{CONNECTION_WINDOW_BYTES, Channels, FRAME_BYTES, WINDOW_BYTES};
 pub use engine::Engine;
+pub(crate) use engine::TaskOptions;
 pub use link::{Credentials, Purpose, crypto_provider};
 pub use liveness::{Hearing, Liveness};
 pub(crate) use load::{LOAD_METHOD, load, serve_load};

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use covey_exec::trace::{Profiled, RequestId};
+use covey_exec::trace::{NodeProfiles, RequestId};
 use covey_exec::workload::PoolStatus;
 use covey_sql::error::Result;
 use covey_sql::types::datetime::ZoneRules;
 use covey_storage::catalog::TimeZones;
+use covey_storage::container::ReadBytes;
 use covey_storage::depot::DepotFile;
 use covey_storage::ids::{ObjectId, ShardId, StorageId};
 use covey_storage::upkeep::{Goal, Operation, Pass};
@@ -16,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::Engine;
 use super::load_log::LoadStream;
 use super::rpc::{Part, Reply, Request};
-use crate::backend::{Activity, Requested, Signal};
+use crate::backend::{Activity, RequestRecord, Signal};
 
 /// Asks what a node's sessions are doing.
 #[derive(Serialize, Deserialize)]
@@ -54,7 +55,7 @@ pub(crate) struct StatementHistory;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StatementHistoryReply {
-    pub(crate) requests: Vec<Requested>,
+    pub(crate) requests: Vec<RequestRecord>,
     pub(crate) reads: Vec<StatementReads>,
 }
 
@@ -62,8 +63,7 @@ pub(crate) struct StatementHistoryReply {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StatementReads {
     pub(crate) request: RequestId,
-    pub(crate) communal_bytes: u64,
-    pub(crate) depot_bytes: u64,
+    pub(crate) bytes: ReadBytes,
 }
 
 impl Request for StatementHistory {
@@ -72,12 +72,8 @@ impl Request for StatementHistory {
 
     async fn answer(&self, engine: &Engine) -> Result<Self::Reply> {
         let mut reads = Vec::new();
-        for (request, [communal_bytes, depot_bytes]) in engine.reads.all() {
-            reads.push(StatementReads {
-                request,
-                communal_bytes,
-                depot_bytes,
-            });
+        for (request, bytes) in engine.reads.all() {
+            reads.push(StatementReads { request, bytes });
         }
         Ok(StatementHistoryReply {
             requests: engine.request_log.all(),
@@ -92,7 +88,7 @@ pub(crate) struct Profiles;
 
 impl Request for Profiles {
     const METHOD: &str = "Profiles";
-    type Reply = Profiled;
+    type Reply = NodeProfiles;
 
     async fn answer(&self, engine: &Engine) -> Result<Self::Reply> {
         Ok(engine.profiles.all())

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use covey_exec::trace::RequestId;
 use covey_sql::error::Result;
+use covey_storage::container::ReadBytes;
 
 use super::Engine;
 use super::requests::{Activities, SignalSession, StatementHistory};
-use crate::backend::{Activity, Requested, Signal, is_pid_of};
+use crate::backend::{Activity, RequestRecord, Signal, is_pid_of};
 
 impl Engine {
     /// Acts at once on a client's cancel request, if its session is on this node. The future that
@@ -50,17 +51,15 @@ impl Engine {
 
     /// Gives the latest statements, each after the name of its node, and with what all the nodes
     /// together have read for it.
-    pub(crate) async fn requests(&self) -> Result<Vec<(String, Requested)>> {
+    pub(crate) async fn requests(&self) -> Result<Vec<(String, RequestRecord)>> {
         let mut all = Vec::new();
-        let mut read_bytes: BTreeMap<RequestId, [u64; 2]> = BTreeMap::new();
+        let mut read_bytes: BTreeMap<RequestId, ReadBytes> = BTreeMap::new();
         for (node, history) in self.ask_all(&StatementHistory).await? {
             for request in history.requests {
                 all.push((node.name.clone(), request));
             }
             for reads in history.reads {
-                let [communal_bytes, depot_bytes] = read_bytes.entry(reads.request).or_default();
-                *communal_bytes += reads.communal_bytes;
-                *depot_bytes += reads.depot_bytes;
+                *read_bytes.entry(reads.request).or_default() += reads.bytes;
             }
         }
         for (_, request) in &mut all {

@@ -133,7 +133,7 @@ impl SessionState {
     fn start_cap_timer(&mut self, pools: &[ObjectId]) {
         let cap_micros = pools
             .iter()
-            .filter_map(|&pool| self.engine.workload.terms(pool).runtime_cap_micros)
+            .filter_map(|&pool| self.engine.workload.pool_limits(pool).runtime_cap_micros)
             .min();
         let Some(cap_micros) = cap_micros else {
             self.admission.cap_timer = None;

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use covey_planner::bind::{Binder, Context, Home, Parameters, Reads, Secrets, is_temporary};
 use covey_planner::place::{Team, check_safe};
 use covey_planner::plan::Costs;
-use covey_planner::rights::Rights;
+use covey_planner::rights::{Rights, Users};
 use covey_planner::settings::Settings;
 use covey_sql::ast::Statement;
 use covey_sql::error::{Error, Result, SqlState, bail};
@@ -118,8 +118,8 @@ impl<'a> StatementContext<'a> {
         self.state().style()
     }
 
-    /// Gives the rights of the session's user, and then those of the current user.
-    pub(crate) fn users(&mut self) -> Result<[Rights; 2]> {
+    /// Gives the rights of the session's user and of the current user.
+    pub(crate) fn users(&mut self) -> Result<Users> {
         self.state_mut().users()
     }
 
@@ -310,7 +310,7 @@ impl StatementContext<'_> {
     /// Chooses the nodes and the memory on which the statement's queries run.
     pub(crate) fn runner(&mut self) -> Result<Runner> {
         let catalog = self.catalog()?;
-        let held = self.work()?.hold();
+        let file_hold = self.work()?.hold();
         let state = self.session.state_mut();
         let engine = state.engine.clone();
         let outlook = engine.outlook();
@@ -327,14 +327,14 @@ impl StatementContext<'_> {
             engine,
             zone_rules: ZoneRules::of(&catalog)?,
             catalog,
-            held,
+            file_hold,
             epoch: self.as_of.epoch,
             participation: state.participation.clone(),
             team,
             request: state.request(),
             plan_count: state.plan_count.clone(),
             pool,
-            kept: Arc::new(MemoryConsumer::new("Steps").register(&memory)),
+            step_memory: Arc::new(MemoryConsumer::new("Steps").register(&memory)),
             secrets: self.secrets,
         })
     }

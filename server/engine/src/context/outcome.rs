@@ -81,7 +81,7 @@ pub struct CopyIn {
 
 impl CopyIn {
     pub fn column_count(&self) -> usize {
-        self.loader.layout.places.len()
+        self.loader.layout.column_positions.len()
     }
 
     pub fn is_binary(&self) -> bool {

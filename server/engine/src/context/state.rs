@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 
 use covey_exec::trace::RequestId;
 use covey_planner::bind::Home;
-use covey_planner::rights::{Rights, Versions};
+use covey_planner::rights::{Rights, Users, Versions};
 use covey_planner::settings::Settings;
 use covey_sql::error::{Error, Result};
 use covey_sql::types::Style;
@@ -131,8 +131,8 @@ impl SessionState {
         self.draws.forget();
     }
 
-    /// Gives the rights of the session's user, and then those of the current user.
-    pub(super) fn users(&mut self) -> Result<[Rights; 2]> {
+    /// Gives the rights of the session's user and of the current user.
+    pub(super) fn users(&mut self) -> Result<Users> {
         let mut versions = Versions::only(self.engine.storage.log.cached().objects());
         if let Some(work) = self.transaction().work() {
             versions.snapshot = work.snapshot().objects().clone();
@@ -143,8 +143,7 @@ impl SessionState {
 
     /// Gives the rights of the current user.
     pub(crate) fn rights(&mut self) -> Result<Rights> {
-        let [_, current] = self.users()?;
-        Ok(current)
+        Ok(self.users()?.current)
     }
 
     pub(super) fn environment(&self) -> SessionEnvironment {

@@ -12,12 +12,12 @@ use covey_exec::peer::Peer;
 use covey_planner::bind::RowRules;
 use covey_planner::place::Team;
 use covey_planner::plan::Costs;
-use covey_sql::ast::OptionValue;
+use covey_sql::ast::{CopyDirection, OptionValue};
 use covey_sql::error::{Error, Result};
 use covey_sql::types::Style;
 use covey_storage::catalog::Table;
 use covey_storage::container::Loaded;
-use covey_storage::external::{File, Place};
+use covey_storage::external::{File, Store};
 use covey_storage::ids::{NodeId, ShardId, Version};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExpr;
@@ -173,7 +173,7 @@ async fn sees_same_files(files: &[File]) -> Result<bool> {
     let Some(first) = files.first() else {
         return Ok(true);
     };
-    let store = Place::of(&first.location)?;
+    let store = Store::of(&first.location)?;
     for file in files {
         match store.file(&file.location).await {
             Ok(Some(seen)) if seen.is_same_as(file) => {}
@@ -223,7 +223,7 @@ impl ShippedLoader {
         let partition = loader.rules.partition.as_ref().map(ShippedExpr::new);
         Ok(Self {
             table: loader.layout.table.without_rows().into(),
-            column_positions: loader.layout.places.clone(),
+            column_positions: loader.layout.column_positions.clone(),
             options: options.to_vec(),
             style: loader.layout.style,
             defaults,
@@ -271,8 +271,8 @@ impl ShippedLoader {
             .collect_vec();
         Ok(Layout {
             table: self.table.clone(),
-            places: self.column_positions.clone(),
-            format: Format::new(&self.options, &copied_names, true)?,
+            column_positions: self.column_positions.clone(),
+            format: Format::new(&self.options, &copied_names, CopyDirection::From)?,
             style: self.style,
             file: None,
         })

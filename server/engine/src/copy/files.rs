@@ -10,7 +10,7 @@ use bytes::Bytes;
 use covey_planner::bind::ResultColumn;
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::types::Style;
-use covey_storage::external::{File, Place, Reader, Writer, is_location};
+use covey_storage::external::{File, Reader, Store, Writer, is_location};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use itertools::Itertools;
@@ -33,13 +33,13 @@ const CLIENT_FILES_HINT: &str =
     "COPY uses the server's files. For the client's, use psql's \\copy.";
 
 /// Gives the disk or the bucket that a location is in.
-fn store_of(location: &str) -> Result<Place> {
+fn store_of(location: &str) -> Result<Store> {
     if !is_location(location) {
         return Err(SqlState::INVALID_NAME
             .error("COPY needs an absolute path, or an s3:// URL")
             .with_hint(CLIENT_FILES_HINT));
     }
-    Ok(Place::of(location)?)
+    Ok(Store::of(location)?)
 }
 
 /// Finds the files that a pattern matches. Fails if there are none.
@@ -162,7 +162,7 @@ async fn upload(
     Ok(row_count)
 }
 
-fn check_names_one_file(store: &Place, location: &str) -> Result<()> {
+fn check_names_one_file(store: &Store, location: &str) -> Result<()> {
     if location.contains('*') {
         bail!(
             INVALID_NAME,

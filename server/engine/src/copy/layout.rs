@@ -17,7 +17,7 @@ const MAX_EXCERPT_BYTES: usize = 100;
 pub(crate) struct Layout {
     pub(crate) table: Arc<Table>,
     /// The position in the table of the column that each field of a record goes to.
-    pub(crate) places: Vec<usize>,
+    pub(crate) column_positions: Vec<usize>,
     pub(crate) format: Format,
     pub(crate) style: Style,
     /// The location of the file, unless the records come from the client.
@@ -31,13 +31,15 @@ pub(super) fn bad_format(message: impl Into<String>) -> Error {
 impl Layout {
     /// How many fields a record must have.
     pub(super) fn field_count(&self) -> usize {
-        self.places.len()
+        self.column_positions.len()
     }
 
     /// The column that each field of a record goes to.
     pub(super) fn copied_columns(&self) -> impl Iterator<Item = &Column> {
         let columns = &self.table.definition.columns;
-        self.places.iter().map(|&position| &columns[position])
+        self.column_positions
+            .iter()
+            .map(|&position| &columns[position])
     }
 
     /// Adds to an error the line that it is about.

@@ -12,7 +12,7 @@ use covey_planner::place::Team;
 use covey_planner::plan::expr::physical;
 use covey_sql::error::Result;
 use covey_storage::container::Loaded;
-use covey_storage::external::{File, Place, Reader};
+use covey_storage::external::{File, Reader, Store};
 use covey_storage::ids::Version;
 use datafusion::common::DFSchema;
 use datafusion::physical_expr::PhysicalExpr;
@@ -52,7 +52,7 @@ impl Loader {
         let mut defaults = Vec::new();
         let mut has_side_effects = false;
         for (position, column) in layout.table.definition.columns.iter().enumerate() {
-            if layout.places.contains(&position) {
+            if layout.column_positions.contains(&position) {
                 defaults.push(None);
                 continue;
             }
@@ -93,7 +93,7 @@ impl Loader {
         let Some(first) = files.first() else {
             return Ok(Default::default());
         };
-        let store = Place::of(&first.location)?;
+        let store = Store::of(&first.location)?;
         let openings = files
             .iter()
             .map(|file| self.open(&store, file, engine.parallelism))
@@ -104,7 +104,7 @@ impl Loader {
 
     async fn open(
         &self,
-        store: &Place,
+        store: &Store,
         file: &File,
         parallelism: usize,
     ) -> Result<Source<'static>> {
@@ -156,7 +156,7 @@ impl Loader {
     /// Puts the copied columns in the table's order, with defaults for the others.
     fn with_defaults(&self, copied: Vec<ArrayRef>, row_count: usize) -> Result<Vec<ArrayRef>> {
         let mut columns = vec![None; self.defaults.len()];
-        for (&position, values) in self.layout.places.iter().zip(copied) {
+        for (&position, values) in self.layout.column_positions.iter().zip(copied) {
             columns[position] = Some(values);
         }
         let no_columns = batch(&Arc::new(Schema::empty()), Vec::new(), row_count)?;

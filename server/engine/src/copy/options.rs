@@ -1,6 +1,6 @@
 //! Checks the options of a `COPY` statement, and makes a [`Format`] of them.
 
-use covey_sql::ast::OptionValue;
+use covey_sql::ast::{CopyDirection, OptionValue};
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::encoding::Encoding;
 use covey_sql::types::parse_boolean;
@@ -28,13 +28,13 @@ const COPY_TO_OPTIONS: &[&str] = &["force_quote"];
 const OTHER_OPTIONS: &[&str] = &["format", "encoding", "compression"];
 
 impl Format {
-    /// `columns` are the names of the copied columns, and `is_inward` is true for `COPY FROM`.
+    /// `columns` are the names of the copied columns.
     pub(crate) fn new(
         given: &[(String, OptionValue)],
         columns: &[&str],
-        is_inward: bool,
+        direction: CopyDirection,
     ) -> Result<Self> {
-        let options = Options { given, is_inward };
+        let options = Options { given, direction };
         let (kind, is_csv) = match options.keyword("format")?.as_deref() {
             None | Some("text") => (Kind::Delimited, false),
             Some("csv") => (Kind::Delimited, true),
@@ -67,7 +67,7 @@ impl Format {
             force_not_null: options.column_flags("force_not_null", columns)?,
             force_null: options.column_flags("force_null", columns)?,
         };
-        check_encoding(&format, is_inward)?;
+        check_encoding(&format, direction)?;
         check_special_characters(&format)?;
         Ok(format)
     }
@@ -75,7 +75,7 @@ impl Format {
 
 struct Options<'a> {
     given: &'a [(String, OptionValue)],
-    is_inward: bool,
+    direction: CopyDirection,
 }
 
 impl Options<'_> {
@@ -106,13 +106,13 @@ impl Options<'_> {
                 let mode = format!("{kind:?}").to_uppercase();
                 bail!(SYNTAX_ERROR, "cannot specify {name} in {mode} mode");
             }
-            if is_in(COPY_TO_OPTIONS) && self.is_inward {
+            if is_in(COPY_TO_OPTIONS) && self.direction == CopyDirection::From {
                 bail!(
                     FEATURE_NOT_SUPPORTED,
                     "COPY {name} available only using COPY TO"
                 );
             }
-            if is_in(COPY_FROM_OPTIONS) && !self.is_inward {
+            if is_in(COPY_FROM_OPTIONS) && self.direction == CopyDirection::To {
                 bail!(
                     FEATURE_NOT_SUPPORTED,
                     "COPY {name} available only using COPY FROM"
@@ -176,7 +176,7 @@ impl Options<'_> {
     }
 
     fn parse_header(&self, word: &str) -> Option<Header> {
-        if self.is_inward {
+        if self.direction == CopyDirection::From {
             if word.eq_ignore_ascii_case("match") {
                 return Some(Header::Matching);
             }
@@ -256,10 +256,12 @@ impl Options<'_> {
     }
 }
 
-fn check_encoding(format: &Format, is_inward: bool) -> Result<()> {
+fn check_encoding(format: &Format, direction: CopyDirection) -> Result<()> {
     let is_supported = match format.kind {
         Kind::Binary | Kind::Parquet => format.encoding == Encoding::Utf8,
-        Kind::Delimited | Kind::Json => is_inward || !format.encoding.is_utf16(),
+        Kind::Delimited | Kind::Json => {
+            direction == CopyDirection::From || !format.encoding.is_utf16()
+        }
     };
     if !is_supported {
         return Err(Error::unsupported(format_args!(

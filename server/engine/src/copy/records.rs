@@ -111,7 +111,7 @@ impl Splitter for LineSplitter {
 impl LineSplitter {
     pub(super) fn new(layout: Arc<Layout>) -> Self {
         Self {
-            transcoder: layout.format.encoding.reader(),
+            transcoder: layout.format.encoding.transcoder(),
             layout,
             first_bytes: Some(Vec::new()),
             buffer: BytesMut::new(),

@@ -19,7 +19,7 @@ use super::superprojection::superprojection_name;
 use super::validate::stage_and_validate;
 use super::view::rename_view_column;
 use crate::context::StatementContext;
-use crate::naming::automatic_name;
+use crate::naming::default_superprojection_name;
 
 /// Applies the actions in turn. Each sees the object as the one before has left it.
 pub(super) async fn alter_named(
@@ -101,7 +101,7 @@ fn rename_object(cx: &mut StatementContext, mut object: Object, name: &str) -> R
             // A superprojection that is named for its table follows the table's name.
             let mut draft = Draft::of(&object)?;
             let superprojection = &mut draft.definition.superprojection;
-            if superprojection.name == automatic_name(&object.name) {
+            if superprojection.name == default_superprojection_name(&object.name) {
                 superprojection.name = superprojection_name(cx, object.parent, name)?;
             }
             object = draft.to_object();

@@ -4,7 +4,7 @@
 
 use arrow::array::RecordBatch;
 use covey_planner::plan::expr::evaluate;
-use covey_sql::ast::{ColumnAction, ColumnElement, Filler};
+use covey_sql::ast::{ColumnAction, ColumnDefault, ColumnElement};
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_storage::catalog::{Change, Column, TableDefinition};
 use covey_storage::ids::{ColumnId, ObjectId};
@@ -52,7 +52,7 @@ pub(super) async fn add_column(
     let position = draft.definition.columns.len();
     check_column_count(position + 1)?;
     let id = append_column(&mut draft.definition, element)?;
-    set_default(cx, &mut draft, position, element.filler.as_ref())?;
+    set_default(cx, &mut draft, position, element.default.as_ref())?;
     add_constraints(cx, &mut draft, &element.constraints)?;
 
     let column = &mut draft.definition.columns[position];
@@ -96,23 +96,23 @@ pub(super) fn set_default(
     cx: &mut StatementContext,
     draft: &mut Draft,
     position: usize,
-    filler: Option<&Filler>,
+    declared: Option<&ColumnDefault>,
 ) -> Result<()> {
     let column = &draft.definition.columns[position];
-    let default = match filler {
-        Some(Filler::Default(expr)) => {
+    let default = match declared {
+        Some(ColumnDefault::Expr(expr)) => {
             Some(cx.bind(&[], |binder| binder.new_default(expr, column))?)
         }
-        Some(Filler::Sequence(_, options)) => {
+        Some(ColumnDefault::Sequence(_, options)) => {
             Some(create_column_sequence(cx, draft, column, options)?)
         }
         None => None,
     };
     let column = &mut draft.definition.columns[position];
     column.default = default;
-    column.identity = match filler {
-        Some(Filler::Sequence(identity, _)) => *identity,
-        Some(Filler::Default(_)) | None => None,
+    column.identity = match declared {
+        Some(ColumnDefault::Sequence(identity, _)) => *identity,
+        Some(ColumnDefault::Expr(_)) | None => None,
     };
     Ok(())
 }
@@ -181,13 +181,13 @@ pub(super) async fn alter_column(
             }
             draft.definition.columns[position].not_null = *not_null;
         }
-        ColumnAction::SetFiller(filler) => {
-            if let Some(Filler::Sequence(..)) = filler {
+        ColumnAction::SetDefault(declared) => {
+            if let Some(ColumnDefault::Sequence(..)) = declared {
                 check_may_become_identity(&draft, column, is_identity)?;
             } else if is_identity {
                 return Err(identity_forbids(&draft, column));
             }
-            set_default(cx, &mut draft, position, filler.as_ref())?;
+            set_default(cx, &mut draft, position, declared.as_ref())?;
         }
         ColumnAction::DropIdentity { if_exists } => {
             if let Some(sequence) = sequence {

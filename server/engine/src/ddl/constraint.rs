@@ -98,7 +98,7 @@ fn find_referenced_table(
     if cx.with_context(|context| names_draft(context, name, draft))? {
         return Ok(None);
     }
-    let object = cx.with_context(|context| context.relation(name)?.into_own())?;
+    let object = cx.with_context(|context| context.relation(name)?.into_stored())?;
     let table = Draft::of(&object)?;
     cx.rights()?.check(&[Privilege::References], table.id)?;
     Ok(Some(table))
@@ -112,7 +112,7 @@ fn names_draft(context: Context, name: &ObjectName, draft: &Draft) -> Result<boo
     if schema_name.is_none() {
         return Ok(true);
     }
-    let (schema, _) = context.place_for(name, false)?;
+    let (schema, _) = context.resolve_new_name(name, false)?;
     Ok(schema == draft.schema)
 }
 

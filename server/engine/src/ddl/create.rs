@@ -21,7 +21,7 @@ pub(super) fn resolve_new_name(
     new: &NewName,
 ) -> Result<Option<FreeName>> {
     let (schema, name) =
-        cx.with_context(|context| context.place_for(&new.name, new.is_temporary))?;
+        cx.with_context(|context| context.resolve_new_name(&new.name, new.is_temporary))?;
     if cx.catalog()?.objects().named(schema, &name).is_some() {
         let exists = Error::from(covey_storage::Error::NameTaken {
             kind: "relation",

@@ -321,7 +321,7 @@ fn needs_primary_key(context: Context, object: &Object, table: ObjectId) -> bool
 fn remove_from_projections(draft: &mut Draft, column: ColumnId, dependents: &mut Vec<Dependent>) {
     let definition = &mut draft.definition;
     for mut derived in std::mem::take(&mut definition.derived) {
-        if derived.rests_on(column) {
+        if derived.depends_on(column) {
             dependents.push(Dependent::Projection(derived.projection.name));
         } else {
             derived.columns.retain(|&id| id != column);

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use covey_planner::bind::places_of;
+use covey_planner::bind::column_positions;
 use covey_sql::error::{Result, SqlState, bail};
 use covey_storage::catalog::{Constraint, Object, ObjectKind, Rule, TableDefinition};
 use covey_storage::ids::{ColumnId, ObjectId};
 
 use super::lookup::{column_position, object_to_change};
 use crate::context::StatementContext;
-use crate::naming::made_name;
+use crate::naming::unused_name;
 
 /// A private copy of a table. Nothing sees its changes until [`Draft::to_object`] is staged.
 pub(super) struct Draft {
@@ -69,7 +69,7 @@ impl Draft {
     /// Gives the ids of these columns. It fails if a name is unknown or repeated.
     pub(super) fn column_ids(&self, names: &[String]) -> Result<Vec<ColumnId>> {
         let columns = &self.definition.columns;
-        let positions = places_of(&self.name, self.column_names(), names)?;
+        let positions = column_positions(&self.name, self.column_names(), names)?;
         let ids = positions.into_iter().map(|position| columns[position].id);
         Ok(ids.collect())
     }
@@ -167,6 +167,6 @@ impl Draft {
                 stem.push_str(&self.definition.columns[position].name);
             }
         }
-        made_name(&stem, suffix, |name| self.has_constraint(name))
+        unused_name(&stem, suffix, |name| self.has_constraint(name))
     }
 }

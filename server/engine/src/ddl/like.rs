@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use covey_planner::bind::Relation;
-use covey_sql::ast::{Filler, Like, Property, SequenceOptions};
+use covey_sql::ast::{ColumnDefault, Like, Property, SequenceOptions};
 use covey_sql::error::{Error, Result, bail};
 use covey_storage::catalog::{
     Column, Constraint, Object, ObjectKind, Privilege, Rule, StoredSql, Subject, UniqueKey, View,
@@ -26,7 +26,7 @@ impl<'a> LikeSource<'a> {
     /// Finds the relation, which the user must be allowed to read.
     pub(super) fn find(cx: &mut StatementContext, like: &'a Like) -> Result<Self> {
         let relation = cx.with_context(|context| context.relation(&like.source))?;
-        let Relation::Own(object) = relation else {
+        let Relation::Stored(object) = relation else {
             return Err(Error::unsupported("LIKE of a system table"));
         };
         cx.rights()?.check(&[Privilege::Select], object.id)?;
@@ -84,8 +84,8 @@ impl<'a> LikeSource<'a> {
         self.copy_comment(draft, &Subject::Column(source.id), Subject::Column(id));
         if source.identity.is_some() && self.includes(Property::Identity) {
             let options = self.identity_options(cx, source)?;
-            let filler = Filler::Sequence(source.identity, Box::new(options));
-            set_default(cx, draft, position, Some(&filler))?;
+            let default = ColumnDefault::Sequence(source.identity, Box::new(options));
+            set_default(cx, draft, position, Some(&default))?;
         }
         Ok(())
     }
@@ -102,8 +102,8 @@ impl<'a> LikeSource<'a> {
         };
         Ok(SequenceOptions {
             increment: Some(sequence.increment),
-            min: Some(Some(sequence.least)),
-            max: Some(Some(sequence.greatest)),
+            min: Some(Some(sequence.min)),
+            max: Some(Some(sequence.max)),
             start: Some(sequence.start),
             cycles: Some(sequence.cycles),
             ..SequenceOptions::default()

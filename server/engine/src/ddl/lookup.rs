@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use covey_planner::bind::{Context, places_of};
+use covey_planner::bind::{Context, column_positions};
 use covey_sql::ast::{Noun, ObjectName};
 use covey_sql::error::{Error, Result, SqlState};
 use covey_storage::catalog::Object;
@@ -63,7 +63,7 @@ pub(super) fn column_position<'c>(
     column_names: impl Iterator<Item = &'c String> + Clone,
     name: &str,
 ) -> Result<usize> {
-    let positions = places_of(relation, column_names, &[name.to_owned()])?;
+    let positions = column_positions(relation, column_names, &[name.to_owned()])?;
     Ok(positions[0])
 }
 
@@ -98,7 +98,7 @@ fn resolve(context: Context, noun: Noun, name: &ObjectName) -> Result<Option<Arc
             Err(error) => Err(error),
         },
         Noun::Table | Noun::View | Noun::Sequence => match context.find_relation(name)? {
-            Some(relation) => Ok(Some(relation.into_own()?)),
+            Some(relation) => Ok(Some(relation.into_stored()?)),
             None => Ok(None),
         },
     }

@@ -60,7 +60,7 @@ pub(super) fn add_member(
             "role \"pg_database_owner\" has no explicit memberships"
         );
     }
-    let would_make_cycle = cx.rights()?.of(Some(group.id)).is_member_of(member);
+    let would_make_cycle = cx.rights()?.for_role(Some(group.id)).is_member_of(member);
     if would_make_cycle {
         bail!(
             INVALID_GRANT_OPERATION,

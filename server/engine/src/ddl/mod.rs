@@ -122,10 +122,7 @@ pub(crate) async fn run_definition(
         Define::DropOwned { roles, cascades } => {
             owner::drop_owned(cx, roles, DropBehavior::of(*cascades))?;
         }
-        Define::Reassign {
-            roles,
-            heir: new_owner,
-        } => owner::reassign_owned(cx, roles, new_owner)?,
+        Define::Reassign { roles, new_owner } => owner::reassign_owned(cx, roles, new_owner)?,
         Define::CreatePool {
             name,
             if_not_exists,

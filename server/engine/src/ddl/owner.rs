@@ -63,7 +63,7 @@ fn check_may_transfer(
         ObjectKind::Database => check_creates_databases(cx),
         ObjectKind::Schema { .. } => rights.check(&[Privilege::Create], object.parent),
         _ => {
-            let owner_rights = rights.of(Some(new_owner));
+            let owner_rights = rights.for_role(Some(new_owner));
             owner_rights.check(&[Privilege::Create], object.parent)
         }
     }

@@ -97,7 +97,7 @@ fn check_design_allows(definition: &TableDefinition, column: &Column) -> Result<
 fn computes_from(derived: &Derived, column: ColumnId) -> bool {
     let mut computed_columns = derived.computed.values();
     computed_columns.any(|computed| computed.formula.reads(column))
-        || (derived.group_keys().is_some() && derived.rests_on(column))
+        || (derived.group_keys().is_some() && derived.depends_on(column))
 }
 
 fn check_no_view_reads(cx: &mut StatementContext, table: ObjectId, column: &Column) -> Result<()> {

@@ -16,11 +16,11 @@ use super::pool::find_pool;
 use crate::context::StatementContext;
 
 pub(super) fn find_role(cx: &mut StatementContext, name: &RoleName) -> Result<Object> {
-    let [session_user, current_user] = cx.users()?;
+    let users = cx.users()?;
     let name = match name {
         RoleName::Named(name) => name,
-        RoleName::Current => current_user.name(),
-        RoleName::Session => session_user.name(),
+        RoleName::Current => users.current.name(),
+        RoleName::Session => users.session.name(),
         RoleName::Public => "public",
     };
     let catalog = cx.catalog()?;
@@ -54,7 +54,7 @@ pub(super) fn may_manage(rights: &Rights, role: &Object) -> bool {
     if rights.is_superuser() {
         return true;
     }
-    rights.has(|user| user.creates_roles) && !rights.of(Some(role.id)).is_privileged()
+    rights.has(|user| user.creates_roles) && !rights.for_role(Some(role.id)).is_privileged()
 }
 
 pub(super) fn create_role(
@@ -209,7 +209,11 @@ fn change_setting(role: &mut Role, name: &str, value: Option<&str>) -> Result<()
 
 /// Whether the role is the one that logged in, the session's user or the current user.
 fn is_used_by_session(cx: &mut StatementContext, id: ObjectId) -> Result<bool> {
-    Ok(id == cx.home().login.id || cx.users()?.iter().any(|user| user.id() == id))
+    if id == cx.home().login.id {
+        return Ok(true);
+    }
+    let users = cx.users()?;
+    Ok(id == users.session.id() || id == users.current.id())
 }
 
 pub(super) fn drop_role(cx: &mut StatementContext, name: &RoleName, if_exists: bool) -> Result<()> {

@@ -12,7 +12,7 @@ use covey_storage::ids::{ColumnId, ObjectId};
 use super::create::{new_relation, resolve_new_name};
 use super::draft::Draft;
 use crate::context::StatementContext;
-use crate::naming::made_name;
+use crate::naming::unused_name;
 
 /// The lowest and highest values of a sequence, or of its type.
 #[derive(Clone, Copy)]
@@ -53,7 +53,7 @@ pub(super) fn create_column_sequence(
         |name: &str| name == table.name || catalog.objects().named(table.schema, name).is_some();
     let name = match &options.name {
         Some(name) => name.last().to_owned(),
-        None => made_name(&format!("{}_{}", table.name, column.name), "seq", is_taken),
+        None => unused_name(&format!("{}_{}", table.name, column.name), "seq", is_taken),
     };
     let kind = ObjectKind::Sequence(sequence);
     let object = Object::new(cx.new_id(), table.schema, name, kind, table.base.owner);
@@ -173,7 +173,7 @@ fn resolve_owned_by(
     let Some(table_name) = column.qualifier() else {
         bail!(SYNTAX_ERROR, "invalid OWNED BY option");
     };
-    let object = cx.with_context(|context| context.relation(&table_name)?.into_own())?;
+    let object = cx.with_context(|context| context.relation(&table_name)?.into_stored())?;
     let table = Draft::of(&object)?;
     cx.rights()?.check_owner(&object)?;
     if table.schema != schema {
@@ -227,8 +227,8 @@ fn apply_options(
         sql_type,
         start: options.start.unwrap_or(default_start),
         increment,
-        least: bounds.min,
-        greatest: bounds.max,
+        min: bounds.min,
+        max: bounds.max,
         cycles: options.cycles.unwrap_or(old.is_some_and(|old| old.cycles)),
         owner: old.and_then(|old| old.owner),
     };
@@ -237,18 +237,18 @@ fn apply_options(
 }
 
 fn check_within_bounds(option: &str, value: i64, sequence: &Sequence) -> Result<()> {
-    if value < sequence.least {
+    if value < sequence.min {
         bail!(
             INVALID_PARAMETER_VALUE,
             "{option} value ({value}) cannot be less than MINVALUE ({})",
-            sequence.least
+            sequence.min
         );
     }
-    if value > sequence.greatest {
+    if value > sequence.max {
         bail!(
             INVALID_PARAMETER_VALUE,
             "{option} value ({value}) cannot be greater than MAXVALUE ({})",
-            sequence.greatest
+            sequence.max
         );
     }
     Ok(())
@@ -283,7 +283,7 @@ impl Bounds {
     /// Gives the bounds that an altered sequence keeps. One that was its type's follows the type.
     fn kept_from(old: &Sequence, new_type_bounds: Self) -> Result<Self> {
         let old_type_bounds = Self::of_type(old.sql_type)?;
-        let mut bounds = Self::new(old.least, old.greatest);
+        let mut bounds = Self::new(old.min, old.max);
         if bounds.min == old_type_bounds.min {
             bounds.min = new_type_bounds.min;
         }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::draft::Draft;
 use crate::context::StatementContext;
-use crate::naming::{automatic_name, made_name};
+use crate::naming::{default_superprojection_name, unused_name};
 
 /// A table is segmented by at most this many columns when it has nothing that looks like a key.
 const MAX_HASHED_COLUMNS: usize = 8;
@@ -50,9 +50,9 @@ pub(super) fn superprojection_name(
 ) -> Result<String> {
     cx.with_context(|context| {
         let is_taken = |name: &str| context.projection_owner(schema, name).is_some();
-        let usual = automatic_name(table);
+        let usual = default_superprojection_name(table);
         if is_taken(&usual) {
-            return Ok(made_name(table, "super", is_taken));
+            return Ok(unused_name(table, "super", is_taken));
         }
         Ok(usual)
     })

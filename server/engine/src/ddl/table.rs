@@ -77,7 +77,7 @@ fn stage_table(
     for element in &create.columns {
         let position = draft.column_position(&element.name)?;
         draft.definition.columns[position].not_null = element.not_null;
-        set_default(cx, &mut draft, position, element.filler.as_ref())?;
+        set_default(cx, &mut draft, position, element.default.as_ref())?;
     }
     for source in &like_sources {
         source.copy_properties(cx, &mut draft)?;

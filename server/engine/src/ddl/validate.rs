@@ -102,7 +102,7 @@ async fn validate_constraint(
         let checked = cx.work()?.check_key(table.id, key).await;
         return checked.map_err(|error| reword_for_new_key(error.into(), name));
     }
-    let search = cx.bind(&[], |binder| binder.breach_search(table, rule))?;
+    let search = cx.bind(&[], |binder| binder.violation_search(table, rule))?;
     if returns_any_row(cx, search).await? {
         bail!(
             CHECK_VIOLATION,

@@ -24,7 +24,8 @@ pub(super) fn create_view(
     let mut temporary_relations = catalog.objects().children(temporary_schema);
     let reads_temporary = temporary_relations.any(|relation| view.query.names(relation.id));
     let is_temporary = new.is_temporary || reads_temporary;
-    let (schema, name) = cx.with_context(|context| context.place_for(&new.name, is_temporary))?;
+    let (schema, name) =
+        cx.with_context(|context| context.resolve_new_name(&new.name, is_temporary))?;
     if reads_temporary && !new.is_temporary {
         cx.notify(format!("view \"{name}\" will be a temporary view"));
     }

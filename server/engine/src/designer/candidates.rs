@@ -9,7 +9,7 @@ use covey_sql::error::{Error, Result};
 use covey_sql::names::quoted_if_needed;
 use covey_sql::parser::parse;
 use covey_sql::text::with_function;
-use covey_sql::types::has_own_key;
+use covey_sql::types::needs_sort_key;
 use covey_storage::catalog::Table;
 use covey_storage::ids::{ColumnId, ObjectId};
 use itertools::Itertools;
@@ -152,7 +152,7 @@ fn universal(viewpoint: &Viewpoint, table: &Table, query: &WorkloadQuery) -> Vec
     groups.aggregates.insert(COUNT.into());
     for column in &table.definition.columns {
         rows.columns.insert(column.id);
-        if !has_own_key(column.sql_type) {
+        if !needs_sort_key(column.sql_type) {
             groups.columns.insert(column.id);
         }
         // A query may sum a column under another name.

@@ -26,7 +26,7 @@ fn finding(viewpoint: &Viewpoint, kind: &'static str, table: &Object, reason: St
     Proposal {
         kind,
         table: table.id,
-        table_name: Some(viewpoint.full_name(Class::Own(table))),
+        table_name: Some(viewpoint.full_name(Class::Stored(table))),
         reason,
         ..Proposal::default()
     }
@@ -48,7 +48,7 @@ pub(super) fn unused(viewpoint: &Viewpoint, surveys: &[Vec<Survey>]) -> Vec<Prop
             if used.contains(&derived.id) {
                 continue;
             }
-            let schema = quoted_if_needed(viewpoint.schema_of(Class::Own(object)).name);
+            let schema = quoted_if_needed(viewpoint.schema_of(Class::Stored(object)).name);
             let name = &derived.projection.name;
             let ddl = format!("DROP PROJECTION {schema}.{}", quoted_if_needed(name));
             let reason = format!("projection {name} is unused: no query of the workload reads it");

@@ -13,7 +13,7 @@ use super::candidates::Candidate;
 use super::proposal::{NEW_PROJECTION, Proposal};
 use super::workload::WorkloadQuery;
 use crate::introspection::pg_catalog::{Class, Viewpoint};
-use crate::naming::made_name;
+use crate::naming::unused_name;
 
 /// No design saves this share of a query's time.
 const FIXED_SHARE: f64 = 0.02;
@@ -249,7 +249,7 @@ fn describe(
             || objects.named(object.parent, name).is_some()
     };
     let suffix = if is_grouped { "totals" } else { "sorted" };
-    derived.projection.name = made_name(&stem, suffix, is_taken);
+    derived.projection.name = unused_name(&stem, suffix, is_taken);
     proposed_names.insert(derived.projection.name.clone());
 
     let reason = if is_grouped {
@@ -265,7 +265,7 @@ fn describe(
     Ok(Proposal {
         kind: NEW_PROJECTION,
         table: table.id,
-        table_name: Some(viewpoint.full_name(Class::Own(object))),
+        table_name: Some(viewpoint.full_name(Class::Stored(object))),
         ddl: Some(viewpoint.projection_definition(object, &table.definition, &derived)?),
         queries: gains.iter().map(|gain| gain.query.text.clone()).collect(),
         gain: Some((log_sum / gains.len().max(1) as f64).exp()),

@@ -147,7 +147,7 @@ fn given_queries(viewpoint: &Viewpoint, text: &str) -> Result<Vec<WorkloadQuery>
 async fn recorded_queries(viewpoint: &Viewpoint) -> Result<Vec<WorkloadQuery>> {
     let mut counts: HashMap<_, usize> = HashMap::new();
     for (_node, request) in viewpoint.engine.requests().await? {
-        let has_succeeded = matches!(request.end, Some((_, true)));
+        let has_succeeded = request.end.is_some_and(|end| end.has_succeeded);
         if has_succeeded
             && request.database == viewpoint.home.database
             && let Some(context) = request.query

@@ -1,10 +1,10 @@
 //! Runs `COPY`, into a table or out of a table or a query.
 
 use bytes::Bytes;
-use covey_planner::bind::{ResultColumn, places_of};
+use covey_planner::bind::{ResultColumn, column_positions};
 use covey_planner::plan::Query;
 use covey_planner::rights::denied;
-use covey_sql::ast::{Copy, CopySubject, ObjectName, OptionValue};
+use covey_sql::ast::{Copy, CopyDirection, CopySubject, ObjectName, OptionValue};
 use covey_sql::error::{Result, bail};
 use covey_sql::types::parse_boolean;
 use covey_storage::catalog::Privilege;
@@ -21,7 +21,7 @@ pub(crate) async fn run_copy(cx: &mut StatementContext<'_>, copy: &Copy) -> Resu
         check_file_access(cx, copy)?;
     }
     let select = match &copy.subject {
-        CopySubject::Table { name, columns } if copy.is_inward => {
+        CopySubject::Table { name, columns } if copy.direction == CopyDirection::From => {
             return copy_from(cx, copy, name, columns).await;
         }
         CopySubject::Table { name, columns } => {
@@ -48,7 +48,7 @@ pub(crate) async fn copy_in(
 
 /// Checks that the user may read or write the files and URLs that the server can reach.
 fn check_file_access(cx: &mut StatementContext, copy: &Copy) -> Result<()> {
-    let (role, role_name) = if copy.is_inward {
+    let (role, role_name) = if copy.direction == CopyDirection::From {
         (ObjectId::READ_SERVER_FILES, "pg_read_server_files")
     } else {
         (ObjectId::WRITE_SERVER_FILES, "pg_write_server_files")
@@ -71,7 +71,7 @@ async fn copy_to(
     columns: Vec<ResultColumn>,
 ) -> Result<Outcome> {
     let names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
-    let format = Format::new(&copy.options, &names, false)?;
+    let format = Format::new(&copy.options, &names, CopyDirection::To)?;
     let runner = cx.runner()?;
     let style = cx.style();
     let parallelism = cx.engine().parallelism;
@@ -120,16 +120,16 @@ fn new_loader(
     cx.check_writable_table("COPY FROM", &table)?;
     let columns = &table.definition.columns;
     let all_names = columns.iter().map(|column| &column.name);
-    let positions = places_of(&table.name, all_names, column_names)?;
+    let positions = column_positions(&table.name, all_names, column_names)?;
     let copied_names: Vec<_> = positions
         .iter()
         .map(|&position| columns[position].name.as_str())
         .collect();
-    let format = Format::new(&copy.options, &copied_names, true)?;
+    let format = Format::new(&copy.options, &copied_names, CopyDirection::From)?;
     check_freeze(cx, copy, table.id)?;
     let layout = Layout {
         table,
-        places: positions,
+        column_positions: positions,
         format,
         style: cx.style(),
         file: None,

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use covey_planner::bind::{Relation, ResultColumn};
-use covey_sql::ast::{Kind, Moment, ObjectName, Query, Statement};
+use covey_sql::ast::{Kind, LockMode, Moment, ObjectName, Query, Statement};
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::explain_options::{ExplainFormat, ExplainOptions};
 use covey_sql::types::{SqlType, Value};
@@ -85,8 +85,7 @@ pub(crate) async fn explain(
 pub(crate) fn lock_tables(
     cx: &mut StatementContext,
     names: &[ObjectName],
-    only_reads: bool,
-    excludes_writers: bool,
+    mode: LockMode,
 ) -> Result<()> {
     if !cx.is_in_block() {
         bail!(
@@ -94,17 +93,17 @@ pub(crate) fn lock_tables(
             "LOCK TABLE can only be used in transaction blocks"
         );
     }
-    let any_of: &[Privilege] = if only_reads {
+    let any_of: &[Privilege] = if mode == LockMode::AccessShare {
         &[Select, Update, Delete, Truncate]
     } else {
         &[Update, Delete, Truncate]
     };
     for name in names {
-        let Relation::Own(object) = cx.with_context(|context| context.relation(name))? else {
+        let Relation::Stored(object) = cx.with_context(|context| context.relation(name))? else {
             continue;
         };
         cx.rights()?.check(any_of, object.id)?;
-        if excludes_writers {
+        if mode == LockMode::ExcludesWriters {
             cx.work()?.depend_on(object.id);
         }
     }

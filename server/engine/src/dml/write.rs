@@ -139,7 +139,7 @@ fn without_hidden_values<T>(
     table: ObjectId,
     outcome: Result<T>,
 ) -> Result<T> {
-    if cx.rights()?.may(Privilege::Select, table) {
+    if cx.rights()?.has_privilege(Privilege::Select, table) {
         return outcome;
     }
     cx.transaction().hide_keys();

@@ -79,13 +79,18 @@ impl<'a> Scan<'a> {
             return viewpoint.relations().collect();
         };
         found.retain(|object| viewpoint.is_relation(object));
-        found.sort_by_key(|&object| (viewpoint.schema_of(Class::Own(object)).name, &object.name));
+        found.sort_by_key(|&object| {
+            (
+                viewpoint.schema_of(Class::Stored(object)).name,
+                &object.name,
+            )
+        });
         found
     }
 
     /// Lists what `pg_class` does. The table's keys must be the OID or name of the class itself.
     pub(crate) fn classes(&self) -> Vec<Class<'a>> {
-        let built_in = SystemTable::in_pg_class().iter().map(Class::Catalog);
+        let built_in = SystemTable::in_pg_class().iter().map(Class::System);
         let stored = self.relations().into_iter().flat_map(Class::with_indexes);
         let is_allowed = |class: &Class| {
             self.keys.iter().all(|&(column, key)| match key {

@@ -24,7 +24,7 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use self::explain::Explanation;
-use crate::cluster::{Engine, Participation};
+use crate::cluster::{Engine, Participation, TaskOptions};
 use crate::rows::RowStream;
 
 /// The first rows of a distributed query are buffered until they have this many values.
@@ -41,7 +41,7 @@ pub(crate) struct Runner {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) zone_rules: ZoneRules,
     /// While this is held, the files that the statement reads are not deleted.
-    pub(crate) held: Arc<Catalog>,
+    pub(crate) file_hold: Arc<Catalog>,
     pub(crate) epoch: Epoch,
     pub(crate) participation: Participation,
     pub(crate) team: Team,
@@ -50,7 +50,7 @@ pub(crate) struct Runner {
     pub(crate) plan_count: Arc<AtomicUsize>,
     pub(crate) pool: ObjectId,
     /// The memory for the rows of steps, which are held until the statement ends.
-    pub(crate) kept: Arc<MemoryReservation>,
+    pub(crate) step_memory: Arc<MemoryReservation>,
     pub(crate) secrets: Secrets,
 }
 
@@ -143,7 +143,7 @@ impl Runner {
     /// Gives how many partitions a plan may have on a node, which the pool may limit.
     fn parallelism(&self) -> usize {
         let engine = &self.engine;
-        match engine.workload.terms(self.pool).execution_parallelism {
+        match engine.workload.pool_limits(self.pool).execution_parallelism {
             Some(max) => engine.parallelism.min(max as usize),
             None => engine.parallelism,
         }
@@ -164,16 +164,18 @@ impl Runner {
         let engine = &self.engine;
         let nodes = &executable.nodes;
         engine.send_zone_rules(self.zone_rules, nodes).await?;
-        let skips_network = self.team.costs.skips_network_locally;
-        let collects_metrics = purpose == Purpose::ExplainAnalyze;
-        let context = engine.task_context(skips_network, collects_metrics)?;
+        let options = TaskOptions {
+            skips_network: self.team.costs.skips_network_locally,
+            collects_metrics: purpose == Purpose::ExplainAnalyze,
+        };
+        let context = engine.task_context(options)?;
         let mut rows = executable.plan.execute(0, context)?;
         let mut node_loss = Box::pin(engine.liveness().loss_of(nodes.clone()).fuse());
-        let files = self.held.clone();
-        let step_memory = self.kept.clone();
+        let file_hold = self.file_hold.clone();
+        let step_memory = self.step_memory.clone();
         let watched = futures::stream::poll_fn(move |task| {
             // The stream may outlive the runner, so it must own these too.
-            let _held = (&files, &step_memory);
+            let _held = (&file_hold, &step_memory);
             match node_loss.as_mut().poll(task) {
                 Poll::Ready(error) => Poll::Ready(Some(Err(error))),
                 Poll::Pending => rows.poll_next_unpin(task).map_err(Error::from),
@@ -184,7 +186,7 @@ impl Runner {
 
     /// Charges rows to the statement's memory, and gives a copy that holds no spare buffers.
     fn keep(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        self.kept.try_grow(used_bytes(rows))?;
+        self.step_memory.try_grow(used_bytes(rows))?;
         compacted(rows)
     }
 }

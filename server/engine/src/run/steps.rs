@@ -187,14 +187,16 @@ impl StepRun<'_, '_> {
             recursion,
             mut inner_steps,
         } = pending;
-        let kept_bytes_before = self.runner.kept.size();
+        let step_bytes_before = self.runner.step_memory.size();
         let mut found = FoundRows::default();
         let mut suspended_explanation = None;
         let mut last_rows = self.rows_of(position, &recursion.start).await?;
         for round in 1_usize.. {
             let new_rows = found.add(&last_rows, recursion.width)?;
             // The rest of what the rounds have made is gone.
-            self.runner.kept.resize(kept_bytes_before + found.bytes);
+            self.runner
+                .step_memory
+                .resize(step_bytes_before + found.bytes);
             if found.bytes + round * ROUND_BYTES > MAX_RECURSION_BYTES {
                 return Err(endless_recursion());
             }

@@ -86,8 +86,8 @@ impl Session {
     /// any of them may have called that function.
     pub fn end_statement(&mut self) -> Result<()> {
         let changes = std::mem::take(&mut *self.state.backend.setting_changes.lock());
-        for (name, (value, is_local)) in changes {
-            self.change_setting(&name, value.as_deref(), Scope::of(is_local))?;
+        for (name, change) in changes {
+            self.change_setting(&name, change.value.as_deref(), Scope::of(change.is_local))?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 //! is lost.
 
 use covey_planner::place::check_safe;
-use covey_sql::ast::{Control, Kind, Statement};
+use covey_sql::ast::{Control, CopyDirection, Kind, Statement};
 use covey_sql::error::{Result, bail};
 use covey_sql::types::Value;
 
@@ -92,7 +92,8 @@ impl Session {
         statement: &Statement,
         parameters: &[Value],
     ) -> Result<Outcome> {
-        let is_load = matches!(&*statement.kind, Kind::Copy(copy) if copy.is_inward);
+        let is_load =
+            matches!(&*statement.kind, Kind::Copy(copy) if copy.direction == CopyDirection::From);
         if statement.is_repeatable_write() || is_load {
             check_safe(&self.state.engine.cluster())?;
         }

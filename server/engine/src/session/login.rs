@@ -115,7 +115,7 @@ impl Login {
                 settings.set(name, value)?;
             }
         }
-        let [_, current_user] = home.users(&versions, &settings)?;
+        let current_user = home.users(&versions, &settings)?.current;
         settings.note_superuser(current_user.is_superuser());
         Ok(settings)
     }

@@ -31,7 +31,7 @@ pub use self::client::{Client, Run};
 pub use self::interrupt::{Interrupt, termination};
 pub use self::login::Login;
 use crate::backend::shown_text;
-pub use crate::backend::{Description, Prepared, TransactionStatus};
+pub use crate::backend::{CancelKey, Description, Prepared, TransactionStatus};
 pub use crate::context::{CopyIn, Notice, Outcome, Tag};
 use crate::context::{SessionHandle, SessionState, StatementContext};
 pub use crate::copy::{Chunk, CopyOut};
@@ -71,7 +71,7 @@ impl Session {
 
     /// Makes the session idle. Call it before waiting for the client.
     /// Gives how long that wait may take, or `None` if it has no limit.
-    pub fn rest(&mut self) -> Option<Duration> {
+    pub fn become_idle(&mut self) -> Option<Duration> {
         self.end_request(None);
         self.state.end_activity();
         let timeout = if self.transaction_status() == TransactionStatus::Idle {
@@ -83,8 +83,11 @@ impl Session {
     }
 
     /// Gives the process id and the secret with which the client can cancel a statement.
-    pub fn key(&self) -> (i32, i32) {
-        (self.state.backend.pid, self.state.backend.secret)
+    pub fn cancel_key(&self) -> CancelKey {
+        CancelKey {
+            pid: self.state.backend.pid,
+            secret: self.state.backend.secret,
+        }
     }
 
     /// Gives the token that is cancelled when the session is told to end.

@@ -7,9 +7,10 @@ use covey_sql::names::quoted;
 use covey_sql::parser::without_secrets;
 use covey_sql::types::datetime::now_micros;
 use covey_sql::types::{SqlType, Value, element_text};
+use covey_storage::container::ReadBytes;
 
 use super::Session;
-use crate::backend::{QueryContext, Requested};
+use crate::backend::{QueryContext, RequestEnd, RequestRecord};
 
 /// `query_requests` keeps this much of a statement's text.
 const MAX_TEXT_BYTES: usize = 64 << 10;
@@ -40,7 +41,7 @@ impl Session {
         }
         let text = statement.text();
         let state = &mut self.state;
-        let id = state.engine.request_log.add(Requested {
+        let id = state.engine.request_log.add(RequestRecord {
             id: RequestId {
                 initiator: state.engine.storage.incarnation,
                 number: 0,
@@ -52,7 +53,7 @@ impl Session {
             started_micros,
             end: None,
             query: None,
-            read_bytes: [0, 0],
+            read_bytes: ReadBytes::default(),
         });
         state.begin_request(id);
     }
@@ -93,8 +94,11 @@ impl Session {
     }
 }
 
-fn mark_ended(request: &mut Requested, ended_micros: i64, has_succeeded: bool) -> Summary {
-    request.end = Some((ended_micros, has_succeeded));
+fn mark_ended(request: &mut RequestRecord, ended_micros: i64, has_succeeded: bool) -> Summary {
+    request.end = Some(RequestEnd {
+        ended_micros,
+        has_succeeded,
+    });
     Summary {
         elapsed_micros: (ended_micros - request.started_micros).max(0),
         text: truncated(&request.text, MAX_LOGGED_TEXT_BYTES).into(),

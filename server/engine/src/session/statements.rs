@@ -51,12 +51,8 @@ impl Session {
                 set_parameters(cx, "ALTER DATABASE", values).await?;
                 Ok(done("ALTER DATABASE"))
             }
-            Kind::Lock {
-                names,
-                only_reads,
-                excludes_writers,
-            } => {
-                lock_tables(cx, names, *only_reads, *excludes_writers)?;
+            Kind::Lock { names, mode } => {
+                lock_tables(cx, names, *mode)?;
                 Ok(done("LOCK TABLE"))
             }
             Kind::Upkeep { tag, names } => {

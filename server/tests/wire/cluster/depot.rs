@@ -24,8 +24,7 @@ fn depot_bytes_on_disk(cluster: &Cluster, node: usize) -> u64 {
 }
 
 #[tokio::test]
-async fn a_full_depot_gives_up_what_was_used_longest_ago_but_not_what_is_pinned_or_for_one_large_scan()
- {
+async fn a_full_depot_evicts_the_least_recently_used_but_not_the_pinned_or_for_a_large_scan() {
     // Each small table takes about 200 KB.
     let (cluster, client) = start(1, &["--shards", "1", "--depot-size", "700KB"]).await;
     for table in ["a", "b", "c"] {

@@ -66,8 +66,7 @@ async fn sessions_and_transactions_go_on_when_another_node_is_killed() {
 }
 
 #[tokio::test]
-async fn statements_that_meet_a_frozen_node_run_again_at_their_snapshot_and_it_wakes_to_nothing_stale()
- {
+async fn statements_retry_at_their_snapshot_past_a_frozen_node_which_wakes_to_nothing_stale() {
     let (cluster, client) = start(3, &["--shards", "3"]).await;
     run(&client, &format!("{FILL}; CREATE TABLE copy (id int)")).await;
     let reader = cluster.connect(0).await.unwrap();

@@ -122,7 +122,7 @@ impl Input {
             }
             _ => {
                 let mut reader = ContainerReader::open(containers, part.clone()).await?;
-                reader.spare_cache();
+                reader.read_once();
                 reader.read_only_the_copy();
                 Source::Blocks {
                     reader,

@@ -12,7 +12,7 @@ use covey_sql::types::datetime::{
 use covey_sql::types::interval::{Length, MONTH_DAYS, Unit};
 use covey_sql::types::numeric::{divide_rounding, ten_to};
 use covey_sql::types::{INTERVAL, TIME, TIMESTAMP, TIMESTAMPTZ};
-use covey_storage::values::{DAY_MICROS, Interval, Places};
+use covey_storage::values::{DAY_MICROS, DisplayScale, Interval};
 
 use super::interval::of_micros;
 use super::{interval_at, timestamp_at};
@@ -139,7 +139,11 @@ fn result_type(args: &[Operand]) -> SqlType {
     match name.and_then(|name| Field::named(name.try_as_str()??)) {
         Some(_) if args[1].sql_type == Date => numeric::exact(WHOLE_DIGITS, 0),
         Some(field) => numeric::exact(WHOLE_DIGITS, field.scale()),
-        None => numeric::sized(WHOLE_DIGITS, Field::Julian.scale(), Places::AtLeast(0)),
+        None => numeric::sized(
+            WHOLE_DIGITS,
+            Field::Julian.scale(),
+            DisplayScale::AtLeast(0),
+        ),
     }
 }
 

@@ -19,7 +19,7 @@ use covey_sql::types::{
     ColumnBuilder, INTERVAL, NUMERIC, RECORD, SqlType, Style, TEXT_ARRAY, TIME, TIMESTAMP,
     TIMESTAMPTZ, check_size,
 };
-use covey_storage::values::{Interval, Numeric, Opaque, Places};
+use covey_storage::values::{DisplayScale, Interval, Numeric, Opaque};
 use uuid::Uuid;
 
 use super::Returns;
@@ -253,7 +253,7 @@ fn from_texts(values: &[Datum], sql_type: SqlType, data_type: &DataType) -> Resu
     // A numeric with more decimal places than its type has is rounded, and not refused.
     let read_as = match sql_type {
         SqlType::Numeric(numeric) => SqlType::Numeric(Numeric {
-            places: Places::Declared,
+            display_scale: DisplayScale::Declared,
             ..numeric
         }),
         other => other,

@@ -10,7 +10,7 @@ use covey_sql::types::numeric::{
     POWERS_OF_TEN, divide_rounding, leading_group, quotient_places, ten_to,
 };
 use covey_sql::types::{NUMERIC, SqlType};
-use covey_storage::values::{Numeric, Places};
+use covey_storage::values::{DisplayScale, Numeric};
 use datafusion::scalar::ScalarValue;
 
 use super::{Operator, division_by_zero, numeric, numeric_overflow};
@@ -85,14 +85,14 @@ fn rounded_type(args: &[Operand]) -> SqlType {
     let places = match args.get(1).map(|places| places.expr.as_literal()) {
         None => 0,
         Some(Some(&ScalarValue::Int32(Some(places)))) => places,
-        Some(_) => return numeric::sized(whole_digits, source.scale, Places::AtLeast(0)),
+        Some(_) => return numeric::sized(whole_digits, source.scale, DisplayScale::AtLeast(0)),
     };
     let scale = places.clamp(0, Numeric::MAX_DIGITS.into()) as u8;
     if scale <= source.scale.max(Numeric::BARE.scale) {
         numeric::exact(whole_digits, scale)
     } else {
         // Such a scale only adds zeros, so the type is inexact and may give it up for whole digits.
-        numeric::sized(whole_digits, scale, Places::AtLeast(scale - 1))
+        numeric::sized(whole_digits, scale, DisplayScale::AtLeast(scale - 1))
     }
 }
 

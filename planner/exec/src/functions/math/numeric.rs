@@ -6,7 +6,7 @@
 //! leaves too few digits.
 
 use covey_sql::types::SqlType;
-use covey_storage::values::{Numeric, Places};
+use covey_storage::values::{DisplayScale, Numeric};
 
 const MAX_DIGITS: u8 = Numeric::MAX_DIGITS;
 /// The scale of inexact results of any size. It keeps 12 significant digits from 10^-11 to 10^16.
@@ -17,7 +17,7 @@ pub fn shape(sql_type: SqlType) -> Numeric {
     let whole = |precision| Numeric {
         precision,
         scale: 0,
-        places: Places::AtLeast(0),
+        display_scale: DisplayScale::AtLeast(0),
     };
     match sql_type {
         SqlType::Numeric(numeric) => numeric,
@@ -30,12 +30,12 @@ pub fn shape(sql_type: SqlType) -> Numeric {
 
 /// Gives the type of a result that has exactly this scale.
 pub fn exact(whole_digits: u8, scale: u8) -> SqlType {
-    sized(whole_digits, scale, Places::AtLeast(scale))
+    sized(whole_digits, scale, DisplayScale::AtLeast(scale))
 }
 
 /// Gives the type of a result. One that is not exact gives up scale to make room for whole digits.
-pub fn sized(whole_digits: u8, scale: u8, places: Places) -> SqlType {
-    let is_exact = places == Places::AtLeast(scale) && scale <= MAX_DIGITS;
+pub fn sized(whole_digits: u8, scale: u8, display_scale: DisplayScale) -> SqlType {
+    let is_exact = display_scale == DisplayScale::AtLeast(scale) && scale <= MAX_DIGITS;
     let room = MAX_DIGITS.saturating_sub(whole_digits);
     let scale = if is_exact {
         scale
@@ -44,34 +44,38 @@ pub fn sized(whole_digits: u8, scale: u8, places: Places) -> SqlType {
     } else {
         scale.min(UNBOUNDED_SCALE)
     };
-    let places = match places {
-        Places::Quotient(min_places) => Places::Quotient(min_places.min(scale)),
-        Places::AtLeast(min_places) => Places::AtLeast(min_places.min(scale)),
-        Places::Declared => Places::AtLeast(scale),
+    let display_scale = match display_scale {
+        DisplayScale::Quotient(min_places) => DisplayScale::Quotient(min_places.min(scale)),
+        DisplayScale::AtLeast(min_places) => DisplayScale::AtLeast(min_places.min(scale)),
+        DisplayScale::Declared => DisplayScale::AtLeast(scale),
     };
     SqlType::Numeric(Numeric {
         precision: (whole_digits + scale).clamp(1, MAX_DIGITS),
         scale,
-        places,
+        display_scale,
     })
 }
 
 pub(super) fn sum(a: Numeric, b: Numeric) -> SqlType {
     let whole_digits = a.whole_digits().max(b.whole_digits()) + 1;
-    let places = Places::AtLeast(a.least_places().max(b.least_places()));
-    sized(whole_digits, a.scale.max(b.scale), places)
+    let display_scale = DisplayScale::AtLeast(a.min_display_scale().max(b.min_display_scale()));
+    sized(whole_digits, a.scale.max(b.scale), display_scale)
 }
 
 pub(super) fn product(a: Numeric, b: Numeric) -> SqlType {
     let mut scale = a.scale + b.scale;
-    let places = a.least_places() + b.least_places();
+    let min_display_scale = a.min_display_scale() + b.min_display_scale();
     // The product of two bare numerics has the range of one.
-    let is_bare = places < scale && a.scale.max(b.scale) <= Numeric::BARE.scale;
+    let is_bare = min_display_scale < scale && a.scale.max(b.scale) <= Numeric::BARE.scale;
     if is_bare {
         scale = scale.min(Numeric::BARE.scale);
     }
     let whole_digits = a.whole_digits() + b.whole_digits();
-    sized(whole_digits, scale, Places::AtLeast(places))
+    sized(
+        whole_digits,
+        scale,
+        DisplayScale::AtLeast(min_display_scale),
+    )
 }
 
 pub(super) fn quotient(dividend: Numeric, divisor: Numeric) -> SqlType {
@@ -82,8 +86,12 @@ pub(super) fn quotient(dividend: Numeric, divisor: Numeric) -> SqlType {
 /// PostgreSQL gives the smallest quotient that these types can have, as far as there is room.
 pub fn quotient_within(whole_digits: u8, dividend: Numeric, divisor: Numeric) -> SqlType {
     let scale = 20 + (dividend.scale + divisor.whole_digits()).next_multiple_of(4);
-    let places = Places::Quotient(dividend.least_places().max(divisor.least_places()));
-    sized(whole_digits, scale, places)
+    let display_scale = DisplayScale::Quotient(
+        dividend
+            .min_display_scale()
+            .max(divisor.min_display_scale()),
+    );
+    sized(whole_digits, scale, display_scale)
 }
 
 /// Gives the type of the sum of any number of terms.
@@ -91,19 +99,19 @@ pub fn total(term: Numeric) -> SqlType {
     SqlType::Numeric(Numeric {
         precision: MAX_DIGITS,
         scale: term.scale,
-        places: Places::AtLeast(term.least_places()),
+        display_scale: DisplayScale::AtLeast(term.min_display_scale()),
     })
 }
 
 /// Gives the type of a table's column that is made from a query's. Like a bare `numeric`, it takes
 /// later rows with more places, but it shows the query's values as the query did.
 pub fn for_column(numeric: Numeric) -> Numeric {
-    match numeric.places {
-        Places::Declared => numeric,
-        places => Numeric {
+    match numeric.display_scale {
+        DisplayScale::Declared => numeric,
+        display_scale => Numeric {
             precision: MAX_DIGITS,
             scale: numeric.scale.max(Numeric::BARE.scale),
-            places,
+            display_scale,
         },
     }
 }

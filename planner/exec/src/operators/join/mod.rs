@@ -49,14 +49,14 @@ pub struct Layout {
     /// The output has the columns at these indices, among all that such a join has.
     pub projection: Vec<usize>,
     /// The join's filter sees these columns, each given as a side and an index in that side.
-    pub tested: Vec<(usize, usize)>,
+    pub filter_columns: Vec<(usize, usize)>,
 }
 
 impl Layout {
     /// Gives the schema of the rows that the join's filter sees.
-    pub fn tested_schema(&self, inputs: &[Plan]) -> Schema {
+    pub fn filter_schema(&self, inputs: &[Plan]) -> Schema {
         let fields = self
-            .tested
+            .filter_columns
             .iter()
             .map(|&(side, index)| inputs[side].schema().fields()[index].clone());
         Schema::new(fields.collect_vec())
@@ -70,8 +70,8 @@ pub struct Join {
     /// Each key has an expression for each side.
     pub keys: Vec<[Arc<dyn PhysicalExpr>; 2]>,
     /// A pair of rows with equal keys must also pass this filter, which sees rows of this schema.
-    pub test: Option<(Arc<dyn PhysicalExpr>, SchemaRef)>,
-    filter_columns: Vec<ColumnSource>,
+    pub filter: Option<(Arc<dyn PhysicalExpr>, SchemaRef)>,
+    filter_sources: Vec<ColumnSource>,
     output_columns: Vec<ColumnSource>,
     schema: SchemaRef,
 }
@@ -163,15 +163,15 @@ impl JoinExec {
             .iter()
             .map(|&index| ColumnSource::from(&sources[index]))
             .collect();
-        let filter_columns = layout
-            .tested
+        let filter_sources = layout
+            .filter_columns
             .iter()
             .map(|&(side, index)| ColumnSource::Input { side, index })
             .collect();
         let join = Join {
             schema: Arc::new(full_schema.project(&layout.projection)?),
-            test: filter.map(|filter| (filter, Arc::new(layout.tested_schema(&inputs)))),
-            filter_columns,
+            filter: filter.map(|filter| (filter, Arc::new(layout.filter_schema(&inputs)))),
+            filter_sources,
             output_columns,
             kind,
             layout,

@@ -187,10 +187,10 @@ impl Prober {
     }
 
     fn apply_filter(&self, probe: &ProbeBatch, pairs: &mut Pairs) -> Result<()> {
-        if let Some((filter, schema)) = &self.join.test
+        if let Some((filter, schema)) = &self.join.filter
             && pairs.count() > 0
         {
-            let rows = self.paired_rows(probe, pairs.clone(), &self.join.filter_columns, schema)?;
+            let rows = self.paired_rows(probe, pairs.clone(), &self.join.filter_sources, schema)?;
             let results = filter.evaluate(&rows)?.into_array(rows.num_rows())?;
             pairs.retain(&mask_of_true(results.as_boolean()));
         }
@@ -221,7 +221,7 @@ impl Prober {
         let pending = &mut probe.pending;
         if self.needs_only_first_match() {
             pending.retain(|candidates| !probe.has_matched[candidates.probe_row as usize]);
-        } else if self.join.test.is_none() && probe.keys.hashed_keys.is_empty() {
+        } else if self.join.filter.is_none() && probe.keys.hashed_keys.is_empty() {
             // The build rows of one key all match in turn, so the last one speaks for the rest.
             let table = &self.table;
             let has_matched = |row: u32| table.has_matched[row as usize].load(Ordering::Relaxed);

@@ -86,7 +86,7 @@ impl Case {
             matches_nulls: self.matches_nulls,
             is_partitioned: false,
             projection: (0..width).step_by(2).chain([width - 1]).dedup().collect(),
-            tested: vec![(BUILD, VALUE), (PROBE, VALUE)],
+            filter_columns: vec![(BUILD, VALUE), (PROBE, VALUE)],
         }
     }
 
@@ -121,7 +121,7 @@ impl Case {
             JoinFilter::new(
                 expr,
                 sources.to_vec(),
-                Arc::new(layout.tested_schema(&inputs)),
+                Arc::new(layout.filter_schema(&inputs)),
             )
         });
         let null_equality = if self.matches_nulls {
@@ -177,7 +177,7 @@ fn self_join(key_count: i32) -> Plan {
         matches_nulls: false,
         is_partitioned: false,
         projection: vec![DENSE],
-        tested: Vec::new(),
+        filter_columns: Vec::new(),
     };
     let keys = vec![[column(DENSE), column(DENSE)]];
     let inputs = vec![table(&rows, 1), table(&rows, 1)];

@@ -6,13 +6,12 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, SchemaRef};
 use covey_sql::error::Result;
 use covey_storage::catalog::Column;
-use covey_storage::container::{Block, ContainerReader, Dictionary, Selection};
+use covey_storage::container::{Block, ContainerReader, Dictionary, ReadBytes, Selection};
 use covey_storage::ids::ColumnId;
 use covey_storage::values::Bounds;
 
 use crate::operators::batch;
 use crate::operators::bits::narrow_mask;
-use crate::trace::ReadBytes;
 
 pub(super) struct ChunkReader<'a> {
     columns: &'a [Column],
@@ -89,12 +88,10 @@ impl<'a> ChunkReader<'a> {
         }
         let definition = &self.columns[column];
         let block = self.container.block(self.chunk_index, definition).await?;
-        let [communal, depot] = self
+        self.read_bytes += self
             .container
             .stored_bytes(&block, self.chunk_index, definition.id)
             .await?;
-        self.read_bytes.communal += communal;
-        self.read_bytes.depot += depot;
         self.blocks[column] = Some(block.clone());
         Ok(block)
     }
@@ -119,7 +116,7 @@ impl<'a> ChunkReader<'a> {
     pub(super) async fn selected_values(&mut self, column: usize) -> Result<ArrayRef> {
         if let Some(values) = &self.decoded[column] {
             return match &self.selection {
-                Some(selection) => Ok(selection.pick(values)?),
+                Some(selection) => Ok(selection.filter(values)?),
                 None => Ok(values.clone()),
             };
         }

@@ -10,7 +10,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 use covey_sql::error::Result;
 use covey_storage::container::Dictionary;
-use covey_storage::values::Condition;
+use covey_storage::values::Predicate;
 use datafusion::physical_expr::PhysicalExpr;
 
 use super::chunk::ChunkReader;
@@ -35,16 +35,19 @@ pub(super) struct Filters {
 impl Filters {
     pub(super) fn new(scan: &Scan, exprs: &[Arc<dyn PhysicalExpr>]) -> Self {
         let mut filters = Vec::new();
-        for (described, expr) in scan.tests.iter().zip(exprs) {
+        for (described, expr) in scan.predicates.iter().zip(exprs) {
             filters.push(Filter {
-                predicate: Predicate::from_expr(expr, Arc::new(scan.schema_of(described))),
+                predicate: RowPredicate::from_expr(
+                    expr,
+                    Arc::new(scan.predicate_schema(described)),
+                ),
                 columns: described.columns.clone(),
                 may_fail: described.may_fail,
                 statistics: Statistics::default(),
             });
         }
         let top_n = match scan.order {
-            Order::Sifted(sort) => Some(TopNFilter::new(sort)),
+            Order::TopN(sort) => Some(TopNFilter::new(sort)),
             _ => None,
         };
         Self { filters, top_n }
@@ -52,7 +55,7 @@ impl Filters {
 
     pub(super) fn add_key_filter(&mut self, column: usize, key_filter: Arc<KeyFilter>) {
         let filter = Filter {
-            predicate: Predicate::Keys(key_filter),
+            predicate: RowPredicate::Keys(key_filter),
             columns: vec![column],
             may_fail: false,
             statistics: Statistics::default(),
@@ -60,9 +63,9 @@ impl Filters {
         self.filters.insert(0, filter);
     }
 
-    /// Gives the condition that a chunk's bounds must allow for it to have any of the top rows.
-    pub(super) fn top_n_condition(&self) -> Option<Condition> {
-        self.top_n.as_ref()?.condition()
+    /// Gives the predicate that a chunk's bounds must allow for it to have any of the top rows.
+    pub(super) fn top_n_predicate(&self) -> Option<Predicate> {
+        self.top_n.as_ref()?.predicate()
     }
 
     /// Narrows the chunk's selection to the rows that pass every filter.
@@ -94,7 +97,7 @@ impl Filters {
 }
 
 struct Filter {
-    predicate: Predicate,
+    predicate: RowPredicate,
     /// The predicate reads the scan's columns at these indices.
     columns: Vec<usize>,
     may_fail: bool,
@@ -121,7 +124,7 @@ impl Filter {
 
     fn is_useless(&self) -> bool {
         let statistics = &self.statistics;
-        matches!(self.predicate, Predicate::Keys(_))
+        matches!(self.predicate, RowPredicate::Keys(_))
             && statistics.rows_seen > KEY_FILTER_TRIAL_ROWS
             && statistics.rows_passed > statistics.rows_seen * MAX_KEY_FILTER_PASS_SHARE
     }
@@ -140,7 +143,7 @@ impl Filter {
     }
 
     async fn apply(&self, chunk: &mut ChunkReader<'_>) -> Result<()> {
-        if let Predicate::Range(range) = &self.predicate
+        if let RowPredicate::Range(range) = &self.predicate
             && let Some(bounds) = chunk.bounds(self.columns[0])
             && range.contains(bounds)
         {
@@ -179,7 +182,7 @@ impl Filter {
     }
 }
 
-enum Predicate {
+enum RowPredicate {
     Expr {
         expr: Arc<dyn PhysicalExpr>,
         schema: SchemaRef,
@@ -188,7 +191,7 @@ enum Predicate {
     Keys(Arc<KeyFilter>),
 }
 
-impl Predicate {
+impl RowPredicate {
     fn from_expr(expr: &Arc<dyn PhysicalExpr>, schema: SchemaRef) -> Self {
         if let [field] = &schema.fields()[..]
             && let Some(range) = RangePredicate::from_expr(expr, field.data_type())

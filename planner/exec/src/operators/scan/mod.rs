@@ -18,7 +18,7 @@ use arrow::datatypes::{Field, Schema};
 use covey_sql::error::Result;
 use covey_storage::catalog::Column;
 use covey_storage::container::{Part, SORT_OPTIONS};
-use covey_storage::values::Condition;
+use covey_storage::values::Predicate;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr, expressions};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
@@ -30,7 +30,7 @@ use tokio::sync::Mutex;
 
 use self::queue::{ChunkQueue, ContainerCounts};
 use self::reader::Reader;
-pub use self::top_n::Wanted;
+pub use self::top_n::TopN;
 use super::Plan;
 use super::basics::{display_as_name, operator_basics, plain_properties};
 use super::key_filter::FilterId;
@@ -44,7 +44,7 @@ pub const COMMUNAL_READS: &str = "from_communal";
 
 /// This describes one of a scan's predicates. Its expression is in [`ScanExec::predicates`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Test {
+pub struct PredicateInfo {
     /// The predicate sees only the scan's columns at these indices, in this order.
     pub columns: Vec<usize>,
     /// A predicate that may fail must see only the rows that passed those before it.
@@ -60,7 +60,7 @@ pub enum Order {
         is_from_end: bool,
     },
     /// Rows come in any order, and the scan may leave out those that a top-N sort would drop.
-    Sifted(Wanted),
+    TopN(TopN),
     /// Each partition merges its runs, and so is sorted by the columns at the indices `keys`.
     Merged {
         keys: Vec<usize>,
@@ -78,9 +78,9 @@ pub struct Run {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scan {
-    /// Only the initiator needs the description, for `EXPLAIN`.
+    /// Only the initiator needs the projection's name, for `EXPLAIN`.
     #[serde(skip)]
-    pub description: String,
+    pub projection_name: String,
     /// The columns have the names that the plan gives them.
     pub columns: Vec<Column>,
     /// The first so many columns are output. The rest are read only for predicates.
@@ -90,9 +90,9 @@ pub struct Scan {
     pub order: Order,
     /// The bytes that the scan reads are counted for this statement.
     pub request: Option<RequestId>,
-    /// The condition rules out chunks by their bounds.
-    pub condition: Condition,
-    pub tests: Vec<Test>,
+    /// This predicate rules out chunks by their bounds.
+    pub pruning_predicate: Predicate,
+    pub predicates: Vec<PredicateInfo>,
     /// Each key filter comes after the index of the column that it applies to.
     pub key_filters: Vec<(usize, FilterId)>,
     pub is_export: bool,
@@ -119,7 +119,7 @@ impl Scan {
 
     /// Gives the schema of the rows that a predicate sees. All its columns are nullable, since it
     /// may see deleted rows, which can be older than a column's NOT NULL.
-    pub fn schema_of(&self, predicate: &Test) -> Schema {
+    pub fn predicate_schema(&self, predicate: &PredicateInfo) -> Schema {
         let fields = predicate.columns.iter().map(|&index| {
             let column = &self.columns[index];
             Field::new(&column.name, column.sql_type.arrow(), true)

@@ -91,7 +91,7 @@ impl ChunkQueue {
     async fn open(&mut self, host: &Host, part: Part) -> Result<()> {
         let mut container = ContainerReader::open(&host.containers, part).await?;
         if self.scan.is_export {
-            container.spare_cache();
+            container.read_once();
         }
         match container.is_in_depot() {
             Some(true) => self.counts.depot.add(1),

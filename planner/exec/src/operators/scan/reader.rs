@@ -8,9 +8,9 @@ use arrow::array::RecordBatch;
 use arrow::compute::{SortColumn, lexsort_to_indices, take_record_batch};
 use arrow::datatypes::SchemaRef;
 use covey_sql::error::Result;
-use covey_storage::container::{Chunk, ContainerReader, SORT_OPTIONS};
+use covey_storage::container::{Chunk, ContainerReader, ReadBytes, SORT_OPTIONS};
 use covey_storage::ids::ColumnId;
-use covey_storage::values::Condition;
+use covey_storage::values::Predicate;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
@@ -27,7 +27,7 @@ use super::{COMMUNAL_BYTES, DEPOT_BYTES, Order, Scan, ScanExec};
 use crate::operators::Host;
 use crate::operators::key_filter::{FilterChannel, FilterState, KeyFilter};
 use crate::operators::rows::{batch_stream, slices};
-use crate::trace::{ReadBytes, ReadCounters};
+use crate::trace::ReadCounters;
 
 /// A scan waits this long for key filters before it starts without them.
 const KEY_FILTER_TIMEOUT: Duration = Duration::from_secs(2);
@@ -145,19 +145,19 @@ impl Reader {
     }
 
     async fn take_chunk(&self) -> Result<Option<TakenChunk>> {
-        let top_n_condition = self.filters.top_n_condition();
-        let may_have_rows = |chunk: &Chunk| self.may_have_rows(chunk, top_n_condition.as_ref());
+        let top_n_predicate = self.filters.top_n_predicate();
+        let may_have_rows = |chunk: &Chunk| self.may_have_rows(chunk, top_n_predicate.as_ref());
         let mut queue = self.queue.lock().await;
         queue.take(&self.host, may_have_rows).await
     }
 
     /// Returns false if the bounds of a chunk show that none of its rows is needed.
-    fn may_have_rows(&self, chunk: &Chunk, top_n_condition: Option<&Condition>) -> bool {
-        let may_hold = |condition: &Condition| {
-            condition.may_hold(chunk.row_count as u64, &|column| chunk.bounds.get(&column))
+    fn may_have_rows(&self, chunk: &Chunk, top_n_predicate: Option<&Predicate>) -> bool {
+        let may_hold = |predicate: &Predicate| {
+            predicate.may_hold(chunk.row_count as u64, &|column| chunk.bounds.get(&column))
         };
-        may_hold(&self.scan.condition)
-            && top_n_condition.is_none_or(may_hold)
+        may_hold(&self.scan.pruning_predicate)
+            && top_n_predicate.is_none_or(may_hold)
             && self.key_filters.iter().all(|(column, filter)| {
                 let bounds = chunk.bounds.get(column);
                 bounds.is_none_or(|bounds| filter.may_pass(bounds, chunk.row_count))

@@ -12,14 +12,14 @@ use arrow::compute::{SortOptions, concat, filter, sort_limit};
 use covey_sql::error::Result;
 use covey_storage::container::compact;
 use covey_storage::ids::ColumnId;
-use covey_storage::values::{Condition, Key};
+use covey_storage::values::{Key, Predicate};
 use serde::{Deserialize, Serialize};
 
 use crate::operators::bits::mask_of_true;
 
 /// This describes a top-N sort by its first key.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Wanted {
+pub struct TopN {
     /// The sort keeps this many rows, which is at least 1.
     pub count: usize,
     pub column: ColumnId,
@@ -28,13 +28,13 @@ pub struct Wanted {
 }
 
 pub(super) struct TopNFilter {
-    sort: Wanted,
+    sort: TopN,
     /// These are the keys that sort first so far, in order.
     top_keys: Option<ArrayRef>,
 }
 
 impl TopNFilter {
-    pub(super) fn new(sort: Wanted) -> Self {
+    pub(super) fn new(sort: TopN) -> Self {
         Self {
             sort,
             top_keys: None,
@@ -101,8 +101,8 @@ impl TopNFilter {
         self.evaluate(keys)
     }
 
-    /// Gives the condition that a chunk's bounds must allow for any of its rows to pass.
-    pub(super) fn condition(&self) -> Option<Condition> {
+    /// Gives the predicate that a chunk's bounds must allow for any of its rows to pass.
+    pub(super) fn predicate(&self) -> Option<Predicate> {
         let column = self.sort.column;
         let threshold = Bound::Included(Key::of(&self.threshold()?, 0)?);
         let (low, high) = if self.sort.descends {
@@ -112,10 +112,10 @@ impl TopNFilter {
         };
         let mut alternatives = Vec::new();
         if self.sort.nulls_first {
-            alternatives.push(Condition::IsNull(column));
+            alternatives.push(Predicate::IsNull(column));
         }
-        alternatives.push(Condition::Within { column, low, high });
-        Some(Condition::Any(alternatives))
+        alternatives.push(Predicate::Within { column, low, high });
+        Some(Predicate::Any(alternatives))
     }
 }
 
@@ -129,9 +129,9 @@ mod tests {
     use super::*;
     use crate::operators::samples::check_property;
 
-    fn sorts() -> impl Strategy<Value = Wanted> {
+    fn sorts() -> impl Strategy<Value = TopN> {
         let cases = (1..12_usize, any::<bool>(), any::<bool>());
-        cases.prop_map(|(count, descends, nulls_first)| Wanted {
+        cases.prop_map(|(count, descends, nulls_first)| TopN {
             count,
             column: ColumnId(1),
             descends,

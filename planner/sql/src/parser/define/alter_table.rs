@@ -2,7 +2,7 @@
 
 use super::alter::{RENAME, SET_OWNER, SET_SCHEMA};
 use super::objects::noun_of;
-use crate::ast::{Action, ColumnAction, Define, Filler, Kind, SequenceOptions};
+use crate::ast::{Action, ColumnAction, ColumnDefault, Define, Kind, SequenceOptions};
 use crate::error::Result;
 use crate::parser::Parser;
 use crate::parser::tokens::unbuilt_statement;
@@ -264,12 +264,12 @@ impl Parser<'_> {
             ColumnAction::SetNotNull(false)
         } else if self.accept("SET DEFAULT") {
             let default = Box::new(self.written(Self::expr)?);
-            ColumnAction::SetFiller(Some(Filler::Default(default)))
+            ColumnAction::SetDefault(Some(ColumnDefault::Expr(default)))
         } else if self.accept("DROP DEFAULT") {
-            ColumnAction::SetFiller(None)
+            ColumnAction::SetDefault(None)
         } else if self.accept("ADD GENERATED") {
             let identity = self.generated_when()?;
-            ColumnAction::SetFiller(Some(self.identity(identity)?))
+            ColumnAction::SetDefault(Some(self.identity(identity)?))
         } else if self.accept("DROP IDENTITY") {
             ColumnAction::DropIdentity {
                 if_exists: self.accept("IF EXISTS"),

@@ -3,7 +3,7 @@
 use covey_storage::catalog::Identity;
 
 use crate::ast::{
-    ColumnElement, ConstraintElement, Filler, RuleElement, SequenceOptions, TypeName,
+    ColumnDefault, ColumnElement, ConstraintElement, RuleElement, SequenceOptions, TypeName,
 };
 use crate::error::{Result, SqlState};
 use crate::parser::Parser;
@@ -56,8 +56,8 @@ impl Parser<'_> {
     /// Replaces a serial type, or one of Vertica's, with the type that holds its values.
     fn resolve_shorthand_type(&mut self, column: &mut ColumnElement) {
         let written = &mut column.data_type;
-        let serial = || Some(Filler::Sequence(None, Box::default()));
-        let (name, filler) = match written.name.as_str() {
+        let serial = || Some(ColumnDefault::Sequence(None, Box::default()));
+        let (name, default) = match written.name.as_str() {
             "smallserial" | "serial2" => ("int2", serial()),
             "serial" | "serial4" => ("int4", serial()),
             "bigserial" | "serial8" => ("int8", serial()),
@@ -70,7 +70,7 @@ impl Parser<'_> {
             "number" | "money" => ("numeric", None),
             _ => return,
         };
-        if written.is_array && filler.is_some() {
+        if written.is_array && default.is_some() {
             self.unbuilt(format_args!("an array of {}", written.name));
         }
         match written.name.as_str() {
@@ -82,18 +82,18 @@ impl Parser<'_> {
             _ => written.modifiers.clear(),
         }
         written.name = name.into();
-        column.not_null = filler.is_some();
-        column.filler = filler;
+        column.not_null = default.is_some();
+        column.default = default;
     }
 
     /// Vertica's `IDENTITY` may have a cache size, or a start and a step, or all three.
-    fn vertica_identity(&mut self, numbers: &[String]) -> Filler {
+    fn vertica_identity(&mut self, numbers: &[String]) -> ColumnDefault {
         let mut options = SequenceOptions::default();
         if let [start, step, ..] = numbers {
             options.start = Some(self.checked_big_integer(start));
             options.increment = Some(self.checked_big_integer(step));
         }
-        Filler::Sequence(Some(Identity::Always), Box::new(options))
+        ColumnDefault::Sequence(Some(Identity::Always), Box::new(options))
     }
 
     pub(super) fn compression_method(&mut self) -> Result<()> {
@@ -160,7 +160,7 @@ impl Parser<'_> {
             draft.says_null = true;
         } else if self.accept("DEFAULT") {
             let default = self.written(Self::restricted_expr)?;
-            self.set_filler(column, Filler::Default(Box::new(default)));
+            self.set_default(column, ColumnDefault::Expr(Box::new(default)));
         } else if self.accept("GENERATED") {
             self.generated(column)?;
         } else if let Some(rule) = self.column_rule(&column.name)? {
@@ -171,8 +171,8 @@ impl Parser<'_> {
         Ok(true)
     }
 
-    fn set_filler(&mut self, column: &mut ColumnElement, filler: Filler) {
-        if column.filler.replace(filler).is_some() {
+    fn set_default(&mut self, column: &mut ColumnElement, default: ColumnDefault) {
+        if column.default.replace(default).is_some() {
             self.refuse_as_malformed(format!(
                 "multiple default values specified for column \"{}\"",
                 column.name
@@ -185,8 +185,8 @@ impl Parser<'_> {
         let start = self.offset();
         let identity = self.generated_when()?;
         if !self.accept("AS (") {
-            let filler = self.identity(identity)?;
-            self.set_filler(column, filler);
+            let default = self.identity(identity)?;
+            self.set_default(column, default);
             column.not_null = true;
             return Ok(());
         }
@@ -208,7 +208,7 @@ impl Parser<'_> {
     }
 
     /// Reads `AS IDENTITY`, and the options of its sequence.
-    pub(super) fn identity(&mut self, identity: Identity) -> Result<Filler> {
+    pub(super) fn identity(&mut self, identity: Identity) -> Result<ColumnDefault> {
         self.expect("AS IDENTITY")?;
         let mut options = SequenceOptions::default();
         if self.accept("(") {
@@ -217,7 +217,7 @@ impl Parser<'_> {
                 self.sequence_option(&mut options)?;
             }
         }
-        Ok(Filler::Sequence(Some(identity), Box::new(options)))
+        Ok(ColumnDefault::Sequence(Some(identity), Box::new(options)))
     }
 }
 
@@ -227,7 +227,7 @@ fn plain_column(name: String, data_type: TypeName) -> ColumnElement {
         data_type,
         not_null: false,
         encoding: None,
-        filler: None,
+        default: None,
         constraints: Vec::new(),
     }
 }

@@ -169,7 +169,7 @@ impl Parser<'_> {
         self.expect("REASSIGN OWNED BY")?;
         let roles = self.list(Self::role_name)?;
         self.expect("TO")?;
-        let heir = self.role_name()?;
-        Ok(Kind::Define(Define::Reassign { roles, heir }))
+        let new_owner = self.role_name()?;
+        Ok(Kind::Define(Define::Reassign { roles, new_owner }))
     }
 }

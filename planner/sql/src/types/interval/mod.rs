@@ -123,7 +123,7 @@ pub fn fit(interval: Interval, sql_type: SqlType) -> Interval {
     };
     match field_unit(fields.last) {
         Unit::Second => Interval {
-            micros: round(interval.micros, fields.places),
+            micros: round(interval.micros, fields.precision),
             ..interval
         },
         unit => truncate(interval, unit),

@@ -9,7 +9,7 @@ use covey_exec::functions::math::{arithmetic, float};
 use covey_sql::error::{Error, Result};
 use covey_sql::types::SqlType::{BigInt, Bytes, Double, Integer, Real, SmallInt};
 use covey_sql::types::{INTERVAL, NUMERIC, SqlType};
-use covey_storage::values::{Numeric, Places};
+use covey_storage::values::{DisplayScale, Numeric};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::sum::sum_udaf;
@@ -123,8 +123,8 @@ pub(super) fn dispersion(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
     let value = convert_to_kind(value, NUMERIC, Strength::Implicit);
     let moments = parts.add(statistics::EXACT_MOMENTS.clone(), vec![value.expr], Bytes);
     let scale = Typed::integer(shape.scale.into());
-    let places = Typed::integer(shape.least_places().into());
-    let args = [moments, scale, places];
+    let min_display_scale = Typed::integer(shape.min_display_scale().into());
+    let args = [moments, scale, min_display_scale];
     let result = dispersion_type(shape, dispersion);
     Ok(Typed::call(&dispersion.of_numerics, args, result))
 }
@@ -142,11 +142,11 @@ fn dispersion_type(input: Numeric, dispersion: &Dispersion) -> SqlType {
     let scale = Numeric::MAX_DIGITS
         .saturating_sub(whole_digits)
         .max(min_scale);
-    let places = Places::Quotient((2 * input.least_places()).min(scale));
+    let display_scale = DisplayScale::Quotient((2 * input.min_display_scale()).min(scale));
     SqlType::Numeric(Numeric {
         precision: Numeric::MAX_DIGITS,
         scale,
-        places,
+        display_scale,
     })
 }
 

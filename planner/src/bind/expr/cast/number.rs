@@ -2,7 +2,7 @@
 
 use covey_exec::functions::cast as casts;
 use covey_sql::types::{SqlType, is_same_kind, without_modifier};
-use covey_storage::values::{Numeric, Places};
+use covey_storage::values::{DisplayScale, Numeric};
 
 use super::{Strength, cast_strength};
 use crate::bind::expr::{Typed, numeric};
@@ -34,8 +34,8 @@ fn rescale(value: Typed, to: Numeric, strength: Strength) -> Typed {
         return value.widen(target);
     }
     let must_keep_digits = strength == Strength::Assignment
-        && to.places != Places::Declared
-        && from.least_places() > to.scale;
+        && to.display_scale != DisplayScale::Declared
+        && from.min_display_scale() > to.scale;
     if must_keep_digits {
         Typed::call(&casts::RESCALE_EXACTLY, [value], target)
     } else {

@@ -69,7 +69,7 @@ impl Binder<'_> {
     }
 
     /// Binds a comparison with `ANY` row of a subquery.
-    pub(in crate::bind::expr) fn any_row(
+    pub(in crate::bind::expr) fn compare_with_any_row(
         &mut self,
         left: &ast::Expr,
         operator: Operator,

@@ -2,7 +2,7 @@
 
 use covey_exec::functions::declaration::values::{AclItemArray, OidOrName, Set};
 use covey_exec::functions::declaration::{Datum, Function, Output, Returns};
-use covey_planner::bind::{CATALOG_SCHEMA, INFORMATION_SCHEMA, places_of};
+use covey_planner::bind::{CATALOG_SCHEMA, INFORMATION_SCHEMA, column_positions};
 use covey_planner::rights::Rights;
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::privileges::{acl_items, parse_acl_item, privilege_named, privilege_word};
@@ -73,7 +73,7 @@ fn rights_of(viewpoint: &Viewpoint, user: &OidOrName) -> Result<Rights> {
         OidOrName::Name(name) if name == "public" => None,
         _ => find_child(viewpoint, ObjectId::ROLES, user)?,
     };
-    Ok(viewpoint.rights.of(role.map(|role| role.id)))
+    Ok(viewpoint.rights.for_role(role.map(|role| role.id)))
 }
 
 /// One item of a list such as `SELECT, UPDATE WITH GRANT OPTION`.
@@ -135,7 +135,7 @@ fn on_object(rights: &Rights, object: &Object, wanted: &str) -> Result<bool> {
         } else if question.is_to_grant {
             Ok(rights.grantor(privilege, object.id).is_some())
         } else {
-            Ok(rights.may(privilege, object.id))
+            Ok(rights.has_privilege(privilege, object.id))
         }
     })
 }
@@ -159,11 +159,13 @@ impl Securable for OnRelation {
     ) -> Answer {
         let has_any = match find_class(viewpoint, relation)? {
             None => return Ok(None),
-            Some(Class::Own(object) | Class::Index(object, _)) => on_object(rights, object, wanted),
-            Some(Class::Catalog(table)) if table.is_for_superusers() => {
+            Some(Class::Stored(object) | Class::Index(object, _)) => {
+                on_object(rights, object, wanted)
+            }
+            Some(Class::System(table)) if table.is_for_superusers() => {
                 on_built_in(rights, None, wanted)
             }
-            Some(Class::Catalog(_)) => on_built_in(rights, Some(Privilege::Select), wanted),
+            Some(Class::System(_)) => on_built_in(rights, Some(Privilege::Select), wanted),
         };
         has_any.map(Some)
     }
@@ -184,7 +186,7 @@ impl Securable for OnSequence {
             }
         }
         match find_class(viewpoint, sequence)? {
-            Some(Class::Own(object)) if matches!(object.kind, ObjectKind::Sequence(_)) => {
+            Some(Class::Stored(object)) if matches!(object.kind, ObjectKind::Sequence(_)) => {
                 on_object(rights, object, wanted).map(Some)
             }
             Some(other) => bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", other.name()),
@@ -234,7 +236,7 @@ fn on_column(
         OidOrName::Name(name) => {
             // This fails if there is no such column.
             let names = columns.iter().map(|column| &column.name);
-            places_of(class.name(), names, &[name.to_string()])?;
+            column_positions(class.name(), names, &[name.to_string()])?;
         }
     }
     OnRelation::answer(viewpoint, rights, relation, wanted)

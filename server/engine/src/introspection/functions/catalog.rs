@@ -3,7 +3,7 @@
 
 use covey_exec::functions::declaration::values::{Name, NameArray, OidOrName, Set, TextArray};
 use covey_exec::functions::declaration::{Datum, Function, Output, Returns};
-use covey_planner::bind::places_of;
+use covey_planner::bind::column_positions;
 use covey_sql::error::Result;
 use covey_sql::keywords::Keyword;
 use covey_sql::types::SqlType;
@@ -78,13 +78,13 @@ fn serial_sequence(table: &str, column: &str, viewpoint: &Viewpoint) -> Result<O
     let class = viewpoint.class_named(table)?;
     let columns = viewpoint.columns(class)?;
     let names = columns.iter().map(|column| &column.name);
-    let index = places_of(class.name(), names, &[column.into()])?[0];
+    let index = column_positions(class.name(), names, &[column.into()])?[0];
     let Some(table) = class.object() else {
         return Ok(None);
     };
     let objects = viewpoint.catalog.objects();
     let sequence = objects.sequence_of(table.id, columns[index].id);
-    Ok(sequence.map(|sequence| viewpoint.full_name(Class::Own(sequence))))
+    Ok(sequence.map(|sequence| viewpoint.full_name(Class::Stored(sequence))))
 }
 
 /// A row of `pg_get_keywords`.
@@ -194,7 +194,7 @@ fn comment(viewpoint: &Viewpoint, oid: u32, catalog: Option<&str>) -> Option<Str
 }
 
 fn column_comment(oid: u32, column_number: i32, viewpoint: &Viewpoint) -> Option<String> {
-    let Class::Own(relation) = viewpoint.class(oid)? else {
+    let Class::Stored(relation) = viewpoint.class(oid)? else {
         return None;
     };
     let subject = match column_number {
@@ -233,7 +233,7 @@ fn is_other_temporary_schema(oid: u32, viewpoint: &Viewpoint) -> bool {
 
 fn relation_size(relation: OidOrName, viewpoint: &Viewpoint) -> Result<Option<i64>> {
     Ok(match find_class(viewpoint, &relation)? {
-        Some(Class::Own(object)) => Some(viewpoint.size_bytes(object).cast_signed()),
+        Some(Class::Stored(object)) => Some(viewpoint.size_bytes(object).cast_signed()),
         Some(_) => Some(0),
         None => None,
     })

@@ -76,10 +76,10 @@ fn index(
 
 fn view(view: OidOrName, viewpoint: &Viewpoint) -> Result<Option<String>> {
     match find_class(viewpoint, &view)? {
-        Some(Class::Own(object)) if let ObjectKind::View(view) = &object.kind => {
+        Some(Class::Stored(object)) if let ObjectKind::View(view) = &object.kind => {
             viewpoint.view_definition(view).map(Some)
         }
-        Some(Class::Catalog(table)) => {
+        Some(Class::System(table)) => {
             Ok(table.query().map(|query| format!(" {};", query.trim_end())))
         }
         _ => Ok(None),

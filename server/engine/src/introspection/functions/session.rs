@@ -11,7 +11,7 @@ use covey_sql::error::{Result, SqlState};
 use covey_storage::ids::ObjectId;
 use tokio::runtime::Handle;
 
-use crate::backend::Signal;
+use crate::backend::{SettingChange, Signal};
 use crate::introspection::pg_catalog::Viewpoint;
 
 /// How often `pg_terminate_backend` asks whether the session has ended.
@@ -69,8 +69,8 @@ fn server_address(viewpoint: &Viewpoint) -> SocketAddr {
 /// Gives the session's settings, with what the statement has changed so far.
 fn current_settings(viewpoint: &Viewpoint) -> Result<Settings> {
     let mut settings = viewpoint.settings.clone();
-    for (name, (value, _)) in viewpoint.backend.setting_changes.lock().iter() {
-        if let Some(value) = value {
+    for (name, change) in viewpoint.backend.setting_changes.lock().iter() {
+        if let Some(value) = &change.value {
             settings.set(name, value)?;
         }
     }
@@ -110,7 +110,10 @@ fn set_config(
         Some(value) => settings.set(name, value)?,
         None => settings = Settings::default(),
     }
-    let change = (value.map(String::from), is_local == Some(true));
+    let change = SettingChange {
+        value: value.map(String::from),
+        is_local: is_local == Some(true),
+    };
     let mut changes = viewpoint.backend.setting_changes.lock();
     changes.insert(name.to_lowercase(), change);
     Ok(shown_value(&settings, name).unwrap_or_default())
@@ -176,7 +179,7 @@ async fn send_signal(viewpoint: &Viewpoint, pid: i32, signal: Signal) -> Result<
         return Ok(false);
     };
     let rights = &viewpoint.rights;
-    if rights.of(Some(user)).is_superuser() {
+    if rights.for_role(Some(user)).is_superuser() {
         rights.check_superuser("signal a superuser's session")?;
     } else if !rights.acts_as(user) && !rights.acts_as(ObjectId::SIGNAL_BACKEND) {
         return Err(denied(

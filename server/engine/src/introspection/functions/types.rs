@@ -3,7 +3,7 @@
 use covey_exec::functions::declaration::Function;
 use covey_exec::functions::declaration::values::YesOrNo;
 use covey_sql::types::{SqlType, type_name, type_with_modifier};
-use covey_storage::values::Places;
+use covey_storage::values::DisplayScale;
 
 const MAX_CHARACTER_BYTES: i32 = 4;
 /// The size that `information_schema` gives a type of text that has no limit.
@@ -60,7 +60,7 @@ fn numeric_precision(oid: u32, modifier: i32) -> Option<i32> {
         SqlType::BigInt => Some(64),
         SqlType::Real => Some(24),
         SqlType::Double => Some(53),
-        SqlType::Numeric(numeric) if numeric.places == Places::Declared => {
+        SqlType::Numeric(numeric) if numeric.display_scale == DisplayScale::Declared => {
             Some(numeric.precision.into())
         }
         _ => None,
@@ -82,7 +82,7 @@ fn numeric_radix(oid: u32, modifier: i32) -> Option<i32> {
 fn numeric_scale(oid: u32, modifier: i32) -> Option<i32> {
     match type_with_modifier(oid, modifier)? {
         SqlType::SmallInt | SqlType::Integer | SqlType::BigInt => Some(0),
-        SqlType::Numeric(numeric) if numeric.places == Places::Declared => {
+        SqlType::Numeric(numeric) if numeric.display_scale == DisplayScale::Declared => {
             Some(numeric.scale.into())
         }
         _ => None,
@@ -90,11 +90,13 @@ fn numeric_scale(oid: u32, modifier: i32) -> Option<i32> {
 }
 
 fn datetime_precision(oid: u32, modifier: i32) -> Option<i32> {
-    let places = match type_with_modifier(oid, modifier)? {
+    let precision = match type_with_modifier(oid, modifier)? {
         SqlType::Date => Some(0),
-        SqlType::Time(places) | SqlType::Timestamp(places) | SqlType::TimestampTz(places) => places,
-        SqlType::Interval(fields) => fields.and_then(|fields| fields.places),
+        SqlType::Time(precision)
+        | SqlType::Timestamp(precision)
+        | SqlType::TimestampTz(precision) => precision,
+        SqlType::Interval(fields) => fields.and_then(|fields| fields.precision),
         _ => return None,
     };
-    Some(places.unwrap_or(DEFAULT_SECOND_PLACES).into())
+    Some(precision.unwrap_or(DEFAULT_SECOND_PLACES).into())
 }

@@ -13,16 +13,16 @@ use crate::introspection::SystemTable;
 #[derive(Clone, Copy)]
 pub(crate) enum Class<'a> {
     /// A table, view or sequence of our own catalog.
-    Own(&'a Object),
+    Stored(&'a Object),
     /// A table, and the constraint that clients see as its index. The two share an OID.
     Index(&'a Object, &'a Constraint),
-    Catalog(&'static SystemTable),
+    System(&'static SystemTable),
 }
 
 impl<'a> Class<'a> {
     /// Lists a relation, and then its indexes.
     pub(crate) fn with_indexes(relation: &'a Object) -> Vec<Self> {
-        let mut classes = vec![Self::Own(relation)];
+        let mut classes = vec![Self::Stored(relation)];
         for (_, constraint) in constraints(relation) {
             if constraint.rule.has_index() {
                 classes.push(Self::Index(relation, constraint));
@@ -33,39 +33,39 @@ impl<'a> Class<'a> {
 
     pub(crate) fn oid(self) -> u32 {
         match self {
-            Self::Own(object) => object.oid,
+            Self::Stored(object) => object.oid,
             Self::Index(table, constraint) => table.constraint_oids[&constraint.name],
-            Self::Catalog(table) => table.oid.unwrap_or_default(),
+            Self::System(table) => table.oid.unwrap_or_default(),
         }
     }
 
     pub(crate) fn name(self) -> &'a str {
         match self {
-            Self::Own(object) => &object.name,
+            Self::Stored(object) => &object.name,
             Self::Index(_, constraint) => &constraint.name,
-            Self::Catalog(table) => table.name,
+            Self::System(table) => table.name,
         }
     }
 
     /// Gives the object in our own catalog, which for an index is its table.
     pub(crate) fn object(self) -> Option<&'a Object> {
         match self {
-            Self::Own(object) | Self::Index(object, _) => Some(object),
-            Self::Catalog(_) => None,
+            Self::Stored(object) | Self::Index(object, _) => Some(object),
+            Self::System(_) => None,
         }
     }
 
     /// Gives the letter that `pg_class.relkind` has.
     pub(super) fn kind(self) -> char {
         match self {
-            Self::Own(object) => match object.kind {
+            Self::Stored(object) => match object.kind {
                 ObjectKind::View(_) => 'v',
                 ObjectKind::Sequence(_) => 'S',
                 _ => 'r',
             },
             Self::Index(..) => 'i',
-            Self::Catalog(table) if table.is_view() => 'v',
-            Self::Catalog(_) => 'r',
+            Self::System(table) if table.is_view() => 'v',
+            Self::System(_) => 'r',
         }
     }
 }
@@ -92,8 +92,8 @@ fn numbered(columns: Vec<(String, SqlType)>) -> Vec<Column> {
 impl Viewpoint {
     pub(crate) fn schema_of<'a>(&'a self, class: Class<'a>) -> Schema<'a> {
         match class {
-            Class::Catalog(table) => table.schema,
-            Class::Own(object) | Class::Index(object, _) => {
+            Class::System(table) => table.schema,
+            Class::Stored(object) | Class::Index(object, _) => {
                 let schema = self.catalog.objects().get(object.parent);
                 Schema::of(schema.map_or(object, AsRef::as_ref))
             }
@@ -103,10 +103,10 @@ impl Viewpoint {
     pub(crate) fn class_in(&self, schema: Schema, name: &str) -> Option<Class<'_>> {
         let objects = self.catalog.objects();
         let Some(stored_schema) = objects.named(self.home.database, schema.name) else {
-            return SystemTable::named(schema.name, name).map(Class::Catalog);
+            return SystemTable::named(schema.name, name).map(Class::System);
         };
         if let Some(relation) = objects.named(stored_schema.id, name) {
-            return Some(Class::Own(relation));
+            return Some(Class::Stored(relation));
         }
         objects
             .using_name_in(stored_schema.id, name)
@@ -153,8 +153,8 @@ impl Viewpoint {
     /// Lists the columns of a class. A table's keep their numbers when others are dropped.
     pub(crate) fn columns(&self, class: Class) -> Result<Vec<Column>> {
         let columns = match class {
-            Class::Catalog(table) => table.resolved_columns(self.context())?,
-            Class::Own(object) => match &object.kind {
+            Class::System(table) => table.resolved_columns(self.context())?,
+            Class::Stored(object) => match &object.kind {
                 ObjectKind::Table(definition) => return Ok(definition.columns.clone()),
                 ObjectKind::View(view) => view.columns.clone(),
                 _ => vec![

@@ -222,9 +222,9 @@ impl Viewpoint {
         };
         let name = quoted_if_needed(&constraint.name);
         let table_name = if is_pretty {
-            self.shown_name(Class::Own(table))
+            self.shown_name(Class::Stored(table))
         } else {
-            self.full_name(Class::Own(table))
+            self.full_name(Class::Stored(table))
         };
         let method = &index.method;
         let keys = index.keys.iter().map(IndexKey::with_direction).join(", ");
@@ -269,7 +269,7 @@ impl Viewpoint {
                 };
                 format!(
                     "FOREIGN KEY ({columns}) REFERENCES {}({}){}",
-                    self.shown_name(Class::Own(target)),
+                    self.shown_name(Class::Stored(target)),
                     column_list(target, referenced),
                     foreign_key_clauses(actions),
                 )
@@ -308,7 +308,7 @@ impl Viewpoint {
                 .objects()
                 .get(binding.object)
                 .filter(|own| matches!(own.kind, ObjectKind::Sequence(_)))?;
-            let name = quoted(&self.shown_name(Class::Own(sequence)), '\'');
+            let name = quoted(&self.shown_name(Class::Stored(sequence)), '\'');
             let is_argument = function.is_any(&["nextval", "currval", "setval"]);
             is_argument.then(|| {
                 if after.is("::") {
@@ -355,7 +355,7 @@ impl Viewpoint {
     fn current_source(&self, mention: &Mention, is_simple: bool) -> Result<String> {
         let binding = &mention.binding;
         let relation = self.catalog.objects().get(binding.object);
-        let class = Class::Own(relation.ok_or(covey_storage::Error::Dropped)?);
+        let class = Class::Stored(relation.ok_or(covey_storage::Error::Dropped)?);
         let current_columns = self
             .columns(class)?
             .into_iter()

@@ -15,7 +15,7 @@ use itertools::Itertools;
 use super::definitions::{column_of, enclosed, over_row};
 use super::projection_sql::{layout_clauses, superprojection_as_derived};
 use super::{Class, Viewpoint};
-use crate::naming::automatic_name;
+use crate::naming::default_superprojection_name;
 
 impl Viewpoint {
     /// Writes the script for a list of schemas, relations and projections. If the list is empty,
@@ -87,7 +87,7 @@ impl<'a> Script<'a> {
                     }
                 }
                 (relation, _) => {
-                    let id = relation?.into_own()?.id;
+                    let id = relation?.into_stored()?.id;
                     self.check_visible(id)?;
                     for (_, sequence) in objects.sequences_of(id) {
                         found.relations.push(sequence);
@@ -111,7 +111,7 @@ impl<'a> Script<'a> {
     }
 
     fn add_relation(&mut self, relation: &Object) -> Result<()> {
-        let name = self.viewpoint.full_name(Class::Own(relation));
+        let name = self.viewpoint.full_name(Class::Stored(relation));
         match &relation.kind {
             ObjectKind::View(view) => {
                 let definition = self.viewpoint.view_definition(view)?;
@@ -138,7 +138,7 @@ impl<'a> Script<'a> {
             if column.identity.is_some() {
                 return;
             }
-            let table_name = viewpoint.full_name(Class::Own(table));
+            let table_name = viewpoint.full_name(Class::Stored(table));
             let column_name = quoted_if_needed(&column.name);
             let statement = format!("ALTER SEQUENCE {name} OWNED BY {table_name}.{column_name}");
             self.last_statements.push(statement);
@@ -179,7 +179,7 @@ impl<'a> Script<'a> {
         let elements = elements.join(",\n    ");
         let mut statement = format!("CREATE TABLE {name} (\n    {elements}\n)");
         // A superprojection with names of its own needs a `CREATE PROJECTION`.
-        let has_inline_layout = superprojection.name == automatic_name(&table.name)
+        let has_inline_layout = superprojection.name == default_superprojection_name(&table.name)
             && superprojection.column_names.is_empty();
         if has_inline_layout {
             let column_name = |&id: &ColumnId| Some(quoted_if_needed(&column_of(table, id)?.name));
@@ -248,7 +248,7 @@ impl<'a> Script<'a> {
 fn sequence_options(sequence: &Sequence) -> String {
     let mut options = format!(
         "START WITH {} INCREMENT BY {} MINVALUE {} MAXVALUE {}",
-        sequence.start, sequence.increment, sequence.least, sequence.greatest
+        sequence.start, sequence.increment, sequence.min, sequence.max
     );
     if sequence.cycles {
         options += " CYCLE";

@@ -45,11 +45,11 @@ impl Viewpoint {
         };
         Ok(format!(
             "CREATE PROJECTION {}.{}{hint} ({}) AS\n    SELECT {}\n    FROM {}{}{}",
-            quoted_if_needed(self.schema_of(Class::Own(table)).name),
+            quoted_if_needed(self.schema_of(Class::Stored(table)).name),
             quoted_if_needed(&projection.name),
             columns.iter().map(label).join(", "),
             columns.iter().map(|column| &column.value).join(", "),
-            self.full_name(Class::Own(table)),
+            self.full_name(Class::Stored(table)),
             shape_clause(derived, value_of),
             layout_clauses(projection, value_of),
         ))

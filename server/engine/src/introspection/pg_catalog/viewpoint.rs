@@ -166,8 +166,8 @@ impl Viewpoint {
 
     pub(crate) fn class(&self, oid: u32) -> Option<Class<'_>> {
         match self.entry(oid) {
-            None => SystemTable::with_oid(oid).map(Class::Catalog),
-            Some(Entry::Object(object)) if self.is_relation(object) => Some(Class::Own(object)),
+            None => SystemTable::with_oid(oid).map(Class::System),
+            Some(Entry::Object(object)) if self.is_relation(object) => Some(Class::Stored(object)),
             Some(Entry::Constraint(table, constraint)) if constraint.rule.has_index() => {
                 Some(Class::Index(table, constraint))
             }

@@ -169,7 +169,7 @@ fn partitions(scan: &Scan, rows: &mut Rows) -> Result<()> {
         // A partition's key is a value of its rows.
         if !viewpoint
             .rights
-            .may(Privilege::Select, projection.anchor.id)
+            .has_privilege(Privilege::Select, projection.anchor.id)
         {
             continue;
         }

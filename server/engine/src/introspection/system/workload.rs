@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use covey_exec::trace::{Outline, RequestId};
+use covey_exec::trace::{RequestId, StageOutline};
 use covey_sql::error::Result;
 use covey_sql::types::SqlType::{BigInt, Boolean, Double, Text};
 use covey_storage::ids::ObjectId;
 
-use crate::backend::Requested;
+use crate::backend::RequestRecord;
 use crate::cluster::requests;
 use crate::introspection::column_types::TIMESTAMPTZ;
 use crate::introspection::pg_catalog::Viewpoint;
@@ -22,7 +22,7 @@ fn user_name<'a>(scan: &Scan<'a>, user: ObjectId) -> &'a str {
 }
 
 /// Fetches the requests that the user may see, each after the name of its node.
-async fn visible_requests(viewpoint: &Viewpoint) -> Result<Vec<(String, Requested)>> {
+async fn visible_requests(viewpoint: &Viewpoint) -> Result<Vec<(String, RequestRecord)>> {
     let rights = &viewpoint.rights;
     let mut requests = viewpoint.engine.requests().await?;
     if !rights.acts_as(ObjectId::READ_ALL_STATS) {
@@ -91,7 +91,6 @@ const QUERY_REQUESTS: SystemTable = SystemTable {
 
 async fn query_requests(scan: &Scan<'_>, rows: &mut Rows) -> Result<()> {
     for (node_name, request) in visible_requests(scan.viewpoint).await? {
-        let [communal_bytes, depot_bytes] = request.read_bytes;
         let mut row = rows.new_row();
         row.set("node_name", node_name)
             .set("user_name", user_name(scan, request.user))
@@ -100,13 +99,13 @@ async fn query_requests(scan: &Scan<'_>, rows: &mut Rows) -> Result<()> {
             .set("request", request.text)
             .set("start_timestamp", Timestamp(request.started_micros))
             .set("is_executing", request.end.is_none())
-            .set("bytes_read_from_depot", depot_bytes)
-            .set("bytes_read_from_communal", communal_bytes)
+            .set("bytes_read_from_depot", request.read_bytes.depot)
+            .set("bytes_read_from_communal", request.read_bytes.communal)
             .set("query_id", request.id.to_string());
-        if let Some((ended_micros, has_succeeded)) = request.end {
-            let duration_millis = (ended_micros - request.started_micros) / 1000;
+        if let Some(end) = request.end {
+            let duration_millis = (end.ended_micros - request.started_micros) / 1000;
             row.set("request_duration_ms", duration_millis)
-                .set("success", has_succeeded);
+                .set("success", end.has_succeeded);
         }
     }
     Ok(())
@@ -135,34 +134,34 @@ async fn query_stages(scan: &Scan<'_>, rows: &mut Rows) -> Result<()> {
     let visible: BTreeSet<_> = requests.iter().map(|(_, request)| request.id).collect();
     let engine = &scan.viewpoint.engine;
     let answers = engine.ask_all(&requests::Profiles).await?;
-    let mut efforts_by_stage: HashMap<_, Vec<_>> = HashMap::new();
-    for (node, profiled) in &answers {
-        for &(stage, effort) in &profiled.efforts {
-            let efforts = efforts_by_stage.entry(stage).or_default();
-            efforts.push((node, effort));
+    let mut totals_by_stage: HashMap<_, Vec<_>> = HashMap::new();
+    for (node, profiles) in &answers {
+        for &(stage, totals) in &profiles.totals {
+            let by_node = totals_by_stage.entry(stage).or_default();
+            by_node.push((node, totals));
         }
     }
-    for (request, outline) in answers.iter().flat_map(|(_, profiled)| &profiled.outlines) {
+    for (request, outline) in answers.iter().flat_map(|(_, profiles)| &profiles.outlines) {
         if !visible.contains(request) {
             continue;
         }
-        let Some(efforts) = efforts_by_stage.get(&(*request, outline.id)) else {
+        let Some(by_node) = totals_by_stage.get(&(*request, outline.id)) else {
             // A stage that has not begun has one row, with no node.
             new_stage_row(rows, *request, outline);
             continue;
         };
-        for (node, effort) in efforts {
-            let elapsed_micros = effort.elapsed_nanos / 1000;
+        for (node, totals) in by_node {
+            let elapsed_micros = totals.elapsed_nanos / 1000;
             new_stage_row(rows, *request, outline)
                 .set("node_name", &node.name)
-                .set("row_count", effort.row_count)
+                .set("row_count", totals.row_count)
                 .set("duration_ms", elapsed_micros as f64 / 1000.0);
         }
     }
     Ok(())
 }
 
-fn new_stage_row<'r>(rows: &'r mut Rows, request: RequestId, outline: &Outline) -> Row<'r> {
+fn new_stage_row<'r>(rows: &'r mut Rows, request: RequestId, outline: &StageOutline) -> Row<'r> {
     let mut row = rows.new_row();
     row.set("query_id", request.to_string())
         .set("plan_number", outline.id.plan)

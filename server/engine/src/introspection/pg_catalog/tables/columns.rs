@@ -100,7 +100,7 @@ fn describe_column(column: &Column, row: &mut Row) {
 
 /// Counts the columns of a class. For a table, that includes those which have been dropped.
 pub(super) fn last_column_number(class: Class, columns: &[Column]) -> u32 {
-    if let Class::Own(relation) = class
+    if let Class::Stored(relation) = class
         && let Some(table) = relation.definition()
     {
         return table.last_column.0;

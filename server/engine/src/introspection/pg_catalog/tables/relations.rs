@@ -96,7 +96,7 @@ fn classes(scan: &Scan, rows: &mut Rows) -> Result<()> {
                 row.set("relpersistence", 't');
             }
         }
-        if let Class::Own(relation) = class {
+        if let Class::Stored(relation) = class {
             describe_relation(viewpoint, relation, &mut row);
         }
     }
@@ -195,7 +195,7 @@ const PG_STAT_ALL_TABLES: SystemTable = SystemTable {
 fn table_statistics(scan: &Scan, rows: &mut Rows) -> Result<()> {
     for table in scan.relations() {
         if let Some(counts) = row_counts(scan.viewpoint, table) {
-            let schema = scan.viewpoint.schema_of(Class::Own(table));
+            let schema = scan.viewpoint.schema_of(Class::Stored(table));
             rows.new_row()
                 .set("relid", table.oid)
                 .set("schemaname", schema.name)
@@ -233,8 +233,8 @@ fn sequences(scan: &Scan, rows: &mut Rows) -> Result<()> {
                 .set("seqtypid", WireType::of(sequence.sql_type).oid)
                 .set("seqstart", sequence.start)
                 .set("seqincrement", sequence.increment)
-                .set("seqmax", sequence.greatest)
-                .set("seqmin", sequence.least)
+                .set("seqmax", sequence.max)
+                .set("seqmin", sequence.min)
                 .set("seqcache", 1)
                 .set("seqcycle", sequence.cycles);
         }

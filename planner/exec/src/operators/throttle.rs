@@ -21,13 +21,13 @@ const MIN_SLICE_ROWS: usize = 8;
 const MAX_SLICE_TIME: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
-pub struct PaceExec {
+pub struct ThrottleExec {
     inputs: Vec<Plan>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
-impl PaceExec {
+impl ThrottleExec {
     pub fn plan(input: Plan) -> Plan {
         let properties = input.properties().clone();
         Arc::new(Self {
@@ -42,10 +42,10 @@ impl PaceExec {
     }
 }
 
-display_as_name!(PaceExec);
+display_as_name!(ThrottleExec);
 
-impl ExecutionPlan for PaceExec {
-    operator_basics!("Pace");
+impl ExecutionPlan for ThrottleExec {
+    operator_basics!("Throttle");
 
     fn execute(
         &self,

@@ -9,9 +9,9 @@ use crate::ids::ColumnId;
 
 /// A predicate that every wanted row satisfies.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Condition {
-    All(Vec<Condition>),
-    Any(Vec<Condition>),
+pub enum Predicate {
+    All(Vec<Predicate>),
+    Any(Vec<Predicate>),
     Within {
         column: ColumnId,
         low: Bound<Key>,
@@ -20,8 +20,8 @@ pub enum Condition {
     IsNull(ColumnId),
 }
 
-impl Condition {
-    /// Returns false only if none of `row_count` rows with these bounds can satisfy the condition.
+impl Predicate {
+    /// Returns false only if none of `row_count` rows with these bounds can satisfy the predicate.
     pub fn may_hold<'a>(
         &self,
         row_count: u64,
