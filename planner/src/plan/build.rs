@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use covey_exec::functions::needs_unknown_value;
 use covey_sql::error::Result;
 use covey_storage::catalog::Table;
 use datafusion::common::tree_node::TreeNode;
@@ -180,6 +181,10 @@ pub fn limits_of(limit: &Limit) -> Result<(usize, Option<usize>)> {
 }
 
 fn row_count(count: Option<&Expr>) -> Result<Option<usize>> {
+    if count.is_some_and(needs_unknown_value) {
+        // A plan that is only shown is made as if it had no such count.
+        return Ok(None);
+    }
     match count.map(evaluate).transpose()? {
         Some(ScalarValue::Int64(Some(count))) => Ok(usize::try_from(count).ok()),
         _ => Ok(None),

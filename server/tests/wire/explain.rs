@@ -103,6 +103,20 @@ async fn every_operator_has_an_estimate_unless_costs_are_off() {
 }
 
 #[tokio::test]
+async fn a_limit_may_come_from_a_subquery_that_has_not_run() {
+    let (_cluster, client) = start(1, &[]).await;
+    run(
+        &client,
+        "CREATE TABLE t AS SELECT generate_series(1, 9) AS id",
+    )
+    .await;
+    let query = "SELECT id FROM t ORDER BY id LIMIT (SELECT min(id) FROM t) OFFSET (SELECT 1)";
+    let plan = rows(&client, &format!("EXPLAIN {query}")).await;
+    assert!(plan.iter().any(|line| line.contains("Sort")), "{plan:?}");
+    assert_eq!(rows(&client, query).await, ["2"]);
+}
+
+#[tokio::test]
 async fn json_has_postgresqls_shape() {
     let (_cluster, client) = start(2, &[]).await;
     run(&client, TABLE).await;

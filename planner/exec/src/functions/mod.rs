@@ -25,7 +25,7 @@ pub use declaration::properties::{
     has_caller, has_effect, is_risky_call, may_block, needs_session,
 };
 pub use declaration::{Call, Caller, Function, FunctionRegistry};
-pub use placeholder::{fail, not_yet_known};
+pub use placeholder::{fail, needs_unknown_value, not_yet_known};
 
 /// Lists the functions that this crate declares. Those that need the binder or the catalog are
 /// declared above it, and the engine puts them all in one [`FunctionRegistry`].

@@ -3,9 +3,10 @@
 use arrow::array::ArrayRef;
 use covey_sql::error::{Error, Result};
 use covey_sql::types::SqlType;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, lit};
 
-use super::declaration::{Batch, Failure, Function, NullHandling};
+use super::declaration::{Batch, Call, Failure, Function, NullHandling};
 
 pub(super) static FUNCTIONS: &[&Function] = &[&FAIL, &SUBQUERY];
 
@@ -26,6 +27,17 @@ pub fn fail(error: &Error, sql_type: SqlType) -> Expr {
 /// Stands for a step's value in a plan that is shown and not run.
 pub fn not_yet_known(step: usize, sql_type: SqlType) -> Expr {
     SUBQUERY.call(sql_type).on_untyped(vec![lit(step as u64)])
+}
+
+/// Whether the expression needs a value that [`not_yet_known`] stands for.
+pub fn needs_unknown_value(expr: &Expr) -> bool {
+    let is_unknown = |node: &Expr| match node {
+        Expr::ScalarFunction(call) => {
+            Call::of(&call.func).is_some_and(|call| std::ptr::eq(call.function(), &SUBQUERY))
+        }
+        _ => false,
+    };
+    expr.exists(|node| Ok(is_unknown(node))).unwrap_or(true)
 }
 
 fn raise(batch: &Batch) -> Result<ArrayRef> {

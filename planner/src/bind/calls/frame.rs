@@ -1,6 +1,6 @@
 //! Binds a window's definition: its partitions, order and frame.
 
-use covey_exec::functions::frame::Bound;
+use covey_exec::functions::frame::{Bound, Side};
 use covey_sql::ast::{self, Exclusion, FrameBound, FrameUnits, Over};
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::{INTERVAL, NUMERIC, SqlType};
@@ -12,7 +12,7 @@ use datafusion::scalar::ScalarValue;
 use crate::bind::Binder;
 use crate::bind::expr::{Typed, Untyped};
 use crate::bind::sort_keys::sort_key;
-use crate::plan::expr::evaluate;
+use crate::plan::expr::{case, evaluate};
 
 /// DataFusion is given no frame that reaches further than this from the current row.
 const MAX_DATAFUSION_OFFSET_ROWS: i64 = 1_000_000;
@@ -204,8 +204,8 @@ impl Binder<'_> {
             units, exclusion, ..
         } = *written;
         let mut limits = Vec::new();
-        let start = self.frame_bound(&written.start, units, keys, &mut limits)?;
-        let end = self.frame_bound(&written.end, units, keys, &mut limits)?;
+        let start = self.frame_bound(&written.start, Side::Start, units, keys, &mut limits)?;
+        let end = self.frame_bound(&written.end, Side::End, units, keys, &mut limits)?;
         let (Some(start), Some(end)) = (start, end) else {
             // A statement that is only being described never runs, so any frame will do for it.
             return Ok(Frame::unbounded(exclusion));
@@ -223,6 +223,7 @@ impl Binder<'_> {
     fn frame_bound(
         &mut self,
         written: &FrameBound,
+        side: Side,
         units: FrameUnits,
         keys: &[OrderKey],
         limits: &mut Vec<Expr>,
@@ -255,7 +256,13 @@ impl Binder<'_> {
             } else {
                 "+"
             };
-            limits.extend(self.range_limit(key.value.clone(), operator, offset)?);
+            let is_lower_limit = (side == Side::Start) == key.is_ascending;
+            let widest = if is_lower_limit {
+                f64::NEG_INFINITY
+            } else {
+                f64::INFINITY
+            };
+            limits.extend(self.range_limit(key.value.clone(), operator, offset, widest)?);
             return Ok(Some(Bound::Value));
         }
         let offset = self.frame_offset(offset, SqlType::BigInt)?;
@@ -267,11 +274,34 @@ impl Binder<'_> {
 
     /// Gives a row's key and the key at a bound of its `RANGE`, in one type. The operator, `+` or
     /// `-`, leads from the first to the second.
-    fn range_limit(&mut self, key: Typed, operator: &str, offset: &ast::Expr) -> Result<[Expr; 2]> {
+    /// An infinite key less an infinite offset leaves out no number, so its limit is `widest`.
+    fn range_limit(
+        &mut self,
+        key: Typed,
+        operator: &str,
+        offset: &ast::Expr,
+        widest: f64,
+    ) -> Result<[Expr; 2]> {
         let types = RangeTypes::for_key(key.sql_type)?;
         let key = self.coerce_to_kind(key, types.key)?;
         let offset = self.frame_offset(offset, types.offset)?;
-        let limit = self.call(operator, vec![key.clone(), offset])?;
+        let float_offset = match offset.expr.as_literal() {
+            Some(&ScalarValue::Float64(value)) => value,
+            _ => None,
+        };
+        if float_offset.is_some_and(f64::is_nan) {
+            bail!(INVALID_WINDOW_OFFSET, "frame offset must not be NaN");
+        }
+        let mut limit = self.call(operator, vec![key.clone(), offset])?;
+        if float_offset.is_some_and(f64::is_infinite) {
+            let cancelling_key = if operator == "-" {
+                f64::INFINITY
+            } else {
+                f64::NEG_INFINITY
+            };
+            let cancels = key.expr.clone().eq(lit(cancelling_key));
+            limit.expr = case(vec![(cancels, lit(widest))], limit.expr);
+        }
         let pair = self.comparable_pair("=", key, limit)?;
         if types.key == SqlType::Double {
             // Adding zero turns -0 into 0.

@@ -32,7 +32,7 @@ impl Frame {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Side {
+pub enum Side {
     Start,
     End,
 }

@@ -23,6 +23,8 @@ pub use navigation::Navigation;
 
 use super::declaration::SortDirection;
 
+pub use self::bounds::Side;
+
 /// The start or the end of a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Bound {

@@ -1,13 +1,14 @@
-//! The operators `+`, `-`, `*`, `/` and `%` of numbers, which fail where a result does not fit.
+//! The operators `+`, `-`, `*`, `/`, `%` and `@` of numbers, which fail where a result does not fit.
 
 use arrow::array::{ArrayRef, ArrowNativeTypeOp};
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
+    ArrowPrimitiveType, DataType, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type,
+    Int64Type,
 };
 use covey_sql::error::Result;
-use covey_sql::types::NUMERIC;
 use covey_sql::types::SqlType::{self, BigInt, Double, Integer, Real, SmallInt};
 use covey_sql::types::float::canonical;
+use covey_sql::types::{NUMERIC, without_modifier};
 
 use super::numeric::{self, shape};
 use super::{
@@ -15,7 +16,7 @@ use super::{
 };
 use crate::functions::declaration::{Batch, Failure, Function, Operand, Signature, signature};
 
-pub(crate) static FUNCTIONS: &[&Function] = &[&ADD, &SUBTRACT, &MULTIPLY, &DIVIDE, &MODULO];
+pub(crate) static FUNCTIONS: &[&Function] = &[&ADD, &SUBTRACT, &MULTIPLY, &DIVIDE, &MODULO, &ABS];
 
 pub static ADD: Function = Function::batch("+", &of_each_number(sum_type), |batch| {
     compute(batch, Operator::Add)
@@ -46,6 +47,29 @@ static MODULO: Function = Function::batch(
 )
 .with_aliases(&["mod"])
 .with_failure(Failure::OnZeroDivisor);
+
+static ABS: Function = Function::batch(
+    "abs",
+    &[
+        signature(&[SmallInt], SmallInt),
+        signature(&[Integer], Integer),
+        signature(&[BigInt], BigInt),
+        Signature::numeric(&[NUMERIC], |args| without_modifier(args[0].sql_type)),
+    ],
+    absolute,
+)
+.with_aliases(&["@"]);
+
+/// The smallest value of an integer type has no absolute value in that type.
+fn absolute(batch: &Batch) -> Result<ArrayRef> {
+    let overflow = || integer_out_of_range(&batch.result);
+    match batch.result {
+        DataType::Int16 => batch.unary::<Int16Type, Int16Type>(i16::checked_abs, |_| overflow()),
+        DataType::Int32 => batch.unary::<Int32Type, Int32Type>(i32::checked_abs, |_| overflow()),
+        DataType::Int64 => batch.unary::<Int64Type, Int64Type>(i64::checked_abs, |_| overflow()),
+        _ => batch.unary::<Decimal128Type, Decimal128Type>(i128::checked_abs, |_| overflow()),
+    }
+}
 
 const fn of_each_number(numeric_type: fn(&[Operand]) -> SqlType) -> [Signature; 6] {
     [

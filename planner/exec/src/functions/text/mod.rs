@@ -80,6 +80,9 @@ pub(super) static FUNCTIONS: &[&Function] = &[
         values.len() as i32 - null_count(values)
     }),
     &CHECK_LENGTH,
+    &Function::batch("repeat", &[signature(&[Text, Integer], Text)], |batch| {
+        batch.map_to_text(|row| repeat(row.text(0), row.integer(1)))
+    }),
     &LETTER_OF_NAME,
 ];
 
@@ -100,7 +103,7 @@ pub static SUBSTRING: Function = Function::batch(
 )
 .with_aliases(&["substr"]);
 
-/// Passes a count through, unless that many copies of the second argument would be too long.
+/// Passes a count through, unless a text of that many characters would be too long.
 pub static CHECK_LENGTH: Function = Function::batch("check_length", &[], check_length).internal();
 
 /// Gives a `name` its subscripts, which count from 0.
@@ -109,9 +112,15 @@ pub static LETTER_OF_NAME: Function = Function::row("letter_of_name", &letter_of
 fn check_length(batch: &Batch) -> Result<ArrayRef> {
     batch.map::<Int32Type>(|row| {
         let count = row.integer(0);
-        check_size(usize::try_from(count).unwrap_or(0) * row.text(1).len())?;
+        check_size(usize::try_from(count).unwrap_or(0))?;
         Ok(count)
     })
+}
+
+fn repeat(text: &str, count: i32) -> Result<String> {
+    let count = usize::try_from(count).unwrap_or(0);
+    check_size(count * text.len())?;
+    Ok(text.repeat(count))
 }
 
 fn letter_of_name(name: &str, index: i32) -> Option<String> {

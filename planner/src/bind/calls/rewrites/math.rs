@@ -7,13 +7,11 @@ use covey_exec::functions::math::numeric;
 use covey_sql::types::SqlType::{self, BigInt, Double, Integer, Real, SmallInt};
 use covey_sql::types::{NUMERIC, without_modifier};
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
-use datafusion::scalar::ScalarValue;
 
 use super::Rewrite::Pure;
 use crate::bind::calls::unpack;
 use crate::bind::expr::Typed;
 use crate::bind::expr::cast::{Strength, convert};
-use crate::plan::expr::{case, fold};
 
 pub(super) static FUNCTIONS: &[&Function] = &[
     &Function::rewrite("+", OF_ONE_NUMBER, &Pure(unchanged)),
@@ -45,7 +43,6 @@ pub(super) static FUNCTIONS: &[&Function] = &[
         OF_TWO_INTEGERS,
         &Pure(|args| bitwise(Operator::BitwiseXor, args)),
     ),
-    &Function::rewrite("abs", OF_ONE_EXACT_NUMBER, &Pure(absolute)).with_aliases(&["@"]),
     &Function::rewrite("sign", OF_ONE_NUMERIC, &Pure(sign)),
     &Function::rewrite(
         "sqrt",
@@ -69,13 +66,6 @@ pub(super) static FUNCTIONS: &[&Function] = &[
 ];
 
 const OF_ONE_NUMERIC: &[Signature] = &[signature(&[NUMERIC], NUMERIC)];
-
-const OF_ONE_EXACT_NUMBER: &[Signature] = &[
-    signature(&[SmallInt], SmallInt),
-    signature(&[Integer], Integer),
-    signature(&[BigInt], BigInt),
-    signature(&[NUMERIC], NUMERIC),
-];
 
 const OF_ONE_NUMBER: &[Signature] = &[
     signature(&[SmallInt], SmallInt),
@@ -116,15 +106,6 @@ pub(super) fn negate(value: Typed) -> Typed {
     let minus_one = Typed::new(lit(-1_i16), SmallInt);
     let minus_one = convert(minus_one, sql_type, Strength::Implicit);
     Typed::call(&MULTIPLY, [value, minus_one], sql_type)
-}
-
-fn absolute(args: Vec<Typed>) -> Typed {
-    let [value] = unpack(args);
-    let negated = negate(value.clone());
-    let zero = ScalarValue::new_zero(&value.sql_type.arrow()).unwrap_or(ScalarValue::Null);
-    let is_negative = fold(value.expr.clone().lt(lit(zero)));
-    let absolute = case(vec![(is_negative, negated.expr)], value.expr);
-    Typed::new(absolute, negated.sql_type)
 }
 
 fn bitwise(operator: Operator, args: Vec<Typed>) -> Typed {

@@ -31,11 +31,6 @@ pub(super) static FUNCTIONS: &[&Function] = &[
     ),
     &Function::rewrite("lpad", PAD, &Pure(|args| pad(unicode::lpad(), args))),
     &Function::rewrite("rpad", PAD, &Pure(|args| pad(unicode::rpad(), args))),
-    &Function::rewrite(
-        "repeat",
-        &[signature(&[Text, Integer], Text)],
-        &Pure(repeat),
-    ),
     &Function::rewrite("~~", MATCH, &Pure(like)),
     &Function::rewrite("~~*", MATCH, &Pure(like_in_any_case)),
     &Function::rewrite("!~~", MATCH, &Pure(|args| not(like(args)))),
@@ -91,20 +86,9 @@ fn padded_length(args: Vec<Typed>) -> Typed {
     Typed::fusion(string::octet_length(), [padded(text)], Integer)
 }
 
-/// Gives the count, but fails if that many copies of `unit` would be too long a text.
-fn bounded(count: Typed, unit: Typed) -> Typed {
-    Typed::call(&CHECK_LENGTH, [count, unit], Integer)
-}
-
 fn pad(function: Arc<ScalarUDF>, mut args: Vec<Typed>) -> Typed {
-    args[1] = bounded(args[1].clone(), Typed::text(" "));
+    args[1] = Typed::call(&CHECK_LENGTH, [args[1].clone()], Integer);
     Typed::fusion(function, args, Text)
-}
-
-fn repeat(args: Vec<Typed>) -> Typed {
-    let [text, count] = unpack(args);
-    let count = bounded(count, text.clone());
-    Typed::fusion(string::repeat(), [text, count], Text)
 }
 
 fn not(predicate: Typed) -> Typed {
