@@ -38,14 +38,14 @@ pub enum Parameters<'a> {
 /// Changes to the catalog that have not been made, but that a statement is bound as if they had.
 #[derive(Clone, Copy, Default)]
 pub struct Assumptions<'a> {
-    pub hypothetical_projections: &'a [Imagined],
+    pub hypothetical_projections: &'a [HypotheticalProjection],
     /// A table whose primary key is taken to be dropped.
     pub table_without_primary_key: Option<ObjectId>,
 }
 
 /// A hypothetical projection, and how many rows it would have.
 #[derive(Clone)]
-pub struct Imagined {
+pub struct HypotheticalProjection {
     pub anchor: ObjectId,
     pub derived: Derived,
     pub row_count: f64,

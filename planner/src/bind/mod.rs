@@ -46,8 +46,8 @@ use datafusion::logical_expr::LogicalPlan;
 pub use calls::{Routine, rewritten_functions, signatures};
 use columns::ColumnFacts;
 pub use columns::column_positions;
-pub use context::{Assumptions, Context, Imagined, Parameters};
-pub use design::{Among, differed_in_format_1, follows_zone_rules, has_outdated_partitions};
+pub use context::{Assumptions, Context, HypotheticalProjection, Parameters};
+pub use design::{RowSelection, differed_in_format_1, follows_zone_rules, has_outdated_partitions};
 pub use environment::{Environment, SystemTable, VirtualTable};
 pub use expr::cast::{category, is_preferred};
 pub use home::Home;
@@ -58,12 +58,12 @@ use naming::TextRecord;
 use past_names::PastNames;
 use privileges::TargetColumns;
 use query::Cte;
-pub use reads::{Reads, Secrets};
+pub use reads::{Reads, SensitiveReads};
 pub use relation::view_needs_primary_key;
 use scan::VirtualStep;
 pub use schema::{CATALOG_SCHEMA, INFORMATION_SCHEMA, Schema};
 use scope::{Output, Scope};
-pub use stored::{Mention, Outdated, drawing_default};
+pub use stored::{Mention, ViewEdits, sequence_default};
 
 use crate::plan::{Names, Query, Steps, Unnester};
 

@@ -60,7 +60,7 @@ impl Binder<'_> {
 
     /// Evaluates a constant. Where rights are not checked, a constant that has an effect is taken
     /// for NULL.
-    pub(super) fn value_now(&self, expr: &Expr, sql_type: SqlType) -> Result<ScalarValue> {
+    pub(super) fn evaluate_constant(&self, expr: &Expr, sql_type: SqlType) -> Result<ScalarValue> {
         if self.checked_rights().is_none() && has_effect(expr) {
             return Ok(ScalarValue::try_from(sql_type.arrow())?);
         }

@@ -12,7 +12,7 @@ pub struct Reads {
     pub all: BTreeSet<ObjectId>,
     /// The tables that it reads with `FOR UPDATE` or the like.
     pub locked: BTreeSet<ObjectId>,
-    pub secrets: Secrets,
+    pub secrets: SensitiveReads,
     /// Every table, view and sequence that the statement uses.
     pub relations: BTreeSet<ObjectId>,
     /// The relations that the statement names itself, and not through a view.
@@ -27,7 +27,7 @@ pub struct Reads {
 
 /// What a statement reads that its plan must not give away.
 #[derive(Clone, Copy, Default)]
-pub struct Secrets {
+pub struct SensitiveReads {
     /// Whether a view reads what the user may not.
     pub has_forbidden: bool,
     /// Whether the row of a sequence is read, since that is bound as constants.

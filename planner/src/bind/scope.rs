@@ -235,7 +235,7 @@ impl Binder<'_> {
 
     /// Gives a value that is the same wherever it is read for one row. A volatile value becomes a
     /// column for that.
-    pub(super) fn drawn_once(&mut self, value: Typed) -> Typed {
+    pub(super) fn evaluated_once(&mut self, value: Typed) -> Typed {
         if value.expr.is_volatile() {
             self.computed_column(value)
         } else {
@@ -255,7 +255,7 @@ impl Binder<'_> {
         let drawn = &self.scope().drawn;
         match drawn.iter().find(|(earlier, _)| *earlier == key.expr) {
             Some((_, id)) => Typed::new(column(id), key.sql_type),
-            None => self.drawn_once(key),
+            None => self.evaluated_once(key),
         }
     }
 

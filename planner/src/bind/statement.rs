@@ -145,7 +145,7 @@ impl Binder<'_> {
             )));
         }
         let text = self.argument_of(function, value, SqlType::Text)?;
-        let scalar = self.value_now(&text, SqlType::Text)?;
+        let scalar = self.evaluate_constant(&text, SqlType::Text)?;
         Ok(scalar.try_as_str().flatten().map(String::from))
     }
 
@@ -167,7 +167,7 @@ impl Binder<'_> {
             Typed::new(self.argument_of("EXECUTE", value, sql_type)?, sql_type)
         };
         Ok(Value {
-            scalar: self.value_now(&value.expr, value.sql_type)?,
+            scalar: self.evaluate_constant(&value.expr, value.sql_type)?,
             sql_type: value.sql_type,
         })
     }

@@ -25,7 +25,7 @@ pub struct Mention {
 }
 
 /// What must change in a view's text for it to be shown.
-pub struct Outdated {
+pub struct ViewEdits {
     pub mentions: Vec<Mention>,
     pub literals: Vec<(Span, String)>,
     /// The names that the view's query has for its columns.
@@ -46,7 +46,7 @@ fn aliased_names(query: &ast::Query) -> Vec<Span> {
 }
 
 /// Makes the default of a serial or identity column.
-pub fn drawing_default(sequence: &Object) -> StoredSql {
+pub fn sequence_default(sequence: &Object) -> StoredSql {
     let name = quoted_if_needed(&sequence.name);
     StoredSql {
         text: format!("nextval({}::regclass)", quoted(&name, '\'')),
@@ -124,7 +124,7 @@ impl Binder<'_> {
         }
     }
 
-    pub fn outdated_in(&mut self, view: &View) -> Result<Outdated> {
+    pub fn outdated_in(&mut self, view: &View) -> Result<ViewEdits> {
         let stored = &view.query;
         let query = parse_query(&stored.text)?;
         let (bound, record) =
@@ -142,7 +142,7 @@ impl Binder<'_> {
             }
         }
         let column_names = bound.columns.into_iter().map(|column| column.name);
-        Ok(Outdated {
+        Ok(ViewEdits {
             mentions,
             literals: self.literal_replacements(&stored.text, &record.readings)?,
             column_names: column_names.collect(),

@@ -150,7 +150,10 @@ impl Binder<'_> {
     }
 
     fn window_function(&mut self, name: &str, args: Vec<Typed>, window: &Window) -> Result<Typed> {
-        let args: Vec<_> = args.into_iter().map(|arg| self.drawn_once(arg)).collect();
+        let args: Vec<_> = args
+            .into_iter()
+            .map(|arg| self.evaluated_once(arg))
+            .collect();
         let call = self.resolve_window_function(name, &args)?;
         // `ntile` is computed as a bigint, but is an integer in SQL.
         let sql_type = if name == "ntile" {

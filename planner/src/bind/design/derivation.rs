@@ -25,7 +25,7 @@ use crate::plan::{Alternative, Leaf, Query, Source, build};
 
 /// Some of a table's rows, as one of its projections tells them apart.
 #[derive(Clone)]
-pub enum Among {
+pub enum RowSelection {
     All,
     /// The rows that have these ids. Each batch has one column.
     Ids(Vec<RecordBatch>),
@@ -51,7 +51,7 @@ fn in_sample(mut keys: Vec<Expr>, fraction: f64) -> Expr {
     hash_in_fraction(HASH.call(SqlType::BigInt).on_untyped(keys), fraction)
 }
 
-/// Makes the predicates of [`Among::Between`].
+/// Makes the predicates of [`RowSelection::Between`].
 fn in_range(key: Expr, low: Option<ScalarValue>, high: Option<ScalarValue>) -> Vec<Expr> {
     match (low, high) {
         (None, None) => Vec::new(),
@@ -109,9 +109,9 @@ impl Binder<'_> {
         &mut self,
         table: &Arc<Table>,
         derived: &Derived,
-        among: Among,
+        among: RowSelection,
     ) -> Result<Query> {
-        let is_sample = matches!(among, Among::Sample(_));
+        let is_sample = matches!(among, RowSelection::Sample(_));
         let input = self.projection_input(table, derived, among)?;
         let mut extra = Vec::new();
         if derived.shape == Shape::Rows {
@@ -156,7 +156,7 @@ impl Binder<'_> {
         &mut self,
         table: &Arc<Table>,
         derived: &Derived,
-        among: Among,
+        among: RowSelection,
     ) -> Result<Query> {
         let input = self.projection_input(table, derived, among)?;
         let mut keys = input.alternative.keys;
@@ -175,7 +175,7 @@ impl Binder<'_> {
         derived: &Derived,
         fraction: f64,
     ) -> Result<Query> {
-        let input = self.projection_input(table, derived, Among::All)?;
+        let input = self.projection_input(table, derived, RowSelection::All)?;
         let Some(key) = range_key(&input.alternative) else {
             let no_rows = build::limit(input.plan, 0, Some(0));
             return self.select_values(no_rows, vec![input.row_id]);
@@ -191,13 +191,13 @@ impl Binder<'_> {
         &mut self,
         rows: &Arc<Table>,
         derived: &Derived,
-        among: Among,
+        among: RowSelection,
     ) -> Result<Query> {
         let (Bound { plan, columns }, locators) = self.located_rows(rows, Nullability::Any)?;
         let row_id = column(locators.row_id.id);
         let plan = match among {
-            Among::Ids(ids) => self.rows_matching(plan, vec![row_id.clone()], ids)?,
-            Among::Groups(groups) => {
+            RowSelection::Ids(ids) => self.rows_matching(plan, vec![row_id.clone()], ids)?,
+            RowSelection::Groups(groups) => {
                 let key_ids = derived.group_keys().unwrap_or_default();
                 let mut keys = Vec::new();
                 for position in rows.definition.positions(&key_ids) {
@@ -205,7 +205,7 @@ impl Binder<'_> {
                 }
                 self.rows_matching(plan, keys, groups)?
             }
-            Among::All | Among::Between(..) | Among::Sample(_) => plan,
+            RowSelection::All | RowSelection::Between(..) | RowSelection::Sample(_) => plan,
         };
         self.select_values(plan, vec![column(locators.container.id), row_id])
     }
@@ -214,7 +214,7 @@ impl Binder<'_> {
         &mut self,
         table: &Arc<Table>,
         derived: &Derived,
-        among: Among,
+        among: RowSelection,
     ) -> Result<ProjectionInput> {
         let (Bound { plan, columns }, locators) = self.located_rows(table, Nullability::Any)?;
         let row_id = column(locators.row_id.id);
@@ -232,25 +232,27 @@ impl Binder<'_> {
     fn rows_among(
         &self,
         plan: LogicalPlan,
-        among: Among,
+        among: RowSelection,
         alternative: &Alternative,
         row_id: Expr,
     ) -> Result<LogicalPlan> {
         match among {
-            Among::Ids(ids) => self.rows_matching(plan, vec![row_id], ids),
-            Among::Groups(groups) => self.rows_matching(plan, alternative.keys.clone(), groups),
-            Among::Between(low, high) => match range_key(alternative) {
+            RowSelection::Ids(ids) => self.rows_matching(plan, vec![row_id], ids),
+            RowSelection::Groups(groups) => {
+                self.rows_matching(plan, alternative.keys.clone(), groups)
+            }
+            RowSelection::Between(low, high) => match range_key(alternative) {
                 Some(key) => build::filter(plan, in_range(key, low, high)),
                 None => Ok(plan),
             },
-            Among::Sample(fraction) if fraction < 1.0 => {
+            RowSelection::Sample(fraction) if fraction < 1.0 => {
                 let keys = match alternative.derived.shape {
                     Shape::Rows => vec![row_id],
                     _ => alternative.keys.clone(),
                 };
                 build::filter(plan, vec![in_sample(keys, fraction)])
             }
-            Among::All | Among::Sample(_) => Ok(plan),
+            RowSelection::All | RowSelection::Sample(_) => Ok(plan),
         }
     }
 

@@ -9,5 +9,5 @@ mod projection;
 mod proposals;
 mod reading;
 
-pub use derivation::Among;
+pub use derivation::RowSelection;
 pub use outdated::{differed_in_format_1, follows_zone_rules, has_outdated_partitions};

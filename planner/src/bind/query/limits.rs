@@ -94,7 +94,7 @@ impl Binder<'_> {
         if !is_constant(&count) {
             return Ok(checked_count(count, &error, if_null));
         }
-        let count = lit(self.value_now(&count, SqlType::BigInt)?);
+        let count = lit(self.evaluate_constant(&count, SqlType::BigInt)?);
         Ok(lit(evaluate(&checked_count(count, &error, if_null))?))
     }
 

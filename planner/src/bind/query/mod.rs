@@ -137,7 +137,7 @@ impl Binder<'_> {
         let mut sort_keys = Vec::new();
         for key in keys {
             let value = self.key("ORDER BY", &key.value, items)?.value;
-            sort_keys.push(sort_key(self.drawn_once(value), key));
+            sort_keys.push(sort_key(self.evaluated_once(value), key));
         }
         let plan = self.supply(plan, sort_keys.iter().map(|key| &key.expr))?;
         self.sort_and_limit(plan, sort_keys, Vec::new(), limits)

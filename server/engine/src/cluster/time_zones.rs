@@ -56,7 +56,7 @@ impl Engine {
             if replaces == Some(zones.id) {
                 return Ok(Vec::new());
             }
-            let Outdated {
+            let ViewEdits {
                 tables,
                 mut changes,
             } = outdated_projections(&catalog, ZoneRules::unpacked(&zones)?)?;
@@ -104,7 +104,7 @@ fn pack_over(mut data: Tzdata, current: Option<&TimeZones>) -> Result<Arc<TimeZo
 
 /// The projections that new rules put out of date.
 #[derive(Default)]
-struct Outdated {
+struct ViewEdits {
     /// The table of each projection.
     tables: Vec<ObjectId>,
     /// The change that empties each projection.
@@ -113,9 +113,9 @@ struct Outdated {
 
 /// Finds the projections whose values follow the rules. The first rules come with the upgrade from
 /// format version 1, which also outdates the projections that it computed otherwise.
-fn outdated_projections(catalog: &Catalog, rules: ZoneRules) -> Result<Outdated> {
+fn outdated_projections(catalog: &Catalog, rules: ZoneRules) -> Result<ViewEdits> {
     let is_upgrade = catalog.format_2_since().is_none();
-    let mut outdated = Outdated::default();
+    let mut outdated = ViewEdits::default();
     for table in catalog.tables() {
         for (derived, rows) in catalog.derived(table) {
             let origin = match rows.origin {

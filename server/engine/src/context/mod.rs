@@ -15,7 +15,7 @@ mod transaction;
 
 use std::sync::Arc;
 
-use covey_planner::bind::{Binder, Context, Home, Parameters, Reads, Secrets, is_temporary};
+use covey_planner::bind::{Binder, Context, Home, Parameters, Reads, SensitiveReads, is_temporary};
 use covey_planner::place::{Team, check_safe};
 use covey_planner::plan::Costs;
 use covey_planner::rights::{Rights, Users};
@@ -69,7 +69,7 @@ pub(crate) struct StatementContext<'a> {
     /// A prepared statement reads its literals in the style that the session had at its `PREPARE`.
     literal_style: Option<Style>,
     /// What the statement has read so far that its plans must not give away.
-    secrets: Secrets,
+    secrets: SensitiveReads,
 }
 
 /// The session, and its user.
@@ -79,7 +79,7 @@ impl<'a> StatementContext<'a> {
             session,
             as_of: AsOf::NOW,
             literal_style: None,
-            secrets: Secrets::default(),
+            secrets: SensitiveReads::default(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Creates and alters sequences, including those of serial and identity columns.
 
-use covey_planner::bind::drawing_default;
+use covey_planner::bind::sequence_default;
 use covey_sql::ast::{NewName, ObjectName, SequenceOptions};
 use covey_sql::error::{Result, bail};
 use covey_sql::types::SqlType;
@@ -57,7 +57,7 @@ pub(super) fn create_column_sequence(
     };
     let kind = ObjectKind::Sequence(sequence);
     let object = Object::new(cx.new_id(), table.schema, name, kind, table.base.owner);
-    let default = drawing_default(&object);
+    let default = sequence_default(&object);
     cx.stage(Change::Create(object))?;
     Ok(default)
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use covey_planner::bind::{Binder, Imagined, Parameters, is_temporary};
+use covey_planner::bind::{Binder, HypotheticalProjection, Parameters, is_temporary};
 use covey_sql::ast::{self, Define, Kind};
 use covey_sql::error::{Error, Result};
 use covey_sql::names::quoted_if_needed;
@@ -24,14 +24,14 @@ const MAX_CANDIDATES: usize = 300;
 
 pub(super) struct Candidate {
     pub(super) table: Arc<Table>,
-    pub(super) imagined: Imagined,
+    pub(super) hypothetical: HypotheticalProjection,
     /// This is 0 until the candidate has been measured.
     pub(super) size_bytes: u64,
 }
 
 impl Candidate {
     pub(super) fn id(&self) -> ObjectId {
-        self.imagined.derived.id
+        self.hypothetical.derived.id
     }
 }
 
@@ -80,7 +80,7 @@ impl Sketch {
     }
 
     /// Binds the sketch, as a projection that does not exist.
-    fn imagine(&self, viewpoint: &Viewpoint, table: &Table) -> Result<Imagined> {
+    fn imagine(&self, viewpoint: &Viewpoint, table: &Table) -> Result<HypotheticalProjection> {
         let text = self.to_sql(table);
         let statements = parse(&text)?;
         let Some(Kind::Define(Define::CreateProjection(create))) =
@@ -94,7 +94,7 @@ impl Sketch {
             &table.definition,
             id,
         )?;
-        Ok(Imagined {
+        Ok(HypotheticalProjection {
             anchor: table.id,
             derived,
             row_count: table.row_count() as f64,
@@ -138,7 +138,11 @@ fn aggregates_in(query: &WorkloadQuery) -> BTreeSet<String> {
 
 /// Imagines two projections that hold all that a query could want of a table: one of rows, and one
 /// of groups.
-fn universal(viewpoint: &Viewpoint, table: &Table, query: &WorkloadQuery) -> Vec<Imagined> {
+fn universal(
+    viewpoint: &Viewpoint,
+    table: &Table,
+    query: &WorkloadQuery,
+) -> Vec<HypotheticalProjection> {
     let empty = Sketch {
         table: table.id,
         ..Sketch::default()
@@ -192,11 +196,11 @@ pub(super) async fn for_workload(
             break;
         }
         if let Some(table) = viewpoint.catalog.table(sketch.table)
-            && let Ok(imagined) = sketch.imagine(viewpoint, table)
+            && let Ok(hypothetical) = sketch.imagine(viewpoint, table)
         {
             candidates.push(Candidate {
                 table: table.clone(),
-                imagined,
+                hypothetical,
                 size_bytes: 0,
             });
         }
@@ -228,7 +232,7 @@ fn add_sketches(
     for survey in &surveys {
         let worth = query.weight * survey.own_cost / query_cost;
         for option in &survey.options {
-            let mut projections = universals.iter().map(|imagined| &imagined.derived);
+            let mut projections = universals.iter().map(|hypothetical| &hypothetical.derived);
             let Some(universal) = projections.find(|derived| derived.id == option.projection)
             else {
                 continue;

@@ -83,13 +83,13 @@ async fn proposals(
         }
     }
 
-    let imagined = candidates
+    let hypothetical = candidates
         .iter()
-        .map(|candidate| candidate.imagined.clone())
+        .map(|candidate| candidate.hypothetical.clone())
         .collect_vec();
     let mut surveys = Vec::new();
     for query in &workload {
-        let survey = query.survey(viewpoint, &imagined, task_count);
+        let survey = query.survey(viewpoint, &hypothetical, task_count);
         surveys.push(survey.unwrap_or_default());
         tokio::task::yield_now().await;
     }

@@ -1,7 +1,7 @@
 //! Measures a candidate on a sample of its rows.
 
 use arrow::array::RecordBatch;
-use covey_planner::bind::{Among, Binder, Parameters};
+use covey_planner::bind::{Binder, Parameters, RowSelection};
 use covey_sql::error::Result;
 use covey_storage::container::encoded_bytes;
 use futures::TryStreamExt;
@@ -27,7 +27,7 @@ impl Candidate {
     ) -> Result<Option<Self>> {
         let table_rows = self.table.row_count() as f64;
         let max_useful_groups = table_rows / MIN_ROWS_IN_GROUP;
-        let group_keys = self.imagined.derived.group_keys();
+        let group_keys = self.hypothetical.derived.group_keys();
         let mut max_rows = table_rows;
         if let Some(keys) = &group_keys {
             let mut combinations = 1.0;
@@ -53,9 +53,9 @@ impl Candidate {
                 return Ok(None);
             }
         }
-        self.imagined.row_count = row_count;
+        self.hypothetical.row_count = row_count;
         if sampled_rows > 0 {
-            let definition = self.imagined.derived.definition(&self.table.definition);
+            let definition = self.hypothetical.derived.definition(&self.table.definition);
             let sample_bytes = encoded_bytes(definition, sample).await?;
             self.size_bytes = (sample_bytes as f64 * row_count / sampled_rows as f64) as u64;
         }
@@ -72,7 +72,11 @@ impl Candidate {
     ) -> Result<Option<Vec<RecordBatch>>> {
         let query = {
             let mut binder = Binder::new(viewpoint.context(), Parameters::Given(&[]));
-            binder.derived_rows(&self.table, &self.imagined.derived, Among::Sample(share))?
+            binder.derived_rows(
+                &self.table,
+                &self.hypothetical.derived,
+                RowSelection::Sample(share),
+            )?
         };
         match runner.rows(query).await?.try_collect().await {
             Ok(sample) => Ok(Some(sample)),

@@ -231,7 +231,7 @@ fn describe(
     let objects = viewpoint.catalog.objects();
     let object = objects.get(table.id);
     let object = object.ok_or_else(|| Error::bug("a table has no object"))?;
-    let mut derived = candidate.imagined.derived.clone();
+    let mut derived = candidate.hypothetical.derived.clone();
     let is_grouped = derived.shape == Shape::Groups;
     let sort_positions = table.definition.positions(&derived.projection.order_by);
     let first_key = sort_positions
@@ -253,7 +253,7 @@ fn describe(
     proposed_names.insert(derived.projection.name.clone());
 
     let reason = if is_grouped {
-        let group_count = candidate.imagined.row_count;
+        let group_count = candidate.hypothetical.row_count;
         let row_count = table.row_count();
         format!("keeps about {group_count:.0} groups of {row_count} rows")
     } else {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
 use covey_exec::functions::not_yet_known;
-use covey_planner::bind::{Assumptions, Binder, Context, Imagined, Parameters};
+use covey_planner::bind::{Assumptions, Binder, Context, HypotheticalProjection, Parameters};
 use covey_planner::optimize::{StepResults, Survey, survey};
 use covey_planner::plan::{Query, Step};
 use covey_planner::settings::Settings;
@@ -58,13 +58,17 @@ impl WorkloadQuery {
         Ok(query)
     }
 
-    fn bind(&self, viewpoint: &Viewpoint, imagined: &[Imagined]) -> Result<BoundQuery> {
+    fn bind(
+        &self,
+        viewpoint: &Viewpoint,
+        hypothetical: &[HypotheticalProjection],
+    ) -> Result<BoundQuery> {
         let context = Context {
             settings: &self.settings,
             ..viewpoint.context()
         };
         let assumptions = Assumptions {
-            hypothetical_projections: imagined,
+            hypothetical_projections: hypothetical,
             ..Assumptions::default()
         };
         let mut binder = Binder::assuming(context, Parameters::Described(Vec::new()), assumptions);
@@ -77,10 +81,10 @@ impl WorkloadQuery {
     pub(super) fn survey(
         &self,
         viewpoint: &Viewpoint,
-        imagined: &[Imagined],
+        hypothetical: &[HypotheticalProjection],
         task_count: usize,
     ) -> Result<Vec<Survey>> {
-        let query = self.bind(viewpoint, imagined)?.query;
+        let query = self.bind(viewpoint, hypothetical)?.query;
         // No step is run, so each stands for an unknown value or for no rows.
         let mut results = StepResults::default();
         for (position, step) in query.steps.iter().enumerate() {

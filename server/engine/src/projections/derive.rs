@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use covey_exec::operators::BATCH_ROWS;
-use covey_planner::bind::{Among, Binder, Parameters};
+use covey_planner::bind::{Binder, Parameters, RowSelection};
 use covey_planner::plan::Query;
 use covey_sql::error::{Error, Result};
 use covey_storage::catalog::{Change, Derivation, Derived, Freshness, Shape, Table};
@@ -71,12 +71,12 @@ async fn derive_once(cx: &mut StatementContext<'_>) -> Result<()> {
         };
         for (derived, stored) in catalog.maintained(table) {
             if is_due_for_rebuild(table, derived, stored) {
-                replace_derived(cx, table, derived, Among::All).await?;
+                replace_derived(cx, table, derived, RowSelection::All).await?;
                 stage_derived(cx, derived.id, Derivation::MarkWhole)?;
                 continue;
             }
             let added = Arc::new(table.part(added_containers.iter().copied()));
-            let loaded = load_derived(cx, &added, derived, Among::All, Epoch::LAST).await?;
+            let loaded = load_derived(cx, &added, derived, RowSelection::All, Epoch::LAST).await?;
             stage_derived(cx, derived.id, Derivation::Add(loaded))?;
             derive_deletes(cx, table, derived, epoch).await?;
         }
@@ -108,14 +108,14 @@ pub(super) async fn derive_deletes(
     let affected = Arc::new(affected);
     let mut deleted_ids = deleted_ids.into_iter().peekable();
     while deleted_ids.peek().is_some() {
-        let ids = Among::Ids(id_batches(deleted_ids.by_ref().take(MAX_IDS_PER_QUERY))?);
+        let ids = RowSelection::Ids(id_batches(deleted_ids.by_ref().take(MAX_IDS_PER_QUERY))?);
         if derived.shape == Shape::Rows {
             remove_derived(cx, derived, ids).await?;
             continue;
         }
         let bind = |binder: &mut Binder| binder.derived_groups(&affected, derived, ids);
         let groups = run_internal_query(cx, Epoch::LAST, bind).await?;
-        let groups = Among::Groups(groups.try_collect().await?);
+        let groups = RowSelection::Groups(groups.try_collect().await?);
         replace_derived(cx, table, derived, groups).await?;
     }
     Ok(())
@@ -135,7 +135,7 @@ async fn replace_derived(
     cx: &mut StatementContext<'_>,
     table: &Arc<Table>,
     derived: &Derived,
-    among: Among,
+    among: RowSelection,
 ) -> Result<()> {
     remove_derived(cx, derived, among.clone()).await?;
     let loaded = load_derived(cx, table, derived, among, Epoch::LAST).await?;
@@ -145,7 +145,7 @@ async fn replace_derived(
 async fn remove_derived(
     cx: &mut StatementContext<'_>,
     derived: &Derived,
-    among: Among,
+    among: RowSelection,
 ) -> Result<()> {
     let stored = cx.table(derived.id)?;
     let bind = |binder: &mut Binder| binder.derived_locators(&stored, derived, among);
@@ -165,7 +165,7 @@ pub(super) async fn load_derived(
     cx: &mut StatementContext<'_>,
     table: &Arc<Table>,
     derived: &Derived,
-    among: Among,
+    among: RowSelection,
     epoch: Epoch,
 ) -> Result<Loaded> {
     if table.container_count() == 0 {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use covey_planner::bind::{Among, Binder};
+use covey_planner::bind::{Binder, RowSelection};
 use covey_planner::plan::Costs;
 use covey_sql::error::Result;
 use covey_storage::catalog::{Derivation, Derived, Table};
@@ -39,14 +39,14 @@ pub(super) async fn fill_derived(
 }
 
 /// Gives the ranges into which ascending boundaries divide all keys.
-fn ranges(boundaries: Vec<ScalarValue>) -> Vec<Among> {
+fn ranges(boundaries: Vec<ScalarValue>) -> Vec<RowSelection> {
     let mut ranges = Vec::new();
     let mut low = None;
     for boundary in boundaries {
-        ranges.push(Among::Between(low, Some(boundary.clone())));
+        ranges.push(RowSelection::Between(low, Some(boundary.clone())));
         low = Some(boundary);
     }
-    ranges.push(Among::Between(low, None));
+    ranges.push(RowSelection::Between(low, None));
     ranges
 }
 

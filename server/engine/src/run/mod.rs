@@ -10,7 +10,7 @@ use std::task::Poll;
 use arrow::array::RecordBatch;
 use covey_exec::operators::{compacted, used_bytes};
 use covey_exec::trace::RequestId;
-use covey_planner::bind::Secrets;
+use covey_planner::bind::SensitiveReads;
 use covey_planner::explain::{Hidden, outline};
 use covey_planner::optimize::{Options, StepResults, optimize};
 use covey_planner::place::{Executable, Placement, Purpose, Team};
@@ -51,7 +51,7 @@ pub(crate) struct Runner {
     pub(crate) pool: ObjectId,
     /// The memory for the rows of steps, which are held until the statement ends.
     pub(crate) step_memory: Arc<MemoryReservation>,
-    pub(crate) secrets: Secrets,
+    pub(crate) secrets: SensitiveReads,
 }
 
 impl Runner {

@@ -75,7 +75,7 @@ impl Binder<'_> {
         };
 
         let row = Typed::call(&ARRAY, values, TEXT_ARRAY);
-        let row = self.drawn_once(only_if(rows.condition.unwrap_or(lit(true)), row));
+        let row = self.evaluated_once(only_if(rows.condition.unwrap_or(lit(true)), row));
         let gather = AggregateFunction::new_udf(
             array_agg_udaf(),
             vec![row.expr],

@@ -48,12 +48,12 @@ impl Binder<'_> {
         }
         let mut order = rows.order;
         for (key, _) in &mut order {
-            *key = self.drawn_once(key.clone());
+            *key = self.evaluated_once(key.clone());
         }
         let keys: Vec<_> = order.iter().map(|(key, _)| key.clone()).collect();
         let mut filters = Vec::new();
         if let Some(condition) = rows.condition {
-            filters.push(self.drawn_once(Typed::boolean(condition)).expr);
+            filters.push(self.evaluated_once(Typed::boolean(condition)).expr);
         }
 
         // Only `cume_dist` counts the rows that tie with the hypothetical one.

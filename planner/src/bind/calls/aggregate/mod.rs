@@ -84,7 +84,7 @@ impl Binder<'_> {
             && let [value] = &mut rows.args[..]
             && needs_sort_key(value.sql_type)
         {
-            *value = self.drawn_once(value.clone());
+            *value = self.evaluated_once(value.clone());
             let is_ascending = name == "min";
             let has_nulls_first = false;
             rows.order = vec![(value.clone(), (is_ascending, has_nulls_first))];
@@ -105,7 +105,7 @@ impl Binder<'_> {
     fn share_sort_keys(&mut self, rows: &mut Rows) {
         for (key, _) in &mut rows.order {
             if let Some(arg) = rows.args.iter_mut().find(|arg| arg.expr == key.expr) {
-                *arg = self.drawn_once(arg.clone());
+                *arg = self.evaluated_once(arg.clone());
                 *key = arg.clone();
             }
         }
@@ -131,9 +131,9 @@ impl Binder<'_> {
     /// Makes the arguments NULL in the rows that `FILTER` leaves out, which so raise no error.
     fn filtered_arguments(&mut self, args: Vec<Typed>, condition: Option<Expr>) -> Vec<Typed> {
         let condition = Typed::boolean(condition.unwrap_or(lit(true)));
-        let condition = self.drawn_once(condition).expr;
+        let condition = self.evaluated_once(condition).expr;
         args.into_iter()
-            .map(|arg| self.drawn_once(only_if(condition.clone(), arg)))
+            .map(|arg| self.evaluated_once(only_if(condition.clone(), arg)))
             .collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Definitions as SQL that would make them again, with the names that things currently have.
 
 use arrow::compute::SortOptions;
-use covey_planner::bind::{Binder, Mention, Outdated, Parameters};
+use covey_planner::bind::{Binder, Mention, Parameters, ViewEdits};
 use covey_sql::ast;
 use covey_sql::error::Result;
 use covey_sql::names::{quoted, quoted_if_needed};
@@ -322,7 +322,7 @@ impl Viewpoint {
 
     pub(crate) fn view_definition(&self, view: &View) -> Result<String> {
         // This release may refuse a view that an older one stored. It must still be dumped.
-        let Ok(Outdated {
+        let Ok(ViewEdits {
             mentions,
             literals,
             column_names,
