@@ -131,6 +131,11 @@ states! {
 }
 
 impl SqlState {
+    /// Whether it is of the class 22, for a value that is not valid.
+    pub fn is_data_exception(&self) -> bool {
+        self.code().starts_with("22")
+    }
+
     pub fn code(&self) -> &str {
         &self.0
     }

@@ -249,9 +249,9 @@ impl Binder<'_> {
         output.typed()
     }
 
-    /// Acts as [`Self::drawn_once`] does, but keys that are written alike are one key, so that two
-    /// windows can share their order.
-    pub(super) fn key_drawn_once(&mut self, key: Typed) -> Typed {
+    /// Acts as [`Self::evaluated_once`] does, but keys that are written alike are one key, so that
+    /// two windows can share their order.
+    pub(super) fn key_evaluated_once(&mut self, key: Typed) -> Typed {
         let drawn = &self.scope().drawn;
         match drawn.iter().find(|(earlier, _)| *earlier == key.expr) {
             Some((_, id)) => Typed::new(column(id), key.sql_type),

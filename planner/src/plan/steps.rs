@@ -6,7 +6,6 @@ use std::sync::Arc;
 use covey_sql::error::Result;
 use covey_sql::types::SqlType;
 use datafusion::catalog::TableProvider;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan};
 
 use super::expr::{column, step_of, visit, visit_plan};
@@ -103,11 +102,11 @@ pub fn steps_read_by(plan: &LogicalPlan) -> BTreeSet<usize> {
 /// the order of rows.
 pub fn may_vary(plan: &LogicalPlan) -> bool {
     let depends_on_order = |node: &LogicalPlan| match node {
-        LogicalPlan::Limit(_) | LogicalPlan::Window(_) => Ok(true),
-        LogicalPlan::Aggregate(aggregate) => Ok(is_order_sensitive(aggregate)),
-        _ => Ok(false),
+        LogicalPlan::Limit(_) | LogicalPlan::Window(_) => true,
+        LogicalPlan::Aggregate(aggregate) => is_order_sensitive(aggregate),
+        _ => false,
     };
-    has_volatile_call(plan) || plan.exists(depends_on_order).unwrap_or(true)
+    has_volatile_call(plan) || build::any_node(plan, depends_on_order)
 }
 
 pub fn has_volatile_call(plan: &LogicalPlan) -> bool {

@@ -97,7 +97,7 @@ fn set_byte(bytes: &[u8], index: i32, new: i32) -> Result<Vec<u8>> {
     Ok(changed)
 }
 
-fn md5(bytes: &[u8]) -> String {
+pub(super) fn md5(bytes: &[u8]) -> String {
     hex::encode(<md5::Md5 as md5::Digest>::digest(bytes))
 }
 

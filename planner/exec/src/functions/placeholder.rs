@@ -6,7 +6,8 @@ use covey_sql::types::SqlType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, lit};
 
-use super::declaration::{Batch, Call, Failure, Function, NullHandling};
+use super::declaration::properties::function_of;
+use super::declaration::{Batch, Failure, Function, NullHandling};
 
 pub(super) static FUNCTIONS: &[&Function] = &[&FAIL, &SUBQUERY];
 
@@ -31,12 +32,8 @@ pub fn not_yet_known(step: usize, sql_type: SqlType) -> Expr {
 
 /// Whether the expression needs a value that [`not_yet_known`] stands for.
 pub fn needs_unknown_value(expr: &Expr) -> bool {
-    let is_unknown = |node: &Expr| match node {
-        Expr::ScalarFunction(call) => {
-            Call::of(&call.func).is_some_and(|call| std::ptr::eq(call.function(), &SUBQUERY))
-        }
-        _ => false,
-    };
+    let is_unknown =
+        |node: &Expr| function_of(node).is_some_and(|function| std::ptr::eq(function, &SUBQUERY));
     expr.exists(|node| Ok(is_unknown(node))).unwrap_or(true)
 }
 

@@ -3,6 +3,7 @@
 use covey_sql::error::{Result, SqlState};
 use covey_sql::types::SqlType::{self, Reg, Text};
 use covey_sql::types::array::Array;
+use covey_sql::types::oid_text;
 use covey_storage::values::Registry;
 
 use super::declaration::values::{AnyElement, AnyValue, OidOrName};
@@ -82,5 +83,5 @@ fn stored_text(object: OidOrName, target: SqlType, caller: &dyn Caller) -> Resul
 }
 
 fn to_oid(stored: &str) -> Option<u32> {
-    stored.split(' ').next()?.parse().ok()
+    oid_text(stored).parse().ok()
 }

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use covey_storage::values::{DisplayScale, IntervalFields, Numeric};
 
-use crate::error::{Error, Result, SqlState, bail};
-use crate::types::{SqlType, type_with_internal_name};
+use crate::error::{Error, Result, bail};
+use crate::types::{SqlType, invalid_text, type_with_internal_name};
 
 const MAX_TEXT_LENGTH: i32 = 10_485_760;
 const MAX_SECOND_PLACES: u8 = 6;
@@ -141,10 +141,7 @@ pub fn second_places(precision: i32) -> Result<u8> {
 }
 
 fn modifier(text: &str) -> Result<i32> {
-    text.parse().map_err(|_| {
-        SqlState::INVALID_TEXT_REPRESENTATION
-            .error(format!("invalid input syntax for type integer: \"{text}\""))
-    })
+    text.parse().map_err(|_| invalid_text("integer", text))
 }
 
 fn numeric(precision: i32, scale: i32) -> Result<SqlType> {

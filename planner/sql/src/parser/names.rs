@@ -5,6 +5,7 @@ use crate::ast::{ObjectName, RoleName};
 use crate::error::{Error, Result, SqlState};
 use crate::keywords::{Category, Keyword};
 use crate::lexer::TokenKind;
+use crate::types::invalid_text;
 
 /// A database, a schema and a relation.
 const MAX_RELATION_PARTS: usize = 3;
@@ -247,8 +248,7 @@ impl Parser<'_> {
             return number;
         }
         self.refuse(if text.contains(['.', 'e', 'E']) {
-            SqlState::INVALID_TEXT_REPRESENTATION
-                .error(format!("invalid input syntax for type bigint: \"{text}\""))
+            invalid_text("bigint", text)
         } else {
             SqlState::NUMERIC_VALUE_OUT_OF_RANGE
                 .error(format!("value \"{text}\" is out of range for type bigint"))

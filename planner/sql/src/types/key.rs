@@ -10,7 +10,7 @@ use super::array::Array;
 use super::interval::Unit;
 use super::json::{self, Node};
 use super::record::{Field, Record};
-use super::{SqlType, Style, datetime, float, interval};
+use super::{SqlType, Style, datetime, float, interval, oid_text};
 use crate::error::{Error, Result, bail};
 
 /// A key starts with one of these. A list that ends is less than one that goes on, and NULL is
@@ -61,8 +61,7 @@ fn put_nullable(key: &mut Vec<u8>, text: Option<&str>, sql_type: SqlType) -> Res
     key.push(VALUE);
     match sql_type {
         SqlType::SmallInt | SqlType::Integer | SqlType::BigInt | SqlType::Oid | SqlType::Reg(_) => {
-            // The text of a `reg` type has a name after its number.
-            let number = text.split(' ').next().unwrap_or_default();
+            let number = oid_text(text);
             put_integer(key, number.parse::<i64>().map_err(Error::bug)?);
         }
         SqlType::Real | SqlType::Double => put_float(key, float::parse(text, sql_type)?),

@@ -94,6 +94,11 @@ fn invalid_syntax(state: SqlState, type_name: &str, text: &str) -> Error {
     state.error(message)
 }
 
-fn invalid_text(type_name: &str, text: &str) -> Error {
+/// Gives the OID in a stored value of a `reg*` type, which has a name after it.
+pub fn oid_text(stored: &str) -> &str {
+    stored.split(' ').next().unwrap_or_default()
+}
+
+pub fn invalid_text(type_name: &str, text: &str) -> Error {
     invalid_syntax(SqlState::INVALID_TEXT_REPRESENTATION, type_name, text)
 }

@@ -194,7 +194,7 @@ impl Binder<'_> {
         let keys = self.exprs(written)?;
         Ok(keys
             .into_iter()
-            .map(|key| self.key_drawn_once(key))
+            .map(|key| self.key_evaluated_once(key))
             .collect())
     }
 

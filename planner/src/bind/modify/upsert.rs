@@ -6,7 +6,6 @@ use covey_sql::ast::{self, ConflictTarget};
 use covey_sql::error::{Result, bail};
 use covey_storage::catalog::UniqueKey;
 use datafusion::common::JoinType;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator, SortExpr, lit};
 use itertools::Itertools;
 
@@ -14,7 +13,7 @@ use super::{Effect, Existing, Modification, Repeats, Target, scope_over};
 use crate::bind::Binder;
 use crate::bind::scope::{Namespace, Output};
 use crate::plan::expr::{case, column, row_number};
-use crate::plan::{Leaf, Source, build};
+use crate::plan::{Leaf, build};
 
 /// The rows that the statement would insert if none of them conflicted.
 struct Proposed {
@@ -85,13 +84,9 @@ fn keys_on_columns<'t>(target: &'t Target, names: &[String]) -> Result<Vec<&'t U
 
 /// Whether the rows have an order that users can rely on.
 fn is_ordered(plan: &LogicalPlan) -> bool {
-    let has_sort = plan.exists(|node| Ok(matches!(node, LogicalPlan::Sort(_))));
-    let has_table = plan.exists(|node| Ok(is_table_scan(node)));
-    has_sort.unwrap_or(true) || !has_table.unwrap_or(true)
-}
-
-fn is_table_scan(node: &LogicalPlan) -> bool {
-    Leaf::of(node).is_some_and(|leaf| matches!(leaf.source, Source::Table(_)))
+    let has_sort = build::any_node(plan, |node| matches!(node, LogicalPlan::Sort(_)));
+    let has_table = build::any_node(plan, |node| build::table_of(node).is_some());
+    has_sort || !has_table
 }
 
 impl Binder<'_> {

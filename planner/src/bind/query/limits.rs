@@ -11,9 +11,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, WindowFrame, cast, l
 
 use crate::bind::Binder;
 use crate::bind::expr::Typed;
-use crate::bind::scope::{Namespace, Scope};
 use crate::plan::build;
-use crate::plan::expr::{case, coalesce, column, evaluate, step_of, visit};
+use crate::plan::expr::{any_part, case, coalesce, column, evaluate, step_of};
 
 /// How many rows a query skips, and how many it gives.
 pub(super) struct Limits {
@@ -47,8 +46,7 @@ fn all_rows() -> Expr {
 
 /// Whether a count is known while binding: it reads neither an outer row nor a subquery.
 fn is_constant(count: &Expr) -> bool {
-    let mut reads_step = false;
-    visit(count, |part| reads_step |= step_of(part).is_some());
+    let reads_step = any_part(count, |part| step_of(part).is_some());
     !reads_step && !count.contains_outer()
 }
 
@@ -82,8 +80,7 @@ impl Binder<'_> {
         if_negative: SqlState,
         if_null: Expr,
     ) -> Result<Expr> {
-        let scope = Scope::bare(Namespace::default(), clause);
-        let count = self.within(scope, |binder| binder.expr(written))?;
+        let count = self.expr_without_row(clause, written)?;
         let count = self.argument_of(clause, count, SqlType::BigInt)?;
         if count.any_column_refs() {
             return Err(Error::unsupported(format_args!(

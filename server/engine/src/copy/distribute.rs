@@ -29,18 +29,24 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::{Format, Layout, Loader, Tally};
-use crate::cluster::{Engine, Participation, Request};
+use crate::cluster::{Engine, Request};
 use crate::introspection::function_registry;
+use crate::run::Runner;
 
 /// Loads files on this node and on those that serve the session.
 pub(crate) async fn load_files(
-    engine: &Arc<Engine>,
-    (team, participation): (&Team, &Participation),
+    runner: &Runner,
     begun: Version,
     loader: &Loader,
     options: &[(String, OptionValue)],
     files: Vec<File>,
 ) -> Result<(Loaded, Tally)> {
+    let Runner {
+        engine,
+        team,
+        participation,
+        ..
+    } = runner;
     if loader.needs_session {
         return loader.load_files(engine, team, begun, &files).await;
     }

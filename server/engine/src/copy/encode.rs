@@ -180,7 +180,7 @@ impl Encoder {
                 None
             };
             let value = json::of_value(text.as_deref(), column.sql_type, &self.style)?;
-            out.put_slice(&serde_json::to_vec(&column.name)?);
+            serde_json::to_writer((&mut *out).writer(), &column.name)?;
             out.put_u8(b':');
             // JSON can have a line break only as white space.
             out.put_slice(value.replace(['\n', '\r'], " ").as_bytes());

@@ -14,8 +14,6 @@ const SAMPLED_ROWS: f64 = 65_536.0;
 /// With smaller groups, a projection of the rows is as quick, serves more queries, and is cheaper
 /// to keep.
 const MIN_ROWS_IN_GROUP: f64 = 2.0;
-/// The SQLSTATEs of this class are about a value, as a division by zero is.
-const DATA_EXCEPTION_CLASS: &str = "22";
 
 impl Candidate {
     /// Estimates the candidate's rows and size, from a sample that is encoded as its containers
@@ -80,7 +78,7 @@ impl Candidate {
         };
         match runner.rows(query).await?.try_collect().await {
             Ok(sample) => Ok(Some(sample)),
-            Err(error) if error.state.code().starts_with(DATA_EXCEPTION_CLASS) => Ok(None),
+            Err(error) if error.state.is_data_exception() => Ok(None),
             Err(error) => Err(error),
         }
     }

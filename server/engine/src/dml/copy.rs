@@ -101,9 +101,7 @@ async fn copy_from(
     let files = matching_files(location).await?;
     let runner = cx.runner()?;
     let begun = cx.work()?.begun();
-    let nodes = (&runner.team, &runner.participation);
-    let (loaded, tally) =
-        load_files(&runner.engine, nodes, begun, &loader, &copy.options, files).await?;
+    let (loaded, tally) = load_files(&runner, begun, &loader, &copy.options, files).await?;
     let row_count = finish_load(cx, &loader, loaded, tally).await?;
     Ok(Outcome::Done(format!("COPY {row_count}")))
 }

@@ -31,8 +31,6 @@ const MIN_PARTIAL_ROWS: u64 = 1024;
 /// A projection of groups may gain one row for this many of its table's before it is rebuilt,
 /// since a rebuild reads them all.
 const TABLE_ROWS_PER_PARTIAL_ROW: u64 = 1000;
-/// The class of SQLSTATE for data exceptions, such as an overflow or a division by zero.
-const DATA_EXCEPTION_CLASS: &str = "22";
 
 /// Whether the transaction has written to a table that has projections to maintain.
 pub(crate) fn has_work_to_derive(work: &Work) -> bool {
@@ -184,7 +182,7 @@ pub(super) async fn load_derived(
 
 /// Adds the projection's name to a data exception, which the user's statement does not explain.
 fn naming_projection(error: Error, derived: &Derived) -> Error {
-    if !error.state.code().starts_with(DATA_EXCEPTION_CLASS) {
+    if !error.state.is_data_exception() {
         return error;
     }
     let name = &derived.projection.name;

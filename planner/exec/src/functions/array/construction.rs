@@ -4,7 +4,7 @@ use bigdecimal::RoundingMode;
 use covey_sql::error::{Result, bail};
 use covey_sql::types::array::{Array, Dimension};
 use covey_sql::types::style::DateFormat;
-use covey_sql::types::{SqlType, Style, check_size, float, json, read_element, restyled};
+use covey_sql::types::{SqlType, Style, check_size, float, json, oid_text, read_element, restyled};
 
 use crate::functions::declaration::Function;
 use crate::functions::declaration::values::{AnyArray, AnyElement, AnyValue, IntegerArray};
@@ -73,7 +73,7 @@ fn cast_element(text: &str, from: SqlType, to: SqlType, style: &Style) -> Result
             format!("{:e}", f64::from(float::parse::<f32>(text, from)?))
         }
         (SqlType::Char(_), _) => text.trim_end_matches(' ').into(),
-        (SqlType::Reg(_), SqlType::Oid) => text.split(' ').next().unwrap_or_default().into(),
+        (SqlType::Reg(_), SqlType::Oid) => oid_text(text).into(),
         _ if from.is_number() && to.is_integer() => {
             let rounding = if from.is_float() {
                 RoundingMode::HalfEven

@@ -14,7 +14,7 @@ use covey_sql::types::datetime::ZoneRules;
 use covey_sql::types::record::Record;
 use covey_sql::types::{
     INTERVAL, NUMERIC, RECORD, SqlType, Style, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ,
-    element_text,
+    element_text, oid_text,
 };
 use covey_storage::values::{Interval, Opaque};
 
@@ -275,9 +275,7 @@ impl Argument for OidOrName<'_> {
         let Some(text) = text else {
             return Ok(None);
         };
-        // A value of a `reg*` type has its name after its OID.
-        let first_word = text.split(' ').next().unwrap_or_default();
-        Ok(Some(match first_word.parse() {
+        Ok(Some(match oid_text(&text).parse() {
             Ok(oid) if !sql_type.is_text() => OidOrName::Oid(oid),
             _ => OidOrName::Name(text),
         }))

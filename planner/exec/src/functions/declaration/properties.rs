@@ -6,7 +6,7 @@ use datafusion::logical_expr::Expr;
 use super::{Call, Effect, Failure, Function};
 
 /// Gives the function that this very expression calls, if it is one of ours.
-fn function_of(node: &Expr) -> Option<&'static Function> {
+pub(crate) fn function_of(node: &Expr) -> Option<&'static Function> {
     match node {
         Expr::ScalarFunction(call) => Call::of(&call.func).map(Call::function),
         _ => None,

@@ -5,7 +5,8 @@ use std::iter::Peekable;
 use std::str::Chars;
 
 use bigdecimal::BigDecimal;
-use covey_sql::error::{Error, Result, SqlState, bail};
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::types::invalid_text;
 
 use super::number_template::Template;
 use super::template::Piece;
@@ -43,10 +44,7 @@ pub(super) fn read(text: &str, template: &str) -> Result<BigDecimal> {
         ..
     } = scanner;
     let places = places.unwrap_or(0);
-    let invalid = |_| {
-        SqlState::INVALID_TEXT_REPRESENTATION
-            .error(format!("invalid input syntax for type numeric: \"{text}\""))
-    };
+    let invalid = |_| invalid_text("numeric", text);
     let number = BigDecimal::new(
         digits.parse().map_err(invalid)?,
         places as i64 + template.shift,

@@ -1,4 +1,4 @@
-//! The operators `+`, `-`, `*`, `/`, `%` and `@` of numbers, which fail where a result does not fit.
+//! The operators `+`, `-`, `*`, `/`, `%` and `@` of numbers. They fail if a result does not fit.
 
 use arrow::array::{ArrayRef, ArrowNativeTypeOp};
 use arrow::datatypes::{

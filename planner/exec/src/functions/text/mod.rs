@@ -11,8 +11,8 @@ use covey_sql::error::{Result, bail};
 use covey_sql::types::SqlType::{Boolean, Integer, Text};
 use covey_sql::types::check_size;
 use datafusion::functions::{string, unicode};
-use md5::{Digest, Md5};
 
+use super::bytes::md5;
 use super::declaration::values::{AnyValue, Set, TextArray};
 use super::declaration::{Batch, Function, Signature, signature};
 
@@ -70,7 +70,7 @@ pub(super) static FUNCTIONS: &[&Function] = &[
     }),
     &Function::row("string_to_table", &string_to_table),
     &Function::batch("md5", TEXT_TO_TEXT, |batch| {
-        batch.map_to_text(|row| Ok(format!("{:x}", Md5::digest(row.text(0)))))
+        batch.map_to_text(|row| Ok(md5(row.text(0).as_bytes())))
     }),
     &Function::row("to_hex", &|number: i32| format!("{number:x}")),
     &Function::row("to_hex", &|number: i64| format!("{number:x}")),

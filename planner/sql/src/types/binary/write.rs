@@ -18,7 +18,7 @@ use crate::types::array::Array;
 use crate::types::datetime::{EPOCH_DAYS, EPOCH_MICROS};
 use crate::types::output::value_at;
 use crate::types::record::{Field, Record};
-use crate::types::{Style, WireType, letter, parse_value, write_text};
+use crate::types::{Style, WireType, letter, oid_text, parse_value, write_text};
 
 const IPV4_FAMILY: u8 = 2;
 const IPV6_FAMILY: u8 = 3;
@@ -84,7 +84,7 @@ fn write_from_text(out: &mut BytesMut, text: &str, sql_type: SqlType) -> Result<
             out.put_slice(text.as_bytes());
         }
         SqlType::Reg(_) => {
-            let oid = text.split(' ').next().unwrap_or_default();
+            let oid = oid_text(text);
             out.put_u32(oid.parse().map_err(Error::bug)?);
         }
         SqlType::Opaque(Opaque::Xid) => out.put_u32(text.parse().map_err(Error::bug)?),
