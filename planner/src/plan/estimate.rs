@@ -312,9 +312,11 @@ impl Estimator {
             },
             Expr::InList(list) => {
                 let equal = of_one_value(&list.expr).unwrap_or(EQUALITY_SELECTIVITY);
-                (equal * list.list.len() as f64).min(1.0)
+                let listed = (equal * list.list.len() as f64).min(1.0);
+                if list.negated { 1.0 - listed } else { listed }
             }
             Expr::Not(inner) => 1.0 - self.selectivity(inner),
+            Expr::Like(like) if like.negated => 1.0 - PATTERN_SELECTIVITY,
             Expr::Like(_) => PATTERN_SELECTIVITY,
             Expr::IsNull(_) => NULL_SELECTIVITY,
             Expr::IsNotNull(_) => 1.0 - NULL_SELECTIVITY,
