@@ -65,6 +65,8 @@ pub(super) enum Operator {
     Append,
     Rows,
     OneRow,
+    /// A limit of zero, which is also what a filter that is always false becomes.
+    NoRows,
     Gather,
     Broadcast,
     Shuffle {
@@ -140,6 +142,9 @@ impl Operator {
         if let Some(filter) = plan.downcast_ref::<FilterExec>() {
             let predicate = printer.expression(filter.predicate());
             return Some(Self::Filter { predicate });
+        }
+        if plan.is::<GlobalLimitExec>() && plan.fetch() == Some(0) && !hidden.constants {
+            return Some(Self::NoRows);
         }
         Self::of_join(plan, &printer)
             .or_else(|| Self::of_sort(plan, &printer, hidden))

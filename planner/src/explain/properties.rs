@@ -137,7 +137,7 @@ fn node_type(operator: &Operator) -> &'static str {
         Operator::MergeJoin { .. } => "Merge Join",
         Operator::NestedLoop { .. } => "Nested Loop",
         Operator::Aggregate { .. } => "Aggregate",
-        Operator::Filter { .. } | Operator::OneRow => "Result",
+        Operator::Filter { .. } | Operator::OneRow | Operator::NoRows => "Result",
         Operator::Sort { .. } => "Sort",
         Operator::Merge { .. } => "Merge Append",
         Operator::Limit => "Limit",
@@ -191,6 +191,7 @@ fn add_operator(properties: &mut Object, operator: &Operator) {
         | Operator::Append
         | Operator::Rows
         | Operator::OneRow
+        | Operator::NoRows
         | Operator::Gather
         | Operator::Broadcast => {}
     }

@@ -163,6 +163,7 @@ pub(super) fn title(operator: &Operator) -> String {
         Operator::Append => "Append".into(),
         Operator::Rows => "Rows".into(),
         Operator::OneRow => "One Row".into(),
+        Operator::NoRows => "No Rows".into(),
         Operator::Gather => "Gather".into(),
         Operator::Broadcast => "Broadcast".into(),
     }

@@ -132,12 +132,16 @@ impl TreeBuilder<'_> {
         };
         let mut inputs = Vec::new();
         let mut input_rows = 0.0;
-        for input in position.inputs() {
-            let subtree = self.subtree(input)?;
-            input_rows += subtree.estimated_rows;
-            inputs.push(subtree.node);
-        }
-        let estimated_rows = self.estimated_rows(position, input_rows);
+        let estimated_rows = if matches!(operator, Operator::NoRows) {
+            0.0
+        } else {
+            for input in position.inputs() {
+                let subtree = self.subtree(input)?;
+                input_rows += subtree.estimated_rows;
+                inputs.push(subtree.node);
+            }
+            self.estimated_rows(position, input_rows).max(1.0)
+        };
 
         let mut node = PlanNode {
             operator,
@@ -157,7 +161,7 @@ impl TreeBuilder<'_> {
         }
         if self.options.costs && !self.hidden.statistics {
             node.estimate = Some(Estimate {
-                rows: estimated_rows.round().max(1.0) as u64,
+                rows: estimated_rows.round() as u64,
                 width_bytes: row_width_bytes(top.plan),
             });
         }

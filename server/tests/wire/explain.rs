@@ -64,12 +64,28 @@ async fn expressions_are_printed_as_sql() {
         "COALESCE(word, upper(word), 'none')",
         "doc -> 'a' ->> 'b'",
         "list[1]",
+        "list[1:2]",
+        "list[:id]",
+        "list[2:]",
+        "list = ARRAY[id]",
+        "word LIKE word ESCAPE '#'",
         "list @> '{1,2}'::integer[]",
         "\"Odd name\" IS NOT NULL",
         "count(*)",
         "sum(price)",
         "max(ratio)",
         "stddev(ratio)",
+        "stddev(ratio) OVER (ORDER BY id)",
+        "sum(span)",
+        "max(span)",
+        "min(list)",
+        "array_agg(id)",
+        "array_agg(id) OVER (ORDER BY id)",
+        "string_agg(word, ',' ORDER BY id)",
+        "string_agg(word, ',') FILTER (WHERE id > 1)",
+        "json_object_agg(word, id)",
+        "percentile_cont(0.5) WITHIN GROUP (ORDER BY ratio)",
+        "rank() OVER (ORDER BY list)",
         "row_number() OVER (PARTITION BY n ORDER BY id DESC NULLS LAST)",
         "sum(id) OVER (ORDER BY id ROWS BETWEEN 2 PRECEDING AND CURRENT ROW)",
         "sum(ratio) OVER (ORDER BY id GROUPS BETWEEN 1 PRECEDING AND 1 FOLLOWING EXCLUDE TIES)",
@@ -82,6 +98,59 @@ async fn expressions_are_printed_as_sql() {
     let plan = value(&client, lateral).await;
     let filter = "Filter row_number() OVER (PARTITION BY n ORDER BY id) <= 3";
     assert!(plan.contains(filter), "{plan}");
+}
+
+#[tokio::test]
+async fn internal_calls_are_printed_as_sql() {
+    let (_cluster, client) = start(1, &[]).await;
+    run(&client, TABLE).await;
+    let records = "SELECT x.* FROM t, jsonb_to_recordset(doc) x(a int)";
+    let fields = "SELECT (r).f2, r IS NULL FROM (SELECT ROW(id, n) r FROM t OFFSET 1) x";
+    for (query, shown) in [
+        ("SELECT stddev(ratio) FROM t", "Calls: stddev(ratio)"),
+        ("SELECT var_pop(price) FROM t", "Calls: var_pop(price)"),
+        ("SELECT regr_r2(ratio, id) FROM t", "Calls: regr_r2(ratio, "),
+        ("SELECT sum(span) FROM t", "Calls: sum(span)"),
+        ("SELECT id FROM t ORDER BY doc", "Sort by doc"),
+        ("SELECT id < ANY (list) FROM t", "max(x) FROM unnest(list)"),
+        (records, "Calls: jsonb_to_recordset(doc)"),
+        (records, "value ->> 'a'"),
+        (fields, "(ROW(id, n)).f2"),
+        (fields, "ROW(id, n) IS NULL"),
+    ] {
+        let plan = value(&client, &format!("EXPLAIN VERBOSE {query}")).await;
+        assert!(plan.contains(shown), "{query}: {plan}");
+    }
+}
+
+#[tokio::test]
+async fn a_filter_that_is_always_false_gives_no_rows() {
+    let (_cluster, client) = start(2, &[]).await;
+    run(&client, TABLE).await;
+    let query = "SELECT id FROM t WHERE false";
+    let plan = rows(&client, &format!("EXPLAIN {query}")).await;
+    assert_eq!(plan[1..], ["-> No Rows (rows=0)"]);
+
+    let explained = json_plan(&client, "ANALYZE", query).await;
+    assert_eq!(explained["Plan"]["Node Type"], "Result");
+    assert_eq!(explained["Plan"]["Plan Rows"], 0);
+    assert_eq!(explained["Plan"]["Actual Rows"], 0);
+}
+
+#[tokio::test]
+async fn a_negated_predicate_is_expected_to_pass_the_other_rows() {
+    let (_cluster, client) = start(1, &[]).await;
+    run(&client, TABLE).await;
+    for (predicate, expected_rows) in [
+        ("word LIKE 'a_b'", 2000),
+        ("word NOT LIKE 'a_b'", 18000),
+        ("id + n IN (1, 2, 3, 4, 5)", 5000),
+        ("id + n NOT IN (1, 2, 3, 4, 5)", 15000),
+    ] {
+        let query = format!("SELECT id FROM t WHERE {predicate}");
+        let explained = json_plan(&client, "COSTS", &query).await;
+        assert_eq!(explained["Plan"]["Plan Rows"], expected_rows, "{predicate}");
+    }
 }
 
 #[tokio::test]

@@ -17,9 +17,9 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowUDFExpr};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
+use super::aggregates::aggregate_name;
 use super::columns::column_name;
 use super::fragment::Sql;
-use super::functions::aggregate_name;
 use super::literal::sql_type_of;
 use super::{Expr, InliningBudget, Scope, constant, sort_key};
 
@@ -45,7 +45,11 @@ pub(super) fn calls_of(operator: &Plan) -> Vec<String> {
     if let Some(aggregate) = aggregate_of(operator) {
         for call in aggregate.aggr_expr() {
             let budget = InliningBudget::new();
-            calls.push(Scope::new(operator, &budget).aggregate_call(call).text);
+            let text = Scope::new(operator, &budget).aggregate_call(call).text;
+            // The three sums of an interval's parts are one sum in SQL.
+            if !calls.contains(&text) {
+                calls.push(text);
+            }
         }
     } else if let Some(call) = window_call_of(operator) {
         let budget = InliningBudget::new();
@@ -82,23 +86,36 @@ fn first_phase(aggregate: &Plan) -> &Plan {
 impl Scope<'_> {
     pub(super) fn aggregate_call(self, call: &AggregateFunctionExpr) -> Sql {
         let scope = Scope::new(first_phase(self.operator), self.budget);
-        let name = aggregate_name(call.fun().name());
+        let mut name = aggregate_name(call.fun().name(), call.name());
         let mut arguments = scope.aggregate_arguments(name, &call.expressions());
         if call.is_distinct() {
-            arguments.insert_str(0, "DISTINCT ");
+            arguments.text.insert_str(0, "DISTINCT ");
         }
-        if !call.order_bys().is_empty() {
-            arguments += &format!(" {}", scope.order_by(call.order_bys()));
+        match call.order_bys() {
+            [] => {}
+            // The extreme of intervals or of arrays is taken as the first of them in order.
+            [key] if name == "any_value" && scope.is_order_of(key, &arguments) => {
+                name = if key.options.descending { "max" } else { "min" };
+            }
+            keys => arguments.text += &format!(" {}", scope.order_by(keys)),
         }
-        Sql::atom(format!("{name}({arguments})")).typed(sql_type_of(call.field().data_type()))
+        Sql::atom(format!("{name}({})", arguments.text))
+            .typed(sql_type_of(call.field().data_type()))
+            .with_elements(arguments.elements)
     }
 
-    pub(super) fn aggregate_arguments(self, name: &str, args: &[Expr]) -> String {
+    /// Whether a key sorts by this value, with its NULLs last.
+    fn is_order_of(self, key: &PhysicalSortExpr, value: &Sql) -> bool {
+        !key.options.nulls_first && self.print(&key.expr).text == value.text
+    }
+
+    pub(super) fn aggregate_arguments(self, name: &str, args: &[Expr]) -> Sql {
         match args {
             [arg] if name == "count" && constant(arg) == Some(&ScalarValue::Int64(Some(1))) => {
-                "*".into()
+                Sql::atom("*")
             }
-            _ => Sql::list(&self.print_all(args)),
+            [arg] => self.print(arg),
+            _ => Sql::atom(Sql::list(&self.print_all(args))),
         }
     }
 
@@ -122,7 +139,13 @@ impl Scope<'_> {
         }
         let field = window.field().ok();
         let sql_type = field.and_then(|field| sql_type_of(field.data_type()));
-        Sql::atom(format!("{} OVER ({})", call.text, clauses.join(" "))).typed(sql_type)
+        let clauses = clauses.join(" ");
+        let text = format!("{} OVER ({clauses})", call.text);
+        let mut elements = call.elements;
+        if let Some(elements) = &mut elements {
+            elements.window = Some(clauses);
+        }
+        Sql::atom(text).typed(sql_type).with_elements(elements)
     }
 
     fn framed_call(self, window: &dyn WindowExpr) -> FramedCall {
@@ -135,7 +158,7 @@ impl Scope<'_> {
         let standard = window.as_any().downcast_ref::<StandardWindowExpr>();
         let function = standard.map(|standard| standard.get_standard_func_expr().as_any());
         match function.and_then(|function| function.downcast_ref::<WindowUDFExpr>()) {
-            Some(function) => self.window_function(function.fun(), function.args()),
+            Some(function) => self.window_function(function.fun(), function.args(), window.name()),
             None => FramedCall {
                 call: Sql::atom(column_name(window.name())),
                 frame: None,

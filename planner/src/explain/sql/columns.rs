@@ -3,6 +3,7 @@
 use covey_exec::operators::Plan;
 use covey_exec::operators::group::aggregate_of;
 use covey_exec::operators::scan::ScanExec;
+use covey_exec::operators::series::SeriesExec;
 use covey_sql::names::quoted_if_needed;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -44,6 +45,11 @@ fn has_column(plan: &Plan, name: &str) -> bool {
     schema.fields().iter().any(|field| field.name() == name)
 }
 
+/// Whether a column has the objects that `json_to_recordset` or its like reads fields from.
+fn holds_json_records(operator: &Plan, name: &str) -> bool {
+    operator.is::<SeriesExec>() && matches!(readable(name), "json_objects" | "jsonb_objects")
+}
+
 impl Scope<'_> {
     /// Prints a column that the operator reads.
     pub(super) fn input_column(self, name: &str) -> Sql {
@@ -54,6 +60,7 @@ impl Scope<'_> {
         let mut inputs = self.operator.children().into_iter();
         match inputs.find(|input| has_column(input, name)) {
             Some(input) => Scope::new(input, self.budget).output_column(name),
+            None if holds_json_records(self.operator, name) => Sql::atom("value"),
             None => self.by_name(name),
         }
     }

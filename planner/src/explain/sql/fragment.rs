@@ -38,12 +38,23 @@ impl Precedence {
     }
 }
 
+/// The elements of an `ARRAY[…]`, and the clauses that it has met on its way into an aggregate.
+pub(super) struct Elements {
+    pub(super) values: Vec<String>,
+    /// The array is NULL for a row that fails this condition.
+    pub(super) condition: Option<String>,
+    /// The arrays are collected over this window.
+    pub(super) window: Option<String>,
+}
+
 /// An expression as SQL.
 pub(super) struct Sql {
     pub(super) text: String,
     pub(super) precedence: Precedence,
     /// The type tells how to write a constant beside this expression, and which casts are no-ops.
     pub(super) sql_type: Option<SqlType>,
+    /// An aggregate that collects its rows as arrays has its arguments printed from these.
+    pub(super) elements: Option<Box<Elements>>,
 }
 
 impl Sql {
@@ -52,6 +63,7 @@ impl Sql {
             text: text.into(),
             precedence,
             sql_type: None,
+            elements: None,
         }
     }
 
@@ -62,6 +74,20 @@ impl Sql {
     pub(super) fn typed(mut self, sql_type: Option<SqlType>) -> Self {
         self.sql_type = sql_type;
         self
+    }
+
+    pub(super) fn with_elements(mut self, elements: Option<Box<Elements>>) -> Self {
+        self.elements = elements;
+        self
+    }
+
+    pub(super) fn array(items: &[Self]) -> Self {
+        let elements = Elements {
+            values: items.iter().map(|item| item.text.clone()).collect(),
+            condition: None,
+            window: None,
+        };
+        Self::atom(format!("ARRAY[{}]", Self::list(items))).with_elements(Some(Box::new(elements)))
     }
 
     pub(super) fn list(items: &[Self]) -> String {
@@ -134,6 +160,20 @@ impl Sql {
     pub(super) fn tested(&self, test: &str) -> Self {
         let text = format!("{} {test}", self.above(Precedence::Is));
         Self::new(text, Precedence::Is).typed(Some(SqlType::Boolean))
+    }
+
+    /// Appends subscripts, which only a column can take without parentheses.
+    pub(super) fn subscripted(&self, subscripts: impl IntoIterator<Item = String>) -> Self {
+        let is_name = self.text.starts_with('"') || !self.text.contains(['(', '[', ' ']);
+        let mut text = if is_name {
+            self.at_least(Precedence::Atom)
+        } else {
+            format!("({})", self.text)
+        };
+        for subscript in subscripts {
+            text += &format!("[{subscript}]");
+        }
+        Self::atom(text)
     }
 
     pub(super) fn cast(&self, type_name: &str) -> Self {

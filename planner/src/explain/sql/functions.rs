@@ -2,27 +2,22 @@
 //!
 //! A function's declaration gives its name. This file knows the few whose SQL has another form.
 
-use covey_exec::functions::aggregate::statistics::is_statistic;
 use covey_exec::functions::declaration::{Call, Visibility};
 use covey_exec::functions::frame::{Bound, Computation, OverFrame};
 use covey_sql::ast::Exclusion;
-use covey_sql::types::{SqlType, shown_type};
+use covey_sql::types::{INTERVAL, SqlType, shown_type};
+use covey_storage::ids::ObjectId;
 use datafusion::logical_expr::WindowUDF;
 use datafusion::physical_expr::ScalarFunctionExpr;
+use datafusion::scalar::ScalarValue;
+use itertools::Itertools;
 
+use super::aggregates::aggregate_name;
 use super::calls::FramedCall;
 use super::fragment::{Precedence, Sql};
 use super::literal::{literal, quoted_text, sql_type_of};
 use super::{Expr, Scope, constant};
 use crate::explain::subquery_name;
-
-pub(super) fn aggregate_name(function: &str) -> &str {
-    match function {
-        "sum_float" | "sum_numeric" => "sum",
-        "first_value" => "any_value",
-        other => other,
-    }
-}
 
 /// Returns the value and the pattern of a `LIKE` that a kernel of ours matches.
 pub(super) fn as_like(expr: &Expr) -> Option<(&Expr, &Expr)> {
@@ -31,6 +26,25 @@ pub(super) fn as_like(expr: &Expr) -> Option<(&Expr, &Expr)> {
         [value, pattern] if call.name() == "~~" => Some((value, pattern)),
         _ => None,
     }
+}
+
+/// Returns the pattern and the `ESCAPE` of a `LIKE`, unless that is the default, a backslash.
+fn as_escaped(expr: &Expr) -> Option<(&Expr, &Expr)> {
+    let call = expr.downcast_ref::<ScalarFunctionExpr>()?;
+    match (call.name(), call.args()) {
+        ("like_escape", [pattern, escape]) if is_backslash(escape) => as_escaped(pattern),
+        ("like_escape", [pattern, escape]) => Some((pattern, escape)),
+        _ => None,
+    }
+}
+
+fn is_backslash(expr: &Expr) -> bool {
+    constant_text(expr) == Some("\\")
+}
+
+/// Whether a sequence's ID stands for the one that the session drew from last.
+fn is_last_used_sequence(id: &Expr) -> bool {
+    constant(id) == Some(&ScalarValue::Int64(Some(ObjectId::ROOT.0.cast_signed())))
 }
 
 fn constant_text(expr: &Expr) -> Option<&str> {
@@ -51,7 +65,15 @@ fn applied(name: &str, args: &[Sql]) -> Sql {
     }
 }
 
+/// Whether a cast is of an interval's part, which is printed as the interval. SQL has no such cast.
+pub(super) fn is_cast_of_part(operand: &Sql, target: SqlType) -> bool {
+    matches!(operand.sql_type, Some(SqlType::Interval(_))) && target.is_number()
+}
+
 fn cast(operand: &Sql, target: SqlType) -> Sql {
+    if is_cast_of_part(operand, target) {
+        return Sql::new(operand.text.clone(), operand.precedence);
+    }
     operand.cast(&shown_type(target)).typed(Some(target))
 }
 
@@ -77,13 +99,16 @@ impl Scope<'_> {
         let sql = match (name, args) {
             // These change only how a value is held or compared.
             (
-                "canonical_float" | "float_rank" | "float_of_rank" | "interval_span"
+                "canonical_float" | "float_rank" | "float_of_rank" | "interval_span" | "sort_key"
                 | "check_length",
                 [value, ..],
             ) => return Some(self.print(value)),
-            ("like_escape", [pattern, escape]) if constant_text(escape) == Some("\\") => {
-                self.print(pattern)
+            // A sum of intervals is taken of each of their parts.
+            ("interval_months" | "interval_days" | "interval_micros", [value]) => {
+                return Some(self.print(value).typed(Some(INTERVAL)));
             }
+            ("like_escape", [pattern, escape]) if is_backslash(escape) => self.print(pattern),
+            ("currval", [id]) if is_last_used_sequence(id) => Sql::call("lastval", &[]),
             // An integer or a float is negated by multiplying it.
             ("*", [value, factor]) if is_minus_one(factor) => self.print(value).prefixed("-"),
             ("extract", [field, value]) => {
@@ -95,23 +120,31 @@ impl Scope<'_> {
             }
             ("subquery", [step]) => Sql::atom(format!("({})", subquery_name(constant(step)?))),
             ("fail", []) => Sql::atom(format!("error({})", quoted_text(&call.error()?.message))),
-            (_, [moments, ..]) if is_statistic(call.function()) => self.statistic(name, moments)?,
-            _ => return None,
+            _ => self.finished_aggregate(call.function(), args)?,
         };
         Some(sql.typed(Some(call.result_type())))
     }
 
-    /// Prints a statistic as an aggregate of its own, in place of the one that sums up its moments.
-    fn statistic(self, name: &str, moments: &Expr) -> Option<Sql> {
-        let moments = self.print(moments);
-        let (_, arguments) = moments.text.split_once("_moments(")?;
-        Some(Sql::atom(format!("{name}({arguments}")))
+    /// Prints what follows `LIKE`.
+    pub(super) fn like_pattern(self, expr: &Expr) -> Sql {
+        let Some((pattern, escape)) = as_escaped(expr) else {
+            return self.print(expr);
+        };
+        let precedence = Precedence::OtherOperator;
+        let pattern = self.print(pattern).at_least(precedence);
+        let escape = self.print(escape).at_least(precedence);
+        Sql::new(format!("{pattern} ESCAPE {escape}"), precedence)
     }
 
     /// Prints a call of a window function that is not an aggregate of DataFusion's.
-    pub(super) fn window_function(self, function: &WindowUDF, args: &[Expr]) -> FramedCall {
+    pub(super) fn window_function(
+        self,
+        function: &WindowUDF,
+        args: &[Expr],
+        column: &str,
+    ) -> FramedCall {
         if let Some(plan) = OverFrame::of(function)
-            && let Some(call) = self.over_frame(plan, args)
+            && let Some(call) = self.over_frame(plan, args, column)
         {
             return call;
         }
@@ -121,11 +154,11 @@ impl Scope<'_> {
         }
     }
 
-    fn over_frame(self, plan: &OverFrame, all_args: &[Expr]) -> Option<FramedCall> {
+    fn over_frame(self, plan: &OverFrame, all_args: &[Expr], column: &str) -> Option<FramedCall> {
         let (args, keys_and_limits) = all_args.split_at_checked(plan.arg_count)?;
         let limits = keys_and_limits.get(plan.order.len()..)?;
         let name = match &plan.computation {
-            Computation::Aggregate(name) => aggregate_name(name),
+            Computation::Aggregate(name) => aggregate_name(name, column),
             Computation::Navigation(navigation) => navigation.name(),
         };
         let default_end = if plan.order.is_empty() {
@@ -140,7 +173,9 @@ impl Scope<'_> {
         } else {
             Some(self.frame(plan, limits)?)
         };
-        let call = Sql::atom(format!("{name}({})", self.aggregate_arguments(name, args)));
+        let arguments = self.aggregate_arguments(name, args);
+        let call =
+            Sql::atom(format!("{name}({})", arguments.text)).with_elements(arguments.elements);
         Some(FramedCall { call, frame })
     }
 
@@ -186,17 +221,32 @@ fn call_on(call: &Call, args: &[Sql]) -> Sql {
         (_, [operand]) if function.visibility == Visibility::Cast => {
             cast(operand, call.result_type())
         }
-        ("array" | "array_of_arrays", _) => Sql::atom(format!("ARRAY[{}]", Sql::list(args))),
+        ("array" | "array_of_arrays", _) => Sql::array(args),
         ("row", [_field_names, values @ ..]) => Sql::call("ROW", values),
-        ("subscript", [array, subscripts @ ..]) => {
-            let mut text = array.at_least(Precedence::Atom);
-            for subscript in subscripts {
-                text += &format!("[{}]", subscript.text);
-            }
-            Sql::atom(text)
+        ("field", [row, index]) if let Ok(index) = index.text.parse::<usize>() => {
+            Sql::atom(format!("({}).f{}", row.text, index + 1))
+        }
+        ("all_fields_null", [row, is_null]) if is_null.text == "true" => row.tested("IS NULL"),
+        ("all_fields_null", [row, _]) => row.tested("IS NOT NULL"),
+
+        ("subscript" | "letter_of_name", [value, subscripts @ ..]) => {
+            value.subscripted(subscripts.iter().map(|subscript| subscript.text.clone()))
+        }
+        ("slice", [array, bounds @ ..]) => slice(array, bounds),
+        ("min_element", [array]) => Sql::atom(over_elements("SELECT min(x)", array, "")),
+        ("max_element", [array]) => Sql::atom(over_elements("SELECT max(x)", array, "")),
+        ("has_null_element", [array]) => {
+            let nulls = over_elements("SELECT", array, " WHERE x IS NULL");
+            Sql::atom(format!("EXISTS {nulls}"))
         }
         ("equals_any", [value, array]) => {
             value.infix("=", &Sql::atom(format!("ANY ({})", array.text)))
+        }
+
+        (name @ ("json_objects" | "jsonb_objects"), [json, is_array]) => {
+            let family = name.trim_end_matches("_objects");
+            let suffix = if is_array.text == "true" { "set" } else { "" };
+            Sql::atom(format!("{family}_to_record{suffix}({})", json.text))
         }
 
         ("~~", [text, pattern]) => text.infix("LIKE", pattern),
@@ -206,4 +256,28 @@ fn call_on(call: &Call, args: &[Sql]) -> Sql {
         }
         (name, _) => applied(name, args),
     }
+}
+
+/// Prints a slice. A bound that was left out has become the minimum or the maximum integer.
+fn slice(array: &Sql, bounds: &[Sql]) -> Sql {
+    let mut ranges = Vec::new();
+    for (lower, upper) in bounds.iter().tuples() {
+        let lower = slice_bound(lower, i32::MIN);
+        let upper = slice_bound(upper, i32::MAX);
+        ranges.push(format!("{lower}:{upper}"));
+    }
+    array.subscripted(ranges)
+}
+
+fn slice_bound(bound: &Sql, default: i32) -> &str {
+    if bound.text.parse::<i32>() == Ok(default) {
+        ""
+    } else {
+        &bound.text
+    }
+}
+
+/// Prints a subquery over an array's elements, which it knows as `x`.
+fn over_elements(select: &str, array: &Sql, filter: &str) -> String {
+    format!("({select} FROM unnest({}) AS x{filter})", array.text)
 }

@@ -3,6 +3,7 @@
 //! A column that an operator below has computed is printed as its definition, as in
 //! `Sort by sum(amount)`, since the operators that only compute columns are not shown.
 
+mod aggregates;
 mod calls;
 mod columns;
 mod fragment;
@@ -234,7 +235,7 @@ impl<'a> Scope<'a> {
             let operator = keyword(name, like.negated());
             return Some(
                 self.print(like.expr())
-                    .infix(&operator, &self.print(like.pattern())),
+                    .infix(&operator, &self.like_pattern(like.pattern())),
             );
         }
         let (value, pattern) = functions::as_like(expr)?;
@@ -255,7 +256,7 @@ impl<'a> Scope<'a> {
                 || source.arrow() == target.arrow()
                 || (source.is_integer() && target.is_integer())
         });
-        if is_no_op {
+        if is_no_op || functions::is_cast_of_part(&operand, target) {
             operand
         } else {
             operand.cast(&target.name()).typed(Some(target))
@@ -281,11 +282,17 @@ impl<'a> Scope<'a> {
             text += &format!(" {}", self.print(operand).text);
         }
         let mut sql_type = None;
+        let mut elements = None;
         for (condition, result) in case.when_then_expr() {
             let condition = self.print(condition);
             let result = self.print_as(result, sql_type);
             text += &format!(" WHEN {} THEN {}", condition.text, result.text);
             sql_type = sql_type.or(result.sql_type);
+            // An aggregate's `FILTER` is a `CASE` of one branch around the row that it collects.
+            elements = result.elements;
+            if let Some(elements) = &mut elements {
+                elements.condition = Some(condition.text);
+            }
         }
         if let Some(otherwise) = case.else_expr()
             && !constant(otherwise).is_some_and(ScalarValue::is_null)
@@ -294,7 +301,9 @@ impl<'a> Scope<'a> {
             text += &format!(" ELSE {}", otherwise.text);
             sql_type = sql_type.or(otherwise.sql_type);
         }
-        Sql::atom(text + " END").typed(sql_type)
+        Sql::atom(text + " END")
+            .typed(sql_type)
+            .with_elements(elements)
     }
 }
 
