@@ -16,7 +16,7 @@ use super::distribution::{Distribution, Routing};
 use super::operators::{Output, column_names, filter, one_partition, one_row, project, select};
 use super::stored_order::RequiredOrdering;
 use super::{Placement, Purpose};
-use crate::plan::expr::{any_part, unaliased, visit_plan};
+use crate::plan::expr::{any_expression, any_part, unaliased, visit_plan};
 use crate::plan::{
     ColumnSet, Estimator, Leaf, Series, Source, build, columns_read_by, merged_filters,
     with_columns_read_by,
@@ -254,7 +254,7 @@ fn combines_effects(plan: &LogicalPlan) -> bool {
 }
 
 fn has_effects(plan: &LogicalPlan) -> bool {
-    build::any_node(plan, |node| node.expressions().iter().any(has_effect))
+    build::any_node(plan, |node| any_expression(node, has_effect))
 }
 
 fn rows_in_memory(leaf: &Leaf, batches: &[RecordBatch]) -> Result<Placed> {

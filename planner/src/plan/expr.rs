@@ -158,6 +158,18 @@ pub fn visit_plan(plan: &LogicalPlan, mut visitor: impl FnMut(&Expr)) {
     debug_assert!(walked.is_ok());
 }
 
+/// Tells whether something holds of any expression of one node. Unlike `LogicalPlan::expressions`,
+/// it does not copy them.
+pub(crate) fn any_expression(node: &LogicalPlan, holds: impl Fn(&Expr) -> bool) -> bool {
+    let mut is_found = false;
+    let walked = node.apply_expressions(|expr| {
+        is_found = is_found || holds(expr);
+        Ok(TreeNodeRecursion::Continue)
+    });
+    debug_assert!(walked.is_ok());
+    is_found
+}
+
 /// Returns the names of the columns that an expression reads, in the order of their first use.
 pub fn columns_in(expr: &Expr) -> Vec<String> {
     let mut names = Vec::new();

@@ -175,12 +175,14 @@ impl Warmer {
 
     fn remove_unwanted(&self, catalog: &Catalog, wanted: &HashMap<StorageId, Wanted>) {
         let depot = self.storage.containers.depot();
+        let mut unwanted = depot.files();
+        unwanted.retain(|copy| !wanted.contains_key(&copy.id));
+        if unwanted.is_empty() {
+            return;
+        }
         let live: HashSet<_> = catalog.files().map(|stored| stored.container.id).collect();
         let now = SystemTime::now();
-        for copy in depot.files() {
-            if wanted.contains_key(&copy.id) {
-                continue;
-            }
+        for copy in unwanted {
             let was_committed = live.contains(&copy.id)
                 || self.wanted.contains_key(&copy.id)
                 || catalog.retention().dropped.contains_key(&copy.id);

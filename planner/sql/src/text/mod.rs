@@ -40,11 +40,14 @@ pub fn token_replacements(
     text: &str,
     replacement: impl Fn(Surroundings) -> Option<String>,
 ) -> Result<Vec<(Span, String)>> {
-    let edge = [Token::end(text.len()), Token::end(text.len())];
-    let tokens = [&edge[..], &tokenize(text)?, &edge].concat();
+    let tokens = tokenize(text)?;
+    let end = Token::end(text.len());
+    let mut padded = vec![&end, &end];
+    padded.extend(&tokens);
+    padded.extend([&end, &end]);
     let mut replacements = Vec::new();
-    for around in tokens.array_windows::<5>() {
-        if let Some(new) = replacement(around.each_ref()) {
+    for &around in padded.array_windows::<5>() {
+        if let Some(new) = replacement(around) {
             replacements.push((around[2].span, new));
         }
     }

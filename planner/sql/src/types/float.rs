@@ -72,11 +72,18 @@ pub(super) fn write<T: Copy + Into<f64> + Display + LowerExp>(
 }
 
 /// A value is written with an exponent if it is tiny, or has more than `max_whole_digits`.
-fn write_shortest<T: Display + LowerExp>(
+fn write_shortest<T: Copy + Into<f64> + Display + LowerExp>(
     out: &mut dyn Write,
     value: T,
     max_whole_digits: u32,
 ) -> fmt::Result {
+    // Most values need no exponent, and their size tells so without formatting them. For the rest
+    // the digits decide: the `real` that is written 0.0001 lies just below that.
+    let wide: f64 = value.into();
+    let plain_limit = 10_u64.pow(max_whole_digits) as f64;
+    if (1e-4..plain_limit).contains(&wide.abs()) {
+        return write!(out, "{value}");
+    }
     let scientific = format!("{value:e}");
     if let Some((mantissa, exponent)) = scientific.split_once('e')
         && let Ok(exponent) = exponent.parse::<i32>()

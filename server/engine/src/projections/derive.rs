@@ -67,13 +67,16 @@ async fn derive_once(cx: &mut StatementContext<'_>) -> Result<()> {
         let Some(table) = catalog.table(table) else {
             continue;
         };
+        if catalog.maintained(table).next().is_none() {
+            continue;
+        }
+        let added = Arc::new(table.part(added_containers.iter().copied()));
         for (derived, stored) in catalog.maintained(table) {
             if is_due_for_rebuild(table, derived, stored) {
                 replace_derived(cx, table, derived, RowSelection::All).await?;
                 stage_derived(cx, derived.id, Derivation::MarkWhole)?;
                 continue;
             }
-            let added = Arc::new(table.part(added_containers.iter().copied()));
             let loaded = load_derived(cx, &added, derived, RowSelection::All, Epoch::LAST).await?;
             stage_derived(cx, derived.id, Derivation::Add(loaded))?;
             derive_deletes(cx, table, derived, epoch).await?;

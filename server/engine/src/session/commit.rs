@@ -113,7 +113,7 @@ impl Session {
         }
         self.state.settle_draws()?;
         clear_temporary_tables(&mut StatementContext::new(self))?;
-        if self.has_work_before_commit() {
+        if self.state.open_work().is_some_and(has_work_to_derive) {
             Box::pin(derive_changes(&mut StatementContext::new(self))).await?;
         }
         Ok(())
