@@ -8,11 +8,16 @@ use covey_storage::catalog::{Catalog, Object, ObjectKind, Privilege, Table};
 use covey_storage::ids::ObjectId;
 
 use super::past_names::PastName;
-use super::{CATALOG_SCHEMA, Context, INFORMATION_SCHEMA, Schema, SystemTable};
+use super::{BUILT_IN_SCHEMAS, CATALOG_SCHEMA, Context, INFORMATION_SCHEMA, Schema, SystemTable};
 
 /// The name that a session has for its own temporary schema.
 const TEMPORARY_SCHEMA: &str = "pg_temp";
-const SYSTEM_SCHEMAS: [&str; 4] = ["v_catalog", "v_monitor", "pg_catalog", "information_schema"];
+const SYSTEM_SCHEMAS: [&str; 4] = [
+    "v_catalog",
+    "v_monitor",
+    CATALOG_SCHEMA.name,
+    INFORMATION_SCHEMA.name,
+];
 
 pub enum Relation {
     /// A table, a view or a sequence of the catalog.
@@ -92,7 +97,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn usable_schema(self, name: &str) -> Result<Schema<'a>> {
-        for built_in in [CATALOG_SCHEMA, INFORMATION_SCHEMA] {
+        for built_in in BUILT_IN_SCHEMAS {
             if built_in.name == name {
                 return Ok(built_in);
             }
@@ -282,6 +287,11 @@ impl Context<'_> {
     /// Finds a table, for a statement that changes it.
     pub fn table(self, name: &ObjectName) -> Result<Arc<Table>> {
         let object = self.relation(name)?.into_stored()?;
+        self.table_of(&object)
+    }
+
+    /// Gives the table that a relation is, or an error if it is of another kind.
+    pub(super) fn table_of(self, object: &Object) -> Result<Arc<Table>> {
         match self.catalog.table(object.id) {
             Some(table) => Ok(table.clone()),
             None => bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a table", object.name),

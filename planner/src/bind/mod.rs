@@ -61,7 +61,7 @@ use query::Cte;
 pub use reads::{Reads, SensitiveReads};
 pub use relation::view_needs_primary_key;
 use scan::VirtualStep;
-pub use schema::{CATALOG_SCHEMA, INFORMATION_SCHEMA, Schema};
+pub use schema::{BUILT_IN_SCHEMAS, CATALOG_SCHEMA, INFORMATION_SCHEMA, Schema};
 use scope::{Output, Scope};
 pub use stored::{Mention, ViewEdits, sequence_default};
 

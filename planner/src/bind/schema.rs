@@ -11,6 +11,9 @@ pub const INFORMATION_SCHEMA: Schema = Schema {
     name: "information_schema",
 };
 
+/// The schemas that every database has, and that the catalog does not store.
+pub const BUILT_IN_SCHEMAS: [Schema; 2] = [CATALOG_SCHEMA, INFORMATION_SCHEMA];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Schema<'a> {
     pub oid: u32,

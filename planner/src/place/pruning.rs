@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Bound;
 
+use covey_sql::types::constant_key;
 use covey_storage::catalog::{Cluster, Column};
 use covey_storage::ids::{ColumnId, ShardId};
 use covey_storage::shards::hash_rows;
@@ -108,7 +109,7 @@ impl<'e> ValueList<'e> {
             high: Bound::Included(max),
         };
         let values = self.values.iter().copied().filter(|value| !value.is_null());
-        let keys: Vec<Key> = values.map(key_of).collect::<Option<_>>()?;
+        let keys: Vec<Key> = values.map(constant_key).collect::<Option<_>>()?;
         if keys.len() > MAX_LISTED_VALUES {
             let (min, max) = keys.into_iter().minmax().into_option()?;
             return Some(between(min, max));
@@ -116,10 +117,6 @@ impl<'e> ValueList<'e> {
         let equalities = keys.into_iter().map(|key| between(key.clone(), key));
         Some(Predicate::Any(equalities.collect()))
     }
-}
-
-fn key_of(constant: &ScalarValue) -> Option<Key> {
-    Key::of(&constant.to_array().ok()?, 0)
 }
 
 /// Returns what holds of the bounds wherever a row passes the predicate, or `None` if bounds can
@@ -150,10 +147,10 @@ fn range_predicate(comparison: &Expr, id_of: ColumnLookup) -> Option<Predicate> 
     let mut low = Bound::Unbounded;
     let mut high = Bound::Unbounded;
     match operator {
-        Operator::Lt => high = Bound::Excluded(key_of(constant)?),
-        Operator::LtEq => high = Bound::Included(key_of(constant)?),
-        Operator::Gt => low = Bound::Excluded(key_of(constant)?),
-        Operator::GtEq => low = Bound::Included(key_of(constant)?),
+        Operator::Lt => high = Bound::Excluded(constant_key(constant)?),
+        Operator::LtEq => high = Bound::Included(constant_key(constant)?),
+        Operator::Gt => low = Bound::Excluded(constant_key(constant)?),
+        Operator::GtEq => low = Bound::Included(constant_key(constant)?),
         _ => return None,
     }
     let column = id_of(name)?;

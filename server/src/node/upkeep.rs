@@ -39,8 +39,8 @@ pub(super) async fn run(
 fn is_primary(storage: &Storage, engine: &Engine, shard: ShardId) -> bool {
     engine
         .cluster()
-        .subscription(storage.node, shard)
-        .is_some_and(|subscription| subscription.is_primary)
+        .node(storage.node)
+        .is_some_and(|node| node.is_primary_of(shard))
 }
 
 /// Logs a duty's failure once, however often it repeats.

@@ -20,8 +20,10 @@ use object_store::{
 };
 use rustix::fs::{Mode, OFlags};
 
+use super::PROBES;
+
 pub(crate) const STAGING: &str = "staging";
-const FOLDERS: [&str; 6] = ["checkpoint", "data", "floor", "log", "probe", STAGING];
+const FOLDERS: [&str; 6] = ["checkpoint", "data", "floor", "log", PROBES, STAGING];
 const STORE_NAME: &str = "folder";
 
 const GROUP_WRITE: u32 = 0o020;

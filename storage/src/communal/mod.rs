@@ -21,6 +21,9 @@ pub(crate) use self::upload::{OpenUpload, upload};
 
 pub type Communal = Arc<dyn ObjectStore>;
 
+/// The folder of objects that are written only to try the store.
+pub(crate) const PROBES: &str = "probe";
+
 /// How a request that the store may or may not have acted on is repeated.
 pub(crate) const BACKOFF: Backoff = Backoff {
     max_attempts: 6,
@@ -122,7 +125,7 @@ async fn with_retries<F: Future<Output = object_store::Result<()>>>(
 /// Fails unless the store refuses to create an object twice. Commits are ordered by
 /// create-if-absent, so a store that ignores it would lose them.
 async fn check_conditional_put(store: &Communal) -> Result<()> {
-    let path = Path::from(format!("probe/{}", uuid::Uuid::new_v4()));
+    let path = Path::from(format!("{PROBES}/{}", uuid::Uuid::new_v4()));
     upload(store, &path, "probe".into()).await?;
     let again = with_retries(|| create(store, &path, "probe")).await;
     delete(store, vec![path]).await?;

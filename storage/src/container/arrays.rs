@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::{
     LexicographicalComparator, SortColumn, SortOptions, concat, lexsort_to_indices, take,
 };
@@ -89,7 +89,10 @@ pub fn compact(column: ArrayRef) -> ArrayRef {
     column
 }
 
-pub(super) fn compact_rows(rows: &RecordBatch) -> Result<RecordBatch> {
+/// Gives the rows buffers of their own, as [`compact`] does for a column. They may have no columns.
+pub fn compact_rows(rows: &RecordBatch) -> Result<RecordBatch> {
     let columns = rows.columns().iter().cloned().map(compact).collect();
-    Ok(RecordBatch::try_new(rows.schema(), columns)?)
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+    let compacted = RecordBatch::try_new_with_options(rows.schema(), columns, &options)?;
+    Ok(compacted)
 }

@@ -30,7 +30,7 @@ mod writer;
 use crate::catalog::container::Body;
 use crate::ids::ColumnId;
 
-pub use self::arrays::{SORT_OPTIONS, compact};
+pub use self::arrays::{SORT_OPTIONS, compact, compact_rows};
 pub use self::block::{Block, Dictionary, Selection};
 pub use self::budget::Budget;
 pub use self::files::Containers;

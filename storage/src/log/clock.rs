@@ -13,13 +13,10 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use crate::communal::{self, Communal};
+use crate::communal::{self, Communal, PROBES};
+use crate::values::SECOND_MICROS;
 use crate::{Clock, Error, Result};
 
-/// The folder of objects that are written only to try the store.
-pub(crate) const PROBES: &str = "probe";
-
-const SECOND_MICROS: i64 = 1_000_000;
 /// S3 dates objects in whole seconds, so clocks that agree may seem to differ by one.
 const AGREEMENT_MICROS: i64 = 2 * SECOND_MICROS;
 /// The skew beyond which one of the clocks is plainly wrong, and no one can tell what `now()`

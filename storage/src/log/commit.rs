@@ -253,9 +253,9 @@ impl Request {
     /// The catalog after this commit, or the reason why the commit is refused.
     async fn applied_to(&mut self, catalog: &Catalog, now: Now) -> Result<Catalog> {
         if let Some(writer) = self.writer {
-            let mut nodes = catalog.cluster().nodes();
-            let node = nodes
-                .find(|node| node.incarnation == writer)
+            let node = catalog
+                .cluster()
+                .node_with_incarnation(writer)
                 .ok_or(Error::Fenced)?;
             // A transaction's rows may hold `now()`. The node's other commits do not rest on its
             // clock.

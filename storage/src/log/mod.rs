@@ -36,7 +36,6 @@ use crate::format::LOG_ENTRY;
 use crate::ids::Version;
 use crate::{Clock, Error, Result};
 
-pub(crate) use self::clock::PROBES;
 pub use self::commit::Committed;
 pub(crate) use self::commit::Request;
 pub(crate) use self::trim::Trimmed;

@@ -8,11 +8,12 @@ use std::sync::Arc;
 use object_store::path::Path;
 use tokio::time::Instant;
 
-use super::{SECOND_MICROS, Schedule};
+use super::Schedule;
 use crate::catalog::container::{ContainerFile, DATA};
 use crate::catalog::{Catalog, Change, ObjectKind, Parameter};
 use crate::communal::Communal;
-use crate::log::{PROBES, Trimmed};
+use crate::log::Trimmed;
+use crate::values::SECOND_MICROS;
 use crate::{Result, Storage, communal};
 
 const FILES_PER_STEP: usize = 10_000;
@@ -84,7 +85,7 @@ impl Cleaner {
         let store = &storage.log.store;
         let mut paths = uncommitted_files(store, catalog).await?;
         let abandoned_before = catalog.time_before(STAGING_SECONDS * SECOND_MICROS);
-        for folder in [communal::STAGING, PROBES] {
+        for folder in [communal::STAGING, communal::PROBES] {
             for object in communal::list(store, folder).await? {
                 if object.last_modified.timestamp_micros() < abandoned_before {
                     paths.push(object.location);

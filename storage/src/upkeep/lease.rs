@@ -2,8 +2,9 @@
 
 use tokio::time::Instant;
 
-use super::{SECOND_MICROS, Schedule};
+use super::Schedule;
 use crate::catalog::{Catalog, Change, Parameter};
+use crate::values::SECOND_MICROS;
 use crate::{Result, Storage};
 
 /// How often a lease is renewed, at least, in the time that it lasts.

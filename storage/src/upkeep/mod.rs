@@ -22,8 +22,6 @@ pub use self::recovery::{Backlog, Pass, Passes, Phase};
 pub use self::tuple_mover::{Operation, TupleMover};
 pub use self::warming::{Peers, TINY_ROWS, Warmer};
 
-const SECOND_MICROS: i64 = 1_000_000;
-
 /// When a piece of work that is done at intervals was last done.
 #[derive(Default)]
 struct Schedule {

@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::SECOND_MICROS;
 use super::mergeout::{Candidate, Goal, choose};
 use crate::catalog::{Catalog, Change, Merge, StoredContainer, Table};
 use crate::container::{Slice, input_bytes, merge};
 use crate::ids::{Epoch, ObjectId, ShardId, StorageId};
+use crate::values::SECOND_MICROS;
 use crate::values::size::DecodedSize;
 use crate::{Error, Result, Storage};
 

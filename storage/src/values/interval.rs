@@ -2,6 +2,7 @@
 
 use arrow::datatypes::IntervalMonthDayNano;
 
+pub const SECOND_MICROS: i64 = 1_000_000;
 pub const DAY_MICROS: i64 = 86_400_000_000;
 
 /// An interval, with PostgreSQL's three parts.

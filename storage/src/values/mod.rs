@@ -13,7 +13,7 @@ mod types;
 pub use self::bounds::{Bounds, Key};
 pub use self::encoded::{Blob, RowSet, Rows};
 pub use self::fingerprint::fingerprints;
-pub use self::interval::{DAY_MICROS, Interval};
+pub use self::interval::{DAY_MICROS, Interval, SECOND_MICROS};
 pub use self::predicate::Predicate;
 pub use self::sketch::DistinctSketch;
 pub use self::types::{DisplayScale, Element, IntervalFields, Numeric, Opaque, Registry, SqlType};

@@ -109,18 +109,27 @@ impl IntervalFields {
 
 /// The type of an array's elements. Each is made once and kept, so that types can be copied freely.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct Element(pub &'static SqlType);
+#[serde(transparent)]
+pub struct Element {
+    pub sql_type: &'static SqlType,
+}
+
+impl Element {
+    pub const fn new(sql_type: &'static SqlType) -> Self {
+        Self { sql_type }
+    }
+}
 
 impl From<SqlType> for Element {
     fn from(sql_type: SqlType) -> Self {
         static KNOWN: LazyLock<Mutex<HashSet<&'static SqlType>>> = LazyLock::new(Mutex::default);
         let mut known = KNOWN.lock();
         if let Some(&interned) = known.get(&sql_type) {
-            return Self(interned);
+            return Self::new(interned);
         }
         let interned = Box::leak(Box::new(sql_type));
         known.insert(interned);
-        Self(interned)
+        Self::new(interned)
     }
 }
 
@@ -232,9 +241,9 @@ impl SqlType {
             Self::Jsonb => "jsonb",
             Self::Oid => "oid",
             Self::Reg(registry) => return format!("reg{registry:?}").to_lowercase(),
-            Self::Array(element) => return element.0.name() + "[]",
+            Self::Array(element) => return element.sql_type.name() + "[]",
             Self::Record(_) => "record",
-            Self::Vector(Element(Self::Oid)) => "oidvector",
+            Self::Vector(element) if *element.sql_type == Self::Oid => "oidvector",
             Self::Vector(_) => "int2vector",
             Self::Opaque(Opaque::Lsn) => "pg_lsn",
             Self::Opaque(Opaque::NodeTree) => "pg_node_tree",
@@ -253,7 +262,7 @@ impl SqlType {
 
     pub fn element(self) -> Option<Self> {
         if let Self::Array(element) | Self::Vector(element) = self {
-            Some(*element.0)
+            Some(*element.sql_type)
         } else {
             None
         }
@@ -300,7 +309,7 @@ impl fmt::Display for SqlType {
                 f.write_str(&name)?;
                 fields.write_modifier(f)
             }
-            Self::Array(element) => write!(f, "{}[]", element.0),
+            Self::Array(element) => write!(f, "{}[]", element.sql_type),
             _ => f.write_str(&name),
         }
     }

@@ -20,22 +20,23 @@ pub static SORT_KEY: Function = Function::row("sort_key", &sort_key)
 fn record(TextArray(names): TextArray, values: Vec<AnyValue>) -> Record {
     let mut fields = Vec::with_capacity(values.len());
     for (name, value) in names.elements.into_iter().zip(values) {
-        let text = value.text.map(String::from);
-        fields.push(Field(name.unwrap_or_default(), value.sql_type, text));
+        fields.push(Field {
+            name: name.unwrap_or_default(),
+            sql_type: value.sql_type,
+            value: value.text.map(String::from),
+        });
     }
     Record(fields)
 }
 
 fn field(Record(fields): Record, index: i32) -> Option<AnyElement> {
-    let Field(_, _, text) = fields.into_iter().nth(index as usize)?;
-    text.map(AnyElement)
+    let chosen = fields.into_iter().nth(index as usize)?;
+    chosen.value.map(AnyElement)
 }
 
 /// Tests that every field is NULL or, if `is_null` is false, that none is.
 fn all_fields_null(Record(fields): Record, is_null: bool) -> bool {
-    fields
-        .iter()
-        .all(|Field(_, _, text)| text.is_none() == is_null)
+    fields.iter().all(|field| field.value.is_none() == is_null)
 }
 
 /// Gives the bytes by which a value compares.

@@ -29,7 +29,7 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 
 pub use self::codec::Codec;
-pub use self::rows::{BATCH_ROWS, batch, compacted, used_bytes};
+pub use self::rows::{BATCH_ROWS, batch, used_bytes};
 use crate::trace::{Profiles, ReadLog};
 use crate::workload::Workload;
 

@@ -3,7 +3,6 @@
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use covey_sql::error::Result;
-use covey_storage::container::compact;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{Stream, TryStreamExt, stream};
@@ -59,11 +58,4 @@ fn column_bytes(column: &ArrayRef) -> usize {
         .to_data()
         .get_slice_memory_size()
         .unwrap_or_else(|_| column.get_array_memory_size())
-}
-
-/// Gives the rows buffers of their own. A text may be a view of a whole block, which it would
-/// otherwise keep in memory.
-pub fn compacted(rows: &RecordBatch) -> Result<RecordBatch> {
-    let columns = rows.columns().iter().cloned().map(compact).collect();
-    batch(rows.schema_ref(), columns, rows.num_rows())
 }

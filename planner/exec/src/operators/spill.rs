@@ -15,13 +15,14 @@ use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use covey_sql::error::{Error, Result};
+use covey_storage::container::compact_rows;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::EmptyRecordBatchStream;
 use futures::stream;
 
-use super::rows::{BATCH_ROWS, batch, batch_stream, compacted, used_bytes};
+use super::rows::{BATCH_ROWS, batch, batch_stream, used_bytes};
 
 /// A file is written and read in pieces of about this size. A merge holds one piece of each of its
 /// files.
@@ -95,7 +96,7 @@ impl SpillFile {
         let piece_rows = rows.num_rows().div_ceil(piece_count).max(1);
         for start in (0..rows.num_rows()).step_by(piece_rows) {
             let length = piece_rows.min(rows.num_rows() - start);
-            let piece = compacted(&rows.slice(start, length))?;
+            let piece = compact_rows(&rows.slice(start, length))?;
             self.writer()?.write(&piece).map_err(spill_error)?;
         }
         self.folder

@@ -66,12 +66,13 @@ fn is_newline(byte: u8) -> bool {
     matches!(byte, b'\n' | b'\r')
 }
 
-/// Every character beyond ASCII counts as a letter.
-fn starts_word(byte: u8) -> bool {
+/// Whether a word may begin with this byte. Every character beyond ASCII counts as a letter.
+pub fn starts_word(byte: u8) -> bool {
     byte.is_ascii_alphabetic() || byte == b'_' || !byte.is_ascii()
 }
 
-fn continues_word(byte: u8) -> bool {
+/// Whether this byte may follow the first one of a word.
+pub fn continues_word(byte: u8) -> bool {
     starts_word(byte) || byte.is_ascii_digit() || byte == b'$'
 }
 

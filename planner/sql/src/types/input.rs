@@ -80,13 +80,13 @@ pub(super) fn parse_structured(text: &str, sql_type: SqlType, style: &Style) -> 
         SqlType::Jsonb => json::normalized(json::check(text)?),
         SqlType::Array(element) => {
             let array =
-                Array::parse(text)?.try_map(|text| read_element(text, *element.0, style))?;
+                Array::parse(text)?.try_map(|text| read_element(text, *element.sql_type, style))?;
             Ok(array.to_string())
         }
         SqlType::Vector(element) => {
             let mut elements = Vec::new();
             for word in text.split_ascii_whitespace() {
-                elements.push(Some(read_element(word, *element.0, style)?));
+                elements.push(Some(read_element(word, *element.sql_type, style)?));
             }
             Ok(Array::starting_at(0, elements).to_string())
         }

@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 
 use super::array::Array;
-use super::record::{Field, Record};
+use super::record::Record;
 use super::{SqlType, Style, check_size, datetime, restyled};
 use crate::error::{Error, Result, SqlState, bail};
 
@@ -228,7 +228,7 @@ pub fn of_value(value: Option<&str>, sql_type: SqlType, style: &Style) -> Result
             quoted(&datetime::for_json(micros, style.zone))
         }
         SqlType::Array(element) | SqlType::Vector(element) => {
-            array_to_json(Array::parse(text)?, *element.0, style)?
+            array_to_json(Array::parse(text)?, *element.sql_type, style)?
         }
         SqlType::Record(_) => record_to_json(Record::from_stored(text)?, style)?,
         _ => quoted(&restyled(text, sql_type, style)?),
@@ -247,9 +247,9 @@ fn array_to_json(array: Array, element_type: SqlType, style: &Style) -> Result<S
 
 fn record_to_json(Record(fields): Record, style: &Style) -> Result<String> {
     let mut members = Vec::new();
-    for Field(name, sql_type, value) in fields {
-        let value = of_value(value.as_deref(), sql_type, style)?;
-        members.push(format!("{}:{value}", quoted(&name)));
+    for field in fields {
+        let value = of_value(field.value.as_deref(), field.sql_type, style)?;
+        members.push(format!("{}:{value}", quoted(&field.name)));
     }
     Ok(format!("{{{}}}", members.join(",")))
 }

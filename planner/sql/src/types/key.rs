@@ -9,7 +9,7 @@ use bigdecimal::num_bigint::Sign;
 use super::array::Array;
 use super::interval::Unit;
 use super::json::{self, Node};
-use super::record::{Field, Record};
+use super::record::Record;
 use super::{SqlType, Style, datetime, float, interval, oid_text};
 use crate::error::{Error, Result, bail};
 
@@ -81,12 +81,12 @@ fn put_nullable(key: &mut Vec<u8>, text: Option<&str>, sql_type: SqlType) -> Res
         SqlType::Jsonb if text == "[]" => key.push(JsonKind::EmptyTopArray as u8),
         SqlType::Jsonb => put_json(key, text)?,
         SqlType::Array(element) | SqlType::Vector(element) => {
-            put_array(key, &Array::parse(text)?, *element.0)?;
+            put_array(key, &Array::parse(text)?, *element.sql_type)?;
         }
         SqlType::Record(_) => {
             let Record(fields) = Record::from_stored(text)?;
-            for Field(_, field_type, value) in fields {
-                put_nullable(key, value.as_deref(), field_type)?;
+            for field in fields {
+                put_nullable(key, field.value.as_deref(), field.sql_type)?;
             }
             key.push(END);
         }

@@ -19,7 +19,8 @@ pub mod record;
 pub mod style;
 
 pub use covey_storage::values::SqlType;
-use covey_storage::values::{DisplayScale, Element, Numeric};
+use covey_storage::values::{DisplayScale, Element, Key, Numeric};
+use datafusion::scalar::ScalarValue;
 
 pub use self::binary::{read_binary, write_binary};
 pub use self::builder::ColumnBuilder;
@@ -47,7 +48,7 @@ pub const TIMESTAMP: SqlType = SqlType::Timestamp(None);
 pub const TIMESTAMPTZ: SqlType = SqlType::TimestampTz(None);
 pub const INTERVAL: SqlType = SqlType::Interval(None);
 pub const RECORD: SqlType = SqlType::Record(0);
-pub const TEXT_ARRAY: SqlType = SqlType::Array(Element(&SqlType::Text));
+pub const TEXT_ARRAY: SqlType = SqlType::Array(Element::new(&SqlType::Text));
 
 pub fn check_size(bytes: usize) -> Result<()> {
     if bytes <= MAX_VALUE_BYTES {
@@ -62,7 +63,9 @@ pub fn check_size(bytes: usize) -> Result<()> {
 /// Says whether two types differ at most in their modifiers.
 pub fn is_same_kind(left: SqlType, right: SqlType) -> bool {
     match (left, right) {
-        (SqlType::Array(left), SqlType::Array(right)) => is_same_kind(*left.0, *right.0),
+        (SqlType::Array(left), SqlType::Array(right)) => {
+            is_same_kind(*left.sql_type, *right.sql_type)
+        }
         (SqlType::Vector(_) | SqlType::Opaque(_), _) => left == right,
         (SqlType::Reg(left), SqlType::Reg(right)) => left == right,
         _ => std::mem::discriminant(&left) == std::mem::discriminant(&right),
@@ -84,7 +87,7 @@ pub fn without_modifier(sql_type: SqlType) -> SqlType {
         SqlType::Timestamp(_) => TIMESTAMP,
         SqlType::TimestampTz(_) => TIMESTAMPTZ,
         SqlType::Interval(_) => INTERVAL,
-        SqlType::Array(element) => without_modifier(*element.0).array(),
+        SqlType::Array(element) => without_modifier(*element.sql_type).array(),
         other => other,
     }
 }
@@ -101,4 +104,10 @@ pub fn oid_text(stored: &str) -> &str {
 
 pub fn invalid_text(type_name: &str, text: &str) -> Error {
     invalid_syntax(SqlState::INVALID_TEXT_REPRESENTATION, type_name, text)
+}
+
+/// Gives the key by which a constant compares with a column's bounds. NULL has none, and nor has a
+/// value of a type without bounds.
+pub fn constant_key(constant: &ScalarValue) -> Option<Key> {
+    Key::of(&constant.to_array().ok()?, 0)
 }

@@ -135,7 +135,7 @@ pub fn restyled<'t>(text: &'t str, sql_type: SqlType, style: &Style) -> Result<C
         // The stored text is the OID, a space and the name.
         SqlType::Reg(_) => return Ok(text.split_once(' ').map_or(text, |(_, name)| name).into()),
         SqlType::Array(element) => {
-            let restyle = |text: &str| Ok(restyled(text, *element.0, style)?.into());
+            let restyle = |text: &str| Ok(restyled(text, *element.sql_type, style)?.into());
             out = array::Array::parse(text)?.try_map(restyle)?.to_string();
         }
         SqlType::Record(_) => {

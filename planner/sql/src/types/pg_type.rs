@@ -73,10 +73,14 @@ const TYPES: &[Entry] = &[
     entry("oid", SqlType::Oid, 26).array(1028).size(4),
     entry(
         "int2vector",
-        SqlType::Vector(Element(&SqlType::SmallInt)),
+        SqlType::Vector(Element::new(&SqlType::SmallInt)),
         22,
     ),
-    entry("oidvector", SqlType::Vector(Element(&SqlType::Oid)), 30),
+    entry(
+        "oidvector",
+        SqlType::Vector(Element::new(&SqlType::Oid)),
+        30,
+    ),
     opaque("xid", Opaque::Xid, 28).array(1011).size(4),
     opaque("pg_node_tree", Opaque::NodeTree, 194),
     opaque("inet", Opaque::Inet, 869).array(1041),
@@ -121,7 +125,7 @@ pub const PSEUDO_TYPES: [(u32, &str); 4] = [
 /// Finds the entry of a type, or for an array that of its elements.
 fn entry_of(sql_type: SqlType) -> &'static Entry {
     let listed_type = match sql_type {
-        SqlType::Array(element) => *element.0,
+        SqlType::Array(element) => *element.sql_type,
         other => other,
     };
     TYPES
@@ -162,7 +166,7 @@ fn modifier_of(sql_type: SqlType) -> i32 {
         | SqlType::Timestamp(Some(precision))
         | SqlType::TimestampTz(Some(precision)) => precision.into(),
         SqlType::Interval(Some(fields)) => interval_modifier(fields),
-        SqlType::Array(element) => modifier_of(*element.0),
+        SqlType::Array(element) => modifier_of(*element.sql_type),
         _ => NO_MODIFIER,
     }
 }
@@ -214,7 +218,7 @@ fn with_modifier(sql_type: SqlType, modifier: i32) -> SqlType {
         SqlType::Timestamp(_) => SqlType::Timestamp(precision),
         SqlType::TimestampTz(_) => SqlType::TimestampTz(precision),
         SqlType::Interval(_) => SqlType::Interval(interval_fields(modifier, precision)),
-        SqlType::Array(element) => with_modifier(*element.0, modifier).array(),
+        SqlType::Array(element) => with_modifier(*element.sql_type, modifier).array(),
         other => other,
     }
 }

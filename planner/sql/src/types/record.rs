@@ -3,15 +3,37 @@
 
 use std::fmt::{self, Write};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{SqlType, Style, restyled};
 use crate::error::Result;
 
 /// A field has a name, a type, and a value unless it is NULL. It is stored as a JSON array of
 /// those.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Field(pub String, pub SqlType, pub Option<String>);
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub name: String,
+    pub sql_type: SqlType,
+    pub value: Option<String>,
+}
+
+impl Serialize for Field {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.name, self.sql_type, &self.value).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Field {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (name, sql_type, value) =
+            <(String, SqlType, Option<String>)>::deserialize(deserializer)?;
+        Ok(Self {
+            name,
+            sql_type,
+            value,
+        })
+    }
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record(pub Vec<Field>);
@@ -29,12 +51,12 @@ impl Record {
     pub(super) fn write(&self, out: &mut impl Write, style: &Style) -> fmt::Result {
         let Self(fields) = self;
         out.write_char('(')?;
-        for (index, Field(_, sql_type, value)) in fields.iter().enumerate() {
+        for (index, field) in fields.iter().enumerate() {
             if index > 0 {
                 out.write_char(',')?;
             }
-            if let Some(value) = value {
-                let text = restyled(value, *sql_type, style).map_err(|_| fmt::Error)?;
+            if let Some(value) = &field.value {
+                let text = restyled(value, field.sql_type, style).map_err(|_| fmt::Error)?;
                 write_field(out, &text)?;
             }
         }

@@ -96,7 +96,9 @@ fn covering_type(kind: SqlType, values: &[Typed]) -> SqlType {
             let digits = Digits::to_hold(values);
             numeric::sized(digits.whole, digits.scale, common_display_scale(values))
         }
-        SqlType::Array(element) if matches!(element.0, SqlType::Numeric(_)) => NUMERIC.array(),
+        SqlType::Array(element) if matches!(element.sql_type, SqlType::Numeric(_)) => {
+            NUMERIC.array()
+        }
         _ => without_modifier(kind),
     }
 }

@@ -21,7 +21,7 @@ use super::expr::Typed;
 use super::query::{Sources, named};
 use super::scan::{Locators, Nullability};
 use super::scope::{Namespace, Output, Scope};
-use super::{Binder, Relation, ResultColumn, column_positions};
+use super::{Binder, ResultColumn, column_positions};
 use crate::plan::expr::column;
 use crate::plan::{Query, build};
 
@@ -201,12 +201,11 @@ impl Binder<'_> {
     }
 
     fn target(&self, modify: &Modify) -> Result<Target> {
-        if let Relation::Stored(object) = self.context.relation(&modify.table)?
-            && matches!(object.kind, ObjectKind::View(_))
-        {
+        let object = self.context.relation(&modify.table)?.into_stored()?;
+        if matches!(object.kind, ObjectKind::View(_)) {
             return Err(Error::unsupported("changing the rows of a view"));
         }
-        let table = self.context.table(&modify.table)?;
+        let table = self.context.table_of(&object)?;
         let name = modify.alias.as_ref().unwrap_or(&table.name).clone();
         Ok(Target { table, name })
     }

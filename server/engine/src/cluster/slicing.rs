@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
-use covey_exec::operators::compacted;
 use covey_sql::error::{Result, SqlState};
 use covey_storage::catalog::{Cluster, TableDefinition};
-use covey_storage::container::Slice;
+use covey_storage::container::{Slice, compact_rows};
 use covey_storage::ids::ShardId;
 use covey_storage::shards::hash_rows;
 use covey_storage::values::{Key, fingerprints};
@@ -113,6 +112,6 @@ fn take_slice(
     let taken = take_record_batch(rows, &UInt32Array::from(indices))?;
     Ok(SliceRows {
         slice: Slice { shard, partition },
-        rows: compacted(&taken)?,
+        rows: compact_rows(&taken)?,
     })
 }

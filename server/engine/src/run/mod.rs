@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Poll;
 
 use arrow::array::RecordBatch;
-use covey_exec::operators::{compacted, used_bytes};
+use covey_exec::operators::used_bytes;
 use covey_exec::trace::RequestId;
 use covey_planner::bind::SensitiveReads;
 use covey_planner::explain::{Hidden, outline};
@@ -18,6 +18,7 @@ use covey_planner::plan::{Query, constant_rows, steps_read_by};
 use covey_sql::error::{Error, Result};
 use covey_sql::types::datetime::ZoneRules;
 use covey_storage::catalog::Catalog;
+use covey_storage::container::compact_rows;
 use covey_storage::ids::{Epoch, ObjectId};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::LogicalPlan;
@@ -187,7 +188,7 @@ impl Runner {
     /// Charges rows to the statement's memory, and gives a copy that holds no spare buffers.
     fn keep(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         self.step_memory.try_grow(used_bytes(rows))?;
-        compacted(rows)
+        Ok(compact_rows(rows)?)
     }
 }
 

@@ -71,6 +71,20 @@ impl Node {
             .all(|subscription| subscription.readiness == Readiness::Active)
     }
 
+    pub fn is_primary_of(&self, shard: ShardId) -> bool {
+        self.subscriptions
+            .get(&shard)
+            .is_some_and(|subscription| subscription.is_primary)
+    }
+
+    /// The shards whose primary the node is. The replica may be one of them.
+    pub fn primary_shards(&self) -> impl Iterator<Item = ShardId> {
+        self.subscriptions
+            .iter()
+            .filter(|(_, subscription)| subscription.is_primary)
+            .map(|(&shard, _)| shard)
+    }
+
     /// The node's subscriptions, but for that to the replica.
     pub(crate) fn segments(&self) -> impl Iterator<Item = (ShardId, Subscription)> {
         self.subscriptions
@@ -159,8 +173,13 @@ impl Cluster {
         self.last_node.0
     }
 
+    /// The node whose current run is `incarnation`.
+    pub(crate) fn node_with_incarnation(&self, incarnation: Incarnation) -> Option<&Node> {
+        self.nodes().find(|node| node.incarnation == incarnation)
+    }
+
     pub(crate) fn is_current(&self, incarnation: Incarnation) -> bool {
-        self.nodes().any(|node| node.incarnation == incarnation)
+        self.node_with_incarnation(incarnation).is_some()
     }
 
     pub fn is_majority(&self, node_count: usize) -> bool {
@@ -207,11 +226,7 @@ impl Cluster {
     }
 
     pub fn primary(&self, shard: ShardId) -> Option<&Node> {
-        self.nodes().find(|node| {
-            node.subscriptions
-                .get(&shard)
-                .is_some_and(|subscription| subscription.is_primary)
-        })
+        self.nodes().find(|node| node.is_primary_of(shard))
     }
 
     /// How many nodes the cluster is meant to survive the loss of.

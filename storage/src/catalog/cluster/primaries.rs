@@ -75,7 +75,7 @@ impl Cluster {
 }
 
 fn primary_count(node: &Node) -> usize {
-    node.segments()
-        .filter(|(_, subscription)| subscription.is_primary)
+    node.primary_shards()
+        .filter(|&shard| shard != ShardId::REPLICA)
         .count()
 }

@@ -15,9 +15,10 @@ use object_store::{
 use uuid::Uuid;
 
 use crate::catalog::Change;
+use crate::communal::PROBES;
 use crate::format::LOG_ENTRY;
 use crate::ids::Version;
-use crate::log::{Entry, PROBES};
+use crate::log::Entry;
 
 #[derive(Debug)]
 pub(super) enum Fault {

@@ -52,7 +52,11 @@ impl Datum {
     /// Makes a record with these fields. Each value is text, in the stored style.
     pub fn record(fields: &[(&str, SqlType)], values: Vec<Option<String>>) -> Self {
         let fields = fields.iter().zip(values);
-        let fields = fields.map(|(&(name, sql_type), value)| Field(name.into(), sql_type, value));
+        let fields = fields.map(|(&(name, sql_type), value)| Field {
+            name: name.into(),
+            sql_type,
+            value,
+        });
         Record(fields.collect()).into_datum()
     }
 

@@ -9,11 +9,11 @@ use covey_sql::types::array::Array;
 use covey_sql::types::{SqlType, Style, json, key_of, restyled};
 use covey_storage::values::{Element, Opaque};
 
-pub(super) const INTEGER_ARRAY: SqlType = SqlType::Array(Element(&SqlType::Integer));
-pub(super) const DOUBLE_ARRAY: SqlType = SqlType::Array(Element(&SqlType::Double));
-pub(super) const NAME_ARRAY: SqlType = SqlType::Array(Element(&SqlType::Name));
+pub(super) const INTEGER_ARRAY: SqlType = SqlType::Array(Element::new(&SqlType::Integer));
+pub(super) const DOUBLE_ARRAY: SqlType = SqlType::Array(Element::new(&SqlType::Double));
+pub(super) const NAME_ARRAY: SqlType = SqlType::Array(Element::new(&SqlType::Name));
 pub(super) const ACL_ITEM_ARRAY: SqlType =
-    SqlType::Array(Element(&SqlType::Opaque(Opaque::AclItem)));
+    SqlType::Array(Element::new(&SqlType::Opaque(Opaque::AclItem)));
 
 /// A date is days since 1970.
 pub struct Date(pub i32);

@@ -1,6 +1,7 @@
 //! Writes and reads the literals and identifiers of SQL.
 
 use covey_sql::error::{Result, SqlState};
+use covey_sql::lexer::{continues_word, starts_word};
 use covey_sql::names::{quoted, quoted_if_needed};
 use covey_sql::types::{SqlType, Style};
 
@@ -71,14 +72,14 @@ fn parse_ident(text: &str, is_strict: bool) -> Result<TextArray> {
 }
 
 fn take_plain_identifier(text: &mut &str) -> Option<String> {
-    let may_begin = |next: char| next.is_ascii_alphabetic() || next == '_' || !next.is_ascii();
-    let may_continue = |next: char| may_begin(next) || next.is_ascii_digit() || next == '$';
-    let rest = text
-        .strip_prefix(may_begin)?
-        .trim_start_matches(may_continue);
-    let name = text[..text.len() - rest.len()].to_ascii_lowercase();
+    let first = text.bytes().next()?;
+    if !starts_word(first) {
+        return None;
+    }
+    let word_bytes = text.bytes().take_while(|&byte| continues_word(byte));
+    let (word, rest) = text.split_at(word_bytes.count());
     *text = rest;
-    Some(name)
+    Some(word.to_ascii_lowercase())
 }
 
 fn take_quoted_identifier(text: &mut &str) -> Option<String> {

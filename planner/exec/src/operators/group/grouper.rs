@@ -13,6 +13,7 @@ use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{
     AggregateExec, AggregateInputMode, AggregateMode, AggregateOutputMode, aggregate_expressions,
@@ -131,7 +132,7 @@ impl Grouper {
 
     /// Aggregates a batch, and gives the groups that a partial aggregate will not keep.
     fn add(&mut self, rows: &RecordBatch) -> Result<Vec<RecordBatch>> {
-        let keys = evaluate_all(&self.keys, rows)?
+        let keys = evaluate_expressions_to_arrays(&self.keys, rows)?
             .iter()
             .map(normalize_float_zero)
             .collect_vec();
@@ -166,7 +167,7 @@ impl Grouper {
     fn rows_as_groups(&self, keys: Vec<ArrayRef>, rows: &RecordBatch) -> Result<RecordBatch> {
         let mut columns = keys;
         for call in &self.calls {
-            let args = evaluate_all(&call.args, rows)?;
+            let args = evaluate_expressions_to_arrays(&call.args, rows)?;
             columns.extend(call.accumulator.convert_to_state(&args, None)?);
         }
         batch(&self.model.schema(), columns, rows.num_rows())
@@ -178,7 +179,7 @@ impl Grouper {
         let has_few_groups = group_count * LANES * 4 <= groups.len();
         let sizes = OnceCell::new();
         for (call, function) in self.calls.iter_mut().zip(self.model.aggr_expr()) {
-            let args = evaluate_all(&call.args, rows)?;
+            let args = evaluate_expressions_to_arrays(&call.args, rows)?;
             let accumulator = &mut call.accumulator;
             if self.is_merging {
                 accumulator.merge_batch(&args, groups, group_count)?;
@@ -297,13 +298,6 @@ impl Grouper {
         }
         Ok(batches)
     }
-}
-
-fn evaluate_all(exprs: &Exprs, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-    exprs
-        .iter()
-        .map(|expr| Ok(expr.evaluate(rows)?.into_array(rows.num_rows())?))
-        .collect()
 }
 
 fn counts_every_row(function: &AggregateFunctionExpr, args: &[ArrayRef]) -> bool {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::concat_batches;
 use covey_sql::error::{Result, bail};
+use covey_storage::container::compact_rows;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::memory_pool::MemoryReservation;
 use futures::TryStreamExt;
@@ -15,7 +16,7 @@ use super::keys::JoinKeys;
 use super::spill::SpilledJoin;
 use super::{BUILD, Join, Joiner};
 use crate::operators::spill::spillable_memory;
-use crate::operators::{batch, compacted, used_bytes};
+use crate::operators::{batch, used_bytes};
 
 /// A column of texts with more buffers than this is rewritten, since every batch that takes a text
 /// from an array copies the array's list of buffers.
@@ -50,7 +51,7 @@ pub(super) async fn read_build_side(
         // The rows are held twice while they are made into one batch.
         let bytes = 2 * used_bytes(&rows) + rows.num_rows() * Index::MAX_BYTES_PER_ROW;
         let reserved = memory.try_grow(bytes);
-        batches.push(compacted(&rows)?);
+        batches.push(compact_rows(&rows)?);
         if let Err(refusal) = reserved {
             // The operators below may need this memory while the rest of the input is spilled.
             drop(memory);

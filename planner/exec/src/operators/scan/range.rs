@@ -8,6 +8,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Int32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
+use covey_sql::types::constant_key;
 use covey_storage::values::{Bounds, Key};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal};
@@ -97,9 +98,9 @@ impl RangePredicate {
 }
 
 fn constant_of_type(expr: &Arc<dyn PhysicalExpr>, data_type: &DataType) -> Option<i128> {
-    let constant = expr.downcast_ref::<Literal>()?.value().to_array().ok()?;
-    match Key::of(&constant, 0)? {
-        Key::Number(number) if constant.data_type() == data_type => Some(number),
+    let constant = expr.downcast_ref::<Literal>()?.value();
+    match constant_key(constant)? {
+        Key::Number(number) if constant.data_type() == *data_type => Some(number),
         _ => None,
     }
 }

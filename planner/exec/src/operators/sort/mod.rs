@@ -13,6 +13,7 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use covey_sql::error::Result;
+use covey_storage::container::compact_rows;
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -25,7 +26,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::Plan;
 use super::basics::{display_as_name, operator_basics, plain_properties};
 use super::merge::merge_sorted;
-use super::rows::{batch_stream, compacted, slices, used_bytes};
+use super::rows::{batch_stream, slices, used_bytes};
 use super::spill::{SpillFile, SpillFolder, spillable_memory};
 
 /// A run fits the processor's cache, and is sorted too soon to hold up a cancel.
@@ -128,7 +129,7 @@ impl Sorter {
         let mut bytes = 0;
         while let Some(rows) = input.try_next().await? {
             bytes += used_bytes(&rows);
-            unsorted.push(compacted(&rows)?);
+            unsorted.push(compact_rows(&rows)?);
             if bytes >= RUN_BYTES {
                 self.add_run(std::mem::take(&mut unsorted), bytes).await?;
                 bytes = 0;
@@ -152,7 +153,8 @@ impl Sorter {
     fn sort_run(&self, unsorted: Vec<RecordBatch>) -> Result<RecordBatch> {
         let _timer = self.metrics.elapsed_compute().timer();
         let rows = concat_batches(&self.schema, &unsorted)?;
-        compacted(&sort_batch(&rows, &self.ordering, None)?)
+        let sorted = sort_batch(&rows, &self.ordering, None)?;
+        Ok(compact_rows(&sorted)?)
     }
 
     /// Merges the runs in memory into a file, and then merges the files of each level that is full.

@@ -54,8 +54,8 @@ pub fn read_binary(mut bytes: &[u8], sql_type: SqlType) -> Result<Value> {
         }
         SqlType::Bytes | SqlType::Uuid => ScalarValue::BinaryView(Some(bytes.into())),
         SqlType::Array(element) | SqlType::Vector(element) => {
-            let encoded = EncodedArray::split(bytes, *element.0).ok_or_else(malformed)?;
-            ScalarValue::Utf8View(Some(encoded.decode(*element.0)?.to_string()))
+            let encoded = EncodedArray::split(bytes, *element.sql_type).ok_or_else(malformed)?;
+            ScalarValue::Utf8View(Some(encoded.decode(*element.sql_type)?.to_string()))
         }
         SqlType::Time(_) => match bytes.get_i64() {
             micros @ 0..=DAY_MICROS => micros.into(),

@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::types::array::Array;
 use crate::types::datetime::{EPOCH_DAYS, EPOCH_MICROS};
 use crate::types::output::value_at;
-use crate::types::record::{Field, Record};
+use crate::types::record::Record;
 use crate::types::{Style, WireType, letter, oid_text, parse_value, write_text};
 
 const IPV4_FAMILY: u8 = 2;
@@ -94,7 +94,7 @@ fn write_from_text(out: &mut BytesMut, text: &str, sql_type: SqlType) -> Result<
         },
         SqlType::Opaque(_) => out.put_slice(text.as_bytes()),
         SqlType::Array(element) | SqlType::Vector(element) => {
-            write_array(out, &Array::parse(text)?, *element.0)?;
+            write_array(out, &Array::parse(text)?, *element.sql_type)?;
         }
         SqlType::Record(_) => write_record(out, Record::from_stored(text)?)?,
         _ => {
@@ -131,9 +131,9 @@ fn write_array(out: &mut BytesMut, array: &Array, element_type: SqlType) -> Resu
 
 fn write_record(out: &mut BytesMut, Record(fields): Record) -> Result<()> {
     out.put_u32(fields.len() as u32);
-    for Field(_, sql_type, value) in fields {
-        out.put_u32(WireType::of(sql_type).oid);
-        write_with_length(out, value.as_deref(), sql_type)?;
+    for field in fields {
+        out.put_u32(WireType::of(field.sql_type).oid);
+        write_with_length(out, field.value.as_deref(), field.sql_type)?;
     }
     Ok(())
 }

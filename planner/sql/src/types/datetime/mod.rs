@@ -14,6 +14,7 @@ use std::sync::OnceLock;
 
 use chrono::NaiveDate;
 use covey_storage::Clock;
+pub use covey_storage::values::SECOND_MICROS;
 use covey_storage::values::{DAY_MICROS, SqlType};
 
 pub use self::read::{parse_date, parse_time, parse_timestamp, parse_timestamptz};
@@ -22,7 +23,6 @@ pub use self::write::{for_json, offset_text, write_clock, write_date, write_time
 pub use self::zone::Zone;
 use crate::error::{Result, bail};
 
-pub const SECOND_MICROS: i64 = 1_000_000;
 pub const MINUTE_MICROS: i64 = 60 * SECOND_MICROS;
 pub const HOUR_MICROS: i64 = 60 * MINUTE_MICROS;
 

@@ -46,7 +46,7 @@ impl Binder<'_> {
             (Letter, Integer) => self.internal(&casts::LETTER_TO_INTEGER, [value], target),
             _ if target.is_text() => to_text(value, target, strength, style),
             (Vector(_), _) => via(value.labelled(source.array())),
-            (_, Array(element)) if matches!(element.0, Reg(_)) => {
+            (_, Array(element)) if matches!(element.sql_type, Reg(_)) => {
                 self.registered_array(value, target)
             }
             (Reg(_), _) => via(self.internal(&registered::TO_OID, [value], Oid)),
@@ -56,7 +56,7 @@ impl Binder<'_> {
             (_, Interval(Some(_))) if source.is_text() => via(self.cast(value, INTERVAL, strength)),
             (_, Array(element))
                 if strength == Strength::Explicit
-                    && matches!(element.0, Varchar(Some(_)) | Char(Some(_))) =>
+                    && matches!(element.sql_type, Varchar(Some(_)) | Char(Some(_))) =>
             {
                 self.internal(&CUT_ARRAY, [self.cast(value, TEXT_ARRAY, strength)], target)
             }

@@ -65,7 +65,7 @@ pub(in crate::bind) fn cast_strength(from: SqlType, to: SqlType) -> Option<Stren
         });
     }
     Some(match (from, to) {
-        (Array(from) | Vector(from), Array(to)) => cast_strength(*from.0, *to.0)?,
+        (Array(from) | Vector(from), Array(to)) => cast_strength(*from.sql_type, *to.sql_type)?,
         (SmallInt | Integer | BigInt | Oid, Oid | Reg(_))
         | (Reg(_), Oid)
         | (Time(_), Interval(_)) => Strength::Implicit,

@@ -6,8 +6,8 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use covey_exec::operators::compacted;
 use covey_sql::error::{Error, Result, SqlState};
+use covey_storage::container::compact_rows;
 use futures::{StreamExt, TryStreamExt};
 use tempfile::SpooledTempFile;
 
@@ -156,7 +156,7 @@ impl Spool {
 
     fn append(&mut self, batch: &NumberedBatch) -> Result<()> {
         let mut writer = StreamWriter::try_new(Vec::new(), &batch.rows.schema())?;
-        writer.write(&compacted(&batch.rows)?)?;
+        writer.write(&compact_rows(&batch.rows)?)?;
         let bytes = writer.into_inner()?;
 
         let offset_bytes = self.file.seek(SeekFrom::End(0))?;

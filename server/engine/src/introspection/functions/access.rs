@@ -2,7 +2,7 @@
 
 use covey_exec::functions::declaration::values::{AclItemArray, OidOrName, Set};
 use covey_exec::functions::declaration::{Datum, Function, Output, Returns};
-use covey_planner::bind::{CATALOG_SCHEMA, INFORMATION_SCHEMA, column_positions};
+use covey_planner::bind::{BUILT_IN_SCHEMAS, column_positions};
 use covey_planner::rights::Rights;
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::privileges::{acl_items, parse_acl_item, privilege_named, privilege_word};
@@ -246,13 +246,10 @@ struct OnSchema;
 
 impl Securable for OnSchema {
     fn answer(viewpoint: &Viewpoint, rights: &Rights, schema: &OidOrName, wanted: &str) -> Answer {
-        let is_built_in =
-            [CATALOG_SCHEMA, INFORMATION_SCHEMA]
-                .iter()
-                .any(|built_in| match schema {
-                    OidOrName::Oid(oid) => *oid == built_in.oid,
-                    OidOrName::Name(name) => name == built_in.name,
-                });
+        let is_built_in = BUILT_IN_SCHEMAS.iter().any(|built_in| match schema {
+            OidOrName::Oid(oid) => *oid == built_in.oid,
+            OidOrName::Name(name) => name == built_in.name,
+        });
         if is_built_in {
             return on_built_in(rights, Some(Privilege::Usage), wanted).map(Some);
         }

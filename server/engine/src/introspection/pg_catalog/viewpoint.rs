@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use covey_exec::functions::Caller;
-use covey_planner::bind::{CATALOG_SCHEMA, Context, Environment, Home, INFORMATION_SCHEMA, Schema};
+use covey_planner::bind::{BUILT_IN_SCHEMAS, Context, Environment, Home, Schema};
 use covey_planner::rights::Rights;
 use covey_planner::settings::Settings;
 use covey_sql::error::{Result, SqlState};
@@ -20,9 +20,6 @@ use super::class::constraints;
 use crate::backend::{Backend, Draws};
 use crate::cluster::Engine;
 use crate::introspection::SystemTable;
-
-/// The schemas that every database has, and that the catalog does not store.
-pub(super) const BUILT_IN_SCHEMAS: [Schema; 2] = [CATALOG_SCHEMA, INFORMATION_SCHEMA];
 
 pub(crate) struct Viewpoint {
     pub(crate) engine: Arc<Engine>,

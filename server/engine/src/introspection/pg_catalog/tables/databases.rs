@@ -1,5 +1,6 @@
 //! The tables that list databases, their schemas, and the one tablespace.
 
+use covey_planner::bind::BUILT_IN_SCHEMAS;
 use covey_sql::error::Result;
 use covey_sql::types::SqlType::{Boolean, Integer, Letter, Name, Oid, Text};
 use covey_sql::types::encoding::UTF8_NUMBER;
@@ -7,7 +8,6 @@ use covey_storage::ids::ObjectId;
 
 use super::{SUPERUSER_OID, acl};
 use crate::introspection::column_types::{ACL_ARRAY, TEXT_ARRAY, XID};
-use crate::introspection::pg_catalog::viewpoint::BUILT_IN_SCHEMAS;
 use crate::introspection::{Key, RowSource, Rows, Scan, SystemTable};
 
 pub(super) const TABLES: &[SystemTable] = &[PG_DATABASE, PG_NAMESPACE, PG_TABLESPACE];

@@ -4,7 +4,7 @@ use covey_sql::error::Result;
 use covey_sql::parser::without_secrets;
 use covey_sql::types::SqlType::{BigInt, Boolean, Integer, Name, Oid, Text};
 use covey_sql::types::WireType;
-use covey_sql::types::datetime::{Zone, ZoneRules, now_micros};
+use covey_sql::types::datetime::{SECOND_MICROS, Zone, ZoneRules, now_micros};
 use covey_storage::values::Interval;
 
 use super::array;
@@ -247,7 +247,7 @@ fn time_zones(scan: &Scan, rows: &mut Rows) -> Result<()> {
     for place in ZoneRules::of(&scan.viewpoint.catalog)?.places() {
         let zone = Zone::Named(place);
         let offset = Interval {
-            micros: i64::from(zone.offset_at(now)) * 1_000_000,
+            micros: i64::from(zone.offset_at(now)) * SECOND_MICROS,
             ..Interval::default()
         };
         rows.new_row()
