@@ -3,7 +3,7 @@
 //! Stored SQL is kept as text whose literals are fixed, with a record of what each name in it stood
 //! for. So it keeps its meaning when things are renamed, and under any reader's settings.
 
-use covey_sql::ast::{self, Node, TableRef, Written};
+use covey_sql::ast::{self, Node, ObjectName, TableRef, Written};
 use covey_sql::error::{Error, Result};
 use covey_sql::lexer::Span;
 use covey_sql::names::{quoted, quoted_if_needed};
@@ -17,10 +17,14 @@ use super::{Binder, ResultColumn};
 
 /// A part of a view's text that names a relation of the catalog.
 pub struct Mention {
+    /// This covers the name, and a `TABLE`, `ONLY` or `*` that goes with it.
     pub span: Span,
-    /// The last part of the name.
-    pub name: String,
+    pub name: ObjectName,
     pub has_alias: bool,
+    /// Whether it is written as the query `TABLE name`.
+    pub is_whole_query: bool,
+    /// Where its `TABLESAMPLE` clause is.
+    pub sample: Option<Span>,
     pub binding: Binding,
 }
 
@@ -32,17 +36,31 @@ pub struct ViewEdits {
     pub column_names: Vec<String>,
 }
 
-/// Finds where a query names the relations that have an alias.
-fn aliased_names(query: &ast::Query) -> Vec<Span> {
-    let mut spans = Vec::new();
+/// Finds where a query names relations of the catalog, which are those among `mentioned`.
+fn mentions_in(query: &ast::Query, stored: &StoredSql, mentioned: &[ObjectName]) -> Vec<Mention> {
+    let mut mentions = Vec::new();
     for table in Node::Query(query).tables() {
-        if let TableRef::Relation { name, alias, .. } = table
-            && alias.is_some()
+        if let TableRef::Relation {
+            name,
+            alias,
+            sample,
+            span,
+            is_whole_query,
+        } = table
+            && mentioned.iter().any(|other| other.span == name.span)
+            && let Some(binding) = stored.relations.get(&binding_key(name))
         {
-            spans.push(name.span);
+            mentions.push(Mention {
+                span: *span,
+                name: name.clone(),
+                has_alias: alias.is_some(),
+                is_whole_query: *is_whole_query,
+                sample: sample.as_ref().map(|sample| sample.span),
+                binding: binding.clone(),
+            });
         }
     }
-    spans
+    mentions
 }
 
 /// Makes the default of a serial or identity column.
@@ -129,21 +147,9 @@ impl Binder<'_> {
         let query = parse_query(&stored.text)?;
         let (bound, record) =
             self.in_separate_text(Naming::stored(stored), |binder| binder.query(&query))?;
-        let aliased = aliased_names(&query);
-        let mut mentions = Vec::new();
-        for name in &record.mentioned {
-            if let Some(binding) = stored.relations.get(&binding_key(name)) {
-                mentions.push(Mention {
-                    span: name.span,
-                    name: name.last().into(),
-                    has_alias: aliased.contains(&name.span),
-                    binding: binding.clone(),
-                });
-            }
-        }
         let column_names = bound.columns.into_iter().map(|column| column.name);
         Ok(ViewEdits {
-            mentions,
+            mentions: mentions_in(&query, stored, &record.mentioned),
             literals: self.literal_replacements(&stored.text, &record.readings)?,
             column_names: column_names.collect(),
         })

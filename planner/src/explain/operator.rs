@@ -13,6 +13,7 @@ use datafusion::common::JoinType;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
@@ -143,9 +144,6 @@ impl Operator {
             let predicate = printer.expression(filter.predicate());
             return Some(Self::Filter { predicate });
         }
-        if plan.is::<GlobalLimitExec>() && plan.fetch() == Some(0) && !hidden.constants {
-            return Some(Self::NoRows);
-        }
         Self::of_join(plan, &printer)
             .or_else(|| Self::of_sort(plan, &printer, hidden))
             .or_else(|| Self::of_exchange(plan, &printer))
@@ -239,6 +237,8 @@ impl Operator {
             Some(Self::Rows)
         } else if plan.is::<PlaceholderRowExec>() {
             Some(Self::OneRow)
+        } else if plan.is::<EmptyExec>() {
+            Some(Self::NoRows)
         } else {
             None
         }

@@ -132,14 +132,14 @@ impl TreeBuilder<'_> {
         };
         let mut inputs = Vec::new();
         let mut input_rows = 0.0;
+        for input in position.inputs() {
+            let subtree = self.subtree(input)?;
+            input_rows += subtree.estimated_rows;
+            inputs.push(subtree.node);
+        }
         let estimated_rows = if matches!(operator, Operator::NoRows) {
             0.0
         } else {
-            for input in position.inputs() {
-                let subtree = self.subtree(input)?;
-                input_rows += subtree.estimated_rows;
-                inputs.push(subtree.node);
-            }
             self.estimated_rows(position, input_rows).max(1.0)
         };
 

@@ -10,6 +10,7 @@ use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::Partitioning;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -69,6 +70,10 @@ pub(crate) fn row_width_bytes(plan: &Plan) -> usize {
 /// Makes one row of no columns.
 pub(super) fn one_row() -> Plan {
     Arc::new(PlaceholderRowExec::new(Arc::new(Schema::empty())))
+}
+
+pub(super) fn no_rows(schema: &DFSchema) -> Plan {
+    Arc::new(EmptyExec::new(schema.inner().clone()))
 }
 
 pub(super) fn one_partition(plan: Plan) -> Plan {

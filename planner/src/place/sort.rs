@@ -14,7 +14,7 @@ use datafusion::physical_plan::sorts::sort::SortExec as TopNExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 
 use super::known_order::is_sorted_by;
-use super::operators::{one_partition, partition_count, schema_of};
+use super::operators::{no_rows, one_partition, partition_count, schema_of};
 use super::placer::{Placed, Placer};
 use super::stored_order::RequiredOrdering;
 use crate::plan::expr::PROPS;
@@ -58,11 +58,12 @@ impl Placer<'_> {
                 "OFFSET may be at most {MAX_SHIPPED_COUNT}"
             );
         }
+        if fetch == Some(0) {
+            return Ok(Placed::at_initiator(no_rows(limit.input.schema())));
+        }
         let wanted_rows = fetch.map(|fetch| fetch.saturating_add(skip));
         let mut input = match &*limit.input {
-            LogicalPlan::Sort(sort) => {
-                self.sort(sort, wanted_rows.filter(|&rows| rows > 0), needed)?
-            }
+            LogicalPlan::Sort(sort) => self.sort(sort, wanted_rows, needed)?,
             other => self.place(other, needed)?.trimmed(needed)?,
         };
         if input.distribution.is_on_team() {

@@ -7,6 +7,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use covey_sql::types::constant_key;
 use covey_storage::catalog::Table;
 use covey_storage::ids::ColumnId;
 use covey_storage::values::Key;
@@ -387,7 +388,7 @@ fn leaf_rows(leaf: &Leaf) -> f64 {
 }
 
 fn number(constant: &ScalarValue) -> Option<f64> {
-    match Key::of(&constant.to_array().ok()?, 0)? {
+    match constant_key(constant)? {
         Key::Number(number) => Some(number as f64),
         Key::Text(_) => None,
     }

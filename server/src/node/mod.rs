@@ -132,7 +132,7 @@ async fn run(options: &Serve, runtimes: &Runtimes, draining: &CancellationToken)
     let adopter = engine.clone();
     queries
         .spawn(async move {
-            adopter.upgrade_stored_sql().await?;
+            adopter.upgrade_from_format_1().await?;
             adopter.adopt_bundled_time_zones().await
         })
         .await??;

@@ -23,11 +23,22 @@ INSERT INTO sale (customer, at, day, amount, ratio, wait, photo, paid) VALUES
     (1, '1969-07-20 20:17:40.5+00', '0044-03-15 BC', 12.5, 0.1, '-1 mon 2 days', '\x00ff', true),
     (2, 'infinity', NULL, 1, 'NaN', NULL, NULL, NULL);
 SELECT nextval('ticket');
+CREATE TABLE shelf (code int, size int);
+CREATE TABLE crate (code int);
+INSERT INTO shelf VALUES (1, 2);
+INSERT INTO crate VALUES (3);
+CREATE VIEW whole AS TABLE shelf;
+CREATE VIEW sampled AS SELECT s.size FROM ONLY shelf AS s TABLESAMPLE bernoulli (100) REPEATABLE (1);
+CREATE VIEW starred AS SELECT crate.code FROM crate * UNION ALL (TABLE ONLY crate);
+ALTER TABLE shelf RENAME size TO width;
+ALTER TABLE shelf ADD depth int;
+ALTER TABLE crate RENAME TO box;
 """
 CHECK = """
 INSERT INTO "Sales".customer (name) VALUES ('new');
 INSERT INTO sale (customer) VALUES (3);
 TABLE "Sales".customer ORDER BY id; TABLE sale ORDER BY id; TABLE total ORDER BY amount;
+SELECT size FROM whole; TABLE whole; TABLE sampled; TABLE starred;
 SELECT nextval('ticket'), obj_description('sale'::regclass), col_description('sale'::regclass, 5);
 SELECT conname, contype FROM pg_constraint WHERE conrelid IN ('sale'::regclass, '"Sales".customer'::regclass) ORDER BY 1;
 SELECT indexname FROM pg_indexes WHERE schemaname IN ('public', 'Sales') ORDER BY 1;

@@ -83,6 +83,8 @@ async fn expressions_are_printed_as_sql() {
         "array_agg(id) OVER (ORDER BY id)",
         "string_agg(word, ',' ORDER BY id)",
         "string_agg(word, ',') FILTER (WHERE id > 1)",
+        "array_agg(DISTINCT id ORDER BY id DESC)",
+        "mode() WITHIN GROUP (ORDER BY id NULLS FIRST)",
         "json_object_agg(word, id)",
         "percentile_cont(0.5) WITHIN GROUP (ORDER BY ratio)",
         "rank() OVER (ORDER BY list)",

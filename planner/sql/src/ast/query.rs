@@ -1,6 +1,7 @@
 //! Queries.
 
 use super::{Call, Expr, NewName, ObjectName, Over, SortKey, TypeName, Window};
+use crate::lexer::Span;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Query {
@@ -190,6 +191,10 @@ pub enum TableRef {
         name: ObjectName,
         alias: Option<Alias>,
         sample: Option<Box<Sample>>,
+        /// This covers the name, and a `TABLE`, `ONLY` or `*` that goes with it.
+        span: Span,
+        /// Whether it is written as the query `TABLE name`.
+        is_whole_query: bool,
     },
     /// One call, or those of `ROWS FROM`.
     Functions {
@@ -221,6 +226,8 @@ pub struct Sample {
     pub method: ObjectName,
     pub args: Vec<Expr>,
     pub seed: Option<Expr>,
+    /// This starts at the word `TABLESAMPLE`.
+    pub span: Span,
 }
 
 #[derive(Clone, Debug, PartialEq)]

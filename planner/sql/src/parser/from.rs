@@ -105,10 +105,14 @@ impl Parser<'_> {
         if is_lateral || self.at("ROWS FROM") || self.at_call() {
             return self.function_ref();
         }
+        let start = self.offset();
+        let name = self.relation()?;
         Ok(TableRef::Relation {
-            name: self.relation()?,
+            name,
+            span: self.span_from(start),
             alias: self.alias()?,
-            sample: self.clause("TABLESAMPLE", Self::sample)?.map(Box::new),
+            sample: self.sample()?.map(Box::new),
+            is_whole_query: false,
         })
     }
 
@@ -157,13 +161,17 @@ impl Parser<'_> {
         Ok(Some(Alias { name, columns }))
     }
 
-    /// Reads what follows `TABLESAMPLE`.
-    fn sample(&mut self) -> Result<Sample> {
-        Ok(Sample {
+    fn sample(&mut self) -> Result<Option<Sample>> {
+        let start = self.offset();
+        if !self.accept("TABLESAMPLE") {
+            return Ok(None);
+        }
+        Ok(Some(Sample {
             method: self.function_name()?,
             args: self.parenthesized_list(Self::expr)?,
             seed: self.clause("REPEATABLE", |parser| parser.parenthesized(Self::expr))?,
-        })
+            span: self.span_from(start),
+        }))
     }
 
     fn function_ref(&mut self) -> Result<TableRef> {

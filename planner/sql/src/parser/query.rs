@@ -165,9 +165,12 @@ impl Parser<'_> {
             let rows = self.list(|parser| parser.parenthesized_list(Self::expr))?;
             return Ok(QueryBody::Values(rows));
         }
+        let start = self.offset();
         if self.accept("TABLE") {
             let table = TableRef::Relation {
                 name: self.relation()?,
+                span: self.span_from(start),
+                is_whole_query: true,
                 alias: None,
                 sample: None,
             };

@@ -64,11 +64,7 @@ pub fn signatures(registry: &FunctionRegistry) -> Vec<Routine> {
     }
     routines.extend(typed_aggregates());
     routines.extend(aggregate::of_any_type().map(|name| of_any_type(name, 'a')));
-    routines.extend(
-        window::FUNCTIONS
-            .split(' ')
-            .map(|name| of_any_type(name, 'w')),
-    );
+    routines.extend(window::FUNCTIONS.map(|name| of_any_type(name, 'w')));
     routines
 }
 

@@ -23,12 +23,23 @@ use crate::plan::expr::column;
 /// Errors give this name to the parts of a call over a window.
 const DEFINITION: &str = "window definitions";
 
-/// The names of the window functions that are not aggregates, with a space between each two.
-pub(super) const FUNCTIONS: &str = "row_number rank dense_rank percent_rank cume_dist ntile \
-                                    lag lead first_value last_value nth_value";
+/// The names of the window functions that are not aggregates.
+pub(super) const FUNCTIONS: [&str; 11] = [
+    "row_number",
+    "rank",
+    "dense_rank",
+    "percent_rank",
+    "cume_dist",
+    "ntile",
+    "lag",
+    "lead",
+    "first_value",
+    "last_value",
+    "nth_value",
+];
 
 pub(super) fn is_window_function(name: &str) -> bool {
-    FUNCTIONS.split(' ').any(|known| known == name)
+    FUNCTIONS.contains(&name)
 }
 
 /// A call of a window function that is not an aggregate, with its arguments cast.

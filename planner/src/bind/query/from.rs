@@ -128,6 +128,7 @@ impl Binder<'_> {
                 name,
                 alias,
                 sample,
+                ..
             } => {
                 let bound = self.relation(name, sample.as_deref())?;
                 named(bound, Some(name.last().into()), alias.as_ref())

@@ -4,10 +4,10 @@
 //! scalar function finishes the value from that state.
 
 use covey_exec::functions::aggregate::statistics::{Dispersion, is_statistic, pair_statistic};
-use covey_exec::functions::declaration::Function;
+use covey_exec::functions::declaration::{Arrangement, Call};
 
 use super::fragment::{Elements, Sql};
-use super::{Expr, Scope};
+use super::{Expr, Scope, sort_direction};
 use crate::plan::readable;
 
 /// Gives SQL's name for an aggregate. Several statistics can share their moments, which then go by
@@ -31,23 +31,25 @@ fn statistic_of(column: &str) -> Option<&str> {
 /// Says what an aggregate that collects its rows has in each of them.
 #[derive(Clone, Copy)]
 enum RowLayout {
-    /// A row has this many arguments, and then the sort keys.
-    Arguments(usize),
+    /// A row has the arguments, and then the sort keys.
+    Arguments,
     /// A row has the key of `WITHIN GROUP` twice: as the value, and to sort by.
     WithinGroup,
 }
 
 impl Scope<'_> {
     /// Prints a call that finishes an aggregate. The result is `None` for any other function.
-    pub(super) fn finished_aggregate(self, function: &Function, args: &[Expr]) -> Option<Sql> {
+    pub(super) fn finished_aggregate(self, call: &Call, args: &[Expr]) -> Option<Sql> {
+        let function = call.function();
         let (state, other_args) = args.split_first()?;
         let (name, layout) = match function.name {
             name if is_statistic(function) => return Some(renamed(self.print(state), name)),
             "interval_of_parts" => return sum_of_intervals(self.print_all(args)),
-            "array_of_rows" => ("array_agg", RowLayout::Arguments(1)),
-            "string_agg" | "bytea_agg" => ("string_agg", RowLayout::Arguments(2)),
-            name @ ("json_agg" | "jsonb_agg") => (name, RowLayout::Arguments(1)),
-            name @ ("json_object_agg" | "jsonb_object_agg") => (name, RowLayout::Arguments(2)),
+            "array_of_rows" => ("array_agg", RowLayout::Arguments),
+            "string_agg" | "bytea_agg" => ("string_agg", RowLayout::Arguments),
+            name @ ("json_agg" | "jsonb_agg" | "json_object_agg" | "jsonb_object_agg") => {
+                (name, RowLayout::Arguments)
+            }
             name @ ("mode" | "percentile_cont" | "percentile_disc") => {
                 (name, RowLayout::WithinGroup)
             }
@@ -55,8 +57,10 @@ impl Scope<'_> {
         };
         let state = self.print(state);
         let direct_args = self.print_all(other_args);
+        let arrangement = call.arrangement()?;
         let row = state.elements.as_deref();
-        let call = row.and_then(|row| collecting_call(name, layout, row, &direct_args));
+        let call =
+            row.and_then(|row| collecting_call(name, layout, arrangement, row, &direct_args));
         // A row of constants has been folded into one array, and has no elements to show.
         Some(call.unwrap_or_else(|| renamed(state, name)))
     }
@@ -73,18 +77,32 @@ fn renamed(state: Sql, name: &str) -> Sql {
     }
 }
 
-fn collecting_call(name: &str, layout: RowLayout, row: &Elements, direct: &[Sql]) -> Option<Sql> {
+fn collecting_call(
+    name: &str,
+    layout: RowLayout,
+    arrangement: &Arrangement,
+    row: &Elements,
+    direct: &[Sql],
+) -> Option<Sql> {
+    let argument_count = row.values.len().checked_sub(arrangement.order.len())?;
+    let (args, keys) = row.values.split_at(argument_count);
+    let mut keys = keys.to_vec();
+    for (key, order) in keys.iter_mut().zip(&arrangement.order) {
+        *key += sort_direction(!order.is_ascending, order.has_nulls_first);
+    }
     let mut text = match layout {
-        RowLayout::Arguments(count) => {
-            let (args, keys) = row.values.split_at_checked(count)?;
+        RowLayout::Arguments => {
             let mut arguments = args.join(", ");
+            if arrangement.is_distinct {
+                arguments.insert_str(0, "DISTINCT ");
+            }
             if !keys.is_empty() {
                 arguments += &format!(" ORDER BY {}", keys.join(", "));
             }
             format!("{name}({arguments})")
         }
         RowLayout::WithinGroup => {
-            let key = row.values.first()?;
+            let key = keys.first()?;
             let arguments = Sql::list(direct);
             format!("{name}({arguments}) WITHIN GROUP (ORDER BY {key})")
         }

@@ -120,7 +120,7 @@ impl Scope<'_> {
             }
             ("subquery", [step]) => Sql::atom(format!("({})", subquery_name(constant(step)?))),
             ("fail", []) => Sql::atom(format!("error({})", quoted_text(&call.error()?.message))),
-            _ => self.finished_aggregate(call.function(), args)?,
+            _ => self.finished_aggregate(call, args)?,
         };
         Some(sql.typed(Some(call.result_type())))
     }

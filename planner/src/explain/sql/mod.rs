@@ -99,13 +99,16 @@ fn all(predicates: impl Iterator<Item = Sql>) -> String {
 }
 
 fn sort_key(value: Sql, key: &PhysicalSortExpr) -> String {
-    let direction = match (key.options.descending, key.options.nulls_first) {
+    value.text + sort_direction(key.options.descending, key.options.nulls_first)
+}
+
+fn sort_direction(is_descending: bool, has_nulls_first: bool) -> &'static str {
+    match (is_descending, has_nulls_first) {
         (false, false) => "",
         (false, true) => " NULLS FIRST",
         (true, true) => " DESC",
         (true, false) => " DESC NULLS LAST",
-    };
-    value.text + direction
+    }
 }
 
 /// Prints only which columns an expression reads.

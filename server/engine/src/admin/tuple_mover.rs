@@ -83,12 +83,7 @@ async fn ask_primaries(
 ) -> Result<()> {
     let mut calls = Vec::new();
     for node in cluster.nodes() {
-        let shards: Vec<_> = node
-            .subscriptions
-            .iter()
-            .filter(|(_, subscription)| subscription.is_primary)
-            .map(|(&shard, _)| shard)
-            .collect();
+        let shards: Vec<_> = node.primary_shards().collect();
         if shards.is_empty() {
             continue;
         }

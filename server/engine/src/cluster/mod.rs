@@ -7,6 +7,7 @@ mod link;
 mod liveness;
 mod load;
 mod load_log;
+mod outdated;
 mod outlook;
 mod participation;
 mod peer_stream;

@@ -7,16 +7,17 @@
 use std::sync::Arc;
 
 use covey_exec::peer::Peer;
-use covey_planner::bind::{differed_in_format_1, follows_zone_rules};
+use covey_planner::bind::follows_zone_rules;
 use covey_sql::error::Result;
 use covey_sql::types::datetime::ZoneRules;
 use covey_sql::types::datetime::tzdata::{Tzdata, bundled_version};
 use covey_storage::Error as StorageError;
-use covey_storage::catalog::{Catalog, Change, Derivation, Freshness, TimeZones};
+use covey_storage::catalog::{Change, TimeZones};
 use covey_storage::ids::ObjectId;
 use covey_storage::retry::Backoff;
 
 use super::Engine;
+use super::outdated::{Outdated, outdated_projections};
 use super::requests::UseTimeZones;
 
 impl Engine {
@@ -56,10 +57,11 @@ impl Engine {
             if replaces == Some(zones.id) {
                 return Ok(Vec::new());
             }
-            let ViewEdits {
+            let rules = ZoneRules::unpacked(&zones)?;
+            let Outdated {
                 tables,
                 mut changes,
-            } = outdated_projections(&catalog, ZoneRules::unpacked(&zones)?)?;
+            } = outdated_projections(&catalog, |formula| follows_zone_rules(formula, rules))?;
             changes.push(Change::SetTimeZones { replaces, zones });
             match log.commit(Some(self.storage.incarnation), changes).await {
                 Ok(_) => return Ok(tables),
@@ -100,42 +102,4 @@ fn pack_over(mut data: Tzdata, current: Option<&TimeZones>) -> Result<Arc<TimeZo
         newest_bundle = newest_bundle.max(&current.newest_bundle);
     }
     Ok(Arc::new(data.pack(newest_bundle)?))
-}
-
-/// The projections that new rules put out of date.
-#[derive(Default)]
-struct ViewEdits {
-    /// The table of each projection.
-    tables: Vec<ObjectId>,
-    /// The change that empties each projection.
-    changes: Vec<Change>,
-}
-
-/// Finds the projections whose values follow the rules. The first rules come with the upgrade from
-/// format version 1, which also outdates the projections that it computed otherwise.
-fn outdated_projections(catalog: &Catalog, rules: ZoneRules) -> Result<ViewEdits> {
-    let is_upgrade = catalog.format_2_since().is_none();
-    let mut outdated = ViewEdits::default();
-    for table in catalog.tables() {
-        for (derived, rows) in catalog.derived(table) {
-            let origin = match rows.origin {
-                Some(origin) if origin.freshness != Freshness::Stale => origin,
-                _ => continue,
-            };
-            let mut is_outdated = false;
-            for computed in derived.computed.values() {
-                is_outdated |= follows_zone_rules(&computed.formula, rules)?;
-                is_outdated |= is_upgrade && differed_in_format_1(&computed.formula)?;
-            }
-            if is_outdated {
-                outdated.tables.push(table.id);
-                outdated.changes.push(Change::Derive {
-                    projection: derived.id,
-                    generation: origin.generation,
-                    step: Derivation::AbandonRefresh,
-                });
-            }
-        }
-    }
-    Ok(outdated)
 }

@@ -169,7 +169,7 @@ impl Call {
         self.context.style.as_ref().unwrap_or(&Style::STORED)
     }
 
-    pub(crate) fn arrangement(&self) -> Option<&Arrangement> {
+    pub fn arrangement(&self) -> Option<&Arrangement> {
         self.context.arrangement.as_ref()
     }
 

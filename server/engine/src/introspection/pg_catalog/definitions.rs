@@ -4,6 +4,7 @@ use arrow::compute::SortOptions;
 use covey_planner::bind::{Binder, Mention, Parameters, ViewEdits};
 use covey_sql::ast;
 use covey_sql::error::Result;
+use covey_sql::lexer::Span;
 use covey_sql::names::{quoted, quoted_if_needed};
 use covey_sql::parser::{parse_expr, parse_index};
 use covey_sql::text::{is_parenthesized, plain_spelling, replace_spans, replace_tokens};
@@ -18,8 +19,7 @@ pub(super) struct IndexKey<'a> {
     /// A key that is an expression has no column.
     pub(super) column: Option<&'a Column>,
     pub(super) text: String,
-    pub(super) is_descending: bool,
-    pub(super) has_nulls_first: bool,
+    pub(super) direction: SortOptions,
 }
 
 pub(super) struct Index<'a> {
@@ -88,8 +88,7 @@ pub(super) fn direction_words(options: SortOptions) -> &'static str {
 
 impl IndexKey<'_> {
     fn with_direction(&self) -> String {
-        let options = SortOptions::new(self.is_descending, self.has_nulls_first);
-        self.text.clone() + direction_words(options)
+        self.text.clone() + direction_words(self.direction)
     }
 }
 
@@ -142,8 +141,10 @@ impl Viewpoint {
             IndexKey {
                 column,
                 text,
-                is_descending: false,
-                has_nulls_first: false,
+                direction: SortOptions {
+                    descending: false,
+                    nulls_first: false,
+                },
             }
         };
         let Rule::Index { body: stored, .. } = rule else {
@@ -162,22 +163,17 @@ impl Viewpoint {
         let current = |text: &str| with_current_columns(text, table, &stored.columns);
         let mut keys = Vec::new();
         for key in &body.keys {
-            let is_descending = !key.is_ascending;
-            let has_nulls_first = key.has_nulls_first;
             let name = key.value.parsed.unqualified_name();
             let named = stored
                 .columns
                 .iter()
                 .find(|(_, name_then)| name == Some(name_then));
-            let mut own = plain(named.and_then(|(id, _)| column_of(table, *id)));
-            if own.column.is_none() {
-                own.text = current(&key.value.text)?;
+            let mut index_key = plain(named.and_then(|(id, _)| column_of(table, *id)));
+            if index_key.column.is_none() {
+                index_key.text = current(&key.value.text)?;
             }
-            keys.push(IndexKey {
-                is_descending,
-                has_nulls_first,
-                ..own
-            });
+            index_key.direction = SortOptions::new(!key.is_ascending, key.has_nulls_first);
+            keys.push(index_key);
         }
         let condition = body
             .condition
@@ -331,16 +327,13 @@ impl Viewpoint {
             return Ok(format!(" {};", view.query.text));
         };
         // Only in a view of one relation with no `*` can an added or dropped column be ignored.
-        let is_simple = mentions.len() == 1 && !view.query.text.replace("(*)", "").contains('*');
-        let replaced = mentions
-            .iter()
-            .map(|mention| Ok((mention.span, self.current_source(mention, is_simple)?)));
-        let text = replace_spans(
-            &view.query.text,
-            replaced
-                .chain(literals.into_iter().map(Ok))
-                .collect::<Result<_>>()?,
-        );
+        let is_simple = matches!(&mentions[..], [only] if !only.is_whole_query)
+            && !view.query.text.replace("(*)", "").contains('*');
+        let mut edits = literals;
+        for mention in &mentions {
+            edits.extend(self.source_edits(&view.query.text, mention, is_simple)?);
+        }
+        let text = replace_spans(&view.query.text, edits);
         let text = self.with_current_sequences(&text, &view.query)?;
         let names = view.columns.iter().map(|(name, _)| name);
         if names.clone().eq(&column_names) {
@@ -350,9 +343,14 @@ impl Viewpoint {
         Ok(format!(" SELECT * FROM ({text}) AS renamed ({names});"))
     }
 
-    /// Writes a relation that a view mentions, so that it has the name and the columns that it had
-    /// when the view was made.
-    fn current_source(&self, mention: &Mention, is_simple: bool) -> Result<String> {
+    /// Rewrites a relation that a view's text mentions, so that it has the name and the columns
+    /// that it had when the view was made.
+    fn source_edits(
+        &self,
+        text: &str,
+        mention: &Mention,
+        is_simple: bool,
+    ) -> Result<Vec<(Span, String)>> {
         let binding = &mention.binding;
         let relation = self.catalog.objects().get(binding.object);
         let class = Class::Stored(relation.ok_or(covey_storage::Error::Dropped)?);
@@ -368,14 +366,27 @@ impl Viewpoint {
             || is_simple && binding.columns.iter().all(is_kept_or_unused);
 
         let mut source = self.shown_name(class);
+        let old_name = mention.name.last();
+        if has_same_columns && class.name() == old_name {
+            return Ok(vec![(mention.name.span, source)]);
+        }
+        let mut edits = Vec::new();
         if !has_same_columns {
+            // Only a table can be sampled, so the clause moves into the subquery.
+            if let Some(sample) = mention.sample {
+                source = format!("{source} {}", &text[sample.range()]);
+                edits.push((sample, String::new()));
+            }
             let select_list = columns_as_bound(&binding.columns, &current_columns);
             source = format!("(SELECT {select_list} FROM {source})");
         }
-        let has_same_name = has_same_columns && class.name() == mention.name;
-        if !mention.has_alias && !has_same_name {
-            source += &format!(" AS {}", quoted_if_needed(&mention.name));
+        if !mention.has_alias {
+            source = format!("{source} AS {}", quoted_if_needed(old_name));
         }
-        Ok(source)
+        if mention.is_whole_query {
+            source = format!("SELECT * FROM {source}");
+        }
+        edits.push((mention.span, source));
+        Ok(edits)
     }
 }

@@ -87,10 +87,10 @@ fn describe_index(index: Index, row: &mut Row) {
                 .map_or(0, |column| collation_oid(column.sql_type)),
         );
         let mut option = 0;
-        if key.is_descending {
+        if key.direction.descending {
             option |= DESCENDING;
         }
-        if key.has_nulls_first {
+        if key.direction.nulls_first {
             option |= NULLS_FIRST;
         }
         options.push(option);
