@@ -259,7 +259,9 @@ impl<'a> Scope<'a> {
                 || source.arrow() == target.arrow()
                 || (source.is_integer() && target.is_integer())
         });
-        if is_no_op || functions::is_cast_of_part(&operand, target) {
+        // Nothing widens to bytes, so such an operand is a sort key, which is printed as its value.
+        let is_of_sort_key = target == SqlType::Bytes;
+        if is_no_op || is_of_sort_key || functions::is_cast_of_part(&operand, target) {
             operand
         } else {
             operand.cast(&target.name()).typed(Some(target))
