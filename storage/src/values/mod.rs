@@ -1,6 +1,7 @@
 //! SQL's types as they are stored, and summaries of a column's values.
 
 mod bounds;
+pub mod decimal;
 mod encoded;
 mod fingerprint;
 pub(crate) mod hash;
@@ -11,9 +12,10 @@ mod sketch;
 mod types;
 
 pub use self::bounds::{Bounds, Key};
+pub use self::decimal::{Decimal, SmallDecimal};
 pub use self::encoded::{Blob, RowSet, Rows};
 pub use self::fingerprint::fingerprints;
 pub use self::interval::{DAY_MICROS, Interval, SECOND_MICROS};
 pub use self::predicate::Predicate;
 pub use self::sketch::DistinctSketch;
-pub use self::types::{DisplayScale, Element, IntervalFields, Numeric, Opaque, Registry, SqlType};
+pub use self::types::{Element, FixedPoint, IntervalFields, Numeric, Opaque, Registry, SqlType};

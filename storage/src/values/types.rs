@@ -8,6 +8,8 @@ use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::decimal::{SMALL_DIGITS, VARIABLE_NUMERIC};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum SqlType {
     Boolean,
@@ -139,45 +141,54 @@ impl<'de> Deserialize<'de> for Element {
     }
 }
 
-/// A decimal of `precision` digits, `scale` of them after the point.
+/// What a `numeric` type says of its values' digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Numeric {
+pub enum Numeric {
+    /// With no modifier, each value has a size and a scale of its own.
+    Bare,
+    /// The user wrote `numeric(precision, scale)`, to which values are rounded.
+    Declared { precision: u16, scale: i16 },
+    /// Clients see no modifier, but the types that a value is computed from prove its digits.
+    Computed(FixedPoint),
+}
+
+/// Every finite value has exactly `scale` decimal places, and at most `precision` digits in all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FixedPoint {
     pub precision: u8,
     pub scale: u8,
-    #[serde(rename = "places")]
-    pub display_scale: DisplayScale,
 }
 
-/// How many decimal places a numeric shows. PostgreSQL keeps this in each value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum DisplayScale {
-    /// The user wrote `numeric(p, s)`: values are rounded to the scale, and show all of it.
-    Declared,
-    /// Trailing zeros are dropped, down to this many places.
-    AtLeast(u8),
-    /// Trailing zeros are dropped as for `AtLeast`, but 16 significant digits are shown, as
-    /// PostgreSQL shows a quotient.
-    Quotient(u8),
-}
-
-impl Numeric {
-    pub const MAX_DIGITS: u8 = 38;
-    /// `numeric` with no modifier.
-    pub const BARE: Self = Self {
-        precision: Self::MAX_DIGITS,
-        scale: 18,
-        display_scale: DisplayScale::AtLeast(0),
-    };
+impl FixedPoint {
+    /// Gives `None` if that many digits do not fit a fixed-point column.
+    pub fn with_digits(whole_digits: u32, scale: u32) -> Option<Self> {
+        let precision = whole_digits.checked_add(scale)?.max(1);
+        (precision <= SMALL_DIGITS.into()).then_some(Self {
+            precision: precision as u8,
+            scale: scale as u8,
+        })
+    }
 
     pub fn whole_digits(self) -> u8 {
         self.precision - self.scale
     }
+}
 
-    /// The fewest decimal places that a value shows.
-    pub fn min_display_scale(self) -> u8 {
-        match self.display_scale {
-            DisplayScale::Declared => self.scale,
-            DisplayScale::AtLeast(min) | DisplayScale::Quotient(min) => min,
+impl Numeric {
+    /// Gives the type of a result that is known to have exactly this scale, and no more whole digits.
+    pub fn computed(whole_digits: u32, scale: u32) -> Self {
+        FixedPoint::with_digits(whole_digits, scale).map_or(Self::Bare, Self::Computed)
+    }
+
+    /// Gives the digits of a type whose columns are fixed-point, or `None` if they are variable.
+    pub fn fixed_point(self) -> Option<FixedPoint> {
+        match self {
+            Self::Bare => None,
+            Self::Declared { precision, scale } => {
+                let scale = u16::try_from(scale).ok()?;
+                FixedPoint::with_digits(precision.checked_sub(scale)?.into(), scale.into())
+            }
+            Self::Computed(digits) => Some(digits),
         }
     }
 }
@@ -191,9 +202,10 @@ impl SqlType {
             Self::BigInt | Self::Time(_) | Self::Oid => DataType::Int64,
             Self::Real => DataType::Float32,
             Self::Double => DataType::Float64,
-            Self::Numeric(numeric) => {
-                DataType::Decimal128(numeric.precision, numeric.scale.cast_signed())
-            }
+            Self::Numeric(numeric) => match numeric.fixed_point() {
+                Some(digits) => DataType::Decimal128(digits.precision, digits.scale.cast_signed()),
+                None => VARIABLE_NUMERIC,
+            },
             Self::Text
             | Self::Varchar(_)
             | Self::Char(_)
@@ -256,6 +268,8 @@ impl SqlType {
     pub fn array(self) -> Self {
         match self {
             Self::Array(element) | Self::Vector(element) => Self::Array(element),
+            // Each element keeps its own digits.
+            Self::Numeric(Numeric::Computed(_)) => Self::Numeric(Numeric::Bare).array(),
             element => Self::Array(element.into()),
         }
     }
@@ -280,6 +294,11 @@ impl SqlType {
         self.is_integer() || self.is_float() || matches!(self, Self::Numeric(_))
     }
 
+    /// Whether it is a `numeric` whose values each have their own scale.
+    pub fn is_variable_numeric(self) -> bool {
+        matches!(self, Self::Numeric(numeric) if numeric.fixed_point().is_none())
+    }
+
     pub fn is_text(self) -> bool {
         matches!(
             self,
@@ -293,11 +312,7 @@ impl fmt::Display for SqlType {
         let name = self.name();
         match *self {
             Self::Varchar(Some(length)) | Self::Char(Some(length)) => write!(f, "{name}({length})"),
-            Self::Numeric(Numeric {
-                precision,
-                scale,
-                display_scale: DisplayScale::Declared,
-            }) => {
+            Self::Numeric(Numeric::Declared { precision, scale }) => {
                 write!(f, "{name}({precision},{scale})")
             }
             Self::Timestamp(Some(precision))
