@@ -14,6 +14,7 @@ VALUES = {
     "float4": 0.5,
     "float8": -0.25,
     "numeric(10, 3)": Decimal("-12345.670"),
+    "numeric": Decimal("1234567890123456789012345.678901234567890123456789"),
     "varchar(5)": "é'",
     "char(3)": "ab ",
     "bytea": b"\x00\xff",

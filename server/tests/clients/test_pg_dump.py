@@ -23,6 +23,8 @@ INSERT INTO sale (customer, at, day, amount, ratio, wait, photo, paid) VALUES
     (1, '1969-07-20 20:17:40.5+00', '0044-03-15 BC', 12.5, 0.1, '-1 mon 2 days', '\x00ff', true),
     (2, 'infinity', NULL, 1, 'NaN', NULL, NULL, NULL);
 SELECT nextval('ticket');
+CREATE TABLE share AS SELECT 1 / 3.0 AS part;
+INSERT INTO share VALUES (19.90), (1e40 / 7), (1e-30), ('NaN'), ('-Infinity');
 CREATE TABLE shelf (code int, size int);
 CREATE TABLE crate (code int);
 INSERT INTO shelf VALUES (1, 2);
@@ -38,6 +40,7 @@ CHECK = """
 INSERT INTO "Sales".customer (name) VALUES ('new');
 INSERT INTO sale (customer) VALUES (3);
 TABLE "Sales".customer ORDER BY id; TABLE sale ORDER BY id; TABLE total ORDER BY amount;
+TABLE share ORDER BY part;
 SELECT size FROM whole; TABLE whole; TABLE sampled; TABLE starred;
 SELECT nextval('ticket'), obj_description('sale'::regclass), col_description('sale'::regclass, 5);
 SELECT conname, contype FROM pg_constraint WHERE conrelid IN ('sale'::regclass, '"Sales".customer'::regclass) ORDER BY 1;

@@ -215,6 +215,15 @@ async fn numerics_and_intervals_have_postgresqls_binary_forms() {
         ("numeric", "0.00001", b"\0\x01\xff\xfe\0\0\0\x05\x03\xe8"),
         ("numeric", "20000", b"\0\x01\0\x01\0\0\0\0\0\x02"),
         ("numeric", "0.0", b"\0\0\0\0\0\0\0\x01"),
+        ("numeric", "NaN", b"\0\0\0\0\xc0\0\0\0"),
+        ("numeric", "Infinity", b"\0\0\0\0\xd0\0\0\x20"),
+        ("numeric", "-Infinity", b"\0\0\0\0\xf0\0\0\x20"),
+        (
+            "numeric",
+            "100020003000400050006.000700080009001000110",
+            b"\0\x0b\0\x05\0\0\0\x15\0\x01\0\x02\0\x03\0\x04\0\x05\0\x06\
+              \0\x07\0\x08\0\x09\0\x0a\0\x0b",
+        ),
         (
             "interval",
             "1 year 2 days 00:00:00.000003",

@@ -84,7 +84,7 @@ impl Rows {
             && sorted.all(|(left, right)| self.are_same(left, right, &all_columns))
     }
 
-    /// The rows in an order that the far digits of fractions do not change.
+    /// The rows in an order that the far digits of floats do not change.
     fn sorted(&self) -> Vec<&Row> {
         let mut rows = self.values.iter().collect_vec();
         rows.sort_by_cached_key(|&row| (self.rounded_row(row), row));
@@ -102,31 +102,20 @@ impl Rows {
         columns
             .iter()
             .all(|&column| match (&left[column], &right[column]) {
-                (Some(left), Some(right)) => is_same_value(left, right, &self.types[column]),
+                (Some(left), Some(right)) => {
+                    let sql_type = &self.types[column];
+                    rounded(left, sql_type) == rounded(right, sql_type)
+                }
                 (left, right) => left == right,
             })
     }
 }
 
-fn is_same_value(left: &str, right: &str, sql_type: &Type) -> bool {
-    // Whole numbers must agree in every digit.
-    if *sql_type == Type::NUMERIC && is_whole(left) && is_whole(right) {
-        return left.split('.').next() == right.split('.').next();
-    }
-    rounded(left, sql_type) == rounded(right, sql_type)
-}
-
-fn is_whole(number: &str) -> bool {
-    number
-        .split_once('.')
-        .is_none_or(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'))
-}
-
-/// The part of a value that counts. A `numeric` or a float counts to 12 digits, and zero has no
-/// sign. Any other value is its text.
+/// The part of a value that counts. A float counts to 12 digits, and its zero has no sign. Any
+/// other value is its text.
 fn rounded(value: &str, sql_type: &Type) -> String {
     match value.parse::<f64>() {
-        Ok(number) if [Type::NUMERIC, Type::FLOAT8].contains(sql_type) => {
+        Ok(number) if *sql_type == Type::FLOAT8 => {
             format!("{:.11e}", number + 0.0)
         }
         _ => value.into(),
@@ -157,25 +146,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_far_digits_of_a_fraction_may_differ() {
+    fn only_the_far_digits_of_a_float_may_differ() {
         let one = |sql_type: &Type, value: &str| Rows {
             types: vec![sql_type.clone()],
             values: vec![vec![Some(value.into())]],
         };
         for (sql_type, ours, right, agree) in [
-            (
-                Type::NUMERIC,
-                "0.333333333333333333",
-                "0.33333333333333333333",
-                true,
-            ),
-            (
-                Type::NUMERIC,
-                "3074457345618258602.333333",
-                "3074457345618258602",
-                true,
-            ),
-            (Type::NUMERIC, "2.0", "2.000", true),
+            (Type::FLOAT8, "0.30000000000000004", "0.3", true),
+            (Type::NUMERIC, "0.30000000000000004", "0.3", false),
+            (Type::NUMERIC, "2.0", "2.000", false),
+            (Type::NUMERIC, "2.0", "2.0", true),
             (
                 Type::NUMERIC,
                 "9223372036854770000",

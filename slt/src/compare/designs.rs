@@ -6,7 +6,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 
 use super::pick;
 
-const LAYOUTS: [&str; 7] = [
+const LAYOUTS: [&str; 8] = [
     "",
     "UNSEGMENTED ALL NODES",
     "ORDER BY f, s SEGMENTED BY HASH(i) ALL NODES",
@@ -14,14 +14,17 @@ const LAYOUTS: [&str; 7] = [
     "ORDER BY d SEGMENTED BY HASH(s, f) ALL NODES",
     "ORDER BY i, j SEGMENTED BY HASH(i) ALL NODES",
     "ORDER BY s, id SEGMENTED BY HASH(s) ALL NODES",
+    "ORDER BY m SEGMENTED BY HASH(m) ALL NODES",
 ];
 
-const PARTITIONS: [&str; 6] = ["i % 3", "p", "s", "extract(year FROM d)", "f", "n"];
+const PARTITIONS: [&str; 7] = ["i % 3", "p", "s", "extract(year FROM d)", "f", "n", "m"];
 
 /// The grammar has queries that group by these, and ask for these aggregates.
-const KEYS: [&str; 6] = ["i", "j", "s", "p", "f", "d"];
-const AGGREGATES: [&str; 9] = [
+const KEYS: [&str; 7] = ["i", "j", "s", "p", "f", "d", "m"];
+const AGGREGATES: [&str; 11] = [
     "sum(n)",
+    "sum(m)",
+    "max(m)",
     "sum(b)",
     "sum(j)",
     "count(v)",

@@ -16,8 +16,12 @@ const VIEWS: [&str; 2] = ["v1", "v2"];
 pub(super) const CLEAR: &str =
     "DROP TABLE IF EXISTS t1, t2, t3, t4 CASCADE; RESET TimeZone; RESET DateStyle";
 
+const FIXED_COLUMN: &str = "n numeric(12, 2)";
+/// None of this column's values has trailing zeros, so those that are equal are written alike.
+const BARE_COLUMN: &str = "m numeric";
+
 /// Each column with its values, the ordinary ones first.
-const COLUMNS: [(&str, &[&str]); 13] = [
+const COLUMNS: [(&str, &[&str]); 14] = [
     (
         "i int",
         &[
@@ -49,7 +53,7 @@ const COLUMNS: [(&str, &[&str]); 13] = [
         ],
     ),
     (
-        "n numeric(12, 2)",
+        FIXED_COLUMN,
         &[
             "1",
             "1.5",
@@ -59,6 +63,23 @@ const COLUMNS: [(&str, &[&str]); 13] = [
             "0.01",
             "100",
             "9999999999.99",
+        ],
+    ),
+    (
+        BARE_COLUMN,
+        &[
+            "1",
+            "1.5",
+            "0",
+            "-2.25",
+            "100",
+            "0.33333333333333333333",
+            "123456789012.5",
+            "-0.000000000000000000000000000007",
+            "99999999999999999999999999999999999999",
+            "100000000000000000000000000000000000000",
+            "-1234567890123456789012345.678901234567890123456789",
+            "-1234567890123456789012345.678901234567890123456788",
         ],
     ),
     (
@@ -223,11 +244,14 @@ fn filled_table(
         statements.push(extension(create));
     }
 
-    let skew = rng.random_range(1..5);
-    let null_share = rng.random_range(0.0..0.4);
+    let distribution = Distribution {
+        skew: rng.random_range(1..5),
+        null_share: rng.random_range(0.0..0.4),
+        special_share: pick(rng, &[0.0, 0.0, 0.1]),
+    };
     for insert in 0..insert_count {
         let ids = insert * rows_per_insert..(insert + 1) * rows_per_insert;
-        let rows = ids.map(|id| row(rng, id, skew, null_share)).join(", ");
+        let rows = ids.map(|id| row(rng, id, &distribution)).join(", ");
         statements.push(standard(format!("INSERT INTO {table} VALUES {rows}")));
         let event = match rng.random_range(0..24) {
             0 | 1 => extension("SELECT do_tm_task('moveout')".into()),
@@ -248,15 +272,31 @@ fn filled_table(
     statements
 }
 
-/// One row of a `VALUES` list. The greater the skew, the more often a column has one of its
-/// ordinary values.
-fn row(rng: &mut StdRng, id: usize, skew: i32, null_share: f64) -> String {
+/// How a table's values are drawn.
+struct Distribution {
+    /// The greater the skew, the more often a column has one of its ordinary values.
+    skew: i32,
+    null_share: f64,
+    /// How often a numeric is NaN or infinite. Most tables have none, since one hides the rest of
+    /// a sum.
+    special_share: f64,
+}
+
+/// One row of a `VALUES` list.
+fn row(rng: &mut StdRng, id: usize, distribution: &Distribution) -> String {
     let mut values = vec![id.to_string()];
-    for (_, choices) in COLUMNS {
-        if rng.random_bool(null_share) {
+    for (definition, choices) in COLUMNS {
+        let specials: &[&str] = match definition {
+            FIXED_COLUMN => &["NaN"],
+            BARE_COLUMN => &["NaN", "Infinity", "-Infinity"],
+            _ => &[],
+        };
+        if rng.random_bool(distribution.null_share) {
             values.push("NULL".into());
+        } else if !specials.is_empty() && rng.random_bool(distribution.special_share) {
+            values.push(format!("'{}'", pick(rng, specials)));
         } else {
-            let fraction = rng.random::<f64>().powi(skew);
+            let fraction = rng.random::<f64>().powi(distribution.skew);
             let index = (fraction * choices.len() as f64) as usize;
             values.push(format!("'{}'", choices[index]));
         }

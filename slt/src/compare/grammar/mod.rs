@@ -1,6 +1,10 @@
 //! What generated queries are made of. Each has one right answer, whatever the plan and the order
 //! of rows.
 //!
+//! Of equal numerics that differ in scale, such as 1.0 and 1.00, a group, a set operation, `min` or
+//! a tie may give either. So wherever one value stands for its equals, its scale follows from it:
+//! in every relation `n` has two places and `m` no trailing zeros, and a `{num}` is trimmed.
+//!
 //! In a form, `{kind}` is a part of that kind, `#` a table, `@` a relation in scope, and `$x` and
 //! `$y` the relations that the form brings in. `{kind+xy}` sees those as well, and `{kind=x}` sees
 //! only that one. `@x` and `@y` are the last relations of those names.
@@ -24,7 +28,7 @@ pub(super) fn forms(kind: &str) -> &'static [&'static str] {
         "int" => values::INT,
         "short" => values::SHORT,
         "num" => values::NUM,
-        "money" => values::MONEY,
+        "fixed" => values::FIXED,
         "float" => values::FLOAT,
         "text" => values::TEXT,
         "bool" => values::BOOL,
@@ -42,13 +46,26 @@ pub(super) fn forms(kind: &str) -> &'static [&'static str] {
         "over" => calls::OVER,
         "frame" => calls::FRAME,
         "any" => &[
-            "{int}", "{int}", "{num}", "{float}", "{text}", "{bool}", "{date}", "{time}", "{span}",
-            "{array}", "{json}",
+            "{int}", "{int}", "{num}", "{num}", "{float}", "{text}", "{bool}", "{date}", "{time}",
+            "{span}", "{array}", "{json}",
         ],
         // Equal keys are written alike, so rows that are sorted by them can be compared as text.
         "key" => &[
-            "@.i", "@.j", "@.b", "@.n", "@.f", "@.s", "@.d", "@.z", "@.p", "@.a", "{int}",
-            "{text}", "{bool}",
+            "@.i",
+            "@.j",
+            "@.b",
+            "@.n",
+            "@.m",
+            "@.f",
+            "@.s",
+            "@.d",
+            "@.z",
+            "@.p",
+            "@.a",
+            "{int}",
+            "trim_scale({num})",
+            "{text}",
+            "{bool}",
         ],
         "link" => &[
             "@.i = @.i",
@@ -57,6 +74,7 @@ pub(super) fn forms(kind: &str) -> &'static [&'static str] {
             "@.s = @.v",
             "@.f = @.f",
             "@.n = @.i",
+            "@.m = @.n",
             "@.d = @.t",
             "{bool}",
         ],
@@ -68,6 +86,8 @@ pub(super) fn forms(kind: &str) -> &'static [&'static str] {
             "@x.s = @y.v",
             "@x.f = @y.f",
             "@x.n = @y.i",
+            "@x.m = @y.n",
+            "@x.m = round(@y.m, 3)",
         ],
         "pair" => &[
             "true",
@@ -85,6 +105,7 @@ pub(super) fn forms(kind: &str) -> &'static [&'static str] {
             "@.p",
             "@.f",
             "@.d",
+            "@.m",
             "lower(@.s)",
             "@.i % 3",
             "extract(year FROM @.d)",
@@ -97,6 +118,7 @@ pub(super) fn forms(kind: &str) -> &'static [&'static str] {
             "@.s {compare} 'a'",
             "@.i % 3 = 1",
             "@.f >= 0",
+            "@.m {compare} 1.50",
         ],
         "rolled" => &["@.j", "@.j", "@.i", "1", "@.i % 3"],
         "on_sets" => &[
@@ -146,6 +168,7 @@ pub(super) fn forms(kind: &str) -> &'static [&'static str] {
             "EXCLUDE TIES",
         ],
         "small" => &["1", "0", "2", "3", "7"],
+        "places" => &["0", "1", "2", "4", "-1", "-20", "19", "40"],
         "bound" => &["1", "1", "2", "NULL"],
         "unit" => &[
             "'day'",

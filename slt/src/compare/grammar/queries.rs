@@ -10,8 +10,12 @@ pub(super) const QUERY: &[&str] = &[
     "SELECT $x.id, {any=x}, {any=x}, {any=x} FROM # $x",
     "SELECT DISTINCT {key=x}, {key=x} FROM {source} $x {sorted}",
     "SELECT DISTINCT {key=x}, {json=x}, {time=x} FROM {from} $x",
-    "SELECT {int=x}, {text=x} FROM {source} $x {combine} SELECT {num=y}, {text=y} FROM {from} $y \
-     {sorted}",
+    "SELECT {int=x}, {text=x} FROM {source} $x {combine} SELECT trim_scale({num=y}), {text=y} \
+     FROM {from} $y {sorted}",
+    "SELECT {num=x} FROM {source} $x UNION ALL SELECT {num=y} FROM {from} $y",
+    "SELECT trim_scale(k) FROM (SELECT {num=x} k FROM {source} $x {combine} SELECT {num=y} FROM \
+     {from} $y) w",
+    "SELECT $x.id, {num=x}, {num=x}, {num=x} FROM {source} $x",
     "WITH w AS (SELECT * FROM {from} $x WHERE {bool=x}) SELECT $x.id, {any=xy} FROM w $x JOIN w \
      $y ON {link=xy}",
     "WITH RECURSIVE r (k) AS (SELECT {small} UNION SELECT ({int=x} % 9)::int FROM r JOIN # $x ON \
@@ -37,6 +41,7 @@ pub(super) const QUERY: &[&str] = &[
     "SELECT $x.id, $x.n FROM {source} $x WHERE {filter=x} AND NOT EXISTS (SELECT FROM t4 $y WHERE \
      {match=xy} AND {filter=y})",
     // Groups.
+    "SELECT trim_scale(k), count(*) FROM (SELECT {num=x} k FROM {source} $x) w GROUP BY k {sorted}",
     "SELECT {aggregate=x}, {aggregate=x} FROM {source} $x WHERE {bool=x}",
     "SELECT {key=x}, count(*), {aggregate=x}, {aggregate=x} FROM {source} $x GROUP BY 1 {sorted}",
     "SELECT {key=xy}, {aggregate=xy} FROM {from} $x, {from} $y WHERE {link=xy} GROUP BY 1 HAVING \
@@ -85,6 +90,8 @@ pub(super) const QUERY: &[&str] = &[
     "SELECT * FROM (SELECT id, s, row_number() OVER (PARTITION BY {grouped=x} ORDER BY n DESC, \
      id) r FROM # $x WHERE {filter=x}) w WHERE r <= {small}",
     // Sorts and limits.
+    "SELECT {num=x}, id FROM {unique} $x ORDER BY 1 {order}, 2",
+    "SELECT {num=x}, id FROM {unique} $x ORDER BY 1 {order}, 2 LIMIT {small}",
     "SELECT {key=x}, {key=x}, id FROM {source} $x WHERE {filter=x} {sorted}",
     "SELECT {key=x}, {key=x} FROM {source} $x ORDER BY 1 {order}, 2 {order} LIMIT {small} OFFSET \
      {small}",
@@ -112,8 +119,8 @@ pub(super) const QUERY: &[&str] = &[
 /// The queries of views. Each view is made in a session whose settings the queries do not share.
 pub(super) const VIEW: &[&str] = &[
     "SELECT * FROM # $x WHERE {dated=x} OR {bool=x}",
-    "SELECT id, i, j, b, n, f, s, v, {date=x} AS d, t, ({time=x})::timestamptz AS z, {dated=x} AS \
-     p, a, o FROM # $x",
+    "SELECT id, i, j, b, n, m, f, s, v, {date=x} AS d, t, ({time=x})::timestamptz AS z, {dated=x} \
+     AS p, a, o FROM # $x",
 ];
 
 /// Grouping sets of a query's first two items.
@@ -133,11 +140,12 @@ pub(super) const FROM: &[&str] = &[
     "{rows}",
     "(SELECT * FROM {from} $x UNION ALL SELECT * FROM # $x WHERE {bool=x})",
     "(SELECT $y.* FROM {rows} $x {join} # $y ON $x.i = $y.i)",
-    "(SELECT DISTINCT j::int AS id, i, j, b, n, f, s, v, NULL::date AS d, t, z, p, a, o FROM \
+    "(SELECT DISTINCT j::int AS id, i, j, b, n, m, f, s, v, NULL::date AS d, t, z, p, a, o FROM \
      {from} $x)",
-    "(SELECT id, i, j, b, n, f, s, v, d, t, z, p, a, NULL::jsonb AS o FROM (SELECT i, p, min(id) \
-     AS id, max(j) AS j, count(*) AS b, max(n) AS n, max(f) AS f, min(s) AS s, max(v) AS v, \
-     min(d) AS d, max(t) AS t, min(z) AS z, max(a) AS a FROM {from} $x GROUP BY {sets}) w)",
+    "(SELECT id, i, j, b, n, m, f, s, v, d, t, z, p, a, NULL::jsonb AS o FROM (SELECT i, p, \
+     min(id) AS id, max(j) AS j, count(*) AS b, max(n) AS n, min(m) AS m, max(f) AS f, min(s) AS \
+     s, max(v) AS v, min(d) AS d, max(t) AS t, min(z) AS z, max(a) AS a FROM {from} $x GROUP BY \
+     {sets}) w)",
 ];
 
 /// Relations in which each row has an `id` of its own.
@@ -150,12 +158,14 @@ pub(super) const ROWS: &[&str] = &[
     "(SELECT * FROM {rows} $x WHERE {bool=x})",
     "(SELECT * FROM {rows} $x ORDER BY {key=x} {order}, id LIMIT 7)",
     "(SELECT * FROM {rows} $x ORDER BY {key=x} {order})",
-    "(SELECT id, {int=x} AS i, j, b, {num=x} AS n, f, {text=x} AS s, v, d, t, z, {bool=x} AS p, \
-     a, o FROM {rows} $x)",
-    "(SELECT id, i, j, {running=x} AS b, n, f, s, v, d, t, z, p, a, o FROM {rows} $x)",
-    "(SELECT id, max(i) OVER {over=x} AS i, j, b, n, f, min(s) OVER {over=x} AS s, v, d, t, z, p, \
-     a, o FROM {rows} $x)",
+    "(SELECT id, {int=x} AS i, j, b, round({num=x}, 2) AS n, m, f, {text=x} AS s, v, d, t, z, \
+     {bool=x} AS p, a, o FROM {rows} $x)",
+    "(SELECT id, i, j, b, n, trim_scale({num=x}) AS m, f, s, v, d, t, z, p, a, o FROM {rows} $x)",
+    "(SELECT id, i, j, {running=x} AS b, n, m, f, s, v, d, t, z, p, a, o FROM {rows} $x)",
+    "(SELECT id, max(i) OVER {over=x} AS i, j, b, n, m, f, min(s) OVER {over=x} AS s, v, d, t, z, \
+     p, a, o FROM {rows} $x)",
     "(SELECT DISTINCT ON (b, j) * FROM {rows} $x ORDER BY b {order}, j, id)",
     "(SELECT * FROM {rows} $x WHERE random() < 2 ORDER BY {random})",
-    "(SELECT id, (random() * 0)::int + j AS i, j, b, n, f, s, v, d, t, z, p, a, o FROM {rows} $x)",
+    "(SELECT id, (random() * 0)::int + j AS i, j, b, n, m, f, s, v, d, t, z, p, a, o FROM {rows} \
+     $x)",
 ];
