@@ -2,17 +2,16 @@
 
 use arrow::array::{ArrayRef, ArrowNativeTypeOp};
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type,
-    Int64Type,
+    ArrowPrimitiveType, DataType, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
 };
 use covey_sql::error::Result;
 use covey_sql::types::SqlType::{self, BigInt, Double, Integer, Real, SmallInt};
 use covey_sql::types::float::canonical;
 use covey_sql::types::{NUMERIC, without_modifier};
 
-use super::numeric::{self, shape};
 use super::{
     Operator, decimal, division_by_zero, float_overflow, float_underflow, integer_out_of_range,
+    numeric,
 };
 use crate::functions::declaration::{Batch, Failure, Function, Operand, Signature, signature};
 
@@ -30,7 +29,7 @@ pub static MULTIPLY: Function = Function::batch("*", &of_each_number(product_typ
     compute(batch, Operator::Multiply)
 });
 
-pub static DIVIDE: Function = Function::batch("/", &of_each_number(quotient_type), |batch| {
+pub static DIVIDE: Function = Function::batch("/", &of_each_number(|_| NUMERIC), |batch| {
     compute(batch, Operator::Divide)
 })
 .with_failure(Failure::OnZeroDivisor);
@@ -67,7 +66,7 @@ fn absolute(batch: &Batch) -> Result<ArrayRef> {
         DataType::Int16 => batch.unary::<Int16Type, Int16Type>(i16::checked_abs, |_| overflow()),
         DataType::Int32 => batch.unary::<Int32Type, Int32Type>(i32::checked_abs, |_| overflow()),
         DataType::Int64 => batch.unary::<Int64Type, Int64Type>(i64::checked_abs, |_| overflow()),
-        _ => batch.unary::<Decimal128Type, Decimal128Type>(i128::checked_abs, |_| overflow()),
+        _ => decimal::absolute(batch),
     }
 }
 
@@ -83,15 +82,11 @@ const fn of_each_number(numeric_type: fn(&[Operand]) -> SqlType) -> [Signature; 
 }
 
 fn sum_type(args: &[Operand]) -> SqlType {
-    numeric::sum(shape(args[0].sql_type), shape(args[1].sql_type))
+    numeric::sum(args[0].sql_type, args[1].sql_type)
 }
 
 fn product_type(args: &[Operand]) -> SqlType {
-    numeric::product(shape(args[0].sql_type), shape(args[1].sql_type))
-}
-
-fn quotient_type(args: &[Operand]) -> SqlType {
-    numeric::quotient(shape(args[0].sql_type), shape(args[1].sql_type))
+    numeric::product(args[0].sql_type, args[1].sql_type)
 }
 
 /// Defines the kernel for one type of integer. A generic one would need Arrow's checked

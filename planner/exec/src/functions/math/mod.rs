@@ -2,14 +2,16 @@
 
 pub mod arithmetic;
 pub(super) mod bucket;
-pub(super) mod decimal;
+pub mod decimal;
 pub mod float;
 pub(super) mod integer;
 pub mod numeric;
+pub(super) mod transcendental;
 pub(super) mod trigonometry;
 
 use arrow::datatypes::DataType;
 use covey_sql::error::{Error, SqlState};
+pub(super) use covey_sql::types::numeric::arithmetic::division_by_zero;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Operator {
@@ -18,10 +20,6 @@ enum Operator {
     Multiply,
     Divide,
     Modulo,
-}
-
-pub(super) fn division_by_zero() -> Error {
-    SqlState::DIVISION_BY_ZERO.error("division by zero")
 }
 
 pub(super) fn integer_out_of_range(integer_type: &DataType) -> Error {
@@ -39,12 +37,4 @@ pub(super) fn float_overflow() -> Error {
 
 pub(super) fn float_underflow() -> Error {
     SqlState::NUMERIC_VALUE_OUT_OF_RANGE.error("value out of range: underflow")
-}
-
-pub(super) fn numeric_overflow() -> Error {
-    SqlState::NUMERIC_VALUE_OUT_OF_RANGE
-        .error("value is out of range for type numeric")
-        .with_detail(
-            "A numeric holds 38 digits, and a rounded result must keep 12 that are significant.",
-        )
 }

@@ -2,11 +2,10 @@
 
 use covey_exec::functions::declaration::{Function, Signature, signature};
 use covey_exec::functions::math::arithmetic::{ADD, DIVIDE, MULTIPLY, SUBTRACT};
-use covey_exec::functions::math::float::{EXP, LN, LOG10, POWER, SIGN, SQRT};
-use covey_exec::functions::math::numeric;
+use covey_exec::functions::math::decimal::NEGATE;
 use covey_sql::types::SqlType::{self, BigInt, Double, Integer, Real, SmallInt};
 use covey_sql::types::{NUMERIC, without_modifier};
-use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
+use datafusion::logical_expr::{Operator, binary_expr, lit};
 
 use super::Rewrite::Pure;
 use crate::bind::calls::unpack;
@@ -43,29 +42,7 @@ pub(super) static FUNCTIONS: &[&Function] = &[
         OF_TWO_INTEGERS,
         &Pure(|args| bitwise(Operator::BitwiseXor, args)),
     ),
-    &Function::rewrite("sign", OF_ONE_NUMERIC, &Pure(sign)),
-    &Function::rewrite(
-        "sqrt",
-        OF_ONE_NUMERIC,
-        &Pure(|args| via_double(&SQRT, args)),
-    ),
-    &Function::rewrite("exp", OF_ONE_NUMERIC, &Pure(|args| via_double(&EXP, args))),
-    &Function::rewrite("ln", OF_ONE_NUMERIC, &Pure(|args| via_double(&LN, args))),
-    &Function::rewrite(
-        "log10",
-        OF_ONE_NUMERIC,
-        &Pure(|args| via_double(&LOG10, args)),
-    )
-    .with_aliases(&["log"]),
-    &Function::rewrite(
-        "power",
-        &[signature(&[NUMERIC, NUMERIC], NUMERIC)],
-        &Pure(|args| via_double(&POWER, args)),
-    )
-    .with_aliases(&["pow", "^"]),
 ];
-
-const OF_ONE_NUMERIC: &[Signature] = &[signature(&[NUMERIC], NUMERIC)];
 
 const OF_ONE_NUMBER: &[Signature] = &[
     signature(&[SmallInt], SmallInt),
@@ -100,7 +77,7 @@ fn negative(args: Vec<Typed>) -> Typed {
 pub(super) fn negate(value: Typed) -> Typed {
     let sql_type = without_modifier(value.sql_type);
     if let SqlType::Numeric(_) = sql_type {
-        return Typed::new(Expr::Negative(Box::new(value.expr)), sql_type);
+        return Typed::call(&NEGATE, [value], sql_type);
     }
     // Multiplication fails on the smallest integer, where Arrow's negation would wrap around.
     let minus_one = Typed::new(lit(-1_i16), SmallInt);
@@ -116,14 +93,4 @@ fn bitwise(operator: Operator, args: Vec<Typed>) -> Typed {
 fn in_double(function: &'static Function, args: Vec<Typed>) -> Typed {
     let to_double = |arg| convert(arg, Double, Strength::Implicit);
     Typed::call(function, args.into_iter().map(to_double), Double)
-}
-
-/// Works out a function of numerics in double precision, so the result has 15 digits.
-fn via_double(function: &'static Function, args: Vec<Typed>) -> Typed {
-    convert(in_double(function, args), NUMERIC, Strength::Explicit)
-}
-
-fn sign(args: Vec<Typed>) -> Typed {
-    let one_digit = numeric::exact(1, 0);
-    convert(in_double(&SIGN, args), one_digit, Strength::Explicit)
 }
