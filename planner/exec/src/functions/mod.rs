@@ -36,6 +36,7 @@ pub fn declared() -> Vec<&'static Function> {
         math::decimal::FUNCTIONS,
         math::float::FUNCTIONS,
         math::integer::FUNCTIONS,
+        math::transcendental::FUNCTIONS,
         math::trigonometry::FUNCTIONS,
         datetime::arithmetic::FUNCTIONS,
         datetime::construction::FUNCTIONS,

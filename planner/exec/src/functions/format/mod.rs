@@ -8,11 +8,10 @@ mod time_fields;
 mod write_number;
 mod write_time;
 
-use bigdecimal::BigDecimal;
 use covey_sql::error::Result;
 use covey_sql::types::datetime::{checked_timestamp, fit, is_infinite, midnight};
 use covey_sql::types::{SqlType, Style};
-use covey_storage::values::Interval;
+use covey_storage::values::{Decimal, Interval};
 
 use write_number::{write_float, write_numeric};
 use write_time::Parts;
@@ -25,7 +24,7 @@ pub(super) static FUNCTIONS: &[&Function] = &[
     &Function::row("to_char", &write_timestamptz),
     &Function::row("to_char", &write_interval),
     &Function::row("to_char", &|value: i32, template: &str| {
-        write_numeric(value.into(), template)
+        write_numeric(i64::from(value).into(), template)
     }),
     &Function::row("to_char", &|value: i64, template: &str| {
         write_numeric(value.into(), template)
@@ -68,7 +67,7 @@ fn write_interval(interval: Interval, template: &str) -> Result<Option<String>> 
     Parts::of_interval(interval).write(template).map(Some)
 }
 
-fn to_number(text: &str, template: &str) -> Result<Option<BigDecimal>> {
+fn to_number(text: &str, template: &str) -> Result<Option<Decimal>> {
     if template.is_empty() {
         return Ok(None);
     }

@@ -7,6 +7,10 @@ use std::str::Chars;
 use bigdecimal::BigDecimal;
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::invalid_text;
+use covey_sql::types::numeric::arithmetic::multiply;
+use covey_sql::types::numeric::checked;
+use covey_sql::types::numeric::transcendental::power;
+use covey_storage::values::Decimal;
 
 use super::number_template::Template;
 use super::template::Piece;
@@ -20,7 +24,7 @@ struct Scanner<'a> {
     places: Option<usize>,
 }
 
-pub(super) fn read(text: &str, template: &str) -> Result<BigDecimal> {
+pub(super) fn read(text: &str, template: &str) -> Result<Decimal> {
     let template = &Template::parse(template)?;
     if let Some(key) = ["EEEE", "RN"].into_iter().find(|key| template.has(key)) {
         return Err(Error::unsupported(format_args!(
@@ -45,14 +49,17 @@ pub(super) fn read(text: &str, template: &str) -> Result<BigDecimal> {
     } = scanner;
     let places = places.unwrap_or(0);
     let invalid = |_| invalid_text("numeric", text);
-    let number = BigDecimal::new(
-        digits.parse().map_err(invalid)?,
-        places as i64 + template.shift,
-    );
+    let number = BigDecimal::new(digits.parse().map_err(invalid)?, places as i64);
     if digits.trim_start_matches('0').len() > template.whole.len() + places {
         bail!(NUMERIC_VALUE_OUT_OF_RANGE, "numeric field overflow");
     }
-    Ok(if sign == Some('-') { -number } else { number })
+    let value = checked(if sign == Some('-') { -number } else { number })?;
+    if !template.has("V") {
+        return Ok(value);
+    }
+    // The result takes on the scale of this power, as it does in PostgreSQL.
+    let factor = power(&Decimal::from(10_i64), &Decimal::from(-template.shift))?;
+    multiply(&value, &factor)
 }
 
 impl Scanner<'_> {

@@ -1,13 +1,14 @@
 //! Writes a number by a template.
 
-use std::num::NonZero;
-
-use bigdecimal::num_bigint::BigInt;
+use arrow::datatypes::DataType;
 use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive, Zero};
-use covey_sql::error::Result;
+use covey_sql::error::{Result, bail};
+use covey_sql::types::numeric::to_text;
+use covey_storage::values::Decimal;
 
 use super::number_template::Template;
 use super::template::{Piece, cased, ordinal_suffix, roman};
+use crate::functions::math::integer_out_of_range;
 
 /// No double has a digit other than zero beyond this many decimal places.
 const MAX_FLOAT_PLACES: usize = 1000;
@@ -34,20 +35,52 @@ pub(super) fn write_float(value: f64, significant_digits: u32, template: &str) -
     Ok(Number::new(is_negative, &text, &template).write())
 }
 
-pub(super) fn write_numeric(value: BigDecimal, template: &str) -> Result<String> {
+pub(super) fn write_numeric(value: Decimal, template: &str) -> Result<String> {
     let template = Template::parse(template)?;
+    let Some(value) = value.to_big() else {
+        return write_special(&value, &template);
+    };
     let places = template.fraction.len();
     if template.has("RN") {
         let whole = value.with_scale_round(0, RoundingMode::HalfUp);
+        let Some(whole) = whole.to_i32() else {
+            return Err(integer_out_of_range(&DataType::Int32));
+        };
         return Ok(write_roman(whole.to_u32(), &template));
     }
     if template.has("EEEE") {
-        return Ok(numeric_in_scientific(&value, places));
+        return Ok(numeric_in_scientific(value, places));
     }
-    let shifted = value * BigDecimal::new(BigInt::from(1), -template.shift);
+    let shifted = times_power_of_ten(value, template.shift);
     let rounded = shifted.with_scale_round(places as i64, RoundingMode::HalfUp);
     let text = rounded.abs().to_plain_string();
     Ok(Number::new(rounded.is_negative(), &text, &template).write())
+}
+
+/// Writes NaN or an infinity, whose name stands in place of the digits if there is room.
+fn write_special(value: &Decimal, template: &Template) -> Result<String> {
+    if template.has("RN") {
+        let name = match value {
+            Decimal::NaN => "NaN",
+            _ => "infinity",
+        };
+        bail!(FEATURE_NOT_SUPPORTED, "cannot convert {name} to integer");
+    }
+    if template.has("EEEE") {
+        return Ok(special_in_scientific(template));
+    }
+    let text = to_text(value);
+    Ok(Number::new(
+        text.starts_with('-'),
+        text.trim_start_matches('-'),
+        template,
+    )
+    .write())
+}
+
+fn times_power_of_ten(value: BigDecimal, exponent: i64) -> BigDecimal {
+    let (unscaled, scale) = value.into_bigint_and_scale();
+    BigDecimal::new(unscaled, scale - exponent)
 }
 
 fn write_roman(number: Option<u32>, template: &Template) -> String {
@@ -73,34 +106,31 @@ fn float_in_scientific(value: f64, template: &Template) -> String {
         Some((mantissa, exponent)) => {
             scientific(value < 0.0, mantissa, exponent.parse().unwrap_or(0))
         }
-        // An infinity or NaN has no exponent.
-        None => {
-            let whole = "#".repeat(template.whole.len());
-            let fraction = "#".repeat(places + "e+00".len());
-            format!(" {whole}.{fraction}")
-        }
+        None => special_in_scientific(template),
     }
 }
 
-fn numeric_in_scientific(value: &BigDecimal, places: usize) -> String {
-    let precision = NonZero::<u64>::MIN.saturating_add(places as u64);
-    let rounded = value
-        .abs()
-        .with_precision_round(precision, RoundingMode::HalfUp);
-    let (digits, scale) = rounded.into_bigint_and_scale();
-    let digits = digits.to_string();
+/// An infinity or NaN has no exponent, so it fills the template with `#`.
+fn special_in_scientific(template: &Template) -> String {
+    let whole = "#".repeat(template.whole.len());
+    let fraction = "#".repeat(template.fraction.len() + "e+00".len());
+    format!(" {whole}.{fraction}")
+}
+
+/// As in PostgreSQL, the exponent is chosen before rounding, so the mantissa can reach ten.
+fn numeric_in_scientific(value: BigDecimal, places: usize) -> String {
     let exponent = if value.is_zero() {
         0
     } else {
-        digits.len() as i64 - 1 - scale
+        value.digits() as i64 - value.fractional_digit_count() - 1
     };
-    let (first, rest) = digits.split_at(1);
-    let mut mantissa = first.to_owned();
-    if places > 0 {
-        mantissa.push('.');
-        mantissa.extend(rest.chars().chain(std::iter::repeat('0')).take(places));
-    }
-    scientific(value.is_negative(), &mantissa, exponent)
+    let mantissa = times_power_of_ten(value, -exponent);
+    let rounded = mantissa.with_scale_round(places as i64, RoundingMode::HalfUp);
+    scientific(
+        rounded.is_negative(),
+        &rounded.abs().to_plain_string(),
+        exponent,
+    )
 }
 
 fn scientific(is_negative: bool, mantissa: &str, exponent: i64) -> String {

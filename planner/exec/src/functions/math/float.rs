@@ -2,13 +2,16 @@
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{Float64Type, Int64Type};
-use bigdecimal::{BigDecimal, ToPrimitive};
-use covey_sql::error::{Error, Result, bail};
+use covey_sql::error::{Error, Result};
 use covey_sql::types::SqlType::{Double, Real};
 use covey_sql::types::float::canonical;
+use covey_sql::types::numeric::transcendental::{
+    complex_power, logarithm_of_negative, logarithm_of_zero, negative_power_of_zero,
+    negative_square_root,
+};
 use datafusion::functions::math;
 
-use super::{division_by_zero, float_overflow, float_underflow};
+use super::{float_overflow, float_underflow};
 use crate::functions::declaration::{Batch, Failure, Function, NullHandling, Signature, signature};
 
 pub(crate) static FUNCTIONS: &[&Function] = &[
@@ -30,7 +33,6 @@ pub(crate) static FUNCTIONS: &[&Function] = &[
     &EXP,
     &LN,
     &LOG10,
-    &Function::row("log", &logarithm),
     &POWER,
     &Function::batch("random", &[signature(&[], Double)], |batch| {
         batch.map::<Float64Type>(|_| Ok(rand::random()))
@@ -45,26 +47,26 @@ pub(crate) static FUNCTIONS: &[&Function] = &[
 
 const OF_DOUBLE: &[Signature] = &[signature(&[Double], Double)];
 
-pub static SIGN: Function = Function::datafusion("sign", OF_DOUBLE, math::signum);
+static SIGN: Function = Function::datafusion("sign", OF_DOUBLE, math::signum);
 
-pub static SQRT: Function = Function::batch("sqrt", OF_DOUBLE, |batch| map_doubles(batch, sqrt))
+static SQRT: Function = Function::batch("sqrt", OF_DOUBLE, |batch| map_doubles(batch, sqrt))
     .with_aliases(&["|/"])
     .with_failure(Failure::OnOrdinaryValues);
 
-pub static EXP: Function = Function::batch("exp", OF_DOUBLE, |batch| map_doubles(batch, exp));
+static EXP: Function = Function::batch("exp", OF_DOUBLE, |batch| map_doubles(batch, exp));
 
-pub static LN: Function = Function::batch("ln", OF_DOUBLE, |batch| {
+static LN: Function = Function::batch("ln", OF_DOUBLE, |batch| {
     map_doubles(batch, |x| positive(x).map(f64::ln))
 })
 .with_failure(Failure::OnOrdinaryValues);
 
-pub static LOG10: Function = Function::batch("log10", OF_DOUBLE, |batch| {
+static LOG10: Function = Function::batch("log10", OF_DOUBLE, |batch| {
     map_doubles(batch, |x| positive(x).map(f64::log10))
 })
 .with_aliases(&["log"])
 .with_failure(Failure::OnOrdinaryValues);
 
-pub static POWER: Function =
+static POWER: Function =
     Function::batch("power", &[signature(&[Double, Double], Double)], |batch| {
         batch.map::<Float64Type>(|row| power(row.get::<Float64Type>(0), row.get::<Float64Type>(1)))
     })
@@ -99,10 +101,7 @@ fn mirror(bits: i64) -> i64 {
 
 fn sqrt(x: f64) -> Result<f64> {
     if x < 0.0 {
-        bail!(
-            INVALID_ARGUMENT_FOR_POWER,
-            "cannot take square root of a negative number"
-        );
+        return Err(negative_square_root());
     }
     Ok(x.sqrt())
 }
@@ -110,28 +109,12 @@ fn sqrt(x: f64) -> Result<f64> {
 /// Refuses a number that has no logarithm.
 fn positive(x: f64) -> Result<f64> {
     if x == 0.0 {
-        bail!(
-            INVALID_ARGUMENT_FOR_LOGARITHM,
-            "cannot take logarithm of zero"
-        );
+        return Err(logarithm_of_zero());
     }
     if x < 0.0 {
-        bail!(
-            INVALID_ARGUMENT_FOR_LOGARITHM,
-            "cannot take logarithm of a negative number"
-        );
+        return Err(logarithm_of_negative());
     }
     Ok(x)
-}
-
-/// The logarithm is worked out in double precision, and so has 15 digits.
-fn logarithm(base: BigDecimal, x: BigDecimal) -> Result<BigDecimal> {
-    let ln = |number: BigDecimal| positive(number.to_f64().unwrap_or(0.0)).map(f64::ln);
-    let ln_of_base = ln(base)?;
-    let result = ln(x)? / ln_of_base;
-    // Only a base of 1 gives a result that is no number.
-    let digits = format!("{result:.14e}");
-    digits.parse().map_err(|_| division_by_zero())
 }
 
 /// Checks a result whose true value is neither zero nor infinite.
@@ -155,16 +138,10 @@ fn exp(x: f64) -> Result<f64> {
 
 fn power(base: f64, exponent: f64) -> Result<f64> {
     if base == 0.0 && exponent < 0.0 {
-        bail!(
-            INVALID_ARGUMENT_FOR_POWER,
-            "zero raised to a negative power is undefined"
-        );
+        return Err(negative_power_of_zero());
     }
     if base < 0.0 && exponent.is_finite() && exponent.fract() != 0.0 {
-        bail!(
-            INVALID_ARGUMENT_FOR_POWER,
-            "a negative number raised to a non-integer power yields a complex result"
-        );
+        return Err(complex_power());
     }
     let result = canonical(base.powf(exponent));
     if base != 0.0 && base.is_finite() && exponent.is_finite() {
