@@ -10,7 +10,8 @@ use covey_storage::ids::ColumnId;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
 use super::expr::cast::Strength;
-use super::expr::{Typed, numeric};
+use super::expr::Typed;
+use covey_storage::values::Numeric;
 use super::query::named;
 use super::scan::Nullability;
 use super::scope::{Output, Scope};
@@ -45,7 +46,7 @@ impl Binder<'_> {
         let mut values = Vec::new();
         for output in columns {
             let sql_type = match output.sql_type {
-                SqlType::Numeric(computed) => SqlType::Numeric(numeric::for_column(computed)),
+                SqlType::Numeric(Numeric::Computed(_)) => SqlType::Numeric(Numeric::Bare),
                 other => storable(other)?,
             };
             let target = Column::new(ColumnId::default(), output.name.clone(), sql_type);

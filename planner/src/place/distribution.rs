@@ -5,7 +5,7 @@ use datafusion::logical_expr::Expr;
 
 use super::operators::Output;
 use crate::plan::JoinKey;
-use crate::plan::expr::name_of;
+use crate::plan::expr::{name_of, same_numeric};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Distribution {
@@ -134,6 +134,9 @@ fn are_equated(
 
 /// Finds the column whose shard hash a value has. Widening an exact number does not change that.
 fn column_with_same_shard_hash(value: &Expr) -> Option<&String> {
+    if let Some(operand) = same_numeric(value) {
+        return column_with_same_shard_hash(operand);
+    }
     let Expr::Cast(cast) = value else {
         return name_of(value);
     };

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Bound;
 
+use covey_exec::functions::cast::NUMERIC_KEY;
 use covey_sql::types::constant_key;
 use covey_storage::catalog::{Cluster, Column};
 use covey_storage::ids::{ColumnId, ShardId};
@@ -29,6 +30,7 @@ pub(super) fn bounds_predicate(
     columns: &[Column],
     partition: Option<&Expr>,
 ) -> Predicate {
+    let predicates = without_numeric_keys(predicates);
     let id_of = |name: &str| Some(columns.iter().find(|column| column.name == name)?.id);
     let on_columns = predicates
         .iter()
@@ -45,6 +47,7 @@ pub(super) fn possible_shards(
     hashed_columns: &[String],
     cluster: &Cluster,
 ) -> Option<BTreeSet<ShardId>> {
+    let predicates = without_numeric_keys(predicates);
     let lists: Vec<_> = predicates.iter().filter_map(ValueList::of).collect();
     let mut choices = Vec::new();
     let mut combination_count = 1_usize;
@@ -58,6 +61,16 @@ pub(super) fn possible_shards(
     }
     let rows = choices.into_iter().multi_cartesian_product();
     rows.map(|row| shard_of(&row, cluster)).collect()
+}
+
+/// Puts each variable numeric in place of its key, since bounds and hashes both go by value.
+fn without_numeric_keys(predicates: &[Expr]) -> Vec<Expr> {
+    let operand_of_key = |part: &Expr| match part {
+        Expr::ScalarFunction(call) if call.name() == NUMERIC_KEY.name => call.args.first().cloned(),
+        _ => None,
+    };
+    let stripped = predicates.iter().map(|predicate| replace(predicate.clone(), operand_of_key));
+    stripped.flatten().collect()
 }
 
 fn shard_of(row: &[&ScalarValue], cluster: &Cluster) -> Option<ShardId> {

@@ -108,7 +108,8 @@ fn streaming_window(mut function: WindowFunction, name: &str, input: Plan) -> Re
 fn packed_type(data_type: &DataType) -> Option<DataType> {
     match data_type {
         DataType::Utf8View => Some(DataType::LargeUtf8),
-        DataType::BinaryView => Some(DataType::LargeBinary),
+        // A `LargeBinary` is a numeric.
+        DataType::BinaryView => Some(DataType::Binary),
         _ => None,
     }
 }
@@ -116,7 +117,7 @@ fn packed_type(data_type: &DataType) -> Option<DataType> {
 fn view_type(data_type: &DataType) -> Option<DataType> {
     match data_type {
         DataType::LargeUtf8 => Some(DataType::Utf8View),
-        DataType::LargeBinary => Some(DataType::BinaryView),
+        DataType::Binary => Some(DataType::BinaryView),
         _ => None,
     }
 }

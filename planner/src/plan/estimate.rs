@@ -17,7 +17,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Join, LogicalPlan, Operator};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
-use super::expr::{all, columns_in, name_of};
+use super::expr::{all, columns_in, name_of, same_numeric};
 use super::{JoinCondition, JoinKey, Leaf, Series, Source, build, comparison_with_constant};
 
 // These selectivities are assumed when nothing is known of a predicate's columns.
@@ -136,6 +136,7 @@ impl Estimator {
     fn origin(&self, expr: &Expr) -> Option<&Origin> {
         match expr {
             Expr::Cast(cast) => self.origin(&cast.expr),
+            _ if let Some(operand) = same_numeric(expr) => self.origin(operand),
             other => self.origins.get(name_of(other)?),
         }
     }
@@ -390,7 +391,7 @@ fn leaf_rows(leaf: &Leaf) -> f64 {
 fn number(constant: &ScalarValue) -> Option<f64> {
     match constant_key(constant)? {
         Key::Number(number) => Some(number as f64),
-        Key::Text(_) => None,
+        _ => None,
     }
 }
 

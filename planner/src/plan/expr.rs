@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field, Schema};
+use covey_exec::functions::{Call, cast as casts};
 use covey_exec::functions::is_risky_call;
 use covey_exec::functions::text::like;
 use covey_exec::operators::batch;
@@ -222,6 +223,19 @@ fn short_circuit(expr: Expr) -> Expr {
     }
     let is_decided = left.as_ref().clone().eq(deciding_value.clone());
     case(vec![(is_decided, deciding_value)], expr)
+}
+
+/// Gives the operand of a call that changes only how a numeric is held, and not its value.
+pub(crate) fn same_numeric(expr: &Expr) -> Option<&Expr> {
+    let Expr::ScalarFunction(call) = expr else {
+        return None;
+    };
+    let function = Call::of(&call.func)?.function();
+    if *function == casts::WIDEN || *function == casts::NUMERIC_KEY {
+        call.args.first()
+    } else {
+        None
+    }
 }
 
 /// Applies a rewrite to every part of an expression, the innermost first.

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use covey_storage::values::{DisplayScale, IntervalFields, Numeric};
+use covey_storage::values::{IntervalFields, Numeric};
 
 use crate::error::{Error, Result, bail};
 use crate::types::{SqlType, invalid_text, type_with_internal_name};
@@ -67,7 +67,7 @@ impl TypeName {
         Ok(match (named, &modifiers[..]) {
             (SqlType::Interval(_), []) => self.interval(None),
             (SqlType::Interval(_), &[precision]) => self.interval(Some(second_places(precision)?)),
-            (SqlType::Numeric(_), []) => SqlType::Numeric(Numeric::BARE),
+            (SqlType::Numeric(_), []) => SqlType::Numeric(Numeric::Bare),
             (SqlType::Numeric(_), &[precision]) => numeric(precision, 0)?,
             (SqlType::Numeric(_), &[precision, scale]) => numeric(precision, scale)?,
             (_, []) => named,
@@ -151,19 +151,16 @@ fn numeric(precision: i32, scale: i32) -> Result<SqlType> {
             "NUMERIC precision {precision} must be between 1 and 1000"
         );
     }
-    match (u8::try_from(precision), u8::try_from(scale)) {
-        (Ok(precision @ ..=Numeric::MAX_DIGITS), Ok(scale)) if scale <= precision => {
-            Ok(SqlType::Numeric(Numeric {
-                precision,
-                scale,
-                display_scale: DisplayScale::Declared,
-            }))
-        }
-        _ => {
-            let hint = "The precision may be at most 38, and the scale from 0 to the precision.";
-            Err(Error::unsupported(format_args!("numeric({precision},{scale})")).with_hint(hint))
-        }
+    if !(-1000..=1000).contains(&scale) {
+        bail!(
+            INVALID_PARAMETER_VALUE,
+            "NUMERIC scale {scale} must be between -1000 and 1000"
+        );
     }
+    Ok(SqlType::Numeric(Numeric::Declared {
+        precision: precision as u16,
+        scale: scale as i16,
+    }))
 }
 
 fn text_length(length: i32, name: &str) -> Result<u32> {

@@ -1,14 +1,14 @@
 //! Builds a column of any type from the text or the binary form of its values.
 
 use arrow::array::{
-    ArrayBuilder, ArrayRef, BinaryViewBuilder, BooleanBuilder, Date32Builder, Decimal128Builder,
+    ArrayBuilder, ArrayRef, BinaryViewBuilder, BooleanBuilder, Date32Builder,
     Float32Builder, Float64Builder, Int16Builder, Int32Builder, Int64Builder,
     IntervalMonthDayNanoBuilder, StringViewBuilder, TimestampMicrosecondBuilder,
 };
-use covey_storage::values::{Numeric, SqlType};
+use covey_storage::values::SqlType;
 
 use super::input::{parse_integer, parse_oid, parse_structured, parse_uuid};
-use super::numeric::DecimalLiteral;
+use super::numeric::NumericBuilder;
 use super::{
     Style, bytea, datetime, fit_length, float, interval, parse_boolean, read_binary,
     text_from_bytes,
@@ -29,7 +29,7 @@ enum Values {
     BigInt(Int64Builder),
     Real(Float32Builder),
     Double(Float64Builder),
-    Numeric(Decimal128Builder, Numeric),
+    Numeric(NumericBuilder),
     Text(StringViewBuilder),
     Bytes(BinaryViewBuilder),
     Date(Date32Builder),
@@ -84,23 +84,26 @@ impl ColumnBuilder {
         Ok(())
     }
 
-    pub fn finish(mut self) -> ArrayRef {
-        let builder: &mut dyn ArrayBuilder = match &mut self.values {
-            Values::Boolean(builder) => builder,
-            Values::SmallInt(builder) => builder,
-            Values::Integer(builder) => builder,
-            Values::BigInt(builder) => builder,
-            Values::Real(builder) => builder,
-            Values::Double(builder) => builder,
-            Values::Numeric(builder, _) => builder,
-            Values::Text(builder) => builder,
-            Values::Bytes(builder) => builder,
-            Values::Date(builder) => builder,
-            Values::Timestamp(builder) => builder,
-            Values::Interval(builder) => builder,
-        };
-        builder.finish()
+    pub fn finish(self) -> ArrayRef {
+        match self.values {
+            Values::Boolean(builder) => finished(builder),
+            Values::SmallInt(builder) => finished(builder),
+            Values::Integer(builder) => finished(builder),
+            Values::BigInt(builder) => finished(builder),
+            Values::Real(builder) => finished(builder),
+            Values::Double(builder) => finished(builder),
+            Values::Numeric(builder) => builder.finish(),
+            Values::Text(builder) => finished(builder),
+            Values::Bytes(builder) => finished(builder),
+            Values::Date(builder) => finished(builder),
+            Values::Timestamp(builder) => finished(builder),
+            Values::Interval(builder) => finished(builder),
+        }
     }
+}
+
+fn finished(mut builder: impl ArrayBuilder) -> ArrayRef {
+    builder.finish()
 }
 
 impl Values {
@@ -114,10 +117,7 @@ impl Values {
             }
             SqlType::Real => Self::Real(Float32Builder::with_capacity(capacity)),
             SqlType::Double => Self::Double(Float64Builder::with_capacity(capacity)),
-            SqlType::Numeric(numeric) => {
-                let builder = Decimal128Builder::with_capacity(capacity);
-                Self::Numeric(builder.with_data_type(sql_type.arrow()), numeric)
-            }
+            SqlType::Numeric(numeric) => Self::Numeric(NumericBuilder::new(numeric, capacity)),
             SqlType::Bytes | SqlType::Uuid => {
                 Self::Bytes(BinaryViewBuilder::with_capacity(capacity))
             }
@@ -140,7 +140,7 @@ impl Values {
             Self::BigInt(builder) => builder.append_null(),
             Self::Real(builder) => builder.append_null(),
             Self::Double(builder) => builder.append_null(),
-            Self::Numeric(builder, _) => builder.append_null(),
+            Self::Numeric(builder) => builder.push_null(),
             Self::Text(builder) => builder.append_null(),
             Self::Bytes(builder) => builder.append_null(),
             Self::Date(builder) => builder.append_null(),
@@ -163,9 +163,7 @@ impl Values {
             }),
             Self::Real(builder) => builder.append_value(float::parse(text, sql_type)?),
             Self::Double(builder) => builder.append_value(float::parse(text, sql_type)?),
-            Self::Numeric(builder, numeric) => {
-                builder.append_value(DecimalLiteral::parse(text)?.fit(*numeric)?);
-            }
+            Self::Numeric(builder) => builder.push_text(text)?,
             Self::Text(builder) if sql_type.is_text() => {
                 builder.append_value(fit_length(text, sql_type)?);
             }

@@ -3,11 +3,12 @@
 use std::num::{IntErrorKind, ParseIntError};
 use std::str::FromStr;
 
-use covey_storage::values::{DisplayScale, SqlType};
+use covey_storage::values::decimal::digit_count;
+use covey_storage::values::{Decimal, Numeric, SqlType};
 use datafusion::scalar::ScalarValue;
 
 use super::array::Array;
-use super::numeric::DecimalLiteral;
+use super::numeric::{self, NumericBuilder};
 use super::{ColumnBuilder, Style, element_text, invalid_text, json, letter};
 use crate::error::{Error, Result, SqlState, bail};
 use crate::names::MAX_NAME_BYTES;
@@ -25,6 +26,24 @@ impl Value {
             scalar: ScalarValue::try_from(sql_type.arrow()).unwrap_or(ScalarValue::Null),
             sql_type,
         }
+    }
+
+    /// Gives a numeric the narrowest type that holds it with its scale.
+    pub(super) fn of_decimal(value: Decimal) -> Result<Self> {
+        let numeric = match &value {
+            Decimal::Small(small) => {
+                let digits = u32::from(digit_count(small.unscaled.unsigned_abs()));
+                let scale = u32::from(small.scale);
+                Numeric::computed(digits.saturating_sub(scale), scale)
+            }
+            _ => Numeric::Bare,
+        };
+        let mut builder = NumericBuilder::new(numeric, 1);
+        builder.push(value)?;
+        Ok(Self {
+            scalar: ScalarValue::try_from_array(&builder.finish(), 0)?,
+            sql_type: SqlType::Numeric(numeric),
+        })
     }
 
     /// Gives the text that an array or a record keeps of the value, which must not be NULL.
@@ -57,12 +76,9 @@ pub fn read_text(bytes: &[u8], sql_type: SqlType, style: &Style) -> Result<Value
 /// Parses a value of any type. A numeric with no declared scale keeps the digits that it was
 /// written with, so the value's type may differ from the one asked for.
 pub fn parse_value(text: &str, sql_type: SqlType, style: &Style) -> Result<Value> {
-    let sql_type = match sql_type {
-        SqlType::Numeric(numeric) if numeric.display_scale != DisplayScale::Declared => {
-            SqlType::Numeric(DecimalLiteral::parse(text)?.natural_type()?)
-        }
-        other => other,
-    };
+    if matches!(sql_type, SqlType::Numeric(Numeric::Bare | Numeric::Computed(_))) {
+        return Value::of_decimal(numeric::parse(text)?);
+    }
     let array = ColumnBuilder::parse_one(text, sql_type, style)?;
     let scalar = ScalarValue::try_from_array(&array, 0)?;
     Ok(Value { scalar, sql_type })

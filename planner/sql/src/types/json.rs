@@ -3,21 +3,17 @@
 //! `json` keeps its spacing and repeated keys, so values are taken apart as slices of their text.
 
 use std::fmt::{Display, Write};
-use std::ops::RangeInclusive;
 
-use bigdecimal::BigDecimal;
 use itertools::Itertools;
 use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 
 use super::array::Array;
 use super::record::Record;
-use super::{SqlType, Style, check_size, datetime, restyled};
+use super::{SqlType, Style, check_size, datetime, numeric, restyled};
 use crate::error::{Error, Result, SqlState, bail};
 
 const MAX_DEPTH: usize = 1000;
-/// These scales keep to PostgreSQL's limits on a numeric's digits, before the point and after.
-const SCALES: RangeInclusive<i64> = -131_071..=16_383;
 
 /// A node is the outermost level of a value. Its members are still text.
 pub enum Node<'a> {
@@ -146,17 +142,6 @@ pub fn object(mut fields: Vec<(String, impl Display)>) -> String {
     format!("{{{members}}}")
 }
 
-pub fn number(text: &str) -> Result<BigDecimal> {
-    let max_length = SCALES.start().unsigned_abs() as usize;
-    if text.len() < max_length
-        && let Ok(number) = text.parse::<BigDecimal>()
-        && SCALES.contains(&number.fractional_digit_count())
-    {
-        return Ok(number);
-    }
-    bail!(NUMERIC_VALUE_OUT_OF_RANGE, "value overflows numeric format")
-}
-
 /// Gives the depth of a value's members, unless that is too deep.
 pub fn deeper(depth: usize) -> Result<usize> {
     if depth == MAX_DEPTH {
@@ -206,9 +191,7 @@ fn normalize_number(text: &str) -> Result<String> {
     if text.parse::<i64>().is_ok_and(|integer| integer != 0) {
         return Ok(text.into());
     }
-    let number = number(text)?;
-    let scale = number.fractional_digit_count().max(0);
-    Ok(number.with_scale(scale).to_plain_string())
+    Ok(numeric::to_text(&numeric::parse(text)?))
 }
 
 /// Converts a value of any type to JSON, from its stored text.

@@ -3,14 +3,11 @@
 //! A key is bytes that compare as the value does. Each key marks its own end, so that others may
 //! follow it.
 
-use bigdecimal::BigDecimal;
-use bigdecimal::num_bigint::Sign;
-
 use super::array::Array;
 use super::interval::Unit;
-use super::json::{self, Node};
+use super::json::Node;
 use super::record::Record;
-use super::{SqlType, Style, datetime, float, interval, oid_text};
+use super::{SqlType, Style, datetime, float, interval, numeric, oid_text};
 use crate::error::{Error, Result, bail};
 
 /// A key starts with one of these. A list that ends is less than one that goes on, and NULL is
@@ -34,7 +31,7 @@ enum JsonKind {
 
 /// Says whether values of a type that differ as they are stored can be equal, or in another order.
 pub fn needs_sort_key(sql_type: SqlType) -> bool {
-    matches!(
+    sql_type.is_variable_numeric() || matches!(
         sql_type,
         SqlType::Interval(_)
             | SqlType::Json
@@ -65,7 +62,7 @@ fn put_nullable(key: &mut Vec<u8>, text: Option<&str>, sql_type: SqlType) -> Res
             put_integer(key, number.parse::<i64>().map_err(Error::bug)?);
         }
         SqlType::Real | SqlType::Double => put_float(key, float::parse(text, sql_type)?),
-        SqlType::Numeric(_) => put_decimal(key, &json::number(text)?),
+        SqlType::Numeric(_) => key.extend(numeric::parse(text)?.key()),
         SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_) => {
             put_integer(key, datetime::parse_timestamptz(text, &Style::STORED)?);
         }
@@ -128,21 +125,6 @@ fn put_text(key: &mut Vec<u8>, text: &str) {
     key.push(END);
 }
 
-/// A decimal compares by its sign, then its exponent, and then its digits.
-fn put_decimal(key: &mut Vec<u8>, number: &BigDecimal) {
-    let (unscaled, scale) = number.normalized().into_bigint_and_scale();
-    key.push(unscaled.sign() as u8);
-    let magnitude_start = key.len();
-    let digits = unscaled.magnitude().to_string();
-    put_integer(key, digits.len() as i64 - scale);
-    put_text(key, &digits);
-    if unscaled.sign() == Sign::Minus {
-        for byte in &mut key[magnitude_start..] {
-            *byte = !*byte;
-        }
-    }
-}
-
 #[recursive::recursive]
 fn put_json(key: &mut Vec<u8>, text: &str) -> Result<()> {
     match Node::of(text)? {
@@ -153,7 +135,7 @@ fn put_json(key: &mut Vec<u8>, text: &str) -> Result<()> {
         }
         Node::Number(text) => {
             key.push(JsonKind::Number as u8);
-            put_decimal(key, &json::number(text)?);
+            key.extend(numeric::parse(text)?.key());
         }
         Node::Boolean(value) => {
             key.push(JsonKind::Boolean as u8);

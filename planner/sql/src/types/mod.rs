@@ -19,7 +19,7 @@ pub mod record;
 pub mod style;
 
 pub use covey_storage::values::SqlType;
-use covey_storage::values::{DisplayScale, Element, Key, Numeric};
+use covey_storage::values::{Element, Key, Numeric};
 use datafusion::scalar::ScalarValue;
 
 pub use self::binary::{read_binary, write_binary};
@@ -42,7 +42,7 @@ pub use crate::shown_as_stored;
 pub const MAX_VALUE_BYTES: usize = 64 << 20;
 
 /// These types have no modifier.
-pub const NUMERIC: SqlType = SqlType::Numeric(Numeric::BARE);
+pub const NUMERIC: SqlType = SqlType::Numeric(Numeric::Bare);
 pub const TIME: SqlType = SqlType::Time(None);
 pub const TIMESTAMP: SqlType = SqlType::Timestamp(None);
 pub const TIMESTAMPTZ: SqlType = SqlType::TimestampTz(None);
@@ -76,12 +76,8 @@ pub fn without_modifier(sql_type: SqlType) -> SqlType {
     match sql_type {
         SqlType::Varchar(_) => SqlType::Varchar(None),
         SqlType::Char(_) => SqlType::Char(None),
-        SqlType::Numeric(numeric) if numeric.display_scale == DisplayScale::Declared => {
-            let display_scale = DisplayScale::AtLeast(numeric.scale);
-            SqlType::Numeric(Numeric {
-                display_scale,
-                ..numeric
-            })
+        SqlType::Numeric(numeric) => {
+            SqlType::Numeric(numeric.fixed_point().map_or(Numeric::Bare, Numeric::Computed))
         }
         SqlType::Time(_) => TIME,
         SqlType::Timestamp(_) => TIMESTAMP,

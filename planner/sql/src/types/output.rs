@@ -5,10 +5,10 @@ use std::fmt::{self, Write};
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{
-    ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type,
+    ArrowPrimitiveType, Date32Type, Float32Type, Float64Type, Int16Type, Int32Type,
     Int64Type, IntervalMonthDayNanoType, TimestampMicrosecondType,
 };
-use covey_storage::values::SqlType;
+use covey_storage::values::{Decimal, SqlType};
 use itertools::Itertools;
 use uuid::Uuid;
 
@@ -63,9 +63,7 @@ pub fn write_text(
             let value = value_at::<Float64Type>(array, row);
             float::write(out, value, f64::DIGITS, style.extra_float_digits)
         }
-        SqlType::Numeric(numeric) => {
-            numeric::write(out, value_at::<Decimal128Type>(array, row), numeric)
-        }
+        SqlType::Numeric(_) => numeric::write(out, &Decimal::at(array, row)),
         SqlType::Char(Some(length)) => write_padded(out, text(), length as usize),
         shown_as_stored!() => out.write_str(text()),
         SqlType::Reg(_) | SqlType::Array(_) | SqlType::Vector(_) | SqlType::Record(_) => {

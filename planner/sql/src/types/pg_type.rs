@@ -2,7 +2,7 @@
 //! modifier.
 
 use covey_storage::values::{
-    DisplayScale, Element, IntervalFields, Numeric, Opaque, Registry, SqlType,
+    Element, IntervalFields, Numeric, Opaque, Registry, SqlType,
 };
 
 use super::{INTERVAL, NUMERIC, RECORD, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ, is_same_kind};
@@ -12,6 +12,9 @@ const VARIABLE_SIZE: i16 = -1;
 const NO_MODIFIER: i32 = -1;
 /// The modifier of a type with a length or a precision counts the header of its values too.
 const HEADER_BYTES: i32 = 4;
+/// A numeric's modifier has its scale, which may be negative, in its lowest bits.
+const SCALE_BITS: u32 = 11;
+const SCALE_MASK: i32 = (1 << SCALE_BITS) - 1;
 
 pub struct WireType {
     pub oid: u32,
@@ -159,8 +162,8 @@ fn modifier_of(sql_type: SqlType) -> i32 {
         SqlType::Varchar(Some(length)) | SqlType::Char(Some(length)) => {
             length.cast_signed() + HEADER_BYTES
         }
-        SqlType::Numeric(numeric) if numeric.display_scale == DisplayScale::Declared => {
-            (i32::from(numeric.precision) << 16 | i32::from(numeric.scale)) + HEADER_BYTES
+        SqlType::Numeric(Numeric::Declared { precision, scale }) => {
+            (i32::from(precision) << 16 | i32::from(scale) & SCALE_MASK) + HEADER_BYTES
         }
         SqlType::Time(Some(precision))
         | SqlType::Timestamp(Some(precision))
@@ -209,10 +212,10 @@ fn with_modifier(sql_type: SqlType, modifier: i32) -> SqlType {
     match sql_type {
         SqlType::Varchar(_) => SqlType::Varchar(length),
         SqlType::Char(_) => SqlType::Char(length),
-        SqlType::Numeric(_) if let Some(digits) = length => SqlType::Numeric(Numeric {
-            precision: (digits >> 16) as u8,
-            scale: digits as u8,
-            display_scale: DisplayScale::Declared,
+        SqlType::Numeric(_) if let Some(digits) = length => SqlType::Numeric(Numeric::Declared {
+            precision: (digits >> 16) as u16,
+            // Shifting there and back extends the sign.
+            scale: (digits as i16) << (i16::BITS - SCALE_BITS) >> (i16::BITS - SCALE_BITS),
         }),
         SqlType::Time(_) => SqlType::Time(precision),
         SqlType::Timestamp(_) => SqlType::Timestamp(precision),

@@ -118,7 +118,8 @@ impl Binder<'_> {
         };
         let (values, sql_type) = self.unify(keyword, args)?;
         let mut values = values.into_iter().map(|value| Typed::new(value, sql_type));
-        if !needs_sort_key(sql_type) {
+        // The bytes of a variable numeric sort by its value first.
+        if !needs_sort_key(sql_type) || sql_type.is_variable_numeric() {
             return Ok(Typed::fusion(function, values, sql_type));
         }
         // DataFusion would compare these values as they are held, and not by their keys.

@@ -25,15 +25,8 @@ impl Binder<'_> {
         for member in members {
             values.push(self.array_member(member, element_type)?);
         }
-        let (unified, common) = self.unify("ARRAY", values.clone())?;
-        let mut args = Vec::new();
-        for (value, expr) in values.into_iter().zip(unified) {
-            match (value.sql_type, common) {
-                // Each numeric keeps the decimal places that it is shown with.
-                (SqlType::Numeric(_), SqlType::Numeric(_)) => args.push(value),
-                _ => args.push(Typed::new(expr, common)),
-            }
-        }
+        let (unified, common) = self.unify("ARRAY", values)?;
+        let args = unified.into_iter().map(|expr| Typed::new(expr, common));
         let function = if common.element().is_some() {
             &ARRAY_OF_ARRAYS
         } else {

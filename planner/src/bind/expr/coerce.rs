@@ -2,7 +2,7 @@
 
 use covey_sql::error::{Result, bail};
 use covey_sql::types::{SqlType, without_modifier};
-use covey_storage::values::{DisplayScale, Numeric};
+use covey_storage::values::Numeric;
 use datafusion::logical_expr::{Expr, lit};
 
 use super::cast::{Strength, cast_strength};
@@ -12,12 +12,7 @@ use crate::plan::expr::case;
 
 /// Says whether a literal is read with the type's modifier, and not read first and then cast.
 fn is_read_with_modifier(target: SqlType) -> bool {
-    match target {
-        // The literal may have more digits than a numeric holds, until it is rounded to the scale.
-        SqlType::Numeric(numeric) => numeric.display_scale == DisplayScale::Declared,
-        SqlType::Interval(_) => true,
-        _ => false,
-    }
+    matches!(target, SqlType::Interval(_))
 }
 
 impl Binder<'_> {
@@ -88,7 +83,7 @@ impl Binder<'_> {
         target: SqlType,
     ) -> Result<Typed> {
         let source = value.sql_type;
-        if target == SqlType::Numeric(Numeric::BARE)
+        if target == SqlType::Numeric(Numeric::Bare)
             && (value.untyped.is_some() || source.is_number())
         {
             // A cast to a bare `numeric` keeps the digits that the number has.

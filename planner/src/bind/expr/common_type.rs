@@ -2,9 +2,10 @@
 
 use covey_sql::error::{Result, bail};
 use covey_sql::types::{NUMERIC, SqlType, without_modifier};
-use covey_storage::values::{DisplayScale, Numeric};
+use covey_storage::values::{FixedPoint, Numeric};
 use datafusion::logical_expr::Expr;
 use datafusion::scalar::ScalarValue;
+use itertools::Itertools;
 
 use super::cast::{Strength, cast_strength, category};
 use super::{Typed, numeric};
@@ -47,58 +48,36 @@ pub(super) fn common_kind(values: &[Typed]) -> Result<SqlType, Mismatch> {
     common_type(typed.map(|value| value.sql_type))
 }
 
-/// The numbers of digits that a numeric has before and after its point.
-#[derive(Clone, Copy)]
-pub(super) struct Digits {
-    pub(super) whole: u8,
-    pub(super) scale: u8,
+/// Lists the digits of those numerics that are not a constant NULL. Gives `None` if one of them is
+/// variable.
+fn fixed_points(values: &[Typed]) -> Option<Vec<FixedPoint>> {
+    let is_null = |value: &Typed| value.expr.as_literal().is_some_and(ScalarValue::is_null);
+    let others = values.iter().filter(|value| !is_null(value));
+    others.map(|value| numeric::shape(value.sql_type)).collect()
 }
 
-impl Digits {
-    /// Gives the fewest digits that hold all of these numerics. A constant NULL needs none.
-    pub(super) fn to_hold(values: &[Typed]) -> Self {
-        let mut digits = Self { whole: 1, scale: 0 };
-        for value in values {
-            if value.expr.as_literal().is_some_and(ScalarValue::is_null) {
-                continue;
-            }
-            let shape = numeric::shape(value.sql_type);
-            digits.whole = digits.whole.max(shape.whole_digits());
-            digits.scale = digits.scale.max(shape.scale);
-        }
-        digits
-    }
-}
-
-/// Chooses the decimal places with which all of these numerics are shown. Those of a column win
-/// over those of a constant, as in `coalesce(price, 0)`.
-fn common_display_scale(values: &[Typed]) -> DisplayScale {
-    let shape = |value: &Typed| numeric::shape(value.sql_type);
-    let variables = values.iter().filter(|value| !value.is_literal());
-    let Some(finest) = variables.map(shape).max_by_key(|shape| shape.scale) else {
-        let min = values
-            .iter()
-            .map(shape)
-            .map(Numeric::min_display_scale)
-            .min();
-        return DisplayScale::AtLeast(min.unwrap_or(0));
+/// Gives the narrowest type that holds the values of all these numerics, if not their scales.
+pub(super) fn numeric_holding(values: &[Typed]) -> SqlType {
+    let Some(all) = fixed_points(values) else {
+        return NUMERIC;
     };
-    match finest.display_scale {
-        DisplayScale::Quotient(_) => finest.display_scale,
-        _ => DisplayScale::AtLeast(finest.min_display_scale()),
-    }
+    let whole_digits = all.iter().map(|digits| digits.whole_digits()).max();
+    let scale = all.iter().map(|digits| digits.scale).max();
+    SqlType::Numeric(Numeric::computed(
+        whole_digits.unwrap_or(1).into(),
+        scale.unwrap_or(0).into(),
+    ))
+}
+
+fn have_one_scale(values: &[Typed]) -> bool {
+    fixed_points(values).is_some_and(|all| all.iter().map(|digits| digits.scale).all_equal())
 }
 
 /// Gives the type that holds all of these values, which are of one kind but differ in modifiers.
 fn covering_type(kind: SqlType, values: &[Typed]) -> SqlType {
     match kind {
-        SqlType::Numeric(_) => {
-            let digits = Digits::to_hold(values);
-            numeric::sized(digits.whole, digits.scale, common_display_scale(values))
-        }
-        SqlType::Array(element) if matches!(element.sql_type, SqlType::Numeric(_)) => {
-            NUMERIC.array()
-        }
+        SqlType::Numeric(_) if have_one_scale(values) => numeric_holding(values),
+        SqlType::Numeric(_) => NUMERIC,
         _ => without_modifier(kind),
     }
 }

@@ -1,16 +1,14 @@
 //! Compares values and rows, in the type that PostgreSQL's operators would compare them in.
 
-use arrow::datatypes::DataType;
 use covey_sql::ast;
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::types::{SqlType, needs_sort_key};
-use covey_storage::values::Numeric;
-use datafusion::logical_expr::{Expr, Operator, binary_expr, cast};
+use datafusion::logical_expr::{Expr, Operator, binary_expr};
 use itertools::Itertools;
 
-use super::cast::Strength;
-use super::common_type::{Digits, Mismatch, common_kind};
-use super::{Typed, numeric};
+use super::cast::{Strength, convert};
+use super::common_type::{Mismatch, common_kind, numeric_holding};
+use super::Typed;
 use crate::bind::Binder;
 use crate::plan::expr::{all, any, fold};
 
@@ -94,15 +92,11 @@ fn lexicographic(earlier: &[KeyPair], last: &KeyPair, operator: Operator) -> Exp
     outcome
 }
 
-/// Makes the key by which a value of this kind is compared. All numerics get the same `digits`.
-fn comparison_key(value: Typed, kind: SqlType, digits: Digits) -> Expr {
-    let Digits { whole, scale } = digits;
+/// Makes the key by which a value is compared with others. For numerics, `kind` holds them all.
+fn comparison_key(value: Typed, kind: SqlType) -> Expr {
     match kind {
-        SqlType::Numeric(_) if whole + scale > Numeric::MAX_DIGITS => {
-            let wide = DataType::Decimal256(2 * Numeric::MAX_DIGITS, scale.cast_signed());
-            fold(cast(value.expr, wide))
-        }
-        SqlType::Numeric(_) => value.widen(numeric::exact(whole, scale)).expr,
+        _ if kind.is_variable_numeric() => value.numeric_key(),
+        SqlType::Numeric(_) => convert(value, kind, Strength::Implicit).expr,
         _ if needs_sort_key(kind) => value.key(),
         _ => value.expr,
     }
@@ -213,10 +207,10 @@ impl Binder<'_> {
             .into_iter()
             .map(|value| self.cast_to_kind(value, kind))
             .collect();
-        let digits = Digits::to_hold(&values);
-        let keys = values
-            .into_iter()
-            .map(|value| comparison_key(value, kind, digits));
+        if matches!(kind, SqlType::Numeric(_)) {
+            kind = numeric_holding(&values);
+        }
+        let keys = values.into_iter().map(|value| comparison_key(value, kind));
         Ok(keys.collect())
     }
 
@@ -233,6 +227,9 @@ impl Binder<'_> {
         }
         let variables = values.iter().filter(|value| !value.is_literal());
         let variable = variables.exactly_one().ok()?;
+        if needs_sort_key(variable.sql_type) {
+            return None;
+        }
         let mut keys = Vec::new();
         for value in values {
             if value.is_literal() {

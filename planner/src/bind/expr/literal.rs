@@ -1,10 +1,8 @@
 //! Binds constants and parameters.
 
-use covey_exec::functions::fail;
 use covey_sql::ast::{StringLiteral, TypeName};
 use covey_sql::error::{Result, bail};
-use covey_sql::types::{SqlType, Style, parse_value};
-use covey_storage::values::Numeric;
+use covey_sql::types::{NUMERIC, SqlType, Style, parse_value};
 use datafusion::logical_expr::lit;
 
 use super::{Typed, Untyped};
@@ -21,21 +19,7 @@ pub(super) fn number(written: &str) -> Result<Typed> {
     if let Ok(integer) = written.parse::<i64>() {
         return Ok(Typed::new(lit(integer), SqlType::BigInt));
     }
-    let numeric = SqlType::Numeric(Numeric::BARE);
-    let error = match parse_value(written, numeric, &Style::STORED) {
-        Ok(value) => return Ok(value.into()),
-        Err(error) => error,
-    };
-    if parse_value(written, SqlType::Double, &Style::STORED).is_err() {
-        return Err(error);
-    }
-    // The number is too long for a numeric of ours, but it may be meant as a float, as in
-    // `1e300::float8`. So it fails only if it is used as a numeric.
-    Ok(Typed {
-        expr: fail(&error, numeric),
-        sql_type: numeric,
-        untyped: Some(Untyped::Literal(written.into())),
-    })
+    Ok(parse_value(written, NUMERIC, &Style::STORED)?.into())
 }
 
 impl Binder<'_> {

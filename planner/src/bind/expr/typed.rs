@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use covey_exec::functions::declaration::{Call, Function, Implementation, Operand};
 use covey_exec::functions::math::numeric;
-use covey_exec::functions::{datetime, record, registered};
+use covey_exec::functions::{cast as casts, datetime, record, registered};
 use covey_sql::ast::StringLiteral;
 use covey_sql::error::Result;
-use covey_sql::types::{SqlType, Style, Value, needs_sort_key, parse_value};
+use covey_sql::types::{NUMERIC, SqlType, Style, Value, needs_sort_key, parse_value};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ScalarUDF, cast, lit};
 
@@ -158,6 +158,7 @@ impl Typed {
                 Self::call(&datetime::interval::SPAN, [self], numeric::exact(30, 0)).expr
             }
             SqlType::Reg(_) => Self::call(&registered::TO_OID, [self], SqlType::Oid).expr,
+            sql_type if sql_type.is_variable_numeric() => self.numeric_key(),
             sql_type if needs_sort_key(sql_type) => {
                 Self::call(&record::SORT_KEY, [self], SqlType::Bytes).expr
             }
@@ -166,6 +167,11 @@ impl Typed {
             SqlType::Double => fold(self.expr + lit(0_f64)),
             _ => self.expr,
         }
+    }
+
+    /// Gives the key by which a numeric of any type is compared with a variable one.
+    pub(super) fn numeric_key(self) -> Expr {
+        Self::call(&casts::NUMERIC_KEY, [self], NUMERIC).expr
     }
 }
 

@@ -12,7 +12,8 @@ use super::locking::{Lock, LockedRows};
 use super::outer_conditions::{OuterConditions, passing_on, take_outer_conditions};
 use super::with::{Cte, reference_count};
 use crate::bind::expr::cast::Strength;
-use crate::bind::expr::{Typed, numeric};
+use crate::bind::expr::Typed;
+use covey_sql::types::NUMERIC;
 use crate::bind::scope::Output;
 use crate::bind::{Binder, Bound};
 use crate::plan::expr::column;
@@ -43,7 +44,7 @@ impl WorkingColumn {
     /// Later rounds may need more digits, or more text, than the first, so the type is widened.
     fn starting_as(first: &Output) -> Self {
         let sql_type = match without_modifier(first.sql_type) {
-            SqlType::Numeric(shape) => SqlType::Numeric(numeric::for_column(shape)),
+            SqlType::Numeric(_) => NUMERIC,
             other => other,
         };
         Self {

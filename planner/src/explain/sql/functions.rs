@@ -99,7 +99,7 @@ impl Scope<'_> {
         let sql = match (name, args) {
             // These change only how a value is held or compared.
             (
-                "canonical_float" | "float_rank" | "float_of_rank" | "interval_span" | "sort_key"
+                "canonical_float" | "float_rank" | "float_of_rank" | "interval_span" | "sort_key" | "numeric_key" | "widen"
                 | "check_length",
                 [value, ..],
             ) => return Some(self.print(value)),

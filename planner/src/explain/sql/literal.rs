@@ -2,8 +2,8 @@
 
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use covey_sql::names::quoted;
-use covey_sql::types::{INTERVAL, SqlType, Style, TIMESTAMP, write_text};
-use covey_storage::values::{DAY_MICROS, DisplayScale, Numeric};
+use covey_sql::types::{INTERVAL, NUMERIC, SqlType, Style, TIMESTAMP, numeric, write_text};
+use covey_storage::values::{DAY_MICROS, Decimal, FixedPoint, Numeric};
 use datafusion::scalar::ScalarValue;
 
 use super::fragment::{Precedence, Sql};
@@ -17,15 +17,13 @@ pub(super) fn sql_type_of(data_type: &DataType) -> Option<SqlType> {
         DataType::Int64 | DataType::UInt64 => SqlType::BigInt,
         DataType::Float32 => SqlType::Real,
         DataType::Float64 => SqlType::Double,
-        DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) => {
-            SqlType::Numeric(Numeric {
-                precision: Numeric::MAX_DIGITS.min(*precision),
-                scale: scale.unsigned_abs(),
-                display_scale: DisplayScale::Declared,
-            })
-        }
+        DataType::Decimal128(precision, scale) => SqlType::Numeric(Numeric::Computed(FixedPoint {
+            precision: *precision,
+            scale: scale.unsigned_abs(),
+        })),
+        DataType::LargeBinary => NUMERIC,
         DataType::Utf8 | DataType::Utf8View | DataType::LargeUtf8 => SqlType::Text,
-        DataType::Binary | DataType::BinaryView | DataType::LargeBinary => SqlType::Bytes,
+        DataType::Binary | DataType::BinaryView => SqlType::Bytes,
         DataType::Date32 => SqlType::Date,
         DataType::Timestamp(..) => TIMESTAMP,
         DataType::Interval(_) => INTERVAL,
@@ -69,14 +67,17 @@ fn interval_of_span(span: &ScalarValue) -> Option<ScalarValue> {
     Some(ScalarValue::IntervalMonthDayNano(Some(stored)))
 }
 
-fn typed_literal(value: &ScalarValue, mut sql_type: SqlType) -> Option<Sql> {
-    if let SqlType::Numeric(numeric) = &mut sql_type {
-        // A constant has been given the scale of what it meets, so its trailing zeros mean nothing.
-        numeric.display_scale = DisplayScale::AtLeast(0);
-    }
-    let array = value.cast_to(&sql_type.arrow()).ok()?.to_array().ok()?;
+fn typed_literal(value: &ScalarValue, sql_type: SqlType) -> Option<Sql> {
     let mut text = String::new();
-    write_text(&mut text, &array, 0, sql_type, &Style::STORED).ok()?;
+    if let ScalarValue::Decimal128(..) | ScalarValue::LargeBinary(_) = value
+        && let SqlType::Numeric(_) = sql_type
+    {
+        // A constant has been given the scale of what it meets, so its trailing zeros mean nothing.
+        text = numeric::to_text(&Decimal::at(&value.to_array().ok()?, 0).trimmed());
+    } else {
+        let array = value.cast_to(&sql_type.arrow()).ok()?.to_array().ok()?;
+        write_text(&mut text, &array, 0, sql_type, &Style::STORED).ok()?;
+    }
     let is_finite_number = sql_type.is_number() && text.ends_with(|c: char| c.is_ascii_digit());
     let sql = match sql_type {
         SqlType::Boolean if text == "t" => Sql::atom("true"),

@@ -1,10 +1,10 @@
 //! Makes arrays from values, and from other arrays.
 
-use bigdecimal::RoundingMode;
 use covey_sql::error::{Result, bail};
 use covey_sql::types::array::{Array, Dimension};
+use covey_sql::types::numeric::arithmetic::{Rounding, round};
 use covey_sql::types::style::DateFormat;
-use covey_sql::types::{SqlType, Style, check_size, float, json, oid_text, read_element, restyled};
+use covey_sql::types::{SqlType, Style, check_size, float, numeric, oid_text, read_element, restyled};
 
 use crate::functions::declaration::Function;
 use crate::functions::declaration::values::{AnyArray, AnyElement, AnyValue, IntegerArray};
@@ -74,14 +74,12 @@ fn cast_element(text: &str, from: SqlType, to: SqlType, style: &Style) -> Result
         }
         (SqlType::Char(_), _) => text.trim_end_matches(' ').into(),
         (SqlType::Reg(_), SqlType::Oid) => oid_text(text).into(),
+        _ if from.is_float() && to.is_integer() => {
+            format!("{:.0}", float::parse::<f64>(text, from)?.round_ties_even())
+        }
         _ if from.is_number() && to.is_integer() => {
-            let rounding = if from.is_float() {
-                RoundingMode::HalfEven
-            } else {
-                RoundingMode::HalfUp
-            };
-            let whole = json::number(text)?.with_scale_round(0, rounding);
-            whole.to_plain_string()
+            let whole = round(&numeric::parse(text)?, 0, Rounding::HalfAwayFromZero)?;
+            numeric::to_text(&whole)
         }
         _ => restyled(text, from, style)?.into(),
     };

@@ -7,8 +7,7 @@ use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
     IntervalMonthDayNanoType, TimestampMicrosecondType,
 };
-use bigdecimal::BigDecimal;
-use covey_sql::error::{Error, Result};
+use covey_sql::error::Result;
 use covey_sql::types::array::Array;
 use covey_sql::types::datetime::ZoneRules;
 use covey_sql::types::record::Record;
@@ -16,7 +15,7 @@ use covey_sql::types::{
     INTERVAL, NUMERIC, RECORD, SqlType, Style, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ,
     element_text, oid_text,
 };
-use covey_storage::values::{Interval, Opaque};
+use covey_storage::values::{Decimal, Interval, Opaque};
 
 use super::values::{
     ACL_ITEM_ARRAY, AclItemArray, AnyArray, AnyElement, AnyValue, DOUBLE_ARRAY, Date, DoubleArray,
@@ -205,15 +204,13 @@ impl Argument for Record {
     }
 }
 
-/// A numeric has the decimal places that it would be shown with.
-impl Argument for BigDecimal {
+impl Argument for Decimal {
     type Value<'a> = Self;
     const PARAMETER: Parameter = Parameter::Is(NUMERIC);
 
     fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
-        let text = reader.next_value()?.text;
-        text.map(|text| text.parse().map_err(Error::bug))
-            .transpose()
+        let cell = reader.next_cell();
+        Ok(cell.map(|cell| Decimal::at(cell.array, cell.index)))
     }
 }
 

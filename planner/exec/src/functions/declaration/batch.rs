@@ -6,6 +6,9 @@ use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray, StringViewBuilder};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Int32Type};
 use covey_sql::error::{Error, Result};
+use covey_sql::types::SqlType;
+use covey_sql::types::numeric::NumericBuilder;
+use covey_storage::values::{Decimal, Numeric};
 use datafusion::logical_expr::ColumnarValue;
 
 use super::Call;
@@ -45,6 +48,10 @@ impl<'a> Row<'a> {
     /// Gives `None` if the call has too few arguments to have this one.
     pub(crate) fn optional_integer(self, arg: usize) -> Option<i32> {
         (arg < self.batch.args.len()).then(|| self.integer(arg))
+    }
+
+    pub(crate) fn decimal(self, arg: usize) -> Decimal {
+        Decimal::at(&self.batch.args[arg], self.index(arg))
     }
 
     pub(crate) fn text(self, arg: usize) -> &'a str {
@@ -106,7 +113,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Lists the rows, with `None` for each in which an argument is NULL.
-    fn rows(&self) -> impl Iterator<Item = Option<Row<'_>>> {
+    pub(crate) fn rows(&self) -> impl Iterator<Item = Option<Row<'_>>> {
         let nulls = self.nulls();
         (0..self.row_count).map(move |row| {
             let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
@@ -130,6 +137,29 @@ impl<'a> Batch<'a> {
         let values: Vec<_> = values.collect::<Result<_>>()?;
         let array = PrimitiveArray::<O>::from_iter(values);
         Ok(Arc::new(array.with_data_type(self.result.clone())))
+    }
+
+    /// Makes a builder for the result of a call that gives a numeric.
+    pub(crate) fn numeric_builder(&self) -> NumericBuilder {
+        let numeric = match self.call.result_type() {
+            SqlType::Numeric(numeric) => numeric,
+            _ => Numeric::Bare,
+        };
+        NumericBuilder::new(numeric, self.row_count)
+    }
+
+    pub(crate) fn map_to_numeric(
+        &self,
+        mut compute: impl FnMut(Row) -> Result<Option<Decimal>>,
+    ) -> Result<ArrayRef> {
+        let mut numbers = self.numeric_builder();
+        for row in self.rows() {
+            match row.map_or(Ok(None), &mut compute)? {
+                Some(number) => numbers.push(number)?,
+                None => numbers.push_null(),
+            }
+        }
+        Ok(numbers.finish())
     }
 
     pub(crate) fn map_to_text<'b, S: AsRef<str>>(

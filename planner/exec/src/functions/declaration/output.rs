@@ -10,16 +10,16 @@ use arrow::array::{
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, FieldRef};
-use bigdecimal::BigDecimal;
 use covey_sql::error::Result;
 use covey_sql::types::array::Array;
 use covey_sql::types::float::canonical;
+use covey_sql::types::numeric::NumericBuilder;
 use covey_sql::types::record::{Field, Record};
 use covey_sql::types::{
     ColumnBuilder, INTERVAL, NUMERIC, RECORD, SqlType, Style, TEXT_ARRAY, TIME, TIMESTAMP,
     TIMESTAMPTZ, check_size,
 };
-use covey_storage::values::{DisplayScale, Interval, Numeric, Opaque};
+use covey_storage::values::{Decimal, Interval, Numeric, Opaque};
 use uuid::Uuid;
 
 use super::Returns;
@@ -41,6 +41,7 @@ pub enum Datum {
     Boolean(bool),
     Integer(i64),
     Float(f64),
+    Numeric(Decimal),
     Interval(Interval),
     Bytes(Vec<u8>),
     /// A value of any type, in the stored style.
@@ -89,9 +90,7 @@ output!(i32, SqlType::Integer, Datum::integer);
 output!(i64, SqlType::BigInt, Datum::Integer);
 output!(u32, SqlType::Oid, Datum::integer);
 output!(f64, SqlType::Double, |value| Datum::Float(canonical(value)));
-output!(BigDecimal, NUMERIC, |value| {
-    Datum::Text(value.to_plain_string())
-});
+output!(Decimal, NUMERIC, Datum::Numeric);
 output!(String, SqlType::Text, Datum::Text);
 output!(Name, SqlType::Name, |Name(name)| Datum::Text(name));
 output!(Vec<u8>, SqlType::Bytes, Datum::Bytes);
@@ -172,6 +171,7 @@ pub(super) fn into_array(
         Some(Datum::Boolean(_)) => Ok(booleans(&values)),
         Some(Datum::Integer(_)) => integers(&values, data_type),
         Some(Datum::Float(_)) => Ok(floats(&values)),
+        Some(Datum::Numeric(_)) if let SqlType::Numeric(numeric) = sql_type => numerics(values, numeric),
         Some(Datum::Interval(_)) => Ok(intervals(&values)),
         Some(Datum::Bytes(_)) => byte_strings(&values),
         _ => from_texts(&values, sql_type, data_type),
@@ -224,6 +224,17 @@ fn floats(values: &[Datum]) -> ArrayRef {
     Arc::new(floats.collect::<Float64Array>())
 }
 
+fn numerics(values: Vec<Datum>, numeric: Numeric) -> Result<ArrayRef> {
+    let mut builder = NumericBuilder::new(numeric, values.len());
+    for value in values {
+        match value {
+            Datum::Numeric(number) => builder.push(number)?,
+            _ => builder.push_null(),
+        }
+    }
+    Ok(builder.finish())
+}
+
 fn intervals(values: &[Datum]) -> ArrayRef {
     let intervals = values.iter().map(|value| match value {
         Datum::Interval(interval) => Some((*interval).into()),
@@ -254,15 +265,7 @@ fn from_texts(values: &[Datum], sql_type: SqlType, data_type: &DataType) -> Resu
         }
         return Ok(Arc::new(texts.collect::<StringViewArray>()));
     }
-    // A numeric with more decimal places than its type has is rounded, and not refused.
-    let read_as = match sql_type {
-        SqlType::Numeric(numeric) => SqlType::Numeric(Numeric {
-            display_scale: DisplayScale::Declared,
-            ..numeric
-        }),
-        other => other,
-    };
-    let mut builder = ColumnBuilder::new(read_as, values.len(), &Style::STORED);
+    let mut builder = ColumnBuilder::new(sql_type, values.len(), &Style::STORED);
     for text in texts {
         builder.push(text)?;
     }

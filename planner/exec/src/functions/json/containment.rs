@@ -1,7 +1,8 @@
 //! Tests what a `jsonb` contains.
 
 use covey_sql::error::Result;
-use covey_sql::types::json::{Node, array, number};
+use covey_sql::types::json::{Node, array};
+use covey_sql::types::numeric;
 
 use super::is_scalar;
 use crate::functions::declaration::Function;
@@ -33,7 +34,7 @@ fn value_contains(whole: &str, part: &str) -> Result<bool> {
     match (Node::of(whole)?, Node::of(part)?) {
         (Node::Object(fields), Node::Object(wanted)) => object_contains(&fields, &wanted),
         (Node::Array(elements), Node::Array(wanted)) => array_contains(&elements, &wanted),
-        (Node::Number(left), Node::Number(right)) => Ok(number(left)? == number(right)?),
+        (Node::Number(left), Node::Number(right)) => Ok(numeric::parse(left)? == numeric::parse(right)?),
         _ => Ok(whole == part),
     }
 }

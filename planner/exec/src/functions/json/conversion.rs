@@ -1,8 +1,8 @@
 //! Converts JSON to other types.
 
-use bigdecimal::RoundingMode;
 use covey_sql::error::{Result, bail};
-use covey_sql::types::json::{Node, deeper, number, quoted};
+use covey_sql::types::json::{Node, deeper, quoted};
+use covey_sql::types::numeric::{self, arithmetic::{Rounding, round}};
 use covey_sql::types::{SqlType, check_size};
 
 use super::from_text;
@@ -28,8 +28,8 @@ fn to_scalar(Json(text): Json<JSONB>, target: SqlType) -> Result<AnyElement> {
     Ok(AnyElement(match Node::of(text)? {
         Node::Boolean(truth) if target == SqlType::Boolean => truth.to_string(),
         Node::Number(digits) if target.is_integer() => {
-            let whole = number(digits)?.with_scale_round(0, RoundingMode::HalfUp);
-            whole.to_plain_string()
+            let whole = round(&numeric::parse(digits)?, 0, Rounding::HalfAwayFromZero)?;
+            numeric::to_text(&whole)
         }
         Node::Number(digits) if target.is_number() => digits.into(),
         other => bail!(

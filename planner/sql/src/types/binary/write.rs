@@ -5,11 +5,11 @@ use std::net::IpAddr;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{
-    Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
+    Date32Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
     IntervalMonthDayNanoType, TimestampMicrosecondType,
 };
 use bytes::{BufMut, BytesMut};
-use covey_storage::values::{Interval, Opaque, SqlType};
+use covey_storage::values::{Decimal, Interval, Opaque, SqlType};
 
 use super::numeric::write_numeric;
 use super::{JSONB_VERSION, NULL_LENGTH};
@@ -37,9 +37,7 @@ pub fn write_binary(
         SqlType::BigInt | SqlType::Time(_) => out.put_i64(value_at::<Int64Type>(array, row)),
         SqlType::Real => out.put_f32(value_at::<Float32Type>(array, row)),
         SqlType::Double => out.put_f64(value_at::<Float64Type>(array, row)),
-        SqlType::Numeric(numeric) => {
-            write_numeric(out, value_at::<Decimal128Type>(array, row), numeric)?;
-        }
+        SqlType::Numeric(_) => write_numeric(out, &Decimal::at(array, row)),
         SqlType::Text | SqlType::Varchar(_) | SqlType::Char(_) | SqlType::Name | SqlType::Json => {
             write_text(out, array, row, sql_type, &Style::STORED)?;
         }

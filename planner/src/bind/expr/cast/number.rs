@@ -2,21 +2,21 @@
 
 use covey_exec::functions::cast as casts;
 use covey_sql::types::{SqlType, is_same_kind, without_modifier};
-use covey_storage::values::{DisplayScale, Numeric};
+use covey_storage::values::Numeric;
 
 use super::{Strength, cast_strength};
 use crate::bind::expr::{Typed, numeric};
 
 /// Converts a number to exactly `target`, or a date to a timestamp and back.
-pub(in crate::bind) fn convert(value: Typed, target: SqlType, strength: Strength) -> Typed {
+pub(in crate::bind) fn convert(value: Typed, target: SqlType, _strength: Strength) -> Typed {
     let source = value.sql_type;
     match (source, target) {
         _ if source == target => value.labelled(target),
         (SqlType::Boolean, _) | (_, SqlType::Boolean) => value.widen(target),
         (
             SqlType::SmallInt | SqlType::Integer | SqlType::BigInt | SqlType::Numeric(_),
-            SqlType::Numeric(shape),
-        ) => rescale(value, shape, strength),
+            SqlType::Numeric(numeric),
+        ) => rescale(value, numeric),
         _ if (source.is_integer() || source.is_float())
             && cast_strength(source, target) == Some(Strength::Implicit) =>
         {
@@ -26,20 +26,32 @@ pub(in crate::bind) fn convert(value: Typed, target: SqlType, strength: Strength
     }
 }
 
-/// Converts an integer or a numeric to a numeric of this precision and scale.
-fn rescale(value: Typed, to: Numeric, strength: Strength) -> Typed {
-    let from = numeric::shape(value.sql_type);
+/// Converts an integer or a numeric to a numeric of this type.
+fn rescale(value: Typed, to: Numeric) -> Typed {
+    let source = value.sql_type;
     let target = SqlType::Numeric(to);
-    if from.whole_digits() <= to.whole_digits() && from.scale <= to.scale {
-        return value.widen(target);
-    }
-    let must_keep_digits = strength == Strength::Assignment
-        && to.display_scale != DisplayScale::Declared
-        && from.min_display_scale() > to.scale;
-    if must_keep_digits {
-        Typed::call(&casts::RESCALE_EXACTLY, [value], target)
-    } else {
-        Typed::call(&casts::CONVERT, [value], target)
+    // Only a cast to a declared type refuses an infinity, which a computed value may be.
+    let may_be_refused = matches!(
+        (source, to),
+        (SqlType::Numeric(Numeric::Computed(_)), Numeric::Declared { .. })
+    );
+    match (numeric::shape(source), to.fixed_point()) {
+        (Some(from), Some(to))
+            if from.whole_digits() <= to.whole_digits() && from.scale <= to.scale && !may_be_refused =>
+        {
+            // Arrow's cast would scale NaN and the infinities too.
+            if source.is_integer() || from.scale == to.scale {
+                value.widen(target)
+            } else {
+                Typed::call(&casts::WIDEN, [value], target)
+            }
+        }
+        (None, _) if to == Numeric::Bare => value.labelled(target),
+        (Some(_), _) if to == Numeric::Bare => {
+            let value = convert_to_kind(value, target, Strength::Implicit);
+            Typed::call(&casts::WIDEN, [value], target)
+        }
+        _ => Typed::call(&casts::CONVERT, [value], target),
     }
 }
 
@@ -55,8 +67,8 @@ pub(in crate::bind) fn convert_to_kind(value: Typed, target: SqlType, strength: 
     if let Some(digit_count) = digits_of_integer_constant(&value) {
         return value.widen(numeric::exact(digit_count, 0));
     }
-    let shape = numeric::shape(value.sql_type);
-    convert(value, SqlType::Numeric(shape), strength)
+    let numeric = numeric::shape(value.sql_type).map_or(Numeric::Bare, Numeric::Computed);
+    convert(value, SqlType::Numeric(numeric), strength)
 }
 
 fn digits_of_integer_constant(value: &Typed) -> Option<u8> {

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewBuilder};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Date32Type, Field, Schema, TimeUnit, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Field, Schema, TimeUnit, TimestampMicrosecondType};
 use covey_planner::bind::ResultColumn;
 use covey_sql::error::{Error, Result, SqlState};
 use covey_sql::types::{SqlType, Style, write_text};
+use covey_storage::values::decimal::FIXED_INFINITY;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use parquet::arrow::AsyncArrowWriter;
@@ -73,6 +74,7 @@ fn file_type(sql_type: SqlType) -> DataType {
         SqlType::TimestampTz(_) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
         SqlType::Time(_) => DataType::Time64(TimeUnit::Microsecond),
         SqlType::Interval(_) | SqlType::Uuid => DataType::Utf8View,
+        _ if sql_type.is_variable_numeric() => DataType::Utf8View,
         other => other.arrow(),
     }
 }
@@ -94,9 +96,23 @@ fn file_values(values: &ArrayRef, sql_type: SqlType) -> Result<ArrayRef> {
                 moments.unary::<_, TimestampMicrosecondType>(|micros| micros.max(-i64::MAX));
             Ok(Arc::new(moments.with_timezone_opt(zone)))
         }
+        DataType::Decimal128(..) => {
+            check_finite(values)?;
+            Ok(values.clone())
+        }
         DataType::Utf8View => as_texts(values, sql_type),
         other => Ok(cast(values, &other)?),
     }
+}
+
+fn check_finite(decimals: &ArrayRef) -> Result<()> {
+    let mut values = decimals.as_primitive::<Decimal128Type>().iter().flatten();
+    if values.any(|unscaled| unscaled.abs() >= FIXED_INFINITY) {
+        return Err(SqlState::NUMERIC_VALUE_OUT_OF_RANGE
+            .error("a decimal in a Parquet file cannot be NaN or infinite")
+            .with_hint("Cast the column to text or to double precision."));
+    }
+    Ok(())
 }
 
 fn as_texts(values: &ArrayRef, sql_type: SqlType) -> Result<ArrayRef> {

@@ -3,7 +3,7 @@
 use covey_exec::functions::declaration::Function;
 use covey_exec::functions::declaration::values::YesOrNo;
 use covey_sql::types::{SqlType, type_name, type_with_modifier};
-use covey_storage::values::DisplayScale;
+use covey_storage::values::Numeric;
 
 const MAX_CHARACTER_BYTES: i32 = 4;
 /// The size that `information_schema` gives a type of text that has no limit.
@@ -60,9 +60,7 @@ fn numeric_precision(oid: u32, modifier: i32) -> Option<i32> {
         SqlType::BigInt => Some(64),
         SqlType::Real => Some(24),
         SqlType::Double => Some(53),
-        SqlType::Numeric(numeric) if numeric.display_scale == DisplayScale::Declared => {
-            Some(numeric.precision.into())
-        }
+        SqlType::Numeric(Numeric::Declared { precision, .. }) => Some(precision.into()),
         _ => None,
     }
 }
@@ -82,9 +80,7 @@ fn numeric_radix(oid: u32, modifier: i32) -> Option<i32> {
 fn numeric_scale(oid: u32, modifier: i32) -> Option<i32> {
     match type_with_modifier(oid, modifier)? {
         SqlType::SmallInt | SqlType::Integer | SqlType::BigInt => Some(0),
-        SqlType::Numeric(numeric) if numeric.display_scale == DisplayScale::Declared => {
-            Some(numeric.scale.into())
-        }
+        SqlType::Numeric(Numeric::Declared { scale, .. }) => Some(scale.into()),
         _ => None,
     }
 }

@@ -1,26 +1,23 @@
 //! Casts of numbers and text that can fail or round. Those that only widen are Arrow's.
 
-use std::fmt::Write;
+mod numeric;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Decimal256Type, Float32Type, Float64Type, Int64Type,
-    TimestampMicrosecondType,
+    DataType, Date32Type, Float32Type, Float64Type, Int64Type, TimestampMicrosecondType,
 };
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::types::numeric::{
-    DecimalLiteral, divide_rounding, overflow, ten_to, too_many_places,
-};
 use covey_sql::types::{ColumnBuilder, SqlType, Style, datetime, fit_length, letter, write_text};
 
+pub use self::numeric::{NUMERIC_KEY, WIDEN};
 use super::declaration::{Batch, Failure, Function};
-use super::math::decimal::DecimalType;
 use super::math::{float_overflow, float_underflow, integer_out_of_range};
 
 pub(super) static FUNCTIONS: &[&Function] = &[
     &CONVERT,
-    &RESCALE_EXACTLY,
+    &WIDEN,
+    &NUMERIC_KEY,
     &FROM_TEXT,
     &TO_TEXT,
     &FIT_LENGTH,
@@ -31,12 +28,6 @@ pub(super) static FUNCTIONS: &[&Function] = &[
 
 /// Converts between numbers, or between a date and a timestamp.
 pub static CONVERT: Function = Function::batch("cast", &[], convert).cast();
-
-/// Converts between numerics, and refuses to round.
-pub static RESCALE_EXACTLY: Function = Function::batch("cast_exactly", &[], |batch| {
-    rescale(batch, Rounding::Refused)
-})
-.cast();
 
 pub static FROM_TEXT: Function = Function::batch("from_text", &[], from_text)
     .reads_style()
@@ -108,7 +99,7 @@ fn integer_to_letter(number: i32) -> Result<String> {
 }
 
 fn convert(batch: &Batch) -> Result<ArrayRef> {
-    use DataType::{Date32, Decimal128, Decimal256, Float32, Float64, Timestamp};
+    use DataType::{Date32, Decimal128, Float32, Float64, LargeBinary, Timestamp};
 
     let source = &batch.args[0];
     let widened = |data_type: DataType| -> Result<Batch> {
@@ -123,16 +114,16 @@ fn convert(batch: &Batch) -> Result<ArrayRef> {
             |micros| Some(datetime::day_of(micros)),
             Error::bug,
         ),
-        (Decimal256(..), _) => narrow_decimal(batch),
-        (Decimal128(..), Decimal128(..)) => rescale(batch, Rounding::Allowed),
-        (Decimal128(_, scale), Float32 | Float64) => decimal_to_float(batch, *scale),
-        (Decimal128(_, scale), _) => decimal_to_integer(batch, *scale),
-        (Float32, Decimal128(..)) => float_to_decimal(&widened(Float64)?, f32::DIGITS),
+        (Decimal128(..) | LargeBinary, Decimal128(..) | LargeBinary) => numeric::rescale(batch),
+        (Decimal128(..) | LargeBinary, Float32) => numeric::to_real(batch),
+        (Decimal128(..) | LargeBinary, Float64) => numeric::to_double(batch),
+        (Decimal128(..) | LargeBinary, _) => numeric::to_integer(batch),
+        (Float32, Decimal128(..) | LargeBinary) => numeric::from_float(&widened(Float64)?, f32::DIGITS),
         (Float32, _) => convert(&widened(Float64)?),
-        (Float64, Decimal128(..)) => float_to_decimal(batch, f64::DIGITS),
+        (Float64, Decimal128(..) | LargeBinary) => numeric::from_float(batch, f64::DIGITS),
         (Float64, Float32) => double_to_real(batch),
         (Float64, _) => double_to_integer(batch),
-        (_, Decimal128(..)) => rescale(&widened(Decimal128(19, 0))?, Rounding::Allowed),
+        (_, Decimal128(..) | LargeBinary) => numeric::rescale(&widened(Decimal128(19, 0))?),
         _ => narrow_integers(source, &batch.result),
     }
 }
@@ -143,39 +134,6 @@ fn narrow_integers(wide: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
         ..CastOptions::default()
     };
     cast_with_options(wide, target, &failing_on_overflow).map_err(|_| integer_out_of_range(target))
-}
-
-fn narrow_decimal(batch: &Batch) -> Result<ArrayRef> {
-    let target = DecimalType::of(&batch.result);
-    batch.unary::<Decimal256Type, Decimal128Type>(
-        |wide| wide.to_i128().filter(|&value| target.holds(value)),
-        |_| overflow(target.precision, target.scale),
-    )
-}
-
-fn decimal_to_float(batch: &Batch, scale: i8) -> Result<ArrayRef> {
-    let step = batch.step(batch.args[0].clone(), DataType::Float64);
-    let doubles = step
-        .unary::<Decimal128Type, Float64Type>(|value| nearest_double(value, scale), Error::bug)?;
-    Ok(cast(&doubles, &batch.result)?)
-}
-
-/// One division gives the nearest double only while both of its operands are exact.
-fn nearest_double(value: i128, scale: i8) -> Option<f64> {
-    if value.unsigned_abs() < 1 << f64::MANTISSA_DIGITS && scale <= 22 {
-        return Some(value as i64 as f64 / ten_to(scale.cast_unsigned()) as f64);
-    }
-    format!("{value}e-{scale}").parse().ok()
-}
-
-fn decimal_to_integer(batch: &Batch, scale: i8) -> Result<ArrayRef> {
-    let unit = ten_to(scale.cast_unsigned());
-    let step = batch.step(batch.args[0].clone(), DataType::Int64);
-    let wide = step.unary::<Decimal128Type, Int64Type>(
-        |value| divide_rounding(value, unit).try_into().ok(),
-        |_| integer_out_of_range(&batch.result),
-    )?;
-    narrow_integers(&wide, &batch.result)
 }
 
 fn double_to_real(batch: &Batch) -> Result<ArrayRef> {
@@ -204,47 +162,4 @@ fn double_to_integer(batch: &Batch) -> Result<ArrayRef> {
     let wide =
         step.unary::<Float64Type, Int64Type>(round, |_| integer_out_of_range(&batch.result))?;
     narrow_integers(&wide, &batch.result)
-}
-
-fn float_to_decimal(batch: &Batch, significant_digits: u32) -> Result<ArrayRef> {
-    let target = DecimalType::of(&batch.result);
-    let places = significant_digits as usize - 1;
-    let mut text = String::new();
-    batch.map::<Decimal128Type>(|row| {
-        text.clear();
-        write!(text, "{:.places$e}", row.get::<Float64Type>(0)).map_err(Error::bug)?;
-        let (value, _) = DecimalLiteral::parse(&text)?.round(target.precision, target.scale)?;
-        Ok(value)
-    })
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Rounding {
-    Allowed,
-    Refused,
-}
-
-fn rescale(batch: &Batch, rounding: Rounding) -> Result<ArrayRef> {
-    let source_scale = DecimalType::of(batch.args[0].data_type()).scale;
-    let target = DecimalType::of(&batch.result);
-    let too_large = || overflow(target.precision, target.scale);
-    let unit = ten_to(source_scale.abs_diff(target.scale));
-    if target.scale >= source_scale {
-        return batch.unary::<Decimal128Type, Decimal128Type>(
-            |value| value.checked_mul(unit).filter(|&value| target.holds(value)),
-            |_| too_large(),
-        );
-    }
-    let is_allowed = |value: i128| rounding == Rounding::Allowed || value % unit == 0;
-    let round = |value: i128| {
-        let rounded = divide_rounding(value, unit);
-        (is_allowed(value) && target.holds(rounded)).then_some(rounded)
-    };
-    batch.unary::<Decimal128Type, Decimal128Type>(round, |value| {
-        if is_allowed(value) {
-            too_large()
-        } else {
-            too_many_places(target.scale)
-        }
-    })
 }
