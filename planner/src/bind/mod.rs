@@ -47,7 +47,10 @@ pub use calls::{Routine, rewritten_functions, signatures};
 use columns::ColumnFacts;
 pub use columns::column_positions;
 pub use context::{Assumptions, Context, HypotheticalProjection, Parameters};
-pub use design::{RowSelection, differed_in_format_1, follows_zone_rules, has_outdated_partitions};
+pub use design::{
+    Format1Keys, RowSelection, differed_in_format_1, follows_zone_rules, formula_type,
+    has_outdated_partitions,
+};
 pub use environment::{Environment, SystemTable, VirtualTable};
 pub use expr::cast::{category, is_preferred};
 pub use home::Home;

@@ -132,7 +132,8 @@ async fn run(options: &Serve, runtimes: &Runtimes, draining: &CancellationToken)
     let adopter = engine.clone();
     queries
         .spawn(async move {
-            adopter.upgrade_from_format_1().await?;
+            let functions = covey_engine::function_registry();
+            adopter.upgrade_from_format_1(functions).await?;
             adopter.adopt_bundled_time_zones().await
         })
         .await??;

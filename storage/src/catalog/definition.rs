@@ -2,26 +2,77 @@
 
 use std::sync::{Arc, LazyLock};
 
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::error::ArrowError;
 use serde::{Deserialize, Serialize};
 
 use super::{Derived, Projection, StoredSql};
 use crate::ids::{ColumnId, ObjectId};
-use crate::values::{Rows, SqlType};
+use crate::values::format_1::StoredType;
+use crate::values::{Format1Numeric, Numeric, Rows, SqlType};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "StoredColumn")]
 pub struct Column {
     pub id: ColumnId,
     pub name: String,
     pub sql_type: SqlType,
     pub not_null: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub default: Option<StoredSql>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<Identity>,
     /// The value in containers that are older than the column, if it is not NULL.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub missing: Option<Rows>,
+    /// The type of a bare `numeric` in the containers that format version 1 wrote.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format_1: Option<Format1Numeric>,
+}
+
+/// A column as any version of the format has it.
+#[derive(Deserialize)]
+struct StoredColumn {
+    id: ColumnId,
+    name: String,
+    sql_type: StoredType,
+    not_null: bool,
+    default: Option<StoredSql>,
+    identity: Option<Identity>,
+    missing: Option<Rows>,
+    format_1: Option<Format1Numeric>,
+}
+
+impl TryFrom<StoredColumn> for Column {
+    type Error = ArrowError;
+
+    fn try_from(stored: StoredColumn) -> Result<Self, ArrowError> {
+        let (sql_type, format_1) = match stored.sql_type {
+            StoredType::Other(sql_type) => (sql_type, stored.format_1),
+            StoredType::Format1 { numeric } => match numeric.declared() {
+                Some(declared) => (SqlType::Numeric(declared), None),
+                None => (SqlType::Numeric(Numeric::Bare), Some(numeric)),
+            },
+        };
+        let mut missing = stored.missing;
+        if let Some(numeric) = format_1
+            && let Some(Rows(row)) = &mut missing
+            && let Some(value) = row.column(0).as_primitive_opt()
+        {
+            *row = RecordBatch::try_from_iter([("value", numeric.decode(value))])?;
+        }
+        Ok(Self {
+            id: stored.id,
+            name: stored.name,
+            sql_type,
+            not_null: stored.not_null,
+            default: stored.default,
+            identity: stored.identity,
+            missing,
+            format_1,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +91,7 @@ impl Column {
             default: None,
             identity: None,
             missing: None,
+            format_1: None,
         }
     }
 

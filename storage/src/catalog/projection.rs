@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Column, StoredSql, TableDefinition};
 use crate::ids::{ColumnId, ObjectId};
 use crate::values::SqlType;
+use crate::values::format_1::StoredType;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Projection {
@@ -43,10 +44,20 @@ pub struct Derived {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Computed {
     pub formula: StoredSql,
+    #[serde(deserialize_with = "type_of_stored_values")]
     pub sql_type: SqlType,
     pub is_aggregate: bool,
     /// Whether the column is a count that was not asked for, and that averages need.
     pub is_hidden: bool,
+}
+
+/// Reads the type of a computed column. One of format version 1 keeps the form of its stored
+/// values, so that the upgrade can tell whether they are of use.
+fn type_of_stored_values<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SqlType, D::Error> {
+    Ok(match StoredType::deserialize(deserializer)? {
+        StoredType::Format1 { numeric } => SqlType::Numeric(numeric.same_form()),
+        StoredType::Other(sql_type) => sql_type,
+    })
 }
 
 /// How a derived projection's rows relate to its table's.
@@ -136,6 +147,7 @@ impl Derived {
                 let original = table.columns.iter().find(|column| column.id == id)?;
                 Column {
                     missing: original.missing.clone(),
+                    format_1: original.format_1,
                     ..Column::new(id, original.name.clone(), original.sql_type)
                 }
             }

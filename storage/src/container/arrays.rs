@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, LargeBinaryArray, RecordBatch, RecordBatchOptions, UInt32Array,
+};
 use arrow::compute::{
     LexicographicalComparator, SortColumn, SortOptions, concat, lexsort_to_indices, take,
 };
@@ -77,14 +79,17 @@ fn sorted_order(key: &[usize], columns: &[ArrayRef]) -> Result<Option<UInt32Arra
     Ok(Some(UInt32Array::from(order)))
 }
 
-/// Copies a column's text to buffers of its own. Text that was picked from a batch otherwise holds
-/// on to all of the batch's bytes.
+/// Copies a column's text or encoded numbers to buffers of its own. Those that were picked from a
+/// batch otherwise hold on to all of the batch's bytes.
 pub fn compact(column: ArrayRef) -> ArrayRef {
     if let Some(text) = column.as_string_view_opt() {
         return Arc::new(text.gc());
     }
     if let Some(bytes) = column.as_binary_view_opt() {
         return Arc::new(bytes.gc());
+    }
+    if let Some(numbers) = column.as_binary_opt::<i64>() {
+        return Arc::new(LargeBinaryArray::from_iter(numbers));
     }
     column
 }

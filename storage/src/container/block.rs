@@ -1,6 +1,6 @@
 //! A block: one column of one chunk, and how some or all of its rows are decoded.
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, UInt16Array};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Decimal128Array, UInt16Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, UInt16Type};
 use vortex::array::VortexSessionExecute;
@@ -18,7 +18,11 @@ const DENSE_SELECTION: f64 = 0.1;
 
 /// One column of one chunk. It is still compressed if it came from the depot.
 #[derive(Clone)]
-pub struct Block(Encoding);
+pub struct Block {
+    encoding: Encoding,
+    /// The block's compressed size, or `None` unless it came from the depot.
+    compressed_bytes: Option<u64>,
+}
 
 #[derive(Clone)]
 enum Encoding {
@@ -70,31 +74,61 @@ impl Selection {
 
 impl Block {
     pub(super) fn plain(array: ArrayRef) -> Self {
-        Self(Encoding::Arrow(array))
+        Self {
+            encoding: Encoding::Arrow(array),
+            compressed_bytes: None,
+        }
     }
 
     pub(super) fn compressed(array: vortex::array::ArrayRef) -> Self {
-        Self(Encoding::Vortex(array))
+        Self {
+            compressed_bytes: Some(array.nbytes()),
+            encoding: Encoding::Vortex(array),
+        }
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
-        match &self.0 {
+        match &self.encoding {
             Encoding::Arrow(array) => array.get_array_memory_size(),
             Encoding::Vortex(array) => array.nbytes() as usize + 1024,
         }
     }
 
-    /// The block's compressed size, or `None` unless it came from the depot.
     pub(super) fn compressed_bytes(&self) -> Option<u64> {
-        if let Encoding::Vortex(array) = &self.0 {
-            Some(array.nbytes())
-        } else {
-            None
+        self.compressed_bytes
+    }
+
+    /// The type in which the block is stored, if that is fixed-point.
+    pub(super) fn fixed_point_type(&self) -> Option<DataType> {
+        match &self.encoding {
+            Encoding::Arrow(array) => {
+                let values: &Decimal128Array = array.as_primitive_opt()?;
+                Some(DataType::Decimal128(values.precision(), values.scale()))
+            }
+            Encoding::Vortex(array) => {
+                let digits = array.dtype().as_decimal_opt()?;
+                Some(DataType::Decimal128(digits.precision(), digits.scale()))
+            }
         }
     }
 
+    /// Replaces the values of a fixed-point block. Any other block stays as it is.
+    pub(super) fn map_fixed_point(
+        self,
+        map: impl FnOnce(&Decimal128Array) -> Result<ArrayRef>,
+    ) -> Result<Self> {
+        let Some(stored_type) = self.fixed_point_type() else {
+            return Ok(self);
+        };
+        let values = self.decode(&stored_type, None)?;
+        Ok(Self {
+            encoding: Encoding::Arrow(map(values.as_primitive())?),
+            compressed_bytes: self.compressed_bytes,
+        })
+    }
+
     pub(super) fn slice(&self, offset: usize, length: usize) -> Result<Self> {
-        Ok(match &self.0 {
+        Ok(match &self.encoding {
             Encoding::Arrow(array) => Self::plain(array.slice(offset, length)),
             Encoding::Vortex(array) => Self::compressed(array.slice(offset..offset + length)?),
         })
@@ -102,7 +136,7 @@ impl Block {
 
     /// Decodes the selected rows, or all of them if there is no selection.
     pub fn decode(&self, data_type: &DataType, selection: Option<&Selection>) -> Result<ArrayRef> {
-        let array = match (&self.0, selection) {
+        let array = match (&self.encoding, selection) {
             (Encoding::Arrow(array), None) => array.clone(),
             (Encoding::Arrow(array), Some(selection)) => selection.filter(array)?,
             (Encoding::Vortex(array), None) => export(array.clone(), data_type)?,
@@ -116,7 +150,7 @@ impl Block {
     /// The block as a dictionary, if it is stored as one, so that a filter can test each value
     /// once.
     pub fn dictionary(&self, data_type: &DataType) -> Result<Option<Dictionary>> {
-        let Encoding::Vortex(array) = &self.0 else {
+        let Encoding::Vortex(array) = &self.encoding else {
             return Ok(None);
         };
         let Some(dictionary) = array.as_opt::<Dict>() else {

@@ -14,6 +14,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use super::chunker::Chunker;
 use super::index::Index;
 use super::parquet::{METADATA_KEY, Metadata, byte_range};
+use super::special_values::{convert_rows, to_parquet};
 use super::{ContainerFile, stored, stored_name};
 use crate::Result;
 use crate::catalog::Column;
@@ -116,7 +117,7 @@ impl Encoder {
 
     fn write_row_group(&mut self) -> Result<()> {
         for chunk in self.waiting.drain(..) {
-            self.writer.write(&chunk)?;
+            self.writer.write(&convert_rows(&chunk, to_parquet)?)?;
         }
         self.waiting_bytes = 0;
         Ok(self.writer.flush()?)

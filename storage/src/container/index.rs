@@ -6,6 +6,7 @@ use std::ops::Range;
 use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 
+use super::special_values;
 use crate::ids::ColumnId;
 use crate::values::Bounds;
 use crate::values::size::DecodedSize;
@@ -61,6 +62,13 @@ impl Index {
             .map(|earlier| earlier.row_count)
             .sum();
         start..start + self.chunks[chunk].row_count
+    }
+
+    /// Whether the column at this position is fixed-point, and has a NaN or an infinity.
+    pub(super) fn has_special_values(&self, position: usize) -> bool {
+        let id = self.columns[position];
+        let mut bounds = self.chunks.iter().filter_map(|chunk| chunk.bounds.get(&id));
+        bounds.any(special_values::are_within)
     }
 
     /// The bounds of all the chunks together, for each column that is not hidden.

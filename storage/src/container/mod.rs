@@ -20,6 +20,7 @@ mod merge;
 mod parquet;
 mod part;
 mod reader;
+mod special_values;
 mod stored;
 mod stream;
 #[cfg(test)]

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ContainerFile;
 use super::index::Index;
+use super::special_values::from_parquet;
 use super::stream::ChunkStream;
 use crate::communal::{self, Communal};
 use crate::format::{CONTAINER_INDEX, verify};
@@ -113,6 +114,9 @@ impl ParquetFile {
                 .with_batch_size(group.num_rows() as usize)
                 .build()?;
         match batches.next() {
+            Some(batch) if self.index().has_special_values(column) => {
+                Ok(from_parquet(batch?.column(0)))
+            }
             Some(batch) => Ok(batch?.column(0).clone()),
             None => Err(Error::damaged(name(&self.file), "a row group is empty")),
         }

@@ -12,7 +12,7 @@ use arrow::datatypes::{Field, Int64Type, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::arrays::{compact, concat_arrays};
-use super::stored::for_queries;
+use super::stored::{for_queries, in_form_of};
 use super::{Body, stored_name};
 use crate::Result;
 use crate::catalog::{Column, StoredContainer};
@@ -148,6 +148,9 @@ impl Part {
             };
             if let Some(kept) = &kept {
                 values = filter(&values, kept)?;
+            }
+            if let Some(fixed_point) = values.as_primitive_opt() {
+                values = in_form_of(column, fixed_point)?;
             }
             arrays.push(for_queries(values, &column.sql_type.arrow())?);
         }

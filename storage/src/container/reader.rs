@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::files::OpenFile;
 use super::index::Index;
 use super::part::undeleted;
+use super::stored::in_form_of;
 use super::{Block, Body, Chunk, Containers, Part, Selection, stored_name};
 use crate::Result;
 use crate::catalog::Column;
@@ -98,6 +99,16 @@ impl ContainerReader {
 
     /// One column of a chunk, with all of its rows, whether visible or not.
     pub async fn block(&self, chunk: usize, column: &Column) -> Result<Block> {
+        let block = self.stored_block(chunk, column).await?;
+        match block.fixed_point_type() {
+            Some(stored_type) if stored_type != column.sql_type.arrow() => {
+                block.map_fixed_point(|stored| in_form_of(column, stored))
+            }
+            _ => Ok(block),
+        }
+    }
+
+    async fn stored_block(&self, chunk: usize, column: &Column) -> Result<Block> {
         if let Some((file, position)) = self.stored_column(column.id) {
             return file.block(chunk, position).await;
         }

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BinaryViewArray, IntervalMonthDayNanoArray};
+use arrow::array::{
+    ArrayRef, AsArray, BinaryViewArray, Decimal128Array, IntervalMonthDayNanoArray,
+};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalMonthDayNanoType};
 
+use crate::catalog::Column;
 use crate::{Error, Result};
 
 /// The type in which Parquet holds values of `data_type`. Neither format has our interval, so that
@@ -35,7 +38,7 @@ pub(super) fn vortex_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Date32 => DataType::Int32,
         DataType::Timestamp(..) => DataType::Int64,
-        DataType::Interval(_) => DataType::BinaryView,
+        DataType::Interval(_) | DataType::LargeBinary => DataType::BinaryView,
         other => other.clone(),
     }
 }
@@ -45,7 +48,7 @@ pub(super) fn for_queries(stored: ArrayRef, data_type: &DataType) -> Result<Arra
     if stored.data_type() == data_type {
         return Ok(stored);
     }
-    let Some(packed) = stored.as_binary_view_opt() else {
+    let (DataType::Interval(_), Some(packed)) = (data_type, stored.as_binary_view_opt()) else {
         return Ok(cast(&stored, data_type)?);
     };
     let intervals: Result<IntervalMonthDayNanoArray> = packed
@@ -53,6 +56,21 @@ pub(super) fn for_queries(stored: ArrayRef, data_type: &DataType) -> Result<Arra
         .map(|bytes| bytes.map(unpack_interval).transpose())
         .collect();
     Ok(Arc::new(intervals?))
+}
+
+/// Gives stored fixed-point values the form that their column has. The two differ only if format
+/// version 1 wrote the values.
+pub(super) fn in_form_of(column: &Column, stored: &Decimal128Array) -> Result<ArrayRef> {
+    match (column.sql_type.arrow(), column.format_1) {
+        (DataType::Decimal128(precision, scale), _) if scale == stored.scale() => Ok(Arc::new(
+            stored.clone().with_precision_and_scale(precision, scale)?,
+        )),
+        (DataType::LargeBinary, Some(numeric)) => Ok(numeric.decode(stored)),
+        _ => Err(Error::Codec(format!(
+            "column \"{}\" is stored as another type of numeric",
+            column.name
+        ))),
+    }
 }
 
 /// An interval's three parts, each little-endian.

@@ -20,6 +20,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use super::arrays::compact_rows;
 use super::chunker::Chunker;
 use super::index::CHUNK_ROWS;
+use super::special_values::{convert_rows, from_parquet};
 use crate::Result;
 
 /// The chunks of a file, with the rows in their stored types.
@@ -59,7 +60,10 @@ impl ChunkStream {
                 continue;
             };
             match batches.next() {
-                Some(rows) => self.ready.extend(self.chunker.push(&rows?)?),
+                Some(rows) => {
+                    let rows = convert_rows(&rows?, from_parquet)?;
+                    self.ready.extend(self.chunker.push(&rows)?);
+                }
                 None => self.close_row_group()?,
             }
         }

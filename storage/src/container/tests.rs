@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, Date32Array, Float64Array, Int64Array, IntervalMonthDayNanoArray, RecordBatch,
-    StringViewArray,
+    ArrayRef, Date32Array, Decimal128Array, Float64Array, Int64Array, IntervalMonthDayNanoArray,
+    RecordBatch, StringViewArray,
 };
 use arrow::datatypes::IntervalMonthDayNano;
 use object_store::ObjectStoreExt;
@@ -21,18 +21,57 @@ use crate::communal::Communal;
 use crate::depot::{Arrival, Depot, Source};
 use crate::ids::{Epoch, ObjectId, ShardId};
 use crate::log::CommitLog;
-use crate::values::SqlType;
+use crate::values::decimal::{DecimalBuilder, FIXED_INFINITY, FIXED_NAN};
+use crate::values::{Decimal, FixedPoint, Numeric, SqlType};
 use crate::{Error, Result, Storage};
 
 /// Enough for two row groups, the last of them short.
 const ROWS: i64 = CHUNK_ROWS as i64 * 4 + 10;
-const TYPES: [SqlType; 5] = [
+const TYPES: [SqlType; 9] = [
     SqlType::BigInt,
     SqlType::Text,
     SqlType::Date,
     SqlType::Double,
     SqlType::Interval(None),
+    SqlType::Numeric(Numeric::Bare),
+    fixed_point_type(9),
+    fixed_point_type(21),
+    fixed_point_type(38),
 ];
+const UNSCALED: [Option<i128>; 5] = [
+    Some(-FIXED_INFINITY),
+    Some(FIXED_INFINITY),
+    Some(FIXED_NAN),
+    Some(-999_999_999),
+    None,
+];
+
+const fn fixed_point_type(precision: u8) -> SqlType {
+    SqlType::Numeric(Numeric::Computed(FixedPoint {
+        precision,
+        scale: 2,
+    }))
+}
+
+fn unscaled_for(key: i64) -> Option<i128> {
+    UNSCALED[key as usize % UNSCALED.len()]
+}
+
+fn fixed_point_column(keys: impl Iterator<Item = i64>, precision: u8) -> ArrayRef {
+    let values: Decimal128Array = keys.map(unscaled_for).collect();
+    Arc::new(values.with_data_type(fixed_point_type(precision).arrow()))
+}
+
+fn variable_column(keys: impl Iterator<Item = i64>) -> ArrayRef {
+    let mut values = DecimalBuilder::with_capacity(0);
+    for key in keys {
+        match unscaled_for(key) {
+            Some(unscaled) => values.push(&Decimal::from_fixed(unscaled, (key % 7) as u8)),
+            None => values.push_null(),
+        }
+    }
+    Arc::new(values.finish())
+}
 
 /// Rows of `TYPES`, with the values that are hardest to store.
 fn columns(keys: impl Iterator<Item = i64> + Clone) -> Vec<ArrayRef> {
@@ -47,11 +86,15 @@ fn columns(keys: impl Iterator<Item = i64> + Clone) -> Vec<ArrayRef> {
         .clone()
         .map(|key| IntervalMonthDayNano::new(-1, 2, -key));
     vec![
-        Arc::new(Int64Array::from_iter_values(keys)),
+        Arc::new(Int64Array::from_iter_values(keys.clone())),
         Arc::new(texts),
         Arc::new(dates),
         Arc::new(floats),
         Arc::new(IntervalMonthDayNanoArray::from_iter_values(intervals)),
+        variable_column(keys.clone()),
+        fixed_point_column(keys.clone(), 9),
+        fixed_point_column(keys.clone(), 21),
+        fixed_point_column(keys, 38),
     ]
 }
 

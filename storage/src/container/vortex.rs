@@ -1,6 +1,7 @@
 //! A container's form in the depot: a Vortex file with one segment to a block, then our trailer,
 //! then the trailer's length in four bytes.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::FileExt;
@@ -29,6 +30,7 @@ use vortex_btrblocks::SchemeExt;
 
 use super::chunk_by_chunk::ChunkByChunk;
 use super::index::Index;
+use super::special_values::SpecialRows;
 use super::{Block, ContainerFile, stored};
 use crate::format::{DEPOT_TRAILER, verify};
 use crate::{Error, Result};
@@ -37,11 +39,16 @@ const WRITE_BUFFER_BYTES: usize = 256 << 10;
 
 pub(super) static SESSION: LazyLock<VortexSession> = LazyLock::new(VortexSession::default);
 
+/// The special values that a file's blocks lack, by chunk and then by column.
+type SpecialBlocks = BTreeMap<usize, BTreeMap<usize, SpecialRows>>;
+
 #[derive(Serialize, Deserialize)]
 struct Trailer {
     /// The container that the file is a copy of.
     source: ContainerFile,
     index: Arc<Index>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    special_blocks: SpecialBlocks,
     segment_checksums: Vec<u32>,
     footer_offset: u64,
     footer_checksum: u32,
@@ -52,6 +59,7 @@ pub(super) struct Unsealed<'a> {
     path: &'a Path,
     file: File,
     footer: Footer,
+    special_blocks: SpecialBlocks,
 }
 
 /// Encodes chunks that are in Parquet's types, holding only a few at a time. This takes a while:
@@ -63,7 +71,10 @@ pub(super) fn write(
     // A session's runtime is shared with its clones, so each write has a session of its own.
     let runtime = SingleThreadRuntime::default();
     let session = VortexSession::default().with_handle(runtime.handle());
-    let mut arrays = chunks.map(|chunk| import(&chunk?));
+    let mut special_blocks = SpecialBlocks::new();
+    let mut arrays = chunks
+        .enumerate()
+        .map(|(chunk, rows)| import(chunk, &rows?, &mut special_blocks));
     let Some(first) = arrays.next().transpose()? else {
         return Err(Error::Codec("a container has no rows".into()));
     };
@@ -86,7 +97,12 @@ pub(super) fn write(
     let file = out
         .into_inner()
         .map_err(|failed| Error::io(path)(failed.into_error()))?;
-    Ok(Unsealed { path, file, footer })
+    Ok(Unsealed {
+        path,
+        file,
+        footer,
+        special_blocks,
+    })
 }
 
 impl Unsealed<'_> {
@@ -96,6 +112,7 @@ impl Unsealed<'_> {
             path,
             mut file,
             footer,
+            special_blocks,
         } = self;
         let checksum =
             |range| read(path, range, Alignment::none()).map(|bytes| crc32fast::hash(&bytes));
@@ -108,6 +125,7 @@ impl Unsealed<'_> {
         let trailer = DEPOT_TRAILER.encode(&Trailer {
             source,
             index,
+            special_blocks,
             segment_checksums: segments.map(checksum).collect::<Result<_>>()?,
             footer_offset,
             footer_checksum: checksum(footer_offset..footer_end)?,
@@ -138,15 +156,27 @@ fn compressor() -> BtrBlocksCompressor {
         .build()
 }
 
-fn import(chunk: &RecordBatch) -> Result<ArrayRef> {
+/// Converts the rows of a chunk, and records the special values that Vortex cannot hold.
+fn import(
+    chunk: usize,
+    rows: &RecordBatch,
+    special_blocks: &mut SpecialBlocks,
+) -> Result<ArrayRef> {
     let mut columns = Vec::new();
-    for (field, array) in chunk.schema_ref().fields().iter().zip(chunk.columns()) {
-        let array = cast(array, &stored::vortex_type(array.data_type()))?;
+    for (column, field) in rows.schema_ref().fields().iter().enumerate() {
+        let mut array = cast(rows.column(column), &stored::vortex_type(field.data_type()))?;
+        if let Some((finite, special)) = SpecialRows::take_from(&array) {
+            special_blocks
+                .entry(chunk)
+                .or_default()
+                .insert(column, special);
+            array = finite;
+        }
         columns.push((field.name(), array, field.is_nullable()));
     }
-    let chunk = RecordBatch::try_from_iter_with_nullable(columns)?;
-    let schema = chunk.schema();
-    Ok(SESSION.arrow().from_arrow_record_batch(chunk, &schema)?)
+    let rows = RecordBatch::try_from_iter_with_nullable(columns)?;
+    let schema = rows.schema();
+    Ok(SESSION.arrow().from_arrow_record_batch(rows, &schema)?)
 }
 
 /// A depot file, of which only the footer has been read. It holds no file descriptor.
@@ -208,7 +238,12 @@ impl VortexFile {
         let serialized = SerializedArray::try_from(bytes)?;
         let row_count = layout.row_count() as usize;
         let array = serialized.decode(layout.dtype(), row_count, layout.array_ctx(), &SESSION)?;
-        Ok(Block::compressed(array))
+        let block = Block::compressed(array);
+        let special_blocks = self.trailer.special_blocks.get(&chunk);
+        match special_blocks.and_then(|by_column| by_column.get(&column)) {
+            Some(special) => block.map_fixed_point(|finite| Ok(special.put_back(finite))),
+            None => Ok(block),
+        }
     }
 
     /// Fails unless every block can be read, and has its checksum.

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Decimal128Array, Float64Array, Int64Array,
-    PrimitiveArray, StringViewArray,
+    LargeBinaryArray, PrimitiveArray, StringViewArray,
 };
-use arrow::compute::{cast, max, max_boolean, max_string_view, min, min_boolean, min_string_view};
+use arrow::compute::{
+    cast, max, max_binary, max_boolean, max_string_view, min, min_binary, min_boolean,
+    min_string_view,
+};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type,
     Int32Type, Int64Type, TimestampMicrosecondType,
@@ -14,8 +17,14 @@ use arrow::datatypes::{
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::decimal::DecimalBuilder;
+use super::{Blob, Decimal};
+use crate::{Error, Result};
+
 /// Text bounds are cut to this many characters, to keep the catalog small.
 const TEXT_BOUND_CHARS: usize = 32;
+/// For the same reason, a variable numeric column has no bounds if either is longer than this.
+const MAX_DECIMAL_BOUND_BYTES: usize = 64;
 
 /// A value in a form that keeps its column's order. Keys of different columns do not compare.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -24,9 +33,23 @@ pub enum Key {
     Number(i128),
     #[serde(rename = "t")]
     Text(String),
+    /// The [key](Decimal::key) of a value in a variable numeric column.
+    #[serde(rename = "d")]
+    Decimal(Blob),
 }
 
 impl Key {
+    /// The key that a value has in a variable numeric column.
+    pub fn of_decimal(value: &Decimal) -> Self {
+        Self::Decimal(Blob(value.key()))
+    }
+
+    /// Whether the order of two keys says anything of their values. One numeric column may have
+    /// keys of two kinds, since format version 1 stored every numeric as fixed-point.
+    pub fn compares_with(&self, other: &Self) -> bool {
+        std::mem::discriminant(self) == std::mem::discriminant(other)
+    }
+
     /// Orders floats as PostgreSQL does: the zeros are equal, and NaN is greatest.
     fn of_float(value: f64) -> Self {
         let bits = if value.is_nan() {
@@ -39,9 +62,17 @@ impl Key {
     }
 
     /// The value that has this key, as an array of one row.
-    pub fn value(&self, data_type: &DataType) -> crate::Result<ArrayRef> {
+    pub fn value(&self, data_type: &DataType) -> Result<ArrayRef> {
         let value: ArrayRef = match (self, data_type) {
             (Self::Text(text), _) => Arc::new(StringViewArray::from(vec![text.as_str()])),
+            (Self::Decimal(Blob(bytes)), DataType::LargeBinary) => {
+                let mut values = DecimalBuilder::with_capacity(1);
+                values.push(&Decimal::decode(bytes));
+                Arc::new(values.finish())
+            }
+            (Self::Decimal(_), _) | (Self::Number(_), DataType::LargeBinary) => {
+                return Err(Error::Codec("a key is for another form of numeric".into()));
+            }
             (&Self::Number(number), DataType::Decimal128(..)) => {
                 Arc::new(Decimal128Array::from(vec![number]).with_data_type(data_type.clone()))
             }
@@ -62,6 +93,12 @@ impl Key {
             return text
                 .is_valid(row)
                 .then(|| Self::Text(text.value(row).to_owned()));
+        }
+        // A long number has no bounds.
+        if let Some(numbers) = array.as_binary_opt::<i64>() {
+            return numbers
+                .is_valid(row)
+                .then(|| Self::of_decimal(&Decimal::decode(numbers.value(row))));
         }
         let (key, _) = Bounds::of(&array.slice(row, 1)).range?;
         Some(key)
@@ -89,6 +126,7 @@ impl Bounds {
                 number_range(array.as_primitive::<TimestampMicrosecondType>())
             }
             DataType::Decimal128(..) => number_range(array.as_primitive::<Decimal128Type>()),
+            DataType::LargeBinary => decimal_range(array.as_binary()),
             DataType::Float32 => float_range(array.as_primitive::<Float32Type>()),
             DataType::Float64 => float_range(array.as_primitive::<Float64Type>()),
             DataType::Boolean => boolean_range(array.as_boolean()),
@@ -104,7 +142,7 @@ impl Bounds {
     /// The bounds of several runs of rows together. Each run comes with its count of rows.
     pub(crate) fn union<'a>(runs: impl IntoIterator<Item = (u64, &'a Self)>) -> Self {
         let mut null_count = 0;
-        let mut ends = Vec::new();
+        let mut ends: Vec<&Key> = Vec::new();
         let mut is_known = true;
         for (row_count, bounds) in runs {
             null_count += bounds.null_count;
@@ -115,6 +153,7 @@ impl Bounds {
                 None => is_known = false,
             }
         }
+        is_known &= ends.iter().all(|end| end.compares_with(ends[0]));
         let range = match ends.into_iter().minmax().into_option() {
             Some((min, max)) if is_known => Some((min.clone(), max.clone())),
             _ => None,
@@ -129,6 +168,16 @@ fn number_range<T: ArrowPrimitiveType<Native: Into<i128>>>(
     let low = Key::Number(min(array)?.into());
     let high = Key::Number(max(array)?.into());
     Some((low, high))
+}
+
+fn decimal_range(array: &LargeBinaryArray) -> Option<(Key, Key)> {
+    let low = min_binary(array)?;
+    let high = max_binary(array)?;
+    if low.len().max(high.len()) > MAX_DECIMAL_BOUND_BYTES {
+        return None;
+    }
+    let key = |bytes| Key::of_decimal(&Decimal::decode(bytes));
+    Some((key(low), key(high)))
 }
 
 fn float_range<T: ArrowPrimitiveType<Native: Into<f64>>>(
@@ -186,6 +235,19 @@ mod tests {
         assert!(!may_equal(&array, Key::of_float(-2.5)));
         assert!(!may_equal(&array, Key::of_float(-f64::NAN)));
         assert!(Key::of_float(-f64::NAN) > Key::of_float(f64::INFINITY));
+    }
+
+    #[test]
+    fn keys_of_different_kinds_rule_nothing_out() {
+        let key = Key::of_decimal(&Decimal::from(5_i64));
+        let variable = key.value(&DataType::LargeBinary).unwrap();
+        let fixed = Decimal128Array::from(vec![500]);
+        assert!(may_equal(&fixed, key));
+        assert!(may_equal(&variable, Key::Number(500)));
+        assert!(!may_equal(&variable, Key::of_decimal(&Decimal::NaN)));
+
+        let both = Bounds::union([(1, &Bounds::of(&fixed)), (1, &Bounds::of(&variable))]);
+        assert_eq!(both.range, None);
     }
 
     #[test]

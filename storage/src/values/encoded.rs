@@ -19,8 +19,8 @@ pub struct Rows(pub RecordBatch);
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RowSet(pub RoaringTreemap);
 
-/// Bytes whose meaning storage does not know.
-#[derive(Clone, Debug, PartialEq)]
+/// Bytes of any meaning.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Blob(pub Vec<u8>);
 
 impl Rows {

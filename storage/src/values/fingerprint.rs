@@ -9,6 +9,7 @@ use arrow::row::{RowConverter, SortField};
 use twox_hash::XxHash3_128;
 
 use super::Interval;
+use super::decimal::decimal_keys;
 use crate::Result;
 
 /// For each row, a number that only rows with equal values share. `None` for a row that a NULL sets
@@ -41,6 +42,7 @@ fn canonical(column: &ArrayRef) -> Result<ArrayRef> {
             let span = |value| Interval::from(value).span_micros();
             Ok(Arc::new(intervals.unary::<_, Decimal128Type>(span)))
         }
+        DataType::LargeBinary => Ok(Arc::new(decimal_keys(column.as_ref()))),
         _ => Ok(column.clone()),
     }
 }

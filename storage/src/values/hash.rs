@@ -10,7 +10,7 @@ use arrow::datatypes::{
 };
 use twox_hash::XxHash3_64;
 
-use super::{DAY_MICROS, Interval};
+use super::{DAY_MICROS, Decimal, Interval, SmallDecimal};
 use crate::{Error, Result};
 
 const NULL_WORD: u64 = 0x6e75_6c6c_6e75_6c6c;
@@ -41,8 +41,10 @@ fn absorb_column(states: &mut [u64], column: &ArrayRef) -> Result<()> {
         DataType::Float64 => absorb(states, column.as_primitive::<Float64Type>(), float_word),
         DataType::Decimal128(_, scale) => {
             let values = column.as_primitive::<Decimal128Type>();
-            absorb(states, values, |digits| decimal_word(digits, *scale));
+            let scale = scale.cast_unsigned();
+            absorb(states, values, |unscaled| fixed_point_word(unscaled, scale));
         }
+        DataType::LargeBinary => absorb(states, column.as_binary::<i64>(), variable_word),
         DataType::Utf8View => absorb(states, column.as_string_view(), text_word),
         DataType::BinaryView => absorb(states, column.as_binary_view(), XxHash3_64::oneshot),
         DataType::Date32 => absorb(states, column.as_primitive::<Date32Type>(), date_word),
@@ -90,7 +92,10 @@ fn date_word(days: i32) -> u64 {
 }
 
 fn interval_word(value: IntervalMonthDayNano) -> u64 {
-    decimal_word(Interval::from(value).span_micros(), 0)
+    small_word(SmallDecimal {
+        unscaled: Interval::from(value).span_micros(),
+        scale: 0,
+    })
 }
 
 fn float_word(value: impl Into<f64>) -> u64 {
@@ -104,17 +109,32 @@ fn float_word(value: impl Into<f64>) -> u64 {
     }
 }
 
-fn decimal_word(mut digits: i128, mut scale: i8) -> u64 {
-    // Dividing 128 bits is slow.
-    let tenth = |digits: i128| {
-        i64::try_from(digits).map_or_else(|_| digits / 10, |narrow| (narrow / 10).into())
-    };
-    while scale > 0 && tenth(digits) * 10 == digits {
-        digits = tenth(digits);
-        scale -= 1;
+fn fixed_point_word(unscaled: i128, scale: u8) -> u64 {
+    match SmallDecimal::new(unscaled, scale.into()) {
+        Some(small) => small_word(small),
+        None => decimal_word(&Decimal::from_fixed(unscaled, scale)),
     }
-    match i64::try_from(digits) {
+}
+
+fn variable_word(bytes: &[u8]) -> u64 {
+    match SmallDecimal::decode(bytes) {
+        Some(small) => small_word(small),
+        None => decimal_word(&Decimal::decode(bytes)),
+    }
+}
+
+/// The word of any numeric. A large one may equal a small one that has fewer zeros at its end.
+fn decimal_word(value: &Decimal) -> u64 {
+    match value.trimmed() {
+        Decimal::Small(small) => small_word(small),
+        other => XxHash3_64::oneshot(&other.key()),
+    }
+}
+
+fn small_word(value: SmallDecimal) -> u64 {
+    let SmallDecimal { unscaled, scale } = value.trimmed();
+    match i64::try_from(unscaled) {
         Ok(whole) if scale == 0 => whole.cast_unsigned(),
-        _ => XxHash3_64::oneshot_with_seed(scale.cast_unsigned().into(), &digits.to_le_bytes()),
+        _ => XxHash3_64::oneshot_with_seed(scale.into(), &unscaled.to_le_bytes()),
     }
 }

@@ -2,8 +2,11 @@
 
 mod bounds;
 pub mod decimal;
+#[cfg(test)]
+mod decimal_tests;
 mod encoded;
 mod fingerprint;
+pub(crate) mod format_1;
 pub(crate) mod hash;
 mod interval;
 mod predicate;
@@ -15,6 +18,7 @@ pub use self::bounds::{Bounds, Key};
 pub use self::decimal::{Decimal, SmallDecimal};
 pub use self::encoded::{Blob, RowSet, Rows};
 pub use self::fingerprint::fingerprints;
+pub use self::format_1::Format1Numeric;
 pub use self::interval::{DAY_MICROS, Interval, SECOND_MICROS};
 pub use self::predicate::Predicate;
 pub use self::sketch::DistinctSketch;

@@ -38,10 +38,18 @@ impl Predicate {
                 let Some((min, max)) = &bounds.range else {
                     return bounds.null_count < row_count;
                 };
-                let from_low = (low.as_ref(), Bound::Unbounded);
-                let up_to_high = (Bound::Unbounded, high.as_ref());
+                let from_low = (comparable(low, max), Bound::Unbounded);
+                let up_to_high = (Bound::Unbounded, comparable(high, min));
                 from_low.contains(max) && up_to_high.contains(min)
             }
         }
+    }
+}
+
+/// Gives one end of a range, or no end if it cannot be compared with the key.
+fn comparable<'a>(end: &'a Bound<Key>, key: &Key) -> Bound<&'a Key> {
+    match end {
+        Bound::Included(limit) | Bound::Excluded(limit) if limit.compares_with(key) => end.as_ref(),
+        _ => Bound::Unbounded,
     }
 }

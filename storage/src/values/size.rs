@@ -4,6 +4,8 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::Buffer;
 use serde::{Deserialize, Serialize};
 
+use super::decimal::VARIABLE_NUMERIC;
+
 /// What an array of text takes for each row, beside the text.
 const VIEW_BYTES: usize = 16;
 /// A log entry carries a transaction's rows only within both of these limits.
@@ -38,14 +40,20 @@ impl std::ops::AddAssign for Size {
     }
 }
 
-/// The bytes that each of an array's rows takes, not counting any text.
+/// The bytes that each of an array's rows takes, not counting any text or encoded number.
 fn fixed_width(array: &ArrayRef) -> usize {
+    if *array.data_type() == VARIABLE_NUMERIC {
+        return size_of::<i64>();
+    }
     array.data_type().primitive_width().unwrap_or(VIEW_BYTES)
 }
 
 /// The bytes that an array holds. Arrays decoded from one message share its buffer, so their
 /// capacities would count it many times.
 fn held_bytes(array: &ArrayRef) -> usize {
+    if let Some(numbers) = array.as_binary_opt::<i64>() {
+        return numbers.value_data().len() + array.len() * fixed_width(array);
+    }
     let buffers: &[Buffer] = match (array.as_string_view_opt(), array.as_binary_view_opt()) {
         (Some(text), _) => text.data_buffers(),
         (_, Some(bytes)) => bytes.data_buffers(),
@@ -88,6 +96,12 @@ pub(crate) fn row_widths(rows: &RecordBatch) -> Vec<u64> {
     let fixed_bytes: usize = rows.columns().iter().map(fixed_width).sum();
     let mut widths = vec![fixed_bytes as u64; rows.num_rows()];
     for column in rows.columns() {
+        if let Some(numbers) = column.as_binary_opt::<i64>() {
+            for (width, length) in widths.iter_mut().zip(numbers.offsets().lengths()) {
+                *width += length as u64;
+            }
+            continue;
+        }
         let views = match (column.as_string_view_opt(), column.as_binary_view_opt()) {
             (Some(text), _) => text.views(),
             (_, Some(bytes)) => bytes.views(),

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::decimal::{SMALL_DIGITS, VARIABLE_NUMERIC};
+use super::format_1::StoredNumeric;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum SqlType {
@@ -143,6 +144,7 @@ impl<'de> Deserialize<'de> for Element {
 
 /// What a `numeric` type says of its values' digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "StoredNumeric")]
 pub enum Numeric {
     /// With no modifier, each value has a size and a scale of its own.
     Bare,
@@ -175,7 +177,7 @@ impl FixedPoint {
 }
 
 impl Numeric {
-    /// Gives the type of a result that is known to have exactly this scale, and no more whole digits.
+    /// Gives the type of a result that is known to have this scale, and no more whole digits.
     pub fn computed(whole_digits: u32, scale: u32) -> Self {
         FixedPoint::with_digits(whole_digits, scale).map_or(Self::Bare, Self::Computed)
     }

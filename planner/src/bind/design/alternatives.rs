@@ -4,10 +4,10 @@
 use std::sync::Arc;
 
 use covey_sql::error::{Error, Result};
-use covey_storage::catalog::{Derived, Shape, Table};
+use covey_storage::catalog::{Catalog, Derived, Shape, Table};
 use covey_storage::ids::ColumnId;
 
-use super::has_outdated_partitions;
+use super::{Format1Keys, has_outdated_partitions};
 use crate::bind::expr::Typed;
 use crate::bind::scope::Output;
 use crate::bind::{Binder, Bound};
@@ -17,6 +17,12 @@ use crate::plan::{Alternative, Leaf};
 pub(super) fn empty_rows(table: &Table, derived: &Derived) -> Arc<Table> {
     let definition = derived.definition(&table.definition);
     Arc::new(Table::new(derived.id, definition.into()))
+}
+
+/// Whether the partition key of each of a table's containers is what `key` gives for its rows.
+fn can_prune(table: &Table, key: &Typed, catalog: &Catalog) -> Result<bool> {
+    let is_readable = Format1Keys::of(table, key.sql_type, catalog) != Format1Keys::Unreadable;
+    Ok(is_readable && !has_outdated_partitions(table, catalog)?)
 }
 
 impl Binder<'_> {
@@ -30,7 +36,7 @@ impl Binder<'_> {
         let catalog = self.context.catalog;
         // An expression that an older release stored may fail to bind. Nothing is pruned then.
         let partition = match self.partition_of(table, &bound.columns) {
-            Ok(Some(value)) if !has_outdated_partitions(table, catalog)? => Some(value.expr),
+            Ok(Some(value)) if can_prune(table, &value, catalog)? => Some(value.expr),
             _ => None,
         };
         let leaf = Leaf::of(&bound.plan).ok_or_else(|| Error::bug("a table has no leaf"))?;

@@ -26,6 +26,12 @@ pub(super) fn has_aggregate(value: &Expr) -> bool {
         .unwrap_or(true)
 }
 
+/// Whether storage can tell which values of a type are equal, so that they can be the keys of
+/// partitions or of a projection's groups.
+pub(super) fn can_be_stored_key(sql_type: SqlType) -> bool {
+    sql_type.is_variable_numeric() || !needs_sort_key(sql_type)
+}
+
 /// Puts each of the values in place of the column that stands for it.
 fn inline(expr: Expr, values: &[(Expr, String)]) -> Result<Expr> {
     replace(expr, |part| {
@@ -154,7 +160,7 @@ impl<'a> Binder<'a> {
         if stored.columns.is_empty() {
             bail!(INVALID_OBJECT_DEFINITION, "PARTITION BY must read a column");
         }
-        if needs_sort_key(key.sql_type) || key.sql_type.arrow() == DataType::BinaryView {
+        if !can_be_stored_key(key.sql_type) || key.sql_type.arrow() == DataType::BinaryView {
             bail!(
                 INVALID_OBJECT_DEFINITION,
                 "cannot partition by a value of type {}",

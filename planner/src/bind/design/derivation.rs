@@ -79,13 +79,15 @@ fn range_key(alternative: &Alternative) -> Option<Expr> {
     Some(typed_value(alternative, position).key())
 }
 
-/// Finds the positions of the floats among a projection's group keys.
-fn float_key_positions(alternative: &Alternative) -> Vec<usize> {
+/// Finds the positions of those of a projection's group keys that have some types.
+pub(super) fn key_positions(
+    alternative: &Alternative,
+    is_wanted: fn(SqlType) -> bool,
+) -> Vec<usize> {
     let keys = alternative.derived.group_keys().unwrap_or_default();
-    let is_float = |sql_type| matches!(sql_type, SqlType::Real | SqlType::Double);
     let columns = alternative.rows.definition.columns.iter();
     columns
-        .positions(|column| keys.contains(&column.id) && is_float(column.sql_type))
+        .positions(|column| keys.contains(&column.id) && is_wanted(column.sql_type))
         .collect()
 }
 
@@ -127,7 +129,8 @@ impl Binder<'_> {
     /// Plans a projection's rows, each followed by the `extra` values.
     ///
     /// 0 and -0 are one key, but an expression can tell them apart. So a float is grouped by its
-    /// text too, and is then read back from that.
+    /// text too, and is then read back from that. Likewise 1.0 and 1.00 are kept apart by their
+    /// bytes.
     fn projected_rows(
         &mut self,
         input: LogicalPlan,
@@ -135,10 +138,16 @@ impl Binder<'_> {
         mut extra: Vec<Expr>,
     ) -> Result<LogicalPlan> {
         let stored_count = alternative.values.len() + extra.len();
-        let float_positions = float_key_positions(alternative);
+        let float_positions = key_positions(alternative, SqlType::is_float);
         for &position in &float_positions {
             let float = typed_value(alternative, position);
             extra.push(output_text(float, &Style::STORED).expr);
+        }
+        // An aggregate projection's rows are grouped by the bytes of their keys already.
+        if alternative.derived.shape != Shape::Groups {
+            for position in key_positions(alternative, SqlType::is_variable_numeric) {
+                extra.push(alternative.values[position].clone());
+            }
         }
         let plan = alternative.over(input, extra, &self.names)?;
         let mut stored: Vec<_> = build::names_of(&plan).map(column).collect();

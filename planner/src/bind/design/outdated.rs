@@ -4,8 +4,9 @@
 use covey_sql::ast::{Expr, Node, PatternSyntax};
 use covey_sql::error::Result;
 use covey_sql::parser::parse_expr;
+use covey_sql::types::SqlType;
 use covey_sql::types::datetime::{Zone, ZoneRules};
-use covey_storage::catalog::{Catalog, StoredSql, Table};
+use covey_storage::catalog::{Catalog, Column, StoredSql, Table};
 use covey_storage::ids::Epoch;
 
 /// These operators have been corrected since format version 1.
@@ -45,6 +46,46 @@ const UNCHANGED_TYPES: [&str; 19] = [
     "varchar",
 ];
 
+/// These functions may make a numeric of values that are not.
+const NUMERIC_SOURCES: [&str; 7] = [
+    "extract",
+    "div",
+    "factorial",
+    "log",
+    "round",
+    "trunc",
+    "numeric",
+];
+
+/// Of numerics, these functions and casts give the values that they gave in format version 1, or
+/// else a type that has changed too.
+const UNCHANGED_FOR_NUMERICS: [&str; 24] = [
+    "abs",
+    "ceil",
+    "ceiling",
+    "coalesce",
+    "count",
+    "date_part",
+    "date_trunc",
+    "extract",
+    "floor",
+    "greatest",
+    "least",
+    "max",
+    "min",
+    "mod",
+    "nullif",
+    "round",
+    "sign",
+    "sum",
+    "timezone",
+    "trunc",
+    "int2",
+    "int4",
+    "int8",
+    "numeric",
+];
+
 /// Whether an expression names a time zone that has rules, or takes a zone's name from the row.
 /// The answer may be true for an expression that only seems to.
 pub fn follows_zone_rules(stored: &StoredSql, rules: ZoneRules) -> Result<bool> {
@@ -53,10 +94,24 @@ pub fn follows_zone_rules(stored: &StoredSql, rules: ZoneRules) -> Result<bool> 
     }))
 }
 
-/// Whether the release of format version 1 may have given an expression other values. The answer
-/// may be true for an expression that only seems to be affected.
-pub fn differed_in_format_1(stored: &StoredSql) -> Result<bool> {
-    Ok(may_have_part(stored, is_corrected))
+/// Whether the release of format version 1 may have given other values to an expression over a
+/// table with these columns. The answer may be true for one that only seems to be affected.
+pub fn differed_in_format_1(stored: &StoredSql, columns: &[Column]) -> Result<bool> {
+    let has_numeric = |part: &Expr| {
+        let mut parts = Node::Expr(part).expressions();
+        parts.any(|inner| may_be_numeric(inner, stored, columns))
+    };
+    Ok(may_have_part(stored, |part| {
+        is_corrected(part) || (may_differ_for_numerics(part) && has_numeric(part))
+    }))
+}
+
+/// Whether a table has rows that were added before this epoch.
+pub(super) fn has_rows_before(table: &Table, epoch: Option<Epoch>) -> bool {
+    table.containers().any(|container| {
+        let (first_epoch, _) = container.epochs;
+        epoch.is_some_and(|epoch| first_epoch < epoch)
+    })
 }
 
 /// Whether rows may lie in other partitions than they would be given today.
@@ -64,18 +119,13 @@ pub fn has_outdated_partitions(table: &Table, catalog: &Catalog) -> Result<bool>
     let Some(key) = &table.definition.partition_by else {
         return Ok(false);
     };
-    let has_rows_before = |epoch: Epoch| {
-        table.containers().any(|container| {
-            let (first_epoch, _) = container.epochs;
-            first_epoch < epoch
-        })
-    };
     if follows_zone_rules(key, ZoneRules::of(catalog)?)?
-        && catalog.time_zones_since().is_some_and(has_rows_before)
+        && has_rows_before(table, catalog.time_zones_since())
     {
         return Ok(true);
     }
-    Ok(differed_in_format_1(key)? && catalog.format_2_since().is_some_and(has_rows_before))
+    Ok(differed_in_format_1(key, &table.definition.columns)?
+        && has_rows_before(table, catalog.format_2_since()))
 }
 
 /// An expression that cannot be parsed may have anything in it. That is no error, since it must not
@@ -100,6 +150,35 @@ fn is_corrected(part: &Expr) -> bool {
         Expr::PatternMatch(test) => test.syntax != PatternSyntax::Like,
         Expr::Infix { operator, .. } => CORRECTED_OPERATORS.contains(&operator.as_str()),
         Expr::Cast(_, target) => !UNCHANGED_TYPES.contains(&target.name.as_str()),
+        _ => false,
+    }
+}
+
+/// Whether a part of a stored expression may be a numeric even if none of its operands is.
+fn may_be_numeric(part: &Expr, stored: &StoredSql, columns: &[Column]) -> bool {
+    match part {
+        Expr::Column(name) => {
+            let read = stored.columns.iter().find(|(_, read)| read == name.last());
+            let column = read.and_then(|(id, _)| columns.iter().find(|column| column.id == *id));
+            column.is_some_and(|column| {
+                let scalar_type = column.sql_type.element().unwrap_or(column.sql_type);
+                matches!(scalar_type, SqlType::Numeric(_))
+            })
+        }
+        Expr::Number(digits) => digits.parse::<i64>().is_err(),
+        Expr::Cast(_, target) | Expr::TypedString(target, _) => target.name == "numeric",
+        Expr::Call(call) => NUMERIC_SOURCES.contains(&call.name.last()),
+        _ => false,
+    }
+}
+
+/// Whether an operation may round a numeric to a scale of its own choice, or show its scale.
+fn may_differ_for_numerics(part: &Expr) -> bool {
+    match part {
+        Expr::Call(call) => !UNCHANGED_FOR_NUMERICS.contains(&call.name.last()),
+        Expr::Cast(_, target) => !UNCHANGED_FOR_NUMERICS.contains(&target.name.as_str()),
+        Expr::Infix { operator, .. } => matches!(operator.as_str(), "/" | "^" | "||"),
+        Expr::Array(_) => true,
         _ => false,
     }
 }
@@ -137,16 +216,25 @@ fn has_varying_zone(expr: &Expr) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use covey_storage::ids::ColumnId;
+    use covey_storage::values::Numeric;
+
     use super::*;
 
     #[test]
     fn only_expressions_with_a_corrected_function_differed_in_format_1() {
+        let columns = [Column::new(
+            ColumnId(1),
+            "price".into(),
+            SqlType::Numeric(Numeric::Bare),
+        )];
         let differed = |text: &str| {
             let stored = StoredSql {
                 text: text.into(),
+                columns: vec![(ColumnId(1), "price".into())],
                 ..StoredSql::default()
             };
-            differed_in_format_1(&stored).unwrap()
+            differed_in_format_1(&stored, &columns).unwrap()
         };
         for text in [
             "max(pg_catalog.UPPER(s))",
@@ -154,11 +242,17 @@ mod tests {
             "s ILIKE 'a'",
             "substring(s FROM '(a)')",
             "s::interval day",
+            "sum(round(price / 3, 2))",
+            "n / 3.0",
+            "sqrt(price)",
+            "price::text",
         ] {
             assert!(differed(text), "{text}");
         }
         for text in [
             "sum(n * 2)",
+            "n / 1000",
+            "round(price * 1.2, 2)",
             "substring(s FROM 2)",
             "date_trunc('month', day::timestamp)",
             "s LIKE 'a'",

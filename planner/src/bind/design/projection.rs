@@ -8,13 +8,13 @@ use covey_sql::ast::{
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::names::quoted_if_needed;
 use covey_sql::text::with_function;
-use covey_sql::types::{SqlType, needs_sort_key};
+use covey_sql::types::SqlType;
 use covey_storage::catalog::{Computed, Derived, Projection, Shape, StoredSql, TableDefinition};
 use covey_storage::ids::{ColumnId, ObjectId};
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 
-use super::computed::has_aggregate;
+use super::computed::{can_be_stored_key, has_aggregate};
 use crate::bind::Binder;
 use crate::bind::expr::{Typed, label};
 use crate::bind::scope::Output;
@@ -351,7 +351,7 @@ impl Draft<'_, '_> {
 
 fn check_group_key(item: &Item) -> Result<()> {
     let sql_type = item.value.sql_type;
-    if needs_sort_key(sql_type) {
+    if !can_be_stored_key(sql_type) {
         return Err(Error::unsupported(format_args!(
             "a projection that groups by {}",
             sql_type.name()

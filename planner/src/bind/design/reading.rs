@@ -4,14 +4,18 @@ use std::sync::Arc;
 
 use covey_sql::ast::ObjectName;
 use covey_sql::error::Result;
-use covey_storage::catalog::Table;
+use covey_sql::types::SqlType;
+use covey_storage::catalog::{Computed, Shape, StoredSql, Table};
 use covey_storage::ids::ObjectId;
+use datafusion::functions_aggregate::min_max::min_udaf;
+use datafusion::logical_expr::Expr;
 
+use super::derivation::key_positions;
 use crate::bind::expr::Typed;
 use crate::bind::scan::Nullability;
 use crate::bind::{Binder, Bound, Context};
-use crate::plan::build;
-use crate::plan::expr::column;
+use crate::plan::expr::{aggregate_call, column};
+use crate::plan::{Alternative, build};
 
 impl Context<'_> {
     /// Finds a projection's table, and its whole name. A buddy may be named without its suffix.
@@ -50,6 +54,29 @@ fn as_superprojection(table: &Table, mut bound: Bound) -> Bound {
     bound
 }
 
+/// Has an aggregate projection show one group for numerics that differ only in scale, which it
+/// stores apart. Each such key becomes the least of its forms. Gives the keys to group by instead.
+fn join_groups_across_scales(alternative: &mut Alternative) -> Vec<Expr> {
+    let mut keys = Vec::new();
+    if alternative.derived.shape != Shape::Groups {
+        return keys;
+    }
+    for position in key_positions(alternative, SqlType::is_variable_numeric) {
+        let stored = &alternative.rows.definition.columns[position];
+        let value = alternative.values[position].clone();
+        keys.push(Typed::new(value.clone(), stored.sql_type).key());
+        alternative.values[position] = aggregate_call(min_udaf(), vec![value]);
+        let as_aggregate = Computed {
+            formula: StoredSql::default(),
+            sql_type: stored.sql_type,
+            is_aggregate: true,
+            is_hidden: false,
+        };
+        alternative.derived.computed.insert(stored.id, as_aggregate);
+    }
+    keys
+}
+
 impl Binder<'_> {
     /// Reads a projection as a view of its table would be read. The planner then chooses where the
     /// rows come from.
@@ -64,8 +91,9 @@ impl Binder<'_> {
         let Some((derived, rows)) = found else {
             return Ok(as_superprojection(table, bound));
         };
-        let alternative = self.alternative(table, derived, rows.clone(), &bound.columns)?;
-        let plan = alternative.over(bound.plan, Vec::new(), &self.names)?;
+        let mut alternative = self.alternative(table, derived, rows.clone(), &bound.columns)?;
+        let keys = join_groups_across_scales(&mut alternative);
+        let plan = alternative.over(bound.plan, keys, &self.names)?;
         let mut values = Vec::new();
         for (stored, id) in rows.definition.columns.iter().zip(build::names_of(&plan)) {
             if !derived.is_hidden(stored.id) {

@@ -1,12 +1,14 @@
 //! Drops a range of a table's partitions.
 
-use covey_planner::bind::has_outdated_partitions;
+use covey_planner::bind::{Format1Keys, has_outdated_partitions};
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::types::datetime::is_infinite;
-use covey_sql::types::numeric::DecimalLiteral;
+use covey_sql::types::numeric;
+use covey_sql::types::numeric::arithmetic::{Rounding, round};
 use covey_sql::types::{SqlType, Style, TIMESTAMP, parse_value, without_modifier};
 use covey_storage::catalog::{Change, Derivation};
-use covey_storage::values::{DAY_MICROS, Key, Numeric};
+use covey_storage::values::decimal::FIXED_INFINITY;
+use covey_storage::values::{DAY_MICROS, Decimal, Key};
 
 use super::table_named;
 use crate::context::StatementContext;
@@ -38,15 +40,26 @@ pub(super) fn drop_partitions(
             "the first partition, {first_text}, is after the last, {last_text}"
         ),
     };
-    cx.spare_later_rows(table.id)?;
-    cx.stage(Change::DropPartitions {
-        table: table.id,
-        design: table.definition.design,
-        first,
-        last,
-    })?;
-    // A projection was filled by today's rules, so it has not lost the same rows.
     let catalog = cx.catalog()?;
+    let mut ranges = vec![(first, last)];
+    match Format1Keys::of(&table, sql_type, &catalog) {
+        Format1Keys::Alike => {}
+        Format1Keys::Scaled(scale) => ranges.push((
+            format_1_key(first_text, scale, Rounding::Ceiling)?,
+            format_1_key(last_text, scale, Rounding::Floor)?,
+        )),
+        Format1Keys::Unreadable => return Err(unreadable_keys(&table.name)),
+    }
+    cx.spare_later_rows(table.id)?;
+    for (first, last) in ranges {
+        cx.stage(Change::DropPartitions {
+            table: table.id,
+            design: table.definition.design,
+            first,
+            last,
+        })?;
+    }
+    // A projection was filled by today's rules, so it has not lost the same rows.
     if has_outdated_partitions(&table, &catalog)? {
         for derived in &table.definition.derived {
             stage_derived(cx, derived.id, Derivation::AbandonRefresh)?;
@@ -59,13 +72,17 @@ pub(super) fn drop_partitions(
 /// another partition.
 fn partition_key(text: &str, sql_type: SqlType, style: &Style) -> Result<Option<Key>> {
     match sql_type {
-        SqlType::Numeric(numeric) => {
-            let written = DecimalLiteral::parse(text)?;
-            let (digits, is_exact) = written.round(Numeric::MAX_DIGITS, numeric.scale)?;
-            if !is_exact {
+        SqlType::Numeric(numeric_type) => {
+            let written = numeric::parse(text)?;
+            let Some(digits) = numeric_type.fixed_point() else {
+                return Ok(Some(Key::of_decimal(&written)));
+            };
+            let scaled = round(&written, digits.scale.into(), Rounding::TowardZero)?;
+            if scaled != written {
                 return Err(between_values(text, sql_type));
             }
-            Ok(Some(Key::Number(digits)))
+            let unscaled = scaled.to_fixed().ok_or_else(numeric::too_large)?;
+            Ok(Some(Key::Number(unscaled)))
         }
         SqlType::Date => {
             let key = parse_key(text, sql_type, style)?;
@@ -76,6 +93,24 @@ fn partition_key(text: &str, sql_type: SqlType, style: &Style) -> Result<Option<
         }
         _ => parse_key(text, without_modifier(sql_type), style),
     }
+}
+
+/// Reads one end of a range as a key of format version 1, rounding it into the range.
+fn format_1_key(text: &str, scale: u8, inward: Rounding) -> Result<Key> {
+    let end = round(&numeric::parse(text)?, scale.into(), inward)?;
+    let beyond_every_key = if end < Decimal::from(0_i64) {
+        -FIXED_INFINITY
+    } else {
+        FIXED_INFINITY
+    };
+    Ok(Key::Number(end.to_fixed().unwrap_or(beyond_every_key)))
+}
+
+fn unreadable_keys(table: &str) -> Error {
+    let message = format!("table \"{table}\" has partitions whose keys an older release computed");
+    SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE
+        .error(message)
+        .with_hint("Partition the table again, with ALTER TABLE and PARTITION BY.")
 }
 
 fn parse_key(text: &str, sql_type: SqlType, style: &Style) -> Result<Option<Key>> {

@@ -1,7 +1,7 @@
 //! Finds the projections whose stored values would now be computed otherwise.
 
 use covey_sql::error::Result;
-use covey_storage::catalog::{Catalog, Change, Derivation, Freshness, StoredSql};
+use covey_storage::catalog::{Catalog, Change, Column, Derivation, Freshness, StoredSql};
 use covey_storage::ids::ObjectId;
 
 /// Some projections that are out of date.
@@ -16,7 +16,7 @@ pub(super) struct Outdated {
 /// Finds the projections that hold rows, and have a computed column whose formula is affected.
 pub(super) fn outdated_projections(
     catalog: &Catalog,
-    is_affected: impl Fn(&StoredSql) -> Result<bool>,
+    is_affected: impl Fn(&StoredSql, &[Column]) -> Result<bool>,
 ) -> Result<Outdated> {
     let mut outdated = Outdated::default();
     for table in catalog.tables() {
@@ -27,7 +27,7 @@ pub(super) fn outdated_projections(
             };
             let mut is_outdated = false;
             for computed in derived.computed.values() {
-                is_outdated |= is_affected(&computed.formula)?;
+                is_outdated |= is_affected(&computed.formula, &table.definition.columns)?;
             }
             if is_outdated {
                 outdated.tables.push(table.id);

@@ -61,7 +61,7 @@ impl Engine {
             let Outdated {
                 tables,
                 mut changes,
-            } = outdated_projections(&catalog, |formula| follows_zone_rules(formula, rules))?;
+            } = outdated_projections(&catalog, |formula, _| follows_zone_rules(formula, rules))?;
             changes.push(Change::SetTimeZones { replaces, zones });
             match log.commit(Some(self.storage.incarnation), changes).await {
                 Ok(_) => return Ok(tables),

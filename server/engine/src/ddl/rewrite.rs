@@ -42,9 +42,10 @@ pub(super) async fn rewrite_table(
     let query = cx.bind(&[], |binder| {
         binder.rewritten(&old_table, &draft.definition.columns, changed_column, using)
     })?;
-    // The new rows store a value for every column.
+    // The new rows store a value for every column, in today's form.
     for column in &mut draft.definition.columns {
         column.missing = None;
+        column.format_1 = None;
     }
     draft.definition.design += 1;
     let table = draft.to_object();

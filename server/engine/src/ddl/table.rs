@@ -8,6 +8,7 @@ use covey_sql::error::{Result, bail};
 use covey_sql::types::{SqlType, Value};
 use covey_storage::catalog::{Change, Column, ObjectKind, Projection, TableDefinition};
 use covey_storage::ids::{ColumnId, ObjectId};
+use covey_storage::values::Numeric;
 use itertools::Itertools;
 
 use super::column::{check_column_count, set_default};
@@ -132,7 +133,7 @@ fn all_columns<'a>(
         let position = source.like.position;
         let copied = source.columns.iter().map(|column| NewColumn {
             name: &column.name,
-            sql_type: column.sql_type,
+            sql_type: type_for_table(column.sql_type),
         });
         listed.splice(position..position, copied);
     }
@@ -143,6 +144,14 @@ fn all_columns<'a>(
         columns.push(Column::new(ColumnId(number), name.to_owned(), sql_type));
     }
     Ok(columns)
+}
+
+/// A view's computed numeric has no modifier, so a column like it must take any value.
+fn type_for_table(sql_type: SqlType) -> SqlType {
+    match sql_type {
+        SqlType::Numeric(Numeric::Computed(_)) => SqlType::Numeric(Numeric::Bare),
+        other => other,
+    }
 }
 
 /// Checks that no two columns of a new relation have the same name.

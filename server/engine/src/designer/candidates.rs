@@ -156,7 +156,7 @@ fn universal(
     groups.aggregates.insert(COUNT.into());
     for column in &table.definition.columns {
         rows.columns.insert(column.id);
-        if !needs_sort_key(column.sql_type) {
+        if column.sql_type.is_variable_numeric() || !needs_sort_key(column.sql_type) {
             groups.columns.insert(column.id);
         }
         // A query may sum a column under another name.
