@@ -113,11 +113,14 @@ fn is_volatile_or_large<'e>(mut exprs: impl Iterator<Item = &'e Expr>) -> bool {
     })
 }
 
-/// Tells whether ordinary values could overflow in an expression. Only decimals have room enough.
+/// Tells whether ordinary values could overflow in an expression. Only numerics have room enough.
 fn may_overflow(expr: &Expr, input: &LogicalPlan) -> bool {
     any_part(expr, |part| {
         matches!(part, Expr::ScalarFunction(_))
-            && !matches!(part.get_type(input.schema()), Ok(DataType::Decimal128(..)))
+            && !matches!(
+                part.get_type(input.schema()),
+                Ok(DataType::Decimal128(..) | DataType::LargeBinary)
+            )
     })
 }
 

@@ -9,10 +9,11 @@ use super::expr::{aggregate_call, coalesce, column};
 
 /// Each of these aggregates gives the same result over its own partial results as over the values
 /// that those came from.
-const SELF_COMBINING: [&str; 10] = [
+const SELF_COMBINING: [&str; 11] = [
     "sum",
     "sum_float",
     "sum_numeric",
+    "sum_variable",
     "min",
     "max",
     "bool_and",

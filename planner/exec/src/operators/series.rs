@@ -1,18 +1,18 @@
 //! Evaluates set-returning functions, which make any number of rows from each input row.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, Decimal128Array, Int64Array, RecordBatch, UInt32Array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, UInt32Array};
 use arrow::compute::{cast, take, take_arrays};
 use arrow::datatypes::{
-    DataType, Decimal128Type, Field, FieldRef, Int64Type, IntervalMonthDayNanoType, Schema,
-    SchemaRef,
+    DataType, Field, FieldRef, Int64Type, IntervalMonthDayNanoType, Schema, SchemaRef,
 };
 use covey_sql::error::{Result, bail};
 use covey_sql::types::datetime::Zone;
-use covey_storage::values::Interval;
+use covey_sql::types::numeric::arithmetic;
+use covey_storage::values::decimal::{DecimalBuilder, VARIABLE_NUMERIC};
+use covey_storage::values::{Decimal, Interval};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::coop::cooperative;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
@@ -29,6 +29,7 @@ use crate::functions::datetime::add_in_zone;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Generator {
     /// Counts from a start to a stop, by a step. Days and months are counted in the zone.
+    /// Numerics must be variable.
     Range(Zone),
     /// Gives the members of a list.
     List,
@@ -137,9 +138,96 @@ impl<'a, T> InputColumns<'a, T> {
     }
 }
 
-/// A cursor goes through the values that one generator makes for one input row. For a list, those
-/// are the indices of its members.
-struct Cursor {
+/// The values that one generator has made for an output batch.
+#[derive(Clone, Default)]
+struct Generated {
+    /// For a list these are the indices of its members, and for numerics indices into `decimals`.
+    integers: Vec<Option<i128>>,
+    decimals: Vec<Decimal>,
+}
+
+/// A cursor goes through the values that one generator makes for one input row.
+enum Cursor {
+    Integers(IntegerCursor),
+    Decimals(DecimalCursor),
+}
+
+impl Cursor {
+    fn new(generator: Generator, args: &[ArrayRef], row: usize) -> Result<Self> {
+        let integers = match generator {
+            _ if args.iter().any(|arg| arg.is_null(row)) => IntegerCursor::counting(1, 0),
+            Generator::Position => IntegerCursor::counting(1, i128::MAX),
+            Generator::List => {
+                let offsets = args[0].as_list::<i32>().offsets();
+                let first = i128::from(offsets[row]);
+                let last = i128::from(offsets[row + 1]) - 1;
+                IntegerCursor::counting(first, last)
+            }
+            Generator::Range(_) if *args[0].data_type() == VARIABLE_NUMERIC => {
+                return DecimalCursor::new(args, row).map(Self::Decimals);
+            }
+            Generator::Range(zone) => IntegerCursor::over_range(args, row, zone)?,
+        };
+        Ok(Self::Integers(integers))
+    }
+
+    /// Appends values until there are `max_length`, or the cursor has no more.
+    fn fill(&mut self, values: &mut Generated, max_length: usize) -> Result<()> {
+        match self {
+            Self::Integers(cursor) => cursor.fill(&mut values.integers, max_length),
+            Self::Decimals(cursor) => cursor.fill(values, max_length),
+        }
+    }
+}
+
+/// The first value has the scale of the start, and the others have that of a sum with the step.
+struct DecimalCursor {
+    next: Decimal,
+    stop: Decimal,
+    step: Decimal,
+    /// A value that compares with the stop in this way is past it.
+    past_stop: Ordering,
+}
+
+impl DecimalCursor {
+    fn new(args: &[ArrayRef], row: usize) -> Result<Self> {
+        let next = finite_at(&args[0], row, "start value")?;
+        let stop = finite_at(&args[1], row, "stop value")?;
+        let step = finite_at(&args[2], row, "step size")?;
+        let past_stop = step.cmp(&Decimal::from(0_i64));
+        if past_stop.is_eq() {
+            bail!(INVALID_PARAMETER_VALUE, "step size cannot equal zero");
+        }
+        Ok(Self {
+            next,
+            stop,
+            step,
+            past_stop,
+        })
+    }
+
+    fn fill(&mut self, values: &mut Generated, max_length: usize) -> Result<()> {
+        while values.integers.len() < max_length && self.next.cmp(&self.stop) != self.past_stop {
+            let following = arithmetic::add(&self.next, &self.step)?;
+            let value = std::mem::replace(&mut self.next, following);
+            values.integers.push(Some(values.decimals.len() as i128));
+            values.decimals.push(value);
+        }
+        Ok(())
+    }
+}
+
+fn finite_at(array: &ArrayRef, row: usize, role: &str) -> Result<Decimal> {
+    match Decimal::at(array.as_ref(), row) {
+        Decimal::NaN => bail!(INVALID_PARAMETER_VALUE, "{role} cannot be NaN"),
+        Decimal::Infinity | Decimal::NegativeInfinity => {
+            bail!(INVALID_PARAMETER_VALUE, "{role} cannot be infinity")
+        }
+        finite => Ok(finite),
+    }
+}
+
+struct IntegerCursor {
     next: Option<i128>,
     stop: i128,
     step: i128,
@@ -147,23 +235,7 @@ struct Cursor {
     calendar_step: Option<(Interval, Zone)>,
 }
 
-impl Cursor {
-    fn new(generator: Generator, args: &[ArrayRef], row: usize) -> Result<Self> {
-        if args.iter().any(|arg| arg.is_null(row)) {
-            return Ok(Self::counting(1, 0));
-        }
-        match generator {
-            Generator::Position => Ok(Self::counting(1, i128::MAX)),
-            Generator::List => {
-                let offsets = args[0].as_list::<i32>().offsets();
-                let first = i128::from(offsets[row]);
-                let last = i128::from(offsets[row + 1]) - 1;
-                Ok(Self::counting(first, last))
-            }
-            Generator::Range(zone) => Self::over_range(args, row, zone),
-        }
-    }
-
+impl IntegerCursor {
     fn counting(start: i128, stop: i128) -> Self {
         Self {
             next: Some(start),
@@ -202,7 +274,6 @@ impl Cursor {
         }
     }
 
-    /// Appends values until there are `max_length`, or the cursor has no more.
     fn fill(&mut self, values: &mut Vec<Option<i128>>, max_length: usize) -> Result<()> {
         while values.len() < max_length
             && let Some(value) = self.next
@@ -219,9 +290,6 @@ impl Cursor {
 }
 
 fn number_at(array: &ArrayRef, row: usize) -> Result<i128> {
-    if let Some(decimals) = array.as_primitive_opt::<Decimal128Type>() {
-        return Ok(decimals.value(row));
-    }
     let integers = cast(&array.slice(row, 1), &DataType::Int64)?;
     Ok(integers.as_primitive::<Int64Type>().value(0).into())
 }
@@ -257,7 +325,7 @@ impl Expansion {
         let InputColumns { carried, args } =
             InputColumns::split(self.input.columns(), &self.generators);
         let mut input_rows = Vec::new();
-        let mut generated = vec![Vec::new(); args.len()];
+        let mut generated = vec![Generated::default(); args.len()];
         while self.row < self.input.num_rows() && input_rows.len() < BATCH_ROWS {
             if self.cursors.is_empty() {
                 for (&generator, args) in self.generators.iter().zip(&args) {
@@ -272,10 +340,10 @@ impl Expansion {
                     Generator::Range(_) | Generator::List => BATCH_ROWS,
                 };
                 self.cursors[index].fill(values, max_length)?;
-                length = length.max(values.len());
+                length = length.max(values.integers.len());
             }
             for values in &mut generated {
-                values.resize(length, None);
+                values.integers.resize(length, None);
             }
             input_rows.resize(length, self.row as u32);
             if length < BATCH_ROWS {
@@ -295,13 +363,20 @@ impl Expansion {
 }
 
 /// Turns the values of a generator's cursors into a column of its type.
-fn generated_column(values: Vec<Option<i128>>, args: &[ArrayRef]) -> Result<ArrayRef> {
+fn generated_column(values: Generated, args: &[ArrayRef]) -> Result<ArrayRef> {
     let arg_type = args.first().map_or(&DataType::Int64, Array::data_type);
-    if let DataType::Decimal128(..) = arg_type {
-        let decimals = Decimal128Array::from(values).with_data_type(arg_type.clone());
-        return Ok(Arc::new(decimals));
+    if *arg_type == VARIABLE_NUMERIC {
+        let mut column = DecimalBuilder::with_capacity(values.integers.len());
+        for index in values.integers {
+            match index {
+                Some(index) => column.push(&values.decimals[index as usize]),
+                None => column.push_null(),
+            }
+        }
+        return Ok(Arc::new(column.finish()));
     }
     let integers: Int64Array = values
+        .integers
         .iter()
         .map(|value| value.map(|value| value as i64))
         .collect();

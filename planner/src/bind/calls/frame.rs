@@ -4,12 +4,14 @@ use covey_exec::functions::frame::{Bound, Side};
 use covey_sql::ast::{self, Exclusion, FrameBound, FrameUnits, Over};
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::{INTERVAL, NUMERIC, SqlType};
+use covey_storage::values::Decimal;
 use datafusion::logical_expr::{
     Expr, Operator, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits, lit,
 };
 use datafusion::scalar::ScalarValue;
 
 use crate::bind::Binder;
+use crate::bind::expr::cast::convert;
 use crate::bind::expr::{Typed, Untyped};
 use crate::bind::sort_keys::sort_key;
 use crate::plan::expr::{case, evaluate};
@@ -133,6 +135,25 @@ impl RangeTypes {
             ))),
         }
     }
+}
+
+/// Gives an offset that is NaN or infinite as a float, whether it is a float or a numeric.
+fn special_offset(offset: &Typed) -> Result<Option<f64>> {
+    let Some(constant) = offset.expr.as_literal() else {
+        return Ok(None);
+    };
+    if let ScalarValue::Float64(value) = *constant {
+        return Ok(value.filter(|value| !value.is_finite()));
+    }
+    if constant.is_null() || !matches!(offset.sql_type, SqlType::Numeric(_)) {
+        return Ok(None);
+    }
+    Ok(match Decimal::at(constant.to_array()?.as_ref(), 0) {
+        Decimal::NaN => Some(f64::NAN),
+        Decimal::Infinity => Some(f64::INFINITY),
+        Decimal::NegativeInfinity => Some(f64::NEG_INFINITY),
+        Decimal::Small(_) | Decimal::Large(_) => None,
+    })
 }
 
 impl Binder<'_> {
@@ -285,22 +306,25 @@ impl Binder<'_> {
         let types = RangeTypes::for_key(key.sql_type)?;
         let key = self.coerce_to_kind(key, types.key)?;
         let offset = self.frame_offset(offset, types.offset)?;
-        let float_offset = match offset.expr.as_literal() {
-            Some(&ScalarValue::Float64(value)) => value,
-            _ => None,
-        };
-        if float_offset.is_some_and(f64::is_nan) {
+        let special_offset = special_offset(&offset)?;
+        if special_offset.is_some_and(f64::is_nan) {
             bail!(INVALID_WINDOW_OFFSET, "frame offset must not be NaN");
         }
         let mut limit = self.call(operator, vec![key.clone(), offset])?;
-        if float_offset.is_some_and(f64::is_infinite) {
+        if special_offset.is_some_and(f64::is_infinite) {
+            let constant = |value: f64| {
+                let float = Typed::new(lit(value), SqlType::Double);
+                convert(float, types.key)
+            };
             let cancelling_key = if operator == "-" {
                 f64::INFINITY
             } else {
                 f64::NEG_INFINITY
             };
-            let cancels = key.expr.clone().eq(lit(cancelling_key));
-            limit.expr = case(vec![(cancels, lit(widest))], limit.expr);
+            let cancels =
+                self.compare_values(key.clone(), Operator::Eq, constant(cancelling_key))?;
+            limit = convert(limit, types.key);
+            limit.expr = case(vec![(cancels, constant(widest).expr)], limit.expr);
         }
         let pair = self.comparable_pair("=", key, limit)?;
         if types.key == SqlType::Double {

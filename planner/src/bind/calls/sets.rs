@@ -10,7 +10,8 @@ use covey_sql::types::{INTERVAL, NUMERIC, RECORD, SqlType, TIMESTAMP, TIMESTAMPT
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::rewrites::Rewrite::{self, WithBinder};
-use crate::bind::expr::{Typed, numeric};
+use crate::bind::expr::Typed;
+use crate::bind::expr::cast::convert;
 use crate::bind::scope::{Namespace, Output, Scope, SetCall};
 use crate::bind::{Binder, Bound};
 use crate::plan::expr::columns_in;
@@ -80,7 +81,8 @@ impl Binder<'_> {
         match args[0].sql_type {
             SqlType::Timestamp(_) => self.time_series(args, Zone::Utc, TIMESTAMP),
             SqlType::TimestampTz(_) => self.time_series(args, self.style().zone, TIMESTAMPTZ),
-            _ => self.number_series(args),
+            SqlType::Numeric(_) => self.numeric_series(args),
+            _ => self.integer_series(args),
         }
     }
 
@@ -89,13 +91,15 @@ impl Binder<'_> {
         self.add_set("generate_series", Generator::Range(zone), args, sql_type)
     }
 
-    fn number_series(&mut self, args: Vec<Typed>) -> Result<Typed> {
-        let (args, mut sql_type) = self.unify("generate_series", args)?;
-        if let SqlType::Numeric(shape) = sql_type
-            && shape.scale < numeric::shape(NUMERIC).scale
-        {
-            sql_type = numeric::exact(shape.whole_digits(), shape.scale);
-        }
+    fn numeric_series(&mut self, args: Vec<Typed>) -> Result<Typed> {
+        let to_variable = |arg| convert(arg, NUMERIC).expr;
+        let args = args.into_iter().map(to_variable).collect();
+        let generator = Generator::Range(Zone::Utc);
+        self.add_set("generate_series", generator, args, NUMERIC)
+    }
+
+    fn integer_series(&mut self, args: Vec<Typed>) -> Result<Typed> {
+        let (args, sql_type) = self.unify("generate_series", args)?;
         let generator = Generator::Range(Zone::Utc);
         self.add_set("generate_series", generator, args, sql_type)
     }

@@ -94,7 +94,7 @@ fn datafusion_frame(function: &str, result: SqlType, window: &Window) -> Option<
     } else {
         matches!(
             function,
-            "count" | "sum" | "sum_numeric" | "exact_moments" | "min" | "max"
+            "count" | "sum" | "sum_numeric" | "sum_variable" | "exact_moments" | "min" | "max"
         )
     };
     if is_trusted {

@@ -5,10 +5,17 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
+use covey_exec::functions::aggregate::sum::SUM;
+use covey_exec::functions::aggregate::variable_sum::VARIABLE_SUM;
+use covey_exec::functions::cast as casts;
+use covey_exec::functions::declaration::{Call, Operand};
+use covey_exec::functions::math::numeric;
 use covey_sql::error::{Error, Result};
+use covey_sql::types::NUMERIC;
 use covey_storage::catalog::Shape;
 use covey_storage::ids::ColumnId;
-use covey_storage::values::Numeric;
+use covey_storage::values::Decimal;
+use covey_storage::values::decimal::SMALL_DIGITS;
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Case, Cast, Expr, LogicalPlan, cast, lit};
@@ -207,7 +214,7 @@ impl<'a> Substitution<'a> {
     fn rewritten_total(&self, function: &Arc<AggregateUDF>, value: &Expr) -> Option<Expr> {
         let total = match function.name() {
             "count" | "sum" => sum_udaf(),
-            "sum_float" | "sum_numeric" => function.clone(),
+            "sum_float" | "sum_numeric" | "sum_variable" => function.clone(),
             _ => return None,
         };
         let subtotal = self.subtotal(function, value)?;
@@ -217,18 +224,41 @@ impl<'a> Substitution<'a> {
     /// Finds what all the rows of one group add to a sum or a count of the value.
     #[recursive::recursive]
     fn subtotal(&self, function: &Arc<AggregateUDF>, value: &Expr) -> Option<Expr> {
-        let call = aggregate_call(function.clone(), vec![value.clone()]);
-        if let Some(position) = self.position_of(&call) {
-            return Some(self.use_column(position));
+        if let Some(stored) = self.stored_subtotal(function, value) {
+            return Some(stored);
         }
         match value {
             Expr::Case(choice) => self.case_subtotal(function, choice, None),
             Expr::Cast(Cast { expr, field }) if let Expr::Case(choice) = &**expr => {
                 self.case_subtotal(function, choice, Some(field.data_type()))
             }
+            Expr::ScalarFunction(call) if Call::of(&call.func).is_some_and(only_widens) => {
+                self.subtotal(function, &call.args[0])
+            }
+            Expr::Literal(constant, _) if function.name() == VARIABLE_SUM.name() => {
+                variable_subtotal(constant)
+            }
             Expr::Literal(constant, _) => self.constant_subtotal(function, constant),
             _ => None,
         }
+    }
+
+    /// Finds the column that has each group's sum or count of the value, in the function's type.
+    fn stored_subtotal(&self, function: &Arc<AggregateUDF>, value: &Expr) -> Option<Expr> {
+        let position_for = |function: &Arc<AggregateUDF>| {
+            self.position_of(&aggregate_call(function.clone(), vec![value.clone()]))
+        };
+        if function.name() != VARIABLE_SUM.name() {
+            return Some(self.use_column(position_for(function)?));
+        }
+        let position = position_for(function).or_else(|| position_for(&SUM))?;
+        let expr = self.use_column(position);
+        let sql_type = self.alternative.rows.definition.columns[position].sql_type;
+        if sql_type.is_variable_numeric() {
+            return Some(expr);
+        }
+        let stored = Operand { expr, sql_type };
+        Some(casts::WIDEN.call(NUMERIC).on(vec![stored]))
     }
 
     /// Finds the subtotal of a `CASE`, whose result may be cast to another type.
@@ -260,7 +290,7 @@ impl<'a> Substitution<'a> {
             }
             (_, ScalarValue::Int64(None | Some(0))) => Some(lit(constant.clone())),
             (_, &ScalarValue::Decimal128(zero @ (None | Some(0)), _, scale)) => {
-                let widened = ScalarValue::Decimal128(zero, Numeric::MAX_DIGITS, scale);
+                let widened = ScalarValue::Decimal128(zero, SMALL_DIGITS, scale);
                 Some(lit(widened))
             }
             _ => None,
@@ -344,6 +374,38 @@ impl<'a> Substitution<'a> {
             }
         }
     }
+}
+
+/// Tells whether a call gives a numeric another type, and leaves it the scale that it has.
+fn only_widens(call: &Call) -> bool {
+    let &[source] = call.argument_types() else {
+        return false;
+    };
+    let scale_of = |sql_type| numeric::shape(sql_type).map(|digits| digits.scale);
+    let target = call.result_type();
+    let keeps_scale = target == NUMERIC || scale_of(source) == scale_of(target);
+    call.function() == &casts::WIDEN && keeps_scale
+}
+
+/// Finds what a group's rows add to a variable sum of a constant, if that is NULL or a zero. A zero
+/// keeps its scale, since a sum has the largest scale among its values.
+fn variable_subtotal(constant: &ScalarValue) -> Option<Expr> {
+    if constant.is_null() {
+        return Some(lit(ScalarValue::LargeBinary(None)));
+    }
+    let value = match constant {
+        ScalarValue::LargeBinary(Some(bytes)) => Decimal::decode(bytes),
+        &ScalarValue::Decimal128(Some(unscaled), _, scale) => {
+            Decimal::from_fixed(unscaled, scale.cast_unsigned())
+        }
+        _ => return None,
+    };
+    if value != Decimal::from(0_i64) {
+        return None;
+    }
+    let mut bytes = Vec::new();
+    value.encode(&mut bytes);
+    Some(lit(ScalarValue::LargeBinary(Some(bytes))))
 }
 
 fn lost_value() -> Error {

@@ -1,9 +1,12 @@
 //! The aggregates that DataFusion lacks or gets wrong, and the functions that finish them.
 
 pub mod collected;
+mod distinct;
 pub mod float_sum;
+mod specials;
 pub mod statistics;
 pub mod sum;
+pub mod variable_sum;
 
 use std::sync::Arc;
 
@@ -17,6 +20,7 @@ use datafusion::logical_expr::function::StateFieldsArgs;
 pub fn all() -> Vec<Arc<AggregateUDF>> {
     vec![
         sum::SUM.clone(),
+        variable_sum::VARIABLE_SUM.clone(),
         float_sum::FLOAT_SUM.clone(),
         statistics::EXACT_MOMENTS.clone(),
         statistics::FLOAT_MOMENTS.clone(),

@@ -1,12 +1,14 @@
-//! The sum of numerics. DataFusion's wraps around on overflow.
+//! The sum of fixed-point numerics that are so short that no number of rows can overflow it.
+//! DataFusion's sum would take NaN and the infinities for numbers.
 
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Decimal128Array};
-
 use arrow::datatypes::{DataType, Decimal128Type, FieldRef};
+use covey_sql::error::Error;
 use covey_sql::types::numeric::ten_to;
-use covey_storage::values::Numeric;
+use covey_storage::values::Decimal;
+use covey_storage::values::decimal::{FIXED_INFINITY, FIXED_NAN, SMALL_DIGITS};
 use datafusion::error::Result;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
@@ -14,10 +16,14 @@ use datafusion::logical_expr::{
 };
 use datafusion::scalar::ScalarValue;
 
+use super::specials::{Change, Specials};
 use super::{counted_rows, sum_state_fields};
-use crate::functions::math::decimal::{DecimalType, Magnitude};
-use crate::functions::math::numeric_overflow;
+use crate::functions::math::decimal::Magnitude;
 
+/// A count of rows has at most 19 digits, so a sum of values of this precision has at most 38.
+pub const MAX_TERM_PRECISION: u8 = 19;
+
+/// The argument has at most [`MAX_TERM_PRECISION`] digits, or is itself a result of this aggregate.
 /// The result has the argument's scale, and all 38 digits.
 pub static SUM: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
     Arc::new(AggregateUDF::new_from_impl(Sum(Signature::any(
@@ -39,8 +45,10 @@ impl AggregateUDFImpl for Sum {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        let scale = DecimalType::of(&types[0]).scale.cast_signed();
-        Ok(DataType::Decimal128(Numeric::MAX_DIGITS, scale))
+        match types {
+            [DataType::Decimal128(_, scale)] => Ok(DataType::Decimal128(SMALL_DIGITS, *scale)),
+            _ => Err(Error::bug("a fixed-point sum has another argument").into()),
+        }
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
@@ -51,6 +59,7 @@ impl AggregateUDFImpl for Sum {
         Ok(Box::new(Total {
             sum: 0,
             count: 0,
+            specials: Specials::default(),
             data_type: args.return_type().clone(),
         }))
     }
@@ -70,43 +79,54 @@ impl AggregateUDFImpl for Sum {
     }
 }
 
-fn fits(sum: i128) -> bool {
-    sum.unsigned_abs() < ten_to(Numeric::MAX_DIGITS).unsigned_abs()
+#[inline]
+fn is_finite(value: i128) -> bool {
+    (1 - FIXED_INFINITY..FIXED_INFINITY).contains(&value)
 }
 
-/// The sum of one group.
+/// The sum of one group, or of a window's frame.
 #[derive(Debug)]
 struct Total {
+    /// This is the sum of the finite values.
     sum: i128,
     count: usize,
+    specials: Specials,
     data_type: DataType,
 }
 
 impl Total {
-    /// Folds the values into the sum, and gives the number of those that are not NULL.
-    fn fold(
-        &mut self,
-        values: &ArrayRef,
-        apply: impl Fn(i128, i128) -> Option<i128>,
-    ) -> Result<usize> {
+    /// Counts the special values, and gives the sum of the others.
+    fn subtotal(&mut self, values: &ArrayRef, change: Change) -> i128 {
         let numbers = values.as_primitive::<Decimal128Type>();
-        let sum = match numbers.null_count() {
-            0 => numbers.values().iter().copied().try_fold(self.sum, apply),
-            _ => numbers.iter().flatten().try_fold(self.sum, apply),
-        };
-        self.sum = sum.ok_or_else(numeric_overflow)?;
-        Ok(values.len() - values.null_count())
+        match numbers.null_count() {
+            0 => self.subtotal_of(numbers.values().iter().copied(), change),
+            _ => self.subtotal_of(numbers.iter().flatten(), change),
+        }
+    }
+
+    fn subtotal_of(&mut self, numbers: impl Iterator<Item = i128>, change: Change) -> i128 {
+        let mut subtotal = 0;
+        for number in numbers {
+            if is_finite(number) {
+                subtotal += number;
+            } else {
+                self.specials.count(&Decimal::from_fixed(number, 0), change);
+            }
+        }
+        subtotal
     }
 }
 
 impl Accumulator for Total {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.count += self.fold(&values[0], i128::checked_add)?;
+        self.sum += self.subtotal(&values[0], Change::Add);
+        self.count += values[0].len() - values[0].null_count();
         Ok(())
     }
 
     fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.count -= self.fold(&values[0], i128::checked_sub)?;
+        self.sum -= self.subtotal(&values[0], Change::Retract);
+        self.count -= values[0].len() - values[0].null_count();
         Ok(())
     }
 
@@ -119,13 +139,11 @@ impl Accumulator for Total {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        if !fits(self.sum) {
-            return Err(numeric_overflow().into());
-        }
-        ScalarValue::new_primitive::<Decimal128Type>(
-            (self.count > 0).then_some(self.sum),
-            &self.data_type,
-        )
+        let sum = match self.specials.sum() {
+            Some(special) => special.to_fixed(),
+            None => (self.count > 0).then_some(self.sum),
+        };
+        ScalarValue::new_primitive::<Decimal128Type>(sum, &self.data_type)
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
@@ -146,64 +164,87 @@ struct Totals {
 /// Marks a group that has had no value. It is past the 38 digits that a sum may have.
 const NO_SUM: i128 = i128::MIN;
 
-/// Adds each value to its group's sum, and says whether a sum overflowed.
-fn add_all(sums: &mut [i128], values: impl Iterator<Item = (usize, i128)>) -> bool {
+/// Adds each value to its group's sum.
+fn add_all(sums: &mut [i128], values: impl Iterator<Item = (usize, i128)>) {
     for (group, value) in values {
         let sum = &mut sums[group];
-        let next = if *sum == NO_SUM {
-            Some(value)
+        *sum = if *sum == NO_SUM {
+            value
+        } else if is_finite(*sum) && is_finite(value) {
+            *sum + value
         } else {
-            sum.checked_add(value)
+            special_sum(*sum, value)
         };
-        match next {
-            None | Some(NO_SUM) => return true,
-            Some(next) => *sum = next,
-        }
     }
-    false
+}
+
+/// Adds two values, of which at least one is NaN or infinite.
+#[cold]
+fn special_sum(left: i128, right: i128) -> i128 {
+    if is_finite(left) {
+        right
+    } else if is_finite(right) || left == right {
+        left
+    } else {
+        FIXED_NAN
+    }
 }
 
 /// Rows in turn add to different words, so that none waits for the one before.
 pub const LANES: usize = 4;
 
-/// Sums each group in lanes, if there are few groups, and the values are so small that no sum can
-/// pass 64 bits.
-fn small_sums(
+/// Sums each group in lanes, if there are few groups, and the values are finite and so small that
+/// no sum can pass 64 bits.
+pub(super) fn small_sums(
     values: &Decimal128Array,
     groups: &[usize],
     group_count: usize,
-) -> Option<Vec<[i64; LANES]>> {
+) -> Option<Vec<i64>> {
     if group_count * LANES * 4 > values.len() {
         return None;
     }
     let mut lanes = vec![[0_i64; LANES]; group_count];
-    let is_small = |bound: u128| bound.saturating_mul(values.len() as u128) <= i64::MAX as u128;
-    if is_small(ten_to(values.precision()).unsigned_abs()) {
-        add_to_lanes::<false>(&mut lanes, values.values(), groups);
-        return Some(lanes);
-    }
-    let magnitude = add_to_lanes::<true>(&mut lanes, values.values(), groups);
-    is_small(magnitude.bound()?).then_some(lanes)
+    let type_bound = ten_to(values.precision()).unsigned_abs();
+    let are_exact = if has_small_sum(type_bound, values.len()) {
+        add_to_lanes::<false>(&mut lanes, values.values(), groups)
+    } else {
+        add_to_lanes::<true>(&mut lanes, values.values(), groups)
+    };
+    are_exact.then(|| lanes.iter().map(|group| group.iter().sum()).collect())
 }
 
-/// Adds the low 64 bits of each number. The magnitude that it gives is real only if `MEASURES`.
+/// Says whether this many values, none further from zero than the bound, add up within 64 bits.
+fn has_small_sum(bound: u128, value_count: usize) -> bool {
+    bound.saturating_mul(value_count as u128) <= i64::MAX as u128
+}
+
+/// Adds the low 64 bits of each number, and says whether that gave the true sums. Unless it
+/// `MEASURES` the numbers, it takes the finite ones to be small enough.
 #[inline(never)]
 fn add_to_lanes<const MEASURES: bool>(
     lanes: &mut [[i64; LANES]],
     numbers: &[i128],
     groups: &[usize],
-) -> Magnitude {
+) -> bool {
     let mut magnitude = Magnitude::default();
+    // The high word of a small number is -1 or 0, and that of a special value is neither.
+    let mut high_bits = 0;
     for (row, (&number, &group)) in numbers.iter().zip(groups).enumerate() {
         let narrow = if MEASURES {
             magnitude.narrowed(number)
         } else {
+            high_bits |= ((number >> 64) as u64).wrapping_add(1);
             number as i64
         };
         let lane = &mut lanes[group][row % LANES];
         *lane = lane.wrapping_add(narrow);
     }
-    magnitude
+    if MEASURES {
+        let bound = magnitude.bound();
+        bound.is_some_and(|bound| has_small_sum(bound, numbers.len()))
+    } else {
+        high_bits <= 1
+    }
 }
 
 impl GroupsAccumulator for Totals {
@@ -218,22 +259,19 @@ impl GroupsAccumulator for Totals {
         self.sums.resize(group_count, NO_SUM);
         let column = values[0].as_primitive::<Decimal128Type>();
         let numbers = column.values();
-        let has_overflowed = if let Some(rows) = counted_rows(&values[0], filter) {
+        if let Some(rows) = counted_rows(&values[0], filter) {
             let terms = rows.valid_indices().map(|row| (groups[row], numbers[row]));
-            add_all(&mut self.sums, terms)
-        } else if let Some(lanes) = small_sums(column, groups, group_count)
+            add_all(&mut self.sums, terms);
+        } else if let Some(subtotals) = small_sums(column, groups, group_count)
             && !self.sums[..old_count].contains(&NO_SUM)
         {
             // Lanes give every group a sum. That is right for a new group, which has a row here,
             // but an old group with no sum may have none.
-            let totals = lanes.iter().map(|group| group.iter().sum::<i64>().into());
-            add_all(&mut self.sums, totals.enumerate())
+            let terms = subtotals.into_iter().map(i128::from).enumerate();
+            add_all(&mut self.sums, terms);
         } else {
             let terms = groups.iter().copied().zip(numbers.iter().copied());
-            add_all(&mut self.sums, terms)
-        };
-        if has_overflowed {
-            return Err(numeric_overflow().into());
+            add_all(&mut self.sums, terms);
         }
         Ok(())
     }
@@ -249,9 +287,6 @@ impl GroupsAccumulator for Totals {
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
         let mut sums = emit_to.take_needed(&mut self.sums);
-        if sums.iter().any(|&sum| sum != NO_SUM && !fits(sum)) {
-            return Err(numeric_overflow().into());
-        }
         let mut nulls = None;
         if sums.contains(&NO_SUM) {
             nulls = Some(sums.iter().map(|&sum| sum != NO_SUM).collect());

@@ -10,14 +10,13 @@ use covey_sql::types::datetime::{
     split,
 };
 use covey_sql::types::interval::{Length, MONTH_DAYS, Unit};
-use covey_sql::types::numeric::{divide_rounding, ten_to};
-use covey_sql::types::{INTERVAL, TIME, TIMESTAMP, TIMESTAMPTZ};
-use covey_storage::values::{DAY_MICROS, DisplayScale, Interval};
+use covey_sql::types::numeric::arithmetic;
+use covey_sql::types::{INTERVAL, NUMERIC, TIME, TIMESTAMP, TIMESTAMPTZ};
+use covey_storage::values::{DAY_MICROS, Decimal, Interval, SmallDecimal};
 
 use super::interval::of_micros;
 use super::{interval_at, timestamp_at};
 use crate::functions::declaration::{Batch, Function, NullHandling, Operand, Row, Signature};
-use crate::functions::math::decimal::DecimalType;
 use crate::functions::math::numeric;
 
 pub(crate) static FUNCTIONS: &[&Function] = &[
@@ -67,13 +66,15 @@ impl Field {
         })
     }
 
-    /// Gives the number of decimal places that the field's value has.
-    fn scale(self) -> u8 {
+    /// Gives the number of decimal places that the field has in a value of this type. A Julian date
+    /// with a time of day has none that is fixed, since it is a quotient.
+    fn scale(self, source: SqlType) -> Option<u8> {
         match self {
-            Self::Epoch | Self::Unit(Unit::Second) => 6,
-            Self::Julian => 12,
-            Self::Unit(Unit::Millisecond) => 3,
-            _ => 0,
+            _ if source == Date => Some(0),
+            Self::Epoch | Self::Unit(Unit::Second) => Some(6),
+            Self::Unit(Unit::Millisecond) => Some(3),
+            Self::Julian => None,
+            _ => Some(0),
         }
     }
 
@@ -136,41 +137,40 @@ impl FieldReader {
 fn result_type(args: &[Operand]) -> SqlType {
     const WHOLE_DIGITS: u8 = 18;
     let name = args[0].expr.as_literal();
-    match name.and_then(|name| Field::named(name.try_as_str()??)) {
-        Some(_) if args[1].sql_type == Date => numeric::exact(WHOLE_DIGITS, 0),
-        Some(field) => numeric::exact(WHOLE_DIGITS, field.scale()),
-        None => numeric::sized(
-            WHOLE_DIGITS,
-            Field::Julian.scale(),
-            DisplayScale::AtLeast(0),
-        ),
+    let field = name.and_then(|name| Field::named(name.try_as_str()??));
+    match field.and_then(|field| field.scale(args[1].sql_type)) {
+        Some(scale) => numeric::exact(WHOLE_DIGITS, scale),
+        None => NUMERIC,
     }
 }
 
 fn extract(batch: &Batch) -> Result<ArrayRef> {
     let reader = FieldReader::new(batch);
-    let scale = DecimalType::of(&batch.result).scale;
     let zone = batch.call.style().zone;
+    if batch.call.result_type().is_variable_numeric() {
+        return batch.map_to_numeric(|row| field_value(&reader, row, zone));
+    }
     batch.map_to_option::<Decimal128Type>(|row| {
-        let field = reader.field(row)?;
-        let value = field_value(&reader, row, field, zone)?;
-        Ok(value.map(|value| match scale.checked_sub(field.scale()) {
-            Some(added) => value * ten_to(added),
-            None => value / ten_to(field.scale() - scale),
-        }))
+        let value = field_value(&reader, row, zone)?;
+        Ok(value.and_then(|value| value.to_fixed()))
     })
 }
 
-/// Gives a field of the row's second argument, in units of the field's last decimal place.
+/// Gives the field that a row's first argument names, of its second argument.
 #[inline]
-fn field_value(reader: &FieldReader, row: Row, field: Field, zone: Zone) -> Result<Option<i128>> {
+fn field_value(reader: &FieldReader, row: Row, zone: Zone) -> Result<Option<Decimal>> {
+    let field = reader.field(row)?;
+    let scale = field.scale(reader.source).unwrap_or(0).into();
+    let scaled = |unscaled| Decimal::Small(SmallDecimal { unscaled, scale });
     let micros = match reader.source {
         SqlType::Interval(_) => {
             let value = of_interval(interval_at(row, 1), field);
-            return value.map(Some).ok_or_else(|| reader.unsupported(row));
+            let value = value.ok_or_else(|| reader.unsupported(row))?;
+            return Ok(Some(scaled(value)));
         }
         SqlType::Time(_) if field.is_within_day() || field == Field::Epoch => {
-            return Ok(of_interval(of_micros(row.get::<Int64Type>(1)), field));
+            let since_midnight = of_micros(row.get::<Int64Type>(1));
+            return Ok(of_interval(since_midnight, field).map(scaled));
         }
         Date if !field.is_within_day() && !field.is_of_zone() => midnight(row.get::<Date32Type>(1)),
         SqlType::Timestamp(_) if !field.is_of_zone() => timestamp_at(row, 1),
@@ -178,16 +178,27 @@ fn field_value(reader: &FieldReader, row: Row, field: Field, zone: Zone) -> Resu
         _ => return Err(reader.unsupported(row)),
     };
     if is_infinite(micros) {
-        if field.is_unbounded() {
-            return Err(Error::unsupported("an infinite numeric"));
-        }
-        return Ok(None);
+        let infinity = if micros > 0 {
+            Decimal::Infinity
+        } else {
+            Decimal::NegativeInfinity
+        };
+        return Ok(field.is_unbounded().then_some(infinity));
     }
     let offset_seconds = match reader.source {
         SqlType::TimestampTz(_) => zone.offset_at(micros).into(),
         _ => 0,
     };
-    Ok(Some(of_timestamp(micros, offset_seconds, field)))
+    let value = of_timestamp(micros, offset_seconds, field);
+    Ok(Some(match field {
+        Field::Epoch if reader.source == Date => Decimal::from(value / SECOND_MICROS),
+        Field::Julian if reader.source != Date => {
+            let (_, time) = split(micros + offset_seconds * SECOND_MICROS);
+            let fraction = arithmetic::divide(&time.into(), &DAY_MICROS.into())?;
+            arithmetic::add(&value.into(), &fraction)?
+        }
+        _ => scaled(value.into()),
+    }))
 }
 
 /// Numbers the period of some years in which a year lies. There is no year 0, nor a century 0.
@@ -199,10 +210,11 @@ fn period_number(astronomical_year: i32, period_years: i32) -> i64 {
     }
 }
 
-fn of_timestamp(micros: i64, offset_seconds: i64, field: Field) -> i128 {
+/// Gives seconds and milliseconds in microseconds, and only the whole days of a Julian date.
+fn of_timestamp(micros: i64, offset_seconds: i64, field: Field) -> i64 {
     let (days, time) = split(micros + offset_seconds * SECOND_MICROS);
     let date = calendar(days);
-    let value: i64 = match field {
+    match field {
         Field::Unit(Unit::Microsecond | Unit::Millisecond | Unit::Second) => time % MINUTE_MICROS,
         Field::Unit(Unit::Minute) => time / MINUTE_MICROS % 60,
         Field::Unit(Unit::Hour) => time / HOUR_MICROS,
@@ -222,12 +234,8 @@ fn of_timestamp(micros: i64, offset_seconds: i64, field: Field) -> i128 {
         Field::Zone => offset_seconds,
         Field::ZoneHour => offset_seconds / 3600,
         Field::ZoneMinute => offset_seconds / 60 % 60,
-        Field::Julian => {
-            let micros = i128::from(days + JULIAN_DAYS) * i128::from(DAY_MICROS) + i128::from(time);
-            return divide_rounding(micros * ten_to(field.scale()), DAY_MICROS.into());
-        }
-    };
-    value.into()
+        Field::Julian => (days + JULIAN_DAYS).into(),
+    }
 }
 
 /// Gives `None` for a field that intervals do not have.

@@ -13,12 +13,18 @@ use datafusion::physical_expr::expressions::col;
 use datafusion::scalar::ScalarValue;
 
 use super::bounds::Frame;
-use crate::functions::aggregate::{self, statistics, sum};
+use crate::functions::aggregate::{self, statistics, sum, variable_sum};
 
 pub(super) fn over_frames(name: &str, args: &[ArrayRef], frames: Vec<Frame>) -> Result<ArrayRef> {
     let call = call_on(name, args)?;
     // Only exact sums can take rows out again.
-    let can_retract = ["count", sum::SUM.name(), statistics::EXACT_MOMENTS.name()].contains(&name);
+    let retracting = [
+        "count",
+        sum::SUM.name(),
+        variable_sum::VARIABLE_SUM.name(),
+        statistics::EXACT_MOMENTS.name(),
+    ];
+    let can_retract = retracting.contains(&name);
     let mut accumulator = call.create_accumulator()?;
     // The rows that the accumulator holds, if they are contiguous.
     let mut held: Option<Range<usize>> = None;

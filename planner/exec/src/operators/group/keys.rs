@@ -2,6 +2,7 @@
 //!
 //! The word of a number is its bits. The word of a text is Arrow's view of it: a short text lies
 //! within its view, and the view of a long one has its length, its first bytes and its address.
+//! A variable numeric is kept as a text of its bytes.
 
 use arrow::array::{Array, ArrayRef, ByteView, MAX_INLINE_VIEW_LEN};
 use arrow::buffer::{Buffer, NullBuffer};
@@ -29,6 +30,7 @@ pub(super) fn is_supported(key: &DataType) -> bool {
                 | DataType::Decimal128(..)
                 | DataType::Utf8View
                 | DataType::BinaryView
+                | DataType::LargeBinary
         )
 }
 
@@ -97,6 +99,7 @@ where
     fn encode(&self, values: &ArrayRef) -> Result<EncodedKeys> {
         let data = match values.data_type() {
             DataType::Boolean => cast(values, &DataType::UInt8)?.to_data(),
+            DataType::LargeBinary => cast(values, &DataType::BinaryView)?.to_data(),
             _ => values.to_data(),
         };
         let word_bytes = size_of::<Word>();

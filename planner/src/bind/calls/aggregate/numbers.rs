@@ -1,23 +1,21 @@
 //! Builds counts, sums, averages and statistics from a few parts: an average is a sum over a count.
 
-use arrow::datatypes::DataType;
 use covey_exec::functions::aggregate::statistics::{self, Dispersion};
-use covey_exec::functions::aggregate::{float_sum, sum as numeric_sum};
-use covey_exec::functions::cast as casts;
+use covey_exec::functions::aggregate::{float_sum, sum as fixed_sum, variable_sum};
 use covey_exec::functions::datetime::interval;
 use covey_exec::functions::math::{arithmetic, float};
 use covey_sql::error::{Error, Result};
 use covey_sql::types::SqlType::{BigInt, Bytes, Double, Integer, Real, SmallInt};
 use covey_sql::types::{INTERVAL, NUMERIC, SqlType};
-use covey_storage::values::{DisplayScale, Numeric};
+use covey_storage::values::decimal::SMALL_DIGITS;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::sum::sum_udaf;
-use datafusion::logical_expr::{Expr, cast, lit};
+use datafusion::logical_expr::{Expr, lit};
 
 use super::parts::Parts;
 use crate::bind::calls::unpack;
-use crate::bind::expr::cast::{Strength, convert, convert_to_kind};
+use crate::bind::expr::cast::{convert, convert_to_kind};
 use crate::bind::expr::{Typed, check_repeatable, numeric};
 use crate::plan::expr::coalesce;
 
@@ -50,7 +48,7 @@ fn sum_of_floats(parts: &mut Parts, value: Typed) -> Typed {
     };
     let total = parts.add(function, vec![value.widen(Double).expr], Double);
     let total = Typed::call(&float::CANONICAL, [total], Double);
-    convert(total, source, Strength::Explicit)
+    convert(total, source)
 }
 
 /// Sums the months, the days and the microseconds apart.
@@ -69,16 +67,27 @@ fn sum_of_intervals(parts: &mut Parts, value: Typed) -> Result<Typed> {
 }
 
 fn sum_as_numeric(parts: &mut Parts, value: Typed) -> Typed {
-    let shape = numeric::shape(value.sql_type);
-    let result = numeric::total(shape);
-    let value = convert_to_kind(value, NUMERIC, Strength::Implicit);
-    if !parts.is_distinct {
-        return parts.add(numeric_sum::SUM.clone(), vec![value.expr], result);
+    let value = convert_to_kind(value, NUMERIC);
+    match numeric::shape(value.sql_type) {
+        Some(digits) if digits.precision <= fixed_sum::MAX_TERM_PRECISION && !parts.is_distinct => {
+            let result = numeric::exact(SMALL_DIGITS - digits.scale, digits.scale);
+            parts.add(fixed_sum::SUM.clone(), vec![value.expr], result)
+        }
+        _ => {
+            let args = numeric_arguments(parts, value);
+            parts.add(variable_sum::VARIABLE_SUM.clone(), args, NUMERIC)
+        }
     }
-    // DataFusion's distinct sum is unchecked, but nothing overflows in 256 bits.
-    let wide_type = DataType::Decimal256(66, shape.scale.cast_signed());
-    let total = parts.add(sum_udaf(), vec![cast(value.expr, wide_type)], result);
-    Typed::call(&casts::CONVERT, [total], result)
+}
+
+/// Gives the arguments for a part that aggregates a numeric. A lone `DISTINCT` argument may be made
+/// distinct by its bytes, which would keep 1.0 and 1.00 apart. So a variable one has its key too.
+fn numeric_arguments(parts: &Parts, value: Typed) -> Vec<Expr> {
+    if parts.is_distinct && value.sql_type.is_variable_numeric() {
+        vec![value.expr.clone(), value.key()]
+    } else {
+        vec![value.expr]
+    }
 }
 
 pub(super) fn average(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
@@ -101,12 +110,9 @@ pub(super) fn average(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
             Typed::call(&interval::DIVIDE, [sum, count.widen(Double)], INTERVAL)
         }
         _ => {
-            let shape = numeric::shape(source);
-            let result =
-                numeric::quotient_within(shape.whole_digits(), shape, numeric::shape(BigInt));
-            let sum = convert_to_kind(sum, NUMERIC, Strength::Implicit);
-            let count = convert_to_kind(count, NUMERIC, Strength::Implicit);
-            Typed::call(&arithmetic::DIVIDE, [sum, count], result)
+            let sum = convert_to_kind(sum, NUMERIC);
+            let count = convert_to_kind(count, NUMERIC);
+            Typed::call(&arithmetic::DIVIDE, [sum, count], NUMERIC)
         }
     })
 }
@@ -119,35 +125,10 @@ pub(super) fn dispersion(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
         let moments = parts.add(statistics::FLOAT_MOMENTS.clone(), vec![value.key()], Bytes);
         return Ok(Typed::call(&dispersion.of_floats, [moments], Double));
     }
-    let shape = numeric::shape(value.sql_type);
-    let value = convert_to_kind(value, NUMERIC, Strength::Implicit);
-    let moments = parts.add(statistics::EXACT_MOMENTS.clone(), vec![value.expr], Bytes);
-    let scale = Typed::integer(shape.scale.into());
-    let min_display_scale = Typed::integer(shape.min_display_scale().into());
-    let args = [moments, scale, min_display_scale];
-    let result = dispersion_type(shape, dispersion);
-    Ok(Typed::call(&dispersion.of_numerics, args, result))
-}
-
-fn dispersion_type(input: Numeric, dispersion: &Dispersion) -> SqlType {
-    // The difference of two values may have a digit more.
-    let difference_digits = input.whole_digits() + 1;
-    let whole_digits = if dispersion.is_root {
-        difference_digits
-    } else {
-        2 * difference_digits
-    };
-    // Whole numbers seldom have a tiny variance, and often a huge one.
-    let min_scale = if input.scale == 0 { 20 } else { 22 };
-    let scale = Numeric::MAX_DIGITS
-        .saturating_sub(whole_digits)
-        .max(min_scale);
-    let display_scale = DisplayScale::Quotient((2 * input.min_display_scale()).min(scale));
-    SqlType::Numeric(Numeric {
-        precision: Numeric::MAX_DIGITS,
-        scale,
-        display_scale,
-    })
+    let value = convert_to_kind(value, NUMERIC);
+    let args = numeric_arguments(parts, value);
+    let moments = parts.add(statistics::EXACT_MOMENTS.clone(), args, Bytes);
+    Ok(Typed::call(&dispersion.of_numerics, [moments], NUMERIC))
 }
 
 /// Builds a statistic of two variables, over the rows in which neither is NULL.

@@ -1,148 +1,309 @@
-//! The moments of integers and numerics, in integers so wide that no rows can overflow them.
+//! The moments of integers and numerics, which are exact whatever the values' sizes and scales.
+//!
+//! The values of each scale are summed apart, in integers of a fixed width. Only what overflows
+//! those goes into numbers of any size.
 
-use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{Decimal128Type, i256};
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::i256;
 use bigdecimal::num_bigint::BigInt;
-use bigdecimal::{ToPrimitive, Zero};
-use covey_sql::error::Result;
-use covey_sql::types::numeric::{quotient_places, ten_to};
+use bigdecimal::{BigDecimal, Signed};
+use covey_sql::error::{Error, Result};
+use covey_sql::types::numeric::arithmetic::{divide_to_scale, quotient_scale};
+use covey_sql::types::numeric::checked;
+use covey_sql::types::numeric::transcendental::square_root_to_scale;
+use covey_storage::values::decimal::Decimals;
+use covey_storage::values::{Decimal, SmallDecimal};
+use datafusion::logical_expr::Accumulator;
 
 use super::Variance;
-use super::moments::{Moments, words};
-use crate::functions::math::decimal::DecimalType;
-use crate::functions::math::numeric_overflow;
+use super::moments::{Moments, one_group};
+use crate::functions::aggregate::distinct::DistinctDecimals;
+use crate::functions::aggregate::specials::Change;
 
-/// The moments of the values without their decimal point.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct ExactMoments {
-    count: i256,
-    sum: i256,
-    /// One square can fill 256 bits, so the two halves of each are summed apart.
-    squares_low: i256,
-    squares_high: i256,
+    /// This many values are NaN or infinite.
+    special_count: i64,
+    /// These are in the order of their scales. Their counts take in every finite value.
+    by_scale: Vec<ScaleMoments>,
+    overflow: Option<Box<LargeSums>>,
+}
+
+/// The moments of the values that have one scale, without their decimal point.
+#[derive(Clone, Copy, Debug, Default)]
+struct ScaleMoments {
+    scale: u16,
+    count: i64,
+    sum: i128,
+    squares: i256,
+}
+
+#[derive(Clone, Debug, Default)]
+struct LargeSums {
+    sum: BigDecimal,
+    squares: BigDecimal,
+}
+
+impl ScaleMoments {
+    #[inline]
+    fn of(SmallDecimal { unscaled, scale }: SmallDecimal) -> Self {
+        let squares = match i64::try_from(unscaled) {
+            Ok(narrow) => i256::from(i128::from(narrow) * i128::from(narrow)),
+            Err(_) => i256::from(unscaled).wrapping_mul(unscaled.into()),
+        };
+        Self {
+            scale,
+            count: 1,
+            sum: unscaled,
+            squares,
+        }
+    }
+
+    fn negated(self) -> Self {
+        Self {
+            scale: self.scale,
+            count: -self.count,
+            sum: -self.sum,
+            squares: -self.squares,
+        }
+    }
+
+    fn large_sums(&self) -> LargeSums {
+        let scale = i64::from(self.scale);
+        let squares = BigInt::from_signed_bytes_le(&self.squares.to_le_bytes());
+        LargeSums {
+            sum: BigDecimal::new(self.sum.into(), scale),
+            squares: BigDecimal::new(squares, 2 * scale),
+        }
+    }
+}
+
+impl LargeSums {
+    fn merge(&mut self, other: &Self) {
+        self.sum += &other.sum;
+        self.squares += &other.squares;
+    }
 }
 
 impl ExactMoments {
-    fn of(value: i128) -> Self {
-        let (low, high) = match i64::try_from(value) {
-            Ok(_) => ((value * value).cast_unsigned(), 0),
-            Err(_) => i256::from(value).wrapping_mul(value.into()).to_parts(),
-        };
-        Self {
-            count: i256::ONE,
-            sum: value.into(),
-            squares_low: i256::from_parts(low, 0),
-            squares_high: high.into(),
-        }
-    }
-
     /// Works out a variance or its root, and rounds where PostgreSQL does, so that the digits are
-    /// the same. The values have `scale` decimal places, and show `shown_places`.
-    pub(super) fn dispersion(
-        &self,
-        kind: Variance,
-        scale: i32,
-        shown_places: i32,
-        target: DecimalType,
-    ) -> Result<Option<i128>> {
-        let [count, sum, low, high] = self
-            .parts()
-            .map(|part| BigInt::from_signed_bytes_le(&part.to_le_bytes()));
-        let divisor = &count * (&count - i32::from(kind.is_of_sample));
-        if divisor.is_zero() {
+    /// the same.
+    pub(super) fn dispersion(&self, kind: Variance) -> Result<Option<Decimal>> {
+        let mut count = self.special_count;
+        let mut max_scale = 0;
+        let mut totals = self.overflow.as_deref().cloned().unwrap_or_default();
+        for moments in &self.by_scale {
+            count += moments.count;
+            totals.merge(&moments.large_sums());
+            if moments.count > 0 {
+                max_scale = i64::from(moments.scale);
+            }
+        }
+        let degrees_of_freedom = count - i64::from(kind.is_of_sample);
+        if degrees_of_freedom <= 0 {
             return Ok(None);
         }
-        let dividend = &count * ((high << 128_u32) + low) - &sum * &sum;
-        let (dividend_weight, dividend_group) = leading_group(&dividend, 2 * scale);
-        let (divisor_weight, divisor_group) = leading_group(&divisor, 0);
-        let weight = dividend_weight - divisor_weight - i32::from(dividend_group <= divisor_group);
-        let places = i32::from(quotient_places(weight)).max(2 * shown_places);
-        let mut value = divide_rounding(
-            dividend * power_of_ten(places),
-            divisor * power_of_ten(2 * scale),
-        );
-        if kind.is_root {
-            // The root of four times the number has the one bit more that rounding needs.
-            value = ((value * power_of_ten(places) * 4_u32).sqrt() + 1_u32) / 2_u32;
+        if self.special_count > 0 {
+            return Ok(Some(Decimal::NaN));
         }
-        fitted(value, places, target).map(Some)
+        let dividend = totals.squares * BigDecimal::from(count) - totals.sum.square();
+        if !dividend.is_positive() {
+            return Ok(Some(Decimal::from(0_i64)));
+        }
+        let dividend = dividend.with_scale(2 * max_scale);
+        let divisor = BigDecimal::from(i128::from(count) * i128::from(degrees_of_freedom));
+        let scale = quotient_scale(&dividend, &divisor);
+        let mut result = divide_to_scale(&dividend, &divisor, scale);
+        if kind.is_root {
+            result = square_root_to_scale(&result, scale);
+        }
+        checked(result).map(Some)
     }
 
-    fn retract(&mut self, value: i128) {
-        let leaving = Self::of(value);
-        self.count -= leaving.count;
-        self.sum -= leaving.sum;
-        self.squares_low -= leaving.squares_low;
-        self.squares_high -= leaving.squares_high;
+    #[inline]
+    fn apply(&mut self, value: Decimal, change: Change) {
+        match (value, change) {
+            (Decimal::Small(small), Change::Add) => self.merge_scale(ScaleMoments::of(small)),
+            (Decimal::Small(small), Change::Retract) => {
+                self.merge_scale(ScaleMoments::of(small).negated());
+            }
+            (Decimal::Large(number), _) => self.apply_large(number, change),
+            _ => self.special_count += change.sign(),
+        }
     }
 
-    fn parts(&self) -> [i256; 4] {
-        [self.count, self.sum, self.squares_low, self.squares_high]
+    fn apply_large(&mut self, number: BigDecimal, change: Change) {
+        let scale = number.fractional_digit_count() as u16;
+        self.moments_of_scale(scale).count += change.sign();
+        let squares = number.square();
+        let sums = match change {
+            Change::Add => LargeSums {
+                sum: number,
+                squares,
+            },
+            Change::Retract => LargeSums {
+                sum: -number,
+                squares: -squares,
+            },
+        };
+        self.merge_large(&sums);
     }
-}
 
-fn power_of_ten(exponent: i32) -> BigInt {
-    BigInt::from(10).pow(exponent.max(0).cast_unsigned())
-}
+    #[inline]
+    fn merge_scale(&mut self, added: ScaleMoments) {
+        let moments = self.moments_of_scale(added.scale);
+        moments.count += added.count;
+        if let Some(sum) = moments.sum.checked_add(added.sum)
+            && let Some(squares) = moments.squares.checked_add(added.squares)
+        {
+            moments.sum = sum;
+            moments.squares = squares;
+        } else {
+            self.merge_large(&added.large_sums());
+        }
+    }
 
-/// Divides and rounds. Neither number may be negative.
-fn divide_rounding(dividend: BigInt, divisor: BigInt) -> BigInt {
-    (dividend * 2_u32 + &divisor) / (divisor * 2_u32)
-}
+    #[cold]
+    fn merge_large(&mut self, added: &LargeSums) {
+        self.overflow.get_or_insert_default().merge(added);
+    }
 
-/// Gives the weight and the value of a number's first digit in base 10,000.
-fn leading_group(value: &BigInt, scale: i32) -> (i32, BigInt) {
-    let weight = (value.to_string().len() as i32 - 1 - scale).div_euclid(4);
-    let shift = weight * 4 + scale;
-    (weight, value * power_of_ten(-shift) / power_of_ten(shift))
-}
+    #[inline]
+    fn moments_of_scale(&mut self, scale: u16) -> &mut ScaleMoments {
+        let found = self
+            .by_scale
+            .binary_search_by_key(&scale, |moments| moments.scale);
+        let index = match found {
+            Ok(index) => index,
+            Err(index) => {
+                let empty = ScaleMoments {
+                    scale,
+                    ..ScaleMoments::default()
+                };
+                // Most groups have one scale.
+                self.by_scale.reserve_exact(1);
+                self.by_scale.insert(index, empty);
+                index
+            }
+        };
+        &mut self.by_scale[index]
+    }
 
-/// Fits a value that has `places` decimal places to its type. Like any other numeric, it fails if
-/// rounding leaves fewer than 12 significant digits.
-fn fitted(value: BigInt, places: i32, target: DecimalType) -> Result<i128> {
-    let dividend = value * power_of_ten(target.scale.into());
-    let divisor = power_of_ten(places);
-    let is_exact = (&dividend % &divisor).is_zero();
-    match divide_rounding(dividend, divisor).to_i128() {
-        Some(value) if target.holds(value) && (is_exact || value >= ten_to(11)) => Ok(value),
-        _ => Err(numeric_overflow()),
+    fn retract(&mut self, value: Decimal) {
+        self.apply(value, Change::Retract);
     }
 }
 
 impl Moments for ExactMoments {
     const NAME: &str = "exact_moments";
-    const SIZE_BYTES: usize = 4 * size_of::<i256>();
-    const RETRACT: Option<fn(&mut Self, i128)> = Some(Self::retract);
-    type Row = i128;
+    const SIZE_BYTES: usize = 2 * size_of::<i64>() + size_of::<ScaleMoments>();
+    const RETRACT: Option<fn(&mut Self, Decimal)> = Some(Self::retract);
+    type Row = Decimal;
 
-    fn rows(args: &[ArrayRef]) -> impl Iterator<Item = Option<i128>> {
-        args[0].as_primitive::<Decimal128Type>().iter()
+    fn rows(args: &[ArrayRef]) -> impl Iterator<Item = Option<Decimal>> {
+        let column = args[0].as_ref();
+        let values = Decimals::of(column);
+        let nulls = column.nulls();
+        (0..column.len()).map(move |row| match nulls {
+            Some(nulls) if nulls.is_null(row) => None,
+            _ => Some(values.get(row)),
+        })
     }
 
-    fn add(&mut self, value: i128) {
-        self.merge(&Self::of(value));
+    #[inline]
+    fn add(&mut self, value: Decimal) {
+        self.apply(value, Change::Add);
     }
 
     fn merge(&mut self, other: &Self) {
-        self.count += other.count;
-        self.sum += other.sum;
-        self.squares_low += other.squares_low;
-        self.squares_high += other.squares_high;
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        for part in self.parts() {
-            out.extend(part.to_le_bytes());
+        self.special_count += other.special_count;
+        for &moments in &other.by_scale {
+            self.merge_scale(moments);
+        }
+        if let Some(sums) = &other.overflow {
+            self.merge_large(sums);
         }
     }
 
-    fn decode(bytes: &[u8]) -> Result<Self> {
-        let [count, sum, squares_low, squares_high] = words(bytes)?.map(i256::from_le_bytes);
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.extend(self.special_count.to_le_bytes());
+        out.extend((self.by_scale.len() as u32).to_le_bytes());
+        for moments in &self.by_scale {
+            out.extend(moments.scale.to_le_bytes());
+            out.extend(moments.count.to_le_bytes());
+            out.extend(moments.sum.to_le_bytes());
+            out.extend(moments.squares.to_le_bytes());
+        }
+        if let Some(sums) = &self.overflow {
+            encode_number(&sums.sum, out);
+            encode_number(&sums.squares, out);
+        }
+    }
+
+    fn decode(mut bytes: &[u8]) -> Result<Self> {
+        let input = &mut bytes;
+        let special_count = i64::from_le_bytes(take_word(input)?);
+        let scale_count = u32::from_le_bytes(take_word(input)?);
+        let mut by_scale = Vec::new();
+        for _ in 0..scale_count {
+            by_scale.push(ScaleMoments {
+                scale: u16::from_le_bytes(take_word(input)?),
+                count: i64::from_le_bytes(take_word(input)?),
+                sum: i128::from_le_bytes(take_word(input)?),
+                squares: i256::from_le_bytes(take_word(input)?),
+            });
+        }
+        let mut overflow = None;
+        if !input.is_empty() {
+            overflow = Some(Box::new(LargeSums {
+                sum: take_number(input)?,
+                squares: take_number(input)?,
+            }));
+        }
         Ok(Self {
-            count,
-            sum,
-            squares_low,
-            squares_high,
+            special_count,
+            by_scale,
+            overflow,
         })
     }
+
+    #[inline]
+    fn heap_bytes(&self) -> usize {
+        let digit_bytes = |number: &BigDecimal| number.as_bigint_and_scale().0.bits() as usize / 8;
+        let overflow_bytes = self.overflow.as_ref().map_or(0, |sums| {
+            size_of::<LargeSums>() + digit_bytes(&sums.sum) + digit_bytes(&sums.squares)
+        });
+        self.by_scale.capacity() * size_of::<ScaleMoments>() + overflow_bytes
+    }
+
+    fn distinct_accumulator() -> Box<dyn Accumulator> {
+        Box::new(DistinctDecimals::new(one_group::<Self>))
+    }
+}
+
+/// Appends a number that may be past the limits of `numeric`, as a sum of squares can be.
+fn encode_number(number: &BigDecimal, out: &mut Vec<u8>) {
+    let (unscaled, scale) = number.as_bigint_and_scale();
+    let digits = unscaled.to_signed_bytes_le();
+    out.extend(scale.to_le_bytes());
+    out.extend((digits.len() as u32).to_le_bytes());
+    out.extend(digits);
+}
+
+fn take_number(input: &mut &[u8]) -> Result<BigDecimal> {
+    let scale = i64::from_le_bytes(take_word(input)?);
+    let length = u32::from_le_bytes(take_word(input)?) as usize;
+    let (digits, rest) = input.split_at_checked(length).ok_or_else(cut_short)?;
+    *input = rest;
+    Ok(BigDecimal::new(BigInt::from_signed_bytes_le(digits), scale))
+}
+
+fn take_word<const BYTES: usize>(input: &mut &[u8]) -> Result<[u8; BYTES]> {
+    let (word, rest) = input.split_first_chunk().ok_or_else(cut_short)?;
+    *input = rest;
+    Ok(*word)
+}
+
+fn cut_short() -> Error {
+    Error::bug("moments are cut short")
 }

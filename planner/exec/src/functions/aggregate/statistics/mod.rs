@@ -13,10 +13,10 @@ mod pair;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{Decimal128Type, Float64Type, Int64Type};
+use arrow::datatypes::{Float64Type, Int64Type};
 use covey_sql::error::{Error, Result};
 use covey_sql::types::NUMERIC;
-use covey_sql::types::SqlType::{Bytes, Double, Integer};
+use covey_sql::types::SqlType::{Bytes, Double};
 use covey_sql::types::float::canonical;
 use datafusion::logical_expr::AggregateUDF;
 
@@ -28,7 +28,6 @@ use pair::{PairMoments, PairSums};
 use crate::functions::declaration::{
     Batch, Function, Kernel, NullHandling, Row, Signature, signature,
 };
-use crate::functions::math::decimal::DecimalType;
 
 /// Gives the moments of a numeric, as bytes.
 pub static EXACT_MOMENTS: LazyLock<Arc<AggregateUDF>> = LazyLock::new(aggregate_of::<ExactMoments>);
@@ -80,9 +79,8 @@ pub static REGR_COUNT: Function = Function::batch("regr_count", &[], |batch| {
 pub struct Dispersion {
     /// This function takes [`FLOAT_MOMENTS`].
     pub of_floats: Function,
-    /// This function takes [`EXACT_MOMENTS`], the values' scale, and the places that they show.
+    /// This function takes [`EXACT_MOMENTS`].
     pub of_numerics: Function,
-    pub is_root: bool,
 }
 
 /// Says which variance is meant, and whether its root is taken.
@@ -94,7 +92,7 @@ struct Variance {
 
 impl Dispersion {
     const fn new<const IS_OF_SAMPLE: bool, const IS_ROOT: bool>(name: &'static str) -> Self {
-        const OF_NUMERICS: &[Signature] = &[signature(&[Bytes, Integer, Integer], NUMERIC)];
+        const OF_NUMERICS: &[Signature] = &[signature(&[Bytes], NUMERIC)];
         Self {
             of_floats: statistic(name, OF_MOMENTS, |batch| {
                 float_dispersion(
@@ -114,7 +112,6 @@ impl Dispersion {
                     },
                 )
             }),
-            is_root: IS_ROOT,
         }
     }
 
@@ -173,11 +170,7 @@ fn float_dispersion(batch: &Batch, variance: Variance) -> Result<ArrayRef> {
 }
 
 fn exact_dispersion(batch: &Batch, variance: Variance) -> Result<ArrayRef> {
-    let target = DecimalType::of(&batch.result);
-    batch.map_to_option::<Decimal128Type>(|row| {
-        let moments = moments_at::<ExactMoments>(batch, row)?;
-        moments.dispersion(variance, row.integer(1), row.integer(2), target)
-    })
+    batch.map_to_numeric(|row| moments_at::<ExactMoments>(batch, row)?.dispersion(variance))
 }
 
 fn map_pairs(batch: &Batch, compute: fn(&PairSums) -> Option<f64>) -> Result<ArrayRef> {

@@ -17,9 +17,9 @@ use datafusion::logical_expr::{
 use datafusion::scalar::ScalarValue;
 
 /// What some rows add up to. The default is that of no rows.
-pub(super) trait Moments: Copy + Debug + Default + Send + Sync + 'static {
+pub(super) trait Moments: Clone + Debug + Default + Send + Sync + 'static {
     const NAME: &str;
-    /// The size of the encoded form.
+    /// The size of the encoded form, or its usual size if that varies.
     const SIZE_BYTES: usize;
     /// Takes a row out again, if that leaves no trace of it.
     const RETRACT: Option<fn(&mut Self, Self::Row)> = None;
@@ -31,6 +31,16 @@ pub(super) trait Moments: Copy + Debug + Default + Send + Sync + 'static {
     fn merge(&mut self, other: &Self);
     fn encode(&self, out: &mut Vec<u8>);
     fn decode(bytes: &[u8]) -> Result<Self>;
+
+    /// Measures the memory that the moments hold beyond their own size.
+    fn heap_bytes(&self) -> usize {
+        0
+    }
+
+    /// Makes the accumulator for `DISTINCT`. The default needs an encoded form of one size.
+    fn distinct_accumulator() -> Box<dyn Accumulator> {
+        Box::new(Distinct::<Self>::default())
+    }
 }
 
 /// Splits encoded moments into their words.
@@ -47,10 +57,14 @@ pub(super) fn aggregate_of<M: Moments>() -> Arc<AggregateUDF> {
     Arc::new(AggregateUDF::new_from_impl(MomentsAggregate {
         name: M::NAME,
         signature: Signature::variadic_any(Volatility::Immutable),
-        for_one_group: || Box::new(OneGroup::<M>::default()),
-        for_distinct_rows: || Box::new(Distinct::<M>::default()),
+        for_one_group: one_group::<M>,
+        for_distinct_rows: M::distinct_accumulator,
         for_many_groups: || Box::new(ManyGroups::<M>::default()),
     }))
+}
+
+pub(super) fn one_group<M: Moments>() -> Box<dyn Accumulator> {
+    Box::new(OneGroup::<M>::default())
 }
 
 #[derive(Debug)]
@@ -199,7 +213,7 @@ impl<M: Moments> Accumulator for OneGroup<M> {
     }
 
     fn size(&self) -> usize {
-        size_of::<Self>()
+        size_of::<Self>() + self.moments.heap_bytes()
     }
 }
 
@@ -248,6 +262,18 @@ impl<M: Moments> Accumulator for Distinct<M> {
 #[derive(Default)]
 struct ManyGroups<M> {
     groups: Vec<M>,
+    /// The groups hold this much memory in all, beyond their own size.
+    heap_bytes: usize,
+}
+
+impl<M: Moments> ManyGroups<M> {
+    #[inline]
+    fn change(&mut self, group: usize, apply: impl FnOnce(&mut M)) {
+        let moments = &mut self.groups[group];
+        self.heap_bytes -= moments.heap_bytes();
+        apply(moments);
+        self.heap_bytes += moments.heap_bytes();
+    }
 }
 
 impl<M: Moments> GroupsAccumulator for ManyGroups<M> {
@@ -261,7 +287,7 @@ impl<M: Moments> GroupsAccumulator for ManyGroups<M> {
         self.groups.resize(group_count, M::default());
         for (row, &group) in counted_rows::<M>(args, filter).zip(groups) {
             if let Some(row) = row {
-                self.groups[group].add(row);
+                self.change(group, |moments| moments.add(row));
             }
         }
         Ok(())
@@ -276,14 +302,17 @@ impl<M: Moments> GroupsAccumulator for ManyGroups<M> {
         self.groups.resize(group_count, M::default());
         for (state, &group) in states[0].as_binary_view().iter().zip(groups) {
             if let Some(bytes) = state {
-                self.groups[group].merge(&M::decode(bytes)?);
+                let other = M::decode(bytes)?;
+                self.change(group, |moments| moments.merge(&other));
             }
         }
         Ok(())
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> FusionResult<ArrayRef> {
-        Ok(column(emit_to.take_needed(&mut self.groups).into_iter()))
+        let emitted = emit_to.take_needed(&mut self.groups);
+        self.heap_bytes -= emitted.iter().map(M::heap_bytes).sum::<usize>();
+        Ok(column(emitted.into_iter()))
     }
 
     fn state(&mut self, emit_to: EmitTo) -> FusionResult<Vec<ArrayRef>> {
@@ -301,6 +330,6 @@ impl<M: Moments> GroupsAccumulator for ManyGroups<M> {
     }
 
     fn size(&self) -> usize {
-        self.groups.capacity() * size_of::<M>()
+        self.groups.capacity() * size_of::<M>() + self.heap_bytes
     }
 }
