@@ -9,15 +9,15 @@ use covey_storage::catalog::{Column, Rule, Table};
 use covey_storage::ids::ColumnId;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
-use super::expr::cast::Strength;
 use super::expr::Typed;
-use covey_storage::values::Numeric;
+use super::expr::cast::Strength;
 use super::query::named;
 use super::scan::Nullability;
 use super::scope::{Output, Scope};
 use super::{Binder, Bound, ResultColumn, column_positions};
 use crate::plan::expr::column;
 use crate::plan::{Query, build};
+use covey_storage::values::Numeric;
 
 pub struct Select {
     /// The query's plan has exactly the result's columns.

@@ -69,7 +69,9 @@ fn without_numeric_keys(predicates: &[Expr]) -> Vec<Expr> {
         Expr::ScalarFunction(call) if call.name() == NUMERIC_KEY.name => call.args.first().cloned(),
         _ => None,
     };
-    let stripped = predicates.iter().map(|predicate| replace(predicate.clone(), operand_of_key));
+    let stripped = predicates
+        .iter()
+        .map(|predicate| replace(predicate.clone(), operand_of_key));
     stripped.flatten().collect()
 }
 

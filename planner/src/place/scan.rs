@@ -282,6 +282,7 @@ fn renamed_columns(leaf: &Leaf, table: &Table) -> Vec<Column> {
         columns.push(Column {
             not_null: !field.is_nullable(),
             missing: stored.missing.clone(),
+            format_1: stored.format_1,
             ..Column::new(stored.id, field.name().clone(), stored.sql_type)
         });
     }

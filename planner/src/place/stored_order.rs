@@ -189,7 +189,8 @@ fn sorted_runs<'c>(
 /// Returns the minimum and maximum of a container's column, unless that has NULLs.
 fn range_of(stored: &StoredContainer, column: ColumnId) -> Option<&(Key, Key)> {
     let bounds = stored.container.bounds.get(&column)?;
-    if bounds.null_count > 0 {
+    // The key of a variable numeric leaves out its scale, which its stored order goes by too.
+    if bounds.null_count > 0 || matches!(bounds.range, Some((Key::Decimal(_), _))) {
         return None;
     }
     bounds.range.as_ref()

@@ -3,9 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field, Schema};
-use covey_exec::functions::{Call, cast as casts};
 use covey_exec::functions::is_risky_call;
 use covey_exec::functions::text::like;
+use covey_exec::functions::{Call, cast as casts};
 use covey_exec::operators::batch;
 use covey_sql::error::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};

@@ -154,7 +154,11 @@ impl<'a> Parts<'a> {
         let is_negative = self.class < ZERO_CLASS;
         let mut digits = self.leading_digits.to_string().into_bytes();
         if let Some((_terminator, further)) = self.further_digits.split_last() {
-            digits.extend(further.iter().map(|&digit| complemented(digit, is_negative)));
+            digits.extend(
+                further
+                    .iter()
+                    .map(|&digit| complemented(digit, is_negative)),
+            );
         }
         while digits.last() == Some(&b'0') {
             digits.pop();
@@ -390,7 +394,11 @@ fn encode_large(number: &BigDecimal, out: &mut Vec<u8>) {
     let leading = leading
         .bytes()
         .fold(0, |word: u128, digit| word * 10 + u128::from(digit - b'0'));
-    let short = encode_short(class, leading << 1 | u128::from(!further.is_empty()), scale as u16);
+    let short = encode_short(
+        class,
+        leading << 1 | u128::from(!further.is_empty()),
+        scale as u16,
+    );
     let (start, scale) = short.split_at(SHORT_BYTES - SCALE_BYTES);
     out.extend_from_slice(start);
     if !further.is_empty() {

@@ -1,9 +1,9 @@
 //! Builds a column of any type from the text or the binary form of its values.
 
 use arrow::array::{
-    ArrayBuilder, ArrayRef, BinaryViewBuilder, BooleanBuilder, Date32Builder,
-    Float32Builder, Float64Builder, Int16Builder, Int32Builder, Int64Builder,
-    IntervalMonthDayNanoBuilder, StringViewBuilder, TimestampMicrosecondBuilder,
+    ArrayBuilder, ArrayRef, BinaryViewBuilder, BooleanBuilder, Date32Builder, Float32Builder,
+    Float64Builder, Int16Builder, Int32Builder, Int64Builder, IntervalMonthDayNanoBuilder,
+    StringViewBuilder, TimestampMicrosecondBuilder,
 };
 use covey_storage::values::SqlType;
 

@@ -76,7 +76,10 @@ pub fn read_text(bytes: &[u8], sql_type: SqlType, style: &Style) -> Result<Value
 /// Parses a value of any type. A numeric with no declared scale keeps the digits that it was
 /// written with, so the value's type may differ from the one asked for.
 pub fn parse_value(text: &str, sql_type: SqlType, style: &Style) -> Result<Value> {
-    if matches!(sql_type, SqlType::Numeric(Numeric::Bare | Numeric::Computed(_))) {
+    if matches!(
+        sql_type,
+        SqlType::Numeric(Numeric::Bare | Numeric::Computed(_))
+    ) {
         return Value::of_decimal(numeric::parse(text)?);
     }
     let array = ColumnBuilder::parse_one(text, sql_type, style)?;

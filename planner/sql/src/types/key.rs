@@ -31,16 +31,17 @@ enum JsonKind {
 
 /// Says whether values of a type that differ as they are stored can be equal, or in another order.
 pub fn needs_sort_key(sql_type: SqlType) -> bool {
-    sql_type.is_variable_numeric() || matches!(
-        sql_type,
-        SqlType::Interval(_)
-            | SqlType::Json
-            | SqlType::Jsonb
-            | SqlType::Reg(_)
-            | SqlType::Array(_)
-            | SqlType::Vector(_)
-            | SqlType::Record(_)
-    )
+    sql_type.is_variable_numeric()
+        || matches!(
+            sql_type,
+            SqlType::Interval(_)
+                | SqlType::Json
+                | SqlType::Jsonb
+                | SqlType::Reg(_)
+                | SqlType::Array(_)
+                | SqlType::Vector(_)
+                | SqlType::Record(_)
+        )
 }
 
 /// Makes the key of a value from its text in the stored style. NULL has the greatest key.

@@ -76,9 +76,11 @@ pub fn without_modifier(sql_type: SqlType) -> SqlType {
     match sql_type {
         SqlType::Varchar(_) => SqlType::Varchar(None),
         SqlType::Char(_) => SqlType::Char(None),
-        SqlType::Numeric(numeric) => {
-            SqlType::Numeric(numeric.fixed_point().map_or(Numeric::Bare, Numeric::Computed))
-        }
+        SqlType::Numeric(numeric) => SqlType::Numeric(
+            numeric
+                .fixed_point()
+                .map_or(Numeric::Bare, Numeric::Computed),
+        ),
         SqlType::Time(_) => TIME,
         SqlType::Timestamp(_) => TIMESTAMP,
         SqlType::TimestampTz(_) => TIMESTAMPTZ,

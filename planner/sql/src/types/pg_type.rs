@@ -1,9 +1,7 @@
 //! How PostgreSQL's catalog and wire protocol describe each type: by an OID, a name, a size and a
 //! modifier.
 
-use covey_storage::values::{
-    Element, IntervalFields, Numeric, Opaque, Registry, SqlType,
-};
+use covey_storage::values::{Element, IntervalFields, Numeric, Opaque, Registry, SqlType};
 
 use super::{INTERVAL, NUMERIC, RECORD, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ, is_same_kind};
 use crate::names::quoted_if_needed;

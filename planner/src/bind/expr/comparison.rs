@@ -6,9 +6,9 @@ use covey_sql::types::{SqlType, needs_sort_key};
 use datafusion::logical_expr::{Expr, Operator, binary_expr};
 use itertools::Itertools;
 
+use super::Typed;
 use super::cast::{Strength, convert};
 use super::common_type::{Mismatch, common_kind, numeric_holding};
-use super::Typed;
 use crate::bind::Binder;
 use crate::plan::expr::{all, any, fold};
 
@@ -96,7 +96,7 @@ fn lexicographic(earlier: &[KeyPair], last: &KeyPair, operator: Operator) -> Exp
 fn comparison_key(value: Typed, kind: SqlType) -> Expr {
     match kind {
         _ if kind.is_variable_numeric() => value.numeric_key(),
-        SqlType::Numeric(_) => convert(value, kind, Strength::Implicit).expr,
+        SqlType::Numeric(_) => convert(value, kind).expr,
         _ if needs_sort_key(kind) => value.key(),
         _ => value.expr,
     }

@@ -11,13 +11,13 @@ use super::from::rename;
 use super::locking::{Lock, LockedRows};
 use super::outer_conditions::{OuterConditions, passing_on, take_outer_conditions};
 use super::with::{Cte, reference_count};
-use crate::bind::expr::cast::Strength;
 use crate::bind::expr::Typed;
-use covey_sql::types::NUMERIC;
+use crate::bind::expr::cast::Strength;
 use crate::bind::scope::Output;
 use crate::bind::{Binder, Bound};
 use crate::plan::expr::column;
 use crate::plan::{Leaf, Recursion, Source, Step, build, may_vary, outer_columns};
+use covey_sql::types::NUMERIC;
 
 /// The union that a recursive query consists of.
 struct Terms<'a> {

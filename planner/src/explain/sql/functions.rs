@@ -99,8 +99,8 @@ impl Scope<'_> {
         let sql = match (name, args) {
             // These change only how a value is held or compared.
             (
-                "canonical_float" | "float_rank" | "float_of_rank" | "interval_span" | "sort_key" | "numeric_key" | "widen"
-                | "check_length",
+                "canonical_float" | "float_rank" | "float_of_rank" | "interval_span" | "sort_key"
+                | "numeric_key" | "widen" | "check_length",
                 [value, ..],
             ) => return Some(self.print(value)),
             // A sum of intervals is taken of each of their parts.

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{ArrayRef, AsArray};
 use covey_sql::error::Error;
 use covey_storage::values::Decimal;
 use covey_storage::values::decimal::{DecimalBuilder, Decimals};

@@ -4,7 +4,9 @@ use covey_sql::error::{Result, bail};
 use covey_sql::types::array::{Array, Dimension};
 use covey_sql::types::numeric::arithmetic::{Rounding, round};
 use covey_sql::types::style::DateFormat;
-use covey_sql::types::{SqlType, Style, check_size, float, numeric, oid_text, read_element, restyled};
+use covey_sql::types::{
+    SqlType, Style, check_size, float, numeric, oid_text, read_element, restyled,
+};
 
 use crate::functions::declaration::Function;
 use crate::functions::declaration::values::{AnyArray, AnyElement, AnyValue, IntegerArray};

@@ -118,7 +118,9 @@ fn convert(batch: &Batch) -> Result<ArrayRef> {
         (Decimal128(..) | LargeBinary, Float32) => numeric::to_real(batch),
         (Decimal128(..) | LargeBinary, Float64) => numeric::to_double(batch),
         (Decimal128(..) | LargeBinary, _) => numeric::to_integer(batch),
-        (Float32, Decimal128(..) | LargeBinary) => numeric::from_float(&widened(Float64)?, f32::DIGITS),
+        (Float32, Decimal128(..) | LargeBinary) => {
+            numeric::from_float(&widened(Float64)?, f32::DIGITS)
+        }
         (Float32, _) => convert(&widened(Float64)?),
         (Float64, Decimal128(..) | LargeBinary) => numeric::from_float(batch, f64::DIGITS),
         (Float64, Float32) => double_to_real(batch),

@@ -171,7 +171,9 @@ pub(super) fn into_array(
         Some(Datum::Boolean(_)) => Ok(booleans(&values)),
         Some(Datum::Integer(_)) => integers(&values, data_type),
         Some(Datum::Float(_)) => Ok(floats(&values)),
-        Some(Datum::Numeric(_)) if let SqlType::Numeric(numeric) = sql_type => numerics(values, numeric),
+        Some(Datum::Numeric(_)) if let SqlType::Numeric(numeric) = sql_type => {
+            numerics(values, numeric)
+        }
         Some(Datum::Interval(_)) => Ok(intervals(&values)),
         Some(Datum::Bytes(_)) => byte_strings(&values),
         _ => from_texts(&values, sql_type, data_type),

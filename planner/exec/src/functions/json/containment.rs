@@ -34,7 +34,9 @@ fn value_contains(whole: &str, part: &str) -> Result<bool> {
     match (Node::of(whole)?, Node::of(part)?) {
         (Node::Object(fields), Node::Object(wanted)) => object_contains(&fields, &wanted),
         (Node::Array(elements), Node::Array(wanted)) => array_contains(&elements, &wanted),
-        (Node::Number(left), Node::Number(right)) => Ok(numeric::parse(left)? == numeric::parse(right)?),
+        (Node::Number(left), Node::Number(right)) => {
+            Ok(numeric::parse(left)? == numeric::parse(right)?)
+        }
         _ => Ok(whole == part),
     }
 }

@@ -2,7 +2,10 @@
 
 use covey_sql::error::{Result, bail};
 use covey_sql::types::json::{Node, deeper, quoted};
-use covey_sql::types::numeric::{self, arithmetic::{Rounding, round}};
+use covey_sql::types::numeric::{
+    self,
+    arithmetic::{Rounding, round},
+};
 use covey_sql::types::{SqlType, check_size};
 
 use super::from_text;

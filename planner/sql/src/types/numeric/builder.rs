@@ -65,7 +65,9 @@ impl NumericBuilder {
     fn push_fitted(&mut self, value: Decimal) -> Result<()> {
         let value = fit(value, self.numeric)?;
         match &mut self.values {
-            Values::Fixed(builder, _) => builder.append_value(value.to_fixed().ok_or_else(too_large)?),
+            Values::Fixed(builder, _) => {
+                builder.append_value(value.to_fixed().ok_or_else(too_large)?)
+            }
             Values::Variable(builder) => builder.push(&value),
         }
         Ok(())

@@ -103,7 +103,9 @@ fn parse_exponent(suffix: &[u8]) -> Option<i64> {
         return None;
     }
     let magnitude = digits.iter().fold(0_i64, |value, digit| {
-        value.saturating_mul(10).saturating_add((digit - b'0').into())
+        value
+            .saturating_mul(10)
+            .saturating_add((digit - b'0').into())
     });
     Some(if is_negative { -magnitude } else { magnitude })
 }

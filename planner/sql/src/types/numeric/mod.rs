@@ -117,7 +117,10 @@ pub fn to_text(value: &Decimal) -> String {
     text
 }
 
-fn write_small(out: &mut impl Write, SmallDecimal { unscaled, scale }: SmallDecimal) -> fmt::Result {
+fn write_small(
+    out: &mut impl Write,
+    SmallDecimal { unscaled, scale }: SmallDecimal,
+) -> fmt::Result {
     let scale = usize::from(scale);
     let mut buffer = itoa::Buffer::new();
     // Formatting 64 bits is much the quicker.

@@ -11,7 +11,7 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use super::parts::Parts;
 use crate::bind::calls::unpack;
 use crate::bind::expr::Typed;
-use crate::bind::expr::cast::{Strength, convert};
+use crate::bind::expr::cast::convert;
 
 /// Says whether `min` and `max` take this type.
 pub(super) fn has_min_max(sql_type: SqlType) -> bool {
@@ -49,7 +49,7 @@ pub(super) fn min_or_max(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
             let rank = Typed::call(&float::RANK, [value.widen(Double)], BigInt);
             let extreme_rank = parts.add(function, vec![rank.expr], BigInt);
             let extreme = Typed::call(&float::OF_RANK, [extreme_rank], Double);
-            convert(extreme, sql_type, Strength::Explicit)
+            convert(extreme, sql_type)
         }
         SqlType::Varchar(_) | SqlType::Name | SqlType::Letter => {
             parts.add(function, vec![value.expr], Text)

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Operator, binary_expr, lit};
 use super::Rewrite::Pure;
 use crate::bind::calls::unpack;
 use crate::bind::expr::Typed;
-use crate::bind::expr::cast::{Strength, convert};
+use crate::bind::expr::cast::convert;
 
 pub(super) static FUNCTIONS: &[&Function] = &[
     &Function::rewrite("+", OF_ONE_NUMBER, &Pure(unchanged)),
@@ -81,7 +81,7 @@ pub(super) fn negate(value: Typed) -> Typed {
     }
     // Multiplication fails on the smallest integer, where Arrow's negation would wrap around.
     let minus_one = Typed::new(lit(-1_i16), SmallInt);
-    let minus_one = convert(minus_one, sql_type, Strength::Implicit);
+    let minus_one = convert(minus_one, sql_type);
     Typed::call(&MULTIPLY, [value, minus_one], sql_type)
 }
 
@@ -91,6 +91,6 @@ fn bitwise(operator: Operator, args: Vec<Typed>) -> Typed {
 }
 
 fn in_double(function: &'static Function, args: Vec<Typed>) -> Typed {
-    let to_double = |arg| convert(arg, Double, Strength::Implicit);
+    let to_double = |arg| convert(arg, Double);
     Typed::call(function, args.into_iter().map(to_double), Double)
 }

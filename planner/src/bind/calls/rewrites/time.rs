@@ -107,7 +107,7 @@ fn date_minus_days(args: Vec<Typed>) -> Typed {
 /// Makes a date the timestamp of its midnight, and leaves any other value as it is.
 fn at_midnight(value: Typed) -> Typed {
     if value.sql_type == Date {
-        convert(value, TIMESTAMP, Strength::Implicit)
+        convert(value, TIMESTAMP)
     } else {
         value
     }

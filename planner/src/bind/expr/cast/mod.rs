@@ -73,7 +73,7 @@ impl Binder<'_> {
             (Date | Time(_) | Timestamp(_) | TimestampTz(_) | Interval(_), _) => {
                 self.cast_datetime(value, target, strength)
             }
-            _ => convert(value, target, strength),
+            _ => convert(value, target),
         }
     }
 
@@ -91,7 +91,7 @@ impl Binder<'_> {
             }
             (Time(_), _) => via(self.internal(&times::TIME_TO_INTERVAL, [value], INTERVAL)),
             (Interval(_), _) => via(self.internal(&times::INTERVAL_TO_TIME, [value], TIME)),
-            (Date, _) => via(convert(value, TIMESTAMP, strength)),
+            (Date, _) => via(convert(value, TIMESTAMP)),
             (Timestamp(_), Time(_)) => via(self.internal(&times::TIMESTAMP_TO_TIME, [value], TIME)),
             (Timestamp(_), TimestampTz(_)) if is_utc => via(value.labelled(TIMESTAMPTZ)),
             (Timestamp(_), TimestampTz(_)) => {
@@ -99,7 +99,7 @@ impl Binder<'_> {
             }
             (TimestampTz(_), _) if is_utc => via(value.labelled(TIMESTAMP)),
             (TimestampTz(_), _) => via(self.internal(&times::TO_LOCAL, [value], TIMESTAMP)),
-            _ => convert(value, target, strength),
+            _ => convert(value, target),
         }
     }
 
@@ -107,7 +107,7 @@ impl Binder<'_> {
     pub(in crate::bind) fn cast_to_kind(&self, value: Typed, target: SqlType) -> Typed {
         match target {
             _ if is_same_kind(value.sql_type, target) => value,
-            SqlType::Numeric(_) => convert_to_kind(value, target, Strength::Implicit),
+            SqlType::Numeric(_) => convert_to_kind(value, target),
             _ => self.cast(value, without_modifier(target), Strength::Implicit),
         }
     }

@@ -8,7 +8,7 @@ use super::{Strength, cast_strength};
 use crate::bind::expr::{Typed, numeric};
 
 /// Converts a number to exactly `target`, or a date to a timestamp and back.
-pub(in crate::bind) fn convert(value: Typed, target: SqlType, _strength: Strength) -> Typed {
+pub(in crate::bind) fn convert(value: Typed, target: SqlType) -> Typed {
     let source = value.sql_type;
     match (source, target) {
         _ if source == target => value.labelled(target),
@@ -33,11 +33,16 @@ fn rescale(value: Typed, to: Numeric) -> Typed {
     // Only a cast to a declared type refuses an infinity, which a computed value may be.
     let may_be_refused = matches!(
         (source, to),
-        (SqlType::Numeric(Numeric::Computed(_)), Numeric::Declared { .. })
+        (
+            SqlType::Numeric(Numeric::Computed(_)),
+            Numeric::Declared { .. }
+        )
     );
     match (numeric::shape(source), to.fixed_point()) {
         (Some(from), Some(to))
-            if from.whole_digits() <= to.whole_digits() && from.scale <= to.scale && !may_be_refused =>
+            if from.whole_digits() <= to.whole_digits()
+                && from.scale <= to.scale
+                && !may_be_refused =>
         {
             // Arrow's cast would scale NaN and the infinities too.
             if source.is_integer() || from.scale == to.scale {
@@ -48,7 +53,7 @@ fn rescale(value: Typed, to: Numeric) -> Typed {
         }
         (None, _) if to == Numeric::Bare => value.labelled(target),
         (Some(_), _) if to == Numeric::Bare => {
-            let value = convert_to_kind(value, target, Strength::Implicit);
+            let value = convert_to_kind(value, target);
             Typed::call(&casts::WIDEN, [value], target)
         }
         _ => Typed::call(&casts::CONVERT, [value], target),
@@ -57,18 +62,18 @@ fn rescale(value: Typed, to: Numeric) -> Typed {
 
 /// Converts a number to the kind of `target`, whatever its modifier. The number keeps the digits
 /// that it has.
-pub(in crate::bind) fn convert_to_kind(value: Typed, target: SqlType, strength: Strength) -> Typed {
+pub(in crate::bind) fn convert_to_kind(value: Typed, target: SqlType) -> Typed {
     if is_same_kind(value.sql_type, target) {
         return value;
     }
     if !matches!(target, SqlType::Numeric(_)) {
-        return convert(value, without_modifier(target), strength);
+        return convert(value, without_modifier(target));
     }
     if let Some(digit_count) = digits_of_integer_constant(&value) {
         return value.widen(numeric::exact(digit_count, 0));
     }
     let numeric = numeric::shape(value.sql_type).map_or(Numeric::Bare, Numeric::Computed);
-    convert(value, SqlType::Numeric(numeric), strength)
+    convert(value, SqlType::Numeric(numeric))
 }
 
 fn digits_of_integer_constant(value: &Typed) -> Option<u8> {

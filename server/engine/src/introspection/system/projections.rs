@@ -1,6 +1,6 @@
 //! The tables about physical design.
 
-use covey_planner::bind::{Binder, Parameters};
+use covey_planner::bind::{Binder, Format1Keys, Parameters};
 use covey_sql::error::Result;
 use covey_sql::types::SqlType::{BigInt, Boolean, Text};
 use covey_sql::types::{SqlType, element_text};
@@ -177,6 +177,7 @@ fn partitions(scan: &Scan, rows: &mut Rows) -> Result<()> {
         let Some(key_type) = binder.partition_type(projection.anchor)? else {
             continue;
         };
+        let old_keys = Format1Keys::of(projection.anchor, key_type, &viewpoint.catalog);
         for stored in projection.rows.containers() {
             let container = &stored.container;
             let size_bytes = container.file().map_or(0, |file| file.size_bytes);
@@ -189,8 +190,8 @@ fn partitions(scan: &Scan, rows: &mut Rows) -> Result<()> {
                 .set("ros_row_count", container.row_count)
                 .set("deleted_row_count", stored.deleted_count())
                 .set("ros_size_bytes", size_bytes);
-            if let Some(key) = container.partition() {
-                row.set("partition_key", key_text(key, key_type)?);
+            if let Some(key) = container.partition().and_then(|key| old_keys.current(key)) {
+                row.set("partition_key", key_text(&key, key_type)?);
             }
         }
     }

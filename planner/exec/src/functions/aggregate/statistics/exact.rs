@@ -3,7 +3,7 @@
 //! The values of each scale are summed apart, in integers of a fixed width. Only what overflows
 //! those goes into numbers of any size.
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::ArrayRef;
 use arrow::datatypes::i256;
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, Signed};
