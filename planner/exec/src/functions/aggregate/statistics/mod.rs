@@ -15,7 +15,6 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{Float64Type, Int64Type};
 use covey_sql::error::{Error, Result};
-use covey_sql::types::NUMERIC;
 use covey_sql::types::SqlType::{Bytes, Double};
 use covey_sql::types::float::canonical;
 use datafusion::logical_expr::AggregateUDF;
@@ -92,7 +91,6 @@ struct Variance {
 
 impl Dispersion {
     const fn new<const IS_OF_SAMPLE: bool, const IS_ROOT: bool>(name: &'static str) -> Self {
-        const OF_NUMERICS: &[Signature] = &[signature(&[Bytes], NUMERIC)];
         Self {
             of_floats: statistic(name, OF_MOMENTS, |batch| {
                 float_dispersion(
@@ -103,7 +101,8 @@ impl Dispersion {
                     },
                 )
             }),
-            of_numerics: statistic(name, OF_NUMERICS, |batch| {
+            // A plan tells the two apart by their signatures, so this one has none.
+            of_numerics: statistic(name, &[], |batch| {
                 exact_dispersion(
                     batch,
                     Variance {
