@@ -174,9 +174,10 @@ impl Cursor {
     /// Appends values until there are `max_length`, or the cursor has no more.
     fn fill(&mut self, values: &mut Generated, max_length: usize) -> Result<()> {
         match self {
-            Self::Integers(cursor) => cursor.fill(&mut values.integers, max_length),
+            Self::Integers(cursor) => cursor.fill(&mut values.integers, max_length)?,
             Self::Decimals(cursor) => cursor.fill(values, max_length),
         }
+        Ok(())
     }
 }
 
@@ -206,14 +207,18 @@ impl DecimalCursor {
         })
     }
 
-    fn fill(&mut self, values: &mut Generated, max_length: usize) -> Result<()> {
+    fn fill(&mut self, values: &mut Generated, max_length: usize) {
         while values.integers.len() < max_length && self.next.cmp(&self.stop) != self.past_stop {
-            let following = arithmetic::add(&self.next, &self.step)?;
+            // A sum that is too large for a numeric is past any stop.
+            let following = match arithmetic::add(&self.next, &self.step) {
+                Ok(sum) => sum,
+                Err(_) if self.past_stop.is_gt() => Decimal::Infinity,
+                Err(_) => Decimal::NegativeInfinity,
+            };
             let value = std::mem::replace(&mut self.next, following);
             values.integers.push(Some(values.decimals.len() as i128));
             values.decimals.push(value);
         }
-        Ok(())
     }
 }
 

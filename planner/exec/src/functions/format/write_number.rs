@@ -12,6 +12,7 @@ use crate::functions::math::integer_out_of_range;
 
 /// No double has a digit other than zero beyond this many decimal places.
 const MAX_FLOAT_PLACES: usize = 1000;
+const INFINITY: &str = "Infinity";
 
 /// Writes a float, which has only so many significant digits to show.
 pub(super) fn write_float(value: f64, significant_digits: u32, template: &str) -> Result<String> {
@@ -23,11 +24,15 @@ pub(super) fn write_float(value: f64, significant_digits: u32, template: &str) -
         return Ok(float_in_scientific(value, &template));
     }
     let shifted = value * 10_f64.powf(template.shift as f64);
-    let whole_digits = format!("{:.0}", shifted.abs()).len();
+    let whole_digits = if shifted.is_infinite() {
+        INFINITY.len()
+    } else {
+        format!("{:.0}", shifted.abs()).len()
+    };
     let max_places = (significant_digits as usize).saturating_sub(whole_digits);
     template.fraction.truncate(max_places);
     let text = if shifted.is_infinite() {
-        "Infinity".into()
+        INFINITY.into()
     } else {
         format!("{:.1$}", shifted.abs(), template.fraction.len())
     };
@@ -175,9 +180,11 @@ impl<'a> Number<'a> {
         number
     }
 
-    /// A point with no places after it is not written, and nor is that of NaN.
+    /// A point with no places after it is written only if the number does not fit. NaN and the
+    /// infinities have none.
     fn shows_point(&self) -> bool {
-        !self.template.fraction.is_empty() && self.whole != "NaN"
+        let is_special = self.whole == "NaN" || self.whole == INFINITY;
+        self.whole.starts_with('#') || !(is_special || self.template.fraction.is_empty())
     }
 
     /// Gives a character for each digit of the template, with spaces for those that are not shown.
