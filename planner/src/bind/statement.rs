@@ -7,6 +7,7 @@ use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::types::{SqlType, Value};
 use covey_storage::catalog::{Column, Rule, Table};
 use covey_storage::ids::ColumnId;
+use covey_storage::values::Numeric;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
 use super::expr::Typed;
@@ -17,7 +18,6 @@ use super::scope::{Output, Scope};
 use super::{Binder, Bound, ResultColumn, column_positions};
 use crate::plan::expr::column;
 use crate::plan::{Query, build};
-use covey_storage::values::Numeric;
 
 pub struct Select {
     /// The query's plan has exactly the result's columns.

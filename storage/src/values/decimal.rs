@@ -38,6 +38,12 @@ pub const POWERS_OF_TEN: [i128; SMALL_DIGITS as usize + 1] = {
 pub const FIXED_INFINITY: i128 = POWERS_OF_TEN[SMALL_DIGITS as usize];
 pub const FIXED_NAN: i128 = FIXED_INFINITY + 1;
 
+/// Whether a value of a fixed-point column is a number, and not NaN or an infinity.
+#[inline]
+pub fn is_finite_fixed(unscaled: i128) -> bool {
+    unscaled.unsigned_abs() < FIXED_INFINITY.cast_unsigned()
+}
+
 /// The Arrow type of a variable column.
 pub const VARIABLE_NUMERIC: DataType = DataType::LargeBinary;
 
@@ -182,8 +188,7 @@ impl SmallDecimal {
     /// Gives `None` if the unscaled value has more than 38 digits.
     #[inline]
     pub fn new(unscaled: i128, scale: u16) -> Option<Self> {
-        let fits = unscaled.unsigned_abs() < FIXED_INFINITY.cast_unsigned();
-        fits.then_some(Self { unscaled, scale })
+        is_finite_fixed(unscaled).then_some(Self { unscaled, scale })
     }
 
     #[inline]
@@ -326,6 +331,12 @@ impl Decimal {
         }
     }
 
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(SHORT_BYTES);
+        self.encode(&mut bytes);
+        bytes
+    }
+
     /// Reads an encoded value or a key.
     #[inline]
     pub fn decode(bytes: &[u8]) -> Self {
@@ -353,8 +364,7 @@ impl Decimal {
 
     /// Gives bytes that compare as the value does, whatever its scale.
     pub fn key(&self) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(SHORT_BYTES);
-        self.encode(&mut bytes);
+        let mut bytes = self.to_bytes();
         make_key(&mut bytes);
         bytes
     }

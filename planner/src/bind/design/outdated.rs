@@ -154,12 +154,21 @@ fn is_corrected(part: &Expr) -> bool {
     }
 }
 
+/// Finds the column that a stored expression reads by this name, whatever it is called now.
+pub(super) fn column_read_as<'c>(
+    name: &str,
+    stored: &StoredSql,
+    columns: &'c [Column],
+) -> Option<&'c Column> {
+    let (id, _) = stored.columns.iter().find(|(_, read)| read == name)?;
+    columns.iter().find(|column| column.id == *id)
+}
+
 /// Whether a part of a stored expression may be a numeric even if none of its operands is.
 fn may_be_numeric(part: &Expr, stored: &StoredSql, columns: &[Column]) -> bool {
     match part {
         Expr::Column(name) => {
-            let read = stored.columns.iter().find(|(_, read)| read == name.last());
-            let column = read.and_then(|(id, _)| columns.iter().find(|column| column.id == *id));
+            let column = column_read_as(name.last(), stored, columns);
             column.is_some_and(|column| {
                 let scalar_type = column.sql_type.element().unwrap_or(column.sql_type);
                 matches!(scalar_type, SqlType::Numeric(_))

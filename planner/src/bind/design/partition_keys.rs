@@ -9,7 +9,7 @@ use covey_sql::types::SqlType;
 use covey_storage::catalog::{Catalog, Column, StoredSql, Table};
 use covey_storage::values::{Decimal, Key, Numeric};
 
-use super::outdated::has_rows_before;
+use super::outdated::{column_read_as, has_rows_before};
 
 /// `extract` gave these fields no decimal places.
 const WHOLE_FIELDS: [&str; 14] = [
@@ -73,8 +73,7 @@ impl Format1Keys {
 fn format_1_scale(formula: &StoredSql, columns: &[Column]) -> Option<u8> {
     let expr = parse_expr(&formula.text).ok()?;
     if let Some(name) = expr.column_name() {
-        let (id, _) = formula.columns.iter().find(|(_, read)| read == name)?;
-        let column = columns.iter().find(|column| column.id == *id)?;
+        let column = column_read_as(name, formula, columns)?;
         return Some(column.format_1?.scale);
     }
     is_whole(&expr).then_some(0)

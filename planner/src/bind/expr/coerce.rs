@@ -1,19 +1,13 @@
 //! Gives a value the type that its context asks for.
 
 use covey_sql::error::{Result, bail};
-use covey_sql::types::{SqlType, without_modifier};
-use covey_storage::values::Numeric;
+use covey_sql::types::{NUMERIC, SqlType, without_modifier};
 use datafusion::logical_expr::{Expr, lit};
 
 use super::cast::{Strength, cast_strength};
 use super::{Typed, Untyped};
 use crate::bind::{Binder, Parameters};
 use crate::plan::expr::case;
-
-/// Says whether a literal is read with the type's modifier, and not read first and then cast.
-fn is_read_with_modifier(target: SqlType) -> bool {
-    matches!(target, SqlType::Interval(_))
-}
 
 impl Binder<'_> {
     /// Gives an untyped value the kind of `target`. Any other value stays as it is.
@@ -56,7 +50,8 @@ impl Binder<'_> {
         strength: Strength,
     ) -> Result<Option<Typed>> {
         let value = match &value.untyped {
-            Some(Untyped::Literal(written)) if is_read_with_modifier(target) => {
+            // An interval's modifier says how its literal is read, so that is not left to a cast.
+            Some(Untyped::Literal(written)) if matches!(target, SqlType::Interval(_)) => {
                 self.read_literal(written, target)?
             }
             _ => self.resolve_untyped(value, target)?,
@@ -83,9 +78,7 @@ impl Binder<'_> {
         target: SqlType,
     ) -> Result<Typed> {
         let source = value.sql_type;
-        if target == SqlType::Numeric(Numeric::Bare)
-            && (value.untyped.is_some() || source.is_number())
-        {
+        if target == NUMERIC && (value.untyped.is_some() || source.is_number()) {
             // A cast to a bare `numeric` keeps the digits that the number has.
             let value = self.coerce_to_kind(value, target)?;
             let sql_type = without_modifier(value.sql_type);

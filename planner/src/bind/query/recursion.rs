@@ -3,7 +3,7 @@
 use arrow::datatypes::Field;
 use covey_sql::ast::{self, Node, QueryBody, SetOperator};
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::types::{SqlType, without_modifier};
+use covey_sql::types::{NUMERIC, SqlType, without_modifier};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
@@ -17,7 +17,6 @@ use crate::bind::scope::Output;
 use crate::bind::{Binder, Bound};
 use crate::plan::expr::column;
 use crate::plan::{Leaf, Recursion, Source, Step, build, may_vary, outer_columns};
-use covey_sql::types::NUMERIC;
 
 /// The union that a recursive query consists of.
 struct Terms<'a> {

@@ -18,7 +18,7 @@ use covey_sql::types::{SqlType, is_same_kind};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{
     BinaryExpr, CaseExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr,
-    Literal, NegativeExpr, NotExpr,
+    Literal, NotExpr,
 };
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr, ScalarFunctionExpr};
@@ -170,8 +170,6 @@ impl<'a> Scope<'a> {
             let operand = not.arg();
             self.membership(operand, true)
                 .unwrap_or_else(|| self.print(operand).prefixed("NOT"))
-        } else if let Some(negative) = expr.downcast_ref::<NegativeExpr>() {
-            self.print(negative.arg()).prefixed("-")
         } else if let Some(test) = expr.downcast_ref::<IsNullExpr>() {
             self.print(test.arg()).tested("IS NULL")
         } else if let Some(test) = expr.downcast_ref::<IsNotNullExpr>() {

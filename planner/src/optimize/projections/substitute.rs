@@ -403,9 +403,7 @@ fn variable_subtotal(constant: &ScalarValue) -> Option<Expr> {
     if value != Decimal::from(0_i64) {
         return None;
     }
-    let mut bytes = Vec::new();
-    value.encode(&mut bytes);
-    Some(lit(ScalarValue::LargeBinary(Some(bytes))))
+    Some(lit(ScalarValue::LargeBinary(Some(value.to_bytes()))))
 }
 
 fn lost_value() -> Error {

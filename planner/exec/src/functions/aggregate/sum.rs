@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Decimal128Type, FieldRef};
 use covey_sql::error::Error;
 use covey_sql::types::numeric::ten_to;
 use covey_storage::values::Decimal;
-use covey_storage::values::decimal::{FIXED_INFINITY, FIXED_NAN, SMALL_DIGITS};
+use covey_storage::values::decimal::{FIXED_NAN, SMALL_DIGITS, is_finite_fixed};
 use datafusion::error::Result;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
@@ -79,11 +79,6 @@ impl AggregateUDFImpl for Sum {
     }
 }
 
-#[inline]
-fn is_finite(value: i128) -> bool {
-    (1 - FIXED_INFINITY..FIXED_INFINITY).contains(&value)
-}
-
 /// The sum of one group, or of a window's frame.
 #[derive(Debug)]
 struct Total {
@@ -107,7 +102,7 @@ impl Total {
     fn subtotal_of(&mut self, numbers: impl Iterator<Item = i128>, change: Change) -> i128 {
         let mut subtotal = 0;
         for number in numbers {
-            if is_finite(number) {
+            if is_finite_fixed(number) {
                 subtotal += number;
             } else {
                 self.specials.count(&Decimal::from_fixed(number, 0), change);
@@ -170,7 +165,7 @@ fn add_all(sums: &mut [i128], values: impl Iterator<Item = (usize, i128)>) {
         let sum = &mut sums[group];
         *sum = if *sum == NO_SUM {
             value
-        } else if is_finite(*sum) && is_finite(value) {
+        } else if is_finite_fixed(*sum) && is_finite_fixed(value) {
             *sum + value
         } else {
             special_sum(*sum, value)
@@ -181,9 +176,9 @@ fn add_all(sums: &mut [i128], values: impl Iterator<Item = (usize, i128)>) {
 /// Adds two values, of which at least one is NaN or infinite.
 #[cold]
 fn special_sum(left: i128, right: i128) -> i128 {
-    if is_finite(left) {
+    if is_finite_fixed(left) {
         right
-    } else if is_finite(right) || left == right {
+    } else if is_finite_fixed(right) || left == right {
         left
     } else {
         FIXED_NAN

@@ -234,12 +234,8 @@ impl Accumulator for Total {
     }
 
     fn evaluate(&mut self) -> FusionResult<ScalarValue> {
-        let Some(sum) = self.specials.sum().or_else(|| self.finite.value()) else {
-            return Ok(ScalarValue::LargeBinary(None));
-        };
-        let mut bytes = Vec::new();
-        sum.encode(&mut bytes);
-        Ok(ScalarValue::LargeBinary(Some(bytes)))
+        let sum = self.specials.sum().or_else(|| self.finite.value());
+        Ok(ScalarValue::LargeBinary(sum.map(|sum| sum.to_bytes())))
     }
 
     fn state(&mut self) -> FusionResult<Vec<ScalarValue>> {

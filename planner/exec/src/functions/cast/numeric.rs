@@ -9,7 +9,7 @@ use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::numeric::arithmetic::{Rounding, round};
 use covey_sql::types::numeric::{self, ten_to};
 use covey_sql::types::{SqlType, float};
-use covey_storage::values::decimal::{Decimals, FIXED_INFINITY, decimal_keys};
+use covey_storage::values::decimal::{Decimals, decimal_keys, is_finite_fixed};
 use covey_storage::values::{Decimal, SmallDecimal};
 
 use super::narrow_integers;
@@ -35,8 +35,7 @@ fn widen(batch: &Batch) -> Result<ArrayRef> {
     };
     let unit = ten_to(scale.abs_diff(source.scale()));
     let widened = source.unary::<_, Decimal128Type>(|unscaled| {
-        let is_finite = unscaled.unsigned_abs() < FIXED_INFINITY.cast_unsigned();
-        if is_finite {
+        if is_finite_fixed(unscaled) {
             unscaled.wrapping_mul(unit)
         } else {
             unscaled

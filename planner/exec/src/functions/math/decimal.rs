@@ -253,5 +253,6 @@ fn apply_to_pairs(
     let mut magnitude = Magnitude::default();
     let results = pairs.map(|(a, b)| apply(magnitude.narrowed(a), magnitude.narrowed(b)));
     let results: Vec<i128> = results.collect();
-    magnitude.bound().and(Some(results))
+    let all_fit = magnitude.bound().is_some();
+    all_fit.then_some(results)
 }

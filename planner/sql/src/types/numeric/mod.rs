@@ -92,15 +92,6 @@ fn field_overflow(precision: i32, scale: i32, is_finite: bool) -> Error {
         ))
 }
 
-/// Divides, rounding halves away from zero.
-#[inline]
-pub fn divide_rounding(dividend: i128, divisor: i128) -> i128 {
-    let quotient = dividend / divisor;
-    let remainder = (dividend - quotient * divisor).unsigned_abs();
-    let is_half_or_more = remainder >= divisor.unsigned_abs() - remainder;
-    quotient + i128::from(is_half_or_more) * dividend.signum() * divisor.signum()
-}
-
 pub fn write(out: &mut impl Write, value: &Decimal) -> fmt::Result {
     match value {
         Decimal::Small(small) => write_small(out, *small),

@@ -10,7 +10,7 @@ use arrow::datatypes::{
 use covey_planner::bind::ResultColumn;
 use covey_sql::error::{Error, Result, SqlState};
 use covey_sql::types::{SqlType, Style, write_text};
-use covey_storage::values::decimal::FIXED_INFINITY;
+use covey_storage::values::decimal::is_finite_fixed;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use parquet::arrow::AsyncArrowWriter;
@@ -109,7 +109,7 @@ fn file_values(values: &ArrayRef, sql_type: SqlType) -> Result<ArrayRef> {
 
 fn check_finite(decimals: &ArrayRef) -> Result<()> {
     let mut values = decimals.as_primitive::<Decimal128Type>().iter().flatten();
-    if values.any(|unscaled| unscaled.abs() >= FIXED_INFINITY) {
+    if !values.all(is_finite_fixed) {
         return Err(SqlState::NUMERIC_VALUE_OUT_OF_RANGE
             .error("a decimal in a Parquet file cannot be NaN or infinite")
             .with_hint("Cast the column to text or to double precision."));
