@@ -7,6 +7,7 @@ use arrow::array::ArrayRef;
 
 use crate::catalog::Column;
 use crate::ids::Version;
+use crate::values::SqlType;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -59,6 +60,8 @@ pub enum Error {
         end: &'static str,
         limit: i64,
     },
+    #[error("could not identify an equality operator for type {0}")]
+    NoEquality(SqlType),
     #[error("this node has been removed, or another process has taken its place")]
     Fenced,
     #[error("cannot encode or decode a container: {0}")]

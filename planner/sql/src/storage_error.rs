@@ -47,6 +47,7 @@ fn sqlstate(error: &StorageError) -> SqlState {
         StorageError::Dropped => SqlState::UNDEFINED_TABLE,
         StorageError::KeyTaken { .. } => SqlState::UNIQUE_VIOLATION,
         StorageError::SequenceExhausted { .. } => SqlState::SEQUENCE_GENERATOR_LIMIT_EXCEEDED,
+        StorageError::NoEquality(_) => SqlState::UNDEFINED_FUNCTION,
         StorageError::Fenced => SqlState::ADMIN_SHUTDOWN,
         StorageError::Codec(_) => SqlState::INTERNAL_ERROR,
     }

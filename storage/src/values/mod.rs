@@ -1,5 +1,6 @@
 //! SQL's types as they are stored, and summaries of a column's values.
 
+pub mod array;
 mod bounds;
 pub mod decimal;
 #[cfg(test)]
@@ -9,9 +10,13 @@ mod fingerprint;
 pub(crate) mod format_1;
 pub(crate) mod hash;
 mod interval;
+pub mod jsonb;
 mod predicate;
+pub mod record;
 pub(crate) mod size;
 mod sketch;
+mod sort_key;
+mod text_form;
 mod types;
 
 pub use self::bounds::{Bounds, Key};
@@ -22,4 +27,6 @@ pub use self::format_1::Format1Numeric;
 pub use self::interval::{DAY_MICROS, Interval, SECOND_MICROS};
 pub use self::predicate::Predicate;
 pub use self::sketch::DistinctSketch;
+pub use self::sort_key::{needs_sort_key, oid_text, sort_keys, write_sort_key};
+pub use self::text_form::TextForm;
 pub use self::types::{Element, FixedPoint, IntervalFields, Numeric, Opaque, Registry, SqlType};

@@ -8,8 +8,10 @@ use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::array::array_type;
 use super::decimal::{SMALL_DIGITS, VARIABLE_NUMERIC};
 use super::format_1::StoredNumeric;
+use super::record::RecordType;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum SqlType {
@@ -41,16 +43,17 @@ pub enum SqlType {
     Uuid,
     /// JSON, kept as it was written.
     Json,
-    /// JSON, kept in the form in which it is output.
+    /// JSON, kept in the binary form of [`jsonb`](super::jsonb).
     Jsonb,
+    /// A path through JSON, kept in the form in which it is output.
+    JsonPath,
     Oid,
     /// A `reg*` type, whose values are kept as the OID, a space and the name.
     Reg(Registry),
-    /// An array, kept in PostgreSQL's text form, with ISO dates in UTC.
+    /// An array, whose columns are as [`array`](super::array) says.
     Array(Element),
-    /// A row value, which no column of a table holds. The number is the binder's, for the fields
-    /// that it knows of.
-    Record(u32),
+    /// A row value, which no column of a table holds.
+    Record(RecordType),
     /// `int2vector` or `oidvector`, which only the catalog has. A vector is kept as an array that
     /// starts at 0.
     Vector(Element),
@@ -214,13 +217,14 @@ impl SqlType {
             | Self::Name
             | Self::Letter
             | Self::Json
-            | Self::Jsonb
+            | Self::JsonPath
             | Self::Reg(_)
-            | Self::Array(_)
-            | Self::Record(_)
-            | Self::Vector(_)
             | Self::Opaque(_) => DataType::Utf8View,
-            Self::Bytes | Self::Uuid => DataType::BinaryView,
+            Self::Bytes | Self::Uuid | Self::Jsonb => DataType::BinaryView,
+            Self::Array(element) | Self::Vector(element) => {
+                array_type(element.sql_type.member().arrow())
+            }
+            Self::Record(record_type) => record_type.arrow(),
             Self::Date => DataType::Date32,
             Self::Timestamp(_) | Self::TimestampTz(_) => {
                 DataType::Timestamp(TimeUnit::Microsecond, None)
@@ -253,6 +257,7 @@ impl SqlType {
             Self::Uuid => "uuid",
             Self::Json => "json",
             Self::Jsonb => "jsonb",
+            Self::JsonPath => "jsonpath",
             Self::Oid => "oid",
             Self::Reg(registry) => return format!("reg{registry:?}").to_lowercase(),
             Self::Array(element) => return element.sql_type.name() + "[]",
@@ -282,6 +287,25 @@ impl SqlType {
         } else {
             None
         }
+    }
+
+    /// The type whose form the values of this one have as elements of an array or fields of a row.
+    /// That form does not depend on a modifier, which the array's type may lose: a numeric is
+    /// variable, and a `char(n)` has its padding.
+    pub fn member(self) -> Self {
+        match self {
+            Self::Numeric(_) => Self::Numeric(Numeric::Bare),
+            Self::Char(_) => Self::Text,
+            other => other,
+        }
+    }
+
+    /// Whether its values hold other values.
+    pub fn is_nested(self) -> bool {
+        matches!(
+            self,
+            Self::Jsonb | Self::Array(_) | Self::Vector(_) | Self::Record(_)
+        )
     }
 
     pub fn is_integer(self) -> bool {
