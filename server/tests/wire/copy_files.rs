@@ -58,8 +58,15 @@ pub(crate) async fn assert_round_trips(client: &Client, folder: &str) {
             Ok(row_count) => assert_eq!(row_count, 301),
             Err(error) => panic!("{extension}: {error:?}"),
         }
-        let loaded = value(client, "TABLE t ORDER BY b").await;
-        let original = value(client, "TABLE source ORDER BY b").await;
+        // A Parquet file has one scale for a column, so a bare numeric loses the zeros at its end.
+        let quotient = if extension == "parquet" {
+            "trim_scale(e)"
+        } else {
+            "e"
+        };
+        let list = format!("a, b, c, d, {quotient}, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t");
+        let loaded = value(client, &format!("SELECT {list} FROM t ORDER BY b")).await;
+        let original = value(client, &format!("SELECT {list} FROM source ORDER BY b")).await;
         assert_eq!(loaded, original, "{extension}");
     }
 }

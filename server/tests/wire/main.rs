@@ -10,6 +10,7 @@ mod conflicts;
 mod copy;
 mod copy_files;
 mod copy_parquet;
+mod copy_parquet_export;
 mod damaged_log;
 mod design;
 mod durability;

@@ -1,10 +1,13 @@
 //! Gathers the fields of any format into columns, and sets bad rows aside if that was asked for.
 
+use std::borrow::Cow;
+
 use arrow::array::{ArrayRef, BooleanArray};
 use arrow::compute::filter;
 use covey_planner::bind::null_violation;
 use covey_sql::error::Result;
-use covey_sql::types::ColumnBuilder;
+use covey_sql::types::array::Array;
+use covey_sql::types::{ColumnBuilder, SqlType};
 use covey_storage::catalog::Column;
 
 use super::layout::Layout;
@@ -17,6 +20,25 @@ pub(super) struct Decoded {
     /// The line on which each row starts.
     pub(super) lines: Vec<u64>,
     pub(super) tally: Tally,
+}
+
+/// A field of a format that has lists of its own.
+pub(super) enum Field<'a> {
+    Null,
+    Text(Cow<'a, str>),
+    /// A list for a column of arrays, with each element as text.
+    Array(Array),
+}
+
+impl<'a> Field<'a> {
+    /// Gives the text that has the same value, or `None` for NULL.
+    pub(super) fn into_text(self) -> Option<Cow<'a, str>> {
+        match self {
+            Self::Null => None,
+            Self::Text(text) => Some(text),
+            Self::Array(array) => Some(array.to_string().into()),
+        }
+    }
 }
 
 pub(super) struct Collector<'a> {
@@ -76,6 +98,23 @@ impl<'a> Collector<'a> {
         self.builders[self.filled_count].push(text)?;
         self.filled_count += 1;
         Ok(())
+    }
+
+    /// Pushes the row's next field, which may be an array.
+    pub(super) fn push_field(&mut self, column: &Column, field: &Field) -> Result<()> {
+        match field {
+            Field::Null => self.push(column, None),
+            Field::Text(text) => self.push(column, Some(text.as_ref())),
+            // `push_array` would take such elements for stored ones, and not check them.
+            Field::Array(array) if matches!(column.sql_type.element(), Some(SqlType::Reg(_))) => {
+                self.push(column, Some(&array.to_string()))
+            }
+            Field::Array(array) => {
+                self.builders[self.filled_count].push_array(array)?;
+                self.filled_count += 1;
+                Ok(())
+            }
+        }
     }
 
     /// Pushes the row's next field, in its type's binary form.

@@ -7,7 +7,7 @@ use bytes::{BufMut, BytesMut};
 use covey_planner::bind::ResultColumn;
 use covey_sql::error::{Error, Result};
 use covey_sql::types::encoding::Encoding;
-use covey_sql::types::{Style, element_text, json, write_binary, write_text};
+use covey_sql::types::{Style, json, write_binary, write_text};
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 
@@ -174,12 +174,7 @@ impl Encoder {
             if position > 0 {
                 out.put_u8(b',');
             }
-            let text = if values.is_valid(row) {
-                Some(element_text(values, row, column.sql_type)?)
-            } else {
-                None
-            };
-            let value = json::of_value(text.as_deref(), column.sql_type, &self.style)?;
+            let value = json::of_value(values.as_ref(), row, column.sql_type, &self.style)?;
             serde_json::to_writer((&mut *out).writer(), &column.name)?;
             out.put_u8(b':');
             // JSON can have a line break only as white space.

@@ -1,7 +1,5 @@
 //! Reads JSON Lines: an object on each line, whose keys name the columns.
 
-use std::borrow::Cow;
-
 use covey_sql::error::{Result, bail};
 use covey_sql::types::array::{Array, MAX_DIMENSIONS};
 use covey_sql::types::json::Node;
@@ -9,7 +7,7 @@ use covey_sql::types::{SqlType, json, text_from_bytes};
 use itertools::Itertools;
 
 use super::advice;
-use super::collector::Collector;
+use super::collector::{Collector, Field};
 use super::layout::{Layout, bad_format};
 use super::records::Piece;
 
@@ -47,8 +45,8 @@ fn read_row(layout: &Layout, line: u64, bytes: &[u8], collector: &mut Collector)
             }
             None => "null",
         };
-        let pushed = as_text(value, column.sql_type, 0)
-            .and_then(|text| collector.push(column, text.as_deref()));
+        let pushed = as_field(value, column.sql_type, 0)
+            .and_then(|field| collector.push_field(column, &field));
         if let Err(error) = pushed {
             let unquoted = value.trim_matches('"').as_bytes();
             let error = advice::for_value(layout, error, None, column, unquoted);
@@ -99,44 +97,44 @@ pub(super) fn position_of_name<'a>(
     in_any_case.exactly_one().ok()
 }
 
-/// Gives a JSON value as text for a column of the type `target`, or `None` for null. `depth` counts
-/// the arrays around the value.
-fn as_text(value: &str, target: SqlType, depth: usize) -> Result<Option<Cow<'_, str>>> {
+/// Gives a JSON value for a column of the type `target`. `depth` counts the arrays around it.
+fn as_field(value: &str, target: SqlType, depth: usize) -> Result<Field<'_>> {
     if depth > MAX_DIMENSIONS {
         bail!(
             PROGRAM_LIMIT_EXCEEDED,
             "number of array dimensions exceeds the maximum allowed ({MAX_DIMENSIONS})"
         );
     }
-    let text = match Node::of(value)? {
-        Node::Null => return Ok(None),
-        _ if is_json(target) => value.into(),
-        Node::String(text) => text.into(),
+    Ok(match Node::of(value)? {
+        Node::Null => Field::Null,
+        _ if is_json(target) => Field::Text(value.into()),
+        Node::String(text) => Field::Text(text.into()),
         Node::Array(members) if let Some(element) = target.element() => {
-            let array = as_array(&members, target, element, depth)?;
-            array.to_string().into()
+            Field::Array(as_array(&members, target, element, depth)?)
         }
-        _ => without_zero_fraction(value, target).into(),
-    };
-    Ok(Some(text))
+        _ => Field::Text(without_zero_fraction(value, target).into()),
+    })
 }
 
 /// Makes an array of the type `target` from a JSON array's members. Arrays within it are further
 /// dimensions, unless the elements are JSON themselves.
 fn as_array(members: &[&str], target: SqlType, element: SqlType, depth: usize) -> Result<Array> {
     let starts_with_array = members.first().is_some_and(|first| first.starts_with('['));
-    let is_nested = starts_with_array && !is_json(element);
-    let member_type = if is_nested { target } else { element };
-    let texts: Array = members
-        .iter()
-        .map(|member| Ok(as_text(member, member_type, depth + 1)?.map(String::from)))
-        .collect::<Result<_>>()?;
-    if !is_nested {
-        return Ok(texts);
+    if !starts_with_array || is_json(element) {
+        let mut texts = Vec::new();
+        for member in members {
+            let text = as_field(member, element, depth + 1)?.into_text();
+            texts.push(text.map(String::from));
+        }
+        return Ok(Array::from_iter(texts));
     }
     let mut inner_arrays = Vec::new();
-    for text in &texts.elements {
-        inner_arrays.push(Array::parse(text.as_deref().unwrap_or("{}"))?);
+    for member in members {
+        inner_arrays.push(match as_field(member, target, depth + 1)? {
+            Field::Null => Array::default(),
+            Field::Text(text) => Array::parse(&text)?,
+            Field::Array(array) => array,
+        });
     }
     Array::stack(inner_arrays)
 }

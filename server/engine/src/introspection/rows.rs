@@ -8,7 +8,7 @@ use covey_sql::types::SqlType;
 use covey_storage::values::Opaque;
 
 use super::SystemTable;
-use super::value::{Value, array_of};
+use super::value::{Value, column_of};
 
 /// The rows that a row function has added.
 pub(crate) struct Rows {
@@ -72,11 +72,10 @@ impl Rows {
             return Err(Error::bug(format_args!("{table} has no column {name}")));
         }
         let mut arrays = Vec::new();
-        for (&index, field) in self.projection.iter().zip(schema.fields()) {
+        for &index in &self.projection {
             let column = self.columns[index].as_ref();
-            let Some(array) = column.and_then(|column| array_of(&column.values, field.data_type()))
-            else {
-                let name = field.name();
+            let (name, sql_type) = self.table.columns[index];
+            let Some(array) = column.and_then(|column| column_of(&column.values, sql_type)) else {
                 return Err(Error::bug(format_args!(
                     "a value does not fit {table}.{name}"
                 )));

@@ -8,6 +8,7 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use covey_sql::types::array::Array;
+use covey_sql::types::{ColumnBuilder, SqlType, Style};
 use covey_storage::ids::ColumnId;
 use covey_storage::values::Interval;
 
@@ -21,18 +22,20 @@ pub(crate) enum Value {
     Boolean(bool),
     Integer(i64),
     Float(f64),
-    /// This also holds the types that are stored as text, such as arrays.
+    /// This also holds the types that are stored as text, and the text of an array.
     Text(String),
     Timestamp(i64),
     Interval(Interval),
 }
 
-/// Makes an array of a type. Gives `None` if a value is of another type, or out of range.
-pub(super) fn array_of(values: &[Value], data_type: &DataType) -> Option<ArrayRef> {
+/// Makes a column of a type. Gives `None` if a value is of another type, or out of range.
+pub(super) fn column_of(values: &[Value], sql_type: SqlType) -> Option<ArrayRef> {
+    let data_type = &sql_type.arrow();
     match data_type {
         _ if values.iter().all(|value| matches!(value, Value::Null)) => {
             Some(new_null_array(data_type, values.len()))
         }
+        _ if sql_type.is_nested() => nested_column(values, sql_type),
         DataType::Boolean => collect::<BooleanArray, _>(values, |value| match value {
             Value::Boolean(truth) => Some(*truth),
             _ => None,
@@ -62,6 +65,19 @@ pub(super) fn array_of(values: &[Value], data_type: &DataType) -> Option<ArrayRe
         }
         _ => None,
     }
+}
+
+fn nested_column(values: &[Value], sql_type: SqlType) -> Option<ArrayRef> {
+    let mut builder = ColumnBuilder::new(sql_type, values.len(), &Style::STORED);
+    for value in values {
+        let text = match value {
+            Value::Null => None,
+            Value::Text(text) => Some(text.as_str()),
+            _ => return None,
+        };
+        builder.push_stored(text).ok()?;
+    }
+    Some(builder.finish())
 }
 
 /// Converts each value that is not NULL. Gives `None` if `convert` does for one of them.

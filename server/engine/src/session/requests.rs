@@ -6,8 +6,9 @@ use covey_sql::error::Error;
 use covey_sql::names::quoted;
 use covey_sql::parser::without_secrets;
 use covey_sql::types::datetime::now_micros;
-use covey_sql::types::{SqlType, Value, element_text};
+use covey_sql::types::{SqlType, Style, Value, output_text};
 use covey_storage::container::ReadBytes;
+use covey_storage::values::size::value_widths;
 
 use super::Session;
 use crate::backend::{QueryContext, RequestEnd, RequestRecord};
@@ -19,7 +20,7 @@ const MAX_LOGGED_TEXT_BYTES: usize = 200;
 /// A query with more parameters than this is not recorded for the designer.
 const MAX_PARAMETERS: usize = 100;
 /// A parameter that is larger than this is not recorded, and nor are those after it.
-const MAX_PARAMETER_BYTES: usize = 1024;
+const MAX_PARAMETER_BYTES: u64 = 1024;
 /// A statement that takes this long is logged, even if it succeeds.
 const SLOW_MILLIS: i64 = 1000;
 /// The class of SQLSTATE for internal errors.
@@ -152,14 +153,17 @@ fn log_end(id: Option<RequestId>, user: &str, summary: &Summary, failure: Option
 
 /// Writes a parameter's value as SQL. Gives `None` if the value is large.
 fn as_literal(Value { scalar, sql_type }: &Value) -> Option<String> {
-    if scalar.size() > MAX_PARAMETER_BYTES {
+    let array = scalar.to_array().ok()?;
+    if *value_widths(array.as_ref()).first()? > MAX_PARAMETER_BYTES {
         return None;
     }
-    let array = scalar.to_array().ok()?;
     let literal = if scalar.is_null() {
         "NULL".into()
     } else {
-        quoted(&element_text(&array, 0, *sql_type).ok()?, '\'')
+        quoted(
+            &output_text(&array, 0, *sql_type, &Style::STORED).ok()?,
+            '\'',
+        )
     };
     if *sql_type == SqlType::Text {
         Some(literal)

@@ -1,4 +1,4 @@
-//! The values of one of a Parquet file's columns, as text for a table's column.
+//! The values of one of a Parquet file's columns, as text or arrays for a table's column.
 //!
 //! A list becomes an array if the table's column is one. Any other nested value becomes JSON.
 
@@ -14,12 +14,14 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use covey_sql::error::{Error, Result};
 use covey_sql::types::array::Array;
-use covey_sql::types::json::quoted;
-use covey_sql::types::{SqlType, text_from_bytes};
+use covey_sql::types::json::{self, quoted};
+use covey_sql::types::{NUMERIC, SqlType, text_from_bytes};
+use covey_storage::values::decimal::SMALL_DIGITS;
 use parquet::basic::LogicalType;
 
-use super::Leaves;
 use super::datetime::{DAY_MILLIS, date_text, time_text, timestamp_text};
+use super::{Leaves, PADDED_SCALE};
+use crate::copy::collector::Field;
 use crate::copy::json::{is_json, without_zero_fraction};
 use crate::copy::layout::bad_format;
 
@@ -32,6 +34,10 @@ enum Values {
     Text(StringViewArray),
     /// Booleans, integers and decimals, which JSON does not quote.
     Literals(StringViewArray),
+    /// Decimals of a type that stands for a `numeric` with no scale.
+    PaddedDecimals(StringViewArray),
+    /// Text that the file marks as JSON.
+    Json(StringViewArray),
     Floats {
         texts: StringViewArray,
         /// The numbers themselves, if they are of single precision.
@@ -129,14 +135,32 @@ impl FileColumn {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
-    /// Gives a value as text for a column of the type `target`, or `None` if it is null.
-    pub(super) fn text(&self, row: usize, target: SqlType) -> Result<Option<Cow<'_, str>>> {
+    /// Gives a value for a column of the type `target`.
+    pub(super) fn field(&self, row: usize, target: SqlType) -> Result<Field<'_>> {
+        if let Values::List { offsets, members } = &self.values
+            && let Some(element) = target.element()
+            && !self.is_null(row)
+        {
+            let array = members.array(offsets.members_of(row), element)?;
+            return Ok(Field::Array(array));
+        }
+        Ok(self.text(row, target)?.map_or(Field::Null, Field::Text))
+    }
+
+    /// Gives a value as text for the type `target`, or `None` if it is null.
+    fn text(&self, row: usize, target: SqlType) -> Result<Option<Cow<'_, str>>> {
         if self.is_null(row) {
             return Ok(None);
         }
         let text = match &self.values {
-            Values::Text(texts) => text_from_bytes(texts.value(row).as_bytes())?.into(),
-            Values::Literals(texts) => texts.value(row).into(),
+            Values::Text(texts) | Values::Json(texts) => {
+                text_from_bytes(texts.value(row).as_bytes())?.into()
+            }
+            Values::PaddedDecimals(texts) if target == NUMERIC => {
+                let trimmed = texts.value(row).trim_end_matches('0');
+                trimmed.trim_end_matches('.').into()
+            }
+            Values::Literals(texts) | Values::PaddedDecimals(texts) => texts.value(row).into(),
             Values::Floats { texts, singles } => match singles {
                 // A single's shortest text would be read as another double.
                 Some(singles) if target == SqlType::Double => {
@@ -155,10 +179,6 @@ impl FileColumn {
                 is_utc,
             } => timestamp_text(ticks.value(row), *unit, *is_utc)?.into(),
             Values::Times { ticks, unit } => time_text(ticks.value(row), *unit).into(),
-            Values::List { offsets, members } if let Some(element) = target.element() => {
-                let array = members.array(offsets.members_of(row), element)?;
-                array.to_string().into()
-            }
             Values::List { .. } | Values::Map { .. } | Values::Struct(_) => {
                 let mut json = String::new();
                 self.write_json(&mut json, row)?;
@@ -169,10 +189,10 @@ impl FileColumn {
     }
 
     /// Makes the array whose members are these rows. Lists among them are a further dimension,
-    /// unless the elements are JSON.
+    /// unless the elements are JSON and the file marks nothing inside the lists as that.
     fn array(&self, rows: Range<usize>, element: SqlType) -> Result<Array> {
         if let Values::List { offsets, members } = &self.values
-            && !is_json(element)
+            && (!is_json(element) || members.has_json_elements())
         {
             let mut inner_arrays = Vec::new();
             for row in rows {
@@ -186,6 +206,14 @@ impl FileColumn {
         }
         rows.map(|row| Ok(self.text(row, element)?.map(String::from)))
             .collect()
+    }
+
+    /// Whether the values are marked as JSON, or are lists of any depth whose elements are.
+    fn has_json_elements(&self) -> bool {
+        match &self.values {
+            Values::List { members, .. } => members.has_json_elements(),
+            other => matches!(other, Values::Json(_)),
+        }
     }
 
     fn write_json(&self, out: &mut String, row: usize) -> Result<()> {
@@ -219,7 +247,13 @@ impl FileColumn {
                 }
                 out.push('}');
             }
-            Values::Literals(texts) => out.push_str(texts.value(row)),
+            Values::Literals(texts) | Values::PaddedDecimals(texts) => {
+                out.push_str(texts.value(row));
+            }
+            Values::Json(texts) => {
+                json::check(texts.value(row))?;
+                out.push_str(texts.value(row));
+            }
             // JSON has no number for the other floats, so they are strings, as in `to_json`.
             Values::Floats { texts, .. } if !matches!(texts.value(row), "NaN" | "inf" | "-inf") => {
                 out.push_str(texts.value(row));
@@ -289,9 +323,13 @@ impl Values {
                 return Err(Error::unsupported("Parquet's INTERVAL type")
                     .with_hint("Write the column as text."));
             }
+            DataType::Decimal128(SMALL_DIGITS, scale) if *scale >= PADDED_SCALE.cast_signed() => {
+                Self::PaddedDecimals(as_texts(array)?)
+            }
             other if other.is_numeric() || *other == DataType::Boolean => {
                 Self::Literals(as_texts(array)?)
             }
+            _ if logical_type == Some(&LogicalType::Json) => Self::Json(as_texts(array)?),
             _ => Self::Text(as_texts(array)?),
         })
     }

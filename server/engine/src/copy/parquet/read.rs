@@ -186,13 +186,13 @@ impl Decoder {
         collector: &mut Collector,
     ) -> Result<()> {
         for (column, values) in columns {
-            let text = match values.text(row, column.sql_type) {
-                Ok(text) => text,
+            let field = match values.field(row, column.sql_type) {
+                Ok(field) => field,
                 Err(error) => return Err(self.layout.at_field(error, row_number, column, None)),
             };
-            let text = text.as_deref();
-            if let Err(error) = collector.push(column, text) {
-                let value = text.map(str::as_bytes);
+            if let Err(error) = collector.push_field(column, &field) {
+                let text = field.into_text();
+                let value = text.as_deref().map(str::as_bytes);
                 return Err(self.layout.at_field(error, row_number, column, value));
             }
         }

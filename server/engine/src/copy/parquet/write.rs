@@ -2,15 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewBuilder};
-use arrow::compute::cast;
-use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Field, Schema, TimeUnit, TimestampMicrosecondType,
-};
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
 use covey_planner::bind::ResultColumn;
 use covey_sql::error::{Error, Result, SqlState};
-use covey_sql::types::{SqlType, Style, write_text};
-use covey_storage::values::decimal::is_finite_fixed;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use parquet::arrow::AsyncArrowWriter;
@@ -20,9 +15,13 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use tokio::io::AsyncWrite;
 
+use super::file_type::{Chooser, FileField, arrow_fields, parquet_schema};
+use super::file_values::file_values;
 use crate::rows::RowStream;
 
 const ROW_GROUP_BYTES: usize = 64 << 20;
+/// The file's types are chosen once this much of the result is in memory.
+const SAMPLE_BYTES: usize = 64 << 20;
 
 /// Writes the rows to `out`, and gives their count.
 pub(in crate::copy) async fn write(
@@ -33,101 +32,103 @@ pub(in crate::copy) async fn write(
     if columns.is_empty() {
         return Err(Error::unsupported("a Parquet file with no columns"));
     }
-    let fields = columns
-        .iter()
-        .map(|column| Field::new(&column.name, file_type(column.sql_type), true))
-        .collect_vec();
-    let schema = Arc::new(Schema::new(fields));
-    let mut writer = AsyncArrowWriter::try_new_with_options(out, schema.clone(), writer_options())
-        .map_err(write_error)?;
-    let mut row_count = 0;
-    while let Some(batch) = rows.try_next().await? {
-        let mut arrays = Vec::new();
-        for (values, column) in batch.columns().iter().zip(columns) {
-            arrays.push(file_values(values, column.sql_type)?);
-        }
-        let batch = RecordBatch::try_new(schema.clone(), arrays)?;
-        writer.write(&batch).await.map_err(write_error)?;
-        row_count += batch.num_rows() as u64;
-        if writer.in_progress_size() > ROW_GROUP_BYTES {
-            writer.flush().await.map_err(write_error)?;
+    let sample = Sample::read(&mut rows).await?;
+    let mut file = FileWriter::new(out, sample.file_fields(columns)?)?;
+    for batch in sample.batches {
+        file.write(&batch).await?;
+    }
+    if !sample.has_all_rows {
+        while let Some(batch) = rows.try_next().await? {
+            file.write(&batch).await?;
         }
     }
-    writer.close().await.map_err(write_error)?;
-    Ok(row_count)
+    file.writer.close().await.map_err(write_error)?;
+    Ok(file.row_count)
 }
 
-fn writer_options() -> ArrowWriterOptions {
-    let properties = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(Default::default()))
-        .build();
-    ArrowWriterOptions::new()
-        .with_properties(properties)
-        .with_skip_arrow_metadata(true)
+/// The first rows of a result.
+struct Sample {
+    batches: Vec<RecordBatch>,
+    has_all_rows: bool,
+}
+
+impl Sample {
+    async fn read(rows: &mut RowStream) -> Result<Self> {
+        let mut sample = Self {
+            batches: Vec::new(),
+            has_all_rows: false,
+        };
+        let mut size_bytes = 0;
+        while size_bytes < SAMPLE_BYTES {
+            let Some(batch) = rows.try_next().await? else {
+                sample.has_all_rows = true;
+                break;
+            };
+            size_bytes += batch.get_array_memory_size();
+            sample.batches.push(batch);
+        }
+        Ok(sample)
+    }
+
+    fn file_fields(&self, columns: &[ResultColumn]) -> Result<Vec<FileField>> {
+        let chooser = Chooser::new(self.has_all_rows);
+        let mut fields = Vec::new();
+        for (position, column) in columns.iter().enumerate() {
+            let batches = self.batches.iter();
+            let values = batches.map(|batch| batch.column(position).clone());
+            fields.push(FileField {
+                name: column.name.clone(),
+                file_type: chooser.choose(column.sql_type, &values.collect_vec())?,
+            });
+        }
+        Ok(fields)
+    }
+}
+
+struct FileWriter<W> {
+    writer: AsyncArrowWriter<W>,
+    fields: Vec<FileField>,
+    schema: SchemaRef,
+    row_count: u64,
+}
+
+impl<W: AsyncWrite + Unpin + Send> FileWriter<W> {
+    fn new(out: W, fields: Vec<FileField>) -> Result<Self> {
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(Default::default()))
+            .build();
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties)
+            .with_skip_arrow_metadata(true)
+            .with_parquet_schema(parquet_schema(&fields).map_err(write_error)?);
+        let schema = Arc::new(Schema::new(arrow_fields(&fields)));
+        let writer = AsyncArrowWriter::try_new_with_options(out, schema.clone(), options)
+            .map_err(write_error)?;
+        Ok(Self {
+            writer,
+            fields,
+            schema,
+            row_count: 0,
+        })
+    }
+
+    async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let mut arrays = Vec::new();
+        for (values, field) in batch.columns().iter().zip(&self.fields) {
+            let converted = file_values(values, &field.file_type)
+                .map_err(|error| error.with_context(format!("COPY, column {}", field.name)))?;
+            arrays.push(converted);
+        }
+        let batch = RecordBatch::try_new(self.schema.clone(), arrays)?;
+        self.writer.write(&batch).await.map_err(write_error)?;
+        self.row_count += batch.num_rows() as u64;
+        if self.writer.in_progress_size() > ROW_GROUP_BYTES {
+            self.writer.flush().await.map_err(write_error)?;
+        }
+        Ok(())
+    }
 }
 
 fn write_error(cause: ParquetError) -> Error {
     SqlState::IO_ERROR.error(format!("cannot write the Parquet file: {cause}"))
-}
-
-/// Gives the type that a column has in the file. A type that Parquet lacks is written as text.
-fn file_type(sql_type: SqlType) -> DataType {
-    match sql_type {
-        SqlType::TimestampTz(_) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-        SqlType::Time(_) => DataType::Time64(TimeUnit::Microsecond),
-        SqlType::Interval(_) | SqlType::Uuid => DataType::Utf8View,
-        _ if sql_type.is_variable_numeric() => DataType::Utf8View,
-        other => other.arrow(),
-    }
-}
-
-/// Converts values to their type in the file.
-///
-/// Parquet has no infinities. DuckDB's are a type's maximum and its negation, which is one above
-/// our `-infinity`.
-fn file_values(values: &ArrayRef, sql_type: SqlType) -> Result<ArrayRef> {
-    match file_type(sql_type) {
-        DataType::Date32 => {
-            let dates = values.as_primitive::<Date32Type>();
-            let dates = dates.unary::<_, Date32Type>(|days| days.max(-i32::MAX));
-            Ok(Arc::new(dates))
-        }
-        DataType::Timestamp(_, zone) => {
-            let moments = values.as_primitive::<TimestampMicrosecondType>();
-            let moments =
-                moments.unary::<_, TimestampMicrosecondType>(|micros| micros.max(-i64::MAX));
-            Ok(Arc::new(moments.with_timezone_opt(zone)))
-        }
-        DataType::Decimal128(..) => {
-            check_finite(values)?;
-            Ok(values.clone())
-        }
-        DataType::Utf8View => as_texts(values, sql_type),
-        other => Ok(cast(values, &other)?),
-    }
-}
-
-fn check_finite(decimals: &ArrayRef) -> Result<()> {
-    let mut values = decimals.as_primitive::<Decimal128Type>().iter().flatten();
-    if !values.all(is_finite_fixed) {
-        return Err(SqlState::NUMERIC_VALUE_OUT_OF_RANGE
-            .error("a decimal in a Parquet file cannot be NaN or infinite")
-            .with_hint("Cast the column to text or to double precision."));
-    }
-    Ok(())
-}
-
-fn as_texts(values: &ArrayRef, sql_type: SqlType) -> Result<ArrayRef> {
-    let mut texts = StringViewBuilder::with_capacity(values.len());
-    let mut text = String::new();
-    for row in 0..values.len() {
-        if values.is_null(row) {
-            texts.append_null();
-            continue;
-        }
-        text.clear();
-        write_text(&mut text, values, row, sql_type, &Style::STORED).map_err(Error::bug)?;
-        texts.append_value(&text);
-    }
-    Ok(Arc::new(texts.finish()))
 }

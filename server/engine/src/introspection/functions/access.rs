@@ -420,13 +420,12 @@ impl Output for GrantRow {
     const RETURNS: Returns = Returns::Record(Self::FIELDS);
 
     fn into_datum(self) -> Datum {
-        let values = vec![
-            Some(self.grantor_oid.to_string()),
-            Some(self.grantee_oid.to_string()),
-            Some(privilege_word(self.privilege)),
-            Some(if self.is_grantable { "t" } else { "f" }.into()),
-        ];
-        Datum::record(Self::FIELDS, values)
+        Datum::Record(vec![
+            self.grantor_oid.into_datum(),
+            self.grantee_oid.into_datum(),
+            privilege_word(self.privilege).into_datum(),
+            self.is_grantable.into_datum(),
+        ])
     }
 }
 

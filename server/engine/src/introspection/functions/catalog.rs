@@ -105,19 +105,18 @@ impl Output for KeywordRow {
 
     fn into_datum(self) -> Datum {
         let Self(keyword) = self;
-        let (is_bare_label, label_rule) = if keyword.is_bare_label {
-            ("t", "can be bare label")
+        let label_rule = if keyword.is_bare_label {
+            "can be bare label"
         } else {
-            ("f", "requires AS")
+            "requires AS"
         };
-        let values = vec![
-            Some(keyword.word.into()),
-            Some(keyword.category.code().into()),
-            Some(is_bare_label.into()),
-            Some(keyword.category.description().into()),
-            Some(label_rule.into()),
-        ];
-        Datum::record(Self::FIELDS, values)
+        Datum::Record(vec![
+            Datum::Text(keyword.word.into()),
+            Datum::Text(keyword.category.code().into()),
+            keyword.is_bare_label.into_datum(),
+            Datum::Text(keyword.category.description().into()),
+            Datum::Text(label_rule.into()),
+        ])
     }
 }
 
@@ -140,11 +139,10 @@ impl Output for OptionRow {
 
     fn into_datum(self) -> Datum {
         let Self(option) = self;
-        let values = match option.split_once('=') {
-            Some((name, value)) => vec![Some(name.into()), Some(value.into())],
-            None => vec![Some(option), None],
-        };
-        Datum::record(Self::FIELDS, values)
+        Datum::Record(match option.split_once('=') {
+            Some((name, value)) => vec![Datum::Text(name.into()), Datum::Text(value.into())],
+            None => vec![Datum::Text(option), Datum::Null],
+        })
     }
 }
 

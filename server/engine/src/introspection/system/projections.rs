@@ -3,7 +3,7 @@
 use covey_planner::bind::{Binder, Format1Keys, Parameters};
 use covey_sql::error::Result;
 use covey_sql::types::SqlType::{BigInt, Boolean, Text};
-use covey_sql::types::{SqlType, element_text};
+use covey_sql::types::{SqlType, stored_text};
 use covey_storage::catalog::{Column, Derived, Freshness, Privilege, Shape};
 use covey_storage::values;
 use itertools::Itertools;
@@ -200,5 +200,5 @@ fn partitions(scan: &Scan, rows: &mut Rows) -> Result<()> {
 
 fn key_text(key: &values::Key, sql_type: SqlType) -> Result<String> {
     let value = key.value(&sql_type.arrow())?;
-    Ok(element_text(&value, 0, sql_type)?.into())
+    Ok(stored_text(&value, 0, sql_type)?.into())
 }
