@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, FieldRef};
 use covey_exec::operators::Plan;
 use covey_exec::operators::ordered::OrderedExec;
 use covey_exec::operators::window::WindowExec;
@@ -110,7 +110,7 @@ fn packed_type(data_type: &DataType) -> Option<DataType> {
         DataType::Utf8View => Some(DataType::LargeUtf8),
         // A `LargeBinary` is a numeric.
         DataType::BinaryView => Some(DataType::Binary),
-        _ => None,
+        _ => with_members_changed(data_type, packed_type),
     }
 }
 
@@ -118,8 +118,31 @@ fn view_type(data_type: &DataType) -> Option<DataType> {
     match data_type {
         DataType::LargeUtf8 => Some(DataType::Utf8View),
         DataType::Binary => Some(DataType::BinaryView),
-        _ => None,
+        _ => with_members_changed(data_type, view_type),
     }
+}
+
+/// Changes the types within an array or a row. The result is `None` if `target_of` changes none.
+fn with_members_changed(
+    data_type: &DataType,
+    target_of: fn(&DataType) -> Option<DataType>,
+) -> Option<DataType> {
+    let changed = |field: &FieldRef| {
+        // An array's shape is a `Binary` that was never a view.
+        if field.name() == "shape" {
+            return field.clone();
+        }
+        match target_of(field.data_type()) {
+            Some(target) => Arc::new(field.as_ref().clone().with_data_type(target)),
+            None => field.clone(),
+        }
+    };
+    let target = match data_type {
+        DataType::List(element) => DataType::List(changed(element)),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(changed).collect()),
+        _ => return None,
+    };
+    (target != *data_type).then_some(target)
 }
 
 /// Rewrites a value to read columns that have been packed, and to give a packed result.

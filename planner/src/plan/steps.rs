@@ -124,7 +124,7 @@ fn is_order_sensitive(aggregate: &Aggregate) -> bool {
         }
         visit(call, |part| {
             if let Expr::AggregateFunction(call) = part {
-                is_sensitive |= call.func.name() == "array_agg";
+                is_sensitive |= call.func.name() == "collect";
             }
         });
     }

@@ -1,8 +1,9 @@
 //! Prints the aggregates that run in two steps as the one call that SQL has for each.
 //!
-//! An aggregate sums up a group in a *state*, such as its moments or an array of its rows, and a
+//! An aggregate sums up a group in a *state*, such as its moments or a list of its rows, and a
 //! scalar function finishes the value from that state.
 
+use covey_exec::functions::aggregate::collected::finisher_named;
 use covey_exec::functions::aggregate::statistics::{Dispersion, is_statistic, pair_statistic};
 use covey_exec::functions::declaration::{Arrangement, Call};
 
@@ -38,6 +39,26 @@ enum RowLayout {
 }
 
 impl Scope<'_> {
+    /// Prints the columns that an aggregate collects from the rows that meet a condition.
+    pub(super) fn collected_columns(self, condition: &Expr, columns: &[Expr]) -> Sql {
+        let condition = self.print(condition).text;
+        // Under a `FILTER`, each column is computed only for the rows that pass.
+        let guard = format!("CASE WHEN {condition} THEN ");
+        let mut values = Vec::new();
+        for column in self.print_all(columns) {
+            let guarded = column.text.strip_prefix(&guard);
+            let value = guarded.and_then(|rest| rest.strip_suffix(" END"));
+            values.push(value.unwrap_or(&column.text).to_owned());
+        }
+        let text = values.join(", ");
+        let elements = Elements {
+            values,
+            condition: (condition != "true").then_some(condition),
+            window: None,
+        };
+        Sql::atom(text).with_elements(Some(Box::new(elements)))
+    }
+
     /// Prints a call that finishes an aggregate. The result is `None` for any other function.
     pub(super) fn finished_aggregate(self, call: &Call, args: &[Expr]) -> Option<Sql> {
         let function = call.function();
@@ -45,14 +66,10 @@ impl Scope<'_> {
         let (name, layout) = match function.name {
             name if is_statistic(function) => return Some(renamed(self.print(state), name)),
             "interval_of_parts" => return sum_of_intervals(self.print_all(args)),
-            "array_of_rows" => ("array_agg", RowLayout::Arguments),
-            "string_agg" | "bytea_agg" => ("string_agg", RowLayout::Arguments),
-            name @ ("json_agg" | "jsonb_agg" | "json_object_agg" | "jsonb_object_agg") => {
-                (name, RowLayout::Arguments)
-            }
             name @ ("mode" | "percentile_cont" | "percentile_disc") => {
                 (name, RowLayout::WithinGroup)
             }
+            name if finisher_named(name).is_some() => (name, RowLayout::Arguments),
             _ => return None,
         };
         let state = self.print(state);
@@ -61,7 +78,6 @@ impl Scope<'_> {
         let row = state.elements.as_deref();
         let call =
             row.and_then(|row| collecting_call(name, layout, arrangement, row, &direct_args));
-        // A row of constants has been folded into one array, and has no elements to show.
         Some(call.unwrap_or_else(|| renamed(state, name)))
     }
 }
@@ -84,8 +100,12 @@ fn collecting_call(
     row: &Elements,
     direct: &[Sql],
 ) -> Option<Sql> {
-    let argument_count = row.values.len().checked_sub(arrangement.order.len())?;
-    let (args, keys) = row.values.split_at(argument_count);
+    let mut values = Vec::new();
+    for &column in &arrangement.columns {
+        values.push(row.values.get(column)?.clone());
+    }
+    let argument_count = values.len().checked_sub(arrangement.order.len())?;
+    let (args, keys) = values.split_at(argument_count);
     let mut keys = keys.to_vec();
     for (key, order) in keys.iter_mut().zip(&arrangement.order) {
         *key += sort_direction(!order.is_ascending, order.has_nulls_first);

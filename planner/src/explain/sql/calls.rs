@@ -114,6 +114,9 @@ impl Scope<'_> {
             [arg] if name == "count" && constant(arg) == Some(&ScalarValue::Int64(Some(1))) => {
                 Sql::atom("*")
             }
+            [condition, columns @ ..] if name == "collect" => {
+                self.collected_columns(condition, columns)
+            }
             [arg] => self.print(arg),
             _ => Sql::atom(Sql::list(&self.print_all(args))),
         }

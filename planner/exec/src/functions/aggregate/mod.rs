@@ -19,6 +19,7 @@ use datafusion::logical_expr::function::StateFieldsArgs;
 /// Lists our aggregates. They hold no state of a call, so they travel between nodes by name.
 pub fn all() -> Vec<Arc<AggregateUDF>> {
     vec![
+        collected::COLLECT.clone(),
         sum::SUM.clone(),
         variable_sum::VARIABLE_SUM.clone(),
         float_sum::FLOAT_SUM.clone(),

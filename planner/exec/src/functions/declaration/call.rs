@@ -17,8 +17,9 @@ use datafusion::logical_expr::{
 use datafusion::scalar::ScalarValue;
 use serde::{Deserialize, Serialize};
 
+use super::dictionary::Dictionary;
 use super::{
-    Batch, Caller, Function, FunctionRegistry, Implementation, NullHandling, Parameter, Settings,
+    Batch, Caller, Effect, Function, FunctionRegistry, Implementation, NullHandling, Parameter, Settings,
 };
 
 /// An argument of a call, as the binder has it.
@@ -39,6 +40,8 @@ pub struct SortDirection {
 pub struct Arrangement {
     /// The types of the values that each row has: the aggregate's arguments, then its sort keys.
     pub types: Vec<SqlType>,
+    /// Each value is in one of the collected columns. Equal values share one.
+    pub columns: Vec<usize>,
     /// The direction of each sort key.
     pub order: Vec<SortDirection>,
     pub is_distinct: bool,
@@ -63,6 +66,8 @@ struct Context {
     style: Option<Style>,
     arrangement: Option<Arrangement>,
     error: Option<DeferredError>,
+    /// Whether the last argument is an array that stands for its elements.
+    is_variadic: bool,
 }
 
 /// The error that a call of `fail` raises.
@@ -94,6 +99,7 @@ impl Function {
                 style: None,
                 arrangement: None,
                 error: None,
+                is_variadic: false,
             },
             caller: None,
         }
@@ -125,6 +131,11 @@ impl Call {
         self
     }
 
+    pub fn variadic(mut self) -> Self {
+        self.context.is_variadic = true;
+        self
+    }
+
     pub(crate) fn with_error(mut self, error: Error) -> Self {
         self.context.error = Some(DeferredError(error));
         self
@@ -153,6 +164,10 @@ impl Call {
 
     pub fn argument_types(&self) -> &[SqlType] {
         &self.context.argument_types
+    }
+
+    pub fn is_variadic(&self) -> bool {
+        self.context.is_variadic
     }
 
     pub fn result_type(&self) -> SqlType {
@@ -198,6 +213,15 @@ impl Call {
             context: encoded.context,
             caller: None,
         })
+    }
+
+    /// Says whether rows with equal arguments may share a result, and would gain by it. A set, an
+    /// array or a row would have to be copied for each.
+    fn works_on_distinct_values(&self, result: &DataType) -> bool {
+        self.function.is_costly
+            && self.function.volatility != Volatility::Volatile
+            && self.function.effect == Effect::None
+            && !result.is_nested()
     }
 
     /// A set is held as one value, which is a list.
@@ -285,8 +309,18 @@ impl ScalarUDFImpl for Call {
         let is_scalar = |arg: &ColumnarValue| matches!(arg, ColumnarValue::Scalar(_));
         let is_constant =
             self.function.volatility != Volatility::Volatile && input.args.iter().all(is_scalar);
-        let row_count = if is_constant { 1 } else { input.number_rows };
-        let batch = Batch::new(self, input.args, row_count, data_type.clone())?;
+        let mut args = input.args;
+        let dictionary = if self.works_on_distinct_values(data_type) {
+            Dictionary::encode(&mut args)?
+        } else {
+            None
+        };
+        let row_count = match &dictionary {
+            Some(dictionary) => dictionary.value_count(),
+            None if is_constant => 1,
+            None => input.number_rows,
+        };
+        let batch = Batch::new(self, args, row_count, data_type.clone())?;
         let array = match self.function.implementation {
             Implementation::Row(function) => function.run(&batch)?,
             Implementation::Batch(kernel) => kernel(&batch)?,
@@ -296,6 +330,8 @@ impl ScalarUDFImpl for Call {
         };
         if is_constant {
             ScalarValue::try_from_array(&array, 0).map(ColumnarValue::Scalar)
+        } else if let Some(dictionary) = dictionary {
+            Ok(ColumnarValue::Array(dictionary.decode(array.as_ref())?))
         } else {
             Ok(ColumnarValue::Array(array))
         }

@@ -9,7 +9,7 @@ mod navigation;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::{Field, FieldRef};
 use covey_sql::ast::Exclusion;
 use covey_sql::types::SqlType;
 use datafusion::error::Result;
@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use navigation::Navigation;
 
+use super::aggregate::collected::{COLLECT, collect_frames, list_type};
 use super::declaration::SortDirection;
 
 pub use self::bounds::Side;
@@ -53,7 +54,7 @@ pub struct OverFrame {
     pub computation: Computation,
     /// The number of the function's own arguments.
     pub arg_count: usize,
-    /// For `array_agg`, this is the type of the list's members.
+    /// Collected rows have no type in SQL, so this is ignored for them.
     pub result_type: SqlType,
     pub order: Vec<SortDirection>,
     /// The start, and then the end.
@@ -95,8 +96,10 @@ impl WindowUDFImpl for OverFrame {
 
     fn field(&self, args: WindowUDFFieldArgs) -> Result<FieldRef> {
         let mut data_type = self.result_type.arrow();
-        if self.name() == "array_agg" {
-            data_type = DataType::new_list(data_type, true);
+        if self.name() == COLLECT.name() {
+            let columns = args.input_fields()[1..self.arg_count].iter();
+            let column_types: Vec<_> = columns.map(|field| field.data_type().clone()).collect();
+            data_type = list_type(&column_types);
         }
         Ok(Arc::new(Field::new(args.name(), data_type, true)))
     }
@@ -107,6 +110,9 @@ impl PartitionEvaluator for OverFrame {
         let (args, keys) = values.split_at(self.arg_count);
         let frames = bounds::frames(self, keys, row_count)?;
         let results = match &self.computation {
+            Computation::Aggregate(name) if name == COLLECT.name() => {
+                collect_frames(args, frames.iter().map(bounds::Frame::rows))
+            }
             Computation::Aggregate(name) => aggregate::over_frames(name, args, frames),
             Computation::Navigation(navigation) => navigation.over_frames(args, &frames),
         };

@@ -1,13 +1,11 @@
-//! Binds the aggregates that need all of a group's rows at once. The rows are gathered in an
-//! array, and a scalar function finishes the value.
+//! Binds the aggregates that need all of a group's rows at once. The rows are gathered in a
+//! list, and a scalar function finishes the value.
 
-use covey_exec::functions::aggregate::collected;
-use covey_exec::functions::array::construction::ARRAY;
-use covey_exec::functions::declaration::{Arrangement, Function, SortDirection};
-use covey_sql::error::{Error, Result};
+use covey_exec::functions::aggregate::collected::{COLLECT, finisher_named};
+use covey_exec::functions::declaration::{Arrangement, SortDirection};
+use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::SqlType::{Bytes, Double, Json, Jsonb, Text};
-use covey_sql::types::{INTERVAL, SqlType, TEXT_ARRAY, without_modifier};
-use datafusion::functions_aggregate::array_agg::array_agg_udaf;
+use covey_sql::types::{INTERVAL, RECORD, SqlType, without_modifier};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Expr, lit};
 
@@ -29,24 +27,21 @@ pub(super) const COLLECTING: [&str; 9] = [
     "percentile_disc",
 ];
 
-/// Gives the function that finishes one of the [`COLLECTING`] aggregates.
-fn finisher(name: &str, result: SqlType, direct: &[Typed]) -> Result<&'static Function> {
-    let has_many_fractions = direct.iter().any(|arg| arg.sql_type.element().is_some());
-    Ok(match name {
-        "array_agg" => &collected::ARRAY_AGG,
-        "string_agg" if result == Bytes => &collected::BYTEA_AGG,
-        "string_agg" => &collected::STRING_AGG,
-        "json_agg" => &collected::JSON_AGG,
-        "jsonb_agg" => &collected::JSONB_AGG,
-        "json_object_agg" => &collected::JSON_OBJECT_AGG,
-        "jsonb_object_agg" => &collected::JSONB_OBJECT_AGG,
-        "mode" => &collected::MODE,
-        "percentile_cont" if has_many_fractions => &collected::PERCENTILES_CONT,
-        "percentile_cont" => &collected::PERCENTILE_CONT,
-        "percentile_disc" if has_many_fractions => &collected::PERCENTILES_DISC,
-        "percentile_disc" => &collected::PERCENTILE_DISC,
-        _ => return Err(Error::bug(format_args!("{name} collects no rows"))),
-    })
+/// Lists the values that differ, and gives for each value the index of its equal among those.
+fn shared_columns(values: Vec<Typed>) -> (Vec<Typed>, Vec<usize>) {
+    let mut columns: Vec<Typed> = Vec::new();
+    let mut indexes = Vec::new();
+    for value in values {
+        match columns.iter().position(|column| column.expr == value.expr) {
+            // Two calls of `random()` are written alike, but differ.
+            Some(index) if !value.expr.is_volatile() => indexes.push(index),
+            _ => {
+                indexes.push(columns.len());
+                columns.push(value);
+            }
+        }
+    }
+    (columns, indexes)
 }
 
 impl Binder<'_> {
@@ -68,29 +63,36 @@ impl Binder<'_> {
                 has_nulls_first,
             });
         }
+        let types = values.iter().map(|value| value.sql_type).collect();
+        let (columns, indexes) = shared_columns(values);
         let arrangement = Arrangement {
-            types: values.iter().map(|value| value.sql_type).collect(),
+            types,
+            columns: indexes,
             order,
             is_distinct: rows.is_distinct,
         };
 
-        let row = Typed::call(&ARRAY, values, TEXT_ARRAY);
-        let row = self.evaluated_once(only_if(rows.condition.unwrap_or(lit(true)), row));
-        let gather = AggregateFunction::new_udf(
-            array_agg_udaf(),
-            vec![row.expr],
-            false,
-            None,
-            Vec::new(),
-            None,
-        );
-        let gathered = add(self, gather, TEXT_ARRAY);
+        let condition = Typed::boolean(rows.condition.unwrap_or(lit(true)));
+        let condition = self.evaluated_once(condition).expr;
+        let mut inputs = vec![condition.clone()];
+        for column in columns {
+            // A row that `FILTER` leaves out raises no error.
+            inputs.push(self.evaluated_once(only_if(condition.clone(), column)).expr);
+        }
+        let collect =
+            AggregateFunction::new_udf(COLLECT.clone(), inputs, false, None, Vec::new(), None);
+        // Only the finisher reads the list, so this type is no more than a label.
+        let list_type = RECORD.array();
+        let list = add(self, collect, list_type);
 
-        let call = finisher(name, result, &direct)?
+        let Some(finisher) = finisher_named(name) else {
+            return Err(Error::bug(format_args!("{name} collects no rows")));
+        };
+        let call = finisher
             .call(result)
             .with_style(self.style())
             .with_arrangement(arrangement);
-        let mut args = vec![Typed::new(gathered, TEXT_ARRAY)];
+        let mut args = vec![Typed::new(list, list_type)];
         args.extend(direct);
         Ok(Typed::of_call(call, args))
     }
@@ -137,6 +139,12 @@ impl Binder<'_> {
     ) -> Result<SqlType> {
         let result = without_modifier(value_type);
         if fraction.sql_type.element().is_some() {
+            if result.element().is_some() {
+                bail!(
+                    UNDEFINED_OBJECT,
+                    "could not find array type for data type {result}"
+                );
+            }
             *fraction = self.cast_argument(name, fraction.clone(), &[Double.array()])?;
             Ok(result.array())
         } else {

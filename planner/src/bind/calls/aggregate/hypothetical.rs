@@ -1,10 +1,9 @@
 //! Binds the hypothetical-set aggregates, such as `rank(…) WITHIN GROUP`. Each gives the position
 //! that one more row would have in a group, by counting the rows before it.
 
-use covey_exec::functions::array::construction::ARRAY;
 use covey_exec::functions::declaration::SortDirection;
 use covey_sql::error::Result;
-use covey_sql::types::{SqlType, TEXT_ARRAY};
+use covey_sql::types::SqlType;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 
 use super::Rows;
@@ -70,7 +69,9 @@ impl Binder<'_> {
         earlier_filters.push(is_before);
         let mut earlier = Rows::matching(earlier_filters);
         if name == "dense_rank" {
-            earlier.args = vec![Typed::call(&ARRAY, keys, TEXT_ARRAY)];
+            let fields = keys.into_iter().zip(1..);
+            let fields = fields.map(|(key, position)| (format!("f{position}"), key));
+            earlier.args = vec![self.record(fields.collect())?];
             earlier.is_distinct = true;
         }
         let earlier_count = self.grouped_aggregate("count", earlier)?;

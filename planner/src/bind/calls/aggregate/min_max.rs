@@ -15,17 +15,20 @@ use crate::bind::expr::cast::convert;
 
 /// Says whether `min` and `max` take this type.
 pub(super) fn has_min_max(sql_type: SqlType) -> bool {
-    use SqlType::{Boolean, Bytes, Json, Jsonb, Record, Reg, Uuid};
+    use SqlType::{Boolean, Bytes, Json, JsonPath, Jsonb, Record, Reg, Uuid};
 
     !matches!(
         sql_type,
-        Boolean | Bytes | Json | Jsonb | Uuid | Record(_) | Reg(_)
+        Boolean | Bytes | Json | JsonPath | Jsonb | Uuid | Record(_) | Reg(_)
     )
 }
 
 /// Says whether the extremes of a type are found by sorting on a key that is not the value itself.
 pub(super) fn needs_sort_key(sql_type: SqlType) -> bool {
-    matches!(sql_type, SqlType::Interval(_) | SqlType::Array(_))
+    matches!(
+        sql_type,
+        SqlType::Interval(_) | SqlType::Array(_) | SqlType::Vector(_)
+    )
 }
 
 pub(super) fn min_or_max(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {

@@ -125,8 +125,10 @@ pub(super) fn dispersion(parts: &mut Parts, args: Vec<Typed>) -> Result<Typed> {
         let moments = parts.add(statistics::FLOAT_MOMENTS.clone(), vec![value.key()], Bytes);
         return Ok(Typed::call(&dispersion.of_floats, [moments], Double));
     }
-    let value = convert_to_kind(value, NUMERIC);
-    let args = numeric_arguments(parts, value);
+    let args = match value.sql_type {
+        Integer | BigInt if !parts.is_distinct => vec![value.expr],
+        _ => numeric_arguments(parts, convert_to_kind(value, NUMERIC)),
+    };
     let moments = parts.add(statistics::EXACT_MOMENTS.clone(), args, Bytes);
     Ok(Typed::call(&dispersion.of_numerics, [moments], NUMERIC))
 }

@@ -1,57 +1,137 @@
 //! The aggregates that take their rows `WITHIN GROUP`: the mode and the percentiles.
 
-use covey_sql::error::{Error, Result, bail};
-use covey_sql::types::array::Array;
-use covey_sql::types::interval::Unit;
-use covey_sql::types::{SqlType, Style, element_text, float, interval, key_of};
-use datafusion::scalar::ScalarValue;
+use std::sync::Arc;
 
-use super::rows::Rows;
+use arrow::array::{
+    Array, ArrayRef, AsArray, Float64Array, IntervalMonthDayNanoArray, UInt64Array,
+};
+use arrow::compute::take;
+use arrow::datatypes::{Float64Type, IntervalMonthDayNanoType};
+use covey_sql::error::{Result, bail};
+use covey_sql::types::array::ArrayLayout;
+use covey_sql::types::float::canonical;
+use covey_sql::types::{SqlType, from_members, into_members};
+use covey_storage::values::Interval;
+use covey_storage::values::array::Arrays;
+
+use super::rows::Groups;
+use super::selection::Selector;
 use crate::functions::datetime::interval::{add, scale, subtract};
-use crate::functions::declaration::values::{AnyElement, DoubleArray};
+use crate::functions::declaration::Batch;
+
+/// A percentile lies this share of the way from one value to another. The two are first known by
+/// their ranks, and then by their rows.
+#[derive(Clone, Copy)]
+struct Position {
+    low: usize,
+    high: usize,
+    share: f64,
+}
+
+/// Gives the ranks for a fraction of this many values, of which there is at least one.
+type Locate = fn(f64, usize) -> Position;
+/// Gives the values at some positions, in member form.
+type Evaluate = fn(&Groups, &[Option<Position>]) -> Result<ArrayRef>;
 
 /// Of values that are equally frequent, the first in the order is the mode.
-pub(super) fn mode(group: Rows) -> Result<Option<AnyElement>> {
-    let mut keyed = Vec::new();
-    for text in group.first_values() {
-        keyed.push((key_of(Some(text), group.types[0])?, text));
+pub(super) fn mode(batch: &Batch) -> Result<ArrayRef> {
+    let groups = Groups::of(batch)?;
+    let order = groups.order()?;
+    let mut modes = Vec::with_capacity(batch.row_count);
+    for group in 0..batch.row_count {
+        let mut rows = Vec::from_iter(groups.valid_rows(group));
+        rows.sort_by(|&a, &b| order.compare(a, b));
+        let runs = rows.chunk_by(|&a, &b| order.compare(a, b).is_eq());
+        let longest = runs.rev().max_by_key(|run| run.len());
+        modes.push(longest.map(|run| run[0] as u64));
     }
-    let runs = keyed.chunk_by(|(a, _), (b, _)| a == b);
-    let Some([(_, text), ..]) = runs.rev().max_by_key(|run| run.len()) else {
-        return Ok(None);
+    let members = members_at(&groups, &modes.into())?;
+    from_members(&members, batch.call.result_type())
+}
+
+pub(super) fn discrete(batch: &Batch) -> Result<ArrayRef> {
+    percentiles(batch, discrete_position, discrete_values)
+}
+
+pub(super) fn continuous(batch: &Batch) -> Result<ArrayRef> {
+    percentiles(batch, continuous_position, continuous_values)
+}
+
+fn percentiles(batch: &Batch, locate: Locate, evaluate: Evaluate) -> Result<ArrayRef> {
+    let groups = Groups::of(batch)?;
+    let mut finder = Finder {
+        groups: &groups,
+        selector: Selector::new(&groups)?,
+        locate,
+        ranks: Vec::new(),
+        positions: Vec::new(),
     };
-    Ok(Some(AnyElement((*text).into())))
-}
-
-pub(super) fn discrete(group: Rows, fraction: f64) -> Result<Option<AnyElement>> {
-    Ok(discrete_value(&group, fraction)?.map(AnyElement))
-}
-
-pub(super) fn continuous(group: Rows, fraction: f64) -> Result<Option<AnyElement>> {
-    Ok(continuous_value(&group, fraction)?.map(AnyElement))
-}
-
-pub(super) fn several_discrete(group: Rows, fractions: DoubleArray) -> Result<Option<Array>> {
-    at_each_fraction(&group, fractions, discrete_value)
-}
-
-pub(super) fn several_continuous(group: Rows, fractions: DoubleArray) -> Result<Option<Array>> {
-    at_each_fraction(&group, fractions, continuous_value)
-}
-
-fn at_each_fraction(
-    group: &Rows,
-    DoubleArray(fractions): DoubleArray,
-    percentile: fn(&Rows, f64) -> Result<Option<String>>,
-) -> Result<Option<Array>> {
-    if group.first_values().is_empty() {
-        return Ok(None);
+    if let Some(fractions) = batch.args[1].as_primitive_opt::<Float64Type>() {
+        for group in 0..batch.row_count {
+            let index = batch.index(1, group);
+            let fraction = fractions.is_valid(index).then(|| fractions.value(index));
+            finder.push(group, [fraction])?;
+        }
+        let members = evaluate(&groups, &finder.positions)?;
+        return from_members(&members, batch.call.result_type());
     }
-    let values = fractions.try_map(|text| {
-        let fraction = float::parse(text, SqlType::Double)?;
-        percentile(group, fraction)?.ok_or_else(|| Error::bug("a percentile of no values"))
-    });
-    values.map(Some)
+    let arrays = Arrays::of(&batch.args[1]);
+    let fractions = arrays.elements().as_primitive::<Float64Type>();
+    let mut layout = ArrayLayout::default();
+    for group in 0..batch.row_count {
+        let index = batch.index(1, group);
+        if arrays.is_null(index) || groups.valid_rows(group).next().is_none() {
+            layout.push_null();
+            continue;
+        }
+        layout.push(&arrays.dimensions(index))?;
+        let range = arrays.range(index);
+        finder.push(group, fractions.slice(range.start, range.len()).iter())?;
+    }
+    layout.finish(evaluate(&groups, &finder.positions)?)
+}
+
+/// Finds the rows of one group's percentiles after another's.
+struct Finder<'a> {
+    groups: &'a Groups<'a>,
+    selector: Selector,
+    locate: Locate,
+    /// These are the ranks that the current group's percentiles need.
+    ranks: Vec<usize>,
+    /// There is one for each fraction so far. It is `None` if the percentile is NULL.
+    positions: Vec<Option<Position>>,
+}
+
+impl Finder<'_> {
+    fn push(
+        &mut self,
+        group: usize,
+        fractions: impl IntoIterator<Item = Option<f64>>,
+    ) -> Result<()> {
+        let value_count = self.selector.load(self.groups, group);
+        let start = self.positions.len();
+        self.ranks.clear();
+        for fraction in fractions {
+            let mut position = None;
+            if let Some(fraction) = fraction {
+                check_fraction(fraction)?;
+                if value_count > 0 {
+                    let ranks = (self.locate)(fraction, value_count);
+                    self.ranks.extend([ranks.low, ranks.high]);
+                    position = Some(ranks);
+                }
+            }
+            self.positions.push(position);
+        }
+        self.ranks.sort_unstable();
+        self.ranks.dedup();
+        self.selector.select(&self.ranks);
+        for position in self.positions[start..].iter_mut().flatten() {
+            position.low = self.selector.row_at(position.low);
+            position.high = self.selector.row_at(position.high);
+        }
+        Ok(())
+    }
 }
 
 fn check_fraction(fraction: f64) -> Result<()> {
@@ -64,44 +144,67 @@ fn check_fraction(fraction: f64) -> Result<()> {
     Ok(())
 }
 
-fn discrete_value(group: &Rows, fraction: f64) -> Result<Option<String>> {
-    check_fraction(fraction)?;
-    let values = group.first_values();
-    let rank = (fraction * values.len() as f64).ceil() as usize;
-    Ok(values.get(rank.saturating_sub(1)).map(|&text| text.into()))
-}
-
-fn continuous_value(group: &Rows, fraction: f64) -> Result<Option<String>> {
-    check_fraction(fraction)?;
-    let values = group.first_values();
-    let Some(last_index) = values.len().checked_sub(1) else {
-        return Ok(None);
-    };
-    let position = fraction * last_index as f64;
-    let low = values[position.floor() as usize];
-    let high = values[position.ceil() as usize];
-    if position.fract() == 0.0 {
-        return Ok(Some(low.into()));
+fn discrete_position(fraction: f64, value_count: usize) -> Position {
+    let rank = ((fraction * value_count as f64).ceil() as usize).saturating_sub(1);
+    Position {
+        low: rank,
+        high: rank,
+        share: 0.0,
     }
-    let sql_type = group.types[0];
-    let between = match sql_type {
-        SqlType::Double => interpolate_doubles(low, high, position.fract())?,
-        _ => interpolate_intervals(low, high, position.fract())?,
-    };
-    let array = between.to_array()?;
-    Ok(Some(element_text(&array, 0, sql_type)?.into()))
 }
 
-fn interpolate_doubles(low: &str, high: &str, share: f64) -> Result<ScalarValue> {
-    let low: f64 = float::parse(low, SqlType::Double)?;
-    let high: f64 = float::parse(high, SqlType::Double)?;
-    Ok(ScalarValue::from(low + share * (high - low)))
+fn continuous_position(fraction: f64, value_count: usize) -> Position {
+    let rank = fraction * (value_count - 1) as f64;
+    Position {
+        low: rank.floor() as usize,
+        high: rank.ceil() as usize,
+        share: rank.fract(),
+    }
 }
 
-fn interpolate_intervals(low: &str, high: &str, share: f64) -> Result<ScalarValue> {
-    let low = interval::parse(low, Unit::Second, &Style::STORED)?;
-    let high = interval::parse(high, Unit::Second, &Style::STORED)?;
-    let step = scale(subtract(high, low)?, |part| part * share)?;
-    let between = add(low, step)?;
-    Ok(ScalarValue::IntervalMonthDayNano(Some(between.into())))
+fn members_at(groups: &Groups, rows: &UInt64Array) -> Result<ArrayRef> {
+    into_members(&take(groups.column(0), rows, None)?, groups.sql_type(0))
+}
+
+fn discrete_values(groups: &Groups, positions: &[Option<Position>]) -> Result<ArrayRef> {
+    let row_of = |position: &Option<Position>| position.map(|position| position.low as u64);
+    members_at(groups, &positions.iter().map(row_of).collect())
+}
+
+fn continuous_values(groups: &Groups, positions: &[Option<Position>]) -> Result<ArrayRef> {
+    let column = groups.column(0);
+    if groups.sql_type(0) == SqlType::Double {
+        let doubles = column.as_primitive::<Float64Type>();
+        let value_at = |position: &Option<Position>| position.map(|at| double_at(doubles, at));
+        let values: Float64Array = positions.iter().map(value_at).collect();
+        return Ok(Arc::new(values));
+    }
+    let intervals = column.as_primitive::<IntervalMonthDayNanoType>();
+    let mut values = IntervalMonthDayNanoArray::builder(positions.len());
+    for &position in positions {
+        match position {
+            Some(position) => values.append_value(interval_at(intervals, position)?.into()),
+            None => values.append_null(),
+        }
+    }
+    Ok(Arc::new(values.finish()))
+}
+
+fn double_at(doubles: &Float64Array, position: Position) -> f64 {
+    let low = doubles.value(position.low);
+    if position.low == position.high {
+        return low;
+    }
+    let high = doubles.value(position.high);
+    canonical(low + position.share * (high - low))
+}
+
+fn interval_at(intervals: &IntervalMonthDayNanoArray, position: Position) -> Result<Interval> {
+    let low = Interval::from(intervals.value(position.low));
+    if position.low == position.high {
+        return Ok(low);
+    }
+    let high = Interval::from(intervals.value(position.high));
+    let step = scale(subtract(high, low)?, |part| part * position.share)?;
+    add(low, step)
 }

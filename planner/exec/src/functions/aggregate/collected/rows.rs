@@ -1,132 +1,140 @@
-//! The rows of one group, in the order that the aggregate's call asks for.
+//! Reads the rows that have been collected for a batch of groups, and puts them in order.
 
 use std::cmp::Ordering;
+use std::ops::Range;
+use std::sync::Arc;
 
-use arrow::array::AsArray;
+use arrow::array::{
+    Array, ArrayRef, AsArray, DynComparator, LargeListArray, StructArray, make_comparator,
+};
+use arrow::compute::SortOptions;
 use covey_sql::error::{Error, Result};
-use covey_sql::types::array::Array;
-use covey_sql::types::{SqlType, key_of};
+use covey_sql::types::{SqlType, needs_sort_key};
+use covey_storage::values::sort_keys;
 
-use crate::functions::declaration::values::AnyValue;
-use crate::functions::declaration::{Argument, Arrangement, Parameter, Reader, SortDirection};
+use super::lists::used_rows;
+use crate::functions::declaration::{Arrangement, Batch, SortDirection};
 
-/// A row has the aggregate's arguments and then its sort keys, as text in the stored style.
-pub(super) type Row = Vec<Option<String>>;
-
-/// One or more rows, in order.
-pub(super) struct Rows<'a> {
-    pub(super) rows: Vec<Row>,
-    pub(super) types: &'a [SqlType],
+/// The first argument of a function that finishes an aggregate. Rows are numbered across all the
+/// groups, and a row's *values* are the aggregate's arguments and then its sort keys.
+pub(super) struct Groups<'a> {
+    batch: &'a Batch<'a>,
+    lists: &'a LargeListArray,
+    rows: StructArray,
+    arrangement: &'a Arrangement,
 }
 
-impl Argument for Rows<'_> {
-    type Value<'a> = Rows<'a>;
-    const PARAMETER: Parameter = Parameter::Collected;
-
-    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
-        let Some(arrangement) = reader.call().arrangement() else {
+impl<'a> Groups<'a> {
+    pub(super) fn of(batch: &'a Batch<'a>) -> Result<Self> {
+        let Some(arrangement) = batch.call.arrangement() else {
             return Err(Error::bug("an aggregate's rows have no arrangement"));
         };
-        let Some(cell) = reader.next_cell() else {
-            return Ok(None);
+        let lists = batch.args[0].as_list();
+        Ok(Self {
+            batch,
+            lists,
+            rows: used_rows(lists),
+            arrangement,
+        })
+    }
+
+    pub(super) fn column(&self, value: usize) -> &ArrayRef {
+        self.rows.column(self.arrangement.columns[value])
+    }
+
+    pub(super) fn sql_type(&self, value: usize) -> SqlType {
+        self.arrangement.types[value]
+    }
+
+    pub(super) fn is_descending(&self) -> bool {
+        let first = self.arrangement.order.first();
+        first.is_some_and(|direction| !direction.is_ascending)
+    }
+
+    /// Gives a group's rows, in the order of their arrival.
+    pub(super) fn range(&self, group: usize) -> Range<usize> {
+        let index = self.batch.index(0, group);
+        if self.lists.is_null(index) {
+            return 0..0;
+        }
+        let offsets = self.lists.value_offsets();
+        let start = offsets[index] - offsets[0];
+        let end = offsets[index + 1] - offsets[0];
+        start as usize..end as usize
+    }
+
+    /// Lists those of a group's rows whose first value is not NULL.
+    pub(super) fn valid_rows(&self, group: usize) -> impl Iterator<Item = usize> {
+        let nulls = self.column(0).nulls();
+        self.range(group)
+            .filter(move |&row| nulls.is_none_or(|nulls| nulls.is_valid(row)))
+    }
+
+    /// Makes the order that the call asks for.
+    pub(super) fn order(&self) -> Result<RowOrder> {
+        let Arrangement { types, order, .. } = self.arrangement;
+        let arg_count = types.len() - order.len();
+        let mut comparators = Vec::new();
+        for (&direction, value) in order.iter().zip(arg_count..) {
+            comparators.push(self.comparator(value, direction)?);
+        }
+        // Sorting by the arguments too brings equal rows together.
+        if self.arrangement.is_distinct {
+            let ascending = SortDirection {
+                is_ascending: true,
+                has_nulls_first: false,
+            };
+            for value in 0..arg_count {
+                comparators.push(self.comparator(value, ascending)?);
+            }
+        }
+        Ok(RowOrder { comparators })
+    }
+
+    fn comparator(&self, value: usize, direction: SortDirection) -> Result<DynComparator> {
+        let sql_type = self.sql_type(value);
+        let mut keys = self.column(value).clone();
+        // Arrow tells -0 from 0, and takes trailing spaces for characters.
+        if needs_sort_key(sql_type) || sql_type.is_float() || sql_type == SqlType::Char(None) {
+            keys = Arc::new(sort_keys(&keys, sql_type)?);
+        }
+        let options = SortOptions {
+            descending: !direction.is_ascending,
+            nulls_first: direction.has_nulls_first,
         };
-        let list = cell.array.as_list::<i32>().value(cell.index);
+        Ok(make_comparator(&keys, &keys, options)?)
+    }
+
+    /// Visits each group's rows as `ORDER BY` and `DISTINCT` leave them. Rows that tie keep the
+    /// order of their arrival.
+    pub(super) fn visit(&self, mut visitor: impl FnMut(&[usize]) -> Result<()>) -> Result<()> {
+        let order = self.order()?;
         let mut rows = Vec::new();
-        // A NULL stands for a row that `FILTER` left out.
-        for text in list.as_string_view().iter().flatten() {
-            rows.push(Array::parse(text)?.elements);
+        for group in 0..self.batch.row_count {
+            rows.clear();
+            rows.extend(self.range(group));
+            rows.sort_by(|&a, &b| order.compare(a, b));
+            if self.arrangement.is_distinct {
+                rows.dedup_by(|later, kept| order.compare(*later, *kept).is_eq());
+            }
+            visitor(&rows)?;
         }
-        if rows.is_empty() {
-            return Ok(None);
+        Ok(())
+    }
+}
+
+pub(super) struct RowOrder {
+    comparators: Vec<DynComparator>,
+}
+
+impl RowOrder {
+    pub(super) fn compare(&self, a: usize, b: usize) -> Ordering {
+        for comparator in &self.comparators {
+            let ordering = comparator(a, b);
+            if ordering.is_ne() {
+                return ordering;
+            }
         }
-        Ok(Some(Rows {
-            rows: arrange(rows, arrangement)?,
-            types: &arrangement.types,
-        }))
+        Ordering::Equal
     }
-}
-
-impl Rows<'_> {
-    /// Gives one of a row's values, with its type.
-    pub(super) fn value<'r>(&self, row: &'r Row, index: usize) -> AnyValue<'r> {
-        AnyValue {
-            text: row[index].as_deref().map(Into::into),
-            sql_type: self.types[index],
-        }
-    }
-
-    /// Lists the values of the first argument that are not NULL.
-    pub(super) fn first_values(&self) -> Vec<&str> {
-        self.rows
-            .iter()
-            .filter_map(|row| row[0].as_deref())
-            .collect()
-    }
-}
-
-struct SortKey {
-    /// The index of the key's value in a row.
-    index: usize,
-    direction: SortDirection,
-}
-
-struct KeyedRow {
-    /// For each sort key, the bytes by which it compares. NULL compares as the greatest value.
-    keys: Vec<Vec<u8>>,
-    row: Row,
-}
-
-fn sort_keys(arrangement: &Arrangement) -> Vec<SortKey> {
-    let arg_count = arrangement.types.len() - arrangement.order.len();
-    let mut keys = Vec::new();
-    for (&direction, index) in arrangement.order.iter().zip(arg_count..) {
-        keys.push(SortKey { index, direction });
-    }
-    // Sorting by the arguments too brings equal rows together.
-    if arrangement.is_distinct {
-        let direction = SortDirection {
-            is_ascending: true,
-            has_nulls_first: false,
-        };
-        keys.extend((0..arg_count).map(|index| SortKey { index, direction }));
-    }
-    keys
-}
-
-fn arrange(rows: Vec<Row>, arrangement: &Arrangement) -> Result<Vec<Row>> {
-    let sort_keys = sort_keys(arrangement);
-    let mut keyed = Vec::with_capacity(rows.len());
-    for row in rows {
-        let mut keys = Vec::with_capacity(sort_keys.len());
-        for &SortKey { index, .. } in &sort_keys {
-            keys.push(key_of(row[index].as_deref(), arrangement.types[index])?);
-        }
-        keyed.push(KeyedRow { keys, row });
-    }
-    keyed.sort_by(|a, b| compare(a, b, &sort_keys));
-    if arrangement.is_distinct {
-        keyed.dedup_by(|later, kept| later.keys == kept.keys);
-    }
-    Ok(keyed.into_iter().map(|keyed| keyed.row).collect())
-}
-
-fn compare(a: &KeyedRow, b: &KeyedRow, sort_keys: &[SortKey]) -> Ordering {
-    for (position, key) in sort_keys.iter().enumerate() {
-        let ordering = a.keys[position].cmp(&b.keys[position]);
-        if ordering.is_eq() {
-            continue;
-        }
-        let has_null = a.row[key.index].is_none() || b.row[key.index].is_none();
-        let is_reversed = if has_null {
-            key.direction.has_nulls_first
-        } else {
-            !key.direction.is_ascending
-        };
-        return if is_reversed {
-            ordering.reverse()
-        } else {
-            ordering
-        };
-    }
-    Ordering::Equal
 }

@@ -20,6 +20,19 @@ impl DoubleDouble {
         }
     }
 
+    /// Squares without a fused multiply-add, which is a call where the build cannot assume one.
+    /// The upper and lower halves of a double's digits have exact products (Dekker's method).
+    #[inline]
+    pub(super) fn square(self) -> Self {
+        const SPLITTER: f64 = ((1 << 27) + 1) as f64;
+        let scaled = SPLITTER * self.high;
+        let upper = scaled - (scaled - self.high);
+        let lower = self.high - upper;
+        let product = self.high * self.high;
+        let rounding_error = ((upper * upper - product) + 2.0 * upper * lower) + lower * lower;
+        Self::normalized(product, rounding_error + 2.0 * (self.high * self.low))
+    }
+
     /// Adds two doubles exactly and more quickly, but `small` must be no larger than `large`.
     fn normalized(large: f64, small: f64) -> Self {
         let high = large + small;

@@ -3,8 +3,8 @@
 //! The values of each scale are summed apart, in integers of a fixed width. Only what overflows
 //! those goes into numbers of any size.
 
-use arrow::array::ArrayRef;
-use arrow::datatypes::i256;
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{DataType, Int32Type, Int64Type, i256};
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, Signed};
 use covey_sql::error::{Error, Result};
@@ -13,10 +13,11 @@ use covey_sql::types::numeric::checked;
 use covey_sql::types::numeric::transcendental::square_root_to_scale;
 use covey_storage::values::decimal::Decimals;
 use covey_storage::values::{Decimal, SmallDecimal};
-use datafusion::logical_expr::Accumulator;
+use datafusion::logical_expr::{Accumulator, GroupsAccumulator};
 
 use super::Variance;
 use super::moments::{Moments, one_group};
+use super::narrow::ExactGroups;
 use crate::functions::aggregate::distinct::DistinctDecimals;
 use crate::functions::aggregate::specials::Change;
 
@@ -31,11 +32,38 @@ pub(super) struct ExactMoments {
 
 /// The moments of the values that have one scale, without their decimal point.
 #[derive(Clone, Copy, Debug, Default)]
-struct ScaleMoments {
-    scale: u16,
-    count: i64,
-    sum: i128,
-    squares: i256,
+pub(super) struct ScaleMoments {
+    pub(super) scale: u16,
+    pub(super) count: i64,
+    pub(super) sum: i128,
+    pub(super) squares: i256,
+}
+
+/// The values of an argument. Integers come as they are, which saves a cast.
+#[derive(Clone, Copy)]
+pub(super) enum Terms<'a> {
+    Integers(&'a [i32]),
+    BigInts(&'a [i64]),
+    Numerics(Decimals<'a>),
+}
+
+impl<'a> Terms<'a> {
+    pub(super) fn of(column: &'a ArrayRef) -> Self {
+        match column.data_type() {
+            DataType::Int32 => Self::Integers(column.as_primitive::<Int32Type>().values()),
+            DataType::Int64 => Self::BigInts(column.as_primitive::<Int64Type>().values()),
+            _ => Self::Numerics(Decimals::of(column.as_ref())),
+        }
+    }
+
+    #[inline]
+    fn get(self, row: usize) -> Decimal {
+        match self {
+            Self::Integers(values) => Decimal::from(i64::from(values[row])),
+            Self::BigInts(values) => Decimal::from(values[row]),
+            Self::Numerics(values) => values.get(row),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -150,7 +178,7 @@ impl ExactMoments {
     }
 
     #[inline]
-    fn merge_scale(&mut self, added: ScaleMoments) {
+    pub(super) fn merge_scale(&mut self, added: ScaleMoments) {
         let moments = self.moments_of_scale(added.scale);
         moments.count += added.count;
         if let Some(sum) = moments.sum.checked_add(added.sum)
@@ -202,7 +230,7 @@ impl Moments for ExactMoments {
 
     fn rows(args: &[ArrayRef]) -> impl Iterator<Item = Option<Decimal>> {
         let column = args[0].as_ref();
-        let values = Decimals::of(column);
+        let values = Terms::of(&args[0]);
         let nulls = column.nulls();
         (0..column.len()).map(move |row| match nulls {
             Some(nulls) if nulls.is_null(row) => None,
@@ -278,6 +306,10 @@ impl Moments for ExactMoments {
 
     fn distinct_accumulator() -> Box<dyn Accumulator> {
         Box::new(DistinctDecimals::new(one_group::<Self>))
+    }
+
+    fn groups_accumulator() -> Box<dyn GroupsAccumulator> {
+        Box::new(ExactGroups::default())
     }
 }
 

@@ -35,6 +35,7 @@ pub(super) fn finite(value: DoubleDouble) -> Result<f64> {
 
 impl FloatMoments {
     /// Adds a value, and gives its distance from the origin.
+    #[inline]
     pub(super) fn push(&mut self, value: f64) -> DoubleDouble {
         self.count += 1.0;
         if !value.is_finite() {
@@ -48,7 +49,7 @@ impl FloatMoments {
         }
         let distance = DoubleDouble::sum_of(value, -self.origin);
         self.distances = self.distances + distance;
-        self.squares = self.squares + distance * distance;
+        self.squares = self.squares + distance.square();
         distance
     }
 
@@ -119,6 +120,7 @@ impl Moments for FloatMoments {
         args[0].as_primitive::<Float64Type>().iter()
     }
 
+    #[inline]
     fn add(&mut self, value: f64) {
         self.push(value);
     }

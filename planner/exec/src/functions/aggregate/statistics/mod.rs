@@ -8,6 +8,7 @@ mod double_double;
 mod exact;
 mod float;
 mod moments;
+mod narrow;
 mod pair;
 
 use std::sync::{Arc, LazyLock};

@@ -41,6 +41,10 @@ pub(super) trait Moments: Clone + Debug + Default + Send + Sync + 'static {
     fn distinct_accumulator() -> Box<dyn Accumulator> {
         Box::new(Distinct::<Self>::default())
     }
+
+    fn groups_accumulator() -> Box<dyn GroupsAccumulator> {
+        Box::new(ManyGroups::<Self>::default())
+    }
 }
 
 /// Splits encoded moments into their words.
@@ -59,7 +63,7 @@ pub(super) fn aggregate_of<M: Moments>() -> Arc<AggregateUDF> {
         signature: Signature::variadic_any(Volatility::Immutable),
         for_one_group: one_group::<M>,
         for_distinct_rows: M::distinct_accumulator,
-        for_many_groups: || Box::new(ManyGroups::<M>::default()),
+        for_many_groups: M::groups_accumulator,
     }))
 }
 
@@ -142,7 +146,7 @@ fn encoded<M: Moments>(moments: &M) -> Vec<u8> {
     bytes
 }
 
-fn column<M: Moments>(all: impl Iterator<Item = M>) -> ArrayRef {
+pub(super) fn column<M: Moments>(all: impl Iterator<Item = M>) -> ArrayRef {
     let mut builder = BinaryViewBuilder::new();
     let mut bytes = Vec::with_capacity(M::SIZE_BYTES);
     for moments in all {
@@ -260,13 +264,21 @@ impl<M: Moments> Accumulator for Distinct<M> {
 }
 
 #[derive(Default)]
-struct ManyGroups<M> {
+pub(super) struct ManyGroups<M> {
     groups: Vec<M>,
     /// The groups hold this much memory in all, beyond their own size.
     heap_bytes: usize,
 }
 
 impl<M: Moments> ManyGroups<M> {
+    /// Takes out the moments of some of the groups, of which there are `group_count` in all.
+    pub(super) fn take(&mut self, emit_to: EmitTo, group_count: usize) -> Vec<M> {
+        self.groups.resize(group_count, M::default());
+        let emitted = emit_to.take_needed(&mut self.groups);
+        self.heap_bytes -= emitted.iter().map(M::heap_bytes).sum::<usize>();
+        emitted
+    }
+
     #[inline]
     fn change(&mut self, group: usize, apply: impl FnOnce(&mut M)) {
         let moments = &mut self.groups[group];
@@ -310,8 +322,7 @@ impl<M: Moments> GroupsAccumulator for ManyGroups<M> {
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> FusionResult<ArrayRef> {
-        let emitted = emit_to.take_needed(&mut self.groups);
-        self.heap_bytes -= emitted.iter().map(M::heap_bytes).sum::<usize>();
+        let emitted = self.take(emit_to, self.groups.len());
         Ok(column(emitted.into_iter()))
     }
 

@@ -142,6 +142,7 @@ impl Moments for PairMoments {
         xs.zip(ys).map(|(x, y)| Some(Point { x: x?, y: y? }))
     }
 
+    #[inline]
     fn add(&mut self, point: Point) {
         let distance_x = self.x.push(point.x);
         let distance_y = self.y.push(point.y);
