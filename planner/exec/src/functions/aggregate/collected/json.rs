@@ -53,7 +53,7 @@ fn map_to_jsonb(batch: &Batch, build: Build<Vec<u8>>) -> Result<ArrayRef> {
             documents.append_null();
         } else {
             let document = build(&groups, rows, batch.call.style())?;
-            check_size(document.len())?;
+            json::check_limits(Jsonb(&document))?;
             documents.append_value(document);
         }
         Ok(())
