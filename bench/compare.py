@@ -28,6 +28,8 @@ class Suite:
     queries: list[str]
     # A query with the parameter $1, and values for it.
     lookup: tuple[str, list[int]] = field(default_factory=lambda: ("", []))
+    # The same rows and queries in DuckDB's own types and words, if those differ. ClickHouse is then left out.
+    for_duckdb: "Suite | None" = None
 
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
@@ -65,22 +67,24 @@ def compare(suite: Suite, options: argparse.Namespace, sequel: Sequel | None) ->
         duckdb = stack.enter_context(apart(DuckDB, folder / "peer.duckdb"))
         ours = {f"covey x{n}": stack.enter_context(Covey(options.covey, folder / str(n), n)) for n in options.nodes}
         engines: dict[str, Engine] = {"DuckDB": duckdb, **ours}
-        if not options.no_clickhouse:
+        if not options.no_clickhouse and not suite.for_duckdb:
             engines["ClickHouse"] = stack.enter_context(apart(ClickHouse, folder / "clickhouse"))
+        suites = dict.fromkeys(engines, suite) | {"DuckDB": suite.for_duckdb or suite}
         print(f"\n{suite.title}, on {len(os.sched_getaffinity(0))} cores. Queries are in ms.")
         print_cells("", list(engines))
-        print_row("Load, s", [load_seconds(engine, suite) for engine in engines.values()])
+        print_row("Load, s", [load_seconds(engine, suites[name]) for name, engine in engines.items()])
         print_row("Stored, MB", [engine.stored_bytes() / 1e6 for engine in engines.values()])
 
         times: Times = {name: [] for name in engines}
         differing, first, first_answers = [], next(iter(ours)), []
-        for number, sql in enumerate(suite.queries, start=1):
+        for number, sql in enumerate(suites["DuckDB"].queries, start=1):
+            texts = {name: suites[name].queries[number - 1] for name in engines}
             # This run checks the answers, and warms the caches.
-            answers = {name: engine.answer(sql) for name, engine in engines.items()}
+            answers = {name: engine.answer(texts[name]) for name, engine in engines.items()}
             able = {name: rows for name, rows in answers.items() if rows is not None}
             differing += [(name, number) for name in able if not same_answer(able[name], able["DuckDB"], sql, duckdb)]
             first_answers.append(able[first])
-            runs = [{name: engines[name].milliseconds(sql) for name in able} for _ in range(options.runs)]
+            runs = [{name: engines[name].milliseconds(texts[name]) for name in able} for _ in range(options.runs)]
             for name in engines:
                 times[name].append(statistics.median(run.get(name, math.nan) for run in runs))
             print_row(f"Q{number}", [own[-1] for own in times.values()])

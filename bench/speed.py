@@ -1,4 +1,4 @@
-"""Runs TPC-H, TPC-DS and web events on covey, DuckDB and ClickHouse, checks the answers, and draws the times."""
+"""Runs TPC-H, TPC-DS, web events and functions on covey, DuckDB and ClickHouse, and draws the times."""
 
 import argparse
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 import events
+import functions
 import tpcds
 import tpch
 from compare import Suite, Times, argument_parser, compare
@@ -19,9 +20,11 @@ def suite_named(name: str, options: argparse.Namespace) -> Suite:
             return tpch.suite(options.work, float(scale), options.covey)
         case "events", "-", scale:
             return events.suite(options.work, float(scale))
+        case "functions", "-", scale:
+            return functions.suite(options.work, float(scale))
         case "tpcds", "-", scale if options.queries:
             return tpcds.suite(options.work, float(scale), options.queries)
-    raise SystemExit(f"{name}: a suite is tpch-SCALE, events-SCALE or, with --queries, tpcds-SCALE")
+    raise SystemExit(f"{name}: a suite is tpch-SCALE, events-SCALE, functions-SCALE or, with --queries, tpcds-SCALE")
 
 
 def draw(results: dict[str, Times], path: Path) -> None:
@@ -40,13 +43,21 @@ def draw(results: dict[str, Times], path: Path) -> None:
 
 def main() -> int:
     parser = argument_parser(__doc__)
-    parser.add_argument("--suites", nargs="+", help="(default: tpch-1 tpch-10 events-1, and tpcds-1 with --queries)")
+    parser.add_argument(
+        "--suites", nargs="+", help="(default: tpch-1 tpch-10 events-1 functions-1, and tpcds-1 with --queries)"
+    )
     parser.add_argument("--nodes", type=int, nargs="+", default=[1, 3], help="the sizes of cluster (default: 1 3)")
     parser.add_argument("--no-clickhouse", action="store_true", help="leave ClickHouse out")
     parser.add_argument("--design", action="store_true", help="time TPC-H and TPC-DS with the designer's design too")
     options = parser.parse_args()
     results, wrong = {}, []
-    for name in options.suites or ["tpch-1", "tpch-10", "events-1", *(["tpcds-1"] if options.queries else [])]:
+    for name in options.suites or [
+        "tpch-1",
+        "tpch-10",
+        "events-1",
+        "functions-1",
+        *(["tpcds-1"] if options.queries else []),
+    ]:
         suite = suite_named(name, options)
         results[suite.title], faults = compare(
             suite, options, designed if options.design and name.startswith("tpc") else None

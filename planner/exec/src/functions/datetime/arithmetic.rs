@@ -5,14 +5,14 @@ use arrow::datatypes::{Date32Type, Int32Type, TimestampMicrosecondType};
 use chrono::{Datelike, Months};
 use covey_sql::error::{Result, SqlState, bail};
 use covey_sql::types::datetime::{
-    Zone, calendar, checked_date, checked_timestamp, is_infinite, midnight, split,
+    Zone, ZoneOffsets, calendar, checked_date, checked_timestamp, is_infinite, midnight, split,
 };
 use covey_sql::types::interval::out_of_range;
-use covey_sql::types::{INTERVAL, SqlType, Style, TIMESTAMP};
+use covey_sql::types::{INTERVAL, SqlType, Style, TIMESTAMP, TIMESTAMPTZ};
 use covey_storage::values::{DAY_MICROS, Interval};
 
 use super::interval::{negate, of_micros};
-use super::{interval_at, map_to_intervals, timestamp_at};
+use super::{interval_at, map_to_intervals, session_zone, timestamp_at};
 use crate::functions::declaration::values::{Date, Time, Timestamp, TimestampTz};
 use crate::functions::declaration::{Batch, Function, signature};
 
@@ -29,9 +29,24 @@ pub(crate) static FUNCTIONS: &[&Function] = &[
         &[signature(&[TIMESTAMP, TIMESTAMP], INTERVAL)],
         subtract_timestamps,
     ),
-    &Function::row("+", &timestamptz_plus_interval),
-    &Function::row("+", &interval_plus_timestamptz),
-    &Function::row("-", &timestamptz_minus_interval),
+    &Function::checked_batch(
+        "+",
+        &[signature(&[TIMESTAMPTZ, INTERVAL], TIMESTAMPTZ)],
+        timestamptz_plus_interval,
+    )
+    .reads_style(),
+    &Function::checked_batch(
+        "+",
+        &[signature(&[INTERVAL, TIMESTAMPTZ], TIMESTAMPTZ)],
+        interval_plus_timestamptz,
+    )
+    .reads_style(),
+    &Function::checked_batch(
+        "-",
+        &[signature(&[TIMESTAMPTZ, INTERVAL], TIMESTAMPTZ)],
+        timestamptz_minus_interval,
+    )
+    .reads_style(),
     &Function::row("-", &timestamptz_minus_timestamptz),
     &Function::row("+", &date_plus_time),
     &Function::row("+", &|time: Time, date: Date| date_plus_time(date, time)),
@@ -124,7 +139,11 @@ fn add_months(days: i32, months: i32) -> Option<i32> {
 
 /// Adds an interval to a `timestamptz`. Months and days are counted on the zone's clocks, and the
 /// rest in real time.
-pub fn add_in_zone(mut micros: i64, interval: Interval, zone: Zone) -> Result<i64> {
+pub fn add_in_zone(micros: i64, interval: Interval, zone: Zone) -> Result<i64> {
+    add_on_clocks(micros, interval, &ZoneOffsets::new(zone, 1))
+}
+
+fn add_on_clocks(mut micros: i64, interval: Interval, zone: &ZoneOffsets) -> Result<i64> {
     let months = Interval {
         months: interval.months,
         ..Interval::default()
@@ -156,28 +175,25 @@ fn time_between(later: i64, earlier: i64) -> Result<Interval> {
     })
 }
 
-fn timestamptz_plus_interval(
-    TimestampTz(at): TimestampTz,
-    interval: Interval,
-    style: &Style,
-) -> Result<TimestampTz> {
-    add_in_zone(at, interval, style.zone).map(TimestampTz)
+fn timestamptz_plus_interval(batch: &Batch) -> Result<ArrayRef> {
+    let zone = session_zone(batch);
+    batch.map::<TimestampMicrosecondType>(|row| {
+        add_on_clocks(timestamp_at(row, 0), interval_at(row, 1), &zone)
+    })
 }
 
-fn interval_plus_timestamptz(
-    interval: Interval,
-    at: TimestampTz,
-    style: &Style,
-) -> Result<TimestampTz> {
-    timestamptz_plus_interval(at, interval, style)
+fn interval_plus_timestamptz(batch: &Batch) -> Result<ArrayRef> {
+    let zone = session_zone(batch);
+    batch.map::<TimestampMicrosecondType>(|row| {
+        add_on_clocks(timestamp_at(row, 1), interval_at(row, 0), &zone)
+    })
 }
 
-fn timestamptz_minus_interval(
-    at: TimestampTz,
-    interval: Interval,
-    style: &Style,
-) -> Result<TimestampTz> {
-    timestamptz_plus_interval(at, negate(interval)?, style)
+fn timestamptz_minus_interval(batch: &Batch) -> Result<ArrayRef> {
+    let zone = session_zone(batch);
+    batch.map::<TimestampMicrosecondType>(|row| {
+        add_on_clocks(timestamp_at(row, 0), negate(interval_at(row, 1))?, &zone)
+    })
 }
 
 fn timestamptz_minus_timestamptz(

@@ -1,19 +1,41 @@
 //! Converts between time zones, and between the types of dates and times.
 
+use arrow::array::ArrayRef;
+use arrow::datatypes::TimestampMicrosecondType;
 use covey_sql::error::{Result, bail};
-use covey_sql::types::datetime::{SECOND_MICROS, Zone, ZoneRules, is_infinite, split};
-use covey_sql::types::{SqlType, Style, datetime, interval};
+use covey_sql::types::SqlType::Text;
+use covey_sql::types::datetime::{SECOND_MICROS, Zone, is_infinite, split};
+use covey_sql::types::{INTERVAL, SqlType, TIMESTAMP, TIMESTAMPTZ, datetime, interval};
 use covey_storage::values::{DAY_MICROS, Interval};
 
 use super::interval::of_micros;
-use crate::functions::declaration::Function;
-use crate::functions::declaration::values::{Time, Timestamp, TimestampTz};
+use super::{interval_at, map_in_named_zone, session_zone, timestamp_at};
+use crate::functions::declaration::values::{Time, Timestamp};
+use crate::functions::declaration::{Batch, Function, signature};
 
 pub(crate) static FUNCTIONS: &[&Function] = &[
-    &Function::row("timezone", &to_named_zone),
-    &Function::row("timezone", &from_named_zone),
-    &Function::row("timezone", &to_offset),
-    &Function::row("timezone", &from_offset),
+    &Function::checked_batch(
+        "timezone",
+        &[signature(&[Text, TIMESTAMPTZ], TIMESTAMP)],
+        to_named_zone,
+    )
+    .reads_zone_rules(),
+    &Function::checked_batch(
+        "timezone",
+        &[signature(&[Text, TIMESTAMP], TIMESTAMPTZ)],
+        from_named_zone,
+    )
+    .reads_zone_rules(),
+    &Function::checked_batch(
+        "timezone",
+        &[signature(&[INTERVAL, TIMESTAMPTZ], TIMESTAMP)],
+        to_offset,
+    ),
+    &Function::checked_batch(
+        "timezone",
+        &[signature(&[INTERVAL, TIMESTAMP], TIMESTAMPTZ)],
+        from_offset,
+    ),
     &TO_LOCAL,
     &TO_UTC,
     &TIMESTAMP_TO_TIME,
@@ -24,14 +46,20 @@ pub(crate) static FUNCTIONS: &[&Function] = &[
     &FIT_INTERVAL,
 ];
 
-pub static TO_LOCAL: Function = Function::row("to_local", &|at: TimestampTz, style: &Style| {
-    to_local(at, style.zone)
-})
+pub static TO_LOCAL: Function = Function::checked_batch(
+    "to_local",
+    &[signature(&[TIMESTAMPTZ], TIMESTAMP)],
+    to_session_zone,
+)
+.reads_style()
 .cast();
 
-pub static TO_UTC: Function = Function::row("to_utc", &|at: Timestamp, style: &Style| {
-    to_utc(at, style.zone)
-})
+pub static TO_UTC: Function = Function::checked_batch(
+    "to_utc",
+    &[signature(&[TIMESTAMP], TIMESTAMPTZ)],
+    from_session_zone,
+)
+.reads_style()
 .cast();
 
 pub static TIMESTAMP_TO_TIME: Function = Function::row("timestamp_to_time", &time_of_day).cast();
@@ -60,28 +88,34 @@ pub static FIT_TIMESTAMP: Function =
 /// Keeps the fields and the decimal places that the result's type has.
 pub static FIT_INTERVAL: Function = Function::row("fit_interval", &interval::fit).cast();
 
-fn to_local(TimestampTz(at): TimestampTz, zone: Zone) -> Result<Timestamp> {
-    zone.to_local(at).map(Timestamp)
+fn to_session_zone(batch: &Batch) -> Result<ArrayRef> {
+    let zone = session_zone(batch);
+    batch.map::<TimestampMicrosecondType>(|row| zone.to_local(timestamp_at(row, 0)))
 }
 
-fn to_utc(Timestamp(at): Timestamp, zone: Zone) -> Result<TimestampTz> {
-    zone.to_utc(at).map(TimestampTz)
+fn from_session_zone(batch: &Batch) -> Result<ArrayRef> {
+    let zone = session_zone(batch);
+    batch.map::<TimestampMicrosecondType>(|row| zone.to_utc(timestamp_at(row, 0)))
 }
 
-fn to_named_zone(zone: &str, at: TimestampTz, rules: ZoneRules) -> Result<Timestamp> {
-    to_local(at, Zone::written(zone, rules)?)
+fn to_named_zone(batch: &Batch) -> Result<ArrayRef> {
+    map_in_named_zone(batch, 0, |row, zone| zone.to_local(timestamp_at(row, 1)))
 }
 
-fn from_named_zone(zone: &str, at: Timestamp, rules: ZoneRules) -> Result<TimestampTz> {
-    to_utc(at, Zone::written(zone, rules)?)
+fn from_named_zone(batch: &Batch) -> Result<ArrayRef> {
+    map_in_named_zone(batch, 0, |row, zone| zone.to_utc(timestamp_at(row, 1)))
 }
 
-fn to_offset(offset: Interval, at: TimestampTz) -> Result<Timestamp> {
-    to_local(at, fixed_zone(offset)?)
+fn to_offset(batch: &Batch) -> Result<ArrayRef> {
+    batch.map::<TimestampMicrosecondType>(|row| {
+        fixed_zone(interval_at(row, 0))?.to_local(timestamp_at(row, 1))
+    })
 }
 
-fn from_offset(offset: Interval, at: Timestamp) -> Result<TimestampTz> {
-    to_utc(at, fixed_zone(offset)?)
+fn from_offset(batch: &Batch) -> Result<ArrayRef> {
+    batch.map::<TimestampMicrosecondType>(|row| {
+        fixed_zone(interval_at(row, 0))?.to_utc(timestamp_at(row, 1))
+    })
 }
 
 fn fixed_zone(offset: Interval) -> Result<Zone> {

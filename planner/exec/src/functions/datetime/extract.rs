@@ -6,8 +6,8 @@ use chrono::Datelike;
 use covey_sql::error::{Error, Result, SqlState};
 use covey_sql::types::SqlType::{self, Date, Text};
 use covey_sql::types::datetime::{
-    HOUR_MICROS, JULIAN_DAYS, MINUTE_MICROS, SECOND_MICROS, Zone, calendar, is_infinite, midnight,
-    split,
+    HOUR_MICROS, JULIAN_DAYS, MINUTE_MICROS, SECOND_MICROS, ZoneOffsets, calendar, is_infinite,
+    midnight, split,
 };
 use covey_sql::types::interval::{Length, MONTH_DAYS, Unit};
 use covey_sql::types::numeric::arithmetic;
@@ -15,7 +15,7 @@ use covey_sql::types::{INTERVAL, NUMERIC, TIME, TIMESTAMP, TIMESTAMPTZ};
 use covey_storage::values::{DAY_MICROS, Decimal, Interval, SmallDecimal};
 
 use super::interval::of_micros;
-use super::{interval_at, timestamp_at};
+use super::{interval_at, session_zone, timestamp_at};
 use crate::functions::declaration::{Batch, Function, NullHandling, Operand, Row, Signature};
 use crate::functions::math::numeric;
 
@@ -146,19 +146,19 @@ fn result_type(args: &[Operand]) -> SqlType {
 
 fn extract(batch: &Batch) -> Result<ArrayRef> {
     let reader = FieldReader::new(batch);
-    let zone = batch.call.style().zone;
+    let zone = session_zone(batch);
     if batch.call.result_type().is_variable_numeric() {
-        return batch.map_to_numeric(|row| field_value(&reader, row, zone));
+        return batch.map_to_numeric(|row| field_value(&reader, row, &zone));
     }
     batch.map_to_option::<Decimal128Type>(|row| {
-        let value = field_value(&reader, row, zone)?;
+        let value = field_value(&reader, row, &zone)?;
         Ok(value.and_then(|value| value.to_fixed()))
     })
 }
 
 /// Gives the field that a row's first argument names, of its second argument.
 #[inline]
-fn field_value(reader: &FieldReader, row: Row, zone: Zone) -> Result<Option<Decimal>> {
+fn field_value(reader: &FieldReader, row: Row, zone: &ZoneOffsets) -> Result<Option<Decimal>> {
     let field = reader.field(row)?;
     let scale = field.scale(reader.source).unwrap_or(0).into();
     let scaled = |unscaled| Decimal::Small(SmallDecimal { unscaled, scale });

@@ -6,16 +6,16 @@ use chrono::{Datelike, NaiveDate};
 use covey_sql::error::{Result, bail};
 use covey_sql::types::SqlType::Text;
 use covey_sql::types::datetime::{
-    Zone, ZoneRules, calendar, checked_timestamp, is_infinite, midnight, split,
+    Zone, ZoneOffsets, calendar, checked_timestamp, is_infinite, midnight, split,
 };
 use covey_sql::types::interval::{self, Length, Unit};
-use covey_sql::types::{INTERVAL, Style, TIMESTAMP};
+use covey_sql::types::{INTERVAL, TIMESTAMP, TIMESTAMPTZ};
 use covey_storage::values::Interval;
 
 use super::extract::{Field, FieldReader};
-use super::{interval_at, map_to_intervals, timestamp_at};
+use super::{interval_at, map_in_named_zone, map_to_intervals, session_zone, timestamp_at};
 use crate::functions::declaration::values::{Timestamp, TimestampTz};
-use crate::functions::declaration::{Batch, Function, signature};
+use crate::functions::declaration::{Batch, Function, Prepared, signature};
 
 pub(crate) static FUNCTIONS: &[&Function] = &[
     &Function::batch(
@@ -28,8 +28,18 @@ pub(crate) static FUNCTIONS: &[&Function] = &[
         &[signature(&[Text, INTERVAL], INTERVAL)],
         truncate_intervals,
     ),
-    &Function::row("date_trunc", &truncate_in_session_zone),
-    &Function::row("date_trunc", &truncate_in_named_zone),
+    &Function::checked_batch(
+        "date_trunc",
+        &[signature(&[Text, TIMESTAMPTZ], TIMESTAMPTZ)],
+        truncate_in_session_zone,
+    )
+    .reads_style(),
+    &Function::checked_batch(
+        "date_trunc",
+        &[signature(&[Text, TIMESTAMPTZ, Text], TIMESTAMPTZ)],
+        truncate_in_named_zone,
+    )
+    .reads_zone_rules(),
     &Function::row("date_bin", &bin_timestamp),
     &Function::row("date_bin", &bin_timestamptz),
 ];
@@ -57,51 +67,62 @@ fn truncate_intervals(batch: &Batch) -> Result<ArrayRef> {
     })
 }
 
-fn truncate_in_session_zone(unit: &str, at: TimestampTz, style: &Style) -> Result<TimestampTz> {
-    truncate_in_zone(unit, at, style.zone)
+fn truncate_in_session_zone(batch: &Batch) -> Result<ArrayRef> {
+    let zone = session_zone(batch);
+    let mut units = Prepared::<Unit>::default();
+    batch.map::<TimestampMicrosecondType>(|row| {
+        let unit = *units.get(row.text(0), unit_named)?;
+        truncate_in_zone(unit, timestamp_at(row, 1), &zone)
+    })
 }
 
-fn truncate_in_named_zone(
-    unit: &str,
-    at: TimestampTz,
-    zone: &str,
-    rules: ZoneRules,
-) -> Result<TimestampTz> {
-    truncate_in_zone(unit, at, Zone::written(zone, rules)?)
+fn truncate_in_named_zone(batch: &Batch) -> Result<ArrayRef> {
+    let mut units = Prepared::<Unit>::default();
+    map_in_named_zone(batch, 2, |row, zone| {
+        let unit = *units.get(row.text(0), unit_named)?;
+        truncate_in_zone(unit, timestamp_at(row, 1), zone)
+    })
 }
 
-fn truncate_in_zone(name: &str, TimestampTz(at): TimestampTz, zone: Zone) -> Result<TimestampTz> {
+fn unit_named(name: &str) -> Result<Unit> {
     let Some(Field::Unit(unit)) = Field::named(name) else {
         bail!(
             INVALID_PARAMETER_VALUE,
             "unit \"{name}\" not recognized for type timestamp with time zone"
         );
     };
+    Ok(unit)
+}
+
+fn truncate_in_zone(unit: Unit, at: i64, zone: &ZoneOffsets) -> Result<i64> {
     if is_infinite(at) {
-        return Ok(TimestampTz(at));
+        return Ok(at);
     }
     let local_start = checked_timestamp(start_of(zone.to_local(at)?, unit))?;
     // An hour that the clocks repeat has two starts, and the offset says which is meant.
-    let zone_of_start = if unit < Unit::Day {
-        Zone::Fixed(zone.offset_at(at))
+    if unit < Unit::Day {
+        Zone::Fixed(zone.offset_at(at)).to_utc(local_start)
     } else {
-        zone
-    };
-    zone_of_start.to_utc(local_start).map(TimestampTz)
+        zone.to_utc(local_start)
+    }
 }
 
 fn start_of(micros: i64, unit: Unit) -> Option<i64> {
     let (days, _) = split(micros);
-    let date = calendar(days);
     match unit.length() {
         Length::Micros(length) => Some(micros - micros.rem_euclid(length)),
+        Length::Days(1) => Some(midnight(days)),
         Length::Days(length) => {
-            let days_from_monday = date.weekday().num_days_from_monday().cast_signed();
+            let days_from_monday = calendar(days)
+                .weekday()
+                .num_days_from_monday()
+                .cast_signed();
             Some(midnight(days - days_from_monday % length))
         }
         Length::Months(length) => {
             // Centuries and millennia begin in a year that ends in 1.
             let origin = if unit >= Unit::Century { 12 } else { 0 };
+            let date = calendar(days);
             let months = date.year() * 12 + date.month0().cast_signed();
             let months = months - (months - origin).rem_euclid(length);
             let month = months.rem_euclid(12).cast_unsigned() + 1;

@@ -19,7 +19,8 @@ use serde::{Deserialize, Serialize};
 
 use super::dictionary::Dictionary;
 use super::{
-    Batch, Caller, Effect, Function, FunctionRegistry, Implementation, NullHandling, Parameter, Settings,
+    Batch, Caller, Effect, Function, FunctionRegistry, Implementation, NullHandling, Parameter,
+    Settings,
 };
 
 /// An argument of a call, as the binder has it.

@@ -17,6 +17,10 @@ pub(super) struct Template<'a> {
     pub(super) fraction: Vec<bool>,
     /// The number of nines after `V`. The value is multiplied by ten for each.
     pub(super) shift: i64,
+    /// The keys that are not digits, each once, with `.` for `D`.
+    keys: Vec<&'static str>,
+    /// Enough `#` for the digits on either side of the point, for a number that does not fit.
+    pub(super) overflow: String,
 }
 
 impl<'a> Template<'a> {
@@ -26,6 +30,8 @@ impl<'a> Template<'a> {
             whole: Vec::new(),
             fraction: Vec::new(),
             shift: 0,
+            keys: Vec::new(),
+            overflow: String::new(),
         };
         let mut seen = Vec::new();
         for piece in &parsed.pieces {
@@ -45,21 +51,26 @@ impl<'a> Template<'a> {
                 seen.push(key);
             }
         }
+        parsed.keys = seen;
+        parsed.overflow = "#".repeat(parsed.whole.len().max(parsed.fraction.len()));
         Ok(parsed)
     }
 
-    pub(super) fn position_of(&self, wanted: &str) -> Option<usize> {
+    pub(super) fn position_of(&self, wanted: &'static str) -> Option<usize> {
+        if !self.has(wanted) {
+            return None;
+        }
         self.pieces
             .iter()
             .position(|piece| matches!(piece, Piece::Key(key, _) if *key == wanted))
     }
 
-    pub(super) fn has(&self, key: &str) -> bool {
-        self.position_of(key).is_some()
+    pub(super) fn has(&self, key: &'static str) -> bool {
+        self.keys.contains(&key)
     }
 
     pub(super) fn has_point(&self) -> bool {
-        self.has(".") || self.has("D")
+        self.has(".")
     }
 }
 

@@ -10,7 +10,7 @@ use covey_sql::types::invalid_text;
 use covey_sql::types::numeric::arithmetic::multiply;
 use covey_sql::types::numeric::checked;
 use covey_sql::types::numeric::transcendental::power;
-use covey_storage::values::Decimal;
+use covey_storage::values::{Decimal, SmallDecimal};
 
 use super::number_template::Template;
 use super::template::Piece;
@@ -19,23 +19,30 @@ struct Scanner<'a> {
     template: &'a Template<'a>,
     rest: Peekable<Chars<'a>>,
     sign: Option<char>,
-    digits: String,
+    digits: &'a mut String,
     /// The number of digits that have been read after the point, or `None` before the point.
     places: Option<usize>,
 }
 
-pub(super) fn read(text: &str, template: &str) -> Result<Decimal> {
-    let template = &Template::parse(template)?;
+/// Parses a template, and refuses one by which nothing can be read.
+pub(super) fn parse_template(text: &str) -> Result<Template<'_>> {
+    let template = Template::parse(text)?;
     if let Some(key) = ["EEEE", "RN"].into_iter().find(|key| template.has(key)) {
         return Err(Error::unsupported(format_args!(
             "reading the formatting field \"{key}\""
         )));
     }
+    Ok(template)
+}
+
+/// `digits` is room to work in.
+pub(super) fn read(text: &str, template: &Template, digits: &mut String) -> Result<Decimal> {
+    digits.clear();
     let mut scanner = Scanner {
         template,
         rest: text.chars().peekable(),
         sign: None,
-        digits: String::new(),
+        digits,
         places: None,
     };
     for &piece in &template.pieces {
@@ -48,18 +55,30 @@ pub(super) fn read(text: &str, template: &str) -> Result<Decimal> {
         ..
     } = scanner;
     let places = places.unwrap_or(0);
-    let invalid = |_| invalid_text("numeric", text);
-    let number = BigDecimal::new(digits.parse().map_err(invalid)?, places as i64);
     if digits.trim_start_matches('0').len() > template.whole.len() + places {
         bail!(NUMERIC_VALUE_OUT_OF_RANGE, "numeric field overflow");
     }
-    let value = checked(if sign == Some('-') { -number } else { number })?;
+    if sign == Some('-') {
+        digits.insert(0, '-');
+    }
+    let value = match small_decimal(digits, places) {
+        Some(small) => Decimal::Small(small),
+        None => {
+            let unscaled = digits.parse().map_err(|_| invalid_text("numeric", text))?;
+            checked(BigDecimal::new(unscaled, places as i64))?
+        }
+    };
     if !template.has("V") {
         return Ok(value);
     }
     // The result takes on the scale of this power, as it does in PostgreSQL.
     let factor = power(&Decimal::from(10_i64), &Decimal::from(-template.shift))?;
     multiply(&value, &factor)
+}
+
+fn small_decimal(digits: &str, places: usize) -> Option<SmallDecimal> {
+    let scale = u8::try_from(places).ok()?;
+    SmallDecimal::new(digits.parse().ok()?, scale.into())
 }
 
 impl Scanner<'_> {
@@ -130,7 +149,7 @@ impl Scanner<'_> {
             // The number has ended early, and its sign comes here.
             '+' | '-'
                 if !self.digits.is_empty()
-                    && ["MI", "PL", "SG"].iter().any(|key| template.has(key)) =>
+                    && ["MI", "PL", "SG"].into_iter().any(|key| template.has(key)) =>
             {
                 self.sign.get_or_insert(next);
                 return;

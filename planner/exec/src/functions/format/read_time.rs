@@ -3,7 +3,7 @@
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::types::datetime::{MONTHS, WEEKDAYS};
 
-use super::template::{Piece, TIME_KEYS, pieces, roman};
+use super::template::{Piece, roman};
 use super::time_fields::{Convention, Fields};
 
 /// A key, with what its neighbours say of it.
@@ -30,8 +30,7 @@ struct Scanner<'a> {
     surplus: i32,
 }
 
-pub(super) fn read(text: &str, template: &str) -> Result<Fields> {
-    let pieces = pieces(template, TIME_KEYS);
+pub(super) fn read(text: &str, pieces: &[Piece]) -> Result<Fields> {
     let mut scanner = Scanner {
         text,
         rest: text,
@@ -43,9 +42,26 @@ pub(super) fn read(text: &str, template: &str) -> Result<Fields> {
         if scanner.rest.is_empty() {
             break;
         }
-        scanner.piece(&pieces, position, &mut fields)?;
+        scanner.piece(pieces, position, &mut fields)?;
     }
     Ok(fields)
+}
+
+/// Reads the key at `position` as it would be read after `FX`, and gives the text that follows it.
+pub(super) fn read_key_exactly<'a>(
+    text: &'a str,
+    pieces: &[Piece],
+    position: usize,
+    fields: &mut Fields,
+) -> Result<&'a str> {
+    let mut scanner = Scanner {
+        text,
+        rest: text,
+        is_exact: true,
+        surplus: 0,
+    };
+    scanner.piece(pieces, position, fields)?;
+    Ok(scanner.rest)
 }
 
 fn is_separator(character: char) -> bool {

@@ -60,14 +60,14 @@ fn begins_with_key(template: &str, key: &str) -> bool {
             || ["Month", "Mon", "Day", "Dy"].contains(&start))
 }
 
-/// Puts a text in the case in which its key was written.
-pub(super) fn cased(text: &str, written: &str) -> String {
-    if written == written.to_uppercase() {
-        text.to_uppercase()
-    } else if written == written.to_lowercase() {
-        text.to_lowercase()
-    } else {
-        text.into()
+/// Writes a text in the case in which its key was written.
+pub(super) fn write_cased(out: &mut String, text: &str, written: &str) {
+    let start = out.len();
+    out.push_str(text);
+    if !written.bytes().any(|letter| letter.is_ascii_lowercase()) {
+        out[start..].make_ascii_uppercase();
+    } else if !written.bytes().any(|letter| letter.is_ascii_uppercase()) {
+        out[start..].make_ascii_lowercase();
     }
 }
 

@@ -1,17 +1,46 @@
 //! Writes a timestamp or an interval by a template.
 
+use std::fmt::Write;
+
 use chrono::{Datelike, NaiveDate};
-use covey_sql::error::{Result, bail};
+use covey_sql::error::{Error, Result, SqlState};
 use covey_sql::types::datetime::{
-    HOUR_MICROS, JULIAN_DAYS, MINUTE_MICROS, MONTHS, SECOND_MICROS, WEEKDAYS, Zone, calendar,
-    offset_text, split,
+    HOUR_MICROS, JULIAN_DAYS, MINUTE_MICROS, MONTHS, SECOND_MICROS, WEEKDAYS, Zone, ZoneOffsets,
+    calendar, split,
 };
 use covey_storage::values::Interval;
 
-use super::template::{Piece, TIME_KEYS, cased, ordinal_suffix, pieces, roman};
+use super::template::{Piece, TIME_KEYS, ordinal_suffix, pieces, write_cased};
 
 /// The length of the longest name of a month, and of a day.
 const NAME_WIDTH: usize = 9;
+/// An interval may have no months.
+const ROMAN_MONTHS: [&str; 13] = [
+    "", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII",
+];
+
+/// A template whose keys have been looked up, so that a value is written without a search.
+pub(super) struct TimeTemplate<'a> {
+    steps: Vec<Step<'a>>,
+}
+
+enum Step<'a> {
+    Literal(char),
+    Number {
+        field: NumberField,
+        is_padded: bool,
+    },
+    /// The suffix of the number before it, in the case of this text.
+    Ordinal(&'a str),
+    Word {
+        key: &'static str,
+        written: &'a str,
+        is_padded: bool,
+    },
+}
+
+/// Gives `None` for a field that needs a date, if the value is an interval.
+type NumberField = fn(&Parts) -> Option<Number>;
 
 /// The value to be written, in the parts that templates show.
 pub(super) struct Parts {
@@ -29,6 +58,7 @@ pub(super) struct Parts {
 struct Zoned {
     zone: Zone,
     utc_micros: i64,
+    offset_seconds: i64,
 }
 
 /// A field that is written in digits, and padded with zeros.
@@ -44,12 +74,147 @@ fn number(value: impl Into<i64>, min_digits: usize) -> Number {
     }
 }
 
-/// Gives as many of a year's last digits as the key has letters, or all of them for four letters.
-fn year_digits(year: i64, key: &str) -> Number {
-    match key.len() {
-        4 => number(year, 4),
-        count => number(year % 10_i64.pow(count as u32), count),
+impl Number {
+    fn write(&self, out: &mut String, is_padded: bool) {
+        let mut digits = [b'0'; 20];
+        let mut start = digits.len();
+        let mut rest = self.value.unsigned_abs();
+        while rest > 0 {
+            start -= 1;
+            digits[start] += (rest % 10) as u8;
+            rest /= 10;
+        }
+        let min_digits = if is_padded { self.min_digits.max(1) } else { 1 };
+        if self.value < 0 {
+            out.push('-');
+        }
+        for &digit in &digits[start.min(digits.len() - min_digits)..] {
+            out.push(digit.into());
+        }
     }
+}
+
+impl<'a> TimeTemplate<'a> {
+    pub(super) fn parse(template: &'a str) -> Self {
+        let mut steps = Vec::new();
+        let mut previous = None;
+        for piece in pieces(template, TIME_KEYS) {
+            let previous_key = match previous {
+                Some(Piece::Key(key, _)) => key,
+                _ => "",
+            };
+            match piece {
+                Piece::Literal(character) | Piece::Quoted(character) => {
+                    steps.push(Step::Literal(character));
+                }
+                Piece::Key("FM" | "TM" | "FX", _) => {}
+                Piece::Key("TH", written) if number_field(previous_key).is_some() => {
+                    steps.push(Step::Ordinal(written));
+                }
+                Piece::Key("TH", written) => steps.extend(written.chars().map(Step::Literal)),
+                Piece::Key(key, written) => steps.push(Step::of_key(key, written, previous_key)),
+            }
+            previous = Some(piece);
+        }
+        Self { steps }
+    }
+
+    pub(super) fn write(&self, out: &mut String, parts: &Parts) -> Result<()> {
+        let mut number_start = 0;
+        for step in &self.steps {
+            match *step {
+                Step::Literal(character) => out.push(character),
+                Step::Number { field, is_padded } => {
+                    number_start = out.len();
+                    field(parts).ok_or_else(needs_date)?.write(out, is_padded);
+                }
+                Step::Ordinal(written) => {
+                    let suffix = ordinal_suffix(&out[number_start..]);
+                    write_cased(out, suffix, written);
+                }
+                Step::Word {
+                    key,
+                    written,
+                    is_padded,
+                } => {
+                    let start = out.len();
+                    parts.write_word(out, key, written)?;
+                    while is_padded && out.len() < start + padded_width(key) {
+                        out.push(' ');
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Step<'a> {
+    fn of_key(key: &'static str, written: &'a str, previous_key: &str) -> Self {
+        // A fraction's leading zeros are part of its value.
+        let is_fraction = matches!(key, "MS" | "US") || key.starts_with("FF");
+        let is_padded = is_fraction || !matches!(previous_key, "FM" | "TM");
+        match number_field(key) {
+            Some(field) => Self::Number { field, is_padded },
+            None => Self::Word {
+                key,
+                written,
+                is_padded,
+            },
+        }
+    }
+}
+
+fn needs_date() -> Error {
+    SqlState::INVALID_DATETIME_FORMAT.error("invalid format specification for an interval value")
+}
+
+fn padded_width(key: &str) -> usize {
+    match key {
+        "MONTH" | "DAY" => NAME_WIDTH,
+        "RM" => "VIII".len(),
+        _ => 0,
+    }
+}
+
+/// Gives `None` for a key that is not written as a number.
+fn number_field(key: &str) -> Option<NumberField> {
+    let field: NumberField = match key {
+        "HH24" => |parts| Some(number(parts.micros / HOUR_MICROS, 2)),
+        "HH12" | "HH" => |parts| Some(number(parts.hour_of_12(), 2)),
+        "MI" => |parts| Some(number(parts.micros / MINUTE_MICROS % 60, 2)),
+        "SS" => |parts| Some(number(parts.micros / SECOND_MICROS % 60, 2)),
+        "SSSS" | "SSSSS" => |parts| Some(number(parts.micros / SECOND_MICROS, 0)),
+        "FF1" => |parts| Some(parts.fraction(1)),
+        "FF2" => |parts| Some(parts.fraction(2)),
+        "FF3" | "MS" => |parts| Some(parts.fraction(3)),
+        "FF4" => |parts| Some(parts.fraction(4)),
+        "FF5" => |parts| Some(parts.fraction(5)),
+        "FF6" | "US" => |parts| Some(parts.fraction(6)),
+        "YYYY" => |parts| Some(number(parts.year, 4)),
+        "YYY" => |parts| Some(number(parts.year % 1000, 3)),
+        "YY" => |parts| Some(number(parts.year % 100, 2)),
+        "Y" => |parts| Some(number(parts.year % 10, 1)),
+        "IYYY" => |parts| Some(number(parts.iso_year()?, 4)),
+        "IYY" => |parts| Some(number(parts.iso_year()? % 1000, 3)),
+        "IY" => |parts| Some(number(parts.iso_year()? % 100, 2)),
+        "I" => |parts| Some(number(parts.iso_year()? % 10, 1)),
+        "MM" => |parts| Some(number(parts.month, 2)),
+        // Unlike other fields, a negative count of days has its sign instead of a digit.
+        "DD" => |parts| Some(number(parts.day, if parts.day < 0 { 1 } else { 2 })),
+        "DDD" => |parts| Some(number(parts.day_of_year(), 3)),
+        "IDDD" => |parts| Some(number(parts.day_of_iso_year()?, 3)),
+        "D" => |parts| Some(number(parts.date?.weekday().number_from_sunday(), 1)),
+        "ID" => |parts| Some(number(parts.date?.weekday().number_from_monday(), 1)),
+        "W" => |parts| Some(number((parts.day - 1) / 7 + 1, 1)),
+        "WW" => |parts| Some(number(parts.date?.ordinal0() / 7 + 1, 2)),
+        "IW" => |parts| Some(number(parts.date?.iso_week().week(), 2)),
+        "Q" => |parts| Some(number((parts.month - 1) / 3 + 1, 1)),
+        "CC" => |parts| Some(number(parts.century()?, 2)),
+        "J" => |parts| Some(number(parts.date?.to_epoch_days() + JULIAN_DAYS, 0)),
+        _ => return None,
+    };
+    Some(field)
 }
 
 impl Parts {
@@ -67,10 +232,16 @@ impl Parts {
         }
     }
 
-    pub(super) fn of_timestamptz(utc_micros: i64, zone: Zone) -> Result<Self> {
+    pub(super) fn of_timestamptz(utc_micros: i64, offsets: &ZoneOffsets) -> Result<Self> {
+        let local_micros = offsets.to_local(utc_micros)?;
+        let zoned = Zoned {
+            zone: offsets.zone(),
+            utc_micros,
+            offset_seconds: (local_micros - utc_micros) / SECOND_MICROS,
+        };
         Ok(Self {
-            zoned: Some(Zoned { zone, utc_micros }),
-            ..Self::of_timestamp(zone.to_local(utc_micros)?)
+            zoned: Some(zoned),
+            ..Self::of_timestamp(local_micros)
         })
     }
 
@@ -85,149 +256,90 @@ impl Parts {
         }
     }
 
-    pub(super) fn write(&self, template: &str) -> Result<String> {
-        let mut out = String::new();
-        let mut previous = None;
-        // The digits that the previous piece wrote, if it was a number.
-        let mut previous_digits: Option<String> = None;
-        for piece in pieces(template, TIME_KEYS) {
-            let is_padded = !matches!(previous, Some(Piece::Key("FM" | "TM", _)));
-            let mut digits = None;
-            match piece {
-                Piece::Literal(character) | Piece::Quoted(character) => out.push(character),
-                Piece::Key("FM" | "TM" | "FX", _) => {}
-                Piece::Key("TH", written) => match &previous_digits {
-                    Some(digits) => out += &cased(ordinal_suffix(digits), written),
-                    None => out += written,
-                },
-                Piece::Key(key, written) => match self.digits(key, is_padded) {
-                    Some(text) => {
-                        out += &text;
-                        digits = Some(text);
-                    }
-                    None => out += &self.padded_word(key, written, is_padded)?,
-                },
-            }
-            previous = Some(piece);
-            previous_digits = digits;
+    fn hour_of_12(&self) -> i64 {
+        match self.micros / HOUR_MICROS % 12 {
+            0 => 12,
+            hour => hour,
         }
-        Ok(out)
     }
 
-    /// Gives `None` for a key that is not written as a number.
-    fn digits(&self, key: &str, is_padded: bool) -> Option<String> {
-        let Number { value, min_digits } =
-            self.time_number(key).or_else(|| self.date_number(key))?;
-        // A fraction's leading zeros are part of its value.
-        let is_fraction = matches!(key, "MS" | "US") || key.starts_with("FF");
-        if !is_padded && !is_fraction {
-            return Some(value.to_string());
+    fn fraction(&self, places: u32) -> Number {
+        let micros = self.micros % SECOND_MICROS;
+        number(micros / 10_i64.pow(6 - places), places as usize)
+    }
+
+    fn iso_year(&self) -> Option<i32> {
+        let year = self.date?.iso_week().year();
+        Some(if year > 0 { year } else { 1 - year })
+    }
+
+    fn day_of_year(&self) -> i64 {
+        match self.date {
+            Some(date) => date.ordinal().into(),
+            None => (self.year * 12 + self.month) * 30 + self.day,
         }
-        let width = min_digits + usize::from(value < 0);
-        Some(format!("{value:0width$}"))
     }
 
-    fn time_number(&self, key: &str) -> Option<Number> {
-        let hour = self.micros / HOUR_MICROS;
-        let fraction = self.micros % SECOND_MICROS;
-        Some(match key {
-            "HH24" => number(hour, 2),
-            "HH12" | "HH" if hour % 12 == 0 => number(12, 2),
-            "HH12" | "HH" => number(hour % 12, 2),
-            "MI" => number(self.micros / MINUTE_MICROS % 60, 2),
-            "SS" => number(self.micros / SECOND_MICROS % 60, 2),
-            "SSSS" | "SSSSS" => number(self.micros / SECOND_MICROS, 0),
-            "MS" => number(fraction / 1000, 3),
-            "US" => number(fraction, 6),
-            _ => {
-                let places: u32 = key.strip_prefix("FF")?.parse().ok()?;
-                number(fraction / 10_i64.pow(6 - places), places as usize)
-            }
-        })
+    fn day_of_iso_year(&self) -> Option<u32> {
+        let date = self.date?;
+        Some(date.iso_week().week0() * 7 + date.weekday().number_from_monday())
     }
 
-    fn date_number(&self, key: &str) -> Option<Number> {
-        Some(match key {
-            "YYYY" | "YYY" | "YY" | "Y" => year_digits(self.year, key),
-            "IYYY" | "IYY" | "IY" | "I" => {
-                let year = self.date?.iso_week().year();
-                let year_of_era = if year > 0 { year } else { 1 - year };
-                year_digits(year_of_era.into(), key)
-            }
-            "MM" => number(self.month, 2),
-            // Unlike other fields, a negative count of days has its sign instead of a digit.
-            "DD" if self.day < 0 => number(self.day, 1),
-            "DD" => number(self.day, 2),
-            "DDD" => match self.date {
-                Some(date) => number(date.ordinal(), 3),
-                None => number((self.year * 12 + self.month) * 30 + self.day, 3),
-            },
-            "IDDD" => {
-                let date = self.date?;
-                let earlier_weeks = date.iso_week().week0();
-                number(earlier_weeks * 7 + date.weekday().number_from_monday(), 3)
-            }
-            "D" => number(self.date?.weekday().number_from_sunday(), 1),
-            "ID" => number(self.date?.weekday().number_from_monday(), 1),
-            "W" => number((self.day - 1) / 7 + 1, 1),
-            "WW" => number(self.date?.ordinal0() / 7 + 1, 2),
-            "IW" => number(self.date?.iso_week().week(), 2),
-            "Q" => number((self.month - 1) / 3 + 1, 1),
-            "CC" => {
-                let sign = if self.date?.year() > 0 { 1 } else { -1 };
-                number((self.year + 99) / 100 * sign, 2)
-            }
-            "J" => number(self.date?.to_epoch_days() + JULIAN_DAYS, 0),
-            _ => return None,
-        })
+    fn century(&self) -> Option<i64> {
+        let sign = if self.date?.year() > 0 { 1 } else { -1 };
+        Some((self.year + 99) / 100 * sign)
     }
 
-    fn padded_word(&self, key: &str, written: &str, is_padded: bool) -> Result<String> {
-        let Some(word) = self.word(key) else {
-            bail!(
-                INVALID_DATETIME_FORMAT,
-                "invalid format specification for an interval value"
-            );
-        };
-        let width = match key {
-            "MONTH" | "DAY" if is_padded => NAME_WIDTH,
-            "RM" if is_padded => "VIII".len(),
-            _ => 0,
-        };
-        Ok(format!("{:width$}", cased(&word, written)))
+    fn write_word(&self, out: &mut String, key: &str, written: &str) -> Result<()> {
+        match key {
+            "Y,YYY" => {
+                write!(out, "{},{:03}", self.year / 1000, self.year % 1000).map_err(Error::bug)?;
+            }
+            "TZ" => {
+                if let Some(zoned) = self.zoned {
+                    write_cased(out, &zoned.zone.abbreviation_at(zoned.utc_micros), written);
+                }
+            }
+            "TZH" | "TZM" | "OF" => self.write_offset(out, key),
+            _ => write_cased(out, self.name(key).ok_or_else(needs_date)?, written),
+        }
+        Ok(())
+    }
+
+    fn write_offset(&self, out: &mut String, key: &str) {
+        let seconds = self.zoned.map_or(0, |zoned| zoned.offset_seconds);
+        let minutes = number(seconds.abs() / 60 % 60, 2);
+        if key == "TZM" {
+            minutes.write(out, true);
+            return;
+        }
+        out.push(if seconds < 0 { '-' } else { '+' });
+        number(seconds.abs() / 3600, 2).write(out, true);
+        if key == "OF" && minutes.value != 0 {
+            out.push(':');
+            minutes.write(out, true);
+        }
     }
 
     /// Gives `None` for a key that needs a date, if the value is an interval.
-    fn word(&self, key: &str) -> Option<String> {
+    fn name(&self, key: &str) -> Option<&'static str> {
         let month = || Some(MONTHS[self.date?.month0() as usize]);
         let weekday = || Some(WEEKDAYS[self.date?.weekday().num_days_from_sunday() as usize]);
-        let offset_seconds = match self.zoned {
-            Some(Zoned { zone, utc_micros }) => zone.offset_at(utc_micros),
-            None => 0,
-        };
         let is_morning = self.micros / HOUR_MICROS % 24 < 12;
         Some(match key {
-            "AM" | "PM" if is_morning => "AM".into(),
-            "AM" | "PM" => "PM".into(),
-            "A.M." | "P.M." if is_morning => "A.M.".into(),
-            "A.M." | "P.M." => "P.M.".into(),
-            "AD" | "BC" if self.date?.year() > 0 => "AD".into(),
-            "AD" | "BC" => "BC".into(),
-            "A.D." | "B.C." if self.date?.year() > 0 => "A.D.".into(),
-            "A.D." | "B.C." => "B.C.".into(),
-            "Y,YYY" => format!("{},{:03}", self.year / 1000, self.year % 1000),
-            "MONTH" => month()?.into(),
-            "MON" => month()?[..3].into(),
-            "DAY" => weekday()?.into(),
-            "DY" => weekday()?[..3].into(),
-            "RM" => roman(self.month.unsigned_abs() as u32),
-            "TZ" => match self.zoned {
-                Some(Zoned { zone, utc_micros }) => zone.abbreviation_at(utc_micros),
-                None => String::new(),
-            },
-            "TZH" => offset_text(offset_seconds)[..3].into(),
-            "TZM" => format!("{:02}", offset_seconds.abs() / 60 % 60),
-            "OF" => offset_text(offset_seconds / 60 * 60),
+            "AM" | "PM" if is_morning => "AM",
+            "AM" | "PM" => "PM",
+            "A.M." | "P.M." if is_morning => "A.M.",
+            "A.M." | "P.M." => "P.M.",
+            "AD" | "BC" if self.date?.year() > 0 => "AD",
+            "AD" | "BC" => "BC",
+            "A.D." | "B.C." if self.date?.year() > 0 => "A.D.",
+            "A.D." | "B.C." => "B.C.",
+            "MONTH" => month()?,
+            "MON" => &month()?[..3],
+            "DAY" => weekday()?,
+            "DY" => &weekday()?[..3],
+            "RM" => ROMAN_MONTHS[self.month.unsigned_abs() as usize],
             _ => return None,
         })
     }

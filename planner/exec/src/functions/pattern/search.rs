@@ -4,6 +4,7 @@
 use std::rc::Rc;
 
 use covey_sql::error::Result;
+use regex_automata::util::captures::Captures;
 use regex_automata::{Input, meta};
 use regex_syntax::hir::{Capture, Class, Dot, Hir, Look, Repetition};
 
@@ -11,7 +12,7 @@ use super::matcher::{Groups, Matcher};
 use super::syntax::{self, Parsed};
 use super::tree::{Anchor, Kind, Node, Preference};
 
-pub(super) struct Pattern {
+pub(crate) struct Pattern {
     parsed: Parsed,
     /// The automaton matches wherever the pattern does. There is none if it would be too large.
     automaton: Option<meta::Regex>,
@@ -31,7 +32,7 @@ enum Agreement {
 }
 
 impl Pattern {
-    pub(super) fn new(pattern: &str, flags: &str) -> Result<Self> {
+    pub(crate) fn new(pattern: &str, flags: &str) -> Result<Self> {
         let parsed = syntax::parse(pattern, flags)?;
         let mut agreement = if parsed.root.is_mixed {
             Agreement::OnStart
@@ -47,7 +48,7 @@ impl Pattern {
         })
     }
 
-    pub(super) fn is_match(&self, text: &str) -> Result<bool> {
+    pub(crate) fn is_match(&self, text: &str) -> Result<bool> {
         match &self.automaton {
             Some(automaton) if self.agreement >= Agreement::OnStart => Ok(automaton.is_match(text)),
             Some(automaton) if !automaton.is_match(text) => Ok(false),
@@ -59,20 +60,33 @@ impl Pattern {
         Matcher::new(&self.parsed, text)
     }
 
+    pub(super) fn group_count(&self) -> usize {
+        self.parsed.group_count
+    }
+
+    /// Makes room for [`Self::capture`], if the automaton alone can find the groups.
+    pub(super) fn captures(&self) -> Option<Captures> {
+        let automaton = self.automaton.as_ref()?;
+        (self.agreement == Agreement::Whole).then(|| automaton.create_captures())
+    }
+
+    /// Appends the groups of the match that [`Self::search`] would find, if there is one.
+    pub(super) fn capture(&self, text: &str, from: usize, found: &mut Captures, out: &mut Groups) {
+        let Some(automaton) = &self.automaton else {
+            return;
+        };
+        automaton.search_captures(&Input::new(text).range(from..), found);
+        if found.is_match() {
+            for number in 0..=self.group_count() {
+                out.push(found.get_group(number).map(|span| span.range()));
+            }
+        }
+    }
+
     /// Finds the first match that starts at the byte offset `from`, or after it.
     pub(super) fn search(&self, matcher: &mut Matcher, from: usize) -> Result<Option<Groups>> {
         let input = Input::new(matcher.text()).range(from..);
         let earliest = match &self.automaton {
-            Some(automaton) if self.agreement == Agreement::Whole => {
-                let mut found = automaton.create_captures();
-                automaton.search_captures(&input, &mut found);
-                if !found.is_match() {
-                    return Ok(None);
-                }
-                let groups = (0..=self.parsed.group_count)
-                    .map(|number| Some(found.get_group(number)?.range()));
-                return Ok(Some(groups.collect()));
-            }
             Some(automaton) => automaton.search(&input).map(|found| found.start()),
             None => Some(from),
         };

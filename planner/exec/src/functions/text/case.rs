@@ -18,7 +18,8 @@ pub(crate) static FUNCTIONS: &[&Function] = &[
     }),
     &Function::batch("initcap", TEXT_TO_TEXT, |batch| {
         batch.map_to_text(|row| Ok(capitalized(row.text(0))))
-    }),
+    })
+    .costly(),
 ];
 
 pub static LOWER: Function = Function::batch("lower", TEXT_TO_TEXT, |batch| {

@@ -71,7 +71,8 @@ pub(super) static FUNCTIONS: &[&Function] = &[
     &Function::row("string_to_table", &string_to_table),
     &Function::batch("md5", TEXT_TO_TEXT, |batch| {
         batch.map_to_text(|row| Ok(md5(row.text(0).as_bytes())))
-    }),
+    })
+    .costly(),
     &Function::row("to_hex", &|number: i32| format!("{number:x}")),
     &Function::row("to_hex", &|number: i64| format!("{number:x}")),
     &Function::row("pg_size_pretty", &pretty_size),
@@ -218,7 +219,7 @@ fn string_to_table(
 }
 
 fn null_count(values: Vec<AnyValue>) -> i32 {
-    values.iter().filter(|value| value.text.is_none()).count() as i32
+    values.iter().filter(|value| value.is_null()).count() as i32
 }
 
 /// Shows a size in the smallest unit in which it is below 10,240.

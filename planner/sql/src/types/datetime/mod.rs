@@ -2,6 +2,7 @@
 //! calendar. The minimum and the maximum of each stand for the infinities.
 
 mod fields;
+mod offsets;
 mod read;
 mod rules;
 mod tokens;
@@ -17,6 +18,7 @@ use covey_storage::Clock;
 pub use covey_storage::values::SECOND_MICROS;
 use covey_storage::values::{DAY_MICROS, SqlType};
 
+pub use self::offsets::ZoneOffsets;
 pub use self::read::{parse_date, parse_time, parse_timestamp, parse_timestamptz};
 pub use self::rules::{Place, ZoneRules};
 pub use self::write::{for_json, offset_text, write_clock, write_date, write_timestamp};

@@ -5,6 +5,7 @@
 //! versions a year.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use chrono::{Datelike, NaiveDate};
@@ -226,6 +227,16 @@ impl Place {
         let transition =
             transitions.find(|transition| transition.abbreviation() == abbreviation)?;
         Some(transition.offset().seconds())
+    }
+
+    /// Lists the moments after a range's start at which the offset may change, by the rules that
+    /// hold at that start.
+    pub(super) fn transitions_within(self, utc_micros: Range<i64>) -> impl Iterator<Item = i64> {
+        let start = Timestamp::from_second(utc_micros.start.div_euclid(SECOND_MICROS));
+        let rules = self.rules_at(utc_micros.start);
+        let transitions = rules.following(start.unwrap_or(Timestamp::MIN));
+        let moments = transitions.map(|transition| transition.timestamp().as_microsecond());
+        moments.take_while(move |moment| utc_micros.contains(moment))
     }
 
     pub(super) fn has_transitions(self) -> bool {

@@ -1,9 +1,8 @@
 //! Time zones. Offsets are in seconds east of Greenwich.
 
-use covey_storage::values::DAY_MICROS;
 use serde::{Deserialize, Serialize};
 
-use super::{Place, SECOND_MICROS, ZoneRules, checked_timestamp, is_infinite, offset_text};
+use super::{Place, ZoneOffsets, ZoneRules, offset_text};
 use crate::error::{Result, bail};
 
 /// An offset that is written within a value has at most this many hours.
@@ -132,40 +131,15 @@ impl Zone {
         }
     }
 
+    /// Converts one value. [`ZoneOffsets`] is quicker for many.
     pub fn to_local(self, utc_micros: i64) -> Result<i64> {
-        if is_infinite(utc_micros) {
-            return Ok(utc_micros);
-        }
-        let offset_micros = i64::from(self.offset_at(utc_micros)) * SECOND_MICROS;
-        checked_timestamp(Some(utc_micros + offset_micros))
+        ZoneOffsets::new(self, 1).to_local(utc_micros)
     }
 
-    /// Converts a local time to UTC. A time that the clocks skip or repeat is taken as the later of
-    /// the two moments that it could be.
+    /// Converts one value, as [`ZoneOffsets::to_utc`] does.
     pub fn to_utc(self, local_micros: i64) -> Result<i64> {
-        if is_infinite(local_micros) {
-            return Ok(local_micros);
-        }
-        let offset = match self {
-            Self::MoscowStandard(place) => self.offset_at(Self::Named(place).to_utc(local_micros)?),
-            _ => self.offset_of_local(local_micros),
-        };
-        checked_timestamp(Some(without_offset(local_micros, offset)))
+        ZoneOffsets::new(self, 1).to_utc(local_micros)
     }
-
-    fn offset_of_local(self, local_micros: i64) -> i32 {
-        let before = self.offset_at(local_micros - DAY_MICROS);
-        let after = self.offset_at(local_micros + DAY_MICROS);
-        if before == after || self.offset_at(without_offset(local_micros, after)) == after {
-            after
-        } else {
-            before
-        }
-    }
-}
-
-fn without_offset(local_micros: i64, offset_seconds: i32) -> i64 {
-    local_micros - i64::from(offset_seconds) * SECOND_MICROS
 }
 
 /// Parses an offset such as `-3`, `+0530` or `+05:30:00` into seconds.
