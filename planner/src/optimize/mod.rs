@@ -3,6 +3,7 @@
 mod common_arguments;
 mod early_aggregation;
 mod join_order;
+mod jsonb_paths;
 mod outer_joins;
 mod plan_cache;
 mod projections;
@@ -17,6 +18,7 @@ use datafusion::logical_expr::LogicalPlan;
 use self::common_arguments::compute_common_arguments_once;
 use self::early_aggregation::aggregate_before_joins;
 use self::join_order::reorder_joins;
+use self::jsonb_paths::read_paths_in_scans;
 pub use self::plan_cache::PlanCache;
 pub use self::projections::{ProjectionCost, Survey};
 use self::push_down::push_down_filters;
@@ -63,6 +65,8 @@ fn best_plan(plan: LogicalPlan, options: Options) -> Result<LogicalPlan> {
     if has_joins(&plan) {
         plan = aggregate_before_joins(plan, &names, &options.costs)?;
     }
+    // Projections are matched by the expressions that this replaces, so they are chosen first.
+    plan = read_paths_in_scans(plan, &names)?;
     compute_common_arguments_once(plan, &names)
 }
 

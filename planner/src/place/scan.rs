@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use covey_exec::operators::scan::{Order, PredicateInfo, Run, Scan, ScanExec};
-use covey_sql::error::Result;
+use covey_sql::error::{Error, Result};
+use covey_sql::types::{STORED_TEXT, SqlType};
 use covey_storage::catalog::{Column, StoredContainer, Table};
-use covey_storage::container::Part;
+use covey_storage::container::{ColumnPath, Part};
 use covey_storage::ids::{ColumnId, ShardId};
 use covey_storage::values::Predicate;
 use datafusion::common::DFSchema;
@@ -45,7 +46,8 @@ impl Placer<'_> {
         ordering: Option<RequiredOrdering>,
     ) -> Result<Placed> {
         let mut columns = renamed_columns(leaf, table);
-        let hashed_columns = table.definition.hashed_positions().map(|positions| {
+        let mut paths = add_path_columns(leaf, &mut columns)?;
+        let hashed_columns = table.definition.colocated_positions().map(|positions| {
             let names = positions.iter().map(|&position| &columns[position].name);
             names.cloned().collect_vec()
         });
@@ -59,6 +61,7 @@ impl Placer<'_> {
         let read = with_columns_read_by(needed, &predicates);
         columns.retain(|column| read.contains(&column.name));
         columns.sort_by_key(|column| !needed.contains(&column.name));
+        paths.retain(|&id, _| columns.iter().any(|column| column.id == id));
         let task_rows = assignment.containers_by_task.iter();
         let max_task_rows = task_rows.map(|list| row_count(list)).max().unwrap_or(0);
         let partition_count = (max_task_rows / MIN_PARTITION_ROWS) as usize;
@@ -66,6 +69,7 @@ impl Placer<'_> {
             projection_name: table.definition.superprojection.name.clone(),
             output_count: columns.partition_point(|column| needed.contains(&column.name)),
             columns,
+            paths,
             parts: Vec::new(),
             order: Order::Any,
             request: self.placement.request,
@@ -207,8 +211,14 @@ impl Placer<'_> {
             }
             None => {}
         }
+        let stored_columns = scan.stored_columns();
         for containers in &assignment.containers_by_task {
-            let parts = Part::all_at(self.placement.epoch, containers.clone(), &scan.columns)?;
+            let parts = Part::all_at(
+                self.placement.epoch,
+                containers.clone(),
+                &stored_columns,
+                STORED_TEXT,
+            )?;
             scan.parts.push(parts);
         }
         Ok(())
@@ -247,6 +257,7 @@ impl Placer<'_> {
     ) -> Result<()> {
         let max_shard_count = runs_by_task.iter().map(Vec::len).max().unwrap_or(0);
         scan.partition_count = max_shard_count.max(1);
+        let stored_columns = scan.stored_columns();
         let mut runs = Vec::new();
         for (task, runs_by_shard) in runs_by_task.into_iter().enumerate() {
             let mut parts = Vec::new();
@@ -256,7 +267,8 @@ impl Placer<'_> {
                     parts.extend(Part::all_at(
                         self.placement.epoch,
                         containers,
-                        &scan.columns,
+                        &stored_columns,
+                        STORED_TEXT,
                     )?);
                     runs.push(Run {
                         task,
@@ -277,8 +289,9 @@ impl Placer<'_> {
 /// Returns the table's columns and locators, with the names that they have in the plan.
 fn renamed_columns(leaf: &Leaf, table: &Table) -> Vec<Column> {
     let stored_columns = table.definition.columns.iter().chain(Column::locators());
+    let fields = leaf.schema.fields();
     let mut columns = Vec::new();
-    for (stored, field) in stored_columns.zip(leaf.schema.fields()) {
+    for (stored, field) in stored_columns.zip(&fields[..fields.len() - leaf.paths.len()]) {
         columns.push(Column {
             not_null: !field.is_nullable(),
             missing: stored.missing.clone(),
@@ -287,6 +300,29 @@ fn renamed_columns(leaf: &Leaf, table: &Table) -> Vec<Column> {
         });
     }
     columns
+}
+
+/// Adds a column for each of the leaf's paths after the stored ones, and returns the paths by the
+/// ids of their columns.
+fn add_path_columns(
+    leaf: &Leaf,
+    columns: &mut Vec<Column>,
+) -> Result<BTreeMap<ColumnId, ColumnPath>> {
+    let fields = &leaf.schema.fields()[columns.len()..];
+    let ids = (ColumnId::FIRST_PATH.0..).map(ColumnId);
+    let mut paths = BTreeMap::new();
+    for ((path, field), id) in leaf.paths.iter().zip(fields).zip(ids) {
+        let Some(column) = columns.iter().find(|column| column.name == path.column) else {
+            return Err(Error::bug("a path is in no column of its table"));
+        };
+        let stored_path = ColumnPath {
+            column: column.clone(),
+            keys: path.keys.clone(),
+        };
+        paths.insert(id, stored_path);
+        columns.push(Column::new(id, field.name().clone(), SqlType::Text));
+    }
+    Ok(paths)
 }
 
 fn row_count(containers: &[&StoredContainer]) -> u64 {

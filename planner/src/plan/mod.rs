@@ -24,7 +24,7 @@ pub use self::costs::Costs;
 pub use self::estimate::Estimator;
 pub(crate) use self::names::{ColumnSet, columns_read_by, with_columns_read_by};
 pub use self::names::{Names, readable};
-pub use self::nodes::{Leaf, Series, Source};
+pub use self::nodes::{KeyPath, Leaf, Series, Source};
 pub use self::predicate::{JoinCondition, comparison_with_constant, conjuncts};
 pub(crate) use self::predicate::{JoinKey, Side, merged_filters, reads_only};
 pub use self::steps::{

@@ -27,7 +27,7 @@ pub enum Source {
 }
 
 /// A node that reads a source. Its columns are the source's, in order, under new names. A table's
-/// locators may follow them.
+/// locators may follow them, and then its paths.
 #[derive(Clone, Debug)]
 pub struct Leaf {
     pub source: Source,
@@ -36,6 +36,15 @@ pub struct Leaf {
     pub partition: Option<Expr>,
     /// The projections that may stand in for a table.
     pub alternatives: Arc<[Alternative]>,
+    /// Each of the last columns is the text at the end of one of these paths.
+    pub paths: Vec<KeyPath>,
+}
+
+/// Some object keys that lead into the values of the `jsonb` column of this name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KeyPath {
+    pub column: String,
+    pub keys: Vec<String>,
 }
 
 /// Repeats each input row for each value of some set-returning functions, which are added as the
@@ -57,7 +66,19 @@ impl Leaf {
             schema,
             partition: None,
             alternatives: Arc::default(),
+            paths: Vec::new(),
         })
+    }
+
+    /// Adds a column for each path, with the name that comes with it.
+    pub fn add_paths(&mut self, paths: impl IntoIterator<Item = (KeyPath, String)>) -> Result<()> {
+        let mut fields = self.schema.fields().to_vec();
+        for (path, name) in paths {
+            fields.push(Arc::new(Field::new(name, DataType::Utf8View, true)));
+            self.paths.push(path);
+        }
+        self.schema = Arc::new(DFSchema::try_from(Schema::new(fields))?);
+        Ok(())
     }
 
     pub fn plan(source: Source, fields: Vec<Field>) -> Result<LogicalPlan> {

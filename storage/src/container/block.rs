@@ -1,6 +1,8 @@
 //! A block: one column of one chunk, and how some or all of its rows are decoded.
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, Decimal128Array, UInt16Array};
+use arrow::array::{
+    ArrayRef, AsArray, BooleanArray, Decimal128Array, StringViewArray, UInt16Array,
+};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, UInt16Type};
 use vortex::array::VortexSessionExecute;
@@ -94,8 +96,28 @@ impl Block {
         }
     }
 
-    pub(super) fn compressed_bytes(&self) -> Option<u64> {
+    /// The block's compressed size, or `None` unless it came from the depot.
+    pub fn compressed_bytes(&self) -> Option<u64> {
         self.compressed_bytes
+    }
+
+    pub(super) fn is_text(&self) -> bool {
+        match &self.encoding {
+            Encoding::Arrow(array) => array.data_type().is_string(),
+            Encoding::Vortex(array) => array.dtype().is_utf8(),
+        }
+    }
+
+    /// Replaces the values of a block that is stored as text.
+    pub(super) fn map_text(
+        self,
+        map: impl FnOnce(&StringViewArray) -> Result<ArrayRef>,
+    ) -> Result<Self> {
+        let texts = self.decode(&DataType::Utf8View, None)?;
+        Ok(Self {
+            encoding: Encoding::Arrow(map(texts.as_string_view())?),
+            compressed_bytes: self.compressed_bytes,
+        })
     }
 
     /// The type in which the block is stored, if that is fixed-point.

@@ -12,6 +12,7 @@ use moka::sync::Cache;
 
 use super::index::Index;
 use super::parquet::{ParquetFile, WholeFile};
+use super::paths::PathWriter;
 use super::stream::ChunkStream;
 use super::vortex::{self, VortexFile};
 use super::{Block, Budget, ContainerFile};
@@ -20,6 +21,7 @@ use crate::communal::Communal;
 use crate::depot::{Arrival, Depot, Source};
 use crate::ids::StorageId;
 use crate::values::size::DecodedSize;
+use crate::values::{Bounds, TextForm};
 use crate::{Error, Result};
 
 /// A node's access to containers, with verified footers and blocks kept in memory.
@@ -27,6 +29,7 @@ pub struct Containers {
     pub(super) store: Communal,
     pub(crate) budget: Budget,
     depot: Arc<Depot>,
+    text_form: &'static dyn TextForm,
     parquet_files: Cache<StorageId, Arc<ParquetFile>>,
     vortex_files: Cache<StorageId, Arc<VortexFile>>,
     blocks: BlockCache,
@@ -41,6 +44,9 @@ struct BlockKey {
     container: StorageId,
     rows: RowRun,
     column: usize,
+    /// The keys of a path in the column, or none for the column itself. A later copy of the same
+    /// container may have other paths, so their positions would not do.
+    keys: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -67,12 +73,18 @@ where
 }
 
 impl Containers {
-    pub fn new(store: Communal, depot: Depot, budget: Budget) -> Self {
+    pub fn new(
+        store: Communal,
+        depot: Depot,
+        budget: Budget,
+        text_form: &'static dyn TextForm,
+    ) -> Self {
         let cache_bytes = budget.cache_bytes;
         Self {
             store,
             budget,
             depot: Arc::new(depot),
+            text_form,
             parquet_files: cache(cache_bytes / 16, |file: &Arc<ParquetFile>| {
                 file.memory_bytes()
             }),
@@ -82,6 +94,10 @@ impl Containers {
             blocks: cache(cache_bytes / 16 * 13, Block::memory_bytes),
             transient_blocks: cache(cache_bytes / 16, Block::memory_bytes),
         }
+    }
+
+    pub fn text_form(&self) -> &'static dyn TextForm {
+        self.text_form
     }
 
     pub fn depot(&self) -> &Depot {
@@ -195,7 +211,8 @@ impl Containers {
         let held_bytes = file.size_bytes / 2 + chunk_bytes;
         let _room = self.budget.room_to_encode(held_bytes as usize).await;
         let parquet = read.await?;
-        let write = move |path: &Path| transcode(&parquet, file, chunk_bytes, path);
+        let form = self.text_form();
+        let write = move |path: &Path| transcode(&parquet, file, chunk_bytes, form, path);
         self.add_copy(file.id, arrival, write).await
     }
 
@@ -210,11 +227,14 @@ impl Containers {
         if !self.depot.would_take(file.id, file.size_bytes, arrival) {
             return Ok(());
         }
+        let form = self.text_form();
+        let paths = PathWriter::new(&index, self.budget.chunk_bytes(), form);
         self.add_copy(file.id, arrival, move |path| {
             let ranges = (0..index.chunks.len()).map(|chunk| index.rows_of(chunk));
             let chunks = ranges.map(|range| Ok(rows.slice(range.start, range.len())));
-            let unsealed = vortex::write(path, chunks.clone())?;
-            unsealed.seal(file, index.clone())?.check_against(chunks)
+            let unsealed = vortex::write(path, chunks.clone(), paths)?;
+            let copy = unsealed.seal(file, index.clone())?;
+            copy.check_against(chunks, form)
         })
         .await
     }
@@ -258,17 +278,19 @@ fn transcode(
     parquet: &WholeFile,
     file: ContainerFile,
     chunk_bytes: u64,
+    form: &dyn TextForm,
     path: &Path,
 ) -> Result<()> {
     let mut index = Index::new(parquet.index().columns.clone());
+    let paths = PathWriter::new(parquet.index(), chunk_bytes, form);
     let indexed = parquet.chunks(chunk_bytes).map(|chunk| {
         let chunk = chunk?;
         index.add(&chunk);
         Ok(chunk)
     });
-    let unsealed = vortex::write(path, indexed)?;
+    let unsealed = vortex::write(path, indexed, paths)?;
     let copy = unsealed.seal(file, Arc::new(index))?;
-    copy.check_against(parquet.chunks(chunk_bytes))
+    copy.check_against(parquet.chunks(chunk_bytes), form)
 }
 
 /// A container's file as one reader has it open.
@@ -303,6 +325,7 @@ impl OpenFile {
                 container: id,
                 rows: RowRun::DepotChunk(rows.clone()),
                 column,
+                keys: Vec::new(),
             };
             match self.cache().try_get_with(key, || copy.read(chunk, column)) {
                 Ok(block) => return Ok(block),
@@ -317,6 +340,33 @@ impl OpenFile {
         self.parquet_block(rows, column).await
     }
 
+    /// The bounds in one chunk of a path in a column, if the copy has that path.
+    pub(super) fn path_bounds(
+        &self,
+        chunk: usize,
+        column: usize,
+        keys: &[String],
+    ) -> Option<&Bounds> {
+        let (path, _) = self.copy.as_ref()?.path(column, keys)?;
+        path.bounds.get(chunk)
+    }
+
+    /// Reads the block of a path in a column, if a sound copy has that path.
+    pub(super) fn path_block(&self, chunk: usize, column: usize, keys: &[String]) -> Option<Block> {
+        let copy = self.copy.as_ref()?;
+        let (_, position) = copy.path(column, keys)?;
+        let key = BlockKey {
+            container: self.file.id,
+            rows: RowRun::DepotChunk(self.index.rows_of(chunk)),
+            column,
+            keys: keys.to_vec(),
+        };
+        self.cache()
+            .try_get_with(key, || copy.read(chunk, position))
+            .inspect_err(|error| self.containers.discard_copy(self.file.id, error))
+            .ok()
+    }
+
     /// Reads some rows of a column from communal storage, and caches all of their row group's.
     async fn parquet_block(&self, rows: Range<usize>, column: usize) -> Result<Block> {
         let parquet = self.containers.parquet(self.file).await?;
@@ -325,6 +375,7 @@ impl OpenFile {
             container: self.file.id,
             rows: RowRun::RowGroup(row_group),
             column,
+            keys: Vec::new(),
         };
         let whole = match self.cache().get(&key) {
             Some(block) => block,

@@ -19,6 +19,9 @@ pub(super) const CHUNK_ROWS: usize = 32 * 1024;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Index {
     pub(super) columns: Vec<ColumnId>,
+    /// Those of the columns that hold `jsonb`, which a file's own types do not tell from bytes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) jsonb_columns: Vec<ColumnId>,
     pub(super) chunks: Vec<Chunk>,
     /// The decoded size of the largest chunk, which format version 1 does not have.
     #[serde(default)]
@@ -35,9 +38,15 @@ impl Index {
     pub(super) fn new(columns: Vec<ColumnId>) -> Self {
         Self {
             columns,
+            jsonb_columns: Vec::new(),
             chunks: Vec::new(),
             largest_chunk_bytes: None,
         }
+    }
+
+    pub(super) fn with_jsonb_columns(mut self, jsonb_columns: Vec<ColumnId>) -> Self {
+        self.jsonb_columns = jsonb_columns;
+        self
     }
 
     /// Records the next chunk, and returns its size.

@@ -11,12 +11,13 @@ use serde::{Deserialize, Serialize};
 use super::files::OpenFile;
 use super::index::Index;
 use super::part::undeleted;
-use super::stored::in_form_of;
-use super::{Block, Body, Chunk, Containers, Part, Selection, stored_name};
+use super::paths::texts_at;
+use super::stored::{from_text, in_form_of};
+use super::{Block, Body, Chunk, ColumnPath, Containers, Part, Selection, stored_name};
 use crate::Result;
 use crate::catalog::Column;
 use crate::ids::ColumnId;
-use crate::values::{Key, Rows};
+use crate::values::{Bounds, Key, Rows, TextForm};
 
 /// These are counts of stored bytes, by where they were read from.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -37,10 +38,12 @@ pub struct ContainerReader {
     index: Arc<Index>,
     /// The container's file, or `None` for rows that came from the log.
     file: Option<OpenFile>,
+    text_form: &'static dyn TextForm,
 }
 
 impl ContainerReader {
     pub async fn open(containers: &Arc<Containers>, part: Part) -> Result<Self> {
+        let text_form = containers.text_form();
         match &part.body {
             Body::File(file) => {
                 let file = containers.open(*file).await?;
@@ -48,6 +51,7 @@ impl ContainerReader {
                     part,
                     index: file.index.clone(),
                     file: Some(file),
+                    text_form,
                 })
             }
             Body::Logged(Rows(rows)) => {
@@ -60,6 +64,7 @@ impl ContainerReader {
                     part,
                     index: Arc::new(index),
                     file: None,
+                    text_form,
                 })
             }
         }
@@ -100,6 +105,10 @@ impl ContainerReader {
     /// One column of a chunk, with all of its rows, whether visible or not.
     pub async fn block(&self, chunk: usize, column: &Column) -> Result<Block> {
         let block = self.stored_block(chunk, column).await?;
+        // Format version 1 stored arrays and `jsonb` as their text.
+        if column.sql_type.is_nested() && block.is_text() {
+            return block.map_text(|texts| from_text(column, texts, self.text_form));
+        }
         match block.fixed_point_type() {
             Some(stored_type) if stored_type != column.sql_type.arrow() => {
                 block.map_fixed_point(|stored| in_form_of(column, stored))
@@ -120,6 +129,23 @@ impl ContainerReader {
         let rows = self.index.rows_of(chunk);
         let values = self.part.unstored(column, rows.start, rows.len())?;
         Ok(Block::plain(values))
+    }
+
+    /// The bounds of a path in a chunk, if the depot keeps the path as a column.
+    pub fn path_bounds(&self, chunk: usize, path: &ColumnPath) -> Option<&Bounds> {
+        let (file, position) = self.stored_column(path.column.id)?;
+        file.path_bounds(chunk, position, &path.keys)
+    }
+
+    /// A path's text in all the rows of a chunk, if the depot keeps the path as a column.
+    pub fn path_block(&self, chunk: usize, path: &ColumnPath) -> Option<Block> {
+        let (file, position) = self.stored_column(path.column.id)?;
+        file.path_block(chunk, position, &path.keys)
+    }
+
+    /// Computes a path's text from values of its `jsonb` column.
+    pub fn compute_path(&self, path: &ColumnPath, documents: &ArrayRef) -> Result<ArrayRef> {
+        texts_at(documents, &path.keys, self.text_form)
     }
 
     /// Gives the stored bytes that were read for a block.

@@ -1,5 +1,6 @@
 //! A container's form in the depot: a Vortex file with one segment to a block, then our trailer,
-//! then the trailer's length in four bytes.
+//! then the trailer's length in four bytes. The container's columns come first, and after them is
+//! one for each [frequent path](super::paths).
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -8,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::cast;
 use serde::{Deserialize, Serialize};
 use vortex::VortexSessionDefault;
@@ -24,15 +25,18 @@ use vortex::io::session::RuntimeSessionExt;
 use vortex::layout::layouts::compressed::CompressingStrategy;
 use vortex::layout::layouts::flat::writer::FlatLayoutStrategy;
 use vortex::layout::layouts::flat::{Flat, FlatLayout};
-use vortex::layout::layouts::table::TableStrategy;
+use vortex::layout::layouts::struct_::StructStrategy;
 use vortex::session::VortexSession;
 use vortex_btrblocks::SchemeExt;
 
 use super::chunk_by_chunk::ChunkByChunk;
 use super::index::Index;
+use super::paths::{PathWriter, StoredPath, with_path_columns};
 use super::special_values::SpecialRows;
 use super::{Block, ContainerFile, stored};
 use crate::format::{DEPOT_TRAILER, verify};
+use crate::values::TextForm;
+use crate::values::array::Arrays;
 use crate::{Error, Result};
 
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
@@ -49,6 +53,8 @@ struct Trailer {
     index: Arc<Index>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     special_blocks: SpecialBlocks,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    paths: Vec<StoredPath>,
     segment_checksums: Vec<u32>,
     footer_offset: u64,
     footer_checksum: u32,
@@ -60,28 +66,31 @@ pub(super) struct Unsealed<'a> {
     file: File,
     footer: Footer,
     special_blocks: SpecialBlocks,
+    paths: Vec<StoredPath>,
 }
 
 /// Encodes chunks that are in Parquet's types, holding only a few at a time. This takes a while:
 /// call it off the runtime.
-pub(super) fn write(
-    path: &Path,
+pub(super) fn write<'a>(
+    path: &'a Path,
     chunks: impl Iterator<Item = Result<RecordBatch>>,
-) -> Result<Unsealed<'_>> {
+    mut paths: PathWriter<'_>,
+) -> Result<Unsealed<'a>> {
     // A session's runtime is shared with its clones, so each write has a session of its own.
     let runtime = SingleThreadRuntime::default();
     let session = VortexSession::default().with_handle(runtime.handle());
     let mut special_blocks = SpecialBlocks::new();
     let mut arrays = chunks
         .enumerate()
-        .map(|(chunk, rows)| import(chunk, &rows?, &mut special_blocks));
+        .map(|(chunk, rows)| import(chunk, &paths.add(&rows?)?, &mut special_blocks));
     let Some(first) = arrays.next().transpose()? else {
         return Err(Error::Codec("a container has no rows".into()));
     };
 
     // By default the strategy would hold a chunk for each of the machine's cores.
     let columns = CompressingStrategy::new(ChunkByChunk, compressor()).with_concurrency(1);
-    let table = TableStrategy::new(Arc::new(FlatLayoutStrategy::default()), Arc::new(columns));
+    // Only the outermost struct is split, so that a column of arrays has one block for each chunk.
+    let table = StructStrategy::new(Arc::new(FlatLayoutStrategy::default()), Arc::new(columns));
     let file = File::create(path).map_err(Error::io(path))?;
     let mut out = BufWriter::with_capacity(WRITE_BUFFER_BYTES, file);
     let mut writer = VortexWriteOptions::new(session)
@@ -102,6 +111,7 @@ pub(super) fn write(
         file,
         footer,
         special_blocks,
+        paths: paths.finish(),
     })
 }
 
@@ -113,6 +123,7 @@ impl Unsealed<'_> {
             mut file,
             footer,
             special_blocks,
+            paths,
         } = self;
         let checksum =
             |range| read(path, range, Alignment::none()).map(|bytes| crc32fast::hash(&bytes));
@@ -126,6 +137,7 @@ impl Unsealed<'_> {
             source,
             index,
             special_blocks,
+            paths,
             segment_checksums: segments.map(checksum).collect::<Result<_>>()?,
             footer_offset,
             footer_checksum: checksum(footer_offset..footer_end)?,
@@ -164,7 +176,13 @@ fn import(
 ) -> Result<ArrayRef> {
     let mut columns = Vec::new();
     for (column, field) in rows.schema_ref().fields().iter().enumerate() {
-        let mut array = cast(rows.column(column), &stored::vortex_type(field.data_type()))?;
+        let mut array = rows.column(column).clone();
+        if array.as_struct_opt().is_some() {
+            // A chunk may be a slice, and a cast would go through the other chunks' elements too.
+            let arrays = Arrays::of(&array);
+            array = arrays.with_elements(arrays.used_elements());
+        }
+        array = cast(&array, &stored::vortex_type(field.data_type()))?;
         if let Some((finite, special)) = SpecialRows::take_from(&array) {
             special_blocks
                 .entry(chunk)
@@ -209,7 +227,12 @@ impl VortexFile {
         let has_every_chunk = blocks
             .iter()
             .all(|column| column.len() == index.chunks.len());
-        if blocks.len() != index.columns.len() || !has_every_chunk {
+        let has_every_bound = trailer
+            .paths
+            .iter()
+            .all(|path| path.bounds.len() == index.chunks.len());
+        let column_count = index.columns.len() + trailer.paths.len();
+        if blocks.len() != column_count || !has_every_chunk || !has_every_bound {
             return Err(damaged("its blocks do not match its index"));
         }
         Ok(Self {
@@ -222,6 +245,14 @@ impl VortexFile {
 
     pub(super) fn index(&self) -> &Arc<Index> {
         &self.trailer.index
+    }
+
+    /// Finds a path of the `jsonb` column at this position. Also returns the position of the
+    /// path's own column.
+    pub(super) fn path(&self, column: usize, keys: &[String]) -> Option<(&StoredPath, usize)> {
+        let positions = self.index().columns.len()..;
+        let mut paths = self.trailer.paths.iter().zip(positions);
+        paths.find(|(path, _)| path.column == column && path.keys == keys)
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
@@ -261,9 +292,11 @@ impl VortexFile {
     pub(super) fn check_against(
         &self,
         chunks: impl Iterator<Item = Result<RecordBatch>>,
+        form: &dyn TextForm,
     ) -> Result<()> {
         for (chunk, rows) in chunks.enumerate() {
-            for (column, written) in rows?.columns().iter().enumerate() {
+            let rows = with_path_columns(&rows?, &self.trailer.paths, form)?;
+            for (column, written) in rows.columns().iter().enumerate() {
                 let block = self.read(chunk, column)?;
                 let decoded = block.decode(written.data_type(), None)?;
                 if decoded.as_ref() != written.as_ref() {

@@ -105,6 +105,8 @@ impl ColumnId {
     pub const PARTITION: Self = Self(u32::MAX - 2);
     /// A projection's computed columns count from here.
     pub const FIRST_COMPUTED: Self = Self(1 << 31);
+    /// The paths in `jsonb` columns that one scan reads count from here. No file has these ids.
+    pub const FIRST_PATH: Self = Self(3 << 30);
 }
 
 /// Hands out ids with no commit, so that files can be written before their log entry.

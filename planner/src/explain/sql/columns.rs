@@ -5,6 +5,8 @@ use covey_exec::operators::group::aggregate_of;
 use covey_exec::operators::scan::ScanExec;
 use covey_exec::operators::series::SeriesExec;
 use covey_sql::names::quoted_if_needed;
+use covey_sql::types::SqlType;
+use covey_storage::container::ColumnPath;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -12,7 +14,7 @@ use datafusion::physical_plan::union::UnionExec;
 
 use super::calls::window_call_of;
 use super::fragment::Sql;
-use super::literal::sql_type_of;
+use super::literal::{quoted_text, sql_type_of};
 use super::{InliningBudget, Scope};
 use crate::explain::Hidden;
 use crate::plan::readable;
@@ -40,6 +42,17 @@ pub(in crate::explain) fn output_columns(plan: &Plan, hidden: Hidden) -> Vec<Str
     columns
 }
 
+/// Prints a path that a scan reads as a column.
+fn path_text(path: &ColumnPath) -> Sql {
+    let mut sql = Sql::atom(column_name(&path.column.name));
+    for (index, key) in path.keys.iter().enumerate() {
+        let is_last = index + 1 == path.keys.len();
+        let operator = if is_last { "->>" } else { "->" };
+        sql = sql.infix(operator, &Sql::atom(quoted_text(key)));
+    }
+    sql.typed(Some(SqlType::Text))
+}
+
 fn has_column(plan: &Plan, name: &str) -> bool {
     let schema = plan.schema();
     schema.fields().iter().any(|field| field.name() == name)
@@ -55,6 +68,9 @@ impl Scope<'_> {
     pub(super) fn input_column(self, name: &str) -> Sql {
         if let Some(exec) = self.operator.downcast_ref::<ScanExec>() {
             let column = exec.scan.columns.iter().find(|column| column.name == name);
+            if let Some(path) = column.and_then(|column| exec.scan.paths.get(&column.id)) {
+                return path_text(path);
+            }
             return Sql::atom(column_name(name)).typed(column.map(|column| column.sql_type));
         }
         let mut inputs = self.operator.children().into_iter();

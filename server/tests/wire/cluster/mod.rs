@@ -4,6 +4,7 @@ mod chaos;
 mod depot;
 mod elasticity;
 mod failure;
+mod jsonb_paths;
 mod minio;
 mod proxy;
 mod recovery;

@@ -1,27 +1,39 @@
 //! Reads the columns of one chunk on demand, and keeps the selection of its rows that have passed
 //! so far. Columns are named by their index among the scan's.
 
+use std::collections::BTreeMap;
+
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use covey_sql::error::Result;
 use covey_storage::catalog::Column;
-use covey_storage::container::{Block, ContainerReader, Dictionary, ReadBytes, Selection};
+use covey_storage::container::{
+    Block, ColumnPath, ContainerReader, Dictionary, ReadBytes, Selection,
+};
 use covey_storage::ids::ColumnId;
 use covey_storage::values::Bounds;
 
+use super::Scan;
 use crate::operators::batch;
 use crate::operators::bits::narrow_mask;
 
+/// Where the values of one of the scan's columns come from.
+enum Source<'a> {
+    Block(Block),
+    /// The values are computed from the path's `jsonb` column.
+    Computed(&'a ColumnPath),
+}
+
 pub(super) struct ChunkReader<'a> {
-    columns: &'a [Column],
+    scan: &'a Scan,
     container: &'a ContainerReader,
     chunk_index: usize,
     row_count: usize,
     /// Each column's block is kept here once it has been read.
-    blocks: Vec<Option<Block>>,
+    blocks: BTreeMap<ColumnId, Block>,
     /// Each column is kept here once it has been decoded for all rows.
-    decoded: Vec<Option<ArrayRef>>,
+    decoded: BTreeMap<ColumnId, ArrayRef>,
     /// There is no selection while every row is selected.
     selection: Option<Selection>,
     read_bytes: ReadBytes,
@@ -30,17 +42,17 @@ pub(super) struct ChunkReader<'a> {
 impl<'a> ChunkReader<'a> {
     /// At first, all the rows that are visible to the statement are selected.
     pub(super) async fn new(
-        columns: &'a [Column],
+        scan: &'a Scan,
         container: &'a ContainerReader,
         chunk_index: usize,
     ) -> Result<Self> {
         Ok(Self {
-            columns,
+            scan,
             container,
             chunk_index,
             row_count: container.chunks()[chunk_index].row_count,
-            blocks: vec![None; columns.len()],
-            decoded: vec![None; columns.len()],
+            blocks: BTreeMap::new(),
+            decoded: BTreeMap::new(),
             selection: container.visible(chunk_index).await?,
             read_bytes: ReadBytes::default(),
         })
@@ -66,62 +78,119 @@ impl<'a> ChunkReader<'a> {
     }
 
     pub(super) fn index_of(&self, id: ColumnId) -> Option<usize> {
-        self.columns.iter().position(|column| column.id == id)
+        self.scan.columns.iter().position(|column| column.id == id)
     }
 
     pub(super) fn is_text(&self, column: usize) -> bool {
-        self.columns[column].sql_type.is_text()
+        self.column(column).sql_type.is_text()
+    }
+
+    fn column(&self, index: usize) -> &'a Column {
+        &self.scan.columns[index]
     }
 
     pub(super) fn bounds(&self, column: usize) -> Option<&Bounds> {
-        let chunk = &self.container.chunks()[self.chunk_index];
-        chunk.bounds.get(&self.columns[column].id)
+        let id = self.column(column).id;
+        self.scan.bounds(self.container, self.chunk_index, id)
     }
 
-    fn data_type(&self, column: usize) -> DataType {
-        self.columns[column].sql_type.arrow()
+    /// Reads a column's block, unless the column is a path that the container does not store.
+    async fn source(&mut self, column: &Column) -> Result<Source<'a>> {
+        let scan = self.scan;
+        let Some(path) = scan.paths.get(&column.id) else {
+            return Ok(Source::Block(self.block(column).await?));
+        };
+        if let Some(block) = self.blocks.get(&column.id) {
+            return Ok(Source::Block(block.clone()));
+        }
+        let Some(block) = self.container.path_block(self.chunk_index, path) else {
+            return Ok(Source::Computed(path));
+        };
+        self.read_bytes.depot += block.compressed_bytes().unwrap_or(0);
+        self.blocks.insert(column.id, block.clone());
+        Ok(Source::Block(block))
     }
 
-    async fn block(&mut self, column: usize) -> Result<Block> {
-        if let Some(block) = &self.blocks[column] {
+    /// Reads the block of one of the table's own columns.
+    async fn block(&mut self, column: &Column) -> Result<Block> {
+        if let Some(block) = self.blocks.get(&column.id) {
             return Ok(block.clone());
         }
-        let definition = &self.columns[column];
-        let block = self.container.block(self.chunk_index, definition).await?;
+        let block = self.container.block(self.chunk_index, column).await?;
         self.read_bytes += self
             .container
-            .stored_bytes(&block, self.chunk_index, definition.id)
+            .stored_bytes(&block, self.chunk_index, column.id)
             .await?;
-        self.blocks[column] = Some(block.clone());
+        self.blocks.insert(column.id, block.clone());
         Ok(block)
     }
 
     /// Returns `None` unless the column is stored as a dictionary in this chunk.
     pub(super) async fn dictionary(&mut self, column: usize) -> Result<Option<Dictionary>> {
-        let block = self.block(column).await?;
-        Ok(block.dictionary(&self.data_type(column))?)
+        let column = self.column(column);
+        match self.source(column).await? {
+            Source::Block(block) => Ok(block.dictionary(&column.sql_type.arrow())?),
+            Source::Computed(_) => Ok(None),
+        }
     }
 
     /// Decodes a column for every row, selected or not.
     pub(super) async fn all_values(&mut self, column: usize) -> Result<ArrayRef> {
-        if let Some(values) = &self.decoded[column] {
+        let column = self.column(column);
+        if let Some(values) = self.decoded.get(&column.id) {
             return Ok(values.clone());
         }
-        let block = self.block(column).await?;
-        let values = block.decode(&self.data_type(column), None)?;
-        self.decoded[column] = Some(values.clone());
+        let values = match self.source(column).await? {
+            Source::Block(block) => block.decode(&column.sql_type.arrow(), None)?,
+            Source::Computed(path) => {
+                let documents = self.all_documents(&path.column).await?;
+                self.container.compute_path(path, &documents)?
+            }
+        };
+        self.decoded.insert(column.id, values.clone());
         Ok(values)
     }
 
     pub(super) async fn selected_values(&mut self, column: usize) -> Result<ArrayRef> {
-        if let Some(values) = &self.decoded[column] {
-            return match &self.selection {
-                Some(selection) => Ok(selection.filter(values)?),
-                None => Ok(values.clone()),
-            };
+        let column = self.column(column);
+        if let Some(values) = self.decoded.get(&column.id) {
+            return self.selected_among(values);
+        }
+        match self.source(column).await? {
+            Source::Block(block) => Ok(block.decode(&column.sql_type.arrow(), self.selection())?),
+            Source::Computed(path) => {
+                let documents = self.selected_documents(&path.column).await?;
+                Ok(self.container.compute_path(path, &documents)?)
+            }
+        }
+    }
+
+    fn selected_among(&self, all_values: &ArrayRef) -> Result<ArrayRef> {
+        match &self.selection {
+            Some(selection) => Ok(selection.filter(all_values)?),
+            None => Ok(all_values.clone()),
+        }
+    }
+
+    /// Decodes a `jsonb` column for every row, once for all the paths that are computed from it.
+    async fn all_documents(&mut self, column: &Column) -> Result<ArrayRef> {
+        if let Some(documents) = self.decoded.get(&column.id) {
+            return Ok(documents.clone());
         }
         let block = self.block(column).await?;
-        Ok(block.decode(&self.data_type(column), self.selection.as_ref())?)
+        let documents = block.decode(&column.sql_type.arrow(), None)?;
+        self.decoded.insert(column.id, documents.clone());
+        Ok(documents)
+    }
+
+    async fn selected_documents(&mut self, column: &Column) -> Result<ArrayRef> {
+        let is_dense = self.selection().is_none_or(Selection::is_dense);
+        if is_dense || self.decoded.contains_key(&column.id) {
+            let documents = self.all_documents(column).await?;
+            return self.selected_among(&documents);
+        }
+        let block = self.block(column).await?;
+        Ok(block.decode(&column.sql_type.arrow(), self.selection())?)
     }
 
     /// Decodes the selected rows of the scan's first columns, one for each field of the schema.

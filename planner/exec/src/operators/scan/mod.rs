@@ -11,14 +11,16 @@ mod range;
 mod reader;
 mod top_n;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{Field, Schema};
 use covey_sql::error::Result;
 use covey_storage::catalog::Column;
-use covey_storage::container::{Part, SORT_OPTIONS};
-use covey_storage::values::Predicate;
+use covey_storage::container::{ColumnPath, ContainerReader, Part, SORT_OPTIONS};
+use covey_storage::ids::ColumnId;
+use covey_storage::values::{Bounds, Predicate};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr, expressions};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
@@ -83,6 +85,8 @@ pub struct Scan {
     pub projection_name: String,
     /// The columns have the names that the plan gives them.
     pub columns: Vec<Column>,
+    /// The columns with these ids are not the table's own, but paths in its `jsonb` columns.
+    pub paths: BTreeMap<ColumnId, ColumnPath>,
     /// The first so many columns are output. The rest are read only for predicates.
     pub output_count: usize,
     /// There is a list of parts for each task, or one list that every task reads whole.
@@ -105,6 +109,28 @@ impl Scan {
             .iter()
             .map(|column| Field::new(&column.name, column.sql_type.arrow(), !column.not_null));
         Schema::new(fields.collect_vec())
+    }
+
+    /// Lists the table's columns that the scan may read, each once.
+    pub fn stored_columns(&self) -> Vec<Column> {
+        let stored = self.columns.iter().map(|column| {
+            let path = self.paths.get(&column.id);
+            path.map_or(column, |path| &path.column)
+        });
+        stored.unique_by(|column| column.id).cloned().collect()
+    }
+
+    /// Gives the bounds of a column or a path in a chunk of a container, if they are known.
+    fn bounds<'c>(
+        &self,
+        container: &'c ContainerReader,
+        chunk: usize,
+        column: ColumnId,
+    ) -> Option<&'c Bounds> {
+        match self.paths.get(&column) {
+            Some(path) => container.path_bounds(chunk, path),
+            None => container.chunks()[chunk].bounds.get(&column),
+        }
     }
 
     pub fn ordering(&self) -> Option<LexOrdering> {

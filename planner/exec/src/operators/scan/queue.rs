@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use covey_sql::error::Result;
-use covey_storage::container::{Chunk, ContainerReader, Part};
+use covey_storage::container::{ContainerReader, Part};
 use datafusion::physical_plan::metrics::Count;
 
 use super::{Order, Scan};
@@ -62,11 +62,11 @@ impl ChunkQueue {
     pub(super) async fn take(
         &mut self,
         host: &Host,
-        may_have_rows: impl Fn(&Chunk) -> bool,
+        may_have_rows: impl Fn(&TakenChunk) -> bool,
     ) -> Result<Option<TakenChunk>> {
         loop {
             while let Some(chunk) = self.next_of_open_part() {
-                if may_have_rows(&chunk.part.container.chunks()[chunk.index]) {
+                if may_have_rows(&chunk) {
                     return Ok(Some(chunk));
                 }
             }

@@ -8,7 +8,7 @@ use arrow::array::RecordBatch;
 use arrow::compute::{SortColumn, lexsort_to_indices, take_record_batch};
 use arrow::datatypes::SchemaRef;
 use covey_sql::error::Result;
-use covey_storage::container::{Chunk, ContainerReader, ReadBytes, SORT_OPTIONS};
+use covey_storage::container::{ContainerReader, ReadBytes, SORT_OPTIONS};
 use covey_storage::ids::ColumnId;
 use covey_storage::values::Predicate;
 use datafusion::error::DataFusionError;
@@ -146,21 +146,22 @@ impl Reader {
 
     async fn take_chunk(&self) -> Result<Option<TakenChunk>> {
         let top_n_predicate = self.filters.top_n_predicate();
-        let may_have_rows = |chunk: &Chunk| self.may_have_rows(chunk, top_n_predicate.as_ref());
+        let may_have_rows =
+            |chunk: &TakenChunk| self.may_have_rows(chunk, top_n_predicate.as_ref());
         let mut queue = self.queue.lock().await;
         queue.take(&self.host, may_have_rows).await
     }
 
     /// Returns false if the bounds of a chunk show that none of its rows is needed.
-    fn may_have_rows(&self, chunk: &Chunk, top_n_predicate: Option<&Predicate>) -> bool {
-        let may_hold = |predicate: &Predicate| {
-            predicate.may_hold(chunk.row_count as u64, &|column| chunk.bounds.get(&column))
-        };
+    fn may_have_rows(&self, chunk: &TakenChunk, top_n_predicate: Option<&Predicate>) -> bool {
+        let container = &chunk.part.container;
+        let row_count = container.chunks()[chunk.index].row_count;
+        let bounds_of = |column: ColumnId| self.scan.bounds(container, chunk.index, column);
+        let may_hold = |predicate: &Predicate| predicate.may_hold(row_count as u64, &bounds_of);
         may_hold(&self.scan.pruning_predicate)
             && top_n_predicate.is_none_or(may_hold)
             && self.key_filters.iter().all(|(column, filter)| {
-                let bounds = chunk.bounds.get(column);
-                bounds.is_none_or(|bounds| filter.may_pass(bounds, chunk.row_count))
+                bounds_of(*column).is_none_or(|bounds| filter.may_pass(bounds, row_count))
             })
     }
 
@@ -172,10 +173,10 @@ impl Reader {
         let is_in_communal_storage = container.is_in_depot() == Some(false);
         if is_in_communal_storage {
             // Fetched one after another, each column would wait for the store in its turn.
-            let columns = self.scan.columns.iter();
-            try_join_all(columns.map(|column| container.block(index, column))).await?;
+            let columns = self.scan.stored_columns();
+            try_join_all(columns.iter().map(|column| container.block(index, column))).await?;
         }
-        let mut chunk = ChunkReader::new(&self.scan.columns, container, index).await?;
+        let mut chunk = ChunkReader::new(&self.scan, container, index).await?;
         self.filters.apply(&mut chunk).await?;
         let rows = chunk.selected_rows(&self.schema).await?;
         self.count_bytes(chunk.read_bytes());
