@@ -13,7 +13,7 @@ const MAX_SECOND_PLACES: u8 = 6;
 /// PostgreSQL's types that covey lacks.
 const UNBUILT: &str = "\
     bigserial bit box cid cidr circle datemultirange daterange inet int4multirange int4range \
-    int8multirange int8range jsonpath line lseg macaddr macaddr8 money nummultirange numrange \
+    int8multirange int8range line lseg macaddr macaddr8 money nummultirange numrange \
     path pg_lsn pg_node_tree pg_snapshot point polygon refcursor regcollation regconfig \
     regdictionary regoper regoperator serial serial2 serial4 serial8 smallserial tid timetz \
     tsmultirange tsquery tsrange tstzmultirange tstzrange tsvector txid_snapshot varbit void xid \

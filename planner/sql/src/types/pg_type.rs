@@ -107,6 +107,7 @@ const TYPES: &[Entry] = &[
     entry("record", RECORD, 2249).array(2287),
     entry("uuid", SqlType::Uuid, 2950).array(2951).size(16),
     entry("jsonb", SqlType::Jsonb, 3802).array(3807),
+    entry("jsonpath", SqlType::JsonPath, 4072).array(4073),
     reg("regnamespace", Registry::Namespace, 4089).array(4090),
     reg("regrole", Registry::Role, 4096).array(4097),
 ];

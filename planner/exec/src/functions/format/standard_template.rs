@@ -1,12 +1,16 @@
 //! Reads a date or a time by the SQL standard's rules, under which the text must fit the template
 //! exactly, and the template says what type the value has.
 
-use covey_sql::error::{Result, bail};
+use std::ops::RangeInclusive;
+
+use covey_sql::error::{Error, Result, bail};
 
 use super::read_time::read_key_exactly;
 use super::template::{Piece, TIME_KEYS, pieces};
 use super::time_fields::Fields;
 
+/// PostgreSQL has dates in these years. To call one invalid would let a filter drop it unnoticed.
+const UNSUPPORTED_YEARS: RangeInclusive<i64> = 262_143..=5_874_897;
 /// Only these may stand between keys with no quotes.
 const SEPARATORS: &str = "-./,':; ";
 /// These keys change how another is read.
@@ -77,6 +81,9 @@ impl<'a> StandardTemplate<'a> {
                 INVALID_DATETIME_FORMAT,
                 "trailing characters remain in input string after datetime format"
             );
+        }
+        if UNSUPPORTED_YEARS.contains(&fields.year) {
+            return Err(Error::unsupported("a date after the year 262142"));
         }
         let clock = fields.clock_time(text)?;
         Ok(Reading {
