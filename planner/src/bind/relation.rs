@@ -43,6 +43,15 @@ impl Binder<'_> {
         {
             return Ok(bound);
         }
+        self.catalog_relation(name, sample)
+    }
+
+    /// Binds the name of a relation, whatever `WITH` has defined.
+    pub(super) fn catalog_relation(
+        &mut self,
+        name: &ObjectName,
+        sample: Option<&Sample>,
+    ) -> Result<Bound> {
         let found = self.look_up(name);
         if found.is_err()
             && sample.is_none()

@@ -13,7 +13,8 @@ pub(in crate::bind) fn label(expr: &Expr) -> String {
     match expr {
         Expr::Subscripted(value, _) | Expr::Collate(value) => label(value),
         Expr::Cast(_, target) | Expr::TypedString(target, _) => {
-            target.sql_type().map_or(UNNAMED, internal_name).into()
+            let built_in = target.sql_type().map(internal_name);
+            built_in.unwrap_or(&target.name).into()
         }
         Expr::Case(_) => "case".into(),
         _ => UNNAMED.into(),

@@ -1,14 +1,11 @@
 //! Binds the functions that stand in `FROM`.
 
-use covey_exec::functions::json::access::{JSON_OBJECTS, JSONB_OBJECTS};
 use covey_sql::ast::{self, Argument, ColumnDefinition, TableFunction};
 use covey_sql::error::{Result, bail};
-use covey_sql::types::{SqlType, WireType};
-use datafusion::logical_expr::lit;
+use covey_sql::types::WireType;
 
-use crate::bind::calls::function_name;
+use crate::bind::calls::{function_name, makes_json_records};
 use crate::bind::expr::Typed;
-use crate::bind::expr::coerce::only_if;
 use crate::bind::{Binder, Bound};
 use crate::plan::expr::name_of;
 
@@ -65,12 +62,17 @@ impl Binder<'_> {
     }
 
     fn table_call(&mut self, call: &TableCall) -> Result<CallResult> {
-        if let Some(family) = record_family(call.name) {
-            return self.json_records(family, call).map(CallResult::Fields);
-        }
-        let value = self.plain_call(call.name, call.args)?;
+        let is_json = makes_json_records(call.name);
+        let value = if is_json {
+            self.json_records_in_from(call.name, call.args, call.definitions)?
+        } else {
+            self.plain_call(call.name, call.args)?
+        };
         self.check_sets_are_outermost(&value)?;
-        if let Some(fields) = self.fields_of(&value) {
+        if let Some(mut fields) = self.fields_of(&value) {
+            if is_json {
+                self.resolve_registered_fields(&mut fields, call.definitions)?;
+            }
             return with_definitions(fields, call.definitions).map(CallResult::Fields);
         }
         if !call.definitions.is_empty() {
@@ -98,48 +100,6 @@ impl Binder<'_> {
             );
         }
         Ok(())
-    }
-
-    /// Gives the columns that the query defines, from the JSON fields of the same names.
-    fn json_records(&mut self, family: &str, call: &TableCall) -> Result<Vec<NamedValue>> {
-        let mut args = self.arguments(call.args)?;
-        args.push(Typed::boolean(lit(call.name.ends_with("set"))));
-        let objects = if family == "jsonb" {
-            &JSONB_OBJECTS
-        } else {
-            &JSON_OBJECTS
-        };
-        let row = self.call_function(objects, args)?;
-        if call.definitions.is_empty() {
-            bail!(
-                SYNTAX_ERROR,
-                "a column definition list is required for functions returning \"record\""
-            );
-        }
-        let mut columns = Vec::new();
-        for definition in call.definitions {
-            let value = self.json_record_field(&row, definition)?;
-            columns.push((definition.name.clone(), value));
-        }
-        Ok(columns)
-    }
-
-    fn json_record_field(&mut self, row: &Typed, definition: &ColumnDefinition) -> Result<Typed> {
-        let target = definition.type_name.sql_type()?;
-        let name = Typed::text(&definition.name);
-        let as_text = self.call("->>", vec![row.clone(), name.clone()])?;
-        let value = match target {
-            SqlType::Json | SqlType::Jsonb => {
-                let as_json = self.call("->", vec![row.clone(), name])?;
-                only_if(as_text.expr.is_not_null(), as_json)
-            }
-            SqlType::Array(_) => {
-                let args = vec![as_text, Typed::text("[]"), Typed::text("{}")];
-                self.call("translate", args)?
-            }
-            _ => as_text,
-        };
-        self.explicit_cast(value, target)
     }
 }
 
@@ -170,13 +130,6 @@ fn scalar_name(call: &TableCall, call_count: usize, alias: Option<&ast::Alias>) 
         Some(alias) if call_count == 1 => alias.name.clone(),
         _ => call.name.into(),
     }
-}
-
-/// Gives `json` for `json_to_record` and `json_to_recordset`, and `jsonb` for their twins.
-fn record_family(function: &str) -> Option<&str> {
-    function
-        .strip_suffix("_to_record")
-        .or(function.strip_suffix("_to_recordset"))
 }
 
 /// Definitions describe and name the fields of a function's rows. They do not cast them.

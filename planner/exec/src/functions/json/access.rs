@@ -1,264 +1,230 @@
-//! Reads the parts of a JSON value.
+//! Finds a part of a `jsonb`, without reading the rest of it.
 
-use covey_sql::error::{Error, Result, SqlState};
-use covey_sql::types::SqlType;
-use covey_sql::types::json::{Node, check_escapes};
+use std::sync::Arc;
 
-use super::{as_text, index_of, part};
-use crate::functions::declaration::values::{
-    AnyValue, JSON, JSONB, Json, OwnedJson, Set, TextArray,
-};
-use crate::functions::declaration::{Datum, Function, Output, Returns};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewBuilder, StringViewBuilder};
+use arrow::datatypes::Int32Type;
+use covey_sql::error::{Error, Result};
+use covey_sql::types::json::write_binary_as_text;
+use covey_sql::types::{SqlType, Style, TEXT_ARRAY, check_size};
+use covey_storage::values::array::Arrays;
+use covey_storage::values::jsonb::Jsonb;
+
+use super::text_access::{ELEMENT_PARAMETERS, FIELD_PARAMETERS};
+use super::{index_of, jsonb_as_text, owned_jsonb, subscript_of, value_at};
+use crate::functions::declaration::values::{AnyValue, OwnedJsonb};
+use crate::functions::declaration::{Batch, Function, Kernel, NullHandling, Signature, signature};
 
 pub(crate) static FUNCTIONS: &[&Function] = &[
-    &Function::row("->", &field::<JSON>),
-    &Function::row("->", &field::<JSONB>),
-    &Function::row("->", &element::<JSON>),
-    &Function::row("->", &element::<JSONB>),
-    &Function::row("->>", &field_text::<JSON>),
-    &Function::row("->>", &field_text::<JSONB>),
-    &Function::row("->>", &element_text::<JSON>),
-    &Function::row("->>", &element_text::<JSONB>),
-    &Function::row("#>", &at_path::<JSON>),
-    &Function::row("#>", &at_path::<JSONB>),
-    &Function::row("#>>", &text_at_path::<JSON>),
-    &Function::row("#>>", &text_at_path::<JSONB>),
-    &Function::row("json_extract_path", &at_steps::<JSON>).seldom_fails(),
-    &Function::row("jsonb_extract_path", &at_steps::<JSONB>).seldom_fails(),
-    &Function::row("json_extract_path_text", &text_at_steps::<JSON>).seldom_fails(),
-    &Function::row("jsonb_extract_path_text", &text_at_steps::<JSONB>).seldom_fails(),
-    &Function::row("json_typeof", &type_name::<JSON>),
-    &Function::row("jsonb_typeof", &type_name::<JSONB>),
-    &Function::row("json_array_length", &array_length::<JSON>),
-    &Function::row("jsonb_array_length", &array_length::<JSONB>),
-    &Function::row("json_array_elements", &array_elements::<JSON>),
-    &Function::row("jsonb_array_elements", &array_elements::<JSONB>),
-    &Function::row("json_array_elements_text", &array_elements_text::<JSON>),
-    &Function::row("jsonb_array_elements_text", &array_elements_text::<JSONB>),
-    &Function::row("json_object_keys", &object_keys::<JSON>),
-    &Function::row("jsonb_object_keys", &object_keys::<JSONB>),
-    &Function::row("json_each", &entries::<JSON>),
-    &Function::row("jsonb_each", &entries::<JSONB>),
-    &Function::row("json_each_text", &text_entries::<JSON>),
-    &Function::row("jsonb_each_text", &text_entries::<JSONB>),
-    &JSON_OBJECTS,
-    &JSONB_OBJECTS,
+    &JSONB_FIELD,
+    &JSONB_FIELD_TEXT,
+    &operator(
+        "->",
+        &[signature(
+            &[SqlType::Jsonb, SqlType::Integer],
+            SqlType::Jsonb,
+        )],
+        |batch| Ok(jsonb_column(elements(batch))),
+    )
+    .with_aliases(&["jsonb_array_element"])
+    .with_named_parameters(ELEMENT_PARAMETERS),
+    &operator(
+        "->>",
+        &[signature(
+            &[SqlType::Jsonb, SqlType::Integer],
+            SqlType::Text,
+        )],
+        |batch| text_column(elements(batch)),
+    )
+    .with_aliases(&["jsonb_array_element_text"])
+    .with_named_parameters(ELEMENT_PARAMETERS),
+    &JSONB_PATH,
+    &JSONB_PATH_TEXT,
+    &Function::row("jsonb_extract_path", &extract_path).seldom_fails(),
+    &Function::row("jsonb_extract_path_text", &extract_path_text).seldom_fails(),
+    &Function::row("jsonb_typeof", &type_name),
 ];
 
-/// Gives the objects whose fields `json_to_record` and `json_to_recordset` read. The second
-/// argument says whether the first is an array of objects, and not one object.
-pub static JSON_OBJECTS: Function = Function::row("json_objects", &objects::<JSON>).internal();
-pub static JSONB_OBJECTS: Function = Function::row("jsonb_objects", &objects::<JSONB>).internal();
+pub static JSONB_FIELD: Function = operator(
+    "->",
+    &[signature(&[SqlType::Jsonb, SqlType::Text], SqlType::Jsonb)],
+    |batch| Ok(jsonb_column(fields(batch))),
+)
+.with_aliases(&["jsonb_object_field"])
+.with_named_parameters(FIELD_PARAMETERS);
 
-fn wrong_kind(wanted: &str, found: &Node) -> Error {
-    let found = found.kind();
-    SqlState::INVALID_PARAMETER_VALUE.error(format!(
-        "a JSON {wanted} is needed here, not a JSON {found}"
-    ))
+pub static JSONB_FIELD_TEXT: Function = operator(
+    "->>",
+    &[signature(&[SqlType::Jsonb, SqlType::Text], SqlType::Text)],
+    |batch| text_column(fields(batch)),
+)
+.with_aliases(&["jsonb_object_field_text"])
+.with_named_parameters(FIELD_PARAMETERS);
+
+pub static JSONB_PATH: Function = operator(
+    "#>",
+    &[signature(&[SqlType::Jsonb, TEXT_ARRAY], SqlType::Jsonb)],
+    |batch| Ok(jsonb_column(at_paths(batch))),
+);
+
+pub static JSONB_PATH_TEXT: Function = operator(
+    "#>>",
+    &[signature(&[SqlType::Jsonb, TEXT_ARRAY], SqlType::Text)],
+    |batch| text_column(at_paths(batch)),
+);
+
+/// Declares an operator that gives NULL where it finds nothing.
+const fn operator(
+    name: &'static str,
+    signatures: &'static [Signature],
+    kernel: Kernel,
+) -> Function {
+    Function::batch(name, signatures, kernel).with_null_handling(NullHandling::PropagatesAndAdds)
 }
 
-fn elements_of(text: &str) -> Result<Vec<&str>> {
-    match Node::of(text)? {
-        Node::Array(values) => Ok(values),
-        other => Err(wrong_kind("array", &other)),
+fn jsonb_column<'a>(values: impl ExactSizeIterator<Item = Option<Jsonb<'a>>>) -> ArrayRef {
+    let mut column = BinaryViewBuilder::with_capacity(values.len());
+    for value in values {
+        column.append_option(value.map(|Jsonb(bytes)| bytes));
+    }
+    Arc::new(column.finish())
+}
+
+/// A string loses its quotes, and JSON's null becomes SQL's.
+fn text_column<'a>(values: impl ExactSizeIterator<Item = Option<Jsonb<'a>>>) -> Result<ArrayRef> {
+    let mut column = StringViewBuilder::with_capacity(values.len());
+    let mut text = String::new();
+    for value in values {
+        match value {
+            Some(value) if let Some(string) = value.as_str() => column.append_value(string),
+            Some(value) if !value.is_null() => {
+                text.clear();
+                write_binary_as_text(&mut text, value).map_err(Error::bug)?;
+                check_size(text.len())?;
+                column.append_value(&text);
+            }
+            _ => column.append_null(),
+        }
+    }
+    Ok(Arc::new(column.finish()))
+}
+
+fn fields<'a>(batch: &'a Batch) -> impl ExactSizeIterator<Item = Option<Jsonb<'a>>> {
+    let values = batch.args[0].as_binary_view();
+    let keys = batch.args[1].as_string_view();
+    (0..batch.row_count).map(move |row| {
+        let object = Jsonb(value_at(values, row)?).as_object()?;
+        object.get(value_at(keys, row)?)
+    })
+}
+
+fn elements<'a>(batch: &'a Batch) -> impl ExactSizeIterator<Item = Option<Jsonb<'a>>> {
+    let values = batch.args[0].as_binary_view();
+    let subscripts = batch.args[1].as_primitive::<Int32Type>();
+    (0..batch.row_count).map(move |row| {
+        let index = row.min(subscripts.len() - 1);
+        if subscripts.is_null(index) {
+            return None;
+        }
+        element(Jsonb(value_at(values, row)?), subscripts.value(index))
+    })
+}
+
+fn element(value: Jsonb<'_>, subscript: i32) -> Option<Jsonb<'_>> {
+    // To `->`, a scalar is an array of itself.
+    if value.is_scalar() {
+        return index_of(subscript, 1).map(|_| value);
+    }
+    let array = value.as_array()?;
+    array.get(index_of(subscript, array.len())?)
+}
+
+/// One step of a path, ready for an object and for an array.
+#[derive(Clone, Copy)]
+struct Step<'a> {
+    key: &'a str,
+    subscript: Option<i32>,
+}
+
+impl<'a> Step<'a> {
+    fn new(key: &'a str) -> Self {
+        Self {
+            key,
+            subscript: subscript_of(key),
+        }
+    }
+
+    fn take(self, value: Jsonb<'_>) -> Option<Jsonb<'_>> {
+        if let Some(object) = value.as_object() {
+            return object.get(self.key);
+        }
+        let array = value.as_array()?;
+        array.get(index_of(self.subscript?, array.len())?)
     }
 }
 
-fn fields_of(text: &str) -> Result<Vec<(String, &str)>> {
-    check_escapes(text)?;
-    match Node::of(text)? {
-        Node::Object(fields) => Ok(fields),
-        other => Err(wrong_kind("object", &other)),
+/// The paths of a call. The one that was last used is kept, so a constant is read once.
+struct Paths<'a> {
+    arrays: Arrays<'a>,
+    prepared_index: Option<usize>,
+    steps: Vec<Option<Step<'a>>>,
+}
+
+impl<'a> Paths<'a> {
+    fn follow<'v>(&mut self, mut value: Jsonb<'v>, row: usize) -> Option<Jsonb<'v>> {
+        let index = row.min(self.arrays.row_count() - 1);
+        if self.arrays.is_null(index) {
+            return None;
+        }
+        if self.prepared_index != Some(index) {
+            self.prepare(index);
+        }
+        for &step in &self.steps {
+            value = step?.take(value)?;
+        }
+        Some(value)
+    }
+
+    fn prepare(&mut self, index: usize) {
+        let keys = self.arrays.elements().as_string_view();
+        self.steps.clear();
+        for position in self.arrays.range(index) {
+            let step: Option<Step<'a>> = value_at(keys, position).map(Step::new);
+            self.steps.push(step);
+        }
+        self.prepared_index = Some(index);
     }
 }
 
-/// If a key repeats, its last value counts.
-fn find_field<'t>(text: &'t str, key: &str) -> Result<Option<&'t str>> {
-    check_escapes(text)?;
-    let Node::Object(fields) = Node::of(text)? else {
-        return Ok(None);
+fn at_paths<'a>(batch: &'a Batch) -> impl ExactSizeIterator<Item = Option<Jsonb<'a>>> {
+    let values = batch.args[0].as_binary_view();
+    let mut paths = Paths {
+        arrays: Arrays::of(batch.args[1].as_ref()),
+        prepared_index: None,
+        steps: Vec::new(),
     };
-    let found = fields.into_iter().rfind(|(name, _)| name == key);
-    Ok(found.map(|(_, value)| value))
+    (0..batch.row_count).map(move |row| paths.follow(Jsonb(value_at(values, row)?), row))
 }
 
-fn find_element<const IS_BINARY: bool>(text: &str, subscript: i32) -> Result<Option<&str>> {
-    check_escapes(text)?;
-    let values = match Node::of(text)? {
-        Node::Array(values) => values,
-        Node::Object(_) => return Ok(None),
-        // To `jsonb`, a scalar is an array of itself.
-        _ if IS_BINARY => vec![text],
-        _ => return Ok(None),
-    };
-    Ok(index_of(subscript, values.len()).map(|index| values[index]))
-}
-
-fn follow_path<'t, 'p>(
-    mut text: &'t str,
-    path: impl Iterator<Item = Option<&'p str>>,
-) -> Result<Option<&'t str>> {
-    for step in path {
-        let Some(step) = step else {
+fn follow_arguments<'a>(mut value: Jsonb<'a>, steps: &[AnyValue]) -> Result<Option<Jsonb<'a>>> {
+    for step in steps {
+        let key = step.shown(&Style::STORED)?;
+        let Some(next) = key.and_then(|key| Step::new(&key).take(value)) else {
             return Ok(None);
         };
-        let is_array = text.trim_ascii_start().starts_with('[');
-        let next = match step.parse() {
-            Ok(subscript) if is_array => find_element::<JSON>(text, subscript)?,
-            _ => find_field(text, step)?,
-        };
-        let Some(next) = next else {
-            return Ok(None);
-        };
-        text = next;
+        value = next;
     }
-    Ok(Some(text))
+    Ok(Some(value))
 }
 
-fn field<const IS_BINARY: bool>(
-    Json(text): Json<IS_BINARY>,
-    key: &str,
-) -> Result<Option<OwnedJson<IS_BINARY>>> {
-    Ok(find_field(text, key)?.map(part))
+fn extract_path(value: Jsonb, steps: Vec<AnyValue>) -> Result<Option<OwnedJsonb>> {
+    Ok(follow_arguments(value, &steps)?.map(owned_jsonb))
 }
 
-fn field_text<const IS_BINARY: bool>(
-    Json(text): Json<IS_BINARY>,
-    key: &str,
-) -> Result<Option<String>> {
-    as_text(find_field(text, key)?)
+fn extract_path_text(value: Jsonb, steps: Vec<AnyValue>) -> Result<Option<String>> {
+    Ok(follow_arguments(value, &steps)?.and_then(jsonb_as_text))
 }
 
-fn element<const IS_BINARY: bool>(
-    Json(text): Json<IS_BINARY>,
-    subscript: i32,
-) -> Result<Option<OwnedJson<IS_BINARY>>> {
-    Ok(find_element::<IS_BINARY>(text, subscript)?.map(part))
-}
-
-fn element_text<const IS_BINARY: bool>(
-    Json(text): Json<IS_BINARY>,
-    subscript: i32,
-) -> Result<Option<String>> {
-    as_text(find_element::<IS_BINARY>(text, subscript)?)
-}
-
-fn at_path<const IS_BINARY: bool>(
-    Json(text): Json<IS_BINARY>,
-    TextArray(path): TextArray,
-) -> Result<Option<OwnedJson<IS_BINARY>>> {
-    let path = path.elements.iter().map(Option::as_deref);
-    Ok(follow_path(text, path)?.map(part))
-}
-
-fn text_at_path<const IS_BINARY: bool>(
-    Json(text): Json<IS_BINARY>,
-    TextArray(path): TextArray,
-) -> Result<Option<String>> {
-    let path = path.elements.iter().map(Option::as_deref);
-    as_text(follow_path(text, path)?)
-}
-
-fn at_steps<const IS_BINARY: bool>(
-    Json(text): Json<IS_BINARY>,
-    steps: Vec<AnyValue>,
-) -> Result<Option<OwnedJson<IS_BINARY>>> {
-    let path = steps.iter().map(|step| step.text.as_deref());
-    Ok(follow_path(text, path)?.map(part))
-}
-
-fn text_at_steps<const IS_BINARY: bool>(
-    Json(text): Json<IS_BINARY>,
-    steps: Vec<AnyValue>,
-) -> Result<Option<String>> {
-    let path = steps.iter().map(|step| step.text.as_deref());
-    as_text(follow_path(text, path)?)
-}
-
-fn type_name<const IS_BINARY: bool>(Json(text): Json<IS_BINARY>) -> Result<String> {
-    Ok(Node::of(text)?.kind().into())
-}
-
-fn array_length<const IS_BINARY: bool>(Json(text): Json<IS_BINARY>) -> Result<i32> {
-    Ok(elements_of(text)?.len() as i32)
-}
-
-fn array_elements<const IS_BINARY: bool>(
-    Json(text): Json<IS_BINARY>,
-) -> Result<Set<OwnedJson<IS_BINARY>>> {
-    Ok(elements_of(text)?.into_iter().map(part).collect())
-}
-
-fn array_elements_text<const IS_BINARY: bool>(
-    Json(text): Json<IS_BINARY>,
-) -> Result<Set<Option<String>>> {
-    let elements = elements_of(text)?.into_iter();
-    elements.map(|element| as_text(Some(element))).collect()
-}
-
-fn object_keys<const IS_BINARY: bool>(Json(text): Json<IS_BINARY>) -> Result<Set<String>> {
-    Ok(fields_of(text)?.into_iter().map(|(key, _)| key).collect())
-}
-
-/// A row of `json_each` or of one of its kin.
-struct Entry<T> {
-    key: String,
-    value: T,
-}
-
-impl<T: Output> Entry<T> {
-    const VALUE_TYPE: SqlType = match T::RETURNS {
-        Returns::Is(sql_type) => sql_type,
-        _ => SqlType::Text,
-    };
-    const FIELDS: &[(&str, SqlType)] = &[("key", SqlType::Text), ("value", Self::VALUE_TYPE)];
-}
-
-impl<T: Output> Output for Entry<T> {
-    const RETURNS: Returns = Returns::Record(Self::FIELDS);
-
-    fn into_datum(self) -> Datum {
-        let value = match self.value.into_datum() {
-            Datum::Text(text) => Some(text),
-            _ => None,
-        };
-        Datum::record(Self::FIELDS, vec![Some(self.key), value])
-    }
-}
-
-fn entries<const IS_BINARY: bool>(
-    Json(text): Json<IS_BINARY>,
-) -> Result<Set<Entry<OwnedJson<IS_BINARY>>>> {
-    let mut entries = Vec::new();
-    for (key, value) in fields_of(text)? {
-        let value = part(value);
-        entries.push(Entry { key, value });
-    }
-    Ok(Set(entries))
-}
-
-fn text_entries<const IS_BINARY: bool>(
-    Json(text): Json<IS_BINARY>,
-) -> Result<Set<Entry<Option<String>>>> {
-    let mut entries = Vec::new();
-    for (key, value) in fields_of(text)? {
-        let value = as_text(Some(value))?;
-        entries.push(Entry { key, value });
-    }
-    Ok(Set(entries))
-}
-
-fn objects<const IS_BINARY: bool>(
-    Json(text): Json<IS_BINARY>,
-    is_array: bool,
-) -> Result<Set<OwnedJson<IS_BINARY>>> {
-    let objects = if is_array {
-        elements_of(text)?
-    } else {
-        vec![text]
-    };
-    for object in &objects {
-        fields_of(object)?;
-    }
-    Ok(objects.into_iter().map(part).collect())
+fn type_name(value: Jsonb) -> String {
+    value.kind().into()
 }

@@ -1,69 +1,184 @@
 //! Makes JSON of SQL's values.
 
 use covey_sql::error::{Result, bail};
-use covey_sql::types::json::{self, Node, quoted};
-use covey_sql::types::record::Record;
+use covey_sql::types::array::Array;
+use covey_sql::types::json::{self, BinaryWriter, Node, quoted};
 use covey_sql::types::{RECORD, SqlType, Style};
+use covey_storage::values::jsonb::Jsonb;
 use itertools::Itertools;
 
-use super::{as_text, from_text};
-use crate::functions::declaration::Function;
-use crate::functions::declaration::values::{
-    AnyArray, AnyValue, JSON, JSONB, OwnedJson, TextArray,
-};
+use crate::functions::declaration::values::{AnyValue, OwnedJson, OwnedJsonb, TextArray};
+use crate::functions::declaration::{Function, Parameter, Returns, Signature, signature};
 
 pub(crate) static FUNCTIONS: &[&Function] = &[
-    &Function::row("to_json", &to_json::<JSON>).seldom_fails(),
-    &Function::row("to_jsonb", &to_json::<JSONB>).seldom_fails(),
-    &Function::row("json_build_array", &build_array::<JSON>).seldom_fails(),
-    &Function::row("jsonb_build_array", &build_array::<JSONB>).seldom_fails(),
-    &Function::row("json_build_object", &build_object::<JSON>).seldom_fails(),
-    &Function::row("jsonb_build_object", &build_object::<JSONB>).seldom_fails(),
-    &Function::row("json_object", &object_of_pairs::<JSON>),
-    &Function::row("jsonb_object", &object_of_pairs::<JSONB>),
-    &Function::row("json_object", &object_of_keys_and_values::<JSON>),
-    &Function::row("jsonb_object", &object_of_keys_and_values::<JSONB>),
-    &Function::row("row_to_json", &|row: Record, style: &Style| {
-        row_to_json(row, false, style)
+    &Function::row("to_json", &to_json).seldom_fails(),
+    &Function::row("to_jsonb", &to_jsonb).seldom_fails(),
+    &Function::row("json_build_array", &json_build_array).seldom_fails(),
+    &Function::row("jsonb_build_array", &jsonb_build_array).seldom_fails(),
+    &Function::row("json_build_object", &json_build_object).seldom_fails(),
+    &Function::row("jsonb_build_object", &jsonb_build_object).seldom_fails(),
+    &Function::row("json_object", &|TextArray(pairs): TextArray| {
+        json_object(paired(pairs)?)
     }),
-    &Function::row("row_to_json", &row_to_json),
-    &Function::row("array_to_json", &|array: AnyArray, style: &Style| {
-        array_to_json(array, false, style)
+    &Function::row("jsonb_object", &|TextArray(pairs): TextArray| {
+        jsonb_object(paired(pairs)?)
     }),
-    &Function::row("array_to_json", &array_to_json),
+    &Function::row("json_object", &|keys: TextArray, values: TextArray| {
+        json_object(zipped(keys, values)?)
+    }),
+    &Function::row("jsonb_object", &|keys: TextArray, values: TextArray| {
+        jsonb_object(zipped(keys, values)?)
+    }),
+    &Function::row("row_to_json", &to_json).with_signatures(&[signature(&[RECORD], SqlType::Json)]),
+    &Function::row("row_to_json", &to_json_on_lines)
+        .with_signatures(&[signature(&[RECORD, SqlType::Boolean], SqlType::Json)]),
+    &Function::row("array_to_json", &to_json).with_signatures(&[Signature::general(
+        &[Parameter::Array],
+        Returns::Is(SqlType::Json),
+    )]),
+    &Function::row("array_to_json", &to_json_on_lines).with_signatures(&[Signature::general(
+        &[Parameter::Array, Parameter::Is(SqlType::Boolean)],
+        Returns::Is(SqlType::Json),
+    )]),
 ];
 
-fn to_json<const IS_BINARY: bool>(
-    value: AnyValue,
-    style: &Style,
-) -> Result<Option<OwnedJson<IS_BINARY>>> {
-    if value.text.is_none() {
-        return Ok(None);
-    }
-    from_text(value.to_json(style)?).map(Some)
+fn json_text(value: &AnyValue, style: &Style) -> Result<String> {
+    json::of_value(value.column.as_ref(), value.index, value.sql_type, style)
 }
 
-fn build_array<const IS_BINARY: bool>(
-    values: Vec<AnyValue>,
-    style: &Style,
-) -> Result<OwnedJson<IS_BINARY>> {
-    let elements = values.iter().map(|value| value.to_json(style));
-    from_text(json::array(elements.collect::<Result<Vec<_>>>()?))
+fn push_value(writer: &mut BinaryWriter, value: &AnyValue, style: &Style) -> Result<()> {
+    writer.push_value(value.column.as_ref(), value.index, value.sql_type, style)
+}
+
+fn to_json(value: AnyValue, style: &Style) -> Result<Option<OwnedJson>> {
+    if value.is_null() {
+        return Ok(None);
+    }
+    Ok(Some(OwnedJson(json_text(&value, style)?)))
+}
+
+fn to_jsonb(value: AnyValue, style: &Style) -> Result<Option<OwnedJsonb>> {
+    if value.is_null() {
+        return Ok(None);
+    }
+    let mut bytes = Vec::new();
+    push_value(&mut BinaryWriter::new(&mut bytes), &value, style)?;
+    Ok(Some(OwnedJsonb(bytes)))
+}
+
+fn to_json_on_lines(value: AnyValue, is_pretty: bool, style: &Style) -> Result<Option<OwnedJson>> {
+    match to_json(value, style)? {
+        Some(OwnedJson(text)) if is_pretty => Ok(Some(OwnedJson(on_lines(&text)?))),
+        plain => Ok(plain),
+    }
+}
+
+/// Puts each member of the outermost array or object on a line of its own.
+fn on_lines(text: &str) -> Result<String> {
+    const SEPARATOR: &str = ",\n ";
+    Ok(match Node::of(text)? {
+        Node::Array(values) => format!("[{}]", values.join(SEPARATOR)),
+        Node::Object(fields) => {
+            let mut fields = fields
+                .iter()
+                .map(|(name, value)| format!("{}:{value}", quoted(name)));
+            format!("{{{}}}", fields.join(SEPARATOR))
+        }
+        _ => text.into(),
+    })
+}
+
+fn json_build_array(values: Vec<AnyValue>, style: &Style) -> Result<OwnedJson> {
+    let elements = values.iter().map(|value| json_text(value, style));
+    let elements = elements.collect::<Result<Vec<_>>>()?;
+    Ok(OwnedJson(format!("[{}]", elements.join(", "))))
+}
+
+fn jsonb_build_array(values: Vec<AnyValue>, style: &Style) -> Result<OwnedJsonb> {
+    let mut bytes = Vec::new();
+    let mut writer = BinaryWriter::new(&mut bytes);
+    writer.open()?;
+    for value in &values {
+        push_value(&mut writer, value, style)?;
+    }
+    writer.close_array()?;
+    Ok(OwnedJsonb(bytes))
 }
 
 /// Gives the text of a value that is to be an object's key.
 pub(crate) fn key_text(key: &AnyValue, style: &Style) -> Result<String> {
-    if matches!(
-        key.sql_type,
-        SqlType::Array(_) | SqlType::Record(_) | SqlType::Json | SqlType::Jsonb
-    ) {
+    if key.is_null() {
+        bail!(INVALID_PARAMETER_VALUE, "field name must not be null");
+    }
+    if key.sql_type.is_nested() || key.sql_type == SqlType::Json {
         bail!(
             INVALID_PARAMETER_VALUE,
             "key value must be scalar, not array, composite, or json"
         );
     }
-    match as_text(Some(&key.to_json(style)?))? {
-        Some(text) => Ok(text),
+    let text = json::scalar_text(key.column.as_ref(), key.index, key.sql_type, style)?;
+    Ok(text.into_owned())
+}
+
+/// Pairs up arguments in which keys and values alternate.
+fn keys_and_values<'a>(
+    args: &[AnyValue<'a>],
+    style: &Style,
+) -> Result<Vec<(String, AnyValue<'a>)>> {
+    let (pairs, []) = args.as_chunks() else {
+        bail!(
+            INVALID_PARAMETER_VALUE,
+            "argument list must have even number of elements"
+        );
+    };
+    let mut fields = Vec::with_capacity(pairs.len());
+    for [key, value] in pairs {
+        if key.is_null() {
+            let position = 2 * fields.len() + 1;
+            bail!(
+                INVALID_PARAMETER_VALUE,
+                "argument {position}: key must not be null"
+            );
+        }
+        fields.push((key_text(key, style)?, *value));
+    }
+    Ok(fields)
+}
+
+/// Writes an object whose values are JSON text already.
+fn object_text(fields: &[(String, String)]) -> OwnedJson {
+    let mut members = fields
+        .iter()
+        .map(|(key, value)| format!("{} : {value}", quoted(key)));
+    OwnedJson(format!("{{{}}}", members.join(", ")))
+}
+
+fn json_build_object(args: Vec<AnyValue>, style: &Style) -> Result<OwnedJson> {
+    let mut fields = Vec::new();
+    for (key, value) in keys_and_values(&args, style)? {
+        fields.push((key, json_text(&value, style)?));
+    }
+    Ok(object_text(&fields))
+}
+
+fn jsonb_build_object(args: Vec<AnyValue>, style: &Style) -> Result<OwnedJsonb> {
+    let mut bytes = Vec::new();
+    let mut writer = BinaryWriter::new(&mut bytes);
+    writer.open()?;
+    for (key, value) in keys_and_values(&args, style)? {
+        writer.push_string(&key)?;
+        push_value(&mut writer, &value, style)?;
+    }
+    writer.close_object()?;
+    Ok(OwnedJsonb(bytes))
+}
+
+/// A key, and a value that is text or NULL.
+type TextField = (String, Option<String>);
+
+fn text_field((key, value): (Option<String>, Option<String>)) -> Result<TextField> {
+    match key {
+        Some(key) => Ok((key, value)),
         None => bail!(
             NULL_VALUE_NOT_ALLOWED,
             "null value not allowed for object key"
@@ -71,38 +186,7 @@ pub(crate) fn key_text(key: &AnyValue, style: &Style) -> Result<String> {
     }
 }
 
-/// Keys and values alternate.
-fn build_object<const IS_BINARY: bool>(
-    values: Vec<AnyValue>,
-    style: &Style,
-) -> Result<OwnedJson<IS_BINARY>> {
-    let (pairs, []) = values.as_chunks() else {
-        bail!(
-            INVALID_PARAMETER_VALUE,
-            "argument list must have even number of elements"
-        );
-    };
-    let mut fields = Vec::new();
-    for [key, value] in pairs {
-        let key = quoted(&key_text(key, style)?);
-        fields.push(format!("{key} : {}", value.to_json(style)?));
-    }
-    from_text(format!("{{{}}}", fields.join(", ")))
-}
-
-fn object_of_texts<const IS_BINARY: bool>(
-    keys_and_values: Vec<Option<String>>,
-) -> Result<OwnedJson<IS_BINARY>> {
-    let values = keys_and_values.into_iter().map(|text| AnyValue {
-        text: text.map(Into::into),
-        sql_type: SqlType::Text,
-    });
-    build_object(values.collect(), &Style::STORED)
-}
-
-fn object_of_pairs<const IS_BINARY: bool>(
-    TextArray(pairs): TextArray,
-) -> Result<OwnedJson<IS_BINARY>> {
+fn paired(pairs: Array) -> Result<Vec<TextField>> {
     let has_pairs = match pairs.dimensions[..] {
         [] | [_] => pairs.elements.len().is_multiple_of(2),
         [_, inner] => inner.length == 2,
@@ -114,43 +198,43 @@ fn object_of_pairs<const IS_BINARY: bool>(
             "array must have two columns, or an even number of elements"
         );
     }
-    object_of_texts(pairs.elements)
+    pairs
+        .elements
+        .into_iter()
+        .tuples()
+        .map(text_field)
+        .collect()
 }
 
-fn object_of_keys_and_values<const IS_BINARY: bool>(
-    TextArray(keys): TextArray,
-    TextArray(values): TextArray,
-) -> Result<OwnedJson<IS_BINARY>> {
+fn zipped(TextArray(keys): TextArray, TextArray(values): TextArray) -> Result<Vec<TextField>> {
     let are_flat = keys.dimensions.len() <= 1 && values.dimensions.len() <= 1;
     if !are_flat || keys.elements.len() != values.elements.len() {
         bail!(ARRAY_SUBSCRIPT_ERROR, "mismatched array dimensions");
     }
-    let alternating = keys.elements.into_iter().interleave(values.elements);
-    object_of_texts(alternating.collect())
+    let pairs = keys.elements.into_iter().zip(values.elements);
+    pairs.map(text_field).collect()
 }
 
-fn row_to_json(row: Record, is_pretty: bool, style: &Style) -> Result<OwnedJson<JSON>> {
-    let text = json::of_value(Some(&row.stored()), RECORD, style)?;
-    Ok(OwnedJson(if is_pretty { on_lines(text)? } else { text }))
+fn json_object(fields: Vec<TextField>) -> Result<OwnedJson> {
+    let mut members = Vec::with_capacity(fields.len());
+    for (key, value) in fields {
+        let value = value.map_or_else(|| "null".into(), |text| quoted(&text));
+        members.push((key, value));
+    }
+    Ok(object_text(&members))
 }
 
-fn array_to_json(source: AnyArray, is_pretty: bool, style: &Style) -> Result<OwnedJson<JSON>> {
-    let stored = source.array.to_string();
-    let text = json::of_value(Some(&stored), source.element_type.array(), style)?;
-    Ok(OwnedJson(if is_pretty { on_lines(text)? } else { text }))
-}
-
-/// Puts each member of the outermost array or object on a line of its own.
-fn on_lines(text: String) -> Result<String> {
-    const SEPARATOR: &str = ",\n ";
-    Ok(match Node::of(&text)? {
-        Node::Array(values) => format!("[{}]", values.join(SEPARATOR)),
-        Node::Object(fields) => {
-            let mut fields = fields
-                .iter()
-                .map(|(name, value)| format!("{}:{value}", serde_json::json!(name)));
-            format!("{{{}}}", fields.join(SEPARATOR))
+fn jsonb_object(fields: Vec<TextField>) -> Result<OwnedJsonb> {
+    let mut bytes = Vec::new();
+    let mut writer = BinaryWriter::new(&mut bytes);
+    writer.open()?;
+    for (key, value) in fields {
+        writer.push_string(&key)?;
+        match value {
+            Some(text) => writer.push_string(&text)?,
+            None => writer.push(Jsonb::NULL)?,
         }
-        _ => text,
-    })
+    }
+    writer.close_object()?;
+    Ok(OwnedJsonb(bytes))
 }

@@ -1,35 +1,36 @@
-//! Operators and functions of JSON.
-//!
-//! Both types are kept as text. A function that both have is generic over `IS_BINARY`, which is
-//! true for `jsonb`.
+//! Operators and functions of JSON. Those of `json` work on its text, and those of `jsonb` on its
+//! binary form.
 
 pub mod access;
+pub(super) mod comparison;
 pub(super) mod construction;
 pub(super) mod containment;
 pub mod conversion;
-pub(super) mod modification;
+pub(super) mod expansion;
+pub mod modification;
+mod path_change;
+pub mod records;
+pub(super) mod text_access;
+mod typed_columns;
 
+use arrow::array::{Array, GenericByteViewArray};
+use arrow::datatypes::ByteViewType;
 use covey_sql::error::Result;
-use covey_sql::types::json::{Node, normalized};
+use covey_sql::types::json::{Node, binary_as_text};
+use covey_storage::values::jsonb::Jsonb;
 
-use super::declaration::values::OwnedJson;
+use super::declaration::values::{OwnedJson, OwnedJsonb};
 
-/// Makes a result of text that already has the form of the result's type.
-fn part<const IS_BINARY: bool>(text: &str) -> OwnedJson<IS_BINARY> {
+fn owned_json(text: &str) -> OwnedJson {
     OwnedJson(text.trim_ascii().to_owned())
 }
 
-/// Makes a result of any JSON text.
-pub(super) fn from_text<const IS_BINARY: bool>(text: String) -> Result<OwnedJson<IS_BINARY>> {
-    if IS_BINARY {
-        normalized(&text).map(OwnedJson)
-    } else {
-        Ok(OwnedJson(text))
-    }
+fn owned_jsonb(value: Jsonb) -> OwnedJsonb {
+    OwnedJsonb(value.0.to_vec())
 }
 
-/// Gives a value as `->>` does: a string loses its quotes, and JSON's null becomes SQL's.
-fn as_text(value: Option<&str>) -> Result<Option<String>> {
+/// Gives a `json` as `->>` does: a string loses its quotes, and JSON's null becomes SQL's.
+fn json_as_text(value: Option<&str>) -> Result<Option<String>> {
     let text = match value.map(str::trim_ascii) {
         None | Some("null") => return Ok(None),
         Some(text) => text,
@@ -42,6 +43,15 @@ fn as_text(value: Option<&str>) -> Result<Option<String>> {
     Ok(Some(text.into()))
 }
 
+/// Gives a `jsonb` as `->>` does.
+fn jsonb_as_text(value: Jsonb) -> Option<String> {
+    match value.as_str() {
+        Some(text) => Some(text.into()),
+        None if value.is_null() => None,
+        None => Some(binary_as_text(value)),
+    }
+}
+
 /// Gives the index in an array of `count` elements. A negative subscript counts from the end.
 fn index_of(subscript: i32, count: usize) -> Option<usize> {
     let distance = subscript.unsigned_abs() as usize;
@@ -52,7 +62,14 @@ fn index_of(subscript: i32, count: usize) -> Option<usize> {
     }
 }
 
-/// Tests the text of a `jsonb`, which begins with no space.
-fn is_scalar(text: &str) -> bool {
-    !text.starts_with(['[', '{'])
+/// Reads a step of a path as an array's subscript.
+fn subscript_of(step: &str) -> Option<i32> {
+    step.trim_ascii_start().parse().ok()
+}
+
+/// Gives a row's value of a kernel's argument, unless it is NULL. A constant has one element.
+#[inline]
+fn value_at<T: ByteViewType>(arg: &GenericByteViewArray<T>, row: usize) -> Option<&T::Native> {
+    let index = row.min(arg.len() - 1);
+    arg.is_valid(index).then(|| arg.value(index))
 }
