@@ -63,19 +63,22 @@ pub(crate) struct OpenUpload {
 }
 
 impl OpenUpload {
-    pub(crate) async fn begin(store: &Communal, path: &Path) -> Result<Self> {
+    async fn begin(store: &Communal, path: &Path) -> Result<Self> {
+        Self::begin_in_task(store, path)
+            .await
+            .map_err(|source| Error::JoinError { source })?
+    }
+
+    /// The task outlives a caller that is cancelled, and then drops the upload that the store has
+    /// begun.
+    pub(crate) fn begin_in_task(store: &Communal, path: &Path) -> JoinHandle<Result<Self>> {
         let store = store.clone();
         let path = path.clone();
-        // The task outlives a caller that is cancelled, and then drops the upload that the store
-        // has begun.
-        let begin = async move {
+        tokio::spawn(async move {
             Ok(Self {
                 upload: Some(store.put_multipart(&path).await?),
             })
-        };
-        tokio::spawn(begin)
-            .await
-            .map_err(|source| Error::JoinError { source })?
+        })
     }
 
     fn upload_mut(&mut self) -> &mut Box<dyn MultipartUpload> {

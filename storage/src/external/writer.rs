@@ -6,7 +6,7 @@ use std::sync::Arc;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutPayload};
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::task::JoinSet;
+use tokio::task::{JoinHandle, JoinSet};
 
 use super::{Store, failure};
 use crate::Result;
@@ -29,6 +29,9 @@ pub struct Writer {
     path: Path,
     location: String,
     in_flight: JoinSet<object_store::Result<()>>,
+    /// The request that begins the upload, until its answer has been taken. It is kept here because
+    /// a write may be dropped while it waits, and [`Self::abort`] must still find the upload.
+    beginning: Option<JoinHandle<object_store::Result<OpenUpload>>>,
     /// The upload in parts, or `None` while the file is smaller than a part.
     upload: Option<OpenUpload>,
     sent_bytes: u64,
@@ -42,6 +45,7 @@ impl Writer {
             path: store.path(location)?,
             location: location.into(),
             in_flight: JoinSet::new(),
+            beginning: None,
             upload: None,
             sent_bytes: 0,
             part: Vec::new(),
@@ -84,7 +88,13 @@ impl Writer {
     /// Gives up the file, as dropping the writer does, but returns only once the store has been
     /// told.
     pub async fn abort(mut self) {
-        self.in_flight.shutdown().await;
+        if let Some(beginning) = self.beginning
+            && let Ok(Ok(upload)) = beginning.await
+        {
+            self.upload = Some(upload);
+        }
+        // The store may keep a part that lands after the abort.
+        while self.in_flight.join_next().await.is_some() {}
         if let Some(upload) = self.upload {
             upload.abort().await;
         }
@@ -94,15 +104,23 @@ impl Writer {
         let upload = match &mut self.upload {
             Some(upload) => upload,
             None => {
-                let begun = OpenUpload::begin(&self.store, &self.path).await;
-                self.upload
-                    .insert(begun.map_err(|cause| failure(&self.location, cause))?)
+                let begun = self.begin_upload().await?;
+                self.upload.insert(begun)
             }
         };
         self.sent_bytes += self.part.len() as u64;
         let part = PutPayload::from(std::mem::take(&mut self.part));
         self.in_flight.spawn(upload.put_part(part));
         Ok(())
+    }
+
+    async fn begin_upload(&mut self) -> Result<OpenUpload> {
+        let beginning = self
+            .beginning
+            .get_or_insert_with(|| OpenUpload::begin_in_task(&self.store, &self.path));
+        let begun = beginning.await;
+        self.beginning = None;
+        begun?.map_err(|cause| failure(&self.location, cause))
     }
 
     async fn wait_for_parts(&mut self, max_running: usize) -> Result<()> {
