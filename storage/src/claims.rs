@@ -14,7 +14,7 @@ use arrow::array::ArrayRef;
 use crate::catalog::{Catalog, Column, StoredContainer, Table, UniqueKey};
 use crate::container::{ContainerReader, Containers, Part};
 use crate::ids::{ColumnId, Epoch, ObjectId, StorageId};
-use crate::values::{Bounds, Predicate, fingerprints};
+use crate::values::{Bounds, Predicate, key_fingerprints};
 use crate::{Error, Result};
 
 /// The keys that a transaction has added under one constraint. It may have deleted some of them
@@ -238,12 +238,15 @@ impl<'a> Search<'a> {
     ) -> Result<()> {
         let mut containers = containers.to_vec();
         containers.retain(|stored| stored.container.may_satisfy(predicate));
-        for part in Part::all_at(Epoch::LAST, containers, &self.columns)? {
+        let text_form = self.containers.text_form();
+        for part in Part::all_at(Epoch::LAST, containers, &self.columns, text_form)? {
             let reader = ContainerReader::open(self.containers, part).await?;
             for (index, chunk) in reader.chunks().iter().enumerate() {
                 if predicate.may_hold(chunk.row_count as u64, &|column| chunk.bounds.get(&column)) {
                     let values = reader.read(index, &self.columns).await?;
-                    visit(&values, fingerprints(&values, self.key.nulls_are_equal)?)?;
+                    let types = self.columns.iter().map(|column| column.sql_type);
+                    let keys = key_fingerprints(types.zip(&values), self.key.nulls_are_equal)?;
+                    visit(&values, keys)?;
                     tokio::task::coop::consume_budget().await;
                 }
             }

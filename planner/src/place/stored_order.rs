@@ -100,7 +100,12 @@ impl<'p> StoredKeys<'p> {
         let mut columns = Vec::new();
         for name in names {
             let position = build::names_of(plan).position(|column| column == name)?;
-            columns.push(table.definition.columns.get(position)?.id);
+            let column = table.definition.columns.get(position)?;
+            // Nested values are neither sorted nor segmented by value.
+            if column.sql_type.is_nested() {
+                return None;
+            }
+            columns.push(column.id);
         }
         Some(Self {
             table: &table.definition,

@@ -19,6 +19,7 @@ use anyhow::{Result, bail};
 use covey_engine::Engine;
 use covey_engine::cluster::Credentials;
 use covey_exec::workload::Resources;
+use covey_sql::types::STORED_TEXT;
 use covey_storage::catalog::Node;
 use covey_storage::container::{Budget, Containers};
 use covey_storage::depot::NodeDir;
@@ -109,7 +110,8 @@ async fn run(options: &Serve, runtimes: &Runtimes, draining: &CancellationToken)
     let me = membership::join(&log, &node_dir, options, &ports).await?;
     let announcement = ports.announcement(&me.name, tls.is_some());
 
-    let containers = Containers::new(store, depot, Budget::within(resources.memory_limit_bytes));
+    let budget = Budget::within(resources.memory_limit_bytes);
+    let containers = Containers::new(store, depot, budget, STORED_TEXT);
     let storage = Storage::new(&me, log.clone(), containers);
     let tuple_mover = Arc::new(TupleMover::new(storage.clone()));
     let passes = Arc::new(Passes::default());

@@ -97,6 +97,35 @@ async fn every_stored_database_opens_whole_on_three_nodes() {
     }
 }
 
+/// The ids of the containers whose files a fixture has.
+fn stored_ids(fixture: &Path) -> Vec<String> {
+    let mut ids = Vec::new();
+    for file in files_under(&fixture.join("communal/data")) {
+        let name = file.file_name().unwrap().to_str().unwrap();
+        let (id, _) = name.split_once('-').unwrap();
+        ids.push(id.to_owned());
+    }
+    ids
+}
+
+#[tokio::test]
+async fn mergeout_rewrites_every_stored_container_and_changes_no_answer() {
+    for fixture in fixtures() {
+        let mut cluster = cluster_on(&fixture);
+        cluster.grow(3).await.unwrap();
+        let client = cluster.connect(0).await.unwrap();
+        let expected = digests(&client).await;
+        run(&client, "SELECT do_tm_task('mergeout')").await;
+
+        let old_ids = stored_ids(&fixture);
+        let ids = rows(&client, "SELECT storage_id FROM storage_containers").await;
+        assert!(!ids.is_empty());
+        assert!(ids.iter().all(|id| !old_ids.contains(id)), "{ids:?}");
+        assert_eq!(digests(&client).await, expected);
+        check(&cluster, &fixture.join("contents.slt")).await;
+    }
+}
+
 /// Replaces a stored text in every record of the log, and gives how many records had it.
 fn replace_text(cluster: &Cluster, old: &str, new: &str) -> usize {
     let mut count = 0;

@@ -98,6 +98,11 @@ impl Container {
         }
     }
 
+    /// Whether the container is a file that format version 1 wrote.
+    pub(crate) fn is_format_1_file(&self) -> bool {
+        self.file().is_some() && self.decoded.is_none()
+    }
+
     pub fn partition(&self) -> Option<&Key> {
         let (key, _) = self.bounds.get(&ColumnId::PARTITION)?.range.as_ref()?;
         Some(key)

@@ -246,6 +246,17 @@ impl TableDefinition {
         (positions.len() == ids.len()).then_some(positions)
     }
 
+    /// Like [`Self::hashed_positions`], but `None` unless rows that are equal in those columns lie
+    /// in one shard. Nested values are hashed as their text, in which equal ones may differ.
+    pub fn colocated_positions(&self) -> Option<Vec<usize>> {
+        let positions = self.hashed_positions()?;
+        let is_nested = |&position: &usize| self.columns[position].sql_type.is_nested();
+        if positions.iter().any(is_nested) {
+            return None;
+        }
+        Some(positions)
+    }
+
     /// The positions of the columns by which containers are sorted.
     pub(crate) fn sort_positions(&self) -> Vec<usize> {
         self.positions(&self.superprojection.order_by)

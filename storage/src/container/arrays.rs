@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, LargeBinaryArray, RecordBatch, RecordBatchOptions, UInt32Array,
+    Array, ArrayRef, AsArray, BinaryArray, LargeBinaryArray, RecordBatch, RecordBatchOptions,
+    UInt32Array,
 };
 use arrow::compute::{
     LexicographicalComparator, SortColumn, SortOptions, concat, lexsort_to_indices, take,
 };
+use arrow::datatypes::DataType;
 
 use crate::Result;
+use crate::values::nested::map_leaves;
 
 /// The order of every column of a sort key.
 pub const SORT_OPTIONS: SortOptions = SortOptions {
@@ -41,6 +44,9 @@ pub(super) fn concat_columns(batches: Vec<Vec<ArrayRef>>) -> Result<Vec<ArrayRef
 
 /// Joins batches, and sorts the rows by the columns at the positions in `key`. Like
 /// [`concat_columns`], it frees each column as it goes.
+///
+/// Nested values are sorted as they are held, and format version 1 sorted them by their text.
+/// Either keeps like values together, but neither is SQL's order.
 pub(super) fn sort(key: &[usize], batches: Vec<Vec<ArrayRef>>) -> Result<Vec<ArrayRef>> {
     let columns = concat_columns(batches)?;
     let Some(order) = sorted_order(key, &columns)? else {
@@ -79,19 +85,36 @@ fn sorted_order(key: &[usize], columns: &[ArrayRef]) -> Result<Option<UInt32Arra
     Ok(Some(UInt32Array::from(order)))
 }
 
-/// Copies a column's text or encoded numbers to buffers of its own. Those that were picked from a
-/// batch otherwise hold on to all of the batch's bytes.
+/// Copies a column's text, encoded numbers or elements to buffers of its own. Those that were
+/// picked from a batch otherwise hold on to all of the batch's bytes.
 pub fn compact(column: ArrayRef) -> ArrayRef {
-    if let Some(text) = column.as_string_view_opt() {
-        return Arc::new(text.gc());
+    if column.data_type().is_nested() {
+        map_leaves(&column, compact_leaf)
+    } else {
+        compact_bytes(&column)
     }
-    if let Some(bytes) = column.as_binary_view_opt() {
-        return Arc::new(bytes.gc());
+}
+
+fn compact_bytes(column: &ArrayRef) -> ArrayRef {
+    match column.data_type() {
+        DataType::Utf8View => Arc::new(column.as_string_view().gc()),
+        DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
+        DataType::Binary => Arc::new(BinaryArray::from_iter(column.as_binary::<i32>())),
+        DataType::LargeBinary => Arc::new(LargeBinaryArray::from_iter(column.as_binary::<i64>())),
+        _ => column.clone(),
     }
-    if let Some(numbers) = column.as_binary_opt::<i64>() {
-        return Arc::new(LargeBinaryArray::from_iter(numbers));
+}
+
+/// Elements may be very many, so even those of a fixed width are copied out of a larger buffer.
+fn compact_leaf(leaf: &ArrayRef) -> ArrayRef {
+    let Some(width) = leaf.data_type().primitive_width() else {
+        return compact_bytes(leaf);
+    };
+    if leaf.get_buffer_memory_size() <= 2 * width * leaf.len() {
+        return leaf.clone();
     }
-    column
+    let every_row = UInt32Array::from_iter_values(0..leaf.len() as u32);
+    take(leaf, &every_row, None).unwrap_or_else(|_| leaf.clone())
 }
 
 /// Gives the rows buffers of their own, as [`compact`] does for a column. They may have no columns.

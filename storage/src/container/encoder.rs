@@ -9,17 +9,19 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
 
 use super::chunker::Chunker;
 use super::index::Index;
-use super::parquet::{METADATA_KEY, Metadata, byte_range};
+use super::parquet::{Leaves, METADATA_KEY, Metadata};
 use super::special_values::{convert_rows, to_parquet};
 use super::{ContainerFile, stored, stored_name};
 use crate::Result;
 use crate::catalog::Column;
 use crate::format::CONTAINER_INDEX;
 use crate::ids::{StorageId, Version};
+use crate::values::SqlType;
+use crate::values::nested::map_leaves;
 use crate::values::size::DecodedSize;
 
 /// How many chunks a row group has. Longer runs compress better than single chunks would.
@@ -51,10 +53,14 @@ impl Encoder {
         chunk_bytes: u64,
     ) -> Result<Self> {
         let mut ids = Vec::new();
+        let mut jsonb_ids = Vec::new();
         let mut fields = Vec::new();
         for column in columns {
             let data_type = stored::parquet_type(&column.sql_type.arrow());
             ids.push(column.id);
+            if column.sql_type == SqlType::Jsonb {
+                jsonb_ids.push(column.id);
+            }
             fields.push(Field::new(
                 stored_name(column.id),
                 data_type,
@@ -66,7 +72,7 @@ impl Encoder {
         Ok(Self {
             writer,
             schema,
-            index: Index::new(ids),
+            index: Index::new(ids).with_jsonb_columns(jsonb_ids),
             chunker: Chunker::new(chunk_bytes),
             waiting: Vec::new(),
             waiting_bytes: 0,
@@ -117,6 +123,8 @@ impl Encoder {
 
     fn write_row_group(&mut self) -> Result<()> {
         for chunk in self.waiting.drain(..) {
+            // The writer would convert the elements of the whole batch that was sliced.
+            let chunk = convert_rows(&chunk, |column| map_leaves(column, Arc::clone))?;
             self.writer.write(&convert_rows(&chunk, to_parquet)?)?;
         }
         self.waiting_bytes = 0;
@@ -128,9 +136,8 @@ impl Encoder {
         let written = self.writer.inner();
         let mut checksums = Vec::new();
         for group in self.writer.flushed_row_groups() {
-            let ranges = group.columns().iter().map(byte_range);
-            let blocks = ranges.map(|range| &written[range.start as usize..range.end as usize]);
-            checksums.push(blocks.map(crc32fast::hash).collect());
+            let blocks = Leaves::of(group.schema_descr()).blocks(group, written);
+            checksums.push(blocks.into_iter().map(crc32fast::hash).collect());
         }
         checksums
     }
@@ -171,6 +178,14 @@ fn properties(schema: &Schema) -> WriterProperties {
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
         .set_dictionary_page_size_limit(64 * 1024);
+    let mut types = schema.fields().iter().map(|field| field.data_type());
+    if types.any(DataType::is_nested) {
+        // Only this version's pages say how many rows their elements make up. Its default encodings
+        // are slower to read.
+        properties = properties
+            .set_writer_version(WriterVersion::PARQUET_2_0)
+            .set_encoding(Encoding::PLAIN);
+    }
     for field in schema.fields() {
         // This encoding is used once a column outgrows its dictionary. Keys and times tend to rise,
         // and amounts do not.

@@ -11,8 +11,9 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
+use parquet::schema::types::SchemaDescriptor;
 use serde::{Deserialize, Serialize};
 
 use super::ContainerFile;
@@ -33,14 +34,45 @@ pub(super) struct Metadata {
     pub(super) checksums: Vec<Vec<u32>>,
 }
 
-pub(super) fn byte_range(column: &ColumnChunkMetaData) -> Range<u64> {
-    let (start, length) = column.byte_range();
-    start..start + length
+/// Says which of Parquet's leaf columns make up each of ours. A column of arrays has several, which
+/// lie side by side and count as one block.
+pub(super) struct Leaves {
+    by_column: Vec<Range<usize>>,
+}
+
+impl Leaves {
+    pub(super) fn of(schema: &SchemaDescriptor) -> Self {
+        let mut by_column: Vec<Range<usize>> = Vec::new();
+        for leaf in 0..schema.num_columns() {
+            match by_column.get_mut(schema.get_column_root_idx(leaf)) {
+                Some(leaves) => leaves.end = leaf + 1,
+                None => by_column.push(leaf..leaf + 1),
+            }
+        }
+        Self { by_column }
+    }
+
+    /// Where one column of a row group is in the file.
+    fn byte_range(&self, group: &RowGroupMetaData, column: usize) -> Range<u64> {
+        let leaves = &self.by_column[column];
+        let (start, _) = group.column(leaves.start).byte_range();
+        let (last_start, last_bytes) = group.column(leaves.end - 1).byte_range();
+        start..last_start + last_bytes
+    }
+
+    /// The bytes of each column of a row group.
+    pub(super) fn blocks<'f>(&self, group: &RowGroupMetaData, file: &'f [u8]) -> Vec<&'f [u8]> {
+        let ranges = (0..self.by_column.len()).map(|column| self.byte_range(group, column));
+        ranges
+            .map(|range| &file[range.start as usize..range.end as usize])
+            .collect()
+    }
 }
 
 /// A container in communal storage, of which only the tail has been read.
 pub(super) struct ParquetFile {
     file: ContainerFile,
+    leaves: Leaves,
     footer: ArrowReaderMetadata,
     metadata: Metadata,
 }
@@ -62,6 +94,7 @@ impl ParquetFile {
         let metadata = CONTAINER_INDEX.decode(text.as_bytes(), name(&file))?;
         Ok(Self {
             file,
+            leaves: Leaves::of(footer.file_metadata().schema_descr()),
             footer: ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new())?,
             metadata,
         })
@@ -91,7 +124,8 @@ impl ParquetFile {
     pub(super) fn block_bytes(&self, rows: Range<usize>, column: usize) -> Result<u64> {
         let (row_group, _) = self.locate(rows.start)?;
         let group = self.footer.metadata().row_group(row_group);
-        let (_, column_bytes) = group.column(column).byte_range();
+        let range = self.leaves.byte_range(group, column);
+        let column_bytes = range.end - range.start;
         Ok(column_bytes * rows.len() as u64 / group.num_rows() as u64)
     }
 
@@ -104,7 +138,7 @@ impl ParquetFile {
     ) -> Result<ArrayRef> {
         let group = self.footer.metadata().row_group(row_group);
         let checksum = self.metadata.checksums[row_group][column];
-        let range = byte_range(group.column(column));
+        let range = self.leaves.byte_range(group, column);
         let bytes = fetch(store, &self.file, range, checksum).await?;
         let projection = ProjectionMask::roots(self.footer.parquet_schema(), [column]);
         let mut batches =
@@ -145,11 +179,11 @@ impl WholeFile {
         verify(&tail, Some(file.tail_checksum), name(&file))?;
         let parquet = ParquetFile::with_tail(file, &tail)?;
         let row_groups = parquet.footer.metadata().row_groups();
-        let blocks = row_groups.iter().flat_map(|group| group.columns());
-        for (block, &checksum) in blocks.zip(parquet.metadata.checksums.iter().flatten()) {
-            let range = byte_range(block);
-            let block = &bytes[range.start as usize..range.end as usize];
-            verify(block, Some(checksum), name(&file))?;
+        for (group, checksums) in row_groups.iter().zip(&parquet.metadata.checksums) {
+            let blocks = parquet.leaves.blocks(group, &bytes);
+            for (block, &checksum) in blocks.into_iter().zip(checksums) {
+                verify(block, Some(checksum), name(&file))?;
+            }
         }
         Ok(Self { parquet, bytes })
     }

@@ -12,12 +12,12 @@ use arrow::datatypes::{Field, Int64Type, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::arrays::{compact, concat_arrays};
-use super::stored::{for_queries, in_form_of};
+use super::stored::{for_queries, from_text, in_form_of};
 use super::{Body, stored_name};
 use crate::Result;
 use crate::catalog::{Column, StoredContainer};
 use crate::ids::{ColumnId, Epoch, StorageId};
-use crate::values::{RowSet, Rows};
+use crate::values::{RowSet, Rows, TextForm};
 
 /// Deleted ids that span at most this many are expanded into a plain bitmap before rows are tested.
 const DENSE_SPAN: u64 = 1 << 24;
@@ -48,6 +48,7 @@ impl Part {
         epoch: Epoch,
         containers: impl IntoIterator<Item = &'a StoredContainer>,
         columns: &[Column],
+        text_form: &dyn TextForm,
     ) -> Result<Vec<Self>> {
         let mut parts = Vec::new();
         for stored in containers {
@@ -60,7 +61,7 @@ impl Part {
             }
             parts.push(part);
         }
-        Self::combine(parts, columns)
+        Self::combine(parts, columns, text_form)
     }
 
     /// A part with every row of a container but those that were deleted in this epoch or before it.
@@ -81,12 +82,15 @@ impl Part {
     pub(super) fn combine(
         parts: impl IntoIterator<Item = Self>,
         columns: &[Column],
+        text_form: &dyn TextForm,
     ) -> Result<Vec<Self>> {
         let mut combined = Vec::new();
         let mut logged = Vec::new();
         for part in parts {
             match &part.body {
-                Body::Logged(Rows(rows)) => logged.push(part.undeleted_rows(rows, 0, columns)?),
+                Body::Logged(Rows(rows)) => {
+                    logged.push(part.undeleted_rows(rows, 0, columns, text_form)?);
+                }
                 Body::File(_) => combined.push(part),
             }
         }
@@ -133,6 +137,7 @@ impl Part {
         stored: &RecordBatch,
         offset: usize,
         columns: &[Column],
+        text_form: &dyn TextForm,
     ) -> Result<KeptRows> {
         let ids = stored.column_by_name(&stored_name(ColumnId::ROW));
         let kept = match (&self.deleted, ids) {
@@ -151,6 +156,11 @@ impl Part {
             }
             if let Some(fixed_point) = values.as_primitive_opt() {
                 values = in_form_of(column, fixed_point)?;
+            }
+            if column.sql_type.is_nested()
+                && let Some(texts) = values.as_string_view_opt()
+            {
+                values = from_text(column, texts, text_form)?;
             }
             arrays.push(for_queries(values, &column.sql_type.arrow())?);
         }

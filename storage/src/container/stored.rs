@@ -4,24 +4,31 @@ use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, AsArray, BinaryViewArray, Decimal128Array, IntervalMonthDayNanoArray,
+    StringViewArray, StructArray,
 };
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalMonthDayNanoType};
 
 use crate::catalog::Column;
+use crate::values::TextForm;
+use crate::values::nested::{map_leaf_types, map_leaves, used_values, with_values};
 use crate::{Error, Result};
 
 /// The type in which Parquet holds values of `data_type`. Neither format has our interval, so that
 /// is stored as bytes.
 pub(super) fn parquet_type(data_type: &DataType) -> DataType {
-    match data_type {
+    map_leaf_types(data_type, |leaf| match leaf {
         DataType::Interval(_) => DataType::BinaryView,
         other => other.clone(),
-    }
+    })
 }
 
 /// Converts an array to its [`parquet_type`].
 pub(super) fn for_parquet(array: &ArrayRef) -> ArrayRef {
+    map_leaves(array, leaf_for_parquet)
+}
+
+fn leaf_for_parquet(array: &ArrayRef) -> ArrayRef {
     let Some(intervals) = array.as_primitive_opt::<IntervalMonthDayNanoType>() else {
         return array.clone();
     };
@@ -35,12 +42,12 @@ pub(super) fn for_parquet(array: &ArrayRef) -> ArrayRef {
 /// The type in which Vortex holds values of `data_type`. Its own dates and times cannot hold the
 /// infinities.
 pub(super) fn vortex_type(data_type: &DataType) -> DataType {
-    match data_type {
+    map_leaf_types(data_type, |leaf| match leaf {
         DataType::Date32 => DataType::Int32,
         DataType::Timestamp(..) => DataType::Int64,
         DataType::Interval(_) | DataType::LargeBinary => DataType::BinaryView,
         other => other.clone(),
-    }
+    })
 }
 
 /// Converts an array from the type in which either format holds it to `data_type`.
@@ -48,14 +55,41 @@ pub(super) fn for_queries(stored: ArrayRef, data_type: &DataType) -> Result<Arra
     if stored.data_type() == data_type {
         return Ok(stored);
     }
-    let (DataType::Interval(_), Some(packed)) = (data_type, stored.as_binary_view_opt()) else {
-        return Ok(cast(&stored, data_type)?);
-    };
-    let intervals: Result<IntervalMonthDayNanoArray> = packed
-        .iter()
-        .map(|bytes| bytes.map(unpack_interval).transpose())
-        .collect();
-    Ok(Arc::new(intervals?))
+    match (stored.data_type(), data_type) {
+        (DataType::BinaryView, DataType::Interval(_)) => unpack_intervals(stored.as_binary_view()),
+        (DataType::List(_), DataType::List(field)) => {
+            let lists = stored.as_list();
+            let values = for_queries(used_values(lists), field.data_type())?;
+            Ok(with_values(lists, field.clone(), values))
+        }
+        (DataType::Struct(_), DataType::Struct(fields)) => {
+            let mut children = Vec::new();
+            for (child, field) in stored.as_struct().columns().iter().zip(fields.iter()) {
+                children.push(for_queries(child.clone(), field.data_type())?);
+            }
+            let nulls = stored.nulls().cloned();
+            Ok(Arc::new(StructArray::try_new(
+                fields.clone(),
+                children,
+                nulls,
+            )?))
+        }
+        _ => Ok(cast(&stored, data_type)?),
+    }
+}
+
+/// Reads the values of a nested column that format version 1 stored, which are text.
+pub(super) fn from_text(
+    column: &Column,
+    texts: &StringViewArray,
+    form: &dyn TextForm,
+) -> Result<ArrayRef> {
+    form.read(texts, column.sql_type).map_err(|cause| {
+        let name = &column.name;
+        Error::Codec(format!(
+            "column \"{name}\" has text that cannot be read: {cause}"
+        ))
+    })
 }
 
 /// Gives stored fixed-point values the form that their column has. The two differ only if format
@@ -80,6 +114,14 @@ fn pack_interval(value: IntervalMonthDayNano) -> [u8; 16] {
     bytes[4..8].copy_from_slice(&value.days.to_le_bytes());
     bytes[8..].copy_from_slice(&value.nanoseconds.to_le_bytes());
     bytes
+}
+
+fn unpack_intervals(packed: &BinaryViewArray) -> Result<ArrayRef> {
+    let intervals: Result<IntervalMonthDayNanoArray> = packed
+        .iter()
+        .map(|bytes| bytes.map(unpack_interval).transpose())
+        .collect();
+    Ok(Arc::new(intervals?))
 }
 
 fn unpack_interval(bytes: &[u8]) -> Result<IntervalMonthDayNano> {

@@ -23,6 +23,9 @@ use super::index::CHUNK_ROWS;
 use super::special_values::{convert_rows, from_parquet};
 use crate::Result;
 
+/// A page may pack any number of repeated elements, so a batch takes about this many at most.
+const MAX_BATCH_ELEMENTS: usize = 128 * 1024;
+
 /// The chunks of a file, with the rows in their stored types.
 pub(super) struct ChunkStream {
     bytes: Bytes,
@@ -101,7 +104,8 @@ impl Iterator for ChunkStream {
 }
 
 /// The fewest rows in any page but a column's last. Pages are bounded in bytes, and a batch of this
-/// many rows touches at most two of each column, however unevenly wide the rows are.
+/// many rows touches at most two of each column, however unevenly wide the rows are. It is less
+/// if the rows have very many elements.
 fn shortest_page(file: &Bytes, group: &RowGroupMetaData) -> Result<usize> {
     let mut shortest = CHUNK_ROWS;
     for column in group.columns() {
@@ -116,7 +120,13 @@ fn shortest_page(file: &Bytes, group: &RowGroupMetaData) -> Result<usize> {
             if let Some(rows) = previous_rows {
                 shortest = shortest.min(rows);
             }
-            previous_rows = page.num_levels.filter(|&rows| rows > 0 && !page.is_dict);
+            // In a column that is not a list, each level is a row.
+            let row_count = page.num_rows.or(page.num_levels);
+            previous_rows = row_count.filter(|&rows| rows > 0 && !page.is_dict);
+            if let (Some(rows), Some(level_count)) = (previous_rows, page.num_levels) {
+                let elements_per_row = level_count.div_ceil(rows).max(1);
+                shortest = shortest.min(MAX_BATCH_ELEMENTS.div_ceil(elements_per_row));
+            }
             pages.skip_next_page()?;
         }
     }

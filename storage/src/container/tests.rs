@@ -22,6 +22,7 @@ use crate::depot::{Arrival, Depot, Source};
 use crate::ids::{Epoch, ObjectId, ShardId};
 use crate::log::CommitLog;
 use crate::values::decimal::{DecimalBuilder, FIXED_INFINITY, FIXED_NAN};
+use crate::values::test_form::IntegerArrayText;
 use crate::values::{Decimal, FixedPoint, Numeric, SqlType};
 use crate::{Error, Result, Storage};
 
@@ -147,6 +148,7 @@ impl Fixture {
             store.clone(),
             Depot::open(folder.path(), u64::MAX).unwrap(),
             Budget::within(8 << 30).without_cache(),
+            &IntegerArrayText,
         );
         let storage = Storage::new(catalog.cluster().node_named("n").unwrap(), log, containers);
 
@@ -179,6 +181,7 @@ impl Fixture {
             self.store.clone(),
             Depot::open(self.folder.path(), depot_bytes).unwrap(),
             Budget::within(512 << 20),
+            &IntegerArrayText,
         ))
     }
 
@@ -187,7 +190,8 @@ impl Fixture {
     }
 
     async fn read(&self, containers: &Arc<Containers>) -> Result<Vec<ArrayRef>> {
-        let part = Part::all_at(Epoch::LAST, self.table.containers(), &[])?.remove(0);
+        let part =
+            Part::all_at(Epoch::LAST, self.table.containers(), &[], &IntegerArrayText)?.remove(0);
         let reader = ContainerReader::open(containers, part).await?;
         let mut columns = Vec::new();
         for column in &self.table.definition.columns {

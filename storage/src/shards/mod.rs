@@ -7,4 +7,4 @@ mod tests;
 
 pub use self::participants::Candidates;
 pub use crate::ids::shard::MAX_SHARDS;
-pub use crate::values::hash::hash_rows;
+pub use crate::values::hash::{hash_rows, hashed_form};

@@ -99,8 +99,17 @@ pub(super) fn choose<'a>(
     if merge.is_some() {
         return merge;
     }
-    let purged = files.iter().find(|file| file.is_worth_purging(goal, ahm))?;
-    Some(vec![purged.stored])
+    if let Some(purged) = files.iter().find(|file| file.is_worth_purging(goal, ahm)) {
+        return Some(vec![purged.stored]);
+    }
+    if goal == Goal::Purge {
+        return None;
+    }
+    // With nothing else due, an old file is rewritten, so that scans need not convert its values.
+    let old = files
+        .iter()
+        .find(|file| file.stored.container.is_format_1_file())?;
+    Some(vec![old.stored])
 }
 
 /// A merge in the lowest tier that has enough files for one.

@@ -64,6 +64,10 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
+    fn rewrites_one_old_file(&self) -> bool {
+        matches!(self.inputs[..], [only] if only.container.is_format_1_file())
+    }
+
     /// Whether the merge would be due even without the containers that were added in the epoch
     /// `start` or since.
     fn was_due_before(&self, start: Epoch, ahm: Epoch, catalog: &Catalog) -> bool {
@@ -74,7 +78,9 @@ impl Job<'_> {
             Task::Mergeout => 2,
         };
         let needs_rewrite = |stored: &StoredContainer| {
-            stored.deleted_by(ahm).is_some() || catalog.cluster().straddles(stored.container.shard)
+            stored.deleted_by(ahm).is_some()
+                || stored.container.is_format_1_file()
+                || catalog.cluster().straddles(stored.container.shard)
         };
         old.len() >= min_input_count || old.into_iter().any(needs_rewrite)
     }
@@ -121,6 +127,8 @@ impl TupleMover {
             for table in catalog.tables() {
                 jobs.extend(self.due_jobs(&catalog, table, task, Goal::Routine, &is_mine));
             }
+            // Old files get only the time that the other merges leave.
+            jobs.sort_by_key(Job::rewrites_one_old_file);
             for job in jobs {
                 if task == Task::Mergeout && started.elapsed() > STEP_TIME {
                     break;

@@ -8,12 +8,12 @@ use arrow::datatypes::{DataType, Decimal128Type, Float64Type, IntervalMonthDayNa
 use arrow::row::{RowConverter, SortField};
 use twox_hash::XxHash3_128;
 
-use super::Interval;
 use super::decimal::decimal_keys;
+use super::{Interval, SqlType, sort_keys};
 use crate::Result;
 
 /// For each row, a number that only rows with equal values share. `None` for a row that a NULL sets
-/// apart from all.
+/// apart from all. Nested values count as equal only if they are held alike.
 pub fn fingerprints(columns: &[ArrayRef], nulls_are_equal: bool) -> Result<Vec<Option<u128>>> {
     let columns: Vec<_> = columns.iter().map(canonical).collect::<Result<_>>()?;
     let fields = columns
@@ -27,6 +27,25 @@ pub fn fingerprints(columns: &[ArrayRef], nulls_are_equal: bool) -> Result<Vec<O
         fingerprints.push(is_comparable.then(|| XxHash3_128::oneshot(bytes.data())));
     }
     Ok(fingerprints)
+}
+
+/// Like [`fingerprints`], for columns of known types. Nested values go by their sort keys, so `[1]`
+/// and `[1.0]` have one fingerprint.
+pub fn key_fingerprints<'a>(
+    key: impl IntoIterator<Item = (SqlType, &'a ArrayRef)>,
+    nulls_are_equal: bool,
+) -> Result<Vec<Option<u128>>> {
+    let mut columns: Vec<ArrayRef> = Vec::new();
+    for (sql_type, values) in key {
+        // These elements have no equality, so their text stands in for it.
+        let goes_by_text = matches!(sql_type.element(), Some(SqlType::Json | SqlType::JsonPath));
+        if sql_type.is_nested() && !goes_by_text {
+            columns.push(Arc::new(sort_keys(values.as_ref(), sql_type)?));
+        } else {
+            columns.push(values.clone());
+        }
+    }
+    fingerprints(&columns, nulls_are_equal)
 }
 
 /// Gives one form to values that are equal but differ in their bytes.

@@ -1,7 +1,10 @@
 //! The segmentation hash, which is also SQL's `hash()`. Stored data depends on it: it never
 //! changes.
 //!
-//! Equal values hash alike across integer widths, numeric scales and text types.
+//! Equal values hash alike across integer widths, numeric scales and text types. An array or a
+//! `jsonb` is hashed as its text, so equal ones such as `[1]` and `[1.0]` may hash apart.
+
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{
@@ -10,14 +13,23 @@ use arrow::datatypes::{
 };
 use twox_hash::XxHash3_64;
 
-use super::{DAY_MICROS, Decimal, Interval, SmallDecimal};
+use super::{DAY_MICROS, Decimal, Interval, SmallDecimal, SqlType, TextForm};
 use crate::{Error, Result};
 
 const NULL_WORD: u64 = 0x6e75_6c6c_6e75_6c6c;
 /// 2^64 over the golden ratio.
 const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// Hashes each row of these columns, which are of one length.
+/// Gives a column the form that [`hash_rows`] takes.
+pub fn hashed_form(column: &ArrayRef, sql_type: SqlType, form: &dyn TextForm) -> Result<ArrayRef> {
+    if !sql_type.is_nested() {
+        return Ok(column.clone());
+    }
+    Ok(Arc::new(form.write(column.as_ref(), sql_type)?))
+}
+
+/// Hashes each row of these columns, which are of one length. A column of a nested type must be in
+/// its [`hashed_form`].
 pub fn hash_rows(columns: &[ArrayRef]) -> Result<Vec<u32>> {
     let row_count = columns.first().map_or(0, |column| column.len());
     let mut states = vec![0; row_count];

@@ -11,18 +11,21 @@ pub(crate) mod format_1;
 pub(crate) mod hash;
 mod interval;
 pub mod jsonb;
+pub(crate) mod nested;
 mod predicate;
 pub mod record;
-pub(crate) mod size;
+pub mod size;
 mod sketch;
 mod sort_key;
+#[cfg(test)]
+pub(crate) mod test_form;
 mod text_form;
 mod types;
 
 pub use self::bounds::{Bounds, Key};
 pub use self::decimal::{Decimal, SmallDecimal};
 pub use self::encoded::{Blob, RowSet, Rows};
-pub use self::fingerprint::fingerprints;
+pub use self::fingerprint::{fingerprints, key_fingerprints};
 pub use self::format_1::Format1Numeric;
 pub use self::interval::{DAY_MICROS, Interval, SECOND_MICROS};
 pub use self::predicate::Predicate;

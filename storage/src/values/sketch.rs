@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use arrow::array::ArrayRef;
 use serde::{Deserialize, Serialize};
 
+use super::fingerprints;
 use super::hash::hash_rows;
 use crate::Result;
 
@@ -17,7 +18,7 @@ pub struct DistinctSketch(BTreeSet<u32>);
 
 impl DistinctSketch {
     pub(crate) fn of(array: &ArrayRef) -> Result<Self> {
-        let mut hashes = hash_rows(std::slice::from_ref(array))?;
+        let mut hashes = hashes_of(array)?;
         // With few values every hash is low enough to be kept, and looking each one up would be
         // slow. So a small direct-mapped cache drops most repeats first.
         let mut recent = [None; 4 * KEPT_HASHES];
@@ -67,6 +68,16 @@ impl DistinctSketch {
             None => self.0.len() as f64,
         }
     }
+}
+
+/// The segmentation hash of an array is of its text, which would be slow to make.
+fn hashes_of(column: &ArrayRef) -> Result<Vec<u32>> {
+    let columns = std::slice::from_ref(column);
+    if !column.data_type().is_nested() {
+        return hash_rows(columns);
+    }
+    let fingerprints = fingerprints(columns, true)?.into_iter().flatten();
+    Ok(fingerprints.map(|wide| wide as u32).collect())
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray};
 use arrow::datatypes::Int64Type;
 use covey_storage::catalog::{
     Catalog, Change, Column, Constraint, Object, ObjectKind, Projection, Rule, Table,
@@ -16,7 +16,7 @@ use covey_storage::container::{ContainerReader, LoadWriter, Loaded, Part, Slice}
 use covey_storage::ids::{ColumnId, Epoch, ObjectId, StorageId};
 use covey_storage::shards::hash_rows;
 use covey_storage::transaction::Transaction;
-use covey_storage::values::{RowSet, SqlType};
+use covey_storage::values::{RowSet, SqlType, TextForm};
 use covey_storage::{Result, Storage};
 
 use crate::world::World;
@@ -70,6 +70,20 @@ pub(crate) fn create_table(id: ObjectId) -> Change {
     ))
 }
 
+/// The text form for tables whose columns are all integers.
+#[derive(Debug)]
+pub(crate) struct NoNestedColumns;
+
+impl TextForm for NoNestedColumns {
+    fn read(&self, _: &StringViewArray, sql_type: SqlType) -> Result<ArrayRef> {
+        panic!("no table has a column of type {sql_type}")
+    }
+
+    fn write(&self, _: &dyn Array, sql_type: SqlType) -> Result<StringViewArray> {
+        panic!("no table has a column of type {sql_type}")
+    }
+}
+
 fn hash(key: i64) -> u32 {
     hash_rows(&[Arc::new(Int64Array::from(vec![key]))]).unwrap()[0]
 }
@@ -81,7 +95,7 @@ pub(crate) async fn scan(storage: &Storage, table: &Table, epoch: Epoch) -> Resu
         .cloned()
         .collect();
     let mut rows = Vec::new();
-    for part in Part::all_at(epoch, table.containers(), &columns)? {
+    for part in Part::all_at(epoch, table.containers(), &columns, &NoNestedColumns)? {
         let reader = ContainerReader::open(&storage.containers, part).await?;
         for chunk in 0..reader.chunks().len() {
             let arrays = reader.read(chunk, &columns).await?;

@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep};
 use crate::clock::SkewedClock;
 use crate::model::{Model, Summary};
 use crate::process::Process;
-use crate::rows::{self, ACCOUNTS, LEDGER};
+use crate::rows::{self, ACCOUNTS, LEDGER, NoNestedColumns};
 use crate::store::{Bucket, FaultyStore};
 use crate::{backup, client, damage};
 
@@ -86,6 +86,7 @@ impl World {
             store,
             Depot::open(self.depot.path(), 0).unwrap(),
             Budget::within(1 << 30).without_cache(),
+            &NoNestedColumns,
         )
     }
 

@@ -127,7 +127,7 @@ impl Access<'_> {
 
     /// Estimates the cost of bringing together the rows that agree in the keys.
     fn network_cost(&self, layout: &Layout, passed_rows: f64, task_count: usize) -> f64 {
-        let hashed = layout.definition.hashed_positions();
+        let hashed = layout.definition.colocated_positions();
         let is_segmented_by_keys = hashed.is_some_and(|positions| {
             let values = layout.values_at(positions);
             values.into_iter().all(|value| self.is_key(value))

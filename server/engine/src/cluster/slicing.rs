@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
 use covey_sql::error::{Result, SqlState};
+use covey_sql::types::{STORED_TEXT, SqlType};
 use covey_storage::catalog::{Cluster, TableDefinition};
 use covey_storage::container::{Slice, compact_rows};
 use covey_storage::ids::ShardId;
-use covey_storage::shards::hash_rows;
+use covey_storage::shards::{hash_rows, hashed_form};
 use covey_storage::values::{Key, fingerprints};
 use itertools::Itertools;
 
@@ -74,12 +75,19 @@ impl<'a> Slicer<'a> {
             }
             return Ok(by_shard);
         }
-        let hashed = match self.table.hashed_positions() {
-            Some(positions) => rows.project(&positions)?,
+        let positions = match self.table.hashed_positions() {
+            Some(positions) => positions,
             // Once a column of the segmentation has been dropped, any shard will do.
-            None => rows.clone(),
+            None => (0..rows.num_columns()).collect(),
         };
-        for (row, hash) in (0..).zip(hash_rows(hashed.columns())?) {
+        let mut hashed = Vec::new();
+        for position in positions {
+            // A borrowed row id follows the table's columns.
+            let column = self.table.columns.get(position);
+            let sql_type = column.map_or(SqlType::BigInt, |column| column.sql_type);
+            hashed.push(hashed_form(rows.column(position), sql_type, STORED_TEXT)?);
+        }
+        for (row, hash) in (0..).zip(hash_rows(&hashed)?) {
             let shard = self.cluster.shard_of(hash);
             by_shard.entry(shard).or_default().push(row);
         }

@@ -1,6 +1,7 @@
 //! Adds, drops and changes a table's columns.
 //!
-//! Rows are rewritten only for a new type, or for a new column whose default is volatile.
+//! Rows are rewritten only for a new type, or for a new column whose default is volatile or a
+//! large array.
 
 use arrow::array::RecordBatch;
 use covey_planner::plan::expr::evaluate;
@@ -9,6 +10,7 @@ use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_storage::catalog::{Change, Column, TableDefinition};
 use covey_storage::ids::{ColumnId, ObjectId};
 use covey_storage::values::Rows;
+use covey_storage::values::size::value_widths;
 
 use super::constraint::add_constraints;
 use super::dependents::DropSet;
@@ -19,6 +21,10 @@ use super::rewrite::rewrite_table;
 use super::sequence::{alter_sequence, create_column_sequence, identity_sequence};
 use super::validate::stage_and_validate;
 use crate::context::StatementContext;
+
+/// A scan copies a new column's array into each of a chunk's older rows, where it would share a
+/// text. So a larger array is written out, in chunks that are cut to fit it.
+const MAX_MISSING_ARRAY_BYTES: u64 = 1024;
 
 const MAX_COLUMNS: usize = 1600;
 
@@ -63,7 +69,12 @@ pub(super) async fn add_column(
     // The rows that exist all get the same value, so the definition can keep it for them.
     let value = evaluate(&default)?;
     if !value.is_null() {
-        let row = RecordBatch::try_from_iter([("value", value.to_array()?)])?;
+        let value = value.to_array()?;
+        let is_array = column.sql_type.element().is_some();
+        if is_array && value_widths(value.as_ref())[0] > MAX_MISSING_ARRAY_BYTES {
+            return rewrite_table(cx, draft, Some(id), None).await;
+        }
+        let row = RecordBatch::try_from_iter([("value", value)])?;
         column.missing = Some(Rows(row));
     }
     stage_and_validate(cx, draft).await

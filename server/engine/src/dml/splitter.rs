@@ -11,7 +11,7 @@ use arrow::compute::{filter, filter_record_batch};
 use covey_planner::bind::{Repeats, RowRules};
 use covey_sql::error::{Error, Result, SqlState};
 use covey_storage::catalog::Table;
-use covey_storage::values::fingerprints;
+use covey_storage::values::key_fingerprints;
 
 use crate::locators::{Deletes, Locators};
 
@@ -135,14 +135,13 @@ impl<'a> Splitter<'a> {
     /// Gives the fingerprints of the rows to add, for each key of `repeats`.
     fn key_fingerprints(&self, rows: &RecordBatch) -> Result<Vec<Fingerprints>> {
         let added = &rows.columns()[self.added_positions()];
+        let definition = &self.table.definition;
         let mut keys = Vec::new();
         for key in &self.repeats.keys {
-            let positions = self.table.definition.positions(&key.columns);
-            let columns: Vec<_> = positions
-                .into_iter()
-                .map(|position| added[position].clone())
-                .collect();
-            keys.push(fingerprints(&columns, key.nulls_are_equal)?);
+            let positions = definition.positions(&key.columns).into_iter();
+            let columns =
+                positions.map(|position| (definition.columns[position].sql_type, &added[position]));
+            keys.push(key_fingerprints(columns, key.nulls_are_equal)?);
         }
         Ok(keys)
     }

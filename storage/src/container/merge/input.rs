@@ -167,9 +167,12 @@ impl Input {
                     let Some(stored) = source.next_after(self.read_rows)? else {
                         return Ok(None);
                     };
-                    let kept =
-                        self.part
-                            .undeleted_rows(&stored, self.read_rows, &layout.columns)?;
+                    let kept = self.part.undeleted_rows(
+                        &stored,
+                        self.read_rows,
+                        &layout.columns,
+                        self.containers.text_form(),
+                    )?;
                     self.read_rows += stored.num_rows();
                     return Ok(Some(kept.columns));
                 }
@@ -205,7 +208,8 @@ impl Input {
     pub(super) fn take_through(&mut self, bound: &OwnedRow) -> Vec<ArrayRef> {
         let rest = self.taken..self.keys.num_rows();
         // An input that ends at the bound is taken whole, so that the merge moves on even if it is
-        // not sorted.
+        // not sorted, as format version 1's nested values are not. The rows still come out sorted
+        // by the columns before the first nested one.
         let count = if self.last_key() == *bound {
             rest.len()
         } else {

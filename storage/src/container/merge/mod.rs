@@ -89,8 +89,9 @@ pub(crate) async fn merge(
     let keeps_epochs = sources.iter().any(|source| source.last_epoch() > ahm);
     let layout = Arc::new(Layout::new(table, keeps_epochs, budget.chunk_bytes())?);
     let parts = sources.iter().map(|source| Part::less_deleted(source, ahm));
+    let text_form = storage.containers.text_form();
     let mut inputs = Vec::new();
-    for part in Part::combine(parts, &layout.columns)? {
+    for part in Part::combine(parts, &layout.columns, text_form)? {
         inputs.push(Input::open(&storage.containers, part, &layout).await?);
     }
 
@@ -105,7 +106,7 @@ pub(crate) async fn merge(
         None
     };
     let home = cluster.home_of(slice.shard);
-    let mut outputs = Outputs::new(layout.clone(), cluster.clone(), home, hashed);
+    let mut outputs = Outputs::new(layout.clone(), cluster.clone(), home, hashed, text_form);
 
     let mut written = Vec::new();
     while let Some(pieces) = take_next_rows(&mut inputs, &layout).await? {

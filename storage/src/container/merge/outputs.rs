@@ -15,8 +15,8 @@ use crate::catalog::Cluster;
 use crate::container::arrays::{compact_rows, sort};
 use crate::container::encoder::{CHUNKS_PER_ROW_GROUP, Encoder};
 use crate::ids::ShardId;
-use crate::values::RowSet;
-use crate::values::hash::hash_rows;
+use crate::values::hash::{hash_rows, hashed_form};
+use crate::values::{RowSet, TextForm};
 
 /// A container that has yet to be finished and written.
 pub(super) struct OpenOutput {
@@ -31,6 +31,7 @@ pub(super) struct Outputs {
     home: ShardId,
     /// The positions of the hashed columns, if rows may belong to other shards than `home`.
     hashed: Option<Vec<usize>>,
+    text_form: &'static dyn TextForm,
     by_shard: BTreeMap<ShardId, OpenOutput>,
 }
 
@@ -40,12 +41,14 @@ impl Outputs {
         cluster: Arc<Cluster>,
         home: ShardId,
         hashed: Option<Vec<usize>>,
+        text_form: &'static dyn TextForm,
     ) -> Self {
         Self {
             layout,
             cluster,
             home,
             hashed,
+            text_form,
             by_shard: BTreeMap::new(),
         }
     }
@@ -63,7 +66,16 @@ impl Outputs {
         let Some(hashed) = &self.hashed else {
             return self.push_to(self.home, chunk);
         };
-        let hashes = hash_rows(chunk.project(hashed)?.columns())?;
+        let mut columns = Vec::new();
+        for &position in hashed {
+            let sql_type = self.layout.columns[position].sql_type;
+            columns.push(hashed_form(
+                chunk.column(position),
+                sql_type,
+                self.text_form,
+            )?);
+        }
+        let hashes = hash_rows(&columns)?;
         let shards = hashes.into_iter().map(|hash| self.cluster.shard_of(hash));
         let rows_by_shard = shards.zip(0_u32..).into_group_map();
         for (shard, indexes) in rows_by_shard {

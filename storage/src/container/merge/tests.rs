@@ -19,6 +19,7 @@ use crate::log::CommitLog;
 use crate::upkeep::{Goal, TupleMover};
 use crate::values::SqlType;
 use crate::values::size::DecodedSize;
+use crate::values::test_form::IntegerArrayText;
 
 const TABLE: ObjectId = ObjectId(100);
 /// A memory limit that gives chunks of 1 MB, and 7.5 MB to a merge's inputs.
@@ -55,6 +56,7 @@ async fn start(
         store.clone(),
         depot,
         Budget::within(memory_limit_bytes).without_cache(),
+        &IntegerArrayText,
     );
     Storage::new(catalog.cluster().node_named(name).unwrap(), log, containers)
 }
@@ -65,7 +67,7 @@ async fn table(storage: &Storage) -> Arc<Table> {
 }
 
 fn only_part(table: &Table) -> Part {
-    let mut parts = Part::all_at(Epoch::LAST, table.containers(), &[]).unwrap();
+    let mut parts = Part::all_at(Epoch::LAST, table.containers(), &[], &IntegerArrayText).unwrap();
     parts.remove(0)
 }
 
@@ -137,7 +139,7 @@ async fn merge_all(storage: &Arc<Storage>) {
 async fn assert_rows(storage: &Storage, expected_keys: Range<i64>, text: impl Fn(i64) -> String) {
     let table = table(storage).await;
     let mut all_keys = Vec::new();
-    for part in Part::all_at(Epoch::LAST, table.containers(), &[]).unwrap() {
+    for part in Part::all_at(Epoch::LAST, table.containers(), &[], &IntegerArrayText).unwrap() {
         let reader = ContainerReader::open(&storage.containers, part)
             .await
             .unwrap();
@@ -180,6 +182,23 @@ async fn rows_that_outweigh_the_budget_are_merged_in_small_chunks() {
     let stored = merged.files().next().unwrap();
     assert!(stored.container.decoded.unwrap().bytes > 16_000_000);
     assert_rows(&node, 0..9000, text).await;
+}
+
+#[tokio::test]
+async fn a_lone_file_of_format_1_is_rewritten_once() {
+    let fixture = Fixture::new().await;
+    fixture.load(0..100, skewed).await;
+    let node = fixture.small_node(0).await;
+    let mover = TupleMover::new(node.clone());
+    for _ in 0..2 {
+        node.log.latest().await.unwrap();
+        mover.step(|_| true).await.unwrap();
+    }
+    assert_eq!(mover.operations().len(), 1);
+    let rewritten = table(&node).await;
+    let stored = rewritten.files().next().unwrap();
+    assert!(!stored.container.is_format_1_file());
+    assert_rows(&node, 0..100, skewed).await;
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ use super::*;
 use crate::container::{Budget, Containers};
 use crate::depot::Depot;
 use crate::transaction::Transaction;
+use crate::values::test_form::IntegerArrayText;
 use crate::{Storage, system_clock};
 
 const DAY: i64 = 86_400;
@@ -34,6 +35,7 @@ impl SkewedNode {
             store.clone(),
             Depot::open(depot.path(), 0).unwrap(),
             Budget::within(1 << 30),
+            &IntegerArrayText,
         );
         let storage = Storage::new(started.cluster().node_named(name).unwrap(), log, containers);
         Self {
