@@ -70,6 +70,8 @@ async fn expressions_are_printed_as_sql() {
         "list = ARRAY[id]",
         "word LIKE word ESCAPE '#'",
         "list @> '{1,2}'::integer[]",
+        "doc @> '[1, true]'::jsonb",
+        "CASE WHEN id > 1 THEN '[]'::jsonb ELSE doc END",
         "\"Odd name\" IS NOT NULL",
         "count(*)",
         "sum(price)",
@@ -116,7 +118,7 @@ async fn internal_calls_are_printed_as_sql() {
         ("SELECT id FROM t ORDER BY doc", "Sort by doc"),
         ("SELECT id < ANY (list) FROM t", "max(x) FROM unnest(list)"),
         (records, "Calls: jsonb_to_recordset(doc)"),
-        (records, "value ->> 'a'"),
+        (records, "(value).f1"),
         (fields, "(ROW(id, n)).f2"),
         (fields, "ROW(id, n) IS NULL"),
     ] {

@@ -38,12 +38,12 @@ impl Precedence {
     }
 }
 
-/// The elements of an `ARRAY[…]`, and the clauses that it has met on its way into an aggregate.
+/// The columns that an aggregate collects, and the clauses that say from which rows.
 pub(super) struct Elements {
     pub(super) values: Vec<String>,
-    /// The array is NULL for a row that fails this condition.
+    /// A row that fails this condition is left out.
     pub(super) condition: Option<String>,
-    /// The arrays are collected over this window.
+    /// The rows are collected over this window.
     pub(super) window: Option<String>,
 }
 
@@ -53,7 +53,7 @@ pub(super) struct Sql {
     pub(super) precedence: Precedence,
     /// The type tells how to write a constant beside this expression, and which casts are no-ops.
     pub(super) sql_type: Option<SqlType>,
-    /// An aggregate that collects its rows as arrays has its arguments printed from these.
+    /// An aggregate that collects its rows has its arguments printed from these.
     pub(super) elements: Option<Box<Elements>>,
 }
 
@@ -79,15 +79,6 @@ impl Sql {
     pub(super) fn with_elements(mut self, elements: Option<Box<Elements>>) -> Self {
         self.elements = elements;
         self
-    }
-
-    pub(super) fn array(items: &[Self]) -> Self {
-        let elements = Elements {
-            values: items.iter().map(|item| item.text.clone()).collect(),
-            condition: None,
-            window: None,
-        };
-        Self::atom(format!("ARRAY[{}]", Self::list(items))).with_elements(Some(Box::new(elements)))
     }
 
     pub(super) fn list(items: &[Self]) -> String {

@@ -99,10 +99,12 @@ impl Scope<'_> {
         let sql = match (name, args) {
             // These change only how a value is held or compared.
             (
-                "canonical_float" | "float_rank" | "float_of_rank" | "interval_span" | "sort_key"
+                "canonical_float" | "float_rank" | "float_of_rank" | "interval_span"
                 | "numeric_key" | "widen" | "check_length",
                 [value, ..],
             ) => return Some(self.print(value)),
+            // A constant beside a key is a key too, which must not be read as a value of the type.
+            ("sort_key", [value]) => self.print(value),
             // A sum of intervals is taken of each of their parts.
             ("interval_months" | "interval_days" | "interval_micros", [value]) => {
                 return Some(self.print(value).typed(Some(INTERVAL)));
@@ -221,8 +223,8 @@ fn call_on(call: &Call, args: &[Sql]) -> Sql {
         (_, [operand]) if function.visibility == Visibility::Cast => {
             cast(operand, call.result_type())
         }
-        ("array" | "array_of_arrays", _) => Sql::array(args),
-        ("row", [_field_names, values @ ..]) => Sql::call("ROW", values),
+        ("array" | "array_of_arrays", _) => Sql::atom(format!("ARRAY[{}]", Sql::list(args))),
+        ("row", _) => Sql::call("ROW", args),
         ("field", [row, index]) if let Ok(index) = index.text.parse::<usize>() => {
             Sql::atom(format!("({}).f{}", row.text, index + 1))
         }
@@ -243,11 +245,7 @@ fn call_on(call: &Call, args: &[Sql]) -> Sql {
             value.infix("=", &Sql::atom(format!("ANY ({})", array.text)))
         }
 
-        (name @ ("json_objects" | "jsonb_objects"), [json, is_array]) => {
-            let family = name.trim_end_matches("_objects");
-            let suffix = if is_array.text == "true" { "set" } else { "" };
-            Sql::atom(format!("{family}_to_record{suffix}({})", json.text))
-        }
+        ("single_row", [row]) => Sql::atom(row.text.clone()),
 
         ("~~", [text, pattern]) => text.infix("LIKE", pattern),
         ("regexp_like", [text, pattern, flags]) if flags.text == "'s'" => text.infix("~", pattern),

@@ -3,6 +3,8 @@
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use covey_sql::names::quoted;
 use covey_sql::types::{INTERVAL, NUMERIC, SqlType, Style, TIMESTAMP, numeric, write_text};
+use covey_storage::values::array::array_type;
+use covey_storage::values::record::{RecordField, RecordType};
 use covey_storage::values::{DAY_MICROS, Decimal, FixedPoint, Numeric};
 use datafusion::scalar::ScalarValue;
 
@@ -31,6 +33,27 @@ pub(super) fn sql_type_of(data_type: &DataType) -> Option<SqlType> {
     })
 }
 
+/// Returns the plainest SQL type for an Arrow type, which may be that of an array or a row.
+#[recursive::recursive]
+fn nested_type_of(data_type: &DataType) -> Option<SqlType> {
+    let DataType::Struct(fields) = data_type else {
+        return sql_type_of(data_type);
+    };
+    if let DataType::List(element) = fields.first()?.data_type()
+        && *data_type == array_type(element.data_type().clone())
+    {
+        return Some(nested_type_of(element.data_type())?.array());
+    }
+    let mut shape = Vec::new();
+    for field in fields {
+        shape.push(RecordField {
+            name: field.name().clone(),
+            sql_type: nested_type_of(field.data_type())?,
+        });
+    }
+    RecordType::new(vec![shape]).ok().map(SqlType::Record)
+}
+
 /// Writes a constant. Several SQL types share an Arrow type, as `time` and `bigint` do, so
 /// `context` gives the type of what the constant is compared with or passed as, if known.
 pub(super) fn literal(value: &ScalarValue, context: Option<SqlType>) -> Sql {
@@ -48,7 +71,21 @@ pub(super) fn literal(value: &ScalarValue, context: Option<SqlType>) -> Sql {
     refined
         .and_then(|sql_type| typed_literal(value, sql_type))
         .or_else(|| typed_literal(value, sql_type_of(&value.data_type())?))
-        .unwrap_or_else(|| Sql::atom(quoted_text(&value.to_string())))
+        .unwrap_or_else(|| untyped_literal(value))
+}
+
+/// Writes a constant with no cast, since its type can only be guessed.
+fn untyped_literal(value: &ScalarValue) -> Sql {
+    let text = nested_type_of(&value.data_type()).and_then(|sql_type| text_as(value, sql_type));
+    Sql::atom(quoted_text(&text.unwrap_or_else(|| value.to_string())))
+}
+
+/// Gives a constant's text as a value of this type, if Arrow can cast it to that.
+fn text_as(value: &ScalarValue, sql_type: SqlType) -> Option<String> {
+    let array = value.cast_to(&sql_type.arrow()).ok()?.to_array().ok()?;
+    let mut text = String::new();
+    write_text(&mut text, &array, 0, sql_type, &Style::STORED).ok()?;
+    Some(text)
 }
 
 /// Intervals are compared by their spans in microseconds. This makes an interval of such a span.
@@ -68,16 +105,14 @@ fn interval_of_span(span: &ScalarValue) -> Option<ScalarValue> {
 }
 
 fn typed_literal(value: &ScalarValue, sql_type: SqlType) -> Option<Sql> {
-    let mut text = String::new();
-    if let ScalarValue::Decimal128(..) | ScalarValue::LargeBinary(_) = value
+    let text = if let ScalarValue::Decimal128(..) | ScalarValue::LargeBinary(_) = value
         && let SqlType::Numeric(_) = sql_type
     {
         // A constant has been given the scale of what it meets, so its trailing zeros mean nothing.
-        text = numeric::to_text(&Decimal::at(&value.to_array().ok()?, 0).trimmed());
+        numeric::to_text(&Decimal::at(&value.to_array().ok()?, 0).trimmed())
     } else {
-        let array = value.cast_to(&sql_type.arrow()).ok()?.to_array().ok()?;
-        write_text(&mut text, &array, 0, sql_type, &Style::STORED).ok()?;
-    }
+        text_as(value, sql_type)?
+    };
     let is_finite_number = sql_type.is_number() && text.ends_with(|c: char| c.is_ascii_digit());
     let sql = match sql_type {
         SqlType::Boolean if text == "t" => Sql::atom("true"),

@@ -55,6 +55,12 @@ impl<'p> Printer<'p> {
         self.sql(expr).text
     }
 
+    /// Prints a column that the operator reads.
+    pub(super) fn column(&self, name: &str) -> String {
+        let column: Expr = Arc::new(Column::new(name, 0));
+        self.expression(&column)
+    }
+
     pub(super) fn conjunction(&self, predicates: &[Expr]) -> String {
         all(predicates.iter().map(|predicate| self.sql(predicate)))
     }
@@ -165,7 +171,7 @@ impl<'a> Scope<'a> {
         } else if let Some(cast) = expr.downcast_ref::<CastExpr>() {
             self.widening_cast(cast)
         } else if let Some(case) = expr.downcast_ref::<CaseExpr>() {
-            self.case(case)
+            self.case(case, None)
         } else if let Some(not) = expr.downcast_ref::<NotExpr>() {
             let operand = not.arg();
             self.membership(operand, true)
@@ -185,10 +191,32 @@ impl<'a> Scope<'a> {
 
     /// Prints an expression that is known to have this type, which matters if it is a constant.
     fn print_as(self, expr: &Expr, sql_type: Option<SqlType>) -> Sql {
-        match constant(expr) {
-            Some(value) => literal(value, sql_type),
-            None => self.print(expr),
+        if let Some(value) = constant(expr) {
+            literal(value, sql_type)
+        } else if let Some(case) = expr.downcast_ref::<CaseExpr>() {
+            self.case(case, sql_type)
+        } else {
+            self.print(expr)
         }
+    }
+
+    /// Prints expressions that have one type. The constants are printed last, since the others may
+    /// tell what that type is.
+    fn print_alike(self, exprs: &[&Expr], mut sql_type: Option<SqlType>) -> Vec<Sql> {
+        let mut printed = Vec::new();
+        for expr in exprs {
+            if constant(expr).is_some() {
+                printed.push(None);
+                continue;
+            }
+            let sql = self.print_as(expr, sql_type);
+            sql_type = sql_type.or(sql.sql_type);
+            printed.push(Some(sql));
+        }
+        let pairs = printed.into_iter().zip(exprs);
+        pairs
+            .map(|(sql, expr)| sql.unwrap_or_else(|| self.print_as(expr, sql_type)))
+            .collect()
     }
 
     fn binary(self, binary: &BinaryExpr) -> Sql {
@@ -266,47 +294,38 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn case(self, case: &CaseExpr) -> Sql {
+    #[recursive::recursive]
+    fn case(self, case: &CaseExpr, context: Option<SqlType>) -> Sql {
         if let Some(connective) = short_circuited(case) {
             return self.print(connective);
         }
         if let Some(args) = coalesced(case) {
-            let mut sql_type = None;
-            let mut printed = Vec::new();
-            for arg in args {
-                let arg = self.print_as(arg, sql_type);
-                sql_type = sql_type.or(arg.sql_type);
-                printed.push(arg);
-            }
+            let printed = self.print_alike(&args, context);
+            let sql_type = printed.iter().find_map(|arg| arg.sql_type);
             return Sql::call("COALESCE", &printed).typed(sql_type);
         }
         let mut text = String::from("CASE");
         if let Some(operand) = case.expr() {
             text += &format!(" {}", self.print(operand).text);
         }
-        let mut sql_type = None;
-        let mut elements = None;
-        for (condition, result) in case.when_then_expr() {
-            let condition = self.print(condition);
-            let result = self.print_as(result, sql_type);
-            text += &format!(" WHEN {} THEN {}", condition.text, result.text);
-            sql_type = sql_type.or(result.sql_type);
-            // An aggregate's `FILTER` is a `CASE` of one branch around the row that it collects.
-            elements = result.elements;
-            if let Some(elements) = &mut elements {
-                elements.condition = Some(condition.text);
-            }
-        }
+        let branches = case.when_then_expr();
+        let mut results = branches.iter().map(|(_, result)| result).collect_vec();
         if let Some(otherwise) = case.else_expr()
             && !constant(otherwise).is_some_and(ScalarValue::is_null)
         {
-            let otherwise = self.print_as(otherwise, sql_type);
-            text += &format!(" ELSE {}", otherwise.text);
-            sql_type = sql_type.or(otherwise.sql_type);
+            results.push(otherwise);
         }
-        Sql::atom(text + " END")
-            .typed(sql_type)
-            .with_elements(elements)
+        let mut results = self.print_alike(&results, context);
+        let sql_type = results.iter().find_map(|result| result.sql_type);
+        let otherwise = results.split_off(branches.len()).pop();
+        for ((condition, _), result) in branches.iter().zip(results) {
+            let condition = self.print(condition);
+            text += &format!(" WHEN {} THEN {}", condition.text, result.text);
+        }
+        if let Some(otherwise) = otherwise {
+            text += &format!(" ELSE {}", otherwise.text);
+        }
+        Sql::atom(text + " END").typed(sql_type)
     }
 }
 
