@@ -217,7 +217,11 @@ pub struct Call {
 impl Call {
     /// Makes a call that has nothing but arguments without names.
     pub fn plain(name: ObjectName, args: Vec<Expr>, end: usize) -> Self {
-        let argument = |value| Argument { name: None, value };
+        let argument = |value| Argument {
+            name: None,
+            value,
+            is_variadic: false,
+        };
         Self {
             name,
             args: args.into_iter().map(argument).collect(),
@@ -254,6 +258,8 @@ impl PartialEq for Call {
 pub struct Argument {
     pub name: Option<String>,
     pub value: Expr,
+    /// Whether `VARIADIC` goes before it, which only the last argument may have.
+    pub is_variadic: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,6 +1,6 @@
 //! `INSERT`, `UPDATE`, `DELETE` and `MERGE`.
 
-use super::{Expr, FromItem, JoinCondition, ObjectName, Query, SelectItem, With};
+use super::{Expr, FromItem, JoinCondition, ObjectName, Query, SelectItem, Subscript, With};
 
 #[derive(Debug)]
 pub struct Modify {
@@ -32,11 +32,26 @@ impl Verb {
 
 #[derive(Debug)]
 pub struct Insert {
-    pub columns: Vec<String>,
+    pub columns: Vec<TargetColumn>,
     pub overriding: Option<Overriding>,
     /// It is `None` for `DEFAULT VALUES`.
     pub source: Option<Box<Query>>,
     pub on_conflict: Option<OnConflict>,
+}
+
+/// A column that is given a value, or a part of one.
+#[derive(Debug)]
+pub struct TargetColumn {
+    pub name: String,
+    /// The steps that lead to the part. There are none for the whole column.
+    pub steps: Vec<PartStep>,
+}
+
+/// A step from a value to a part of it.
+#[derive(Debug)]
+pub enum PartStep {
+    Subscripts(Vec<Subscript>),
+    Field(String),
 }
 
 /// Which of two values for an identity column is thrown away.
@@ -75,9 +90,9 @@ pub struct Search {
 
 #[derive(Debug)]
 pub enum Assignment {
-    Column(String, Expr),
+    Column(TargetColumn, Expr),
     /// `(a, b) = …`, whose value is a row or a subquery.
-    Columns(Vec<String>, Expr),
+    Columns(Vec<TargetColumn>, Expr),
 }
 
 #[derive(Debug)]
@@ -97,7 +112,7 @@ pub struct MergeClause {
 #[derive(Debug)]
 pub enum MergeAction {
     Insert {
-        columns: Vec<String>,
+        columns: Vec<TargetColumn>,
         overriding: Option<Overriding>,
         values: Vec<Expr>,
     },

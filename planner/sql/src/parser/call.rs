@@ -46,15 +46,19 @@ impl<'a> Parser<'a> {
             self.advance();
         }
         let value = self.expr()?;
-        Ok(Argument { name, value })
+        Ok(Argument {
+            name,
+            value,
+            is_variadic: false,
+        })
     }
 
     fn argument_or_variadic(&mut self) -> Result<Argument> {
         if !self.accept("VARIADIC") {
             return self.argument();
         }
-        self.unbuilt("VARIADIC");
-        let last = self.argument()?;
+        let mut last = self.argument()?;
+        last.is_variadic = true;
         if self.at(",") {
             return Err(self.syntax_error());
         }

@@ -2,8 +2,8 @@
 
 use super::Parser;
 use crate::ast::{
-    Assignment, ConflictTarget, ConflictUpdate, Expr, Insert, JoinCondition, Merge, MergeAction,
-    MergeClause, Modify, OnConflict, Overriding, Search, Verb, With,
+    Assignment, ConflictTarget, ConflictUpdate, Insert, JoinCondition, Merge, MergeAction,
+    MergeClause, Modify, OnConflict, Overriding, PartStep, Search, TargetColumn, Verb, With,
 };
 use crate::error::Result;
 
@@ -53,7 +53,7 @@ impl Parser<'_> {
         };
         if !self.accept("DEFAULT VALUES") {
             if !self.at_parenthesized_query() && !self.at("( (") {
-                insert.columns = self.optional_list(Self::target_column)?;
+                insert.columns = self.target_columns()?;
             }
             insert.overriding = self.overriding();
             insert.source = Some(self.query()?);
@@ -62,14 +62,26 @@ impl Parser<'_> {
         Ok(insert)
     }
 
-    /// Reads the name of a column that is given a value.
-    fn target_column(&mut self) -> Result<String> {
+    fn target_columns(&mut self) -> Result<Vec<TargetColumn>> {
+        self.nested(|parser| parser.optional_list(Self::target_column))
+    }
+
+    /// Reads a column that is given a value, or a part of one.
+    fn target_column(&mut self) -> Result<TargetColumn> {
         let name = self.name()?;
-        if self.at(".") || self.at("[") {
-            self.unbuilt("assigning to part of an array, a row or JSON");
-            self.indirection(Expr::Null)?;
+        let mut steps = Vec::new();
+        while self.at(".") || self.at("[") {
+            // Each assignment to a part is bound as a call around the one before it.
+            self.deepen()?;
+            if self.accept(". *") {
+                self.unbuilt("assigning to all the fields of a column with \"*\"");
+            } else if self.accept(".") {
+                steps.push(PartStep::Field(self.label()?));
+            } else {
+                steps.push(PartStep::Subscripts(self.subscripts()?));
+            }
         }
-        Ok(name)
+        Ok(TargetColumn { name, steps })
     }
 
     fn overriding(&mut self) -> Option<Overriding> {
@@ -112,7 +124,7 @@ impl Parser<'_> {
 
     fn assignments(&mut self) -> Result<Vec<Assignment>> {
         self.expect("SET")?;
-        self.list(Self::assignment)
+        self.nested(|parser| parser.list(Self::assignment))
     }
 
     fn assignment(&mut self) -> Result<Assignment> {
@@ -186,7 +198,7 @@ impl Parser<'_> {
                 values: Vec::new(),
             });
         }
-        let columns = self.optional_list(Self::target_column)?;
+        let columns = self.target_columns()?;
         let overriding = self.overriding();
         self.expect("VALUES")?;
         Ok(MergeAction::Insert {

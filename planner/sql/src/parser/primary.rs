@@ -149,12 +149,7 @@ impl Parser<'_> {
                 value = Expr::Field(whole, self.label()?);
                 continue;
             }
-            let mut subscripts = Vec::new();
-            while self.accept("[") {
-                subscripts.push(self.subscript()?);
-                self.expect("]")?;
-            }
-            value = Expr::Subscripted(whole, subscripts);
+            value = Expr::Subscripted(whole, self.subscripts()?);
         }
         Ok(value)
     }
@@ -165,6 +160,15 @@ impl Parser<'_> {
             return Err(error.at(self.offset()));
         }
         Ok(())
+    }
+
+    pub(super) fn subscripts(&mut self) -> Result<Vec<Subscript>> {
+        let mut subscripts = Vec::new();
+        while self.accept("[") {
+            subscripts.push(self.subscript()?);
+            self.expect("]")?;
+        }
+        Ok(subscripts)
     }
 
     fn subscript(&mut self) -> Result<Subscript> {

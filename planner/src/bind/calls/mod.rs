@@ -4,6 +4,7 @@ mod aggregate;
 mod defaults;
 mod exact_pattern;
 mod frame;
+mod json_records;
 mod listing;
 mod resolve;
 mod rewrites;
@@ -12,6 +13,7 @@ mod sequence;
 mod sets;
 mod special;
 mod unbuilt;
+mod variadic;
 mod window;
 
 use covey_sql::ast::{self, Argument};
@@ -21,6 +23,7 @@ use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 
 pub(super) use self::aggregate::Rows;
+pub(super) use self::json_records::makes_json_records;
 pub use self::listing::{Routine, signatures};
 pub use self::rewrites::rewritten_functions;
 use super::Binder;
@@ -97,6 +100,11 @@ impl Binder<'_> {
         match name {
             "nextval" | "currval" | "setval" | "lastval" => self.sequence_call(name, args),
             "grouping" => self.grouping_call(args),
+            _ if makes_json_records(name) => self.json_records(name, args),
+            _ if args.last().is_some_and(|last| last.is_variadic) => {
+                let args = self.arguments_with_defaults(name, args)?;
+                self.variadic_call(name, args)
+            }
             _ => {
                 let args = self.arguments_with_defaults(name, args)?;
                 self.call(name, args)

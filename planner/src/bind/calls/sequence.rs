@@ -54,6 +54,7 @@ fn without_regclass(arg: &Argument) -> Argument {
             Argument {
                 name: arg.name.clone(),
                 value: name.as_ref().clone(),
+                is_variadic: arg.is_variadic,
             }
         }
         _ => arg.clone(),

@@ -61,7 +61,7 @@ fn expand_array(binder: &mut Binder, args: Vec<Typed>) -> Result<Typed> {
     let count = binder.call("cardinality", args.clone())?;
     let element = binder.call("unnest", args)?;
     let position = binder.series_call(vec![Typed::integer(1), count])?;
-    Ok(binder.record(vec![("x".into(), element), ("n".into(), position)]))
+    binder.record(vec![("x".into(), element), ("n".into(), position)])
 }
 
 /// Takes out the calls that need the value of none of the pending calls.

@@ -10,8 +10,9 @@ mod label;
 mod literal;
 mod predicate;
 mod row;
+mod row_type;
 mod subquery;
-mod subscript;
+pub(super) mod subscript;
 mod typed;
 
 pub(super) use covey_exec::functions::math::numeric;
@@ -131,6 +132,9 @@ impl Binder<'_> {
 
     /// A cast around `ARRAY[…]` gives each element its type, so the array may be empty.
     fn written_cast(&mut self, value: &ast::Expr, target: &ast::TypeName) -> Result<Typed> {
+        if let Some(row) = self.cast_to_row_type(value, target)? {
+            return Ok(row);
+        }
         let target = target.sql_type()?;
         let value = match (value, target.element()) {
             (ast::Expr::Array(members), Some(element)) => self.array(members, Some(element))?,

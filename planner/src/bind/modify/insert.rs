@@ -1,12 +1,13 @@
 //! Binds `INSERT`, and the new rows that `MERGE` shares with it.
 
-use covey_sql::ast::{self, Overriding, QueryBody};
+use covey_sql::ast::{self, Overriding, PartStep, QueryBody, TargetColumn};
 use covey_sql::error::{Error, Result, SqlState, bail};
 use covey_sql::types::SqlType;
 use covey_storage::catalog::{Column, Identity};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
-use super::{Effect, Modification, Target, scope_over};
+use super::part::{check_takes_default, part_type};
+use super::{Effect, Modification, Target, repeated_column, scope_over};
 use crate::bind::expr::Typed;
 use crate::bind::query::is_default;
 use crate::bind::scope::Namespace;
@@ -14,19 +15,26 @@ use crate::bind::{Binder, Bound};
 use crate::plan::build;
 use crate::plan::expr::{case, column};
 
-/// A value that a statement gives for a column of a new row.
-pub(super) struct GivenValue {
+/// The column, or the part of one, that a value goes to.
+#[derive(Clone, Copy)]
+pub(super) struct Destination<'a> {
     /// The position of the column in the target.
-    position: usize,
+    pub(super) position: usize,
+    pub(super) steps: &'a [PartStep],
+}
+
+/// A value that a statement gives for a column of a new row.
+pub(super) struct GivenValue<'a> {
+    destination: Destination<'a>,
     value: Typed,
     /// This holds for the rows that take the column's default in place of the value.
     takes_default: Option<Expr>,
 }
 
-impl GivenValue {
-    pub(super) fn new(position: usize, value: Typed) -> Self {
+impl<'a> GivenValue<'a> {
+    pub(super) fn new(destination: Destination<'a>, value: Typed) -> Self {
         Self {
-            position,
+            destination,
             value,
             takes_default: None,
         }
@@ -34,32 +42,52 @@ impl GivenValue {
 }
 
 /// The rows that an `INSERT` gives.
-struct GivenRows {
+struct GivenRows<'a> {
     plan: LogicalPlan,
-    values: Vec<GivenValue>,
+    values: Vec<GivenValue<'a>>,
 }
 
-/// Finds the positions of the columns that so many values go to.
-pub(super) fn listed_positions(
+/// Finds where so many values go: to the listed columns, or to the first ones if none are listed.
+pub(super) fn destinations<'a>(
     target: &Target,
-    names: &[String],
+    listed: &'a [TargetColumn],
     value_count: usize,
-) -> Result<Vec<usize>> {
-    let mut positions = target.positions_of(names)?;
-    if value_count > positions.len() {
+) -> Result<Vec<Destination<'a>>> {
+    if let Some(name) = repeated_column(&listed.iter().collect::<Vec<_>>()) {
+        bail!(
+            DUPLICATE_COLUMN,
+            "column \"{name}\" specified more than once"
+        );
+    }
+    let mut destinations = Vec::new();
+    for column in listed {
+        destinations.push(Destination {
+            position: target.position_of(column)?,
+            steps: &column.steps,
+        });
+    }
+    if listed.is_empty() {
+        for position in 0..target.columns().len() {
+            destinations.push(Destination {
+                position,
+                steps: &[],
+            });
+        }
+    }
+    if value_count > destinations.len() {
         bail!(
             SYNTAX_ERROR,
             "INSERT has more expressions than target columns"
         );
     }
-    if value_count < names.len() {
+    if value_count < listed.len() {
         bail!(
             SYNTAX_ERROR,
             "INSERT has more target columns than expressions"
         );
     }
-    positions.truncate(value_count);
-    Ok(positions)
+    destinations.truncate(value_count);
+    Ok(destinations)
 }
 
 pub(super) fn generated_always(column: &Column, message: String) -> Error {
@@ -88,7 +116,12 @@ impl Binder<'_> {
         returning: Option<&[ast::SelectItem]>,
     ) -> Result<Modification> {
         let GivenRows { plan, values } = self.given_rows(target, insert)?;
-        let row = self.new_row(target, values, insert.overriding)?;
+        // The subscripts of the listed columns are expressions, which may have subqueries.
+        let scope = scope_over(&plan, Namespace::default(), "INSERT");
+        let (plan, row) = self.within(scope, |binder| {
+            let row = binder.new_row(target, values, insert.overriding)?;
+            Ok((binder.supply(plan, &row)?, row))
+        })?;
         match &insert.on_conflict {
             Some(conflict) => self.upsert(target, plan, row, conflict, returning),
             None => self.finish_insert(target, Effect::adding(plan, row), returning),
@@ -107,7 +140,11 @@ impl Binder<'_> {
         })
     }
 
-    fn given_rows(&mut self, target: &Target, insert: &ast::Insert) -> Result<GivenRows> {
+    fn given_rows<'a>(
+        &mut self,
+        target: &Target,
+        insert: &'a ast::Insert,
+    ) -> Result<GivenRows<'a>> {
         let Some(query) = insert.source.as_deref() else {
             return Ok(GivenRows {
                 plan: build::one_row(),
@@ -120,11 +157,11 @@ impl Binder<'_> {
             return self.listed_rows(target, insert, rows);
         }
         let Bound { plan, columns } = self.query(query)?;
-        let positions = listed_positions(target, &insert.columns, columns.len())?;
+        let destinations = destinations(target, &insert.columns, columns.len())?;
         let mut values = Vec::new();
-        for (position, output) in positions.into_iter().zip(&columns) {
-            check_identity(&target.columns()[position], insert.overriding)?;
-            values.push(GivenValue::new(position, output.typed()));
+        for (destination, output) in destinations.into_iter().zip(&columns) {
+            check_identity(&target.columns()[destination.position], insert.overriding)?;
+            values.push(GivenValue::new(destination, output.typed()));
         }
         Ok(GivenRows { plan, values })
     }
@@ -132,19 +169,20 @@ impl Binder<'_> {
     /// Binds a plain `VALUES` list. Each value is cast to its column, and need not match those
     /// above and below it. A column that takes its default in some rows is followed by a flag that
     /// says in which.
-    fn listed_rows(
+    fn listed_rows<'a>(
         &mut self,
         target: &Target,
-        insert: &ast::Insert,
+        insert: &'a ast::Insert,
         rows: &[Vec<ast::Expr>],
-    ) -> Result<GivenRows> {
+    ) -> Result<GivenRows<'a>> {
         let width = rows.first().map_or(0, Vec::len);
-        let positions = listed_positions(target, &insert.columns, width)?;
+        let destinations = destinations(target, &insert.columns, width)?;
         let mut has_flags = Vec::new();
         let Bound { plan, columns } = self.values_with(rows, |binder, index, cells| {
-            let column = &target.columns()[positions[index]];
-            let values = binder.assign_cells(&cells, column, insert.overriding)?;
-            let mut bound_columns = vec![(values, column.sql_type)];
+            let Destination { position, steps } = destinations[index];
+            let column = &target.columns()[position];
+            let values = binder.assign_cells(&cells, column, steps, insert.overriding)?;
+            let mut bound_columns = vec![(values, part_type(column, steps)?)];
             let has_flag = column.default.is_some() && cells.iter().any(|cell| is_default(cell));
             if has_flag {
                 let flags = cells.iter().map(|cell| lit(is_default(cell))).collect();
@@ -156,8 +194,8 @@ impl Binder<'_> {
 
         let mut values = Vec::new();
         let mut index = 0;
-        for (position, has_flag) in positions.into_iter().zip(has_flags) {
-            let mut given = GivenValue::new(position, columns[index].typed());
+        for (destination, has_flag) in destinations.into_iter().zip(has_flags) {
+            let mut given = GivenValue::new(destination, columns[index].typed());
             index += 1;
             if has_flag {
                 given.takes_default = Some(column(&columns[index].id));
@@ -173,15 +211,18 @@ impl Binder<'_> {
         &mut self,
         cells: &[&ast::Expr],
         column: &Column,
+        steps: &[PartStep],
         overriding: Option<Overriding>,
     ) -> Result<Vec<Expr>> {
         let mut values = Vec::with_capacity(cells.len());
         for cell in cells {
             if is_default(cell) {
+                check_takes_default(steps)?;
                 values.push(Typed::null(column.sql_type).expr);
             } else {
                 check_identity(column, overriding)?;
-                values.push(self.assign_expr(cell, column)?);
+                let value = self.expr(cell)?;
+                values.push(self.cast_to_part(value, column, steps)?.expr);
             }
         }
         Ok(values)
@@ -195,26 +236,32 @@ impl Binder<'_> {
         overriding: Option<Overriding>,
     ) -> Result<Vec<Expr>> {
         let ignores_identities = overriding == Some(Overriding::UserValue);
-        given.sort_by_key(|value| value.position);
+        given.sort_by_key(|value| value.destination.position);
         let mut given = given.into_iter().peekable();
         let mut row = Vec::new();
         for (position, column) in target.columns().iter().enumerate() {
             let is_ignored = ignores_identities && column.identity.is_some();
-            let value = match given.next_if(|value| value.position == position) {
-                Some(value) if !is_ignored => self.assign_given(value, column)?,
-                _ => self.default_of(column)?,
-            };
-            row.push(value);
+            let mut assigned = None;
+            while let Some(value) = given.next_if(|value| value.destination.position == position) {
+                if !is_ignored {
+                    // Parts are assigned to NULL, and not to the column's default.
+                    let old = assigned.unwrap_or_else(|| Typed::null(column.sql_type).expr);
+                    assigned = Some(self.assign_given(old, value, column)?);
+                }
+            }
+            row.push(match assigned {
+                Some(value) => value,
+                None => self.default_of(column)?,
+            });
         }
         Ok(row)
     }
 
-    fn assign_given(&mut self, given: GivenValue, column: &Column) -> Result<Expr> {
+    fn assign_given(&mut self, old: Expr, given: GivenValue, column: &Column) -> Result<Expr> {
+        let value = self.assign_part(old, column, given.destination.steps, given.value)?;
         let Some(takes_default) = given.takes_default else {
-            return self.assign(given.value, column);
+            return Ok(value);
         };
-        let default = self.default_of(column)?;
-        let value = self.assign(given.value, column)?;
-        Ok(case(vec![(takes_default, default)], value))
+        Ok(case(vec![(takes_default, self.default_of(column)?)], value))
     }
 }

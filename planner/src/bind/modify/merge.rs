@@ -7,7 +7,8 @@ use covey_sql::types::SqlType;
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, lit};
 
-use super::insert::{GivenValue, check_identity, listed_positions};
+use super::insert::{GivenValue, check_identity, destinations};
+use super::part::check_takes_default;
 use super::{Effect, Existing, Modification, Target, scope_over};
 use crate::bind::Binder;
 use crate::bind::expr::Typed;
@@ -161,12 +162,14 @@ impl Binder<'_> {
                 overriding,
                 values,
             } => {
-                let positions = listed_positions(target, columns, values.len())?;
+                let destinations = destinations(target, columns, values.len())?;
                 let mut given = Vec::new();
-                for (position, value) in positions.into_iter().zip(values) {
-                    if !is_default(value) {
-                        check_identity(&target.columns()[position], *overriding)?;
-                        given.push(GivenValue::new(position, self.expr(value)?));
+                for (destination, value) in destinations.into_iter().zip(values) {
+                    if is_default(value) {
+                        check_takes_default(destination.steps)?;
+                    } else {
+                        check_identity(&target.columns()[destination.position], *overriding)?;
+                        given.push(GivenValue::new(destination, self.expr(value)?));
                     }
                 }
                 self.new_row(target, given, *overriding)?

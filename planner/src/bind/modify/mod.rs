@@ -3,6 +3,7 @@
 
 mod insert;
 mod merge;
+mod part;
 mod returning;
 mod rules;
 mod update;
@@ -14,6 +15,7 @@ use covey_sql::ast::{self, MergeAction, Modify, Verb};
 use covey_sql::error::{Error, Result, bail};
 use covey_storage::catalog::{Column, ObjectKind, Privilege, Table, UniqueKey};
 use datafusion::logical_expr::{Expr, LogicalPlan};
+use itertools::Itertools;
 
 pub use rules::{RowRules, null_violation};
 
@@ -108,6 +110,10 @@ impl Target {
         column_positions(&self.table.name, all_names, names)
     }
 
+    fn position_of(&self, column: &ast::TargetColumn) -> Result<usize> {
+        Ok(self.positions_of(std::slice::from_ref(&column.name))?[0])
+    }
+
     /// Finds the unique keys that have an assigned column. Any column may be, if none are given.
     fn keys_at_risk(&self, assigned: Option<&[usize]>) -> Vec<UniqueKey> {
         let definition = &self.table.definition;
@@ -121,6 +127,14 @@ impl Target {
         }
         keys
     }
+}
+
+/// Finds a column that is given several values, not all of which are for parts of it.
+fn repeated_column<'a>(columns: &[&'a ast::TargetColumn]) -> Option<&'a str> {
+    let counts = columns.iter().map(|column| &column.name).counts();
+    let mut columns = columns.iter().copied();
+    let repeated = columns.find(|column| column.steps.is_empty() && counts[&column.name] > 1)?;
+    Some(&repeated.name)
 }
 
 impl Existing {

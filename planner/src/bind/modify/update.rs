@@ -1,14 +1,14 @@
 //! Binds `UPDATE` and `DELETE`, and the assignments that other statements share with `UPDATE`.
 
-use covey_sql::ast::{self, Assignment, JoinCondition, Search};
+use covey_sql::ast::{self, Assignment, JoinCondition, PartStep, Search, TargetColumn};
 use covey_sql::error::{Error, Result, bail};
 use covey_storage::catalog::{Column, Identity};
 use datafusion::common::JoinType;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
-use itertools::Itertools;
 
 use super::insert::generated_always;
-use super::{Effect, Existing, Modification, Target, scope_over};
+use super::part::check_takes_default;
+use super::{Effect, Existing, Modification, Target, repeated_column, scope_over};
 use crate::bind::Binder;
 use crate::bind::expr::Typed;
 use crate::bind::query::{Sources, is_default};
@@ -95,18 +95,21 @@ impl Binder<'_> {
         let old_row = &existing.namespace.columns;
         let mut values: Vec<_> = old_row.iter().map(|old| column(&old.id)).collect();
         let mut assigned = Vec::new();
+        let mut written = Vec::new();
         for assignment in assignments {
-            for (name, value) in self.split_assignment(assignment)? {
-                let position = target.positions_of(std::slice::from_ref(name))?[0];
-                values[position] = self.updated_value(&target.columns()[position], value)?;
+            for (part, value) in self.split_assignment(assignment)? {
+                let position = target.position_of(part)?;
+                let old = std::mem::take(&mut values[position]);
+                let column = &target.columns()[position];
+                values[position] = self.updated_value(old, column, &part.steps, value)?;
                 assigned.push(position);
+                written.push(part);
             }
         }
-        if let Some(&position) = assigned.iter().duplicates().next() {
+        if let Some(name) = repeated_column(&written) {
             bail!(
                 SYNTAX_ERROR,
-                "multiple assignments to same column \"{}\"",
-                target.columns()[position].name
+                "multiple assignments to same column \"{name}\""
             );
         }
         Ok(UpdatedRow { values, assigned })
@@ -116,7 +119,7 @@ impl Binder<'_> {
     fn split_assignment<'e>(
         &mut self,
         assignment: &'e Assignment,
-    ) -> Result<Vec<(&'e String, NewValue<'e>)>> {
+    ) -> Result<Vec<(&'e TargetColumn, NewValue<'e>)>> {
         match assignment {
             Assignment::Column(name, value) => Ok(vec![(name, NewValue::Written(value))]),
             Assignment::Columns(names, ast::Expr::Subquery(query)) => {
@@ -144,15 +147,27 @@ impl Binder<'_> {
         }
     }
 
-    fn updated_value(&mut self, column: &Column, value: NewValue) -> Result<Expr> {
+    fn updated_value(
+        &mut self,
+        old: Expr,
+        column: &Column,
+        steps: &[PartStep],
+        value: NewValue,
+    ) -> Result<Expr> {
         match value {
-            NewValue::Written(expr) if is_default(expr) => self.default_of(column),
+            NewValue::Written(expr) if is_default(expr) => {
+                check_takes_default(steps)?;
+                self.default_of(column)
+            }
             _ if column.identity == Some(Identity::Always) => {
                 let message = format!("column \"{}\" can only be updated to DEFAULT", column.name);
                 Err(generated_always(column, message))
             }
-            NewValue::Written(expr) => self.assign_expr(expr, column),
-            NewValue::Selected(value) => self.assign(value, column),
+            NewValue::Written(expr) => {
+                let value = self.expr(expr)?;
+                self.assign_part(old, column, steps, value)
+            }
+            NewValue::Selected(value) => self.assign_part(old, column, steps, value),
         }
     }
 }

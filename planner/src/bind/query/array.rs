@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use covey_sql::ast;
 use covey_sql::error::{Result, bail};
-use covey_sql::types::SqlType;
+use covey_sql::types::{SqlType, Value};
 use datafusion::logical_expr::{LogicalPlan, SortExpr, cast};
 
 use super::grouping::take_aliased;
@@ -12,7 +12,7 @@ use crate::bind::expr::Typed;
 use crate::bind::scope::{Namespace, Scope};
 use crate::bind::{Binder, Bound};
 use crate::plan::build;
-use crate::plan::expr::{coalesce, column, row_number, text};
+use crate::plan::expr::{coalesce, column, row_number};
 
 impl Binder<'_> {
     pub(in crate::bind) fn array_subquery(&mut self, query: &ast::Query) -> Result<Typed> {
@@ -39,7 +39,8 @@ impl Binder<'_> {
         })?;
         let aggregated = build::aggregate(plan, &[], calls)?;
         // The aggregate of no rows is NULL, but their array is empty.
-        let array = Typed::new(coalesce(array.expr, text("{}")), array.sql_type);
+        let empty = Typed::from(Value::empty_array(array.sql_type));
+        let array = Typed::new(coalesce(array.expr, empty.expr), array.sql_type);
         self.only_computed_value(aggregated, "array", array)
     }
 }

@@ -1,123 +1,158 @@
 //! Makes arrays from values, and from other arrays.
 
-use covey_sql::error::{Result, bail};
-use covey_sql::types::array::{Array, Dimension};
-use covey_sql::types::numeric::arithmetic::{Rounding, round};
-use covey_sql::types::style::DateFormat;
-use covey_sql::types::{
-    SqlType, Style, check_size, float, numeric, oid_text, read_element, restyled,
+use arrow::array::{Array as _, ArrayRef, AsArray, new_empty_array};
+use arrow::datatypes::Int32Type;
+use covey_sql::error::{Error, Result, SqlState, bail};
+use covey_sql::types::array::{
+    ArraysBuilder, Dimension, check_dimensions, check_element_count, stacked_dimensions,
 };
+use covey_sql::types::{SqlType, check_size};
+use covey_storage::values::array::Arrays;
+use covey_storage::values::size::value_widths;
 
-use crate::functions::declaration::Function;
-use crate::functions::declaration::values::{AnyArray, AnyElement, AnyValue, IntegerArray};
+use super::arguments::{arrays_of, as_elements, end_with_shape_of, only_lower_bound, valid_index};
+pub use super::cast::{CAST_ARRAY, CUT_ARRAY};
+use super::region::element_count;
+use crate::functions::declaration::NullHandling::{Custom, NeverNull};
+use crate::functions::declaration::Parameter::{Array, Element, Is};
+use crate::functions::declaration::{Batch, Failure, Function, Returns, Signature};
 
 pub(crate) static FUNCTIONS: &[&Function] = &[
-    &Function::row("||", &concatenate)
+    &Function::batch("||", CONCATENATE, concatenate)
         .with_aliases(&["array_cat"])
-        .seldom_fails(),
-    &Function::row("||", &append)
+        .with_null_handling(Custom),
+    &Function::batch("||", APPEND, |batch| add_element(batch, End::Back))
         .with_aliases(&["array_append"])
-        .seldom_fails(),
-    &Function::row("||", &prepend)
+        .with_null_handling(NeverNull),
+    &Function::batch("||", PREPEND, |batch| add_element(batch, End::Front))
         .with_aliases(&["array_prepend"])
-        .seldom_fails(),
-    &Function::row("array_fill", &fill_from_one),
-    &Function::row("array_fill", &fill_from_bounds),
+        .with_null_handling(NeverNull),
+    &Function::batch("array_fill", FILL, fill)
+        .with_null_handling(NeverNull)
+        .with_failure(Failure::OnOrdinaryValues),
     &ARRAY,
     &ARRAY_OF_ARRAYS,
     &CAST_ARRAY,
     &CUT_ARRAY,
 ];
 
-pub static ARRAY: Function = Function::row("array", &of_values).internal();
-
-pub static ARRAY_OF_ARRAYS: Function = Function::row("array_of_arrays", &of_arrays)
-    .seldom_fails()
+pub static ARRAY: Function = Function::batch("array", &[], of_values)
+    .with_null_handling(NeverNull)
     .internal();
 
-pub static CAST_ARRAY: Function = Function::row("cast_array", &cast).cast();
+pub static ARRAY_OF_ARRAYS: Function = Function::batch("array_of_arrays", &[], of_arrays)
+    .with_null_handling(NeverNull)
+    .internal();
 
-/// Casts an array of text to one of `varchar(n)` or `char(n)`, and cuts what is too long.
-pub static CUT_ARRAY: Function = Function::row("cut_array", &cut).cast();
+pub(super) const INTEGER_ARRAY: SqlType =
+    SqlType::Array(covey_storage::values::Element::new(&SqlType::Integer));
 
-fn of_values(values: Vec<AnyValue>) -> Array {
-    let values = values.into_iter();
-    values.map(|value| value.text.map(String::from)).collect()
+const CONCATENATE: &[Signature] = &[Signature::general(&[Array, Array], Returns::Array)];
+const APPEND: &[Signature] = &[Signature::general(&[Array, Element], Returns::Array)];
+const PREPEND: &[Signature] = &[Signature::general(&[Element, Array], Returns::Array)];
+const FILL: &[Signature] = &[
+    Signature::general(&[Element, Is(INTEGER_ARRAY)], Returns::Array),
+    Signature::general(
+        &[Element, Is(INTEGER_ARRAY), Is(INTEGER_ARRAY)],
+        Returns::Array,
+    ),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    Front,
+    Back,
+}
+
+pub(super) fn wrong_subscript_count() -> Error {
+    SqlState::ARRAY_SUBSCRIPT_ERROR.error("wrong number of array subscripts")
+}
+
+fn of_values(batch: &Batch) -> Result<ArrayRef> {
+    let mut sources = Vec::with_capacity(batch.args.len());
+    for arg in 0..batch.args.len() {
+        sources.push(as_elements(batch, arg)?);
+    }
+    if sources.is_empty() {
+        let no_arrays = new_empty_array(&batch.result);
+        sources.push(Arrays::of(&no_arrays).elements().clone());
+    }
+    let mut builder = ArraysBuilder::new(sources);
+    for row in 0..batch.row_count {
+        for arg in 0..batch.args.len() {
+            builder.push_element(arg, batch.index(arg, row));
+        }
+        builder.end_ordinary()?;
+    }
+    builder.finish()
+}
+
+/// Makes a builder whose sources are the elements of the arguments, which are all arrays.
+fn builder_of_arguments(batch: &Batch) -> ArraysBuilder {
+    let elements = |column: &ArrayRef| Arrays::of(column).elements().clone();
+    ArraysBuilder::new(batch.args.iter().map(elements).collect())
 }
 
 /// NULL counts as an empty array.
-fn of_arrays(values: Vec<AnyValue>) -> Result<Array> {
-    let mut arrays = Vec::with_capacity(values.len());
-    for value in values {
-        arrays.push(Array::parse(value.text.as_deref().unwrap_or("{}"))?);
+fn of_arrays(batch: &Batch) -> Result<ArrayRef> {
+    let mut builder = builder_of_arguments(batch);
+    for row in 0..batch.row_count {
+        let mut parts = Vec::with_capacity(batch.args.len());
+        for arg in 0..batch.args.len() {
+            let Some(index) = valid_index(batch, arg, row) else {
+                parts.push(Vec::new());
+                continue;
+            };
+            let arrays = arrays_of(batch, arg);
+            builder.push_elements(arg, arrays.range(index));
+            parts.push(arrays.dimensions(index));
+        }
+        if parts.iter().all(Vec::is_empty) {
+            builder.end_ordinary()?;
+        } else {
+            builder.end_array(&stacked_dimensions(parts)?)?;
+        }
     }
-    Array::stack(arrays)
+    builder.finish()
 }
 
-fn cast(source: AnyArray, target: SqlType, style: &Style) -> Result<Array> {
-    let to = target.element().unwrap_or(target);
-    let style = Style {
-        dates: DateFormat::Iso,
-        ..*style
-    };
-    source
-        .array
-        .try_map(|text| cast_element(text, source.element_type, to, &style))
-}
-
-fn cast_element(text: &str, from: SqlType, to: SqlType, style: &Style) -> Result<String> {
-    let text = match (from, to) {
-        (SqlType::Boolean, SqlType::Integer) => u8::from(text == "t").to_string(),
-        (SqlType::Boolean, _) => (text == "t").to_string(),
-        (SqlType::Integer, SqlType::Boolean) => (text != "0").to_string(),
-        // The shortest digits of a `real` name another value as a `double precision`.
-        (SqlType::Real, SqlType::Double) => {
-            format!("{:e}", f64::from(float::parse::<f32>(text, from)?))
+fn concatenate(batch: &Batch) -> Result<ArrayRef> {
+    let lefts = arrays_of(batch, 0);
+    let rights = arrays_of(batch, 1);
+    let mut builder = builder_of_arguments(batch);
+    for row in 0..batch.row_count {
+        match (valid_index(batch, 0, row), valid_index(batch, 1, row)) {
+            (None, None) => builder.push_null(),
+            (Some(left), None) => {
+                builder.push_elements(0, lefts.range(left));
+                end_with_shape_of(&mut builder, lefts, left)?;
+            }
+            (None, Some(right)) => {
+                builder.push_elements(1, rights.range(right));
+                end_with_shape_of(&mut builder, rights, right)?;
+            }
+            (Some(left), Some(right)) => {
+                builder.push_elements(0, lefts.range(left));
+                builder.push_elements(1, rights.range(right));
+                if lefts.is_ordinary(left) && rights.is_ordinary(right) {
+                    builder.end_ordinary()?;
+                } else {
+                    let shape = joined_shape(&lefts.dimensions(left), &rights.dimensions(right))?;
+                    builder.end_array(&shape)?;
+                }
+            }
         }
-        (SqlType::Char(_), _) => text.trim_end_matches(' ').into(),
-        (SqlType::Reg(_), SqlType::Oid) => oid_text(text).into(),
-        _ if from.is_float() && to.is_integer() => {
-            format!("{:.0}", float::parse::<f64>(text, from)?.round_ties_even())
-        }
-        _ if from.is_number() && to.is_integer() => {
-            let whole = round(&numeric::parse(text)?, 0, Rounding::HalfAwayFromZero)?;
-            numeric::to_text(&whole)
-        }
-        _ => restyled(text, from, style)?.into(),
-    };
-    read_element(&text, to, style)
-}
-
-fn cut(AnyArray { array, .. }: AnyArray, target: SqlType) -> Result<Array> {
-    let element_type = target.element().unwrap_or(target);
-    let max_length = match element_type {
-        SqlType::Varchar(Some(length)) | SqlType::Char(Some(length)) => length as usize,
-        _ => usize::MAX,
-    };
-    array.try_map(|text| {
-        let start: String = text.chars().take(max_length).collect();
-        read_element(&start, element_type, &Style::STORED)
-    })
-}
-
-fn concatenate(left: Option<AnyArray>, right: Option<AnyArray>) -> Result<Option<Array>> {
-    match (left, right) {
-        (Some(left), Some(right)) => concatenate_arrays(left.array, right.array).map(Some),
-        (Some(only), None) | (None, Some(only)) => Ok(Some(only.array)),
-        (None, None) => Ok(None),
     }
+    builder.finish()
 }
 
 /// The arrays have the same inner dimensions, or one has the shape of the other's members.
-fn concatenate_arrays(left: Array, right: Array) -> Result<Array> {
-    let left_shape = &left.dimensions[..];
-    let right_shape = &right.dimensions[..];
-    let (shape, added) = match (left_shape, right_shape) {
-        ([], _) => return Ok(right),
-        (_, []) => return Ok(left),
-        ([_, inner @ ..], [outer, other @ ..]) if inner == other => (left_shape, outer.length),
-        ([_, inner @ ..], _) if inner == right_shape => (left_shape, 1),
-        (_, [_, inner @ ..]) if inner == left_shape => (right_shape, 1),
+fn joined_shape(left: &[Dimension], right: &[Dimension]) -> Result<Vec<Dimension>> {
+    let (shape, added) = match (left, right) {
+        ([], only) | (only, []) => return Ok(only.to_vec()),
+        ([_, inner @ ..], [outer, other @ ..]) if inner == other => (left, outer.length),
+        ([_, inner @ ..], _) if inner == right => (left, 1),
+        (_, [_, inner @ ..]) if inner == left => (right, 1),
         _ => bail!(
             ARRAY_SUBSCRIPT_ERROR,
             "cannot concatenate incompatible arrays"
@@ -125,79 +160,74 @@ fn concatenate_arrays(left: Array, right: Array) -> Result<Array> {
     };
     let mut dimensions = shape.to_vec();
     dimensions[0].length += added;
-    Array::new(dimensions, [left.elements, right.elements].concat())
+    Ok(dimensions)
 }
 
-fn append(array: Option<AnyArray>, new: Option<AnyElement>) -> Result<Array> {
-    let array = array.map(|any| any.array).unwrap_or_default();
-    let end = array.elements.len();
-    insert(array, end, new)
-}
-
-fn prepend(new: Option<AnyElement>, array: Option<AnyArray>) -> Result<Array> {
-    insert(array.map(|any| any.array).unwrap_or_default(), 0, new)
-}
-
-fn insert(mut array: Array, index: usize, new: Option<AnyElement>) -> Result<Array> {
-    let lower = match array.dimensions[..] {
-        [] => 1,
-        [only] => only.lower,
-        _ => bail!(
-            DATA_EXCEPTION,
-            "argument must be empty or one-dimensional array"
-        ),
+/// NULL counts as an empty array.
+fn add_element(batch: &Batch, end: End) -> Result<ArrayRef> {
+    let (array_arg, element_arg) = match end {
+        End::Front => (1, 0),
+        End::Back => (0, 1),
     };
-    array
-        .elements
-        .insert(index, new.map(|AnyElement(text)| text));
-    let length = array.elements.len();
-    Array::new(vec![Dimension { lower, length }], array.elements)
-}
-
-fn fill_from_one(value: Option<AnyElement>, lengths: Option<IntegerArray>) -> Result<Array> {
-    let lengths = one_per_dimension(lengths)?;
-    fill(value, &lengths, &vec![1; lengths.len()])
-}
-
-fn fill_from_bounds(
-    value: Option<AnyElement>,
-    lengths: Option<IntegerArray>,
-    lower_bounds: Option<IntegerArray>,
-) -> Result<Array> {
-    let lengths = one_per_dimension(lengths)?;
-    fill(value, &lengths, &one_per_dimension(lower_bounds)?)
-}
-
-fn one_per_dimension(numbers: Option<IntegerArray>) -> Result<Vec<i32>> {
-    let Some(IntegerArray(array)) = numbers else {
-        bail!(
-            NULL_VALUE_NOT_ALLOWED,
-            "dimension array or low bound array cannot be null"
-        );
-    };
-    if array.dimensions.len() > 1 {
-        bail!(ARRAY_SUBSCRIPT_ERROR, "wrong number of array subscripts");
-    }
-    let mut numbers = Vec::new();
-    for text in array.elements {
-        let Some(Ok(number)) = text.map(|text| text.parse()) else {
-            bail!(NULL_VALUE_NOT_ALLOWED, "dimension values cannot be null");
+    let arrays = arrays_of(batch, array_arg);
+    let sources = vec![arrays.elements().clone(), as_elements(batch, element_arg)?];
+    let mut builder = ArraysBuilder::new(sources);
+    for row in 0..batch.row_count {
+        let (lower, old) = match valid_index(batch, array_arg, row) {
+            Some(array) => (only_lower_bound(arrays, array), arrays.range(array)),
+            None => (Some(1), 0..0),
         };
-        numbers.push(number);
+        let Some(lower) = lower else {
+            bail!(
+                DATA_EXCEPTION,
+                "argument must be empty or one-dimensional array"
+            );
+        };
+        let length = old.len() + 1;
+        let new = batch.index(element_arg, row);
+        if end == End::Front {
+            builder.push_element(1, new);
+            builder.push_elements(0, old);
+        } else {
+            builder.push_elements(0, old);
+            builder.push_element(1, new);
+        }
+        builder.end_array(&[Dimension { lower, length }])?;
     }
-    Ok(numbers)
+    builder.finish()
 }
 
-fn fill(value: Option<AnyElement>, lengths: &[i32], lower_bounds: &[i32]) -> Result<Array> {
-    if lower_bounds.len() != lengths.len() {
-        bail!(ARRAY_SUBSCRIPT_ERROR, "wrong number of array subscripts");
+fn fill(batch: &Batch) -> Result<ArrayRef> {
+    let values = as_elements(batch, 0)?;
+    let widths_bytes = value_widths(&values);
+    let mut builder = ArraysBuilder::new(vec![values]);
+    for row in 0..batch.row_count {
+        let dimensions = filled_shape(batch, row)?;
+        let count = element_count(&dimensions);
+        let value = batch.index(0, row);
+        check_element_count(count)?;
+        check_dimensions(&dimensions)?;
+        check_size(count.saturating_mul(widths_bytes[value] as usize))?;
+        for _ in 0..count {
+            builder.push_element(0, value);
+        }
+        builder.end_array(&dimensions)?;
     }
-    if lengths.is_empty() {
-        return Ok(Array::default());
+    builder.finish()
+}
+
+fn filled_shape(batch: &Batch, row: usize) -> Result<Vec<Dimension>> {
+    let lengths = one_per_dimension(batch, 1, row)?;
+    let lower_bounds = if batch.args.len() > 2 {
+        one_per_dimension(batch, 2, row)?
+    } else {
+        vec![1; lengths.len()]
+    };
+    if lower_bounds.len() != lengths.len() {
+        return Err(wrong_subscript_count());
     }
     let mut dimensions = Vec::new();
-    let mut count = 1_usize;
-    for (&length, &lower) in lengths.iter().zip(lower_bounds) {
+    for (length, lower) in lengths.into_iter().zip(lower_bounds) {
         let Ok(length) = usize::try_from(length) else {
             bail!(
                 PROGRAM_LIMIT_EXCEEDED,
@@ -205,10 +235,24 @@ fn fill(value: Option<AnyElement>, lengths: &[i32], lower_bounds: &[i32]) -> Res
             );
         };
         dimensions.push(Dimension { lower, length });
-        count = count.saturating_mul(length);
     }
-    let text = value.map(|AnyElement(text)| text);
-    let bytes_with_comma = text.as_deref().unwrap_or("NULL").len() + 1;
-    check_size(count.saturating_mul(bytes_with_comma))?;
-    Array::new(dimensions, vec![text; count])
+    Ok(dimensions)
+}
+
+fn one_per_dimension(batch: &Batch, arg: usize, row: usize) -> Result<Vec<i32>> {
+    let Some(array) = valid_index(batch, arg, row) else {
+        bail!(
+            NULL_VALUE_NOT_ALLOWED,
+            "dimension array or low bound array cannot be null"
+        );
+    };
+    let arrays = arrays_of(batch, arg);
+    if only_lower_bound(arrays, array).is_none() {
+        return Err(wrong_subscript_count());
+    }
+    let numbers = arrays.elements().as_primitive::<Int32Type>();
+    if arrays.range(array).any(|index| numbers.is_null(index)) {
+        bail!(NULL_VALUE_NOT_ALLOWED, "dimension values cannot be null");
+    }
+    Ok(numbers.values()[arrays.range(array)].to_vec())
 }

@@ -48,7 +48,7 @@ impl Binder<'_> {
         let fields = columns
             .iter()
             .map(|output| (output.name.clone(), settled_value(output)));
-        let row = self.record(fields.collect());
+        let row = self.record(fields.collect())?;
         let row = self.only_computed_value(plan, "row", row)?;
         let Some(fields) = self.fields_of(&row) else {
             return Err(Error::bug("a row has no fields"));

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::Array;
 use arrow::datatypes::DataType;
 use covey_exec::functions::Function;
 use covey_exec::functions::array::search::{
@@ -12,10 +13,11 @@ use covey_exec::functions::array::search::{
 };
 use covey_sql::ast;
 use covey_sql::error::{Result, bail};
-use covey_sql::types::SqlType;
-use covey_sql::types::array::Array;
+use covey_sql::types::{NUMERIC, SqlType, Style, from_members, parse_value, stored_text};
+use covey_storage::values::array::Arrays;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, lit};
+use datafusion::scalar::ScalarValue;
 
 use super::settled_value;
 use crate::bind::expr::coerce::only_if;
@@ -106,8 +108,19 @@ impl Binder<'_> {
                 "op ANY/ALL (array) requires array on right side"
             )
         };
-        if let Some(text) = array.constant_text() {
-            let elements = constant_elements(text, element_type)?;
+        if let RowTest::Call { operator, .. } = test {
+            let result = self.call(operator, vec![value.clone(), Typed::null(element_type)])?;
+            if result.sql_type != SqlType::Boolean {
+                bail!(
+                    WRONG_OBJECT_TYPE,
+                    "op ANY/ALL (array) requires operator to yield boolean"
+                );
+            }
+        }
+        if let Some(constant) = array.expr.as_literal()
+            && !constant.is_null()
+        {
+            let elements = constant_elements(constant, element_type)?;
             return self.any_of_constants(value, test, elements);
         }
         match test {
@@ -277,13 +290,19 @@ impl Binder<'_> {
     }
 }
 
-fn constant_elements(array_text: &str, element_type: SqlType) -> Result<Vec<Typed>> {
-    let mut elements = Vec::new();
-    for text in Array::parse(array_text)?.elements {
-        elements.push(match text {
-            Some(text) => Typed::of_element(&text, element_type)?,
-            None => Typed::null(element_type),
-        });
+fn constant_elements(array: &ScalarValue, element_type: SqlType) -> Result<Vec<Typed>> {
+    let column = array.to_array()?;
+    let values = from_members(&Arrays::of(&column).used_elements(), element_type)?;
+    let mut elements = Vec::with_capacity(values.len());
+    for index in 0..values.len() {
+        if element_type == NUMERIC && values.is_valid(index) {
+            // A number that is read as a literal gets the narrowest type that holds it.
+            let text = stored_text(&values, index, NUMERIC)?;
+            elements.push(parse_value(&text, NUMERIC, &Style::STORED)?.into());
+        } else {
+            let value = ScalarValue::try_from_array(&values, index)?;
+            elements.push(Typed::new(lit(value), element_type));
+        }
     }
     Ok(elements)
 }
