@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use covey_exec::operators::Plan;
 use covey_exec::operators::join::{BUILD, JoinExec, Layout, PROBE};
 use covey_exec::operators::throttle::ThrottleExec;
+use covey_exec::operators::{Plan, has_nested_column};
 use covey_sql::error::Result;
 use covey_storage::container::SORT_OPTIONS;
 use datafusion::common::{DFSchema, JoinSide, JoinType, NullEquality};
@@ -65,13 +65,15 @@ impl Placer<'_> {
             .into_iter()
             .partition(|predicate| kind == JoinType::Inner && has_keys && may_fail(predicate));
         let outputs = with_columns_read_by(needed, &deferred);
-        let mut plan = if has_keys {
+        // DataFusion's nested loop fills its batches however wide the values that it repeats are.
+        let uses_hash_table = has_keys || inputs.has_nested_column();
+        let mut plan = if uses_hash_table {
             self.hash_join(inputs, residual, &outputs)?
         } else {
             nested_loop_join(inputs, residual, &outputs)?
         };
         self.estimate(&plan, |estimator| estimator.join_rows(join));
-        if !has_keys {
+        if !uses_hash_table {
             // A nested loop can work for long without waiting, and a cancel must get its turn.
             plan = Arc::new(CooperativeExec::new(plan));
         }
@@ -141,6 +143,11 @@ impl Placer<'_> {
                 physical(probe_key, &probe_schema)?,
             ]);
         }
+        if keys.is_empty() {
+            // One key for all rows pairs each with every other.
+            let constant = physical(&lit(0_i64), &build_schema)?;
+            keys.push([constant.clone(), constant]);
+        }
         let mut layout = Layout {
             matches_nulls: inputs.nulls == NullEquality::NullEqualsNull,
             is_partitioned,
@@ -184,6 +191,11 @@ impl BuildAndProbe {
             kind,
             nulls,
         }
+    }
+
+    fn has_nested_column(&self) -> bool {
+        has_nested_column(&self.build.placed.plan.schema())
+            || has_nested_column(&self.probe.placed.plan.schema())
     }
 
     /// Returns the indexes of the wanted outputs, among all the columns that such a join has.

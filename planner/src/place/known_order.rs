@@ -11,6 +11,7 @@ use covey_exec::operators::Plan;
 use covey_exec::operators::ordered::OrderedExec;
 use covey_exec::operators::scan::ScanExec;
 use covey_exec::operators::sort::SortExec;
+use covey_exec::operators::throttle::ThrottleExec;
 use covey_exec::operators::window::WindowExec;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::physical_expr::expressions::Column;
@@ -53,6 +54,7 @@ fn preserves_order(plan: &Plan) -> bool {
         || plan.is::<GlobalLimitExec>()
         || plan.is::<LocalLimitExec>()
         || plan.is::<OrderedExec>()
+        || plan.is::<ThrottleExec>()
         || plan.is::<WindowExec>()
         || plan.is::<BoundedWindowAggExec>()
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use covey_exec::operators::Plan;
+use covey_exec::operators::throttle::ThrottleExec;
+use covey_exec::operators::width::{constant_bytes, repeated_constant_bytes, rows_per_batch};
+use covey_exec::operators::{BATCH_ROWS, Plan, has_nested_column};
 use covey_sql::error::Result;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
@@ -102,9 +104,14 @@ pub(super) fn project(input: Plan, outputs: Vec<Output>) -> Result<Plan> {
     }
     let schema = schema_of(&input)?;
     let mut items = Vec::new();
+    let mut repeated_bytes = 0;
     for output in outputs {
-        items.push((physical(&output.value, &schema)?, output.name));
+        let value = physical(&output.value, &schema)?;
+        repeated_bytes +=
+            constant_bytes(&value)? + repeated_constant_bytes(&value, schema.inner())?;
+        items.push((value, output.name));
     }
+    let input = throttled(input, repeated_bytes);
     Ok(Arc::new(ProjectionExec::try_new(items, input)?))
 }
 
@@ -131,5 +138,23 @@ fn one_filter(input: Plan, predicates: Vec<Expr>) -> Result<Plan> {
         return Ok(input);
     }
     let predicate = physical(&all(predicates), &schema_of(&input)?)?;
-    Ok(Arc::new(FilterExec::try_new(predicate, input)?))
+    let schema = input.schema();
+    let input = throttled(input, repeated_constant_bytes(&predicate, &schema)?);
+    let mut filter = FilterExec::try_new(predicate, input)?;
+    if has_nested_column(&schema) {
+        // A filter joins short batches until they have this many rows, and batches of large arrays
+        // are short on purpose. It passes longer ones on whole.
+        filter = filter.with_batch_size(1)?;
+    }
+    Ok(Arc::new(filter))
+}
+
+/// Shortens the batches of an operator that copies so many bytes of constants for each row.
+fn throttled(input: Plan, repeated_bytes: usize) -> Plan {
+    let max_rows = rows_per_batch(repeated_bytes);
+    if max_rows < BATCH_ROWS {
+        ThrottleExec::with_max_rows(max_rows, input)
+    } else {
+        input
+    }
 }

@@ -44,7 +44,9 @@ enum Operator {
     Group,
     /// Its keys, if it has any, travel as those of a sort.
     Ordered(Vec<(bool, bool)>),
-    Throttle,
+    Throttle {
+        max_rows: usize,
+    },
     Series(Vec<(Generator, String)>),
     /// For each key, whether it descends and whether NULL comes first.
     Sort(Vec<(bool, bool)>),
@@ -146,8 +148,10 @@ impl PhysicalExtensionCodec for Codec {
         } else if let Some(OrderedExec { ordering, .. }) = plan.downcast_ref() {
             exprs.extend(ordering.iter().flatten().map(|key| &key.expr));
             Operator::Ordered(ordering.iter().flatten().map(direction).collect())
-        } else if plan.is::<ThrottleExec>() {
-            Operator::Throttle
+        } else if let Some(exec) = plan.downcast_ref::<ThrottleExec>() {
+            Operator::Throttle {
+                max_rows: exec.max_rows,
+            }
         } else if let Some(exec) = plan.downcast_ref::<SeriesExec>() {
             Operator::Series(exec.values.clone())
         } else if let Some(exec) = plan.downcast_ref::<StageExec>() {
@@ -259,7 +263,7 @@ impl PhysicalExtensionCodec for Codec {
                     SortExec::plan(ordering, input()?)
                 }
                 Operator::Ordered(directions) => OrderedExec::plan(ordering(directions)?, input()?),
-                Operator::Throttle => ThrottleExec::plan(input()?),
+                Operator::Throttle { max_rows } => ThrottleExec::with_max_rows(max_rows, input()?),
                 Operator::Series(values) => SeriesExec::plan(values, input()?),
                 Operator::Stage(stage) => StageExec::plan(stage, input()?),
             },

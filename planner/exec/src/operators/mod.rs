@@ -19,6 +19,7 @@ pub mod spill;
 pub mod stage;
 mod stage_codec;
 pub mod throttle;
+pub mod width;
 pub mod window;
 
 use std::sync::Arc;
@@ -29,7 +30,7 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 
 pub use self::codec::Codec;
-pub use self::rows::{BATCH_ROWS, batch, used_bytes};
+pub use self::rows::{BATCH_ROWS, batch, has_nested_column, used_bytes};
 use crate::trace::{Profiles, ReadLog};
 use crate::workload::Workload;
 

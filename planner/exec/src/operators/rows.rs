@@ -1,11 +1,12 @@
 //! Makes, slices and measures batches of rows.
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use covey_sql::error::Result;
+use covey_storage::container::compact;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use futures::{Stream, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 /// An operator of ours puts at most this many rows in a batch.
 pub const BATCH_ROWS: usize = 4096;
@@ -41,13 +42,55 @@ pub(super) fn sliced(input: SendableRecordBatchStream) -> SendableRecordBatchStr
     batch_stream(input.schema(), input.map_ok(slices).try_flatten())
 }
 
+/// Drops the unused parts of nested columns' buffers. An exchange does so only for flat columns,
+/// and would send every buffer of the texts within an array or a row.
+pub(super) fn with_compact_nested_columns(
+    input: SendableRecordBatchStream,
+) -> SendableRecordBatchStream {
+    if !has_nested_column(&input.schema()) {
+        return input;
+    }
+    let schema = input.schema();
+    batch_stream(
+        schema,
+        input.map(|rows| Ok(compact_nested_columns(&rows?)?)),
+    )
+}
+
+fn compact_nested_columns(rows: &RecordBatch) -> Result<RecordBatch> {
+    let mut columns = rows.columns().to_vec();
+    for column in &mut columns {
+        if column.data_type().is_nested() {
+            *column = compact(column.clone());
+        }
+    }
+    batch(rows.schema_ref(), columns, rows.num_rows())
+}
+
+pub fn has_nested_column(schema: &Schema) -> bool {
+    schema
+        .fields()
+        .iter()
+        .any(|field| field.data_type().is_nested())
+}
+
 /// Measures the memory that the rows would take on their own. They may be slices of larger arrays,
 /// or share those with other rows.
 pub fn used_bytes(rows: &RecordBatch) -> usize {
     rows.columns().iter().map(column_bytes).sum()
 }
 
+#[recursive::recursive]
 fn column_bytes(column: &ArrayRef) -> usize {
+    if let Some(structs) = column.as_struct_opt() {
+        return structs.columns().iter().map(column_bytes).sum();
+    }
+    if let Some(lists) = column.as_list_opt::<i32>() {
+        let offsets = lists.value_offsets();
+        let start = offsets[0] as usize;
+        let end = offsets[lists.len()] as usize;
+        return size_of_val(offsets) + column_bytes(&lists.values().slice(start, end - start));
+    }
     if let Some(texts) = column.as_string_view_opt() {
         return size_of_val(&texts.views()[..]) + texts.total_buffer_bytes_used();
     }

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
 use super::basics::{display_as_name, operator_basics, plain_properties};
-use super::rows::batch_stream;
+use super::rows::{batch_stream, with_compact_nested_columns};
 use super::stage_codec::encode_stage;
 use super::{Host, Plan};
 use crate::peer::Peer;
@@ -168,7 +168,12 @@ impl ExecutionPlan for StageExec {
                 .add_run(request, self.stage.id, row_count.clone(), elapsed.clone());
         }
         let context = self.inner_context(&host, &context);
-        let mut batches = self.execute_input(&host, partition, context)?.fuse();
+        let mut batches = self.execute_input(&host, partition, context)?;
+        // Stage 0 is the initiator's own, whose rows cross no exchange.
+        if self.stage.id.number != 0 {
+            batches = with_compact_nested_columns(batches);
+        }
+        let mut batches = batches.fuse();
         let measured = stream::poll_fn(move |waker| {
             let next = std::task::ready!(batches.poll_next_unpin(waker));
             let now = Instant::now();

@@ -1,5 +1,5 @@
-//! Throttles the input of a nested loop join: it gets no more rows at a time than it can compare
-//! in a moment, so that a cancel gets its turn.
+//! Throttles the input of an operator that does much for each row, such as a nested loop join: it
+//! gets no more rows at a time than it can handle in a moment, so that a cancel gets its turn.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -22,6 +22,8 @@ const MAX_SLICE_TIME: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
 pub struct ThrottleExec {
+    /// No slice is longer than this, however quick the consumer is.
+    pub(super) max_rows: usize,
     inputs: Vec<Plan>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -29,8 +31,13 @@ pub struct ThrottleExec {
 
 impl ThrottleExec {
     pub fn plan(input: Plan) -> Plan {
+        Self::with_max_rows(usize::MAX, input)
+    }
+
+    pub fn with_max_rows(max_rows: usize, input: Plan) -> Plan {
         let properties = input.properties().clone();
         Arc::new(Self {
+            max_rows,
             inputs: vec![input],
             properties,
             metrics: ExecutionPlanMetricsSet::new(),
@@ -38,7 +45,7 @@ impl ThrottleExec {
     }
 
     fn with_inputs(&self, mut inputs: Vec<Plan>) -> Plan {
-        Self::plan(inputs.remove(0))
+        Self::with_max_rows(self.max_rows, inputs.remove(0))
     }
 }
 
@@ -55,7 +62,8 @@ impl ExecutionPlan for ThrottleExec {
         let throttle = Throttle {
             input: self.inputs[0].execute(partition, context)?,
             remaining: RecordBatch::new_empty(self.schema()),
-            slice_rows: INITIAL_SLICE_ROWS,
+            slice_rows: INITIAL_SLICE_ROWS.min(self.max_rows),
+            max_rows: self.max_rows,
             last_output_at: None,
         };
         let batches = stream::try_unfold(throttle, |mut throttle| async {
@@ -71,6 +79,7 @@ struct Throttle {
     /// These rows of the latest input batch have yet to be output.
     remaining: RecordBatch,
     slice_rows: usize,
+    max_rows: usize,
     last_output_at: Option<Instant>,
 }
 
@@ -103,5 +112,6 @@ impl Throttle {
         } else if elapsed < MAX_SLICE_TIME / 8 && self.remaining.num_rows() > 0 {
             self.slice_rows *= 4;
         }
+        self.slice_rows = self.slice_rows.min(self.max_rows);
     }
 }

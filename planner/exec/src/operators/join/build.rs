@@ -6,16 +6,18 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::concat_batches;
 use covey_sql::error::{Result, bail};
-use covey_storage::container::compact_rows;
+use covey_storage::container::{compact, compact_rows};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::memory_pool::MemoryReservation;
 use futures::TryStreamExt;
 
+use super::filter::PairFilter;
 use super::index::Index;
 use super::keys::JoinKeys;
 use super::spill::SpilledJoin;
 use super::{BUILD, Join, Joiner};
 use crate::operators::spill::spillable_memory;
+use crate::operators::width::max_copied_bytes;
 use crate::operators::{batch, used_bytes};
 
 /// A column of texts with more buffers than this is rewritten, since every batch that takes a text
@@ -30,9 +32,12 @@ pub(super) enum BuildSide {
 
 pub(super) struct BuildTable {
     pub(super) rows: RecordBatch,
+    /// Putting one of the rows in a pair copies at most so many bytes of variable size.
+    pub(super) max_copied_bytes: usize,
     /// These keys must be compared where codes agree. There are none if the code is the key.
     pub(super) hashed_keys: Vec<ArrayRef>,
     pub(super) index: Index,
+    pub(super) filter: Option<PairFilter>,
     /// There is a flag for each row if the join tracks the build side's matches, and else none.
     pub(super) has_matched: Vec<AtomicBool>,
     /// So many partitions are still probing the table.
@@ -92,7 +97,13 @@ impl BuildTable {
             0
         };
         memory.resize(used_bytes(&rows) + index.memory_bytes() + flag_count);
+        let filter = PairFilter::new(join, &rows)?;
+        let row_bytes = join.copied_bytes(BUILD, &rows, filter.as_ref());
+        let key_bytes = max_copied_bytes(&keys.hashed_keys);
+        let constant_bytes = filter.as_ref().map_or(0, |filter| filter.repeated_bytes);
         Ok(Self {
+            max_copied_bytes: row_bytes + key_bytes + constant_bytes,
+            filter,
             rows,
             hashed_keys: keys.hashed_keys,
             index,
@@ -104,6 +115,9 @@ impl BuildTable {
 }
 
 fn with_few_buffers(column: &ArrayRef) -> ArrayRef {
+    if column.data_type().is_nested() {
+        return compact(column.clone());
+    }
     if let Some(texts) = column.as_string_view_opt()
         && texts.data_buffers().len() > MAX_TEXT_BUFFERS
     {

@@ -10,7 +10,6 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{max, min};
 use fearless_simd::{Level, dispatch};
 
-use crate::operators::BATCH_ROWS;
 use crate::operators::integers::FIBONACCI_MULTIPLIER;
 
 /// A range of codes gets a bitmap if that takes no more than this many bits for each row, or no
@@ -221,15 +220,16 @@ impl Index {
         found
     }
 
-    /// Takes up to a batch of pairs with equal codes out of `pending`. It tries no more than
+    /// Takes up to `max_pairs` pairs with equal codes out of `pending`. It tries no more than
     /// `max_per_row` entries for each probe row.
     pub(super) fn take_pairs(
         &self,
         probe_codes: &Int64Array,
         pending: &mut Vec<Candidates>,
+        max_pairs: usize,
         max_per_row: usize,
     ) -> Pairs {
-        if self.is_unique() && pending.len() <= BATCH_ROWS {
+        if self.is_unique() && pending.len() <= max_pairs {
             return self.take_unique_pairs(pending);
         }
         let entry_codes = match &self.buckets {
@@ -245,7 +245,7 @@ impl Index {
         let mut build_rows = Vec::with_capacity(pending.len());
         let mut probe_rows = Vec::with_capacity(pending.len());
         pending.retain_mut(|Candidates { probe_row, entries }| {
-            let max_count = max_per_row.min(BATCH_ROWS - build_rows.len());
+            let max_count = max_per_row.min(max_pairs - build_rows.len());
             let start = entries.start as usize;
             let end = (entries.end as usize).min(start + max_count);
             for entry in start..end {

@@ -6,6 +6,7 @@
 //! on the columns of a batch as they are if each of its rows matches once.
 
 mod build;
+mod filter;
 mod index;
 mod keys;
 mod probe;
@@ -31,10 +32,12 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use self::build::{BuildSide, read_build_side};
+use self::filter::PairFilter;
 use self::probe::Prober;
 use super::Plan;
 use super::basics::{display_as_name, operator_basics, plain_properties};
 use super::rows::{batch_stream, sliced};
+use super::width::max_copied_bytes;
 
 /// A side of a join is the index of its input.
 pub const BUILD: usize = 0;
@@ -76,7 +79,7 @@ pub struct Join {
     schema: SchemaRef,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum ColumnSource {
     Input {
         side: usize,
@@ -112,6 +115,24 @@ impl Join {
             self.kind,
             JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full
         )
+    }
+
+    /// Bounds the bytes of variable size that a pair copies from one of a side's rows.
+    fn copied_bytes(&self, side: usize, rows: &RecordBatch, filter: Option<&PairFilter>) -> usize {
+        let mut sources = Vec::new();
+        if self.outputs_pairs() {
+            sources.extend_from_slice(&self.output_columns);
+        }
+        if let Some(filter) = filter {
+            sources.extend_from_slice(&filter.sources);
+        }
+        let mut columns = Vec::new();
+        for (index, column) in rows.columns().iter().enumerate() {
+            if sources.contains(&ColumnSource::Input { side, index }) {
+                columns.push(column.clone());
+            }
+        }
+        max_copied_bytes(&columns)
     }
 
     fn unpaired_rows(&self, side: usize) -> UnpairedRows {

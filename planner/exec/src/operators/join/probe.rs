@@ -18,6 +18,7 @@ use super::index::{Candidates, Pairs};
 use super::keys::JoinKeys;
 use super::{BUILD, ColumnSource, Join, JoinedRows, PROBE, UnpairedRows};
 use crate::operators::bits::mask_of_true;
+use crate::operators::width::rows_per_batch;
 use crate::operators::{BATCH_ROWS, batch};
 
 pub(super) struct Prober {
@@ -36,6 +37,8 @@ struct ProbeBatch {
     rows: RecordBatch,
     keys: JoinKeys,
     pending: Vec<Candidates>,
+    /// At most so many pairs are filtered or output at a time.
+    max_pairs: usize,
     /// There is a flag for each row if the join tracks the probe side's matches, and else none.
     has_matched: Vec<bool>,
 }
@@ -123,7 +126,10 @@ impl Prober {
         } else {
             Vec::new()
         };
+        let filter = self.table.filter.as_ref();
+        let pair_bytes = self.table.max_copied_bytes + self.join.copied_bytes(PROBE, &rows, filter);
         Ok(ProbeBatch {
+            max_pairs: rows_per_batch(pair_bytes),
             pending: self.table.index.find_candidates(&keys.codes),
             rows,
             keys,
@@ -138,12 +144,17 @@ impl Prober {
         }
         // Where one match settles a row, each tries only a few of its candidates at a time.
         let max_per_row = if self.needs_only_first_match() {
-            (BATCH_ROWS / probe.pending.len()).max(1)
+            (probe.max_pairs / probe.pending.len()).max(1)
         } else {
-            BATCH_ROWS
+            probe.max_pairs
         };
         let index = &self.table.index;
-        let mut pairs = index.take_pairs(&probe.keys.codes, &mut probe.pending, max_per_row);
+        let mut pairs = index.take_pairs(
+            &probe.keys.codes,
+            &mut probe.pending,
+            probe.max_pairs,
+            max_per_row,
+        );
         self.retain_equal_keys(&probe, &mut pairs)?;
         self.apply_filter(&probe, &mut pairs)?;
         self.record_matches(&mut probe, &pairs);
@@ -187,11 +198,14 @@ impl Prober {
     }
 
     fn apply_filter(&self, probe: &ProbeBatch, pairs: &mut Pairs) -> Result<()> {
-        if let Some((filter, schema)) = &self.join.filter
+        if let Some(filter) = &self.table.filter
             && pairs.count() > 0
         {
-            let rows = self.paired_rows(probe, pairs.clone(), &self.join.filter_sources, schema)?;
-            let results = filter.evaluate(&rows)?.into_array(rows.num_rows())?;
+            let rows = self.paired_rows(probe, pairs.clone(), &filter.sources, &filter.schema)?;
+            let results = filter
+                .predicate
+                .evaluate(&rows)?
+                .into_array(rows.num_rows())?;
             pairs.retain(&mask_of_true(results.as_boolean()));
         }
         Ok(())
