@@ -102,8 +102,6 @@ pub struct Binder<'a> {
     // These fields grow with the plan.
     names: Names,
     columns: ColumnFacts,
-    /// The names and types of the fields of each [`SqlType::Record`], which are numbered from 1.
-    shapes: Vec<Vec<(String, SqlType)>>,
     steps: Steps,
     /// The step that reads each table of `pg_catalog`, by the table's OID.
     system_steps: HashMap<u32, VirtualStep>,
@@ -146,7 +144,6 @@ impl<'a> Binder<'a> {
             depth: 0,
             names: Names::default(),
             columns: ColumnFacts::default(),
-            shapes: Vec::new(),
             steps: Steps::default(),
             system_steps: HashMap::new(),
             relation_count: 0,

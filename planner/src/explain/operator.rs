@@ -267,7 +267,10 @@ impl Detail {
         let scan = &exec.scan;
         let mut details = Vec::new();
         if !scan.columns.is_empty() {
-            let names = scan.columns.iter().map(|column| printer.column(&column.name));
+            let names = scan
+                .columns
+                .iter()
+                .map(|column| printer.column(&column.name));
             details.push(Self::Columns(names.collect()));
         }
         if !exec.predicates.is_empty() {

@@ -4,6 +4,7 @@ mod common_arguments;
 mod early_aggregation;
 mod join_order;
 mod jsonb_paths;
+mod numeric_shortcuts;
 mod outer_joins;
 mod plan_cache;
 mod projections;
@@ -19,6 +20,7 @@ use self::common_arguments::compute_common_arguments_once;
 use self::early_aggregation::aggregate_before_joins;
 use self::join_order::reorder_joins;
 use self::jsonb_paths::read_paths_in_scans;
+use self::numeric_shortcuts::fuse_arithmetic;
 pub use self::plan_cache::PlanCache;
 pub use self::projections::{ProjectionCost, Survey};
 use self::push_down::push_down_filters;
@@ -67,7 +69,7 @@ fn best_plan(plan: LogicalPlan, options: Options) -> Result<LogicalPlan> {
     }
     // Projections are matched by the expressions that this replaces, so they are chosen first.
     plan = read_paths_in_scans(plan, &names)?;
-    compute_common_arguments_once(plan, &names)
+    fuse_arithmetic(compute_common_arguments_once(plan, &names)?)
 }
 
 fn best_plan_over_superprojections(plan: LogicalPlan) -> Result<LogicalPlan> {

@@ -7,6 +7,7 @@ use covey_sql::error::{Error, Result};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
+use super::numeric_shortcuts::compared_as_fixed_point;
 use crate::plan::expr::{fold, step_of};
 use crate::plan::{Leaf, Source};
 
@@ -51,7 +52,7 @@ impl StepResults {
     fn value_or_folded(&self, part: Expr) -> Expr {
         match step_of(&part).and_then(|step| self.values.get(&step)) {
             Some(value) => value.clone(),
-            None => fold(part),
+            None => compared_as_fixed_point(&part).unwrap_or_else(|| fold(part)),
         }
     }
 }

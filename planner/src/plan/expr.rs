@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field, Schema};
+use covey_exec::functions::aggregate::any_value::ANY_VALUE;
 use covey_exec::functions::is_risky_call;
 use covey_exec::functions::text::like;
 use covey_exec::functions::{Call, cast as casts};
@@ -11,7 +12,6 @@ use covey_sql::error::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
 use datafusion::functions_aggregate::count::count_udaf;
-use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::expr::{AggregateFunction, Case, Placeholder, WindowFunction};
@@ -116,7 +116,7 @@ pub fn count_rows() -> Expr {
 }
 
 pub fn any_value(value: Expr) -> Expr {
-    aggregate_call(first_value_udaf(), vec![value])
+    aggregate_call(ANY_VALUE.clone(), vec![value])
 }
 
 /// Makes a call of `row_number()`, whose result is an unsigned 64-bit number.

@@ -82,7 +82,12 @@ pub fn ordinary_arrays(lists: &ListArray) -> ArrayRef {
     let no_bytes = Buffer::from_vec(Vec::<u8>::new());
     let shapes = BinaryArray::new(OffsetBuffer::new_zeroed(lists.len()), no_bytes, None);
     let elements = lists.values().clone();
-    array_column(lists.offsets().clone(), elements, shapes, lists.nulls().cloned())
+    array_column(
+        lists.offsets().clone(),
+        elements,
+        shapes,
+        lists.nulls().cloned(),
+    )
 }
 
 /// Reads a column of arrays. A NULL row may have any elements and any shape.
@@ -170,6 +175,11 @@ impl<'a> Arrays<'a> {
     /// Makes the same arrays of other elements, one for each of [`Self::used_elements`].
     pub fn with_elements(self, elements: ArrayRef) -> ArrayRef {
         let offsets = OffsetBuffer::from_lengths(self.offsets().lengths());
-        array_column(offsets, elements, self.shapes.clone(), self.nulls().cloned())
+        array_column(
+            offsets,
+            elements,
+            self.shapes.clone(),
+            self.nulls().cloned(),
+        )
     }
 }

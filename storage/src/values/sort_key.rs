@@ -163,7 +163,11 @@ fn put_integer(key: &mut Vec<u8>, value: impl Into<i64>) {
 
 fn put_float(key: &mut Vec<u8>, value: f64) {
     // Adding zero turns a negative zero into a positive one.
-    let canonical = if value.is_nan() { f64::NAN } else { value + 0.0 };
+    let canonical = if value.is_nan() {
+        f64::NAN
+    } else {
+        value + 0.0
+    };
     let bits = canonical.to_bits().cast_signed();
     // The bits of negative numbers grow with their magnitude, so that order is reversed.
     put_integer(key, if bits < 0 { bits ^ i64::MAX } else { bits });

@@ -9,10 +9,12 @@ mod bytes;
 pub mod cast;
 pub mod datetime;
 pub mod declaration;
+pub mod extreme;
 mod format;
 pub mod frame;
 pub mod hash;
 pub mod json;
+mod jsonpath;
 pub mod math;
 pub mod pattern;
 mod placeholder;
@@ -49,18 +51,26 @@ pub fn declared() -> Vec<&'static Function> {
         text::like::FUNCTIONS,
         text::quoting::FUNCTIONS,
         text::template::FUNCTIONS,
-        array::FUNCTIONS,
+        array::shape::FUNCTIONS,
+        array::elements::FUNCTIONS,
+        array::assignment::FUNCTIONS,
         array::construction::FUNCTIONS,
         array::search::FUNCTIONS,
         bytes::FUNCTIONS,
         cast::FUNCTIONS,
+        extreme::FUNCTIONS,
         format::FUNCTIONS,
         hash::FUNCTIONS,
         json::access::FUNCTIONS,
+        json::comparison::FUNCTIONS,
         json::construction::FUNCTIONS,
         json::containment::FUNCTIONS,
         json::conversion::FUNCTIONS,
+        json::expansion::FUNCTIONS,
         json::modification::FUNCTIONS,
+        json::records::FUNCTIONS,
+        json::text_access::FUNCTIONS,
+        jsonpath::FUNCTIONS,
         pattern::FUNCTIONS,
         placeholder::FUNCTIONS,
         record::FUNCTIONS,

@@ -1,24 +1,31 @@
 //! Builds a column of any type from the text or the binary form of its values.
 
+use std::iter;
+
 use arrow::array::{
     ArrayBuilder, ArrayRef, BinaryViewBuilder, BooleanBuilder, Date32Builder, Float32Builder,
     Float64Builder, Int16Builder, Int32Builder, Int64Builder, IntervalMonthDayNanoBuilder,
-    StringViewBuilder, TimestampMicrosecondBuilder,
+    StringViewBuilder, TimestampMicrosecondBuilder, new_null_array,
 };
 use covey_storage::values::SqlType;
 
-use super::input::{parse_integer, parse_oid, parse_structured, parse_uuid};
+use super::array::{Array, ArrayLayout};
+use super::binary::split_array;
+use super::input::{no_input, parse_integer, parse_oid, parse_structured, parse_uuid};
 use super::numeric::NumericBuilder;
 use super::{
-    Style, bytea, datetime, fit_length, float, interval, parse_boolean, read_binary,
+    Style, bytea, datetime, fit_length, float, interval, json, parse_boolean, read_binary,
     text_from_bytes,
 };
-use crate::error::Result;
+use crate::error::{Error, Result};
 
+/// After a value is refused, the column may only go on with a NULL in its place.
 pub struct ColumnBuilder {
     values: Values,
     sql_type: SqlType,
     style: Style,
+    /// The length to which a `char(n)` is padded, if the column is in member form.
+    padded_length: Option<usize>,
 }
 
 /// There is a variant for each Arrow type, which may serve several SQL types.
@@ -35,15 +42,41 @@ enum Values {
     Date(Date32Builder),
     Timestamp(TimestampMicrosecondBuilder),
     Interval(IntervalMonthDayNanoBuilder),
+    /// Each value is encoded in the buffer first.
+    Jsonb(BinaryViewBuilder, Vec<u8>),
+    Arrays(Box<ArrayValues>),
+    /// No text is read as a row, so this only counts NULLs.
+    Records(usize),
+}
+
+struct ArrayValues {
+    layout: ArrayLayout,
+    elements: ColumnBuilder,
+    /// How many elements have been added, counting those of an array that then proved bad.
+    element_count: usize,
 }
 
 impl ColumnBuilder {
     pub fn new(sql_type: SqlType, capacity: usize, style: &Style) -> Self {
         Self {
-            values: Values::new(sql_type, capacity),
+            values: Values::new(sql_type, capacity, style),
             sql_type,
             style: *style,
+            padded_length: None,
         }
+    }
+
+    /// Makes a builder whose column has the form of [`SqlType::member`].
+    pub fn of_members(sql_type: SqlType, capacity: usize, style: &Style) -> Self {
+        let mut builder = Self::new(sql_type, capacity, style);
+        match sql_type {
+            SqlType::Char(Some(length)) => builder.padded_length = Some(length as usize),
+            SqlType::Numeric(numeric) => {
+                builder.values = Values::Numeric(NumericBuilder::variable(numeric, capacity));
+            }
+            _ => {}
+        }
+        builder
     }
 
     /// Makes a column of one value.
@@ -55,11 +88,40 @@ impl ColumnBuilder {
 
     /// Appends a value that is given as text, or NULL.
     pub fn push(&mut self, text: Option<&str>) -> Result<()> {
-        match text {
-            Some(text) => self.values.push_text(text, self.sql_type, &self.style)?,
-            None => self.values.push_null(),
+        match (text, &mut self.values) {
+            (Some(text), Values::Text(builder)) if let Some(length) = self.padded_length => {
+                let mut padded = fit_length(text, self.sql_type)?.to_owned();
+                padded.extend(iter::repeat_n(' ', length - padded.chars().count()));
+                builder.append_value(padded);
+            }
+            (Some(text), values) => values.push_text(text, self.sql_type, &self.style)?,
+            (None, values) => values.push_null(),
         }
         Ok(())
+    }
+
+    /// Appends a value that is given as [`stored_text`](super::stored_text) writes it, or NULL.
+    pub fn push_stored(&mut self, text: Option<&str>) -> Result<()> {
+        match (text, &mut self.values, self.sql_type) {
+            (Some(text), Values::Arrays(_), _) => self.push_array(&Array::parse(text)?),
+            // An array whose type has lost the length of its `char` elements still has their
+            // padding.
+            (Some(text), Values::Text(builder), SqlType::Reg(_) | SqlType::Char(None)) => {
+                builder.append_value(text);
+                Ok(())
+            }
+            _ => self.push(text),
+        }
+    }
+
+    /// Appends an array whose elements are text, as [`Self::push_stored`] takes it.
+    pub fn push_array(&mut self, array: &Array<impl AsRef<str>>) -> Result<()> {
+        let Values::Arrays(arrays) = &mut self.values else {
+            return Err(Error::bug("an array was given for another type"));
+        };
+        arrays.push(array, |elements, text| {
+            elements.push_stored(Some(text.as_ref()))
+        })
     }
 
     /// Appends a value that is given in the wire protocol's binary form.
@@ -74,10 +136,16 @@ impl ColumnBuilder {
             {
                 builder.append_value(i64::from_be_bytes(bytes));
             }
-            _ if self.sql_type.is_text() => self.push(Some(text_from_bytes(bytes)?))?,
+            _ if self.sql_type.is_text() && self.sql_type != SqlType::Letter => {
+                self.push(Some(text_from_bytes(bytes)?))?
+            }
+            Values::Arrays(arrays) => {
+                let array = split_array(bytes, self.sql_type)?;
+                arrays.push(&array, |elements, bytes| elements.push_binary(bytes))?;
+            }
             // Going by way of its text fits the value to the type's modifier.
             values => {
-                let text = read_binary(bytes, self.sql_type)?.to_element_text()?;
+                let text = read_binary(bytes, self.sql_type)?.to_output_text()?;
                 values.push_text(&text, self.sql_type, &Style::STORED)?;
             }
         }
@@ -98,6 +166,9 @@ impl ColumnBuilder {
             Values::Date(builder) => finished(builder),
             Values::Timestamp(builder) => finished(builder),
             Values::Interval(builder) => finished(builder),
+            Values::Jsonb(builder, _) => finished(builder),
+            Values::Arrays(arrays) => arrays.layout.finish_unchecked(arrays.elements.finish()),
+            Values::Records(count) => new_null_array(&self.sql_type.arrow(), count),
         }
     }
 }
@@ -107,7 +178,7 @@ fn finished(mut builder: impl ArrayBuilder) -> ArrayRef {
 }
 
 impl Values {
-    fn new(sql_type: SqlType, capacity: usize) -> Self {
+    fn new(sql_type: SqlType, capacity: usize, style: &Style) -> Self {
         match sql_type {
             SqlType::Boolean => Self::Boolean(BooleanBuilder::with_capacity(capacity)),
             SqlType::SmallInt => Self::SmallInt(Int16Builder::with_capacity(capacity)),
@@ -128,6 +199,15 @@ impl Values {
             SqlType::Interval(_) => {
                 Self::Interval(IntervalMonthDayNanoBuilder::with_capacity(capacity))
             }
+            SqlType::Jsonb => Self::Jsonb(BinaryViewBuilder::with_capacity(capacity), Vec::new()),
+            SqlType::Array(element) | SqlType::Vector(element) => {
+                Self::Arrays(Box::new(ArrayValues {
+                    layout: ArrayLayout::default(),
+                    elements: ColumnBuilder::of_members(*element.sql_type, capacity, style),
+                    element_count: 0,
+                }))
+            }
+            SqlType::Record(_) => Self::Records(0),
             _ => Self::Text(StringViewBuilder::with_capacity(capacity)),
         }
     }
@@ -146,6 +226,9 @@ impl Values {
             Self::Date(builder) => builder.append_null(),
             Self::Timestamp(builder) => builder.append_null(),
             Self::Interval(builder) => builder.append_null(),
+            Self::Jsonb(builder, _) => builder.append_null(),
+            Self::Arrays(arrays) => arrays.layout.push_null_ending_at(arrays.element_count),
+            Self::Records(count) => *count += 1,
         }
     }
 
@@ -167,7 +250,7 @@ impl Values {
             Self::Text(builder) if sql_type.is_text() => {
                 builder.append_value(fit_length(text, sql_type)?);
             }
-            Self::Text(builder) => builder.append_value(parse_structured(text, sql_type, style)?),
+            Self::Text(builder) => builder.append_value(parse_structured(text, sql_type)?),
             Self::Bytes(builder) => builder.append_value(match sql_type {
                 SqlType::Uuid => parse_uuid(text)?,
                 _ => bytea::parse(text)?,
@@ -183,7 +266,42 @@ impl Values {
             Self::Interval(builder) => {
                 builder.append_value(interval::parse_as(text, sql_type, style)?.into());
             }
+            Self::Jsonb(builder, encoded) => {
+                encoded.clear();
+                json::parse_binary(encoded, text)?;
+                builder.append_value(encoded);
+            }
+            Self::Arrays(arrays) => arrays.push_text(text, sql_type)?,
+            Self::Records(_) => return Err(no_input(sql_type)),
         }
         Ok(())
+    }
+}
+
+impl ArrayValues {
+    fn push_text(&mut self, text: &str, sql_type: SqlType) -> Result<()> {
+        let array = match sql_type {
+            SqlType::Vector(_) => {
+                let words = text.split_ascii_whitespace().map(|word| Some(word.into()));
+                Array::starting_at(0, words.collect())
+            }
+            _ => Array::parse(text)?,
+        };
+        self.push(&array, |elements, text| elements.push(Some(text)))
+    }
+
+    fn push<T>(
+        &mut self,
+        array: &Array<T>,
+        push_element: impl Fn(&mut ColumnBuilder, &T) -> Result<()>,
+    ) -> Result<()> {
+        for element in &array.elements {
+            match element {
+                Some(element) => push_element(&mut self.elements, element)?,
+                None => self.elements.push(None)?,
+            }
+            self.element_count += 1;
+        }
+        self.layout.push(&array.dimensions)
     }
 }

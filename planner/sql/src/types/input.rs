@@ -2,14 +2,18 @@
 
 use std::num::{IntErrorKind, ParseIntError};
 use std::str::FromStr;
+use std::sync::Arc;
 
+use arrow::array::{AsArray, ListArray, new_empty_array};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::Field;
+use covey_storage::values::array::ordinary_arrays;
 use covey_storage::values::decimal::digit_count;
 use covey_storage::values::{Decimal, Numeric, SqlType};
 use datafusion::scalar::ScalarValue;
 
-use super::array::Array;
 use super::numeric::{self, NumericBuilder};
-use super::{ColumnBuilder, Style, element_text, invalid_text, json, letter};
+use super::{ColumnBuilder, Style, invalid_text, json, jsonpath, letter, output_text};
 use crate::error::{Error, Result, SqlState, bail};
 use crate::names::MAX_NAME_BYTES;
 
@@ -46,10 +50,22 @@ impl Value {
         })
     }
 
-    /// Gives the text that an array or a record keeps of the value, which must not be NULL.
-    pub(super) fn to_element_text(&self) -> Result<String> {
+    pub fn empty_array(array_type: SqlType) -> Self {
+        let element_type = array_type.element().unwrap_or(array_type).member();
+        let field = Arc::new(Field::new_list_field(element_type.arrow(), true));
+        let no_elements = new_empty_array(field.data_type());
+        let lists = ListArray::new(field, OffsetBuffer::new_zeroed(1), no_elements, None);
+        let array = ordinary_arrays(&lists).as_struct().clone();
+        Self {
+            scalar: ScalarValue::Struct(Arc::new(array)),
+            sql_type: array_type,
+        }
+    }
+
+    /// Gives the text of the value, which must not be NULL, in the stored style.
+    pub(super) fn to_output_text(&self) -> Result<String> {
         let array = self.scalar.to_array()?;
-        Ok(element_text(&array, 0, self.sql_type)?.into_owned())
+        Ok(output_text(&array, 0, self.sql_type, &Style::STORED)?.into_owned())
     }
 }
 
@@ -87,35 +103,20 @@ pub fn parse_value(text: &str, sql_type: SqlType, style: &Style) -> Result<Value
     Ok(Value { scalar, sql_type })
 }
 
-/// Turns a value as a user wrote it into the text that an array keeps of it.
-pub fn read_element(text: &str, sql_type: SqlType, style: &Style) -> Result<String> {
-    parse_value(text, sql_type, style)?.to_element_text()
-}
-
 /// Checks a value of a type that is kept as text but is no string, and gives its stored text.
-pub(super) fn parse_structured(text: &str, sql_type: SqlType, style: &Style) -> Result<String> {
+pub(super) fn parse_structured(text: &str, sql_type: SqlType) -> Result<String> {
     match sql_type {
         SqlType::Json => json::check(text).map(String::from),
-        SqlType::Jsonb => json::normalized(json::check(text)?),
-        SqlType::Array(element) => {
-            let array =
-                Array::parse(text)?.try_map(|text| read_element(text, *element.sql_type, style))?;
-            Ok(array.to_string())
-        }
-        SqlType::Vector(element) => {
-            let mut elements = Vec::new();
-            for word in text.split_ascii_whitespace() {
-                elements.push(Some(read_element(word, *element.sql_type, style)?));
-            }
-            Ok(Array::starting_at(0, elements).to_string())
-        }
+        SqlType::JsonPath => jsonpath::canonical(text),
         SqlType::Opaque(_) => Ok(text.into()),
         // With no catalog at hand, the OID also serves as the name.
         SqlType::Reg(_) if let Ok(oid) = parse_oid(text) => Ok(format!("{oid} {oid}")),
-        _ => Err(Error::unsupported(format_args!(
-            "input of the type {sql_type} in this place"
-        ))),
+        _ => Err(no_input(sql_type)),
     }
+}
+
+pub(super) fn no_input(sql_type: SqlType) -> Error {
+    Error::unsupported(format_args!("input of the type {sql_type} in this place"))
 }
 
 /// A negative number stands for the OID that has the same 32 bits.

@@ -10,31 +10,33 @@ pub mod float;
 mod input;
 pub mod interval;
 pub mod json;
-mod key;
+pub mod jsonpath;
 pub mod letter;
+mod members;
 pub mod numeric;
 mod output;
 mod pg_type;
 pub mod record;
 pub mod style;
+mod text_form;
 
-pub use covey_storage::values::SqlType;
+use covey_storage::values::record::RecordType;
 use covey_storage::values::{Element, Key, Numeric};
+pub use covey_storage::values::{SqlType, needs_sort_key, oid_text};
 use datafusion::scalar::ScalarValue;
 
 pub use self::binary::{read_binary, write_binary};
 pub use self::builder::ColumnBuilder;
-pub use self::input::{
-    Value, fit_length, parse_boolean, parse_value, read_element, read_text, text_from_bytes,
-};
-pub use self::key::{key_of, needs_sort_key};
-pub use self::output::{element_text, restyled, shown, write_text};
+pub use self::input::{Value, fit_length, parse_boolean, parse_value, read_text, text_from_bytes};
+pub use self::members::{from_members, into_members};
+pub use self::output::{output_text, shown, stored_text, write_text};
 pub use self::pg_type::{
     ANY_ARRAY_OID, ANY_ELEMENT_OID, ANY_OID, PSEUDO_TYPES, UNKNOWN_OID, WireType, all_types,
     catalog_name, internal_name, shown_type, type_name, type_with_internal_name,
     type_with_modifier, type_with_oid,
 };
 pub use self::style::Style;
+pub use self::text_form::STORED_TEXT;
 use crate::error::{Error, Result, SqlState};
 pub use crate::shown_as_stored;
 
@@ -47,17 +49,21 @@ pub const TIME: SqlType = SqlType::Time(None);
 pub const TIMESTAMP: SqlType = SqlType::Timestamp(None);
 pub const TIMESTAMPTZ: SqlType = SqlType::TimestampTz(None);
 pub const INTERVAL: SqlType = SqlType::Interval(None);
-pub const RECORD: SqlType = SqlType::Record(0);
+pub const RECORD: SqlType = SqlType::Record(RecordType::ANY);
 pub const TEXT_ARRAY: SqlType = SqlType::Array(Element::new(&SqlType::Text));
 
 pub fn check_size(bytes: usize) -> Result<()> {
     if bytes <= MAX_VALUE_BYTES {
         return Ok(());
     }
+    Err(too_long())
+}
+
+fn too_long() -> Error {
     let detail = format!("A value may be at most {} MB.", MAX_VALUE_BYTES >> 20);
-    Err(SqlState::PROGRAM_LIMIT_EXCEEDED
+    SqlState::PROGRAM_LIMIT_EXCEEDED
         .error("requested length too large")
-        .with_detail(detail))
+        .with_detail(detail)
 }
 
 /// Says whether two types differ at most in their modifiers.
@@ -93,11 +99,6 @@ pub fn without_modifier(sql_type: SqlType) -> SqlType {
 fn invalid_syntax(state: SqlState, type_name: &str, text: &str) -> Error {
     let message = format!("invalid input syntax for type {type_name}: \"{text}\"");
     state.error(message)
-}
-
-/// Gives the OID in a stored value of a `reg*` type, which has a name after it.
-pub fn oid_text(stored: &str) -> &str {
-    stored.split(' ').next().unwrap_or_default()
 }
 
 pub fn invalid_text(type_name: &str, text: &str) -> Error {

@@ -8,13 +8,14 @@ use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
     IntervalMonthDayNanoType, TimestampMicrosecondType,
 };
+use covey_storage::values::array::Arrays;
+use covey_storage::values::jsonb::Jsonb;
 use covey_storage::values::{Decimal, SqlType};
-use itertools::Itertools;
 use uuid::Uuid;
 
-use super::record::Record;
-use super::{ColumnBuilder, Style, array, bytea, datetime, float, interval, numeric};
-use crate::error::{Error, Result};
+use super::array::write_array;
+use super::{Style, bytea, datetime, float, interval, json, numeric, record, too_long};
+use crate::error::Result;
 
 /// Matches the types whose stored text is their output. It is a pattern, so that matches that use
 /// it stay exhaustive.
@@ -27,7 +28,7 @@ macro_rules! shown_as_stored {
             | SqlType::Name
             | SqlType::Letter
             | SqlType::Json
-            | SqlType::Jsonb
+            | SqlType::JsonPath
             | SqlType::Opaque(_)
     };
 }
@@ -37,7 +38,8 @@ pub(super) fn value_at<T: ArrowPrimitiveType>(array: &dyn Array, row: usize) -> 
     array.as_primitive::<T>().value(row)
 }
 
-/// Writes a row's value, which must not be NULL.
+/// Writes a row's value, which must not be NULL. The column may also be in member form. It fails
+/// only if the text of nested rows is too long.
 pub fn write_text(
     out: &mut impl Write,
     array: &dyn Array,
@@ -66,10 +68,14 @@ pub fn write_text(
         SqlType::Numeric(_) => numeric::write(out, &Decimal::at(array, row)),
         SqlType::Char(Some(length)) => write_padded(out, text(), length as usize),
         shown_as_stored!() => out.write_str(text()),
-        SqlType::Reg(_) | SqlType::Array(_) | SqlType::Vector(_) | SqlType::Record(_) => {
-            let output = restyled(text(), sql_type, style).map_err(|_| fmt::Error)?;
-            out.write_str(&output)
+        SqlType::Jsonb => json::write_binary_as_text(out, Jsonb(bytes())),
+        // The stored text is the OID, a space and the name.
+        SqlType::Reg(_) => out.write_str(text().split_once(' ').map_or(text(), |(_, name)| name)),
+        SqlType::Array(element) => {
+            write_array(out, Arrays::of(array), row, *element.sql_type, style)
         }
+        SqlType::Vector(element) => write_vector(out, Arrays::of(array), row, *element.sql_type),
+        SqlType::Record(rows) => record::write(out, array, row, rows, style),
         SqlType::Bytes if style.escapes_bytes => bytea::write_escaped(out, bytes(), b' '..=b'~'),
         SqlType::Bytes => write!(out, "\\x{}", hex::encode(bytes())),
         SqlType::Uuid => {
@@ -108,52 +114,52 @@ fn write_padded(out: &mut impl Write, text: &str, length: usize) -> fmt::Result 
     Ok(())
 }
 
-/// Gives a row's value as the text that an array or a record keeps of it.
-pub fn element_text(array: &dyn Array, row: usize, sql_type: SqlType) -> Result<Cow<'_, str>> {
-    let needs_padding = matches!(sql_type, SqlType::Char(Some(_)));
-    if !needs_padding && let Some(texts) = array.as_string_view_opt() {
-        return Ok(texts.value(row).into());
+/// Gives the text that a row's value, which must not be NULL, is output as.
+pub fn output_text<'a>(
+    array: &'a dyn Array,
+    row: usize,
+    sql_type: SqlType,
+    style: &Style,
+) -> Result<Cow<'a, str>> {
+    if matches!(sql_type, shown_as_stored!()) {
+        return Ok(array.as_string_view().value(row).into());
     }
     let mut text = String::new();
-    write_text(&mut text, array, row, sql_type, &Style::STORED).map_err(Error::bug)?;
+    write_text(&mut text, array, row, sql_type, style).map_err(|_| too_long())?;
     Ok(text.into())
 }
 
-/// Turns the stored text of a value into the text that is output in the given style.
-pub fn restyled<'t>(text: &'t str, sql_type: SqlType, style: &Style) -> Result<Cow<'t, str>> {
-    let mut out = String::new();
+/// Gives the text of a row's value in the stored style. A `reg*` value has its OID too, and a
+/// vector is written as an array.
+pub fn stored_text(array: &dyn Array, row: usize, sql_type: SqlType) -> Result<Cow<'_, str>> {
     match sql_type {
-        SqlType::Vector(_) => {
-            let elements = array::Array::parse(text)?.elements;
-            out = elements.iter().flatten().join(" ");
+        SqlType::Reg(_) => Ok(array.as_string_view().value(row).into()),
+        SqlType::Array(element) | SqlType::Vector(element) => {
+            let element_type = match *element.sql_type {
+                SqlType::Reg(_) => SqlType::Text,
+                other => other,
+            };
+            output_text(array, row, element_type.array(), &Style::STORED)
         }
-        _ if is_output_as_stored(sql_type.element().unwrap_or(sql_type), style) => {
-            return Ok(text.into());
-        }
-        // The stored text is the OID, a space and the name.
-        SqlType::Reg(_) => return Ok(text.split_once(' ').map_or(text, |(_, name)| name).into()),
-        SqlType::Array(element) => {
-            let restyle = |text: &str| Ok(restyled(text, *element.sql_type, style)?.into());
-            out = array::Array::parse(text)?.try_map(restyle)?.to_string();
-        }
-        SqlType::Record(_) => {
-            let record = Record::from_stored(text)?;
-            record.write(&mut out, style).map_err(Error::bug)?;
-        }
-        _ => {
-            let value = ColumnBuilder::parse_one(text, sql_type, &Style::STORED)?;
-            write_text(&mut out, &value, 0, sql_type, style).map_err(Error::bug)?;
-        }
+        _ => output_text(array, row, sql_type, &Style::STORED),
     }
-    Ok(out.into())
 }
 
-fn is_output_as_stored(sql_type: SqlType, style: &Style) -> bool {
-    match sql_type {
-        SqlType::Reg(_) | SqlType::Record(_) => false,
-        SqlType::Numeric(_) => true,
-        _ => sql_type.is_text() || sql_type.is_integer() || style.writes_like_stored(),
+fn write_vector(out: &mut dyn Write, vectors: Arrays, row: usize, element: SqlType) -> fmt::Result {
+    let mut text = String::new();
+    for index in vectors.range(row) {
+        if !text.is_empty() {
+            text.push(' ');
+        }
+        write_text(
+            &mut text,
+            vectors.elements(),
+            index,
+            element,
+            &Style::STORED,
+        )?;
     }
+    out.write_str(&text)
 }
 
 /// Gives a row's value as the detail of an error shows it, which is cut short if it is long.

@@ -55,17 +55,6 @@ impl Style {
         }
     }
 
-    /// Says whether this style writes every value as [`Self::STORED`] does.
-    pub(super) fn writes_like_stored(&self) -> bool {
-        // These two settings bear only on how values are read.
-        let for_writing = Self {
-            zone_rules: Self::STORED.zone_rules,
-            now_micros: Self::STORED.now_micros,
-            ..*self
-        };
-        for_writing == Self::STORED
-    }
-
     /// The elements of arrays and records are kept as text in this style.
     pub const STORED: Self = Self {
         zone: Zone::Utc,

@@ -6,7 +6,8 @@ use covey_exec::functions::declaration::{
     Effect, Function, Implementation, Operand, Parameter, Returns, Signature,
 };
 use covey_exec::operators::series::Generator;
-use covey_sql::error::{Error, Result};
+use covey_sql::error::{Error, Result, bail};
+use covey_sql::types::record::{covering, rows_in};
 use covey_sql::types::{NUMERIC, SqlType, without_modifier};
 use itertools::Itertools;
 
@@ -15,6 +16,7 @@ use super::rewrites::Rewrite;
 use super::special::SpecialForm;
 use crate::bind::Binder;
 use crate::bind::expr::Typed;
+use crate::bind::expr::cast::Strength;
 use crate::bind::expr::common_type::common_type;
 
 /// One of a function's signatures, fitted to the arguments of a call.
@@ -78,6 +80,9 @@ fn common_element_type(parameters: &[Parameter], args: &[Typed]) -> Option<SqlTy
     }
     match common_type(types.iter().copied()).ok()? {
         SqlType::Numeric(_) if !types.iter().all_equal() => Some(NUMERIC),
+        SqlType::Record(_) => covering(types).ok(),
+        // An element need not fit the modifier of another.
+        common if !types.iter().all_equal() => Some(without_modifier(common)),
         common => Some(common),
     }
 }
@@ -91,6 +96,39 @@ impl Binder<'_> {
         let args = self.adapt_arguments(name, args)?;
         let functions = self.context.environment.functions().named(name);
         self.call_best_of(name, functions, args)
+    }
+
+    /// Calls a function that takes any number of arguments, with an array in place of those.
+    pub(in crate::bind) fn call_variadic(&mut self, name: &str, args: Vec<Typed>) -> Result<Typed> {
+        let mut candidates = Vec::new();
+        for function in self.context.environment.functions().named(name) {
+            for signature in function.signatures {
+                let parameters = signature.parameters();
+                if parameters.len() == args.len()
+                    && matches!(parameters.last(), Some(Parameter::Rest { .. }))
+                {
+                    let overload = Overload {
+                        function,
+                        returns: signature.returns,
+                        parameters,
+                        element_type: SqlType::Text,
+                    };
+                    candidates.push((overload.parameter_types(&args), overload));
+                }
+            }
+        }
+        let (types, overload) = best_candidate(candidates, name, &args)?;
+        if args
+            .last()
+            .is_some_and(|array| array.sql_type.element().is_none())
+        {
+            bail!(DATATYPE_MISMATCH, "VARIADIC argument must be an array");
+        }
+        let args = self.cast_arguments(&overload, &types, args)?;
+        let args: Vec<_> = args.into_iter().map(Operand::from).collect();
+        let result_type = self.result_type(overload.returns, overload.element_type, &args)?;
+        let call = self.call_in_context(overload.function, result_type);
+        Ok(Typed::new(call.variadic().on(args), result_type))
     }
 
     /// Calls one function, which may be internal, and casts the arguments as SQL would.
@@ -117,14 +155,28 @@ impl Binder<'_> {
             }
         }
         let (types, overload) = best_candidate(candidates, name, &args)?;
+        let args = self.cast_arguments(&overload, &types, args)?;
+        self.build_call(name, &overload, args)
+    }
+
+    fn cast_arguments(
+        &mut self,
+        overload: &Overload,
+        types: &[SqlType],
+        args: Vec<Typed>,
+    ) -> Result<Vec<Typed>> {
         let mut cast_args = Vec::with_capacity(args.len());
         for (index, arg) in args.into_iter().enumerate() {
             cast_args.push(match overload.parameters[index] {
-                Parameter::Any => arg,
+                Parameter::Any | Parameter::Rest { .. } => arg,
+                _ if rows_in(types[index]).is_some() => {
+                    let rows = self.coerce_to_kind(arg, types[index])?;
+                    self.cast(rows, types[index], Strength::Implicit)
+                }
                 _ => self.coerce_to_kind(arg, types[index])?,
             });
         }
-        self.build_call(name, &overload, cast_args)
+        Ok(cast_args)
     }
 
     fn build_call(&mut self, name: &str, overload: &Overload, args: Vec<Typed>) -> Result<Typed> {
@@ -143,7 +195,7 @@ impl Binder<'_> {
             return Ok(Typed::fusion(udf(), args, result_type));
         }
         let args: Vec<_> = args.into_iter().map(Operand::from).collect();
-        let result_type = self.result_type(overload.returns, overload.element_type, &args);
+        let result_type = self.result_type(overload.returns, overload.element_type, &args)?;
         if function.effect == Effect::Signals {
             self.reads.has_system = true;
         }
@@ -161,19 +213,19 @@ impl Binder<'_> {
         returns: Returns,
         element_type: SqlType,
         args: &[Operand],
-    ) -> SqlType {
-        match returns {
+    ) -> Result<SqlType> {
+        Ok(match returns {
             Returns::Is(sql_type) => sql_type,
             Returns::Numeric(rule) => rule(args),
             Returns::Array => without_modifier(element_type).array(),
             Returns::Element => element_type,
-            Returns::Set(row) => self.result_type(*row, element_type, args),
+            Returns::Set(row) => self.result_type(*row, element_type, args)?,
             Returns::Record(fields) => {
                 let fields = fields
                     .iter()
                     .map(|&(name, sql_type)| (name.into(), sql_type));
-                self.record_type(fields.collect())
+                self.record_type(fields.collect())?
             }
-        }
+        })
     }
 }

@@ -1,18 +1,17 @@
 //! What looks like a call but has no declaration: the constructs that PostgreSQL's grammar treats
 //! as syntax, and a cast that is written as a call.
 
+use covey_exec::functions::extreme::{GREATEST, LEAST};
 use covey_sql::ast::{MANAGEMENT_FUNCTIONS, second_places};
 use covey_sql::error::{Result, bail};
 use covey_sql::types::{SqlType, TIMESTAMP, needs_sort_key, type_with_internal_name};
 use datafusion::functions::core;
-use datafusion::logical_expr::Operator;
 use datafusion::scalar::ScalarValue;
 
 use super::unpack;
 use crate::bind::Binder;
+use crate::bind::expr::Typed;
 use crate::bind::expr::cast::Strength;
-use crate::bind::expr::{Typed, check_repeatable};
-use crate::plan::expr::case;
 
 pub(super) enum SpecialForm {
     Coalesce,
@@ -112,25 +111,17 @@ impl Binder<'_> {
 
     /// Binds `GREATEST` or `LEAST`, which skip NULLs.
     fn extreme_of(&mut self, extreme: Extreme, args: Vec<Typed>) -> Result<Typed> {
-        let (keyword, function, beats) = match extreme {
-            Extreme::Greatest => ("GREATEST", core::greatest(), Operator::GtEq),
-            Extreme::Least => ("LEAST", core::least(), Operator::LtEq),
+        let (keyword, of_plain_values, of_keys) = match extreme {
+            Extreme::Greatest => ("GREATEST", core::greatest(), &GREATEST),
+            Extreme::Least => ("LEAST", core::least(), &LEAST),
         };
         let (values, sql_type) = self.unify(keyword, args)?;
-        let mut values = values.into_iter().map(|value| Typed::new(value, sql_type));
-        // The bytes of a variable numeric sort by its value first.
-        if !needs_sort_key(sql_type) || sql_type.is_variable_numeric() {
-            return Ok(Typed::fusion(function, values, sql_type));
+        let values = values.into_iter().map(|value| Typed::new(value, sql_type));
+        if needs_sort_key(sql_type) {
+            Ok(Typed::call(of_keys, values, sql_type))
+        } else {
+            Ok(Typed::fusion(of_plain_values, values, sql_type))
         }
-        // DataFusion would compare these values as they are held, and not by their keys.
-        let mut best = values.next().unwrap_or(Typed::null(sql_type));
-        for next in values {
-            check_repeatable(&best, 2)?;
-            let is_better = self.compare_values(best.clone(), beats, next.clone())?;
-            let stays = next.expr.clone().is_null().or(is_better);
-            best = Typed::new(case(vec![(stays, best.expr)], next.expr), sql_type);
-        }
-        Ok(best)
     }
 
     /// Makes the casts that a few calls get before a signature is picked, beyond the implicit ones.

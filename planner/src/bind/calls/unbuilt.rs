@@ -10,11 +10,6 @@ const NAMES: &[&str] = &[
     "export_objects",
     "float4send",
     "float8send",
-    "json_populate_record",
-    "json_populate_recordset",
-    "jsonb_populate_record",
-    "jsonb_populate_recordset",
-    "jsonb_set_lax",
     "json_to_tsvector",
     "jsonb_to_tsvector",
     "normalize",
@@ -30,10 +25,9 @@ const NAMES: &[&str] = &[
     "tsquery",
     "txid_current",
     "unistr",
-    "@?",
 ];
 
-const PREFIXES: &[&str] = &["has_", "jsonb_path_", "pg_", "xml"];
+const PREFIXES: &[&str] = &["has_", "pg_", "xml"];
 
 /// Each of these begins the name of a range type, which is also the name of its constructor.
 const RANGE_ELEMENTS: &[&str] = &["int4", "int8", "num", "ts", "tstz", "date"];

@@ -1,7 +1,9 @@
 //! Gives a value the type that its context asks for.
 
 use covey_sql::error::{Result, bail};
+use covey_sql::types::record::{covers, rows_in};
 use covey_sql::types::{NUMERIC, SqlType, without_modifier};
+use covey_storage::values::record::RecordType;
 use datafusion::logical_expr::{Expr, lit};
 
 use super::cast::{Strength, cast_strength};
@@ -56,6 +58,14 @@ impl Binder<'_> {
             }
             _ => self.resolve_untyped(value, target)?,
         };
+        // Rows keep their shapes, so the target must have room for them.
+        if let Some(rows) = rows_in(value.sql_type)
+            && let Some(target_rows) = rows_in(target)
+            && target_rows != RecordType::ANY
+            && !covers(target_rows, rows)
+        {
+            return Ok(None);
+        }
         match cast_strength(value.sql_type, target) {
             Some(needed) if needed <= strength => Ok(Some(self.cast(value, target, strength))),
             _ => Ok(None),

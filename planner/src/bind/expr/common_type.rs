@@ -1,6 +1,7 @@
 //! Finds the type that several values have in common, and casts them to it.
 
 use covey_sql::error::{Result, bail};
+use covey_sql::types::record::{covering, rows_in};
 use covey_sql::types::{NUMERIC, SqlType, without_modifier};
 use covey_storage::values::{FixedPoint, Numeric};
 use datafusion::logical_expr::Expr;
@@ -74,12 +75,13 @@ fn have_one_scale(values: &[Typed]) -> bool {
 }
 
 /// Gives the type that holds all of these values, which are of one kind but differ in modifiers.
-fn covering_type(kind: SqlType, values: &[Typed]) -> SqlType {
-    match kind {
+fn covering_type(kind: SqlType, values: &[Typed]) -> Result<SqlType> {
+    Ok(match kind {
+        _ if rows_in(kind).is_some() => covering(values.iter().map(|value| value.sql_type))?,
         SqlType::Numeric(_) if have_one_scale(values) => numeric_holding(values),
         SqlType::Numeric(_) => NUMERIC,
         _ => without_modifier(kind),
-    }
+    })
 }
 
 impl Binder<'_> {
@@ -108,7 +110,7 @@ impl Binder<'_> {
         let common = if is_uniform {
             kind
         } else {
-            covering_type(kind, &values)
+            covering_type(kind, &values)?
         };
         let exprs = values
             .into_iter()

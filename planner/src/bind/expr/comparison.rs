@@ -51,7 +51,9 @@ pub(super) fn comparison_kind(operator: &str, values: &[Typed]) -> Result<SqlTyp
         SqlType::Real if !is_uniform => SqlType::Double,
         // A constant is cut short as the other side's values are.
         SqlType::Name | SqlType::Letter if is_uniform => common,
-        SqlType::Json => return Err(no_such_operator(&format!("json {operator} json"))),
+        SqlType::Json | SqlType::JsonPath => {
+            return Err(no_such_operator(&format!("{common} {operator} {common}")));
+        }
         _ if common.is_text() => {
             let has_text =
                 types().any(|sql_type| matches!(sql_type, SqlType::Text | SqlType::Name));

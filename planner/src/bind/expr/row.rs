@@ -3,14 +3,15 @@
 use covey_exec::functions::record::{ALL_FIELDS_NULL, FIELD, ROW};
 use covey_sql::ast;
 use covey_sql::error::{Result, bail};
-use covey_sql::types::array::Array;
-use covey_sql::types::{SqlType, TEXT_ARRAY};
+use covey_sql::types::SqlType;
+use covey_sql::types::record::type_of_shapes;
+use covey_storage::values::record::RecordField;
 use datafusion::logical_expr::lit;
 
 use super::Typed;
 use super::coerce::only_if;
 use crate::bind::Binder;
-use crate::plan::expr::{all, any, text};
+use crate::plan::expr::{all, any};
 
 /// The name and the value of each field of a row.
 type Fields = Vec<(String, Typed)>;
@@ -20,7 +21,7 @@ impl Binder<'_> {
     pub(super) fn row(&mut self, members: &[ast::Expr]) -> Result<Typed> {
         let values = self.members(members)?;
         let names = (1..).map(|number| format!("f{number}"));
-        Ok(self.record(names.zip(values).collect()))
+        self.record(names.zip(values).collect())
     }
 
     /// Binds the members of a row, with each `.*` written out.
@@ -43,27 +44,20 @@ impl Binder<'_> {
     }
 
     /// Gives the type of the records whose fields have these names and types.
-    pub(in crate::bind) fn record_type(&mut self, shape: Vec<(String, SqlType)>) -> SqlType {
-        let index = match self.shapes.iter().position(|known| *known == shape) {
-            Some(index) => index,
-            None => {
-                self.shapes.push(shape);
-                self.shapes.len() - 1
-            }
-        };
-        SqlType::Record(index as u32 + 1)
+    pub(in crate::bind) fn record_type(&self, shape: Vec<(String, SqlType)>) -> Result<SqlType> {
+        let fields = shape.into_iter();
+        let fields = fields.map(|(name, sql_type)| RecordField { name, sql_type });
+        type_of_shapes(vec![fields.collect()])
     }
 
-    pub(in crate::bind) fn record(&mut self, fields: Fields) -> Typed {
+    pub(in crate::bind) fn record(&self, fields: Fields) -> Result<Typed> {
         let shape = fields
             .iter()
             .map(|(name, value)| (name.clone(), value.sql_type))
             .collect();
-        let sql_type = self.record_type(shape);
-        let names: Array = fields.iter().map(|(name, _)| Some(name.clone())).collect();
-        let mut args = vec![Typed::new(text(names.to_string()), TEXT_ARRAY)];
-        args.extend(fields.into_iter().map(|(_, value)| value));
-        self.internal(&ROW, args, sql_type)
+        let sql_type = self.record_type(shape)?;
+        let values = fields.into_iter().map(|(_, value)| value);
+        Ok(self.internal(&ROW, values, sql_type))
     }
 
     /// Binds the name of a relation that is used as a value.
@@ -74,26 +68,25 @@ impl Binder<'_> {
             return Ok(value);
         }
         if !ids.iter().any(|id| self.columns.null_extended.contains(id)) {
-            return Ok(self.record(fields));
+            return self.record(fields);
         }
         // The row that an outer join supplies for want of a match is NULL as a whole.
         let are_present = fields
             .iter()
             .map(|(_, value)| value.expr.clone().is_not_null())
             .collect();
-        Ok(only_if(any(are_present), self.record(fields)))
+        Ok(only_if(any(are_present), self.record(fields)?))
     }
 
     /// Gives the fields of a value, or `None` unless it is a row whose fields are known.
     pub(in crate::bind) fn fields_of(&self, row: &Typed) -> Option<Fields> {
-        let SqlType::Record(number) = row.sql_type else {
+        let SqlType::Record(rows) = row.sql_type else {
             return None;
         };
-        let shape = self.shapes.get((number as usize).checked_sub(1)?)?;
         let mut fields = Vec::new();
-        for (index, (name, sql_type)) in (0..).zip(shape) {
-            let value = self.internal(&FIELD, [row.clone(), Typed::integer(index)], *sql_type);
-            fields.push((name.clone(), value));
+        for (index, field) in (0..).zip(rows.fields()?) {
+            let value = self.internal(&FIELD, [row.clone(), Typed::integer(index)], field.sql_type);
+            fields.push((field.name.clone(), value));
         }
         Some(fields)
     }
@@ -142,14 +135,14 @@ impl Binder<'_> {
     /// Binds `(row).name`.
     pub(super) fn field(&mut self, row: &ast::Expr, name: &str) -> Result<Typed> {
         let row = self.expr(row)?;
-        let Some(fields) = self.fields_of(&row) else {
+        if !matches!(row.sql_type, SqlType::Record(_)) {
             bail!(
                 WRONG_OBJECT_TYPE,
                 "column notation .{name} applied to type {}, which is not a composite type",
                 row.type_name()
             )
-        };
-        for (field_name, value) in fields {
+        }
+        for (field_name, value) in self.fields_of(&row).unwrap_or_default() {
             if field_name == name {
                 return Ok(value);
             }

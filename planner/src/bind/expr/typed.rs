@@ -6,8 +6,7 @@ use covey_exec::functions::declaration::{Call, Function, Implementation, Operand
 use covey_exec::functions::math::numeric;
 use covey_exec::functions::{cast as casts, datetime, record, registered};
 use covey_sql::ast::StringLiteral;
-use covey_sql::error::Result;
-use covey_sql::types::{NUMERIC, SqlType, Style, Value, needs_sort_key, parse_value};
+use covey_sql::types::{NUMERIC, SqlType, Value, needs_sort_key};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ScalarUDF, cast, lit};
 
@@ -53,14 +52,6 @@ impl Typed {
 
     pub(in crate::bind) fn null(sql_type: SqlType) -> Self {
         Self::new(null(&sql_type.arrow()), sql_type)
-    }
-
-    /// Makes a constant from its text in an array.
-    pub(in crate::bind) fn of_element(stored: &str, sql_type: SqlType) -> Result<Self> {
-        match sql_type {
-            SqlType::Reg(_) | SqlType::Record(_) => Ok(Self::new(text(stored), sql_type)),
-            _ => Ok(parse_value(stored, sql_type, &Style::STORED)?.into()),
-        }
     }
 
     pub(in crate::bind) fn unknown(untyped: Untyped) -> Self {

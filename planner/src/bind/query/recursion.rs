@@ -3,7 +3,8 @@
 use arrow::datatypes::Field;
 use covey_sql::ast::{self, Node, QueryBody, SetOperator};
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::types::{NUMERIC, SqlType, without_modifier};
+use covey_sql::types::record::{covering, rows_in};
+use covey_sql::types::{NUMERIC, SqlType, is_same_kind, without_modifier};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
@@ -32,6 +33,26 @@ struct WorkingTable<'a> {
     /// The rows also carry these columns of the non-recursive term, for [`OuterConditions`].
     carried: Vec<Field>,
     is_distinct: bool,
+}
+
+impl WorkingTable<'_> {
+    /// Widens each column of rows, or of arrays of them, to hold the shapes that a term gives it.
+    /// Says whether any changed.
+    fn make_room_for_rows_of(&mut self, term: &Bound) -> Result<bool> {
+        let mut has_changed = false;
+        for (column, output) in self.columns.iter_mut().zip(&term.columns) {
+            if let Some(held) = rows_in(column.sql_type)
+                && let Some(given) = rows_in(output.sql_type)
+                && is_same_kind(column.sql_type, output.sql_type)
+                && held != given
+            {
+                let wider = covering([column.sql_type, output.sql_type])?;
+                has_changed |= wider != column.sql_type;
+                column.sql_type = wider;
+            }
+        }
+        Ok(has_changed)
+    }
 }
 
 struct WorkingColumn {
@@ -68,7 +89,7 @@ impl Binder<'_> {
         } else {
             take_outer_conditions(&mut start.plan)?
         };
-        let table = WorkingTable {
+        let mut table = WorkingTable {
             name,
             columns: start
                 .columns
@@ -80,9 +101,10 @@ impl Binder<'_> {
         };
 
         let working = self.steps.add(Step::Working);
-        let last_round = self.working_rows(working, &table)?;
-        self.ctes.push(Cte::of_step(name, last_round));
-        let next = self.body(terms.recursive, Lock::NONE)?;
+        let mut next = self.recursive_term(terms.recursive, working, &table)?;
+        if table.make_room_for_rows_of(&next)? {
+            next = self.recursive_term(terms.recursive, working, &table)?;
+        }
         self.ctes.truncate(outer_cte_count);
         if is_scalar_aggregate(&next.plan) {
             bail!(
@@ -101,6 +123,20 @@ impl Binder<'_> {
         let Bound { plan, columns } = self.working_rows(step, &table)?;
         let plan = build::filter(plan, outer_conditions.conjuncts)?;
         Ok(Bound { plan, columns })
+    }
+
+    fn recursive_term(
+        &mut self,
+        term: &QueryBody,
+        working: usize,
+        table: &WorkingTable,
+    ) -> Result<Bound> {
+        let cte_count = self.ctes.len();
+        let last_round = self.working_rows(working, table)?;
+        self.ctes.push(Cte::of_step(table.name, last_round));
+        let next = self.body(term, Lock::NONE)?;
+        self.ctes.truncate(cte_count);
+        Ok(next)
     }
 
     /// Reads a step whose rows have the working table's columns.

@@ -15,7 +15,7 @@ use crate::plan::readable;
 /// the statistic that their column is named after.
 pub(super) fn aggregate_name<'n>(function: &'n str, column: &'n str) -> &'n str {
     match function {
-        "sum_float" | "sum_numeric" | "sum_variable" => "sum",
+        "sum_float" | "sum_numeric" | "sum_variable" | "sum_of_products" => "sum",
         "first_value" => "any_value",
         "float_moments" | "exact_moments" => statistic_of(column).unwrap_or("variance"),
         "pair_moments" => statistic_of(column).unwrap_or("corr"),

@@ -87,7 +87,12 @@ impl Scope<'_> {
     pub(super) fn aggregate_call(self, call: &AggregateFunctionExpr) -> Sql {
         let scope = Scope::new(first_phase(self.operator), self.budget);
         let mut name = aggregate_name(call.fun().name(), call.name());
-        let mut arguments = scope.aggregate_arguments(name, &call.expressions());
+        let mut args = call.expressions();
+        // A distinct numeric has its key as a second argument.
+        if call.is_distinct() {
+            args.truncate(1);
+        }
+        let mut arguments = scope.aggregate_arguments(name, &args);
         if call.is_distinct() {
             arguments.text.insert_str(0, "DISTINCT ");
         }
@@ -117,6 +122,7 @@ impl Scope<'_> {
             [condition, columns @ ..] if name == "collect" => {
                 self.collected_columns(condition, columns)
             }
+            [left, right] if name == "sum" => self.print(left).infix("*", &self.print(right)),
             [arg] => self.print(arg),
             _ => Sql::atom(Sql::list(&self.print_all(args))),
         }

@@ -58,9 +58,10 @@ fn has_column(plan: &Plan, name: &str) -> bool {
     schema.fields().iter().any(|field| field.name() == name)
 }
 
-/// Whether a column has the objects that `json_to_recordset` or its like reads fields from.
+/// Whether a column has the rows that `json_to_recordset` or its like makes.
 fn holds_json_records(operator: &Plan, name: &str) -> bool {
-    operator.is::<SeriesExec>() && matches!(readable(name), "json_objects" | "jsonb_objects")
+    let function = readable(name);
+    operator.is::<SeriesExec>() && function.starts_with("json") && function.contains("_record")
 }
 
 impl Scope<'_> {

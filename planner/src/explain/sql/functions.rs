@@ -113,6 +113,10 @@ impl Scope<'_> {
             ("currval", [id]) if is_last_used_sequence(id) => Sql::call("lastval", &[]),
             // An integer or a float is negated by multiplying it.
             ("*", [value, factor]) if is_minus_one(factor) => self.print(value).prefixed("-"),
+            ("rounded_quotient", [dividend, divisor, places]) => {
+                let quotient = self.print(dividend).infix("/", &self.print(divisor));
+                Sql::call("round", &[quotient, self.print(places)])
+            }
             ("extract", [field, value]) => {
                 let field = constant_text(field)?;
                 if !field.chars().all(|c| c.is_ascii_alphabetic()) {

@@ -29,7 +29,7 @@ use crate::plan::expr::{
 use crate::plan::{Alternative, Leaf, Names, Side, Source, build};
 
 /// Duplicates among their arguments make no difference to these aggregates.
-const DUPLICATE_INSENSITIVE: [&str; 7] = [
+const DUPLICATE_INSENSITIVE: [&str; 8] = [
     "min",
     "max",
     "bool_and",
@@ -37,6 +37,7 @@ const DUPLICATE_INSENSITIVE: [&str; 7] = [
     "bit_and",
     "bit_or",
     "first_value",
+    "any_value",
 ];
 
 /// A projection that can serve an access.

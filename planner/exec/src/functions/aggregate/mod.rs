@@ -1,5 +1,6 @@
 //! The aggregates that DataFusion lacks or gets wrong, and the functions that finish them.
 
+pub mod any_value;
 pub mod collected;
 mod distinct;
 pub mod float_sum;
@@ -20,7 +21,9 @@ use datafusion::logical_expr::function::StateFieldsArgs;
 pub fn all() -> Vec<Arc<AggregateUDF>> {
     vec![
         collected::COLLECT.clone(),
+        any_value::ANY_VALUE.clone(),
         sum::SUM.clone(),
+        variable_sum::SUM_OF_PRODUCTS.clone(),
         variable_sum::VARIABLE_SUM.clone(),
         float_sum::FLOAT_SUM.clone(),
         statistics::EXACT_MOMENTS.clone(),

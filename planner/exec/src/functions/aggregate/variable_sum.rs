@@ -21,23 +21,56 @@ use super::distinct::DistinctDecimals;
 use super::specials::{Change, Specials};
 use super::sum::small_sums;
 use super::{counted_rows, sum_state_fields};
+use crate::functions::math::decimal::products;
 
 /// Sums its first argument, a numeric of either form. The result is variable.
-pub static VARIABLE_SUM: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
-    let signature = Signature::variadic_any(Volatility::Immutable);
-    Arc::new(AggregateUDF::new_from_impl(VariableSum(signature)))
-});
+pub static VARIABLE_SUM: LazyLock<Arc<AggregateUDF>> =
+    LazyLock::new(|| VariableSum::of(Terms::FirstArgument));
+
+/// Sums the products of its two arguments, which are fixed-point. Their types may allow a product
+/// too long for a fixed-point column, while their values seldom do.
+pub static SUM_OF_PRODUCTS: LazyLock<Arc<AggregateUDF>> =
+    LazyLock::new(|| VariableSum::of(Terms::Products));
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+enum Terms {
+    #[default]
+    FirstArgument,
+    Products,
+}
+
+impl Terms {
+    fn of(self, args: &[ArrayRef]) -> Result<ArrayRef> {
+        match self {
+            Self::FirstArgument => Ok(args[0].clone()),
+            Self::Products => products(args[0].as_primitive(), args[1].as_primitive()),
+        }
+    }
+}
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct VariableSum(Signature);
+struct VariableSum {
+    signature: Signature,
+    terms: Terms,
+}
+
+impl VariableSum {
+    fn of(terms: Terms) -> Arc<AggregateUDF> {
+        let signature = Signature::variadic_any(Volatility::Immutable);
+        Arc::new(AggregateUDF::new_from_impl(Self { signature, terms }))
+    }
+}
 
 impl AggregateUDFImpl for VariableSum {
     fn name(&self) -> &str {
-        "sum_variable"
+        match self.terms {
+            Terms::FirstArgument => "sum_variable",
+            Terms::Products => "sum_of_products",
+        }
     }
 
     fn signature(&self) -> &Signature {
-        &self.0
+        &self.signature
     }
 
     fn return_type(&self, _: &[DataType]) -> FusionResult<DataType> {
@@ -56,7 +89,10 @@ impl AggregateUDFImpl for VariableSum {
         if args.is_distinct {
             Ok(Box::new(DistinctDecimals::new(new_total)))
         } else {
-            Ok(new_total())
+            Ok(Box::new(Total {
+                terms: self.terms,
+                ..Total::default()
+            }))
         }
     }
 
@@ -68,7 +104,10 @@ impl AggregateUDFImpl for VariableSum {
         &self,
         _: AccumulatorArgs,
     ) -> FusionResult<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(Totals::default()))
+        Ok(Box::new(Totals {
+            terms: self.terms,
+            ..Totals::default()
+        }))
     }
 }
 
@@ -145,6 +184,7 @@ impl Sum {
 /// The sum of one group, or of a window's frame.
 #[derive(Debug, Default)]
 struct Total {
+    terms: Terms,
     finite: Sum,
     /// For each scale, this has the number of finite values with that scale.
     counts_by_scale: Vec<i64>,
@@ -216,11 +256,11 @@ impl Total {
 
 impl Accumulator for Total {
     fn update_batch(&mut self, values: &[ArrayRef]) -> FusionResult<()> {
-        Ok(self.apply(values[0].as_ref(), Change::Add)?)
+        Ok(self.apply(&self.terms.of(values)?, Change::Add)?)
     }
 
     fn retract_batch(&mut self, values: &[ArrayRef]) -> FusionResult<()> {
-        self.apply(values[0].as_ref(), Change::Retract)?;
+        self.apply(&self.terms.of(values)?, Change::Retract)?;
         self.drop_unused_places();
         Ok(())
     }
@@ -230,7 +270,7 @@ impl Accumulator for Total {
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> FusionResult<()> {
-        self.update_batch(states)
+        Ok(self.apply(&states[0], Change::Add)?)
     }
 
     fn evaluate(&mut self) -> FusionResult<ScalarValue> {
@@ -251,12 +291,38 @@ impl Accumulator for Total {
 /// The sums of many groups.
 #[derive(Default)]
 struct Totals {
+    terms: Terms,
     sums: Vec<Sum>,
     /// The boxed sums take this much memory in all.
     heap_bytes: usize,
 }
 
 impl Totals {
+    fn add_column(
+        &mut self,
+        column: &ArrayRef,
+        groups: &[usize],
+        filter: Option<&BooleanArray>,
+        group_count: usize,
+    ) -> Result<()> {
+        let old_count = self.sums.len();
+        self.sums.resize(group_count, Sum::Empty);
+        let decimals = Decimals::of(column.as_ref());
+        let is_empty = |sum: &Sum| matches!(sum, Sum::Empty);
+        if let Some(rows) = counted_rows(column, filter) {
+            self.add_rows(decimals, groups, rows.valid_indices())?;
+        } else if let Some(fixed) = column.as_primitive_opt::<Decimal128Type>()
+            && let Some(subtotals) = small_sums(fixed, groups, group_count)
+            && !self.sums[..old_count].iter().any(is_empty)
+        {
+            // Every group gets a subtotal, which would be wrong for an empty one with no row here.
+            self.add_subtotals(subtotals, fixed.scale().cast_unsigned().into())?;
+        } else {
+            self.add_rows(decimals, groups, 0..groups.len())?;
+        }
+        Ok(())
+    }
+
     /// Adds the values in these rows, none of which is NULL, to the sums of their groups.
     fn add_rows(
         &mut self,
@@ -304,23 +370,7 @@ impl GroupsAccumulator for Totals {
         filter: Option<&BooleanArray>,
         group_count: usize,
     ) -> FusionResult<()> {
-        let old_count = self.sums.len();
-        self.sums.resize(group_count, Sum::Empty);
-        let column = &values[0];
-        let decimals = Decimals::of(column.as_ref());
-        let is_empty = |sum: &Sum| matches!(sum, Sum::Empty);
-        if let Some(rows) = counted_rows(column, filter) {
-            self.add_rows(decimals, groups, rows.valid_indices())?;
-        } else if let Some(fixed) = column.as_primitive_opt::<Decimal128Type>()
-            && let Some(subtotals) = small_sums(fixed, groups, group_count)
-            && !self.sums[..old_count].iter().any(is_empty)
-        {
-            // Every group gets a subtotal, which would be wrong for an empty one with no row here.
-            self.add_subtotals(subtotals, fixed.scale().cast_unsigned().into())?;
-        } else {
-            self.add_rows(decimals, groups, 0..groups.len())?;
-        }
-        Ok(())
+        Ok(self.add_column(&self.terms.of(values)?, groups, filter, group_count)?)
     }
 
     fn merge_batch(
@@ -329,7 +379,7 @@ impl GroupsAccumulator for Totals {
         groups: &[usize],
         group_count: usize,
     ) -> FusionResult<()> {
-        self.update_batch(states, groups, None, group_count)
+        Ok(self.add_column(&states[0], groups, None, group_count)?)
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> FusionResult<ArrayRef> {
@@ -357,7 +407,7 @@ impl GroupsAccumulator for Totals {
         values: &[ArrayRef],
         filter: Option<&BooleanArray>,
     ) -> FusionResult<Vec<ArrayRef>> {
-        let column = &values[0];
+        let column = &self.terms.of(values)?;
         if filter.is_none() && *column.data_type() == VARIABLE_NUMERIC {
             return Ok(vec![column.clone()]);
         }

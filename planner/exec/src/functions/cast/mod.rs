@@ -8,7 +8,7 @@ use arrow::datatypes::{
     DataType, Date32Type, Float32Type, Float64Type, Int64Type, TimestampMicrosecondType,
 };
 use covey_sql::error::{Error, Result, bail};
-use covey_sql::types::{ColumnBuilder, SqlType, Style, datetime, fit_length, letter, write_text};
+use covey_sql::types::{ColumnBuilder, SqlType, Style, datetime, fit_length, letter, output_text};
 
 pub use self::numeric::{NUMERIC_KEY, WIDEN};
 use super::declaration::{Batch, Failure, Function};
@@ -59,7 +59,12 @@ pub fn style_for(sql_type: SqlType, session_style: &Style) -> &Style {
         || sql_type.is_integer()
         || matches!(
             sql_type,
-            SqlType::Numeric(_) | SqlType::Boolean | SqlType::Uuid | SqlType::Json | SqlType::Jsonb
+            SqlType::Numeric(_)
+                | SqlType::Boolean
+                | SqlType::Uuid
+                | SqlType::Json
+                | SqlType::Jsonb
+                | SqlType::JsonPath
         );
     if ignores_style {
         &Style::STORED
@@ -80,11 +85,7 @@ fn from_text(batch: &Batch) -> Result<ArrayRef> {
 fn to_text(batch: &Batch) -> Result<ArrayRef> {
     let source = batch.call.argument_types()[0];
     let style = batch.call.style();
-    batch.map_to_text(|row| {
-        let mut text = String::new();
-        write_text(&mut text, &batch.args[0], row.index(0), source, style).map_err(Error::bug)?;
-        Ok(text)
-    })
+    batch.map_to_text(|row| output_text(&batch.args[0], row.index(0), source, style))
 }
 
 fn letter_to_integer(text: &str) -> i32 {

@@ -10,17 +10,16 @@ use arrow::datatypes::{
 use covey_sql::error::Result;
 use covey_sql::types::array::Array;
 use covey_sql::types::datetime::ZoneRules;
-use covey_sql::types::record::Record;
 use covey_sql::types::{
-    INTERVAL, NUMERIC, RECORD, SqlType, Style, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ,
-    element_text, oid_text,
+    INTERVAL, NUMERIC, SqlType, Style, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ, oid_text,
+    stored_text,
 };
+use covey_storage::values::array::Arrays;
 use covey_storage::values::{Decimal, Interval, Opaque};
 
 use super::values::{
-    ACL_ITEM_ARRAY, AclItemArray, AnyArray, AnyElement, AnyValue, DOUBLE_ARRAY, Date, DoubleArray,
-    INTEGER_ARRAY, IntegerArray, Json, NodeTree, OidOrName, TextArray, Time, Timestamp,
-    TimestampTz, json_type,
+    ACL_ITEM_ARRAY, AclItemArray, AnyValue, DOUBLE_ARRAY, Date, DoubleArray, INTEGER_ARRAY,
+    IntegerArray, Json, Jsonb, NodeTree, OidOrName, TextArray, Time, Timestamp, TimestampTz,
 };
 use super::{Batch, Call, Caller, Parameter};
 
@@ -86,13 +85,40 @@ impl<'a> Reader<'a> {
         self.next_cell().map(Cell::text)
     }
 
-    fn next_value(&mut self) -> Result<AnyValue<'a>> {
-        let sql_type = self.call().argument_types()[self.position];
-        let text = match self.next_cell() {
-            Some(cell) => Some(element_text(cell.array, cell.index, sql_type)?),
-            None => None,
+    fn next_value(&mut self) -> AnyValue<'a> {
+        self.position += 1;
+        self.batch.value(self.position - 1, self.row)
+    }
+
+    fn next_array<T>(&mut self, element: impl Fn(Cell<'a>) -> T) -> Option<Array<T>> {
+        let cell = self.next_cell()?;
+        let arrays = Arrays::of(cell.array);
+        let array = arrays.elements();
+        let read = |index| {
+            array
+                .is_valid(index)
+                .then(|| element(Cell { array, index }))
         };
-        Ok(AnyValue { text, sql_type })
+        Some(Array {
+            dimensions: arrays.dimensions(cell.index),
+            elements: arrays.range(cell.index).map(read).collect(),
+        })
+    }
+
+    /// Takes an array that stands for all the remaining arguments. Gives `None` if it is NULL.
+    fn next_variadic(&mut self) -> Option<Vec<AnyValue<'a>>> {
+        let array = self.next_value();
+        if array.is_null() {
+            return None;
+        }
+        let sql_type = array.sql_type.element()?;
+        let arrays = Arrays::of(array.column);
+        let element = |index| AnyValue {
+            column: arrays.elements(),
+            index,
+            sql_type,
+        };
+        Some(arrays.range(array.index).map(element).collect())
     }
 }
 
@@ -130,23 +156,22 @@ primitive_argument!(Interval, INTERVAL, IntervalMonthDayNanoType, Interval::from
 
 /// Implements [`Argument`] for a type that wraps an array with one type of element.
 macro_rules! array_argument {
-    ($type:ty, $sql_type:expr) => {
+    ($type:ty, $sql_type:expr, $element:expr) => {
         impl Argument for $type {
             type Value<'a> = Self;
             const PARAMETER: Parameter = Parameter::Is($sql_type);
 
             fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
-                let array = reader.next_text().map(Array::parse).transpose()?;
-                Ok(array.map(Self))
+                Ok(reader.next_array($element).map(Self))
             }
         }
     };
 }
 
-array_argument!(TextArray, TEXT_ARRAY);
-array_argument!(IntegerArray, INTEGER_ARRAY);
-array_argument!(DoubleArray, DOUBLE_ARRAY);
-array_argument!(AclItemArray, ACL_ITEM_ARRAY);
+array_argument!(TextArray, TEXT_ARRAY, |cell| cell.text().to_owned());
+array_argument!(IntegerArray, INTEGER_ARRAY, Cell::get::<Int32Type>);
+array_argument!(DoubleArray, DOUBLE_ARRAY, Cell::get::<Float64Type>);
+array_argument!(AclItemArray, ACL_ITEM_ARRAY, |cell| cell.text().to_owned());
 
 impl Argument for bool {
     type Value<'a> = Self;
@@ -186,21 +211,21 @@ impl Argument for NodeTree<'_> {
     }
 }
 
-impl<const IS_BINARY: bool> Argument for Json<'_, IS_BINARY> {
-    type Value<'a> = Json<'a, IS_BINARY>;
-    const PARAMETER: Parameter = Parameter::Is(json_type(IS_BINARY));
+impl Argument for Json<'_> {
+    type Value<'a> = Json<'a>;
+    const PARAMETER: Parameter = Parameter::Is(SqlType::Json);
 
     fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
         Ok(reader.next_text().map(Json))
     }
 }
 
-impl Argument for Record {
-    type Value<'a> = Self;
-    const PARAMETER: Parameter = Parameter::Is(RECORD);
+impl Argument for Jsonb<'_> {
+    type Value<'a> = Jsonb<'a>;
+    const PARAMETER: Parameter = Parameter::Is(SqlType::Jsonb);
 
     fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
-        reader.next_text().map(Record::from_stored).transpose()
+        Ok(<&[u8]>::read(reader)?.map(Jsonb))
     }
 }
 
@@ -214,38 +239,13 @@ impl Argument for Decimal {
     }
 }
 
-impl Argument for AnyArray {
-    type Value<'a> = Self;
-    const PARAMETER: Parameter = Parameter::Array;
-
-    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
-        let AnyValue { text, sql_type } = reader.next_value()?;
-        let Some(text) = text else {
-            return Ok(None);
-        };
-        Ok(Some(Self {
-            array: Array::parse(&text)?,
-            element_type: sql_type.element().unwrap_or(sql_type),
-        }))
-    }
-}
-
-impl Argument for AnyElement {
-    type Value<'a> = Self;
-    const PARAMETER: Parameter = Parameter::Element;
-
-    fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
-        Ok(reader.next_value()?.text.map(|text| Self(text.into())))
-    }
-}
-
 impl Argument for AnyValue<'_> {
     type Value<'a> = AnyValue<'a>;
     const PARAMETER: Parameter = Parameter::Any;
     const IS_STRICT: bool = false;
 
     fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
-        reader.next_value().map(Some)
+        Ok(Some(reader.next_value()))
     }
 }
 
@@ -255,9 +255,12 @@ impl Argument for Vec<AnyValue<'_>> {
     const IS_STRICT: bool = false;
 
     fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
+        if reader.call().is_variadic() {
+            return Ok(reader.next_variadic());
+        }
         let mut values = Vec::new();
         while reader.position < reader.batch.args.len() {
-            values.push(reader.next_value()?);
+            values.push(reader.next_value());
         }
         Ok(Some(values))
     }
@@ -268,10 +271,12 @@ impl Argument for OidOrName<'_> {
     const PARAMETER: Parameter = Parameter::Any;
 
     fn read<'a>(reader: &mut Reader<'a>) -> Result<Option<Self::Value<'a>>> {
-        let AnyValue { text, sql_type } = reader.next_value()?;
-        let Some(text) = text else {
+        let value = reader.next_value();
+        if value.is_null() {
             return Ok(None);
-        };
+        }
+        let sql_type = value.sql_type;
+        let text = stored_text(value.column, value.index, sql_type)?;
         Ok(Some(match oid_text(&text).parse() {
             Ok(oid) if !sql_type.is_text() => OidOrName::Oid(oid),
             _ => OidOrName::Name(text),

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray, StringViewBuilder};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, PrimitiveArray, StringViewBuilder, UInt32Array,
+};
 use arrow::buffer::NullBuffer;
+use arrow::compute::take;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Int32Type};
 use covey_sql::error::{Error, Result};
 use covey_sql::types::SqlType;
@@ -11,7 +14,9 @@ use covey_sql::types::numeric::NumericBuilder;
 use covey_storage::values::{Decimal, Numeric};
 use datafusion::logical_expr::ColumnarValue;
 
-use super::Call;
+use super::output::into_array;
+use super::values::AnyValue;
+use super::{Call, Datum};
 
 /// The arguments of a call, for one or more rows.
 pub struct Batch<'a> {
@@ -33,7 +38,7 @@ pub(crate) struct Row<'a> {
 impl<'a> Row<'a> {
     /// Gives the index of this row's value in an argument's array.
     pub(crate) fn index(self, arg: usize) -> usize {
-        self.row.min(self.batch.args[arg].len() - 1)
+        self.batch.index(arg, self.row)
     }
 
     pub(crate) fn get<T: ArrowPrimitiveType>(self, arg: usize) -> T::Native {
@@ -52,6 +57,10 @@ impl<'a> Row<'a> {
 
     pub(crate) fn decimal(self, arg: usize) -> Decimal {
         Decimal::at(&self.batch.args[arg], self.index(arg))
+    }
+
+    pub(crate) fn bytes(self, arg: usize) -> &'a [u8] {
+        self.batch.args[arg].as_binary_view().value(self.index(arg))
     }
 
     pub(crate) fn text(self, arg: usize) -> &'a str {
@@ -89,6 +98,33 @@ impl<'a> Batch<'a> {
             row_count: self.row_count,
             result,
         }
+    }
+
+    /// Gives the index of a row's value in an argument's array.
+    #[inline]
+    pub(crate) fn index(&self, arg: usize, row: usize) -> usize {
+        row.min(self.args[arg].len() - 1)
+    }
+
+    pub(crate) fn value(&self, arg: usize, row: usize) -> AnyValue<'_> {
+        AnyValue {
+            column: &self.args[arg],
+            index: self.index(arg, row),
+            sql_type: self.call.argument_types()[arg],
+        }
+    }
+
+    /// Gives an argument with a value for every row, even if it is a constant.
+    pub(crate) fn column(&self, arg: usize) -> Result<ArrayRef> {
+        let values = &self.args[arg];
+        if values.len() == self.row_count {
+            return Ok(values.clone());
+        }
+        Ok(take(
+            values,
+            &UInt32Array::from_value(0, self.row_count),
+            None,
+        )?)
     }
 
     /// Gives a row from which to read the arguments that are constants.
@@ -137,6 +173,29 @@ impl<'a> Batch<'a> {
         let values: Vec<_> = values.collect::<Result<_>>()?;
         let array = PrimitiveArray::<O>::from_iter(values);
         Ok(Arc::new(array.with_data_type(self.result.clone())))
+    }
+
+    pub(crate) fn map_to_boolean<'b>(
+        &'b self,
+        mut compute: impl FnMut(Row<'b>) -> Result<Option<bool>>,
+    ) -> Result<ArrayRef> {
+        let values = self.rows().map(|row| row.map_or(Ok(None), &mut compute));
+        Ok(Arc::new(values.collect::<Result<BooleanArray>>()?))
+    }
+
+    /// Computes row by row a result of any type, or a set.
+    pub(crate) fn map_to_datum<'b>(
+        &'b self,
+        mut compute: impl FnMut(Row<'b>) -> Result<Datum>,
+    ) -> Result<ArrayRef> {
+        let values = self
+            .rows()
+            .map(|row| row.map_or(Ok(Datum::Null), &mut compute));
+        into_array(
+            values.collect::<Result<_>>()?,
+            self.call.result_type(),
+            &self.result,
+        )
     }
 
     /// Makes a builder for the result of a call that gives a numeric.

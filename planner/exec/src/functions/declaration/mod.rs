@@ -18,7 +18,9 @@ mod argument;
 mod batch;
 mod call;
 mod caller;
+mod dictionary;
 mod output;
+mod prepared;
 pub(super) mod properties;
 mod registry;
 mod row;
@@ -40,6 +42,7 @@ pub(super) use batch::Row;
 pub use call::{Arrangement, Call, Operand, SortDirection};
 pub use caller::Caller;
 pub use output::{Datum, Output};
+pub use prepared::Prepared;
 pub use registry::FunctionRegistry;
 pub use row::{ErasedRowFunction, Outcome, RowFunction};
 pub use signature::{NamedParameter, Parameter, Returns, Signature, signature};
@@ -64,6 +67,8 @@ pub struct Function {
     pub settings: Settings,
     /// Whether it takes a [`Caller`], and so runs only on the initiator.
     pub needs_caller: bool,
+    /// Whether a row takes so long that it pays to compute each distinct argument only once.
+    pub is_costly: bool,
 }
 
 /// Computes a function for all the rows of a batch.
@@ -152,6 +157,7 @@ impl Function {
             effect: Effect::None,
             settings: Settings::None,
             needs_caller: false,
+            is_costly: false,
         }
     }
 
@@ -166,6 +172,7 @@ impl Function {
             .with_context_for(F::PARAMETERS)
             .with_null_handling(F::NULL_HANDLING)
             .with_failure(F::FAILURE)
+            .costly()
     }
 
     const fn with_context_for(mut self, mut parameters: &[Parameter]) -> Self {
@@ -189,6 +196,17 @@ impl Function {
         kernel: Kernel,
     ) -> Self {
         Self::new(name, signatures, Implementation::Batch(kernel))
+    }
+
+    /// Declares a kernel that ordinary values can make fail, or give NULL.
+    pub const fn checked_batch(
+        name: &'static str,
+        signatures: &'static [Signature],
+        kernel: Kernel,
+    ) -> Self {
+        Self::batch(name, signatures, kernel)
+            .with_null_handling(NullHandling::PropagatesAndAdds)
+            .with_failure(Failure::OnOrdinaryValues)
     }
 
     /// Declares one of DataFusion's functions that has PostgreSQL's meaning.
@@ -260,6 +278,17 @@ impl Function {
     pub const fn reads_style(mut self) -> Self {
         self.settings = Settings::Style;
         self.stable()
+    }
+
+    /// Gives a kernel the rules of the time zones that its arguments name.
+    pub const fn reads_zone_rules(mut self) -> Self {
+        self.settings = Settings::ZoneRules;
+        self
+    }
+
+    pub const fn costly(mut self) -> Self {
+        self.is_costly = true;
+        self
     }
 
     /// Gives a kernel the [`Caller`], which makes it stable.

@@ -5,27 +5,27 @@ use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, BinaryViewArray, BooleanArray, Float64Array, Int64Array, IntervalMonthDayNanoArray,
-    ListArray, StringViewArray,
+    ListArray, StringViewArray, new_null_array,
 };
-use arrow::buffer::OffsetBuffer;
+use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, FieldRef};
-use covey_sql::error::Result;
-use covey_sql::types::array::Array;
+use covey_sql::error::{Error, Result};
+use covey_sql::types::array::{Array, ArrayLayout};
 use covey_sql::types::float::canonical;
 use covey_sql::types::numeric::NumericBuilder;
-use covey_sql::types::record::{Field, Record};
 use covey_sql::types::{
-    ColumnBuilder, INTERVAL, NUMERIC, RECORD, SqlType, Style, TEXT_ARRAY, TIME, TIMESTAMP,
-    TIMESTAMPTZ, check_size,
+    INTERVAL, NUMERIC, SqlType, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ, check_size,
 };
+use covey_storage::values::record::{RecordField, record_column};
 use covey_storage::values::{Decimal, Interval, Numeric, Opaque};
 use uuid::Uuid;
 
 use super::Returns;
 use super::values::{
-    ACL_ITEM_ARRAY, AclItemArray, AnyElement, Date, INTEGER_ARRAY, IntegerArray, NAME_ARRAY, Name,
-    NameArray, OwnedJson, Set, TextArray, Time, Timestamp, TimestampTz, YesOrNo, json_type,
+    ACL_ITEM_ARRAY, AclItemArray, DOUBLE_ARRAY, Date, DoubleArray, INTEGER_ARRAY, IntegerArray,
+    NAME_ARRAY, Name, NameArray, OwnedJson, OwnedJsonb, Set, TextArray, Time, Timestamp,
+    TimestampTz, YesOrNo,
 };
 
 /// A Rust type that the result of a row function may have.
@@ -44,21 +44,21 @@ pub enum Datum {
     Numeric(Decimal),
     Interval(Interval),
     Bytes(Vec<u8>),
-    /// A value of any type, in the stored style.
+    /// A value of a type that is kept as text.
     Text(String),
+    Array(Box<Array<Datum>>),
+    /// The values of a row's fields.
+    Record(Vec<Datum>),
     Set(Vec<Datum>),
 }
 
 impl Datum {
-    /// Makes a record with these fields. Each value is text, in the stored style.
-    pub fn record(fields: &[(&str, SqlType)], values: Vec<Option<String>>) -> Self {
-        let fields = fields.iter().zip(values);
-        let fields = fields.map(|(&(name, sql_type), value)| Field {
-            name: name.into(),
-            sql_type,
-            value,
-        });
-        Record(fields.collect()).into_datum()
+    fn array<T: Output>(array: Array<T>) -> Self {
+        let elements = array.elements.into_iter();
+        Self::Array(Box::new(Array {
+            dimensions: array.dimensions,
+            elements: elements.map(|element| element.map(T::into_datum)).collect(),
+        }))
     }
 
     fn integer(value: impl Into<i64>) -> Self {
@@ -104,42 +104,32 @@ output!(TimestampTz, TIMESTAMPTZ, |TimestampTz(at)| {
     Datum::Integer(at)
 });
 output!(Interval, INTERVAL, Datum::Interval);
-output!(Record, RECORD, |record| Datum::Text(record.stored()));
-output!(TextArray, TEXT_ARRAY, |TextArray(array)| Datum::text(array));
-output!(NameArray, NAME_ARRAY, |NameArray(array)| Datum::text(array));
+output!(OwnedJson, SqlType::Json, |OwnedJson(text)| Datum::Text(
+    text
+));
+output!(
+    OwnedJsonb,
+    SqlType::Jsonb,
+    |OwnedJsonb(bytes)| Datum::Bytes(bytes)
+);
+output!(TextArray, TEXT_ARRAY, |TextArray(array)| Datum::array(
+    array
+));
+output!(NameArray, NAME_ARRAY, |NameArray(array)| Datum::array(
+    array
+));
 output!(IntegerArray, INTEGER_ARRAY, |IntegerArray(array)| {
-    Datum::text(array)
+    Datum::array(array)
+});
+output!(DoubleArray, DOUBLE_ARRAY, |DoubleArray(array)| {
+    Datum::array(array)
 });
 output!(AclItemArray, ACL_ITEM_ARRAY, |AclItemArray(array)| {
-    Datum::text(array)
+    Datum::array(array)
 });
 output!(YesOrNo, SqlType::Varchar(Some(3)), |YesOrNo(is_yes)| {
     Datum::text(if is_yes { "YES" } else { "NO" })
 });
-
-impl Output for Array {
-    const RETURNS: Returns = Returns::Array;
-
-    fn into_datum(self) -> Datum {
-        Datum::text(self)
-    }
-}
-
-impl Output for AnyElement {
-    const RETURNS: Returns = Returns::Element;
-
-    fn into_datum(self) -> Datum {
-        Datum::Text(self.0)
-    }
-}
-
-impl<const IS_BINARY: bool> Output for OwnedJson<IS_BINARY> {
-    const RETURNS: Returns = Returns::Is(json_type(IS_BINARY));
-
-    fn into_datum(self) -> Datum {
-        Datum::Text(self.0)
-    }
-}
 
 impl<T: Output> Output for Option<T> {
     const RETURNS: Returns = T::RETURNS;
@@ -176,7 +166,18 @@ pub(super) fn into_array(
         }
         Some(Datum::Interval(_)) => Ok(intervals(&values)),
         Some(Datum::Bytes(_)) => byte_strings(&values),
-        _ => from_texts(&values, sql_type, data_type),
+        Some(Datum::Text(_)) => texts(&values),
+        Some(Datum::Array(_)) if let Some(element_type) = sql_type.element() => {
+            arrays(values, element_type)
+        }
+        Some(Datum::Record(_))
+            if let SqlType::Record(rows) = sql_type
+                && let Some(fields) = rows.fields() =>
+        {
+            records(values, fields)
+        }
+        None => Ok(new_null_array(data_type, values.len())),
+        Some(_) => Err(Error::bug(format_args!("a function gave no {sql_type}"))),
     }
 }
 
@@ -256,20 +257,55 @@ fn byte_strings(values: &[Datum]) -> Result<ArrayRef> {
     Ok(Arc::new(strings.collect::<BinaryViewArray>()))
 }
 
-fn from_texts(values: &[Datum], sql_type: SqlType, data_type: &DataType) -> Result<ArrayRef> {
+fn texts(values: &[Datum]) -> Result<ArrayRef> {
     let texts = values.iter().map(|value| match value {
         Datum::Text(text) => Some(text.as_str()),
         _ => None,
     });
-    if *data_type == DataType::Utf8View && !matches!(sql_type, SqlType::Char(_)) {
-        for text in texts.clone().flatten() {
-            check_size(text.len())?;
+    for text in texts.clone().flatten() {
+        check_size(text.len())?;
+    }
+    Ok(Arc::new(texts.collect::<StringViewArray>()))
+}
+
+fn members(values: Vec<Datum>, sql_type: SqlType) -> Result<ArrayRef> {
+    let member_type = sql_type.member();
+    into_array(values, member_type, &member_type.arrow())
+}
+
+fn arrays(values: Vec<Datum>, element_type: SqlType) -> Result<ArrayRef> {
+    let mut layout = ArrayLayout::default();
+    let mut elements = Vec::new();
+    for value in values {
+        let Datum::Array(array) = value else {
+            layout.push_null();
+            continue;
+        };
+        layout.push(&array.dimensions)?;
+        for element in array.elements {
+            elements.push(element.unwrap_or(Datum::Null));
         }
-        return Ok(Arc::new(texts.collect::<StringViewArray>()));
     }
-    let mut builder = ColumnBuilder::new(sql_type, values.len(), &Style::STORED);
-    for text in texts {
-        builder.push(text)?;
+    layout.finish(members(elements, element_type)?)
+}
+
+fn records(rows: Vec<Datum>, fields: &[RecordField]) -> Result<ArrayRef> {
+    let row_count = rows.len();
+    let are_valid = rows.iter().map(|row| !matches!(row, Datum::Null));
+    let nulls = NullBuffer::from_iter(are_valid);
+    let mut by_field: Vec<_> = fields.iter().map(|_| Vec::new()).collect();
+    for row in rows {
+        let mut values = match row {
+            Datum::Record(values) => values.into_iter(),
+            _ => Vec::new().into_iter(),
+        };
+        for column in &mut by_field {
+            column.push(values.next().unwrap_or(Datum::Null));
+        }
     }
-    Ok(builder.finish())
+    let mut columns = Vec::new();
+    for (values, field) in by_field.into_iter().zip(fields) {
+        columns.push(members(values, field.sql_type)?);
+    }
+    Ok(record_column(columns, row_count, Some(nulls)))
 }

@@ -17,8 +17,6 @@ pub enum Parameter {
     /// It takes an array. All the arrays and elements of one call have one type of element.
     Array,
     Element,
-    /// It takes the rows that an aggregate has collected.
-    Collected,
     // These stand for parts of the call's context, so SQL gives no argument for them.
     Style,
     ZoneRules,

@@ -1,12 +1,12 @@
 //! The Rust types that stand for SQL's in a row function, where no ordinary Rust type does.
-//!
-//! Arrays and values of any type are held as text, in the stored style.
 
 use std::borrow::Cow;
 
+use arrow::array::ArrayRef;
 use covey_sql::error::Result;
 use covey_sql::types::array::Array;
-use covey_sql::types::{SqlType, Style, json, key_of, restyled};
+use covey_sql::types::{SqlType, Style, output_text};
+pub use covey_storage::values::jsonb::Jsonb;
 use covey_storage::values::{Element, Opaque};
 
 pub(super) const INTEGER_ARRAY: SqlType = SqlType::Array(Element::new(&SqlType::Integer));
@@ -35,30 +35,20 @@ pub struct YesOrNo(pub bool);
 /// A `pg_node_tree`, which here is the text of an expression.
 pub struct NodeTree<'a>(pub &'a str);
 
-/// The value of `IS_BINARY` for the type `json`.
-pub const JSON: bool = false;
-/// The value of `IS_BINARY` for the type `jsonb`.
-pub const JSONB: bool = true;
+/// An argument of type `json`.
+pub struct Json<'a>(pub &'a str);
 
-/// An argument of type `json` or `jsonb`.
-pub struct Json<'a, const IS_BINARY: bool>(pub &'a str);
+/// A result of type `json`.
+pub struct OwnedJson(pub String);
 
-/// A result of type `json` or `jsonb`.
-pub struct OwnedJson<const IS_BINARY: bool>(pub String);
+/// A result of type `jsonb`, in its binary form.
+pub struct OwnedJsonb(pub Vec<u8>);
 
-pub(super) const fn json_type(is_binary: bool) -> SqlType {
-    if is_binary {
-        SqlType::Jsonb
-    } else {
-        SqlType::Json
-    }
-}
-
-pub struct TextArray(pub Array);
-pub struct NameArray(pub Array);
-pub struct IntegerArray(pub Array);
-pub struct DoubleArray(pub Array);
-pub struct AclItemArray(pub Array);
+pub struct TextArray(pub Array<String>);
+pub struct NameArray(pub Array<String>);
+pub struct IntegerArray(pub Array<i32>);
+pub struct DoubleArray(pub Array<f64>);
+pub struct AclItemArray(pub Array<String>);
 
 /// The rows of a set-returning function.
 pub struct Set<T>(pub Vec<T>);
@@ -75,40 +65,24 @@ pub enum OidOrName<'a> {
     Name(Cow<'a, str>),
 }
 
-/// An array with any type of element.
-pub struct AnyArray {
-    pub array: Array,
-    pub element_type: SqlType,
-}
-
-impl AnyArray {
-    /// Gives the bytes by which each element compares.
-    pub fn sort_keys(&self) -> Result<Vec<Vec<u8>>> {
-        let elements = self.array.elements.iter();
-        elements
-            .map(|text| key_of(text.as_deref(), self.element_type))
-            .collect()
-    }
-}
-
-/// A value with the type of the elements of the call's arrays, or of the call's result.
-pub struct AnyElement(pub String);
-
-/// A value of any type, which may be NULL.
+/// A value of any type, which may be NULL. Its column may be in member form.
+#[derive(Clone, Copy)]
 pub struct AnyValue<'a> {
-    pub text: Option<Cow<'a, str>>,
+    pub column: &'a ArrayRef,
+    pub index: usize,
     pub sql_type: SqlType,
 }
 
-impl AnyValue<'_> {
-    /// Gives the text that the value is output as.
-    pub fn shown(&self, style: &Style) -> Result<Option<Cow<'_, str>>> {
-        let text = self.text.as_deref();
-        text.map(|text| restyled(text, self.sql_type, style))
-            .transpose()
+impl<'a> AnyValue<'a> {
+    pub fn is_null(&self) -> bool {
+        self.column.is_null(self.index)
     }
 
-    pub fn to_json(&self, style: &Style) -> Result<String> {
-        json::of_value(self.text.as_deref(), self.sql_type, style)
+    /// Gives the text that the value is output as.
+    pub fn shown(&self, style: &Style) -> Result<Option<Cow<'a, str>>> {
+        if self.is_null() {
+            return Ok(None);
+        }
+        output_text(self.column, self.index, self.sql_type, style).map(Some)
     }
 }

@@ -2,24 +2,24 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Decimal128Array};
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array};
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Decimal128Type, Int32Type};
 use covey_sql::error::Result;
 use covey_sql::types::numeric::arithmetic::{self, Rounding};
 use covey_sql::types::numeric::{ten_to, too_large};
 use covey_sql::types::{NUMERIC, SqlType, without_modifier};
-use covey_storage::values::decimal::{Decimals, FIXED_NAN};
+use covey_storage::values::decimal::{DecimalBuilder, Decimals, FIXED_NAN, SMALL_DIGITS};
 use covey_storage::values::{Decimal, SmallDecimal};
 use datafusion::scalar::ScalarValue;
 
 use super::{Operator, numeric};
-use crate::functions::declaration::{Batch, Function, Operand, Signature};
+use crate::functions::declaration::{Batch, Failure, Function, Operand, Signature};
 
 pub(crate) static FUNCTIONS: &[&Function] = &[
     &NEGATE,
-    &Function::batch("round", &[TO_WHOLE, TO_PLACES], |batch| {
-        to_places(batch, Rounding::HalfAwayFromZero)
-    }),
+    &ROUND,
+    &ROUNDED_QUOTIENT,
     &Function::batch("trunc", &[TO_WHOLE, TO_PLACES], |batch| {
         to_places(batch, Rounding::TowardZero)
     }),
@@ -42,6 +42,15 @@ pub(crate) static FUNCTIONS: &[&Function] = &[
 
 /// Arrow's own negation would spoil the NaN of a fixed-point column.
 pub static NEGATE: Function = Function::batch("-", &[TO_SAME_DIGITS], negate).internal();
+
+pub static ROUND: Function = Function::batch("round", &[TO_WHOLE, TO_PLACES], |batch| {
+    to_places(batch, Rounding::HalfAwayFromZero)
+});
+
+/// Computes `round(dividend / divisor, places)` of fixed-point numerics, with constant places.
+pub static ROUNDED_QUOTIENT: Function = Function::batch("rounded_quotient", &[], rounded_quotient)
+    .with_failure(Failure::OnZeroDivisor)
+    .internal();
 
 const TO_SAME_DIGITS: Signature =
     Signature::numeric(&[NUMERIC], |args| without_modifier(args[0].sql_type));
@@ -100,6 +109,56 @@ fn to_places(batch: &Batch, rounding: Rounding) -> Result<ArrayRef> {
         |row| arithmetic::round_small(values.small(row)?, places_at(row), rounding),
         |row| arithmetic::round(&values.get(row), places_at(row), rounding),
     )
+}
+
+fn rounded_quotient(batch: &Batch) -> Result<ArrayRef> {
+    let dividends = Column::of(batch, 0);
+    let divisors = Column::of(batch, 1);
+    let places = batch.first_row().integer(2);
+    map_rows(
+        batch,
+        |row| {
+            arithmetic::rounded_quotient_small(dividends.small(row)?, divisors.small(row)?, places)
+        },
+        |row| {
+            let quotient = arithmetic::divide(&dividends.get(row), &divisors.get(row))?;
+            arithmetic::round(&quotient, places, Rounding::HalfAwayFromZero)
+        },
+    )
+}
+
+/// Multiplies two columns of one length. The products are fixed-point if all the factors fit 64
+/// bits, and otherwise variable.
+pub(crate) fn products(left: &Decimal128Array, right: &Decimal128Array) -> Result<ArrayRef> {
+    let nulls = NullBuffer::union(left.nulls(), right.nulls());
+    let scale = left.scale() + right.scale();
+    let pairs = left
+        .values()
+        .iter()
+        .copied()
+        .zip(right.values().iter().copied());
+    if scale <= SMALL_DIGITS.cast_signed()
+        && let Some(products) = apply_to_pairs(pairs, times)
+    {
+        let products = Decimal128Array::new(products.into(), nulls);
+        return Ok(Arc::new(
+            products.with_precision_and_scale(SMALL_DIGITS, scale)?,
+        ));
+    }
+    let left_factors = Decimals::of(left);
+    let right_factors = Decimals::of(right);
+    let mut products = DecimalBuilder::with_capacity(left.len());
+    for row in 0..left.len() {
+        if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            products.push_null();
+        } else {
+            products.push(&arithmetic::multiply(
+                &left_factors.get(row),
+                &right_factors.get(row),
+            )?);
+        }
+    }
+    Ok(Arc::new(products.finish()))
 }
 
 pub(super) fn compute(batch: &Batch, operator: Operator) -> Result<ArrayRef> {

@@ -6,7 +6,7 @@ use std::str::Chars;
 use super::{Array, Dimension, MAX_DIMENSIONS, too_many_dimensions};
 use crate::error::{Result, SqlState};
 
-impl Array {
+impl Array<String> {
     pub fn parse(text: &str) -> Result<Self> {
         let malformed = || {
             let message = format!("malformed array literal: \"{text}\"");

@@ -2,66 +2,92 @@
 
 use std::fmt::{self, Write};
 
+use covey_storage::values::array::Arrays;
+
 use super::{Array, Dimension};
+use crate::types::{MAX_VALUE_BYTES, SqlType, Style, write_text};
 
-impl Array {
-    /// Writes the elements between brackets that nest by the dimensions.
-    pub(in crate::types) fn write_nested<W: Write>(
-        &self,
-        out: &mut W,
-        open: char,
-        close: char,
-        mut write_element: impl FnMut(&mut W, Option<&str>) -> fmt::Result,
-    ) -> fmt::Result {
-        if self.elements.is_empty() {
-            return write!(out, "{open}{close}");
-        }
-        // A list at each depth holds this many elements in all.
-        let mut list_sizes = Vec::new();
-        let mut size = 1;
-        for dimension in self.dimensions.iter().rev() {
-            size *= dimension.length;
-            list_sizes.push(size);
-        }
-        let boundaries_at = |index: usize| {
-            let sizes = list_sizes.iter();
-            sizes.filter(|&&size| index.is_multiple_of(size)).count()
-        };
-        for (index, element) in self.elements.iter().enumerate() {
-            if index > 0 {
-                out.write_char(',')?;
-            }
-            for _ in 0..boundaries_at(index) {
-                out.write_char(open)?;
-            }
-            write_element(out, element.as_deref())?;
-            for _ in 0..boundaries_at(index + 1) {
-                out.write_char(close)?;
-            }
-        }
-        Ok(())
+/// Writes an array's elements between brackets that nest by its dimensions. `write_element` is given
+/// the offset of each in row-major order.
+pub fn write_nested<W: Write + ?Sized>(
+    out: &mut W,
+    dimensions: &[Dimension],
+    open: char,
+    close: char,
+    mut write_element: impl FnMut(&mut W, usize) -> fmt::Result,
+) -> fmt::Result {
+    if dimensions.is_empty() {
+        return write!(out, "{open}{close}");
     }
+    // A list at each depth holds this many elements in all.
+    let mut list_sizes = Vec::new();
+    let mut element_count = 1;
+    for dimension in dimensions.iter().rev() {
+        element_count *= dimension.length;
+        list_sizes.push(element_count);
+    }
+    let boundaries_at = |offset: usize| {
+        let sizes = list_sizes.iter();
+        sizes.filter(|&&size| offset.is_multiple_of(size)).count()
+    };
+    for offset in 0..element_count {
+        if offset > 0 {
+            out.write_char(',')?;
+        }
+        for _ in 0..boundaries_at(offset) {
+            out.write_char(open)?;
+        }
+        write_element(out, offset)?;
+        for _ in 0..boundaries_at(offset + 1) {
+            out.write_char(close)?;
+        }
+    }
+    Ok(())
 }
 
-impl fmt::Display for Dimension {
+/// Writes one row of a column of arrays.
+pub(in crate::types) fn write_array(
+    out: &mut dyn Write,
+    arrays: Arrays,
+    row: usize,
+    element_type: SqlType,
+    style: &Style,
+) -> fmt::Result {
+    let dimensions = arrays.dimensions(row);
+    let elements = arrays.elements();
+    let start = arrays.range(row).start;
+    let mut text = String::new();
+    write_bounds(out, &dimensions)?;
+    write_nested(out, &dimensions, '{', '}', |out, offset| {
+        if elements.is_null(start + offset) {
+            return write_element(out, None);
+        }
+        text.clear();
+        write_text(&mut text, elements, start + offset, element_type, style)?;
+        write_element(out, Some(&text))
+    })
+}
+
+impl fmt::Display for Array<String> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "[{}:{}]", self.lower, self.upper())
+        write_bounds(f, &self.dimensions)?;
+        write_nested(f, &self.dimensions, '{', '}', |out, offset| {
+            write_element(out, self.elements[offset].as_deref())
+        })
     }
 }
 
-impl fmt::Display for Array {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.dimensions.iter().any(|dimension| dimension.lower != 1) {
-            for dimension in &self.dimensions {
-                dimension.fmt(f)?;
-            }
-            f.write_char('=')?;
-        }
-        self.write_nested(f, '{', '}', write_element)
+fn write_bounds(out: &mut dyn Write, dimensions: &[Dimension]) -> fmt::Result {
+    if dimensions.iter().all(|dimension| dimension.lower == 1) {
+        return Ok(());
     }
+    for dimension in dimensions {
+        write!(out, "{dimension}")?;
+    }
+    out.write_char('=')
 }
 
-fn write_element(out: &mut impl Write, element: Option<&str>) -> fmt::Result {
+fn write_element(out: &mut dyn Write, element: Option<&str>) -> fmt::Result {
     let Some(text) = element else {
         return out.write_str("NULL");
     };
@@ -70,6 +96,10 @@ fn write_element(out: &mut impl Write, element: Option<&str>) -> fmt::Result {
         text.is_empty() || text.eq_ignore_ascii_case("null") || text.contains(is_special);
     if !needs_quotes {
         return out.write_str(text);
+    }
+    // Each level of nesting doubles the backslashes, so a small value can have a huge text.
+    if text.len() > MAX_VALUE_BYTES {
+        return Err(fmt::Error);
     }
     let escaped = text.replace('\\', "\\\\").replace('"', "\\\"");
     write!(out, "\"{escaped}\"")

@@ -6,16 +6,13 @@ use datafusion::scalar::ScalarValue;
 
 use super::numeric::numeric_text;
 use super::{JSONB_VERSION, NULL_LENGTH};
-use crate::error::{Result, SqlState, bail};
+use crate::error::{Error, Result, SqlState, bail};
 use crate::types::array::{Array, Dimension};
 use crate::types::datetime::{EPOCH_DAYS, EPOCH_MICROS, checked_date, checked_timestamp};
-use crate::types::{Style, Value, WireType, float, letter, parse_value, read_text};
+use crate::types::{ColumnBuilder, Style, Value, WireType, float, letter, parse_value, read_text};
 
 pub fn read_binary(mut bytes: &[u8], sql_type: SqlType) -> Result<Value> {
-    let malformed = || {
-        let message = format!("incorrect binary data format for type {sql_type}");
-        SqlState::INVALID_BINARY_REPRESENTATION.error(message)
-    };
+    let malformed = || malformed(sql_type);
     // After this check, reading a type of a fixed size cannot run out of bytes.
     if fixed_size_bytes(sql_type).is_some_and(|size| size != bytes.len()) {
         return Err(malformed());
@@ -45,7 +42,7 @@ pub fn read_binary(mut bytes: &[u8], sql_type: SqlType) -> Result<Value> {
         | SqlType::Json
         | SqlType::Opaque(_)
         | SqlType::Record(_) => return read_text(bytes, sql_type, style),
-        SqlType::Jsonb => {
+        SqlType::Jsonb | SqlType::JsonPath => {
             let text = bytes.strip_prefix(&[JSONB_VERSION]).ok_or_else(malformed)?;
             return read_text(text, sql_type, style);
         }
@@ -53,9 +50,10 @@ pub fn read_binary(mut bytes: &[u8], sql_type: SqlType) -> Result<Value> {
             return parse_value(&bytes.get_u32().to_string(), sql_type, style);
         }
         SqlType::Bytes | SqlType::Uuid => ScalarValue::BinaryView(Some(bytes.into())),
-        SqlType::Array(element) | SqlType::Vector(element) => {
-            let encoded = EncodedArray::split(bytes, *element.sql_type).ok_or_else(malformed)?;
-            ScalarValue::Utf8View(Some(encoded.decode(*element.sql_type)?.to_string()))
+        SqlType::Array(_) | SqlType::Vector(_) => {
+            let mut builder = ColumnBuilder::new(sql_type, 1, style);
+            builder.push_binary(bytes)?;
+            ScalarValue::try_from_array(&builder.finish(), 0)?
         }
         SqlType::Time(_) => match bytes.get_i64() {
             micros @ 0..=DAY_MICROS => micros.into(),
@@ -95,53 +93,46 @@ fn fixed_size_bytes(sql_type: SqlType) -> Option<usize> {
     }
 }
 
-/// The elements of this array are still in their binary form.
-struct EncodedArray<'a> {
-    dimensions: Vec<Dimension>,
-    elements: Vec<Option<&'a [u8]>>,
+fn malformed(sql_type: SqlType) -> Error {
+    let message = format!("incorrect binary data format for type {sql_type}");
+    SqlState::INVALID_BINARY_REPRESENTATION.error(message)
 }
 
-impl<'a> EncodedArray<'a> {
-    /// Returns `None` if the bytes are malformed, or are an array of another type.
-    fn split(mut bytes: &'a [u8], element_type: SqlType) -> Option<Self> {
-        let dimension_count = bytes.try_get_u32().ok()?;
-        let _has_nulls = bytes.try_get_u32().ok()?;
-        let element_oid = bytes.try_get_u32().ok()?;
-        if element_oid != WireType::of(element_type).oid {
-            return None;
-        }
-        let mut dimensions = Vec::new();
-        let mut element_count: usize = if dimension_count == 0 { 0 } else { 1 };
-        for _ in 0..dimension_count {
-            let length = bytes.try_get_u32().ok()? as usize;
-            let lower = bytes.try_get_i32().ok()?;
-            dimensions.push(Dimension { lower, length });
-            element_count = element_count.checked_mul(length)?;
-        }
-        let mut elements = Vec::new();
-        for _ in 0..element_count {
-            elements.push(match bytes.try_get_i32().ok()? {
-                NULL_LENGTH => None,
-                length => Some(bytes.split_off(..usize::try_from(length).ok()?)?),
-            });
-        }
-        if !bytes.is_empty() {
-            return None;
-        }
-        Some(Self {
-            dimensions,
-            elements,
-        })
-    }
+/// Takes an array apart. Its elements are still in their binary form.
+pub(in crate::types) fn split_array(bytes: &[u8], array_type: SqlType) -> Result<Array<&[u8]>> {
+    let element_type = array_type.element().unwrap_or(array_type);
+    let array = try_split_array(bytes, element_type).ok_or_else(|| malformed(array_type))?;
+    Array::new(array.dimensions, array.elements)
+}
 
-    fn decode(self, element_type: SqlType) -> Result<Array> {
-        let mut elements = Vec::new();
-        for element in self.elements {
-            elements.push(match element {
-                Some(bytes) => Some(read_binary(bytes, element_type)?.to_element_text()?),
-                None => None,
-            });
-        }
-        Array::new(self.dimensions, elements)
+/// Returns `None` if the bytes are malformed, or are an array of another type.
+fn try_split_array(mut bytes: &[u8], element_type: SqlType) -> Option<Array<&[u8]>> {
+    let dimension_count = bytes.try_get_u32().ok()?;
+    let _has_nulls = bytes.try_get_u32().ok()?;
+    let element_oid = bytes.try_get_u32().ok()?;
+    if element_oid != WireType::of(element_type).oid {
+        return None;
     }
+    let mut dimensions = Vec::new();
+    let mut element_count: usize = if dimension_count == 0 { 0 } else { 1 };
+    for _ in 0..dimension_count {
+        let length = bytes.try_get_u32().ok()? as usize;
+        let lower = bytes.try_get_i32().ok()?;
+        dimensions.push(Dimension { lower, length });
+        element_count = element_count.checked_mul(length)?;
+    }
+    let mut elements = Vec::new();
+    for _ in 0..element_count {
+        elements.push(match bytes.try_get_i32().ok()? {
+            NULL_LENGTH => None,
+            length => Some(bytes.split_off(..usize::try_from(length).ok()?)?),
+        });
+    }
+    if !bytes.is_empty() {
+        return None;
+    }
+    Some(Array {
+        dimensions,
+        elements,
+    })
 }

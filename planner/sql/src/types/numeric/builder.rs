@@ -34,6 +34,12 @@ impl NumericBuilder {
         Self { numeric, values }
     }
 
+    /// Makes a builder whose column is variable, whatever form the type has.
+    pub fn variable(numeric: Numeric, capacity: usize) -> Self {
+        let values = Values::Variable(DecimalBuilder::with_capacity(capacity));
+        Self { numeric, values }
+    }
+
     #[inline]
     pub fn push(&mut self, value: Decimal) -> Result<()> {
         match value {

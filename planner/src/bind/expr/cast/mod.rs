@@ -6,12 +6,15 @@ mod text;
 
 use covey_exec::functions::array::construction::{CAST_ARRAY, CUT_ARRAY};
 use covey_exec::functions::datetime::conversion as times;
-use covey_exec::functions::json::conversion::{JSON_TO_JSONB, JSONB_TO_SCALAR};
+use covey_exec::functions::json::conversion::{JSON_TO_JSONB, JSONB_TO_JSON, JSONB_TO_SCALAR};
+use covey_exec::functions::record::RESHAPE;
 use covey_exec::functions::{Function, cast as casts, registered};
 use covey_sql::types::datetime::Zone;
+use covey_sql::types::record::rows_in;
 use covey_sql::types::{
     INTERVAL, SqlType, TEXT_ARRAY, TIME, TIMESTAMP, TIMESTAMPTZ, is_same_kind, without_modifier,
 };
+use covey_storage::values::record::RecordType;
 
 pub(in crate::bind) use self::number::{convert, convert_to_kind};
 pub(in crate::bind) use self::rules::{Strength, cast_strength};
@@ -45,6 +48,10 @@ impl Binder<'_> {
             (Integer, Letter) => self.internal(&casts::INTEGER_TO_LETTER, [value], target),
             (Letter, Integer) => self.internal(&casts::LETTER_TO_INTEGER, [value], target),
             _ if target.is_text() => to_text(value, target, strength, style),
+            _ if rows_in(source).is_some() && rows_in(target) == Some(RecordType::ANY) => value,
+            _ if rows_in(source).is_some() && rows_in(target).is_some() => {
+                self.internal(&RESHAPE, [value], target)
+            }
             (Vector(_), _) => via(value.labelled(source.array())),
             (_, Array(element)) if matches!(element.sql_type, Reg(_)) => {
                 self.registered_array(value, target)
@@ -66,7 +73,7 @@ impl Binder<'_> {
                 self.internal(&casts::OID_TO_INTEGER, [value.labelled(BigInt)], target)
             }
             (Oid, _) => via(value.labelled(BigInt)),
-            (Record(_), _) | (Jsonb, Json) => value.labelled(target),
+            (Jsonb, Json) => self.internal(&JSONB_TO_JSON, [value], target),
             (Json, _) => self.internal(&JSON_TO_JSONB, [value], target),
             (Jsonb, _) => self.internal(&JSONB_TO_SCALAR, [value], target),
             (Array(_), _) => self.internal(&CAST_ARRAY, [value], target),

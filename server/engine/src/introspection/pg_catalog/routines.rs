@@ -48,6 +48,7 @@ pub(super) fn conversion_prefix(sql_type: SqlType) -> String {
         SqlType::Opaque(_)
         | SqlType::Json
         | SqlType::Jsonb
+        | SqlType::JsonPath
         | SqlType::Uuid
         | SqlType::Numeric(_)
         | SqlType::Record(_)

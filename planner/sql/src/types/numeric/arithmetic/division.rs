@@ -64,6 +64,34 @@ pub fn divide_small(dividend: SmallDecimal, divisor: SmallDecimal) -> Option<Sma
     SmallDecimal::new(quotient, scale as u16)
 }
 
+/// Gives what rounding the result of [`divide`] to some places does, with one short division.
+///
+/// Rounding twice differs from rounding once only for a quotient that is nearer to a half than the
+/// first rounding can tell. With a dividend of at most [`QUOTIENT_DIGITS`] digits, none is.
+#[inline]
+pub fn rounded_quotient_small(
+    dividend: SmallDecimal,
+    divisor: SmallDecimal,
+    places: i32,
+) -> Option<SmallDecimal> {
+    let scale = u16::try_from(places).ok()?;
+    let shift = places + i32::from(divisor.scale) - i32::from(dividend.scale);
+    let power = *POWERS_OF_TEN.get(shift.unsigned_abs() as usize)?;
+    let mut numerator = dividend.unscaled;
+    let mut denominator = divisor.unscaled;
+    if shift >= 0 {
+        numerator = checked_product(numerator, power)?;
+    } else {
+        denominator = checked_product(denominator, power)?;
+    }
+    let max_numerator = POWERS_OF_TEN[QUOTIENT_DIGITS as usize].cast_unsigned();
+    if denominator == 0 || numerator.unsigned_abs() >= max_numerator {
+        return None;
+    }
+    let unscaled = Rounding::HalfAwayFromZero.divide(numerator, denominator);
+    Some(SmallDecimal { unscaled, scale })
+}
+
 /// Appends `shift` zeros to the dividend, divides, and rounds halves away from zero.
 fn divide_in_256_bits(dividend: i128, shift: usize, divisor: i128) -> Option<i128> {
     let first_shift = shift.min(SMALL_DIGITS.into());

@@ -15,7 +15,7 @@ use covey_storage::values::{Decimal, SmallDecimal};
 
 pub use self::division::{
     divide, divide_small, divide_to_scale, division_by_zero, quotient_scale, remainder,
-    remainder_small, truncated_quotient,
+    remainder_small, rounded_quotient_small, truncated_quotient,
 };
 use self::rounding::round_big;
 pub use self::rounding::{Rounding, round, round_small};
