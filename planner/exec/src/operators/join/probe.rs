@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, make_comparator, new_null_array};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp::not_distinct;
-use arrow::compute::take;
+use arrow::compute::{SortOptions, take};
 use arrow::datatypes::SchemaRef;
 use covey_sql::error::{Error, Result};
 use datafusion::execution::SendableRecordBatchStream;
@@ -189,7 +190,7 @@ impl Prober {
                 &UInt32Array::from(pairs.probe_rows.clone()),
                 None,
             )?;
-            let are_equal = not_distinct(&build_keys, &probe_keys)?;
+            let are_equal = are_same(&build_keys, &probe_keys)?;
             if are_equal.has_false() {
                 pairs.retain(are_equal.values());
             }
@@ -309,6 +310,16 @@ impl Prober {
         }
         Ok(Some(batch(schema, columns, row_count)?))
     }
+}
+
+/// A subquery is joined back to its outer rows by the very arrays and rows that it read.
+fn are_same(left: &ArrayRef, right: &ArrayRef) -> Result<BooleanArray> {
+    if !left.data_type().is_nested() {
+        return Ok(not_distinct(left, right)?);
+    }
+    let compare = make_comparator(left, right, SortOptions::default())?;
+    let flags = BooleanBuffer::collect_bool(left.len(), |row| compare(row, row).is_eq());
+    Ok(BooleanArray::new(flags, None))
 }
 
 fn indices_of(flags: &[bool], wanted: bool) -> Vec<u32> {

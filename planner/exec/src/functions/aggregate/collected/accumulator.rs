@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, LargeListArray, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::prep_null_mask_filter;
 use arrow::datatypes::{DataType, Field, FieldRef};
@@ -97,19 +97,19 @@ struct OneGroup {
 impl Accumulator for OneGroup {
     fn update_batch(&mut self, args: &[ArrayRef]) -> Result<()> {
         let rows = passing_rows(args, &passing(args, None))?;
-        self.rows.push(&rows);
+        self.rows.push(&rows)?;
         Ok(())
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        self.rows.push(&used_rows(states[0].as_list()));
+        self.rows.push(&used_rows(states[0].as_list()))?;
         Ok(())
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
         let rows = self.rows.concatenated()?;
         let list = lists_of(OffsetBuffer::from_lengths([rows.len()]), Arc::new(rows));
-        Ok(ScalarValue::LargeList(Arc::new(list)))
+        Ok(ScalarValue::List(Arc::new(list)))
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
@@ -129,11 +129,12 @@ struct ManyGroups {
 }
 
 impl ManyGroups {
-    fn push_lists(&mut self, lists: &LargeListArray, groups: &[usize]) {
-        self.rows.push(&used_rows(lists));
+    fn push_lists(&mut self, lists: &ListArray, groups: &[usize]) -> Result<()> {
+        self.rows.push(&used_rows(lists))?;
         for (length, &group) in lists.offsets().lengths().zip(groups) {
             self.groups.resize(self.groups.len() + length, group as u32);
         }
+        Ok(())
     }
 }
 
@@ -147,7 +148,7 @@ impl GroupsAccumulator for ManyGroups {
     ) -> Result<()> {
         self.group_count = group_count;
         let passes = passing(args, filter);
-        self.rows.push(&passing_rows(args, &passes)?);
+        self.rows.push(&passing_rows(args, &passes)?)?;
         for (start, end) in passes.values().set_slices() {
             let passed = groups[start..end].iter().map(|&group| group as u32);
             self.groups.extend(passed);
@@ -162,7 +163,7 @@ impl GroupsAccumulator for ManyGroups {
         group_count: usize,
     ) -> Result<()> {
         self.group_count = group_count;
-        self.push_lists(states[0].as_list(), groups);
+        self.push_lists(states[0].as_list(), groups)?;
         Ok(())
     }
 
@@ -177,7 +178,7 @@ impl GroupsAccumulator for ManyGroups {
         };
         self.group_count -= emitted_count;
         let kept = lists.slice(emitted_count, self.group_count);
-        self.push_lists(&kept, &Vec::from_iter(0..self.group_count));
+        self.push_lists(&kept, &Vec::from_iter(0..self.group_count))?;
         Ok(Arc::new(lists.slice(0, emitted_count)))
     }
 

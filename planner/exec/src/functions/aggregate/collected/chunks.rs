@@ -15,6 +15,8 @@ use datafusion::common::scalar::copy_array_data;
 
 use super::lists::too_many_rows;
 
+/// Lists have 32-bit offsets. Those with 64 would not arrive as such at another node.
+const MAX_ROWS: usize = i32::MAX as usize;
 /// The elements of arrays have 32-bit offsets, and each element counts for a byte or more.
 const MAX_NESTED_BYTES: u64 = i32::MAX as u64;
 
@@ -23,18 +25,20 @@ pub(super) struct Chunks {
     fields: Fields,
     /// Each column has a chunk for each batch.
     columns: Vec<Vec<ArrayRef>>,
+    row_count: usize,
     memory_bytes: usize,
 }
 
 impl Chunks {
     /// Makes a store for the rows of lists of this type.
     pub(super) fn for_lists(list_type: &DataType) -> Result<Self> {
-        if let DataType::LargeList(row) = list_type
+        if let DataType::List(row) = list_type
             && let DataType::Struct(fields) = row.data_type()
         {
             return Ok(Self {
                 fields: fields.clone(),
                 columns: vec![Vec::new(); fields.len()],
+                row_count: 0,
                 memory_bytes: 0,
             });
         }
@@ -45,15 +49,20 @@ impl Chunks {
         self.memory_bytes
     }
 
-    pub(super) fn push(&mut self, rows: &StructArray) {
+    pub(super) fn push(&mut self, rows: &StructArray) -> Result<()> {
         if rows.is_empty() {
-            return;
+            return Ok(());
+        }
+        self.row_count += rows.len();
+        if self.row_count > MAX_ROWS {
+            return Err(too_many_rows());
         }
         for (chunks, column) in self.columns.iter_mut().zip(rows.columns()) {
             let chunk = detached(column);
             self.memory_bytes += size_of::<ArrayRef>() + chunk.get_array_memory_size();
             chunks.push(chunk);
         }
+        Ok(())
     }
 
     pub(super) fn concatenated(&self) -> Result<StructArray> {
@@ -68,8 +77,9 @@ impl Chunks {
     pub(super) fn take_by_group(
         &mut self,
         groups: &[u32],
-        offsets: &OffsetBuffer<i64>,
+        offsets: &OffsetBuffer<i32>,
     ) -> Result<StructArray> {
+        self.row_count = 0;
         self.memory_bytes = 0;
         let sort = CountingSort { groups, offsets };
         let mut columns = Vec::new();
@@ -105,7 +115,7 @@ fn concat_chunks(chunks: &[ArrayRef], data_type: &DataType) -> Result<ArrayRef> 
 }
 
 /// Says where each group's rows are, once they are in the order of their groups.
-pub(super) fn list_offsets(groups: &[u32], group_count: usize) -> OffsetBuffer<i64> {
+pub(super) fn list_offsets(groups: &[u32], group_count: usize) -> OffsetBuffer<i32> {
     let mut lengths = vec![0; group_count];
     for &group in groups {
         lengths[group as usize] += 1;
@@ -115,7 +125,7 @@ pub(super) fn list_offsets(groups: &[u32], group_count: usize) -> OffsetBuffer<i
 
 struct CountingSort<'a> {
     groups: &'a [u32],
-    offsets: &'a OffsetBuffer<i64>,
+    offsets: &'a OffsetBuffer<i32>,
 }
 
 impl CountingSort<'_> {

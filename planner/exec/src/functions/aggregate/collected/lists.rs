@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, StructArray, UInt64Array};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, StructArray, UInt64Array};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Fields};
@@ -19,7 +19,7 @@ fn row_fields<'a>(column_types: impl Iterator<Item = &'a DataType>) -> Fields {
 }
 
 pub(crate) fn list_type(column_types: &[DataType]) -> DataType {
-    DataType::new_large_list(DataType::Struct(row_fields(column_types.iter())), true)
+    DataType::new_list(DataType::Struct(row_fields(column_types.iter())), true)
 }
 
 pub(super) fn rows_of(columns: &[ArrayRef]) -> Result<StructArray> {
@@ -27,13 +27,13 @@ pub(super) fn rows_of(columns: &[ArrayRef]) -> Result<StructArray> {
     Ok(StructArray::try_new(fields, columns.to_vec(), None)?)
 }
 
-pub(super) fn lists_of(offsets: OffsetBuffer<i64>, rows: ArrayRef) -> LargeListArray {
+pub(super) fn lists_of(offsets: OffsetBuffer<i32>, rows: ArrayRef) -> ListArray {
     let field = Field::new_list_field(rows.data_type().clone(), true);
-    LargeListArray::new(Arc::new(field), offsets, rows, None)
+    ListArray::new(Arc::new(field), offsets, rows, None)
 }
 
 /// Gives the rows from the first list's to the last list's. A slice of a column has others too.
-pub(super) fn used_rows(lists: &LargeListArray) -> StructArray {
+pub(super) fn used_rows(lists: &ListArray) -> StructArray {
     let start = lists.value_offsets()[0] as usize;
     let end = lists.value_offsets()[lists.len()] as usize;
     lists.values().as_struct().slice(start, end - start)

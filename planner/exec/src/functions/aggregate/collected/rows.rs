@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, DynComparator, LargeListArray, StructArray, make_comparator,
+    Array, ArrayRef, AsArray, DynComparator, ListArray, StructArray, make_comparator,
 };
 use arrow::compute::SortOptions;
 use covey_sql::error::{Error, Result};
@@ -19,7 +19,7 @@ use crate::functions::declaration::{Arrangement, Batch, SortDirection};
 /// groups, and a row's *values* are the aggregate's arguments and then its sort keys.
 pub(super) struct Groups<'a> {
     batch: &'a Batch<'a>,
-    lists: &'a LargeListArray,
+    lists: &'a ListArray,
     rows: StructArray,
     arrangement: &'a Arrangement,
 }
