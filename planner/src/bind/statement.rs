@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use covey_sql::ast::{self, ObjectName, storable};
 use covey_sql::error::{Error, Result, SqlState, bail};
-use covey_sql::types::{SqlType, Value};
+use covey_sql::types::record::rows_in;
+use covey_sql::types::{SqlType, Value, is_same_kind};
 use covey_storage::catalog::{Column, Rule, Table};
 use covey_storage::ids::ColumnId;
 use covey_storage::values::Numeric;
@@ -162,7 +163,9 @@ impl Binder<'_> {
         // A numeric keeps the digits that it has.
         let keeps_digits = matches!(sql_type, SqlType::Numeric(_))
             && (value.sql_type.is_number() || value.untyped.is_some());
-        let value = if keeps_digits {
+        let keeps_fields =
+            rows_in(value.sql_type).is_some() && is_same_kind(value.sql_type, sql_type);
+        let value = if keeps_digits || keeps_fields {
             self.coerce_to_kind(value, sql_type)?
         } else {
             Typed::new(self.argument_of("EXECUTE", value, sql_type)?, sql_type)

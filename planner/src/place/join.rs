@@ -66,7 +66,9 @@ impl Placer<'_> {
             .partition(|predicate| kind == JoinType::Inner && has_keys && may_fail(predicate));
         let outputs = with_columns_read_by(needed, &deferred);
         // DataFusion's nested loop fills its batches however wide the values that it repeats are.
-        let uses_hash_table = has_keys || inputs.has_nested_column();
+        // But only it can spill a large side that has no keys.
+        let is_build_small = inputs.build.rows <= self.placement.team.costs.max_keyless_hash_rows;
+        let uses_hash_table = has_keys || (is_build_small && inputs.has_nested_column());
         let mut plan = if uses_hash_table {
             self.hash_join(inputs, residual, &outputs)?
         } else {

@@ -23,6 +23,8 @@ pub struct Costs {
     /// A hash join is quicker than a merge join, but takes too much memory when both of its inputs
     /// have more rows than this.
     pub max_hash_join_rows: f64,
+    /// A join with no keys may hold this many rows in a hash table, which it could not spill.
+    pub max_keyless_hash_rows: f64,
     /// An input of a join with fewer rows than this is not worth aggregating before the join.
     pub min_early_aggregation_rows: f64,
     /// Aggregating before a join must put at least this many rows in the average group.
@@ -43,6 +45,7 @@ impl Costs {
         max_groups_in_one_partition: 4096.0,
         max_hashed_groups: 100_000.0,
         max_hash_join_rows: 2e7,
+        max_keyless_hash_rows: 50_000.0,
         min_early_aggregation_rows: 30_000.0,
         min_early_aggregation_rows_per_group: 4.0,
         min_early_aggregation_join_selectivity: 0.5,
@@ -58,6 +61,7 @@ impl Costs {
         max_groups_in_one_partition: 0.0,
         max_hashed_groups: 0.0,
         max_hash_join_rows: 0.0,
+        max_keyless_hash_rows: Self::DEFAULT.max_keyless_hash_rows,
         min_early_aggregation_rows: 0.0,
         min_early_aggregation_rows_per_group: 0.0,
         min_early_aggregation_join_selectivity: 0.0,

@@ -12,7 +12,7 @@ use arrow::datatypes::{Field, Int64Type, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::arrays::{compact, concat_arrays};
-use super::stored::{for_queries, from_text, in_form_of};
+use super::stored::{for_queries, in_current_form};
 use super::{Body, stored_name};
 use crate::Result;
 use crate::catalog::{Column, StoredContainer};
@@ -149,19 +149,12 @@ impl Part {
         for column in columns {
             let mut values = match stored.column_by_name(&stored_name(column.id)) {
                 Some(values) => values.clone(),
-                None => self.unstored(column, offset, stored.num_rows())?,
+                None => self.unstored(column, offset, stored.num_rows(), text_form)?,
             };
             if let Some(kept) = &kept {
                 values = filter(&values, kept)?;
             }
-            if let Some(fixed_point) = values.as_primitive_opt() {
-                values = in_form_of(column, fixed_point)?;
-            }
-            if column.sql_type.is_nested()
-                && let Some(texts) = values.as_string_view_opt()
-            {
-                values = from_text(column, texts, text_form)?;
-            }
+            let values = in_current_form(column, values, text_form)?;
             arrays.push(for_queries(values, &column.sql_type.arrow())?);
         }
         Ok(KeptRows {
@@ -176,6 +169,7 @@ impl Part {
         column: &Column,
         offset: usize,
         length: usize,
+        text_form: &dyn TextForm,
     ) -> Result<ArrayRef> {
         let constant = |value: u64| Arc::new(Int64Array::from_value(value.cast_signed(), length));
         if column.id == ColumnId::ROW
@@ -189,7 +183,8 @@ impl Part {
             (ColumnId::EPOCH, _) => constant(self.epoch.0),
             (ColumnId::CONTAINER, _) => constant(self.id.0),
             (_, Some(Rows(value))) => {
-                take(value.column(0), &UInt32Array::from_value(0, length), None)?
+                let value = in_current_form(column, value.column(0).clone(), text_form)?;
+                take(&value, &UInt32Array::from_value(0, length), None)?
             }
             (_, None) => new_null_array(&column.sql_type.arrow(), length),
         })

@@ -127,7 +127,9 @@ impl ContainerReader {
             return Ok(Block::plain(values.clone()));
         }
         let rows = self.index.rows_of(chunk);
-        let values = self.part.unstored(column, rows.start, rows.len())?;
+        let values = self
+            .part
+            .unstored(column, rows.start, rows.len(), self.text_form)?;
         Ok(Block::plain(values))
     }
 

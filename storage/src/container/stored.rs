@@ -92,6 +92,21 @@ pub(super) fn from_text(
     })
 }
 
+/// Gives stored values the form that their column has, whichever version of the format wrote them.
+pub(super) fn in_current_form(
+    column: &Column,
+    stored: ArrayRef,
+    text_form: &dyn TextForm,
+) -> Result<ArrayRef> {
+    if let Some(fixed_point) = stored.as_primitive_opt() {
+        return in_form_of(column, fixed_point);
+    }
+    match stored.as_string_view_opt() {
+        Some(texts) if column.sql_type.is_nested() => from_text(column, texts, text_form),
+        _ => Ok(stored),
+    }
+}
+
 /// Gives stored fixed-point values the form that their column has. The two differ only if format
 /// version 1 wrote the values.
 pub(super) fn in_form_of(column: &Column, stored: &Decimal128Array) -> Result<ArrayRef> {

@@ -45,6 +45,8 @@ pub(super) struct Candidate<'a> {
     pub(super) decoded_bytes: u64,
     /// How much memory a merge would hold for the file.
     pub(super) held_bytes: u64,
+    /// Whether format version 1 kept some of the table's columns in other forms.
+    pub(super) has_changed_forms: bool,
 }
 
 impl Candidate<'_> {
@@ -106,9 +108,9 @@ pub(super) fn choose<'a>(
         return None;
     }
     // With nothing else due, an old file is rewritten, so that scans need not convert its values.
-    let old = files
-        .iter()
-        .find(|file| file.stored.container.is_format_1_file())?;
+    let is_wanted = |file: &&Candidate| goal != Goal::Routine || file.has_changed_forms;
+    let mut wanted = files.iter().filter(is_wanted);
+    let old = wanted.find(|file| file.stored.container.is_format_1_file())?;
     Some(vec![old.stored])
 }
 

@@ -290,7 +290,10 @@ impl TupleMover {
             size,
             &self.storage.containers.budget,
         );
+        let mut columns = table.definition.columns.iter();
         Some(Candidate {
+            has_changed_forms: columns
+                .any(|column| column.sql_type.is_nested() || column.format_1.is_some()),
             stored,
             file_bytes: file.size_bytes,
             decoded_bytes: size.bytes,

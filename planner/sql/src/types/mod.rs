@@ -29,7 +29,7 @@ pub use self::binary::{read_binary, write_binary};
 pub use self::builder::ColumnBuilder;
 pub use self::input::{Value, fit_length, parse_boolean, parse_value, read_text, text_from_bytes};
 pub use self::members::{from_members, into_members};
-pub use self::output::{output_text, shown, stored_text, write_text};
+pub use self::output::{output_text, shown, stored_text, text_too_long, write_text};
 pub use self::pg_type::{
     ANY_ARRAY_OID, ANY_ELEMENT_OID, ANY_OID, PSEUDO_TYPES, UNKNOWN_OID, WireType, all_types,
     catalog_name, internal_name, shown_type, type_name, type_with_internal_name,
@@ -56,14 +56,10 @@ pub fn check_size(bytes: usize) -> Result<()> {
     if bytes <= MAX_VALUE_BYTES {
         return Ok(());
     }
-    Err(too_long())
-}
-
-fn too_long() -> Error {
     let detail = format!("A value may be at most {} MB.", MAX_VALUE_BYTES >> 20);
-    SqlState::PROGRAM_LIMIT_EXCEEDED
+    Err(SqlState::PROGRAM_LIMIT_EXCEEDED
         .error("requested length too large")
-        .with_detail(detail)
+        .with_detail(detail))
 }
 
 /// Says whether two types differ at most in their modifiers.

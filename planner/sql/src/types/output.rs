@@ -14,8 +14,8 @@ use covey_storage::values::{Decimal, SqlType};
 use uuid::Uuid;
 
 use super::array::write_array;
-use super::{Style, bytea, datetime, float, interval, json, numeric, record, too_long};
-use crate::error::Result;
+use super::{Style, bytea, datetime, float, interval, json, numeric, record};
+use crate::error::{Error, Result, SqlState};
 
 /// Matches the types whose stored text is their output. It is a pattern, so that matches that use
 /// it stay exhaustive.
@@ -33,13 +33,49 @@ macro_rules! shown_as_stored {
     };
 }
 
+/// A small array or row can have a huge text, since a number may have many zeros, and each level of
+/// nesting doubles the quotes.
+const MAX_NESTED_TEXT_BYTES: usize = 256 << 20;
+
+/// Fails once the text of one value is too long.
+struct Limited<'a> {
+    out: &'a mut dyn Write,
+    remaining_bytes: usize,
+}
+
+impl<'a> Limited<'a> {
+    fn new(out: &'a mut dyn Write) -> Self {
+        Self {
+            out,
+            remaining_bytes: MAX_NESTED_TEXT_BYTES,
+        }
+    }
+}
+
+impl Write for Limited<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.remaining_bytes = self
+            .remaining_bytes
+            .checked_sub(text.len())
+            .ok_or(fmt::Error)?;
+        self.out.write_str(text)
+    }
+}
+
+/// Explains a failure of [`write_text`].
+pub fn text_too_long(_: fmt::Error) -> Error {
+    let megabytes = MAX_NESTED_TEXT_BYTES >> 20;
+    let message = format!("the text of an array or a row may be at most {megabytes} MB");
+    SqlState::PROGRAM_LIMIT_EXCEEDED.error(message)
+}
+
 #[inline]
 pub(super) fn value_at<T: ArrowPrimitiveType>(array: &dyn Array, row: usize) -> T::Native {
     array.as_primitive::<T>().value(row)
 }
 
 /// Writes a row's value, which must not be NULL. The column may also be in member form. It fails
-/// only if the text of nested rows is too long.
+/// only if the text of an array or a row is too long.
 pub fn write_text(
     out: &mut impl Write,
     array: &dyn Array,
@@ -71,11 +107,15 @@ pub fn write_text(
         SqlType::Jsonb => json::write_binary_as_text(out, Jsonb(bytes())),
         // The stored text is the OID, a space and the name.
         SqlType::Reg(_) => out.write_str(text().split_once(' ').map_or(text(), |(_, name)| name)),
-        SqlType::Array(element) => {
-            write_array(out, Arrays::of(array), row, *element.sql_type, style)
-        }
+        SqlType::Array(element) => write_array(
+            &mut Limited::new(out),
+            Arrays::of(array),
+            row,
+            *element.sql_type,
+            style,
+        ),
         SqlType::Vector(element) => write_vector(out, Arrays::of(array), row, *element.sql_type),
-        SqlType::Record(rows) => record::write(out, array, row, rows, style),
+        SqlType::Record(rows) => record::write(&mut Limited::new(out), array, row, rows, style),
         SqlType::Bytes if style.escapes_bytes => bytea::write_escaped(out, bytes(), b' '..=b'~'),
         SqlType::Bytes => write!(out, "\\x{}", hex::encode(bytes())),
         SqlType::Uuid => {
@@ -125,7 +165,7 @@ pub fn output_text<'a>(
         return Ok(array.as_string_view().value(row).into());
     }
     let mut text = String::new();
-    write_text(&mut text, array, row, sql_type, style).map_err(|_| too_long())?;
+    write_text(&mut text, array, row, sql_type, style).map_err(text_too_long)?;
     Ok(text.into())
 }
 

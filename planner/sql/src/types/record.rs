@@ -122,10 +122,6 @@ fn write_field(out: &mut dyn Write, text: &str) -> fmt::Result {
     if !needs_quotes {
         return out.write_str(text);
     }
-    // Each level of nesting doubles the quotes, so a small value can have a huge text.
-    if text.len() > super::MAX_VALUE_BYTES {
-        return Err(fmt::Error);
-    }
     let escaped = text.replace('\\', "\\\\").replace('"', "\"\"");
     write!(out, "\"{escaped}\"")
 }

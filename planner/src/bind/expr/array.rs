@@ -3,7 +3,7 @@
 use covey_exec::functions::array::construction::{ARRAY, ARRAY_OF_ARRAYS};
 use covey_sql::ast;
 use covey_sql::error::{Result, SqlState};
-use covey_sql::types::SqlType;
+use covey_sql::types::{RECORD, SqlType};
 
 use super::Typed;
 use crate::bind::Binder;
@@ -32,7 +32,12 @@ impl Binder<'_> {
         } else {
             &ARRAY
         };
-        Ok(self.internal(function, args, element_type.unwrap_or(common).array()))
+        let element_type = match element_type {
+            // A cast to `record` leaves each row its fields.
+            Some(RECORD) if !members.is_empty() => common,
+            other => other.unwrap_or(common),
+        };
+        Ok(self.internal(function, args, element_type.array()))
     }
 
     /// Binds an element, or an array of one dimension less.

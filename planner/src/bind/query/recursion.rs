@@ -19,6 +19,9 @@ use crate::bind::{Binder, Bound};
 use crate::plan::expr::column;
 use crate::plan::{Leaf, Recursion, Source, Step, build, may_vary, outer_columns};
 
+/// The recursive term is bound again each time that it gives a column rows of a new shape.
+const MAX_WIDENINGS: usize = 4;
+
 /// The union that a recursive query consists of.
 struct Terms<'a> {
     union: &'a ast::SetOperation,
@@ -102,7 +105,14 @@ impl Binder<'_> {
 
         let working = self.steps.add(Step::Working);
         let mut next = self.recursive_term(terms.recursive, working, &table)?;
-        if table.make_room_for_rows_of(&next)? {
+        let mut widening_count = 0;
+        while table.make_room_for_rows_of(&next)? {
+            widening_count += 1;
+            if widening_count > MAX_WIDENINGS {
+                return Err(Error::unsupported(
+                    "a recursive query whose rows nest ever deeper",
+                ));
+            }
             next = self.recursive_term(terms.recursive, working, &table)?;
         }
         self.ctes.truncate(outer_cte_count);

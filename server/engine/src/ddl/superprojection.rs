@@ -70,7 +70,12 @@ fn default_segmentation(draft: &Draft) -> Vec<ColumnId> {
         SqlType::Integer | SqlType::BigInt => 1,
         _ => MAX_HASHED_COLUMNS,
     };
-    columns.iter().take(count).map(|column| column.id).collect()
+    // An array or a `jsonb` is slow to hash, and no join gains from it.
+    let has_only_nested = columns.iter().all(|column| column.sql_type.is_nested());
+    let hashed = columns
+        .iter()
+        .filter(|column| has_only_nested || !column.sql_type.is_nested());
+    hashed.take(count).map(|column| column.id).collect()
 }
 
 /// Sorts by the first of these that the statement has: the table's `ORDER BY`, its query's, a

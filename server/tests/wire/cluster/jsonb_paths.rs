@@ -18,7 +18,7 @@ const EVENTS: &str = "CREATE TABLE events (id int, props jsonb, tags text[]) ORD
 
 /// Returns how many bytes a query reads from the depot, and checks that it reads no others.
 async fn bytes_read(client: &Client, query: &str) -> u64 {
-    let plan = value(client, &format!("EXPLAIN ANALYZE {query}")).await;
+    let plan = value(client, &format!("EXPLAIN (ANALYZE, BUFFERS) {query}")).await;
     let (_, counts) = plan.split_once("Bytes read: ").unwrap();
     let (depot, communal) = counts.split_once(" from the depot, ").unwrap();
     assert!(communal.starts_with("0 "), "{plan}");

@@ -3,12 +3,11 @@
 use arrow::array::{Array as _, ArrayRef, AsArray, new_empty_array};
 use arrow::datatypes::Int32Type;
 use covey_sql::error::{Error, Result, SqlState, bail};
+use covey_sql::types::SqlType;
 use covey_sql::types::array::{
     ArraysBuilder, Dimension, check_dimensions, check_element_count, stacked_dimensions,
 };
-use covey_sql::types::{SqlType, check_size};
 use covey_storage::values::array::Arrays;
-use covey_storage::values::size::value_widths;
 
 use super::arguments::{arrays_of, as_elements, end_with_shape_of, only_lower_bound, valid_index};
 pub use super::cast::{CAST_ARRAY, CUT_ARRAY};
@@ -98,12 +97,15 @@ fn of_arrays(batch: &Batch) -> Result<ArrayRef> {
     let mut builder = builder_of_arguments(batch);
     for row in 0..batch.row_count {
         let mut parts = Vec::with_capacity(batch.args.len());
+        let mut count = 0;
         for arg in 0..batch.args.len() {
             let Some(index) = valid_index(batch, arg, row) else {
                 parts.push(Vec::new());
                 continue;
             };
             let arrays = arrays_of(batch, arg);
+            count += arrays.range(index).len();
+            check_element_count(count)?;
             builder.push_elements(arg, arrays.range(index));
             parts.push(arrays.dimensions(index));
         }
@@ -199,7 +201,6 @@ fn add_element(batch: &Batch, end: End) -> Result<ArrayRef> {
 
 fn fill(batch: &Batch) -> Result<ArrayRef> {
     let values = as_elements(batch, 0)?;
-    let widths_bytes = value_widths(&values);
     let mut builder = ArraysBuilder::new(vec![values]);
     for row in 0..batch.row_count {
         let dimensions = filled_shape(batch, row)?;
@@ -207,7 +208,6 @@ fn fill(batch: &Batch) -> Result<ArrayRef> {
         let value = batch.index(0, row);
         check_element_count(count)?;
         check_dimensions(&dimensions)?;
-        check_size(count.saturating_mul(widths_bytes[value] as usize))?;
         for _ in 0..count {
             builder.push_element(0, value);
         }

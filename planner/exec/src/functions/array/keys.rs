@@ -3,7 +3,10 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, Int32Array, Int64Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryViewArray, Int32Array, Int64Array, MAX_INLINE_VIEW_LEN,
+    make_view,
+};
 use covey_sql::error::Result;
 use covey_sql::types::SqlType;
 use covey_storage::values::array::Arrays;
@@ -68,6 +71,12 @@ impl Keys {
             }
             (Self::Int64(keys), Some(Key::Integer(key))) if keys.null_count() == 0 => {
                 keys.values()[range].contains(&key)
+            }
+            // A short text lies within its view, so equal views are equal texts.
+            (Self::Bytes(keys), Some(Key::Bytes(key)))
+                if keys.null_count() == 0 && key.len() <= MAX_INLINE_VIEW_LEN as usize =>
+            {
+                keys.views()[range].contains(&make_view(key, 0, 0))
             }
             _ => range.any(|index| self.get(index) == key),
         }

@@ -9,9 +9,8 @@ use arrow::datatypes::Int32Type;
 use covey_sql::error::{Error, Result, bail};
 use covey_sql::types::SqlType::{Boolean, Integer};
 use covey_sql::types::array::{ArrayLayout, ArraysBuilder, Dimension};
-use covey_sql::types::{check_size, from_members};
+use covey_sql::types::from_members;
 use covey_storage::values::array::Arrays;
-use covey_storage::values::size::value_widths;
 
 use super::arguments::{
     arrays_of, as_elements, end_with_shape_of, integer_at, only_lower_bound, valid_index,
@@ -178,7 +177,6 @@ fn replace(batch: &Batch) -> Result<ArrayRef> {
     let search = Search::new(batch)?;
     let arrays = search.source.arrays();
     let replacements = as_elements(batch, 2)?;
-    let widths_bytes = value_widths(&replacements);
     let mut builder = ArraysBuilder::new(vec![arrays.elements().clone(), replacements]);
     for row in 0..batch.row_count {
         let Some(array) = valid_index(batch, 0, row) else {
@@ -186,16 +184,13 @@ fn replace(batch: &Batch) -> Result<ArrayRef> {
             continue;
         };
         let replacement = batch.index(2, row);
-        let mut added_bytes = 0;
         for index in arrays.range(array) {
             if search.is_match(row, index) {
                 builder.push_element(1, replacement);
-                added_bytes += widths_bytes[replacement] as usize;
             } else {
                 builder.push_element(0, index);
             }
         }
-        check_size(added_bytes)?;
         end_with_shape_of(&mut builder, arrays, array)?;
     }
     builder.finish()

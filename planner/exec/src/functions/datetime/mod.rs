@@ -22,10 +22,10 @@ fn session_zone(batch: &Batch) -> ZoneOffsets {
 }
 
 /// Computes a timestamp for each row, in the zone that one of its arguments names.
-fn map_in_named_zone(
-    batch: &Batch,
+fn map_in_named_zone<'a>(
+    batch: &'a Batch,
     zone_arg: usize,
-    mut compute: impl FnMut(Row, &ZoneOffsets) -> Result<i64>,
+    mut compute: impl FnMut(Row<'a>, &ZoneOffsets) -> Result<i64>,
 ) -> Result<ArrayRef> {
     let rules = batch.call.style().zone_rules;
     let rows_per_zone = batch.row_count / batch.args[zone_arg].len();

@@ -159,15 +159,15 @@ impl<'a> Batch<'a> {
 
     /// Computes row by row, for work that dwarfs the loop.
     pub(crate) fn map<O: ArrowPrimitiveType>(
-        &self,
-        mut compute: impl FnMut(Row) -> Result<O::Native>,
+        &'a self,
+        mut compute: impl FnMut(Row<'a>) -> Result<O::Native>,
     ) -> Result<ArrayRef> {
         self.map_to_option::<O>(|row| compute(row).map(Some))
     }
 
     pub(crate) fn map_to_option<O: ArrowPrimitiveType>(
-        &self,
-        mut compute: impl FnMut(Row) -> Result<Option<O::Native>>,
+        &'a self,
+        mut compute: impl FnMut(Row<'a>) -> Result<Option<O::Native>>,
     ) -> Result<ArrayRef> {
         let values = self.rows().map(|row| row.map_or(Ok(None), &mut compute));
         let values: Vec<_> = values.collect::<Result<_>>()?;

@@ -72,7 +72,7 @@ pub(super) static FUNCTIONS: &[&Function] = &[
 struct Templates<'a, T> {
     texts: &'a StringViewArray,
     parse: fn(&'a str) -> Result<T>,
-    parsed: Prepared<T>,
+    parsed: Prepared<'a, T>,
 }
 
 impl<'a, T> Templates<'a, T> {

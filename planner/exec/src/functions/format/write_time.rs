@@ -74,8 +74,28 @@ fn number(value: impl Into<i64>, min_digits: usize) -> Number {
     }
 }
 
+/// Writes a number below 100 in two digits.
+#[inline]
+fn push_pair(out: &mut String, value: u8) {
+    out.push(char::from(b'0' + value / 10 % 10));
+    out.push(char::from(b'0' + value % 10));
+}
+
 impl Number {
+    #[inline]
     fn write(&self, out: &mut String, is_padded: bool) {
+        // Nearly every field has two digits or four.
+        match (self.value, self.min_digits) {
+            (value @ 0..100, 2) if is_padded => push_pair(out, value as u8),
+            (value @ 0..10_000, 4) if is_padded => {
+                push_pair(out, (value / 100) as u8);
+                push_pair(out, (value % 100) as u8);
+            }
+            _ => self.write_any(out, is_padded),
+        }
+    }
+
+    fn write_any(&self, out: &mut String, is_padded: bool) {
         let mut digits = [b'0'; 20];
         let mut start = digits.len();
         let mut rest = self.value.unsigned_abs();

@@ -86,7 +86,11 @@ struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    fn of(batch: &'a Batch, row: Row<'a>, paths: &'a mut Prepared<CompiledPath>) -> Result<Self> {
+    fn of<'b: 'a>(
+        batch: &'a Batch,
+        row: Row<'b>,
+        paths: &'a mut Prepared<'b, CompiledPath>,
+    ) -> Result<Self> {
         // Only the `_tz` functions read the style.
         let has_zone = batch.call.function().settings == Settings::Style;
         let mut input = Input {

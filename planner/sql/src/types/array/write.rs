@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use covey_storage::values::array::Arrays;
 
 use super::{Array, Dimension};
-use crate::types::{MAX_VALUE_BYTES, SqlType, Style, write_text};
+use crate::types::{SqlType, Style, write_text};
 
 /// Writes an array's elements between brackets that nest by its dimensions. `write_element` is given
 /// the offset of each in row-major order.
@@ -96,10 +96,6 @@ fn write_element(out: &mut dyn Write, element: Option<&str>) -> fmt::Result {
         text.is_empty() || text.eq_ignore_ascii_case("null") || text.contains(is_special);
     if !needs_quotes {
         return out.write_str(text);
-    }
-    // Each level of nesting doubles the backslashes, so a small value can have a huge text.
-    if text.len() > MAX_VALUE_BYTES {
-        return Err(fmt::Error);
     }
     let escaped = text.replace('\\', "\\\\").replace('"', "\\\"");
     write!(out, "\"{escaped}\"")

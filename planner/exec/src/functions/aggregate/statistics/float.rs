@@ -1,7 +1,7 @@
 //! The moments of floats. They are sums of distances from the first value, so large values that lie
 //! close together lose nothing, and equal values have a variance of exactly zero.
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::Float64Type;
 use covey_sql::error::Result;
 use covey_sql::types::float::canonical;
@@ -111,6 +111,42 @@ impl FloatMoments {
     }
 }
 
+/// What is worked out for this many rows stays in the processor's nearest cache.
+const RUN_ROWS: usize = 256;
+
+/// Does what [`FloatMoments::push`] does for each of some finite values. It goes in passes, so that
+/// the distances and their squares are worked out several at a time.
+fn add_run(groups: &mut [FloatMoments], values: &[f64], group_of_row: &[usize]) {
+    let mut origins = [0.0; RUN_ROWS];
+    for ((origin, value), &group) in origins.iter_mut().zip(values).zip(group_of_row) {
+        let moments = &mut groups[group];
+        if moments.count == 0.0 {
+            moments.origin = value + 0.0;
+        }
+        moments.count += 1.0;
+        *origin = moments.origin;
+    }
+    // Each pair has a part of a distance, and the same part of its square.
+    let mut highs = [[0.0; 2]; RUN_ROWS];
+    let mut lows = [[0.0; 2]; RUN_ROWS];
+    for (((high, low), &value), origin) in highs.iter_mut().zip(&mut lows).zip(values).zip(origins)
+    {
+        let distance = DoubleDouble::sum_of(value, -origin);
+        let square = distance.square();
+        *high = [distance.high, square.high];
+        *low = [distance.low, square.low];
+    }
+    for ((high, low), &group) in highs.iter().zip(&lows).zip(group_of_row) {
+        let term = |index: usize| DoubleDouble {
+            high: high[index],
+            low: low[index],
+        };
+        let moments = &mut groups[group];
+        moments.distances = moments.distances + term(0);
+        moments.squares = moments.squares + term(1);
+    }
+}
+
 impl Moments for FloatMoments {
     const NAME: &str = "float_moments";
     const SIZE_BYTES: usize = 7 * size_of::<f64>();
@@ -123,6 +159,21 @@ impl Moments for FloatMoments {
     #[inline]
     fn add(&mut self, value: f64) {
         self.push(value);
+    }
+
+    fn try_add_all(groups: &mut [Self], args: &[ArrayRef], group_of_row: &[usize]) -> bool {
+        let column = args[0].as_primitive::<Float64Type>();
+        let values = column.values();
+        let are_finite = values
+            .iter()
+            .fold(true, |all, value| all & value.is_finite());
+        if column.null_count() > 0 || !are_finite {
+            return false;
+        }
+        for (values, group_of_row) in values.chunks(RUN_ROWS).zip(group_of_row.chunks(RUN_ROWS)) {
+            add_run(groups, values, group_of_row);
+        }
+        true
     }
 
     fn merge(&mut self, other: &Self) {

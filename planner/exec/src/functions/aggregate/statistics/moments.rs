@@ -32,6 +32,11 @@ pub(super) trait Moments: Clone + Debug + Default + Send + Sync + 'static {
     fn encode(&self, out: &mut Vec<u8>);
     fn decode(bytes: &[u8]) -> Result<Self>;
 
+    /// Adds all the rows to the moments of their groups, if there is a quick way. Says whether it did.
+    fn try_add_all(_groups: &mut [Self], _args: &[ArrayRef], _group_of_row: &[usize]) -> bool {
+        false
+    }
+
     /// Measures the memory that the moments hold beyond their own size.
     fn heap_bytes(&self) -> usize {
         0
@@ -297,6 +302,9 @@ impl<M: Moments> GroupsAccumulator for ManyGroups<M> {
         group_count: usize,
     ) -> FusionResult<()> {
         self.groups.resize(group_count, M::default());
+        if filter.is_none() && M::try_add_all(&mut self.groups, args, groups) {
+            return Ok(());
+        }
         for (row, &group) in counted_rows::<M>(args, filter).zip(groups) {
             if let Some(row) = row {
                 self.change(group, |moments| moments.add(row));
