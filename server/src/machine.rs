@@ -91,7 +91,7 @@ fn lower_thread_priority(niceness: i32) {
     // On other systems than Linux, the niceness would hold for the whole process.
     if niceness > 0
         && cfg!(target_os = "linux")
-        && let Err(error) = rustix::process::nice(niceness)
+        && let Err(error) = rustix::process::setpriority_process(None, niceness)
     {
         tracing::debug!("cannot lower a thread's priority: {error}");
     }

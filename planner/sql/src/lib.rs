@@ -3,6 +3,7 @@
 pub mod ast;
 pub mod error;
 pub mod explain_options;
+pub mod interrupt;
 pub mod keywords;
 pub mod lexer;
 pub mod names;

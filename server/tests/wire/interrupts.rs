@@ -106,3 +106,22 @@ async fn a_closed_socket_or_a_terminated_session_leaves_every_node_idle() {
         }
     }
 }
+
+/// Each of these spends minutes on one batch.
+const SLOW_BATCHES: [&str; 3] = [
+    "SELECT count(*) FROM t WHERE regexp_count(repeat('ab', 100000), '(a|b|' || id || ')') = 0",
+    "SELECT count(*) FROM t, (SELECT jsonb_agg(id) AS ids FROM t WHERE id < 400) s
+        WHERE jsonb_path_exists(ids, '$[*] ? (exists($[*] ? (exists($[*] ? (@ < -$n)))))',
+            jsonb_build_object('n', id))",
+    "SELECT count(ids) FROM (SELECT jsonb_agg(id) OVER (ORDER BY id) AS ids FROM t WHERE id < 9000) s",
+];
+
+#[tokio::test]
+async fn a_timeout_stops_a_statement_in_the_middle_of_a_batch_on_every_node() {
+    let (cluster, client) = start_filled().await;
+    run(&client, "SET statement_timeout = '500ms'").await;
+    for sql in SLOW_BATCHES {
+        assert_eq!(outcome(&client, sql).await, "57014", "{sql}");
+        until_idle(&cluster).await;
+    }
+}

@@ -1,5 +1,6 @@
 //! Our own physical operators, and what they need of the node that runs them.
 
+mod abandonment;
 mod basics;
 mod bits;
 mod codec;
@@ -29,6 +30,7 @@ use covey_storage::container::Containers;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 
+pub use self::abandonment::enable_interrupts;
 pub use self::codec::Codec;
 pub use self::rows::{BATCH_ROWS, batch, has_nested_column, used_bytes};
 use crate::trace::{Profiles, ReadLog};

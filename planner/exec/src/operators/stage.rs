@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use covey_sql::error::Error;
+use covey_sql::interrupt::{Scope, watched};
 use covey_storage::ids::ObjectId;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -18,6 +19,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
+use super::abandonment::Readers;
 use super::basics::{display_as_name, operator_basics, plain_properties};
 use super::rows::{batch_stream, with_compact_nested_columns};
 use super::stage_codec::encode_stage;
@@ -44,6 +46,7 @@ pub struct Stage {
 #[derive(Debug)]
 pub struct StageExec {
     pub stage: Stage,
+    readers: Arc<Readers>,
     inputs: Vec<Plan>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -55,6 +58,7 @@ impl StageExec {
         let properties = plain_properties(input.schema(), partition_count);
         Arc::new(Self {
             stage,
+            readers: Readers::new(partition_count),
             inputs: vec![input],
             properties,
             metrics: ExecutionPlanMetricsSet::new(),
@@ -98,7 +102,9 @@ impl StageExec {
         let input = &self.inputs[0];
         let runtime = match host.workload.runtime(self.stage.pool) {
             Some(runtime) => runtime.clone(),
-            None if self.stage.may_block => Handle::current(),
+            // A reader that is busy polling could not notice that its rows are no longer wanted.
+            // Only the session has other ways to be told.
+            None if self.stage.may_block || self.stage.id.number != 0 => Handle::current(),
             None => return execute_guarded(input, partition, context),
         };
         Ok(execute_on(&runtime, input.clone(), partition, context))
@@ -168,14 +174,19 @@ impl ExecutionPlan for StageExec {
                 .add_run(request, self.stage.id, row_count.clone(), elapsed.clone());
         }
         let context = self.inner_context(&host, &context);
-        let mut batches = self.execute_input(&host, partition, context)?;
+        let reader = self.readers.add();
+        let watch = self.readers.watch();
+        let execute = || self.execute_input(&host, partition, context);
+        let mut batches = watched(Scope::Stage, &watch, execute)?;
         // Stage 0 is the initiator's own, whose rows cross no exchange.
         if self.stage.id.number != 0 {
             batches = with_compact_nested_columns(batches);
         }
         let mut batches = batches.fuse();
         let measured = stream::poll_fn(move |waker| {
-            let next = std::task::ready!(batches.poll_next_unpin(waker));
+            let _held = &reader;
+            let poll = watched(Scope::Stage, &watch, || batches.poll_next_unpin(waker));
+            let next = std::task::ready!(poll);
             let now = Instant::now();
             elapsed.add_duration(now - measured_until);
             measured_until = now;

@@ -91,6 +91,15 @@ impl Parser<'_> {
         })
     }
 
+    /// Reads one key, or several in parentheses. `ROW(…)` is one, so it is put in a row of its own.
+    fn grouping_keys(&mut self) -> Result<Expr> {
+        let has_keyword = self.at("ROW (");
+        Ok(match self.expr()? {
+            row @ Expr::Row(_) if has_keyword => Expr::Row(vec![row]),
+            keys => keys,
+        })
+    }
+
     fn grouping_element(&mut self) -> Result<GroupingElement> {
         if self.accept("( )") {
             return Ok(GroupingElement::Key(Expr::Row(Vec::new())));
@@ -100,9 +109,9 @@ impl Parser<'_> {
             return Ok(GroupingElement::Sets(sets));
         }
         let Some(opening) = self.accept_any(&["ROLLUP (", "CUBE ("]) else {
-            return self.expr().map(GroupingElement::Key);
+            return self.grouping_keys().map(GroupingElement::Key);
         };
-        let keys = self.list(Self::expr)?;
+        let keys = self.list(Self::grouping_keys)?;
         self.expect(")")?;
         Ok(if opening == "CUBE (" {
             GroupingElement::Cube(keys)

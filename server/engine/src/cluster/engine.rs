@@ -82,6 +82,7 @@ impl Engine {
         resources: Resources,
         functions: Arc<FunctionRegistry>,
     ) -> Result<Arc<Self>> {
+        covey_exec::operators::enable_interrupts();
         let workload = Arc::new(Workload::new(storage.log.clone(), &resources));
         let reads = Arc::<ReadLog>::default();
         let profiles = Arc::<Profiles>::default();

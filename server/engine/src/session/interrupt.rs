@@ -1,12 +1,16 @@
 //! Stops a statement that is cancelled, or that runs out of time.
 
+use std::sync::Arc;
+
 use covey_sql::error::{Error, Result, SqlState};
+use covey_sql::interrupt::{Scope, watched_future};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::context::SessionState;
 
 /// What can stop one statement.
+#[derive(Clone)]
 pub struct Interrupt {
     cancelled: CancellationToken,
     terminated: CancellationToken,
@@ -29,15 +33,44 @@ impl Interrupt {
 
     /// Does the work, unless the statement is cancelled or runs out of time first.
     pub async fn guard<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let cause = tokio::select! {
+        let own = self.clone();
+        let work = watched_future(Scope::Statement, Arc::new(move || own.check()), work);
+        tokio::select! {
             biased;
-            () = self.terminated.cancelled() => return Err(termination()),
-            () = self.cancelled.cancelled() => "user request",
-            () = self.capped.cancelled() => "the RUNTIMECAP of its resource pool",
-            () = self.timed_out() => "statement timeout",
-            outcome = work => return outcome,
+            error = self.interruption() => Err(error),
+            outcome = work => outcome,
+        }
+    }
+
+    /// Fails if the statement has been cancelled, or has run out of time.
+    pub fn check(&self) -> Result<()> {
+        let cause = if self.terminated.is_cancelled() {
+            return Err(termination());
+        } else if self.cancelled.is_cancelled() {
+            "user request"
+        } else if self.capped.is_cancelled() {
+            "the RUNTIMECAP of its resource pool"
+        } else if self.deadline.is_some_and(|end| end <= Instant::now()) {
+            "statement timeout"
+        } else {
+            return Ok(());
         };
         Err(SqlState::QUERY_CANCELED.error(format!("canceling statement due to {cause}")))
+    }
+
+    /// Waits until [`Self::check`] fails.
+    async fn interruption(&self) -> Error {
+        loop {
+            if let Err(error) = self.check() {
+                return error;
+            }
+            tokio::select! {
+                () = self.terminated.cancelled() => {}
+                () = self.cancelled.cancelled() => {}
+                () = self.capped.cancelled() => {}
+                () = self.timed_out() => {}
+            }
+        }
     }
 
     /// Waits for the deadline, or for ever if there is none.

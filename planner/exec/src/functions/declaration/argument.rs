@@ -76,8 +76,8 @@ impl<'a> Reader<'a> {
     /// Takes the next argument, and gives `None` if it is NULL.
     pub(crate) fn next_cell(&mut self) -> Option<Cell<'a>> {
         let array = &self.batch.args[self.position];
+        let index = self.batch.index(self.position, self.row);
         self.position += 1;
-        let index = self.row.min(array.len() - 1);
         array.is_valid(index).then_some(Cell { array, index })
     }
 

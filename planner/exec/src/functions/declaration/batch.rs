@@ -9,6 +9,7 @@ use arrow::buffer::NullBuffer;
 use arrow::compute::take;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Int32Type};
 use covey_sql::error::{Error, Result};
+use covey_sql::interrupt;
 use covey_sql::types::SqlType;
 use covey_sql::types::numeric::NumericBuilder;
 use covey_storage::values::{Decimal, Numeric};
@@ -23,6 +24,8 @@ pub struct Batch<'a> {
     pub(crate) call: &'a Call,
     /// An argument that is the same for every row has one element.
     pub(crate) args: Vec<ArrayRef>,
+    /// The index of each argument's last element.
+    last_indices: Vec<usize>,
     pub(crate) row_count: usize,
     /// The type of the array that the kernel must give.
     pub(crate) result: DataType,
@@ -68,6 +71,21 @@ impl<'a> Row<'a> {
     }
 }
 
+fn last_index(arg: &ArrayRef) -> usize {
+    arg.len().saturating_sub(1)
+}
+
+/// Computes a row unless one of its arguments is NULL. One row may take long, so the work can be
+/// stopped before each.
+#[inline]
+fn compute_row<'a, T>(
+    row: Option<Row<'a>>,
+    compute: impl FnOnce(Row<'a>) -> Result<Option<T>>,
+) -> Result<Option<T>> {
+    interrupt::check()?;
+    row.map_or(Ok(None), compute)
+}
+
 impl<'a> Batch<'a> {
     pub(super) fn new(
         call: &'a Call,
@@ -84,6 +102,7 @@ impl<'a> Batch<'a> {
         }
         Ok(Self {
             call,
+            last_indices: args.iter().map(last_index).collect(),
             args,
             row_count,
             result,
@@ -94,6 +113,7 @@ impl<'a> Batch<'a> {
     pub(crate) fn step(&self, arg: ArrayRef, result: DataType) -> Self {
         Self {
             call: self.call,
+            last_indices: vec![last_index(&arg)],
             args: vec![arg],
             row_count: self.row_count,
             result,
@@ -103,7 +123,7 @@ impl<'a> Batch<'a> {
     /// Gives the index of a row's value in an argument's array.
     #[inline]
     pub(crate) fn index(&self, arg: usize, row: usize) -> usize {
-        row.min(self.args[arg].len() - 1)
+        row.min(self.last_indices[arg])
     }
 
     pub(crate) fn value(&self, arg: usize, row: usize) -> AnyValue<'_> {
@@ -169,7 +189,7 @@ impl<'a> Batch<'a> {
         &'a self,
         mut compute: impl FnMut(Row<'a>) -> Result<Option<O::Native>>,
     ) -> Result<ArrayRef> {
-        let values = self.rows().map(|row| row.map_or(Ok(None), &mut compute));
+        let values = self.rows().map(|row| compute_row(row, &mut compute));
         let values: Vec<_> = values.collect::<Result<_>>()?;
         let array = PrimitiveArray::<O>::from_iter(values);
         Ok(Arc::new(array.with_data_type(self.result.clone())))
@@ -179,7 +199,7 @@ impl<'a> Batch<'a> {
         &'b self,
         mut compute: impl FnMut(Row<'b>) -> Result<Option<bool>>,
     ) -> Result<ArrayRef> {
-        let values = self.rows().map(|row| row.map_or(Ok(None), &mut compute));
+        let values = self.rows().map(|row| compute_row(row, &mut compute));
         Ok(Arc::new(values.collect::<Result<BooleanArray>>()?))
     }
 
@@ -190,7 +210,7 @@ impl<'a> Batch<'a> {
     ) -> Result<ArrayRef> {
         let values = self
             .rows()
-            .map(|row| row.map_or(Ok(Datum::Null), &mut compute));
+            .map(|row| Ok(compute_row(row, |row| compute(row).map(Some))?.unwrap_or(Datum::Null)));
         into_array(
             values.collect::<Result<_>>()?,
             self.call.result_type(),
@@ -213,7 +233,7 @@ impl<'a> Batch<'a> {
     ) -> Result<ArrayRef> {
         let mut numbers = self.numeric_builder();
         for row in self.rows() {
-            match row.map_or(Ok(None), &mut compute)? {
+            match compute_row(row, &mut compute)? {
                 Some(number) => numbers.push(number)?,
                 None => numbers.push_null(),
             }
@@ -227,7 +247,7 @@ impl<'a> Batch<'a> {
     ) -> Result<ArrayRef> {
         let mut texts = StringViewBuilder::with_capacity(self.row_count);
         for row in self.rows() {
-            texts.append_option(row.map(&mut compute).transpose()?);
+            texts.append_option(compute_row(row, |row| compute(row).map(Some))?);
         }
         Ok(Arc::new(texts.finish()))
     }

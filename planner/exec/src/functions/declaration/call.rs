@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::new_empty_array;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use covey_sql::error::{Error, Result};
+use covey_sql::interrupt;
 use covey_sql::types::{SqlType, Style};
 use datafusion::common::plan_err;
 use datafusion::error::Result as FusionResult;
@@ -299,6 +300,7 @@ impl ScalarUDFImpl for Call {
 
     fn invoke_with_args(&self, input: ScalarFunctionArgs) -> FusionResult<ColumnarValue> {
         let data_type = input.return_field.data_type();
+        interrupt::check()?;
         // With no rows there is nothing to fail on, even if the arguments are constants.
         if input.number_rows == 0 {
             return Ok(ColumnarValue::Array(new_empty_array(data_type)));

@@ -7,6 +7,7 @@ use std::any::Any;
 
 use arrow::array::ArrayRef;
 use covey_sql::error::{Error, Result};
+use covey_sql::interrupt;
 
 use super::output::into_array;
 use super::{
@@ -121,6 +122,7 @@ impl ErasedRowFunction {
     pub(super) fn run(self, batch: &Batch) -> Result<ArrayRef> {
         let mut values = Vec::with_capacity(batch.row_count);
         for row in 0..batch.row_count {
+            interrupt::check()?;
             let mut reader = Reader::new(batch, row);
             values.push((self.call_on_row)(self.body, &mut reader)?);
         }

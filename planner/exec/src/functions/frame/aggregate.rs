@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{Field, Schema};
 use covey_sql::error::{Error, Result};
+use covey_sql::interrupt;
 use datafusion::functions_aggregate::all_default_aggregate_functions;
 use datafusion::logical_expr::{Accumulator, AggregateUDF};
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
@@ -30,6 +31,7 @@ pub(super) fn over_frames(name: &str, args: &[ArrayRef], frames: Vec<Frame>) -> 
     let mut held: Option<Range<usize>> = None;
     let mut values: Vec<ScalarValue> = Vec::with_capacity(frames.len());
     for frame in frames {
+        interrupt::check()?;
         let wanted = frame.is_contiguous().then(|| frame.before.clone());
         match (&held, &wanted, values.last()) {
             (Some(held), Some(wanted), Some(last)) if held == wanted => {

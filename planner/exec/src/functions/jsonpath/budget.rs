@@ -3,6 +3,7 @@
 //! A short path can do work that is exponential in its length, as a run of `.**` does.
 
 use covey_sql::error::{Result, bail};
+use covey_sql::interrupt;
 
 const MAX_STEPS: usize = 100_000_000;
 const MAX_HELD_ITEMS: usize = 10_000_000;
@@ -23,7 +24,7 @@ impl Budget {
                 "jsonpath takes more than {MAX_STEPS} steps"
             );
         }
-        Ok(())
+        interrupt::check()
     }
 
     pub(super) fn hold(&mut self, item_count: usize) -> Result<()> {

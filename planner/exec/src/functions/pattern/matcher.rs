@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use covey_sql::error::{Result, bail};
+use covey_sql::interrupt;
 use regex_syntax::hir::ClassUnicode;
 
 use super::classes::{WORD, contains};
@@ -139,6 +140,7 @@ impl<'a> Matcher<'a> {
     }
 
     fn spend(&mut self, steps: usize) -> Result<()> {
+        interrupt::check()?;
         let Some(left) = self.steps_left.checked_sub(steps) else {
             bail!(
                 INVALID_REGULAR_EXPRESSION,

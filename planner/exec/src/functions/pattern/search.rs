@@ -4,6 +4,7 @@
 use std::rc::Rc;
 
 use covey_sql::error::Result;
+use covey_sql::interrupt;
 use regex_automata::util::captures::Captures;
 use regex_automata::{Input, meta};
 use regex_syntax::hir::{Capture, Class, Dot, Hir, Look, Repetition};
@@ -49,6 +50,7 @@ impl Pattern {
     }
 
     pub(crate) fn is_match(&self, text: &str) -> Result<bool> {
+        interrupt::check()?;
         match &self.automaton {
             Some(automaton) if self.agreement >= Agreement::OnStart => Ok(automaton.is_match(text)),
             Some(automaton) if !automaton.is_match(text) => Ok(false),
@@ -85,6 +87,7 @@ impl Pattern {
 
     /// Finds the first match that starts at the byte offset `from`, or after it.
     pub(super) fn search(&self, matcher: &mut Matcher, from: usize) -> Result<Option<Groups>> {
+        interrupt::check()?;
         let input = Input::new(matcher.text()).range(from..);
         let earliest = match &self.automaton {
             Some(automaton) => automaton.search(&input).map(|found| found.start()),

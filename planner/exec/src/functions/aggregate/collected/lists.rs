@@ -7,6 +7,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Fields};
 use covey_sql::error::{Error, Result, SqlState};
+use covey_sql::interrupt;
 
 /// The frames of one window partition may have this many rows in all.
 const MAX_FRAME_ROWS: usize = 1 << 28;
@@ -53,6 +54,7 @@ pub(crate) fn collect_frames(
     let mut lengths = Vec::new();
     let mut row_count = 0;
     for frame in frames.clone() {
+        interrupt::check()?;
         let length = frame.filter(passes).count();
         lengths.push(length);
         row_count += length;

@@ -9,6 +9,7 @@ use arrow::array::{
 };
 use arrow::compute::SortOptions;
 use covey_sql::error::{Error, Result};
+use covey_sql::interrupt;
 use covey_sql::types::{SqlType, needs_sort_key};
 use covey_storage::values::sort_keys;
 
@@ -111,6 +112,7 @@ impl<'a> Groups<'a> {
         let order = self.order()?;
         let mut rows = Vec::new();
         for group in 0..self.batch.row_count {
+            interrupt::check()?;
             rows.clear();
             rows.extend(self.range(group));
             rows.sort_by(|&a, &b| order.compare(a, b));

@@ -5,6 +5,8 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::Float64Type;
 use covey_sql::error::Result;
 use covey_sql::types::float::canonical;
+use fearless_simd::{Level, dispatch};
+use itertools::izip;
 
 use super::Variance;
 use super::double_double::DoubleDouble;
@@ -116,34 +118,31 @@ const RUN_ROWS: usize = 256;
 
 /// Does what [`FloatMoments::push`] does for each of some finite values. It goes in passes, so that
 /// the distances and their squares are worked out several at a time.
-fn add_run(groups: &mut [FloatMoments], values: &[f64], group_of_row: &[usize]) {
+#[inline(always)]
+fn add_in_runs(groups: &mut [FloatMoments], values: &[f64], group_of_row: &[usize]) {
     let mut origins = [0.0; RUN_ROWS];
-    for ((origin, value), &group) in origins.iter_mut().zip(values).zip(group_of_row) {
-        let moments = &mut groups[group];
-        if moments.count == 0.0 {
-            moments.origin = value + 0.0;
+    let mut distances = [DoubleDouble::default(); RUN_ROWS];
+    let mut squares = [DoubleDouble::default(); RUN_ROWS];
+    for (values, group_of_row) in values.chunks(RUN_ROWS).zip(group_of_row.chunks(RUN_ROWS)) {
+        for (origin, value, &group) in izip!(&mut origins, values, group_of_row) {
+            let moments = &mut groups[group];
+            if moments.count == 0.0 {
+                moments.origin = value + 0.0;
+            }
+            moments.count += 1.0;
+            *origin = moments.origin;
         }
-        moments.count += 1.0;
-        *origin = moments.origin;
-    }
-    // Each pair has a part of a distance, and the same part of its square.
-    let mut highs = [[0.0; 2]; RUN_ROWS];
-    let mut lows = [[0.0; 2]; RUN_ROWS];
-    for (((high, low), &value), origin) in highs.iter_mut().zip(&mut lows).zip(values).zip(origins)
-    {
-        let distance = DoubleDouble::sum_of(value, -origin);
-        let square = distance.square();
-        *high = [distance.high, square.high];
-        *low = [distance.low, square.low];
-    }
-    for ((high, low), &group) in highs.iter().zip(&lows).zip(group_of_row) {
-        let term = |index: usize| DoubleDouble {
-            high: high[index],
-            low: low[index],
-        };
-        let moments = &mut groups[group];
-        moments.distances = moments.distances + term(0);
-        moments.squares = moments.squares + term(1);
+        for (distance, square, &value, origin) in
+            izip!(&mut distances, &mut squares, values, &origins)
+        {
+            *distance = DoubleDouble::sum_of(value, -origin);
+            *square = distance.square();
+        }
+        for (&distance, &square, &group) in izip!(&distances, &squares, group_of_row) {
+            let moments = &mut groups[group];
+            moments.distances = moments.distances + distance;
+            moments.squares = moments.squares + square;
+        }
     }
 }
 
@@ -170,9 +169,7 @@ impl Moments for FloatMoments {
         if column.null_count() > 0 || !are_finite {
             return false;
         }
-        for (values, group_of_row) in values.chunks(RUN_ROWS).zip(group_of_row.chunks(RUN_ROWS)) {
-            add_run(groups, values, group_of_row);
-        }
+        dispatch!(Level::new(), _ => add_in_runs(groups, values, group_of_row));
         true
     }
 
