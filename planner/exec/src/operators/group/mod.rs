@@ -5,6 +5,7 @@
 //! keeps it small. A final one that outgrows its memory partitions its groups among files, and then
 //! aggregates each of those.
 
+mod direct;
 mod grouper;
 mod keys;
 mod table;

@@ -6,6 +6,7 @@ use covey_sql::error::{Result, bail};
 use covey_storage::container::compact;
 use itertools::Itertools;
 
+use super::direct::DirectIndex;
 use super::keys::{EncodedKeys, KeyColumn, new_column};
 use crate::operators::BATCH_ROWS;
 
@@ -29,6 +30,7 @@ impl Slot {
 
 pub(super) struct GroupTable {
     slots: Vec<Slot>,
+    direct: DirectIndex,
     seed: u64,
     /// Tests clear some bits of this mask, to make hashes collide.
     pub(super) tag_mask: u32,
@@ -43,6 +45,7 @@ impl Default for GroupTable {
     fn default() -> Self {
         Self {
             slots: Vec::new(),
+            direct: DirectIndex::default(),
             seed: rand::random(),
             tag_mask: u32::MAX,
             columns: Vec::new(),
@@ -69,11 +72,26 @@ impl GroupTable {
             .iter()
             .map(|column| column.memory_bytes())
             .sum();
-        size_of_val(&self.slots[..]) + column_bytes + self.key_batch_bytes
+        size_of_val(&self.slots[..])
+            + self.direct.memory_bytes()
+            + column_bytes
+            + self.key_batch_bytes
     }
 
     /// Finds the group of each row, and adds a group for each key that is new.
     pub(super) fn assign_groups(&mut self, keys: &[ArrayRef]) -> Result<Vec<usize>> {
+        let Some(integers) = DirectIndex::integer_keys(keys, self.group_count) else {
+            return self.assign_by_hashing(keys);
+        };
+        if let Some(groups) = self.direct.look_up(&integers) {
+            return Ok(groups);
+        }
+        let groups = self.assign_by_hashing(keys)?;
+        self.direct.learn(&integers, &groups);
+        Ok(groups)
+    }
+
+    fn assign_by_hashing(&mut self, keys: &[ArrayRef]) -> Result<Vec<usize>> {
         if self.columns.is_empty() {
             self.columns = keys.iter().map(|key| new_column(key.data_type())).collect();
         }
