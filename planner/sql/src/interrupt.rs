@@ -119,6 +119,11 @@ pub async fn watched_future<F: Future>(scope: Scope, watch: Watch, work: F) -> F
     std::future::poll_fn(|task| watched(scope, &watch, || work.as_mut().poll(task))).await
 }
 
+/// Whether this thread is polling for a session, whose statement's watch then holds.
+pub fn is_in_statement() -> bool {
+    innermost(Scope::Statement).is_some()
+}
+
 /// Gives the watch of the stage that this thread is polling, for a task that it starts.
 pub fn stage_watch() -> Option<Watch> {
     innermost(Scope::Stage)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use covey_sql::error::Error;
-use covey_sql::interrupt::{Scope, watched};
+use covey_sql::interrupt::{Scope, is_in_statement, watched};
 use covey_storage::ids::ObjectId;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -104,7 +104,7 @@ impl StageExec {
             Some(runtime) => runtime.clone(),
             // A reader that is busy polling could not notice that its rows are no longer wanted.
             // Only the session has other ways to be told.
-            None if self.stage.may_block || self.stage.id.number != 0 => Handle::current(),
+            None if self.stage.may_block || !is_in_statement() => Handle::current(),
             None => return execute_guarded(input, partition, context),
         };
         Ok(execute_on(&runtime, input.clone(), partition, context))
