@@ -3,17 +3,23 @@
 //!
 //! A path is followed down through projections, filters and joins. The operators never fail, and
 //! give NULL for NULL, so it makes no difference that they then see other rows.
+//!
+//! Earlier passes drop the results that nothing needs, and leave the unneeded expressions above
+//! that read them. So the nodes here keep their schemas, which could not be worked out again.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::AsArray;
+use arrow::datatypes::{Field, Schema};
 use covey_exec::functions::Call;
 use covey_exec::functions::json::access::{
     JSONB_FIELD, JSONB_FIELD_TEXT, JSONB_PATH, JSONB_PATH_TEXT,
 };
 use covey_sql::error::Result;
+use covey_sql::types::SqlType;
 use covey_storage::values::array::Arrays;
+use datafusion::common::DFSchemaRef;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Aggregate, Expr, Join, LogicalPlan, Projection};
 use datafusion::scalar::ScalarValue;
@@ -46,7 +52,8 @@ impl Rewriter<'_> {
         if build::names_of(&rewritten).eq(build::names_of(plan)) {
             return Ok(rewritten);
         }
-        build::project(rewritten, build::names_of(plan).map(column))
+        let columns = build::names_of(plan).map(column).collect();
+        project_as(rewritten, columns, plan.schema().clone())
     }
 
     /// The result has the plan's columns and the requested ones, and may have others. Each request
@@ -79,9 +86,11 @@ impl Rewriter<'_> {
     ) -> Result<LogicalPlan> {
         let mut input_requests = Requests::new();
         let mut added = Vec::new();
+        let mut fields = projection.schema.fields().to_vec();
         for (path, name) in requests {
             if let Some(mut below) = path_defining(projection, &path.column) {
                 below.keys.extend(path.keys);
+                fields.push(Arc::new(Field::new(&name, SqlType::Text.arrow(), true)));
                 added.push(self.request(below, &mut input_requests).alias(name));
             }
         }
@@ -90,7 +99,8 @@ impl Rewriter<'_> {
             exprs.push(self.request_paths(expr, plan, &mut input_requests)?);
         }
         exprs.extend(added);
-        build::project(self.rewrite(&projection.input, input_requests)?, exprs)
+        let input = self.rewrite(&projection.input, input_requests)?;
+        project_as(input, exprs, Arc::new(Schema::new(fields).try_into()?))
     }
 
     fn aggregate(&self, plan: &LogicalPlan, aggregate: &Aggregate) -> Result<LogicalPlan> {
@@ -100,7 +110,10 @@ impl Rewriter<'_> {
             calls.push(self.request_paths(call, plan, &mut requests)?);
         }
         let input = self.rewrite(&aggregate.input, requests)?;
-        build::aggregate(input, &build::key_names_of(aggregate), calls)
+        let keys = aggregate.group_expr.clone();
+        let schema = aggregate.schema.clone();
+        let rewritten = Aggregate::try_new_with_schema(Arc::new(input), keys, calls, schema)?;
+        Ok(LogicalPlan::Aggregate(rewritten))
     }
 
     fn join(&self, plan: &LogicalPlan, join: &Join, mut requests: Requests) -> Result<LogicalPlan> {
@@ -154,6 +167,11 @@ impl Rewriter<'_> {
             .or_insert_with_key(|path| self.names.fresh(&path.column));
         column(name.clone())
     }
+}
+
+fn project_as(input: LogicalPlan, exprs: Vec<Expr>, schema: DFSchemaRef) -> Result<LogicalPlan> {
+    let projection = Projection::try_new_with_schema(exprs, Arc::new(input), schema)?;
+    Ok(LogicalPlan::Projection(projection))
 }
 
 fn with_paths(leaf: &Leaf, requests: Requests) -> Result<LogicalPlan> {
