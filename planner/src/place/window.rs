@@ -1,5 +1,6 @@
 //! Places a window function, so that each window partition's rows come together and in order.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef};
@@ -7,6 +8,7 @@ use covey_exec::operators::Plan;
 use covey_exec::operators::ordered::OrderedExec;
 use covey_exec::operators::window::WindowExec;
 use covey_sql::error::{Error, Result};
+use covey_storage::values::array::SHAPE_FIELD;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
@@ -16,10 +18,12 @@ use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use datafusion::physical_planner::create_window_expr;
 
-use super::operators::{Output, one_partition, partition_count, project, repartition, schema_of};
+use super::operators::{
+    Output, column_names, one_partition, partition_count, project, repartition, schema_of,
+};
 use super::placer::{Placed, Placer};
 use super::sort::{compile_ordering, sort_partitions};
-use crate::plan::expr::{PROPS, name_of, replace};
+use crate::plan::expr::{PROPS, column, name_of, replace};
 use crate::plan::{ColumnSet, with_columns_read_by};
 
 impl Placer<'_> {
@@ -87,13 +91,13 @@ fn sorted_for(function: &WindowFunction, mut input: Plan) -> Result<Plan> {
 /// Builds DataFusion's operator for a window that needs only a few rows at a time. That would keep
 /// every buffer that a view has ever pointed to, so texts and bytes are packed for it.
 fn streaming_window(mut function: WindowFunction, name: &str, input: Plan) -> Result<Plan> {
-    let schema = schema_of(&input)?;
     let params = &mut function.params;
     // A constant splits no partition, and is in no ordering in which the operator could find it.
     params.partition_by.retain(|key| key.as_literal().is_none());
+    let input = with_keys_as_columns(input, &mut params.partition_by, name)?;
+    let schema = schema_of(&input)?;
     let sort_keys = params.order_by.iter_mut().map(|key| &mut key.expr);
-    let keys = params.partition_by.iter_mut().chain(sort_keys);
-    for value in params.args.iter_mut().chain(keys) {
+    for value in params.args.iter_mut().chain(sort_keys) {
         if name_of(value).is_none() {
             *value = over_packed_columns(value.clone(), &schema)?;
         }
@@ -102,6 +106,26 @@ fn streaming_window(mut function: WindowFunction, name: &str, input: Plan) -> Re
     let calls = vec![compile(&function, name, &input)?];
     let window = BoundedWindowAggExec::try_new(calls, input, InputOrderMode::Sorted, true)?;
     cast_columns(Arc::new(window), view_type)
+}
+
+/// Computes the keys that are not columns, and puts those columns in their places. DataFusion's
+/// operator must find each partition key in its input's ordering, and misses some expressions.
+fn with_keys_as_columns(input: Plan, keys: &mut [Expr], window_name: &str) -> Result<Plan> {
+    let names = column_names(&input);
+    let mut outputs: Vec<_> = names.iter().map(|name| Output::unchanged(name)).collect();
+    let mut names_of_keys = HashMap::new();
+    for key in keys.iter_mut().filter(|key| name_of(key).is_none()) {
+        let name = names_of_keys.entry(key.clone()).or_insert_with(|| {
+            let name = format!("{window_name}.{}", outputs.len());
+            outputs.push(Output {
+                value: key.clone(),
+                name: name.clone(),
+            });
+            name
+        });
+        *key = column(name.clone());
+    }
+    project(input, outputs)
 }
 
 /// Returns the type that has the values of a type of view in one buffer.
@@ -129,7 +153,7 @@ fn with_members_changed(
 ) -> Option<DataType> {
     let changed = |field: &FieldRef| {
         // An array's shape is a `Binary` that was never a view.
-        if field.name() == "shape" {
+        if field.name() == SHAPE_FIELD {
             return field.clone();
         }
         match target_of(field.data_type()) {

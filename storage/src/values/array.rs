@@ -11,6 +11,9 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, ListArray, StructArray
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
+use super::nested::used_values;
+
+pub const SHAPE_FIELD: &str = "shape";
 /// A dimension is a lower bound and a length, each of four little-endian bytes.
 const DIMENSION_BYTES: usize = 8;
 
@@ -55,7 +58,7 @@ fn element_field(element_type: DataType) -> FieldRef {
 fn fields(element: FieldRef) -> Fields {
     Fields::from(vec![
         Field::new("elements", DataType::List(element), true),
-        Field::new("shape", DataType::Binary, true),
+        Field::new(SHAPE_FIELD, DataType::Binary, true),
     ])
 }
 
@@ -166,10 +169,7 @@ impl<'a> Arrays<'a> {
 
     /// The elements from the first row's to the last row's.
     pub fn used_elements(self) -> ArrayRef {
-        let offsets = self.lists.value_offsets();
-        let start = offsets[0] as usize;
-        let end = offsets[self.row_count()] as usize;
-        self.elements().slice(start, end - start)
+        used_values(self.lists)
     }
 
     /// Makes the same arrays of other elements, one for each of [`Self::used_elements`].

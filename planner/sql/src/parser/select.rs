@@ -91,7 +91,8 @@ impl Parser<'_> {
         })
     }
 
-    /// Reads one key, or several in parentheses. `ROW(…)` is one, so it is put in a row of its own.
+    /// Reads one key, or several in parentheses. `ROW(…)` is one, so it is put in a row of its
+    /// own.
     fn grouping_keys(&mut self) -> Result<Expr> {
         let has_keyword = self.at("ROW (");
         Ok(match self.expr()? {

@@ -37,6 +37,10 @@ pub(crate) static FUNCTIONS: &[&Function] = &[
     &Function::row("min_scale", &|x: Decimal| {
         x.trimmed().scale().map(i32::from)
     }),
+    &Function::row("numeric_inc", &|x: Decimal| {
+        arithmetic::add(&x, &Decimal::from(1_i64))
+    })
+    .seldom_fails(),
     &Function::row("trim_scale", &|x: Decimal| x.trimmed()),
 ];
 

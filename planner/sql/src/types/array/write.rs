@@ -7,8 +7,8 @@ use covey_storage::values::array::Arrays;
 use super::{Array, Dimension};
 use crate::types::{SqlType, Style, write_text};
 
-/// Writes an array's elements between brackets that nest by its dimensions. `write_element` is given
-/// the offset of each in row-major order.
+/// Writes an array's elements between brackets that nest by its dimensions. `write_element` is
+/// given the offset of each in row-major order.
 pub fn write_nested<W: Write + ?Sized>(
     out: &mut W,
     dimensions: &[Dimension],

@@ -32,7 +32,8 @@ pub(super) trait Moments: Clone + Debug + Default + Send + Sync + 'static {
     fn encode(&self, out: &mut Vec<u8>);
     fn decode(bytes: &[u8]) -> Result<Self>;
 
-    /// Adds all the rows to the moments of their groups, if there is a quick way. Says whether it did.
+    /// Adds all the rows to the moments of their groups, if there is a quick way. It says whether
+    /// it did.
     fn try_add_all(_groups: &mut [Self], _args: &[ArrayRef], _group_of_row: &[usize]) -> bool {
         false
     }
