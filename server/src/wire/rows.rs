@@ -5,7 +5,7 @@ use bytes::{BufMut, BytesMut};
 use covey_engine::session::{Interrupt, RowStream, Tag};
 use covey_planner::bind::ResultColumn;
 use covey_sql::error::Error;
-use covey_sql::types::{Style, WireType, text_too_long, write_binary, write_text};
+use covey_sql::types::{Style, WireType, write_binary, write_error, write_text};
 use futures::TryStreamExt;
 use pgwire::messages::data::{
     FORMAT_CODE_BINARY, FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, RowDescription,
@@ -139,7 +139,7 @@ impl Cursor {
                 } else {
                     write_text(out, values, row, column.sql_type, &self.style)
                 };
-                written.map_err(text_too_long)
+                written.map_err(write_error)
             })?;
         }
         Ok(())

@@ -108,7 +108,8 @@ async fn a_closed_socket_or_a_terminated_session_leaves_every_node_idle() {
 }
 
 /// Each of these spends minutes on one batch.
-const SLOW_BATCHES: [&str; 3] = [
+const SLOW_BATCHES: [&str; 4] = [
+    "SELECT length(array_fill(1e131071, ARRAY[1000])::text)",
     "SELECT count(*) FROM t WHERE regexp_count(repeat('ab', 100000), '(a|b|' || id || ')') = 0",
     "SELECT count(*) FROM t, (SELECT jsonb_agg(id) AS ids FROM t WHERE id < 400) s
         WHERE jsonb_path_exists(ids, '$[*] ? (exists($[*] ? (exists($[*] ? (@ < -$n)))))',

@@ -29,7 +29,7 @@ pub use self::binary::{read_binary, write_binary};
 pub use self::builder::ColumnBuilder;
 pub use self::input::{Value, fit_length, parse_boolean, parse_value, read_text, text_from_bytes};
 pub use self::members::{from_members, into_members};
-pub use self::output::{output_text, shown, stored_text, text_too_long, write_text};
+pub use self::output::{output_text, shown, stored_text, write_error, write_text};
 pub use self::pg_type::{
     ANY_ARRAY_OID, ANY_ELEMENT_OID, ANY_OID, PSEUDO_TYPES, UNKNOWN_OID, WireType, all_types,
     catalog_name, internal_name, shown_type, type_name, type_with_internal_name,

@@ -16,6 +16,7 @@ use uuid::Uuid;
 use super::array::write_array;
 use super::{Style, bytea, datetime, float, interval, json, numeric, record};
 use crate::error::{Error, Result, SqlState};
+use crate::interrupt;
 
 /// Matches the types whose stored text is their output. It is a pattern, so that matches that use
 /// it stay exhaustive.
@@ -37,7 +38,7 @@ macro_rules! shown_as_stored {
 /// nesting doubles the quotes.
 const MAX_NESTED_TEXT_BYTES: usize = 256 << 20;
 
-/// Fails once the text of one value is too long.
+/// Fails once the text of one value is too long, or the statement is to stop.
 struct Limited<'a> {
     out: &'a mut dyn Write,
     remaining_bytes: usize,
@@ -54,6 +55,7 @@ impl<'a> Limited<'a> {
 
 impl Write for Limited<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
+        interrupt::check().map_err(|_| fmt::Error)?;
         self.remaining_bytes = self
             .remaining_bytes
             .checked_sub(text.len())
@@ -63,7 +65,10 @@ impl Write for Limited<'_> {
 }
 
 /// Explains a failure of [`write_text`].
-pub fn text_too_long(_: fmt::Error) -> Error {
+pub fn write_error(_: fmt::Error) -> Error {
+    if let Err(interruption) = interrupt::check() {
+        return interruption;
+    }
     let megabytes = MAX_NESTED_TEXT_BYTES >> 20;
     let message = format!("the text of an array or a row may be at most {megabytes} MB");
     SqlState::PROGRAM_LIMIT_EXCEEDED.error(message)
@@ -75,7 +80,7 @@ pub(super) fn value_at<T: ArrowPrimitiveType>(array: &dyn Array, row: usize) -> 
 }
 
 /// Writes a row's value, which must not be NULL. The column may also be in member form. It fails
-/// only if the text of an array or a row is too long.
+/// only for an array or a row, and [`write_error`] says why.
 pub fn write_text(
     out: &mut impl Write,
     array: &dyn Array,
@@ -165,7 +170,7 @@ pub fn output_text<'a>(
         return Ok(array.as_string_view().value(row).into());
     }
     let mut text = String::new();
-    write_text(&mut text, array, row, sql_type, style).map_err(text_too_long)?;
+    write_text(&mut text, array, row, sql_type, style).map_err(write_error)?;
     Ok(text.into())
 }
 

@@ -7,7 +7,7 @@ use bytes::{BufMut, BytesMut};
 use covey_planner::bind::ResultColumn;
 use covey_sql::error::{Error, Result};
 use covey_sql::types::encoding::Encoding;
-use covey_sql::types::{Style, json, text_too_long, write_binary, write_text};
+use covey_sql::types::{Style, json, write_binary, write_error, write_text};
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 
@@ -201,8 +201,7 @@ impl Encoder {
                 continue;
             }
             scratch.clear();
-            write_text(scratch, values, row, column.sql_type, &self.style)
-                .map_err(text_too_long)?;
+            write_text(scratch, values, row, column.sql_type, &self.style).map_err(write_error)?;
             self.write_field(out, scratch, self.format.force_quote[position]);
         }
         out.put_u8(b'\n');

@@ -38,7 +38,11 @@ impl Interrupt {
         tokio::select! {
             biased;
             error = self.interruption() => Err(error),
-            outcome = work => outcome,
+            outcome = work => match outcome {
+                // Storage has no SQLSTATE for an interruption, and reports it as a fault.
+                Err(error) if error.state == SqlState::INTERNAL_ERROR => self.check().and(Err(error)),
+                other => other,
+            },
         }
     }
 

@@ -11,7 +11,7 @@ use arrow::datatypes::{Field, Int32Type};
 use covey_sql::error::{Result, bail};
 use covey_sql::types::SqlType::{Integer, Text};
 use covey_sql::types::array::{ArraysBuilder, Dimension};
-use covey_sql::types::{check_size, from_members, text_too_long, write_text};
+use covey_sql::types::{check_size, from_members, write_error, write_text};
 use covey_storage::values::array::Arrays;
 
 use super::arguments::{arrays_of, element_type, valid_index, without_unused_elements};
@@ -191,7 +191,7 @@ fn join(batch: &Batch) -> Result<ArrayRef> {
         for index in arrays.range(array) {
             if elements.is_valid(index) {
                 text.push_str(separator);
-                write_text(&mut text, elements, index, sql_type, style).map_err(text_too_long)?;
+                write_text(&mut text, elements, index, sql_type, style).map_err(write_error)?;
             } else if let Some(null_text) = null_text {
                 text.push_str(separator);
                 text.push_str(null_text);

@@ -11,7 +11,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Date32Type, TimestampMicrosecondType};
 use covey_sql::error::{Error, Result, SqlState};
-use covey_sql::types::{SqlType, Style, text_too_long, write_text};
+use covey_sql::types::{SqlType, Style, write_error, write_text};
 use covey_storage::values::array::{Arrays, Dimension};
 use covey_storage::values::decimal::{Decimals, POWERS_OF_TEN};
 use covey_storage::values::{FixedPoint, SmallDecimal};
@@ -111,7 +111,7 @@ fn as_texts(values: &ArrayRef, sql_type: SqlType) -> Result<ArrayRef> {
             continue;
         }
         text.clear();
-        write_text(&mut text, values, row, sql_type, &Style::STORED).map_err(text_too_long)?;
+        write_text(&mut text, values, row, sql_type, &Style::STORED).map_err(write_error)?;
         texts.append_value(&text);
     }
     Ok(Arc::new(texts.finish()))
