@@ -185,16 +185,16 @@ async fn rows_that_outweigh_the_budget_are_merged_in_small_chunks() {
 }
 
 #[tokio::test]
-async fn a_lone_file_of_format_1_is_rewritten_once() {
+async fn a_file_of_format_1_with_nothing_to_convert_is_rewritten_only_on_request() {
     let fixture = Fixture::new().await;
     fixture.load(0..100, skewed).await;
     let node = fixture.small_node(0).await;
     let mover = TupleMover::new(node.clone());
-    for _ in 0..2 {
-        node.log.latest().await.unwrap();
-        mover.step(|_| true).await.unwrap();
-    }
-    assert_eq!(mover.operations().len(), 1);
+    node.log.latest().await.unwrap();
+    mover.step(|_| true).await.unwrap();
+    assert!(mover.operations().is_empty());
+
+    merge_all(&node).await;
     let rewritten = table(&node).await;
     let stored = rewritten.files().next().unwrap();
     assert!(!stored.container.is_format_1_file());
