@@ -1,8 +1,6 @@
 //! A block: one column of one chunk, and how some or all of its rows are decoded.
 
-use arrow::array::{
-    ArrayRef, AsArray, BooleanArray, Decimal128Array, StringViewArray, UInt16Array,
-};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Decimal128Array, UInt16Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, UInt16Type};
 use vortex::array::VortexSessionExecute;
@@ -108,14 +106,15 @@ impl Block {
         }
     }
 
-    /// Replaces the values of a block that is stored as text.
-    pub(super) fn map_text(
+    /// Decodes the block in the type in which it is stored, and replaces its values.
+    pub(super) fn map(
         self,
-        map: impl FnOnce(&StringViewArray) -> Result<ArrayRef>,
+        stored_type: &DataType,
+        map: impl FnOnce(ArrayRef) -> Result<ArrayRef>,
     ) -> Result<Self> {
-        let texts = self.decode(&DataType::Utf8View, None)?;
+        let values = self.decode(stored_type, None)?;
         Ok(Self {
-            encoding: Encoding::Arrow(map(texts.as_string_view())?),
+            encoding: Encoding::Arrow(map(values)?),
             compressed_bytes: self.compressed_bytes,
         })
     }
@@ -142,11 +141,7 @@ impl Block {
         let Some(stored_type) = self.fixed_point_type() else {
             return Ok(self);
         };
-        let values = self.decode(&stored_type, None)?;
-        Ok(Self {
-            encoding: Encoding::Arrow(map(values.as_primitive())?),
-            compressed_bytes: self.compressed_bytes,
-        })
+        self.map(&stored_type, |values| map(values.as_primitive()))
     }
 
     pub(super) fn slice(&self, offset: usize, length: usize) -> Result<Self> {

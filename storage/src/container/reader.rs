@@ -12,7 +12,7 @@ use super::files::OpenFile;
 use super::index::Index;
 use super::part::undeleted;
 use super::paths::texts_at;
-use super::stored::{from_text, in_form_of};
+use super::stored::in_current_form;
 use super::{Block, Body, Chunk, ColumnPath, Containers, Part, Selection, stored_name};
 use crate::Result;
 use crate::catalog::Column;
@@ -105,14 +105,18 @@ impl ContainerReader {
     /// One column of a chunk, with all of its rows, whether visible or not.
     pub async fn block(&self, chunk: usize, column: &Column) -> Result<Block> {
         let block = self.stored_block(chunk, column).await?;
-        // Format version 1 stored arrays and `jsonb` as their text.
-        if column.sql_type.is_nested() && block.is_text() {
-            return block.map_text(|texts| from_text(column, texts, self.text_form));
-        }
-        match block.fixed_point_type() {
-            Some(stored_type) if stored_type != column.sql_type.arrow() => {
-                block.map_fixed_point(|stored| in_form_of(column, stored))
-            }
+        // Format version 1 stored arrays and `jsonb` as their text, and all numerics as
+        // fixed-point.
+        let stored_type = if column.sql_type.is_nested() && block.is_text() {
+            Some(DataType::Utf8View)
+        } else {
+            block.fixed_point_type()
+        };
+        match stored_type {
+            Some(stored_type) if stored_type != column.sql_type.arrow() => block
+                .map(&stored_type, |stored| {
+                    in_current_form(column, stored, self.text_form)
+                }),
             _ => Ok(block),
         }
     }

@@ -79,11 +79,7 @@ pub(super) fn for_queries(stored: ArrayRef, data_type: &DataType) -> Result<Arra
 }
 
 /// Reads the values of a nested column that format version 1 stored, which are text.
-pub(super) fn from_text(
-    column: &Column,
-    texts: &StringViewArray,
-    form: &dyn TextForm,
-) -> Result<ArrayRef> {
+fn from_text(column: &Column, texts: &StringViewArray, form: &dyn TextForm) -> Result<ArrayRef> {
     form.read(texts, column.sql_type).map_err(|cause| {
         let name = &column.name;
         Error::Codec(format!(
@@ -109,7 +105,7 @@ pub(super) fn in_current_form(
 
 /// Gives stored fixed-point values the form that their column has. The two differ only if format
 /// version 1 wrote the values.
-pub(super) fn in_form_of(column: &Column, stored: &Decimal128Array) -> Result<ArrayRef> {
+fn in_form_of(column: &Column, stored: &Decimal128Array) -> Result<ArrayRef> {
     match (column.sql_type.arrow(), column.format_1) {
         (DataType::Decimal128(precision, scale), _) if scale == stored.scale() => Ok(Arc::new(
             stored.clone().with_precision_and_scale(precision, scale)?,

@@ -7,7 +7,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, FieldRef};
 
 /// The values from a column's first list to its last. A slice of a column holds others too.
-pub(crate) fn used_values(lists: &ListArray) -> ArrayRef {
+pub fn used_values(lists: &ListArray) -> ArrayRef {
     let offsets = lists.value_offsets();
     let start = offsets[0] as usize;
     let end = offsets[lists.len()] as usize;

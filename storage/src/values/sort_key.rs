@@ -162,15 +162,21 @@ fn put_integer(key: &mut Vec<u8>, value: impl Into<i64>) {
 }
 
 fn put_float(key: &mut Vec<u8>, value: f64) {
+    put_integer(key, float_key(value));
+}
+
+/// Gives an integer that compares as a float does: -0 equals 0, and every NaN is the greatest.
+#[inline]
+pub fn float_key(value: f64) -> i64 {
     // Adding zero turns a negative zero into a positive one.
     let canonical = if value.is_nan() {
-        f64::NAN
+        f64::NAN.abs()
     } else {
         value + 0.0
     };
     let bits = canonical.to_bits().cast_signed();
     // The bits of negative numbers grow with their magnitude, so that order is reversed.
-    put_integer(key, if bits < 0 { bits ^ i64::MAX } else { bits });
+    if bits < 0 { bits ^ i64::MAX } else { bits }
 }
 
 /// Text has no zero byte.

@@ -54,11 +54,16 @@ fn row(batch: &Batch) -> Result<ArrayRef> {
 fn field(batch: &Batch) -> Result<ArrayRef> {
     let rows = batch.column(0)?;
     let index = batch.first_row().integer(1) as usize;
-    let mut values = rows.as_struct().column(index).clone();
-    if rows.null_count() > 0 {
-        values = nullif(&values, &is_null(&rows)?)?;
+    from_members(&field_column(&rows, index)?, batch.call.result_type())
+}
+
+/// Gives one field of some rows, in member form, with NULL where the row is NULL.
+pub(super) fn field_column(rows: &ArrayRef, index: usize) -> Result<ArrayRef> {
+    let values = rows.as_struct().column(index);
+    if rows.null_count() == 0 {
+        return Ok(values.clone());
     }
-    from_members(&values, batch.call.result_type())
+    Ok(nullif(values, &is_null(rows)?)?)
 }
 
 fn all_fields_null(batch: &Batch) -> Result<ArrayRef> {

@@ -4,6 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use covey_sql::error::Result;
 use covey_storage::container::compact;
+use covey_storage::values::used_values;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
@@ -86,10 +87,7 @@ fn column_bytes(column: &ArrayRef) -> usize {
         return structs.columns().iter().map(column_bytes).sum();
     }
     if let Some(lists) = column.as_list_opt::<i32>() {
-        let offsets = lists.value_offsets();
-        let start = offsets[0] as usize;
-        let end = offsets[lists.len()] as usize;
-        return size_of_val(offsets) + column_bytes(&lists.values().slice(start, end - start));
+        return size_of_val(lists.value_offsets()) + column_bytes(&used_values(lists));
     }
     if let Some(texts) = column.as_string_view_opt() {
         return size_of_val(&texts.views()[..]) + texts.total_buffer_bytes_used();

@@ -94,6 +94,7 @@ impl Binder<'_> {
         let mut fields = Vec::with_capacity(values.len());
         for (value, (name, sql_type)) in values.into_iter().zip(shape) {
             let cast = self.explicit_cast(value, *sql_type)?;
+            // A cast to a bare `numeric` keeps a narrower type, but the row must have the table's.
             let cast = self.cast(cast, *sql_type, Strength::Explicit);
             fields.push((name.clone(), cast));
         }

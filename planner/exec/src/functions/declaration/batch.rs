@@ -208,14 +208,12 @@ impl<'a> Batch<'a> {
         &'b self,
         mut compute: impl FnMut(Row<'b>) -> Result<Datum>,
     ) -> Result<ArrayRef> {
-        let values = self
-            .rows()
-            .map(|row| Ok(compute_row(row, |row| compute(row).map(Some))?.unwrap_or(Datum::Null)));
-        into_array(
-            values.collect::<Result<_>>()?,
-            self.call.result_type(),
-            &self.result,
-        )
+        let mut values = Vec::with_capacity(self.row_count);
+        for row in self.rows() {
+            let value = compute_row(row, |row| compute(row).map(Some))?;
+            values.push(value.unwrap_or(Datum::Null));
+        }
+        into_array(values, self.call.result_type(), &self.result)
     }
 
     /// Makes a builder for the result of a call that gives a numeric.

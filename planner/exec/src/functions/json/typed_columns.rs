@@ -6,9 +6,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BinaryViewBuilder};
+use arrow::array::{ArrayRef, BinaryViewBuilder};
 use arrow::buffer::NullBuffer;
-use arrow::compute::{interleave, is_null, nullif};
+use arrow::compute::interleave;
 use covey_sql::error::{Error, Result, SqlState};
 use covey_sql::types::array::{Array, ArrayLayout, Dimension, MAX_DIMENSIONS, too_many_dimensions};
 use covey_sql::types::json::{binary_as_text, parse_binary};
@@ -18,6 +18,7 @@ use covey_storage::values::record::{RecordField, record_column};
 
 use super::expansion::{array_of, elements_of, fields_of, object_of};
 use super::json_as_text;
+use crate::functions::record::field_column;
 
 /// What a value is made from.
 #[derive(Clone)]
@@ -195,12 +196,6 @@ fn row_column(
     }
     let nulls: NullBuffer = objects.iter().map(Option::is_some).collect();
     Ok(record_column(columns, objects.len(), Some(nulls)))
-}
-
-/// Gives one field of some rows, with NULL where the row is NULL.
-fn field_column(rows: &ArrayRef, position: usize) -> Result<ArrayRef> {
-    let values = rows.as_struct().column(position);
-    Ok(nullif(values.as_ref(), &is_null(rows.as_ref())?)?)
 }
 
 fn array_column(

@@ -8,7 +8,7 @@ use arrow::datatypes::{
     Int64Type, TimestampMicrosecondType,
 };
 use covey_sql::error::Result;
-use covey_sql::types::float::canonical;
+use covey_storage::values::float_key;
 
 use super::rows::{Groups, RowOrder};
 
@@ -119,13 +119,6 @@ fn push_floats<T: ArrowPrimitiveType<Native: Into<f64>>>(
     entries: &mut Vec<i128>,
 ) {
     push_keys::<T>(groups, group, entries, |value| float_key(value.into()));
-}
-
-/// In this key -0 equals 0, and every NaN is the greatest value.
-fn float_key(value: f64) -> i64 {
-    let bits = canonical(value + 0.0).to_bits().cast_signed();
-    // The bits of negative numbers grow with their magnitude, so that order is reversed.
-    if bits < 0 { bits ^ i64::MAX } else { bits }
 }
 
 fn push_keys<T: ArrowPrimitiveType>(
